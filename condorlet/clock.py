@@ -1,0 +1,102 @@
+"""The pool's two clocks. No other module reads the system's.
+
+*Pool time* is wall time plus an offset that tests can advance. ClassAd `time()`, timestamps and policy
+timers use it. *Liveness time* only ever moves at its own pace; heartbeats, leases and deadlines use it,
+so that jumping a day ahead kills nothing. It is the event loop's time: wait on it with asyncio itself.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import itertools
+import logging
+import math
+import time
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+
+def wall_time() -> float:
+    """For code with no pool to ask. A daemon uses the Clock that it was handed."""
+    return time.time()
+
+
+def liveness_time() -> float:
+    return asyncio.get_running_loop().time()
+
+
+class Timer:
+    """A callback due at a pool time."""
+
+    __slots__ = ("callback", "when")
+
+    def __init__(self, when: float, callback: Callable[[], object]) -> None:
+        self.when = when
+        self.callback: Callable[[], object] | None = callback
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+class Clock:
+    """Pool time, and timers on it. A simulated pool passes a `source` of virtual time."""
+
+    def __init__(self, source: Callable[[], float] = wall_time) -> None:
+        self._source = source
+        self._offset = 0.0
+        self._timers: list[tuple[float, int, Timer]] = []
+        self._order = itertools.count()
+        self._sweep_at = 64
+        self._alarm: asyncio.TimerHandle | None = None
+
+    def now(self) -> float:
+        return self._source() + self._offset
+
+    def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
+        timer = Timer(when, callback)
+        if len(self._timers) >= self._sweep_at:
+            self._drop_cancelled()
+        heapq.heappush(self._timers, (when, next(self._order), timer))
+        if self._timers[0][2] is timer:
+            self._arm()
+        return timer
+
+    def next_timer(self) -> float:
+        """When the next timer is due; infinity if there is none."""
+        while self._timers and self._timers[0][2].callback is None:
+            heapq.heappop(self._timers)
+        return self._timers[0][0] if self._timers else math.inf
+
+    def advance(self, seconds: float) -> None:
+        """Jump ahead and fire what falls due. To give each timer its own moment, step by `next_timer`."""
+        self._offset += seconds
+        self._fire()
+
+    def _drop_cancelled(self) -> None:
+        self._timers = [entry for entry in self._timers if entry[2].callback is not None]
+        heapq.heapify(self._timers)
+        self._sweep_at = 2 * len(self._timers) + 64
+
+    def _arm(self) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+        delay = self.next_timer() - self.now()
+        # The floor keeps rounding from re-arming for ever at the same instant of virtual time.
+        loop = asyncio.get_running_loop()
+        self._alarm = loop.call_later(max(delay, 1e-4), self._fire) if delay < math.inf else None
+
+    def _fire(self) -> None:
+        now = self.now()
+        due = []
+        while self.next_timer() <= now:
+            due.append(heapq.heappop(self._timers)[2])
+        for timer in due:
+            callback, timer.callback = timer.callback, None
+            try:
+                if callback is not None:
+                    callback()
+            except Exception:
+                log.exception("a timer failed")
+        self._arm()

@@ -1,0 +1,71 @@
+"""HTCondor's numbers for job states and for the reasons of holds and evictions. Policies compare with them."""
+
+from enum import IntEnum
+
+
+class JobStatus(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    TRANSFERRING_OUTPUT = 6
+    SUSPENDED = 7
+
+
+class Reason(IntEnum):
+    """HoldReasonCode and VacateReasonCode. The names are the keys of NumHoldsByReason and NumVacatesByReason."""
+
+    Unspecified = 0
+    UserRequest = 1
+    JobPolicy = 3
+    JobPolicyUndefined = 5
+    FailedToCreateProcess = 6
+    UnableToOpenOutput = 7
+    UnableToOpenInput = 8
+    UnableToOpenOutputStream = 9
+    UnableToOpenInputStream = 10
+    TransferOutputError = 12
+    TransferInputError = 13
+    IwdError = 14
+    SubmittedOnHold = 15
+    StartdHeldJob = 21
+    UnableToInitUserLog = 22
+    SystemPolicy = 26
+    SystemPolicyUndefined = 27
+    MaxTransferInputSizeExceeded = 32
+    MaxTransferOutputSizeExceeded = 33
+    JobOutOfResources = 34
+    FailedToCheckpoint = 36
+    JobDurationExceeded = 46
+    JobExecuteExceeded = 47
+    JobPolicyVacate = 1000
+    SystemPolicyVacate = 1001
+    ShadowException = 1002
+    JobNotStarted = 1003
+    UserVacateJob = 1004
+    JobShouldRequeue = 1005
+    FailedToActivateClaim = 1006
+    StarterError = 1007
+    ReconnectFailed = 1008
+    ClaimDeactivated = 1009
+    StartdVacateCommand = 1010
+    StartdPreemptExpression = 1011
+    StartdException = 1012
+    StartdShutdown = 1013
+    StartdDraining = 1014
+    StartdCoalesce = 1015
+    StartdPreemptingClaimRank = 1016
+    StartdPreemptingClaimUserPrio = 1017
+    VMError = 1018
+    ContainerError = 1019
+    ScheddVacate = 1020
+    JobRemoved = 1021
+    ScratchDirError = 1022
+
+
+class Overuse(IntEnum):
+    """The subcodes that say which resource a job used too much of."""
+
+    MEMORY = 102
+    DISK = 104

@@ -1,0 +1,66 @@
+"""The seam between a daemon's service and whatever hosts it: a Ray actor, or one process for all."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from condorlet.clock import Clock
+from condorlet.config import Config
+from condorlet.proto import services
+
+T = TypeVar("T")
+
+
+class Network(Protocol):
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        """A proxy for the service at that address. Cheap to call again."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a service knows of the world outside it."""
+
+    name: str
+    """`collector`, `negotiator`, `schedd` or the node's name."""
+    address: str
+    incarnation: int
+    """Greater than at any earlier start of this daemon."""
+    folder: Path
+    """This daemon's own, kept across restarts."""
+    clock: Clock
+    network: Network
+    addresses: Mapping[str, str]
+    """Of the collector, negotiator and schedd. They hold across restarts of those daemons."""
+
+    @property
+    def collector(self) -> services.Collector:
+        return self.network.connect(services.Collector, self.addresses["collector"])
+
+    @property
+    def negotiator(self) -> services.Negotiator:
+        return self.network.connect(services.Negotiator, self.addresses["negotiator"])
+
+    @property
+    def schedd(self) -> services.Schedd:
+        return self.network.connect(services.Schedd, self.addresses["schedd"])
+
+    @property
+    def files(self) -> services.Files:
+        return self.network.connect(services.Files, self.addresses["schedd"])
+
+
+class Service(Protocol):
+    """A daemon, less its host. Its constructor takes a Context and the Config scoped to it."""
+
+    def interfaces(self) -> Mapping[type, object]:
+        """What to serve, by interface."""
+
+    async def start(self) -> None:
+        """Recover and begin background work. Waits for no other daemon; RPCs are served once it returns."""
+
+    async def stop(self) -> None:
+        """Wind down in good order, within a few seconds even if no other daemon answers."""
+
+    def reconfigure(self, config: Config) -> None:
+        """Take up new settings, or raise InputError and keep the old ones."""

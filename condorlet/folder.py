@@ -1,0 +1,85 @@
+"""The pool folder: where things are in it, and how a command finds the pool that runs there."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.errors import CondorletError
+
+FORMAT = 1
+"""The version of the folder's layout. Each database in it has a version of its own."""
+
+
+class NoPool(CondorletError):
+    """No pool runs in the folder."""
+
+
+class Endpoints(NamedTuple):
+    """How to reach a running pool. Both are made anew by each `condorlet up`."""
+
+    addresses: dict[str, str]
+    secret: str
+
+
+class PoolFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.config = self.path / "condor_config"
+        self.manifest = self.path / "pool.json"
+        self.bin = self.path / "bin"
+        self.logs = self.path / "log"
+        self.run = self.path / "run"
+        self.lock = self.run / "lock"
+        self.endpoints_file = self.run / "endpoints.json"
+
+    @classmethod
+    def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:
+        """The folder that was chosen, or else the one that CONDOR_CONFIG points into, or the user's default."""
+        if chosen:
+            return cls(Path(chosen))
+        if config := environ.get("CONDOR_CONFIG"):
+            folder = cls(Path(os.path.realpath(config)).parent)
+            if folder.manifest.exists():
+                return folder
+            raise NoPool(
+                f"CONDOR_CONFIG is {config}, which is not the condor_config of a condorlet pool.\n"
+                "  Unset it, or start a pool with `condorlet up --dir DIR` and set it to DIR/condor_config."
+            )
+        import platformdirs
+
+        return cls(platformdirs.user_state_path("condorlet") / "pool")
+
+    def state_of(self, daemon: str) -> Path:
+        return self.path / "daemons" / daemon
+
+    def is_running(self) -> bool:
+        """The pool's supervisor holds the lock for as long as it lives, however it ends."""
+        try:
+            with self.lock.open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            raise NoPool(f"Cannot open the pool in {self.path}: {error.strerror}.") from None
+        return False
+
+    def endpoints(self) -> Endpoints:
+        """Never those of a pool that has ended: its ports may be anyone's by now."""
+        if self.is_running():
+            try:
+                found = json.loads(self.endpoints_file.read_text())
+                return Endpoints(found["addresses"], found["secret"])
+            except FileNotFoundError:
+                pass
+        raise NoPool(
+            f"No pool is running in {self.path}.\n"
+            f"  Start one with: condorlet up --dir {shlex.quote(str(self.path))}"
+        )

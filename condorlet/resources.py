@@ -1,0 +1,54 @@
+"""What a job would take from a partitionable slot.
+
+The negotiator plans with this and the startd carves with it, so the two cannot disagree.
+"""
+
+from collections.abc import Mapping
+
+from condorlet.classad import UNDEFINED, ClassAd, Expr, as_number
+
+STANDARD = ("Cpus", "Memory", "Disk")
+
+Resources = dict[str, float]
+"""Amounts by resource name, spelt as in the slot's MachineResources."""
+
+
+def resource_names(slot: ClassAd) -> list[str]:
+    """The resources that jobs can ask this slot for. Swap is listed by machines but never handed out."""
+    names = slot.string("MachineResources", " ".join(STANDARD)).replace(",", " ").split()
+    return [name for name in names if name.lower() != "swap"]
+
+
+def size_of(slot: ClassAd) -> Resources:
+    """What the slot has; for a partitionable one, what is left."""
+    return {name: slot.number(name) for name in resource_names(slot)}
+
+
+def consumption(job: ClassAd, slot: ClassAd, now: float) -> Resources | None:
+    """The size of the slot that would be carved for the job; None if a request is no amount.
+
+    A startd advertises each MODIFY_REQUEST_EXPR_REQUEST<name> as the slot's ModifyRequest<name>, to be
+    evaluated in the job. As in HTCondor, a request that fits only before rounding is granted unrounded.
+    """
+    wanted: Resources = {}
+    for name in resource_names(slot):
+        value = job.evaluate(f"Request{name}", slot, now)
+        if value is UNDEFINED and name != "Memory":
+            value = int(name in STANDARD)
+        amount = as_number(value)
+        if amount is None or not 0 <= amount < 2**62:
+            return None
+        modified = _modified(job, slot, name, now)
+        if modified is not None and 0 <= modified <= slot.number(name):
+            amount = modified
+        wanted[name] = max(int(amount), 1) if name in STANDARD else amount
+    return wanted
+
+
+def _modified(job: ClassAd, slot: ClassAd, name: str, now: float) -> float | None:
+    rule = slot.get(f"ModifyRequest{name}")
+    return as_number(rule.evaluate(job, slot, now) if isinstance(rule, Expr) else rule)
+
+
+def fits(wanted: Mapping[str, float], slot: ClassAd) -> bool:
+    return all(amount <= slot.number(name) for name, amount in wanted.items())

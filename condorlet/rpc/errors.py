@@ -1,0 +1,19 @@
+"""The ways in which a call fails, whatever carries it."""
+
+from condorlet.errors import CondorletError
+
+
+class RpcError(CondorletError):
+    """The call failed. Raised as such, it is a fault in the daemon that was called."""
+
+
+class Unavailable(RpcError):
+    """No answer came. The call may or may not have taken effect; it is safe to repeat."""
+
+
+class Refused(RpcError):
+    """The daemon understood, changed nothing, and says why in words meant for the user."""
+
+
+class Denied(RpcError):
+    """The caller did not show the pool's secret."""

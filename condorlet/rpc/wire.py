@@ -1,0 +1,80 @@
+"""What both ends of a gRPC connection agree on: method names, the secret's header, status codes."""
+
+import importlib
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message_factory import GetMessageClass
+
+from condorlet.rpc.errors import Denied, Refused, RpcError, Unavailable
+
+AUTHORIZATION = "authorization"
+MAX_MESSAGE_BYTES = 64 << 20
+
+CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # A proxy named in the environment would carry the pool's traffic, and its secret, off the machine.
+    ("grpc.enable_http_proxy", 0),
+    # A restarted daemon should be found again at once.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.min_reconnect_backoff_ms", 2000),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.use_local_subchannel_pool", 1),
+)
+
+_NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+
+
+class Method(NamedTuple):
+    name: str
+    python_name: str
+    path: str
+    request: Any
+    reply: Any
+    shape: str
+    """gRPC's word for it: unary_unary, unary_stream or stream_unary."""
+
+
+def descriptor(interface: type) -> ServiceDescriptor:
+    """The service that an interface in `condorlet.proto.services` was generated from."""
+    name = interface.__name__.removeprefix("Blocking")
+    module = importlib.import_module(f"condorlet.proto.{'common' if name == 'Daemon' else name.lower()}_pb2")
+    service: ServiceDescriptor = module.DESCRIPTOR.services_by_name[name]
+    return service
+
+
+def methods(interface: type) -> Iterator[Method]:
+    service = descriptor(interface)
+    for method in service.methods:
+        sides = (method.client_streaming, method.server_streaming)
+        yield Method(
+            method.name,
+            re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower(),
+            f"/{service.full_name}/{method.name}",
+            GetMessageClass(method.input_type),
+            GetMessageClass(method.output_type),
+            "_".join("stream" if streams else "unary" for streams in sides),
+        )
+
+
+def bearer(secret: str) -> str:
+    return f"Bearer {secret}"
+
+
+def target(address: str) -> str:
+    """Spell a numeric address so that gRPC starts no DNS resolver for it."""
+    return f"ipv4:{address}" if re.fullmatch(r"[\d.]+:\d+", address) else address
+
+
+def translated(error: grpc.RpcError, address: str) -> RpcError:
+    code, details = error.code(), error.details() or ""
+    if code in _NO_ANSWER:
+        return Unavailable(f"no answer from {address}: {details}")
+    if code == grpc.StatusCode.FAILED_PRECONDITION:
+        return Refused(details)
+    if code == grpc.StatusCode.UNAUTHENTICATED:
+        return Denied(f"{address}: {details}")
+    return RpcError(f"{address}: {details}")

@@ -1,0 +1,367 @@
+from condorlet.proto import claims_pb2 as _claims_pb2
+from condorlet.proto import common_pb2 as _common_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class NewClusterReply(_message.Message):
+    __slots__ = ("cluster",)
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    cluster: int
+    def __init__(self, cluster: _Optional[int] = ...) -> None: ...
+
+class SubmitPart(_message.Message):
+    __slots__ = ("cluster", "shared", "origins", "jobs", "last")
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
+    ORIGINS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    cluster: int
+    shared: _common_pb2.Ad
+    origins: _containers.RepeatedCompositeFieldContainer[_common_pb2.Origin]
+    jobs: _containers.RepeatedCompositeFieldContainer[_common_pb2.Ad]
+    last: bool
+    def __init__(self, cluster: _Optional[int] = ..., shared: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[_common_pb2.Ad, _Mapping]]] = ..., last: _Optional[bool] = ...) -> None: ...
+
+class SubmitReply(_message.Message):
+    __slots__ = ("warnings",)
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Selection(_message.Message):
+    __slots__ = ("jobs", "clusters", "owners")
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTERS_FIELD_NUMBER: _ClassVar[int]
+    OWNERS_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[_common_pb2.JobId]
+    clusters: _containers.RepeatedScalarFieldContainer[int]
+    owners: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, jobs: _Optional[_Iterable[_Union[_common_pb2.JobId, _Mapping]]] = ..., clusters: _Optional[_Iterable[int]] = ..., owners: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class JobQuery(_message.Message):
+    __slots__ = ("selection", "query", "forwards", "until")
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    FORWARDS_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    selection: Selection
+    query: _common_pb2.Query
+    forwards: bool
+    until: str
+    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., query: _Optional[_Union[_common_pb2.Query, _Mapping]] = ..., forwards: _Optional[bool] = ..., until: _Optional[str] = ...) -> None: ...
+
+class JobPage(_message.Message):
+    __slots__ = ("now", "clusters", "jobs")
+    class ClustersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: _common_pb2.Ad
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+    NOW_FIELD_NUMBER: _ClassVar[int]
+    CLUSTERS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    now: float
+    clusters: _containers.MessageMap[int, _common_pb2.Ad]
+    jobs: _containers.RepeatedCompositeFieldContainer[JobAd]
+    def __init__(self, now: _Optional[float] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., jobs: _Optional[_Iterable[_Union[JobAd, _Mapping]]] = ...) -> None: ...
+
+class JobAd(_message.Message):
+    __slots__ = ("cluster", "ad")
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    AD_FIELD_NUMBER: _ClassVar[int]
+    cluster: int
+    ad: _common_pb2.Ad
+    def __init__(self, cluster: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+
+class JobStory(_message.Message):
+    __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending")
+    NOW_FIELD_NUMBER: _ClassVar[int]
+    AD_FIELD_NUMBER: _ClassVar[int]
+    ORIGINS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    IN_QUEUE_FIELD_NUMBER: _ClassVar[int]
+    POLICY_PENDING_FIELD_NUMBER: _ClassVar[int]
+    now: float
+    ad: _common_pb2.Ad
+    origins: _containers.RepeatedCompositeFieldContainer[_common_pb2.Origin]
+    events: _containers.RepeatedCompositeFieldContainer[JobEvent]
+    in_queue: bool
+    policy_pending: bool
+    def __init__(self, now: _Optional[float] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ..., in_queue: _Optional[bool] = ..., policy_pending: _Optional[bool] = ...) -> None: ...
+
+class JobEvent(_message.Message):
+    __slots__ = ("kind", "time", "attempt", "slot", "address", "reason", "code", "subcode", "cause", "exit", "usage", "requested", "provisioned")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        KIND_UNSPECIFIED: _ClassVar[JobEvent.Kind]
+        SUBMITTED: _ClassVar[JobEvent.Kind]
+        PLACED: _ClassVar[JobEvent.Kind]
+        EXECUTING: _ClassVar[JobEvent.Kind]
+        EVICTED: _ClassVar[JobEvent.Kind]
+        TERMINATED: _ClassVar[JobEvent.Kind]
+        HELD: _ClassVar[JobEvent.Kind]
+        RELEASED: _ClassVar[JobEvent.Kind]
+        REMOVED: _ClassVar[JobEvent.Kind]
+        SUSPENDED: _ClassVar[JobEvent.Kind]
+        RESUMED: _ClassVar[JobEvent.Kind]
+        DISCONNECTED: _ClassVar[JobEvent.Kind]
+        RECONNECTED: _ClassVar[JobEvent.Kind]
+        LOST: _ClassVar[JobEvent.Kind]
+        MEASURED: _ClassVar[JobEvent.Kind]
+        TRANSFER: _ClassVar[JobEvent.Kind]
+        EDITED: _ClassVar[JobEvent.Kind]
+        CHECKPOINTED: _ClassVar[JobEvent.Kind]
+    KIND_UNSPECIFIED: JobEvent.Kind
+    SUBMITTED: JobEvent.Kind
+    PLACED: JobEvent.Kind
+    EXECUTING: JobEvent.Kind
+    EVICTED: JobEvent.Kind
+    TERMINATED: JobEvent.Kind
+    HELD: JobEvent.Kind
+    RELEASED: JobEvent.Kind
+    REMOVED: JobEvent.Kind
+    SUSPENDED: JobEvent.Kind
+    RESUMED: JobEvent.Kind
+    DISCONNECTED: JobEvent.Kind
+    RECONNECTED: JobEvent.Kind
+    LOST: JobEvent.Kind
+    MEASURED: JobEvent.Kind
+    TRANSFER: JobEvent.Kind
+    EDITED: JobEvent.Kind
+    CHECKPOINTED: JobEvent.Kind
+    class RequestedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class ProvisionedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SLOT_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    SUBCODE_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    EXIT_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
+    REQUESTED_FIELD_NUMBER: _ClassVar[int]
+    PROVISIONED_FIELD_NUMBER: _ClassVar[int]
+    kind: JobEvent.Kind
+    time: float
+    attempt: int
+    slot: str
+    address: str
+    reason: str
+    code: int
+    subcode: int
+    cause: _common_pb2.Cause
+    exit: _claims_pb2.Exit
+    usage: _claims_pb2.Usage
+    requested: _containers.ScalarMap[str, float]
+    provisioned: _containers.ScalarMap[str, float]
+    def __init__(self, kind: _Optional[_Union[JobEvent.Kind, str]] = ..., time: _Optional[float] = ..., attempt: _Optional[int] = ..., slot: _Optional[str] = ..., address: _Optional[str] = ..., reason: _Optional[str] = ..., code: _Optional[int] = ..., subcode: _Optional[int] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., exit: _Optional[_Union[_claims_pb2.Exit, _Mapping]] = ..., usage: _Optional[_Union[_claims_pb2.Usage, _Mapping]] = ..., requested: _Optional[_Mapping[str, float]] = ..., provisioned: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class ActRequest(_message.Message):
+    __slots__ = ("action", "selection", "constraint", "reason", "subcode")
+    class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ACTION_UNSPECIFIED: _ClassVar[ActRequest.Action]
+        REMOVE: _ClassVar[ActRequest.Action]
+        FORCE_REMOVE: _ClassVar[ActRequest.Action]
+        HOLD: _ClassVar[ActRequest.Action]
+        RELEASE: _ClassVar[ActRequest.Action]
+        VACATE: _ClassVar[ActRequest.Action]
+        VACATE_FAST: _ClassVar[ActRequest.Action]
+    ACTION_UNSPECIFIED: ActRequest.Action
+    REMOVE: ActRequest.Action
+    FORCE_REMOVE: ActRequest.Action
+    HOLD: ActRequest.Action
+    RELEASE: ActRequest.Action
+    VACATE: ActRequest.Action
+    VACATE_FAST: ActRequest.Action
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    CONSTRAINT_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    SUBCODE_FIELD_NUMBER: _ClassVar[int]
+    action: ActRequest.Action
+    selection: Selection
+    constraint: str
+    reason: str
+    subcode: int
+    def __init__(self, action: _Optional[_Union[ActRequest.Action, str]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., constraint: _Optional[str] = ..., reason: _Optional[str] = ..., subcode: _Optional[int] = ...) -> None: ...
+
+class ActPage(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[ActResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[ActResult, _Mapping]]] = ...) -> None: ...
+
+class ActResult(_message.Message):
+    __slots__ = ("job", "outcome")
+    class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        OUTCOME_UNSPECIFIED: _ClassVar[ActResult.Outcome]
+        DONE: _ClassVar[ActResult.Outcome]
+        NOT_FOUND: _ClassVar[ActResult.Outcome]
+        ALREADY_DONE: _ClassVar[ActResult.Outcome]
+        WRONG_STATUS: _ClassVar[ActResult.Outcome]
+    OUTCOME_UNSPECIFIED: ActResult.Outcome
+    DONE: ActResult.Outcome
+    NOT_FOUND: ActResult.Outcome
+    ALREADY_DONE: ActResult.Outcome
+    WRONG_STATUS: ActResult.Outcome
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    job: _common_pb2.JobId
+    outcome: ActResult.Outcome
+    def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., outcome: _Optional[_Union[ActResult.Outcome, str]] = ...) -> None: ...
+
+class EditRequest(_message.Message):
+    __slots__ = ("selection", "constraint", "values")
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    CONSTRAINT_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    selection: Selection
+    constraint: str
+    values: _common_pb2.Ad
+    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., constraint: _Optional[str] = ..., values: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+
+class EditReply(_message.Message):
+    __slots__ = ("jobs",)
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    jobs: int
+    def __init__(self, jobs: _Optional[int] = ...) -> None: ...
+
+class DemandRequest(_message.Message):
+    __slots__ = ("significant", "epoch", "known")
+    SIGNIFICANT_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
+    significant: _containers.RepeatedScalarFieldContainer[str]
+    epoch: str
+    known: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, significant: _Optional[_Iterable[str]] = ..., epoch: _Optional[str] = ..., known: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class DemandPage(_message.Message):
+    __slots__ = ("epoch", "round", "classes", "claims", "avoid")
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    CLAIMS_FIELD_NUMBER: _ClassVar[int]
+    AVOID_FIELD_NUMBER: _ClassVar[int]
+    epoch: str
+    round: int
+    classes: _containers.RepeatedCompositeFieldContainer[JobClass]
+    claims: _containers.RepeatedCompositeFieldContainer[Claim]
+    avoid: _containers.RepeatedCompositeFieldContainer[Avoid]
+    def __init__(self, epoch: _Optional[str] = ..., round: _Optional[int] = ..., classes: _Optional[_Iterable[_Union[JobClass, _Mapping]]] = ..., claims: _Optional[_Iterable[_Union[Claim, _Mapping]]] = ..., avoid: _Optional[_Iterable[_Union[Avoid, _Mapping]]] = ...) -> None: ...
+
+class JobClass(_message.Message):
+    __slots__ = ("id", "submitter", "idle", "first", "priority", "ad")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTER_FIELD_NUMBER: _ClassVar[int]
+    IDLE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    AD_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    submitter: str
+    idle: int
+    first: _common_pb2.JobId
+    priority: int
+    ad: _common_pb2.Ad
+    def __init__(self, id: _Optional[int] = ..., submitter: _Optional[str] = ..., idle: _Optional[int] = ..., first: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., priority: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+
+class Claim(_message.Message):
+    __slots__ = ("id", "node", "slot", "submitter", "group", "resources", "weight", "limits", "preempts", "cause")
+    class ResourcesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class LimitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SLOT_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTER_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTS_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    node: str
+    slot: str
+    submitter: str
+    group: str
+    resources: _containers.ScalarMap[str, float]
+    weight: float
+    limits: _containers.ScalarMap[str, float]
+    preempts: _containers.RepeatedScalarFieldContainer[str]
+    cause: _common_pb2.Cause
+    def __init__(self, id: _Optional[str] = ..., node: _Optional[str] = ..., slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., resources: _Optional[_Mapping[str, float]] = ..., weight: _Optional[float] = ..., limits: _Optional[_Mapping[str, float]] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ...) -> None: ...
+
+class Avoid(_message.Message):
+    __slots__ = ("node", "job_class")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    JOB_CLASS_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    job_class: int
+    def __init__(self, node: _Optional[str] = ..., job_class: _Optional[int] = ...) -> None: ...
+
+class MatchRequest(_message.Message):
+    __slots__ = ("epoch", "round", "matches", "retire")
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    MATCHES_FIELD_NUMBER: _ClassVar[int]
+    RETIRE_FIELD_NUMBER: _ClassVar[int]
+    epoch: str
+    round: int
+    matches: _containers.RepeatedCompositeFieldContainer[SlotMatch]
+    retire: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, epoch: _Optional[str] = ..., round: _Optional[int] = ..., matches: _Optional[_Iterable[_Union[SlotMatch, _Mapping]]] = ..., retire: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SlotMatch(_message.Message):
+    __slots__ = ("job_class", "claim", "address")
+    JOB_CLASS_FIELD_NUMBER: _ClassVar[int]
+    CLAIM_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    job_class: int
+    claim: Claim
+    address: str
+    def __init__(self, job_class: _Optional[int] = ..., claim: _Optional[_Union[Claim, _Mapping]] = ..., address: _Optional[str] = ...) -> None: ...
+
+class NodesGoneRequest(_message.Message):
+    __slots__ = ("nodes",)
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ...) -> None: ...
