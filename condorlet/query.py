@@ -1,0 +1,70 @@
+"""Constraints and projections, as the collector and the schedd apply them to their ads."""
+
+from condorlet.classad import ClassAd, Expr, ParseError, is_true, parse, references
+from condorlet.errors import CondorletError
+from condorlet.proto.common_pb2 import Query
+
+_MOST_REMEMBERED = 4096
+
+
+class AdFilter:
+    """One query's constraint and projection. Its limit is for the caller to count."""
+
+    def __init__(self, query: Query) -> None:
+        self._constraint = _parse_constraint(query.constraint)
+        self._projection = frozenset(name.lower() for name in query.projection)
+        self._reads: dict[Expr, frozenset[str] | None] = {}
+
+    def matches(self, ad: ClassAd, now: float) -> bool:
+        return self._constraint is None or is_true(self._constraint.evaluate(ad, None, now))
+
+    def names_for(self, ad: ClassAd) -> frozenset[str] | None:
+        """The projection and all that it refers to in this ad, in lower case; None for everything."""
+        names = self._projection
+        if not names:
+            return None
+        pending = list(names)
+        while pending:
+            value = ad.get(pending.pop())
+            if isinstance(value, Expr):
+                reads = self._read_by(value)
+                if reads is None:
+                    return None
+                if more := reads - names:
+                    names |= more
+                    pending.extend(more)
+        return names
+
+    def _read_by(self, expr: Expr) -> frozenset[str] | None:
+        """Remembered by expression, since the ads of one query mostly share theirs."""
+        if expr not in self._reads:
+            if len(self._reads) >= _MOST_REMEMBERED:
+                self._reads.clear()
+            found = references(expr)
+            self._reads[expr] = None if found.opaque else found.my
+        return self._reads[expr]
+
+
+def projected(ad: ClassAd, names: frozenset[str] | None) -> ClassAd:
+    """Those of the ad's own attributes that are named; with None, the ad itself.
+
+    A named attribute that the ad hides in its parent stays hidden.
+    """
+    if names is None:
+        return ad
+    result = ClassAd({name: value for name, value in ad.own_items() if name.lower() in names}, ad.parent)
+    if ad.parent is not None:
+        for name in names:
+            if name not in ad and name in ad.parent:
+                result.discard(name)
+    return result
+
+
+def _parse_constraint(text: str) -> Expr | None:
+    if not text.strip():
+        return None
+    try:
+        return parse(text)
+    except ParseError as error:
+        shown = text if len(text) <= 200 else text[:200] + "..."
+        raise CondorletError(f"invalid constraint {shown!r}: {error.cause}") from None
