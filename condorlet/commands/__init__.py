@@ -1,0 +1,1 @@
+"""The commands. Each is a module with `main(argv) -> int`, listed in the table in main.py."""

@@ -1,0 +1,36 @@
+"""The pool and the configuration that a command's environment selects."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from condorlet.folder import PoolFolder
+
+if TYPE_CHECKING:
+    from condorlet.client import Client
+    from condorlet.config import Config
+
+
+def pool_client() -> Client:
+    """Raises NoPool, which says how to start one, if none is running."""
+    folder = PoolFolder.locate(os.environ)
+    # Asked first, so that a missing pool is reported without the wait for gRPC's import.
+    folder.endpoints()
+    from condorlet.client import Client
+
+    return Client(folder)
+
+
+def pool_config() -> Config:
+    """The file that CONDOR_CONFIG names, be it a pool's or not; else the default pool's; else the defaults."""
+    from condorlet.config import load
+
+    named = os.environ.get("CONDOR_CONFIG")
+    if named == "ONLY_ENV":
+        return load(None, os.environ)
+    if named:
+        return load(Path(named), os.environ)
+    default = PoolFolder.locate(os.environ).config
+    return load(default if default.exists() else None, os.environ)

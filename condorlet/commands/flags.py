@@ -1,0 +1,194 @@
+"""Command lines in HTCondor's style: one or two dashes, abbreviations, and options after a colon.
+
+USAGE = Usage(
+    "condor_rm",
+    "[options] <cluster | cluster.proc | owner>...",
+    [
+        Flag("const|raint", "<expression>", "Only the jobs for which this is true"),
+        Flag("l|ong", "", "Whole ads"),
+        Flag("auto|format af", "<attribute>...", "Print these attributes", options="jlh"),
+    ],
+    lacking="addr",
+)
+arguments = USAGE.parse(argv)
+if "long" in arguments: ...
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from condorlet.errors import CondorletError
+
+
+class UsageError(CondorletError):
+    """The command line makes no sense."""
+
+
+class Flag(NamedTuple):
+    spellings: str
+    """Separated by spaces; the first is the flag's name. "|" marks the shortest abbreviation."""
+    takes: str
+    """A word for each value: "<a> <b>" takes two, "<a>..." all up to the next flag, "[<a>]" one or none."""
+    summary: str
+    options: str = ""
+    """What may follow a colon, as -help shows it. Empty if nothing may."""
+
+    @property
+    def name(self) -> str:
+        return self.spellings.split()[0].replace("|", "")
+
+
+class Given(NamedTuple):
+    """One use of a flag."""
+
+    name: str
+    values: list[str]
+    options: str
+
+
+class Arguments:
+    """A parsed command line. Flags go by their full names, with no dash."""
+
+    def __init__(self, usage: "Usage", given: list[Given], words: list[str]) -> None:
+        self.usage = usage
+        self.given = given
+        self.words = words
+        """What is neither a flag nor a flag's value."""
+
+    def __contains__(self, name: str) -> bool:
+        return self.last(name) is not None
+
+    def last(self, *names: str) -> Given | None:
+        """The last use of any of these flags."""
+        return next((use for use in reversed(self.given) if use.name in names), None)
+
+    def values(self, name: str) -> list[str]:
+        """The values of every use of the flag, in order."""
+        return [value for use in self.given if use.name == name for value in use.values]
+
+    def value(self, name: str) -> str | None:
+        values = self.values(name)
+        return values[-1] if values else None
+
+    def integer(self, name: str, minimum: float = -math.inf) -> int | None:
+        if (text := self.value(name)) is None:
+            return None
+        try:
+            number = int(text)
+        except ValueError:
+            raise self.usage.error(f'-{name} needs a whole number, not "{text}"') from None
+        if abs(number) >= 1 << 63:
+            raise self.usage.error(f"-{name} cannot be as large as {text}")
+        if number < minimum:
+            raise self.usage.error(f"-{name} must be at least {minimum}, not {text}")
+        return number
+
+    def number(self, name: str, minimum: float = -math.inf) -> float | None:
+        if (text := self.value(name)) is None:
+            return None
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise self.usage.error(f'-{name} needs a number, not "{text}"')
+        if number < minimum:
+            raise self.usage.error(f"-{name} must be at least {minimum}, not {text}")
+        return number
+
+
+_HELP = Flag("h|elp", "", "Show this and exit")
+
+
+class Usage:
+    """A command's flags. Where an abbreviation fits several, the first in the table has it."""
+
+    def __init__(self, command: str, synopsis: str, flags: Sequence[Flag], lacking: str = "") -> None:
+        """`lacking` has the spellings of HTCondor's flags that condorlet does not have."""
+        self.command = command
+        self.synopsis = synopsis
+        self.flags = [*flags, _HELP]
+        self._lacking = [Flag(spelling, "", "") for spelling in lacking.split()]
+
+    def parse(self, argv: Sequence[str]) -> Arguments:
+        """Raises UsageError. For -help, prints the help and raises SystemExit(0)."""
+        given: list[Given] = []
+        words: list[str] = []
+        rest = list(reversed(argv))
+        while rest:
+            word = rest.pop()
+            if word == "--":
+                words += reversed(rest)
+                break
+            if _is_flag(word):
+                given.append(self._take(word, rest))
+            else:
+                words.append(word)
+        return Arguments(self, given, words)
+
+    def help(self) -> str:
+        shown = [(_shown(flag), flag.summary) for flag in self.flags]
+        width = min(max(len(left) for left, _ in shown), 34)
+        lines = [
+            f"  {left:<{width}}  {summary}" if len(left) <= width else f"  {left}\n  {'':<{width}}  {summary}"
+            for left, summary in shown
+        ]
+        return "\n".join([f"Usage: {self.command} {self.synopsis}", "", *lines])
+
+    def error(self, cause: str) -> UsageError:
+        return UsageError(f"{self.command}: {cause}.\n  `{self.command} -help` lists what it takes.")
+
+    def _take(self, word: str, rest: list[str]) -> Given:
+        spelt, colon, options = word.removeprefix("-").removeprefix("-").partition(":")
+        # The GNU form, for people who write --dir=DIR.
+        if word.startswith("--") and "=" in spelt:
+            spelt, _, value = word[2:].partition("=")
+            colon = options = ""
+            if not self._find(spelt).takes:
+                raise self.error(f"--{spelt} takes no value")
+            rest.append(value)
+        flag = self._find(spelt)
+        if flag is _HELP:
+            print(self.help())
+            raise SystemExit(0)
+        if colon and not flag.options:
+            raise self.error(f"-{flag.name} takes no options after a colon")
+        return Given(flag.name, list(self._values(flag, rest)), options)
+
+    def _find(self, spelt: str) -> Flag:
+        known = [*self.flags, *self._lacking]
+        exact = (flag for flag in known if spelt in flag.spellings.replace("|", "").split())
+        abbreviated = (flag for flag in known if any(_abbreviates(spelt, s) for s in flag.spellings.split()))
+        flag = next(exact, None) or next(abbreviated, None)
+        if flag is None:
+            raise self.error(f"unknown flag -{spelt}")
+        if flag in self._lacking:
+            raise self.error(f"condorlet does not have HTCondor's -{flag.name}")
+        return flag
+
+    def _values(self, flag: Flag, rest: list[str]) -> Iterator[str]:
+        for wanted in flag.takes.split():
+            at_value = bool(rest) and not _is_flag(rest[-1])
+            if wanted.startswith("[") and not at_value:
+                return
+            if not rest or (wanted.endswith("...") and not at_value):
+                raise self.error(f"-{flag.name} needs {flag.takes}")
+            yield rest.pop()
+            while "..." in wanted and rest and not _is_flag(rest[-1]):
+                yield rest.pop()
+
+
+def _is_flag(word: str) -> bool:
+    """A lone dash and a negative number are plain words."""
+    return len(word) > 1 and word[0] == "-" and not word[1].isdigit()
+
+
+def _abbreviates(spelt: str, spelling: str) -> bool:
+    shortest, _, rest = spelling.partition("|")
+    return spelt.startswith(shortest) and (shortest + rest).startswith(spelt)
+
+
+def _shown(flag: Flag) -> str:
+    names = ", ".join("-" + spelling.replace("|", "") for spelling in flag.spellings.split())
+    return names + (f"[:{flag.options}]" if flag.options else "") + (f" {flag.takes}" if flag.takes else "")

@@ -1,0 +1,133 @@
+"""The `condorlet` program: finds a command in the table, runs it, and turns its failures into messages."""
+
+import importlib
+import io
+import os
+import signal
+import sys
+from typing import NamedTuple
+
+from condorlet import __version__
+from condorlet.errors import CondorletError
+
+
+class Command(NamedTuple):
+    name: str
+    """The subcommand, and the module in this package that has its `main`."""
+    htcondor_name: str
+    summary: str
+
+
+COMMANDS = (
+    Command("up", "", "Start a pool, or resume the one in a folder"),
+    Command("down", "", "Stop a pool"),
+    Command("run", "", "Run one submit file on a throwaway pool"),
+    Command("ps", "", "List a pool's daemons"),
+    Command("env", "", "Print the shell lines that put the condor_* commands on PATH"),
+    Command("logs", "", "Show the daemons' logs"),
+    Command("submit", "condor_submit", "Queue the jobs of a submit file"),
+    Command("q", "condor_q", "Show the jobs in the queue"),
+    Command("watch_q", "condor_watch_q", "Follow jobs' progress"),
+    Command("wait", "condor_wait", "Wait for the jobs in a user log to end"),
+    Command("tail", "condor_tail", "Show a running job's output"),
+    Command("history", "condor_history", "Show the jobs that have left the queue"),
+    Command("rm", "condor_rm", "Remove jobs"),
+    Command("hold", "condor_hold", "Put jobs on hold"),
+    Command("release", "condor_release", "Release held jobs"),
+    Command("vacate_job", "condor_vacate_job", "Evict running jobs, so that they start again"),
+    Command("qedit", "condor_qedit", "Change jobs' attributes"),
+    Command("prio", "condor_prio", "Change jobs' priority"),
+    Command("status", "condor_status", "Show the slots and daemons"),
+    Command("userprio", "condor_userprio", "Show and set users' priorities"),
+    Command("vacate", "condor_vacate", "Evict the jobs on a node or in a slot"),
+    Command("drain", "condor_drain", "Empty a node and keep new jobs off it"),
+    Command("reconfig", "condor_reconfig", "Make the daemons read their configuration again"),
+    Command("config_val", "condor_config_val", "Show configuration values"),
+    Command("version", "condor_version", "Show the HTCondor version that is followed"),
+    Command("eval", "classad_eval", "Evaluate ClassAd expressions"),
+)
+
+HTCONDOR_COMMANDS = {command.htcondor_name: command.name for command in COMMANDS if command.htcondor_name}
+
+_SIGNALLED = 128
+"""A shell reports death by a signal as this plus the signal's number."""
+
+
+def main(argv: list[str] | None = None) -> int:
+    _pass_any_bytes_through()
+    try:
+        try:
+            return _dispatch(sys.argv[1:] if argv is None else argv)
+        finally:
+            sys.stdout.flush()
+    except SystemExit as stop:
+        if isinstance(stop.code, int):
+            return stop.code
+        raise
+    except CondorletError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _SIGNALLED + signal.SIGINT
+    except BrokenPipeError:
+        _drop_output()
+        return _SIGNALLED + signal.SIGPIPE
+    except OSError as error:
+        _drop_output()
+        place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        print(f"condorlet: {place}{error.strerror or error}", file=sys.stderr)
+        return 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    match argv:
+        case []:
+            print(_overview(), file=sys.stderr)
+            return 1
+        case ["help", name]:
+            return _run(name, ["--help"])
+        case ["help" | "-h" | "-help" | "--help", *_]:
+            print(_overview())
+            return 0
+        case ["-V" | "-version" | "--version"]:
+            print(f"condorlet {__version__}")
+            return 0
+    return _run(argv[0], argv[1:])
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    name = HTCONDOR_COMMANDS.get(name, name)
+    names = [command.name for command in COMMANDS]
+    if name not in names:
+        import difflib
+
+        close = difflib.get_close_matches(name, names, n=1)
+        way_out = f"Did you mean `condorlet {close[0]}`?" if close else "`condorlet --help` lists them."
+        raise CondorletError(f'condorlet has no command "{name}".\n  {way_out}')
+    status: int = importlib.import_module(f"condorlet.commands.{name}").main(arguments)
+    return status
+
+
+def _overview() -> str:
+    lines = ["Usage: condorlet COMMAND [ARGUMENT...]", "", "Pools:"]
+    lines += [f"  {c.name:<11} {c.summary}" for c in COMMANDS if not c.htcondor_name]
+    lines += ["", 'HTCondor\'s commands; `eval "$(condorlet env)"` puts their usual names on PATH:']
+    lines += [f"  {c.name:<11} {c.htcondor_name:<18} {c.summary}" for c in COMMANDS if c.htcondor_name]
+    lines += ["", "`condorlet COMMAND --help` lists a command's flags."]
+    return "\n".join(lines)
+
+
+def _pass_any_bytes_through() -> None:
+    """Ads and arguments may hold bytes that are not UTF-8. They come out as they went in, in any locale."""
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115  (it lives as long as the process)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+
+
+def _drop_output() -> None:
+    """Python flushes stdout once more as it exits, and would complain if that failed too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
