@@ -1,0 +1,1 @@
+"""The collector: ads in, ads out; they expire."""

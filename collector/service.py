@@ -1,0 +1,125 @@
+"""The collector's service: takes updates, answers queries, and tells the negotiator when slots change."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterator, Mapping
+
+from condorlet.classad import ClassAd, encode
+from condorlet.clock import liveness_time
+from condorlet.collector.store import AdStore
+from condorlet.config import Config
+from condorlet.daemon.advertiser import daemon_ad
+from condorlet.daemon.context import Context
+from condorlet.daemon.worker import Worker
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import (
+    AdPage,
+    ChangesPage,
+    ChangesRequest,
+    FindRequest,
+    UpdateReply,
+    UpdateRequest,
+)
+from condorlet.proto.common_pb2 import Empty
+from condorlet.query import AdFilter, projected
+
+log = logging.getLogger(__name__)
+
+_PAGE_BYTES = 256 << 10
+_ADS_PER_TURN = 64
+"""A query lets other calls in after looking at this many ads."""
+
+
+class CollectorService:
+    def __init__(self, context: Context, config: Config) -> None:
+        self._context = context
+        self._config = config
+        self._store = AdStore()
+        self._notifier = Worker("waking the negotiator", self._notify)
+        self._expiry: asyncio.TimerHandle | None = None
+
+    def interfaces(self) -> Mapping[type, object]:
+        return {services.Collector: self}
+
+    async def start(self) -> None:
+        host = self._config.get("FULL_HOSTNAME") or "localhost"
+        own = UpdateRequest(source=self._context.name, sequence=1, lifetime=math.inf)
+        own.ads["collector"].json = encode(daemon_ad(self._context, "Collector", host, host))
+        await self.update(own)
+        # A negotiator that outlived the last collector must drop the slots that do not come back.
+        self._notifier.wake()
+
+    async def stop(self) -> None:
+        if self._expiry is not None:
+            self._expiry.cancel()
+        await self._notifier.stop()
+
+    def reconfigure(self, config: Config) -> None:
+        self._config = config
+
+    async def update(self, request: UpdateRequest, /) -> UpdateReply:
+        version, liveness = self._store.version, liveness_time()
+        if not self._store.update(request, liveness, self._context.clock.now()):
+            return UpdateReply(resend=True)
+        self._expire_by(liveness + request.lifetime)
+        if self._store.version != version:
+            self._notifier.wake()
+        return UpdateReply()
+
+    async def find(self, request: FindRequest, /) -> AsyncIterator[AdPage]:
+        wanted = AdFilter(request.query)
+        now = self._context.clock.now()
+        page, size, found = AdPage(now=now), 0, 0
+        for seen, (entry, heard) in enumerate(self._store.of_type(request.type), start=1):
+            ad = ClassAd({"LastHeardFrom": int(heard)}, entry.ad)
+            if wanted.matches(ad, now):
+                text = encode(projected(ad.flattened(), wanted.names_for(ad)))
+                page.ads.add(json=text)
+                size += len(text)
+                found += 1
+                if found == request.query.limit:
+                    break
+            if size > _PAGE_BYTES:
+                yield page
+                page, size = AdPage(now=now), 0
+            if seen % _ADS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        yield page
+
+    async def changes(self, request: ChangesRequest, /) -> AsyncIterator[ChangesPage]:
+        incarnation, _, version = request.cursor.partition(":")
+        ours = incarnation == str(self._context.incarnation) and version.isdecimal()
+        changes = self._store.slots_changed_since(int(version)) if ours else None
+        cursor, reset = f"{self._context.incarnation}:{self._store.version}", changes is None
+        page, size = ChangesPage(cursor=cursor, reset=reset), 0
+        for node, key, text in self._store.all_slots() if changes is None else changes:
+            if size > _PAGE_BYTES:
+                yield page
+                page, size = ChangesPage(cursor=cursor, reset=reset), 0
+            change = page.changes.add(node=node, key=key)
+            if text is not None:
+                change.ad.json = text
+            size += len(node) + len(key) + len(text or "")
+        yield page
+
+    async def _notify(self) -> None:
+        await self._context.negotiator.wake(Empty())
+
+    def _expire_by(self, when: float) -> None:
+        if when == math.inf or (self._expiry is not None and self._expiry.when() <= when):
+            return
+        if self._expiry is not None:
+            self._expiry.cancel()
+        self._expiry = asyncio.get_running_loop().call_at(when, self._expire, when)
+
+    def _expire(self, due: float) -> None:
+        self._expiry = None
+        version = self._store.version
+        for source in self._store.expire(max(due, liveness_time())):
+            log.warning("%s has gone quiet, and its ads have expired", source)
+        if self._store.version != version:
+            self._notifier.wake()
+        self._expire_by(self._store.next_expiry())
