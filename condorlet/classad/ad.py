@@ -1,0 +1,236 @@
+"""The ClassAd: case-insensitive names bound to values or expressions, with an optional parent."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, Final, TypeVar, overload
+
+from condorlet import classad
+from condorlet.classad.tree import Expr, ListOf, Literal, Record
+from condorlet.classad.values import UNDEFINED, AbsTime, RelTime, Special, Value, fold, truncate
+
+_Default = TypeVar("_Default")
+
+HIDDEN: Final = Special("HIDDEN")
+"""Stored in place of a value to hide the parent's attribute."""
+PLAIN: Final = frozenset({bool, int, float, str})
+
+# An ad holds one dict, keyed by lower-case name. The first spelling of each name that the process sees is
+# kept here for all ads, so only an ad that spells a name differently pays for spellings of its own.
+KEYS: Final[dict[str, str]] = {}
+SPELLINGS: Final[dict[str, str]] = {}
+_MAX_SHARED_NAMES: Final = 20_000
+_MAX_SHARED_LENGTH: Final = 100
+
+
+class ClassAd:
+    """Attributes by name. Lookups fall through to `parent`; changes never do."""
+
+    __slots__ = ("_outer", "_spellings", "_values", "parent")
+
+    def __init__(
+        self, attributes: Mapping[str, Value | Expr] | None = None, parent: ClassAd | None = None
+    ) -> None:
+        self._values: dict[str, Any] = {}
+        self._spellings: dict[str, str] | None = None
+        # For a nested ad that evaluation has reached: the ad around it, and that ad's target.
+        self._outer: tuple[ClassAd, ClassAd | None] | None = None
+        self.parent = parent
+        if attributes:
+            self.update(attributes)
+
+    def __setitem__(self, name: str, item: Value | Expr) -> None:
+        key = KEYS.get(name) or self._spell(name)
+        self._values[key] = item if type(item) in PLAIN else _storable(item)
+
+    def _spell(self, name: str) -> str:
+        """The key for a name that is not yet a shared spelling, having noted how it is spelt."""
+        key = fold(name)
+        if self._find(key) is not None:
+            name = self._name(key)
+        if len(SPELLINGS) < _MAX_SHARED_NAMES and len(key) <= _MAX_SHARED_LENGTH:
+            SPELLINGS.setdefault(key, name)
+        if SPELLINGS.get(key) == name:
+            return KEYS.setdefault(name, key)
+        if self._spellings is None:
+            self._spellings = {}
+        self._spellings[key] = name
+        return key
+
+    def _name(self, key: str) -> str:
+        ad: ClassAd | None = self
+        while ad is not None and key not in ad._values:
+            ad = ad.parent
+        return ad._spellings[key] if ad and ad._spellings and key in ad._spellings else SPELLINGS[key]
+
+    def _find(self, key: str) -> Any:
+        """What is stored under a lower-case name, here or in a parent; None if nothing."""
+        item = self._values.get(key)
+        ad = self.parent
+        while item is None and ad is not None:
+            item = ad._values.get(key)
+            ad = ad.parent
+        return None if item is HIDDEN else item
+
+    def _own(self) -> dict[str, Any]:
+        """Own attributes by their spelling, the hidden ones included."""
+        values, spellings = self._values, self._spellings
+        if spellings is None:
+            return dict(zip(map(SPELLINGS.__getitem__, values), values.values(), strict=True))
+        return {spellings[key] if key in spellings else SPELLINGS[key]: item for key, item in values.items()}
+
+    def __getitem__(self, name: str) -> Value | Expr:
+        item: Value | Expr | None = self._find(KEYS.get(name) or fold(name))
+        if item is None:
+            raise KeyError(name)
+        return item
+
+    @overload
+    def get(self, name: str) -> Value | Expr | None: ...
+    @overload
+    def get(self, name: str, default: _Default) -> Value | Expr | _Default: ...
+    def get(self, name: str, default: object = None) -> object:
+        """What is stored, unevaluated: a plain value for a literal, else an expression."""
+        item = self._find(KEYS.get(name) or fold(name))
+        return default if item is None else item
+
+    def __contains__(self, name: str) -> bool:
+        return self._find(KEYS.get(name) or fold(name)) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.flattened()._own())
+
+    def __len__(self) -> int:
+        return len(self.flattened()._values)
+
+    def __bool__(self) -> bool:
+        """Always true, so that `if ad` asks whether there is one and never counts attributes."""
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ClassAd):
+            return NotImplemented
+        return self is other or self.flattened()._values == other.flattened()._values
+
+    def __repr__(self) -> str:
+        return classad.unparse(self)
+
+    def __reduce__(self) -> tuple[object, tuple[str, ClassAd | None]]:
+        return classad.decode, (classad.encode(self), self.parent)
+
+    def items(self) -> list[tuple[str, Value | Expr]]:
+        return list(self.flattened()._own().items())
+
+    def own_items(self) -> list[tuple[str, Value | Expr]]:
+        return [pair for pair in self._own().items() if pair[1] is not HIDDEN]
+
+    def update(self, attributes: Mapping[str, Value | Expr] | ClassAd) -> None:
+        """Set every attribute of a mapping, or of an ad and its parents."""
+        if isinstance(attributes, ClassAd) and attributes._spellings is None and attributes.parent is None:
+            self._values.update({key: item for key, item in attributes._values.items() if item is not HIDDEN})
+            return
+        values = self._values
+        for name, item in attributes.items():
+            values[KEYS.get(name) or self._spell(name)] = item if type(item) in PLAIN else _storable(item)
+
+    def discard(self, name: str) -> None:
+        """Remove the attribute if there is one, and hide the parent's."""
+        key = KEYS.get(name) or fold(name)
+        if self.parent is not None and self.parent._find(key) is not None:
+            self._values[KEYS.get(name) or self._spell(name)] = HIDDEN
+        elif self._values.pop(key, None) is not None and self._spellings:
+            self._spellings.pop(key, None)
+
+    def copy(self) -> ClassAd:
+        """An ad with the same own attributes and the same parent."""
+        twin = ClassAd(None, self.parent)
+        twin._values = self._values.copy()
+        twin._spellings = self._spellings.copy() if self._spellings else None
+        return twin
+
+    def flattened(self) -> ClassAd:
+        """An ad with the same attributes and no parent."""
+        flat = ClassAd() if self.parent is None else self.parent.flattened()
+        flat._values.update(self._values)
+        if self._spellings:
+            flat._spellings = (flat._spellings or {}) | self._spellings
+        for key, item in self._values.items():
+            if item is HIDDEN:
+                del flat._values[key]
+        return flat
+
+    def evaluate(self, name: str, target: ClassAd | None = None, now: float = 0) -> Value:
+        """The attribute's value, matched against `target`, at pool time `now`. Never raises."""
+        item: Value | Expr | None = self._find(KEYS.get(name) or fold(name))
+        if type(item) in PLAIN:
+            return item  # type: ignore[return-value]
+        return UNDEFINED if item is None else classad.evaluator.evaluate(item, self, target, now)
+
+    def integer(self, name: str, default: int = 0, *, target: ClassAd | None = None, now: float = 0) -> int:
+        """The value as an integer. As in HTCondor, a real is truncated and a boolean is 0 or 1."""
+        value = self._values.get(KEYS.get(name, ""))
+        if type(value) is not int:
+            value = self.evaluate(name, target, now)
+        if type(value) is int:
+            return value
+        return truncate(value) if isinstance(value, (bool, float)) and math.isfinite(value) else default
+
+    def number(
+        self, name: str, default: float = 0.0, *, target: ClassAd | None = None, now: float = 0
+    ) -> float:
+        value = self.evaluate(name, target, now)
+        return float(value) if isinstance(value, (int, float)) else default
+
+    def string(self, name: str, default: str = "", *, target: ClassAd | None = None, now: float = 0) -> str:
+        value = self.evaluate(name, target, now)
+        return value if type(value) is str else default
+
+    def boolean(
+        self, name: str, default: bool = False, *, target: ClassAd | None = None, now: float = 0
+    ) -> bool:
+        """The value as a boolean. As in HTCondor, a number is true unless it is zero."""
+        value = self.evaluate(name, target, now)
+        return value != 0 if isinstance(value, (int, float)) else default
+
+
+def _storable(item: object) -> Value | Expr:
+    """The form in which an ad holds something: a constant as a plain value of an exact type."""
+    if isinstance(item, Expr):
+        if isinstance(item, Literal):
+            return item.value
+        if isinstance(item, (ListOf, Record)) and _is_constant(item):
+            if isinstance(item, Record):
+                return ClassAd(dict(zip(item.names, item.values, strict=True)))
+            return _storable(list(item.items))
+        return item
+    if isinstance(item, (bool, Special, ClassAd, AbsTime, RelTime)):
+        return item
+    if isinstance(item, list):
+        members: list[Any] = [member if type(member) in PLAIN else _storable(member) for member in item]
+        if any(isinstance(member, Expr) for member in members):
+            return ListOf(tuple(map(literal, members)))
+        return members
+    if isinstance(item, str):
+        return str.__str__(item)
+    if isinstance(item, int):
+        return int(item)
+    if isinstance(item, float):
+        return float(item)
+    raise TypeError(f"a ClassAd cannot hold {item!r}")
+
+
+def _is_constant(expr: Expr) -> bool:
+    return all(isinstance(node, (Literal, ListOf, Record)) for node in expr.walk())
+
+
+def literal(value: Value | Expr) -> Expr:
+    """The expression that stands for a value. An expression is returned as it is."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, list):
+        return ListOf(tuple(map(literal, value)))
+    if isinstance(value, ClassAd):
+        items = value.items()
+        return Record(tuple(name for name, _ in items), tuple(literal(item) for _, item in items))
+    return Literal(_storable(value))  # type: ignore[arg-type]

@@ -1,0 +1,65 @@
+"""The built-in functions. Each family is a module, loaded when a name is first looked for in it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Final, Literal, TypeVar
+
+from condorlet.classad.values import Value
+
+if TYPE_CHECKING:
+    from condorlet.classad.evaluator import Run
+
+_Body = TypeVar("_Body", bound=Callable[..., Value])
+_FAMILIES: Final = ("numbers", "strings")
+_VARIADIC: Final = 0x04
+
+
+class Function:
+    """A function's body, how many arguments it accepts, and what it is handed.
+
+    "values": the evaluated arguments. "run": the Run, then those. "expressions": my, target, the Run, and
+    the arguments unevaluated.
+    """
+
+    __slots__ = ("body", "least", "most", "takes")
+
+    def __init__(self, body: Callable[..., Value], takes: Literal["values", "run", "expressions"]) -> None:
+        self.body = body
+        self.takes = takes
+        positional = body.__code__.co_argcount - {"values": 0, "run": 1, "expressions": 3}[takes]
+        self.least = positional - len(body.__defaults__ or ())
+        self.most = sys.maxsize if body.__code__.co_flags & _VARIADIC else positional
+
+    def apply(self, run: Run, values: list[Value]) -> Value:
+        for value in values:
+            if type(value) is not int:
+                run.pay_for(value)
+        result = self.body(run, *values) if self.takes == "run" else self.body(*values)
+        run.pay_for(result)
+        return result
+
+
+_known: dict[str, Function] = {}
+
+
+def builtin(name: str, takes: Literal["values", "run", "expressions"] = "values") -> Callable[[_Body], _Body]:
+    """Registers a function, which accepts as many arguments as its Python signature does."""
+
+    def register(body: _Body) -> _Body:
+        _known[name.lower()] = Function(body, takes)
+        return body
+
+    return register
+
+
+def find(key: str) -> Function | None:
+    """The function with this lower-case name."""
+    for family in _FAMILIES:
+        if key in _known:
+            break
+        if f"{__name__}.{family}" not in sys.modules:
+            import_module(f"{__name__}.{family}")
+    return _known.get(key)

@@ -1,0 +1,20 @@
+"""Bounds that keep any expression from hanging or crashing a daemon. docs/classads.md explains each."""
+
+from typing import Final
+
+MAX_TEXT: Final = 4 << 20
+"""Characters in one expression."""
+MAX_TOKENS: Final = 200_000
+MAX_NESTING: Final = 200
+"""Levels of the syntax tree. A run of operators of one precedence is a single level."""
+
+MAX_STEPS: Final = 400_000
+"""Work in one evaluation. A step is a syntax node, a list item or CHARACTERS_PER_STEP characters."""
+CHARACTERS_PER_STEP: Final = 64
+MAX_DEPTH: Final = 400
+"""Levels of all the expressions that are being evaluated at once, one inside another."""
+MAX_STRING: Final = 4 << 20
+
+
+class LimitExceeded(Exception):
+    """Abandons a whole evaluation, whose value is then ERROR."""

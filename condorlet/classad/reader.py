@@ -1,0 +1,105 @@
+"""Reads a file of ads in the old, new or JSON form."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from condorlet.classad.ad import ClassAd
+from condorlet.classad.lexer import ParseError, describe, token_pattern, unquote
+from condorlet.classad.limits import MAX_NESTING
+from condorlet.classad.parser import parse, parse_new
+from condorlet.classad.tree import Expr, Record
+from condorlet.classad.values import INT_MAX, INT_MIN, UNDEFINED, Value
+
+
+def parse_ads(text: str) -> list[ClassAd]:
+    """Every ad in the text, whose form is told from how it starts."""
+    if text.startswith("\ufeff"):
+        text = " " + text[1:]
+    if re.match(r'\s*(\[\s*\{|\{\s*["}]|\[\s*\]\s*\Z)', text):
+        return _json_ads(text)
+    first = token_pattern(old=False).match(text)
+    return _new_ads(text) if first and first[1] in ("[", "{") else _old_ads(text)
+
+
+def _old_ads(text: str) -> list[ClassAd]:
+    """`Name = expression` lines. A blank line or a banner of dashes or stars ends an ad."""
+    ads = [ClassAd()]
+    assignment = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*|'(?:[^'\\]|\\.)+')?\s*(=?)", re.ASCII)
+    offset = 0
+    for line in text.split("\n"):
+        content = line.strip()
+        if not content or content.startswith(("--", "***")):
+            if ads[-1]._values:
+                ads.append(ClassAd())
+        elif not content.startswith("#"):
+            match = assignment.match(line)
+            assert match is not None
+            if not (match[1] and match[2]):
+                where = match.start(2)
+                found = describe(line[where]) if line[where:] else "the end of the line"
+                raise ParseError(f"expected 'Name = value', but found {found}", offset + where)
+            name = (unquote(match[1], old=False) or "") if match[1][0] == "'" else match[1]
+            try:
+                ads[-1][name] = parse(line[match.end() :])
+            except ParseError as error:
+                raise ParseError(f"{name}: {error.cause}", offset + match.end() + error.offset) from None
+        offset += len(line) + 1
+    return [ad for ad in ads if ad._values]
+
+
+def _new_ads(text: str) -> list[ClassAd]:
+    """Bracketed ads, one after another or in a list."""
+    ads = []
+    start = depth = 0
+    for match in token_pattern(old=False).finditer(text):
+        token = match[1]
+        if token == "[":
+            start = start if depth else match.start(1)
+            depth += 1
+        elif depth == 0 and token not in ("{", "}", ",", ""):
+            raise ParseError(f"expected '[' to open an ad, but found {describe(token)}", match.start(1))
+        elif (token == "]" and (depth := depth - 1) == 0) or (depth and not token):
+            try:
+                record = parse_new(text[start : match.end()])
+            except ParseError as error:
+                raise ParseError(error.cause, start + error.offset) from None
+            assert isinstance(record, Record)
+            ads.append(ClassAd(dict(zip(record.names, record.values, strict=True))))
+    return ads
+
+
+def _json_ads(text: str) -> list[ClassAd]:
+    """JSON objects, one after another or in an array."""
+    ads = []
+    decoder, blank = json.JSONDecoder(strict=False), re.compile(r"[\s,]*")
+    offset = 0
+    while (gap := blank.match(text, offset)) and (start := gap.end()) < len(text):
+        try:
+            found, offset = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ParseError(f"bad JSON: {error.msg}", error.pos) from None
+        except (ValueError, RecursionError):
+            raise ParseError("the JSON is too deep or holds too long a number", start) from None
+        for fields in found if isinstance(found, list) else [found]:
+            ad = _from_json(fields, MAX_NESTING)
+            if not isinstance(ad, ClassAd):
+                raise ParseError("expected a JSON object for each ad", start)
+            ads.append(ad)
+    return ads
+
+
+def _from_json(item: Any, levels: int) -> Value | Expr:
+    if not levels:
+        raise ParseError(f"the JSON is nested more than {MAX_NESTING} levels deep")
+    if isinstance(item, dict):
+        return ClassAd({name: _from_json(value, levels - 1) for name, value in item.items()})
+    if isinstance(item, list):
+        return [_from_json(member, levels - 1) for member in item]  # type: ignore[misc]
+    if isinstance(item, str) and item.startswith("/Expr(") and item.endswith(")/"):
+        return parse_new(item[6:-2])
+    if isinstance(item, int) and not INT_MIN <= item <= INT_MAX:
+        raise ParseError(f"{describe(str(item))} does not fit in a 64-bit integer")
+    return UNDEFINED if item is None else item

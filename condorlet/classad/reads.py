@@ -1,0 +1,132 @@
+"""Which attributes an expression reads."""
+
+from __future__ import annotations
+
+from typing import Final, NamedTuple
+
+from condorlet.classad.ad import PLAIN, ClassAd, literal
+from condorlet.classad.printer import unparse
+from condorlet.classad.tree import Call, Expr, Literal, Reference, Select, Subscript
+from condorlet.classad.values import Value, fold
+
+
+class References(NamedTuple):
+    """Lower-case names on each side. Volatile: reads the time or random(). Opaque: may read anything."""
+
+    my: frozenset[str]
+    target: frozenset[str]
+    volatile: bool
+    opaque: bool
+
+
+class _Written(NamedTuple):
+    """What one expression names, before any reference is followed."""
+
+    bare: frozenset[str]
+    my: frozenset[str]
+    target: frozenset[str]
+    volatile: bool
+    opaque: bool
+
+
+_NOTHING: Final = References(frozenset(), frozenset(), False, False)
+_WHOLE_ADS: Final = frozenset({"my", "target", "self", "parent", "root", "toplevel"})
+_CLOCK_WHEN_BARE: Final = frozenset({"formattime", "abstime"})
+_VOLATILE: Final = frozenset({"time", "random", "currenttime", "daytime", "timezoneoffset"})
+
+
+def _scoped_name(node: Expr) -> tuple[str, str] | None:
+    """The side and key of `MY.x`, `TARGET.x`, `MY["x"]`, `TARGET["x"]` or `.x`."""
+    match node:
+        case Select() if node.side:
+            return node.side, node.key
+        case Subscript(Reference(key="my" | "target" as side), Literal(str(name))):
+            return side, fold(name)
+        case Reference(absolute=True):
+            return "my", node.key
+    return None
+
+
+def _written(expr: Expr) -> _Written:
+    if expr._reads is not None:
+        return expr._reads  # type: ignore[no-any-return]
+    names: dict[str, set[str]] = {"": set(), "my": set(), "target": set()}
+    volatile = opaque = False
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        if scoped := _scoped_name(node):
+            names[scoped[0]].add(scoped[1])
+            continue
+        if isinstance(node, Reference):
+            names[""].add(node.key)
+        elif isinstance(node, Call):
+            volatile |= node.key in _VOLATILE or (node.key in _CLOCK_WHEN_BARE and not node.arguments)
+            opaque |= node.key == "eval"
+        elif isinstance(node, (Select, Subscript)):
+            # A name that a nested ad lacks is looked for in the ads around it.
+            match node:
+                case Select(_, name) | Subscript(_, Literal(str(name))):
+                    names[""].add(fold(name))
+        pending.extend(node.children)
+    for keys in names.values():
+        volatile |= "currenttime" in keys
+        opaque |= not keys.isdisjoint(_WHOLE_ADS)
+    bare, my, target = (frozenset(keys - _WHOLE_ADS) for keys in names.values())
+    written = expr._reads = _Written(bare, my, target, volatile, opaque)
+    return written
+
+
+def references(item: Value | Expr, ad: ClassAd | None = None) -> References:
+    """The names that evaluating `item` in `ad` may read, followed through the ad's own expressions.
+
+    A bare name that the ad lacks is on both sides.
+    """
+    if type(item) in PLAIN:
+        return _NOTHING
+    my: set[str] = set()
+    bare: set[str] = set()
+    target: set[str] = set()
+    present = set()
+    volatile = opaque = False
+    pending = [item]
+    while pending:
+        written = _written(literal(pending.pop()))
+        volatile |= written.volatile
+        opaque |= written.opaque
+        target |= written.target
+        bare |= written.bare
+        fresh = (written.bare | written.my) - my
+        my |= fresh
+        if ad is not None:
+            for key in fresh:
+                if (stored := ad._find(key)) is not None:
+                    present.add(key)
+                    if type(stored) not in PLAIN:
+                        pending.append(stored)
+    target |= bare - present
+    if "currenttime" not in present:
+        my.discard("currenttime")
+    target.discard("currenttime")
+    return References(frozenset(my), frozenset(target), volatile, opaque)
+
+
+def _is_path(node: Expr) -> bool:
+    while isinstance(node, Select):
+        node = node.base
+    return isinstance(node, Reference)
+
+
+def values_read(
+    expr: Expr, my: ClassAd | None, target: ClassAd | None = None, now: float = 0
+) -> dict[str, Value]:
+    """Each reference written in the expression, as first spelt and in written order, with its value."""
+    found: dict[Expr, None] = {}
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        if _is_path(node) or _scoped_name(node):
+            found[node] = None
+        else:
+            pending.extend(reversed(node.children))
+    return {unparse(node): node.evaluate(my, target, now) for node in found}

@@ -1,0 +1,273 @@
+"""The syntax tree. Nodes are immutable, hashable and equal by structure.
+
+A run of operators of one precedence, such as `a || b || c` or `a + b - c`, is one flat Chain, so a tree
+is only as deep as its text is nested. Brackets are kept, because HTCondor prints them as written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Final
+
+from condorlet import classad
+from condorlet.classad.values import Value, fold
+
+if TYPE_CHECKING:
+    from condorlet.classad.ad import ClassAd
+    from condorlet.classad.evaluator import Run
+
+    Compiled = Callable[[ClassAd, ClassAd | None, Run], Value]
+
+PRECEDENCE: Final = {
+    operator: level
+    for level, operators in enumerate(
+        ("||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %"), start=1
+    )
+    for operator in operators.split()
+}
+
+
+class Expr:
+    """Any expression. `size` counts its nodes and `depth` its levels; `children` are in written order."""
+
+    __slots__ = ("_code", "_hash", "_reads", "_runs", "_stored", "_text", "children", "depth", "size")
+    __match_args__: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, children: tuple[Expr, ...] = ()) -> None:
+        size, depth = 1, 0
+        for child in children:
+            size += child.size
+            if child.depth > depth:
+                depth = child.depth
+        self.children = children
+        self.size: int = size
+        self.depth: int = depth + 1
+        # What other modules of this package have worked out about the node, kept for next time.
+        self._code: Compiled | None = None
+        self._runs = 0
+        self._hash: int | None = None
+        self._text: str | None = None
+        self._stored: str | None = None
+        self._reads: Any = None
+
+    def evaluate(self, my: ClassAd | None = None, target: ClassAd | None = None, now: float = 0) -> Value:
+        """The value in `my`, matched against `target`, at pool time `now`. Never raises."""
+        return classad.evaluator.evaluate(self, my, target, now)
+
+    def walk(self) -> Iterator[Expr]:
+        """This node and all below it, in written order."""
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending.extend(reversed(node.children))
+
+    def _label(self) -> object:
+        """What tells this node from another of its class with the same children."""
+        return None
+
+    def _outline(self) -> list[object]:
+        return [(type(node), node._label(), len(node.children)) for node in self.walk()]
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        if not isinstance(other, Expr):
+            return NotImplemented
+        return hash(self) == hash(other) and self._outline() == other._outline()
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(tuple(self._outline()))
+        return self._hash
+
+    def __str__(self) -> str:
+        return classad.unparse(self)
+
+    def __repr__(self) -> str:
+        return f"parse({str(self)!r})"
+
+    def __reduce__(self) -> tuple[type[Expr], tuple[object, ...]]:
+        return type(self), tuple(getattr(self, field) for field in self.__match_args__)
+
+
+class Literal(Expr):
+    """A constant other than a list or an ad."""
+
+    __slots__ = __match_args__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        Expr.__init__(self)
+        self.value = value
+
+    def _label(self) -> object:
+        return repr(self.value)
+
+
+class Reference(Expr):
+    """`name`, or `.name` if absolute. `key` is the name in lower case."""
+
+    __slots__ = ("absolute", "key", "name")
+    __match_args__ = ("name", "absolute")
+
+    def __init__(self, name: str, absolute: bool = False) -> None:
+        Expr.__init__(self)
+        self.name = name
+        self.key = fold(name)
+        self.absolute = absolute
+
+    def _label(self) -> object:
+        return self.key, self.absolute
+
+
+class Select(Expr):
+    """`base.name`. `side` is "my" for `MY.name`, "target" for `TARGET.name`, and otherwise empty."""
+
+    __slots__ = ("base", "key", "name", "side")
+    __match_args__ = ("base", "name")
+
+    def __init__(self, base: Expr, name: str) -> None:
+        Expr.__init__(self, (base,))
+        self.base = base
+        self.name = name
+        self.key = fold(name)
+        scoped = isinstance(base, Reference) and not base.absolute and base.key
+        self.side = scoped if scoped in ("my", "target") else ""
+
+    def _label(self) -> object:
+        return self.key
+
+
+class Subscript(Expr):
+    """`base[index]`"""
+
+    __slots__ = __match_args__ = ("base", "index")
+
+    def __init__(self, base: Expr, index: Expr) -> None:
+        Expr.__init__(self, (base, index))
+        self.base = base
+        self.index = index
+
+
+class Unary(Expr):
+    """One of `-`, `+`, `!` and `~`, and its operand."""
+
+    __slots__ = __match_args__ = ("operator", "operand")
+
+    def __init__(self, operator: str, operand: Expr) -> None:
+        Expr.__init__(self, (operand,))
+        self.operator = operator
+        self.operand = operand
+
+    def _label(self) -> object:
+        return self.operator
+
+
+class Chain(Expr):
+    """Operands with operators of one precedence between them, applied from the left."""
+
+    __slots__ = __match_args__ = ("operands", "operators")
+
+    def __init__(self, operands: tuple[Expr, ...], operators: tuple[str, ...]) -> None:
+        Expr.__init__(self, operands)
+        self.operands = operands
+        self.operators = operators
+
+    def _label(self) -> object:
+        return self.operators
+
+
+class Conditional(Expr):
+    """`condition ? then : otherwise`"""
+
+    __slots__ = __match_args__ = ("condition", "then", "otherwise")
+
+    def __init__(self, condition: Expr, then: Expr, otherwise: Expr) -> None:
+        Expr.__init__(self, (condition, then, otherwise))
+        self.condition = condition
+        self.then = then
+        self.otherwise = otherwise
+
+
+class Elvis(Expr):
+    """`preferred ?: fallback`, which binds tighter than any other operator; or if loose, `? :`, the least."""
+
+    __slots__ = __match_args__ = ("preferred", "fallback", "loose")
+
+    def __init__(self, preferred: Expr, fallback: Expr, loose: bool = False) -> None:
+        Expr.__init__(self, (preferred, fallback))
+        self.preferred = preferred
+        self.fallback = fallback
+        self.loose = loose
+
+    def _label(self) -> object:
+        return self.loose
+
+
+class Brackets(Expr):
+    """`(inner)`"""
+
+    __slots__ = __match_args__ = ("inner",)
+
+    def __init__(self, inner: Expr) -> None:
+        Expr.__init__(self, (inner,))
+        self.inner = inner
+
+
+class Call(Expr):
+    """`name(arguments)`. `key` is the name in lower case."""
+
+    __slots__ = ("arguments", "key", "name")
+    __match_args__ = ("name", "arguments")
+
+    def __init__(self, name: str, arguments: tuple[Expr, ...]) -> None:
+        Expr.__init__(self, arguments)
+        self.name = name
+        self.key = fold(name)
+        self.arguments = arguments
+
+    def _label(self) -> object:
+        return self.key
+
+
+class ListOf(Expr):
+    """`{ items }`"""
+
+    __slots__ = __match_args__ = ("items",)
+
+    def __init__(self, items: tuple[Expr, ...]) -> None:
+        Expr.__init__(self, items)
+        self.items = items
+
+
+class Record(Expr):
+    """`[ name = value; ... ]`, a nested ad."""
+
+    __slots__ = __match_args__ = ("names", "values")
+
+    def __init__(self, names: tuple[str, ...], values: tuple[Expr, ...]) -> None:
+        Expr.__init__(self, values)
+        self.names = names
+        self.values = values
+
+    def _label(self) -> object:
+        return tuple(map(fold, self.names))
+
+
+def unbracketed(expr: Expr) -> Expr:
+    while isinstance(expr, Brackets):
+        expr = expr.inner
+    return expr
+
+
+def conjuncts(expr: Expr) -> list[Expr]:
+    """The top-level `&&` terms, through brackets, each without brackets of its own."""
+    terms = []
+    pending = [expr]
+    while pending:
+        node = unbracketed(pending.pop())
+        if isinstance(node, Chain) and node.operators[0] == "&&":
+            pending.extend(reversed(node.operands))
+        else:
+            terms.append(node)
+    return terms

@@ -1,0 +1,117 @@
+"""What an expression can evaluate to."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final, TypeAlias
+
+if TYPE_CHECKING:
+    from condorlet.classad.ad import ClassAd
+
+INT_MIN: Final = -(1 << 63)
+INT_MAX: Final = (1 << 63) - 1
+
+
+class Special:
+    """The type of UNDEFINED and ERROR. Both are false in Python, and survive copying and pickling."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def __str__(self) -> str:
+        return self._name.lower()
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+UNDEFINED: Final = Special("UNDEFINED")
+ERROR: Final = Special("ERROR")
+
+
+class AbsTime:
+    """A moment: seconds since the epoch, and the zone it is shown in as seconds east of Greenwich."""
+
+    __slots__ = ("offset", "seconds")
+
+    def __init__(self, seconds: int, offset: int = 0) -> None:
+        self.seconds: Final = seconds
+        self.offset: Final = offset
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AbsTime) and (self.seconds, self.offset) == (other.seconds, other.offset)
+
+    def __hash__(self) -> int:
+        return hash((self.seconds, self.offset))
+
+    def __repr__(self) -> str:
+        return f"AbsTime({self.seconds}, {self.offset})"
+
+
+class RelTime:
+    """A length of time."""
+
+    __slots__ = ("seconds",)
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds: Final = float(seconds)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RelTime) and self.seconds == other.seconds
+
+    def __hash__(self) -> int:
+        return hash(self.seconds)
+
+    def __repr__(self) -> str:
+        return f"RelTime({self.seconds})"
+
+
+Value: TypeAlias = "bool | int | float | str | list[Value] | ClassAd | AbsTime | RelTime | Special"
+
+
+def is_true(value: Value) -> bool:
+    """Whether a policy with this value fires: true, or a number other than zero."""
+    return value is True or (isinstance(value, (int, float)) and value != 0)
+
+
+def as_number(value: Value) -> int | float | None:
+    """The value as a number, with false and true as 0 and 1; None for anything else."""
+    if isinstance(value, int):
+        return int(value)
+    return value if isinstance(value, float) else None
+
+
+def wrap(number: int) -> int:
+    """The number as a 64-bit two's complement integer holds it."""
+    if INT_MIN <= number <= INT_MAX:
+        return number
+    return (number - INT_MIN) % (1 << 64) + INT_MIN
+
+
+def truncate(number: float) -> int:
+    """C's cast to a 64-bit integer, which on x86-64 gives the least one for whatever does not fit."""
+    return int(number) if INT_MIN <= number <= INT_MAX else INT_MIN
+
+
+def to_bytes(text: str) -> bytes:
+    """The bytes that HTCondor would hold, which is what it measures, cuts and orders."""
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "surrogatepass")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def fold(text: str) -> str:
+    """Lower case as HTCondor has it: ASCII letters only."""
+    return text.lower() if text.isascii() else from_bytes(to_bytes(text).lower())

@@ -1,0 +1,92 @@
+"""The lossless form in which ads are sent and stored. docs/classads.md describes it."""
+
+import json
+import re
+from typing import Any, Final
+
+from condorlet.classad.ad import HIDDEN, KEYS, PLAIN, ClassAd
+from condorlet.classad.lexer import ParseError
+from condorlet.classad.parser import parse_new
+from condorlet.classad.printer import STORED
+from condorlet.classad.tree import Expr, Literal
+from condorlet.classad.values import ERROR, UNDEFINED, AbsTime, RelTime
+
+
+def _tagged(item: object) -> object:
+    """What stands in JSON for something that it has no type for."""
+    if isinstance(item, Expr):
+        if item._stored is None:
+            item._stored = STORED.text(item)
+        return {"expr": item._stored}
+    if isinstance(item, ClassAd):
+        return {"ad": item.flattened()._own()}
+    if isinstance(item, AbsTime):
+        return {"abstime": [item.seconds, item.offset]}
+    if isinstance(item, RelTime):
+        return {"reltime": item.seconds}
+    return None if item is UNDEFINED else {"hidden": True} if item is HIDDEN else {"expr": "error"}
+
+
+_to_json: Final = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_tagged
+).encode
+_from_json: Final = json.JSONDecoder().decode
+
+
+def encode(ad: ClassAd) -> str:
+    """The ad's own attributes, as one line of text that is always valid UTF-8."""
+    text = _to_json(ad._own())
+    if text.isascii():
+        return text
+    return re.sub("[\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):x}", text)
+
+
+def decode(text: str, parent: ClassAd | None = None) -> ClassAd:
+    """The ad that `encode` was given."""
+    if "\\ud" in text:
+        # JSON would join two neighbouring lone surrogates into one character.
+        text = re.sub(r"\\\\|\\u(d[89a-f][0-9a-f]{2})", _unescape_surrogate, text)
+    try:
+        return _ad(_from_json(text), parent)
+    except json.JSONDecodeError as error:
+        raise ParseError(f"not an encoded ad: {error.msg}", error.pos) from None
+    except (ValueError, RecursionError):
+        raise ParseError("not an encoded ad: it is too deep or holds too long a number") from None
+
+
+def _unescape_surrogate(match: re.Match[str]) -> str:
+    return chr(int(match[1], 16)) if match[1] else match[0]
+
+
+def _ad(fields: object, parent: ClassAd | None) -> ClassAd:
+    if type(fields) is not dict:
+        raise ParseError("not an encoded ad: expected a JSON object")
+    ad = ClassAd(None, parent)
+    values, known = ad._values, KEYS.get
+    for name, item in fields.items():
+        values[known(name) or ad._spell(name)] = item if type(item) in PLAIN else _untagged(item, True)
+    return ad
+
+
+def _untagged(item: Any, whole_attribute: bool = False) -> Any:
+    if type(item) is dict and len(item) == 1:
+        [(tag, content)] = item.items()
+        if tag == "expr" and content == "error":
+            return ERROR
+        if tag == "expr" and type(content) is str and whole_attribute:
+            expr = parse_new(content)
+            return expr.value if isinstance(expr, Literal) else expr
+        match tag, content:
+            case "ad", _:
+                return _ad(content, None)
+            case "hidden", True if whole_attribute:
+                return HIDDEN
+            case "abstime", [int(seconds), int(offset)]:
+                return AbsTime(seconds, offset)
+            case "reltime", int(seconds) | float(seconds):
+                return RelTime(seconds)
+    if type(item) is dict:
+        raise ParseError("not an encoded ad: an object stands for no kind of value")
+    if type(item) is list:
+        return [_untagged(each) for each in item]
+    return UNDEFINED if item is None else item
