@@ -54,14 +54,11 @@ class Reason(IntEnum):
     StartdException = 1012
     StartdShutdown = 1013
     StartdDraining = 1014
-    StartdCoalesce = 1015
-    StartdPreemptingClaimRank = 1016
-    StartdPreemptingClaimUserPrio = 1017
-    VMError = 1018
-    ContainerError = 1019
-    ScheddVacate = 1020
-    JobRemoved = 1021
-    ScratchDirError = 1022
+    StartdPreemptingClaimRank = 1018
+    StartdPreemptingClaimUserPrio = 1019
+    ScheddVacate = 1022
+    JobRemoved = 1023
+    ScratchDirError = 1024
 
 
 class Overuse(IntEnum):
