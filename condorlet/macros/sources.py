@@ -1,0 +1,85 @@
+"""The files and commands that `include` reads."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from condorlet.errors import InputError, Place
+from condorlet.macros.limits import MAX_COMMAND_SECONDS, MAX_FILE_BYTES
+from condorlet.macros.text import decode_text, read_text
+
+
+class Sources:
+    """Reads each file and runs each command once, so that a second reading sees what the first saw."""
+
+    def __init__(self) -> None:
+        self._files: dict[Path, str] = {}
+        self._outputs: dict[str, str] = {}
+
+    def exists(self, path: Path) -> bool:
+        return path in self._files or os.path.exists(path)
+
+    def file(self, path: Path, place: Place | None, name: str = "") -> str:
+        if path not in self._files:
+            self._files[path] = read_text(path, place, name)
+        return self._files[path]
+
+    def output(
+        self, command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]
+    ) -> str:
+        if command not in self._outputs:
+            self._outputs[command] = decode_text(_run(command, place, folder, environ), command)
+        return self._outputs[command]
+
+    def keep(self, path: Path, text: str, place: Place) -> None:
+        """Store a command's output for `include command into`, whole or not at all."""
+        partial = Path(f"{path}.{os.getpid()}.tmp")
+        try:
+            partial.write_text(text, encoding="utf-8")
+            partial.replace(path)
+        except OSError as error:
+            raise InputError(place, f"cannot write {path}: {error.strerror}") from None
+
+
+def _run(command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]) -> bytes:
+    """The command's output, cut just past the size limit. There is no shell, as in HTCondor."""
+    import shlex
+    import signal
+    import subprocess
+    import threading
+    from contextlib import suppress
+
+    try:
+        process = subprocess.Popen(
+            shlex.split(command) or [""],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            cwd=folder,
+            env=environ or None,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(place, f'cannot run "{command}": {getattr(error, "strerror", error)}') from None
+
+    def end() -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    deadline = threading.Timer(MAX_COMMAND_SECONDS, end)
+    with process:
+        assert process.stdout is not None
+        deadline.start()
+        try:
+            output = process.stdout.read(MAX_FILE_BYTES + 1)
+            if len(output) > MAX_FILE_BYTES:
+                return output
+            status = process.wait()
+        finally:
+            deadline.cancel()
+            if process.returncode is None:
+                end()
+    if status == -signal.SIGKILL:
+        raise InputError(place, f'"{command}" was killed; a command may take {MAX_COMMAND_SECONDS} seconds')
+    if status:
+        raise InputError(place, f'"{command}" failed with exit status {status}')
+    return output
