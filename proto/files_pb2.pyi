@@ -1,7 +1,8 @@
-from condorlet.proto import common_pb2 as _common_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Optional as _Optional
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -12,7 +13,84 @@ class FetchRequest(_message.Message):
     def __init__(self, attempt: _Optional[int] = ...) -> None: ...
 
 class FilePart(_message.Message):
-    __slots__ = ("data",)
+    __slots__ = ("pieces", "last", "failure", "stream_starts")
+    class StreamStartsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    PIECES_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    STREAM_STARTS_FIELD_NUMBER: _ClassVar[int]
+    pieces: _containers.RepeatedCompositeFieldContainer[Piece]
+    last: bool
+    failure: Failure
+    stream_starts: _containers.ScalarMap[str, int]
+    def __init__(self, pieces: _Optional[_Iterable[_Union[Piece, _Mapping]]] = ..., last: _Optional[bool] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., stream_starts: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class Piece(_message.Message):
+    __slots__ = ("name", "folder", "mode", "data", "more", "restored")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FOLDER_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    RESTORED_FIELD_NUMBER: _ClassVar[int]
+    name: bytes
+    folder: bool
+    mode: int
     data: bytes
-    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+    more: bool
+    restored: bool
+    def __init__(self, name: _Optional[bytes] = ..., folder: _Optional[bool] = ..., mode: _Optional[int] = ..., data: _Optional[bytes] = ..., more: _Optional[bool] = ..., restored: _Optional[bool] = ...) -> None: ...
+
+class Failure(_message.Message):
+    __slots__ = ("detail", "subcode", "code")
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    SUBCODE_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    detail: str
+    subcode: int
+    code: int
+    def __init__(self, detail: _Optional[str] = ..., subcode: _Optional[int] = ..., code: _Optional[int] = ...) -> None: ...
+
+class StorePart(_message.Message):
+    __slots__ = ("attempt", "checkpoint", "part")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    checkpoint: bool
+    part: FilePart
+    def __init__(self, attempt: _Optional[int] = ..., checkpoint: _Optional[bool] = ..., part: _Optional[_Union[FilePart, _Mapping]] = ...) -> None: ...
+
+class StoreReply(_message.Message):
+    __slots__ = ("failure",)
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    failure: Failure
+    def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class StreamChunk(_message.Message):
+    __slots__ = ("attempt", "name", "offset", "data", "sync")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    SYNC_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    name: str
+    offset: int
+    data: bytes
+    sync: bool
+    def __init__(self, attempt: _Optional[int] = ..., name: _Optional[str] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ..., sync: _Optional[bool] = ...) -> None: ...
+
+class StreamReply(_message.Message):
+    __slots__ = ("size", "failure")
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    size: int
+    failure: Failure
+    def __init__(self, size: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,35 @@
+"""Trouble with one file, on either side of a transfer."""
+
+import errno
+import os
+
+from condorlet.daemon.causes import printable
+from condorlet.errors import CondorletError
+from condorlet.proto.files_pb2 import Failure
+
+
+class Fault(CondorletError):
+    """`subcode` is an errno or 0. `code` is the hold code, or 0 for the direction's usual one."""
+
+    def __init__(self, detail: str, subcode: int, code: int = 0) -> None:
+        # A hold reason is one line of the user log, whatever the file is called.
+        super().__init__(printable("".join(c if c.isprintable() else ascii(c)[1:-1] for c in detail)))
+        self.subcode = subcode
+        self.code = code
+
+    def message(self) -> Failure:
+        return Failure(detail=str(self), subcode=self.subcode, code=self.code)
+
+
+FILE_ERRORS = (OSError, ValueError)
+"""What a file operation may raise. A ValueError comes of a name that no file can have."""
+
+
+def fault_of(doing: str, path: str, error: Exception, code: int = 0) -> Fault:
+    number = getattr(error, "errno", None) or errno.EINVAL
+    cause = getattr(error, "strerror", None) or str(error)
+    return Fault(f"{doing} {path}: (errno {number}) {cause}", number, code)
+
+
+def os_error(number: int, remark: str = "") -> OSError:
+    return OSError(number, f"{os.strerror(number)}; {remark}" if remark else os.strerror(number))

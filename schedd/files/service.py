@@ -1,0 +1,168 @@
+"""The Files service: serves live attempts only, and keeps disk work off the event loop."""
+
+import asyncio
+import contextlib
+import errno
+import itertools
+import os
+import stat
+from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from condorlet.classad import ClassAd
+from condorlet.codes import Reason
+from condorlet.proto.files_pb2 import FetchRequest, FilePart, StorePart, StoreReply, StreamChunk, StreamReply
+from condorlet.rpc.errors import Refused, Unavailable
+from condorlet.schedd.files.deliveries import CheckpointDelivery, OutputDelivery
+from condorlet.schedd.files.spool import JobKey, Spool
+from condorlet.schedd.files.streams import start_streams, write_stream
+from condorlet.transfer.disk import in_thread
+from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
+from condorlet.transfer.packing import pack
+from condorlet.transfer.plan import Plan, Source
+
+SILENCE = 300.0
+"""Seconds after which a sender that has gone quiet is given up, and its temporary files removed."""
+
+
+class FileService:
+    """`job_of` gives the job's whole ad for as long as that attempt is its live one."""
+
+    def __init__(self, spool: Path, job_of: Callable[[int], ClassAd | None]) -> None:
+        self._spool = Spool(spool)
+        self._job_of = job_of
+        self._serial = itertools.count(1)
+        self._checkpointed: set[JobKey] = set()
+        self._stream_starts: dict[JobKey, tuple[int, dict[str, int]]] = {}
+        # Held while a job's files change, so that one attempt's last write cannot pass the next one's first.
+        self._locks: WeakValueDictionary[JobKey, asyncio.Lock] = WeakValueDictionary()
+        self._dropping: set[asyncio.Task[None]] = set()
+
+    def recover(self, in_queue: Callable[[int, int], bool]) -> None:
+        """At start: drop unfinished transfers, and the checkpoints of jobs that are gone."""
+        self._spool.sweep()
+        for key in self._spool.jobs():
+            if in_queue(*key):
+                self._checkpointed.add(key)
+            else:
+                self._spool.drop(key)
+
+    def forget(self, cluster: int, proc: int) -> None:
+        """The job has left the queue. Its checkpoint is deleted in the background."""
+        key = (cluster, proc)
+        self._stream_starts.pop(key, None)
+        if key in self._checkpointed:
+            self._checkpointed.remove(key)
+            task = asyncio.create_task(self._drop(key))
+            self._dropping.add(task)
+            task.add_done_callback(self._dropping.discard)
+
+    async def fetch_input(self, request: FetchRequest, /) -> AsyncIterator[FilePart]:
+        job = self._live(request.attempt)
+        key, plan = _key(job), Plan(job)
+        try:
+            listed, limit = plan.inputs(), plan.input_limit
+            checkpoint, starts = await self._begin(request.attempt, key, plan)
+        except Fault as fault:
+            yield FilePart(last=True, failure=fault.message())
+            return
+        with contextlib.closing(
+            pack(_inputs(plan.iwd, listed, checkpoint), limit, keep_going=False)
+        ) as parts:
+            while not (part := await in_thread(parts.__next__)).last:
+                yield part
+                self._live(request.attempt)
+        part.stream_starts.update(starts)
+        yield part
+
+    async def store_output(self, request: AsyncIterator[StorePart], /) -> StoreReply:
+        messages = aiter(request)
+        message = await _next(messages)
+        attempt = message.attempt
+        job = self._live(attempt)
+        key, token = _key(job), f"{attempt}.{next(self._serial)}"
+        delivery = (
+            CheckpointDelivery(self._spool, token, key)
+            if message.checkpoint
+            else OutputDelivery(self._spool, token, Plan(job))
+        )
+        try:
+            await in_thread(delivery.write, message.part)
+            while not message.part.last:
+                message = await _next(messages)
+                self._live(attempt)
+                await in_thread(delivery.write, message.part)
+            async with self._lock(key):
+                self._live(attempt)
+                if isinstance(delivery, CheckpointDelivery):
+                    self._checkpointed.add(key)
+                await in_thread(delivery.commit)
+        except (Exception, asyncio.CancelledError):
+            await in_thread(delivery.discard)
+            raise
+        return StoreReply(failure=delivery.fault.message() if delivery.fault else None)
+
+    async def write_stream(self, request: StreamChunk, /) -> StreamReply:
+        async with self._lock(_key(self._live(request.attempt))):
+            plan = Plan(self._live(request.attempt))
+            if request.name not in plan.streams:
+                raise Refused(f"the job does not stream {request.name!r}")
+            try:
+                return await in_thread(write_stream, plan, request)
+            except Fault as fault:
+                return StreamReply(failure=fault.message())
+
+    async def _begin(self, attempt: int, key: JobKey, plan: Plan) -> tuple[Path | None, dict[str, int]]:
+        """Find the job's checkpoint, and get its streamed files ready."""
+        if key not in self._checkpointed and not plan.streams:
+            return None, {}
+        async with self._lock(key):
+            self._live(attempt)
+            try:
+                checkpoint = await in_thread(self._spool.checkpoint, key)
+            except OSError as error:
+                raise fault_of("reading the checkpoint in", str(error.filename), error) from None
+            # Once for each attempt: a late repeat of the call must not erase what has been streamed since.
+            begun, starts = self._stream_starts.get(key, (None, {}))
+            if begun != attempt:
+                resuming = checkpoint is not None and plan.resumes_standard_output
+                starts = await in_thread(start_streams, plan, resuming)
+                self._live(attempt)
+                self._stream_starts[key] = (attempt, starts)
+            return checkpoint, starts
+
+    async def _drop(self, key: JobKey) -> None:
+        async with self._lock(key):
+            await in_thread(self._spool.drop, key)
+
+    def _live(self, attempt: int) -> ClassAd:
+        if (job := self._job_of(attempt)) is None:
+            raise Refused(f"attempt {attempt} is over")
+        return job
+
+    def _lock(self, key: JobKey) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
+
+
+def _key(job: ClassAd) -> JobKey:
+    return job.integer("ClusterId"), job.integer("ProcId")
+
+
+async def _next(messages: AsyncIterator[StorePart]) -> StorePart:
+    try:
+        async with asyncio.timeout(SILENCE):
+            return await anext(messages)
+    except (StopAsyncIteration, TimeoutError):
+        raise Unavailable("the transfer was cut off before its last part") from None
+
+
+def _inputs(iwd: str, listed: list[Source], checkpoint: Path | None) -> Iterator[Source]:
+    try:
+        if not stat.S_ISDIR(os.stat(iwd).st_mode):
+            raise os_error(errno.ENOTDIR)
+    except FILE_ERRORS as error:
+        raise fault_of("Cannot access initial working directory", iwd, error, Reason.IwdError) from None
+    yield from listed
+    if checkpoint:
+        yield Source(f"{checkpoint}/", "", counted=False, restored=True)

@@ -1,0 +1,47 @@
+"""The files that streamed output and error go to: written in place, to be read as they grow. Blocks."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from condorlet.codes import Reason
+from condorlet.proto.files_pb2 import StreamChunk, StreamReply
+from condorlet.transfer import disk
+from condorlet.transfer.faults import FILE_ERRORS, fault_of
+from condorlet.transfer.plan import Plan
+
+
+def start_streams(plan: Plan, resuming: bool) -> dict[str, int]:
+    """Empty each file, unless the job carries on from a checkpoint. Returns where the new text goes."""
+    starts = {}
+    for name in plan.streams:
+        with _opened(
+            plan, name, 0 if resuming else os.O_TRUNC, Reason.UnableToOpenOutputStream
+        ) as descriptor:
+            starts[name] = os.fstat(descriptor).st_size
+    return starts
+
+
+def write_stream(plan: Plan, chunk: StreamChunk) -> StreamReply:
+    with _opened(plan, chunk.name, 0, Reason.TransferOutputError) as descriptor:
+        status = os.fstat(descriptor)
+        if disk.is_null(status):
+            return StreamReply(size=chunk.offset)
+        if status.st_size >= chunk.offset:
+            disk.write_all(descriptor, chunk.data, chunk.offset)
+            if chunk.sync:
+                os.fsync(descriptor)
+        return StreamReply(size=status.st_size)
+
+
+@contextlib.contextmanager
+def _opened(plan: Plan, name: str, flags: int, code: Reason) -> Iterator[int]:
+    path = plan.destination(name).path
+    try:
+        descriptor = disk.open_plain(path, os.O_WRONLY | os.O_CREAT | flags)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+    except FILE_ERRORS as error:
+        raise fault_of("streaming to file", path, error, code) from None

@@ -1,0 +1,242 @@
+"""One attempt's files, from the first input to the last output."""
+
+import asyncio
+import contextlib
+import os
+import stat
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd
+from condorlet.proto import claims_pb2, services
+from condorlet.proto.files_pb2 import Failure, FetchRequest, FilePart, StorePart
+from condorlet.rpc.errors import Unavailable
+from condorlet.startd.files.calls import Transfer, TransferFailed, persist
+from condorlet.startd.files.streams import Stream
+from condorlet.transfer.disk import in_thread
+from condorlet.transfer.faults import FILE_ERRORS, fault_of
+from condorlet.transfer.packing import pack, size_of
+from condorlet.transfer.plan import POOL_FILES, Plan, Source
+from condorlet.transfer.unpacking import FolderUnpacker
+
+# A file gives no sign that it has grown, so streamed ones are looked at: often while they grow, then less.
+_FASTEST_LOOK = 0.05
+_SLOWEST_LOOK = 1.0
+
+_BACKDATE_NS = 1_000_000_000
+
+
+def uses_sandbox(job: ClassAd, machine: ClassAd) -> bool:
+    should = job.string("ShouldTransferFiles", "NO").upper()
+    if should == "IF_NEEDED":
+        domain = job.string("FileSystemDomain").lower()
+        return not domain or domain != machine.string("FileSystemDomain").lower()
+    return should == "YES"
+
+
+class _Stamp(NamedTuple):
+    """What changes when a file does."""
+
+    inode: int
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "_Stamp":
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+class Sandbox:
+    """Its methods wait out a schedd that is away, and raise only TransferFailed.
+
+    Open `stdout` and `stderr` for appending: they may hold a checkpoint's text, or be the same file.
+    """
+
+    def __init__(self, files: services.Files, attempt: int, job: ClassAd, scratch: Path) -> None:
+        self._files = files
+        self._attempt = attempt
+        self._scratch = str(scratch)
+        self._plan = plan = Plan(job)
+        self.executable = scratch / plan.executable
+        self.stdin = scratch / plan.stdin if plan.stdin else None
+        self.stdout = scratch / plan.stdout.name if plan.stdout else None
+        self.stderr = scratch / plan.stderr.name if plan.stderr else None
+        self.bytes_in = 0
+        self._bytes_stored = 0
+        self._streams: list[Stream] = []
+        self._inputs: dict[str, _Stamp] = {}
+
+    @property
+    def bytes_out(self) -> int:
+        return self._bytes_stored + sum(stream.bytes_sent for stream in self._streams)
+
+    async def fetch_input(self) -> None:
+        """Fill the scratch folder, which exists, with the job's input and then its checkpoint."""
+        if self._plan.has_input or self._plan.streams or self._plan.may_resume:
+            await persist(Transfer.INPUT, self._fetch)
+
+    async def stream_output(self) -> None:
+        """Send streamed output until cancelled. A failure that lasts is reported by the next store."""
+        delay = _FASTEST_LOOK
+        while self._streams:
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _SLOWEST_LOOK)
+            for stream in self._streams:
+                with contextlib.suppress(TransferFailed):
+                    if await stream.catch_up(sync=False):
+                        delay = _FASTEST_LOOK
+
+    async def store_checkpoint(self) -> None:
+        await self._store(Transfer.CHECKPOINT, self._checkpoint, checkpoint=True)
+
+    async def store_output(self, exit: claims_pb2.Exit | None) -> None:
+        """Send what WhenToTransferOutput asks for after this exit, or after an eviction if there is none."""
+        if exit is None and self._plan.saves_on_eviction:
+            await self._store(Transfer.OUTPUT, self._checkpoint, checkpoint=True)
+        elif exit is None:
+            # The job is to run again, and will stream afresh: no reason to hold it.
+            with contextlib.suppress(TransferFailed):
+                await self._finish_streams()
+        elif self._plan.wants_output(None if exit.HasField("signal") else exit.code):
+            await self._store(Transfer.OUTPUT, self._output, checkpoint=False)
+        else:
+            await self._store(Transfer.OUTPUT, self._standard_output, checkpoint=False)
+
+    # The way in
+
+    async def _fetch(self, progress: Callable[[], None]) -> None:
+        unpacker = FolderUnpacker(self._scratch, durable=False)
+        restored: set[str] = set()
+        self.bytes_in = 0
+        parts = self._files.fetch_input(FetchRequest(attempt=self._attempt))
+        try:
+            async for part in parts:
+                if part.HasField("failure"):
+                    raise Transfer.INPUT.failed(part.failure, here=False)
+                restored.update(os.fsdecode(piece.name) for piece in part.pieces if piece.restored)
+                await in_thread(self._unpack, unpacker, part, restored)
+                if unpacker.fault:
+                    raise Transfer.INPUT.failed(unpacker.fault.message(), here=True)
+                self.bytes_in += size_of(part)
+                progress()
+                if part.last:
+                    self._streams = [
+                        Stream(
+                            self._files, self._attempt, Path(self._scratch, name), part.stream_starts[name]
+                        )
+                        for name in self._plan.streams
+                    ]
+                    return
+            raise Unavailable("the transfer was cut off before its last part")
+        finally:
+            unpacker.close()
+            if isinstance(parts, AsyncGenerator):
+                await parts.aclose()
+
+    def _unpack(self, unpacker: FolderUnpacker, part: FilePart, restored: set[str]) -> None:
+        unpacker.write(part)
+        if not part.last or unpacker.fault:
+            return
+        path = str(self.executable)
+        try:
+            if self._plan.sends_executable:
+                os.chmod(path, 0o755)
+            for name in unpacker.top_files - restored:
+                path = os.path.join(self._scratch, name)
+                # File times are coarse. Made older, a file differs even if the job rewrites it at once.
+                status = os.stat(path)
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - _BACKDATE_NS))
+                self._inputs[name] = _Stamp.of(os.stat(path))
+        except FILE_ERRORS as error:
+            unpacker.fault = fault_of("writing to file", path, error)
+
+    # The way out
+
+    async def _store(
+        self, transfer: Transfer, sources: Callable[[], Iterator[Source]], checkpoint: bool
+    ) -> None:
+        send = partial(self._send, transfer, sources, checkpoint)
+        try:
+            await self._finish_streams()
+        except TransferFailed:
+            await persist(transfer, send)  # What can come back still does.
+            raise
+        await persist(transfer, send)
+
+    async def _finish_streams(self) -> None:
+        for stream in self._streams:
+            await stream.catch_up(sync=True)
+
+    async def _send(
+        self,
+        transfer: Transfer,
+        sources: Callable[[], Iterator[Source]],
+        checkpoint: bool,
+        progress: Callable[[], None],
+    ) -> None:
+        limit = None if checkpoint else self._plan.output_limit
+        with contextlib.closing(pack(sources(), limit, keep_going=not checkpoint)) as parts:
+            part = await in_thread(parts.__next__)
+            size = 0
+
+            async def messages() -> AsyncIterator[StorePart]:
+                nonlocal part, size
+                while True:
+                    size += size_of(part)
+                    yield StorePart(attempt=self._attempt, checkpoint=checkpoint, part=part)
+                    progress()
+                    if part.last:
+                        return
+                    part = await in_thread(parts.__next__)
+
+            theirs: Failure | None = None
+            if part.pieces or checkpoint:
+                reply = await self._files.store_output(messages())
+                theirs = reply.failure if reply.HasField("failure") else None
+        self._bytes_stored += size
+        if part.HasField("failure"):
+            raise transfer.failed(part.failure, here=True)
+        if theirs:
+            raise transfer.failed(theirs, here=False)
+
+    def _standard_output(self) -> Iterator[Source]:
+        """The job is free to delete these."""
+        return (each for each in self._plan.standard_outputs(self._scratch) if os.path.lexists(each.path))
+
+    def _output(self) -> Iterator[Source]:
+        yield from self._standard_output()
+        yield from self._chosen(self._plan.outputs(self._scratch))
+
+    def _checkpoint(self) -> Iterator[Source]:
+        if self._plan.resumes_standard_output:
+            yield from self._standard_output()
+        yield from self._chosen(self._plan.checkpoint(self._scratch))
+
+    def _chosen(self, listed: list[Source] | None) -> Iterator[Source]:
+        if listed is None:
+            skipped = self._plan.never_output
+            yield from (
+                each for each in self._top_level() if each.name not in skipped and self._changed(each)
+            )
+        for source in listed or ():
+            if not source.name and os.path.normpath(source.path) == os.path.normpath(self._scratch):
+                yield from (each for each in self._top_level() if each.name not in POOL_FILES)
+            else:
+                yield source
+
+    def _top_level(self) -> list[Source]:
+        try:
+            return [
+                Source(os.path.join(self._scratch, name), name) for name in sorted(os.listdir(self._scratch))
+            ]
+        except OSError as error:
+            raise fault_of("reading from file", self._scratch, error) from None
+
+    def _changed(self, source: Source) -> bool:
+        try:
+            status = os.stat(source.path)
+        except OSError:  # A link that leads nowhere.
+            return False
+        return stat.S_ISREG(status.st_mode) and self._inputs.get(source.name) != _Stamp.of(status)

@@ -1,0 +1,66 @@
+"""Sends a job's standard output or error to the schedd as it grows."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from condorlet.proto import services
+from condorlet.proto.files_pb2 import StreamChunk
+from condorlet.startd.files.calls import Transfer, persist
+from condorlet.transfer.disk import in_thread, open_plain
+from condorlet.transfer.faults import fault_of
+from condorlet.transfer.packing import PART_BYTES
+
+
+class Stream:
+    """Every chunk carries its offset, so a repeat writes the same bytes to the same place."""
+
+    def __init__(self, files: services.Files, attempt: int, path: Path, start: int) -> None:
+        self.bytes_sent = 0
+        self._files = files
+        self._attempt = attempt
+        self._path = path
+        self._start = start
+        self._position = 0
+        self._lock = asyncio.Lock()
+
+    async def catch_up(self, *, sync: bool) -> bool:
+        """Send what is new, and say whether there was any. With `sync`, the schedd then has it on disk."""
+        async with self._lock:
+            before = self.bytes_sent
+            while True:
+                size, data = await in_thread(self._read)
+                if size < self._position:  # The job emptied the file; what it wrote before has gone out.
+                    self._start, self._position = self._start + self._position, 0
+                    continue
+                at_end = len(data) < PART_BYTES
+                if (not (data or sync) or await self._send(data, sync and at_end)) and at_end:
+                    return self.bytes_sent > before
+
+    def _read(self) -> tuple[int, bytes]:
+        try:
+            descriptor = open_plain(str(self._path), os.O_RDONLY)
+            try:
+                return os.fstat(descriptor).st_size, os.pread(descriptor, PART_BYTES, self._position)
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            return self._position, b""
+        except OSError as error:
+            fault = fault_of("reading from file", str(self._path), error)
+            raise Transfer.OUTPUT.failed(fault.message(), here=True) from None
+
+    async def _send(self, data: bytes, sync: bool) -> bool:
+        """False if the schedd's file has lost text, which must then be sent again."""
+        offset = self._start + self._position
+        chunk = StreamChunk(attempt=self._attempt, name=self._path.name, offset=offset, data=data, sync=sync)
+        reply = await persist(Transfer.OUTPUT, lambda _: self._files.write_stream(chunk))
+        if reply.HasField("failure"):
+            raise Transfer.OUTPUT.failed(reply.failure, here=False)
+        if reply.size < offset:
+            self._start = min(self._start, reply.size)
+            self._position = reply.size - self._start
+            return False
+        self._position += len(data)
+        self.bytes_sent += len(data)
+        return True
