@@ -23,11 +23,13 @@ _LOADED_ON_USE = {
     "parse_ads": "reader",
     "References": "reads",
     "references": "reads",
+    "set_user_maps": "functions.jobs",
     "values_read": "reads",
 }
 
 if TYPE_CHECKING:
     from condorlet.classad.forms import format_json, format_new, format_old, format_xml
+    from condorlet.classad.functions.jobs import set_user_maps
     from condorlet.classad.reader import parse_ads
     from condorlet.classad.reads import References, references, values_read
     from condorlet.classad.timing import next_change
@@ -68,6 +70,7 @@ __all__ = [
     "parse",
     "parse_ads",
     "references",
+    "set_user_maps",
     "symmetric_match",
     "unparse",
     "values_read",

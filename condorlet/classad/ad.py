@@ -162,14 +162,17 @@ class ClassAd:
 
     def evaluate(self, name: str, target: ClassAd | None = None, now: float = 0) -> Value:
         """The attribute's value, matched against `target`, at pool time `now`. Never raises."""
-        item: Value | Expr | None = self._find(KEYS.get(name) or fold(name))
+        key = KEYS.get(name) or fold(name)
+        item: Value | Expr | None = self._values.get(key)
+        if type(item) not in PLAIN:
+            item = self._find(key)
         if type(item) in PLAIN:
             return item  # type: ignore[return-value]
-        return UNDEFINED if item is None else classad.evaluator.evaluate(item, self, target, now)
+        return UNDEFINED if item is None else classad.evaluator.evaluate(item, self, target, now, key)
 
     def integer(self, name: str, default: int = 0, *, target: ClassAd | None = None, now: float = 0) -> int:
         """The value as an integer. As in HTCondor, a real is truncated and a boolean is 0 or 1."""
-        value = self._values.get(KEYS.get(name, ""))
+        value = self._values.get(KEYS.get(name, name))
         if type(value) is not int:
             value = self.evaluate(name, target, now)
         if type(value) is int:

@@ -1,7 +1,8 @@
 """Evaluation: how names are found, and what each kind of node means.
 
 Every step takes `my`, the ad that the expression stands in, `target`, the other side of the match, and the
-Run, which holds the time and counts the work done.
+Run, which holds the time and counts the work done. An expression that is evaluated often is handed to the
+compiler, whose code comes back here for everything but the commonest cases.
 """
 
 from __future__ import annotations
@@ -11,9 +12,11 @@ from typing import Any, Final
 
 from condorlet.classad import functions
 from condorlet.classad.ad import PLAIN, ClassAd
-from condorlet.classad.limits import CHARACTERS_PER_STEP, MAX_DEPTH, MAX_STEPS, MAX_STRING, LimitExceeded
+from condorlet.classad.limits import LimitExceeded
 from condorlet.classad.operators import BINARY, UNARY, truth
+from condorlet.classad.run import Run
 from condorlet.classad.tree import (
+    SIDES,
     Brackets,
     Call,
     Chain,
@@ -27,72 +30,89 @@ from condorlet.classad.tree import (
     Select,
     Subscript,
     Unary,
+    is_choice,
 )
 from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, is_true
 
-_NO_AD: Final = ClassAd()
+NO_AD: Final = ClassAd()
+_COMPILE_AT_RUN: Final = 16
+"""Compiling costs about as much as this many evaluations, once the expression's shape is known."""
 
 
-class Run:
-    """One evaluation: the time it sees, and how much more work it may do."""
-
-    __slots__ = ("depth", "now", "steps")
-
-    def __init__(self, now: float) -> None:
-        self.now = now
-        self.steps = MAX_STEPS
-        self.depth = MAX_DEPTH
-
-    def spend(self, steps: int) -> None:
-        self.steps -= steps
-        if self.steps < 0:
-            raise LimitExceeded
-
-    def pay_for(self, value: Value) -> None:
-        """Charge for handling a string or list, in proportion to its size."""
-        if type(value) is str:
-            if len(value) > MAX_STRING:
-                raise LimitExceeded
-            self.spend(len(value) // CHARACTERS_PER_STEP)
-        elif type(value) is list:
-            self.spend(len(value))
+def evaluate(
+    item: Value | Expr, my: ClassAd | None, target: ClassAd | None, now: float, key: str = ""
+) -> Value:
+    """The value of an expression, or of what `my` stores under `key`."""
+    return finish(item, key, NO_AD if my is None else my, target, Run(now))
 
 
-def evaluate(item: Value | Expr, my: ClassAd | None, target: ClassAd | None, now: float) -> Value:
+def finish(item: Value | Expr, key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+    """Carry out a whole evaluation."""
     try:
-        return value_of(item, _NO_AD if my is None else my, target, Run(now))
+        return value_of(item, key, my, target, run)
+    except (LimitExceeded, RecursionError):
+        run.restart_carefully()
+    try:
+        return value_of(item, key, my, target, run)
     except (LimitExceeded, RecursionError):
         return ERROR
 
 
 def symmetric_match(a: ClassAd, b: ClassAd, now: float = 0) -> bool:
     """Whether each ad's Requirements is true with the other as its target."""
-    return is_true(a.evaluate("Requirements", b, now)) and is_true(b.evaluate("Requirements", a, now))
+    value = finish(a._find("requirements"), "requirements", a, b, Run(now))
+    if value is True or is_true(value):
+        value = finish(b._find("requirements"), "requirements", b, a, Run(now))
+    return value is True or is_true(value)
 
 
-def value_of(item: Any, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
-    """The value of something that `my` stores."""
-    if isinstance(item, Expr):
-        run.steps -= item.size
-        run.depth -= item.depth
-        if run.steps < 0 or run.depth < 0:
-            raise LimitExceeded
+def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+    """The value of something that `my` stores under `key`, or with no key, of a loose expression."""
+    if not isinstance(item, Expr):
+        return _placed(item, my, target, run)
+    depth = run.depth
+    run.depth = depth - item.depth
+    run.steps -= item.size
+    if run.steps < 0 or run.depth < 0:
+        raise LimitExceeded
+    if run.active is None:
+        code = item._code
+        value = _warm_up(item, my, target, run) if code is None else code(my, target, run)
+    elif key and (id(my._values), key) in run.active:
+        value = UNDEFINED
+    else:
+        run.active.add((id(my._values), key))
         value = RULES[type(item)](item, my, target, run)
-        run.depth += item.depth
-        return value
-    if type(item) is list:
-        run.spend(len(item))
-        return [each if type(each) in PLAIN else value_of(each, my, target, run) for each in item]
-    if type(item) is ClassAd:
-        nested = ClassAd(None, item.parent)
-        nested._values, nested._spellings, nested._outer = item._values, item._spellings, (my, target)
+        run.active.discard((id(my._values), key))
+    run.depth = depth
+    return value
+
+
+def _warm_up(expr: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+    expr._runs += 1
+    if expr._runs == _COMPILE_AT_RUN:
+        from condorlet.classad.compiler import compiled
+
+        expr._code = compiled(expr)
+    return RULES[type(expr)](expr, my, target, run)
+
+
+def _placed(value: Value, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+    """A stored value, with any ad in it made to see `my` around it."""
+    if type(value) is list:
+        run.spend(len(value))
+        return [each if type(each) in PLAIN else _placed(each, my, target, run) for each in value]
+    if type(value) is ClassAd:
+        nested = ClassAd(None, value.parent)
+        nested._values, nested._spellings, nested._outer = value._values, value._spellings, (my, target)
         return nested
-    return item  # type: ignore[no-any-return]
+    return value
 
 
-def locate(key: str, my: ClassAd, target: ClassAd | None) -> tuple[Any, ClassAd, ClassAd | None]:
+def _locate(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> tuple[Any, ClassAd, ClassAd | None]:
     """What a name means in an ad or those around it (None if nothing), and the two sides it stands between."""
     while (item := my._find(key)) is None and my._outer is not None:
+        run.steps -= 1
         my, target = my._outer
     return item, my, target
 
@@ -104,43 +124,51 @@ def _outermost(my: ClassAd, target: ClassAd | None) -> tuple[ClassAd, ClassAd | 
 
 
 def _facing(ad: ClassAd, my: ClassAd, target: ClassAd | None) -> ClassAd | None:
-    """The target of an ad that an expression has got hold of."""
+    """The target of an ad that an expression has got hold of. A nested ad has none of its own."""
+    if ad._outer is not None:
+        return None
     my, target = _outermost(my, target)
     return my if ad is target else target
 
 
 def attribute(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     """The value of `MY.key`."""
-    item, home, facing = locate(key, my, target)
+    item, home, facing = _locate(key, my, target, run)
     if item is not None:
-        return value_of(item, home, facing, run)
+        return value_of(item, key, home, facing, run)
     if key == "currenttime":
-        return int(run.now)
-    if key in ("my", "self"):
-        return my
+        return run.clock()
+    if key in SIDES:
+        return my if SIDES[key] == "my" else facing or UNDEFINED
     if key in ("root", "toplevel"):
         return home
-    if key == "parent" and my._outer is not None:
-        return my._outer[0]
-    return facing if key == "target" and facing is not None else UNDEFINED
+    return my._outer[0] if key == "parent" and my._outer is not None else UNDEFINED
 
 
 def bare_name(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     """The value of an unscoped name: my attribute, or failing that the target's."""
     item = my._find(key)
     if item is not None:
-        return value_of(item, my, target, run)
-    if target is not None and my._outer is None and key != "currenttime":
+        return item if type(item) in PLAIN else value_of(item, key, my, target, run)
+    if target is not None and key != "currenttime":
         item = target._find(key)
-        if item is not None:
-            return value_of(item, target, my, run)
+        if item is not None and (my._outer is None or _locate(key, my, target, run)[0] is None):
+            return item if type(item) in PLAIN else value_of(item, key, target, my, run)
     return attribute(key, my, target, run)
 
 
 def target_attribute(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     """The value of `TARGET.key`."""
-    my, target = _outermost(my, target)
+    if target is None:
+        my, target = _outermost(my, target)
     return UNDEFINED if target is None else attribute(key, target, my, run)
+
+
+def binary(operator: str, left: Value, right: Value, run: Run) -> Value:
+    if type(left) is str and type(right) is str and len(left) + len(right) > 64:
+        run.pay_for(left)
+        run.pay_for(right)
+    return BINARY[operator](left, right)
 
 
 def _reference(node: Reference, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
@@ -171,7 +199,8 @@ def _subscript(node: Subscript, my: ClassAd, target: ClassAd | None, run: Run) -
         return base[index] if 0 <= index < len(base) else ERROR
     if isinstance(base, ClassAd) and type(index) is str:
         run.pay_for(index)
-        return _member(base, fold(index), my, target, run)
+        key = fold(index)
+        return UNDEFINED if base._find(key) is None else _member(base, key, my, target, run)
     return UNDEFINED if ERROR not in (base, index) and UNDEFINED in (base, index) else ERROR
 
 
@@ -190,11 +219,7 @@ def _chain(node: Chain, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     first = next(operands)
     result = RULES[type(first)](first, my, target, run)
     for operator, operand in zip(node.operators, operands, strict=True):
-        value = RULES[type(operand)](operand, my, target, run)
-        if type(value) is str:
-            run.pay_for(result)
-            run.pay_for(value)
-        result = BINARY[operator](result, value)
+        result = binary(operator, result, RULES[type(operand)](operand, my, target, run), run)
     return result
 
 
@@ -210,13 +235,6 @@ def _choice(node: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
 def _elvis(node: Elvis, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     value = RULES[type(node.preferred)](node.preferred, my, target, run)
     return RULES[type(node.fallback)](node.fallback, my, target, run) if value is UNDEFINED else value
-
-
-def is_choice(node: Expr) -> bool:
-    """Whether the node's three children are a condition and two branches."""
-    if isinstance(node, Call):
-        return node.key == "ifthenelse" and len(node.arguments) == 3
-    return isinstance(node, Conditional)
 
 
 def _call(node: Call, my: ClassAd, target: ClassAd | None, run: Run) -> Value:

@@ -24,7 +24,7 @@ class ParseError(CondorletError):
 _SKIPPED: Final = r"(?:[ \t\r\n\f\v]++|//[^\n]*+|/\*.*?\*/)*+"
 _UNQUOTED: Final = (
     r"[A-Za-z_][A-Za-z0-9_]*+|(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?[A-Za-z0-9_]*+"
-    r"|=\?=|=!=|>>>|[=!<>]=|&&|\|\||<<|>>|\?:|/\*"
+    r"|=\?=|=!=|>>>|[=!<>]=|&&|\|\||<<|>>|/\*"
 )
 # In the old dialect only \" is an escape, and not even that at the very end: "C:\" is a whole string.
 _OLD_STRING: Final = r'"(?:[^"\\]++|\\"(?![ \t\r\n]*+\Z)|\\)*+"'

@@ -15,6 +15,11 @@ MAX_DEPTH: Final = 400
 """Levels of all the expressions that are being evaluated at once, one inside another."""
 MAX_STRING: Final = 4 << 20
 
+MAX_PATTERN: Final = 20_000
+"""Characters in a regular expression, with its counted repeats written out."""
+PATTERN_SECONDS: Final = 0.25
+"""Processor time that one evaluation may spend on regular expressions."""
+
 
 class LimitExceeded(Exception):
     """Abandons a whole evaluation, whose value is then ERROR."""

@@ -144,12 +144,9 @@ class _Parser:
             chains[-1][1].append(expr)
             chains[-1][2].append(operator)
         if self._accept("?"):
-            if self._accept(":"):
-                expr = Elvis(expr, self._expression(), loose=True)
-            else:
-                then = self._expression()
-                self._require(":", "the ':' that goes with '?'")
-                expr = Conditional(expr, then, self._expression())
+            then = self._expression()
+            self._require(":", "the ':' that goes with '?'")
+            expr = Conditional(expr, then, self._expression())
         self._nesting -= 1
         return expr
 
@@ -165,8 +162,10 @@ class _Parser:
             expr = self._number("-")
         else:
             expr = self._primary()
-        while (token := tokens[self._index]) in (".", "[", "?:") and expr.depth <= MAX_NESTING:
-            self._index += 1
+        while (token := tokens[self._index]) in (".", "[", "?") and expr.depth <= MAX_NESTING:
+            if token == "?" and tokens[self._index + 1] != ":":
+                break
+            self._index += 2 if token == "?" else 1
             if token == ".":
                 expr = Select(expr, self._name())
             elif token == "[":

@@ -64,9 +64,7 @@ def _binding(node: Expr) -> int:
         return PRECEDENCE[node.operators[0]]
     if isinstance(node, Conditional):
         return 0
-    if isinstance(node, Elvis):
-        return 0 if node.loose else _PREFIX
-    return _PREFIX if isinstance(node, Unary) else _POSTFIX
+    return _PREFIX if isinstance(node, (Unary, Elvis)) else _POSTFIX
 
 
 class NewDialect:
@@ -135,8 +133,6 @@ class NewDialect:
                 return f" {node.operator}{text(node.operand, _PREFIX)}"
             case Conditional():
                 return f"{text(node.condition, 1)} ? {text(node.then)} : {text(node.otherwise)}"
-            case Elvis() if node.loose:
-                return f"{text(node.preferred, 1)} ? : {text(node.fallback)}"
             case Elvis():
                 return f"{text(node.preferred, _POSTFIX)} ?: {text(node.fallback, _PREFIX)}"
             case Subscript():

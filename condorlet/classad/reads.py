@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 from condorlet.classad.ad import PLAIN, ClassAd, literal
 from condorlet.classad.printer import unparse
-from condorlet.classad.tree import Call, Expr, Literal, Reference, Select, Subscript
+from condorlet.classad.tree import SIDES, Call, Expr, Literal, Reference, Select, Subscript
 from condorlet.classad.values import Value, fold
 
 
@@ -30,7 +30,7 @@ class _Written(NamedTuple):
 
 
 _NOTHING: Final = References(frozenset(), frozenset(), False, False)
-_WHOLE_ADS: Final = frozenset({"my", "target", "self", "parent", "root", "toplevel"})
+_WHOLE_ADS: Final = frozenset({*SIDES, "parent", "root", "toplevel"})
 _CLOCK_WHEN_BARE: Final = frozenset({"formattime", "abstime"})
 _VOLATILE: Final = frozenset({"time", "random", "currenttime", "daytime", "timezoneoffset"})
 
@@ -40,8 +40,8 @@ def _scoped_name(node: Expr) -> tuple[str, str] | None:
     match node:
         case Select() if node.side:
             return node.side, node.key
-        case Subscript(Reference(key="my" | "target" as side), Literal(str(name))):
-            return side, fold(name)
+        case Subscript(Reference(key=side), Literal(str(name))) if side in SIDES:
+            return SIDES[side], fold(name)
         case Reference(absolute=True):
             return "my", node.key
     return None

@@ -14,7 +14,7 @@ from condorlet.classad.values import Value, fold
 
 if TYPE_CHECKING:
     from condorlet.classad.ad import ClassAd
-    from condorlet.classad.evaluator import Run
+    from condorlet.classad.run import Run
 
     Compiled = Callable[[ClassAd, ClassAd | None, Run], Value]
 
@@ -25,6 +25,7 @@ PRECEDENCE: Final = {
     )
     for operator in operators.split()
 }
+SIDES: Final = {"my": "my", "self": "my", "target": "target", "other": "target"}
 
 
 class Expr:
@@ -131,8 +132,7 @@ class Select(Expr):
         self.base = base
         self.name = name
         self.key = fold(name)
-        scoped = isinstance(base, Reference) and not base.absolute and base.key
-        self.side = scoped if scoped in ("my", "target") else ""
+        self.side = SIDES.get(base.key, "") if isinstance(base, Reference) and not base.absolute else ""
 
     def _label(self) -> object:
         return self.key
@@ -190,18 +190,14 @@ class Conditional(Expr):
 
 
 class Elvis(Expr):
-    """`preferred ?: fallback`, which binds tighter than any other operator; or if loose, `? :`, the least."""
+    """`preferred ?: fallback`, which binds tighter than any other operator."""
 
-    __slots__ = __match_args__ = ("preferred", "fallback", "loose")
+    __slots__ = __match_args__ = ("preferred", "fallback")
 
-    def __init__(self, preferred: Expr, fallback: Expr, loose: bool = False) -> None:
+    def __init__(self, preferred: Expr, fallback: Expr) -> None:
         Expr.__init__(self, (preferred, fallback))
         self.preferred = preferred
         self.fallback = fallback
-        self.loose = loose
-
-    def _label(self) -> object:
-        return self.loose
 
 
 class Brackets(Expr):
@@ -252,6 +248,13 @@ class Record(Expr):
 
     def _label(self) -> object:
         return tuple(map(fold, self.names))
+
+
+def is_choice(node: Expr) -> bool:
+    """Whether the node's three children are a condition and two branches."""
+    if isinstance(node, Call):
+        return node.key == "ifthenelse" and len(node.arguments) == 3
+    return isinstance(node, Conditional)
 
 
 def unbracketed(expr: Expr) -> Expr:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Final, Literal, TypeVar
 from condorlet.classad.values import Value
 
 if TYPE_CHECKING:
-    from condorlet.classad.evaluator import Run
+    from condorlet.classad.run import Run
 
 _Body = TypeVar("_Body", bound=Callable[..., Value])
-_FAMILIES: Final = ("numbers", "strings")
+_FAMILIES: Final = ("numbers", "strings", "lists", "patterns", "reflection", "times", "jobs")
 _VARIADIC: Final = 0x04
+_STEPS_PER_CALL: Final = 4
 
 
 class Function:
@@ -34,6 +35,7 @@ class Function:
         self.most = sys.maxsize if body.__code__.co_flags & _VARIADIC else positional
 
     def apply(self, run: Run, values: list[Value]) -> Value:
+        run.steps -= _STEPS_PER_CALL
         for value in values:
             if type(value) is not int:
                 run.pay_for(value)
@@ -43,6 +45,7 @@ class Function:
 
 
 _known: dict[str, Function] = {}
+_loaded: set[str] = set()
 
 
 def builtin(name: str, takes: Literal["values", "run", "expressions"] = "values") -> Callable[[_Body], _Body]:
@@ -60,6 +63,7 @@ def find(key: str) -> Function | None:
     for family in _FAMILIES:
         if key in _known:
             break
-        if f"{__name__}.{family}" not in sys.modules:
+        if family not in _loaded:
             import_module(f"{__name__}.{family}")
+            _loaded.add(family)
     return _known.get(key)

@@ -1,26 +1,208 @@
-"""Functions on strings."""
+"""Functions that make, cut and compare strings. Like HTCondor's, they count bytes and know only ASCII case."""
 
+from __future__ import annotations
+
+import operator
 import re
-from typing import Any
+from collections.abc import Callable
+from os.path import commonprefix
 
+from condorlet.classad.ad import ClassAd
 from condorlet.classad.functions import builtin
 from condorlet.classad.printer import NEW
-from condorlet.classad.values import ERROR, UNDEFINED
-
-
-@builtin("strcat")
-def strcat(*values: Any) -> Any:
-    if ERROR in values or UNDEFINED in values:
-        return ERROR if ERROR in values else UNDEFINED
-    return "".join(value if type(value) is str else NEW.text(value) for value in values)
-
-
-builtin("string")(lambda value: strcat(value))
-builtin("toLower")(lambda value: s.lower() if type(s := strcat(value)) is str else s)
-builtin("toUpper")(lambda value: s.upper() if type(s := strcat(value)) is str else s)
-builtin("size")(lambda value: len(value) if isinstance(value, (str, list)) else ERROR)
-builtin("member")(lambda value, items: value in items if type(items) is list else ERROR)
-builtin("stringListMember")(lambda a, b: a in re.split("[, ]+", b) if type(b) is str else UNDEFINED)
-builtin("stringListIMember")(
-    lambda a, b: str(a).lower() in re.split("[, ]+", b.lower()) if type(b) is str else UNDEFINED
+from condorlet.classad.run import Run
+from condorlet.classad.tree import Expr, Literal
+from condorlet.classad.values import (
+    ERROR,
+    UNDEFINED,
+    AbsTime,
+    RelTime,
+    Special,
+    Value,
+    fold,
+    from_bytes,
+    to_bytes,
 )
+
+
+def source_text(run: Run, item: Value | Expr) -> str:
+    """The new dialect's text, paid for before it is made: a short list may hold one huge string many times."""
+    pending: list[object] = [item]
+    while pending:
+        part = pending.pop()
+        run.spend(4)
+        if isinstance(part, str):
+            run.spend(len(part) // 32 if part.isascii() and part.isprintable() else len(part))
+        elif isinstance(part, list):
+            pending += part
+        elif isinstance(part, ClassAd):
+            pending += [each for pair in part.items() for each in pair]
+        elif isinstance(part, Literal):
+            pending.append(part.value)
+        elif isinstance(part, Expr):
+            pending += [*part.children, getattr(part, "name", ""), *getattr(part, "names", ())]
+    return NEW.text(item)
+
+
+@builtin("string", "run")
+def to_string(run: Run, value: Value) -> str | Special:
+    if isinstance(value, (str, Special)):
+        return value
+    if isinstance(value, (AbsTime, RelTime)):
+        from condorlet.classad.functions.times import time_text
+
+        return time_text(value)
+    return source_text(run, value) if isinstance(value, (list, ClassAd)) else NEW.constant(value)
+
+
+@builtin("strcat", "run")
+def _concatenate(run: Run, *values: Value) -> Value:
+    parts = []
+    for value in values:
+        text = to_string(run, value)
+        if isinstance(text, Special):
+            return text
+        parts.append(text)
+    return _joined(run, "", parts)
+
+
+def _joined(run: Run, separator: str, parts: list[str]) -> str:
+    run.pay_for_text(sum(map(len, parts)) + len(separator) * max(len(parts) - 1, 0))
+    text = separator.join(parts)
+    # Halves of a character that substr cut in two come together again.
+    return text if text.isascii() else from_bytes(to_bytes(text))
+
+
+@builtin("join", "run")
+def _join(run: Run, separator: Value = "", *values: Value) -> Value:
+    items = list(values)
+    if not values and isinstance(separator, list):
+        separator, items = "", separator
+    elif len(values) == 1 and isinstance(values[0], list):
+        items = values[0]
+    between = to_string(run, separator)
+    texts = [to_string(run, item) for item in items]
+    if between is ERROR or ERROR in texts:
+        return ERROR
+    parts = [text for text in texts if isinstance(text, str)]
+    if not parts and (texts or between is UNDEFINED):
+        return UNDEFINED
+    return _joined(run, between if isinstance(between, str) else "", parts)
+
+
+@builtin("toLower", "run")
+def _to_lower(run: Run, value: Value) -> Value:
+    text = to_string(run, value)
+    return fold(text) if isinstance(text, str) else text
+
+
+@builtin("toUpper", "run")
+def _to_upper(run: Run, value: Value) -> Value:
+    text = to_string(run, value)
+    return from_bytes(to_bytes(text).upper()) if isinstance(text, str) else text
+
+
+@builtin("size", "run")
+def _size(run: Run, value: Value) -> Value:
+    if isinstance(value, str):
+        return len(to_bytes(value))
+    if isinstance(value, ClassAd):
+        run.spend(count := len(value))
+        return count
+    return len(value) if isinstance(value, list) else UNDEFINED if value is UNDEFINED else ERROR
+
+
+@builtin("substr")
+def _substring(text: Value, offset: Value, length: Value | None = None) -> Value:
+    if UNDEFINED in (text, offset, length):
+        return UNDEFINED
+    if not isinstance(text, str) or type(offset) is not int or not (length is None or type(length) is int):
+        return ERROR
+    return from_bytes(to_bytes(text)[offset:][:length])
+
+
+def _order(left: bytes, right: bytes) -> int:
+    return (left > right) - (left < right)
+
+
+def _version_order(left: bytes, right: bytes) -> int:
+    """The order of C's strverscmp: digits count as numbers, and as fractions if they start with a zero."""
+    if left == right:
+        return 0
+    shared = commonprefix([left, right])
+    digits = shared[len(shared.rstrip(b"0123456789")) :]
+    a, b = left[len(shared) :] + b"\0", right[len(shared) :] + b"\0"
+    more_a, more_b = (len(rest) - len(rest.lstrip(b"0123456789")) for rest in (a, b))
+    if (digits + a)[:1] != b"0" and (digits + b)[:1] != b"0":
+        if more_a != more_b and (digits or (more_a and more_b)):
+            return 1 if more_a > more_b else -1
+    elif digits and not digits.strip(b"0") and (more_a or more_b):
+        return (a[0] - 48) % 256 - (b[0] - 48) % 256
+    return a[0] - b[0]
+
+
+def _comparer(order: Callable[[bytes, bytes], Value]) -> Callable[[Run, Value, Value], Value]:
+    def compare(run: Run, left: Value, right: Value) -> Value:
+        a, b = to_string(run, left), to_string(run, right)
+        if isinstance(a, str) and isinstance(b, str):
+            run.spend(min(len(a), len(b)) // 8)
+            return order(to_bytes(a), to_bytes(b))
+        return UNDEFINED if UNDEFINED in (a, b) else ERROR
+
+    return compare
+
+
+def _version_test(holds: Callable[[int, int], bool]) -> Callable[[Run, Value, Value], Value]:
+    return _comparer(lambda left, right: holds(_version_order(left, right), 0))
+
+
+builtin("strcmp", "run")(_comparer(_order))
+builtin("stricmp", "run")(_comparer(lambda left, right: _order(left.lower(), right.lower())))
+builtin("versioncmp", "run")(_comparer(_version_order))
+builtin("versionGT", "run")(_version_test(operator.gt))
+builtin("versionGE", "run")(_version_test(operator.ge))
+builtin("versionLT", "run")(_version_test(operator.lt))
+builtin("versionEQ", "run")(_version_test(operator.eq))
+_version_at_most = builtin("versionLE", "run")(_version_test(operator.le))
+
+
+@builtin("version_in_range", "run")
+def _version_in_range(run: Run, version: Value, lowest: Value, highest: Value) -> Value:
+    if UNDEFINED in (lowest, highest):
+        return UNDEFINED
+    if isinstance(version, Special) or ERROR in (lowest, highest):
+        return ERROR
+    return _version_at_most(run, lowest, version) and _version_at_most(run, version, highest)
+
+
+def cut(run: Run, text: str, delimiters: str) -> list[str]:
+    """The text's pieces, with each run of delimiters between them: piece, run, piece, and so on."""
+    run.spend(len(text) // 8 + len(delimiters))
+    if not delimiters:
+        return [text]
+    return re.split(f"([{re.escape(''.join(sorted(set(delimiters))))}]+)", text)
+
+
+@builtin("split", "run")
+def _split(run: Run, text: Value, delimiters: Value = ", \t\r\n") -> Value:
+    if not isinstance(text, str) or not isinstance(delimiters, str):
+        return ERROR
+    items: list[Value] = []
+    for index, part in enumerate(cut(run, text, delimiters)):
+        if index % 2 == 0:
+            items += [part] * bool(part)
+        elif items:
+            # The same mark twice over encloses an empty item.
+            marks = "".join(part.split())
+            items += [""] * sum(map(operator.eq, marks, marks[1:]))
+    return items
+
+
+@builtin("splitUserName")
+def _split_user_name(name: Value) -> Value:
+    return list(name.partition("@")[::2]) if isinstance(name, str) else ERROR
+
+
+@builtin("splitSlotName")
+def _split_slot_name(name: Value) -> Value:
+    return _split_user_name("@" + name if isinstance(name, str) and "@" not in name else name)

@@ -1,0 +1,230 @@
+"""Turns an expression that is evaluated often into a Python function.
+
+The source is made only of the fixed fragments in this file. Every name, literal and function in the user's
+text is passed in as a numbered constant, so expressions of one shape share one piece of code. That code
+handles plain values in line, and calls the evaluator for everything else.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Final
+
+from condorlet.classad import evaluator, functions
+from condorlet.classad.ad import PLAIN
+from condorlet.classad.operators import UNARY, truth
+from condorlet.classad.tree import (
+    Brackets,
+    Call,
+    Chain,
+    Elvis,
+    Expr,
+    ListOf,
+    Literal,
+    Reference,
+    Select,
+    Unary,
+    is_choice,
+)
+from condorlet.classad.values import INT_MAX, INT_MIN, UNDEFINED, Value, wrap
+
+if TYPE_CHECKING:
+    from condorlet.classad.tree import Compiled
+
+_MAX_SIZE: Final = 600
+_MAX_DEPTH: Final = 40
+_SHORT_STRING: Final = 256
+_ON_INTEGERS: Final = {
+    "==": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">=", "=?=": "==", "=!=": "!=",
+    "+": "+", "-": "-", "*": "*",
+}  # fmt: skip
+# For each side: its ad, the ad it faces, and the evaluator's function for a name on it.
+_SIDES: Final = {
+    "": ("my", "target", "bare_name"),
+    "my": ("my", "target", "attribute"),
+    "target": ("target", "my", "target_attribute"),
+}
+_OPEN_AD: Final = {
+    "my": ["my_own = my._values", "my_shared = EMPTY if my.parent is None else my.parent._values"],
+    "target": [
+        "target_own = EMPTY if target is None else target._values",
+        "target_shared = EMPTY if target is None or target.parent is None else target.parent._values",
+    ],
+}
+
+
+def _join(so_far: Value, value: Value, neutral: bool) -> Value:
+    value = truth(value)
+    return so_far if value is neutral else value
+
+
+_NAMES: Final[dict[str, Any]] = {
+    "EMPTY": {},
+    "Expr": Expr,
+    "PLAIN": PLAIN,
+    "UNDEFINED": UNDEFINED,
+    "attribute": evaluator.attribute,
+    "bare_name": evaluator.bare_name,
+    "binary": evaluator.binary,
+    "join": _join,
+    "target_attribute": evaluator.target_attribute,
+    "truth": truth,
+    "value_of": evaluator.value_of,
+    "wrap": wrap,
+}
+
+
+def compiled(expr: Expr) -> Compiled | None:
+    """The expression as a function; None if it is so large that compiling would stall the caller."""
+    if expr.size > _MAX_SIZE or expr.depth > _MAX_DEPTH:
+        return None
+    writer = _Writer()
+    return _factory(writer.source(expr))(*writer.constants)
+
+
+@lru_cache(maxsize=512)
+def _factory(source: str) -> Callable[..., Compiled]:
+    defined: dict[str, Callable[..., Compiled]] = {}
+    exec(compile(source, "<compiled ClassAd expression>", "exec"), _NAMES, defined)
+    return defined["bind"]
+
+
+class _Writer:
+    """Writes the statements that work out each node, and returns the variable that then holds its value."""
+
+    def __init__(self) -> None:
+        self.constants: list[object] = []
+        self._lines: list[str] = []
+        self._indent = ""
+        self._variables = 0
+        self._opened: set[str] = set()
+        self._literals: dict[str, Value] = {}
+
+    def source(self, expr: Expr) -> str:
+        self._line(f"return {self._write(expr)}")
+        body = [line for ad in sorted(self._opened) for line in _OPEN_AD[ad]] + self._lines
+        parameters = ", ".join(f"c{number}" for number in range(len(self.constants)))
+        head = f"def bind({parameters}):\n def evaluate(my, target, run):\n  "
+        return head + "\n  ".join(body) + "\n return evaluate"
+
+    def _line(self, text: str) -> None:
+        self._lines.append(self._indent + text)
+
+    def _constant(self, value: object) -> str:
+        self.constants.append(value)
+        return f"c{len(self.constants) - 1}"
+
+    def _assign(self, code: str) -> str:
+        self._variables += 1
+        self._line(f"v{self._variables} = {code}")
+        return f"v{self._variables}"
+
+    def _branch(self, head: str, node: Expr, ending: str) -> None:
+        """A block that works out a node and ends with a statement, in which {0} is the node's value."""
+        self._line(head)
+        self._indent += " "
+        self._line(ending.format(self._write(node)))
+        self._indent = self._indent[1:]
+
+    def _write(self, node: Expr) -> str:
+        if is_choice(node):
+            return self._choice(*node.children)
+        match node:
+            case Literal():
+                name = self._constant(node.value)
+                self._literals[name] = node.value
+                return name
+            case Brackets():
+                return self._write(node.inner)
+            case Reference(absolute=False):
+                return self._lookup("", node.key)
+            case Select() if node.side:
+                return self._lookup(node.side, node.key)
+            case Chain() if node.operators[0] in ("&&", "||"):
+                return self._logic(node)
+            case Chain():
+                result = self._write(node.operands[0])
+                for operator, operand in zip(node.operators, node.operands[1:], strict=True):
+                    result = self._binary(operator, result, self._write(operand))
+                return result
+            case Unary():
+                return self._assign(f"{self._constant(UNARY[node.operator])}({self._write(node.operand)})")
+            case Elvis():
+                result = self._assign(self._write(node.preferred))
+                self._branch(f"if {result} is UNDEFINED:", node.fallback, f"{result} = {{0}}")
+                return result
+            case ListOf():
+                return self._assign(self._list(node.items))
+            case Call() if code := self._call(node):
+                return self._assign(code)
+        return self._assign(
+            f"{self._constant(evaluator.RULES[type(node)])}({self._constant(node)}, my, target, run)"
+        )
+
+    def _list(self, nodes: tuple[Expr, ...]) -> str:
+        return f"[{', '.join([self._write(node) for node in nodes])}]"
+
+    def _call(self, node: Call) -> str | None:
+        function = functions.find(node.key)
+        if not function or function.takes == "expressions":
+            return None
+        if not function.least <= len(node.arguments) <= function.most:
+            return None
+        if node.key == "time":
+            return "run.clock()"
+        if node.key == "isundefined":
+            return f"{self._write(node.arguments[0])} is UNDEFINED"
+        return f"{self._constant(function.apply)}(run, {self._list(node.arguments)})"
+
+    def _lookup(self, side: str, key: str) -> str:
+        ad, facing, general = _SIDES[side]
+        self._opened.add(ad)
+        name = self._constant(key)
+        value = self._assign(f"{ad}_own[{name}] if {name} in {ad}_own else {ad}_shared.get({name})")
+        self._line(
+            f"if type({value}) not in PLAIN: {value} = value_of({value}, {name}, {ad}, {facing}, run) "
+            f"if isinstance({value}, Expr) else {general}({name}, my, target, run)"
+        )
+        return value
+
+    def _truth(self, node: Expr) -> str:
+        value = self._write(node)
+        return self._assign(f"{value} if {value} is True or {value} is False else truth({value})")
+
+    def _choice(self, condition: Expr, then: Expr, otherwise: Expr) -> str:
+        result = self._truth(condition)
+        self._branch(f"if {result} is True:", then, f"{result} = {{0}}")
+        self._branch(f"elif {result} is False:", otherwise, f"{result} = {{0}}")
+        return result
+
+    def _logic(self, node: Chain) -> str:
+        neutral = node.operators[0] == "&&"
+        result = self._truth(node.operands[0])
+        for operand in node.operands[1:]:
+            self._branch(
+                f"if {result} is {neutral} or {result} is UNDEFINED:",
+                operand,
+                f"if {{0}} is not {neutral}: {result} = "
+                f"{{0}} if {{0}} is {not neutral} else join({result}, {{0}}, {neutral})",
+            )
+        return result
+
+    def _binary(self, operator: str, left: str, right: str) -> str:
+        general = f"binary({self._constant(operator)}, {left}, {right}, run)"
+        known = self._literals.get(right)
+        if operator in ("=?=", "=!=") and (known is UNDEFINED or type(known) is bool):
+            return self._assign(f"{left} {'is' if operator == '=?=' else 'is not'} {right}")
+        if operator in ("==", "!=") and type(known) is str and known.isascii() and len(known) < _SHORT_STRING:
+            equal = (
+                f"({left} == {right} or len({left}) == {self._constant(len(known))} and {left}.isascii() "
+                f"and {left}.lower() == {self._constant(known.lower())})"
+            )
+            return self._assign(f"{'not ' * (operator == '!=')}{equal} if type({left}) is str else {general}")
+        if operator not in _ON_INTEGERS:
+            return self._assign(general)
+        guard = f"type({left}) is int" + ("" if type(known) is int else f" and type({right}) is int")
+        result = self._assign(f"{left} {_ON_INTEGERS[operator]} {right} if {guard} else {general}")
+        if operator in ("+", "-", "*"):
+            self._line(f"if {guard} and not {INT_MIN} <= {result} <= {INT_MAX}: {result} = wrap({result})")
+        return result

@@ -1,0 +1,135 @@
+"""Functions that search lists, and those for string lists such as "a, b, c"."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Final
+
+from condorlet.classad.ad import ClassAd
+from condorlet.classad.evaluator import binary
+from condorlet.classad.functions import builtin
+from condorlet.classad.functions.numbers import leading_number
+from condorlet.classad.functions.strings import cut
+from condorlet.classad.run import Run
+from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, truncate
+
+DELIMITERS: Final = ", "
+_COMPARISONS: Final = {"is": "=?=", "isnt": "=!="} | {
+    each: each for each in ("<", "<=", "==", "!=", ">", ">=")
+}
+
+
+@builtin("member", "run")
+def _member(run: Run, wanted: Value, items: Value) -> Value:
+    if wanted is UNDEFINED or items is UNDEFINED:
+        return UNDEFINED
+    return ERROR if wanted is ERROR else _search(run, "==", wanted, items)
+
+
+@builtin("identicalMember", "run")
+def _identical_member(run: Run, wanted: Value, items: Value) -> Value:
+    return UNDEFINED if items is UNDEFINED else _search(run, "=?=", wanted, items)
+
+
+def _search(run: Run, operator: str, wanted: Value, items: Value) -> Value:
+    if not isinstance(items, list) or isinstance(wanted, (list, ClassAd)):
+        return ERROR
+    return any(binary(operator, item, wanted, run) is True for item in items)
+
+
+def _quantifier(decisive: bool) -> Callable[[Run, Value, Value, Value], Value]:
+    def compare(run: Run, operator: Value, items: Value, other: Value) -> Value:
+        if operator is UNDEFINED:
+            return UNDEFINED
+        if not isinstance(operator, str) or operator not in _COMPARISONS:
+            return ERROR
+        if not isinstance(items, list):
+            return UNDEFINED if items is UNDEFINED else ERROR
+        for item in items:
+            result = binary(_COMPARISONS[operator], item, other, run)
+            if result is ERROR:
+                return ERROR
+            if (result is True) is decisive:
+                return decisive
+        return not decisive
+
+    return compare
+
+
+builtin("anyCompare", "run")(_quantifier(True))
+builtin("allCompare", "run")(_quantifier(False))
+
+
+def string_list(run: Run, text: str, delimiters: str) -> list[str]:
+    """The items of a string list, trimmed, with the empty ones left out."""
+    pieces = cut(run, text, delimiters)[::2]
+    run.spend(len(pieces))
+    return [item for piece in pieces if (item := piece.strip(" \t\r\n\f\v"))]
+
+
+@builtin("stringListSize", "run")
+def _count(run: Run, text: Value, delimiters: Value = DELIMITERS) -> Value:
+    if not isinstance(text, str) or not isinstance(delimiters, str):
+        return ERROR
+    return len(string_list(run, text, delimiters))
+
+
+def _summary(summarize: Callable[[list[float]], float], if_empty: Value) -> Callable[..., Value]:
+    def apply(run: Run, text: Value, delimiters: Value = DELIMITERS) -> Value:
+        if not isinstance(text, str) or not isinstance(delimiters, str):
+            return ERROR
+        items = string_list(run, text, delimiters)
+        if not items:
+            return if_empty
+        run.spend(2 * len(items))
+        numbers = [number for number in map(leading_number, items) if number is not None]
+        if len(numbers) < len(items):
+            return ERROR
+        result = summarize(numbers)
+        return result if "".join(items).strip("+-0123456789") else truncate(result)
+
+    return apply
+
+
+def _total(numbers: list[float]) -> float:
+    """Added one by one as HTCondor does, where Python's sum may correct for rounding."""
+    total = 0.0
+    for number in numbers:
+        total += number
+    return total
+
+
+builtin("stringListSum", "run")(_summary(_total, 0.0))
+builtin("stringListAvg", "run")(_summary(lambda numbers: _total(numbers) / len(numbers), 0.0))
+builtin("stringListMin", "run")(_summary(lambda numbers: min(math.inf, *numbers), UNDEFINED))
+builtin("stringListMax", "run")(_summary(lambda numbers: max(-math.inf, *numbers), UNDEFINED))
+
+
+def _containment(whole_item: bool, normalize: Callable[[str], str]) -> Callable[..., Value]:
+    """Whether an item, or every item of a string list, is in a string list. Undefined counts as empty."""
+
+    def apply(run: Run, wanted: Value, text: Value, delimiters: Value = UNDEFINED) -> Value:
+        if not all(each is UNDEFINED or isinstance(each, str) for each in (wanted, text, delimiters)):
+            return ERROR
+        if wanted is UNDEFINED and text is UNDEFINED:
+            return UNDEFINED
+        marks = delimiters if isinstance(delimiters, str) else DELIMITERS
+        sought, among = (each if isinstance(each, str) else "" for each in (wanted, text))
+        items = [sought] if whole_item else string_list(run, sought, marks)
+        return set(map(normalize, items)) <= set(map(normalize, string_list(run, among, marks)))
+
+    return apply
+
+
+builtin("stringListMember", "run")(_containment(True, str))
+builtin("stringListIMember", "run")(_containment(True, fold))
+builtin("stringListSubsetMatch", "run")(_containment(False, str))
+builtin("stringListISubsetMatch", "run")(_containment(False, fold))
+
+
+@builtin("stringListsIntersect", "run")
+def _intersect(run: Run, left: Value, right: Value, delimiters: Value = DELIMITERS) -> Value:
+    if isinstance(left, str) and isinstance(right, str) and isinstance(delimiters, str):
+        return not set(string_list(run, left, delimiters)).isdisjoint(string_list(run, right, delimiters))
+    return UNDEFINED if UNDEFINED in (left, right, delimiters) else ERROR

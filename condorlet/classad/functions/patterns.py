@@ -1,0 +1,107 @@
+"""Functions that match and replace with regular expressions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from condorlet.classad.functions import builtin
+from condorlet.classad.functions.lists import DELIMITERS, string_list
+from condorlet.classad.functions.pcre import compile_pattern, search
+from condorlet.classad.run import Run
+from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_bytes
+
+
+def _refusal(*arguments: Value) -> Value:
+    """The result when some argument is of the wrong type."""
+    return UNDEFINED if UNDEFINED in arguments and ERROR not in arguments else ERROR
+
+
+def matches_any(run: Run, pattern: str, options: str, subjects: Sequence[Value]) -> Value:
+    compiled = compile_pattern(run, pattern, options)
+    if compiled is None:
+        return ERROR
+    result: Value = False
+    for subject in subjects:
+        if subject is UNDEFINED:
+            result = UNDEFINED
+        elif not isinstance(subject, str):
+            return ERROR
+        elif search(run, compiled, to_bytes(subject)):
+            return True
+        run.pay_for(subject)
+    return result
+
+
+@builtin("regexp", "run")
+def _regexp(run: Run, pattern: Value, subject: Value, options: Value = "") -> Value:
+    if isinstance(pattern, str) and isinstance(subject, str) and isinstance(options, str):
+        return matches_any(run, pattern, options, [subject])
+    return _refusal(pattern, subject, options)
+
+
+@builtin("regexpMember", "run")
+def _regexp_member(run: Run, pattern: Value, items: Value, options: Value = "") -> Value:
+    if isinstance(pattern, str) and isinstance(items, list) and isinstance(options, str):
+        return matches_any(run, pattern, options, items) if items else False
+    return _refusal(pattern, items, options)
+
+
+@builtin("stringList_regexpMember", "run")
+def _regexp_in_string_list(
+    run: Run, pattern: Value, text: Value, delimiters: Value = DELIMITERS, options: Value = ""
+) -> Value:
+    if not (
+        isinstance(pattern, str)
+        and isinstance(text, str)
+        and isinstance(delimiters, str)
+        and isinstance(options, str)
+    ):
+        return ERROR
+    items = string_list(run, text, delimiters)
+    return matches_any(run, pattern, options, items) if items else UNDEFINED
+
+
+def _substitute(run: Run, pattern: str, text: str, template: str, options: str) -> Value:
+    """The option f keeps the text around the matches, and g goes on after the first."""
+    compiled = compile_pattern(run, pattern, options)
+    if compiled is None:
+        return ERROR
+    subject, keep = to_bytes(text), "f" in options
+    pieces = re.split(rb"\\(\d)", to_bytes(template))
+    output = bytearray()
+    position = 0
+    while match := search(run, compiled, subject, position):
+        run.spend(len(pieces))
+        output += subject[position : match.start()] * keep
+        for index, piece in enumerate(pieces):
+            if index % 2 and all(match.start(later) < 0 for later in range(int(piece), compiled.groups + 1)):
+                return ERROR
+            addition = (match[int(piece)] or b"") if index % 2 else piece
+            run.pay_for_text(len(addition))
+            output += addition
+        if "g" in options and match.end() == position:
+            return ERROR
+        position = match.end()
+        if "g" not in options or position == len(subject):
+            break
+    return from_bytes(bytes(output + subject[position:] * keep))
+
+
+def _substituter(always: str) -> Callable[..., Value]:
+    def apply(run: Run, pattern: Value, text: Value, template: Value, options: Value = "") -> Value:
+        if (
+            isinstance(pattern, str)
+            and isinstance(text, str)
+            and isinstance(template, str)
+            and isinstance(options, str)
+        ):
+            return _substitute(run, pattern, text, template, options.lower() + always)
+        return _refusal(pattern, text, template, options)
+
+    return apply
+
+
+builtin("regexps", "run")(_substituter(""))
+builtin("replace", "run")(_substituter("f"))
+builtin("replaceAll", "run")(_substituter("fg"))

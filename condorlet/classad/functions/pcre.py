@@ -1,0 +1,146 @@
+"""Runs HTCondor's PCRE patterns on the `regex` package, within limits of size and time."""
+
+from __future__ import annotations
+
+import re
+import time
+from functools import lru_cache
+from typing import TYPE_CHECKING, Final
+
+from condorlet.classad.limits import MAX_PATTERN, PATTERN_SECONDS, LimitExceeded
+from condorlet.classad.run import Run
+from condorlet.classad.values import to_bytes
+
+if TYPE_CHECKING:
+    import regex
+
+_PIECE: Final = rb"""(?sx)
+    \\Q(?P<quoted>.*?)(?:\\E|\Z)
+  | (?P<comment>\(\?\#[^)]*+\)?|\\E)
+  | \{(?P<least>\d++)(?:,\d*+)?\}
+  | \\x\{(?P<hex>[0-9a-fA-F]{1,2})\}
+  | \\(?:k[<{']|g\{)(?P<group>\w++)[>}']
+  | \\[pP]\{\^?\w++\} | \\.
+  | \[\^?+\]?+(?:\[:\^?[a-z]++:\]|\\.|[^\]])*+\]?
+  | .
+"""
+_REWRITTEN: Final = {
+    b"{": rb"\{",  # or `regex` would read a{e<=1} as fuzzy matching
+    rb"\z": rb"\Z",
+    rb"\Z": rb"(?=\n?\Z)",
+    rb"\e": rb"\x1b",
+    rb"\h": rb"[ \t\xa0]",
+    rb"\H": rb"[^ \t\xa0]",
+    rb"\N": rb"[^\n]",
+}
+_MAX_REMEMBERED: Final = 4096
+_SECONDS_ON_PROBATION: Final = 0.005
+
+# Hashes of the searches that ran out of time, and of their patterns.
+_runaways: set[int] = set()
+
+
+def _translate(pattern: bytes, extended: bool) -> bytes | None:
+    """The pattern in the `regex` package's syntax; None if compiling it would take too long.
+
+    That package writes counted repeats out, so ((a{99}){99}){99} would become a million nodes.
+    """
+    pieces = []
+    sizes = [0]  # of each group that is open
+    last = 0
+    product = 1
+    for match in re.finditer(_PIECE, pattern):
+        piece = match[0]
+        if match["comment"]:
+            continue
+        if match["least"]:
+            count = (
+                max(int(match["least"][:9].lstrip(b"0") or 1), 1) if len(match["least"]) < 9 else MAX_PATTERN
+            )
+            # One more copy is kept for the part of a range beyond its least count.
+            count += b"," in piece
+            sizes[-1] += last * (count - 1)
+            last *= count
+            product = min(product * count, MAX_PATTERN + 1)
+        elif piece == b"(":
+            sizes.append(0)
+        elif piece == b")" and len(sizes) > 1:
+            last = sizes.pop() + 1
+            sizes[-1] += last
+        elif piece == b"+":
+            sizes[-1] += last
+            last *= 2
+            product = min(product * 2, MAX_PATTERN + 1)
+        elif piece not in b"?*":
+            last = len(piece)
+            sizes[-1] += last
+        if sizes[-1] > MAX_PATTERN:
+            return None
+        pieces.append(_rewrite(match))
+    # Comments and spaces can hide what a repeat applies to, so assume the worst.
+    if (extended or re.search(rb"\(\?[\w^-]*x", pattern)) and product * len(pattern) > 10 * MAX_PATTERN:
+        return None
+    return None if sum(sizes) > MAX_PATTERN else b"".join(pieces)
+
+
+def _rewrite(match: re.Match[bytes]) -> bytes:
+    if match["quoted"] is not None:
+        return re.escape(match["quoted"])
+    if match["hex"]:
+        return rb"\x" + match["hex"].zfill(2)
+    if match["group"]:
+        return rb"\g<" + match["group"] + b">"
+    return _REWRITTEN.get(match[0], match[0])
+
+
+@lru_cache(maxsize=256)
+def _compile(pattern: str, letters: str) -> regex.Pattern[bytes] | None:
+    import regex
+
+    source = _translate(to_bytes(pattern), "x" in letters)
+    if source is None:
+        return None
+    flags = sum({"i": regex.I, "m": regex.M, "s": regex.S, "x": regex.X}[letter] for letter in letters)
+    try:
+        return regex.compile(source, flags | regex.V0, cache_pattern=False)
+    except Exception:  # Besides its own error, the package raises several built-in ones for odd patterns.
+        return None
+
+
+def compile_pattern(run: Run, pattern: str, options: str) -> regex.Pattern[bytes] | None:
+    """The pattern with the options i, m, s and x applied; None if it is malformed or too large."""
+    import regex  # noqa: F401  (so that loading it is not counted against the evaluation)
+
+    if len(pattern) > MAX_PATTERN:
+        return None
+    if run.pattern_seconds <= 0:
+        raise LimitExceeded
+    options = options.lower()
+    started = time.thread_time()
+    compiled = _compile(pattern, "".join([letter for letter in "imsx" if letter in options]))
+    # A long list of alternatives may take longer to compile than all searches may, and must still work.
+    run.pattern_seconds -= min(time.thread_time() - started, PATTERN_SECONDS / 4)
+    return compiled
+
+
+def search(
+    run: Run, pattern: regex.Pattern[bytes], subject: bytes, start: int = 0
+) -> regex.Match[bytes] | None:
+    """The first match from `start` on. Running out of time ends the whole evaluation."""
+    run.spend(4)
+    offender = hash((pattern.pattern, pattern.flags))
+    attempt = hash((offender, subject))
+    if attempt in _runaways or run.pattern_seconds <= 0:
+        raise LimitExceeded
+    # A pattern that ran away on one machine's name will do so on the next thousand.
+    seconds = _SECONDS_ON_PROBATION if offender in _runaways else PATTERN_SECONDS
+    started = time.thread_time()
+    try:
+        return pattern.search(subject, start, timeout=seconds)
+    except (TimeoutError, MemoryError):
+        if len(_runaways) > _MAX_REMEMBERED:
+            _runaways.clear()
+        _runaways.update((offender, attempt))
+        raise LimitExceeded from None
+    finally:
+        run.pattern_seconds -= time.thread_time() - started

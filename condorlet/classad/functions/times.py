@@ -1,0 +1,181 @@
+"""Functions on dates and lengths of time. Local time is that of the process's time zone."""
+
+from __future__ import annotations
+
+import calendar
+import math
+import re
+import time
+from collections.abc import Callable
+from typing import Final
+
+from condorlet.classad.ad import ClassAd
+from condorlet.classad.functions import builtin
+from condorlet.classad.functions.numbers import to_integer, to_real
+from condorlet.classad.run import Run
+from condorlet.classad.values import ERROR, AbsTime, RelTime, Special, Value, truncate
+
+_DAY: Final = 86400
+_FARTHEST: Final = 1 << 55
+"""Seconds from the epoch within which C's calendar functions work."""
+_MAX_FORMATTED: Final = 1023
+_DATE: Final = (
+    r"(?a)\D*+(\d{4})(?:\D*+(\d\d))?(?:\D*+(\d\d))?(?:\D*+(\d\d))?(?:\D*+(\d\d))?(?:\D*+(\d\d))?\D*+"
+)
+_ZONE: Final = r"(?a)(?:[zZ]|([-+])(\d\d):?(\d\d))\s*+\Z"
+_LENGTH: Final = (
+    r"(?ai)\s*+(-?)\s*+(?:(\d++)\s*+[+d]\s*+)?(?:(\d++)\s*+(?:h|:(?=\s*+\d++\s*+[:m]))\s*+)?"
+    r"(?:(\d++)\s*+[:m]\s*+)?(?:(\d++\.?\d*+|\.\d++)\s*+s?\s*+)?"
+)
+
+
+def _clamped(seconds: int) -> int:
+    return max(-_FARTHEST, min(seconds, _FARTHEST))
+
+
+def _local_offset(seconds: int) -> int:
+    return time.localtime(_clamped(seconds)).tm_gmtoff
+
+
+def _calendar(moment: AbsTime) -> time.struct_time:
+    return time.gmtime(_clamped(moment.seconds + moment.offset))
+
+
+def _split_seconds(seconds: int) -> tuple[int, int, int, int]:
+    return seconds // _DAY, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60
+
+
+def time_text(value: AbsTime | RelTime) -> str:
+    """What goes between the quotes of absTime("...") or relTime("...")."""
+    if isinstance(value, AbsTime):
+        hours, minutes = divmod(abs(value.offset) // 60, 60)
+        zone = f"{'+' if value.offset > 0 else '-'}{hours:02}:{minutes:02}"
+        return "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}".format(*_calendar(value)[:6]) + zone
+    days, hours, minutes, seconds = _split_seconds(abs(truncate(value.seconds)))
+    head = f"{days}+{hours:02}:" if days else f"{hours:02}:" if hours else ""
+    return "-" * (value.seconds < 0) + head + (f"{minutes:02}:" if head or minutes else "") + f"{seconds:02}"
+
+
+def _parse_date(text: str) -> Value:
+    zone = re.search(_ZONE, text)
+    match = re.fullmatch(_DATE, text[: zone.start()] if zone else text)
+    if match is None:
+        return ERROR
+    year, month, day = int(match[1]), int(match[2] or 1), int(match[3] or 1)
+    if not (year and 1 <= month <= 12 and 1 <= day <= 31):
+        return ERROR
+    seconds = calendar.timegm((year, month, day, *(int(part or 0) for part in match.groups()[3:])))
+    if zone is None:
+        offset = _local_offset(seconds - _local_offset(seconds))
+    else:
+        offset = (int(zone[2] or 0) * 3600 + int(zone[3] or 0) * 60) * (-1 if zone[1] == "-" else 1)
+    return AbsTime(seconds - offset, offset)
+
+
+@builtin("absTime", "run")
+def _absolute(run: Run, moment: Value | None = None, zone: Value | None = None) -> Value:
+    if isinstance(moment, str):
+        return _parse_date(moment)
+    if isinstance(moment, AbsTime):
+        return moment
+    if isinstance(moment, bool):
+        return ERROR
+    seconds = run.clock() if moment is None else to_integer(moment)
+    if isinstance(seconds, Special):
+        return seconds
+    offset = _local_offset(seconds) if zone is None else to_integer(zone)
+    return ERROR if isinstance(offset, Special) else AbsTime(seconds, offset)
+
+
+@builtin("relTime")
+def _relative(length: Value) -> Value:
+    if isinstance(length, str):
+        match = re.fullmatch(_LENGTH, length)
+        if match is None:
+            return ERROR
+        days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
+        total = days * _DAY + hours * 3600 + minutes * 60 + seconds
+        return RelTime(-total if match[1] else total)
+    number = ERROR if isinstance(length, bool) else to_real(length)
+    return number if isinstance(number, Special) else RelTime(number)
+
+
+builtin("currentTime", "run")(lambda run: _absolute(run))
+builtin("timeZoneOffset", "run")(lambda run: RelTime(_local_offset(run.clock())))
+builtin("dayTime", "run")(lambda run: RelTime((run.clock() + _local_offset(run.clock())) % _DAY))
+
+
+@builtin("interval")
+def _interval(length: Value) -> Value:
+    total = to_integer(length)
+    if isinstance(total, Special):
+        return ERROR
+    days, hours, minutes, seconds = _split_seconds(abs(total))
+    text = f"{days}+{hours:02}:{minutes:02}:{seconds:02}" if days else f"{hours}:{minutes:02}:{seconds:02}"
+    return "-" * (total < 0) + (text.lstrip("0:") or "0")
+
+
+@builtin("formatTime", "run")
+def _format(run: Run, moment: Value | None = None, layout: Value = "%c") -> Value:
+    if isinstance(moment, AbsTime):
+        fields = _calendar(moment)
+    elif moment is None or isinstance(moment, (int, float)):
+        fields = time.localtime(_clamped(run.clock() if moment is None else truncate(moment)))
+    else:
+        return ERROR
+    if not isinstance(layout, str):
+        return ERROR
+    # HTCondor formats into a fixed buffer, and gives nothing if the result does not fit.
+    if len(layout) > 4 * _MAX_FORMATTED or re.search(r"%[-_0^#+]*+[1-9]\d{3}", layout):
+        return ""
+    run.spend(len(layout))
+    try:
+        text = time.strftime(layout, fields)
+    except (ValueError, OverflowError):
+        return ERROR
+    return text if len(text) <= _MAX_FORMATTED else ""
+
+
+@builtin("splitTime")
+def _split(value: Value) -> Value:
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        value = AbsTime(truncate(value), _local_offset(truncate(value)))
+    if isinstance(value, AbsTime):
+        fields = dict(
+            zip(("Year", "Month", "Day", "Hours", "Minutes", "Seconds"), _calendar(value), strict=False)
+        )
+        return ClassAd({"Type": "AbsoluteTime", **fields, "Offset": value.offset})
+    if not isinstance(value, RelTime) or not math.isfinite(value.seconds):
+        return ERROR
+    parts: list[float] = [*_split_seconds(int(abs(value.seconds)))[:3], abs(value.seconds) % 60]
+    if value.seconds < 0:
+        parts[next((index for index, part in enumerate(parts) if part), 3)] *= -1
+    return ClassAd(
+        {"Type": "RelativeTime", **dict(zip(("Days", "Hours", "Minutes", "Seconds"), parts, strict=True))}
+    )
+
+
+def _field(
+    of_date: Callable[[time.struct_time], int] | None, of_length: int | None
+) -> Callable[[Value], Value]:
+    """A function that picks one field of a date, of a length of time, or of either."""
+
+    def pick(value: Value) -> Value:
+        if isinstance(value, AbsTime) and of_date is not None:
+            return of_date(time.localtime(_clamped(value.seconds)))
+        if isinstance(value, RelTime) and of_length is not None:
+            return _split_seconds(abs(truncate(value.seconds)))[of_length] * (-1 if value.seconds < 0 else 1)
+        return ERROR
+
+    return pick
+
+
+builtin("getYear")(_field(lambda date: date.tm_year, None))
+builtin("getMonth")(_field(lambda date: date.tm_mon, None))
+builtin("getDayOfYear")(_field(lambda date: date.tm_yday - 1, None))
+builtin("getDayOfMonth")(_field(lambda date: date.tm_mday, None))
+builtin("getDayOfWeek")(_field(lambda date: (date.tm_wday + 1) % 7, None))
+builtin("getDays")(_field(None, 0))
+builtin("getHours")(_field(lambda date: date.tm_hour, 1))
+builtin("getMinutes")(_field(lambda date: date.tm_min, 2))
+builtin("getSeconds")(_field(lambda date: date.tm_sec, 3))
