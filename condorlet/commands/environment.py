@@ -24,7 +24,7 @@ def pool_client() -> Client:
 
 
 def pool_config() -> Config:
-    """The file that CONDOR_CONFIG names, be it a pool's or not; else the default pool's; else the defaults."""
+    """The file that CONDOR_CONFIG names, a pool's or not; else the default pool's; else the defaults."""
     from condorlet.config import load
 
     named = os.environ.get("CONDOR_CONFIG")

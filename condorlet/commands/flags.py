@@ -15,7 +15,7 @@ if "long" in arguments: ...
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from condorlet.errors import CondorletError
@@ -45,6 +45,8 @@ class Given(NamedTuple):
     name: str
     values: list[str]
     options: str
+    position: int
+    """How many plain words came before it."""
 
 
 class Arguments:
@@ -111,21 +113,29 @@ class Usage:
         self.flags = [*flags, _HELP]
         self._lacking = [Flag(spelling, "", "") for spelling in lacking.split()]
 
-    def parse(self, argv: Sequence[str]) -> Arguments:
-        """Raises UsageError. For -help, prints the help and raises SystemExit(0)."""
-        given: list[Given] = []
-        words: list[str] = []
+    def parse(
+        self, argv: Sequence[str], is_word: Callable[[str, Arguments], bool] = lambda _word, _so_far: False
+    ) -> Arguments:
+        """Raises UsageError. For -help, prints the help and raises SystemExit(0).
+
+        `is_word` may claim an argument that begins with a dash as a plain word.
+        """
+        parsed = Arguments(self, [], [])
         rest = list(reversed(argv))
         while rest:
             word = rest.pop()
             if word == "--":
-                words += reversed(rest)
+                parsed.words += reversed(rest)
                 break
-            if _is_flag(word):
-                given.append(self._take(word, rest))
+            if _is_flag(word) and not is_word(word, parsed):
+                parsed.given.append(self._take(word, rest, len(parsed.words)))
             else:
-                words.append(word)
-        return Arguments(self, given, words)
+                parsed.words.append(word)
+        return parsed
+
+    def has(self, word: str) -> bool:
+        """Whether the word is one of the flags, spelt in full."""
+        return any(_spells(word.removeprefix("-").removeprefix("-"), f) for f in self.flags + self._lacking)
 
     def help(self) -> str:
         shown = [(_shown(flag), flag.summary) for flag in self.flags]
@@ -139,7 +149,7 @@ class Usage:
     def error(self, cause: str) -> UsageError:
         return UsageError(f"{self.command}: {cause}.\n  `{self.command} -help` lists what it takes.")
 
-    def _take(self, word: str, rest: list[str]) -> Given:
+    def _take(self, word: str, rest: list[str], position: int) -> Given:
         spelt, colon, options = word.removeprefix("-").removeprefix("-").partition(":")
         # The GNU form, for people who write --dir=DIR.
         if word.startswith("--") and "=" in spelt:
@@ -154,11 +164,11 @@ class Usage:
             raise SystemExit(0)
         if colon and not flag.options:
             raise self.error(f"-{flag.name} takes no options after a colon")
-        return Given(flag.name, list(self._values(flag, rest)), options)
+        return Given(flag.name, list(self._values(flag, rest)), options, position)
 
     def _find(self, spelt: str) -> Flag:
         known = [*self.flags, *self._lacking]
-        exact = (flag for flag in known if spelt in flag.spellings.replace("|", "").split())
+        exact = (flag for flag in known if _spells(spelt, flag))
         abbreviated = (flag for flag in known if any(_abbreviates(spelt, s) for s in flag.spellings.split()))
         flag = next(exact, None) or next(abbreviated, None)
         if flag is None:
@@ -182,6 +192,10 @@ class Usage:
 def _is_flag(word: str) -> bool:
     """A lone dash and a negative number are plain words."""
     return len(word) > 1 and word[0] == "-" and not word[1].isdigit()
+
+
+def _spells(spelt: str, flag: Flag) -> bool:
+    return spelt in flag.spellings.replace("|", "").split()
 
 
 def _abbreviates(spelt: str, spelling: str) -> bool:

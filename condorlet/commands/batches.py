@@ -1,0 +1,61 @@
+"""condor_q's default table: a line for each batch, which is a cluster or the clusters that share a name."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from condorlet.classad import ClassAd
+from condorlet.codes import JobStatus
+from condorlet.commands.tables import Layout, date, fitted
+
+BATCH_ATTRIBUTES = ["ClusterId", "ProcId", "Owner", "JobBatchName", "JobStatus", "QDate", "TotalSubmitProcs"]
+
+_HOLD = Layout("HOLD", ">", 6)
+
+
+def batch_table(jobs: Iterable[ClassAd], queued: Mapping[int, int]) -> list[str]:
+    """`jobs` come in the order of their ids. `queued` counts each cluster's jobs, be they shown or not."""
+    batches: dict[tuple[str, str], list[ClassAd]] = {}
+    for job in jobs:
+        name = job.string("JobBatchName") or f"ID: {job.integer('ClusterId')}"
+        batches.setdefault((job.string("Owner"), name), []).append(job)
+    rows = [[owner, f"{name} ", *_cells(members, queued)] for (owner, name), members in batches.items()]
+    layouts = [
+        Layout("OWNER", "<"),
+        Layout("BATCH_NAME", "<", 11 if rows else 13),
+        Layout("SUBMITTED", ">", 11),
+        Layout("DONE", ">", 6),
+        Layout("RUN ", ">", 6),
+        Layout("IDLE", ">", 6),
+        _HOLD,
+        Layout("TOTAL", ">", 6),
+        Layout("JOB_IDS", "<"),
+    ]
+    held = layouts.index(_HOLD)
+    if rows and all(row[held] == "_" for row in rows):
+        del layouts[held]
+        for row in rows:
+            del row[held]
+    return fitted(layouts, rows)
+
+
+def _cells(jobs: Sequence[ClassAd], queued: Mapping[int, int]) -> list[str]:
+    status = Counter(job.integer("JobStatus") for job in jobs)
+    clusters = {job.integer("ClusterId"): job for job in jobs}
+    left = {cluster: queued.get(cluster, 0) for cluster in clusters}
+    total = sum(max(job.integer("TotalSubmitProcs"), left[cluster]) for cluster, job in clusters.items())
+    counts = (
+        total - sum(left.values()),
+        status[JobStatus.RUNNING] + status[JobStatus.TRANSFERRING_OUTPUT],
+        status[JobStatus.IDLE] + status[JobStatus.SUSPENDED],
+        status[JobStatus.HELD],
+        total,
+    )
+    first, last = ((job.integer("ClusterId"), job.integer("ProcId")) for job in (jobs[0], jobs[-1]))
+    return [date(jobs[0].number("QDate")), *(str(n or "_") for n in counts), id_range(first, last)]
+
+
+def id_range(first: tuple[int, int], last: tuple[int, int]) -> str:
+    start = "{}.{}".format(*first)
+    if first == last:
+        return start
+    return f"{start}-{last[1]}" if first[0] == last[0] else "{} ... {}.{}".format(start, *last)

@@ -1,0 +1,41 @@
+"""Turns expressions on a command line into the constraints and projections that daemons take."""
+
+from collections.abc import Iterable
+
+from condorlet.classad import Expr, ParseError, parse, unparse
+from condorlet.errors import InputError
+
+
+def expression(text: str, flag: str) -> Expr:
+    try:
+        return parse(text)
+    except ParseError as error:
+        raise InputError(None, f'{flag}: cannot parse "{text}": {error}') from None
+
+
+def all_of(terms: Iterable[str], flag: str = "-constraint") -> str:
+    """One constraint that asks for every term; empty if there are none."""
+    return _joined(terms, " && ", flag)
+
+
+def any_of(terms: Iterable[str], flag: str = "-constraint") -> str:
+    return _joined(terms, " || ", flag)
+
+
+def _joined(terms: Iterable[str], operator: str, flag: str) -> str:
+    # Each is parsed alone, so that no stray bracket or comment in one can reach into the next.
+    return sendable(operator.join(f"({expression(term, flag)})" for term in terms))
+
+
+def equals(attribute: str, value: str) -> str:
+    return f"{attribute} == {unparse(value)}"
+
+
+def sendable(text: str) -> str:
+    """The text itself, if it can travel in a message."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        shown = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        raise InputError(None, f"{shown} has bytes that are not UTF-8.") from None
+    return text

@@ -1,0 +1,80 @@
+"""Follows a user log as it grows, and hands out each event once all of it is written."""
+
+import os
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+from condorlet.errors import CondorletError
+
+_HEAD = re.compile(rb"^(\d{3}) \((\d{1,18})\.(-?\d{1,18})\.(-?\d{1,18})\) ", re.MULTILINE)
+_END = re.compile(rb"^\.\.\.\r?\n", re.MULTILINE)
+_BLOCK = 1 << 20
+_LONGEST_EVENT = 16 << 20
+
+
+class Kind(IntEnum):
+    """The event numbers that say what state a job is in."""
+
+    SUBMITTED = 0
+    EXECUTING = 1
+    EVICTED = 4
+    TERMINATED = 5
+    SHADOW_EXCEPTION = 7
+    ABORTED = 9
+    SUSPENDED = 10
+    UNSUSPENDED = 11
+    HELD = 12
+    RELEASED = 13
+    RECONNECT_FAILED = 24
+    CLUSTER_SUBMITTED = 35
+    CLUSTER_REMOVED = 36
+
+
+class Event(NamedTuple):
+    kind: int
+    cluster: int
+    proc: int
+    subproc: int
+    text: str
+    """As in the log, from the event's number to the line of dots, which is left out."""
+
+
+class UserLog:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            self._file = open(path, "rb", buffering=0)  # noqa: SIM115  (closed by __exit__)
+        except OSError as error:
+            raise CondorletError(f"Couldn't open {path}: {error.strerror}") from None
+        self._unfinished = b""
+        self._offset = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def new_events(self) -> Iterator[Event]:
+        """The events that have been finished since the last call."""
+        while block := self._file.read(_BLOCK):
+            if self._offset == 0 and block.startswith((b"<", b"{")):
+                raise CondorletError(f"{self.path} is in XML or JSON. Only plain user logs can be read.")
+            self._offset += len(block)
+            *texts, self._unfinished = _END.split(self._unfinished + block)
+            yield from filter(None, map(_event, texts))
+            if len(self._unfinished) > _LONGEST_EVENT:
+                raise CondorletError(f"{self.path} is not a user log.")
+        if self._file.seekable() and os.fstat(self._file.fileno()).st_size < self._offset:
+            raise CondorletError(f"{self.path} was cut short while it was being read.")
+
+
+def _event(text: bytes) -> Event | None:
+    # A writer that died leaves half an event, and the next one follows it with no dots between.
+    heads = list(_HEAD.finditer(text))
+    if not heads:
+        return None
+    kind, cluster, proc, subproc = map(int, heads[-1].groups())
+    return Event(kind, cluster, proc, subproc, text[heads[-1].start() :].decode(errors="surrogateescape"))
