@@ -1,0 +1,130 @@
+"""A submit description: read at once, turned into clusters of jobs on demand."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from condorlet.classad import ClassAd, unparse
+from condorlet.config import Config
+from condorlet.errors import Place
+from condorlet.macros import read_text
+from condorlet.submit.draft import Submission
+from condorlet.submit.jobs import Cluster, Maker
+from condorlet.submit.plan import site_attributes
+from condorlet.submit.statements import Batch, Statements
+from condorlet.submit.vocabulary import COMMANDS, main_name
+
+# DAGMan defines the first two for every node. The others matter only in some files.
+_NEVER_UNUSED = ("dag_status", "failed_count", "skip_filechecks", "submit_")
+
+
+class Description:
+    def __init__(self, statements: Statements, submission: Submission) -> None:
+        self._statements = statements
+        self._submission = submission
+        self._clusters_read = 0
+        self.cluster_sizes = [sum(batch.queue.size for batch in batches) for batches in statements.clusters]
+        """How many jobs each cluster will have."""
+        self.on_job: Callable[[ClassAd], None] | None = None
+        """Is shown each job as it is made."""
+
+    def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
+        """An InputError, here or from a cluster's jobs, means that nothing may be queued."""
+        for batches, size in zip(self._statements.clusters, self.cluster_sizes, strict=True):
+            number = new_cluster_id()
+            cluster = Cluster(number, size, self._makers(number, batches))
+            cluster.jobs = self._watched(cluster.jobs)
+            yield cluster
+
+    @property
+    def warnings(self) -> list[str]:
+        """Complete once every job has been read."""
+        warnings = [*self._statements.macros.warnings, *self._submission.warnings.values()]
+        is_read = self._clusters_read >= len(self.cluster_sizes) > 0
+        if is_read and self._submission.config.boolean("WARN_ON_UNUSED_SUBMIT_FILE_MACROS", True):
+            warnings += self._unused()
+        return warnings
+
+    def _makers(self, cluster: int, batches: list[Batch]) -> Iterator[Maker]:
+        for batch in batches:
+            yield Maker(cluster, batch.queue, self._statements.macros_of(batch), self._submission)
+
+    def _watched(self, jobs: Iterator[ClassAd]) -> Iterator[ClassAd]:
+        for job in jobs:
+            if self.on_job:
+                self.on_job(job)
+            yield job
+        self._clusters_read += 1
+
+    def _unused(self) -> Iterator[str]:
+        macros = self._statements.macros
+        batches = [batch for cluster in self._statements.clusters for batch in cluster]
+        for name, macro in macros.definitions.items():
+            is_late = name not in batches[-1].definitions
+            if name.startswith(_NEVER_UNUSED) or (name in macros.used and not is_late):
+                continue
+            if is_late or "." not in name:
+                hint = "It comes after the last queue statement." if is_late else _typo(name)
+                line = f"{macro.name} = {macro.value}"
+                yield f"{macro.place}: the line '{line}' was unused by condor_submit. {hint}"
+        variables: dict[str, Place] = {
+            variable: batch.queue.place for batch in batches for variable in batch.queue.variables
+        }
+        for variable, place in variables.items():
+            if variable.lower() not in macros.used and variable != "Item":
+                yield f"{place}: the Queue variable '{variable}' was unused by condor_submit. Is it a typo?"
+
+
+def _typo(name: str) -> str:
+    import difflib
+
+    if main_name(name) in COMMANDS:
+        return "Another command overrides it, or it needs one that is missing."
+    close = difflib.get_close_matches(name, COMMANDS, n=1, cutoff=0.8)
+    return f"Is it a typo for {close[0]}?" if close else "Is it a typo?"
+
+
+def read_submit(
+    source: Path | str,
+    config: Config,
+    *,
+    cwd: Path,
+    environ: Mapping[str, str],
+    owner: str,
+    now: float,
+    name: str = "",
+    definitions: Sequence[str] = (),
+    appended: Sequence[str] = (),
+    queue: str | None = None,
+    batch_name: str | None = None,
+    check_files: bool = True,
+    allow_crlf_script: bool = False,
+) -> Description:
+    """Read a submit file, or its text if `source` is a str; `name` is what messages call it.
+
+    `definitions` are lines read before it, and `appended` lines read before each queue statement.
+    `queue` is the rest of a queue statement, for a file that has none.
+    """
+    file = str(source) if isinstance(source, Path) else ""
+    label = name or file or "<submit>"
+    text = read_text(cwd / source, name=label) if isinstance(source, Path) else source
+    submission = Submission(
+        config=config,
+        cwd=cwd,
+        environ=environ,
+        owner=owner,
+        now=now,
+        label=label,
+        file=file,
+        check_files=check_files,
+        allow_crlf_script=allow_crlf_script,
+        skip_file_checks=config.boolean("SUBMIT_SKIP_FILECHECKS", True),
+        missing_units=(config.get("SUBMIT_REQUEST_MISSING_UNITS") or "").lower(),
+        site_attributes=site_attributes(config),
+        warnings={},
+        sizes={},
+    )
+    if batch_name is not None:
+        appended = [*appended, f"MY.JobBatchName = {unparse(batch_name)}"]
+    statements = Statements(submission)
+    statements.read(text, definitions, appended, queue)
+    return Description(statements, submission)

@@ -1,0 +1,116 @@
+"""`retry_request_memory` and `retry_request_disk`: a larger request after an eviction for overuse.
+
+They become job transforms that the schedd applies when the job is evicted, as in HTCondor 25.x:
+
+- `TransformOnEvict` lists their names, `RequestDisk` and `RequestMemory`, with a space between.
+- `TransformBody_<name>` is the transform, with the character 0x1E between its lines. The first is
+  `REQUIREMENTS (VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == 102`
+  (104 for disk). The rest depends on the commands; for memory:
+
+| Commands | Attributes | Rest of the transform |
+|---|---|---|
+| One size; `_max` or `_increase` alone | | `SET RequestMemory 900` |
+| One expression | | `EVALSET RequestMemory RequestMemory * 4` |
+| A list | `RetryRequestMemory` | `EVALSET` of `RequestMemory` and `RetryRequestMemoryIndex` |
+| `_increase` and `_max` | `NextRequestMemory`, `MaxRequestMemory` | `EVALSET` to the smaller one |
+
+If the transform raises the request, the job goes back to idle. If not, the steps have run out and
+the job is held.
+"""
+
+import re
+from itertools import pairwise
+
+from condorlet.classad import ClassAd, Expr, as_number, parse, references, unparse
+from condorlet.codes import Overuse
+from condorlet.submit.draft import Draft, Item
+from condorlet.submit.settings import KIB, MIB, Setting
+
+_LINE_BREAK = "\x1e"
+_RESOURCES = (("disk", "RequestDisk", KIB, Overuse.DISK), ("memory", "RequestMemory", MIB, Overuse.MEMORY))
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[(\[{}\]),]')
+
+
+def growth(job: Draft) -> None:
+    grown = []
+    for resource, request, unit, subcode in _RESOURCES:
+        if planned := _plan(job, resource, request, unit):
+            setting, lines = planned
+            overuse = f"(VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == {subcode}"
+            body = _LINE_BREAK.join([f"REQUIREMENTS {overuse}", *lines])
+            job.imply(f"TransformBody_{request}", body, setting)
+            grown.append(request)
+            job.imply("TransformOnEvict", " ".join(grown), setting)
+
+
+def entries(setting: Setting) -> list[Setting]:
+    """The parts between commas that are outside any brackets."""
+    if "," not in setting.text:
+        return [setting]
+    depth, cuts = 0, [-1]
+    for token in _TOKEN.finditer(setting.text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "," and depth == 0:
+            cuts.append(token.start())
+    cuts.append(len(setting.text))
+    return [setting._replace(text=setting.text[start + 1 : end].strip()) for start, end in pairwise(cuts)]
+
+
+def _plan(job: Draft, resource: str, request: str, unit: int) -> tuple[Setting, list[str]] | None:
+    retry = f"retry_request_{resource}"
+    listed, increase, ceiling = (job.setting(retry + suffix) for suffix in ("", "_increase", "_max"))
+    steps = entries(listed) if listed else []
+    if not steps and (first := job.setting(f"request_{resource}")):
+        steps = entries(first)[1:]
+    if steps:
+        for ignored in filter(None, (increase, ceiling)):
+            job.warn(ignored, f"{ignored.name} is ignored, because {steps[0].name} lists the sizes.")
+        return steps[0], _through_steps(job, request, unit, steps)
+    if increase and ceiling:
+        job.set(f"Next{request}", _increased(request, unit, increase), increase)
+        job.set(f"Max{request}", ceiling.size(unit), ceiling)
+        return increase, [f"EVALSET {request} MIN({{Next{request}, Max{request}}})"]
+    if increase:
+        return increase, [_assignment(request, _increased_once(job, request, unit, increase))]
+    return (ceiling, [_assignment(request, ceiling.size(unit))]) if ceiling else None
+
+
+def _through_steps(job: Draft, request: str, unit: int, steps: list[Setting]) -> list[str]:
+    sizes = [step.size(unit) for step in steps]
+    if len(sizes) == 1:
+        return [_assignment(request, sizes[0])]
+    for step, (before, after) in zip(steps[1:], pairwise(sizes), strict=True):
+        if isinstance(before, int) and isinstance(after, int) and after <= before:
+            raise step.error("each size must be larger than the one before it")
+    listing, index = f"Retry{request}", f"Retry{request}Index"
+    job.set(listing, parse("{" + ", ".join(map(unparse, sizes)) + "}"), steps[0])
+    return [
+        f"EVALSET {request} {listing}[{index}?:0]",
+        f"EVALSET {index} MIN({{size({listing})-1, ({index}?:0)+1}})",
+    ]
+
+
+def _increased(request: str, unit: int, increase: Setting) -> Expr:
+    amount = increase.size(unit)
+    if type(amount) is int and amount > 0:
+        return parse(f"{request} + {amount}")
+    if isinstance(amount, Expr) and request.lower() in references(amount).my:
+        return amount
+    raise increase.error(f"must be a size above zero, or an expression such as {request} * 2")
+
+
+def _increased_once(job: Draft, request: str, unit: int, increase: Setting) -> int:
+    first = job.get(request)
+    size = None
+    if isinstance(first, int | float):
+        size = as_number(_increased(request, unit, increase).evaluate(ClassAd({request: first})))
+    if size is None or not abs(size) < 2**63:
+        raise increase.error(
+            f"cannot be worked out from {request} while the file is read",
+            f"Give it a ceiling with {increase.name.lower().replace('_increase', '_max')}.",
+        )
+    return int(size)
+
+
+def _assignment(request: str, size: Item) -> str:
+    return f"{'EVALSET' if isinstance(size, Expr) else 'SET'} {request} {unparse(size)}"

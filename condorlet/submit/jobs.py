@@ -1,0 +1,169 @@
+"""Makes a cluster's job ads, lazily, redoing for each job only what depends on its own macros."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd, conjuncts, parse, unparse
+from condorlet.errors import InputError
+from condorlet.macros import Macro, Macros
+from condorlet.submit.draft import Draft, Item, Submission, same, source
+from condorlet.submit.items import Queue
+from condorlet.submit.plan import rules_for
+from condorlet.submit.settings import Setting
+from condorlet.submit.vocabulary import COMMANDS
+
+_AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
+
+
+class Origin(NamedTuple):
+    """Where an attribute came from (`clause` is empty), or one top-level clause of Requirements."""
+
+    attribute: str
+    clause: str
+    source: str
+
+
+class Cluster:
+    """`ad` is what the jobs share. Each of `jobs` has it as parent, and holds ProcId and what differs."""
+
+    def __init__(self, number: int, size: int, makers: Iterator["Maker"]) -> None:
+        first = next(makers)
+        draft = first.start(0)
+        self.id = number
+        self._shared = dict(draft.items())
+        self.ad = ClassAd({"ClusterId": number, **self._shared, "TotalSubmitProcs": size})
+        self.origins = _origins(draft)
+        self.jobs: Iterator[ClassAd] = self._all_jobs(first, draft, makers)
+
+    def _all_jobs(self, first: "Maker", draft: Draft, later: Iterator["Maker"]) -> Iterator[ClassAd]:
+        maker = first
+        try:
+            yield from self._jobs(first, draft)
+            proc = first.proc
+            for maker in later:
+                yield from self._jobs(maker, maker.start(proc + 1))
+                proc = maker.proc
+        except InputError as error:
+            raise InputError(error.place, f"{error.cause} ({maker.whereabouts()})", error.fix) from None
+
+    def _jobs(self, maker: "Maker", draft: Draft) -> Iterator[ClassAd]:
+        shared, parent = self._shared, self.ad
+        own, absent = self._differences(draft)
+        for changed in maker.changes():
+            if changed:
+                changes = draft.refresh(changed)
+                if changes is None:
+                    own, absent = self._differences(draft)
+                else:
+                    for name, item in changes.items():
+                        if same(item, shared.get(name)):
+                            own.pop(name, None)
+                        else:
+                            own[name] = item
+            own["ProcId"] = maker.proc
+            job = ClassAd(own, parent)
+            for name in absent:
+                job.discard(name)
+            yield job
+
+    def _differences(self, draft: Draft) -> tuple[dict[str, Item], list[str]]:
+        """The attributes that are not as in the cluster's ad, and those of its that the draft lacks."""
+        own = {name: item for name, item in draft.items() if not same(item, self._shared.get(name))}
+        present = {name.lower() for name, _ in draft.items()}
+        return {"ProcId": 0, **own}, [name for name in self._shared if name.lower() not in present]
+
+
+class Maker:
+    """The commands of one queue statement, as they go from job to job."""
+
+    def __init__(self, cluster: int, queue: Queue, macros: Macros, submission: Submission) -> None:
+        self.proc = 0
+        self._queue, self._macros, self._submission = queue, macros, submission
+        self._variables = [variable.lower() for variable in queue.variables]
+        # A file's own definition beats an automatic macro, but not a queue variable.
+        automatic = {name for name in _AUTOMATIC if name not in macros and name not in self._variables}
+        self._proc_names = automatic & {"process", "procid"}
+        self._row_names = automatic & {"row", "itemindex"}
+        self._has_step = "step" in automatic
+        self._per_job = {*automatic, *self._variables} - {"cluster", "clusterid"}
+        self._settings: dict[str, Setting | None] = {}
+        self._varying: dict[str, list[Macro]] = {}
+        macros.live.update(dict.fromkeys(automatic - self._per_job, str(cluster)))
+
+    def start(self, proc: int) -> Draft:
+        """The draft of the first job."""
+        self.proc = proc
+        self._enter_row(self._queue.rows[0])
+        self._enter_step(0)
+        names = [*(macro.name for macro in self._macros), *self._queue.variables]
+        return Draft(self._submission, self, rules_for(names))
+
+    def changes(self) -> Iterator[list[str]]:
+        """For each job, the commands that read differently than for the job before it."""
+        yield []
+        settings, first_step = self._settings, 1
+        for row in self._queue.rows:
+            self._enter_row(row)
+            for step in range(first_step, self._queue.repeats):
+                self.proc += 1
+                changed = []
+                if self._varying:
+                    self._enter_step(step)
+                for name, spellings in self._varying.items():
+                    setting = self._expand(spellings)
+                    if setting != settings[name]:
+                        settings[name] = setting
+                        changed.append(name)
+                yield changed
+            first_step = 0
+
+    def whereabouts(self) -> str:
+        values = [f"{name} = {self._macros.live[name.lower()][:60]}" for name in self._queue.variables]
+        return f"in job {self.proc}" + (f", where {', '.join(values)}" if values else "")
+
+    def setting(self, name: str) -> Setting | None:
+        if name not in self._settings:
+            self._settings[name] = self._first_expansion(name)
+        return self._settings[name]
+
+    def _first_expansion(self, name: str) -> Setting | None:
+        spellings = []
+        for key in (name, *COMMANDS[name].aliases) if name in COMMANDS else (name,):
+            if key in self._variables:
+                spellings.append(Macro(key, "", self._queue.place))
+            elif key in self._macros.definitions:
+                spellings.append(self._macros.definitions[key])
+        for macro in spellings:
+            expansion = self._macros.trace(f"$({macro.name})")
+            if expansion.random or not self._per_job.isdisjoint(expansion.reads):
+                self._varying[name] = spellings
+            if text := expansion.text.strip():
+                return Setting(macro.name, text, macro.place)
+        return None
+
+    def _expand(self, spellings: list[Macro]) -> Setting | None:
+        for macro in spellings:
+            if text := (self._macros.value(macro.name) or "").strip():
+                return Setting(macro.name, text, macro.place)
+        return None
+
+    def _enter_row(self, row: int) -> None:
+        live = self._macros.live
+        live.update(zip(self._variables, self._queue.values(row), strict=True))
+        for name in self._row_names:
+            live[name] = str(row)
+
+    def _enter_step(self, step: int) -> None:
+        live, proc = self._macros.live, str(self.proc)
+        for name in self._proc_names:
+            live[name] = proc
+        if self._has_step:
+            live["step"] = str(step)
+
+
+def _origins(draft: Draft) -> list[Origin]:
+    origins = [Origin(name, "", where) for name, where in draft.sources()]
+    origins += [Origin(name, "", source(None, implied=True)) for name in ("ClusterId", "TotalSubmitProcs")]
+    for text, where in draft.clauses:
+        origins += [Origin("Requirements", unparse(clause), where) for clause in conjuncts(parse(text))]
+    return origins

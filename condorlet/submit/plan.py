@@ -1,0 +1,152 @@
+"""Which rules make a job's ad, and in what order: the first to set an attribute wins."""
+
+import re
+from collections.abc import Iterable
+
+from condorlet import HTCONDOR_VERSION
+from condorlet.classad import UNDEFINED
+from condorlet.config import Config
+from condorlet.errors import InputError
+from condorlet.submit import files, growth, policy, program, requirements, resources
+from condorlet.submit.draft import Draft, Item, Rule
+from condorlet.submit.settings import KIB, MIB, Setting
+from condorlet.submit.vocabulary import Command, Support, find_command, main_name
+
+_ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_GIVEN_BY_THE_QUEUE = ("clusterid", "procid", "totalsubmitprocs")
+_MISSPELT_REQUESTS = ("request_cpu", "request_gpu")
+
+_RULES: list[Rule] = [
+    program.universe,
+    program.initial_directory,
+    program.executable,
+    program.command_line,
+    program.environment,
+    files.stream("input", "In"),
+    files.stream("output", "Out"),
+    files.stream("error", "Err"),
+    files.log("log", "UserLog"),
+    files.log("dagman_log", "DAGManNodesLog"),
+    files.input_files,
+    files.output_files,
+    files.transfer_mode,
+    files.url_schemes,
+    files.sizes,
+    policy.status,
+    policy.on_exit,
+    policy.checkpoint,
+    policy.signals,
+    policy.lease,
+    policy.notification,
+    policy.accounting,
+    policy.concurrency_limits,
+    resources.request("cpus", "RequestCpus"),
+    resources.request("memory", "RequestMemory", MIB),
+    resources.request("disk", "RequestDisk", KIB),
+    resources.request("gpus", "RequestGPUs"),
+    resources.gpu_properties,
+    growth.growth,
+    requirements.rank,
+]
+
+_FIXED: dict[str, Item] = {
+    "MyType": "Job",
+    "TargetType": "Machine",
+    "Rank": 0.0,
+    "MinHosts": 1,
+    "MaxHosts": 1,
+    "ExitBySignal": False,
+    "LeaveJobInQueue": False,
+    **dict.fromkeys(
+        """JobPrio JobNotification JobSubmitMethod CurrentHosts ExitStatus NumCkpts NumRestarts NumJobStarts
+        NumJobCompletions NumSystemHolds CommittedTime CommittedSlotTime CumulativeSlotTime TotalSuspensions
+        LastSuspensionTime CommittedSuspensionTime CumulativeSuspensionTime""".split(),  # noqa: SIM905
+        0,
+    ),
+    **dict.fromkeys(
+        """RemoteUserCpu RemoteSysCpu RemoteWallClockTime CumulativeRemoteUserCpu
+        CumulativeRemoteSysCpu""".split(),  # noqa: SIM905
+        0.0,
+    ),
+}
+
+
+def rules_for(names: Iterable[str]) -> list[Rule]:
+    """The rules for a description that defines these macros, as they are spelt."""
+    forced: list[Rule] = []
+    plain: dict[str, Rule] = {}
+    for spelling in names:
+        name = main_name(spelling)
+        if name.startswith("my."):
+            forced.append(_forced(spelling))
+        elif command := find_command(name):
+            plain[name] = _from_table(name, command)
+        elif name in _MISSPELT_REQUESTS:
+            continue
+        elif name.startswith("request_") and requirements.is_resource_name(name.removeprefix("request_")):
+            plain[name] = resources.custom_request(spelling)
+    return [*forced, *plain.values(), *_RULES, _site_defaults, _defaults, requirements.requirements]
+
+
+def site_attributes(config: Config) -> dict[str, Setting]:
+    """What SUBMIT_ATTRS adds to every job, by lower-case attribute."""
+    settings = {}
+    for listing in ("SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS"):
+        for word in config.words(listing):
+            name = re.sub(r"(?i)^(\+|my\.)", "", word)
+            if text := config.get(name):
+                settings[name.lower()] = Setting(name, text, config.place(name), is_knob=True)
+    return settings
+
+
+def _forced(spelling: str) -> Rule:
+    name, attribute = spelling.lower(), spelling[len("MY.") :]
+    is_valid = _ATTRIBUTE_NAME.fullmatch(attribute)
+    is_ignored = attribute.lower() in _GIVEN_BY_THE_QUEUE
+
+    def rule(job: Draft) -> None:
+        setting = job.setting(name)
+        if not is_valid:
+            raise InputError(
+                setting.place if setting else None,
+                f'"{attribute}" cannot be the name of an attribute',
+                "Use letters, digits and underscores, and start with a letter.",
+            )
+        if not is_ignored:
+            job.set(attribute, setting.expression() if setting else UNDEFINED, setting)
+
+    return rule
+
+
+def _from_table(name: str, command: Command) -> Rule:
+    def rule(job: Draft) -> None:
+        if command.support is Support.HONOURED and not command.attribute:
+            return
+        if not (setting := job.setting(name)):
+            return
+        if command.attribute:
+            job.set(command.attribute, command.read(setting), setting)
+        elif command.support is Support.UNHONOURED and setting.text.lower() != "false":
+            job.warn(setting, f"condorlet does not honour {setting.name}: {command.instead}.")
+
+    return rule
+
+
+def _site_defaults(job: Draft) -> None:
+    for setting in job.submission.site_attributes.values():
+        job.set(setting.name, setting.expression(), setting)
+
+
+def _defaults(job: Draft) -> None:
+    submission = job.submission
+    for attribute, item in _FIXED.items():
+        job.set(attribute, item, None)
+    job.set("Owner", submission.owner, None)
+    job.set("QDate", int(submission.now), None)
+    job.set("EnteredCurrentStatus", int(submission.now), None)
+    if submission.file:
+        job.set("JobSubmitFile", submission.file, None)
+    if lease := job.knob("JOB_DEFAULT_LEASE_DURATION"):
+        job.set("JobLeaseDuration", lease.expression(), lease)
+    job.set("CondorVersion", job.config.get("CondorVersion") or f"$CondorVersion: {HTCONDOR_VERSION} $", None)
+    job.set("CondorPlatform", job.config.get("CondorPlatform") or "", None)

@@ -1,0 +1,139 @@
+"""Rules for `Requirements`, with the clauses that HTCondor adds to the user's own, and for `Rank`."""
+
+from collections.abc import Iterator
+
+from condorlet.classad import ParseError, parse, references, unparse
+from condorlet.submit.draft import Draft, Item, source
+from condorlet.submit.settings import Setting
+
+Clause = tuple[str, Setting | None]  # its text, and what it was added for
+
+_OPSYS_NAMES = frozenset(
+    ["opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"]
+)
+_SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
+_STANDARD_REQUESTS = ("requestcpus", "requestdisk", "requestmemory")
+
+
+def rank(job: Draft) -> None:
+    own = job.setting("rank") or job.knob("DEFAULT_RANK_VANILLA") or job.knob("DEFAULT_RANK")
+    appended = job.knob("APPEND_RANK_VANILLA") or job.knob("APPEND_RANK")
+    if own and appended:
+        job.set("Rank", parse(f"{_bracketed(own)} + {_bracketed(appended)}"), own)
+    elif setting := own or appended:
+        job.set("Rank", setting.expression(), setting)
+
+
+def requirements(job: Draft) -> None:
+    own = job.setting("requirements")
+    if forced := job.setting("my.requirements"):
+        if own:
+            job.warn(own, f"requirements is ignored, because {forced.name} replaces it.")
+        job.clauses = [(unparse(forced.expression()), source(forced, implied=False))]
+        return
+    appended = job.knob("APPEND_REQ_VANILLA") or job.knob("APPEND_REQUIREMENTS")
+    clauses = []
+    mentioned: set[str] = set()
+    for setting in filter(None, (own, appended)):
+        clauses.append((_bracketed(setting), source(setting, implied=False)))
+        names = references(setting.expression())
+        mentioned |= names.my | names.target
+    for add in (_platform, _memory_disk_and_cores, _custom_resources, _file_access, _features):
+        clauses += [(text, source(cause, implied=True)) for text, cause in add(job, mentioned)]
+    try:
+        job.set("Requirements", parse(" && ".join(text for text, _ in clauses)), own)
+    except ParseError as error:
+        # Each part parsed alone, so together they have passed one of the parser's limits.
+        raise (own or Setting("requirements", "...", None)).error(error.cause) from None
+    job.clauses = clauses
+
+
+def _bracketed(setting: Setting) -> str:
+    return f"({unparse(setting.expression())})"
+
+
+def _platform(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+    if "arch" not in mentioned:
+        yield f"(TARGET.Arch == {unparse(job.config.get('ARCH') or '')})", None
+    if not _OPSYS_NAMES & mentioned:
+        yield f"(TARGET.OpSys == {unparse(job.config.get('OPSYS') or '')})", None
+
+
+def _above_zero(amount: Item | None) -> bool:
+    """Or perhaps so: an expression counts."""
+    if isinstance(amount, (int, float)):
+        return amount > 0 and amount is not True
+    return amount is not None
+
+
+def _above_one(amount: Item | None) -> bool:
+    return amount > 1 if isinstance(amount, (int, float)) else amount is not None
+
+
+def _is_text(amount: Item | None) -> bool:
+    return isinstance(amount, str)
+
+
+def _memory_disk_and_cores(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+    if job.test("RequestDisk", _above_zero):
+        yield "(TARGET.Disk >= RequestDisk)", job.cause("RequestDisk")
+    elif not job.has("RequestDisk") and "disk" not in mentioned:
+        yield "(TARGET.Disk >= DiskUsage)", None
+    if job.test("RequestMemory", _above_one):
+        yield "(TARGET.Memory >= RequestMemory)", job.cause("RequestMemory")
+    if job.test("RequestCpus", _above_one) and "cpus" not in mentioned:
+        yield "(TARGET.Cpus >= RequestCpus)", job.cause("RequestCpus")
+
+
+def _custom_resources(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+    if not job.config.boolean("SUBMIT_GENERATE_CUSTOM_RESOURCE_REQUIREMENTS", True):
+        return
+    requests = [name for name in job.names() if name.lower().startswith("request")]
+    for request in sorted(requests, key=str.lower):
+        resource = request[len("Request") :]
+        if request.lower() in _STANDARD_REQUESTS or not is_resource_name(resource):
+            continue
+        if resource.lower() in mentioned or not job.test(request, _above_zero):
+            continue
+        if job.test(request, _is_text):
+            text = f"regexp({request}, TARGET.{resource})"
+        elif job.has(f"Require{resource}"):
+            text = f"(countMatches(MY.Require{resource}, TARGET.Available{resource}) >= {request})"
+        else:
+            text = f"(TARGET.{resource} >= {request})"
+        yield text, job.cause(request)
+
+
+def is_resource_name(name: str) -> bool:
+    """Whether HTCondor takes `request_<name>` for a request."""
+    return len(name) > 1 and name.isascii() and name.isidentifier() and not name.startswith("_")
+
+
+def _file_access(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+    mode, cause = job.string("ShouldTransferFiles").upper(), job.cause("ShouldTransferFiles")
+    needs_domain = "filesystemdomain" not in mentioned
+    if mode == "NO":
+        if needs_domain:
+            yield _SAME_DOMAIN, cause
+    elif "hasfiletransfer" not in mentioned:
+        transfer = f"({' && '.join(_transfer_abilities(job))})"
+        yield f"({_SAME_DOMAIN} || {transfer})" if needs_domain and mode != "YES" else transfer, cause
+
+
+def _transfer_abilities(job: Draft) -> Iterator[str]:
+    yield "TARGET.HasFileTransfer"
+    if (
+        job.has("TransferCheckpoint")
+        or job.get("PreserveRelativePaths") is True
+        or job.string("WhenToTransferOutput") == "ON_SUCCESS"
+    ):
+        yield 'versioncmp(split(TARGET.CondorVersion)[1], "8.9.7") >= 0'
+    for scheme in filter(None, job.string("WantTransferPluginMethods").split(",")):
+        yield f"stringListIMember({unparse(scheme)}, TARGET.HasFileTransferPluginMethods)"
+
+
+def _features(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+    if job.get("WantFTOnCheckpoint") is True and "hasselfcheckpointtransfers" not in mentioned:
+        yield "TARGET.HasSelfCheckpointTransfers", job.cause("WantFTOnCheckpoint")
+    if job.has("CUDAVersion") and "cudamaxsupportedversion" not in mentioned:
+        yield "CUDAVersion <= TARGET.CUDAMaxSupportedVersion", job.cause("CUDAVersion")

@@ -1,0 +1,93 @@
+"""Rules for what a job asks of a slot: cores, memory, disk, GPUs and custom resources."""
+
+import re
+
+from condorlet.classad import UNDEFINED, parse, references
+from condorlet.submit.draft import Draft, Rule
+from condorlet.submit.growth import entries
+from condorlet.submit.policy import operand
+from condorlet.submit.settings import MIB, Setting
+
+# The attribute that each command sets, and the test of a GPU's property that it stands for.
+_GPU_LIMITS = {
+    "gpus_minimum_capability": ("GPUsMinCapability", "Capability", ">="),
+    "gpus_maximum_capability": ("GPUsMaxCapability", "Capability", "<="),
+    "gpus_minimum_memory": ("GPUsMinMemory", "GlobalMemoryMb", ">="),
+    "gpus_minimum_runtime": ("GPUsMinRuntime", "MaxSupportedVersion", ">="),
+}
+_VERSION = re.compile(r"([0-9]{1,6})(?:\.([0-9]{1,2}))?")
+
+
+def request(resource: str, attribute: str, unit: int = 0) -> Rule:
+    """The rule for `request_<resource>`. Those with a `unit` take sizes such as 2GB."""
+    command = f"request_{resource}"
+
+    def rule(job: Draft) -> None:
+        setting = job.setting(command) or _default(job, attribute)
+        if not setting:
+            return
+        amount = entries(setting)[0].size(unit) if unit else setting.expression()
+        if isinstance(amount, str):
+            job.warn(setting, f"{setting.name} is in quotes, so it is text and no slot will match it.")
+        if unit and job.submission.missing_units and setting.text.isdigit() and not setting.is_knob:
+            _insist_on_units(job, setting, unit)
+        if amount is not UNDEFINED:
+            job.set(attribute, amount, setting)
+
+    return rule
+
+
+def _default(job: Draft, attribute: str) -> Setting | None:
+    return job.submission.site_attributes.get(attribute.lower()) or job.knob(
+        f"JOB_DEFAULT_{attribute.upper()}"
+    )
+
+
+def _insist_on_units(job: Draft, setting: Setting, unit: int) -> None:
+    fix = f"Write {setting.text}{'MB' if unit == MIB else 'KB'}, if that is what you mean."
+    if job.submission.missing_units == "error":
+        raise setting.error("has no units, which SUBMIT_REQUEST_MISSING_UNITS forbids", fix)
+    job.warn(setting, f"{setting.name} has no units. {fix}")
+
+
+def custom_request(name: str) -> Rule:
+    command, attribute = name.lower(), "Request" + name[len("request_") :]
+
+    def rule(job: Draft) -> None:
+        if setting := job.setting(command):
+            job.set(attribute, setting.expression(), setting)
+
+    return rule
+
+
+def gpu_properties(job: Draft) -> None:
+    if cuda := job.setting("cuda_version"):
+        major, minor = _version(cuda)
+        job.set("CUDAVersion", major if major >= 1000 else major * 1000 + minor, cuda)
+    if not job.has("RequestGPUs"):
+        return
+    cause = own = job.setting("require_gpus")
+    tests = []
+    tested = references(own.expression()).my if own else frozenset()
+    for command, (attribute, gpu_property, comparison) in _GPU_LIMITS.items():
+        if not (setting := job.setting(command)):
+            continue
+        if command == "gpus_minimum_runtime":
+            major, minor = _version(setting)
+            job.set(attribute, major if major >= 1000 else major * 1000 + minor * 10, setting)
+        else:
+            job.set(attribute, setting.size(MIB) if "memory" in command else setting.expression(), setting)
+        if gpu_property.lower() not in tested:
+            tests.append(f"{gpu_property} {comparison} {attribute}")
+            cause = cause or setting
+    if tests:
+        both = [operand(own.expression(), "&&"), *tests] if own else tests
+        job.imply("RequireGPUs", parse(" && ".join(both)), cause)
+    elif own:
+        job.set("RequireGPUs", own.expression(), own)
+
+
+def _version(setting: Setting) -> tuple[int, int]:
+    if version := _VERSION.fullmatch(setting.text):
+        return int(version[1]), int(version[2] or 0)
+    raise setting.error("must be a version such as 11.2")

@@ -1,0 +1,160 @@
+"""Reads a submit file through to its end, and notes the macros as they stand at each `queue`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from condorlet.errors import InputError, Place
+from condorlet.macros import Line, Macro, Macros, Reader, logical_lines
+from condorlet.submit.conditions import refuse_condition
+from condorlet.submit.draft import Submission
+from condorlet.submit.items import Queue, read_queue
+
+MAX_JOBS = 10_000_000
+"""In one submit, whatever MAX_JOBS_PER_SUBMISSION says."""
+
+_COMMAND_LINE = Place("the command line")
+_QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(.*))?", re.IGNORECASE)
+_DAG_COMMAND = re.compile(r"(JOB|PARENT|SUBDAG|SPLICE|FINAL|VARS|RETRY|SCRIPT)\s+\w")
+_FROM_THE_CONFIG = frozenset(
+    "arch opsys opsysver opsysandver opsysmajorver spool condorversion condorplatform".split()  # noqa: SIM905
+)
+_ADMITS_BIT_BY_BIT = ("max_materialize", "max_idle", "materialize_max_idle")
+
+
+class Batch(NamedTuple):
+    """One queue statement, and the definitions in force there."""
+
+    queue: Queue
+    definitions: dict[str, Macro]
+
+
+class Statements:
+    """A description, read. `clusters` has its batches, less the empty ones, by cluster."""
+
+    def __init__(self, submission: Submission) -> None:
+        self._submission = submission
+        self._automatic = _automatic_macros(submission)
+        self.macros = Macros(
+            environ=submission.environ, folder=submission.cwd, fallback=self._fallback, now=submission.now
+        )
+        self._reader = Reader(
+            self.macros,
+            job_attributes=True,
+            templates=self._template,
+            decide=lambda condition: refuse_condition(condition, self.macros, submission.config),
+        )
+        self.clusters: list[list[Batch]] = []
+        self._jobs = 0
+        self._executable: str | None = None
+
+    def read(self, text: str, definitions: Sequence[str], appended: Sequence[str], queue: str | None) -> None:
+        label = self._submission.label
+        self._define(definitions)
+        last: Place | None = None
+        physical = text.split("\n")
+        for line in self._reader.read(text, label):
+            statement = _QUEUE.fullmatch(line.text)
+            if not statement:
+                raise _not_understood(line)
+            if queue is not None:
+                raise InputError(line.place, "the file has a queue statement, so -queue cannot add one")
+            last = line.place
+            self._define(appended)
+            self._queue(statement[1] or "", last, self._following(last, physical))
+        if queue is not None:
+            last = _COMMAND_LINE
+            self._define(appended)
+            self._queue(queue, last, iter(()))
+        if last is None:
+            raise InputError(Place(label), "there is no queue statement", "End the file with the line: queue")
+        if not self.clusters:
+            self.macros.warn(last, "the queue statement is empty, so no job is queued.")
+
+    def macros_of(self, batch: Batch) -> Macros:
+        """A table of its own for the batch's jobs. What it uses and warns of is noted here too."""
+        own = self.macros
+        macros = Macros(environ=own.environ, folder=own.folder, fallback=self._fallback, now=own.now)
+        macros.definitions, macros.used, macros.warnings = batch.definitions, own.used, own.warnings
+        return macros
+
+    def _define(self, texts: Sequence[str]) -> None:
+        lines = [Line(line.text, _COMMAND_LINE) for text in texts for line in logical_lines(text, "")]
+        for line in self._reader.read(lines, _COMMAND_LINE.source):
+            raise _not_understood(line)
+
+    def _following(self, place: Place, physical: list[str]) -> Iterator[Line]:
+        """The lines after a statement. To HTCondor a blank one is an item, so they are put back."""
+        while line := self._reader.next_line():
+            if place.source == self._submission.label:
+                for number in range(place.line + 1, line.place.line):
+                    if number <= len(physical) and not physical[number - 1].strip():
+                        yield Line("", Place(place.source, number))
+            place = line.place
+            yield line
+
+    def _queue(self, text: str, place: Place, following: Iterator[Line]) -> None:
+        queue = read_queue(text, place, self.macros, following)
+        self._jobs += queue.size
+        self._check_size(place)
+        if not queue.size:
+            return
+        # HTCondor compares the executables as written, so `executable = $(program)` stays in one cluster.
+        written = self.macros.find("executable")
+        executable = written.value if written else None
+        if not self.clusters or executable != self._executable:
+            self.clusters.append([])
+        self._executable = executable
+        self.clusters[-1].append(Batch(queue, dict(self.macros.definitions)))
+
+    def _check_size(self, place: Place) -> None:
+        if self._jobs > MAX_JOBS:
+            raise InputError(
+                place, f"{self._jobs:,} jobs are more than the {MAX_JOBS:,} that one submit can hold"
+            )
+        limit = self._submission.config.integer("MAX_JOBS_PER_SUBMISSION", MAX_JOBS)
+        if self._jobs > limit and not any(name in self.macros for name in _ADMITS_BIT_BY_BIT):
+            raise InputError(
+                place,
+                f"{self._jobs:,} jobs are more than MAX_JOBS_PER_SUBMISSION, which is {limit:,}",
+                "Raise it in the pool's config, or add max_idle = 1000 so that the jobs enter bit by bit.",
+            )
+
+    def _fallback(self, name: str) -> str | None:
+        name = name.lower()
+        return self._submission.config.get(name) if name in _FROM_THE_CONFIG else self._automatic.get(name)
+
+    def _template(self, category: str, name: str) -> str | None:
+        if category.lower() != "template":
+            return None
+        return self._submission.config.raw(f"SUBMIT_TEMPLATE_{name}") if name else ""
+
+
+def _automatic_macros(submission: Submission) -> dict[str, str]:
+    today = datetime.fromtimestamp(submission.now)
+    return {
+        # These have their real values only once jobs are made.
+        **dict.fromkeys(("process", "procid", "step", "row", "itemindex"), "0"),
+        **dict.fromkeys(("cluster", "clusterid"), "1"),
+        "jobid": "$(ClusterId).$(ProcId)",
+        "submit_file": submission.file,
+        "submit_time": str(int(submission.now)),
+        "year": f"{today:%Y}",
+        "month": f"{today:%m}",
+        "day": f"{today:%d}",
+        "islinux": "1",
+        "iswindows": "0",
+    }
+
+
+def _not_understood(line: Line) -> InputError:
+    text = line.text if len(line.text) <= 80 else line.text[:80] + "..."
+    if text.lower().startswith("use "):
+        return InputError(
+            line.place, f"{text}: there is no such template", "SUBMIT_TEMPLATE_<name> defines one."
+        )
+    fix = "A line is either `name = value` or a queue statement; a name has no spaces in it."
+    if _DAG_COMMAND.match(text):
+        fix = "This looks like a DAG file, which condor_submit does not read."
+    return InputError(line.place, f'cannot understand "{text}"', fix)
