@@ -196,18 +196,20 @@ class Checkpointed(_message.Message):
     def __init__(self) -> None: ...
 
 class Ended(_message.Message):
-    __slots__ = ("exited", "evicted", "failed", "usage", "claim_closed")
+    __slots__ = ("exited", "evicted", "failed", "usage", "claim_closed", "process")
     EXITED_FIELD_NUMBER: _ClassVar[int]
     EVICTED_FIELD_NUMBER: _ClassVar[int]
     FAILED_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
     CLAIM_CLOSED_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
     exited: Exit
     evicted: Interruption
     failed: Interruption
     usage: Usage
     claim_closed: bool
-    def __init__(self, exited: _Optional[_Union[Exit, _Mapping]] = ..., evicted: _Optional[_Union[Interruption, _Mapping]] = ..., failed: _Optional[_Union[Interruption, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., claim_closed: _Optional[bool] = ...) -> None: ...
+    process: Exit
+    def __init__(self, exited: _Optional[_Union[Exit, _Mapping]] = ..., evicted: _Optional[_Union[Interruption, _Mapping]] = ..., failed: _Optional[_Union[Interruption, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., claim_closed: _Optional[bool] = ..., process: _Optional[_Union[Exit, _Mapping]] = ...) -> None: ...
 
 class Exit(_message.Message):
     __slots__ = ("code", "signal", "core_dumped")

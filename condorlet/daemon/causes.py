@@ -13,5 +13,7 @@ def printable(text: str, longest: int = _LONGEST) -> str:
 
 
 def because(daemon: str, rule: str, expr: Expr, my: ClassAd, target: ClassAd | None, now: float) -> Cause:
-    values = {printable(name): printable(unparse(v)) for name, v in values_read(expr, my, target, now).items()}
+    values = {
+        printable(name): printable(unparse(v)) for name, v in values_read(expr, my, target, now).items()
+    }
     return Cause(daemon=daemon, rule=printable(rule), expression=printable(str(expr)), values=values)

@@ -70,7 +70,9 @@ class Worker:
                 except Exception as error:
                     if not delay:
                         expected = isinstance(error, Unavailable | TimeoutError)
-                        log.warning("%s failed, and will be retried: %s", self._name, error, exc_info=not expected)
+                        log.warning(
+                            "%s failed, and will be retried: %s", self._name, error, exc_info=not expected
+                        )
                     delay = min(2 * delay, _SLOWEST_RETRY) or _FIRST_RETRY
                     self._wanted = True
                     await asyncio.sleep(delay)

@@ -26,7 +26,9 @@ class GrpcNetwork:
     def connect(self, interface: Callable[..., T], address: str) -> T:
         if (interface, address) not in self._proxies:
             if address not in self._channels:
-                self._channels[address] = grpc.aio.insecure_channel(wire.target(address), wire.CHANNEL_OPTIONS)
+                self._channels[address] = grpc.aio.insecure_channel(
+                    wire.target(address), wire.CHANNEL_OPTIONS
+                )
             calls = {m.python_name: self._call(m, address) for m in wire.methods(cast(type, interface))}
             self._proxies[interface, address] = SimpleNamespace(**calls)
         return cast(T, self._proxies[interface, address])

@@ -26,6 +26,8 @@ CHANNEL_OPTIONS = (
 )
 
 _NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+# If a stream ends while a write is under way, grpc.aio may put this in place of the reason why it ended.
+_WRITE_CUT_OFF = (grpc.StatusCode.INTERNAL, "Internal error from Core")
 
 
 class Method(NamedTuple):
@@ -71,7 +73,7 @@ def target(address: str) -> str:
 
 def translated(error: grpc.RpcError, address: str) -> RpcError:
     code, details = error.code(), error.details() or ""
-    if code in _NO_ANSWER:
+    if code in _NO_ANSWER or (code, details) == _WRITE_CUT_OFF:
         return Unavailable(f"no answer from {address}: {details}")
     if code == grpc.StatusCode.FAILED_PRECONDITION:
         return Refused(details)

@@ -1,0 +1,31 @@
+"""Opens a daemon's SQLite database, at the version of its schema that this release writes."""
+
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+from condorlet.errors import CondorletError
+
+
+def open_database(path: Path, migrations: Sequence[str], *, durable: bool = True) -> sqlite3.Connection:
+    """`migrations[n]` is the script that takes the schema from version n to n + 1. Never change a released one.
+
+    A `durable` commit is on disk when it returns. Any other survives a crash of the daemon, but not of the host.
+    """
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        database = sqlite3.connect(path, isolation_level=None)
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > len(migrations):
+            database.close()
+            raise CondorletError(
+                f"{path} has format {version}, and this condorlet reads up to {len(migrations)}.\n"
+                "  It was written by a newer condorlet: upgrade to open it."
+            )
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        for number, script in enumerate(migrations[version:], version + 1):
+            database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+    except (sqlite3.Error, OSError) as error:
+        raise CondorletError(f"Cannot open {path}: {error}.") from None
+    return database

@@ -1,0 +1,76 @@
+"""What people do to jobs: remove, hold, release, vacate and edit."""
+
+from condorlet.classad import ClassAd, unparse
+from condorlet.codes import JobStatus, Reason
+from condorlet.daemon.causes import printable
+from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
+from condorlet.rpc.errors import Refused
+from condorlet.schedd import lifecycle
+from condorlet.schedd.dispatch import Dispatcher
+from condorlet.schedd.job import Job
+from condorlet.schedd.queue import JobQueue
+
+_COMMANDS = {
+    ActRequest.REMOVE: "condor_rm",
+    ActRequest.FORCE_REMOVE: "condor_rm",
+    ActRequest.HOLD: "condor_hold",
+    ActRequest.RELEASE: "condor_release",
+    ActRequest.VACATE: "condor_vacate_job",
+    ActRequest.VACATE_FAST: "condor_vacate_job",
+}
+_MOVES = {
+    ActRequest.REMOVE: (JobEvent.REMOVED, JobStatus.REMOVED),
+    ActRequest.HOLD: (JobEvent.HELD, JobStatus.HELD),
+    ActRequest.RELEASE: (JobEvent.RELEASED, None),
+}
+_FIXED = {"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype", "globaljobid"}
+
+
+def act(
+    queue: JobQueue, dispatcher: Dispatcher, job: Job, request: ActRequest, now: float
+) -> ActResult.Outcome:
+    if request.action not in _COMMANDS:
+        raise Refused("The request names no action.")
+    command, status = _COMMANDS[request.action], job.status
+    reason = printable(request.reason or f"via {command} (by user {job.ad.string('Owner')})")
+    event = JobEvent(time=now, reason=reason, cause=Cause(daemon="schedd", rule=command))
+    if request.action == ActRequest.FORCE_REMOVE:
+        if status != JobStatus.REMOVED:
+            return ActResult.WRONG_STATUS
+        if job.attempt is not None:
+            dispatcher.give_up(job, job.attempt, reason, now)
+        queue.leave(job)
+    elif request.action in _MOVES:
+        event.kind, goal = _MOVES[request.action]
+        if not lifecycle.allows(status, event.kind):
+            return ActResult.ALREADY_DONE if status == goal else ActResult.WRONG_STATUS
+        if event.kind == JobEvent.RELEASED and not queue.policy.may_release(job.ad):
+            return ActResult.TOO_MANY_RELEASES
+        if event.kind == JobEvent.HELD:
+            event.code, event.subcode = Reason.UserRequest, request.subcode
+        queue.record(job, event)
+    elif status in (JobStatus.RUNNING, JobStatus.SUSPENDED):
+        event.code = Reason.UserVacateJob
+        queue.stop(job, event, hard=request.action == ActRequest.VACATE_FAST)
+    else:
+        return ActResult.WRONG_STATUS
+    return ActResult.DONE
+
+
+def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: ClassAd, now: float) -> None:
+    for name in values:
+        if name.lower() in _FIXED:
+            raise Refused(f"{name} cannot be edited. No job was changed.")
+    reason = printable("; ".join(f"{name} = {unparse(value)}" for name, value in values.items()))
+    event = JobEvent(
+        kind=JobEvent.EDITED, time=now, reason=reason, cause=Cause(daemon="schedd", rule="condor_qedit")
+    )
+    for name in lifecycle.ROUNDED:
+        if type(size := values.get(name)) is int:
+            values.update({name: lifecycle.rounded(size), f"{name}_RAW": size})
+    for job in jobs:
+        job.ad.update(values)
+        queue.record(job, event)
+        if job.attempt is not None:
+            dispatcher.edited(job.attempt)

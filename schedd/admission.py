@@ -1,0 +1,131 @@
+"""What happens to jobs as they are submitted: the schedd's own attributes, the site's transforms and checks."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd, Expr, conjuncts, decode, encode, is_true, literal
+from condorlet.codes import JobStatus, Reason
+from condorlet.config import Config
+from condorlet.config.transforms import Transform, load_transforms
+from condorlet.daemon.causes import printable
+from condorlet.proto.common_pb2 import Origin
+from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.rpc.errors import Refused
+from condorlet.schedd import lifecycle
+from condorlet.schedd.job import Cluster, Job, job_key
+
+_UNLIMITED = 2**31 - 1
+
+
+class _Requirement(NamedTuple):
+    name: str
+    holds: Expr
+    reason: Expr | None
+    is_warning: bool
+
+
+class Admission:
+    """The site's settings for submits."""
+
+    def __init__(self, config: Config, schedd: ClassAd) -> None:
+        self.schedd = schedd
+        self.domain = config.get("UID_DOMAIN") or ""
+        self.transforms = load_transforms(config)
+        self.requirements = [
+            _Requirement(
+                name, holds, config.expr(f"{knob}_REASON"), config.boolean(f"{knob}_IS_WARNING", False)
+            )
+            for name in config.words("SUBMIT_REQUIREMENT_NAMES")
+            if (holds := config.expr(knob := f"SUBMIT_REQUIREMENT_{name}")) is not None
+        ]
+        knobs = ("MAX_JOBS_PER_SUBMISSION", "MAX_JOBS_PER_OWNER", "MAX_JOBS_SUBMITTED")
+        self._limits = {knob: config.integer(knob, _UNLIMITED) for knob in knobs}
+
+    def check_limit(self, knob: str, jobs: int) -> None:
+        if jobs > self._limits[knob]:
+            raise Refused(
+                f"That would make {jobs} jobs, and {knob} is {self._limits[knob]}. Nothing was queued."
+            )
+
+
+class Submission:
+    """One submit, gathered part by part. Nothing in the queue changes until all of it is accepted."""
+
+    def __init__(self, admission: Admission, now: float) -> None:
+        self.admission = admission
+        self.clusters: dict[int, Cluster] = {}
+        self.jobs: dict[int, list[Job]] = {}
+        self.warnings: dict[str, None] = {}
+        self._now = now
+        self._transformed: set[tuple[int, str]] = set()
+
+    def add(self, part: SubmitPart) -> None:
+        if part.cluster not in self.clusters:
+            self._open(part)
+        cluster, jobs = self.clusters[part.cluster], self.jobs[part.cluster]
+        schedd = self.admission.schedd.string("Name")
+        for sent in part.jobs:
+            ad = decode(sent.json, cluster.ad)
+            proc = len(jobs)
+            if ad.get("ProcId") != proc:
+                raise Refused(f"Job {cluster.id}.{proc} came with another ProcId. Nothing was queued.")
+            ad["GlobalJobId"] = f"{schedd}#{cluster.id}.{proc}#{int(self._now)}"
+            for transform in self.admission.transforms:
+                self._transform(cluster, ad, transform)
+            self._check(cluster, ad)
+            jobs.append(Job(cluster, job_key(cluster.id, proc), ad))
+        self.admission.check_limit("MAX_JOBS_PER_SUBMISSION", self.jobs_by_owner().total())
+
+    def jobs_by_owner(self) -> Counter[str]:
+        """Those that count against limits: late materialization is the way round them."""
+        counts: Counter[str] = Counter()
+        for cluster in self.clusters.values():
+            if not cluster.is_factory:
+                counts[cluster.ad.string("Owner")] += len(self.jobs[cluster.id])
+        return counts
+
+    def close(self) -> None:
+        for cluster in self.clusters.values():
+            cluster.ad["TotalSubmitProcs"] = len(self.jobs[cluster.id])
+            cluster.text = encode(cluster.ad)
+
+    def _open(self, part: SubmitPart) -> None:
+        ad = decode(part.shared.json or "{}")
+        if not (owner := ad.string("Owner")):
+            raise Refused(f"Cluster {part.cluster} has no Owner. Nothing was queued.")
+        ad.update({"ClusterId": part.cluster, "User": f"{owner}@{self.admission.domain}"})
+        ad.update({"QDate": int(self._now), "EnteredCurrentStatus": int(self._now)})
+        for name in lifecycle.ROUNDED:
+            if type(size := ad.get(name)) is int:
+                ad.update({name: lifecycle.rounded(size), f"{name}_RAW": size})
+        if ad.get("JobStatus") == JobStatus.HELD:
+            lifecycle.count_reason(ad, "NumHolds", Reason.SubmittedOnHold)
+        self.clusters[part.cluster] = Cluster(part.cluster, ad, "", list(part.origins))
+        self.jobs[part.cluster] = []
+
+    def _transform(self, cluster: Cluster, ad: ClassAd, transform: Transform) -> None:
+        before = ad.get("Requirements", True)
+        changed = transform.apply(ad, self._now)
+        if not changed or (cluster.id, transform.name) in self._transformed:
+            return
+        self._transformed.add((cluster.id, transform.name))
+        source = f"JOB_TRANSFORM_{transform.name}"
+        cluster.origins += [Origin(attribute=name, source=source) for name in changed]
+        kept = set(conjuncts(literal(before)))
+        for clause in conjuncts(literal(ad.get("Requirements", True))):
+            if clause not in kept:
+                text = printable(str(clause))
+                cluster.origins.append(Origin(attribute="Requirements", clause=text, source=source))
+
+    def _check(self, cluster: Cluster, ad: ClassAd) -> None:
+        status = ad.get("JobStatus")
+        if status not in (JobStatus.IDLE, JobStatus.HELD) or ad.get("ClusterId") != cluster.id:
+            raise Refused("A job must start idle or held, in its own cluster. Nothing was queued.")
+        for name, holds, reason, is_warning in self.admission.requirements:
+            if is_true(holds.evaluate(self.admission.schedd, ad, self._now)):
+                continue
+            said = reason.evaluate(self.admission.schedd, ad, self._now) if reason else None
+            text = printable(said) if isinstance(said, str) else f"Submit requirement {name} not met."
+            if not is_warning:
+                raise Refused(f"{text}\n  SUBMIT_REQUIREMENT_{name} refused the job. Nothing was queued.")
+            self.warnings[text] = None

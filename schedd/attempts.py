@@ -1,0 +1,205 @@
+"""What a startd's reports, or its silence, mean for a job."""
+
+from condorlet.classad import UNDEFINED, ClassAd, decode, unparse
+from condorlet.codes import Reason
+from condorlet.config import Config
+from condorlet.daemon.causes import printable
+from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Report, Transfer, Usage
+from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.schedd import lifecycle
+from condorlet.schedd.job import Attempt, Job
+from condorlet.schedd.policy import Action
+from condorlet.schedd.queue import JobQueue
+
+_NOTABLE_GROWTH = 1.1
+_LONGEST_HISTORY = 100
+
+
+class MachineAttrs:
+    """job_machine_attrs: MachineAttr<Name>0 is from the latest slot, and the rest from those before."""
+
+    def __init__(self, config: Config) -> None:
+        self._names = ["Cpus", "SlotWeight", *config.words("SYSTEM_JOB_MACHINE_ATTRS")]
+        self._length = config.integer("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH", 1)
+
+    def note(self, job: ClassAd, slot: ClassAd, now: float) -> None:
+        for name in self._names_for(job):
+            job[f"MachineAttr{name}0"] = slot.evaluate(name, job, now)
+
+    def shift(self, job: ClassAd) -> None:
+        """Done as an attempt ends, so that the next match already finds its slot under index 1."""
+        length = min(max(self._length, job.integer("JobMachineAttrsHistoryLength")), _LONGEST_HISTORY)
+        for name in self._names_for(job):
+            for index in range(length - 1, 0, -1):
+                if (value := job.get(f"MachineAttr{name}{index - 1}")) is not None:
+                    job[f"MachineAttr{name}{index}"] = value
+
+    def _names_for(self, job: ClassAd) -> list[str]:
+        names = [*self._names, *job.string("JobMachineAttrs").replace(",", " ").split()]
+        return list({name.lower(): name for name in names}.values())
+
+
+class Attempts:
+    def __init__(self, queue: JobQueue, machine_attrs: MachineAttrs) -> None:
+        self.machine_attrs = machine_attrs
+        self._queue = queue
+
+    def reported(self, job: Job, attempt: Attempt, report: Report, slot: ClassAd) -> None:
+        """Take in a report that is known to be new. After Refused or Ended the job has no attempt."""
+        queue, now = self._queue, report.time
+        attempt.reports = report.index
+        queue.touch(job)
+        match report.WhichOneof("what"):
+            case "refused":
+                self.abandon(job, attempt, now)
+            case "accepted":
+                self._placed(job, attempt, report.accepted, slot, now)
+            case "started":
+                self._started(job, attempt, now)
+            case "usage":
+                before = attempt.usage.resident_kib
+                self._measured(job, attempt, report.usage)
+                if report.usage.resident_kib > before * _NOTABLE_GROWTH:
+                    queue.record(job, attempt.event(JobEvent.MEASURED, now, usage=report.usage))
+            case "suspended":
+                queue.record(job, attempt.event(JobEvent.SUSPENDED, now, cause=report.suspended.cause))
+            case "resumed":
+                queue.record(job, attempt.event(JobEvent.RESUMED, now, cause=report.resumed.cause))
+            case "transfer":
+                self._transfer(job, attempt, report.transfer, now)
+            case "checkpointed":
+                queue.record(job, attempt.event(JobEvent.CHECKPOINTED, now))
+            case "ended":
+                self._ended(job, attempt, report.ended, now)
+
+    def disconnected(self, job: Job, attempt: Attempt, reason: str, now: float) -> None:
+        if attempt.number and not attempt.disconnected:
+            attempt.disconnected = True
+            self._queue.record(job, attempt.event(JobEvent.DISCONNECTED, now, reason=reason))
+
+    def reconnected(self, job: Job, attempt: Attempt, now: float) -> None:
+        attempt.disconnected = False
+        self._queue.record(job, attempt.event(JobEvent.RECONNECTED, now))
+
+    def lost(self, job: Job, attempt: Attempt, reason: str, now: float) -> None:
+        """The attempt is known to be dead, though its end was never reported."""
+        if attempt.number:
+            self.disconnected(job, attempt, f"The connection to {attempt.node} was lost", now)
+            cause = Cause(daemon="schedd")
+            lost = attempt.ending(JobEvent.LOST, now, reason=reason, code=Reason.ReconnectFailed, cause=cause)
+            self._leave_slot(job, lost)
+        self.abandon(job, attempt, now)
+
+    def abandon(self, job: Job, attempt: Attempt, now: float) -> None:
+        """Part the job from its attempt, and let the record catch up with what was done to it meanwhile."""
+        job.attempt = None
+        self._queue.touch(job)
+        for event in attempt.deferred:
+            event.time, event.attempt = now, attempt.number
+            self._queue.publish(job, event)
+
+    def _placed(self, job: Job, attempt: Attempt, accepted: Accepted, slot: ClassAd, now: float) -> None:
+        attempt.number = job.ad.integer("JobRunCount") % 2**30 + 1
+        attempt.slot, attempt.provisioned = accepted.slot, dict(accepted.provisioned)
+        attempt.requested = requests(job.ad, slot, list(attempt.provisioned), now)
+        if accepted.recorded.json:
+            job.ad.update(decode(accepted.recorded.json))
+        job.ad.update({"PublicClaimId": attempt.claim, "RemoteSlotID": slot.get("SlotID", UNDEFINED)})
+        self.machine_attrs.note(job.ad, slot, now)
+        sizes = {"requested": attempt.requested, "provisioned": attempt.provisioned}
+        self._queue.record(job, attempt.event(JobEvent.PLACED, now, **sizes))
+
+    def _started(self, job: Job, attempt: Attempt, now: float) -> None:
+        attempt.executing = True
+        self._queue.record(job, attempt.event(JobEvent.EXECUTING, now, provisioned=attempt.provisioned))
+
+    def _measured(self, job: Job, attempt: Attempt, usage: Usage) -> None:
+        lifecycle.note_usage(job.ad, attempt.usage, usage)
+        attempt.usage.CopyFrom(usage)
+
+    def _transfer(self, job: Job, attempt: Attempt, transfer: Transfer, now: float) -> None:
+        way = "Output" if transfer.output else "Input"
+        job.ad[f"JobCurrent{'Finish' if transfer.finished else 'Start'}Transfer{way}Date"] = int(now)
+        job.ad[f"Transferring{way}"] = not transfer.finished
+        if not transfer.finished:
+            lifecycle.count(job.ad, f"Num{way}TransferStarts")
+        reason = f"{'Finished' if transfer.finished else 'Started'} transferring {way.lower()} files"
+        self._queue.record(job, attempt.event(JobEvent.TRANSFER, now, reason=reason))
+
+    def _ended(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
+        if ended.HasField("usage"):
+            self._measured(job, attempt, ended.usage)
+        if ended.HasField("process"):
+            lifecycle.note_exit(job.ad, ended.process)
+        how = ended.WhichOneof("how")
+        if attempt.stop is not None and (attempt.deferred or how == "evicted"):
+            self._stopped(job, attempt, attempt.stop, now)
+        elif how == "exited":
+            self._exited(job, attempt, ended.exited, now)
+        else:
+            self._interrupted(job, attempt, ended, now)
+
+    def _stopped(self, job: Job, attempt: Attempt, why: JobEvent, now: float) -> None:
+        event = attempt.ending(JobEvent.EVICTED, now)
+        event.MergeFrom(why)
+        event.time = now
+        # When a rule holds or removes a running job, HTCondor logs no eviction.
+        self._leave_slot(job, event, logged=not (attempt.deferred and why.cause.expression))
+        self.abandon(job, attempt, now)
+        if not attempt.deferred:
+            self._transform(job, attempt, now)
+
+    def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
+        lifecycle.note_exit(job.ad, exit)
+        lifecycle.count(job.ad, "NumJobCompletions")
+        action, reason, code, subcode, cause = self._queue.policy.after_exit(job.ad, now)
+        self.abandon(job, attempt, now)
+        if action is Action.COMPLETE:
+            self._queue.record(job, attempt.ending(JobEvent.TERMINATED, now, exit, cause=cause))
+            return
+        why = {"reason": reason, "code": code, "subcode": subcode, "cause": cause}
+        evicted = attempt.ending(JobEvent.EVICTED, now, exit, **why)
+        running = job.status
+        self._leave_slot(job, evicted, logged=action is Action.REQUEUE)
+        if action is Action.HOLD:
+            self._hold(job, attempt, evicted, running)
+
+    def _interrupted(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
+        failed = ended.HasField("failed")
+        why = ended.failed if failed else ended.evicted
+        if failed and why.code == Reason.FailedToCreateProcess and not attempt.executing:
+            self._started(job, attempt, now)  # HTCondor counts a failed exec as a start
+        evicted = attempt.ending(JobEvent.EVICTED, now, reason=why.reason, code=why.code, subcode=why.subcode)
+        evicted.cause.CopyFrom(why.cause)
+        evicted.cause.daemon = why.cause.daemon or attempt.node
+        self.abandon(job, attempt, now)
+        running = job.status
+        # A job that cannot be given its $$() values never reaches HTCondor's starter.
+        self._leave_slot(job, evicted, logged=not failed or why.code != Reason.Unspecified)
+        if not self._transform(job, attempt, now) and failed:
+            self._hold(job, attempt, evicted, running)
+
+    def _hold(self, job: Job, attempt: Attempt, evicted: JobEvent, status_before: int) -> None:
+        held = attempt.event(JobEvent.HELD, evicted.time, reason=evicted.reason, cause=evicted.cause)
+        held.code, held.subcode = evicted.code, evicted.subcode
+        self._queue.record(job, held)
+        job.ad["LastJobStatus"] = status_before  # to a policy, the job was never idle in between
+
+    def _leave_slot(self, job: Job, event: JobEvent, logged: bool = True) -> None:
+        self._queue.record(job, event, logged=logged)
+        self.machine_attrs.shift(job.ad)
+
+    def _transform(self, job: Job, attempt: Attempt, now: float) -> bool:
+        raised = self._queue.policy.after_eviction(job.ad, now)
+        for name, tag in raised.items():
+            reason = printable(f"{name} = {unparse(job.ad.get(name, UNDEFINED))}")
+            cause = Cause(daemon="schedd", rule=printable(f"TransformBody_{tag}"))
+            self._queue.record(job, attempt.event(JobEvent.EDITED, now, reason=reason, cause=cause))
+        return bool(raised)
+
+
+def requests(job: ClassAd, slot: ClassAd, resources: list[str], now: float) -> dict[str, float]:
+    """What the job asks for as it stands, before any rounding."""
+    asked = ((name, job.number(f"Request{name}", -1.0, target=slot, now=now)) for name in resources)
+    return {name: amount for name, amount in asked if amount >= 0}

@@ -1,0 +1,333 @@
+"""Claims, the nodes that they are on, and the orders for those nodes. proto/claims.proto has the protocol.
+
+`now` is pool time and `alive` is liveness time.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from condorlet.classad import ClassAd, decode, encode, symmetric_match
+from condorlet.proto import claims_pb2, schedd_pb2
+from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
+from condorlet.resources import resource_names
+from condorlet.schedd.attempts import Attempts, requests
+from condorlet.schedd.idle import JobClass
+from condorlet.schedd.job import Attempt, Job
+from condorlet.schedd.queue import JobQueue
+
+ANSWER_WITHIN = 10.0
+"""Seconds that a match waits for its startd to call."""
+SILENCE = 15.0
+"""Seconds without a call after which a node's jobs count as disconnected."""
+LEASE_MARGIN = 5.0
+"""Seconds allowed for a startd to finish killing a job whose lease has run out."""
+_DEFAULT_LEASE = 2400.0
+_FIRST_AVOIDANCE, _LONGEST_AVOIDANCE = 0.1, 30.0
+_SORT_AT_ONCE = 5000
+_REPLY_BYTES = 4 << 20
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    terms: schedd_pb2.Claim
+    job_class: JobClass | None = None
+    """The class that it was matched for, until the startd calls and its first job is chosen."""
+    matched: float = 0.0
+    job: Job | None = None
+    slot: ClassAd | None = None
+    """The slot's ad, once the startd has granted the claim."""
+    slot_text: str = ""
+    needs: object = None
+    """What its jobs take from the slot and the pool. It is reused only for jobs that take the same."""
+    retiring: bool = False
+    misfits: set[int] = field(default_factory=set)
+    """Classes already found not to match."""
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    name: str
+    address: str
+    heard: float
+    latest: tuple[int, int] = (0, 0)
+    """The incarnation and sequence of its latest request."""
+    claims: dict[str, Claim] = field(default_factory=dict)
+    edited: dict[int, float] = field(default_factory=dict)
+    """Attempts whose ads it must be sent again, each with the first request whose reply had the new one."""
+
+    def attempts(self) -> list[tuple[Claim, Job, Attempt]]:
+        return [(c, c.job, c.job.attempt) for c in self.claims.values() if c.job and c.job.attempt]
+
+
+class Dispatcher:
+    def __init__(self, queue: JobQueue, attempts: Attempts, max_running: int) -> None:
+        self.attempts = attempts
+        self.max_running = max_running
+        self.nodes: dict[str, Node] = {}
+        self.running: dict[int, Job] = {}
+        """By the id of their attempt."""
+        self.changed_claims: dict[str, Claim | None] = {}
+        """Since the last commit; None for one that has ended."""
+        self.freed = False
+        """Set when a new match may have become possible, for whoever wakes the negotiator."""
+        self._queue = queue
+        self._avoid: dict[tuple[str, int], tuple[float, float]] = {}
+        """By node and class: until when, and for how long it was last time."""
+
+    def restore(self, job: Job, attempt: Attempt, claim: Claim, alive: float) -> None:
+        node = self.nodes.setdefault(attempt.node, Node(attempt.node, attempt.address, alive))
+        claim.job = self.running[attempt.id] = job
+        node.claims[attempt.claim] = claim
+        node.edited[attempt.id] = math.inf
+        self._queue.nodes_to_wake.add(node.name)
+
+    def claims(self) -> Iterator[Claim]:
+        return (claim for node in self.nodes.values() for claim in node.claims.values())
+
+    def room(self) -> int:
+        """How many more claims MAX_JOBS_RUNNING allows."""
+        return max(self.max_running - sum(len(node.claims) for node in self.nodes.values()), 0)
+
+    def avoided(self, alive: float) -> list[schedd_pb2.Avoid]:
+        current = (key for key, (until, _) in self._avoid.items() if until > alive)
+        return [schedd_pb2.Avoid(node=node, job_class=job_class) for node, job_class in current]
+
+    def match(self, request: schedd_pb2.MatchRequest, alive: float) -> None:
+        ending = {*request.retire, *(id for match in request.matches for id in match.claim.preempts)}
+        if ending:
+            for claim in self.claims():
+                claim.retiring |= claim.terms.id in ending
+        for match in request.matches[: self.room()]:
+            job_class = self._queue.idle.classes.get(match.job_class)
+            if job_class is None or job_class.size <= job_class.promised:
+                self.freed = True
+                continue
+            name = match.claim.node
+            node = self.nodes.setdefault(name, Node(name, match.address, alive))
+            node.address = match.address
+            job_class.promised += 1
+            node.claims[match.claim.id] = Claim(_copy(match.claim), job_class, alive)
+            self._queue.nodes_to_wake.add(name)
+
+    def edited(self, attempt: Attempt) -> None:
+        self.nodes[attempt.node].edited[attempt.id] = math.inf
+        self._queue.nodes_to_wake.add(attempt.node)
+
+    def sync(self, request: SyncRequest, now: float, alive: float) -> SyncReply:
+        node = self.nodes.setdefault(request.node, Node(request.node, request.address, alive))
+        if (request.incarnation, request.sequence) <= node.latest:
+            return SyncReply()
+        node.latest, node.address, node.heard = (
+            (request.incarnation, request.sequence),
+            request.address,
+            alive,
+        )
+        self.freed |= self._avoid.pop((node.name, 0), None) is not None
+        self._reconnect(node, request, now)
+        for report in request.reports:
+            self._take(node, report, alive)
+        self._withdraw_unstarted(node, request, now)
+        # Policy has its say on the jobs that just came back before any of them can be started again.
+        self._queue.settle(now)
+        self._fill(node, request, now)
+        return self._orders(node, request)
+
+    def disconnect_all(self, reason: str, now: float) -> None:
+        for node in self.nodes.values():
+            for _, job, attempt in node.attempts():
+                self.attempts.disconnected(job, attempt, reason, now)
+
+    def nodes_gone(self, names: Iterable[str], now: float) -> None:
+        for node in [self.nodes[name] for name in names if name in self.nodes]:
+            for claim in list(node.claims.values()):
+                self._lose(node, claim, f"{node.name} is no longer in the pool", now)
+
+    def give_up(self, job: Job, attempt: Attempt, reason: str, now: float) -> None:
+        """Stop waiting for an attempt of a job that will never run again. Its startd will be told to kill it."""
+        node = self.nodes[attempt.node]
+        self._lose(node, node.claims[attempt.claim], reason, now)
+        self._queue.nodes_to_wake.add(node.name)
+
+    def check_liveness(self, now: float, alive: float) -> None:
+        for node in self.nodes.values():
+            silent = alive - node.heard
+            for claim in list(node.claims.values()):
+                if claim.job is None:
+                    if alive - claim.matched > ANSWER_WITHIN:
+                        self._end(node, claim)
+                        self._avoid[node.name, 0] = (alive + _LONGEST_AVOIDANCE, _LONGEST_AVOIDANCE)
+                elif silent > (lease := _lease(claim.job.ad)) + LEASE_MARGIN:
+                    reason = f"Job disconnected too long: JobLeaseDuration ({lease:.0f} seconds) expired"
+                    self._lose(node, claim, reason, now)
+                elif silent > SILENCE and claim.job.attempt:
+                    reason = f"{node.name} has not been heard from for {silent:.0f} seconds"
+                    self.attempts.disconnected(claim.job, claim.job.attempt, reason, now)
+        for key, (until, span) in list(self._avoid.items()):
+            if 0 < until <= alive:
+                self._avoid[key] = (-alive, span)  # over, but remembered so that the next one is longer
+                self.freed = True
+            elif until < 0 and alive + until > _LONGEST_AVOIDANCE:
+                del self._avoid[key]
+
+    def next_liveness_check(self, alive: float) -> float:
+        """Seconds until `check_liveness` is due; infinity while there is nothing to watch."""
+        waits = [until - alive for until, _ in self._avoid.values() if until > 0]
+        if any(node.claims for node in self.nodes.values()):
+            waits.append(1.0)
+        return max(min(waits, default=math.inf), 0.0)
+
+    def _reconnect(self, node: Node, request: SyncRequest, now: float) -> None:
+        for claim, job, attempt in node.attempts():
+            if attempt.incarnation < request.incarnation:
+                self._lose(
+                    node, claim, f"The startd on {node.name} restarted, and the job did not survive", now
+                )
+            elif attempt.disconnected:
+                self.attempts.reconnected(job, attempt, now)
+
+    def _take(self, node: Node, report: Report, alive: float) -> None:
+        job = self.running.get(report.attempt)
+        attempt = job.attempt if job else None
+        if not job or not attempt or attempt.node != node.name or report.index != attempt.reports + 1:
+            return
+        claim = node.claims[attempt.claim]
+        if report.accepted.slot_ad.json:
+            claim.slot_text = report.accepted.slot_ad.json
+            claim.slot = decode(claim.slot_text)
+            claim.misfits.clear()
+            self.changed_claims[claim.terms.id] = claim
+        if report.HasField("accepted") and claim.slot is not None:
+            claim.needs = _needs(job.ad, claim.slot, report.time)
+        self.attempts.reported(job, attempt, report, claim.slot or ClassAd())
+        if job.attempt is None:
+            del self.running[attempt.id]
+            claim.job = None
+            if report.HasField("refused") and not attempt.reused and attempt.stop is None:
+                self._back_off(node, attempt.job_class, alive)
+            if report.HasField("refused") or report.ended.claim_closed:
+                self._end(node, claim)
+
+    def _back_off(self, node: Node, job_class: int, alive: float) -> None:
+        """A refusal usually means a stale slot ad. If it keeps happening, it must not become a busy loop."""
+        _, span = self._avoid.get((node.name, job_class), (0.0, _FIRST_AVOIDANCE / 2))
+        span = min(2 * span, _LONGEST_AVOIDANCE)
+        self._avoid[node.name, job_class] = (alive + span, span)
+
+    def _withdraw_unstarted(self, node: Node, request: SyncRequest, now: float) -> None:
+        """An order to start that never arrived is not repeated once the attempt is no longer wanted."""
+        held = set(request.attempts)
+        for claim, _, attempt in node.attempts():
+            if attempt.stop is not None and not attempt.reports and attempt.id not in held:
+                self._lose(node, claim, "", now)
+
+    def _fill(self, node: Node, request: SyncRequest, now: float) -> None:
+        """Give each claim that has no job its next one, or else end it."""
+        vacant = [claim for claim in node.claims.values() if claim.job is None]
+        if vacant:
+            self._queue.idle.sort(_SORT_AT_ONCE)
+        for claim in vacant:
+            matched = claim.job_class
+            if matched is not None:
+                job = matched.first(self._queue.jobs)
+                matched.promised -= 1
+                claim.job_class = None
+            else:
+                job = self._next_job(claim, now) if claim.terms.id in request.claims else None
+            if job is None or job.job_class is None:
+                self._end(node, claim)
+                continue
+            id = self._queue.next_id("attempt")
+            where = (claim.terms.id, node.name, node.address, request.incarnation)
+            job.attempt = Attempt(id, *where, job.job_class.id, reused=matched is None)
+            claim.job = self.running[id] = job
+            self._queue.idle.discard(job)
+            self._queue.touch(job)
+            if matched is not None:
+                self.changed_claims[claim.terms.id] = claim
+
+    def _next_job(self, claim: Claim, now: float) -> Job | None:
+        """The submitter's most urgent job that matches the slot, provided that the slot is right for it.
+
+        Its requests are evaluated afresh. If it would be carved a slot of another size, the claim ends,
+        and the negotiator places the job.
+        """
+        if claim.retiring or claim.slot is None:
+            return None
+        for job_class, job in self._queue.idle.in_order(claim.terms.submitter, claim.misfits):
+            if symmetric_match(job.ad, claim.slot, now):
+                return job if _needs(job.ad, claim.slot, now) == claim.needs else None
+            claim.misfits.add(job_class.id)
+        return None
+
+    def _orders(self, node: Node, request: SyncRequest) -> SyncReply:
+        reply = SyncReply(release=[id for id in request.claims if id not in node.claims])
+        held = set(request.attempts)
+        for id in request.attempts:
+            if id not in self.running:
+                reply.stop.add(attempt=id, hard=True)
+        node.edited = {
+            id: at for id, at in node.edited.items() if id in self.running and at > request.answered
+        }
+        clusters = set(request.known_clusters)
+        size = 0
+        for claim, job, attempt in node.attempts():
+            if attempt.id in held:
+                if attempt.stop is not None:
+                    reply.stop.add(attempt=attempt.id, hard=attempt.hard)
+                elif attempt.id in node.edited:
+                    node.edited[attempt.id] = min(node.edited[attempt.id], request.sequence)
+                    reply.refresh.add(attempt=attempt.id).ad.json = encode(job.ad)
+            elif size > _REPLY_BYTES:
+                reply.more = True
+            elif not attempt.reports:
+                start = reply.start.add(attempt=attempt.id, job=job.id, claim=attempt.claim)
+                start.ad.json = text = encode(job.ad)
+                size += len(text)
+                if not attempt.reused:
+                    start.new_claim.CopyFrom(_new_claim(claim.terms))
+                if job.cluster.id not in clusters:
+                    clusters.add(job.cluster.id)
+                    reply.clusters[job.cluster.id].json = job.cluster.text
+                    size += len(job.cluster.text)
+        return reply
+
+    def _lose(self, node: Node, claim: Claim, reason: str, now: float) -> None:
+        if claim.job is not None and (attempt := claim.job.attempt) is not None:
+            del self.running[attempt.id]
+            self.attempts.lost(claim.job, attempt, reason, now)
+        self._end(node, claim)
+
+    def _end(self, node: Node, claim: Claim) -> None:
+        del node.claims[claim.terms.id]
+        if claim.job_class is not None:
+            claim.job_class.promised -= 1
+        self.changed_claims[claim.terms.id] = None
+        self.freed = True
+
+
+def _lease(job: ClassAd) -> float:
+    lease = job.number("JobLeaseDuration", _DEFAULT_LEASE)
+    return lease if lease > 0 else _DEFAULT_LEASE
+
+
+def _needs(job: ClassAd, slot: ClassAd, now: float) -> object:
+    limits = job.string("ConcurrencyLimits", target=slot, now=now).lower()
+    if not slot.boolean("DynamicSlot"):
+        return limits
+    return limits, requests(job, slot, resource_names(slot), now)
+
+
+def _new_claim(terms: schedd_pb2.Claim) -> claims_pb2.NewClaim:
+    return claims_pb2.NewClaim(
+        slot=terms.slot,
+        submitter=terms.submitter,
+        group=terms.group,
+        preempts=terms.preempts,
+        cause=terms.cause,
+    )
+
+
+def _copy(terms: schedd_pb2.Claim) -> schedd_pb2.Claim:
+    """A part of a message keeps the whole message alive."""
+    return schedd_pb2.Claim.FromString(terms.SerializeToString())

@@ -1,0 +1,158 @@
+"""The jobs that want a slot, in classes: two jobs of one class match exactly the same slots."""
+
+import hashlib
+import heapq
+from collections.abc import Iterable, Mapping
+
+from condorlet.classad import ClassAd, Expr, encode, references
+from condorlet.daemon.causes import printable
+from condorlet.query import projected
+from condorlet.schedd.job import Cluster, Job, submitter_of
+
+_ALWAYS = frozenset(
+    {
+        "requirements",
+        "rank",
+        "jobprio",
+        "concurrencylimits",
+        "concurrencylimitsexpr",
+        "accountinggroup",
+        "owner",
+    }
+)
+_MOST_REMEMBERED = 20_000
+
+
+class JobClass:
+    __slots__ = ("_keys", "ad", "id", "priority", "promised", "size", "submitter")
+
+    def __init__(self, id: int, ad: str, submitter: str, priority: int) -> None:
+        self.id = id
+        self.ad = ad
+        """The attributes that matching reads, encoded."""
+        self.submitter = submitter
+        self.priority = priority
+        self.size = 0
+        self.promised = 0
+        """Matches made for it whose jobs are not yet chosen."""
+        self._keys: list[int] = []
+
+    def add(self, job: Job) -> None:
+        job.job_class = self
+        self.size += 1
+        heapq.heappush(self._keys, job.key)
+
+    def first(self, jobs: Mapping[int, Job]) -> Job | None:
+        """The job to run next. Those that have left the class are dropped only here."""
+        while self._keys:
+            job = jobs.get(self._keys[0])
+            if job is not None and job.job_class is self:
+                return job
+            heapq.heappop(self._keys)
+        return None
+
+
+class IdleJobs:
+    def __init__(self, jobs: Mapping[int, Job], domain: str) -> None:
+        self.classes: dict[int, JobClass] = {}
+        self.grew = False
+        """Set when a job arrives, for whoever wakes the negotiator."""
+        self._jobs = jobs
+        self._domain = domain
+        self._significant = _ALWAYS
+        self._unsorted: dict[int, Job] = {}
+        self._cluster_names: dict[Cluster, frozenset[str] | None] = {}
+        self._known: dict[tuple[int, str], int] = {}
+
+    def add(self, job: Job) -> None:
+        """Cheap: the job finds its class only when someone asks for classes."""
+        self.discard(job)
+        self._unsorted[job.key] = job
+        self.grew = True
+
+    def discard(self, job: Job) -> None:
+        self._unsorted.pop(job.key, None)
+        if (job_class := job.job_class) is not None:
+            job.job_class = None
+            job_class.size -= 1
+            if not job_class.size:
+                del self.classes[job_class.id]
+
+    def distinguish(self, names: Iterable[str]) -> None:
+        """From now on, tell jobs apart by these attributes too."""
+        if self._significant.issuperset(names):
+            return
+        self._significant = self._significant.union(names)
+        self._forget()
+        for job in self._jobs.values():
+            if job.job_class is not None:
+                self.add(job)
+
+    def sort(self, most: int) -> bool:
+        """Put up to that many new arrivals into classes. True if more remain."""
+        for _ in range(min(most, len(self._unsorted))):
+            _, job = self._unsorted.popitem()
+            self._class_of(job).add(job)
+        if not self._unsorted:
+            self._unsorted = {}  # a dict never gives its memory back
+        return bool(self._unsorted)
+
+    def in_order(self, submitter: str, skip: set[int]) -> list[tuple[JobClass, Job]]:
+        """A submitter's classes that are not spoken for, each with its next job, the most urgent first."""
+        heads = [
+            (job_class, job)
+            for job_class in self.classes.values()
+            if job_class.id not in skip
+            and job_class.submitter == submitter
+            and job_class.size > job_class.promised
+            and (job := job_class.first(self._jobs))
+        ]
+        return sorted(heads, key=lambda head: (-head[0].priority, head[1].key))
+
+    def _class_of(self, job: Job) -> JobClass:
+        shortcut = self._shortcut(job)
+        if shortcut and (known := self.classes.get(self._known.get(shortcut, 0))):
+            return known
+        names = self._names_read(job.ad)
+        items = job.ad.items() if names is None else [(n, job.ad[n]) for n in sorted(names) if n in job.ad]
+        text = encode(ClassAd(dict(items)))
+        # An id made from the content outlives the class, which comes and goes with its last job.
+        id = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) or 1
+        if id not in self.classes:
+            submitter = printable(submitter_of(job.ad, self._domain))
+            self.classes[id] = JobClass(id, text, submitter, job.ad.integer("JobPrio"))
+        if shortcut:
+            self._known[shortcut] = id
+        return self.classes[id]
+
+    def _shortcut(self, job: Job) -> tuple[int, str] | None:
+        """The cluster, and the plain values in which the job differs from it where that matters."""
+        cluster = job.cluster
+        if len(self._known) + len(self._cluster_names) > _MOST_REMEMBERED:
+            self._forget()
+        if cluster not in self._cluster_names:
+            self._cluster_names[cluster] = self._names_read(cluster.ad)
+        names = self._cluster_names[cluster]
+        if names is None:
+            return None
+        for name, value in job.ad.own_items():
+            name = name.lower()
+            if isinstance(value, Expr) if name in names else name.startswith("request"):
+                return None
+        return cluster.id, encode(projected(job.ad, names))
+
+    def _names_read(self, ad: ClassAd) -> frozenset[str] | None:
+        """The significant attributes and all that they refer to; None if that could be anything."""
+        roots = self._significant.union(name for name in map(str.lower, ad) if name.startswith("request"))
+        names = set(roots)
+        for root in roots:
+            if isinstance(value := ad.get(root), Expr):
+                read = references(value, ad)
+                if read.opaque:
+                    return None
+                names |= read.my
+        return frozenset(names)
+
+    def _forget(self) -> None:
+        self._cluster_names.clear()
+        self._known.clear()

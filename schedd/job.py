@@ -1,0 +1,116 @@
+"""What a job, a cluster and an attempt are."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from condorlet.classad import ClassAd
+from condorlet.proto.claims_pb2 import Exit, Usage
+from condorlet.proto.common_pb2 import JobId, Origin
+from condorlet.proto.schedd_pb2 import JobEvent
+
+if TYPE_CHECKING:
+    from condorlet.schedd.idle import JobClass
+
+_PROC_BITS = 32
+MAX_ID = 2**31 - 1
+
+
+def job_key(cluster: int, proc: int) -> int:
+    """One number for a job, which sorts as its id does. An id that no job can have gives -1."""
+    return cluster << _PROC_BITS | proc if 0 <= cluster <= MAX_ID and 0 <= proc <= MAX_ID else -1
+
+
+def split_key(key: int) -> tuple[int, int]:
+    return divmod(key, 1 << _PROC_BITS)
+
+
+@dataclass(slots=True, eq=False)
+class Cluster:
+    id: int
+    ad: ClassAd
+    """What its jobs share. It never changes once queued, so others may cache it."""
+    text: str
+    """The ad, encoded."""
+    origins: list[Origin]
+    jobs: dict[int, Job] = field(default_factory=dict)
+    """Those in the queue, by key."""
+    waiting: deque[Job] = field(default_factory=deque)
+    """Those that max_materialize or max_idle keeps out of the queue for now."""
+
+    @property
+    def is_factory(self) -> bool:
+        return "JobMaterializeLimit" in self.ad or "JobMaterializeMaxIdle" in self.ad
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """One try at running a job, from the order to start it until the startd reports its end."""
+
+    id: int
+    claim: str
+    node: str
+    address: str
+    incarnation: int
+    """Of the startd that was given the order."""
+    job_class: int
+    reused: bool
+    """Whether its claim ran another job before."""
+    number: int = 0
+    """1 for the job's first placement. 0 until the startd has accepted the job."""
+    slot: str = ""
+    requested: dict[str, float] = field(default_factory=dict)
+    provisioned: dict[str, float] = field(default_factory=dict)
+    reports: int = 0
+    executing: bool = False
+    disconnected: bool = False
+    usage: Usage = field(default_factory=Usage)
+    stop: JobEvent | None = None
+    """Why the schedd wants it ended: the EVICTED event to record when it has."""
+    hard: bool = False
+    deferred: list[JobEvent] = field(default_factory=list)
+    """Holds, releases and removals that took effect meanwhile. The record has them after the eviction."""
+
+    def event(self, kind: JobEvent.Kind, time: float, **fields: Any) -> JobEvent:
+        return JobEvent(
+            kind=kind, time=time, attempt=self.number, slot=self.slot, address=self.address, **fields
+        )
+
+    def ending(self, kind: JobEvent.Kind, time: float, exit: Exit | None = None, **fields: Any) -> JobEvent:
+        sizes = {"requested": self.requested, "provisioned": self.provisioned}
+        return self.event(kind, time, exit=exit, usage=self.usage, **sizes, **fields)
+
+
+class Job:
+    """A million of these may be held, so it is small."""
+
+    __slots__ = ("ad", "attempt", "check_at", "cluster", "counted", "job_class", "key")
+
+    def __init__(self, cluster: Cluster, key: int, ad: ClassAd) -> None:
+        self.cluster = cluster
+        self.key = key
+        self.ad = ad
+        self.attempt: Attempt | None = None
+        self.job_class: JobClass | None = None
+        self.check_at: float | None = None
+        """When its policy must next be looked at."""
+        self.counted: tuple[str, int] | None = None
+        """The submitter and status under which the queue's totals have it."""
+
+    @property
+    def status(self) -> int:
+        return self.ad.integer("JobStatus")
+
+    @property
+    def id(self) -> JobId:
+        cluster, proc = split_key(self.key)
+        return JobId(cluster=cluster, proc=proc)
+
+    def __repr__(self) -> str:
+        return "{}.{}".format(*split_key(self.key))
+
+
+def submitter_of(job: ClassAd, domain: str) -> str:
+    return f"{job.string('AccountingGroup') or job.string('Owner')}@{domain}"

@@ -1,0 +1,113 @@
+"""Finds the jobs that a request names, and gives them out a page at a time so that nothing else has to wait."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+
+from condorlet.classad import ClassAd, Expr, decode, encode
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
+from condorlet.query import AdFilter, projected
+from condorlet.schedd.job import Job, job_key, split_key
+from condorlet.schedd.queue import JobQueue
+from condorlet.schedd.store import Store
+
+_JOBS_PER_TURN = 500
+_PAGE_BYTES = 1 << 20
+
+
+class Selector:
+    """A Selection: the jobs that it names by id, by cluster or by owner."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.keys = [job_key(job.cluster, job.proc) for job in selection.jobs]
+        self.clusters = list(selection.clusters)
+        self._keys, self._clusters, self._owners = set(self.keys), set(self.clusters), set(selection.owners)
+        self.by_id_alone = bool(self.keys or self.clusters) and not self._owners
+
+    def covers(self, cluster: int, ad: ClassAd) -> bool:
+        """Whether it names the whole cluster."""
+        everything = not (self._keys or self._clusters or self._owners)
+        return everything or cluster in self._clusters or ad.string("Owner") in self._owners
+
+    def names(self, key: int, ad: ClassAd) -> bool:
+        return key in self._keys or self.covers(split_key(key)[0], ad)
+
+    def queued(self, queue: JobQueue) -> list[Job]:
+        """In the order of their ids."""
+        ids = (
+            self._clusters.union(split_key(key)[0] for key in self._keys)
+            if self.by_id_alone
+            else queue.clusters
+        )
+        keys = sorted(self._keys)
+        jobs: list[Job] = []
+        for cluster in (queue.clusters[id] for id in sorted(ids) if id in queue.clusters):
+            if self.covers(cluster.id, cluster.ad):
+                jobs += cluster.jobs.values()
+            else:
+                jobs += (cluster.jobs[key] for key in keys if key in cluster.jobs)
+        return jobs
+
+
+def queued_ads(queue: JobQueue, request: JobQuery) -> Iterator[tuple[int, ClassAd] | None]:
+    for job in Selector(request.selection).queued(queue):
+        yield (job.key, job.ad) if job.key in queue.jobs else None
+
+
+def history_ads(store: Store, request: JobQuery, now: float) -> Iterator[tuple[int, ClassAd] | None]:
+    """Gives None for each job passed over, so that the caller can pause in a long search."""
+    selector = Selector(request.selection)
+    until = AdFilter(Query(constraint=request.until)) if request.until else None
+    positions: Sequence[int] = store.history_span()
+    if selector.by_id_alone and until is None:
+        positions = store.history_positions(selector.keys, selector.clusters)
+    shared = functools.lru_cache(256)(lambda cluster: store.cluster(cluster).ad)
+    for position in positions if request.forwards else reversed(positions):
+        if row := store.history_at(position):
+            ad = decode(row.ad, shared(split_key(row.key)[0]))
+            if until is not None and until.matches(ad, now):
+                return
+            yield (row.key, ad) if selector.names(row.key, ad) else None
+
+
+async def pages(
+    ads: Iterable[tuple[int, ClassAd] | None], query: Query, now: float
+) -> AsyncIterator[JobPage]:
+    if query.projection:
+        query.projection.append("ProcId")
+    wanted = AdFilter(query)
+    cluster_names: dict[int, frozenset[str] | None] = {}
+    page, size, found = JobPage(now=now), 0, 0
+    for seen, entry in enumerate(ads, 1):
+        if entry is not None and wanted.matches(entry[1], now):
+            cluster, ad = split_key(entry[0])[0], entry[1]
+            shared = ad.parent or ClassAd()
+            if cluster not in cluster_names:
+                cluster_names[cluster] = wanted.names_for(shared)
+                page.clusters[cluster].json = text = encode(projected(shared, cluster_names[cluster]))
+                size += len(text)
+            text = encode(_own_part(ad, cluster_names[cluster], wanted))
+            page.jobs.add(cluster=cluster).ad.json = text
+            size += len(text)
+            found += 1
+            if found == query.limit:
+                break
+        if size > _PAGE_BYTES or seen % _JOBS_PER_TURN == 0:
+            if size:
+                yield page
+                page, size = JobPage(now=now), 0
+            await asyncio.sleep(0)
+    yield page
+
+
+def _own_part(ad: ClassAd, names: frozenset[str] | None, wanted: AdFilter) -> ClassAd:
+    """What the reader needs of this job, given that it has those names from the cluster's ad."""
+    own = projected(ad, names)
+    if names is None or not any(isinstance(value, Expr) for _, value in own.own_items()):
+        return own
+    # The job's own expressions may read attributes of the cluster that were not sent.
+    needed = wanted.names_for(ad)
+    own = own.copy()
+    own.update({name: ad[name] for name in (ad if needed is None else needed - names) if name in ad})
+    return own

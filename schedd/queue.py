@@ -1,0 +1,261 @@
+"""Every job in the queue, and the one door through which jobs change.
+
+`record` moves a job by an event. `settle` then draws the consequences for each job that changed: its
+policy, whether it wants a slot, whether it leaves. What must be stored piles up in `changes`.
+"""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from condorlet.classad import literal, next_change
+from condorlet.codes import JobStatus, Reason
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.schedd import lifecycle, log_text
+from condorlet.schedd.idle import IdleJobs
+from condorlet.schedd.job import Cluster, Job, split_key, submitter_of
+from condorlet.schedd.policy import Action, Policy, Verdict
+
+_OVER = (JobStatus.COMPLETED, JobStatus.REMOVED)
+_DEFERRED = (JobEvent.HELD, JobEvent.RELEASED, JobEvent.REMOVED)
+_KINDS = {Action.HOLD: JobEvent.HELD, Action.RELEASE: JobEvent.RELEASED, Action.REMOVE: JobEvent.REMOVED}
+
+
+@dataclass
+class Changes:
+    """What has happened since the last commit."""
+
+    counters: dict[str, int] = field(default_factory=dict)
+    clusters: list[Cluster] = field(default_factory=list)
+    jobs: dict[int, Job] = field(default_factory=dict)
+    waiting: list[Job] = field(default_factory=list)
+    dropped: list[Job] = field(default_factory=list)
+    """Waiting jobs that will never enter the queue."""
+    left: list[Job] = field(default_factory=list)
+    events: list[tuple[int, JobEvent]] = field(default_factory=list)
+    log_entries: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """By the path of the user log."""
+
+
+class JobQueue:
+    def __init__(self, policy: Policy, domain: str, address: str, counters: dict[str, int]) -> None:
+        self.policy = policy
+        self.clusters: dict[int, Cluster] = {}
+        self.jobs: dict[int, Job] = {}
+        self.idle = IdleJobs(self.jobs, domain)
+        self.totals: Counter[tuple[str, int]] = Counter()
+        """Jobs by submitter and status."""
+        self.jobs_by_owner: Counter[str] = Counter()
+        self.counters = counters
+        self.changes = Changes()
+        self.nodes_to_wake: set[str] = set()
+        self._domain = domain
+        self._address = address
+        self._unsettled: dict[int, Job] = {}
+        self._factories: dict[int, Cluster] = {}
+        self._checks: list[tuple[float, int]] = []
+        self._tallies: dict[tuple[str, int], tuple[str, int]] = {}
+        self._fruitless: dict[int, tuple[int, float]] = {}
+
+    def next_id(self, counter: str) -> int:
+        self.changes.counters[counter] = self.counters[counter] = self.counters.get(counter, 0) + 1
+        return self.counters[counter]
+
+    def restore(self, cluster: Cluster) -> None:
+        """Take in a stored cluster with its jobs."""
+        self.clusters[cluster.id] = cluster
+        self.jobs.update(cluster.jobs)
+        self.jobs_by_owner[cluster.ad.string("Owner")] += len(cluster.jobs)
+        self._unsettled.update(cluster.jobs)
+
+    def submit(self, cluster: Cluster, jobs: list[Job], now: float) -> None:
+        self.clusters[cluster.id] = cluster
+        self.changes.clusters.append(cluster)
+        if cluster.is_factory:
+            cluster.waiting.extend(jobs)
+            self.changes.waiting += jobs
+            self._factories[cluster.id] = cluster
+            self._log_for(cluster, log_text.cluster_submitted_text(cluster.id, now, self._address))
+            return
+        submitted = self.submitted_event(now)
+        for job in jobs:
+            self._enter(job)
+            self._log(job, submitted)  # not stored: QDate says it all
+
+    def submitted_event(self, time: float) -> JobEvent:
+        return JobEvent(kind=JobEvent.SUBMITTED, time=time, address=self._address)
+
+    def drop_waiting(self, cluster: Cluster) -> None:
+        self.changes.dropped += cluster.waiting
+        cluster.waiting.clear()
+
+    def touch(self, job: Job) -> None:
+        """The job's ad or attempt has changed."""
+        self.changes.jobs[job.key] = self._unsettled[job.key] = job
+
+    def record(self, job: Job, event: JobEvent, *, logged: bool = True) -> None:
+        lifecycle.apply(job.ad, event)
+        self.touch(job)
+        if event.kind == JobEvent.EXECUTING:
+            self._fruitless.pop(job.key, None)
+        if job.attempt is None or event.kind not in _DEFERRED:
+            self.publish(job, event, logged=logged)
+            return
+        job.attempt.deferred.append(event)
+        code = Reason.JobRemoved if event.kind == JobEvent.REMOVED else event.code
+        self.stop(job, JobEvent(reason=event.reason, code=code, subcode=event.subcode, cause=event.cause))
+
+    def publish(self, job: Job, event: JobEvent, *, logged: bool = True) -> None:
+        """Add an event that has taken effect to the job's story and user log."""
+        self.changes.events.append((job.key, event))
+        if logged:
+            self._log(job, event)
+
+    def stop(self, job: Job, why: JobEvent, *, hard: bool = False) -> None:
+        """Have the job's attempt ended. The first reason given stands."""
+        if (attempt := job.attempt) is not None:
+            attempt.stop = attempt.stop or why
+            attempt.hard |= hard
+            self.nodes_to_wake.add(attempt.node)
+            self.touch(job)
+
+    def leave(self, job: Job) -> None:
+        """Move the job to the history."""
+        cluster = job.cluster
+        del self.jobs[job.key], cluster.jobs[job.key]
+        self.jobs_by_owner[cluster.ad.string("Owner")] -= 1
+        for index in (self._unsettled, self.changes.jobs, self._fruitless):
+            index.pop(job.key, None)
+        self.idle.discard(job)
+        self._count(job, None)
+        self.changes.left.append(job)
+        if cluster.is_factory:
+            self._factories[cluster.id] = cluster
+        elif not cluster.jobs:
+            del self.clusters[cluster.id]
+
+    def reconsider_all(self) -> None:
+        self._unsettled.update(self.jobs)
+
+    def next_check(self) -> float:
+        """When `settle` next has something to do unprompted."""
+        while self._checks:
+            when, key = self._checks[0]
+            if key in self.jobs and self.jobs[key].check_at == when:
+                return when
+            heapq.heappop(self._checks)
+        return math.inf
+
+    def settle(self, now: float) -> None:
+        while self.next_check() <= now:
+            job = self.jobs[heapq.heappop(self._checks)[1]]
+            job.check_at = None
+            self._unsettled[job.key] = job
+        while self._unsettled or self._factories:
+            batch, self._unsettled = self._unsettled, {}
+            for job in batch.values():
+                self._settle(job, now)
+            if not self._unsettled:
+                factories, self._factories = self._factories, {}
+                for cluster in factories.values():
+                    self._materialize(cluster, now)
+
+    def _settle(self, job: Job, now: float) -> None:
+        attempt, status = job.attempt, job.status
+        again = math.inf
+        if attempt is None or attempt.stop is None:
+            if status in _OVER and attempt is None:
+                if not job.ad.boolean("LeaveJobInQueue", now=now):
+                    self.leave(job)
+                    return
+                change = next_change(literal(job.ad["LeaveJobInQueue"]), job.ad, None, now)
+                again = now + self.policy.interval if change is None else change
+            outcome = self.policy.periodic(job.ad, now, attempt is not None and attempt.executing)
+            if isinstance(outcome, Verdict):
+                outcome = self._carry_out(job, outcome, now)
+                if outcome <= now:
+                    return  # the job has changed, so it comes round again
+            again = min(again, outcome)
+        self._check_at(job, again)
+        self._count(job, (submitter_of(job.ad, self._domain), status))
+        if status == JobStatus.IDLE and attempt is None:
+            self.idle.add(job)
+        else:
+            self.idle.discard(job)
+        if job.cluster.waiting:
+            self._factories[job.cluster.id] = job.cluster
+
+    def _carry_out(self, job: Job, verdict: Verdict, now: float) -> float:
+        """Returns when it takes effect: now, or a later time at which to look again."""
+        action, reason, code, subcode, cause = verdict
+        event = JobEvent(time=now, reason=reason, code=code, subcode=subcode, cause=cause)
+        if action is Action.VACATE:
+            self.stop(job, event)
+            return now
+        if action is Action.RELEASE:
+            # Rules that undo each other without ever running the job would spin, so each further
+            # release waits longer, up to the interval at which HTCondor would have got round to it.
+            releases, allowed = self._fruitless.get(job.key, (0, now))
+            if now < allowed:
+                return allowed
+            self._fruitless[job.key] = (
+                releases + 1,
+                now + min(2 ** min(releases, 30) / 8, self.policy.interval),
+            )
+        event.kind = _KINDS[action]
+        self.record(job, event)
+        return now
+
+    def _check_at(self, job: Job, when: float) -> None:
+        if when == math.inf:
+            job.check_at = None
+        elif job.check_at != when:
+            job.check_at = when
+            heapq.heappush(self._checks, (when, job.key))
+            if len(self._checks) > 2 * len(self.jobs) + 64:
+                live = ((job.check_at, key) for key, job in self.jobs.items() if job.check_at is not None)
+                self._checks = sorted(live)
+
+    def _count(self, job: Job, tally: tuple[str, int] | None) -> None:
+        if tally == job.counted:
+            return
+        if job.counted is not None:
+            self.totals[job.counted] -= 1
+            if not self.totals[job.counted]:
+                del self.totals[job.counted], self._tallies[job.counted]
+        if tally is not None:
+            tally = self._tallies.setdefault(tally, tally)
+            self.totals[tally] += 1
+        job.counted = tally
+
+    def _enter(self, job: Job) -> None:
+        self.jobs[job.key] = job.cluster.jobs[job.key] = job
+        self.jobs_by_owner[job.cluster.ad.string("Owner")] += 1
+        self.touch(job)
+
+    def _materialize(self, cluster: Cluster, now: float) -> None:
+        resting = sum(job.status in (JobStatus.IDLE, JobStatus.HELD) for job in cluster.jobs.values())
+        limits = {"JobMaterializeLimit": len(cluster.jobs), "JobMaterializeMaxIdle": resting}
+        room = [
+            max(cluster.ad.integer(name), 1) - used for name, used in limits.items() if name in cluster.ad
+        ]
+        for _ in range(min(len(cluster.waiting), *room)):
+            job = cluster.waiting.popleft()
+            job.ad["EnteredCurrentStatus"] = int(now)
+            self._enter(job)
+            self.record(job, self.submitted_event(now))
+        if not cluster.jobs:
+            del self.clusters[cluster.id]
+            dropped = (split_key(job.key)[1] for job in self.changes.dropped if job.cluster is cluster)
+            made = next(dropped, cluster.ad.integer("TotalSubmitProcs"))
+            self._log_for(cluster, log_text.cluster_removed_text(cluster.id, now, made))
+
+    def _log(self, job: Job, event: JobEvent) -> None:
+        if (paths := log_text.log_paths(job.ad)) and (text := log_text.job_text(job.key, job.ad, event)):
+            for path in paths:
+                self.changes.log_entries[path].append(text)
+
+    def _log_for(self, cluster: Cluster, text: str) -> None:
+        for path in log_text.log_paths(cluster.ad):
+            self.changes.log_entries[path].append(text)

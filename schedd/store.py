@@ -1,0 +1,178 @@
+"""The queue, the history and the record of events, in SQLite. docs/architecture.md describes the format."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.classad import decode, encode
+from condorlet.daemon.database import open_database
+from condorlet.proto import schedd_pb2
+from condorlet.proto.claims_pb2 import Usage
+from condorlet.proto.common_pb2 import Origin
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.schedd.dispatch import Claim
+from condorlet.schedd.job import MAX_ID, Attempt, Cluster, Job, job_key, split_key
+from condorlet.schedd.queue import Changes
+from condorlet.schedd.user_log import Pending
+
+MIGRATIONS = (
+    """
+    CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE clusters (id INTEGER PRIMARY KEY, ad TEXT NOT NULL, origins TEXT NOT NULL);
+    CREATE TABLE jobs (job INTEGER PRIMARY KEY, ad TEXT NOT NULL, attempt TEXT, waiting INTEGER NOT NULL);
+    CREATE TABLE history (position INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL UNIQUE, ad TEXT NOT NULL);
+    CREATE TABLE events (job INTEGER NOT NULL, event BLOB NOT NULL);
+    CREATE INDEX events_by_job ON events (job);
+    CREATE TABLE claims (id TEXT PRIMARY KEY, terms BLOB NOT NULL, slot TEXT NOT NULL);
+    CREATE TABLE unlogged (path BLOB PRIMARY KEY, start INTEGER NOT NULL, text BLOB NOT NULL)
+    """,
+)
+
+_PLAIN_FIELDS = [f.name for f in dataclasses.fields(Attempt) if f.name not in ("usage", "stop", "deferred")]
+
+
+class HistoryRow(NamedTuple):
+    position: int
+    key: int
+    ad: str
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._db = open_database(path, MIGRATIONS)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def commit(
+        self, changes: Changes, claims: Mapping[str, Claim | None], unlogged: Mapping[str, Pending | None]
+    ) -> None:
+        """Store all of it, or raise sqlite3.Error and store none. None stands for an entry that is gone."""
+        statements: dict[str, list[tuple[object, ...]]] = {
+            "REPLACE INTO counters VALUES (?, ?)": [*changes.counters.items()],
+            "INSERT INTO clusters VALUES (?, ?, ?)": [
+                (
+                    cluster.id,
+                    cluster.text,
+                    json.dumps([[o.attribute, o.clause, o.source] for o in cluster.origins]),
+                )
+                for cluster in changes.clusters
+            ],
+            "INSERT INTO jobs VALUES (?, ?, NULL, 1)": [(job.key, encode(job.ad)) for job in changes.waiting],
+            "REPLACE INTO jobs VALUES (?, ?, ?, 0)": [
+                (key, encode(job.ad), job.attempt and _attempt_text(job.attempt))
+                for key, job in changes.jobs.items()
+            ],
+            "DELETE FROM jobs WHERE job = ?": [(job.key,) for job in (*changes.left, *changes.dropped)],
+            "INSERT INTO history (job, ad) VALUES (?, ?)": [
+                (job.key, encode(job.ad)) for job in changes.left
+            ],
+            "INSERT INTO events VALUES (?, ?)": [(key, e.SerializeToString()) for key, e in changes.events],
+            "REPLACE INTO claims VALUES (?, ?, ?)": [
+                (id, claim.terms.SerializeToString(), claim.slot_text)
+                for id, claim in claims.items()
+                if claim
+            ],
+            "DELETE FROM claims WHERE id = ?": [(id,) for id, claim in claims.items() if claim is None],
+            "REPLACE INTO unlogged VALUES (?, ?, ?)": [
+                (os.fsencode(path), *entry) for path, entry in unlogged.items() if entry
+            ],
+            "DELETE FROM unlogged WHERE path = ?": [
+                (os.fsencode(path),) for path, entry in unlogged.items() if entry is None
+            ],
+        }
+        if not any(statements.values()):
+            return
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            for statement, rows in statements.items():
+                if rows:
+                    self._db.executemany(statement, rows)
+            self._db.execute("COMMIT")
+        except BaseException:
+            if self._db.in_transaction:
+                self._db.execute("ROLLBACK")
+            raise
+
+    def counters(self) -> dict[str, int]:
+        return dict(self._db.execute("SELECT name, value FROM counters"))
+
+    def queued_clusters(self) -> Iterator[Cluster]:
+        """Those that have jobs in the queue, with them."""
+        cluster = None
+        for key, text, attempt, waiting in self._db.execute("SELECT * FROM jobs ORDER BY job"):
+            if cluster is None or cluster.id != split_key(key)[0]:
+                if cluster is not None:
+                    yield cluster
+                cluster = self.cluster(split_key(key)[0])
+            job = Job(cluster, key, decode(text, cluster.ad))
+            job.attempt = _attempt_from(attempt) if attempt else None
+            if waiting:
+                cluster.waiting.append(job)
+            else:
+                cluster.jobs[key] = job
+        if cluster is not None:
+            yield cluster
+
+    def has_cluster(self, id: int) -> bool:
+        return self._db.execute("SELECT 1 FROM clusters WHERE id = ?", (id,)).fetchone() is not None
+
+    def cluster(self, id: int) -> Cluster:
+        """Without its jobs."""
+        text, origins = self._db.execute("SELECT ad, origins FROM clusters WHERE id = ?", (id,)).fetchone()
+        return Cluster(
+            id,
+            decode(text),
+            text,
+            [Origin(attribute=a, clause=c, source=s) for a, c, s in json.loads(origins)],
+        )
+
+    def claims(self) -> dict[str, Claim]:
+        return {
+            id: Claim(schedd_pb2.Claim.FromString(terms), slot=decode(slot) if slot else None, slot_text=slot)
+            for id, terms, slot in self._db.execute("SELECT * FROM claims")
+        }
+
+    def unlogged(self) -> dict[str, Pending]:
+        rows = self._db.execute("SELECT * FROM unlogged")
+        return {os.fsdecode(path): Pending(start, text) for path, start, text in rows}
+
+    def events(self, key: int) -> list[JobEvent]:
+        rows = self._db.execute("SELECT event FROM events WHERE job = ? ORDER BY rowid", (key,))
+        return [JobEvent.FromString(event) for (event,) in rows]
+
+    def history_positions(self, keys: list[int], clusters: list[int]) -> list[int]:
+        """Where these jobs, and all of these clusters' jobs, stand in the history, in order."""
+        spans = [(key, key) for key in keys] + [(job_key(id, 0), job_key(id, MAX_ID)) for id in clusters]
+        query = "SELECT position FROM history WHERE job BETWEEN ? AND ?"
+        return sorted({position for span in spans for (position,) in self._db.execute(query, span)})
+
+    def history_span(self) -> range:
+        first, last = self._db.execute(
+            "SELECT (SELECT min(position) FROM history), (SELECT max(position) FROM history)"
+        ).fetchone()
+        return range(first or 0, (last or -1) + 1)
+
+    def history_at(self, position: int) -> HistoryRow | None:
+        row = self._db.execute("SELECT * FROM history WHERE position = ?", (position,)).fetchone()
+        return HistoryRow(*row) if row else None
+
+
+def _attempt_text(attempt: Attempt) -> str:
+    fields = {name: getattr(attempt, name) for name in _PLAIN_FIELDS}
+    fields["usage"] = attempt.usage.SerializeToString().hex()
+    fields["stop"] = attempt.stop and attempt.stop.SerializeToString().hex()
+    fields["deferred"] = [event.SerializeToString().hex() for event in attempt.deferred]
+    return json.dumps(fields)
+
+
+def _attempt_from(text: str) -> Attempt:
+    fields = json.loads(text)
+    fields["usage"] = Usage.FromString(bytes.fromhex(fields["usage"]))
+    fields["stop"] = fields["stop"] and JobEvent.FromString(bytes.fromhex(fields["stop"]))
+    fields["deferred"] = [JobEvent.FromString(bytes.fromhex(event)) for event in fields["deferred"]]
+    return Attempt(**fields)
