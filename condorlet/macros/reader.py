@@ -19,6 +19,11 @@ _BRANCH = re.compile(r"(if|elif|else|endif)(?![\w.])(?!\s*@?=)\s*(.*)", re.IGNOR
 _DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s[^:=]*)?:\s*(.*)", re.IGNORECASE)
 
 
+def is_own_statement(text: str) -> bool:
+    """Whether the line is the macro language's own, so that a Reader would not hand it back."""
+    return any(form.fullmatch(text) for form in (_ASSIGNMENT, _BRANCH, _DIRECTIVE))
+
+
 class _Open:
     """An `if` whose `endif` is still to come."""
 

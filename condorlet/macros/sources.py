@@ -15,9 +15,16 @@ class Sources:
     def __init__(self) -> None:
         self._files: dict[Path, str] = {}
         self._outputs: dict[str, str] = {}
+        self._listings: dict[Path, list[str]] = {}
 
     def exists(self, path: Path) -> bool:
-        return path in self._files or os.path.exists(path)
+        return path in self._files or path in self._listings or os.path.exists(path)
+
+    def listing(self, folder: Path) -> list[str]:
+        """The names of the folder's files, sorted. Raises OSError."""
+        if folder not in self._listings:
+            self._listings[folder] = sorted(entry.name for entry in folder.iterdir() if entry.is_file())
+        return self._listings[folder]
 
     def file(self, path: Path, place: Place | None, name: str = "") -> str:
         if path not in self._files:

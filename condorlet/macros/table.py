@@ -17,7 +17,7 @@ _TOO_LONG = f"the value grows past the limit of {MAX_VALUE_LENGTH >> 20} MiB"
 
 
 class Macro(NamedTuple):
-    """A definition: the name as spelt, the unexpanded value, and its place (None if built in)."""
+    """A definition: the name as first spelt, the unexpanded value, and its place (None if built in)."""
 
     name: str
     value: str
@@ -86,7 +86,8 @@ class Macros:
             value = self._without_self_reference(name, value, place)
         if len(value) > MAX_VALUE_LENGTH:
             raise InputError(place, f"{name}: {_TOO_LONG}")
-        self.definitions[name.lower()] = Macro(name, value, place)
+        earlier = self.definitions.get(name.lower())
+        self.definitions[name.lower()] = Macro(earlier.name if earlier else name, value, place)
 
     def value(self, name: str) -> str | None:
         """The macro's expanded value, which may be empty; None if it is not defined."""

@@ -1,0 +1,117 @@
+"""A configuration, and the typed ways to read a knob from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from condorlet.config.reading import Origin, Reading
+from condorlet.config.scope import ScopedMacros
+from condorlet.config.values import to_boolean, to_expr, to_number, to_words
+from condorlet.errors import InputError, Place
+from condorlet.macros import read_text
+from condorlet.macros.sources import Sources
+
+if TYPE_CHECKING:
+    from condorlet.classad import Expr
+
+_Kind = TypeVar("_Kind")
+
+
+def load(path: Path | None, environ: Mapping[str, str]) -> Config:
+    """HTCondor's defaults, then the file and its local files, then the `_CONDOR_` variables."""
+    text = read_text(path) if path else ""
+    return _checked(Origin(text, str(path), path, dict(environ), Sources()))
+
+
+def from_text(text: str, source: str = "<config>") -> Config:
+    """HTCondor's defaults, then the text."""
+    return _checked(Origin(text, source, None, {}, Sources()))
+
+
+def _checked(origin: Origin) -> Config:
+    config = Config(origin, "TOOL", "", {})
+    config.reading()
+    return config
+
+
+class Config:
+    """Knobs by case-insensitive name, as one daemon or command sees them. It never changes."""
+
+    def __init__(self, origin: Origin, subsystem: str, local_name: str, overrides: Mapping[str, str]) -> None:
+        self._origin = origin
+        self._subsystem = subsystem
+        self._local_name = local_name
+        self._overrides = overrides
+        self._reading: Reading | None = None
+        self._values: dict[str, str | None] = {}
+
+    def scoped(self, subsystem: str, local_name: str = "") -> Config:
+        """The view of one daemon: `node2.KNOB` beats `STARTD.KNOB`, which beats `KNOB`."""
+        return Config(self._origin, subsystem, local_name, self._overrides)
+
+    def with_values(self, values: Mapping[str, str]) -> Config:
+        """With these values in force from the first line on, whatever the files say."""
+        return Config(self._origin, self._subsystem, self._local_name, {**self._overrides, **values})
+
+    def get(self, name: str) -> str | None:
+        """The expanded value; None if it is undefined or empty."""
+        key = name.lower()
+        if key not in self._values:
+            self._values[key] = (self.reading().macros.value(name) or "").strip() or None
+        return self._values[key]
+
+    def raw(self, name: str) -> str | None:
+        macro = self.reading().macros.find(name)
+        return macro.value if macro else None
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return int(self._typed(name, to_number, default))
+
+    def number(self, name: str, default: float | None = None) -> float:
+        return float(self._typed(name, to_number, default))
+
+    def boolean(self, name: str, default: bool | None = None) -> bool:
+        return self._typed(name, to_boolean, default)
+
+    def words(self, name: str) -> list[str]:
+        return to_words(self.get(name) or "")
+
+    def expr(self, name: str) -> Expr | None:
+        text = self.get(name)
+        return None if text is None else to_expr(name, text, self.place(name))
+
+    def place(self, name: str) -> Place | None:
+        """Where the value in force was set; None if it is built in."""
+        macro = self.reading().macros.find(name)
+        return macro.place if macro else None
+
+    def names(self) -> list[str]:
+        return self.reading().macros.names()
+
+    def problems(self) -> list[str]:
+        """What is malformed or not honoured, for any daemon, each with its place."""
+        from condorlet.config.problems import find_problems
+
+        return find_problems(self)
+
+    def reading(self) -> Reading:
+        """The macros as written and the files they came from, for those who report on a configuration."""
+        if self._reading is None:
+            macros = ScopedMacros(self._subsystem, self._local_name, self._overrides, self._origin.environ)
+            self._reading = Reading(self._origin, macros)
+        return self._reading
+
+    def _typed(
+        self, name: str, convert: Callable[[str, str, Place | None], _Kind], default: _Kind | None
+    ) -> _Kind:
+        if (text := self.get(name)) is not None:
+            return convert(name, text, self.place(name))
+        # As in HTCondor, emptying a number or a switch brings its default back.
+        macros = self.reading().macros
+        if built_in := macros.built_in(name):
+            return convert(name, macros.expand(built_in.value), None)
+        if default is None:
+            raise InputError(self.place(name), f"{name} needs a value")
+        return default

@@ -1,0 +1,120 @@
+"""Finds what in a configuration is malformed, misspelt or not honoured."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator
+
+from condorlet.config import knobs
+from condorlet.config.config import Config
+from condorlet.config.scope import is_subsystem
+from condorlet.config.transforms import parse_transform, transform_names
+from condorlet.config.values import to_boolean, to_expr, to_number
+from condorlet.errors import InputError, Place
+from condorlet.macros import Macro
+
+_CHECKS: dict[str, Callable[[str, str, Place | None], object]] = {
+    "number": to_number,
+    "boolean": to_boolean,
+    "expression": to_expr,
+}
+_DAEMONS = ("SCHEDD", "STARTD", "NEGOTIATOR", "COLLECTOR")
+
+
+def find_problems(config: Config) -> list[str]:
+    prefixes = {_split(macro.name)[0].lower() for macro in config.reading().macros}
+    nodes = sorted(prefix for prefix in prefixes if prefix and not is_subsystem(prefix))
+    views = [config, *(config.scoped(daemon) for daemon in _DAEMONS)]
+    views += [config.scoped("STARTD", node) for node in nodes]
+    found: list[str] = []
+    for view in views:
+        try:
+            found += _knob_problems(view)
+            found += view.reading().macros.warnings
+        except InputError as error:
+            found.append(_sentence(error))
+    found += _transform_problems(config.scoped("SCHEDD"))
+    found += _misspellings(config)
+    return sorted(dict.fromkeys(found), key=_by_place)
+
+
+def _by_place(problem: str) -> tuple[str, int]:
+    found = re.match(r"(.*?):(\d+): ", problem)
+    return (found[1], int(found[2])) if found else (problem, 0)
+
+
+def _sentence(error: InputError) -> str:
+    return f"{error.place or 'the configuration'}: {error.cause}. {error.fix}".strip()
+
+
+def _split(name: str) -> tuple[str, str]:
+    """The daemon's prefix, if any, and the knob. Groups and concurrency limits have dots of their own."""
+    prefix, dot, knob = name.partition(".")
+    owns_dot = name.upper().endswith("_LIMIT") or prefix.upper().startswith("GROUP_")
+    return (prefix, knob) if dot and (is_subsystem(prefix) or not owns_dot) else ("", name)
+
+
+def _knob_problems(config: Config) -> Iterator[str]:
+    macros = config.reading().macros
+    for macro in macros:
+        prefix, knob = _split(macro.name)
+        kind = knobs.kind_of(knob)
+        if kind and prefix.upper() in ("STARTER", "SHADOW"):
+            yield f"{macro.place}: {macro.name} is ignored: there is no such daemon. Leave out the prefix."
+        elif macros.find(knob) is macro and not knob.upper().startswith("JOB_TRANSFORM_"):
+            try:
+                if kind in _CHECKS and (text := config.get(knob)):
+                    _CHECKS[kind](knob, text, macro.place)
+                elif kind:
+                    config.get(knob)
+                elif (reason := knobs.why_not_honoured(knob)) and _matters(config, knob):
+                    yield f"{macro.place}: {macro.name} is ignored: {reason}."
+            except InputError as error:
+                # Any word may end in _LIMIT, so only a number shows that a concurrency limit was meant.
+                if not knob.upper().endswith("_LIMIT"):
+                    yield _sentence(error)
+
+
+def _matters(config: Config, knob: str) -> bool:
+    """Whether the value asks for anything but what happens anyway."""
+    macros = config.reading().macros
+    value = (config.get(knob) or "").lower()
+    if resource := re.fullmatch(r"(?i)MACHINE_RESOURCE_INVENTORY_(\w+)", knob):
+        return bool(value) and config.get(f"MACHINE_RESOURCE_{resource[1]}") is None
+    built_in = macros.built_in(knob)
+    return bool(value) and value not in (
+        [macros.expand(built_in.value).lower()] if built_in else ["false", "0"]
+    )
+
+
+def _transform_problems(config: Config) -> Iterator[str]:
+    try:
+        names = transform_names(config)
+    except InputError as error:
+        yield _sentence(error)
+        return
+    for name in names:
+        try:
+            if text := config.raw(f"JOB_TRANSFORM_{name}"):
+                yield from parse_transform(name, text, config).warnings
+            else:
+                place = config.place("JOB_TRANSFORM_NAMES")
+                yield f"{place}: JOB_TRANSFORM_NAMES has {name}, but JOB_TRANSFORM_{name} is not defined."
+        except InputError as error:
+            yield _sentence(error)
+
+
+def _misspellings(config: Config) -> Iterator[str]:
+    """Any name may be a macro, so only one that nothing mentions and that is nearly a knob's is suspect."""
+    macros = config.reading().macros
+    mentioned = macros.used | set(re.findall(r"\w+", " ".join(macro.value for macro in macros).lower()))
+    for macro in macros:
+        knob = _split(macro.name)[1]
+        if knob.lower() not in mentioned and not macros.built_in(knob) and not knobs.is_known(knob):
+            yield from _nearly(macro, knob)
+
+
+def _nearly(macro: Macro, knob: str) -> Iterator[str]:
+    for meant in difflib.get_close_matches(knob.upper(), knobs.HONOURED_NAMES, n=1, cutoff=0.92):
+        # A longer name that starts or ends with a knob's is more likely a macro named after it.
+        if meant not in knob.upper() or len(knob) == len(meant) + 1:
+            yield f"{macro.place}: {macro.name} is not a knob, and nothing uses it. Did you mean {meant}?"

@@ -1,0 +1,153 @@
+"""JOB_TRANSFORM: a site's edits to each job as it is submitted, in the native or the bracketed syntax."""
+
+from collections.abc import Iterable, Iterator
+
+from condorlet.classad import ClassAd, Expr, is_true, tree, unparse
+from condorlet.config.config import Config
+from condorlet.config.edits import COMMANDS, Edit, Editor, parse_edit, split_command
+from condorlet.config.values import to_expr
+from condorlet.errors import InputError, Place
+from condorlet.macros import ComplexCondition, Line, Macros, Reader, logical_lines
+from condorlet.macros.reader import is_own_statement
+
+_UNIVERSES = {"vanilla": 5, "container": 5, "docker": 5, "scheduler": 7, "grid": 9, "java": 10}
+_UNIVERSES |= {"parallel": 11, "local": 12, "vm": 13}
+_BRACKETED_ORDER = (("copy_", "COPY"), ("delete_", "DELETE"), ("set_", "SET"), ("eval_set_", "EVALSET"))
+
+
+class Transform:
+    """Either fixed `edits`, or `lines` whose macros and conditions are worked out for each job."""
+
+    def __init__(self, name: str, config: Config) -> None:
+        self.name = name
+        self.requirements: list[Expr] = []
+        self.edits: list[Edit] = []
+        self.lines: list[Line] = []
+        self.bracketed = False
+        self.warnings: list[str] = []
+        self._config = config
+
+    def apply(self, job: ClassAd, now: float) -> list[str]:
+        """Edit the job, if it meets the requirements, and return the names that changed.
+
+        The job's parent ad is left alone. Raises InputError if a macro makes a line malformed.
+        """
+        target = job if self.bracketed else None
+        if not all(is_true(test.evaluate(job, target, now)) for test in self.requirements):
+            return []
+        editor = Editor(job, now)
+        for edit in self._edits_for(editor) if self.lines else self.edits:
+            editor.apply(edit)
+        return editor.changed()
+
+    def _edits_for(self, editor: Editor) -> Iterator[Edit]:
+        job, now = editor.job, editor.now
+
+        def outside(name: str) -> str | None:
+            if name[:3].lower() != "my.":
+                return self._config.raw(name)
+            item = job.get(name[3:])
+            return None if item is None else _as_macro(item if isinstance(item, str) else unparse(item))
+
+        def decide(condition: ComplexCondition) -> bool:
+            return is_true(to_expr("the condition", condition.text, condition.place).evaluate(job, None, now))
+
+        seed = f"{self.name}.{job.get('ClusterId')}.{job.get('ProcId')}"
+        macros = Macros(environ=self._config.reading().macros.environ, fallback=outside, now=now, seed=seed)
+        macros.ad = job
+        for line in Reader(macros, decide=decide, check=lambda line: None).read(self.lines, self.name):
+            edit = parse_edit(macros.expand(line.text, line.place), line.place)
+            if edit.command == "EVALMACRO":
+                value = editor.evaluate(edit)
+                macros.set(edit.name, _as_macro(value if isinstance(value, str) else unparse(value)))
+            else:
+                yield edit
+
+
+def _as_macro(text: str) -> str:
+    """A job's own text is never read as macros."""
+    return text.replace("$", "$(DOLLAR)")
+
+
+def load_transforms(config: Config) -> list[Transform]:
+    """Those in JOB_TRANSFORM_NAMES that are defined, in order."""
+    named = ((name, config.raw(f"JOB_TRANSFORM_{name}")) for name in transform_names(config))
+    return [parse_transform(name, text, config) for name, text in named if text]
+
+
+def transform_names(config: Config) -> list[str]:
+    names = {name.lower(): name for name in config.words("JOB_TRANSFORM_NAMES")}
+    return [name for key, name in names.items() if key != "names"]
+
+
+def parse_transform(name: str, text: str, config: Config) -> Transform:
+    knob = f"JOB_TRANSFORM_{name}"
+    defined = config.place(knob) if config.raw(knob) == text else None
+    place = Place(f"{defined}: {knob}" if defined else knob)
+    transform = Transform(name, config)
+    macros = config.reading().macros
+    if text.lstrip().startswith("["):
+        _parse_bracketed(transform, macros.expand(text, place), place)
+    else:
+        _parse_native(transform, (Line(line.text, place) for line in logical_lines(text, knob)), macros)
+    return transform
+
+
+def _parse_native(transform: Transform, lines: Iterable[Line], macros: Macros) -> None:
+    body = []
+    for line in lines:
+        command, rest = split_command(line.text)
+        if is_own_statement(line.text):
+            if command == "REQUIREMENTS":
+                transform.warnings.append(
+                    f'{line.place}: "REQUIREMENTS = ..." only defines a macro, so every job is '
+                    'transformed. Leave out the "=".'
+                )
+            body.append(line)
+        elif command == "REQUIREMENTS":
+            transform.requirements.append(to_expr(command, macros.expand(rest, line.place), line.place))
+        elif command == "UNIVERSE":
+            transform.requirements.append(_universe_test(rest, line.place))
+        elif command == "TRANSFORM":
+            if rest:
+                raise InputError(line.place, "TRANSFORM takes nothing here: each job is transformed once")
+            break
+        elif command != "NAME":
+            if "$" not in line.text or ("$" not in command and command not in COMMANDS):
+                transform.edits.append(parse_edit(line.text, line.place))
+            body.append(line)
+    if len(transform.edits) < len(body) or any(edit.command == "EVALMACRO" for edit in transform.edits):
+        transform.edits, transform.lines = [], body
+
+
+def _universe_test(universe: str, place: Place) -> Expr:
+    number = universe if universe.isdigit() else _UNIVERSES.get(universe.lower())
+    if number is None:
+        raise InputError(place, f'"{universe}" is not a universe')
+    return to_expr("UNIVERSE", f"JobUniverse == {number}", place)
+
+
+def _parse_bracketed(transform: Transform, text: str, place: Place) -> None:
+    record = to_expr("it", text, place)
+    if not isinstance(record, tree.Record):
+        raise InputError(place, "a transform that starts with [ must be one ClassAd")
+    transform.bracketed = True
+    transform.warnings.append(
+        f"{place} is in the bracketed syntax, which HTCondor 25 no longer reads. condorlet applies it; "
+        "rewrite it with SET, EVALSET, COPY and DELETE."
+    )
+    attributes = sorted(zip(record.names, record.children, strict=True), key=lambda pair: pair[0].lower())
+    transform.requirements += [expr for name, expr in attributes if name.lower() == "requirements"]
+    for prefix, command in _BRACKETED_ORDER:
+        for name, expr in attributes:
+            if name.lower().startswith(prefix):
+                transform.edits.append(_bracketed_edit(command, name[len(prefix) :], expr, place))
+
+
+def _bracketed_edit(command: str, name: str, expr: Expr, place: Place) -> Edit:
+    if command != "COPY":
+        return Edit(command, name, place, expr=expr)
+    destination = expr.evaluate()
+    if not isinstance(destination, str):
+        raise InputError(place, f"copy_{name} must be the name of an attribute, in quotes")
+    return Edit(command, name, place, destination=destination)
