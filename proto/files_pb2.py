@@ -24,33 +24,37 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ondorlet/proto/files.proto\x12\x0c\x63ondorlet.v1\"\x1f\n\x0c\x46\x65tchRequest\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\"\xdb\x01\n\x08\x46ilePart\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.Piece\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.condorlet.v1.Failure\x12?\n\rstream_starts\x18\x04 \x03(\x0b\x32(.condorlet.v1.FilePart.StreamStartsEntry\x1a\x33\n\x11StreamStartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"a\n\x05Piece\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x0e\n\x06\x66older\x18\x02 \x01(\x08\x12\x0c\n\x04mode\x18\x03 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04more\x18\x05 \x01(\x08\x12\x10\n\x08restored\x18\x06 \x01(\x08\"8\n\x07\x46\x61ilure\x12\x0e\n\x06\x64\x65tail\x18\x01 \x01(\t\x12\x0f\n\x07subcode\x18\x02 \x01(\x05\x12\x0c\n\x04\x63ode\x18\x03 \x01(\x05\"V\n\tStorePart\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x12\n\ncheckpoint\x18\x02 \x01(\x08\x12$\n\x04part\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\"4\n\nStoreReply\x12&\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x15.condorlet.v1.Failure\"X\n\x0bStreamChunk\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04sync\x18\x05 \x01(\x08\"C\n\x0bStreamReply\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12&\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x15.condorlet.v1.Failure2\xd4\x01\n\x05\x46iles\x12\x42\n\nFetchInput\x12\x1a.condorlet.v1.FetchRequest\x1a\x16.condorlet.v1.FilePart0\x01\x12\x42\n\x0bStoreOutput\x12\x17.condorlet.v1.StorePart\x1a\x18.condorlet.v1.StoreReply(\x01\x12\x43\n\x0bWriteStream\x12\x19.condorlet.v1.StreamChunk\x1a\x19.condorlet.v1.StreamReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ondorlet/proto/files.proto\x12\x0c\x63ondorlet.v1\"\x81\x01\n\x06\x43\x61ller\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x35\n\tfilled_in\x18\x02 \x03(\x0b\x32\".condorlet.v1.Caller.FilledInEntry\x1a/\n\rFilledInEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xdb\x01\n\x08\x46ilePart\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.Piece\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.condorlet.v1.Failure\x12?\n\rstream_starts\x18\x04 \x03(\x0b\x32(.condorlet.v1.FilePart.StreamStartsEntry\x1a\x33\n\x11StreamStartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"a\n\x05Piece\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x0e\n\x06\x66older\x18\x02 \x01(\x08\x12\x0c\n\x04mode\x18\x03 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04more\x18\x05 \x01(\x08\x12\x10\n\x08restored\x18\x06 \x01(\x08\"8\n\x07\x46\x61ilure\x12\x0e\n\x06\x64\x65tail\x18\x01 \x01(\t\x12\x0f\n\x07subcode\x18\x02 \x01(\x05\x12\x0c\n\x04\x63ode\x18\x03 \x01(\x05\"k\n\tStorePart\x12$\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x14.condorlet.v1.Caller\x12\x12\n\ncheckpoint\x18\x02 \x01(\r\x12$\n\x04part\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\"4\n\nStoreReply\x12&\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x15.condorlet.v1.Failure\"m\n\x0bStreamChunk\x12$\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x14.condorlet.v1.Caller\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04sync\x18\x05 \x01(\x08\"C\n\x0bStreamReply\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12&\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x15.condorlet.v1.Failure2\xce\x01\n\x05\x46iles\x12<\n\nFetchInput\x12\x14.condorlet.v1.Caller\x1a\x16.condorlet.v1.FilePart0\x01\x12\x42\n\x0bStoreOutput\x12\x17.condorlet.v1.StorePart\x1a\x18.condorlet.v1.StoreReply(\x01\x12\x43\n\x0bWriteStream\x12\x19.condorlet.v1.StreamChunk\x1a\x19.condorlet.v1.StreamReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'condorlet.proto.files_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CALLER_FILLEDINENTRY']._loaded_options = None
+  _globals['_CALLER_FILLEDINENTRY']._serialized_options = b'8\001'
   _globals['_FILEPART_STREAMSTARTSENTRY']._loaded_options = None
   _globals['_FILEPART_STREAMSTARTSENTRY']._serialized_options = b'8\001'
-  _globals['_FETCHREQUEST']._serialized_start=45
-  _globals['_FETCHREQUEST']._serialized_end=76
-  _globals['_FILEPART']._serialized_start=79
-  _globals['_FILEPART']._serialized_end=298
-  _globals['_FILEPART_STREAMSTARTSENTRY']._serialized_start=247
-  _globals['_FILEPART_STREAMSTARTSENTRY']._serialized_end=298
-  _globals['_PIECE']._serialized_start=300
-  _globals['_PIECE']._serialized_end=397
-  _globals['_FAILURE']._serialized_start=399
-  _globals['_FAILURE']._serialized_end=455
-  _globals['_STOREPART']._serialized_start=457
-  _globals['_STOREPART']._serialized_end=543
-  _globals['_STOREREPLY']._serialized_start=545
-  _globals['_STOREREPLY']._serialized_end=597
-  _globals['_STREAMCHUNK']._serialized_start=599
-  _globals['_STREAMCHUNK']._serialized_end=687
-  _globals['_STREAMREPLY']._serialized_start=689
-  _globals['_STREAMREPLY']._serialized_end=756
-  _globals['_FILES']._serialized_start=759
-  _globals['_FILES']._serialized_end=971
+  _globals['_CALLER']._serialized_start=46
+  _globals['_CALLER']._serialized_end=175
+  _globals['_CALLER_FILLEDINENTRY']._serialized_start=128
+  _globals['_CALLER_FILLEDINENTRY']._serialized_end=175
+  _globals['_FILEPART']._serialized_start=178
+  _globals['_FILEPART']._serialized_end=397
+  _globals['_FILEPART_STREAMSTARTSENTRY']._serialized_start=346
+  _globals['_FILEPART_STREAMSTARTSENTRY']._serialized_end=397
+  _globals['_PIECE']._serialized_start=399
+  _globals['_PIECE']._serialized_end=496
+  _globals['_FAILURE']._serialized_start=498
+  _globals['_FAILURE']._serialized_end=554
+  _globals['_STOREPART']._serialized_start=556
+  _globals['_STOREPART']._serialized_end=663
+  _globals['_STOREREPLY']._serialized_start=665
+  _globals['_STOREREPLY']._serialized_end=717
+  _globals['_STREAMCHUNK']._serialized_start=719
+  _globals['_STREAMCHUNK']._serialized_end=828
+  _globals['_STREAMREPLY']._serialized_start=830
+  _globals['_STREAMREPLY']._serialized_end=897
+  _globals['_FILES']._serialized_start=900
+  _globals['_FILES']._serialized_end=1106
 # @@protoc_insertion_point(module_scope)

@@ -6,11 +6,20 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class FetchRequest(_message.Message):
-    __slots__ = ("attempt",)
+class Caller(_message.Message):
+    __slots__ = ("attempt", "filled_in")
+    class FilledInEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    FILLED_IN_FIELD_NUMBER: _ClassVar[int]
     attempt: int
-    def __init__(self, attempt: _Optional[int] = ...) -> None: ...
+    filled_in: _containers.ScalarMap[str, bytes]
+    def __init__(self, attempt: _Optional[int] = ..., filled_in: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class FilePart(_message.Message):
     __slots__ = ("pieces", "last", "failure", "stream_starts")
@@ -58,14 +67,14 @@ class Failure(_message.Message):
     def __init__(self, detail: _Optional[str] = ..., subcode: _Optional[int] = ..., code: _Optional[int] = ...) -> None: ...
 
 class StorePart(_message.Message):
-    __slots__ = ("attempt", "checkpoint", "part")
-    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("caller", "checkpoint", "part")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
-    attempt: int
-    checkpoint: bool
+    caller: Caller
+    checkpoint: int
     part: FilePart
-    def __init__(self, attempt: _Optional[int] = ..., checkpoint: _Optional[bool] = ..., part: _Optional[_Union[FilePart, _Mapping]] = ...) -> None: ...
+    def __init__(self, caller: _Optional[_Union[Caller, _Mapping]] = ..., checkpoint: _Optional[int] = ..., part: _Optional[_Union[FilePart, _Mapping]] = ...) -> None: ...
 
 class StoreReply(_message.Message):
     __slots__ = ("failure",)
@@ -74,18 +83,18 @@ class StoreReply(_message.Message):
     def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class StreamChunk(_message.Message):
-    __slots__ = ("attempt", "name", "offset", "data", "sync")
-    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("caller", "name", "offset", "data", "sync")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     SYNC_FIELD_NUMBER: _ClassVar[int]
-    attempt: int
+    caller: Caller
     name: str
     offset: int
     data: bytes
     sync: bool
-    def __init__(self, attempt: _Optional[int] = ..., name: _Optional[str] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ..., sync: _Optional[bool] = ...) -> None: ...
+    def __init__(self, caller: _Optional[_Union[Caller, _Mapping]] = ..., name: _Optional[str] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ..., sync: _Optional[bool] = ...) -> None: ...
 
 class StreamReply(_message.Message):
     __slots__ = ("size", "failure")

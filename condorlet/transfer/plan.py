@@ -21,6 +21,16 @@ POOL_FILES = frozenset(
 )
 """What the pool puts in a sandbox, which is not the job's output."""
 
+PATH_ATTRIBUTES = (
+    *("Iwd", "Cmd", "In", "Out", "Err", "UserLog", "OutputDestination", "CheckpointDestination"),
+    *("TransferInput", "TransferOutput", "TransferCheckpoint", "TransferOutputRemaps"),
+)
+_OTHER_ATTRIBUTES = (
+    *("TransferExecutable", "TransferOut", "TransferErr", "StreamOut", "StreamErr", "PreserveRelativePaths"),
+    *("WhenToTransferOutput", "JobSuccessExitCode", "MaxTransferInputMB", "MaxTransferOutputMB"),
+    *("WantFTOnCheckpoint", "SuccessCheckpointExitCode", "EraseOutputAndErrorOnRestart"),
+)
+
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
 
 
@@ -87,7 +97,9 @@ class Plan:
     """One job's transfers. Methods raise Fault for what the ad asks and cannot be done."""
 
     def __init__(self, job: ClassAd) -> None:
-        self._job = job
+        # A copy of the values, since threads consult the plan while the ad may be edited.
+        names = (name for name in (*PATH_ATTRIBUTES, *_OTHER_ATTRIBUTES) if name in job)
+        self._job = job = ClassAd({name: job.evaluate(name) for name in names})
         self.iwd = job.string("Iwd", "/")
         self._preserve = job.boolean("PreserveRelativePaths")
         self._when = job.string("WhenToTransferOutput").upper()
@@ -239,8 +251,7 @@ class Plan:
         return "" if name in (".", "..") else name
 
     def _output_folder(self) -> str:
-        chosen = self._job.string("OutputDestination") or self._job.string("OutputDirectory")
-        return posixpath.join(self.iwd, local_path(chosen))
+        return posixpath.join(self.iwd, local_path(self._job.string("OutputDestination")))
 
     @cached_property
     def _remaps(self) -> dict[str, str]:

@@ -12,13 +12,14 @@ from weakref import WeakValueDictionary
 
 from condorlet.classad import ClassAd
 from condorlet.codes import Reason
-from condorlet.proto.files_pb2 import FetchRequest, FilePart, StorePart, StoreReply, StreamChunk, StreamReply
+from condorlet.proto.files_pb2 import Caller, FilePart, StorePart, StoreReply, StreamChunk, StreamReply
 from condorlet.rpc.errors import Refused, Unavailable
 from condorlet.schedd.files.deliveries import CheckpointDelivery, OutputDelivery
 from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.schedd.files.streams import start_streams, write_stream
 from condorlet.transfer.disk import in_thread
 from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
+from condorlet.transfer.match_time import with_filled_in
 from condorlet.transfer.packing import pack
 from condorlet.transfer.plan import Plan, Source
 
@@ -33,7 +34,8 @@ class FileService:
         self._spool = Spool(spool)
         self._job_of = job_of
         self._serial = itertools.count(1)
-        self._checkpointed: set[JobKey] = set()
+        self._checkpointed: dict[JobKey, tuple[int, int]] = {}
+        """The jobs that may have a checkpoint, with the attempt and number of the latest."""
         self._stream_starts: dict[JobKey, tuple[int, dict[str, int]]] = {}
         # Held while a job's files change, so that one attempt's last write cannot pass the next one's first.
         self._locks: WeakValueDictionary[JobKey, asyncio.Lock] = WeakValueDictionary()
@@ -44,7 +46,7 @@ class FileService:
         self._spool.sweep()
         for key in self._spool.jobs():
             if in_queue(*key):
-                self._checkpointed.add(key)
+                self._checkpointed[key] = (0, 0)
             else:
                 self._spool.drop(key)
 
@@ -52,15 +54,14 @@ class FileService:
         """The job has left the queue. Its checkpoint is deleted in the background."""
         key = (cluster, proc)
         self._stream_starts.pop(key, None)
-        if key in self._checkpointed:
-            self._checkpointed.remove(key)
+        if self._checkpointed.pop(key, None) is not None:
             task = asyncio.create_task(self._drop(key))
             self._dropping.add(task)
             task.add_done_callback(self._dropping.discard)
 
-    async def fetch_input(self, request: FetchRequest, /) -> AsyncIterator[FilePart]:
+    async def fetch_input(self, request: Caller, /) -> AsyncIterator[FilePart]:
         job = self._live(request.attempt)
-        key, plan = _key(job), Plan(job)
+        key, plan = _key(job), _plan(job, request)
         try:
             listed, limit = plan.inputs(), plan.input_limit
             checkpoint, starts = await self._begin(request.attempt, key, plan)
@@ -79,13 +80,13 @@ class FileService:
     async def store_output(self, request: AsyncIterator[StorePart], /) -> StoreReply:
         messages = aiter(request)
         message = await _next(messages)
-        attempt = message.attempt
+        attempt, checkpoint = message.caller.attempt, message.checkpoint
         job = self._live(attempt)
         key, token = _key(job), f"{attempt}.{next(self._serial)}"
         delivery = (
             CheckpointDelivery(self._spool, token, key)
-            if message.checkpoint
-            else OutputDelivery(self._spool, token, Plan(job))
+            if checkpoint
+            else OutputDelivery(self._spool, token, _plan(job, message.caller))
         )
         try:
             await in_thread(delivery.write, message.part)
@@ -95,17 +96,17 @@ class FileService:
                 await in_thread(delivery.write, message.part)
             async with self._lock(key):
                 self._live(attempt)
-                if isinstance(delivery, CheckpointDelivery):
-                    self._checkpointed.add(key)
-                await in_thread(delivery.commit)
+                overtaken = checkpoint and not self._note_checkpoint(key, attempt, checkpoint)
+                await in_thread(delivery.discard if overtaken else delivery.commit)
         except (Exception, asyncio.CancelledError):
             await in_thread(delivery.discard)
             raise
         return StoreReply(failure=delivery.fault.message() if delivery.fault else None)
 
     async def write_stream(self, request: StreamChunk, /) -> StreamReply:
-        async with self._lock(_key(self._live(request.attempt))):
-            plan = Plan(self._live(request.attempt))
+        attempt = request.caller.attempt
+        async with self._lock(_key(self._live(attempt))):
+            plan = _plan(self._live(attempt), request.caller)
             if request.name not in plan.streams:
                 raise Refused(f"the job does not stream {request.name!r}")
             try:
@@ -132,6 +133,14 @@ class FileService:
                 self._stream_starts[key] = (attempt, starts)
             return checkpoint, starts
 
+    def _note_checkpoint(self, key: JobKey, attempt: int, number: int) -> bool:
+        """False for a late repeat of one that has since been replaced."""
+        latest_attempt, latest_number = self._checkpointed.get(key, (0, 0))
+        if attempt == latest_attempt and number < latest_number:
+            return False
+        self._checkpointed[key] = (attempt, number)
+        return True
+
     async def _drop(self, key: JobKey) -> None:
         async with self._lock(key):
             await in_thread(self._spool.drop, key)
@@ -147,6 +156,10 @@ class FileService:
 
 def _key(job: ClassAd) -> JobKey:
     return job.integer("ClusterId"), job.integer("ProcId")
+
+
+def _plan(job: ClassAd, caller: Caller) -> Plan:
+    return Plan(with_filled_in(job, caller.filled_in) if caller.filled_in else job)
 
 
 async def _next(messages: AsyncIterator[StorePart]) -> StorePart:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import stat
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
@@ -11,12 +12,13 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.proto import claims_pb2, services
-from condorlet.proto.files_pb2 import Failure, FetchRequest, FilePart, StorePart
+from condorlet.proto.files_pb2 import Caller, Failure, FilePart, StorePart
 from condorlet.rpc.errors import Unavailable
 from condorlet.startd.files.calls import Transfer, TransferFailed, persist
 from condorlet.startd.files.streams import Stream
 from condorlet.transfer.disk import in_thread
 from condorlet.transfer.faults import FILE_ERRORS, fault_of
+from condorlet.transfer.match_time import filled_in
 from condorlet.transfer.packing import pack, size_of
 from condorlet.transfer.plan import POOL_FILES, Plan, Source
 from condorlet.transfer.unpacking import FolderUnpacker
@@ -56,7 +58,8 @@ class Sandbox:
 
     def __init__(self, files: services.Files, attempt: int, job: ClassAd, scratch: Path) -> None:
         self._files = files
-        self._attempt = attempt
+        self._caller = Caller(attempt=attempt, filled_in=filled_in(job))
+        self._job = job
         self._scratch = str(scratch)
         self._plan = plan = Plan(job)
         self.executable = scratch / plan.executable
@@ -65,6 +68,8 @@ class Sandbox:
         self.stderr = scratch / plan.stderr.name if plan.stderr else None
         self.bytes_in = 0
         self._bytes_stored = 0
+        self._fetched = False
+        self._checkpoints = itertools.count(1)
         self._streams: list[Stream] = []
         self._inputs: dict[str, _Stamp] = {}
 
@@ -76,6 +81,7 @@ class Sandbox:
         """Fill the scratch folder, which exists, with the job's input and then its checkpoint."""
         if self._plan.has_input or self._plan.streams or self._plan.may_resume:
             await persist(Transfer.INPUT, self._fetch)
+        self._fetched = True
 
     async def stream_output(self) -> None:
         """Send streamed output until cancelled. A failure that lasts is reported by the next store."""
@@ -89,20 +95,22 @@ class Sandbox:
                         delay = _FASTEST_LOOK
 
     async def store_checkpoint(self) -> None:
-        await self._store(Transfer.CHECKPOINT, self._checkpoint, checkpoint=True)
+        await self._store(Transfer.CHECKPOINT, self._checkpoint, checkpoint=next(self._checkpoints))
 
     async def store_output(self, exit: claims_pb2.Exit | None) -> None:
         """Send what WhenToTransferOutput asks for after this exit, or after an eviction if there is none."""
+        if not self._fetched:  # Half a sandbox must not take the place of a good checkpoint.
+            return
         if exit is None and self._plan.saves_on_eviction:
-            await self._store(Transfer.OUTPUT, self._checkpoint, checkpoint=True)
+            await self._store(Transfer.OUTPUT, self._checkpoint, checkpoint=next(self._checkpoints))
         elif exit is None:
             # The job is to run again, and will stream afresh: no reason to hold it.
             with contextlib.suppress(TransferFailed):
                 await self._finish_streams()
         elif self._plan.wants_output(None if exit.HasField("signal") else exit.code):
-            await self._store(Transfer.OUTPUT, self._output, checkpoint=False)
+            await self._store(Transfer.OUTPUT, self._output, checkpoint=0)
         else:
-            await self._store(Transfer.OUTPUT, self._standard_output, checkpoint=False)
+            await self._store(Transfer.OUTPUT, self._standard_output, checkpoint=0)
 
     # The way in
 
@@ -110,7 +118,7 @@ class Sandbox:
         unpacker = FolderUnpacker(self._scratch, durable=False)
         restored: set[str] = set()
         self.bytes_in = 0
-        parts = self._files.fetch_input(FetchRequest(attempt=self._attempt))
+        parts = self._files.fetch_input(self._caller)
         try:
             async for part in parts:
                 if part.HasField("failure"):
@@ -123,9 +131,7 @@ class Sandbox:
                 progress()
                 if part.last:
                     self._streams = [
-                        Stream(
-                            self._files, self._attempt, Path(self._scratch, name), part.stream_starts[name]
-                        )
+                        Stream(self._files, self._caller, Path(self._scratch, name), part.stream_starts[name])
                         for name in self._plan.streams
                     ]
                     return
@@ -155,8 +161,9 @@ class Sandbox:
     # The way out
 
     async def _store(
-        self, transfer: Transfer, sources: Callable[[], Iterator[Source]], checkpoint: bool
+        self, transfer: Transfer, sources: Callable[[], Iterator[Source]], checkpoint: int
     ) -> None:
+        self._plan = Plan(self._job)  # The schedd goes by the ad as it is now, edits included.
         send = partial(self._send, transfer, sources, checkpoint)
         try:
             await self._finish_streams()
@@ -173,7 +180,7 @@ class Sandbox:
         self,
         transfer: Transfer,
         sources: Callable[[], Iterator[Source]],
-        checkpoint: bool,
+        checkpoint: int,
         progress: Callable[[], None],
     ) -> None:
         limit = None if checkpoint else self._plan.output_limit
@@ -185,7 +192,7 @@ class Sandbox:
                 nonlocal part, size
                 while True:
                     size += size_of(part)
-                    yield StorePart(attempt=self._attempt, checkpoint=checkpoint, part=part)
+                    yield StorePart(caller=self._caller, checkpoint=checkpoint, part=part)
                     progress()
                     if part.last:
                         return

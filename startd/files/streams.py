@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from condorlet.proto import services
-from condorlet.proto.files_pb2 import StreamChunk
+from condorlet.proto.files_pb2 import Caller, StreamChunk
 from condorlet.startd.files.calls import Transfer, persist
 from condorlet.transfer.disk import in_thread, open_plain
 from condorlet.transfer.faults import fault_of
@@ -15,10 +15,10 @@ from condorlet.transfer.packing import PART_BYTES
 class Stream:
     """Every chunk carries its offset, so a repeat writes the same bytes to the same place."""
 
-    def __init__(self, files: services.Files, attempt: int, path: Path, start: int) -> None:
+    def __init__(self, files: services.Files, caller: Caller, path: Path, start: int) -> None:
         self.bytes_sent = 0
         self._files = files
-        self._attempt = attempt
+        self._caller = caller
         self._path = path
         self._start = start
         self._position = 0
@@ -53,7 +53,7 @@ class Stream:
     async def _send(self, data: bytes, sync: bool) -> bool:
         """False if the schedd's file has lost text, which must then be sent again."""
         offset = self._start + self._position
-        chunk = StreamChunk(attempt=self._attempt, name=self._path.name, offset=offset, data=data, sync=sync)
+        chunk = StreamChunk(caller=self._caller, name=self._path.name, offset=offset, data=data, sync=sync)
         reply = await persist(Transfer.OUTPUT, lambda _: self._files.write_stream(chunk))
         if reply.HasField("failure"):
             raise Transfer.OUTPUT.failed(reply.failure, here=False)
