@@ -1,20 +1,15 @@
 """What condor_rm, condor_hold, condor_release and condor_vacate_job share: all but their words."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from condorlet.commands.constraints import any_of, sendable
+from condorlet.commands.constraints import all_of, equals, sendable
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.commands.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
 from condorlet.commands.version import VERSION_FLAG, version_text
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
-
-if TYPE_CHECKING:
-    from condorlet.client import Client
 
 
 class Action(NamedTuple):
@@ -25,14 +20,6 @@ class Action(NamedTuple):
     done: str
     already_done: str
     wrong_status: str
-
-
-class _Group(NamedTuple):
-    """Jobs that are acted on, and reported, as one."""
-
-    described: str
-    selection: Selection | None = None
-    constraint: str = ""
 
 
 def action_usage(command: str, *flags: Flag) -> Usage:
@@ -51,57 +38,65 @@ def action_usage(command: str, *flags: Flag) -> Usage:
 
 
 def act(action: Action, arguments: Arguments) -> int:
+    """As in HTCondor, job ids make one request; clusters and owners, narrowed by -constraint, another."""
     if "version" in arguments:
         print(version_text())
         return 0
     named = selection(arguments.words)
-    groups = _groups(named, arguments)
-    subcode = arguments.integer("subcode") or 0
-    if abs(subcode) >= 1 << 31:
-        raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
-    reason = sendable(arguments.value("reason") or "")
+    terms = arguments.values("constraint")
+    everything = "all" in arguments
+    if everything and (arguments.words or terms):
+        raise arguments.usage.error("-all does not go with other ways of naming jobs")
+    if not (everything or arguments.words or terms):
+        raise arguments.usage.error("you did not specify any jobs")
+    constraint = all_of(terms)
+    template = _request(action, arguments)
     client = named_pool(arguments)
 
-    def apply(group: _Group) -> list[ActResult]:
-        request = ActRequest(
-            action=action.action,
-            selection=group.selection,
-            constraint=group.constraint,
-            reason=reason,
-            subcode=subcode,
-        )
-        results = _results(client, request)
+    def apply(chosen: Selection, narrowed_by: str) -> list[ActResult]:
+        request = ActRequest(selection=chosen, constraint=narrowed_by)
+        request.MergeFrom(template)
+        pages = client.stream(lambda: client.schedd.act(request))
+        results = [result for page in pages for result in page.results]
         if "totals" in arguments:
             print(_totals(results))
         return results
 
-    succeeded = [_report_jobs(action, apply(_Group("", Selection(jobs=named.jobs))))] if named.jobs else []
-    for group in groups:
-        results = apply(group)
-        if "all" in arguments and not results:
+    succeeded = True
+    if named.jobs:
+        if terms:
+            print("Warning, -constraint is ignored for fully qualified job ids", file=sys.stderr)
+        succeeded = _report_jobs(action, apply(Selection(jobs=named.jobs), ""))
+    if everything or terms or named.clusters or named.owners:
+        results = apply(Selection(clusters=named.clusters, owners=named.owners), constraint)
+        if everything and not results:
             print(f"{arguments.usage.command}:0:There are no jobs in the queue", file=sys.stderr)
         else:
-            succeeded.append(_report_group(action, group, results))
-    return 0 if all(succeeded) else 1
+            succeeded &= _report_group(action, _described(named, terms), results)
+    return 0 if succeeded else 1
 
 
-def _groups(named: Selection, arguments: Arguments) -> list[_Group]:
-    groups = [_Group(f" in cluster {number}", Selection(clusters=[number])) for number in named.clusters]
-    groups += [_Group(f' of user "{owner}"', Selection(owners=[owner])) for owner in named.owners]
-    if terms := arguments.values("constraint"):
-        shown = " || ".join(f"({term})" for term in terms)
-        groups.append(_Group(f" matching constraint {shown}", constraint=any_of(terms)))
-    if "all" in arguments:
-        if groups or named.jobs:
-            raise arguments.usage.error("-all does not go with other ways of naming jobs")
-        return [_Group("")]
-    if not groups and not named.jobs:
-        raise arguments.usage.error("you did not specify any jobs")
-    return groups
+def _request(action: Action, arguments: Arguments) -> ActRequest:
+    subcode = arguments.integer("subcode") or 0
+    if abs(subcode) >= 1 << 31:
+        raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
+    return ActRequest(action=action.action, reason=sendable(arguments.value("reason") or ""), subcode=subcode)
 
 
-def _results(client: Client, request: ActRequest) -> list[ActResult]:
-    return [result for page in client.stream(lambda: client.schedd.act(request)) for result in page.results]
+def _described(named: Selection, terms: list[str]) -> str:
+    """What follows "All jobs" in HTCondor's report."""
+    names = [f"ClusterId == {number}" for number in named.clusters]
+    names += [equals("Owner", owner) for owner in named.owners]
+    if len(names) == 1 and not terms:
+        return f" in cluster {named.clusters[0]}" if named.clusters else f' of user "{named.owners[0]}"'
+    parts = [f"({part})" for part in [*terms, " || ".join(names)] if part]
+    if not parts:
+        return ""
+    return (
+        f" matching constraint {parts[0]}"
+        if len(parts) == 1
+        else f" matching constraint ({' && '.join(parts)})"
+    )
 
 
 def _any_done(results: Sequence[ActResult]) -> bool:
@@ -124,11 +119,11 @@ def _report_jobs(action: Action, results: Sequence[ActResult]) -> bool:
     return _any_done(results)
 
 
-def _report_group(action: Action, group: _Group, results: Sequence[ActResult]) -> bool:
+def _report_group(action: Action, described: str, results: Sequence[ActResult]) -> bool:
     if _any_done(results):
-        print(f"All jobs{group.described} have been {action.done}")
+        print(f"All jobs{described} have been {action.done}")
         return True
-    print(f"\nCouldn't find/{action.verb} all jobs{group.described}", file=sys.stderr)
+    print(f"\nCouldn't find/{action.verb} all jobs{described}", file=sys.stderr)
     return False
 
 

@@ -1,12 +1,13 @@
 """classad_eval: evaluate expressions in an ad that the arguments build up as they go."""
 
-from condorlet.classad import ClassAd, Expr, ParseError, parse_ads
+from condorlet.classad import ClassAd, Expr, ParseError
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
 from condorlet.classad.tree import Record
 from condorlet.clock import wall_time
+from condorlet.commands.ad_file import read_ad
 from condorlet.commands.flags import Flag, Usage
-from condorlet.errors import InputError, Place
+from condorlet.errors import InputError
 
 USAGE = Usage(
     "classad_eval",
@@ -25,8 +26,8 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv, is_word=lambda word, _: not USAGE.has(word))
     if not argv:
         raise USAGE.error("give an expression to evaluate")
-    my, target = (_read(arguments.value(flag)) for flag in ("file", "target-file"))
-    my = my or ClassAd()
+    my = read_ad(path) if (path := arguments.value("file")) else ClassAd()
+    target = read_ad(path) if (path := arguments.value("target-file")) else None
     quiet_from = next((use.position for use in arguments.given if use.name == "quiet"), len(argv))
     changed = True
     for position, text in enumerate(arguments.words):
@@ -40,19 +41,6 @@ def main(argv: list[str]) -> int:
         changed = False
         print(NEW.text(parsed.evaluate(my, target, wall_time())))
     return 0
-
-
-def _read(path: str | None) -> ClassAd | None:
-    if path is None:
-        return None
-    try:
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            ads = parse_ads(file.read())
-    except OSError as error:
-        raise InputError(Place(path), f"cannot read it: {error.strerror}") from None
-    except ParseError as error:
-        raise InputError(Place(path), str(error)) from None
-    return ads[0] if ads else ClassAd()
 
 
 def _parsed(text: str) -> Expr:

@@ -35,20 +35,19 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     form = chosen_form(arguments, ["ClusterId", "ProcId"])
     limit = line_limit(arguments)
-    count = arguments.integer("limit")
     order = arguments.last("forwards", "backwards")
     request = JobQuery(
         selection=selection(arguments.words),
         query=Query(
             constraint=all_of(arguments.values("constraint")),
             projection=form.projection if form else attributes_read(HISTORY_COLUMNS),
-            limit=max(count or 0, 0),
+            limit=max(arguments.integer("limit") or 0, 0),
         ),
         forwards=order is not None and order.name == "forwards",
         until=_until(arguments),
     )
     client = named_pool(arguments)
-    found, jobs = begun(iter(()) if count == 0 else client.history(request))
+    found, jobs = begun(client.history(request))
     if not form:
         print_lines(streamed_table(HISTORY_COLUMNS, jobs, client.now), limit)
     elif not found and "json" in arguments:

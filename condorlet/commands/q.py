@@ -55,8 +55,9 @@ USAGE = Usage(
         POOL_FLAG,
         VERSION_FLAG,
     ],
-    lacking="jobads userlog fac|tory jobset autocluster unmatch|able grid good|put io hold-codes pr|int-format "
-    "schedd-constraint mconst|raint slotads userprios nouserprios verb|ose deb|ug direct addr|ess",
+    lacking="jobads userlog fac|tory jobset autocluster unmatch|able grid good|put io hold-codes "
+    "pr|int-format schedd-constraint mconst|raint slotads userprios nouserprios verb|ose deb|ug direct "
+    "addr|ess",
 )
 
 _STATES = {"hold": (JobStatus.HELD,), "run": job_tables.ACTIVE, "idle": (JobStatus.IDLE,)}
@@ -90,7 +91,7 @@ def _request(arguments: Arguments) -> JobQuery:
     if submitters := arguments.values("submitter"):
         names = [name.partition("@")[0] for name in submitters]
         terms.append(any_of(equals(key, name) for name in names for key in ("Owner", "AccountingGroup")))
-    query = Query(constraint=all_of(terms), limit=max(arguments.integer("limit") or 0, 0))
+    query = Query(constraint=all_of(terms), limit=arguments.integer("limit", minimum=1))
     return JobQuery(selection=selection(arguments.words), query=query)
 
 
@@ -158,7 +159,7 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments) -> Non
 def _columns(arguments: Arguments) -> list[Column] | None:
     """Those after the job's id; None for the table of batches."""
     style = arguments.last("batch", "nobatch")
-    if style.name == "batch" if style else not arguments.last(*_STATES, "cputime", "cumulative-time"):
+    if style.name == "batch" if style else not arguments.last(*_STATES):
         return None
     owner = job_tables.NODE_OR_OWNER if "dag" in arguments else job_tables.OWNER
     if "hold" in arguments:

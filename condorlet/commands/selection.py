@@ -42,10 +42,10 @@ def selection(words: Iterable[str]) -> Selection:
 
 
 def named_pool(arguments: Arguments) -> Client:
-    """The pool that the environment selects. -pool and -name may name it, and no other."""
+    """The pool that the environment selects. POOL_FLAG and NAME_FLAG may name it, and no other."""
     client = pool_client()
-    for flag, daemon, my_type in (("pool", "collector", "Collector"), ("name", "schedd", "Scheduler")):
-        for name in arguments.values(flag):
+    for flag, daemon, my_type in ((POOL_FLAG, "collector", "Collector"), (NAME_FLAG, "schedd", "Scheduler")):
+        for name in arguments.values(flag.name) if flag in arguments.usage.flags else ():
             if not _goes_by(client, daemon, my_type, name):
                 raise CondorletError(
                     f'"{name}" is not the {daemon} of the pool in {client.folder.path}.\n'

@@ -66,6 +66,10 @@ def _short_platform(slot: ClassAd) -> str:
     return f"{'x64' if arch == 'X86_64' else arch}/{slot.string('OpSysAndVer') or slot.string('OpSys')}"
 
 
+def _release(daemon: ClassAd) -> str:
+    return "".join(daemon.string("CondorVersion").split()[1:2])
+
+
 def _by_state(headings: str) -> list[_Total]:
     def total(heading: str) -> _Total:
         state = {"Drain": "Drained"}.get(heading, heading)
@@ -150,6 +154,9 @@ _STATE = attribute("State", "<", 9, "State")
 _LOAD = _real("LoadAv", 6, "LoadAvg", 3)
 _ACTIVITY_TIME = _since("ActvtyTime", "EnteredCurrentActivity")
 _MACHINE = attribute("Machine", "<", 0, "Machine")
+_SHORT_PLATFORM = Column(
+    Layout("Platform", "<", 12), "Arch OpSys OpSysAndVer", lambda ad, _: _short_platform(ad)
+)
 _BY_ACTIVITY = _summary(
     "State Activity",
     lambda slot: slot.string("Activity"),
@@ -257,7 +264,7 @@ VIEWS = {
         "Machine",
         [
             attribute("Machine", "<", 12, "Machine"),
-            Column(Layout("Platform", "<", 12), "Arch OpSys OpSysAndVer", lambda ad, _: _short_platform(ad)),
+            _SHORT_PLATFORM,
             attribute("Slots", ">", 0, "Slots")._replace(reads="PartitionableSlot DynamicSlot"),
             _real("Cpus", 0, "TotalCpus", 0),
             _real("Gpus", 0, "TotalGPUs", 0),
@@ -281,6 +288,31 @@ VIEWS = {
             [_sum(f"Total{name}", 18, f"Total{name}") for name in _JOB_COUNTS],
             width=13,
         ),
+    ),
+    "run": View(
+        "Scheduler",
+        [
+            _NAME,
+            attribute("TotalJobs", ">", 0, "TotalJobAds"),
+            attribute("Shadows", ">", 0, "TotalRunningJobs"),
+        ],
+        constraint="TotalRunningJobs > 0",
+    ),
+    "startd": View(
+        "StartD",
+        [
+            attribute("Name", "<", 10, "Name"),
+            _SHORT_PLATFORM,
+            Column(Layout("Version", "<"), "CondorVersion", lambda ad, _: _release(ad)),
+            _real("Cpus", 0, "TotalCpus", 0),
+            Column(
+                Layout("Memory", ">", 10),
+                "TotalMemory",
+                lambda ad, _: f"{ad.number('TotalMemory') / 1024:.1f} GB",
+            ),
+            _real("GPUs", 0, "TotalGPUs", 0),
+            _since("Uptime", "DaemonStartTime"),
+        ],
     ),
     "submitters": View(
         "Submitter",

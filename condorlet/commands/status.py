@@ -19,13 +19,15 @@ USAGE = Usage(
     [
         Flag("con|straint", "<expression>", "Only the ads for which this is true"),
         Flag("av|ail", "", "The slots that are free"),
-        Flag("cl|aimed r|un", "", "The slots that are claimed, with their users"),
+        Flag("cl|aimed", "", "The slots that are claimed, with their users"),
         Flag("gpu|s", "", "The slots that have GPUs"),
         Flag("stat|e", "", "Show how long each slot has been in its state"),
         Flag("se|rver", "", "Show each slot's memory and disk"),
         Flag("com|pact", "", "A line for each node"),
-        Flag("slot star|td", "", "The slots (the default)"),
+        Flag("slot", "", "The slots (the default)"),
+        Flag("star|td", "", "The nodes' daemons"),
         Flag("sc|hedd", "", "The schedd"),
+        Flag("r|un", "", "The schedd, if it has running jobs"),
         Flag("sub|mitters", "", "The users and groups that have jobs"),
         Flag("n|egotiator", "", "The negotiator"),
         Flag("col|lector", "", "The collector"),
@@ -40,12 +42,12 @@ USAGE = Usage(
         POOL_FLAG,
         VERSION_FLAG,
     ],
-    lacking="abs|ent annex-name annex-slots ckptsrvr cod data defrag dir|ect java vm lic|ense m|aster ads grid "
-    "broken generic stor|age stati|stics targ|et nat|ural merge pr|int-format diag|nose deb|ug",
+    lacking="abs|ent annex-name annex-slots ckptsrvr cod data defrag dir|ect java vm lic|ense m|aster "
+    "ads grid broken generic stor|age stati|stics targ|et nat|ural merge pr|int-format diag|nose deb|ug",
 )
 
 _IDENTITY = ["Name", "Machine", "MyType"]
-_SUBSYSTEMS = {"schedd": "schedd", "startd": "slot", "negotiator": "negotiator", "collector": "collector"}
+_SUBSYSTEMS = ("schedd", "startd", "negotiator", "collector")
 
 
 def main(argv: list[str]) -> int:
@@ -77,8 +79,9 @@ def main(argv: list[str]) -> int:
 
 def _view(arguments: Arguments) -> View:
     if subsystem := arguments.value("subsystem"):
-        known = _SUBSYSTEMS.get(subsystem.lower())
-        return VIEWS[known] if known else VIEWS["any"]._replace(my_type=sendable(subsystem))
+        if subsystem.lower() in _SUBSYSTEMS:
+            return VIEWS[subsystem.lower()]
+        return VIEWS["any"]._replace(my_type=sendable(subsystem))
     names = [use.name for use in arguments.given if use.name in VIEWS]
     if clash := [name for name in names if VIEWS[name].my_type != VIEWS[names[0]].my_type]:
         raise USAGE.error(f"-{names[0]} and -{clash[0]} ask for different types of ad")

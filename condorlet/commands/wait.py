@@ -17,7 +17,7 @@ USAGE = Usage(
         Flag("n|um", "<count>", "Wait only until this many jobs have ended"),
         Flag("s|tatus", "", "Say when a job is submitted, starts and ends"),
         Flag("e|cho", "", "Print the jobs' events", options="ISO_DATE,UTC"),
-        Flag("a|llevents", "", "Accepted; the log is always read to its end"),
+        Flag("a|llevents", "", "Read to the log's end, or for as long as -wait says, whatever the jobs do"),
         VERSION_FLAG,
     ],
     lacking="d|ebug",
@@ -60,6 +60,8 @@ def main(argv: list[str]) -> int:
     wanted = _wanted(arguments)
     count = arguments.integer("num", minimum=1)
     patience = arguments.number("wait", minimum=0)
+    if count and "allevents" in arguments:
+        raise USAGE.error("-num and -allevents do not go together")
     dates = _date_options(arguments)
     deadline = time.monotonic() + (math.inf if patience is None else patience)
     progress = _Progress()
@@ -74,7 +76,10 @@ def main(argv: list[str]) -> int:
                     # The misspelling is HTCondor's, and scripts look for it.
                     print(f"Specifed number of jobs ({count}) done.")
                     return 0
-            if not count and progress.all_ended:
+            if "allevents" in arguments:
+                if patience is None:
+                    return 0
+            elif not count and progress.all_ended:
                 print("All jobs done.")
                 return 0
             if time.monotonic() >= deadline:

@@ -1,0 +1,76 @@
+"""condor_reconfig: make daemons read the configuration again."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from condorlet.commands.constraints import all_of
+from condorlet.commands.flags import Arguments, Flag, Usage
+from condorlet.commands.nodes import CENTRAL_DAEMONS, chosen_nodes
+from condorlet.commands.selection import POOL_FLAG, named_pool
+from condorlet.errors import CondorletError
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Empty
+from condorlet.rpc.errors import RpcError
+
+if TYPE_CHECKING:
+    from condorlet.client import Client
+
+USAGE = Usage(
+    "condor_reconfig",
+    "[options] [<node>]...",
+    [
+        Flag("a|ll m|aster", "", "Every daemon (the default)"),
+        Flag("sc|hedd", "", "The schedd"),
+        Flag("st|artd", "", "The nodes"),
+        Flag("ne|gotiator", "", "The negotiator"),
+        Flag("col|lector", "", "The collector"),
+        Flag("da|emon su|bsystem", "<name>", "One of those four"),
+        Flag("n|ame", "<node>", "The same as naming it"),
+        Flag("con|straint", "<expression>", "The nodes that have a slot for which this is true"),
+        Flag("f|ull", "", "Accepted; everything is always read again"),
+        POOL_FLAG,
+    ],
+    lacking="addr deb|ug",
+)
+
+_KINDS = (*CENTRAL_DAEMONS, "startd")
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    kinds = {kind for kind in _KINDS if kind in arguments} | set(map(str.lower, arguments.values("daemon")))
+    kinds.discard("master")
+    if unknown := kinds.difference(_KINDS):
+        raise USAGE.error(f'a pool has no daemon "{min(unknown)}"')
+    client = named_pool(arguments)
+    targets = _targets(client, kinds, arguments)
+    failures: dict[str, list[str]] = {}
+    for name, address in targets.items():
+        try:
+            client.patiently(partial(client.connect(services.BlockingDaemon, address).reconfig, Empty()))
+        except RpcError as error:
+            failures.setdefault(str(error), []).append(name)
+    if failures:
+        lines = [f"{', '.join(names)} kept the old settings: {why}" for why, names in failures.items()]
+        raise CondorletError("\n".join(lines))
+    if not kinds and targets == client.addresses:
+        print('Sent "Reconfig" command to local master')
+    else:
+        for name in targets:
+            print(f'Sent "Reconfig" command to {"local" if name in CENTRAL_DAEMONS else "startd"} {name}')
+    return 0
+
+
+def _targets(client: Client, kinds: set[str], arguments: Arguments) -> dict[str, str]:
+    """The daemons' addresses by their names."""
+    names = arguments.words + arguments.values("name")
+    constraint = all_of(arguments.values("constraint"))
+    central = {name: client.addresses[name] for name in CENTRAL_DAEMONS if name in kinds}
+    if names or constraint:
+        return central | {node.name: node.address for node in chosen_nodes(client, names, constraint)}
+    if not kinds:
+        return client.addresses
+    nodes = {name: address for name, address in client.addresses.items() if name not in CENTRAL_DAEMONS}
+    return central | nodes if "startd" in kinds else central

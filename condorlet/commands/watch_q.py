@@ -1,0 +1,209 @@
+"""condor_watch_q: follow jobs through their user logs, asking the schedd only once, for the logs' names."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from condorlet.clock import wall_time
+from condorlet.commands.flags import Arguments, Flag, Usage
+from condorlet.commands.userlog import UserLog
+from condorlet.commands.watch_state import ExitCondition, Job, Jobs
+from condorlet.commands.watch_view import group_table, progress_bar, summary
+
+_PARTS = {
+    "table": "the table",
+    "progress": "the progress bar",
+    "row-progress": "each row's progress bar",
+    "summary": "the summary line",
+    "updated-at": "the time of the last update",
+    "color": "colours, as a terminal has by default",
+    "refresh": "each update in place of the last, as a terminal has by default",
+}
+
+USAGE = Usage(
+    "condor_watch_q",
+    "[options]",
+    [
+        Flag("us|ers", "<owner>...", "Follow these owners' jobs; by default, everyone's"),
+        Flag("cl|usters", "<cluster>...", "Follow these clusters"),
+        Flag("l|arger-than", "<cluster>", "Follow this cluster and all later ones"),
+        Flag("b|atches", "<name>...", "Follow these batches"),
+        Flag("f|iles", "<log>...", "Follow every job in these user logs; needs no pool"),
+        Flag(
+            "e|xit", "<all|any|none,active|done|idle|held[,status]>", "Exit once this holds; may be repeated"
+        ),
+        Flag("g|roupby", "<batch|log|cluster>", "What a row stands for"),
+        Flag("summary-t|ype", "<totals|percentages>", "What the summary line shows"),
+        *(Flag(name, "", f"Show {what}") for name, what in _PARTS.items()),
+        *(Flag(f"no-{name}", "", f"The opposite of -{name}") for name in _PARTS),
+        Flag("no-abbreviate no-exit-on-key-press", "", "Accepted; these are always so"),
+    ],
+    lacking="col|lector sc|hedd a|bbreviate exit-on-key-press d|ebug",
+)
+
+_PAUSE = 0.05
+_REDRAW = 2.0
+"""Seconds between updates."""
+
+
+class _Watched(NamedTuple):
+    logs: dict[str, Callable[[int], bool]]
+    """Each log, and which clusters to follow in it."""
+    batch_names: dict[int, str]
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    if arguments.words:
+        raise USAGE.error(f'unexpected argument "{arguments.words[0]}"')
+    conditions = [ExitCondition.parse(text) for text in arguments.values("exit")]
+    grouping = _choice(arguments, "groupby", ("batch", "log", "cluster"))
+    percentages = _choice(arguments, "summary-type", ("totals", "percentages")) == "percentages"
+    watched = _watched(arguments)
+    if not watched.logs:
+        print("WARNING: No jobs found, exiting...", file=sys.stderr)
+        return 0
+
+    jobs = Jobs()
+    with contextlib.ExitStack() as stack:
+        logs = [stack.enter_context(UserLog(path)) for path in watched.logs]
+        show, width = stack.enter_context(_screen(arguments))
+        due = 0.0
+        while True:
+            changed = _catch_up(jobs, logs, watched)
+            met = next((each for each in conditions if each.holds(jobs.states())), None) if changed else None
+            if met or time.monotonic() >= due:
+                groups = _groups(jobs.in_order(), grouping, watched.batch_names)
+                show(_picture(arguments, grouping.upper(), groups, percentages, width()))
+                due = time.monotonic() + _REDRAW
+            if met:
+                break
+            time.sleep(_PAUSE)
+    print(f'Exiting with code {met.code} because of condition "{met.grouper} {met.status}" at {_now()}')
+    return met.code
+
+
+def _choice(arguments: Arguments, flag: str, choices: Sequence[str]) -> str:
+    chosen = arguments.value(flag) or choices[0]
+    if chosen not in choices:
+        raise USAGE.error(f'-{flag} takes one of {", ".join(choices)}, not "{chosen}"')
+    return chosen
+
+
+def _wants(arguments: Arguments, part: str, default: bool = True) -> bool:
+    use = arguments.last(part, f"no-{part}")
+    return use.name == part if use else default
+
+
+def _watched(arguments: Arguments) -> _Watched:
+    files = [os.path.abspath(path) for path in arguments.values("files")]
+    asks_schedd = not files or arguments.last("users", "clusters", "larger-than", "batches")
+    watched = _in_queue(arguments) if asks_schedd else _Watched({}, {})
+    watched.logs.update(dict.fromkeys(files, lambda _: True))
+    return watched
+
+
+def _in_queue(arguments: Arguments) -> _Watched:
+    from condorlet.commands.constraints import any_of, equals
+    from condorlet.commands.environment import pool_client
+    from condorlet.proto.common_pb2 import Query
+    from condorlet.proto.schedd_pb2 import JobQuery
+
+    if wrong := [text for text in arguments.values("clusters") if not (text.isascii() and text.isdigit())]:
+        raise USAGE.error(f'"{wrong[0]}" is not a cluster')
+    terms = [f"ClusterId == {cluster}" for cluster in arguments.values("clusters")]
+    terms += [equals("Owner", owner) for owner in arguments.values("users")]
+    terms += [equals("JobBatchName", name) for name in arguments.values("batches")]
+    if (least := arguments.integer("larger-than")) is not None:
+        terms.append(f"ClusterId >= {least}")
+    query = Query(constraint=any_of(terms), projection=["ClusterId", "UserLog", "Iwd", "JobBatchName"])
+
+    clusters: dict[str, set[int]] = {}
+    batch_names = {}
+    for job in pool_client().queue(JobQuery(query=query)):
+        log = job.string("UserLog") and os.path.abspath(
+            os.path.join(job.string("Iwd"), job.string("UserLog"))
+        )
+        clusters.setdefault(log, set()).add(job.integer("ClusterId"))
+        batch_names[job.integer("ClusterId")] = job.string("JobBatchName")
+    for cluster in sorted(clusters.pop("", ())):
+        print(
+            f"WARNING: Cluster {cluster} does not have a job event log file "
+            "(set log=<path> in the submit description)",
+            file=sys.stderr,
+        )
+    # Clusters that are submitted later are followed too, unless particular ones were asked for.
+    open_ended = "larger-than" in arguments or not arguments.last("clusters", "batches")
+    newest = max(batch_names, default=0)
+
+    def follows(found: set[int]) -> Callable[[int], bool]:
+        return lambda cluster: cluster in found or (open_ended and cluster > newest)
+
+    return _Watched({log: follows(found) for log, found in clusters.items()}, batch_names)
+
+
+def _catch_up(jobs: Jobs, logs: Sequence[UserLog], watched: _Watched) -> bool:
+    """Whether there was any news."""
+    changed = False
+    for log in logs:
+        for event in log.new_events():
+            if watched.logs[log.path](event.cluster):
+                jobs.note(event, log.path)
+                changed = True
+    return changed
+
+
+def _groups(jobs: Sequence[Job], grouping: str, batch_names: Mapping[int, str]) -> dict[str, list[Job]]:
+    here = os.path.join(os.getcwd(), "")
+    groups: dict[str, list[Job]] = {}
+    for job in jobs:
+        if grouping == "log":
+            name = f"./{job.log.removeprefix(here)}" if job.log.startswith(here) else job.log
+        elif grouping == "cluster":
+            name = str(job.cluster)
+        else:
+            name = batch_names.get(job.cluster) or f"ID: {job.cluster}"
+        groups.setdefault(name, []).append(job)
+    return groups
+
+
+def _picture(
+    arguments: Arguments, heading: str, groups: Mapping[str, list[Job]], percentages: bool, width: int
+) -> Text:
+    jobs = [job for members in groups.values() for job in members]
+    bars_to = width if _wants(arguments, "row-progress") else 0
+    parts = {
+        "table": Text("\n").join(group_table(heading, groups, bars_to)),
+        "progress": progress_bar(jobs, width),
+        "summary": summary(jobs, percentages),
+        "updated-at": Text(f"Updated at {_now()}"),
+    }
+    return Text("\n\n").join(text for name, text in parts.items() if _wants(arguments, name))
+
+
+@contextlib.contextmanager
+def _screen(arguments: Arguments) -> Iterator[tuple[Callable[[Text], None], Callable[[], int]]]:
+    """A way to show a picture, and a way to ask how wide it may be."""
+    terminal = sys.stdout.isatty()
+    colour, refresh = _wants(arguments, "color", terminal), _wants(arguments, "refresh", terminal)
+    console = Console(force_terminal=colour or refresh, color_system="standard" if colour else None)
+
+    def width() -> int:
+        return min(console.width, 120) - 1
+
+    if refresh:
+        with Live(console=console, auto_refresh=False) as live:
+            yield lambda picture: live.update(picture, refresh=True), width
+    else:
+        yield lambda picture: console.print(picture, "...", sep="\n", soft_wrap=True, highlight=False), width
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(wall_time()))
