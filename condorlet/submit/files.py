@@ -88,13 +88,13 @@ def url_schemes(job: Draft) -> None:
             schemes |= found
             job.warn(setting, f"{setting.name} names a URL, and condorlet's nodes transfer no URLs.")
     if schemes:
-        job.imply("WantTransferPluginMethods", ",".join(sorted(schemes)), job.cause("TransferInput"))
+        job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), job.cause("TransferInput"))
 
 
 def _schemes_in(item: Item | None) -> set[str]:
     if not isinstance(item, str) or "://" not in item:
         return set()
-    return {url[1].lower() for entry in re.split("[,;=]", item) if (url := URL.match(entry.strip()))}
+    return {url[1] for entry in re.split("[,;=]", item) if (url := URL.match(entry.strip()))}
 
 
 def sizes(job: Draft) -> None:

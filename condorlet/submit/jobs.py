@@ -13,6 +13,8 @@ from condorlet.submit.settings import Setting
 from condorlet.submit.vocabulary import COMMANDS
 
 _AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
+# HTCondor works these out afresh for each job. Any other command, if empty, keeps the first job's value.
+_NOT_INHERITED = ("executable", "shell", "transfer_executable", "initialdir", "hold", "requirements", "rank")
 
 
 class Origin(NamedTuple):
@@ -28,7 +30,8 @@ class Cluster:
 
     def __init__(self, number: int, size: int, makers: Iterator["Maker"]) -> None:
         first = next(makers)
-        draft = first.start(0)
+        draft = first.start(0, {})
+        first.inherited = first.heritable()
         self.id = number
         self._shared = dict(draft.items())
         self.ad = ClassAd({"ClusterId": number, **self._shared, "TotalSubmitProcs": size})
@@ -41,7 +44,7 @@ class Cluster:
             yield from self._jobs(first, draft)
             proc = first.proc
             for maker in later:
-                yield from self._jobs(maker, maker.start(proc + 1))
+                yield from self._jobs(maker, maker.start(proc + 1, first.inherited))
                 proc = maker.proc
         except InputError as error:
             raise InputError(error.place, f"{error.cause} ({maker.whereabouts()})", error.fix) from None
@@ -78,6 +81,7 @@ class Maker:
 
     def __init__(self, cluster: int, queue: Queue, macros: Macros, submission: Submission) -> None:
         self.proc = 0
+        self.inherited: dict[str, Setting] = {}
         self._queue, self._macros, self._submission = queue, macros, submission
         self._variables = [variable.lower() for variable in queue.variables]
         # A file's own definition beats an automatic macro, but not a queue variable.
@@ -90,9 +94,9 @@ class Maker:
         self._varying: dict[str, list[Macro]] = {}
         macros.live.update(dict.fromkeys(automatic - self._per_job, str(cluster)))
 
-    def start(self, proc: int) -> Draft:
-        """The draft of the first job."""
-        self.proc = proc
+    def start(self, proc: int, inherited: dict[str, Setting]) -> Draft:
+        """The draft of the first job. `inherited` stands in for commands that are empty."""
+        self.proc, self.inherited = proc, inherited
         self._enter_row(self._queue.rows[0])
         self._enter_step(0)
         names = [*(macro.name for macro in self._macros), *self._queue.variables]
@@ -110,7 +114,7 @@ class Maker:
                 if self._varying:
                     self._enter_step(step)
                 for name, spellings in self._varying.items():
-                    setting = self._expand(spellings)
+                    setting = self._expand(spellings) or self._inherit(name)
                     if setting != settings[name]:
                         settings[name] = setting
                         changed.append(name)
@@ -123,8 +127,25 @@ class Maker:
 
     def setting(self, name: str) -> Setting | None:
         if name not in self._settings:
-            self._settings[name] = self._first_expansion(name)
+            self._settings[name] = self._first_expansion(name) or self._inherit(name)
         return self._settings[name]
+
+    def heritable(self) -> dict[str, Setting]:
+        return {
+            name: setting
+            for name, setting in self._settings.items()
+            if setting and name not in _NOT_INHERITED and not name.startswith("my.")
+        }
+
+    def _inherit(self, name: str) -> Setting | None:
+        if setting := self.inherited.get(name):
+            self._submission.warn(
+                f"empty {name}",
+                setting.place,
+                f"{setting.name} is empty for job {self.proc}, so as in HTCondor that job gets the "
+                f"first job's value: {setting.text[:60]}",
+            )
+        return setting
 
     def _first_expansion(self, name: str) -> Setting | None:
         spellings = []

@@ -1,0 +1,55 @@
+"""Our ads equal those of a real condor_submit, and our items and macros those of its Python bindings."""
+
+import json
+
+import pytest
+
+from condorlet.classad import unparse
+from condorlet.errors import InputError
+from support import submit_cases
+from support.submitting import describe, jobs_in
+
+RECORDED = json.loads(submit_cases.RECORDING.read_text())
+CASES = submit_cases.cases()
+ADDED_BY_THE_SCHEDD = {"TotalSubmitProcs", "NumHolds", "NumHoldsByReason"}
+
+
+def as_recorded(job, work):
+    left_out = submit_cases.NOT_COMPARED | ADDED_BY_THE_SCHEDD
+    texts = {name: unparse(item).replace(str(work), "@WORK@") for name, item in job.items()}
+    return {name.lower(): text for name, text in texts.items() if name not in left_out}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_ads_are_htcondors(name, work):
+    config, text = CASES[name]
+    file = work / "case.sub"
+    file.write_text(text)
+    if RECORDED[name] is None:
+        with pytest.raises(InputError, match=r"^case\.sub:\d+: "):
+            jobs_in(describe(file.relative_to(work), work, config))
+        return
+    jobs = jobs_in(describe(file.relative_to(work), work, config))
+    expected = [RECORDED["base"] | differences for differences in RECORDED[name]]
+    expected = [{name.lower(): text for name, text in job.items() if text is not None} for job in expected]
+    assert [as_recorded(job, work) for job in jobs] == expected
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "a, b, c from (\n1 , 2\n1 ,2\na,,b\n,x\n1\x1f2 3\x1f4\np q r s\n)",
+        "a, b from table (\na,b\n1 2,3\n)",
+        "a, b from table(standard) (\n1 2\n)",
+        "a in (x, y z,,w)",
+        "a matching dirs {work}/*",
+        "a matching files {work}/*.in {work}/*/*",
+    ],
+)
+def test_items_are_those_of_the_bindings(statement, work, submit, monkeypatch):
+    monkeypatch.setenv("CONDOR_CONFIG", "/dev/null")
+    htcondor2 = pytest.importorskip("htcondor2")
+    statement = "queue " + statement.format(work=work)
+    expected = list(htcondor2.Submit(f"executable = x\n{statement}").itemdata())
+    jobs, _ = submit(f'+a = "$(a)"\n+b = "$(b)"\n+c = "$(c)"\n{statement}')
+    assert [{name: job[name] for name in expected[0]} for job in jobs] == expected
