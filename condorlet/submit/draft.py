@@ -5,6 +5,7 @@ The first rule to set an attribute owns it. The draft notes what each rule read,
 job it runs only those rules whose input changed.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
@@ -77,7 +78,7 @@ class Draft:
     # What rules use.
 
     def setting(self, name: str) -> Setting | None:
-        self._readers.setdefault(name, set()).add(self._rule)
+        self._readers[name].add(self._rule)
         return self._commands.setting(name)
 
     def flag(self, name: str, default: bool) -> bool:
@@ -142,7 +143,7 @@ class Draft:
         """
         stale: set[int] = set()
         for name in commands:
-            stale.update(self._readers.get(name, ()))
+            stale |= self._readers[name]
         changes: dict[str, Item] = {}
         while stale:
             index = min(stale)
@@ -168,7 +169,7 @@ class Draft:
         self.clauses: list[tuple[str, str]] = []  # of Requirements, each with its source
         self._values: dict[str, Item] = {}
         self._written: dict[str, _Written] = {}
-        self._readers: dict[str, set[int]] = {}
+        self._readers: defaultdict[str, set[int]] = defaultdict(set)
         self._watchers: dict[str, dict[tuple[int, Callable[[Item | None], object]], object]] = {}
         self._owned: list[dict[str, str]] = []  # what each rule set: its key, or "" if another owns it
         for index, rule in enumerate(self._rules):

@@ -88,7 +88,9 @@ def url_schemes(job: Draft) -> None:
             schemes |= found
             job.warn(setting, f"{setting.name} names a URL, and condorlet's nodes transfer no URLs.")
     if schemes:
-        job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), job.cause("TransferInput"))
+        job.imply(
+            "WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), job.cause("TransferInput")
+        )
 
 
 def _schemes_in(item: Item | None) -> set[str]:

@@ -27,26 +27,55 @@ from condorlet.submit.draft import Draft, Item
 from condorlet.submit.settings import KIB, MIB, Setting
 
 _LINE_BREAK = "\x1e"
-_RESOURCES = (("disk", "RequestDisk", KIB, Overuse.DISK), ("memory", "RequestMemory", MIB, Overuse.MEMORY))
+_RESOURCES = {"RequestDisk": (KIB, Overuse.DISK), "RequestMemory": (MIB, Overuse.MEMORY)}
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[(\[{}\]),]')
 
 
-def growth(job: Draft) -> None:
-    grown = []
-    for resource, request, unit, subcode in _RESOURCES:
-        if planned := _plan(job, resource, request, unit):
-            setting, lines = planned
-            overuse = f"(VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == {subcode}"
-            body = _LINE_BREAK.join([f"REQUIREMENTS {overuse}", *lines])
-            job.imply(f"TransformBody_{request}", body, setting)
-            grown.append(request)
-            job.imply("TransformOnEvict", " ".join(grown), setting)
+def from_commands(job: Draft) -> None:
+    for request, (unit, _) in _RESOURCES.items():
+        retry = _retry_command(request)
+        listed, increase, ceiling = (job.setting(retry + suffix) for suffix in ("", "_increase", "_max"))
+        if listed or job.has(f"TransformBody_{request}"):
+            for ignored in filter(None, (increase, ceiling)):
+                job.warn(ignored, f"{ignored.name} is ignored, because the sizes are listed.")
+            if listed:
+                _through_steps(job, request, _entries(listed))
+        elif increase and ceiling:
+            job.set(f"Next{request}", _increased(request, unit, increase), increase)
+            job.set(f"Max{request}", ceiling.size(unit), ceiling)
+            _transform(job, request, increase, f"EVALSET {request} MIN({{Next{request}, Max{request}}})")
+        elif increase:
+            size = _increased_once(job, request, unit, increase)
+            _transform(job, request, increase, _assignment(request, size))
+        elif ceiling:
+            _transform(job, request, ceiling, _assignment(request, ceiling.size(unit)))
 
 
-def entries(setting: Setting) -> list[Setting]:
+def from_request(job: Draft, request: str, setting: Setting) -> Setting:
+    """Take the later sizes of `request_memory = 1G, 4G` as steps, and return the first."""
+    first, *steps = _entries(setting)
+    if steps and not job.setting(_retry_command(request)):
+        _through_steps(job, request, steps)
+    return first
+
+
+def transform_names(job: Draft) -> None:
+    if grown := [request for request in _RESOURCES if job.has(f"TransformBody_{request}")]:
+        job.imply("TransformOnEvict", " ".join(grown), job.cause(f"TransformBody_{grown[-1]}"))
+
+
+def _retry_command(request: str) -> str:
+    return "retry_request_" + request.removeprefix("Request").lower()
+
+
+def _transform(job: Draft, request: str, because: Setting, *lines: str) -> None:
+    _, subcode = _RESOURCES[request]
+    overuse = f"(VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == {subcode}"
+    job.imply(f"TransformBody_{request}", _LINE_BREAK.join([f"REQUIREMENTS {overuse}", *lines]), because)
+
+
+def _entries(setting: Setting) -> list[Setting]:
     """The parts between commas that are outside any brackets."""
-    if "," not in setting.text:
-        return [setting]
     depth, cuts = 0, [-1]
     for token in _TOKEN.finditer(setting.text):
         depth += (token[0] in "([{") - (token[0] in ")]}")
@@ -56,38 +85,24 @@ def entries(setting: Setting) -> list[Setting]:
     return [setting._replace(text=setting.text[start + 1 : end].strip()) for start, end in pairwise(cuts)]
 
 
-def _plan(job: Draft, resource: str, request: str, unit: int) -> tuple[Setting, list[str]] | None:
-    retry = f"retry_request_{resource}"
-    listed, increase, ceiling = (job.setting(retry + suffix) for suffix in ("", "_increase", "_max"))
-    steps = entries(listed) if listed else []
-    if not steps and (first := job.setting(f"request_{resource}")):
-        steps = entries(first)[1:]
-    if steps:
-        for ignored in filter(None, (increase, ceiling)):
-            job.warn(ignored, f"{ignored.name} is ignored, because {steps[0].name} lists the sizes.")
-        return steps[0], _through_steps(job, request, unit, steps)
-    if increase and ceiling:
-        job.set(f"Next{request}", _increased(request, unit, increase), increase)
-        job.set(f"Max{request}", ceiling.size(unit), ceiling)
-        return increase, [f"EVALSET {request} MIN({{Next{request}, Max{request}}})"]
-    if increase:
-        return increase, [_assignment(request, _increased_once(job, request, unit, increase))]
-    return (ceiling, [_assignment(request, ceiling.size(unit))]) if ceiling else None
-
-
-def _through_steps(job: Draft, request: str, unit: int, steps: list[Setting]) -> list[str]:
+def _through_steps(job: Draft, request: str, steps: list[Setting]) -> None:
+    unit, _ = _RESOURCES[request]
     sizes = [step.size(unit) for step in steps]
     if len(sizes) == 1:
-        return [_assignment(request, sizes[0])]
+        _transform(job, request, steps[0], _assignment(request, sizes[0]))
+        return
     for step, (before, after) in zip(steps[1:], pairwise(sizes), strict=True):
         if isinstance(before, int) and isinstance(after, int) and after <= before:
             raise step.error("each size must be larger than the one before it")
     listing, index = f"Retry{request}", f"Retry{request}Index"
     job.set(listing, parse("{" + ", ".join(map(unparse, sizes)) + "}"), steps[0])
-    return [
+    _transform(
+        job,
+        request,
+        steps[0],
         f"EVALSET {request} {listing}[{index}?:0]",
         f"EVALSET {index} MIN({{size({listing})-1, ({index}?:0)+1}})",
-    ]
+    )
 
 
 def _increased(request: str, unit: int, increase: Setting) -> Expr:

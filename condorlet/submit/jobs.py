@@ -10,6 +10,7 @@ from condorlet.submit.draft import Draft, Item, Submission, same, source
 from condorlet.submit.items import Queue
 from condorlet.submit.plan import rules_for
 from condorlet.submit.settings import Setting
+from condorlet.submit.shortcuts import Shortcut
 from condorlet.submit.vocabulary import COMMANDS
 
 _AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
@@ -91,7 +92,7 @@ class Maker:
         self._has_step = "step" in automatic
         self._per_job = {*automatic, *self._variables} - {"cluster", "clusterid"}
         self._settings: dict[str, Setting | None] = {}
-        self._varying: dict[str, list[Macro]] = {}
+        self._varying: dict[str, tuple[list[Macro], Shortcut | None]] = {}
         macros.live.update(dict.fromkeys(automatic - self._per_job, str(cluster)))
 
     def start(self, proc: int, inherited: dict[str, Setting]) -> Draft:
@@ -113,8 +114,11 @@ class Maker:
                 changed = []
                 if self._varying:
                     self._enter_step(step)
-                for name, spellings in self._varying.items():
-                    setting = self._expand(spellings) or self._inherit(name)
+                for name, (spellings, shortcut) in self._varying.items():
+                    if shortcut and (text := shortcut.expand()) and (text := text.strip()):
+                        setting: Setting | None = Setting(spellings[0].name, text, spellings[0].place)
+                    else:
+                        setting = self._expand(spellings) or self._inherit(name)
                     if setting != settings[name]:
                         settings[name] = setting
                         changed.append(name)
@@ -157,7 +161,9 @@ class Maker:
         for macro in spellings:
             expansion = self._macros.trace(f"$({macro.name})")
             if expansion.random or not self._per_job.isdisjoint(expansion.reads):
-                self._varying[name] = spellings
+                is_worth_it = self._queue.size > 1 and macro is spellings[0]
+                shortcut = Shortcut(macro.name, self._macros, self._per_job) if is_worth_it else None
+                self._varying[name] = (spellings, shortcut)
             if text := expansion.text.strip():
                 return Setting(macro.name, text, macro.place)
         return None

@@ -45,7 +45,8 @@ _RULES: list[Rule] = [
     resources.request("disk", "RequestDisk", KIB),
     resources.request("gpus", "RequestGPUs"),
     resources.gpu_properties,
-    growth.growth,
+    growth.from_commands,
+    growth.transform_names,
     requirements.rank,
 ]
 

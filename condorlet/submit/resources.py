@@ -3,8 +3,8 @@
 import re
 
 from condorlet.classad import UNDEFINED, parse, references
+from condorlet.submit import growth
 from condorlet.submit.draft import Draft, Rule
-from condorlet.submit.growth import entries
 from condorlet.submit.policy import operand
 from condorlet.submit.settings import MIB, Setting
 
@@ -26,7 +26,9 @@ def request(resource: str, attribute: str, unit: int = 0) -> Rule:
         setting = job.setting(command) or _default(job, attribute)
         if not setting:
             return
-        amount = entries(setting)[0].size(unit) if unit else setting.expression()
+        if unit and "," in setting.text:
+            setting = growth.from_request(job, attribute, setting)
+        amount = setting.size(unit) if unit else setting.expression()
         if isinstance(amount, str):
             job.warn(setting, f"{setting.name} is in quotes, so it is text and no slot will match it.")
         if unit and job.submission.missing_units and setting.text.isdigit() and not setting.is_knob:

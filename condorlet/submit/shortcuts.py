@@ -1,0 +1,98 @@
+"""A quick way to expand, job after job, the commands that large sweeps are made of.
+
+It covers text, plain `$(name)` and `$INT()` of arithmetic on per-job numbers: the macros between are
+followed once, and the arithmetic is parsed once. For anything else there is no shortcut, and the
+macro table does the work.
+"""
+
+import re
+from collections.abc import Collection
+
+from condorlet.classad import ClassAd, Expr, ParseError, parse, references
+from condorlet.macros import Macros
+from condorlet.macros.template import Call, Reference, parse_template
+
+_INT_ARGUMENTS = re.compile(r"\s*([\w.]+)\s*(?:,%(0?[1-9]?[0-9]?)d)?", re.ASCII)
+_FIELD = re.compile(r"%%|%\(([^)]*)\)s")
+_TOUCHING = re.compile(r"[\w.]%\(|\)s(?:[\w.]|%\()|[\"']")
+_WHOLE_NUMBER = re.compile(r"[1-9][0-9]{0,17}|0")
+_LONGEST = 1 << 16
+
+
+class _NoShortcut(Exception):
+    pass
+
+
+class Shortcut:
+    """Expands one macro. `per_job` are the names in `macros.live` that change from job to job."""
+
+    def __init__(self, name: str, macros: Macros, per_job: Collection[str]) -> None:
+        self._macros, self._per_job = macros, per_job
+        self._sums: list[tuple[str, Expr]] = []
+        self._operands: dict[str, str] = {}  # each per-job name in the sums, and its attribute there
+        self._numbers = ClassAd()
+        try:
+            self._form: str | None = self._reference(name.lower())
+        except _NoShortcut:
+            self._form = None
+
+    def expand(self) -> str | None:
+        """What `Macros.value` would give; None if that has to be asked."""
+        if self._form is None:
+            return None
+        live = self._macros.live
+        if not self._sums:
+            text = self._form % live
+        else:
+            for name, attribute in self._operands.items():
+                if not _WHOLE_NUMBER.fullmatch(live[name]):
+                    return None
+                self._numbers[attribute] = int(live[name])
+            fields: dict[str, object] = {**live}
+            for field, expr in self._sums:
+                number = fields[field] = expr.evaluate(self._numbers, None, self._macros.now)
+                if type(number) is not int:
+                    return None
+            text = self._form % fields
+        # An item may itself hold macros.
+        return None if "$" in text or len(text) > _LONGEST else text
+
+    def _reference(self, key: str) -> str:
+        if key in self._per_job:
+            return f"%({key})s"
+        macro = self._macros.find(key)
+        if macro is None:
+            return "$" if key == "dollar" else ""
+        pieces = []
+        for part in parse_template(macro.value):
+            if isinstance(part, str):
+                pieces.append(part.replace("%", "%%"))
+            elif isinstance(part, Reference) and part.key and part.default is None:
+                pieces.append(self._reference(part.key))
+            elif isinstance(part, Call) and part.function == "INT":
+                pieces.append(self._integer(part))
+            else:
+                raise _NoShortcut
+        return "".join(pieces)
+
+    def _integer(self, call: Call) -> str:
+        arguments = _INT_ARGUMENTS.fullmatch(call.source[len("$INT(") : -1])
+        if not arguments:
+            raise _NoShortcut
+        form = self._reference(arguments[1].lower())
+        # A number that touches other text, as in `1$(Process)`, is no operand of its own.
+        if _TOUCHING.search(form) or "%(#" in form or "$" in form:
+            raise _NoShortcut
+        try:
+            expr = parse(_FIELD.sub(self._operand, form))
+        except ParseError:
+            raise _NoShortcut from None
+        reads = references(expr)
+        if reads.opaque or not reads.my <= set(self._operands.values()):
+            raise _NoShortcut
+        field = f"#{len(self._sums)}"
+        self._sums.append((field, expr))
+        return f"%({field}){arguments[2] or ''}d"
+
+    def _operand(self, field: re.Match[str]) -> str:
+        return self._operands.setdefault(field[1], f"_operand{len(self._operands)}") if field[1] else "%"
