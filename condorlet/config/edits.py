@@ -19,6 +19,10 @@ _ATTRIBUTE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _MATCH_SECONDS = 0.25
 
 
+class BadExpression(InputError):
+    """HTCondor skips a command whose expression is malformed, and carries out the others."""
+
+
 class Edit(NamedTuple):
     """One command. With a `pattern`, it applies to every attribute whose name matches."""
 
@@ -49,7 +53,7 @@ def parse_edit(text: str, place: Place) -> Edit:
     elif not _ATTRIBUTE.fullmatch(name):
         raise InputError(place, f'"{text}" needs the name of an attribute after {command}')
     elif command in _ASSIGNING:
-        return Edit(command, name, place, expr=to_expr(f"{command} {name}", rest, place))
+        return Edit(command, name, place, expr=_expression(f"{command} {name}", rest, place))
     else:
         edit = Edit(command, name, place, destination=rest)
     if command == "DELETE" and rest:
@@ -57,6 +61,15 @@ def parse_edit(text: str, place: Place) -> Edit:
     if command != "DELETE" and not _ATTRIBUTE.fullmatch(re.sub(r"\\\d", "x", rest) if edit.pattern else rest):
         raise InputError(place, f'"{text}" needs the name of an attribute to {command.lower()} to')
     return edit
+
+
+def _expression(subject: str, text: str, place: Place) -> Expr:
+    if not text:
+        raise InputError(place, f"{subject} needs a value")
+    try:
+        return to_expr(subject, text, place)
+    except InputError as error:
+        raise BadExpression(place, error.cause, "That line is skipped.") from None
 
 
 def _compile(pattern: str, place: Place) -> regex.Pattern[str]:

@@ -1,10 +1,11 @@
 """JOB_TRANSFORM: a site's edits to each job as it is submitted, in the native or the bracketed syntax."""
 
+import logging
 from collections.abc import Iterable, Iterator
 
-from condorlet.classad import ClassAd, Expr, is_true, tree, unparse
+from condorlet.classad import ClassAd, Expr, as_number, is_true, literal, tree, unparse
 from condorlet.config.config import Config
-from condorlet.config.edits import COMMANDS, Edit, Editor, parse_edit, split_command
+from condorlet.config.edits import COMMANDS, BadExpression, Edit, Editor, parse_edit, split_command
 from condorlet.config.values import to_expr
 from condorlet.errors import InputError, Place
 from condorlet.macros import ComplexCondition, Line, Macros, Reader, logical_lines
@@ -30,7 +31,8 @@ class Transform:
     def apply(self, job: ClassAd, now: float) -> list[str]:
         """Edit the job, if it meets the requirements, and return the names that changed.
 
-        The job's parent ad is left alone. Raises InputError if a macro makes a line malformed.
+        The job's parent ad is left alone. Raises InputError where HTCondor would refuse the job:
+        when an `if` has no answer for it, or a macro makes nonsense of a command.
         """
         target = job if self.bracketed else None
         if not all(is_true(test.evaluate(job, target, now)) for test in self.requirements):
@@ -50,13 +52,23 @@ class Transform:
             return None if item is None else _as_macro(item if isinstance(item, str) else unparse(item))
 
         def decide(condition: ComplexCondition) -> bool:
-            return is_true(to_expr("the condition", condition.text, condition.place).evaluate(job, None, now))
+            expr = to_expr("the condition", condition.text, condition.place)
+            if isinstance(expr, tree.Reference):
+                raise condition.refusal()
+            value = expr.evaluate(job, None, now)
+            if as_number(value) is None:
+                raise InputError(condition.place, f'"if {condition.text}" is {unparse(value)} for this job')
+            return is_true(value)
 
         seed = f"{self.name}.{job.get('ClusterId')}.{job.get('ProcId')}"
         macros = Macros(environ=self._config.reading().macros.environ, fallback=outside, now=now, seed=seed)
         macros.ad = job
         for line in Reader(macros, decide=decide, check=lambda line: None).read(self.lines, self.name):
-            edit = parse_edit(macros.expand(line.text, line.place), line.place)
+            try:
+                edit = parse_edit(macros.expand(line.text, line.place), line.place)
+            except BadExpression as error:
+                logging.getLogger(__name__).warning("%s", error)
+                continue
             if edit.command == "EVALMACRO":
                 value = editor.evaluate(edit)
                 macros.set(edit.name, _as_macro(value if isinstance(value, str) else unparse(value)))
@@ -85,15 +97,14 @@ def parse_transform(name: str, text: str, config: Config) -> Transform:
     defined = config.place(knob) if config.raw(knob) == text else None
     place = Place(f"{defined}: {knob}" if defined else knob)
     transform = Transform(name, config)
-    macros = config.reading().macros
     if text.lstrip().startswith("["):
-        _parse_bracketed(transform, macros.expand(text, place), place)
+        _parse_bracketed(transform, config.reading().macros.expand(text, place), place)
     else:
-        _parse_native(transform, (Line(line.text, place) for line in logical_lines(text, knob)), macros)
+        _parse_native(transform, (Line(line.text, place) for line in logical_lines(text, knob)))
     return transform
 
 
-def _parse_native(transform: Transform, lines: Iterable[Line], macros: Macros) -> None:
+def _parse_native(transform: Transform, lines: Iterable[Line]) -> None:
     body = []
     for line in lines:
         command, rest = split_command(line.text)
@@ -105,19 +116,34 @@ def _parse_native(transform: Transform, lines: Iterable[Line], macros: Macros) -
                 )
             body.append(line)
         elif command == "REQUIREMENTS":
-            transform.requirements.append(to_expr(command, macros.expand(rest, line.place), line.place))
+            transform.requirements.append(_requirements(rest, line.place, transform.warnings))
         elif command == "UNIVERSE":
             transform.requirements.append(_universe_test(rest, line.place))
         elif command == "TRANSFORM":
             if rest:
                 raise InputError(line.place, "TRANSFORM takes nothing here: each job is transformed once")
             break
-        elif command != "NAME":
-            if "$" not in line.text or ("$" not in command and command not in COMMANDS):
-                transform.edits.append(parse_edit(line.text, line.place))
+        elif command == "NAME":
+            continue
+        elif "$" in line.text and (command in COMMANDS or "$" in command):
             body.append(line)
+        else:
+            try:
+                transform.edits.append(parse_edit(line.text, line.place))
+                body.append(line)
+            except BadExpression as error:
+                transform.warnings.append(f"{error.place}: {error.cause}. {error.fix}")
     if len(transform.edits) < len(body) or any(edit.command == "EVALMACRO" for edit in transform.edits):
         transform.edits, transform.lines = [], body
+
+
+def _requirements(text: str, place: Place, warnings: list[str]) -> Expr:
+    try:
+        return to_expr("REQUIREMENTS", text, place)
+    except InputError as error:
+        cause = "macros are not expanded in REQUIREMENTS" if "$(" in text else error.cause
+        warnings.append(f"{place} is ignored, as in HTCondor: {cause}.")
+        return literal(False)
 
 
 def _universe_test(universe: str, place: Place) -> Expr:

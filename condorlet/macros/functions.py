@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 
-from condorlet.classad import ParseError, Value, as_number, parse, unparse
+from condorlet.classad import ClassAd, ParseError, Value, as_number, parse, unparse
 from condorlet.macros.table import Expander, Macro
 from condorlet.macros.template import NAME
 
@@ -35,14 +35,14 @@ def _split(arguments: str) -> tuple[str, str]:
     return arguments, ""
 
 
-def _evaluate(text: str, expander: Expander) -> Value:
+def _evaluate(text: str, expander: Expander, ad: ClassAd | None = None) -> Value:
     try:
         expr = parse(text)
     except ParseError as error:
         raise ValueError(f'"{text}" is not an expression: {error.cause}') from None
     if "random" in text.lower():
         expander.drew = True
-    return expr.evaluate(expander.macros.ad, now=expander.macros.now)
+    return expr.evaluate(ad, now=expander.macros.now)
 
 
 def _number(argument: str, expander: Expander) -> int | float:
@@ -91,7 +91,9 @@ def _string(arguments: str, expander: Expander) -> str:
 
 
 def _eval(arguments: str, expander: Expander) -> str:
-    value = _evaluate(_subject(arguments, expander), expander)
+    value = _evaluate(_subject(arguments, expander), expander, expander.macros.ad)
+    if isinstance(value, float) and value and math.isfinite(value):
+        return f"{value:.15E}"
     return value if isinstance(value, str) else unparse(value)
 
 
@@ -158,8 +160,8 @@ def _dirname(arguments: str, expander: Expander) -> str:
 def _file_parts(options: str, path: str, expander: Expander) -> str:
     if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'":
         path = path[1:-1]
-    if "f" in options:
-        path = os.path.join(expander.macros.folder or os.getcwd(), path.removeprefix("./"))
+    if "f" in options and expander.macros.folder:
+        path = os.path.join(expander.macros.folder, path.removeprefix("./"))
     separator = "\\" if "w" in options else "/"
     if "w" in options or "u" in options:
         path = re.sub(r"[/\\]", lambda _: separator, path)

@@ -49,10 +49,10 @@ class Macros:
     ) -> None:
         self.environ = environ or {}
         self.folder = folder
-        """What relative paths start from, in `$Ff()` and `include`. None is the current folder."""
+        """What relative paths start from, in `$Ff()` and `include`. None leaves them relative."""
         self.now = now
         self.ad: ClassAd | None = None
-        """The ad in which `$INT()`, `$EVAL()` and their kin evaluate."""
+        """The ad in which `$EVAL()` evaluates."""
         self.live: dict[str, str] = {}
         """Values that change from job to job, by lower-case name. Write to it directly."""
         self.used: set[str] = set()
