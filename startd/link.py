@@ -1,0 +1,149 @@
+"""The startd's side of Schedd.Sync: reports out, orders in, and the leases. claims.proto has the rules."""
+
+import asyncio
+import itertools
+from collections import deque
+from typing import Protocol
+
+from condorlet.classad import ClassAd, decode
+from condorlet.clock import liveness_time
+from condorlet.daemon.context import Context
+from condorlet.daemon.worker import Worker
+from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
+
+HEARTBEAT = 3.0
+_DEFAULT_LEASE = 2400
+_PATIENCE = (1.0, 20.0)
+"""The least and the most seconds to wait for a reply."""
+_MAX_REPORT_BYTES = 2 << 20
+_KEPT_CLUSTERS = 64
+
+
+def lease_of(job: ClassAd) -> float:
+    """The seconds of silence after which to kill the job: a little early, so it is gone by the time."""
+    asked = job.number("JobLeaseDuration")
+    seconds = asked if asked > 0 else _DEFAULT_LEASE
+    return seconds - min(seconds / 10, 1)
+
+
+class Holder(Protocol):
+    def leases(self) -> dict[str, float]:
+        """Every claim, with its lease."""
+
+    def attempts(self) -> list[int]: ...
+
+    def obey(self, reply: SyncReply) -> None: ...
+
+    def expire(self, silence: float) -> None:
+        """End the claims whose leases are no longer than this."""
+
+
+class Link:
+    def __init__(self, context: Context, holder: Holder) -> None:
+        self._context = context
+        self._holder = holder
+        self._worker = Worker("syncing with the schedd", self._sync)
+        self._outbox: deque[Report] = deque()
+        self._newest: dict[int, int] = {}
+        """For each attempt with reports in the outbox, the last one's index."""
+        self._clusters: dict[int, ClassAd] = {}
+        """The least recently used first."""
+        self._sequence = 0
+        self._answered = 0
+        self._renewed_at = 0.0
+        self._expiry: asyncio.TimerHandle | None = None
+
+    def wake(self) -> None:
+        self._worker.wake()
+
+    def post(self, report: Report, within: float = 0) -> None:
+        """Send a report: at once, or `within` so many seconds in the hope of company."""
+        report.time = self._context.clock.now()
+        self._outbox.append(report)
+        self._newest[report.attempt] = report.index
+        if within:
+            self._worker.wake_within(within)
+        else:
+            self._worker.wake()
+
+    def has_undelivered(self, attempt: int) -> bool:
+        return attempt in self._newest
+
+    def cluster(self, number: int) -> ClassAd | None:
+        if (ad := self._clusters.pop(number, None)) is not None:
+            self._clusters[number] = ad
+        return ad
+
+    def silence(self) -> float:
+        """Seconds since we sent the last request that was answered."""
+        return liveness_time() - self._renewed_at
+
+    async def stop(self, patience: float) -> None:
+        self.wake()
+        await self._worker.settled(patience)
+        await self._worker.stop()
+        if self._expiry:
+            self._expiry.cancel()
+
+    async def _sync(self) -> None:
+        leases = self._holder.leases()
+        request = self._request(list(leases))
+        sent_at = liveness_time()
+        # A lost message must leave time to try again within the lease.
+        least, most = _PATIENCE
+        async with asyncio.timeout(max(min([most, *(lease / 3 for lease in leases.values())]), least)):
+            reply = await self._context.schedd.sync(request)
+        self._renewed_at = sent_at
+        self._drop_delivered(len(request.reports))
+        more = reply.more or bool(self._outbox and request.ByteSize() >= _MAX_REPORT_BYTES)
+        self._clusters.update({number: decode(ad.json) for number, ad in sorted(reply.clusters.items())})
+        self._holder.obey(reply)
+        self._answered = request.sequence
+        if more or reply.release:
+            self._worker.wake()
+        if (shortest := self._watch_leases(0)) is not None:
+            self._worker.wake_within(max(min(HEARTBEAT, shortest / 4), 0.05))
+
+    def _request(self, claims: list[str]) -> SyncRequest:
+        while len(self._clusters) > _KEPT_CLUSTERS:
+            del self._clusters[next(iter(self._clusters))]
+        reports, size = [], 0
+        for report in self._outbox:
+            if size >= _MAX_REPORT_BYTES:
+                break
+            reports.append(report)
+            size += report.ByteSize()
+        left_over = (report.attempt for report in itertools.islice(self._outbox, len(reports), None))
+        self._sequence += 1
+        return SyncRequest(
+            node=self._context.name,
+            address=self._context.address,
+            incarnation=self._context.incarnation,
+            sequence=self._sequence,
+            claims=claims,
+            attempts=list(dict.fromkeys([*self._holder.attempts(), *left_over])),
+            reports=reports,
+            known_clusters=list(self._clusters),
+            answered=self._answered,
+        )
+
+    def _drop_delivered(self, count: int) -> None:
+        for _ in range(count):
+            report = self._outbox.popleft()
+            if self._newest.get(report.attempt) == report.index:
+                del self._newest[report.attempt]
+
+    def _watch_leases(self, expired: float) -> float | None:
+        """Set the timer for the shortest lease that is longer than `expired`, and return that lease."""
+        if self._expiry:
+            self._expiry.cancel()
+        shortest = min((lease for lease in self._holder.leases().values() if lease > expired), default=None)
+        if shortest is not None:
+            self._expiry = asyncio.get_running_loop().call_at(
+                self._renewed_at + shortest, self._expire, shortest
+            )
+        return shortest
+
+    def _expire(self, lease: float) -> None:
+        self._holder.expire(lease)
+        self._watch_leases(lease)

@@ -1,0 +1,299 @@
+"""A node's slots and claims: carries out the schedd's orders, drains, and keeps the ads current."""
+
+import asyncio
+import logging
+import math
+
+from condorlet.classad import ClassAd, decode, is_true
+from condorlet.clock import Timer
+from condorlet.codes import Reason
+from condorlet.config import Config
+from condorlet.daemon.advertiser import Advertiser, daemon_ad, sinful
+from condorlet.daemon.causes import printable
+from condorlet.daemon.context import Context
+from condorlet.proto import claims_pb2 as pb
+from condorlet.proto.common_pb2 import Cause
+from condorlet.startd import layout, settings
+from condorlet.startd.attempt import Surroundings
+from condorlet.startd.claim import Claim
+from condorlet.startd.launcher import Launcher
+from condorlet.startd.layout import Share
+from condorlet.startd.link import Link, lease_of
+from condorlet.startd.newcomer import Newcomer
+from condorlet.startd.policy import Eviction, Pace, Review, eviction
+from condorlet.startd.slots import Slot, node_attributes, share_for
+from condorlet.startd.states import Phase
+
+log = logging.getLogger(__name__)
+
+_DRAIN = "drain"
+_BY_SCHEDD = Cause(daemon="schedd")
+
+
+class _Refusal(Exception):
+    """Why a job cannot have the slot."""
+
+
+class Node:
+    def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
+        self._context = context
+        self._host = launcher.host()
+        self._layout = layout.plan(config, self._host)
+        self.link = Link(context, self)
+        self.advertiser = Advertiser(context, self._ads)
+        self.claims: dict[str, Claim] = {}
+        self._newcomers: dict[str, Newcomer] = {}
+        self._surroundings = Surroundings(context, launcher, self.link)
+        slots = (Slot(f"slot{p.number}@{context.name}", p, context.clock.now()) for p in self._layout.slots)
+        self.slots = {slot.name: slot for slot in slots}
+        self._ad = daemon_ad(context, "StartD", context.name, context.name)
+        self._ad.update(node_attributes(self._layout.total, self._host))
+        self._ad.update({"StartdIpAddr": sinful(context.address), "TotalSlots": len(self.slots)})
+        self._drain: Eviction | None = None
+        self._resume_when_drained = False
+        self._owner_timer: Timer | None = None
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        """Reads everything before it changes anything. Follow it with `review`."""
+        resources = [name for name in self._layout.total.amounts if name != layout.SWAP]
+        read = [settings.read(config, slot.plan, resources, self._host.home) for slot in self.slots.values()]
+        for attribute, knob in (("UidDomain", "UID_DOMAIN"), ("FileSystemDomain", "FILESYSTEM_DOMAIN")):
+            self._ad[attribute] = config.get(knob) or self._context.name
+        self._ad["DaemonLastReconfigTime"] = int(self._context.clock.now())
+        self._describe(read)
+
+    def review(self) -> None:
+        """Look at every slot afresh."""
+        for claim in list(self.claims.values()):
+            claim.review()
+        self._review_free_slots()
+        self.advertiser.changed()
+
+    def _describe(self, each: list[settings.Settings]) -> None:
+        ad = ClassAd({"MyType": "Machine", "TargetType": "Job"}, self._ad)
+        if self._drain:
+            ad.update({"Draining": True, "DrainReason": self._drain.why.cause.expression})
+        for slot, slot_settings in zip(self.slots.values(), each, strict=True):
+            slot.configure(ad, slot_settings)
+
+    def _ads(self) -> dict[str, ClassAd]:
+        ads = {"": self._ad}
+        for slot in self.slots.values():
+            ads[slot.name] = slot.advertised()
+            ads |= {child.name: child.ad for child in slot.children.values()}
+        return ads
+
+    def _review_free_slots(self) -> None:
+        if self._owner_timer is not None:
+            self._owner_timer.cancel()
+        now, again = self._context.clock.now(), math.inf
+        for slot in self.slots.values():
+            if slot.phase.state in ("Claimed", "Preempting"):
+                continue
+            if self._drain:
+                phase = Phase.DRAINING if self.claims else Phase.DRAINED
+            else:
+                review = Review(self._context.name, slot.settings, slot.ad, now)
+                phase = Phase.OWNER if review.is_owner() else Phase.UNCLAIMED
+                again = min(again, review.again)
+            if phase is not slot.phase:
+                slot.move(phase, now)
+                self.advertiser.changed()
+        if again < math.inf:
+            self._owner_timer = self._context.clock.call_at(again, self._review_free_slots)
+
+    # What the link and the claims ask of us
+
+    def leases(self) -> dict[str, float]:
+        held = {name: claim.lease for name, claim in self.claims.items()}
+        return held | {name: newcomer.lease for name, newcomer in self._newcomers.items()}
+
+    def attempts(self) -> list[int]:
+        running = [claim.attempt.number for claim in self.claims.values() if claim.attempt]
+        return running + [newcomer.start.attempt for newcomer in self._newcomers.values()]
+
+    def expire(self, silence: float) -> None:
+        reason = "The job's lease expired: the node could not reach the schedd"
+        wish = eviction(Pace.KILL, Reason.ReconnectFailed, reason, self.cause("JobLeaseDuration"))
+        self._end([name for name, lease in self.leases().items() if lease <= silence], "lease", wish)
+
+    def obey(self, reply: pb.SyncReply) -> None:
+        if reply.release:
+            wish = eviction(Pace.KILL, Reason.ClaimDeactivated, "The schedd released the claim", _BY_SCHEDD)
+            self._end(list(reply.release), "schedd", wish)
+        for stop in reply.stop:
+            pace = Pace.KILL if stop.hard else Pace.SIGNAL
+            wish = eviction(pace, Reason.ScheddVacate, "The schedd stopped the job", _BY_SCHEDD)
+            self._end([self._claim_of(stop.attempt)], "schedd", wish)
+        known = set(self.attempts()) if reply.start else ()
+        for start in reply.start:
+            if start.attempt not in known and not self.link.has_undelivered(start.attempt):
+                self._start(start)
+        for refresh in reply.refresh:
+            if claim := self.claims.get(self._claim_of(refresh.attempt)):
+                claim.refresh(refresh.ad.json)
+
+    def slot_changed(self) -> None:
+        self.advertiser.changed(urgent=False)
+
+    def claim_ended(self, claim: Claim) -> None:
+        del self.claims[claim.id]
+        if claim.slot.parent:
+            claim.slot.parent.dissolve(claim.slot)
+        if newcomer := self._successor(claim):
+            newcomer.victim_left(claim)
+            if not newcomer.victims:
+                self._newcomers.pop(newcomer.start.claim).let_go()
+                self._try(newcomer.start, newcomer.job, [])
+        if self._drain and self._resume_when_drained and not self.claims:
+            self.cancel_drain()
+        self._review_free_slots()
+        self.advertiser.changed()
+        self.link.wake()
+
+    # Admitting jobs
+
+    def _start(self, start: pb.Start) -> None:
+        if (cluster := self.link.cluster(start.job.cluster)) is None:
+            self._refuse(start, "the order lacks its cluster's ad")
+            return
+        self._try(start, decode(start.ad.json, cluster), list(start.new_claim.preempts))
+
+    def _try(self, start: pb.Start, job: ClassAd, preempts: list[str]) -> None:
+        try:
+            if self._drain:
+                raise _Refusal("the node is draining")
+            if lease_of(job) <= self.link.silence():
+                raise _Refusal("the order took longer to arrive than the job's lease lasts")
+            if (
+                start.claim in self.claims
+                or start.claim in self._newcomers
+                or not start.HasField("new_claim")
+            ):
+                self._reuse(start, job)
+            else:
+                self._claim(start, job, preempts)
+        except _Refusal as refusal:
+            self._refuse(start, str(refusal))
+            if (claim := self.claims.get(start.claim)) and not claim.attempt:
+                claim.evict(
+                    "refusal", eviction(Pace.KILL, Reason.JobNotStarted, str(refusal), self.cause(""))
+                )
+
+    def _refuse(self, start: pb.Start, reason: str) -> None:
+        log.info("refused job %d.%d: %s", start.job.cluster, start.job.proc, reason)
+        self.link.post(
+            pb.Report(attempt=start.attempt, index=1, refused=pb.Refused(reason=printable(reason)))
+        )
+
+    def _reuse(self, start: pb.Start, job: ClassAd) -> None:
+        claim = self.claims.get(start.claim)
+        if claim is None or claim.attempt:
+            raise _Refusal("the claim has a job" if claim else "the claim is gone")
+        self._check_match(job, claim.slot.ad)
+        claim.activate(start, job)
+
+    def _claim(self, start: pb.Start, job: ClassAd, preempts: list[str]) -> None:
+        if (slot := self.slots.get(start.new_claim.slot)) is None:
+            raise _Refusal(f"this node has no slot {start.new_claim.slot}")
+        now = self._context.clock.now()
+        victims = self._victims(slot, job, preempts)
+        if slot.phase is Phase.OWNER:
+            raise _Refusal("the slot is in its owner's use")
+        share = self._share(slot, job, victims)
+        if victims:
+            self._newcomers[start.claim] = newcomer = Newcomer(start, job, slot, share, victims)
+            newcomer.push(now)
+        else:
+            own = slot.carve(share, now) if slot.partitionable else slot
+            self.claims[start.claim] = claim = Claim(self._surroundings, self, start, job, own)
+            claim.activate(start, job)
+            self._review_free_slots()
+        self.advertiser.changed()
+
+    def _victims(self, slot: Slot, job: ClassAd, preempts: list[str]) -> list[Claim]:
+        """Those that have already ended need no preempting."""
+        names = list(preempts)
+        for name in preempts:
+            if rival := self._newcomers.get(name):
+                names += [victim.id for victim in rival.victims]
+                self._turn_away(rival, "a better claim took its place")
+        victims = [self.claims[name] for name in dict.fromkeys(names) if name in self.claims]
+        for victim in victims:
+            ad = victim.slot.ad
+            if slot not in (victim.slot, victim.slot.parent):
+                raise _Refusal(f"{victim.slot.name} is no part of {slot.name}")
+            if self._successor(victim):
+                raise _Refusal(f"another job is already waiting for {victim.slot.name}")
+            if ad.number("Rank", target=job, now=self._context.clock.now()) < ad.number("CurrentRank"):
+                raise _Refusal(f"{victim.slot.name} ranks its present job higher")
+        return victims
+
+    def _share(self, slot: Slot, job: ClassAd, victims: list[Claim]) -> Share:
+        if not slot.partitionable:
+            if slot.phase is not Phase.UNCLAIMED and not victims:
+                raise _Refusal("the slot is already claimed")
+            self._check_match(job, slot.ad)
+            return slot.plan.share
+        ad, room = slot.with_room(victim.slot.plan.share for victim in victims)
+        share = share_for(job, ad, room, self._context.clock.now())
+        if isinstance(share, str):
+            raise _Refusal(share)
+        self._check_match(job, ad)
+        return share
+
+    def _check_match(self, job: ClassAd, slot: ClassAd) -> None:
+        now = self._context.clock.now()
+        if not is_true(slot.evaluate("Requirements", job, now)):
+            raise _Refusal(f"the Requirements of {slot.string('Name')} reject the job")
+        if not is_true(job.evaluate("Requirements", slot, now)):
+            raise _Refusal(f"the job's Requirements reject {slot.string('Name')}")
+
+    # Ending claims
+
+    def cause(self, rule: str, detail: str = "") -> Cause:
+        return Cause(daemon=self._context.name, rule=rule, expression=printable(detail))
+
+    def drain(self, wish: Eviction, *, resume: bool = False) -> None:
+        """Take no more jobs, and end every claim. Asked again, it can only go faster."""
+        self._drain, self._resume_when_drained = wish, resume
+        self._describe([slot.settings for slot in self.slots.values()])
+        self._end(list(self.leases()), _DRAIN, wish)
+        if resume and not self.claims:
+            self.cancel_drain()
+        self.review()
+
+    def cancel_drain(self) -> None:
+        self._drain = None
+        self._describe([slot.settings for slot in self.slots.values()])
+        for claim in list(self.claims.values()):
+            claim.reprieve(_DRAIN)
+        self.review()
+
+    async def emptied(self, seconds: float) -> None:
+        """Wait, for at most that long, until no job runs."""
+        if tasks := [claim.attempt.task for claim in self.claims.values() if claim.attempt]:
+            await asyncio.wait(tasks, timeout=seconds)
+
+    def _end(self, names: list[str], who: str, wish: Eviction) -> None:
+        """Newcomers go first, or the end of their victims would let them in."""
+        for name in names:
+            if newcomer := self._newcomers.get(name):
+                self._turn_away(newcomer, wish.why.reason)
+        for name in names:
+            if claim := self.claims.get(name):
+                claim.evict(who, wish)
+
+    def _turn_away(self, newcomer: Newcomer, reason: str) -> None:
+        self._newcomers.pop(newcomer.start.claim).let_go()
+        self._refuse(newcomer.start, reason)
+        self.advertiser.changed()
+
+    def _successor(self, claim: Claim) -> Newcomer | None:
+        return next((newcomer for newcomer in self._newcomers.values() if claim in newcomer.victims), None)
+
+    def _claim_of(self, attempt: int) -> str:
+        running = (c.id for c in self.claims.values() if c.attempt and c.attempt.number == attempt)
+        waiting = (name for name, newcomer in self._newcomers.items() if newcomer.start.attempt == attempt)
+        return next(running, "") or next(waiting, "")

@@ -1,0 +1,134 @@
+"""The files of a scratch folder: writing the two ads, measuring, reading and removing."""
+
+import contextlib
+import functools
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from condorlet.classad import ClassAd, Expr, Value, unparse
+from condorlet.errors import CondorletError
+from condorlet.startd.environment import JOB_AD, MACHINE_AD
+
+_REMEMBERED_ADS = 64
+
+
+class AdWriter:
+    """Writes ads as `Name = value` lines. An ad's eldest parent, which never changes, is printed once."""
+
+    def __init__(self) -> None:
+        self._shared: dict[int, tuple[ClassAd, dict[str, str]]] = {}
+
+    def write(self, path: str, ad: ClassAd) -> None:
+        text = "".join(self._lines(ad).values())
+        # Whatever an input file or an earlier run put there is replaced, never written through.
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        try:
+            descriptor = os.open(path, flags, 0o644)
+        except FileExistsError:
+            os.unlink(path)
+            descriptor = os.open(path, flags, 0o644)
+        try:
+            data = text.encode(errors="surrogateescape")
+            while data:
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
+
+    def _lines(self, ad: ClassAd) -> dict[str, str]:
+        if ad.parent is None:
+            if id(ad) not in self._shared:
+                if len(self._shared) >= _REMEMBERED_ADS:
+                    self._shared.clear()
+                self._shared[id(ad)] = ad, _own_lines(ad)
+            return self._shared[id(ad)][1]
+        lines = self._lines(ad.parent) | _own_lines(ad)
+        # An ad can hide attributes of its parent.
+        return lines if len(lines) == len(ad) else {key: line for key, line in lines.items() if key in ad}
+
+
+def _own_lines(ad: ClassAd) -> dict[str, str]:
+    return dict(
+        _line(name, item) if isinstance(item, list | ClassAd) else _remembered_line(name, item)
+        for name, item in ad.own_items()
+    )
+
+
+def _line(name: str, item: Value | Expr) -> tuple[str, str]:
+    return name.lower(), f"{name} = {unparse(item)}\n"
+
+
+_remembered_line = functools.lru_cache(maxsize=4096, typed=True)(_line)
+
+
+def holds_only_ads(folder: Path) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return all(entry.name in (JOB_AD, MACHINE_AD) for entry in entries)
+    except OSError:
+        return False
+
+
+def disk_used(folder: Path) -> int:
+    """KiB in the files below, by their lengths as HTCondor counts them. Links are not followed."""
+    total = 0
+    pending = [str(folder)]
+    while pending:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                with contextlib.suppress(OSError):
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+                    elif entry.name not in (JOB_AD, MACHINE_AD):
+                        total += entry.stat(follow_symlinks=False).st_size
+    return -(-total // 1024)
+
+
+def remove_if_bare(folder: Path) -> bool:
+    """The quick way, for a folder in which the job left nothing."""
+    try:
+        os.unlink(f"{folder}/{JOB_AD}")
+        os.unlink(f"{folder}/{MACHINE_AD}")
+        os.rmdir(folder)
+    except OSError:
+        return False
+    return True
+
+
+def remove(folder: Path) -> bool:
+    """Remove it all, even what the job made read-only. False if something is left."""
+    if folder.is_symlink():
+        folder.unlink()
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            _open_up(str(folder))
+            shutil.rmtree(folder, ignore_errors=True)
+    return not folder.exists()
+
+
+def _open_up(folder: str) -> None:
+    pending = [folder]
+    while pending:
+        with contextlib.suppress(OSError):
+            os.chmod(path := pending.pop(), 0o700)
+            with os.scandir(path) as entries:
+                pending += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+
+
+def read_part(path: Path, offset: int, limit: int) -> tuple[bytes, int]:
+    """See `Workspace.read`."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise CondorletError(f"Cannot read {path}: it is not a regular file.")
+            start = max(status.st_size - limit, 0) if offset < 0 else min(offset, status.st_size)
+            data = os.pread(descriptor, limit, start)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise CondorletError(f"Cannot read {path}: {error.strerror}.") from None
+    return data, start + len(data)

@@ -1,0 +1,109 @@
+"""The startd as a service: its RPCs, its start and its stop."""
+
+from collections.abc import Mapping
+
+from condorlet.codes import Reason
+from condorlet.config import Config
+from condorlet.daemon.context import Context
+from condorlet.errors import CondorletError
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Empty
+from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, VacateRequest
+from condorlet.startd.launcher import Launcher
+from condorlet.startd.node import Node
+from condorlet.startd.policy import Pace, eviction
+
+_DRAIN_PACES = {
+    DrainRequest.GRACEFUL: Pace.RETIRE,
+    DrainRequest.QUICK: Pace.VACATE,
+    DrainRequest.FAST: Pace.KILL,
+}
+_MAX_TAIL_BYTES = 4 << 20
+_STOP_STAGE = 1.0
+"""At a stop, the seconds allowed for each of: jobs to vacate, jobs to die, the schedd to hear of it."""
+
+
+class StartdService:
+    """A config that cannot give slots raises InputError here. Nothing is changed until `start`."""
+
+    def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
+        self._name = context.name
+        self._launcher = launcher
+        self._node = Node(context, config, launcher)
+        self._stopping = False
+
+    def interfaces(self) -> Mapping[type, object]:
+        return {services.Startd: self}
+
+    async def start(self) -> None:
+        await self._launcher.start()
+        self._node.review()
+        self._node.link.wake()
+
+    async def stop(self) -> None:
+        self._stopping = True
+        node = self._node
+        cause = node.cause("shutdown", "the node is shutting down")
+        for pace in (Pace.VACATE, Pace.KILL):
+            node.drain(eviction(pace, Reason.StartdShutdown, "The startd was shut down", cause))
+            await node.emptied(_STOP_STAGE)
+        await self._launcher.stop()
+        await node.link.stop(_STOP_STAGE)
+        await node.advertiser.stop()
+
+    def reconfigure(self, config: Config) -> None:
+        self._node.configure(config)
+        self._node.review()
+
+    async def wake(self, request: Empty) -> Empty:
+        self._node.link.wake()
+        return Empty()
+
+    async def vacate(self, request: VacateRequest) -> Empty:
+        node = self._node
+        claims = [
+            claim
+            for claim in node.claims.values()
+            if request.slot in ("", claim.slot.name, (claim.slot.parent or claim.slot).name)
+        ]
+        if request.slot and not claims and request.slot not in node.slots:
+            raise CondorletError(f"{self._name} has no slot {request.slot}.")
+        pace = Pace.KILL if request.fast else Pace.RETIRE
+        wish = eviction(
+            pace,
+            Reason.StartdVacateCommand,
+            "Claim vacated by the administrator",
+            node.cause("condor_vacate"),
+        )
+        for claim in claims:
+            claim.evict("vacate", wish)
+        return Empty()
+
+    async def drain(self, request: DrainRequest) -> Empty:
+        self._refuse_if_stopping()
+        cause = self._node.cause("condor_drain", request.reason or "by command")
+        pace = _DRAIN_PACES.get(request.speed, Pace.RETIRE)
+        wish = eviction(pace, Reason.StartdDraining, "The node is draining", cause)
+        self._node.drain(wish, resume=request.resume_on_completion)
+        await self._node.advertiser.settled()
+        return Empty()
+
+    async def cancel_drain(self, request: Empty) -> Empty:
+        self._refuse_if_stopping()
+        self._node.cancel_drain()
+        await self._node.advertiser.settled()
+        return Empty()
+
+    async def tail(self, request: TailRequest) -> TailReply:
+        job_id = (request.job.cluster, request.job.proc)
+        for claim in self._node.claims.values():
+            if claim.attempt and claim.attempt.job_id == job_id:
+                source = request.WhichOneof("source") or "stdout"
+                limit = min(max(request.max_bytes, 0), _MAX_TAIL_BYTES)
+                data, offset = await claim.attempt.read(source, request.file, request.offset, limit)
+                return TailReply(data=data, next_offset=offset)
+        raise CondorletError("Job {}.{} is not running on {}.".format(*job_id, self._name))
+
+    def _refuse_if_stopping(self) -> None:
+        if self._stopping:
+            raise CondorletError(f"{self._name} is shutting down.")

@@ -1,0 +1,152 @@
+"""Reads what the config says about one slot, other than its size: all that a reconfig can change."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from condorlet.classad import ClassAd, Expr, is_true, literal, parse, references
+from condorlet.config import Config
+from condorlet.errors import CondorletError, InputError
+from condorlet.startd.environment import EnvironmentRules, Rewrite
+from condorlet.startd.layout import SlotPlan
+from condorlet.submit.arguments import job_environment
+
+_RULES = {
+    "IS_OWNER": "false",
+    "PREEMPT": "false",
+    "WANT_HOLD": "false",
+    "WANT_HOLD_REASON": "undefined",
+    "WANT_HOLD_SUBCODE": "undefined",
+    "WANT_SUSPEND": "false",
+    "SUSPEND": "false",
+    "CONTINUE": "true",
+    "WANT_VACATE": "true",
+    "KILL": "false",
+    "CLAIM_WORKLIFE": "1200",
+    "JOB_RENICE_INCREMENT": "0",
+}
+_ADVERTISED = {
+    "Start": ("START", "true"),
+    "Rank": ("RANK", "0.0"),
+    "SlotWeight": ("SLOT_WEIGHT", "Cpus"),
+    "MaxJobRetirementTime": ("MaxJobRetirementTime", "0"),
+    "MachineMaxVacateTime": ("MachineMaxVacateTime", "600"),
+}
+_JOB_ATTRIBUTES = (
+    "ImageSize ExecutableSize JobUniverse NiceUser CPUsUsage ResidentSetSize MemoryUsage DiskUsage"
+)
+_THREAD_VARIABLES = """CUBACORES GOMAXPROCS JULIA_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS
+    OMP_NUM_THREADS OMP_THREAD_LIMIT OPENBLAS_NUM_THREADS PYTHON_CPU_COUNT ROOT_MAX_THREADS
+    TF_LOOP_PARALLEL_ITERATIONS TF_NUM_THREADS"""
+_GPU_DEFAULTS = {
+    "environment_for_assignedgpus": "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//",
+    "environment_value_for_unassignedgpus": "10000",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    rules: Mapping[str, Expr]
+    """The policy's expressions, by knob."""
+    watches_jobs: bool
+    """False if the policy can never preempt or suspend, so that a running job needs no looking at."""
+    attributes: ClassAd
+    """For the slot's ad."""
+    job_attributes: list[str]
+    """To copy from a running job into its slot's ad."""
+    environment: EnvironmentRules
+    limits_memory: bool
+    limits_disk: bool
+
+
+class _SlotKnobs:
+    """SLOT3_KNOB beats SLOT_TYPE_1_KNOB, which beats KNOB."""
+
+    def __init__(self, config: Config, plan: SlotPlan) -> None:
+        self._config = config
+        self._prefixes = (f"SLOT{plan.number}_", f"SLOT_TYPE_{plan.type}_", "")
+
+    def name(self, knob: str) -> str:
+        return next((p + knob for p in self._prefixes if self._config.get(p + knob) is not None), knob)
+
+    def expr(self, knob: str) -> Expr | None:
+        return self._config.expr(self.name(knob))
+
+    def all_words(self, *knobs: str) -> list[str]:
+        return [word for knob in knobs for p in self._prefixes for word in self._config.words(p + knob)]
+
+
+def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) -> Settings:
+    knobs = _SlotKnobs(config, plan)
+    rules = {knob: knobs.expr(knob) or parse(default) for knob, default in _RULES.items()}
+    resources = list(resources)
+    copied = config.words("SYSTEM_STARTD_JOB_ATTRS") or _JOB_ATTRIBUTES.split()
+    return Settings(
+        rules=rules,
+        watches_jobs=not (_never(rules["PREEMPT"]) and _never(rules["SUSPEND"])),
+        attributes=_attributes(knobs, resources if plan.partitionable else []),
+        job_attributes=copied + knobs.all_words("STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
+        environment=_environment(config, resources, home),
+        limits_memory=(config.get("CGROUP_MEMORY_LIMIT_POLICY") or "").lower() != "none",
+        limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS", False),
+    )
+
+
+def _never(rule: Expr) -> bool:
+    read = references(rule)
+    return not (read.my or read.target or read.volatile or read.opaque or is_true(rule.evaluate()))
+
+
+def _attributes(knobs: _SlotKnobs, carved: list[str]) -> ClassAd:
+    ad = ClassAd()
+    for name in knobs.all_words("STARTD_ATTRS", "STARTD_EXPRS", "SYSTEM_STARTD_ATTRS"):
+        if (value := knobs.expr(name)) is not None:
+            ad[name] = value
+    for name, (knob, default) in _ADVERTISED.items():
+        ad[name] = knobs.expr(knob) or parse(default)
+    for name in carved:
+        if (rule := knobs.expr(f"MODIFY_REQUEST_EXPR_REQUEST{name}")) is not None:
+            ad[f"ModifyRequest{name}"] = rule
+    return ad
+
+
+def _environment(config: Config, resources: list[str], home: str) -> EnvironmentRules:
+    def text(knob: str) -> str | None:
+        return config.get(knob) or _GPU_DEFAULTS.get(knob.lower())
+
+    rewrites, unassigned = {}, {}
+    for name in resources:
+        knob = f"ENVIRONMENT_FOR_Assigned{name}"
+        rewrites[name] = [_rewrite(config, knob, word) for word in (text(knob) or "").split()]
+        if (value := text(f"ENVIRONMENT_VALUE_FOR_UnAssigned{name}")) is not None:
+            unassigned[name] = value
+    defaults = {"HOME": home} if home and config.boolean("STARTER_SETS_HOME_ENV", True) else {}
+    return EnvironmentRules(
+        defaults=defaults | _site_variables(config),
+        thread_counts=config.words("STARTER_NUM_THREADS_ENV_VARS") or _THREAD_VARIABLES.split(),
+        rewrites=rewrites,
+        unassigned=unassigned,
+    )
+
+
+def _rewrite(config: Config, knob: str, word: str) -> Rewrite:
+    """NAME, or NAME=/pattern/replacement/ with any character in place of the slashes."""
+    match = re.fullmatch(r"(\w+)(?:=(.)(.*?)\2(.*?)\2)?,?", word)
+    try:
+        if match:
+            return Rewrite(match[1], re.compile(match[3]) if match[3] else None, match[4] or "")
+    except re.error:
+        pass
+    fix = "Write NAME or NAME=/pattern/replacement/."
+    raise InputError(config.place(knob), f'{knob} has "{word}", which names no variable.', fix)
+
+
+def _site_variables(config: Config) -> dict[str, str]:
+    knob = "STARTER_JOB_ENVIRONMENT"
+    text = config.get(knob) or ""
+    quoted = re.fullmatch(r'(?s)"(.*)"', text)
+    ad = ClassAd({"Environment": quoted[1].replace('""', '"')} if quoted else {"Env": literal(text)})
+    try:
+        return job_environment(ad)
+    except CondorletError as error:
+        raise InputError(config.place(knob), f"{knob} cannot be read: {error}") from None

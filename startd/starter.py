@@ -1,0 +1,301 @@
+"""The starter: the one small process that spawns, measures and reaps all of a startd's jobs.
+
+It takes orders on its standard input, a socket (see channel.py), and kills every job when that closes.
+A job's peak memory can be told only where it exceeds this process's own, so import little here.
+"""
+
+import contextlib
+import ctypes
+import errno
+import math
+import os
+import select
+import signal
+import stat
+import time
+from collections.abc import Iterable, Iterator
+
+from condorlet.startd import channel, family
+from condorlet.startd.meter import Meter, SpawnFloor
+
+_SOCKET = 0
+_PR_SET_CHILD_SUBREAPER = 36
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+_SAMPLE_EVERY = 0.25
+_SAMPLE_AT_LEAST_EVERY = 5.0
+_SAMPLING_SHARE = 0.02
+"""Of one core. With many jobs, samples are spaced out to stay within it."""
+_CPU_NEWS_EVERY = 2.0
+_RETRY_EVERY = 0.02
+_LAST_PATIENCE = 5.0
+
+
+class Job:
+    def __init__(self, number: int, command: channel.Message) -> None:
+        self.number = number
+        self.command = command
+        self.streams: list[int] = []
+        self.pid = 0
+        self.born = 0.0
+        self.status: int | None = None
+        self.meter = Meter()
+        self.told = self.meter.use()
+        self.told_at = 0.0
+
+    def close_streams(self) -> None:
+        while self.streams:
+            os.close(self.streams.pop())
+
+
+class Starter:
+    def __init__(self, marks: family.Marks) -> None:
+        self._marks = marks
+        self._floor = SpawnFloor()
+        self._unpacker = channel.Unpacker()
+        self._outgoing = bytearray(channel.pack((channel.READY,)))
+        self._jobs: dict[int, Job] = {}
+        self._waiting: list[Job] = []
+        """For the other end of a FIFO."""
+        self._leaders: dict[int, Job] = {}
+        """By the pid of the first process, which is also the job's session, until that is reaped."""
+        self._ending: list[Job] = []
+        self._sample_at = math.inf
+
+    def serve(self, child_ended: int) -> None:
+        """Work until the startd is gone."""
+        poller = select.poll()
+        poller.register(child_ended, select.POLLIN)
+        while True:
+            self._flush()
+            poller.register(_SOCKET, select.POLLIN | (select.POLLOUT if self._outgoing else 0))
+            for descriptor, events in poller.poll(self._milliseconds_to_sleep()):
+                if descriptor == child_ended:
+                    os.read(child_ended, 4096)
+                elif events & ~select.POLLOUT and not self._receive():
+                    return
+            self._waiting = [job for job in self._waiting if not self._try_to_start(job)]
+            self._reap()
+            if time.monotonic() >= self._sample_at:
+                self._sample()
+
+    def end_all(self) -> None:
+        for job in list(self._jobs.values()):
+            self._kill(job)
+        deadline = time.monotonic() + _LAST_PATIENCE
+        while self._jobs and time.monotonic() < deadline:
+            time.sleep(0.002)
+            self._reap()
+
+    def _milliseconds_to_sleep(self) -> float | None:
+        wait = self._sample_at - time.monotonic()
+        if self._waiting or self._ending:
+            wait = min(wait, _RETRY_EVERY)
+        return max(wait, 0) * 1000 if wait < math.inf else None
+
+    def _tell(self, *message: object) -> None:
+        self._outgoing += channel.pack(message)
+
+    def _flush(self) -> None:
+        if self._outgoing:
+            with contextlib.suppress(BlockingIOError):
+                del self._outgoing[: os.write(_SOCKET, self._outgoing)]
+
+    def _receive(self) -> bool:
+        data = os.read(_SOCKET, 1 << 16)
+        for kind, number, *details in self._unpacker.feed(data):
+            if kind == channel.SPAWN:
+                new = self._jobs[number] = Job(number, tuple(details))
+                if not self._try_to_start(new):
+                    self._waiting.append(new)
+            elif job := self._jobs.get(number):
+                self._obey(job, kind, *details)
+        return bool(data)
+
+    def _obey(self, job: Job, kind: int, number: int = 0) -> None:
+        if kind == channel.KILL or (kind == channel.SIGNAL and not job.pid):
+            self._kill(job)
+        elif job.pid and job.status is None:
+            if kind == channel.SIGNAL:
+                family.send(job.pid, number)
+            else:
+                self._signal_all(job, number)
+
+    def _try_to_start(self, job: Job) -> bool:
+        """False if it has to wait."""
+        argv, environment, cwd, stdin, stdout, stderr, append, niceness = job.command
+        step = "cwd"
+        try:
+            os.chdir(cwd)
+            for step, path in (("stdin", stdin), ("stdout", stdout), ("stderr", stderr))[len(job.streams) :]:
+                if (descriptor := _open_stream(path, step != "stdin", append)) is None:
+                    return False
+                job.streams.append(descriptor)
+            if stdin != os.devnull and _lacks_writer(job.streams[0]):
+                return False
+            step = "exec"
+            job.pid = self._spawn(job, argv, environment)
+        except (OSError, ValueError) as error:
+            del self._jobs[job.number]
+            self._tell(channel.FAILED, job.number, step, getattr(error, "errno", errno.EINVAL))
+        else:
+            self._adopt(job, niceness)
+        job.close_streams()
+        return True
+
+    def _spawn(self, job: Job, argv: list[str], environment: dict[str, str]) -> int:
+        stdin, stdout, stderr = job.streams
+        # Through two descriptors, each stream would overwrite what the other wrote.
+        streams = (stdin, stdout, stdout if os.path.sameopenfile(stdout, stderr) else stderr)
+        for descriptor in streams:
+            os.set_blocking(descriptor, True)
+        environment.update(self._marks.wear(job.number))
+        try:
+            return os.posix_spawn(
+                argv[0],
+                argv,
+                environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, source, to) for to, source in enumerate(streams)],
+                setsid=True,
+                setsigdef=_IGNORED_BY_PYTHON,
+            )
+        finally:
+            self._marks.wear(family.STARTER)
+
+    def _adopt(self, job: Job, niceness: int) -> None:
+        if niceness:
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PGRP, job.pid, os.nice(0) + niceness)
+        job.command = ()
+        job.born = time.monotonic()
+        self._leaders[job.pid] = job
+        self._sample_at = min(self._sample_at, job.born + _SAMPLE_EVERY)
+        self._tell(channel.STARTED, job.number)
+
+    def _kill(self, job: Job) -> None:
+        """The rest of its processes follow once the first is reaped."""
+        if not job.pid:
+            self._waiting.remove(job)
+            job.close_streams()
+            job.status = signal.SIGKILL.value
+            self._finish(job)
+        elif job.status is None:
+            family.send(-job.pid, signal.SIGKILL)
+
+    def _signal_all(self, job: Job, number: int) -> None:
+        family.send(-job.pid, number)
+        for _, pid in self._members([job], self._leaders):
+            family.send(pid, number)
+
+    def _members(self, jobs: list[Job], sessions: dict[int, Job]) -> Iterator[tuple[Job, int]]:
+        eldest = min(jobs, key=lambda job: job.born)
+        pids = family.pids_since(eldest.pid, time.monotonic() - eldest.born)
+        return ((job, pid) for job, pid in self._owners(pids, sessions) if job in jobs)
+
+    def _owners(self, pids: Iterable[int], sessions: dict[int, Job]) -> Iterator[tuple[Job, int]]:
+        for pid in pids:
+            number = self._marks.number_of(pid)
+            # A process that has changed its mark may still be in the job's session.
+            if job := sessions.get(family.session_of(pid)) if number is None else self._jobs.get(number):
+                yield job, pid
+
+    def _reap(self) -> None:
+        just_ended: dict[int, Job] = {}
+        while pid := _ended_child():
+            leader = self._leaders.pop(pid, None)
+            job = leader or self._jobs.get(self._marks.number_of(pid) or 0)
+            _, status, usage = os.wait4(pid, 0)
+            if job:
+                job.meter.add_reaped(usage, self._floor.own_peak(usage))
+            if leader:
+                leader.status = status
+                just_ended[pid] = leader
+                self._ending.append(leader)
+        if self._ending:
+            self._end_leftovers(just_ended)
+
+    def _end_leftovers(self, sessions: dict[int, Job]) -> None:
+        """Orphans come to us, so each is reaped and counted before its job is over."""
+        members = self._members(self._ending, sessions)
+        lingering = {job.number for job, pid in members if family.send(pid, signal.SIGKILL)}
+        for job in self._ending:
+            if job.number not in lingering:
+                self._finish(job)
+        self._ending = [job for job in self._ending if job.number in lingering]
+
+    def _finish(self, job: Job) -> None:
+        del self._jobs[job.number]
+        self._tell(channel.EXITED, job.number, job.status, *job.meter.use())
+        if not self._jobs:
+            self._sample_at = math.inf
+            os.chdir("/")
+
+    def _sample(self) -> None:
+        now, began = time.monotonic(), time.process_time()
+        due: dict[Job, list[int]] = {j: [] for j in self._leaders.values() if now - j.born >= _SAMPLE_EVERY}
+        for job, pid in self._owners(family.all_pids() if due else (), self._leaders):
+            if job in due:
+                due[job].append(pid)
+        for job, pids in due.items():
+            job.meter.sample(pids)
+            use = job.meter.use()
+            if use[0] > job.told[0] or (use != job.told and now - job.told_at >= _CPU_NEWS_EVERY):
+                job.told, job.told_at = use, now
+                self._tell(channel.USED, job.number, *use)
+        pause = min((time.process_time() - began) / _SAMPLING_SHARE, _SAMPLE_AT_LEAST_EVERY)
+        self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
+
+
+def _ended_child() -> int:
+    """A child that has ended, left unreaped so that its mark can be read; 0 if there is none."""
+    try:
+        found = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return 0
+    return found.si_pid if found else 0
+
+
+def _open_stream(path: str, output: bool, append: bool) -> int | None:
+    """Never blocks. None for a FIFO that nobody reads yet."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if append else os.O_TRUNC) if output else os.O_RDONLY
+    try:
+        return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+    except OSError as error:
+        if error.errno == errno.ENXIO and stat.S_ISFIFO(os.stat(path).st_mode):
+            return None
+        raise
+
+
+def _lacks_writer(descriptor: int) -> bool:
+    """Reading a FIFO that no one has yet opened would look like the end of the input."""
+    if not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+        return False
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return not poller.poll(0)
+
+
+def _reset_signals() -> int:
+    """Undo what we inherited, so that jobs don't. Returns a pipe that is readable when a child has ended."""
+    for number in signal.valid_signals():
+        if number not in _IGNORED_BY_PYTHON and signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return readable
+
+
+def main(token: int) -> None:
+    marks = family.Marks(token)
+    marks.wear(family.STARTER)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.umask(0o022)
+    os.set_blocking(_SOCKET, False)
+    starter = Starter(marks)
+    try:
+        with contextlib.suppress(ConnectionError):
+            starter.serve(_reset_signals())
+    finally:
+        starter.end_all()
