@@ -28,9 +28,10 @@ def consumption(job: ClassAd, slot: ClassAd, now: float) -> Resources | None:
     """The size of the slot that would be carved for the job; None if a request is no amount.
 
     A startd advertises each MODIFY_REQUEST_EXPR_REQUEST<name> as the slot's ModifyRequest<name>, to be
-    evaluated in the job. As in HTCondor, a request that fits only before rounding is granted unrounded.
+    evaluated in the job. As in HTCondor, if one request fits only before rounding, none is rounded.
     """
-    wanted: Resources = {}
+    asked: Resources = {}
+    rounded: Resources = {}
     for name in resource_names(slot):
         value = job.evaluate(f"Request{name}", slot, now)
         if value is UNDEFINED and name != "Memory":
@@ -39,10 +40,13 @@ def consumption(job: ClassAd, slot: ClassAd, now: float) -> Resources | None:
         if amount is None or not 0 <= amount < 2**62:
             return None
         modified = _modified(job, slot, name, now)
-        if modified is not None and 0 <= modified <= slot.number(name):
-            amount = modified
-        wanted[name] = max(int(amount), 1) if name in STANDARD else amount
-    return wanted
+        asked[name] = _granted(name, amount)
+        rounded[name] = _granted(name, modified if modified is not None and 0 <= modified < 2**62 else amount)
+    return rounded if fits(rounded, slot) else asked
+
+
+def _granted(name: str, amount: float) -> float:
+    return max(int(amount), 1) if name in STANDARD else amount
 
 
 def _modified(job: ClassAd, slot: ClassAd, name: str, now: float) -> float | None:
