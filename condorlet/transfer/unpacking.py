@@ -13,8 +13,8 @@ from condorlet.transfer import disk
 from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
 from condorlet.transfer.plan import components
 
-# Syncing a large file as it grows keeps each wait short, for this transfer and for others on the same disk.
-_SYNC_EVERY = 32 << 20
+# A large file is synced as it grows, durable or not: every other sync on that disk may have to wait for it.
+_SYNC_EVERY = 16 << 20
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Unpacker(ABC):
             except OSError:
                 disk.remove(self._closed.pop().path)
                 raise
-        elif self._durable and file.size - file.synced >= _SYNC_EVERY:
+        elif file.size - file.synced >= _SYNC_EVERY:
             os.fdatasync(file.descriptor)
             file.synced = file.size
 

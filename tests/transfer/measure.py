@@ -61,12 +61,12 @@ def schedd(root, address, done):
 
 async def run_job(files, root, kind):
     """Seconds for the way in, and for the way out."""
-    sandbox = Sandbox(files, kind, job(root, kind), Path(tempfile.mkdtemp(dir=root)))
+    sandbox = Sandbox(files, kind, job(root, kind), Path(await asyncio.to_thread(tempfile.mkdtemp, dir=root)))
     began = time.monotonic()
     await sandbox.fetch_input()
     fetched = time.monotonic()
     if sandbox.stdout:
-        sandbox.stdout.write_text("done\n")
+        await asyncio.to_thread(sandbox.stdout.write_text, "done\n")
     await sandbox.store_output(Exit(code=0))
     return fetched - began, time.monotonic() - fetched
 
