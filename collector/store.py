@@ -61,7 +61,9 @@ class AdStore:
         if request.base and (request.incarnation, request.base) != (source.stamp[0], source.base):
             return False
         entries = {key: _entry(request, key, source.entries.get(key)) for key in sorted(request.ads)}
-        removed = list(request.removed) if request.base else [key for key in source.entries if key not in entries]
+        removed = (
+            list(request.removed) if request.base else [key for key in source.entries if key not in entries]
+        )
         self._sources[request.source] = source
         source.stamp, source.base = stamp, request.sequence
         source.expires, source.heard = liveness + request.lifetime, now

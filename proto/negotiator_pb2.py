@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n condorlet/proto/negotiator.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"2\n\x0e\x41nalyzeRequest\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\"-\n\x08\x41nalysis\x12\x10\n\x08hopeless\x18\x01 \x01(\x08\x12\x0f\n\x07summary\x18\x02 \x01(\t2\x7f\n\nNegotiator\x12\x30\n\x04Wake\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12?\n\x07\x41nalyze\x12\x1c.condorlet.v1.AnalyzeRequest\x1a\x16.condorlet.v1.Analysisb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n condorlet/proto/negotiator.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"T\n\x0e\x41nalyzeRequest\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07reverse\x18\x02 \x01(\x08\x12\x0f\n\x07machine\x18\x03 \x01(\t\"\xd2\x04\n\x08\x41nalysis\x12\x10\n\x08hopeless\x18\x01 \x01(\x08\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12/\n\x07verdict\x18\x03 \x01(\x0e\x32\x1e.condorlet.v1.Analysis.Verdict\x12\x14\n\x0crequirements\x18\x04 \x01(\t\x12+\n\nconditions\x18\x05 \x03(\x0b\x32\x17.condorlet.v1.Condition\x12,\n\nattributes\x18\x06 \x03(\x0b\x32\x18.condorlet.v1.Definition\x12\x10\n\x08\x63onflict\x18\x07 \x03(\x05\x12)\n\x08refusals\x18\x08 \x03(\x0b\x32\x17.condorlet.v1.Condition\x12\"\n\x05tally\x18\t \x01(\x0b\x32\x13.condorlet.v1.Tally\x12\x10\n\x08warnings\x18\n \x03(\t\x12\'\n\x05\x65\x64its\x18\x0b \x03(\x0b\x32\x18.condorlet.v1.Definition\x12\x0e\n\x06\x61\x64vice\x18\x0c \x01(\t\x12)\n\x05slots\x18\r \x03(\x0b\x32\x1a.condorlet.v1.SlotAnalysis\x12\x16\n\x0eslots_left_out\x18\x0e \x01(\x03\"\x91\x01\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x0c\n\x08NOT_IDLE\x10\x01\x12\x0b\n\x07MATCHED\x10\x02\x12\x0c\n\x08NO_SLOTS\x10\x03\x12\t\n\x05NEVER\x10\x04\x12\x0b\n\x07NOT_YET\x10\x05\x12\x08\n\x04\x42USY\x10\x06\x12\x0c\n\x08PRIORITY\x10\x07\x12\t\n\x05QUOTA\x10\x08\x12\t\n\x05LIMIT\x10\t\"8\n\nDefinition\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0e\n\x06origin\x18\x03 \x01(\t\"\xd2\x01\n\tCondition\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06origin\x18\x02 \x01(\t\x12\x0f\n\x07matched\x18\x03 \x01(\x03\x12\x18\n\x10matched_if_empty\x18\x04 \x01(\x03\x12,\n\njob_values\x18\x05 \x03(\x0b\x32\x18.condorlet.v1.Definition\x12-\n\x0bslot_values\x18\x06 \x03(\x0b\x32\x18.condorlet.v1.Definition\x12\r\n\x05slots\x18\x07 \x03(\t\x12\x10\n\x08refusing\x18\x08 \x01(\x03\"t\n\x05Tally\x12\x17\n\x0frejected_by_job\x18\x01 \x01(\x03\x12\x12\n\nreject_job\x18\x02 \x01(\x03\x12\x13\n\x0brunning_own\x18\x03 \x01(\x03\x12\x16\n\x0eserving_others\x18\x04 \x01(\x03\x12\x11\n\tavailable\x18\x05 \x01(\x03\"\xae\x01\n\x0cSlotAnalysis\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x13\n\x0b\x61\x63\x63\x65pts_job\x18\x03 \x01(\x08\x12\x11\n\tsuits_job\x18\x04 \x01(\x08\x12-\n\x0b\x65xpressions\x18\x05 \x03(\x0b\x32\x18.condorlet.v1.Definition\x12+\n\nconditions\x18\x06 \x03(\x0b\x32\x17.condorlet.v1.Condition\"\"\n\x0f\x41\x63\x63ountsRequest\x12\x0f\n\x07roll_up\x18\x01 \x01(\x08\"9\n\x0b\x41\x63\x63ountPage\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x1d\n\x03\x61\x64s\x18\x02 \x03(\x0b\x32\x10.condorlet.v1.Ad\"\xae\x02\n\x0b\x41\x63\x63ountEdit\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\x08priority\x18\x02 \x01(\x01H\x00\x12\x10\n\x06\x66\x61\x63tor\x18\x03 \x01(\x01H\x00\x12\x0f\n\x05\x66loor\x18\x04 \x01(\x01H\x00\x12\x11\n\x07\x63\x65iling\x18\x05 \x01(\x01H\x00\x12\x0f\n\x05usage\x18\x06 \x01(\x01H\x00\x12\x14\n\nfirst_used\x18\x07 \x01(\x01H\x00\x12\x13\n\tlast_used\x18\x08 \x01(\x01H\x00\x12*\n\x0breset_usage\x18\t \x01(\x0b\x32\x13.condorlet.v1.EmptyH\x00\x12.\n\x0freset_all_usage\x18\n \x01(\x0b\x32\x13.condorlet.v1.EmptyH\x00\x12%\n\x06\x64\x65lete\x18\x0b \x01(\x0b\x32\x13.condorlet.v1.EmptyH\x00\x42\x08\n\x06\x63hange2\x86\x02\n\nNegotiator\x12\x30\n\x04Wake\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12?\n\x07\x41nalyze\x12\x1c.condorlet.v1.AnalyzeRequest\x1a\x16.condorlet.v1.Analysis\x12\x46\n\x08\x41\x63\x63ounts\x12\x1d.condorlet.v1.AccountsRequest\x1a\x19.condorlet.v1.AccountPage0\x01\x12=\n\x0b\x45\x64itAccount\x12\x19.condorlet.v1.AccountEdit\x1a\x13.condorlet.v1.Emptyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,9 +33,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'condorlet.proto.negotiator_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ANALYZEREQUEST']._serialized_start=80
-  _globals['_ANALYZEREQUEST']._serialized_end=130
-  _globals['_ANALYSIS']._serialized_start=132
-  _globals['_ANALYSIS']._serialized_end=177
-  _globals['_NEGOTIATOR']._serialized_start=179
-  _globals['_NEGOTIATOR']._serialized_end=306
+  _globals['_ANALYZEREQUEST']._serialized_end=164
+  _globals['_ANALYSIS']._serialized_start=167
+  _globals['_ANALYSIS']._serialized_end=761
+  _globals['_ANALYSIS_VERDICT']._serialized_start=616
+  _globals['_ANALYSIS_VERDICT']._serialized_end=761
+  _globals['_DEFINITION']._serialized_start=763
+  _globals['_DEFINITION']._serialized_end=819
+  _globals['_CONDITION']._serialized_start=822
+  _globals['_CONDITION']._serialized_end=1032
+  _globals['_TALLY']._serialized_start=1034
+  _globals['_TALLY']._serialized_end=1150
+  _globals['_SLOTANALYSIS']._serialized_start=1153
+  _globals['_SLOTANALYSIS']._serialized_end=1327
+  _globals['_ACCOUNTSREQUEST']._serialized_start=1329
+  _globals['_ACCOUNTSREQUEST']._serialized_end=1363
+  _globals['_ACCOUNTPAGE']._serialized_start=1365
+  _globals['_ACCOUNTPAGE']._serialized_end=1422
+  _globals['_ACCOUNTEDIT']._serialized_start=1425
+  _globals['_ACCOUNTEDIT']._serialized_end=1727
+  _globals['_NEGOTIATOR']._serialized_start=1730
+  _globals['_NEGOTIATOR']._serialized_end=1992
 # @@protoc_insertion_point(module_scope)

@@ -1,0 +1,239 @@
+"""The room that there is in the pool, and the claimed slots, as a plan grows.
+
+The schedd's claims are the truth about who holds what. Slot ads lag behind them, so a claim that no ad
+shows yet is taken off its slot, and a slot whose claim the schedd has let go is about to be free.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd, is_true
+from condorlet.negotiator.matcher import Form, Matcher
+from condorlet.negotiator.shapes import Shape, Size, carved, merged
+from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
+from condorlet.proto.schedd_pb2 import Claim
+
+
+class Family:
+    """A slot that claims are made on: a static one, or a partitionable one with its dynamic slots."""
+
+    __slots__ = ("children", "emptied", "leaving", "offer", "promised", "slot", "soon", "spoken_for")
+
+    def __init__(self, slot: Slot) -> None:
+        self.slot = slot
+        self.offer: Offer | None = None
+        self.children: list[Slot] = []
+        """The claimed slots. A static slot is its own child."""
+        self.leaving: list[Slot] = []
+        """The children that have been released, or are being preempted."""
+        self.promised: list[Size] = []
+        """To claims that no ad shows yet, and to jobs that wait for children to leave."""
+        self.spoken_for: list[Size] = []
+        """As much of those claims as must come out of what is free now."""
+        self.emptied: Shape | None = None
+        self.soon: Shape | None = None
+
+    def with_back(self, children: Sequence[Slot], less: Sequence[Size] = ()) -> ClassAd:
+        """The slot's ad with those children given back, and those amounts gone."""
+        ad = self.slot.ad
+        if self.slot.partitionable:
+            for child in children:
+                ad = merged(ad, child.ad, child.size)
+            for size in less:
+                ad = carved(ad, dict(size))
+        return ad
+
+
+class Offer:
+    """An idle static slot, or what is left of a partitionable one. Good until its family has another."""
+
+    __slots__ = ("family", "form")
+
+    def __init__(self, family: Family, form: Form) -> None:
+        self.family = family
+        self.form = form
+
+
+class Holding(NamedTuple):
+    slot: Slot
+    claim: Claim
+    family: Family
+
+
+class Ranked(NamedTuple):
+    """Sorts the best offer first: the ranks are negated."""
+
+    pre: float
+    post: float
+    order: tuple[str, int, int, str]
+    serial: int
+    offer: Offer
+
+
+class Shelf:
+    """The offers of one kind, sorted once for each taste."""
+
+    __slots__ = ("heaps", "kind", "offers")
+
+    def __init__(self, kind: Shape) -> None:
+        self.kind = kind
+        self.offers: dict[Offer, None] = {}
+        self.heaps: dict[Hashable, tuple[list[Ranked], list[Offer]]] = {}
+        """Each heap, with the offers that are still to be put in it."""
+
+
+class Market:
+    def __init__(self, snapshot: Snapshot, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._claims = snapshot.claims
+        self._serial = itertools.count()
+        self.shelves: dict[Shape, Shelf] = {}
+        self.families: dict[tuple[str, str], Family] = {}
+        self.freeing: dict[Family, None] = {}
+        """The families that have children leaving."""
+        self.kept: set[str] = set()
+        """The names of the slots whose free room is being kept for a large job."""
+        self.size = 0.0
+        """The weight of all slots, busy or not."""
+        shown = self._gather(snapshot)
+        doomed = set()
+        for claim in self._claims.values():
+            doomed.update(claim.preempts)
+            if claim.id not in shown and (family := self.families.get((claim.node, claim.slot))):
+                size = tuple(sorted(claim.resources.items()))
+                family.promised.append(size)
+                family.spoken_for.append(_beyond(size, [shown[c] for c in claim.preempts if c in shown]))
+        for family in self.families.values():
+            for child in family.children:
+                if child.claim_id in doomed or child.claim_id not in self._claims:
+                    self._let_go(family, child)
+            self._open(family)
+
+    @cached_property
+    def holdings(self) -> list[Holding]:
+        """The claimed slots that were not leaving when this was first asked."""
+        return [holding for family in self.families.values() for holding in self.holdings_of(family)]
+
+    def holdings_of(self, family: Family) -> list[Holding]:
+        staying = (child for child in family.children if child not in family.leaving)
+        return [Holding(child, self._claims[child.claim_id], family) for child in staying]
+
+    def emptied(self, family: Family) -> Shape:
+        """The kind of slot that it would be with no claim on it."""
+        if family.emptied is None:
+            family.emptied = self._kind(family, family.children, [])
+        return family.emptied
+
+    def soon(self, family: Family) -> Shape | None:
+        """The kind of slot that it will be once its leaving children have left; None if no room will be left."""
+        if family.soon is None:
+            family.soon = self._kind(family, family.leaving, family.promised)
+        if family.soon.used_up if family.slot.partitionable else family.promised:
+            self.freeing.pop(family, None)
+            return None
+        return family.soon
+
+    def await_room(self, family: Family, size: Size) -> None:
+        """Count room that is about to be free as a waiting job's, so that it evicts nobody meanwhile."""
+        family.promised.append(size)
+        family.soon = None
+
+    def best(self, shelf: Shelf, job: JobClass, avoided: frozenset[str]) -> Ranked | None:
+        """The offer on the shelf that the negotiator's own ranks prefer for the job."""
+        key = (self._matcher.taste(job), avoided)
+        if key not in shelf.heaps:
+            shelf.heaps[key] = ([], list(shelf.offers))
+        heap, fresh = shelf.heaps[key]
+        while fresh:
+            offer = fresh.pop()
+            slot = offer.family.slot
+            if offer in shelf.offers and slot.node not in avoided:
+                pre, post = self._matcher.pool_ranks(job, offer.form.grade)
+                heapq.heappush(heap, Ranked(-pre, -post, slot.order, next(self._serial), offer))
+        while heap and heap[0].offer not in shelf.offers:
+            heapq.heappop(heap)
+        return heap[0] if heap else None
+
+    def take(self, family: Family, size: Size, victims: Sequence[Slot] = ()) -> Shelf | None:
+        """Promise room to a new claim. Returns the shelf that any remainder has moved to."""
+        self.await_room(family, size)
+        for victim in victims:
+            self._let_go(family, victim)
+        needed = _beyond(size, victims) if victims else size
+        family.spoken_for.append(needed)
+        if (offer := family.offer) is None:
+            return None
+        self.withdraw(family)
+        if not family.slot.partitionable:
+            return None
+        return self._shelve(family, self._matcher.remainder(offer.form, needed))
+
+    def withdraw(self, family: Family) -> None:
+        if (offer := family.offer) is not None:
+            shelf = self.shelves[offer.form.kind]
+            del shelf.offers[offer]
+            if not shelf.offers:
+                del self.shelves[shelf.kind]
+            family.offer = None
+
+    def _gather(self, snapshot: Snapshot) -> dict[str, Slot]:
+        """Sort the slots into families. Returns the claimed ones by claim id."""
+        settings, now = self._matcher.settings, self._matcher.now
+        constraint = settings.slot_constraint
+        parents: dict[tuple[str, int], Family] = {}
+        for slot in snapshot.slots.values():
+            if slot.dynamic:
+                continue
+            if constraint is not None:
+                self._matcher.watch(constraint, slot.ad, None)
+                if not is_true(constraint.evaluate(slot.ad, None, now)):
+                    continue
+            family = parents[slot.family] = self.families[slot.node, slot.name] = Family(slot)
+            if slot.claim_id:
+                family.children.append(slot)
+            unweighted = slot.size.get("Cpus", 0.0) if slot.partitionable else 1.0
+            self.size += slot.weight if settings.weighted else unweighted
+        for slot in snapshot.slots.values():
+            if slot.dynamic and (parent := parents.get(slot.family)):
+                parent.children.append(slot)
+                self.size += slot.weight if settings.weighted else 1.0
+        return {child.claim_id: child for family in self.families.values() for child in family.children}
+
+    def _kind(self, family: Family, back: Sequence[Slot], less: Sequence[Size]) -> Shape:
+        if family.slot.partitionable and (back or less):
+            return self._matcher.form_of(family.with_back(back, less)).kind
+        return self._matcher.form(family.slot).kind
+
+    def _let_go(self, family: Family, child: Slot) -> None:
+        family.leaving.append(child)
+        self.freeing[family] = None
+
+    def _open(self, family: Family) -> None:
+        slot = family.slot
+        if slot.idle and (slot.partitionable or not family.promised):
+            form = self._matcher.form(slot)
+            for size in family.spoken_for:
+                form = self._matcher.remainder(form, size)
+            self._shelve(family, form)
+
+    def _shelve(self, family: Family, form: Form) -> Shelf | None:
+        if family.slot.partitionable and form.kind.used_up:
+            return None
+        shelf = self.shelves.get(form.kind)
+        if shelf is None:
+            shelf = self.shelves[form.kind] = Shelf(form.kind)
+        offer = family.offer = Offer(family, form)
+        shelf.offers[offer] = None
+        for _, fresh in shelf.heaps.values():
+            fresh.append(offer)
+        return shelf
+
+
+def _beyond(size: Size, victims: Sequence[Slot]) -> Size:
+    """How much of it the victims' slots do not cover."""
+    return tuple((name, max(n - sum(slot.size.get(name, 0.0) for slot in victims), 0.0)) for name, n in size)

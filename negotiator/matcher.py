@@ -1,0 +1,250 @@
+"""Whether a class of jobs fits a shape of slot, and how each ranks the other. Answers are remembered."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Hashable, Iterable
+from enum import Enum
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd, Expr, as_number, is_true, next_change, references
+from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.shapes import Catalog, Reads, Shape, Size, signature
+from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
+from condorlet.resources import consumption, fits, resource_names, size_of
+
+_ALWAYS_READ = ("requirements", "rank", "slotweight", "partitionableslot", "machineresources", "cpus")
+_LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
+_SPARE_SHAPES = 2000
+WORST_RANK = -math.inf
+
+
+class Misfit(Enum):
+    JOB = "the job's Requirements reject the slot"
+    SLOT = "the slot's Requirements reject the job"
+    SIZE = "the slot lacks what the job requests"
+
+
+class Fit(NamedTuple):
+    misfit: Misfit | None
+    size: Size = ()
+    """What the job would hold, its SlotWeight, and the concurrency limits that it would use."""
+    weight: float = 0.0
+    limits: Size = ()
+    machine_rank: float = 0.0
+    until: float = math.inf
+    """The pool time when this may stop being true; the time of asking if that is unknown."""
+
+
+class Form(NamedTuple):
+    """A slot's two shapes: as Requirements and Rank see it, and as the negotiator's own ranks do."""
+
+    kind: Shape
+    grade: Shape
+
+
+class _Memory:
+    """What is known about one class."""
+
+    def __init__(self, taste: Hashable) -> None:
+        self.taste = taste
+        self.fits: dict[Shape, Fit] = {}
+        self.ranks: dict[Shape, float] = {}
+
+
+class Matcher:
+    """Call `prepare` before each plan."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.now = 0.0
+        self.next_change = math.inf
+        """The earliest time at which a refusal given since `prepare` may turn into a match."""
+        self.significant: frozenset[str] = frozenset()
+        """The job attributes that must tell classes apart. It only grows, as each change costs the schedd."""
+        self._ranking = KnobReads(settings.pre_job_rank, settings.post_job_rank)
+        self.policy = KnobReads(settings.preemption_requirements, settings.preemption_rank)
+        self.policy_reads_usage = any(name.endswith("inuse") for name in self.policy.slot | self.policy.job)
+        self._note_job_names(self._ranking.job | self.policy.job | KnobReads(settings.job_constraint).slot)
+        self.generation = 0
+        """Grows whenever the shapes handed out so far are given up."""
+        self._restart(Catalog(_ALWAYS_READ), Catalog(self._ranking.slot))
+
+    def prepare(self, snapshot: Snapshot, now: float, more: Iterable[JobClass] = ()) -> None:
+        self.now, self.next_change = now, math.inf
+        classes = [*snapshot.classes.values(), *more]
+        self._memories = {job: self._memories[job] for job in classes if job in self._memories}
+        if len(self._kinds) + len(self._grades) + len(self._rankings) > 4 * len(self._forms) + _SPARE_SHAPES:
+            self._restart(Catalog(_ALWAYS_READ), Catalog(self._ranking.slot))
+        while True:
+            if self._seen_version != snapshot.slots_version:
+                self._seen_version = snapshot.slots_version
+                self._forms = {
+                    slot: self._forms.get(slot) or self._sort(slot) for slot in snapshot.slots.values()
+                }
+            if self._tasted != len(self._grades.job_names):
+                self._tasted, self._memories = len(self._grades.job_names), {}
+            for job in classes:
+                if job not in self._memories:
+                    self._memories[job] = self._meet(job)
+            if self._kinds.complete and self._grades.complete:
+                break
+            self._restart(
+                *(Catalog(c.wanted, whole_ads=c.wants_whole_ads) for c in (self._kinds, self._grades))
+            )
+        self._note_job_names(self._kinds.job_names | self._grades.job_names)
+
+    def form(self, slot: Slot) -> Form:
+        return self._forms[slot]
+
+    def form_of(self, ad: ClassAd) -> Form:
+        """For a slot as it would be, which differs from a real one only in its resources."""
+        return Form(self._kinds.shape_of(ad), self._grades.shape_of(ad))
+
+    def remainder(self, form: Form, size: Size) -> Form:
+        return Form(self._kinds.remainder(form.kind, size), self._grades.remainder(form.grade, size))
+
+    def fit(self, job: JobClass, kind: Shape) -> Fit:
+        known = self._memories[job].fits
+        fit = known.get(kind)
+        if fit is None or fit.until <= self.now:
+            fit = known[kind] = judge(job.ad, kind.ad, self.now, weighted=self.settings.weighted)
+            if job.reads.volatile or kind.volatile:
+                fit = known[kind] = fit._replace(until=self._lasts_until(fit, job.ad, kind.ad))
+        if fit.misfit and fit.until < self.next_change:
+            self.next_change = fit.until
+        return fit
+
+    def known_misfit(self, job: JobClass, kind: Shape) -> bool:
+        """Whether it is already known that the job never fits."""
+        fit = self._memories[job].fits.get(kind)
+        return fit is not None and fit.misfit is not None and fit.until == math.inf
+
+    def job_rank(self, job: JobClass, kind: Shape) -> float:
+        known = self._memories[job].ranks
+        rank = known.get(kind)
+        if rank is None:
+            rank = _number(job.ad.evaluate("Rank", kind.ad, self.now), 0.0)
+            if not (job.reads.volatile or kind.volatile):
+                known[kind] = rank
+        return rank
+
+    def taste(self, job: JobClass) -> Hashable:
+        """Equal for classes for which the negotiator's own ranks put all slots in the same order."""
+        return self._memories[job].taste
+
+    def pool_ranks(self, job: JobClass, grade: Shape) -> tuple[float, float]:
+        """NEGOTIATOR_PRE_JOB_RANK and NEGOTIATOR_POST_JOB_RANK."""
+        key = (self._memories[job].taste, grade)
+        ranks = self._rankings.get(key)
+        if ranks is None:
+            pre, post = self.settings.pre_job_rank, self.settings.post_job_rank
+            ranks = rank_by(pre, grade.ad, job.ad, self.now), rank_by(post, grade.ad, job.ad, self.now)
+            if not (self._ranking.volatile or grade.volatile or job.reads.volatile):
+                self._rankings[key] = ranks
+        return ranks
+
+    def watch(self, expr: Expr, my: ClassAd, target: ClassAd | None) -> None:
+        """Note that the plan may differ once this expression's value does."""
+        when = next_change(expr, my, target, self.now)
+        self.next_change = min(self.next_change, self.now if when is None else when)
+
+    def _restart(self, kinds: Catalog, grades: Catalog) -> None:
+        self._kinds, self._grades = kinds, grades
+        self.generation += 1
+        self._forms: dict[Slot, Form] = {}
+        self._memories: dict[JobClass, _Memory] = {}
+        self._rankings: dict[tuple[Hashable, Shape], tuple[float, float]] = {}
+        self._tastes: dict[Hashable, int] = {}
+        self._resources: set[str] = set()
+        self.machines_rank = False
+        """Whether some slot's Rank may tell jobs apart."""
+        self._seen_version = self._tasted = -1
+
+    def _sort(self, slot: Slot) -> Form:
+        if (listed := slot.ad.string("MachineResources")) not in self._resources:
+            self._resources.add(listed)
+            for name in map(str.lower, resource_names(slot.ad)):
+                self._kinds.wanted |= {name, f"modifyrequest{name}"}
+        known = len(self._kinds)
+        form = self.form_of(slot.ad)
+        if len(self._kinds) > known:
+            self.machines_rank |= isinstance(slot.ad.get("Rank"), Expr)
+            # Unlike a slot's other expressions, these are evaluated in the job.
+            rules = (slot.ad.get(f"ModifyRequest{name}") for name in resource_names(slot.ad))
+            reads = KnobReads(*(rule for rule in rules if isinstance(rule, Expr)))
+            self._kinds.wanted |= reads.job
+            self._note_job_names(reads.slot)
+        return form
+
+    def _meet(self, job: JobClass) -> _Memory:
+        self._kinds.wanted |= job.reads.other
+        self._kinds.wants_whole_ads |= job.reads.opaque
+        ranked = Reads(job.ad, self._ranking.job | self._grades.job_names)
+        self._grades.wanted |= ranked.other
+        self._grades.wants_whole_ads |= ranked.opaque or self._ranking.opaque
+        names = tuple(sorted(ranked.own))
+        return _Memory(self._tastes.setdefault((names, signature(job.ad, names)), len(self._tastes)))
+
+    def _note_job_names(self, names: set[str]) -> None:
+        if not names <= self.significant:
+            self.significant |= names
+
+    def _lasts_until(self, fit: Fit, job: ClassAd, slot: ClassAd) -> float:
+        my, target = (job, slot) if fit.misfit is Misfit.JOB else (slot, job)
+        expr = my.get("Requirements")
+        if fit.misfit not in (Misfit.JOB, Misfit.SLOT):
+            return self.now
+        when = next_change(expr, my, target, self.now) if isinstance(expr, Expr) else math.inf
+        return self.now if when is None else when
+
+
+class KnobReads:
+    """What some knobs read, given that they are evaluated in a slot with a job as the target."""
+
+    def __init__(self, *knobs: Expr | None) -> None:
+        found = [references(knob) for knob in knobs if knob is not None]
+        self.slot = {name for each in found for name in each.my}
+        self.job = {name for each in found for name in each.target}
+        self.opaque = any(each.opaque for each in found)
+        self.volatile = self.opaque or any(each.volatile for each in found)
+
+
+def judge(job: ClassAd, slot: ClassAd, now: float, *, weighted: bool = True) -> Fit:
+    """The one test of whether a job may run in a slot, leaving aside who holds what."""
+    if not is_true(job.evaluate("Requirements", slot, now)):
+        return Fit(Misfit.JOB)
+    if not is_true(slot.evaluate("Requirements", job, now)):
+        return Fit(Misfit.SLOT)
+    if slot.boolean("PartitionableSlot"):
+        size = consumption(job, slot, now)
+        if size is None or not fits(size, slot):
+            return Fit(Misfit.SIZE)
+        held = ClassAd({name: int(n) if n == int(n) else n for name, n in size.items()}, slot)
+    else:
+        size, held = size_of(slot), slot
+    weight = max(held.number("SlotWeight", held.number("Cpus", 1)), 0.0) if weighted else 1.0
+    limits = parse_limits(job.string("ConcurrencyLimits", target=slot, now=now))
+    return Fit(None, tuple(size.items()), weight, limits, _number(slot.evaluate("Rank", job, now), 0.0))
+
+
+def parse_limits(text: str) -> Size:
+    """`Solver:2, db` as amounts by lower-case name. As in HTCondor, a count that is not above 0 means 1."""
+    amounts: dict[str, float] = {}
+    for name, count in _LIMIT.findall(text.encode(errors="replace").decode().lower()):
+        try:
+            amount = float(count)
+        except ValueError:
+            amount = 1.0
+        amounts[name] = amounts.get(name, 0.0) + (amount if 0 < amount < math.inf else 1.0)
+    return tuple(amounts.items())
+
+
+def rank_by(knob: Expr | None, slot: ClassAd, job: ClassAd, now: float) -> float:
+    return WORST_RANK if knob is None else _number(knob.evaluate(slot, job, now), WORST_RANK)
+
+
+def _number(value: object, default: float) -> float:
+    number = as_number(value)  # type: ignore[arg-type]
+    return default if number is None or math.isnan(number) else float(number)

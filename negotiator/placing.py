@@ -1,0 +1,178 @@
+"""Gives one submitter's jobs the best slots that its turn allows, and keeps the books straight meanwhile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from condorlet.negotiator.groups import EPSILON, Group
+from condorlet.negotiator.ledger import Ledger
+from condorlet.negotiator.market import Family, Market
+from condorlet.negotiator.matcher import Fit, Matcher
+from condorlet.negotiator.preemption import Preemption, VictimSearch
+from condorlet.negotiator.search import IdleSearch, Manner, Option
+from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
+from condorlet.negotiator.standing import Standings, Terms
+from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.schedd_pb2 import Claim
+
+_CRUMB = 0.1
+"""Less of a share than this is the drift of priorities, and is not rounded up to a job."""
+
+
+class Obstacle(Enum):
+    """Why a job was not given a slot that it could run in."""
+
+    LIMIT = "a concurrency limit"
+    CEILING = "its submitter's ceiling"
+    QUOTA = "its group's quota"
+    ALLOCATION = "its group's part of the surplus"
+    SHARE = "its submitter's fair share"
+
+
+class Match(NamedTuple):
+    job: JobClass
+    slot: Slot
+    group: Group
+    fit: Fit
+    victims: tuple[str, ...] = ()
+    cause: Cause | None = None
+
+
+@dataclass
+class Turn:
+    """What a submitter may take in one go."""
+
+    allowance: float = math.inf
+    """What is left of its share. Its first job may be larger, since shares are rarely whole."""
+    pie_left: float = math.inf
+    """The sum of all the allowances."""
+    group_allocation: float = math.inf
+    regrouped: bool = False
+    """It takes its turn outside its group, so the group's quota does not bind."""
+    preempts: bool = True
+    jobs: float = math.inf
+    used: float = 0.0
+
+
+class Placer:
+    """The state of one plan. What is left of it afterwards is what the analysis reads."""
+
+    def __init__(
+        self, snapshot: Snapshot, matcher: Matcher, terms_of: Callable[[str], Terms], classes: list[JobClass]
+    ) -> None:
+        settings = matcher.settings
+        self.snapshot = snapshot
+        self.matcher = matcher
+        self.market = Market(snapshot, matcher)
+        self.ledger = Ledger(settings.groups, snapshot.claims)
+        self.standings = Standings(settings, self.ledger, terms_of, classes, self.market.size, matcher.now)
+        self.preemption = Preemption(self.market, matcher, self.standings)
+        self.matches: list[Match] = []
+        self.waiting = {job: job.idle for job in classes}
+        """How many of each class's jobs have no place yet."""
+        self.placed = 0
+        self._nowhere: set[JobClass] = set()
+
+    def serve(self, classes: list[JobClass], turn: Turn) -> set[Obstacle]:
+        """Place jobs of one submitter, in order. Returns what stood in the way of those that are left."""
+        met: set[Obstacle] = set()
+        for job in classes:
+            if self.waiting[job] and job not in self._nowhere:
+                met |= self._serve_class(job, turn)
+        return met
+
+    def obstacle(self, job: JobClass, fit: Fit, victims: list[Claim], *, regrouped: bool) -> Obstacle | None:
+        """The hard limit, if any, that keeps the job from taking a slot."""
+        if fit.limits and self.standings.full_limits(fit.limits):
+            return Obstacle.LIMIT
+        own = sum(victim.weight for victim in victims if victim.submitter == job.submitter) if victims else 0
+        if self.standings.over_ceiling(job.submitter, fit.weight - own):
+            return Obstacle.CEILING
+        if not regrouped and self.standings.full_group(
+            self.ledger.group_of(job.submitter), fit.weight, victims
+        ):
+            return Obstacle.QUOTA
+        return None
+
+    def _serve_class(self, job: JobClass, turn: Turn) -> set[Obstacle]:
+        has_share = turn.jobs > 0 and turn.allowance - turn.used > EPSILON
+        met = set() if has_share else {Obstacle.SHARE}
+        preempts = turn.preempts and self.preemption.possible
+        if not (has_share and self.market.shelves) and not preempts:
+            return met
+        avoided = self.snapshot.avoided_by(job)
+        idle = IdleSearch(self.market, self.matcher, job, avoided) if has_share else None
+        victims = VictimSearch(self.preemption, job, avoided, by_priority=has_share) if preempts else None
+        freeing = [f for f in self.market.freeing if f.slot.node not in avoided] if preempts else []
+        while self.waiting[job] and turn.jobs > 0:
+            option = idle.peek() if idle else None
+            search: IdleSearch | VictimSearch | None = idle
+            if victims and (better := victims.peek(option)):
+                option, search = better, victims
+            if option is None or search is None:
+                if not met and turn.preempts:
+                    self._nowhere.add(job)
+                return met
+            if obstacle := self._check(job, option, turn):
+                met.add(obstacle)
+                search.skip()
+            elif not (option.victims and self._await_room(job, freeing, turn)):
+                self._place(job, option, turn, idle)
+                if option.victims:
+                    freeing.append(option.family)
+        return met | {Obstacle.SHARE} if self.waiting[job] else set()
+
+    def _check(self, job: JobClass, option: Option, turn: Turn) -> Obstacle | None:
+        weight, manner = option.fit.weight, option.preference.manner
+        victims = [victim.claim for victim in option.victims]
+        group = self.ledger.group_of(job.submitter)
+        regrouped = turn.regrouped or (manner is Manner.RANK and group.regroups)
+        if obstacle := self.obstacle(job, option.fit, victims, regrouped=regrouped):
+            return obstacle
+        if manner is Manner.RANK:
+            return None
+        freed = sum(v.weight for v in victims if self.ledger.group_of(v.submitter) is group) if victims else 0
+        if (
+            weight > freed
+            and self.ledger.group_usage[group] + weight - freed > turn.group_allocation + EPSILON
+        ):
+            return Obstacle.ALLOCATION
+        rounds_up = not turn.used and turn.allowance >= _CRUMB and turn.pie_left >= 0.99 * weight
+        if turn.used + weight > turn.allowance + EPSILON and not rounds_up:
+            return Obstacle.SHARE
+        if victims and not self.standings.may_retake(job.submitter, weight, victims):
+            return Obstacle.SHARE
+        return None
+
+    def _await_room(self, job: JobClass, freeing: list[Family], turn: Turn) -> bool:
+        """Rather than evict a job, wait for room that is already being made."""
+        while freeing:
+            kind = self.market.soon(freeing[-1])
+            if kind is not None and not (fit := self.matcher.fit(job, kind)).misfit:
+                self.market.await_room(freeing[-1], fit.size)
+                self._charge(job, fit, [], turn)
+                return True
+            freeing.pop()
+        return False
+
+    def _place(self, job: JobClass, option: Option, turn: Turn, idle: IdleSearch | None) -> None:
+        claims = [victim.claim for victim in option.victims]
+        cause = self.preemption.cause(job, option) if claims else None
+        group, ids = self.ledger.group_of(job.submitter), tuple(claim.id for claim in claims)
+        self.matches.append(Match(job, option.family.slot, group, option.fit, ids, cause))
+        shelf = self.market.take(option.family, option.fit.size, [victim.slot for victim in option.victims])
+        if shelf is not None and idle is not None:
+            idle.consider(shelf)
+        self._charge(job, option.fit, claims, turn)
+
+    def _charge(self, job: JobClass, fit: Fit, victims: list[Claim], turn: Turn) -> None:
+        self.ledger.add(job.submitter, fit.weight, fit.limits, victims)
+        self.preemption.usage_changed()
+        self.waiting[job] -= 1
+        self.placed += 1
+        turn.used += fit.weight
+        turn.jobs -= 1

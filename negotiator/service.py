@@ -1,0 +1,252 @@
+"""The negotiator's service: fetches the state of the pool, has it planned, and sends the matches."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import math
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
+
+from condorlet.classad import decode, encode
+from condorlet.clock import Timer, liveness_time
+from condorlet.config import Config
+from condorlet.daemon.advertiser import HEARTBEAT, Advertiser, daemon_ad
+from condorlet.daemon.context import Context
+from condorlet.daemon.worker import Worker
+from condorlet.negotiator.accountant import Accountant
+from condorlet.negotiator.accounts import accounting_ads, apply_edit
+from condorlet.negotiator.analysis import analyze, class_of
+from condorlet.negotiator.books import Books
+from condorlet.negotiator.matcher import Matcher
+from condorlet.negotiator.placing import Match, Placer
+from condorlet.negotiator.planner import Plan, plan
+from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.snapshot import JobClass, Snapshot
+from condorlet.negotiator.survey import Survey
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import ChangesRequest
+from condorlet.proto.common_pb2 import Ad, Empty
+from condorlet.proto.negotiator_pb2 import AccountEdit, AccountPage, AccountsRequest, Analysis, AnalyzeRequest
+from condorlet.proto.schedd_pb2 import DemandRequest, MatchRequest
+from condorlet.rpc.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+_FETCH_DEADLINE = 30.0
+_TICK = 1.0
+"""Seconds between cycles while an expression reads the time in a way that cannot be foreseen."""
+_SAVE_DELAY = 1.0
+_ACCOUNTS_PER_PAGE = 500
+_MOST_MATCHES = 5000
+"""In one message. The rest are planned again at once."""
+
+
+class NegotiatorService:
+    def __init__(self, context: Context, config: Config) -> None:
+        self._context = context
+        self._settings = Settings(config)
+        self._matcher = Matcher(self._settings)
+        self._snapshot = Snapshot()
+        self._accountant = Accountant(self._settings)
+        self._books: Books | None = None
+        self._claim_numbers = itertools.count(1)
+        self._cycling = asyncio.Lock()
+        self._plan: Plan | None = None
+        """The last plan, while it would come out the same again."""
+        self._planned_for = (0, 0, 0)
+        self._slots_missing_until = -math.inf
+        """The liveness time by which a restarted collector will have heard from every node."""
+        self._plan_expires = 0.0
+        self._observed = -1
+        self._timer: Timer | None = None
+        self._cycles = Worker("negotiating", self._negotiate)
+        self._saver = Worker("saving the accountant's records", self._save)
+        ad = daemon_ad(context, "Negotiator", self._settings.host, self._settings.host)
+        self._advertiser = Advertiser(context, lambda: {"negotiator": ad})
+
+    def interfaces(self) -> Mapping[type, object]:
+        return {services.Negotiator: self}
+
+    async def start(self) -> None:
+        books = Books(self._context.folder / "accountant.sqlite")
+        self._accountant = Accountant(self._settings, books.load())
+        self._books = books
+        self._log_problems()
+        self._advertiser.changed()
+        self._cycles.wake()
+
+    async def stop(self) -> None:
+        await self._cycles.stop()
+        await self._saver.stop()
+        if self._timer is not None:
+            self._timer.cancel()
+        await self._advertiser.stop()
+        if self._books is not None:
+            try:
+                await self._save()
+            finally:
+                self._books.close()
+                self._books = None
+
+    def reconfigure(self, config: Config) -> None:
+        self._settings = Settings(config)
+        self._matcher = Matcher(self._settings)
+        self._accountant.reconfigure(self._settings, self._context.clock.now())
+        self._plan, self._observed = None, -1
+        self._log_problems()
+        self._cycles.wake()
+
+    async def wake(self, request: Empty, /) -> Empty:
+        self._cycles.wake()
+        return Empty()
+
+    async def analyze(self, request: AnalyzeRequest, /) -> Analysis:
+        async with self._cycling:
+            await self._cycle()
+            story = await self._context.schedd.story(request.job)
+            job = class_of(decode(story.ad.json), self._matcher)
+            result = analyze(
+                Survey(self._state(job), job, request.machine), story.origins, reverse=request.reverse
+            )
+        if request.machine or liveness_time() < self._slots_missing_until:
+            result.hopeless = False
+        return result
+
+    async def accounts(self, request: AccountsRequest, /) -> AsyncIterator[AccountPage]:
+        async with self._cycling:
+            # The records are worth showing even while another daemon is down.
+            with contextlib.suppress(Unavailable, TimeoutError):
+                await self._cycle()
+            now = self._context.clock.now()
+            ads = list(accounting_ads(self._accountant, self._state(), now, roll_up=request.roll_up))
+        for start in range(0, len(ads), _ACCOUNTS_PER_PAGE):
+            yield AccountPage(
+                now=now, ads=[Ad(json=encode(ad)) for ad in ads[start : start + _ACCOUNTS_PER_PAGE]]
+            )
+
+    async def edit_account(self, request: AccountEdit, /) -> Empty:
+        apply_edit(self._accountant, request, self._context.clock.now())
+        self._plan = None
+        self._cycles.wake()
+        await self._save(durably=True)
+        return Empty()
+
+    def _state(self, *more: JobClass) -> Placer:
+        """The end of the plan that now holds, with the matcher ready for some more classes."""
+        now, generation = self._context.clock.now(), self._matcher.generation
+        self._matcher.prepare(self._snapshot, now, more)
+        if (
+            self._plan is None
+            or generation != self._matcher.generation
+            or self._planned_for != self._versions()
+        ):
+            return plan(self._snapshot, self._matcher, partial(self._accountant.terms, now=now)).state
+        return self._plan.state
+
+    def _versions(self) -> tuple[int, int, int]:
+        return self._snapshot.slots_version, self._snapshot.demand_version, self._matcher.generation
+
+    async def _negotiate(self) -> None:
+        async with self._cycling:
+            await self._cycle()
+
+    async def _cycle(self) -> Plan:
+        """Returns the plan that now holds."""
+        now = await self._fetch()
+        snapshot = self._snapshot
+        versions = self._versions()
+        if self._observed != snapshot.demand_version:
+            self._observed = snapshot.demand_version
+            self._accountant.observe(
+                ((claim.submitter, claim.weight) for claim in snapshot.claims.values()), now
+            )
+        if snapshot.claims or self._accountant.unsaved(now):
+            self._saver.wake_within(_SAVE_DELAY)
+        current = self._plan
+        if current is None or versions != self._planned_for or now >= self._plan_expires:
+            self._plan = None
+            current = plan(snapshot, self._matcher, partial(self._accountant.terms, now=now))
+            self._planned_for = versions
+            self._plan_expires = min(
+                current.next_change, now + self._settings.interval if current.contested else math.inf
+            )
+            await self._send(current)
+        self._set_timer(current, now)
+        return current
+
+    async def _fetch(self) -> float:
+        """Bring the snapshot and the matcher up to date, and return the time that they stand at.
+
+        Slots come first. A claim made or ended meanwhile then shows in the schedd's claims, which overrule them.
+        """
+        snapshot, context = self._snapshot, self._context
+        async with asyncio.timeout(_FETCH_DEADLINE):
+            changes = [
+                page async for page in context.collector.changes(ChangesRequest(cursor=snapshot.cursor))
+            ]
+            if changes[0].reset and snapshot.cursor:
+                self._slots_missing_until = liveness_time() + 2 * HEARTBEAT
+            snapshot.apply_changes(changes)
+            self._matcher.prepare(snapshot, context.clock.now())
+            while True:
+                significant = self._matcher.significant
+                request = DemandRequest(
+                    significant=sorted(significant), epoch=snapshot.epoch, known=snapshot.classes
+                )
+                snapshot.apply_demand([page async for page in context.schedd.demand(request)])
+                self._matcher.prepare(snapshot, now := context.clock.now())
+                if self._matcher.significant == significant:
+                    return now
+
+    async def _send(self, current: Plan) -> None:
+        if not current.matches:
+            self._plan = current
+        if not current.matches and not current.retire:
+            return
+        request = MatchRequest(epoch=self._snapshot.epoch, round=self._snapshot.round, retire=current.retire)
+        for match in current.matches[:_MOST_MATCHES]:
+            self._add_match(request, match)
+        try:
+            await self._context.schedd.match(request)
+        except BaseException:
+            self._plan = None
+            self._cycles.wake()
+            raise
+        if len(current.matches) > _MOST_MATCHES:
+            self._cycles.wake()
+
+    def _add_match(self, request: MatchRequest, match: Match) -> None:
+        claim = request.matches.add(job_class=match.job.id, address=match.slot.address).claim
+        claim.id = f"{self._context.incarnation}.{next(self._claim_numbers)}"
+        claim.node, claim.slot = match.slot.node, match.slot.name
+        claim.submitter, claim.weight = match.job.submitter, match.fit.weight
+        claim.group = match.group.name if match.group.parent else ""
+        for name, amount in match.fit.size:
+            claim.resources[name] = amount
+        for name, amount in match.fit.limits:
+            claim.limits[name] = amount
+        if match.cause is not None:
+            claim.preempts.extend(match.victims)
+            claim.cause.CopyFrom(match.cause)
+
+    def _set_timer(self, current: Plan, now: float) -> None:
+        when = now + self._settings.interval
+        if self._plan_expires > now:
+            when = min(when, self._plan_expires)
+        else:
+            self._cycles.wake_within(_TICK)
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = self._context.clock.call_at(when, self._cycles.wake)
+
+    async def _save(self, *, durably: bool = False) -> None:
+        if self._books is not None:
+            self._books.save(self._accountant.unsaved(self._context.clock.now()), durably=durably)
+            self._accountant.saved()
+
+    def _log_problems(self) -> None:
+        for problem in self._settings.groups.problems:
+            log.warning("%s", problem)

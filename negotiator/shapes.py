@@ -1,0 +1,132 @@
+"""Sorts slots into shapes: sets of ads that agree on every attribute that some expressions read."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+
+from condorlet.classad import ClassAd, Expr, encode, literal, references, unparse
+from condorlet.classad.tree import ListOf
+from condorlet.resources import Resources
+
+Size = tuple[tuple[str, float], ...]
+"""Resources in a form that can be a key."""
+
+
+class Reads:
+    """What some attributes of an ad read when they are evaluated, themselves included."""
+
+    def __init__(self, ad: ClassAd, names: Iterable[str]) -> None:
+        self.own = set(names)
+        self.other: set[str] = set()
+        self.volatile = self.opaque = False
+        for value in [ad.get(name) for name in self.own]:
+            if isinstance(value, Expr):
+                found = references(value, ad)
+                self.own |= found.my
+                self.other |= found.target
+                self.volatile |= found.volatile or found.opaque
+                self.opaque |= found.opaque
+
+
+def signature(ad: ClassAd, names: Iterable[str]) -> Hashable:
+    """Equal for two ads exactly when these attributes are. Python alone would take true for 1 and 1.0."""
+    values = tuple(map(ad.get, names))
+    kinds = tuple(map(type, values))
+    if list in kinds or ClassAd in kinds:
+        values = tuple(unparse(v) if isinstance(v, list | ClassAd) else v for v in values)
+    return values, kinds
+
+
+class Shape:
+    """`ad` is that of any one slot of the shape."""
+
+    __slots__ = ("ad", "remainders", "used_up", "volatile")
+
+    def __init__(self, ad: ClassAd, volatile: bool) -> None:
+        self.ad = ad
+        self.volatile = volatile
+        self.used_up = ad.number("Cpus", 1) < 1
+        """Nothing more can be carved from it, since every job takes a cpu."""
+        self.remainders: dict[Size, Shape] = {}
+
+
+class Catalog:
+    """Hands out shapes by the values of `names`.
+
+    The shapes are sound only while the catalog is `complete`. If not, make a new one for `wanted`.
+    """
+
+    def __init__(self, names: Iterable[str], *, whole_ads: bool = False) -> None:
+        self.names = frozenset(names)
+        self.wanted = set(self.names)
+        self.whole_ads = self.wants_whole_ads = whole_ads
+        self.job_names: set[str] = set()
+        """What the shapes' expressions read in a job."""
+        self._order = sorted(self.names)
+        self._shapes: dict[Hashable, Shape] = {}
+
+    def __len__(self) -> int:
+        return len(self._shapes)
+
+    @property
+    def complete(self) -> bool:
+        return len(self.wanted) == len(self.names) and self.whole_ads == self.wants_whole_ads
+
+    def shape_of(self, ad: ClassAd) -> Shape:
+        key = encode(ad) if self.whole_ads else signature(ad, self._order)
+        shape = self._shapes.get(key)
+        if shape is None:
+            reads = Reads(ad, map(str.lower, ad) if self.whole_ads else self._order)
+            if not self.whole_ads:
+                self.wanted |= reads.own
+            self.wants_whole_ads |= reads.opaque
+            self.job_names |= reads.other
+            shape = self._shapes[key] = Shape(ad, reads.volatile)
+        return shape
+
+    def remainder(self, shape: Shape, size: Size) -> Shape:
+        """The shape of a partitionable slot once a slot of that size has been carved from it."""
+        left = shape.remainders.get(size)
+        if left is None:
+            left = shape.remainders[size] = self.shape_of(carved(shape.ad, dict(size)))
+        return left
+
+
+def carved(slot: ClassAd, size: Mapping[str, float]) -> ClassAd:
+    """A partitionable slot's ad, less those amounts and as many of its free resource ids."""
+    left = slot.copy()
+    for name, amount in size.items():
+        if amount:
+            left[name] = _tidy(max(slot.number(name) - amount, 0.0))
+            if ids := _ids(slot, name):
+                left[f"Assigned{name}"] = ",".join(ids[int(amount) :])
+            if available := _devices(slot, name):
+                left[f"Available{name}"] = ListOf(available[int(amount) :])
+    return left
+
+
+def merged(slot: ClassAd, child: ClassAd, size: Resources) -> ClassAd:
+    """A partitionable slot's ad once a dynamic slot of that size has been given back to it."""
+    whole = slot.copy()
+    for name, amount in size.items():
+        if amount:
+            whole[name] = _tidy(slot.number(name) + amount)
+            if ids := _ids(child, name):
+                whole[f"Assigned{name}"] = ",".join(_ids(slot, name) + ids)
+            if returned := _devices(child, name):
+                whole[f"Available{name}"] = ListOf(_devices(slot, name) + returned)
+    return whole
+
+
+def _ids(slot: ClassAd, resource: str) -> list[str]:
+    return slot.string(f"Assigned{resource}").replace(",", " ").split()
+
+
+def _devices(slot: ClassAd, resource: str) -> tuple[Expr, ...]:
+    listed = literal(slot.get(f"Available{resource}", []))
+    return listed.items if isinstance(listed, ListOf) else ()
+
+
+def _tidy(amount: float) -> int | float:
+    amount = round(amount, 6)
+    return int(amount) if amount.is_integer() else amount

@@ -1,0 +1,125 @@
+"""What the negotiator knows of the pool: the collector's slots, and the schedd's idle jobs and claims."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from condorlet.classad import ClassAd, Expr, decode, literal
+from condorlet.negotiator.shapes import Reads
+from condorlet.proto.collector_pb2 import ChangesPage
+from condorlet.proto.schedd_pb2 import Claim, DemandPage
+from condorlet.resources import Resources, size_of
+
+
+class Slot:
+    """One slot's ad, which is never changed, and what is often read from it."""
+
+    def __init__(self, node: str, ad: ClassAd) -> None:
+        self.node = node
+        self.ad = ad
+        self.name = ad.string("Name")
+        self.state = ad.string("State", "Unclaimed")
+        self.partitionable = ad.boolean("PartitionableSlot")
+        self.dynamic = ad.boolean("DynamicSlot")
+        self.claim_id = "" if self.partitionable else ad.string("PublicClaimId")
+        self.weight = max(ad.number("SlotWeight", ad.number("Cpus", 1)), 0.0)
+        self.address = ad.string("MyAddress").strip("<>")
+        self.family = (node, ad.integer("SlotID"))
+        """The same for a partitionable slot and those carved from it."""
+        self.order = (*self.family, len(self.name), self.name)
+        """Breaks ties, so that a plan does not depend on the order in which ads arrived."""
+
+    @property
+    def idle(self) -> bool:
+        """Whether it may be offered as it is. An Owner slot may: its Requirements decide."""
+        return not self.dynamic and not self.claim_id and self.state in ("Unclaimed", "Owner")
+
+    @cached_property
+    def size(self) -> Resources:
+        return size_of(self.ad)
+
+    @cached_property
+    def current_rank(self) -> float:
+        return self.ad.number("CurrentRank")
+
+    @property
+    def rank(self) -> Expr:
+        return literal(self.ad.get("Rank", 0))
+
+    def retirement_end(self, now: float) -> float:
+        """When its job's promised run time is over; not after `now` if it has none left."""
+        return int(now) + self.ad.number("RetirementTimeRemaining", now=now)
+
+
+class JobClass:
+    """Idle jobs that match alike. The ad never changes; the counts do. `names` are what matching may read."""
+
+    def __init__(self, number: int, submitter: str, ad: ClassAd, names: Iterable[str] | None = None) -> None:
+        self.id = number
+        self.submitter = submitter
+        self.ad = ad
+        self.reads = Reads(ad, map(str.lower, ad) if names is None else names)
+        self.idle = 0
+        self.order = (0, 0, 0)
+        """A submitter's classes are served from the least up."""
+
+
+class Snapshot:
+    """Kept from cycle to cycle, and brought up to date with each one's replies."""
+
+    def __init__(self) -> None:
+        self.slots: dict[tuple[str, str], Slot] = {}
+        self.classes: dict[int, JobClass] = {}
+        self.claims: dict[str, Claim] = {}
+        self.avoid: dict[int, frozenset[str]] = {}
+        """The nodes to leave out, by class; 0 stands for every class."""
+        self.cursor = self.epoch = ""
+        self.round = 0
+        self.slots_version = self.demand_version = 0
+        """Each grows when that half really changes."""
+        self._last_demand: list[bytes] = []
+
+    def apply_changes(self, pages: Sequence[ChangesPage]) -> None:
+        if pages[0].reset:
+            self.slots.clear()
+            self.slots_version += 1
+        for page in pages:
+            for change in page.changes:
+                self.slots_version += 1
+                if change.HasField("ad"):
+                    self.slots[change.node, change.key] = Slot(change.node, decode(change.ad.json))
+                else:
+                    self.slots.pop((change.node, change.key), None)
+        self.cursor = pages[-1].cursor
+
+    def apply_demand(self, pages: Sequence[DemandPage]) -> None:
+        known = self.classes if pages[0].epoch == self.epoch else {}
+        self.epoch, self.round = pages[0].epoch, pages[0].round
+        classes = {}
+        for page in pages:
+            page.round = 0
+            for row in page.classes:
+                if row.HasField("ad"):
+                    known[row.id] = JobClass(row.id, row.submitter, decode(row.ad.json))
+                    row.ClearField("ad")
+                    self._last_demand = []
+                job = classes[row.id] = known[row.id]
+                job.idle, job.order = row.idle, (-row.priority, row.first.cluster, row.first.proc)
+        self.classes = classes
+        demand = [page.SerializeToString(deterministic=True) for page in pages]
+        if demand != self._last_demand:
+            self._last_demand = demand
+            self.demand_version += 1
+            self.claims = {claim.id: claim for page in pages for claim in page.claims}
+            self.avoid = _by_class((avoid.job_class, avoid.node) for page in pages for avoid in page.avoid)
+
+    def avoided_by(self, job: JobClass) -> frozenset[str]:
+        return self.avoid.get(0, frozenset()) | self.avoid.get(job.id, frozenset())
+
+
+def _by_class(pairs: Iterable[tuple[int, str]]) -> dict[int, frozenset[str]]:
+    nodes: dict[int, set[str]] = {}
+    for number, node in pairs:
+        nodes.setdefault(number, set()).add(node)
+    return {number: frozenset(names) for number, names in nodes.items()}
