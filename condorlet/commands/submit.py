@@ -53,9 +53,9 @@ def main(argv: list[str]) -> int:
     style = "terse" if "terse" in arguments else "verbose" if verbose else "plain"
     if style == "verbose":
         description.on_job = jobs.append
+    pool_warnings: list[str] = []
     if rehearsal := arguments.last("dry-run", "dump"):
         _rehearse(description, rehearsal.name, rehearsal.values[0], style, jobs)
-        pool_warnings = []
     else:
         clusters, pool_warnings = pool_client().submit(description)
         print(_report(style, "Submitting job(s)", "submitted", clusters, jobs), end="")

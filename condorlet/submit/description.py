@@ -29,9 +29,9 @@ class Description:
 
     def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
         """An InputError, here or from a cluster's jobs, means that nothing may be queued."""
-        for batches, size in zip(self._statements.clusters, self.cluster_sizes, strict=True):
+        for batches in self._statements.clusters:
             number = new_cluster_id()
-            cluster = Cluster(number, size, self._makers(number, batches))
+            cluster = Cluster(number, self._makers(number, batches))
             cluster.jobs = self._watched(cluster.jobs)
             yield cluster
 

@@ -73,6 +73,7 @@ class Draft:
         self.config = submission.config
         self._commands = commands
         self._rules = rules
+        self._output: dict[str, tuple[Item, Setting | None, bool]] = {}  # of the rule that is running
         self._build()
 
     # What rules use.
@@ -174,7 +175,7 @@ class Draft:
         self._owned: list[dict[str, str]] = []  # what each rule set: its key, or "" if another owns it
         for index, rule in enumerate(self._rules):
             self._rule = index
-            self._output: dict[str, tuple[Item, Setting | None, bool]] = {}
+            self._output = {}
             rule(self)
             owned = dict.fromkeys(self._output, "")
             for name, (item, setting, implied) in self._output.items():

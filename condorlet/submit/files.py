@@ -7,8 +7,10 @@ from condorlet.submit.draft import Draft, Item, Rule
 from condorlet.submit.program import file_size
 from condorlet.submit.settings import KIB, Setting
 
-NULL_FILE = "/dev/null"
-URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+FILE_SCHEME = "file"
+
+_NULL_FILE = "/dev/null"
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 
 
 def stream(command: str, attribute: str) -> Rule:
@@ -18,8 +20,8 @@ def stream(command: str, attribute: str) -> Rule:
 
     def rule(job: Draft) -> None:
         setting, transferred, live = job.setting(command), job.setting(transfer), job.setting(streamed)
-        job.set(attribute, setting.text if setting else NULL_FILE, setting)
-        if not setting or setting.text == NULL_FILE or (transferred and not transferred.boolean()):
+        job.set(attribute, setting.text if setting else _NULL_FILE, setting)
+        if not setting or setting.text == _NULL_FILE or (transferred and not transferred.boolean()):
             job.set(transfer_attribute, False, transferred)
             return
         job.set(stream_attribute, live.boolean() if live else False, live)
@@ -83,20 +85,20 @@ def _mode(setting: Setting) -> str:
 
 def url_schemes(job: Draft) -> None:
     schemes: set[str] = set()
-    for attribute in ("TransferInput", "TransferOutputRemaps"):
-        if (found := job.test(attribute, _schemes_in)) and (setting := job.cause(attribute)):
-            schemes |= found
-            job.warn(setting, f"{setting.name} names a URL, and condorlet's nodes transfer no URLs.")
-    if schemes:
-        job.imply(
-            "WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), job.cause("TransferInput")
-        )
+    for attribute in ("TransferInput", "TransferOutputRemaps", "OutputDestination"):
+        found, setting = job.test(attribute, _schemes_in), job.cause(attribute)
+        if not (found and setting):
+            continue
+        schemes |= found
+        job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), setting)
+        if lacking := sorted(scheme for scheme in found if scheme.lower() != FILE_SCHEME):
+            job.warn(setting, f"condorlet cannot transfer {lacking[0]}:// URLs, only file:// ones.")
 
 
 def _schemes_in(item: Item | None) -> set[str]:
     if not isinstance(item, str) or "://" not in item:
         return set()
-    return {url[1] for entry in re.split("[,;=]", item) if (url := URL.match(entry.strip()))}
+    return {url[1] for entry in re.split("[,;=]", item) if (url := _URL.match(entry.strip()))}
 
 
 def sizes(job: Draft) -> None:
@@ -127,14 +129,14 @@ def _checks_files(job: Draft) -> bool:
 
 def _check_readable(job: Draft, setting: Setting, name: str) -> None:
     path = os.path.join(job.string("Iwd"), name)
-    if not ("$$(" in name or URL.match(name) or os.access(path, os.R_OK)):
+    if not ("$$(" in name or _URL.match(name) or os.access(path, os.R_OK)):
         cause = "permission denied" if os.path.exists(path) else "no such file or directory"
         raise setting.error(f"cannot read {path}: {cause}")
 
 
 def _check_writable(job: Draft, setting: Setting, name: str) -> None:
     path = os.path.join(job.string("Iwd"), name)
-    if "$$(" in name or URL.match(name):
+    if "$$(" in name or _URL.match(name):
         return
     folder = os.path.dirname(path)
     if os.path.isdir(path):

@@ -29,13 +29,13 @@ class Origin(NamedTuple):
 class Cluster:
     """`ad` is what the jobs share. Each of `jobs` has it as parent, and holds ProcId and what differs."""
 
-    def __init__(self, number: int, size: int, makers: Iterator["Maker"]) -> None:
+    def __init__(self, number: int, makers: Iterator["Maker"]) -> None:
         first = next(makers)
         draft = first.start(0, {})
         first.inherited = first.heritable()
         self.id = number
         self._shared = dict(draft.items())
-        self.ad = ClassAd({"ClusterId": number, **self._shared, "TotalSubmitProcs": size})
+        self.ad = ClassAd({"ClusterId": number, **self._shared})
         self.origins = _origins(draft)
         self.jobs: Iterator[ClassAd] = self._all_jobs(first, draft, makers)
 
@@ -190,7 +190,7 @@ class Maker:
 
 def _origins(draft: Draft) -> list[Origin]:
     origins = [Origin(name, "", where) for name, where in draft.sources()]
-    origins += [Origin(name, "", source(None, implied=True)) for name in ("ClusterId", "TotalSubmitProcs")]
+    origins.append(Origin("ClusterId", "", source(None, implied=True)))
     for text, where in draft.clauses:
         origins += [Origin("Requirements", unparse(clause), where) for clause in conjuncts(parse(text))]
     return origins

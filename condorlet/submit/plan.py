@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterable
 
-from condorlet import HTCONDOR_VERSION
 from condorlet.classad import UNDEFINED
 from condorlet.config import Config
 from condorlet.errors import InputError
 from condorlet.submit import files, growth, policy, program, requirements, resources
 from condorlet.submit.draft import Draft, Item, Rule
 from condorlet.submit.settings import KIB, MIB, Setting
+from condorlet.submit.statements import CONDOR_VERSION
 from condorlet.submit.vocabulary import Command, Support, find_command, main_name
 
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_GIVEN_BY_THE_QUEUE = ("clusterid", "procid", "totalsubmitprocs")
+_GIVEN_BY_THE_QUEUE = ("clusterid", "procid")
 _MISSPELT_REQUESTS = ("request_cpu", "request_gpu")
 
 _RULES: list[Rule] = [
@@ -149,5 +149,5 @@ def _defaults(job: Draft) -> None:
         job.set("JobSubmitFile", submission.file, None)
     if lease := job.knob("JOB_DEFAULT_LEASE_DURATION"):
         job.set("JobLeaseDuration", lease.expression(), lease)
-    job.set("CondorVersion", job.config.get("CondorVersion") or f"$CondorVersion: {HTCONDOR_VERSION} $", None)
+    job.set("CondorVersion", CONDOR_VERSION, None)
     job.set("CondorPlatform", job.config.get("CondorPlatform") or "", None)

@@ -3,8 +3,8 @@
 import re
 import signal
 
-from condorlet.classad import ClassAd, parse, unparse
-from condorlet.classad.tree import PRECEDENCE, Chain, Conditional, Elvis
+from condorlet.classad import parse, references, unparse
+from condorlet.classad.tree import PRECEDENCE, Chain, Conditional
 from condorlet.codes import JobStatus, Reason
 from condorlet.submit.draft import Draft, Item
 from condorlet.submit.settings import Setting
@@ -20,8 +20,6 @@ def status(job: Draft) -> None:
         job.set("JobStatus", JobStatus.HELD.value, hold)
         job.imply("HoldReason", "submitted on hold at user's request", hold)
         job.imply("HoldReasonCode", Reason.SubmittedOnHold.value, hold)
-        job.imply("NumHolds", 1, hold)
-        job.imply("NumHoldsByReason", ClassAd({Reason.SubmittedOnHold.name: 1}), hold)
     else:
         job.set("JobStatus", JobStatus.IDLE.value, hold)
 
@@ -45,7 +43,9 @@ def on_exit(job: Draft) -> None:
     if success:
         job.set("JobSuccessExitCode", success.integer(), success)
     if until:
-        code = until.constant()
+        # `ExitCode =?= 5` works out to a constant too, while there is no job.
+        reads = references(until.expression())
+        code = None if reads.my or reads.target or reads.volatile or reads.opaque else until.constant()
         reasons.append(operand(until.expression(), "||") if code is None else f"ExitCode =?= {int(code)}")
     if remove:
         reasons.append(operand(remove.expression(), "||"))
@@ -54,10 +54,8 @@ def on_exit(job: Draft) -> None:
 
 def operand(item: Item, operator: str) -> str:
     """`item` as text that can stand beside `operator`, in brackets only if it needs them."""
-    looser = (
-        isinstance(item, Conditional)
-        or (isinstance(item, Elvis) and item.loose)
-        or (isinstance(item, Chain) and PRECEDENCE[item.operators[0]] < PRECEDENCE[operator])
+    looser = isinstance(item, Conditional) or (
+        isinstance(item, Chain) and PRECEDENCE[item.operators[0]] < PRECEDENCE[operator]
     )
     return f"({unparse(item)})" if looser else unparse(item)
 

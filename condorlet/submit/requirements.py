@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from condorlet.classad import ParseError, parse, references, unparse
 from condorlet.submit.draft import Draft, Item, source
+from condorlet.submit.files import FILE_SCHEME
 from condorlet.submit.settings import Setting
 
 Clause = tuple[str, Setting | None]  # its text, and what it was added for
@@ -128,8 +129,10 @@ def _transfer_abilities(job: Draft) -> Iterator[str]:
         or job.string("WhenToTransferOutput") == "ON_SUCCESS"
     ):
         yield 'versioncmp(split(TARGET.CondorVersion)[1], "8.9.7") >= 0'
-    for scheme in filter(None, job.string("WantTransferPluginMethods").split(",")):
-        yield f"stringListIMember({unparse(scheme)}, TARGET.HasFileTransferPluginMethods)"
+    for scheme in job.string("WantTransferPluginMethods").split(","):
+        # The schedd opens file:// URLs itself, so they ask nothing of the node.
+        if scheme.lower() not in ("", FILE_SCHEME):
+            yield f"stringListIMember({unparse(scheme)}, TARGET.HasFileTransferPluginMethods)"
 
 
 def _features(job: Draft, mentioned: set[str]) -> Iterator[Clause]:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from condorlet import HTCONDOR_VERSION, __version__
 from condorlet.errors import InputError, Place
 from condorlet.macros import Line, Macro, Macros, Reader, logical_lines
 from condorlet.submit.conditions import refuse_condition
 from condorlet.submit.draft import Submission
 from condorlet.submit.items import Queue, read_queue
 
+CONDOR_VERSION = f"$CondorVersion: {HTCONDOR_VERSION} condorlet {__version__} $"
 MAX_JOBS = 10_000_000
 """In one submit, whatever MAX_JOBS_PER_SUBMISSION says."""
 
@@ -18,7 +20,7 @@ _COMMAND_LINE = Place("the command line")
 _QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(.*))?", re.IGNORECASE)
 _DAG_COMMAND = re.compile(r"(JOB|PARENT|SUBDAG|SPLICE|FINAL|VARS|RETRY|SCRIPT)\s+\w")
 _FROM_THE_CONFIG = frozenset(
-    "arch opsys opsysver opsysandver opsysmajorver spool condorversion condorplatform".split()  # noqa: SIM905
+    "arch opsys opsysver opsysandver opsysmajorver spool condorplatform".split()  # noqa: SIM905
 )
 _ADMITS_BIT_BY_BIT = ("max_materialize", "max_idle", "materialize_max_idle")
 
@@ -143,6 +145,7 @@ def _automatic_macros(submission: Submission) -> dict[str, str]:
         "year": f"{today:%Y}",
         "month": f"{today:%m}",
         "day": f"{today:%d}",
+        "condorversion": CONDOR_VERSION,
         "islinux": "1",
         "iswindows": "0",
     }

@@ -92,12 +92,17 @@ _HONOURED: _Plain = {
     "transfer_output_remaps": ("TransferOutputRemaps", Setting.unquoted),
     "transfer_checkpoint_files": ("TransferCheckpoint", Setting.unquoted),
     "preserve_relative_paths": ("PreserveRelativePaths", _BOOLEAN),
+    "max_transfer_input_mb": ("MaxTransferInputMB", _EXPRESSION),
+    "max_transfer_output_mb": ("MaxTransferOutputMB", _EXPRESSION),
+    "output_destination": ("OutputDestination", _text),
+    "erase_output_and_error_on_restart": ("EraseOutputAndErrorOnRestart", _BOOLEAN),
     "batch_name": ("JobBatchName", Setting.unquoted),
     "batch_id": ("JobBatchId", Setting.unquoted),
     "description": ("JobDescription", _text),
     "dag_node_name": ("DAGNodeName", _text),
     "dagman_job_id": ("DAGManJobId", _EXPRESSION),
     "submit_event_notes": ("SubmitEventNotes", _text),
+    "submit_event_user_notes": ("SubmitEventUserNotes", _text),
 }
 
 _HARMLESS_BY_NAME = """
@@ -115,7 +120,6 @@ _HARMLESS: _Plain = {
     "keep_claim_idle": ("KeepClaimIdle", _EXPRESSION),
     "match_list_length": ("LastMatchListLength", _INTEGER),
     "run_as_owner": ("RunAsOwner", _BOOLEAN),
-    "submit_event_user_notes": ("SubmitEventUserNotes", _text),
     "ulog_execute_attrs": ("UserLogExecuteEventAttrs", _text),
 }
 
@@ -124,10 +128,10 @@ _UNHONOURED = {
         deferral_time deferral_window deferral_prep_time cron_minute cron_hour cron_day_of_month
         cron_month cron_day_of_week cron_window cron_prep_time next_job_start_delay""",
     "the job really runs": "noop_job noop_job_exit_code noop_job_exit_signal skip_if_dataflow",
-    "files go to and from the job's initial directory only": """
-        output_destination output_directory checkpoint_destination transfer_plugins""",
+    "output comes back to the initial directory": "output_directory",
     "list these files in transfer_input_files": "public_input_files transfer_common_input",
-    "transfers have no size limit": "max_transfer_input_mb max_transfer_output_mb",
+    "checkpoints go to the schedd's spool": "checkpoint_destination",
+    "only file:// URLs are transferred": "transfer_plugins",
     "the job gets no credentials": """
         x509userproxy use_x509userproxy use_scitokens|use_scitoken scitokens_file use_oauth_services
         aws_access_key_id_file aws_secret_access_key_file aws_region s3_access_key_id_file
@@ -135,7 +139,7 @@ _UNHONOURED = {
     "the log has the classic form and events": "log_xml job_ad_information_attrs",
     "the job runs without it": """
         stack_size remote_initialdir want_io_proxy want_graceful_removal manifest manifest_dir
-        primary_unix_group container_service_names erase_output_and_error_on_restart on_evict_checks
+        primary_unix_group container_service_names on_evict_checks
         tool_daemon_cmd tool_daemon_args tool_daemon_arguments tool_daemon_input tool_daemon_output
         tool_daemon_error suspend_job_at_exec""",
 }

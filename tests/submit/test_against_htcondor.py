@@ -11,13 +11,11 @@ from support.submitting import describe, jobs_in
 
 RECORDED = json.loads(submit_cases.RECORDING.read_text())
 CASES = submit_cases.cases()
-ADDED_BY_THE_SCHEDD = {"TotalSubmitProcs", "NumHolds", "NumHoldsByReason"}
 
 
 def as_recorded(job, work):
-    left_out = submit_cases.NOT_COMPARED | ADDED_BY_THE_SCHEDD
     texts = {name: unparse(item).replace(str(work), "@WORK@") for name, item in job.items()}
-    return {name.lower(): text for name, text in texts.items() if name not in left_out}
+    return {name.lower(): text for name, text in texts.items() if name not in submit_cases.NOT_COMPARED}
 
 
 @pytest.mark.parametrize("name", CASES)

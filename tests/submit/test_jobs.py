@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from condorlet.classad import ClassAd, parse, symmetric_match
+from condorlet.classad import ClassAd, symmetric_match
 from condorlet.submit import Origin, program
 from condorlet.submit.vocabulary import COMMANDS, Support
 from support.submitting import NOW, describe, jobs_in
@@ -20,7 +20,7 @@ def clusters(text, work, config=""):
 def test_a_job_holds_only_what_differs_from_its_cluster(work):
     (cluster,) = clusters("executable = job.sh\narguments = $(x)\nqueue x in a b a", work)
     assert cluster.id == cluster.ad["ClusterId"] == 7
-    assert (cluster.ad["Args"], cluster.ad["TotalSubmitProcs"]) == ("a", 3)
+    assert cluster.ad["Args"] == "a"
     jobs = list(cluster.jobs)
     assert all(job.parent is cluster.ad for job in jobs)
     assert [dict(job.own_items()) for job in jobs] == [
@@ -31,9 +31,8 @@ def test_a_job_holds_only_what_differs_from_its_cluster(work):
 
 
 def test_the_schedds_defaults_are_there(submit):
-    (job,), _ = submit("hold = true\nqueue")
+    (job,), _ = submit("queue")
     assert [job[name] for name in ("Owner", "QDate", "EnteredCurrentStatus")] == ["tester", NOW, NOW]
-    assert job["NumHolds"] == parse("NumHoldsByReason.SubmittedOnHold").evaluate(job) == 1
     assert job["CondorVersion"].startswith("$CondorVersion: 25.")
 
 
@@ -47,7 +46,9 @@ def test_an_empty_command_keeps_the_first_jobs_value_with_a_warning(submit):
 
 def test_a_later_job_does_not_show_the_first_jobs_hold_or_its_kind_of_arguments(submit):
     (_, job), _ = submit('hold = true\narguments = "a"\nqueue\nhold = false\narguments = b\nqueue')
-    assert [name in job for name in ("HoldReason", "NumHolds", "Arguments", "Args")] == [False] * 3 + [True]
+    assert [name in job for name in ("HoldReason", "HoldReasonCode", "Arguments", "Args")] == [False] * 3 + [
+        True
+    ]
 
 
 def test_values_that_python_takes_for_equal_stay_apart(submit):
@@ -80,7 +81,7 @@ def test_jobs_made_one_after_another_equal_jobs_made_alone(submit):
     together, _ = submit(f"{common}queue first {' '.join(columns)} last from (\n{items})")
     for row, job in zip(rows, together, strict=True):
         (alone,), _ = submit(common + "".join(f"{name} = {value}\n" for name, value in row.items()) + "queue")
-        alone.update({name: job[name] for name in ("ProcId", "TotalSubmitProcs")})
+        alone["ProcId"] = job["ProcId"]
         assert dict(job.items()) == dict(alone.items())
 
 
@@ -179,6 +180,7 @@ def test_periodic_vacate_takes_a_reason_and_a_subcode(submit):
     [
         "",
         "disk_usage = 5M",
+        "should_transfer_files = YES\ntransfer_input_files = file:///etc/hosts",
         "universe = docker\ndocker_image = debian",
         "container_image = docker://debian",
         "deferral_time = time() + 60",
@@ -188,7 +190,7 @@ def test_the_job_matches_a_plain_node(submit, lines):
     node = ClassAd(
         {"Arch": "X86_64", "OpSys": "LINUX", "Disk": 1 << 30, "Memory": 1024, "Requirements": True}
     )
-    node["FileSystemDomain"] = "here"
+    node.update({"FileSystemDomain": "here", "HasFileTransfer": True})
     (job,), _ = submit(f"{lines}\nqueue", ON_HOST)
     assert symmetric_match(job, node)
     assert job["JobUniverse"] == 5

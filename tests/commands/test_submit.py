@@ -1,0 +1,155 @@
+import io
+import itertools
+import sys
+
+import pytest
+
+from condorlet.commands import submit
+from condorlet.commands.main import main
+
+TWO_CLUSTERS = "executable = /bin/sh\narguments = $(Process)\nqueue 2\nexecutable = /bin/echo\nqueue\n"
+
+
+class Schedd:
+    """Stands in for a pool's client, and keeps what it is sent."""
+
+    def __init__(self):
+        self.jobs = []
+        self.warnings = []
+
+    def submit(self, description):
+        clusters = [(c.id, list(c.jobs)) for c in description.clusters(itertools.count(5).__next__)]
+        self.jobs += [job for _, jobs in clusters for job in jobs]
+        return [(number, len(jobs)) for number, jobs in clusters], self.warnings
+
+
+@pytest.fixture
+def schedd(monkeypatch):
+    schedd = Schedd()
+    monkeypatch.setattr(submit, "pool_client", lambda: schedd)
+    return schedd
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """The status, output and errors of condor_submit, in a folder where `text` is job.sub and the input."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "condor_config").write_text("")
+    monkeypatch.setenv("CONDOR_CONFIG", str(tmp_path / "condor_config"))
+
+    def run(*argv, text=TWO_CLUSTERS):
+        (tmp_path / "job.sub").write_text(text)
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        return (main(["submit", *argv]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.mark.parametrize("argv", [["job.sub"], ["-file", "job.sub"], []])
+def test_it_reports_each_cluster(run, schedd, argv):
+    said = "Submitting job(s)...\n2 job(s) submitted to cluster 5.\n1 job(s) submitted to cluster 6.\n"
+    assert run(*argv) == (0, said, "")
+
+
+@pytest.mark.parametrize("argv", [["-terse", "job.sub"], ["job.sub", "--ter"], ["-terse", "-"]])
+def test_terse_prints_the_ranges_of_ids(run, schedd, argv):
+    assert run(*argv) == (0, "5.0 - 5.1\n6.0 - 6.0\n", "")
+
+
+@pytest.mark.parametrize("argv", [["-v", "job.sub"], ["-"]])
+def test_verbose_prints_each_whole_ad(run, schedd, argv):
+    _, said, _ = run(*argv)
+    heading, *ads = said.split("\n** Proc ")
+    assert heading == "Submitting job(s)"
+    assert [ad.splitlines()[:2] for ad in ads] == [
+        ["5.0:", 'Args = "0"'],
+        ["5.1:", 'Args = "1"'],
+        ["6.0:", 'Args = "0"'],
+    ]
+    assert all("\nJobUniverse = 5\n" in ad for ad in ads)
+
+
+def test_the_command_line_adds_to_the_file(run, schedd):
+    text = "executable = /bin/sh\narguments = $(word) $(x)\npriority = 1\nbatch_name = file\n"
+    argv = ["word=a=b", "-a", "priority = 2", "-append", "+Added = 1", "-batch-name", "my run", "job.sub"]
+    assert run(*argv, "-queue", "x", "in", "p", "q", text=text)[::2] == (0, "")
+    assert [[job[name] for name in ("Args", "JobPrio", "Added", "JobBatchName")] for job in schedd.jobs] == [
+        ["a=b p", 2, 1, "my run"],
+        ["a=b q", 2, 1, "my run"],
+    ]
+
+
+def test_a_queue_statement_can_be_appended_or_given_for_piped_text(run, schedd):
+    assert run("-terse", "-append", "queue 2", "job.sub", text="executable = /bin/sh")[1] == "5.0 - 5.1\n"
+    assert run("-terse", "-queue", "3", text="executable = /bin/sh")[1] == "5.0 - 5.2\n"
+
+
+def test_a_job_given_whole_on_the_command_line_does_not_wait_for_input(run, schedd):
+    assert run("-terse", "executable=/bin/sh", "-queue", "1", text="never read") == (0, "5.0 - 5.0\n", "")
+
+
+def test_warnings_go_to_stderr_and_unused_switches_some_off(run, schedd):
+    schedd.warnings = ["from the pool"]
+    text = "executable = /bin/sh\nzzz = 1\nqueue"
+    unused = "WARNING: job.sub:2: the line 'zzz = 1' was unused by condor_submit. Is it a typo?\n"
+    assert run("job.sub", text=text)[::2] == (0, unused + "WARNING: from the pool\n")
+    assert run("-unused", "job.sub", text=text)[::2] == (0, "WARNING: from the pool\n")
+
+
+def test_disable_skips_the_file_checks(run, schedd):
+    text = "executable = absent\nqueue"
+    assert [run("job.sub", text=text)[0], run("-disable", "job.sub", text=text)[0]] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("argv", "said"),
+    [
+        (["-maxjobs", "2", "job.sub"], "3 jobs would exceed -maxjobs (2)"),
+        (["-single-cluster", "job.sub"], "the jobs need 2 clusters"),
+        (["job.sub", "-queue", "2"], "job.sub:3: the file has a queue statement"),
+        (["job.sub", "-a", "priority = high"], "the command line: priority = high: must be an integer"),
+        (["job.sub", "-a", "nonsense"], 'the command line: cannot understand "nonsense"'),
+        (["absent.sub"], "cannot read absent.sub: No such file or directory"),
+        (["job.sub", "other.sub"], "it takes one submit file"),
+        (["-spool", "job.sub"], "does not have HTCondor's -spool"),
+        (["-i", "job.sub"], "does not have HTCondor's -interactive"),
+        (["-dry-run", "job.sub"], "name the submit file too"),
+        (["-dump", "./job.sub", "job.sub"], "would write over the submit file"),
+    ],
+)
+def test_a_refusal_says_why_and_queues_nothing(run, schedd, tmp_path, argv, said):
+    status, out, err = run(*argv)
+    assert (status, out, schedd.jobs) == (1, "", [])
+    assert said in err
+    assert (tmp_path / "job.sub").read_text() == TWO_CLUSTERS
+
+
+def test_a_dry_run_needs_no_pool_and_writes_what_differs(run, tmp_path):
+    said = "Dry-Run job(s)...\n2 job(s) dry-run to cluster 1.\n1 job(s) dry-run to cluster 2.\n"
+    assert run("-dry-run", "ads", "job.sub") == (0, said, "")
+    first, second, third = (
+        record.split("\n") for record in (tmp_path / "ads").read_text().strip().split("\n\n")
+    )
+    assert {"ClusterId=1", "ProcId=0", 'Cmd="/bin/sh"', "NumJobStarts=0"} <= set(first)
+    assert second == ["ProcId=1", 'Args="1"']
+    assert {"ClusterId=2", "ProcId=0", 'Cmd="/bin/echo"'} <= set(third)
+
+
+def test_a_dry_run_and_a_dump_can_go_to_stdout(run):
+    text = "executable = /bin/sh\narguments = $(Process)\nqueue 2"
+    _, said, _ = run("-dry-run", "-", "job.sub", text=text)
+    assert said.startswith("Dry-Run job(s)\nClusterId=1\n")
+    assert said.endswith('\n.\nProcId=1\nArgs="1"\n.\n2 job(s) dry-run to cluster 1.\n')
+    assert run("-dump", "-", "job.sub", text=text)[1].endswith('\n\nProcId=1\nArgs="1"\n')
+
+
+def test_a_dry_run_that_fails_leaves_its_output_file_alone(run, tmp_path):
+    (tmp_path / "ads").write_text("kept")
+    assert run("-dry-run", "ads", "job.sub", text="executable = /bin/sh\nqueue priority in 1 x")[0] == 1
+    assert (tmp_path / "ads").read_text() == "kept"
+
+
+def test_with_no_pool_it_says_how_to_start_one(run):
+    status, out, err = run("job.sub")
+    assert (status, out) == (1, "")
+    assert "condorlet up" in err
