@@ -31,16 +31,21 @@ class PoolFolder:
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))
         self.config = self.path / "condor_config"
+        self.config_copy = self.path / "user_config.copy"
         self.manifest = self.path / "pool.json"
         self.bin = self.path / "bin"
         self.logs = self.path / "log"
+        self.daemons = self.path / "daemons"
         self.run = self.path / "run"
         self.lock = self.run / "lock"
         self.endpoints_file = self.run / "endpoints.json"
+        self.daemons_file = self.run / "daemons.json"
+        self.supervisor_file = self.run / "supervisor.json"
+        self.stop_pipe = self.run / "stop"
 
     @classmethod
     def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:
-        """The folder that was chosen, or else the one that CONDOR_CONFIG points into, or the user's default."""
+        """The chosen folder, or else the one that CONDOR_CONFIG points into, or the user's default."""
         if chosen:
             return cls(Path(chosen))
         if config := environ.get("CONDOR_CONFIG"):
@@ -56,7 +61,10 @@ class PoolFolder:
         return cls(platformdirs.user_state_path("condorlet") / "pool")
 
     def state_of(self, daemon: str) -> Path:
-        return self.path / "daemons" / daemon
+        return self.daemons / daemon
+
+    def log_of(self, daemon: str) -> Path:
+        return self.logs / f"{daemon}.log"
 
     def is_running(self) -> bool:
         """The pool's supervisor holds the lock for as long as it lives, however it ends."""
@@ -79,7 +87,10 @@ class PoolFolder:
                 return Endpoints(found["addresses"], found["secret"])
             except FileNotFoundError:
                 pass
-        raise NoPool(
+        raise self.not_running()
+
+    def not_running(self) -> NoPool:
+        return NoPool(
             f"No pool is running in {self.path}.\n"
             f"  Start one with: condorlet up --dir {shlex.quote(str(self.path))}"
         )

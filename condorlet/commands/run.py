@@ -1,0 +1,83 @@
+"""condorlet run: run one submit file on a throwaway pool, and say how each attempt went."""
+
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from condorlet.clock import wall_time
+from condorlet.commands import pool_flags
+from condorlet.commands.flags import Flag, Usage
+from condorlet.commands.main import HTCONDOR_COMMANDS
+from condorlet.commands.run_report import Report, counted
+from condorlet.commands.submit import _current_folder, _user_name
+from condorlet.config import Config
+from condorlet.errors import InputError, Place
+from condorlet.folder import PoolFolder
+from condorlet.pool.host import Host, prepare
+from condorlet.submit import Description, read_submit
+
+USAGE = Usage(
+    "condorlet run",
+    "<submit-file> [--nodes <count>] [--config <file>]",
+    [Flag("n|odes", "<count>", "How many nodes; 2 by default"), pool_flags.CONFIG],
+)
+
+_NODES = 2
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    if len(arguments.words) != 1:
+        raise USAGE.error("it takes one submit file")
+    nodes, config = pool_flags.chosen_nodes(arguments) or _NODES, pool_flags.chosen_config(arguments)
+    with pool_flags.unwinding_on_signals():
+        folder = PoolFolder(Path(tempfile.mkdtemp(prefix="condorlet-run-")))
+        try:
+            return _run(Path(arguments.words[0]), folder, nodes, config)
+        finally:
+            shutil.rmtree(folder.path, ignore_errors=True)
+
+
+def _run(file: Path, folder: PoolFolder, nodes: int, config: Path | None) -> int:
+    with prepare(
+        folder, nodes=nodes, config=config, environ=os.environ, commands=HTCONDOR_COMMANDS, warn=_warn
+    ) as pool:
+        description, jobs = _read(file, pool.config)
+        with Host(nodes) as host, Report(jobs) as report:
+            report.stage(f"Starting a pool of {counted(nodes, 'node')} for {counted(jobs, 'job')}")
+            # Imported here, so that gRPC loads while Ray starts.
+            from condorlet.client import Client
+            from condorlet.commands.run_watch import Watch
+
+            host.start(pool, disposable=True)
+            client = Client(folder)
+            for warning in client.submit(description)[1]:
+                _warn(f"WARNING: {warning}")
+            succeeded = Watch(client, report).until_settled()
+            report.conclude()
+    return 0 if succeeded == jobs else 1
+
+
+def _read(file: Path, config: Config) -> tuple[Description, int]:
+    """Every job is made once here, so that a mistake costs no start of Ray."""
+    description = read_submit(
+        file,
+        config.scoped("SUBMIT"),
+        cwd=_current_folder(),
+        environ=os.environ,
+        owner=_user_name(),
+        now=wall_time(),
+    )
+    jobs = sum(1 for cluster in description.clusters(itertools.count(1).__next__) for _ in cluster.jobs)
+    for warning in description.warnings:
+        _warn(f"WARNING: {warning}")
+    if not jobs:
+        raise InputError(Place(str(file)), "this file queues no job.")
+    return description, jobs
+
+
+def _warn(text: str) -> None:
+    print(text, file=sys.stderr)

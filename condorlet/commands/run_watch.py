@@ -1,0 +1,167 @@
+"""Follows the jobs of `condorlet run` until all have left the queue, or none can get any further."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd, decode
+from condorlet.client import Client
+from condorlet.codes import JobStatus
+from condorlet.commands.run_report import Report
+from condorlet.commands.run_story import ended_attempts, failure
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import JobId, Query
+from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
+from condorlet.proto.schedd_pb2 import JobQuery, JobStory
+from condorlet.rpc.errors import Refused
+
+_SHORTEST_PAUSE = 0.05
+_PAUSE_PER_LOOK = 4
+"""Looking at a long queue takes the schedd's time, so the pause is this many times as long."""
+_LONG_WAIT = 10.0
+_AT_WORK = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
+
+Id = tuple[int, int]
+
+
+class _State(NamedTuple):
+    status: int
+    runs: int
+    holds: int
+    since: int
+
+
+_ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
+
+
+class Watch:
+    def __init__(self, client: Client, report: Report) -> None:
+        self._client = client
+        self._negotiator = client.connect(services.BlockingNegotiator, "negotiator")
+        self._report = report
+        self._queue: dict[Id, _State] = {}
+        self._reported: dict[Id, int] = {}
+        """For jobs in the queue, the number of the last attempt that was reported."""
+        self._gone: set[Id] = set()
+        self._succeeded = 0
+
+    def until_settled(self) -> int:
+        """Returns how many jobs succeeded."""
+        quiet_since = time.monotonic()
+        explained = False
+        while True:
+            began = time.monotonic()
+            queue = self._look()
+            pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.monotonic() - began))
+            changed = self._take_in(queue)
+            if not queue:
+                return self._succeeded
+            if changed or any(state.status in _AT_WORK for state in queue.values()):
+                quiet_since, explained = time.monotonic(), False
+            # The verdicts take a while, and count only if nothing has moved meanwhile.
+            elif (reasons := self._dead_ends()) and self._look() == queue:
+                for job, reason in reasons.items():
+                    self._report.stuck(_name(job), reason)
+                return self._succeeded
+            elif not explained and time.monotonic() - quiet_since > _LONG_WAIT:
+                self._explain_wait()
+                explained = True
+            time.sleep(max(pause, min((time.monotonic() - quiet_since) / 10, 1.0)))
+
+    def _look(self) -> dict[Id, _State]:
+        query = JobQuery(query=Query(projection=["ClusterId", *_ATTRIBUTES]))
+        return self._client.patiently(
+            lambda: {_id(job): _State(*map(job.integer, _ATTRIBUTES)) for job in self._client.queue(query)}
+        )
+
+    def _take_in(self, queue: dict[Id, _State]) -> bool:
+        """Report what has happened since the last look. Returns whether anything has."""
+        for job, state in queue.items():
+            finished_runs = state.runs - (state.status in _AT_WORK)
+            if state != self._queue.get(job) and (finished_runs > 0 or state.holds):
+                self._report_attempts(job)
+        left = self._client.patiently(self._newly_gone)
+        for job in reversed(left):
+            cause = failure(self._report_attempts(job))
+            self._gone.add(job)
+            self._reported.pop(job)
+            self._succeeded += cause is None
+            self._report.finished(_name(job), cause)
+        changed = bool(left) or queue != self._queue
+        self._queue = queue
+        statuses = Counter(state.status for job, state in queue.items() if job not in self._gone)
+        self._report.progress(
+            running=sum(statuses[status] for status in _AT_WORK),
+            idle=statuses[JobStatus.IDLE],
+            held=statuses[JobStatus.HELD],
+        )
+        return changed
+
+    def _newly_gone(self) -> list[Id]:
+        """The latest to leave comes first."""
+        jobs = []
+        for ad in self._client.history(JobQuery(query=Query(projection=["ClusterId"]))):
+            if _id(ad) in self._gone:
+                break
+            jobs.append(_id(ad))
+        return jobs
+
+    def _report_attempts(self, job: Id) -> ClassAd:
+        story = self._story(job)
+        ad = decode(story.ad.json)
+        last = self._reported.setdefault(job, 0)
+        for attempt in ended_attempts(story, ad):
+            if attempt.number > last:
+                self._report.attempt(_name(job), attempt)
+                self._reported[job] = attempt.number
+        return ad
+
+    def _dead_ends(self) -> dict[Id, str]:
+        """Why each job can get no further; empty if any of them can."""
+        reasons = {}
+        for job, state in self._queue.items():
+            if (reason := self._dead_end(job, state.status)) is None:
+                return {}
+            reasons[job] = reason
+        return reasons
+
+    def _dead_end(self, job: Id, status: int) -> str | None:
+        story = self._story(job)
+        ad = decode(story.ad.json)
+        if story.policy_pending or not story.in_queue:
+            return None
+        if status == JobStatus.HELD:
+            codes = f"{ad.integer('HoldReasonCode')}/{ad.integer('HoldReasonSubCode')}"
+            return f"is held ({codes}), and no policy will release it: {ad.string('HoldReason')}"
+        if status == JobStatus.IDLE:
+            analysis = self._analysis(job)
+            return f"will never start: {analysis.summary}" if analysis.hopeless else None
+        # A job that is only on its way out, while its process ends, has no such wish.
+        if ad.boolean("LeaveJobInQueue", now=story.now):
+            return f"{failure(ad) or 'has completed'}, but leave_in_queue keeps it in the queue"
+        return None
+
+    def _explain_wait(self) -> None:
+        job, state = min(self._queue.items(), key=lambda entry: entry[1].status)
+        if state.status == JobStatus.IDLE:
+            self._report.note(f"Job {_name(job)} is waiting: {self._analysis(job).summary}")
+        else:
+            self._report.note("No job is running, but a periodic policy may still act on one.")
+
+    def _story(self, job: Id) -> JobStory:
+        return self._client.patiently(lambda: self._client.schedd.story(JobId(cluster=job[0], proc=job[1])))
+
+    def _analysis(self, job: Id) -> Analysis:
+        request = AnalyzeRequest(job=JobId(cluster=job[0], proc=job[1]))
+        try:
+            return self._client.patiently(lambda: self._negotiator.analyze(request))
+        except Refused as refusal:  # it has just left the queue
+            return Analysis(summary=str(refusal))
+
+
+def _id(job: ClassAd) -> Id:
+    return job.integer("ClusterId"), job.integer("ProcId")
+
+
+def _name(job: Id) -> str:
+    return f"{job[0]}.{job[1]}"

@@ -1,0 +1,15 @@
+"""A real pool: the daemons as Ray actors on this machine.
+
+In a command's process, with no Ray:
+
+- `host` starts a supervisor process and asks it to run pools; `shutdown` stops one, or sweeps up after it.
+- `layout` and `configuration` own what is in the pool folder.
+
+In the supervisor, which can run several pools, one after another or at once:
+
+- `supervisor` is its main program, `ray_node` starts Ray, and `running` keeps one pool's daemons alive.
+
+In Ray's workers:
+
+- `actor` is the Ray actor, and `serving` runs one daemon's service in it.
+"""

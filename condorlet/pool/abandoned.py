@@ -1,0 +1,22 @@
+"""A program that ends the jobs of a pool that crashed. It is one so that no command imports a daemon."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from condorlet.folder import PoolFolder
+from condorlet.startd.processes import ProcessLauncher
+
+
+async def clear(node: Path) -> None:
+    """A launcher begins by ending its predecessor's processes and removing their scratch folders."""
+    launcher = ProcessLauncher(node)
+    try:
+        await launcher.start()
+    finally:
+        await launcher.stop()
+
+
+if __name__ == "__main__":
+    for state in PoolFolder(Path(sys.argv[1])).daemons.glob("node*"):
+        asyncio.run(clear(state))

@@ -1,0 +1,123 @@
+"""The Ray actor that hosts a daemon, and the supervisor's handle on it."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import threading
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+import psutil
+import ray
+
+from condorlet.errors import CondorletError
+from condorlet.pool.processes import kill_all
+
+if TYPE_CHECKING:
+    from condorlet.pool.serving import Assignment
+
+
+class DaemonActor:
+    """Hosts one daemon at a time. Each has its own event loop, so none leaves a task or timer behind."""
+
+    def __init__(self, kind: str) -> None:
+        from condorlet.pool.serving import maker
+
+        self._make = maker(kind)
+        self._thread = threading.Thread()
+        self._stop: Future[None] = Future()
+        self._clean = False
+
+    def pid(self) -> int:
+        return os.getpid()
+
+    def start(self, assignment: "Assignment") -> str | None:
+        """Returns None once the daemon answers, or else why it cannot start."""
+        started: Future[str | None] = Future()
+        self._stop, self._clean = Future(), False
+        self._thread = threading.Thread(target=self._run, args=(assignment, started), name=assignment.name)
+        self._thread.start()
+        return started.result()
+
+    def wait(self) -> None:
+        """Returns when the daemon has ended."""
+        self._thread.join()
+
+    def stop(self) -> bool:
+        """Whether the daemon stopped in good order, which leaves this actor fit for another."""
+        self._stop.set_result(None)
+        self._thread.join()
+        return self._clean
+
+    def _run(self, assignment: "Assignment", started: Future[str | None]) -> None:
+        from condorlet.pool.serving import serving
+
+        async def live() -> None:
+            async with serving(assignment, self._make):
+                started.set_result(None)
+                await asyncio.wrap_future(self._stop)
+
+        # Ray blocks SIGINT, and whatever the daemon spawns would inherit that.
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        try:
+            asyncio.run(live())
+            self._clean = True
+        except BaseException as error:
+            if not started.done():
+                started.set_result(_cause(assignment, error))
+
+
+def _cause(assignment: "Assignment", error: BaseException) -> str:
+    if isinstance(error, CondorletError):
+        return str(error)
+    return f"The {assignment.name} cannot start: {type(error).__name__}: {error}"
+
+
+# A call each for `start`, `wait` and `stop`. Restarts are the supervisor's: it has to count incarnations.
+_OPTIONS: dict[str, Any] = {"num_cpus": 0, "max_concurrency": 3, "max_restarts": 0}
+_RemoteActor: Any = ray.remote(**_OPTIONS)(DaemonActor)
+
+
+class Actor:
+    """A call raises RayError if the actor has died."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.handle = _RemoteActor.remote(kind)
+        self.id: str = self.handle._actor_id.hex()
+        self.process: psutil.Process | None = None
+
+    async def loaded(self) -> None:
+        if self.process is None:
+            pid = await self.handle.pid.remote()
+            with contextlib.suppress(psutil.NoSuchProcess):  # then the next call says that it has died
+                self.process = psutil.Process(pid)
+
+    async def start(self, assignment: "Assignment") -> None:
+        await self.loaded()
+        if failure := await self.handle.start.remote(assignment):
+            raise CondorletError(failure)
+
+    async def kill(self) -> None:
+        """Returns once the process is gone: a daemon must never run twice at once."""
+        ray.kill(self.handle)
+        if (process := self.process) is not None:
+            await asyncio.to_thread(kill_all, lambda: [process])
+
+
+class Actors:
+    """Hands out actors: those that an earlier pool has left, while there are any."""
+
+    def __init__(self) -> None:
+        self._spare: list[Actor] = []
+
+    def take(self, kind: str) -> Actor:
+        for actor in self._spare:
+            if actor.kind == kind:
+                self._spare.remove(actor)
+                return actor
+        return Actor(kind)
+
+    def give_back(self, actor: Actor) -> None:
+        self._spare.append(actor)

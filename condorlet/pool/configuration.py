@@ -1,0 +1,70 @@
+"""The pool's condor_config: the pool's own values around the user's file, then whatever was appended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from condorlet.config import Config, load
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.folder import PoolFolder
+from condorlet.pool.layout import read_manifest, replace_file
+
+_END = b"# condorlet rewrites the lines above. Lines added below are kept; condor_reconfig applies them.\n"
+
+_HEAD = """\
+# Set CONDOR_CONFIG to this file to select this pool.
+UID_DOMAIN = localhost
+FILESYSTEM_DOMAIN = localhost
+{include}
+LOCAL_DIR = {folder}
+LOG = $(LOCAL_DIR)/log
+"""
+
+
+def adopt_config(folder: PoolFolder, file: Path) -> str:
+    """Keep a copy of the user's file, for the day it is gone. Returns the path to read it from."""
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(Place(str(file)), f"cannot read this configuration: {error.strerror}.") from None
+    replace_file(folder.config_copy, content)
+    # A pipe can be read only once, and /dev/stdin is another file in every process.
+    lasting = file.is_file() and not os.path.abspath(file).startswith(("/dev/fd/", "/dev/stdin", "/proc/"))
+    return os.path.abspath(file) if lasting else str(folder.config_copy)
+
+
+def write_config(folder: PoolFolder, source: str | None) -> None:
+    """Bring the generated lines up to date. If the user's file is gone, they name the pool's copy of it."""
+    if source is not None and not os.path.exists(source):
+        source = str(folder.config_copy)
+    include = "" if source is None else f"include : {_escaped(source)}"
+    head = os.fsencode(_HEAD.format(include=include, folder=_escaped(str(folder.path)))) + _END
+    present = folder.config.read_bytes() if folder.config.exists() else b""
+    if not present.startswith(head):
+        replace_file(folder.config, head + present.split(_END, 1)[-1])
+
+
+def load_config(folder: PoolFolder, environ: Mapping[str, str]) -> Config:
+    """The pool's configuration as its files stand now."""
+    write_config(folder, read_manifest(folder).config)
+    return load(folder.config, environ)
+
+
+def refresh_copy(folder: PoolFolder) -> None:
+    """Call it once the user's file has proved good. The copy is only a reserve, so this may fail quietly."""
+    with contextlib.suppress(CondorletError):
+        if source := read_manifest(folder).config:
+            adopt_config(folder, Path(source))
+
+
+def config_for(daemon: str, config: Config) -> Config:
+    if daemon in ("collector", "negotiator", "schedd"):
+        return config.scoped(daemon.upper())
+    return config.with_values({"FULL_HOSTNAME": daemon, "HOSTNAME": daemon}).scoped("STARTD", daemon)
+
+
+def _escaped(path: str) -> str:
+    return path.replace("$", "$(DOLLAR)")

@@ -1,0 +1,156 @@
+"""Starts a supervisor process, and pools in it. This side imports neither Ray nor gRPC."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+from condorlet.config import Config
+from condorlet.errors import CondorletError
+from condorlet.folder import PoolFolder
+from condorlet.pool import layout, shutdown
+from condorlet.pool.configuration import adopt_config, load_config, write_config
+from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
+from condorlet.pool.requests import DETACH, START, StartRequest
+
+
+class Prepared(NamedTuple):
+    """A folder that is locked, swept and ready for its pool to start."""
+
+    folder: PoolFolder
+    lock: int
+    manifest: layout.Manifest
+    config: Config
+    environ: Mapping[str, str]
+
+
+@contextlib.contextmanager
+def prepare(
+    folder: PoolFolder,
+    *,
+    nodes: int | None,
+    config: Path | None,
+    environ: Mapping[str, str],
+    commands: Mapping[str, str],
+    warn: Callable[[str], object],
+) -> Iterator[Prepared]:
+    """What is not given stays as it was last time. If the block raises, so does what was given."""
+    with layout.claimed(folder) as lock:
+        shutdown.sweep(folder)
+        earlier = layout.read_manifest(folder)
+        manifest = earlier._replace(generation=earlier.generation + 1)
+        with _restoring(folder, manifest):
+            source = _choose_config(folder, config, earlier.config, warn)
+            manifest = manifest._replace(nodes=nodes or earlier.nodes, config=source)
+            layout.write_manifest(folder, manifest)
+            layout.write_launchers(folder, commands)
+            loaded = load_config(folder, environ)
+            for problem in loaded.problems():
+                warn(problem)
+            yield Prepared(folder, lock, manifest, loaded, environ)
+
+
+def _choose_config(
+    folder: PoolFolder, given: Path | None, earlier: str | None, warn: Callable[[str], object]
+) -> str | None:
+    if given is not None and given.resolve() != folder.config.resolve():
+        return adopt_config(folder, given)
+    if earlier is None or os.path.exists(earlier):
+        return earlier and adopt_config(folder, Path(earlier))
+    warn(f"{earlier} is gone, so the pool uses its copy of that file, {folder.config_copy}.")
+    return earlier
+
+
+@contextlib.contextmanager
+def _restoring(folder: PoolFolder, manifest: layout.Manifest) -> Iterator[None]:
+    copy = folder.config_copy.read_bytes() if folder.config_copy.exists() else None
+    try:
+        yield
+    except BaseException:
+        # The first failure is the one to report; a full disk would only fail again here.
+        with contextlib.suppress(CondorletError, OSError):
+            if copy is not None:
+                layout.replace_file(folder.config_copy, copy)
+            layout.write_manifest(folder, manifest)
+            write_config(folder, manifest.config)
+        raise
+
+
+class Host:
+    """A supervisor process and its Ray. It ends, with all its pools, when this object is closed
+    or this process ends in any way, unless it has been detached.
+
+    The actors of a pool that has stopped wait to serve the next, which then starts in a fraction of a second.
+    """
+
+    def __init__(self, nodes: int) -> None:
+        """Returns at once, while Ray starts with workers enough for a pool of that many nodes."""
+        temporary = short_temporary_folder()
+        self._tether, theirs = socket.socketpair()
+        self._output: IO[bytes] = tempfile.TemporaryFile(dir=temporary)  # noqa: SIM115  (closed by `close`)
+        self._detached = False
+        workers = len(layout.CENTRAL_DAEMONS) + nodes
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "condorlet.pool.supervisor", str(workers)],
+                stdin=theirs.fileno(),
+                stdout=self._output,
+                stderr=self._output,
+                cwd=temporary,
+                env=ray_environment(os.environ, temporary),
+                start_new_session=True,
+            )
+        self._footprint = shutdown.Footprint(self._process.pid, str(temporary))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self, pool: Prepared, *, disposable: bool = False) -> None:
+        """Returns once every node is advertised. A disposable pool's folder is deleted when it stops."""
+        shutdown.record(pool.folder, self._footprint)
+        request = StartRequest(str(pool.folder.path), dict(pool.environ), disposable)
+        ours, theirs = socket.socketpair()
+        with ours, ours.makefile("rb") as replies:
+            try:
+                with theirs:
+                    socket.send_fds(self._tether, [START], [pool.lock, theirs.fileno()])
+                ours.sendall(json.dumps(request._asdict()).encode())
+                ours.shutdown(socket.SHUT_WR)
+                reply = replies.read()
+            except ConnectionError:
+                reply = b""
+        if not reply:
+            raise CondorletError(f"The pool's supervisor ended as it started.\n{self._last_words()}".strip())
+        if failure := json.loads(reply):
+            raise CondorletError(failure)
+
+    def detach(self) -> None:
+        """Let the supervisor outlive this process. It ends with its last pool."""
+        self._tether.sendall(DETACH)
+        self._detached = True
+
+    def close(self) -> None:
+        self._tether.close()
+        self._output.close()
+        if self._detached:
+            return
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(shutdown.STOP_PATIENCE)
+        self._footprint.erase()
+        self._process.wait()
+
+    def _last_words(self) -> str:
+        self._output.seek(0)
+        return "\n".join(self._output.read().decode(errors="replace").splitlines()[-20:])

@@ -1,0 +1,153 @@
+"""Takes a folder for a pool and lays it out: the lock, the manifest and the commands in bin/."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet import __version__
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.folder import FORMAT, PoolFolder
+
+CENTRAL_DAEMONS = ("collector", "negotiator", "schedd")
+
+_LAUNCHER = """\
+#!/bin/sh
+[ -n "$CONDOR_CONFIG" ] || export CONDOR_CONFIG={config}
+exec {python} -P -c 'from condorlet.commands.main import main; raise SystemExit(main())' {command} "$@"
+"""
+
+
+class AlreadyRunning(CondorletError):
+    """Another process holds the folder's lock."""
+
+
+class Manifest(NamedTuple):
+    """What pool.json remembers from one `up` to the next."""
+
+    nodes: int = 1
+    config: str | None = None
+    """The user's configuration file."""
+    generation: int = 0
+    """How often the pool has been started."""
+
+    @property
+    def node_names(self) -> list[str]:
+        return [f"node{number}" for number in range(1, self.nodes + 1)]
+
+
+def read_manifest(folder: PoolFolder) -> Manifest:
+    place = Place(str(folder.manifest))
+    try:
+        found = json.loads(folder.manifest.read_bytes())
+        if found["format"] > FORMAT:
+            raise InputError(
+                place,
+                f"this pool was made by a newer condorlet: its folder has format {found['format']}, "
+                f"and condorlet {__version__} knows format {FORMAT}.",
+                "Upgrade condorlet, or choose another folder with --dir.",
+            )
+        return Manifest(int(found["nodes"]), found["config"], int(found["generation"]))
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            place, "this is not the manifest of a condorlet pool.", "Choose another folder with --dir."
+        ) from None
+
+
+def write_manifest(folder: PoolFolder, manifest: Manifest) -> None:
+    text = json.dumps({"format": FORMAT, **manifest._asdict()}, indent=1) + "\n"
+    replace_file(folder.manifest, text.encode(), durable=True)
+
+
+def replace_file(path: Path, content: bytes, *, mode: int = 0o600, durable: bool = False) -> None:
+    """Readers see the old content or the new, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise CondorletError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
+def claimed(folder: PoolFolder) -> Iterator[int]:
+    """Make the folder a pool's, if it is new or empty, and hold its lock. Yields the lock's descriptor."""
+    try:
+        _adopt(folder)
+    except OSError as error:
+        raise CondorletError(f"Cannot keep a pool in {folder.path}: {error.strerror}.") from None
+    with locked(folder) as lock:
+        if not folder.manifest.exists():
+            write_manifest(folder, Manifest())
+        for part in (folder.bin, folder.logs):
+            part.mkdir(exist_ok=True)
+        yield lock
+
+
+@contextlib.contextmanager
+def locked(folder: PoolFolder) -> Iterator[int]:
+    """The lock lasts until the descriptor is closed in every process that was handed it."""
+    folder.run.mkdir(exist_ok=True)
+    lock = os.open(folder.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        while not _try_lock(lock):
+            if folder.is_running():
+                raise AlreadyRunning(f"A pool is already running in {folder.path}.")
+            time.sleep(0.002)  # only someone's `is_running` was in the way
+        yield lock
+    finally:
+        os.close(lock)
+
+
+def write_launchers(folder: PoolFolder, commands: Mapping[str, str]) -> None:
+    """`commands` maps each launcher's name to the subcommand that it runs."""
+    for name, command in commands.items():
+        text = _LAUNCHER.format(
+            config=shlex.quote(str(folder.config)), python=shlex.quote(sys.executable), command=command
+        )
+        replace_file(folder.bin / name, os.fsencode(text), mode=0o700)
+
+
+def _try_lock(lock: int) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _adopt(folder: PoolFolder) -> None:
+    if any(character in str(folder.path) for character in "\n\r:"):
+        raise CondorletError(
+            f"A pool's folder goes on PATH, so it cannot have a colon or a line break in its name: "
+            f"{str(folder.path)!r}."
+        )
+    folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.path.stat().st_uid != os.geteuid():
+        raise CondorletError(f"{folder.path} belongs to another user.\n  Choose another folder with --dir.")
+    # The first `up` makes the lock before the manifest, and may be doing so now, or have died between them.
+    in_use = {name for name in os.listdir(folder.path) if not name.startswith(f".{folder.manifest.name}.")}
+    if folder.run.is_dir() and set(os.listdir(folder.run)) <= {folder.lock.name}:
+        in_use.discard(folder.run.name)
+    if folder.manifest.exists():
+        read_manifest(folder)
+    elif in_use:
+        raise CondorletError(
+            f"{folder.path} is not empty, and holds no condorlet pool.\n"
+            "  Choose a new or empty folder with --dir."
+        )
+    folder.path.chmod(0o700)

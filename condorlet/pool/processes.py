@@ -1,0 +1,31 @@
+"""Ends processes for certain, and only those that were meant."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+import psutil
+
+_PATIENCE = 10.0
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """False for a zombie, and for another process that has been given the same id."""
+    try:
+        # A killed process is a zombie as soon as its first thread is; the rest may still hold its files.
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.Error:
+        return False
+
+
+def kill_all(find: Callable[[], list[psutil.Process]]) -> None:
+    """Kill what `find` gives until it gives nothing alive: those found may have been starting others."""
+    deadline = time.monotonic() + _PATIENCE
+    found: set[psutil.Process] = set()
+    while (found := set(filter(is_alive, {*found, *find()}))) and time.monotonic() < deadline:
+        for process in found:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.005)

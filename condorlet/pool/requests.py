@@ -1,0 +1,18 @@
+"""What a command and its supervisor say over the tether, the socket that is the supervisor's stdin.
+
+START comes with two descriptors: the pool folder's lock, and a socket. That socket carries a StartRequest
+one way and, in JSON, null or the cause of the failure back. The tether's end stops every pool, unless
+DETACH came first.
+"""
+
+from typing import NamedTuple
+
+START = b"s"
+DETACH = b"d"
+
+
+class StartRequest(NamedTuple):
+    folder: str
+    environ: dict[str, str]
+    """For the configuration's _CONDOR_ overrides and $ENV()."""
+    disposable: bool

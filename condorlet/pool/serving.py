@@ -1,0 +1,140 @@
+"""Runs one daemon in this process: its service, its gRPC server and its log."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from condorlet.clock import Clock
+from condorlet.config import Config
+from condorlet.daemon.context import Context, Service
+from condorlet.errors import InputError
+from condorlet.folder import PoolFolder
+from condorlet.pool.configuration import config_for, load_config, refresh_copy
+from condorlet.pool.logfiles import log_handler
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Empty
+from condorlet.rpc.peers import GrpcNetwork
+from condorlet.rpc.server import serve
+
+log = logging.getLogger(__name__)
+
+Maker = Callable[[Context, Config], Service]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Which daemon of which pool to be."""
+
+    folder: Path
+    name: str
+    address: str
+    incarnation: int
+    addresses: dict[str, str]
+    secret: str = field(repr=False)
+    environ: dict[str, str] = field(repr=False)
+    reserve: Config | None
+    """For a restart: what the pool started with, in case its files have been spoilt since."""
+
+
+def maker(kind: str) -> Maker:
+    """Imports one daemon's code: a process has no use for the others'."""
+    if kind == "collector":
+        from condorlet.collector.service import CollectorService
+
+        return CollectorService
+    if kind == "negotiator":
+        from condorlet.negotiator.service import NegotiatorService
+
+        return NegotiatorService
+    if kind == "schedd":
+        from condorlet.schedd.service import ScheddService
+
+        return ScheddService
+    from condorlet.startd.processes import ProcessLauncher
+    from condorlet.startd.service import StartdService
+
+    return lambda context, config: StartdService(context, config, ProcessLauncher(context.folder))
+
+
+@contextlib.asynccontextmanager
+async def serving(assignment: Assignment, make: Maker) -> AsyncIterator[None]:
+    """The daemon answers for as long as the block lasts."""
+    folder = PoolFolder(assignment.folder)
+    state = folder.state_of(assignment.name)
+    state.mkdir(parents=True, exist_ok=True)
+    network = GrpcNetwork(assignment.secret)
+    context = Context(
+        assignment.name,
+        assignment.address,
+        assignment.incarnation,
+        state,
+        Clock(),
+        network,
+        assignment.addresses,
+    )
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(_logging_to(folder, assignment.name))
+        stack.push_async_callback(network.close)
+        log.info("%s starts on %s, as process %d", assignment.name, assignment.address, os.getpid())
+        service = await _started(assignment, lambda config: make(context, config))
+        stack.push_async_callback(service.stop)
+        interfaces = {**service.interfaces(), services.Daemon: _DaemonService(assignment, service)}
+        server = await serve(assignment.address, assignment.secret, interfaces)
+        # No grace: every call is safe to repeat, and none may reach a service that has stopped.
+        stack.push_async_callback(server.stop, None)
+        yield
+
+
+async def _started(assignment: Assignment, make: Callable[[Config], Service]) -> Service:
+    try:
+        service = make(_read_config(assignment))
+        await service.start()
+        return service
+    except InputError as error:
+        if assignment.reserve is None:
+            raise
+        log.error("starting with the configuration of the last `up`, because of %s", error)
+    service = make(config_for(assignment.name, assignment.reserve))
+    await service.start()
+    return service
+
+
+class _DaemonService:
+    def __init__(self, assignment: Assignment, service: Service) -> None:
+        self._assignment = assignment
+        self._service = service
+
+    async def reconfig(self, _request: Empty) -> Empty:
+        try:
+            # An `include command` may take its time.
+            self._service.reconfigure(await asyncio.to_thread(_read_config, self._assignment))
+        except InputError as error:
+            log.warning("the new configuration is refused: %s", error)
+            raise
+        refresh_copy(PoolFolder(self._assignment.folder))
+        log.info("reconfigured")
+        return Empty()
+
+
+def _read_config(assignment: Assignment) -> Config:
+    return config_for(assignment.name, load_config(PoolFolder(assignment.folder), assignment.environ))
+
+
+@contextlib.contextmanager
+def _logging_to(folder: PoolFolder, name: str) -> Iterator[None]:
+    handler = log_handler(folder, name)
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("condorlet").setLevel(logging.INFO)
+    try:
+        yield
+        log.info("%s has stopped", name)
+    except Exception as error:
+        log.error("%s failed: %s", name, error, exc_info=not isinstance(error, InputError))
+        raise
+    finally:
+        logging.getLogger().removeHandler(handler)
+        handler.close()

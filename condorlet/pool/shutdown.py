@@ -1,0 +1,108 @@
+"""Stops a pool from outside, and sweeps up what a crashed one left behind."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+import psutil
+
+from condorlet.errors import CondorletError
+from condorlet.folder import PoolFolder
+from condorlet.pool.layout import AlreadyRunning, locked, read_manifest, replace_file
+from condorlet.pool.processes import kill_all
+
+STOP_PATIENCE = 60.0
+"""Seconds that a supervisor gets to stop in good order before it is killed."""
+
+
+class Footprint(NamedTuple):
+    """How to know a supervisor's processes: they are in its session, and work in its temporary folder.
+
+    A process id may come round again. The folder's random name does not.
+    """
+
+    pid: int
+    temporary: str
+
+    def processes(self) -> list[psutil.Process]:
+        found = []
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self.pid and (process := psutil.Process(pid)).cwd() == self.temporary:
+                    found.append(process)
+        return found
+
+    def erase(self) -> None:
+        kill_all(self.processes)
+        shutil.rmtree(self.temporary, ignore_errors=True)
+
+
+def record(folder: PoolFolder, footprint: Footprint) -> None:
+    entry = {**footprint._asdict(), "lock": folder.lock.stat().st_ino}
+    replace_file(folder.supervisor_file, json.dumps(entry).encode())
+
+
+def sweep(folder: PoolFolder) -> None:
+    """Call it with the lock held. A supervisor that is alive has let go of this pool, and is left alone."""
+    footprint = _recorded(folder)
+    if footprint and all(process.pid != footprint.pid for process in footprint.processes()):
+        footprint.erase()
+        _end_abandoned_jobs(folder)
+    for leftover in (folder.endpoints_file, folder.daemons_file, folder.stop_pipe, folder.supervisor_file):
+        leftover.unlink(missing_ok=True)
+
+
+def stop_pool(folder: PoolFolder) -> bool:
+    """Returns, once nothing of the pool is left, whether it had been running."""
+    if not folder.manifest.exists():
+        return False
+    read_manifest(folder)
+    was_running = folder.is_running()
+    deadline = time.monotonic() + STOP_PATIENCE
+    asked = False
+    while folder.is_running():
+        # A pool that is still starting does not listen yet.
+        asked = asked or _ask_to_stop(folder)
+        if time.monotonic() > deadline and (footprint := _recorded(folder)):
+            footprint.erase()
+        time.sleep(0.01)
+    with contextlib.suppress(AlreadyRunning, FileNotFoundError), locked(folder):
+        sweep(folder)
+    return was_running
+
+
+def _end_abandoned_jobs(folder: PoolFolder) -> None:
+    """Jobs have sessions of their own, and live on if their starter was killed too."""
+    if folder.daemons.exists():
+        command = [sys.executable, "-P", "-m", "condorlet.pool.abandoned", str(folder.path)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            cause = done.stderr.strip().rpartition("\n")[2]
+            raise CondorletError(f"Cannot end the jobs that the pool in {folder.path} left behind: {cause}")
+
+
+def _ask_to_stop(folder: PoolFolder) -> bool:
+    try:
+        with open(os.open(folder.stop_pipe, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+            pipe.write(b"\n")
+    except OSError:
+        return False
+    return True
+
+
+def _recorded(folder: PoolFolder) -> Footprint | None:
+    try:
+        entry = json.loads(folder.supervisor_file.read_bytes())
+        # A copy of a pool's folder has the record too, but the processes are the original's.
+        if entry["lock"] == folder.lock.stat().st_ino:
+            return Footprint(entry["pid"], entry["temporary"])
+    except (FileNotFoundError, ValueError):
+        pass
+    return None

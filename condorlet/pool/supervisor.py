@@ -1,0 +1,184 @@
+"""The supervisor's main program: hosts Ray, runs the pools that it is asked to, and leaves nothing behind.
+
+`condorlet.pool.host` starts it, in a session and a temporary folder of its own.
+"""
+
+import asyncio
+import contextlib
+import ctypes
+import fcntl
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+
+from condorlet.errors import CondorletError
+from condorlet.pool.actor import Actors
+from condorlet.pool.processes import kill_all
+from condorlet.pool.ray_node import RayNode
+from condorlet.pool.requests import DETACH, START, StartRequest
+from condorlet.pool.running import RunningPool
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Supervisor:
+    def __init__(self, tether: socket.socket, temporary: Path) -> None:
+        self._tether = tether
+        self._temporary = temporary
+        self._actors = Actors()
+        self._lives: set[asyncio.Task[None]] = set()
+        self._pools: dict[RunningPool, asyncio.Event] = {}
+        self._disposable: set[str] = set()
+        self._detached = False
+        self._closing = False
+
+    async def run(self, node: RayNode) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.add_signal_handler(number, self._close)
+        loop.add_signal_handler(signal.SIGCHLD, self._reap, node)
+        loop.add_reader(self._tether, self._hear)
+        self._reap(node)
+        await loop.create_future()
+
+    def end(self, status: int) -> NoReturn:
+        """Any lock still held goes with this process, so whoever waits for it finds nothing left."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        kill_all(lambda: psutil.Process().children(recursive=True))
+        _dead_children()
+        for folder in (str(self._temporary), *self._disposable):
+            shutil.rmtree(folder, ignore_errors=True)
+        sys.stderr.flush()
+        os._exit(status)
+
+    def _hear(self) -> None:
+        word, descriptors, _, _ = socket.recv_fds(self._tether, 1, 2)
+        if word == START:
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
+            lock, channel = descriptors
+            self._lives.add(life := asyncio.create_task(self._live(socket.socket(fileno=channel))))
+            life.add_done_callback(lambda _: self._after(life, lock))
+            return
+        asyncio.get_running_loop().remove_reader(self._tether)
+        if word == DETACH and self._lives:
+            self._detached = True
+        else:
+            self._close()
+
+    def _close(self) -> None:
+        self._closing = True
+        for stop in self._pools.values():
+            stop.set()
+        if not self._lives:
+            self.end(0)
+
+    def _reap(self, node: RayNode) -> None:
+        if node.pids & _dead_children():
+            for pool in self._pools:
+                pool.log.error("Ray has died, so the pool ends. `condorlet up` resumes it.")
+            self.end(1)
+
+    def _after(self, life: asyncio.Task[None], lock: int) -> None:
+        self._lives.remove(life)
+        if not self._lives and (self._closing or self._detached):
+            self.end(0)
+        os.close(lock)
+
+    async def _live(self, channel: socket.socket) -> None:
+        """One pool, from the request to its end."""
+        reader, writer = await asyncio.open_unix_connection(sock=channel)
+        request = None
+        failure = None
+        try:
+            request = StartRequest(**json.loads(await reader.read()))
+            if request.disposable:
+                self._disposable.add(request.folder)
+            await self._run_pool(RunningPool(request, self._actors), writer)
+        except CondorletError as error:
+            failure = str(error)
+        except OSError as error:
+            failure = f"The pool cannot start: {error}"
+        except Exception:
+            failure = f"The pool's supervisor failed:\n{traceback.format_exc()}"
+        if request is not None and request.disposable:
+            shutil.rmtree(request.folder, ignore_errors=True)
+            self._disposable.remove(request.folder)
+        await _answer(writer, failure or "The pool was stopped while it started.")
+
+    async def _run_pool(self, pool: RunningPool, writer: asyncio.StreamWriter) -> None:
+        stop = self._pools[pool] = asyncio.Event()
+        if self._closing:
+            stop.set()
+        pool.when_asked_to_stop(stop.set)
+        starting = asyncio.create_task(pool.start())
+        stopped = asyncio.create_task(stop.wait())
+        stopped.add_done_callback(lambda _: starting.cancel())
+        try:
+            await asyncio.wait([starting])
+            if not starting.cancelled():
+                starting.result()
+                await _answer(writer, None)
+                await stopped
+        except Exception as error:
+            pool.log.error("the pool cannot start: %s", error)
+            raise
+        finally:
+            stopped.cancel()
+            await pool.stop()
+            del self._pools[pool]
+
+
+async def _answer(writer: asyncio.StreamWriter, failure: str | None) -> None:
+    """Only the first answer counts, and the one who asked may be gone."""
+    if not writer.is_closing():
+        with contextlib.suppress(OSError):
+            writer.write(json.dumps(failure).encode())
+            writer.close()
+            await writer.wait_closed()
+
+
+def _dead_children() -> set[int]:
+    dead = set()
+    with contextlib.suppress(ChildProcessError):
+        while pid := os.waitpid(-1, os.WNOHANG)[0]:
+            dead.add(pid)
+    return dead
+
+
+def _take_tether() -> socket.socket:
+    """Ray's processes inherit stdin, and must not hold the tether open."""
+    tether = socket.socket(fileno=os.dup(0))
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return tether
+
+
+def main() -> NoReturn:
+    temporary = Path.cwd()
+    supervisor = Supervisor(_take_tether(), temporary)
+    try:
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        # Orphans, such as the jobs of a killed startd, become our children, and so can be found at the end.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        # systemd-tmpfiles spares a locked folder, however long a pool runs.
+        fcntl.flock(os.open(temporary, os.O_RDONLY), fcntl.LOCK_SH)
+        node = RayNode(temporary, workers=int(sys.argv[1]))
+        asyncio.run(supervisor.run(node))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        supervisor.end(1)
+
+
+if __name__ == "__main__":
+    main()
