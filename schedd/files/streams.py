@@ -44,4 +44,4 @@ def _opened(plan: Plan, name: str, flags: int, code: Reason) -> Iterator[int]:
         finally:
             os.close(descriptor)
     except FILE_ERRORS as error:
-        raise fault_of("streaming to file", path, error, code) from None
+        raise fault_of("streaming to the access point's file", path, error, code) from None

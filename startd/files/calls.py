@@ -39,7 +39,7 @@ class Transfer(Enum):
     CHECKPOINT = Reason.FailedToCheckpoint
 
     def failed(self, failure: Failure, *, here: bool) -> TransferFailed:
-        if failure.code == Reason.IwdError:
+        if failure.code in (Reason.IwdError, Reason.UnableToOpenOutputStream):
             return TransferFailed(failure.code, failure.subcode, failure.detail)
         side, other = ("execution point", "access point") if here else ("access point", "execution point")
         doing = "receiving files from" if here == (self is Transfer.INPUT) else "sending files to"
