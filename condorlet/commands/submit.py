@@ -34,7 +34,7 @@ USAGE = Usage(
         Flag("single|-cluster", "", "Queue nothing if there would be more than one cluster"),
         Flag("u|nused", "", "Switch the warnings about unused lines off, or on if the config has them off"),
         Flag("allow-crlf|-script", "", "Accept a script with Windows line endings"),
-        Flag("fa|ctory", "", "Accepted; max_materialize and max_idle work without it"),
+        Flag("fa|ctory", "", "Let the jobs enter the queue bit by bit, as max_materialize does"),
     ],
     lacking="n|ame r|emote ad|dr p|ool s|pool i|nteractive de|bug cap|abilities pa|ssword",
 )
@@ -88,6 +88,8 @@ def _read(arguments: Arguments, file: str | None) -> Description:
         else:
             appended.append(line)
     definitions = [word for word in arguments.words if _DEFINITION.match(word)]
+    if "factory" in arguments:
+        definitions.insert(0, f"max_materialize = {2**31 - 1}")
     source: Path | str
     if file is None and queue is not None and _names_a_program(definitions + appended):
         source = ""

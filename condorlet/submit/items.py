@@ -11,7 +11,7 @@ from condorlet.macros import Line, Macros, read_text, refuse_odd_characters
 from condorlet.macros.sources import Sources
 from condorlet.submit.settings import Setting
 
-_KEYWORD = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
+_KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
 _VARIABLE = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 _SLICE = re.compile(r"\[([\s\d:-]*)\](?![^\s(])")
 _KIND = re.compile(r"(files|dirs|any)(?![^\s(\[])", re.IGNORECASE)
@@ -71,6 +71,8 @@ def read_queue(text: str, place: Place, macros: Macros, following: Iterable[Line
         if modifier:
             variables, separator, lines = _table(modifier[1] or "", variables, lines, place)
         items = _checked(lines, macros)
+        if len(variables) > 1 and not separator:
+            _check_fields(lines, variables, macros)
     else:
         lines = _bracketed(rest, place, following) if rest[0] == "(" else [Line(rest, place)]
         items = " ".join(_checked([line for line in lines if line.text], macros)).replace(",", " ").split()
@@ -164,6 +166,23 @@ def _checked(lines: list[Line], macros: Macros) -> list[str]:
     return [line.text for line in lines]
 
 
+def _check_fields(lines: list[Line], variables: list[str], macros: Macros) -> None:
+    """Warn of lines that HTCondor splits otherwise than their writer is likely to have meant."""
+    if lines and lines[0].text and not re.search(f"[, \t{_UNIT_SEPARATOR}]", lines[0].text):
+        macros.warn(
+            lines[0].place,
+            f"this line has one value for {', '.join(variables)}. "
+            "Every line is an item, and only commas and spaces separate its values.",
+        )
+    for line in lines:
+        if " ," not in line.text or _UNIT_SEPARATOR in line.text:
+            continue
+        breaks = list(_FIELD_BREAK.finditer(line.text))[: len(variables) - 1]
+        if any(gap[0][0] != "," and line.text.startswith(",", gap.end()) for gap in breaks):
+            macros.warn(line.place, "a space and then a comma are two separators. Remove the space.")
+            return
+
+
 def _table(
     options: str, variables: list[str], lines: list[Line], place: Place
 ) -> tuple[list[str], str, list[Line]]:
@@ -173,7 +192,7 @@ def _table(
         name, _, value = option.lower().replace(" ", "").partition("=")
         if name == "standard":
             separator, has_header = "", False
-        elif name == "skip" and value.isdecimal():
+        elif name == "skip" and re.fullmatch("[0-9]{1,9}", value):
             lines = lines[int(value) :]
         elif name == "sep" and len(value) == 1:
             separator = value

@@ -1,6 +1,7 @@
 """Makes a cluster's job ads, lazily, redoing for each job only what depends on its own macros."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, conjuncts, parse, unparse
@@ -31,7 +32,8 @@ class Cluster:
 
     def __init__(self, number: int, makers: Iterator["Maker"]) -> None:
         first = next(makers)
-        draft = first.start(0, {})
+        with first.blamed():
+            draft = first.start(0, {})
         first.inherited = first.heritable()
         self.id = number
         self._shared = dict(draft.items())
@@ -40,15 +42,13 @@ class Cluster:
         self.jobs: Iterator[ClassAd] = self._all_jobs(first, draft, makers)
 
     def _all_jobs(self, first: "Maker", draft: Draft, later: Iterator["Maker"]) -> Iterator[ClassAd]:
-        maker = first
-        try:
+        with first.blamed():
             yield from self._jobs(first, draft)
-            proc = first.proc
-            for maker in later:
+        proc = first.proc
+        for maker in later:
+            with maker.blamed():
                 yield from self._jobs(maker, maker.start(proc + 1, first.inherited))
-                proc = maker.proc
-        except InputError as error:
-            raise InputError(error.place, f"{error.cause} ({maker.whereabouts()})", error.fix) from None
+            proc = maker.proc
 
     def _jobs(self, maker: "Maker", draft: Draft) -> Iterator[ClassAd]:
         shared, parent = self._shared, self.ad
@@ -125,9 +125,18 @@ class Maker:
                 yield changed
             first_step = 0
 
-    def whereabouts(self) -> str:
-        values = [f"{name} = {self._macros.live[name.lower()][:60]}" for name in self._queue.variables]
-        return f"in job {self.proc}" + (f", where {', '.join(values)}" if values else "")
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Add the job and its item to an error, if it comes from a line that differs between jobs."""
+        try:
+            yield
+        except InputError as error:
+            places = [macro.place for spellings, _ in self._varying.values() for macro in spellings]
+            if not (self.proc or error.place in places):
+                raise
+            values = [f"{name} = {self._macros.live[name.lower()][:60]}" for name in self._queue.variables]
+            job = f"in job {self.proc}" + (f", where {', '.join(values)}" if values else "")
+            raise InputError(error.place, f"{error.cause} ({job})", error.fix) from None
 
     def setting(self, name: str) -> Setting | None:
         if name not in self._settings:

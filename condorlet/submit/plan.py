@@ -95,7 +95,7 @@ def site_attributes(config: Config) -> dict[str, Setting]:
     for listing in ("SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS"):
         for word in config.words(listing):
             name = re.sub(r"(?i)^(\+|my\.)", "", word)
-            if text := config.get(name):
+            if name.lower() != "requirements" and (text := config.get(name)):
                 settings[name.lower()] = Setting(name, text, config.place(name), is_knob=True)
     return settings
 

@@ -96,6 +96,12 @@ def test_warnings_go_to_stderr_and_unused_switches_some_off(run, schedd):
     assert run("-unused", "job.sub", text=text)[::2] == (0, "WARNING: from the pool\n")
 
 
+def test_factory_lifts_the_limit_on_jobs(run, schedd, monkeypatch):
+    monkeypatch.setenv("_CONDOR_MAX_JOBS_PER_SUBMISSION", "2")
+    assert [run("job.sub")[0], run("-factory", "job.sub")[0]] == [1, 0]
+    assert schedd.jobs[0]["JobMaterializeLimit"] == 2**31 - 1
+
+
 def test_disable_skips_the_file_checks(run, schedd):
     text = "executable = absent\nqueue"
     assert [run("job.sub", text=text)[0], run("-disable", "job.sub", text=text)[0]] == [1, 0]

@@ -73,6 +73,8 @@ def test_a_fault_in_a_later_job_names_that_job(refusal):
     message = refusal("request_memory = $(m)\nqueue m in 1G 2G 3X")
     assert message.startswith("job.sub:2: request_memory = 3X: not a ClassAd expression")
     assert "(in job 2, where m = 3X)" in message
+    assert "(in job 0, where m = 1X)" in refusal("request_memory = $(m)\nqueue m in 1X")
+    assert "in job" not in refusal("request_memory = 1X\narguments = $(m)\nqueue m in 1 2")
 
 
 def test_a_file_needs_a_queue_statement_and_an_executable(refusal, work):
@@ -160,6 +162,9 @@ def test_a_comparison_of_macros_is_not_blamed_on_a_job_attribute(refusal):
         ("queue\narguments = x", "It comes after the last queue statement."),
         ("gpus_minimum_memory = 1G\nqueue", "it needs one that is missing"),
         ("queue a in (1)", "job.sub:2: the Queue variable 'a' was unused"),
+        ("arguments = $(a) $(b)\nqueue a, b from (1;2)", "job.sub:3: this line has one value for a, b"),
+        ("arguments = $(a) $(b)\nqueue a, b from (1 , 2)", "a space and then a comma"),
+        ("arguments = $(out) $(in)\nqueue out,in from (1, 2 , 3)", None),
         ("queue 0", "job.sub:2: the queue statement is empty"),
         ("arguments = $(Item)\nqueue matching *.in zz*", 'job.sub:3: "zz*" matches no file'),
         ("arguments = <$(a)>\nqueue a from (\n1\n\n2\n)", "job.sub:5: this line has no values"),
