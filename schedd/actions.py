@@ -50,7 +50,7 @@ def act(
         if event.kind == JobEvent.HELD:
             event.code, event.subcode = Reason.UserRequest, request.subcode
         queue.record(job, event)
-    elif status in (JobStatus.RUNNING, JobStatus.SUSPENDED):
+    elif job.attempt is not None and not job.attempt.deferred:
         event.code = Reason.UserVacateJob
         queue.stop(job, event, hard=request.action == ActRequest.VACATE_FAST)
     else:
@@ -66,9 +66,7 @@ def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: Class
     event = JobEvent(
         kind=JobEvent.EDITED, time=now, reason=reason, cause=Cause(daemon="schedd", rule="condor_qedit")
     )
-    for name in lifecycle.ROUNDED:
-        if type(size := values.get(name)) is int:
-            values.update({name: lifecycle.rounded(size), f"{name}_RAW": size})
+    lifecycle.round_sizes(values)
     for job in jobs:
         job.ad.update(values)
         queue.record(job, event)

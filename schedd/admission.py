@@ -1,9 +1,9 @@
-"""What happens to jobs as they are submitted: the schedd's own attributes, the site's transforms and checks."""
+"""What a submit goes through: the schedd's own attributes, then the site's transforms and checks."""
 
 from collections import Counter
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd, Expr, conjuncts, decode, encode, is_true, literal
+from condorlet.classad import ClassAd, Expr, conjuncts, decode, encode, is_true, literal, parse
 from condorlet.codes import JobStatus, Reason
 from condorlet.config import Config
 from condorlet.config.transforms import Transform, load_transforms
@@ -38,6 +38,11 @@ class Admission:
             for name in config.words("SUBMIT_REQUIREMENT_NAMES")
             if (holds := config.expr(knob := f"SUBMIT_REQUIREMENT_{name}")) is not None
         ]
+        self.defaults = {
+            f"MaxTransfer{way}MB": limit
+            for way in ("Input", "Output")
+            if (limit := config.expr(f"MAX_TRANSFER_{way.upper()}_MB")) is not None and limit != parse("-1")
+        }
         knobs = ("MAX_JOBS_PER_SUBMISSION", "MAX_JOBS_PER_OWNER", "MAX_JOBS_SUBMITTED")
         self._limits = {knob: config.integer(knob, _UNLIMITED) for knob in knobs}
 
@@ -95,9 +100,8 @@ class Submission:
             raise Refused(f"Cluster {part.cluster} has no Owner. Nothing was queued.")
         ad.update({"ClusterId": part.cluster, "User": f"{owner}@{self.admission.domain}"})
         ad.update({"QDate": int(self._now), "EnteredCurrentStatus": int(self._now)})
-        for name in lifecycle.ROUNDED:
-            if type(size := ad.get(name)) is int:
-                ad.update({name: lifecycle.rounded(size), f"{name}_RAW": size})
+        ad.update({name: value for name, value in self.admission.defaults.items() if name not in ad})
+        lifecycle.round_sizes(ad)
         if ad.get("JobStatus") == JobStatus.HELD:
             lifecycle.count_reason(ad, "NumHolds", Reason.SubmittedOnHold)
         self.clusters[part.cluster] = Cluster(part.cluster, ad, "", list(part.origins))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
+from condorlet.job_terms import lease_of, limits_of
 from condorlet.proto import claims_pb2, schedd_pb2
 from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
 from condorlet.resources import resource_names
@@ -22,7 +23,6 @@ SILENCE = 15.0
 """Seconds without a call after which a node's jobs count as disconnected."""
 LEASE_MARGIN = 5.0
 """Seconds allowed for a startd to finish killing a job whose lease has run out."""
-_DEFAULT_LEASE = 2400.0
 _FIRST_AVOIDANCE, _LONGEST_AVOIDANCE = 0.1, 30.0
 _SORT_AT_ONCE = 5000
 _REPLY_BYTES = 4 << 20
@@ -38,8 +38,8 @@ class Claim:
     slot: ClassAd | None = None
     """The slot's ad, once the startd has granted the claim."""
     slot_text: str = ""
-    needs: object = None
-    """What its jobs take from the slot and the pool. It is reused only for jobs that take the same."""
+    requested: dict[str, float] = field(default_factory=dict)
+    """What its last job asked for."""
     retiring: bool = False
     misfits: set[int] = field(default_factory=set)
     """Classes already found not to match."""
@@ -144,7 +144,7 @@ class Dispatcher:
                 self._lose(node, claim, f"{node.name} is no longer in the pool", now)
 
     def give_up(self, job: Job, attempt: Attempt, reason: str, now: float) -> None:
-        """Stop waiting for an attempt of a job that will never run again. Its startd will be told to kill it."""
+        """Stop waiting for the attempt of a job that will never run again. Its startd is told to kill it."""
         node = self.nodes[attempt.node]
         self._lose(node, node.claims[attempt.claim], reason, now)
         self._queue.nodes_to_wake.add(node.name)
@@ -157,7 +157,7 @@ class Dispatcher:
                     if alive - claim.matched > ANSWER_WITHIN:
                         self._end(node, claim)
                         self._avoid[node.name, 0] = (alive + _LONGEST_AVOIDANCE, _LONGEST_AVOIDANCE)
-                elif silent > (lease := _lease(claim.job.ad)) + LEASE_MARGIN:
+                elif silent > (lease := lease_of(claim.job.ad)) + LEASE_MARGIN:
                     reason = f"Job disconnected too long: JobLeaseDuration ({lease:.0f} seconds) expired"
                     self._lose(node, claim, reason, now)
                 elif silent > SILENCE and claim.job.attempt:
@@ -197,12 +197,10 @@ class Dispatcher:
             claim.slot = decode(claim.slot_text)
             claim.misfits.clear()
             self.changed_claims[claim.terms.id] = claim
-        if report.HasField("accepted") and claim.slot is not None:
-            claim.needs = _needs(job.ad, claim.slot, report.time)
         self.attempts.reported(job, attempt, report, claim.slot or ClassAd())
         if job.attempt is None:
             del self.running[attempt.id]
-            claim.job = None
+            claim.job, claim.requested = None, attempt.requested
             if report.HasField("refused") and not attempt.reused and attempt.stop is None:
                 self._back_off(node, attempt.job_class, alive)
             if report.HasField("refused") or report.ended.claim_closed:
@@ -256,7 +254,7 @@ class Dispatcher:
             return None
         for job_class, job in self._queue.idle.in_order(claim.terms.submitter, claim.misfits):
             if symmetric_match(job.ad, claim.slot, now):
-                return job if _needs(job.ad, claim.slot, now) == claim.needs else None
+                return job if _takes_the_same(job.ad, claim, claim.slot, now) else None
             claim.misfits.add(job_class.id)
         return None
 
@@ -306,16 +304,13 @@ class Dispatcher:
         self.freed = True
 
 
-def _lease(job: ClassAd) -> float:
-    lease = job.number("JobLeaseDuration", _DEFAULT_LEASE)
-    return lease if lease > 0 else _DEFAULT_LEASE
-
-
-def _needs(job: ClassAd, slot: ClassAd, now: float) -> object:
-    limits = job.string("ConcurrencyLimits", target=slot, now=now).lower()
-    if not slot.boolean("DynamicSlot"):
-        return limits
-    return limits, requests(job, slot, resource_names(slot), now)
+def _takes_the_same(job: ClassAd, claim: Claim, slot: ClassAd, now: float) -> bool:
+    """Whether the job would take from the node and the pool just what the claim holds."""
+    if limits_of(job, slot, now) != dict(claim.terms.limits):
+        return False
+    return (
+        not slot.boolean("DynamicSlot") or requests(job, slot, resource_names(slot), now) == claim.requested
+    )
 
 
 def _new_claim(terms: schedd_pb2.Claim) -> claims_pb2.NewClaim:

@@ -39,6 +39,8 @@ class Cluster:
     """Those in the queue, by key."""
     waiting: deque[Job] = field(default_factory=deque)
     """Those that max_materialize or max_idle keeps out of the queue for now."""
+    dropped: int = 0
+    """How many were removed while still waiting."""
 
     @property
     def is_factory(self) -> bool:

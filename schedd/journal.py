@@ -33,7 +33,7 @@ class State:
 
 
 class Journal:
-    """`committed` is called after each commit with what changed, and the user logs that could not be written."""
+    """`committed` is told after each commit what changed, and which user logs could not be written."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Journal:
         """False while memory may hold changes that the store does not."""
 
     async def change(self, step: Callable[[State, float], T]) -> T:
-        """Run `step` with the state and the time. It may raise Refused, but only before it changes anything."""
+        """Run `step` with the state and the time. It may raise Refused only before it changes anything."""
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
         self._batch.append((step, done))

@@ -7,7 +7,7 @@
       +--released-- HELD <--held-- (idle, running or suspended)        (any) --removed--> REMOVED
 
 A hold or a removal takes effect at once, while the job's attempt may take a while to end. So an
-attempt's events can also arrive when the job is held, removed or idle again; they then leave the status alone.
+attempt's events can also arrive when the job is held, removed or idle again, and then leave its status alone.
 """
 
 import math
@@ -46,7 +46,7 @@ TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
     JobEvent.EDITED: _UNMOVED,
 }
 
-ROUNDED = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize")
+_MEASURED = ("ImageSize", "ResidentSetSize", "DiskUsage")
 _MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 _REASON_NAMES = {int(reason): reason.name for reason in Reason}
 
@@ -88,11 +88,18 @@ def note_exit(ad: ClassAd, exit: Exit) -> None:
         ad["JobCoreDumped"] = exit.core_dumped
 
 
-def rounded(size: int) -> int:
-    """Up to a quarter of its order of magnitude, as HTCondor's schedd does so that similar jobs match alike."""
+def round_sizes(ad: ClassAd) -> None:
+    """For sizes that a person gave."""
+    for name in (*_MEASURED, "ExecutableSize"):
+        if type(size := ad.get(name)) is int:
+            ad.update({name: _rounded(size), f"{name}_RAW": size})
+
+
+def _rounded(size: int) -> int:
+    """Up to a quarter of its order of magnitude, as in HTCondor, so that similar jobs match alike."""
     if size <= 0:
         return size
-    step = 10 ** max(int(math.log10(size / 5) + 1), 0) / 4
+    step: float = 10 ** max(int(math.log10(size / 5) + 1), 0) / 4
     return math.ceil(math.ceil(size / step) * step)
 
 
@@ -150,10 +157,10 @@ def _left_slot(ad: ClassAd, event: JobEvent) -> float:
     for name in ("ShadowBday", "StartdIpAddr", "RemoteSlotID", "TransferringInput", "TransferringOutput"):
         ad.discard(name)
     ad["CurrentHosts"] = 0
-    # While a job runs, HTCondor's policy reads the shadow's exact figures; afterwards, the schedd's rounded ones.
-    for name in ROUNDED[:3]:
+    # In HTCondor, policy reads exact figures while a job runs, and rounded ones afterwards.
+    for name in _MEASURED:
         if size := ad.integer(f"{name}_RAW"):
-            ad[name] = rounded(size)
+            ad[name] = _rounded(size)
     return seconds
 
 

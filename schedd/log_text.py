@@ -66,7 +66,8 @@ def _entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
                 6,
                 (
                     f"Image size of job updated: {job.integer('ImageSize')}\n"
-                    f"\t{_mib(resident)}  -  MemoryUsage of job (MB)\n\t{resident}  -  ResidentSetSize of job (KB)\n"
+                    f"\t{_mib(resident)}  -  MemoryUsage of job (MB)\n"
+                    f"\t{resident}  -  ResidentSetSize of job (KB)\n"
                 ),
             )
         case JobEvent.REMOVED:
@@ -91,14 +92,16 @@ def _entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
             yield (
                 23,
                 (
-                    f"Job reconnected to {event.slot}\n    startd address: {address}\n    starter address: {address}\n"
+                    f"Job reconnected to {event.slot}\n"
+                    f"    startd address: {address}\n    starter address: {address}\n"
                 ),
             )
         case JobEvent.LOST:
             yield (
                 24,
                 (
-                    f"Job reconnection failed\n    {reason}\n    Can not reconnect to {event.slot}, rescheduling job\n"
+                    f"Job reconnection failed\n    {reason}\n"
+                    f"    Can not reconnect to {event.slot}, rescheduling job\n"
                 ),
             )
         case JobEvent.TRANSFER:

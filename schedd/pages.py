@@ -1,4 +1,4 @@
-"""Finds the jobs that a request names, and gives them out a page at a time so that nothing else has to wait."""
+"""Finds the jobs that a request names, and gives them out page by page so that nothing else waits."""
 
 import asyncio
 import functools

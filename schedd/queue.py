@@ -14,7 +14,7 @@ from condorlet.codes import JobStatus, Reason
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd import lifecycle, log_text
 from condorlet.schedd.idle import IdleJobs
-from condorlet.schedd.job import Cluster, Job, split_key, submitter_of
+from condorlet.schedd.job import Cluster, Job, submitter_of
 from condorlet.schedd.policy import Action, Policy, Verdict
 
 _OVER = (JobStatus.COMPLETED, JobStatus.REMOVED)
@@ -88,6 +88,7 @@ class JobQueue:
 
     def drop_waiting(self, cluster: Cluster) -> None:
         self.changes.dropped += cluster.waiting
+        cluster.dropped += len(cluster.waiting)
         cluster.waiting.clear()
 
     def touch(self, job: Job) -> None:
@@ -247,8 +248,7 @@ class JobQueue:
             self.record(job, self.submitted_event(now))
         if not cluster.jobs:
             del self.clusters[cluster.id]
-            dropped = (split_key(job.key)[1] for job in self.changes.dropped if job.cluster is cluster)
-            made = next(dropped, cluster.ad.integer("TotalSubmitProcs"))
+            made = cluster.ad.integer("TotalSubmitProcs") - cluster.dropped
             self._log_for(cluster, log_text.cluster_removed_text(cluster.id, now, made))
 
     def _log(self, job: Job, event: JobEvent) -> None:

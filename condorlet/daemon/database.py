@@ -8,9 +8,9 @@ from condorlet.errors import CondorletError
 
 
 def open_database(path: Path, migrations: Sequence[str], *, durable: bool = True) -> sqlite3.Connection:
-    """`migrations[n]` is the script that takes the schema from version n to n + 1. Never change a released one.
+    """`migrations[n]` takes the schema from version n to n + 1. Never change one that has been released.
 
-    A `durable` commit is on disk when it returns. Any other survives a crash of the daemon, but not of the host.
+    A `durable` commit is on disk when it returns. Any other survives the daemon's crash, not the host's.
     """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,32 @@
+"""Terms of a job that two daemons must read alike."""
+
+import math
+import re
+
+from condorlet.classad import ClassAd
+
+_LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
+_DEFAULT_LEASE = 2400.0
+_LONGEST_LEASE = 2.0**31
+
+
+def lease_of(job: ClassAd) -> float:
+    """For how many seconds the job may run on while its startd and its schedd cannot reach each other."""
+    asked = job.number("JobLeaseDuration")
+    return min(asked, _LONGEST_LEASE) if asked > 0 else _DEFAULT_LEASE
+
+
+def limits_of(job: ClassAd, slot: ClassAd, now: float) -> dict[str, float]:
+    """The concurrency limits that the job would use: `Solver:2, db` as amounts by lower-case name.
+
+    As in HTCondor, a count that is not above 0 means 1.
+    """
+    text = job.string("ConcurrencyLimits", target=slot, now=now)
+    amounts: dict[str, float] = {}
+    for name, count in _LIMIT.findall(text.encode(errors="replace").decode().lower()):
+        try:
+            amount = float(count)
+        except ValueError:
+            amount = 1.0
+        amounts[name] = amounts.get(name, 0.0) + (amount if 0 < amount < math.inf else 1.0)
+    return amounts

@@ -1,0 +1,156 @@
+"""What is acknowledged survives, what is refused leaves nothing, and the user log has each event once."""
+
+import resource
+import shutil
+import signal
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+
+from condorlet.errors import CondorletError
+from condorlet.proto.claims_pb2 import Ended, Exit, Interruption
+from condorlet.proto.common_pb2 import Ad, Empty
+from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.rpc.errors import Refused
+from condorlet.schedd.user_log import Pending, UserLogs
+from support.schedd import job, with_schedd
+
+
+@contextmanager
+def full_disk():
+    """No file may grow past its first byte."""
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+async def parts(cluster, jobs, last=True):
+    shared = Ad(json='{"Owner": "ann", "JobStatus": 1}')
+    yield SubmitPart(cluster=cluster, shared=shared, jobs=[Ad(json=text) for text in jobs], last=last)
+
+
+@with_schedd()
+async def test_a_running_job_reconnects_after_a_restart_and_its_claim_is_still_reused(schedd):
+    await schedd.submit(job(count=2))
+    await schedd.run()
+    await schedd.restart()
+    assert len((await schedd.exit(0)).start) == 1
+    assert schedd.events() == "000 000 001 022 023 005"
+    assert await schedd.submit(job()) == 2
+
+
+@with_schedd()
+async def test_a_removal_under_way_is_finished_after_a_restart(schedd):
+    await schedd.submit(job())
+    await schedd.run()
+    await schedd.act("REMOVE", 1)
+    await schedd.restart()
+    assert (await schedd.sync()).stop
+    await schedd.end(evicted=Interruption())
+    assert (await schedd.queue(), schedd.events()) == ([], "000 001 022 023 004 009")
+
+
+@with_schedd()
+async def test_a_submit_that_breaks_off_or_has_a_bad_job_queues_nothing(schedd):
+    cluster = (await schedd.schedd.new_cluster(Empty())).cluster
+    for stream in (
+        parts(cluster, ['{"ProcId": 0}'], last=False),
+        parts(cluster, ['{"ProcId": 0}', '{"ProcId": 1, "JobStatus": 2}']),
+        parts(cluster, ['{"ProcId": 0}', "not an ad"]),
+        parts(cluster + 1, ['{"ProcId": 0}']),
+    ):
+        with pytest.raises(Refused):
+            await schedd.schedd.submit(stream)
+    assert await schedd.queue() == []
+
+
+@with_schedd()
+async def test_a_repeated_submit_queues_its_jobs_once_even_after_they_have_left(schedd):
+    cluster = (await schedd.schedd.new_cluster(Empty())).cluster
+    await schedd.schedd.submit(parts(cluster, ['{"ProcId": 0}']))
+    await schedd.schedd.submit(parts(cluster, ['{"ProcId": 0}']))
+    assert len(await schedd.queue()) == 1
+    await schedd.act("REMOVE", cluster)
+    await schedd.schedd.submit(parts(cluster, ['{"ProcId": 0}']))
+    assert await schedd.queue() == []
+
+
+@with_schedd("MAX_JOBS_PER_OWNER = 3")
+async def test_a_limit_refuses_the_whole_submit_by_name(schedd):
+    await schedd.submit(job(count=2))
+    with pytest.raises(Refused, match="4 jobs, and MAX_JOBS_PER_OWNER is 3"):
+        await schedd.submit(job(count=2))
+    await schedd.submit(job(count=2), owner="bob")
+    assert len(await schedd.queue()) == 4
+
+
+@with_schedd()
+async def test_on_a_full_disk_nothing_is_acknowledged_and_nothing_is_lost(schedd):
+    await schedd.submit(job())
+    await schedd.run()
+    ended = schedd.report(ended=Ended(exited=Exit(code=3)))
+    with full_disk():
+        with pytest.raises(Refused, match=r"cannot write .*queue\.sqlite"):
+            await schedd.submit(job())
+        with pytest.raises(Refused):
+            await schedd.sync(ended)
+        assert await schedd.values("JobStatus") == [2]
+    await schedd.sync(ended)
+    assert await schedd.values("JobStatus ExitCode") == [4, 3]
+    assert (await schedd.queue(), schedd.events()) == ([], "000 001 005")
+
+
+@with_schedd()
+async def test_a_job_whose_log_cannot_be_written_is_held_with_the_cause(schedd):
+    (schedd.work / "logs").mkdir()
+    await schedd.submit(job("log = logs/job.log", "hold = true"))
+    shutil.rmtree(schedd.work / "logs")
+    await schedd.act("RELEASE", 1)
+    (held,) = await schedd.reach("HoldReasonCode == 22")
+    assert held["HoldReason"].endswith("logs/job.log: No such file or directory")
+
+
+@with_schedd()
+async def test_a_newer_queue_is_refused_untouched(schedd):
+    await schedd.stop("schedd")
+    path = schedd.root / "daemons/schedd/queue.sqlite"
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 99")
+    before = path.read_bytes()
+    with pytest.raises(CondorletError, match=r"has format 99.*\n.*newer condorlet"):
+        await schedd.start("schedd")
+    assert path.read_bytes() == before
+
+
+TEXT = b"001 (1.0) started\n...\n004 (1.0) evicted\n...\n001 (1.0) started\n...\n"
+
+
+def test_an_append_cut_off_at_any_byte_is_completed_exactly(tmp_path):
+    log = tmp_path / "job.log"
+    for written in range(len(TEXT) + 1):
+        log.write_bytes(TEXT + TEXT[:written])
+        assert UserLogs({str(log): Pending(len(TEXT), TEXT)}).append() == {}
+        assert log.read_bytes() == TEXT * 2
+
+
+def test_events_that_another_writer_has_followed_are_not_written_again(tmp_path):
+    log = tmp_path / "job.log"
+    log.write_bytes(TEXT + b"000 (7.0) other\n...\n")
+    UserLogs({str(log): Pending(0, TEXT)}).append()
+    assert log.read_bytes().count(b"evicted") == 1
+
+
+def test_events_wait_for_a_full_disk_to_clear(tmp_path):
+    log, logs = tmp_path / "job.log", UserLogs({})
+    logs.prepare({str(log): ["000 first\n...\n"]})
+    with full_disk():
+        assert logs.append() == {str(log): "File too large"}
+    logs.prepare({str(log): ["001 second\n...\n"]})
+    logs.append()
+    assert log.read_text() == "000 first\n...\n001 second\n...\n"
