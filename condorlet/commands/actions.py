@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from condorlet.commands.constraints import all_of, equals, sendable
+from condorlet.commands.environment import user_name
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.commands.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
 from condorlet.commands.version import VERSION_FLAG, version_text
@@ -80,7 +81,8 @@ def _request(action: Action, arguments: Arguments) -> ActRequest:
     subcode = arguments.integer("subcode") or 0
     if abs(subcode) >= 1 << 31:
         raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
-    return ActRequest(action=action.action, reason=sendable(arguments.value("reason") or ""), subcode=subcode)
+    reason = f"{text} (by user {user_name()})" if (text := arguments.value("reason")) else ""
+    return ActRequest(action=action.action, reason=sendable(reason), subcode=subcode)
 
 
 def _described(named: Selection, terms: list[str]) -> str:
@@ -110,6 +112,7 @@ def _report_jobs(action: Action, results: Sequence[ActResult]) -> bool:
         ActResult.NOT_FOUND: "not found",
         ActResult.ALREADY_DONE: action.already_done,
         ActResult.WRONG_STATUS: action.wrong_status,
+        ActResult.TOO_MANY_RELEASES: "has been released as often as SYSTEM_MAX_RELEASES allows",
     }
     if not _any_done(results):
         print(file=sys.stderr)
@@ -129,6 +132,7 @@ def _report_group(action: Action, described: str, results: Sequence[ActResult]) 
 
 def _totals(results: Sequence[ActResult]) -> str:
     count = Counter(result.outcome for result in results)
+    count[ActResult.WRONG_STATUS] += count[ActResult.TOO_MANY_RELEASES]
     return (
         f"{count[ActResult.DONE]} Succeeded, 0 Failed, {count[ActResult.NOT_FOUND]} Not Found, "
         f"{count[ActResult.WRONG_STATUS]} Bad Status, {count[ActResult.ALREADY_DONE]} Already Done, "

@@ -1,8 +1,9 @@
-"""The pool and the configuration that a command's environment selects."""
+"""The pool, the configuration and the user that a command's environment selects."""
 
 from __future__ import annotations
 
 import os
+import pwd
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,3 +35,10 @@ def pool_config() -> Config:
         return load(Path(named), os.environ)
     default = PoolFolder.locate(os.environ).config
     return load(default if default.exists() else None, os.environ)
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return os.environ.get("USER") or f"uid{os.getuid()}"

@@ -170,5 +170,5 @@ def _number(value: Value, spec: str, letter: str) -> str | None:
         return None
     whole = int(value)
     if letter in "TYc":
-        return f"{spec}s" % {"T": duration, "Y": date, "c": _byte}[letter](whole)  # type: ignore[operator]
+        return f"{spec}s" % {"T": duration, "Y": date, "c": _byte}[letter](whole)
     return f"{spec}{letter}" % (whole if letter in "di" else whole % (1 << 64))

@@ -182,10 +182,11 @@ class Usage:
             at_value = bool(rest) and not _is_flag(rest[-1])
             if wanted.startswith("[") and not at_value:
                 return
-            if not rest or (wanted.endswith("...") and not at_value):
+            several = wanted.rstrip("]").endswith("...")
+            if not rest or (several and not at_value):
                 raise self.error(f"-{flag.name} needs {flag.takes}")
             yield rest.pop()
-            while "..." in wanted and rest and not _is_flag(rest[-1]):
+            while several and rest and not _is_flag(rest[-1]):
                 yield rest.pop()
 
 

@@ -10,7 +10,7 @@ from condorlet.commands.tables import Column, Layout, attribute, date, duration
 
 ACTIVE = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
 
-_LETTERS = dict(zip(JobStatus, ["I", "R", "X", "C", "H", " >", "S"], strict=True))
+_LETTERS: dict[int, str] = dict(zip(JobStatus, ["I", "R", "X", "C", "H", " >", "S"], strict=True))
 _UNIVERSES = {5: "Vanilla", 7: "Scheduler", 9: "Grid", 10: "Java", 11: "Parallel", 12: "Local", 13: "VM"}
 
 
@@ -31,7 +31,7 @@ def _status(job: ClassAd, _now: float) -> str:
             return " >"
         if job.boolean("TransferringInput"):
             return "<"
-    return _LETTERS.get(status, "?")  # type: ignore[call-overload,no-any-return]
+    return _LETTERS.get(status, "?")
 
 
 def _size(job: ClassAd, now: float) -> str:

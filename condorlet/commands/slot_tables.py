@@ -124,6 +124,7 @@ def _rolled_up(slots: Sequence[ClassAd]) -> ClassAd:
     # A partitionable slot that has no core left says nothing about what the machine is doing.
     telling = [slot for slot in slots if slot.number("Cpus") > 0] or slots
     states, activities = (Counter(_state_letters(slot)[n : n + 1] for slot in telling) for n in (0, 1))
+    starts = [slot.number("RecentJobStarts") for slot in slots if "RecentJobStarts" in slot]
     first = slots[0]
     return ClassAd(
         {
@@ -132,7 +133,7 @@ def _rolled_up(slots: Sequence[ClassAd]) -> ClassAd:
             "FreeMemory": sum(slot.integer("Memory") for slot in free),
             "CpuLoad": first.number("TotalLoadAvg") / max(first.number("TotalCpus"), 1),
             "Letters": "".join(next(iter(seen)) if len(seen) == 1 else "*" for seen in (states, activities)),
-            "JobsPerMinute": sum(slot.number("RecentJobStarts") for slot in slots) / 20,
+            "JobsPerMinute": f"{sum(starts) / _RECENT_MINUTES:.2f}" if starts else "",
             "LargestSlot": f"{max(slot.number('Memory') for slot in whole) / 1024:.2f}" if whole else "*",
         },
         parent=first,
@@ -144,6 +145,7 @@ def _cycle_end(negotiator: ClassAd, _now: float) -> str:
     return date(stamp) if stamp else ""
 
 
+_RECENT_MINUTES = 20
 _CYCLE = "LastNegotiationCycle"
 _JOB_COUNTS = ("RunningJobs", "IdleJobs", "HeldJobs")
 _STATES = "Owner Claimed Unclaimed Matched Preempting Drain Backfill BkIdle"
@@ -273,7 +275,7 @@ VIEWS = {
             _real("FreeGb ", 8, "FreeMemory", 2, 1024)._replace(reads="Memory"),
             _real("CpuLoad", 0, "CpuLoad", 2)._replace(reads="TotalLoadAvg"),
             attribute("ST", "<", 0, "Letters")._replace(reads="State Activity"),
-            _real("Jobs/Min", 0, "JobsPerMinute", 2)._replace(reads="RecentJobStarts"),
+            attribute("Jobs/Min", ">", 0, "JobsPerMinute")._replace(reads="RecentJobStarts"),
             attribute("MaxSlotGb", ">", 0, "LargestSlot")._replace(reads="Memory"),
         ],
         _summary("Arch OpSys OpSysAndVer State", _short_platform, _by_state(_STATES)),
@@ -286,7 +288,6 @@ VIEWS = {
             " ".join(f"Total{name}" for name in _JOB_COUNTS),
             lambda _: "",
             [_sum(f"Total{name}", 18, f"Total{name}") for name in _JOB_COUNTS],
-            width=13,
         ),
     ),
     "run": View(

@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 
 from condorlet.errors import CondorletError
 
-_HEAD = re.compile(rb"^(\d{3}) \((\d{1,18})\.(-?\d{1,18})\.(-?\d{1,18})\) ", re.MULTILINE)
+# An event's other lines are indented, so that no text of a user's, such as a hold reason, passes for a head.
+_HEAD = re.compile(rb"^(?=\d).*((\d{3}) \((\d{1,18})\.(-?\d{1,18})\.(-?\d{1,18})\)) \d", re.MULTILINE)
 _END = re.compile(rb"^\.\.\.\r?\n", re.MULTILINE)
 _BLOCK = 1 << 20
 _LONGEST_EVENT = 16 << 20
@@ -76,5 +77,5 @@ def _event(text: bytes) -> Event | None:
     heads = list(_HEAD.finditer(text))
     if not heads:
         return None
-    kind, cluster, proc, subproc = map(int, heads[-1].groups())
-    return Event(kind, cluster, proc, subproc, text[heads[-1].start() :].decode(errors="surrogateescape"))
+    kind, cluster, proc, subproc = map(int, heads[-1].groups()[1:])
+    return Event(kind, cluster, proc, subproc, text[heads[-1].start(1) :].decode(errors="surrogateescape"))

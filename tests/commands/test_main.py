@@ -1,0 +1,121 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from condorlet import HTCONDOR_VERSION, __version__
+from condorlet.commands.environment import pool_config
+from condorlet.commands.main import COMMANDS, main
+from support.pools import clean_environment
+
+CONDORLET = [sys.executable, "-m", "condorlet"]
+SUBMITTED = "000 (001.000.000) 2026-01-02 03:04:05 Job submitted from host: <127.0.0.1:1>\n...\n"
+
+
+@pytest.fixture(autouse=True)
+def no_pool(tmp_path, monkeypatch):
+    monkeypatch.delenv("CONDOR_CONFIG", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_every_command_has_help_and_is_in_the_overview(command, capsys):
+    assert main([command.name, "--help"]) == 0
+    assert capsys.readouterr().out.startswith("Usage: ")
+    assert main(["--help"]) == 0
+    assert command.summary in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", [c for c in COMMANDS if c.htcondor_name], ids=lambda c: c.name)
+def test_the_manual_has_every_flag(command):
+    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    shared, *sections = manual.split("\n## `")
+    (section,) = (
+        text for text in sections if command.htcondor_name in re.findall(r"\w+", text.split("\n")[0])
+    )
+    usage = __import__(f"condorlet.commands.{command.name}", fromlist=["USAGE"]).USAGE
+    documented = set(re.findall(r"[` ]-([\w-]+)", shared + section))
+    assert {flag.name.removeprefix("no-") for flag in usage.flags} <= documented | {
+        name.removeprefix("no-") for name in documented
+    }
+
+
+def test_versions(capsys):
+    assert main(["--version"]) == main(["condor_version"]) == 0
+    ours, version, platform = capsys.readouterr().out.splitlines()
+    assert ours == f"condorlet {__version__}"
+    assert re.fullmatch(rf"\$CondorVersion: {HTCONDOR_VERSION} \d{{4}}-\d\d-\d\d .*\$", version)
+    assert re.fullmatch(r"\$CondorPlatform: \w+-\S+ \$", platform)
+
+
+def test_a_misspelt_command_gets_a_suggestion(capsys):
+    assert main(["histroy"]) == 1
+    assert "Did you mean `condorlet history`?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("argv", [["q"], ["status"], ["history"], ["rm", "1"], ["drain", "node1"]])
+def test_with_no_pool_a_command_says_how_to_start_one(argv, capsys):
+    assert main(argv) == 1
+    assert "Start one with: condorlet up" in capsys.readouterr().err
+
+
+def test_a_plain_config_file_is_read_with_no_pool(tmp_path, monkeypatch):
+    (tmp_path / "site.conf").write_text("ANSWER = 6 * 7\n")
+    monkeypatch.setenv("CONDOR_CONFIG", str(tmp_path / "site.conf"))
+    assert pool_config().integer("ANSWER") == 42
+
+
+def test_bytes_that_are_not_utf8_pass_through_in_any_locale():
+    env = {**clean_environment(), "PYTHONIOENCODING": "ascii:strict"}
+    done = subprocess.run([*CONDORLET, "wait", b"caf\xe9.log"], capture_output=True, env=env)
+    assert (done.returncode, b"Traceback" in done.stderr) == (1, False)
+    assert done.stderr.startswith(b"Couldn't open caf")
+
+
+def test_a_constraint_that_is_not_utf8_is_refused(capsys):
+    assert main(["q", "-constraint", os.fsdecode(b'Label == "caf\xe9"')]) == 1
+    assert "not UTF-8" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*CONDORLET, "version"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
+
+
+def test_a_full_disk_is_reported():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*CONDORLET, "version"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "condorlet: No space left on device\n")
+
+
+def test_ctrl_c_ends_a_command_quietly(tmp_path):
+    (tmp_path / "log").write_bytes(SUBMITTED.encode().replace(b"host", b"h\xf4te"))
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import condorlet.__main__"
+    )
+    argv = [sys.executable, "-c", script, "wait", "-echo", tmp_path / "log"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"h\xf4te" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate()[1], process.returncode) == (b"", 128 + signal.SIGINT)
+
+
+@pytest.mark.parametrize(
+    ("command", "unwanted"),
+    [
+        ("q", "ray rich regex psutil condorlet.config condorlet.submit"),
+        ("wait", "grpc google condorlet.classad"),
+    ],
+)
+def test_commands_import_only_what_they_need(command, unwanted):
+    also = "condorlet.client" if command == "q" else "sys"
+    script = f"import sys, condorlet.commands.{command}, {also}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert set(loaded.split()) & set(unwanted.split()) == set()
