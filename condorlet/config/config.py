@@ -67,7 +67,8 @@ class Config:
         return macro.value if macro else None
 
     def integer(self, name: str, default: int | None = None) -> int:
-        return int(self._typed(name, to_number, default))
+        number: float = self._typed(name, to_number, default)
+        return int(number)
 
     def number(self, name: str, default: float | None = None) -> float:
         return float(self._typed(name, to_number, default))

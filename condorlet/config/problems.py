@@ -55,23 +55,28 @@ def _split(name: str) -> tuple[str, str]:
 
 def _knob_problems(config: Config) -> Iterator[str]:
     macros = config.reading().macros
+    advertised = {word.lower() for word in config.words("STARTD_ATTRS")}
     for macro in macros:
         prefix, knob = _split(macro.name)
-        kind = knobs.kind_of(knob)
+        kind = "expression" if knob.lower() in advertised else knobs.kind_of(knob)
         if kind and prefix.upper() in ("STARTER", "SHADOW"):
             yield f"{macro.place}: {macro.name} is ignored: there is no such daemon. Leave out the prefix."
+        elif is_subsystem(prefix) and _split(knob)[0]:
+            yield f"{macro.place}: {macro.name} is ignored: a knob takes one prefix. Write {knob}."
         elif macros.find(knob) is macro and not knob.upper().startswith("JOB_TRANSFORM_"):
-            try:
-                if kind in _CHECKS and (text := config.get(knob)):
-                    _CHECKS[kind](knob, text, macro.place)
-                elif kind:
-                    config.get(knob)
-                elif (reason := knobs.why_not_honoured(knob)) and _matters(config, knob):
-                    yield f"{macro.place}: {macro.name} is ignored: {reason}."
-            except InputError as error:
-                # Any word may end in _LIMIT, so only a number shows that a concurrency limit was meant.
-                if not knob.upper().endswith("_LIMIT"):
-                    yield _sentence(error)
+            yield from _value_problems(config, macro, knob, kind)
+
+
+def _value_problems(config: Config, macro: Macro, knob: str, kind: str | None) -> Iterator[str]:
+    try:
+        if kind and (text := config.get(knob)) and kind in _CHECKS:
+            _CHECKS[kind](macro.name, text, macro.place)
+        elif (reason := knobs.why_not_honoured(knob)) and _matters(config, knob):
+            yield f"{macro.place}: {macro.name} is ignored: {reason}."
+    except InputError as error:
+        # Any macro's name may end in _LIMIT, so one that is no number need not be a concurrency limit.
+        if not knob.upper().endswith("_LIMIT"):
+            yield _sentence(error)
 
 
 def _matters(config: Config, knob: str) -> bool:

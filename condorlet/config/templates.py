@@ -48,8 +48,8 @@ _OWNERS_LOAD = """
     CpuBusy = ($(NonCondorLoadAvg) >= $(HighLoad))
     CpuIdle = ($(NonCondorLoadAvg) <= $(BackgroundLoad))
 """
+# Nodes report no load from an owner, so CpuBusy never holds and needs no latch.
 _LOAD_TIMER = """
-    STARTD_LATCH_EXPRS = $(STARTD_LATCH_EXPRS) CpuBusy
     CpuBusyTimer = IfThenElse(CpuBusyValue is 1, time() - CpuBusyTime, 0)
 """
 _SUSPENDING_DESKTOP = """
@@ -145,7 +145,7 @@ _POLICY = {
     **_preempt_and_hold(
         "CPUS_EXCEEDED",
         "CPU_EXCEEDED",
-        "use POLICY : STARTD_PUBLISH_CpusUsage\nCPU_EXCEEDED = (CpusUsage > Cpus + 0.8)",
+        "CPU_EXCEEDED = ((CpusUsage ?: 0) > Cpus + 0.8)",
         101,
         "CPU usage exceeded request_cpus",
     ),

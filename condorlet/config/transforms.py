@@ -9,7 +9,7 @@ from condorlet.config.edits import COMMANDS, BadExpression, Edit, Editor, parse_
 from condorlet.config.values import to_expr
 from condorlet.errors import InputError, Place
 from condorlet.macros import ComplexCondition, Line, Macros, Reader, logical_lines
-from condorlet.macros.reader import is_own_statement
+from condorlet.macros.reader import check_nesting, is_own_statement
 
 _UNIVERSES = {"vanilla": 5, "container": 5, "docker": 5, "scheduler": 7, "grid": 9, "java": 10}
 _UNIVERSES |= {"parallel": 11, "local": 12, "vm": 13}
@@ -135,6 +135,7 @@ def _parse_native(transform: Transform, lines: Iterable[Line]) -> None:
                 transform.warnings.append(f"{error.place}: {error.cause}. {error.fix}")
     if len(transform.edits) < len(body) or any(edit.command == "EVALMACRO" for edit in transform.edits):
         transform.edits, transform.lines = [], body
+        check_nesting(body)
 
 
 def _requirements(text: str, place: Place, warnings: list[str]) -> Expr:

@@ -28,7 +28,7 @@ def _subject(argument: str, expander: Expander) -> str:
 def _split(arguments: str) -> tuple[str, str]:
     """The first argument and the rest, at the first comma outside brackets and strings."""
     depth = 0
-    for found in re.finditer(r'"(?:[^"\\]|\\.)*"|[(){}\[\],]', arguments):
+    for found in re.finditer(r'"(?:[^"\\]|\\.)*+"?|[(){}\[\],]', arguments):
         depth += (found[0] in "({[") - (found[0] in ")}]")
         if found[0] == "," and depth == 0:
             return arguments[: found.start()], arguments[found.end() :]

@@ -14,7 +14,7 @@ from condorlet.macros.template import NAME
 from condorlet.macros.text import Line, logical_lines, refuse_odd_characters
 from condorlet.macros.uses import fill_arguments, parse_uses
 
-_ASSIGNMENT = re.compile(r"((?:\$\w*\([^\s=)]*\)|[^\s=@:])++)\s*(@?)=\s*(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"((?:\$\w*\([^\s=)]{0,200}\)|[^\s=@:])++)\s*(@?)=\s*(.*)", re.DOTALL)
 _BRANCH = re.compile(r"(if|elif|else|endif)(?![\w.])(?!\s*@?=)\s*(.*)", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s[^:=]*)?:\s*(.*)", re.IGNORECASE)
 
@@ -22,6 +22,13 @@ _DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s[^:=]*)?:\s*(.*)", re.
 def is_own_statement(text: str) -> bool:
     """Whether the line is the macro language's own, so that a Reader would not hand it back."""
     return any(form.fullmatch(text) for form in (_ASSIGNMENT, _BRANCH, _DIRECTIVE))
+
+
+def check_nesting(lines: list[Line]) -> None:
+    """Raise if an `if` or a block is not closed, with no statement carried out."""
+    place = lines[0].place
+    skipped = [Line("if true", place), Line("else", place), *lines, Line("endif", place)]
+    list(Reader(Macros()).read(skipped, place.source))
 
 
 class _Open:
@@ -144,7 +151,7 @@ class Reader:
         return True
 
     def _block(self, tag: str, place: Place) -> list[Line]:
-        lines = []
+        lines: list[Line] = []
         while line := self.next_line():
             if line.text == f"@{tag}":
                 return lines

@@ -15,7 +15,7 @@ _INVISIBLE = (
     "|(?<![^\0-\x7f])[\u200c\u200d](?![^\0-\x7f])"
 )
 # A closing single quote is left alone: it is also the apostrophe.
-_STRING_OR_CURLY_QUOTE = '"(?:[^"\\\\]|\\\\.)*"|([\u2018\u201c\u201d\u201e])'
+_STRING_OR_CURLY_QUOTE = '"(?:[^"\\\\]|\\\\.)*+"|\\\\"|([\u2018\u201c\u201d\u201e])'
 
 
 class Line(NamedTuple):

@@ -29,7 +29,7 @@ def parse_uses(text: str, place: Place) -> list[tuple[str, str]]:
 def _marks(text: str) -> list[tuple[int, str, int]]:
     """The brackets and commas outside strings, each with its index and the depth after it."""
     marks, depth = [], 0
-    for found in re.finditer(r'"(?:[^"\\]|\\.)*"|[(){}\[\],]', text):
+    for found in re.finditer(r'"(?:[^"\\]|\\.)*+"?|[(){}\[\],]', text):
         depth += (found[0] in "({[") - (found[0] in ")}]")
         marks.append((found.start(), found[0], depth))
     return marks
