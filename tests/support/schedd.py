@@ -40,6 +40,7 @@ class LoneSchedd(LocalPool):
         self._answered = 0
 
     async def __aenter__(self):
+        await self.start("collector")
         await self.start("schedd")
         return self
 
