@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from condorlet.classad import functions
 from condorlet.classad.ad import PLAIN, ClassAd
-from condorlet.classad.limits import LimitExceeded
+from condorlet.classad.limits import PAST_A_LIMIT, LimitExceeded
 from condorlet.classad.operators import BINARY, UNARY, truth
 from condorlet.classad.run import Run
 from condorlet.classad.tree import (
@@ -50,20 +50,27 @@ def finish(item: Value | Expr, key: str, my: ClassAd, target: ClassAd | None, ru
     """Carry out a whole evaluation."""
     try:
         return value_of(item, key, my, target, run)
-    except (LimitExceeded, RecursionError):
+    except PAST_A_LIMIT:
         run.restart_carefully()
     try:
         return value_of(item, key, my, target, run)
-    except (LimitExceeded, RecursionError):
+    except PAST_A_LIMIT:
         return ERROR
 
 
 def symmetric_match(a: ClassAd, b: ClassAd, now: float = 0) -> bool:
     """Whether each ad's Requirements is true with the other as its target."""
-    value = finish(a._find("requirements"), "requirements", a, b, Run(now))
-    if value is True or is_true(value):
-        value = finish(b._find("requirements"), "requirements", b, a, Run(now))
-    return value is True or is_true(value)
+    run = Run(now)
+    try:
+        for my, target in ((a, b), (b, a)):
+            item = my._find("requirements")
+            code = item._code if isinstance(item, Expr) else None
+            value = code(my, target, run) if code else value_of(item, "requirements", my, target, run)
+            if value is not True and not is_true(value):
+                return False
+    except PAST_A_LIMIT:
+        return is_true(a.evaluate("Requirements", b, now)) and is_true(b.evaluate("Requirements", a, now))
+    return True
 
 
 def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
@@ -93,7 +100,7 @@ def _warm_up(expr: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value
     if expr._runs == _COMPILE_AT_RUN:
         from condorlet.classad.compiler import compiled
 
-        expr._code = compiled(expr)
+        expr._code = compiled(expr, my, target)
     return RULES[type(expr)](expr, my, target, run)
 
 
@@ -109,8 +116,8 @@ def _placed(value: Value, my: ClassAd, target: ClassAd | None, run: Run) -> Valu
     return value
 
 
-def _locate(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> tuple[Any, ClassAd, ClassAd | None]:
-    """What a name means in an ad or those around it (None if nothing), and the two sides it stands between."""
+def locate(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> tuple[Any, ClassAd, ClassAd | None]:
+    """What a name means in an ad or those around it (None if nothing), and the sides it stands between."""
     while (item := my._find(key)) is None and my._outer is not None:
         run.steps -= 1
         my, target = my._outer
@@ -133,7 +140,7 @@ def _facing(ad: ClassAd, my: ClassAd, target: ClassAd | None) -> ClassAd | None:
 
 def attribute(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     """The value of `MY.key`."""
-    item, home, facing = _locate(key, my, target, run)
+    item, home, facing = locate(key, my, target, run)
     if item is not None:
         return value_of(item, key, home, facing, run)
     if key == "currenttime":
@@ -152,7 +159,7 @@ def bare_name(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
         return item if type(item) in PLAIN else value_of(item, key, my, target, run)
     if target is not None and key != "currenttime":
         item = target._find(key)
-        if item is not None and (my._outer is None or _locate(key, my, target, run)[0] is None):
+        if item is not None and (my._outer is None or locate(key, my, target, run)[0] is None):
             return item if type(item) in PLAIN else value_of(item, key, target, my, run)
     return attribute(key, my, target, run)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Final
 
 from condorlet.classad.ad import SPELLINGS, ClassAd
 from condorlet.classad.printer import NEW, short_real, unparse
-from condorlet.classad.tree import Expr, ListOf, Record
+from condorlet.classad.tree import Expr, ListOf, Literal, Record
 from condorlet.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, Value
 
 _XML_ENTITIES: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -32,15 +33,17 @@ def _sorted(ad: ClassAd | Record) -> list[tuple[str, Value | Expr]]:
     return sorted(pairs, key=lambda pair: pair[0].lower())
 
 
-def _members(item: list[Value] | ListOf) -> list[Value | Expr]:
-    members = item if isinstance(item, list) else item.items
-    return [getattr(member, "value", member) for member in members]
+def _members(item: list[Value] | ListOf) -> Sequence[Value | Expr]:
+    return item if isinstance(item, list) else item.items
+
+
+def _plain(item: Value | Expr) -> Value | Expr:
+    return item.value if isinstance(item, Literal) else item
 
 
 def format_new(ad: ClassAd) -> str:
-    """The bracketed form, an attribute to a line."""
-    lines = [f"  {NEW.name(name)} = {NEW.text(item)}" for name, item in _sorted(ad)]
-    return "[\n" + ";\n".join(lines) + "\n" * bool(lines) + "]\n"
+    """The bracketed form, on one line as `condor_q -long:new` prints it."""
+    return "[ " + "; ".join([f"{NEW.name(name)} = {NEW.text(item)}" for name, item in _sorted(ad)]) + " ]\n"
 
 
 def format_json(ad: ClassAd) -> str:
@@ -51,7 +54,7 @@ def format_json(ad: ClassAd) -> str:
 def _json(item: Value | Expr, newline: str) -> str:
     import json
 
-    item = getattr(item, "value", item)
+    item = _plain(item)
     inner = newline + "  "
     if isinstance(item, (ClassAd, Record)):
         fields = [f"{inner}{_json(name, inner)}: {_json(value, inner)}" for name, value in _sorted(item)]
@@ -67,20 +70,23 @@ def _json(item: Value | Expr, newline: str) -> str:
 
 def format_xml(ad: ClassAd) -> str:
     """One `<c>` element, as `condor_q -xml` prints between its header and footer."""
-    lines = [f'    <a n="{_xml_name(name)}">{_xml(item)}</a>\n' for name, item in _sorted(ad)]
-    return "<c>\n" + "".join(lines) + "</c>\n"
+    return _xml(ad, "\n") + "\n"
 
 
 def _xml_name(name: str) -> str:
     return name.translate(_XML_ENTITIES).replace('"', "&quot;")
 
 
-def _xml(item: Value | Expr) -> str:
-    item = getattr(item, "value", item)
+def _xml(item: Value | Expr, newline: str) -> str:
+    item = _plain(item)
     if isinstance(item, (ClassAd, Record)):
-        return f"<c>{''.join(f'<a n={chr(34)}{_xml_name(n)}{chr(34)}>{_xml(v)}</a>' for n, v in _sorted(item))}</c>"
+        inner = newline + "    "
+        fields = [
+            f'{inner}<a n="{_xml_name(name)}">{_xml(value, inner)}</a>' for name, value in _sorted(item)
+        ]
+        return f"<c>{''.join(fields)}{newline}</c>"
     if isinstance(item, (list, ListOf)):
-        return f"<l>{''.join(map(_xml, _members(item)))}</l>"
+        return f"<l>{''.join([_xml(member, newline) for member in _members(item)])}</l>"
     if isinstance(item, bool):
         return '<b v="t"/>' if item else '<b v="f"/>'
     if isinstance(item, int):
@@ -88,7 +94,8 @@ def _xml(item: Value | Expr) -> str:
     if isinstance(item, float):
         return f"<r>{item:.15E}</r>".replace("NAN", "NaN")
     if isinstance(item, str):
-        return f"<s>{item.translate(_XML_ENTITIES)}</s>"
+        text = '"'.join([NEW.string(part)[1:-1] for part in item.split('"')])
+        return f"<s>{text.translate(_XML_ENTITIES)}</s>"
     if isinstance(item, (AbsTime, RelTime)):
         tag = "at" if isinstance(item, AbsTime) else "rt"
         return f"<{tag}>{NEW.text(item)[9:-2]}</{tag}>"

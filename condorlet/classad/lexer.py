@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from typing import Final
 
-from condorlet.classad.limits import MAX_TEXT, MAX_TOKENS
+from condorlet.classad.limits import MAX_TOKENS
 from condorlet.classad.values import from_bytes, to_bytes
 from condorlet.errors import CondorletError
 
@@ -49,8 +49,6 @@ def tokenize(text: str, old: bool) -> list[str]:
     """The tokens, ending with an empty one."""
     if len(text) <= MAX_TOKENS:
         return token_pattern(old).findall(text)
-    if len(text) > MAX_TEXT:
-        raise ParseError(f"the expression is longer than {MAX_TEXT:,} characters", MAX_TEXT)
     found = list(islice(token_pattern(old).finditer(text), MAX_TOKENS + 1))
     if found[-1][1]:
         raise ParseError(f"the expression has more than {MAX_TOKENS:,} parts", found[-1].start(1))
@@ -69,9 +67,13 @@ def unquote(token: str, old: bool) -> str | None:
         return token[1:-1] if len(token) > 1 and token[-1] == token[0] else None
     if old and token[0] == '"':
         return token[1:-1].replace('\\"', '"') if token[-1] == '"' else None
-    if not re.fullmatch(_NEW_STRING if token[0] == '"' else _QUOTED_NAME, token, re.S):
+    # Masking the pairs of backslashes shows what each remaining one escapes.
+    masked = token[1:].replace("\\\\", "..").replace("\\" + token[0], "..")
+    if not masked.endswith(token[0]):
         return None
-    return re.sub(r"((?:\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?))+)|\\(.)", _unescape, token[1:-1], flags=re.S)
+    if "\\" not in masked:
+        return "\\".join([part.replace("\\" + token[0], token[0]) for part in token[1:-1].split("\\\\")])
+    return re.sub(r"((?:\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?))++)|\\(.)", _unescape, token[1:-1], flags=re.S)
 
 
 def _unescape(match: re.Match[str]) -> str:

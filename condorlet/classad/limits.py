@@ -4,11 +4,11 @@ from typing import Final
 
 MAX_TEXT: Final = 4 << 20
 """Characters in one expression."""
-MAX_TOKENS: Final = 200_000
+MAX_TOKENS: Final = 100_000
 MAX_NESTING: Final = 200
 """Levels of the syntax tree. A run of operators of one precedence is a single level."""
 
-MAX_STEPS: Final = 400_000
+MAX_STEPS: Final = 200_000
 """Work in one evaluation. A step is a syntax node, a list item or CHARACTERS_PER_STEP characters."""
 CHARACTERS_PER_STEP: Final = 64
 MAX_DEPTH: Final = 400
@@ -23,3 +23,7 @@ PATTERN_SECONDS: Final = 0.25
 
 class LimitExceeded(Exception):
     """Abandons a whole evaluation, whose value is then ERROR."""
+
+
+PAST_A_LIMIT: Final = (LimitExceeded, RecursionError, OverflowError)
+"""The last two arise when the caller's stack is already deep, or an ad was given a vast Python integer."""

@@ -3,7 +3,7 @@
 from typing import Final, NoReturn
 
 from condorlet.classad.lexer import ParseError, describe, offset_of, tokenize, unquote
-from condorlet.classad.limits import MAX_NESTING
+from condorlet.classad.limits import MAX_NESTING, MAX_TEXT
 from condorlet.classad.tree import (
     PRECEDENCE,
     Brackets,
@@ -50,11 +50,14 @@ class _Cache(dict[str, Expr]):
 
     _BUDGET: Final = 1 << 20
 
-    def __init__(self, old: bool) -> None:
+    def __init__(self, old: bool, longest: float = MAX_TEXT) -> None:
         self._old = old
+        self._longest = longest
         self._held = 0
 
     def __missing__(self, text: str) -> Expr:
+        if len(text) > self._longest:
+            raise ParseError(f"the expression is longer than {MAX_TEXT:,} characters", MAX_TEXT)
         expr = _Parser(text, self._old).whole()
         self._held += len(text) + 50
         if self._held > self._BUDGET:
@@ -66,6 +69,7 @@ class _Cache(dict[str, Expr]):
 
 _old_trees: Final = _Cache(old=True)
 _new_trees: Final = _Cache(old=False)
+_stored_trees: Final = _Cache(old=False, longest=float("inf"))
 
 
 def parse(text: str) -> Expr:
@@ -76,6 +80,11 @@ def parse(text: str) -> Expr:
 def parse_new(text: str) -> Expr:
     """Parse the new dialect, in which strings have C's backslash escapes."""
     return _new_trees[text]
+
+
+def parse_stored(text: str) -> Expr:
+    """Parse the new dialect as `encode` writes it, which may be longer than the text that was accepted."""
+    return _stored_trees[text]
 
 
 class _Parser:
@@ -242,8 +251,9 @@ class _Parser:
         token = self._tokens[self._index]
         value: Value
         if token.isdigit():
-            digits = token.lstrip("0")[:20] or "0"
-            value = int(sign + digits)
+            if token[0] == "0" and len(token) > 1:
+                self._fail(f"{describe(token)} is not a number; an integer cannot start with 0")
+            value = int(sign + token[:20])
             if not INT_MIN <= value <= INT_MAX:
                 self._fail(f"{describe(token)} does not fit in a 64-bit integer")
         elif "_" in token or token[-1] not in _DIGITS or ".e" in token.lower():

@@ -28,7 +28,7 @@ from condorlet.classad.values import AbsTime, RelTime, Value, to_bytes
 
 _PREFIX: Final = 11
 _POSTFIX: Final = 12
-_ESCAPES: Final = dict(zip("\a\b\f\n\r\t\v\\\"'", "abfnrtv\\\"'", strict=True))
+_ESCAPES: Final = dict(zip("\a\b\f\n\r\t\v\\'", "abfnrtv\\'", strict=True))
 
 
 def unparse(item: Value | Expr) -> str:
@@ -71,7 +71,7 @@ class NewDialect:
     """Prints the new dialect. The other dialects override what differs."""
 
     def string(self, text: str) -> str:
-        return '"' + re.sub(r'["\\]|[^ -~]', _escape, text) + '"'
+        return '"' + re.sub("[^ -~]", _escape, text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
     def name(self, name: str) -> str:
         if name.isascii() and name.isidentifier() and name.lower() not in RESERVED:
@@ -165,6 +165,13 @@ class _StoredDialect(NewDialect):
 
     def real(self, number: float) -> str:
         return repr(number)
+
+    def constant(self, value: Value) -> str:
+        if isinstance(value, AbsTime):
+            return f"absTime({value.seconds},{value.offset})"
+        if isinstance(value, RelTime):
+            return f"relTime({self.constant(value.seconds)})"
+        return super().constant(value)
 
     def not_finite(self, number: float) -> str:
         return super().not_finite(number) if math.isnan(number) else repr(number).replace("inf", "1e999")

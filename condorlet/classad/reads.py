@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import Final, NamedTuple
 
 from condorlet.classad.ad import PLAIN, ClassAd, literal
+from condorlet.classad.evaluator import NO_AD, RULES
+from condorlet.classad.limits import PAST_A_LIMIT
 from condorlet.classad.printer import unparse
+from condorlet.classad.run import Run
 from condorlet.classad.tree import SIDES, Call, Expr, Literal, Reference, Select, Subscript
-from condorlet.classad.values import Value, fold
+from condorlet.classad.values import ERROR, Value, fold
 
 
 class References(NamedTuple):
@@ -63,16 +66,15 @@ def _written(expr: Expr) -> _Written:
         elif isinstance(node, Call):
             volatile |= node.key in _VOLATILE or (node.key in _CLOCK_WHEN_BARE and not node.arguments)
             opaque |= node.key == "eval"
-        elif isinstance(node, (Select, Subscript)):
-            # A name that a nested ad lacks is looked for in the ads around it.
-            match node:
-                case Select(_, name) | Subscript(_, Literal(str(name))):
-                    names[""].add(fold(name))
+        elif isinstance(node, Select):
+            # A name that a nested ad lacks is looked for in the ad around it, which may be on either side.
+            names["my"].add(node.key)
+            names["target"].add(node.key)
         pending.extend(node.children)
     for keys in names.values():
         volatile |= "currenttime" in keys
         opaque |= not keys.isdisjoint(_WHOLE_ADS)
-    bare, my, target = (frozenset(keys - _WHOLE_ADS) for keys in names.values())
+    bare, my, target = (frozenset(keys - {"my", "target"}) for keys in names.values())
     written = expr._reads = _Written(bare, my, target, volatile, opaque)
     return written
 
@@ -129,4 +131,14 @@ def values_read(
             found[node] = None
         else:
             pending.extend(reversed(node.children))
-    return {unparse(node): node.evaluate(my, target, now) for node in found}
+    # One allowance for them all, or each of a thousand names could spend a whole one.
+    run = Run(now)
+    run.restart_carefully()
+    return {unparse(node): _value(node, NO_AD if my is None else my, target, run) for node in found}
+
+
+def _value(node: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+    try:
+        return RULES[type(node)](node, my, target, run)
+    except PAST_A_LIMIT:
+        return ERROR

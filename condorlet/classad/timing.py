@@ -15,7 +15,7 @@ from typing import Any, Final, NamedTuple
 from condorlet.classad import functions
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.evaluator import NO_AD, binary, finish, value_of
-from condorlet.classad.limits import LimitExceeded
+from condorlet.classad.limits import PAST_A_LIMIT
 from condorlet.classad.operators import BINARY, UNARY, truth
 from condorlet.classad.run import Run
 from condorlet.classad.tree import (
@@ -76,7 +76,7 @@ def next_change(expr: Value | Expr, my: ClassAd | None, target: ClassAd | None, 
         try:
             if stretch.truth(expr, my, target) is not current:
                 break
-        except (_CannotTell, LimitExceeded, RecursionError):
+        except (_CannotTell, *PAST_A_LIMIT):
             break
         if stretch.end >= _END_OF_TIME:
             return math.inf
@@ -86,6 +86,11 @@ def next_change(expr: Value | Expr, my: ClassAd | None, target: ClassAd | None, 
 
 def _sign(number: float) -> int:
     return (number > 0) - (number < 0)
+
+
+def _require_in_range(value: Any) -> None:
+    if type(value) not in _NUMBER or not abs(value) < _LARGEST:
+        raise _CannotTell
 
 
 def _as_moving(term: Any) -> _Moving:
@@ -107,7 +112,7 @@ class _Stretch:
         return self._truth_of(self._term(node, my, target))
 
     def _truth_of(self, term: Any) -> Value:
-        return self._binary("!=", term, 0) if isinstance(term, _Moving) else truth(term)  # type: ignore[no-any-return]
+        return self._binary("!=", term, 0) if isinstance(term, _Moving) else truth(term)
 
     def _term(self, node: Expr, my: ClassAd, target: ClassAd | None) -> Any:
         self._run.spend(4)
@@ -148,7 +153,9 @@ class _Stretch:
         return value
 
     def _name(self, node: Reference | Select, side: str, my: ClassAd, target: ClassAd | None) -> Any:
-        places = {"": [(my, target), (target, my)], "my": [(my, target)], "target": [(target, my)]}[side]
+        places: list[tuple[ClassAd | None, ClassAd | None]] = [] if side == "target" else [(my, target)]
+        if side != "my":
+            places.append((target, my))
         for home, facing in places:
             item = None if home is None else home._find(node.key)
             if home is not None and isinstance(item, Expr):
@@ -272,27 +279,34 @@ class _Stretch:
             directions = {left.direction * _sign(b), turn * right.direction * _sign(a)}
             if operator == "*" and left.slope is not None and right.slope is not None:
                 slope = left.slope * b + right.slope * a
-        if slope is None and {-1, 1} <= directions:
+        if slope is None:
+            return self._curved(operator, left, right, directions)
+        value = a + b if operator == "+" else a - b if operator == "-" else a * b
+        if abs(value) + abs(slope) * (self.end - self._start) >= _LARGEST:
             raise _CannotTell
-        apply = BINARY[operator]
-        result = _Moving(
-            lambda second: apply(left.at(second), right.at(second)),
-            sum(directions) if slope is None else _sign(slope),
-            left.cost + right.cost + 1,
-            slope,
-        )
-        return self._checked(result, (operator, left, right))
+        origin = value - slope * self._start
+        return _Moving(lambda second: origin + slope * second, _sign(slope), 1, slope) if slope else value
 
-    def _checked(self, term: _Moving, parts: tuple[str, _Moving, _Moving] | None = None) -> Any:
-        """The term, if it is a number that overflows nowhere in the stretch; its value if it stands still."""
+    def _curved(self, operator: str, left: _Moving, right: _Moving, directions: set[int]) -> Any:
+        """Arithmetic whose result does not change by a whole number each second."""
+        if {-1, 1} <= directions:
+            raise _CannotTell
+        if not any(directions):
+            # The result is a zero, but its sign follows the operands' and shows if it is divided by.
+            self._end_when_order_changes(left, _as_moving(0))
+            self._end_when_order_changes(right, _as_moving(0))
+        apply = BINARY[operator]
         for second in (self._start, self.end - 1):
-            if parts is None:
-                value = term.at(second)
-            else:
-                # In reals, where an overflow cannot hide by wrapping round.
-                value = BINARY[parts[0]](float(parts[1].at(second)), float(parts[2].at(second)))
-            if type(value) not in _NUMBER or not abs(value) < _LARGEST:
-                raise _CannotTell
+            # In reals, where an overflow cannot hide by wrapping round.
+            _require_in_range(apply(float(left.at(second)), float(right.at(second))))
+        cost = left.cost + right.cost + 1
+        return self._checked(_Moving(lambda at: apply(left.at(at), right.at(at)), sum(directions), cost))
+
+    def _checked(self, term: _Moving) -> Any:
+        """The term, if it is a number that overflows nowhere in the stretch; its value if it stands still."""
+        self._run.spend(4 * term.cost)
+        _require_in_range(term.at(self._start))
+        _require_in_range(term.at(self.end - 1))
         return term if term.direction else term.at(self._start)
 
     def _end_when_order_changes(self, left: _Moving, right: _Moving) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from condorlet.classad.ad import HIDDEN, KEYS, PLAIN, ClassAd
 from condorlet.classad.lexer import ParseError
-from condorlet.classad.parser import parse_new
+from condorlet.classad.parser import parse_stored
 from condorlet.classad.printer import STORED
 from condorlet.classad.tree import Expr, Literal
 from condorlet.classad.values import ERROR, UNDEFINED, AbsTime, RelTime
@@ -74,7 +74,7 @@ def _untagged(item: Any, whole_attribute: bool = False) -> Any:
         if tag == "expr" and content == "error":
             return ERROR
         if tag == "expr" and type(content) is str and whole_attribute:
-            expr = parse_new(content)
+            expr = parse_stored(content)
             return expr.value if isinstance(expr, Literal) else expr
         match tag, content:
             case "ad", _:

@@ -10,14 +10,19 @@ from condorlet.classad.ad import ClassAd
 from condorlet.classad.evaluator import binary
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.numbers import leading_number
-from condorlet.classad.functions.strings import cut
 from condorlet.classad.run import Run
 from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, truncate
 
 DELIMITERS: Final = ", "
+_LEAST_FLOAT: Final = 2.0**-126
 _COMPARISONS: Final = {"is": "=?=", "isnt": "=!="} | {
     each: each for each in ("<", "<=", "==", "!=", ">", ">=")
 }
+
+
+def refusal(*arguments: Value) -> Value:
+    """The result when some argument is of the wrong type."""
+    return UNDEFINED if UNDEFINED in arguments and ERROR not in arguments else ERROR
 
 
 @builtin("member", "run")
@@ -48,9 +53,9 @@ def _quantifier(decisive: bool) -> Callable[[Run, Value, Value, Value], Value]:
             return UNDEFINED if items is UNDEFINED else ERROR
         for item in items:
             result = binary(_COMPARISONS[operator], item, other, run)
-            if result is ERROR:
-                return ERROR
-            if (result is True) is decisive:
+            if type(result) is not bool:
+                return ERROR if result is ERROR else False
+            if result is decisive:
                 return decisive
         return not decisive
 
@@ -61,10 +66,18 @@ builtin("anyCompare", "run")(_quantifier(True))
 builtin("allCompare", "run")(_quantifier(False))
 
 
+def _pieces(run: Run, text: str, delimiters: str) -> list[str]:
+    run.spend(len(text) // 16 + len(delimiters))
+    if not delimiters:
+        return [text]
+    text = text.translate(dict.fromkeys(map(ord, delimiters), delimiters[0]))
+    run.spend(text.count(delimiters[0]) // 2)
+    return text.split(delimiters[0])
+
+
 def string_list(run: Run, text: str, delimiters: str) -> list[str]:
     """The items of a string list, trimmed, with the empty ones left out."""
-    pieces = cut(run, text, delimiters)[::2]
-    run.spend(len(pieces))
+    pieces = _pieces(run, text, delimiters)
     return [item for piece in pieces if (item := piece.strip(" \t\r\n\f\v"))]
 
 
@@ -103,7 +116,8 @@ def _total(numbers: list[float]) -> float:
 builtin("stringListSum", "run")(_summary(_total, 0.0))
 builtin("stringListAvg", "run")(_summary(lambda numbers: _total(numbers) / len(numbers), 0.0))
 builtin("stringListMin", "run")(_summary(lambda numbers: min(math.inf, *numbers), UNDEFINED))
-builtin("stringListMax", "run")(_summary(lambda numbers: max(-math.inf, *numbers), UNDEFINED))
+# HTCondor starts from the least positive real, so the largest of negative numbers is 0.
+builtin("stringListMax", "run")(_summary(lambda numbers: max(_LEAST_FLOAT, *numbers), UNDEFINED))
 
 
 def _containment(whole_item: bool, normalize: Callable[[str], str]) -> Callable[..., Value]:
@@ -114,9 +128,11 @@ def _containment(whole_item: bool, normalize: Callable[[str], str]) -> Callable[
             return ERROR
         if wanted is UNDEFINED and text is UNDEFINED:
             return UNDEFINED
-        marks = delimiters if isinstance(delimiters, str) else DELIMITERS
+        marks = delimiters if isinstance(delimiters, str) else ", \t\r\n"
         sought, among = (each if isinstance(each, str) else "" for each in (wanted, text))
         items = [sought] if whole_item else string_list(run, sought, marks)
+        if sought and not items:
+            return False
         return set(map(normalize, items)) <= set(map(normalize, string_list(run, among, marks)))
 
     return apply
@@ -131,5 +147,6 @@ builtin("stringListISubsetMatch", "run")(_containment(False, fold))
 @builtin("stringListsIntersect", "run")
 def _intersect(run: Run, left: Value, right: Value, delimiters: Value = DELIMITERS) -> Value:
     if isinstance(left, str) and isinstance(right, str) and isinstance(delimiters, str):
-        return not set(string_list(run, left, delimiters)).isdisjoint(string_list(run, right, delimiters))
-    return UNDEFINED if UNDEFINED in (left, right, delimiters) else ERROR
+        first, second = (_pieces(run, text, delimiters or DELIMITERS) for text in (left, right))
+        return any(set(first) & set(second))
+    return refusal(left, right, delimiters)

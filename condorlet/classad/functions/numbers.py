@@ -61,7 +61,7 @@ def to_real(value: Value) -> float | Special:
         number = leading_number(value)
         return ERROR if number is None else number
     if isinstance(value, (AbsTime, RelTime)):
-        return float(value.seconds)
+        return float(truncate(value.seconds))
     return UNDEFINED if value is UNDEFINED else ERROR
 
 
@@ -117,7 +117,8 @@ def _power(base: Value, exponent: Value) -> Value:
     if isinstance(x, Special) or isinstance(y, Special):
         return ERROR
     result = _real_power(x, y)
-    return truncate(result) if type(base) is int and type(exponent) is int and y >= 0 else result
+    # HTCondor rounds by adding a half, which leaves a negative result one too high.
+    return truncate(result + 0.5) if type(base) is int and type(exponent) is int and y >= 0 else result
 
 
 @builtin("quantize")
@@ -159,7 +160,7 @@ def _fold_numbers(items: Value, combine: Callable[[Any, Any], Value], if_none: V
     """Combine a list's numbers from the left, passing over undefined members."""
     if not isinstance(items, list):
         return UNDEFINED if items is UNDEFINED else ERROR
-    result = None
+    result: Value | None = None
     for item in items:
         if isinstance(item, (int, float)):
             result = item if result is None else combine(result, item)
@@ -171,7 +172,7 @@ def _fold_numbers(items: Value, combine: Callable[[Any, Any], Value], if_none: V
 def _extreme(beats: str) -> Callable[[Value], Value]:
     def choose(best: Any, item: Any) -> Any:
         winner = item if BINARY[beats](item, best) else best
-        return float(winner) if float in (type(best), type(item)) else winner
+        return float(winner) if float in (type(best), type(item)) else int(winner)
 
     return lambda items: _fold_numbers(items, choose, UNDEFINED)
 

@@ -6,15 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from condorlet.classad.functions import builtin
-from condorlet.classad.functions.lists import DELIMITERS, string_list
+from condorlet.classad.functions.lists import DELIMITERS, refusal, string_list
 from condorlet.classad.functions.pcre import compile_pattern, search
 from condorlet.classad.run import Run
 from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_bytes
-
-
-def _refusal(*arguments: Value) -> Value:
-    """The result when some argument is of the wrong type."""
-    return UNDEFINED if UNDEFINED in arguments and ERROR not in arguments else ERROR
 
 
 def matches_any(run: Run, pattern: str, options: str, subjects: Sequence[Value]) -> Value:
@@ -37,14 +32,16 @@ def matches_any(run: Run, pattern: str, options: str, subjects: Sequence[Value])
 def _regexp(run: Run, pattern: Value, subject: Value, options: Value = "") -> Value:
     if isinstance(pattern, str) and isinstance(subject, str) and isinstance(options, str):
         return matches_any(run, pattern, options, [subject])
-    return _refusal(pattern, subject, options)
+    return refusal(pattern, subject, options)
 
 
 @builtin("regexpMember", "run")
 def _regexp_member(run: Run, pattern: Value, items: Value, options: Value = "") -> Value:
     if isinstance(pattern, str) and isinstance(items, list) and isinstance(options, str):
-        return matches_any(run, pattern, options, items) if items else False
-    return _refusal(pattern, items, options)
+        if all(item is UNDEFINED for item in items):
+            return UNDEFINED if items else False
+        return matches_any(run, pattern, options, items)
+    return refusal(pattern, items, options)
 
 
 @builtin("stringList_regexpMember", "run")
@@ -59,7 +56,7 @@ def _regexp_in_string_list(
     ):
         return ERROR
     items = string_list(run, text, delimiters)
-    return matches_any(run, pattern, options, items) if items else UNDEFINED
+    return matches_any(run, pattern, options.lower(), items) if items else UNDEFINED
 
 
 def _substitute(run: Run, pattern: str, text: str, template: str, options: str) -> Value:
@@ -80,10 +77,13 @@ def _substitute(run: Run, pattern: str, text: str, template: str, options: str) 
             addition = (match[int(piece)] or b"") if index % 2 else piece
             run.pay_for_text(len(addition))
             output += addition
-        if "g" in options and match.end() == position:
-            return ERROR
-        position = match.end()
-        if "g" not in options or position == len(subject):
+        if position and not match[0]:
+            return ERROR  # It would match here for ever.
+        if not position:
+            # Only the first match may be at the start of the text, as ^ sees it.
+            subject = b"\0" + subject
+        position = match.end() + (not position)
+        if "g" not in options:
             break
     return from_bytes(bytes(output + subject[position:] * keep))
 
@@ -96,8 +96,8 @@ def _substituter(always: str) -> Callable[..., Value]:
             and isinstance(template, str)
             and isinstance(options, str)
         ):
-            return _substitute(run, pattern, text, template, options.lower() + always)
-        return _refusal(pattern, text, template, options)
+            return _substitute(run, pattern, text, template, options + always)
+        return refusal(pattern, text, template, options)
 
     return apply
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import time
-from functools import lru_cache
 from typing import TYPE_CHECKING, Final
 
 from condorlet.classad.limits import MAX_PATTERN, PATTERN_SECONDS, LimitExceeded
@@ -15,12 +14,13 @@ if TYPE_CHECKING:
     import regex
 
 _PIECE: Final = rb"""(?sx)
-    \\Q(?P<quoted>.*?)(?:\\E|\Z)
-  | (?P<comment>\(\?\#[^)]*+\)?|\\E)
+    (?P<comment>\(\?\#[^)]*+\)?|\\E)
   | \{(?P<least>\d++)(?:,\d*+)?\}
   | \\x\{(?P<hex>[0-9a-fA-F]{1,2})\}
   | \\(?:k[<{']|g\{)(?P<group>\w++)[>}']
-  | \\[pP]\{\^?\w++\} | \\.
+  | \\[pP]\{\^?\w++\} | \\x[0-9a-fA-F]{2} | \\\d{1,3} | \\[cpP]. | \\.
+  | \(\?[\w^&=>+-]*+\) | \(\*[\w:]++\)
+  | (?P<opener>\((?:\?(?:P?<\w++>|<[=!]|[\w^-]*+:|[=!>|]|\(\w++\))?)?)
   | \[\^?+\]?+(?:\[:\^?[a-z]++:\]|\\.|[^\]])*+\]?
   | .
 """
@@ -33,6 +33,9 @@ _REWRITTEN: Final = {
     rb"\H": rb"[^ \t\xa0]",
     rb"\N": rb"[^\n]",
 }
+# The package prepares a literal run in cubic time, heedless of any timeout, so long runs are broken up.
+_LONGEST_LITERAL: Final = 64
+_NOTHING: Final = b"(?!(?!))"
 _MAX_REMEMBERED: Final = 4096
 _SECONDS_ON_PROBATION: Final = 0.005
 
@@ -40,29 +43,28 @@ _SECONDS_ON_PROBATION: Final = 0.005
 _runaways: set[int] = set()
 
 
-def _translate(pattern: bytes, extended: bool) -> bytes | None:
-    """The pattern in the `regex` package's syntax; None if compiling it would take too long.
+def _translate(pattern: bytes, extended: bool) -> tuple[bytes, int] | None:
+    """The pattern in the `regex` package's syntax, and its size; None if compiling it would take too long.
 
     That package writes counted repeats out, so ((a{99}){99}){99} would become a million nodes.
     """
     pieces = []
     sizes = [0]  # of each group that is open
-    last = 0
+    last = atoms = 0
     product = 1
+    pattern = re.sub(rb"(?s)\\Q(.*?)(?:\\E|\Z)|\\.", _unquote, pattern)
     for match in re.finditer(_PIECE, pattern):
         piece = match[0]
         if match["comment"]:
             continue
         if match["least"]:
-            count = (
-                max(int(match["least"][:9].lstrip(b"0") or 1), 1) if len(match["least"]) < 9 else MAX_PATTERN
-            )
+            count = max(int(match["least"].lstrip(b"0")[:9] or 1), 1)
             # One more copy is kept for the part of a range beyond its least count.
             count += b"," in piece
             sizes[-1] += last * (count - 1)
             last *= count
             product = min(product * count, MAX_PATTERN + 1)
-        elif piece == b"(":
+        elif match["opener"]:
             sizes.append(0)
         elif piece == b")" and len(sizes) > 1:
             last = sizes.pop() + 1
@@ -71,21 +73,27 @@ def _translate(pattern: bytes, extended: bool) -> bytes | None:
             sizes[-1] += last
             last *= 2
             product = min(product * 2, MAX_PATTERN + 1)
-        elif piece not in b"?*":
+        elif piece not in (b"?", b"*"):
             last = len(piece)
             sizes[-1] += last
+            atoms += 1
+            if atoms > _LONGEST_LITERAL and not (piece.isspace() or piece == b"#"):
+                pieces.append(_NOTHING)
+                atoms = 0
         if sizes[-1] > MAX_PATTERN:
             return None
         pieces.append(_rewrite(match))
     # Comments and spaces can hide what a repeat applies to, so assume the worst.
     if (extended or re.search(rb"\(\?[\w^-]*x", pattern)) and product * len(pattern) > 10 * MAX_PATTERN:
         return None
-    return None if sum(sizes) > MAX_PATTERN else b"".join(pieces)
+    return None if sum(sizes) > MAX_PATTERN else (b"".join(pieces), sum(sizes))
+
+
+def _unquote(match: re.Match[bytes]) -> bytes:
+    return match[0] if match[1] is None else re.escape(match[1])
 
 
 def _rewrite(match: re.Match[bytes]) -> bytes:
-    if match["quoted"] is not None:
-        return re.escape(match["quoted"])
     if match["hex"]:
         return rb"\x" + match["hex"].zfill(2)
     if match["group"]:
@@ -93,13 +101,30 @@ def _rewrite(match: re.Match[bytes]) -> bytes:
     return _REWRITTEN.get(match[0], match[0])
 
 
-@lru_cache(maxsize=256)
-def _compile(pattern: str, letters: str) -> regex.Pattern[bytes] | None:
+class _Patterns(dict[tuple[str, str], "regex.Pattern[bytes] | None"]):
+    """Compiled patterns by their text and options. It starts afresh when their sizes add up to too much."""
+
+    _held = 0
+
+    def __missing__(self, key: tuple[str, str]) -> regex.Pattern[bytes] | None:
+        pattern, letters = key
+        source, size = _translate(to_bytes(pattern), "x" in letters) or (None, 0)
+        self._held += len(pattern) + size + 100
+        if self._held > 20 * MAX_PATTERN:
+            self.clear()
+            self._held = len(pattern) + size
+        compiled = self[key] = None if source is None else _compile(source, letters)
+        return compiled
+
+
+_patterns: Final = _Patterns()
+
+
+def _compile(source: bytes, letters: str) -> regex.Pattern[bytes] | None:
     import regex
 
-    source = _translate(to_bytes(pattern), "x" in letters)
-    if source is None:
-        return None
+    if "i" in letters:
+        source = re.sub(rb"\[:(?:upper|lower):\]", b"[:alpha:]", source)
     flags = sum({"i": regex.I, "m": regex.M, "s": regex.S, "x": regex.X}[letter] for letter in letters)
     try:
         return regex.compile(source, flags | regex.V0, cache_pattern=False)
@@ -109,15 +134,13 @@ def _compile(pattern: str, letters: str) -> regex.Pattern[bytes] | None:
 
 def compile_pattern(run: Run, pattern: str, options: str) -> regex.Pattern[bytes] | None:
     """The pattern with the options i, m, s and x applied; None if it is malformed or too large."""
-    import regex  # noqa: F401  (so that loading it is not counted against the evaluation)
-
-    if len(pattern) > MAX_PATTERN:
-        return None
+    key = pattern, options and "".join([letter for letter in "imsx" if letter in options])
+    if key in _patterns or len(pattern) > MAX_PATTERN:
+        return _patterns.get(key)
     if run.pattern_seconds <= 0:
         raise LimitExceeded
-    options = options.lower()
     started = time.thread_time()
-    compiled = _compile(pattern, "".join([letter for letter in "imsx" if letter in options]))
+    compiled = _patterns[key]
     # A long list of alternatives may take longer to compile than all searches may, and must still work.
     run.pattern_seconds -= min(time.thread_time() - started, PATTERN_SECONDS / 4)
     return compiled
@@ -136,7 +159,7 @@ def search(
     seconds = _SECONDS_ON_PROBATION if offender in _runaways else PATTERN_SECONDS
     started = time.thread_time()
     try:
-        return pattern.search(subject, start, timeout=seconds)
+        return pattern.search(subject, start, concurrent=False, timeout=seconds)
     except (TimeoutError, MemoryError):
         if len(_runaways) > _MAX_REMEMBERED:
             _runaways.clear()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from condorlet.classad.ad import ClassAd, literal
-from condorlet.classad.evaluator import value_of
+from typing import TypeGuard
+
+from condorlet.classad.ad import ClassAd
+from condorlet.classad.evaluator import locate, value_of
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.patterns import matches_any
 from condorlet.classad.functions.strings import source_text, to_string
@@ -11,7 +13,9 @@ from condorlet.classad.lexer import ParseError
 from condorlet.classad.parser import parse_new
 from condorlet.classad.run import Run
 from condorlet.classad.tree import Expr, Reference, Select
-from condorlet.classad.values import ERROR, UNDEFINED, Value
+from condorlet.classad.values import ERROR, UNDEFINED, Value, is_true
+
+_Meaning = tuple["Value | Expr", ClassAd, ClassAd | None]
 
 
 @builtin("debug", "expressions")
@@ -35,27 +39,41 @@ def _eval(my: ClassAd, target: ClassAd | None, run: Run, source: Expr) -> Value:
 def _unparse(my: ClassAd, target: ClassAd | None, run: Run, name: Expr) -> Value:
     if not isinstance(name, (Reference, Select)):
         return ERROR
-    item = my._find(name.key) if isinstance(name, Reference) else None
+    item = locate(name.key, my, target, run)[0] if isinstance(name, Reference) else None
     return "" if item is None else source_text(run, item)
 
 
-def _unresolved_names(run: Run, item: Value | Expr, ad: ClassAd) -> list[str]:
-    """The names that the ad lacks among those that the item reads, in it or through its attributes."""
+def _is_name(node: Expr) -> TypeGuard[Reference | Select]:
+    return isinstance(node, Reference) or (isinstance(node, Select) and bool(node.side))
+
+
+def _meaning(name: Reference | Select, my: ClassAd, target: ClassAd | None, run: Run) -> _Meaning | None:
+    """The expression that a name stands for, and the sides that it stands between."""
+    side = name.side if isinstance(name, Select) else ""
+    if side != "target" and (found := locate(name.key, my, target, run))[0] is not None:
+        return found
+    if side != "my" and target is not None and (item := target._find(name.key)) is not None:
+        return item, target, my
+    return None
+
+
+def _unresolved_names(run: Run, start: _Meaning) -> list[str]:
+    """The names that mean nothing, among those that an expression reads directly or through others."""
     names: dict[str, str] = {}
     followed = set()
-    pending = [literal(item)]
+    pending = [start]
     while pending:
-        node = pending.pop()
+        node, my, target = pending.pop()
         run.spend(2)
-        if isinstance(node, Reference) or (isinstance(node, Select) and node.side):
-            stored = ad._find(node.key)
-            if stored is None:
-                names.setdefault(node.key, node.name)
-            elif node.key not in followed:
-                followed.add(node.key)
-                pending.append(literal(stored))
-        else:
-            pending.extend(reversed(node.children))
+        if not isinstance(node, Expr):
+            continue
+        if not _is_name(node):
+            pending += [(child, my, target) for child in reversed(node.children)]
+        elif (meaning := _meaning(node, my, target, run)) is None:
+            names.setdefault(node.key, node.name)
+        elif (id(meaning[1]), node.key) not in followed:
+            followed.add((id(meaning[1]), node.key))
+            pending.append(meaning)
     return [names[key] for key in sorted(names) if key != "currenttime"]
 
 
@@ -63,34 +81,34 @@ def _unresolved_names(run: Run, item: Value | Expr, ad: ClassAd) -> list[str]:
 def _unresolved(
     my: ClassAd, target: ClassAd | None, run: Run, name: Expr, pattern: Expr | None = None
 ) -> Value:
-    if not isinstance(name, (Reference, Select)):
+    if not _is_name(name):
         return ERROR
-    item = my._find(name.key) if isinstance(name, Reference) else None
-    if item is None:
+    meaning = _meaning(name, my, target, run)
+    if meaning is None:
         return UNDEFINED
-    names = _unresolved_names(run, item, my)
+    names = _unresolved_names(run, meaning)
     run.pay_for_text(sum(map(len, names)))
     if pattern is None:
         return ",".join(names)
     wanted = value_of(pattern, "", my, target, run)
-    return matches_any(run, wanted, "i", names) if isinstance(wanted, str) else ERROR
+    if not isinstance(wanted, str):
+        return ERROR
+    return matches_any(run, wanted, "i", names) if wanted else False
 
 
 @builtin("evalInEachContext", "expressions")
 def _in_each_context(my: ClassAd, target: ClassAd | None, run: Run, expr: Expr, ads: Expr) -> Value:
+    # A name stands for its expression, so that `RequireGPUs` is asked of each GPU in turn.
+    meaning = _meaning(expr, my, target, run) if _is_name(expr) else None
+    item = expr if meaning is None else meaning[0]
     contexts = value_of(ads, "", my, target, run)
     if not isinstance(contexts, list):
         return UNDEFINED if contexts is UNDEFINED else ERROR
-    # An attribute's name stands for its expression, so that `RequireGPUs` is asked of each GPU in turn.
-    if isinstance(expr, Reference) or (isinstance(expr, Select) and expr.side):
-        home = target if isinstance(expr, Select) and expr.side == "target" else my
-        stored = None if home is None else home._find(expr.key)
-        expr = expr if stored is None else literal(stored)
     results: list[Value] = []
     for context in contexts:
         if isinstance(context, ClassAd):
-            outer = context._outer[1] if context._outer else None
-            results.append(value_of(expr, "", context, outer, run))
+            facing = context._outer[1] if context._outer else None
+            results.append(value_of(item, "", context, facing, run))
         else:
             results.append(UNDEFINED if context is UNDEFINED else ERROR)
     return results
@@ -100,5 +118,5 @@ def _in_each_context(my: ClassAd, target: ClassAd | None, run: Run, expr: Expr, 
 def _count_matches(my: ClassAd, target: ClassAd | None, run: Run, expr: Expr, ads: Expr) -> Value:
     results = _in_each_context(my, target, run, expr, ads)
     if isinstance(results, list):
-        return sum(result is True for result in results)
+        return sum(map(is_true, results))
     return 0 if results is UNDEFINED else ERROR

@@ -1,11 +1,10 @@
-"""Functions that make, cut and compare strings. Like HTCondor's, they count bytes and know only ASCII case."""
+"""Functions that make, cut and compare strings. As in HTCondor, they count bytes and know ASCII case only."""
 
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable
-from os.path import commonprefix
+from itertools import compress, count, dropwhile, groupby
 
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.functions import builtin
@@ -26,7 +25,7 @@ from condorlet.classad.values import (
 
 
 def source_text(run: Run, item: Value | Expr) -> str:
-    """The new dialect's text, paid for before it is made: a short list may hold one huge string many times."""
+    """The new dialect's text, paid for in advance: a short list may hold one huge string many times."""
     pending: list[object] = [item]
     while pending:
         part = pending.pop()
@@ -77,7 +76,8 @@ def _joined(run: Run, separator: str, parts: list[str]) -> str:
 def _join(run: Run, separator: Value = "", *values: Value) -> Value:
     items = list(values)
     if not values and isinstance(separator, list):
-        separator, items = "", separator
+        items = separator
+        separator = ""
     elif len(values) == 1 and isinstance(values[0], list):
         items = values[0]
     between = to_string(run, separator)
@@ -87,7 +87,7 @@ def _join(run: Run, separator: Value = "", *values: Value) -> Value:
     parts = [text for text in texts if isinstance(text, str)]
     if not parts and (texts or between is UNDEFINED):
         return UNDEFINED
-    return _joined(run, between if isinstance(between, str) else "", parts)
+    return _joined(run, between if isinstance(between, str) else "", list(dropwhile(operator.not_, parts)))
 
 
 @builtin("toLower", "run")
@@ -107,8 +107,8 @@ def _size(run: Run, value: Value) -> Value:
     if isinstance(value, str):
         return len(to_bytes(value))
     if isinstance(value, ClassAd):
-        run.spend(count := len(value))
-        return count
+        run.spend(attributes := len(value))
+        return attributes
     return len(value) if isinstance(value, list) else UNDEFINED if value is UNDEFINED else ERROR
 
 
@@ -126,19 +126,18 @@ def _order(left: bytes, right: bytes) -> int:
 
 
 def _version_order(left: bytes, right: bytes) -> int:
-    """The order of C's strverscmp: digits count as numbers, and as fractions if they start with a zero."""
-    if left == right:
-        return 0
-    shared = commonprefix([left, right])
-    digits = shared[len(shared.rstrip(b"0123456789")) :]
-    a, b = left[len(shared) :] + b"\0", right[len(shared) :] + b"\0"
-    more_a, more_b = (len(rest) - len(rest.lstrip(b"0123456789")) for rest in (a, b))
-    if (digits + a)[:1] != b"0" and (digits + b)[:1] != b"0":
-        if more_a != more_b and (digits or (more_a and more_b)):
-            return 1 if more_a > more_b else -1
-    elif digits and not digits.strip(b"0") and (more_a or more_b):
-        return (a[0] - 48) % 256 - (b[0] - 48) % 256
-    return a[0] - b[0]
+    """Byte order, except that digits count as a number, and each leading zero makes it smaller."""
+    differs = next(compress(count(), map(operator.ne, left, right)), min(len(left), len(right)))
+    start = len(left[:differs].rstrip(b"0123456789"))
+    a, b = (text[start : len(text) - len(text[start:].lstrip(b"0123456789"))] for text in (left, right))
+    if a and b:
+        zeros_a, zeros_b = (len(digits) - max(len(digits.lstrip(b"0")), 1) for digits in (a, b))
+        if zeros_a != zeros_b:
+            return zeros_b - zeros_a
+        if not zeros_a and len(a) != len(b):
+            return len(a) - len(b)
+    x, y = (int.from_bytes(text[differs : differs + 1], signed=True) for text in (left, right))
+    return x - y
 
 
 def _comparer(order: Callable[[bytes, bytes], Value]) -> Callable[[Run, Value, Value], Value]:
@@ -175,26 +174,22 @@ def _version_in_range(run: Run, version: Value, lowest: Value, highest: Value) -
     return _version_at_most(run, lowest, version) and _version_at_most(run, version, highest)
 
 
-def cut(run: Run, text: str, delimiters: str) -> list[str]:
-    """The text's pieces, with each run of delimiters between them: piece, run, piece, and so on."""
-    run.spend(len(text) // 8 + len(delimiters))
-    if not delimiters:
-        return [text]
-    return re.split(f"([{re.escape(''.join(sorted(set(delimiters))))}]+)", text)
-
-
 @builtin("split", "run")
 def _split(run: Run, text: Value, delimiters: Value = ", \t\r\n") -> Value:
     if not isinstance(text, str) or not isinstance(delimiters, str):
         return ERROR
     items: list[Value] = []
-    for index, part in enumerate(cut(run, text, delimiters)):
-        if index % 2 == 0:
-            items += [part] * bool(part)
+    last_mark = ""
+    run.spend(len(text) // 2 + len(delimiters))
+    for between_items, characters in groupby(text, set(delimiters).__contains__):
+        part = "".join(characters)
+        if not between_items:
+            items.append(part)
         elif items:
-            # The same mark twice over encloses an empty item.
-            marks = "".join(part.split())
+            # The same mark twice over encloses an empty item. As in HTCondor, "a, b ,c" has one too.
+            marks = (last_mark if part[0].isspace() else "") + "".join(part.split())
             items += [""] * sum(map(operator.eq, marks, marks[1:]))
+            last_mark = marks[-1:]
     return items
 
 

@@ -95,7 +95,9 @@ def _relative(length: Value) -> Value:
             return ERROR
         days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
         total = days * _DAY + hours * 3600 + minutes * 60 + seconds
-        return RelTime(-total if match[1] else total)
+        return -total if match[1] else total  # HTCondor gives a plain real for text.
+    if isinstance(length, RelTime):
+        return length
     number = ERROR if isinstance(length, bool) else to_real(length)
     return number if isinstance(number, Special) else RelTime(number)
 
