@@ -1,0 +1,206 @@
+"""What `up` and its kin do with a folder, short of starting anything."""
+
+import errno
+import fcntl
+import json
+import os
+import socket
+import subprocess
+import threading
+
+import psutil
+import pytest
+
+from condorlet.folder import FORMAT, PoolFolder
+from condorlet.pool import layout, shutdown
+from condorlet.pool.ports import HeldPort
+from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
+from support.pools import clean_environment, run_in_process
+
+
+@pytest.fixture
+def condorlet(tmp_path):
+    return lambda *argv: run_in_process(["condorlet", *argv], tmp_path, clean_environment())
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = PoolFolder(tmp_path / "it's a $pool")
+    with layout.claimed(folder):
+        return folder
+
+
+def test_a_folder_of_other_things_is_refused_and_untouched(condorlet, tmp_path):
+    (tmp_path / "mine").mkdir(mode=0o755)
+    (tmp_path / "mine/thesis.tex").write_text("")
+    done = condorlet("up", "--dir", "mine")
+    assert (done.returncode, "is not empty, and holds no condorlet pool" in done.stderr) == (1, True)
+    assert os.listdir(tmp_path / "mine") == ["thesis.tex"]
+    assert (tmp_path / "mine").stat().st_mode & 0o777 == 0o755
+
+
+def test_an_empty_folder_is_taken_and_made_private(tmp_path):
+    (tmp_path / "empty").mkdir(mode=0o755)
+    with layout.claimed(PoolFolder(tmp_path / "empty")):
+        assert (tmp_path / "empty").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("command", ["up", "down"])
+@pytest.mark.parametrize(
+    ("manifest", "words"),
+    [
+        (json.dumps({"format": FORMAT + 1}), "a newer condorlet"),
+        ("[1", "not the manifest"),
+        ("{}", "not the"),
+    ],
+)
+def test_a_manifest_that_we_cannot_read_is_refused(condorlet, folder, command, manifest, words):
+    folder.manifest.write_text(manifest)
+    done = condorlet(command, "--dir", folder.path)
+    assert (done.returncode, words in done.stderr) == (1, True)
+    assert folder.manifest.read_text() == manifest
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--nodes", "0"], "at least 1"),
+        (["--nodes", "9999"], "more than the 256"),
+        (["--config", "missing.conf"], "missing.conf: cannot read"),
+        (["extra"], '"extra"'),
+        (["--dir", "a:b"], "colon"),
+    ],
+)
+def test_up_names_a_bad_argument(condorlet, flags, words):
+    done = condorlet("up", "--dir", "pool", *flags)
+    assert (done.returncode, words in done.stderr) == (1, True)
+
+
+def test_a_probe_of_the_lock_does_not_pass_for_a_running_pool(folder):
+    with folder.lock.open() as probe:
+        fcntl.flock(probe, fcntl.LOCK_SH)
+        release = threading.Timer(0.05, fcntl.flock, [probe, fcntl.LOCK_UN])
+        release.start()
+        with layout.locked(folder):
+            assert folder.is_running()
+            with pytest.raises(layout.AlreadyRunning), layout.locked(folder):
+                pass
+        release.join()
+    assert not folder.is_running()
+
+
+def test_down_where_there_is_no_pool_succeeds_and_makes_nothing(condorlet, tmp_path):
+    done = condorlet("down", "--dir", "nowhere")
+    assert (done.returncode, done.stderr, os.listdir(tmp_path)) == (0, "", [])
+
+
+@pytest.mark.parametrize("command", ["ps", "env", "logs"])
+def test_with_no_pool_a_command_says_how_to_start_one(condorlet, command):
+    done = condorlet(command, "--dir", "nowhere")
+    assert (done.returncode, done.stdout, "condorlet up --dir" in done.stderr) == (1, "", True)
+
+
+def test_env_survives_a_shell(condorlet, folder):
+    script = 'eval "$1"; printf "%s\\n" "$CONDOR_CONFIG" "$PATH"'
+    lines = condorlet("env", "--dir", folder.path).stdout
+    seen = subprocess.check_output(["/bin/sh", "-c", script, "sh", lines], env={"PATH": "/bin"}, text=True)
+    assert seen.splitlines() == [str(folder.config), f"{folder.bin}:/bin"]
+
+
+def test_logs_are_merged_by_time_with_their_rotated_parts(condorlet, folder):
+    (folder.logs / "schedd.log.1").write_text("2026-01-01 10:00:00.000 INFO a\n")
+    (folder.logs / "schedd.log").write_text("2026-01-01 10:00:02.000 ERROR c\nTraceback\n")
+    (folder.logs / "node1.log").write_text("2026-01-01 10:00:01.000 INFO b\n2026-01-01 10:00:03.000 INFO d\n")
+    lines = condorlet("logs", "--dir", folder.path).stdout.splitlines()
+    assert [(line.split()[0], line.split()[-1]) for line in lines] == [
+        ("schedd", "a"),
+        ("node1", "b"),
+        ("schedd", "c"),
+        ("schedd", "Traceback"),
+        ("node1", "d"),
+    ]
+    assert condorlet("logs", "--dir", folder.path, "node1").stdout == (folder.logs / "node1.log").read_text()
+    assert "It has: node1, schedd." in condorlet("logs", "--dir", folder.path, "startd").stderr
+
+
+@pytest.fixture
+def orphan(tmp_path):
+    """A process whose session leader has ended, and the footprint of that session."""
+    (temporary := tmp_path / "temporary").mkdir()
+    command = ["/bin/sh", "-c", "sleep 600 >/dev/null & echo $!"]
+    with subprocess.Popen(command, cwd=temporary, start_new_session=True, stdout=subprocess.PIPE) as leader:
+        process = psutil.Process(int(leader.stdout.read()))
+    yield process, shutdown.Footprint(leader.pid, str(temporary))
+    shutdown.kill_all(lambda: [process])
+
+
+def test_the_sweep_ends_what_a_dead_supervisor_left(folder, orphan):
+    _, footprint = orphan
+    assert footprint.processes()
+    shutdown.record(folder, footprint)
+    shutdown.stop_pool(folder)
+    assert (footprint.processes(), os.path.exists(footprint.temporary)) == ([], False)
+
+
+def test_the_sweep_spares_a_stranger_with_the_recorded_id(folder, orphan, tmp_path):
+    process, footprint = orphan
+    shutdown.record(folder, footprint._replace(temporary=str(tmp_path / "another")))
+    shutdown.stop_pool(folder)
+    assert footprint.processes() == [process]
+
+
+def test_the_sweep_of_a_copied_folder_spares_the_original(folder, orphan, tmp_path):
+    process, footprint = orphan
+    shutdown.record(folder, footprint)
+    subprocess.run(["cp", "-r", folder.path, tmp_path / "copy"], check=True)
+    shutdown.stop_pool(PoolFolder(tmp_path / "copy"))
+    assert footprint.processes() == [process]
+
+
+def bind_error(port, *options):
+    with socket.socket() as other:
+        for option in options:
+            other.setsockopt(socket.SOL_SOCKET, option, 1)
+        try:
+            other.bind(("127.0.0.1", port.number))
+        except OSError as error:
+            return error.errno
+    return None
+
+
+def test_a_held_port_can_be_shared_only_with_reuseport():
+    port = HeldPort()
+    assert bind_error(port) == bind_error(port, socket.SO_REUSEADDR) == errno.EADDRINUSE
+    assert bind_error(port, socket.SO_REUSEPORT) is None
+    port.close()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_cannot_take_a_held_port():
+    port = HeldPort()
+    os.seteuid(65534)
+    try:
+        error = bind_error(port, socket.SO_REUSEADDR, socket.SO_REUSEPORT)
+    finally:
+        os.seteuid(0)
+    assert error == errno.EADDRINUSE
+    port.close()
+
+
+def test_ray_ignores_the_callers_cluster_and_proxies(tmp_path):
+    callers = {"RAY_ADDRESS": "x", "RAY_AUTH_MODE": "disabled", "https_proxy": "x", "LANG": "C"}
+    environment = ray_environment(callers, tmp_path)
+    assert {name: environment.get(name) for name in callers} == {
+        "RAY_ADDRESS": None,
+        "RAY_AUTH_MODE": "token",
+        "https_proxy": None,
+        "LANG": "C",
+    }
+
+
+def test_a_long_tmpdir_is_passed_over(tmp_path, monkeypatch):
+    (long := tmp_path / ("x" * 40)).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(long))
+    chosen = short_temporary_folder()
+    chosen.rmdir()
+    assert len(str(chosen)) <= 32
