@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
-from condorlet.classad import Expr, Value
+from condorlet.classad import ClassAd, Expr, Value, references
 from condorlet.config import Config
 from condorlet.errors import Place
 from condorlet.submit.settings import Setting
@@ -18,6 +18,9 @@ from condorlet.submit.settings import Setting
 Item = Value | Expr
 Rule = Callable[["Draft"], None]
 T = TypeVar("T")
+
+NOTE = "#"
+"""Starts the name of what one rule works out for another, and which is no attribute of the job."""
 
 _ADDED = "added by submit"
 
@@ -106,6 +109,16 @@ class Draft:
         self._watchers.setdefault(key, {})[self._rule, view] = result
         return result
 
+    def evaluate(self, attribute: str) -> Value:
+        """The value in the job as it is so far, with no slot."""
+        ad, pending = ClassAd(), [attribute]
+        while pending:
+            name = pending.pop()
+            if name not in ad and (item := self.get(name)) is not None:
+                ad[name] = item
+                pending += references(item).my
+        return ad.evaluate(attribute, now=self.submission.now)
+
     def has(self, attribute: str) -> bool:
         written = self._written.get(attribute.lower())
         return written is not None and written.rule < self._rule
@@ -131,11 +144,11 @@ class Draft:
     # What the maker of jobs uses.
 
     def items(self) -> Iterable[tuple[str, Item]]:
-        return ((written.name, self._values[key]) for key, written in self._written.items())
+        return ((w.name, self._values[key]) for key, w in self._written.items() if key[0] != NOTE)
 
     def sources(self) -> Iterable[tuple[str, str]]:
         """Each attribute, and where it came from."""
-        return ((w.name, source(w.setting, w.implied)) for w in self._written.values())
+        return ((w.name, source(w.setting, w.implied)) for key, w in self._written.items() if key[0] != NOTE)
 
     def refresh(self, commands: Iterable[str]) -> dict[str, Item] | None:
         """Catch up with these changed commands.
@@ -159,7 +172,9 @@ class Draft:
             for name, key in owned.items():
                 item = output[name][0]
                 if key and not same(item, self._values[key]):
-                    changes[name] = self._values[key] = item
+                    self._values[key] = item
+                    if key[0] != NOTE:
+                        changes[name] = item
                     if key in self._watchers:
                         for (watcher, view), seen in self._watchers[key].items():
                             if watcher > index and not same(view(item), seen):

@@ -14,8 +14,8 @@ They become job transforms that the schedd applies when the job is evicted, as i
 | A list | `RetryRequestMemory` | `EVALSET` of `RequestMemory` and `RetryRequestMemoryIndex` |
 | `_increase` and `_max` | `NextRequestMemory`, `MaxRequestMemory` | `EVALSET` to the smaller one |
 
-If the transform raises the request, the job goes back to idle. If not, the steps have run out and
-the job is held.
+A job whose first request is an expression gets no transform. If the transform raises the request,
+the job goes back to idle. If not, the steps have run out and the job is held.
 """
 
 import re
@@ -35,7 +35,11 @@ def from_commands(job: Draft) -> None:
     for request, (unit, _) in _RESOURCES.items():
         retry = _retry_command(request)
         listed, increase, ceiling = (job.setting(retry + suffix) for suffix in ("", "_increase", "_max"))
-        if listed or job.has(f"TransformBody_{request}"):
+        if (asked := listed or increase or ceiling) and not job.test(request, _is_number):
+            job.warn(
+                asked, f"{asked.name} is ignored, as in HTCondor, because the first request is no plain size."
+            )
+        elif listed or job.has(f"TransformBody_{request}"):
             for ignored in filter(None, (increase, ceiling)):
                 job.warn(ignored, f"{ignored.name} is ignored, because the sizes are listed.")
             if listed:
@@ -115,16 +119,17 @@ def _increased(request: str, unit: int, increase: Setting) -> Expr:
 
 
 def _increased_once(job: Draft, request: str, unit: int, increase: Setting) -> int:
-    first = job.get(request)
-    size = None
-    if isinstance(first, int | float):
-        size = as_number(_increased(request, unit, increase).evaluate(ClassAd({request: first})))
+    size = as_number(_increased(request, unit, increase).evaluate(ClassAd({request: job.evaluate(request)})))
     if size is None or not abs(size) < 2**63:
         raise increase.error(
             f"cannot be worked out from {request} while the file is read",
             f"Give it a ceiling with {increase.name.lower().replace('_increase', '_max')}.",
         )
     return int(size)
+
+
+def _is_number(amount: Item | None) -> bool:
+    return isinstance(amount, (int, float))
 
 
 def _assignment(request: str, size: Item) -> str:

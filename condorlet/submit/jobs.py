@@ -85,14 +85,17 @@ class Maker:
         self.inherited: dict[str, Setting] = {}
         self._queue, self._macros, self._submission = queue, macros, submission
         self._variables = [variable.lower() for variable in queue.variables]
+        self._defined = macros.definitions | {
+            name.lower(): Macro(name, "", queue.place) for name in queue.variables
+        }
         # A file's own definition beats an automatic macro, but not a queue variable.
-        automatic = {name for name in _AUTOMATIC if name not in macros and name not in self._variables}
+        automatic = {name for name in _AUTOMATIC if name not in self._defined}
         self._proc_names = automatic & {"process", "procid"}
         self._row_names = automatic & {"row", "itemindex"}
         self._has_step = "step" in automatic
         self._per_job = {*automatic, *self._variables} - {"cluster", "clusterid"}
         self._settings: dict[str, Setting | None] = {}
-        self._varying: dict[str, tuple[list[Macro], Shortcut | None]] = {}
+        self._varying: dict[str, tuple[Macro, Shortcut]] = {}
         macros.live.update(dict.fromkeys(automatic - self._per_job, str(cluster)))
 
     def start(self, proc: int, inherited: dict[str, Setting]) -> Draft:
@@ -100,8 +103,7 @@ class Maker:
         self.proc, self.inherited = proc, inherited
         self._enter_row(self._queue.rows[0])
         self._enter_step(0)
-        names = [*(macro.name for macro in self._macros), *self._queue.variables]
-        return Draft(self._submission, self, rules_for(names))
+        return Draft(self._submission, self, rules_for(self._defined.values()))
 
     def changes(self) -> Iterator[list[str]]:
         """For each job, the commands that read differently than for the job before it."""
@@ -114,11 +116,9 @@ class Maker:
                 changed = []
                 if self._varying:
                     self._enter_step(step)
-                for name, (spellings, shortcut) in self._varying.items():
-                    if shortcut and (text := shortcut.expand()) and (text := text.strip()):
-                        setting: Setting | None = Setting(spellings[0].name, text, spellings[0].place)
-                    else:
-                        setting = self._expand(spellings) or self._inherit(name)
+                for name, (macro, shortcut) in self._varying.items():
+                    text = (shortcut.expand() or self._macros.value(macro.name) or "").strip()
+                    setting = Setting(macro.name, text, macro.place) if text else self._inherit(name)
                     if setting != settings[name]:
                         settings[name] = setting
                         changed.append(name)
@@ -131,12 +131,12 @@ class Maker:
         try:
             yield
         except InputError as error:
-            places = [macro.place for spellings, _ in self._varying.values() for macro in spellings]
+            places = [macro.place for macro, _ in self._varying.values()]
             if not (self.proc or error.place in places):
                 raise
             values = [f"{name} = {self._macros.live[name.lower()][:60]}" for name in self._queue.variables]
             job = f"in job {self.proc}" + (f", where {', '.join(values)}" if values else "")
-            raise InputError(error.place, f"{error.cause} ({job})", error.fix) from None
+            raise InputError(error.place or self._queue.place, f"{error.cause} ({job})", error.fix) from None
 
     def setting(self, name: str) -> Setting | None:
         if name not in self._settings:
@@ -161,27 +161,15 @@ class Maker:
         return setting
 
     def _first_expansion(self, name: str) -> Setting | None:
-        spellings = []
-        for key in (name, *COMMANDS[name].aliases) if name in COMMANDS else (name,):
-            if key in self._variables:
-                spellings.append(Macro(key, "", self._queue.place))
-            elif key in self._macros.definitions:
-                spellings.append(self._macros.definitions[key])
-        for macro in spellings:
-            expansion = self._macros.trace(f"$({macro.name})")
-            if expansion.random or not self._per_job.isdisjoint(expansion.reads):
-                is_worth_it = self._queue.size > 1 and macro is spellings[0]
-                shortcut = Shortcut(macro.name, self._macros, self._per_job) if is_worth_it else None
-                self._varying[name] = (spellings, shortcut)
-            if text := expansion.text.strip():
-                return Setting(macro.name, text, macro.place)
-        return None
-
-    def _expand(self, spellings: list[Macro]) -> Setting | None:
-        for macro in spellings:
-            if text := (self._macros.value(macro.name) or "").strip():
-                return Setting(macro.name, text, macro.place)
-        return None
+        spellings = (name, *COMMANDS[name].aliases) if name in COMMANDS else (name,)
+        macro = next((self._defined[key] for key in spellings if key in self._defined), None)
+        if macro is None:
+            return None
+        expansion = self._macros.trace(f"$({macro.name})", macro.place)
+        if expansion.random or not self._per_job.isdisjoint(expansion.reads):
+            self._varying[name] = (macro, Shortcut(macro.name, self._macros, self._per_job))
+        text = expansion.text.strip()
+        return Setting(macro.name, text, macro.place) if text else None
 
     def _enter_row(self, row: int) -> None:
         live = self._macros.live

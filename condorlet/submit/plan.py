@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from condorlet.classad import UNDEFINED
 from condorlet.config import Config
 from condorlet.errors import InputError
+from condorlet.macros import Macro
 from condorlet.submit import files, growth, policy, program, requirements, resources
 from condorlet.submit.draft import Draft, Item, Rule
 from condorlet.submit.settings import KIB, MIB, Setting
@@ -49,6 +50,7 @@ _RULES: list[Rule] = [
     growth.transform_names,
     requirements.rank,
 ]
+_LAST_RULES = (requirements.weigh_requests, requirements.requirements)
 
 _FIXED: dict[str, Item] = {
     "MyType": "Job",
@@ -72,21 +74,21 @@ _FIXED: dict[str, Item] = {
 }
 
 
-def rules_for(names: Iterable[str]) -> list[Rule]:
-    """The rules for a description that defines these macros, as they are spelt."""
+def rules_for(macros: Iterable[Macro]) -> list[Rule]:
+    """The rules for a description that defines these macros."""
     forced: list[Rule] = []
     plain: dict[str, Rule] = {}
-    for spelling in names:
-        name = main_name(spelling)
+    for macro in macros:
+        name = main_name(macro.name)
         if name.startswith("my."):
-            forced.append(_forced(spelling))
+            forced.append(_forced(macro))
         elif command := find_command(name):
             plain[name] = _from_table(name, command)
         elif name in _MISSPELT_REQUESTS:
             continue
         elif name.startswith("request_") and requirements.is_resource_name(name.removeprefix("request_")):
-            plain[name] = resources.custom_request(spelling)
-    return [*forced, *plain.values(), *_RULES, _site_defaults, _defaults, requirements.requirements]
+            plain[name] = resources.custom_request(macro.name)
+    return [*forced, *plain.values(), *_RULES, _site_defaults, _defaults, *_LAST_RULES]
 
 
 def site_attributes(config: Config) -> dict[str, Setting]:
@@ -100,19 +102,18 @@ def site_attributes(config: Config) -> dict[str, Setting]:
     return settings
 
 
-def _forced(spelling: str) -> Rule:
-    name, attribute = spelling.lower(), spelling[len("MY.") :]
-    is_valid = _ATTRIBUTE_NAME.fullmatch(attribute)
+def _forced(macro: Macro) -> Rule:
+    name, attribute = macro.name.lower(), macro.name[len("MY.") :]
+    if not _ATTRIBUTE_NAME.fullmatch(attribute):
+        raise InputError(
+            macro.place,
+            f'"{attribute}" cannot be the name of an attribute',
+            "Use letters, digits and underscores, and start with a letter.",
+        )
     is_ignored = attribute.lower() in _GIVEN_BY_THE_QUEUE
 
     def rule(job: Draft) -> None:
         setting = job.setting(name)
-        if not is_valid:
-            raise InputError(
-                setting.place if setting else None,
-                f'"{attribute}" cannot be the name of an attribute',
-                "Use letters, digits and underscores, and start with a letter.",
-            )
         if not is_ignored:
             job.set(attribute, setting.expression() if setting else UNDEFINED, setting)
 

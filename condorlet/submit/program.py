@@ -92,6 +92,7 @@ def executable(job: Draft) -> None:
             _check_executable(job, setting, path)
         job.set("Cmd", path, setting)
     else:
+        path = os.path.join(job.string("Iwd"), setting.text)
         job.set("Cmd", setting.text, setting)
         job.set("TransferExecutable", False, job.setting("transfer_executable"))
     job.imply("ExecutableSize", file_size(job, path), setting)

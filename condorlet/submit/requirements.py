@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from condorlet.classad import ParseError, parse, references, unparse
-from condorlet.submit.draft import Draft, Item, source
+from condorlet.classad import ERROR, ParseError, parse, references, unparse
+from condorlet.submit.draft import NOTE, Draft, Item, source
 from condorlet.submit.files import FILE_SCHEME
 from condorlet.submit.settings import Setting
 
@@ -14,6 +14,7 @@ _OPSYS_NAMES = frozenset(
 )
 _SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 _STANDARD_REQUESTS = ("requestcpus", "requestdisk", "requestmemory")
+_PATTERN = "a pattern"
 
 
 def rank(job: Draft) -> None:
@@ -60,19 +61,30 @@ def _platform(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
         yield f"(TARGET.OpSys == {unparse(job.config.get('OPSYS') or '')})", None
 
 
+def weigh_requests(job: Draft) -> None:
+    """Note which clause each custom request needs: HTCondor goes by its value at submit.
+
+    This is a rule of its own so that a sweep over amounts does not make Requirements anew for each job.
+    """
+    for request in _custom_requests(job):
+        amount = job.evaluate(request)
+        is_amount = _above_zero(amount) and amount is not ERROR and amount is not True
+        job.set(NOTE + request, _PATTERN if isinstance(amount, str) else is_amount, None)
+
+
+def _custom_requests(job: Draft) -> list[str]:
+    names = (name for name in job.names() if name.lower().startswith("request"))
+    custom = (name for name in names if name.lower() not in _STANDARD_REQUESTS)
+    return sorted((name for name in custom if is_resource_name(name[len("Request") :])), key=str.lower)
+
+
 def _above_zero(amount: Item | None) -> bool:
-    """Or perhaps so: an expression counts."""
-    if isinstance(amount, (int, float)):
-        return amount > 0 and amount is not True
-    return amount is not None
+    """Or perhaps so: what is no number counts."""
+    return amount > 0 if isinstance(amount, (int, float)) else amount is not None
 
 
 def _above_one(amount: Item | None) -> bool:
     return amount > 1 if isinstance(amount, (int, float)) else amount is not None
-
-
-def _is_text(amount: Item | None) -> bool:
-    return isinstance(amount, str)
 
 
 def _memory_disk_and_cores(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
@@ -89,14 +101,11 @@ def _memory_disk_and_cores(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
 def _custom_resources(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
     if not job.config.boolean("SUBMIT_GENERATE_CUSTOM_RESOURCE_REQUIREMENTS", True):
         return
-    requests = [name for name in job.names() if name.lower().startswith("request")]
-    for request in sorted(requests, key=str.lower):
-        resource = request[len("Request") :]
-        if request.lower() in _STANDARD_REQUESTS or not is_resource_name(resource):
+    for request in _custom_requests(job):
+        resource, need = request[len("Request") :], job.get(NOTE + request)
+        if not need or resource.lower() in mentioned:
             continue
-        if resource.lower() in mentioned or not job.test(request, _above_zero):
-            continue
-        if job.test(request, _is_text):
+        if need == _PATTERN:
             text = f"regexp({request}, TARGET.{resource})"
         elif job.has(f"Require{resource}"):
             text = f"(countMatches(MY.Require{resource}, TARGET.Available{resource}) >= {request})"

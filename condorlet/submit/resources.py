@@ -66,7 +66,7 @@ def gpu_properties(job: Draft) -> None:
     if cuda := job.setting("cuda_version"):
         major, minor = _version(cuda)
         job.set("CUDAVersion", major if major >= 1000 else major * 1000 + minor, cuda)
-    if not job.has("RequestGPUs"):
+    if not (job.setting("request_gpus") and job.has("RequestGPUs")):
         return
     cause = own = job.setting("require_gpus")
     tests = []

@@ -61,7 +61,7 @@ def test_jobs_made_one_after_another_equal_jobs_made_alone(submit):
         "request_memory": ["1", "2G", "undefined", "2 * Tries"],
         "request_gpus": ["", "0", "1"],
         "request_cpus": ["1", "2"],
-        "request_foo": ["", "0", "2", '"x"'],
+        "request_foo": ["", "0", "2", '"x"', "X", "RequestCpus - 1"],
         "hold": ["true", "false"],
         "arguments": ["", "a", '"b c"'],
         "initialdir": [".", "sub"],
@@ -70,7 +70,7 @@ def test_jobs_made_one_after_another_equal_jobs_made_alone(submit):
         "should_transfer_files": ["", "YES"],
         "requirements": ["", "Cpus > 1"],
         "max_retries": ["", "2"],
-        "MY.X": ["", "1"],
+        "MY.X": ["", "1", "0"],
     }
     draw = random.Random(1)
     rows = [{name: values[0] for name, values in columns.items()}]

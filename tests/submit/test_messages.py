@@ -165,6 +165,10 @@ def test_a_comparison_of_macros_is_not_blamed_on_a_job_attribute(refusal):
         ("arguments = $(a) $(b)\nqueue a, b from (1;2)", "job.sub:3: this line has one value for a, b"),
         ("arguments = $(a) $(b)\nqueue a, b from (1 , 2)", "a space and then a comma"),
         ("arguments = $(out) $(in)\nqueue out,in from (1, 2 , 3)", None),
+        (
+            "request_memory = 2 * 64\nretry_request_memory = 1G\nqueue",
+            "job.sub:3: retry_request_memory is ignored",
+        ),
         ("queue 0", "job.sub:2: the queue statement is empty"),
         ("arguments = $(Item)\nqueue matching *.in zz*", 'job.sub:3: "zz*" matches no file'),
         ("arguments = <$(a)>\nqueue a from (\n1\n\n2\n)", "job.sub:5: this line has no values"),
