@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from condorlet.config.reading import Origin, Reading
 from condorlet.config.scope import ScopedMacros
-from condorlet.config.values import to_boolean, to_expr, to_number, to_words
+from condorlet.config.values import to_boolean, to_expr, to_integer, to_number, to_words
 from condorlet.errors import InputError, Place
 from condorlet.macros import read_text
 from condorlet.macros.sources import Sources
@@ -67,8 +67,7 @@ class Config:
         return macro.value if macro else None
 
     def integer(self, name: str, default: int | None = None) -> int:
-        number: float = self._typed(name, to_number, default)
-        return int(number)
+        return self._typed(name, to_integer, default)
 
     def number(self, name: str, default: float | None = None) -> float:
         return float(self._typed(name, to_number, default))

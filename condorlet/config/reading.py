@@ -45,10 +45,12 @@ class Reading:
 
     def _take(self, lines: Iterable[Line]) -> None:
         for text, place in lines:
-            old_style = re.fullmatch(r"([\w.]+)\s*:\s*(.*)", text, re.ASCII)
-            if old_style:
-                self.macros.set(old_style[1], old_style[2], place)
-                self.macros.warn(place, f'{old_style[1]} is set with ":", which is obsolete. Write "=".')
+            odd = re.fullmatch(r"([\w.]+)\s*(:|\s\+=)\s*(.*)", text, re.ASCII)
+            if odd:
+                name, operator, value = odd.groups()
+                self.macros.set(name, value, place)
+                fix = 'Write "=".' if operator == ":" else f"To append, write {name} = $({name}) ..."
+                self.macros.warn(place, f'{name} is set with "{operator.strip()}", which acts as "=". {fix}')
             elif re.fullmatch(r"use .+ : \w+", text):
                 self.macros.warn(place, f'"{text}" is ignored: condorlet has no such template.')
             elif not text.startswith("["):  # HTCondor skips [sections], for the sake of INI editors.

@@ -37,6 +37,10 @@ def to_number(name: str, text: str, place: Place | None) -> int | float:
     return number
 
 
+def to_integer(name: str, text: str, place: Place | None) -> int:
+    return int(to_number(name, text, place))
+
+
 def to_boolean(name: str, text: str, place: Place | None) -> bool:
     truth = _TRUTH[text.lower()] if text.lower() in _TRUTH else _evaluated(text)
     if truth is None:

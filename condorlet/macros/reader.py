@@ -8,7 +8,7 @@ from pathlib import Path
 from condorlet.errors import InputError, Place
 from condorlet.macros.conditions import ComplexCondition, Templates, simple_condition
 from condorlet.macros.limits import MAX_INCLUDE_DEPTH, MAX_INCLUDES
-from condorlet.macros.sources import Sources
+from condorlet.macros.sources import Output, Sources
 from condorlet.macros.table import Macros
 from condorlet.macros.template import NAME
 from condorlet.macros.text import Line, logical_lines, refuse_odd_characters
@@ -107,14 +107,14 @@ class Reader:
     def include(self, name: str, place: Place | None, *, optional: bool = False) -> Iterator[Line]:
         """Read a file, or the output of a command if the name ends with `|`."""
         if name.endswith("|"):
-            return self._nested(self._output(name[:-1].strip(), place), name, None, place)
-        path = self.locate(name)
+            return self._include_output(name[:-1].strip(), place, optional)
+        path = self._locate(name)
         if optional and not self._sources.exists(path):
             return iter(())
         label = str(path) if self._beside else name
         return self._nested(self._sources.file(path, place, label), label, path, place)
 
-    def locate(self, name: str) -> Path:
+    def _locate(self, name: str) -> Path:
         including = next((text.path for text in reversed(self._texts) if text.path), None)
         if self._beside and including and self._sources.exists(including.parent / name):
             return including.parent / name
@@ -165,8 +165,8 @@ class Reader:
         elif not branches:
             raise InputError(line.place, f'this "{keyword}" has no "if"')
         if keyword in ("else", "endif") and condition and not condition.startswith("#"):
-            fix = 'For "else if", write "elif".' if keyword == "else" else ""
-            raise InputError(line.place, f'"{keyword}" takes nothing after it, but has "{condition}"', fix)
+            fix = ' For "else if", write "elif".' if keyword == "else" else ""
+            self._macros.warn(line.place, f'"{condition}" after "{keyword}" is ignored.{fix}')
         if keyword == "endif":
             branches.pop()
             return
@@ -211,13 +211,28 @@ class Reader:
             return self.include(target, place, optional=bool(optional))
         command = target.removesuffix("|").strip()
         if not cache:
-            return self.include(f"{command} |", place)
-        if not self._sources.exists(self.locate(cache)):
-            self._sources.keep(self.locate(cache), self._output(command, place), place)
-        return self.include(cache, place)
+            return self._include_output(command, place, bool(optional))
+        if not self._sources.exists(self._locate(cache)):
+            text, status = self._run(command, place, bool(optional))
+            if status == 0:
+                self._sources.keep(self._locate(cache), text, place)
+            elif not optional:
+                raise InputError(place, f'"{command}" failed with exit status {status}')
+        return self.include(cache, place, optional=bool(optional))
 
-    def _output(self, command: str, place: Place | None) -> str:
-        return self._sources.output(command, place, self._macros.folder, self._macros.environ)
+    def _include_output(self, command: str, place: Place | None, optional: bool) -> Iterator[Line]:
+        text, status = self._run(command, place, optional)
+        if status and not optional:
+            self._macros.warn(
+                place, f'"{command}" failed with exit status {status}. Its output is still read.'
+            )
+        return iter(()) if status is None else self._nested(text, f"{command} |", None, place)
+
+    def _run(self, command: str, place: Place | None, optional: bool) -> Output:
+        output = self._sources.output(command, place, self._macros.folder, self._macros.environ)
+        if output.status is None and not optional:
+            raise InputError(place, f'cannot run "{command}": {output.text}')
+        return output
 
     def _use(self, category: str, rest: str, place: Place) -> Iterator[Line]:
         if not category or not rest:

@@ -3,10 +3,18 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from condorlet.errors import InputError, Place
 from condorlet.macros.limits import MAX_COMMAND_SECONDS, MAX_FILE_BYTES
 from condorlet.macros.text import decode_text, read_text
+
+
+class Output(NamedTuple):
+    """What a command printed. `status` is None if it could not be started; `text` then says why."""
+
+    text: str
+    status: int | None
 
 
 class Sources:
@@ -14,7 +22,7 @@ class Sources:
 
     def __init__(self) -> None:
         self._files: dict[Path, str] = {}
-        self._outputs: dict[str, str] = {}
+        self._outputs: dict[str, Output] = {}
         self._listings: dict[Path, list[str]] = {}
 
     def exists(self, path: Path) -> bool:
@@ -33,9 +41,9 @@ class Sources:
 
     def output(
         self, command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]
-    ) -> str:
+    ) -> Output:
         if command not in self._outputs:
-            self._outputs[command] = decode_text(_run(command, place, folder, environ), command)
+            self._outputs[command] = _run(command, place, folder, environ)
         return self._outputs[command]
 
     def keep(self, path: Path, text: str, place: Place) -> None:
@@ -48,8 +56,8 @@ class Sources:
             raise InputError(place, f"cannot write {path}: {error.strerror}") from None
 
 
-def _run(command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]) -> bytes:
-    """The command's output, cut just past the size limit. There is no shell, as in HTCondor."""
+def _run(command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]) -> Output:
+    """There is no shell, as in HTCondor."""
     import shlex
     import signal
     import subprocess
@@ -66,7 +74,7 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        raise InputError(place, f'cannot run "{command}": {getattr(error, "strerror", error)}') from None
+        return Output(str(getattr(error, "strerror", error)), None)
 
     def end() -> None:
         with suppress(ProcessLookupError):
@@ -77,9 +85,7 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
         assert process.stdout is not None
         deadline.start()
         try:
-            output = process.stdout.read(MAX_FILE_BYTES + 1)
-            if len(output) > MAX_FILE_BYTES:
-                return output
+            text = decode_text(process.stdout.read(MAX_FILE_BYTES + 1), command)
             status = process.wait()
         finally:
             deadline.cancel()
@@ -87,6 +93,4 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
                 end()
     if status == -signal.SIGKILL:
         raise InputError(place, f'"{command}" was killed; a command may take {MAX_COMMAND_SECONDS} seconds')
-    if status:
-        raise InputError(place, f'"{command}" failed with exit status {status}')
-    return output
+    return Output(text, status)

@@ -15,6 +15,7 @@ from condorlet.config import from_text
         ("STARTD_ATTRS = Site\nSite = Tier 2", "f:2: Site is not a valid expression"),
         ("START = $(A)\nA = $(START)", "f:2: START is defined in terms of itself: START -> A -> START"),
         ("just some words", 'f:1: "just some words" is ignored'),
+        ("STARTD_ATTRS += Site", "To append, write STARTD_ATTRS = $(STARTD_ATTRS)"),
         ("START : true", 'f:1: START is set with ":"'),
         ("Site = \u201cx\u201d", "f:1: \u201c is a LEFT DOUBLE QUOTATION MARK"),
         ("use POLICY : Nonesuch", 'f:1: "use POLICY : Nonesuch" is ignored'),

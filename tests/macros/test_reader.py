@@ -87,12 +87,11 @@ def test_only_the_first_true_branch_runs_and_skipped_conditions_are_not_read():
         ("A = 1\nif true\nB = 2", 'f:2: this "if" has no "endif"'),
         ("endif", 'f:1: this "endif" has no "if"'),
         ("if 1\nelse\nelif 1\nendif", 'f:3: this "elif" comes after the "else"'),
-        ("if 1\nelse if 1\nendif", 'write "elif"'),
         ("A @=end\nx\n@ned", 'f:1: this block is never closed: no line reads "@end"'),
         ("A = 7\nerror : too few: $(A)", "f:2: too few: 7"),
         ("include : /no/such/file", "f:1: cannot read /no/such/file: No such file"),
         ("include sideways : x", 'f:1: this "include" cannot be understood'),
-        ("include command : false", 'f:1: "false" failed with exit status 1'),
+        ("include command into /no/such/file : false", 'f:1: "false" failed with exit status 1'),
         ("include : /no/such/program |", 'f:1: cannot run "/no/such/program"'),
         ("use A : b(c", 'f:1: the "(" after b is never closed'),
     ],
@@ -130,6 +129,24 @@ def test_an_included_file_keeps_its_own_places(tmp_path):
 def test_a_commands_output_is_included(tmp_path):
     macros, _ = read("include command : echo A = 1\ninclude : echo 'B = 2' |", tmp_path)
     assert macros.expand("$(A)$(B)") == "12"
+
+
+def test_a_failing_commands_output_is_read_with_a_warning():
+    macros, _ = read("include command : sh -c 'echo A = 5; exit 3'")
+    assert macros.value("A") == "5"
+    assert "failed with exit status 3" in macros.warnings[0]
+
+
+def test_ifexist_passes_over_a_command_that_fails_and_keeps_nothing(tmp_path):
+    text = "include ifexist command : /no/such/program\ninclude ifexist command into kept : false"
+    macros, rest = read(text, tmp_path)
+    assert (macros.warnings, rest, list(tmp_path.iterdir())) == ([], [], [])
+
+
+def test_else_if_is_a_plain_else_as_in_htcondor_and_warns():
+    macros, _ = read("if false\nelse if false\nA = 1\nendif")
+    assert macros.value("A") == "1"
+    assert macros.warnings == ['f:2: "if false" after "else" is ignored. For "else if", write "elif".']
 
 
 def test_a_command_is_not_run_again_once_its_output_is_kept(tmp_path):
