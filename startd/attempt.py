@@ -59,7 +59,6 @@ class Attempt:
         self.job_id = (start.job.cluster, start.job.proc)
         self.usage = pb.Usage()
         self.has_started = False
-        self.niceness = 0
         self.task: asyncio.Task[None]
         self._job = job
         self._slot = slot
@@ -71,6 +70,7 @@ class Attempt:
         self._command: Command | None = None
         self._transfer: asyncio.Task[None] | None = None
         self._leaving = self._killed = self._suspended = False
+        self._last_exit: pb.Exit | None = None
         self._earlier = Use()
         """The CPU time of runs that ended in a checkpoint."""
         self._told = pb.Usage()
@@ -210,6 +210,8 @@ class Attempt:
         if self._usage_timer is not None:
             self._usage_timer.cancel()
         ended.usage.CopyFrom(self._counted())
+        if self._last_exit is not None and not ended.HasField("exited"):
+            ended.process.CopyFrom(self._last_exit)
         self._on_end(ended)
 
     def _interruption(self, reason: str, code: int, subcode: int = 0) -> pb.Interruption:
@@ -235,20 +237,14 @@ class Attempt:
         finally:
             streaming.cancel()
             await asyncio.wait([streaming])
-        delivered = await self._move(sandbox.store_output(ending), output=True if ending else None)
+        delivered = await self._move(sandbox.store_output(ending), output=None if ending is None else True)
         return ending if delivered else None
 
     async def _run(self) -> pb.Exit | None:
         """Run the job's program, and again after each checkpoint."""
         self._command = command = self._make_command()
         while not self._leaving:
-            try:
-                ending = await self._workspace.run(command, self._job, self._slot.ad, self)
-            except CannotRun as error:
-                # HTCondor counts a failed exec as a start, and release policies rely on that to give up.
-                if error.code == Reason.FailedToCreateProcess:
-                    self.started()
-                raise
+            self._last_exit = ending = await self._workspace.run(command, self._job, self._slot.ad, self)
             if not self._leaving and not _is_checkpoint(self._job, ending):
                 return ending
             if not self._leaving and (
@@ -262,11 +258,10 @@ class Attempt:
     def _make_command(self) -> Command:
         rules, scratch = self._slot.settings.environment, str(self._workspace.scratch)
         try:
-            command = environment.command(self._job, self._slot.ad, rules, scratch, self._sandbox)
+            return environment.command(self._job, self._slot.ad, rules, scratch, self._sandbox)
         except CondorletError as error:
             reason = f"Cannot read the job's arguments or environment: {error}"
             raise CannotRun(reason, Reason.FailedToCreateProcess, errno.EINVAL) from None
-        return command._replace(niceness=self.niceness) if self.niceness else command
 
     async def _move(self, work: Coroutine[Any, Any, None], output: bool | None = None) -> bool:
         """Transfer files, with reports if told in which direction. False if it was cut short."""

@@ -1,7 +1,7 @@
 """The messages between a startd and its starter: tuples of plain values, each with its length in front.
 
 To the starter: (SPAWN, job, *Command), (SIGNAL, job, number) for the first process,
-(SIGNAL_ALL, job, number), (KILL, job).
+(SIGNAL_ALL, job, number), (KILL, job), (DEADLINE, monotonic time).
 From it: (READY,), (STARTED, job), (FAILED, job, step, errno), (USED, job, *Use),
 (EXITED, job, wait status, *Use).
 """
@@ -9,7 +9,7 @@ From it: (READY,), (STARTED, job), (FAILED, job, step, errno), (USED, job, *Use)
 import marshal
 from typing import Any
 
-SPAWN, SIGNAL, SIGNAL_ALL, KILL, READY, STARTED, FAILED, USED, EXITED = range(9)
+SPAWN, SIGNAL, SIGNAL_ALL, KILL, DEADLINE, READY, STARTED, FAILED, USED, EXITED = range(10)
 
 Message = tuple[Any, ...]
 _HEADER = 4

@@ -24,13 +24,15 @@ log = logging.getLogger(__name__)
 _MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 _JOB_RUN_TIME = parse("time() - JobStart - (TotalJobSuspendTime ?: 0)")
 _CLAIM_RUN_TIME = parse("time() - EnteredCurrentState")
-_RETIREMENT_LEFT = parse("max({MaxJobRetirementTime - TotalJobRunTime, 0})")
 _SOFT_SIGNALS = {JobStatus.REMOVED.value: "RemoveKillSig", JobStatus.HELD.value: "HoldKillSig"}
 
 
 class Landlord(Protocol):
     def slot_changed(self) -> None:
         """In a way that frees nothing."""
+
+    def slot_measured(self) -> None:
+        """Its ad has new figures of its job's use."""
 
     def claim_ended(self, claim: Claim) -> None: ...
 
@@ -77,7 +79,6 @@ class Claim:
         self.lease = lease_of(job)
         self._tenure = Tenure(ClassAd({"JobState": "Running", "JobCurrentStartDate": int(now)}, job), now)
         self.attempt = attempt = Attempt(self._surroundings, start, job, slot, self._take_news, self._end_job)
-        attempt.niceness = int(min(max(self._review().number("JOB_RENICE_INCREMENT", job), 0), 19))
         attempt.begin(None if self._described is slot.lasting.parent else slot.ad)
         self._described = slot.lasting.parent
         job.update({f"{name.capitalize()}Provisioned": amount for name, amount in slot.size.items()})
@@ -97,6 +98,7 @@ class Claim:
         view.parent = decode(encoded, view.parent.parent)
         self.lease = lease_of(view)
         self._copy_job_attributes()
+        self._landlord.slot_changed()
         self.review()
 
     def evict(self, who: str, wish: Eviction) -> None:
@@ -125,6 +127,7 @@ class Claim:
             review = self._review()
         if review.again < math.inf:
             self._timer = self._clock.call_at(review.again, self.review)
+        self._show_retirement(review)
 
     def _review(self) -> Review:
         return Review(self._surroundings.context.name, self.slot.settings, self.slot.ad, self._clock.now())
@@ -183,10 +186,15 @@ class Claim:
             "JobId": "{}.{}".format(*attempt.job_id),
             "JobStart": int(self._tenure.began),
             "TotalJobRunTime": _JOB_RUN_TIME,
-            "RetirementTimeRemaining": _RETIREMENT_LEFT,
         }
         shown |= {name: job.evaluate(name) for name in ("GlobalJobId", "ConcurrencyLimits") if name in job}
         self.slot.ad.update(shown)
+        self._show_retirement(self._review())
+
+    def _show_retirement(self, review: Review) -> None:
+        promised = int(min(review.retirement(self._tenure.job), 2**31))
+        left = parse(f"max({{{promised} - TotalJobRunTime, 0}})") if promised else 0
+        self.slot.ad["RetirementTimeRemaining"] = left
 
     def _show_usage(self, usage: pb.Usage) -> None:
         """The policy sees this attempt's figures only, never those that the job brought from its last."""
@@ -209,9 +217,9 @@ class Claim:
         assert self.attempt is not None
         slot, usage = self.slot, self.attempt.usage
         self._tenure.started = self.attempt.has_started
-        if usage.resident_kib or usage.disk_kib or usage.user_cpu:
+        if usage.resident_kib or usage.disk_kib or slot.settings.watches_jobs:
             self._show_usage(usage)
-            self._landlord.slot_changed()
+            self._landlord.slot_measured()
         if hold := policy.overuse(self._surroundings.context.name, slot.settings, slot.ad, usage):
             self._verdict = self._wishes["limit"] = hold
         if self._wishes or slot.settings.watches_jobs:

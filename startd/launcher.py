@@ -35,7 +35,6 @@ class Command(NamedTuple):
     stderr: str
     append: bool = False
     """Add to the output files, as after a checkpoint."""
-    niceness: int = 0
 
 
 class Use(NamedTuple):
@@ -133,5 +132,8 @@ class Launcher(Protocol):
 
     async def stop(self) -> None:
         """End every process."""
+
+    def expect_news_by(self, deadline: float) -> None:
+        """If the startd hangs until this liveness time, its jobs are ended without it. Replaces the last."""
 
     def workspace(self, attempt: int, job: ClassAd) -> Workspace: ...

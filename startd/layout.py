@@ -15,6 +15,7 @@ from condorlet.startd.launcher import Host
 MAX_SLOTS = 10_000
 SWAP = "Swap"
 _BUILT_IN = (*STANDARD, SWAP)
+_TAKEN_NAMES = ("Name", "Machine", "Slotid", "State", "Activity", "Start", "Rank", "Requirements")
 _BY_INITIAL = {"c": "Cpus", "m": "Memory", "r": "Memory", "d": "Disk", "s": SWAP, "v": SWAP}
 _UNIT_KIB = {"Memory": 1024, "Disk": 1, SWAP: 1}
 _NUMBER = r"(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})"
@@ -95,9 +96,11 @@ def _add_custom(config: Config, name: str, total: Share) -> None:
     knob = f"MACHINE_RESOURCE_{name}"
     if (text := config.get(knob)) is None:
         return
-    if name.capitalize() in _BUILT_IN:
-        fix = "Set NUM_CPUS, MEMORY or DISK instead."
-        raise InputError(config.place(knob), f"{knob} redefines a resource that every node has.", fix)
+    if name.capitalize() in (*_BUILT_IN, *_TAKEN_NAMES):
+        fix = "Choose another name. NUM_CPUS, MEMORY and DISK set the standard resources."
+        raise InputError(config.place(knob), f"{knob} redefines an attribute that every slot has.", fix)
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise InputError(config.place(knob), f'{knob} cannot work: "{name}" is no name for an attribute.')
     try:
         count = as_number(parse(text).evaluate())
     except ParseError:

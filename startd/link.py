@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from collections import deque
 from typing import Protocol
 
@@ -10,9 +11,13 @@ from condorlet.clock import liveness_time
 from condorlet.daemon.context import Context
 from condorlet.daemon.worker import Worker
 from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
+from condorlet.startd.launcher import Launcher
 
 HEARTBEAT = 3.0
 _DEFAULT_LEASE = 2400
+_LONGEST_LEASE = 2**31
+_HUNG_AFTER = 2.0
+"""Seconds past the end of a lease at which a startd that has not acted on it counts as hung."""
 _PATIENCE = (1.0, 20.0)
 """The least and the most seconds to wait for a reply."""
 _MAX_REPORT_BYTES = 2 << 20
@@ -22,7 +27,7 @@ _KEPT_CLUSTERS = 64
 def lease_of(job: ClassAd) -> float:
     """The seconds of silence after which to kill the job: a little early, so it is gone by the time."""
     asked = job.number("JobLeaseDuration")
-    seconds = asked if asked > 0 else _DEFAULT_LEASE
+    seconds = min(asked, _LONGEST_LEASE) if asked > 0 else _DEFAULT_LEASE
     return seconds - min(seconds / 10, 1)
 
 
@@ -39,7 +44,8 @@ class Holder(Protocol):
 
 
 class Link:
-    def __init__(self, context: Context, holder: Holder) -> None:
+    def __init__(self, context: Context, holder: Holder, launcher: Launcher) -> None:
+        self._launcher = launcher
         self._context = context
         self._holder = holder
         self._worker = Worker("syncing with the schedd", self._sync)
@@ -101,7 +107,7 @@ class Link:
         self._answered = request.sequence
         if more or reply.release:
             self._worker.wake()
-        if (shortest := self._watch_leases(0)) is not None:
+        if (shortest := self._watch_leases(0)) < math.inf:
             self._worker.wake_within(max(min(HEARTBEAT, shortest / 4), 0.05))
 
     def _request(self, claims: list[str]) -> SyncRequest:
@@ -133,15 +139,15 @@ class Link:
             if self._newest.get(report.attempt) == report.index:
                 del self._newest[report.attempt]
 
-    def _watch_leases(self, expired: float) -> float | None:
+    def _watch_leases(self, expired: float) -> float:
         """Set the timer for the shortest lease that is longer than `expired`, and return that lease."""
         if self._expiry:
             self._expiry.cancel()
-        shortest = min((lease for lease in self._holder.leases().values() if lease > expired), default=None)
-        if shortest is not None:
-            self._expiry = asyncio.get_running_loop().call_at(
-                self._renewed_at + shortest, self._expire, shortest
-            )
+        shortest = min((each for each in self._holder.leases().values() if each > expired), default=math.inf)
+        end = self._renewed_at + shortest
+        if end < math.inf:
+            self._expiry = asyncio.get_running_loop().call_at(end, self._expire, shortest)
+        self._launcher.expect_news_by(end + _HUNG_AFTER)
         return shortest
 
     def _expire(self, lease: float) -> None:

@@ -22,10 +22,11 @@ from condorlet.startd.link import Link, lease_of
 from condorlet.startd.newcomer import Newcomer
 from condorlet.startd.policy import Eviction, Pace, Review, eviction
 from condorlet.startd.slots import Slot, node_attributes, share_for
-from condorlet.startd.states import Phase
+from condorlet.startd.states import FREE, Phase
 
 log = logging.getLogger(__name__)
 
+_FIGURES_EVERY = 3.0
 _DRAIN = "drain"
 _BY_SCHEDD = Cause(daemon="schedd")
 
@@ -39,7 +40,7 @@ class Node:
         self._context = context
         self._host = launcher.host()
         self._layout = layout.plan(config, self._host)
-        self.link = Link(context, self)
+        self.link = Link(context, self, launcher)
         self.advertiser = Advertiser(context, self._ads)
         self.claims: dict[str, Claim] = {}
         self._newcomers: dict[str, Newcomer] = {}
@@ -49,9 +50,11 @@ class Node:
         self._ad = daemon_ad(context, "StartD", context.name, context.name)
         self._ad.update(node_attributes(self._layout.total, self._host))
         self._ad.update({"StartdIpAddr": sinful(context.address), "TotalSlots": len(self.slots)})
-        self._drain: Eviction | None = None
+        self._drain_reason = ""
+        """Empty unless the node is draining or drained."""
         self._resume_when_drained = False
-        self._owner_timer: Timer | None = None
+        self._owner_timers: dict[str, Timer] = {}
+        self._figures_timer: asyncio.TimerHandle | None = None
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -72,8 +75,8 @@ class Node:
 
     def _describe(self, each: list[settings.Settings]) -> None:
         ad = ClassAd({"MyType": "Machine", "TargetType": "Job"}, self._ad)
-        if self._drain:
-            ad.update({"Draining": True, "DrainReason": self._drain.why.cause.expression})
+        if self._drain_reason:
+            ad.update({"Draining": True, "DrainReason": self._drain_reason})
         for slot, slot_settings in zip(self.slots.values(), each, strict=True):
             slot.configure(ad, slot_settings)
 
@@ -85,23 +88,27 @@ class Node:
         return ads
 
     def _review_free_slots(self) -> None:
-        if self._owner_timer is not None:
-            self._owner_timer.cancel()
-        now, again = self._context.clock.now(), math.inf
         for slot in self.slots.values():
-            if slot.phase.state in ("Claimed", "Preempting"):
-                continue
-            if self._drain:
-                phase = Phase.DRAINING if self.claims else Phase.DRAINED
-            else:
-                review = Review(self._context.name, slot.settings, slot.ad, now)
-                phase = Phase.OWNER if review.is_owner() else Phase.UNCLAIMED
-                again = min(again, review.again)
-            if phase is not slot.phase:
-                slot.move(phase, now)
-                self.advertiser.changed()
-        if again < math.inf:
-            self._owner_timer = self._context.clock.call_at(again, self._review_free_slots)
+            self._review_if_free(slot)
+
+    def _review_if_free(self, slot: Slot) -> None:
+        if timer := self._owner_timers.pop(slot.name, None):
+            timer.cancel()
+        if slot.phase not in FREE:
+            return
+        clock = self._context.clock
+        if self._drain_reason:
+            phase = Phase.DRAINING if self.claims else Phase.DRAINED
+        else:
+            review = Review(self._context.name, slot.settings, slot.ad, clock.now())
+            phase = Phase.OWNER if review.is_owner() else Phase.UNCLAIMED
+            if review.again < math.inf:
+                self._owner_timers[slot.name] = clock.call_at(
+                    review.again, lambda: self._review_if_free(slot)
+                )
+        if phase is not slot.phase:
+            slot.move(phase, clock.now())
+            self.advertiser.changed()
 
     # What the link and the claims ask of us
 
@@ -122,6 +129,9 @@ class Node:
         if reply.release:
             wish = eviction(Pace.KILL, Reason.ClaimDeactivated, "The schedd released the claim", _BY_SCHEDD)
             self._end(list(reply.release), "schedd", wish)
+        # Before the stops, because a job's status decides which signal asks it to leave.
+        for refresh in reply.refresh:
+            self._refresh(refresh)
         for stop in reply.stop:
             pace = Pace.KILL if stop.hard else Pace.SIGNAL
             wish = eviction(pace, Reason.ScheddVacate, "The schedd stopped the job", _BY_SCHEDD)
@@ -130,12 +140,26 @@ class Node:
         for start in reply.start:
             if start.attempt not in known and not self.link.has_undelivered(start.attempt):
                 self._start(start)
-        for refresh in reply.refresh:
-            if claim := self.claims.get(self._claim_of(refresh.attempt)):
-                claim.refresh(refresh.ad.json)
+
+    def _refresh(self, refresh: pb.Refresh) -> None:
+        name = self._claim_of(refresh.attempt)
+        if claim := self.claims.get(name):
+            claim.refresh(refresh.ad.json)
+        elif newcomer := self._newcomers.get(name):
+            newcomer.job = decode(refresh.ad.json, newcomer.job.parent)
 
     def slot_changed(self) -> None:
         self.advertiser.changed(urgent=False)
+
+    def slot_measured(self) -> None:
+        if self._figures_timer is None:
+            self._figures_timer = asyncio.get_running_loop().call_later(
+                _FIGURES_EVERY, self._advertise_figures
+            )
+
+    def _advertise_figures(self) -> None:
+        self._figures_timer = None
+        self.slot_changed()
 
     def claim_ended(self, claim: Claim) -> None:
         del self.claims[claim.id]
@@ -146,9 +170,8 @@ class Node:
             if not newcomer.victims:
                 self._newcomers.pop(newcomer.start.claim).let_go()
                 self._try(newcomer.start, newcomer.job, [])
-        if self._drain and self._resume_when_drained and not self.claims:
-            self.cancel_drain()
-        self._review_free_slots()
+        self._review_if_free(claim.slot.parent or claim.slot)
+        self._notice_if_drained()
         self.advertiser.changed()
         self.link.wake()
 
@@ -162,7 +185,7 @@ class Node:
 
     def _try(self, start: pb.Start, job: ClassAd, preempts: list[str]) -> None:
         try:
-            if self._drain:
+            if self._drain_reason:
                 raise _Refusal("the node is draining")
             if lease_of(job) <= self.link.silence():
                 raise _Refusal("the order took longer to arrive than the job's lease lasts")
@@ -209,7 +232,7 @@ class Node:
             own = slot.carve(share, now) if slot.partitionable else slot
             self.claims[start.claim] = claim = Claim(self._surroundings, self, start, job, own)
             claim.activate(start, job)
-            self._review_free_slots()
+            self._review_if_free(slot)
         self.advertiser.changed()
 
     def _victims(self, slot: Slot, job: ClassAd, preempts: list[str]) -> list[Claim]:
@@ -252,20 +275,25 @@ class Node:
 
     # Ending claims
 
-    def cause(self, rule: str, detail: str = "") -> Cause:
-        return Cause(daemon=self._context.name, rule=rule, expression=printable(detail))
+    def cause(self, rule: str) -> Cause:
+        return Cause(daemon=self._context.name, rule=rule)
 
-    def drain(self, wish: Eviction, *, resume: bool = False) -> None:
+    def drain(self, wish: Eviction, reason: str, *, resume: bool = False) -> None:
         """Take no more jobs, and end every claim. Asked again, it can only go faster."""
-        self._drain, self._resume_when_drained = wish, resume
+        self._drain_reason, self._resume_when_drained = reason, resume
         self._describe([slot.settings for slot in self.slots.values()])
         self._end(list(self.leases()), _DRAIN, wish)
-        if resume and not self.claims:
-            self.cancel_drain()
         self.review()
+        self._notice_if_drained()
+
+    def _notice_if_drained(self) -> None:
+        if self._drain_reason and not self.claims:
+            if self._resume_when_drained:
+                self.cancel_drain()
+            self._review_free_slots()
 
     def cancel_drain(self) -> None:
-        self._drain = None
+        self._drain_reason = ""
         self._describe([slot.settings for slot in self.slots.values()])
         for claim in list(self.claims.values()):
             claim.reprieve(_DRAIN)

@@ -105,21 +105,21 @@ class Review:
             return None
         reason = self.settings.rules["WANT_HOLD_REASON"].evaluate(self.slot, job, self.now)
         if not isinstance(reason, str) or not reason:
-            reason = f"The startd WANT_HOLD expression '{self.settings.rules['WANT_HOLD']}' evaluated to TRUE"
+            reason = f"The startd put this job on hold. (WANT_HOLD = {self.settings.rules['WANT_HOLD']})"
         why = Interruption(
             reason=printable(f"Error from {slot_name}: {reason}"),
             code=Reason.StartdHeldJob,
-            subcode=int(min(max(self.number("WANT_HOLD_SUBCODE", job), -(2**31)), 2**31 - 1)),
+            subcode=int(min(max(self._number("WANT_HOLD_SUBCODE", job), -(2**31)), 2**31 - 1)),
             cause=self._cause("WANT_HOLD", job),
         )
         return Eviction(Pace.VACATE, why, holds=True)
 
     def claim_is_spent(self, claimed_at: float) -> bool:
         """Whether a claim whose job has ended should take no other."""
-        worklife = self.number("CLAIM_WORKLIFE", None, default=-1)
-        return 0 <= worklife <= self.now - claimed_at or self.slot.evaluate("Start", None, self.now) is False
+        worklife = self._number("CLAIM_WORKLIFE", None, default=-1)
+        return 0 <= worklife <= self.now - claimed_at
 
-    def number(self, rule: str, job: ClassAd | None, default: float = 0) -> float:
+    def _number(self, rule: str, job: ClassAd | None, default: float = 0) -> float:
         value = as_number(self.settings.rules[rule].evaluate(self.slot, job, self.now))
         return default if value is None or math.isnan(value) else value
 

@@ -6,6 +6,7 @@ import asyncio
 import hashlib
 import itertools
 import logging
+import math
 import os
 import signal
 import socket
@@ -35,6 +36,8 @@ _STARTER = (
     "from condorlet.startd import starter; starter.main(int(sys.argv[2]))"
 )
 _SWEEP_PATIENCE = 10.0
+_DEADLINE_STEP = 1.0
+_SPARES_LAST = 1.0
 _DISK_EVERY = 2.0
 _DISK_SHARE = 0.02
 """Of the time. Large scratch folders are measured less often to stay within it."""
@@ -55,6 +58,8 @@ class ProcessLauncher:
     def __init__(self, folder: Path) -> None:
         self._execute = Path(os.path.realpath(folder)) / "execute"
         self.ads = scratch.AdWriter()
+        self.spares = scratch.Spares()
+        self._tidier = Worker("removing spare scratch folders", self._drop_spares)
         self._numbers = (n for _ in itertools.count() for n in family.JOB_NUMBERS)
         self._runs: dict[int, _Run] = {}
         self._unsent: list[channel.Message] = []
@@ -65,6 +70,7 @@ class ProcessLauncher:
         self._restarter = Worker("restarting the starter", self._restart)
         self._disk = Worker("measuring scratch folders", self._measure_disk)
         self._disk_pause = _DISK_EVERY
+        self._deadline = math.inf
 
     @property
     def starter_pid(self) -> int | None:
@@ -89,12 +95,30 @@ class ProcessLauncher:
     async def stop(self) -> None:
         await self._restarter.stop()
         await self._disk.stop()
+        await self._tidier.stop()
+        await self._drop_spares()
         if self._transport is not None:
             self._transport.abort()
             self._transport = None
         if self._process is not None:
             await asyncio.to_thread(self._end_processes)
         self._lose(list(self._runs), "the startd stopped")
+
+    def expect_news_by(self, deadline: float) -> None:
+        # A busy startd moves the deadline hundreds of times a second.
+        if not self._deadline <= deadline <= self._deadline + _DEADLINE_STEP:
+            self._deadline = deadline
+            self.send(channel.DEADLINE, deadline + _DEADLINE_STEP)
+
+    async def dispose(self, folder: Path) -> None:
+        if self.spares.keep(folder):
+            self._tidier.wake_within(_SPARES_LAST)
+        else:
+            await _remove(folder)
+
+    async def _drop_spares(self) -> None:
+        for folder in self.spares.drain():
+            await _remove(folder)
 
     def spawn(self, run: _Run) -> int:
         number = next(n for n in self._numbers if n not in self._runs)
@@ -134,12 +158,14 @@ class ProcessLauncher:
         transport, _ = await loop.create_unix_connection(lambda: connection, sock=ours)
         try:
             await connection.ready
+            if transport.is_closing():
+                raise CondorletError("The starter ended as soon as it had started.")
         except BaseException:
             transport.abort()
             raise
         self._transport = transport
         unsent, self._unsent = self._unsent, []
-        for message in unsent:
+        for message in (*unsent, (channel.DEADLINE, self._deadline + _DEADLINE_STEP)):
             self.send(*message)
 
     def _starter_lost(self) -> None:
@@ -151,7 +177,7 @@ class ProcessLauncher:
 
     async def _restart(self) -> None:
         await asyncio.to_thread(self._end_processes)
-        self._lose(self._doomed, "the starter exited unexpectedly")
+        self._lose(self._doomed, "the starter ended, and its jobs with it")
         self._doomed = []
         await self._start_starter()
 
@@ -221,7 +247,7 @@ class _Workspace:
 
     def prepare(self) -> None:
         try:
-            os.mkdir(self.scratch, 0o700)
+            self._launcher.spares.make(self.scratch)
         except OSError as error:
             raise self._unusable(error) from None
 
@@ -260,8 +286,7 @@ class _Workspace:
         return await asyncio.to_thread(scratch.read_part, path, offset, limit)
 
     async def close(self) -> None:
-        if not scratch.remove_if_bare(self.scratch):
-            await _remove(self.scratch)
+        await self._launcher.dispose(self.scratch)
 
     def _order(self, kind: int, *details: int) -> None:
         if self._number:

@@ -5,6 +5,7 @@ import functools
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from condorlet.classad import ClassAd, Expr, Value, unparse
@@ -12,6 +13,7 @@ from condorlet.errors import CondorletError
 from condorlet.startd.environment import JOB_AD, MACHINE_AD
 
 _REMEMBERED_ADS = 64
+_SMALL = (int, float, Expr)
 
 
 class AdWriter:
@@ -50,7 +52,7 @@ class AdWriter:
 
 def _own_lines(ad: ClassAd) -> dict[str, str]:
     return dict(
-        _line(name, item) if isinstance(item, list | ClassAd) else _remembered_line(name, item)
+        _remembered_line(name, item) if isinstance(item, _SMALL) else _line(name, item)
         for name, item in ad.own_items()
     )
 
@@ -85,27 +87,46 @@ def disk_used(folder: Path) -> int:
     return -(-total // 1024)
 
 
-def remove_if_bare(folder: Path) -> bool:
-    """The quick way, for a folder in which the job left nothing."""
-    try:
-        os.unlink(f"{folder}/{JOB_AD}")
-        os.unlink(f"{folder}/{MACHINE_AD}")
-        os.rmdir(folder)
-    except OSError:
-        return False
-    return True
+class Spares:
+    """Emptied scratch folders, for the next jobs. Renaming a folder costs far less than removing it."""
+
+    def __init__(self) -> None:
+        self._folders: list[str] = []
+
+    def keep(self, folder: Path) -> bool:
+        """False, and the folder is the caller's to remove, if its job left a trace in it."""
+        try:
+            if os.lstat(folder).st_mode & ~stat.S_ISGID != stat.S_IFDIR | 0o700 or not holds_only_ads(folder):
+                return False
+            os.unlink(f"{folder}/{JOB_AD}")
+            os.unlink(f"{folder}/{MACHINE_AD}")
+            os.rename(folder, spare := f"{folder}.spare")
+        except OSError:
+            return False
+        self._folders.append(spare)
+        return True
+
+    def make(self, folder: Path) -> None:
+        if self._folders:
+            with contextlib.suppress(FileNotFoundError):
+                return os.rename(self._folders.pop(), folder)
+        return os.mkdir(folder, 0o700)
+
+    def drain(self) -> Iterator[Path]:
+        while self._folders:
+            yield Path(self._folders.pop())
 
 
 def remove(folder: Path) -> bool:
     """Remove it all, even what the job made read-only. False if something is left."""
-    if folder.is_symlink():
-        folder.unlink()
+    with contextlib.suppress(OSError):
+        folder.unlink()  # a job may have put a file or a link in its place
     with contextlib.suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():
+        if os.path.lexists(folder):
             _open_up(str(folder))
             shutil.rmtree(folder, ignore_errors=True)
-    return not folder.exists()
+    return not os.path.lexists(folder)
 
 
 def _open_up(folder: str) -> None:

@@ -43,9 +43,11 @@ class StartdService:
     async def stop(self) -> None:
         self._stopping = True
         node = self._node
-        cause = node.cause("shutdown", "the node is shutting down")
+        cause = node.cause("shutdown")
         for pace in (Pace.VACATE, Pace.KILL):
-            node.drain(eviction(pace, Reason.StartdShutdown, "The startd was shut down", cause))
+            node.drain(
+                eviction(pace, Reason.StartdShutdown, "The startd was shut down", cause), "shutting down"
+            )
             await node.emptied(_STOP_STAGE)
         await self._launcher.stop()
         await node.link.stop(_STOP_STAGE)
@@ -81,10 +83,10 @@ class StartdService:
 
     async def drain(self, request: DrainRequest) -> Empty:
         self._refuse_if_stopping()
-        cause = self._node.cause("condor_drain", request.reason or "by command")
+        reason, cause = request.reason or "by command", self._node.cause("condor_drain")
         pace = _DRAIN_PACES.get(request.speed, Pace.RETIRE)
-        wish = eviction(pace, Reason.StartdDraining, "The node is draining", cause)
-        self._node.drain(wish, resume=request.resume_on_completion)
+        wish = eviction(pace, Reason.StartdDraining, f"The node is draining: {reason}", cause)
+        self._node.drain(wish, reason, resume=request.resume_on_completion)
         await self._node.advertiser.settled()
         return Empty()
 

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from condorlet.classad import ClassAd, Expr, is_true, literal, parse, references
+from condorlet.classad import ClassAd, Expr, is_true, parse, references
 from condorlet.config import Config
 from condorlet.errors import CondorletError, InputError
 from condorlet.startd.environment import EnvironmentRules, Rewrite
 from condorlet.startd.layout import SlotPlan
 from condorlet.submit.arguments import job_environment
 
+# Each with what it means when it is unset or empty.
 _RULES = {
     "IS_OWNER": "false",
     "PREEMPT": "false",
@@ -22,8 +23,7 @@ _RULES = {
     "CONTINUE": "true",
     "WANT_VACATE": "true",
     "KILL": "false",
-    "CLAIM_WORKLIFE": "1200",
-    "JOB_RENICE_INCREMENT": "0",
+    "CLAIM_WORKLIFE": "-1",
 }
 _ADVERTISED = {
     "Start": ("START", "true"),
@@ -31,16 +31,6 @@ _ADVERTISED = {
     "SlotWeight": ("SLOT_WEIGHT", "Cpus"),
     "MaxJobRetirementTime": ("MaxJobRetirementTime", "0"),
     "MachineMaxVacateTime": ("MachineMaxVacateTime", "600"),
-}
-_JOB_ATTRIBUTES = (
-    "ImageSize ExecutableSize JobUniverse NiceUser CPUsUsage ResidentSetSize MemoryUsage DiskUsage"
-)
-_THREAD_VARIABLES = """CUBACORES GOMAXPROCS JULIA_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS
-    OMP_NUM_THREADS OMP_THREAD_LIMIT OPENBLAS_NUM_THREADS PYTHON_CPU_COUNT ROOT_MAX_THREADS
-    TF_LOOP_PARALLEL_ITERATIONS TF_NUM_THREADS"""
-_GPU_DEFAULTS = {
-    "environment_for_assignedgpus": "GPU_DEVICE_ORDINAL=/(CUDA|OCL)// CUDA_VISIBLE_DEVICES=/CUDA//",
-    "environment_value_for_unassignedgpus": "10000",
 }
 
 
@@ -66,11 +56,8 @@ class _SlotKnobs:
         self._config = config
         self._prefixes = (f"SLOT{plan.number}_", f"SLOT_TYPE_{plan.type}_", "")
 
-    def name(self, knob: str) -> str:
-        return next((p + knob for p in self._prefixes if self._config.get(p + knob) is not None), knob)
-
     def expr(self, knob: str) -> Expr | None:
-        return self._config.expr(self.name(knob))
+        return next((found for p in self._prefixes if (found := self._config.expr(p + knob))), None)
 
     def all_words(self, *knobs: str) -> list[str]:
         return [word for knob in knobs for p in self._prefixes for word in self._config.words(p + knob)]
@@ -80,15 +67,14 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
     knobs = _SlotKnobs(config, plan)
     rules = {knob: knobs.expr(knob) or parse(default) for knob, default in _RULES.items()}
     resources = list(resources)
-    copied = config.words("SYSTEM_STARTD_JOB_ATTRS") or _JOB_ATTRIBUTES.split()
     return Settings(
         rules=rules,
         watches_jobs=not (_never(rules["PREEMPT"]) and _never(rules["SUSPEND"])),
         attributes=_attributes(knobs, resources if plan.partitionable else []),
-        job_attributes=copied + knobs.all_words("STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
+        job_attributes=knobs.all_words("SYSTEM_STARTD_JOB_ATTRS", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
         environment=_environment(config, resources, home),
         limits_memory=(config.get("CGROUP_MEMORY_LIMIT_POLICY") or "").lower() != "none",
-        limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS", False),
+        limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS"),
     )
 
 
@@ -111,19 +97,16 @@ def _attributes(knobs: _SlotKnobs, carved: list[str]) -> ClassAd:
 
 
 def _environment(config: Config, resources: list[str], home: str) -> EnvironmentRules:
-    def text(knob: str) -> str | None:
-        return config.get(knob) or _GPU_DEFAULTS.get(knob.lower())
-
     rewrites, unassigned = {}, {}
     for name in resources:
         knob = f"ENVIRONMENT_FOR_Assigned{name}"
-        rewrites[name] = [_rewrite(config, knob, word) for word in (text(knob) or "").split()]
-        if (value := text(f"ENVIRONMENT_VALUE_FOR_UnAssigned{name}")) is not None:
+        rewrites[name] = [_rewrite(config, knob, word) for word in (config.get(knob) or "").split()]
+        if (value := config.get(f"ENVIRONMENT_VALUE_FOR_UnAssigned{name}")) is not None:
             unassigned[name] = value
-    defaults = {"HOME": home} if home and config.boolean("STARTER_SETS_HOME_ENV", True) else {}
+    defaults = {"HOME": home} if home and config.boolean("STARTER_SETS_HOME_ENV") else {}
     return EnvironmentRules(
         defaults=defaults | _site_variables(config),
-        thread_counts=config.words("STARTER_NUM_THREADS_ENV_VARS") or _THREAD_VARIABLES.split(),
+        thread_counts=config.words("STARTER_NUM_THREADS_ENV_VARS"),
         rewrites=rewrites,
         unassigned=unassigned,
     )
@@ -145,7 +128,7 @@ def _site_variables(config: Config) -> dict[str, str]:
     knob = "STARTER_JOB_ENVIRONMENT"
     text = config.get(knob) or ""
     quoted = re.fullmatch(r'(?s)"(.*)"', text)
-    ad = ClassAd({"Environment": quoted[1].replace('""', '"')} if quoted else {"Env": literal(text)})
+    ad = ClassAd({"Environment": quoted[1].replace('""', '"')} if quoted else {"Env": text})
     try:
         return job_environment(ad)
     except CondorletError as error:

@@ -23,7 +23,7 @@ _CHILD_ATTRIBUTES = (
 )
 # What HTCondor measures on each poll is a formula here, so that it follows pool time with no polling.
 _FORMULAS = {
-    "ClockMin": 'int(formatTime(time(), "%k")) * 60 + int(real(formatTime(time(), "%M")))',
+    "ClockMin": 'int(real(formatTime(time(), "%H")) * 60 + real(formatTime(time(), "%M")))',
     "ClockDay": 'int(formatTime(time(), "%w"))',
     "KeyboardIdle": "time() - DaemonStartTime + 1200",
     "ConsoleIdle": "KeyboardIdle",

@@ -61,9 +61,10 @@ class Starter:
         """By the pid of the first process, which is also the job's session, until that is reaped."""
         self._ending: list[Job] = []
         self._sample_at = math.inf
+        self._deadline = math.inf
 
     def serve(self, child_ended: int) -> None:
-        """Work until the startd is gone."""
+        """Work until the startd is gone, or has hung for so long that a job's lease is over."""
         poller = select.poll()
         poller.register(child_ended, select.POLLIN)
         while True:
@@ -74,6 +75,8 @@ class Starter:
                     os.read(child_ended, 4096)
                 elif events & ~select.POLLOUT and not self._receive():
                     return
+            if self._jobs and time.monotonic() > self._deadline:
+                return
             self._waiting = [job for job in self._waiting if not self._try_to_start(job)]
             self._reap()
             if time.monotonic() >= self._sample_at:
@@ -88,10 +91,10 @@ class Starter:
             self._reap()
 
     def _milliseconds_to_sleep(self) -> float | None:
-        wait = self._sample_at - time.monotonic()
+        wait = min(self._sample_at, self._deadline if self._jobs else math.inf) - time.monotonic()
         if self._waiting or self._ending:
             wait = min(wait, _RETRY_EVERY)
-        return max(wait, 0) * 1000 if wait < math.inf else None
+        return min(max(wait, 0), _SAMPLE_AT_LEAST_EVERY) * 1000 if wait < math.inf else None
 
     def _tell(self, *message: object) -> None:
         self._outgoing += channel.pack(message)
@@ -104,7 +107,9 @@ class Starter:
     def _receive(self) -> bool:
         data = os.read(_SOCKET, 1 << 16)
         for kind, number, *details in self._unpacker.feed(data):
-            if kind == channel.SPAWN:
+            if kind == channel.DEADLINE:
+                self._deadline = number
+            elif kind == channel.SPAWN:
                 new = self._jobs[number] = Job(number, tuple(details))
                 if not self._try_to_start(new):
                     self._waiting.append(new)
@@ -123,7 +128,7 @@ class Starter:
 
     def _try_to_start(self, job: Job) -> bool:
         """False if it has to wait."""
-        argv, environment, cwd, stdin, stdout, stderr, append, niceness = job.command
+        argv, environment, cwd, stdin, stdout, stderr, append = job.command
         step = "cwd"
         try:
             os.chdir(cwd)
@@ -139,7 +144,7 @@ class Starter:
             del self._jobs[job.number]
             self._tell(channel.FAILED, job.number, step, getattr(error, "errno", errno.EINVAL))
         else:
-            self._adopt(job, niceness)
+            self._adopt(job)
         job.close_streams()
         return True
 
@@ -162,10 +167,7 @@ class Starter:
         finally:
             self._marks.wear(family.STARTER)
 
-    def _adopt(self, job: Job, niceness: int) -> None:
-        if niceness:
-            with contextlib.suppress(OSError):
-                os.setpriority(os.PRIO_PGRP, job.pid, os.nice(0) + niceness)
+    def _adopt(self, job: Job) -> None:
         job.command = ()
         job.born = time.monotonic()
         self._leaders[job.pid] = job
@@ -217,7 +219,9 @@ class Starter:
     def _end_leftovers(self, sessions: dict[int, Job]) -> None:
         """Orphans come to us, so each is reaped and counted before its job is over."""
         members = self._members(self._ending, sessions)
-        lingering = {job.number for job, pid in members if family.send(pid, signal.SIGKILL)}
+        lingering = {
+            job.number for job, pid in members if family.send(pid, signal.SIGKILL) and _will_end(pid)
+        }
         for job in self._ending:
             if job.number not in lingering:
                 self._finish(job)
@@ -253,6 +257,11 @@ def _ended_child() -> int:
     except ChildProcessError:
         return 0
     return found.si_pid if found else 0
+
+
+def _will_end(pid: int) -> bool:
+    """Whether a killed process is worth waiting for. Another's zombie may stay for ever."""
+    return family.is_alive(pid) or family.stat_of(pid)[1:2] == [b"%d" % os.getpid()]
 
 
 def _open_stream(path: str, output: bool, append: bool) -> int | None:

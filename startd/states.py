@@ -33,15 +33,15 @@ class Phase(Enum):
         return f"{self.state}/{self.activity}"
 
 
-_FREE = (Phase.OWNER, Phase.UNCLAIMED, Phase.DRAINING, Phase.DRAINED)
+FREE = (Phase.OWNER, Phase.UNCLAIMED, Phase.DRAINING, Phase.DRAINED)
 _WORKING = (Phase.BUSY, Phase.SUSPENDED, Phase.RETIRING)
 PREEMPTING = (Phase.VACATING, Phase.KILLING)
 
 MOVES: dict[Phase, tuple[Phase, ...]] = {
-    Phase.OWNER: _FREE,
-    Phase.DRAINING: _FREE,
-    Phase.DRAINED: _FREE,
-    Phase.UNCLAIMED: (*_FREE, Phase.IDLE),
+    Phase.OWNER: FREE,
+    Phase.DRAINING: FREE,
+    Phase.DRAINED: FREE,
+    Phase.UNCLAIMED: (*FREE, Phase.IDLE),
     Phase.IDLE: (Phase.BUSY, Phase.UNCLAIMED),
     Phase.BUSY: (*_WORKING, *PREEMPTING, Phase.IDLE, Phase.UNCLAIMED),
     Phase.SUSPENDED: (*_WORKING, *PREEMPTING, Phase.IDLE, Phase.UNCLAIMED),

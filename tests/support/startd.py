@@ -1,6 +1,7 @@
 """A startd with a small fake schedd and collector, on real processes or on pretend ones."""
 
 import asyncio
+import inspect
 import itertools
 import textwrap
 from pathlib import Path
@@ -23,16 +24,34 @@ CLUSTER = {"RequestCpus": 1, "RequestMemory": 128, "RequestDisk": 1024, "JobUniv
 
 
 def node_config(text=""):
-    base = "NUM_CPUS = 4\nMEMORY = 4096\nUID_DOMAIN = test\nFILESYSTEM_DOMAIN = test\n"
-    return from_text(
-        textwrap.dedent(text) if "NUM_CPUS" in text else base + textwrap.dedent(text), "pool.conf"
-    ).scoped("STARTD", "node1")
+    """The text keeps its own line numbers."""
+    defaults = {"NUM_CPUS": "4", "MEMORY": "4096", "UID_DOMAIN": "test", "FILESYSTEM_DOMAIN": "test"}
+    config = from_text(textwrap.dedent(text), "pool.conf").scoped("STARTD", "node1")
+    return config.with_values({knob: value for knob, value in defaults.items() if not config.place(knob)})
+
+
+def on_node(config="", *, real=False):
+    """Make a test of an async function that takes a started Rig, and then any parameters."""
+
+    def decorate(function):
+        async def run(folder, parameters):
+            async with Rig(config, folder if real else None) as rig:
+                await function(rig, **parameters)
+
+        def test(tmp_path, **parameters):
+            asyncio.run(run(tmp_path, parameters))
+
+        first, *rest = inspect.signature(function).parameters.values()
+        test.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
+        return test
+
+    return decorate
 
 
 async def until(holds, seconds=30):
     async with asyncio.timeout(seconds):
         while not (value := holds()):
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(0.001)
     return value
 
 
@@ -87,6 +106,9 @@ class PretendLauncher:
         pass
 
     async def stop(self):
+        pass
+
+    def expect_news_by(self, deadline):
         pass
 
     def workspace(self, attempt, job):
@@ -147,8 +169,10 @@ class Rig:
 
     async def __aexit__(self, *_):
         self.reachable = True
-        await self.order(release=[run.claim for run in self.runs.values()])
-        await self.startd.stop()
+        if self.ads:
+            await self.order(release=[run.claim for run in self.runs.values()])
+            await self.startd.stop()
+        assert not self.ads
 
     def connect(self, interface, address):
         return self
@@ -184,7 +208,7 @@ class Rig:
     async def order(self, **orders):
         """Returns once the orders are carried out, and whatever followed at once has been reported."""
         self._orders.MergeFrom(pb.SyncReply(**orders))
-        for _ in range(2):
+        for _ in range(3):
             seen = len(self.requests)
             await self.startd.wake(Empty())
             await until(lambda seen=seen: len(self.requests) > seen and not self.loses_replies)
