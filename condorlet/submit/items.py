@@ -138,7 +138,12 @@ def _bracketed(text: str, place: Place, following: Iterable[Line]) -> list[Line]
 def _lines_of(name: str, place: Place, macros: Macros) -> list[Line]:
     """Every line is an item, as in HTCondor: a file has no comments."""
     if name.endswith("|"):
-        text = Sources().output(name[:-1].strip(), place, macros.folder, macros.environ)
+        command = name[:-1].strip()
+        text, status = Sources().output(command, place, macros.folder, macros.environ)
+        if status is None:
+            raise InputError(place, f'cannot run "{command}": {text}')
+        if status:
+            macros.warn(place, f'"{command}" failed with exit status {status}. Its output is still read.')
     else:
         text = read_text(Path(macros.folder or "", "/dev/stdin" if name == "-" else name), place, name)
     lines = []
