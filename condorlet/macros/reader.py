@@ -229,7 +229,7 @@ class Reader:
         return iter(()) if status is None else self._nested(text, f"{command} |", None, place)
 
     def _run(self, command: str, place: Place | None, optional: bool) -> Output:
-        output = self._sources.run(command, place, self._macros.folder, self._macros.environ)
+        output = self._sources.output(command, place, self._macros.folder, self._macros.environ)
         if output.status is None and not optional:
             raise InputError(place, f'cannot run "{command}": {output.text}')
         return output

@@ -41,17 +41,6 @@ class Sources:
 
     def output(
         self, command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]
-    ) -> str:
-        """The output of a command that must succeed."""
-        text, status = self.run(command, place, folder, environ)
-        if status is None:
-            raise InputError(place, f'cannot run "{command}": {text}')
-        if status:
-            raise InputError(place, f'"{command}" failed with exit status {status}')
-        return text
-
-    def run(
-        self, command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]
     ) -> Output:
         if command not in self._outputs:
             self._outputs[command] = _run(command, place, folder, environ)

@@ -137,12 +137,6 @@ def test_a_failing_commands_output_is_read_with_a_warning():
     assert "failed with exit status 3" in macros.warnings[0]
 
 
-def test_output_that_is_needed_whole_comes_only_from_a_command_that_succeeds():
-    assert sources.Sources().output("echo a", None, None, {}) == "a\n"
-    with pytest.raises(InputError, match="failed with exit status 1"):
-        sources.Sources().output("false", None, None, {})
-
-
 def test_ifexist_passes_over_a_command_that_fails_and_keeps_nothing(tmp_path):
     text = "include ifexist command : /no/such/program\ninclude ifexist command into kept : false"
     macros, rest = read(text, tmp_path)
