@@ -138,13 +138,19 @@ class Usage:
         return any(_spells(word.removeprefix("-").removeprefix("-"), f) for f in self.flags + self._lacking)
 
     def help(self) -> str:
-        shown = [(_shown(flag), flag.summary) for flag in self.flags]
-        width = min(max(len(left) for left, _ in shown), 34)
-        lines = [
-            f"  {left:<{width}}  {summary}" if len(left) <= width else f"  {left}\n  {'':<{width}}  {summary}"
-            for left, summary in shown
-        ]
-        return "\n".join([f"Usage: {self.command} {self.synopsis}", "", *lines])
+        import textwrap
+
+        names = [f"  {_shown(flag)}  " for flag in self.flags]
+        margin = " " * min(max(map(len, names)), 38)
+        lines = [f"Usage: {self.command} {self.synopsis}", ""]
+        for name, flag in zip(names, self.flags, strict=True):
+            if len(name) > len(margin):
+                lines.append(name.rstrip())
+                name = ""
+            lines += textwrap.wrap(
+                flag.summary, 110, initial_indent=name.ljust(len(margin)), subsequent_indent=margin
+            )
+        return "\n".join(lines)
 
     def error(self, cause: str) -> UsageError:
         return UsageError(f"{self.command}: {cause}.\n  `{self.command} -help` lists what it takes.")

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from condorlet import classad
 from condorlet.classad import ClassAd, Expr
 from condorlet.commands.constraints import sendable
 from condorlet.commands.flags import Arguments, Flag
+from condorlet.commands.tables import write
 
 FORM_FLAGS = (
     Flag("l|ong", "", "Whole ads; the form is long, new, json, jsonl or xml", options="<form>"),
@@ -36,10 +36,7 @@ class Form(NamedTuple):
     text: Callable[[Iterable[ClassAd], float], Iterable[str]]
 
     def print(self, ads: Iterable[ClassAd], now: float) -> None:
-        # In blocks, since a write for each record would cost as much as making it.
-        pieces = iter(self.text(ads, now))
-        while block := list(itertools.islice(pieces, 256)):
-            sys.stdout.write("".join(block))
+        write(self.text(ads, now))
 
 
 def chosen_form(arguments: Arguments, identity: Sequence[str]) -> Form | None:

@@ -1,5 +1,8 @@
 """The `condorlet` program: finds a command in the table, runs it, and turns its failures into messages."""
 
+import atexit
+import codecs
+import gc
 import importlib
 import io
 import os
@@ -54,6 +57,8 @@ _SIGNALLED = 128
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:
+        _collect_garbage_rarely()
     _pass_any_bytes_through()
     try:
         try:
@@ -117,12 +122,27 @@ def _overview() -> str:
     return "\n".join(lines)
 
 
+def _collect_garbage_rarely() -> None:
+    """Imports and ads make many objects and little garbage, and searching them slows a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def _pass_any_bytes_through() -> None:
     """Ads and arguments may hold bytes that are not UTF-8. They come out as they went in, in any locale."""
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115  (it lives as long as the process)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+        codecs.register_error("condorlet", _as_bytes)
+        sys.stdout.reconfigure(encoding="utf-8", errors="condorlet")
+
+
+def _as_bytes(error: UnicodeError) -> tuple[str | bytes, int]:
+    try:
+        return codecs.lookup_error("surrogateescape")(error)
+    except UnicodeError:
+        # A lone surrogate that stands for no byte, as JSON can spell.
+        return codecs.lookup_error("backslashreplace")(error)
 
 
 def _drop_output() -> None:

@@ -1,5 +1,6 @@
 """Tables of ads, and the ways in which HTCondor's tables show times."""
 
+import itertools
 import os
 import sys
 import time
@@ -80,7 +81,14 @@ def line_limit(arguments: Arguments) -> int | None:
 
 
 def print_lines(lines: Iterable[str], limit: int | None = None) -> None:
-    sys.stdout.writelines(f"{line[:limit]}\n" for line in lines)
+    write(f"{line[:limit]}\n" for line in lines)
+
+
+def write(pieces: Iterable[str]) -> None:
+    """In blocks, since a write for each piece would cost as much as making it."""
+    rest = iter(pieces)
+    while block := list(itertools.islice(rest, 256)):
+        sys.stdout.write("".join(block))
 
 
 def duration(seconds: float) -> str:

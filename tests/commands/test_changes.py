@@ -238,6 +238,20 @@ def test_tail_follows_until_the_job_ends(pool):
         assert (process.communicate()[0], process.returncode) == ("", 0)
 
 
+def test_wait_straight_after_a_submit_sees_the_job(pool):
+    for number in range(10):
+        pool.submit(STUCK + f"log = fresh{number}.log\nqueue")
+        assert said(pool, "condor_wait", "-wait", 0, f"fresh{number}.log") == (1, "Time expired.", "")
+
+
+def test_a_string_that_no_encoding_can_hold_is_still_printed(pool):
+    pool.write("odd.json", '{"Odd": "a\\ud800"}')
+    cluster = pool.submit(STUCK + "queue")
+    pool.run("condor_qedit", cluster, "-edits", "odd.json")
+    done = subprocess.run([*CONDORLET, "q", "-af", "Odd"], env=pool.env, capture_output=True)
+    assert (done.returncode, done.stderr, done.stdout[:1]) == (0, b"", b"a")
+
+
 def test_watch_q_follows_the_logs_of_the_jobs_in_the_queue(pool):
     pool.finish(pool.submit("executable = /bin/true\nlog = watched.log\nqueue"))
     unlogged = pool.submit(STUCK + "queue")

@@ -1,3 +1,4 @@
+import importlib
 import os
 import re
 import signal
@@ -37,11 +38,9 @@ def test_the_manual_has_every_flag(command):
     (section,) = (
         text for text in sections if command.htcondor_name in re.findall(r"\w+", text.split("\n")[0])
     )
-    usage = __import__(f"condorlet.commands.{command.name}", fromlist=["USAGE"]).USAGE
-    documented = set(re.findall(r"[` ]-([\w-]+)", shared + section))
-    assert {flag.name.removeprefix("no-") for flag in usage.flags} <= documented | {
-        name.removeprefix("no-") for name in documented
-    }
+    flags = importlib.import_module(f"condorlet.commands.{command.name}").USAGE.flags
+    documented = re.findall(r"[` ]-(?:no-)?([\w-]+)", shared + section)
+    assert [flag.name for flag in flags if flag.name.removeprefix("no-") not in documented] == []
 
 
 def test_versions(capsys):

@@ -111,6 +111,12 @@ def test_a_value_is_evaluated_with_what_it_refers_to_at_the_pools_time(pool):
     assert lines(pool, "q", "5.0", "-af", f"QDate <= {now} && {now} <= {time.time()}") == ["true"]
 
 
+def test_the_analysis_is_of_the_jobs_named(pool):
+    text = "\n".join(lines(pool, "q", "-better-analyze", "6"))
+    assert "6.0" in text
+    assert "5.0" not in text
+
+
 def test_json_has_only_the_attributes_asked_for(pool):
     text = "".join(lines(pool, "q", "5.0", "-json", "-attributes", "Twice"))
     assert json.loads(text) == [{"Twice": "/Expr(2 * Half)/"}]
