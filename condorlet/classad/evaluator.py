@@ -124,7 +124,7 @@ def locate(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> tuple[Any
     return item, my, target
 
 
-def _outermost(my: ClassAd, target: ClassAd | None) -> tuple[ClassAd, ClassAd | None]:
+def outermost(my: ClassAd, target: ClassAd | None) -> tuple[ClassAd, ClassAd | None]:
     while my._outer is not None:
         my, target = my._outer
     return my, target
@@ -134,7 +134,7 @@ def _facing(ad: ClassAd, my: ClassAd, target: ClassAd | None) -> ClassAd | None:
     """The target of an ad that an expression has got hold of. A nested ad has none of its own."""
     if ad._outer is not None:
         return None
-    my, target = _outermost(my, target)
+    my, target = outermost(my, target)
     return my if ad is target else target
 
 
@@ -167,7 +167,7 @@ def bare_name(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
 def target_attribute(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     """The value of `TARGET.key`."""
     if target is None:
-        my, target = _outermost(my, target)
+        my, target = outermost(my, target)
     return UNDEFINED if target is None else attribute(key, target, my, run)
 
 
@@ -180,7 +180,7 @@ def binary(operator: str, left: Value, right: Value, run: Run) -> Value:
 
 def _reference(node: Reference, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
     if node.absolute:
-        return attribute(node.key, *_outermost(my, target), run)
+        return attribute(node.key, *outermost(my, target), run)
     return bare_name(node.key, my, target, run)
 
 

@@ -144,6 +144,27 @@ def test_both_refuse(oracle, text):
 
 
 @pytest.mark.parametrize(
+    "text", ["unparse(nowhere)", "unresolved(nowhere)", 'regexp("(", "a")', "f(1)", "time(1)"]
+)
+def test_what_is_missing_or_malformed_gives_the_same_value(oracle, text):
+    agree(oracle, text)
+
+
+def test_a_jobs_gpu_constraint_is_asked_of_each_of_the_slots_gpus(oracle):
+    job = "[ RequireGPUs = Capability >= Least; Least = 7.5 ]"
+    slot = "[ AvailableGPUs = {G1, G2}; G1 = [ Capability = 8.0 ]; G2 = [ Capability = 7.0 ] ]"
+    for text in (
+        "countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)",
+        "countMatches(RequireGPUs, AvailableGPUs)",
+    ):
+        assert (
+            plain(parse_new(text).evaluate(*parse_ads(job + slot)))
+            == oracle.ask("value", text, job, slot)
+            == "1"
+        )
+
+
+@pytest.mark.parametrize(
     ("text", "value"),
     [
         ("string({1 + 1})", '"{ 2 }"'),

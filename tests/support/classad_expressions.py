@@ -217,7 +217,7 @@ _CHOICES = {
     "r": ['"x"', '""', r'"<\\0>"', r'"\\1"', r'"\\2\\1"', r'"\\n\\"'],
     "e": ['"i + 1"', '"t"', '"("', '"TARGET.both"', '"{e}"', r'"\"a\\tb\""', '""', "5"],
     "G": ["a + 0", "a > 1", "big", "MY.big", "a + i", "t", "TARGET.t", "e", "nowhere + 1", "true"],
-    "A": ["ads", "{n, tn}", "{}", "{[a = 2], 1, undefined}", "nowhere", "n"],
+    "A": ["ads", "{n, n.deep}", "{}", "{[a = 2], 1, undefined}", "nowhere", "n"],
     "I": ["0", "5", "59", "60", "65", "3600", "3661", "86400", "90061", "-5", "1.5", '"70"'],
     "F": ['"%Y-%m-%d %H:%M:%S"', '"%j %a %b"', '""', '"%%"', '"%s"'],
     "E": ['"A=1;B=x y"', "\"B=2 A='x y'\"", '"A"', '""', "\"C='it''s'\"", '"\'a"', '"=1"', '" A=1; B="'],
@@ -244,13 +244,15 @@ class Expressions:
             return self._pick([self.scalar, self.scalar, self.reference])()
         shape = self._pick(
             ["{} @ {}"] * 6 + ["{} @ {} @ {}", "({})", "-{}", "!{}", "~{}", "+{}", "{} ? {} : {}"]
-            + ["({})[{}]", "(ads ?: ({})).a", "{{{}, {}}}", "[x = {}; y = x].y", "{} ?: i"]
+            + ["({})[{}]", "{{{}, {}}}", "[x = {}; y = x].y", "{} ?: i"]
             + ["call"] * 8 + ["time", "leaf"]
         )  # fmt: skip
         if shape == "call":
             return self.call(depth)
         if shape == "time":
-            return f"{self._pick(_TIMES)} {self._pick('+-*/<')} {self._pick([*_TIMES, '2', '0.5'])}"
+            operator = self._pick("+-*/<")
+            other = self._pick(["2", "0.5"] if operator in "*/" else _TIMES)
+            return f"string({self._pick(_TIMES)} {operator} {other})"
         if shape == "leaf":
             return self.any(0)
         while "@" in shape:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeGuard
 
 from condorlet.classad.ad import ClassAd
-from condorlet.classad.evaluator import locate, value_of
+from condorlet.classad.evaluator import locate, outermost, value_of
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.patterns import matches_any
 from condorlet.classad.functions.strings import source_text, to_string
@@ -39,7 +39,7 @@ def _eval(my: ClassAd, target: ClassAd | None, run: Run, source: Expr) -> Value:
 def _unparse(my: ClassAd, target: ClassAd | None, run: Run, name: Expr) -> Value:
     if not isinstance(name, (Reference, Select)):
         return ERROR
-    item = locate(name.key, my, target, run)[0] if isinstance(name, Reference) else None
+    item = my._find(name.key) if isinstance(name, Reference) else None
     return "" if item is None else source_text(run, item)
 
 
@@ -52,6 +52,8 @@ def _meaning(name: Reference | Select, my: ClassAd, target: ClassAd | None, run:
     side = name.side if isinstance(name, Select) else ""
     if side != "target" and (found := locate(name.key, my, target, run))[0] is not None:
         return found
+    if side == "target" and target is None:
+        my, target = outermost(my, target)
     if side != "my" and target is not None and (item := target._find(name.key)) is not None:
         return item, target, my
     return None
