@@ -138,11 +138,12 @@ def _pass_any_bytes_through() -> None:
 
 
 def _as_bytes(error: UnicodeError) -> tuple[str | bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
     try:
         return codecs.lookup_error("surrogateescape")(error)
     except UnicodeError:
         # A lone surrogate that stands for no byte, as JSON can spell.
-        return codecs.lookup_error("backslashreplace")(error)
+        return codecs.backslashreplace_errors(error)
 
 
 def _drop_output() -> None:
