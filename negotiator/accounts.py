@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
@@ -62,7 +63,8 @@ def apply_edit(accountant: Accountant, edit: AccountEdit, now: float) -> None:
             )
         if change == "priority":
             value = max(value, BEST_PRIORITY)
-        accountant.put(account._replace(**{change: None if value < 0 else value}))
+        changes: dict[str, Any] = {change: None if value < 0 else value}
+        accountant.put(account._replace(**changes))
 
 
 def _without_usage(account: Account) -> Account:

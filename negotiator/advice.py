@@ -1,4 +1,4 @@
-"""Finds the smallest edit to a job that makes it fit a slot. Each edit is tried with the real matching test."""
+"""Finds the smallest edit to a job that makes it fit a slot. Each is tried with the real matching test."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def _edits_for(job: ClassAd, slot: ClassAd, now: float) -> dict[str, Value | Exp
     return None
 
 
-def _shrink(job: ClassAd, slot: ClassAd, now: float) -> tuple[str, Value] | None:
+def _shrink(job: ClassAd, slot: ClassAd, now: float) -> tuple[str, Value | Expr] | None:
     wanted = consumption(job, slot, now) or {}
     return next(
         ((f"Request{n}", int(has)) for n, has in size_of(slot).items() if wanted.get(n, 0) > has), None

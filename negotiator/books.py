@@ -39,7 +39,7 @@ class Books:
             if version > SCHEMA_VERSION:
                 raise CondorletError(
                     f"{self._path} was written by a newer condorlet (format {version}; this one reads "
-                    f"{SCHEMA_VERSION}). Upgrade condorlet, or delete the file to forget all usage and priorities."
+                    f"{SCHEMA_VERSION}). Upgrade condorlet, or delete the file to forget all priorities."
                 )
             self._db.execute("PRAGMA synchronous = NORMAL")
             self._db.execute("PRAGMA journal_mode = WAL")
@@ -50,7 +50,7 @@ class Books:
             raise self._failure("read", error) from None
 
     def save(self, accounts: Mapping[str, Account | None], *, durably: bool) -> None:
-        """Any save outlives this process. A durable one, which waits for the disk, outlives a power cut too."""
+        """Any save outlives this process. A durable one waits for the disk, and outlives a power cut."""
         insert = (
             f"INSERT OR REPLACE INTO accounts ({_COLUMNS}) VALUES ({', '.join('?' * len(Account._fields))})"
         )

@@ -85,7 +85,7 @@ def job_clauses(job: ClassAd) -> list[Clause]:
 
 def slot_clauses(slot: ClassAd, name: str = "Requirements", depth: int = _DEEPEST) -> list[Clause]:
     """A term that only names another of the slot's expressions, as START does, is taken apart in turn."""
-    clauses = []
+    clauses: list[Clause] = []
     for term in conjuncts(literal(slot.get(name, False))):
         inner = (
             term.name

@@ -96,18 +96,14 @@ class Market:
         self.families: dict[tuple[str, str], Family] = {}
         self.freeing: dict[Family, None] = {}
         """The families that have children leaving."""
-        self.kept: set[str] = set()
-        """The names of the slots whose free room is being kept for a large job."""
         self.size = 0.0
         """The weight of all slots, busy or not."""
         shown = self._gather(snapshot)
-        doomed = set()
+        doomed: set[str] = set()
         for claim in self._claims.values():
             doomed.update(claim.preempts)
             if claim.id not in shown and (family := self.families.get((claim.node, claim.slot))):
-                size = tuple(sorted(claim.resources.items()))
-                family.promised.append(size)
-                family.spoken_for.append(_beyond(size, [shown[c] for c in claim.preempts if c in shown]))
+                _set_aside(family, claim, [shown[victim] for victim in claim.preempts if victim in shown])
         for family in self.families.values():
             for child in family.children:
                 if child.claim_id in doomed or child.claim_id not in self._claims:
@@ -130,13 +126,17 @@ class Market:
         return family.emptied
 
     def soon(self, family: Family) -> Shape | None:
-        """The kind of slot that it will be once its leaving children have left; None if no room will be left."""
+        """The kind of slot that it will be once its leaving children have left; None if it will be full."""
         if family.soon is None:
             family.soon = self._kind(family, family.leaving, family.promised)
         if family.soon.used_up if family.slot.partitionable else family.promised:
             self.freeing.pop(family, None)
             return None
         return family.soon
+
+    def without(self, family: Family, children: Sequence[Slot]) -> Shape:
+        """The kind of slot that it would be if these children left too."""
+        return self._kind(family, [*family.leaving, *children], family.promised)
 
     def await_room(self, family: Family, size: Size) -> None:
         """Count room that is about to be free as a waiting job's, so that it evicts nobody meanwhile."""
@@ -232,6 +232,19 @@ class Market:
         for _, fresh in shelf.heaps.values():
             fresh.append(offer)
         return shelf
+
+
+def _set_aside(family: Family, claim: Claim, victims: Sequence[Slot]) -> None:
+    size = tuple(sorted(claim.resources.items()))
+    needed = _beyond(size, victims)
+    if any("PreemptingRank" in victim.ad for victim in victims):
+        # The startd knows of the claim, and already keeps what it needs out of the ad.
+        family.promised.append(
+            tuple((name, n - kept) for (name, n), (_, kept) in zip(size, needed, strict=True))
+        )
+    else:
+        family.promised.append(size)
+        family.spoken_for.append(needed)
 
 
 def _beyond(size: Size, victims: Sequence[Slot]) -> Size:

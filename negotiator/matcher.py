@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from enum import Enum
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd, Expr, as_number, is_true, next_change, references
+from condorlet.classad import ClassAd, Expr, Value, as_number, is_true, next_change, references
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.shapes import Catalog, Reads, Shape, Size, signature
 from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
@@ -67,6 +67,9 @@ class Matcher:
         self.policy = KnobReads(settings.preemption_requirements, settings.preemption_rank)
         self.policy_reads_usage = any(name.endswith("inuse") for name in self.policy.slot | self.policy.job)
         self._note_job_names(self._ranking.job | self.policy.job | KnobReads(settings.job_constraint).slot)
+        self._forms: dict[Slot, Form] = {}
+        self._memories: dict[JobClass, _Memory] = {}
+        self._seen_version = self._tasted = -1
         self.generation = 0
         """Grows whenever the shapes handed out so far are given up."""
         self._restart(Catalog(_ALWAYS_READ), Catalog(self._ranking.slot))
@@ -153,8 +156,7 @@ class Matcher:
     def _restart(self, kinds: Catalog, grades: Catalog) -> None:
         self._kinds, self._grades = kinds, grades
         self.generation += 1
-        self._forms: dict[Slot, Form] = {}
-        self._memories: dict[JobClass, _Memory] = {}
+        self._forms, self._memories = {}, {}
         self._rankings: dict[tuple[Hashable, Shape], tuple[float, float]] = {}
         self._tastes: dict[Hashable, int] = {}
         self._resources: set[str] = set()
@@ -245,6 +247,6 @@ def rank_by(knob: Expr | None, slot: ClassAd, job: ClassAd, now: float) -> float
     return WORST_RANK if knob is None else _number(knob.evaluate(slot, job, now), WORST_RANK)
 
 
-def _number(value: object, default: float) -> float:
-    number = as_number(value)  # type: ignore[arg-type]
+def _number(value: Value, default: float) -> float:
+    number = as_number(value)
     return default if number is None or math.isnan(number) else float(number)

@@ -16,6 +16,7 @@ from condorlet.negotiator.preemption import Preemption, VictimSearch
 from condorlet.negotiator.search import IdleSearch, Manner, Option
 from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
 from condorlet.negotiator.standing import Standings, Terms
+from condorlet.negotiator.turnover import SlotKey
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import Claim
 
@@ -75,6 +76,8 @@ class Placer:
         self.waiting = {job: job.idle for job in classes}
         """How many of each class's jobs have no place yet."""
         self.placed = 0
+        self.kept: dict[SlotKey, JobClass] = {}
+        """The slots whose free room is kept for a job that needs more of it."""
         self._nowhere: set[JobClass] = set()
 
     def serve(self, classes: list[JobClass], turn: Turn) -> set[Obstacle]:
@@ -116,6 +119,7 @@ class Placer:
             if option is None or search is None:
                 if not met and turn.preempts:
                     self._nowhere.add(job)
+                    self._keep_room(job, avoided, turn)
                 return met
             if obstacle := self._check(job, option, turn):
                 met.add(obstacle)
@@ -158,6 +162,19 @@ class Placer:
                 return True
             freeing.pop()
         return False
+
+    def _keep_room(self, job: JobClass, avoided: frozenset[str], turn: Turn) -> None:
+        turnover, wanted = self.snapshot.turnover, self.waiting[job]
+        for key, until in turnover.open_until.items():
+            family = self.market.families.get(key)
+            if wanted and family and family.offer and family.slot.partitionable and key[0] not in avoided:
+                ending = [h.slot for h in self.market.holdings_of(family) if turnover.ends_soon(h.claim.id)]
+                fit = self.matcher.fit(job, self.market.without(family, ending))
+                if not fit.misfit and not self.obstacle(job, fit, [], regrouped=turn.regrouped):
+                    self.market.withdraw(family)
+                    self.kept[key] = job
+                    self.matcher.next_change = min(self.matcher.next_change, until)
+                    wanted -= 1
 
     def _place(self, job: JobClass, option: Option, turn: Turn, idle: IdleSearch | None) -> None:
         claims = [victim.claim for victim in option.victims]

@@ -32,6 +32,7 @@ class Plan(NamedTuple):
 
 def plan(snapshot: Snapshot, matcher: Matcher, terms_of: Callable[[str], Terms]) -> Plan:
     """The matcher must have been prepared with this snapshot."""
+    snapshot.turnover.observe(snapshot.claims, matcher.now, matcher.settings.min_interval)
     classes = [job for job in snapshot.classes.values() if job.idle and is_considered(job, matcher)]
     placer = Placer(snapshot, matcher, terms_of, classes)
     _Turns(placer).run()
@@ -67,7 +68,7 @@ class _Turns:
         self._serve_groups(standings.scaled_quotas)
         if standings.quotas.subtree != standings.scaled_quotas.subtree:
             self._serve_groups(standings.quotas)
-        # What is idle now is of no use to those it was meant for, so any group may have it that is allowed to.
+        # What is idle now is of no use to those it was meant for, so any group may have it that can.
         for group in self._in_order():
             self._share_out(standings.members[group], self._placer.market.size, preempts=False)
         regrouped = [name for group in tree.all if group.regroups for name in standings.members[group]]

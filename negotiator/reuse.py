@@ -6,10 +6,12 @@ slot again, so a claim is retired when it is over a limit, or in the way of some
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.negotiator.groups import EPSILON, Group
+from condorlet.negotiator.market import Holding
 from condorlet.negotiator.placing import Placer
 from condorlet.negotiator.shapes import Shape
 from condorlet.negotiator.snapshot import JobClass
@@ -34,8 +36,9 @@ class _Need(NamedTuple):
 
 
 def claims_to_retire(placer: Placer) -> list[str]:
-    review = _Review(placer)
-    return sorted({*review.over_limits(), *review.in_the_way()} - placer.ledger.doomed)
+    """Leaves out those that the schedd already knows must end."""
+    review, settled = _Review(placer), placer.ledger.doomed.union(placer.snapshot.turnover.retired)
+    return sorted({*review.over_limits(), *review.in_the_way(), *review.jumping_the_queue()} - settled)
 
 
 class _Review:
@@ -44,6 +47,10 @@ class _Review:
         self._ledger = placer.ledger
         self._standings = placer.standings
         self._needs: dict[JobClass, _Need | None] = {}
+        self._waiting: dict[str, list[JobClass]] = {}
+        for job, count in placer.waiting.items():
+            if count:
+                self._waiting.setdefault(job.submitter, []).append(job)
 
     def over_limits(self) -> list[str]:
         """As happens when a limit is lowered, or the pool shrinks under a dynamic quota."""
@@ -57,10 +64,7 @@ class _Review:
         ]
 
     def in_the_way(self) -> list[str]:
-        waiting: dict[str, list[JobClass]] = {}
-        for job, count in self._placer.waiting.items():
-            if count:
-                waiting.setdefault(job.submitter, []).append(job)
+        waiting = self._waiting
         holders = {claim.submitter for claim in self._placer.snapshot.claims.values()}
         if not any(self._should_yield(holder, waiter, 0.0) for holder in holders for waiter in waiting):
             return []
@@ -75,6 +79,29 @@ class _Review:
             )
             for claim in claims
         ]
+
+    def jumping_the_queue(self) -> Iterator[str]:
+        """Dynamic slots that would be reused for a submitter's small jobs while its first one needs more."""
+        placer, market, turnover = self._placer, self._placer.market, self._placer.snapshot.turnover
+        firsts = {
+            name: min(jobs, key=lambda job: job.order) for name, jobs in self._waiting.items() if jobs[1:]
+        }
+        for family in market.families.values() if firsts else ():
+            if not family.slot.partitionable:
+                continue
+            movable: dict[str, list[Holding]] = {}
+            for holding in market.holdings_of(family):
+                if holding.claim.submitter in firsts and holding.claim.id not in turnover.long:
+                    movable.setdefault(holding.claim.submitter, []).append(holding)
+            for name, holdings in movable.items():
+                job = firsts[name]
+                whole = placer.matcher.fit(job, market.emptied(family))
+                small = [h for h in holdings if any(n > h.claim.resources.get(r, 0) for r, n in whole.size)]
+                if (
+                    small
+                    and not placer.matcher.fit(job, market.without(family, [h.slot for h in small])).misfit
+                ):
+                    yield from (holding.claim.id for holding in small)
 
     def _is_over_cap(self, submitter: str) -> bool:
         group = self._ledger.group_of(submitter)

@@ -153,11 +153,9 @@ class NegotiatorService:
         async with self._cycling:
             await self._cycle()
 
-    async def _cycle(self) -> Plan:
-        """Returns the plan that now holds."""
+    async def _cycle(self) -> None:
         now = await self._fetch()
         snapshot = self._snapshot
-        versions = self._versions()
         if self._observed != snapshot.demand_version:
             self._observed = snapshot.demand_version
             self._accountant.observe(
@@ -165,22 +163,21 @@ class NegotiatorService:
             )
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
-        current = self._plan
-        if current is None or versions != self._planned_for or now >= self._plan_expires:
-            self._plan = None
-            current = plan(snapshot, self._matcher, partial(self._accountant.terms, now=now))
-            self._planned_for = versions
+        if self._plan is None or self._planned_for != self._versions() or now >= self._plan_expires:
+            current = self._plan = plan(snapshot, self._matcher, partial(self._accountant.terms, now=now))
+            self._planned_for = self._versions()
             self._plan_expires = min(
                 current.next_change, now + self._settings.interval if current.contested else math.inf
             )
+            if current.matches or current.retire:
+                self._plan = None
             await self._send(current)
-        self._set_timer(current, now)
-        return current
+        self._set_timer(now)
 
     async def _fetch(self) -> float:
         """Bring the snapshot and the matcher up to date, and return the time that they stand at.
 
-        Slots come first. A claim made or ended meanwhile then shows in the schedd's claims, which overrule them.
+        Slots come first, so that the schedd's claims, which overrule them, are the newer.
         """
         snapshot, context = self._snapshot, self._context
         async with asyncio.timeout(_FETCH_DEADLINE):
@@ -202,19 +199,17 @@ class NegotiatorService:
                     return now
 
     async def _send(self, current: Plan) -> None:
-        if not current.matches:
-            self._plan = current
-        if not current.matches and not current.retire:
-            return
-        request = MatchRequest(epoch=self._snapshot.epoch, round=self._snapshot.round, retire=current.retire)
-        for match in current.matches[:_MOST_MATCHES]:
-            self._add_match(request, match)
-        try:
-            await self._context.schedd.match(request)
-        except BaseException:
-            self._plan = None
-            self._cycles.wake()
-            raise
+        snapshot = self._snapshot
+        if current.matches or current.retire:
+            request = MatchRequest(epoch=snapshot.epoch, round=snapshot.round, retire=current.retire)
+            for match in current.matches[:_MOST_MATCHES]:
+                self._add_match(request, match)
+            try:
+                await self._context.schedd.match(request)
+            except BaseException:
+                self._cycles.wake()  # this cycle may be a caller's, which nobody would repeat
+                raise
+        snapshot.turnover.record(map(snapshot.claims.__getitem__, current.retire), current.state.kept)
         if len(current.matches) > _MOST_MATCHES:
             self._cycles.wake()
 
@@ -232,7 +227,7 @@ class NegotiatorService:
             claim.preempts.extend(match.victims)
             claim.cause.CopyFrom(match.cause)
 
-    def _set_timer(self, current: Plan, now: float) -> None:
+    def _set_timer(self, now: float) -> None:
         when = now + self._settings.interval
         if self._plan_expires > now:
             when = min(when, self._plan_expires)

@@ -30,7 +30,7 @@ class Reads:
 
 def signature(ad: ClassAd, names: Iterable[str]) -> Hashable:
     """Equal for two ads exactly when these attributes are. Python alone would take true for 1 and 1.0."""
-    values = tuple(map(ad.get, names))
+    values: tuple[object, ...] = tuple(map(ad.get, names))
     kinds = tuple(map(type, values))
     if list in kinds or ClassAd in kinds:
         values = tuple(unparse(v) if isinstance(v, list | ClassAd) else v for v in values)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from condorlet.classad import ClassAd, Expr, decode, literal
 from condorlet.negotiator.shapes import Reads
+from condorlet.negotiator.turnover import Turnover
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
 from condorlet.resources import Resources, size_of
@@ -74,6 +75,7 @@ class Snapshot:
         self.claims: dict[str, Claim] = {}
         self.avoid: dict[int, frozenset[str]] = {}
         """The nodes to leave out, by class; 0 stands for every class."""
+        self.turnover = Turnover()
         self.cursor = self.epoch = ""
         self.round = 0
         self.slots_version = self.demand_version = 0
@@ -94,7 +96,9 @@ class Snapshot:
         self.cursor = pages[-1].cursor
 
     def apply_demand(self, pages: Sequence[DemandPage]) -> None:
-        known = self.classes if pages[0].epoch == self.epoch else {}
+        if pages[0].epoch != self.epoch:
+            self.classes, self.turnover, self._last_demand = {}, Turnover(), []
+        known = self.classes
         self.epoch, self.round = pages[0].epoch, pages[0].round
         classes = {}
         for page in pages:

@@ -14,7 +14,7 @@ from condorlet.negotiator.matcher import Fit, Misfit
 from condorlet.negotiator.placing import Obstacle
 from condorlet.negotiator.planner import is_considered
 from condorlet.negotiator.shapes import Reads, signature
-from condorlet.negotiator.survey import Access, Survey
+from condorlet.negotiator.survey import Access, Finding, Survey
 from condorlet.proto.negotiator_pb2 import Analysis, Condition
 from condorlet.resources import consumption, resource_names
 
@@ -40,10 +40,10 @@ def warnings(survey: Survey) -> Iterator[str]:
     job, tree = survey.job.ad, survey.placer.matcher.settings.groups
     name, owner = job.string("AccountingGroup"), job.string("Owner", "user")
     if not name and "AccountingGroup" in job:
-        yield f"AccountingGroup = {unparse(job['AccountingGroup'])} is not a string, so it is ignored. Quote it."
+        yield f"AccountingGroup = {unparse(job['AccountingGroup'])} is ignored: it needs quotes."
     elif group := tree.named(name):
         yield (
-            f'AccountingGroup = "{name}" names no user, so the job is outside the group {group.name} and its quota '
+            f'AccountingGroup = "{name}" names no user, so the job is outside {group.name}, whose quota '
             f'does not apply. Write "{name}.{owner}", or use accounting_group = {name}.'
         )
     elif "." in name and len(tree.all) > 1 and tree.of(survey.job.submitter) is tree.root:
@@ -199,8 +199,9 @@ def _full_quota(survey: Survey, group: Group, fit: Fit, result: Analysis) -> str
         f"Set GROUP_ACCEPT_SURPLUS_{group.name} = True in the pool's configuration, and run condor_reconfig."
     )
     return (
-        f"The group {group.name} uses {_n(used)} of its quota of {_n(quota)} ({knob} = {_n(group.configured)}, "
-        f"{placer.matcher.settings.place(knob)}) and accepts no surplus; the job needs {_n(fit.weight)}."
+        f"The group {group.name} uses {_n(used)} of its quota of {_n(quota)} ({knob} = "
+        f"{_n(group.configured)}, {placer.matcher.settings.place(knob)}) and accepts no surplus. "
+        f"The job needs {_n(fit.weight)}."
     )
 
 
@@ -212,11 +213,9 @@ def _outbid(survey: Survey, result: Analysis) -> list[str]:
         if all(slot.node in avoided for slot in free):
             result.verdict = Analysis.NOT_YET
             return [f"It fits {free[0].name}, but that node has lately refused a job or not answered."]
-        if any(slot.name in placer.market.kept for slot in free):
-            result.verdict = Analysis.PRIORITY
-            return [
-                f"It fits {free[0].name}, where room is being gathered for a larger job that is ahead of it."
-            ]
+        if not placer.snapshot.classes:
+            result.verdict = Analysis.LIMIT
+            return [f"It fits {free[0].name}, but the schedd asks for no slots, as at MAX_JOBS_RUNNING."]
         result.verdict = Analysis.MATCHED
         return [f"The job fits {free[0].name}, which is free."]
     standing = list(_standing(survey))
@@ -226,6 +225,8 @@ def _outbid(survey: Survey, result: Analysis) -> list[str]:
         f"Every slot that could run the job is busy now: {own} with your jobs, {others} with other users'."
     ]
     lines += _room_left(survey)
+    for (_, name), large in placer.kept.items():
+        lines.append(f"What is free in {name} is kept a moment for job {large.order[1]}.{large.order[2]}.")
     if others:
         lines += [
             f"It cannot preempt {n} claimed slot(s): {why.value}." for why, n in survey.protections.items()
@@ -236,17 +237,17 @@ def _outbid(survey: Survey, result: Analysis) -> list[str]:
 
 
 def _room_left(survey: Survey) -> Iterator[str]:
-    def room(finding_index: int) -> float:
-        offer = survey.fitting[finding_index].family.offer
+    def room(finding: Finding) -> float:
+        offer = finding.family.offer
         return offer.form.kind.ad.number("Cpus") if offer else 0.0
 
-    family, _, fit, _ = survey.fitting[max(range(len(survey.fitting)), key=room)]
+    family, _, fit, _ = max(survey.fitting, key=room)
     if family.slot.partitionable:
         left = family.with_back([], family.spoken_for)
         for name, amount in fit.size:
-            if amount > left.number(name):
+            if amount > (has := left.number(name)):
                 unit = _UNITS.get(name.lower(), name)
-                yield f"It needs {_n(amount)} {unit}, and {family.slot.name} has {_n(left.number(name))} free."
+                yield f"It needs {_n(amount)} {unit}, and {family.slot.name} has {_n(has)} free."
 
 
 def _standing(survey: Survey) -> Iterator[str]:
@@ -259,14 +260,14 @@ def _standing(survey: Survey) -> Iterator[str]:
         return
     used, share = ledger.usage[me], standings.shares.get(me, 0.0)
     if used + min(finding.fit.weight for finding in survey.fitting) > share + EPSILON:
-        yield f"{me} uses {_n(used)} of a fair share of {_n(share)}, at priority {priority:.2f} (lower is better)."
+        yield f"{me} uses {_n(used)} of a fair share of {_n(share)}, at priority {priority:.2f}."
         if group.parent is not None:
-            allocation = standings.allocation[group]
-            yield f"Its group {group.name} uses {_n(ledger.group_usage[group])} of the {_n(allocation)} allotted to it."
+            has, due = ledger.group_usage[group], standings.allocation[group]
+            yield f"Its group {group.name} uses {_n(has)} of the {_n(due)} allotted to it."
     for name in sorted(rivals, key=lambda name: standings.terms(name).priority)[:3]:
         theirs, has, due = standings.terms(name).priority, ledger.usage[name], standings.shares.get(name, 0.0)
         if has < due - EPSILON and (theirs < priority or used >= share):
-            yield f"{name} is ahead of it, with priority {theirs:.2f} and {_n(has)} of a share of {_n(due)} in use."
+            yield f"{name} is ahead: it uses {_n(has)} of a share of {_n(due)}, at priority {theirs:.2f}."
 
 
 def _advise(survey: Survey, result: Analysis, slots: list[tuple[str, ClassAd]], effect: str) -> None:
