@@ -1,5 +1,6 @@
 """condorlet run: run one submit file on a throwaway pool, and say how each attempt went."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -9,13 +10,13 @@ from pathlib import Path
 
 from condorlet.clock import wall_time
 from condorlet.commands import pool_flags
+from condorlet.commands.environment import user_name
 from condorlet.commands.flags import Flag, Usage
 from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.commands.run_report import Report, counted
-from condorlet.commands.submit import _current_folder, _user_name
 from condorlet.config import Config
-from condorlet.errors import InputError, Place
-from condorlet.folder import PoolFolder
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.folder import NoPool, PoolFolder
 from condorlet.pool.host import Host, prepare
 from condorlet.submit import Description, read_submit
 
@@ -37,28 +38,31 @@ def main(argv: list[str]) -> int:
         folder = PoolFolder(Path(tempfile.mkdtemp(prefix="condorlet-run-")))
         try:
             return _run(Path(arguments.words[0]), folder, nodes, config)
+        except NoPool:
+            raise CondorletError("The pool was stopped or killed before the jobs had finished.") from None
         finally:
             shutil.rmtree(folder.path, ignore_errors=True)
 
 
 def _run(file: Path, folder: PoolFolder, nodes: int, config: Path | None) -> int:
-    with prepare(
-        folder, nodes=nodes, config=config, environ=os.environ, commands=HTCONDOR_COMMANDS, warn=_warn
-    ) as pool:
-        description, jobs = _read(file, pool.config)
-        with Host(nodes) as host, Report(jobs) as report:
-            report.stage(f"Starting a pool of {counted(nodes, 'node')} for {counted(jobs, 'job')}")
+    with contextlib.ExitStack() as stack:
+        with prepare(
+            folder, nodes=nodes, config=config, environ=os.environ, commands=HTCONDOR_COMMANDS, warn=_warn
+        ) as pool:
+            description, jobs = _read(file, pool.config)
+            host = stack.enter_context(Host(nodes))
+            report = stack.enter_context(Report(jobs))
+            report.note(f"Starting a pool of {counted(nodes, 'node')} for {counted(jobs, 'job')}.")
             # Imported here, so that gRPC loads while Ray starts.
             from condorlet.client import Client
             from condorlet.commands.run_watch import Watch
 
             host.start(pool, disposable=True)
-            client = Client(folder)
-            for warning in client.submit(description)[1]:
-                _warn(f"WARNING: {warning}")
-            succeeded = Watch(client, report).until_settled()
-            report.conclude()
-    return 0 if succeeded == jobs else 1
+        client = Client(folder)
+        for warning in client.submit(description)[1]:
+            _warn(f"WARNING: {warning}")
+        Watch(client, report).until_settled()
+        return 0 if report.conclude() else 1
 
 
 def _read(file: Path, config: Config) -> tuple[Description, int]:
@@ -66,9 +70,9 @@ def _read(file: Path, config: Config) -> tuple[Description, int]:
     description = read_submit(
         file,
         config.scoped("SUBMIT"),
-        cwd=_current_folder(),
+        cwd=Path.cwd(),
         environ=os.environ,
-        owner=_user_name(),
+        owner=user_name(),
         now=wall_time(),
     )
     jobs = sum(1 for cluster in description.clusters(itertools.count(1).__next__) for _ in cluster.jobs)

@@ -31,7 +31,7 @@ class Report:
         self._jobs = jobs
         self._bar = _new_bar(jobs) if sys.stdout.isatty() else None
         self._progress = ""
-        self._progress_due = time.monotonic() + _PLAIN_PROGRESS_INTERVAL
+        self._progress_due = 0.0
         self._attempts: Counter[tuple[str, int, str]] = Counter()
         self._by_success: Counter[bool] = Counter()
         self._finished = 0
@@ -45,9 +45,6 @@ class Report:
 
     def __exit__(self, *_: object) -> None:
         self._stop_bar()
-
-    def stage(self, text: str) -> None:
-        self._print(f"{text}.")
 
     def note(self, text: str) -> None:
         self._print(_hanging(text))
@@ -83,7 +80,8 @@ class Report:
     def stuck(self, job: str, reason: str) -> None:
         self._stuck.setdefault(reason, []).append(job)
 
-    def conclude(self) -> None:
+    def conclude(self) -> bool:
+        """Returns whether every job succeeded."""
         self._stop_bar()
         if max(self._by_success.values(), default=0) > _LISTED:
             self._summarize_attempts()
@@ -98,6 +96,7 @@ class Report:
         self._print(
             "; ".join(parts + [f"{number:,} {words}" for words, number in counts.items() if number]) + "."
         )
+        return not any(counts.values())
 
     def _summarize_attempts(self) -> None:
         self._print(f"\n{'ATTEMPTS':>16}  {_columns('NODE', 'MEMORY', 'ENDING')}")

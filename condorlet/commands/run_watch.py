@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 from condorlet.classad import ClassAd, decode
 from condorlet.client import Client
@@ -19,8 +21,10 @@ _SHORTEST_PAUSE = 0.05
 _PAUSE_PER_LOOK = 4
 """Looking at a long queue takes the schedd's time, so the pause is this many times as long."""
 _LONG_WAIT = 10.0
+_LARGEST_BATCH = 32
 _AT_WORK = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
 
+T = TypeVar("T")
 Id = tuple[int, int]
 
 
@@ -29,6 +33,11 @@ class _State(NamedTuple):
     runs: int
     holds: int
     since: int
+
+    @property
+    def has_past(self) -> bool:
+        """Whether an attempt may have ended."""
+        return self.runs > (self.status in _AT_WORK) or self.holds > 0
 
 
 _ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
@@ -43,10 +52,8 @@ class Watch:
         self._reported: dict[Id, int] = {}
         """For jobs in the queue, the number of the last attempt that was reported."""
         self._gone: set[Id] = set()
-        self._succeeded = 0
 
-    def until_settled(self) -> int:
-        """Returns how many jobs succeeded."""
+    def until_settled(self) -> None:
         quiet_since = time.monotonic()
         explained = False
         while True:
@@ -55,14 +62,14 @@ class Watch:
             pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.monotonic() - began))
             changed = self._take_in(queue)
             if not queue:
-                return self._succeeded
+                return
             if changed or any(state.status in _AT_WORK for state in queue.values()):
                 quiet_since, explained = time.monotonic(), False
             # The verdicts take a while, and count only if nothing has moved meanwhile.
             elif (reasons := self._dead_ends()) and self._look() == queue:
                 for job, reason in reasons.items():
                     self._report.stuck(_name(job), reason)
-                return self._succeeded
+                return
             elif not explained and time.monotonic() - quiet_since > _LONG_WAIT:
                 self._explain_wait()
                 explained = True
@@ -76,16 +83,14 @@ class Watch:
 
     def _take_in(self, queue: dict[Id, _State]) -> bool:
         """Report what has happened since the last look. Returns whether anything has."""
-        for job, state in queue.items():
-            finished_runs = state.runs - (state.status in _AT_WORK)
-            if state != self._queue.get(job) and (finished_runs > 0 or state.holds):
-                self._report_attempts(job)
+        moved = [job for job, state in queue.items() if state != self._queue.get(job) and state.has_past]
+        for job, story in _overlapped(self._story, moved):
+            self._report_attempts(job, story)
         left = self._client.patiently(self._newly_gone)
-        for job in reversed(left):
-            cause = failure(self._report_attempts(job))
+        for job, story in _overlapped(self._story, left[::-1]):
+            cause = failure(self._report_attempts(job, story))
             self._gone.add(job)
             self._reported.pop(job)
-            self._succeeded += cause is None
             self._report.finished(_name(job), cause)
         changed = bool(left) or queue != self._queue
         self._queue = queue
@@ -106,8 +111,7 @@ class Watch:
             jobs.append(_id(ad))
         return jobs
 
-    def _report_attempts(self, job: Id) -> ClassAd:
-        story = self._story(job)
+    def _report_attempts(self, job: Id, story: JobStory) -> ClassAd:
         ad = decode(story.ad.json)
         last = self._reported.setdefault(job, 0)
         for attempt in ended_attempts(story, ad):
@@ -119,14 +123,14 @@ class Watch:
     def _dead_ends(self) -> dict[Id, str]:
         """Why each job can get no further; empty if any of them can."""
         reasons = {}
-        for job, state in self._queue.items():
-            if (reason := self._dead_end(job, state.status)) is None:
+        for job, reason in _overlapped(self._dead_end, list(self._queue)):
+            if reason is None:
                 return {}
             reasons[job] = reason
         return reasons
 
-    def _dead_end(self, job: Id, status: int) -> str | None:
-        story = self._story(job)
+    def _dead_end(self, job: Id) -> str | None:
+        story, status = self._story(job), self._queue[job].status
         ad = decode(story.ad.json)
         if story.policy_pending or not story.in_queue:
             return None
@@ -157,6 +161,18 @@ class Watch:
             return self._client.patiently(lambda: self._negotiator.analyze(request))
         except Refused as refusal:  # it has just left the queue
             return Analysis(summary=str(refusal))
+
+
+def _overlapped(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]]:
+    """The answers in order. A busy daemon takes many questions in about the time of one.
+
+    Batches begin small, for a caller who may stop at the first answer.
+    """
+    with ThreadPoolExecutor(_LARGEST_BATCH) as threads:
+        done = 0
+        while batch := jobs[done : done + min(done + 1, _LARGEST_BATCH)]:
+            yield from zip(batch, threads.map(ask, batch), strict=True)
+            done += len(batch)
 
 
 def _id(job: ClassAd) -> Id:

@@ -1,19 +1,26 @@
 """The log files in the pool folder."""
 
+import contextlib
 import logging
-import logging.handlers
+from logging.handlers import RotatingFileHandler
 
 from condorlet.folder import PoolFolder
 
 _MAX_BYTES = 10 << 20
+_FORMAT = logging.Formatter("%(asctime)s.%(msecs)03d %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 
 
-def log_handler(folder: PoolFolder, name: str) -> logging.Handler:
-    """Writes to DIR/log/<name>.log. A full file becomes <name>.log.1, in place of the one before."""
-    handler = logging.handlers.RotatingFileHandler(
-        folder.log_of(name), maxBytes=_MAX_BYTES, backupCount=1, encoding="utf-8", errors="backslashreplace"
-    )
-    handler.setFormatter(
-        logging.Formatter("%(asctime)s.%(msecs)03d %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-    )
-    return handler
+class LogFile(RotatingFileHandler):
+    """DIR/log/<name>.log. A full file becomes <name>.log.1, in place of the one before.
+
+    A disk that is full or read-only costs log lines, and never stops a daemon.
+    """
+
+    def __init__(self, folder: PoolFolder, name: str) -> None:
+        path = folder.log_of(name)
+        super().__init__(path, "a", _MAX_BYTES, 1, encoding="utf-8", delay=True, errors="backslashreplace")
+        self.setFormatter(_FORMAT)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            super().close()

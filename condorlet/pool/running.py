@@ -18,7 +18,7 @@ from condorlet.folder import PoolFolder
 from condorlet.pool.actor import Actor, Actors
 from condorlet.pool.configuration import load_config
 from condorlet.pool.layout import CENTRAL_DAEMONS, read_manifest, replace_file
-from condorlet.pool.logfiles import log_handler
+from condorlet.pool.logfiles import LogFile
 from condorlet.pool.ports import HeldPort
 from condorlet.pool.requests import StartRequest
 from condorlet.pool.serving import Assignment
@@ -59,7 +59,7 @@ class RunningPool:
         self._config = load_config(self.folder, self._environ)
         self._secret = secrets.token_urlsafe(32)
         self.log = logging.Logger("supervisor")
-        self.log.addHandler(log_handler(self.folder, "supervisor"))
+        self.log.addHandler(LogFile(self.folder, "supervisor"))
         os.mkfifo(self.folder.stop_pipe, 0o600)
         # Opened for writing too, so that it never reads as ended.
         self._stop_pipe = os.open(self.folder.stop_pipe, os.O_RDWR | os.O_NONBLOCK)

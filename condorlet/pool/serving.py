@@ -14,7 +14,7 @@ from condorlet.daemon.context import Context, Service
 from condorlet.errors import InputError
 from condorlet.folder import PoolFolder
 from condorlet.pool.configuration import config_for, load_config, refresh_copy
-from condorlet.pool.logfiles import log_handler
+from condorlet.pool.logfiles import LogFile
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
 from condorlet.rpc.peers import GrpcNetwork
@@ -126,7 +126,7 @@ def _read_config(assignment: Assignment) -> Config:
 
 @contextlib.contextmanager
 def _logging_to(folder: PoolFolder, name: str) -> Iterator[None]:
-    handler = log_handler(folder, name)
+    handler = LogFile(folder, name)
     logging.getLogger().addHandler(handler)
     logging.getLogger("condorlet").setLevel(logging.INFO)
     try:

@@ -84,6 +84,11 @@ def test_run_lets_the_other_jobs_finish_before_it_gives_up_on_one(run):
     assert done.stdout.splitlines()[-1] == "2 of 3 jobs succeeded; 1 can make no progress."
 
 
+def test_run_waits_for_jobs_that_are_made_late(run):
+    done = run("max_materialize = 1\nqueue 4")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "4 of 4 jobs succeeded.")
+
+
 def test_run_stays_short_with_many_jobs_and_still_shows_the_one_that_failed(run):
     done = run("arguments = $(Process)\nrequest_memory = 128\nqueue 300", '[ "$1" != 250 ]')
     rows = [line.split() for line in done.stdout.splitlines()]
