@@ -85,7 +85,6 @@ class Link:
         return liveness_time() - self._renewed_at
 
     async def stop(self, patience: float) -> None:
-        self.wake()
         await self._worker.settled(patience)
         await self._worker.stop()
         if self._expiry:

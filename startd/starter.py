@@ -171,7 +171,8 @@ class Starter:
         job.command = ()
         job.born = time.monotonic()
         self._leaders[job.pid] = job
-        self._sample_at = min(self._sample_at, job.born + _SAMPLE_EVERY)
+        if self._sample_at == math.inf:
+            self._sample_at = job.born + _SAMPLE_EVERY
         self._tell(channel.STARTED, job.number)
 
     def _kill(self, job: Job) -> None:
@@ -285,14 +286,16 @@ def _lacks_writer(descriptor: int) -> bool:
 
 
 def _reset_signals() -> int:
-    """Undo what we inherited, so that jobs don't. Returns a pipe that is readable when a child has ended."""
+    """Undo what we inherited, so that jobs don't. Returns a pipe that is readable after a signal."""
     for number in signal.valid_signals():
         if number not in _IGNORED_BY_PYTHON and signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
+    # A job that signals its parent must not end the other jobs. Unlike SIG_IGN, a handler is not inherited.
+    for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda *_: None)
     return readable
 
 

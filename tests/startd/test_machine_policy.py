@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from condorlet.classad import ClassAd, encode, parse
+from condorlet.classad import ClassAd, encode
 from condorlet.codes import Reason
 from condorlet.errors import CondorletError
 from condorlet.proto import claims_pb2 as pb
@@ -263,9 +263,10 @@ async def test_a_quick_drain_skips_retirement(rig, resume, state):
     await rig.shows("slot1", f'State == "{state}" && Activity == "Idle" && Cpus == 4')
 
 
-@on_node("WANT_VACATE = false")
+@on_node("MaxJobRetirementTime = 1000")
 async def test_stopping_evicts_reports_and_withdraws_the_ads(rig):
-    run = await rig.start(Requirements=parse("true"))
+    run = await rig.start()
     await rig.startd.stop()
+    assert run.process.signals == [signal.SIGTERM]
     assert run.reports[-1].ended.evicted.code == Reason.StartdShutdown
     assert not rig.ads

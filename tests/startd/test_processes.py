@@ -180,8 +180,9 @@ async def test_a_fifo_delays_only_its_own_job(rig):
 
 
 @on_node(real=True)
-async def test_death_by_a_signal_is_reported_as_such(rig):
-    assert (await (await rig.script("kill -USR1 $$")).ended()).exited == pb.Exit(signal=signal.SIGUSR1)
+async def test_a_signal_that_kills_a_job_is_reported_and_leaves_the_starter_alone(rig):
+    ended = await (await rig.script("kill -USR1 $PPID $$")).ended()
+    assert ended.exited == pb.Exit(signal=signal.SIGUSR1)
 
 
 @pytest.mark.parametrize("ending", ["exits", "is killed", "is asked to leave"])

@@ -1,11 +1,14 @@
 """The startd's half of the protocol with the schedd."""
 
 import asyncio
+import math
+
+import pytest
 
 from condorlet.codes import Reason
 from condorlet.startd import link
 from condorlet.startd.launcher import Use
-from support.startd import Rig, on_node, until
+from support.startd import on_node, until
 
 
 @on_node()
@@ -39,23 +42,63 @@ async def test_a_result_waits_for_a_schedd_that_is_away(rig):
 
 
 @on_node()
-async def test_only_the_job_whose_lease_ran_out_is_killed(rig):
-    short, long = await rig.start(JobLeaseDuration=1), await rig.start()
+async def test_a_job_is_dead_by_the_end_of_its_lease_and_other_jobs_go_on(rig):
+    short, long = await rig.start(JobLeaseDuration=20), await rig.start()
     await rig.advance(86400)
-    assert "ended" not in short.kinds
     rig.reachable = False
-    await rig.shows("slot1", "Cpus == 3")
+    await asyncio.sleep(18)
+    assert short.process.is_running
+    await asyncio.sleep(1.5)
+    assert not short.process.is_running
     rig.reachable = True
     assert (await short.ended()).evicted.code == Reason.ReconnectFailed
     assert list(rig.requests[-1].attempts) == [long.number]
 
 
+@pytest.mark.parametrize(("lease", "calls"), [(2400, 10), (1, 100)])
 @on_node()
-async def test_a_short_lease_quickens_the_heartbeat(rig):
-    run = await rig.start(JobLeaseDuration=1)
-    seen = len(rig.requests)
-    await until(lambda: len(rig.requests) >= seen + 5)
-    assert "ended" not in run.kinds
+async def test_a_claim_is_kept_alive_by_heartbeats(rig, lease, calls):
+    run = await rig.start(JobLeaseDuration=lease)
+    rig.requests.clear()
+    await asyncio.sleep(31)
+    assert len(rig.requests) >= calls
+    assert run.process.is_running
+
+
+@on_node()
+async def test_a_call_that_hangs_is_repeated_within_the_lease(rig):
+    run = await rig.start(JobLeaseDuration=9)
+    rig.hangs = 1
+    await asyncio.sleep(30)
+    assert not rig.hangs
+    assert run.process.is_running
+
+
+@on_node()
+async def test_an_idle_node_leaves_the_schedd_alone_and_sets_no_timer(rig):
+    await rig.order(release=[(await rig.start()).claim])
+    await asyncio.sleep(5)
+    rig.requests.clear()
+    await asyncio.sleep(600)
+    assert not rig.requests
+    assert rig.clock.next_timer() == math.inf
+
+
+@on_node()
+async def test_cpu_time_is_reported_every_few_seconds_and_does_not_pile_up(rig):
+    async def work(seconds):
+        for second in seconds:
+            run.process.watcher.used(Use(user_cpu=second))
+            await asyncio.sleep(1)
+
+    run = await rig.start()
+    await work(range(1, 11))
+    assert run.reports[-1].usage.user_cpu >= 6
+    before, rig.reachable = len(run.reports), False
+    await work(range(11, 101))
+    rig.reachable = True
+    await until(lambda: run.reports[-1].usage.user_cpu == 100)
+    assert len(run.reports) == before + 2
 
 
 @on_node()
@@ -70,19 +113,12 @@ async def test_a_short_job_is_reported_in_one_request(rig):
     assert [len(request.reports) for request in rig.requests if request.reports] == [3]
 
 
-def test_reports_that_do_not_fit_follow_and_keep_their_attempts_listed(monkeypatch):
-    async def scenario():
-        async with Rig() as rig:
-            runs = [await rig.start() for _ in range(3)]
-            rig.requests.clear()
-            for run in runs:
-                run.process.exit()
-            await runs[-1].ended()
-            assert [(len(r.reports), list(r.attempts)) for r in rig.requests] == [
-                (1, [2, 3]),
-                (1, [3]),
-                (1, []),
-            ]
-
+@on_node()
+async def test_reports_that_do_not_fit_follow_and_keep_their_attempts_listed(rig, monkeypatch):
     monkeypatch.setattr(link, "_MAX_REPORT_BYTES", 1)
-    asyncio.run(scenario())
+    runs = [await rig.start() for _ in range(3)]
+    rig.requests.clear()
+    for run in runs:
+        run.process.exit()
+    await runs[-1].ended()
+    assert [(len(r.reports), list(r.attempts)) for r in rig.requests] == [(1, [2, 3]), (1, [3]), (1, [])]

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import itertools
+import selectors
 import textwrap
 from pathlib import Path
 
@@ -30,6 +31,23 @@ def node_config(text=""):
     return config.with_values({knob: value for knob, value in defaults.items() if not config.place(knob)})
 
 
+class HastyLoop(asyncio.SelectorEventLoop):
+    """Jumps to its next timer instead of waiting, so that liveness time is exact however busy the host is."""
+
+    def __init__(self):
+        self._now = 0.0
+        selector = selectors.DefaultSelector()
+        selector.select = self._jump
+        super().__init__(selector)
+
+    def _jump(self, seconds):
+        self._now += seconds
+        return []
+
+    def time(self):
+        return self._now
+
+
 def on_node(config="", *, real=False):
     """Make a test of an async function that takes a started Rig, and then any parameters."""
 
@@ -39,7 +57,8 @@ def on_node(config="", *, real=False):
                 await function(rig, **parameters)
 
         def test(tmp_path, **parameters):
-            asyncio.run(run(tmp_path, parameters))
+            with asyncio.Runner(loop_factory=None if real else HastyLoop) as runner:
+                runner.run(run(tmp_path, parameters))
 
         first, *rest = inspect.signature(function).parameters.values()
         test.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
@@ -75,8 +94,12 @@ class PretendJob:
         watcher.started()
         return await self._ended
 
+    @property
+    def is_running(self):
+        return self._ended is not None and not self._ended.done()
+
     def exit(self, **how):
-        if self._ended and not self._ended.done():
+        if self.is_running:
             self._ended.set_result(pb.Exit(**(how or {"code": 0})))
 
     def signal(self, number):
@@ -153,6 +176,7 @@ class Rig:
         self.updates = 0
         self.reachable = True
         self.loses_replies = 0
+        self.hangs = 0
         self.on_report = lambda run, report: None
         self._orders = pb.SyncReply()
         self._numbers = itertools.count(1)
@@ -190,6 +214,9 @@ class Rig:
         await asyncio.sleep(0)
         if not self.reachable:
             raise Unavailable("no answer from the schedd")
+        if self.hangs:
+            self.hangs -= 1
+            await asyncio.Future()
         self.requests.append(request)
         for report in request.reports:
             run = self.runs[report.attempt]
