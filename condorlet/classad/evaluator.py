@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from condorlet.classad import functions
 from condorlet.classad.ad import PLAIN, ClassAd
-from condorlet.classad.limits import PAST_A_LIMIT, LimitExceeded
+from condorlet.classad.limits import PAST_A_LIMIT, STEPS_ON_PROBATION, LimitExceeded
 from condorlet.classad.operators import BINARY, UNARY, truth
 from condorlet.classad.run import Run
 from condorlet.classad.tree import (
@@ -89,10 +89,21 @@ def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, run: Run)
         value = UNDEFINED
     else:
         run.active.add((id(my._values), key))
-        value = RULES[type(item)](item, my, target, run)
+        value = _watched(item, my, target, run)
         run.active.discard((id(my._values), key))
     run.depth = depth
     return value
+
+
+def _watched(expr: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+    """A cluster's jobs share their expressions, and a runaway must not cost the full limit for each."""
+    if expr._ran_away:
+        run.steps = min(run.steps, STEPS_ON_PROBATION + 2 * expr.size)
+    try:
+        return RULES[type(expr)](expr, my, target, run)
+    except LimitExceeded:
+        expr._ran_away |= run.steps < 0
+        raise
 
 
 def _warm_up(expr: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:

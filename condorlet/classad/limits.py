@@ -10,6 +10,8 @@ MAX_NESTING: Final = 200
 
 MAX_STEPS: Final = 200_000
 """Work in one evaluation. A step is a syntax node, a list item or CHARACTERS_PER_STEP characters."""
+STEPS_ON_PROBATION: Final = 2_000
+"""What is left of them, beyond its own size, on entering an expression that has used them up before."""
 CHARACTERS_PER_STEP: Final = 64
 MAX_DEPTH: Final = 400
 """Levels of all the expressions that are being evaluated at once, one inside another."""

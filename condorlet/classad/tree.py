@@ -31,7 +31,18 @@ SIDES: Final = {"my": "my", "self": "my", "target": "target", "other": "target"}
 class Expr:
     """Any expression. `size` counts its nodes and `depth` its levels; `children` are in written order."""
 
-    __slots__ = ("_code", "_hash", "_reads", "_runs", "_stored", "_text", "children", "depth", "size")
+    __slots__ = (
+        "_code",
+        "_hash",
+        "_ran_away",
+        "_reads",
+        "_runs",
+        "_stored",
+        "_text",
+        "children",
+        "depth",
+        "size",
+    )
     __match_args__: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, children: tuple[Expr, ...] = ()) -> None:
@@ -46,6 +57,7 @@ class Expr:
         # What other modules of this package have worked out about the node, kept for next time.
         self._code: Compiled | None = None
         self._runs = 0
+        self._ran_away = False
         self._hash: int | None = None
         self._text: str | None = None
         self._stored: str | None = None

@@ -209,3 +209,20 @@ def test_the_cache_of_trees_lets_go_of_old_ones():
     for n in range(30):
         parse(f'"{"x" * 50_000}{n}"')
     assert parse("cached + 0") is not first
+
+
+def test_a_runaway_costs_the_full_limit_only_once(monkeypatch):
+    from condorlet.classad import evaluator
+
+    cluster = ClassAd(
+        {f"Twice{n}": parse(f"Twice{n + 1} + Twice{n + 1}") for n in range(40)} | {"Twice40": 1}
+    )
+    calls, real = [], evaluator.bare_name
+    monkeypatch.setattr(evaluator, "bare_name", lambda *where: calls.append(1) or real(*where))
+    costs = []
+    for proc in range(2):
+        calls.clear()
+        assert ClassAd({"ProcId": proc}, cluster).evaluate("Twice0") is ERROR
+        costs.append(len(calls))
+    assert costs[1] * 20 < costs[0]
+    assert cluster.evaluate("Twice35") == 32
