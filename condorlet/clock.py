@@ -3,6 +3,7 @@
 *Pool time* is wall time plus an offset that tests can advance. ClassAd `time()`, timestamps and policy
 timers use it. *Liveness time* only ever moves at its own pace; heartbeats, leases and deadlines use it,
 so that jumping a day ahead kills nothing. It is the event loop's time: wait on it with asyncio itself.
+Only for a node that a test has cut off does a jump count as liveness time too: see `NodeClocks`.
 """
 
 from __future__ import annotations
@@ -45,14 +46,27 @@ class Clock:
 
     def __init__(self, source: Callable[[], float] = wall_time) -> None:
         self._source = source
-        self._offset = 0.0
+        self.offset = 0.0
+        self._jump: tuple[float, float] | None = None
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
         self._sweep_at = 64
         self._alarm: asyncio.TimerHandle | None = None
 
     def now(self) -> float:
-        return self._source() + self._offset
+        return self._source() + self.offset
+
+    def next_tick(self) -> float:
+        """When to look again at an expression whose next change cannot be worked out."""
+        now = self.now()
+        if self._jump is None:
+            return math.floor(now) + 1.0
+        final_offset, stride = self._jump
+        return now + max(min(final_offset - self.offset, stride), 1.0)
+
+    def expect_jump(self, final_offset: float, stride: float) -> None:
+        """Until the offset has got that far, ticks are `stride` seconds apart."""
+        self._jump = (final_offset, stride) if final_offset > self.offset else None
 
     def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
         timer = Timer(when, callback)
@@ -71,8 +85,8 @@ class Clock:
 
     def advance(self, seconds: float) -> None:
         """Jump ahead and fire what falls due. To give each timer its own moment, step by `next_timer`."""
-        self._offset += seconds
-        self._fire()
+        self.offset += seconds
+        self.fire()
 
     def _drop_cancelled(self) -> None:
         self._timers = [entry for entry in self._timers if entry[2].callback is not None]
@@ -85,9 +99,10 @@ class Clock:
         delay = self.next_timer() - self.now()
         # The floor keeps rounding from re-arming for ever at the same instant of virtual time.
         loop = asyncio.get_running_loop()
-        self._alarm = loop.call_later(max(delay, 1e-4), self._fire) if delay < math.inf else None
+        self._alarm = loop.call_later(max(delay, 1e-4), self.fire) if delay < math.inf else None
 
-    def _fire(self) -> None:
+    def fire(self) -> None:
+        """Fire the timers that are due. Call it after changing `offset`."""
         now = self.now()
         due = []
         while self.next_timer() <= now:
@@ -100,3 +115,11 @@ class Clock:
             except Exception:
                 log.exception("a timer failed")
         self._arm()
+
+
+class NodeClocks(dict[str, Clock]):
+    """Liveness time as it concerns each node, by name. Leases and the expiry of a node's ads run on these."""
+
+    def __missing__(self, node: str) -> Clock:
+        self[node] = Clock(liveness_time)
+        return self[node]

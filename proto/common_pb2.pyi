@@ -6,6 +6,33 @@ from typing import ClassVar as _ClassVar, Optional as _Optional
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Conditions(_message.Message):
+    __slots__ = ("offset", "final_offset", "cut_off")
+    class CutOffEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    FINAL_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    CUT_OFF_FIELD_NUMBER: _ClassVar[int]
+    offset: float
+    final_offset: float
+    cut_off: _containers.ScalarMap[str, str]
+    def __init__(self, offset: _Optional[float] = ..., final_offset: _Optional[float] = ..., cut_off: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Settled(_message.Message):
+    __slots__ = ("now", "activity", "next_offset")
+    NOW_FIELD_NUMBER: _ClassVar[int]
+    ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+    NEXT_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    now: float
+    activity: int
+    next_offset: float
+    def __init__(self, now: _Optional[float] = ..., activity: _Optional[int] = ..., next_offset: _Optional[float] = ...) -> None: ...
+
 class Empty(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...

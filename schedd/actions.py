@@ -45,6 +45,9 @@ def act(
         event.kind, goal = _MOVES[request.action]
         if not lifecycle.allows(status, event.kind):
             return ActResult.ALREADY_DONE if status == goal else ActResult.WRONG_STATUS
+        # A person's hold takes over any other, so that policy no longer releases the job.
+        if status == goal and job.ad.integer("HoldReasonCode") == Reason.UserRequest:
+            return ActResult.ALREADY_DONE
         if event.kind == JobEvent.RELEASED and not queue.policy.may_release(job.ad):
             return ActResult.TOO_MANY_RELEASES
         if event.kind == JobEvent.HELD:
@@ -71,4 +74,4 @@ def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: Class
         job.ad.update(values)
         queue.record(job, event)
         if job.attempt is not None:
-            dispatcher.edited(job.attempt)
+            dispatcher.edited(job, job.attempt)

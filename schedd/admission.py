@@ -75,6 +75,8 @@ class Submission:
             if ad.get("ProcId") != proc:
                 raise Refused(f"Job {cluster.id}.{proc} came with another ProcId. Nothing was queued.")
             ad["GlobalJobId"] = f"{schedd}#{cluster.id}.{proc}#{int(self._now)}"
+            if ad.get("JobStatus") != cluster.ad.get("JobStatus"):
+                _count_hold(ad)
             for transform in self.admission.transforms:
                 self._transform(cluster, ad, transform)
             self._check(cluster, ad)
@@ -102,8 +104,7 @@ class Submission:
         ad.update({"QDate": int(self._now), "EnteredCurrentStatus": int(self._now)})
         ad.update({name: value for name, value in self.admission.defaults.items() if name not in ad})
         lifecycle.round_sizes(ad)
-        if ad.get("JobStatus") == JobStatus.HELD:
-            lifecycle.count_reason(ad, "NumHolds", Reason.SubmittedOnHold)
+        _count_hold(ad)
         self.clusters[part.cluster] = Cluster(part.cluster, ad, "", list(part.origins))
         self.jobs[part.cluster] = []
 
@@ -133,3 +134,11 @@ class Submission:
             if not is_warning:
                 raise Refused(f"{text}\n  SUBMIT_REQUIREMENT_{name} refused the job. Nothing was queued.")
             self.warnings[text] = None
+
+
+def _count_hold(ad: ClassAd) -> None:
+    if ad.get("JobStatus") == JobStatus.HELD:
+        lifecycle.count_reason(ad, "NumHolds", Reason.SubmittedOnHold)
+    elif ad.parent is not None:
+        ad.discard("NumHolds")
+        ad.discard("NumHoldsByReason")

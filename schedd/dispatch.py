@@ -1,18 +1,20 @@
 """Claims, the nodes that they are on, and the orders for those nodes. proto/claims.proto has the protocol.
 
-`now` is pool time and `alive` is liveness time.
+`now` is pool time. `alive` is liveness time, which each node's clock tells as it concerns that node.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
+from condorlet.clock import NodeClocks
 from condorlet.job_terms import lease_of, limits_of
 from condorlet.proto import claims_pb2, schedd_pb2
 from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
 from condorlet.resources import resource_names
 from condorlet.schedd.attempts import Attempts, requests
+from condorlet.schedd.avoidance import Avoidance
 from condorlet.schedd.idle import JobClass
 from condorlet.schedd.job import Attempt, Job
 from condorlet.schedd.queue import JobQueue
@@ -23,7 +25,6 @@ SILENCE = 15.0
 """Seconds without a call after which a node's jobs count as disconnected."""
 LEASE_MARGIN = 5.0
 """Seconds allowed for a startd to finish killing a job whose lease has run out."""
-_FIRST_AVOIDANCE, _LONGEST_AVOIDANCE = 0.1, 30.0
 _SORT_AT_ONCE = 5000
 _REPLY_BYTES = 4 << 20
 
@@ -59,9 +60,18 @@ class Node:
     def attempts(self) -> list[tuple[Claim, Job, Attempt]]:
         return [(c, c.job, c.job.attempt) for c in self.claims.values() if c.job and c.job.attempt]
 
+    def next_deadline(self) -> float:
+        """When, on the node's clock, its silence would next mean something."""
+        deadlines = [claim.matched + ANSWER_WITHIN for claim in self.claims.values() if claim.job is None]
+        for _, _, attempt in self.attempts():
+            deadlines.append(self.heard + attempt.lease + LEASE_MARGIN)
+            if attempt.number and not attempt.disconnected:
+                deadlines.append(self.heard + SILENCE)
+        return min(deadlines, default=math.inf)
+
 
 class Dispatcher:
-    def __init__(self, queue: JobQueue, attempts: Attempts, max_running: int) -> None:
+    def __init__(self, queue: JobQueue, attempts: Attempts, max_running: int, clocks: NodeClocks) -> None:
         self.attempts = attempts
         self.max_running = max_running
         self.nodes: dict[str, Node] = {}
@@ -71,12 +81,14 @@ class Dispatcher:
         """Since the last commit; None for one that has ended."""
         self.freed = False
         """Set when a new match may have become possible, for whoever wakes the negotiator."""
+        self.avoidance = Avoidance()
+        self.stirred: dict[str, Node] = {}
+        """Nodes whose next deadline may have moved, for whoever sets the timers."""
         self._queue = queue
-        self._avoid: dict[tuple[str, int], tuple[float, float]] = {}
-        """By node and class: until when, and for how long it was last time."""
+        self._clocks = clocks
 
-    def restore(self, job: Job, attempt: Attempt, claim: Claim, alive: float) -> None:
-        node = self.nodes.setdefault(attempt.node, Node(attempt.node, attempt.address, alive))
+    def restore(self, job: Job, attempt: Attempt, claim: Claim) -> None:
+        node = self._node(attempt.node, attempt.address)
         claim.job = self.running[attempt.id] = job
         node.claims[attempt.claim] = claim
         node.edited[attempt.id] = math.inf
@@ -89,11 +101,7 @@ class Dispatcher:
         """How many more claims MAX_JOBS_RUNNING allows."""
         return max(self.max_running - sum(len(node.claims) for node in self.nodes.values()), 0)
 
-    def avoided(self, alive: float) -> list[schedd_pb2.Avoid]:
-        current = (key for key, (until, _) in self._avoid.items() if until > alive)
-        return [schedd_pb2.Avoid(node=node, job_class=job_class) for node, job_class in current]
-
-    def match(self, request: schedd_pb2.MatchRequest, alive: float) -> None:
+    def match(self, request: schedd_pb2.MatchRequest) -> None:
         ending = {*request.retire, *(id for match in request.matches for id in match.claim.preempts)}
         if ending:
             for claim in self.claims():
@@ -103,33 +111,32 @@ class Dispatcher:
             if job_class is None or job_class.size <= job_class.promised:
                 self.freed = True
                 continue
-            name = match.claim.node
-            node = self.nodes.setdefault(name, Node(name, match.address, alive))
-            node.address = match.address
+            node = self._node(match.claim.node, match.address)
             job_class.promised += 1
-            node.claims[match.claim.id] = Claim(_copy(match.claim), job_class, alive)
-            self._queue.nodes_to_wake.add(name)
+            node.claims[match.claim.id] = Claim(_copy(match.claim), job_class, self._clocks[node.name].now())
+            self._queue.nodes_to_wake.add(node.name)
 
-    def edited(self, attempt: Attempt) -> None:
+    def edited(self, job: Job, attempt: Attempt) -> None:
+        # The startd may never hear of a shorter lease.
+        attempt.lease = max(attempt.lease, lease_of(job.ad))
         self.nodes[attempt.node].edited[attempt.id] = math.inf
         self._queue.nodes_to_wake.add(attempt.node)
 
-    def sync(self, request: SyncRequest, now: float, alive: float) -> SyncReply:
-        node = self.nodes.setdefault(request.node, Node(request.node, request.address, alive))
-        if (request.incarnation, request.sequence) <= node.latest:
+    def sync(
+        self, request: SyncRequest, now: float, alive: float, time_is_up: Callable[[], bool]
+    ) -> SyncReply:
+        stamp = (request.incarnation, request.sequence)
+        if request.node in self.nodes and stamp <= self.nodes[request.node].latest:
             return SyncReply()
-        node.latest, node.address, node.heard = (
-            (request.incarnation, request.sequence),
-            request.address,
-            alive,
-        )
-        self.freed |= self._avoid.pop((node.name, 0), None) is not None
+        node = self._node(request.node, request.address)
+        node.latest, node.heard = stamp, self._clocks[node.name].now()
+        self.freed |= self.avoidance.heard_from(node.name)
         self._reconnect(node, request, now)
         for report in request.reports:
             self._take(node, report, alive)
         self._withdraw_unstarted(node, request, now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
-        self._queue.settle(now)
+        self._queue.settle(now, time_is_up)
         self._fill(node, request, now)
         return self._orders(node, request)
 
@@ -149,33 +156,32 @@ class Dispatcher:
         self._lose(node, node.claims[attempt.claim], reason, now)
         self._queue.nodes_to_wake.add(node.name)
 
-    def check_liveness(self, now: float, alive: float) -> None:
-        for node in self.nodes.values():
-            silent = alive - node.heard
-            for claim in list(node.claims.values()):
-                if claim.job is None:
-                    if alive - claim.matched > ANSWER_WITHIN:
-                        self._end(node, claim)
-                        self._avoid[node.name, 0] = (alive + _LONGEST_AVOIDANCE, _LONGEST_AVOIDANCE)
-                elif silent > (lease := lease_of(claim.job.ad)) + LEASE_MARGIN:
-                    reason = f"Job disconnected too long: JobLeaseDuration ({lease:.0f} seconds) expired"
-                    self._lose(node, claim, reason, now)
-                elif silent > SILENCE and claim.job.attempt:
-                    reason = f"{node.name} has not been heard from for {silent:.0f} seconds"
-                    self.attempts.disconnected(claim.job, claim.job.attempt, reason, now)
-        for key, (until, span) in list(self._avoid.items()):
-            if 0 < until <= alive:
-                self._avoid[key] = (-alive, span)  # over, but remembered so that the next one is longer
-                self.freed = True
-            elif until < 0 and alive + until > _LONGEST_AVOIDANCE:
-                del self._avoid[key]
+    def unreachable(self, name: str, alive: float) -> None:
+        """Its matches are given up, which is safe: no order for them has been sent."""
+        if node := self.nodes.get(name):
+            for claim in [claim for claim in node.claims.values() if claim.job is None]:
+                self._end(node, claim)
+                self.avoidance.unreachable(name, alive)
 
-    def next_liveness_check(self, alive: float) -> float:
-        """Seconds until `check_liveness` is due; infinity while there is nothing to watch."""
-        waits = [until - alive for until, _ in self._avoid.values() if until > 0]
-        if any(node.claims for node in self.nodes.values()):
-            waits.append(1.0)
-        return max(min(waits, default=math.inf), 0.0)
+    def check_silence(self, name: str, now: float, alive: float) -> None:
+        node = self.stirred[name] = self.nodes[name]
+        time = self._clocks[name].now()
+        if any(c.job is None and time >= c.matched + ANSWER_WITHIN for c in node.claims.values()):
+            self.unreachable(name, alive)
+        for claim, job, attempt in node.attempts():
+            if time >= node.heard + attempt.lease + LEASE_MARGIN:
+                reason = f"Job disconnected too long: JobLeaseDuration ({attempt.lease:.0f} seconds) expired"
+                self._lose(node, claim, reason, now)
+            elif time >= node.heard + SILENCE:
+                reason = f"{name} has not been heard from for {SILENCE:.0f} seconds"
+                self.attempts.disconnected(job, attempt, reason, now)
+
+    def _node(self, name: str, address: str) -> Node:
+        if name not in self.nodes:
+            self.nodes[name] = Node(name, address, self._clocks[name].now())
+        node = self.stirred[name] = self.nodes[name]
+        node.address = address
+        return node
 
     def _reconnect(self, node: Node, request: SyncRequest, now: float) -> None:
         for claim, job, attempt in node.attempts():
@@ -202,15 +208,9 @@ class Dispatcher:
             del self.running[attempt.id]
             claim.job, claim.requested = None, attempt.requested
             if report.HasField("refused") and not attempt.reused and attempt.stop is None:
-                self._back_off(node, attempt.job_class, alive)
+                self.avoidance.refused(node.name, attempt.job_class, alive)
             if report.HasField("refused") or report.ended.claim_closed:
                 self._end(node, claim)
-
-    def _back_off(self, node: Node, job_class: int, alive: float) -> None:
-        """A refusal usually means a stale slot ad. If it keeps happening, it must not become a busy loop."""
-        _, span = self._avoid.get((node.name, job_class), (0.0, _FIRST_AVOIDANCE / 2))
-        span = min(2 * span, _LONGEST_AVOIDANCE)
-        self._avoid[node.name, job_class] = (alive + span, span)
 
     def _withdraw_unstarted(self, node: Node, request: SyncRequest, now: float) -> None:
         """An order to start that never arrived is not repeated once the attempt is no longer wanted."""
@@ -237,7 +237,7 @@ class Dispatcher:
                 continue
             id = self._queue.next_id("attempt")
             where = (claim.terms.id, node.name, node.address, request.incarnation)
-            job.attempt = Attempt(id, *where, job.job_class.id, reused=matched is None)
+            job.attempt = Attempt(id, *where, job.job_class.id, lease_of(job.ad), reused=matched is None)
             claim.job = self.running[id] = job
             self._queue.idle.discard(job)
             self._queue.touch(job)

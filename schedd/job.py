@@ -58,6 +58,8 @@ class Attempt:
     incarnation: int
     """Of the startd that was given the order."""
     job_class: int
+    lease: float
+    """The longest that the startd may have been given."""
     reused: bool
     """Whether its claim ran another job before."""
     number: int = 0

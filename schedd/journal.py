@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from condorlet.clock import Clock
+from condorlet.daemon.worker import time_slice
 from condorlet.rpc.errors import Refused
 from condorlet.schedd.dispatch import Dispatcher
 from condorlet.schedd.queue import Changes, JobQueue
@@ -87,7 +88,7 @@ class Journal:
         except Refused as refusal:
             done.set_exception(refusal)
             return None
-        self.state.queue.settle(now)
+        self.state.queue.settle(now, time_slice())
         return result
 
     def _commit(self) -> Changes:

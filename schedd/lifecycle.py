@@ -35,7 +35,7 @@ TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
     JobEvent.EVICTED: _BACK_TO_IDLE,
     JobEvent.LOST: _BACK_TO_IDLE,
     JobEvent.TERMINATED: {RUNNING: COMPLETED, SUSPENDED: COMPLETED},
-    JobEvent.HELD: {IDLE: HELD, RUNNING: HELD, SUSPENDED: HELD},
+    JobEvent.HELD: dict.fromkeys((IDLE, RUNNING, SUSPENDED, HELD), HELD),
     JobEvent.RELEASED: {HELD: IDLE},
     JobEvent.REMOVED: dict.fromkeys((IDLE, RUNNING, SUSPENDED, HELD, COMPLETED), REMOVED),
     JobEvent.DISCONNECTED: _UNMOVED,

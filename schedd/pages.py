@@ -5,6 +5,7 @@ import functools
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
 from condorlet.classad import ClassAd, Expr, decode, encode
+from condorlet.daemon.worker import time_slice
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
 from condorlet.query import AdFilter, projected
@@ -79,6 +80,7 @@ async def pages(
     wanted = AdFilter(query)
     cluster_names: dict[int, frozenset[str] | None] = {}
     page, size, found = JobPage(now=now), 0, 0
+    time_is_up = time_slice()
     for seen, entry in enumerate(ads, 1):
         if entry is not None and wanted.matches(entry[1], now):
             cluster, ad = split_key(entry[0])[0], entry[1]
@@ -93,11 +95,12 @@ async def pages(
             found += 1
             if found == query.limit:
                 break
-        if size > _PAGE_BYTES or seen % _JOBS_PER_TURN == 0:
+        if size > _PAGE_BYTES or seen % _JOBS_PER_TURN == 0 or time_is_up():
             if size:
                 yield page
                 page, size = JobPage(now=now), 0
             await asyncio.sleep(0)
+            time_is_up = time_slice()
     yield page
 
 

@@ -19,9 +19,6 @@ from condorlet.daemon.causes import because, printable
 from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import Cause
 
-_TICK = 1.0
-"""How often to look at an expression whose next change cannot be worked out."""
-
 # HTCondor's shadow counts the present run into this while it evaluates policy, and recipes rely on it.
 _WALL_CLOCK = parse("EarlierWallClockTime + (time() - JobCurrentStartDate)")
 
@@ -79,7 +76,7 @@ _EXECUTION_TOO_LONG = parse(
 
 class Policy:
     def __init__(self, config: Config) -> None:
-        self.interval = max(config.number("PERIODIC_EXPR_INTERVAL", 60), _TICK)
+        self.interval = max(config.number("PERIODIC_EXPR_INTERVAL", 60), 1.0)
         self._max_releases = config.integer("SYSTEM_MAX_RELEASES", -1)
         periodic = (Action.VACATE, Action.HOLD, Action.RELEASE, Action.REMOVE)
         self._site = {action: list(_site_rules(config, action)) for action in periodic}
@@ -88,8 +85,8 @@ class Policy:
     def may_release(self, job: ClassAd) -> bool:
         return not 0 <= self._max_releases < job.integer("NumHolds")
 
-    def periodic(self, job: ClassAd, now: float, executing: bool) -> Verdict | float:
-        """The rule that fires now, or else the time at which to ask again: infinity if never."""
+    def periodic(self, job: ClassAd, now: float, executing: bool, tick: float) -> Verdict | float:
+        """The rule that fires now, or else when to ask again: infinity if never, `tick` if it cannot tell."""
         status = job.integer("JobStatus")
         rules = list(self._rules(job, _ACTIONS.get(status, ())))
         again = math.inf
@@ -105,7 +102,7 @@ class Policy:
             if is_true(rule.when.evaluate(job, None, now)):
                 return rule.verdict(job, now)
             change = next_change(rule.when, job, None, now)
-            again = min(again, now + _TICK if change is None else change)
+            again = min(again, tick if change is None else change)
         return again
 
     def after_exit(self, job: ClassAd, now: float) -> Verdict:

@@ -6,7 +6,8 @@ policy, whether it wants a slot, whether it leaves. What must be stored piles up
 
 import heapq
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from condorlet.classad import literal, next_change
@@ -39,7 +40,15 @@ class Changes:
 
 
 class JobQueue:
-    def __init__(self, policy: Policy, domain: str, address: str, counters: dict[str, int]) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        domain: str,
+        address: str,
+        counters: dict[str, int],
+        next_tick: Callable[[], float],
+    ) -> None:
+        self._next_tick = next_tick
         self.policy = policy
         self.clusters: dict[int, Cluster] = {}
         self.jobs: dict[int, Job] = {}
@@ -53,6 +62,8 @@ class JobQueue:
         self._domain = domain
         self._address = address
         self._unsettled: dict[int, Job] = {}
+        self._backlog: deque[deque[Job]] = deque()
+        """Batches of unsettled jobs, the newest first, so that a huge one holds up nothing after it."""
         self._factories: dict[int, Cluster] = {}
         self._checks: list[tuple[float, int]] = []
         self._tallies: dict[tuple[str, int], tuple[str, int]] = {}
@@ -68,6 +79,8 @@ class JobQueue:
         self.jobs.update(cluster.jobs)
         self.jobs_by_owner[cluster.ad.string("Owner")] += len(cluster.jobs)
         self._unsettled.update(cluster.jobs)
+        if cluster.waiting:
+            self._factories[cluster.id] = cluster
 
     def submit(self, cluster: Cluster, jobs: list[Job], now: float) -> None:
         self.clusters[cluster.id] = cluster
@@ -94,6 +107,7 @@ class JobQueue:
     def touch(self, job: Job) -> None:
         """The job's ad or attempt has changed."""
         self.changes.jobs[job.key] = self._unsettled[job.key] = job
+        self.idle.discard(job)
 
     def record(self, job: Job, event: JobEvent, *, logged: bool = True) -> None:
         lifecycle.apply(job.ad, event)
@@ -139,6 +153,11 @@ class JobQueue:
     def reconsider_all(self) -> None:
         self._unsettled.update(self.jobs)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether `settle` ran out of time, and should be called again soon."""
+        return bool(self._backlog or self._unsettled or self._factories)
+
     def next_check(self) -> float:
         """When `settle` next has something to do unprompted."""
         while self._checks:
@@ -148,21 +167,34 @@ class JobQueue:
             heapq.heappop(self._checks)
         return math.inf
 
-    def settle(self, now: float) -> None:
+    def settle(self, now: float, time_is_up: Callable[[], bool]) -> None:
+        """A job wants no slot until it is settled, so stopping early only makes it wait."""
         while self.next_check() <= now:
-            job = self.jobs[heapq.heappop(self._checks)[1]]
-            job.check_at = None
-            self._unsettled[job.key] = job
-        while self._unsettled or self._factories:
-            batch, self._unsettled = self._unsettled, {}
-            for job in batch.values():
-                self._settle(job, now)
-            if not self._unsettled:
-                factories, self._factories = self._factories, {}
-                for cluster in factories.values():
-                    self._materialize(cluster, now)
+            due = self.jobs[heapq.heappop(self._checks)[1]]
+            due.check_at = None
+            self._unsettled[due.key] = due
+            self.idle.discard(due)
+        tick = self._next_tick()
+        while (job := self._next_unsettled(now)) is not None:
+            if job.key in self.jobs:
+                self._settle(job, now, tick)
+            if time_is_up():
+                return
 
-    def _settle(self, job: Job, now: float) -> None:
+    def _next_unsettled(self, now: float) -> Job | None:
+        while self._factories and not self._unsettled and not self._backlog:
+            self._materialize(self._factories.popitem()[1], now)
+        if self._unsettled:
+            self._backlog.appendleft(deque(self._unsettled.values()))
+            self._unsettled = {}
+        if not self._backlog:
+            return None
+        job = self._backlog[0].popleft()
+        if not self._backlog[0]:
+            self._backlog.popleft()
+        return job
+
+    def _settle(self, job: Job, now: float, tick: float) -> None:
         attempt, status = job.attempt, job.status
         again = math.inf
         if attempt is None or attempt.stop is None:
@@ -171,8 +203,8 @@ class JobQueue:
                     self.leave(job)
                     return
                 change = next_change(literal(job.ad["LeaveJobInQueue"]), job.ad, None, now)
-                again = now + self.policy.interval if change is None else change
-            outcome = self.policy.periodic(job.ad, now, attempt is not None and attempt.executing)
+                again = tick if change is None else change
+            outcome = self.policy.periodic(job.ad, now, attempt is not None and attempt.executing, tick)
             if isinstance(outcome, Verdict):
                 outcome = self._carry_out(job, outcome, now)
                 if outcome <= now:

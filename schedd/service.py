@@ -15,7 +15,7 @@ from condorlet.config import Config
 from condorlet.daemon.advertiser import Advertiser, daemon_ad
 from condorlet.daemon.causes import printable
 from condorlet.daemon.context import Context
-from condorlet.daemon.worker import Worker
+from condorlet.daemon.worker import Worker, time_slice
 from condorlet.proto import schedd_pb2 as messages
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
@@ -26,7 +26,7 @@ from condorlet.rpc.errors import Refused, Unavailable
 from condorlet.schedd import actions, log_text, pages
 from condorlet.schedd.admission import Admission, Submission
 from condorlet.schedd.attempts import Attempts, MachineAttrs
-from condorlet.schedd.dispatch import Dispatcher
+from condorlet.schedd.dispatch import Dispatcher, Node
 from condorlet.schedd.files import FileService
 from condorlet.schedd.job import Job, job_key, split_key
 from condorlet.schedd.journal import Journal, State
@@ -61,10 +61,11 @@ class ScheddService:
         self._settings = Settings(config, self._ad)
         self._files = FileService(context.folder / "spool", self._job_of)
         self._advertiser = Advertiser(context, self._ads)
-        self._upkeep = Worker("upkeep", self._keep_up)
-        self._negotiator = Worker("waking the negotiator", lambda: context.negotiator.wake(Empty()))
+        self._upkeep = context.worker("upkeep", self._keep_up)
+        self._negotiator = context.worker("waking the negotiator", lambda: context.negotiator.wake(Empty()))
         self._wakers: dict[str, Worker] = {}
         self._policy_timer: Timer | None = None
+        self._silence_timers: dict[str, Timer] = {}
         self._loads = itertools.count()
         self._epoch = ""
         self._round = 0
@@ -88,6 +89,8 @@ class ScheddService:
         for worker in (self._upkeep, self._negotiator, *self._wakers.values()):
             await worker.stop()
         await self._advertiser.stop()
+        for timer in filter(None, (self._policy_timer, *self._silence_timers.values())):
+            timer.cancel()
         self._store.close()
 
     def reconfigure(self, config: Config) -> None:
@@ -137,7 +140,9 @@ class ScheddService:
             origins=job.cluster.origins,
             events=events,
             in_queue=key in queue.jobs,
-            policy_pending=job.check_at is not None or bool(job.attempt and job.attempt.stop),
+            policy_pending=job.check_at is not None
+            or queue.is_behind
+            or bool(job.attempt and job.attempt.stop),
         )
 
     async def act(self, request: messages.ActRequest) -> AsyncIterator[messages.ActPage]:
@@ -194,7 +199,7 @@ class ScheddService:
         self._round += 1
         view = [messages.DemandPage(epoch=self._epoch, round=self._round)]
         view[0].claims.extend(claim.terms for claim in dispatcher.claims())
-        view[0].avoid.extend(dispatcher.avoided(liveness_time()))
+        view[0].avoid.extend(dispatcher.avoidance.listed())
         for job_class in queue.idle.classes.values() if dispatcher.room() else ():
             idle, first = job_class.size - job_class.promised, job_class.first(queue.jobs)
             if idle <= 0 or first is None:
@@ -214,7 +219,7 @@ class ScheddService:
         def carry_out(state: State, _: float) -> None:
             if (request.epoch, request.round) == (self._epoch, self._round):
                 self._round += 1
-                state.dispatcher.match(request, liveness_time())
+                state.dispatcher.match(request)
             else:
                 state.dispatcher.freed = True
 
@@ -223,7 +228,7 @@ class ScheddService:
 
     async def sync(self, request: SyncRequest) -> SyncReply:
         return await self._journal.change(
-            lambda state, now: state.dispatcher.sync(request, now, liveness_time())
+            lambda state, now: state.dispatcher.sync(request, now, liveness_time(), time_slice())
         )
 
     async def nodes_gone(self, request: messages.NodesGoneRequest) -> Empty:
@@ -232,14 +237,22 @@ class ScheddService:
 
     def _load(self) -> State:
         settings, store = self._settings, self._store
-        queue = JobQueue(settings.policy, settings.admission.domain, self._context.address, store.counters())
-        dispatcher = Dispatcher(queue, Attempts(queue, settings.machine_attrs), settings.max_running)
+        queue = JobQueue(
+            settings.policy,
+            settings.admission.domain,
+            self._context.address,
+            store.counters(),
+            self._context.clock.next_tick,
+        )
+        dispatcher = Dispatcher(
+            queue, Attempts(queue, settings.machine_attrs), settings.max_running, self._context.node_clocks
+        )
         claims = store.claims()
         for cluster in store.queued_clusters():
             queue.restore(cluster)
             for job in cluster.jobs.values():
                 if job.attempt is not None:
-                    dispatcher.restore(job, job.attempt, claims[job.attempt.claim], liveness_time())
+                    dispatcher.restore(job, job.attempt, claims[job.attempt.claim])
         self._epoch = f"{self._context.incarnation}.{next(self._loads)}"
         self._upkeep.wake_within(1.0)
         return State(queue, dispatcher, UserLogs(store.unlogged()))
@@ -277,7 +290,10 @@ class ScheddService:
             if self._restarted:
                 state.dispatcher.disconnect_all("The schedd restarted", now)
                 self._restarted = False
-            state.dispatcher.check_liveness(now, liveness_time())
+            state.dispatcher.freed |= state.dispatcher.avoidance.expire(liveness_time())
+            for name, timer in self._silence_timers.items():
+                if timer.callback is None and name in state.dispatcher.nodes:
+                    state.dispatcher.check_silence(name, now, liveness_time())
             if failures:
                 _hold_unlogged(state.queue, failures, now)
 
@@ -290,7 +306,9 @@ class ScheddService:
             self._files.forget(*split_key(job.key))
         for name in sorted(queue.nodes_to_wake):
             if name not in self._wakers:
-                self._wakers[name] = Worker(f"waking {name}", functools.partial(self._wake_node, name))
+                self._wakers[name] = self._context.worker(
+                    f"waking {name}", functools.partial(self._wake_node, name)
+                )
             self._wakers[name].wake()
         if queue.idle.grew or dispatcher.freed:
             self._negotiator.wake()
@@ -302,12 +320,27 @@ class ScheddService:
             log.warning("cannot write user logs: %s", fresh)
             self._log_failures |= fresh
             self._upkeep.wake()
-        delay = dispatcher.next_liveness_check(liveness_time())
+        if queue.is_behind:
+            self._upkeep.wake()
+        for node in dispatcher.stirred.values():
+            self._watch_silence(node)
+        dispatcher.stirred.clear()
+        delay = max(dispatcher.avoidance.next_expiry() - liveness_time(), 0.001)
         if self._journal.state.logs.unfinished:
             delay = min(delay, _TIDY_LOGS_WITHIN)
         if delay < math.inf:
             self._upkeep.wake_within(delay)
         self._check_policy_at(queue.next_check())
+
+    def _watch_silence(self, node: Node) -> None:
+        """A timer that is too early is left alone: it only causes a needless look."""
+        when, timer = node.next_deadline(), self._silence_timers.pop(node.name, None)
+        if timer is not None and (timer.callback is None or not timer.when <= when < math.inf):
+            timer.cancel()
+            timer = None
+        if when < math.inf:
+            clock = self._context.node_clocks[node.name]
+            self._silence_timers[node.name] = timer or clock.call_at(when, self._upkeep.wake)
 
     def _check_policy_at(self, when: float) -> None:
         timer = self._policy_timer
@@ -318,12 +351,15 @@ class ScheddService:
         self._policy_timer = self._context.clock.call_at(when, self._upkeep.wake) if when < math.inf else None
 
     async def _wake_node(self, name: str) -> None:
-        """Retried until the node answers or we hold nothing there."""
+        """Retried until the node answers, or nothing waits for it any more."""
         if node := self._journal.state.dispatcher.nodes.get(name):
             try:
                 await self._context.network.connect(services.Startd, node.address).wake(Empty())
             except Unavailable:
-                if node.claims:
+                await self._journal.change(
+                    lambda state, _: state.dispatcher.unreachable(name, liveness_time())
+                )
+                if node.claims or self._journal.state.dispatcher.avoidance.is_unreachable(name):
                     raise
 
     def _ads(self) -> dict[str, ClassAd]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from condorlet import HTCONDOR_VERSION, __version__
 from condorlet.classad import ClassAd, encode
 from condorlet.daemon.context import Context
-from condorlet.daemon.worker import Worker
 from condorlet.proto.collector_pb2 import UpdateRequest
 
 HEARTBEAT = 3.0
@@ -46,7 +45,7 @@ class Advertiser:
         self._delivered: dict[str, str] = {}
         self._sequence = 0
         self._base = 0
-        self._worker = Worker("advertising", self._send)
+        self._worker = context.worker("advertising", self._send)
 
     def changed(self, *, urgent: bool = True) -> None:
         """Send the ads: at once, or within a moment if no match could depend on the change."""
@@ -54,7 +53,7 @@ class Advertiser:
         if urgent:
             self._worker.wake()
         else:
-            self._worker.wake_within(_UNHURRIED)
+            self._worker.wake_soon(_UNHURRIED)
 
     async def settled(self, seconds: float = 1.0) -> None:
         """Wait briefly for the collector to have every urgent change."""

@@ -1,12 +1,13 @@
 """The seam between a daemon's service and whatever hosts it: a Ray actor, or one process for all."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from condorlet.clock import Clock
+from condorlet.clock import Clock, NodeClocks
 from condorlet.config import Config
+from condorlet.daemon.worker import Worker
 from condorlet.proto import services
 
 T = TypeVar("T")
@@ -32,6 +33,13 @@ class Context:
     network: Network
     addresses: Mapping[str, str]
     """Of the collector, negotiator and schedd. They hold across restarts of those daemons."""
+    node_clocks: NodeClocks = field(default_factory=NodeClocks)
+    workers: list[Worker] = field(default_factory=list)
+
+    def worker(self, name: str, step: Callable[[], Awaitable[object]]) -> Worker:
+        """For work that other daemons may be waiting on: a jump in time waits for it too."""
+        self.workers.append(Worker(name, step))
+        return self.workers[-1]
 
     @property
     def collector(self) -> services.Collector:

@@ -26,19 +26,44 @@ class Worker:
         self._stopped = False
         self._task: asyncio.Task[None] | None = None
         self._later: asyncio.TimerHandle | None = None
+        self._owed = False
+        """Whether the next step has news to deal with, and is not mere routine."""
+        self._resting: asyncio.Future[None] | None = None
+        """While it backs off after a failure."""
+        self.done = 0
+        """How many steps have dealt with news."""
 
     def wake(self) -> None:
+        self._owed = True
+        self._begin()
+
+    def wake_soon(self, seconds: float) -> None:
+        """There is news, but it may wait that long for more."""
+        self._owed = True
+        self.wake_within(seconds)
+
+    async def catch_up(self) -> None:
+        """Deal with all news now. A step that keeps failing gets one more try."""
+        if self._resting is not None and not self._resting.done():
+            self._resting.set_result(None)
+            self._resting = None
+        elif self._owed and self._task is None:
+            self._begin()
+        while self._task is not None and self._resting is None:
+            await asyncio.wait([self._task], timeout=0.002)
+
+    def _begin(self) -> None:
         self._wanted = True
         if self._task is None and not self._stopped:
             self._task = asyncio.create_task(self._run(), name=self._name)
 
     def wake_within(self, seconds: float) -> None:
-        """Make sure that a step begins within that time. Any step that begins sooner counts."""
+        """For routine, such as heartbeats: a step begins within that time. Any that begins sooner counts."""
         loop = asyncio.get_running_loop()
         if self._stopped or (self._later and self._later.when() <= loop.time() + seconds):
             return
         self._cancel_later()
-        self._later = loop.call_later(seconds, self.wake)
+        self._later = loop.call_later(seconds, self._begin)
 
     async def settled(self, seconds: float) -> None:
         """Wait, for at most that long, until every wake-up so far has had its step."""
@@ -62,10 +87,11 @@ class Worker:
         delay = 0.0
         try:
             while self._wanted:
-                self._wanted = False
+                owed, self._wanted, self._owed = self._owed, False, False
                 self._cancel_later()
                 try:
                     await self._step()
+                    self.done += owed
                     delay = 0.0
                 except Exception as error:
                     if not delay:
@@ -75,6 +101,16 @@ class Worker:
                         )
                     delay = min(2 * delay, _SLOWEST_RETRY) or _FIRST_RETRY
                     self._wanted = True
-                    await asyncio.sleep(delay)
+                    self._owed |= owed
+                    self._resting = asyncio.get_running_loop().create_future()
+                    await asyncio.wait([self._resting], timeout=delay)
+                    self._resting = None
         finally:
             self._task = None
+
+
+def time_slice(seconds: float = 0.05) -> Callable[[], bool]:
+    """For long synchronous work: a test of whether it is time to let other calls in."""
+    now = asyncio.get_running_loop().time
+    end = now() + seconds
+    return lambda: now() > end

@@ -5,7 +5,6 @@ import pytest
 from condorlet.classad import decode
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption, Refused
 from condorlet.proto.schedd_pb2 import MatchRequest
-from condorlet.schedd import service
 from support.schedd import job, with_schedd
 
 
@@ -160,17 +159,31 @@ async def test_a_restarted_startd_has_lost_its_jobs(schedd):
 
 
 @with_schedd()
-async def test_a_silent_node_keeps_its_job_until_the_lease_has_run_out(schedd, monkeypatch):
-    alive = [0.0]
-    monkeypatch.setattr(service, "liveness_time", lambda: alive[0])
+async def test_a_silent_node_keeps_its_job_until_the_lease_has_run_out(schedd):
     await schedd.submit(job("job_lease_duration = 100"))
     await schedd.run()
-    alive[0] = 100
+    schedd.contexts["schedd"].node_clocks["node1"].advance(90)
     await schedd.until(lambda: schedd.events() == "000 001 022")
     assert await schedd.values("JobStatus") == [2]
-    alive[0] = 110
+    schedd.contexts["schedd"].node_clocks["node1"].advance(15)
     await schedd.reach("JobStatus == 1")
     assert [stop.hard for stop in (await schedd.sync()).stop] == [True]
+
+
+@with_schedd()
+async def test_a_match_on_a_node_that_does_not_answer_is_given_up_until_it_calls(schedd):
+    await schedd.submit(job())
+    schedd.cut_off.add("node1")
+    await schedd.match()
+
+    async def avoided():
+        return (await schedd.demand()).avoid
+
+    await schedd.until(avoided)
+    page = await schedd.demand()
+    assert (page.avoid[0].node, len(page.claims), page.classes[0].idle) == ("node1", 0, 1)
+    await schedd.sync()
+    assert not await avoided()
 
 
 @with_schedd("MAX_JOBS_RUNNING = 1")

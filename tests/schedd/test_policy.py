@@ -67,6 +67,14 @@ async def test_policy_never_releases_a_hold_made_by_the_user(schedd):
     assert await schedd.values("JobStatus HoldReasonCode") == [5, 1]
 
 
+@with_schedd()
+async def test_a_persons_hold_takes_over_one_that_policy_would_release(schedd):
+    await schedd.submit(job("hold = true", "periodic_release = time() - QDate > 60"))
+    assert await schedd.act("HOLD", 1) == [ActResult.DONE]
+    await schedd.advance(3600)
+    assert await schedd.values("JobStatus HoldReasonCode") == [5, 1]
+
+
 @with_schedd("""
     SYSTEM_PERIODIC_HOLD_NAMES = Big, Old
     SYSTEM_PERIODIC_HOLD_Big = RequestMemory > 9000

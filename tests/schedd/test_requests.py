@@ -45,7 +45,8 @@ async def test_a_projection_brings_what_a_jobs_own_expression_reads(schedd):
 async def test_a_long_queue_comes_in_pages_with_its_clusters_ad_once(schedd):
     await schedd.submit(job(count=1200))
     pages = [page async for page in schedd.schedd.queue(JobQuery())]
-    assert [len(page.clusters) for page in pages] == [1, 0, 0]
+    assert len(pages) > 2
+    assert [len(page.clusters) for page in pages] == [1] + [0] * (len(pages) - 1)
     assert [decode(j.ad.json)["ProcId"] for page in pages for j in page.jobs] == list(range(1200))
 
 
@@ -89,3 +90,10 @@ async def test_site_rules_apply_to_each_job_and_one_refusal_refuses_all(schedd):
     assert ["Pinned" in str(ad["Requirements"]) for ad in await schedd.queue()] == [False, True]
     origins = {origin.clause: origin.source for origin in (await schedd.story(cluster, 1)).origins}
     assert origins["TARGET.Pinned"] == "JOB_TRANSFORM_Pin"
+
+
+@pytest.mark.parametrize("items", ["true false", "false true"])
+@with_schedd()
+async def test_only_the_jobs_submitted_on_hold_count_a_hold(schedd, items):
+    await schedd.submit(f"executable = /bin/true\nhold = $(Item)\nqueue in ({items})")
+    assert {(ad["JobStatus"], ad.get("NumHolds")) for ad in await schedd.queue()} == {(5, 1), (1, None)}

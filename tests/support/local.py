@@ -94,7 +94,7 @@ class LocalPool:
         self.config = from_text(BASE + textwrap.dedent(config))
         self.clock = Clock()
         self.nodes = [f"node{n + 1}" for n in range(nodes)]
-        self.services = {}
+        self.services, self.contexts = {}, {}
         self.cut_off = set()
         """Daemons that can neither call nor be called."""
         self._incarnations = itertools.count(1)
@@ -133,7 +133,7 @@ class LocalPool:
             config = self.config.scoped("STARTD", name).with_values({"FULL_HOSTNAME": name, "HOSTNAME": name})
             service = StartdService(context, config, ProcessLauncher(folder))
         await service.start()
-        self.services[name] = service
+        self.services[name], self.contexts[name] = service, context
 
     async def stop(self, name):
         await self.services[name].stop()

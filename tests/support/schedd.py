@@ -8,6 +8,7 @@ import re
 
 from condorlet.classad import ClassAd, encode, parse
 from condorlet.clock import Clock
+from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Report, Started, SyncRequest
 from condorlet.proto.common_pb2 import Ad
 from condorlet.proto.schedd_pb2 import Claim, DemandRequest, MatchRequest, SlotMatch
@@ -29,6 +30,14 @@ SLOT = {
 }
 
 
+class _Wakeable:
+    def interfaces(self):
+        return {services.Startd: self}
+
+    async def wake(self, request):
+        return request
+
+
 class LoneSchedd(LocalPool):
     def __init__(self, root, config=""):
         super().__init__(root, config, nodes=0)
@@ -42,6 +51,7 @@ class LoneSchedd(LocalPool):
     async def __aenter__(self):
         await self.start("collector")
         await self.start("schedd")
+        self.services["node1"] = _Wakeable()
         return self
 
     async def restart(self):
