@@ -8,15 +8,18 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from condorlet.classad import set_user_maps
 from condorlet.clock import Clock
 from condorlet.config import Config
+from condorlet.config.user_maps import user_maps
 from condorlet.daemon.context import Context, Service
+from condorlet.daemon.control import Control, Severable
 from condorlet.errors import InputError
 from condorlet.folder import PoolFolder
 from condorlet.pool.configuration import config_for, load_config, refresh_copy
 from condorlet.pool.logfiles import LogFile
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Empty
+from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.server import serve
 
@@ -67,22 +70,24 @@ async def serving(assignment: Assignment, make: Maker) -> AsyncIterator[None]:
     state = folder.state_of(assignment.name)
     state.mkdir(parents=True, exist_ok=True)
     network = GrpcNetwork(assignment.secret)
+    links = Severable(network, assignment.name)
     context = Context(
         assignment.name,
         assignment.address,
         assignment.incarnation,
         state,
         Clock(),
-        network,
+        links,
         assignment.addresses,
     )
+    control = Control(context, links, Conditions())
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_logging_to(folder, assignment.name))
         stack.push_async_callback(network.close)
         log.info("%s starts on %s, as process %d", assignment.name, assignment.address, os.getpid())
         service = await _started(assignment, lambda config: make(context, config))
         stack.push_async_callback(service.stop)
-        interfaces = {**service.interfaces(), services.Daemon: _DaemonService(assignment, service)}
+        interfaces = {**service.interfaces(), services.Daemon: _DaemonService(assignment, service, control)}
         server = await serve(assignment.address, assignment.secret, interfaces)
         # No grace: every call is safe to repeat, and none may reach a service that has stopped.
         stack.push_async_callback(server.stop, None)
@@ -104,9 +109,10 @@ async def _started(assignment: Assignment, make: Callable[[Config], Service]) ->
 
 
 class _DaemonService:
-    def __init__(self, assignment: Assignment, service: Service) -> None:
+    def __init__(self, assignment: Assignment, service: Service, control: Control) -> None:
         self._assignment = assignment
         self._service = service
+        self.set_conditions, self.settle = control.set_conditions, control.settle
 
     async def reconfig(self, _request: Empty) -> Empty:
         try:
@@ -121,7 +127,9 @@ class _DaemonService:
 
 
 def _read_config(assignment: Assignment) -> Config:
-    return config_for(assignment.name, load_config(PoolFolder(assignment.folder), assignment.environ))
+    config = config_for(assignment.name, load_config(PoolFolder(assignment.folder), assignment.environ))
+    set_user_maps(user_maps(config))
+    return config
 
 
 @contextlib.contextmanager
