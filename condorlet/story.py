@@ -136,7 +136,7 @@ class Story:
         return dataclasses.asdict(self)
 
     def text(self, longest: int | None = None) -> str:
-        """For people. With `longest`, the middle of a list of more attempts or events than that is left out."""
+        """For people. A list of more than `longest` attempts or events loses its middle."""
         count = len(self.attempts)
         tries = f"{count} attempt{'s' * (count != 1)}" if count else "no attempt"
         state = self.failure or ("completed" if self.status == "completed" else f"is {self.status}")
