@@ -28,7 +28,7 @@ def _prefixed(prefix: str, lines: str) -> str:
 
 _TOO_LONG = '(JobState == "Running") && ((time() - JobCurrentStartDate) > $(MAX_JOB_RUNTIME))'
 _NO_CRON = "condorlet runs no cron hooks"
-_NO_MAPS = "condorlet has no user maps"
+_NO_MAPS = "condorlet lacks this template. Set SCHEDD_CLASSAD_USER_MAP_NAMES and a JOB_TRANSFORM"
 
 _OWNED_DESKTOP = """
     KILL = False
