@@ -4,6 +4,7 @@ import json
 
 from condorlet.commands import pool_flags
 from condorlet.commands.flags import Flag, Usage
+from condorlet.errors import CondorletError
 
 USAGE = Usage(
     "condorlet ps",
@@ -19,7 +20,12 @@ def main(argv: list[str]) -> int:
     pool_flags.refuse_words(arguments)
     folder = pool_flags.chosen_folder(arguments)
     folder.endpoints()
-    table = json.loads(folder.daemons_file.read_bytes())
+    try:
+        table = json.loads(folder.daemons_file.read_bytes())
+    except FileNotFoundError:
+        raise CondorletError(
+            f"The pool is stopping, or has no room to write {folder.daemons_file}."
+        ) from None
     if "json" in arguments:
         print(json.dumps(table, indent=2))
         return 0

@@ -90,7 +90,7 @@ class Report:
         counts = {
             "failed": failed,
             "can make no progress": stuck,
-            "unaccounted for": self._jobs - self._finished - stuck,
+            "in neither the queue nor the history": self._jobs - self._finished - stuck,
         }
         parts = [f"{self._finished - failed:,} of {counted(self._jobs, 'job')} succeeded"]
         self._print(

@@ -229,7 +229,11 @@ class RunningPool:
         try:
             self._publish_daemons()
         except CondorletError as error:
-            self.log.warning("`condorlet ps` will be out of date: %s", error)
+            self.log.warning("%s", error)
+            # On a full disk the old list makes room for the new, and no list is better than stale ids.
+            with contextlib.suppress(CondorletError, OSError):
+                self.folder.daemons_file.unlink(missing_ok=True)
+                self._publish_daemons()
 
 
 def _describe(daemon: _Daemon) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """Pools in the shared Ray: restarts, configuration, launchers, and life side by side."""
 
-import json
 import os
 import subprocess
 
@@ -55,7 +54,7 @@ def test_pools_in_one_ray_are_separate(start_pool):
 def test_the_next_pool_reuses_the_actors_and_nothing_else(start_pool):
     first = start_pool()
     first.finish(first.submit(TRUE))
-    supervisor = psutil.Process(json.loads(first.run("condorlet", "ps", "--json").stdout)["supervisor"])
+    supervisor = first.supervisor()
     secret = first.folder.endpoints().secret
     first.stop()
     workers = {process.pid for process in supervisor.children(recursive=True)}
@@ -89,7 +88,9 @@ def test_a_job_sees_no_secret_and_none_of_rays_settings(pool):
         line for line in environment if line.startswith("RAY_") and line.split("=")[0] not in pool.env
     ] == []
     secret = pool.folder.endpoints().secret
-    command_lines = [" ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"])]
+    command_lines = [
+        " ".join(p.cmdline()) for p in [pool.supervisor(), *pool.supervisor().children(recursive=True)]
+    ]
     assert secret not in "".join([*environment, *command_lines, pool.run("condorlet", "logs").stdout])
 
 

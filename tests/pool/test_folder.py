@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -13,9 +14,10 @@ import pytest
 
 from condorlet.folder import FORMAT, PoolFolder
 from condorlet.pool import layout, shutdown
+from condorlet.pool.logfiles import LogFile
 from condorlet.pool.ports import HeldPort
 from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
-from support.pools import clean_environment, run_in_process
+from support.pools import CONDORLET, clean_environment, run_in_process
 
 
 @pytest.fixture
@@ -121,6 +123,23 @@ def test_logs_are_merged_by_time_with_their_rotated_parts(condorlet, folder):
     ]
     assert condorlet("logs", "--dir", folder.path, "node1").stdout == (folder.logs / "node1.log").read_text()
     assert "It has: node1, schedd." in condorlet("logs", "--dir", folder.path, "startd").stderr
+
+
+def test_following_a_log_loses_no_line_to_its_rotation(folder, monkeypatch):
+    monkeypatch.setattr("condorlet.pool.logfiles._MAX_BYTES", 100)
+    log = logging.Logger("schedd")
+    log.addHandler(handler := LogFile(folder, "schedd"))
+    log.info("line 0")
+    command = [*CONDORLET, "logs", "--dir", folder.path, "-f"]
+    with layout.locked(folder), subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
+        try:
+            for number in range(6):
+                assert follower.stdout.readline().endswith(f" line {number}\n")
+                log.info("line %d", number + 1)
+        finally:
+            follower.kill()
+    handler.close()
+    assert sorted(os.listdir(folder.logs)) == ["schedd.log", "schedd.log.1"]
 
 
 @pytest.fixture

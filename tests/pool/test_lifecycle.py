@@ -1,7 +1,6 @@
 """`up` and `down` with a Ray of their own: whatever happens, nothing is lost and nothing is left."""
 
 import contextlib
-import json
 import os
 import signal
 
@@ -24,10 +23,6 @@ def start_sleeper(pool, lines=""):
 
 def up(machine, pool, *flags):
     return machine.condorlet("up", "--dir", pool.folder.path, *flags)
-
-
-def supervisor_of(pool):
-    return psutil.Process(json.loads(pool.run("condorlet", "ps", "--json").stdout)["supervisor"])
 
 
 def kill_all_but_the_jobs(machine, jobs):
@@ -83,7 +78,7 @@ def test_the_pool_ends_with_its_supervisor_or_ray(machine, tmp_path, victim):
     pool = Pool(tmp_path)
     up(machine, pool, "--config", pool.config)
     start_sleeper(pool)
-    everything, supervisor = machine.processes(), supervisor_of(pool)
+    everything, supervisor = machine.processes(), pool.supervisor()
     next((child for child in supervisor.children() if child.name() == victim), supervisor).kill()
     until(lambda: not any(map(is_alive, everything)), lambda: list(filter(is_alive, everything)))
     assert "No pool is running" in pool.run("condor_q", check=False).stderr

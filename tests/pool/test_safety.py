@@ -2,7 +2,6 @@
 
 import importlib
 import ipaddress
-import json
 import os
 import re
 import shutil
@@ -87,7 +86,7 @@ def test_health_and_reflection_answer_with_the_secret_and_show_every_service(poo
 
 
 def pool_sockets(pool):
-    supervisor = psutil.Process(json.loads(pool.run("condorlet", "ps", "--json").stdout)["supervisor"])
+    supervisor = pool.supervisor()
     processes = {process.pid: process for process in [supervisor, *supervisor.children(recursive=True)]}
     return [(processes[s.pid], s) for s in psutil.net_connections("inet") if s.pid in processes]
 

@@ -12,6 +12,8 @@ import textwrap
 import time
 from unittest import mock
 
+import psutil
+
 from condorlet.commands.main import HTCONDOR_COMMANDS, main
 from condorlet.folder import PoolFolder
 from condorlet.pool.host import prepare
@@ -90,6 +92,9 @@ class Pool:
     def daemons(self):
         listed = json.loads(self.run("condorlet", "ps", "--json").stdout)["daemons"]
         return {daemon["name"]: daemon for daemon in listed}
+
+    def supervisor(self):
+        return psutil.Process(json.loads(self.run("condorlet", "ps", "--json").stdout)["supervisor"])
 
     def crash(self, daemon):
         """SIGKILL "collector", "negotiator", "schedd" or a node's startd. Returns the id that it had."""
