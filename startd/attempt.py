@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _BEFORE_START = 0.05
 _AFTER_START = 0.01
 _USAGE_EVERY = 3.0
+_USAGE_RETRY = 1.0
 _NOTICEABLE_GROWTH = 1.1
 
 
@@ -163,26 +164,27 @@ class Attempt:
         usage, told = self.usage, self._told
         grew = usage.resident_kib > told.resident_kib * _NOTICEABLE_GROWTH
         grew |= usage.disk_kib > told.disk_kib * _NOTICEABLE_GROWTH
-        # Even noticeable news waits a moment, since the job's end may be about to carry it.
-        self._tell_usage_within(_AFTER_START if grew else _USAGE_EVERY)
+        if grew:
+            self._tell_usage()
+        elif self._usage_timer is None:
+            self._usage_timer = asyncio.get_running_loop().call_later(
+                _USAGE_EVERY, self._tell_usage_routinely
+            )
         self._on_news()
 
-    def _tell_usage_within(self, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        if self._usage_timer is not None:
-            if self._usage_timer.when() <= loop.time() + seconds:
-                return
-            self._usage_timer.cancel()
-        self._usage_timer = loop.call_later(seconds, self._tell_usage)
-
-    def _tell_usage(self) -> None:
+    def _tell_usage_routinely(self) -> None:
         self._usage_timer = None
         if self._link.has_undelivered(self.number):
             # However long the schedd is away, it will want only the newest figures.
-            self._tell_usage_within(0.25)
-        else:
-            self._told.CopyFrom(self._counted())
-            self.report(pb.Report(usage=self._told), _BEFORE_START)
+            self._usage_timer = asyncio.get_running_loop().call_later(
+                _USAGE_RETRY, self._tell_usage_routinely
+            )
+        elif self._counted() != self._told:
+            self._tell_usage()
+
+    def _tell_usage(self) -> None:
+        self._told.CopyFrom(self._counted())
+        self.report(pb.Report(usage=self._told), _AFTER_START)
 
     def _counted(self) -> pb.Usage:
         if self._sandbox is not None:

@@ -130,7 +130,8 @@ class Claim:
         self._show_retirement(review)
 
     def _review(self) -> Review:
-        return Review(self._surroundings.context.name, self.slot.settings, self.slot.ad, self._clock.now())
+        node, slot, clock = self._surroundings.context.name, self.slot, self._clock
+        return Review(node, slot.settings, slot.ad, clock.now(), clock.next_tick())
 
     def _most_pressing(self) -> Eviction | None:
         return max(self._wishes.values(), key=lambda wish: wish.pace, default=None)

@@ -7,9 +7,8 @@ from collections import deque
 from typing import Protocol
 
 from condorlet.classad import ClassAd, decode
-from condorlet.clock import liveness_time
+from condorlet.clock import Timer
 from condorlet.daemon.context import Context
-from condorlet.daemon.worker import Worker
 from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
 from condorlet.startd.launcher import Launcher
 
@@ -48,7 +47,8 @@ class Link:
         self._launcher = launcher
         self._context = context
         self._holder = holder
-        self._worker = Worker("syncing with the schedd", self._sync)
+        self._worker = context.worker("syncing with the schedd", self._sync)
+        self._lease_clock = context.node_clocks[context.name]
         self._outbox: deque[Report] = deque()
         self._newest: dict[int, int] = {}
         """For each attempt with reports in the outbox, the last one's index."""
@@ -57,7 +57,7 @@ class Link:
         self._sequence = 0
         self._answered = 0
         self._renewed_at = 0.0
-        self._expiry: asyncio.TimerHandle | None = None
+        self._expiry: Timer | None = None
 
     def wake(self) -> None:
         self._worker.wake()
@@ -68,7 +68,7 @@ class Link:
         self._outbox.append(report)
         self._newest[report.attempt] = report.index
         if within:
-            self._worker.wake_within(within)
+            self._worker.wake_soon(within)
         else:
             self._worker.wake()
 
@@ -82,7 +82,7 @@ class Link:
 
     def silence(self) -> float:
         """Seconds since we sent the last request that was answered."""
-        return liveness_time() - self._renewed_at
+        return self._lease_clock.now() - self._renewed_at
 
     async def stop(self, patience: float) -> None:
         await self._worker.settled(patience)
@@ -93,7 +93,7 @@ class Link:
     async def _sync(self) -> None:
         leases = self._holder.leases()
         request = self._request(list(leases))
-        sent_at = liveness_time()
+        sent_at = self._lease_clock.now()
         # A lost message must leave time to try again within the lease.
         least, most = _PATIENCE
         async with asyncio.timeout(max(min([most, *(lease / 3 for lease in leases.values())]), least)):
@@ -145,8 +145,8 @@ class Link:
         shortest = min((each for each in self._holder.leases().values() if each > expired), default=math.inf)
         end = self._renewed_at + shortest
         if end < math.inf:
-            self._expiry = asyncio.get_running_loop().call_at(end, self._expire, shortest)
-        self._launcher.expect_news_by(end + _HUNG_AFTER)
+            self._expiry = self._lease_clock.call_at(end, lambda: self._expire(shortest))
+        self._launcher.expect_news_by(end - self._lease_clock.offset + _HUNG_AFTER)
         return shortest
 
     def _expire(self, lease: float) -> None:

@@ -100,7 +100,7 @@ class Node:
         if self._drain_reason:
             phase = Phase.DRAINING if self.claims else Phase.DRAINED
         else:
-            review = Review(self._context.name, slot.settings, slot.ad, clock.now())
+            review = Review(self._context.name, slot.settings, slot.ad, clock.now(), clock.next_tick())
             phase = Phase.OWNER if review.is_owner() else Phase.UNCLAIMED
             if review.again < math.inf:
                 self._owner_timers[slot.name] = clock.call_at(

@@ -14,8 +14,8 @@ from condorlet.proto.common_pb2 import Cause
 from condorlet.startd.settings import Settings
 from condorlet.startd.states import Phase
 
-TICK = 1.0
-"""How soon to look again at an expression whose next change cannot be worked out."""
+_PAUSE = 1.0
+"""Seconds that the policy leaves a job alone after it arrives, is suspended or is resumed."""
 
 
 class Pace(IntEnum):
@@ -75,6 +75,8 @@ class Review:
     settings: Settings
     slot: ClassAd
     now: float
+    tick: float
+    """When to look again at an expression whose next change cannot be worked out."""
     again: float = field(default=math.inf, init=False)
 
     def is_owner(self) -> bool:
@@ -95,7 +97,7 @@ class Review:
         if phase not in (working, Phase.SUSPENDED):
             return Step(working)
         # A policy that is true from the outset would otherwise evict and rematch as fast as it can.
-        if self.settings.watches_jobs and tenure.started and self._has_come(tenure.began + TICK):
+        if self.settings.watches_jobs and tenure.started and self._has_come(tenure.began + _PAUSE):
             return self._while_working(phase, working, tenure)
         return None
 
@@ -145,7 +147,7 @@ class Review:
         if (
             (suspended or would_suspend)
             and self._holds(rule, job)
-            and self._has_come(tenure.toggled_at + TICK)
+            and self._has_come(tenure.toggled_at + _PAUSE)
         ):
             return Step(working if suspended else Phase.SUSPENDED, self._cause(rule, job))
         return None
@@ -200,7 +202,7 @@ class Review:
 
     def _watch(self, expr: Expr, job: ClassAd | None) -> None:
         change = next_change(expr, self.slot, job, self.now)
-        self.again = min(self.again, math.floor(self.now) + TICK if change is None else change)
+        self.again = min(self.again, self.tick if change is None else change)
 
     def _cause(self, rule: str, job: ClassAd) -> Cause:
         return because(self.node, rule, self.settings.rules[rule], self.slot, job, self.now)

@@ -23,7 +23,7 @@ MIB = 1024
 def review(text, now):
     config = node_config(text)
     read = settings.read(config, layout.plan(config, HOST).slots[0], [], "")
-    return Review("node1", read, ClassAd({"JobStart": 0}, read.attributes), now)
+    return Review("node1", read, ClassAd({"JobStart": 0}, read.attributes), now, tick=now + 1)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,8 @@ async def test_with_the_limits_off_usage_is_only_reported(rig):
     run = await rig.start()
     run.process.watcher.used(Use(resident_kib=300 * MIB))
     run.process.watcher.used_disk(5000)
-    usage = await run.hears("usage")
+    await rig.order()
+    usage = run.reports[-1].usage
     assert (usage.resident_kib, usage.disk_kib) == (300 * MIB, 5000)
     assert "ended" not in run.kinds
 

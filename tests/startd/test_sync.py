@@ -55,6 +55,14 @@ async def test_a_job_is_dead_by_the_end_of_its_lease_and_other_jobs_go_on(rig):
     assert list(rig.requests[-1].attempts) == [long.number]
 
 
+@on_node()
+async def test_time_that_passes_for_a_cut_off_node_ages_its_leases(rig):
+    run = await rig.start()
+    rig.reachable = False
+    rig.context.node_clocks["node1"].advance(2400)
+    assert not run.process.is_running
+
+
 @pytest.mark.parametrize(("lease", "calls"), [(2400, 10), (1, 100)])
 @on_node()
 async def test_a_claim_is_kept_alive_by_heartbeats(rig, lease, calls):
@@ -110,7 +118,7 @@ async def test_a_short_job_is_reported_in_one_request(rig):
     run.process.watcher.used(Use(resident_kib=5))
     run.process.exit()
     assert (await run.ended()).usage.resident_kib == 5
-    assert [len(request.reports) for request in rig.requests if request.reports] == [3]
+    assert [len(request.reports) for request in rig.requests if request.reports] == [4]
 
 
 @on_node()

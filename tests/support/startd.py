@@ -183,8 +183,8 @@ class Rig:
         self._cluster = ClassAd(CLUSTER | {"Requirements": parse("TARGET.Memory >= RequestMemory")})
         self._cluster.update({"Iwd": str(folder or "/"), "Cmd": "/bin/true", "User": "ann@test"})
         addresses = dict.fromkeys(("collector", "negotiator", "schedd"), "central:1")
-        context = Context("node1", "node1:1", 1, folder or Path("/nowhere"), self.clock, self, addresses)
-        self.startd = StartdService(context, node_config(config), self.launcher)
+        self.context = Context("node1", "node1:1", 1, folder or Path("/nowhere"), self.clock, self, addresses)
+        self.startd = StartdService(self.context, node_config(config), self.launcher)
 
     async def __aenter__(self):
         await self.startd.start()
