@@ -30,7 +30,7 @@ class SyncRequest(_message.Message):
     def __init__(self, node: _Optional[str] = ..., address: _Optional[str] = ..., incarnation: _Optional[int] = ..., sequence: _Optional[int] = ..., claims: _Optional[_Iterable[str]] = ..., attempts: _Optional[_Iterable[int]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., known_clusters: _Optional[_Iterable[int]] = ..., answered: _Optional[int] = ...) -> None: ...
 
 class SyncReply(_message.Message):
-    __slots__ = ("release", "stop", "clusters", "start", "refresh", "more")
+    __slots__ = ("release", "refresh", "stop", "clusters", "start", "more")
     class ClustersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -39,18 +39,18 @@ class SyncReply(_message.Message):
         value: _common_pb2.Ad
         def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
     RELEASE_FIELD_NUMBER: _ClassVar[int]
+    REFRESH_FIELD_NUMBER: _ClassVar[int]
     STOP_FIELD_NUMBER: _ClassVar[int]
     CLUSTERS_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
-    REFRESH_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
     release: _containers.RepeatedScalarFieldContainer[str]
+    refresh: _containers.RepeatedCompositeFieldContainer[Refresh]
     stop: _containers.RepeatedCompositeFieldContainer[Stop]
     clusters: _containers.MessageMap[int, _common_pb2.Ad]
     start: _containers.RepeatedCompositeFieldContainer[Start]
-    refresh: _containers.RepeatedCompositeFieldContainer[Refresh]
     more: bool
-    def __init__(self, release: _Optional[_Iterable[str]] = ..., stop: _Optional[_Iterable[_Union[Stop, _Mapping]]] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., start: _Optional[_Iterable[_Union[Start, _Mapping]]] = ..., refresh: _Optional[_Iterable[_Union[Refresh, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+    def __init__(self, release: _Optional[_Iterable[str]] = ..., refresh: _Optional[_Iterable[_Union[Refresh, _Mapping]]] = ..., stop: _Optional[_Iterable[_Union[Stop, _Mapping]]] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., start: _Optional[_Iterable[_Union[Start, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("attempt", "job", "ad", "claim", "new_claim")

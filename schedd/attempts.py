@@ -128,7 +128,7 @@ class Attempts:
         self._queue.record(job, attempt.event(JobEvent.TRANSFER, now, reason=reason))
 
     def _ended(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
-        if ended.HasField("usage"):
+        if attempt.executing and ended.HasField("usage"):
             self._measured(job, attempt, ended.usage)
         if ended.HasField("process"):
             lifecycle.note_exit(job.ad, ended.process)

@@ -273,8 +273,8 @@ class Dispatcher:
             if attempt.id in held:
                 if attempt.stop is not None:
                     reply.stop.add(attempt=attempt.id, hard=attempt.hard)
-                elif attempt.id in node.edited:
-                    node.edited[attempt.id] = min(node.edited[attempt.id], request.sequence)
+                if attempt.id in node.edited or attempt.deferred:
+                    node.edited[attempt.id] = min(node.edited.get(attempt.id, math.inf), request.sequence)
                     reply.refresh.add(attempt=attempt.id).ad.json = encode(job.ad)
             elif size > _REPLY_BYTES:
                 reply.more = True

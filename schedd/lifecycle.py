@@ -70,8 +70,7 @@ def note_usage(ad: ClassAd, before: Usage, usage: Usage) -> None:
     for name, size in peaks.items():
         if size > ad.integer(f"{name}_RAW"):
             ad[name] = ad[f"{name}_RAW"] = size
-    if usage.resident_kib:
-        ad["MemoryUsage"] = _MEMORY_USAGE
+    ad.update({"ResidentSetSize": ad.integer("ResidentSetSize"), "MemoryUsage": _MEMORY_USAGE})
     ad.update({"RemoteUserCpu": usage.user_cpu, "RemoteSysCpu": usage.system_cpu})
     _add(ad, "CumulativeRemoteUserCpu", usage.user_cpu - before.user_cpu)
     _add(ad, "CumulativeRemoteSysCpu", usage.system_cpu - before.system_cpu)

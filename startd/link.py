@@ -6,6 +6,7 @@ import math
 from collections import deque
 from typing import Protocol
 
+from condorlet import job_terms
 from condorlet.classad import ClassAd, decode
 from condorlet.clock import Timer
 from condorlet.daemon.context import Context
@@ -13,8 +14,6 @@ from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
 from condorlet.startd.launcher import Launcher
 
 HEARTBEAT = 3.0
-_DEFAULT_LEASE = 2400
-_LONGEST_LEASE = 2**31
 _HUNG_AFTER = 2.0
 """Seconds past the end of a lease at which a startd that has not acted on it counts as hung."""
 _PATIENCE = (1.0, 20.0)
@@ -25,8 +24,7 @@ _KEPT_CLUSTERS = 64
 
 def lease_of(job: ClassAd) -> float:
     """The seconds of silence after which to kill the job: a little early, so it is gone by the time."""
-    asked = job.number("JobLeaseDuration")
-    seconds = min(asked, _LONGEST_LEASE) if asked > 0 else _DEFAULT_LEASE
+    seconds = job_terms.lease_of(job)
     return seconds - min(seconds / 10, 1)
 
 

@@ -169,6 +169,14 @@ async def test_usage_is_exact_while_running_then_rounded_and_a_peak_over_all_run
 
 
 @with_schedd()
+async def test_even_a_run_too_short_to_measure_defines_memory_usage(schedd):
+    await schedd.submit(job())
+    await schedd.run()
+    await schedd.end(exited=Exit(code=0), usage=Usage())
+    assert await schedd.values("MemoryUsage") == [0]
+
+
+@with_schedd()
 async def test_a_signal_and_an_exit_code_replace_each_other(schedd):
     await schedd.submit(job("max_retries = 2"))
     await schedd.run()

@@ -162,3 +162,16 @@ def test_site_rules_raise_the_request_release_the_job_and_stop_after_two_release
         return await slots_had(pool, cluster), (await pool.story(cluster)).policy_pending
 
     assert play(tmp_path, script, config) == ([128, 256, 384], False)
+
+
+def test_a_removed_job_is_sent_its_remove_kill_sig(tmp_path):
+    async def script(pool):
+        trap = "trap 'echo USR1 >>@WORK@/said; exit' USR1"
+        pool.write("job.sh", f"#!/bin/sh\n{trap}\necho ready >@WORK@/said\nsleep 600 &\nwait")
+        cluster = await pool.submit("executable = job.sh\nremove_kill_sig = SIGUSR1\nqueue")
+        await pool.until(lambda: pool.read("said"))
+        await pool.act("REMOVE", cluster)
+        await pool.finish(cluster)
+        return pool.read("said")
+
+    assert play(tmp_path, script) == ["ready", "USR1"]
