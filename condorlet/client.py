@@ -5,18 +5,19 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from condorlet.classad import ClassAd, decode, encode
+from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Ad, Empty, Origin, Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, SubmitPart
-from condorlet.rpc import blocking
 from condorlet.rpc.errors import Unavailable
 
 if TYPE_CHECKING:
+    from condorlet.outcomes import Outcome
     from condorlet.submit import Description
 
 T = TypeVar("T")
@@ -31,31 +32,68 @@ class Submitted(NamedTuple):
     jobs: int
 
 
-class Client:
-    """Raises NoPool if none runs in the folder."""
+class Transport(Protocol):
+    """How a client reaches its pool, and how it waits for it."""
+
+    folder: PoolFolder
+    addresses: dict[str, str]
+    runs_programs: bool
+    """False for a pool that can only play scripted outcomes."""
+
+    def connect(self, interface: Callable[..., T], address: str) -> T: ...
+
+    def time(self) -> float:
+        """Liveness time."""
+
+    def wait(self, seconds: float) -> None:
+        """Raises NoPool if the pool has ended."""
+
+
+class _Grpc:
+    runs_programs = True
 
     def __init__(self, folder: PoolFolder) -> None:
         self.folder = folder
         self.addresses, self._secret = folder.endpoints()
+
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        from condorlet.rpc import blocking  # a simulated pool does without gRPC
+
+        return blocking.connect(interface, address, self._secret)
+
+    def time(self) -> float:
+        return time.monotonic()
+
+    def wait(self, seconds: float) -> None:
+        self.folder.endpoints()
+        time.sleep(seconds)
+
+
+class Client:
+    """Given a folder, raises NoPool if none runs in it."""
+
+    def __init__(self, pool: PoolFolder | Transport) -> None:
+        self._transport: Transport = _Grpc(pool) if isinstance(pool, PoolFolder) else pool
+        self.folder = self._transport.folder
+        self.addresses = self._transport.addresses
         self.now = 0.0
         """Pool time as of the last page of ads: evaluate them at this time."""
         self.schedd = self.connect(services.BlockingSchedd, "schedd")
 
     def connect(self, interface: Callable[..., T], daemon: str) -> T:
         """A proxy for a daemon, given by name or by address."""
-        return blocking.connect(interface, self.addresses.get(daemon, daemon.strip("<>")), self._secret)
+        return self._transport.connect(interface, self.addresses.get(daemon, daemon.strip("<>")))
 
     def patiently(self, call: Callable[[], T]) -> T:
         """Repeat a call while its daemon restarts."""
-        deadline = time.monotonic() + _PATIENCE
+        deadline = self._transport.time() + _PATIENCE
         while True:
             try:
                 return call()
             except Unavailable:
-                self.folder.endpoints()
-                if time.monotonic() > deadline:
+                if self._transport.time() > deadline:
                     raise
-            time.sleep(0.1)
+            self._transport.wait(0.1)
 
     def stream(self, call: Callable[[], Iterator[T]]) -> Iterator[T]:
         """The pages of a reply, waiting patiently for the first."""
@@ -80,11 +118,16 @@ class Client:
             self.now = page.now
             yield from (decode(ad.json) for ad in page.ads)
 
-    def submit(self, description: Description) -> tuple[list[Submitted], list[str]]:
-        """Queue all of its jobs or none. Returns the clusters, and the schedd's warnings."""
+    def submit(
+        self, description: Description, outcomes: Sequence[Outcome] = ()
+    ) -> tuple[list[Submitted], list[str]]:
+        """Queue all of its jobs or none. Returns the clusters, and the schedd's warnings.
+
+        With `outcomes`, every job plays them in place of its program.
+        """
         submitted: list[Submitted] = []
         # Kept, so that the very same submit can be repeated if the schedd dies before it answers.
-        parts = list(self._parts(description, submitted))
+        parts = list(self._parts(description, outcomes, submitted))
         if not parts:
             return [], []
         parts[-1].last = True
@@ -93,7 +136,9 @@ class Client:
     def _new_cluster(self) -> int:
         return self.patiently(lambda: self.schedd.new_cluster(Empty())).cluster
 
-    def _parts(self, description: Description, submitted: list[Submitted]) -> Iterator[SubmitPart]:
+    def _parts(
+        self, description: Description, outcomes: Sequence[Outcome], submitted: list[Submitted]
+    ) -> Iterator[SubmitPart]:
         for cluster in description.clusters(self._new_cluster):
             head = part = SubmitPart(cluster=cluster.id)
             count = size = 0
@@ -106,10 +151,24 @@ class Client:
                 count += 1
                 size += len(text)
             if count:
-                head.shared.CopyFrom(Ad(json=encode(cluster.ad)))
+                head.shared.CopyFrom(Ad(json=encode(self._scripted(cluster.ad, outcomes))))
                 head.origins.extend(Origin(**origin._asdict()) for origin in cluster.origins)
                 submitted.append(Submitted(cluster.id, count))
                 yield part
+
+    def _scripted(self, shared: ClassAd, outcomes: Sequence[Outcome]) -> ClassAd:
+        if not outcomes and self._transport.runs_programs:
+            return shared
+        from condorlet.outcomes import is_scripted, script
+
+        if outcomes:
+            script(shared := shared.copy(), outcomes)
+        elif not is_scripted(shared):
+            raise CondorletError(
+                "A simulated pool cannot run a job's program. Nothing was queued.\n"
+                '  Say what the job does, as with outcomes=[Exit(0)], or choose engine="ray".'
+            )
+        return shared
 
     def _jobs(self, pages: Iterable[JobPage]) -> Iterator[ClassAd]:
         clusters: dict[int, ClassAd] = {}

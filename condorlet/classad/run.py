@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Final
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Final
 
 from condorlet.classad.limits import (
     CHARACTERS_PER_STEP,
@@ -13,6 +14,12 @@ from condorlet.classad.limits import (
     LimitExceeded,
 )
 from condorlet.classad.values import Value
+
+if TYPE_CHECKING:
+    from random import Random
+
+CHANCE: Final[ContextVar[Random]] = ContextVar("CHANCE")
+"""What random() draws from, where a simulation has set it."""
 
 _QUICK_STEPS: Final = 5_000
 _QUICK_DEPTH: Final = 80

@@ -55,6 +55,11 @@ class Config:
         """With these values in force from the first line on, whatever the files say."""
         return Config(self._origin, self._subsystem, self._local_name, {**self._overrides, **values})
 
+    def followed_by(self, text: str, source: str = "<added config>") -> Config:
+        """As if these lines came after the last file's."""
+        origin = self._origin._replace(last=(*self._origin.last, (text, source)))
+        return Config(origin, self._subsystem, self._local_name, self._overrides)
+
     def get(self, name: str) -> str | None:
         """The expanded value; None if it is undefined or empty."""
         key = name.lower()

@@ -23,6 +23,8 @@ class Origin(NamedTuple):
     path: Path | None
     environ: Mapping[str, str]
     sources: Sources
+    last: tuple[tuple[str, str], ...] = ()
+    """Texts to read after the files, each with its label."""
 
 
 class Reading:
@@ -38,6 +40,8 @@ class Reading:
             macros.build_in("CONFIG_ROOT", str(origin.path.parent).replace("$", "$(DOLLAR)"))
         self._take(self._reader.read(origin.text, origin.source, origin.path))
         self._read_local_sources()
+        for text, source in origin.last:
+            self._take(self._reader.read(text, source, None))
         for variable, value in origin.environ.items():
             if variable[:8].upper() == "_CONDOR_" and re.fullmatch(r"(?!ANCESTOR_)[\w.]+", variable[8:]):
                 macros.set(variable[8:], value.strip(), ENVIRONMENT)

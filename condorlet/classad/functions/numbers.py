@@ -10,7 +10,7 @@ from typing import Any, Final
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.functions import builtin
 from condorlet.classad.operators import BINARY, divide_real
-from condorlet.classad.run import Run
+from condorlet.classad.run import CHANCE, Run
 from condorlet.classad.values import (
     ERROR,
     INT_MIN,
@@ -151,9 +151,10 @@ def _random(run: Run, limit: Value = 1.0) -> Value:
     import random
 
     run.volatile = True
+    chance = CHANCE.get(None) or random
     if type(limit) is int and limit > 0:
-        return random.randrange(limit)
-    return random.random() * limit if type(limit) is float and limit > 0 else ERROR
+        return chance.randrange(limit)
+    return chance.random() * limit if type(limit) is float and limit > 0 else ERROR
 
 
 def _fold_numbers(items: Value, combine: Callable[[Any, Any], Value], if_none: Value) -> Value:

@@ -1,0 +1,160 @@
+"""A whole pool in this process. It runs only while it is being called."""
+
+from __future__ import annotations
+
+import logging
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from random import Random
+from typing import TypeVar
+
+from condorlet import steering
+from condorlet.classad.run import CHANCE
+from condorlet.client import Client
+from condorlet.config import Config
+from condorlet.errors import CondorletError
+from condorlet.folder import NoPool, PoolFolder
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import UpdateRequest
+from condorlet.proto.common_pb2 import Conditions, Empty
+from condorlet.proto.schedd_pb2 import NodesGoneRequest
+from condorlet.simulation.host import CENTRAL, Host, World, address_of
+from condorlet.simulation.loop import Process, Scheduler
+from condorlet.simulation.network import BlockingPeers, Network
+from condorlet.startd import scripted
+
+T = TypeVar("T")
+
+_DEFAULTS = {
+    "UID_DOMAIN": "localhost",
+    "FILESYSTEM_DOMAIN": "localhost",
+    # So that the same seed gives the same run on any machine.
+    "FULL_HOSTNAME": "localhost",
+    "HOSTNAME": "localhost",
+    "DETECTED_MEMORY": str(scripted.MEMORY_MIB),
+    **dict.fromkeys(
+        ("DETECTED_CORES", "DETECTED_CPUS", "DETECTED_CPUS_LIMIT", "DETECTED_PHYSICAL_CPUS"),
+        str(scripted.CPUS),
+    ),
+}
+
+
+class SimulatedEngine:
+    """Returns with every node advertised. The same seed and the same calls give the same run."""
+
+    def __init__(self, config: Config, nodes: int, *, seed: int = 0) -> None:
+        self.config = config.with_values({k: v for k, v in _DEFAULTS.items() if config.place(k) is None})
+        """The pool's whole config, for read_submit."""
+        self.log: list[logging.LogRecord] = []
+        """The daemons' warnings and errors. A record's `processName` says whose it is."""
+        self.hosts: dict[str, Host] = {}
+        scheduler = Scheduler()
+        scheduler.context.run(CHANCE.set, Random(f"expressions {seed}"))
+        network = Network(scheduler, Random(f"network {seed}"))
+        self._folder = tempfile.TemporaryDirectory(prefix="condorlet-")
+        self.world = World(
+            scheduler, network, Process(scheduler, "client", self.log), Path(self._folder.name)
+        )
+        self._nodes_made = 0
+        self._transport = _Transport(self.world)
+        self.client = Client(self._transport)
+        try:
+            self._start(Host(self.world, name, self.config.scoped(name.upper())) for name in CENTRAL)
+            self._start(self._node(self.config) for _ in range(nodes))
+            steering.settle(self)
+        except BaseException:
+            self.close()
+            raise
+
+    def now(self) -> float:
+        return self.world.wall_time() + self.world.conditions.offset
+
+    def daemons(self) -> Mapping[str, str]:
+        return dict(self.client.addresses)
+
+    def conditions(self) -> Conditions:
+        return Conditions.FromString(self.world.conditions.SerializeToString())
+
+    def remember(self, conditions: Conditions) -> None:
+        self.world.conditions.CopyFrom(conditions)
+
+    def pause(self, seconds: float) -> None:
+        if not 0 <= seconds < math.inf:
+            raise CondorletError(f"Cannot pause for {seconds} seconds.")
+        self._transport.wait(seconds)
+
+    def kill(self, daemon: str) -> None:
+        self._host(daemon, self.hosts).crash()
+        self.world.scheduler.run(until=lambda: daemon in self.world.network.listeners)
+
+    def add_node(self, config: str = "") -> str:
+        host = self._node(self.config.followed_by(config) if config else self.config)
+        self._start([host])
+        daemon = self.client.connect(services.BlockingDaemon, host.name)
+        self.client.patiently(lambda: daemon.settle(Empty()))
+        return host.name
+
+    def lose_node(self, node: str) -> None:
+        host = self._host(node, [name for name in self.hosts if name not in CENTRAL])
+        self._forget(host)
+        client = self.client
+        collector = client.connect(services.BlockingCollector, "collector")
+        no_ads = UpdateRequest(source=node, incarnation=host.incarnation + 1, sequence=1, lifetime=60)
+        client.patiently(lambda: collector.update(no_ads))
+        client.patiently(lambda: client.schedd.nodes_gone(NodesGoneRequest(nodes=[node])))
+
+    def close(self) -> None:
+        for host in list(self.hosts.values()):
+            self._forget(host)
+        self.world.keeper.kill()
+        self.world.scheduler.run(0)
+        self._folder.cleanup()
+
+    def _node(self, config: Config) -> Host:
+        self._nodes_made += 1
+        name = f"node{self._nodes_made}"
+        own = config.with_values({"FULL_HOSTNAME": name, "HOSTNAME": name})
+        return Host(self.world, name, own.scoped("STARTD", name))
+
+    def _start(self, hosts: Iterable[Host]) -> None:
+        for host in hosts:
+            self.hosts[host.name] = host
+            self.client.addresses[host.name] = address_of(host.name)
+            booting = host.start()
+            self.world.scheduler.run(until=booting.done)
+            if (error := booting.exception()) is not None:
+                self._forget(host)
+                raise error
+
+    def _forget(self, host: Host) -> None:
+        host.stop()
+        del self.hosts[host.name], self.client.addresses[host.name]
+        self.world.conditions.cut_off.pop(host.name, None)
+
+    def _host(self, name: str, among: Iterable[str]) -> Host:
+        if name not in among:
+            raise CondorletError(f"The pool has no {name!r} among: {', '.join(among) or 'none'}.")
+        return self.hosts[name]
+
+
+class _Transport:
+    runs_programs = False
+
+    def __init__(self, world: World) -> None:
+        self.folder = PoolFolder(world.folder)
+        self.addresses = {name: address_of(name) for name in CENTRAL}
+        self._world = world
+        self._peers = BlockingPeers(world.network, world.keeper)
+
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        return self._peers.connect(interface, address)
+
+    def time(self) -> float:
+        return self._world.scheduler.time
+
+    def wait(self, seconds: float) -> None:
+        if not self._world.keeper.alive:
+            raise NoPool("The simulated pool has been closed.")
+        self._world.scheduler.run(seconds)

@@ -1,0 +1,111 @@
+"""Hosts one daemon in a simulated pool, from one incarnation to the next."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from condorlet.clock import Clock
+from condorlet.collector.service import CollectorService
+from condorlet.config import Config
+from condorlet.daemon.context import Context, Service
+from condorlet.daemon.control import Control, Severable
+from condorlet.negotiator.service import NegotiatorService
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Conditions, Empty
+from condorlet.schedd.service import ScheddService
+from condorlet.simulation.loop import Process, Scheduler
+from condorlet.simulation.network import Listener, Network, Peers
+from condorlet.startd.scripted import ScriptedLauncher
+from condorlet.startd.service import StartdService
+
+CENTRAL: dict[str, Callable[[Context, Config], Service]] = {
+    "collector": CollectorService,
+    "negotiator": NegotiatorService,
+    "schedd": ScheddService,
+}
+EPOCH = 1_767_571_200
+"""Pool time at the start: midnight UTC on Monday, 5 January 2026."""
+
+_RESTART_AFTER = 0.05
+
+
+def address_of(daemon: str) -> str:
+    return f"{daemon}:9618"
+
+
+_ADDRESSES = {name: address_of(name) for name in CENTRAL}
+
+
+@dataclass
+class World:
+    """What outlives any daemon."""
+
+    scheduler: Scheduler
+    network: Network
+    keeper: Process
+    """Restarts daemons, and makes the client's calls."""
+    folder: Path
+    conditions: Conditions = field(default_factory=Conditions)
+
+    def wall_time(self) -> float:
+        return EPOCH + self.scheduler.time
+
+
+class Host:
+    """`config` is scoped to the daemon."""
+
+    def __init__(self, world: World, name: str, config: Config) -> None:
+        self.name = name
+        self.incarnation = 0
+        self.process: Process | None = None
+        self.launcher: ScriptedLauncher | None = None
+        """A node's, while its startd lives."""
+        self._world = world
+        self._config = config
+        self._restart: asyncio.TimerHandle | None = None
+
+    def start(self) -> asyncio.Task[None]:
+        """The task ends once the daemon answers calls."""
+        world = self._world
+        self.incarnation += 1
+        self.process = Process(world.scheduler, self.name, world.keeper.journal)
+        return self.process.create_task(self._boot(self.process))
+
+    def stop(self) -> None:
+        """End it with no warning. Only what it has committed is left."""
+        if self._restart is not None:
+            self._restart.cancel()
+        if self.process is not None:
+            self.process.kill()
+            self._world.network.hang_up(self.name)
+        self.process = self.launcher = None
+
+    def crash(self, downtime: float = _RESTART_AFTER) -> None:
+        self.stop()
+        self._restart = self._world.keeper.call_later(downtime, self.start)
+
+    async def _boot(self, process: Process) -> None:
+        world, name, config = self._world, self.name, self._config
+        network = Severable(Peers(world.network, process), name)
+        clock = Clock(world.wall_time)
+        context = Context(
+            name, address_of(name), self.incarnation, world.folder / name, clock, network, _ADDRESSES
+        )
+        control = _Daemon(context, network, world.conditions)
+        control.stride = config.number("PERIODIC_EXPR_INTERVAL")
+        if name in CENTRAL:
+            service = CENTRAL[name](context, config)
+        else:
+            self.launcher = ScriptedLauncher(context, None, self.crash)
+            service = StartdService(context, config, self.launcher)
+        await service.start()
+        world.network.listeners[name] = Listener(process, {**service.interfaces(), services.Daemon: control})
+
+
+class _Daemon(Control):
+    async def reconfig(self, request: Empty) -> Empty:
+        """A simulated pool's config has no files, so it is as it was."""
+        return Empty()

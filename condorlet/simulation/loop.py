@@ -1,0 +1,217 @@
+"""Virtual time, and the processes that run on it.
+
+Each process is an event loop of its own, so a task or a timer plainly belongs to one, and dies with it.
+One scheduler runs them all, a callback at a time, and moves time on only when none is ready.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import heapq
+import itertools
+import logging
+import math
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+_MOST_CANCELS = 20
+"""A dead process's task that outlasts so many is left to the garbage collector."""
+
+
+class _Call:
+    """Stands in for asyncio's Handle and TimerHandle."""
+
+    __slots__ = ("arguments", "callback", "context", "due", "process")
+
+    def __init__(
+        self,
+        process: Process,
+        due: float,
+        callback: Callable[..., object],
+        arguments: tuple[Any, ...],
+        context: contextvars.Context | None,
+    ) -> None:
+        self.process = process
+        self.due = due
+        self.callback: Callable[..., object] | None = callback
+        self.arguments = arguments
+        self.context = context
+
+    def cancel(self) -> None:
+        self.callback, self.arguments = None, ()
+
+    def when(self) -> float:
+        return self.due
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self.time = 0.0
+        self.context = contextvars.Context()
+        """What the processes see of context variables: never those of whoever drives them."""
+        self.ready: deque[_Call] = deque()
+        self.dying: list[Process] = []
+        self._timers: list[tuple[float, int, _Call]] = []
+        self._order = itertools.count()
+        self._running = False
+
+    def later(self, call: _Call) -> None:
+        heapq.heappush(self._timers, (call.due, next(self._order), call))
+
+    def run(self, seconds: float = math.inf, until: Callable[[], object] = lambda: False) -> None:
+        """Let that much time pass, or stop as soon as `until` holds."""
+        end, ready, current = self.time + seconds, self.ready, None
+        with self._in_place_of_any_other_loop():
+            while True:
+                if self.dying:
+                    self._bury(current := self.dying.pop(0))
+                elif until():
+                    return
+                elif ready:
+                    call = ready.popleft()
+                    if call.process is not current:
+                        asyncio._set_running_loop(current := call.process)
+                    self._carry_out(call)
+                elif not self._move_on(end):
+                    return
+
+    def _move_on(self, end: float) -> bool:
+        """Go to the next timer's moment. False if there is none by the `end`."""
+        timers = self._timers
+        while timers and (timers[0][2].callback is None or not timers[0][2].process.alive):
+            heapq.heappop(timers)
+        if not timers or timers[0][0] > end:
+            if end == math.inf:
+                raise RuntimeError("The simulation waits for something that can never happen.")
+            self.time = end
+            return False
+        self.time = max(self.time, timers[0][0])
+        while timers and timers[0][0] <= self.time:
+            if (call := heapq.heappop(timers)[2]).process.alive:
+                self.ready.append(call)
+        return True
+
+    def _carry_out(self, call: _Call) -> None:
+        # Only tasks and futures pass a context. They alone go on in a dead process, to unwind.
+        if call.callback is None or not (call.process.alive or call.context is not None):
+            return
+        try:
+            (self.context if call.context is None else call.context).run(call.callback, *call.arguments)
+        except (Exception, asyncio.CancelledError) as error:
+            call.process.call_exception_handler({"message": "a callback failed", "exception": error})
+
+    def _bury(self, process: Process) -> None:
+        """Unwind its tasks now. The garbage collector would do it at a moment that no seed decides."""
+        asyncio._set_running_loop(process)
+        for _ in range(_MOST_CANCELS):
+            for task in list(process.tasks):
+                task.cancel()
+            while own := [call for call in self.ready if call.process is process]:
+                others = [call for call in self.ready if call.process is not process]
+                self.ready.clear()
+                self.ready.extend(others)
+                for call in own:
+                    self._carry_out(call)
+            if not process.tasks:
+                return
+
+    @contextlib.contextmanager
+    def _in_place_of_any_other_loop(self) -> Iterator[None]:
+        if self._running:
+            raise RuntimeError("A simulated pool can be driven by only one caller at a time.")
+        outer, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
+        task = asyncio.current_task(outer) if outer else None
+        if outer and task:
+            asyncio._leave_task(outer, task)
+        sys.set_asyncgen_hooks(None, None)
+        self._running = True
+        try:
+            yield
+        finally:
+            self._running = False
+            sys.set_asyncgen_hooks(*hooks)
+            asyncio._set_running_loop(outer)
+            if outer and task:
+                asyncio._enter_task(outer, task)
+
+
+class Process(asyncio.AbstractEventLoop):
+    """An event loop with tasks and timers only: it has no sockets, threads or signals."""
+
+    def __init__(self, scheduler: Scheduler, name: str, journal: list[logging.LogRecord]) -> None:
+        self.name = name
+        self.journal = journal
+        """Where the warnings and errors that it logs are kept."""
+        self.alive = True
+        self.tasks: dict[asyncio.Future[Any], None] = {}
+        self._scheduler = scheduler
+
+    def kill(self) -> None:
+        """None of its timers fires and none of its tasks goes on. It may kill itself."""
+        if self.alive:
+            self.alive = False
+            self._scheduler.dying.append(self)
+
+    def time(self) -> float:
+        return self._scheduler.time
+
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:
+        call = _Call(self, 0.0, callback, args, context)
+        self._scheduler.ready.append(call)
+        return call
+
+    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        return self.call_at(self._scheduler.time + delay, callback, *args, context=context)
+
+    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        call = _Call(self, when, callback, args, context)
+        if self.alive and when < math.inf:
+            self._scheduler.later(call)
+        return call
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coro: Any, *, name: str | None = None, **_: Any) -> asyncio.Task[Any]:
+        context = self._scheduler.context
+        task = asyncio.Task(coro, loop=self, name=name, context=context)
+        self.tasks[task] = None
+        task.add_done_callback(self.tasks.pop, context=context)
+        if not self.alive:
+            task.cancel()
+        return task
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        if self.alive:
+            log.error("%s: %s", self.name, context["message"], exc_info=context.get("exception"))
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return True
+
+    def is_closed(self) -> bool:
+        return False
+
+
+class _Journals(logging.Handler):
+    """Keeps what a simulated process logs, which would otherwise land on stderr."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        process = asyncio._get_running_loop()
+        if isinstance(process, Process):
+            if process.alive:
+                record.processName = process.name
+                process.journal.append(record)
+        elif logging.lastResort and not logging.getLogger().handlers:
+            logging.lastResort.handle(record)
+
+
+logging.getLogger("condorlet").addHandler(_Journals(logging.WARNING))
