@@ -92,9 +92,12 @@ def test_an_interrupted_up_leaves_nothing(machine, number, awaited):
         with contextlib.suppress(psutil.NoSuchProcess):
             return any(process.name().startswith(awaited) for process in machine.processes())
 
-    process = machine.spawn("up", "--dir", "pool", "--nodes", 4)
+    process = machine.spawn("up", "--dir", "pool")
+    until((machine.work / "pool/run/supervisor.json").exists)
+    process.send_signal(signal.SIGSTOP)  # so that it cannot finish first
     until(started)
     os.killpg(process.pid, number)
+    process.send_signal(signal.SIGCONT)
     assert (process.communicate(), process.returncode) == (("", ""), 128 + number)
     assert machine.leftovers() == []
 
