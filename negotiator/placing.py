@@ -58,6 +58,10 @@ class Turn:
     jobs: float = math.inf
     used: float = 0.0
 
+    @property
+    def spent(self) -> bool:
+        return self.jobs <= 0 or self.allowance - self.used <= EPSILON
+
 
 class Placer:
     """The state of one plan. What is left of it afterwards is what the analysis reads."""
@@ -81,11 +85,13 @@ class Placer:
         self._nowhere: set[JobClass] = set()
 
     def serve(self, classes: list[JobClass], turn: Turn) -> set[Obstacle]:
-        """Place jobs of one submitter, in order. Returns what stood in the way of those that are left."""
+        """Place jobs of one submitter, in order. Returns what kept the rest from slots they could use."""
         met: set[Obstacle] = set()
         for job in classes:
             if self.waiting[job] and job not in self._nowhere:
                 met |= self._serve_class(job, turn)
+            if turn.spent and Obstacle.SHARE in met and not self.matcher.machines_rank:
+                break
         return met
 
     def obstacle(self, job: JobClass, fit: Fit, victims: list[Claim], *, regrouped: bool) -> Obstacle | None:
@@ -102,16 +108,15 @@ class Placer:
         return None
 
     def _serve_class(self, job: JobClass, turn: Turn) -> set[Obstacle]:
-        has_share = turn.jobs > 0 and turn.allowance - turn.used > EPSILON
-        met = set() if has_share else {Obstacle.SHARE}
+        met: set[Obstacle] = set()
         preempts = turn.preempts and self.preemption.possible
-        if not (has_share and self.market.shelves) and not preempts:
+        if not self.market.shelves and not preempts:
             return met
         avoided = self.snapshot.avoided_by(job)
-        idle = IdleSearch(self.market, self.matcher, job, avoided) if has_share else None
-        victims = VictimSearch(self.preemption, job, avoided, by_priority=has_share) if preempts else None
+        idle: IdleSearch | None = IdleSearch(self.market, self.matcher, job, avoided)
+        victims = VictimSearch(self.preemption, job, avoided) if preempts else None
         freeing = [f for f in self.market.freeing if f.slot.node not in avoided] if preempts else []
-        while self.waiting[job] and turn.jobs > 0:
+        while self.waiting[job]:
             option = idle.peek() if idle else None
             search: IdleSearch | VictimSearch | None = idle
             if victims and (better := victims.peek(option)):
@@ -119,16 +124,21 @@ class Placer:
             if option is None or search is None:
                 if not met and turn.preempts:
                     self._nowhere.add(job)
-                    self._keep_room(job, avoided, turn)
+                    if not turn.spent:
+                        self._keep_room(job, avoided, turn)
                 return met
             if obstacle := self._check(job, option, turn):
                 met.add(obstacle)
                 search.skip()
+                if obstacle is Obstacle.SHARE and turn.spent:
+                    idle = None
+                    if victims:
+                        victims.keep_to_rank()
             elif not (option.victims and self._await_room(job, freeing, turn)):
                 self._place(job, option, turn, idle)
                 if option.victims:
                     freeing.append(option.family)
-        return met | {Obstacle.SHARE} if self.waiting[job] else set()
+        return set()
 
     def _check(self, job: JobClass, option: Option, turn: Turn) -> Obstacle | None:
         weight, manner = option.fit.weight, option.preference.manner
@@ -146,7 +156,7 @@ class Placer:
         ):
             return Obstacle.ALLOCATION
         rounds_up = not turn.used and turn.allowance >= _CRUMB and turn.pie_left >= 0.99 * weight
-        if turn.used + weight > turn.allowance + EPSILON and not rounds_up:
+        if turn.spent or (turn.used + weight > turn.allowance + EPSILON and not rounds_up):
             return Obstacle.SHARE
         if victims and not self.standings.may_retake(job.submitter, weight, victims):
             return Obstacle.SHARE

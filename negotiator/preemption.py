@@ -59,7 +59,7 @@ class Preemption:
                 return Protection.POLICY
         return verdict
 
-    def singles(self, job: JobClass, *, by_priority: bool) -> Iterator[Option]:
+    def singles(self, job: JobClass) -> Iterator[Option]:
         """The claimed slots that the job fits and may take. Each still needs `settle`."""
         for kind, lots in self._by_kind().items():
             fit = self.matcher.fit(job, kind)
@@ -68,7 +68,7 @@ class Preemption:
             rank = self.matcher.job_rank(job, kind)
             for (current_rank, holder), lot in lots.items():
                 manner = self._by_standing(job, current_rank, holder, fit.machine_rank)
-                if manner is Manner.RANK or (manner is Manner.PRIORITY and by_priority):
+                if isinstance(manner, Manner):
                     for holding, victim_rank in self._allowed_in(lot, job, fit.machine_rank):
                         pre, post = self.matcher.pool_ranks(job, self.matcher.form(holding.slot).grade)
                         preference = Preference(-pre, -rank, -post, manner, -victim_rank, holding.slot.order)
@@ -224,16 +224,15 @@ class Preemption:
 class VictimSearch:
     """One class's ways to preempt, best first."""
 
-    def __init__(
-        self, rules: Preemption, job: JobClass, avoided: frozenset[str], *, by_priority: bool
-    ) -> None:
+    def __init__(self, rules: Preemption, job: JobClass, avoided: frozenset[str]) -> None:
         self._rules = rules
         self._job = job
-        self._by_priority = by_priority
+        self._by_priority = True
+        self._skipped: list[Family] = []
         self._serial = itertools.count()
         self._heap = [
             (option.preference, next(self._serial), option, False)
-            for option in rules.singles(job, by_priority=by_priority)
+            for option in rules.singles(job)
             if option.family.slot.node not in avoided
         ]
         heapq.heapify(self._heap)
@@ -254,7 +253,20 @@ class VictimSearch:
         return None
 
     def skip(self) -> None:
-        heapq.heappop(self._heap)
+        _, _, option, gathered = heapq.heappop(self._heap)
+        if gathered:
+            self._skipped.append(option.family)
+
+    def keep_to_rank(self) -> None:
+        """From now on, leave out preemption by priority. Only RANK does not depend on a share."""
+        if not self._by_priority:
+            return
+        self._by_priority = False
+        regather = [option.family for _, _, option, gathered in self._heap if gathered]
+        self._heap = [entry for entry in self._heap if entry[0].manner is Manner.RANK and not entry[3]]
+        heapq.heapify(self._heap)
+        for family in self._skipped + regather if self._rules.matcher.machines_rank else ():
+            self._gather(family)
 
     def _gather(self, family: Family, other_than: tuple[Holding, ...] = ()) -> None:
         option = self._rules.gathered(self._job, family, by_priority=self._by_priority)

@@ -227,7 +227,7 @@ def _outbid(survey: Survey, result: Analysis) -> list[str]:
     lines += _room_left(survey)
     for (_, name), large in placer.kept.items():
         lines.append(f"What is free in {name} is kept a moment for job {large.order[1]}.{large.order[2]}.")
-    if others:
+    if placer.preemption.possible:
         lines += [
             f"It cannot preempt {n} claimed slot(s): {why.value}." for why, n in survey.protections.items()
         ]

@@ -32,8 +32,8 @@ class _Column(NamedTuple):
     totalled: bool = False
 
 
-def _number(name: str, digits: int = 2, per: float = 1) -> Callable[[ClassAd, float], str]:
-    return lambda ad, _: f"{ad.number(name) / per:.{digits}f}"
+def _number(name: str, digits: int = 2) -> Callable[[ClassAd, float], str]:
+    return lambda ad, _: f"{ad.number(name):.{digits}f}"
 
 
 def _moment(name: str) -> Callable[[ClassAd, float], str]:
@@ -48,6 +48,10 @@ def _moment(name: str) -> Callable[[ClassAd, float], str]:
             return "???"
 
     return cell
+
+
+def _hours(ad: ClassAd, _: float) -> str:
+    return f"{ad.number('WeightedAccumulatedUsage') / 3600:.2f}"
 
 
 def _surplus(ad: ClassAd, _: float) -> str:
@@ -77,13 +81,13 @@ _COLUMNS = (
     _Column("  Real  ", "Priority", "priority", "both", _real_priority),
     _Column("Priority ", " Factor  ", "priority most", "both", _number("PriorityFactor")),
     _Column("Wghted", "In Use", "usage most", "both", _number("WeightedResourcesUsed", 0), True),
-    _Column("Total Usage ", "(wghted-hrs)", "usage most", "both", _number("WeightedAccumulatedUsage", per=3600), True),
+    _Column("Total Usage ", "(wghted-hrs)", "usage most", "both", _hours, True),
     _Column("     Usage      ", "   Start Time   ", "usage", "both", _moment("BeginUsageTime")),
     _Column("      Last      ", "   Usage Time   ", "usage", "both", _moment("LastUsageTime"), True),
     _Column("Time Since", "Last Usage", "most", "both", _since_use, True),
     _Column(" Weighted ", "Requested ", "quotas most", "groups", _number("Requested", 0)),
     _Column("Submitter", " Ceiling ", "most", "users", _ceiling),
-)  # fmt: skip
+)
 
 
 def account_table(

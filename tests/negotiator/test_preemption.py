@@ -65,11 +65,14 @@ def test_priority_never_displaces_a_job_that_the_machine_ranks_higher():
     assert pool.settle() == {"low": 2}
 
 
-def test_priority_preemption_stops_at_the_newcomers_share():
-    pool = full_pool(BETTER, 4, jobs={"count": 8})
+@pytest.mark.parametrize(
+    ("policy", "expected"), [("PREEMPTION_REQUIREMENTS = true", {"low": 1, "new": 3}), (BETTER, {"new": 4})]
+)
+def test_a_holder_keeps_its_share_only_if_the_policy_would_let_it_take_it_back(policy, expected):
+    pool = full_pool(policy, 4, jobs={"count": 8})
     pool.priority("low", 1500)
     pool.submit("new", 8)
-    assert pool.settle() == {"low": 1, "new": 3}
+    assert pool.settle() == expected
 
 
 def test_the_policy_alone_decides_whether_a_worse_priority_may_preempt():

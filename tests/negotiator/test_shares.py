@@ -123,8 +123,9 @@ def test_groups_get_their_quotas_and_the_surplus_that_they_accept(static, config
 
 
 def test_quota_that_a_group_cannot_use_becomes_surplus():
+    quotas = "GROUP_QUOTA_a = 4\nGROUP_QUOTA_b = 3\nGROUP_QUOTA_c = 1"
     pool = pool_of(
-        "GROUP_NAMES = a b c\nGROUP_QUOTA_a = 4\nGROUP_QUOTA_b = 3\nGROUP_QUOTA_c = 1\nGROUP_ACCEPT_SURPLUS = true",
+        "GROUP_NAMES = a b c\nGROUP_ACCEPT_SURPLUS = true\n" + quotas,
         8,
     )
     pool.submit("a.u", 8, Requirements=False)

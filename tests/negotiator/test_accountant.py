@@ -1,0 +1,104 @@
+"""Priorities, usage, and the file that keeps them."""
+
+import contextlib
+import math
+import sqlite3
+
+import pytest
+
+from condorlet.errors import CondorletError
+from condorlet.negotiator.accountant import Accountant
+from condorlet.negotiator.accounts import apply_edit
+from condorlet.negotiator.books import Books
+from condorlet.proto.negotiator_pb2 import AccountEdit
+from support.negotiating import settings_of
+
+SETTINGS = settings_of("PRIORITY_HALFLIFE = 100\nGROUP_NAMES = lab")
+ANN = "lab.ann@test"
+
+
+def test_priority_moves_halfway_to_weighted_usage_in_each_halflife():
+    accountant = Accountant(SETTINGS)
+    assert accountant.terms(ANN, 1000).priority == 500
+    accountant.observe([(ANN, 4), (ANN, 4.5)], 1000)
+    assert accountant.terms(ANN, 1100).priority == 4500
+    accountant.observe([], 1100)
+    assert accountant.terms(ANN, 1200).priority == 2250
+    assert accountant.terms(ANN, 9000).priority == 500
+
+
+def test_usage_is_charged_to_the_submitter_and_its_group():
+    accountant = Accountant(SETTINGS)
+    accountant.observe([(ANN, 2), ("lab.bob@test", 1), ("cat@test", 1)], 1000)
+    accountant.observe([("lab.bob@test", 1)], 1010)
+    usage = {name: accountant.account(name, 1030).usage for name in accountant.names()}
+    assert usage == {ANN: 20, "lab.bob@test": 30, "lab": 50, "cat@test": 10, "<none>": 10}
+    assert (accountant.account(ANN, 1030).first_used, accountant.account(ANN, 1030).last_used) == (1000, 1010)
+
+
+def test_a_new_halflife_applies_only_from_then_on():
+    accountant = Accountant(SETTINGS)
+    accountant.observe([(ANN, 8.5)], 1000)
+    accountant.reconfigure(settings_of("PRIORITY_HALFLIFE = 1e9"), 1100)
+    assert accountant.terms(ANN, 1100).priority == 4500
+
+
+@pytest.mark.parametrize(("held_after", "usage"), [([], 40), ([(ANN, 1)], 1040), ([(ANN, 9)], 4040)])
+def test_time_that_nobody_saw_is_charged_only_for_what_was_held_before_and_after(tmp_path, held_after, usage):
+    accountant = Accountant(SETTINGS)
+    accountant.observe([(ANN, 4)], 1000)
+    apply_edit(accountant, AccountEdit(name=ANN, factor=7), 1000)
+    with contextlib.closing(Books(tmp_path / "books")) as books:
+        books.load()
+        books.save(accountant.unsaved(1010), durably=False)
+    with contextlib.closing(Books(tmp_path / "books")) as books:
+        resumed = Accountant(SETTINGS, books.load())
+    resumed.observe(held_after, 2010)
+    assert (resumed.account(ANN, 2010).usage, resumed.account(ANN, 2010).factor) == (usage, 7)
+
+
+def test_a_deleted_record_starts_afresh_if_its_user_still_runs_jobs():
+    accountant = Accountant(SETTINGS)
+    accountant.observe([(ANN, 2)], 1000)
+    apply_edit(accountant, AccountEdit(name="bob@test", factor=3), 1000)
+    for name in (ANN, "bob@test"):
+        apply_edit(accountant, AccountEdit(name=name, delete={}), 1500)
+    assert accountant.account(ANN, 1510).usage == 20
+    assert accountant.unsaved(1510)["bob@test"] is None
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"factor": 0.5},
+        {"priority": math.nan},
+        {"usage": -1},
+        {"floor": math.inf},
+        {},
+        {"name": "ann", "factor": 2},
+    ],
+)
+def test_a_senseless_edit_is_refused(edit):
+    accountant = Accountant(SETTINGS)
+    with pytest.raises(CondorletError):
+        apply_edit(accountant, AccountEdit(**{"name": ANN, **edit}), 0)
+    assert not accountant.names()
+
+
+def test_a_file_from_a_newer_version_is_refused_and_left_alone(tmp_path):
+    path = tmp_path / "books"
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA user_version = 99")
+    before = path.read_bytes()
+    with contextlib.closing(Books(path)) as books, pytest.raises(CondorletError, match="newer condorlet"):
+        books.load()
+    assert path.read_bytes() == before
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    (tmp_path / "books").write_text("not a database, but long enough to be taken for one")
+    with (
+        contextlib.closing(Books(tmp_path / "books")) as books,
+        pytest.raises(CondorletError, match="/books"),
+    ):
+        books.load()

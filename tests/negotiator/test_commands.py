@@ -1,0 +1,123 @@
+"""condor_userprio and condor_q's analysis, on one pool that the tests share."""
+
+import shlex
+
+import pytest
+
+from support.pools import RUNNING
+from support.threaded import threaded_pool
+
+CONFIG = """
+UID_DOMAIN = test
+GROUP_NAMES = physics, physics.hep, chemistry
+GROUP_QUOTA_DYNAMIC_physics = 0.75
+GROUP_QUOTA_DYNAMIC_physics.hep = 0.5
+GROUP_QUOTA_chemistry = 2
+GROUP_PRIO_FACTOR_chemistry = 10
+node1.MEMORY = 2048
+node2.START = TARGET.Project =!= "no"
+"""
+SLEEP = "executable = /bin/sleep\narguments = 600\n"
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    with threaded_pool(tmp_path_factory.mktemp("commands"), CONFIG, nodes=2) as pool:
+        pool.submit(SLEEP + '+AccountingGroup = "chemistry.bob"\nqueue 3')
+        pool.submit(SLEEP + '+AccountingGroup = "physics.hep.ann"\nqueue')
+        pool.submit(SLEEP + 'request_memory = 4096\n+Project = "no"\nrequirements = OpSys == "LINUX"\nqueue')
+        pool.until(lambda: pool.count(RUNNING) == 3 and len(pool.status("Name")) == 5)
+        yield pool
+
+
+def userprio(pool, *argv):
+    return pool.run("condor_userprio", *argv).stdout.splitlines()
+
+
+def test_users_are_listed_under_their_groups_in_htcondors_columns(pool):
+    _, top, bottom, _, *rows, _, total = userprio(pool)
+    assert top.split()[:5] == ["Group", "Config", "Use", "Effective", "Priority"]
+    assert bottom.startswith(
+        "  User Name            Quota   Surplus   Priority    Factor   In Use (wghted-hrs)"
+    )
+    assert [row.split()[0] for row in rows] == ["physics.hep", "ann@test", "chemistry", "bob@test"]
+    assert rows[2].split()[:5] == ["chemistry", "2.00", "no", "10.00", "2"]
+    assert total.split()[:5] == ["Number", "of", "users:", "2", "3"]
+
+
+def test_quotas_show_what_each_group_has_and_asks_for(pool):
+    rows = {row.split()[0]: row.split()[1:] for row in userprio(pool, "-quotas")[4:-2]}
+    assert rows["physics.hep"] == ["2.25", "0.50", "no", "2.25", "1"]
+    assert rows["chemistry"] == ["2.00", "2.00", "no", "2.00", "3"]
+
+
+def test_a_groups_usage_can_include_its_subgroups(pool):
+    asked = ("-af", "WeightedResourcesUsed", "-constraint", 'Name == "physics"')
+    assert (userprio(pool, *asked), userprio(pool, "-grouprollup", *asked)) == (["0.0"], ["1.0"])
+
+
+def test_a_record_can_be_edited_shown_and_deleted(pool):
+    assert userprio(pool, "-setfactor", "x@test", "5") == [
+        "The priority factor of x@test was set to 5.000000"
+    ]
+    for flag, value in (("-setprio", 7), ("-setaccum", 7200), ("-setceiling", 3)):
+        userprio(pool, flag, "x@test", value)
+    assert not any("x@test" in line for line in userprio(pool))
+    assert userprio(pool, "-flat", "x")[4].split() == ["x@test", "35.00", "5.00", "0", "2.00", "3.00"]
+    userprio(pool, "-resetusage", "x@test")
+    assert userprio(pool, "x", "-af", "WeightedAccumulatedUsage") == ["0.0"]
+    userprio(pool, "-delete", "x@test")
+    assert not userprio(pool, "x", "-af", "Name")
+
+
+def test_the_slots_of_one_submitter_are_listed(pool):
+    assert userprio(pool, "-getreslist", "chemistry.bob@test")[-1] == "Number of Resources Used: 2"
+
+
+@pytest.mark.parametrize(
+    ("argv", "complaint"),
+    [
+        ("-setfactor x 5", "full name"),
+        ("-setfactor x@test 0.5", "at least 1"),
+        ("-setprio x@test high", "needs a number"),
+        ("-setprio x@test 1e300", "out of range"),
+        ("-resetall -delete x@test", "one edit"),
+        ("-activefrom 13 1 2024", "needs a date"),
+    ],
+)
+def test_a_bad_command_line_is_refused(pool, argv, complaint):
+    done = pool.run("condor_userprio", *argv.split(), check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert complaint in done.stderr
+
+
+def test_better_analyze_has_htcondors_table_and_summary_and_ends_with_a_command(pool):
+    lines = pool.run("condor_q", "-better-analyze", "3.0").stdout.splitlines()
+    step = next(n for n, line in enumerate(lines) if line.endswith(" 1  TARGET.Memory >= RequestMemory"))
+    assert [line.strip() for line in lines[step + 1 : step + 4]] == [
+        "added by submit because of request_memory (job.sub:3)",
+        "job: RequestMemory = 4096",
+        "slots: Memory = 2048 or 16384",
+    ]
+    assert "      1 are rejected by your job's requirements" in lines
+    assert "      1 reject your job because of their own requirements" in lines
+    assert shlex.split(lines[-1]) == ["condor_qedit", "3.0", "RequestMemory", "2048"]
+
+
+def test_analyze_tells_running_jobs_from_those_held_back_by_a_quota(pool):
+    text = pool.run("condor_q", "-analyze", "1").stdout
+    assert text.count("The job is running.") == 2
+    assert "The group chemistry uses 2 of its quota of 2" in text
+
+
+def test_reverse_shows_the_slots_side(pool):
+    rows = [row.split() for row in pool.run("condor_q", "-analyze", "-reverse", "3.0").stdout.splitlines()]
+    assert ["slot1@node2", "Part", "0", "1", "0.00"] in rows
+    text = pool.run("condor_q", "-better-analyze", "-reverse", "-machine", "slot1@node2", "3.0").stdout
+    assert '[0]           0  TARGET.Project =!= "no"' in text
+    assert text.count("-- Slot:") == 1
+
+
+def test_an_unknown_machine_is_an_error(pool):
+    done = pool.run("condor_q", "-analyze", "-machine", "nowhere", "3.0", check=False)
+    assert (done.returncode, '"nowhere"' in done.stderr) == (1, True)
