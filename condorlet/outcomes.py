@@ -121,7 +121,7 @@ class Runs:
     hours: float = 0
     minutes: float = 0
     seconds: float = 0
-    then: Outcome = Exit(0)  # noqa: RUF009 (it is frozen)
+    then: Outcome = Exit(0)
 
     def __post_init__(self) -> None:
         for name in ("days", "hours", "minutes", "seconds"):

@@ -76,7 +76,7 @@ class ScheddService:
         return {services.Schedd: self, services.Files: self._files}
 
     async def start(self) -> None:
-        self._store = Store(self._context.folder / "queue.sqlite")
+        self._store = Store(self._context.folder / "queue.sqlite", self._context.connect_database)
         self._journal = Journal(self._store, self._context.clock, self._load, self._committed)
         self._files.recover(lambda cluster, proc: job_key(cluster, proc) in self._journal.state.queue.jobs)
         self._advertiser.changed()

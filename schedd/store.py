@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.classad import decode, encode
-from condorlet.daemon.database import open_database
+from condorlet.daemon.database import Connect, on_disk, open_database
 from condorlet.proto import schedd_pb2
 from condorlet.proto.claims_pb2 import Usage
 from condorlet.proto.common_pb2 import Origin
@@ -43,9 +43,9 @@ class HistoryRow(NamedTuple):
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self.path = path
-        self._db = open_database(path, MIGRATIONS)
+        self._db = open_database(path, MIGRATIONS, connect=connect)
 
     def close(self) -> None:
         self._db.close()

@@ -60,6 +60,8 @@ class Attempt:
         self.job_id = (start.job.cluster, start.job.proc)
         self.usage = pb.Usage()
         self.has_started = False
+        self.unwelcome = False
+        """Whether its script says that the node evicts it now."""
         self.task: asyncio.Task[None]
         self._job = job
         self._slot = slot
@@ -159,6 +161,13 @@ class Attempt:
         if kib > self.usage.disk_kib:
             self.usage.disk_kib = kib
             self._usage_changed()
+
+    def evict(self) -> None:
+        self.unwelcome = True
+        self._on_news()
+
+    def once_reported(self, callback: Callable[[], object]) -> None:
+        self._link.once_delivered(self.number, callback)
 
     def _usage_changed(self) -> None:
         usage, told = self.usage, self._told

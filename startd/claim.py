@@ -9,13 +9,13 @@ from typing import Protocol
 
 from condorlet.classad import ClassAd, Expr, Value, decode, parse
 from condorlet.clock import Timer
-from condorlet.codes import JobStatus
+from condorlet.codes import JobStatus, Reason
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.startd import policy
 from condorlet.startd.attempt import Attempt, Surroundings
 from condorlet.startd.link import lease_of
-from condorlet.startd.policy import Eviction, Review, Step, Tenure
+from condorlet.startd.policy import Eviction, Pace, Review, Step, Tenure
 from condorlet.startd.slots import Slot
 from condorlet.startd.states import PREEMPTING, Phase
 
@@ -221,8 +221,12 @@ class Claim:
         if usage.resident_kib or usage.disk_kib or slot.settings.watches_jobs:
             self._show_usage(usage)
             self._landlord.slot_measured()
-        if hold := policy.overuse(self._surroundings.context.name, slot.settings, slot.ad, usage):
+        node = self._surroundings.context.name
+        if hold := policy.overuse(node, slot.settings, slot.ad, self._tenure.job, usage):
             self._verdict = self._wishes["limit"] = hold
+        if self.attempt.unwelcome:
+            reason, cause = "The node evicted the job, as scripted", Cause(daemon=node, rule="Evicted()")
+            self._wishes["script"] = policy.eviction(Pace.KILL, Reason.StartdPreemptExpression, reason, cause)
         if self._wishes or slot.settings.watches_jobs:
             self.review()
 

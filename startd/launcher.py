@@ -1,6 +1,6 @@
 """The seam between the startd and the machine. Behind it are real processes, or scripted outcomes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -68,6 +68,12 @@ class Watcher(Protocol):
     def used(self, use: Use) -> None: ...
 
     def used_disk(self, kib: int) -> None: ...
+
+    def evict(self) -> None:
+        """For a script: have the node take the slot back."""
+
+    def once_reported(self, callback: Callable[[], object]) -> None:
+        """For a script: call back when the schedd has committed all that it has been told of the job."""
 
 
 class Transfers(Protocol):

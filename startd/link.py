@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import Protocol
 
 from condorlet import job_terms
@@ -50,6 +51,7 @@ class Link:
         self._outbox: deque[Report] = deque()
         self._newest: dict[int, int] = {}
         """For each attempt with reports in the outbox, the last one's index."""
+        self._on_delivery: dict[int, Callable[[], object]] = {}
         self._clusters: dict[int, ClassAd] = {}
         """The least recently used first."""
         self._sequence = 0
@@ -72,6 +74,10 @@ class Link:
 
     def has_undelivered(self, attempt: int) -> bool:
         return attempt in self._newest
+
+    def once_delivered(self, attempt: int, callback: Callable[[], object]) -> None:
+        self._on_delivery[attempt] = callback
+        self._worker.wake()
 
     def cluster(self, number: int) -> ClassAd | None:
         if (ad := self._clusters.pop(number, None)) is not None:
@@ -102,6 +108,8 @@ class Link:
         self._clusters.update({number: decode(ad.json) for number, ad in sorted(reply.clusters.items())})
         self._holder.obey(reply)
         self._answered = request.sequence
+        for attempt in [each for each in self._on_delivery if not self.has_undelivered(each)]:
+            self._on_delivery.pop(attempt)()
         if more or reply.release:
             self._worker.wake()
         if (shortest := self._watch_leases(0)) < math.inf:

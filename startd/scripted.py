@@ -1,10 +1,10 @@
-"""The launcher that plays scripted outcomes. It stands in for a job's processes and files, and nothing else."""
+"""The launcher that plays scripted outcomes. It stands in for a job's processes and files only."""
 
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 import functools
+import math
 import os
 import signal
 from collections.abc import Callable
@@ -18,14 +18,12 @@ from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
-from condorlet.proto.common_pb2 import JobId
 from condorlet.startd import host
 from condorlet.startd.launcher import (
     CannotRun,
     Command,
     Host,
     Launcher,
-    Lost,
     Transfers,
     Use,
     Watcher,
@@ -65,8 +63,7 @@ class ScriptedLauncher:
         """By attempt, from when it is given a slot until it has left."""
         self.context = context
         self._real = real
-        self._die = die
-        self._fatal = context.worker("losing the node", self._die_once_known)
+        self.die = die
 
     def host(self) -> Host:
         return self._real.host() if self._real else _imagined_host()
@@ -76,7 +73,6 @@ class ScriptedLauncher:
             await self._real.start()
 
     async def stop(self) -> None:
-        await self._fatal.stop()
         for play in self.playing.values():
             play.kill()
         if self._real:
@@ -92,25 +88,11 @@ class ScriptedLauncher:
         self.playing[attempt] = Play(self, attempt, job)
         return self.playing[attempt]
 
-    def lose_node(self) -> None:
-        self._fatal.wake()
-
-    async def _die_once_known(self) -> None:
-        for play in [play for play in self.playing.values() if play.is_fatal]:
-            id = JobId(cluster=play.job.integer("ClusterId"), proc=play.job.integer("ProcId"))
-            story = await self.context.schedd.story(id)
-            number = play.job.integer("JobRunCount") + 1
-            if play.is_fatal and any(e.kind == e.EXECUTING and e.attempt == number for e in story.events):
-                self._die()
-                return
-            self._fatal.wake_soon(0.02)
-
 
 @functools.cache
 def _imagined_host() -> Host:
     """Of this machine's kind, which is what submit asks for."""
-    sizes = {"cpus": CPUS, "memory_mib": MEMORY_MIB, "disk_kib": DISK_KIB, "swap_kib": MEMORY_MIB << 10}
-    return dataclasses.replace(host.detect(Path("/")), **sizes)  # type: ignore[arg-type]
+    return Host(CPUS, MEMORY_MIB, DISK_KIB, MEMORY_MIB << 10, attributes=host.detect(Path("/")).attributes)
 
 
 class _Signalled(Exception):
@@ -167,8 +149,6 @@ class Play:
         self.job = job
         self.scratch = launcher.context.folder / "execute" / f"dir_{attempt}"
         self.executable = self.scratch / os.path.basename(job.string("Cmd"))
-        self.is_fatal = False
-        """Whether it now waits for its node to be lost."""
         self._launcher = launcher
         self._attempt = attempt
         # Each restart from a checkpoint takes an outcome too.
@@ -201,7 +181,7 @@ class Play:
         except _Signalled:
             return Exit(signal=program.fatal_signal)
         finally:
-            self._program, self.is_fatal = None, False
+            self._program = None
             if program.ran:
                 watcher.used(Use(user_cpu=round(program.ran, 3)))
 
@@ -218,11 +198,11 @@ class Play:
             case outcomes.Held():
                 raise _failure(outcome)
             case outcomes.Evicted():
-                raise Lost("the job was evicted, as scripted")
+                watcher.evict()
+                await program.run_for(math.inf)
             case outcomes.NodeLost():
-                self.is_fatal = True
-                self._launcher.lose_node()
-                await program.run_for(float("inf"))
+                watcher.once_reported(lambda: program.fatal_signal or self._launcher.die())
+                await program.run_for(math.inf)
             case outcomes.Uses(memory_kib=memory, disk_kib=disk):
                 watcher.used(Use(resident_kib=memory, user_cpu=round(program.ran, 3)))
                 watcher.used_disk(disk)

@@ -47,6 +47,8 @@ class Settings:
     environment: EnvironmentRules
     limits_memory: bool
     limits_disk: bool
+    limits_scripted_disk: bool
+    """Whoever scripts a job to overfill its disk is testing the limit, unless the config turns it off."""
 
 
 class _SlotKnobs:
@@ -75,6 +77,7 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
         environment=_environment(config, resources, home),
         limits_memory=(config.get("CGROUP_MEMORY_LIMIT_POLICY") or "").lower() != "none",
         limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS"),
+        limits_scripted_disk=config.place("STARTD_ENFORCE_DISK_LIMITS") is None,
     )
 
 

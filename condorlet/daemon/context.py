@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from condorlet.clock import Clock, NodeClocks
 from condorlet.config import Config
+from condorlet.daemon.database import Connect, on_disk
 from condorlet.daemon.worker import Worker
 from condorlet.proto import services
 
@@ -35,6 +36,8 @@ class Context:
     """Of the collector, negotiator and schedd. They hold across restarts of those daemons."""
     node_clocks: NodeClocks = field(default_factory=NodeClocks)
     workers: list[Worker] = field(default_factory=list)
+    connect_database: Connect = on_disk
+    """Opens a database in `folder`. A simulated pool keeps them in memory."""
 
     def worker(self, name: str, step: Callable[[], Awaitable[object]]) -> Worker:
         """For work that other daemons may be waiting on: a jump in time waits for it too."""

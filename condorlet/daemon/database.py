@@ -1,20 +1,29 @@
 """Opens a daemon's SQLite database, at the version of its schema that this release writes."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from condorlet.errors import CondorletError
 
+Connect = Callable[[Path], sqlite3.Connection]
 
-def open_database(path: Path, migrations: Sequence[str], *, durable: bool = True) -> sqlite3.Connection:
+
+def on_disk(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return sqlite3.connect(path)
+
+
+def open_database(
+    path: Path, migrations: Sequence[str], *, durable: bool = True, connect: Connect = on_disk
+) -> sqlite3.Connection:
     """`migrations[n]` takes the schema from version n to n + 1. Never change one that has been released.
 
     A `durable` commit is on disk when it returns. Any other survives the daemon's crash, not the host's.
     """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(path, isolation_level=None)
+        database = connect(path)
+        database.isolation_level = None
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
             database.close()

@@ -130,6 +130,8 @@ class SimulatedEngine:
 
     def _forget(self, host: Host) -> None:
         host.stop()
+        for database in host.databases.values():
+            database.close()
         del self.hosts[host.name], self.client.addresses[host.name]
         self.world.conditions.cut_off.pop(host.name, None)
 

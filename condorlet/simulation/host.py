@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,6 +66,7 @@ class Host:
         """A node's, while its startd lives."""
         self._world = world
         self._config = config
+        self.databases: dict[Path, sqlite3.Connection] = {}
         self._restart: asyncio.TimerHandle | None = None
 
     def start(self) -> asyncio.Task[None]:
@@ -81,18 +83,31 @@ class Host:
         if self.process is not None:
             self.process.kill()
             self._world.network.hang_up(self.name)
+            self.databases = {path: _committed(database) for path, database in self.databases.items()}
         self.process = self.launcher = None
 
     def crash(self, downtime: float = _RESTART_AFTER) -> None:
         self.stop()
         self._restart = self._world.keeper.call_later(downtime, self.start)
 
+    def _connect(self, path: Path) -> sqlite3.Connection:
+        if path not in self.databases:
+            self.databases[path] = _in_memory()
+        return self.databases[path]
+
     async def _boot(self, process: Process) -> None:
         world, name, config = self._world, self.name, self._config
         network = Severable(Peers(world.network, process), name)
-        clock = Clock(world.wall_time)
+        clock, folder = Clock(world.wall_time), world.folder / name
         context = Context(
-            name, address_of(name), self.incarnation, world.folder / name, clock, network, _ADDRESSES
+            name,
+            address_of(name),
+            self.incarnation,
+            folder,
+            clock,
+            network,
+            _ADDRESSES,
+            connect_database=self._connect,
         )
         control = _Daemon(context, network, world.conditions)
         control.stride = config.number("PERIODIC_EXPR_INTERVAL")
@@ -103,6 +118,18 @@ class Host:
             service = StartdService(context, config, self.launcher)
         await service.start()
         world.network.listeners[name] = Listener(process, {**service.interfaces(), services.Daemon: control})
+
+
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", check_same_thread=False)
+
+
+def _committed(database: sqlite3.Connection) -> sqlite3.Connection:
+    """A copy of what it holds for good. The original is closed, so the dead cannot write to it."""
+    database.rollback()
+    database.backup(copy := _in_memory())
+    database.close()
+    return copy
 
 
 class _Daemon(Control):
