@@ -1,4 +1,4 @@
-"""The files and commands that `include` reads."""
+"""The files and commands that `include` and `queue from` read."""
 
 import os
 from collections.abc import Mapping
@@ -38,6 +38,10 @@ class Sources:
         if path not in self._files:
             self._files[path] = read_text(path, place, name)
         return self._files[path]
+
+    def items(self, path: Path, place: Place, name: str) -> str:
+        """The file of `queue from`."""
+        return read_text(path, place, name)
 
     def output(
         self, command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]

@@ -23,6 +23,10 @@ _WHEN_ABSENT = {"requirements": "true", "rank": "0", "on_exit_remove": "true", "
 _EXAMPLE = "Put the choice in an expression, such as: request_memory = ifThenElse({}, 2048, 8192)"
 
 
+class NoJobYet(InputError):
+    """An `if` tests a job attribute."""
+
+
 def refuse_condition(condition: ComplexCondition, macros: Macros, config: Config) -> NoReturn:
     branches = [(_as_expression(test, macros), lines) for test, lines in condition.branches()]
     attribute = _job_attribute(branches[0][0], macros)
@@ -37,7 +41,7 @@ def refuse_condition(condition: ComplexCondition, macros: Macros, config: Config
         where = "request" if choices[0].lower().startswith("request") else "command"
         fix = f"Put the choice in the {where}: {choices[0]}"
     cause = f'"{attribute}" is a job attribute, and no job exists yet while this file is read.'
-    raise InputError(condition.place, cause, fix)
+    raise NoJobYet(condition.place, cause, fix)
 
 
 def _as_expression(test: str, macros: Macros) -> str:

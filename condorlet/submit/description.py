@@ -7,6 +7,7 @@ from condorlet.classad import ClassAd, unparse
 from condorlet.config import Config
 from condorlet.errors import Place
 from condorlet.macros import read_text
+from condorlet.macros.sources import Sources
 from condorlet.submit.draft import Submission
 from condorlet.submit.jobs import Cluster, Maker
 from condorlet.submit.plan import site_attributes
@@ -19,8 +20,8 @@ _NEVER_UNUSED = ("dag_status", "failed_count", "skip_filechecks", "submit_")
 
 class Description:
     def __init__(self, statements: Statements, submission: Submission) -> None:
-        self._statements = statements
-        self._submission = submission
+        self.statements = statements
+        self.submission = submission
         self._clusters_read = 0
         self.cluster_sizes = [sum(batch.queue.size for batch in batches) for batches in statements.clusters]
         """How many jobs each cluster will have."""
@@ -29,7 +30,7 @@ class Description:
 
     def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
         """An InputError, here or from a cluster's jobs, means that nothing may be queued."""
-        for batches in self._statements.clusters:
+        for batches in self.statements.clusters:
             number = new_cluster_id()
             cluster = Cluster(number, self._makers(number, batches))
             cluster.jobs = self._watched(cluster.jobs)
@@ -38,15 +39,15 @@ class Description:
     @property
     def warnings(self) -> list[str]:
         """Complete once every job has been read."""
-        warnings = [*self._statements.macros.warnings, *self._submission.warnings.values()]
+        warnings = [*self.statements.macros.warnings, *self.submission.warnings.values()]
         is_read = self._clusters_read >= len(self.cluster_sizes) > 0
-        if is_read and self._submission.config.boolean("WARN_ON_UNUSED_SUBMIT_FILE_MACROS", True):
+        if is_read and self.submission.config.boolean("WARN_ON_UNUSED_SUBMIT_FILE_MACROS", True):
             warnings += self._unused()
         return warnings
 
     def _makers(self, cluster: int, batches: list[Batch]) -> Iterator[Maker]:
         for batch in batches:
-            yield Maker(cluster, batch.queue, self._statements.macros_of(batch), self._submission)
+            yield Maker(cluster, batch.queue, self.statements.macros_of(batch), self.submission)
 
     def _watched(self, jobs: Iterator[ClassAd]) -> Iterator[ClassAd]:
         for job in jobs:
@@ -56,8 +57,8 @@ class Description:
         self._clusters_read += 1
 
     def _unused(self) -> Iterator[str]:
-        macros = self._statements.macros
-        batches = [batch for cluster in self._statements.clusters for batch in cluster]
+        macros = self.statements.macros
+        batches = [batch for cluster in self.statements.clusters for batch in cluster]
         for name, macro in macros.definitions.items():
             is_late = name not in batches[-1].definitions
             if name.startswith(_NEVER_UNUSED) or (name in macros.used and not is_late):
@@ -98,11 +99,13 @@ def read_submit(
     batch_name: str | None = None,
     check_files: bool = True,
     allow_crlf_script: bool = False,
+    sources: Sources | None = None,
 ) -> Description:
     """Read a submit file, or its text if `source` is a str; `name` is what messages call it.
 
     `definitions` are lines read before it, and `appended` lines read before each queue statement.
     `queue` is the rest of a queue statement, for a file that has none.
+    `sources` reads the files and runs the commands that it names.
     """
     file = str(source) if isinstance(source, Path) else ""
     label = name or file or "<submit>"
@@ -125,6 +128,6 @@ def read_submit(
     )
     if batch_name is not None:
         appended = [*appended, f"MY.JobBatchName = {unparse(batch_name)}"]
-    statements = Statements(submission)
+    statements = Statements(submission, sources)
     statements.read(text, definitions, appended, queue)
     return Description(statements, submission)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.errors import InputError, Place
-from condorlet.macros import Line, Macros, read_text, refuse_odd_characters
+from condorlet.macros import Line, Macros, refuse_odd_characters
 from condorlet.macros.sources import Sources
 from condorlet.submit.settings import Setting
 
@@ -52,7 +52,7 @@ class Queue(NamedTuple):
         return fields + [""] * (wanted - len(fields))
 
 
-def read_queue(text: str, place: Place, macros: Macros, following: Iterable[Line]) -> Queue:
+def read_queue(text: str, place: Place, macros: Macros, following: Iterable[Line], sources: Sources) -> Queue:
     """`text` is what follows the word `queue`; `following` has the file's next lines, blank ones too."""
     text = macros.expand(text, place).strip()
     keyword = _KEYWORD.search(text)
@@ -67,7 +67,8 @@ def read_queue(text: str, place: Place, macros: Macros, following: Iterable[Line
         raise InputError(place, f'nothing follows "{form}" in the queue statement', _FORMS)
     separator = ""
     if form == "from":
-        lines = _bracketed(rest, place, following) if rest[0] == "(" else _lines_of(rest, place, macros)
+        is_listed = rest[0] == "("
+        lines = _bracketed(rest, place, following) if is_listed else _lines_of(rest, place, macros, sources)
         if modifier:
             variables, separator, lines = _table(modifier[1] or "", variables, lines, place)
         items = _checked(lines, macros)
@@ -135,17 +136,17 @@ def _bracketed(text: str, place: Place, following: Iterable[Line]) -> list[Line]
     )
 
 
-def _lines_of(name: str, place: Place, macros: Macros) -> list[Line]:
+def _lines_of(name: str, place: Place, macros: Macros, sources: Sources) -> list[Line]:
     """Every line is an item, as in HTCondor: a file has no comments."""
     if name.endswith("|"):
         command = name[:-1].strip()
-        text, status = Sources().output(command, place, macros.folder, macros.environ)
+        text, status = sources.output(command, place, macros.folder, macros.environ)
         if status is None:
             raise InputError(place, f'cannot run "{command}": {text}')
         if status:
             macros.warn(place, f'"{command}" failed with exit status {status}. Its output is still read.')
     else:
-        text = read_text(Path(macros.folder or "", "/dev/stdin" if name == "-" else name), place, name)
+        text = sources.items(Path(macros.folder or "", "/dev/stdin" if name == "-" else name), place, name)
     lines = []
     continued = ""
     for number, physical in enumerate(text.removesuffix("\n").split("\n") if text else (), 1):

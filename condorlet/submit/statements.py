@@ -8,6 +8,7 @@ from typing import NamedTuple
 from condorlet import HTCONDOR_VERSION, __version__
 from condorlet.errors import InputError, Place
 from condorlet.macros import Line, Macro, Macros, Reader, logical_lines
+from condorlet.macros.sources import Sources
 from condorlet.submit.conditions import refuse_condition
 from condorlet.submit.draft import Submission
 from condorlet.submit.items import Queue, read_queue
@@ -35,8 +36,9 @@ class Batch(NamedTuple):
 class Statements:
     """A description, read. `clusters` has its batches, less the empty ones, by cluster."""
 
-    def __init__(self, submission: Submission) -> None:
+    def __init__(self, submission: Submission, sources: Sources | None) -> None:
         self._submission = submission
+        self._sources = sources
         self._automatic = _automatic_macros(submission)
         self.macros = Macros(
             environ=submission.environ, folder=submission.cwd, fallback=self._fallback, now=submission.now
@@ -46,7 +48,10 @@ class Statements:
             job_attributes=True,
             templates=self._template,
             decide=lambda condition: refuse_condition(condition, self.macros, submission.config),
+            sources=sources,
         )
+        self.batches: list[Batch] = []
+        """All of them, in order."""
         self.clusters: list[list[Batch]] = []
         self._jobs = 0
         self._executable: str | None = None
@@ -97,7 +102,9 @@ class Statements:
             yield line
 
     def _queue(self, text: str, place: Place, following: Iterator[Line]) -> None:
-        queue = read_queue(text, place, self.macros, following)
+        queue = read_queue(text, place, self.macros, following, self._sources or Sources())
+        batch = Batch(queue, dict(self.macros.definitions))
+        self.batches.append(batch)
         self._jobs += queue.size
         self._check_size(place)
         if not queue.size:
@@ -108,7 +115,7 @@ class Statements:
         if not self.clusters or executable != self._executable:
             self.clusters.append([])
         self._executable = executable
-        self.clusters[-1].append(Batch(queue, dict(self.macros.definitions)))
+        self.clusters[-1].append(batch)
 
     def _check_size(self, place: Place) -> None:
         if self._jobs > MAX_JOBS:
