@@ -18,15 +18,18 @@ class Machine:
 
     def __init__(self, work):
         self.work = work
+        self._spawned = []
         # Short, so that Ray uses it.
         self.temporary = Path(tempfile.mkdtemp(prefix="", dir="/tmp")).resolve()
         self.env = {**clean_environment(), "TMPDIR": str(self.temporary)}
 
     def spawn(self, *argv, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [*CONDORLET, *map(str, argv)], cwd=self.work, env=self.env, start_new_session=True, **options
         )
+        self._spawned.append(process)
+        return process
 
     def condorlet(self, *argv, status=0):
         process = self.spawn(*argv)
@@ -47,5 +50,8 @@ class Machine:
         return [*self.processes(), *os.listdir(self.temporary)]
 
     def close(self):
+        for process in self._spawned:
+            with process:
+                process.kill()
         kill_all(self.processes)
         shutil.rmtree(self.temporary)
