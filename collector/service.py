@@ -8,12 +8,11 @@ import math
 from collections.abc import AsyncIterator, Mapping
 
 from condorlet.classad import ClassAd, encode
-from condorlet.clock import liveness_time
+from condorlet.clock import Timer
 from condorlet.collector.store import AdStore
 from condorlet.config import Config
 from condorlet.daemon.advertiser import daemon_ad
 from condorlet.daemon.context import Context
-from condorlet.daemon.worker import Worker
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import (
     AdPage,
@@ -38,8 +37,8 @@ class CollectorService:
         self._context = context
         self._config = config
         self._store = AdStore()
-        self._notifier = Worker("waking the negotiator", self._notify)
-        self._expiry: asyncio.TimerHandle | None = None
+        self._notifier = context.worker("waking the negotiator", self._notify)
+        self._expiries: dict[str, Timer] = {}
 
     def interfaces(self) -> Mapping[type, object]:
         return {services.Collector: self}
@@ -53,18 +52,18 @@ class CollectorService:
         self._notifier.wake()
 
     async def stop(self) -> None:
-        if self._expiry is not None:
-            self._expiry.cancel()
+        for timer in self._expiries.values():
+            timer.cancel()
         await self._notifier.stop()
 
     def reconfigure(self, config: Config) -> None:
         self._config = config
 
     async def update(self, request: UpdateRequest, /) -> UpdateReply:
-        version, liveness = self._store.version, liveness_time()
+        version, liveness = self._store.version, self._context.node_clocks[request.source].now()
         if not self._store.update(request, liveness, self._context.clock.now()):
             return UpdateReply(resend=True)
-        self._expire_by(liveness + request.lifetime)
+        self._watch(request.source)
         if self._store.version != version:
             self._notifier.wake()
         return UpdateReply()
@@ -108,18 +107,20 @@ class CollectorService:
     async def _notify(self) -> None:
         await self._context.negotiator.wake(Empty())
 
-    def _expire_by(self, when: float) -> None:
-        if when == math.inf or (self._expiry is not None and self._expiry.when() <= when):
-            return
-        if self._expiry is not None:
-            self._expiry.cancel()
-        self._expiry = asyncio.get_running_loop().call_at(when, self._expire, when)
+    def _watch(self, source: str) -> None:
+        """A timer that is too early is left alone: it only causes a needless look."""
+        when, timer = self._store.expiry_of(source), self._expiries.get(source)
+        if when < (timer.when if timer else math.inf):
+            if timer is not None:
+                timer.cancel()
+            clock = self._context.node_clocks[source]
+            self._expiries[source] = clock.call_at(when, lambda: self._expire(source, clock.now()))
 
-    def _expire(self, due: float) -> None:
-        self._expiry = None
+    def _expire(self, source: str, liveness: float) -> None:
+        del self._expiries[source]
         version = self._store.version
-        for source in self._store.expire(max(due, liveness_time())):
+        if self._store.expire(source, liveness):
             log.warning("%s has gone quiet, and its ads have expired", source)
         if self._store.version != version:
             self._notifier.wake()
-        self._expire_by(self._store.next_expiry())
+        self._watch(source)

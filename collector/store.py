@@ -73,20 +73,19 @@ class AdStore:
             self._put(request.source, key, entry)
         return True
 
-    def next_expiry(self) -> float:
-        return min((source.expires for source in self._sources.values()), default=math.inf)
+    def expiry_of(self, name: str) -> float:
+        return self._sources[name].expires
 
-    def expire(self, liveness: float) -> list[str]:
-        """Drop the ads of daemons that have gone quiet, and name those that had any."""
-        quiet = []
-        for name, source in self._sources.items():
-            if source.expires <= liveness:
-                source.expires, source.base = math.inf, 0
-                if source.entries:
-                    quiet.append(name)
-                for key in list(source.entries):
-                    self._put(name, key, None)
-        return quiet
+    def expire(self, name: str, liveness: float) -> bool:
+        """Drop a daemon's ads if it has gone quiet. True if there were any to drop."""
+        source = self._sources[name]
+        if source.expires > liveness:
+            return False
+        source.expires, source.base = math.inf, 0
+        keys = list(source.entries)
+        for key in keys:
+            self._put(name, key, None)
+        return bool(keys)
 
     def of_type(self, my_type: str) -> list[tuple[Entry, float]]:
         """The ads of one type, or all, by name; each with the pool time when its daemon was last heard."""

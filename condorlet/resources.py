@@ -50,7 +50,7 @@ def _granted(name: str, amount: float) -> float:
 
 
 def _modified(job: ClassAd, slot: ClassAd, name: str, now: float) -> float | None:
-    rule = slot.get(f"ModifyRequest{name}")
+    rule = slot.get(f"ModifyRequest{name}", UNDEFINED)
     return as_number(rule.evaluate(job, slot, now) if isinstance(rule, Expr) else rule)
 
 

@@ -37,7 +37,9 @@ def plan(snapshot: Snapshot, matcher: Matcher, terms_of: Callable[[str], Terms])
     placer = Placer(snapshot, matcher, terms_of, classes)
     _Turns(placer).run()
     retire = claims_to_retire(placer)
-    contested = bool(snapshot.claims) and any(placer.waiting.values())
+    waiting = {job.submitter for job, count in placer.waiting.items() if count}
+    holding = {claim.submitter for claim in snapshot.claims.values()}
+    contested = bool(waiting and holding) and len(waiting | holding) > 1
     return Plan(placer.matches, retire, matcher.next_change, contested, placer)
 
 

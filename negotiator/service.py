@@ -36,8 +36,6 @@ from condorlet.rpc.errors import Unavailable
 log = logging.getLogger(__name__)
 
 _FETCH_DEADLINE = 30.0
-_TICK = 1.0
-"""Seconds between cycles while an expression reads the time in a way that cannot be foreseen."""
 _SAVE_DELAY = 1.0
 _ACCOUNTS_PER_PAGE = 500
 _MOST_MATCHES = 5000
@@ -62,7 +60,7 @@ class NegotiatorService:
         self._plan_expires = 0.0
         self._observed = -1
         self._timer: Timer | None = None
-        self._cycles = Worker("negotiating", self._negotiate)
+        self._cycles = context.worker("negotiating", self._negotiate)
         self._saver = Worker("saving the accountant's records", self._save)
         ad = daemon_ad(context, "Negotiator", self._settings.host, self._settings.host)
         self._advertiser = Advertiser(context, lambda: {"negotiator": ad})
@@ -228,14 +226,13 @@ class NegotiatorService:
             claim.cause.CopyFrom(match.cause)
 
     def _set_timer(self, now: float) -> None:
-        when = now + self._settings.interval
-        if self._plan_expires > now:
-            when = min(when, self._plan_expires)
-        else:
-            self._cycles.wake_within(_TICK)
+        """Only a plan that time can change is on pool time, so a jump need not stop for routine cycles."""
+        clock = self._context.clock
+        self._cycles.wake_within(self._settings.interval)
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = self._context.clock.call_at(when, self._cycles.wake)
+        when = self._plan_expires if self._plan_expires > now else clock.next_tick()
+        self._timer = clock.call_at(when, self._cycles.wake) if when < math.inf else None
 
     async def _save(self, *, durably: bool = False) -> None:
         if self._books is not None:

@@ -81,4 +81,8 @@ class Control:
         clock.expect_jump(conditions.final_offset, self.stride)
         for node in self._network.cut_off:
             self._context.node_clocks[node].offset += jump
+        if self._network.cut_off.keys() - conditions.cut_off.keys():
+            # A cut may have lasted no real time, so no heartbeat has failed and none is about to retry.
+            for worker in self._context.workers:
+                worker.wake()
         self._network.cut_off = dict(conditions.cut_off)

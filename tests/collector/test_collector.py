@@ -93,7 +93,8 @@ def test_ads_expire_unless_renewed_and_must_then_be_sent_whole():
     store.update(update(1, a={}), 0, 0)
     store.update(update(1, source="node2", b={}), 0, 0)
     store.update(update(2, 1, source="node2"), 20, 0)
-    assert (store.expire(30), names(store), store.next_expiry()) == (["node1"], ["b"], 50)
+    assert (store.expire("node1", 30), store.expire("node2", 30)) == (True, False)
+    assert (names(store), store.expiry_of("node2")) == (["b"], 50)
     assert not store.update(update(2, 1), 31, 0)
 
 
