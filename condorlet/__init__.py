@@ -4,3 +4,17 @@ __version__ = "0.1.0"
 
 HTCONDOR_VERSION = "25.14.1"
 """The HTCondor release whose behaviour we follow, and which `if version >= ...` compares with."""
+
+__all__ = ["HTCONDOR_VERSION", "Pool", "__version__"]
+
+TYPE_CHECKING = False  # type checkers know the name; importing `typing` would slow every command
+if TYPE_CHECKING:
+    from condorlet.testing import Pool
+else:
+
+    def __getattr__(name):
+        if name != "Pool":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from condorlet.testing import Pool
+
+        return Pool

@@ -6,6 +6,9 @@ from condorlet.steering import Steerable
 
 
 class Engine(Steerable, Protocol):
+    def now(self) -> float:
+        """Pool time."""
+
     def pause(self, seconds: float) -> None:
         """Let time pass at its own pace, on both clocks. It may return sooner if a job has changed."""
 

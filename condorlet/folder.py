@@ -33,6 +33,7 @@ class PoolFolder:
         self.config = self.path / "condor_config"
         self.config_copy = self.path / "user_config.copy"
         self.manifest = self.path / "pool.json"
+        self.conditions_file = self.path / "conditions.json"
         self.bin = self.path / "bin"
         self.logs = self.path / "log"
         self.daemons = self.path / "daemons"
@@ -42,6 +43,9 @@ class PoolFolder:
         self.daemons_file = self.run / "daemons.json"
         self.supervisor_file = self.run / "supervisor.json"
         self.stop_pipe = self.run / "stop"
+        self.orders_socket = self.run / "orders"
+        self.steering_lock = self.run / "steering"
+        self.signs_of_life = (self.endpoints_file, self.daemons_file, self.stop_pipe, self.orders_socket)
 
     @classmethod
     def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:

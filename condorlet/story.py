@@ -149,7 +149,7 @@ class Story:
 
     def _event_lines(self, event: Event) -> Iterator[str]:
         stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
-        head = event.kind + (f" ({event.code}/{event.subcode})" if event.code else "")
+        head = event.kind + (f" ({event.code}/{event.subcode})" if event.kind == "held" else "")
         yield f"{stamp}  {head}" + (f": {event.reason}" if event.reason else "")
         if (cause := event.cause) and cause.expression:
             indent = " " * (len(stamp) + 4)

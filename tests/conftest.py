@@ -1,4 +1,4 @@
-"""Real pools for any test that asks for one. They all share one Ray, which starts with the first."""
+"""Real pools for any test that asks for one. They share one Ray with those of `condor_pool`."""
 
 import contextlib
 import itertools
@@ -8,9 +8,9 @@ import pytest
 
 @pytest.fixture(scope="session")
 def ray_host():
-    from condorlet.pool.host import Host
+    from condorlet.testing.hosting import shared_host
 
-    with Host(nodes=2) as host:
+    with shared_host(nodes=2) as host:
         yield host
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from condorlet.folder import PoolFolder
+from condorlet.folder import NoPool, PoolFolder
 
 if TYPE_CHECKING:
     from condorlet.client import Client
@@ -35,6 +36,18 @@ def pool_config() -> Config:
         return load(Path(named), os.environ)
     default = PoolFolder.locate(os.environ).config
     return load(default if default.exists() else None, os.environ)
+
+
+def pool_time() -> float:
+    """The selected pool's time, which may have been advanced. If no pool is running, the real time."""
+    from condorlet.clock import wall_time
+
+    with contextlib.suppress(NoPool):
+        if (folder := PoolFolder.locate(os.environ)).conditions_file.exists() and folder.is_running():
+            from condorlet.pool.conditions import read_conditions
+
+            return wall_time() + read_conditions(folder).offset
+    return wall_time()
 
 
 def user_name() -> str:

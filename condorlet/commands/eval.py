@@ -4,8 +4,8 @@ from condorlet.classad import ClassAd, Expr, ParseError
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
 from condorlet.classad.tree import Record
-from condorlet.clock import wall_time
 from condorlet.commands.ad_file import read_ad
+from condorlet.commands.environment import pool_time
 from condorlet.commands.flags import Flag, Usage
 from condorlet.errors import InputError
 
@@ -39,7 +39,7 @@ def main(argv: list[str]) -> int:
         if changed and position < quiet_from:
             print(NEW.text(my))
         changed = False
-        print(NEW.text(parsed.evaluate(my, target, wall_time())))
+        print(NEW.text(parsed.evaluate(my, target, pool_time())))
     return 0
 
 

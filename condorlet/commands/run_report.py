@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from condorlet.commands.run_story import Attempt
+    from condorlet.story import Attempt
 
 _LISTED = 40
 """How many successful attempts get a line, and how many others. The summary counts them all."""
@@ -62,10 +62,11 @@ class Report:
     def attempt(self, job: str, attempt: Attempt) -> None:
         if not self._attempts:
             self._print(f"{'JOB':<8} {'ATTEMPT':>7}  {_columns('NODE', 'MEMORY', 'ENDING')}", "bold")
-        self._attempts[attempt.node, attempt.memory, attempt.ending] += 1
+        self._attempts[attempt.node, attempt.memory, attempt.summary] += 1
         self._by_success[attempt.succeeded] += 1
         if self._by_success[attempt.succeeded] <= _LISTED:
-            ending = f"{attempt.ending}: {attempt.detail}" if attempt.detail else attempt.ending
+            is_plain = attempt.ending in ("completed", "retried") or not attempt.reason
+            ending = attempt.summary if is_plain else f"{attempt.summary}: {attempt.reason}"
             line = f"{job:<8} {attempt.number:>7}  {_columns(attempt.node, f'{attempt.memory} MB', ending)}"
             self._print(line, "green" if attempt.succeeded else "yellow")
         elif self._by_success[attempt.succeeded] == _LISTED + 1:

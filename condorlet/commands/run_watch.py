@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
-from condorlet.classad import ClassAd, decode
+from condorlet.classad import ClassAd
 from condorlet.client import Client
 from condorlet.codes import JobStatus
 from condorlet.commands.run_report import Report
-from condorlet.commands.run_story import ended_attempts, failure
-from condorlet.proto import services
+from condorlet.inquiry import Inquiry
 from condorlet.proto.common_pb2 import JobId, Query
-from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
-from condorlet.proto.schedd_pb2 import JobQuery, JobStory
-from condorlet.rpc.errors import Refused
+from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.story import Story, tell
 
 _SHORTEST_PAUSE = 0.05
 _PAUSE_PER_LOOK = 4
@@ -46,7 +44,7 @@ _ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
 class Watch:
     def __init__(self, client: Client, report: Report) -> None:
         self._client = client
-        self._negotiator = client.connect(services.BlockingNegotiator, "negotiator")
+        self._inquiry = Inquiry(client)
         self._report = report
         self._queue: dict[Id, _State] = {}
         self._reported: dict[Id, int] = {}
@@ -88,10 +86,10 @@ class Watch:
             self._report_attempts(job, story)
         left = self._client.patiently(self._newly_gone)
         for job, story in _overlapped(self._story, left[::-1]):
-            cause = failure(self._report_attempts(job, story))
+            self._report_attempts(job, story)
             self._gone.add(job)
             self._reported.pop(job)
-            self._report.finished(_name(job), cause)
+            self._report.finished(_name(job), story.failure)
         changed = bool(left) or queue != self._queue
         self._queue = queue
         statuses = Counter(state.status for job, state in queue.items() if job not in self._gone)
@@ -111,14 +109,12 @@ class Watch:
             jobs.append(_id(ad))
         return jobs
 
-    def _report_attempts(self, job: Id, story: JobStory) -> ClassAd:
-        ad = decode(story.ad.json)
+    def _report_attempts(self, job: Id, story: Story) -> None:
         last = self._reported.setdefault(job, 0)
-        for attempt in ended_attempts(story, ad):
-            if attempt.number > last:
+        for attempt in story.attempts:
+            if attempt.ending and attempt.number > last:
                 self._report.attempt(_name(job), attempt)
                 self._reported[job] = attempt.number
-        return ad
 
     def _dead_ends(self) -> dict[Id, str]:
         """Why each job can get no further; empty if any of them can."""
@@ -130,37 +126,17 @@ class Watch:
         return reasons
 
     def _dead_end(self, job: Id) -> str | None:
-        story, status = self._story(job), self._queue[job].status
-        ad = decode(story.ad.json)
-        if story.policy_pending or not story.in_queue:
-            return None
-        if status == JobStatus.HELD:
-            codes = f"{ad.integer('HoldReasonCode')}/{ad.integer('HoldReasonSubCode')}"
-            return f"is held ({codes}), and no policy will release it: {ad.string('HoldReason')}"
-        if status == JobStatus.IDLE:
-            analysis = self._analysis(job)
-            return f"will never start: {analysis.summary}" if analysis.hopeless else None
-        # A job that is only on its way out, while its process ends, has no such wish.
-        if ad.boolean("LeaveJobInQueue", now=story.now):
-            return f"{failure(ad) or 'has completed'}, but leave_in_queue keeps it in the queue"
-        return None
+        return self._inquiry.dead_end(_message(job), self._inquiry.record(_message(job)))
 
     def _explain_wait(self) -> None:
         job, state = min(self._queue.items(), key=lambda entry: entry[1].status)
         if state.status == JobStatus.IDLE:
-            self._report.note(f"Job {_name(job)} is waiting: {self._analysis(job).summary}")
+            self._report.note(f"Job {_name(job)} is waiting: {self._inquiry.analysis(_message(job)).summary}")
         else:
             self._report.note("No job is running, but a periodic policy may still act on one.")
 
-    def _story(self, job: Id) -> JobStory:
-        return self._client.patiently(lambda: self._client.schedd.story(JobId(cluster=job[0], proc=job[1])))
-
-    def _analysis(self, job: Id) -> Analysis:
-        request = AnalyzeRequest(job=JobId(cluster=job[0], proc=job[1]))
-        try:
-            return self._client.patiently(lambda: self._negotiator.analyze(request))
-        except Refused as refusal:  # it has just left the queue
-            return Analysis(summary=str(refusal))
+    def _story(self, job: Id) -> Story:
+        return tell(self._inquiry.record(_message(job)))
 
 
 def _overlapped(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]]:
@@ -177,6 +153,10 @@ def _overlapped(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]
 
 def _id(job: ClassAd) -> Id:
     return job.integer("ClusterId"), job.integer("ProcId")
+
+
+def _message(job: Id) -> JobId:
+    return JobId(cluster=job[0], proc=job[1])
 
 
 def _name(job: Id) -> str:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from condorlet.commands.constraints import sendable
 from condorlet.commands.environment import pool_client
-from condorlet.commands.flags import Arguments, Flag
+from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.errors import CondorletError
+from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.schedd_pb2 import Selection
 
 if TYPE_CHECKING:
@@ -25,6 +26,13 @@ def job_id(word: str) -> tuple[int, int | None] | None:
     if match := re.fullmatch(r"([0-9]{1,18})(?:\.([0-9]{1,18})?)?", word):
         return int(match[1]), int(match[2]) if match[2] else None
     return None
+
+
+def one_job(usage: Usage, words: list[str]) -> JobId:
+    """A cluster by itself stands for its first job."""
+    if len(words) != 1 or not (found := job_id(words[0])):
+        raise usage.error("name one job, such as 12.0")
+    return JobId(cluster=found[0], proc=found[1] or 0)
 
 
 def selection(words: Iterable[str]) -> Selection:

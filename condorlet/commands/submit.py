@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from condorlet.classad import ClassAd, format_old, unparse
-from condorlet.clock import wall_time
-from condorlet.commands.environment import pool_client, pool_config
+from condorlet.commands.environment import pool_client, pool_config, pool_time
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.errors import CondorletError
 from condorlet.macros import decode_text
@@ -107,7 +106,7 @@ def _read(arguments: Arguments, file: str | None) -> Description:
         cwd=_current_folder(),
         environ=os.environ,
         owner=_user_name(),
-        now=wall_time(),
+        now=pool_time(),
         name="" if isinstance(source, Path) else "standard input",
         definitions=definitions,
         appended=appended,

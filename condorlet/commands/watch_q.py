@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from condorlet.clock import wall_time
+from condorlet.commands.environment import pool_time
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.commands.userlog import UserLog
 from condorlet.commands.watch_state import ExitCondition, Job, Jobs
@@ -206,4 +206,4 @@ def _screen(arguments: Arguments) -> Iterator[tuple[Callable[[Text], None], Call
 
 
 def _now() -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(wall_time()))
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(pool_time()))

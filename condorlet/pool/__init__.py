@@ -3,7 +3,8 @@
 In a command's process, with no Ray:
 
 - `host` starts a supervisor process and asks it to run pools; `shutdown` stops one, or sweeps up after it.
-- `layout` and `configuration` own what is in the pool folder.
+- `layout`, `configuration` and `conditions` own what is in the pool folder.
+- `engine` steers a running pool for tests, and gives its supervisor `orders`.
 
 In the supervisor, which can run several pools, one after another or at once:
 

@@ -17,6 +17,7 @@ from condorlet.config import Config
 from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder
 from condorlet.pool import layout, shutdown
+from condorlet.pool.conditions import read_conditions, write_conditions
 from condorlet.pool.configuration import adopt_config, load_config, write_config
 from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
 from condorlet.pool.requests import DETACH, START, StartRequest
@@ -46,6 +47,8 @@ def prepare(
     with layout.claimed(folder) as lock:
         shutdown.sweep(folder)
         earlier = layout.read_manifest(folder)
+        if (conditions := read_conditions(folder)).cut_off:
+            write_conditions(folder, conditions._replace(cut_off={}))
         manifest = earlier._replace(generation=earlier.generation + 1)
         with _restoring(folder, manifest):
             source = _choose_config(folder, config, earlier.config, warn)
@@ -134,6 +137,9 @@ class Host:
             raise CondorletError(f"The pool's supervisor ended as it started.\n{self._last_words()}".strip())
         if failure := json.loads(reply):
             raise CondorletError(failure)
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def detach(self) -> None:
         """Let the supervisor outlive this process. It ends with its last pool."""

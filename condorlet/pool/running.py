@@ -2,33 +2,42 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import logging
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from ray.exceptions import RayError
 
 from condorlet.classad import decode
+from condorlet.daemon.advertiser import LIFETIME
 from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder
+from condorlet.pool import abandoned, orders
 from condorlet.pool.actor import Actor, Actors
+from condorlet.pool.conditions import read_conditions, write_conditions
 from condorlet.pool.configuration import load_config
 from condorlet.pool.layout import CENTRAL_DAEMONS, read_manifest, replace_file
 from condorlet.pool.logfiles import LogFile
 from condorlet.pool.ports import HeldPort
+from condorlet.pool.processes import kill_all
 from condorlet.pool.requests import StartRequest
 from condorlet.pool.serving import Assignment
 from condorlet.proto import services
-from condorlet.proto.collector_pb2 import FindRequest
+from condorlet.proto.collector_pb2 import FindRequest, UpdateRequest
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.rpc.errors import Unavailable
 from condorlet.rpc.peers import GrpcNetwork
 
+T = TypeVar("T")
+
+_LOOK_INTERVAL = 0.01
 _START_PATIENCE = 600.0
 _STOP_PATIENCE = 15.0
 _STARTS_PER_GENERATION = 10**9
@@ -39,8 +48,9 @@ _SLOWEST_RETRY = 5.0
 
 
 class _Daemon:
-    def __init__(self, name: str, actors: Actors) -> None:
+    def __init__(self, name: str, actors: Actors, own_lines: str = "") -> None:
         self.name = name
+        self.own_lines = own_lines
         self.kind = name if name in CENTRAL_DAEMONS else "startd"
         self.port = HeldPort()
         # Taken now, so that all the workers load their code at once.
@@ -65,6 +75,10 @@ class RunningPool:
         self._stop_pipe = os.open(self.folder.stop_pipe, os.O_RDWR | os.O_NONBLOCK)
         self._nodes = self._manifest.node_names
         self._daemons = {name: _Daemon(name, actors) for name in (*CENTRAL_DAEMONS, *self._nodes)}
+        self._ports_of_lost: list[HeldPort] = []
+        self._node_numbers = itertools.count(self._manifest.nodes + 1)
+        verbs = {orders.KILL: self._kill, orders.ADD: self._add_node, orders.LOSE: self._lose_node}
+        self._desk = orders.OrderDesk(self.folder, verbs)
 
     def when_asked_to_stop(self, callback: Callable[[], object]) -> None:
         loop = asyncio.get_running_loop()
@@ -78,39 +92,33 @@ class RunningPool:
     async def start(self) -> None:
         """Returns once every node is advertised. Call `stop` however it ends."""
         self.log.info("the pool starts, under process %d", os.getpid())
-        network = GrpcNetwork(self._secret)
-        try:
-            async with asyncio.timeout(_START_PATIENCE):
-                # A daemon that started long before its peers would be slow to try them again.
-                loading = (daemon.actor.loaded() for daemon in self._daemons.values() if daemon.actor)
-                await asyncio.gather(*loading, return_exceptions=True)
-                await self._start_together(CENTRAL_DAEMONS)
-                await self._start_together(self._nodes)
-                while not await self._ready(network):
-                    await asyncio.sleep(0.01)
-        except TimeoutError:
-            raise CondorletError(
-                f"The pool did not start in time. Its logs are in {self.folder.logs}."
-            ) from None
-        finally:
-            await network.close()
-        self._publish_daemons()
-        endpoints = {"addresses": self._addresses(self._daemons), "secret": self._secret}
-        replace_file(self.folder.endpoints_file, json.dumps(endpoints).encode())
+        async with self._patient_network("The pool did not start") as network:
+            # A daemon that started long before its peers would be slow to try them again.
+            loading = (daemon.actor.loaded() for daemon in self._daemons.values() if daemon.actor)
+            await asyncio.gather(*loading, return_exceptions=True)
+            await self._start_together(CENTRAL_DAEMONS)
+            await self._start_together(self._nodes)
+            await self._await_ads(network, self._nodes)
+            await self._report_gone(network, self._nodes_gone())
+        await self._desk.open()
+        self._publish()
         self.log.info("the pool is up")
 
     async def stop(self) -> None:
         """The schedd outlasts the nodes, so that it records their evictions."""
         asyncio.get_running_loop().remove_reader(self._stop_pipe)
+        await self._desk.close()
         keepers = [daemon.keeper for daemon in self._daemons.values() if daemon.keeper]
         for keeper in keepers:
             keeper.cancel()
         await asyncio.gather(*keepers, return_exceptions=True)
-        for leftover in (self.folder.endpoints_file, self.folder.daemons_file, self.folder.stop_pipe):
+        for leftover in self.folder.signs_of_life:
             with contextlib.suppress(OSError):
                 leftover.unlink()
         for group in (["negotiator", *self._nodes], ["schedd"], ["collector"]):
             await asyncio.gather(*(self._stop_daemon(self._daemons[name]) for name in group))
+        for port in self._ports_of_lost:
+            port.close()
         with contextlib.suppress(OSError):
             self.folder.supervisor_file.unlink()  # there is nothing to sweep up
         self.log.info("the pool has stopped")
@@ -149,6 +157,7 @@ class RunningPool:
                 self._secret,
                 self._environ,
                 self._config if daemon.keeper else None,
+                daemon.own_lines,
             )
         )
         daemon.serving = True
@@ -200,19 +209,92 @@ class RunningPool:
             await daemon.actor.kill()
             daemon.actor = None
 
-    async def _ready(self, network: GrpcNetwork) -> bool:
-        collector = network.connect(services.Collector, self._daemons["collector"].port.address)
-        schedd = network.connect(services.Schedd, self._daemons["schedd"].port.address)
-        request = FindRequest(type="StartD", query=Query(projection=["Machine"]))
+    async def _kill(self, name: str) -> str:
+        daemon = self._daemon(name)
+        async with self._patient_network(f"{name} did not come back"):
+            while not (daemon.serving and daemon.actor and (process := daemon.actor.process)):
+                await asyncio.sleep(_LOOK_INTERVAL)
+            starts = daemon.starts
+            self.log.info("%s is killed on request", name)
+            await asyncio.to_thread(kill_all, lambda: [process])
+            while not (daemon.serving and daemon.starts > starts):
+                await asyncio.sleep(_LOOK_INTERVAL)
+        return ""
+
+    async def _add_node(self, own_lines: str) -> str:
+        name = f"node{next(self._node_numbers)}"
+        self._daemons[name] = _Daemon(name, self._actors, own_lines)
+        self._nodes.append(name)
         try:
-            ads = [decode(ad.json) async for page in collector.find(request) for ad in page.ads]
-            if len(ads) < len(self._nodes):
-                return False
-            if gone := self._nodes_gone():
-                await schedd.nodes_gone(NodesGoneRequest(nodes=gone))
-        except Unavailable:
-            return False
-        return True
+            async with self._patient_network(f"{name} did not start") as network:
+                await self._start_and_keep(self._daemons[name])
+                await self._await_ads(network, [name])
+        except CondorletError:
+            await self._end_node(name)
+            raise
+        self.log.info("%s has been added", name)
+        self._publish()
+        return name
+
+    async def _lose_node(self, name: str) -> str:
+        await self._end_node(name)
+        self.log.info("%s is lost on request", name)
+        # The schedd may run its jobs again only once none of their processes is left.
+        await abandoned.clear(self.folder.state_of(name))
+        async with self._patient_network(f"The pool did not take in the loss of {name}") as network:
+            collector = network.connect(services.Collector, self._daemons["collector"].port.address)
+            later = (self._manifest.generation + 1) * _STARTS_PER_GENERATION
+            no_ads = UpdateRequest(source=name, incarnation=later, sequence=1, lifetime=LIFETIME)
+            await _until_answered(lambda: collector.update(no_ads))
+            await self._report_gone(network, [name])
+        conditions = read_conditions(self.folder)
+        if conditions.cut_off.pop(name, None):
+            write_conditions(self.folder, conditions)
+        return ""
+
+    async def _end_node(self, name: str) -> None:
+        daemon = self._daemon(name)
+        if daemon.keeper is not None:
+            daemon.keeper.cancel()
+            await asyncio.wait([daemon.keeper])
+        await self._discard_actor(daemon)
+        # Others may still call its address, so the port stays ours.
+        self._ports_of_lost.append(daemon.port)
+        del self._daemons[name]
+        self._nodes.remove(name)
+        self._publish()
+
+    def _daemon(self, name: str) -> _Daemon:
+        if name not in self._daemons:
+            raise CondorletError(f"The pool has no daemon {name!r}.")
+        return self._daemons[name]
+
+    @contextlib.asynccontextmanager
+    async def _patient_network(self, failure: str) -> AsyncIterator[GrpcNetwork]:
+        network = GrpcNetwork(self._secret)
+        try:
+            async with asyncio.timeout(_START_PATIENCE):
+                yield network
+        except TimeoutError:
+            raise CondorletError(f"{failure} in time. Its logs are in {self.folder.logs}.") from None
+        finally:
+            await network.close()
+
+    async def _await_ads(self, network: GrpcNetwork, nodes: list[str]) -> None:
+        collector = network.connect(services.Collector, self._daemons["collector"].port.address)
+        request = FindRequest(type="StartD", query=Query(projection=["Machine"]))
+
+        async def advertised() -> set[str]:
+            pages = collector.find(request)
+            return {decode(ad.json).string("Machine") async for page in pages for ad in page.ads}
+
+        while not (await _until_answered(advertised)).issuperset(nodes):
+            await asyncio.sleep(_LOOK_INTERVAL)
+
+    async def _report_gone(self, network: GrpcNetwork, nodes: list[str]) -> None:
+        if nodes:
+            schedd = network.connect(services.Schedd, self._daemons["schedd"].port.address)
+            await _until_answered(lambda: schedd.nodes_gone(NodesGoneRequest(nodes=nodes)))
 
     def _nodes_gone(self) -> list[str]:
         earlier = (path.name for path in self.folder.daemons.iterdir())
@@ -220,6 +302,11 @@ class RunningPool:
 
     def _addresses(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self._daemons[name].port.address for name in names}
+
+    def _publish(self) -> None:
+        self._publish_daemons()
+        endpoints = {"addresses": self._addresses(self._daemons), "secret": self._secret}
+        replace_file(self.folder.endpoints_file, json.dumps(endpoints).encode())
 
     def _publish_daemons(self) -> None:
         table = {"supervisor": os.getpid(), "daemons": [_describe(d) for d in self._daemons.values()]}
@@ -234,6 +321,13 @@ class RunningPool:
             with contextlib.suppress(CondorletError, OSError):
                 self.folder.daemons_file.unlink(missing_ok=True)
                 self._publish_daemons()
+
+
+async def _until_answered(call: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        with contextlib.suppress(Unavailable):
+            return await call()
+        await asyncio.sleep(_LOOK_INTERVAL)
 
 
 def _describe(daemon: _Daemon) -> dict[str, object]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import signal
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from condorlet.daemon.context import Context, Service
 from condorlet.daemon.control import Control, Severable
 from condorlet.errors import InputError
 from condorlet.folder import PoolFolder
+from condorlet.pool.conditions import read_conditions
 from condorlet.pool.configuration import config_for, load_config, refresh_copy
 from condorlet.pool.logfiles import LogFile
 from condorlet.proto import services
@@ -41,6 +43,8 @@ class Assignment:
     environ: dict[str, str] = field(repr=False)
     reserve: Config | None
     """For a restart: what the pool started with, in case its files have been spoilt since."""
+    own_lines: str
+    """Configuration for this daemon alone, read after the pool's."""
 
 
 def maker(kind: str) -> Maker:
@@ -58,9 +62,17 @@ def maker(kind: str) -> Maker:
 
         return ScheddService
     from condorlet.startd.processes import ProcessLauncher
+    from condorlet.startd.scripted import ScriptedLauncher
     from condorlet.startd.service import StartdService
 
-    return lambda context, config: StartdService(context, config, ProcessLauncher(context.folder))
+    return lambda context, config: StartdService(
+        context, config, ScriptedLauncher(context, ProcessLauncher(context.folder), _crash)
+    )
+
+
+def _crash() -> None:
+    log.warning("crashing, as a job's scripted outcome asks")
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 @contextlib.asynccontextmanager
@@ -80,12 +92,18 @@ async def serving(assignment: Assignment, make: Maker) -> AsyncIterator[None]:
         links,
         assignment.addresses,
     )
-    control = Control(context, links, Conditions())
+    stored = read_conditions(folder)
+    control = Control(context, links, Conditions(offset=stored.offset, cut_off=stored.cut_off))
+
+    def made(config: Config) -> Service:
+        control.stride = _stride(config)
+        return make(context, config)
+
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_logging_to(folder, assignment.name))
         stack.push_async_callback(network.close)
         log.info("%s starts on %s, as process %d", assignment.name, assignment.address, os.getpid())
-        service = await _started(assignment, lambda config: make(context, config))
+        service = await _started(assignment, made)
         stack.push_async_callback(service.stop)
         interfaces = {**service.interfaces(), services.Daemon: _DaemonService(assignment, service, control)}
         server = await serve(assignment.address, assignment.secret, interfaces)
@@ -103,7 +121,7 @@ async def _started(assignment: Assignment, make: Callable[[Config], Service]) ->
         if assignment.reserve is None:
             raise
         log.error("starting with the configuration of the last `up`, because of %s", error)
-    service = make(config_for(assignment.name, assignment.reserve))
+    service = make(_own(assignment, assignment.reserve))
     await service.start()
     return service
 
@@ -112,12 +130,16 @@ class _DaemonService:
     def __init__(self, assignment: Assignment, service: Service, control: Control) -> None:
         self._assignment = assignment
         self._service = service
+        self._control = control
         self.set_conditions, self.settle = control.set_conditions, control.settle
 
     async def reconfig(self, _request: Empty) -> Empty:
         try:
             # An `include command` may take its time.
-            self._service.reconfigure(await asyncio.to_thread(_read_config, self._assignment))
+            config = await asyncio.to_thread(_read_config, self._assignment)
+            stride = _stride(config)
+            self._service.reconfigure(config)
+            self._control.stride = stride
         except InputError as error:
             log.warning("the new configuration is refused: %s", error)
             raise
@@ -127,9 +149,18 @@ class _DaemonService:
 
 
 def _read_config(assignment: Assignment) -> Config:
-    config = config_for(assignment.name, load_config(PoolFolder(assignment.folder), assignment.environ))
+    config = _own(assignment, load_config(PoolFolder(assignment.folder), assignment.environ))
     set_user_maps(user_maps(config))
     return config
+
+
+def _own(assignment: Assignment, config: Config) -> Config:
+    lines = assignment.own_lines
+    return config_for(assignment.name, config.followed_by(lines) if lines else config)
+
+
+def _stride(config: Config) -> float:
+    return config.number("PERIODIC_EXPR_INTERVAL")
 
 
 @contextlib.contextmanager

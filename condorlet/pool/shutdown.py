@@ -55,7 +55,7 @@ def sweep(folder: PoolFolder) -> None:
     if footprint and all(process.pid != footprint.pid for process in footprint.processes()):
         footprint.erase()
         _end_abandoned_jobs(folder)
-    for leftover in (folder.endpoints_file, folder.daemons_file, folder.stop_pipe, folder.supervisor_file):
+    for leftover in (*folder.signs_of_life, folder.supervisor_file):
         leftover.unlink(missing_ok=True)
 
 

@@ -1,0 +1,86 @@
+"""Orders to a running pool's supervisor, which alone starts and ends daemons. Both ends of one socket.
+
+The socket is in the pool's private folder. A connection carries `[verb, argument]` one way and
+`{"result": text}` or `{"failure": text}` back, in JSON.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+
+from condorlet.errors import CondorletError
+from condorlet.folder import PoolFolder
+
+KILL, ADD, LOSE = "kill", "add", "lose"
+
+
+def order(folder: PoolFolder, verb: str, argument: str) -> str:
+    """Returns once it has been carried out."""
+    try:
+        with socket.socket(socket.AF_UNIX) as channel, channel.makefile("rb") as replies:
+            with _short_path(folder) as path:
+                channel.connect(path)
+            channel.sendall(json.dumps([verb, argument]).encode())
+            channel.shutdown(socket.SHUT_WR)
+            reply = replies.read()
+    except (FileNotFoundError, ConnectionError):
+        reply = b""
+    if not reply:
+        raise folder.not_running()
+    answer: dict[str, str] = json.loads(reply)
+    if "failure" in answer:
+        raise CondorletError(answer["failure"])
+    return answer["result"]
+
+
+class OrderDesk:
+    """Carries orders out one at a time, and to the end even if whoever gave one has gone."""
+
+    def __init__(self, folder: PoolFolder, verbs: Mapping[str, Callable[[str], Awaitable[str]]]) -> None:
+        self._folder = folder
+        self._verbs = verbs
+        self._turn = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._server: asyncio.Server | None = None
+
+    async def open(self) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        with _short_path(self._folder) as path:
+            listener.bind(path)
+        self._server = await asyncio.start_server(self._accept, sock=listener)
+
+    async def close(self) -> None:
+        if self._server is not None:
+            self._server.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._tasks.add(task := asyncio.create_task(self._serve(reader, writer)))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer):
+            try:
+                verb, argument = json.loads(await reader.read())
+                async with self._turn:
+                    answer = {"result": await self._verbs[verb](argument)}
+            except CondorletError as error:
+                answer = {"failure": str(error)}
+            except Exception as error:
+                answer = {"failure": f"The pool's supervisor failed: {type(error).__name__}: {error}"}
+            writer.write(json.dumps(answer).encode())
+
+
+@contextlib.contextmanager
+def _short_path(folder: PoolFolder) -> Iterator[str]:
+    """A socket's path may have 107 bytes, and a pool's folder may be anywhere."""
+    directory = os.open(folder.run, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{directory}/{folder.orders_socket.name}"
+    finally:
+        os.close(directory)

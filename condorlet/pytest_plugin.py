@@ -1,0 +1,73 @@
+"""The `condor_pool` fixture and marker. pytest loads this for every project, so its imports are lazy."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from condorlet.testing import Pool
+
+_POOL: pytest.StashKey[Pool] = pytest.StashKey()
+_SETTINGS = ("nodes", "config", "engine", "seed")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("condorlet").addoption(
+        "--condor-engine",
+        choices=("ray", "simulated"),
+        default="ray",
+        help="What runs the condor_pool fixture's pools, unless a marker says (default: ray).",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "condor_pool(nodes=1, config='', engine='ray', seed=0): the condor_pool fixture's settings.",
+    )
+
+
+@pytest.fixture(scope="session")
+def _condor_ray() -> Iterator[None]:
+    from condorlet.testing import keep_ray
+
+    with keep_ray():
+        yield
+
+
+@pytest.fixture
+def condor_pool(request: pytest.FixtureRequest, _condor_ray: None) -> Iterator[Pool]:
+    """A clean HTCondor pool for this test alone. Set it up with `@pytest.mark.condor_pool(...)`."""
+    from condorlet.errors import CondorletError
+    from condorlet.testing.pool import PoolBesideTest
+
+    settings: dict[str, Any] = {"engine": request.config.getoption("condor_engine")}
+    for marker in reversed(list(request.node.iter_markers("condor_pool"))):
+        if marker.args or set(marker.kwargs).difference(_SETTINGS):
+            pytest.fail(f"The condor_pool marker takes only the keywords {', '.join(_SETTINGS)}.", False)
+        settings |= marker.kwargs
+    try:
+        pool = PoolBesideTest(request.path.parent, **settings)
+    except CondorletError as error:
+        raise pytest.fail.Exception(f"The pool cannot start: {error}", pytrace=False) from None
+    with pool:
+        request.node.stash[_POOL] = pool
+        yield pool
+        del request.node.stash[_POOL]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and (pool := item.stash.get(_POOL, None)):
+        from condorlet.errors import CondorletError
+
+        try:
+            text = pool.explain()
+        except CondorletError as error:
+            text = f"The pool cannot say what became of its jobs: {error}"
+        report.sections.append(("condor_pool", text))
+    return report

@@ -1,0 +1,34 @@
+"""The testing kit: a pool for one test, with a clock that jumps and faults on demand. See docs/testing.md."""
+
+from condorlet.errors import CondorletError, InputError
+from condorlet.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Runs, Signal, Uses
+from condorlet.story import Attempt, Cause, Event, Status, Story, Usage
+from condorlet.testing.errors import DeadEnd, PoolWarning, WaitTimeout
+from condorlet.testing.hosting import keep_ray
+from condorlet.testing.job import Job
+from condorlet.testing.pool import Pool
+
+__all__ = [
+    "Attempt",
+    "Cause",
+    "CondorletError",
+    "DeadEnd",
+    "Event",
+    "Evicted",
+    "Exit",
+    "Held",
+    "InputError",
+    "Job",
+    "NodeLost",
+    "Outcome",
+    "Pool",
+    "PoolWarning",
+    "Runs",
+    "Signal",
+    "Status",
+    "Story",
+    "Usage",
+    "Uses",
+    "WaitTimeout",
+    "keep_ray",
+]

@@ -1,0 +1,46 @@
+"""The text of a submit description that a test gave as a str or a dict."""
+
+import os
+import textwrap
+from collections.abc import Mapping
+
+from condorlet.errors import InputError
+
+Commands = Mapping[str, str | int | float | bool | os.PathLike[str]]
+
+
+def submit_text(description: str | Commands) -> str:
+    if isinstance(description, str):
+        refuse_file_name(description, "submit description")
+        return textwrap.dedent(description)
+    if not isinstance(description, Mapping):
+        raise InputError(None, f"A submit description is a Path, a str or a dict, not {description!r}.")
+    lines, queue = [], "queue"
+    for name, value in description.items():
+        if not isinstance(name, str) or len(name.split()) != 1 or "=" in name or name.startswith("#"):
+            raise InputError(None, f"{name!r} is not the name of a submit command.")
+        text = _text(name, value)
+        if name.lower() == "queue":
+            queue = f"queue {text}"
+        elif "\n" in text or text.rstrip().endswith("\\"):
+            raise InputError(None, f"The value of {name} must be one line, and not end in a backslash.")
+        else:
+            lines.append(f"{name} = {text}")
+    return "\n".join([*lines, queue, ""])
+
+
+def refuse_file_name(text: str, kind: str) -> None:
+    if len(text.split()) == 1 and "=" not in text and ":" not in text and text.strip().lower() != "queue":
+        raise InputError(
+            None, f"A str is the text of a {kind}, and {text!r} is none.", f"For a file, pass Path({text!r})."
+        )
+
+
+def _text(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, str | int | float):
+        return str(value)
+    raise InputError(None, f"The value of {name} must be a str, a number, a bool or a Path, not {value!r}.")

@@ -1,0 +1,145 @@
+"""Starts a test's pool on either engine. All the real pools of a process share one Ray."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import textwrap
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from condorlet.commands.main import HTCONDOR_COMMANDS
+from condorlet.config import Config, load
+from condorlet.controls import Controls
+from condorlet.folder import PoolFolder
+from condorlet.testing.errors import PoolWarning
+
+if TYPE_CHECKING:
+    from condorlet.pool.host import Host
+
+_DEFAULTS = """\
+UID_DOMAIN = localhost
+FILESYSTEM_DOMAIN = localhost
+NUM_CPUS = 8
+MEMORY = 32768
+DISK = 1073741824
+"""
+"""A node's size is not the host's, so that a test gives the same result on every machine."""
+
+
+class Started(NamedTuple):
+    controls: Controls
+    config: Config
+    folder: PoolFolder | None
+    """None if the pool is simulated."""
+
+
+class _SharedRay:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._keepers = 0
+        self._host: Host | None = None
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        with self._lock:
+            self._keepers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._keepers -= 1
+                if not self._keepers:
+                    self._stop()
+
+    def host(self, nodes: int) -> Host:
+        from condorlet.pool.host import Host
+
+        with self._lock:
+            if self._host is None or not self._host.is_alive():
+                self._stop()
+                self._host = Host(nodes)
+            return self._host
+
+    def _stop(self) -> None:
+        host, self._host = self._host, None
+        if host is not None:
+            host.close()
+
+
+_RAY = _SharedRay()
+
+
+def keep_ray() -> contextlib.AbstractContextManager[None]:
+    """Within this block, Ray outlives the pool that started it, so that the next pool starts at once."""
+    return _RAY.kept()
+
+
+@contextlib.contextmanager
+def shared_host(nodes: int) -> Iterator[Host]:
+    with keep_ray():
+        yield _RAY.host(nodes)
+
+
+def clean_environ() -> dict[str, str]:
+    """Ours, less what would let the settings of another pool into a test."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name != "CONDOR_CONFIG" and not name.upper().startswith("_CONDOR_")
+    }
+
+
+@contextlib.contextmanager
+def started(engine: str, nodes: int, config: str | Path, seed: int) -> Iterator[Started]:
+    with tempfile.TemporaryDirectory(prefix="condorlet-test-") as temporary:
+        file, environ = _write_config(Path(temporary), config), clean_environ()
+        # Read first, so that a mistake costs no start of Ray.
+        loaded = load(file, environ)
+        for problem in loaded.problems() if config else ():
+            warnings.warn(problem, PoolWarning, stacklevel=5)
+        with _real(nodes, file, environ) if engine == "ray" else _simulated(nodes, loaded, seed) as pool:
+            pool.controls.settle()
+            yield pool
+
+
+def _write_config(folder: Path, config: str | Path) -> Path:
+    """The test's own text is in a file by itself, so that messages have its line numbers."""
+    if isinstance(config, str):
+        text, config = textwrap.dedent(config), folder / "config"
+        config.write_text(text, encoding="utf-8", errors="surrogateescape")
+    file = folder / "defaults"
+    file.write_bytes(
+        os.fsencode(f"{_DEFAULTS}include : {os.path.abspath(config).replace('$', '$(DOLLAR)')}\n")
+    )
+    return file
+
+
+@contextlib.contextmanager
+def _real(nodes: int, config: Path, environ: Mapping[str, str]) -> Iterator[Started]:
+    from condorlet.pool.engine import RayEngine
+    from condorlet.pool.host import prepare
+    from condorlet.pool.shutdown import stop_pool
+
+    folder = PoolFolder(config.parent / "pool")
+    with contextlib.ExitStack() as stack:
+        host = stack.enter_context(shared_host(nodes))
+        stack.callback(stop_pool, folder)
+        with prepare(
+            folder, nodes=nodes, config=config, environ=environ, commands=HTCONDOR_COMMANDS, warn=str
+        ) as pool:
+            host.start(pool, disposable=True)
+        engine = stack.enter_context(contextlib.closing(RayEngine(folder)))
+        yield Started(Controls(engine, engine.exclusive), pool.config, folder)
+
+
+@contextlib.contextmanager
+def _simulated(nodes: int, config: Config, seed: int) -> Iterator[Started]:
+    from condorlet.simulation import SimulatedEngine
+
+    with contextlib.closing(SimulatedEngine(config, nodes, seed=seed)) as engine:
+        yield Started(Controls(engine), engine.config, None)

@@ -1,0 +1,227 @@
+"""One job, as a test sees it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, get_args
+
+from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
+from condorlet.controls import Controls
+from condorlet.errors import CondorletError, InputError
+from condorlet.inquiry import Inquiry
+from condorlet.proto.common_pb2 import Ad, JobId
+from condorlet.proto.schedd_pb2 import EditRequest, JobStory, Selection
+from condorlet.rpc.errors import Refused
+from condorlet.story import Attempt, Status, Story, tell
+from condorlet.testing.ads import PlainAd
+from condorlet.testing.errors import DeadEnd, WaitTimeout
+
+_FINAL = ("completed", "removed")
+_LONGEST_STORY = 40
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
+
+
+class Link(NamedTuple):
+    """A job's ways to its pool."""
+
+    controls: Controls
+    inquiry: Inquiry
+
+
+class _Stay(NamedTuple):
+    """A job's nth stay in a status. Unlike a position in its story, this holds when late reports arrive."""
+
+    status: Status
+    nth: int
+
+
+class Job:
+    """Made by `Pool.submit` and `Pool.jobs`. Each property asks the pool afresh."""
+
+    def __init__(self, link: Callable[[], Link], cluster: int, proc: int, submitted: ClassAd | None) -> None:
+        self._link = link
+        self._id = JobId(cluster=cluster, proc=proc)
+        self._submitted = submitted
+        self._final: JobStory | None = None
+        self._spent: _Stay | None = None
+        """The latest stay that no wait may return for."""
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+    @property
+    def id(self) -> str:
+        """As the commands take it: "1.0"."""
+        return f"{self._id.cluster}.{self._id.proc}"
+
+    @property
+    def ad(self) -> Mapping[str, Any]:
+        """The attributes as they stand, evaluated at pool time. Names ignore case; undefined is None."""
+        record = self._record()
+        return PlainAd(decode(record.ad.json), record.now)
+
+    @property
+    def status(self) -> Status:
+        return self.story.status
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """One for each time that the job was given a slot, the present one included."""
+        return self.story.attempts
+
+    @property
+    def story(self) -> Story:
+        return tell(self._record())
+
+    def explain(self) -> str:
+        """For people: the job's story and, if it is idle, why."""
+        record = self._record()
+        if not record.events:
+            return f"Job {self.id} has yet to enter the queue, because of max_materialize or max_idle."
+        if not record.in_queue:
+            return tell(record).text(_LONGEST_STORY)
+        return self._link().inquiry.explanation(self._id, record, _LONGEST_STORY)
+
+    def wait(self, status: Status | None = None, *, timeout: float = 60) -> None:
+        """Wait until the job has left the queue or, with `status`, has been in that status.
+
+        A status that it only passed through counts. But each stay counts once, and in order: a wait looks
+        only at what came after the stay that the last wait returned for, and after the last `hold`,
+        `release`, `remove` or `evict`. The clock does not jump; `timeout` is in seconds.
+
+        Raises DeadEnd as soon as it is clear that the job will not get there, or else WaitTimeout.
+        """
+        __tracebackhide__ = True
+        if status is not None and status not in get_args(Status):
+            raise InputError(
+                None, f"{status!r} is not a status.", f"Use one of {', '.join(get_args(Status))}."
+            )
+        if not timeout >= 0:
+            raise InputError(None, f"A timeout is a number of seconds, not {timeout!r}.")
+        deadline, pause = None, _FIRST_PAUSE
+        while not self._has_reached(status, record := self._record()):
+            if reason := self._dead_end(record):
+                goal = f"be {status}" if status else "leave the queue"
+                raise DeadEnd(self._complaint(f"will never {goal}: it {reason}", status, record))
+            engine = self._link().controls.engine
+            elapsed = engine.now() - engine.conditions().offset
+            if deadline is None:
+                deadline = elapsed + timeout
+            if elapsed >= deadline:
+                hint = " A wait never moves the clock: use advance() to get to a later time."
+                missed = f"was not {status}" if status else "did not leave the queue"
+                words = f"{missed} within {timeout:g} s.{hint * record.policy_pending}"
+                raise WaitTimeout(self._complaint(words, status, record))
+            engine.pause(min(pause, max(deadline - elapsed, _FIRST_PAUSE)))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def hold(self, reason: str = "") -> None:
+        """As condor_hold does: no policy releases such a hold."""
+        self._act("hold", "held", reason)
+
+    def release(self) -> None:
+        self._act("release")
+
+    def remove(self) -> None:
+        self._act("remove")
+
+    def evict(self) -> None:
+        """Push the job out of its slot, as condor_vacate_job does. It runs again."""
+        self._act("evict")
+
+    def edit(self, /, **attributes: str | float | bool) -> None:
+        """As condor_qedit does: a str is an expression, so a string needs quotes inside it."""
+        values = ClassAd({name: _expression(name, value) for name, value in attributes.items()})
+        if not values:
+            return
+        request = EditRequest(selection=Selection(jobs=[self._id]), values=Ad(json=encode(values)))
+        controls = self._link().controls
+        client = controls.engine.client
+        if not client.patiently(lambda: client.schedd.edit(request)).jobs:
+            raise CondorletError(f"Cannot edit job {self.id}: it is not in the queue.")
+        controls.settle()
+
+    def _act(self, verb: str, aim: Status | None = None, reason: str = "") -> None:
+        *earlier, present = _stays(self.story)
+        self._link().controls.act(verb, self._id, reason)
+        self._spent = present if present.status != aim else earlier[-1] if earlier else None
+
+    def _record(self) -> JobStory:
+        if self._final is not None:
+            return self._final
+        link = self._link()
+        try:
+            record = link.inquiry.record(self._id)
+        except Refused:
+            if self._submitted is None:
+                raise
+            # max_materialize or max_idle keeps it out of the queue for now.
+            ad, now = Ad(json=encode(self._submitted.flattened())), link.controls.engine.now()
+            return JobStory(now=now, ad=ad, in_queue=True, policy_pending=True)
+        self._submitted = None
+        self._final = None if record.in_queue else record
+        return record
+
+    def _has_reached(self, status: Status | None, record: JobStory) -> bool:
+        if status is None:
+            return not record.in_queue
+        story = tell(record)
+        stays = _stays(story)
+        if story.status == "running" and not _has_begun(story):
+            stays.pop()
+        if status not in _FINAL and self._spent in stays:
+            stays = stays[stays.index(self._spent) + 1 :]
+        found = next((stay for stay in stays if stay.status == status), None)
+        self._spent = found or self._spent
+        return found is not None
+
+    def _dead_end(self, record: JobStory) -> str | None:
+        if not record.in_queue:
+            return f"{tell(record).failure or 'completed'}, and has left the queue"
+        controls, inquiry = self._link()
+        if not inquiry.dead_end(self._id, record):
+            return None
+        # The verdict counts only if it stands once everything under way has arrived.
+        controls.settle()
+        reason = inquiry.dead_end(self._id, record)
+        again = self._record()
+        return reason if (again.events, again.ad) == (record.events, record.ad) else None
+
+    def _complaint(self, words: str, status: Status | None, record: JobStory) -> str:
+        lines = [f"Job {self.id} {words}"]
+        if self._spent and any(event.status == status for event in tell(record).events):
+            lines.append(
+                f"It has been {status}, but not anew since the last wait or action. "
+                "To check how it stands now, use job.status."
+            )
+        return "\n".join([*lines, "", self.explain()])
+
+
+def _stays(story: Story) -> list[_Stay]:
+    counts: dict[Status, int] = {}
+    stays = []
+    for status, _ in itertools.groupby([event.status for event in story.events] or [story.status]):
+        counts[status] = counts.get(status, 0) + 1
+        stays.append(_Stay(status, counts[status]))
+    return stays
+
+
+def _has_begun(story: Story) -> bool:
+    """A job is running from when it has a slot, but a test that waits for that wants its program started."""
+    return any(
+        event.kind == "executing" and event.attempt == story.attempts[-1].number for event in story.events
+    )
+
+
+def _expression(name: str, value: object) -> Expr:
+    if isinstance(value, bool | int | float):
+        return literal(value)
+    if not isinstance(value, str):
+        raise InputError(None, f"{name} must be a number, a bool or an expression as a str, not {value!r}.")
+    try:
+        return parse(value)
+    except ParseError as error:
+        raise InputError(
+            None, f"{name} = {value} is not an expression: {error.cause}.", "A string needs quotes inside it."
+        ) from None

@@ -1,0 +1,222 @@
+"""A pool that a test owns: its jobs, its clock and its faults."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from condorlet.classad import ClassAd
+from condorlet.commands.environment import user_name
+from condorlet.commands.pool_flags import MAX_NODES
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.inquiry import Inquiry
+from condorlet.outcomes import Outcome
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.submit import Description, read_submit
+from condorlet.testing import hosting
+from condorlet.testing.descriptions import Commands, refuse_file_name, submit_text
+from condorlet.testing.errors import PoolWarning
+from condorlet.testing.job import Job, Link
+
+_MOST_EXPLAINED = 20
+
+
+class Pool:
+    """A new, empty pool, which runs until `close` or the end of its `with` block.
+
+    Its nodes are node1, node2, ... Each has 8 CPUs, 32 GB of memory and 1 TB of disk unless `config`,
+    the text or the Path of an HTCondor configuration, says otherwise. The "ray" engine runs the real daemons.
+    The "simulated" one runs the same code in this process, on virtual time, the same way for the same `seed`.
+
+    Every method returns once the daemons have done all that follows from it at the present time.
+    """
+
+    def __init__(
+        self,
+        *,
+        nodes: int = 1,
+        config: str | os.PathLike[str] = "",
+        engine: Literal["ray", "simulated"] = "ray",
+        seed: int = 0,
+    ) -> None:
+        if engine not in ("ray", "simulated"):
+            raise InputError(None, f'The engine is "ray" or "simulated", not {engine!r}.')
+        if type(nodes) is not int or not 1 <= nodes <= MAX_NODES:
+            raise InputError(None, f"A pool starts with 1 to {MAX_NODES} nodes, not {nodes!r}.")
+        if isinstance(config, str):
+            refuse_file_name(config, "configuration")
+        elif not isinstance(config, os.PathLike):
+            raise InputError(None, f"A configuration is a str or a Path, not {config!r}.")
+        self._jobs: dict[tuple[int, int], Job] = {}
+        with contextlib.ExitStack() as stack:
+            source = config if isinstance(config, str) else self._locate(config)
+            controls, self._config, self._folder = stack.enter_context(
+                hosting.started(engine, nodes, source, seed)
+            )
+            self._open: Link | None = Link(controls, Inquiry(controls.engine.client))
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the pool and its jobs. A job that was seen to have left the queue can still be read."""
+        self._open = None
+        self._stack.close()
+
+    def submit(
+        self,
+        description: os.PathLike[str] | str | Commands,
+        *,
+        outcomes: Iterable[Outcome] = (),
+        cwd: os.PathLike[str] | str | None = None,
+    ) -> list[Job]:
+        """Queue the jobs of a submit file, of its text, or of a dict of its commands.
+
+        With `outcomes`, no program runs and no input need exist: each job's nth attempt plays the nth
+        outcome, and the last repeats. Paths in the description are as if condor_submit ran in `cwd`,
+        which by default is a file's own folder, or else the current one.
+        """
+        __tracebackhide__ = True
+        if not isinstance(outcomes, Iterable):
+            raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
+        controls, script = self._link().controls, list(outcomes)
+        read, label = self._read(description, cwd, check_files=not script)
+        if not any(read.cluster_sizes):
+            raise InputError(Place(label), "this description queues no job.")
+        ads: list[ClassAd] = []
+        read.on_job = ads.append
+        remarks = controls.engine.client.submit(read, script)[1]
+        jobs = [self._job(ad, submitted=ad) for ad in ads]
+        controls.settle()
+        for remark in (*read.warnings, *remarks):
+            warnings.warn(remark, PoolWarning, stacklevel=2)
+        return jobs
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Every job that the pool has had, by id, including those from condor_submit."""
+        client = self._link().controls.engine.client
+        query = JobQuery(query=Query(projection=["ClusterId", "ProcId"]))
+        for ad in client.patiently(lambda: [*client.queue(query), *client.history(query)]):
+            self._job(ad)
+        return [self._jobs[key] for key in sorted(self._jobs)]
+
+    @property
+    def nodes(self) -> list[str]:
+        return self._link().controls.nodes()
+
+    @property
+    def now(self) -> float:
+        """Pool time, in seconds since the epoch: what `time()` gives in a policy."""
+        return self._link().controls.engine.now()
+
+    @property
+    def environ(self) -> dict[str, str]:
+        """An environment in which the condor_* commands are on PATH and use this pool. Not if simulated."""
+        self._link()
+        if self._folder is None:
+            raise CondorletError('Commands cannot reach a simulated pool. Use engine="ray".')
+        path = os.pathsep.join([str(self._folder.bin), *os.get_exec_path()])
+        return {**hosting.clean_environ(), "CONDOR_CONFIG": str(self._folder.config), "PATH": path}
+
+    def explain(self) -> str:
+        """For people: each job's story and, if it is idle, why. A failed test prints this."""
+        jobs = self.jobs
+        if len(jobs) > _MOST_EXPLAINED:
+            client = self._link().controls.engine.client
+            query = JobQuery(query=Query(constraint="ExitCode =?= 0", projection=["ClusterId", "ProcId"]))
+            dull = {self._job(ad) for ad in client.history(query)}
+            jobs.sort(key=dull.__contains__)
+        parts = [job.explain() for job in jobs[:_MOST_EXPLAINED]]
+        if rest := jobs[_MOST_EXPLAINED:]:
+            parts.append(f"... and {len(rest):,} more.")
+        return "\n\n".join(parts) or "No job has been submitted."
+
+    def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
+        """Move the clock ahead. Each timer on the way fires in order, at its own moment."""
+        self._link().controls.advance(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+
+    def kill(self, daemon: str) -> None:
+        """Crash "collector", "negotiator", "schedd" or a node's startd. Returns once it is back."""
+        self._link().controls.kill(daemon)
+
+    def add_node(self, config: str = "") -> str:
+        """Start another node, with these lines of configuration on top of the pool's. Returns its name."""
+        return self._link().controls.add_node(config)
+
+    def lose_node(self, node: str) -> None:
+        """End a node for good, with no warning. The pool knows at once, and its jobs run again elsewhere."""
+        self._link().controls.lose_node(node)
+
+    def drain(self, node: str) -> None:
+        """As condor_drain does: the node takes no new job, and evicts its own after their retirement."""
+        self._link().controls.drain(node)
+
+    def cancel_drain(self, node: str) -> None:
+        self._link().controls.cancel_drain(node)
+
+    def cut_off(self, node: str) -> None:
+        """Cut a node's network. Its jobs run on until their leases end, and `advance` ages those leases."""
+        self._link().controls.cut_off(node)
+
+    def heal(self, node: str) -> None:
+        """Undo `cut_off`."""
+        self._link().controls.heal(node)
+
+    def _link(self) -> Link:
+        if self._open is None:
+            raise CondorletError("The pool has been closed.")
+        return self._open
+
+    def _locate(self, path: os.PathLike[str]) -> Path:
+        return Path(path)
+
+    def _read(
+        self, given: os.PathLike[str] | str | Commands, cwd: os.PathLike[str] | str | None, check_files: bool
+    ) -> tuple[Description, str]:
+        source: Path | str
+        if isinstance(given, os.PathLike):
+            source, label = self._locate(given).absolute(), os.fsdecode(given)
+            folder = Path(os.path.abspath(cwd or source.parent))
+            # As condor_submit would be given it, since $(SUBMIT_FILE) shows that.
+            source = Path(source.name) if cwd is None else source
+        else:
+            source, label, folder = submit_text(given), "<submit>", Path(os.path.abspath(cwd or "."))
+        description = read_submit(
+            source,
+            self._config.scoped("SUBMIT"),
+            cwd=folder,
+            environ=hosting.clean_environ(),
+            owner=user_name(),
+            now=self.now,
+            name=label,
+            check_files=check_files,
+        )
+        return description, label
+
+    def _job(self, ad: ClassAd, submitted: ClassAd | None = None) -> Job:
+        key = ad.integer("ClusterId"), ad.integer("ProcId")
+        if key not in self._jobs:
+            self._jobs[key] = Job(self._link, *key, submitted)
+        return self._jobs[key]
+
+
+class PoolBesideTest(Pool):
+    """The fixture's pool. A relative Path that is not in the current folder may be in the test's own."""
+
+    def __init__(self, folder: Path, **settings: Any) -> None:
+        self._beside = folder
+        super().__init__(**settings)
+
+    def _locate(self, path: os.PathLike[str]) -> Path:
+        beside = self._beside / path
+        return beside if not os.path.exists(path) and beside.exists() else Path(path)
