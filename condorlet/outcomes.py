@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from condorlet.classad import ClassAd
-from condorlet.errors import CondorletError, Place
+from condorlet.errors import CondorletError, InputError
 from condorlet.submit.settings import KIB, MIB, Setting
 
 ATTRIBUTE = "ScriptedOutcomes"
@@ -103,10 +103,24 @@ class Uses:
         return _kib("disk", self.disk, KIB)
 
 
+@dataclass(frozen=True)
+class Overuses:
+    """The program uses a little more "memory" or "disk" than its slot has, however large that is."""
+
+    resource: str = "memory"
+
+    def __post_init__(self) -> None:
+        if self.resource not in ("memory", "disk"):
+            raise BadOutcome(f'Overuses takes "memory" or "disk", not {self.resource!r}.')
+
+
 def _kib(name: str, size: str | float | None, unit: int) -> int:
     if size is None:
         return 0
-    amount = Setting(name, size.strip(), Place("Uses")).quantity(unit) if isinstance(size, str) else size
+    try:
+        amount = Setting(name, size.strip(), None).quantity(unit) if isinstance(size, str) else size
+    except InputError:
+        amount = None
     if amount is None or not _is_amount(amount) or amount * unit / KIB > _LARGEST_SIZE:
         bare = "MiB" if unit == MIB else "KiB"
         raise BadOutcome(f'Uses({name}={size!r}) is no size. Write one such as "3G", or a number of {bare}.')
@@ -137,7 +151,7 @@ class Runs:
         return ((self.days * 24 + self.hours) * 60 + self.minutes) * 60 + self.seconds
 
 
-Outcome = Exit | Signal | Evicted | NodeLost | Held | Uses | Runs
+Outcome = Exit | Signal | Evicted | NodeLost | Held | Uses | Overuses | Runs
 
 _KINDS: dict[str, type[Outcome]] = {kind.__name__: kind for kind in get_args(Outcome)}
 

@@ -16,6 +16,7 @@ from condorlet.config import Config
 from condorlet.daemon.advertiser import HEARTBEAT, Advertiser, daemon_ad
 from condorlet.daemon.context import Context
 from condorlet.daemon.worker import Worker
+from condorlet.errors import CondorletError
 from condorlet.negotiator.accountant import Accountant
 from condorlet.negotiator.accounts import accounting_ads, apply_edit
 from condorlet.negotiator.analysis import analyze, class_of
@@ -69,7 +70,7 @@ class NegotiatorService:
         return {services.Negotiator: self}
 
     async def start(self) -> None:
-        books = Books(self._context.folder / "accountant.sqlite")
+        books = Books(self._context.folder / "accountant.sqlite", self._context.connect_database)
         self._accountant = Accountant(self._settings, books.load())
         self._books = books
         self._log_problems()
@@ -129,7 +130,10 @@ class NegotiatorService:
         apply_edit(self._accountant, request, self._context.clock.now())
         self._plan = None
         self._cycles.wake()
-        await self._save(durably=True)
+        try:
+            await self._save(durably=True)
+        except CondorletError as error:
+            raise CondorletError(f"{error} The change holds, but a restart may lose it.") from None
         return Empty()
 
     def _state(self, *more: JobClass) -> Placer:

@@ -63,8 +63,7 @@ class Control:
         clocks = [context.clock, *(context.node_clocks[node] for node in sorted(self._network.cut_off))]
         for clock in clocks:
             clock.fire()
-        for _ in range(_TURNS):
-            await asyncio.sleep(0)
+        await self._let_callbacks_run()
         for worker in list(context.workers):
             await worker.catch_up()
         return Settled(
@@ -73,6 +72,10 @@ class Control:
             activity=context.incarnation + sum(worker.done for worker in context.workers),
             next_offset=context.clock.offset + min(clock.next_timer() - clock.now() for clock in clocks),
         )
+
+    async def _let_callbacks_run(self) -> None:
+        for _ in range(_TURNS):
+            await asyncio.sleep(0)
 
     def _apply(self, conditions: Conditions) -> None:
         clock = self._context.clock

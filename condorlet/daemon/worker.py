@@ -30,6 +30,7 @@ class Worker:
         """Whether the next step has news to deal with, and is not mere routine."""
         self._resting: asyncio.Future[None] | None = None
         """While it backs off after a failure."""
+        self._stepped = asyncio.Event()
         self.done = 0
         """How many steps have dealt with news."""
 
@@ -49,8 +50,11 @@ class Worker:
             self._resting = None
         elif self._owed and self._task is None:
             self._begin()
-        while self._task is not None and self._resting is None:
-            await asyncio.wait([self._task], timeout=0.002)
+        # The step under way may have begun before the news. More would never end if news keeps coming.
+        for _ in range(2):
+            if self._task is not None and self._resting is None:
+                self._stepped.clear()
+                await self._stepped.wait()
 
     def _begin(self) -> None:
         self._wanted = True
@@ -93,6 +97,7 @@ class Worker:
                     await self._step()
                     self.done += owed
                     delay = 0.0
+                    self._stepped.set()
                 except Exception as error:
                     if not delay:
                         expected = isinstance(error, Unavailable | TimeoutError)
@@ -103,10 +108,12 @@ class Worker:
                     self._wanted = True
                     self._owed |= owed
                     self._resting = asyncio.get_running_loop().create_future()
+                    self._stepped.set()
                     await asyncio.wait([self._resting], timeout=delay)
                     self._resting = None
         finally:
             self._task = None
+            self._stepped.set()
 
 
 def time_slice(seconds: float = 0.05) -> Callable[[], bool]:

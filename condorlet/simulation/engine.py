@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from random import Random
 from typing import TypeVar
 
@@ -15,12 +13,12 @@ from condorlet.classad.run import CHANCE
 from condorlet.client import Client
 from condorlet.config import Config
 from condorlet.errors import CondorletError
-from condorlet.folder import NoPool, PoolFolder
+from condorlet.folder import PoolFolder
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
-from condorlet.simulation.host import CENTRAL, Host, World, address_of
+from condorlet.simulation.host import CENTRAL, FOLDER, Host, World, address_of
 from condorlet.simulation.loop import Process, Scheduler
 from condorlet.simulation.network import BlockingPeers, Network
 from condorlet.startd import scripted
@@ -53,16 +51,14 @@ class SimulatedEngine:
         scheduler = Scheduler()
         scheduler.context.run(CHANCE.set, Random(f"expressions {seed}"))
         network = Network(scheduler, Random(f"network {seed}"))
-        self._folder = tempfile.TemporaryDirectory(prefix="condorlet-")
-        self.world = World(
-            scheduler, network, Process(scheduler, "client", self.log), Path(self._folder.name)
-        )
+        self.world = World(scheduler, network, Process(scheduler, "client", self.log))
         self._nodes_made = 0
         self._transport = _Transport(self.world)
         self.client = Client(self._transport)
         try:
-            self._start(Host(self.world, name, self.config.scoped(name.upper())) for name in CENTRAL)
-            self._start(self._node(self.config) for _ in range(nodes))
+            central = [Host(self.world, name, self.config.scoped(name.upper())) for name in CENTRAL]
+            self._start(central)
+            self._start([self._node(self.config) for _ in range(nodes)])
             steering.settle(self)
         except BaseException:
             self.close()
@@ -90,6 +86,7 @@ class SimulatedEngine:
         self.world.scheduler.run(until=lambda: daemon in self.world.network.listeners)
 
     def add_node(self, config: str = "") -> str:
+        self._transport.wait(0)
         host = self._node(self.config.followed_by(config) if config else self.config)
         self._start([host])
         daemon = self.client.connect(services.BlockingDaemon, host.name)
@@ -110,7 +107,6 @@ class SimulatedEngine:
             self._forget(host)
         self.world.keeper.kill()
         self.world.scheduler.run(0)
-        self._folder.cleanup()
 
     def _node(self, config: Config) -> Host:
         self._nodes_made += 1
@@ -118,15 +114,17 @@ class SimulatedEngine:
         own = config.with_values({"FULL_HOSTNAME": name, "HOSTNAME": name})
         return Host(self.world, name, own.scoped("STARTD", name))
 
-    def _start(self, hosts: Iterable[Host]) -> None:
+    def _start(self, hosts: list[Host]) -> None:
         for host in hosts:
             self.hosts[host.name] = host
             self.client.addresses[host.name] = address_of(host.name)
-            booting = host.start()
-            self.world.scheduler.run(until=booting.done)
-            if (error := booting.exception()) is not None:
+        booting = [host.start() for host in hosts]
+        for task in booting:
+            self.world.scheduler.run(until=task.done)
+        if errors := [error for task in booting if (error := task.exception())]:
+            for host in hosts:
                 self._forget(host)
-                raise error
+            raise errors[0]
 
     def _forget(self, host: Host) -> None:
         host.stop()
@@ -145,7 +143,7 @@ class _Transport:
     runs_programs = False
 
     def __init__(self, world: World) -> None:
-        self.folder = PoolFolder(world.folder)
+        self.folder = PoolFolder(FOLDER)
         self.addresses = {name: address_of(name) for name in CENTRAL}
         self._world = world
         self._peers = BlockingPeers(world.network, world.keeper)
@@ -157,6 +155,5 @@ class _Transport:
         return self._world.scheduler.time
 
     def wait(self, seconds: float) -> None:
-        if not self._world.keeper.alive:
-            raise NoPool("The simulated pool has been closed.")
+        self._peers.check_open()
         self._world.scheduler.run(seconds)

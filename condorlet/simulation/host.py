@@ -29,6 +29,8 @@ CENTRAL: dict[str, Callable[[Context, Config], Service]] = {
 }
 EPOCH = 1_767_571_200
 """Pool time at the start: midnight UTC on Monday, 5 January 2026."""
+FOLDER = Path("/nonexistent/simulated-pool")
+"""Never made: the databases are in memory, and scripted jobs have no files."""
 
 _RESTART_AFTER = 0.05
 
@@ -48,7 +50,6 @@ class World:
     network: Network
     keeper: Process
     """Restarts daemons, and makes the client's calls."""
-    folder: Path
     conditions: Conditions = field(default_factory=Conditions)
 
     def wall_time(self) -> float:
@@ -98,7 +99,7 @@ class Host:
     async def _boot(self, process: Process) -> None:
         world, name, config = self._world, self.name, self._config
         network = Severable(Peers(world.network, process), name)
-        clock, folder = Clock(world.wall_time), world.folder / name
+        clock, folder = Clock(world.wall_time), FOLDER / name
         context = Context(
             name,
             address_of(name),
@@ -136,3 +137,10 @@ class _Daemon(Control):
     async def reconfig(self, request: Empty) -> Empty:
         """A simulated pool's config has no files, so it is as it was."""
         return Empty()
+
+    async def _let_callbacks_run(self) -> None:
+        """A timer fires only when nothing else is ready, even one that is due now."""
+        loop = asyncio.get_running_loop()
+        quiet = loop.create_future()
+        loop.call_later(0, lambda: quiet.done() or quiet.set_result(None))
+        await quiet

@@ -11,6 +11,7 @@ from random import Random
 from typing import Any, NamedTuple, TypeVar, cast
 
 from condorlet.errors import CondorletError
+from condorlet.folder import NoPool
 from condorlet.proto import services
 from condorlet.rpc.errors import Refused, RpcError, Unavailable
 from condorlet.simulation.loop import Process, Scheduler
@@ -36,6 +37,9 @@ class Message(NamedTuple):
     parts: _Parts
 
 
+_Delays = Callable[[Message], Sequence[float]]
+
+
 class Listener:
     """One incarnation of a daemon, as the network knows it."""
 
@@ -51,8 +55,11 @@ class Network:
         self.scheduler = scheduler
         self.listeners: dict[str, Listener] = {}
         """By daemon."""
-        self.delays: Callable[[Message], Sequence[float]] = lambda _: (chance.uniform(*_LATENCY),)
-        """After how many seconds each copy of a message arrives. Replace it to lose, delay or repeat them."""
+        self.delays: _Delays = lambda _: (chance.uniform(*_LATENCY),)
+        """After how many seconds each copy of a message arrives. Replace it to lose, delay or repeat them.
+
+        If it raises ConnectionResetError, the message is lost and the caller finds out at once.
+        """
 
     def hang_up(self, daemon: str) -> None:
         """Its process has ended, which whoever waits for it soon finds out."""
@@ -87,7 +94,7 @@ class Call:
             self.fail_in(_LATENCY[1], "the connection was refused")
         elif self._caller.alive:
             listener.callers[self] = None
-            for delay in delays(self._request):
+            for delay in self._copies(self._request, delays):
                 listener.process.call_later(delay, self._arrive, listener, delays)
 
     def fail_in(self, seconds: float, why: str) -> asyncio.TimerHandle:
@@ -108,6 +115,13 @@ class Call:
             raise outcome
         return _unpacked(outcome)
 
+    def _copies(self, message: Message, delays: _Delays) -> Sequence[float]:
+        try:
+            return delays(message)
+        except ConnectionResetError:
+            self.fail_in(_LATENCY[1], "the connection was reset")
+            return ()
+
     def _fail(self, why: str) -> None:
         self._finish(Unavailable(f"no answer from {self._address}: {why}"))
 
@@ -115,10 +129,10 @@ class Call:
         if not self.outcome.done():
             self.outcome.set_result(outcome)
 
-    def _arrive(self, listener: Listener, delays: Callable[[Message], Sequence[float]]) -> None:
+    def _arrive(self, listener: Listener, delays: _Delays) -> None:
         self._handlers.append(listener.process.create_task(self._serve(listener, delays)))
 
-    async def _serve(self, listener: Listener, delays: Callable[[Message], Sequence[float]]) -> None:
+    async def _serve(self, listener: Listener, delays: _Delays) -> None:
         source, target, method, _, _ = self._request
         parts: _Parts = []
         failure: RpcError | None = None
@@ -130,7 +144,7 @@ class Call:
             log.exception("%s failed", method)
             failure = RpcError(f"{self._address}: {method} failed with {error!r}")
         if listener.process.alive:
-            for delay in delays(Message(target, source, method, True, parts)):
+            for delay in self._copies(Message(target, source, method, True, parts), delays):
                 self._caller.call_later(delay, self._finish, failure or parts)
 
     async def _answer(self, listener: Listener) -> _Parts:
@@ -212,10 +226,15 @@ class BlockingPeers:
         served = getattr(services, interface.__name__.removeprefix("Blocking"))
         return cast(T, _Proxy(self, served, address))
 
+    def check_open(self) -> None:
+        if not self._process.alive:
+            raise NoPool("The simulated pool has been closed.")
+
     def ask(self, address: str, interface: type, method: str, request: Any) -> Any:
         return next(self.download(address, interface, method, request))
 
     def download(self, address: str, interface: type, method: str, request: Any) -> Iterator[Any]:
+        self.check_open()
         if isinstance(request, Iterator):
             request = list(request)
         call = Call(self._network, self._process, address, interface, method, request)
