@@ -115,11 +115,14 @@ def _add_refusals(result: Analysis, survey: Survey) -> None:
 
 def _tally(survey: Survey) -> Tally:
     by_job = sum(finding.fit.misfit is Misfit.JOB for finding in survey.findings)
+    busy = Counter((finding.access, finding.family.slot.partitionable) for finding in survey.findings)
     return Tally(
         rejected_by_job=by_job,
         reject_job=survey.count(Access.NONE) - by_job,
-        running_own=survey.count(Access.OWN),
-        serving_others=survey.count(Access.OTHERS),
+        running_own=busy[Access.OWN, False],
+        serving_others=busy[Access.OTHERS, False],
+        if_drained=busy[Access.OWN, True] + busy[Access.OTHERS, True],
+        machines=len({finding.family.slot.node for finding in survey.findings}),
         available=survey.count(Access.FREE, Access.BY_PREEMPTION),
     )
 

@@ -12,9 +12,9 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd, is_true
+from condorlet.classad import is_true
 from condorlet.negotiator.matcher import Form, Matcher
-from condorlet.negotiator.shapes import Shape, Size, carved, merged
+from condorlet.negotiator.shapes import Shape, Size
 from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
 from condorlet.proto.schedd_pb2 import Claim
 
@@ -38,16 +38,6 @@ class Family:
         self.emptied: Shape | None = None
         self.soon: Shape | None = None
 
-    def with_back(self, children: Sequence[Slot], less: Sequence[Size] = ()) -> ClassAd:
-        """The slot's ad with those children given back, and those amounts gone."""
-        ad = self.slot.ad
-        if self.slot.partitionable:
-            for child in children:
-                ad = merged(ad, child.ad, child.size)
-            for size in less:
-                ad = carved(ad, dict(size))
-        return ad
-
 
 class Offer:
     """An idle static slot, or what is left of a partitionable one. Good until its family has another."""
@@ -63,6 +53,10 @@ class Holding(NamedTuple):
     slot: Slot
     claim: Claim
     family: Family
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.slot in self.family.leaving
 
 
 class Ranked(NamedTuple):
@@ -119,16 +113,22 @@ class Market:
         staying = (child for child in family.children if child not in family.leaving)
         return [Holding(child, self._claims[child.claim_id], family) for child in staying]
 
+    def kind_with(self, family: Family, back: Sequence[Slot], less: Sequence[Size]) -> Shape:
+        """The kind of slot that it would be with those children given back, and those amounts taken."""
+        if family.slot.partitionable:
+            return self._matcher.kind_with(family.slot, back, less)
+        return self._matcher.form(family.slot).kind
+
     def emptied(self, family: Family) -> Shape:
         """The kind of slot that it would be with no claim on it."""
         if family.emptied is None:
-            family.emptied = self._kind(family, family.children, [])
+            family.emptied = self.kind_with(family, family.children, [])
         return family.emptied
 
     def soon(self, family: Family) -> Shape | None:
         """The kind of slot that it will be once its leaving children have left; None if it will be full."""
         if family.soon is None:
-            family.soon = self._kind(family, family.leaving, family.promised)
+            family.soon = self.kind_with(family, family.leaving, family.promised)
         if family.soon.used_up if family.slot.partitionable else family.promised:
             self.freeing.pop(family, None)
             return None
@@ -136,7 +136,7 @@ class Market:
 
     def without(self, family: Family, children: Sequence[Slot]) -> Shape:
         """The kind of slot that it would be if these children left too."""
-        return self._kind(family, [*family.leaving, *children], family.promised)
+        return self.kind_with(family, [*family.leaving, *children], family.promised)
 
     def await_room(self, family: Family, size: Size) -> None:
         """Count room that is about to be free as a waiting job's, so that it evicts nobody meanwhile."""
@@ -203,11 +203,6 @@ class Market:
                 parent.children.append(slot)
                 self.size += slot.weight if settings.weighted else 1.0
         return {child.claim_id: child for family in self.families.values() for child in family.children}
-
-    def _kind(self, family: Family, back: Sequence[Slot], less: Sequence[Size]) -> Shape:
-        if family.slot.partitionable and (back or less):
-            return self._matcher.form_of(family.with_back(back, less)).kind
-        return self._matcher.form(family.slot).kind
 
     def _let_go(self, family: Family, child: Slot) -> None:
         family.leaving.append(child)

@@ -64,9 +64,10 @@ class Matcher:
         self.significant: frozenset[str] = frozenset()
         """The job attributes that must tell classes apart. It only grows, as each change costs the schedd."""
         self._ranking = KnobReads(settings.pre_job_rank, settings.post_job_rank)
-        self.policy = KnobReads(settings.preemption_requirements, settings.preemption_rank)
-        self.policy_reads_usage = any(name.endswith("inuse") for name in self.policy.slot | self.policy.job)
-        self._note_job_names(self._ranking.job | self.policy.job | KnobReads(settings.job_constraint).slot)
+        self.policy = KnobReads(settings.preemption_requirements)
+        self.victim_ranking = KnobReads(settings.preemption_rank)
+        self._note_job_names(self._ranking.job | self.policy.job | self.victim_ranking.job)
+        self._note_job_names(KnobReads(settings.job_constraint).slot)
         self._forms: dict[Slot, Form] = {}
         self._memories: dict[JobClass, _Memory] = {}
         self._seen_version = self._tasted = -1
@@ -101,9 +102,14 @@ class Matcher:
     def form(self, slot: Slot) -> Form:
         return self._forms[slot]
 
-    def form_of(self, ad: ClassAd) -> Form:
-        """For a slot as it would be, which differs from a real one only in its resources."""
-        return Form(self._kinds.shape_of(ad), self._grades.shape_of(ad))
+    def kind_with(self, parent: Slot, back: Iterable[Slot], less: Iterable[Size]) -> Shape:
+        """The kind of a partitionable slot once those children are given back, and those amounts taken."""
+        kind = self._forms[parent].kind
+        for child in back:
+            kind = self._kinds.merger(kind, self._forms[child].kind)
+        for size in less:
+            kind = self._kinds.remainder(kind, size)
+        return kind
 
     def remainder(self, form: Form, size: Size) -> Form:
         return Form(self._kinds.remainder(form.kind, size), self._grades.remainder(form.grade, size))
@@ -169,8 +175,11 @@ class Matcher:
             self._resources.add(listed)
             for name in map(str.lower, resource_names(slot.ad)):
                 self._kinds.wanted |= {name, f"modifyrequest{name}"}
+        for knob in (self.policy, self.victim_ranking) if slot.claim_id else ():
+            knob.job |= Reads(slot.ad, knob.slot).other
+            self._note_job_names(knob.job)
         known = len(self._kinds)
-        form = self.form_of(slot.ad)
+        form = Form(self._kinds.shape_of(slot.ad), self._grades.shape_of(slot.ad))
         if len(self._kinds) > known:
             self.machines_rank |= isinstance(slot.ad.get("Rank"), Expr)
             # Unlike a slot's other expressions, these are evaluated in the job.
@@ -183,6 +192,8 @@ class Matcher:
     def _meet(self, job: JobClass) -> _Memory:
         self._kinds.wanted |= job.reads.other
         self._kinds.wants_whole_ads |= job.reads.opaque
+        for knob in (self.policy, self.victim_ranking):
+            knob.slot |= Reads(job.ad, knob.job).other
         ranked = Reads(job.ad, self._ranking.job | self._grades.job_names)
         self._grades.wanted |= ranked.other
         self._grades.wants_whole_ads |= ranked.opaque or self._ranking.opaque

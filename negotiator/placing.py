@@ -12,11 +12,12 @@ from condorlet.negotiator.groups import EPSILON, Group
 from condorlet.negotiator.ledger import Ledger
 from condorlet.negotiator.market import Family, Market
 from condorlet.negotiator.matcher import Fit, Matcher
-from condorlet.negotiator.preemption import Preemption, VictimSearch
+from condorlet.negotiator.preemption import Preemption
 from condorlet.negotiator.search import IdleSearch, Manner, Option
 from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
 from condorlet.negotiator.standing import Standings, Terms
 from condorlet.negotiator.turnover import SlotKey
+from condorlet.negotiator.victims import Victims, VictimSearch
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import Claim
 
@@ -82,6 +83,7 @@ class Placer:
         self.placed = 0
         self.kept: dict[SlotKey, JobClass] = {}
         """The slots whose free room is kept for a job that needs more of it."""
+        self._victims = Victims(self.preemption)
         self._nowhere: set[JobClass] = set()
 
     def serve(self, classes: list[JobClass], turn: Turn) -> set[Obstacle]:
@@ -114,7 +116,7 @@ class Placer:
             return met
         avoided = self.snapshot.avoided_by(job)
         idle: IdleSearch | None = IdleSearch(self.market, self.matcher, job, avoided)
-        victims = VictimSearch(self.preemption, job, avoided) if preempts else None
+        victims = VictimSearch(self._victims, job, avoided) if preempts else None
         freeing = [f for f in self.market.freeing if f.slot.node not in avoided] if preempts else []
         while self.waiting[job]:
             option = idle.peek() if idle else None
@@ -198,7 +200,6 @@ class Placer:
 
     def _charge(self, job: JobClass, fit: Fit, victims: list[Claim], turn: Turn) -> None:
         self.ledger.add(job.submitter, fit.weight, fit.limits, victims)
-        self.preemption.usage_changed()
         self.waiting[job] -= 1
         self.placed += 1
         turn.used += fit.weight

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 
 from condorlet.classad import ClassAd, Expr, encode, literal, references, unparse
 from condorlet.classad.tree import ListOf
-from condorlet.resources import Resources
+from condorlet.resources import size_of
 
 Size = tuple[tuple[str, float], ...]
 """Resources in a form that can be a key."""
@@ -40,7 +40,7 @@ def signature(ad: ClassAd, names: Iterable[str]) -> Hashable:
 class Shape:
     """`ad` is that of any one slot of the shape."""
 
-    __slots__ = ("ad", "remainders", "used_up", "volatile")
+    __slots__ = ("ad", "mergers", "remainders", "used_up", "volatile")
 
     def __init__(self, ad: ClassAd, volatile: bool) -> None:
         self.ad = ad
@@ -48,6 +48,7 @@ class Shape:
         self.used_up = ad.number("Cpus", 1) < 1
         """Nothing more can be carved from it, since every job takes a cpu."""
         self.remainders: dict[Size, Shape] = {}
+        self.mergers: dict[Shape, Shape] = {}
 
 
 class Catalog:
@@ -88,11 +89,18 @@ class Catalog:
         """The shape of a partitionable slot once a slot of that size has been carved from it."""
         left = shape.remainders.get(size)
         if left is None:
-            left = shape.remainders[size] = self.shape_of(carved(shape.ad, dict(size)))
+            left = shape.remainders[size] = self.shape_of(_carved(shape.ad, dict(size)))
         return left
 
+    def merger(self, shape: Shape, child: Shape) -> Shape:
+        """The shape of a partitionable slot once a dynamic slot has been given back to it."""
+        whole = shape.mergers.get(child)
+        if whole is None:
+            whole = shape.mergers[child] = self.shape_of(_merged(shape.ad, child.ad))
+        return whole
 
-def carved(slot: ClassAd, size: Mapping[str, float]) -> ClassAd:
+
+def _carved(slot: ClassAd, size: Mapping[str, float]) -> ClassAd:
     """A partitionable slot's ad, less those amounts and as many of its free resource ids."""
     left = slot.copy()
     for name, amount in size.items():
@@ -105,10 +113,9 @@ def carved(slot: ClassAd, size: Mapping[str, float]) -> ClassAd:
     return left
 
 
-def merged(slot: ClassAd, child: ClassAd, size: Resources) -> ClassAd:
-    """A partitionable slot's ad once a dynamic slot of that size has been given back to it."""
+def _merged(slot: ClassAd, child: ClassAd) -> ClassAd:
     whole = slot.copy()
-    for name, amount in size.items():
+    for name, amount in size_of(child).items():
         if amount:
             whole[name] = _tidy(slot.number(name) + amount)
             if ids := _ids(child, name):

@@ -243,7 +243,7 @@ def _room_left(survey: Survey) -> Iterator[str]:
 
     family, _, fit, _ = max(survey.fitting, key=room)
     if family.slot.partitionable:
-        left = family.with_back([], family.spoken_for)
+        left = survey.placer.market.kind_with(family, [], family.spoken_for).ad
         for name, amount in fit.size:
             if amount > (has := left.number(name)):
                 unit = _UNITS.get(name.lower(), name)

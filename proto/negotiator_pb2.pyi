@@ -103,18 +103,22 @@ class Condition(_message.Message):
     def __init__(self, text: _Optional[str] = ..., origin: _Optional[str] = ..., matched: _Optional[int] = ..., matched_if_empty: _Optional[int] = ..., job_values: _Optional[_Iterable[_Union[Definition, _Mapping]]] = ..., slot_values: _Optional[_Iterable[_Union[Definition, _Mapping]]] = ..., slots: _Optional[_Iterable[str]] = ..., refusing: _Optional[int] = ...) -> None: ...
 
 class Tally(_message.Message):
-    __slots__ = ("rejected_by_job", "reject_job", "running_own", "serving_others", "available")
+    __slots__ = ("rejected_by_job", "reject_job", "running_own", "serving_others", "available", "if_drained", "machines")
     REJECTED_BY_JOB_FIELD_NUMBER: _ClassVar[int]
     REJECT_JOB_FIELD_NUMBER: _ClassVar[int]
     RUNNING_OWN_FIELD_NUMBER: _ClassVar[int]
     SERVING_OTHERS_FIELD_NUMBER: _ClassVar[int]
     AVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    IF_DRAINED_FIELD_NUMBER: _ClassVar[int]
+    MACHINES_FIELD_NUMBER: _ClassVar[int]
     rejected_by_job: int
     reject_job: int
     running_own: int
     serving_others: int
     available: int
-    def __init__(self, rejected_by_job: _Optional[int] = ..., reject_job: _Optional[int] = ..., running_own: _Optional[int] = ..., serving_others: _Optional[int] = ..., available: _Optional[int] = ...) -> None: ...
+    if_drained: int
+    machines: int
+    def __init__(self, rejected_by_job: _Optional[int] = ..., reject_job: _Optional[int] = ..., running_own: _Optional[int] = ..., serving_others: _Optional[int] = ..., available: _Optional[int] = ..., if_drained: _Optional[int] = ..., machines: _Optional[int] = ...) -> None: ...
 
 class SlotAnalysis(_message.Message):
     __slots__ = ("name", "type", "accepts_job", "suits_job", "expressions", "conditions")

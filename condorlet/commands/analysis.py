@@ -17,6 +17,7 @@ from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest, Condition, 
 
 _UNITS = {"requestmemory": " (mb)", "requestdisk": " (kb)"}
 _SLOT_TYPES = {"Static": "Stat", "Partitionable": "Part", "Dynamic": "Dyn"}
+_HEADING = ("Step   Matched  Condition", "----- --------- ---------")
 _UNDER_CONDITION = " " * 19
 
 
@@ -63,7 +64,7 @@ def _job_side(result: _Analyzed, better: bool) -> Iterator[str]:
             origin = f"    # {each.origin}" if each.origin else ""
             yield f"    {each.name} = {each.text}{_UNITS.get(each.name.lower(), '')}{origin}"
         yield from ("", f"The Requirements expression for job {name} reduces to these conditions:", "")
-        yield from ("         Slots", "Step    Matched  Condition", "-----  --------  ---------")
+        yield from ("        Slots", *_HEADING)
         for step, condition in enumerate(analysis.conditions):
             yield _row(step, condition.matched, condition.text)
             yield from (_UNDER_CONDITION + note for note in _notes(analysis, step))
@@ -98,12 +99,18 @@ def _summary(result: _Analyzed) -> Iterator[str]:
         yield from (f"{name}:  {analysis.summary}", "")
         if reason := result.job.string("HoldReason"):
             yield from (f"Hold reason: {reason}", "")
-    yield f"{name}:  Run analysis summary ignoring user priority.  Of {_slots_counted(analysis)} machines,"
-    yield f"{tally.rejected_by_job:7} are rejected by your job's requirements"
-    yield f"{tally.reject_job:7} reject your job because of their own requirements"
-    yield f"{tally.running_own:7} match and are already running your jobs"
-    yield f"{tally.serving_others:7} match but are serving other users"
-    yield f"{tally.available:7} are able to run your job"
+    scope = f"{_slots_counted(analysis)} slots on {tally.machines} machines"
+    yield f"{name}:  Run analysis summary ignoring user priority.  Of {scope},"
+    for count, always, text in (
+        (tally.rejected_by_job, True, "are rejected by your job's requirements"),
+        (tally.reject_job, True, "reject your job because of their own requirements"),
+        (tally.running_own, False, "match and are already running your jobs"),
+        (tally.serving_others, False, "match but are serving other users"),
+        (tally.available, True, "match and are willing to run your job"),
+        (tally.if_drained, False, "would match if drained"),
+    ):
+        if count or always:
+            yield f"{count:7} slots {text}"
     yield ""
     if _slots_counted(analysis) == tally.rejected_by_job:
         yield from ("WARNING:  Be advised:", "   No machines matched the jobs's constraints", "")
@@ -161,7 +168,7 @@ def _one_slot(views: Sequence[SlotAnalysis], results: Sequence[_Analyzed]) -> It
         yield from ("", f"Job {results[0].cluster}.{results[0].proc} has the following attributes:", "")
         yield from _listed("TARGET.", (value for each in slot.conditions for value in each.job_values))
     yield from ("", "The Requirements expression for this slot reduces to these conditions:", "")
-    yield from ("           Jobs", "Step    Matched  Condition", "-----  --------  ---------")
+    yield from ("         Jobs", *_HEADING)
     for step, condition in enumerate(slot.conditions):
         met = sum(
             any(each.matched and each.text == condition.text for each in view.conditions) for view in views
@@ -191,9 +198,8 @@ def _row(step: int, matched: int, text: str) -> str:
 
 def _slots_counted(analysis: Analysis) -> int:
     tally = analysis.tally
-    return (
-        tally.rejected_by_job + tally.reject_job + tally.running_own + tally.serving_others + tally.available
-    )
+    busy = tally.running_own + tally.serving_others + tally.if_drained
+    return tally.rejected_by_job + tally.reject_job + busy + tally.available
 
 
 def _wrapped(expression: str) -> str:

@@ -49,7 +49,6 @@ def test_time_that_nobody_saw_is_charged_only_for_what_was_held_before_and_after
     accountant.observe([(ANN, 4)], 1000)
     apply_edit(accountant, AccountEdit(name=ANN, factor=7), 1000)
     with contextlib.closing(Books(tmp_path / "books")) as books:
-        books.load()
         books.save(accountant.unsaved(1010), durably=False)
     with contextlib.closing(Books(tmp_path / "books")) as books:
         resumed = Accountant(SETTINGS, books.load())
@@ -90,15 +89,12 @@ def test_a_file_from_a_newer_version_is_refused_and_left_alone(tmp_path):
     with contextlib.closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
-    with contextlib.closing(Books(path)) as books, pytest.raises(CondorletError, match="newer condorlet"):
-        books.load()
+    with pytest.raises(CondorletError, match="newer condorlet"):
+        Books(path)
     assert path.read_bytes() == before
 
 
 def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "books").write_text("not a database, but long enough to be taken for one")
-    with (
-        contextlib.closing(Books(tmp_path / "books")) as books,
-        pytest.raises(CondorletError, match="/books"),
-    ):
-        books.load()
+    with pytest.raises(CondorletError, match="/books"):
+        Books(tmp_path / "books")

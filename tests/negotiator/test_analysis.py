@@ -41,7 +41,7 @@ def test_a_job_that_only_waits_for_busy_slots_is_not_hopeless(static):
     assert (analysis.hopeless, analysis.verdict, analysis.tally) == (
         False,
         Analysis.BUSY,
-        Tally(running_own=1),
+        Tally(running_own=int(static), if_drained=int(not static), machines=1),
     )
     if not static:
         assert "It needs 4 cpus, and slot1@node1 has 1 free." in analysis.summary
@@ -127,7 +127,7 @@ def test_the_failing_clause_of_a_machines_start_is_shown():
         'slot1@node1, for failing TARGET.Project =?= "vip" (START): the job has Project = "mine"'
         in analysis.summary
     )
-    assert (analysis.tally, edits(analysis)) == (Tally(reject_job=1), {"Project": '"vip"'})
+    assert (analysis.tally, edits(analysis)) == (Tally(reject_job=1, machines=1), {"Project": '"vip"'})
     (slot,) = analysis.slots
     assert (slot.accepts_job, slot.suits_job, [each.matched for each in slot.conditions]) == (
         False,

@@ -99,8 +99,8 @@ def test_better_analyze_has_htcondors_table_and_summary_and_ends_with_a_command(
         "job: RequestMemory = 4096",
         "slots: Memory = 2048 or 16384",
     ]
-    assert "      1 are rejected by your job's requirements" in lines
-    assert "      1 reject your job because of their own requirements" in lines
+    assert "      1 slots are rejected by your job's requirements" in lines
+    assert "      1 slots reject your job because of their own requirements" in lines
     assert shlex.split(lines[-1]) == ["condor_qedit", "3.0", "RequestMemory", "2048"]
 
 

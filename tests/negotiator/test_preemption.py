@@ -190,3 +190,11 @@ def test_a_policy_that_waits_for_a_time_says_when_to_look_again():
     pool = full_pool("PREEMPTION_REQUIREMENTS = time() - JobStart >= 3600")
     pool.submit("new")
     assert pool.plan().next_change == START + 3600
+
+
+def test_the_policy_may_read_the_job_through_an_expression_of_the_slots():
+    pool = full_pool("PREEMPTION_REQUIREMENTS = MY.Welcomes", Welcomes="TARGET.Badge > 1")
+    plain, badged = pool.submit("new", Badge=0), pool.submit("new", Badge=2)
+    pool.settle()
+    assert (plain.idle, badged.idle) == (1, 0)
+    assert "badge" in pool.matcher.significant
