@@ -95,6 +95,10 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
     for condition in result.conditions:
         if not condition.matched_if_empty and not _is_only_about(condition, list(shortfalls)):
             lines.append(f"No slot meets {_spelt_out(condition)}.")
+        elif 0 < condition.matched_if_empty < len(survey.findings) and result.refusals:
+            lines.append(
+                f"Only {condition.matched_if_empty} of {len(survey.findings)} slots meet {_spelt_out(condition)}."
+            )
     if result.conflict:
         lines.append("These conditions each match some slot, but never the same one:")
         lines += [f"  {_spelt_out(result.conditions[index])}" for index in result.conflict]

@@ -90,6 +90,7 @@ async def test_the_idle_example_is_explained_and_runs_once_edited(pool):
     analysis = await analyze(pool, 1)
     assert analysis.hopeless
     assert 'TARGET.Project =?= "vip" (START)' in analysis.summary
+    assert "RequestMemory = 8192; slots have Memory = 4096 or 32768" in analysis.summary
     origins = {condition.text: condition.origin for condition in analysis.conditions}
     assert origins['TARGET.OpSys == "LINUX"'].endswith(".sub:5")
     assert "because of request_memory" in origins["TARGET.Memory >= RequestMemory"]
