@@ -3,17 +3,11 @@
 import math
 import re
 
-from condorlet.classad import ClassAd
+from condorlet.classad import ClassAd, parse
 
 _LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
-_DEFAULT_LEASE = 2400.0
-_LONGEST_LEASE = 2.0**31
 
-
-def lease_of(job: ClassAd) -> float:
-    """For how many seconds the job may run on while its startd and its schedd cannot reach each other."""
-    asked = job.number("JobLeaseDuration")
-    return min(asked, _LONGEST_LEASE) if asked > 0 else _DEFAULT_LEASE
+MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 
 
 def limits_of(job: ClassAd, slot: ClassAd, now: float) -> dict[str, float]:

@@ -53,18 +53,20 @@ class SyncReply(_message.Message):
     def __init__(self, release: _Optional[_Iterable[str]] = ..., refresh: _Optional[_Iterable[_Union[Refresh, _Mapping]]] = ..., stop: _Optional[_Iterable[_Union[Stop, _Mapping]]] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., start: _Optional[_Iterable[_Union[Start, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
 
 class Start(_message.Message):
-    __slots__ = ("attempt", "job", "ad", "claim", "new_claim")
+    __slots__ = ("attempt", "job", "ad", "claim", "new_claim", "lease")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     AD_FIELD_NUMBER: _ClassVar[int]
     CLAIM_FIELD_NUMBER: _ClassVar[int]
     NEW_CLAIM_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     job: _common_pb2.JobId
     ad: _common_pb2.Ad
     claim: str
     new_claim: NewClaim
-    def __init__(self, attempt: _Optional[int] = ..., job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., claim: _Optional[str] = ..., new_claim: _Optional[_Union[NewClaim, _Mapping]] = ...) -> None: ...
+    lease: float
+    def __init__(self, attempt: _Optional[int] = ..., job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., claim: _Optional[str] = ..., new_claim: _Optional[_Union[NewClaim, _Mapping]] = ..., lease: _Optional[float] = ...) -> None: ...
 
 class NewClaim(_message.Message):
     __slots__ = ("slot", "submitter", "group", "preempts", "cause")

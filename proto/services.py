@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from condorlet.proto import claims_pb2, collector_pb2, common_pb2, files_pb2, negotiator_pb2, schedd_pb2, startd_pb2
+    from condorlet.proto import claims_pb2, collector_pb2, common_pb2, files_pb2, negotiator_pb2, schedd_pb2, startd_pb2, stored_pb2
 
 
 class Daemon(Protocol):

@@ -9,6 +9,7 @@ Decisions, with no I/O:
     idle        idle jobs in classes that match alike
     attempts    what a startd's reports mean for a job
     dispatch    claims, nodes and the orders for them
+    avoidance   where not to match for now
     actions     what people do to jobs
     log_text    events as the user log spells them
 
@@ -16,6 +17,7 @@ Carrying them out:
     store       SQLite
     user_log    appending each event to the user's file exactly once
     journal     change, commit, then answer
+    upkeep      timers, and waking other daemons
     pages       query results
     files       file transfer
     service     the RPCs

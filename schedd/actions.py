@@ -24,7 +24,6 @@ _MOVES = {
     ActRequest.HOLD: (JobEvent.HELD, JobStatus.HELD),
     ActRequest.RELEASE: (JobEvent.RELEASED, None),
 }
-_FIXED = {"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype", "globaljobid"}
 
 
 def act(
@@ -63,7 +62,7 @@ def act(
 
 def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: ClassAd, now: float) -> None:
     for name in values:
-        if name.lower() in _FIXED:
+        if name.lower() in lifecycle.FIXED:
             raise Refused(f"{name} cannot be edited. No job was changed.")
     reason = printable("; ".join(f"{name} = {unparse(value)}" for name, value in values.items()))
     event = JobEvent(
@@ -74,4 +73,4 @@ def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: Class
         job.ad.update(values)
         queue.record(job, event)
         if job.attempt is not None:
-            dispatcher.edited(job, job.attempt)
+            dispatcher.edited(job.attempt)

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
 from condorlet.clock import NodeClocks
-from condorlet.job_terms import lease_of, limits_of
+from condorlet.job_terms import limits_of
 from condorlet.proto import claims_pb2, schedd_pb2
 from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
 from condorlet.resources import resource_names
 from condorlet.schedd.attempts import Attempts, requests
 from condorlet.schedd.avoidance import Avoidance
 from condorlet.schedd.idle import JobClass
-from condorlet.schedd.job import Attempt, Job
+from condorlet.schedd.job import Attempt, Blame, Job
 from condorlet.schedd.queue import JobQueue
 
 ANSWER_WITHIN = 10.0
@@ -25,6 +25,7 @@ SILENCE = 15.0
 """Seconds without a call after which a node's jobs count as disconnected."""
 LEASE_MARGIN = 5.0
 """Seconds allowed for a startd to finish killing a job whose lease has run out."""
+_DEFAULT_LEASE, _LONGEST_LEASE = 2400.0, 2.0**31
 _SORT_AT_ONCE = 5000
 _REPLY_BYTES = 4 << 20
 
@@ -51,8 +52,6 @@ class Node:
     name: str
     address: str
     heard: float
-    latest: tuple[int, int] = (0, 0)
-    """The incarnation and sequence of its latest request."""
     claims: dict[str, Claim] = field(default_factory=dict)
     edited: dict[int, float] = field(default_factory=dict)
     """Attempts whose ads it must be sent again, each with the first request whose reply had the new one."""
@@ -116,25 +115,23 @@ class Dispatcher:
             node.claims[match.claim.id] = Claim(_copy(match.claim), job_class, self._clocks[node.name].now())
             self._queue.nodes_to_wake.add(node.name)
 
-    def edited(self, job: Job, attempt: Attempt) -> None:
-        # The startd may never hear of a shorter lease.
-        attempt.lease = max(attempt.lease, lease_of(job.ad))
+    def edited(self, attempt: Attempt) -> None:
         self.nodes[attempt.node].edited[attempt.id] = math.inf
         self._queue.nodes_to_wake.add(attempt.node)
 
     def sync(
         self, request: SyncRequest, now: float, alive: float, time_is_up: Callable[[], bool]
     ) -> SyncReply:
-        stamp = (request.incarnation, request.sequence)
-        if request.node in self.nodes and stamp <= self.nodes[request.node].latest:
-            return SyncReply()
+        """The request must be its node's latest."""
         node = self._node(request.node, request.address)
-        node.latest, node.heard = stamp, self._clocks[node.name].now()
+        node.heard = self._clocks[node.name].now()
         self.freed |= self.avoidance.heard_from(node.name)
         self._reconnect(node, request, now)
         for report in request.reports:
-            self._take(node, report, alive)
-        self._withdraw_unstarted(node, request, now)
+            if (job := self.running.get(report.attempt)) is not None:
+                with Blame(job):
+                    self._take(node, job, report, alive)
+        self._close_missing(node, request, now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
         self._queue.settle(now, time_is_up)
         self._fill(node, request, now)
@@ -151,7 +148,7 @@ class Dispatcher:
                 self._lose(node, claim, f"{node.name} is no longer in the pool", now)
 
     def give_up(self, job: Job, attempt: Attempt, reason: str, now: float) -> None:
-        """Stop waiting for the attempt of a job that will never run again. Its startd is told to kill it."""
+        """Stop waiting for the attempt of a job that is not to run again. Its startd is told to kill it."""
         node = self.nodes[attempt.node]
         self._lose(node, node.claims[attempt.claim], reason, now)
         self._queue.nodes_to_wake.add(node.name)
@@ -192,10 +189,9 @@ class Dispatcher:
             elif attempt.disconnected:
                 self.attempts.reconnected(job, attempt, now)
 
-    def _take(self, node: Node, report: Report, alive: float) -> None:
-        job = self.running.get(report.attempt)
-        attempt = job.attempt if job else None
-        if not job or not attempt or attempt.node != node.name or report.index != attempt.reports + 1:
+    def _take(self, node: Node, job: Job, report: Report, alive: float) -> None:
+        attempt = job.attempt
+        if not attempt or attempt.node != node.name or report.index != attempt.reports + 1:
             return
         claim = node.claims[attempt.claim]
         if report.accepted.slot_ad.json:
@@ -212,12 +208,12 @@ class Dispatcher:
             if report.HasField("refused") or report.ended.claim_closed:
                 self._end(node, claim)
 
-    def _withdraw_unstarted(self, node: Node, request: SyncRequest, now: float) -> None:
-        """An order to start that never arrived is not repeated once the attempt is no longer wanted."""
+    def _close_missing(self, node: Node, request: SyncRequest, now: float) -> None:
+        """Of the attempts that the startd lacks, only one that is wanted and never began is ordered again."""
         held = set(request.attempts)
         for claim, _, attempt in node.attempts():
-            if attempt.stop is not None and not attempt.reports and attempt.id not in held:
-                self._lose(node, claim, "", now)
+            if attempt.id not in held and (attempt.reports or attempt.stop is not None):
+                self._lose(node, claim, f"{node.name} no longer has the job", now)
 
     def _fill(self, node: Node, request: SyncRequest, now: float) -> None:
         """Give each claim that has no job its next one, or else end it."""
@@ -237,7 +233,7 @@ class Dispatcher:
                 continue
             id = self._queue.next_id("attempt")
             where = (claim.terms.id, node.name, node.address, request.incarnation)
-            job.attempt = Attempt(id, *where, job.job_class.id, lease_of(job.ad), reused=matched is None)
+            job.attempt = Attempt(id, *where, job.job_class.id, _lease(job.ad), reused=matched is None)
             claim.job = self.running[id] = job
             self._queue.idle.discard(job)
             self._queue.touch(job)
@@ -273,13 +269,18 @@ class Dispatcher:
             if attempt.id in held:
                 if attempt.stop is not None:
                     reply.stop.add(attempt=attempt.id, hard=attempt.hard)
-                if attempt.id in node.edited or attempt.deferred:
+                if size > _REPLY_BYTES:
+                    reply.more |= attempt.id in node.edited
+                elif attempt.id in node.edited or attempt.deferred:
                     node.edited[attempt.id] = min(node.edited.get(attempt.id, math.inf), request.sequence)
-                    reply.refresh.add(attempt=attempt.id).ad.json = encode(job.ad)
+                    reply.refresh.add(attempt=attempt.id).ad.json = text = encode(job.ad)
+                    size += len(text)
             elif size > _REPLY_BYTES:
                 reply.more = True
             elif not attempt.reports:
-                start = reply.start.add(attempt=attempt.id, job=job.id, claim=attempt.claim)
+                start = reply.start.add(
+                    attempt=attempt.id, job=job.id, claim=attempt.claim, lease=attempt.lease
+                )
                 start.ad.json = text = encode(job.ad)
                 size += len(text)
                 if not attempt.reused:
@@ -302,6 +303,11 @@ class Dispatcher:
             claim.job_class.promised -= 1
         self.changed_claims[claim.terms.id] = None
         self.freed = True
+
+
+def _lease(job: ClassAd) -> float:
+    asked = job.number("JobLeaseDuration")
+    return min(asked, _LONGEST_LEASE) if asked > 0 else _DEFAULT_LEASE
 
 
 def _takes_the_same(job: ClassAd, claim: Claim, slot: ClassAd, now: float) -> bool:

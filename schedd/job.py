@@ -59,7 +59,6 @@ class Attempt:
     """Of the startd that was given the order."""
     job_class: int
     lease: float
-    """The longest that the startd may have been given."""
     reused: bool
     """Whether its claim ran another job before."""
     number: int = 0
@@ -114,6 +113,30 @@ class Job:
 
     def __repr__(self) -> str:
         return "{}.{}".format(*split_key(self.key))
+
+
+class JobFault(Exception):
+    """A bug of ours that one job has tripped."""
+
+    def __init__(self, job: Job, cause: Exception) -> None:
+        super().__init__(f"The schedd failed on job {job}: {cause!r}")
+        self.key = job.key
+
+
+class Blame:
+    """Turns an exception in the block into a JobFault."""
+
+    __slots__ = ("_job",)
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, Exception):
+            raise JobFault(self._job, error) from error
 
 
 def submitter_of(job: ClassAd, domain: str) -> str:

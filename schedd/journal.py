@@ -2,19 +2,27 @@
 
 The queue changes only inside `Journal.change`, and is committed before anything else runs. So whatever
 a reader finds in memory is on disk and in the user log. Changes that arrive together share one commit.
+If one fails, memory is loaded afresh from the store, and every change of the batch is refused.
 """
 
 import asyncio
+import functools
 import logging
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from condorlet.clock import Clock
+from condorlet.clock import Clock, liveness_time
+from condorlet.codes import Reason
+from condorlet.daemon.causes import printable
 from condorlet.daemon.worker import time_slice
-from condorlet.rpc.errors import Refused
+from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.rpc.errors import Refused, RpcError, Unavailable
+from condorlet.schedd import lifecycle
 from condorlet.schedd.dispatch import Dispatcher
+from condorlet.schedd.job import JobFault
 from condorlet.schedd.queue import Changes, JobQueue
 from condorlet.schedd.store import Store
 from condorlet.schedd.user_log import UserLogs
@@ -33,24 +41,28 @@ class State:
     logs: UserLogs
 
 
-class Journal:
-    """`committed` is told after each commit what changed, and which user logs could not be written."""
+class Owner(Protocol):
+    def load(self) -> State: ...
 
-    def __init__(
-        self,
-        store: Store,
-        clock: Clock,
-        load: Callable[[], State],
-        committed: Callable[[Changes, dict[str, str]], None],
-    ) -> None:
-        self.state = load()
+    def failed(self) -> None:
+        """A batch was refused, and the state may have been loaded afresh."""
+
+    def committed(self, changes: Changes, log_failures: dict[str, str]) -> None:
+        """`log_failures` are the user logs whose new entries could not be written, with the cause."""
+
+
+class Journal:
+    def __init__(self, store: Store, clock: Clock, owner: Owner) -> None:
+        self.state = owner.load()
         self._store = store
         self._clock = clock
-        self._load = load
-        self._committed = committed
+        self._owner = owner
         self._batch: list[tuple[Callable[[State, float], Any], asyncio.Future[Any]]] = []
+        self._repairs: list[Callable[[State, float], None]] = []
+        """To go before the next batch."""
         self._sound = True
         """False while memory may hold changes that the store does not."""
+        self._writable = True
 
     async def change(self, step: Callable[[State, float], T]) -> T:
         """Run `step` with the state and the time. It may raise Refused only before it changes anything."""
@@ -67,19 +79,28 @@ class Journal:
         if not batch:
             return
         try:
+            if not self._writable:
+                self._store.probe()  # far cheaper than failing again and reloading a long queue
+                self._writable = True
             self._restore()
             self._sound = False
+            for repair in self._repairs:
+                repair(self.state, self._clock.now())
             results = [self._run(step, done) for step, done in batch]
             changes = self._commit()
-            self._sound = True
+            self._sound, self._repairs = True, []
         except Exception as error:
-            self._fail([done for _, done in batch], error)
+            answer = self._recover_from(error)
+            for _, done in batch:
+                if not done.done():
+                    done.set_exception(answer)
+            self._owner.failed()
             return
-        failures = self.state.logs.append()
+        failures = self.state.logs.append(liveness_time())
         for (_, done), result in zip(batch, results, strict=True):
             if not done.done():
                 done.set_result(result)
-        self._committed(changes, failures)
+        self._owner.committed(changes, failures)
 
     def _run(self, step: Callable[[State, float], Any], done: asyncio.Future[Any]) -> Any:
         now = self._clock.now()
@@ -98,19 +119,40 @@ class Journal:
         self._store.commit(changes, claims, self.state.logs.prepare(changes.log_entries))
         return changes
 
-    def _fail(self, waiting: list[asyncio.Future[Any]], error: Exception) -> None:
-        if isinstance(error, sqlite3.Error):
-            error = Refused(f"The schedd cannot write {self._store.path}: {error}. Nothing was changed.")
-            log.error("%s", error)
-        for done in waiting:
-            if not done.done():
-                done.set_exception(error)
+    def _recover_from(self, error: Exception) -> Exception:
+        """Returns what to tell the callers."""
         try:
             self._restore()
         except sqlite3.Error as unreadable:
             log.error("cannot read %s back: %s", self._store.path, unreadable)
+        if isinstance(error, sqlite3.Error):
+            if self._writable:
+                log.error("cannot write %s: %s", self._store.path, error)
+            self._writable = False
+            return Refused(f"The schedd cannot write {self._store.path}: {error}. Nothing was changed.")
+        if isinstance(error, JobFault):
+            log.error("%s", error, exc_info=error.__cause__)
+            if error.key not in self.state.queue.jobs:
+                return RpcError(str(error))
+            self._repairs.append(functools.partial(_set_aside, error.key, str(error)))
+            return Unavailable(str(error))
+        return error
 
     def _restore(self) -> None:
         if not self._sound:
-            self.state = self._load()
+            self.state = self._owner.load()
             self._sound = True
+
+
+def _set_aside(key: int, reason: str, state: State, now: float) -> None:
+    """Hold a job that trips a fault of ours, out of policy's reach, so that it stops no other."""
+    if (job := state.queue.jobs.get(key)) is None:
+        return
+    if job.attempt is not None:
+        state.dispatcher.give_up(job, job.attempt, printable(reason), now)
+    if lifecycle.allows(job.status, JobEvent.HELD):
+        event = JobEvent(kind=JobEvent.HELD, time=now, reason=printable(reason), code=Reason.ShadowException)
+        event.cause.CopyFrom(Cause(daemon="schedd"))
+        state.queue.record(job, event)
+    else:
+        state.queue.leave(job)

@@ -13,9 +13,10 @@ attempt's events can also arrive when the job is held, removed or idle again, an
 import math
 from collections.abc import Callable
 
-from condorlet.classad import ClassAd, parse
+from condorlet.classad import ClassAd
 from condorlet.codes import JobStatus, Reason
 from condorlet.daemon.advertiser import sinful
+from condorlet.job_terms import MEMORY_USAGE
 from condorlet.proto.claims_pb2 import Exit, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
 
@@ -46,8 +47,12 @@ TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
     JobEvent.EDITED: _UNMOVED,
 }
 
+FIXED = frozenset(
+    {"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype", "globaljobid"}
+)
+"""The attributes, in lower case, that nothing a user writes may change once a job is queued."""
+
 _MEASURED = ("ImageSize", "ResidentSetSize", "DiskUsage")
-_MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 _REASON_NAMES = {int(reason): reason.name for reason in Reason}
 
 
@@ -70,7 +75,7 @@ def note_usage(ad: ClassAd, before: Usage, usage: Usage) -> None:
     for name, size in peaks.items():
         if size > ad.integer(f"{name}_RAW"):
             ad[name] = ad[f"{name}_RAW"] = size
-    ad.update({"ResidentSetSize": ad.integer("ResidentSetSize"), "MemoryUsage": _MEMORY_USAGE})
+    ad.update({"ResidentSetSize": ad.integer("ResidentSetSize"), "MemoryUsage": MEMORY_USAGE})
     ad.update({"RemoteUserCpu": usage.user_cpu, "RemoteSysCpu": usage.system_cpu})
     _add(ad, "CumulativeRemoteUserCpu", usage.user_cpu - before.user_cpu)
     _add(ad, "CumulativeRemoteSysCpu", usage.system_cpu - before.system_cpu)

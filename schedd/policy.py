@@ -18,6 +18,7 @@ from condorlet.config.transforms import Transform, parse_transform
 from condorlet.daemon.causes import because, printable
 from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import Cause
+from condorlet.schedd.lifecycle import FIXED
 
 # HTCondor's shadow counts the present run into this while it evaluates policy, and recipes rely on it.
 _WALL_CLOCK = parse("EarlierWallClockTime + (time() - JobCurrentStartDate)")
@@ -88,6 +89,8 @@ class Policy:
     def periodic(self, job: ClassAd, now: float, executing: bool, tick: float) -> Verdict | float:
         """The rule that fires now, or else when to ask again: infinity if never, `tick` if it cannot tell."""
         status = job.integer("JobStatus")
+        if status == JobStatus.HELD and job.integer("HoldReasonCode") == Reason.ShadowException:
+            return math.inf  # it has tripped a fault of ours, perhaps in this very code
         rules = list(self._rules(job, _ACTIONS.get(status, ())))
         again = math.inf
         if status in _ACTIVE:
@@ -142,7 +145,7 @@ class Policy:
                 touched = transform.apply(after, now)
             except CondorletError:
                 continue
-            for name in touched:
+            for name in (name for name in touched if name.lower() not in FIXED):
                 if name.lower().startswith("request") and after.get(name) != job.get(name):
                     raised[name] = tag
                 if name in after:

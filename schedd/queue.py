@@ -15,9 +15,10 @@ from condorlet.codes import JobStatus, Reason
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd import lifecycle, log_text
 from condorlet.schedd.idle import IdleJobs
-from condorlet.schedd.job import Cluster, Job, submitter_of
+from condorlet.schedd.job import Blame, Cluster, Job, submitter_of
 from condorlet.schedd.policy import Action, Policy, Verdict
 
+_FREE_RELEASES = 20
 _OVER = (JobStatus.COMPLETED, JobStatus.REMOVED)
 _DEFERRED = (JobEvent.HELD, JobEvent.RELEASED, JobEvent.REMOVED)
 _KINDS = {Action.HOLD: JobEvent.HELD, Action.RELEASE: JobEvent.RELEASED, Action.REMOVE: JobEvent.REMOVED}
@@ -28,6 +29,7 @@ class Changes:
     """What has happened since the last commit."""
 
     counters: dict[str, int] = field(default_factory=dict)
+    reserved: list[int] = field(default_factory=list)
     clusters: list[Cluster] = field(default_factory=list)
     jobs: dict[int, Job] = field(default_factory=dict)
     waiting: list[Job] = field(default_factory=list)
@@ -67,11 +69,16 @@ class JobQueue:
         self._factories: dict[int, Cluster] = {}
         self._checks: list[tuple[float, int]] = []
         self._tallies: dict[tuple[str, int], tuple[str, int]] = {}
-        self._fruitless: dict[int, tuple[int, float]] = {}
+        self._releases: dict[int, tuple[int, float]] = {}
+        """For a job that policy has released: how often in quick succession, and when last."""
 
     def next_id(self, counter: str) -> int:
         self.changes.counters[counter] = self.counters[counter] = self.counters.get(counter, 0) + 1
         return self.counters[counter]
+
+    def reserve_cluster(self) -> int:
+        self.changes.reserved.append(self.next_id("cluster"))
+        return self.changes.reserved[-1]
 
     def restore(self, cluster: Cluster) -> None:
         """Take in a stored cluster with its jobs."""
@@ -99,10 +106,11 @@ class JobQueue:
     def submitted_event(self, time: float) -> JobEvent:
         return JobEvent(kind=JobEvent.SUBMITTED, time=time, address=self._address)
 
-    def drop_waiting(self, cluster: Cluster) -> None:
-        self.changes.dropped += cluster.waiting
-        cluster.dropped += len(cluster.waiting)
-        cluster.waiting.clear()
+    def drop_waiting(self, cluster: Cluster, chosen: Callable[[Job], bool]) -> None:
+        waiting, cluster.waiting = cluster.waiting, deque()
+        for job in waiting:
+            (self.changes.dropped if chosen(job) else cluster.waiting).append(job)
+        cluster.dropped += len(waiting) - len(cluster.waiting)
 
     def touch(self, job: Job) -> None:
         """The job's ad or attempt has changed."""
@@ -112,8 +120,6 @@ class JobQueue:
     def record(self, job: Job, event: JobEvent, *, logged: bool = True) -> None:
         lifecycle.apply(job.ad, event)
         self.touch(job)
-        if event.kind == JobEvent.EXECUTING:
-            self._fruitless.pop(job.key, None)
         if job.attempt is None or event.kind not in _DEFERRED:
             self.publish(job, event, logged=logged)
             return
@@ -140,7 +146,7 @@ class JobQueue:
         cluster = job.cluster
         del self.jobs[job.key], cluster.jobs[job.key]
         self.jobs_by_owner[cluster.ad.string("Owner")] -= 1
-        for index in (self._unsettled, self.changes.jobs, self._fruitless):
+        for index in (self._unsettled, self.changes.jobs, self._releases):
             index.pop(job.key, None)
         self.idle.discard(job)
         self._count(job, None)
@@ -177,7 +183,8 @@ class JobQueue:
         tick = self._next_tick()
         while (job := self._next_unsettled(now)) is not None:
             if job.key in self.jobs:
-                self._settle(job, now, tick)
+                with Blame(job):
+                    self._settle(job, now, tick)
             if time_is_up():
                 return
 
@@ -227,15 +234,15 @@ class JobQueue:
             self.stop(job, event)
             return now
         if action is Action.RELEASE:
-            # Rules that undo each other without ever running the job would spin, so each further
-            # release waits longer, up to the interval at which HTCondor would have got round to it.
-            releases, allowed = self._fruitless.get(job.key, (0, now))
-            if now < allowed:
-                return allowed
-            self._fruitless[job.key] = (
-                releases + 1,
-                now + min(2 ** min(releases, 30) / 8, self.policy.interval),
-            )
+            # A job that is held as fast as it is released would spin. So after a while each release
+            # waits longer, up to the interval at which HTCondor would have got round to it.
+            releases, last = self._releases.get(job.key, (0, now))
+            if now - last > 2 * self.policy.interval:
+                releases = 0
+            wait = min(2.0 ** min(releases - _FREE_RELEASES, 30), self.policy.interval)
+            if releases >= _FREE_RELEASES and now < last + wait:
+                return last + wait
+            self._releases[job.key] = (releases + 1, now)
         event.kind = _KINDS[action]
         self.record(job, event)
         return now

@@ -1,45 +1,41 @@
-"""The schedd's RPCs, and the timers and wake-ups around them."""
+"""The schedd's RPCs."""
 
 import asyncio
 import functools
 import itertools
-import logging
-import math
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 
 from condorlet.classad import ClassAd, decode, encode
-from condorlet.clock import Timer, liveness_time
-from condorlet.codes import JobStatus, Reason
+from condorlet.clock import liveness_time
+from condorlet.codes import JobStatus
 from condorlet.config import Config
 from condorlet.daemon.advertiser import Advertiser, daemon_ad
 from condorlet.daemon.causes import printable
 from condorlet.daemon.context import Context
-from condorlet.daemon.worker import Worker, time_slice
+from condorlet.daemon.worker import time_slice
 from condorlet.proto import schedd_pb2 as messages
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
-from condorlet.proto.common_pb2 import Ad, Cause, Empty, JobId, Query
-from condorlet.proto.schedd_pb2 import ActResult, JobEvent
+from condorlet.proto.common_pb2 import Ad, Empty, JobId, Query
+from condorlet.proto.schedd_pb2 import ActResult
 from condorlet.query import AdFilter
-from condorlet.rpc.errors import Refused, Unavailable
-from condorlet.schedd import actions, log_text, pages
+from condorlet.rpc.errors import Refused
+from condorlet.schedd import actions, pages
 from condorlet.schedd.admission import Admission, Submission
 from condorlet.schedd.attempts import Attempts, MachineAttrs
-from condorlet.schedd.dispatch import Dispatcher, Node
+from condorlet.schedd.dispatch import Dispatcher
 from condorlet.schedd.files import FileService
 from condorlet.schedd.job import Job, job_key, split_key
 from condorlet.schedd.journal import Journal, State
 from condorlet.schedd.policy import Policy
 from condorlet.schedd.queue import Changes, JobQueue
 from condorlet.schedd.store import Store
+from condorlet.schedd.upkeep import Upkeep
 from condorlet.schedd.user_log import UserLogs
 
-log = logging.getLogger(__name__)
-
 _JOBS_PER_TURN = 2000
-_CLASSES_PER_PAGE = 500
-_TIDY_LOGS_WITHIN = 0.5
+_PAGE_BYTES = 1 << 20
 _TOTALS = {"Idle": JobStatus.IDLE, "Running": JobStatus.RUNNING, "Held": JobStatus.HELD}
 
 
@@ -51,6 +47,7 @@ class Settings:
         self.admission = Admission(config, ad)
         self.machine_attrs = MachineAttrs(config)
         self.max_running = config.integer("MAX_JOBS_RUNNING", 10_000)
+        self.history_limit = max(config.integer("CONDORLET_MAX_HISTORY_JOBS"), 1)
 
 
 class ScheddService:
@@ -61,36 +58,27 @@ class ScheddService:
         self._settings = Settings(config, self._ad)
         self._files = FileService(context.folder / "spool", self._job_of)
         self._advertiser = Advertiser(context, self._ads)
-        self._upkeep = context.worker("upkeep", self._keep_up)
-        self._negotiator = context.worker("waking the negotiator", lambda: context.negotiator.wake(Empty()))
-        self._wakers: dict[str, Worker] = {}
-        self._policy_timer: Timer | None = None
-        self._silence_timers: dict[str, Timer] = {}
         self._loads = itertools.count()
         self._epoch = ""
         self._round = 0
-        self._restarted = True
-        self._log_failures: dict[str, str] = {}
+        self._latest_syncs: dict[str, tuple[int, int]] = {}
 
     def interfaces(self) -> Mapping[type, object]:
         return {services.Schedd: self, services.Files: self._files}
 
     async def start(self) -> None:
         self._store = Store(self._context.folder / "queue.sqlite", self._context.connect_database)
-        self._journal = Journal(self._store, self._context.clock, self._load, self._committed)
+        self._store.history_limit = self._settings.history_limit
+        self._journal = Journal(self._store, self._context.clock, self)
         self._files.recover(lambda cluster, proc: job_key(cluster, proc) in self._journal.state.queue.jobs)
         self._advertiser.changed()
-        self._upkeep.wake()
-        await self._upkeep.settled(0.5)
+        self._upkeep = Upkeep(self._context, self._journal)
+        self._upkeep.worker.wake()
+        await self._upkeep.worker.settled(0.5)
 
     async def stop(self) -> None:
-        self._upkeep.wake()
-        await self._upkeep.settled(1.0)
-        for worker in (self._upkeep, self._negotiator, *self._wakers.values()):
-            await worker.stop()
+        await self._upkeep.stop()
         await self._advertiser.stop()
-        for timer in filter(None, (self._policy_timer, *self._silence_timers.values())):
-            timer.cancel()
         self._store.close()
 
     def reconfigure(self, config: Config) -> None:
@@ -100,12 +88,13 @@ class ScheddService:
         state.queue.reconsider_all()
         state.dispatcher.attempts.machine_attrs = settings.machine_attrs
         state.dispatcher.max_running = settings.max_running
-        self._upkeep.wake()
+        self._store.history_limit = settings.history_limit
+        self._upkeep.worker.wake()
 
     # People's calls
 
     async def new_cluster(self, request: Empty) -> messages.NewClusterReply:
-        id = await self._journal.change(lambda state, _: state.queue.next_id("cluster"))
+        id = await self._journal.change(lambda state, _: state.queue.reserve_cluster())
         return messages.NewClusterReply(cluster=id)
 
     async def submit(self, request: AsyncIterator[messages.SubmitPart]) -> messages.SubmitReply:
@@ -151,12 +140,8 @@ class ScheddService:
         def begin(state: State, now: float) -> list[int]:
             if request.action == messages.ActRequest.REMOVE:
                 for cluster in state.queue.clusters.values():
-                    if (
-                        cluster.waiting
-                        and selector.covers(cluster.id, cluster.ad)
-                        and wanted.matches(cluster.ad, now)
-                    ):
-                        state.queue.drop_waiting(cluster)
+                    if cluster.waiting and selector.covers(cluster.id, cluster.ad):
+                        state.queue.drop_waiting(cluster, lambda job: wanted.matches(job.ad, now))
             return [job.key for job in selector.queued(state.queue)]
 
         def carry_out(keys: list[int], state: State, now: float) -> messages.ActPage:
@@ -200,18 +185,20 @@ class ScheddService:
         view = [messages.DemandPage(epoch=self._epoch, round=self._round)]
         view[0].claims.extend(claim.terms for claim in dispatcher.claims())
         view[0].avoid.extend(dispatcher.avoidance.listed())
+        size = 0
         for job_class in queue.idle.classes.values() if dispatcher.room() else ():
             idle, first = job_class.size - job_class.promised, job_class.first(queue.jobs)
             if idle <= 0 or first is None:
                 continue
-            if len(view[-1].classes) == _CLASSES_PER_PAGE:
+            if size > _PAGE_BYTES:
                 view.append(messages.DemandPage(epoch=self._epoch, round=self._round))
-            sent = view[-1].classes.add(
-                id=job_class.id, idle=idle, first=first.id, priority=job_class.priority
-            )
-            sent.submitter = job_class.submitter
+                size = 0
+            sent = view[-1].classes.add(id=job_class.id, submitter=job_class.submitter, idle=idle)
+            sent.first.CopyFrom(first.id)
+            sent.priority = job_class.priority
             if job_class.id not in known:
                 sent.ad.json = job_class.ad
+            size += sent.ByteSize()
         for page in view:
             yield page
 
@@ -227,15 +214,22 @@ class ScheddService:
         return Empty()
 
     async def sync(self, request: SyncRequest) -> SyncReply:
-        return await self._journal.change(
-            lambda state, now: state.dispatcher.sync(request, now, liveness_time(), time_slice())
-        )
+        def carry_out(state: State, now: float) -> SyncReply:
+            stamp = (request.incarnation, request.sequence)
+            if stamp <= self._latest_syncs.get(request.node, (0, 0)):
+                raise Refused("A later request has overtaken this one.")
+            self._latest_syncs[request.node] = stamp
+            return state.dispatcher.sync(request, now, liveness_time(), time_slice())
+
+        return await self._journal.change(carry_out)
 
     async def nodes_gone(self, request: messages.NodesGoneRequest) -> Empty:
         await self._journal.change(lambda state, now: state.dispatcher.nodes_gone(request.nodes, now))
         return Empty()
 
-    def _load(self) -> State:
+    # What the journal asks
+
+    def load(self) -> State:
         settings, store = self._settings, self._store
         queue = JobQueue(
             settings.policy,
@@ -254,14 +248,23 @@ class ScheddService:
                 if job.attempt is not None:
                     dispatcher.restore(job, job.attempt, claims[job.attempt.claim])
         self._epoch = f"{self._context.incarnation}.{next(self._loads)}"
-        self._upkeep.wake_within(1.0)
         return State(queue, dispatcher, UserLogs(store.unlogged()))
+
+    def failed(self) -> None:
+        self._upkeep.worker.wake_within(0.1)
+
+    def committed(self, changes: Changes, log_failures: dict[str, str]) -> None:
+        for job in changes.left:
+            self._files.forget(*split_key(job.key))
+        if changes.jobs or changes.left:
+            self._advertiser.changed(urgent=False)
+        self._upkeep.after_commit(log_failures)
 
     def _accept(self, submission: Submission, state: State, now: float) -> None:
         queue = state.queue
         if any(not 0 < id <= queue.counters.get("cluster", 0) for id in submission.clusters):
             raise Refused("A cluster's id must come from NewCluster. Nothing was queued.")
-        if any(id in queue.clusters or self._store.has_cluster(id) for id in submission.clusters):
+        if any(id in queue.clusters or not self._store.is_reserved(id) for id in submission.clusters):
             return  # a repeat of a submit whose answer was lost
         arriving = submission.jobs_by_owner()
         submission.admission.check_limit("MAX_JOBS_SUBMITTED", len(queue.jobs) + arriving.total())
@@ -282,86 +285,6 @@ class ScheddService:
         job = self._journal.state.dispatcher.running.get(attempt)
         return job.ad if job else None
 
-    async def _keep_up(self) -> None:
-        """The work that no call asks for. Committing it also runs the policies that are due."""
-        failures, self._log_failures = self._log_failures, {}
-
-        def step(state: State, now: float) -> None:
-            if self._restarted:
-                state.dispatcher.disconnect_all("The schedd restarted", now)
-                self._restarted = False
-            state.dispatcher.freed |= state.dispatcher.avoidance.expire(liveness_time())
-            for name, timer in self._silence_timers.items():
-                if timer.callback is None and name in state.dispatcher.nodes:
-                    state.dispatcher.check_silence(name, now, liveness_time())
-            if failures:
-                _hold_unlogged(state.queue, failures, now)
-
-        await self._journal.change(step)
-
-    def _committed(self, changes: Changes, log_failures: dict[str, str]) -> None:
-        """Tell whoever is concerned, and set the timers."""
-        queue, dispatcher = self._journal.state.queue, self._journal.state.dispatcher
-        for job in changes.left:
-            self._files.forget(*split_key(job.key))
-        for name in sorted(queue.nodes_to_wake):
-            if name not in self._wakers:
-                self._wakers[name] = self._context.worker(
-                    f"waking {name}", functools.partial(self._wake_node, name)
-                )
-            self._wakers[name].wake()
-        if queue.idle.grew or dispatcher.freed:
-            self._negotiator.wake()
-        queue.nodes_to_wake.clear()
-        queue.idle.grew = dispatcher.freed = False
-        if changes.jobs or changes.left:
-            self._advertiser.changed(urgent=False)
-        if fresh := {path: cause for path, cause in log_failures.items() if path in changes.log_entries}:
-            log.warning("cannot write user logs: %s", fresh)
-            self._log_failures |= fresh
-            self._upkeep.wake()
-        if queue.is_behind:
-            self._upkeep.wake()
-        for node in dispatcher.stirred.values():
-            self._watch_silence(node)
-        dispatcher.stirred.clear()
-        delay = max(dispatcher.avoidance.next_expiry() - liveness_time(), 0.001)
-        if self._journal.state.logs.unfinished:
-            delay = min(delay, _TIDY_LOGS_WITHIN)
-        if delay < math.inf:
-            self._upkeep.wake_within(delay)
-        self._check_policy_at(queue.next_check())
-
-    def _watch_silence(self, node: Node) -> None:
-        """A timer that is too early is left alone: it only causes a needless look."""
-        when, timer = node.next_deadline(), self._silence_timers.pop(node.name, None)
-        if timer is not None and (timer.callback is None or not timer.when <= when < math.inf):
-            timer.cancel()
-            timer = None
-        if when < math.inf:
-            clock = self._context.node_clocks[node.name]
-            self._silence_timers[node.name] = timer or clock.call_at(when, self._upkeep.wake)
-
-    def _check_policy_at(self, when: float) -> None:
-        timer = self._policy_timer
-        if timer is not None:
-            if timer.when == when and timer.callback is not None:
-                return
-            timer.cancel()
-        self._policy_timer = self._context.clock.call_at(when, self._upkeep.wake) if when < math.inf else None
-
-    async def _wake_node(self, name: str) -> None:
-        """Retried until the node answers, or nothing waits for it any more."""
-        if node := self._journal.state.dispatcher.nodes.get(name):
-            try:
-                await self._context.network.connect(services.Startd, node.address).wake(Empty())
-            except Unavailable:
-                await self._journal.change(
-                    lambda state, _: state.dispatcher.unreachable(name, liveness_time())
-                )
-                if node.claims or self._journal.state.dispatcher.avoidance.is_unreachable(name):
-                    raise
-
     def _ads(self) -> dict[str, ClassAd]:
         queue = self._journal.state.queue
         by_status: Counter[int] = Counter()
@@ -375,15 +298,3 @@ class ScheddService:
         totals = {f"Total{word}Jobs": by_status[status] for word, status in _TOTALS.items()}
         ads["schedd"] = ClassAd({**totals, "TotalJobAds": len(queue.jobs), "NumUsers": len(ads)}, self._ad)
         return ads
-
-
-def _hold_unlogged(queue: JobQueue, failures: Mapping[str, str], now: float) -> None:
-    """A job whose events cannot be written does not start: whoever watches its log would wait for ever."""
-    for job in queue.jobs.values():
-        if job.status == JobStatus.IDLE:
-            for path in failures.keys() & log_text.log_paths(job.ad):
-                reason = printable(f"Failed to write the user log {path}: {failures[path]}")
-                event = JobEvent(kind=JobEvent.HELD, time=now, reason=reason, cause=Cause(daemon="schedd"))
-                event.code = Reason.UnableToInitUserLog
-                queue.record(job, event)
-                break

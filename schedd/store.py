@@ -1,6 +1,5 @@
 """The queue, the history and the record of events, in SQLite. docs/architecture.md describes the format."""
 
-import dataclasses
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -10,9 +9,9 @@ from typing import NamedTuple
 from condorlet.classad import decode, encode
 from condorlet.daemon.database import Connect, on_disk, open_database
 from condorlet.proto import schedd_pb2
-from condorlet.proto.claims_pb2 import Usage
 from condorlet.proto.common_pb2 import Origin
 from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.proto.stored_pb2 import StoredAttempt
 from condorlet.schedd.dispatch import Claim
 from condorlet.schedd.job import MAX_ID, Attempt, Cluster, Job, job_key, split_key
 from condorlet.schedd.queue import Changes
@@ -21,19 +20,23 @@ from condorlet.schedd.user_log import Pending
 MIGRATIONS = (
     """
     CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE reserved (cluster INTEGER PRIMARY KEY);
     CREATE TABLE clusters (id INTEGER PRIMARY KEY, ad TEXT NOT NULL, origins TEXT NOT NULL);
-    CREATE TABLE jobs (job INTEGER PRIMARY KEY, ad TEXT NOT NULL, attempt TEXT, waiting INTEGER NOT NULL);
+    CREATE TABLE jobs (job INTEGER PRIMARY KEY, ad TEXT NOT NULL, attempt BLOB, waiting INTEGER NOT NULL);
     CREATE TABLE history (
         position INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL UNIQUE, ad TEXT NOT NULL
     );
-    CREATE TABLE events (job INTEGER NOT NULL, event BLOB NOT NULL);
+    CREATE TABLE events (job INTEGER NOT NULL, attempt INTEGER NOT NULL, event BLOB NOT NULL);
     CREATE INDEX events_by_job ON events (job);
     CREATE TABLE claims (id TEXT PRIMARY KEY, terms BLOB NOT NULL, slot TEXT NOT NULL);
     CREATE TABLE unlogged (path BLOB PRIMARY KEY, start INTEGER NOT NULL, text BLOB NOT NULL)
     """,
 )
 
-_PLAIN_FIELDS = [f.name for f in dataclasses.fields(Attempt) if f.name not in ("usage", "stop", "deferred")]
+KEPT_ATTEMPTS = 1000
+"""A job that restarts for ever keeps the events of about this many of its latest attempts."""
+
+_ATTEMPT_FIELDS = list(StoredAttempt.DESCRIPTOR.fields_by_name)
 
 
 class HistoryRow(NamedTuple):
@@ -45,6 +48,7 @@ class HistoryRow(NamedTuple):
 class Store:
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self.path = path
+        self.history_limit = MAX_ID
         self._db = open_database(path, MIGRATIONS, connect=connect)
 
     def close(self) -> None:
@@ -56,6 +60,8 @@ class Store:
         """Store all of it, or raise sqlite3.Error and store none. None stands for an entry that is gone."""
         statements: dict[str, list[tuple[object, ...]]] = {
             "REPLACE INTO counters VALUES (?, ?)": [*changes.counters.items()],
+            "INSERT INTO reserved VALUES (?)": [(id,) for id in changes.reserved],
+            "DELETE FROM reserved WHERE cluster = ?": [(cluster.id,) for cluster in changes.clusters],
             "INSERT INTO clusters VALUES (?, ?, ?)": [
                 (
                     cluster.id,
@@ -66,14 +72,23 @@ class Store:
             ],
             "INSERT INTO jobs VALUES (?, ?, NULL, 1)": [(job.key, encode(job.ad)) for job in changes.waiting],
             "REPLACE INTO jobs VALUES (?, ?, ?, 0)": [
-                (key, encode(job.ad), job.attempt and _attempt_text(job.attempt))
+                (key, encode(job.ad), job.attempt and _stored(job.attempt))
                 for key, job in changes.jobs.items()
             ],
             "DELETE FROM jobs WHERE job = ?": [(job.key,) for job in (*changes.left, *changes.dropped)],
             "INSERT INTO history (job, ad) VALUES (?, ?)": [
                 (job.key, encode(job.ad)) for job in changes.left
             ],
-            "INSERT INTO events VALUES (?, ?)": [(key, e.SerializeToString()) for key, e in changes.events],
+            "INSERT INTO events VALUES (?, ?, ?)": [
+                (key, event.attempt, event.SerializeToString()) for key, event in changes.events
+            ],
+            "DELETE FROM events WHERE job = ? AND attempt BETWEEN 1 AND ?": [
+                (key, event.attempt - KEPT_ATTEMPTS)
+                for key, event in changes.events
+                if event.attempt > KEPT_ATTEMPTS
+                and event.attempt % 100 == 0
+                and event.kind == JobEvent.PLACED
+            ],
             "REPLACE INTO claims VALUES (?, ?, ?)": [
                 (id, claim.terms.SerializeToString(), claim.slot_text)
                 for id, claim in claims.items()
@@ -94,11 +109,33 @@ class Store:
             for statement, rows in statements.items():
                 if rows:
                     self._db.executemany(statement, rows)
+            if changes.left:
+                self._prune_history()
             self._db.execute("COMMIT")
         except BaseException:
             if self._db.in_transaction:
                 self._db.execute("ROLLBACK")
             raise
+
+    def probe(self) -> None:
+        """Raise sqlite3.Error unless a small commit goes through."""
+        self._db.execute(
+            "INSERT INTO counters VALUES ('probe', 1) ON CONFLICT DO UPDATE SET value = value + 1"
+        )
+
+    def _prune_history(self) -> None:
+        last = self.history_span().stop - 1 - self.history_limit
+        keys = self._db.execute("SELECT job FROM history WHERE position <= ?", (last,)).fetchall()
+        if not keys:
+            return
+        self._db.execute("DELETE FROM history WHERE position <= ?", (last,))
+        self._db.executemany("DELETE FROM events WHERE job = ?", keys)
+        self._db.executemany(
+            """DELETE FROM clusters WHERE id = ?1
+            AND NOT EXISTS (SELECT 1 FROM jobs WHERE job BETWEEN ?2 AND ?3)
+            AND NOT EXISTS (SELECT 1 FROM history WHERE job BETWEEN ?2 AND ?3)""",
+            [(id, job_key(id, 0), job_key(id, MAX_ID)) for id in {split_key(key)[0] for (key,) in keys}],
+        )
 
     def counters(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT name, value FROM counters"))
@@ -120,8 +157,9 @@ class Store:
         if cluster is not None:
             yield cluster
 
-    def has_cluster(self, id: int) -> bool:
-        return self._db.execute("SELECT 1 FROM clusters WHERE id = ?", (id,)).fetchone() is not None
+    def is_reserved(self, id: int) -> bool:
+        """Whether the id has been given out and not yet used."""
+        return self._db.execute("SELECT 1 FROM reserved WHERE cluster = ?", (id,)).fetchone() is not None
 
     def cluster(self, id: int) -> Cluster:
         """Without its jobs."""
@@ -164,17 +202,14 @@ class Store:
         return HistoryRow(*row) if row else None
 
 
-def _attempt_text(attempt: Attempt) -> str:
-    fields = {name: getattr(attempt, name) for name in _PLAIN_FIELDS}
-    fields["usage"] = attempt.usage.SerializeToString().hex()
-    fields["stop"] = attempt.stop and attempt.stop.SerializeToString().hex()
-    fields["deferred"] = [event.SerializeToString().hex() for event in attempt.deferred]
-    return json.dumps(fields)
+def _stored(attempt: Attempt) -> bytes:
+    return StoredAttempt(**{name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}).SerializeToString()
 
 
-def _attempt_from(text: str) -> Attempt:
-    fields = json.loads(text)
-    fields["usage"] = Usage.FromString(bytes.fromhex(fields["usage"]))
-    fields["stop"] = fields["stop"] and JobEvent.FromString(bytes.fromhex(fields["stop"]))
-    fields["deferred"] = [JobEvent.FromString(bytes.fromhex(event)) for event in fields["deferred"]]
-    return Attempt(**fields)
+def _attempt_from(data: bytes) -> Attempt:
+    stored = StoredAttempt.FromString(data)
+    attempt = Attempt(**{name: getattr(stored, name) for name in _ATTEMPT_FIELDS})
+    attempt.requested, attempt.provisioned = dict(stored.requested), dict(stored.provisioned)
+    attempt.deferred = list(stored.deferred)
+    attempt.stop = stored.stop if stored.HasField("stop") else None
+    return attempt

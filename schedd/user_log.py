@@ -4,13 +4,18 @@ The text is committed with the change that it tells of, together with the file's
 and appended afterwards. If it is unknown whether an append went through, the file from that offset on says.
 """
 
-import errno
+import logging
+import math
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+log = logging.getLogger(__name__)
+
 _END = b"...\n"
-_MAY_PASS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EIO, errno.EACCES, errno.EMFILE}
+_TIDY_WITHIN = 0.5
+_SLOWEST_RETRY = 30.0
+_GIVE_UP_AFTER = 3600.0
 
 
 class Pending(NamedTuple):
@@ -18,41 +23,57 @@ class Pending(NamedTuple):
     text: bytes
 
 
+class _Trouble(NamedTuple):
+    """A log whose pending text may have been appended already, wholly or in part."""
+
+    since: float
+    retry_at: float
+
+
 class UserLogs:
+    """`alive` is liveness time."""
+
     def __init__(self, stored: Mapping[str, Pending]) -> None:
         self._pending = dict(stored)
-        self._doubtful = set(stored)
-        """Those that may have been appended already, wholly or in part."""
+        self._troubles = dict.fromkeys(stored, _Trouble(math.inf, -math.inf))
+        self._fresh: set[str] = set()
         self._written: set[str] = set()
         """Done with, but still in the store."""
 
-    @property
-    def unfinished(self) -> bool:
-        return bool(self._pending or self._written)
+    def next_attention(self, alive: float) -> float:
+        """When another commit is wanted, even an empty one."""
+        retries = (trouble.retry_at for trouble in self._troubles.values())
+        return min(alive + _TIDY_WITHIN if self._written else math.inf, *retries, math.inf)
 
     def prepare(self, entries: Mapping[str, list[str]]) -> dict[str, Pending | None]:
         """Take on new entries. Returns what to commit before calling `append`."""
         update: dict[str, Pending | None] = dict.fromkeys(self._written)
-        self._written = set()
+        self._written, self._fresh = set(), set(entries)
         for path, texts in entries.items():
             start, earlier = self._pending.get(path) or Pending(_size(path), b"")
             text = earlier + "".join(texts).encode(errors="backslashreplace")
             update[path] = self._pending[path] = Pending(start, text)
         return update
 
-    def append(self) -> dict[str, str]:
-        """Write what is pending. Returns the logs that have newly failed, each with the cause."""
+    def append(self, alive: float) -> dict[str, str]:
+        """Write what is pending. Returns the logs whose new entries failed, each with the cause."""
         failures = {}
         for path, entry in list(self._pending.items()):
+            trouble = self._troubles.get(path)
+            if trouble and alive < trouble.retry_at and path not in self._fresh:
+                continue
             try:
-                _append(path, _unwritten(path, entry) if path in self._doubtful else entry.text)
+                _append(path, _unwritten(path, entry) if trouble else entry.text)
             except (OSError, ValueError) as error:
-                failures[path] = getattr(error, "strerror", None) or str(error)
-                if getattr(error, "errno", None) in _MAY_PASS:
-                    self._doubtful.add(path)
+                if path in self._fresh:
+                    failures[path] = getattr(error, "strerror", None) or str(error)
+                since = min(trouble.since, alive) if trouble else alive
+                if alive - since < _GIVE_UP_AFTER:
+                    self._troubles[path] = _Trouble(since, alive + min(alive - since + 0.1, _SLOWEST_RETRY))
                     continue
+                log.error("gave up on %d bytes of events for %r: %s", len(entry.text), path, error)
             del self._pending[path]
-            self._doubtful.discard(path)
+            self._troubles.pop(path, None)
             self._written.add(path)
         return failures
 

@@ -10,6 +10,7 @@ from typing import Protocol
 from condorlet.classad import ClassAd, Expr, Value, decode, parse
 from condorlet.clock import Timer
 from condorlet.codes import JobStatus, Reason
+from condorlet.job_terms import MEMORY_USAGE
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.startd import policy
@@ -21,7 +22,6 @@ from condorlet.startd.states import PREEMPTING, Phase
 
 log = logging.getLogger(__name__)
 
-_MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 _JOB_RUN_TIME = parse("time() - JobStart - (TotalJobSuspendTime ?: 0)")
 _CLAIM_RUN_TIME = parse("time() - EnteredCurrentState")
 _SOFT_SIGNALS = {JobStatus.REMOVED.value: "RemoveKillSig", JobStatus.HELD.value: "HoldKillSig"}
@@ -52,7 +52,7 @@ class Claim:
     ) -> None:
         self.id = start.claim
         self.slot = slot
-        self.lease = lease_of(job)
+        self.lease = lease_of(start)
         self.attempt: Attempt | None = None
         self._surroundings = surroundings
         self._clock = surroundings.context.clock
@@ -76,7 +76,7 @@ class Claim:
 
     def activate(self, start: pb.Start, job: ClassAd) -> None:
         slot, now = self.slot, self._clock.now()
-        self.lease = lease_of(job)
+        self.lease = lease_of(start)
         self._tenure = Tenure(ClassAd({"JobState": "Running", "JobCurrentStartDate": int(now)}, job), now)
         self.attempt = attempt = Attempt(self._surroundings, start, job, slot, self._take_news, self._end_job)
         attempt.begin(None if self._described is slot.lasting.parent else slot.ad)
@@ -96,7 +96,6 @@ class Claim:
         view = self._tenure.job
         assert view.parent is not None
         view.parent = decode(encoded, view.parent.parent)
-        self.lease = lease_of(view)
         self._copy_job_attributes()
         self._landlord.slot_changed()
         self.review()
@@ -200,7 +199,7 @@ class Claim:
     def _show_usage(self, usage: pb.Usage) -> None:
         """The policy sees this attempt's figures only, never those that the job brought from its last."""
         job, elapsed = self._tenure.job, self._clock.now() - self._tenure.began
-        job["ResidentSetSize"], job["MemoryUsage"] = usage.resident_kib, _MEMORY_USAGE
+        job["ResidentSetSize"], job["MemoryUsage"] = usage.resident_kib, MEMORY_USAGE
         job["DiskUsage"] = usage.disk_kib
         job["RemoteUserCpu"], job["RemoteSysCpu"] = usage.user_cpu, usage.system_cpu
         job["CPUsUsage"] = round((usage.user_cpu + usage.system_cpu) / max(elapsed, 1), 3)

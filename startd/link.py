@@ -7,11 +7,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from condorlet import job_terms
 from condorlet.classad import ClassAd, decode
 from condorlet.clock import Timer
 from condorlet.daemon.context import Context
-from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
+from condorlet.proto.claims_pb2 import Report, Start, SyncReply, SyncRequest
 from condorlet.startd.launcher import Launcher
 
 HEARTBEAT = 3.0
@@ -23,10 +22,9 @@ _MAX_REPORT_BYTES = 2 << 20
 _KEPT_CLUSTERS = 64
 
 
-def lease_of(job: ClassAd) -> float:
+def lease_of(start: Start) -> float:
     """The seconds of silence after which to kill the job: a little early, so it is gone by the time."""
-    seconds = job_terms.lease_of(job)
-    return seconds - min(seconds / 10, 1)
+    return start.lease - min(start.lease / 10, 1)
 
 
 class Holder(Protocol):

@@ -17,7 +17,7 @@ class Newcomer:
         self.start = start
         self.job = job
         self.slot = slot
-        self.lease = lease_of(job)
+        self.lease = lease_of(start)
         self.victims = victims
         self._share = share
         self._kept = Share()

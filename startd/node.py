@@ -181,13 +181,19 @@ class Node:
         if (cluster := self.link.cluster(start.job.cluster)) is None:
             self._refuse(start, "the order lacks its cluster's ad")
             return
-        self._try(start, decode(start.ad.json, cluster), list(start.new_claim.preempts))
+        try:
+            self._try(start, decode(start.ad.json, cluster), list(start.new_claim.preempts))
+        except Exception as error:
+            # Left to rise, it would come back with every reply, and stop the node's other orders.
+            log.exception("cannot start job %d.%d", start.job.cluster, start.job.proc)
+            if start.attempt not in self.attempts():
+                self._refuse(start, f"the startd failed: {error!r}")
 
     def _try(self, start: pb.Start, job: ClassAd, preempts: list[str]) -> None:
         try:
             if self._drain_reason:
                 raise _Refusal("the node is draining")
-            if lease_of(job) <= self.link.silence():
+            if lease_of(start) <= self.link.silence():
                 raise _Refusal("the order took longer to arrive than the job's lease lasts")
             if (
                 start.claim in self.claims

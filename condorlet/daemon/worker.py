@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
-from condorlet.rpc.errors import Unavailable
+from condorlet.rpc.errors import Refused, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class Worker:
                     self._stepped.set()
                 except Exception as error:
                     if not delay:
-                        expected = isinstance(error, Unavailable | TimeoutError)
+                        expected = isinstance(error, Unavailable | Refused | TimeoutError)
                         log.warning(
                             "%s failed, and will be retried: %s", self._name, error, exc_info=not expected
                         )

@@ -4,7 +4,8 @@ import pytest
 
 from condorlet.classad import decode
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption, Refused
-from condorlet.proto.schedd_pb2 import MatchRequest
+from condorlet.proto.schedd_pb2 import DemandRequest, MatchRequest
+from condorlet.rpc.errors import RpcError
 from support.schedd import job, with_schedd
 
 
@@ -96,7 +97,8 @@ async def test_repeated_and_late_reports_count_once(schedd):
     ended = schedd.report(ended=Ended(exited=Exit(code=1)))
     await schedd.schedd.sync(schedd.request(ended))
     await schedd.sync(ended)
-    assert not (await schedd.schedd.sync(late)).ListFields()
+    with pytest.raises(RpcError, match="overtaken"):
+        await schedd.schedd.sync(late)
     assert await schedd.values("NumJobStarts NumJobCompletions") == [1, 1]
     assert schedd.events() == "000 001 004"
 
@@ -191,3 +193,28 @@ async def test_max_jobs_running_hides_the_idle_jobs(schedd):
     await schedd.submit(job(count=2))
     await schedd.run()
     assert not (await schedd.demand()).classes
+
+
+@with_schedd()
+async def test_the_lease_is_evaluated_once_and_sent_with_the_order(schedd):
+    await schedd.submit(job("+JobLeaseDuration = 30 + 600 * NumJobStarts"))
+    await schedd.match()
+    assert [start.lease for start in (await schedd.sync()).start] == [30]
+
+
+@with_schedd()
+async def test_a_running_attempt_that_its_startd_no_longer_lists_is_lost(schedd):
+    await schedd.submit(job())
+    await schedd.run()
+    schedd.attempts.clear()
+    await schedd.sync()
+    assert await schedd.values("JobStatus") == [1]
+
+
+@with_schedd()
+async def test_demand_is_paged_by_size(schedd):
+    hosts = "h" * 100_000
+    await schedd.submit(job(f'requirements = Machine != "{hosts}"', "request_memory = 1$(Process)", count=40))
+    pages = [page async for page in schedd.schedd.demand(DemandRequest())]
+    assert sum(len(page.classes) for page in pages) == 40
+    assert max(page.ByteSize() for page in pages) < 2 << 20

@@ -12,7 +12,8 @@ from condorlet.errors import CondorletError
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption
 from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.schedd_pb2 import SubmitPart
-from condorlet.rpc.errors import Refused
+from condorlet.rpc.errors import Refused, Unavailable
+from condorlet.schedd.policy import Policy
 from condorlet.schedd.user_log import Pending, UserLogs
 from support.schedd import job, with_schedd
 
@@ -135,14 +136,14 @@ def test_an_append_cut_off_at_any_byte_is_completed_exactly(tmp_path):
     log = tmp_path / "job.log"
     for written in range(len(TEXT) + 1):
         log.write_bytes(TEXT + TEXT[:written])
-        assert UserLogs({str(log): Pending(len(TEXT), TEXT)}).append() == {}
+        assert UserLogs({str(log): Pending(len(TEXT), TEXT)}).append(0) == {}
         assert log.read_bytes() == TEXT * 2
 
 
 def test_events_that_another_writer_has_followed_are_not_written_again(tmp_path):
     log = tmp_path / "job.log"
     log.write_bytes(TEXT + b"000 (7.0) other\n...\n")
-    UserLogs({str(log): Pending(0, TEXT)}).append()
+    UserLogs({str(log): Pending(0, TEXT)}).append(0)
     assert log.read_bytes().count(b"evicted") == 1
 
 
@@ -150,7 +151,46 @@ def test_events_wait_for_a_full_disk_to_clear(tmp_path):
     log, logs = tmp_path / "job.log", UserLogs({})
     logs.prepare({str(log): ["000 first\n...\n"]})
     with full_disk():
-        assert logs.append() == {str(log): "File too large"}
+        assert logs.append(0) == {str(log): "File too large"}
     logs.prepare({str(log): ["001 second\n...\n"]})
-    logs.append()
+    logs.append(0)
     assert log.read_text() == "000 first\n...\n001 second\n...\n"
+
+
+def test_events_wait_for_a_missing_folder_but_not_for_ever(tmp_path):
+    for back_after, written in [(100, True), (4000, False)]:
+        log, logs = tmp_path / str(back_after) / "job.log", UserLogs({})
+        logs.prepare({str(log): ["000 first\n...\n"]})
+        tries = 0
+        for alive in range(back_after):
+            tries += logs.next_attention(alive) <= alive
+            logs.append(alive)
+            logs.prepare({})
+        log.parent.mkdir()
+        logs.append(back_after + 30)
+        assert log.exists() == written
+        assert 0 < tries < back_after / 10
+
+
+@with_schedd()
+async def test_a_job_that_trips_a_bug_is_held_and_stops_no_other(schedd, monkeypatch):
+    await schedd.submit(job("periodic_release = true"))
+    await schedd.run()
+    monkeypatch.setattr(Policy, "after_exit", lambda *_: 1 / 0)
+    ended = schedd.report(ended=Ended(exited=Exit(code=0)))
+    with pytest.raises(Unavailable):
+        await schedd.sync(ended)
+    await schedd.sync(ended)
+    assert await schedd.values("JobStatus HoldReasonCode") == [5, 1002]
+    assert "ZeroDivisionError" in (await schedd.job())["HoldReason"]
+    assert await schedd.submit(job()) == 2
+
+
+@with_schedd("CONDORLET_MAX_HISTORY_JOBS = 3")
+async def test_the_history_keeps_its_latest_jobs_and_nothing_of_the_rest(schedd):
+    for _ in range(4):
+        await schedd.act("REMOVE", await schedd.submit(job(count=2)))
+    assert [(ad["ClusterId"], ad["ProcId"]) for ad in await schedd.history()] == [(3, 1), (4, 0), (4, 1)]
+    with closing(sqlite3.connect(schedd.root / "daemons/schedd/queue.sqlite")) as database:
+        counts = "SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM clusters)"
+        assert database.execute(counts).fetchone() == (3, 2)

@@ -4,7 +4,7 @@ import pytest
 
 from condorlet.classad import UNDEFINED
 from condorlet.proto.claims_pb2 import Exit, Interruption, Resumed, Suspended, Usage
-from condorlet.proto.schedd_pb2 import ActResult, JobEvent
+from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
 from support.schedd import START, job, with_schedd
 
 OUT_OF_MEMORY = Interruption(reason="too much", code=34, subcode=102)
@@ -110,7 +110,7 @@ async def test_rules_that_undo_each_other_slow_down_instead_of_spinning(schedd):
     for _ in range(600):
         await schedd.advance(1)
     (holds,) = await schedd.values("NumHolds")
-    assert 10 < holds < 25
+    assert 25 < holds < 40
 
 
 @with_schedd()
@@ -279,3 +279,21 @@ async def test_max_idle_lets_a_job_in_as_another_starts(schedd):
     await schedd.submit(job("max_idle = 1", count=5))
     await schedd.run()
     assert [ad["JobStatus"] for ad in await schedd.queue()] == [2, 1]
+
+
+@with_schedd()
+async def test_a_constraint_removes_only_the_waiting_jobs_that_it_matches(schedd):
+    await schedd.submit(job("max_materialize = 1", "+Sample = $(Process)", count=4))
+    request = ActRequest(action="REMOVE", constraint="Sample % 2 == 0")
+    assert [page async for page in schedd.schedd.act(request)]
+    await schedd.run()
+    await schedd.exit(0)
+    assert [ad["ProcId"] for ad in await schedd.queue()] == [3]
+
+
+@with_schedd()
+async def test_a_jobs_own_transform_cannot_change_its_status(schedd):
+    await schedd.submit(job('+TransformOnEvict = "x"', '+TransformBody_x = "DELETE JobStatus"'))
+    await schedd.run()
+    await schedd.end(failed=OUT_OF_MEMORY)
+    assert await schedd.values("JobStatus HoldReasonCode") == [5, 34]

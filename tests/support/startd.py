@@ -246,6 +246,7 @@ class Rig:
         run = self.runs[number] = Run(self, number, reuse.claim if reuse else f"claim{number}")
         ad = Ad(json=encode(ClassAd({"ClusterId": 1, "ProcId": number} | attributes)))
         run.order = pb.Start(attempt=number, job=JobId(cluster=1, proc=number), ad=ad, claim=run.claim)
+        run.order.lease = attributes.get("JobLeaseDuration", 2400)
         if reuse is None:
             cause = Cause(daemon="negotiator", rule="RANK")
             victims = [victim.claim for victim in preempts]

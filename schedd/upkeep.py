@@ -1,0 +1,129 @@
+"""What the schedd does unasked: its timers, and waking the daemons that a commit concerns."""
+
+import functools
+import logging
+import math
+from collections.abc import Mapping
+
+from condorlet.clock import Timer, liveness_time
+from condorlet.codes import JobStatus, Reason
+from condorlet.daemon.causes import printable
+from condorlet.daemon.context import Context
+from condorlet.daemon.worker import Worker
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Cause, Empty
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.rpc.errors import Unavailable
+from condorlet.schedd import log_text
+from condorlet.schedd.dispatch import Node
+from condorlet.schedd.journal import Journal, State
+from condorlet.schedd.queue import JobQueue
+
+log = logging.getLogger(__name__)
+
+
+class Upkeep:
+    def __init__(self, context: Context, journal: Journal) -> None:
+        self._context = context
+        self._journal = journal
+        self.worker = context.worker("upkeep", self._keep_up)
+        self._negotiator = context.worker("waking the negotiator", lambda: context.negotiator.wake(Empty()))
+        self._wakers: dict[str, Worker] = {}
+        self._policy_timer: Timer | None = None
+        self._silence_timers: dict[str, Timer] = {}
+        self._restarted = True
+        self._log_failures: dict[str, str] = {}
+
+    async def stop(self) -> None:
+        self.worker.wake()
+        await self.worker.settled(1.0)
+        for worker in (self.worker, self._negotiator, *self._wakers.values()):
+            await worker.stop()
+        for timer in filter(None, (self._policy_timer, *self._silence_timers.values())):
+            timer.cancel()
+
+    def after_commit(self, log_failures: Mapping[str, str]) -> None:
+        state, alive = self._journal.state, liveness_time()
+        self._wake_others(state)
+        if log_failures:
+            log.warning("cannot write user logs: %s", log_failures)
+            self._log_failures |= log_failures
+        if log_failures or state.queue.is_behind:
+            self.worker.wake()
+        if (
+            due := min(state.dispatcher.avoidance.next_expiry(), state.logs.next_attention(alive))
+        ) < math.inf:
+            self.worker.wake_within(max(due - alive, 0.001))
+        for node in state.dispatcher.stirred.values():
+            self._watch_silence(node)
+        state.dispatcher.stirred.clear()
+        self._check_policy_at(state.queue.next_check())
+
+    async def _keep_up(self) -> None:
+        """Committing also runs the policies that are due, and retries the user logs."""
+        failures, self._log_failures = self._log_failures, {}
+
+        def step(state: State, now: float) -> None:
+            dispatcher, alive = state.dispatcher, liveness_time()
+            if self._restarted:
+                dispatcher.disconnect_all("The schedd restarted", now)
+                self._restarted = False
+            dispatcher.freed |= dispatcher.avoidance.expire(alive)
+            for name, timer in self._silence_timers.items():
+                if timer.callback is None and name in dispatcher.nodes:
+                    dispatcher.check_silence(name, now, alive)
+            if failures:
+                _hold_unlogged(state.queue, failures, now)
+
+        await self._journal.change(step)
+
+    def _wake_others(self, state: State) -> None:
+        queue, dispatcher = state.queue, state.dispatcher
+        for name in sorted(queue.nodes_to_wake):
+            if name not in self._wakers:
+                wake = functools.partial(self._wake_node, name)
+                self._wakers[name] = self._context.worker(f"waking {name}", wake)
+            self._wakers[name].wake()
+        if queue.idle.grew or dispatcher.freed:
+            self._negotiator.wake()
+        queue.nodes_to_wake.clear()
+        queue.idle.grew = dispatcher.freed = False
+
+    async def _wake_node(self, name: str) -> None:
+        """Retried until the node answers, or nothing waits for it any more."""
+        if (node := self._journal.state.dispatcher.nodes.get(name)) is None:
+            return
+        try:
+            await self._context.network.connect(services.Startd, node.address).wake(Empty())
+        except Unavailable:
+            await self._journal.change(lambda state, _: state.dispatcher.unreachable(name, liveness_time()))
+            if node.claims or self._journal.state.dispatcher.avoidance.is_unreachable(name):
+                raise
+
+    def _watch_silence(self, node: Node) -> None:
+        """A timer that is too early is left alone: it only causes a needless look."""
+        when, timer = node.next_deadline(), self._silence_timers.pop(node.name, None)
+        if timer is not None and (timer.callback is None or not timer.when <= when < math.inf):
+            timer.cancel()
+            timer = None
+        if when < math.inf:
+            clock = self._context.node_clocks[node.name]
+            self._silence_timers[node.name] = timer or clock.call_at(when, self.worker.wake)
+
+    def _check_policy_at(self, when: float) -> None:
+        if (timer := self._policy_timer) is not None:
+            if timer.when == when and timer.callback is not None:
+                return
+            timer.cancel()
+        self._policy_timer = self._context.clock.call_at(when, self.worker.wake) if when < math.inf else None
+
+
+def _hold_unlogged(queue: JobQueue, failures: Mapping[str, str], now: float) -> None:
+    """A job whose events cannot be written does not start: whoever watches its log would wait for ever."""
+    for job in queue.jobs.values():
+        if job.status == JobStatus.IDLE:
+            for path in [path for path in log_text.log_paths(job.ad) if path in failures][:1]:
+                reason = printable(f"Failed to write the user log {path}: {failures[path]}")
+                event = JobEvent(kind=JobEvent.HELD, time=now, reason=reason, cause=Cause(daemon="schedd"))
+                event.code = Reason.UnableToInitUserLog
+                queue.record(job, event)
