@@ -1,6 +1,7 @@
 """The lossless form in which ads are sent and stored. docs/classads.md describes it."""
 
 import json
+import math
 import re
 from typing import Any, Final
 
@@ -27,15 +28,29 @@ def _tagged(item: object) -> object:
     return None if item is UNDEFINED else {"hidden": True} if item is HIDDEN else {"expr": "error"}
 
 
+def _finite(item: Any) -> object:
+    """The same, with a tag for each real that JSON has no number for."""
+    if type(item) is float and not math.isfinite(item):
+        return {"real": str(item)}
+    if isinstance(item, ClassAd | RelTime):
+        item = _tagged(item)
+    if type(item) is dict:
+        return {name: _finite(each) for name, each in item.items()}
+    return [_finite(each) for each in item] if type(item) is list else item
+
+
 _to_json: Final = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_tagged
+    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":"), default=_tagged
 ).encode
 _from_json: Final = json.JSONDecoder().decode
 
 
 def encode(ad: ClassAd) -> str:
     """The ad's own attributes, as one line of text that is always valid UTF-8."""
-    text = _to_json(ad._own())
+    try:
+        text = _to_json(ad._own())
+    except ValueError:
+        text = _to_json(_finite(ad._own()))
     if text.isascii():
         return text
     return re.sub("[\ud800-\udfff]", lambda match: f"\\u{ord(match[0]):x}", text)
@@ -83,6 +98,10 @@ def _untagged(item: Any, whole_attribute: bool = False) -> Any:
                 return HIDDEN
             case "abstime", [int(seconds), int(offset)]:
                 return AbsTime(seconds, offset)
+            case "real", "nan" | "inf" | "-inf":
+                return float(content)
+            case "reltime", {"real": _}:
+                return RelTime(_untagged(content))
             case "reltime", int(seconds) | float(seconds):
                 return RelTime(seconds)
     if type(item) is dict:

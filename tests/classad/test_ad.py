@@ -217,3 +217,11 @@ def test_importing_the_package_leaves_the_heavy_parts_unloaded():
     script = "import sys, condorlet.classad as c; c.parse('a + 1').evaluate(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"json", "regex", "dataclasses", "condorlet.classad.compiler"}
+
+
+def test_reals_that_json_lacks_are_still_stored_as_strict_json():
+    import json
+
+    ad = ClassAd({"Far": float("inf"), "Nested": [ClassAd({"Back": float("-inf")})]})
+    json.loads(encode(ad), parse_constant=pytest.fail)
+    assert decode(encode(ad)) == ad
