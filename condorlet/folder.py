@@ -51,18 +51,33 @@ class PoolFolder:
     def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:
         """The chosen folder, or else the one that CONDOR_CONFIG points into, or the user's default."""
         if chosen:
-            return cls(Path(chosen))
+            return cls(Path(chosen)).trusted()
         if config := environ.get("CONDOR_CONFIG"):
             folder = cls(Path(os.path.realpath(config)).parent)
             if folder.manifest.exists():
-                return folder
+                return folder.trusted()
             raise NoPool(
                 f"CONDOR_CONFIG is {config}, which is not the condor_config of a condorlet pool.\n"
                 "  Unset it, or start a pool with `condorlet up --dir DIR` and set it to DIR/condor_config."
             )
         import platformdirs
 
-        return cls(platformdirs.user_state_path("condorlet") / "pool")
+        return cls(platformdirs.user_state_path("condorlet") / "pool").trusted()
+
+    def trusted(self) -> PoolFolder:
+        """Itself, unless another user may have planted its queue, its commands or its addresses."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return self
+        if status.st_uid != os.geteuid():
+            raise CondorletError(f"{self.path} belongs to another user.\n  Choose another folder with --dir.")
+        if status.st_mode & 0o022 and self.manifest.exists():
+            raise CondorletError(
+                f"Other users can write to {self.path}, so the pool in it may not be yours.\n"
+                f"  If you trust it: chmod 700 {shlex.quote(str(self.path))}"
+            )
+        return self
 
     def state_of(self, daemon: str) -> Path:
         return self.daemons / daemon

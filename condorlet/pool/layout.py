@@ -137,8 +137,7 @@ def _adopt(folder: PoolFolder) -> None:
             f"{str(folder.path)!r}."
         )
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if folder.path.stat().st_uid != os.geteuid():
-        raise CondorletError(f"{folder.path} belongs to another user.\n  Choose another folder with --dir.")
+    folder.trusted()
     # The first `up` makes the lock before the manifest, and may be doing so now, or have died between them.
     in_use = {name for name in os.listdir(folder.path) if not name.startswith(f".{folder.manifest.name}.")}
     if folder.run.is_dir() and set(os.listdir(folder.run)) <= {folder.lock.name}:

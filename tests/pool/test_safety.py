@@ -139,3 +139,14 @@ def test_a_whole_run_binds_and_contacts_nothing_but_loopback(traced):
     assert {"bind", "connect"} <= {call for call, _, _ in calls}
     # A resolver may itself be on loopback.
     assert [(call, ip, port) for call, ip, port in calls if not is_loopback(ip) or port == 53] == []
+
+
+def test_a_pool_folder_that_others_can_write_to_is_not_trusted(tmp_path):
+    from condorlet.errors import CondorletError
+    from condorlet.folder import PoolFolder
+
+    (tmp_path / "pool.json").write_text("{}")
+    tmp_path.chmod(0o777)
+    for environ, chosen in [({}, tmp_path), ({"CONDOR_CONFIG": str(tmp_path / "condor_config")}, None)]:
+        with pytest.raises(CondorletError, match="Other users can write"):
+            PoolFolder.locate(environ, chosen)
