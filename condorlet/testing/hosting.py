@@ -16,6 +16,7 @@ from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.config import Config, load
 from condorlet.controls import Controls
 from condorlet.folder import PoolFolder
+from condorlet.macros import read_text
 from condorlet.testing.errors import PoolWarning
 
 if TYPE_CHECKING:
@@ -112,6 +113,8 @@ def _write_config(folder: Path, config: str | Path) -> Path:
     if isinstance(config, str):
         text, config = textwrap.dedent(config), folder / "config"
         config.write_text(text, encoding="utf-8", errors="surrogateescape")
+    else:
+        read_text(config)  # if it cannot be read, the message should name it, and not the file below
     file = folder / "defaults"
     file.write_bytes(
         os.fsencode(f"{_DEFAULTS}include : {os.path.abspath(config).replace('$', '$(DOLLAR)')}\n")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, get_args
 
 from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
 from condorlet.controls import Controls
 from condorlet.errors import CondorletError, InputError
 from condorlet.inquiry import Inquiry
+from condorlet.outcomes import is_scripted
 from condorlet.proto.common_pb2 import Ad, JobId
 from condorlet.proto.schedd_pb2 import EditRequest, JobStory, Selection
 from condorlet.rpc.errors import Refused
@@ -20,6 +21,7 @@ from condorlet.testing.errors import DeadEnd, WaitTimeout
 _FINAL = ("completed", "removed")
 _LONGEST_STORY = 40
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
+_GRACE = 5.0
 
 
 class Link(NamedTuple):
@@ -99,22 +101,19 @@ class Job:
             )
         if not timeout >= 0:
             raise InputError(None, f"A timeout is a number of seconds, not {timeout!r}.")
-        deadline, pause = None, _FIRST_PAUSE
-        while not self._has_reached(status, record := self._record()):
+        has_waited = False
+        for _ in self._looks(timeout):
+            if self._has_reached(status, record := self._record()):
+                self._come_to_rest(record, has_waited)
+                return
             if reason := self._dead_end(record):
                 goal = f"be {status}" if status else "leave the queue"
                 raise DeadEnd(self._complaint(f"will never {goal}: it {reason}", status, record))
-            engine = self._link().controls.engine
-            elapsed = engine.now() - engine.conditions().offset
-            if deadline is None:
-                deadline = elapsed + timeout
-            if elapsed >= deadline:
-                hint = " A wait never moves the clock: use advance() to get to a later time."
-                missed = f"was not {status}" if status else "did not leave the queue"
-                words = f"{missed} within {timeout:g} s.{hint * record.policy_pending}"
-                raise WaitTimeout(self._complaint(words, status, record))
-            engine.pause(min(pause, max(deadline - elapsed, _FIRST_PAUSE)))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            has_waited = True
+        missed = f"was not {status}" if status else "did not leave the queue"
+        is_timed = record.policy_pending or is_scripted(decode(record.ad.json))
+        hint = " A wait never jumps: use advance() to get to a later time." * is_timed
+        raise WaitTimeout(self._complaint(f"{missed} within {timeout:g} s.{hint}", status, record))
 
     def hold(self, reason: str = "") -> None:
         """As condor_hold does: no policy releases such a hold."""
@@ -163,6 +162,25 @@ class Job:
         self._final = None if record.in_queue else record
         return record
 
+    def _looks(self, timeout: float) -> Iterator[None]:
+        """Yields at once, and then after each pause until the time is up. Others' jumps do not count."""
+        yield
+        engine = self._link().controls.engine
+        began, pause = engine.now() - engine.conditions().offset, _FIRST_PAUSE
+        while (left := timeout - (engine.now() - engine.conditions().offset - began)) > 0:
+            engine.pause(max(min(pause, left), _FIRST_PAUSE))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            yield
+
+    def _come_to_rest(self, record: JobStory, has_waited: bool) -> None:
+        """A hold or a removal shows before the program has ended. Most end soon, so give it a moment."""
+        for _ in self._looks(_GRACE) if _is_leaving_slot(record) else ():
+            has_waited = True
+            if not _is_leaving_slot(self._record()):
+                break
+        if has_waited:
+            self._link().controls.settle()
+
     def _has_reached(self, status: Status | None, record: JobStory) -> bool:
         if status is None:
             return not record.in_queue
@@ -205,6 +223,11 @@ def _stays(story: Story) -> list[_Stay]:
         counts[status] = counts.get(status, 0) + 1
         stays.append(_Stay(status, counts[status]))
     return stays
+
+
+def _is_leaving_slot(record: JobStory) -> bool:
+    story = tell(record)
+    return story.status not in ("running", "suspended") and any(not each.ending for each in story.attempts)
 
 
 def _has_begun(story: Story) -> bool:

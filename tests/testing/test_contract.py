@@ -142,6 +142,15 @@ def test_a_wait_that_times_out_tells_the_story_and_the_analysis(condor_pool):
     assert str(caught.value).startswith("Job 1.1 was not running within 0.1 s.")
 
 
+def test_a_job_that_is_retried_for_ever_does_not_hang_the_test(condor_pool):
+    (job,) = condor_pool.submit(PLAIN | {"on_exit_remove": "ExitCode == 0"}, outcomes=[Exit(1)])
+    assert endings(job)[:101] == ["retried"] * 101
+    condor_pool.advance(minutes=10)
+    with pytest.raises(WaitTimeout, match="exit 1, to be retried"):
+        job.wait(timeout=0.1)
+    assert 130 < len(job.attempts) < 150
+
+
 def test_time_passes_at_its_own_pace_during_a_wait(condor_pool):
     (job,) = condor_pool.submit(PLAIN, outcomes=[Runs(seconds=0.5)])
     job.wait()

@@ -71,7 +71,7 @@ def test_fails(condor_pool):
     condor_pool.submit({{"executable": "x", "request_cpus": 99}}, outcomes=[Exit(0)])
     assert False
 """)
-    pytester.runpytest(*SIMULATED).stdout.fnmatch_lines(
+    pytester.runpytest_subprocess(*SIMULATED).stdout.fnmatch_lines(
         [
             "*- condor_pool -*",
             "Job 1.0 (1 attempt) is held",
@@ -91,7 +91,7 @@ def test_marker(condor_pool): pass
 @pytest.mark.condor_pool(config=pathlib.Path("absent.conf"))
 def test_config(condor_pool): pass
 """)
-    result = pytester.runpytest(*SIMULATED)
+    result = pytester.runpytest_subprocess(*SIMULATED)
     result.assert_outcomes(errors=2)
     result.stdout.fnmatch_lines(["*takes only the keywords nodes, *", "The pool cannot start: *absent.conf*"])
     result.stdout.no_fnmatch_line("*condorlet/*.py*")

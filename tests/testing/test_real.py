@@ -38,6 +38,15 @@ def test_with_no_outcomes_the_program_runs_beside_its_submit_file(condor_pool, t
     assert (job.ad["ExitCode"], (tmp_path / "fit.out").read_text()) == (3, "42\n")
 
 
+def test_a_wait_for_a_hold_lets_the_program_end(condor_pool, tmp_path):
+    script = "trap 'sleep 0.2; exit' TERM; touch ready; while true; do sleep 0.05; done"
+    (job,) = condor_pool.submit({"shell": script}, cwd=tmp_path)
+    until((tmp_path / "ready").exists)
+    job.hold()
+    job.wait("held")
+    assert job.attempts[0].ending == "held"
+
+
 def test_the_condor_commands_work_on_a_test_s_pool_and_in_its_time(condor_pool, tmp_path):
     condor_pool.advance(days=10)
     text = "executable = /bin/true\n+Asked = $(SUBMIT_TIME)\nqueue"

@@ -23,7 +23,7 @@ def test_the_tutorial_s_steps_give_what_it_shows(pytester):
             command, *shown = text.splitlines()
             commands.append(argv := shlex.split(command.removeprefix("$ ")))
             if argv[0] == "pytest":
-                printed = pytester.runpytest(*argv[1:]).stdout.str()
+                printed = pytester.runpytest_subprocess(*argv[1:]).stdout.str()
             else:
                 printed = run_in_process(argv, pytester.path, clean_environment()).stdout
             printed = " ".join(printed.split())
