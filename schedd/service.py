@@ -20,7 +20,7 @@ from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
 from condorlet.proto.common_pb2 import Ad, Empty, JobId, Query
 from condorlet.proto.schedd_pb2 import ActResult
 from condorlet.query import AdFilter
-from condorlet.rpc.errors import Refused
+from condorlet.rpc.errors import Refused, Unavailable
 from condorlet.schedd import actions, pages
 from condorlet.schedd.admission import Admission, Submission
 from condorlet.schedd.attempts import Attempts, MachineAttrs
@@ -214,14 +214,17 @@ class ScheddService:
         return Empty()
 
     async def sync(self, request: SyncRequest) -> SyncReply:
-        def carry_out(state: State, now: float) -> SyncReply:
+        def carry_out(state: State, now: float) -> SyncReply | None:
             stamp = (request.incarnation, request.sequence)
             if stamp <= self._latest_syncs.get(request.node, (0, 0)):
-                raise Refused("A later request has overtaken this one.")
+                return None
             self._latest_syncs[request.node] = stamp
             return state.dispatcher.sync(request, now, liveness_time(), time_slice())
 
-        return await self._journal.change(carry_out)
+        if (reply := await self._journal.change(carry_out)) is None:
+            # No refusal: it may be a copy of one that took effect. The startd just asks again.
+            raise Unavailable("A later request has overtaken this one.")
+        return reply
 
     async def nodes_gone(self, request: messages.NodesGoneRequest) -> Empty:
         await self._journal.change(lambda state, now: state.dispatcher.nodes_gone(request.nodes, now))
