@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-from support.chaos import STEPS, Chaos
+from support.chaos import Chaos
 from support.chaos_checks import Broken
 
 
@@ -22,14 +22,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int, nargs="?", help="the seed after the last")
-    parser.add_argument("--steps", type=int, default=STEPS, help="for each seed (default: %(default)s)")
+    parser.add_argument("--small", action="store_true", help="a smaller workload for each seed")
     parser.add_argument("--trace", action="store_true")
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + 1 if arguments.stop is None else arguments.stop)
     failures, met = 0, Counter[str]()
     gc.freeze()  # each seed leaves much garbage, and the modules need not be searched for it
     for seed in seeds:
-        chaos, failure = Chaos(seed, arguments.steps), None
+        chaos, failure = Chaos(seed, arguments.small), None
         try:
             chaos.run()
         except Broken as error:

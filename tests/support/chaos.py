@@ -1,4 +1,4 @@
-"""Runs a simulated pool under seeded faults, and checks its promises after each step. See docs/simulation.md."""
+"""Runs a simulated pool under seeded faults, and checks it after each step. See docs/simulation.md."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,6 @@ from support import chaos_workload as workload
 from support.chaos_checks import Broken, Checks
 from support.simulated import Simulated
 
-STEPS = 20
 _DOWNTIMES = (0.001, 0.05, 0.05, 1, 6, 27)
 _DRAIN_ROUNDS = 40
 
@@ -32,11 +31,12 @@ _DRAIN_ROUNDS = 40
 class Chaos:
     """One seed's run. `trace` has every step, fault and message; `met` counts the kinds of fault."""
 
-    def __init__(self, seed, steps=STEPS):
-        self.seed, self.steps = seed, steps
+    def __init__(self, seed, small=False):
+        """A `small` run has 4 steps and not 20, fewer nodes and jobs, and faults twice as often."""
+        self.seed, self.small = seed, small
         self.trace, self.met = [], Counter()
         self.chance = Random(f"steps {seed}")
-        self.site = workload.site(self.chance)
+        self.site = workload.site(self.chance, small)
         self.message_faults = self.crash_rate = 0.0
         """The chance of a fault for each message, and of a crash at each commit point."""
         self._dice = Random(f"faults {seed}")
@@ -58,7 +58,7 @@ class Chaos:
                 self.heal_and_drain()
             except Exception as error:
                 what = error if isinstance(error, Broken) else repr(error)
-                replay = f"python benchmarks/chaos.py {self.seed} --steps {self.steps} --trace"
+                replay = f"python benchmarks/chaos.py {self.seed} --trace{' --small' * self.small}"
                 raise Broken(f"seed {self.seed}: {what}\n  Replay it with: {replay}") from error
             self.note(f"user log {zlib.crc32(self.user_log.read_bytes()) if self.user_log.exists() else 0:x}")
         return self
@@ -70,9 +70,12 @@ class Chaos:
         chance = self.chance
         moves = {self.submit: 5, self.act: 5, self.edit: 1, self.vacate_node: 1, self.crash: 2, self.jump: 2}
         moves |= {self.partition: 2, self.cut_off: 1, self.replace_node: 0.3, self.wait: 2}
-        self.message_faults = chance.choice((0, 0.02, 0.05, 0.15))
-        self.crash_rate = chance.choice((0, 0.002, 0.01, 0.03))
-        for move in [self.submit, *chance.choices(list(moves), list(moves.values()), k=self.steps - 1)]:
+        steps, harshness = (4, 2) if self.small else (20, 1)
+        if self.small:
+            moves |= {self.submit: 1.5, self.wait: 1}
+        self.message_faults = chance.choice((0, 0.02, 0.05, 0.15)) * harshness
+        self.crash_rate = chance.choice((0, 0.002, 0.01, 0.03)) * harshness
+        for move in [self.submit, *chance.choices(list(moves), list(moves.values()), k=steps - 1)]:
             with contextlib.suppress(Unavailable):
                 move()
             self.pool.pause(chance.choice((0, 0.001, 0.003, 0.01, 0.1, 1)))
@@ -114,8 +117,9 @@ class Chaos:
 
     def submit(self):
         chance = self.chance
-        lines, outcomes = workload.description(chance, self.site), workload.outcomes(chance)
-        self.queue(lines, outcomes, chance.choice((1, 1, 2, 4)), chance.choice(workload.OWNERS))
+        lines, outcomes = workload.description(chance, self.site), workload.outcomes(chance, self.small)
+        count = chance.choice((1, 1, 2) if self.small else (1, 1, 2, 4))
+        self.queue(lines, outcomes, count, chance.choice(workload.OWNERS))
 
     def queue(self, lines, outcomes, count, owner):
         self.note(f"{owner} submits {count} of {lines!r} with {outcomes}")

@@ -1,4 +1,4 @@
-"""The promises that must hold under chaos, judged from the launchers, the queue's database and the user log."""
+"""What must hold under chaos, judged from the launchers, the queue's database and the user log."""
 
 import re
 from collections import Counter, defaultdict
@@ -121,7 +121,7 @@ class Checks:
         return {split_key(key) for (key,) in self._query(f"SELECT job FROM {table}")}
 
     def _read_records(self):
-        for row, key, data in self._query("SELECT rowid, * FROM events WHERE rowid > ?", [self._events_read]):
+        for row, key, data in self._query("SELECT rowid, job, event FROM events WHERE rowid > ?", [self._events_read]):
             self._records[split_key(key)].append(JobEvent.FromString(data))
             self._events_read = row
         return self._records

@@ -42,7 +42,7 @@ class Site(NamedTuple):
     """That one slot can have."""
 
 
-def site(chance):
+def site(chance, small):
     cpus, static = chance.choice((1, 2, 2, 4)), chance.random() < 0.35
     size = {"Cpus": cpus, "Memory": 2048 * cpus, "GPUs": cpus}
     lines = [
@@ -51,7 +51,12 @@ def site(chance):
         *(["use FEATURE : StaticSlots"] if static else []),
         *(policy for policy in _POLICIES if chance.random() < 0.3),
     ]
-    return Site(chance.choice((1, 2, 2, 3)), "\n".join(lines), size, 1 if static else min(cpus, 2))
+    return Site(
+        chance.choice((1, 2) if small else (1, 2, 2, 3)),
+        "\n".join(lines),
+        size,
+        1 if static else min(cpus, 2),
+    )
 
 
 def description(chance, site):
@@ -64,9 +69,9 @@ def description(chance, site):
     return "\n".join(lines)
 
 
-def outcomes(chance):
+def outcomes(chance, small):
     mishaps = [Exit(1), Exit(85), Signal(11), Evicted(), NodeLost(), Held(13, 2), Held(12), Uses(memory="3G")]
-    endings = [*chance.choices(mishaps, k=chance.choice((0, 0, 1, 1, 2))), Exit(0)]
+    endings = [*chance.choices(mishaps, k=chance.choice((0, 0, 1) if small else (0, 0, 1, 1, 2))), Exit(0)]
     lengths = (0, 0, 0.02, 1, 8, 60, 3600)
     return [Runs(seconds=n, then=end) if (n := chance.choice(lengths)) else end for end in endings]
 

@@ -68,6 +68,9 @@ class Simulated(SimulatedEngine):
     def queue(self):
         return list(self.client.queue(JobQuery()))
 
+    def history(self):
+        return list(self.client.history(JobQuery()))
+
     def act(self, action, cluster):
         request = ActRequest(action=action, selection=Selection(clusters=[cluster]))
         list(self.client.stream(lambda: self.client.schedd.act(request)))
