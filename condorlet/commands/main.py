@@ -25,6 +25,7 @@ COMMANDS = (
     Command("up", "", "Start a pool, or resume the one in a folder"),
     Command("down", "", "Stop a pool"),
     Command("run", "", "Run one submit file on a throwaway pool"),
+    Command("check", "", "Find the mistakes in a submit file's policy, with no pool"),
     Command("ps", "", "List a pool's daemons"),
     Command("env", "", "Print the shell lines that put the condor_* commands on PATH"),
     Command("logs", "", "Show the daemons' logs"),

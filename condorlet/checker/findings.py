@@ -1,0 +1,56 @@
+"""What a check reports. The codes are a promise to people's CI: add to them, and never rename one."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from condorlet.errors import Place
+
+
+class Code(StrEnum):
+    UNREADABLE = "unreadable"
+    NO_JOB_YET = "no-job-yet"
+    AFTER_QUEUE = "after-queue"
+    TERNARY_PRECEDENCE = "ternary-precedence"
+    ELVIS_PRECEDENCE = "elvis-precedence"
+    ONE_SIDED_LIMIT = "one-sided-limit"
+    MEMORY_UNITS = "memory-units"
+    DISK_UNITS = "disk-units"
+    TIME_UNITS = "time-units"
+    UNKNOWN_NAME = "unknown-name"
+    UNQUOTED_STRING = "unquoted-string"
+    UNKNOWN_RESOURCE = "unknown-resource"
+    WRONG_ARGUMENTS = "wrong-arguments"
+    QUOTED_NAME = "quoted-name"
+    WRONG_TYPE = "wrong-type"
+    IMPOSSIBLE_CODE = "impossible-code"
+    NO_GROWTH = "no-growth"
+    UNUSED_GROWTH = "unused-growth"
+    NO_CEILING = "no-ceiling"
+    UNMATCHABLE = "unmatchable"
+    HELD_FOR_EVER = "held-for-ever"
+    LOOPS_FOR_EVER = "loops-for-ever"
+    RETRIES_MULTIPLY = "retries-multiply"
+    FIRES_AT_ONCE = "fires-at-once"
+    HOLD_STOPS_RETRIES = "hold-stops-retries"
+    REMOVAL_STOPS_RELEASE = "removal-stops-release"
+    SIGNAL_NOT_RETRIED = "signal-not-retried"
+    WRAPPER_HIDES_SIGNAL = "wrapper-hides-signal"
+    AVOIDS_NOTHING = "avoids-nothing"
+    GROUP_WITHOUT_USER = "group-without-user"
+    REFUSED_BY_SITE = "refused-by-site"
+    ASSUMED = "assumed"
+    WARNING = "warning"
+
+
+class Finding(NamedTuple):
+    """A mistake; or, if `is_note`, something merely worth knowing."""
+
+    code: Code
+    place: Place
+    message: str
+    fix: str = ""
+    is_note: bool = False
+
+
+def note(code: Code, place: Place, message: str, fix: str = "") -> Finding:
+    return Finding(code, place, message, fix, is_note=True)

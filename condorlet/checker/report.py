@@ -1,0 +1,97 @@
+"""Prints a check's result: a table and findings for people, or JSON for programs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from condorlet.checker.checking import Checked, Result
+from condorlet.checker.fates import Ending, Play
+from condorlet.checker.findings import Finding
+from condorlet.checker.growth import outgrown, size_text
+from condorlet.durations import format_duration
+from condorlet.story import Attempt
+
+_HEADINGS = ("FATE", "ATTEMPT", "WAITS", "CPUS", "MEMORY", "DISK", "THEN", "THE JOB ENDS")
+_RESOURCES = ("Cpus", "Memory", "Disk")
+_GAP = "..."
+
+
+def as_text(file: str, result: Result) -> str:
+    parts = ["\n".join(_table(policy)) for policy in result.policies]
+    parts += ["\n".join(map(_finding_text, each)) for each in (result.findings, result.notes) if each]
+    verdict = _counted(len(result.findings), "finding") if result.findings else "clean"
+    notes = f", {_counted(len(result.notes), 'note')}" if result.notes else ""
+    return "\n\n".join([*parts, f"{file}: {verdict}{notes}"])
+
+
+def as_json(result: Result) -> dict[str, Any]:
+    """This shape is a promise: see docs/check.md."""
+    return {
+        "findings": [_finding_json(finding) for finding in result.findings],
+        "notes": [_finding_json(finding) for finding in result.notes],
+        "policies": [
+            {"file": queue.source, "line": queue.line, "fates": [_play_json(play) for play in plays]}
+            for queue, _, plays in result.policies
+        ],
+    }
+
+
+def _finding_json(finding: Finding) -> dict[str, Any]:
+    code, place, message, fix, _ = finding
+    return {"code": code.value, "file": place.source, "line": place.line, "message": message, "fix": fix}
+
+
+def _play_json(play: Play) -> dict[str, Any]:
+    attempts = [
+        {"number": attempt.number, "wait": round(attempt.waited)}
+        | {name.lower(): attempt.requested.get(name, 0) for name in _RESOURCES}
+        for attempt in play.attempts
+    ]
+    return {"fate": play.fate.name.value, "ending": play.ending.value, "attempts": attempts}
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _finding_text(finding: Finding) -> str:
+    label = f"note ({finding.code})" if finding.is_note else finding.code
+    return f"{finding.place}: {label}: {finding.message}" + f"\n  {finding.fix}" * bool(finding.fix)
+
+
+def _table(policy: Checked) -> Iterator[str]:
+    rows = [list(_HEADINGS)]
+    for play in policy.plays:
+        own = [["", *row, *[""] * (len(_HEADINGS) - 1 - len(row))] for row in _rows(play)]
+        own[0][0], own[-1][-1] = play.fate.label, play.ending.replace("-", " ")
+        rows += own
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield f"{policy.queue}: {_counted(policy.jobs, 'job')} with this policy"
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _rows(play: Play) -> Iterator[list[str]]:
+    last = 0
+    for attempt in play.attempts:
+        if attempt.number > last + 1:
+            yield [_GAP]
+        last = attempt.number
+        sizes = [size_text(name, attempt.requested.get(name, 0)) for name in _RESOURCES]
+        yield [str(last), format_duration(attempt.waited), *sizes, _sequel(attempt)]
+    if play.is_aged:
+        yield [_GAP]
+    elif play.ending is Ending.UNMATCHABLE or outgrown(play) or not play.attempts:
+        sizes = [
+            size_text(name, size) if (size := play.ad.number(f"Request{name}")) else "?"
+            for name in _RESOURCES
+        ]
+        yield [
+            str(last + 1),
+            "for ever" if play.ending is Ending.UNMATCHABLE else "-",
+            *sizes,
+            "never starts",
+        ]
+
+
+def _sequel(attempt: Attempt) -> str:
+    codes = f" {attempt.code}/{attempt.subcode}" if attempt.ending == "held" else ""
+    return attempt.summary + codes

@@ -1,0 +1,72 @@
+"""`condorlet check`: plays a submit file through a simulated pool, and reports its mistakes."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from condorlet.checker import Result, Site, Submitter, check_file, report
+from condorlet.checker.findings import Code, Finding
+from condorlet.checker.site import MOST_NODES
+from condorlet.clock import wall_time
+from condorlet.commands import pool_flags
+from condorlet.commands.environment import user_name
+from condorlet.commands.flags import Arguments, Flag, Usage, UsageError
+from condorlet.errors import CondorletError, InputError, Place
+
+USAGE = Usage(
+    "condorlet check",
+    "<submit-file> [<name>=<value>...] [--config <file>] [--nodes <count>] [--json]",
+    [
+        pool_flags.CONFIG,
+        Flag("n|odes", "<count>", "How many nodes the pool has; by default, those that the config names"),
+        Flag("j|son", "", "Print JSON"),
+    ],
+)
+
+_CLEAN, _FOUND, _UNREADABLE = 0, 1, 2
+_DEFINITION = re.compile(r"\+?[\w.]+\s*=.*", re.DOTALL)
+
+
+def main(argv: list[str]) -> int:
+    try:
+        return _check(USAGE.parse(argv))
+    except UsageError as error:
+        print(error, file=sys.stderr)
+        return _UNREADABLE
+
+
+def _check(arguments: Arguments) -> int:
+    definitions = [
+        word for word in arguments.words if _DEFINITION.fullmatch(word) and not os.path.exists(word)
+    ]
+    files = [word for word in arguments.words if word not in definitions]
+    if len(files) != 1:
+        raise USAGE.error("it takes one submit file")
+    if ((nodes := arguments.integer("nodes", minimum=1)) or 0) > MOST_NODES:
+        raise USAGE.error(f"it simulates at most {MOST_NODES} nodes")
+    try:
+        site = Site(pool_flags.chosen_config(arguments), os.environ, nodes)
+        submitter = Submitter(Path.cwd(), os.environ, user_name(), wall_time())
+        result = check_file(Path(files[0]), definitions, site, submitter)
+    except CondorletError as error:
+        print(error, file=sys.stderr)
+        if "json" in arguments:
+            _print_json(Result([_unreadable(error, files[0])], [], []))
+        return _UNREADABLE
+    if "json" in arguments:
+        _print_json(result)
+    else:
+        print(report.as_text(files[0], result))
+    return _FOUND if result.findings else _CLEAN
+
+
+def _unreadable(error: CondorletError, file: str) -> Finding:
+    if isinstance(error, InputError):
+        return Finding(Code.UNREADABLE, error.place or Place(file), error.cause, error.fix)
+    return Finding(Code.UNREADABLE, Place(file), str(error))
+
+
+def _print_json(result: Result) -> None:
+    print(json.dumps(report.as_json(result), indent=2))
