@@ -19,7 +19,7 @@ from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.simulation.host import CENTRAL, FOLDER, Host, World, address_of
-from condorlet.simulation.loop import Process, Scheduler
+from condorlet.simulation.loop import Scheduler
 from condorlet.simulation.network import BlockingPeers, Network
 from condorlet.startd import scripted
 
@@ -51,7 +51,7 @@ class SimulatedEngine:
         scheduler = Scheduler()
         scheduler.context.run(CHANCE.set, Random(f"expressions {seed}"))
         network = Network(scheduler, Random(f"network {seed}"))
-        self.world = World(scheduler, network, Process(scheduler, "client", self.log))
+        self.world = World(scheduler, network, scheduler.spawn("client", self.log))
         self._nodes_made = 0
         self._transport = _Transport(self.world)
         self.client = Client(self._transport)
@@ -83,14 +83,13 @@ class SimulatedEngine:
 
     def kill(self, daemon: str) -> None:
         self._host(daemon, self.hosts).crash()
-        self.world.scheduler.run(until=lambda: daemon in self.world.network.listeners)
+        self._wait_for(daemon)
 
     def add_node(self, config: str = "") -> str:
         self._transport.wait(0)
         host = self._node(self.config.followed_by(config) if config else self.config)
         self._start([host])
-        daemon = self.client.connect(services.BlockingDaemon, host.name)
-        self.client.patiently(lambda: daemon.settle(Empty()))
+        self._wait_for(host.name)
         return host.name
 
     def lose_node(self, node: str) -> None:
@@ -125,6 +124,11 @@ class SimulatedEngine:
             for host in hosts:
                 self._forget(host)
             raise errors[0]
+
+    def _wait_for(self, name: str) -> None:
+        """Until it answers, and has sent its ads."""
+        daemon = self.client.connect(services.BlockingDaemon, name)
+        self.client.patiently(lambda: daemon.settle(Empty()))
 
     def _forget(self, host: Host) -> None:
         host.stop()

@@ -74,7 +74,7 @@ class Host:
         """The task ends once the daemon answers calls."""
         world = self._world
         self.incarnation += 1
-        self.process = Process(world.scheduler, self.name, world.keeper.journal)
+        self.process = world.scheduler.spawn(self.name, world.keeper.journal)
         return self.process.create_task(self._boot(self.process))
 
     def stop(self) -> None:
@@ -140,7 +140,6 @@ class _Daemon(Control):
 
     async def _let_callbacks_run(self) -> None:
         """A timer fires only when nothing else is ready, even one that is due now."""
-        loop = asyncio.get_running_loop()
-        quiet = loop.create_future()
-        loop.call_later(0, lambda: quiet.done() or quiet.set_result(None))
-        await quiet
+        quiet = asyncio.Event()
+        asyncio.get_running_loop().call_later(0, quiet.set)
+        await quiet.wait()

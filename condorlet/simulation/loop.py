@@ -61,6 +61,9 @@ class Scheduler:
         self._order = itertools.count()
         self._running = False
 
+    def spawn(self, name: str, journal: list[logging.LogRecord]) -> Process:
+        return Process(self, name, journal)  # type: ignore[abstract]
+
     def later(self, call: _Call) -> None:
         heapq.heappush(self._timers, (call.due, next(self._order), call))
 
@@ -161,15 +164,21 @@ class Process(asyncio.AbstractEventLoop):
     def time(self) -> float:
         return self._scheduler.time
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:
+    def call_soon(  # type: ignore[override]
+        self, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
         call = _Call(self, 0.0, callback, args, context)
         self._scheduler.ready.append(call)
         return call
 
-    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
+    def call_later(  # type: ignore[override]
+        self, delay: float, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
         return self.call_at(self._scheduler.time + delay, callback, *args, context=context)
 
-    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
+    def call_at(  # type: ignore[override]
+        self, when: float, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
         call = _Call(self, when, callback, args, context)
         if self.alive and when < math.inf:
             self._scheduler.later(call)
@@ -182,10 +191,18 @@ class Process(asyncio.AbstractEventLoop):
         context = self._scheduler.context
         task = asyncio.Task(coro, loop=self, name=name, context=context)
         self.tasks[task] = None
-        task.add_done_callback(self.tasks.pop, context=context)
+        task.add_done_callback(self._task_ended, context=context)
         if not self.alive:
             task.cancel()
         return task
+
+    def _task_ended(self, task: asyncio.Future[Any]) -> None:
+        del self.tasks[task]
+        # What interrupts the caller, as pytest's timeout does, must not end in a task. `exception()` would
+        # silence asyncio's report of an error that nobody awaits.
+        error = task._exception
+        if error is not None and not isinstance(error, Exception | KeyboardInterrupt | SystemExit):
+            raise error
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         if self.alive:

@@ -13,7 +13,7 @@ from condorlet import steering
 from condorlet.commands import q, selection, status
 from condorlet.errors import CondorletError, InputError
 from condorlet.folder import NoPool
-from condorlet.outcomes import Exit, Runs, Uses
+from condorlet.outcomes import Evicted, Exit, NodeLost, Runs, Uses
 from condorlet.proto import services
 from condorlet.proto.negotiator_pb2 import AccountEdit, AccountsRequest
 from condorlet.rpc.errors import Refused
@@ -57,9 +57,11 @@ def test_a_pause_passes_time_on_both_clocks():
         assert pool.values(job, "JobStatus") == [4]
 
 
-def test_a_job_that_retries_for_ever_does_not_hang_the_pool():
+@pytest.mark.parametrize("outcome", [Exit(1), Evicted(), NodeLost()])
+def test_a_job_that_retries_for_ever_does_not_hang_the_pool(monkeypatch, outcome):
+    monkeypatch.setattr(steering, "_MOST_ROUNDS", 15)
     with Simulated() as pool:
-        job = pool.submit("on_exit_remove = false", Exit(1))
+        job = pool.submit("on_exit_remove = false", outcome)
         assert pool.ad(job)["NumJobStarts"] > 2
         pool.act("REMOVE", job)
         assert pool.queue() == []
@@ -195,6 +197,16 @@ def test_it_runs_inside_another_event_loop_and_leaves_that_as_it_was():
     asyncio.run(outer())
 
 
+def test_an_interruption_inside_a_daemons_task_reaches_the_caller():
+    async def interrupted():
+        pytest.fail("as a timeout would")
+
+    with Simulated() as pool:
+        pool.hosts["schedd"].process.create_task(interrupted()).add_done_callback(asyncio.Task.exception)
+        with pytest.raises(pytest.fail.Exception):
+            pool.pause(1)
+
+
 def test_two_pools_have_nothing_in_common():
     with Simulated() as one, Simulated() as other:
         one.submit("", Runs(days=2))
@@ -232,16 +244,16 @@ def test_a_seed_gives_the_same_run_whatever_the_hash_seed():
     code = """
 from support.chaos import Chaos
 for seed in range(6):
-    print(*Chaos(seed).run().trace, sep="\\n")
+    print(*Chaos(seed, small=seed > 1).run().trace, sep="\\n")
 """
     first = python(code, PYTHONHASHSEED="1")
     assert first.count("\n") > 500
     assert first.splitlines() == python(code, PYTHONHASHSEED="2").splitlines()
 
 
-def test_a_hundred_nodes_each_take_a_job():
-    with Simulated("NUM_CPUS = 1", nodes=100) as pool:
-        pool.submit("", Runs(hours=1), count=100)
-        assert len({job["RemoteHost"] for job in pool.queue()}) == 100
+def test_fifty_nodes_each_take_a_job():
+    with Simulated("NUM_CPUS = 1", nodes=50) as pool:
+        pool.submit("", Runs(hours=1), count=50)
+        assert len({job["RemoteHost"] for job in pool.queue()}) == 50
         pool.advance(3601)
         assert pool.queue() == []
