@@ -118,7 +118,7 @@ def divide(amount: float, wants: list[float], weights: list[float]) -> list[floa
     takers = sorted((i for i, w in enumerate(weights) if w > EPSILON), key=lambda i: wants[i] / weights[i])
     total = sum(weights[i] for i in takers)
     for i in takers:
-        parts[i] = max(min(wants[i], amount * min(weights[i] / total, 1.0)), 0.0)
+        parts[i] = max(min(wants[i], amount * weights[i] / max(total, weights[i])), 0.0)
         amount -= parts[i]
         total -= weights[i]
     return parts

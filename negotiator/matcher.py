@@ -11,7 +11,7 @@ from typing import NamedTuple
 from condorlet.classad import ClassAd, Expr, Value, as_number, is_true, next_change, references
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.shapes import Catalog, Reads, Shape, Size, signature
-from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
+from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot, weight_of
 from condorlet.resources import consumption, fits, resource_names, size_of
 
 _ALWAYS_READ = ("requirements", "rank", "slotweight", "partitionableslot", "machineresources", "cpus")
@@ -237,7 +237,7 @@ def judge(job: ClassAd, slot: ClassAd, now: float, *, weighted: bool = True) -> 
         held = ClassAd({name: int(n) if n == int(n) else n for name, n in size.items()}, slot)
     else:
         size, held = size_of(slot), slot
-    weight = max(held.number("SlotWeight", held.number("Cpus", 1)), 0.0) if weighted else 1.0
+    weight = weight_of(held) if weighted else 1.0
     limits = parse_limits(job.string("ConcurrencyLimits", target=slot, now=now))
     return Fit(None, tuple(size.items()), weight, limits, _number(slot.evaluate("Rank", job, now), 0.0))
 

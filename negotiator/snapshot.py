@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -11,6 +12,14 @@ from condorlet.negotiator.turnover import Turnover
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
 from condorlet.resources import Resources, size_of
+
+_HEAVIEST = 1e12
+
+
+def weight_of(ad: ClassAd, name: str = "SlotWeight", now: float = 0) -> float:
+    """1 if the attribute is no sensible amount, so that it cannot spoil the pool's sums."""
+    weight = ad.number(name, ad.number("Cpus", 1), now=now)
+    return weight if 0 <= weight <= _HEAVIEST else 1.0
 
 
 class Slot:
@@ -24,7 +33,7 @@ class Slot:
         self.partitionable = ad.boolean("PartitionableSlot")
         self.dynamic = ad.boolean("DynamicSlot")
         self.claim_id = "" if self.partitionable else ad.string("PublicClaimId")
-        self.weight = max(ad.number("SlotWeight", ad.number("Cpus", 1)), 0.0)
+        self.weight = weight_of(ad)
         self.address = ad.string("MyAddress").strip("<>")
         self.family = (node, ad.integer("SlotID"))
         """The same for a partitionable slot and those carved from it."""
@@ -42,7 +51,8 @@ class Slot:
 
     @cached_property
     def current_rank(self) -> float:
-        return self.ad.number("CurrentRank")
+        rank = self.ad.number("CurrentRank")
+        return 0.0 if math.isnan(rank) else rank
 
     @property
     def rank(self) -> Expr:

@@ -13,7 +13,7 @@ from condorlet.negotiator.ledger import Ledger
 from condorlet.negotiator.matcher import Fit
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.shapes import Size
-from condorlet.negotiator.snapshot import JobClass
+from condorlet.negotiator.snapshot import JobClass, weight_of
 from condorlet.proto.schedd_pb2 import Claim
 
 PRIORITY_RULE = "PREEMPTION_REQUIREMENTS"
@@ -44,8 +44,8 @@ class Standings:
         self._terms: dict[str, Terms] = {}
         self._wanted = {name: usage for name, usage in ledger.usage.items() if usage > EPSILON}
         for job in classes:
-            each = max(job.ad.number("RequestCpus", 1, now=now), 1.0) if settings.weighted else 1.0
-            self._wanted[job.submitter] = self._wanted.get(job.submitter, 0.0) + job.idle * min(each, 1e9)
+            each = max(weight_of(job.ad, "RequestCpus", now), 1.0) if settings.weighted else 1.0
+            self._wanted[job.submitter] = self._wanted.get(job.submitter, 0.0) + job.idle * each
         tree = settings.groups
         self.members: dict[Group, list[str]] = {group: [] for group in tree.all}
         """The submitters that have jobs, idle or running."""

@@ -97,7 +97,8 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
             lines.append(f"No slot meets {_spelt_out(condition)}.")
         elif 0 < condition.matched_if_empty < len(survey.findings) and result.refusals:
             lines.append(
-                f"Only {condition.matched_if_empty} of {len(survey.findings)} slots meet {_spelt_out(condition)}."
+                f"Only {condition.matched_if_empty} of {len(survey.findings)} slots meet "
+                f"{_spelt_out(condition)}."
             )
     if result.conflict:
         lines.append("These conditions each match some slot, but never the same one:")

@@ -196,3 +196,21 @@ def test_classes_are_matched_with_kinds_of_slot_and_only_once(monkeypatch):
     judged.clear()
     assert len(pool.negotiate().matches) == 1
     assert not judged
+
+
+ODD = ['real("NaN")', 'real("INF")', "-1", "1e300", '"text"', "{1}", "[a = 1]", "error", "undefined", "Self"]
+
+
+@pytest.mark.parametrize("value", ODD)
+def test_no_odd_value_in_a_job_or_slot_stops_others_from_matching(value):
+    pool = ModelPool("GROUP_NAMES = g\nGROUP_ACCEPT_SURPLUS = true\nPREEMPTION_REQUIREMENTS = true")
+    for name in ("SlotWeight", "Rank", "CurrentRank", "Start", "RetirementTimeRemaining"):
+        pool.node(name, 2, Self="Self", **{name: value})
+    pool.node("plain", 4, Plain=True)
+    for name in ("RequestCpus", "RequestMemory", "Rank", "Requirements", "ConcurrencyLimits", "JobPrio"):
+        odd = {"Self": "Self", "Requirements": "Plain =!= true", name: value}
+        pool.submit(f"g.{name}", 1 if name == "Requirements" else 3, **odd)
+    plain = pool.submit("g.plain", 3, Requirements="Plain")
+    pool.settle()
+    assert plain.idle == 0
+    assert all(pool.analyze(jobs, reverse=True).summary for jobs in pool.jobs)

@@ -3,6 +3,7 @@
 import pytest
 
 from condorlet.errors import InputError
+from condorlet.negotiator.groups import divide
 from condorlet.negotiator.matcher import parse_limits
 from support.negotiating import ModelPool, settings_of
 
@@ -190,3 +191,7 @@ def test_priority_factors_come_from_the_group_or_the_kind_of_user():
     settings = settings_of(LAB + "GROUP_PRIO_FACTOR_lab = 10\nACCOUNTANT_LOCAL_DOMAIN = test")
     names = ["lab.u@test", "lab", "lab.x.u@test", "u@test", "nice-user.u@test", "u@afar"]
     assert [settings.default_factor(name) for name in names] == [10, 10, 1000, 1000, 1e10, 1e7]
+
+
+def test_weights_too_far_apart_to_add_up_are_still_divided():
+    assert divide(8, [2, 9], [1e20, 1]) == [2, 6]
