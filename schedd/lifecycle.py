@@ -140,7 +140,7 @@ def _placed(ad: ClassAd, event: JobEvent) -> None:
     ad.update(dict.fromkeys(("JobCurrentStartDate", "ShadowBday", "LastMatchTime"), now))
     ad.update({"RemoteHost": event.slot, "StartdIpAddr": sinful(event.address), "CurrentHosts": 1})
     ad.update({"RemoteUserCpu": 0.0, "RemoteSysCpu": 0.0})
-    for name, amount in event.provisioned.items():
+    for name, amount in sorted(event.provisioned.items()):
         ad[f"{name}Provisioned"] = int(amount) if amount.is_integer() else amount
 
 

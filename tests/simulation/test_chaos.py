@@ -32,6 +32,8 @@ def test_long_runs_keep_every_promise_and_meet_every_fault():
     )
     crashes = [f"{daemon} crashes at rest" for daemon in ("collector", "negotiator", "schedd", "node")]
     assert {*map(" ".join, messages), *crashes} <= set(met)
+    events = ("held", "removed", "suspended", "checkpointed", "lost", "reconnected", "terminated")
+    assert {f"job {event}" for event in (*events, "evicted for StartdPreemptingClaimRank")} <= set(met)
 
 
 class OneCrash(Chaos):
@@ -56,9 +58,10 @@ class OneCrash(Chaos):
 def test_a_job_ends_once_whichever_commit_point_a_crash_comes_at():
     met = Counter()
     for nth in itertools.count():
-        if not (crashes := OneCrash(nth).run().met):
+        run = OneCrash(nth).run()
+        if next(run.points) <= nth:
             break
-        met += crashes
+        met += run.met
     places = ("before a commit", "after a commit", "in the user log", "after the user log")
     assert {f"schedd crashes {place}" for place in places} <= set(met)
     assert {"negotiator crashes before a commit", "negotiator crashes after a commit"} <= set(met)

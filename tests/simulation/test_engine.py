@@ -251,6 +251,13 @@ for seed in range(6):
     assert first.splitlines() == python(code, PYTHONHASHSEED="2").splitlines()
 
 
+def test_a_jobs_attributes_come_in_an_order_that_no_map_on_the_wire_decides():
+    with Simulated("MACHINE_RESOURCE_Apes = 1\nMACHINE_RESOURCE_Bats = 1\nMACHINE_RESOURCE_Eels = 1") as pool:
+        job = pool.submit("request_apes = 1\nrequest_bats = 1\nrequest_eels = 1", Exit(0))
+        names = [name for name in pool.ad(job) if name.endswith("Provisioned")]
+        assert (len(names), names) == (6, sorted(names))
+
+
 def test_fifty_nodes_each_take_a_job():
     with Simulated("NUM_CPUS = 1", nodes=50) as pool:
         pool.submit("", Runs(hours=1), count=50)

@@ -29,7 +29,7 @@ _DRAIN_ROUNDS = 40
 
 
 class Chaos:
-    """One seed's run. `trace` has every step, fault and message; `met` counts the kinds of fault."""
+    """One seed's run. `trace` has every step, fault and message; `met` counts faults and job events by kind."""
 
     def __init__(self, seed, small=False):
         """A `small` run has 4 steps and not 20, fewer nodes and jobs, and faults twice as often."""
@@ -60,6 +60,9 @@ class Chaos:
                 what = error if isinstance(error, Broken) else repr(error)
                 replay = f"python benchmarks/chaos.py {self.seed} --trace{' --small' * self.small}"
                 raise Broken(f"seed {self.seed}: {what}\n  Replay it with: {replay}") from error
+            self.met.update(self.checks.happenings())
+            ads = "".join(encode(ad) for ad in self.pool.history()).replace(folder, "")
+            self.note(f"history {zlib.crc32(ads.encode()):x}")
             self.note(f"user log {zlib.crc32(self.user_log.read_bytes()) if self.user_log.exists() else 0:x}")
         return self
 

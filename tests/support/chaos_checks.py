@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from condorlet.codes import Reason
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.job import split_key
 from support.chaos_workload import LICENCES
@@ -110,6 +111,13 @@ class Checks:
         if free != {name: amount * nodes for name, amount in self._site.size.items()}:
             raise Broken(f"the queue is empty, but {nodes} nodes offer {dict(free)}")
 
+    def happenings(self):
+        """What the jobs went through, to show that the workload reaches what it is meant to."""
+        for events in self._records.values():
+            for event in events:
+                why = f" for {Reason(event.code).name}" if event.kind == JobEvent.EVICTED else ""
+                yield f"job {JobEvent.Kind.Name(event.kind).lower()}{why}"
+
     def is_drained(self):
         return not self._jobs("jobs")
 
@@ -121,7 +129,9 @@ class Checks:
         return {split_key(key) for (key,) in self._query(f"SELECT job FROM {table}")}
 
     def _read_records(self):
-        for row, key, data in self._query("SELECT rowid, job, event FROM events WHERE rowid > ?", [self._events_read]):
+        for row, key, data in self._query(
+            "SELECT rowid, job, event FROM events WHERE rowid > ?", [self._events_read]
+        ):
             self._records[split_key(key)].append(JobEvent.FromString(data))
             self._events_read = row
         return self._records
