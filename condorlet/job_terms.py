@@ -2,12 +2,27 @@
 
 import math
 import re
+from collections.abc import Mapping
 
 from condorlet.classad import ClassAd, parse
 
 _LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
 
 MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
+
+
+def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: float) -> None:
+    """What getting a slot writes into a job's ad: in the queue, and in the copy that the job sees."""
+    if (before := job.get("JobCurrentStartDate")) is not None:
+        job["JobLastStartDate"] = before
+    if "JobStartDate" not in job:
+        job["JobStartDate"] = int(now)
+    for name in ("JobRunCount", "NumShadowStarts", "NumJobMatches"):
+        job[name] = job.integer(name) + 1
+    job["JobCurrentStartDate"] = job["ShadowBday"] = job["LastMatchTime"] = int(now)
+    job["RemoteHost"], job["CurrentHosts"] = slot, 1
+    for name, amount in size.items():
+        job[f"{name}Provisioned"] = int(amount) if amount == int(amount) else amount
 
 
 def limits_of(job: ClassAd, slot: ClassAd, now: float) -> dict[str, float]:

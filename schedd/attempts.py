@@ -152,8 +152,11 @@ class Attempts:
 
     def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
         lifecycle.note_exit(job.ad, exit)
-        lifecycle.count(job.ad, "NumJobCompletions")
-        action, reason, code, subcode, cause = self._queue.policy.after_exit(job.ad, now)
+        # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
+        if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
+            lifecycle.count(job.ad, "NumJobCompletions")
+            verdict = self._queue.policy.after_exit(job.ad, now)
+        action, reason, code, subcode, cause = verdict
         self.abandon(job, attempt, now)
         if action is Action.COMPLETE:
             self._queue.record(job, attempt.ending(JobEvent.TERMINATED, now, exit, cause=cause))
@@ -162,8 +165,9 @@ class Attempts:
         evicted = attempt.ending(JobEvent.EVICTED, now, exit, **why)
         running = job.status
         self._leave_slot(job, evicted, logged=action is Action.REQUEUE)
-        if action is Action.HOLD:
-            self._hold(job, attempt, evicted, running)
+        if action is not Action.REQUEUE:
+            kind = JobEvent.HELD if action is Action.HOLD else JobEvent.REMOVED
+            self._follow(job, attempt, evicted, kind, running)
 
     def _interrupted(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
         failed = ended.HasField("failed")
@@ -178,13 +182,16 @@ class Attempts:
         # A job that cannot be given its $$() values never reaches HTCondor's starter.
         self._leave_slot(job, evicted, logged=not failed or why.code != Reason.Unspecified)
         if not self._transform(job, attempt, now) and failed:
-            self._hold(job, attempt, evicted, running)
+            self._follow(job, attempt, evicted, JobEvent.HELD, running)
 
-    def _hold(self, job: Job, attempt: Attempt, evicted: JobEvent, status_before: int) -> None:
-        held = attempt.event(JobEvent.HELD, evicted.time, reason=evicted.reason, cause=evicted.cause)
-        held.code, held.subcode = evicted.code, evicted.subcode
-        self._queue.record(job, held)
-        job.ad["LastJobStatus"] = status_before  # to a policy, the job was never idle in between
+    def _follow(
+        self, job: Job, attempt: Attempt, evicted: JobEvent, kind: JobEvent.Kind, before: int
+    ) -> None:
+        """Hold or remove the job, for the reason that it has just left its slot."""
+        event = attempt.event(kind, evicted.time, reason=evicted.reason, cause=evicted.cause)
+        event.code, event.subcode = evicted.code, evicted.subcode
+        self._queue.record(job, event)
+        job.ad["LastJobStatus"] = before  # to a policy, the job was never idle in between
 
     def _leave_slot(self, job: Job, event: JobEvent, logged: bool = True) -> None:
         self._queue.record(job, event, logged=logged)

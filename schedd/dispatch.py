@@ -26,7 +26,6 @@ SILENCE = 15.0
 LEASE_MARGIN = 5.0
 """Seconds allowed for a startd to finish killing a job whose lease has run out."""
 _DEFAULT_LEASE, _LONGEST_LEASE = 2400.0, 2.0**31
-_SORT_AT_ONCE = 5000
 _REPLY_BYTES = 4 << 20
 
 
@@ -134,6 +133,7 @@ class Dispatcher:
         self._close_missing(node, request, now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
         self._queue.settle(now, time_is_up)
+        self._queue.idle.sort(time_is_up)
         self._fill(node, request, now)
         return self._orders(node, request)
 
@@ -218,8 +218,6 @@ class Dispatcher:
     def _fill(self, node: Node, request: SyncRequest, now: float) -> None:
         """Give each claim that has no job its next one, or else end it."""
         vacant = [claim for claim in node.claims.values() if claim.job is None]
-        if vacant:
-            self._queue.idle.sort(_SORT_AT_ONCE)
         for claim in vacant:
             matched = claim.job_class
             if matched is not None:

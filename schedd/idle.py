@@ -2,7 +2,7 @@
 
 import hashlib
 import heapq
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from condorlet.classad import ClassAd, Expr, encode, references
 from condorlet.daemon.causes import printable
@@ -88,11 +88,13 @@ class IdleJobs:
             if job.job_class is not None:
                 self.add(job)
 
-    def sort(self, most: int) -> bool:
-        """Put up to that many new arrivals into classes. True if more remain."""
-        for _ in range(min(most, len(self._unsorted))):
+    def sort(self, time_is_up: Callable[[], bool]) -> bool:
+        """Put new arrivals into classes. True if more remain."""
+        while self._unsorted:
             _, job = self._unsorted.popitem()
             self._class_of(job).add(job)
+            if time_is_up():
+                break
         if not self._unsorted:
             self._unsorted = {}  # a dict never gives its memory back
         return bool(self._unsorted)

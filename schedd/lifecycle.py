@@ -16,7 +16,7 @@ from collections.abc import Callable
 from condorlet.classad import ClassAd
 from condorlet.codes import JobStatus, Reason
 from condorlet.daemon.advertiser import sinful
-from condorlet.job_terms import MEMORY_USAGE
+from condorlet.job_terms import MEMORY_USAGE, note_placement
 from condorlet.proto.claims_pb2 import Exit, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
 
@@ -86,8 +86,10 @@ def note_usage(ad: ClassAd, before: Usage, usage: Usage) -> None:
 def note_exit(ad: ClassAd, exit: Exit) -> None:
     by_signal = exit.WhichOneof("status") == "signal"
     ad["ExitBySignal"] = by_signal
-    ad.discard("ExitCode" if by_signal else "ExitSignal")
+    # As in HTCondor, the other of the two keeps what an earlier run left in it.
     ad["ExitSignal" if by_signal else "ExitCode"] = exit.signal if by_signal else exit.code
+    if by_signal:
+        ad["ExitReason"] = f"died on signal {exit.signal}"
     if exit.core_dumped or "JobCoreDumped" in ad:
         ad["JobCoreDumped"] = exit.core_dumped
 
@@ -131,17 +133,8 @@ def _move(ad: ClassAd, name: str, to: str) -> None:
 
 
 def _placed(ad: ClassAd, event: JobEvent) -> None:
-    now = int(event.time)
-    _move(ad, "JobCurrentStartDate", "JobLastStartDate")
-    if "JobStartDate" not in ad:
-        ad["JobStartDate"] = now
-    for name in ("JobRunCount", "NumShadowStarts", "NumJobMatches"):
-        count(ad, name)
-    ad.update(dict.fromkeys(("JobCurrentStartDate", "ShadowBday", "LastMatchTime"), now))
-    ad.update({"RemoteHost": event.slot, "StartdIpAddr": sinful(event.address), "CurrentHosts": 1})
-    ad.update({"RemoteUserCpu": 0.0, "RemoteSysCpu": 0.0})
-    for name, amount in sorted(event.provisioned.items()):
-        ad[f"{name}Provisioned"] = int(amount) if amount.is_integer() else amount
+    note_placement(ad, event.slot, event.provisioned, event.time)
+    ad.update({"StartdIpAddr": sinful(event.address), "RemoteUserCpu": 0.0, "RemoteSysCpu": 0.0})
 
 
 def _executing(ad: ClassAd, event: JobEvent) -> None:
@@ -154,6 +147,8 @@ def _left_slot(ad: ClassAd, event: JobEvent) -> float:
     _resumed(ad, event)
     seconds = float(max(int(event.time) - ad.integer("JobCurrentStartDate"), 0))
     ad["LastRemoteWallClockTime"] = seconds
+    if seconds:
+        ad["CpusUsage"] = (event.usage.user_cpu + event.usage.system_cpu) / seconds
     _add(ad, "RemoteWallClockTime", seconds)
     _add(ad, "CumulativeSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))
     _move(ad, "RemoteHost", "LastRemoteHost")
@@ -191,13 +186,18 @@ def _held(ad: ClassAd, event: JobEvent) -> None:
     _move(ad, "ReleaseReason", "LastReleaseReason")
 
 
-def _released(ad: ClassAd, event: JobEvent) -> None:
+def _end_hold(ad: ClassAd) -> None:
     for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
         _move(ad, name, f"Last{name}")
+
+
+def _released(ad: ClassAd, event: JobEvent) -> None:
+    _end_hold(ad)
     ad["ReleaseReason"] = event.reason
 
 
 def _removed(ad: ClassAd, event: JobEvent) -> None:
+    _end_hold(ad)
     ad["RemoveReason"] = event.reason
 
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
 from condorlet.classad import ClassAd, Expr, decode, encode
-from condorlet.daemon.worker import time_slice
+from condorlet.daemon.worker import BREATH, time_slice
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
 from condorlet.query import AdFilter, projected
@@ -99,7 +99,7 @@ async def pages(
             if size:
                 yield page
                 page, size = JobPage(now=now), 0
-            await asyncio.sleep(0)
+            await asyncio.sleep(BREATH if time_is_up() else 0)
             time_is_up = time_slice()
     yield page
 

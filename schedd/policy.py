@@ -108,13 +108,16 @@ class Policy:
             again = min(again, tick if change is None else change)
         return again
 
+    def before_completion(self, job: ClassAd, now: float) -> Verdict | None:
+        """The periodic rule that holds or removes a job whose process has just ended by itself, if any."""
+        rules = [*_duration_rules(job, executing=True), *self._rules(job, (Action.HOLD, Action.REMOVE))]
+        view = _with_present_run(job) if rules else job
+        fired = (rule.verdict(view, now) for rule in rules if is_true(rule.when.evaluate(view, None, now)))
+        return next(fired, None)
+
     def after_exit(self, job: ClassAd, now: float) -> Verdict:
-        """What becomes of a job whose process has ended by itself: HOLD, REQUEUE or COMPLETE."""
-        rules = [
-            *_duration_rules(job, executing=True),
-            *self._rules(job, (Action.HOLD, Action.REMOVE)),
-            *_job_rule(job, Action.HOLD, "OnExitHold"),
-        ]
+        """What becomes of it once that completion is counted: HOLD, REQUEUE or COMPLETE."""
+        rules = [*self._rules(job, (Action.HOLD, Action.REMOVE)), *_job_rule(job, Action.HOLD, "OnExitHold")]
         leave = job.get("OnExitRemove", True)
         if not rules and leave is True:
             return Verdict(Action.COMPLETE, "", 0, 0, None)
@@ -122,7 +125,7 @@ class Policy:
         for rule in rules:
             if is_true(rule.when.evaluate(job, None, now)):
                 verdict = rule.verdict(job, now)
-                # A removal that fires as the job exits lets it complete.
+                # A removal that only the count of completions fires lets the job complete.
                 return verdict._replace(action=Action.COMPLETE) if rule.action is Action.REMOVE else verdict
         rule = _Rule(Action.REQUEUE, "OnExitRemove", literal(leave), Reason.JobShouldRequeue)
         if as_number(rule.when.evaluate(job, None, now)) == 0:

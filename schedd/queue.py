@@ -10,7 +10,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from condorlet.classad import literal, next_change
+from condorlet.classad import ClassAd, literal, next_change
 from condorlet.codes import JobStatus, Reason
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd import lifecycle, log_text
@@ -111,6 +111,11 @@ class JobQueue:
         for job in waiting:
             (self.changes.dropped if chosen(job) else cluster.waiting).append(job)
         cluster.dropped += len(waiting) - len(cluster.waiting)
+
+    def edit_waiting(self, cluster: Cluster, chosen: Callable[[Job], bool], values: ClassAd) -> None:
+        for job in filter(chosen, cluster.waiting):
+            job.ad.update(values)
+            self.changes.waiting.append(job)
 
     def touch(self, job: Job) -> None:
         """The job's ad or attempt has changed."""

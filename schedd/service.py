@@ -13,7 +13,7 @@ from condorlet.config import Config
 from condorlet.daemon.advertiser import Advertiser, daemon_ad
 from condorlet.daemon.causes import printable
 from condorlet.daemon.context import Context
-from condorlet.daemon.worker import time_slice
+from condorlet.daemon.worker import BREATH, time_slice
 from condorlet.proto import schedd_pb2 as messages
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
@@ -169,6 +169,9 @@ class ScheddService:
         def carry_out(state: State, now: float) -> int:
             jobs = [job for job in selector.queued(state.queue) if wanted.matches(job.ad, now)]
             actions.edit(state.queue, state.dispatcher, jobs, values, now)
+            for cluster in state.queue.clusters.values():
+                if cluster.waiting and selector.covers(cluster.id, cluster.ad):
+                    state.queue.edit_waiting(cluster, lambda job: wanted.matches(job.ad, now), values)
             return len(jobs)
 
         return messages.EditReply(jobs=await self._journal.change(carry_out))
@@ -177,8 +180,8 @@ class ScheddService:
 
     async def demand(self, request: messages.DemandRequest) -> AsyncIterator[messages.DemandPage]:
         self._journal.state.queue.idle.distinguish(request.significant)
-        while self._journal.state.queue.idle.sort(_JOBS_PER_TURN):
-            await asyncio.sleep(0)
+        while self._journal.state.queue.idle.sort(time_slice()):
+            await asyncio.sleep(BREATH)
         queue, dispatcher = self._journal.state.queue, self._journal.state.dispatcher
         known = set(request.known) if request.epoch == self._epoch else set()
         self._round += 1

@@ -70,7 +70,9 @@ class Store:
                 )
                 for cluster in changes.clusters
             ],
-            "INSERT INTO jobs VALUES (?, ?, NULL, 1)": [(job.key, encode(job.ad)) for job in changes.waiting],
+            "REPLACE INTO jobs VALUES (?, ?, NULL, 1)": [
+                (job.key, encode(job.ad)) for job in changes.waiting
+            ],
             "REPLACE INTO jobs VALUES (?, ?, ?, 0)": [
                 (key, encode(job.ad), job.attempt and _stored(job.attempt))
                 for key, job in changes.jobs.items()

@@ -9,7 +9,7 @@ from condorlet.clock import Timer, liveness_time
 from condorlet.codes import JobStatus, Reason
 from condorlet.daemon.causes import printable
 from condorlet.daemon.context import Context
-from condorlet.daemon.worker import Worker
+from condorlet.daemon.worker import BREATH, Worker
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Cause, Empty
 from condorlet.proto.schedd_pb2 import JobEvent
@@ -49,7 +49,7 @@ class Upkeep:
             log.warning("cannot write user logs: %s", log_failures)
             self._log_failures |= log_failures
         if log_failures or state.queue.is_behind:
-            self.worker.wake()
+            self.worker.wake_soon(BREATH)
         if (
             due := min(state.dispatcher.avoidance.next_expiry(), state.logs.next_attention(alive))
         ) < math.inf:

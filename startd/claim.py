@@ -10,7 +10,7 @@ from typing import Protocol
 from condorlet.classad import ClassAd, Expr, Value, decode, parse
 from condorlet.clock import Timer
 from condorlet.codes import JobStatus, Reason
-from condorlet.job_terms import MEMORY_USAGE
+from condorlet.job_terms import MEMORY_USAGE, note_placement
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.startd import policy
@@ -77,14 +77,12 @@ class Claim:
     def activate(self, start: pb.Start, job: ClassAd) -> None:
         slot, now = self.slot, self._clock.now()
         self.lease = lease_of(start)
-        self._tenure = Tenure(ClassAd({"JobState": "Running", "JobCurrentStartDate": int(now)}, job), now)
+        self._tenure = Tenure(ClassAd({"JobState": "Running"}, job), now)
         self.attempt = attempt = Attempt(self._surroundings, start, job, slot, self._take_news, self._end_job)
         attempt.begin(None if self._described is slot.lasting.parent else slot.ad)
         self._described = slot.lasting.parent
-        job.update({f"{name.capitalize()}Provisioned": amount for name, amount in slot.size.items()})
-        job.update(
-            {"JobStatus": JobStatus.RUNNING, "RemoteHost": slot.name, "RemoteSlotID": slot.plan.number}
-        )
+        note_placement(job, slot.name, slot.size, now)
+        job.update({"JobStatus": JobStatus.RUNNING, "RemoteSlotID": slot.plan.number})
         slot.ad["CurrentRank"] = self._attributes["CurrentRank"] = slot.ad.number("Rank", target=job, now=now)
         slot.move(Phase.BUSY, now)
         self._show_job(attempt)

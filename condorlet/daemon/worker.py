@@ -9,6 +9,8 @@ from condorlet.rpc.errors import Refused, Unavailable
 
 log = logging.getLogger(__name__)
 
+BREATH = 0.002
+"""The pause between slices of long work. A call takes many turns of the event loop, so one is not enough."""
 _FIRST_RETRY = 0.05
 _SLOWEST_RETRY = 1.0
 
@@ -102,7 +104,7 @@ class Worker:
                     if not delay:
                         expected = isinstance(error, Unavailable | Refused | TimeoutError)
                         log.warning(
-                            "%s failed, and will be retried: %s", self._name, error, exc_info=not expected
+                            "%s failed, and will be retried: %r", self._name, error, exc_info=not expected
                         )
                     delay = min(2 * delay, _SLOWEST_RETRY) or _FIRST_RETRY
                     self._wanted = True
@@ -116,7 +118,7 @@ class Worker:
             self._stepped.set()
 
 
-def time_slice(seconds: float = 0.05) -> Callable[[], bool]:
+def time_slice(seconds: float = 0.02) -> Callable[[], bool]:
     """For long synchronous work: a test of whether it is time to let other calls in."""
     now = asyncio.get_running_loop().time
     end = now() + seconds

@@ -48,7 +48,8 @@ async def test_the_record_has_the_rule_that_fired_and_the_values_it_read(schedd)
         (["on_exit_hold = 2048", "on_exit_hold_subcode = 5"], [5, 5]),
         (["on_exit_hold = true", "max_retries = 3", "on_exit_hold_subcode = 5"], [5, 5]),
         (["on_exit_hold = true", "periodic_hold = ExitCode == 1", "periodic_hold_subcode = 9"], [5, 9]),
-        (["max_retries = 3", "periodic_remove = ExitCode == 1"], [4, UNDEFINED]),
+        (["max_retries = 3", "periodic_remove = ExitCode == 1"], [3, UNDEFINED]),
+        (["max_retries = 3", "periodic_remove = NumJobCompletions == 1"], [4, UNDEFINED]),
     ],
 )
 @with_schedd()
@@ -177,13 +178,13 @@ async def test_even_a_run_too_short_to_measure_defines_memory_usage(schedd):
 
 
 @with_schedd()
-async def test_a_signal_and_an_exit_code_replace_each_other(schedd):
+async def test_a_signal_leaves_an_earlier_exit_code_in_place(schedd):
     await schedd.submit(job("max_retries = 2"))
     await schedd.run()
     await schedd.exit(1)
     await schedd.run()
     await schedd.end(exited=Exit(signal=9))
-    assert await schedd.values("ExitBySignal ExitSignal ExitCode") == [True, 9, UNDEFINED]
+    assert await schedd.values("ExitBySignal ExitSignal ExitCode") == [True, 9, 1]
 
 
 @with_schedd()
@@ -297,3 +298,13 @@ async def test_a_jobs_own_transform_cannot_change_its_status(schedd):
     await schedd.run()
     await schedd.end(failed=OUT_OF_MEMORY)
     assert await schedd.values("JobStatus HoldReasonCode") == [5, 34]
+
+
+@with_schedd()
+async def test_an_edit_of_a_cluster_reaches_the_jobs_that_are_still_waiting(schedd):
+    await schedd.submit(job("max_materialize = 1", "request_memory = 64", count=2))
+    await schedd.edit(1, RequestMemory="512")
+    await schedd.restart()
+    await schedd.run()
+    await schedd.exit(0)
+    assert await schedd.values("RequestMemory", proc=1) == [512]

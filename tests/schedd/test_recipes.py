@@ -175,3 +175,13 @@ def test_a_removed_job_is_sent_its_remove_kill_sig(tmp_path):
         return pool.read("said")
 
     assert play(tmp_path, script) == ["ready", "USR1"]
+
+
+def test_a_job_finds_this_tries_counters_in_its_ad(tmp_path):
+    async def script(pool):
+        counters = "grep -E '^(JobRunCount|NumJobStarts) ' $_CONDOR_JOB_AD"
+        pool.write("job.sh", f"#!/bin/sh\n{counters} | sort | tr -dc 0-9 >>@WORK@/seen\nexit 1")
+        await pool.finish(await pool.submit("executable = job.sh\nmax_retries = 1\nqueue"))
+        return pool.read("seen")
+
+    assert play(tmp_path, script) == ["1021"]
