@@ -65,7 +65,7 @@ def next_change(expr: Value | Expr, my: ClassAd | None, target: ClassAd | None, 
     my = NO_AD if my is None else my
     run = Run(now)
     current = truth(finish(expr, "", my, target, run))
-    if not run.volatile:
+    if not run.volatile or run.steps < 0:  # one that has run away is not worth waking for
         return math.inf
     if not isinstance(expr, Expr):
         return None

@@ -1,5 +1,6 @@
 """No expression hangs or crashes whoever evaluates it."""
 
+import math
 import sys
 
 import pytest
@@ -116,7 +117,7 @@ def test_exponential_growth_is_an_error(step, base):
 def test_analysis_of_an_exponential_expression_ends():
     ad = tower("@ + @", "time()")
     ad["Plain"] = 1
-    assert next_change(parse("Top > 0"), ad, None, 0) is None
+    assert next_change(parse("Top > 0"), ad, None, 0) == math.inf
     assert len(references(ad["Top"], ad).my) == 61
     read = values_read(parse(" + ".join(f"A{n}" for n in range(30, 60)) + " + Plain"), ad)
     assert list(read.values()) == [ERROR] * 30 + [1]

@@ -37,6 +37,7 @@ _REWRITTEN: Final = {
 _LONGEST_LITERAL: Final = 64
 _NOTHING: Final = b"(?!(?!))"
 _MAX_REMEMBERED: Final = 4096
+_RUNAWAYS_BEFORE_WARY: Final = 8
 _SECONDS_ON_PROBATION: Final = 0.005
 
 # Hashes of the searches that ran out of time, and of their patterns.
@@ -156,13 +157,15 @@ def search(
     if attempt in _runaways or run.pattern_seconds <= 0:
         raise LimitExceeded
     # A pattern that ran away on one machine's name will do so on the next thousand.
-    seconds = _SECONDS_ON_PROBATION if offender in _runaways else PATTERN_SECONDS
+    # And where many have run away, as when each job of a cluster has its own, so will the next.
+    wary = offender in _runaways or len(_runaways) > 2 * _RUNAWAYS_BEFORE_WARY
+    seconds = _SECONDS_ON_PROBATION if wary else PATTERN_SECONDS
     started = time.thread_time()
     try:
         return pattern.search(subject, start, concurrent=False, timeout=seconds)
     except (TimeoutError, MemoryError):
         if len(_runaways) > _MAX_REMEMBERED:
-            _runaways.clear()
+            _runaways.difference_update(list(_runaways)[: _MAX_REMEMBERED // 2])
         _runaways.update((offender, attempt))
         raise LimitExceeded from None
     finally:
