@@ -59,9 +59,9 @@ def condor_pool(request: pytest.FixtureRequest, _condor_ray: None) -> Iterator[P
         del request.node.stash[_POOL]
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
+@pytest.hookimpl(hookwrapper=True)  # the older form, so that an older pytest can still load us
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report: pytest.TestReport = (yield).get_result()
     if report.failed and (pool := item.stash.get(_POOL, None)):
         from condorlet.errors import CondorletError
 
@@ -70,4 +70,3 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         except CondorletError as error:
             text = f"The pool cannot say what became of its jobs: {error}"
         report.sections.append(("condor_pool", text))
-    return report

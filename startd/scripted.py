@@ -37,6 +37,9 @@ _LINGER = 2.0
 """Seconds that a job runs on once it has outgrown its slot: long enough for any policy to see it."""
 _SHORTEST_REPEAT = 1.0
 """Seconds between checkpoints, for a script that would take them without end."""
+_INSTANT_REPEATS = 100
+"""How often a script's last outcome may repeat in no time at all."""
+_AT_ONCE = 5.0
 
 _ON_INPUT = {Reason.TransferInputError, Reason.MaxTransferInputSizeExceeded}
 _ON_OUTPUT = {Reason.TransferOutputError, Reason.MaxTransferOutputSizeExceeded}
@@ -176,7 +179,7 @@ class Play:
             seconds = 0.0
             while isinstance(outcome, outcomes.Runs):
                 seconds, outcome = seconds + outcome.duration, outcome.then
-            await program.run_for(max(seconds, _SHORTEST_REPEAT) if repeats else seconds)
+            await program.run_for(max(seconds, _SHORTEST_REPEAT) if repeats else seconds or self._brake())
             return await self._end(outcome, program, machine, watcher)
         except _Signalled:
             return Exit(signal=program.fatal_signal)
@@ -203,12 +206,21 @@ class Play:
             case outcomes.NodeLost():
                 watcher.once_reported(lambda: program.fatal_signal or self._launcher.die())
                 await program.run_for(math.inf)
+            case outcomes.Overuses(resource):
+                more = outcomes.Uses(**{resource: machine.integer(resource) + 1})
+                return await self._end(more, program, machine, watcher)
             case outcomes.Uses(memory_kib=memory, disk_kib=disk):
                 watcher.used(Use(resident_kib=memory, user_cpu=round(program.ran, 3)))
                 watcher.used_disk(disk)
                 too_much = memory > machine.integer("Memory") * 1024 or disk > machine.integer("Disk")
                 await program.run_for(_LINGER if too_much else 0)
         return Exit(code=0)
+
+    def _brake(self) -> float:
+        """A job that is retried at once, for ever, takes a second longer each time, so that time can pass."""
+        last_end = self.job.number("JobCurrentStartDate") + self.job.number("LastRemoteWallClockTime")
+        is_at_once = self._launcher.context.clock.now() - last_end < _AT_ONCE
+        return max(self._turn - len(self._script) - _INSTANT_REPEATS, 0) if is_at_once else 0
 
     def _outcome(self) -> outcomes.Outcome:
         return self._script[min(self._turn, len(self._script) - 1)]

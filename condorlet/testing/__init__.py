@@ -1,7 +1,7 @@
 """The testing kit: a pool for one test, with a clock that jumps and faults on demand. See docs/testing.md."""
 
 from condorlet.errors import CondorletError, InputError
-from condorlet.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Runs, Signal, Uses
+from condorlet.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Overuses, Runs, Signal, Uses
 from condorlet.story import Attempt, Cause, Event, Status, Story, Usage
 from condorlet.testing.errors import DeadEnd, PoolWarning, WaitTimeout
 from condorlet.testing.hosting import keep_ray
@@ -21,6 +21,7 @@ __all__ = [
     "Job",
     "NodeLost",
     "Outcome",
+    "Overuses",
     "Pool",
     "PoolWarning",
     "Runs",

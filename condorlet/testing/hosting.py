@@ -104,7 +104,6 @@ def started(engine: str, nodes: int, config: str | Path, seed: int) -> Iterator[
         for problem in loaded.problems() if config else ():
             warnings.warn(problem, PoolWarning, stacklevel=5)
         with _real(nodes, file, environ) if engine == "ray" else _simulated(nodes, loaded, seed) as pool:
-            pool.controls.settle()
             yield pool
 
 
@@ -137,7 +136,9 @@ def _real(nodes: int, config: Path, environ: Mapping[str, str]) -> Iterator[Star
         ) as pool:
             host.start(pool, disposable=True)
         engine = stack.enter_context(contextlib.closing(RayEngine(folder)))
-        yield Started(Controls(engine, engine.exclusive), pool.config, folder)
+        controls = Controls(engine, engine.exclusive)
+        controls.settle()
+        yield Started(controls, pool.config, folder)
 
 
 @contextlib.contextmanager

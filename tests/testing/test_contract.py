@@ -13,6 +13,7 @@ from condorlet.testing import (
     Held,
     InputError,
     NodeLost,
+    Overuses,
     Runs,
     Signal,
     Uses,
@@ -69,6 +70,7 @@ def test_each_outcome_has_taken_effect_when_submit_returns(condor_pool):
         Uses(memory=1000): ("completed", 0, None, 0, 0),
         Uses(memory=1025): ("held", None, None, 34, 102),
         Uses(disk="2G"): ("held", None, None, 34, 104),
+        Overuses("memory"): ("held", None, None, 34, 102),
         Held(13, 2): ("held", None, None, 13, 2),
         Runs(hours=1): (None, None, None, 0, 0),
     }
