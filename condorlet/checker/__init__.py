@@ -1,8 +1,8 @@
 """Checks a submit file's policy with no pool. See docs/check.md.
 
-`reading` and `sampling` turn the file into a few subjects, one for each policy. `precedence`, `units`, `names`,
-`operands` and `awaited_codes` read a subject's expressions. `player` runs it through the simulated pool under
-each of the `fates`, and `growth`, `endings` and `conflicts` read what happened. `report` prints it all.
+`reading` and `sampling` turn the file into a few subjects, one for each policy. `precedence`, `units`,
+`names`, `operands` and `awaited_codes` read a subject's expressions. `player` runs it through the simulated
+pool under each of the `fates`, and `growth`, `endings` and `conflicts` read what happened.
 """
 
 from condorlet.checker.checking import Checked, Result, check_file

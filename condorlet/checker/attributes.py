@@ -59,11 +59,12 @@ HISTORY |= COUNTERS | TALLIES | DURATIONS
 
 REASONS = _by_key(
     " ".join(reason.name for reason in Reason)
-    + """ GlobusGramError CorruptedCredential InvalidTransferAck DownloadFileError UploadFileError SpoolingInput
+    + """ GlobusGramError CorruptedCredential InvalidTransferAck DownloadFileError UploadFileError
     JobShadowMismatch InvalidTransferGoAhead HookPrepareJobFailure MissedDeferredExecutionTime
     FailedToAccessUserAccount NoCompatibleShadow InvalidCronSettings InvalidDockerImage EC2UserError
     EC2InternalError EC2AdminError EC2ConnectionProblem EC2ServerError EC2InstancePotentiallyLostError
-    PreScriptFailed PostScriptFailed SingularityTestFailed HookShadowPrepareJobFailure VMError"""
+    PreScriptFailed PostScriptFailed SingularityTestFailed HookShadowPrepareJobFailure VMError
+    SpoolingInput"""
 )
 """The keys of the tallies."""
 
@@ -92,10 +93,11 @@ _JOB_STRINGS = """
     RemoteHost LastRemoteHost RemotePool LastRemotePool StartdIpAddr StartdPrincipal PublicClaimId
     LastPublicClaimId LastRejMatchReason AccountingGroup AcctGroup AcctGroupUser ConcurrencyLimits
     FileSystemDomain ShouldTransferFiles WhenToTransferOutput TransferInput TransferOutput DAGParentNodeNames
-    DAGManNodesLog ContainerImage DockerImage GridResource GridJobId GridJobStatus CondorVersion CondorPlatform
+    DAGManNodesLog ContainerImage DockerImage GridResource GridJobId GridJobStatus CondorVersion
     MyType TargetType JobSubmitFile KillSig AssignedGPUs SubmitterGroup SubmitterNegotiatingGroup ProjectName
     x509userproxy x509userproxysubject x509UserProxyVOName x509UserProxyFirstFQAN x509UserProxyFQAN
     x509UserProxyEmail AuthTokenSubject AuthTokenIssuer AuthTokenGroups AuthTokenScopes AuthTokenId
+    CondorPlatform
 """
 _JOB_BOOLEANS = """
     ExitBySignal JobCoreDumped NiceUser TransferringInput TransferringOutput TransferQueued TransferExecutable

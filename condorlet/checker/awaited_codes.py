@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from condorlet.checker import expressions
 from condorlet.checker.expressions import EQUAL, UNEQUAL, as_comparison, constant, is_chain, key_of, shown
-from condorlet.checker.findings import Code, Finding
+from condorlet.checker.findings import Code, Finding, note
 from condorlet.checker.subject import Rule, Subject
 from condorlet.classad import ClassAd, Expr, conjuncts
 from condorlet.classad.tree import Call, ListOf, Unary, unbracketed
@@ -39,6 +39,12 @@ def check(subject: Subject) -> Iterator[Finding]:
     for rule in subject.rules:
         if not rule.is_assumed:
             yield from _visit(rule.expr, {}, rule, subject)
+            codes, subcodes = (
+                awaited(rule.expr, f"holdreason{key}", subject.ad) for key in ("code", "subcode")
+            )
+            if (codes, subcodes) == ({Reason.JobOutOfResources}, {0}):
+                message = "Only older pools hold a job that is over memory with 34/0."
+                yield note(Code.IMPOSSIBLE_CODE, rule.place, message, _OVERUSE)
 
 
 def awaited(expr: Expr, key: str, job: ClassAd) -> set[float]:
@@ -95,7 +101,8 @@ def _fault(
     key, prefix = test.key, test.key.removesuffix("code").removesuffix("sub")
     if test.is_wanted and given.get(key) == frozenset():
         return "another term wants another value of it at the same time", 'Join the two with "||".'
-    if key in _RANGES and value not in _RANGES[key][0]:
+    # Exit codes on Windows take 32 bits.
+    if key in _RANGES and value not in _RANGES[key][0] and abs(value) < 1 << 16:
         return f"it is never {value}", _RANGES[key][1]
     if prefix not in _PREFIXES or prefix == key:
         return None
@@ -117,9 +124,9 @@ def _fault(
 
 def _subcode_fault(value: float, codes: frozenset[float] | None, subject: Subject) -> tuple[str, str] | None:
     own = _own_subcodes(subject)
-    if codes == {Reason.JobOutOfResources} and value not in _OVERUSE_SUBCODES:
+    if codes == frozenset([Reason.JobOutOfResources.value]) and value not in _OVERUSE_SUBCODES:
         return f"code 34 never has subcode {value}", _OVERUSE
-    if codes == {Reason.JobPolicy} and own is not None and value not in own:
+    if codes == frozenset([Reason.JobPolicy.value]) and own is not None and value not in own:
         fix = f"Set periodic_hold_subcode or on_exit_hold_subcode to {value}."
         return f"none of the job's rules holds it with subcode {value}", fix
     if codes is None and value == Reason.JobOutOfResources and own is not None and value not in own:

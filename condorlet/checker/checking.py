@@ -37,11 +37,11 @@ class Result(NamedTuple):
 def check_file(file: Path, definitions: Sequence[str], site: Site, submitter: Submitter) -> Result:
     """Raises InputError if the file or the site's config cannot be read."""
     reading = Reading(file, definitions, site, submitter)
-    found = [*reading.findings, *site.sources.notes.values()]
+    found = [*reading.findings, *site.notes]
     found += [finding for subject in reading.subjects for check in _READERS for finding in check(subject)]
     policies: list[Checked] = []
     for subject in reading.played:
-        found += _play(subject, policies)
+        found += (_allowing_for_guesses(finding, subject) for finding in _play(subject, policies))
     kept = sorted(_distinct(found), key=lambda finding: (finding.place.source != str(file), finding.place))
     return Result([f for f in kept if not f.is_note], [f for f in kept if f.is_note], policies)
 
@@ -64,6 +64,13 @@ def _play(subject: Subject, policies: list[Checked]) -> Iterator[Finding]:
         yield from growth.check(subject, plays)
         yield from endings.check(subject, plays)
         yield from conflicts.check(player, plays)
+
+
+def _allowing_for_guesses(finding: Finding, subject: Subject) -> Finding:
+    """A rule that went wrong with a guessed value in it may be right with the real one."""
+    depends_on_values = finding.code not in (Code.NO_GROWTH, Code.UNUSED_GROWTH, Code.SIGNAL_NOT_RETRIED)
+    is_guessed = any(rule.is_assumed and rule.place == finding.place for rule in subject.rules)
+    return finding._replace(is_note=True) if depends_on_values and is_guessed else finding
 
 
 def _refused(subject: Subject, refusal: str) -> Finding:

@@ -79,7 +79,7 @@ def _removal_stops_release(player: Player, plays: Mapping[FateName, Play]) -> It
             yield Finding(
                 Code.REMOVAL_STOPS_RELEASE,
                 subject.place("periodic_remove"),
-                f"periodic_remove takes a job that {play.fate.phrase} before periodic_release ever releases it.",
+                f"periodic_remove takes a job that {play.fate.phrase} before it is ever released.",
                 "Remove it only once the tries have run out: && NumHolds >= 5",
             )
             return
@@ -136,7 +136,7 @@ def _wrapper(player: Player, killed: Play) -> Iterator[Finding]:
     )
     if not rules or any(code >= _SHELLS_OFFSET - 1 for code in named):
         return
-    if (hides := wrappers.hides_signals(job)) is False:
+    if (hides := wrappers.hides_signals(job, subject.queue.source)) is False:
         return
     signals = {int(n) for rule in rules for n in awaited(rule.expr, "exitsignal", job) if 0 < n < NSIG}
     for number in sorted(signals)[:3] or [killed.attempts[0].signal or 9]:
@@ -147,8 +147,9 @@ def _wrapper(player: Player, killed: Play) -> Iterator[Finding]:
         yield Finding(
             Code.WRAPPER_HIDES_SIGNAL,
             rules[0].place,
-            f"{rules[0].name} looks for a signal, but {'' if hides else 'unless it uses exec, '}{script} turns its "
-            f"program's signal {number} into exit code {_SHELLS_OFFSET + number}, which the policy treats otherwise.",
+            f"{rules[0].name} looks for a signal, but {'' if hides else 'unless it uses exec, '}{script} "
+            f"turns its program's signal {number} into exit code {_SHELLS_OFFSET + number}, "
+            "which the policy treats otherwise.",
             f"Start the program with exec, or test ExitCode =?= {_SHELLS_OFFSET + number} too.",
             is_note=not hides,
         )
@@ -159,7 +160,7 @@ def _host_against_slot(subject: Subject) -> Iterator[Finding]:
     for rule in subject.rules:
         for comparison in expressions.comparisons(rule.expr):
             if {key_of(comparison.left), key_of(comparison.right)} == {"machine", "lastremotehost"}:
-                message = f"In {rule.name}, {shown(comparison.whole)} compares host with slot@host, so the two always differ."
+                message = f"{shown(comparison.whole)} compares host with slot@host, so the two always differ."
                 yield Finding(Code.AVOIDS_NOTHING, rule.place, message, _AVOID)
 
 

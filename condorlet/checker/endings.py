@@ -44,9 +44,9 @@ def blamed(subject: Subject, rule: str) -> tuple[str, Place]:
 
 
 def _never_runs(subject: Subject, play: Play) -> Finding:
-    if play.analysis is not None:
+    event = next((event for event in reversed(play.events) if event.kind in ("held", "removed")), None)
+    if play.analysis is not None or event is None:
         return _unmatchable(subject, play, "The job matches no slot")
-    event = next(event for event in reversed(play.events) if event.kind in ("held", "removed"))
     name, place = blamed(subject, event.cause.rule if event.cause else "")
     values = event.cause.values if event.cause else {}
     read = ", ".join(f"{attribute} = {value}" for attribute, value in values.items())
@@ -54,6 +54,8 @@ def _never_runs(subject: Subject, play: Play) -> Finding:
         f"{name} is true at once" + f", with {read}" * bool(read) if name else event.reason
     )
     fix = "Limit the rule to the state that it is for, as in JobStatus == 2 && ..."
+    if name.startswith("SYSTEM"):
+        fix = "Change the job so that the site's rule leaves it alone."
     return Finding(Code.FIRES_AT_ONCE, place, f"{message}.", fix)
 
 
@@ -92,6 +94,11 @@ def _unmatchable(subject: Subject, play: Play, headline: str) -> Finding:
 
 
 def _loops(subject: Subject, play: Play) -> Finding:
+    hold = next((event for event in reversed(play.events) if event.kind == "held"), None)
+    if play.attempts and hold and hold.attempt is None and play.rule_behind("held") == "PeriodicHold":
+        # HTCondor looks at its rules only now and then, so there a match may come in between.
+        message = f"Once released, a job that {play.fate.phrase} is held again unless it is matched first."
+        return note(Code.LOOPS_FOR_EVER, subject.place("periodic_hold"), message, "Add: && JobStatus == 2")
     is_released = any(event.kind == "released" for event in play.events)
     rule = play.rule_behind("released" if is_released else "evicted")
     name, place = blamed(subject, rule)
@@ -108,7 +115,7 @@ def _loops(subject: Subject, play: Play) -> Finding:
     )
     if stuck and is_released:
         message += f" Its limit is on {stuck[0]}, which such a hold does not raise."
-        fix = f"Count NumHolds in place of {stuck[0]}, or release only the holds that you mean, by HoldReasonCode."
+        fix = f"Count NumHolds in place of {stuck[0]}, or pick the holds to release by HoldReasonCode."
     # A job that checkpoints gets further each time, and a machine's policy is not the job's to mend.
     job = subject.admitted
     resumes = "SuccessCheckpointExitCode" in job or job.string("WhenToTransferOutput") == "ON_EXIT_OR_EVICT"

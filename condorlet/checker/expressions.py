@@ -81,7 +81,9 @@ def names_in(expr: Expr) -> Iterator[Reference | Select]:
     pending = [expr]
     while pending:
         node = pending.pop()
-        if (isinstance(node, Reference) and node.key not in SIDES) or (isinstance(node, Select) and node.side):
+        if (isinstance(node, Reference) and node.key not in SIDES) or (
+            isinstance(node, Select) and node.side
+        ):
             yield node
         elif not isinstance(node, Record):
             pending.extend(reversed(node.children))

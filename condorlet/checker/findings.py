@@ -1,5 +1,6 @@
 """What a check reports. The codes are a promise to people's CI: add to them, and never rename one."""
 
+import re
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -54,3 +55,11 @@ class Finding(NamedTuple):
 
 def note(code: Code, place: Place, message: str, fix: str = "") -> Finding:
     return Finding(code, place, message, fix, is_note=True)
+
+
+def from_warning(warning: str, otherwise: Place) -> Finding:
+    """A note for one of submit's or the config's warnings, which start with their place if they have one."""
+    found = re.fullmatch(r"(.+?):(\d{1,9}): (.*)", warning, re.DOTALL)
+    place, text = (Place(found[1], int(found[2])), found[3]) if found else (otherwise, warning)
+    message, _, fix = text.partition("\n")
+    return note(Code.WARNING, place, message, fix.strip())

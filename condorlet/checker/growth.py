@@ -8,7 +8,7 @@ from condorlet.checker.awaited_codes import awaited
 from condorlet.checker.fates import Ending, FateName, Play, grows
 from condorlet.checker.findings import Code, Finding, note
 from condorlet.checker.subject import Subject
-from condorlet.classad import as_number
+from condorlet.classad import Expr, as_number
 from condorlet.codes import Reason
 
 _RESOURCES = {"Memory": FateName.MEMORY, "Disk": FateName.DISK}
@@ -41,11 +41,13 @@ def size_text(resource: str, amount: float) -> str:
 
 def outgrown(play: Play) -> tuple[str, float] | None:
     """The resource of which a job that is left idle now wants more than it last got, and how much."""
-    for resource in ("Memory", "Disk", "Cpus") if play.attempts and play.analysis else ():
+    if not (play.attempts and play.analysis):
+        return None
+    for resource in ("Memory", "Disk", "Cpus"):
         wanted = as_number(play.ad.evaluate(f"Request{resource}"))
         is_too_much = any(
             f"Request{resource}" in condition.text and not condition.matched_if_empty
-            for condition in (*play.analysis.conditions, *play.analysis.refusals)  # type: ignore[union-attr]
+            for condition in (*play.analysis.conditions, *play.analysis.refusals)
         )
         if wanted is not None and wanted > play.requests(resource)[-1] and is_too_much:
             return resource, wanted
@@ -61,18 +63,20 @@ def _no_growth(subject: Subject, play: Play, resource: str) -> Iterator[Finding]
     if len(sizes) < 2 or max(sizes) > sizes[0] or play.attempts[0].ending != "held" or outgrown(play):
         return
     rule, job = play.rule_behind("released"), subject.admitted
-    is_own = rule == "PeriodicRelease"
+    is_own, code = rule == "PeriodicRelease", play.attempts[0].code
     release = subject.expr(rule) if is_own else subject.site.config.scoped("SCHEDD").expr(rule)
     is_aimed = release is not None and bool(awaited(release, "holdreasoncode", job) & _OVERUSE)
     place = subject.place("periodic_release") if is_own else subject.site.place(rule) or subject.queue
-    fix = f"Let it grow, as in {command} = min({{LIMIT, {sizes[0]:.10g} * pow(2, NumJobStarts)}}), or leave hold 34 out."
+    fix = f"Write {command} = {sizes[0]:.10g} * pow(2, NumJobStarts), or do not release hold {code}."
     if grows(subject, resource):
         place = subject.place(command)
         if "holdreasoncode" in expressions.reads(subject.expr(f"Request{resource}"), job):
             fix = (
                 "A release clears HoldReasonCode before the request is worked out. Write LastHoldReasonCode."
             )
-    message = f"After a hold for {noun}, the job is released and asks for no more than its first {size_text(resource, sizes[0])}."
+    message = (
+        f"After a hold for {noun}, the job is released and asks for {size_text(resource, sizes[1])} again."
+    )
     # A few tries wasted by a rule that is there for other holds, and which does end the job, do little harm.
     has_other_holds = any(name in job and job[name] is not False for name in ("OnExitHold", "PeriodicHold"))
     is_incidental = (
@@ -95,11 +99,15 @@ def _unused(subject: Subject, plays: Mapping[FateName, Play], resource: str) -> 
     release = f"periodic_release = HoldReasonCode == {code} && NumHolds < 5"
     others = [other for name, other in plays.items() if name not in (FateName.EVICTION, FateName.TRANSFER)]
     is_rerun = any(len(other.attempts) > 1 for other in others) or any(
-        name in job for name in ("PeriodicRelease", "PeriodicVacate", "OnExitRemove")
+        isinstance(job.get(name), Expr) for name in ("PeriodicRelease", "PeriodicVacate")
     )
+    # A rule of the user's own may retry an exit code that no fate has.
+    is_rerun |= any(rule.command == "on_exit_remove" and rule.expr.size > 1 for rule in subject.rules)
     wanted = awaited(subject.expr("PeriodicRelease"), "holdreasoncode", job) & _OVERUSE
     if wanted and code not in wanted and subject.site.is_given:
-        message = f"The rule waits for hold {min(wanted):g}, but this pool holds a job that outgrows its slot with {code}."
+        message = (
+            f"The rule waits for hold {min(wanted):g}, but in this pool outgrowing a slot is hold {code}."
+        )
         yield Finding(
             Code.IMPOSSIBLE_CODE,
             subject.place("periodic_release"),
@@ -131,7 +139,7 @@ def _no_ceiling(subject: Subject, play: Play) -> Iterator[Finding]:
         if play.is_aged:
             how = "without limit, so sooner or later it is more than any slot has"
         else:
-            how = f"to {size_text(resource, wanted)}, which is more than any {'slot' if is_sized else 'machine'} has"
+            how = f"to {size_text(resource, wanted)}, more than any {'slot' if is_sized else 'machine'} has"
         is_ended = play.ending is Ending.REMOVED
         then = "The job idles until it is removed." if is_ended else "The job then idles for ever."
         yield Finding(Code.NO_CEILING, place, f"{start} {how}. {then}", fix, is_note=is_ended)
@@ -157,6 +165,6 @@ def _multiplied(subject: Subject, plays: Mapping[FateName, Play]) -> Iterator[Fi
         yield Finding(
             Code.RETRIES_MULTIPLY,
             subject.place("periodic_release", "max_retries", "on_exit_remove"),
-            f"The file is for a DAG node with RETRY, and each of those retries makes {tries} tries of its own.",
-            "Retry in one place: drop the DAG's RETRY, or this rule and add periodic_remove = JobStatus == 5.",
+            f"The file is for a DAG node with RETRY, and each retry makes {tries} tries of its own.",
+            "Retry in one place: drop the DAG's RETRY, or drop this rule and remove a job that is held.",
         )

@@ -30,6 +30,7 @@ _SPELLINGS = [spelling for name in _POLICY_COMMANDS for spelling in (name, *COMM
 _POLICY_ATTRIBUTES = [
     OF_JOBS[alias] for name in ROLES for alias in COMMANDS[name].aliases if alias in OF_JOBS
 ]
+_MATCHED_ON = [*attributes.HISTORY.values(), "RequestMemory", "RequestCpus", "RequestDisk"]
 _BARE_WORDS = re.compile(r"[A-Za-z_][\w.]*([-/][\w.]+)*")
 
 
@@ -103,21 +104,22 @@ def _unknown(
             if may_be_the_sites and node.key not in attributes.HISTORY
             else undefined("it is the job's own", f"Write {name}.")
         )
-    if node.key in subject.macros and main_name(name) not in COMMANDS and isinstance(node, Reference):
-        if not may_be_the_sites or node.key not in subject.used:
-            return undefined("it is a macro, and no attribute", f"Write $({name}).")
+    is_macro = node.key in subject.macros and main_name(name) not in COMMANDS and isinstance(node, Reference)
+    if is_macro and not (may_be_the_sites and node.key in subject.used):
+        return undefined("it is a macro, and no attribute", f"Write $({name}).")
     if _stands_for_text(node, rule.expr, job) and not closest(name, OF_JOBS.values()):
         return undefined(
             "without quotes it is the name of an attribute", f'Write "{name}".', Code.UNQUOTED_STRING
         )
     if may_be_the_sites:
         # Sites add machine attributes at will, most of them named like HAS_CVMFS or HasMatlab.
+        own = [other.name[1:] for other in subject.rules if other.role is Role.CUSTOM and other is not rule]
         is_typical = "_" in name or node.key.startswith(("has", "is"))
-        meant = None if is_typical else closest(name, [*OF_MACHINES.values(), *OF_JOBS.values(), *job], 0.83)
+        meant = None if is_typical else closest(name, [*OF_MACHINES.values(), *_MATCHED_ON, *own], 0.83)
         return undefined("no job or machine has it", f"Write {meant}.") if meant else None
     if node.key in OF_MACHINES:
-        own = OF_JOBS.get(f"{node.key}provisioned", "RemoteHost" if node.key in ("machine", "name") else "")
-        fix = f"Write {own}." if own else f"Set job_machine_attrs = {name}, and write MachineAttr{name}0."
+        mine = OF_JOBS.get(f"{node.key}provisioned", "RemoteHost" if node.key in ("machine", "name") else "")
+        fix = f"Write {mine}." if mine else f"Set job_machine_attrs = {name}, and write MachineAttr{name}0."
         return undefined("it is a machine's attribute, and here there is only the job", fix)
     if meant := closest(name.replace("_", ""), [*job, *OF_JOBS.values()]):
         return undefined("no job has such an attribute", f"Write {meant}.")
@@ -188,7 +190,7 @@ def _resource(rule: Rule, subject: Subject) -> Iterator[Finding]:
         yield finding
         return
     message = f"{rule.name} asks for a machine resource called {resource}"
-    rename = f"If it is a macro of your own, give it a name that does not start with request_, such as my_{resource}."
+    rename = f"If it is a macro of your own, call it something else, such as my_{resource}."
     is_amount = kind_of(rule.expr, subject.admitted) is Kind.NUMBER
     if subject.site.describes_nodes:
         yield Finding(Code.UNKNOWN_RESOURCE, rule.place, f"{message}, which no node has.", rename)
@@ -257,6 +259,6 @@ def _group(subject: Subject) -> Iterator[Finding]:
         yield Finding(
             Code.GROUP_WITHOUT_USER,
             rule.place,
-            f'"{name}" lacks a ".user", so it is taken for a user\'s name and the group\'s quota does not apply.',
+            f'"{name}" lacks a ".user", so it counts as a user and the group\'s quota does not apply.',
             f"Write: accounting_group = {name}",
         )

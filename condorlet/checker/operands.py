@@ -8,10 +8,11 @@ from condorlet.checker.expressions import ARITHMETIC, Comparison, is_chain, kind
 from condorlet.checker.findings import Code, Finding
 from condorlet.checker.subject import ROLES, Role, Rule, Subject
 from condorlet.classad import UNDEFINED, ClassAd, Expr, functions
-from condorlet.classad.tree import Call, Conditional, Literal, unbracketed
+from condorlet.classad.tree import Call, Conditional, Elvis, ListOf, Literal, unbracketed
 
 _LIST_AT = {"max": 0, "min": 0, "sum": 0, "avg": 0, "member": 1}
 _TAKE_NO_TEXT = ("isundefined", "iserror", "pow", "quantize")
+_TAKE_NAMES = ("eval", "strcat", "join", "ifthenelse")
 _STATUSES = "1 is idle, 2 running, 3 removed, 4 completed and 5 held"
 _FUNCTIONS = "ifThenElse isUndefined ceiling floor round quantize strcat regexp stringListMember member time"
 
@@ -29,6 +30,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 for operand in node.children:
                     if isinstance(text := unbracketed(operand), Literal) and isinstance(text.value, str):
                         yield _text_for_value(text.value, node, rule, job)
+            yield from _quoted_arguments(node, rule)
         for comparison in expressions.comparisons(rule.expr):
             yield from _comparison(comparison, rule, job)
 
@@ -51,6 +53,14 @@ def _whole(rule: Rule, job: ClassAd) -> Iterator[Finding]:
             yield Finding(Code.WRONG_TYPE, rule.place, message, fix)
 
 
+def _quoted_arguments(node: Expr, rule: Rule) -> Iterator[Finding]:
+    if isinstance(node, ListOf | Elvis) or (isinstance(node, Call) and node.key not in _TAKE_NAMES):
+        is_pattern_first = isinstance(node, Call) and "regexp" in node.key
+        for operand in node.children[is_pattern_first:]:
+            if isinstance(operand, Literal) and operand.value in attributes.HISTORY.values():
+                yield _quoted_name(str(operand.value), node, rule)
+
+
 def _argument_counts(key: str) -> range | None:
     if key == "ifthenelse":  # the evaluator's own, like "?"
         return range(3, 4)
@@ -61,9 +71,7 @@ def _argument_counts(key: str) -> range | None:
 def _call(call: Call, rule: Rule, job: ClassAd) -> Iterator[Finding]:
     given, counts = len(call.arguments), _argument_counts(call.key)
     if counts is None:
-        meant = {"now": "time", "if": "ifThenElse", "isdefined": "!isUndefined"}.get(
-            call.key
-        )
+        meant = {"now": "time", "if": "ifThenElse", "isdefined": "!isUndefined"}.get(call.key)
         meant = meant or attributes.closest(call.name, _FUNCTIONS.split(), 0.7)
         message = f"In {rule.name}, there is no function {call.name}(), so the result is an error."
         yield Finding(

@@ -41,7 +41,16 @@ _QUIET_STOPS = 4
 _FIRST_STRIDE = 600
 _ABOUT_TO_RUN = (Analysis.MATCHED, Analysis.NOT_IDLE, Analysis.BUSY, Analysis.PRIORITY)
 _FAR_COUNT, _FAR_POWER = 10_000, 30
-_NOT_PLAYED = ("UserLog", "DAGManNodesLog", "JobMaterializeLimit", "JobMaterializeMaxIdle", "RequireGPUs")
+_NO_LOGS = """
+JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) NoLogs
+JOB_TRANSFORM_NoLogs @=end
+    REQUIREMENTS UserLog isnt undefined || DAGManNodesLog isnt undefined
+    SET UserLog "/dev/null"
+    DELETE DAGManNodesLog
+@end
+"""
+"""It comes last, as the site's own transforms may name a log too."""
+_NOT_PLAYED = ("JobMaterializeLimit", "JobMaterializeMaxIdle", "RequireGPUs")
 _ENDINGS = {JobEvent.TERMINATED: Ending.DONE, JobEvent.REMOVED: Ending.REMOVED}
 _MOVES = (JobEvent.PLACED, JobEvent.EVICTED, JobEvent.HELD, JobEvent.RELEASED, *_ENDINGS)
 
@@ -51,7 +60,7 @@ class Player:
         self.subject = subject
         self.warnings: list[str] = []
         """The schedd's, when the job was submitted."""
-        self._engine = SimulatedEngine(config, subject.site.nodes)
+        self._engine = SimulatedEngine(config.followed_by(_NO_LOGS), subject.site.nodes)
 
     def __enter__(self) -> Player:
         return self
@@ -103,6 +112,10 @@ class Player:
         ad, schedd = self.subject.ad.copy(), self._engine.client.schedd
         for name in (*_NOT_PLAYED, "ProcId"):
             ad.discard(name)
+        for name, item in list(ad.items()):
+            if isinstance(item, str) and "$$(" in item:
+                ad[name] = item.replace("$$(", "(")  # only the real machines have what it stands for
+        ad["Owner"] = ad.string("Owner", "nobody")
         ad.update({"Requirements": self._decidable(ad), **changes})
         script(ad, fate.outcomes)
         part = SubmitPart(cluster=schedd.new_cluster(Empty()).cluster, shared=Ad(json=encode(ad)), last=True)
@@ -137,7 +150,7 @@ class _Job:
         self._goal = _FIRST_ROUNDS
         """The round in which to think again."""
         self._aged_after: int | None = None
-        """How many attempts it had made when it was aged."""
+        """How many of its attempts are worth showing, once it has been aged."""
 
     def edit(self, values: Mapping[str, Value | Expr]) -> None:
         self._schedd.edit(
@@ -159,7 +172,7 @@ class _Job:
             elif rounds < _MOST_ROUNDS and self._approach_a_limit():
                 self._goal = rounds + 1
             else:
-                self._aged_after, self._goal = len(self._placements()), rounds + 2
+                self._aged_after, self._goal = self._goal, rounds + 2
                 self._age()
         return has_changed
 
@@ -256,7 +269,7 @@ class _Job:
 
     def _enlarged(self, ad: ClassAd) -> dict[str, int]:
         """What the ad would say once the job had outgrown a slot of the greatest size."""
-        values = {}
+        values: dict[str, int] = {}
         for resource, usage, size, kib in (
             ("Memory", "ResidentSetSize", MOST_MEMORY, 1024),
             ("Disk", "DiskUsage", MOST_DISK, 1),

@@ -16,7 +16,7 @@ _ALSO_POLICY = re.compile(
     r"|accounting_group\w*|my\..*"
 )
 _NUMBER = re.compile(r"(?<![\w.])\d{1,18}(?:\.\d+)?")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _FIRST_PROCS = 100
 """How many jobs are looked at, besides the last, where the policy depends on the job's number."""
 
@@ -48,7 +48,7 @@ def choose(batches: Sequence[tuple[Batch, Macros]]) -> Iterator[Sample]:
     for batch, macros in batches:
         for text, row, live, count in _policies(batch, macros):
             # Of a string, only this much can be a mistake in one job and not in the next.
-            text = _STRING.sub(lambda string: '"."' if "." in string[0] else '""', text)
+            text = STRING.sub(lambda string: '"."' if "." in string[0] else '""', text)
             form = _NUMBER.sub("#", text)
             forms.setdefault(form, []).append(
                 _Variant(batch, row, live, tuple(map(float, _NUMBER.findall(text))))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from condorlet.checker import attributes
+from condorlet.checker.findings import from_warning
 from condorlet.checker.sources import InertSources
 from condorlet.classad import ClassAd, Expr, references
 from condorlet.config import Config
@@ -29,10 +30,12 @@ _GPUS = frozenset(("gpus", "totalgpus", "totalslotgpus"))
 
 class Site:
     def __init__(self, file: Path | None, environ: Mapping[str, str], nodes: int | None) -> None:
-        self.sources = InertSources()
+        sources = InertSources()
         self.is_given = file is not None
         text, environ = (read_text(file), environ) if file else ("", {})
-        written = Config(Origin(text, str(file or "<config>"), file, environ, self.sources), "TOOL", "", {})
+        written = Config(Origin(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
+        problems = written.problems() if file else []
+        self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
         self._definitions = written.reading().macros.definitions
         self._places = {name.rpartition(".")[2]: macro.place for name, macro in self._definitions.items()}
         self.describes_nodes = any(map(_DESCRIBES_NODES.fullmatch, self._places))

@@ -15,11 +15,13 @@ _LITTLE_MEMORY = 64
 """MiB. No slot is this small, and it is a usual number of GiB."""
 _MUCH_MEMORY = 2_000_000
 """MiB. Hardly a machine has this, and it is a usual number of KiB."""
-_LITTLE_DISK = 10_000
-_LITTLE_DISK_IN_AN_EXPRESSION = 65_536
-_SECONDS = {"min": 60, "h": 3600, "day": 86400, "week": 604800}
+_LITTLE_DISK = 65_536
+"""KiB. It is a usual number of MiB."""
+_LEAST_CREDIBLE_DISK = 10_000
+"""KiB. Older files do give plain sizes from here up, and mean them."""
+_SECONDS = {"sec": 1, "min": 60, "h": 3600, "day": 86400, "week": 604800}
 _STATED = re.compile(
-    r"(?<![\w.])(\d{1,9}(?:\.\d+)?)[ -]?(?:(min)(?:ute)?|(h)(?:ou)?r?|(day)|(week))s?\b", re.I
+    r"(?<![\w.])(\d{1,9}(?:\.\d+)?)[ -]?(?:(sec)(?:ond)?|(min)(?:ute)?|(h)(?:ou)?r?|(day)|(week))s?\b", re.I
 )
 _IN_NAME = re.compile(r"(?:(?<=.)(min)(?:ute)?s|(min)utes?|(h)(?:ou)?rs?|(day)s)(?:_|$)", re.I)
 _LIMITS = ("periodic_hold", "periodic_remove", "periodic_vacate")
@@ -57,7 +59,7 @@ def _request(rule: Rule, job: ClassAd) -> Iterator[Finding]:
             fix = (
                 "Give the unit, as in 8GB." if is_plain else "Write the expression in MiB: 8 GiB is 8 * 1024."
             )
-        elif not is_memory and 0 < amount < (_LITTLE_DISK if is_plain else _LITTLE_DISK_IN_AN_EXPRESSION):
+        elif not is_memory and 0 < amount < _LITTLE_DISK:
             fix = f"Write {number}GB or {number}MB, or {number}KB if that is what you mean."
             fix = (
                 fix
@@ -66,7 +68,10 @@ def _request(rule: Rule, job: ClassAd) -> Iterator[Finding]:
             )
         else:
             continue
-        yield Finding(code, rule.place, f"{rule.name} is in {unit}, so this asks for {number} {unit}.", fix)
+        message = f"{rule.name} is in {unit}, so this asks for {number} {unit}."
+        yield Finding(
+            code, rule.place, message, fix, is_plain and not is_memory and amount >= _LEAST_CREDIBLE_DISK
+        )
         return
 
 
@@ -99,7 +104,11 @@ def _sizes(node: Expr, job: ClassAd, factor: float = 1) -> Iterator[tuple[str, f
             yield key, factor
         elif isinstance(branch, Chain) and is_chain(branch, "*", "/"):
             yield from _scaled(branch, job, factor)
-        elif is_chain(branch, "+", "-") or isinstance(branch, ListOf) or (isinstance(branch, Call) and branch.key in ("max", "min", "int", "ceiling", "floor", "round")):
+        elif (
+            is_chain(branch, "+", "-")
+            or isinstance(branch, ListOf)
+            or (isinstance(branch, Call) and branch.key in ("max", "min", "int", "ceiling", "floor", "round"))
+        ):
             for child in branch.children:
                 yield from _sizes(child, job, factor)
 
@@ -134,7 +143,7 @@ def _size_limit(rule: Rule, comparison: Comparison, job: ClassAd) -> Iterator[Fi
     if limit is None or limit <= 1:
         return
     is_odd = limit < _LITTLE_MEMORY / 2 or (limit >= _MUCH_MEMORY and key not in attributes.OF_MACHINES)
-    if _unit(key) == "KiB" and limit < _LITTLE_DISK_IN_AN_EXPRESSION:
+    if _unit(key) == "KiB" and limit < _LITTLE_DISK:
         fix = "Multiply MiB by 1024, and GiB by 1024 * 1024."
     elif _unit(key) == "MiB" and "memory" in key and is_odd:
         fix = "Write the limit in MiB: 8 GiB is 8 * 1024."
@@ -149,37 +158,36 @@ def _code_of(name: str) -> Code:
     return Code.DISK_UNITS if "disk" in name.lower() else Code.MEMORY_UNITS
 
 
-def _times(rule: Rule, subject: Subject) -> Iterator[Finding]:
-    job = subject.admitted
+def _time_limits(rule: Rule, job: ClassAd) -> list[tuple[Expr, float]]:
     if rule.role is Role.SECONDS:
         found = [(rule.expr, constant(rule.expr, job))]
     else:
-        found = [
-            (each.whole, expressions.time_limit(each, job)) for each in expressions.comparisons(rule.expr)
-        ]
-    limits = [(expr, seconds) for expr, seconds in found if seconds and seconds > 1]
-    if not limits:
-        return
-    stated = list(_stated(rule, subject))
-    unmet = [meant for meant in stated if all(seconds != meant for _, seconds in limits)]
-    for expr, seconds in limits:
-        if seconds in stated:
+        found = [(c.whole, expressions.time_limit(c, job)) for c in expressions.comparisons(rule.expr)]
+    return [(expr, seconds) for expr, seconds in found if seconds and seconds > 1]
+
+
+def _times(rule: Rule, subject: Subject) -> Iterator[Finding]:
+    for expr, seconds in _time_limits(rule, subject.admitted):
+        if seconds in (stated := list(_stated(rule, subject))):
             continue
-        meant = next((meant for meant in unmet if meant / seconds in (24, *_SECONDS.values())), None)
+        # One comment may speak of several rules.
+        met = {seconds for other in subject.rules for _, seconds in _time_limits(other, subject.admitted)}
+        meant = next(
+            (each for each in stated if each / seconds in _SECONDS.values() and each not in met), None
+        )
         if meant is None and (rule.role is Role.SECONDS or rule.command in _LIMITS):
             meant = _likely_meant(expr, seconds)
-        if meant is not None:
-            spelt = f"{meant / 3600:.10g} * 3600" if meant >= 3600 else f"{meant / 60:.10g} * 60"
-            yield Finding(
-                Code.TIME_UNITS,
-                rule.place,
-                f"Times are in seconds, so in {rule.name} the limit is {format_duration(seconds)}, "
-                f"where {format_duration(meant)} seems to be meant.",
-                f"Write {spelt}. If the short time is right, say so in a comment above the line: "
-                f"# {seconds / 60:.10g} minutes"
-                if seconds % 60 == 0
-                else f"Write {spelt}.",
-            )
+        if meant is None:
+            continue
+        fix = f"Write {meant / 3600:.10g} * 3600." if meant >= 3600 else f"Write {meant / 60:.10g} * 60."
+        said = f"{seconds:.10g} seconds" if seconds % 60 else f"{seconds / 60:.10g} minutes"
+        yield Finding(
+            Code.TIME_UNITS,
+            rule.place,
+            f"Times are in seconds, so in {rule.name} the limit is {said}, "
+            f"where {format_duration(meant)} seems to be meant.",
+            f'{fix} If the short time is right, put "# {said}" on the line above.',
+        )
 
 
 def _stated(rule: Rule, subject: Subject) -> Iterator[float]:

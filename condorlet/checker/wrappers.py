@@ -13,16 +13,23 @@ _STRING_OR_COMMENT = re.compile(r"""("(?:[^"\\]|\\.)*+"|'[^']*+')|(?<!\S)#.*""")
 _LEADING = re.compile(r"(?:\s+|(?:if|then|else|elif|while|until|do|time)\s|[!{(]|\w+=\S*)*+")
 _NO_PROGRAM = frozenset(
     """: . [ [[ } ) alias case cat cd chmod cp date declare done echo esac exit export false fi for hostname
-    local ls mkdir module mv printf pwd read return rm set shift shopt sleep source test touch trap true ulimit
-    umask unset""".split()  # noqa: SIM905
+    local ls mkdir module mv printf pwd read return rm set shift shopt sleep source test touch trap true
+    ulimit umask unset""".split()  # noqa: SIM905
 )
 
 
-def hides_signals(job: ClassAd) -> bool | None:
+def hides_signals(job: ClassAd, submit_file: str) -> bool | None:
     """None if it looks like a shell script, but is not here to be read."""
     path = job.string("Cmd")
+
+    def located(name: str) -> str:
+        """Where submit would look; or else beside the file, which may be checked from another folder."""
+        usual = os.path.join(job.string("Iwd"), name)
+        beside = os.path.join(os.path.dirname(submit_file), os.path.relpath(usual))
+        return usual if os.path.exists(usual) else beside
+
     if not re.fullmatch(_SHELL, os.path.basename(path)):
-        return _file_hides_signals(os.path.join(job.string("Iwd"), path), is_for_a_shell=False)
+        return _file_hides_signals(located(path), is_for_a_shell=False)
     try:
         words = job_arguments(job)
     except CondorletError:
@@ -31,7 +38,7 @@ def hides_signals(job: ClassAd) -> bool | None:
     if any(re.fullmatch(r"-[a-z]*c", word) for word in words):
         # A shell that is given one command becomes that command.
         return len(_commands(operand)) > 1 and _runs_a_child(operand)
-    return _file_hides_signals(os.path.join(job.string("Iwd"), operand), is_for_a_shell=True)
+    return _file_hides_signals(located(operand), is_for_a_shell=True)
 
 
 def _file_hides_signals(path: str, is_for_a_shell: bool) -> bool | None:

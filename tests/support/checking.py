@@ -29,7 +29,7 @@ def located(findings):
 
 
 def read_cases(path: Path):
-    """`== name` starts a case with its job.sub, `-- file` another of its files, and `<- code` marks a finding."""
+    """`== name` starts a case and its job.sub, `-- file` another of its files; `<- code` marks a finding."""
     for text in re.split(r"(?m)^== ", path.read_text())[1:]:
         name, _, body = text.partition("\n")
         _, *parts = re.split(r"(?m)^-- (\S+)\n", f"-- job.sub\n{body}")
