@@ -21,7 +21,7 @@ def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: floa
         job[name] = job.integer(name) + 1
     job["JobCurrentStartDate"] = job["ShadowBday"] = job["LastMatchTime"] = int(now)
     job["RemoteHost"], job["CurrentHosts"] = slot, 1
-    for name, amount in size.items():
+    for name, amount in sorted(size.items()):
         job[f"{name}Provisioned"] = int(amount) if amount == int(amount) else amount
 
 

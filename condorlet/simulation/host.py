@@ -110,7 +110,7 @@ class Host:
             _ADDRESSES,
             connect_database=self._connect,
         )
-        control = _Daemon(context, network, world.conditions)
+        control = _Daemon(context, network, world)
         control.stride = config.number("PERIODIC_EXPR_INTERVAL")
         if name in CENTRAL:
             service = CENTRAL[name](context, config)
@@ -134,12 +134,17 @@ def _committed(database: sqlite3.Connection) -> sqlite3.Connection:
 
 
 class _Daemon(Control):
+    def __init__(self, context: Context, network: Severable, world: World) -> None:
+        super().__init__(context, network, world.conditions)
+        self._scheduler = world.scheduler
+
     async def reconfig(self, request: Empty) -> Empty:
         """A simulated pool's config has no files, so it is as it was."""
         return Empty()
 
     async def _let_callbacks_run(self) -> None:
         """A timer fires only when nothing else is ready, even one that is due now."""
-        quiet = asyncio.Event()
-        asyncio.get_running_loop().call_later(0, quiet.set)
-        await quiet.wait()
+        if self._scheduler.ready:
+            quiet = asyncio.Event()
+            asyncio.get_running_loop().call_later(0, quiet.set)
+            await quiet.wait()

@@ -5,9 +5,11 @@ from collections import Counter
 
 import pytest
 
+from condorlet.codes import JobStatus
 from condorlet.outcomes import Exit, Runs
+from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd import user_log
-from condorlet.schedd.dispatch import Dispatcher
+from condorlet.schedd.lifecycle import TRANSITIONS
 from condorlet.schedd.queue import JobQueue
 from condorlet.schedd.store import Store
 from condorlet.startd.node import Node
@@ -102,8 +104,8 @@ def record_the_end_twice(monkeypatch):
     monkeypatch.setattr(JobQueue, "publish", twice)
 
 
-def overlook_a_nodes_restart(monkeypatch):
-    monkeypatch.setattr(Dispatcher, "_reconnect", lambda *_: None)
+def leave_a_lost_job_running(monkeypatch):
+    monkeypatch.setitem(TRANSITIONS, JobEvent.LOST, {status: status for status in JobStatus})
 
 
 def raise_in_a_daemon(monkeypatch):
@@ -118,7 +120,7 @@ def raise_in_a_daemon(monkeypatch):
         (append_again_after_a_crash, "user log"),
         (carve_without_subtracting, "overcommitted"),
         (record_the_end_twice, "not one final event in its record"),
-        (overlook_a_nodes_restart, "does not drain"),
+        (leave_a_lost_job_running, "does not drain"),
         (raise_in_a_daemon, "no_such_thing"),
     ],
 )

@@ -29,7 +29,7 @@ _DRAIN_ROUNDS = 40
 
 
 class Chaos:
-    """One seed's run. `trace` has every step, fault and message; `met` counts faults and job events by kind."""
+    """One seed's run. `trace` has every step, fault and message; `met` counts faults and job events."""
 
     def __init__(self, seed, small=False):
         """A `small` run has 4 steps and not 20, fewer nodes and jobs, and faults twice as often."""

@@ -9,7 +9,8 @@ LICENCES = 2
 
 _POLICIES = [
     'RANK = (Owner == "bob") * 10\nALLOW_PSLOT_PREEMPTION = true',
-    "PREEMPTION_REQUIREMENTS = true\nALLOW_PSLOT_PREEMPTION = true",
+    # With plain `true`, two users would take one slot from each other for ever.
+    "PREEMPTION_REQUIREMENTS = TARGET.NumJobStarts < 3\nALLOW_PSLOT_PREEMPTION = true",
     "MAXJOBRETIREMENTTIME = 4",
     "CLAIM_WORKLIFE = 3",
     "WANT_SUSPEND = true\nSUSPEND = TotalJobRunTime > 2 && TotalJobSuspendTime =?= undefined\n"
