@@ -50,14 +50,7 @@ def projected(ad: ClassAd, names: frozenset[str] | None) -> ClassAd:
 
     A named attribute that the ad hides in its parent stays hidden.
     """
-    if names is None:
-        return ad
-    result = ClassAd({name: value for name, value in ad.own_items() if name.lower() in names}, ad.parent)
-    if ad.parent is not None:
-        for name in names:
-            if name not in ad and name in ad.parent:
-                result.discard(name)
-    return result
+    return ad if names is None else ad.only(names)
 
 
 def _parse_constraint(text: str) -> Expr | None:

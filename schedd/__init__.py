@@ -17,6 +17,7 @@ Carrying them out:
     store       SQLite
     user_log    appending each event to the user's file exactly once
     journal     change, commit, then answer
+    intake      submits, however large, as all or nothing
     upkeep      timers, and waking other daemons
     pages       query results
     files       file transfer

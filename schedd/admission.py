@@ -1,6 +1,7 @@
 """What a submit goes through: the schedd's own attributes, then the site's transforms and checks."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr, conjuncts, decode, encode, is_true, literal, parse
@@ -11,8 +12,8 @@ from condorlet.daemon.causes import printable
 from condorlet.proto.common_pb2 import Origin
 from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.rpc.errors import Refused
-from condorlet.schedd import lifecycle
-from condorlet.schedd.job import Cluster, Job, job_key
+from condorlet.schedd import lifecycle, log_text
+from condorlet.schedd.job import Cluster, Job, job_key, submitted_event
 
 _UNLIMITED = 2**31 - 1
 
@@ -33,7 +34,10 @@ class Admission:
         self.transforms = load_transforms(config)
         self.requirements = [
             _Requirement(
-                name, holds, config.expr(f"{knob}_REASON"), config.boolean(f"{knob}_IS_WARNING", False)
+                name,
+                holds,
+                config.expr_if_sound(f"{knob}_REASON"),
+                config.boolean(f"{knob}_IS_WARNING", False),
             )
             for name in config.words("SUBMIT_REQUIREMENT_NAMES")
             if (holds := config.expr(knob := f"SUBMIT_REQUIREMENT_{name}")) is not None
@@ -56,45 +60,56 @@ class Admission:
 class Submission:
     """One submit, gathered part by part. Nothing in the queue changes until all of it is accepted."""
 
-    def __init__(self, admission: Admission, now: float) -> None:
+    def __init__(self, admission: Admission, address: str, now: float) -> None:
         self.admission = admission
         self.clusters: dict[int, Cluster] = {}
-        self.jobs: dict[int, list[Job]] = {}
+        self.unstored: list[Job] = []
+        self.log_entries: defaultdict[str, list[str]] = defaultdict(list)
         self.warnings: dict[str, None] = {}
         self._now = now
+        # Not stored for each job: QDate says it all.
+        self._event = submitted_event(now, address)
         self._transformed: set[tuple[int, str]] = set()
 
-    def add(self, part: SubmitPart) -> None:
+    def add(self, part: SubmitPart) -> Iterator[None]:
+        """Yields after each job, so that the caller can pause."""
         if part.cluster not in self.clusters:
             self._open(part)
-        cluster, jobs = self.clusters[part.cluster], self.jobs[part.cluster]
-        schedd = self.admission.schedd.string("Name")
-        for sent in part.jobs:
+        cluster = self.clusters[part.cluster]
+        prefix, suffix = f"{self.admission.schedd.string('Name')}#{cluster.id}.", f"#{int(self._now)}"
+        is_factory, status = cluster.is_factory, cluster.ad.get("JobStatus")
+        for proc, sent in enumerate(part.jobs, _size(cluster)):
             ad = decode(sent.json, cluster.ad)
-            proc = len(jobs)
             if ad.get("ProcId") != proc:
                 raise Refused(f"Job {cluster.id}.{proc} came with another ProcId. Nothing was queued.")
-            ad["GlobalJobId"] = f"{schedd}#{cluster.id}.{proc}#{int(self._now)}"
-            if ad.get("JobStatus") != cluster.ad.get("JobStatus"):
+            ad["GlobalJobId"] = f"{prefix}{proc}{suffix}"
+            if ad.get("JobStatus") != status:
                 _count_hold(ad)
             for transform in self.admission.transforms:
                 self._transform(cluster, ad, transform)
             self._check(cluster, ad)
-            jobs.append(Job(cluster, job_key(cluster.id, proc), ad))
+            self.unstored.append(job := Job(cluster, job_key(cluster.id, proc), ad))
+            if is_factory:
+                cluster.waiting.append(job)
+            else:
+                cluster.jobs[job.key] = job
+                log_text.add_entries(self.log_entries, job.key, ad, self._event)
+            yield
         self.admission.check_limit("MAX_JOBS_PER_SUBMISSION", self.jobs_by_owner().total())
 
     def jobs_by_owner(self) -> Counter[str]:
         """Those that count against limits: late materialization is the way round them."""
         counts: Counter[str] = Counter()
         for cluster in self.clusters.values():
-            if not cluster.is_factory:
-                counts[cluster.ad.string("Owner")] += len(self.jobs[cluster.id])
+            counts[cluster.ad.string("Owner")] += len(cluster.jobs)
         return counts
 
-    def close(self) -> None:
+    def close(self) -> list[Cluster]:
+        """The clusters that have jobs, ready to be queued."""
         for cluster in self.clusters.values():
-            cluster.ad["TotalSubmitProcs"] = len(self.jobs[cluster.id])
+            cluster.ad["TotalSubmitProcs"] = _size(cluster)
             cluster.text = encode(cluster.ad)
+        return [cluster for cluster in self.clusters.values() if _size(cluster)]
 
     def _open(self, part: SubmitPart) -> None:
         ad = decode(part.shared.json or "{}")
@@ -106,7 +121,6 @@ class Submission:
         lifecycle.round_sizes(ad)
         _count_hold(ad)
         self.clusters[part.cluster] = Cluster(part.cluster, ad, "", list(part.origins))
-        self.jobs[part.cluster] = []
 
     def _transform(self, cluster: Cluster, ad: ClassAd, transform: Transform) -> None:
         before = ad.get("Requirements", True)
@@ -134,6 +148,10 @@ class Submission:
             if not is_warning:
                 raise Refused(f"{text}\n  SUBMIT_REQUIREMENT_{name} refused the job. Nothing was queued.")
             self.warnings[text] = None
+
+
+def _size(cluster: Cluster) -> int:
+    return len(cluster.jobs) + len(cluster.waiting)
 
 
 def _count_hold(ad: ClassAd) -> None:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from condorlet.classad import ClassAd, Expr, encode, references
 from condorlet.daemon.causes import printable
-from condorlet.query import projected
-from condorlet.schedd.job import Cluster, Job, submitter_of
+from condorlet.schedd.job import Job, submitter_of
 
 _ALWAYS = frozenset(
     {
@@ -61,8 +60,8 @@ class IdleJobs:
         self._domain = domain
         self._significant = _ALWAYS
         self._unsorted: dict[int, Job] = {}
-        self._cluster_names: dict[Cluster, frozenset[str] | None] = {}
-        self._known: dict[tuple[int, str], int] = {}
+        self._differences: dict[tuple[int, tuple[str, ...]], frozenset[str] | None] = {}
+        self._known: dict[tuple[object, ...], int] = {}
 
     def add(self, job: Job) -> None:
         """Cheap: the job finds its class only when someone asks for classes."""
@@ -127,21 +126,29 @@ class IdleJobs:
             self._known[shortcut] = id
         return self.classes[id]
 
-    def _shortcut(self, job: Job) -> tuple[int, str] | None:
+    def _shortcut(self, job: Job) -> tuple[object, ...] | None:
         """The cluster, and the plain values in which the job differs from it where that matters."""
         cluster = job.cluster
-        if len(self._known) + len(self._cluster_names) > _MOST_REMEMBERED:
+        if len(self._known) + len(self._differences) > _MOST_REMEMBERED:
             self._forget()
-        if cluster not in self._cluster_names:
-            self._cluster_names[cluster] = self._names_read(cluster.ad)
-        names = self._cluster_names[cluster]
-        if names is None:
+        kind = (cluster.id, job.ad.own_keys())
+        if kind not in self._differences:
+            self._differences[kind] = self._keys_that_matter(job)
+        if (keys := self._differences[kind]) is None:
             return None
-        for name, value in job.ad.own_items():
-            name = name.lower()
-            if isinstance(value, Expr) if name in names else name.startswith("request"):
-                return None
-        return cluster.id, encode(projected(job.ad, names))
+        part = job.ad.only(keys)
+        return (kind, *[repr(part[key]) for key in keys]) if part.is_plain() else None
+
+    def _keys_that_matter(self, job: Job) -> frozenset[str] | None:
+        """Of the job's own attributes, supposing that none of them is an expression."""
+        if (names := self._names_read(job.cluster.ad)) is None:
+            return None
+        own = job.ad.own_keys()
+        return (
+            None
+            if any(key.startswith("request") and key not in names for key in own)
+            else names.intersection(own)
+        )
 
     def _names_read(self, ad: ClassAd) -> frozenset[str] | None:
         """The significant attributes and all that they refer to; None if that could be anything."""
@@ -156,5 +163,5 @@ class IdleJobs:
         return frozenset(names)
 
     def _forget(self) -> None:
-        self._cluster_names.clear()
+        self._differences.clear()
         self._known.clear()

@@ -139,5 +139,9 @@ class Blame:
             raise JobFault(self._job, error) from error
 
 
+def submitted_event(time: float, address: str) -> JobEvent:
+    return JobEvent(kind=JobEvent.SUBMITTED, time=time, address=address)
+
+
 def submitter_of(job: ClassAd, domain: str) -> str:
     return f"{job.string('AccountingGroup') or job.string('Owner')}@{domain}"

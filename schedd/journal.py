@@ -65,7 +65,7 @@ class Journal:
         self._writable = True
 
     async def change(self, step: Callable[[State, float], T]) -> T:
-        """Run `step` with the state and the time. It may raise Refused only before it changes anything."""
+        """Run `step` with the state and the time. It may raise RpcError only before it changes anything."""
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
         self._batch.append((step, done))
@@ -106,7 +106,7 @@ class Journal:
         now = self._clock.now()
         try:
             result = step(self.state, now)
-        except Refused as refusal:
+        except RpcError as refusal:
             done.set_exception(refusal)
             return None
         self.state.queue.settle(now, time_slice())

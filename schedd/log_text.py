@@ -1,6 +1,8 @@
 """Events as HTCondor's user log spells them. Other programs parse this text."""
 
+import functools
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 from condorlet.classad import ClassAd, unparse
@@ -17,13 +19,19 @@ _Entry = tuple[int, str]
 
 def log_paths(job: ClassAd) -> list[str]:
     """The files in which the job's events go."""
+    if "UserLog" not in job and "DAGManNodesLog" not in job:
+        return []
     names = dict.fromkeys((job.string("UserLog"), job.string("DAGManNodesLog")))
     return [n if n.startswith("/") else f"{job.string('Iwd')}/{n}" for n in names if n and n != "/dev/null"]
 
 
-def job_text(key: int, job: ClassAd, event: JobEvent) -> str:
-    """The entries for an event that has been applied to the job; empty if the user log has none for it."""
-    return "".join(_entry(code, *split_key(key), event.time, body) for code, body in _entries(job, event))
+def add_entries(logs: defaultdict[str, list[str]], key: int, job: ClassAd, event: JobEvent) -> None:
+    """Add, under each of the job's logs, the text for an event that has been applied to the job."""
+    if paths := log_paths(job):
+        for code, body in _entries(job, event):
+            text = _entry(code, *split_key(key), event.time, body)
+            for path in paths:
+                logs[path].append(text)
 
 
 def cluster_submitted_text(cluster: int, now: float, address: str) -> str:
@@ -37,8 +45,12 @@ def cluster_removed_text(cluster: int, now: float, jobs: int) -> str:
 
 
 def _entry(code: int, cluster: int, proc: int, when: float, body: str) -> str:
-    stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when))
-    return f"{code:03} ({cluster:03}.{proc:03}.000) {stamp} {body}...\n"
+    return f"{code:03} ({cluster:03}.{proc:03}.000) {_stamp(int(when))} {body}...\n"
+
+
+@functools.lru_cache(4)
+def _stamp(second: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
 
 
 def _line(text: str) -> str:

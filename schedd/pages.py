@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
-from condorlet.classad import ClassAd, Expr, decode, encode
+from condorlet.classad import ClassAd, decode, encode
 from condorlet.daemon.worker import BREATH, time_slice
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
@@ -107,10 +107,9 @@ async def pages(
 def _own_part(ad: ClassAd, names: frozenset[str] | None, wanted: AdFilter) -> ClassAd:
     """What the reader needs of this job, given that it has those names from the cluster's ad."""
     own = projected(ad, names)
-    if names is None or not any(isinstance(value, Expr) for _, value in own.own_items()):
+    if names is None or own.is_plain():
         return own
     # The job's own expressions may read attributes of the cluster that were not sent.
     needed = wanted.names_for(ad)
-    own = own.copy()
     own.update({name: ad[name] for name in (ad if needed is None else needed - names) if name in ad})
     return own

@@ -15,7 +15,7 @@ from condorlet.codes import JobStatus, Reason
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd import lifecycle, log_text
 from condorlet.schedd.idle import IdleJobs
-from condorlet.schedd.job import Blame, Cluster, Job, submitter_of
+from condorlet.schedd.job import Blame, Cluster, Job, submitted_event, submitter_of
 from condorlet.schedd.policy import Action, Policy, Verdict
 
 _FREE_RELEASES = 20
@@ -32,6 +32,10 @@ class Changes:
     reserved: list[int] = field(default_factory=list)
     clusters: list[Cluster] = field(default_factory=list)
     jobs: dict[int, Job] = field(default_factory=dict)
+    staged: list[Job] = field(default_factory=list)
+    """Jobs of a submit that may still be under way. They count only once their cluster is stored."""
+    abandoned: list[int] = field(default_factory=list)
+    """Clusters whose staged jobs are to be thrown away."""
     waiting: list[Job] = field(default_factory=list)
     dropped: list[Job] = field(default_factory=list)
     """Waiting jobs that will never enter the queue."""
@@ -85,26 +89,17 @@ class JobQueue:
         self.clusters[cluster.id] = cluster
         self.jobs.update(cluster.jobs)
         self.jobs_by_owner[cluster.ad.string("Owner")] += len(cluster.jobs)
-        self._unsettled.update(cluster.jobs)
+        if cluster.jobs:
+            self._backlog.appendleft(deque(cluster.jobs.values()))
         if cluster.waiting:
             self._factories[cluster.id] = cluster
 
-    def submit(self, cluster: Cluster, jobs: list[Job], now: float) -> None:
-        self.clusters[cluster.id] = cluster
+    def submit(self, cluster: Cluster, now: float) -> None:
+        """Take in a new cluster, whose jobs have been staged."""
+        self.restore(cluster)
         self.changes.clusters.append(cluster)
         if cluster.is_factory:
-            cluster.waiting.extend(jobs)
-            self.changes.waiting += jobs
-            self._factories[cluster.id] = cluster
             self._log_for(cluster, log_text.cluster_submitted_text(cluster.id, now, self._address))
-            return
-        submitted = self.submitted_event(now)
-        for job in jobs:
-            self._enter(job)
-            self._log(job, submitted)  # not stored: QDate says it all
-
-    def submitted_event(self, time: float) -> JobEvent:
-        return JobEvent(kind=JobEvent.SUBMITTED, time=time, address=self._address)
 
     def drop_waiting(self, cluster: Cluster, chosen: Callable[[Job], bool]) -> None:
         waiting, cluster.waiting = cluster.waiting, deque()
@@ -136,7 +131,7 @@ class JobQueue:
         """Add an event that has taken effect to the job's story and user log."""
         self.changes.events.append((job.key, event))
         if logged:
-            self._log(job, event)
+            log_text.add_entries(self.changes.log_entries, job.key, job.ad, event)
 
     def stop(self, job: Job, why: JobEvent, *, hard: bool = False) -> None:
         """Have the job's attempt ended. The first reason given stands."""
@@ -162,7 +157,8 @@ class JobQueue:
             del self.clusters[cluster.id]
 
     def reconsider_all(self) -> None:
-        self._unsettled.update(self.jobs)
+        if self.jobs:
+            self._backlog.append(deque(self.jobs.values()))
 
     @property
     def is_behind(self) -> bool:
@@ -274,11 +270,6 @@ class JobQueue:
             self.totals[tally] += 1
         job.counted = tally
 
-    def _enter(self, job: Job) -> None:
-        self.jobs[job.key] = job.cluster.jobs[job.key] = job
-        self.jobs_by_owner[job.cluster.ad.string("Owner")] += 1
-        self.touch(job)
-
     def _materialize(self, cluster: Cluster, now: float) -> None:
         resting = sum(job.status in (JobStatus.IDLE, JobStatus.HELD) for job in cluster.jobs.values())
         limits = {"JobMaterializeLimit": len(cluster.jobs), "JobMaterializeMaxIdle": resting}
@@ -288,17 +279,13 @@ class JobQueue:
         for _ in range(min(len(cluster.waiting), *room)):
             job = cluster.waiting.popleft()
             job.ad["EnteredCurrentStatus"] = int(now)
-            self._enter(job)
-            self.record(job, self.submitted_event(now))
+            self.jobs[job.key] = cluster.jobs[job.key] = job
+            self.jobs_by_owner[cluster.ad.string("Owner")] += 1
+            self.record(job, submitted_event(now, self._address))
         if not cluster.jobs:
             del self.clusters[cluster.id]
             made = cluster.ad.integer("TotalSubmitProcs") - cluster.dropped
             self._log_for(cluster, log_text.cluster_removed_text(cluster.id, now, made))
-
-    def _log(self, job: Job, event: JobEvent) -> None:
-        if (paths := log_text.log_paths(job.ad)) and (text := log_text.job_text(job.key, job.ad, event)):
-            for path in paths:
-                self.changes.log_entries[path].append(text)
 
     def _log_for(self, cluster: Cluster, text: str) -> None:
         for path in log_text.log_paths(cluster.ad):

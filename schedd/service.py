@@ -26,7 +26,8 @@ from condorlet.schedd.admission import Admission, Submission
 from condorlet.schedd.attempts import Attempts, MachineAttrs
 from condorlet.schedd.dispatch import Dispatcher
 from condorlet.schedd.files import FileService
-from condorlet.schedd.job import Job, job_key, split_key
+from condorlet.schedd.intake import Intake
+from condorlet.schedd.job import Job, job_key, split_key, submitted_event
 from condorlet.schedd.journal import Journal, State
 from condorlet.schedd.policy import Policy
 from condorlet.schedd.queue import Changes, JobQueue
@@ -59,6 +60,7 @@ class ScheddService:
         self._files = FileService(context.folder / "spool", self._job_of)
         self._advertiser = Advertiser(context, self._ads)
         self._loads = itertools.count()
+        self._advertised: Counter[tuple[str, int]] = Counter()
         self._epoch = ""
         self._round = 0
         self._latest_syncs: dict[str, tuple[int, int]] = {}
@@ -70,6 +72,7 @@ class ScheddService:
         self._store = Store(self._context.folder / "queue.sqlite", self._context.connect_database)
         self._store.history_limit = self._settings.history_limit
         self._journal = Journal(self._store, self._context.clock, self)
+        self._intake = Intake(self._journal, self._store)
         self._files.recover(lambda cluster, proc: job_key(cluster, proc) in self._journal.state.queue.jobs)
         self._advertiser.changed()
         self._upkeep = Upkeep(self._context, self._journal)
@@ -94,18 +97,12 @@ class ScheddService:
     # People's calls
 
     async def new_cluster(self, request: Empty) -> messages.NewClusterReply:
-        id = await self._journal.change(lambda state, _: state.queue.reserve_cluster())
-        return messages.NewClusterReply(cluster=id)
+        return messages.NewClusterReply(cluster=await self._intake.new_cluster())
 
     async def submit(self, request: AsyncIterator[messages.SubmitPart]) -> messages.SubmitReply:
-        submission = Submission(self._settings.admission, self._context.clock.now())
-        async for part in request:
-            submission.add(part)
-            if part.last:
-                submission.close()
-                await self._journal.change(functools.partial(self._accept, submission))
-                return messages.SubmitReply(warnings=submission.warnings)
-        raise Refused("The submit ended before its last part. Nothing was queued.")
+        submission = Submission(self._settings.admission, self._context.address, self._context.clock.now())
+        await self._intake.submit(submission, request)
+        return messages.SubmitReply(warnings=submission.warnings)
 
     def queue(self, request: messages.JobQuery) -> AsyncIterator[messages.JobPage]:
         ads = pages.queued_ads(self._journal.state.queue, request)
@@ -122,7 +119,7 @@ class ScheddService:
             raise Refused(f"There is no job {request.cluster}.{request.proc} in the queue or the history.")
         events = self._store.events(key) + (job.attempt.deferred if job.attempt else [])
         if not job.cluster.is_factory:
-            events.insert(0, queue.submitted_event(job.cluster.ad.number("QDate")))
+            events.insert(0, submitted_event(job.cluster.ad.number("QDate"), self._context.address))
         return messages.JobStory(
             now=self._context.clock.now(),
             ad=Ad(json=encode(job.ad.flattened())),
@@ -262,23 +259,9 @@ class ScheddService:
     def committed(self, changes: Changes, log_failures: dict[str, str]) -> None:
         for job in changes.left:
             self._files.forget(*split_key(job.key))
-        if changes.jobs or changes.left:
+        if self._journal.state.queue.totals != self._advertised:
             self._advertiser.changed(urgent=False)
         self._upkeep.after_commit(log_failures)
-
-    def _accept(self, submission: Submission, state: State, now: float) -> None:
-        queue = state.queue
-        if any(not 0 < id <= queue.counters.get("cluster", 0) for id in submission.clusters):
-            raise Refused("A cluster's id must come from NewCluster. Nothing was queued.")
-        if any(id in queue.clusters or not self._store.is_reserved(id) for id in submission.clusters):
-            return  # a repeat of a submit whose answer was lost
-        arriving = submission.jobs_by_owner()
-        submission.admission.check_limit("MAX_JOBS_SUBMITTED", len(queue.jobs) + arriving.total())
-        for owner, count in arriving.items():
-            submission.admission.check_limit("MAX_JOBS_PER_OWNER", count + queue.jobs_by_owner[owner])
-        for id, cluster in submission.clusters.items():
-            if submission.jobs[id]:
-                queue.submit(cluster, submission.jobs[id], now)
 
     def _from_history(self, key: int) -> Job | None:
         for position in self._store.history_positions([key], []):
@@ -293,6 +276,7 @@ class ScheddService:
 
     def _ads(self) -> dict[str, ClassAd]:
         queue = self._journal.state.queue
+        self._advertised = queue.totals.copy()
         by_status: Counter[int] = Counter()
         ads = {}
         for (submitter, status), count in queue.totals.items():

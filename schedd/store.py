@@ -70,8 +70,10 @@ class Store:
                 )
                 for cluster in changes.clusters
             ],
-            "REPLACE INTO jobs VALUES (?, ?, NULL, 1)": [
-                (job.key, encode(job.ad)) for job in changes.waiting
+            "DELETE FROM jobs WHERE job BETWEEN ? AND ?": [_span(id) for id in changes.abandoned],
+            "REPLACE INTO jobs VALUES (?, ?, NULL, ?)": [
+                (job.key, encode(job.ad), job.key not in job.cluster.jobs)
+                for job in (*changes.staged, *changes.waiting)
             ],
             "REPLACE INTO jobs VALUES (?, ?, ?, 0)": [
                 (key, encode(job.ad), job.attempt and _stored(job.attempt))
@@ -136,7 +138,7 @@ class Store:
             """DELETE FROM clusters WHERE id = ?1
             AND NOT EXISTS (SELECT 1 FROM jobs WHERE job BETWEEN ?2 AND ?3)
             AND NOT EXISTS (SELECT 1 FROM history WHERE job BETWEEN ?2 AND ?3)""",
-            [(id, job_key(id, 0), job_key(id, MAX_ID)) for id in {split_key(key)[0] for (key,) in keys}],
+            [(id, *_span(id)) for id in {split_key(key)[0] for (key,) in keys}],
         )
 
     def counters(self) -> dict[str, int]:
@@ -144,20 +146,33 @@ class Store:
 
     def queued_clusters(self) -> Iterator[Cluster]:
         """Those that have jobs in the queue, with them."""
-        cluster = None
-        for key, text, attempt, waiting in self._db.execute("SELECT * FROM jobs ORDER BY job"):
-            if cluster is None or cluster.id != split_key(key)[0]:
-                if cluster is not None:
-                    yield cluster
-                cluster = self.cluster(split_key(key)[0])
+        first = "SELECT min(job) FROM jobs WHERE job > ?"
+        key = -1
+        while (key := self._db.execute(first, (key,)).fetchone()[0]) is not None:
+            id = split_key(key)[0]
+            if not self.is_reserved(id):
+                yield self._with_jobs(self.cluster(id))
+            key = job_key(id, MAX_ID)
+
+    def _with_jobs(self, cluster: Cluster) -> Cluster:
+        rows = self._db.execute(
+            "SELECT * FROM jobs WHERE job BETWEEN ? AND ? ORDER BY job", _span(cluster.id)
+        )
+        for key, text, attempt, waiting in rows:
             job = Job(cluster, key, decode(text, cluster.ad))
-            job.attempt = _attempt_from(attempt) if attempt else None
+            if attempt:
+                job.attempt = _attempt_from(attempt)
             if waiting:
                 cluster.waiting.append(job)
             else:
                 cluster.jobs[key] = job
-        if cluster is not None:
-            yield cluster
+        return cluster
+
+    def half_submitted(self) -> list[int]:
+        """The reserved clusters that have staged jobs."""
+        staged = "SELECT 1 FROM jobs WHERE job BETWEEN ? AND ? LIMIT 1"
+        reserved = self._db.execute("SELECT cluster FROM reserved").fetchall()
+        return [id for (id,) in reserved if self._db.execute(staged, _span(id)).fetchone()]
 
     def is_reserved(self, id: int) -> bool:
         """Whether the id has been given out and not yet used."""
@@ -189,7 +204,7 @@ class Store:
 
     def history_positions(self, keys: list[int], clusters: list[int]) -> list[int]:
         """Where these jobs, and all of these clusters' jobs, stand in the history, in order."""
-        spans = [(key, key) for key in keys] + [(job_key(id, 0), job_key(id, MAX_ID)) for id in clusters]
+        spans = [(key, key) for key in keys] + [_span(id) for id in clusters]
         query = "SELECT position FROM history WHERE job BETWEEN ? AND ?"
         return sorted({position for span in spans for (position,) in self._db.execute(query, span)})
 
@@ -202,6 +217,10 @@ class Store:
     def history_at(self, position: int) -> HistoryRow | None:
         row = self._db.execute("SELECT * FROM history WHERE position = ?", (position,)).fetchone()
         return HistoryRow(*row) if row else None
+
+
+def _span(cluster: int) -> tuple[int, int]:
+    return job_key(cluster, 0), job_key(cluster, MAX_ID)
 
 
 def _stored(attempt: Attempt) -> bytes:

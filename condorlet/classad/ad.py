@@ -149,6 +149,21 @@ class ClassAd:
         twin._spellings = self._spellings.copy() if self._spellings else None
         return twin
 
+    def only(self, keys: frozenset[str]) -> ClassAd:
+        """A copy with just those own attributes, named in lower case. What it hides of them stays hidden."""
+        part = ClassAd(None, self.parent)
+        part._values = {key: item for key, item in self._values.items() if key in keys}
+        part._spellings = self._spellings.copy() if self._spellings else None
+        return part
+
+    def own_keys(self) -> tuple[str, ...]:
+        """In lower case, the names that this ad sets or hides."""
+        return tuple(self._values)
+
+    def is_plain(self) -> bool:
+        """Whether every own attribute is a boolean, a number or a string."""
+        return PLAIN.issuperset(map(type, self._values.values()))
+
     def flattened(self) -> ClassAd:
         """An ad with the same attributes and no parent."""
         flat = ClassAd() if self.parent is None else self.parent.flattened()

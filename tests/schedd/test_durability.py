@@ -194,3 +194,39 @@ async def test_the_history_keeps_its_latest_jobs_and_nothing_of_the_rest(schedd)
     with closing(sqlite3.connect(schedd.root / "daemons/schedd/queue.sqlite")) as database:
         counts = "SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM clusters)"
         assert database.execute(counts).fetchone() == (3, 2)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@with_schedd()
+async def test_the_stored_parts_of_a_submit_that_breaks_off_never_count_and_are_cleared(schedd, restart):
+    async def broken(cluster):
+        async for part in parts(cluster, [f'{{"ProcId": {n}}}' for n in range(3000)], last=False):
+            yield part
+
+    def stored():
+        with closing(sqlite3.connect(schedd.root / "daemons/schedd/queue.sqlite")) as database:
+            return database.execute("SELECT count(*) FROM jobs").fetchone()[0]
+
+    with pytest.raises(Refused):
+        await schedd.schedd.submit(broken((await schedd.schedd.new_cluster(Empty())).cluster))
+    if restart:
+        await schedd.restart()
+    assert (stored(), await schedd.queue()) == (3000, [])
+    await schedd.submit(job())
+    assert stored() == 1
+
+
+@with_schedd()
+async def test_a_submit_in_several_parts_is_whole_after_a_restart(schedd):
+    cluster = (await schedd.schedd.new_cluster(Empty())).cluster
+
+    async def whole():
+        for first in (0, 3000):
+            async for part in parts(
+                cluster, [f'{{"ProcId": {first + n}}}' for n in range(3000)], bool(first)
+            ):
+                yield part
+
+    await schedd.schedd.submit(whole())
+    await schedd.restart()
+    assert [ad["ProcId"] for ad in await schedd.queue()] == list(range(6000))

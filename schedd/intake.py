@@ -1,0 +1,88 @@
+"""Takes in a submit as all or nothing, and without holding anything else up however large it is.
+
+Its jobs are stored as they arrive, but stay invisible while their cluster's id is still only reserved.
+One last commit stores the clusters, and with that the jobs count.
+"""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator
+
+from condorlet.daemon.worker import BREATH, time_slice
+from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.rpc.errors import Refused, Unavailable
+from condorlet.schedd.admission import Submission
+from condorlet.schedd.journal import Journal, State
+from condorlet.schedd.store import Store
+
+_JOBS_PER_COMMIT = 2000
+
+
+class Intake:
+    def __init__(self, journal: Journal, store: Store) -> None:
+        self._journal = journal
+        self._store = store
+        self._staging: dict[int, Submission] = {}
+        """By cluster, the submit whose jobs are in the store. A repeat takes over from the one before."""
+        self._abandoned = set(store.half_submitted())
+
+    async def new_cluster(self) -> int:
+        def reserve(state: State, _: float) -> int:
+            # Any commit would do for the tidying; this one comes with every submit.
+            state.queue.changes.abandoned += sorted(self._abandoned)
+            self._abandoned.clear()
+            return state.queue.reserve_cluster()
+
+        return await self._journal.change(reserve)
+
+    async def submit(self, submission: Submission, parts: AsyncIterator[SubmitPart]) -> None:
+        try:
+            async for part in parts:
+                if part.cluster not in submission.clusters:
+                    self._staging[part.cluster] = submission
+                    self._abandoned.discard(part.cluster)
+                time_is_up = time_slice()
+                for _ in submission.add(part):
+                    if time_is_up():
+                        await asyncio.sleep(BREATH)
+                        time_is_up = time_slice()
+                if part.last:
+                    await self._journal.change(functools.partial(self._accept, submission))
+                    return
+                if len(submission.unstored) >= _JOBS_PER_COMMIT:
+                    await self._journal.change(functools.partial(self._stage, submission))
+            raise Refused("The submit ended before its last part. Nothing was queued.")
+        finally:
+            for id in [id for id, owner in self._staging.items() if owner is submission]:
+                del self._staging[id]
+                if self._store.is_reserved(id):
+                    self._abandoned.add(id)
+
+    def _is_new(self, submission: Submission, state: State) -> bool:
+        """False for a repeat of a submit whose answer was lost."""
+        queue, ids = state.queue, submission.clusters
+        if any(not 0 < id <= queue.counters.get("cluster", 0) for id in ids):
+            raise Refused("A cluster's id must come from NewCluster. Nothing was queued.")
+        if any(id in queue.clusters or not self._store.is_reserved(id) for id in ids):
+            return False
+        if any(self._staging.get(id) is not submission for id in ids):
+            raise Unavailable("The same submit has been sent again meanwhile.")
+        return True
+
+    def _stage(self, submission: Submission, state: State, now: float) -> None:
+        if self._is_new(submission, state):
+            state.queue.changes.staged += submission.unstored
+        submission.unstored = []
+
+    def _accept(self, submission: Submission, state: State, now: float) -> None:
+        if not self._is_new(submission, state):
+            return
+        queue, arriving = state.queue, submission.jobs_by_owner()
+        submission.admission.check_limit("MAX_JOBS_SUBMITTED", len(queue.jobs) + arriving.total())
+        for owner, count in arriving.items():
+            submission.admission.check_limit("MAX_JOBS_PER_OWNER", count + queue.jobs_by_owner[owner])
+        queue.changes.staged += submission.unstored
+        for path, entries in submission.log_entries.items():
+            queue.changes.log_entries[path] += entries
+        for cluster in submission.close():
+            queue.submit(cluster, now)
