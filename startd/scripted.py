@@ -149,11 +149,13 @@ class Play:
     bytes_in = bytes_out = 0
 
     def __init__(self, launcher: ScriptedLauncher, attempt: int, job: ClassAd) -> None:
-        self.job = job
         self.scratch = launcher.context.folder / "execute" / f"dir_{attempt}"
         self.executable = self.scratch / os.path.basename(job.string("Cmd"))
         self._launcher = launcher
         self._attempt = attempt
+        self._job = job
+        # The ad is read now, before the claim notes this placement in it.
+        self._last_end = job.number("JobCurrentStartDate") + job.number("LastRemoteWallClockTime")
         # Each restart from a checkpoint takes an outcome too.
         self._turn = max(job.integer("JobRunCount") + job.integer("JobCheckpointNumber", -1) + 1, 0)
         self._script: list[outcomes.Outcome] = []
@@ -163,7 +165,7 @@ class Play:
 
     def prepare(self) -> None:
         try:
-            self._script = outcomes.script_of(self.job)
+            self._script = outcomes.script_of(self._job)
         except outcomes.BadOutcome as error:
             raise CannotRun(str(error), Reason.FailedToCreateProcess) from None
 
@@ -218,8 +220,7 @@ class Play:
 
     def _brake(self) -> float:
         """A job that is retried at once, for ever, takes a second longer each time, so that time can pass."""
-        last_end = self.job.number("JobCurrentStartDate") + self.job.number("LastRemoteWallClockTime")
-        is_at_once = self._launcher.context.clock.now() - last_end < _AT_ONCE
+        is_at_once = self._launcher.context.clock.now() - self._last_end < _AT_ONCE
         return max(self._turn - len(self._script) - _INSTANT_REPEATS, 0) if is_at_once else 0
 
     def _outcome(self) -> outcomes.Outcome:

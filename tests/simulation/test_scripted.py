@@ -199,3 +199,13 @@ def test_scripted_and_real_jobs_share_a_node(tmp_path, monkeypatch):
 
     monkeypatch.setattr(local, "StartdService", startd)
     assert asyncio.run(scenario()) == [1, 7]
+
+
+@pytest.mark.parametrize(("wait", "is_slowed"), [(0, True), (60, False)])
+def test_only_endless_retries_with_no_wait_are_slowed(monkeypatch, pool, wait, is_slowed):
+    monkeypatch.setattr("condorlet.startd.scripted._INSTANT_REPEATS", 2)
+    lines = f"on_exit_hold = true\nperiodic_release = time() - EnteredCurrentStatus >= {wait}"
+    job = pool.submit(lines + " && NumJobStarts < 8", Exit(1))
+    pool.advance(HOUR)
+    assert pool.values(job, "NumJobStarts") == [8]
+    assert (pool.ad(job)["LastRemoteWallClockTime"] > 1) == is_slowed
