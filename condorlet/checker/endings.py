@@ -8,6 +8,7 @@ from condorlet.checker.fates import Ending, FateName, Play
 from condorlet.checker.findings import Code, Finding, note
 from condorlet.checker.growth import has_outgrown
 from condorlet.checker.subject import Subject
+from condorlet.classad import unparse
 from condorlet.errors import Place
 
 _COMMANDS = {
@@ -74,7 +75,7 @@ def _unmatchable(subject: Subject, play: Play, headline: str) -> Finding:
             return Finding(
                 Code.UNMATCHABLE,
                 rule.place,
-                f"{headline}: {rule.name} is {expressions.shown(str(value).lower())}.",
+                f"{headline}: {rule.name} is {expressions.shown(unparse(value))}.",
                 fix,
             )
     analysis = play.analysis

@@ -31,6 +31,7 @@ _POLICY_ATTRIBUTES = [
     OF_JOBS[alias] for name in ROLES for alias in COMMANDS[name].aliases if alias in OF_JOBS
 ]
 _MATCHED_ON = [*attributes.HISTORY.values(), "RequestMemory", "RequestCpus", "RequestDisk"]
+_OF_A_MACRO = re.compile(r"(?i)(\w+_)?(id|name|number|count|size|type|limit|timeout|retries|tries|delay)")
 _BARE_WORDS = re.compile(r"[A-Za-z_][\w.]*([-/][\w.]+)*")
 
 
@@ -194,7 +195,7 @@ def _resource(rule: Rule, subject: Subject) -> Iterator[Finding]:
     is_amount = kind_of(rule.expr, subject.admitted) is Kind.NUMBER
     if subject.site.describes_nodes:
         yield Finding(Code.UNKNOWN_RESOURCE, rule.place, f"{message}, which no node has.", rename)
-    elif rule.command in subject.used or not is_amount:
+    elif rule.command in subject.used or not is_amount or _OF_A_MACRO.fullmatch(resource):
         message += ", so the job will match no machine that lacks one."
         yield Finding(
             Code.UNKNOWN_RESOURCE, rule.place, message, f"{rename} If the pool has it, pass --config."

@@ -18,9 +18,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     for rule in subject.rules:
         yield from _ternaries(rule, subject.admitted)
         yield from _defaults(rule)
-        # There, success is rightly the one alternative with no limit.
-        if rule.command not in ("on_exit_remove", "retry_until"):
-            yield from _limits(rule, subject.admitted)
+        yield from _limits(rule, subject.admitted)
 
 
 def _ternaries(rule: Rule, job: ClassAd) -> Iterator[Finding]:
@@ -92,8 +90,10 @@ def _defaults(rule: Rule) -> Iterator[Finding]:
 
 
 def _limits(rule: Rule, job: ClassAd) -> Iterator[Finding]:
+    # Among the reasons to leave the queue, success is rightly the one with no limit.
+    exempt = unbracketed(rule.expr) if rule.command in ("on_exit_remove", "retry_until") else None
     for node in rule.expr.walk():
-        if not is_chain(node, "||"):
+        if not is_chain(node, "||") or node is exempt:
             continue
         *before, last = node.children
         first, *after = node.children
@@ -127,7 +127,8 @@ def _left_out(
         if _is_limit(other, job):
             continue
         is_peer = bool(subjects) and _subjects(other, job) == subjects
-        if (is_peer and narrows) or (is_limited and rule.command == "periodic_release"):
+        is_bound = any(each.operator in expressions.ORDERED for each in expressions.comparisons(other))
+        if (is_peer and narrows) or (is_limited and not is_bound and not rule.command.startswith("request")):
             return other
     return None
 

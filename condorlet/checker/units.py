@@ -9,7 +9,6 @@ from condorlet.checker.findings import Code, Finding
 from condorlet.checker.subject import Role, Rule, Subject
 from condorlet.classad import ClassAd, Expr, as_number
 from condorlet.classad.tree import Call, Chain, ListOf, Literal, unbracketed
-from condorlet.durations import format_duration
 
 _LITTLE_MEMORY = 64
 """MiB. No slot is this small, and it is a usual number of GiB."""
@@ -179,14 +178,14 @@ def _times(rule: Rule, subject: Subject) -> Iterator[Finding]:
             meant = _likely_meant(expr, seconds)
         if meant is None:
             continue
-        fix = f"Write {meant / 3600:.10g} * 3600." if meant >= 3600 else f"Write {meant / 60:.10g} * 60."
+        unit, noun = (3600, "hours") if meant >= 3600 else (60, "minutes")
         said = f"{seconds:.10g} seconds" if seconds % 60 else f"{seconds / 60:.10g} minutes"
         yield Finding(
             Code.TIME_UNITS,
             rule.place,
             f"Times are in seconds, so in {rule.name} the limit is {said}, "
-            f"where {format_duration(meant)} seems to be meant.",
-            f'{fix} If the short time is right, put "# {said}" on the line above.',
+            f"where {meant / unit:.10g} {noun} seems to be meant.",
+            f'Write {meant / unit:.10g} * {unit}. If the short time is right, put "# {said}" above the line.',
         )
 
 
