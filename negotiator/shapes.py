@@ -101,13 +101,11 @@ class Catalog:
 
 
 def _carved(slot: ClassAd, size: Mapping[str, float]) -> ClassAd:
-    """A partitionable slot's ad, less those amounts and as many of its free resource ids."""
+    """A partitionable slot's ad, less those amounts and as many of its free devices."""
     left = slot.copy()
     for name, amount in size.items():
         if amount:
             left[name] = _tidy(max(slot.number(name) - amount, 0.0))
-            if ids := _ids(slot, name):
-                left[f"Assigned{name}"] = ",".join(ids[int(amount) :])
             if available := _devices(slot, name):
                 left[f"Available{name}"] = ListOf(available[int(amount) :])
     return left
@@ -118,15 +116,9 @@ def _merged(slot: ClassAd, child: ClassAd) -> ClassAd:
     for name, amount in size_of(child).items():
         if amount:
             whole[name] = _tidy(slot.number(name) + amount)
-            if ids := _ids(child, name):
-                whole[f"Assigned{name}"] = ",".join(_ids(slot, name) + ids)
             if returned := _devices(child, name):
                 whole[f"Available{name}"] = ListOf(_devices(slot, name) + returned)
     return whole
-
-
-def _ids(slot: ClassAd, resource: str) -> list[str]:
-    return slot.string(f"Assigned{resource}").replace(",", " ").split()
 
 
 def _devices(slot: ClassAd, resource: str) -> tuple[Expr, ...]:

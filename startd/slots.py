@@ -203,6 +203,7 @@ class Slot:
         if self.partitionable:
             self.lasting["PartitionableSlot"] = True
         self.lasting.update({f"TotalSlot{name}": amount for name, amount in self.size.items()})
+        self.lasting.update(self.assigned)
         _describe_free(self.lasting, self.plan.share)
 
 
@@ -210,10 +211,6 @@ def _describe_free(ad: ClassAd, share: Share) -> ClassAd:
     ad.update({_attribute(name): amount for name, amount in share.amounts.items()})
     for name, ids in share.ids.items():
         ad[f"Available{name}"] = parse("{" + ",".join(_device(name, each) for each in ids) + "}")
-        if ids:
-            ad[f"Assigned{name}"] = ",".join(ids)
-        else:
-            ad.discard(f"Assigned{name}")
     return ad
 
 

@@ -38,11 +38,16 @@ def test_claims_that_no_ad_shows_yet_are_taken_off_their_slots(add):
     assert not pool.negotiate().matches
 
 
-def test_named_resources_leave_the_ad_as_they_are_carved():
+@pytest.mark.parametrize(
+    ("wish", "matches"),
+    [('stringListMember("b", TARGET.AssignedAffinity)', 3), ('member("b", TARGET.AvailableAffinity)', 2)],
+)
+def test_a_carved_unit_stays_assigned_but_is_no_longer_available(wish, matches):
     pool = ModelPool()
-    pool.node("node1", 8, resources={"Affinity": 3}, AssignedAffinity='"a,b,c"')
-    pool.submit(count=3, RequestAffinity=1, Requirements='stringListMember("b", TARGET.AssignedAffinity)')
-    assert len(pool.negotiate().matches) == 2
+    units = {"AssignedAffinity": '"a,b,c"', "AvailableAffinity": '{"a", "b", "c"}'}
+    pool.node("node1", 8, resources={"Affinity": 3}, **units)
+    pool.submit(count=4, RequestAffinity=1, Requirements=wish)
+    assert len(pool.negotiate().matches) == matches
 
 
 @pytest.mark.parametrize(("rank", "node"), [("Speed", "b"), ("-TARGET.Speed", "a"), ("Speed == 5", "c")])

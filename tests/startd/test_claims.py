@@ -20,7 +20,8 @@ async def test_a_dynamic_slot_is_carved_and_given_back(rig):
     assert accepted.slot == "slot1_1@node1"
     assert accepted.provisioned == {"Cpus": 1, "Memory": 1024, "Disk": 1024, "ids": 2, "lic": 0.5}
     assert decode(accepted.recorded.json)["Assignedids"] == "a,b"
-    await rig.shows("slot1", 'Cpus == 3 && Memory == 3072 && lic == 2.5 && AssignedIds == "c"')
+    await rig.shows("slot1", 'Cpus == 3 && Memory == 3072 && lic == 2.5 && AssignedIds == "a,b,c"')
+    await rig.shows("slot1", 'size(AvailableIds) == 1 && AvailableIds[0].Id == "c"')
     await rig.shows("slot1", "TotalSlotMemory == 4096 && NumDynamicSlots == 1 && ChildMemory[0] == 1024")
     child = await rig.shows("slot1_1", 'DynamicSlot && Activity == "Busy" && RemoteUser == "ann@test"')
     assert (child["PublicClaimId"], child["SlotID"], child["JobId"]) == (run.claim, 1, "1.1")
@@ -29,7 +30,7 @@ async def test_a_dynamic_slot_is_carved_and_given_back(rig):
     run.process.exit()
     assert not (await run.ended()).claim_closed
     await rig.order(release=[run.claim])
-    await rig.shows("slot1", 'Memory == 4096 && lic =?= 3 && AssignedIds == "a,b,c"')
+    await rig.shows("slot1", 'Memory == 4096 && lic =?= 3 && size(AvailableIds) == 3')
     assert "slot1_1@node1" not in rig.ads
     assert not rig.requests[-1].claims
 
@@ -55,9 +56,9 @@ async def test_a_job_gets_a_gpu_with_the_properties_that_it_requires(rig):
 @on_node("MACHINE_RESOURCE_ids = a, a, b")
 async def test_a_name_listed_twice_is_handed_out_twice(rig):
     first, second = await rig.start(RequestIds=1), await rig.start(RequestIds=1)
-    await rig.shows("slot1", 'AssignedIds == "b"')
+    await rig.shows("slot1", 'size(AvailableIds) == 1 && AvailableIds[0].Id == "b"')
     await rig.order(release=[first.claim])
-    await rig.shows("slot1", 'AssignedIds == "a,b"')
+    await rig.shows("slot1", 'size(AvailableIds) == 2 && AvailableIds[0].Id == "a"')
     assert second.process.command.environment["_CONDOR_Assignedids"] == "a"
 
 
