@@ -32,8 +32,9 @@ class Settings:
         self.preemption = config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION", True)
         self.early_preemption = config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION", False)
         self.pslot_preemption = config.boolean("ALLOW_PSLOT_PREEMPTION", False)
-        self.preemption_requirements = config.expr("PREEMPTION_REQUIREMENTS") or parse("true")
-        self.preemption_rank = config.expr("PREEMPTION_RANK")
+        if_preempting = config.expr if self.preemption else config.expr_if_sound
+        self.preemption_requirements = if_preempting("PREEMPTION_REQUIREMENTS") or parse("true")
+        self.preemption_rank = if_preempting("PREEMPTION_RANK")
         self.priority_preemption = self.preemption and not _never(self.preemption_requirements)
 
         self.halflife = _at_least(config, "PRIORITY_HALFLIFE", 1, 86400)
@@ -44,7 +45,8 @@ class Settings:
         self._local_domain = config.get("ACCOUNTANT_LOCAL_DOMAIN")
 
         self.groups = _read_groups(config)
-        self.group_sort = config.expr("GROUP_SORT_EXPR")
+        if_grouped = config.expr if config.words("GROUP_NAMES") else config.expr_if_sound
+        self.group_sort = if_grouped("GROUP_SORT_EXPR")
         self.oversubscribe = config.boolean("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION", True)
 
         self._default_limit = _at_least(config, "CONCURRENCY_LIMIT_DEFAULT", 0, 2308032)
@@ -94,9 +96,10 @@ def _read_limits(config: Config) -> dict[str, float]:
     limits = {}
     for knob in config.names():
         key = knob.lower()
-        if (key.endswith(_LIMIT_SUFFIX) or key.startswith(_SET_PREFIX)) and config.get(knob):
+        if key.endswith(_LIMIT_SUFFIX) or key.startswith(_SET_PREFIX):
             try:
-                limits[key] = config.number(knob)
+                if config.get(knob):
+                    limits[key] = config.number(knob)
             except InputError:
                 continue
     return limits

@@ -61,13 +61,19 @@ class _SlotKnobs:
     def expr(self, knob: str) -> Expr | None:
         return next((found for p in self._prefixes if (found := self._config.expr(p + knob))), None)
 
+    def expr_if_sound(self, knob: str) -> Expr | None:
+        return next((found for p in self._prefixes if (found := self._config.expr_if_sound(p + knob))), None)
+
     def all_words(self, *knobs: str) -> list[str]:
         return [word for knob in knobs for p in self._prefixes for word in self._config.words(p + knob)]
 
 
 def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) -> Settings:
     knobs = _SlotKnobs(config, plan)
-    rules = {knob: knobs.expr(knob) or parse(default) for knob, default in _RULES.items()}
+    rules = {
+        knob: (knobs.expr_if_sound(knob) if knob.endswith("_REASON") else knobs.expr(knob)) or parse(default)
+        for knob, default in _RULES.items()
+    }
     resources = list(resources)
     return Settings(
         rules=rules,
@@ -89,7 +95,7 @@ def _never(rule: Expr) -> bool:
 def _attributes(knobs: _SlotKnobs, carved: list[str]) -> ClassAd:
     ad = ClassAd()
     for name in knobs.all_words("STARTD_ATTRS", "STARTD_EXPRS", "SYSTEM_STARTD_ATTRS"):
-        if (value := knobs.expr(name)) is not None:
+        if (value := knobs.expr_if_sound(name)) is not None:
             ad[name] = value
     for name, (knob, default) in _ADVERTISED.items():
         ad[name] = knobs.expr(knob) or parse(default)

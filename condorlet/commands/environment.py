@@ -8,6 +8,7 @@ import pwd
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from condorlet.errors import InputError
 from condorlet.folder import NoPool, PoolFolder
 
 if TYPE_CHECKING:
@@ -32,10 +33,15 @@ def pool_config() -> Config:
     named = os.environ.get("CONDOR_CONFIG")
     if named == "ONLY_ENV":
         return load(None, os.environ)
-    if named:
-        return load(Path(named), os.environ)
-    default = PoolFolder.locate(os.environ).config
-    return load(default if default.exists() else None, os.environ)
+    file = Path(named) if named else PoolFolder.locate(os.environ).config
+    try:
+        return load(file if named or file.exists() else None, os.environ)
+    except InputError:
+        from condorlet.pool.configuration import load_from_copy
+
+        if config := load_from_copy(file, os.environ):
+            return config
+        raise
 
 
 def pool_time() -> float:

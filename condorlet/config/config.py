@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 _Kind = TypeVar("_Kind")
 
 
-def load(path: Path | None, environ: Mapping[str, str]) -> Config:
+def load(path: Path | None, environ: Mapping[str, str], sources: Sources | None = None) -> Config:
     """HTCondor's defaults, then the file and its local files, then the `_CONDOR_` variables."""
     text = read_text(path) if path else ""
-    return _checked(Origin(text, str(path), path, dict(environ), Sources()))
+    return _checked(Origin(text, str(path), path, dict(environ), sources or Sources()))
 
 
 def from_text(text: str, source: str = "<config>") -> Config:
@@ -86,6 +86,13 @@ class Config:
     def expr(self, name: str) -> Expr | None:
         text = self.get(name)
         return None if text is None else to_expr(name, text, self.place(name))
+
+    def expr_if_sound(self, name: str) -> Expr | None:
+        """For a knob that the pool can do without: None also if it is malformed, which `problems` says."""
+        try:
+            return self.expr(name)
+        except InputError:
+            return None
 
     def place(self, name: str) -> Place | None:
         """Where the value in force was set; None if it is built in."""

@@ -17,6 +17,8 @@ _CHECKS: dict[str, Callable[[str, str, Place | None], object]] = {
     "boolean": to_boolean,
     "expression": to_expr,
 }
+_SLOT_PREFIX = re.compile(r"(?i)^SLOT(_TYPE_)?\d+_")
+_LISTS_ATTRIBUTES = re.compile(r"(?i)(SYSTEM_)?(STARTD|SUBMIT)_(ATTRS|EXPRS)")
 _DAEMONS = ("SCHEDD", "STARTD", "NEGOTIATOR", "COLLECTOR")
 
 
@@ -55,16 +57,24 @@ def _split(name: str) -> tuple[str, str]:
 
 def _knob_problems(config: Config) -> Iterator[str]:
     macros = config.reading().macros
-    advertised = {word.lower() for word in config.words("STARTD_ATTRS")}
+    listed = _listed_attributes(config)
     for macro in macros:
         prefix, knob = _split(macro.name)
-        kind = "expression" if knob.lower() in advertised else knobs.kind_of(knob)
+        plain = _SLOT_PREFIX.sub("", knob)
+        is_expression = plain.lower() in listed or knobs.kind_of(plain) == "expression"
+        kind = "expression" if is_expression else knobs.kind_of(knob)
         if kind and prefix.upper() in ("STARTER", "SHADOW"):
             yield f"{macro.place}: {macro.name} is ignored: there is no such daemon. Leave out the prefix."
         elif is_subsystem(prefix) and _split(knob)[0]:
             yield f"{macro.place}: {macro.name} is ignored: a knob takes one prefix. Write {knob}."
         elif macros.find(knob) is macro and not knob.upper().startswith("JOB_TRANSFORM_"):
             yield from _value_problems(config, macro, knob, kind)
+
+
+def _listed_attributes(config: Config) -> set[str]:
+    """The lower-case knobs that become attributes of slots or jobs."""
+    lists = (name for name in config.names() if _LISTS_ATTRIBUTES.fullmatch(_SLOT_PREFIX.sub("", name)))
+    return {word.lower().lstrip("+").removeprefix("my.") for name in lists for word in config.words(name)}
 
 
 def _value_problems(config: Config, macro: Macro, knob: str, kind: str | None) -> Iterator[str]:

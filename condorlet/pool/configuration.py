@@ -10,6 +10,7 @@ from pathlib import Path
 from condorlet.config import Config, load
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.folder import PoolFolder
+from condorlet.macros.sources import Sources
 from condorlet.pool.layout import read_manifest, replace_file
 
 _END = b"# condorlet rewrites the lines above. Lines added below are kept; condor_reconfig applies them.\n"
@@ -38,9 +39,10 @@ def adopt_config(folder: PoolFolder, file: Path) -> str:
 
 def write_config(folder: PoolFolder, source: str | None) -> None:
     """Bring the generated lines up to date. If the user's file is gone, they name the pool's copy of it."""
-    if source is not None and not os.path.exists(source):
-        source = str(folder.config_copy)
-    include = "" if source is None else f"include : {_escaped(source)}"
+    include = ""
+    if source is not None:
+        file = source if os.path.exists(source) else str(folder.config_copy)
+        include = f"CONFIG_ROOT = {_escaped(os.path.dirname(source))}\ninclude : {_escaped(file)}"
     head = os.fsencode(_HEAD.format(include=include, folder=_escaped(str(folder.path)))) + _END
     present = folder.config.read_bytes() if folder.config.exists() else b""
     if not present.startswith(head):
@@ -51,6 +53,24 @@ def load_config(folder: PoolFolder, environ: Mapping[str, str]) -> Config:
     """The pool's configuration as its files stand now."""
     write_config(folder, read_manifest(folder).config)
     return load(folder.config, environ)
+
+
+def load_from_copy(file: Path, environ: Mapping[str, str]) -> Config | None:
+    """If `file` is a pool's and the user's file is gone: as read with the copy. It changes no file."""
+    folder = PoolFolder(Path(os.path.realpath(file)).parent)
+    source = read_manifest(folder).config if folder.manifest.exists() else None
+    if source is None or os.path.exists(source):
+        return None
+    return load(file, environ, _WithCopy(Path(source), folder.config_copy))
+
+
+class _WithCopy(Sources):
+    def __init__(self, gone: Path, copy: Path) -> None:
+        super().__init__()
+        self._gone, self._copy = gone, copy
+
+    def file(self, path: Path, place: Place | None, name: str = "") -> str:
+        return super().file(self._copy if path == self._gone else path, place, name)
 
 
 def refresh_copy(folder: PoolFolder) -> None:

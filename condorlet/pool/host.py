@@ -19,6 +19,7 @@ from condorlet.folder import PoolFolder
 from condorlet.pool import layout, shutdown
 from condorlet.pool.conditions import read_conditions, write_conditions
 from condorlet.pool.configuration import adopt_config, load_config, write_config
+from condorlet.pool.preflight import check_config
 from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
 from condorlet.pool.requests import DETACH, START, StartRequest
 
@@ -56,8 +57,7 @@ def prepare(
             layout.write_manifest(folder, manifest)
             layout.write_launchers(folder, commands)
             loaded = load_config(folder, environ)
-            for problem in loaded.problems():
-                warn(problem)
+            check_config(loaded, manifest.nodes, warn)
             yield Prepared(folder, lock, manifest, loaded, environ)
 
 
