@@ -81,11 +81,13 @@ class Cause(_message.Message):
     def __init__(self, daemon: _Optional[str] = ..., rule: _Optional[str] = ..., expression: _Optional[str] = ..., values: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Origin(_message.Message):
-    __slots__ = ("attribute", "clause", "source")
+    __slots__ = ("attribute", "clause", "source", "first_proc")
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     CLAUSE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_PROC_FIELD_NUMBER: _ClassVar[int]
     attribute: str
     clause: str
     source: str
-    def __init__(self, attribute: _Optional[str] = ..., clause: _Optional[str] = ..., source: _Optional[str] = ...) -> None: ...
+    first_proc: int
+    def __init__(self, attribute: _Optional[str] = ..., clause: _Optional[str] = ..., source: _Optional[str] = ..., first_proc: _Optional[int] = ...) -> None: ...

@@ -123,7 +123,7 @@ class ScheddService:
         return messages.JobStory(
             now=self._context.clock.now(),
             ad=Ad(json=encode(job.ad.flattened())),
-            origins=job.cluster.origins,
+            origins=[origin for origin in job.cluster.origins if origin.first_proc <= request.proc],
             events=events,
             in_queue=key in queue.jobs,
             policy_pending=job.check_at is not None

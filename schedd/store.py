@@ -66,7 +66,7 @@ class Store:
                 (
                     cluster.id,
                     cluster.text,
-                    json.dumps([[o.attribute, o.clause, o.source] for o in cluster.origins]),
+                    json.dumps([[o.attribute, o.clause, o.source, o.first_proc] for o in cluster.origins]),
                 )
                 for cluster in changes.clusters
             ],
@@ -185,7 +185,7 @@ class Store:
             id,
             decode(text),
             text,
-            [Origin(attribute=a, clause=c, source=s) for a, c, s in json.loads(origins)],
+            [_origin(*fields) for fields in json.loads(origins)],
         )
 
     def claims(self) -> dict[str, Claim]:
@@ -234,3 +234,7 @@ def _attempt_from(data: bytes) -> Attempt:
     attempt.deferred = list(stored.deferred)
     attempt.stop = stored.stop if stored.HasField("stop") else None
     return attempt
+
+
+def _origin(attribute: str, clause: str, source: str, first_proc: int = 0) -> Origin:
+    return Origin(attribute=attribute, clause=clause, source=source, first_proc=first_proc)

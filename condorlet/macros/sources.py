@@ -89,7 +89,7 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
         assert process.stdout is not None
         deadline.start()
         try:
-            text = decode_text(process.stdout.read(MAX_FILE_BYTES + 1), command)
+            text = _as_text(process.stdout.read(MAX_FILE_BYTES + 1), command, place)
             status = process.wait()
         finally:
             deadline.cancel()
@@ -98,3 +98,12 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
     if status == -signal.SIGKILL:
         raise InputError(place, f'"{command}" was killed; a command may take {MAX_COMMAND_SECONDS} seconds')
     return Output(text, status)
+
+
+def _as_text(data: bytes, command: str, place: Place | None) -> str:
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(place, f'"{command}" prints more than the limit of {MAX_FILE_BYTES >> 20} MiB')
+    try:
+        return decode_text(data, command)
+    except InputError:
+        raise InputError(place, f'what "{command}" prints is not text') from None

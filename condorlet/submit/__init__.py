@@ -6,6 +6,7 @@ which runs the rules that `plan` lists; `vocabulary` is the table of commands. `
 """
 
 from condorlet.submit.description import Description, read_submit
-from condorlet.submit.jobs import Cluster, Origin
+from condorlet.submit.jobs import Cluster
+from condorlet.submit.origins import Origin
 
 __all__ = ["Cluster", "Description", "Origin", "read_submit"]

@@ -22,7 +22,7 @@ T = TypeVar("T")
 NOTE = "#"
 """Starts the name of what one rule works out for another, and which is no attribute of the job."""
 
-_ADDED = "added by submit"
+ADDED = "added by submit"
 
 
 class Submission(NamedTuple):
@@ -63,6 +63,10 @@ class _Written(NamedTuple):
 
 def _itself(item: Item | None) -> Item | None:
     return item
+
+
+def _place(setting: Setting | None) -> Place | None:
+    return setting.place if setting else None
 
 
 def same(a: object, b: object) -> bool:
@@ -153,7 +157,7 @@ class Draft:
     def refresh(self, commands: Iterable[str]) -> dict[str, Item] | None:
         """Catch up with these changed commands.
 
-        Returns the attributes that have new values, or None if some have come or gone.
+        Returns the attributes that have new values, or None if some have come, gone or changed their source.
         """
         stale: set[int] = set()
         for name in commands:
@@ -170,7 +174,10 @@ class Draft:
                 self._build()
                 return None
             for name, key in owned.items():
-                item = output[name][0]
+                item, setting, _ = output[name]
+                if key and _place(setting) != _place(self._written[key].setting):
+                    self._build()
+                    return None
                 if key and not same(item, self._values[key]):
                     self._values[key] = item
                     if key[0] != NOTE:
@@ -204,7 +211,7 @@ class Draft:
 def source(setting: Setting | None, implied: bool) -> str:
     """Where something came from, in the words of `Origin.source`."""
     if setting is None:
-        return _ADDED
+        return ADDED
     if not (implied or setting.is_knob):
         return str(setting.place)
-    return f"{_ADDED} because of {setting.name}" + (f" ({setting.place})" if setting.place else "")
+    return f"{ADDED} because of {setting.name}" + (f" ({setting.place})" if setting.place else "")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from condorlet.classad import ClassAd, conjuncts, parse, unparse
+from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.macros import Macro, Macros
-from condorlet.submit.draft import Draft, Item, Submission, same, source
+from condorlet.submit.draft import Draft, Item, Submission, same
 from condorlet.submit.items import Queue
+from condorlet.submit.origins import Origins
 from condorlet.submit.plan import rules_for
 from condorlet.submit.settings import Setting
 from condorlet.submit.shortcuts import Shortcut
@@ -17,14 +17,6 @@ from condorlet.submit.vocabulary import COMMANDS
 _AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
 # HTCondor works these out afresh for each job. Any other command, if empty, keeps the first job's value.
 _NOT_INHERITED = ("executable", "shell", "transfer_executable", "initialdir", "hold", "requirements", "rank")
-
-
-class Origin(NamedTuple):
-    """Where an attribute came from (`clause` is empty), or one top-level clause of Requirements."""
-
-    attribute: str
-    clause: str
-    source: str
 
 
 class Cluster:
@@ -38,7 +30,10 @@ class Cluster:
         self.id = number
         self._shared = dict(draft.items())
         self.ad = ClassAd({"ClusterId": number, **self._shared})
-        self.origins = _origins(draft)
+        self._origins = Origins(draft.submission.label)
+        self._note_origins(draft, 0)
+        self.origins = self._origins.entries
+        """The first job's at once; those of the others are added as they are made."""
         self.jobs: Iterator[ClassAd] = self._all_jobs(first, draft, makers)
 
     def _all_jobs(self, first: "Maker", draft: Draft, later: Iterator["Maker"]) -> Iterator[ClassAd]:
@@ -53,12 +48,15 @@ class Cluster:
     def _jobs(self, maker: "Maker", draft: Draft) -> Iterator[ClassAd]:
         shared, parent = self._shared, self.ad
         own, absent = self._differences(draft)
+        self._note_origins(draft, maker.proc)
         for changed in maker.changes():
             if changed:
                 changes = draft.refresh(changed)
                 if changes is None:
                     own, absent = self._differences(draft)
+                    self._note_origins(draft, maker.proc)
                 else:
+                    self._origins.note_clauses(draft, maker.proc)
                     for name, item in changes.items():
                         if same(item, shared.get(name)):
                             own.pop(name, None)
@@ -69,6 +67,10 @@ class Cluster:
             for name in absent:
                 job.discard(name)
             yield job
+
+    def _note_origins(self, draft: Draft, proc: int) -> None:
+        self._origins.note_attributes(draft, proc)
+        self._origins.note_clauses(draft, proc)
 
     def _differences(self, draft: Draft) -> tuple[dict[str, Item], list[str]]:
         """The attributes that are not as in the cluster's ad, and those of its that the draft lacks."""
@@ -84,6 +86,7 @@ class Maker:
         self.proc = 0
         self.inherited: dict[str, Setting] = {}
         self._queue, self._macros, self._submission = queue, macros, submission
+        self._warn = submission.warn
         self._variables = [variable.lower() for variable in queue.variables]
         self._defined = macros.definitions | {
             name.lower(): Macro(name, "", queue.place) for name in queue.variables
@@ -118,7 +121,7 @@ class Maker:
                     self._enter_step(step)
                 for name, (macro, shortcut) in self._varying.items():
                     text = (shortcut.expand() or self._macros.value(macro.name) or "").strip()
-                    setting = Setting(macro.name, text, macro.place) if text else self._inherit(name)
+                    setting = self._written(macro, text) or self._inherit(name)
                     if setting != settings[name]:
                         settings[name] = setting
                         changed.append(name)
@@ -168,8 +171,10 @@ class Maker:
         expansion = self._macros.trace(f"$({macro.name})", macro.place)
         if expansion.random or not self._per_job.isdisjoint(expansion.reads):
             self._varying[name] = (macro, Shortcut(macro.name, self._macros, self._per_job))
-        text = expansion.text.strip()
-        return Setting(macro.name, text, macro.place) if text else None
+        return self._written(macro, expansion.text.strip())
+
+    def _written(self, macro: Macro, text: str) -> Setting | None:
+        return Setting(macro.name, text, macro.place, False, self._warn) if text else None
 
     def _enter_row(self, row: int) -> None:
         live = self._macros.live
@@ -183,11 +188,3 @@ class Maker:
             live[name] = proc
         if self._has_step:
             live["step"] = str(step)
-
-
-def _origins(draft: Draft) -> list[Origin]:
-    origins = [Origin(name, "", where) for name, where in draft.sources()]
-    origins.append(Origin("ClusterId", "", source(None, implied=True)))
-    for text, where in draft.clauses:
-        origins += [Origin("Requirements", unparse(clause), where) for clause in conjuncts(parse(text))]
-    return origins

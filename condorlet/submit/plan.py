@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from condorlet.classad import UNDEFINED
+from condorlet.codes import JobStatus
 from condorlet.config import Config
 from condorlet.errors import InputError
 from condorlet.macros import Macro
@@ -14,7 +15,6 @@ from condorlet.submit.statements import CONDOR_VERSION
 from condorlet.submit.vocabulary import Command, Support, find_command, main_name
 
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_GIVEN_BY_THE_QUEUE = ("clusterid", "procid")
 _MISSPELT_REQUESTS = ("request_cpu", "request_gpu")
 
 _RULES: list[Rule] = [
@@ -110,14 +110,44 @@ def _forced(macro: Macro) -> Rule:
             f'"{attribute}" cannot be the name of an attribute',
             "Use letters, digits and underscores, and start with a letter.",
         )
-    is_ignored = attribute.lower() in _GIVEN_BY_THE_QUEUE
+    key = attribute.lower()
 
     def rule(job: Draft) -> None:
         setting = job.setting(name)
-        if not is_ignored:
+        if key not in _GIVEN_BY_THE_QUEUE:
             job.set(attribute, setting.expression() if setting else UNDEFINED, setting)
+        elif setting:
+            _GIVEN_BY_THE_QUEUE[key](job, setting)
 
     return rule
+
+
+def _forced_id(job: Draft, setting: Setting) -> None:
+    job.warn(setting, f"{setting.name} is ignored, as in HTCondor: the queue gives each job its id.")
+
+
+def _forced_status(job: Draft, setting: Setting) -> None:
+    status = setting.expression()
+    if not (isinstance(status, int) and status is not True and status in (JobStatus.IDLE, JobStatus.HELD)):
+        raise setting.error("a job must start idle (1) or held (5)", "To start it held, write: hold = true")
+    job.set("JobStatus", status, setting)
+
+
+def _forced_owner(job: Draft, setting: Setting) -> None:
+    owner = setting.expression()
+    if owner is not UNDEFINED and owner != job.submission.owner:
+        raise setting.error(
+            f"a job belongs to whoever submits it, here {job.submission.owner}",
+            "To charge it to another name, set accounting_group_user.",
+        )
+
+
+_GIVEN_BY_THE_QUEUE = {
+    "clusterid": _forced_id,
+    "procid": _forced_id,
+    "jobstatus": _forced_status,
+    "owner": _forced_owner,
+}
 
 
 def _from_table(name: str, command: Command) -> Rule:

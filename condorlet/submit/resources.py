@@ -55,11 +55,34 @@ def _insist_on_units(job: Draft, setting: Setting, unit: int) -> None:
 def custom_request(name: str) -> Rule:
     command, attribute = name.lower(), "Request" + name[len("request_") :]
 
+    resource = name[len("request_") :]
+    meant = _misspelt(resource.lower())
+
     def rule(job: Draft) -> None:
-        if setting := job.setting(command):
+        if not (setting := job.setting(command)):
+            return
+        if meant and not job.config.raw(f"MACHINE_RESOURCE_{resource}"):
+            hint = f"Did you mean request_{meant}?"
+            job.set(attribute, setting.expression(hint), setting)
+            job.warn(setting, f"{setting.name} asks for a custom resource called {resource}. {hint}")
+        else:
             job.set(attribute, setting.expression(), setting)
 
     return rule
+
+
+def _misspelt(resource: str) -> str | None:
+    """The standard resource that is one slip of the fingers away."""
+    if resource[1:] == "pus":  # TPUs, NPUs and their kin are real
+        return None
+    return next((name for name in ("memory", "cpus", "disk", "gpus") if _one_slip(resource, name)), None)
+
+
+def _one_slip(a: str, b: str) -> bool:
+    """Whether a letter is wrong, missing or added, or two neighbours are swapped."""
+    while a and b and a[0] == b[0]:
+        a, b = a[1:], b[1:]
+    return a[1:] in (b[1:], b) or a == b[1:] or a[1::-1] + a[2:] == b
 
 
 def gpu_properties(job: Draft) -> None:

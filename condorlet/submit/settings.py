@@ -1,19 +1,21 @@
 """One submit command's text, read as the kind of value that the command takes."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from condorlet.classad import Expr, ParseError, Value, as_number, parse
-from condorlet.classad.tree import Literal
+from condorlet.classad import Expr, ParseError, Value, as_number, functions, parse
+from condorlet.classad.tree import Call, Literal, is_choice
 from condorlet.errors import InputError, Place
 
 KIB = 1024
 MIB = 1024 * KIB
 
-_QUANTITY = re.compile(r"\+?(?=\.?\d)(\d{0,18})(?:\.(\d*))?\s*(?:([kmgt])b?)?", re.ASCII | re.IGNORECASE)
+_QUANTITY = re.compile(r"\+?(?=\.?\d)(\d*)(?:\.(\d*))?\s*(?:([kmgt])b?)?", re.ASCII | re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"[1-9][0-9]{0,17}|0")
 _UNITS = {"k": KIB, "m": MIB, "g": 1024 * MIB, "t": 1024 * 1024 * MIB}
 _SHOWN = 200
+_TOO_MANY_DIGITS = 30
 
 
 class Setting(NamedTuple):
@@ -23,6 +25,8 @@ class Setting(NamedTuple):
     text: str
     place: Place | None
     is_knob: bool = False
+    warn: Callable[[str, Place | None, str], None] | None = None
+    """Is given the subject, the place and the text of a doubt about the value."""
 
     def error(self, cause: str, fix: str = "") -> InputError:
         shown = self.text if len(self.text) <= _SHOWN else self.text[:_SHOWN] + "..."
@@ -33,9 +37,14 @@ class Setting(NamedTuple):
         if _WHOLE_NUMBER.fullmatch(self.text):
             return int(self.text)
         try:
-            return parse_item(self.text)
+            item = parse_item(self.text)
         except ParseError as error:
             raise self.error(f"not a ClassAd expression ({error.cause})", self._advice(fix)) from None
+        if self.warn and isinstance(item, Expr) and "(" in self.text:
+            for node in item.walk():
+                if isinstance(node, Call) and not (is_choice(node) or functions.find(node.key)):
+                    self.warn(f"{self.place} {node.key}()", self.place, self._no_function(node.name))
+        return item
 
     def integer(self) -> int:
         number = self.constant()
@@ -65,10 +74,11 @@ class Setting(NamedTuple):
         if not size:
             return None
         # HTCondor reads three decimals and drops the rest.
-        thousandths = int((size[1] or "0") + (size[2] or "")[:3].ljust(3, "0"))
+        whole = size[1].lstrip("0")[:_TOO_MANY_DIGITS]
+        thousandths = int(whole + (size[2] or "")[:3].ljust(3, "0"))
         amount = -(-thousandths * (_UNITS[size[3].lower()] if size[3] else unit) // (1000 * unit))
         if amount >= 2**63:
-            raise self.error("too large a size")
+            raise self.error("the number is too large")
         return amount
 
     def size(self, unit: int) -> Value | Expr:
@@ -98,6 +108,14 @@ class Setting(NamedTuple):
 
     def words(self) -> list[str]:
         return self.text.replace(",", " ").split()
+
+    def _no_function(self, name: str) -> str:
+        import difflib
+
+        known = {spelling.lower(): spelling for spelling in functions.names()}
+        close = difflib.get_close_matches(name.lower(), known, n=1)
+        hint = f" Did you mean {known[close[0]]}()?" if close else ""
+        return f"{self.name} calls {name}(), which is no ClassAd function and gives an error.{hint}"
 
     def _advice(self, usual: str) -> str:
         if "$$(" in self.text:

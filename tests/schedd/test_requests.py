@@ -92,6 +92,14 @@ async def test_site_rules_apply_to_each_job_and_one_refusal_refuses_all(schedd):
     assert origins["TARGET.Pinned"] == "JOB_TRANSFORM_Pin"
 
 
+@with_schedd()
+async def test_each_job_is_told_the_origins_of_its_own_lines(schedd):
+    cluster = await schedd.submit("executable = /bin/true\nrequirements = A\nqueue\nrequirements = A\nqueue")
+    for proc, line in enumerate(["job.sub:2", "job.sub:4"]):
+        origins = (await schedd.story(cluster, proc)).origins
+        assert {origin.clause: origin.source for origin in origins}["A"] == line
+
+
 @pytest.mark.parametrize("items", ["true false", "false true"])
 @with_schedd()
 async def test_only_the_jobs_submitted_on_hold_count_a_hold(schedd, items):

@@ -7,6 +7,7 @@ import pytest
 
 from condorlet.classad import ClassAd, symmetric_match
 from condorlet.submit import Origin, program
+from condorlet.submit.origins import MOST_ORIGINS
 from condorlet.submit.vocabulary import COMMANDS, Support
 from support.submitting import NOW, describe, jobs_in
 
@@ -151,6 +152,44 @@ def test_each_attribute_and_clause_has_its_origin(work):
     ]
     memory = "added by submit because of request_memory (job.sub:2)"
     assert Origin("Requirements", "TARGET.Memory >= RequestMemory", memory) in cluster.origins
+
+
+def origins_of(lines, work):
+    """What the analysis makes of the origins of a job's attribute, or of a clause, and how many there are."""
+    cluster = next(clusters(f"executable = job.sh\n{lines}", work))
+    list(cluster.jobs)
+
+    def origin(proc, name):
+        known = {o.clause or o.attribute: o.source for o in cluster.origins if o.first_proc <= proc}
+        return known.get(name, known["Requirements"])
+
+    return origin, len(cluster.origins)
+
+
+def test_a_later_queue_statement_has_its_own_origins(work):
+    lines = "requirements = A\nqueue\nrequirements = A && B\nrequest_cpus = 2\nqueue"
+    origin, _ = origins_of(lines, work)
+    assert [origin(0, "A"), origin(1, "A"), origin(1, "B")] == ["job.sub:2", "job.sub:4", "job.sub:4"]
+    assert origin(0, "RequestCpus").startswith("added by submit")
+    assert origin(1, "RequestCpus") == "job.sub:5"
+
+
+def test_clauses_that_differ_by_item_keep_their_origins_in_a_bounded_list(work):
+    lines = "requirements = N == $(Process)\nrequest_cpus = $INT(n)\nn = 1 + $(Process) / 999\nqueue 1000"
+    origin, count = origins_of(lines, work)
+    assert [origin(1, "N == 1"), origin(999, "N == 999")] == ["job.sub:2"] * 2
+    assert origin(999, "TARGET.Cpus >= RequestCpus") == "added by submit because of request_cpus (job.sub:3)"
+    assert count == MOST_ORIGINS + 1
+
+
+def test_requirements_that_are_empty_for_the_first_item_are_still_the_users(work):
+    origin, _ = origins_of("requirements = $(r)\nqueue n, r from (\n1\n2 A\n)", work)
+    assert [origin(0, "Requirements"), origin(1, "Requirements")] == ["added by submit", "job.sub:2"]
+
+
+def test_past_the_bound_an_origin_names_no_line_rather_than_a_wrong_one(work):
+    origin, count = origins_of("priority = 1\nqueue\n" * 700, work)
+    assert [origin(1, "JobPrio"), origin(699, "JobPrio"), count] == ["job.sub:4", "job.sub", MOST_ORIGINS + 1]
 
 
 def test_late_materialization_only_sets_the_limits(submit):

@@ -23,7 +23,13 @@ def refusal(submit):
     ("line", "said"),
     [
         ("request_memory = 4 GiB", "Write a number with K, M, G or T"),
-        ("request_memory = 999999999999999999 T", "too large a size"),
+        ("request_memory = 999999999999999999 T", "the number is too large"),
+        ("request_memory = 99999999999999999999G", "the number is too large"),
+        ("request_memroy = 4G", "Did you mean request_memory?"),
+        ("+JobStatus = 2", "JobStatus = 2: a job must start idle (1) or held (5)"),
+        ('+Owner = "somebody else"', "a job belongs to whoever submits it"),
+        ("queue x from yes |", '"yes" prints more than the limit'),
+        ("queue x from head -c 9 /dev/zero |", "prints is not text"),
         ("periodic_hold = JobStatus ==", "periodic_hold = JobStatus ==: not a ClassAd expression"),
         ("requirements = a) && (b", "not a ClassAd expression"),
         ("request_cpus = 2 # two", "A comment must be on a line of its own."),
@@ -158,6 +164,12 @@ def test_a_comparison_of_macros_is_not_blamed_on_a_job_attribute(refusal):
             "outptu = o\nqueue",
             "job.sub:2: the line 'outptu = o' was unused by condor_submit. Is it a typo for output?",
         ),
+        ("request_memroy = 4096\nqueue", "job.sub:2: request_memroy asks for a custom resource"),
+        ("request_dsk = 1\nqueue", "Did you mean request_disk?"),
+        ("request_gpuss = 1\nqueue", "Did you mean request_gpus?"),
+        ('periodic_hold = regex("a", Cmd)\nqueue 2', "job.sub:2: periodic_hold calls regex()"),
+        ("requirements = 1 + strcta(A)\nqueue", "Did you mean strcat()?"),
+        ("+ClusterId = 9\nqueue", "job.sub:2: MY.ClusterId is ignored"),
         ("request_cpu = 2\nqueue", "Is it a typo for request_cpus?"),
         ("queue\narguments = x", "It comes after the last queue statement."),
         ("gpus_minimum_memory = 1G\nqueue", "it needs one that is missing"),
@@ -191,3 +203,13 @@ def test_a_doubtful_line_gets_one_warning_and_a_sound_one_none(submit, lines, sa
 def test_a_command_that_is_not_honoured_is_named_once(submit, name):
     _, warnings = submit(f"{name} = 1$(Process)\nqueue 2\nqueue")
     assert warnings == [f"job.sub:2: condorlet does not honour {name}: {COMMANDS[name].instead}."]
+
+
+def test_a_real_resource_is_not_taken_for_a_typo(submit):
+    assert submit("request_tpus = 1\nrequest_disks = 1\nqueue", "MACHINE_RESOURCE_disks = 2")[1] == []
+
+
+def test_a_forced_status_or_owner_that_the_queue_would_take_is_accepted(submit):
+    (plain,), _ = submit("queue")
+    (job,), warnings = submit("+JobStatus = 5\n+Owner = undefined\nqueue")
+    assert (job["JobStatus"], job["Owner"], warnings) == (5, plain["Owner"], [])

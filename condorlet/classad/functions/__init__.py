@@ -45,6 +45,7 @@ class Function:
 
 
 _known: dict[str, Function] = {}
+_spellings: list[str] = []
 _loaded: set[str] = set()
 
 
@@ -53,6 +54,7 @@ def builtin(name: str, takes: Literal["values", "run", "expressions"] = "values"
 
     def register(body: _Body) -> _Body:
         _known[name.lower()] = Function(body, takes)
+        _spellings.append(name)
         return body
 
     return register
@@ -67,3 +69,10 @@ def find(key: str) -> Function | None:
             import_module(f"{__name__}.{family}")
             _loaded.add(family)
     return _known.get(key)
+
+
+def names() -> list[str]:
+    """Every function's name, as the manual spells it."""
+    for family in _FAMILIES:
+        import_module(f"{__name__}.{family}")
+    return sorted(_spellings)
