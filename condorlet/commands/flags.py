@@ -79,11 +79,11 @@ class Arguments:
         try:
             number = int(text)
         except ValueError:
-            raise self.usage.error(f'-{name} needs a whole number, not "{text}"') from None
+            raise self.usage.error(f'{self.usage.dashed(name)} needs a whole number, not "{text}"') from None
         if abs(number) >= 1 << 63:
-            raise self.usage.error(f"-{name} cannot be as large as {text}")
+            raise self.usage.error(f"{self.usage.dashed(name)} cannot be as large as {text}")
         if number < minimum:
-            raise self.usage.error(f"-{name} must be at least {minimum}, not {text}")
+            raise self.usage.error(f"{self.usage.dashed(name)} must be at least {minimum}, not {text}")
         return number
 
     def number(self, name: str, minimum: float = -math.inf) -> float | None:
@@ -94,9 +94,9 @@ class Arguments:
         except ValueError:
             number = math.nan
         if not math.isfinite(number):
-            raise self.usage.error(f'-{name} needs a number, not "{text}"')
+            raise self.usage.error(f'{self.usage.dashed(name)} needs a number, not "{text}"')
         if number < minimum:
-            raise self.usage.error(f"-{name} must be at least {minimum}, not {text}")
+            raise self.usage.error(f"{self.usage.dashed(name)} must be at least {minimum}, not {text}")
         return number
 
 
@@ -111,7 +111,7 @@ class Usage:
         self.command = command
         self.synopsis = synopsis
         self.flags = [*flags, _HELP]
-        self._lacking = [Flag(spelling, "", "") for spelling in lacking.split()]
+        self.lacking = [Flag(spelling, "", "") for spelling in lacking.split()]
 
     def parse(
         self, argv: Sequence[str], is_word: Callable[[str, Arguments], bool] = lambda _word, _so_far: False
@@ -135,12 +135,12 @@ class Usage:
 
     def has(self, word: str) -> bool:
         """Whether the word is one of the flags, spelt in full."""
-        return any(_spells(word.removeprefix("-").removeprefix("-"), f) for f in self.flags + self._lacking)
+        return any(_spells(word.removeprefix("-").removeprefix("-"), f) for f in self.flags + self.lacking)
 
     def help(self) -> str:
         import textwrap
 
-        names = [f"  {_shown(flag)}  " for flag in self.flags]
+        names = [f"  {self._shown(flag)}  " for flag in self.flags]
         margin = " " * min(max(map(len, names)), 38)
         lines = [f"Usage: {self.command} {self.synopsis}", ""]
         for name, flag in zip(names, self.flags, strict=True):
@@ -153,7 +153,16 @@ class Usage:
         return "\n".join(lines)
 
     def error(self, cause: str) -> UsageError:
-        return UsageError(f"{self.command}: {cause}.\n  `{self.command} -help` lists what it takes.")
+        way_out = f"`{self.command} {self.dashed('help')}` lists what it takes."
+        return UsageError(f"{self.command}: {cause}.\n  {way_out}")
+
+    def dashed(self, name: str) -> str:
+        """The flag as the manual writes it: HTCondor's commands have one dash, and condorlet's own two."""
+        return f"--{name}" if self.command.startswith("condorlet ") and len(name) > 1 else f"-{name}"
+
+    def _shown(self, flag: Flag) -> str:
+        names = ", ".join(map(self.dashed, flag.spellings.replace("|", "").split()))
+        return names + (f"[:{flag.options}]" if flag.options else "") + f" {flag.takes}".rstrip()
 
     def _take(self, word: str, rest: list[str], position: int) -> Given:
         spelt, colon, options = word.removeprefix("-").removeprefix("-").partition(":")
@@ -169,17 +178,17 @@ class Usage:
             print(self.help())
             raise SystemExit(0)
         if colon and not flag.options:
-            raise self.error(f"-{flag.name} takes no options after a colon")
+            raise self.error(f"{self.dashed(flag.name)} takes no options after a colon")
         return Given(flag.name, list(self._values(flag, rest)), options, position)
 
     def _find(self, spelt: str) -> Flag:
-        known = [*self.flags, *self._lacking]
+        known = [*self.flags, *self.lacking]
         exact = (flag for flag in known if _spells(spelt, flag))
         abbreviated = (flag for flag in known if any(_abbreviates(spelt, s) for s in flag.spellings.split()))
         flag = next(exact, None) or next(abbreviated, None)
         if flag is None:
-            raise self.error(f"unknown flag -{spelt}")
-        if flag in self._lacking:
+            raise self.error(f"unknown flag {self.dashed(spelt)}")
+        if flag in self.lacking:
             raise self.error(f"condorlet does not have HTCondor's -{flag.name}")
         return flag
 
@@ -190,7 +199,7 @@ class Usage:
                 return
             several = wanted.rstrip("]").endswith("...")
             if not rest or (several and not at_value):
-                raise self.error(f"-{flag.name} needs {flag.takes}")
+                raise self.error(f"{self.dashed(flag.name)} needs {flag.takes}")
             yield rest.pop()
             while several and rest and not _is_flag(rest[-1]):
                 yield rest.pop()
@@ -208,8 +217,3 @@ def _spells(spelt: str, flag: Flag) -> bool:
 def _abbreviates(spelt: str, spelling: str) -> bool:
     shortest, _, rest = spelling.partition("|")
     return spelt.startswith(shortest) and (shortest + rest).startswith(spelt)
-
-
-def _shown(flag: Flag) -> str:
-    names = ", ".join("-" + spelling.replace("|", "") for spelling in flag.spellings.split())
-    return names + (f"[:{flag.options}]" if flag.options else "") + (f" {flag.takes}" if flag.takes else "")

@@ -1,4 +1,4 @@
-"""Follows the jobs of `condorlet run` until all have left the queue, or none can get any further."""
+"""Follows the jobs of `condorlet run` until all have finished, or none can get any further."""
 
 import time
 from collections import Counter
@@ -31,6 +31,8 @@ class _State(NamedTuple):
     runs: int
     holds: int
     since: int
+    may_stay: bool
+    """Whether it has a leave_in_queue."""
 
     @property
     def has_past(self) -> bool:
@@ -50,6 +52,8 @@ class Watch:
         self._reported: dict[Id, int] = {}
         """For jobs in the queue, the number of the last attempt that was reported."""
         self._gone: set[Id] = set()
+        self._finished: set[Id] = set()
+        """Those that are gone, and those that have completed but are kept in the queue."""
 
     def until_settled(self) -> None:
         quiet_since = time.monotonic()
@@ -74,31 +78,36 @@ class Watch:
             time.sleep(max(pause, min((time.monotonic() - quiet_since) / 10, 1.0)))
 
     def _look(self) -> dict[Id, _State]:
-        query = JobQuery(query=Query(projection=["ClusterId", *_ATTRIBUTES]))
-        return self._client.patiently(
-            lambda: {_id(job): _State(*map(job.integer, _ATTRIBUTES)) for job in self._client.queue(query)}
-        )
+        query = JobQuery(query=Query(projection=["ClusterId", "LeaveJobInQueue", *_ATTRIBUTES]))
+        queue = self._client.patiently(lambda: {_id(job): _state(job) for job in self._client.queue(query)})
+        return {job: state for job, state in queue.items() if job not in self._finished}
 
     def _take_in(self, queue: dict[Id, _State]) -> bool:
         """Report what has happened since the last look. Returns whether anything has."""
         moved = [job for job, state in queue.items() if state != self._queue.get(job) and state.has_past]
         for job, story in _overlapped(self._story, moved):
             self._report_attempts(job, story)
+            if queue[job].status == JobStatus.COMPLETED and queue[job].may_stay:
+                self._finish(job, story)
         left = self._client.patiently(self._newly_gone)
-        for job, story in _overlapped(self._story, left[::-1]):
+        self._gone.update(left)
+        for job, story in _overlapped(self._story, [job for job in left[::-1] if job not in self._finished]):
             self._report_attempts(job, story)
-            self._gone.add(job)
-            self._reported.pop(job)
-            self._report.finished(_name(job), story.failure)
+            self._finish(job, story)
         changed = bool(left) or queue != self._queue
-        self._queue = queue
-        statuses = Counter(state.status for job, state in queue.items() if job not in self._gone)
+        self._queue = {job: state for job, state in queue.items() if job not in self._finished}
+        statuses = Counter(state.status for state in self._queue.values())
         self._report.progress(
             running=sum(statuses[status] for status in _AT_WORK),
             idle=statuses[JobStatus.IDLE],
             held=statuses[JobStatus.HELD],
         )
         return changed
+
+    def _finish(self, job: Id, story: Story) -> None:
+        self._finished.add(job)
+        self._reported.pop(job)
+        self._report.finished(_name(job), story.failure)
 
     def _newly_gone(self) -> list[Id]:
         """The latest to leave comes first."""
@@ -149,6 +158,11 @@ def _overlapped(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]
         while batch := jobs[done : done + min(done + 1, _LARGEST_BATCH)]:
             yield from zip(batch, threads.map(ask, batch), strict=True)
             done += len(batch)
+
+
+def _state(job: ClassAd) -> _State:
+    status, runs, holds, since = map(job.integer, _ATTRIBUTES)
+    return _State(status, runs, holds, since, job.get("LeaveJobInQueue", False) is not False)
 
 
 def _id(job: ClassAd) -> Id:

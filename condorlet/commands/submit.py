@@ -2,14 +2,13 @@
 
 import itertools
 import os
-import pwd
 import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from condorlet.classad import ClassAd, format_old, unparse
-from condorlet.commands.environment import pool_client, pool_config, pool_time
+from condorlet.commands.environment import pool_client, pool_config, pool_time, user_name
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.errors import CondorletError
 from condorlet.macros import decode_text
@@ -105,7 +104,7 @@ def _read(arguments: Arguments, file: str | None) -> Description:
         config,
         cwd=_current_folder(),
         environ=os.environ,
-        owner=_user_name(),
+        owner=user_name(),
         now=pool_time(),
         name="" if isinstance(source, Path) else "standard input",
         definitions=definitions,
@@ -127,13 +126,6 @@ def _current_folder() -> Path:
         return Path.cwd()
     except FileNotFoundError:
         raise CondorletError("condor_submit: the current folder no longer exists.") from None
-
-
-def _user_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return os.environ.get("USER") or f"uid{os.getuid()}"
 
 
 def _check_limits(arguments: Arguments, description: Description) -> None:

@@ -98,3 +98,11 @@ def test_no_flag_loses_its_shortest_spelling_to_another(command):
             # In condor_prio, -p is a flag's whole name as well as the start of -pool.
             if "|" not in spelling or not usage.has(shortest):
                 assert usage.parse([f"-{shortest}", *values]).given[0].name == flag.name
+
+
+@pytest.mark.parametrize("argv", [["--nodes", "0"], ["-n", "x"], ["--nodes"], ["--nodesx"]])
+def test_condorlets_own_commands_write_their_flags_with_two_dashes(argv):
+    usage = Usage("condorlet up", "", [Flag("n|odes", "<count>", "How many")])
+    with pytest.raises(UsageError, match=r" --nodes.*\n  `condorlet up --help`"):
+        usage.parse(argv).integer("nodes", minimum=1)
+    assert "  --nodes <count>" in usage.help()

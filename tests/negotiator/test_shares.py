@@ -2,9 +2,10 @@
 
 import pytest
 
+from condorlet.classad import ClassAd
 from condorlet.errors import InputError
+from condorlet.job_terms import limits_of
 from condorlet.negotiator.groups import divide
-from condorlet.negotiator.matcher import parse_limits
 from support.negotiating import ModelPool, settings_of
 
 TWO_GROUPS = """
@@ -175,7 +176,8 @@ def test_a_limit_expression_may_read_the_slot():
 
 
 def test_odd_counts_in_a_limit_mean_one():
-    assert dict(parse_limits("A:2, a b:-3,c:x d: e:nan")) == {"a": 3, "b": 1, "c": 1, "d": 1, "e": 1}
+    job = ClassAd({"ConcurrencyLimits": "A:2, a b:-3,c:x d: e:nan"})
+    assert limits_of(job, ClassAd(), 0) == {"a": 3, "b": 1, "c": 1, "d": 1, "e": 1}
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,9 @@ def run(ray_host, tmp_path, monkeypatch):
         ("", "kill -9 $$", 1, "killed by SIGKILL", "was killed by SIGKILL"),
         ("on_exit_hold = true", "exit 2", 1, "exit 2, held", "is held (3/0), and no policy will release it"),
         ("periodic_remove = JobStatus == 2", "sleep 600", 1, "removed", "was removed"),
-        ("leave_in_queue = true", "", 1, "exit 0", "leave_in_queue keeps it"),
+        ("leave_in_queue = true", "", 0, "1 of 1 job succeeded.", ""),
+        ("leave_in_queue = time() - CompletionDate < 864000", "", 0, "exit 0", ""),
+        ("leave_in_queue = true", "exit 3", 1, "exit 3", "Job 1.0 exited with code 3\n"),
         (
             "request_memory = NumJobStarts == 0 ? 1024 : 99999\nmax_retries = 1",
             "exit 1",
