@@ -25,7 +25,10 @@ _MAX_SHARED_LENGTH: Final = 100
 
 
 class ClassAd:
-    """Attributes by name. Lookups fall through to `parent`; changes never do."""
+    """Attributes by name. Lookups fall through to `parent`; changes never do.
+
+    A str is always a string, never parsed. Copies share nested ads and lists, so never change those.
+    """
 
     __slots__ = ("_outer", "_spellings", "_values", "parent")
 

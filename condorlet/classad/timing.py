@@ -61,6 +61,10 @@ def next_change(expr: Value | Expr, my: ClassAd | None, target: ClassAd | None, 
     """The earliest whole second after `now` at which the value may turn true, false, undefined or error.
 
     Holds while no attribute changes. math.inf if that is never; None if there is no telling.
+
+    It is never late. It is exact when the clock is added to, multiplied or divided by values that do not
+    depend on time, and then compared, through any attributes and logic. It also follows int, real, floor,
+    ceiling, round, min and max. For `time() % 60` or `random()` it gives None.
     """
     my = NO_AD if my is None else my
     run = Run(now)
