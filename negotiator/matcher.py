@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Hashable, Iterable
 from enum import Enum
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr, Value, as_number, is_true, next_change, references
+from condorlet.job_terms import limits_of
+from condorlet.negotiator.reads import KnobReads, Reads
 from condorlet.negotiator.settings import Settings
-from condorlet.negotiator.shapes import Catalog, Reads, Shape, Size, signature
+from condorlet.negotiator.shapes import Catalog, Shape, Size, signature
 from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot, weight_of
 from condorlet.resources import consumption, fits, resource_names, size_of
 
 _ALWAYS_READ = ("requirements", "rank", "slotweight", "partitionableslot", "machineresources", "cpus")
-_LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
 _SPARE_SHAPES = 2000
+_MOST_RANKINGS = 200_000
 WORST_RANK = -math.inf
+LONGEST_LIMITS = 1000
+"""Every claim carries its limits' names, and all claims must fit in one message."""
 
 
 class Misfit(Enum):
     JOB = "the job's Requirements reject the slot"
     SLOT = "the slot's Requirements reject the job"
     SIZE = "the slot lacks what the job requests"
+    LIMITS = "the job's concurrency limits are too long"
 
 
 class Fit(NamedTuple):
@@ -61,6 +65,8 @@ class Matcher:
         self.now = 0.0
         self.next_change = math.inf
         """The earliest time at which a refusal given since `prepare` may turn into a match."""
+        self.drifting: set[JobClass] = set()
+        """The classes, asked about since `prepare`, whose machine rank or limits may change with time."""
         self.significant: frozenset[str] = frozenset()
         """The job attributes that must tell classes apart. It only grows, as each change costs the schedd."""
         self._ranking = KnobReads(settings.pre_job_rank, settings.post_job_rank)
@@ -70,17 +76,20 @@ class Matcher:
         self._note_job_names(KnobReads(settings.job_constraint).slot)
         self._forms: dict[Slot, Form] = {}
         self._memories: dict[JobClass, _Memory] = {}
+        self._rankings: dict[tuple[Hashable, Shape], tuple[float, float]] = {}
         self._seen_version = self._tasted = -1
         self.generation = 0
         """Grows whenever the shapes handed out so far are given up."""
         self._restart(Catalog(_ALWAYS_READ), Catalog(self._ranking.slot))
 
     def prepare(self, snapshot: Snapshot, now: float, more: Iterable[JobClass] = ()) -> None:
-        self.now, self.next_change = now, math.inf
+        self.now, self.next_change, self.drifting = now, math.inf, set()
         classes = [*snapshot.classes.values(), *more]
         self._memories = {job: self._memories[job] for job in classes if job in self._memories}
-        if len(self._kinds) + len(self._grades) + len(self._rankings) > 4 * len(self._forms) + _SPARE_SHAPES:
+        if self._is_cluttered(len(classes)):
             self._restart(Catalog(_ALWAYS_READ), Catalog(self._ranking.slot))
+        if len(self._rankings) > _MOST_RANKINGS:
+            self._rankings.clear()
         while True:
             if self._seen_version != snapshot.slots_version:
                 self._seen_version = snapshot.slots_version
@@ -121,6 +130,8 @@ class Matcher:
             fit = known[kind] = judge(job.ad, kind.ad, self.now, weighted=self.settings.weighted)
             if job.reads.volatile or kind.volatile:
                 fit = known[kind] = fit._replace(until=self._lasts_until(fit, job.ad, kind.ad))
+                if not fit.misfit and _drifts(job.ad, kind.ad):
+                    self.drifting.add(job)
         if fit.misfit and fit.until < self.next_change:
             self.next_change = fit.until
         return fit
@@ -159,11 +170,18 @@ class Matcher:
         when = next_change(expr, my, target, self.now)
         self.next_change = min(self.next_change, self.now if when is None else when)
 
+    def _is_cluttered(self, classes: int) -> bool:
+        """Whether far more is remembered than the slots and classes that are there now could need."""
+        return (
+            len(self._kinds) + len(self._grades) > 4 * len(self._forms) + _SPARE_SHAPES
+            or len(self._tastes) > 2 * classes + _SPARE_SHAPES
+        )
+
     def _restart(self, kinds: Catalog, grades: Catalog) -> None:
         self._kinds, self._grades = kinds, grades
         self.generation += 1
         self._forms, self._memories = {}, {}
-        self._rankings: dict[tuple[Hashable, Shape], tuple[float, float]] = {}
+        self._rankings.clear()
         self._tastes: dict[Hashable, int] = {}
         self._resources: set[str] = set()
         self.machines_rank = False
@@ -213,17 +231,6 @@ class Matcher:
         return self.now if when is None else when
 
 
-class KnobReads:
-    """What some knobs read, given that they are evaluated in a slot with a job as the target."""
-
-    def __init__(self, *knobs: Expr | None) -> None:
-        found = [references(knob) for knob in knobs if knob is not None]
-        self.slot = {name for each in found for name in each.my}
-        self.job = {name for each in found for name in each.target}
-        self.opaque = any(each.opaque for each in found)
-        self.volatile = self.opaque or any(each.volatile for each in found)
-
-
 def judge(job: ClassAd, slot: ClassAd, now: float, *, weighted: bool = True) -> Fit:
     """The one test of whether a job may run in a slot, leaving aside who holds what."""
     if not is_true(job.evaluate("Requirements", slot, now)):
@@ -238,20 +245,20 @@ def judge(job: ClassAd, slot: ClassAd, now: float, *, weighted: bool = True) -> 
     else:
         size, held = size_of(slot), slot
     weight = weight_of(held) if weighted else 1.0
-    limits = parse_limits(job.string("ConcurrencyLimits", target=slot, now=now))
-    return Fit(None, tuple(size.items()), weight, limits, _number(slot.evaluate("Rank", job, now), 0.0))
+    limits = tuple(limits_of(job, slot, now).items())
+    if sum(len(name) for name, _ in limits) > LONGEST_LIMITS:
+        return Fit(Misfit.LIMITS)
+    # The rank is the one that the job's own slot would give it, which is what later jobs must beat.
+    return Fit(None, tuple(size.items()), weight, limits, _number(held.evaluate("Rank", job, now), 0.0))
 
 
-def parse_limits(text: str) -> Size:
-    """`Solver:2, db` as amounts by lower-case name. As in HTCondor, a count that is not above 0 means 1."""
-    amounts: dict[str, float] = {}
-    for name, count in _LIMIT.findall(text.encode(errors="replace").decode().lower()):
-        try:
-            amount = float(count)
-        except ValueError:
-            amount = 1.0
-        amounts[name] = amounts.get(name, 0.0) + (amount if 0 < amount < math.inf else 1.0)
-    return tuple(amounts.items())
+def _drifts(job: ClassAd, slot: ClassAd) -> bool:
+    for my, name, target in ((slot, "Rank", job), (job, "ConcurrencyLimits", slot)):
+        if isinstance(expr := my.get(name), Expr):
+            found = references(expr, my)
+            if found.volatile or found.opaque or Reads(target, found.target).volatile:
+                return True
+    return False
 
 
 def rank_by(knob: Expr | None, slot: ClassAd, job: ClassAd, now: float) -> float:

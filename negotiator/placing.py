@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from condorlet.negotiator.preemption import Preemption
 from condorlet.negotiator.search import IdleSearch, Manner, Option
 from condorlet.negotiator.snapshot import JobClass, Slot, Snapshot
 from condorlet.negotiator.standing import Standings, Terms
+from condorlet.negotiator.steps import Steps
 from condorlet.negotiator.turnover import SlotKey
 from condorlet.negotiator.victims import Victims, VictimSearch
 from condorlet.proto.common_pb2 import Cause
@@ -68,14 +69,18 @@ class Placer:
     """The state of one plan. What is left of it afterwards is what the analysis reads."""
 
     def __init__(
-        self, snapshot: Snapshot, matcher: Matcher, terms_of: Callable[[str], Terms], classes: list[JobClass]
+        self,
+        snapshot: Snapshot,
+        matcher: Matcher,
+        terms_of: Callable[[str], Terms],
+        classes: Mapping[JobClass, float],
     ) -> None:
         settings = matcher.settings
         self.snapshot = snapshot
         self.matcher = matcher
         self.market = Market(snapshot, matcher)
         self.ledger = Ledger(settings.groups, snapshot.claims)
-        self.standings = Standings(settings, self.ledger, terms_of, classes, self.market.size, matcher.now)
+        self.standings = Standings(settings, self.ledger, terms_of, classes, self.market.size)
         self.preemption = Preemption(self.market, matcher, self.standings)
         self.matches: list[Match] = []
         self.waiting = {job: job.idle for job in classes}
@@ -86,12 +91,12 @@ class Placer:
         self._victims = Victims(self.preemption)
         self._nowhere: set[JobClass] = set()
 
-    def serve(self, classes: list[JobClass], turn: Turn) -> set[Obstacle]:
+    def serve(self, classes: list[JobClass], turn: Turn) -> Steps[set[Obstacle]]:
         """Place jobs of one submitter, in order. Returns what kept the rest from slots they could use."""
         met: set[Obstacle] = set()
         for job in classes:
             if self.waiting[job] and job not in self._nowhere:
-                met |= self._serve_class(job, turn)
+                met |= yield from self._serve_class(job, turn)
             if turn.spent and Obstacle.SHARE in met and not self.matcher.machines_rank:
                 break
         return met
@@ -109,7 +114,7 @@ class Placer:
             return Obstacle.QUOTA
         return None
 
-    def _serve_class(self, job: JobClass, turn: Turn) -> set[Obstacle]:
+    def _serve_class(self, job: JobClass, turn: Turn) -> Steps[set[Obstacle]]:
         met: set[Obstacle] = set()
         preempts = turn.preempts and self.preemption.possible
         if not self.market.shelves and not preempts:
@@ -119,6 +124,7 @@ class Placer:
         victims = VictimSearch(self._victims, job, avoided) if preempts else None
         freeing = [f for f in self.market.freeing if f.slot.node not in avoided] if preempts else []
         while self.waiting[job]:
+            yield
             option = idle.peek() if idle else None
             search: IdleSearch | VictimSearch | None = idle
             if victims and (better := victims.peek(option)):

@@ -16,31 +16,41 @@ from condorlet.negotiator.groups import EPSILON, Group, Quotas
 from condorlet.negotiator.matcher import Matcher
 from condorlet.negotiator.placing import Match, Obstacle, Placer, Turn
 from condorlet.negotiator.reuse import claims_to_retire
-from condorlet.negotiator.snapshot import JobClass, Snapshot
+from condorlet.negotiator.snapshot import JobClass, Snapshot, weight_of
 from condorlet.negotiator.standing import Terms
+from condorlet.negotiator.steps import Steps
 
 
 class Plan(NamedTuple):
     matches: list[Match]
     retire: list[str]
-    next_change: float
-    """When time alone may allow a match; the plan's own time if there is no telling."""
-    contested: bool
-    """Whether a change in priorities alone could make a new plan differ."""
+    expires: float
+    """When time alone may make a new plan differ; the plan's own time if there is no telling."""
     state: Placer
 
 
-def plan(snapshot: Snapshot, matcher: Matcher, terms_of: Callable[[str], Terms]) -> Plan:
-    """The matcher must have been prepared with this snapshot."""
-    snapshot.turnover.observe(snapshot.claims, matcher.now, matcher.settings.min_interval)
-    classes = [job for job in snapshot.classes.values() if job.idle and is_considered(job, matcher)]
+def planning(snapshot: Snapshot, matcher: Matcher, terms_of: Callable[[str], Terms]) -> Steps[Plan]:
+    """The matcher must have been prepared with this snapshot, and neither may change until the end."""
+    settings, now = matcher.settings, matcher.now
+    snapshot.turnover.observe(snapshot.claims, now, settings.min_interval)
+    classes: dict[JobClass, float] = {}
+    for job in snapshot.classes.values():
+        if job.idle and is_considered(job, matcher):
+            classes[job] = max(weight_of(job.ad, "RequestCpus", now), 1.0) if settings.weighted else 1.0
+        yield
     placer = Placer(snapshot, matcher, terms_of, classes)
-    _Turns(placer).run()
-    retire = claims_to_retire(placer)
-    waiting = {job.submitter for job, count in placer.waiting.items() if count}
-    holding = {claim.submitter for claim in snapshot.claims.values()}
-    contested = bool(waiting and holding) and len(waiting | holding) > 1
-    return Plan(placer.matches, retire, matcher.next_change, contested, placer)
+    yield from _Turns(placer).run()
+    retire = yield from claims_to_retire(placer)
+    expires = min(matcher.next_change, now + settings.interval if _may_drift(placer) else math.inf)
+    return Plan(placer.matches, retire, expires, placer)
+
+
+def _may_drift(placer: Placer) -> bool:
+    """Whether priorities, ranks or limits, which move at no set time, could let a waiting job in."""
+    waiting = {job for job, count in placer.waiting.items() if count}
+    holders = {claim.submitter for claim in placer.snapshot.claims.values()}
+    contested = bool(waiting and holders) and len(holders.union(job.submitter for job in waiting)) > 1
+    return contested or not waiting.isdisjoint(placer.matcher.drifting)
 
 
 def is_considered(job: JobClass, matcher: Matcher) -> bool:
@@ -61,25 +71,25 @@ class _Turns:
         for job in sorted(placer.waiting, key=lambda job: job.order):
             self._classes.setdefault(job.submitter, []).append(job)
 
-    def run(self) -> None:
+    def run(self) -> Steps[None]:
         tree, standings = self._settings.groups, self._standings
         if len(tree.all) == 1:
-            self._share_out(standings.members[tree.root], self._placer.market.size)
+            yield from self._share_out(standings.members[tree.root], self._placer.market.size)
             return
         # Quotas that overbook the pool are first served in proportion, so that no group shuts out the rest.
-        self._serve_groups(standings.scaled_quotas)
+        yield from self._serve_groups(standings.scaled_quotas)
         if standings.quotas.subtree != standings.scaled_quotas.subtree:
-            self._serve_groups(standings.quotas)
+            yield from self._serve_groups(standings.quotas)
         # What is idle now is of no use to those it was meant for, so any group may have it that can.
         for group in self._in_order():
-            self._share_out(standings.members[group], self._placer.market.size, preempts=False)
+            yield from self._share_out(standings.members[group], self._placer.market.size, preempts=False)
         regrouped = [name for group in tree.all if group.regroups for name in standings.members[group]]
         if regrouped:
-            self._share_out(
+            yield from self._share_out(
                 standings.members[tree.root] + regrouped, self._placer.market.size, regrouped=True
             )
 
-    def _serve_groups(self, quotas: Quotas) -> None:
+    def _serve_groups(self, quotas: Quotas) -> Steps[None]:
         """Serve each group its allocation; then share out again whatever a group could not use."""
         demand, unsatisfied = dict(self._standings.demand), self._settings.groups.all
         regrouping = any(group.regroups for group in unsatisfied)
@@ -89,7 +99,9 @@ class _Turns:
                 # With autoregroup, the submitters of no group wait to compete with those who join them.
                 if group in unsatisfied and not (regrouping and group.parent is None):
                     allowed = max(allocation[group], quotas.own[group])
-                    met = self._share_out(self._standings.members[group], allowed, allocation=allowed)
+                    met = yield from self._share_out(
+                        self._standings.members[group], allowed, allocation=allowed
+                    )
                     short = self._ledger.group_usage[group] < allocation[group] - EPSILON
                     if short and not met & {Obstacle.ALLOCATION, Obstacle.SHARE}:
                         done.append(group)
@@ -110,33 +122,33 @@ class _Turns:
         allocation: float = math.inf,
         regrouped: bool = False,
         preempts: bool = True,
-    ) -> set[Obstacle]:
+    ) -> Steps[set[Obstacle]]:
         """Divide the pie between submitters. Returns what stood in the way of each one's last turn."""
         placer, usage = self._placer, self._ledger.usage
         bidders = sorted((name for name in members if name in self._classes), key=self._precedence)
         met: dict[str, set[Obstacle]] = {}
 
-        def serve(name: str, turn: Turn) -> None:
+        def serve(name: str, turn: Turn) -> Steps[None]:
             turn.group_allocation, turn.regrouped = allocation, regrouped
             turn.preempts &= preempts
-            met[name] = placer.serve(self._classes[name], turn)
+            met[name] = yield from placer.serve(self._classes[name], turn)
 
         for name in bidders:
             if (below_floor := self._standings.terms(name).floor - usage[name]) > EPSILON:
-                serve(name, Turn(below_floor))
+                yield from serve(name, Turn(below_floor))
         sharers = members if self._settings.preemption else bidders
         while bidders:
             placed, allowances = placer.placed, self._allowances(sharers, pie)
             pie_left = sum(allowances.values())
             for name in bidders:
-                serve(name, Turn(allowances[name], pie_left))
+                yield from serve(name, Turn(allowances[name], pie_left))
             hungry = [name for name in bidders if Obstacle.SHARE in met[name]]
             if placer.placed == placed and len(hungry) == len(sharers):
                 # No slice is large enough for a job, yet no slot should idle for that.
                 for name in sorted(
                     hungry, key=lambda name: usage[name] * self._standings.terms(name).priority
                 ):
-                    serve(name, Turn(preempts=False, jobs=1))
+                    yield from serve(name, Turn(preempts=False, jobs=1))
                 if placer.placed == placed:
                     break
             sharers = bidders = hungry

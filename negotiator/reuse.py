@@ -15,6 +15,7 @@ from condorlet.negotiator.market import Holding
 from condorlet.negotiator.placing import Placer
 from condorlet.negotiator.shapes import Shape
 from condorlet.negotiator.snapshot import JobClass
+from condorlet.negotiator.steps import Steps
 from condorlet.proto.schedd_pb2 import Claim
 
 
@@ -35,10 +36,11 @@ class _Need(NamedTuple):
     group: Group | None
 
 
-def claims_to_retire(placer: Placer) -> list[str]:
+def claims_to_retire(placer: Placer) -> Steps[list[str]]:
     """Leaves out those that the schedd already knows must end."""
     review, settled = _Review(placer), placer.ledger.doomed.union(placer.snapshot.turnover.retired)
-    return sorted({*review.over_limits(), *review.in_the_way(), *review.jumping_the_queue()} - settled)
+    in_the_way = yield from review.in_the_way()
+    return sorted({*review.over_limits(), *in_the_way, *review.jumping_the_queue()} - settled)
 
 
 class _Review:
@@ -63,22 +65,20 @@ class _Review:
             claim.id for claim in claims if claim.submitter in holders or not limits.isdisjoint(claim.limits)
         ]
 
-    def in_the_way(self) -> list[str]:
+    def in_the_way(self) -> Steps[list[str]]:
         waiting = self._waiting
         holders = {claim.submitter for claim in self._placer.snapshot.claims.values()}
         if not any(self._should_yield(holder, waiter, 0.0) for holder in holders for waiter in waiting):
             return []
-        return [
-            claim.id
-            for lot, claims in self._lots().items()
-            if any(
-                self._blocks(lot, job)
-                for waiter, classes in waiting.items()
-                if self._should_yield(lot.holder, waiter, lot.weight)
-                for job in classes
-            )
-            for claim in claims
-        ]
+        found: list[str] = []
+        for lot, claims in self._lots().items():
+            waiters = (waiter for waiter in waiting if self._should_yield(lot.holder, waiter, lot.weight))
+            for job in (job for waiter in waiters for job in waiting[waiter]):
+                if self._blocks(lot, job):
+                    found += (claim.id for claim in claims)
+                    break
+                yield
+        return found
 
     def jumping_the_queue(self) -> Iterator[str]:
         """Dynamic slots that would be reused for a submitter's small jobs while its first one needs more."""

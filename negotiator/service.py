@@ -23,9 +23,10 @@ from condorlet.negotiator.analysis import analyze, class_of
 from condorlet.negotiator.books import Books
 from condorlet.negotiator.matcher import Matcher
 from condorlet.negotiator.placing import Match, Placer
-from condorlet.negotiator.planner import Plan, plan
+from condorlet.negotiator.planner import Plan, planning
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import JobClass, Snapshot
+from condorlet.negotiator.steps import in_slices
 from condorlet.negotiator.survey import Survey
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import ChangesRequest
@@ -55,7 +56,9 @@ class NegotiatorService:
         self._cycling = asyncio.Lock()
         self._plan: Plan | None = None
         """The last plan, while it would come out the same again."""
-        self._planned_for = (0, 0, 0)
+        self._planned_for: tuple[int, ...] = ()
+        self._rules_version = 0
+        """Grows with each new configuration and each edit of an account."""
         self._slots_missing_until = -math.inf
         """The liveness time by which a restarted collector will have heard from every node."""
         self._plan_expires = 0.0
@@ -94,7 +97,8 @@ class NegotiatorService:
         self._settings = Settings(config)
         self._matcher = Matcher(self._settings)
         self._accountant.reconfigure(self._settings, self._context.clock.now())
-        self._plan, self._observed = None, -1
+        self._rules_version += 1
+        self._observed = -1
         self._log_problems()
         self._cycles.wake()
 
@@ -107,9 +111,8 @@ class NegotiatorService:
             await self._cycle()
             story = await self._context.schedd.story(request.job)
             job = class_of(decode(story.ad.json), self._matcher)
-            result = analyze(
-                Survey(self._state(job), job, request.machine), story.origins, reverse=request.reverse
-            )
+            survey = Survey(await self._state(job), job, request.machine)
+            result = analyze(survey, story.origins, reverse=request.reverse)
         if request.machine or liveness_time() < self._slots_missing_until:
             result.hopeless = False
         return result
@@ -119,8 +122,8 @@ class NegotiatorService:
             # The records are worth showing even while another daemon is down.
             with contextlib.suppress(Unavailable, TimeoutError):
                 await self._cycle()
-            now = self._context.clock.now()
-            ads = list(accounting_ads(self._accountant, self._state(), now, roll_up=request.roll_up))
+            state, now = await self._state(), self._context.clock.now()
+            ads = list(accounting_ads(self._accountant, state, now, roll_up=request.roll_up))
         for start in range(0, len(ads), _ACCOUNTS_PER_PAGE):
             yield AccountPage(
                 now=now, ads=[Ad(json=encode(ad)) for ad in ads[start : start + _ACCOUNTS_PER_PAGE]]
@@ -128,7 +131,7 @@ class NegotiatorService:
 
     async def edit_account(self, request: AccountEdit, /) -> Empty:
         apply_edit(self._accountant, request, self._context.clock.now())
-        self._plan = None
+        self._rules_version += 1
         self._cycles.wake()
         try:
             await self._save(durably=True)
@@ -136,20 +139,21 @@ class NegotiatorService:
             raise CondorletError(f"{error} The change holds, but a restart may lose it.") from None
         return Empty()
 
-    def _state(self, *more: JobClass) -> Placer:
+    async def _state(self, *more: JobClass) -> Placer:
         """The end of the plan that now holds, with the matcher ready for some more classes."""
-        now, generation = self._context.clock.now(), self._matcher.generation
-        self._matcher.prepare(self._snapshot, now, more)
-        if (
-            self._plan is None
-            or generation != self._matcher.generation
-            or self._planned_for != self._versions()
-        ):
-            return plan(self._snapshot, self._matcher, partial(self._accountant.terms, now=now)).state
+        self._matcher.prepare(self._snapshot, self._context.clock.now(), more)
+        if self._plan is None or self._planned_for != self._versions():
+            return (await self._new_plan()).state
         return self._plan.state
 
-    def _versions(self) -> tuple[int, int, int]:
-        return self._snapshot.slots_version, self._snapshot.demand_version, self._matcher.generation
+    async def _new_plan(self) -> Plan:
+        terms_of = partial(self._accountant.terms, now=self._matcher.now)
+        return await in_slices(planning(self._snapshot, self._matcher, terms_of))
+
+    def _versions(self) -> tuple[int, ...]:
+        """Of all that a plan depends on, except the time."""
+        snapshot = self._snapshot
+        return snapshot.slots_version, snapshot.demand_version, self._matcher.generation, self._rules_version
 
     async def _negotiate(self) -> None:
         async with self._cycling:
@@ -166,13 +170,12 @@ class NegotiatorService:
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
         if self._plan is None or self._planned_for != self._versions() or now >= self._plan_expires:
-            current = self._plan = plan(snapshot, self._matcher, partial(self._accountant.terms, now=now))
-            self._planned_for = self._versions()
-            self._plan_expires = min(
-                current.next_change, now + self._settings.interval if current.contested else math.inf
-            )
-            if current.matches or current.retire:
-                self._plan = None
+            self._plan, self._planned_for = None, self._versions()
+            current = await self._new_plan()
+            if self._planned_for != self._versions():
+                return  # the rules changed meanwhile, which has woken another cycle
+            self._plan = None if current.matches or current.retire else current
+            self._plan_expires = current.expires
             await self._send(current)
         self._set_timer(now)
 

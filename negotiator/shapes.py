@@ -4,28 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 
-from condorlet.classad import ClassAd, Expr, encode, literal, references, unparse
+from condorlet.classad import ClassAd, Expr, encode, literal, unparse
 from condorlet.classad.tree import ListOf
+from condorlet.negotiator.reads import Reads, computed_job_names
 from condorlet.resources import size_of
 
 Size = tuple[tuple[str, float], ...]
 """Resources in a form that can be a key."""
-
-
-class Reads:
-    """What some attributes of an ad read when they are evaluated, themselves included."""
-
-    def __init__(self, ad: ClassAd, names: Iterable[str]) -> None:
-        self.own = set(names)
-        self.other: set[str] = set()
-        self.volatile = self.opaque = False
-        for value in [ad.get(name) for name in self.own]:
-            if isinstance(value, Expr):
-                found = references(value, ad)
-                self.own |= found.my
-                self.other |= found.target
-                self.volatile |= found.volatile or found.opaque
-                self.opaque |= found.opaque
 
 
 def signature(ad: ClassAd, names: Iterable[str]) -> Hashable:
@@ -82,6 +67,8 @@ class Catalog:
                 self.wanted |= reads.own
             self.wants_whole_ads |= reads.opaque
             self.job_names |= reads.other
+            if reads.opaque:
+                self.job_names |= computed_job_names(ad)
             shape = self._shapes[key] = Shape(ad, reads.volatile)
         return shape
 

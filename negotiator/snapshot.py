@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from condorlet.classad import ClassAd, Expr, decode, literal
-from condorlet.negotiator.shapes import Reads
+from condorlet.negotiator.reads import Reads
 from condorlet.negotiator.turnover import Turnover
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from condorlet.negotiator.ledger import Ledger
 from condorlet.negotiator.matcher import Fit
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.shapes import Size
-from condorlet.negotiator.snapshot import JobClass, weight_of
+from condorlet.negotiator.snapshot import JobClass
 from condorlet.proto.schedd_pb2 import Claim
 
 PRIORITY_RULE = "PREEMPTION_REQUIREMENTS"
@@ -34,17 +34,16 @@ class Standings:
         settings: Settings,
         ledger: Ledger,
         terms_of: Callable[[str], Terms],
-        classes: Iterable[JobClass],
+        classes: Mapping[JobClass, float],
         pool_size: float,
-        now: float,
     ) -> None:
+        """`classes` has the weight that one job of each is expected to take."""
         self._settings = settings
         self._ledger = ledger
         self._terms_of = terms_of
         self._terms: dict[str, Terms] = {}
         self._wanted = {name: usage for name, usage in ledger.usage.items() if usage > EPSILON}
-        for job in classes:
-            each = max(weight_of(job.ad, "RequestCpus", now), 1.0) if settings.weighted else 1.0
+        for job, each in classes.items():
             self._wanted[job.submitter] = self._wanted.get(job.submitter, 0.0) + job.idle * each
         tree = settings.groups
         self.members: dict[Group, list[str]] = {group: [] for group in tree.all}

@@ -85,7 +85,7 @@ class Survey:
             else clause.next_change(job, slot, self.now)
             for clause in self.failing(slot)
         ]
-        if not changes and self.placer.matcher.fit(self.job, kind).misfit is Misfit.SIZE:
+        if not changes and self.placer.matcher.fit(self.job, kind).misfit in (Misfit.SIZE, Misfit.LIMITS):
             return self.now if self.job.reads.volatile else math.inf
         return max(changes, default=self.now)
 

@@ -10,10 +10,11 @@ from condorlet.codes import JobStatus
 from condorlet.daemon.causes import printable
 from condorlet.negotiator.advice import smallest_remedy
 from condorlet.negotiator.groups import EPSILON, Group
-from condorlet.negotiator.matcher import Fit, Misfit
+from condorlet.negotiator.matcher import LONGEST_LIMITS, Fit, Misfit
 from condorlet.negotiator.placing import Obstacle
 from condorlet.negotiator.planner import is_considered
-from condorlet.negotiator.shapes import Reads, signature
+from condorlet.negotiator.reads import Reads
+from condorlet.negotiator.shapes import signature
 from condorlet.negotiator.survey import Access, Finding, Survey
 from condorlet.proto.negotiator_pb2 import Analysis, Condition
 from condorlet.resources import consumption, resource_names
@@ -109,6 +110,10 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
             lines.append(f"It is refused by {names}, for failing {_spelt_out(refusal)}.")
     if not shortfalls and any(finding.fit.misfit is Misfit.SIZE for finding in survey.findings):
         lines.append(_odd_size(survey))
+    if any(finding.fit.misfit is Misfit.LIMITS for finding in survey.findings):
+        lines.append(
+            f"The names of its concurrency limits are longer than {LONGEST_LIMITS} characters in all."
+        )
     slots = [(families[0].slot.name, kind.ad) for kind, families in survey.by_kind.items()]
     _advise(survey, result, slots, "would fit {}")
     return lines

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr
 from condorlet.negotiator.market import Family, Holding
-from condorlet.negotiator.matcher import KnobReads
 from condorlet.negotiator.preemption import Preemption
+from condorlet.negotiator.reads import KnobReads, Reads
 from condorlet.negotiator.search import Manner, Option, Preference
-from condorlet.negotiator.shapes import Reads, Shape, signature
+from condorlet.negotiator.shapes import Shape, signature
 from condorlet.negotiator.snapshot import JobClass, Slot
 
 

@@ -169,9 +169,9 @@ def test_the_plan_says_when_time_may_allow_a_match(side):
     pool.node("node1", 1, Start=later if side == "slot" else True)
     pool.submit(Requirements=later if side == "job" else True)
     result = pool.negotiate()
-    assert (result.matches, result.next_change) == ([], START + 500)
+    assert (result.matches, result.expires) == ([], START + 500)
     pool.now += 499
-    assert pool.negotiate().next_change == START + 500
+    assert pool.negotiate().expires == START + 500
     pool.now += 1
     assert len(pool.negotiate().matches) == 1
 
@@ -183,7 +183,7 @@ def test_a_match_that_time_has_closed_is_not_remembered():
     assert len(pool.plan().matches) == 2
     pool.now += 10
     result = pool.plan()
-    assert (result.matches, result.next_change) == ([], math.inf)
+    assert (result.matches, result.expires) == ([], math.inf)
 
 
 def test_classes_are_matched_with_kinds_of_slot_and_only_once(monkeypatch):

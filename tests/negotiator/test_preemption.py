@@ -181,7 +181,7 @@ def test_retirement_time_delays_the_match_unless_early_preemption_is_on(early):
     pool.now += 40
     result = pool.plan()
     assert len(result.matches) == early
-    assert early or result.next_change == START + 100
+    assert early or result.expires == START + 100
     pool.now += 60
     assert len(pool.plan().matches) == 1
 
@@ -189,7 +189,7 @@ def test_retirement_time_delays_the_match_unless_early_preemption_is_on(early):
 def test_a_policy_that_waits_for_a_time_says_when_to_look_again():
     pool = full_pool("PREEMPTION_REQUIREMENTS = time() - JobStart >= 3600")
     pool.submit("new")
-    assert pool.plan().next_change == START + 3600
+    assert pool.plan().state.matcher.next_change == START + 3600
 
 
 def test_the_policy_may_read_the_job_through_an_expression_of_the_slots():

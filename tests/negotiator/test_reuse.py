@@ -108,7 +108,7 @@ def test_room_is_not_kept_for_long_and_not_again_behind_a_long_job():
     long = [next(iter(pool.held.values()))]
     for _ in range(3):
         end_one(pool, long)
-    assert (pool.running(), pool.plan().next_change) == ({"ann": 1}, pool.now + 5)
+    assert (pool.running(), pool.plan().expires) == ({"ann": 1}, pool.now + 5)
     pool.now += 5
     assert pool.settle() == {"ann": 4}
     end_one(pool, long)

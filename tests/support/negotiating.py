@@ -9,7 +9,7 @@ from condorlet.classad import ClassAd, encode, parse
 from condorlet.config import from_text
 from condorlet.negotiator.analysis import analyze, class_of
 from condorlet.negotiator.matcher import Matcher
-from condorlet.negotiator.planner import plan
+from condorlet.negotiator.planner import planning
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Snapshot
 from condorlet.negotiator.standing import Terms
@@ -98,10 +98,18 @@ class ModelPool:
         return sorted(held.claim.slot for held in self.held.values() if held.jobs is jobs)
 
     def plan(self, *more):
+        steps = self.planning(*more)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as end:
+            return end.value
+
+    def planning(self, *more):
         self.snapshot.apply_changes([self._changes()])
         self.snapshot.apply_demand([self._demand()])
         self.matcher.prepare(self.snapshot, self.now, more)
-        return plan(self.snapshot, self.matcher, lambda name: self.terms.get(name, Terms(500.0)))
+        return planning(self.snapshot, self.matcher, lambda name: self.terms.get(name, Terms(500.0)))
 
     def negotiate(self):
         result = self.plan()
@@ -131,7 +139,8 @@ class ModelPool:
                 victim.jobs.idle += 1
                 self.evictions.append((victim, held))
             held.shown, held.began = True, self.now
-            held.rank = self.slots[held.claim.slot].number("Rank", target=held.jobs.ad)
+            own = ClassAd(dict(held.claim.resources), self.slots[held.claim.slot])
+            held.rank = own.number("Rank", target=held.jobs.ad, now=self.now)
 
     def settle(self, most=30):
         for _ in range(most):

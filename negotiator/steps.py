@@ -1,0 +1,25 @@
+"""Long work with no I/O, written as a generator that yields wherever it may be paused."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Generator
+from typing import TypeAlias, TypeVar, cast
+
+from condorlet.daemon.worker import BREATH, time_slice
+
+_T = TypeVar("_T")
+Steps: TypeAlias = Generator[None, None, _T]
+
+
+async def in_slices(steps: Steps[_T]) -> _T:
+    """Run it to its end, letting other calls in now and then."""
+    time_is_up = time_slice()
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return cast(_T, end.value)
+        if time_is_up():
+            await asyncio.sleep(BREATH)
+            time_is_up = time_slice()
