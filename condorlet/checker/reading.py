@@ -28,7 +28,6 @@ _USE = re.compile(r"(?:\$\w*\(|\bdefined\s+)(\w+)")
 _SAID_OTHERWISE = re.compile(
     r"condorlet (does not honour|cannot transfer)|no job is queued|names a group but no user|is in quotes"
     r"|is no ClassAd function|asks for a custom resource"
-    r"|is no ClassAd function"
 )
 
 
