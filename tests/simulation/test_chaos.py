@@ -69,6 +69,16 @@ def test_a_job_ends_once_whichever_commit_point_a_crash_comes_at():
     assert {"negotiator crashes before a commit", "negotiator crashes after a commit"} <= set(met)
 
 
+def test_a_pool_that_never_comes_to_rest_fails_and_does_not_hang(monkeypatch):
+    class Endless(OneCrash):
+        def play(self):
+            self.queue("on_exit_remove = false", [Exit(1)], 1, "ann")
+
+    monkeypatch.setattr("support.chaos._LONGEST_TRACE", 500)
+    with pytest.raises(Broken, match="never comes to rest"):
+        Endless(-1).run()
+
+
 def ignore_leases(monkeypatch):
     monkeypatch.setattr(Node, "expire", lambda *_: None)
 

@@ -10,6 +10,7 @@ from condorlet.outcomes import (
     Exit,
     Held,
     NodeLost,
+    Overuses,
     Runs,
     Signal,
     Uses,
@@ -23,6 +24,18 @@ def test_a_script_survives_the_wire():
     outcomes.append(Runs(seconds=90, then=Runs(seconds=1.5, then=Uses(disk="1M"))))
     script(job := ClassAd(), outcomes)
     assert script_of(decode(encode(job))) == outcomes
+
+
+def test_a_script_in_a_stored_queue_stays_readable():
+    stored = (
+        '[["Exit",{"code":3}],["Signal",{"number":9}],["Evicted",{}],["NodeLost",{}],'
+        '["Held",{"code":13,"subcode":2,"reason":"no"}],["Overuses",{"resource":"disk"}],'
+        '["Runs",{"seconds":60,"then":["Uses",{"memory":"3G","disk":5}]}]]'
+    )
+    assert script_of(ClassAd({"ScriptedOutcomes": stored})) == [
+        *(Exit(3), Signal(9), Evicted(), NodeLost(), Held(13, 2, "no"), Overuses("disk")),
+        Runs(seconds=60, then=Uses("3G", 5)),
+    ]
 
 
 @pytest.mark.parametrize(

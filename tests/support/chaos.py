@@ -26,6 +26,11 @@ from support.simulated import Simulated
 
 _DOWNTIMES = (0.001, 0.05, 0.05, 1, 6, 27)
 _DRAIN_ROUNDS = 40
+_LONGEST_TRACE = 40_000
+
+
+class _Endless(BaseException):
+    """No daemon catches it, so it ends the run from wherever it is raised."""
 
 
 class Chaos:
@@ -56,7 +61,7 @@ class Chaos:
             try:
                 self.play()
                 self.heal_and_drain()
-            except Exception as error:
+            except (Exception, _Endless) as error:
                 what = error if isinstance(error, Broken) else repr(error)
                 replay = f"python benchmarks/chaos.py {self.seed} --trace{' --small' * self.small}"
                 raise Broken(f"seed {self.seed}: {what}\n  Replay it with: {replay}") from error
@@ -214,6 +219,8 @@ class Chaos:
 
     def _delays(self, message):
         source, target, method, is_reply, parts = message
+        if len(self.trace) > _LONGEST_TRACE:
+            raise _Endless("the pool never comes to rest")
         dice, fault = self._dice, ""
         if self._partitions.get((source, target), 0) > self.pool.world.scheduler.time:
             fault = "partitioned"

@@ -36,7 +36,7 @@ class Checks:
         """What was noticed inside a daemon, where raising would only be the daemon's problem."""
         self._pool, self._site, self._user_log = pool, site, user_log
         self._running = {}
-        self._attempts = set()
+        self._attempts = {}
         self._exits = defaultdict(list)
         self._records = defaultdict(list)
         self._events_read = 0
@@ -54,9 +54,8 @@ class Checks:
             self.broken.append(f"a dead startd started job {id}")
         if any(each.job == id for each in others):
             self.broken.append(f"attempts overlap: job {id} started in {new.slot} while it still ran")
-        if any(earlier == attempt and other is not play for earlier, other in self._attempts):
+        if self._attempts.setdefault(attempt, play) is not play:
             self.broken.append(f"attempt {attempt} of job {id} was started twice")
-        self._attempts.add((attempt, play))
         if new.licensed and sum(each.licensed for each in others) >= LICENCES:
             self.broken.append(f"job {id} went over the concurrency limit")
         self._check_room(job, machine, new, [each for each in others if each.launcher is launcher])
