@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, TypeVar, overload
 
@@ -55,7 +56,7 @@ class ClassAd:
         if len(SPELLINGS) < _MAX_SHARED_NAMES and len(key) <= _MAX_SHARED_LENGTH:
             SPELLINGS.setdefault(key, name)
         if SPELLINGS.get(key) == name:
-            return KEYS.setdefault(name, key)
+            return KEYS.setdefault(name, sys.intern(key))
         if self._spellings is None:
             self._spellings = {}
         self._spellings[key] = name

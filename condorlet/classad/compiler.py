@@ -11,12 +11,13 @@ it still holds that very one. It mostly does: jobs of a cluster and slots of a k
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Final
 
 from condorlet.classad import evaluator, functions
 from condorlet.classad.ad import PLAIN, ClassAd
 from condorlet.classad.operators import BINARY, UNARY, truth
+from condorlet.classad.shortcut import SHORT_STRING, Shortcut
 from condorlet.classad.tree import (
     Brackets,
     Call,
@@ -33,17 +34,19 @@ from condorlet.classad.tree import (
 from condorlet.classad.values import INT_MAX, INT_MIN, UNDEFINED, Value, wrap
 
 if TYPE_CHECKING:
+    from condorlet.classad.run import Run
     from condorlet.classad.tree import Compiled
 
 _MAX_SIZE: Final = 600
 _MAX_DEPTH: Final = 40
-_SHORT_STRING: Final = 256
 _ON_INTEGERS: Final = {
     "==": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">=", "=?=": "==", "=!=": "!=",
     "+": "+", "-": "-", "*": "*",
 }  # fmt: skip
 _QUOTED_OPERATORS: Final = {operator: repr(operator) for operator in BINARY}
 _MAX_INLINE_LEVELS: Final = 3
+_MOST_SHORTCUTS: Final = 3
+"""For one run of terms: they are tried in turn, and each suits another kind of ad."""
 _GENERAL_LOOKUP: Final = {"": "bare_name", "my": "attribute", "target": "target_attribute"}
 _OPEN_AD: Final = {
     "my": ["my_own = my._values", "my_shared = EMPTY if my.parent is None else my.parent._values"],
@@ -75,14 +78,16 @@ _NAMES: Final[dict[str, Any]] = {
 }
 
 
-def compiled(expr: Expr, my: ClassAd, target: ClassAd | None) -> Compiled | None:
+def compiled(
+    expr: Expr, my: ClassAd, target: ClassAd | None, shortcuts: int = _MOST_SHORTCUTS
+) -> Compiled | None:
     """The expression as a function that is right for any ads, and fastest for ads like these.
 
     None if the expression is so large that compiling it would stall the caller.
     """
     if expr.size > _MAX_SIZE or expr.depth > _MAX_DEPTH:
         return None
-    writer = _Writer({"my": my, "target": target}, _MAX_SIZE - expr.size)
+    writer = _Writer({"my": my, "target": target}, _MAX_SIZE - expr.size, shortcuts)
     return _factory(writer.source(expr))(*writer.constants)
 
 
@@ -93,11 +98,26 @@ def _factory(source: str) -> Callable[..., Compiled]:
     return defined["bind"]
 
 
+class _Deferred:
+    """The code behind a shortcut. It is written once ads come that need it, and to suit them."""
+
+    def __init__(self, expr: Expr, shortcuts: int) -> None:
+        self._expr = expr
+        self._shortcuts = shortcuts
+        self.code: Compiled = self._first
+
+    def _first(self, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+        code = compiled(self._expr, my, target, self._shortcuts)
+        self.code = code or partial(evaluator.RULES[Chain], self._expr)
+        return self.code(my, target, run)
+
+
 class _Writer:
     """Writes the statements that work out each node, and returns the variable that then holds its value."""
 
-    def __init__(self, samples: dict[str, ClassAd | None], room: int) -> None:
+    def __init__(self, samples: dict[str, ClassAd | None], room: int, shortcuts: int) -> None:
         self._samples = samples
+        self._shortcuts = shortcuts
         self._room = room
         self._inline_levels = 0
         # The variables that play my and target for the node being written.
@@ -125,10 +145,14 @@ class _Writer:
         self.constants.append(value)
         return f"c{len(self.constants) - 1}"
 
-    def _assign(self, code: str) -> str:
+    def _variable(self) -> str:
         self._variables += 1
-        self._line(f"v{self._variables} = {code}")
         return f"v{self._variables}"
+
+    def _assign(self, code: str) -> str:
+        variable = self._variable()
+        self._line(f"{variable} = {code}")
+        return variable
 
     def _branch(self, head: str, node: Expr, ending: str) -> None:
         """A block that works out a node and ends with a statement, in which {0} is the node's value."""
@@ -238,8 +262,9 @@ class _Writer:
 
     def _logic(self, node: Chain) -> str:
         neutral = node.operators[0] == "&&"
-        result = self._truth(node.operands[0])
-        for operand in node.operands[1:]:
+        shortcut = self._shortcut(node) if self._shortcuts else None
+        result, done = shortcut or (self._truth(node.operands[0]), 1)
+        for operand in node.operands[done:]:
             self._branch(
                 f"if {result} is {neutral} or {result} is UNDEFINED:",
                 operand,
@@ -248,13 +273,31 @@ class _Writer:
             )
         return result
 
+    def _shortcut(self, node: Chain) -> tuple[str, int] | None:
+        """The variable that holds the value of the first operands, and how many those are."""
+        shortcut = Shortcut(self._samples, self._variable, self._constant)
+        terms = shortcut.terms(node.operands, self._sides)
+        if len(terms) < 2:
+            return None
+        self._opened |= shortcut.opened
+        result = self._variable()
+        word = " and " if node.operators[0] == "&&" else " or "
+        self._line(
+            f"try: {result} = ({word.join(terms)}) if {' and '.join(shortcut.guards) or True} else None"
+        )
+        self._line(f"except KeyError: {result} = None")
+        first = Chain(node.operands[: len(terms)], node.operators[: len(terms) - 1])
+        behind = _Deferred(first, self._shortcuts - 1)
+        self._line(f"if {result} is None: {result} = {self._constant(behind)}.code({self._where()})")
+        return result, len(terms)
+
     def _binary(self, operator: str, left: str, right: str) -> str:
         first, second = self._raw.get(left, left), self._raw.get(right, right)
         general = f"binary({_QUOTED_OPERATORS[operator]}, {first}, {second}, run)"
         known = self._literals.get(right)
         if operator in ("=?=", "=!=") and (known is UNDEFINED or type(known) is bool):
             return self._assign(f"{first} {'is' if operator == '=?=' else 'is not'} {right}")
-        if operator in ("==", "!=") and type(known) is str and known.isascii() and len(known) < _SHORT_STRING:
+        if operator in ("==", "!=") and type(known) is str and known.isascii() and len(known) < SHORT_STRING:
             equal = (
                 f"({left} == {right} or len({left}) == {self._constant(len(known))} and {left}.isascii() "
                 f"and {left}.lower() == {self._constant(known.lower())})"
@@ -262,7 +305,7 @@ class _Writer:
             return self._assign(f"{'not ' * (operator == '!=')}{equal} if type({left}) is str else {general}")
         if operator in ("==", "!=") and known is None:
             strings = f"type({left}) is str and type({right}) is str"
-            same = f"{strings} and len({left}) < {_SHORT_STRING} and {left} == {right}"
+            same = f"{strings} and len({left}) < {SHORT_STRING} and {left} == {right}"
             general = f"{operator == '=='} if {same} else {general}"
         if operator not in _ON_INTEGERS:
             return self._assign(general)

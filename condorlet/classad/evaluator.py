@@ -60,17 +60,21 @@ def finish(item: Value | Expr, key: str, my: ClassAd, target: ClassAd | None, ru
 
 def symmetric_match(a: ClassAd, b: ClassAd, now: float = 0) -> bool:
     """Whether each ad's Requirements is true with the other as its target."""
-    run = Run(now)
-    try:
-        for my, target in ((a, b), (b, a)):
-            item = my._find("requirements")
-            code = item._code if isinstance(item, Expr) else None
-            value = code(my, target, run) if code else value_of(item, "requirements", my, target, run)
-            if value is not True and not is_true(value):
-                return False
-    except PAST_A_LIMIT:
-        return is_true(a.evaluate("Requirements", b, now)) and is_true(b.evaluate("Requirements", a, now))
-    return True
+    # Written out for both ads, since a call or a loop here would add a tenth to the cost of a match.
+    key = "requirements"
+    first = a._values[key] if key in a._values else None if a.parent is None else a.parent._values.get(key)
+    second = b._values[key] if key in b._values else None if b.parent is None else b.parent._values.get(key)
+    if code := getattr(first, "_code", None):
+        run = Run(now)
+        try:
+            value = code(a, b, run)
+            if value is True or (value is not False and is_true(value)):
+                other = getattr(second, "_code", None)
+                value = other(b, a, run) if other else b.evaluate("Requirements", a, now)
+            return value is True or (value is not False and is_true(value))
+        except PAST_A_LIMIT:
+            pass
+    return is_true(a.evaluate("Requirements", b, now)) and is_true(b.evaluate("Requirements", a, now))
 
 
 def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
