@@ -99,11 +99,14 @@ class Dispatcher:
         """How many more claims MAX_JOBS_RUNNING allows."""
         return max(self.max_running - sum(len(node.claims) for node in self.nodes.values()), 0)
 
-    def match(self, request: schedd_pb2.MatchRequest) -> None:
-        ending = {*request.retire, *(id for match in request.matches for id in match.claim.preempts)}
-        if ending:
+    def retire(self, ids: Iterable[str]) -> None:
+        """These claims end with their present jobs."""
+        if ending := set(ids):
             for claim in self.claims():
                 claim.retiring |= claim.terms.id in ending
+
+    def match(self, request: schedd_pb2.MatchRequest) -> None:
+        self.retire(id for match in request.matches for id in match.claim.preempts)
         for match in request.matches[: self.room()]:
             job_class = self._queue.idle.classes.get(match.job_class)
             if job_class is None or job_class.size <= job_class.promised:

@@ -204,6 +204,7 @@ class ScheddService:
 
     async def match(self, request: messages.MatchRequest) -> Empty:
         def carry_out(state: State, _: float) -> None:
+            state.dispatcher.retire(request.retire)
             if (request.epoch, request.round) == (self._epoch, self._round):
                 self._round += 1
                 state.dispatcher.match(request)

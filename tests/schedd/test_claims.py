@@ -56,11 +56,11 @@ async def test_reuse_takes_the_most_urgent_job_that_matches(schedd):
 
 
 @with_schedd()
-async def test_a_retired_claim_ends_with_its_job(schedd):
+async def test_a_retired_claim_ends_with_its_job_even_if_the_round_is_stale(schedd):
     await schedd.submit(job(count=2))
     await schedd.run()
     page = await schedd.demand()
-    await schedd.schedd.match(MatchRequest(epoch=page.epoch, round=page.round, retire=schedd.claims))
+    await schedd.schedd.match(MatchRequest(epoch=page.epoch, round=page.round - 1, retire=schedd.claims))
     assert started(await schedd.exit(0)) == []
 
 
