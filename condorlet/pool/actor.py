@@ -5,21 +5,29 @@ import contextlib
 import os
 import signal
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from typing import TYPE_CHECKING, Any
 
 import psutil
 import ray
 
 from condorlet.errors import CondorletError
+from condorlet.pool.garbage import short_collections
 from condorlet.pool.processes import kill_all
 
 if TYPE_CHECKING:
     from condorlet.pool.serving import Assignment
 
+_STOP = signal.SIGUSR2
+_SIGNAL_CHECK = 2.0
+
 
 class DaemonActor:
-    """Hosts one daemon at a time. Each has its own event loop, so none leaves a task or timer behind."""
+    """Hosts one daemon at a time. Each has its own event loop, so none leaves a task or timer behind.
+
+    Whenever its main thread is free, a Ray worker wakes it a hundred times a second to look for signals. So
+    that thread stays in `wait`, where no other call can reach it, and a signal asks the daemon to stop.
+    """
 
     def __init__(self, kind: str) -> None:
         from condorlet.pool.serving import maker
@@ -28,6 +36,7 @@ class DaemonActor:
         self._thread = threading.Thread()
         self._stop: Future[None] = Future()
         self._clean = False
+        signal.signal(_STOP, self._ask_to_stop)
 
     def pid(self) -> int:
         return os.getpid()
@@ -40,21 +49,22 @@ class DaemonActor:
         self._thread.start()
         return started.result()
 
-    def wait(self) -> None:
-        """Returns when the daemon has ended."""
-        self._thread.join()
-
-    def stop(self) -> bool:
-        """Whether the daemon stopped in good order, which leaves this actor fit for another."""
-        self._stop.set_result(None)
-        self._thread.join()
+    def wait(self) -> bool:
+        """Once the daemon has ended: whether in good order, which leaves this actor fit for another."""
+        while self._thread.is_alive():
+            # Should the kernel hand the signal to another thread, its handler waits for this one to wake.
+            self._thread.join(_SIGNAL_CHECK)
         return self._clean
+
+    def _ask_to_stop(self, *_: object) -> None:
+        with contextlib.suppress(InvalidStateError):
+            self._stop.set_result(None)
 
     def _run(self, assignment: "Assignment", started: Future[str | None]) -> None:
         from condorlet.pool.serving import serving
 
         async def live() -> None:
-            async with serving(assignment, self._make):
+            async with short_collections(), serving(assignment, self._make):
                 started.set_result(None)
                 await asyncio.wrap_future(self._stop)
 
@@ -74,8 +84,8 @@ def _cause(assignment: "Assignment", error: BaseException) -> str:
     return f"The {assignment.name} cannot start: {type(error).__name__}: {error}"
 
 
-# A call each for `start`, `wait` and `stop`. Restarts are the supervisor's: it has to count incarnations.
-_OPTIONS: dict[str, Any] = {"num_cpus": 0, "max_concurrency": 3, "max_restarts": 0}
+# Restarts are the supervisor's: it has to count incarnations.
+_OPTIONS: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0}
 _RemoteActor: Any = ray.remote(**_OPTIONS)(DaemonActor)
 
 
@@ -98,6 +108,13 @@ class Actor:
         await self.loaded()
         if failure := await self.handle.start.remote(assignment):
             raise CondorletError(failure)
+
+    async def stop(self) -> bool:
+        """Whether the daemon stopped in good order."""
+        if self.process is not None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.process.send_signal(_STOP)
+        return bool(await self.handle.wait.remote())
 
     async def kill(self) -> None:
         """Returns once the process is gone: a daemon must never run twice at once."""

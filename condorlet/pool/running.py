@@ -195,7 +195,7 @@ class RunningPool:
         if daemon.serving and daemon.actor is not None:
             with contextlib.suppress(RayError, TimeoutError):
                 async with asyncio.timeout(_STOP_PATIENCE):
-                    if await daemon.actor.handle.stop.remote():
+                    if await daemon.actor.stop():
                         self._actors.give_back(daemon.actor)
                         daemon.actor = None
             if daemon.actor is not None:
