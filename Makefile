@@ -2,14 +2,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BENCH_VENV ?= .venv-bench
 
-.PHONY: demo test lint stubs clean
+.PHONY: demo test bench lint stubs clean
 
 demo: $(VENV)/.product
 	$(BIN)/condorlet run examples/memory-retry/retry.sub --config examples/memory-retry/pool.conf
 
 test: $(VENV)/.tools
 	$(BIN)/pytest
+
+# Installed as a user would have it, with bytecode compiled. ARGS=--help lists the parts.
+bench: | $(BENCH_VENV)/bin/pip
+	@echo "Installing condorlet in $(BENCH_VENV) ..." >&2
+	@rm -rf build/lib
+	@$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --compile '.[bench]' >&2
+	@env -u PYTHONDONTWRITEBYTECODE -u PYTHONPATH $(BENCH_VENV)/bin/python benchmarks/run.py $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check
@@ -22,11 +30,11 @@ stubs: $(VENV)/.tools
 	$(BIN)/python scripts/generate_stubs.py
 
 clean:
-	rm -rf $(VENV) build dist condorlet.egg-info
+	rm -rf $(VENV) $(BENCH_VENV) build dist condorlet.egg-info
 
-$(BIN)/pip:
+$(BIN)/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("condorlet needs Python 3.11 or later: try make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
+	@$(PYTHON) -m venv $(@:/bin/pip=)
 
 $(VENV)/.product: pyproject.toml | $(BIN)/pip
 	@echo "Installing condorlet in $(VENV) ..."

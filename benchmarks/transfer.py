@@ -1,6 +1,6 @@
-"""Time file transfer between two processes over gRPC on loopback.
+"""File transfer between the schedd's and a node's own code, as two processes over gRPC on loopback.
 
-python tests/transfer/measure.py [MiB]      works in $TMPDIR, which needs three times that much room
+It works in $TMPDIR, which needs 6 GB free at full scale.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import resource
 import socket
-import sys
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -21,9 +21,10 @@ from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.server import serve
 from condorlet.schedd.files import FileService
 from condorlet.startd.files import Sandbox
+from gauges import Figures, expect, scaled
 
 SMALL, LARGE, MANY = 1, 2, 3
-FILES = 5000
+WAYS = ("in", "out")
 
 
 def job(root, kind):
@@ -40,20 +41,24 @@ def peak_mib():
 
 
 async def watch(name, done):
-    """Report how late the event loop ever was, and how memory grew."""
+    """How late the event loop ever was, and how memory grew."""
     before, worst = peak_mib(), 0.0
     while not done.is_set():
         began = time.monotonic()
         await asyncio.sleep(0.005)
         worst = max(worst, time.monotonic() - began - 0.005)
-    print(f"{name}: peak memory {peak_mib()} MiB ({before} at start), worst loop stall {worst * 1000:.0f} ms")
+    return {
+        f"{name}: growth of peak memory, MB": peak_mib() - before,
+        f"{name}: worst stall, ms": 1000 * worst,
+    }
 
 
-def schedd(root, address, done):
+def schedd(root, address, listening, done, results):
     async def main():
         service = FileService(root / "spool", lambda kind: job(root, kind))
         server = await serve(address, "secret", {services.Files: service})
-        await watch("schedd", done)
+        listening.set()
+        results.put(await watch("Schedd", done))
         await server.stop(None)
 
     asyncio.run(main())
@@ -71,50 +76,51 @@ async def run_job(files, root, kind):
     return fetched - began, time.monotonic() - fetched
 
 
-async def node(root, address, done, size):
+async def node(root, address, done, mebibytes, many):
     network = GrpcNetwork("secret")
     files = network.connect(services.Files, address)
     await run_job(files, root, SMALL)
-    watching = asyncio.create_task(watch("node", done))
-    alone = sorted([sum(await run_job(files, root, SMALL)) for _ in range(200)])
-    print(f"small job: median {alone[100] * 1000:.1f} ms")
-    print("{} files of 1 kB: {:.2f} s in, {:.2f} s out".format(FILES, *await run_job(files, root, MANY)))
+    watching = asyncio.create_task(watch("Node", done))
+    alone = [sum(await run_job(files, root, SMALL)) for _ in range(max(many // 25, 3))]
+    figures = {"A small job's files, median, ms": 1000 * statistics.median(alone)}
+    for way, seconds in zip(WAYS, await run_job(files, root, MANY), strict=True):
+        figures[f"{many:,} files of 1 kB {way}, s"] = seconds
     large, beside = asyncio.create_task(run_job(files, root, LARGE)), []
     while not large.done():
         beside.append(sum(await run_job(files, root, SMALL)))
         await asyncio.sleep(0.1)
-    print("{} MiB: {:.0f} MB/s in, {:.0f} MB/s out".format(size, *(size * 1.048576 / s for s in await large)))
-    beside.sort()
-    median, worst = beside[len(beside) // 2] * 1000, beside[-1] * 1000
-    print(f"small jobs meanwhile: median {median:.0f} ms, worst {worst:.0f} ms")
+    for way, seconds in zip(WAYS, await large, strict=True):
+        figures[f"A file of {mebibytes:,} MiB {way}, MB/s"] = mebibytes * 1.048576 / seconds
+    figures["A small job's files meanwhile, median, ms"] = 1000 * statistics.median(beside)
+    figures["A small job's files meanwhile, worst, ms"] = 1000 * max(beside)
     done.set()
-    await watching
     await network.close()
+    return figures | await watching
 
 
-def main():
-    size = int(sys.argv[1]) if sys.argv[1:] else 2048
+def write_inputs(root, mebibytes, many):
+    (root / "job.sh").write_text("#!/bin/sh\n")
+    (root / "many").mkdir()
+    for number in range(many):
+        (root / "many" / str(number)).write_bytes(bytes(1000))
+    with (root / "big").open("wb") as file:
+        file.writelines([os.urandom(1 << 20)] * mebibytes)
+        os.fsync(file.fileno())
+
+
+def transfer(scale: float) -> Figures:
+    sizes = scaled(2048, scale), scaled(5000, scale)
     with tempfile.TemporaryDirectory() as folder, socket.socket() as holder:
-        root = Path(folder)
-        (root / "job.sh").write_text("#!/bin/sh\n")
-        (root / "many").mkdir()
-        for number in range(FILES):
-            (root / "many" / str(number)).write_bytes(bytes(1000))
-        with (root / "big").open("wb") as file:
-            file.writelines([os.urandom(1 << 20)] * size)
-            os.fsync(file.fileno())
+        write_inputs(root := Path(folder), *sizes)
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         holder.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{holder.getsockname()[1]}"
         processes = multiprocessing.get_context("spawn")
-        done = processes.Event()
-        other = processes.Process(target=schedd, args=(root, address, done), daemon=True)
+        listening, done, results = processes.Event(), processes.Event(), processes.Queue()
+        other = processes.Process(target=schedd, args=(root, address, listening, done, results), daemon=True)
         other.start()
-        asyncio.run(node(root, address, done, size))
+        expect("the schedd's side listens", listening.wait(60), True)
+        yield from asyncio.run(node(root, address, done, *sizes)).items()
+        yield from results.get(timeout=60).items()
         other.join()
-        if not filecmp.cmp(root / "big", root / "big.back", shallow=False):
-            sys.exit("the file came back changed")
-
-
-if __name__ == "__main__":
-    main()
+        expect("the file is unchanged", filecmp.cmp(root / "big", root / "big.back", shallow=False), True)

@@ -1,0 +1,177 @@
+"""Matchmaking and the simulated pool. The ads are those that condor_submit and the startd make."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from condorlet.classad import ClassAd, decode, encode, format_new, references, symmetric_match
+from condorlet.config import from_text
+from condorlet.controls import Controls
+from condorlet.negotiator.matcher import Matcher
+from condorlet.negotiator.planner import Plan, planning
+from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.snapshot import Snapshot
+from condorlet.negotiator.standing import Terms
+from condorlet.negotiator.steps import in_slices
+from condorlet.outcomes import Runs
+from condorlet.proto.collector_pb2 import ChangesPage
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import DemandPage, JobQuery
+from condorlet.simulation import SimulatedEngine
+from condorlet.submit import read_submit
+from gauges import Figures, expect, megabytes, scaled, timed
+
+STATIC = "NUM_CPUS = 1\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\n"
+KINDS, CLASSES, USERS = 50, 500, 10
+CHOOSY = (
+    "request_memory = 1024 * pow(2, NumJobStarts)\nrequest_disk = 2G\n"
+    'requirements = TARGET.Machine != "node7" && TARGET.Cpus >= 2'
+)
+
+
+@contextlib.contextmanager
+def _pool(config: str = "", nodes: int = 1) -> Iterator[SimulatedEngine]:
+    with contextlib.closing(SimulatedEngine(from_text(config), nodes)) as engine:
+        yield engine
+
+
+def _submit(engine: SimulatedEngine, commands: str) -> None:
+    description = read_submit(
+        f"executable = /bin/true\n{commands}",
+        engine.config.scoped("SUBMIT"),
+        cwd=Path.cwd(),
+        environ={},
+        owner="ann",
+        now=engine.now(),
+    )
+    engine.client.submit(description, [Runs(hours=1)])
+
+
+def _ads(config: str, commands: str) -> tuple[ClassAd, list[ClassAd]]:
+    """An empty slot, and jobs as the queue holds them."""
+    with _pool(config) as engine:
+        _submit(engine, f"hold = true\n{commands}")
+        (slot,) = engine.client.ads("Machine")
+        return slot, list(engine.client.queue(JobQuery()))
+
+
+def _varied(slot: ClassAd, number: int) -> ClassAd:
+    ad, memory = slot.copy(), 16384 + 1024 * (number % KINDS)
+    ad.update({"Name": f"slot1@node{number}", "Machine": f"node{number}"})
+    ad.update(dict.fromkeys(("Memory", "TotalMemory", "TotalSlotMemory"), memory))
+    return ad
+
+
+def simulated(scale: float) -> Figures:
+    nodes = scaled(1000, scale)
+    jobs, began = 8 * nodes, time.perf_counter()
+    with _pool(nodes=nodes) as engine:
+        yield f"Start {nodes:,} nodes, s", time.perf_counter() - began
+        controls, began = Controls(engine), time.perf_counter()
+        _submit(engine, f"queue {jobs}")
+        controls.settle()
+        yield f"{jobs:,} jobs all running, s", time.perf_counter() - began
+        running = engine.client.queue(JobQuery(query=Query(projection=["JobStatus"])))
+        expect("running jobs", sum(job["JobStatus"] == 2 for job in running), jobs)
+        yield "Memory of the process, MB", megabytes([os.getpid()], "Rss")
+        yield "An hour passes and they finish, s", timed(controls.advance, 3660)
+        done = engine.client.history(JobQuery(query=Query(projection=["ExitCode"])))
+        expect("completed jobs", sum(job.get("ExitCode") == 0 for job in done), jobs)
+
+
+def negotiation(scale: float) -> Figures:
+    slots, classes = scaled(10_000, scale), scaled(CLASSES, scale)
+    commands = f"size = 512 + 3 * $(Process)\nrequest_memory = $INT(size)\nqueue {classes}"
+    yield f"Slots, of {min(KINDS, slots)} kinds", slots
+    yield f"Idle jobs, in {classes} classes", 200 * classes
+    for label, config in (("Static slots", STATIC), ("Partitionable slots of 8 cpus", "")):
+        slot, jobs = _ads(config, commands)
+        for name, figure in _cycles([_varied(slot, number) for number in range(slots)], jobs, 200):
+            yield f"{label}: {name}", figure
+
+
+def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
+    """The steps of the negotiator's cycle, from the replies that it gets to the plan."""
+    snapshot, matcher = Snapshot(), Matcher(Settings(from_text("").scoped("NEGOTIATOR")))
+    changes = ChangesPage()
+    for ad in slots:
+        changes.changes.add(node=ad["Machine"], key=ad["Name"]).ad.json = encode(ad)
+
+    def fetch(changes: ChangesPage, demand: bytes) -> None:
+        snapshot.apply_changes([changes])
+        matcher.prepare(snapshot, 0)
+        snapshot.apply_demand([DemandPage.FromString(demand)])
+        matcher.prepare(snapshot, 0)
+
+    def decide() -> Plan:
+        return asyncio.run(in_slices(planning(snapshot, matcher, lambda _: Terms(500.0))))
+
+    yield "read and sort every slot's ad, as after a restart, s", timed(fetch, changes, b"")
+    demand = DemandPage(epoch="1")
+    for number, job in enumerate(classes, start=1):
+        row = demand.classes.add(id=number, submitter=f"user{number % USERS}@localhost", idle=idle)
+        row.first.cluster, row.ad.json = number, encode(_significant(job, matcher))
+    message = demand.SerializeToString()
+    yield "cold cycle, s", timed(fetch, ChangesPage(), message) + timed(decide)
+    for row in demand.classes:
+        row.ClearField("ad")
+    message, began = demand.SerializeToString(), time.perf_counter()
+    fetch(ChangesPage(), message)
+    matches = decide().matches
+    yield "warm cycle, s", time.perf_counter() - began
+    expect("matches", len(matches), min(idle * len(classes), sum(ad["Cpus"] for ad in slots)))
+    yield "matches in each", len(matches)
+
+    for number, match in enumerate(matches):
+        demand.classes[match.job.id - 1].idle -= 1
+        claim = demand.claims.add(id=str(number), node=match.slot.node, slot=match.slot.name)
+        claim.submitter, claim.weight = match.job.submitter, match.fit.weight
+        claim.resources.update(dict(match.fit.size))
+    fetch(ChangesPage(), message := demand.SerializeToString())
+    before = snapshot.slots_version, snapshot.demand_version, matcher.generation
+    yield "cycle with those claims held and nothing changed, s", timed(fetch, ChangesPage(), message)
+    # While these stay the same, the negotiator keeps its last plan.
+    expect("versions", (snapshot.slots_version, snapshot.demand_version, matcher.generation), before)
+
+
+def _significant(job: ClassAd, matcher: Matcher) -> ClassAd:
+    """What the schedd sends of a class: the attributes that matching may read."""
+    names = {*matcher.significant, "requirements", "rank", "owner"}
+    names.update(*(references(job[name], job).my for name in names if name in job))
+    return ClassAd({name: item for name, item in job.items() if name.lower() in names})
+
+
+def matching(scale: float) -> Figures:
+    import classad2
+
+    cases = {
+        "Plain job that fits": ("size = 1000 + $(Process)\nrequest_memory = $INT(size)", True),
+        "Plain job that is too large": ("size = 900000 + $(Process)\nrequest_memory = $INT(size)", False),
+        "Job with a growing request and its own requirements": (CHOOSY, True),
+    }
+    for label, (commands, fits) in cases.items():
+        slot, jobs = _ads("", f"{commands}\nqueue 10")
+        slots = [decode(encode(_varied(slot, number))) for number in range(10, 20)]
+        ours = list(itertools.product(jobs, slots))
+        theirs = list(
+            itertools.product(*([classad2.ClassAd(format_new(ad)) for ad in ads] for ads in (jobs, slots)))
+        )
+        sides = ((classad2.ClassAd.symmetricMatch, theirs), (symmetric_match, ours))
+        for match, pairs in sides:
+            expect("answers", {match(*pair) for pair in pairs}, {fits})
+        rounds = [[_microseconds(*side) for side in sides] for _ in range(scaled(200, scale, least=3))]
+        slow, fast = map(min, zip(*rounds, strict=True))
+        yield f"{label}: `classad2` {classad2.version()} `symmetricMatch`, µs", slow
+        yield f"{label}: condorlet, µs", fast
+        yield f"{label}: advantage", slow / fast
+
+
+def _microseconds(match: Callable[..., bool], pairs: list[tuple[object, object]]) -> float:
+    began = time.thread_time()
+    for job, slot in pairs:
+        match(job, slot)
+    return 1e6 * (time.thread_time() - began) / len(pairs)

@@ -1,0 +1,80 @@
+"""The same work for either kind of pool. Every figure is a cost."""
+
+import statistics
+import time
+
+from gauges import Figures, expect, scaled, timed
+from pools import BULK, NO_OP, STARTED, UNLIMITED, Pool
+
+NEEDS_MEMORY = """\
+#!/bin/sh
+memory=$(sed -n 's/^Memory = //p' "$_CONDOR_MACHINE_AD")
+echo "$memory" >>"$2"
+[ "$memory" -ge "$1" ]
+"""
+
+
+def median_of(pool: Pool, runs: int, description: str) -> float:
+    """Seconds from submit to done."""
+    times = []
+    for run in range(runs):
+        time.sleep(2 + run / runs)  # lets the last claim go, and keeps out of step with a 1 s timer
+        times.append(timed(pool.run_jobs, description))
+    return statistics.median(times)
+
+
+def start(kind: type[Pool], _scale: float) -> Figures:
+    began = time.perf_counter()
+    with kind() as pool:
+        pool.run_jobs(NO_OP)
+        yield "Cold start to first job done, s", time.perf_counter() - began
+        time.sleep(2)
+        yield "Idle pool of two nodes, MB", pool.megabytes()
+
+
+def latency(kind: type[Pool], scale: float) -> Figures:
+    with kind() as pool:
+        yield "One job, submit to done, s", median_of(pool, scaled(7, scale), NO_OP)
+        script, tries, runs = pool.work / "job.sh", pool.work / "tries", scaled(5, scale)
+        script.write_text(NEEDS_MEMORY)
+        script.chmod(0o755)
+        ladder = (
+            f"executable = job.sh\narguments = 8192 {tries}\n"
+            "request_memory = 1024 * pow(2, NumJobStarts)\nmax_retries = 5"
+        )
+        yield "Four-try memory ladder, s", median_of(pool, runs, ladder)
+        expect("the slots' memory", tries.read_text().split(), ["1024", "2048", "4096", "8192"] * runs)
+        yield (
+            "`condor_q` on an empty queue, s",
+            statistics.median(timed(pool.run, "condor_q") for _ in range(9)),
+        )
+
+
+def throughput(kind: type[Pool], scale: float) -> Figures:
+    jobs = scaled(2000, scale)
+    with kind(BULK) as pool:
+        yield f"{jobs:,} no-op jobs on 8 cpus, s", timed(pool.run_jobs, NO_OP, jobs)
+
+
+def wide(kind: type[Pool], scale: float) -> Figures:
+    cpus = scaled(100, scale)
+    jobs = 3 * cpus
+    with kind(
+        f"{BULK}NUM_CPUS = {cpus}\nMEMORY = {1000 * cpus}\nMAX_JOBS_RUNNING = {4 * jobs}", nodes=3
+    ) as pool:
+        before = pool.megabytes()
+        sleeper = "executable = /bin/sleep\ntransfer_executable = false\narguments = 900"
+        yield f"{jobs:,} jobs all running, s", timed(pool.run_jobs, sleeper, jobs, STARTED)
+        yield "Memory per running job, MB", (pool.megabytes() - before) / jobs
+
+
+def deep(kind: type[Pool], scale: float) -> Figures:
+    jobs = scaled(50_000, scale)
+    too_large = "arguments = $(Process)\nsize = 20000 + $(Process) % 500\nrequest_memory = $INT(size)"
+    with kind(BULK + UNLIMITED) as pool:
+        yield f"Submit {jobs:,} jobs, s", timed(pool.submit, f"{NO_OP}{too_large}\nqueue {jobs}")
+        began = time.perf_counter()
+        rows = pool.run("condor_q", "-allusers", "-af", "ProcId", "JobStatus", "RequestMemory")
+        yield f"`condor_q -af` over {jobs:,}, s", time.perf_counter() - began
+        expect("rows", rows.count("\n"), jobs)
+        yield f"One job behind {jobs:,} idle ones, s", median_of(pool, scaled(3, scale), NO_OP)
