@@ -43,6 +43,8 @@ class Match(NamedTuple):
     fit: Fit
     victims: tuple[str, ...] = ()
     cause: Cause | None = None
+    regrouped: bool = False
+    """It was won outside its group's quota."""
 
 
 @dataclass
@@ -100,6 +102,11 @@ class Placer:
             if turn.spent and Obstacle.SHARE in met and not self.matcher.machines_rank:
                 break
         return met
+
+    def set_regrouping(self, regrouping: bool) -> None:
+        """Begin or end the round of GROUP_AUTOREGROUP, in which the policy may allow other preemptions."""
+        self.preemption.regrouping = regrouping
+        self._nowhere.clear()
 
     def obstacle(self, job: JobClass, fit: Fit, victims: list[Claim], *, regrouped: bool) -> Obstacle | None:
         """The hard limit, if any, that keeps the job from taking a slot."""
@@ -198,7 +205,11 @@ class Placer:
         claims = [victim.claim for victim in option.victims]
         cause = self.preemption.cause(job, option) if claims else None
         group, ids = self.ledger.group_of(job.submitter), tuple(claim.id for claim in claims)
-        self.matches.append(Match(job, option.family.slot, group, option.fit, ids, cause))
+        # Preemption by RANK does not wait for the regrouped round to pass the quota.
+        regrouped = group.regroups and (
+            turn.regrouped or self.standings.full_group(group, option.fit.weight, claims) is not None
+        )
+        self.matches.append(Match(job, option.family.slot, group, option.fit, ids, cause, regrouped))
         shelf = self.market.take(option.family, option.fit.size, [victim.slot for victim in option.victims])
         if shelf is not None and idle is not None:
             idle.consider(shelf)

@@ -85,9 +85,11 @@ class _Turns:
             yield from self._share_out(standings.members[group], self._placer.market.size, preempts=False)
         regrouped = [name for group in tree.all if group.regroups for name in standings.members[group]]
         if regrouped:
+            self._placer.set_regrouping(True)
             yield from self._share_out(
                 standings.members[tree.root] + regrouped, self._placer.market.size, regrouped=True
             )
+            self._placer.set_regrouping(False)
 
     def _serve_groups(self, quotas: Quotas) -> Steps[None]:
         """Serve each group its allocation; then share out again whatever a group could not use."""

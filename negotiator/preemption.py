@@ -38,6 +38,8 @@ class Preemption:
         self._settings = settings = matcher.settings
         self._standings = standings
         self.possible = settings.preemption and (settings.priority_preemption or matcher.machines_rank)
+        self.regrouping = False
+        """Whether newcomers are now taking their turns outside their groups."""
 
     def manner(self, job: JobClass, holding: Holding, machine_rank: float) -> Manner | Protection:
         """How the job, which the machine ranks so, may displace the holding; or why it may not."""
@@ -143,9 +145,10 @@ class Preemption:
 
     def _views(self, job: JobClass, holding: Holding) -> tuple[ClassAd, ClassAd]:
         """The slot's ad and the job's, with the attributes that the negotiator adds to each."""
+        claim, attributes = holding.claim, self._standings.attributes
         return (
-            ClassAd(self._standings.attributes("Remote", holding.claim.submitter), holding.slot.ad),
-            ClassAd(self._standings.attributes("Submitter", job.submitter), job.ad),
+            ClassAd(attributes("Remote", claim.submitter, regrouped=claim.regrouped), holding.slot.ad),
+            ClassAd(attributes("Submitter", job.submitter, regrouped=self.regrouping), job.ad),
         )
 
     def _fit_without(self, job: JobClass, family: Family, victims: Sequence[Holding]) -> Fit:

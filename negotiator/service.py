@@ -224,6 +224,7 @@ class NegotiatorService:
         claim.node, claim.slot = match.slot.node, match.slot.name
         claim.submitter, claim.weight = match.job.submitter, match.fit.weight
         claim.group = match.group.name if match.group.parent else ""
+        claim.regrouped = match.regrouped
         for name, amount in match.fit.size:
             claim.resources[name] = amount
         for name, amount in match.fit.limits:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.classad import Value
-from condorlet.negotiator.groups import EPSILON, Group, Quotas, divide
+from condorlet.negotiator.groups import EPSILON, NO_GROUP, Group, Quotas, divide
 from condorlet.negotiator.ledger import Ledger
 from condorlet.negotiator.matcher import Fit
 from condorlet.negotiator.settings import Settings
@@ -119,7 +119,7 @@ class Standings:
                 return False
         return True
 
-    def attributes(self, side: str, submitter: str) -> dict[str, Value]:
+    def attributes(self, side: str, submitter: str, *, regrouped: bool) -> dict[str, Value]:
         """What PREEMPTION_REQUIREMENTS and PREEMPTION_RANK can read; `side` is "Remote" or "Submitter"."""
         group = self._ledger.group_of(submitter)
         values: dict[str, Value] = {
@@ -127,10 +127,11 @@ class Standings:
             f"{side}UserResourcesInUse": self._ledger.usage[submitter],
         }
         if group.parent is not None or group.children:
-            values[f"{side}Group"] = values[f"{side}NegotiatingGroup"] = group.name
+            values[f"{side}Group"] = group.name
+            values[f"{side}NegotiatingGroup"] = NO_GROUP if regrouped else group.name
             values[f"{side}GroupResourcesInUse"] = self._ledger.group_usage[group]
             values[f"{side}GroupQuota"] = self.quotas.own[group]
-            values[f"{side}Autoregroup"] = group.regroups and self.full_group(group, 0.0) is not None
+            values[f"{side}Autoregroup"] = regrouped and side == "Submitter"
         if side == "Submitter":
             values["SubmittorPrio"] = values["SubmitterUserPrio"]
         return values

@@ -70,7 +70,7 @@ class Victims:
             slot, claim = holding.slot, holding.claim
             if (by_priority or isinstance(slot.ad.get("Rank"), Expr)) and not self.rules.is_retiring(holding):
                 seen = _as_seen(slot.ad, self._matcher.policy.slot, self._matcher.policy)
-                key = (slot.current_rank, claim.submitter, claim.cause.rule, seen)
+                key = (slot.current_rank, claim.submitter, claim.regrouped, claim.cause.rule, seen)
                 standing = standings.setdefault(key, len(standings))
                 lots = by_kind.setdefault(self._matcher.form(slot).kind, {})
                 lots.setdefault(standing, _Lot(standing)).holdings.append(holding)
@@ -79,9 +79,10 @@ class Victims:
     def outlook(self, job: JobClass) -> _Outlook:
         policy, ranking = self._matcher.policy, self._matcher.victim_ranking
         by_submitter = ranking.opaque or any(name.startswith("submitt") for name in ranking.job)
+        bidder = (job.submitter, self.rules.regrouping)
         return _Outlook(
-            (job.submitter, _as_seen(job.ad, policy.job, policy)),
-            (job.submitter if by_submitter else "", _as_seen(job.ad, ranking.job, ranking)),
+            (bidder, _as_seen(job.ad, policy.job, policy)),
+            (bidder if by_submitter else None, _as_seen(job.ad, ranking.job, ranking)),
             self._matcher.taste(job),
         )
 

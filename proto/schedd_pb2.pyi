@@ -83,20 +83,30 @@ class JobAd(_message.Message):
     def __init__(self, cluster: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class JobStory(_message.Message):
-    __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending")
+    __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending", "releases")
     NOW_FIELD_NUMBER: _ClassVar[int]
     AD_FIELD_NUMBER: _ClassVar[int]
     ORIGINS_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     IN_QUEUE_FIELD_NUMBER: _ClassVar[int]
     POLICY_PENDING_FIELD_NUMBER: _ClassVar[int]
+    RELEASES_FIELD_NUMBER: _ClassVar[int]
     now: float
     ad: _common_pb2.Ad
     origins: _containers.RepeatedCompositeFieldContainer[_common_pb2.Origin]
     events: _containers.RepeatedCompositeFieldContainer[JobEvent]
     in_queue: bool
     policy_pending: bool
-    def __init__(self, now: _Optional[float] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ..., in_queue: _Optional[bool] = ..., policy_pending: _Optional[bool] = ...) -> None: ...
+    releases: _containers.RepeatedCompositeFieldContainer[RuleState]
+    def __init__(self, now: _Optional[float] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ..., in_queue: _Optional[bool] = ..., policy_pending: _Optional[bool] = ..., releases: _Optional[_Iterable[_Union[RuleState, _Mapping]]] = ...) -> None: ...
+
+class RuleState(_message.Message):
+    __slots__ = ("rule", "value")
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    rule: _common_pb2.Cause
+    value: str
+    def __init__(self, rule: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., value: _Optional[str] = ...) -> None: ...
 
 class JobEvent(_message.Message):
     __slots__ = ("kind", "time", "attempt", "slot", "address", "reason", "code", "subcode", "cause", "exit", "usage", "requested", "provisioned")
@@ -295,7 +305,7 @@ class JobClass(_message.Message):
     def __init__(self, id: _Optional[int] = ..., submitter: _Optional[str] = ..., idle: _Optional[int] = ..., first: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., priority: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class Claim(_message.Message):
-    __slots__ = ("id", "node", "slot", "submitter", "group", "resources", "weight", "limits", "preempts", "cause")
+    __slots__ = ("id", "node", "slot", "submitter", "group", "resources", "weight", "limits", "preempts", "cause", "regrouped")
     class ResourcesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -320,6 +330,7 @@ class Claim(_message.Message):
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     PREEMPTS_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
+    REGROUPED_FIELD_NUMBER: _ClassVar[int]
     id: str
     node: str
     slot: str
@@ -330,7 +341,8 @@ class Claim(_message.Message):
     limits: _containers.ScalarMap[str, float]
     preempts: _containers.RepeatedScalarFieldContainer[str]
     cause: _common_pb2.Cause
-    def __init__(self, id: _Optional[str] = ..., node: _Optional[str] = ..., slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., resources: _Optional[_Mapping[str, float]] = ..., weight: _Optional[float] = ..., limits: _Optional[_Mapping[str, float]] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ...) -> None: ...
+    regrouped: bool
+    def __init__(self, id: _Optional[str] = ..., node: _Optional[str] = ..., slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., resources: _Optional[_Mapping[str, float]] = ..., weight: _Optional[float] = ..., limits: _Optional[_Mapping[str, float]] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., regrouped: _Optional[bool] = ...) -> None: ...
 
 class Avoid(_message.Message):
     __slots__ = ("node", "job_class")

@@ -325,6 +325,7 @@ def _new_claim(terms: schedd_pb2.Claim) -> claims_pb2.NewClaim:
         slot=terms.slot,
         submitter=terms.submitter,
         group=terms.group,
+        regrouped=terms.regrouped,
         preempts=terms.preempts,
         cause=terms.cause,
     )

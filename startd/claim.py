@@ -13,7 +13,7 @@ from condorlet.codes import JobStatus, Reason
 from condorlet.job_terms import MEMORY_USAGE, note_placement
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
-from condorlet.startd import policy
+from condorlet.startd import cpu_updates, policy
 from condorlet.startd.attempt import Attempt, Surroundings
 from condorlet.startd.link import lease_of
 from condorlet.startd.policy import Eviction, Pace, Review, Step, Tenure
@@ -46,6 +46,15 @@ def identity(terms: pb.NewClaim, job: ClassAd, slot: ClassAd, prefix: str) -> di
     return found
 
 
+def _groups(terms: pb.NewClaim) -> dict[str, Value]:
+    """HTCondor's slots show RemoteAutoregroup as false even for a claim that was won by regrouping."""
+    negotiating = terms.group if terms.group and not terms.regrouped else "<none>"
+    found: dict[str, Value] = {"RemoteNegotiatingGroup": negotiating, "RemoteAutoregroup": False}
+    if terms.group:
+        found["RemoteGroup"] = terms.group
+    return found
+
+
 class Claim:
     def __init__(
         self, surroundings: Surroundings, landlord: Landlord, start: pb.Start, job: ClassAd, slot: Slot
@@ -64,13 +73,12 @@ class Claim:
         self._verdict: Eviction | None = None
         """The one that the job is leaving for."""
         self._timer: Timer | None = None
+        self._cpu_timer: Timer | None = None
         self._described: ClassAd | None = None
         """The fixed part of the slot's ad when the schedd was last sent that ad."""
         self._attributes = ClassAd(identity(start.new_claim, job, slot.ad, "Remote"))
         self._attributes.update({"PublicClaimId": self.id, "TotalClaimRunTime": _CLAIM_RUN_TIME})
-        self._attributes["RemoteNegotiatingGroup"] = start.new_claim.group or "<none>"
-        if start.new_claim.group:
-            self._attributes["RemoteGroup"] = start.new_claim.group
+        self._attributes.update(_groups(start.new_claim))
         slot.move(Phase.IDLE, self._claimed_at)
         slot.show_only(self._attributes)
 
@@ -125,6 +133,13 @@ class Claim:
         if review.again < math.inf:
             self._timer = self._clock.call_at(review.again, self.review)
         self._show_retirement(review)
+        self._plan_cpu_update(attempt)
+
+    def _plan_cpu_update(self, attempt: Attempt) -> None:
+        is_planned = self._cpu_timer is not None and self._cpu_timer.callback is not None
+        if attempt.gauge and not is_planned and cpu_updates.is_read(self._tenure.job, self.slot):
+            when = cpu_updates.next_update(self._tenure.began, self._clock.now())
+            self._cpu_timer = self._clock.call_at(when, attempt.measure)
 
     def _review(self) -> Review:
         node, slot, clock = self._surroundings.context.name, self.slot, self._clock
@@ -215,7 +230,8 @@ class Claim:
         assert self.attempt is not None
         slot, usage = self.slot, self.attempt.usage
         self._tenure.started = self.attempt.has_started
-        if usage.resident_kib or usage.disk_kib or slot.settings.watches_jobs:
+        self._plan_cpu_update(self.attempt)
+        if usage.resident_kib or usage.disk_kib or self.attempt.gauge or slot.settings.watches_jobs:
             self._show_usage(usage)
             self._landlord.slot_measured()
         node = self._surroundings.context.name
@@ -231,6 +247,8 @@ class Claim:
         attempt, self.attempt = self.attempt, None
         assert attempt is not None
         self._cancel_timer()
+        if self._cpu_timer is not None:
+            self._cpu_timer.cancel()
         if ended.WhichOneof("how") is None:
             assert self._verdict is not None
             (ended.failed if self._verdict.holds else ended.evicted).CopyFrom(self._verdict.why)

@@ -121,3 +121,11 @@ def test_reverse_shows_the_slots_side(pool):
 def test_an_unknown_machine_is_an_error(pool):
     done = pool.run("condor_q", "-analyze", "-machine", "nowhere", "3.0", check=False)
     assert (done.returncode, '"nowhere"' in done.stderr) == (1, True)
+
+
+def test_a_slot_won_by_regrouping_shows_no_negotiating_group(tmp_path):
+    with threaded_pool(tmp_path, "GROUP_NAMES = a\nGROUP_QUOTA_a = 1\nGROUP_AUTOREGROUP = true") as pool:
+        pool.submit(SLEEP + "accounting_group = a\nqueue 2")
+        pool.until(lambda: len(pool.status("Name", "DynamicSlot")) == 2)
+        shown = pool.status("RemoteGroup RemoteNegotiatingGroup RemoteAutoregroup", "DynamicSlot")
+        assert sorted(shown) == ["a <none> false", "a a false"]

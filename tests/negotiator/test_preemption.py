@@ -198,3 +198,27 @@ def test_the_policy_may_read_the_job_through_an_expression_of_the_slots():
     pool.settle()
     assert (plain.idle, badged.idle) == (1, 0)
     assert "badge" in pool.matcher.significant
+
+
+REGROUP = """
+GROUP_NAMES = a, b
+GROUP_QUOTA_a = 2
+GROUP_QUOTA_b = 2
+GROUP_AUTOREGROUP = true
+PREEMPTION_REQUIREMENTS = RemoteNegotiatingGroup =?= "<none>" && SubmitterNegotiatingGroup =!= "<none>"
+"""
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_group_takes_back_just_the_slots_that_were_won_by_regrouping(static):
+    pool = full_pool(REGROUP, 4, static=static, user="a.u", jobs={"count": 6})
+    assert [held.claim.regrouped for held in pool.held.values()] == [False, False, True, True]
+    pool.submit("b.v", 6)
+    assert pool.settle() == {"a.u": 2, "b.v": 2}
+    assert [victim.claim.regrouped for victim, _ in pool.evictions] == [True, True]
+
+
+def test_a_group_past_its_quota_negotiates_in_no_group():
+    pool = full_pool(REGROUP + "GROUP_QUOTA_a = 1\nGROUP_QUOTA_b = 1", 6, user="a.u")
+    pool.submit("b.v", 6)
+    assert pool.settle() == {"a.u": 5, "b.v": 1}

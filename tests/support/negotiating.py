@@ -126,6 +126,7 @@ class ModelPool:
                 limits=dict(match.fit.limits),
                 preempts=match.victims,
                 cause=match.cause,
+                regrouped=match.regrouped,
             )
             self.held[claim.id] = Held(claim, jobs)
         self.retired.update(result.retire)
