@@ -19,6 +19,7 @@ _CHECKS: dict[str, Callable[[str, str, Place | None], object]] = {
 }
 _SLOT_PREFIX = re.compile(r"(?i)^SLOT(_TYPE_)?\d+_")
 _LISTS_ATTRIBUTES = re.compile(r"(?i)(SYSTEM_)?(STARTD|SUBMIT)_(ATTRS|EXPRS)")
+_OF_A_GROUP = re.compile(r"(?i)GROUP_(?:QUOTA_DYNAMIC|QUOTA|PRIO_FACTOR|ACCEPT_SURPLUS|AUTOREGROUP)_(.+)")
 _DAEMONS = ("SCHEDD", "STARTD", "NEGOTIATOR", "COLLECTOR")
 
 
@@ -35,6 +36,7 @@ def find_problems(config: Config) -> list[str]:
         except InputError as error:
             found.append(_sentence(error))
     found += _transform_problems(config.scoped("SCHEDD"))
+    found += _unlisted_groups(config.scoped("NEGOTIATOR"))
     found += _misspellings(config)
     return sorted(dict.fromkeys(found), key=_by_place)
 
@@ -116,6 +118,25 @@ def _transform_problems(config: Config) -> Iterator[str]:
                 yield f"{place}: JOB_TRANSFORM_NAMES has {name}, but JOB_TRANSFORM_{name} is not defined."
         except InputError as error:
             yield _sentence(error)
+
+
+def _unlisted_groups(config: Config) -> Iterator[str]:
+    """Knobs for a group that GROUP_NAMES lacks, unless they serve as macros."""
+    try:
+        groups = {name.lower(): name for name in config.words("GROUP_NAMES")}
+    except InputError:
+        return  # reported with the other knobs
+    macros = config.reading().macros
+    mentioned = macros.used | set(re.findall(r"[\w.]+", " ".join(macro.value for macro in macros).lower()))
+    for macro in macros:
+        knob = _split(macro.name)[1]
+        found = _OF_A_GROUP.fullmatch(knob)
+        if not found or found[1].lower() in groups or knob.lower() in mentioned:
+            continue
+        if macro.value and macros.find(knob) is macro and not knobs.why_not_honoured(knob):
+            close = difflib.get_close_matches(found[1].lower(), groups, n=1)
+            hint = f" Did you mean {groups[close[0]]}?" if close else ""
+            yield f"{macro.place}: {macro.name} is ignored: {found[1]} is not in GROUP_NAMES.{hint}"
 
 
 def _misspellings(config: Config) -> Iterator[str]:

@@ -105,6 +105,8 @@ def accounting(job: Draft) -> None:
     for setting in (group, user):
         if setting and len(setting.text.split()) > 1:
             raise setting.error("must not hold white space")
+    if group:
+        _check_group_is_configured(job, group)
     nice = job.setting("nice_user")
     if nice and nice.boolean():
         job.imply("MaxJobRetirementTime", 0, nice)
@@ -119,6 +121,20 @@ def accounting(job: Draft) -> None:
     if group:
         job.set("AcctGroup", group.text, group)
     _check_group_has_user(job)
+
+
+def _check_group_is_configured(job: Draft, group: Setting) -> None:
+    known = {name.lower(): name for name in job.config.words("GROUP_NAMES")}
+    name = group.text.lower()
+    if not known or name in known:
+        return
+    import difflib
+
+    parent = max((other for other in known if name.startswith(f"{other}.")), key=len, default=None)
+    effect = f"counts against {known[parent]}" if parent else "has no group's quota"
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f"\n  Did you mean {known[close[0]]}?" if close else ""
+    job.warn(group, f'the group "{group.text}" is not in GROUP_NAMES, so the job {effect}.{hint}')
 
 
 def _check_group_has_user(job: Draft) -> None:

@@ -11,7 +11,11 @@ from condorlet.config import from_text
         ("NUM_CPUS = four", 'f:1: NUM_CPUS must be a number, but is "four"'),
         ("node2.START = (a", "f:1: node2.START is not a valid expression"),
         ("if $(IsSchedd)\nSYSTEM_PERIODIC_HOLD_x = a b\nendif", "f:2: SYSTEM_PERIODIC_HOLD_x is not a valid"),
-        ("GROUP_QUOTA_a.b = lots", "f:1: GROUP_QUOTA_a.b must be a number"),
+        ("GROUP_QUOTA_a.b = lots\nGROUP_NAMES = a, a.b", "f:1: GROUP_QUOTA_a.b must be a number"),
+        ("GROUP_QUOTA_DYNAMIC_a = 0.5", "f:1: GROUP_QUOTA_DYNAMIC_a is ignored: a is not in GROUP_NAMES."),
+        ("GROUP_NAMES = Chem\nGROUP_QUOTA_chme = 1", "chme is not in GROUP_NAMES. Did you mean Chem?"),
+        ("GROUP_NAMES = a\nGROUP_AUTOREGROUP_a.b = true", "f:2: GROUP_AUTOREGROUP_a.b is ignored"),
+        ("GROUP_QUOTA_ROUND_ROBIN_RATE = 1", "f:1: GROUP_QUOTA_ROUND_ROBIN_RATE is ignored"),
         ("STARTD_ATTRS = Site\nSite = Tier 2", "f:2: Site is not a valid expression"),
         ("START = $(A)\nA = $(START)", "f:2: START is defined in terms of itself: START -> A -> START"),
         ("just some words", 'f:1: "just some words" is ignored'),
@@ -51,6 +55,7 @@ def test_is_named_once_with_its_place(text, problem):
         "use FEATURE : GPUs\nMACHINE_RESOURCE_GPUs = GPU-a, GPU-b",
         "PREEMPTION_REQUIREMENT = true\nPREEMPTION_REQUIREMENTS = $(PREEMPTION_REQUIREMENT)",
         "NUM_CPUS = four\nNUM_CPUS = 4",
+        "NEGOTIATOR.GROUP_NAMES = Lab\nGROUP_QUOTA_ALL = 8\nGROUP_QUOTA_lab = $(GROUP_QUOTA_ALL)",
     ],
 )
 def test_what_changes_no_outcome_is_passed_over(text):

@@ -192,6 +192,10 @@ def test_a_comparison_of_macros_is_not_blamed_on_a_job_attribute(refusal):
         ('+AccountingGroup = "Physics"\nqueue 2', "Write: accounting_group = Physics"),
         ('+AccountingGroup = "physics.hep"\nqueue', "Write: accounting_group = physics.hep"),
         ('+AccountingGroup = "physics.ann"\nqueue', None),
+        ("accounting_group = phisics\nqueue 2", "no group's quota.\n  Did you mean physics?"),
+        ("accounting_group = physics.hpe\nqueue", "counts against physics.\n  Did you mean physics.hep?"),
+        ("accounting_group = Physics.HEP\nqueue", None),
+        ("nice_user = true\nqueue", None),
     ],
 )
 def test_a_doubtful_line_gets_one_warning_and_a_sound_one_none(submit, lines, said):
