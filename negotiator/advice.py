@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from condorlet.classad import ERROR, UNDEFINED, ClassAd, Expr, Value, literal
+from condorlet.classad import ERROR, UNDEFINED, ClassAd, Expr, Value, literal, references
 from condorlet.classad.tree import Brackets, Chain, Literal
 from condorlet.negotiator.conditions import Clause, job_clauses, slot_clauses
 from condorlet.negotiator.matcher import Misfit, judge
@@ -14,6 +14,7 @@ from condorlet.resources import consumption, size_of
 
 _MOST_EDITS = 6
 _LARGEST = 1 << 50
+_STANDARD = ("cpus", "memory", "disk")
 _NOT_EDITABLE = frozenset(
     {"owner", "user", "clusterid", "procid", "jobstatus", "jobuniverse", "qdate", "mytype", "globaljobid"}
     | {"numjobstarts", "jobruncount", "enteredcurrentstatus", "filesystemdomain", "lastremotehost"}
@@ -21,10 +22,12 @@ _NOT_EDITABLE = frozenset(
 
 
 class Remedy(NamedTuple):
-    cost: tuple[int, float]
-    """The number of edits, then how far they move."""
+    cost: tuple[int, int, float]
+    """How many conditions and requests it gives up, then the number of edits, then how far they move."""
     edits: dict[str, Value | Expr]
     slot: str
+    dropped: list[Clause]
+    """What its edit of Requirements leaves out."""
 
 
 def smallest_remedy(
@@ -35,7 +38,10 @@ def smallest_remedy(
         edits = _edits_for(job, slot, now)
         if edits and not (requests_only and not all(map(_is_request, edits))):
             distance = sum(_distance(job.evaluate(key, slot, now), value) for key, value in edits.items())
-            remedies.append(Remedy((len(edits), distance), edits, name))
+            kept = job_clauses(ClassAd(edits, job))
+            dropped = [clause for clause in dict.fromkeys(job_clauses(job)) if clause not in kept]
+            given_up = len(dropped) + sum(_is_request(key) and value == 0 for key, value in edits.items())
+            remedies.append(Remedy((given_up, len(edits), distance), edits, name, dropped))
     return min(remedies, key=lambda remedy: remedy.cost, default=None)
 
 
@@ -73,11 +79,22 @@ def _satisfy(clause: Clause, job: ClassAd, slot: ClassAd, now: float) -> tuple[s
             for value in _candidates(clause, name, job, slot, now):
                 if clause.holds(ClassAd({name: value}, job), slot, now):
                     return name, value
-    if not clause.of_job:
+    if not clause.of_job or _secures_request(clause, job):
         return None
     rest = [other.expr for other in job_clauses(job) if other.expr != clause.expr]
     terms = tuple(map(Brackets, rest))
     return "Requirements", Chain(terms, ("&&",) * (len(terms) - 1)) if rest[1:] else (*rest, literal(True))[0]
+
+
+def _secures_request(clause: Clause, job: ClassAd) -> bool:
+    """Whether the job might, without the clause, start where a resource that it requests is lacking."""
+    read = references(clause.expr, job)
+    for resource in (name.removeprefix("available") for name in read.target):
+        request = f"request{resource}"
+        # Submit adds no clause for a custom resource that the user's own clause mentions.
+        if request in job and (request in read.my or resource not in _STANDARD):
+            return True
+    return False
 
 
 def _candidates(clause: Clause, name: str, job: ClassAd, slot: ClassAd, now: float) -> Iterator[Value]:

@@ -83,7 +83,7 @@ class _Sources:
 
 def _add_conditions(result: Analysis, survey: Survey, sources: _Sources) -> None:
     job, now, matcher = survey.job.ad, survey.now, survey.placer.matcher
-    present = Counter(matcher.form(slot).kind for slot in survey.slots)
+    present = Counter(matcher.form(finding.family.slot).kind for finding in survey.findings)
     kinds = list(survey.by_kind)
     matched_by = []
     for clause in job_clauses(job)[:MOST_CLAUSES]:
@@ -101,11 +101,13 @@ def _add_refusals(result: Analysis, survey: Survey) -> None:
     job, now = survey.job.ad, survey.now
     refusing: dict[Clause, tuple[list[ClassAd], list[str]]] = {}
     for kind, families in survey.by_kind.items():
-        if survey.placer.matcher.fit(survey.job, kind).misfit is Misfit.SLOT:
+        # A draining slot's Requirements are just `false`, so the verdict speaks of the drain instead.
+        in_service = [family.slot.name for family in families if not family.slot.draining]
+        if in_service and survey.placer.matcher.fit(survey.job, kind).misfit is Misfit.SLOT:
             for clause in dict.fromkeys(survey.failing(kind.ad)):
                 ads, names = refusing.setdefault(clause, ([], []))
                 ads.append(kind.ad)
-                names.extend(family.slot.name for family in families)
+                names.extend(in_service)
     for clause, (ads, names) in list(refusing.items())[:MOST_CLAUSES]:
         refusal = describe(clause, job, ads, now)
         refusal.slots.extend(names[:_SLOTS_NAMED])

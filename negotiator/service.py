@@ -111,7 +111,7 @@ class NegotiatorService:
             await self._cycle()
             story = await self._context.schedd.story(request.job)
             job = class_of(decode(story.ad.json), self._matcher)
-            survey = Survey(await self._state(job), job, request.machine)
+            survey = Survey(await self._state(job), job, request.machine, story.claim)
             result = analyze(survey, story.origins, reverse=request.reverse)
         if request.machine or liveness_time() < self._slots_missing_until:
             result.hopeless = False

@@ -45,6 +45,10 @@ class Slot:
         """Whether it may be offered as it is. An Owner slot may: its Requirements decide."""
         return not self.dynamic and not self.claim_id and self.state in ("Unclaimed", "Owner")
 
+    @property
+    def draining(self) -> bool:
+        return self.state == "Drained" or self.ad.boolean("Draining")
+
     @cached_property
     def size(self) -> Resources:
         return size_of(self.ad)

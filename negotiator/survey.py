@@ -36,14 +36,19 @@ class Finding(NamedTuple):
 
 
 class Survey:
-    """`machine` narrows it to the slots with that Name or Machine."""
+    """`machine` narrows it to the slots with that Name or Machine. `claim` is the job's, if it has one."""
 
-    def __init__(self, placer: Placer, job: JobClass, machine: str = "") -> None:
+    def __init__(self, placer: Placer, job: JobClass, machine: str = "", claim: str = "") -> None:
         self.placer = placer
         self.job = job
+        self.claim = placer.snapshot.claims.get(claim)
+        self.where = f" on {machine}" if machine else ""
+        """For the sentences that hold only of the slots that were examined."""
         self.now = placer.matcher.now
         self.protections: Counter[Protection] = Counter()
         """Why claimed slots, on machines that the job would fit, cannot be preempted."""
+        self.retirements: list[float] = []
+        """The seconds left to each job that only its retirement time protects."""
         everything = sorted(placer.snapshot.slots.values(), key=lambda slot: slot.order)
         self.slots = [slot for slot in everything if not machine or _is_named(slot, machine)]
         chosen = {slot.family for slot in self.slots}
@@ -61,6 +66,21 @@ class Survey:
 
     def count(self, *accesses: Access) -> int:
         return sum(finding.access in accesses for finding in self.findings)
+
+    def holders(self, family: Family) -> set[str]:
+        """The submitters whose jobs run in the slot, leaving or not; or else those it is promised to."""
+        claims = self.placer.snapshot.claims
+        running = {claims[child.claim_id].submitter for child in family.children if child.claim_id in claims}
+        return running or self._promised.get((family.slot.node, family.slot.name), set())
+
+    @cached_property
+    def _promised(self) -> dict[tuple[str, str], set[str]]:
+        found: dict[tuple[str, str], set[str]] = {}
+        for claim in self.placer.snapshot.claims.values():
+            found.setdefault((claim.node, claim.slot), set()).add(claim.submitter)
+        for match in self.placer.matches:
+            found.setdefault((match.slot.node, match.slot.name), set()).add(match.job.submitter)
+        return found
 
     def failing(self, slot: ClassAd) -> list[Clause]:
         clauses = job_clauses(self.job.ad) + slot_clauses(slot)
@@ -100,12 +120,17 @@ class Survey:
         holdings = placer.market.holdings_of(family)
         manners = [placer.preemption.manner(job, holding, fit.machine_rank) for holding in holdings]
         self.protections.update(manner for manner in manners if isinstance(manner, Protection))
+        self.retirements += (
+            holding.slot.retirement_end(self.now) - int(self.now)
+            for holding, manner in zip(holdings, manners, strict=True)
+            if manner is Protection.RETIRING
+        )
         if any(isinstance(manner, Manner) for manner in manners) and placer.preemption.makes_room(
             job, family
         ):
             return Finding(family, emptied, fit, Access.BY_PREEMPTION)
-        own = all(holding.claim.submitter == job.submitter for holding in holdings)
-        return Finding(family, emptied, fit, Access.OWN if holdings and own else Access.OTHERS)
+        own = self.holders(family) == {job.submitter}
+        return Finding(family, emptied, fit, Access.OWN if own else Access.OTHERS)
 
 
 def _is_named(slot: Slot, name: str) -> bool:

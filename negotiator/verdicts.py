@@ -13,22 +13,25 @@ from condorlet.negotiator.groups import EPSILON, Group
 from condorlet.negotiator.matcher import LONGEST_LIMITS, Fit, Misfit
 from condorlet.negotiator.placing import Obstacle
 from condorlet.negotiator.planner import is_considered
+from condorlet.negotiator.preemption import Protection
 from condorlet.negotiator.reads import Reads
 from condorlet.negotiator.shapes import signature
 from condorlet.negotiator.survey import Access, Finding, Survey
 from condorlet.proto.negotiator_pb2 import Analysis, Condition
+from condorlet.proto.schedd_pb2 import Claim
 from condorlet.resources import consumption, resource_names
 
 _UNITS = {"memory": "MB of memory", "disk": "KB of disk", "cpus": "cpus"}
 _MOST_LINES = 12
 _KINDS_TRIED = 100
+_NODES_NAMED = 4
 
 
 def explain(survey: Survey, result: Analysis) -> None:
     """Fill in the verdict, summary and advice for an idle job whose conditions are already there."""
     lines = [printable(line, 1000) for line in _reasons(survey, result)]
     result.summary = "\n".join(lines[:_MOST_LINES] + [f"Note: {warning}" for warning in result.warnings])
-    result.advice = printable(result.advice)
+    result.advice = printable(result.advice, 4000)
 
 
 def explain_status(job: ClassAd, result: Analysis) -> None:
@@ -59,12 +62,25 @@ def _reasons(survey: Survey, result: Analysis) -> list[str]:
     if not survey.findings:
         result.verdict = Analysis.NO_SLOTS
         return ["There are no slots to match with."]
+    if survey.claim is not None:
+        result.verdict = Analysis.MATCHED
+        return list(_awaited(survey, survey.claim))
     if _is_starting(survey):
         result.verdict = Analysis.MATCHED
         return ["The job has been matched, and starts as soon as its slot is ready."]
     if not survey.fitting:
         return _fits_nowhere(survey, result)
     return _held_back(survey, result) or _outbid(survey, result)
+
+
+def _awaited(survey: Survey, claim: Claim) -> Iterator[str]:
+    yield f"The job has been matched with {claim.slot}, and starts as soon as that slot is ready."
+    for slot in survey.placer.snapshot.slots.values():
+        if slot.claim_id in claim.preempts:
+            victim = f"job {slot.ad.string('JobId')}" if "JobId" in slot.ad else "the job"
+            left = slot.retirement_end(survey.now) - int(survey.now)
+            delay = f"has {left:.0f} s of retirement time left" if left > 0 else "is being evicted"
+            yield f"It waits for {victim} in {slot.name}, which {delay}."
 
 
 def _is_starting(survey: Survey) -> bool:
@@ -85,27 +101,36 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
     earliest = survey.earliest_fit()
     result.hopeless = earliest == math.inf
     result.verdict = Analysis.NEVER if result.hopeless else Analysis.NOT_YET
+    where = survey.where
     if result.hopeless:
-        lines = ["No node could ever run this job, even with nothing else running."]
+        subject = f"No slot{where}" if where else "No node"
+        lines = [f"{subject} could ever run this job, even with nothing else running."]
     elif earliest > survey.now:
-        lines = [f"No slot accepts the job yet. That may change in {earliest - int(survey.now):.0f} s."]
+        lines = [
+            f"No slot{where} accepts the job yet. That may change in {earliest - int(survey.now):.0f} s."
+        ]
     else:
-        lines = ["No slot accepts the job now. That may change with time, or with the machines' state."]
+        lines = [
+            f"No slot{where} accepts the job now. That may change with time, or with the machines' state."
+        ]
+    lines += _draining(survey)
     shortfalls = dict(_shortfalls(survey))
-    lines += shortfalls.values()
+    draining = _draining(survey)
+    lines += [*shortfalls.values(), *draining]
     for condition in result.conditions:
         if not condition.matched_if_empty and not _is_only_about(condition, list(shortfalls)):
-            lines.append(f"No slot meets {_spelt_out(condition)}.")
+            lines.append(f"No slot{where} meets {_spelt_out(condition)}.")
         elif 0 < condition.matched_if_empty < len(survey.findings) and result.refusals:
             lines.append(
-                f"Only {condition.matched_if_empty} of {len(survey.findings)} slots meet "
+                f"Only {condition.matched_if_empty} of {len(survey.findings)} slots{where} meet "
                 f"{_spelt_out(condition)}."
             )
     if result.conflict:
-        lines.append("These conditions each match some slot, but never the same one:")
+        lines.append(f"These conditions each match some slot{where}, but never the same one:")
         lines += [f"  {_spelt_out(result.conditions[index])}" for index in result.conflict]
     for refusal in result.refusals:
-        if not _is_only_about(refusal, list(shortfalls)):
+        is_the_drain = draining and (refusal.text, refusal.origin) == ("false", "Requirements")
+        if not is_the_drain and not _is_only_about(refusal, list(shortfalls)):
             names = ", ".join(refusal.slots) + (", ..." if refusal.refusing > len(refusal.slots) else "")
             lines.append(f"It is refused by {names}, for failing {_spelt_out(refusal)}.")
     if not shortfalls and any(finding.fit.misfit is Misfit.SIZE for finding in survey.findings):
@@ -119,6 +144,23 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
     return lines
 
 
+def _draining(survey: Survey) -> list[str]:
+    nodes = sorted({slot.node for slot in survey.slots if slot.ad.boolean("Draining")})
+    if len(nodes) > 1:
+        return [f"These nodes are draining, and take no job: {', '.join(nodes)}."]
+    return [f"{node} is draining, and takes no job." for node in nodes]
+
+
+def _draining(survey: Survey) -> Iterator[str]:
+    """The nodes that meet the job's Requirements, but take no jobs."""
+    slots = (finding.family.slot for finding in survey.findings if finding.fit.misfit is Misfit.SLOT)
+    reasons = {slot.node: slot.ad.string("DrainReason") for slot in slots if slot.draining}
+    for node, reason in list(reasons.items())[:_NODES_NAMED]:
+        yield f"{node} is draining{f' ({reason})' if reason else ''}, and takes no new jobs."
+    if len(reasons) > _NODES_NAMED:
+        yield f"So are {len(reasons) - _NODES_NAMED} more."
+
+
 def _shortfalls(survey: Survey) -> Iterator[tuple[str, str]]:
     """The resources of which the job asks for more than any slot has, each with a sentence."""
     job, slots = survey.job.ad, [(kind.ad, families[0].slot) for kind, families in survey.by_kind.items()]
@@ -129,8 +171,9 @@ def _shortfalls(survey: Survey) -> Iterator[tuple[str, str]]:
         if all(asked > has for has, asked, _ in amounts):
             has, asked, slot = max(amounts, key=lambda amount: amount[0])
             kind = "node" if slot.partitionable and slot.ad.number(f"Total{name}") == has else "slot"
+            largest = f"slot{survey.where}" if survey.where else kind
             text = f"It asks for {_n(asked)} {_UNITS.get(name.lower(), name)} (Request{name})"
-            yield name.lower(), f"{text} while the largest {kind} has {_n(has)} ({slot.name})."
+            yield name.lower(), f"{text} while the largest {largest} has {_n(has)} ({slot.name})."
 
 
 def _is_only_about(condition: Condition, resources: Sequence[str]) -> bool:
@@ -145,7 +188,7 @@ def _odd_size(survey: Survey) -> str:
     requests = ", ".join(f"{name} = {unparse(job.evaluate(name, slot, survey.now))}" for name in names)
     if consumption(job, slot, survey.now) is None:
         return f"One of its requests is missing or is not an amount: {requests}."
-    return f"No slot that accepts it has all that it requests: {requests}."
+    return f"No slot{survey.where} that accepts it has all that it requests: {requests}."
 
 
 def _spelt_out(condition: Condition) -> str:
@@ -171,7 +214,7 @@ def _held_back(survey: Survey, result: Analysis) -> list[str]:
     result.hopeless = not possible and not job.reads.volatile and not any(k.volatile for k in survey.by_kind)
     obstacle = placer.obstacle(job, fit, [], regrouped=group.regroups)
     result.verdict = Analysis.LIMIT if obstacle is Obstacle.LIMIT else Analysis.QUOTA
-    lines = [] if possible else ["The job could never run, even with nothing else running."]
+    lines = [] if possible else [f"The job could never run{survey.where}, even with nothing else running."]
     if obstacle is Obstacle.LIMIT:
         return lines + list(_full_limits(survey, fit, result))
     if obstacle is Obstacle.CEILING:
@@ -230,20 +273,31 @@ def _outbid(survey: Survey, result: Analysis) -> list[str]:
         return [f"The job fits {free[0].name}, which is free."]
     standing = list(_standing(survey))
     result.verdict = Analysis.PRIORITY if standing else Analysis.BUSY
-    own, others = survey.count(Access.OWN), survey.count(Access.OTHERS, Access.BY_PREEMPTION)
-    lines = [
-        f"Every slot that could run the job is busy now: {own} with your jobs, {others} with other users'."
-    ]
-    lines += _room_left(survey)
+    lines = [f"Every slot{survey.where} that could run the job is busy now: {_busy_with(survey)}."]
+    lines += _draining(survey)
+    lines += [*_room_left(survey), *_draining(survey)]
     for (_, name), large in placer.kept.items():
         lines.append(f"What is free in {name} is kept a moment for job {large.order[1]}.{large.order[2]}.")
     if placer.preemption.possible:
-        lines += [
-            f"It cannot preempt {n} claimed slot(s): {why.value}." for why, n in survey.protections.items()
-        ]
+        lines += _protected(survey)
     offers = {f.family.offer.form.kind: f.family.slot.name for f in survey.fitting if f.family.offer}
     _advise(survey, result, [(name, kind.ad) for kind, name in offers.items()], "would fit {} now")
     return lines + standing
+
+
+def _busy_with(survey: Survey) -> str:
+    me, holders = survey.job.submitter, [survey.holders(finding.family) for finding in survey.fitting]
+    own, others = holders.count({me}), sum(me not in names for names in holders)
+    both = len(holders) - own - others
+    return f"{own} with your jobs, {others} with other users'" + (f", {both} with both" if both else "")
+
+
+def _protected(survey: Survey) -> Iterator[str]:
+    for why, count in survey.protections.items():
+        reason = why.value
+        if why is Protection.RETIRING:
+            reason += f" ({min(survey.retirements):.0f} s{' for the first to end' if count > 1 else ''})"
+        yield f"It cannot preempt {count} claimed slot(s): {reason}."
 
 
 def _room_left(survey: Survey) -> Iterator[str]:
@@ -288,7 +342,13 @@ def _advise(survey: Survey, result: Analysis, slots: list[tuple[str, ClassAd]], 
         return
     texts = {name: unparse(value) for name, value in remedy.edits.items()}
     if all(printable(name + text, 20_000) == name + text for name, text in texts.items()):
-        result.advice = f"With this change the job {effect.format(remedy.slot)}:"
+        origins = {condition.text: condition.origin for condition in result.conditions}
+        dropped = " and ".join(
+            f"{text} ({origins[text]})" if origins.get(text) else text
+            for text in (printable(str(clause.expr)) for clause in remedy.dropped)
+        )
+        loss = f", which drops {dropped} from Requirements," if dropped else ""
+        result.advice = f"With this change{loss} the job {effect.format(remedy.slot)}:"
         for name, text in texts.items():
             result.edits.add(name=name, text=text)
 

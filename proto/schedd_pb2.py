@@ -26,7 +26,7 @@ from condorlet.proto import claims_pb2 as condorlet_dot_proto_dot_claims__pb2
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ondorlet/proto/schedd.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/claims.proto\x1a\x1c\x63ondorlet/proto/common.proto\"\"\n\x0fNewClusterReply\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\"\x94\x01\n\nSubmitPart\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12 \n\x06shared\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12%\n\x07origins\x18\x03 \x03(\x0b\x32\x14.condorlet.v1.Origin\x12\x1e\n\x04jobs\x18\x04 \x03(\x0b\x32\x10.condorlet.v1.Ad\x12\x0c\n\x04last\x18\x05 \x01(\x08\"\x1f\n\x0bSubmitReply\x12\x10\n\x08warnings\x18\x01 \x03(\t\"P\n\tSelection\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x63lusters\x18\x02 \x03(\x03\x12\x0e\n\x06owners\x18\x03 \x03(\t\"{\n\x08JobQuery\x12*\n\tselection\x18\x01 \x01(\x0b\x32\x17.condorlet.v1.Selection\x12\"\n\x05query\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.Query\x12\x10\n\x08\x66orwards\x18\x03 \x01(\x08\x12\r\n\x05until\x18\x04 \x01(\t\"\xb3\x01\n\x07JobPage\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x35\n\x08\x63lusters\x18\x02 \x03(\x0b\x32#.condorlet.v1.JobPage.ClustersEntry\x12!\n\x04jobs\x18\x03 \x03(\x0b\x32\x13.condorlet.v1.JobAd\x1a\x41\n\rClustersEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad:\x02\x38\x01\"6\n\x05JobAd\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x1c\n\x02\x61\x64\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad\"\xd9\x01\n\x08JobStory\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x1c\n\x02\x61\x64\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12%\n\x07origins\x18\x03 \x03(\x0b\x32\x14.condorlet.v1.Origin\x12&\n\x06\x65vents\x18\x04 \x03(\x0b\x32\x16.condorlet.v1.JobEvent\x12\x10\n\x08in_queue\x18\x05 \x01(\x08\x12\x16\n\x0epolicy_pending\x18\x06 \x01(\x08\x12)\n\x08releases\x18\x07 \x03(\x0b\x32\x17.condorlet.v1.RuleState\"=\n\tRuleState\x12!\n\x04rule\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.Cause\x12\r\n\x05value\x18\x02 \x01(\t\"\xf8\x05\n\x08JobEvent\x12)\n\x04kind\x18\x01 \x01(\x0e\x32\x1b.condorlet.v1.JobEvent.Kind\x12\x0c\n\x04time\x18\x02 \x01(\x01\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x0c\n\x04slot\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x0c\n\x04\x63ode\x18\x07 \x01(\x05\x12\x0f\n\x07subcode\x18\x08 \x01(\x05\x12\"\n\x05\x63\x61use\x18\t \x01(\x0b\x32\x13.condorlet.v1.Cause\x12 \n\x04\x65xit\x18\n \x01(\x0b\x32\x12.condorlet.v1.Exit\x12\"\n\x05usage\x18\x0b \x01(\x0b\x32\x13.condorlet.v1.Usage\x12\x38\n\trequested\x18\x0c \x03(\x0b\x32%.condorlet.v1.JobEvent.RequestedEntry\x12<\n\x0bprovisioned\x18\r \x03(\x0b\x32\'.condorlet.v1.JobEvent.ProvisionedEntry\x1a\x30\n\x0eRequestedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x32\n\x10ProvisionedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x8b\x02\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tSUBMITTED\x10\x01\x12\n\n\x06PLACED\x10\x02\x12\r\n\tEXECUTING\x10\x03\x12\x0b\n\x07\x45VICTED\x10\x04\x12\x0e\n\nTERMINATED\x10\x05\x12\x08\n\x04HELD\x10\x06\x12\x0c\n\x08RELEASED\x10\x07\x12\x0b\n\x07REMOVED\x10\x08\x12\r\n\tSUSPENDED\x10\t\x12\x0b\n\x07RESUMED\x10\n\x12\x10\n\x0c\x44ISCONNECTED\x10\x0b\x12\x0f\n\x0bRECONNECTED\x10\x0c\x12\x08\n\x04LOST\x10\r\x12\x0c\n\x08MEASURED\x10\x0e\x12\x0c\n\x08TRANSFER\x10\x0f\x12\n\n\x06\x45\x44ITED\x10\x10\x12\x10\n\x0c\x43HECKPOINTED\x10\x11\"\x92\x02\n\nActRequest\x12/\n\x06\x61\x63tion\x18\x01 \x01(\x0e\x32\x1f.condorlet.v1.ActRequest.Action\x12*\n\tselection\x18\x02 \x01(\x0b\x32\x17.condorlet.v1.Selection\x12\x12\n\nconstraint\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07subcode\x18\x05 \x01(\x05\"r\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\n\n\x06REMOVE\x10\x01\x12\x10\n\x0c\x46ORCE_REMOVE\x10\x02\x12\x08\n\x04HOLD\x10\x03\x12\x0b\n\x07RELEASE\x10\x04\x12\n\n\x06VACATE\x10\x05\x12\x0f\n\x0bVACATE_FAST\x10\x06\"3\n\x07\x41\x63tPage\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.condorlet.v1.ActResult\"\xd7\x01\n\tActResult\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x30\n\x07outcome\x18\x02 \x01(\x0e\x32\x1f.condorlet.v1.ActResult.Outcome\"v\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x08\n\x04\x44ONE\x10\x01\x12\r\n\tNOT_FOUND\x10\x02\x12\x10\n\x0c\x41LREADY_DONE\x10\x03\x12\x10\n\x0cWRONG_STATUS\x10\x04\x12\x15\n\x11TOO_MANY_RELEASES\x10\x05\"o\n\x0b\x45\x64itRequest\x12*\n\tselection\x18\x01 \x01(\x0b\x32\x17.condorlet.v1.Selection\x12\x12\n\nconstraint\x18\x02 \x01(\t\x12 \n\x06values\x18\x03 \x01(\x0b\x32\x10.condorlet.v1.Ad\"\x19\n\tEditReply\x12\x0c\n\x04jobs\x18\x01 \x01(\x03\"B\n\rDemandRequest\x12\x13\n\x0bsignificant\x18\x01 \x03(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\r\n\x05known\x18\x03 \x03(\x04\"\x9c\x01\n\nDemandPage\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12\'\n\x07\x63lasses\x18\x03 \x03(\x0b\x32\x16.condorlet.v1.JobClass\x12#\n\x06\x63laims\x18\x04 \x03(\x0b\x32\x13.condorlet.v1.Claim\x12\"\n\x05\x61void\x18\x05 \x03(\x0b\x32\x13.condorlet.v1.Avoid\"\x8b\x01\n\x08JobClass\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x11\n\tsubmitter\x18\x02 \x01(\t\x12\x0c\n\x04idle\x18\x03 \x01(\x03\x12\"\n\x05\x66irst\x18\x04 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08priority\x18\x05 \x01(\x03\x12\x1c\n\x02\x61\x64\x18\x06 \x01(\x0b\x32\x10.condorlet.v1.Ad\"\xf3\x02\n\x05\x43laim\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\t\x12\x11\n\tsubmitter\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\x12\x35\n\tresources\x18\x06 \x03(\x0b\x32\".condorlet.v1.Claim.ResourcesEntry\x12\x0e\n\x06weight\x18\x07 \x01(\x01\x12/\n\x06limits\x18\x08 \x03(\x0b\x32\x1f.condorlet.v1.Claim.LimitsEntry\x12\x10\n\x08preempts\x18\t \x03(\t\x12\"\n\x05\x63\x61use\x18\n \x01(\x0b\x32\x13.condorlet.v1.Cause\x12\x11\n\tregrouped\x18\x0b \x01(\x08\x1a\x30\n\x0eResourcesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"(\n\x05\x41void\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x11\n\tjob_class\x18\x02 \x01(\x04\"f\n\x0cMatchRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12(\n\x07matches\x18\x03 \x03(\x0b\x32\x17.condorlet.v1.SlotMatch\x12\x0e\n\x06retire\x18\x04 \x03(\t\"S\n\tSlotMatch\x12\x11\n\tjob_class\x18\x01 \x01(\x04\x12\"\n\x05\x63laim\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.Claim\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"!\n\x10NodesGoneRequest\x12\r\n\x05nodes\x18\x01 \x03(\t2\xa8\x05\n\x06Schedd\x12@\n\nNewCluster\x12\x13.condorlet.v1.Empty\x1a\x1d.condorlet.v1.NewClusterReply\x12?\n\x06Submit\x12\x18.condorlet.v1.SubmitPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12\x38\n\x05Queue\x12\x16.condorlet.v1.JobQuery\x1a\x15.condorlet.v1.JobPage0\x01\x12:\n\x07History\x12\x16.condorlet.v1.JobQuery\x1a\x15.condorlet.v1.JobPage0\x01\x12\x34\n\x05Story\x12\x13.condorlet.v1.JobId\x1a\x16.condorlet.v1.JobStory\x12\x38\n\x03\x41\x63t\x12\x18.condorlet.v1.ActRequest\x1a\x15.condorlet.v1.ActPage0\x01\x12:\n\x04\x45\x64it\x12\x19.condorlet.v1.EditRequest\x1a\x17.condorlet.v1.EditReply\x12\x41\n\x06\x44\x65mand\x12\x1b.condorlet.v1.DemandRequest\x1a\x18.condorlet.v1.DemandPage0\x01\x12\x38\n\x05Match\x12\x1a.condorlet.v1.MatchRequest\x1a\x13.condorlet.v1.Empty\x12:\n\x04Sync\x12\x19.condorlet.v1.SyncRequest\x1a\x17.condorlet.v1.SyncReply\x12@\n\tNodesGone\x12\x1e.condorlet.v1.NodesGoneRequest\x1a\x13.condorlet.v1.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ondorlet/proto/schedd.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/claims.proto\x1a\x1c\x63ondorlet/proto/common.proto\"\"\n\x0fNewClusterReply\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\"\x94\x01\n\nSubmitPart\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12 \n\x06shared\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12%\n\x07origins\x18\x03 \x03(\x0b\x32\x14.condorlet.v1.Origin\x12\x1e\n\x04jobs\x18\x04 \x03(\x0b\x32\x10.condorlet.v1.Ad\x12\x0c\n\x04last\x18\x05 \x01(\x08\"\x1f\n\x0bSubmitReply\x12\x10\n\x08warnings\x18\x01 \x03(\t\"P\n\tSelection\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x63lusters\x18\x02 \x03(\x03\x12\x0e\n\x06owners\x18\x03 \x03(\t\"{\n\x08JobQuery\x12*\n\tselection\x18\x01 \x01(\x0b\x32\x17.condorlet.v1.Selection\x12\"\n\x05query\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.Query\x12\x10\n\x08\x66orwards\x18\x03 \x01(\x08\x12\r\n\x05until\x18\x04 \x01(\t\"\xb3\x01\n\x07JobPage\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x35\n\x08\x63lusters\x18\x02 \x03(\x0b\x32#.condorlet.v1.JobPage.ClustersEntry\x12!\n\x04jobs\x18\x03 \x03(\x0b\x32\x13.condorlet.v1.JobAd\x1a\x41\n\rClustersEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad:\x02\x38\x01\"6\n\x05JobAd\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x1c\n\x02\x61\x64\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad\"\xe8\x01\n\x08JobStory\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x1c\n\x02\x61\x64\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12%\n\x07origins\x18\x03 \x03(\x0b\x32\x14.condorlet.v1.Origin\x12&\n\x06\x65vents\x18\x04 \x03(\x0b\x32\x16.condorlet.v1.JobEvent\x12\x10\n\x08in_queue\x18\x05 \x01(\x08\x12\x16\n\x0epolicy_pending\x18\x06 \x01(\x08\x12)\n\x08releases\x18\x07 \x03(\x0b\x32\x17.condorlet.v1.RuleState\x12\r\n\x05\x63laim\x18\x08 \x01(\t\"=\n\tRuleState\x12!\n\x04rule\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.Cause\x12\r\n\x05value\x18\x02 \x01(\t\"\xf8\x05\n\x08JobEvent\x12)\n\x04kind\x18\x01 \x01(\x0e\x32\x1b.condorlet.v1.JobEvent.Kind\x12\x0c\n\x04time\x18\x02 \x01(\x01\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x0c\n\x04slot\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x0c\n\x04\x63ode\x18\x07 \x01(\x05\x12\x0f\n\x07subcode\x18\x08 \x01(\x05\x12\"\n\x05\x63\x61use\x18\t \x01(\x0b\x32\x13.condorlet.v1.Cause\x12 \n\x04\x65xit\x18\n \x01(\x0b\x32\x12.condorlet.v1.Exit\x12\"\n\x05usage\x18\x0b \x01(\x0b\x32\x13.condorlet.v1.Usage\x12\x38\n\trequested\x18\x0c \x03(\x0b\x32%.condorlet.v1.JobEvent.RequestedEntry\x12<\n\x0bprovisioned\x18\r \x03(\x0b\x32\'.condorlet.v1.JobEvent.ProvisionedEntry\x1a\x30\n\x0eRequestedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x32\n\x10ProvisionedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x8b\x02\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tSUBMITTED\x10\x01\x12\n\n\x06PLACED\x10\x02\x12\r\n\tEXECUTING\x10\x03\x12\x0b\n\x07\x45VICTED\x10\x04\x12\x0e\n\nTERMINATED\x10\x05\x12\x08\n\x04HELD\x10\x06\x12\x0c\n\x08RELEASED\x10\x07\x12\x0b\n\x07REMOVED\x10\x08\x12\r\n\tSUSPENDED\x10\t\x12\x0b\n\x07RESUMED\x10\n\x12\x10\n\x0c\x44ISCONNECTED\x10\x0b\x12\x0f\n\x0bRECONNECTED\x10\x0c\x12\x08\n\x04LOST\x10\r\x12\x0c\n\x08MEASURED\x10\x0e\x12\x0c\n\x08TRANSFER\x10\x0f\x12\n\n\x06\x45\x44ITED\x10\x10\x12\x10\n\x0c\x43HECKPOINTED\x10\x11\"\x92\x02\n\nActRequest\x12/\n\x06\x61\x63tion\x18\x01 \x01(\x0e\x32\x1f.condorlet.v1.ActRequest.Action\x12*\n\tselection\x18\x02 \x01(\x0b\x32\x17.condorlet.v1.Selection\x12\x12\n\nconstraint\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07subcode\x18\x05 \x01(\x05\"r\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\n\n\x06REMOVE\x10\x01\x12\x10\n\x0c\x46ORCE_REMOVE\x10\x02\x12\x08\n\x04HOLD\x10\x03\x12\x0b\n\x07RELEASE\x10\x04\x12\n\n\x06VACATE\x10\x05\x12\x0f\n\x0bVACATE_FAST\x10\x06\"3\n\x07\x41\x63tPage\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.condorlet.v1.ActResult\"\xd7\x01\n\tActResult\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x30\n\x07outcome\x18\x02 \x01(\x0e\x32\x1f.condorlet.v1.ActResult.Outcome\"v\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x08\n\x04\x44ONE\x10\x01\x12\r\n\tNOT_FOUND\x10\x02\x12\x10\n\x0c\x41LREADY_DONE\x10\x03\x12\x10\n\x0cWRONG_STATUS\x10\x04\x12\x15\n\x11TOO_MANY_RELEASES\x10\x05\"o\n\x0b\x45\x64itRequest\x12*\n\tselection\x18\x01 \x01(\x0b\x32\x17.condorlet.v1.Selection\x12\x12\n\nconstraint\x18\x02 \x01(\t\x12 \n\x06values\x18\x03 \x01(\x0b\x32\x10.condorlet.v1.Ad\"\x19\n\tEditReply\x12\x0c\n\x04jobs\x18\x01 \x01(\x03\"B\n\rDemandRequest\x12\x13\n\x0bsignificant\x18\x01 \x03(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\r\n\x05known\x18\x03 \x03(\x04\"\x9c\x01\n\nDemandPage\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12\'\n\x07\x63lasses\x18\x03 \x03(\x0b\x32\x16.condorlet.v1.JobClass\x12#\n\x06\x63laims\x18\x04 \x03(\x0b\x32\x13.condorlet.v1.Claim\x12\"\n\x05\x61void\x18\x05 \x03(\x0b\x32\x13.condorlet.v1.Avoid\"\x8b\x01\n\x08JobClass\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x11\n\tsubmitter\x18\x02 \x01(\t\x12\x0c\n\x04idle\x18\x03 \x01(\x03\x12\"\n\x05\x66irst\x18\x04 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08priority\x18\x05 \x01(\x03\x12\x1c\n\x02\x61\x64\x18\x06 \x01(\x0b\x32\x10.condorlet.v1.Ad\"\xf3\x02\n\x05\x43laim\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\t\x12\x11\n\tsubmitter\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\x12\x35\n\tresources\x18\x06 \x03(\x0b\x32\".condorlet.v1.Claim.ResourcesEntry\x12\x0e\n\x06weight\x18\x07 \x01(\x01\x12/\n\x06limits\x18\x08 \x03(\x0b\x32\x1f.condorlet.v1.Claim.LimitsEntry\x12\x10\n\x08preempts\x18\t \x03(\t\x12\"\n\x05\x63\x61use\x18\n \x01(\x0b\x32\x13.condorlet.v1.Cause\x12\x11\n\tregrouped\x18\x0b \x01(\x08\x1a\x30\n\x0eResourcesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"(\n\x05\x41void\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x11\n\tjob_class\x18\x02 \x01(\x04\"f\n\x0cMatchRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\x04\x12(\n\x07matches\x18\x03 \x03(\x0b\x32\x17.condorlet.v1.SlotMatch\x12\x0e\n\x06retire\x18\x04 \x03(\t\"S\n\tSlotMatch\x12\x11\n\tjob_class\x18\x01 \x01(\x04\x12\"\n\x05\x63laim\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.Claim\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"!\n\x10NodesGoneRequest\x12\r\n\x05nodes\x18\x01 \x03(\t2\xa8\x05\n\x06Schedd\x12@\n\nNewCluster\x12\x13.condorlet.v1.Empty\x1a\x1d.condorlet.v1.NewClusterReply\x12?\n\x06Submit\x12\x18.condorlet.v1.SubmitPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12\x38\n\x05Queue\x12\x16.condorlet.v1.JobQuery\x1a\x15.condorlet.v1.JobPage0\x01\x12:\n\x07History\x12\x16.condorlet.v1.JobQuery\x1a\x15.condorlet.v1.JobPage0\x01\x12\x34\n\x05Story\x12\x13.condorlet.v1.JobId\x1a\x16.condorlet.v1.JobStory\x12\x38\n\x03\x41\x63t\x12\x18.condorlet.v1.ActRequest\x1a\x15.condorlet.v1.ActPage0\x01\x12:\n\x04\x45\x64it\x12\x19.condorlet.v1.EditRequest\x1a\x17.condorlet.v1.EditReply\x12\x41\n\x06\x44\x65mand\x12\x1b.condorlet.v1.DemandRequest\x1a\x18.condorlet.v1.DemandPage0\x01\x12\x38\n\x05Match\x12\x1a.condorlet.v1.MatchRequest\x1a\x13.condorlet.v1.Empty\x12:\n\x04Sync\x12\x19.condorlet.v1.SyncRequest\x1a\x17.condorlet.v1.SyncReply\x12@\n\tNodesGone\x12\x1e.condorlet.v1.NodesGoneRequest\x1a\x13.condorlet.v1.Emptyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -60,51 +60,51 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBAD']._serialized_start=715
   _globals['_JOBAD']._serialized_end=769
   _globals['_JOBSTORY']._serialized_start=772
-  _globals['_JOBSTORY']._serialized_end=989
-  _globals['_RULESTATE']._serialized_start=991
-  _globals['_RULESTATE']._serialized_end=1052
-  _globals['_JOBEVENT']._serialized_start=1055
-  _globals['_JOBEVENT']._serialized_end=1815
-  _globals['_JOBEVENT_REQUESTEDENTRY']._serialized_start=1445
-  _globals['_JOBEVENT_REQUESTEDENTRY']._serialized_end=1493
-  _globals['_JOBEVENT_PROVISIONEDENTRY']._serialized_start=1495
-  _globals['_JOBEVENT_PROVISIONEDENTRY']._serialized_end=1545
-  _globals['_JOBEVENT_KIND']._serialized_start=1548
-  _globals['_JOBEVENT_KIND']._serialized_end=1815
-  _globals['_ACTREQUEST']._serialized_start=1818
-  _globals['_ACTREQUEST']._serialized_end=2092
-  _globals['_ACTREQUEST_ACTION']._serialized_start=1978
-  _globals['_ACTREQUEST_ACTION']._serialized_end=2092
-  _globals['_ACTPAGE']._serialized_start=2094
-  _globals['_ACTPAGE']._serialized_end=2145
-  _globals['_ACTRESULT']._serialized_start=2148
-  _globals['_ACTRESULT']._serialized_end=2363
-  _globals['_ACTRESULT_OUTCOME']._serialized_start=2245
-  _globals['_ACTRESULT_OUTCOME']._serialized_end=2363
-  _globals['_EDITREQUEST']._serialized_start=2365
-  _globals['_EDITREQUEST']._serialized_end=2476
-  _globals['_EDITREPLY']._serialized_start=2478
-  _globals['_EDITREPLY']._serialized_end=2503
-  _globals['_DEMANDREQUEST']._serialized_start=2505
-  _globals['_DEMANDREQUEST']._serialized_end=2571
-  _globals['_DEMANDPAGE']._serialized_start=2574
-  _globals['_DEMANDPAGE']._serialized_end=2730
-  _globals['_JOBCLASS']._serialized_start=2733
-  _globals['_JOBCLASS']._serialized_end=2872
-  _globals['_CLAIM']._serialized_start=2875
-  _globals['_CLAIM']._serialized_end=3246
-  _globals['_CLAIM_RESOURCESENTRY']._serialized_start=3151
-  _globals['_CLAIM_RESOURCESENTRY']._serialized_end=3199
-  _globals['_CLAIM_LIMITSENTRY']._serialized_start=3201
-  _globals['_CLAIM_LIMITSENTRY']._serialized_end=3246
-  _globals['_AVOID']._serialized_start=3248
-  _globals['_AVOID']._serialized_end=3288
-  _globals['_MATCHREQUEST']._serialized_start=3290
-  _globals['_MATCHREQUEST']._serialized_end=3392
-  _globals['_SLOTMATCH']._serialized_start=3394
-  _globals['_SLOTMATCH']._serialized_end=3477
-  _globals['_NODESGONEREQUEST']._serialized_start=3479
-  _globals['_NODESGONEREQUEST']._serialized_end=3512
-  _globals['_SCHEDD']._serialized_start=3515
-  _globals['_SCHEDD']._serialized_end=4195
+  _globals['_JOBSTORY']._serialized_end=1004
+  _globals['_RULESTATE']._serialized_start=1006
+  _globals['_RULESTATE']._serialized_end=1067
+  _globals['_JOBEVENT']._serialized_start=1070
+  _globals['_JOBEVENT']._serialized_end=1830
+  _globals['_JOBEVENT_REQUESTEDENTRY']._serialized_start=1460
+  _globals['_JOBEVENT_REQUESTEDENTRY']._serialized_end=1508
+  _globals['_JOBEVENT_PROVISIONEDENTRY']._serialized_start=1510
+  _globals['_JOBEVENT_PROVISIONEDENTRY']._serialized_end=1560
+  _globals['_JOBEVENT_KIND']._serialized_start=1563
+  _globals['_JOBEVENT_KIND']._serialized_end=1830
+  _globals['_ACTREQUEST']._serialized_start=1833
+  _globals['_ACTREQUEST']._serialized_end=2107
+  _globals['_ACTREQUEST_ACTION']._serialized_start=1993
+  _globals['_ACTREQUEST_ACTION']._serialized_end=2107
+  _globals['_ACTPAGE']._serialized_start=2109
+  _globals['_ACTPAGE']._serialized_end=2160
+  _globals['_ACTRESULT']._serialized_start=2163
+  _globals['_ACTRESULT']._serialized_end=2378
+  _globals['_ACTRESULT_OUTCOME']._serialized_start=2260
+  _globals['_ACTRESULT_OUTCOME']._serialized_end=2378
+  _globals['_EDITREQUEST']._serialized_start=2380
+  _globals['_EDITREQUEST']._serialized_end=2491
+  _globals['_EDITREPLY']._serialized_start=2493
+  _globals['_EDITREPLY']._serialized_end=2518
+  _globals['_DEMANDREQUEST']._serialized_start=2520
+  _globals['_DEMANDREQUEST']._serialized_end=2586
+  _globals['_DEMANDPAGE']._serialized_start=2589
+  _globals['_DEMANDPAGE']._serialized_end=2745
+  _globals['_JOBCLASS']._serialized_start=2748
+  _globals['_JOBCLASS']._serialized_end=2887
+  _globals['_CLAIM']._serialized_start=2890
+  _globals['_CLAIM']._serialized_end=3261
+  _globals['_CLAIM_RESOURCESENTRY']._serialized_start=3166
+  _globals['_CLAIM_RESOURCESENTRY']._serialized_end=3214
+  _globals['_CLAIM_LIMITSENTRY']._serialized_start=3216
+  _globals['_CLAIM_LIMITSENTRY']._serialized_end=3261
+  _globals['_AVOID']._serialized_start=3263
+  _globals['_AVOID']._serialized_end=3303
+  _globals['_MATCHREQUEST']._serialized_start=3305
+  _globals['_MATCHREQUEST']._serialized_end=3407
+  _globals['_SLOTMATCH']._serialized_start=3409
+  _globals['_SLOTMATCH']._serialized_end=3492
+  _globals['_NODESGONEREQUEST']._serialized_start=3494
+  _globals['_NODESGONEREQUEST']._serialized_end=3527
+  _globals['_SCHEDD']._serialized_start=3530
+  _globals['_SCHEDD']._serialized_end=4210
 # @@protoc_insertion_point(module_scope)

@@ -83,7 +83,7 @@ class JobAd(_message.Message):
     def __init__(self, cluster: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class JobStory(_message.Message):
-    __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending", "releases")
+    __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending", "releases", "claim")
     NOW_FIELD_NUMBER: _ClassVar[int]
     AD_FIELD_NUMBER: _ClassVar[int]
     ORIGINS_FIELD_NUMBER: _ClassVar[int]
@@ -91,6 +91,7 @@ class JobStory(_message.Message):
     IN_QUEUE_FIELD_NUMBER: _ClassVar[int]
     POLICY_PENDING_FIELD_NUMBER: _ClassVar[int]
     RELEASES_FIELD_NUMBER: _ClassVar[int]
+    CLAIM_FIELD_NUMBER: _ClassVar[int]
     now: float
     ad: _common_pb2.Ad
     origins: _containers.RepeatedCompositeFieldContainer[_common_pb2.Origin]
@@ -98,7 +99,8 @@ class JobStory(_message.Message):
     in_queue: bool
     policy_pending: bool
     releases: _containers.RepeatedCompositeFieldContainer[RuleState]
-    def __init__(self, now: _Optional[float] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ..., in_queue: _Optional[bool] = ..., policy_pending: _Optional[bool] = ..., releases: _Optional[_Iterable[_Union[RuleState, _Mapping]]] = ...) -> None: ...
+    claim: str
+    def __init__(self, now: _Optional[float] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ..., in_queue: _Optional[bool] = ..., policy_pending: _Optional[bool] = ..., releases: _Optional[_Iterable[_Union[RuleState, _Mapping]]] = ..., claim: _Optional[str] = ...) -> None: ...
 
 class RuleState(_message.Message):
     __slots__ = ("rule", "value")

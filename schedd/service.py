@@ -126,6 +126,8 @@ class ScheddService:
             origins=[origin for origin in job.cluster.origins if origin.first_proc <= request.proc],
             events=events,
             in_queue=key in queue.jobs,
+            claim=job.attempt.claim if job.attempt else "",
+            releases=queue.policy.releases(job.ad, self._context.clock.now()),
             policy_pending=job.check_at is not None
             or queue.is_behind
             or bool(job.attempt and job.attempt.stop),

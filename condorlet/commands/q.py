@@ -103,13 +103,19 @@ def _analyze(client: Client, request: JobQuery, arguments: Arguments) -> int:
     ]
     if unknown := [word for word in qualifiers if not "reverse".startswith(word)]:
         raise USAGE.error(f"condorlet does not have -analyze:{unknown[0]}")
+    _, jobs = begun(client.queue(request))
+    print(_banner(client))
     return print_analysis(
         client,
-        begun(client.queue(request))[1],
+        jobs,
         better="better-analyze" in arguments,
         reverse="reverse" in arguments or any(qualifiers),
         machine=arguments.value("machine"),
     )
+
+
+def _banner(client: Client) -> str:
+    return f"\n\n-- Schedd: {os.uname().nodename} : <{client.addresses['schedd']}>"
 
 
 def _print_form(client: Client, request: JobQuery, form: Form) -> None:
@@ -145,7 +151,7 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments) -> Non
         everyone = list(client.queue(JobQuery(query=Query(projection=["ClusterId", "JobStatus"]))))
 
     stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(client.now))
-    print(f"\n\n-- Schedd: {os.uname().nodename} : <{client.addresses['schedd']}> @ {stamp}")
+    print(f"{_banner(client)} @ {stamp}")
     if "totals" not in arguments:
         if columns:
             lines = table([job_tables.id_column(jobs), *columns], jobs, client.now)

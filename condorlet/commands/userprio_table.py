@@ -111,6 +111,9 @@ def account_table(
         if _is_group(ad) and arrangement is not Arrangement.USERS
         if only_quotas or ad.number("LastUsageTime") >= int(since) or ad.string("Name") in with_users
     ]
+    if arrangement is Arrangement.HIERARCHICAL:
+        wanted = {name for ad in groups for name in _lineage(ad)}
+        groups = [ad for ad in ads if _is_group(ad) and ad.string("Name").lower() in wanted]
     rows = _arranged(groups, [] if only_quotas else users, arrangement)
     footer = f"Number of users: {len(users)}"
     width = max([len(footer), *(len(ad.string("Name")) for _, ad in rows)])
@@ -142,11 +145,18 @@ def _is_group(ad: ClassAd) -> bool:
     return ad.boolean("IsAccountingGroup")
 
 
+def _lineage(group: ClassAd) -> list[str]:
+    """The lower-case names from its topmost ancestor down to itself."""
+    parts = group.string("Name").lower().split(".")
+    return [".".join(parts[: depth + 1]) for depth in range(len(parts))]
+
+
 def _arranged(
     groups: list[ClassAd], users: list[ClassAd], arrangement: Arrangement
 ) -> list[tuple[str, ClassAd]]:
-    """Groups in the order in which they are served, and users from the best priority down."""
-    groups = sorted(groups, key=lambda ad: (ad.number("GroupSortKey"), ad.string("Name")))
+    """Groups follow their parents, siblings in the order of service. Users go from the best priority down."""
+    keys = {ad.string("Name").lower(): ad.number("GroupSortKey") for ad in groups}
+    groups = sorted(groups, key=lambda ad: [(keys.get(name, 0.0), name) for name in _lineage(ad)])
     users = sorted(users, key=lambda ad: (ad.number("Priority"), ad.string("Name")))
     if arrangement in (Arrangement.USERS, Arrangement.GROUPS_FIRST):
         return [(ad.string("Name"), ad) for ad in groups + users]

@@ -200,3 +200,80 @@ def test_a_group_name_with_no_user_is_warned_of():
     pool = one_node("GROUP_NAMES = physics")
     (warning,) = pool.analyze(pool.submit("physics", AccountingGroup='"physics"')).warnings
     assert "accounting_group = physics" in warning
+
+
+@pytest.mark.parametrize("lacking", [{}, {"resources": {"GPUs": 0}}])
+def test_a_smaller_request_is_advised_rather_than_doing_without_a_gpu(lacking):
+    pool = one_node(**lacking)
+    pool.node("node2", 4, resources={"GPUs": 2}, Start='TARGET.Project =?= "vip" && TARGET.RequestCpus <= 2')
+    jobs = pool.submit(Requirements=f"{FITS} && TARGET.GPUs >= RequestGPUs", RequestGPUs=1, RequestCpus=3)
+    assert edits(pool.analyze(jobs)) == {"Project": '"vip"', "RequestCpus": "2"}
+
+
+@pytest.mark.parametrize("clause", ["TARGET.Foo >= RequestFoo", "Foo >= 1", "size(TARGET.AvailableFoo) > 0"])
+def test_the_clause_that_secures_a_request_is_never_dropped(clause):
+    pool = one_node()
+    assert "Requirements" not in edits(pool.analyze(pool.submit(Requirements=clause, RequestFoo=1)))
+
+
+def test_advice_names_the_clause_that_it_drops():
+    pool, clause = one_node(), 'TARGET.Site =?= "x"'
+    origins = [Origin(attribute="Requirements", clause=clause, source="the transform site")]
+    analysis = pool.analyze(pool.submit(Requirements=f"{FITS} && {clause}"), origins=origins)
+    assert f"which drops {clause} (the transform site) from Requirements, the job" in analysis.advice
+
+
+def test_the_verdict_on_one_machine_is_not_about_the_pool():
+    pool = one_node()
+    pool.node("node2", 4, 32768, Start=False)
+    summary = pool.analyze(pool.submit(RequestMemory=8192), machine="node1").summary
+    assert summary.startswith("No slot on node1 could ever run this job")
+    assert "the largest slot on node1 has 4096" in summary
+
+
+def test_a_job_that_retirement_keeps_from_preempting_is_told_for_how_long():
+    pool = ModelPool()
+    pool.slot("node1", Rank="TARGET.Tier", RetirementTimeRemaining=900)
+    pool.submit("bob", Tier=1)
+    pool.settle()
+    assert "still has retirement time (900 s)." in pool.analyze(pool.submit(Tier=2)).summary
+
+
+def test_a_slot_whose_job_is_being_preempted_still_counts_as_its_submitters():
+    pool = ModelPool()
+    pool.slot("node1", Rank="TARGET.Tier")
+    pool.submit(Tier=1)
+    pool.settle()
+    pool.submit(Tier=2)
+    pool.negotiate()
+    analysis = pool.analyze(pool.submit(Tier=0))
+    assert analysis.tally == Tally(running_own=1, machines=1)
+    assert "1 with your jobs, 0 with other users'." in analysis.summary
+
+
+def test_a_shared_node_is_not_put_down_to_other_users_alone():
+    pool = one_node()
+    pool.submit("ann", 2)
+    pool.submit("bob", 2)
+    pool.settle()
+    assert "0 with other users', 1 with both." in pool.analyze(pool.submit()).summary
+
+
+def test_conditions_count_the_slots_that_the_summary_counts():
+    pool = one_node()
+    pool.submit("bob", 4)
+    pool.settle()
+    (condition,) = pool.analyze(pool.submit(Requirements="TARGET.Memory > 0")).conditions
+    assert (condition.matched, condition.matched_if_empty) == (1, 1)
+
+
+@pytest.mark.parametrize("other_node", [False, True])
+def test_a_draining_node_is_called_so(other_node):
+    pool = one_node(State='"Drained"', Requirements=False, DrainReason='"new disk"')
+    if other_node:
+        pool.node("node2", 1)
+        pool.submit("bob")
+        pool.settle()
+    summary = pool.analyze(pool.submit()).summary
+    assert "node1 is draining (new disk), and takes no new jobs." in summary
+    assert "failing" not in summary

@@ -1,9 +1,12 @@
 """condor_userprio and condor_q's analysis, on one pool that the tests share."""
 
+import re
 import shlex
 
 import pytest
 
+from condorlet.classad import ClassAd
+from condorlet.commands.userprio_table import Arrangement, account_table
 from support.pools import RUNNING
 from support.threaded import threaded_pool
 
@@ -40,8 +43,8 @@ def test_users_are_listed_under_their_groups_in_htcondors_columns(pool):
     assert bottom.startswith(
         "  User Name            Quota   Surplus   Priority    Factor   In Use (wghted-hrs)"
     )
-    assert [row.split()[0] for row in rows] == ["physics.hep", "ann@test", "chemistry", "bob@test"]
-    assert rows[2].split()[:5] == ["chemistry", "2.00", "no", "10.00", "2"]
+    assert [row.split()[0] for row in rows] == ["physics", "physics.hep", "ann@test", "chemistry", "bob@test"]
+    assert rows[3].split()[:5] == ["chemistry", "2.00", "no", "10.00", "2"]
     assert total.split()[:5] == ["Number", "of", "users:", "2", "3"]
 
 
@@ -49,6 +52,13 @@ def test_quotas_show_what_each_group_has_and_asks_for(pool):
     rows = {row.split()[0]: row.split()[1:] for row in userprio(pool, "-quotas")[4:-2]}
     assert rows["physics.hep"] == ["2.25", "0.50", "no", "2.25", "1"]
     assert rows["chemistry"] == ["2.00", "2.00", "no", "2.00", "3"]
+
+
+def test_a_subgroup_is_not_parted_from_its_parent_by_another_group():
+    keys = {"a": 3, "a.x": 0, "b": 1, "b.y": 5}
+    ads = [ClassAd({"Name": n, "IsAccountingGroup": True, "GroupSortKey": key}) for n, key in keys.items()]
+    rows = list(account_table(ads, {"quotas"}, Arrangement.HIERARCHICAL, 0, 0))[3:-2]
+    assert [row.split()[0] for row in rows] == ["b", "b.y", "a", "a.x"]
 
 
 def test_a_groups_usage_can_include_its_subgroups(pool):
@@ -129,3 +139,25 @@ def test_a_slot_won_by_regrouping_shows_no_negotiating_group(tmp_path):
         pool.until(lambda: len(pool.status("Name", "DynamicSlot")) == 2)
         shown = pool.status("RemoteGroup RemoteNegotiatingGroup RemoteAutoregroup", "DynamicSlot")
         assert sorted(shown) == ["a <none> false", "a a false"]
+
+
+def test_analyzing_no_job_prints_only_the_schedds_banner(pool):
+    (line,) = pool.run("condor_q", "-analyze", "999").stdout.strip().splitlines()
+    assert line.startswith("-- Schedd: ")
+
+
+def test_deleting_a_record_that_never_was_succeeds_as_in_htcondor(pool):
+    assert userprio(pool, "-delete", "never@test") == ["The accountant record named never@test was deleted"]
+
+
+def test_a_matched_job_is_told_whose_retirement_it_waits_for(tmp_path):
+    config = "NUM_CPUS = 1\nRANK = TARGET.Tier\nMAXJOBRETIREMENTTIME = 1000\n"
+    with threaded_pool(tmp_path, config + "NEGOTIATOR_CONSIDER_EARLY_PREEMPTION = true") as pool:
+        pool.submit(SLEEP + "+Tier = 1\nqueue")
+        pool.until(lambda: pool.status("Name", 'Activity == "Busy"'))
+        pool.submit(SLEEP + "+Tier = 2\nqueue 2")
+        pool.until(lambda: pool.status("Name", 'Activity == "Retiring"'))
+        first, second = (pool.run("condor_q", "-analyze", job).stdout for job in ("2.0", "2.1"))
+    assert "matched with slot1@node1" in first
+    assert re.search(r"waits for job 1\.0 in slot1_1@node1, which has \d+ s of retirement time left", first)
+    assert "is busy now: 1 with your jobs" in second
