@@ -43,6 +43,8 @@ _SETTINGS = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_event_stats": "0",
+    "RAY_metrics_report_interval_ms": "600000",
+    "RAY_report_worker_backlog_interval_ms": "600000",
     "RAY_ROTATION_MAX_BYTES": str(8 << 20),
     "RAY_ROTATION_BACKUP_COUNT": "1",
     # gRPC's fork handlers can hang a process that spawns another, and its own resolver opens sockets.
