@@ -17,6 +17,7 @@ bench: | $(BENCH_VENV)/bin/pip
 	@echo "Installing condorlet in $(BENCH_VENV) ..." >&2
 	@rm -rf build/lib
 	@$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --compile '.[bench]' >&2
+	@rm -rf build/lib
 	@env -u PYTHONDONTWRITEBYTECODE -u PYTHONPATH $(BENCH_VENV)/bin/python benchmarks/run.py $(ARGS)
 
 lint: $(VENV)/.tools
