@@ -47,7 +47,10 @@ class Clock:
     def __init__(self, source: Callable[[], float] = wall_time) -> None:
         self._source = source
         self.offset = 0.0
+        self.after_jump: Callable[[], object] = lambda: None
+        """For what should be current after a jump, but is not worth a stop within one."""
         self._jump: tuple[float, float] | None = None
+        self._landed_at = 0.0
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
         self._sweep_at = 64
@@ -67,6 +70,9 @@ class Clock:
     def expect_jump(self, final_offset: float, stride: float) -> None:
         """Until the offset has got that far, ticks are `stride` seconds apart."""
         self._jump = (final_offset, stride) if final_offset > self.offset else None
+        if self._jump is None and self._landed_at != self.offset:
+            self._landed_at = self.offset
+            self.after_jump()
 
     def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
         timer = Timer(when, callback)

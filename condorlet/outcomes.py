@@ -18,6 +18,7 @@ ATTRIBUTE = "ScriptedOutcomes"
 
 _LARGEST_CODE = 2**31 - 1
 _LARGEST_SIZE = 2**50
+_MOST_CPUS = 100_000
 _LONGEST_RUN = 100 * 365 * 86400
 
 
@@ -96,11 +97,11 @@ class Uses:
 
     @property
     def memory_kib(self) -> int:
-        return _kib("memory", self.memory, MIB)
+        return _kib("Uses", "memory", self.memory, MIB)
 
     @property
     def disk_kib(self) -> int:
-        return _kib("disk", self.disk, KIB)
+        return _kib("Uses", "disk", self.disk, KIB)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Overuses:
             raise BadOutcome(f'Overuses takes "memory" or "disk", not {self.resource!r}.')
 
 
-def _kib(name: str, size: str | float | None, unit: int) -> int:
+def _kib(outcome: str, name: str, size: str | float | None, unit: int) -> int:
     if size is None:
         return 0
     try:
@@ -123,18 +124,25 @@ def _kib(name: str, size: str | float | None, unit: int) -> int:
         amount = None
     if amount is None or not _is_amount(amount) or amount * unit / KIB > _LARGEST_SIZE:
         bare = "MiB" if unit == MIB else "KiB"
-        raise BadOutcome(f'Uses({name}={size!r}) is no size. Write one such as "3G", or a number of {bare}.')
+        raise BadOutcome(
+            f'{outcome}({name}={size!r}) is no size. Write one such as "3G", or a number of {bare}.'
+        )
     return math.ceil(amount * unit / KIB)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Runs:
-    """The program runs this long in pool time, not counting suspensions, and `then` happens."""
+    """The program runs this long in pool time, not counting suspensions, and `then` happens.
+
+    Meanwhile it holds `memory`, a size as in `Uses`, and keeps `cpus` busy: a hung program has 0.
+    """
 
     days: float = 0
     hours: float = 0
     minutes: float = 0
     seconds: float = 0
+    memory: str | float | None = None
+    cpus: float = 1
     then: Outcome = Exit(0)
 
     def __post_init__(self) -> None:
@@ -143,7 +151,14 @@ class Runs:
                 raise BadOutcome(f"Runs({name}={value!r}) is no length of time. Give a number, 0 or more.")
         if self.duration > _LONGEST_RUN:
             raise BadOutcome("Runs cannot last more than 100 years.")
+        if not _is_amount(self.cpus) or self.cpus > _MOST_CPUS:
+            raise BadOutcome(f"Runs(cpus={self.cpus!r}) must be a number from 0 to {_MOST_CPUS}.")
+        _ = self.memory_kib
         _check_outcome(self.then)
+
+    @property
+    def memory_kib(self) -> int:
+        return _kib("Runs", "memory", self.memory, MIB)
 
     @property
     def duration(self) -> float:
@@ -188,6 +203,7 @@ def _plain(outcome: Outcome) -> list[Any]:
     values = {field.name: getattr(outcome, field.name) for field in dataclasses.fields(outcome)}
     if isinstance(outcome, Runs):
         values = {"seconds": outcome.duration, "then": _plain(outcome.then)}
+        values |= {"memory": outcome.memory, "cpus": outcome.cpus}
     return [type(outcome).__name__, values]
 
 

@@ -15,7 +15,7 @@ from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Cause
-from condorlet.startd import environment
+from condorlet.startd import cpu_updates, environment
 from condorlet.startd.files import TransferFailed, uses_sandbox
 from condorlet.startd.launcher import CannotRun, Command, Launcher, Lost, Transfers, Use
 from condorlet.startd.link import Link
@@ -62,6 +62,8 @@ class Attempt:
         self.has_started = False
         self.unwelcome = False
         """Whether its script says that the node evicts it now."""
+        self.gauge: Callable[[], Use] | None = None
+        """While a script's use grows with pool time."""
         self.task: asyncio.Task[None]
         self._job = job
         self._slot = slot
@@ -78,6 +80,7 @@ class Attempt:
         """The CPU time of runs that ended in a checkpoint."""
         self._told = pb.Usage()
         self._usage_timer: asyncio.TimerHandle | None = None
+        self._gauge_timer: asyncio.TimerHandle | None = None
 
     def begin(self, slot_ad: ClassAd | None) -> None:
         slot, job = self._slot, self._job
@@ -125,6 +128,13 @@ class Attempt:
         self._workspace.resume()
         self.report(pb.Report(resumed=pb.Resumed(cause=cause)))
 
+    def measure(self) -> None:
+        """Bring a script's use up to date, here and in the queue."""
+        if self.gauge is not None:
+            self.used(self.gauge())
+            if self._counted() != self._told and not self._link.has_undelivered(self.number):
+                self._tell_usage()
+
     async def read(self, source: str, name: str, offset: int, limit: int) -> tuple[bytes, int]:
         """Part of the job's "stdout", its "stderr", or the "file" of that name in its scratch folder."""
         if source == "file":
@@ -161,6 +171,24 @@ class Attempt:
         if kib > self.usage.disk_kib:
             self.usage.disk_kib = kib
             self._usage_changed()
+
+    def follow(self, gauge: Callable[[], Use] | None) -> None:
+        self.gauge = gauge
+        if self._gauge_timer is not None:
+            self._gauge_timer.cancel()
+        if gauge is not None:
+            self._measure_later()
+            self._on_news()
+
+    def _measure_later(self) -> None:
+        """In liveness time, so that no jump stops for it."""
+        self._gauge_timer = asyncio.get_running_loop().call_later(
+            cpu_updates.INTERVAL, self._measure_routinely
+        )
+
+    def _measure_routinely(self) -> None:
+        self._measure_later()
+        self.measure()
 
     def evict(self) -> None:
         self.unwelcome = True

@@ -69,6 +69,12 @@ class Watcher(Protocol):
 
     def used_disk(self, kib: int) -> None: ...
 
+    def follow(self, gauge: Callable[[], Use] | None) -> None:
+        """For a script: its use now grows with pool time, and this tells how far; None once it does not."""
+
+    def measure(self) -> None:
+        """For a script: read that gauge now."""
+
     def evict(self) -> None:
         """For a script: have the node take the slot back."""
 

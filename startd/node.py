@@ -56,6 +56,7 @@ class Node:
         self._owner_timers: dict[str, Timer] = {}
         self._figures_timer: asyncio.TimerHandle | None = None
         self.configure(config)
+        context.clock.after_jump = self._measure_scripted
 
     def configure(self, config: Config) -> None:
         """Reads everything before it changes anything. Follow it with `review`."""
@@ -156,6 +157,10 @@ class Node:
             self._figures_timer = asyncio.get_running_loop().call_later(
                 _FIGURES_EVERY, self._advertise_figures
             )
+
+    def _measure_scripted(self) -> None:
+        for attempt in [claim.attempt for claim in self.claims.values() if claim.attempt]:
+            attempt.measure()
 
     def _advertise_figures(self) -> None:
         self._figures_timer = None

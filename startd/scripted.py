@@ -106,9 +106,13 @@ class _Program:
     """An imagined process that handles no signal. Its time passes only while it is not stopped."""
 
     def __init__(self, clock: Clock) -> None:
-        self.ran = 0.0
+        self.cpus = 1.0
+        """How many it keeps busy. Change it only between runs."""
         self.fatal_signal = 0
         self._clock = clock
+        self._cpu_time = 0.0
+        self._stretch: tuple[float, float] | None = None
+        """While it runs: since when, and for how long at most."""
         self._stopped = False
         self._stirred = asyncio.Event()
 
@@ -121,21 +125,28 @@ class _Program:
             self.fatal_signal = self.fatal_signal or number
         self._stirred.set()
 
+    def use(self) -> Use:
+        return Use(user_cpu=round(self._cpu_time + self.cpus * self._in_stretch(), 3))
+
+    def _in_stretch(self) -> float:
+        return min(self._clock.now() - self._stretch[0], self._stretch[1]) if self._stretch else 0.0
+
     async def run_for(self, seconds: float) -> None:
-        goal = self.ran + seconds
         while self._stopped or not self.fatal_signal:
             timer: Timer | None = None
-            began = self._clock.now()
             if not self._stopped:
-                if self.ran >= goal:
+                if seconds <= 0:
                     return
-                timer = self._clock.call_at(began + goal - self.ran, self._stirred.set)
+                self._stretch = (self._clock.now(), seconds)
+                timer = self._clock.call_at(sum(self._stretch), self._stirred.set)
             self._stirred.clear()
             try:
                 await self._stirred.wait()
             finally:
                 if timer is not None:
-                    self.ran = goal if timer.callback is None else self.ran + self._clock.now() - began
+                    ran = seconds if timer.callback is None else self._in_stretch()
+                    self._cpu_time += self.cpus * ran
+                    seconds, self._stretch = seconds - ran, None
                     timer.cancel()
         raise _Signalled
 
@@ -180,15 +191,17 @@ class Play:
             watcher.started()
             seconds = 0.0
             while isinstance(outcome, outcomes.Runs):
+                await _run(outcome, program, watcher)
                 seconds, outcome = seconds + outcome.duration, outcome.then
-            await program.run_for(max(seconds, _SHORTEST_REPEAT) if repeats else seconds or self._brake())
+            await program.run_for(_SHORTEST_REPEAT - seconds if repeats else 0 if seconds else self._brake())
             return await self._end(outcome, program, machine, watcher)
         except _Signalled:
             return Exit(signal=program.fatal_signal)
         finally:
             self._program = None
-            if program.ran:
-                watcher.used(Use(user_cpu=round(program.ran, 3)))
+            watcher.follow(None)
+            if program.use().user_cpu:
+                watcher.used(program.use())
 
     async def _end(
         self, outcome: outcomes.Outcome, program: _Program, machine: ClassAd, watcher: Watcher
@@ -212,7 +225,7 @@ class Play:
                 more = outcomes.Uses(**{resource: machine.integer(resource) + 1})
                 return await self._end(more, program, machine, watcher)
             case outcomes.Uses(memory_kib=memory, disk_kib=disk):
-                watcher.used(Use(resident_kib=memory, user_cpu=round(program.ran, 3)))
+                watcher.used(program.use()._replace(resident_kib=memory))
                 watcher.used_disk(disk)
                 too_much = memory > machine.integer("Memory") * 1024 or disk > machine.integer("Disk")
                 await program.run_for(_LINGER if too_much else 0)
@@ -262,6 +275,16 @@ class Play:
     async def store_output(self, exit: Exit | None, /) -> None:
         if self._output_failure and exit is not None:
             raise self._output_failure
+
+
+async def _run(runs: outcomes.Runs, program: _Program, watcher: Watcher) -> None:
+    program.cpus = runs.cpus
+    watcher.follow(program.use if runs.cpus else None)
+    if runs.memory_kib:
+        watcher.used(program.use()._replace(resident_kib=runs.memory_kib))
+    await program.run_for(runs.duration)
+    if isinstance(runs.then, outcomes.Runs):
+        watcher.measure()
 
 
 def _failure(held: outcomes.Held) -> CannotRun:

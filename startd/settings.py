@@ -1,5 +1,6 @@
 """Reads what the config says about one slot, other than its size: all that a reconfig can change."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class Settings:
     """The policy's expressions, by knob."""
     watches_jobs: bool
     """False if the policy can never preempt or suspend, so that a running job needs no looking at."""
+    site_rules: tuple[Expr, ...]
+    """Those that the schedd applies to a running job."""
     attributes: ClassAd
     """For the slot's ad."""
     job_attributes: list[str]
@@ -78,6 +81,7 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
     return Settings(
         rules=rules,
         watches_jobs=not (_never(rules["PREEMPT"]) and _never(rules["SUSPEND"])),
+        site_rules=_site_rules(config),
         attributes=_attributes(knobs, resources if plan.partitionable else []),
         job_attributes=knobs.all_words("SYSTEM_STARTD_JOB_ATTRS", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
         environment=_environment(config, resources, home),
@@ -85,6 +89,14 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
         limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS"),
         limits_scripted_disk=config.place("STARTD_ENFORCE_DISK_LIMITS") is None,
     )
+
+
+@functools.lru_cache(1)  # a node's slots share a config
+def _site_rules(config: Config) -> tuple[Expr, ...]:
+    schedd, knobs = config.scoped("SCHEDD"), []
+    for knob in ("SYSTEM_PERIODIC_HOLD", "SYSTEM_PERIODIC_REMOVE", "SYSTEM_PERIODIC_VACATE"):
+        knobs += [knob, *(f"{knob}_{tag}" for tag in schedd.words(f"{knob}_NAMES"))]
+    return tuple(filter(None, map(schedd.expr_if_sound, knobs)))
 
 
 def _never(rule: Expr) -> bool:

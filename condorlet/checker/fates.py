@@ -9,8 +9,8 @@ from typing import NamedTuple
 from condorlet.checker import attributes, expressions
 from condorlet.checker.awaited_codes import awaited
 from condorlet.checker.subject import Subject
-from condorlet.classad import ClassAd
-from condorlet.codes import Overuse, Reason
+from condorlet.classad import ClassAd, Expr, is_true
+from condorlet.codes import JobStatus, Overuse, Reason
 from condorlet.outcomes import Evicted, Exit, Held, Outcome, Overuses, Runs, Signal
 from condorlet.proto.negotiator_pb2 import Analysis
 from condorlet.story import Attempt, Event
@@ -113,10 +113,21 @@ def fates_for(subject: Subject) -> Iterator[Fate]:
     failed = Held(Reason.TransferInputError.value, _NO_SUCH_FILE)
     yield Fate(FateName.TRANSFER, "failed input transfer", "cannot fetch its input", [failed])
     yield Fate(FateName.EVICTION, "evicted once", "is evicted", [Runs(seconds=1, then=Evicted()), success])
-    watchdogs = map(subject.expr, ("PeriodicHold", "PeriodicVacate"))
+    watchdogs = [subject.expr("PeriodicHold"), subject.expr("PeriodicVacate")]
     is_timed = "AllowedJobDuration" in job or "AllowedExecuteDuration" in job
     if is_timed or any(expressions.measures_time(rule, job) for rule in watchdogs):
-        yield Fate(FateName.HANG, "runs too long", "keeps running too long", [Runs(days=365, then=success)])
+        run = Runs(days=365, cpus=0 if _catches_a_stall(watchdogs, job) else 1, then=success)
+        yield Fate(FateName.HANG, "runs too long", "keeps running too long", [run])
+
+
+def _catches_a_stall(watchdogs: list[Expr], job: ClassAd) -> bool:
+    """Whether one is true of a job that has run for a year and used no CPU."""
+    year = 365 * 86400
+    stalled = ClassAd(dict.fromkeys(attributes.DURATIONS, year), expressions.with_count(job, 1))
+    stalled.update(dict.fromkeys(attributes.DATES, 0))
+    stalled.update(dict.fromkeys(("RemoteUserCpu", "RemoteSysCpu", "CumulativeRemoteUserCpu"), 0))
+    stalled["JobStatus"] = JobStatus.RUNNING
+    return any(is_true(rule.evaluate(stalled, None, year)) for rule in watchdogs)
 
 
 def grows(subject: Subject, resource: str) -> bool:

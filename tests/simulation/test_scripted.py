@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from condorlet import steering
 from condorlet.classad import ClassAd, unparse
 from condorlet.errors import CondorletError
 from condorlet.outcomes import Evicted, Exit, Held, NodeLost, Runs, Signal, Uses, script
@@ -100,6 +101,37 @@ def test_a_run_lasts_its_pool_time(pool):
     assert pool.values(job, "JobStatus") == [2]
     pool.advance(HOUR)
     assert pool.values(job, "ExitCode", "RemoteWallClockTime", "RemoteUserCpu") == [5, 2 * HOUR, 2 * HOUR]
+
+
+@pytest.mark.parametrize(
+    ("config", "commands"),
+    [
+        ("", "+Spent = RemoteUserCpu\nperiodic_hold = Spent > 3600"),
+        ("SCHEDD.SYSTEM_PERIODIC_HOLD_NAMES = cpu\nSYSTEM_PERIODIC_HOLD_cpu = RemoteUserCpu > 3600", ""),
+        ("PREEMPT = TARGET.RemoteUserCpu > 3600\nWANT_HOLD = true", ""),
+    ],
+)
+def test_any_policy_sees_cpu_time_grow_within_a_jump(config, commands):
+    with Simulated(config) as pool:
+        job = pool.submit(commands, Runs(hours=5))
+        pool.advance(6 * HOUR)
+        assert pool.values(job, "JobStatus", "RemoteUserCpu") == [5, pytest.approx(HOUR + 150, abs=151)]
+
+
+def test_a_run_whose_cpu_time_nothing_reads_does_not_stop_a_jump(pool, monkeypatch):
+    job, stops = pool.submit("periodic_hold = NumJobStarts > 5", Runs(days=7)), []
+    impose = steering._impose
+    monkeypatch.setattr(steering, "_impose", lambda *arguments: stops.append(1) or impose(*arguments))
+    pool.advance(8 * 24 * HOUR)
+    assert pool.values(job, "JobStatus") == [4] and len(stops) < 10
+
+
+def test_a_run_may_hang_partway_or_outgrow_its_slot(pool):
+    job = pool.submit("", Runs(hours=1, then=Runs(hours=1, cpus=0, then=Runs(hours=9, memory="3G"))))
+    pool.advance(1.5 * HOUR)
+    assert pool.values(job, "JobStatus", "RemoteUserCpu") == [2, HOUR]
+    pool.advance(HOUR)
+    assert pool.values(job, *HOLD) == [5, 34, 102]
 
 
 def test_a_suspended_run_makes_no_progress():
