@@ -96,7 +96,9 @@ def _unused(subject: Subject, plays: Mapping[FateName, Play], resource: str) -> 
     if len(play.attempts) != 1 or play.attempts[0].ending != "held" or outgrown(play):
         return
     code, job = play.attempts[0].code, subject.admitted
-    release = f"periodic_release = HoldReasonCode == {code} && NumHolds < 5"
+    # A memory hold has the same code, and more disk would not help it.
+    subcode = f" && HoldReasonSubCode == {play.attempts[0].subcode}" if resource == "Disk" else ""
+    release = f"periodic_release = HoldReasonCode == {code}{subcode} && NumHolds < 5"
     others = [other for name, other in plays.items() if name not in (FateName.EVICTION, FateName.TRANSFER)]
     is_rerun = any(len(other.attempts) > 1 for other in others) or any(
         isinstance(job.get(name), Expr) for name in ("PeriodicRelease", "PeriodicVacate")

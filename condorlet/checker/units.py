@@ -23,6 +23,13 @@ _STATED = re.compile(
     r"(?<![\w.])(\d{1,9}(?:\.\d+)?)[ -]?(?:(sec)(?:ond)?|(min)(?:ute)?|(h)(?:ou)?r?|(day)|(week))s?\b", re.I
 )
 _IN_NAME = re.compile(r"(?:(?<=.)(min)(?:ute)?s|(min)utes?|(h)(?:ou)?rs?|(day)s)(?:_|$)", re.I)
+_CLAUSE_END = re.compile(r"[;,:#()]\s|[#()]|[.!?](?!\d)")
+_OF_DELAY = re.compile(r"(?i)\b(wait|retr[yi]|releas|back[ -]?off|delay|paus|again)")
+_OF_LIMIT = re.compile(
+    r"(?i)\b(give up|limit|max|cap\b|kill|stop|hold|remov|vacat|evict|abort|allow|time[ -]?out|at most|up to"
+    r"|(longer|more) than|exceed)"
+)
+_OF_RUN_TIME = re.compile(r"(?i)\b(takes?|took|lasts?|runs?|ran|running|needs?)\b")
 _LIMITS = ("periodic_hold", "periodic_remove", "periodic_vacate")
 
 
@@ -167,8 +174,10 @@ def _time_limits(rule: Rule, job: ClassAd) -> list[tuple[Expr, float]]:
 
 def _times(rule: Rule, subject: Subject) -> Iterator[Finding]:
     for expr, seconds in _time_limits(rule, subject.admitted):
-        if seconds in (stated := list(_stated(rule, subject))):
+        comments = _comments(rule, subject)
+        if seconds in _stated(rule, subject, comments):
             continue
+        stated = _stated(rule, subject, [clause for clause in comments if _speaks_of(clause, rule)])
         # One comment may speak of several rules.
         met = {seconds for other in subject.rules for _, seconds in _time_limits(other, subject.admitted)}
         meant = next(
@@ -189,14 +198,31 @@ def _times(rule: Rule, subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _stated(rule: Rule, subject: Subject) -> Iterator[float]:
-    """The durations that the writer gives in words: in a comment, in the hold's reason or in a name."""
-    job = subject.admitted
-    read = expressions.reads(rule.expr, job)
-    own = [other for other in subject.rules if other.role is Role.CUSTOM and other.name[1:].lower() in read]
-    reason = subject.rule(f"{rule.command}_reason")
-    places = [rule.place, *(macro.place for macro in rule.macros), *(other.place for other in own)]
-    words = " ".join([*map(subject.comments_above, places), reason.text if reason else ""])
+def _own_attributes(rule: Rule, subject: Subject) -> list[Rule]:
+    read = expressions.reads(rule.expr, subject.admitted)
+    return [other for other in subject.rules if other.role is Role.CUSTOM and other.name[1:].lower() in read]
+
+
+def _comments(rule: Rule, subject: Subject) -> list[str]:
+    """The clauses of the comments above the rule, and above what went into it."""
+    places = [rule.place, *(each.place for each in rule.macros)]
+    places += [other.place for other in _own_attributes(rule, subject)]
+    return [clause for place in places for clause in _CLAUSE_END.split(subject.comments_above(place))]
+
+
+def _speaks_of(clause: str, rule: Rule) -> bool:
+    """Whether a duration in it is plainly the rule's own. How long the job takes is not."""
+    if _STATED.fullmatch(clause.strip()):
+        return True
+    if rule.command == "periodic_release":
+        return bool(_OF_DELAY.search(clause)) and not _OF_RUN_TIME.search(clause)
+    return bool(_OF_LIMIT.search(clause)) and not _OF_DELAY.search(clause)
+
+
+def _stated(rule: Rule, subject: Subject, comments: list[str]) -> Iterator[float]:
+    """The durations that the writer gives in words: in these comments, in the hold's reason or in a name."""
+    own, reason = _own_attributes(rule, subject), subject.rule(f"{rule.command}_reason")
+    words = "; ".join([*comments, reason.text if reason else ""])
     for number, *units in _STATED.findall(words):
         yield float(number) * _SECONDS["".join(units).lower()]
     named = [(macro.name, macro.value) for macro in rule.macros] + [(other.name, other.text) for other in own]

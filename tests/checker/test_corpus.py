@@ -43,3 +43,9 @@ def test_every_code_is_documented_and_has_a_case():
     assert [code for code in Code if f"| `{code}` |" not in page] == []
     cased = {code for case in FAULTY for _, _, code in case.expected}
     assert set(Code) - cased == {Code.UNREADABLE, Code.ASSUMED, Code.WARNING}
+
+
+def test_the_release_offered_for_a_growing_disk_request_picks_disk_holds():
+    Path("job.sub").write_text("executable = fit\nrequest_disk = 1048576 * (NumJobStarts + 1)\nqueue\n")
+    (finding,) = check("job.sub")[1]["findings"]
+    assert "HoldReasonCode == 34 && HoldReasonSubCode == 104 &&" in finding["fix"]
