@@ -1,13 +1,20 @@
 """Questions about one job: what has happened to it, why it is idle, and whether anything more can happen."""
 
+import itertools
+from collections.abc import Iterator
+
 from condorlet.classad import decode
 from condorlet.client import Client
+from condorlet.codes import Reason
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
 from condorlet.proto.schedd_pb2 import JobStory
 from condorlet.rpc.errors import Refused
-from condorlet.story import tell
+from condorlet.story import Event, Story, tell
+
+_ROUNDS_OF_A_LOOP = 20
+_SHOWN_OF_A_LOOP = 4
 
 
 class Inquiry:
@@ -41,10 +48,54 @@ class Inquiry:
         return None
 
     def explanation(self, job: JobId, record: JobStory, longest: int | None = None) -> str:
-        """The job's story and, if it is idle, its analysis."""
-        story = tell(record)
-        if story.status != "idle":
-            return story.text(longest)
-        analysis = self.analysis(job)
-        reasons = "\n".join(filter(None, (analysis.summary, analysis.advice)))
-        return f"{story.text(longest)}\n\nWhy it is idle: {reasons}"
+        """The job's story, and why it is idle, held or going round."""
+        story, circling = tell(record), loop(record)
+        parts = [story.text(_SHOWN_OF_A_LOOP if circling and longest else longest), circling]
+        if story.status == "idle":
+            analysis = self.analysis(job)
+            edits = (f"  {edit.name} = {edit.text}" for edit in analysis.edits)
+            reasons = "\n".join(filter(None, (analysis.summary, analysis.advice, *edits)))
+            parts.append(f"Why it is idle: {reasons}")
+        elif rules := "\n".join(unfired_releases(record)):
+            parts.append(f"Why it is not released:\n{rules}")
+        return "\n\n".join(filter(None, parts))
+
+
+def unfired_releases(record: JobStory) -> Iterator[str]:
+    """For a held job, a line for each release rule: where it is, what it comes to and what it read."""
+    sources = {origin.attribute.lower(): origin.source for origin in record.origins if not origin.clause}
+    for state in record.releases:
+        rule = state.rule
+        source = sources.get(rule.rule.lower())
+        values = ", ".join(f"{name} = {text}" for name, text in sorted(rule.values.items()))
+        line = f"{rule.rule} = {rule.expression}{f' ({source})' if source else ''} is {state.value}"
+        yield line + f", with {values}" * bool(values)
+    if record.releases:
+        code = decode(record.ad.json).integer("HoldReasonCode")
+        is_overruled = not record.policy_pending and any(state.value == "true" for state in record.releases)
+        if code == Reason.UserRequest:
+            yield "No rule releases a job that a person has held."
+        elif code != Reason.ShadowException and is_overruled:
+            yield "It has been held more often than SYSTEM_MAX_RELEASES allows."
+
+
+def loop(record: JobStory) -> str:
+    """Says so if one rule keeps sending the job round; else empty."""
+    story = tell(record)
+    rounds = _rounds(story)
+    is_over = story.status in ("completed", "removed") or (
+        story.status == "held" and not record.policy_pending
+    )
+    if is_over or len(rounds) < _ROUNDS_OF_A_LOOP or not (cause := rounds[0].cause) or not cause.expression:
+        return ""
+    where = f" ({cause.source})" if cause.source else ""
+    verb = "released it" if rounds[0].kind == "released" else "had it run again"
+    rule = f"{cause.rule} = {cause.expression}{where}"
+    return f"It is in a loop: {rule} has {verb} {len(rounds):,} times in a row."
+
+
+def _rounds(story: Story) -> list[Event]:
+    """The job's latest returns to the queue that had the same rule, the last first."""
+    returns = [event for event in reversed(story.events) if event.kind in ("evicted", "released", "lost")]
+    runs = itertools.groupby(returns, lambda event: event.cause and event.cause.rule)
+    return next((list(run) for _, run in runs), [])

@@ -9,8 +9,9 @@ import pytest
 
 if TYPE_CHECKING:
     from condorlet.testing import Pool
+    from condorlet.testing.pool import PoolBesideTest
 
-_POOL: pytest.StashKey[Pool] = pytest.StashKey()
+_POOL: pytest.StashKey[PoolBesideTest] = pytest.StashKey()
 _SETTINGS = ("nodes", "config", "engine", "seed")
 
 
@@ -60,13 +61,14 @@ def condor_pool(request: pytest.FixtureRequest, _condor_ray: None) -> Iterator[P
 
 
 @pytest.hookimpl(hookwrapper=True)  # the older form, so that an older pytest can still load us
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     report: pytest.TestReport = (yield).get_result()
     if report.failed and (pool := item.stash.get(_POOL, None)):
         from condorlet.errors import CondorletError
 
         try:
-            text = pool.explain()
+            text = pool.explain_beyond(str(call.excinfo.value) if call.excinfo else "")
         except CondorletError as error:
             text = f"The pool cannot say what became of its jobs: {error}"
-        report.sections.append(("condor_pool", text))
+        if text:
+            report.sections.append(("condor_pool", text))

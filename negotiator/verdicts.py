@@ -115,8 +115,7 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
         ]
     lines += _draining(survey)
     shortfalls = dict(_shortfalls(survey))
-    draining = _draining(survey)
-    lines += [*shortfalls.values(), *draining]
+    lines += shortfalls.values()
     for condition in result.conditions:
         if not condition.matched_if_empty and not _is_only_about(condition, list(shortfalls)):
             lines.append(f"No slot{where} meets {_spelt_out(condition)}.")
@@ -129,8 +128,7 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
         lines.append(f"These conditions each match some slot{where}, but never the same one:")
         lines += [f"  {_spelt_out(result.conditions[index])}" for index in result.conflict]
     for refusal in result.refusals:
-        is_the_drain = draining and (refusal.text, refusal.origin) == ("false", "Requirements")
-        if not is_the_drain and not _is_only_about(refusal, list(shortfalls)):
+        if not _is_only_about(refusal, list(shortfalls)):
             names = ", ".join(refusal.slots) + (", ..." if refusal.refusing > len(refusal.slots) else "")
             lines.append(f"It is refused by {names}, for failing {_spelt_out(refusal)}.")
     if not shortfalls and any(finding.fit.misfit is Misfit.SIZE for finding in survey.findings):
@@ -142,13 +140,6 @@ def _fits_nowhere(survey: Survey, result: Analysis) -> list[str]:
     slots = [(families[0].slot.name, kind.ad) for kind, families in survey.by_kind.items()]
     _advise(survey, result, slots, "would fit {}")
     return lines
-
-
-def _draining(survey: Survey) -> list[str]:
-    nodes = sorted({slot.node for slot in survey.slots if slot.ad.boolean("Draining")})
-    if len(nodes) > 1:
-        return [f"These nodes are draining, and take no job: {', '.join(nodes)}."]
-    return [f"{node} is draining, and takes no job." for node in nodes]
 
 
 def _draining(survey: Survey) -> Iterator[str]:
@@ -275,7 +266,7 @@ def _outbid(survey: Survey, result: Analysis) -> list[str]:
     result.verdict = Analysis.PRIORITY if standing else Analysis.BUSY
     lines = [f"Every slot{survey.where} that could run the job is busy now: {_busy_with(survey)}."]
     lines += _draining(survey)
-    lines += [*_room_left(survey), *_draining(survey)]
+    lines += _room_left(survey)
     for (_, name), large in placer.kept.items():
         lines.append(f"What is free in {name} is kept a moment for job {large.order[1]}.{large.order[2]}.")
     if placer.preemption.possible:

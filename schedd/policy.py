@@ -11,13 +11,14 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd, Expr, as_number, is_true, literal, next_change, parse
+from condorlet.classad import ClassAd, Expr, as_number, is_true, literal, next_change, parse, unparse
 from condorlet.codes import JobStatus, Reason
 from condorlet.config import Config
 from condorlet.config.transforms import Transform, parse_transform
 from condorlet.daemon.causes import because, printable
 from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.schedd_pb2 import RuleState
 from condorlet.schedd.lifecycle import FIXED
 
 # HTCondor's shadow counts the present run into this while it evaluates policy, and recipes rely on it.
@@ -107,6 +108,13 @@ class Policy:
             change = next_change(rule.when, job, None, now)
             again = min(again, tick if change is None else change)
         return again
+
+    def releases(self, job: ClassAd, now: float) -> Iterator[RuleState]:
+        """How each release rule stands, if the job is held."""
+        if job.integer("JobStatus") == JobStatus.HELD:
+            for rule in (*_job_rule(job, Action.RELEASE, "PeriodicRelease"), *self._site[Action.RELEASE]):
+                value = printable(unparse(rule.when.evaluate(job, None, now)))
+                yield RuleState(rule=because("schedd", rule.name, rule.when, job, None, now), value=value)
 
     def before_completion(self, job: ClassAd, now: float) -> Verdict | None:
         """The periodic rule that holds or removes a job whose process has just ended by itself, if any."""

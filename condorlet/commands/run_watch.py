@@ -10,7 +10,7 @@ from condorlet.classad import ClassAd
 from condorlet.client import Client
 from condorlet.codes import JobStatus
 from condorlet.commands.run_report import Report
-from condorlet.inquiry import Inquiry
+from condorlet.inquiry import Inquiry, unfired_releases
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.story import Story, tell
@@ -135,14 +135,21 @@ class Watch:
         return reasons
 
     def _dead_end(self, job: Id) -> str | None:
-        return self._inquiry.dead_end(_message(job), self._inquiry.record(_message(job)))
+        record = self._inquiry.record(_message(job))
+        reason = self._inquiry.dead_end(_message(job), record)
+        return reason and "\n".join([reason, *unfired_releases(record)])
 
     def _explain_wait(self) -> None:
         job, state = min(self._queue.items(), key=lambda entry: entry[1].status)
         if state.status == JobStatus.IDLE:
             self._report.note(f"Job {_name(job)} is waiting: {self._inquiry.analysis(_message(job)).summary}")
         else:
-            self._report.note("No job is running, but a periodic policy may still act on one.")
+            rules = (
+                f"Job {_name(job)}: {line}" for line in unfired_releases(self._inquiry.record(_message(job)))
+            )
+            self._report.note(
+                "\n".join(["No job is running, but a periodic policy may still act on one.", *rules])
+            )
 
     def _story(self, job: Id) -> Story:
         return tell(self._inquiry.record(_message(job)))

@@ -76,7 +76,8 @@ class RunningPool:
         self._nodes = self._manifest.node_names
         self._daemons = {name: _Daemon(name, actors) for name in (*CENTRAL_DAEMONS, *self._nodes)}
         self._ports_of_lost: list[HeldPort] = []
-        self._node_numbers = itertools.count(self._manifest.nodes + 1)
+        self._added: set[int] = set()
+        """The numbers of the nodes that were added, lost ones included."""
         verbs = {orders.KILL: self._kill, orders.ADD: self._add_node, orders.LOSE: self._lose_node}
         self._desk = orders.OrderDesk(self.folder, verbs)
 
@@ -222,15 +223,21 @@ class RunningPool:
         return ""
 
     async def _add_node(self, own_lines: str) -> str:
-        name = f"node{next(self._node_numbers)}"
+        number = next(n for n in itertools.count(self._manifest.nodes + 1) if n not in self._added)
+        self._added.add(number)
+        name = f"node{number}"
+        has_started = False
         self._daemons[name] = _Daemon(name, self._actors, own_lines)
         self._nodes.append(name)
         try:
             async with self._patient_network(f"{name} did not start") as network:
                 await self._start_and_keep(self._daemons[name])
+                has_started = True
                 await self._await_ads(network, [name])
         except CondorletError:
             await self._end_node(name)
+            if not has_started:  # no other daemon has heard the name
+                self._added.remove(number)
             raise
         self.log.info("%s has been added", name)
         self._publish()

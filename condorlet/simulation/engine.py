@@ -88,7 +88,11 @@ class SimulatedEngine:
     def add_node(self, config: str = "") -> str:
         self._transport.wait(0)
         host = self._node(self.config.followed_by(config) if config else self.config)
-        self._start([host])
+        try:
+            self._start([host])
+        except CondorletError:
+            self._nodes_made -= 1
+            raise
         self._wait_for(host.name)
         return host.name
 

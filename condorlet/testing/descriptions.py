@@ -4,7 +4,9 @@ import os
 import textwrap
 from collections.abc import Mapping
 
+from condorlet.classad import ClassAd
 from condorlet.errors import InputError
+from condorlet.submit.vocabulary import COMMANDS
 
 Commands = Mapping[str, str | int | float | bool | os.PathLike[str]]
 
@@ -44,3 +46,19 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, str | int | float):
         return str(value)
     raise InputError(None, f"The value of {name} must be a str, a number, a bool or a Path, not {value!r}.")
+
+
+def refuse_command(name: str, job: ClassAd) -> None:
+    """Editing `request_memory` would only make a new attribute, which nothing reads."""
+    command, key = COMMANDS.get(name.lower()), name.lower()
+    if name in job or not (command or key.startswith("request_")):
+        return
+    attribute = command.attribute if command else ""
+    if "_" not in key and (attribute or key).lower() == key:
+        return
+    spellings = {key.replace("_", ""), *(command.aliases if command else ())}
+    attribute = attribute or next((each for each in job if each.lower() in spellings), "")
+    if not attribute and key.startswith(("request_", "on_exit_")):
+        attribute = key.title().replace("_", "")
+    fix = f"Write {attribute}." if attribute else "job.ad has the attributes' names."
+    raise InputError(None, f"{name} is a submit command, and edit takes a job's attributes.", fix)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import tempfile
 import textwrap
 import threading
@@ -15,8 +16,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.config import Config, load
 from condorlet.controls import Controls
+from condorlet.errors import CondorletError, InputError, Place
 from condorlet.folder import PoolFolder
 from condorlet.macros import read_text
+from condorlet.pool.preflight import check_config
 from condorlet.testing.errors import PoolWarning
 
 if TYPE_CHECKING:
@@ -30,6 +33,8 @@ MEMORY = 32768
 DISK = 1073741824
 """
 """A node's size is not the host's, so that a test gives the same result on every machine."""
+
+_TEXT_FILE, _TEXT_LABEL = "config", "<config>"
 
 
 class Started(NamedTuple):
@@ -99,18 +104,46 @@ def clean_environ() -> dict[str, str]:
 def started(engine: str, nodes: int, config: str | Path, seed: int) -> Iterator[Started]:
     with tempfile.TemporaryDirectory(prefix="condorlet-test-") as temporary:
         file, environ = _write_config(Path(temporary), config), clean_environ()
-        # Read first, so that a mistake costs no start of Ray.
-        loaded = load(file, environ)
-        for problem in loaded.problems() if config else ():
-            warnings.warn(problem, PoolWarning, stacklevel=5)
-        with _real(nodes, file, environ) if engine == "ray" else _simulated(nodes, loaded, seed) as pool:
+        text_file = str(file.with_name(_TEXT_FILE))
+        with contextlib.ExitStack() as stack:
+            try:
+                # Read first, so that a mistake costs no start of Ray.
+                loaded = load(file, environ)
+                for problem in _problems(loaded, nodes) if config else ():
+                    warnings.warn(problem.replace(text_file, _TEXT_LABEL), PoolWarning, stacklevel=5)
+                starting = _real(nodes, file, environ) if engine == "ray" else _simulated(nodes, loaded, seed)
+                pool = stack.enter_context(starting)
+            except CondorletError as error:
+                if text_file not in str(error):
+                    raise
+                raise _relabelled(error, text_file) from None
             yield pool
+
+
+def _problems(config: Config, nodes: int) -> list[str]:
+    """Raises the one that a daemon could not start with."""
+    problems: list[str] = []
+    check_config(config, nodes, problems.append)
+    for macro in config.reading().macros:
+        if (found := re.match(r"(?i)node(\d{1,9})\.", macro.name)) and not 1 <= int(found[1]) <= nodes:
+            problems.append(
+                f"{macro.place}: {macro.name} has no effect yet: there is no node{found[1]}, "
+                f"as the pool starts with nodes={nodes}."
+            )
+    return problems
+
+
+def _relabelled(error: CondorletError, text_file: str) -> CondorletError:
+    """The test gave text, and knows nothing of the file that we put it in."""
+    if isinstance(error, InputError) and error.place and error.place.source == text_file:
+        return InputError(Place(_TEXT_LABEL, error.place.line), error.cause, error.fix)
+    return CondorletError(str(error).replace(text_file, _TEXT_LABEL))
 
 
 def _write_config(folder: Path, config: str | Path) -> Path:
     """The test's own text is in a file by itself, so that messages have its line numbers."""
     if isinstance(config, str):
-        text, config = textwrap.dedent(config), folder / "config"
+        text, config = textwrap.dedent(config), folder / _TEXT_FILE
         config.write_text(text, encoding="utf-8", errors="surrogateescape")
     else:
         read_text(config)  # if it cannot be read, the message should name it, and not the file below

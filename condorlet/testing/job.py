@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, get_args
 from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
 from condorlet.controls import Controls
 from condorlet.errors import CondorletError, InputError
-from condorlet.inquiry import Inquiry
+from condorlet.inquiry import Inquiry, loop
 from condorlet.outcomes import is_scripted
 from condorlet.proto.common_pb2 import Ad, JobId
 from condorlet.proto.schedd_pb2 import EditRequest, JobStory, Selection
 from condorlet.rpc.errors import Refused
 from condorlet.story import Attempt, Status, Story, tell
 from condorlet.testing.ads import PlainAd
+from condorlet.testing.descriptions import refuse_command
 from condorlet.testing.errors import DeadEnd, WaitTimeout
 
 _FINAL = ("completed", "removed")
@@ -77,13 +78,18 @@ class Job:
         return tell(self._record())
 
     def explain(self) -> str:
-        """For people: the job's story and, if it is idle, why."""
+        """For people: the job's story and, if it is idle or held, why."""
         record = self._record()
         if not record.events:
             return f"Job {self.id} has yet to enter the queue, because of max_materialize or max_idle."
         if not record.in_queue:
             return tell(record).text(_LONGEST_STORY)
-        return self._link().inquiry.explanation(self._id, record, _LONGEST_STORY)
+        controls, inquiry = self._link()
+        story, cut = tell(record), sorted(controls.engine.conditions().cut_off)
+        if story.status != "idle":
+            cut = [each.node for each in story.attempts if not each.ending and each.node in cut]
+        notes = (f"{node} is cut off from the pool, until it is healed." for node in cut)
+        return "\n".join([inquiry.explanation(self._id, record, _LONGEST_STORY), *notes])
 
     def wait(self, status: Status | None = None, *, timeout: float = 60) -> None:
         """Wait until the job has left the queue or, with `status`, has been in that status.
@@ -108,10 +114,11 @@ class Job:
                 return
             if reason := self._dead_end(record):
                 goal = f"be {status}" if status else "leave the queue"
-                raise DeadEnd(self._complaint(f"will never {goal}: it {reason}", status, record))
+                gist = reason.partition("\n")[0]  # the explanation has the rest
+                raise DeadEnd(self._complaint(f"will never {goal}: it {gist}", status, record))
             has_waited = True
         missed = f"was not {status}" if status else "did not leave the queue"
-        is_timed = record.policy_pending or is_scripted(decode(record.ad.json))
+        is_timed = (record.policy_pending or is_scripted(decode(record.ad.json))) and not loop(record)
         hint = " A wait never jumps: use advance() to get to a later time." * is_timed
         raise WaitTimeout(self._complaint(f"{missed} within {timeout:g} s.{hint}", status, record))
 
@@ -134,6 +141,9 @@ class Job:
         values = ClassAd({name: _expression(name, value) for name, value in attributes.items()})
         if not values:
             return
+        ad = decode(self._record().ad.json)
+        for name in attributes:
+            refuse_command(name, ad)
         request = EditRequest(selection=Selection(jobs=[self._id]), values=Ad(json=encode(values)))
         controls = self._link().controls
         client = controls.engine.client

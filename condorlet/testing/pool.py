@@ -130,6 +130,9 @@ class Pool:
 
     def explain(self) -> str:
         """For people: each job's story and, if it is idle, why. A failed test prints this."""
+        return "\n\n".join(self._explanations()) or "No job has been submitted."
+
+    def _explanations(self) -> list[str]:
         jobs = self.jobs
         if len(jobs) > _MOST_EXPLAINED:
             client = self._link().controls.engine.client
@@ -139,7 +142,7 @@ class Pool:
         parts = [job.explain() for job in jobs[:_MOST_EXPLAINED]]
         if rest := jobs[_MOST_EXPLAINED:]:
             parts.append(f"... and {len(rest):,} more.")
-        return "\n\n".join(parts) or "No job has been submitted."
+        return parts
 
     def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
         """Move the clock ahead. Each timer on the way fires in order, at its own moment."""
@@ -216,6 +219,12 @@ class PoolBesideTest(Pool):
     def __init__(self, folder: Path, **settings: Any) -> None:
         self._beside = folder
         super().__init__(**settings)
+
+    def explain_beyond(self, failure: str) -> str:
+        """As `explain`, less a story that the failure's message tells."""
+        told, parts = set(failure.splitlines()), self._explanations()
+        fresh = [part for part in parts if part.partition("\n")[0] not in told]
+        return "\n\n".join(fresh) if parts else self.explain()
 
     def _locate(self, path: os.PathLike[str]) -> Path:
         beside = self._beside / path

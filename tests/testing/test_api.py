@@ -61,10 +61,10 @@ def test_the_same_seed_gives_the_same_run():
         ({"nodes": 0}, "1 to 256 nodes"),
         ({"config": "site.conf"}, r"pass Path\('site.conf'\)"),
         ({"config": Path("absent.conf")}, "absent.conf"),
-        ({"config": "A = 1\nMEMORY = plenty"}, "config:2: .*MEMORY"),
+        ({"config": "A = 1\nMEMORY = plenty"}, "^<config>:2: .*MEMORY"),
     ],
 )
-@pytest.mark.filterwarnings("ignore::condorlet.testing.PoolWarning")
+@pytest.mark.filterwarnings("error::condorlet.testing.PoolWarning")
 def test_bad_settings_are_refused(settings, words):
     with pytest.raises(InputError, match=words):
         Pool(**{"engine": "simulated"} | settings)
@@ -104,7 +104,7 @@ def test_bad_calls_are_refused(condor_pool):
 
 
 def test_warnings_of_the_config_and_the_submit_are_passed_on():
-    with pytest.warns(PoolWarning, match="config:1: .*ignored"):
+    with pytest.warns(PoolWarning, match="^<config>:1: .*ignored"):
         pool = Pool(engine="simulated", config="this is no setting")
     with pool, pytest.warns(PoolWarning, match="typo for request_memory"):
         pool.submit(PLAIN | {"reqest_memory": 5}, outcomes=[Exit(0)])
@@ -201,3 +201,21 @@ def test_durations(text, seconds, plain):
 def test_what_is_no_duration_is_refused(text):
     with pytest.raises(InputError, match="not a length of time"):
         parse_duration(text)
+
+
+def test_a_setting_for_a_node_that_is_not_there_is_warned_of():
+    with pytest.warns(PoolWarning, match="^<config>:2: .*there is no node3") as caught:
+        Pool(engine="simulated", config="node1.MEMORY = 100\nnode3.MEMORY = 100").close()
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "attribute"),
+    [("request_memory", "RequestMemory"), ("periodic_hold", "PeriodicHold"), ("priority", "JobPrio")],
+)
+def test_an_edit_in_a_submit_file_s_spelling_is_refused(condor_pool, command, attribute):
+    (job,) = condor_pool.submit(PLAIN | {"hold": True}, outcomes=[Exit(0)])
+    with pytest.raises(InputError, match=f"Write {attribute}"):
+        job.edit(**{command: 1})
+    job.edit(my_note=1, requirements=True, **{attribute: 0})
+    assert command not in job.ad

@@ -269,3 +269,33 @@ def test_a_faulty_description_queues_nothing(condor_pool):
 def test_the_user_log_is_written(condor_pool, tmp_path):
     condor_pool.submit(PLAIN | {"log": "job.log"}, outcomes=[Exit(0)], cwd=tmp_path)
     assert "Job terminated" in (tmp_path / "job.log").read_text()
+
+
+def test_a_limit_on_cpu_time_fires_while_the_job_runs(condor_pool):
+    limit = {"periodic_hold": "JobStatus == 2 && RemoteUserCpu > 3600"}
+    (job,) = condor_pool.submit(PLAIN | limit, outcomes=[Runs(hours=5)])
+    condor_pool.advance(hours=6)
+    assert 3600 <= moments(job, "held")[0] <= 3900 + DRIFT
+
+
+def test_a_stall_detector_tells_a_hung_job_from_a_busy_one(condor_pool):
+    stall = {"periodic_hold": "time() - EnteredCurrentStatus > 3600 && RemoteUserCpu < 60"}
+    (busy,) = condor_pool.submit(PLAIN | stall, outcomes=[Runs(minutes=70)])
+    (hung,) = condor_pool.submit(PLAIN | stall, outcomes=[Runs(minutes=70, cpus=0)])
+    condor_pool.advance(hours=2)
+    assert (busy.status, hung.status) == ("completed", "held")
+
+
+def test_a_running_job_s_use_is_current_after_a_jump(condor_pool):
+    (job,) = condor_pool.submit(
+        PLAIN | {"request_memory": "4G"}, outcomes=[Runs(days=7, memory="3G", cpus=2)]
+    )
+    condor_pool.advance(days=1)
+    assert job.ad["RemoteUserCpu"] == pytest.approx(2 * 86400, abs=2 * DRIFT)
+    assert (job.status, job.ad["ResidentSetSize_RAW"]) == ("running", 3 << 20)
+
+
+def test_a_refused_node_uses_up_no_name(condor_pool):
+    with pytest.raises(CondorletError, match="MEMORY"):
+        condor_pool.add_node("MEMORY = plenty")
+    assert condor_pool.add_node() == "node2"

@@ -83,6 +83,16 @@ def test_fails(condor_pool):
     )
 
 
+def test_a_failed_wait_tells_its_job_s_story_once(pytester):
+    pytester.makepyfile(f"""{HEAD}
+def test_fails(condor_pool):
+    condor_pool.submit({{"executable": "x"}}, outcomes=[Exit(0)])
+    condor_pool.submit({{"executable": "x", "request_cpus": 99}}, outcomes=[Exit(0)])[0].wait()
+""")
+    output = pytester.runpytest_subprocess(*SIMULATED, "-rN").stdout.str()
+    assert [output.count(text) for text in ("Job 1.0 (", "Job 2.0 (", "asks for 99 cpus")] == [1, 1, 1]
+
+
 def test_a_faulty_marker_or_config_is_named_without_a_traceback(pytester):
     pytester.makepyfile(f"""{HEAD}
 @pytest.mark.condor_pool(node=2)
