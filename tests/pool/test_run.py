@@ -55,6 +55,7 @@ def run(ray_host, tmp_path, monkeypatch):
         ("success_exit_code = 3\nmax_retries = 0", "exit 0", 1, "exit 0", "its success_exit_code is 3"),
         ("", "kill -9 $$", 1, "killed by SIGKILL", "was killed by SIGKILL"),
         ("on_exit_hold = true", "exit 2", 1, "exit 2, held", "is held (3/0), and no policy will release it"),
+        ("on_exit_hold = true\nperiodic_release = Tries < 3", "", 1, "held", "with Tries = undefined"),
         ("periodic_remove = JobStatus == 2", "sleep 600", 1, "removed", "was removed"),
         ("leave_in_queue = true", "", 0, "1 of 1 job succeeded.", ""),
         ("leave_in_queue = time() - CompletionDate < 864000", "", 0, "exit 0", ""),
