@@ -9,6 +9,8 @@ from condorlet.submit.arguments import SCRATCH_MARK
 _REFERENCE = re.compile(r"\$\$\((?:(?P<expression>\[.*?\])|(?P<name>[\w.]+)(?::(?P<fallback>[^)]*))?)\)")
 _STRING_LITERAL = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
+_NUMBERS = frozenset({bool, int, float})
+
 
 class ExpansionError(CondorletError):
     """The slot cannot fill in a `$$()`. The message is the job's hold reason."""
@@ -19,7 +21,9 @@ def expand_for_match(job: ClassAd, machine: ClassAd, now: float) -> dict[str, Va
 
     Only the `MATCH_*` attributes belong in the queue: the others hold for this match alone.
     """
-    pending = [(name, item) for name, item in job.items() if _has_reference(item)]
+    pending = [
+        (name, item) for name, item in job.items() if type(item) not in _NUMBERS and _has_reference(item)
+    ]
     match = _Match(job, machine, now)
     for name, item in pending:
         if not name.lower().startswith("match_"):
@@ -28,9 +32,7 @@ def expand_for_match(job: ClassAd, machine: ClassAd, now: float) -> dict[str, Va
 
 
 def _has_reference(item: Value | Expr) -> bool:
-    if isinstance(item, str):
-        return "$$(" in item
-    return not isinstance(item, (int, float)) and "$$(" in unparse(item)
+    return "$$(" in (item if isinstance(item, str) else unparse(item))
 
 
 class _Match:
