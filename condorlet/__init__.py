@@ -5,7 +5,7 @@ __version__ = "0.1.0"
 HTCONDOR_VERSION = "25.14.1"
 """The HTCondor release whose behaviour we follow, and which `if version >= ...` compares with."""
 
-__all__ = ["HTCONDOR_VERSION", "Pool", "__version__"]
+__all__ = ["Pool", "__version__"]
 
 TYPE_CHECKING = False  # type checkers know the name; importing `typing` would slow every command
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, JobId
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 from condorlet.proto.startd_pb2 import DrainRequest
+from condorlet.roles import is_node
 
-_CENTRAL = ("collector", "negotiator", "schedd")
 _LOOK_INTERVAL = 0.05
 _MOST_LOOKS = 2400
 _ACTIONS = {
@@ -33,7 +33,7 @@ class Controls:
         self._exclusive = exclusive
 
     def nodes(self) -> list[str]:
-        return [name for name in self.engine.daemons() if name not in _CENTRAL]
+        return [name for name in self.engine.daemons() if is_node(name)]
 
     def settle(self) -> None:
         with self._exclusive():
@@ -61,7 +61,7 @@ class Controls:
 
     def lose_node(self, node: str) -> None:
         with self._between_rests():
-            self._startd(node)
+            steering.address_of(self.engine, node)
             self.engine.lose_node(node)
 
     def drain(self, node: str) -> None:
@@ -107,11 +107,7 @@ class Controls:
             steering.settle(self.engine)
 
     def _startd(self, node: str) -> services.BlockingStartd:
-        if node not in (nodes := self.nodes()):
-            raise CondorletError(
-                f"The pool has no node {node!r}. Its nodes are: {', '.join(nodes) or 'none'}."
-            )
-        return self.engine.client.connect(services.BlockingStartd, self.engine.daemons()[node])
+        return self.engine.client.connect(services.BlockingStartd, steering.address_of(self.engine, node))
 
     def _await_ads(self) -> None:
         """Ads that the collector has lost come back with the heartbeats. Till then analyses mislead."""

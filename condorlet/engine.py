@@ -1,13 +1,28 @@
 """What the testing kit needs of a running pool, whether its daemons are Ray actors or a simulation."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
-from condorlet.steering import Steerable
+from condorlet.client import Client
+from condorlet.proto.common_pb2 import Conditions
 
 
-class Engine(Steerable, Protocol):
+class Engine(Protocol):
+    client: Client
+
+    def daemons(self) -> Mapping[str, str]:
+        """The address of each daemon that is meant to be running, by name."""
+
+    def conditions(self) -> Conditions: ...
+
+    def remember(self, conditions: Conditions) -> None:
+        """Keep them for `conditions`, and for any daemon that starts from now on."""
+
     def now(self) -> float:
         """Pool time."""
+
+    def liveness_time(self) -> float:
+        """Seconds on a clock that no jump moves."""
 
     def pause(self, seconds: float) -> None:
         """Let time pass at its own pace, on both clocks. It may return sooner if a job has changed."""

@@ -1,45 +1,45 @@
 """Moves a running pool's time and cuts its links, the same way whichever engine runs the daemons."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Mapping
-from typing import Protocol, TypeVar
+from collections.abc import Callable
 
-from condorlet.client import Client
+from condorlet.codes import JobStatus
+from condorlet.engine import Engine
 from condorlet.errors import CondorletError
+from condorlet.outcomes import ATTRIBUTE
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Conditions, Empty, Settled
+from condorlet.proto.common_pb2 import Conditions, Empty, Query, Settled
+from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.roles import is_node
 
-T = TypeVar("T")
-
-_MOST_ROUNDS = 200
-"""A pool that is still busy after so many is running real jobs, or is in an endless loop: time moves on."""
+_ROUNDS_PER_LOOK = 100
+"""A pool that is busy for so many, and gets no scripted job done, runs real jobs or an endless loop."""
 _LONGEST_JUMP = 100 * 365 * 86400.0
+_UNFINISHED = f"{ATTRIBUTE} isnt undefined && JobStatus <= {JobStatus.RUNNING:d}"
 
 
-class Steerable(Protocol):
-    client: Client
+def settle(pool: Engine) -> list[Settled]:
+    """Return once no daemon has anything left to do at the present time, or the pool would never rest.
 
-    def daemons(self) -> Mapping[str, str]:
-        """The address of each daemon that is meant to be running, by name."""
-
-    def conditions(self) -> Conditions: ...
-
-    def remember(self, conditions: Conditions) -> None:
-        """Keep them for `conditions`, and for any daemon that starts from now on."""
-
-
-def settle(pool: Steerable) -> list[Settled]:
-    """Return once no daemon has anything left to do at the present time."""
-    before: list[int] = []
-    for _ in range(_MOST_ROUNDS):
-        states = _ask_all(pool, lambda daemon: daemon.settle(Empty()))
-        if before == (before := [state.activity for state in states]):
+    It is at rest when every daemon in turn, since the last that had news, says that it has done no more.
+    """
+    daemons = _daemons(pool)
+    states: dict[int, Settled] = {}
+    quiet, backlog = 0, math.inf
+    for asked, (index, daemon) in enumerate(itertools.cycle(enumerate(daemons)), 1):
+        state = pool.client.patiently(functools.partial(daemon.settle, Empty()))
+        quiet = quiet + 1 if index in states and states[index].activity == state.activity else 0
+        states[index] = state
+        if quiet == len(daemons):
             break
-    return states
+        if asked % (_ROUNDS_PER_LOOK * len(daemons)) == 0 and backlog <= (backlog := _backlog(pool)):
+            break
+    return list(states.values())
 
 
-def advance(pool: Steerable, seconds: float, until: Callable[[], bool] | None = None) -> None:
+def advance(pool: Engine, seconds: float, until: Callable[[], bool] | None = None) -> None:
     """Jump ahead, stopping at each timer for the daemons to act on it. Ends early once `until` holds."""
     if not 0 <= seconds <= _LONGEST_JUMP:
         raise CondorletError(f"Cannot advance by {seconds} seconds: time goes forward, by at most 100 years.")
@@ -55,34 +55,42 @@ def advance(pool: Steerable, seconds: float, until: Callable[[], bool] | None = 
         states = _impose(pool, conditions)
 
 
-def cut_off(pool: Steerable, node: str) -> None:
+def cut_off(pool: Engine, node: str) -> None:
     conditions = pool.conditions()
-    conditions.cut_off[node] = _address_of(pool, node)
+    conditions.cut_off[node] = address_of(pool, node)
     settle(pool)
     _impose(pool, conditions)
 
 
-def heal(pool: Steerable, node: str) -> None:
-    _address_of(pool, node)
+def heal(pool: Engine, node: str) -> None:
+    address_of(pool, node)
     conditions = pool.conditions()
     conditions.cut_off.pop(node, None)
     _impose(pool, conditions)
 
 
-def _impose(pool: Steerable, conditions: Conditions) -> list[Settled]:
-    pool.remember(conditions)
-    _ask_all(pool, lambda daemon: daemon.set_conditions(conditions))
-    return settle(pool)
-
-
-def _address_of(pool: Steerable, node: str) -> str:
-    nodes = {name: address for name, address in pool.daemons().items() if name.startswith("node")}
+def address_of(pool: Engine, node: str) -> str:
+    """Raises CondorletError if the pool has no such node."""
+    nodes = {name: address for name, address in pool.daemons().items() if is_node(name)}
     if node not in nodes:
         raise CondorletError(f"The pool has no node {node!r}. Its nodes are: {', '.join(nodes) or 'none'}.")
     return nodes[node]
 
 
-def _ask_all(pool: Steerable, call: Callable[[services.BlockingDaemon], T]) -> list[T]:
-    client = pool.client
-    daemons = [client.connect(services.BlockingDaemon, address) for address in pool.daemons().values()]
-    return [client.patiently(functools.partial(call, daemon)) for daemon in daemons]
+def _impose(pool: Engine, conditions: Conditions) -> list[Settled]:
+    pool.remember(conditions)
+    for daemon in _daemons(pool):
+        pool.client.patiently(functools.partial(daemon.set_conditions, conditions))
+    return settle(pool)
+
+
+def _daemons(pool: Engine) -> list[services.BlockingDaemon]:
+    """In the order in which news of a job travels, so that most of it is dealt with in one round."""
+    addresses = pool.daemons()
+    names = ["schedd", "negotiator", *filter(is_node, addresses), "collector"]
+    return [pool.client.connect(services.BlockingDaemon, addresses[name]) for name in names]
+
+
+def _backlog(pool: Engine) -> int:
+    query = JobQuery(query=Query(constraint=_UNFINISHED, projection=["ProcId"]))
+    return pool.client.patiently(lambda: sum(len(page.jobs) for page in pool.client.schedd.queue(query)))

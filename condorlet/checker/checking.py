@@ -12,7 +12,9 @@ from condorlet.checker.player import Player
 from condorlet.checker.reading import Reading, Submitter
 from condorlet.checker.site import Site
 from condorlet.checker.subject import Subject, command_of
+from condorlet.classad import set_user_maps
 from condorlet.codes import Reason
+from condorlet.config.user_maps import user_maps
 from condorlet.errors import Place
 from condorlet.rpc.errors import Refused
 
@@ -36,6 +38,7 @@ class Result(NamedTuple):
 
 def check_file(file: Path, definitions: Sequence[str], site: Site, submitter: Submitter) -> Result:
     """Raises InputError if the file or the site's config cannot be read."""
+    set_user_maps(user_maps(site.config.scoped("SCHEDD")))  # the reading applies the schedd's transforms
     reading = Reading(file, definitions, site, submitter)
     found = [*reading.findings, *site.notes]
     found += [finding for subject in reading.subjects for check in _READERS for finding in check(subject)]

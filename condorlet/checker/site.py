@@ -1,11 +1,12 @@
 """The pool that a file is checked against: what the site's config says, and a boundless one for the rest."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from condorlet.checker import attributes
-from condorlet.checker.findings import from_warning
+from condorlet.checker.findings import Code, from_warning, note
 from condorlet.checker.sources import InertSources
 from condorlet.classad import ClassAd, Expr, references
 from condorlet.config import Config
@@ -47,6 +48,11 @@ class Site:
         unsaid |= {CONTAINER_KNOB: "true"}
         if not self.is_given:
             unsaid |= {"MAX_JOBS_PER_SUBMISSION": str(2**31 - 1), "STARTD_ENFORCE_DISK_LIMITS": "true"}
+        for knob, macro in self._definitions.items():
+            if "user_mapfile_" in knob and (path := written.get(knob)) and not os.access(path, os.R_OK):
+                unsaid[knob] = os.devnull
+                message = f"The map {path} cannot be read, and is taken to be empty."
+                self.notes.append(note(Code.ASSUMED, macro.place or Place(str(file)), message))
         self.config = written.with_values(unsaid)
         if not self.counts_nodes and self.sets("GROUP_NAMES"):
             # A group's share of one node says nothing of its share of the pool.

@@ -81,7 +81,7 @@ def _view(arguments: Arguments) -> tuple[Config, str | None]:
                 arguments.value("subsystem") or "TOOL", arguments.value("local-name") or ""
             )
         return config, None
-    from condorlet.pool.configuration import config_for
+    from condorlet.roles import config_for
 
     daemon = chosen.name if chosen else "startd"
     folder = PoolFolder.locate(os.environ)

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from condorlet.errors import CondorletError
 from condorlet.proto import services
+from condorlet.roles import is_node
 
 if TYPE_CHECKING:
     from condorlet.client import Client
-
-CENTRAL_DAEMONS = ("collector", "negotiator", "schedd")
 
 
 class Node(NamedTuple):
@@ -32,7 +31,7 @@ def all_nodes(client: Client, constraint: str = "") -> list[Node]:
 def find_node(client: Client, name: str) -> Node:
     """By a node's name or a slot's. Only addresses that the pool itself gave out are ever called."""
     slot, at, machine = name.rpartition("@")
-    if machine in client.addresses and machine not in CENTRAL_DAEMONS:
+    if machine in client.addresses and is_node(machine):
         return Node(machine, f"<{client.addresses[machine]}>", name if at else "")
     nodes = all_nodes(client)
     for node in nodes:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from condorlet.commands.constraints import all_of
 from condorlet.commands.flags import Arguments, Flag, Usage
-from condorlet.commands.nodes import CENTRAL_DAEMONS, chosen_nodes
+from condorlet.commands.nodes import chosen_nodes
 from condorlet.commands.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
+from condorlet.roles import CENTRAL_DAEMONS, is_node
 from condorlet.rpc.errors import RpcError
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def main(argv: list[str]) -> int:
         print('Sent "Reconfig" command to local master')
     else:
         for name in targets:
-            print(f'Sent "Reconfig" command to {"local" if name in CENTRAL_DAEMONS else "startd"} {name}')
+            print(f'Sent "Reconfig" command to {"startd" if is_node(name) else "local"} {name}')
     return 0
 
 
@@ -72,5 +73,5 @@ def _targets(client: Client, kinds: set[str], arguments: Arguments) -> dict[str,
         return central | {node.name: node.address for node in chosen_nodes(client, names, constraint)}
     if not kinds:
         return client.addresses
-    nodes = {name: address for name, address in client.addresses.items() if name not in CENTRAL_DAEMONS}
+    nodes = {name: address for name, address in client.addresses.items() if is_node(name)}
     return central | nodes if "startd" in kinds else central

@@ -68,8 +68,8 @@ class Control:
             await worker.catch_up()
         return Settled(
             now=context.clock.now(),
-            # A restart counts as activity too.
-            activity=context.incarnation + sum(worker.done for worker in context.workers),
+            # A restart counts as activity too. In a sum, the steps that it forgets could cancel it out.
+            activity=abs(hash((context.incarnation, sum(worker.done for worker in context.workers)))),
             next_offset=context.clock.offset + min(clock.next_timer() - clock.now() for clock in clocks),
         )
 

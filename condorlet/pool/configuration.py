@@ -80,11 +80,5 @@ def refresh_copy(folder: PoolFolder) -> None:
             adopt_config(folder, Path(source))
 
 
-def config_for(daemon: str, config: Config) -> Config:
-    if daemon in ("collector", "negotiator", "schedd"):
-        return config.scoped(daemon.upper())
-    return config.with_values({"FULL_HOSTNAME": daemon, "HOSTNAME": daemon}).scoped("STARTD", daemon)
-
-
 def _escaped(path: str) -> str:
     return path.replace("$", "$(DOLLAR)")

@@ -39,6 +39,9 @@ class RayEngine:
     def now(self) -> float:
         return wall_time() + read_conditions(self._folder).offset
 
+    def liveness_time(self) -> float:
+        return time.monotonic()
+
     def daemons(self) -> Mapping[str, str]:
         return self._folder.endpoints().addresses
 

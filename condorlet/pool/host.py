@@ -22,6 +22,7 @@ from condorlet.pool.configuration import adopt_config, load_config, write_config
 from condorlet.pool.preflight import check_config
 from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
 from condorlet.pool.requests import DETACH, START, StartRequest
+from condorlet.roles import CENTRAL_DAEMONS
 
 
 class Prepared(NamedTuple):
@@ -100,7 +101,7 @@ class Host:
         self._tether, theirs = socket.socketpair()
         self._output: IO[bytes] = tempfile.TemporaryFile(dir=temporary)  # noqa: SIM115  (closed by `close`)
         self._detached = False
-        workers = len(layout.CENTRAL_DAEMONS) + nodes
+        workers = len(CENTRAL_DAEMONS) + nodes
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "condorlet.pool.supervisor", str(workers)],

@@ -17,8 +17,6 @@ from condorlet import __version__
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.folder import FORMAT, PoolFolder
 
-CENTRAL_DAEMONS = ("collector", "negotiator", "schedd")
-
 _LAUNCHER = """\
 #!/bin/sh
 [ -n "$CONDOR_CONFIG" ] || export CONDOR_CONFIG={config}

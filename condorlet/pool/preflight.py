@@ -5,7 +5,7 @@ from functools import partial
 
 from condorlet.config import Config
 from condorlet.errors import InputError
-from condorlet.pool.configuration import config_for
+from condorlet.roles import config_for
 
 
 def check_config(config: Config, nodes: int, warn: Callable[[str], object]) -> None:

@@ -22,7 +22,7 @@ from condorlet.pool import abandoned, orders
 from condorlet.pool.actor import Actor, Actors
 from condorlet.pool.conditions import read_conditions, write_conditions
 from condorlet.pool.configuration import load_config
-from condorlet.pool.layout import CENTRAL_DAEMONS, read_manifest, replace_file
+from condorlet.pool.layout import read_manifest, replace_file
 from condorlet.pool.logfiles import LogFile
 from condorlet.pool.ports import HeldPort
 from condorlet.pool.processes import kill_all
@@ -32,6 +32,7 @@ from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest, UpdateRequest
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
+from condorlet.roles import CENTRAL_DAEMONS, is_node
 from condorlet.rpc.errors import Unavailable
 from condorlet.rpc.peers import GrpcNetwork
 
@@ -51,7 +52,7 @@ class _Daemon:
     def __init__(self, name: str, actors: Actors, own_lines: str = "") -> None:
         self.name = name
         self.own_lines = own_lines
-        self.kind = name if name in CENTRAL_DAEMONS else "startd"
+        self.kind = "startd" if is_node(name) else name
         self.port = HeldPort()
         # Taken now, so that all the workers load their code at once.
         self.actor: Actor | None = actors.take(self.kind)

@@ -18,10 +18,11 @@ from condorlet.daemon.control import Control, Severable
 from condorlet.errors import InputError
 from condorlet.folder import PoolFolder
 from condorlet.pool.conditions import read_conditions
-from condorlet.pool.configuration import config_for, load_config, refresh_copy
+from condorlet.pool.configuration import load_config, refresh_copy
 from condorlet.pool.logfiles import LogFile
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty
+from condorlet.roles import config_for
 from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.server import serve
 

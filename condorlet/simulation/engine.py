@@ -18,6 +18,7 @@ from condorlet.proto import services
 from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
+from condorlet.roles import config_for, is_node
 from condorlet.simulation.host import CENTRAL, FOLDER, Host, World, address_of
 from condorlet.simulation.loop import Scheduler
 from condorlet.simulation.network import BlockingPeers, Network
@@ -56,7 +57,7 @@ class SimulatedEngine:
         self._transport = _Transport(self.world)
         self.client = Client(self._transport)
         try:
-            central = [Host(self.world, name, self.config.scoped(name.upper())) for name in CENTRAL]
+            central = [Host(self.world, name, config_for(name, self.config)) for name in CENTRAL]
             self._start(central)
             self._start([self._node(self.config) for _ in range(nodes)])
             steering.settle(self)
@@ -66,6 +67,9 @@ class SimulatedEngine:
 
     def now(self) -> float:
         return self.world.wall_time() + self.world.conditions.offset
+
+    def liveness_time(self) -> float:
+        return self._transport.time()
 
     def daemons(self) -> Mapping[str, str]:
         return dict(self.client.addresses)
@@ -97,7 +101,7 @@ class SimulatedEngine:
         return host.name
 
     def lose_node(self, node: str) -> None:
-        host = self._host(node, [name for name in self.hosts if name not in CENTRAL])
+        host = self._host(node, [name for name in self.hosts if is_node(name)])
         self._forget(host)
         client = self.client
         collector = client.connect(services.BlockingCollector, "collector")
@@ -114,8 +118,7 @@ class SimulatedEngine:
     def _node(self, config: Config) -> Host:
         self._nodes_made += 1
         name = f"node{self._nodes_made}"
-        own = config.with_values({"FULL_HOSTNAME": name, "HOSTNAME": name})
-        return Host(self.world, name, own.scoped("STARTD", name))
+        return Host(self.world, name, config_for(name, config))
 
     def _start(self, hosts: list[Host]) -> None:
         for host in hosts:

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from condorlet.classad import set_user_maps
 from condorlet.clock import Clock
 from condorlet.collector.service import CollectorService
 from condorlet.config import Config
+from condorlet.config.user_maps import user_maps
 from condorlet.daemon.context import Context, Service
 from condorlet.daemon.control import Control, Severable
 from condorlet.negotiator.service import NegotiatorService
@@ -98,6 +100,7 @@ class Host:
 
     async def _boot(self, process: Process) -> None:
         world, name, config = self._world, self.name, self._config
+        set_user_maps(user_maps(config), in_context=True)
         network = Severable(Peers(world.network, process), name)
         clock, folder = Clock(world.wall_time), FOLDER / name
         context = Context(

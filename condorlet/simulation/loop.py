@@ -105,7 +105,8 @@ class Scheduler:
         if call.callback is None or not (call.process.alive or call.context is not None):
             return
         try:
-            (self.context if call.context is None else call.context).run(call.callback, *call.arguments)
+            context = call.process.context if call.context is None else call.context
+            context.run(call.callback, *call.arguments)
         except (Exception, asyncio.CancelledError) as error:
             call.process.call_exception_handler({"message": "a callback failed", "exception": error})
 
@@ -151,6 +152,7 @@ class Process(asyncio.AbstractEventLoop):
         self.name = name
         self.journal = journal
         """Where the warnings and errors that it logs are kept."""
+        self.context = scheduler.context.copy()
         self.alive = True
         self.tasks: dict[asyncio.Future[Any], None] = {}
         self._scheduler = scheduler
@@ -188,7 +190,7 @@ class Process(asyncio.AbstractEventLoop):
         return asyncio.Future(loop=self)
 
     def create_task(self, coro: Any, *, name: str | None = None, **_: Any) -> asyncio.Task[Any]:
-        context = self._scheduler.context
+        context = self.context
         task = asyncio.Task(coro, loop=self, name=name, context=context)
         self.tasks[task] = None
         task.add_done_callback(self._task_ended, context=context)

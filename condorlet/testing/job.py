@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
 from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
@@ -32,11 +33,13 @@ class Link(NamedTuple):
     inquiry: Inquiry
 
 
-class _Stay(NamedTuple):
+@dataclass(frozen=True)
+class _Stay:
     """A job's nth stay in a status. Unlike a position in its story, this holds when late reports arrive."""
 
     status: Status
     nth: int
+    has_begun: bool = field(compare=False)
 
 
 class Job:
@@ -105,7 +108,7 @@ class Job:
             raise InputError(
                 None, f"{status!r} is not a status.", f"Use one of {', '.join(get_args(Status))}."
             )
-        if not timeout >= 0:
+        if not (isinstance(timeout, int | float) and timeout >= 0):
             raise InputError(None, f"A timeout is a number of seconds, not {timeout!r}.")
         has_waited = False
         for _ in self._looks(timeout):
@@ -176,8 +179,8 @@ class Job:
         """Yields at once, and then after each pause until the time is up. Others' jumps do not count."""
         yield
         engine = self._link().controls.engine
-        began, pause = engine.now() - engine.conditions().offset, _FIRST_PAUSE
-        while (left := timeout - (engine.now() - engine.conditions().offset - began)) > 0:
+        began, pause = engine.liveness_time(), _FIRST_PAUSE
+        while (left := timeout - (engine.liveness_time() - began)) > 0:
             engine.pause(max(min(pause, left), _FIRST_PAUSE))
             pause = min(2 * pause, _LONGEST_PAUSE)
             yield
@@ -194,13 +197,10 @@ class Job:
     def _has_reached(self, status: Status | None, record: JobStory) -> bool:
         if status is None:
             return not record.in_queue
-        story = tell(record)
-        stays = _stays(story)
-        if story.status == "running" and not _has_begun(story):
-            stays.pop()
+        stays = _stays(tell(record))
         if status not in _FINAL and self._spent in stays:
             stays = stays[stays.index(self._spent) + 1 :]
-        found = next((stay for stay in stays if stay.status == status), None)
+        found = next((stay for stay in stays if stay.status == status and stay.has_begun), None)
         self._spent = found or self._spent
         return found is not None
 
@@ -229,22 +229,17 @@ class Job:
 def _stays(story: Story) -> list[_Stay]:
     counts: dict[Status, int] = {}
     stays = []
-    for status, _ in itertools.groupby([event.status for event in story.events] or [story.status]):
+    for status, events in itertools.groupby(story.events, lambda event: event.status):
         counts[status] = counts.get(status, 0) + 1
-        stays.append(_Stay(status, counts[status]))
-    return stays
+        # A job is running from when it has a slot, but a test that waits for that wants its program started.
+        has_begun = status != "running" or any(event.kind in ("executing", "resumed") for event in events)
+        stays.append(_Stay(status, counts[status], has_begun))
+    return stays or [_Stay(story.status, 1, True)]
 
 
 def _is_leaving_slot(record: JobStory) -> bool:
     story = tell(record)
     return story.status not in ("running", "suspended") and any(not each.ending for each in story.attempts)
-
-
-def _has_begun(story: Story) -> bool:
-    """A job is running from when it has a slot, but a test that waits for that wants its program started."""
-    return any(
-        event.kind == "executing" and event.attempt == story.attempts[-1].number for event in story.events
-    )
 
 
 def _expression(name: str, value: object) -> Expr:

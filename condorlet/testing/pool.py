@@ -146,6 +146,9 @@ class Pool:
 
     def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
         """Move the clock ahead. Each timer on the way fires in order, at its own moment."""
+        for amount in (days, hours, minutes, seconds):
+            if not isinstance(amount, int | float):
+                raise InputError(None, f"advance takes numbers, as in advance(hours=1.5), not {amount!r}.")
         self._link().controls.advance(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
 
     def kill(self, daemon: str) -> None:
@@ -154,6 +157,8 @@ class Pool:
 
     def add_node(self, config: str = "") -> str:
         """Start another node, with these lines of configuration on top of the pool's. Returns its name."""
+        if not isinstance(config, str):
+            raise InputError(None, f'config is text, such as "MEMORY = 4096", not {config!r}.')
         return self._link().controls.add_node(config)
 
     def lose_node(self, node: str) -> None:

@@ -151,3 +151,19 @@ def test_it_imports_no_ray_and_other_commands_do_not_import_it():
     )
     written("executable = fit\nqueue")
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(("has_map", "status", "assumed"), [(True, 0, False), (False, 1, True)])
+def test_the_site_s_user_maps_count_and_a_missing_one_is_empty(tmp_path, has_map, status, assumed):
+    if has_map:
+        (tmp_path / "groups").write_text("* ann physics\n")
+    (config := tmp_path / "site.conf").write_text(
+        f"SCHEDD_CLASSAD_USER_MAP_NAMES = Groups\nCLASSAD_USER_MAPFILE_Groups = {tmp_path}/groups\n"
+        'SUBMIT_REQUIREMENT_NAMES = Known\nSUBMIT_REQUIREMENT_Known = userMap("Groups", Who) =?= "physics"\n'
+    )
+    (file := tmp_path / "job.sub").write_text('executable = fit\n+Who = "ann"\nqueue\n')
+    found, result = check(file, "--config", config)
+    assert (found, any("taken to be empty" in note["message"] for note in result["notes"])) == (
+        status,
+        assumed,
+    )

@@ -6,9 +6,9 @@ import json
 import os
 import threading
 
-from condorlet.pool.layout import CENTRAL_DAEMONS
 from condorlet.pool.ports import HeldPort
 from condorlet.pool.serving import Assignment, maker, serving
+from condorlet.roles import CENTRAL_DAEMONS
 from support.pools import Pool
 
 _SECRET = "for tests only"

@@ -9,12 +9,16 @@ from pathlib import Path
 import pytest
 
 import condorlet
+from condorlet import steering
 from condorlet.durations import format_duration, parse_duration
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.simulation import SimulatedEngine
 from condorlet.testing import (
     CondorletError,
     DeadEnd,
     Evicted,
     Exit,
+    Held,
     InputError,
     Pool,
     PoolWarning,
@@ -96,6 +100,9 @@ def test_bad_calls_are_refused(condor_pool):
         (lambda: job.edit(Note="two words"), "needs quotes"),
         (job.evict, "it is not running"),
         (lambda: condor_pool.advance(hours=-1), "time goes forward"),
+        (lambda: condor_pool.advance(hours="1"), "takes numbers"),
+        (lambda: job.wait(timeout=None), "number of seconds"),
+        (lambda: condor_pool.add_node({"MEMORY": 1}), "is text"),
         (lambda: condor_pool.kill("master"), "no daemon 'master'"),
         (lambda: condor_pool.environ, "cannot reach a simulated pool"),
     ]:
@@ -178,6 +185,55 @@ def test_a_story_has_each_attempt_and_each_rule_with_what_it_read(condor_pool):
     assert "1 node1 0s 10m 1 2048 MB 3072 MB 1048576 KB - held (34/102)" in rows
     assert "with Memory = 2048, MemoryUsage = 3072" in rows
     assert json.loads(json.dumps(job.story.as_json()))["attempts"][1]["exit_code"] == 0
+
+
+def test_the_keys_of_a_story_s_json_stay(condor_pool):
+    (job,) = condor_pool.submit(FIT, outcomes=[Uses(memory="3G")])
+    story = job.story.as_json()
+    (attempt,) = story["attempts"]
+    parts = (story, attempt, attempt["usage"], attempt["cause"], story["events"][0])
+    assert [" ".join(part) for part in parts] == [
+        "job status in_queue failure attempts events",
+        "number node slot memory cpus disk requested usage waited started ended ending exit_code signal"
+        " succeeded reason code subcode cause",
+        "memory disk cpu_seconds",
+        "daemon rule expression values source",
+        "kind time attempt status reason code subcode cause",
+    ]
+
+
+def test_every_kind_of_event_is_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/testing.md").read_text()
+    kinds = [name.lower() for name, number in JobEvent.Kind.items() if number]
+    assert [kind for kind in kinds if f'`"{kind}"`' not in manual] == []
+
+
+@pytest.mark.condor_pool(config="NUM_CPUS = 1")
+def test_a_submit_returns_only_once_a_long_backlog_has_been_played(condor_pool, monkeypatch):
+    monkeypatch.setattr(steering, "_ROUNDS_PER_LOOK", 5)
+    jobs = condor_pool.submit(PLAIN | {"queue": 120}, outcomes=[Exit(0)])
+    assert jobs[-1].status == "completed"
+
+
+def test_a_submit_returns_though_its_job_goes_round_for_ever(condor_pool, monkeypatch):
+    monkeypatch.setattr(steering, "_ROUNDS_PER_LOOK", 5)
+    (job,) = condor_pool.submit(PLAIN | {"periodic_release": True}, outcomes=[Held(13)])
+    assert job.story.in_queue and len(job.attempts) > 1
+
+
+def test_a_jump_by_someone_else_does_not_use_up_a_timeout(condor_pool, monkeypatch):
+    (job,) = condor_pool.submit(PLAIN, outcomes=[Runs(hours=1, seconds=10)])
+    read = SimulatedEngine.liveness_time
+
+    def read_then_jump(engine):
+        monkeypatch.setattr(SimulatedEngine, "liveness_time", read)
+        began = read(engine)
+        steering.advance(engine, 3600)
+        return began
+
+    monkeypatch.setattr(SimulatedEngine, "liveness_time", read_then_jump)
+    job.wait()
+    assert job.status == "completed"
 
 
 def test_explanations_stay_short_and_put_the_troubled_first(condor_pool):

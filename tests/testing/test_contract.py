@@ -271,6 +271,26 @@ def test_the_user_log_is_written(condor_pool, tmp_path):
     assert "Job terminated" in (tmp_path / "job.log").read_text()
 
 
+def test_a_job_whose_program_never_started_has_not_been_running(condor_pool):
+    (job,) = condor_pool.submit(PLAIN, outcomes=[Held(13)])
+    with pytest.raises(DeadEnd, match="will never be running"):
+        job.wait("running")
+
+
+@pytest.mark.condor_pool(
+    config="""
+    SCHEDD_CLASSAD_USER_MAP_NAMES = Groups
+    CLASSAD_USER_MAPDATA_Groups = * ann physics
+    JOB_TRANSFORM_NAMES = Group
+    JOB_TRANSFORM_Group = EVALSET Group userMap("Groups", "ann")
+    START = userMap("Groups", "ann") is undefined
+    """
+)
+def test_each_daemon_has_the_user_maps_that_are_named_for_it(condor_pool):
+    (job,) = condor_pool.submit(PLAIN, outcomes=[Exit(0)])
+    assert (job.ad["Group"], job.status) == ("physics", "completed")
+
+
 def test_a_limit_on_cpu_time_fires_while_the_job_runs(condor_pool):
     limit = {"periodic_hold": "JobStatus == 2 && RemoteUserCpu > 3600"}
     (job,) = condor_pool.submit(PLAIN | limit, outcomes=[Runs(hours=5)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pwd
 import re
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from typing import Final, NamedTuple
 
 from condorlet.classad.functions import builtin
@@ -108,14 +109,21 @@ class _Rule(NamedTuple):
 
 
 _user_maps: dict[str, list[_Rule]] = {}
+_context_maps: ContextVar[dict[str, list[_Rule]]] = ContextVar("user maps")
 
 
-def set_user_maps(maps: Mapping[str, str]) -> None:
-    """Give this process the maps that userMap() reads: for each name, its `* user result` lines."""
-    _user_maps.clear()
+def set_user_maps(maps: Mapping[str, str], *, in_context: bool = False) -> None:
+    """Give this process the maps that userMap() reads: for each name, its `* user result` lines.
+
+    `in_context`, they are for the present context alone: a simulated daemon shares its process.
+    """
+    rules = {} if in_context else _user_maps
+    if in_context:
+        _context_maps.set(rules)
+    rules.clear()
     for name, text in maps.items():
         lines = [re.match(_MAP_LINE, line) for line in text.splitlines() if not line.lstrip().startswith("#")]
-        _user_maps[fold(name)] = [
+        rules[fold(name)] = [
             _Rule(line[1] or line[3] or line[4] or "", line[2], line[5] or line[6] or "")
             for line in lines
             if line
@@ -145,7 +153,7 @@ def _map_user(
         return ERROR
     if not isinstance(name, str) or not isinstance(user, str):
         return default
-    result = _mapped(run, _user_maps.get(fold(name), []), user)
+    result = _mapped(run, _context_maps.get(_user_maps).get(fold(name), []), user)
     if result is None or preferred is None:
         return default if result is None else result
     groups = string_list(run, result, DELIMITERS)
