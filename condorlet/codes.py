@@ -1,4 +1,4 @@
-"""HTCondor's numbers for job states and for the reasons of holds and evictions. Policies compare with them."""
+"""HTCondor's numbers for job states and for the reasons of holds and evictions, which policies read."""
 
 from enum import IntEnum
 
@@ -14,7 +14,7 @@ class JobStatus(IntEnum):
 
 
 class Reason(IntEnum):
-    """HoldReasonCode and VacateReasonCode. The names are the keys of NumHoldsByReason and NumVacatesByReason."""
+    """HoldReasonCode and VacateReasonCode. The names key NumHoldsByReason and NumVacatesByReason."""
 
     Unspecified = 0
     UserRequest = 1

@@ -1,4 +1,4 @@
-"""A wheel built from the source distribution has the whole product, and puts nothing else in site-packages."""
+"""A wheel built from the sdist has the whole product, and puts nothing else in site-packages."""
 
 import os
 import shutil

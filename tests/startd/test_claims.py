@@ -30,7 +30,7 @@ async def test_a_dynamic_slot_is_carved_and_given_back(rig):
     run.process.exit()
     assert not (await run.ended()).claim_closed
     await rig.order(release=[run.claim])
-    await rig.shows("slot1", 'Memory == 4096 && lic =?= 3 && size(AvailableIds) == 3')
+    await rig.shows("slot1", "Memory == 4096 && lic =?= 3 && size(AvailableIds) == 3")
     assert "slot1_1@node1" not in rig.ads
     assert not rig.requests[-1].claims
 

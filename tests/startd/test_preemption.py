@@ -120,6 +120,6 @@ async def test_no_order_of_events_overcommits_a_slot_or_leaks_from_it(rig):
         ids = "".join(run.process.command.environment.get("_CONDOR_Assignedids", "") for run in running)
         assert all(ids.count(name) <= 1 for name in "abc")
     await rig.order(release=[run.claim for run in rig.runs.values()])
-    await rig.shows("slot1", 'Cpus == 6 && Memory == 4096 && size(AvailableIds) == 3 && NumDynamicSlots == 0')
+    await rig.shows("slot1", "Cpus == 6 && Memory == 4096 && size(AvailableIds) == 3 && NumDynamicSlots == 0")
     assert all(run.kinds == ["refused"] or run.kinds[-1] == "ended" for run in rig.runs.values())
     assert sum(run.reports[-1].ended.evicted.cause.rule == "RANK" for run in rig.runs.values()) > 5
