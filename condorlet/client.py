@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
@@ -12,7 +13,7 @@ from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
-from condorlet.proto.common_pb2 import Ad, Empty, Origin, Query
+from condorlet.proto.common_pb2 import Empty, Origin, Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, SubmitPart
 from condorlet.rpc.errors import Unavailable
 
@@ -67,6 +68,36 @@ class _Grpc:
     def wait(self, seconds: float) -> None:
         self.folder.endpoints()
         time.sleep(seconds)
+
+
+class _Replayable:
+    """A submit's parts: sent as they are made, and kept in case the schedd dies before it answers."""
+
+    def __init__(self, source: Iterator[SubmitPart]) -> None:
+        self._source = source
+        self._made: list[SubmitPart] = []
+        self._failure: Exception | None = None
+        # gRPC reads each try on a thread of its own, which may outlast the try.
+        self._lock = threading.Lock()
+
+    def __iter__(self) -> Iterator[SubmitPart]:
+        for index in itertools.count():
+            with self._lock:
+                if index == len(self._made) and not self._make():
+                    return
+            yield self._made[index]
+
+    def _make(self) -> bool:
+        if self._failure is not None:
+            raise self._failure
+        try:
+            self._made.append(next(self._source))
+        except StopIteration:
+            return False
+        except Exception as error:
+            self._failure = error
+            raise
+        return True
 
 
 class Client:
@@ -126,11 +157,9 @@ class Client:
         With `outcomes`, every job plays them in place of its program.
         """
         submitted: list[Submitted] = []
-        # Kept, so that the very same submit can be repeated if the schedd dies before it answers.
-        parts = list(self._parts(description, outcomes, submitted))
-        if not parts:
+        parts = _Replayable(self._parts(description, outcomes, submitted))
+        if next(iter(parts), None) is None:
             return [], []
-        parts[-1].last = True
         return submitted, list(self.patiently(lambda: self.schedd.submit(iter(parts))).warnings)
 
     def _new_cluster(self) -> int:
@@ -139,22 +168,28 @@ class Client:
     def _parts(
         self, description: Description, outcomes: Sequence[Outcome], submitted: list[Submitted]
     ) -> Iterator[SubmitPart]:
+        """A part is held back until it is known whether it is the last."""
+        part = None
         for cluster in description.clusters(self._new_cluster):
-            head = part = SubmitPart(cluster=cluster.id)
-            count = size = 0
+            count = size = told = 0
             for job in cluster.jobs:
-                if size > _PART_BYTES:
-                    yield part
+                if part is None or not count or size > _PART_BYTES:
+                    if part is not None:
+                        yield part
                     part, size = SubmitPart(cluster=cluster.id), 0
-                text = encode(job)
-                part.jobs.add(json=text)
+                if not count:
+                    part.shared.json = encode(self._scripted(cluster.ad, outcomes))
+                if told < len(cluster.origins):
+                    part.origins.extend(Origin(**origin._asdict()) for origin in cluster.origins[told:])
+                    told = len(cluster.origins)
+                part.jobs.add(json=(text := encode(job)))
                 count += 1
                 size += len(text)
             if count:
-                head.shared.CopyFrom(Ad(json=encode(self._scripted(cluster.ad, outcomes))))
-                head.origins.extend(Origin(**origin._asdict()) for origin in cluster.origins)
                 submitted.append(Submitted(cluster.id, count))
-                yield part
+        if part is not None:
+            part.last = True
+            yield part
 
     def _scripted(self, shared: ClassAd, outcomes: Sequence[Outcome]) -> ClassAd:
         if not outcomes and self._transport.runs_programs:

@@ -60,15 +60,18 @@ def act(
     return ActResult.DONE
 
 
-def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: ClassAd, now: float) -> None:
+def check_editable(values: ClassAd) -> None:
     for name in values:
         if name.lower() in lifecycle.FIXED:
             raise Refused(f"{name} cannot be edited. No job was changed.")
+
+
+def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: ClassAd, now: float) -> None:
     reason = printable("; ".join(f"{name} = {unparse(value)}" for name, value in values.items()))
     event = JobEvent(
         kind=JobEvent.EDITED, time=now, reason=reason, cause=Cause(daemon="schedd", rule="condor_qedit")
     )
-    lifecycle.round_sizes(values)
+    lifecycle.round_sizes(values := values.copy())
     for job in jobs:
         job.ad.update(values)
         queue.record(job, event)

@@ -76,6 +76,7 @@ class Submission:
         if part.cluster not in self.clusters:
             self._open(part)
         cluster = self.clusters[part.cluster]
+        cluster.origins += part.origins
         prefix, suffix = f"{self.admission.schedd.string('Name')}#{cluster.id}.", f"#{int(self._now)}"
         is_factory, status = cluster.is_factory, cluster.ad.get("JobStatus")
         for proc, sent in enumerate(part.jobs, _size(cluster)):
@@ -120,7 +121,7 @@ class Submission:
         ad.update({name: value for name, value in self.admission.defaults.items() if name not in ad})
         lifecycle.round_sizes(ad)
         _count_hold(ad)
-        self.clusters[part.cluster] = Cluster(part.cluster, ad, "", list(part.origins))
+        self.clusters[part.cluster] = Cluster(part.cluster, ad, "", [])
 
     def _transform(self, cluster: Cluster, ad: ClassAd, transform: Transform) -> None:
         before = ad.get("Requirements", True)

@@ -3,6 +3,7 @@
 `now` is pool time. `alive` is liveness time, which each node's clock tells as it concerns that node.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ SILENCE = 15.0
 LEASE_MARGIN = 5.0
 """Seconds allowed for a startd to finish killing a job whose lease has run out."""
 _DEFAULT_LEASE, _LONGEST_LEASE = 2400.0, 2.0**31
+_SORT_FOR_REUSE = 200
+"""Idle jobs, the newest first, to put into classes before reusing claims. The negotiator sees to the rest."""
 _REPLY_BYTES = 4 << 20
 
 
@@ -135,8 +138,9 @@ class Dispatcher:
                     self._take(node, job, report, alive)
         self._close_missing(node, request, now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
-        self._queue.settle(now, time_is_up)
-        self._queue.idle.sort(time_is_up)
+        self._queue.settle(now, time_is_up, fresh_only=True)
+        sorted_so_far = itertools.count()
+        self._queue.idle.sort(lambda: next(sorted_so_far) > _SORT_FOR_REUSE or time_is_up())
         self._fill(node, request, now)
         return self._orders(node, request)
 

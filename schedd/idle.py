@@ -36,13 +36,15 @@ class JobClass:
         """Matches made for it whose jobs are not yet chosen."""
         self._keys: list[int] = []
 
-    def add(self, job: Job) -> None:
+    def add(self, job: Job, jobs: Mapping[int, Job]) -> None:
         job.job_class = self
         self.size += 1
         heapq.heappush(self._keys, job.key)
+        if len(self._keys) > 2 * self.size + 64:
+            self._keys = sorted({key for key in self._keys if key in jobs and jobs[key].job_class is self})
 
     def first(self, jobs: Mapping[int, Job]) -> Job | None:
-        """The job to run next. Those that have left the class are dropped only here."""
+        """The job to run next. Those that have left the class are dropped lazily."""
         while self._keys:
             job = jobs.get(self._keys[0])
             if job is not None and job.job_class is self:
@@ -91,7 +93,7 @@ class IdleJobs:
         """Put new arrivals into classes. True if more remain."""
         while self._unsorted:
             _, job = self._unsorted.popitem()
-            self._class_of(job).add(job)
+            self._class_of(job).add(job, self._jobs)
             if time_is_up():
                 break
         if not self._unsorted:

@@ -53,6 +53,9 @@ class Intake:
                     await self._journal.change(functools.partial(self._stage, submission))
             raise Refused("The submit ended before its last part. Nothing was queued.")
         finally:
+            for id, cluster in submission.clusters.items():
+                if self._journal.state.queue.clusters.get(id) is not cluster:
+                    cluster.dissolve()
             for id in [id for id, owner in self._staging.items() if owner is submission]:
                 del self._staging[id]
                 if self._store.is_reserved(id):

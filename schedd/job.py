@@ -42,6 +42,10 @@ class Cluster:
     dropped: int = 0
     """How many were removed while still waiting."""
 
+    def dissolve(self) -> None:
+        """It and its jobs refer to each other, and long-lived objects are not searched for cycles."""
+        self.jobs, self.waiting = {}, deque()
+
     @property
     def is_factory(self) -> bool:
         return "JobMaterializeLimit" in self.ad or "JobMaterializeMaxIdle" in self.ad

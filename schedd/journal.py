@@ -87,6 +87,7 @@ class Journal:
             for repair in self._repairs:
                 repair(self.state, self._clock.now())
             results = [self._run(step, done) for step, done in batch]
+            self.state.queue.settle(self._clock.now(), time_slice())
             changes = self._commit()
             self._sound, self._repairs = True, []
         except Exception as error:
@@ -109,7 +110,7 @@ class Journal:
         except RpcError as refusal:
             done.set_exception(refusal)
             return None
-        self.state.queue.settle(now, time_slice())
+        self.state.queue.settle(now, time_slice(), fresh_only=True)
         return result
 
     def _commit(self) -> Changes:
@@ -140,7 +141,9 @@ class Journal:
 
     def _restore(self) -> None:
         if not self._sound:
-            self.state = self._owner.load()
+            spoilt, self.state = self.state, self._owner.load()
+            for cluster in spoilt.queue.clusters.values():
+                cluster.dissolve()
             self._sound = True
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
 from condorlet.classad import ClassAd, decode, encode
@@ -13,7 +14,7 @@ from condorlet.schedd.job import Job, job_key, split_key
 from condorlet.schedd.queue import JobQueue
 from condorlet.schedd.store import Store
 
-_JOBS_PER_TURN = 500
+_JOBS_PER_TURN = 2000
 _PAGE_BYTES = 1 << 20
 
 
@@ -41,13 +42,13 @@ class Selector:
             if self.by_id_alone
             else queue.clusters
         )
-        keys = sorted(self._keys)
+        keys = {id: list(own) for id, own in itertools.groupby(sorted(self._keys), lambda k: split_key(k)[0])}
         jobs: list[Job] = []
         for cluster in (queue.clusters[id] for id in sorted(ids) if id in queue.clusters):
             if self.covers(cluster.id, cluster.ad):
                 jobs += cluster.jobs.values()
             else:
-                jobs += (cluster.jobs[key] for key in keys if key in cluster.jobs)
+                jobs += (cluster.jobs[key] for key in keys.get(cluster.id, ()) if key in cluster.jobs)
         return jobs
 
 

@@ -90,13 +90,15 @@ class JobQueue:
         self.jobs.update(cluster.jobs)
         self.jobs_by_owner[cluster.ad.string("Owner")] += len(cluster.jobs)
         if cluster.jobs:
-            self._backlog.appendleft(deque(cluster.jobs.values()))
+            self._backlog.append(deque(cluster.jobs.values()))
         if cluster.waiting:
             self._factories[cluster.id] = cluster
 
     def submit(self, cluster: Cluster, now: float) -> None:
         """Take in a new cluster, whose jobs have been staged."""
         self.restore(cluster)
+        if cluster.jobs:
+            self._backlog.rotate()  # to the front
         self.changes.clusters.append(cluster)
         if cluster.is_factory:
             self._log_for(cluster, log_text.cluster_submitted_text(cluster.id, now, self._address))
@@ -174,28 +176,32 @@ class JobQueue:
             heapq.heappop(self._checks)
         return math.inf
 
-    def settle(self, now: float, time_is_up: Callable[[], bool]) -> None:
+    def settle(self, now: float, time_is_up: Callable[[], bool], *, fresh_only: bool = False) -> None:
         """A job wants no slot until it is settled, so stopping early only makes it wait."""
+        older = len(self._backlog) if fresh_only else 0
         while self.next_check() <= now:
             due = self.jobs[heapq.heappop(self._checks)[1]]
             due.check_at = None
             self._unsettled[due.key] = due
             self.idle.discard(due)
+            if time_is_up():
+                break
         tick = self._next_tick()
-        while (job := self._next_unsettled(now)) is not None:
+        while (job := self._next_unsettled(now, older)) is not None:
             if job.key in self.jobs:
                 with Blame(job):
                     self._settle(job, now, tick)
             if time_is_up():
                 return
 
-    def _next_unsettled(self, now: float) -> Job | None:
-        while self._factories and not self._unsettled and not self._backlog:
+    def _next_unsettled(self, now: float, older: int) -> Job | None:
+        """`older` is how many batches at the far end of the backlog to leave alone."""
+        while self._factories and not self._unsettled and len(self._backlog) <= older:
             self._materialize(self._factories.popitem()[1], now)
         if self._unsettled:
             self._backlog.appendleft(deque(self._unsettled.values()))
             self._unsettled = {}
-        if not self._backlog:
+        if len(self._backlog) <= older:
             return None
         job = self._backlog[0].popleft()
         if not self._backlog[0]:

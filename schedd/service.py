@@ -4,7 +4,7 @@ import asyncio
 import functools
 import itertools
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 
 from condorlet.classad import ClassAd, decode, encode
 from condorlet.clock import liveness_time
@@ -156,24 +156,31 @@ class ScheddService:
         missing = [id for id in request.selection.jobs if job_key(id.cluster, id.proc) not in present]
         if missing:
             yield messages.ActPage(results=[ActResult(job=id, outcome=ActResult.NOT_FOUND) for id in missing])
-        for start in range(0, len(keys), _JOBS_PER_TURN):
-            yield await self._journal.change(
-                functools.partial(carry_out, keys[start : start + _JOBS_PER_TURN])
-            )
+        for turn in _turns(keys):
+            yield await self._journal.change(functools.partial(carry_out, turn))
 
     async def edit(self, request: messages.EditRequest) -> messages.EditReply:
         selector, wanted = pages.Selector(request.selection), AdFilter(Query(constraint=request.constraint))
         values = decode(request.values.json)
 
-        def carry_out(state: State, now: float) -> int:
-            jobs = [job for job in selector.queued(state.queue) if wanted.matches(job.ad, now)]
-            actions.edit(state.queue, state.dispatcher, jobs, values, now)
+        actions.check_editable(values)
+
+        def begin(state: State, now: float) -> list[int]:
             for cluster in state.queue.clusters.values():
                 if cluster.waiting and selector.covers(cluster.id, cluster.ad):
                     state.queue.edit_waiting(cluster, lambda job: wanted.matches(job.ad, now), values)
+            return [job.key for job in selector.queued(state.queue)]
+
+        def carry_out(keys: Iterable[int], state: State, now: float) -> int:
+            jobs = [
+                job for job in filter(None, map(state.queue.jobs.get, keys)) if wanted.matches(job.ad, now)
+            ]
+            actions.edit(state.queue, state.dispatcher, jobs, values, now)
             return len(jobs)
 
-        return messages.EditReply(jobs=await self._journal.change(carry_out))
+        turns = _turns(await self._journal.change(begin))
+        counts = [await self._journal.change(functools.partial(carry_out, keys)) for keys in turns]
+        return messages.EditReply(jobs=sum(counts))
 
     # The other daemons' calls
 
@@ -291,3 +298,7 @@ class ScheddService:
         totals = {f"Total{word}Jobs": by_status[status] for word, status in _TOTALS.items()}
         ads["schedd"] = ClassAd({**totals, "TotalJobAds": len(queue.jobs), "NumUsers": len(ads)}, self._ad)
         return ads
+
+
+def _turns(keys: list[int]) -> Iterator[list[int]]:
+    return (keys[start : start + _JOBS_PER_TURN] for start in range(0, len(keys), _JOBS_PER_TURN))

@@ -4,7 +4,8 @@ import pytest
 
 from condorlet.classad import decode
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption, Refused
-from condorlet.proto.schedd_pb2 import DemandRequest, MatchRequest
+from condorlet.proto.common_pb2 import Ad
+from condorlet.proto.schedd_pb2 import DemandRequest, EditRequest, MatchRequest
 from condorlet.rpc.errors import RpcError
 from support.schedd import job, with_schedd
 
@@ -218,3 +219,14 @@ async def test_demand_is_paged_by_size(schedd):
     pages = [page async for page in schedd.schedd.demand(DemandRequest())]
     assert sum(len(page.classes) for page in pages) == 40
     assert max(page.ByteSize() for page in pages) < 2 << 20
+
+
+@with_schedd()
+async def test_a_class_does_not_grow_as_its_jobs_are_looked_at_again(schedd):
+    await schedd.submit(job(count=50))
+    for turn in range(10):
+        await schedd.schedd.edit(EditRequest(constraint="ProcId > 0", values=Ad(json=f'{{"Turn": {turn}}}')))
+        await schedd.demand()
+    (only,) = schedd.services["schedd"]._journal.state.queue.idle.classes.values()
+    assert only.size == 50
+    assert len(only._keys) < 200

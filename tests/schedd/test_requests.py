@@ -43,11 +43,11 @@ async def test_a_projection_brings_what_a_jobs_own_expression_reads(schedd):
 
 @with_schedd()
 async def test_a_long_queue_comes_in_pages_with_its_clusters_ad_once(schedd):
-    await schedd.submit(job(count=1200))
+    await schedd.submit(job(count=4500))
     pages = [page async for page in schedd.schedd.queue(JobQuery())]
     assert len(pages) > 2
     assert [len(page.clusters) for page in pages] == [1] + [0] * (len(pages) - 1)
-    assert [decode(j.ad.json)["ProcId"] for page in pages for j in page.jobs] == list(range(1200))
+    assert [decode(j.ad.json)["ProcId"] for page in pages for j in page.jobs] == list(range(4500))
 
 
 @with_schedd()
