@@ -10,7 +10,7 @@ from pathlib import Path
 Figures = Iterator[tuple[str, float]]
 """Each label ends with its unit."""
 
-_PATIENCE = 1800
+_PATIENCE = 600
 
 
 def scaled(count: int, scale: float, least: int = 1) -> int:

@@ -5,14 +5,16 @@ import contextlib
 import itertools
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from condorlet.classad import ClassAd, decode, encode, format_new, references, symmetric_match
+from condorlet.classad import ClassAd, decode, encode, format_new, is_true, references, symmetric_match
 from condorlet.config import from_text
 from condorlet.controls import Controls
 from condorlet.negotiator.matcher import Matcher
 from condorlet.negotiator.planner import Plan, planning
+from condorlet.negotiator.service import _MOST_MATCHES
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Snapshot
 from condorlet.negotiator.standing import Terms
@@ -27,6 +29,8 @@ from gauges import Figures, expect, megabytes, scaled, timed
 
 STATIC = "NUM_CPUS = 1\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\n"
 KINDS, CLASSES, USERS = 50, 500, 10
+RACKS = 10
+"""Each kind of slot is in one rack, and each class of jobs requires one."""
 CHOOSY = (
     "request_memory = 1024 * pow(2, NumJobStarts)\nrequest_disk = 2G\n"
     'requirements = TARGET.Machine != "node7" && TARGET.Cpus >= 2'
@@ -61,7 +65,7 @@ def _ads(config: str, commands: str) -> tuple[ClassAd, list[ClassAd]]:
 
 def _varied(slot: ClassAd, number: int) -> ClassAd:
     ad, memory = slot.copy(), 16384 + 1024 * (number % KINDS)
-    ad.update({"Name": f"slot1@node{number}", "Machine": f"node{number}"})
+    ad.update({"Name": f"slot1@node{number}", "Machine": f"node{number}", "Rack": number % RACKS})
     ad.update(dict.fromkeys(("Memory", "TotalMemory", "TotalSlotMemory"), memory))
     return ad
 
@@ -84,10 +88,14 @@ def simulated(scale: float) -> Figures:
 
 
 def negotiation(scale: float) -> Figures:
-    slots, classes = scaled(10_000, scale), scaled(CLASSES, scale)
-    commands = f"size = 512 + 3 * $(Process)\nrequest_memory = $INT(size)\nqueue {classes}"
+    slots, classes = scaled(10_000, scale), scaled(CLASSES, scale, least=RACKS)
+    commands = (
+        f"size = 512 + 3 * $(Process)\nrequest_memory = $INT(size)\nrack = $(Process) % {RACKS}\n"
+        f"requirements = TARGET.Rack == $INT(rack)\nqueue {classes}"
+    )
     yield f"Slots, of {min(KINDS, slots)} kinds", slots
-    yield f"Idle jobs, in {classes} classes", 200 * classes
+    yield f"Idle jobs, in {classes} classes that each fit {KINDS // RACKS} kinds of {KINDS}", 200 * classes
+    yield "Matches that the service sends at a time, before it plans the rest again", _MOST_MATCHES
     for label, config in (("Static slots", STATIC), ("Partitionable slots of 8 cpus", "")):
         slot, jobs = _ads(config, commands)
         for name, figure in _cycles([_varied(slot, number) for number in range(slots)], jobs, 200):
@@ -113,7 +121,8 @@ def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
     yield "read and sort every slot's ad, as after a restart, s", timed(fetch, changes, b"")
     demand = DemandPage(epoch="1")
     for number, job in enumerate(classes, start=1):
-        row = demand.classes.add(id=number, submitter=f"user{number % USERS}@localhost", idle=idle)
+        submitter = f"user{(number - 1) // RACKS % USERS}@localhost"  # so that all compete for every rack
+        row = demand.classes.add(id=number, submitter=submitter, idle=idle)
         row.first.cluster, row.ad.json = number, encode(_significant(job, matcher))
     message = demand.SerializeToString()
     yield "cold cycle, s", timed(fetch, ChangesPage(), message) + timed(decide)
@@ -123,7 +132,9 @@ def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
     fetch(ChangesPage(), message)
     matches = decide().matches
     yield "warm cycle, s", time.perf_counter() - began
-    expect("matches", len(matches), min(idle * len(classes), sum(ad["Cpus"] for ad in slots)))
+    wanted = Counter(job["ProcId"] % RACKS for job in classes for _ in range(idle))
+    offered = Counter(ad["Rack"] for ad in slots for _ in range(ad["Cpus"]))
+    expect("matches by rack", Counter(match.slot.ad["Rack"] for match in matches), wanted & offered)
     yield "matches in each", len(matches)
 
     for number, match in enumerate(matches):
@@ -133,7 +144,8 @@ def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
         claim.resources.update(dict(match.fit.size))
     fetch(ChangesPage(), message := demand.SerializeToString())
     before = snapshot.slots_version, snapshot.demand_version, matcher.generation
-    yield "cycle with those claims held and nothing changed, s", timed(fetch, ChangesPage(), message)
+    seconds = timed(fetch, ChangesPage(), message)
+    yield "those claims held and nothing changed, negotiator's half only (not the schedd's), s", seconds
     # While these stay the same, the negotiator keeps its last plan.
     expect("versions", (snapshot.slots_version, snapshot.demand_version, matcher.generation), before)
 
@@ -160,14 +172,20 @@ def matching(scale: float) -> Figures:
         theirs = list(
             itertools.product(*([classad2.ClassAd(format_new(ad)) for ad in ads] for ads in (jobs, slots)))
         )
-        sides = ((classad2.ClassAd.symmetricMatch, theirs), (symmetric_match, ours))
+        sides = ((classad2.ClassAd.symmetricMatch, theirs), (symmetric_match, ours), (_evaluate_both, ours))
         for match, pairs in sides:
             expect("answers", {match(*pair) for pair in pairs}, {fits})
         rounds = [[_microseconds(*side) for side in sides] for _ in range(scaled(200, scale, least=3))]
-        slow, fast = map(min, zip(*rounds, strict=True))
-        yield f"{label}: `classad2` {classad2.version()} `symmetricMatch`, µs", slow
-        yield f"{label}: condorlet, µs", fast
-        yield f"{label}: advantage", slow / fast
+        reference, *times = map(min, zip(*rounds, strict=True))
+        yield f"{label}: `classad2` {classad2.version()} `symmetricMatch`, µs", reference
+        ways = ("`symmetric_match`", "`evaluate` on both Requirements, as the negotiator does")
+        for way, microseconds in zip(ways, times, strict=True):
+            yield f"{label}: {way}, µs", microseconds
+            yield f"{label}: {way}, advantage", reference / microseconds
+
+
+def _evaluate_both(job: ClassAd, slot: ClassAd) -> bool:
+    return is_true(job.evaluate("Requirements", slot, 0)) and is_true(slot.evaluate("Requirements", job, 0))
 
 
 def _microseconds(match: Callable[..., bool], pairs: list[tuple[object, object]]) -> float:

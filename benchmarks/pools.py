@@ -1,5 +1,6 @@
 """condorlet and a personal HTCondor, each driven only through the condor_* commands."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -8,8 +9,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from gauges import family, megabytes, until
 
@@ -27,8 +30,31 @@ PROCD_MAX_SNAPSHOT_INTERVAL = 60
 """
 UNLIMITED = "MAX_JOBS_PER_SUBMISSION = 1000000000\nMAX_JOBS_PER_OWNER = 1000000000\n"
 NO_OP = "executable = /bin/true\ntransfer_executable = false\n"
-STARTED, ENDED = "001", "005"
+SLEEPER = "executable = /bin/sleep\ntransfer_executable = false\narguments = 3600\n"
+SUBMITTED, STARTED, ENDED, REMOVED, HELD, DISCONNECTED = "000", "001", "005", "009", "012", "022"
 """Events in the user log."""
+
+
+class UserLog:
+    """Follows a log whose jobs must all succeed."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._unfinished = ""
+        self._counts: Counter[str] = Counter()
+
+    def count(self, event: str) -> int:
+        *entries, self._unfinished = (self._unfinished + self._file.read().decode()).split("\n...\n")
+        for entry in entries:
+            kind = entry[:3]
+            if kind in (REMOVED, HELD) or (kind == ENDED and "(return value 0)" not in entry):
+                raise RuntimeError(f"a job failed:\n{entry}")
+            self._counts[kind] += 1
+        return self._counts[event]
+
+    def wait(self, event: str, jobs: int = 1) -> None:
+        every = 0.005 if jobs == 1 else 0.02
+        until(lambda: self.count(event) >= jobs, f"event {event} of {jobs} jobs", every)
 
 
 class Pool:
@@ -87,20 +113,20 @@ class Pool:
             print(description, file=file, flush=True)
             return int(self.run("condor_submit", "-terse", file.name).split(".")[0])
 
-    def run_jobs(self, description: str, jobs: int = 1, event: str = ENDED) -> None:
-        """Submit that many, and follow the user log until each has had the event."""
-        with tempfile.NamedTemporaryFile(dir=self.work, suffix=".log") as log:
-            self.submit(f"log = {log.name}\n{description}\nqueue {jobs}")
-            mark, rest, seen = f"\n{event} (".encode(), b"", 0
+    @contextlib.contextmanager
+    def logged(self, description: str, jobs: int = 1) -> Iterator[UserLog]:
+        """Submit that many, with a user log of their own."""
+        with tempfile.NamedTemporaryFile(dir=self.work, suffix=".log") as file:
+            self.submit(f"log = {file.name}\n{description}\nqueue {jobs}")
+            yield UserLog(file)
 
-            def all_seen() -> bool:
-                nonlocal rest, seen
-                text = rest + log.read()
-                seen += text.count(mark)
-                rest = text[1 - len(mark) :]
-                return seen >= jobs
+    def run_jobs(self, description: str, jobs: int = 1) -> None:
+        """Submit that many, and wait until each has exited with 0."""
+        with self.logged(description, jobs) as log:
+            log.wait(ENDED, jobs)
 
-            until(all_seen, f"event {event} of {jobs} jobs", every=0.005 if jobs == 1 else 0.02)
+    def running(self) -> int:
+        return self.run("condor_q", "-allusers", "-constraint", "JobStatus == 2", "-af", "ProcId").count("\n")
 
 
 class Condorlet(Pool):

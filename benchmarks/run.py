@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -46,7 +47,7 @@ PARTS = {
     "churn": Part("growth", "Before and after many jobs", 5),
     "simulated": Part("in_process", "Many simulated nodes", 1),
     "negotiation": Part("in_process", "A negotiation cycle", 0.4),
-    "matching": Part("in_process", "One match", 0.2),
+    "matching": Part("in_process", "One match, warm, in the best round", 0.2),
     "transfer": Part("transfer", "File transfer on loopback", 0.7),
 }
 
@@ -55,12 +56,13 @@ class Skipped(Exception):
     """This machine lacks what the measurement needs."""
 
 
-def measure(name: str, side: str, scale: float) -> dict[str, float]:
+def measure(name: str, side: str, scale: float) -> tuple[dict[str, float], bool]:
+    """The figures that the part gave, and whether it came to its end."""
     command = ["run.py", name, "--child", side, "--scale", str(scale)]
     python = htcondor_python() if side == HTCONDOR else [sys.executable]
     environ = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    done = subprocess.run([*python, *command], cwd=HERE, env=environ, stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout)
+    done = subprocess.run([*python, *command], cwd=HERE, env=environ, stdout=subprocess.PIPE)
+    return dict(map(json.loads, done.stdout.splitlines())), done.returncode == 0
 
 
 def htcondor_python() -> list[str]:
@@ -91,11 +93,11 @@ def table(columns: dict[str, dict[str, float]]) -> str:
     compared = len(columns) == 2
     heads = [*columns, *["Advantage"] * compared]
     rows = [["", *heads], ["---", *["---:"] * len(heads)]]
-    for label in next(iter(columns.values())):
-        values = [figures[label] for figures in columns.values()]
-        rows.append([label, *map(shown, values)])
+    for label in dict.fromkeys(label for figures in columns.values() for label in figures):
+        values = [figures.get(label) for figures in columns.values()]
+        rows.append([label, *("" if value is None else shown(value) for value in values)])
         if compared:
-            rows[-1].append(f"{shown(values[0] / values[1])}x" if min(values) > 0 else "")
+            rows[-1].append(f"{shown(values[0] / values[1])}x" if all(v and v > 0 for v in values) else "")
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -117,12 +119,15 @@ def report(names: list[str], only: str | None, scale: float) -> bool:
     """Whether every part came to an end. One that fails does not cost the others."""
     print(machine(), *[f"Scale: {scale:g}."] * (scale != 1), flush=True)
     sides = {} if only == HTCONDOR else {CONDORLET: "condorlet"}
+    complete = True
     if only != CONDORLET and any(PARTS[name].side_by_side for name in names):
         try:
             sides = {HTCONDOR: f"HTCondor {htcondor_version()}", **sides}
         except Skipped as reason:
-            print(f"\n{reason}")
-    complete = True
+            print(f"\n{reason}", flush=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(f"\nHTCondor could not be run: {error}", flush=True)
+            complete = False
     for name in names:
         part = PARTS[name]
         if wanted := [side for side in sides if part.side_by_side or side == CONDORLET]:
@@ -130,9 +135,15 @@ def report(names: list[str], only: str | None, scale: float) -> bool:
         columns = {}
         for side in wanted:
             try:
-                columns[sides[side] if part.side_by_side else "Measured"] = measure(name, side, scale)
-            except subprocess.CalledProcessError:
-                print(f"This failed on {sides[side]}; the cause is on stderr.\n", flush=True)
+                figures, ended = measure(name, side, scale)
+            except (OSError, ValueError, Skipped) as error:
+                print(error, file=sys.stderr)
+                figures, ended = {}, False
+            if figures:
+                columns[sides[side] if part.side_by_side else "Measured"] = figures
+            if not ended:
+                caveat = " Its figures up to then follow, and may be unchecked." * bool(figures)
+                print(f"**This failed on {sides[side]}**; the cause is on stderr.{caveat}\n", flush=True)
                 complete = False
         if columns:
             print(table(columns), flush=True)
@@ -142,7 +153,12 @@ def report(names: list[str], only: str | None, scale: float) -> bool:
 def child(name: str, side: str, scale: float) -> None:
     part = PARTS[name]
     kind = [pools.HTCondor if side == HTCONDOR else pools.Condorlet] if part.side_by_side else []
-    print(json.dumps(dict(getattr(importlib.import_module(part.module), name)(*kind, scale))))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # so that the part stops its pool
+    # Whatever else this process or its children print goes to stderr, and so cannot spoil the figures.
+    with os.fdopen(os.dup(1), "w") as figures:
+        os.dup2(2, 1)
+        for figure in getattr(importlib.import_module(part.module), name)(*kind, scale):
+            print(json.dumps(figure), file=figures, flush=True)
 
 
 def main() -> None:

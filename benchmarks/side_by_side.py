@@ -4,7 +4,7 @@ import statistics
 import time
 
 from gauges import Figures, expect, scaled, timed
-from pools import BULK, NO_OP, STARTED, UNLIMITED, Pool
+from pools import BULK, NO_OP, SLEEPER, STARTED, UNLIMITED, Pool
 
 NEEDS_MEMORY = """\
 #!/bin/sh
@@ -62,10 +62,14 @@ def wide(kind: type[Pool], scale: float) -> Figures:
     with kind(
         f"{BULK}NUM_CPUS = {cpus}\nMEMORY = {1000 * cpus}\nMAX_JOBS_RUNNING = {4 * jobs}", nodes=3
     ) as pool:
-        before = pool.megabytes()
-        sleeper = "executable = /bin/sleep\ntransfer_executable = false\narguments = 900"
-        yield f"{jobs:,} jobs all running, s", timed(pool.run_jobs, sleeper, jobs, STARTED)
-        yield "Memory per running job, MB", (pool.megabytes() - before) / jobs
+        before, began = pool.megabytes(), time.perf_counter()
+        with pool.logged(SLEEPER, jobs) as log:
+            log.wait(STARTED, jobs)
+            seconds, after = time.perf_counter() - began, pool.megabytes()
+            expect("jobs running after the sample", pool.running(), jobs)
+            expect("starts", log.count(STARTED), jobs)
+        yield f"{jobs:,} jobs all running, s", seconds
+        yield "Memory per running job, MB", (after - before) / jobs
 
 
 def deep(kind: type[Pool], scale: float) -> Figures:
