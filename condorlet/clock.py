@@ -59,6 +59,10 @@ class Clock:
     def now(self) -> float:
         return self._source() + self.offset
 
+    def is_jumping(self) -> bool:
+        """Whether this is only a stop on the way to a later time."""
+        return self._jump is not None
+
     def next_tick(self) -> float:
         """When to look again at an expression whose next change cannot be worked out."""
         now = self.now()

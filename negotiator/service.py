@@ -169,7 +169,12 @@ class NegotiatorService:
             )
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
-        if self._plan is None or self._planned_for != self._versions() or now >= self._plan_expires:
+        if not snapshot.classes and not snapshot.claims:
+            # There is nothing to place or retire. Whoever asks for the state has a plan made then.
+            snapshot.turnover.observe(snapshot.claims, now, self._settings.min_interval)
+            snapshot.turnover.record((), {})
+            self._plan, self._plan_expires = None, math.inf
+        elif self._plan is None or self._planned_for != self._versions() or now >= self._plan_expires:
             self._plan, self._planned_for = None, self._versions()
             current = await self._new_plan()
             if self._planned_for != self._versions():

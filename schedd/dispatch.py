@@ -45,6 +45,8 @@ class Claim:
     requested: dict[str, float] = field(default_factory=dict)
     """What its last job asked for."""
     retiring: bool = False
+    seen: bool = True
+    """Whether the negotiator may have it on its books."""
     misfits: set[int] = field(default_factory=set)
     """Classes already found not to match."""
 
@@ -96,6 +98,12 @@ class Dispatcher:
         self._queue.nodes_to_wake.add(node.name)
 
     def claims(self) -> Iterator[Claim]:
+        """For the negotiator, which must from now on be told when they end."""
+        for claim in self._all_claims():
+            claim.seen = True
+            yield claim
+
+    def _all_claims(self) -> Iterator[Claim]:
         return (claim for node in self.nodes.values() for claim in node.claims.values())
 
     def room(self) -> int:
@@ -105,7 +113,7 @@ class Dispatcher:
     def retire(self, ids: Iterable[str]) -> None:
         """These claims end with their present jobs."""
         if ending := set(ids):
-            for claim in self.claims():
+            for claim in self._all_claims():
                 claim.retiring |= claim.terms.id in ending
 
     def match(self, request: schedd_pb2.MatchRequest) -> None:
@@ -117,7 +125,8 @@ class Dispatcher:
                 continue
             node = self._node(match.claim.node, match.address)
             job_class.promised += 1
-            node.claims[match.claim.id] = Claim(_copy(match.claim), job_class, self._clocks[node.name].now())
+            matched = self._clocks[node.name].now()
+            node.claims[match.claim.id] = Claim(_copy(match.claim), job_class, matched, seen=False)
             self._queue.nodes_to_wake.add(node.name)
 
     def edited(self, attempt: Attempt) -> None:
@@ -307,7 +316,8 @@ class Dispatcher:
         if claim.job_class is not None:
             claim.job_class.promised -= 1
         self.changed_claims[claim.terms.id] = None
-        self.freed = True
+        # A job that turns idle later wakes the negotiator itself.
+        self.freed |= claim.seen or bool(self._queue.idle.classes)
 
 
 def _lease(job: ClassAd) -> float:

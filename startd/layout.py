@@ -87,7 +87,7 @@ def _total(config: Config, host: Host) -> Share:
 
 
 def _custom_names(config: Config) -> list[str]:
-    matches = (re.fullmatch(r"(?i)MACHINE_RESOURCE_(?!NAMES$|INVENTORY_)(\w+)", k) for k in config.names())
+    matches = map(re.compile(r"(?i)MACHINE_RESOURCE_(?!NAMES$|INVENTORY_)(\w+)").fullmatch, config.names())
     names = config.words("MACHINE_RESOURCE_NAMES") or [match[1] for match in matches if match]
     return [name for _, name in sorted({name.lower(): name for name in names}.items())]
 
@@ -114,7 +114,7 @@ def _add_custom(config: Config, name: str, total: Share) -> None:
 
 
 def _slot_types(config: Config, total: Share) -> list[_SlotType]:
-    matches = (re.fullmatch(r"(?i)NUM_SLOTS_TYPE_([1-9]\d{0,8})", knob) for knob in config.names())
+    matches = map(re.compile(r"(?i)NUM_SLOTS_TYPE_([1-9]\d{0,8})").fullmatch, config.names())
     types = []
     for number in sorted({int(match[1]) for match in matches if match}):
         counter, knob = f"NUM_SLOTS_TYPE_{number}", f"SLOT_TYPE_{number}"

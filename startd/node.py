@@ -41,7 +41,7 @@ class Node:
         self._host = launcher.host()
         self._layout = layout.plan(config, self._host)
         self.link = Link(context, self, launcher)
-        self.advertiser = Advertiser(context, self._ads)
+        self.advertiser = Advertiser(context, self._ads, matched=True)
         self.claims: dict[str, Claim] = {}
         self._newcomers: dict[str, Newcomer] = {}
         self._surroundings = Surroundings(context, launcher, self.link)

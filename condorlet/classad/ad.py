@@ -153,6 +153,18 @@ class ClassAd:
         twin._spellings = self._spellings.copy() if self._spellings else None
         return twin
 
+    def is_copy_of(self, other: ClassAd) -> bool:
+        """A quick test that the own attributes are the same. Unlike `==`, it tells 1 from 1.0 and true.
+
+        It may say no for expressions and nested ads that are equal but were made apart.
+        """
+        if self._spellings != other._spellings or list(self._values) != list(other._values):
+            return False
+        for mine, theirs in zip(self._values.values(), other._values.values(), strict=True):
+            if mine is not theirs and not _is_same_plain(mine, theirs):
+                return False
+        return True
+
     def only(self, keys: frozenset[str]) -> ClassAd:
         """A copy with just those own attributes, named in lower case. What it hides of them stays hidden."""
         part = ClassAd(None, self.parent)
@@ -214,6 +226,12 @@ class ClassAd:
         """The value as a boolean. As in HTCondor, a number is true unless it is zero."""
         value = self.evaluate(name, target, now)
         return value != 0 if isinstance(value, (int, float)) else default
+
+
+def _is_same_plain(one: object, other: object) -> bool:
+    if type(one) is list and type(other) is list:
+        return len(one) == len(other) and all(map(_is_same_plain, one, other))
+    return type(one) in PLAIN and repr(one) == repr(other)
 
 
 def _storable(item: object) -> Value | Expr:

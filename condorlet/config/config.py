@@ -25,9 +25,9 @@ def load(path: Path | None, environ: Mapping[str, str], sources: Sources | None 
     return _checked(Origin(text, str(path), path, dict(environ), sources or Sources()))
 
 
-def from_text(text: str, source: str = "<config>") -> Config:
-    """HTCondor's defaults, then the text."""
-    return _checked(Origin(text, source, None, {}, Sources()))
+def from_text(text: str, source: str = "<config>", environ: Mapping[str, str] | None = None) -> Config:
+    """HTCondor's defaults, then the text, then any `_CONDOR_` variables."""
+    return _checked(Origin(text, source, None, dict(environ or {}), Sources()))
 
 
 def _checked(origin: Origin) -> Config:

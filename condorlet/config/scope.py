@@ -1,6 +1,7 @@
 """The macro table as one daemon sees it: its own prefixes first, then plain names, then built-in values."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterable, Mapping
 
 from condorlet.config.defaults import DEFAULTS
 from condorlet.config.detected import DETECTED, cpus_limit
@@ -12,6 +13,19 @@ _SUBSYSTEM_KEYS = frozenset(subsystem.lower() for subsystem in SUBSYSTEMS)
 
 def is_subsystem(name: str) -> bool:
     return name.lower() in _SUBSYSTEM_KEYS
+
+
+def _with_spellings(known: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
+    spellings = dict(known)
+    for name in names:
+        if "." not in name or not is_subsystem(name.partition(".")[0]):
+            spellings.setdefault(name.lower(), name)
+    return spellings
+
+
+@functools.cache
+def _fixed_names() -> Mapping[str, str]:
+    return _with_spellings({}, (name for name, _ in (*DEFAULTS.values(), *DETECTED.values())))
 
 
 class ScopedMacros(Macros):
@@ -55,14 +69,9 @@ class ScopedMacros(Macros):
         return (name.lower(), self._unprefixed(name).lower())
 
     def names(self) -> list[str]:
-        built_in = [name for name, _ in (*DEFAULTS.values(), *DETECTED.values())]
-        built_in += [macro.name for macro in self._particulars.values()]
+        built_in = [macro.name for macro in self._particulars.values()]
         given = [self._unprefixed(macro.name) for macro in (*self, *self._overrides.values())]
-        spellings: dict[str, str] = {}
-        for name in (*built_in, *given):
-            if "." not in name or not is_subsystem(name.partition(".")[0]):
-                spellings.setdefault(name.lower(), name)
-        return list(spellings.values())
+        return list(_with_spellings(_fixed_names(), (*built_in, *given)).values())
 
     def _unprefixed(self, name: str) -> str:
         return next((name[len(p) :] for p in self._prefixes if name.lower().startswith(p)), name)

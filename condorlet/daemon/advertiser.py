@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from condorlet import HTCONDOR_VERSION, __version__
 from condorlet.classad import ClassAd, encode
+from condorlet.clock import liveness_time
 from condorlet.daemon.context import Context
 from condorlet.proto.collector_pb2 import UpdateRequest
 
@@ -35,17 +36,26 @@ def daemon_ad(context: Context, my_type: str, name: str, machine: str) -> ClassA
 
 
 class Advertiser:
-    """`ads` gives all of the daemon's ads, by key. It is called after `changed`; what differs is sent."""
+    """`ads` gives all of the daemon's ads, by key. It is called after `changed`; what differs is sent.
 
-    def __init__(self, context: Context, ads: Callable[[], Mapping[str, ClassAd]]) -> None:
+    Ads that are not `matched` against are only for people, who do not look in the middle of a jump.
+    """
+
+    def __init__(
+        self, context: Context, ads: Callable[[], Mapping[str, ClassAd]], *, matched: bool = False
+    ) -> None:
         self._context = context
         self._ads = ads
         self._stale = True
+        self._encoded: dict[str, ClassAd] = {}
+        """What the texts in `_current` were made from."""
         self._current: dict[str, str] = {}
         self._delivered: dict[str, str] = {}
         self._sequence = 0
         self._base = 0
+        self._renew_at = 0.0
         self._worker = context.worker("advertising", self._send)
+        self._worker.for_onlookers = not matched
 
     def changed(self, *, urgent: bool = True) -> None:
         """Send the ads: at once, or within a moment if no match could depend on the change."""
@@ -66,10 +76,18 @@ class Advertiser:
         await self.settled(0.5)
         await self._worker.stop()
 
+    def _text(self, key: str, ad: ClassAd) -> str:
+        before = self._encoded.get(key)
+        return self._current[key] if before is not None and ad.is_copy_of(before) else encode(ad)
+
     async def _send(self) -> None:
         if self._stale:
-            self._current = {key: encode(ad.flattened()) for key, ad in self._ads().items()}
+            ads = {key: ad.flattened() for key, ad in self._ads().items()}
+            self._current, self._encoded = {key: self._text(key, ad) for key, ad in ads.items()}, ads
             self._stale = False
+            if self._base and self._current == self._delivered and liveness_time() < self._renew_at:
+                self._worker.wake_within(self._renew_at - liveness_time())
+                return
         self._sequence += 1
         request = UpdateRequest(
             source=self._context.name,
@@ -88,4 +106,5 @@ class Advertiser:
             self._worker.wake()
         else:
             self._base, self._delivered = request.sequence, self._current
+            self._renew_at = liveness_time() + HEARTBEAT
             self._worker.wake_within(HEARTBEAT)

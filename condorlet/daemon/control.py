@@ -5,7 +5,9 @@ import inspect
 from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar, cast
 
+from condorlet.clock import Clock
 from condorlet.daemon.context import Context, Network
+from condorlet.daemon.worker import Worker
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.rpc.errors import Unavailable
 
@@ -59,13 +61,26 @@ class Control:
         return Empty()
 
     async def settle(self, request: Empty) -> Settled:
-        context = self._context
-        clocks = [context.clock, *(context.node_clocks[node] for node in sorted(self._network.cut_off))]
+        clocks = self._clocks()
         for clock in clocks:
             clock.fire()
         await self._let_callbacks_run()
-        for worker in list(context.workers):
-            await worker.catch_up()
+        for worker in list(self._context.workers):
+            if self._is_behind(worker):
+                await worker.catch_up()
+        return self._state(clocks)
+
+    def _clocks(self) -> list[Clock]:
+        context = self._context
+        return [context.clock, *(context.node_clocks[node] for node in sorted(self._network.cut_off))]
+
+    def _is_behind(self, worker: Worker) -> bool:
+        if worker.for_onlookers and self._context.clock.is_jumping():
+            return worker.is_stepping()
+        return not worker.is_at_rest()
+
+    def _state(self, clocks: list[Clock]) -> Settled:
+        context = self._context
         return Settled(
             now=context.clock.now(),
             # A restart counts as activity too. In a sum, the steps that it forgets could cancel it out.

@@ -35,6 +35,8 @@ class Worker:
         self._stepped = asyncio.Event()
         self.done = 0
         """How many steps have dealt with news."""
+        self.for_onlookers = False
+        """No daemon acts on what it does, so news that may wait does so until the end of a jump."""
 
     def wake(self) -> None:
         self._owed = True
@@ -44,6 +46,13 @@ class Worker:
         """There is news, but it may wait that long for more."""
         self._owed = True
         self.wake_within(seconds)
+
+    def is_at_rest(self) -> bool:
+        """Whether `catch_up` has nothing to do."""
+        return self._task is None and not self._owed
+
+    def is_stepping(self) -> bool:
+        return self._task is not None
 
     async def catch_up(self) -> None:
         """Deal with all news now. A step that keeps failing gets one more try."""

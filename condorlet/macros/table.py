@@ -91,6 +91,10 @@ class Macros:
 
     def value(self, name: str) -> str | None:
         """The macro's expanded value, which may be empty; None if it is not defined."""
+        key, macro = name.lower(), self.find(name)
+        if key != "dollar" and (macro is None or "$" not in macro.value):
+            self.used.add(key)
+            return macro.value if macro else None
         expander = Expander(self, None)
         return expander.run(lambda: expander.lookup(name))
 

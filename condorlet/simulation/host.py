@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from condorlet.classad import set_user_maps
 from condorlet.clock import Clock
@@ -17,7 +18,7 @@ from condorlet.daemon.context import Context, Service
 from condorlet.daemon.control import Control, Severable
 from condorlet.negotiator.service import NegotiatorService
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Conditions, Empty
+from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.schedd.service import ScheddService
 from condorlet.simulation.loop import Process, Scheduler
 from condorlet.simulation.network import Listener, Network, Peers
@@ -121,7 +122,8 @@ class Host:
             self.launcher = ScriptedLauncher(context, None, self.crash)
             service = StartdService(context, config, self.launcher)
         await service.start()
-        world.network.listeners[name] = Listener(process, {**service.interfaces(), services.Daemon: control})
+        interfaces = {**service.interfaces(), services.Daemon: control}
+        world.network.listeners[name] = Listener(process, interfaces, control.answer_now)
 
 
 def _in_memory() -> sqlite3.Connection:
@@ -144,6 +146,20 @@ class _Daemon(Control):
     async def reconfig(self, request: Empty) -> Empty:
         """A simulated pool's config has no files, so it is as it was."""
         return Empty()
+
+    def answer_now(self, method: str, request: Any) -> Empty | Settled | None:
+        """Most of steering's calls find nothing to wait for, and so need no task, timer or message."""
+        if method == "set_conditions":
+            self._apply(request)
+            return Empty()
+        if method != "settle" or any(map(self._is_behind, self._context.workers)):
+            return None
+        clocks = self._clocks()
+        if any(clock.next_timer() <= clock.now() for clock in clocks):
+            return None
+        for clock in clocks:
+            clock.fire()  # nothing is due, but a jump has brought its alarm nearer
+        return self._state(clocks)
 
     async def _let_callbacks_run(self) -> None:
         """A timer fires only when nothing else is ready, even one that is due now."""

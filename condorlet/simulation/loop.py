@@ -16,9 +16,11 @@ import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _MOST_CANCELS = 20
 """A dead process's task that outlasts so many is left to the garbage collector."""
@@ -64,8 +66,10 @@ class Scheduler:
     def spawn(self, name: str, journal: list[logging.LogRecord]) -> Process:
         return Process(self, name, journal)  # type: ignore[abstract]
 
-    def later(self, call: _Call) -> None:
-        heapq.heappush(self._timers, (call.due, next(self._order), call))
+    def later(self, call: _Call) -> _Call:
+        if call.process.alive and call.due < math.inf:
+            heapq.heappush(self._timers, (call.due, next(self._order), call))
+        return call
 
     def run(self, seconds: float = math.inf, until: Callable[[], object] = lambda: False) -> None:
         """Let that much time pass, or stop as soon as `until` holds."""
@@ -83,6 +87,20 @@ class Scheduler:
                     self._carry_out(call)
                 elif not self._move_on(end):
                     return
+
+    def is_still(self) -> bool:
+        """Whether nothing runs, and nothing will until time passes."""
+        timers = self._timers
+        return not (self._running or self.ready or self.dying or (timers and timers[0][0] <= self.time))
+
+    def call_in(self, process: Process, function: Callable[..., T], *arguments: object) -> T:
+        """Call it as that process, now. Only while the scheduler `is_still`."""
+        outer = asyncio._get_running_loop()
+        asyncio._set_running_loop(process)
+        try:
+            return process.context.run(function, *arguments)
+        finally:
+            asyncio._set_running_loop(outer)
 
     def _move_on(self, end: float) -> bool:
         """Go to the next timer's moment. False if there is none by the `end`."""
@@ -176,15 +194,12 @@ class Process(asyncio.AbstractEventLoop):
     def call_later(  # type: ignore[override]
         self, delay: float, callback: Any, *args: Any, context: Any = None
     ) -> Any:
-        return self.call_at(self._scheduler.time + delay, callback, *args, context=context)
+        return self._scheduler.later(_Call(self, self._scheduler.time + delay, callback, args, context))
 
     def call_at(  # type: ignore[override]
         self, when: float, callback: Any, *args: Any, context: Any = None
     ) -> Any:
-        call = _Call(self, when, callback, args, context)
-        if self.alive and when < math.inf:
-            self._scheduler.later(call)
-        return call
+        return self._scheduler.later(_Call(self, when, callback, args, context))
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)

@@ -43,8 +43,15 @@ _Delays = Callable[[Message], Sequence[float]]
 class Listener:
     """One incarnation of a daemon, as the network knows it."""
 
-    def __init__(self, process: Process, interfaces: Mapping[type, object]) -> None:
+    def __init__(
+        self,
+        process: Process,
+        interfaces: Mapping[type, object],
+        answer_now: Callable[[str, Any], Any] = lambda _method, _request: None,
+    ) -> None:
         self.process = process
+        self.answer_now = answer_now
+        """The reply to a call of the Daemon service; None, with nothing done, if it has to wait for one."""
         self.interfaces = interfaces
         self.callers: dict[Call, None] = {}
         """The calls that wait for it to answer."""
@@ -153,7 +160,8 @@ class Call:
         requests = _unpacked(self._request.parts)
         answer = getattr(service, self._request.method)(_each(requests) if self._is_upload else requests[0])
         if _has_one_reply(self._interface, self._request.method):
-            return _packed([await answer])
+            reply = await answer
+            return [(type(reply), reply.SerializeToString())]
         return [(type(page), page.SerializeToString()) async for page in answer]
 
 
@@ -183,7 +191,8 @@ class _Proxy:
 
     def __getattr__(self, method: str) -> Callable[[Any], Any]:
         call = self._end.ask if _has_one_reply(self._interface, method) else self._end.download
-        return functools.partial(call, self._address, self._interface, method)
+        self.__dict__[method] = bound = functools.partial(call, self._address, self._interface, method)
+        return bound
 
 
 class Peers:
@@ -192,9 +201,12 @@ class Peers:
     def __init__(self, network: Network, process: Process) -> None:
         self._network = network
         self._process = process
+        self._proxies: dict[tuple[object, str], _Proxy] = {}
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
-        return cast(T, _Proxy(self, cast(type, interface), address))
+        if (key := (interface, address)) not in self._proxies:
+            self._proxies[key] = _Proxy(self, cast(type, interface), address)
+        return cast(T, self._proxies[key])
 
     async def ask(self, address: str, interface: type, method: str, request: Any) -> Any:
         return (await self._replies(address, interface, method, request))[0]
@@ -221,16 +233,27 @@ class BlockingPeers:
     def __init__(self, network: Network, process: Process) -> None:
         self._network = network
         self._process = process
+        self._proxies: dict[tuple[object, str], _Proxy] = {}
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
-        served = getattr(services, interface.__name__.removeprefix("Blocking"))
-        return cast(T, _Proxy(self, served, address))
+        if (key := (interface, address)) not in self._proxies:
+            served = getattr(services, interface.__name__.removeprefix("Blocking"))
+            self._proxies[key] = _Proxy(self, served, address)
+        return cast(T, self._proxies[key])
 
     def check_open(self) -> None:
         if not self._process.alive:
             raise NoPool("The simulated pool has been closed.")
 
     def ask(self, address: str, interface: type, method: str, request: Any) -> Any:
+        scheduler, listener = self._network.scheduler, self._network.listeners.get(address.partition(":")[0])
+        if interface is services.Daemon and listener is not None and scheduler.is_still():
+            self.check_open()
+            reply = scheduler.call_in(listener.process, listener.answer_now, method, request)
+            if reply is not None:
+                if not scheduler.is_still():
+                    scheduler.run(0)
+                return reply
         return next(self.download(address, interface, method, request))
 
     def download(self, address: str, interface: type, method: str, request: Any) -> Iterator[Any]:

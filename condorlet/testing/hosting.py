@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from condorlet.commands.main import HTCONDOR_COMMANDS
-from condorlet.config import Config, load
+from condorlet.config import Config, from_text, load
 from condorlet.controls import Controls
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.folder import PoolFolder
@@ -102,6 +102,10 @@ def clean_environ() -> dict[str, str]:
 
 @contextlib.contextmanager
 def started(engine: str, nodes: int, config: str | Path, seed: int) -> Iterator[Started]:
+    if engine == "simulated" and not config:  # nothing needs a file
+        with _simulated(nodes, from_text(_DEFAULTS, "<defaults>", clean_environ()), seed) as pool:
+            yield pool
+        return
     with tempfile.TemporaryDirectory(prefix="condorlet-test-") as temporary:
         file, environ = _write_config(Path(temporary), config), clean_environ()
         text_file = str(file.with_name(_TEXT_FILE))

@@ -1,0 +1,68 @@
+"""Work that the daemons leave out, and that nobody may miss."""
+
+from condorlet.classad import ClassAd, parse
+from condorlet.outcomes import Exit, Held, Runs
+from support.simulated import Simulated
+
+HOURLY = "periodic_release = NumJobStarts < 5 && time() - EnteredCurrentStatus >= 3600"
+
+
+def requests_in(pool):
+    """From now on: the source and method of each."""
+    network, sent = pool.world.network, []
+    usual = network.delays
+
+    def delays(message):
+        if not message.is_reply:
+            sent.append((message.source, message.method))
+        return usual(message)
+
+    network.delays = delays
+    return sent
+
+
+def test_the_schedds_totals_are_sent_once_for_a_jump_and_are_right_after_it():
+    with Simulated() as pool:
+        job = pool.submit(HOURLY, *[Held(13)] * 4, Exit(0))
+        assert [ad["TotalHeldJobs"] for ad in pool.client.ads("Scheduler")] == [1]
+        sent = requests_in(pool)
+        pool.advance(5 * 3600)
+        assert pool.kinds(job).count("RELEASED") == 4
+        assert sent.count(("schedd", "update")) == 1
+        assert [ad["TotalJobAds"] for ad in pool.client.ads("Scheduler")] == [0]
+
+
+def test_a_waiting_job_gets_the_slot_of_one_that_was_held_at_once():
+    with Simulated("NUM_CPUS = 1") as pool:
+        cluster = pool.submit("request_memory = 100 + 1000 * $(Process)", Held(13), count=3)
+        assert [pool.ad(cluster, proc)["JobStatus"] for proc in range(3)] == [5, 5, 5]
+
+
+def test_changes_that_come_to_nothing_do_not_put_off_the_heartbeat():
+    with Simulated() as pool:
+        node = pool.hosts["node1"]
+        startd = pool.world.network.listeners["node1"].interfaces.values()
+        advertiser = next(each._node.advertiser for each in startd if hasattr(each, "_node"))
+        sent = requests_in(pool)
+        for _ in range(10):
+            node.process.call_soon(advertiser.changed)
+            pool.pause(1)
+        assert sent.count(("node1", "update")) == 3
+
+
+def test_a_timer_that_a_jump_brought_nearer_fires_at_its_moment():
+    with Simulated() as pool:
+        job = pool.submit("", Runs(seconds=3600))
+        pool.advance(3598)
+        assert pool.values(job, "JobStatus") == [2]
+        pool.pause(2.5)
+        assert pool.values(job, "JobStatus") == [4]
+
+
+def test_an_ad_is_a_copy_only_if_it_would_be_sent_the_same():
+    rule = parse("a + 1")
+    values = [1, 1.0, True, "1", 0.0, -0.0, "a", "A", [1], [1.0], [1, 1], [], rule]
+    for i, one in enumerate(values):
+        for j, other in enumerate(values):
+            assert ClassAd({"X": one}).is_copy_of(ClassAd({"X": other})) == (i == j)
+    assert not ClassAd({"X": 1}).is_copy_of(ClassAd({"Y": 1}))
