@@ -238,6 +238,8 @@ def _stays(story: Story) -> list[_Stay]:
 
 
 def _is_leaving_slot(record: JobStory) -> bool:
+    if not record.in_queue:
+        return False
     story = tell(record)
     return story.status not in ("running", "suspended") and any(not each.ending for each in story.attempts)
 
