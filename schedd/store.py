@@ -58,6 +58,8 @@ class Store:
         self, changes: Changes, claims: Mapping[str, Claim | None], unlogged: Mapping[str, Pending | None]
     ) -> None:
         """Store all of it, or raise sqlite3.Error and store none. None stands for an entry that is gone."""
+        if not (claims or unlogged or any(vars(changes).values())):
+            return
         statements: dict[str, list[tuple[object, ...]]] = {
             "REPLACE INTO counters VALUES (?, ?)": [*changes.counters.items()],
             "INSERT INTO reserved VALUES (?)": [(id,) for id in changes.reserved],
@@ -106,8 +108,6 @@ class Store:
                 (os.fsencode(path),) for path, entry in unlogged.items() if entry is None
             ],
         }
-        if not any(statements.values()):
-            return
         try:
             self._db.execute("BEGIN IMMEDIATE")
             for statement, rows in statements.items():
