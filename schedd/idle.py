@@ -63,7 +63,6 @@ class IdleJobs:
         self._significant = _ALWAYS
         self._unsorted: dict[int, Job] = {}
         self._differences: dict[tuple[int, tuple[str, ...]], frozenset[str] | None] = {}
-        self._reads: dict[int, frozenset[str] | None] = {}
         self._known: dict[tuple[object, ...], int] = {}
 
     def add(self, job: Job) -> None:
@@ -144,7 +143,7 @@ class IdleJobs:
 
     def _keys_that_matter(self, job: Job) -> frozenset[str] | None:
         """Of the job's own attributes, supposing that none of them is an expression."""
-        if (names := self._cluster_reads(job)) is None:
+        if (names := self._names_read(job.cluster.ad)) is None:
             return None
         own = job.ad.own_keys()
         return (
@@ -152,11 +151,6 @@ class IdleJobs:
             if any(key.startswith("request") and key not in names for key in own)
             else names.intersection(own)
         )
-
-    def _cluster_reads(self, job: Job) -> frozenset[str] | None:
-        if (id := job.cluster.id) not in self._reads:
-            self._reads[id] = self._names_read(job.cluster.ad)
-        return self._reads[id]
 
     def _names_read(self, ad: ClassAd) -> frozenset[str] | None:
         """The significant attributes and all that they refer to; None if that could be anything."""
@@ -172,5 +166,4 @@ class IdleJobs:
 
     def _forget(self) -> None:
         self._differences.clear()
-        self._reads.clear()
         self._known.clear()
