@@ -1,7 +1,8 @@
-"""Takes in a submit as all or nothing, and without holding anything else up however large it is.
+"""Takes in a submit as all or nothing, and lets other calls in while it does.
 
 Its jobs are stored as they arrive, but stay invisible while their cluster's id is still only reserved.
-One last commit stores the clusters, and with that the jobs count.
+One last commit stores the clusters, and with that the jobs count. That commit also carries all of the
+submit's user log text, so it takes seconds for a million logged jobs.
 """
 
 import asyncio
