@@ -11,6 +11,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, JobId
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 from condorlet.proto.startd_pb2 import DrainRequest
+from condorlet.proto.text import to_field
 from condorlet.roles import is_node
 
 _LOOK_INTERVAL = 0.05
@@ -87,7 +88,7 @@ class Controls:
         """Hold, release, remove or evict one job."""
         action, misfit = _ACTIONS[verb]
         client = self.engine.client
-        request = ActRequest(action=action, selection=Selection(jobs=[job]), reason=reason)
+        request = ActRequest(action=action, selection=Selection(jobs=[job]), reason=to_field(reason))
         pages = client.patiently(lambda: list(client.schedd.act(request)))
         self.settle()
         causes = {

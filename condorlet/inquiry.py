@@ -14,6 +14,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
 from condorlet.proto.schedd_pb2 import JobQuery, JobStory
+from condorlet.proto.text import from_field
 from condorlet.rpc.errors import Refused
 from condorlet.story import Event, Story, tell
 
@@ -133,7 +134,7 @@ def unfired_releases(record: JobStory) -> Iterator[str]:
         source = sources.get(rule.rule.lower())
         values = ", ".join(f"{name} = {text}" for name, text in sorted(rule.values.items()))
         line = f"{rule.rule} = {rule.expression}{f' ({source})' if source else ''} is {state.value}"
-        yield line + f", with {values}" * bool(values)
+        yield from_field(line + f", with {values}" * bool(values))
     if record.releases:
         code = decode(record.ad.json).integer("HoldReasonCode")
         is_overruled = not record.policy_pending and any(state.value == "true" for state in record.releases)

@@ -7,6 +7,7 @@ from condorlet.classad import ClassAd, Expr, ParseError, decode, is_true, parse
 from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobPage
+from condorlet.proto.text import from_field
 
 _MOST_REMEMBERED = 4096
 
@@ -15,7 +16,7 @@ class AdFilter:
     """One query's constraint and projection. Its limit is for the caller to count."""
 
     def __init__(self, query: Query) -> None:
-        self._constraint = _parse_constraint(query.constraint)
+        self._constraint = _parse_constraint(from_field(query.constraint))
         self._projection = frozenset(name.lower() for name in query.projection)
         self._reads: dict[Expr, frozenset[str] | None] = {}
 

@@ -158,7 +158,7 @@ class Started(_message.Message):
     def __init__(self) -> None: ...
 
 class Usage(_message.Message):
-    __slots__ = ("resident_kib", "image_kib", "disk_kib", "user_cpu", "system_cpu", "bytes_in", "bytes_out")
+    __slots__ = ("resident_kib", "image_kib", "disk_kib", "user_cpu", "system_cpu", "bytes_in", "bytes_out", "uncapped_resident_kib", "uncapped_disk_kib", "cpus")
     RESIDENT_KIB_FIELD_NUMBER: _ClassVar[int]
     IMAGE_KIB_FIELD_NUMBER: _ClassVar[int]
     DISK_KIB_FIELD_NUMBER: _ClassVar[int]
@@ -166,6 +166,9 @@ class Usage(_message.Message):
     SYSTEM_CPU_FIELD_NUMBER: _ClassVar[int]
     BYTES_IN_FIELD_NUMBER: _ClassVar[int]
     BYTES_OUT_FIELD_NUMBER: _ClassVar[int]
+    UNCAPPED_RESIDENT_KIB_FIELD_NUMBER: _ClassVar[int]
+    UNCAPPED_DISK_KIB_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
     resident_kib: int
     image_kib: int
     disk_kib: int
@@ -173,7 +176,10 @@ class Usage(_message.Message):
     system_cpu: float
     bytes_in: int
     bytes_out: int
-    def __init__(self, resident_kib: _Optional[int] = ..., image_kib: _Optional[int] = ..., disk_kib: _Optional[int] = ..., user_cpu: _Optional[float] = ..., system_cpu: _Optional[float] = ..., bytes_in: _Optional[int] = ..., bytes_out: _Optional[int] = ...) -> None: ...
+    uncapped_resident_kib: int
+    uncapped_disk_kib: int
+    cpus: float
+    def __init__(self, resident_kib: _Optional[int] = ..., image_kib: _Optional[int] = ..., disk_kib: _Optional[int] = ..., user_cpu: _Optional[float] = ..., system_cpu: _Optional[float] = ..., bytes_in: _Optional[int] = ..., bytes_out: _Optional[int] = ..., uncapped_resident_kib: _Optional[int] = ..., uncapped_disk_kib: _Optional[int] = ..., cpus: _Optional[float] = ...) -> None: ...
 
 class Suspended(_message.Message):
     __slots__ = ("cause",)

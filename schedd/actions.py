@@ -5,6 +5,7 @@ from condorlet.codes import JobStatus, Reason
 from condorlet.daemon.causes import printable
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
+from condorlet.proto.text import from_field
 from condorlet.rpc.callers import Caller
 from condorlet.rpc.errors import Refused
 from condorlet.schedd import lifecycle, permissions
@@ -33,7 +34,7 @@ def act(
     if request.action not in _COMMANDS:
         raise Refused("The request names no action.")
     command, status = _COMMANDS[request.action], job.status
-    reason = permissions.signed(request.reason, command, caller, job.cluster.ad)
+    reason = permissions.signed(from_field(request.reason), command, caller, job.cluster.ad)
     event = JobEvent(time=now, reason=reason, cause=Cause(daemon="schedd", rule=command))
     if request.action == ActRequest.FORCE_REMOVE:
         if status != JobStatus.REMOVED:

@@ -182,10 +182,10 @@ class Submission:
             if is_true(holds.evaluate(self.admission.schedd, ad, self._now)):
                 continue
             said = reason.evaluate(self.admission.schedd, ad, self._now) if reason else None
-            text = printable(said) if isinstance(said, str) else f"Submit requirement {name} not met."
+            text = said[:2000] if isinstance(said, str) else f"Submit requirement {name} not met."
             if not is_warning:
                 raise Refused(f"{text}\n  SUBMIT_REQUIREMENT_{name} refused the job. Nothing was queued.")
-            self.warnings[text] = None
+            self.warnings[printable(text)] = None
 
 
 def _size(cluster: Cluster) -> int:

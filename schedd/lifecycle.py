@@ -19,6 +19,7 @@ from condorlet.daemon.advertiser import sinful
 from condorlet.job_terms import MEMORY_USAGE, note_placement
 from condorlet.proto.claims_pb2 import Exit, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.proto.text import from_field
 
 IDLE, RUNNING, SUSPENDED = JobStatus.IDLE, JobStatus.RUNNING, JobStatus.SUSPENDED
 HELD, REMOVED, COMPLETED = JobStatus.HELD, JobStatus.REMOVED, JobStatus.COMPLETED
@@ -186,10 +187,10 @@ def _left_slot(ad: ClassAd, event: JobEvent) -> float:
 def _evicted(ad: ClassAd, event: JobEvent) -> None:
     _left_slot(ad, event)
     if event.code == Reason.JobShouldRequeue:
-        ad["RequeueReason"] = event.reason
+        ad["RequeueReason"] = from_field(event.reason)
     elif not event.HasField("exit"):
         count_reason(ad, "NumVacates", event.code)
-        ad.update({"VacateReason": event.reason, "LastVacateTime": int(event.time)})
+        ad.update({"VacateReason": from_field(event.reason), "LastVacateTime": int(event.time)})
         ad.update({"VacateReasonCode": event.code, "VacateReasonSubCode": event.subcode})
 
 
@@ -201,7 +202,13 @@ def _terminated(ad: ClassAd, event: JobEvent) -> None:
 
 
 def _held(ad: ClassAd, event: JobEvent) -> None:
-    ad.update({"HoldReason": event.reason, "HoldReasonCode": event.code, "HoldReasonSubCode": event.subcode})
+    ad.update(
+        {
+            "HoldReason": from_field(event.reason),
+            "HoldReasonCode": event.code,
+            "HoldReasonSubCode": event.subcode,
+        }
+    )
     count_reason(ad, "NumHolds", event.code)
     _move(ad, "ReleaseReason", "LastReleaseReason")
 
@@ -213,12 +220,12 @@ def _end_hold(ad: ClassAd) -> None:
 
 def _released(ad: ClassAd, event: JobEvent) -> None:
     _end_hold(ad)
-    ad["ReleaseReason"] = event.reason
+    ad["ReleaseReason"] = from_field(event.reason)
 
 
 def _removed(ad: ClassAd, event: JobEvent) -> None:
     _end_hold(ad)
-    ad["RemoveReason"] = event.reason
+    ad["RemoveReason"] = from_field(event.reason)
 
 
 def _suspended(ad: ClassAd, event: JobEvent) -> None:

@@ -1,6 +1,7 @@
 """Events as HTCondor's user log spells them. Other programs parse this text."""
 
 import functools
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,12 +12,14 @@ from condorlet.daemon.advertiser import sinful
 from condorlet.ownership import is_spooled
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.proto.text import from_field
 from condorlet.schedd import spooled_logs
 from condorlet.schedd.job import split_key
 from condorlet.transfer.spooled import user_logs
 
 _UNITS = {"Disk": "Disk (KB)", "Memory": "Memory (MB)"}
 _FIRST_VACATE_CODE = 1000
+_BREAKS = re.compile(r"\r\n|[\0\n\r]")
 _Entry = tuple[int, str]
 
 
@@ -62,11 +65,11 @@ def _stamp(second: int) -> str:
 
 def _line(text: str) -> str:
     """A user's text on one line, so that it can neither end an entry nor forge another."""
-    return " ".join(text.replace("\0", " ").splitlines())
+    return _BREAKS.sub(" ", text.rstrip("\r\n"))
 
 
 def _entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
-    reason, address = _line(event.reason), sinful(event.address)
+    reason, address = _line(from_field(event.reason)), sinful(event.address)
     match event.kind:
         case JobEvent.SUBMITTED:
             notes = [job.string("SubmitEventNotes"), job.string("SubmitEventUserNotes")]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd
+from condorlet.proto.text import as_bytes
 from condorlet.transfer.spooled import log_name
 
 _MARK = "\0"
@@ -32,4 +33,4 @@ def take_rows(entries: dict[str, list[str]]) -> Iterator[Row]:
         texts = entries.pop(key)
         for start in range(0, len(texts) if cluster.isdecimal() else 0, _EVENTS_PER_ROW):
             text = "".join(texts[start : start + _EVENTS_PER_ROW])
-            yield Row(int(cluster), log, text.encode(errors="backslashreplace"))
+            yield Row(int(cluster), log, as_bytes(text))

@@ -25,7 +25,7 @@ from condorlet.schedd.job import Job, job_key, split_key
 from condorlet.schedd.journal import Journal, State
 from condorlet.schedd.store import Store
 from condorlet.transfer.disk import in_thread
-from condorlet.transfer.faults import Fault
+from condorlet.transfer.faults import Fault, fault_in
 from condorlet.transfer.packing import pack
 from condorlet.transfer.plan import Source
 
@@ -187,7 +187,7 @@ def _check_owner(caller: Caller, ad: ClassAd, what: str) -> None:
 
 async def _receive(part: FilePart, arrival: Arrival, delivery: InputDelivery) -> None:
     if part.HasField("failure"):
-        raise Fault(part.failure.detail, part.failure.subcode)
+        raise fault_in(part.failure)
     arrival.admit(part)
     await in_thread(delivery.write, part)
     if delivery.fault:

@@ -10,6 +10,8 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from condorlet.proto.text import as_bytes
+
 log = logging.getLogger(__name__)
 
 _END = b"...\n"
@@ -54,7 +56,7 @@ class UserLogs:
         self._written, self._fresh = set(), set(entries)
         for path, texts in entries.items():
             start, earlier = self._pending.get(path) or Pending(_size(path), b"")
-            text = earlier + "".join(texts).encode(errors="backslashreplace")
+            text = earlier + as_bytes("".join(texts))
             update[path] = self._pending[path] = Pending(start, text)
         return update
 

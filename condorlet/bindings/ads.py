@@ -16,6 +16,7 @@ from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
 from condorlet.classad.tree import Call, ListOf, Literal, Record, Reference, unbracketed
 from condorlet.classad.values import INT_MAX, INT_MIN, from_bytes
+from condorlet.proto.text import to_field
 
 
 class Value(IntEnum):
@@ -246,5 +247,5 @@ def _from_python(value: object) -> own.Value | own.Expr:
 def constraint_text(constraint: object) -> str:
     """In the old syntax, which the daemons read. None selects everything."""
     if isinstance(constraint, ExprTree):
-        return own.unparse(constraint._tree)
-    return "" if constraint is None else str(constraint)
+        return to_field(own.unparse(constraint._tree))
+    return "" if constraint is None else to_field(str(constraint))

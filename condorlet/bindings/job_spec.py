@@ -7,6 +7,7 @@ from condorlet.bindings.errors import reported_as, require
 from condorlet.classad import parse
 from condorlet.commands.selection import job_id, selection
 from condorlet.proto.schedd_pb2 import Selection
+from condorlet.proto.text import from_field
 
 JobSpec = list[str] | str | int | ExprTree
 """Ids of jobs ("12.0") or clusters ("12" or 12), or a constraint."""
@@ -49,7 +50,7 @@ def stop_at(since: str | int | ExprTree | None) -> str:
 def checked(text: str) -> str:
     """The text itself, if it is an expression."""
     with reported_as(ValueError):
-        parse(text)
+        parse(from_field(text))
     return text
 
 

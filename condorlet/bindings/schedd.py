@@ -24,6 +24,7 @@ from condorlet.errors import InputError
 from condorlet.outcomes import Outcome
 from condorlet.proto.common_pb2 import Ad, Query
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, EditRequest, JobQuery, Selection
+from condorlet.proto.text import to_field
 from condorlet.query import AdFilter, id_of, projected
 from condorlet.spooling import fetching, sending
 from condorlet.spooling.logs import logs_of
@@ -233,7 +234,7 @@ class Schedd:
             action=_ACTIONS[action],
             selection=selection,
             constraint=constraint,
-            reason=f"{text or 'Python-initiated action'} (by user {user_name()})",
+            reason=to_field(f"{text or 'Python-initiated action'} (by user {user_name()})"),
             subcode=int(subcode or 0),
         )
         with reported_as(HTCondorException):

@@ -22,9 +22,10 @@ from condorlet.codes import JobStatus
 from condorlet.config import Config
 from condorlet.outcomes import script
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Ad, Empty, JobId, Origin
+from condorlet.proto.common_pb2 import Ad, Empty, JobId
 from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
 from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobEvent, JobStory, Selection, SubmitPart
+from condorlet.proto.text import origin_message
 from condorlet.simulation import SimulatedEngine
 from condorlet.story import tell
 
@@ -120,7 +121,7 @@ class Player:
         script(ad, fate.outcomes)
         part = SubmitPart(cluster=schedd.new_cluster(Empty()).cluster, shared=Ad(json=encode(ad)), last=True)
         part.jobs.add(json=encode(ClassAd({"ProcId": 0})))
-        part.origins.extend(Origin(**origin._asdict()) for origin in self.subject.origins if origin.clause)
+        part.origins.extend(origin_message(origin) for origin in self.subject.origins if origin.clause)
         self.warnings = list(schedd.submit(iter([part])).warnings)
         return part.cluster
 

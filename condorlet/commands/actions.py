@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from condorlet.commands.constraints import all_of, equals, sendable
+from condorlet.commands.constraints import all_of, equals
 from condorlet.commands.environment import user_name
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.commands.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
 from condorlet.commands.version import VERSION_FLAG, version_text
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
+from condorlet.proto.text import to_field
 
 
 class Action(NamedTuple):
@@ -82,7 +83,7 @@ def _request(action: Action, arguments: Arguments) -> ActRequest:
     if abs(subcode) >= 1 << 31:
         raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
     reason = f"{text} (by user {user_name()})" if (text := arguments.value("reason")) else ""
-    return ActRequest(action=action.action, reason=sendable(reason), subcode=subcode)
+    return ActRequest(action=action.action, reason=to_field(reason), subcode=subcode)
 
 
 def _described(named: Selection, terms: list[str]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from condorlet.classad import Expr, ParseError, parse, unparse
 from condorlet.errors import InputError
+from condorlet.proto.text import to_field
 
 
 def expression(text: str, flag: str) -> Expr:
@@ -24,7 +25,7 @@ def any_of(terms: Iterable[str], flag: str = "-constraint") -> str:
 
 def _joined(terms: Iterable[str], operator: str, flag: str) -> str:
     # Each is parsed alone, so that no stray bracket or comment in one can reach into the next.
-    return sendable(operator.join(f"({expression(term, flag)})" for term in terms))
+    return to_field(operator.join(f"({expression(term, flag)})" for term in terms))
 
 
 def equals(attribute: str, value: str) -> str:

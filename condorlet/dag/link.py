@@ -9,6 +9,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, JobId
 from condorlet.proto.nodejobs_pb2 import FollowReply, FollowRequest
 from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection, SubmitPart, SubmitReply
+from condorlet.proto.text import to_field
 from condorlet.rpc.errors import Refused, Unavailable
 
 T = TypeVar("T")
@@ -72,8 +73,8 @@ class Link:
         await self._act(ActRequest.HOLD, Selection(jobs=[self._manager]), "", reason)
 
     async def _act(self, action: ActRequest.Action, jobs: Selection, constraint: str, reason: str) -> None:
-        request = ActRequest(action=action, selection=jobs, constraint=constraint)
-        request.reason = reason.encode(errors="replace").decode()
+        request = ActRequest(action=action, selection=jobs, constraint=to_field(constraint))
+        request.reason = to_field(reason)
 
         async def call() -> None:
             async for _ in self._schedd.act(request):

@@ -39,6 +39,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.nodejobs_pb2 import FollowReply
 from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.proto.text import from_field
 from condorlet.rpc.errors import Refused
 from condorlet.submit import Description
 
@@ -216,12 +217,13 @@ class _Manager:
             if cluster in course.flights:
                 course.unsent(cluster, self.now)
         for job in news.jobs:
+            reason = from_field(job.reason)
             course.job_changed(
-                job.job.cluster, job.job.proc, job.status, job.result, job.holds, job.runs, job.reason
+                job.job.cluster, job.job.proc, job.status, job.result, job.holds, job.runs, reason
             )
             if job.status == JobStatus.HELD and (flight := course.flights.get(job.job.cluster)):
                 self._say(
-                    f"Job {job.job.cluster}.{job.job.proc} of node {flight.node.name} is held: {job.reason}"
+                    f"Job {job.job.cluster}.{job.job.proc} of node {flight.node.name} is held: {reason}"
                 )
         if untold := [cluster for cluster in news.gone if cluster in course.flights]:
             # The history may have been too short for them.
@@ -264,7 +266,7 @@ class _Manager:
                 self._say(f"The schedd refuses node {course.flights[parts[0].cluster].node.name}: {answer}")
                 course.unsent(parts[0].cluster, self.now, str(answer))
             else:
-                self._warn(answer.warnings)
+                self._warn(list(map(from_field, answer.warnings)))
         by_reason: dict[str, list[int]] = {}
         while course.removals:
             cluster, reason = course.removals.pop()

@@ -18,8 +18,8 @@ from condorlet.dag.scripted import NodeScripts
 from condorlet.dag.settings import Settings
 from condorlet.dag.submission import attribute_line, literal_text, prepare_dag
 from condorlet.errors import InputError, Place
-from condorlet.proto.common_pb2 import Origin
 from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.proto.text import origin_message
 from condorlet.submit import Description, read_submit
 
 _JOBS_PER_PART = 500
@@ -144,7 +144,7 @@ class NodeJobs:
         if self._scripts is not None and node.kind != "SUBDAG":
             outcomes.script(shared, self._scripts.for_job(node, state))
         parts[0].shared.json = encode(shared)
-        parts[0].origins.extend(Origin(**origin._asdict()) for origin in cluster.origins)
+        parts[0].origins.extend(map(origin_message, cluster.origins))
         parts[-1].last = True
         # A node's VARS are often meant for other nodes' files.
         self.warnings |= dict.fromkeys(text for text in description.warnings if "was unused by" not in text)
@@ -185,7 +185,7 @@ class NodeJobs:
         """A retry is never forced, so it goes on from the sub-DAG's rescue file."""
         own, files_dir = self._options, ""
         if own.files_dir:
-            files_dir = str(self._cwd / own.files_dir / f"{quote(node.name, safe='+')}.subdag")
+            files_dir = str(self._cwd / own.files_dir / f"{quote(os.fsencode(node.name), safe='+')}.subdag")
             os.makedirs(files_dir, exist_ok=True)
         return Options(
             (str(node.source),),

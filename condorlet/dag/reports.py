@@ -14,6 +14,7 @@ from condorlet.dag.course import Course
 from condorlet.dag.journal import Header
 from condorlet.dag.progress import DagStatus, Stage
 from condorlet.dag.settings import Settings
+from condorlet.proto.text import as_bytes
 
 _WARNING = re.compile(r"(?m)^\S+ \S+ Warning: (.*)")
 _COUNTED: dict[Stage, str] = {
@@ -60,8 +61,8 @@ def ad_counts(course: Course, settings: Settings) -> dict[str, int]:
 def add_to_log(path: Path, now: float, lines: Iterable[str]) -> None:
     stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(now))
     if text := "".join(f"{stamp} {part}\n" for line in lines for part in line.split("\n")):
-        with open(path, "a", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
+        with open(path, "ab") as file:
+            file.write(as_bytes(text))
 
 
 def warning_line(text: str) -> str:
@@ -70,7 +71,7 @@ def warning_line(text: str) -> str:
 
 def logged_warnings(folder: Path) -> list[str]:
     """Each once, from the logs of the managers whose files are below it."""
-    logs = (log.read_text("utf-8", "replace") for log in sorted(folder.rglob("*.dagman.out")))
+    logs = (log.read_text("utf-8", "surrogateescape") for log in sorted(folder.rglob("*.dagman.out")))
     return list(dict.fromkeys(text for log in logs for text in _WARNING.findall(log)))
 
 
@@ -116,7 +117,7 @@ class Snapshots:
 
     def _replace(self, name: str, text: str) -> None:
         draft = self._cwd / f"{name}.tmp"
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        draft.write_bytes(as_bytes(text))
         draft.replace(self._cwd / name)
 
     def _status(self, now: float) -> str:

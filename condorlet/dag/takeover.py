@@ -16,6 +16,7 @@ from condorlet.dag.progress import Progress
 from condorlet.dag.settings import Settings
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.proto.text import to_field
 
 
 async def outlast(link: Link, job: ClassAd, nodes_log: Path, log: Path, began: float) -> tuple[float, bool]:
@@ -27,7 +28,7 @@ async def outlast(link: Link, job: ClassAd, nodes_log: Path, log: Path, began: f
     owner, named = unparse(job.string("Owner")), unparse(str(nodes_log))
     is_live = "JobStatus != 3 && JobStatus != 4 || RemoteHost isnt undefined"
     left_over = f"DAGManNodesLog =?= {named} && Owner =?= {owner} && ({is_live})"
-    query, now = JobQuery(query=Query(constraint=left_over, projection=["ClusterId"])), began
+    query, now = JobQuery(query=Query(constraint=to_field(left_over), projection=["ClusterId"])), began
     if await link.finds(query):
         reports.add_to_log(log, now, ["Waiting for the jobs of this DAG's last manager to be removed"])
     while await link.finds(query):

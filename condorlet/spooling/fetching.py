@@ -13,6 +13,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.schedd_pb2 import JobQuery, Selection
 from condorlet.proto.spool_pb2 import OutputPart, SpooledJobs
+from condorlet.proto.text import as_bytes, from_field
 from condorlet.query import id_of
 from condorlet.rpc.errors import RpcError, Unavailable
 from condorlet.spooling import seals
@@ -109,11 +110,7 @@ class _Chooser:
             # Whatever the sandbox sent, under the name that it had there.
             folder = os.path.join(self._into, "{}.{}".format(*id_of(job)))
             return Plan(ClassAd({"Iwd": folder, "TransferOutput": "."}))
-        matched = {
-            name: text.encode(errors="surrogateescape")
-            for name in seals.SEALED
-            if (text := job.string(f"MATCH_EXP_{name}")).isprintable() and text
-        }
+        matched = {name: as_bytes(text) for name in seals.SEALED if (text := job.string(f"MATCH_EXP_{name}"))}
         places = ClassAd(seals.places_in(job))
         return Plan(with_filled_in(places, matched, words_only=self._client.is_shared))
 
@@ -176,4 +173,4 @@ class _Batch:
                     raise Unavailable("the transfer was cut off before its last part")
                 delivery.write((part := following).files)
             delivery.commit()
-        return str(delivery.fault or "") or part.files.failure.detail
+        return str(delivery.fault or "") or from_field(part.files.failure.detail)

@@ -18,7 +18,7 @@ from condorlet.rpc.errors import RpcError, Unavailable
 from condorlet.spooling import seals
 from condorlet.spooling.logs import SpooledLog, copy_logs, logs_of
 from condorlet.submit import Description
-from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_of
+from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_in, fault_of
 from condorlet.transfer.match_time import as_pattern
 from condorlet.transfer.packing import pack
 from condorlet.transfer.plan import Plan, Source
@@ -132,6 +132,6 @@ def _messages(parts: list[SubmitPart], sources: dict[str, Source]) -> Iterator[S
     with contextlib.closing(pack(sources.values(), None, keep_going=False)) as packed:
         for files in packed:
             if files.HasField("failure"):
-                raise Fault(files.failure.detail, files.failure.subcode)
+                raise fault_in(files.failure)
             yield SpoolPart(files=files)
     yield SpoolPart(jobs=SubmitPart(cluster=parts[-1].cluster, last=True))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from condorlet.classad import ClassAd, decode
 from condorlet.codes import JobStatus
 from condorlet.proto.schedd_pb2 import JobEvent, JobStory
+from condorlet.proto.text import from_field
 from condorlet.story.model import Attempt, Cause, Ending, Event, Status, Story, Usage
 from condorlet.story.text import signal_name
 
@@ -97,7 +98,7 @@ def _attempt(events: list[JobEvent], since: float, success: int, sources: Mappin
         exit_code=left.exit.code if how == "code" else None,
         signal=left.exit.signal if how == "signal" else None,
         succeeded=left.kind == JobEvent.TERMINATED and how == "code" and left.exit.code == success,
-        reason=last.reason,
+        reason=from_field(last.reason),
         code=last.code,
         subcode=last.subcode,
         cause=_cause(last, sources),
@@ -129,7 +130,7 @@ def _events(
             time=event.time,
             attempt=event.attempt or None,
             status=status,
-            reason=event.reason or (_remark(event, attempt) if attempt else ""),
+            reason=from_field(event.reason) or (_remark(event, attempt) if attempt else ""),
             code=event.code,
             subcode=event.subcode,
             cause=cause,
@@ -155,9 +156,9 @@ def _cause(event: JobEvent, sources: Mapping[str, str]) -> Cause | None:
     return Cause(
         daemon=cause.daemon,
         rule=cause.rule,
-        expression=cause.expression,
-        values=dict(sorted(cause.values.items())),
-        source=sources.get(cause.rule.lower(), "") if cause.daemon == "schedd" else "",
+        expression=from_field(cause.expression),
+        values={name: from_field(value) for name, value in sorted(cause.values.items())},
+        source=from_field(sources.get(cause.rule.lower(), "")) if cause.daemon == "schedd" else "",
     )
 
 

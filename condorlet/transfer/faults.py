@@ -2,10 +2,14 @@
 
 import errno
 import os
+import re
 
 from condorlet.daemon.causes import printable
 from condorlet.errors import CondorletError
 from condorlet.proto.files_pb2 import Failure
+from condorlet.proto.text import from_field
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Fault(CondorletError):
@@ -13,12 +17,17 @@ class Fault(CondorletError):
 
     def __init__(self, detail: str, subcode: int, code: int = 0) -> None:
         # A hold reason is one line of the user log, whatever the file is called.
-        super().__init__(printable("".join(c if c.isprintable() else ascii(c)[1:-1] for c in detail)))
+        super().__init__(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], detail))
         self.subcode = subcode
         self.code = code
 
     def message(self) -> Failure:
-        return Failure(detail=str(self), subcode=self.subcode, code=self.code)
+        return Failure(detail=printable(str(self)), subcode=self.subcode, code=self.code)
+
+
+def fault_in(failure: Failure) -> Fault:
+    """The Fault of which this is the message."""
+    return Fault(from_field(failure.detail), failure.subcode, failure.code)
 
 
 FILE_ERRORS = (OSError, ValueError)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from condorlet.codes import Reason
 from condorlet.errors import CondorletError
 from condorlet.proto.files_pb2 import Failure
+from condorlet.proto.text import from_field
 from condorlet.rpc.errors import Unavailable
 from condorlet.transfer.faults import Fault
 
@@ -39,12 +40,13 @@ class Transfer(Enum):
     CHECKPOINT = Reason.FailedToCheckpoint
 
     def failed(self, failure: Failure, *, here: bool) -> TransferFailed:
+        detail = from_field(failure.detail)
         if failure.code in (Reason.IwdError, Reason.UnableToOpenOutputStream):
-            return TransferFailed(failure.code, failure.subcode, failure.detail)
+            return TransferFailed(failure.code, failure.subcode, detail)
         side, other = ("execution point", "access point") if here else ("access point", "execution point")
         doing = "receiving files from" if here == (self is Transfer.INPUT) else "sending files to"
         head = f"Transfer {self.name.lower()} files failure at {side} while {doing} {other}"
-        reason = f"{head}. Details: {failure.detail}"
+        reason = f"{head}. Details: {detail}"
         if self is Transfer.CHECKPOINT:
             return TransferFailed(int(self.value), -1, reason)
         return TransferFailed(failure.code or int(self.value), failure.subcode, reason)

@@ -86,7 +86,7 @@ async def test_odd_names_survive_both_ways(rig):
 
 async def test_a_hold_reason_is_one_printable_line(rig):
     held = await failure(rig, {}, TransferOutput="a\nb\udcff")
-    assert r"/a\nb\udcff: (errno 2)" in held.reason
+    assert "/a\\nb\udcff: (errno 2)" in held.reason
 
 
 @pytest.mark.parametrize("exit", [SUCCESS, Exit(signal=9)])
