@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from condorlet.classad import ClassAd, decode, encode
 from condorlet.errors import CondorletError
-from condorlet.folder import PoolFolder
+from condorlet.folder import Endpoints, PoolFolder
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Empty, Origin, Query
@@ -65,14 +65,21 @@ class Transport(Protocol):
         """Raises NoPool if the pool has ended."""
 
 
+def owners_pass(folder: PoolFolder, endpoints: Endpoints) -> Pass:
+    """How the account that runs a pool calls it. The secret goes to nothing that has not proved to be it."""
+    if endpoints.authority:
+        return Pass(endpoints.secret, endpoints.authority.encode(), HEAD_NAME)
+    return Pass(endpoints.secret, sockets=str(folder.sockets))
+
+
 class _Grpc:
     runs_programs = True
 
     def __init__(self, folder: PoolFolder) -> None:
         self.folder = folder
-        self.addresses, secret, authority = folder.endpoints()
-        self._pass = Pass(secret, authority.encode(), HEAD_NAME)
-        self.is_shared = bool(authority)
+        endpoints = folder.endpoints()
+        self.addresses, self.is_shared = endpoints.addresses, bool(endpoints.authority)
+        self._pass = owners_pass(folder, endpoints)
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         from condorlet.rpc import blocking  # a simulated pool does without gRPC

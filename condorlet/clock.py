@@ -4,6 +4,7 @@
 timers use it. *Liveness time* only ever moves at its own pace; heartbeats, leases and deadlines use it,
 so that jumping a day ahead kills nothing. It is the event loop's time: wait on it with asyncio itself.
 Only for a node that a test has cut off does a jump count as liveness time too: see `NodeClocks`.
+Liveness time stands still while the machine is suspended: see `keep_up_after_sleep`.
 """
 
 from __future__ import annotations
@@ -18,6 +19,10 @@ from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
+_WAKING_LOOK = 1.0
+"""Seconds between a real daemon's looks at whether the system's clocks have come apart."""
+_APART = 0.25
+
 
 def wall_time() -> float:
     """For code with no pool to ask. A daemon uses the Clock that it was handed."""
@@ -26,6 +31,11 @@ def wall_time() -> float:
 
 def liveness_time() -> float:
     return asyncio.get_running_loop().time()
+
+
+def time_asleep() -> float:
+    """For how long this machine has been suspended since it booted. Linux only."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
 
 
 class Timer:
@@ -133,3 +143,22 @@ class NodeClocks(dict[str, Clock]):
     def __missing__(self, node: str) -> Clock:
         self[node] = Clock(liveness_time)
         return self[node]
+
+
+async def keep_up_after_sleep(clock: Clock, leases: Clock | None) -> None:
+    """Runs beside a real daemon, until it is cancelled.
+
+    The event loop's timers stand still while the machine is suspended, and do not follow a wall clock that
+    is set, so those of `clock` would be late. `leases` is for a node whose schedd stays awake and gives its
+    jobs to others: there the sleep counts. A pool that sleeps as a whole loses no lease.
+    """
+    ahead, asleep = clock.now() - liveness_time(), time_asleep()
+    while True:
+        await asyncio.sleep(_WAKING_LOOK)
+        if (slept := time_asleep() - asleep) > _APART:
+            asleep += slept
+            if leases is not None:
+                leases.advance(slept)
+        if abs((moved := clock.now() - liveness_time()) - ahead) > _APART:
+            ahead = moved
+            clock.fire()

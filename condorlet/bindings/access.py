@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from condorlet.commands.environment import own_folder, pool_client, pool_config, pool_time
+from condorlet.commands.own_environment import users_environ
 from condorlet.folder import NoPool
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Access:
         return pool_client(collector)
 
     def environ(self) -> Mapping[str, str]:
-        return os.environ
+        return users_environ()
 
     def dagman(self) -> str:
         """The program that manages a DAG; empty for that of the pool that `environ` selects."""

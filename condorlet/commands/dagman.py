@@ -26,16 +26,26 @@ def main(argv: list[str]) -> int:
         )
     gc.set_threshold(10_000)
     (job,) = parse_ads(Path(ad).read_text(encoding="utf-8", errors="surrogateescape"))
-    return asyncio.run(_run(job, argv))
+    return asyncio.run(_run(_own_pool(Path(ad)), job, argv))
 
 
-async def _run(job: ClassAd, argv: list[str]) -> int:
+def _own_pool(job_ad: Path) -> PoolFolder:
+    """The pool that runs this manager. Its nodes and scripts go there, whatever its submitter had selected."""
+    running = next((f for f in map(PoolFolder, job_ad.parents) if f.manifest.exists()), None)
+    if running is None:
+        return PoolFolder.locate(os.environ)
+    if os.path.realpath(os.environ.get("CONDOR_CONFIG", "")) != os.path.realpath(running.config):
+        os.environ["CONDOR_CONFIG"] = str(running.config)
+    return running
+
+
+async def _run(folder: PoolFolder, job: ClassAd, argv: list[str]) -> int:
+    from condorlet.client import owners_pass
     from condorlet.dag.manager import Surroundings, manage
     from condorlet.rpc.peers import GrpcNetwork
-    from condorlet.rpc.security import HEAD_NAME, Pass
 
-    addresses, secret, authority = await _endpoints(PoolFolder.locate(os.environ))
-    network = GrpcNetwork(lambda _: Pass(secret, authority.encode(), HEAD_NAME))
+    endpoints = await _endpoints(folder)
+    addresses, network = endpoints.addresses, GrpcNetwork(lambda _: owners_pass(folder, endpoints))
     try:
         schedd = network.connect(services.Schedd, addresses["schedd"])
         node_jobs = network.connect(services.NodeJobs, addresses["schedd"])

@@ -12,6 +12,7 @@ import pwd
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from condorlet.commands.own_environment import users_environ
 from condorlet.errors import InputError
 from condorlet.folder import LOGIN_FILE, NoPool, PoolFolder
 
@@ -99,16 +100,16 @@ def pool_config() -> Config:
     """The file that CONDOR_CONFIG names, a pool's or not; else the default pool's or login's, if any."""
     from condorlet.config import load
 
-    named = selected_config()
+    named, environ = selected_config(), users_environ()
     if named == "ONLY_ENV":
-        return load(None, os.environ)
+        return load(None, environ)
     file = Path(named) if named else PoolFolder.locate(os.environ).config
     try:
-        return load(file if named or file.exists() else None, os.environ)
+        return load(file if named or file.exists() else None, environ)
     except InputError:
         from condorlet.pool.configuration import load_from_copy
 
-        if config := load_from_copy(file, os.environ):
+        if config := load_from_copy(file, environ):
             return config
         raise
 

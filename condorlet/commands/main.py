@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from condorlet import __version__
 from condorlet.commands import lean
+from condorlet.commands.own_environment import undo_coercion
 from condorlet.errors import CondorletError
 
 
@@ -86,6 +87,8 @@ _SIGNALLED = 128
 
 def main(argv: list[str] | None = None) -> int:
     if argv is None:
+        undo_coercion()
+        _read_bytes_as_utf8()
         _collect_garbage_rarely()
     _pass_any_bytes_through()
     try:
@@ -163,13 +166,20 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+def _read_bytes_as_utf8() -> None:
+    """Start again in UTF-8 mode if need be, so that a name means the same bytes here as in every daemon."""
+    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def _pass_any_bytes_through() -> None:
     """Ads and arguments may hold bytes that are not UTF-8. They come out as they went in, in any locale."""
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115  (it lives as long as the process)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        codecs.register_error("condorlet", _as_bytes)
-        sys.stdout.reconfigure(encoding="utf-8", errors="condorlet")
+    codecs.register_error("condorlet", _as_bytes)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="condorlet")
 
 
 def _as_bytes(error: UnicodeError) -> tuple[str | bytes, int]:

@@ -8,7 +8,7 @@ _UNLIMITED = 1 << 62
 
 def cpus(root: str = "") -> int:
     """A cpuset shows in the affinity. A quota is rounded down, but half a CPU still runs one job."""
-    found = len(os.sched_getaffinity(0))
+    found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for folder in _groups(root, "cpu"):
         quota = _numbers(f"{folder}/cpu.max") or [
             *_numbers(f"{folder}/cpu.cfs_quota_us"),

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from condorlet.config import Config
+from condorlet.daemon import open_files
 from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder, replace_file
 from condorlet.pool import layout, shutdown
@@ -93,6 +94,11 @@ def _restoring(folder: PoolFolder, manifest: layout.Manifest) -> Iterator[None]:
         raise
 
 
+def _in_utf8(text: str | Path) -> str:
+    """The same bytes as the supervisor reads them, whatever this process's locale."""
+    return os.fsencode(text).decode(errors="surrogateescape")
+
+
 class Host:
     """A supervisor process and its Ray. It ends, with all its pools, when this object is closed
     or this process ends in any way, unless it has been detached.
@@ -132,7 +138,8 @@ class Host:
     def start(self, pool: Prepared, *, disposable: bool = False) -> list[str]:
         """Returns warnings, once every node is advertised. A disposable pool's folder goes when it stops."""
         shutdown.record(pool.folder, self.footprint)
-        request = StartRequest(str(pool.folder.path), dict(pool.environ), disposable)
+        environ = {_in_utf8(name): _in_utf8(value) for name, value in pool.environ.items()}
+        request = StartRequest(_in_utf8(pool.folder.path), environ, disposable, open_files.soft_limit())
         ours, theirs = socket.socketpair()
         with ours, ours.makefile("rb") as replies:
             try:

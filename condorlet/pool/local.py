@@ -24,7 +24,7 @@ from condorlet.rpc.security import Pass, Private
 class LocalPool(RunningPool):
     def __init__(self, request: StartRequest, actors: ActorSource) -> None:
         super().__init__(request, actors)
-        self._security = Private(self._secret)
+        self._security = Private(self._secret, str(self.folder.sockets))
         self._ports_of_lost: list[HeldPort] = []
         self._added: set[int] = set()
         """The numbers of the nodes that were added, lost ones included."""
@@ -35,6 +35,7 @@ class LocalPool(RunningPool):
             port.close()
 
     async def _start(self) -> None:
+        self.folder.sockets.mkdir(0o700)
         for name in (*CENTRAL_DAEMONS, *self._manifest.node_names):
             self._add(name)
         self._central = {name: at for name, at in self._nearest().items() if name in CENTRAL_DAEMONS}

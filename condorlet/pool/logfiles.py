@@ -25,7 +25,7 @@ class LogFile(RotatingFileHandler):
 
     def __init__(self, folder: PoolFolder, name: str) -> None:
         path = folder.log_of(name)
-        super().__init__(path, "a", _MAX_BYTES, 1, encoding="utf-8", delay=True, errors="backslashreplace")
+        super().__init__(path, "a", _MAX_BYTES, 1, encoding="utf-8", delay=True, errors="surrogateescape")
         self.setFormatter(_FORMAT)
 
     def close(self) -> None:

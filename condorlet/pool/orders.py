@@ -7,12 +7,12 @@ The socket is in the pool's private folder. A connection carries `[verb, argumen
 import asyncio
 import contextlib
 import json
-import os
 import socket
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder
+from condorlet.rpc.sockets import SocketFolder
 
 KILL, ADD, LOSE, HEALTH = "kill", "add", "lose", "health"
 
@@ -22,8 +22,8 @@ def order(folder: PoolFolder, verb: str, argument: str, patience: float | None =
     try:
         with socket.socket(socket.AF_UNIX) as channel, channel.makefile("rb") as replies:
             channel.settimeout(patience)
-            with _short_path(folder) as path:
-                channel.connect(path)
+            run = SocketFolder(folder.run)
+            channel.connect(run.path_of(folder.orders_socket.name))
             channel.sendall(json.dumps([verb, argument]).encode())
             channel.shutdown(socket.SHUT_WR)
             reply = replies.read()
@@ -49,8 +49,8 @@ class OrderDesk:
 
     async def open(self) -> None:
         listener = socket.socket(socket.AF_UNIX)
-        with _short_path(self._folder) as path:
-            listener.bind(path)
+        run = SocketFolder(self._folder.run)
+        listener.bind(run.path_of(self._folder.orders_socket.name))
         self._server = await asyncio.start_server(self._accept, sock=listener)
 
     async def close(self) -> None:
@@ -75,13 +75,3 @@ class OrderDesk:
             except Exception as error:
                 answer = {"failure": f"The pool's supervisor failed: {type(error).__name__}: {error}"}
             writer.write(json.dumps(answer).encode())
-
-
-@contextlib.contextmanager
-def _short_path(folder: PoolFolder) -> Iterator[str]:
-    """A socket's path may have 107 bytes, and a pool's folder may be anywhere."""
-    directory = os.open(folder.run, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{directory}/{folder.orders_socket.name}"
-    finally:
-        os.close(directory)

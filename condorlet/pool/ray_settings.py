@@ -50,8 +50,10 @@ _SETTINGS = {
     # gRPC's fork handlers can hang a process that spawns another, and its own resolver opens sockets.
     "GRPC_ENABLE_FORK_SUPPORT": "0",
     "GRPC_DNS_RESOLVER": "native",
+    # A user's text is UTF-8 with escapes for other bytes, and must name the same file in any locale.
+    "PYTHONUTF8": "1",
 }
-_GRPC = [name for name in _SETTINGS if name.startswith("GRPC_")]
+_ON_ANY_RAY = [name for name in _SETTINGS if not name.startswith("RAY_")]
 
 
 def ray_environment(environ: Mapping[str, str], temporary: Path) -> dict[str, str]:
@@ -73,7 +75,7 @@ def ray_environment(environ: Mapping[str, str], temporary: Path) -> dict[str, st
 
 def guest_environment(environ: Mapping[str, str]) -> dict[str, str]:
     """For a supervisor on a cluster that is not ours. The caller's own settings say how to be let in."""
-    ours = ("RAY_USAGE_STATS_ENABLED", "RAY_AUTH_MODE", "RAY_ENABLE_UV_RUN_RUNTIME_ENV", *_GRPC)
+    ours = ("RAY_USAGE_STATS_ENABLED", "RAY_AUTH_MODE", "RAY_ENABLE_UV_RUN_RUNTIME_ENV", *_ON_ANY_RAY)
     # A job's settings would bring packages or a working folder to every node.
     kept = {name: value for name, value in environ.items() if name != "RAY_JOB_CONFIG_JSON_ENV_VAR"}
     if token_file := kept.get("RAY_AUTH_TOKEN_PATH"):
@@ -87,7 +89,7 @@ def guest_actor_settings() -> dict[str, str]:
         "RAY_worker_niceness",
         "RAY_kill_child_processes_on_worker_exit",
         "RAY_gcs_rpc_server_reconnect_timeout_s",
-        *_GRPC,
+        *_ON_ANY_RAY,
     )
     # Otherwise Ray hides a node's GPUs from an actor that reserves none.
     return {name: _SETTINGS[name] for name in names} | {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}

@@ -16,6 +16,8 @@ class StartRequest(NamedTuple):
     environ: dict[str, str]
     """For the configuration's _CONDOR_ overrides and $ENV()."""
     disposable: bool
+    open_files: int
+    """The command's soft limit, which is the one for jobs."""
 
 
 class StartReply(NamedTuple):

@@ -30,6 +30,7 @@ from condorlet.roles import is_node
 from condorlet.rpc.errors import RpcError, Unavailable
 from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.security import Pass, Security
+from condorlet.trees import remove_tree
 
 T = TypeVar("T")
 
@@ -46,6 +47,7 @@ class RunningPool(ABC):
         self.warnings: list[str] = []
         """For the command that started it."""
         self._environ = request.environ
+        self._open_files = request.open_files
         self._actors = actors
         self._manifest = read_manifest(self.folder)
         self._config = load_config(self.folder, self._environ)
@@ -84,12 +86,12 @@ class RunningPool(ABC):
         await self._desk.close()
         await self._before_stop()
         await self._keeper.let_go(self._keeper.daemons)
-        for leftover in self.folder.signs_of_life:
-            with contextlib.suppress(OSError):
-                leftover.unlink()
+        with contextlib.suppress(OSError):
+            self.folder.clear_signs_of_life()
         await asyncio.gather(self._keeper.stop(["negotiator"]), self._stop_nodes())
         for name in ("schedd", "collector"):
             await self._keeper.stop([name])
+        remove_tree(self.folder.sockets)
         with contextlib.suppress(OSError):
             self.folder.supervisor_file.unlink()  # there is nothing to sweep up
         self.log.info("the pool has stopped")
@@ -158,6 +160,7 @@ class RunningPool(ABC):
             self._config if daemon.keeping else None,
             "",
             daemon.port.listen if daemon.port else "",
+            open_files=self._open_files,
         )
 
     @contextlib.asynccontextmanager

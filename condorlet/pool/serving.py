@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from condorlet.classad import set_user_maps
-from condorlet.clock import Clock
+from condorlet.clock import Clock, keep_up_after_sleep
 from condorlet.config import Config
 from condorlet.config.user_maps import user_maps
+from condorlet.daemon import open_files
 from condorlet.daemon.context import Context, Service
 from condorlet.daemon.control import Control, Severable
 from condorlet.errors import InputError
@@ -59,6 +60,10 @@ class Assignment:
     """If not `address`, which is what it advertises."""
     read_config: Callable[[], Config] | None = None
     """For a daemon on another machine than the pool's configuration."""
+    open_files: int | None = None
+    """The jobs' soft limit, if not the one that the daemon's process came with."""
+    sleeps_alone: bool = False
+    """For a node on another machine than its schedd, whose leases run on while this one is suspended."""
 
     @property
     def is_shared(self) -> bool:
@@ -119,7 +124,9 @@ async def serving(assignment: Assignment, make: Maker) -> AsyncIterator[None]:
     """The daemon answers for as long as the block lasts."""
     folder = PoolFolder(assignment.folder)
     state = folder.state_of(assignment.name)
-    state.mkdir(parents=True, exist_ok=True)
+    for part in (folder.daemons, state):  # never the pool's folder, which may just have been deleted
+        part.mkdir(exist_ok=True)
+    open_files.raise_limit(assignment.open_files)
     network = GrpcNetwork(assignment.security.pass_for)
     links = Severable(network, assignment.name)
     context = Context(
@@ -144,6 +151,8 @@ async def serving(assignment: Assignment, make: Maker) -> AsyncIterator[None]:
         log.info("%s starts on %s, as process %d", assignment.name, assignment.address, os.getpid())
         service, config = await _started(assignment, made)
         stack.push_async_callback(service.stop)
+        leases = context.node_clocks[assignment.name] if assignment.sleeps_alone else None
+        stack.callback(asyncio.create_task(keep_up_after_sleep(context.clock, leases)).cancel)
         daemon = _DaemonService(assignment, service, control, config)
         interfaces = {**service.interfaces(), services.Daemon: daemon, services.Pulse: daemon}
         if assignment.is_shared:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -17,6 +17,7 @@ from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder, replace_file
 from condorlet.pool.layout import AlreadyRunning, locked, read_manifest
 from condorlet.pool.processes import kill_all
+from condorlet.trees import remove_tree
 
 STOP_PATIENCE = 60.0
 """Seconds that a supervisor gets to stop in good order before it is killed."""
@@ -42,7 +43,7 @@ class Footprint(NamedTuple):
 
     def erase(self) -> None:
         kill_all(self.processes)
-        shutil.rmtree(self.temporary, ignore_errors=True)
+        remove_tree(Path(self.temporary))
 
 
 def record(folder: PoolFolder, footprint: Footprint) -> None:
@@ -53,12 +54,12 @@ def record(folder: PoolFolder, footprint: Footprint) -> None:
 def sweep(folder: PoolFolder) -> None:
     """Call it with the lock held. A supervisor that is alive has let go of this pool, and is left alone."""
     # These first: with the lock held, they would pass for those of a pool that is up.
-    for leftover in folder.signs_of_life:
-        leftover.unlink(missing_ok=True)
+    folder.clear_signs_of_life()
     footprint = recorded(folder)
     if footprint and all(process.pid != footprint.pid for process in footprint.processes()):
         footprint.erase()
         _end_abandoned_jobs(folder)
+    remove_tree(folder.sockets)
     for leftover in (folder.patience_file, folder.supervisor_file):
         leftover.unlink(missing_ok=True)
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import dataclasses
 
 from condorlet.errors import CondorletError
 from condorlet.pool import abandoned, enrolment
 from condorlet.pool.actor import ActorSource
-from condorlet.pool.addresses import head_addresses, own_hosts
+from condorlet.pool.addresses import head_addresses, is_loopback, own_hosts
 from condorlet.pool.contact import Contact, HeadAway, OtherVersion, Stranger, greet
 from condorlet.pool.joining import Copied, revoked
 from condorlet.pool.layout import write_manifest
@@ -14,7 +15,9 @@ from condorlet.pool.ports import HeldPort
 from condorlet.pool.requests import StartRequest
 from condorlet.pool.shared import SharedPool
 from condorlet.rpc.errors import Denied
-from condorlet.rpc.security import NODE_NAME, Pass
+from condorlet.rpc.security import NODE_NAME, Pass, Security
+from condorlet.pool.keeper import Daemon
+from condorlet.pool.serving import Assignment
 from condorlet.security.addresses import split_address
 
 _CHECK_EVERY = 5.0
@@ -75,6 +78,10 @@ class WorkerPool(SharedPool):
     async def _health(self, argument: str) -> str:
         await super()._health(argument)
         return self._trouble
+
+    def _assignment(self, daemon: Daemon, security: Security) -> Assignment:
+        head_is_here = is_loopback(host := split_address(self._manifest.head)[0]) or host in own_hosts()
+        return dataclasses.replace(super()._assignment(daemon, security), sleeps_alone=not head_is_here)
 
     async def _start_startd(self, starts_so_far: int = 0) -> None:
         self._add_node(self._enrolled, HeldPort(self._manifest.address, self._manifest.port, self._name))

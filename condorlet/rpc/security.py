@@ -17,9 +17,14 @@ class Pass(NamedTuple):
 
     token: str
     authority: bytes = b""
-    """The pool's own CA certificate, in PEM. Without it the connection is plain, and stays on loopback."""
+    """The pool's own CA certificate, in PEM. Without it the connection is plain, and stays on this machine."""
     peer: str = ""
     """The name that the other end's certificate must have."""
+    sockets: str = ""
+    """A local pool's folder of Unix sockets, which is called in place of the address's port.
+
+    Anyone may come to listen on a port. Only the pool can make a socket in its private folder.
+    """
 
     def __repr__(self) -> str:
         return f"Pass(peer={self.peer!r})"
@@ -50,8 +55,9 @@ class Security(Protocol):
 class Private:
     """A pool of one user on one machine: whoever has its secret may do anything."""
 
-    def __init__(self, secret: str) -> None:
+    def __init__(self, secret: str, sockets: str = "") -> None:
         self._secret = secret
+        self._sockets = sockets
 
     def certified(self) -> None:
         return None
@@ -62,7 +68,7 @@ class Private:
         raise Denied("this call needs the pool's secret")
 
     def pass_for(self, address: str) -> Pass:
-        return Pass(self._secret)
+        return Pass(self._secret, sockets=self._sockets)
 
 
 def is_secret(shown: str, secret: str) -> bool:

@@ -15,6 +15,8 @@ from condorlet.rpc.access import ANYONE_KNOWN, NEEDED
 from condorlet.rpc.callers import THE_POOL, Caller, calling_as
 from condorlet.rpc.errors import Denied, Forbidden, Unavailable
 from condorlet.rpc.security import Security
+from condorlet.rpc.settings import grpc_settings
+from condorlet.rpc.sockets import SocketFolder
 
 log = logging.getLogger(__name__)
 
@@ -122,6 +124,7 @@ async def serve(address: str, security: Security, services: Mapping[type, object
 
     The port is one that the pool holds for this daemon, bound but not listening, so that no other user
     can take it while the daemon restarts. Sharing it with that holder takes SO_REUSEPORT.
+    A local pool's daemon also listens on a Unix socket, and only programs that call the public RPCs use its port.
     """
     methods = {
         method.path: (service, method)
@@ -129,14 +132,13 @@ async def serve(address: str, security: Security, services: Mapping[type, object
         for method in wire.methods(interface)
     }
     certified = security.certified()
-    server = grpc.aio.server(
-        interceptors=[_Gate(security, methods)],
-        options=[
-            ("grpc.so_reuseport", 1),
-            ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
-            *((*wire.KEEPALIVE_OPTIONS, *_AMONG_STRANGERS) if certified else ()),
-        ],
-    )
+    options = [
+        ("grpc.so_reuseport", 1),
+        ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
+        *((*wire.KEEPALIVE_OPTIONS, *_AMONG_STRANGERS) if certified else ()),
+    ]
+    with grpc_settings():
+        server = grpc.aio.server(interceptors=[_Gate(security, methods)], options=options)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [wire.descriptor(interface).full_name for interface in services]
@@ -147,5 +149,8 @@ async def serve(address: str, security: Security, services: Mapping[type, object
         server.add_secure_port(address, grpc.ssl_server_credentials([certified]))
     else:
         server.add_insecure_port(wire.on_loopback(address))
+        if sockets := security.pass_for(address).sockets:
+            wire.keep_open(folder := SocketFolder(sockets), server)
+            server.add_insecure_port(folder.target_of(address))
     await server.start()
     return server

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from google.protobuf.message_factory import GetMessageClass
 
 from condorlet.rpc.errors import Denied, Forbidden, Refused, RpcError, Unavailable
 from condorlet.rpc.security import Pass
+from condorlet.rpc.settings import grpc_settings
+from condorlet.rpc.sockets import SocketFolder
 
 AUTHORIZATION = "authorization"
 BEARER = "Bearer "
@@ -81,10 +84,25 @@ def metadata(token: str) -> tuple[tuple[str, str], ...]:
 
 def channel(grpc_api: Any, address: str, pass_: Pass) -> Any:
     """`grpc_api` is `grpc` or `grpc.aio`."""
-    if not pass_.authority:
-        return grpc_api.insecure_channel(_target(on_loopback(address)), CHANNEL_OPTIONS)
-    options = (*CHANNEL_OPTIONS, *KEEPALIVE_OPTIONS, ("grpc.ssl_target_name_override", pass_.peer))
-    return grpc_api.secure_channel(_target(address), grpc.ssl_channel_credentials(pass_.authority), options)
+    with grpc_settings():
+        if pass_.authority:
+            options = (*CHANNEL_OPTIONS, *KEEPALIVE_OPTIONS, ("grpc.ssl_target_name_override", pass_.peer))
+            credentials = grpc.ssl_channel_credentials(pass_.authority)
+            return grpc_api.secure_channel(_target(address), credentials, options)
+        if not pass_.sockets:
+            return grpc_api.insecure_channel(_target(on_loopback(address)), CHANNEL_OPTIONS)
+        try:
+            folder = SocketFolder(pass_.sockets)
+        except OSError as error:
+            raise Unavailable(f"no answer from {address}: {pass_.sockets}: {error.strerror}") from None
+        made = grpc_api.insecure_channel(folder.target_of(on_loopback(address)), CHANNEL_OPTIONS)
+    keep_open(folder, made)
+    return made
+
+
+def keep_open(folder: SocketFolder, user: object) -> None:
+    """For as long as a channel or a server is there to use its paths."""
+    weakref.finalize(user, lambda _: None, folder)
 
 
 def on_loopback(address: str) -> str:
@@ -126,6 +144,7 @@ def translated(error: grpc.RpcError, address: str) -> RpcError:
 def _cause(details: str) -> str:
     """Without the words that gRPC puts before the reason for which it could not connect."""
     preamble = (
-        r"failed to connect to all addresses; last error: \w+: \S+: (Failed to connect to remote host: )?"
+        r"failed to connect to all addresses; last error: \w+: \S+: "
+        r"(Failed to connect to remote host: |connect failed: (addr: \S+ error: )?)?"
     )
     return re.sub(f"^{preamble}", "", details)

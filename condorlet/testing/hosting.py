@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from condorlet.commands.main import HTCONDOR_COMMANDS
+from condorlet.commands.own_environment import users_environ
 from condorlet.config import Config, from_text, load
 from condorlet.controls import Controls
 from condorlet.errors import CondorletError, InputError, Place
@@ -95,7 +96,7 @@ def clean_environ() -> dict[str, str]:
     """Ours, less what would let the settings of another pool into a test."""
     return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in users_environ().items()
         if name != "CONDOR_CONFIG" and not name.upper().startswith("_CONDOR_")
     }
 

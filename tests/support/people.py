@@ -33,14 +33,15 @@ _CALLERS = {_SECRET: THE_POOL} | {caller.name: caller for caller in (ANN, BOB, B
 
 
 class _ByName(Private):
-    def __init__(self, name, schedd):
-        self.name, self.schedd = name, schedd
+    def __init__(self, name, schedd, sockets):
+        self.name, self.schedd, self.sockets = name, schedd, sockets
 
     def caller(self, token):
         return _CALLERS[token]
 
     def pass_for(self, address):
-        return Pass(self.name if self.name in _CALLERS and address == self.schedd else _SECRET)
+        token = self.name if self.name in _CALLERS and address == self.schedd else _SECRET
+        return Pass(token, sockets=self.sockets)
 
 
 class _Host(ThreadHost):
@@ -48,6 +49,7 @@ class _Host(ThreadHost):
         names = [*CENTRAL_DAEMONS, *prepared.manifest.node_names]
         self.addresses = {n: self._stack.enter_context(contextlib.closing(HeldPort())).address for n in names}
         self._prepared, self._running, self._starts = prepared, {}, 0
+        prepared.folder.sockets.mkdir()
         for name in names:
             await self._start(name)
             self._stack.push_async_callback(lambda name=name: self._running[name].aclose())
@@ -57,7 +59,8 @@ class _Host(ThreadHost):
     async def _start(self, name):
         self._starts += 1
         central = {daemon: self.addresses[daemon] for daemon in CENTRAL_DAEMONS}
-        security, prepared = _ByName(name, central["schedd"]), self._prepared
+        prepared = self._prepared
+        security = _ByName(name, central["schedd"], str(prepared.folder.sockets))
         where = (prepared.folder.path, name, self.addresses[name], self._starts, central)
         assignment = Assignment(*where, security, dict(prepared.environ), None, "")
         self._running[name] = contextlib.AsyncExitStack()

@@ -41,10 +41,10 @@ class ThreadHost:
         }
         central = {name: addresses[name] for name in CENTRAL_DAEMONS}
         folder, environ = prepared.folder, dict(prepared.environ)
+        folder.sockets.mkdir()
+        security = Private(_SECRET, str(folder.sockets))
         for name, address in addresses.items():
-            assignment = Assignment(
-                folder.path, name, address, 1, central, Private(_SECRET), environ, None, ""
-            )
+            assignment = Assignment(folder.path, name, address, 1, central, security, environ, None, "")
             await self._stack.enter_async_context(serving(assignment, maker(name)))
         folder.endpoints_file.write_text(json.dumps({"addresses": addresses, "secret": _SECRET}))
 

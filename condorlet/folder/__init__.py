@@ -40,6 +40,7 @@ class PoolFolder:
         self.config = self.path / "condor_config"
         self.config_copy = self.path / "user_config.copy"
         self.manifest = self.path / "pool.json"
+        self.host_file = self.path / "host.json"
         self.conditions_file = self.path / "conditions.json"
         self.bin = self.path / "bin"
         self.logs = self.path / "log"
@@ -52,10 +53,10 @@ class PoolFolder:
         self.supervisor_file = self.run / "supervisor.json"
         self.stop_pipe = self.run / "stop"
         self.orders_socket = self.run / "orders"
+        self.sockets = self.run / "sockets"
         self.steering_lock = self.run / "steering"
         self.failure_file = self.run / "failure"
         self.patience_file = self.run / "patience"
-        self.signs_of_life = (self.endpoints_file, self.daemons_file, self.stop_pipe, self.orders_socket)
 
     @classmethod
     def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:
@@ -99,6 +100,11 @@ class PoolFolder:
     def log_of(self, daemon: str) -> Path:
         return self.logs / f"{daemon}.log"
 
+    def clear_signs_of_life(self) -> None:
+        """Remove what tells commands that a pool is up. The daemons' sockets stay, for those that stop last."""
+        for sign in (self.endpoints_file, self.daemons_file, self.stop_pipe, self.orders_socket):
+            sign.unlink(missing_ok=True)
+
     def is_running(self) -> bool:
         """The pool's supervisor holds the lock for as long as it lives, however it ends."""
         try:
@@ -117,9 +123,14 @@ class PoolFolder:
         if self.is_running():
             try:
                 found = json.loads(self.endpoints_file.read_text())
-                return Endpoints(found["addresses"], found["secret"], found.get("authority", ""))
             except FileNotFoundError:
-                pass
+                raise self.not_running() from None
+            if not ("authority" in found or self.sockets.exists() or self.host_file.exists()):
+                raise CondorletError(
+                    f"The pool in {self.path} was started by an earlier condorlet, which this one cannot call.\n"
+                    "  Stop it with `condorlet down`, and start it again. Its queue stays."
+                )
+            return Endpoints(found["addresses"], found["secret"], found.get("authority", ""))
         raise self.not_running()
 
     def not_running(self) -> NoPool:
