@@ -9,8 +9,8 @@ from pathlib import Path
 
 from condorlet.config import Config
 from condorlet.errors import InputError
-from condorlet.startd import scratch
 from condorlet.startd.identity import Account, acting_as
+from condorlet.trees import remove_tree
 
 _KNOB = "EXECUTE"
 _USUAL_PARENT = "/var/tmp"
@@ -104,7 +104,7 @@ def remove_scratch(folder: Path) -> bool:
     try:
         status = folder.lstat()
         with contextlib.suppress(OSError), acting_as(Account(status.st_uid, status.st_gid)):
-            scratch.remove(folder)
+            remove_tree(folder)
         folder.rmdir()
     except FileNotFoundError:
         pass

@@ -28,6 +28,7 @@ from condorlet.startd import channel, family, host, scratch
 from condorlet.startd.environment import JOB_AD, MACHINE_AD
 from condorlet.startd.files import OUR_OWN, Rights, Sandbox
 from condorlet.startd.launcher import CannotRun, Command, Host, Lost, Transfers, Use, Watcher, Workspace
+from condorlet.trees import remove_tree
 
 log = logging.getLogger(__name__)
 
@@ -310,7 +311,7 @@ class ProcessWorkspace:
 
 
 async def _remove(folder: Path) -> None:
-    if not await asyncio.to_thread(scratch.remove, folder):
+    if not await asyncio.to_thread(remove_tree, folder):
         log.warning("could not remove all of %s", folder)
 
 

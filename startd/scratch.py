@@ -1,9 +1,8 @@
-"""The files of a scratch folder: writing the two ads, measuring, reading and removing."""
+"""The files of a scratch folder: writing the two ads, measuring and reading."""
 
 import contextlib
 import functools
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from condorlet.classad import ClassAd, Expr, Value, unparse
 from condorlet.errors import CondorletError
 from condorlet.startd.environment import JOB_AD, MACHINE_AD
 from condorlet.startd.files import OUR_OWN, Rights
+from condorlet.trees import files_below
 
 _REMEMBERED_ADS = 64
 _SMALL = (int, float, Expr)
@@ -101,17 +101,8 @@ def holds_only_ads(folder: Path) -> bool:
 
 def disk_used(folder: Path) -> int:
     """KiB in the files below, by their lengths as HTCondor counts them. Links are not followed."""
-    total = 0
-    pending = [str(folder)]
-    while pending:
-        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                with contextlib.suppress(OSError):
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
-                    elif entry.name not in (JOB_AD, MACHINE_AD):
-                        total += entry.stat(follow_symlinks=False).st_size
-    return -(-total // 1024)
+    sizes = (status.st_size for name, status in files_below(folder) if name not in (JOB_AD, MACHINE_AD))
+    return -(-sum(sizes) // 1024)
 
 
 class Spares:
@@ -140,27 +131,6 @@ class Spares:
     def drain(self) -> Iterator[Path]:
         while self._folders:
             yield Path(self._folders.pop())
-
-
-def remove(folder: Path) -> bool:
-    """Remove it all, even what the job made read-only. False if something is left."""
-    with contextlib.suppress(OSError):
-        folder.unlink()  # a job may have put a file or a link in its place
-    with contextlib.suppress(RecursionError):
-        shutil.rmtree(folder, ignore_errors=True)
-        if os.path.lexists(folder):
-            _open_up(str(folder))
-            shutil.rmtree(folder, ignore_errors=True)
-    return not os.path.lexists(folder)
-
-
-def _open_up(folder: str) -> None:
-    pending = [folder]
-    while pending:
-        with contextlib.suppress(OSError):
-            os.chmod(path := pending.pop(), 0o700)
-            with os.scandir(path) as entries:
-                pending += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
 
 
 def read_part(path: Path, offset: int, limit: int, rights: Rights) -> tuple[bytes, int]:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -20,6 +19,7 @@ from condorlet.dag.reader import is_dag_file
 from condorlet.errors import CondorletError
 from condorlet.folder import NoPool, PoolFolder
 from condorlet.pool.host import Host, prepare
+from condorlet.trees import remove_tree
 
 USAGE = Usage(
     "condorlet run",
@@ -55,7 +55,7 @@ def main(argv: list[str]) -> int:
         except NoPool:
             raise CondorletError("The pool was stopped or killed before the jobs had finished.") from None
         finally:
-            shutil.rmtree(folder.path, ignore_errors=True)
+            remove_tree(folder.path)
 
 
 def _run(read: Callable[[Config], Work], folder: PoolFolder, nodes: int, config: Path | None) -> bool:

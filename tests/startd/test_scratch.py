@@ -1,11 +1,13 @@
 """A scratch folder passes to the next job with its two ad files, and with nothing else of the last job."""
 
 import os
+import sys
 
 import pytest
 
 from condorlet.classad import ClassAd
 from condorlet.startd.scratch import AdWriter, Spares
+from support.startd import on_node
 
 
 def test_an_ad_is_written_over_the_last_jobs_and_leaves_none_of_it(tmp_path):
@@ -48,3 +50,18 @@ def test_an_attribute_that_the_job_hides_is_left_out(tmp_path):
     job.discard("HoldReason")
     AdWriter().write(f"{tmp_path}/.job.ad", job)
     assert (tmp_path / ".job.ad").read_text() == 'Cmd = "a"\nProcId = 2\n'
+
+
+@on_node(real=True)
+async def test_a_scratch_folder_of_any_depth_is_measured_and_removed(rig):
+    script = """
+        import os
+        os.chdir(os.environ["TMPDIR"])
+        for _ in range(2500):
+            os.mkdir("d")
+            os.chdir("d")
+        open("last", "wb").write(bytes(7 << 10))
+    """
+    ended = await (await rig.script(script, sys.executable)).ended()
+    assert (ended.exited.code, ended.usage.disk_kib) == (0, 7)
+    assert not os.listdir(rig.folder / "execute")
