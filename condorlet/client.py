@@ -13,8 +13,9 @@ from condorlet.errors import CondorletError
 from condorlet.folder import Endpoints, PoolFolder
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
-from condorlet.proto.common_pb2 import Empty, Origin, Query
+from condorlet.proto.common_pb2 import Empty, Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, SubmitPart
+from condorlet.proto.text import from_field, origin_message
 from condorlet.query import jobs_in
 from condorlet.rpc.callers import THE_POOL, Caller
 from condorlet.rpc.errors import Unavailable
@@ -206,7 +207,8 @@ class Client:
         parts = _Replayable(self.parts(description, outcomes, submitted))
         if next(iter(parts), None) is None:
             return [], []
-        return submitted, list(self.patiently(lambda: self.schedd.submit(iter(parts))).warnings)
+        reply = self.patiently(lambda: self.schedd.submit(iter(parts)))
+        return submitted, list(map(from_field, reply.warnings))
 
     def _new_cluster(self) -> int:
         return self.patiently(lambda: self.schedd.new_cluster(Empty())).cluster
@@ -226,7 +228,7 @@ class Client:
                 if not count:
                     part.shared.json = encode(self._scripted(cluster.ad, outcomes))
                 if told < len(cluster.origins):
-                    part.origins.extend(Origin(**origin._asdict()) for origin in cluster.origins[told:])
+                    part.origins.extend(map(origin_message, cluster.origins[told:]))
                     told = len(cluster.origins)
                 part.jobs.add(json=(text := encode(job)))
                 count += 1

@@ -30,7 +30,7 @@ def main(argv: list[str]) -> int:
 
 
 def _own_pool(job_ad: Path) -> PoolFolder:
-    """The pool that runs this manager. Its nodes and scripts go there, whatever its submitter had selected."""
+    """The pool that runs this manager. Its nodes and scripts go there, whatever was selected."""
     running = next((f for f in map(PoolFolder, job_ad.parents) if f.manifest.exists()), None)
     if running is None:
         return PoolFolder.locate(os.environ)

@@ -101,7 +101,7 @@ class PoolFolder:
         return self.logs / f"{daemon}.log"
 
     def clear_signs_of_life(self) -> None:
-        """Remove what tells commands that a pool is up. The daemons' sockets stay, for those that stop last."""
+        """Remove what tells commands that a pool is up. The sockets stay, for the daemons' last calls."""
         for sign in (self.endpoints_file, self.daemons_file, self.stop_pipe, self.orders_socket):
             sign.unlink(missing_ok=True)
 
@@ -127,7 +127,7 @@ class PoolFolder:
                 raise self.not_running() from None
             if not ("authority" in found or self.sockets.exists() or self.host_file.exists()):
                 raise CondorletError(
-                    f"The pool in {self.path} was started by an earlier condorlet, which this one cannot call.\n"
+                    f"The pool in {self.path} was started by an earlier condorlet.\n"
                     "  Stop it with `condorlet down`, and start it again. Its queue stays."
                 )
             return Endpoints(found["addresses"], found["secret"], found.get("authority", ""))

@@ -113,7 +113,12 @@ class ClusterDaemonActor(DaemonHost):
     def start(self, assignment: Assignment) -> str | None:
         if self._environ is not None:
             assignment = dataclasses.replace(
- assignment, environ=self._environ, listen=self._port.listen, open_files=None, sleeps_alone=True)
+                assignment,
+                environ=self._environ,
+                listen=self._port.listen,
+                open_files=None,
+                sleeps_alone=True,
+            )
         if failure := super().start(assignment):
             self._tidy()
         return failure

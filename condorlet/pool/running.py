@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import secrets
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from pathlib import Path
@@ -30,7 +31,6 @@ from condorlet.roles import is_node
 from condorlet.rpc.errors import RpcError, Unavailable
 from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.security import Pass, Security
-from condorlet.trees import remove_tree
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class RunningPool(ABC):
         await asyncio.gather(self._keeper.stop(["negotiator"]), self._stop_nodes())
         for name in ("schedd", "collector"):
             await self._keeper.stop([name])
-        remove_tree(self.folder.sockets)
+        shutil.rmtree(self.folder.sockets, ignore_errors=True)
         with contextlib.suppress(OSError):
             self.folder.supervisor_file.unlink()  # there is nothing to sweep up
         self.log.info("the pool has stopped")

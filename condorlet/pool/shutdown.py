@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -17,7 +17,6 @@ from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder, replace_file
 from condorlet.pool.layout import AlreadyRunning, locked, read_manifest
 from condorlet.pool.processes import kill_all
-from condorlet.trees import remove_tree
 
 STOP_PATIENCE = 60.0
 """Seconds that a supervisor gets to stop in good order before it is killed."""
@@ -43,7 +42,7 @@ class Footprint(NamedTuple):
 
     def erase(self) -> None:
         kill_all(self.processes)
-        remove_tree(Path(self.temporary))
+        shutil.rmtree(self.temporary, ignore_errors=True)
 
 
 def record(folder: PoolFolder, footprint: Footprint) -> None:
@@ -59,7 +58,7 @@ def sweep(folder: PoolFolder) -> None:
     if footprint and all(process.pid != footprint.pid for process in footprint.processes()):
         footprint.erase()
         _end_abandoned_jobs(folder)
-    remove_tree(folder.sockets)
+    shutil.rmtree(folder.sockets, ignore_errors=True)
     for leftover in (folder.patience_file, folder.supervisor_file):
         leftover.unlink(missing_ok=True)
 

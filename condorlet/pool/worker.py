@@ -10,14 +10,14 @@ from condorlet.pool.actor import ActorSource
 from condorlet.pool.addresses import head_addresses, is_loopback, own_hosts
 from condorlet.pool.contact import Contact, HeadAway, OtherVersion, Stranger, greet
 from condorlet.pool.joining import Copied, revoked
+from condorlet.pool.keeper import Daemon
 from condorlet.pool.layout import write_manifest
 from condorlet.pool.ports import HeldPort
 from condorlet.pool.requests import StartRequest
+from condorlet.pool.serving import Assignment
 from condorlet.pool.shared import SharedPool
 from condorlet.rpc.errors import Denied
 from condorlet.rpc.security import NODE_NAME, Pass, Security
-from condorlet.pool.keeper import Daemon
-from condorlet.pool.serving import Assignment
 from condorlet.security.addresses import split_address
 
 _CHECK_EVERY = 5.0

@@ -17,7 +17,7 @@ class Pass(NamedTuple):
 
     token: str
     authority: bytes = b""
-    """The pool's own CA certificate, in PEM. Without it the connection is plain, and stays on this machine."""
+    """The pool's own CA certificate, in PEM. Without it the connection is plain, and stays on the machine."""
     peer: str = ""
     """The name that the other end's certificate must have."""
     sockets: str = ""

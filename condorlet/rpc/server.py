@@ -10,6 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from condorlet.errors import CondorletError
+from condorlet.proto.text import to_field
 from condorlet.rpc import wire
 from condorlet.rpc.access import ANYONE_KNOWN, NEEDED
 from condorlet.rpc.callers import THE_POOL, Caller, calling_as
@@ -79,7 +80,7 @@ async def _fail(context: Any, path: str, error: Exception) -> NoReturn:
         log.error("%s failed", path, exc_info=error)
         name = path.rpartition("/")[2]
         code, details = grpc.StatusCode.INTERNAL, f"{name} failed with {error!r}; see `condorlet logs`"
-    await context.abort(code, details.encode(errors="replace")[:_MAX_DETAILS_BYTES].decode(errors="ignore"))
+    await context.abort(code, to_field(details).encode()[:_MAX_DETAILS_BYTES].decode(errors="ignore"))
     raise error
 
 
@@ -124,7 +125,7 @@ async def serve(address: str, security: Security, services: Mapping[type, object
 
     The port is one that the pool holds for this daemon, bound but not listening, so that no other user
     can take it while the daemon restarts. Sharing it with that holder takes SO_REUSEPORT.
-    A local pool's daemon also listens on a Unix socket, and only programs that call the public RPCs use its port.
+    A local pool's daemon also listens on a Unix socket, which is all that condorlet itself calls.
     """
     methods = {
         method.path: (service, method)

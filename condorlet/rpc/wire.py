@@ -10,6 +10,7 @@ import grpc
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
+from condorlet.proto.text import from_field
 from condorlet.rpc.errors import Denied, Forbidden, Refused, RpcError, Unavailable
 from condorlet.rpc.security import Pass
 from condorlet.rpc.settings import grpc_settings
@@ -129,7 +130,7 @@ def _target(address: str) -> str:
 
 
 def translated(error: grpc.RpcError, address: str) -> RpcError:
-    code, details = error.code(), error.details() or ""
+    code, details = error.code(), from_field(error.details() or "")
     if code in _NO_ANSWER or (code, details) == _WRITE_CUT_OFF:
         return Unavailable(f"no answer from {address}: {_cause(details)}")
     if code == grpc.StatusCode.FAILED_PRECONDITION:
