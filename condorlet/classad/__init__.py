@@ -15,25 +15,25 @@ from condorlet.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, as_numb
 _LOADED_ON_USE = {
     "decode": "wire",
     "encode": "wire",
-    "excess_in": "bulk",
-    "format_json": "forms",
-    "format_new": "forms",
-    "format_old": "forms",
-    "format_xml": "forms",
+    "excess_in": "sizes",
+    "format_json": "formats",
+    "format_new": "formats",
+    "format_old": "formats",
+    "format_xml": "formats",
     "next_change": "timing",
     "parse_ads": "reader",
-    "References": "reads",
-    "references": "reads",
+    "References": "dependencies",
+    "references": "dependencies",
     "set_user_maps": "functions.jobs",
-    "values_read": "reads",
+    "values_read": "dependencies",
 }
 
 if TYPE_CHECKING:
-    from condorlet.classad.bulk import excess_in
-    from condorlet.classad.forms import format_json, format_new, format_old, format_xml
+    from condorlet.classad.dependencies import References, references, values_read
+    from condorlet.classad.formats import format_json, format_new, format_old, format_xml
     from condorlet.classad.functions.jobs import set_user_maps
     from condorlet.classad.reader import parse_ads
-    from condorlet.classad.reads import References, references, values_read
+    from condorlet.classad.sizes import excess_in
     from condorlet.classad.timing import next_change
     from condorlet.classad.values import Value
     from condorlet.classad.wire import decode, encode

@@ -14,7 +14,7 @@ from condorlet.classad.values import UNDEFINED, AbsTime, RelTime, Special, Value
 _Default = TypeVar("_Default")
 
 HIDDEN: Final = Special("HIDDEN")
-"""Stored in place of a value to hide the parent's attribute."""
+"""The marker stored in place of a value to hide the parent's attribute."""
 PLAIN: Final = frozenset({bool, int, float, str})
 
 # An ad holds one dict, keyed by lower-case name. The first spelling of each name that the process sees is
@@ -122,7 +122,7 @@ class ClassAd:
         return len(self.flattened()._values)
 
     def __bool__(self) -> bool:
-        """Always true, so that `if ad` asks whether there is one and never counts attributes."""
+        """An ad is always true, so that `if ad` asks whether there is one and never counts attributes."""
         return True
 
     def __eq__(self, other: object) -> bool:
@@ -188,7 +188,7 @@ class ClassAd:
         return part
 
     def stored(self, keys: Iterable[str]) -> tuple[Value | Expr | None, ...]:
-        """What `get` gives for each of these lower-case names, but quicker."""
+        """The stored item for each of these lower-case names, as `get` gives it but quicker."""
         if self.parent is None:
             found = tuple(map(self._values.get, keys))
             if Special not in map(type, found):

@@ -1,9 +1,9 @@
-"""Evaluation: how names are found, and what each kind of node means.
+"""The evaluator, which walks the syntax tree: how names are found, and what each kind of node means.
 
 Every step takes `my`, the ad that the expression stands in, `target`, the other side of the match, and the
-Run, which holds the time and counts the work done. An expression that is evaluated often gets a
-shortcut, which is tried first. One that still comes here often is handed to the compiler, whose code comes
-back for everything but the commonest cases.
+EvalState, which holds the time and counts the work done. `evaluate` and `accepts` compile an expression that
+is used often, and try that code first. Nothing from `interpret` down uses compiled code, so it is the
+reference that the compiler is tested against.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 from condorlet.classad import functions
 from condorlet.classad.ad import PLAIN, ClassAd
-from condorlet.classad.limits import MAX_STEPS, PAST_A_LIMIT, STEPS_ON_PROBATION, LimitExceeded
+from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS, STEPS_ON_PROBATION, LimitExceeded
 from condorlet.classad.operators import BINARY, UNARY, truth
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.tree import (
     SIDES,
     Brackets,
@@ -36,14 +36,14 @@ from condorlet.classad.tree import (
 from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, is_true
 
 if TYPE_CHECKING:
-    from condorlet.classad.tree import Shortcut
+    from condorlet.classad.tree import Compiled
 
 NO_AD: Final = ClassAd()
-_SHORTCUT_AT_RUN: Final = 12
-"""Before the compiler's turn, so that it is spared whatever the shortcut answers."""
-_SHORTCUT_ROOM: Final = MAX_STEPS // 2
-_COMPILE_AT_RUN: Final = 16
-"""Compiling costs about as much as this many evaluations, once the expression's shape is known."""
+"""Stands for `my` when an expression is evaluated in no ad."""
+NO_TARGET: Final = ClassAd()
+"""Stands for a target of None in compiled code."""
+_COMPILE_AT_USE: Final = 12
+_COMPILED_STEPS: Final = MAX_STEPS // 2
 
 
 def evaluate(
@@ -53,45 +53,45 @@ def evaluate(
     if my is None:
         my = NO_AD
     if isinstance(item, Expr):
-        facing = NO_AD if target is None else target
+        opposite = NO_TARGET if target is None else target
         try:
-            if shortcut := item._shortcut or warm_shortcut(item, my, facing):
-                return shortcut(my, facing, now, _SHORTCUT_ROOM)
-        except PAST_A_LIMIT:
+            if compiled := item._compiled or count_use(item, my, opposite):
+                return compiled(my, opposite, now, _COMPILED_STEPS)
+        except LIMIT_ERRORS:
             pass
         except Exception:
-            _abandon_shortcuts(item)
-    return finish(item, key, my, target, Run(now))
+            _discard_compiled(item)
+    return interpret(item, key, my, target, EvalState(now))
 
 
-def warm_shortcut(expr: Expr, my: ClassAd, target: ClassAd) -> Shortcut | None:
-    """Note that the expression's shortcut was wanted, and write it if that has happened often enough."""
-    expr._asked += 1
-    if expr._asked == _SHORTCUT_AT_RUN:
-        from condorlet.classad.shortcut import shortcut
+def count_use(expr: Expr, my: ClassAd, target: ClassAd) -> Compiled | None:
+    """Count one use of an expression that has no compiled code, and compile it once it is used often."""
+    expr._uses += 1
+    if expr._uses == _COMPILE_AT_USE:
+        from condorlet.classad.compiler import compile_expr
 
-        expr._shortcut = shortcut(expr, my, target)
-    return expr._shortcut
+        expr._compiled = compile_expr(expr, my, target)
+    return expr._compiled
 
 
-def _abandon_shortcuts(expr: Expr) -> None:
-    """A fault in the code written for one job's expression must not stop the matching of every job."""
+def _discard_compiled(expr: Expr) -> None:
+    """Stop using an expression's compiled code, so that a fault in it does not stop all matching."""
     import logging
 
-    logging.getLogger(__name__).exception("a shortcut has failed, so its expression is evaluated without one")
-    expr._shortcut = expr._test = None
-    expr._asked, expr._tested = _SHORTCUT_AT_RUN, True
+    logging.getLogger(__name__).exception("compiled code has failed, so its expression is interpreted")
+    expr._compiled = expr._compiled_test = None
+    expr._uses = expr._test_uses = _COMPILE_AT_USE
 
 
-def finish(item: Value | Expr, key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
-    """Carry out a whole evaluation."""
+def interpret(item: Value | Expr, key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
+    """Evaluate an expression from start to end by walking its tree. Past a limit, the value is ERROR."""
     try:
-        return value_of(item, key, my, target, run)
-    except PAST_A_LIMIT:
-        run.restart_carefully()
+        return value_of(item, key, my, target, state)
+    except LIMIT_ERRORS:
+        state.restart_with_full_limits()
     try:
-        return value_of(item, key, my, target, run)
-    except PAST_A_LIMIT:
+        return value_of(item, key, my, target, state)
+    except LIMIT_ERRORS:
         return ERROR
 
 
@@ -107,73 +107,63 @@ def accepts(my: ClassAd, target: ClassAd, now: float = 0) -> bool:
         item = my.parent._values.get("requirements")
     if isinstance(item, Expr):
         try:
-            if test := item._test or _warm_test(item, my, target):
-                return test(my, target, now, _SHORTCUT_ROOM) is True
-        except PAST_A_LIMIT:
+            if test := item._compiled_test or _count_test_use(item, my, target):
+                return test(my, target, now, _COMPILED_STEPS) is True
+        except LIMIT_ERRORS:
             pass
         except Exception:
-            _abandon_shortcuts(item)
-        return is_true(finish(item, "requirements", my, target, Run(now)))
+            _discard_compiled(item)
+        return is_true(interpret(item, "requirements", my, target, EvalState(now)))
     return is_true(my.evaluate("Requirements", target, now))
 
 
-def _warm_test(expr: Expr, my: ClassAd, target: ClassAd) -> Shortcut | None:
-    """The same for the shortcut that only `accepts` uses."""
-    if expr._runs >= _SHORTCUT_AT_RUN and not expr._tested:
-        from condorlet.classad.shortcut import shortcut
+def _count_test_use(expr: Expr, my: ClassAd, target: ClassAd) -> Compiled | None:
+    """As `count_use`, for the code with which `accepts` asks only whether an expression is true."""
+    expr._test_uses += 1
+    if expr._test_uses == _COMPILE_AT_USE:
+        from condorlet.classad.compiler import compile_expr
 
-        expr._tested = True
-        expr._test = shortcut(expr, my, target, only_if_true=True)
-    return expr._test
+        expr._compiled_test = compile_expr(expr, my, target, only_if_true=True)
+    return expr._compiled_test
 
 
-def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     """The value of something that `my` stores under `key`, or with no key, of a loose expression."""
     if not isinstance(item, Expr):
-        return _placed(item, my, target, run)
-    depth = run.depth
-    run.depth = depth - item.depth
-    run.steps -= item.size
-    if run.steps < 0 or run.depth < 0:
+        return _with_scope(item, my, target, state)
+    depth = state.depth
+    state.depth = depth - item.depth
+    state.steps -= item.size
+    if state.steps < 0 or state.depth < 0:
         raise LimitExceeded
-    if run.active is None:
-        code = item._code
-        value = _warm_up(item, my, target, run) if code is None else code(my, target, run)
-    elif key and (id(my._values), key) in run.active:
+    if state.active is None:
+        value = RULES[type(item)](item, my, target, state)
+    elif key and (id(my._values), key) in state.active:
         value = UNDEFINED
     else:
-        run.active.add((id(my._values), key))
-        value = _watched(item, my, target, run)
-        run.active.discard((id(my._values), key))
-    run.depth = depth
+        state.active.add((id(my._values), key))
+        value = _watched(item, my, target, state)
+        state.active.discard((id(my._values), key))
+    state.depth = depth
     return value
 
 
-def _watched(expr: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _watched(expr: Expr, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     """A cluster's jobs share their expressions, and a runaway must not cost the full limit for each."""
     if expr._ran_away:
-        run.steps = min(run.steps, STEPS_ON_PROBATION + 2 * expr.size)
+        state.steps = min(state.steps, STEPS_ON_PROBATION + 2 * expr.size)
     try:
-        return RULES[type(expr)](expr, my, target, run)
+        return RULES[type(expr)](expr, my, target, state)
     except LimitExceeded:
-        expr._ran_away |= run.steps < 0
+        expr._ran_away |= state.steps < 0
         raise
 
 
-def _warm_up(expr: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
-    expr._runs += 1
-    if expr._runs == _COMPILE_AT_RUN:
-        from condorlet.classad.compiler import compiled
-
-        expr._code = compiled(expr, my, target)
-    return RULES[type(expr)](expr, my, target, run)
-
-
-def _placed(value: Value, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _with_scope(value: Value, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     """A stored value, with any ad in it made to see `my` around it."""
     if type(value) is list:
-        run.spend(len(value))
-        return [each if type(each) in PLAIN else _placed(each, my, target, run) for each in value]
+        state.charge(len(value))
+        return [each if type(each) in PLAIN else _with_scope(each, my, target, state) for each in value]
     if type(value) is ClassAd:
         nested = ClassAd(None, value.parent)
         nested._values, nested._spellings, nested._outer = value._values, value._spellings, (my, target)
@@ -181,10 +171,12 @@ def _placed(value: Value, my: ClassAd, target: ClassAd | None, run: Run) -> Valu
     return value
 
 
-def locate(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> tuple[Any, ClassAd, ClassAd | None]:
-    """What a name means in an ad or those around it (None if nothing), and the sides it stands between."""
+def locate(
+    key: str, my: ClassAd, target: ClassAd | None, state: EvalState
+) -> tuple[Any, ClassAd, ClassAd | None]:
+    """The item that a name finds in an ad or those around it (None if none), with that ad and its target."""
     while (item := my._find(key)) is None and my._outer is not None:
-        run.steps -= 1
+        state.steps -= 1
         my, target = my._outer
     return item, my, target
 
@@ -195,7 +187,7 @@ def outermost(my: ClassAd, target: ClassAd | None) -> tuple[ClassAd, ClassAd | N
     return my, target
 
 
-def _facing(ad: ClassAd, my: ClassAd, target: ClassAd | None) -> ClassAd | None:
+def _target_of(ad: ClassAd, my: ClassAd, target: ClassAd | None) -> ClassAd | None:
     """The target of an ad that an expression has got hold of. A nested ad has none of its own."""
     if ad._outer is not None:
         return None
@@ -203,85 +195,85 @@ def _facing(ad: ClassAd, my: ClassAd, target: ClassAd | None) -> ClassAd | None:
     return my if ad is target else target
 
 
-def attribute(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def attribute(key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     """The value of `MY.key`."""
-    item, home, facing = locate(key, my, target, run)
+    item, holder, opposite = locate(key, my, target, state)
     if item is not None:
-        return value_of(item, key, home, facing, run)
+        return value_of(item, key, holder, opposite, state)
     if key == "currenttime":
-        return run.clock()
+        return state.clock()
     if key in SIDES:
-        return my if SIDES[key] == "my" else facing or UNDEFINED
+        return my if SIDES[key] == "my" else opposite or UNDEFINED
     if key in ("root", "toplevel"):
-        return home
+        return holder
     return my._outer[0] if key == "parent" and my._outer is not None else UNDEFINED
 
 
-def bare_name(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def bare_name(key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     """The value of an unscoped name: my attribute, or failing that the target's."""
     item = my._find(key)
     if item is not None:
-        return item if type(item) in PLAIN else value_of(item, key, my, target, run)
+        return item if type(item) in PLAIN else value_of(item, key, my, target, state)
     if target is not None and key != "currenttime":
         item = target._find(key)
-        if item is not None and (my._outer is None or locate(key, my, target, run)[0] is None):
-            return item if type(item) in PLAIN else value_of(item, key, target, my, run)
-    return attribute(key, my, target, run)
+        if item is not None and (my._outer is None or locate(key, my, target, state)[0] is None):
+            return item if type(item) in PLAIN else value_of(item, key, target, my, state)
+    return attribute(key, my, target, state)
 
 
-def target_attribute(key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def target_attribute(key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     """The value of `TARGET.key`."""
     if target is None:
         my, target = outermost(my, target)
-    return UNDEFINED if target is None else attribute(key, target, my, run)
+    return UNDEFINED if target is None else attribute(key, target, my, state)
 
 
-def binary(operator: str, left: Value, right: Value, run: Run) -> Value:
+def binary(operator: str, left: Value, right: Value, state: EvalState) -> Value:
     if type(left) is str and type(right) is str and len(left) + len(right) > 64:
-        run.pay_for(left)
-        run.pay_for(right)
+        state.charge_for(left)
+        state.charge_for(right)
     return BINARY[operator](left, right)
 
 
-def _reference(node: Reference, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _reference(node: Reference, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     if node.absolute:
-        return attribute(node.key, *outermost(my, target), run)
-    return bare_name(node.key, my, target, run)
+        return attribute(node.key, *outermost(my, target), state)
+    return bare_name(node.key, my, target, state)
 
 
-def _select(node: Select, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _select(node: Select, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     if node.side:
-        return (attribute if node.side == "my" else target_attribute)(node.key, my, target, run)
-    return _member(RULES[type(node.base)](node.base, my, target, run), node.key, my, target, run)
+        return (attribute if node.side == "my" else target_attribute)(node.key, my, target, state)
+    return _member(RULES[type(node.base)](node.base, my, target, state), node.key, my, target, state)
 
 
-def _member(base: Value, key: str, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _member(base: Value, key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     if isinstance(base, ClassAd):
-        return attribute(key, base, _facing(base, my, target), run)
+        return attribute(key, base, _target_of(base, my, target), state)
     if isinstance(base, list):
-        run.spend(len(base))
-        return [_member(each, key, my, target, run) for each in base]
+        state.charge(len(base))
+        return [_member(each, key, my, target, state) for each in base]
     return UNDEFINED if base is UNDEFINED else ERROR
 
 
-def _subscript(node: Subscript, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
-    base = RULES[type(node.base)](node.base, my, target, run)
-    index = RULES[type(node.index)](node.index, my, target, run)
+def _subscript(node: Subscript, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
+    base = RULES[type(node.base)](node.base, my, target, state)
+    index = RULES[type(node.index)](node.index, my, target, state)
     if isinstance(base, list) and type(index) is int:
         return base[index] if 0 <= index < len(base) else ERROR
     if isinstance(base, ClassAd) and type(index) is str:
-        run.pay_for(index)
+        state.charge_for(index)
         key = fold(index)
-        return UNDEFINED if base._find(key) is None else _member(base, key, my, target, run)
+        return UNDEFINED if base._find(key) is None else _member(base, key, my, target, state)
     return UNDEFINED if ERROR not in (base, index) and UNDEFINED in (base, index) else ERROR
 
 
-def _chain(node: Chain, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _chain(node: Chain, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     if node.operators[0] in ("&&", "||"):
         decisive = node.operators[0] == "||"
         result: Value = not decisive
         for operand in node.operands:
-            value = truth(RULES[type(operand)](operand, my, target, run))
+            value = truth(RULES[type(operand)](operand, my, target, state))
             if value is decisive or value is ERROR:
                 return value
             if value is UNDEFINED:
@@ -289,49 +281,49 @@ def _chain(node: Chain, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
         return result
     operands = iter(node.operands)
     first = next(operands)
-    result = RULES[type(first)](first, my, target, run)
+    result = RULES[type(first)](first, my, target, state)
     for operator, operand in zip(node.operators, operands, strict=True):
-        result = binary(operator, result, RULES[type(operand)](operand, my, target, run), run)
+        result = binary(operator, result, RULES[type(operand)](operand, my, target, state), state)
     return result
 
 
-def _choice(node: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _choice(node: Expr, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     condition, then, otherwise = node.children
-    value = truth(RULES[type(condition)](condition, my, target, run))
+    value = truth(RULES[type(condition)](condition, my, target, state))
     if type(value) is not bool:
         return value
     branch = then if value else otherwise
-    return RULES[type(branch)](branch, my, target, run)
+    return RULES[type(branch)](branch, my, target, state)
 
 
-def _elvis(node: Elvis, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
-    value = RULES[type(node.preferred)](node.preferred, my, target, run)
-    return RULES[type(node.fallback)](node.fallback, my, target, run) if value is UNDEFINED else value
+def _elvis(node: Elvis, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
+    value = RULES[type(node.preferred)](node.preferred, my, target, state)
+    return RULES[type(node.fallback)](node.fallback, my, target, state) if value is UNDEFINED else value
 
 
-def _call(node: Call, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _call(node: Call, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     if is_choice(node):
-        return _choice(node, my, target, run)
+        return _choice(node, my, target, state)
     function = functions.find(node.key)
     if function is None or not function.least <= len(node.arguments) <= function.most:
         return ERROR
     if function.takes == "expressions":
-        return function.body(my, target, run, *node.arguments)
+        return function.body(my, target, state, *node.arguments)
     values = []
     for argument in node.arguments:
-        values.append(RULES[type(argument)](argument, my, target, run))
-    return function.apply(run, values)
+        values.append(RULES[type(argument)](argument, my, target, state))
+    return function.apply(state, values)
 
 
-def _record(node: Record, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
-    run.spend(node.size * node.depth)
+def _record(node: Record, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
+    state.charge(node.size * node.depth)
     nested = ClassAd(dict(zip(node.names, node.values, strict=True)))
     nested._outer = my, target
     return nested
 
 
-RULES: Final[dict[type, Callable[[Any, ClassAd, ClassAd | None, Run], Value]]] = {
-    Literal: lambda node, my, target, run: node.value,
+RULES: Final[dict[type, Callable[[Any, ClassAd, ClassAd | None, EvalState], Value]]] = {
+    Literal: lambda node, my, target, state: node.value,
     Reference: _reference,
     Select: _select,
     Subscript: _subscript,
@@ -339,8 +331,10 @@ RULES: Final[dict[type, Callable[[Any, ClassAd, ClassAd | None, Run], Value]]] =
     Chain: _chain,
     Conditional: _choice,
     Elvis: _elvis,
-    Brackets: lambda node, my, target, run: RULES[type(node.inner)](node.inner, my, target, run),
+    Brackets: lambda node, my, target, state: RULES[type(node.inner)](node.inner, my, target, state),
     Call: _call,
-    ListOf: lambda node, my, target, run: [RULES[type(item)](item, my, target, run) for item in node.items],
+    ListOf: lambda node, my, target, state: [
+        RULES[type(item)](item, my, target, state) for item in node.items
+    ],
     Record: _record,
 }

@@ -30,5 +30,6 @@ class LimitExceeded(Exception):
     """Abandons a whole evaluation, whose value is then ERROR."""
 
 
-PAST_A_LIMIT: Final = (LimitExceeded, RecursionError, OverflowError)
-"""The last two arise when the caller's stack is already deep, or an ad was given a vast Python integer."""
+LIMIT_ERRORS: Final = (LimitExceeded, RecursionError, OverflowError)
+"""The exceptions that mean a limit was passed. The last two arise when
+the caller's stack is already deep, or an ad was given a vast Python integer."""

@@ -14,11 +14,9 @@ from condorlet.classad.values import Value, fold
 
 if TYPE_CHECKING:
     from condorlet.classad.ad import ClassAd
-    from condorlet.classad.run import Run
 
-    Compiled = Callable[[ClassAd, ClassAd | None, Run], Value]
-    Shortcut = Callable[[ClassAd, ClassAd, float, int], Value]
-    """Takes my, target, the time, and how many steps it may cost."""
+    Compiled = Callable[[ClassAd, ClassAd, float, int], Value]
+    """A compiled expression. It takes my, target, the time, and the most steps that it may cost."""
 
 PRECEDENCE: Final = {
     operator: level
@@ -34,17 +32,15 @@ class Expr:
     """Any expression. `size` counts its nodes and `depth` its levels; `children` are in written order."""
 
     __slots__ = (
-        "_asked",
-        "_code",
+        "_compiled",
+        "_compiled_test",
         "_hash",
         "_ran_away",
-        "_reads",
-        "_runs",
-        "_shortcut",
+        "_references",
         "_stored",
-        "_test",
-        "_tested",
+        "_test_uses",
         "_text",
+        "_uses",
         "children",
         "depth",
         "size",
@@ -61,15 +57,14 @@ class Expr:
         self.size: int = size
         self.depth: int = depth + 1
         # What other modules of this package have worked out about the node, kept for next time.
-        self._code: Compiled | None = None
-        self._shortcut: Shortcut | None = None
-        self._test: Shortcut | None = None
-        self._asked = self._runs = 0
-        self._ran_away = self._tested = False
+        self._compiled: Compiled | None = None
+        self._compiled_test: Compiled | None = None
+        self._uses = self._test_uses = 0
+        self._ran_away = False
         self._hash: int | None = None
         self._text: str | None = None
         self._stored: str | None = None
-        self._reads: Any = None
+        self._references: Any = None
 
     def evaluate(self, my: ClassAd | None = None, target: ClassAd | None = None, now: float = 0) -> Value:
         """The value in `my`, matched against `target`, at pool time `now`. Never raises."""

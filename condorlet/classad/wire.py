@@ -31,7 +31,7 @@ def _tagged(item: object) -> object:
 
 
 def _finite(item: Any) -> object:
-    """The same, with a tag for each real that JSON has no number for."""
+    """The item with a tag in place of each real that JSON has no number for."""
     if type(item) is float and not math.isfinite(item):
         return {"real": str(item)}
     if isinstance(item, ClassAd | RelTime):
@@ -42,7 +42,7 @@ def _finite(item: Any) -> object:
 
 
 def _json_writer() -> Callable[[object, int], Iterable[str]]:
-    """JSONEncoder sets its C core up anew for each call, which for a small ad is half of the work."""
+    """A reusable JSON encoder. JSONEncoder sets its C core up for each call: half the work for a small ad."""
     general = json.JSONEncoder(
         ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":"), default=_tagged
     )
@@ -70,7 +70,7 @@ def encode(ad: ClassAd) -> str:
 
 
 def encode_plain(ad: ClassAd, keys: frozenset[str]) -> str | None:
-    """As `encode(ad.only(keys))` at half the cost, if those are all whole numbers and strings; else None."""
+    """As `encode(ad.only(keys))` at half the cost; None unless all values are integers or strings."""
     fields = {}
     for key, item in ad._values.items():
         if key in keys:

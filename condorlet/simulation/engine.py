@@ -9,7 +9,7 @@ from random import Random
 from typing import TypeVar
 
 from condorlet import steering
-from condorlet.classad.run import CHANCE
+from condorlet.classad.state import RANDOM_SOURCE
 from condorlet.client import Client
 from condorlet.config import Config
 from condorlet.errors import CondorletError
@@ -51,7 +51,7 @@ class SimulatedEngine:
         """The daemons' warnings and errors. A record's `processName` says whose it is."""
         self.hosts: dict[str, Host] = {}
         scheduler = Scheduler()
-        scheduler.context.run(CHANCE.set, Random(f"expressions {seed}"))
+        scheduler.context.run(RANDOM_SOURCE.set, Random(f"expressions {seed}"))
         scheduler.context.run(call_always_as, THE_POOL)  # it has no tokens, and nobody else can reach it
         network = Network(scheduler, Random(f"network {seed}"))
         self.world = World(scheduler, network, scheduler.spawn("client", self.log))

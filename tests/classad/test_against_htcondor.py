@@ -17,13 +17,12 @@ from condorlet.classad import (
     symmetric_match,
     unparse,
 )
-from condorlet.classad.compiler import compiled
-from condorlet.classad.evaluator import NO_AD, value_of
-from condorlet.classad.limits import MAX_STEPS, PAST_A_LIMIT
+from condorlet.classad.compiler import compile_expr
+from condorlet.classad.evaluator import NO_TARGET, value_of
+from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
-from condorlet.classad.run import Run
-from condorlet.classad.shortcut import shortcut
+from condorlet.classad.state import EvalState
 from support.classad_expressions import FUNCTIONS, MY, OPERATORS, TARGET, generators
 from support.classad_oracle import NO_ANSWER, plain
 
@@ -89,14 +88,15 @@ def test_compiled_code_gives_what_the_tree_gives_even_for_other_ads(generator):
         if any(name in text for name in ("loop", "ping", "pong")):
             continue
         expr = parse_new(text)
-        code, quick = compiled(expr, my, target), shortcut(expr, my, target)
+        code = compile_expr(expr, my, target)
         for sides in ((my, target), (target, my), (child, target), (ClassAd(parent=child), None)):
-            careful = Run(0)
-            careful.restart_carefully()
+            careful = EvalState(0)
+            careful.restart_with_full_limits()
             expected = plain(value_of(expr, "", *sides, careful))
-            assert plain(code(*sides, Run(0))) == expected, text
-            with contextlib.suppress(*PAST_A_LIMIT):
-                assert not quick or plain(quick(sides[0], sides[1] or NO_AD, 0, MAX_STEPS)) == expected, text
+            with contextlib.suppress(*LIMIT_ERRORS):
+                assert not code or plain(code(sides[0], sides[1] or NO_TARGET, 0, MAX_STEPS)) == expected, (
+                    text
+                )
 
 
 @seeded

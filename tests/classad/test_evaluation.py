@@ -15,8 +15,6 @@ from condorlet.classad import (
     symmetric_match,
     values_read,
 )
-from condorlet.classad.compiler import compiled
-from condorlet.classad.run import Run
 
 
 def test_every_clock_function_reads_the_time_it_is_handed():
@@ -32,20 +30,6 @@ def test_random_stays_in_its_range():
     assert all(0 <= parse("random(0.5)").evaluate() < 0.5 for _ in range(50))
 
 
-def test_expressions_that_differ_in_literals_and_names_share_compiled_code():
-    ad = ClassAd({"A": 5, "B": "x"})
-    first, second = (compiled(parse(text), ad, None) for text in ('A > 1 && B == "x"', 'a > 9 && b == "yy"'))
-    assert first.__code__ == second.__code__
-    assert (first(ad, None, Run(0)), second(ad, None, Run(0))) == (True, False)
-
-
-def test_no_text_of_the_users_reaches_compiled_source():
-    ad = ClassAd({"secret {0}": "secret'\n"})
-    code = compiled(parse("'secret {0}' == \"secret'\n\" || secretCall(12345)"), ad, None)
-    assert code(ad, None, Run(0)) is True
-    assert "secret" not in repr((code.__code__.co_consts, code.__code__.co_names, code.__code__.co_freevars))
-
-
 def test_a_match_follows_changes_to_the_ads_after_it_has_been_compiled():
     cluster, slot = parse_ads(
         "Requirements = TARGET.Memory >= RequestMemory\nRequestMemory = Starts == 0 ? 2048 : 8192\n"
@@ -54,7 +38,7 @@ def test_a_match_follows_changes_to_the_ads_after_it_has_been_compiled():
     )
     job = ClassAd(parent=cluster)
     assert all(symmetric_match(job, slot) for _ in range(50))
-    assert job["Requirements"]._test is not None
+    assert job["Requirements"]._compiled_test is not None
     job["Starts"] = 1
     assert not symmetric_match(job, slot)
     job["RequestMemory"] = parse("Starts * 100")

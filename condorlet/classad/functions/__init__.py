@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final, Literal, TypeVar
 from condorlet.classad.values import Value
 
 if TYPE_CHECKING:
-    from condorlet.classad.run import Run
+    from condorlet.classad.state import EvalState
 
 _Body = TypeVar("_Body", bound=Callable[..., Value])
 _FAMILIES: Final = ("numbers", "strings", "lists", "patterns", "reflection", "times", "jobs")
@@ -23,26 +23,26 @@ _STEPS_PER_CALL: Final = 4
 class Function:
     """A function's body, how many arguments it accepts, and what it is handed.
 
-    "values": the evaluated arguments. "run": the Run, then those. "expressions": my, target, the Run, and
-    the arguments unevaluated.
+    "values": the evaluated arguments. "state": the EvalState, then those. "expressions": my, target, the
+    EvalState, and the arguments unevaluated.
     """
 
     __slots__ = ("body", "least", "most", "takes")
 
-    def __init__(self, body: Callable[..., Value], takes: Literal["values", "run", "expressions"]) -> None:
+    def __init__(self, body: Callable[..., Value], takes: Literal["values", "state", "expressions"]) -> None:
         self.body = body
         self.takes = takes
-        positional = body.__code__.co_argcount - {"values": 0, "run": 1, "expressions": 3}[takes]
+        positional = body.__code__.co_argcount - {"values": 0, "state": 1, "expressions": 3}[takes]
         self.least = positional - len(body.__defaults__ or ())
         self.most = sys.maxsize if body.__code__.co_flags & _VARIADIC else positional
 
-    def apply(self, run: Run, values: list[Value]) -> Value:
-        run.steps -= _STEPS_PER_CALL
+    def apply(self, state: EvalState, values: list[Value]) -> Value:
+        state.steps -= _STEPS_PER_CALL
         for value in values:
             if type(value) is not int:
-                run.pay_for(value)
-        result = self.body(run, *values) if self.takes == "run" else self.body(*values)
-        run.pay_for(result)
+                state.charge_for(value)
+        result = self.body(state, *values) if self.takes == "state" else self.body(*values)
+        state.charge_for(result)
         return result
 
 
@@ -51,7 +51,9 @@ _spellings: list[str] = []
 _loaded: set[str] = set()
 
 
-def builtin(name: str, takes: Literal["values", "run", "expressions"] = "values") -> Callable[[_Body], _Body]:
+def builtin(
+    name: str, takes: Literal["values", "state", "expressions"] = "values"
+) -> Callable[[_Body], _Body]:
     """Registers a function, which accepts as many arguments as its Python signature does."""
 
     def register(body: _Body) -> _Body:

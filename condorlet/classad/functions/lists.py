@@ -10,7 +10,7 @@ from condorlet.classad.ad import ClassAd
 from condorlet.classad.evaluator import binary
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.numbers import leading_number
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, truncate
 
 DELIMITERS: Final = ", "
@@ -20,31 +20,31 @@ _COMPARISONS: Final = {"is": "=?=", "isnt": "=!="} | {
 }
 
 
-def refusal(*arguments: Value) -> Value:
+def wrong_type(*arguments: Value) -> Value:
     """The result when some argument is of the wrong type."""
     return UNDEFINED if UNDEFINED in arguments and ERROR not in arguments else ERROR
 
 
-@builtin("member", "run")
-def _member(run: Run, wanted: Value, items: Value) -> Value:
+@builtin("member", "state")
+def _member(state: EvalState, wanted: Value, items: Value) -> Value:
     if wanted is UNDEFINED or items is UNDEFINED:
         return UNDEFINED
-    return ERROR if wanted is ERROR else _search(run, "==", wanted, items)
+    return ERROR if wanted is ERROR else _search(state, "==", wanted, items)
 
 
-@builtin("identicalMember", "run")
-def _identical_member(run: Run, wanted: Value, items: Value) -> Value:
-    return UNDEFINED if items is UNDEFINED else _search(run, "=?=", wanted, items)
+@builtin("identicalMember", "state")
+def _identical_member(state: EvalState, wanted: Value, items: Value) -> Value:
+    return UNDEFINED if items is UNDEFINED else _search(state, "=?=", wanted, items)
 
 
-def _search(run: Run, operator: str, wanted: Value, items: Value) -> Value:
+def _search(state: EvalState, operator: str, wanted: Value, items: Value) -> Value:
     if not isinstance(items, list) or isinstance(wanted, (list, ClassAd)):
         return ERROR
-    return any(binary(operator, item, wanted, run) is True for item in items)
+    return any(binary(operator, item, wanted, state) is True for item in items)
 
 
-def _quantifier(decisive: bool) -> Callable[[Run, Value, Value, Value], Value]:
-    def compare(run: Run, operator: Value, items: Value, other: Value) -> Value:
+def _quantifier(decisive: bool) -> Callable[[EvalState, Value, Value, Value], Value]:
+    def compare(state: EvalState, operator: Value, items: Value, other: Value) -> Value:
         if operator is UNDEFINED:
             return UNDEFINED
         if not isinstance(operator, str) or operator not in _COMPARISONS:
@@ -52,7 +52,7 @@ def _quantifier(decisive: bool) -> Callable[[Run, Value, Value, Value], Value]:
         if not isinstance(items, list):
             return UNDEFINED if items is UNDEFINED else ERROR
         for item in items:
-            result = binary(_COMPARISONS[operator], item, other, run)
+            result = binary(_COMPARISONS[operator], item, other, state)
             if type(result) is not bool:
                 return ERROR if result is ERROR else False
             if result is decisive:
@@ -62,40 +62,40 @@ def _quantifier(decisive: bool) -> Callable[[Run, Value, Value, Value], Value]:
     return compare
 
 
-builtin("anyCompare", "run")(_quantifier(True))
-builtin("allCompare", "run")(_quantifier(False))
+builtin("anyCompare", "state")(_quantifier(True))
+builtin("allCompare", "state")(_quantifier(False))
 
 
-def _pieces(run: Run, text: str, delimiters: str) -> list[str]:
-    run.spend(len(text) // 16 + len(delimiters))
+def _pieces(state: EvalState, text: str, delimiters: str) -> list[str]:
+    state.charge(len(text) // 16 + len(delimiters))
     if not delimiters:
         return [text]
     text = text.translate(dict.fromkeys(map(ord, delimiters), delimiters[0]))
-    run.spend(text.count(delimiters[0]) // 2)
+    state.charge(text.count(delimiters[0]) // 2)
     return text.split(delimiters[0])
 
 
-def string_list(run: Run, text: str, delimiters: str) -> list[str]:
+def string_list(state: EvalState, text: str, delimiters: str) -> list[str]:
     """The items of a string list, trimmed, with the empty ones left out."""
-    pieces = _pieces(run, text, delimiters)
+    pieces = _pieces(state, text, delimiters)
     return [item for piece in pieces if (item := piece.strip(" \t\r\n\f\v"))]
 
 
-@builtin("stringListSize", "run")
-def _count(run: Run, text: Value, delimiters: Value = DELIMITERS) -> Value:
+@builtin("stringListSize", "state")
+def _count(state: EvalState, text: Value, delimiters: Value = DELIMITERS) -> Value:
     if not isinstance(text, str) or not isinstance(delimiters, str):
         return ERROR
-    return len(string_list(run, text, delimiters))
+    return len(string_list(state, text, delimiters))
 
 
 def _summary(summarize: Callable[[list[float]], float], if_empty: Value) -> Callable[..., Value]:
-    def apply(run: Run, text: Value, delimiters: Value = DELIMITERS) -> Value:
+    def apply(state: EvalState, text: Value, delimiters: Value = DELIMITERS) -> Value:
         if not isinstance(text, str) or not isinstance(delimiters, str):
             return ERROR
-        items = string_list(run, text, delimiters)
+        items = string_list(state, text, delimiters)
         if not items:
             return if_empty
-        run.spend(2 * len(items))
+        state.charge(2 * len(items))
         numbers = [number for number in map(leading_number, items) if number is not None]
         if len(numbers) < len(items):
             return ERROR
@@ -113,40 +113,40 @@ def _total(numbers: list[float]) -> float:
     return total
 
 
-builtin("stringListSum", "run")(_summary(_total, 0.0))
-builtin("stringListAvg", "run")(_summary(lambda numbers: _total(numbers) / len(numbers), 0.0))
-builtin("stringListMin", "run")(_summary(lambda numbers: min(math.inf, *numbers), UNDEFINED))
+builtin("stringListSum", "state")(_summary(_total, 0.0))
+builtin("stringListAvg", "state")(_summary(lambda numbers: _total(numbers) / len(numbers), 0.0))
+builtin("stringListMin", "state")(_summary(lambda numbers: min(math.inf, *numbers), UNDEFINED))
 # HTCondor starts from the least positive real, so the largest of negative numbers is 0.
-builtin("stringListMax", "run")(_summary(lambda numbers: max(_LEAST_FLOAT, *numbers), UNDEFINED))
+builtin("stringListMax", "state")(_summary(lambda numbers: max(_LEAST_FLOAT, *numbers), UNDEFINED))
 
 
 def _containment(whole_item: bool, normalize: Callable[[str], str]) -> Callable[..., Value]:
     """Whether an item, or every item of a string list, is in a string list. Undefined counts as empty."""
 
-    def apply(run: Run, wanted: Value, text: Value, delimiters: Value = UNDEFINED) -> Value:
+    def apply(state: EvalState, wanted: Value, text: Value, delimiters: Value = UNDEFINED) -> Value:
         if not all(each is UNDEFINED or isinstance(each, str) for each in (wanted, text, delimiters)):
             return ERROR
         if wanted is UNDEFINED and text is UNDEFINED:
             return UNDEFINED
         marks = delimiters if isinstance(delimiters, str) else ", \t\r\n"
         sought, among = (each if isinstance(each, str) else "" for each in (wanted, text))
-        items = [sought] if whole_item else string_list(run, sought, marks)
+        items = [sought] if whole_item else string_list(state, sought, marks)
         if sought and not items:
             return False
-        return set(map(normalize, items)) <= set(map(normalize, string_list(run, among, marks)))
+        return set(map(normalize, items)) <= set(map(normalize, string_list(state, among, marks)))
 
     return apply
 
 
-builtin("stringListMember", "run")(_containment(True, str))
-builtin("stringListIMember", "run")(_containment(True, fold))
-builtin("stringListSubsetMatch", "run")(_containment(False, str))
-builtin("stringListISubsetMatch", "run")(_containment(False, fold))
+builtin("stringListMember", "state")(_containment(True, str))
+builtin("stringListIMember", "state")(_containment(True, fold))
+builtin("stringListSubsetMatch", "state")(_containment(False, str))
+builtin("stringListISubsetMatch", "state")(_containment(False, fold))
 
 
-@builtin("stringListsIntersect", "run")
-def _intersect(run: Run, left: Value, right: Value, delimiters: Value = DELIMITERS) -> Value:
+@builtin("stringListsIntersect", "state")
+def _intersect(state: EvalState, left: Value, right: Value, delimiters: Value = DELIMITERS) -> Value:
     if isinstance(left, str) and isinstance(right, str) and isinstance(delimiters, str):
-        first, second = (_pieces(run, text, delimiters or DELIMITERS) for text in (left, right))
+        first, second = (_pieces(state, text, delimiters or DELIMITERS) for text in (left, right))
         return any(set(first) & set(second))
-    return refusal(left, right, delimiters)
+    return wrong_type(left, right, delimiters)

@@ -10,7 +10,7 @@ from typing import Any, Final
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.functions import builtin
 from condorlet.classad.operators import BINARY, divide_real
-from condorlet.classad.run import CHANCE, Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.values import (
     ERROR,
     INT_MIN,
@@ -39,7 +39,7 @@ builtin("isList")(lambda value: type(value) is list)
 builtin("isClassAd")(lambda value: type(value) is ClassAd)
 builtin("isAbsTime")(lambda value: type(value) is AbsTime)
 builtin("isRelTime")(lambda value: type(value) is RelTime)
-builtin("time", "run")(lambda run: run.clock())
+builtin("time", "state")(lambda state: state.clock())
 
 
 def leading_number(text: str) -> float | None:
@@ -146,15 +146,14 @@ def _quantize(value: Any, steps: Any) -> Value:
     return (math.copysign(math.ceil(count), count) if math.isfinite(count) else count) * size
 
 
-@builtin("random", "run")
-def _random(run: Run, limit: Value = 1.0) -> Value:
+@builtin("random", "state")
+def _random(state: EvalState, limit: Value = 1.0) -> Value:
     import random
 
-    run.volatile = True
-    chance = CHANCE.get(None) or random
+    rng = state.random_source() or random
     if type(limit) is int and limit > 0:
-        return chance.randrange(limit)
-    return chance.random() * limit if type(limit) is float and limit > 0 else ERROR
+        return rng.randrange(limit)
+    return rng.random() * limit if type(limit) is float and limit > 0 else ERROR
 
 
 def _fold_numbers(items: Value, combine: Callable[[Any, Any], Value], if_none: Value) -> Value:

@@ -6,14 +6,14 @@ import re
 from collections.abc import Callable, Sequence
 
 from condorlet.classad.functions import builtin
-from condorlet.classad.functions.lists import DELIMITERS, refusal, string_list
+from condorlet.classad.functions.lists import DELIMITERS, string_list, wrong_type
 from condorlet.classad.functions.pcre import compile_pattern, search
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_bytes
 
 
-def matches_any(run: Run, pattern: str, options: str, subjects: Sequence[Value]) -> Value:
-    compiled = compile_pattern(run, pattern, options)
+def matches_any(state: EvalState, pattern: str, options: str, subjects: Sequence[Value]) -> Value:
+    compiled = compile_pattern(state, pattern, options)
     if compiled is None:
         return ERROR
     result: Value = False
@@ -22,31 +22,31 @@ def matches_any(run: Run, pattern: str, options: str, subjects: Sequence[Value])
             result = UNDEFINED
         elif not isinstance(subject, str):
             return ERROR
-        elif search(run, compiled, to_bytes(subject)):
+        elif search(state, compiled, to_bytes(subject)):
             return True
-        run.pay_for(subject)
+        state.charge_for(subject)
     return result
 
 
-@builtin("regexp", "run")
-def _regexp(run: Run, pattern: Value, subject: Value, options: Value = "") -> Value:
+@builtin("regexp", "state")
+def _regexp(state: EvalState, pattern: Value, subject: Value, options: Value = "") -> Value:
     if isinstance(pattern, str) and isinstance(subject, str) and isinstance(options, str):
-        return matches_any(run, pattern, options, [subject])
-    return refusal(pattern, subject, options)
+        return matches_any(state, pattern, options, [subject])
+    return wrong_type(pattern, subject, options)
 
 
-@builtin("regexpMember", "run")
-def _regexp_member(run: Run, pattern: Value, items: Value, options: Value = "") -> Value:
+@builtin("regexpMember", "state")
+def _regexp_member(state: EvalState, pattern: Value, items: Value, options: Value = "") -> Value:
     if isinstance(pattern, str) and isinstance(items, list) and isinstance(options, str):
         if all(item is UNDEFINED for item in items):
             return UNDEFINED if items else False
-        return matches_any(run, pattern, options, items)
-    return refusal(pattern, items, options)
+        return matches_any(state, pattern, options, items)
+    return wrong_type(pattern, items, options)
 
 
-@builtin("stringList_regexpMember", "run")
+@builtin("stringList_regexpMember", "state")
 def _regexp_in_string_list(
-    run: Run, pattern: Value, text: Value, delimiters: Value = DELIMITERS, options: Value = ""
+    state: EvalState, pattern: Value, text: Value, delimiters: Value = DELIMITERS, options: Value = ""
 ) -> Value:
     if not (
         isinstance(pattern, str)
@@ -55,27 +55,27 @@ def _regexp_in_string_list(
         and isinstance(options, str)
     ):
         return ERROR
-    items = string_list(run, text, delimiters)
-    return matches_any(run, pattern, options.lower(), items) if items else UNDEFINED
+    items = string_list(state, text, delimiters)
+    return matches_any(state, pattern, options.lower(), items) if items else UNDEFINED
 
 
-def _substitute(run: Run, pattern: str, text: str, template: str, options: str) -> Value:
+def _substitute(state: EvalState, pattern: str, text: str, template: str, options: str) -> Value:
     """The option f keeps the text around the matches, and g goes on after the first."""
-    compiled = compile_pattern(run, pattern, options)
+    compiled = compile_pattern(state, pattern, options)
     if compiled is None:
         return ERROR
     subject, keep = to_bytes(text), "f" in options
     pieces = re.split(rb"\\(\d)", to_bytes(template))
     output = bytearray()
     position = 0
-    while match := search(run, compiled, subject, position):
-        run.spend(len(pieces))
+    while match := search(state, compiled, subject, position):
+        state.charge(len(pieces))
         output += subject[position : match.start()] * keep
         for index, piece in enumerate(pieces):
             if index % 2 and all(match.start(later) < 0 for later in range(int(piece), compiled.groups + 1)):
                 return ERROR
             addition = (match[int(piece)] or b"") if index % 2 else piece
-            run.pay_for_text(len(addition))
+            state.charge_for_text(len(addition))
             output += addition
         if position and not match[0]:
             return ERROR  # It would match here for ever.
@@ -89,19 +89,19 @@ def _substitute(run: Run, pattern: str, text: str, template: str, options: str) 
 
 
 def _substituter(always: str) -> Callable[..., Value]:
-    def apply(run: Run, pattern: Value, text: Value, template: Value, options: Value = "") -> Value:
+    def apply(state: EvalState, pattern: Value, text: Value, template: Value, options: Value = "") -> Value:
         if (
             isinstance(pattern, str)
             and isinstance(text, str)
             and isinstance(template, str)
             and isinstance(options, str)
         ):
-            return _substitute(run, pattern, text, template, options + always)
-        return refusal(pattern, text, template, options)
+            return _substitute(state, pattern, text, template, options + always)
+        return wrong_type(pattern, text, template, options)
 
     return apply
 
 
-builtin("regexps", "run")(_substituter(""))
-builtin("replace", "run")(_substituter("f"))
-builtin("replaceAll", "run")(_substituter("fg"))
+builtin("regexps", "state")(_substituter(""))
+builtin("replace", "state")(_substituter("f"))
+builtin("replaceAll", "state")(_substituter("fg"))

@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING, Final
 
 from condorlet.classad.limits import MAX_PATTERN, PATTERN_SECONDS, LimitExceeded
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.values import to_bytes
 
 if TYPE_CHECKING:
@@ -133,28 +133,28 @@ def _compile(source: bytes, letters: str) -> regex.Pattern[bytes] | None:
         return None
 
 
-def compile_pattern(run: Run, pattern: str, options: str) -> regex.Pattern[bytes] | None:
+def compile_pattern(state: EvalState, pattern: str, options: str) -> regex.Pattern[bytes] | None:
     """The pattern with the options i, m, s and x applied; None if it is malformed or too large."""
     key = pattern, options and "".join([letter for letter in "imsx" if letter in options])
     if key in _patterns or len(pattern) > MAX_PATTERN:
         return _patterns.get(key)
-    if run.pattern_seconds <= 0:
+    if state.pattern_seconds <= 0:
         raise LimitExceeded
     started = time.thread_time()
     compiled = _patterns[key]
     # A long list of alternatives may take longer to compile than all searches may, and must still work.
-    run.pattern_seconds -= min(time.thread_time() - started, PATTERN_SECONDS / 4)
+    state.pattern_seconds -= min(time.thread_time() - started, PATTERN_SECONDS / 4)
     return compiled
 
 
 def search(
-    run: Run, pattern: regex.Pattern[bytes], subject: bytes, start: int = 0
+    state: EvalState, pattern: regex.Pattern[bytes], subject: bytes, start: int = 0
 ) -> regex.Match[bytes] | None:
     """The first match from `start` on. Running out of time ends the whole evaluation."""
-    run.spend(4)
+    state.charge(4)
     offender = hash((pattern.pattern, pattern.flags))
     attempt = hash((offender, subject))
-    if attempt in _runaways or run.pattern_seconds <= 0:
+    if attempt in _runaways or state.pattern_seconds <= 0:
         raise LimitExceeded
     # A pattern that ran away on one machine's name will do so on the next thousand.
     # And where many have run away, as when each job of a cluster has its own, so will the next.
@@ -169,4 +169,4 @@ def search(
         _runaways.update((offender, attempt))
         raise LimitExceeded from None
     finally:
-        run.pattern_seconds -= time.thread_time() - started
+        state.pattern_seconds -= time.thread_time() - started

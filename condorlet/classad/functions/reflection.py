@@ -11,46 +11,48 @@ from condorlet.classad.functions.patterns import matches_any
 from condorlet.classad.functions.strings import source_text, to_string
 from condorlet.classad.lexer import ParseError
 from condorlet.classad.parser import parse_new
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.tree import Expr, Reference, Select
 from condorlet.classad.values import ERROR, UNDEFINED, Value, is_true
 
-_Meaning = tuple["Value | Expr", ClassAd, ClassAd | None]
+_Binding = tuple["Value | Expr", ClassAd, ClassAd | None]
 
 
 @builtin("debug", "expressions")
-def _debug(my: ClassAd, target: ClassAd | None, run: Run, expr: Expr) -> Value:
-    return value_of(expr, "", my, target, run)
+def _debug(my: ClassAd, target: ClassAd | None, state: EvalState, expr: Expr) -> Value:
+    return value_of(expr, "", my, target, state)
 
 
 @builtin("eval", "expressions")
-def _eval(my: ClassAd, target: ClassAd | None, run: Run, source: Expr) -> Value:
-    text = to_string(run, value_of(source, "", my, target, run))
+def _eval(my: ClassAd, target: ClassAd | None, state: EvalState, source: Expr) -> Value:
+    text = to_string(state, value_of(source, "", my, target, state))
     if not isinstance(text, str):
         return ERROR
-    run.spend(10 + 4 * len(text))
+    state.charge(10 + 4 * len(text))
     try:
-        return value_of(parse_new(text), "", my, target, run)
+        return value_of(parse_new(text), "", my, target, state)
     except ParseError:
         return ERROR
 
 
 @builtin("unparse", "expressions")
-def _unparse(my: ClassAd, target: ClassAd | None, run: Run, name: Expr) -> Value:
+def _unparse(my: ClassAd, target: ClassAd | None, state: EvalState, name: Expr) -> Value:
     if not isinstance(name, (Reference, Select)):
         return ERROR
     item = my._find(name.key) if isinstance(name, Reference) else None
-    return "" if item is None else source_text(run, item)
+    return "" if item is None else source_text(state, item)
 
 
 def _is_name(node: Expr) -> TypeGuard[Reference | Select]:
     return isinstance(node, Reference) or (isinstance(node, Select) and bool(node.side))
 
 
-def _meaning(name: Reference | Select, my: ClassAd, target: ClassAd | None, run: Run) -> _Meaning | None:
-    """The expression that a name stands for, and the sides that it stands between."""
+def _binding(
+    name: Reference | Select, my: ClassAd, target: ClassAd | None, state: EvalState
+) -> _Binding | None:
+    """The expression that a name stands for, with the ad that holds it and that ad's target."""
     side = name.side if isinstance(name, Select) else ""
-    if side != "target" and (found := locate(name.key, my, target, run))[0] is not None:
+    if side != "target" and (found := locate(name.key, my, target, state))[0] is not None:
         return found
     if side == "target" and target is None:
         my, target = outermost(my, target)
@@ -59,66 +61,66 @@ def _meaning(name: Reference | Select, my: ClassAd, target: ClassAd | None, run:
     return None
 
 
-def _unresolved_names(run: Run, start: _Meaning) -> list[str]:
+def _unresolved_names(state: EvalState, start: _Binding) -> list[str]:
     """The names that mean nothing, among those that an expression reads directly or through others."""
     names: dict[str, str] = {}
     followed = set()
     pending = [start]
     while pending:
         node, my, target = pending.pop()
-        run.spend(2)
+        state.charge(2)
         if not isinstance(node, Expr):
             continue
         if not _is_name(node):
             pending += [(child, my, target) for child in reversed(node.children)]
-        elif (meaning := _meaning(node, my, target, run)) is None:
+        elif (binding := _binding(node, my, target, state)) is None:
             names.setdefault(node.key, node.name)
-        elif (id(meaning[1]), node.key) not in followed:
-            followed.add((id(meaning[1]), node.key))
-            pending.append(meaning)
+        elif (id(binding[1]), node.key) not in followed:
+            followed.add((id(binding[1]), node.key))
+            pending.append(binding)
     return [names[key] for key in sorted(names) if key != "currenttime"]
 
 
 @builtin("unresolved", "expressions")
 def _unresolved(
-    my: ClassAd, target: ClassAd | None, run: Run, name: Expr, pattern: Expr | None = None
+    my: ClassAd, target: ClassAd | None, state: EvalState, name: Expr, pattern: Expr | None = None
 ) -> Value:
     if not _is_name(name):
         return ERROR
-    meaning = _meaning(name, my, target, run)
-    if meaning is None:
+    binding = _binding(name, my, target, state)
+    if binding is None:
         return UNDEFINED
-    names = _unresolved_names(run, meaning)
-    run.pay_for_text(sum(map(len, names)))
+    names = _unresolved_names(state, binding)
+    state.charge_for_text(sum(map(len, names)))
     if pattern is None:
         return ",".join(names)
-    wanted = value_of(pattern, "", my, target, run)
+    wanted = value_of(pattern, "", my, target, state)
     if not isinstance(wanted, str):
         return ERROR
-    return matches_any(run, wanted, "i", names) if wanted else False
+    return matches_any(state, wanted, "i", names) if wanted else False
 
 
 @builtin("evalInEachContext", "expressions")
-def _in_each_context(my: ClassAd, target: ClassAd | None, run: Run, expr: Expr, ads: Expr) -> Value:
+def _in_each_context(my: ClassAd, target: ClassAd | None, state: EvalState, expr: Expr, ads: Expr) -> Value:
     # A name stands for its expression, so that `RequireGPUs` is asked of each GPU in turn.
-    meaning = _meaning(expr, my, target, run) if _is_name(expr) else None
-    item = expr if meaning is None else meaning[0]
-    contexts = value_of(ads, "", my, target, run)
+    binding = _binding(expr, my, target, state) if _is_name(expr) else None
+    item = expr if binding is None else binding[0]
+    contexts = value_of(ads, "", my, target, state)
     if not isinstance(contexts, list):
         return UNDEFINED if contexts is UNDEFINED else ERROR
     results: list[Value] = []
     for context in contexts:
         if isinstance(context, ClassAd):
-            facing = context._outer[1] if context._outer else None
-            results.append(value_of(item, "", context, facing, run))
+            opposite = context._outer[1] if context._outer else None
+            results.append(value_of(item, "", context, opposite, state))
         else:
             results.append(UNDEFINED if context is UNDEFINED else ERROR)
     return results
 
 
 @builtin("countMatches", "expressions")
-def _count_matches(my: ClassAd, target: ClassAd | None, run: Run, expr: Expr, ads: Expr) -> Value:
-    results = _in_each_context(my, target, run, expr, ads)
+def _count_matches(my: ClassAd, target: ClassAd | None, state: EvalState, expr: Expr, ads: Expr) -> Value:
+    results = _in_each_context(my, target, state, expr, ads)
     if isinstance(results, list):
         return sum(map(is_true, results))
     return 0 if results is UNDEFINED else ERROR

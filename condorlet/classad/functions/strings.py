@@ -9,7 +9,7 @@ from itertools import compress, count, dropwhile, groupby
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.functions import builtin
 from condorlet.classad.printer import NEW
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.tree import Expr, Literal
 from condorlet.classad.values import (
     ERROR,
@@ -24,14 +24,14 @@ from condorlet.classad.values import (
 )
 
 
-def source_text(run: Run, item: Value | Expr) -> str:
+def source_text(state: EvalState, item: Value | Expr) -> str:
     """The new dialect's text, paid for in advance: a short list may hold one huge string many times."""
     pending: list[object] = [item]
     while pending:
         part = pending.pop()
-        run.spend(4)
+        state.charge(4)
         if isinstance(part, str):
-            run.spend(len(part) // 32 if part.isascii() and part.isprintable() else len(part))
+            state.charge(len(part) // 32 if part.isascii() and part.isprintable() else len(part))
         elif isinstance(part, list):
             pending += part
         elif isinstance(part, ClassAd):
@@ -43,71 +43,71 @@ def source_text(run: Run, item: Value | Expr) -> str:
     return NEW.text(item)
 
 
-@builtin("string", "run")
-def to_string(run: Run, value: Value) -> str | Special:
+@builtin("string", "state")
+def to_string(state: EvalState, value: Value) -> str | Special:
     if isinstance(value, (str, Special)):
         return value
     if isinstance(value, (AbsTime, RelTime)):
         from condorlet.classad.functions.times import time_text
 
         return time_text(value)
-    return source_text(run, value) if isinstance(value, (list, ClassAd)) else NEW.constant(value)
+    return source_text(state, value) if isinstance(value, (list, ClassAd)) else NEW.constant(value)
 
 
-@builtin("strcat", "run")
-def _concatenate(run: Run, *values: Value) -> Value:
+@builtin("strcat", "state")
+def _concatenate(state: EvalState, *values: Value) -> Value:
     parts = []
     for value in values:
-        text = to_string(run, value)
+        text = to_string(state, value)
         if isinstance(text, Special):
             return text
         parts.append(text)
-    return _joined(run, "", parts)
+    return _joined(state, "", parts)
 
 
-def _joined(run: Run, separator: str, parts: list[str]) -> str:
-    run.pay_for_text(sum(map(len, parts)) + len(separator) * max(len(parts) - 1, 0))
+def _joined(state: EvalState, separator: str, parts: list[str]) -> str:
+    state.charge_for_text(sum(map(len, parts)) + len(separator) * max(len(parts) - 1, 0))
     text = separator.join(parts)
     # Halves of a character that substr cut in two come together again.
     return text if text.isascii() else from_bytes(to_bytes(text))
 
 
-@builtin("join", "run")
-def _join(run: Run, separator: Value = "", *values: Value) -> Value:
+@builtin("join", "state")
+def _join(state: EvalState, separator: Value = "", *values: Value) -> Value:
     items = list(values)
     if not values and isinstance(separator, list):
         items = separator
         separator = ""
     elif len(values) == 1 and isinstance(values[0], list):
         items = values[0]
-    between = to_string(run, separator)
-    texts = [to_string(run, item) for item in items]
+    between = to_string(state, separator)
+    texts = [to_string(state, item) for item in items]
     if between is ERROR or ERROR in texts:
         return ERROR
     parts = [text for text in texts if isinstance(text, str)]
     if not parts and (texts or between is UNDEFINED):
         return UNDEFINED
-    return _joined(run, between if isinstance(between, str) else "", list(dropwhile(operator.not_, parts)))
+    return _joined(state, between if isinstance(between, str) else "", list(dropwhile(operator.not_, parts)))
 
 
-@builtin("toLower", "run")
-def _to_lower(run: Run, value: Value) -> Value:
-    text = to_string(run, value)
+@builtin("toLower", "state")
+def _to_lower(state: EvalState, value: Value) -> Value:
+    text = to_string(state, value)
     return fold(text) if isinstance(text, str) else text
 
 
-@builtin("toUpper", "run")
-def _to_upper(run: Run, value: Value) -> Value:
-    text = to_string(run, value)
+@builtin("toUpper", "state")
+def _to_upper(state: EvalState, value: Value) -> Value:
+    text = to_string(state, value)
     return from_bytes(to_bytes(text).upper()) if isinstance(text, str) else text
 
 
-@builtin("size", "run")
-def _size(run: Run, value: Value) -> Value:
+@builtin("size", "state")
+def _size(state: EvalState, value: Value) -> Value:
     if isinstance(value, str):
         return len(to_bytes(value))
     if isinstance(value, ClassAd):
-        run.spend(attributes := len(value))
+        state.charge(attributes := len(value))
         return attributes
     return len(value) if isinstance(value, list) else UNDEFINED if value is UNDEFINED else ERROR
 
@@ -140,47 +140,47 @@ def _version_order(left: bytes, right: bytes) -> int:
     return x - y
 
 
-def _comparer(order: Callable[[bytes, bytes], Value]) -> Callable[[Run, Value, Value], Value]:
-    def compare(run: Run, left: Value, right: Value) -> Value:
-        a, b = to_string(run, left), to_string(run, right)
+def _comparer(order: Callable[[bytes, bytes], Value]) -> Callable[[EvalState, Value, Value], Value]:
+    def compare(state: EvalState, left: Value, right: Value) -> Value:
+        a, b = to_string(state, left), to_string(state, right)
         if isinstance(a, str) and isinstance(b, str):
-            run.spend(min(len(a), len(b)) // 8)
+            state.charge(min(len(a), len(b)) // 8)
             return order(to_bytes(a), to_bytes(b))
         return UNDEFINED if UNDEFINED in (a, b) else ERROR
 
     return compare
 
 
-def _version_test(holds: Callable[[int, int], bool]) -> Callable[[Run, Value, Value], Value]:
+def _version_test(holds: Callable[[int, int], bool]) -> Callable[[EvalState, Value, Value], Value]:
     return _comparer(lambda left, right: holds(_version_order(left, right), 0))
 
 
-builtin("strcmp", "run")(_comparer(_order))
-builtin("stricmp", "run")(_comparer(lambda left, right: _order(left.lower(), right.lower())))
-builtin("versioncmp", "run")(_comparer(_version_order))
-builtin("versionGT", "run")(_version_test(operator.gt))
-builtin("versionGE", "run")(_version_test(operator.ge))
-builtin("versionLT", "run")(_version_test(operator.lt))
-builtin("versionEQ", "run")(_version_test(operator.eq))
-_version_at_most = builtin("versionLE", "run")(_version_test(operator.le))
+builtin("strcmp", "state")(_comparer(_order))
+builtin("stricmp", "state")(_comparer(lambda left, right: _order(left.lower(), right.lower())))
+builtin("versioncmp", "state")(_comparer(_version_order))
+builtin("versionGT", "state")(_version_test(operator.gt))
+builtin("versionGE", "state")(_version_test(operator.ge))
+builtin("versionLT", "state")(_version_test(operator.lt))
+builtin("versionEQ", "state")(_version_test(operator.eq))
+_version_at_most = builtin("versionLE", "state")(_version_test(operator.le))
 
 
-@builtin("version_in_range", "run")
-def _version_in_range(run: Run, version: Value, lowest: Value, highest: Value) -> Value:
+@builtin("version_in_range", "state")
+def _version_in_range(state: EvalState, version: Value, lowest: Value, highest: Value) -> Value:
     if UNDEFINED in (lowest, highest):
         return UNDEFINED
     if isinstance(version, Special) or ERROR in (lowest, highest):
         return ERROR
-    return _version_at_most(run, lowest, version) and _version_at_most(run, version, highest)
+    return _version_at_most(state, lowest, version) and _version_at_most(state, version, highest)
 
 
-@builtin("split", "run")
-def _split(run: Run, text: Value, delimiters: Value = ", \t\r\n") -> Value:
+@builtin("split", "state")
+def _split(state: EvalState, text: Value, delimiters: Value = ", \t\r\n") -> Value:
     if not isinstance(text, str) or not isinstance(delimiters, str):
         return ERROR
     items: list[Value] = []
     last_mark = ""
-    run.spend(len(text) // 2 + len(delimiters))
+    state.charge(len(text) // 2 + len(delimiters))
     for between_items, characters in groupby(text, set(delimiters).__contains__):
         part = "".join(characters)
         if not between_items:

@@ -12,7 +12,7 @@ from typing import Final
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.numbers import to_integer, to_real
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.values import ERROR, AbsTime, RelTime, Special, Value, truncate
 
 _DAY: Final = 86400
@@ -72,15 +72,15 @@ def _parse_date(text: str) -> Value:
     return AbsTime(seconds - offset, offset)
 
 
-@builtin("absTime", "run")
-def _absolute(run: Run, moment: Value | None = None, zone: Value | None = None) -> Value:
+@builtin("absTime", "state")
+def _absolute(state: EvalState, moment: Value | None = None, zone: Value | None = None) -> Value:
     if isinstance(moment, str):
         return _parse_date(moment)
     if isinstance(moment, AbsTime):
         return moment
     if isinstance(moment, bool):
         return ERROR
-    seconds = run.clock() if moment is None else to_integer(moment)
+    seconds = state.clock() if moment is None else to_integer(moment)
     if isinstance(seconds, Special):
         return seconds
     offset = _local_offset(seconds) if zone is None else to_integer(zone)
@@ -102,9 +102,9 @@ def _relative(length: Value) -> Value:
     return number if isinstance(number, Special) else RelTime(number)
 
 
-builtin("currentTime", "run")(lambda run: _absolute(run))
-builtin("timeZoneOffset", "run")(lambda run: RelTime(_local_offset(run.clock())))
-builtin("dayTime", "run")(lambda run: RelTime((run.clock() + _local_offset(run.clock())) % _DAY))
+builtin("currentTime", "state")(lambda state: _absolute(state))
+builtin("timeZoneOffset", "state")(lambda state: RelTime(_local_offset(state.clock())))
+builtin("dayTime", "state")(lambda state: RelTime((state.clock() + _local_offset(state.clock())) % _DAY))
 
 
 @builtin("interval")
@@ -117,12 +117,12 @@ def _interval(length: Value) -> Value:
     return "-" * (total < 0) + (text.lstrip("0:") or "0")
 
 
-@builtin("formatTime", "run")
-def _format(run: Run, moment: Value | None = None, layout: Value = "%c") -> Value:
+@builtin("formatTime", "state")
+def _format(state: EvalState, moment: Value | None = None, layout: Value = "%c") -> Value:
     if isinstance(moment, AbsTime):
         fields = _calendar(moment)
     elif moment is None or isinstance(moment, (int, float)):
-        fields = time.localtime(_clamped(run.clock() if moment is None else truncate(moment)))
+        fields = time.localtime(_clamped(state.clock() if moment is None else truncate(moment)))
     else:
         return ERROR
     if not isinstance(layout, str):
@@ -130,7 +130,7 @@ def _format(run: Run, moment: Value | None = None, layout: Value = "%c") -> Valu
     # HTCondor formats into a fixed buffer, and gives nothing if the result does not fit.
     if len(layout) > 4 * _MAX_FORMATTED or re.search(r"%[-_0^#+]*+[1-9]\d{3}", layout):
         return ""
-    run.spend(len(layout))
+    state.charge(len(layout))
     try:
         text = time.strftime(layout, fields)
     except (ValueError, OverflowError):

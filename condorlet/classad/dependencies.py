@@ -6,9 +6,9 @@ from typing import Final, NamedTuple
 
 from condorlet.classad.ad import PLAIN, ClassAd, literal
 from condorlet.classad.evaluator import NO_AD, RULES
-from condorlet.classad.limits import PAST_A_LIMIT
+from condorlet.classad.limits import LIMIT_ERRORS
 from condorlet.classad.printer import unparse
-from condorlet.classad.run import Run
+from condorlet.classad.state import EvalState
 from condorlet.classad.tree import SIDES, Call, Expr, Literal, Reference, Select, Subscript
 from condorlet.classad.values import ERROR, Value, fold
 
@@ -22,7 +22,7 @@ class References(NamedTuple):
     opaque: bool
 
 
-class _Written(NamedTuple):
+class _DirectReferences(NamedTuple):
     """What one expression names, before any reference is followed."""
 
     bare: frozenset[str]
@@ -50,9 +50,9 @@ def _scoped_name(node: Expr) -> tuple[str, str] | None:
     return None
 
 
-def _written(expr: Expr) -> _Written:
-    if expr._reads is not None:
-        return expr._reads  # type: ignore[no-any-return]
+def _direct_references(expr: Expr) -> _DirectReferences:
+    if expr._references is not None:
+        return expr._references  # type: ignore[no-any-return]
     names: dict[str, set[str]] = {"": set(), "my": set(), "target": set()}
     volatile = opaque = False
     pending = [expr]
@@ -75,7 +75,7 @@ def _written(expr: Expr) -> _Written:
         volatile |= "currenttime" in keys
         opaque |= not keys.isdisjoint(_WHOLE_ADS)
     bare, my, target = (frozenset(keys - {"my", "target"}) for keys in names.values())
-    written = expr._reads = _Written(bare, my, target, volatile, opaque)
+    written = expr._references = _DirectReferences(bare, my, target, volatile, opaque)
     return written
 
 
@@ -93,7 +93,7 @@ def references(item: Value | Expr, ad: ClassAd | None = None) -> References:
     volatile = opaque = False
     pending = [item]
     while pending:
-        written = _written(literal(pending.pop()))
+        written = _direct_references(literal(pending.pop()))
         volatile |= written.volatile
         opaque |= written.opaque
         target |= written.target
@@ -132,13 +132,13 @@ def values_read(
         else:
             pending.extend(reversed(node.children))
     # One allowance for them all, or each of a thousand names could spend a whole one.
-    run = Run(now)
-    run.restart_carefully()
-    return {unparse(node): _value(node, NO_AD if my is None else my, target, run) for node in found}
+    state = EvalState(now)
+    state.restart_with_full_limits()
+    return {unparse(node): _value(node, NO_AD if my is None else my, target, state) for node in found}
 
 
-def _value(node: Expr, my: ClassAd, target: ClassAd | None, run: Run) -> Value:
+def _value(node: Expr, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     try:
-        return RULES[type(node)](node, my, target, run)
-    except PAST_A_LIMIT:
+        return RULES[type(node)](node, my, target, state)
+    except LIMIT_ERRORS:
         return ERROR

@@ -1,4 +1,4 @@
-"""Tells whether values from someone else are fit to keep and to send on."""
+"""Checks that attributes from a user or a node are small enough to store and to send on."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ _LONGEST_ESCAPE = 6
 
 
 def excess_in(attributes: Iterable[tuple[str, Value | Expr]], room: int = MAX_AD) -> str:
-    """What is wrong with them; empty if nothing is. `room` is about the characters of their encoded form.
+    """Why the attributes are too large; empty if they are not. `room` bounds their encoded length, roughly.
 
-    That form can state integers that no expression can, and a list can hold one value many times over.
+    The encoded form can state integers that no expression can, and a list can hold one value many times over.
     """
     left = room
     for name, value in attributes:

@@ -1,4 +1,4 @@
-"""A shortcut written with one pair of ads at hand gives, for any other, what walking the tree gives."""
+"""Code compiled with one pair of ads at hand gives, for any other, what walking the tree gives."""
 
 import itertools
 import math
@@ -20,10 +20,10 @@ from condorlet.classad import (
     set_user_maps,
     symmetric_match,
 )
-from condorlet.classad.evaluator import NO_AD, value_of
-from condorlet.classad.limits import MAX_STEPS, PAST_A_LIMIT
-from condorlet.classad.run import CHANCE, Run
-from condorlet.classad.shortcut import shortcut
+from condorlet.classad.compiler import compile_expr
+from condorlet.classad.evaluator import NO_TARGET, value_of
+from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS
+from condorlet.classad.state import RANDOM_SOURCE, EvalState
 
 USUAL = {
     "I": 3,
@@ -33,6 +33,8 @@ USUAL = {
     "T": "LINUX",
     "Names": "bsd, Linux",
     "B": True,
+    "Racks": [1, 3],
+    "Devices": parse("{[I = 1], [I = 5; S = Alias]}"),
     "Size": parse("max({1024, (I + 1) * 1.25}) * 2"),
     "Twice": parse("ifThenElse(I > 0, Size / I, 0)"),
     "Fits": parse("MY.I > 0 && TARGET.I <= MY.J"),
@@ -51,16 +53,18 @@ LEAVES = {
 }
 FORMS = {
     "N": "N + N; N - N + N; N * N; N / N; N * N / N; N % N * N; -N; N & N; max({N, N}); pow(N, 2) + N; "
-    "size(S); B ? N : N; ifThenElse(B, N, N); N ?: N; time()",
+    "size(S); B ? N : N; ifThenElse(B, N, N); N ?: N; time(); "
+    "countMatches(B, TARGET.Devices); Racks[N]; max({time(), N}); size(TARGET)",
     "S": "strcat(S, N); toLower(S); string(X); B ? S : S; S ?: S",
     "B": "N < N; N <= N; N > N; N >= N; N == N; N != N; N < N < N; S == S; S != S; S < S; X =?= X; X =!= X; "
     "X =?= undefined; S =?= S; B == B; !B; B && B; B || B; B && B && B; B || B || B; B ? B : B; B ?: B; "
-    "isUndefined(X); stringListMember(S, S); regexp(S, S); member(N, {1, 3, N}); isString(X); error",
+    "isUndefined(X); stringListMember(S, S); regexp(S, S); member(N, {1, 3, N}); isString(X); error; "
+    "member(N, Racks)",
 }
 
 
 @pytest.fixture(autouse=True)
-def no_shortcut_is_abandoned(caplog):
+def no_compiled_code_is_discarded(caplog):
     yield
     assert not caplog.get_records("call")
 
@@ -88,13 +92,13 @@ def changed(chance):
 
 
 def by_the_tree(expr, my, target, now=0):
-    careful = Run(now)
-    careful.restart_carefully()
+    careful = EvalState(now)
+    careful.restart_with_full_limits()
     return value_of(expr, "", my, target, careful)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_shortcut_gives_what_the_tree_gives_or_misses_whatever_is_in_the_ads(seed, monkeypatch):
+def test_compiled_code_gives_what_the_tree_gives_or_falls_back_whatever_is_in_the_ads(seed, monkeypatch):
     chance, answered = random.Random(seed), []
     ads = [changed(chance) for _ in range(200)]
     for _ in range(150):
@@ -102,14 +106,14 @@ def test_a_shortcut_gives_what_the_tree_gives_or_misses_whatever_is_in_the_ads(s
         # Often one name comes many times, and the room for attributes in line ends part of the way through.
         expr = parse(re.sub(r"(MY\.|TARGET\.)?\b[A-Z]\w*", "Size", text) if chance.random() < 0.3 else text)
         room = chance.choice([300, expr.size + chance.randrange(40)])
-        monkeypatch.setattr("condorlet.classad.shortcut._MAX_SIZE", room)
+        monkeypatch.setattr("condorlet.classad.compiler._MAX_SIZE", room)
         for only_if_true in (False, True):
-            code = shortcut(expr, *chance.sample(ads, 2), only_if_true=only_if_true)
+            code = compile_expr(expr, *chance.sample(ads, 2), only_if_true=only_if_true)
             for now in range(20 if code else 0):
                 my, target = chance.choice(ads), chance.choice(ads) if now else None
                 try:
-                    value = code(my, target or NO_AD, now + 0.5, MAX_STEPS)
-                except PAST_A_LIMIT:
+                    value = code(my, target or NO_TARGET, now + 0.5, MAX_STEPS)
+                except LIMIT_ERRORS:
                     answered.append(False)
                     continue
                 answered.append(True)
@@ -120,7 +124,7 @@ def test_a_shortcut_gives_what_the_tree_gives_or_misses_whatever_is_in_the_ads(s
     assert sum(answered) > len(answered) / 2
 
 
-def test_evaluate_and_accepts_give_what_the_tree_gives_before_and_after_there_is_a_shortcut():
+def test_evaluate_and_accepts_give_what_the_tree_gives_before_and_after_compiling():
     chance = random.Random(9)
     for _ in range(60):
         expr = parse(written(chance, "B", 3))
@@ -148,7 +152,7 @@ def test_a_request_is_worked_out_afresh_when_what_it_reads_changes():
     assert answers == [True, True, False, True, False, ERROR]
 
 
-def test_a_formula_tells_apart_values_that_python_takes_for_equal():
+def test_a_memoized_call_tells_apart_values_that_python_takes_for_equal():
     ads = [ClassAd({"A": value}) for value in (1, 1.0, True, 0, 0.0, -0.0, False)]
     expr = warm(parse('strcat(A, "")'), ads[0])
     texts = [expr.evaluate(ad) for ad in ads]
@@ -159,14 +163,14 @@ def test_a_formula_tells_apart_values_that_python_takes_for_equal():
 @pytest.mark.parametrize("terms", range(1, 40, 6))
 def test_a_large_attribute_may_be_named_many_times(terms):
     ad = ClassAd({"I": 3, "Need": parse(" + ".join(f"ifThenElse(I > {n}, 1, 0)" for n in range(terms)))})
-    # The text differs each time, since the parser would share one tree, and so one shortcut.
+    # The text differs each time, since the parser would share one tree, and so its code.
     expr = parse("max({Need, Need / 2}) + time() + min({Need, 9, Need}) + Need" + f" + 0 * {terms}")
     assert {expr.evaluate(ad, now=0) for _ in range(40)} == {3 * min(terms, 3)}
-    assert expr._shortcut
+    assert expr._compiled
 
 
-@pytest.mark.parametrize("slot", ["_shortcut", "_test"])
-def test_a_faulty_shortcut_is_reported_once_and_costs_only_speed(slot, caplog):
+@pytest.mark.parametrize("slot", ["_compiled", "_compiled_test"])
+def test_faulty_code_is_reported_once_and_costs_only_speed(slot, caplog):
     expr = parse(f"{slot} is undefined")
     ad = ClassAd({"Requirements": expr})
     setattr(expr, slot, lambda *_: 1 / 0)
@@ -175,7 +179,7 @@ def test_a_faulty_shortcut_is_reported_once_and_costs_only_speed(slot, caplog):
     caplog.clear()
 
 
-def test_the_answers_that_formulas_remember_have_one_bound():
+def test_the_memoized_results_have_one_bound():
     ad = ClassAd({"Short": "x", "Long": "x" * 2000})
     exprs = [parse(f"strcat({name}, CurrentTime, {n})") for name in ("Short", "Long") for n in range(100)]
 
@@ -192,7 +196,7 @@ def test_the_answers_that_formulas_remember_have_one_bound():
         tracemalloc.stop()
 
 
-def test_a_formula_tells_a_bare_name_from_mine():
+def test_a_memoized_call_tells_a_bare_name_from_mine():
     expr = parse("max({Cpus, MY.Cpus ?: 9})")
     assert warm(expr, ClassAd({"Cpus": 1})).evaluate(ClassAd(), ClassAd({"Cpus": 2})) == 9
 
@@ -210,11 +214,11 @@ def test_what_depends_on_more_than_the_ads_is_never_remembered():
 
 def test_each_random_number_is_drawn_once():
     expr = warm(parse("random(1000) + 0"))
-    token = CHANCE.set(random.Random(1))
+    token = RANDOM_SOURCE.set(random.Random(1))
     try:
         drawn = [expr.evaluate() for _ in range(20)]
     finally:
-        CHANCE.reset(token)
+        RANDOM_SOURCE.reset(token)
     twin = random.Random(1)
     assert drawn == [twin.randrange(1000) for _ in range(20)]
 
@@ -222,11 +226,11 @@ def test_each_random_number_is_drawn_once():
 @pytest.mark.parametrize(
     ("step", "levels"), [("@ + @", 17), ("max({@, @, @})", 11), ("@ + @ + @ + @ + @ + @", 7), ("@ + 1", 300)]
 )
-def test_what_is_too_much_for_the_evaluator_is_an_error_though_each_part_has_a_shortcut(step, levels):
+def test_what_is_too_much_for_the_evaluator_is_an_error_though_each_part_is_compiled(step, levels):
     ad = ClassAd({"Level0": 1})
     ad.update({f"Level{n + 1}": parse(step.replace("@", f"Level{n}")) for n in range(levels)})
     for n in range(levels):
-        ad[f"Level{n + 1}"]._shortcut = shortcut(ad[f"Level{n + 1}"], ad, NO_AD)
+        ad[f"Level{n + 1}"]._compiled = compile_expr(ad[f"Level{n + 1}"], ad, NO_TARGET)
     assert ad.evaluate(f"Level{levels}") is ERROR
 
 
@@ -245,7 +249,7 @@ def test_what_is_too_much_for_the_evaluator_is_an_error_though_each_part_has_a_s
         "@ || B",
     ],
 )
-def test_an_expression_of_any_depth_gets_a_shortcut_or_does_without(form):
+def test_an_expression_of_any_depth_is_compiled_or_does_without(form):
     ad = ClassAd(USUAL)
     expr = parse("I")
     for _ in range(25):
@@ -277,12 +281,15 @@ def test_many_kinds_of_job_and_slot_match_without_the_general_evaluator(monkeypa
         "ifThenElse(Used =!= undefined, Used * 3 / 2, 100)",
     ]
     wishes = ['regexp("^node[01]$", Machine)', "TARGET.Fast || Memory > 2 * Request", 'Machine != "NODE1"']
+    wishes += ["countMatches(Fast, TARGET.Devices) > 0", "member(Starts, TARGET.Racks)"]
     slots = [
         ClassAd({"Requirements": parse("START && Request <= Memory"), "START": parse(start), "Memory": 4096})
         for start in starts
     ]
     for number, slot in enumerate(slots):
-        slot.update({"Machine": f"node{number}", "Booted": 0})
+        slot.update(
+            {"Machine": f"node{number}", "Booted": 0, "Racks": [number], "Devices": parse("{[Fast = 1]}")}
+        )
     jobs = [
         ClassAd({"Requirements": parse(wish), "Request": parse(request), "Starts": 1, "Owner": "ann"} | more)
         for wish in wishes
@@ -296,13 +303,32 @@ def test_many_kinds_of_job_and_slot_match_without_the_general_evaluator(monkeypa
 
     first, *_ = [judged() for _ in range(20)]
     assert {fits for fits, _ in first} == {True, False}
-    monkeypatch.delattr(evaluator, "finish")
+    monkeypatch.delattr(evaluator, "interpret")
     assert judged() == first
 
 
-def test_no_text_of_the_users_reaches_the_source_of_a_shortcut():
+def test_expressions_that_differ_in_literals_and_names_share_code():
+    ad = ClassAd({"A": 5, "B": "x"})
+    first, second = (
+        compile_expr(parse(text), ad, ad) for text in ('A > 1 && B == "x"', 'a > 9 && b == "yy"')
+    )
+    assert first.__code__ == second.__code__
+    assert (first(ad, ad, 0, MAX_STEPS), second(ad, ad, 0, MAX_STEPS)) == (True, False)
+
+
+def test_the_reference_never_uses_compiled_code():
+    inner = parse("41 + 1 + 0")
+    inner._compiled = inner._compiled_test = lambda *_: "wrong"
+    ad = ClassAd({"Inner": inner})
+    try:
+        assert {by_the_tree(expr, ad, None) for expr in (inner, parse("Inner")) * 20} == {42}
+    finally:
+        inner._compiled = inner._compiled_test = None
+
+
+def test_no_text_of_the_users_reaches_the_generated_source():
     ad = ClassAd({"secret {0}": "secret'\n"})
-    test = shortcut(parse('\'secret {0}\' == "SECRET\'\n" && 12345 > size("secret")'), ad, ad)
+    test = compile_expr(parse('\'secret {0}\' == "SECRET\'\n" && 12345 > size("secret")'), ad, ad)
     assert test(ad, ad, 0, MAX_STEPS) is True
     code = test.__code__
     text = repr((code.co_consts, code.co_names, code.co_freevars, code.co_varnames)).lower()

@@ -1,0 +1,79 @@
+"""The state of one evaluation."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Final
+
+from condorlet.classad.limits import (
+    CHARACTERS_PER_STEP,
+    MAX_DEPTH,
+    MAX_STEPS,
+    MAX_STRING,
+    PATTERN_SECONDS,
+    LimitExceeded,
+)
+from condorlet.classad.values import Value
+
+if TYPE_CHECKING:
+    from random import Random
+
+RANDOM_SOURCE: Final[ContextVar[Random]] = ContextVar("RANDOM_SOURCE")
+"""The generator that random() draws from, where a simulation has set it."""
+
+_INITIAL_STEPS: Final = 5_000
+_INITIAL_DEPTH: Final = 80
+
+
+class EvalState:
+    """The time that an evaluation sees, and how much more work it may do.
+
+    Checking for circular references would slow every evaluation. So one starts with small limits and no
+    check; the rare one that exceeds them starts again with the check and the full limits.
+    """
+
+    # Class attributes are the starting values: every evaluation makes a state, and sets few of them.
+    active: set[tuple[int, str]] | None = None
+    """The attributes being evaluated, each by its ad and key; None while circles are not checked for."""
+    volatile = False
+    """Whether the clock or a random number has been read."""
+    pattern_seconds = PATTERN_SECONDS
+
+    def __init__(self, now: float) -> None:
+        self._now = now
+        self.steps = _INITIAL_STEPS
+        self.depth = _INITIAL_DEPTH
+
+    def restart_with_full_limits(self) -> None:
+        self.steps = MAX_STEPS
+        self.depth = MAX_DEPTH
+        self.active = set()
+
+    def set_time(self, now: float) -> None:
+        self._now = now
+
+    def clock(self) -> int:
+        self.volatile = True
+        return int(self._now)
+
+    def random_source(self) -> Random | None:
+        """Note that a random number is about to be drawn, and give a simulation's generator if it has one."""
+        self.volatile = True
+        return RANDOM_SOURCE.get(None)
+
+    def charge(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise LimitExceeded
+
+    def charge_for_text(self, length: int) -> None:
+        if length > MAX_STRING:
+            raise LimitExceeded
+        self.charge(length // CHARACTERS_PER_STEP)
+
+    def charge_for(self, value: Value) -> None:
+        """Charge for handling a string or list, in proportion to its size."""
+        if type(value) is str:
+            self.charge_for_text(len(value))
+        elif type(value) is list:
+            self.charge(len(value))
