@@ -20,7 +20,7 @@ from condorlet.dag.reader import ALL_NODES
 from condorlet.dag.scripted import NodeScripts
 from condorlet.dag.submission import prepare_dag
 from condorlet.errors import InputError, Place
-from condorlet.macros import Line, Macros, Reader, logical_lines
+from condorlet.macros import Line, Macros, Reader, logical_lines, trim
 from condorlet.macros.sources import Sources
 from condorlet.submit import Description, read_submit
 from condorlet.submit.items import Queue, read_queue
@@ -30,7 +30,7 @@ ItemData = Iterator[str] | Iterator[dict[str, str]]
 
 _LABEL = "<Submit>"
 _PLACE = Place(_LABEL)
-_QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE | re.DOTALL | re.ASCII)
 _LOST_BY_HTCONDOR = re.compile(r"[ \t]*(?:[#)]|$)")
 _ITEMS_FILE = "itemdata"
 _UNIT_SEPARATOR = "\x1f"
@@ -71,7 +71,7 @@ class Submit(Unpicklable, MutableMapping[str, str]):
             del lines  # only now, since the reader forgets its text once nobody iterates over it
 
     def _set_queue(self, arguments: str, following: Iterable[Line]) -> None:
-        self._queue_arguments, self._listed = arguments.strip(), []
+        self._queue_arguments, self._listed = trim(arguments), []
         if arguments.count("(") > arguments.count(")"):
             for line in following:
                 self._listed.append(line.text)
@@ -101,7 +101,7 @@ class Submit(Unpicklable, MutableMapping[str, str]):
 
     def __str__(self) -> str:
         commands = "".join(f"{name} = {value}\n" for name, value in self.items())
-        return commands + f"queue {self._queue_arguments}".rstrip() + "\n"
+        return commands + trim(f"queue {self._queue_arguments}") + "\n"
 
     def __repr__(self) -> str:
         return f"Submit({self})"
@@ -120,7 +120,7 @@ class Submit(Unpicklable, MutableMapping[str, str]):
 
     def setQArgs(self, args: str) -> None:
         require(args, str, "the queue statement")
-        if statement := _QUEUE.fullmatch(args.strip()):
+        if statement := _QUEUE.fullmatch(trim(args)):
             args = statement[1] or ""
         first, _, rest = args.partition("\n")
         self._set_queue(first, logical_lines(rest, _LABEL))
@@ -204,10 +204,10 @@ class _Items(Sources):
 
     def __init__(self, lines: Iterable[str]) -> None:
         super().__init__()
-        self._text = "".join(f"{line}\n" for line in lines)
+        self._lines = lines
 
-    def items(self, path: Path, place: Place, name: str) -> str:
-        return self._text
+    def items(self, path: Path, place: Place, name: str) -> Iterable[str]:
+        return (f"{line}\n" for line in self._lines)
 
 
 def describe(

@@ -1,7 +1,7 @@
 """Reads what a file includes, but runs no command and writes no file: a check must be safe on any file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from condorlet.checker.findings import Code, Finding, note
@@ -20,11 +20,11 @@ class InertSources(Sources):
         text = self.texts[name or str(path)] = super().file(path, place, name)
         return text
 
-    def items(self, path: Path, place: Place, name: str) -> str:
+    def items(self, path: Path, place: Place, name: str) -> Iterable[str]:
         if name != "-" and os.path.isfile(path):
             return super().items(path, place, name)
         self.notes[place] = note(Code.ASSUMED, place, f"{name} is not here, so one job stands for its items.")
-        return ""
+        return ()
 
     def output(
         self, command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]

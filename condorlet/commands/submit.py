@@ -12,8 +12,7 @@ from condorlet.commands.environment import pool_config, pool_time, user_name
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.commands.selection import NAME_FLAG, POOL_FLAG, check_name, named_pool
 from condorlet.errors import CondorletError
-from condorlet.macros import decode_text
-from condorlet.macros.limits import MAX_FILE_BYTES
+from condorlet.macros import read_stream
 from condorlet.submit import Description, read_submit
 
 USAGE = Usage(
@@ -119,7 +118,7 @@ def _read(arguments: Arguments, file: str | None) -> Description:
     if file is None and queue is not None and _names_a_program(definitions + appended):
         source = ""
     elif file in (None, "-"):
-        source = decode_text(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "standard input")
+        source = read_stream(sys.stdin.buffer, "standard input")
     else:
         source = Path(str(file))
     config = pool_config().scoped("SUBMIT")

@@ -10,7 +10,7 @@ from condorlet.config.reading import Origin, Reading
 from condorlet.config.scope import ScopedMacros
 from condorlet.config.values import to_boolean, to_expr, to_integer, to_number, to_words
 from condorlet.errors import InputError, Place
-from condorlet.macros import read_text
+from condorlet.macros import read_text, trim
 from condorlet.macros.sources import Sources
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Config:
         """The expanded value; None if it is undefined or empty."""
         key = name.lower()
         if key not in self._values:
-            self._values[key] = (self.reading().macros.value(name) or "").strip() or None
+            self._values[key] = trim(self.reading().macros.value(name) or "") or None
         return self._values[key]
 
     def raw(self, name: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from condorlet.classad import ClassAd, Expr, Value
 from condorlet.config.values import to_expr
 from condorlet.errors import InputError, Place
+from condorlet.macros import trim
 
 if TYPE_CHECKING:
     import regex
@@ -37,7 +38,7 @@ class Edit(NamedTuple):
 def split_command(text: str) -> tuple[str, str]:
     """The first word, in capitals, and the rest."""
     word = re.split(r"[\s=]", text, maxsplit=1)[0]
-    return word.upper(), text[len(word) :].strip()
+    return word.upper(), trim(text[len(word) :])
 
 
 @lru_cache(maxsize=1024)

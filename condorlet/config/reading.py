@@ -9,7 +9,7 @@ from typing import NamedTuple
 from condorlet.config.scope import ScopedMacros
 from condorlet.config.values import to_boolean, to_words
 from condorlet.errors import InputError, Place
-from condorlet.macros import Line, Reader, refuse_odd_characters
+from condorlet.macros import Line, Reader, hint_about, trim
 from condorlet.macros.sources import Sources
 
 ENVIRONMENT = Place("<Environment>")
@@ -33,9 +33,7 @@ class Reading:
     def __init__(self, origin: Origin, macros: ScopedMacros) -> None:
         self.macros = macros
         self._sources = origin.sources
-        self._reader = Reader(
-            macros, templates=_template, check=self._check, beside=True, sources=origin.sources
-        )
+        self._reader = Reader(macros, templates=_template, beside=True, sources=origin.sources)
         if origin.path:
             macros.build_in("CONFIG_ROOT", str(origin.path.parent).replace("$", "$(DOLLAR)"))
         self._take(self._reader.read(origin.text, origin.source, origin.path))
@@ -44,7 +42,7 @@ class Reading:
             self._take(self._reader.read(text, source, None))
         for variable, value in origin.environ.items():
             if variable[:8].upper() == "_CONDOR_" and re.fullmatch(r"(?!ANCESTOR_)[\w.]+", variable[8:]):
-                macros.set(variable[8:], value.strip(), ENVIRONMENT)
+                macros.set(variable[8:], trim(value), ENVIRONMENT)
         self.files = [origin.source] * bool(origin.path) + self._reader.files
 
     def _take(self, lines: Iterable[Line]) -> None:
@@ -59,13 +57,8 @@ class Reading:
                 self.macros.warn(place, f'"{text}" is ignored: condorlet has no such template.')
             elif not text.startswith("["):  # HTCondor skips [sections], for the sake of INI editors.
                 shown = text if len(text) <= 60 else text[:57] + "..."
-                self.macros.warn(place, f'"{shown}" is ignored: it is not of the form NAME = value.')
-
-    def _check(self, line: Line) -> None:
-        try:
-            refuse_odd_characters(line)
-        except InputError as error:
-            self.macros.warn(line.place, f"{error.cause}. {error.fix}")
+                warning = f'"{shown}" is ignored: it is not of the form NAME = value. {hint_about(text)}'
+                self.macros.warn(place, trim(warning))
 
     def _read_local_sources(self) -> None:
         done: set[str] = set()
@@ -79,7 +72,7 @@ class Reading:
         self._read_folders(done)
 
     def _local_files(self) -> list[str]:
-        value = (self.macros.value("LOCAL_CONFIG_FILE") or "").strip()
+        value = trim(self.macros.value("LOCAL_CONFIG_FILE") or "")
         return [value] if value.endswith("|") else to_words(value)
 
     def _local_file_required(self) -> bool:

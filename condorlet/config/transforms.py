@@ -8,7 +8,7 @@ from condorlet.config.config import Config
 from condorlet.config.edits import COMMANDS, BadExpression, Edit, Editor, parse_edit, split_command
 from condorlet.config.values import to_expr
 from condorlet.errors import InputError, Place
-from condorlet.macros import ComplexCondition, Line, Macros, Reader, logical_lines
+from condorlet.macros import ComplexCondition, Line, Macros, Reader, as_typed, logical_lines
 from condorlet.macros.reader import check_nesting, is_own_statement
 
 _UNIVERSES = {"vanilla": 5, "container": 5, "docker": 5, "scheduler": 7, "grid": 9, "java": 10}
@@ -63,7 +63,7 @@ class Transform:
         seed = f"{self.name}.{job.get('ClusterId')}.{job.get('ProcId')}"
         macros = Macros(environ=self._config.reading().macros.environ, fallback=outside, now=now, seed=seed)
         macros.ad = job
-        for line in Reader(macros, decide=decide, check=lambda line: None).read(self.lines, self.name):
+        for line in Reader(macros, decide=decide).read(self.lines, self.name):
             try:
                 edit = parse_edit(macros.expand(line.text, line.place), line.place)
             except BadExpression as error:
@@ -100,7 +100,7 @@ def parse_transform(name: str, text: str, config: Config) -> Transform:
     if text.lstrip().startswith("["):
         _parse_bracketed(transform, config.reading().macros.expand(text, place), place)
     else:
-        _parse_native(transform, (Line(line.text, place) for line in logical_lines(text, knob)))
+        _parse_native(transform, (Line(as_typed(line)[0].text, place) for line in logical_lines(text, knob)))
     return transform
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from condorlet.config import Config
-from condorlet.errors import InputError
+from condorlet.macros import read_text
 
 
 def user_maps(config: Config) -> dict[str, str]:
@@ -14,8 +14,5 @@ def user_maps(config: Config) -> dict[str, str]:
         if (file := config.get(knob)) is None:
             maps[name] = config.get(f"CLASSAD_USER_MAPDATA_{name}") or ""
             continue
-        try:
-            maps[name] = Path(file).read_text(errors="surrogateescape")
-        except OSError as error:
-            raise InputError(config.place(knob), f"cannot read the map {file}: {error.strerror}.") from None
+        maps[name] = read_text(Path(file), config.place(knob), f"the map {file}")
     return maps

@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from condorlet.errors import InputError, Place
+from condorlet.macros import hint_about, words
 
 if TYPE_CHECKING:
     from condorlet.classad import Expr
@@ -15,7 +16,7 @@ _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": F
 
 
 def to_words(text: str) -> list[str]:
-    return text.replace(",", " ").split()
+    return words(text.replace(",", " "))
 
 
 def to_expr(name: str, text: str, place: Place | None) -> Expr:
@@ -61,9 +62,9 @@ def _evaluated(text: str) -> int | float | None:
 def _hint(text: str) -> str:
     if "#" in re.sub(r'"[^"]*"', "", text):
         return 'A "#" starts a comment only at the start of a line.'
-    if re.fullmatch(r"(?i)[\d.]+\s*[kmgt]i?b?", text):
+    if re.fullmatch(r"(?ai)[\d.]+\s*[kmgt]i?b?", text):
         return "This knob takes no unit."
-    return ""
+    return hint_about(text)
 
 
 def _short(text: str) -> str:

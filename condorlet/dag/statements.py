@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from condorlet.dag.graph import Inline
 from condorlet.errors import InputError
-from condorlet.macros import Line, logical_lines, refuse_odd_characters
+from condorlet.macros import Line, as_typed, hint_about, logical_lines, trim, words
 
-_WORD = re.compile(r'\s*(?:"([^"]*)"(?!\S)|(\S+))')
-_ASSIGNMENT = re.compile(r'\s*([^\s="]+)\s*=\s*"((?:[^"\\]|\\.)*+)"')
-_OPENS_BLOCK = re.compile(r"(?i)((?:JOB|NODE|FINAL|SERVICE|SUBMIT[-_]DESCRIPTION)\s+\S+)\s+(?:\{|@=(\S+))")
+_WORD = re.compile(r'\s*(?:"([^"]*)"(?!\S)|(\S+))', re.ASCII)
+_ASSIGNMENT = re.compile(r'\s*([^\s="]+)\s*=\s*"((?:[^"\\]|\\.)*+)"', re.ASCII)
+_OPENS_BLOCK = re.compile(r"(?ai)((?:JOB|NODE|FINAL|SERVICE|SUBMIT[-_]DESCRIPTION)\s+\S+)\s+(?:\{|@=(\S+))")
 _LARGEST = 2**31 - 1
 
 
@@ -21,9 +21,11 @@ def canonical(word: str) -> str:
 class Statement:
     """Its methods consume it from left to right."""
 
-    def __init__(self, line: Line, inline: Inline | None = None) -> None:
+    def __init__(self, line: Line, inline: Inline | None = None, warning: str = "") -> None:
         self.place = line.place
         self.inline = inline
+        self.warning = warning
+        """Of a pasted character, for which HTCondor would not read the line."""
         self.form = ""
         """How such a statement is written, for errors."""
         self._text = line.text
@@ -36,7 +38,9 @@ class Statement:
         return self._at < len(self._text)
 
     def error(self, cause: str, fix: str = "") -> InputError:
-        return InputError(self.place, cause, fix or (self.form and f"Write: {self.form}"))
+        return InputError(
+            self.place, cause, hint_about(self._text, fix or (self.form and f"Write: {self.form}"))
+        )
 
     def word(self, what: str) -> str:
         if not (found := _WORD.match(self._text, self._at)):
@@ -70,7 +74,7 @@ class Statement:
     def rest(self, what: str) -> str:
         if not self:
             raise self.error(f"{self.written} needs {what}")
-        text, self._at = self._text[self._at :].strip(), len(self._text)
+        text, self._at = trim(self._text[self._at :]), len(self._text)
         return text
 
     def assignment(self) -> tuple[str, str]:
@@ -90,17 +94,16 @@ class Statement:
 
 def statements(text: str, source: str) -> Iterator[Statement]:
     physical = text.split("\n")
-    lines = logical_lines(text, source)
-    for line in lines:
-        refuse_odd_characters(line)
+    lines = map(as_typed, logical_lines(text, source))
+    for line, warning in lines:
         if not (opening := _OPENS_BLOCK.fullmatch(line.text)):
-            yield Statement(line)
+            yield Statement(line, None, warning)
             continue
         closer = f"@{opening[2]}" if opening[2] else "}"
-        last = next((each for each in lines if each.text.split()[0] == closer), None)
+        last = next((each for each, _ in lines if words(each.text)[:1] == [closer]), None)
         if last is None:
             raise InputError(
                 line.place, "this submit description never ends", f"Close it with the line: {closer}"
             )
         body = Inline("\n".join(physical[line.place.line : last.place.line - 1]), line.place)
-        yield Statement(Line(opening[1] + last.text.removeprefix(closer), line.place), body)
+        yield Statement(Line(opening[1] + last.text.removeprefix(closer), line.place), body, warning)

@@ -20,9 +20,11 @@ Every fault is an InputError with its place. What deserves a word but not a refu
 """
 
 from condorlet.macros.conditions import ComplexCondition
+from condorlet.macros.lines import logical_lines
+from condorlet.macros.pasted import as_typed, doubt_about, hint_about
 from condorlet.macros.reader import Reader
 from condorlet.macros.table import Expansion, Macro, Macros
-from condorlet.macros.text import Line, decode_text, logical_lines, read_text, refuse_odd_characters
+from condorlet.macros.text import Line, read_stream, read_text, trim, words
 
 __all__ = [
     "ComplexCondition",
@@ -31,8 +33,12 @@ __all__ = [
     "Macro",
     "Macros",
     "Reader",
-    "decode_text",
+    "as_typed",
+    "doubt_about",
+    "hint_about",
     "logical_lines",
+    "read_stream",
     "read_text",
-    "refuse_odd_characters",
+    "trim",
+    "words",
 ]

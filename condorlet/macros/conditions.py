@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from condorlet import HTCONDOR_VERSION
 from condorlet.errors import InputError, Place
+from condorlet.macros.pasted import hint_about
 from condorlet.macros.table import Macros
 from condorlet.macros.template import NAME
 from condorlet.macros.text import Line
@@ -51,7 +52,8 @@ class ComplexCondition(NamedTuple):
         return InputError(
             self.place,
             f'"{self.text}" is not a condition that "if" can test',
-            "It takes true, false, a number, defined NAME or version >= X.Y. "
+            hint_about(self.text)
+            or "It takes true, false, a number, defined NAME or version >= X.Y. "
             "For an expression, write TEST = expression and then: if $INT(TEST)",
         )
 
@@ -86,7 +88,9 @@ def _defined(subject: str, place: Place, macros: Macros, templates: Templates) -
     if subject.lower() in _WORDS or re.fullmatch(_NUMBER, subject):
         return True
     if not NAME.fullmatch(subject):
-        raise InputError(place, f'"defined" takes the name of one macro, not "{subject}"')
+        raise InputError(
+            place, f'"defined" takes the name of one macro, not "{subject}"', hint_about(subject)
+        )
     macros.used.add(subject.lower())
     macro = macros.find(subject)
     return bool(macro and macro.value)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from condorlet.classad import ClassAd, ParseError, Value, as_number, parse, unparse
 from condorlet.macros.table import Expander, Macro
 from condorlet.macros.template import NAME
+from condorlet.macros.text import as_bytes, trim
 
 _CONVERSION = re.compile(r"%%|%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(?:hh|h|ll|l|L)?([a-zA-Z])|%")
 
@@ -20,7 +21,7 @@ def apply(function: str, arguments: str, expander: Expander) -> str:
 
 def _subject(argument: str, expander: Expander) -> str:
     """The value of the macro that the argument names, or else the argument itself."""
-    argument = argument.strip()
+    argument = trim(argument)
     value = expander.lookup(argument) if NAME.fullmatch(argument) else None
     return argument if value is None else value
 
@@ -112,7 +113,7 @@ def _items(arguments: str, expander: Expander) -> list[str]:
         if listed is None:
             raise ValueError(f'"{arguments.strip()}" is neither a list nor the name of one')
         arguments = listed
-    return [item.strip() for item in arguments.split(",")]
+    return [trim(item) for item in arguments.split(",")]
 
 
 def _choice(arguments: str, expander: Expander) -> str:
@@ -144,13 +145,14 @@ def _substr(arguments: str, expander: Expander) -> str:
     if len(bounds) not in (1, 2):
         raise ValueError("it takes a macro's name, a start and, if you like, a length")
     start, *length = (int(_number(bound, expander)) for bound in bounds)
-    text = (expander.lookup(name.strip()) or "")[start:]
-    return text[: length[0]] if length else text
+    # HTCondor counts bytes.
+    data = as_bytes(expander.lookup(name.strip()) or "")[start:]
+    return (data[: length[0]] if length else data).decode(errors="surrogateescape")
 
 
 def _basename(arguments: str, expander: Expander) -> str:
     subject, _, suffix = arguments.partition(",")
-    return _file_parts("nx", _subject(subject, expander), expander).removesuffix(suffix.strip())
+    return _file_parts("nx", _subject(subject, expander), expander).removesuffix(trim(suffix))
 
 
 def _dirname(arguments: str, expander: Expander) -> str:

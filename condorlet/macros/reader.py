@@ -8,15 +8,17 @@ from pathlib import Path
 from condorlet.errors import InputError, Place
 from condorlet.macros.conditions import ComplexCondition, Templates, simple_condition
 from condorlet.macros.limits import MAX_INCLUDE_DEPTH, MAX_INCLUDES
+from condorlet.macros.lines import logical_lines
+from condorlet.macros.pasted import as_typed, doubt_about
 from condorlet.macros.sources import Output, Sources
 from condorlet.macros.table import Macros
 from condorlet.macros.template import NAME
-from condorlet.macros.text import Line, logical_lines, refuse_odd_characters
+from condorlet.macros.text import Line, trim, words
 from condorlet.macros.uses import fill_arguments, parse_uses
 
-_ASSIGNMENT = re.compile(r"((?:\$\w*\([^\s=)]{0,200}\)|[^\s=@:])++)\s*(@?)=\s*(.*)", re.DOTALL)
-_BRANCH = re.compile(r"(if|elif|else|endif)(?![\w.])(?!\s*@?=)\s*(.*)", re.IGNORECASE)
-_DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s[^:=]*)?:\s*(.*)", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"((?:\$\w*\([^\s=)]{0,200}\)|[^\s=@:])++)\s*(@?)=\s*(.*)", re.DOTALL | re.ASCII)
+_BRANCH = re.compile(r"(if|elif|else|endif)(?![\w.])(?!\s*@?=)\s*(.*)", re.IGNORECASE | re.ASCII)
+_DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s[^:=]*)?:\s*(.*)", re.IGNORECASE | re.ASCII)
 
 
 def is_own_statement(text: str) -> bool:
@@ -61,7 +63,6 @@ class Reader:
     job_attributes: `+Name = x` defines `MY.Name`, and `-Name` empties it.
     templates: finds the text for `use CATEGORY : name`.
     decide: is given each condition that is not simple. It returns its truth or raises.
-    check: is given each statement that takes effect, before it does.
     beside: a relative `include` is looked for beside the including file first.
     """
 
@@ -72,7 +73,6 @@ class Reader:
         job_attributes: bool = False,
         templates: Templates = lambda category, name: None,
         decide: Callable[[ComplexCondition], bool] | None = None,
-        check: Callable[[Line], None] = refuse_odd_characters,
         beside: bool = False,
         sources: Sources | None = None,
     ) -> None:
@@ -80,11 +80,11 @@ class Reader:
         self._job_attributes = job_attributes
         self._templates = templates
         self._decide = decide
-        self._check = check
         self._beside = beside
         self._sources = sources or Sources()
         self._texts: list[_Text] = []
         self._includes = 0
+        self._pasted: set[tuple[str, str]] = set()
         self.files: list[str] = []
         """The files and commands read so far, in order."""
 
@@ -107,7 +107,7 @@ class Reader:
     def include(self, name: str, place: Place | None, *, optional: bool = False) -> Iterator[Line]:
         """Read a file, or the output of a command if the name ends with `|`."""
         if name.endswith("|"):
-            return self._include_output(name[:-1].strip(), place, optional)
+            return self._include_output(trim(name[:-1]), place, optional)
         path = self._locate(name)
         if optional and not self._sources.exists(path):
             return iter(())
@@ -121,25 +121,34 @@ class Reader:
         return Path(self._macros.folder or "", name)
 
     def _statement(self, line: Line, current: _Text) -> Iterable[Line]:
+        line = self._as_typed(line)
         if found := _BRANCH.fullmatch(line.text):
             self._branch(found[1].lower(), found[2], line, current)
             return ()
         assignment = _ASSIGNMENT.fullmatch(line.text)
-        block = self._block(assignment[3], line.place) if assignment and assignment[2] else None
+        block = self._block(assignment[3].strip(), line.place) if assignment and assignment[2] else None
         if current.branches and not current.branches[-1].active:
             return ()
-        for checked in (line, *(block or ())):
-            self._check(checked)
         if assignment:
+            if doubt := doubt_about(assignment[3]):
+                self._macros.warn(line.place, doubt)
             value = assignment[3] if block is None else "\n".join(part.text for part in block)
             return () if self._assign(assignment[1], value, line.place) else (line,)
         if found := _DIRECTIVE.fullmatch(line.text):
-            options = self._macros.expand(found[2] or "", line.place).split()
+            options = words(self._macros.expand(found[2] or "", line.place))
             return self._directive(found[1].lower(), options, found[3], line.place)
         if self._job_attributes and re.fullmatch(r"-\w+", line.text):
             self._macros.set(f"MY.{line.text[1:]}", "", line.place)
             return ()
         return (line,)
+
+    def _as_typed(self, line: Line) -> Line:
+        """A pasted file has the same fault in most lines, so each file gets each warning once."""
+        line, warning = as_typed(line)
+        if warning and (line.place.source, warning) not in self._pasted:
+            self._pasted.add((line.place.source, warning))
+            self._macros.warn(line.place, warning)
+        return line
 
     def _assign(self, name: str, value: str, place: Place) -> bool:
         name = self._macros.expand(name, place)
@@ -153,7 +162,7 @@ class Reader:
     def _block(self, tag: str, place: Place) -> list[Line]:
         lines: list[Line] = []
         while line := self.next_line():
-            if line.text == f"@{tag}":
+            if as_typed(line)[0].text == f"@{tag}":
                 return lines
             lines.append(line)
         raise InputError(place, f'this block is never closed: no line reads "@{tag}"')
@@ -178,7 +187,6 @@ class Reader:
         branch.decided |= branch.active
 
     def _holds(self, condition: str, line: Line, current: _Text) -> bool:
-        self._check(line)
         if not condition:
             raise InputError(line.place, "the condition is missing")
         text = self._macros.expand(condition, line.place).strip()
@@ -193,7 +201,7 @@ class Reader:
     def _directive(self, keyword: str, options: list[str], rest: str, place: Place) -> Iterable[Line]:
         if keyword == "use":
             return self._use(" ".join(options), rest, place)
-        rest = self._macros.expand(rest, place).strip()
+        rest = trim(self._macros.expand(rest, place))
         if keyword == "include":
             return self._include(options, rest, place)
         if keyword == "error":
@@ -209,7 +217,7 @@ class Reader:
         optional, command, cache = form.groups()
         if not command:
             return self.include(target, place, optional=bool(optional))
-        command = target.removesuffix("|").strip()
+        command = trim(target.removesuffix("|"))
         if not cache:
             return self._include_output(command, place, bool(optional))
         if not self._sources.exists(self._locate(cache)):
@@ -273,7 +281,7 @@ def _branches_ahead(condition: str, current: _Text) -> list[tuple[str, list[Line
     branches: list[tuple[str, list[Line]]] = [(condition, [])]
     depth = 0
     for line in ahead:
-        found = _BRANCH.fullmatch(line.text)
+        found = _BRANCH.fullmatch((line := as_typed(line)[0]).text)
         keyword = found[1].lower() if found else ""
         depth += (keyword == "if") - (keyword == "endif")
         if depth < 0:

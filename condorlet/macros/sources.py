@@ -1,13 +1,13 @@
 """The files and commands that `include` and `queue from` read."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from condorlet.errors import InputError, Place
-from condorlet.macros.limits import MAX_COMMAND_SECONDS, MAX_FILE_BYTES
-from condorlet.macros.text import decode_text, read_text
+from condorlet.macros.limits import MAX_COMMAND_SECONDS
+from condorlet.macros.text import as_bytes, read_pieces, read_stream, read_text
 
 
 class Output(NamedTuple):
@@ -39,9 +39,9 @@ class Sources:
             self._files[path] = read_text(path, place, name)
         return self._files[path]
 
-    def items(self, path: Path, place: Place, name: str) -> str:
-        """The file of `queue from`."""
-        return read_text(path, place, name)
+    def items(self, path: Path, place: Place, name: str) -> Iterable[str]:
+        """The text of the file of `queue from`, in pieces, so that a long one can be refused part way."""
+        return read_pieces(path, place, name)
 
     def output(
         self, command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]
@@ -54,7 +54,7 @@ class Sources:
         """Store a command's output for `include command into`, whole or not at all."""
         partial = Path(f"{path}.{os.getpid()}.tmp")
         try:
-            partial.write_text(text, encoding="utf-8")
+            partial.write_bytes(as_bytes(text))
             partial.replace(path)
         except OSError as error:
             raise InputError(place, f"cannot write {path}: {error.strerror}") from None
@@ -89,7 +89,7 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
         assert process.stdout is not None
         deadline.start()
         try:
-            text = _as_text(process.stdout.read(MAX_FILE_BYTES + 1), command, place)
+            text = _printed(process.stdout, command, place)
             status = process.wait()
         finally:
             deadline.cancel()
@@ -100,10 +100,8 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
     return Output(text, status)
 
 
-def _as_text(data: bytes, command: str, place: Place | None) -> str:
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(place, f'"{command}" prints more than the limit of {MAX_FILE_BYTES >> 20} MiB')
+def _printed(stream: IO[bytes], command: str, place: Place | None) -> str:
     try:
-        return decode_text(data, command)
-    except InputError:
-        raise InputError(place, f'what "{command}" prints is not text') from None
+        return read_stream(stream, command)
+    except InputError as error:
+        raise InputError(place, f'cannot use what "{command}" prints: {error.cause}') from None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from condorlet.errors import InputError, Place
 from condorlet.macros.limits import MAX_LOOKUPS, MAX_MACRO_DEPTH, MAX_VALUE_LENGTH
 from condorlet.macros.template import NAME, Call, MacroFault, Reference, Template, parse_template, rewrite
+from condorlet.macros.text import trim
 
 if TYPE_CHECKING:
     from random import Random
@@ -150,7 +151,7 @@ class Macros:
             return text
 
         try:
-            return rewrite(parse_template(value), earlier).strip()
+            return trim(rewrite(parse_template(value), earlier))
         except MacroFault as fault:
             raise InputError(place, f"{name}: {fault}") from None
 

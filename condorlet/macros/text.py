@@ -1,21 +1,24 @@
-"""From a user's bytes to logical lines, whatever editor or e-mail they came through."""
+"""From a user's bytes to lines of text.
+
+Text is a `str` that stands for the bytes exactly: UTF-8, with any other byte as a lone surrogate. Only a
+byte order mark says that a file is in another encoding. As in HTCondor, only ASCII white space separates
+words, so use `trim` and `words` on a user's text: `str.strip` and `str.split` know other spaces.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
+
+import webencodings
 
 from condorlet.errors import InputError, Place
 from condorlet.macros.limits import MAX_FILE_BYTES
 
-_ODD_SPACE = "[\u00a0\u2000-\u200a\u202f\u205f]"
-_INVISIBLE = (
-    "[\x80-\x9f\u00ad\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]"
-    # Joiners belong in Persian words and in emoji, but not between ASCII characters.
-    "|(?<![^\0-\x7f])[\u200c\u200d](?![^\0-\x7f])"
-)
-# A closing single quote is left alone: it is also the apostrophe.
-_STRING_OR_CURLY_QUOTE = '"(?:[^"\\\\]|\\\\.)*+"|\\\\"|([\u2018\u201c\u201d\u201e])'
+WHITE_SPACE = " \t\n\r\f\v"
+
+_CHUNK_BYTES = 1 << 16
+_WORD = re.compile(r"\S+", re.ASCII)
 
 
 class Line(NamedTuple):
@@ -25,88 +28,79 @@ class Line(NamedTuple):
     place: Place
 
 
+def trim(text: str) -> str:
+    return text.strip(WHITE_SPACE)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
 def read_text(path: Path, place: Place | None = None, name: str = "") -> str:
     """The file's text. `place` is the line that asked for it, and `name` what to call it in errors."""
+    return "".join(read_pieces(path, place, name))
+
+
+def read_pieces(path: Path, place: Place | None = None, name: str = "") -> Iterator[str]:
+    """As `read_text`, a piece at a time."""
     name = name or str(path)
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            yield from _decoded(file, name)
     except (OSError, ValueError) as error:
-        raise InputError(place, f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
-    return decode_text(data, name)
+        # A name with an unusual space in it looks just like that of the file that was meant.
+        shown = name if name.isprintable() else repr(name)
+        raise InputError(place, f"cannot read {shown}: {getattr(error, 'strerror', error)}") from None
 
 
-def decode_text(data: bytes, source: str) -> str:
-    """Text with plain spaces and newlines, from UTF-8, Latin-1, or UTF-16 with a byte order mark."""
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(Place(source), f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+def read_stream(stream: IO[bytes], source: str) -> str:
+    """All the text of a pipe or an open file."""
+    return "".join(_decoded(stream, source))
+
+
+def physical_lines(pieces: Iterable[str]) -> Iterator[str]:
+    """The lines of a text that comes in pieces, without their ends."""
+    begun: list[str] = []
+    for piece in pieces:
+        first, *rest = piece.split("\n")
+        begun.append(first)
+        if rest:
+            yield "".join(begun)
+            begun = [rest.pop()]
+            yield from rest
+    if last := "".join(begun):
+        yield last
+
+
+def _decoded(stream: IO[bytes], source: str) -> Iterator[str]:
+    """The stream's text, with each line ended by a newline, as Windows and old Mac files' are not."""
+    line, carriage_return = 1, ""
+    held = ""
     try:
-        text = data.decode()
+        for piece in webencodings.iter_decode(_chunks(stream, source), "utf-8", "surrogateescape")[0]:
+            # Among lines that end in a newline, a carriage return by itself is a character like any other.
+            carriage_return = carriage_return or ("\r" if "\n" in piece else "\n" if "\r" in piece else "")
+            piece, held = (held + piece).removesuffix("\r"), "\r" * piece.endswith("\r")
+            piece = piece.replace("\r\n", "\n").replace("\r", carriage_return)
+            if "\0" in piece:
+                place = Place(source, line + piece.count("\n", 0, piece.index("\0")))
+                raise InputError(place, "this is not a text file: it has a NUL (U+0000)", "Save it as UTF-8.")
+            line += piece.count("\n")
+            yield piece
     except UnicodeDecodeError:
-        from charset_normalizer import from_bytes
-
-        best = from_bytes(data, cp_isolation=["utf_16", "utf_32", "cp1252"], threshold=10).best()
-        if best is None:
-            raise InputError(Place(source), "this is not a text file", "Save it as UTF-8.") from None
-        text = str(best)
-    text = _plain(text)
-    if "\0" in text:
-        place = Place(source, text.count("\n", 0, text.index("\0")) + 1)
-        raise InputError(place, "this is not a text file: it has a NUL (U+0000)", "Save it as UTF-8.")
-    return text
+        cause = "this is not a text file: it starts as UTF-16 does, and goes on otherwise"
+        raise InputError(Place(source), cause, "Save it as UTF-8.") from None
+    if held:
+        yield "\n"
 
 
-def _plain(text: str) -> str:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if text.isascii():
-        return text
-    # Files joined with `cat` have a byte order mark at the start of each part.
-    return re.sub(_ODD_SPACE, " ", re.sub("(?m)^\ufeff+", "", text))
-
-
-def logical_lines(text: str, source: str) -> Iterator[Line]:
-    """The lines that are neither blank nor comments.
-
-    A comment never continues. One inside a continued line is left out, and ends that line unless
-    it too ends with a backslash.
-    """
-    parts: list[str] = []
-    start = 0
-    for number, physical in enumerate(_plain(text).split("\n"), 1):
-        line = physical.strip()
-        if not parts:
-            if not line or line[0] == "#":
-                continue
-            start = number
-        continued = line.endswith("\\")
-        if not line.startswith("#"):
-            parts.append(line[:-1] if continued else line)
-        if not continued:
-            if joined := "".join(parts).strip():
-                yield Line(joined, Place(source, start))
-            parts = []
-    if joined := "".join(parts).strip():
-        yield Line(joined, Place(source, start))
-
-
-def refuse_odd_characters(line: Line) -> None:
-    """Raise for a character that would make the line mean something other than it seems to."""
-    if line.text.isascii():
-        return
-    if found := re.search(_INVISIBLE, line.text):
-        before = line.text[: found.start()][-20:]
-        where = f'after "{before}"' if before else "at the start of the line"
-        raise InputError(line.place, f"there is an invisible {_named(found[0])} {where}", "Delete it.")
-    for found in re.finditer(_STRING_OR_CURLY_QUOTE, line.text):
-        if found[1]:
-            raise InputError(
-                line.place,
-                f"{found[1]} is a {_named(found[1])}, which does not quote anything",
-                "Type a straight quote instead. To keep it as text, put it inside straight double quotes.",
-            )
-
-
-def _named(character: str) -> str:
-    import unicodedata
-
-    return f"{unicodedata.name(character, 'control character')} (U+{ord(character):04X})"
+def _chunks(stream: IO[bytes], source: str) -> Iterator[bytes]:
+    size = 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        if (size := size + len(chunk)) > MAX_FILE_BYTES:
+            raise InputError(Place(source), f"this is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+        yield chunk

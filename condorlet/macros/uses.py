@@ -3,6 +3,8 @@
 import re
 
 from condorlet.errors import InputError, Place
+from condorlet.macros.pasted import hint_about
+from condorlet.macros.text import trim
 
 _PARAMETER = r"\$\((\d{1,3})([?#+]?)(?::((?:[^()]|\([^()]*\))*))?\)"
 
@@ -14,14 +16,14 @@ def parse_uses(text: str, place: Place) -> list[tuple[str, str]]:
     while rest:
         name = re.match(r"(\w+)\s*", rest)
         if not name:
-            raise InputError(place, f'expected the name of a template at "{rest}"')
+            raise InputError(place, f'expected the name of a template at "{rest}"', hint_about(rest))
         rest, arguments = rest[name.end() :], ""
         if rest.startswith("("):
             end = next((index for index, mark, depth in _marks(rest) if mark == ")" and depth == 0), None)
             if end is None:
                 raise InputError(place, f'the "(" after {name[1]} is never closed')
             arguments, rest = rest[1:end], rest[end + 1 :]
-        uses.append((name[1], arguments.strip()))
+        uses.append((name[1], trim(arguments)))
         rest = rest.lstrip(", \t")
     return uses
 
@@ -38,7 +40,7 @@ def _marks(text: str) -> list[tuple[int, str, int]]:
 def fill_arguments(template: str, arguments: str) -> str:
     commas = [index for index, mark, depth in _marks(arguments) if mark == "," and depth == 0]
     starts = [0, *(index + 1 for index in commas)] if arguments else []
-    items = [arguments[start:end].strip() for start, end in zip(starts, [*commas, None], strict=False)]
+    items = [trim(arguments[start:end]) for start, end in zip(starts, [*commas, None], strict=False)]
 
     def fill(found: re.Match[str]) -> str:
         number, mark = int(found[1]), found[2]
@@ -47,7 +49,7 @@ def fill_arguments(template: str, arguments: str) -> str:
             return str(len(items[index:]))
         value = ""
         if index < len(items):
-            value = arguments[starts[index] :].strip() if mark == "+" or number == 0 else items[index]
+            value = trim(arguments[starts[index] :]) if mark == "+" or number == 0 else items[index]
         if mark == "?":
             return "1" if value else "0"
         return value or re.sub(_PARAMETER, fill, found[3] or "")

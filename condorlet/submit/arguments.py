@@ -97,7 +97,7 @@ def _inside_double_quotes(text: str) -> str:
     quoted = _DOUBLE_QUOTED.match(text)
     if not quoted:
         raise QuotingError("the opening double quote is never closed")
-    if rest := text[quoted.end() :].strip():
+    if rest := text[quoted.end() :].strip(" \t\r\n"):
         raise QuotingError(f"text follows the closing double quote: {rest}")
     return quoted[1].replace('""', '"')
 

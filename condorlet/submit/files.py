@@ -4,6 +4,7 @@ import os
 import re
 
 from condorlet.classad import parse
+from condorlet.macros import trim
 from condorlet.submit.draft import Draft, Item, Rule
 from condorlet.submit.program import file_size
 from condorlet.submit.settings import KIB, Setting
@@ -119,7 +120,7 @@ def sizes(job: Draft) -> None:
     if job.get("TransferIn") is not False:
         paths.append(job.string("In"))
     for path in paths:
-        total += file_size(job, os.path.join(job.string("Iwd"), path.strip()))
+        total += file_size(job, os.path.join(job.string("Iwd"), trim(path)))
     image, disk = job.setting("image_size"), job.setting("disk_usage")
     job.set("ImageSize", _positive_size(image) if image else program, image)
     job.set("DiskUsage", _positive_size(disk) if disk else total, disk)

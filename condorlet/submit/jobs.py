@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.macros import Macro, Macros
+from condorlet.macros.text import WHITE_SPACE
 from condorlet.submit.draft import Draft, Item, Submission, same
 from condorlet.submit.items import Queue
 from condorlet.submit.origins import Origins
@@ -120,7 +121,7 @@ class Maker:
                 if self._varying:
                     self._enter_step(step)
                 for name, (macro, shortcut) in self._varying.items():
-                    text = (shortcut.expand() or self._macros.value(macro.name) or "").strip()
+                    text = (shortcut.expand() or self._macros.value(macro.name) or "").strip(WHITE_SPACE)
                     if text:
                         before = settings[name]
                         if before and before.text == text and before.place is macro.place:
@@ -177,7 +178,7 @@ class Maker:
         expansion = self._macros.trace(f"$({macro.name})", macro.place)
         if expansion.random or not self._per_job.isdisjoint(expansion.reads):
             self._varying[name] = (macro, Shortcut(macro.name, self._macros, self._per_job))
-        return self._written(macro, expansion.text.strip())
+        return self._written(macro, expansion.text.strip(WHITE_SPACE))
 
     def _written(self, macro: Macro, text: str) -> Setting | None:
         return Setting(macro.name, text, macro.place, False, self._warn) if text else None

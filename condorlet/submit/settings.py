@@ -7,6 +7,7 @@ from typing import NamedTuple
 from condorlet.classad import Expr, ParseError, Value, as_number, functions, parse
 from condorlet.classad.tree import Call, Literal, is_choice
 from condorlet.errors import InputError, Place
+from condorlet.macros import hint_about, trim, words
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -31,7 +32,7 @@ class Setting(NamedTuple):
 
     def error(self, cause: str, fix: str = "") -> InputError:
         shown = self.text if len(self.text) <= _SHOWN else self.text[:_SHOWN] + "..."
-        return InputError(self.place, f"{self.name} = {shown}: {cause}", fix)
+        return InputError(self.place, f"{self.name} = {shown}: {cause}", hint_about(self.text, fix))
 
     def expression(self, fix: str = "") -> Value | Expr:
         """As an ad stores it: a plain value if it is a literal."""
@@ -40,7 +41,9 @@ class Setting(NamedTuple):
         try:
             item = parse_item(self.text)
         except ParseError as error:
-            raise self.error(f"not a ClassAd expression ({error.cause})", self._advice(fix)) from None
+            # The parser names a pasted character itself.
+            refusal = self.error(f"not a ClassAd expression ({error.cause})")
+            raise InputError(self.place, refusal.cause, self._advice(fix)) from None
         if self.warn and isinstance(item, Expr) and "(" in self.text:
             for node in item.walk():
                 if isinstance(node, Call) and not (is_choice(node) or functions.find(node.key)):
@@ -107,10 +110,10 @@ class Setting(NamedTuple):
 
     def paths(self) -> list[str]:
         """A comma-separated list, whose entries may hold spaces."""
-        return [path for entry in self.unquoted().split(",") if (path := entry.strip())]
+        return [path for entry in self.unquoted().split(",") if (path := trim(entry))]
 
     def words(self) -> list[str]:
-        return self.text.replace(",", " ").split()
+        return words(self.text.replace(",", " "))
 
     def _no_function(self, name: str) -> str:
         import difflib

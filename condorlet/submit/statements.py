@@ -9,18 +9,16 @@ from typing import NamedTuple
 from condorlet import HTCONDOR_VERSION, __version__
 from condorlet.config import Config
 from condorlet.errors import InputError, Place
-from condorlet.macros import Line, Macro, Macros, Reader, logical_lines
+from condorlet.macros import Line, Macro, Macros, Reader, hint_about, logical_lines, trim
 from condorlet.macros.sources import Sources
 from condorlet.submit.conditions import refuse_condition
 from condorlet.submit.draft import Submission
-from condorlet.submit.items import Queue, read_queue
+from condorlet.submit.items import MAX_JOBS, Queue, TooManyItems, read_queue
 
 CONDOR_VERSION = f"$CondorVersion: {HTCONDOR_VERSION} condorlet {__version__} $"
-MAX_JOBS = 10_000_000
-"""In one submit, whatever MAX_JOBS_PER_SUBMISSION says."""
 
 _COMMAND_LINE = Place("the command line")
-_QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(.*))?", re.IGNORECASE)
+_QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(.*))?", re.IGNORECASE | re.ASCII)
 _DAG_COMMAND = re.compile(r"(JOB|PARENT|SUBDAG|SPLICE|FINAL|VARS|RETRY|SCRIPT)\s+\w")
 _FROM_THE_CONFIG = frozenset(
     "arch opsys opsysver opsysandver opsysmajorver spool condorplatform".split()  # noqa: SIM905
@@ -110,17 +108,22 @@ class Statements:
         while line := self._reader.next_line():
             if place.source == self._submission.label:
                 for number in range(place.line + 1, line.place.line):
-                    if number <= len(physical) and not physical[number - 1].strip():
+                    if number <= len(physical) and not trim(physical[number - 1]):
                         yield Line("", Place(place.source, number))
             place = line.place
             yield line
 
     def _queue(self, text: str, place: Place, following: Iterator[Line]) -> None:
-        queue = read_queue(text, place, self.macros, following, self._sources or Sources())
+        try:
+            room = self._limit() - self._jobs
+            queue = read_queue(text, place, self.macros, following, self._sources or Sources(), room)
+        except TooManyItems:
+            raise self._too_many(place, "the items' jobs") from None
         batch = Batch(queue, dict(self.macros.definitions))
         self.batches.append(batch)
         self._jobs += queue.size
-        self._check_size(place)
+        if self._jobs > self._limit():
+            raise self._too_many(place, f"{self._jobs:,} jobs")
         if not queue.size:
             return
         # HTCondor compares the executables as written, so `executable = $(program)` stays in one cluster.
@@ -131,18 +134,20 @@ class Statements:
         self._executable = executable
         self.clusters[-1].append(batch)
 
-    def _check_size(self, place: Place) -> None:
-        if self._jobs > MAX_JOBS:
-            raise TooManyJobs(
-                place, f"{self._jobs:,} jobs are more than the {MAX_JOBS:,} that one submit can hold"
-            )
-        limit = self._submission.config.integer("MAX_JOBS_PER_SUBMISSION", MAX_JOBS)
-        if self._jobs > limit and not any(name in self.macros for name in _ADMITS_BIT_BY_BIT):
-            raise TooManyJobs(
-                place,
-                f"{self._jobs:,} jobs are more than MAX_JOBS_PER_SUBMISSION, which is {limit:,}",
-                "Raise it in the pool's config, or add max_idle = 1000 so that the jobs enter bit by bit.",
-            )
+    def _limit(self) -> int:
+        """How many jobs the submit may have."""
+        if any(name in self.macros for name in _ADMITS_BIT_BY_BIT):
+            return MAX_JOBS
+        return min(self._submission.config.integer("MAX_JOBS_PER_SUBMISSION", MAX_JOBS), MAX_JOBS)
+
+    def _too_many(self, place: Place, jobs: str) -> TooManyJobs:
+        if self._jobs > MAX_JOBS or self._limit() == MAX_JOBS:
+            return TooManyJobs(place, f"{jobs} are more than the {MAX_JOBS:,} that one submit can hold")
+        return TooManyJobs(
+            place,
+            f"{jobs} are more than MAX_JOBS_PER_SUBMISSION, which is {self._limit():,}",
+            "Raise it in the pool's config, or add max_idle = 1000 so that the jobs enter bit by bit.",
+        )
 
     def _fallback(self, name: str) -> str | None:
         text = self._automatic.get(name.lower())
@@ -184,4 +189,4 @@ def _not_understood(line: Line) -> InputError:
     if _DAG_COMMAND.match(text):
         fix = "This looks like a DAG file, which condor_submit does not read: use condor_submit_dag."
     shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-    return InputError(line.place, f'cannot understand "{shown}"', fix)
+    return InputError(line.place, f'cannot understand "{shown}"', hint_about(text, fix))

@@ -31,7 +31,7 @@ def test_both_ads_may_come_from_files(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("argv", "complaint"),
-    [(["a+"], "Unable to turn 'a+'"), (["-file", "/no/such", "a"], "/no/such: cannot read")],
+    [(["a+"], "Unable to turn 'a+'"), (["-file", "/no/such", "a"], "cannot read /no/such")],
 )
 def test_bad_input_is_named(argv, complaint, capsys):
     assert main(["eval", *argv]) == 1

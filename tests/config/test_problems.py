@@ -21,7 +21,7 @@ from condorlet.config import from_text
         ("just some words", 'f:1: "just some words" is ignored'),
         ("STARTD_ATTRS += Site", "To append, write STARTD_ATTRS = $(STARTD_ATTRS)"),
         ("START : true", 'f:1: START is set with ":"'),
-        ("Site = \u201cx\u201d", "f:1: \u201c is a LEFT DOUBLE QUOTATION MARK"),
+        ("Site = \u201cx\u201d", "f:1: a LEFT DOUBLE QUOTATION MARK (U+201C) does not quote anything"),
         ("use POLICY : Nonesuch", 'f:1: "use POLICY : Nonesuch" is ignored'),
         ("use FEATURE : StartdCronOneShot(a, b)", "f:1: use FEATURE : StartdCronOneShot is ignored"),
         ("use FEATURE : GPUs", "f:1: MACHINE_RESOURCE_INVENTORY_GPUs is ignored"),

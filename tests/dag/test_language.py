@@ -92,7 +92,7 @@ def test_several_files_keep_their_nodes_apart(tmp_path):
         ("RETRY A many", "must be a whole number"),
         ("RETRY A -1", "at least 0"),
         ("VARS A x=1", "with both double quotes"),
-        ("VARS A x=\u201c1\u201d", "does not quote anything"),
+        ("VARS A x=\u201c1\u201d", "LEFT DOUBLE QUOTATION MARK"),
         ('VARS A queue_size="1"', "cannot be the name of a macro"),
         ("SCRIPT BEFORE A x", 'needs PRE or POST or HOLD, not "BEFORE"'),
         ("PARENT A CHILD F\nFINAL F f.sub", "no parents or children"),
@@ -129,7 +129,7 @@ def test_what_has_no_effect_is_warned_of(tmp_path, line):
     assert warning.startswith("flow.dag:2: ")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
     text = 'JOB A {\nexecutable = a\n}\nVARS\tA x="caf\u00e9"  \n'
     (tmp_path / "flow.dag").write_bytes(text.replace("\n", "\r\n").encode(encoding))

@@ -161,7 +161,7 @@ def test_a_command_that_never_ends_is_stopped(monkeypatch):
 
 
 def test_a_command_that_never_stops_writing_is_refused():
-    with pytest.raises(InputError, match='f:1: "yes" prints more than the limit'):
+    with pytest.raises(InputError, match='f:1: cannot use what "yes" prints: this is larger than the limit'):
         read("include command : yes")
 
 

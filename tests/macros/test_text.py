@@ -1,17 +1,24 @@
 """Files as editors and e-mails leave them."""
 
+import os
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from condorlet.errors import InputError
 from condorlet.macros import Macros, Reader, read_text
+from condorlet.macros.text import as_bytes, physical_lines
 
 CLEAN = "# für Zoë\nName = café au lait\nLong = a \\\n  b\n"
 
 
-def values(path):
-    macros = Macros()
-    assert list(Reader(macros).read(read_text(path), "f")) == []
-    return {macro.name: (macro.value, macro.place.line) for macro in macros}
+def read(tmp_path, data):
+    """Each macro's value in bytes and its line, and the warnings."""
+    (tmp_path / "f").write_bytes(data)
+    macros = Macros(folder=tmp_path, environ=os.environ)
+    assert list(Reader(macros).read(read_text(tmp_path / "f"), "f")) == []
+    return {m.name: (as_bytes(macros.value(m.name)), m.place.line) for m in macros}, macros.warnings
 
 
 @pytest.mark.parametrize(
@@ -21,53 +28,121 @@ def values(path):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         ("\ufeff" + CLEAN).encode("utf-16-be"),
-        CLEAN.encode("latin-1"),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.encode().replace("für".encode(), "für".encode("latin-1")),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace(" = ", "\t=\t").encode(),
-        CLEAN.replace(" ", "\u00a0").encode(),
-        CLEAN.replace(" ", "\u00a0").encode("latin-1"),
         CLEAN.replace("Long", "\ufeffLong").encode(),
         CLEAN.replace("für", "\u201c\u200bfür").encode(),
+        CLEAN.replace("# ", "\u00a0# ").replace("\\", "\\\u00a0").encode() + "\u00a0\n".encode(),
         CLEAN.rstrip().encode(),
     ],
 )
 def test_reads_the_same_as_a_clean_file(tmp_path, data):
-    (tmp_path / "f").write_bytes(data)
-    assert values(tmp_path / "f") == {"Name": ("café au lait", 2), "Long": ("a b", 3)}
+    assert read(tmp_path, data) == ({"Name": ("café au lait".encode(), 2), "Long": (b"a b", 3)}, [])
+
+
+@pytest.mark.parametrize(
+    ("data", "named"),
+    [
+        ("A\u00a0=\u00a0x\u00a0y\nB\u00a0= 2".encode(), "NO-BREAK SPACE (U+00A0) is read as a space"),
+        ("A\u00a0=\u00a0x\u00a0y\nB = 2".encode("latin-1"), "NO-BREAK SPACE (the byte 0xA0) is read as"),
+        ("\u3000A = x y\nB = 2".encode(), "IDEOGRAPHIC SPACE (U+3000) is read as a space"),
+        ("A\u200b = x y\nB = 2".encode(), "ZERO WIDTH SPACE (U+200B) is left out"),
+    ],
+)
+def test_a_line_that_a_pasted_character_would_break_is_read_as_it_looks(tmp_path, data, named):
+    values, (warning,) = read(tmp_path, data)
+    assert values == {"A": (b"x y", 1), "B": (b"2", 2)}
+    assert warning.startswith(f"f:1: a {named}")
+    assert "HTCondor would not read" in warning
+
+
+def test_pasted_branches_and_blocks_are_read_as_they_look(tmp_path):
+    text = "if~false\n~A = 1\nelse~\n~A @=end\nx\n~@end~\nendif~".replace("~", "\u00a0")
+    assert read(tmp_path, text.encode())[0] == {"A": (b"x", 4)}
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ("\u201cx y\u201d".encode(), "LEFT DOUBLE QUOTATION MARK (U+201C) does not quote"),
+        ("\u201cx y\u201d".encode("cp1252"), "LEFT DOUBLE QUOTATION MARK (the byte 0x93) does not quote"),
+        ('"x y\u201d'.encode(), "RIGHT DOUBLE QUOTATION MARK"),
+        ('"-n \u2018x y\u2019"'.encode(), "LEFT SINGLE QUOTATION MARK"),
+        ("-n\u00a05".encode(), 'NO-BREAK SPACE (U+00A0) after "-n" stays in the value'),
+        ("\u00a0x".encode(), "NO-BREAK SPACE (U+00A0) at the start"),
+        ("/data/x\u00a0".encode(), 'NO-BREAK SPACE (U+00A0) after "/data/x"'),
+        ("1\u200d0".encode(), "ZERO WIDTH JOINER (U+200D)"),
+    ],
+)
+def test_a_value_that_seems_pasted_is_kept_and_the_character_is_named(tmp_path, value, named):
+    values, (warning,) = read(tmp_path, b"A = " + value)
+    assert values == {"A": (value, 1)}
+    assert warning.startswith(f"f:1: a {named}")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        '"say \u201chi\u201d"'.encode(),
+        "Zoë\u2019s".encode(),
+        "\u0645\u06cc\u200c\u0631\u0648\u0645".encode(),
+        "/runs/the \u201cbig\u201d run/a\u00a0b".encode(),
+        "Screenshot at 9.41.00\u202fAM.png".encode(),
+        "Jos\u00e9".encode("latin-1") + " M\u00fcller".encode(),
+        "\u30c7\u30fc\u30bf".encode("shift_jis"),
+        b"a\rb\x1c",
+    ],
+)
+def test_text_stays_byte_for_byte_and_without_a_word(tmp_path, value):
+    assert read(tmp_path, b"A = " + value + b"\nB = $(A)\n") == ({"A": (value, 1), "B": (value, 2)}, [])
+
+
+def test_a_commands_output_is_kept_and_stored_byte_for_byte(tmp_path):
+    line = b"A = Jos\xe9 \xc3\xbc 9\xe2\x80\xafAM\n"
+    (tmp_path / "printed").write_bytes(line)
+    values, _ = read(tmp_path, b"include command into kept : cat printed")
+    assert (values["A"][0], (tmp_path / "kept").read_bytes()) == (line[4:-1], line)
+
+
+def test_substr_counts_bytes_as_htcondor_does(tmp_path):
+    assert read(tmp_path, "A = üx\nB = $SUBSTR(A,2)".encode())[0]["B"] == (b"x", 2)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_long_file_is_whole_wherever_its_pieces_are_cut(tmp_path, end, shift):
+    lines = ["x" * (shift + 1), *["ü"] * 50_000]
+    (tmp_path / "f").write_bytes("".join(line + end for line in lines).encode())
+    assert read_text(tmp_path / "f").split("\n") == [*lines, ""]
+
+
+@given(st.lists(st.text("ab\n", max_size=4)))
+def test_lines_do_not_depend_on_the_pieces(pieces):
+    assert list(physical_lines(pieces)) == "".join(pieces).splitlines()
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ("A = 1\nB\u200b = 2".encode(), 'f:2: there is an invisible ZERO WIDTH SPACE (U+200B) after "B"'),
-        ("A = 1\u200d0".encode(), "ZERO WIDTH JOINER (U+200D)"),
-        ("A = \u201cx y\u201d".encode(), "f:1: \u201c is a LEFT DOUBLE QUOTATION MARK (U+201C)"),
-        ("A = \u201cx y\u201d".encode("cp1252"), "LEFT DOUBLE QUOTATION MARK"),
-        ('A = "x y\u201d'.encode(), "RIGHT DOUBLE QUOTATION MARK"),
-        ("A @=e\n\u2018x\u2019\n@e".encode(), "f:2: \u2018 is a LEFT SINGLE QUOTATION MARK"),
-        ("A = 1".encode("utf-16-le"), "NUL (U+0000)"),
-        (bytes(range(256)), "not a text file"),
+        ("A = 1".encode("utf-16-le"), "f:1: this is not a text file: it has a NUL"),
+        ("A = 1".encode("utf-32"), "f:1: this is not a text file: it has a NUL"),
+        (b"\n" * 70_000 + b"\0", "f:70001: this is not a text file"),
+        ("A = 1\n".encode("utf-16") + b"B = 22\n", "f: this is not a text file: it starts as UTF-16"),
     ],
+    ids=["no mark", "UTF-32", "late NUL", "appended to"],
 )
-def test_a_misleading_character_is_named(tmp_path, data, message):
-    (tmp_path / "f").write_bytes(data)
-    with pytest.raises(InputError) as caught:
-        values(tmp_path / "f")
-    assert message in str(caught.value)
+def test_what_is_not_text_is_refused_with_its_place(tmp_path, data, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, data)
 
 
-@pytest.mark.parametrize(
-    "text", ['"say \u201chi\u201d"', "Zoë\u2019s", "\u0645\u06cc\u200c\u0631\u0648\u0645"]
-)
-def test_typography_that_is_plainly_text_stays(tmp_path, text):
-    (tmp_path / "f").write_bytes(f"A = {text}".encode())
-    assert values(tmp_path / "f") == {"A": (text, 1)}
-
-
-def test_an_endless_file_is_refused():
+def test_a_file_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "f").write_bytes(b"#" * (64 * 2**20 + 1))
     with pytest.raises(InputError, match="larger than the limit of 64 MiB"):
-        read_text("/dev/zero")
+        read_text(tmp_path / "f")
 
 
 def test_a_folder_is_refused(tmp_path):

@@ -246,7 +246,6 @@ def test_a_harmless_command_is_taken_in_silence(submit, name):
     [
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
-        lambda text: text.replace(" ", "\xa0").encode("latin-1"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace(" ", "\t").rstrip().encode(),
     ],
