@@ -100,7 +100,7 @@ def _spawn(programs: int, at_once: int) -> None:
     for number in range(programs):
         if number >= at_once:
             os.wait()
-        os.posix_spawn("/bin/true", ["true"], {}, setsid=True)
+        os.posix_spawn("/bin/true", ["true"], {})
     for _ in range(min(programs, at_once)):
         os.wait()
 

@@ -53,6 +53,7 @@ class AccessPoint:
         self.reconfigure = self.schedd.reconfigure
         self.start = self.schedd.start
         self.metrics = self.schedd.metrics
+        self.trouble = self._own.trouble
 
     def interfaces(self) -> Mapping[type, object]:
         return {
@@ -113,12 +114,21 @@ class _OwnStartd:
         self._startd: StartdService | None = None
         self._turn = asyncio.Lock()
         self._has_stopped = False
+        self._failure = ""
+
+    def trouble(self) -> str:
+        """Why no job can start beside the schedd; empty if one can, as far as is known."""
+        return self._startd.trouble() if self._startd else self._failure
 
     async def wake(self, request: Empty) -> Empty:
         async with self._turn:
             if self._startd is None and not self._has_stopped:
                 startd = self._make()
-                await startd.start()
+                try:
+                    await startd.start()
+                except (CondorletError, OSError) as error:
+                    self._failure = startd.trouble() or str(error)
+                    raise
                 self._startd = startd
         return await self._startd.wake(request) if self._startd else Empty()
 

@@ -25,13 +25,15 @@ _sym_db = _symbol_database.Default()
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ondorlet/proto/pulse.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto2:\n\x05Pulse\x12\x31\n\x05\x43heck\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ondorlet/proto/pulse.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"\x17\n\x04\x42\x65\x61t\x12\x0f\n\x07trouble\x18\x01 \x01(\t29\n\x05Pulse\x12\x30\n\x05\x43heck\x12\x13.condorlet.v1.Empty\x1a\x12.condorlet.v1.Beatb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'condorlet.proto.pulse_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PULSE']._serialized_start=75
-  _globals['_PULSE']._serialized_end=133
+  _globals['_BEAT']._serialized_start=75
+  _globals['_BEAT']._serialized_end=98
+  _globals['_PULSE']._serialized_start=100
+  _globals['_PULSE']._serialized_end=157
 # @@protoc_insertion_point(module_scope)

@@ -59,7 +59,7 @@ class NodeJobs(Protocol):
 
 
 class Pulse(Protocol):
-    async def check(self, request: common_pb2.Empty, /) -> common_pb2.Empty: ...
+    async def check(self, request: common_pb2.Empty, /) -> pulse_pb2.Beat: ...
 
 
 class Startd(Protocol):
@@ -151,7 +151,7 @@ class BlockingNodeJobs(Protocol):
 
 
 class BlockingPulse(Protocol):
-    def check(self, request: common_pb2.Empty, /) -> common_pb2.Empty: ...
+    def check(self, request: common_pb2.Empty, /) -> pulse_pb2.Beat: ...
 
 
 class BlockingStartd(Protocol):

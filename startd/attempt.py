@@ -31,6 +31,7 @@ _AFTER_START = 0.03
 _USAGE_EVERY = 3.0
 _USAGE_RETRY = 1.0
 _NOTICEABLE_GROWTH = 1.1
+_MOST_LOST_STARTERS = 5
 
 
 class Surroundings(NamedTuple):
@@ -246,7 +247,7 @@ class Attempt:
             ended = pb.Ended(failed=self._interruption(error.reason, error.code, error.subcode))
         except Lost as error:
             if not self._leaving:
-                ended = pb.Ended(evicted=self._interruption(str(error), Reason.StarterError))
+                ended = self._after_loss(error)
         except Exception as error:
             # Held, because the next attempt would most likely fail in the same way.
             log.exception("attempt %d failed", self.number)
@@ -258,6 +259,15 @@ class Attempt:
         if self._last_exit is not None and not ended.HasField("exited"):
             ended.process.CopyFrom(self._last_exit)
         self._on_end(ended)
+
+    def _after_loss(self, loss: Lost) -> pb.Ended:
+        """A job under which starters keep dying is held, or it would be placed for ever."""
+        tally = self._job.get("NumVacatesByReason")
+        losses = 1 + (tally.integer(Reason.StarterError.name) if isinstance(tally, ClassAd) else 0)
+        if loss.is_crash and losses >= _MOST_LOST_STARTERS:
+            reason = f"The job has lost its starter {losses} times. The last time, {loss}"
+            return pb.Ended(failed=self._interruption(reason, Reason.StarterError))
+        return pb.Ended(evicted=self._interruption(str(loss), Reason.StarterError))
 
     def _interruption(self, reason: str, code: int, subcode: int = 0) -> pb.Interruption:
         # The rest come from HTCondor's shadow, which does not say where.

@@ -37,7 +37,11 @@ def detect(folder: Path) -> Host:
 
 
 def _table(path: str) -> dict[str, str]:
-    first_block = Path(path).read_text(errors="replace").partition("\n\n")[0]
+    """Empty where there is no /proc, as under a simulated pool on macOS."""
+    try:
+        first_block = Path(path).read_text(errors="replace").partition("\n\n")[0]
+    except OSError:
+        return {}
     rows = (line.partition(":") for line in first_block.splitlines())
     return {name.strip(): value.strip() for name, _, value in rows}
 

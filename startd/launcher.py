@@ -65,6 +65,11 @@ class CannotRun(CondorletError):
 class Lost(CondorletError):
     """The job's processes were ended through no fault of the job, which should run again."""
 
+    def __init__(self, reason: str, *, is_crash: bool = False) -> None:
+        super().__init__(reason)
+        self.is_crash = is_crash
+        """The starter died under the job, which may after all be the cause."""
+
 
 class Watcher(Protocol):
     """Hears what a running command does."""
@@ -150,6 +155,9 @@ class Launcher(Protocol):
 
     async def stop(self) -> None:
         """End every process."""
+
+    def trouble(self) -> str:
+        """Why no job can be started now; empty if one can."""
 
     def expect_news_by(self, deadline: float) -> None:
         """If the startd hangs until this liveness time, its jobs are ended without it. Replaces the last."""

@@ -199,6 +199,8 @@ class Node:
         try:
             if self._drain_reason:
                 raise _Refusal("the node is draining")
+            if trouble := self._surroundings.launcher.trouble():
+                raise _Refusal(trouble)
             if lease_of(start) <= self.link.silence():
                 raise _Refusal("the order took longer to arrive than the job's lease lasts")
             if (

@@ -9,14 +9,9 @@ import logging
 import math
 import os
 import signal
-import socket
-import subprocess
-import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import condorlet
 from condorlet.classad import ClassAd
 from condorlet.clock import liveness_time
 from condorlet.codes import Reason
@@ -28,16 +23,17 @@ from condorlet.startd import channel, family, host, scratch
 from condorlet.startd.environment import JOB_AD, MACHINE_AD
 from condorlet.startd.files import OUR_OWN, Rights, Sandbox
 from condorlet.startd.launcher import CannotRun, Command, Host, Lost, Transfers, Use, Watcher, Workspace
+from condorlet.startd.starter_process import StarterProcess
 from condorlet.trees import remove_tree
 
 log = logging.getLogger(__name__)
 
-_STARTER = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from condorlet.startd import starter; starter.main(int(sys.argv[2]))"
-)
 _SWEEP_PATIENCE = 10.0
 _DEADLINE_STEP = 1.0
+_SHORT_LIFE = 60.0
+_EARLY_DEATHS = 3
+"""After so many starters in a row have had a short life, the node takes no jobs for a while."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0
 _SPARES_LAST = 1.0
 _DISK_EVERY = 2.0
 _DISK_SHARE = 0.02
@@ -66,8 +62,10 @@ class ProcessLauncher:
         self._runs: dict[int, _Run] = {}
         self._unsent: list[channel.Message] = []
         self._token = 0
-        self._process: subprocess.Popen[bytes] | None = None
-        self._transport: asyncio.Transport | None = None
+        self._starter: StarterProcess | None = None
+        self._starter_born = 0.0
+        self._early_deaths = 0
+        self._trouble = ""
         self._doomed: list[int] = []
         self._restarter = Worker("restarting the starter", self._restart)
         self._disk = Worker("measuring scratch folders", self._measure_disk)
@@ -76,7 +74,10 @@ class ProcessLauncher:
 
     @property
     def starter_pid(self) -> int | None:
-        return self._process.pid if self._process else None
+        return self._starter.pid if self._starter else None
+
+    def trouble(self) -> str:
+        return self._trouble
 
     def host(self) -> Host:
         return host.detect(self._execute)
@@ -99,12 +100,11 @@ class ProcessLauncher:
         await self._disk.stop()
         await self._tidier.stop()
         await self._drop_spares()
-        if self._transport is not None:
-            self._transport.abort()
-            self._transport = None
-        if self._process is not None:
+        if self._starter is not None:
+            self._starter.disconnect()
             await asyncio.to_thread(self._end_processes)
-        self._lose(list(self._runs), "the startd stopped")
+            self._starter = None
+        self._lose(list(self._runs), Lost("the startd stopped"))
 
     def expect_news_by(self, deadline: float) -> None:
         # A busy startd moves the deadline hundreds of times a second.
@@ -130,63 +130,75 @@ class ProcessLauncher:
         return number
 
     def send(self, *message: object) -> None:
-        if self._transport is None:
-            self._unsent.append(message)
+        if self._starter is not None and self._starter.is_connected:
+            self._starter.send(message)
         else:
-            self._transport.write(channel.pack(message))
+            self._unsent.append(message)
 
     def _end_processes(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        if self._starter is not None:
+            self._starter.end()
         if left := family.sweep(family.Marks(self._token), _SWEEP_PATIENCE):
             log.warning("processes %s of earlier jobs were killed, but are still there", left)
 
     async def _start_starter(self) -> None:
-        loop = asyncio.get_running_loop()
-        ours, theirs = socket.socketpair()
-        root = str(Path(condorlet.__file__).parent.parent)
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-X", "utf8", "-c", _STARTER, root, str(self._token)],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-                env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
-                start_new_session=True,
-            )
-        connection = _Connection(self._heard, self._starter_lost)
-        transport, _ = await loop.create_unix_connection(lambda: connection, sock=ours)
         try:
-            await connection.ready
-            if transport.is_closing():
-                raise CondorletError("The starter ended as soon as it had started.")
-        except BaseException:
-            transport.abort()
-            raise
-        self._transport = transport
+            self._starter = StarterProcess(self._token, self._heard, self._starter_lost)
+            await self._starter.connect()
+        except (OSError, CondorletError) as error:
+            how = f"cannot be started: {error}" if isinstance(error, OSError) else str(error)
+            if self._trouble != f"the starter {how}":
+                log.error("the starter %s", _with_traceback(how, self._starter))
+            self._starter, self._trouble = None, f"the starter {how}"
+            raise CondorletError(f"No job can start on this node, because {self._trouble}") from None
+        if self._trouble:
+            log.info("jobs can start again")
+        self._starter_born, self._trouble = liveness_time(), ""
         unsent, self._unsent = self._unsent, []
         for message in (*unsent, (channel.DEADLINE, self._deadline + _DEADLINE_STEP)):
             self.send(*message)
 
     def _starter_lost(self) -> None:
-        if self._transport is not None:
-            log.warning("the starter is gone; ending its jobs and starting another")
-            self._transport = None
-            self._doomed += self._runs
-            self._restarter.wake()
+        self._doomed += self._runs
+        self._restarter.wake()
 
     async def _restart(self) -> None:
-        await asyncio.to_thread(self._end_processes)
-        self._lose(self._doomed, "the starter ended, and its jobs with it")
-        self._doomed = []
-        await self._start_starter()
+        if (starter := self._starter) is not None and not starter.is_connected:
+            await asyncio.to_thread(self._end_processes)
+            self._starter = None
+            await asyncio.sleep(self._note_loss(starter))
+        try:
+            if self._starter is None:
+                await self._start_starter()
+        except CondorletError:
+            # They were handed over while we waited, and should try another node.
+            self._give_back_waiting()
+            self._restarter.wake_within(_FIRST_PAUSE)
 
-    def _lose(self, numbers: list[int], reason: str) -> None:
+    def _note_loss(self, starter: StarterProcess) -> float:
+        """Give up a lost starter's jobs. Returns the seconds to wait before starting another."""
+        how = starter.ending()
+        log.warning("the starter %s", _with_traceback(f"{how}; its jobs are ended", starter))
+        self._lose(self._doomed, Lost(f"the starter {how}", is_crash=not starter.gave_up))
+        self._doomed = []
+        is_early = not starter.gave_up and liveness_time() - self._starter_born < _SHORT_LIFE
+        self._early_deaths = self._early_deaths + 1 if is_early else 0
+        if (beyond := self._early_deaths - _EARLY_DEATHS) < 0:
+            return 0.0
+        pause = min(_FIRST_PAUSE * 2.0 ** min(beyond, 10), _LONGEST_PAUSE)
+        self._trouble = f"{self._early_deaths} starters in a row have died, and the last {how}"
+        log.error("no job is taken for %g s, because %s", pause, self._trouble)
+        self._give_back_waiting()
+        return pause
+
+    def _give_back_waiting(self) -> None:
+        self._unsent, self._doomed = [], []
+        self._lose(list(self._runs), Lost(self._trouble))
+
+    def _lose(self, numbers: list[int], why: Lost) -> None:
         for number in numbers:
             if not (ended := self._runs.pop(number).ended).done():
-                ended.set_exception(Lost(reason))
+                ended.set_exception(why)
 
     def _heard(self, message: channel.Message) -> None:
         kind, number, *details = message
@@ -214,29 +226,6 @@ class ProcessLauncher:
                 run.watcher.used_disk(kib)
         if self._runs:
             self._disk.wake_within(self._disk_pause)
-
-
-class _Connection(asyncio.Protocol):
-    """Our end of one starter's socket."""
-
-    def __init__(self, heard: Callable[[channel.Message], None], lost: Callable[[], None]) -> None:
-        self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._heard = heard
-        self._lost = lost
-        self._unpacker = channel.Unpacker()
-
-    def data_received(self, data: bytes) -> None:
-        for message in self._unpacker.feed(data):
-            if message[0] != channel.READY:
-                self._heard(message)
-            elif not self.ready.done():
-                self.ready.set_result(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self.ready.done():
-            self._lost()
-        else:
-            self.ready.set_exception(CondorletError("The starter could not start; see `condorlet logs`."))
 
 
 class ProcessWorkspace:
@@ -269,6 +258,8 @@ class ProcessWorkspace:
             self._launcher.ads.write(f"{self.scratch}/{MACHINE_AD}", machine, self._rights)
         except OSError as error:
             raise self._unusable(error) from None
+        if trouble := self._launcher.trouble():
+            raise Lost(trouble)
         run = _Run(command, self.scratch, self._rights, watcher, asyncio.get_running_loop().create_future())
         self._number = self._launcher.spawn(run)
         try:
@@ -308,6 +299,10 @@ class ProcessWorkspace:
     def _unusable(self, error: OSError) -> CannotRun:
         reason = f"Failed to set up scratch directory {self.scratch}: {error.strerror} (errno {error.errno})"
         return CannotRun(reason, Reason.ScratchDirError, error.errno or 0)
+
+
+def _with_traceback(text: str, starter: StarterProcess | None) -> str:
+    return f"{text}\n{starter.stderr}" if starter and starter.stderr else text
 
 
 async def _remove(folder: Path) -> None:

@@ -81,6 +81,9 @@ class ScriptedLauncher:
         if self._real:
             await self._real.stop()
 
+    def trouble(self) -> str:
+        return self._real.trouble() if self._real else ""
+
     def expect_news_by(self, deadline: float) -> None:
         if self._real:
             self._real.expect_news_by(deadline)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from condorlet.codes import Reason
 from condorlet.config import Config
+from condorlet.daemon.causes import printable
 from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
 from condorlet.proto import services
@@ -70,6 +71,10 @@ class StartdService:
     def reconfigure(self, config: Config) -> None:
         self._node.configure(config)
         self._node.review()
+
+    def trouble(self) -> str:
+        """Why this node cannot start jobs; empty if it can."""
+        return printable(self._launcher.trouble())
 
     def metrics(self) -> list[Metric]:
         return node_metrics(self._node)

@@ -9,9 +9,11 @@ import ctypes
 import errno
 import math
 import os
+import resource
 import select
 import signal
 import stat
+import subprocess
 import time
 from collections.abc import Iterable, Iterator
 
@@ -169,16 +171,7 @@ class Starter:
             os.set_blocking(descriptor, True)
         environment.update(self._marks.wear(job.number))
         try:
-            if job.account:
-                return _spawn_as(job.account, argv, environment, streams)
-            return os.posix_spawn(
-                argv[0],
-                argv,
-                environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, source, to) for to, source in enumerate(streams)],
-                setsid=True,
-                setsigdef=_IGNORED_BY_PYTHON,
-            )
+            return _start_process(job.account, argv, environment, streams)
         finally:
             self._marks.wear(family.STARTER)
 
@@ -195,7 +188,7 @@ class Starter:
     def _kill(self, job: Job) -> None:
         """The rest of its processes follow once the first is reaped."""
         if not job.pid:
-            self._waiting.remove(job)
+            self._waiting = [other for other in self._waiting if other is not job]
             job.close_streams()
             job.status = signal.SIGKILL.value
             self._finish(job)
@@ -277,24 +270,35 @@ class Starter:
         self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
 
 
-def _spawn_as(
-    account: identity.Account, argv: list[str], environment: dict[str, str], streams: tuple[int, int, int]
+def _start_process(
+    account: identity.Account | None, argv: list[str], environment: dict[str, str], streams: tuple[int, ...]
 ) -> int:
-    import subprocess
-
-    identity.bar_new_privileges()
+    """Not by os.posix_spawn, which cannot begin a session in a Python built for an old glibc, as conda's."""
+    if account:
+        identity.bar_new_privileges()
     process = subprocess.Popen(
         argv,
         env=environment,
         stdin=streams[0],
         stdout=streams[1],
         stderr=streams[2],
-        user=account.uid,
-        group=account.gid,
+        close_fds=False,  # all of ours close on exec
+        user=account.uid if account else None,
+        group=account.gid if account else None,
         start_new_session=True,
     )
     process.returncode = 0  # so that the module never reaps it
     return process.pid
+
+
+def _check_spawning() -> None:
+    """Raise now if no job could ever start. It gets as far as the exec, which a folder must fail."""
+    with open(os.devnull, "r+b") as null:
+        try:
+            _start_process(None, ["/"], {}, (null.fileno(),) * 3)
+        except PermissionError as error:
+            if error.errno != errno.EACCES:
+                raise
 
 
 def _ended_child() -> int:
@@ -345,11 +349,14 @@ def _reset_signals() -> int:
     return readable
 
 
-def main(token: int) -> None:
+def main(token: int, open_files: int) -> None:
     marks = family.Marks(token)
     marks.wear(family.STARTER)
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.umask(0o022)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(open_files, most_files), most_files))
+    _check_spawning()
     os.set_blocking(_SOCKET, False)
     starter = Starter(marks)
     try:

@@ -131,6 +131,9 @@ class PretendLauncher:
     async def stop(self):
         pass
 
+    def trouble(self):
+        return ""
+
     def expect_news_by(self, deadline):
         pass
 
