@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from condorlet.classad import compiler_support as support
 from condorlet.classad import functions
 from condorlet.classad.ad import KEYS, PLAIN, SPELLINGS, ClassAd
-from condorlet.classad.compiler_support import EXACT_LIMIT, SHORT_STRING, STEPS_PER_MEMOIZED
+from condorlet.classad.compiler_support import EXACT_LIMIT, SHORT_STRING
 from condorlet.classad.operators import UNARY
 from condorlet.classad.tree import (
     SIDES,
@@ -353,10 +353,10 @@ class _Generator:
         return terms[0] if len(terms) == 1 else f"({', '.join(terms)})[-1]"
 
     def _memoized(self, node: Expr, names: list[tuple[str, str]], conversion: _Conversion) -> str:
-        self._budget.cost += STEPS_PER_MEMOIZED
         # A name that comes twice is fetched twice, and so charged for as the evaluator would.
         arguments = [self._attribute(*name, _INPUT) for name in names]
-        return f"{self._constant(support.memoized(node, names, conversion.convert))}({', '.join(arguments)})"
+        function = self._constant(support.memoized(node, names, conversion.convert, self._budget))
+        return f"{function}({', '.join(arguments)})"
 
 
 @lru_cache(maxsize=512)

@@ -11,17 +11,17 @@ from typing import Any, Final, NoReturn
 
 from condorlet.classad.ad import HIDDEN, PLAIN, ClassAd
 from condorlet.classad.evaluator import NO_TARGET, count_use, value_of
-from condorlet.classad.limits import MAX_STEPS, PATTERN_SECONDS, LimitExceeded
+from condorlet.classad.limits import MAX_STEPS, PATTERN_SECONDS, STEPS_PER_PATTERN_CHARACTER, LimitExceeded
 from condorlet.classad.operators import BINARY
-from condorlet.classad.state import EvalState
-from condorlet.classad.tree import Expr
+from condorlet.classad.state import INITIAL_STEPS, EvalState
+from condorlet.classad.tree import Expr, Literal
 from condorlet.classad.values import UNDEFINED, Value
 
 SHORT_STRING: Final = 256
 """Comparing strings shorter than this is too little work to charge for."""
 EXACT_LIMIT: Final = 2**53
 """Python compares an integer with a real exactly, and HTCondor converts it first. Below this, both agree."""
-STEPS_PER_MEMOIZED: Final = 250
+_STEPS_PER_MEMOIZED: Final = 250
 _SECONDS_PER_STEP: Final = PATTERN_SECONDS / MAX_STEPS
 _MAX_MEMOIZED_TEXT: Final = 2048
 """Characters in the inputs and the result of one memoized result."""
@@ -141,7 +141,7 @@ class _SubtreeState(EvalState):
 def _interpret(subtree: Expr, my: ClassAd, target: ClassAd | None, now: float, steps: int) -> Value:
     """The subtree's value, if the evaluator finds it within these steps and their share of pattern time."""
     state = _SubtreeState(now)
-    state.steps = min(state.steps, steps)
+    state.steps = steps
     value = value_of(subtree, "", my, target, state)
     if PATTERN_SECONDS - state.pattern_seconds > steps * _SECONDS_PER_STEP:
         raise Fallback
@@ -152,14 +152,20 @@ def interpreted(subtree: Expr, convert: Convert, budget: StepBudget) -> Callable
     """A function that has the evaluator work out a subtree for which no code is generated."""
 
     def value(my: ClassAd, target: ClassAd, now: float, steps: int) -> object:
-        share = (steps - budget.cost) // budget.shares
+        share = min((steps - budget.cost) // budget.shares, INITIAL_STEPS)
         return convert(as_value(_interpret(subtree, my, None if target is NO_TARGET else target, now, share)))
 
     return value
 
 
-def memoized(subtree: Expr, names: Sequence[tuple[str, str]], convert: Convert) -> Any:
+def memoized(subtree: Expr, names: Sequence[tuple[str, str]], convert: Convert, budget: StepBudget) -> Any:
     """The subtree as a function of the attributes with these sides and keys, whose results are cached."""
+    texts = [node.value for node in subtree.walk() if isinstance(node, Literal) and type(node.value) is str]
+    # Any of the texts may be a pattern, which repeats may make twice its length.
+    steps = _STEPS_PER_MEMOIZED + 2 * STEPS_PER_PATTERN_CHARACTER * min(
+        sum(map(len, texts)), _MAX_MEMOIZED_TEXT
+    )
+    budget.cost += steps
 
     def value(inputs: tuple[Any, ...]) -> object:
         if (text := sum(len(item) for item in inputs if type(item) is str)) > _MAX_MEMOIZED_TEXT:
@@ -167,7 +173,7 @@ def memoized(subtree: Expr, names: Sequence[tuple[str, str]], convert: Convert) 
         my, target = ClassAd(), ClassAd()
         for (side, key), item in zip(names, inputs, strict=True):
             (target if side == "target" else my)._values[key] = item[0] if type(item) is tuple else item
-        result = _interpret(subtree, my, target, 0, STEPS_PER_MEMOIZED)
+        result = _interpret(subtree, my, target, 0, steps)
         if type(result) is str and text + len(result) > _MAX_MEMOIZED_TEXT:
             raise Fallback
         return convert(as_value(result))

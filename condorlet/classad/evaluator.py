@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 from condorlet.classad import functions
 from condorlet.classad.ad import PLAIN, ClassAd
-from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS, STEPS_ON_PROBATION, LimitExceeded
+from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS, LimitExceeded
 from condorlet.classad.operators import BINARY, UNARY, truth
-from condorlet.classad.state import EvalState
+from condorlet.classad.state import EvalState, KnownValue
 from condorlet.classad.tree import (
     SIDES,
     Brackets,
@@ -138,25 +138,40 @@ def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, state: Ev
         raise LimitExceeded
     if state.active is None:
         value = RULES[type(item)](item, my, target, state)
-    elif key and (id(my._values), key) in state.active:
-        value = UNDEFINED
     else:
-        state.active.add((id(my._values), key))
-        value = _watched(item, my, target, state)
-        state.active.discard((id(my._values), key))
+        value = _checked_value(item, key, my, target, state)
     state.depth = depth
     return value
 
 
-def _watched(expr: Expr, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
-    """A cluster's jobs share their expressions, and a runaway must not cost the full limit for each."""
-    if expr._ran_away:
-        state.steps = min(state.steps, STEPS_ON_PROBATION + 2 * expr.size)
-    try:
+def _checked_value(expr: Expr, key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
+    """An attribute's value, which is UNDEFINED where it refers to itself.
+
+    An attribute that is read again costs its steps again, but is not worked out again. So attributes that
+    double each other's work reach the limit at once, and a cluster of such jobs does not stall a daemon.
+    """
+    assert state.active is not None
+    if not key:
         return RULES[type(expr)](expr, my, target, state)
-    except LimitExceeded:
-        expr._ran_away |= state.steps < 0
-        raise
+    mark, place = (id(my._values), key), (key, id(my), id(target))
+    if mark in state.active:
+        state.unrepeatable += 1
+        return UNDEFINED
+    if known := state.known.get(place):
+        state.charge(known.steps)
+        state.volatile |= known.volatile
+        return known.value
+    steps, unrepeatable, was_volatile = state.steps, state.unrepeatable, state.volatile
+    state.volatile = False
+    state.active.add(mark)
+    try:
+        value = RULES[type(expr)](expr, my, target, state)
+        if state.unrepeatable == unrepeatable:
+            state.known[place] = KnownValue(value, steps - state.steps, state.volatile, (my, target))
+        return value
+    finally:
+        state.active.discard(mark)
+        state.volatile |= was_volatile
 
 
 def _with_scope(value: Value, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:

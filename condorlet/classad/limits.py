@@ -10,8 +10,6 @@ MAX_NESTING: Final = 200
 
 MAX_STEPS: Final = 200_000
 """Work in one evaluation. A step is a syntax node, a list item or CHARACTERS_PER_STEP characters."""
-STEPS_ON_PROBATION: Final = 2_000
-"""What is left of them, beyond its own size, on entering an expression that has used them up before."""
 CHARACTERS_PER_STEP: Final = 64
 MAX_DEPTH: Final = 400
 """Levels of all the expressions that are being evaluated at once, one inside another."""
@@ -22,8 +20,12 @@ MAX_AD: Final = 2_000_000
 
 MAX_PATTERN: Final = 20_000
 """Characters in a regular expression, with its counted repeats written out."""
+STEPS_PER_PATTERN_CHARACTER: Final = 2
 PATTERN_SECONDS: Final = 0.25
-"""Processor time that one evaluation may spend on regular expressions."""
+"""Processor time that one evaluation may spend on searches with regular expressions."""
+SEARCH_SECONDS: Final = 0.02
+SEARCH_SECONDS_PER_BYTE: Final = 0.000_025
+"""Processor time for one search: SEARCH_SECONDS, and this for each byte of its pattern and its subject."""
 
 
 class LimitExceeded(Exception):

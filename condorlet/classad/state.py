@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from condorlet.classad.limits import (
     CHARACTERS_PER_STEP,
@@ -21,8 +21,18 @@ if TYPE_CHECKING:
 RANDOM_SOURCE: Final[ContextVar[Random]] = ContextVar("RANDOM_SOURCE")
 """The generator that random() draws from, where a simulation has set it."""
 
-_INITIAL_STEPS: Final = 5_000
+INITIAL_STEPS: Final = 5_000
 _INITIAL_DEPTH: Final = 80
+
+
+class KnownValue(NamedTuple):
+    """An attribute's value from earlier in the same evaluation, and what working it out did to the state."""
+
+    value: Value
+    steps: int
+    volatile: bool
+    ads: object
+    """The ads whose ids are in the key, kept so that no other ad gets those ids."""
 
 
 class EvalState:
@@ -37,20 +47,29 @@ class EvalState:
     """The attributes being evaluated, each by its ad and key; None while circles are not checked for."""
     volatile = False
     """Whether the clock or a random number has been read."""
+    unrepeatable = 0
+    """The count of random numbers and circular references, which may give another value next time."""
+    known: dict[tuple[str, int, int], KnownValue]
+    """Attributes' values by key, ad and target. It is set along with `active`."""
     pattern_seconds = PATTERN_SECONDS
+    patterns: set[tuple[str, str]] | None = None
+    """The patterns, with their options, whose compiling has been charged for."""
 
     def __init__(self, now: float) -> None:
         self._now = now
-        self.steps = _INITIAL_STEPS
+        self.steps = INITIAL_STEPS
         self.depth = _INITIAL_DEPTH
 
     def restart_with_full_limits(self) -> None:
         self.steps = MAX_STEPS
         self.depth = MAX_DEPTH
         self.active = set()
+        self.known = {}
+        self.pattern_seconds, self.patterns = PATTERN_SECONDS, None
 
     def set_time(self, now: float) -> None:
         self._now = now
+        self.known = {}
 
     def clock(self) -> int:
         self.volatile = True
@@ -59,6 +78,7 @@ class EvalState:
     def random_source(self) -> Random | None:
         """Note that a random number is about to be drawn, and give a simulation's generator if it has one."""
         self.volatile = True
+        self.unrepeatable += 1
         return RANDOM_SOURCE.get(None)
 
     def charge(self, steps: int) -> None:

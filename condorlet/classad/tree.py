@@ -35,7 +35,6 @@ class Expr:
         "_compiled",
         "_compiled_test",
         "_hash",
-        "_ran_away",
         "_references",
         "_stored",
         "_test_uses",
@@ -60,7 +59,6 @@ class Expr:
         self._compiled: Compiled | None = None
         self._compiled_test: Compiled | None = None
         self._uses = self._test_uses = 0
-        self._ran_away = False
         self._hash: int | None = None
         self._text: str | None = None
         self._stored: str | None = None

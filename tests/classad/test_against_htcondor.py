@@ -149,7 +149,17 @@ def test_both_refuse(oracle, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["unparse(nowhere)", "unresolved(nowhere)", 'regexp("(", "a")', "f(1)", "time(1)"]
+    "text",
+    [
+        "unparse(nowhere)",
+        "unresolved(nowhere)",
+        'regexp("(", "a")',
+        "f(1)",
+        "time(1)",
+        'regexpMember("(", {"a"})',
+        'stringList_regexpMember("(", "a")',
+        'unresolved(far, "(")',
+    ],
 )
 def test_what_is_missing_or_malformed_gives_the_same_value(oracle, text):
     agree(oracle, text)
@@ -181,7 +191,6 @@ def test_a_jobs_gpu_constraint_is_asked_of_each_of_the_slots_gpus(oracle):
         ("relTime(100000) * 100000", "relTime 10000000000.0"),
         ("random(0)", "error"),
         ('split("a b").x', ["error", "error"]),
-        ('regexpMember("(", {"a"})', "error"),
         ('unresolved(far, "x*")', "true"),
         ("evalInEachContext(a, ads)", ["1", "2", "undefined"]),
     ],

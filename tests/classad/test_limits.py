@@ -23,7 +23,6 @@ from condorlet.classad import (
     symmetric_match,
     values_read,
 )
-from condorlet.classad.functions import pcre
 from condorlet.classad.limits import MAX_NESTING, MAX_TEXT, MAX_TOKENS
 
 NESTINGS = [
@@ -181,24 +180,6 @@ def test_a_long_literal_pattern_matches(unit):
     assert parse("{regexp(Pattern, Text), regexp(Pattern, substr(Text, 1))}").evaluate(ad) == [True, False]
 
 
-def test_a_runaway_search_is_an_error_and_is_not_tried_again():
-    class Spy:
-        pattern, flags, searches = b"^(a|aa)+$", pcre._compile(b"^(a|aa)+$", "").flags, 0
-
-        def search(self, *arguments, **options):
-            self.searches += 1
-
-    expr, ad = parse('regexp("^(a|aa)+$", Name)'), ClassAd({"Name": "a" * 100 + "!"})
-    assert expr.evaluate(ad) is ERROR
-    assert expr.evaluate(ClassAd({"Name": "aaa"})) is True
-    spy = pcre._patterns["^(a|aa)+$", ""] = Spy()
-    try:
-        assert (expr.evaluate(ad), spy.searches) == (ERROR, 0)
-        assert (expr.evaluate(ClassAd({"Name": "b"})), spy.searches) == (False, 1)
-    finally:
-        pcre._patterns.clear()
-
-
 def test_many_slow_searches_share_one_allowance():
     ad = ClassAd({"Names": ["b" * 22 + f"!{n}" for n in range(9000)]})
     assert parse('regexpMember("^(b|bb)+$", Names)').evaluate(ad) is ERROR
@@ -210,20 +191,3 @@ def test_the_cache_of_trees_lets_go_of_old_ones():
     for n in range(30):
         parse(f'"{"x" * 50_000}{n}"')
     assert parse("cached + 0") is not first
-
-
-def test_a_runaway_costs_the_full_limit_only_once(monkeypatch):
-    from condorlet.classad import evaluator
-
-    cluster = ClassAd(
-        {f"Twice{n}": parse(f"Twice{n + 1} + Twice{n + 1}") for n in range(40)} | {"Twice40": 1}
-    )
-    calls, real = [], evaluator.bare_name
-    monkeypatch.setattr(evaluator, "bare_name", lambda *where: calls.append(1) or real(*where))
-    costs = []
-    for proc in range(2):
-        calls.clear()
-        assert ClassAd({"ProcId": proc}, cluster).evaluate("Twice0") is ERROR
-        costs.append(len(calls))
-    assert costs[1] * 20 < costs[0]
-    assert cluster.evaluate("Twice35") == 32

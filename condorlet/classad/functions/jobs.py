@@ -136,7 +136,7 @@ def _mapped(state: EvalState, rules: list[_Rule], user: str) -> str | None:
         if options is None:
             if key == user:
                 return result
-        elif (pattern := compile_pattern(state, key, options)) and (
+        elif (pattern := compile_pattern(None, key, options)) and (
             match := search(state, pattern, to_bytes(user))
         ):
             for number, group in enumerate([match[0], *match.groups(b"")][:10]):

@@ -7,22 +7,31 @@ from collections.abc import Callable, Sequence
 
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.lists import DELIMITERS, string_list, wrong_type
-from condorlet.classad.functions.pcre import compile_pattern, search
+from condorlet.classad.functions.pcre import SearchTimeout, compile_pattern, search
 from condorlet.classad.state import EvalState
 from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_bytes
 
 
-def matches_any(state: EvalState, pattern: str, options: str, subjects: Sequence[Value]) -> Value:
+def _matches(state: EvalState, pattern: str, options: str, subject: str) -> Value:
+    """True or false; ERROR if the pattern is malformed or the search runs out of time."""
     compiled = compile_pattern(state, pattern, options)
     if compiled is None:
         return ERROR
+    try:
+        return search(state, compiled, to_bytes(subject)) is not None
+    except SearchTimeout:
+        return ERROR
+
+
+def matches_any(state: EvalState, pattern: str, options: str, subjects: Sequence[Value]) -> Value:
+    """Whether the pattern matches any subject. As in HTCondor, a search that fails counts as no match."""
     result: Value = False
     for subject in subjects:
         if subject is UNDEFINED:
             result = UNDEFINED
         elif not isinstance(subject, str):
             return ERROR
-        elif search(state, compiled, to_bytes(subject)):
+        elif _matches(state, pattern, options, subject) is True:
             return True
         state.charge_for(subject)
     return result
@@ -31,7 +40,7 @@ def matches_any(state: EvalState, pattern: str, options: str, subjects: Sequence
 @builtin("regexp", "state")
 def _regexp(state: EvalState, pattern: Value, subject: Value, options: Value = "") -> Value:
     if isinstance(pattern, str) and isinstance(subject, str) and isinstance(options, str):
-        return matches_any(state, pattern, options, [subject])
+        return _matches(state, pattern, options, subject)
     return wrong_type(pattern, subject, options)
 
 
@@ -56,11 +65,15 @@ def _regexp_in_string_list(
     ):
         return ERROR
     items = string_list(state, text, delimiters)
-    return matches_any(state, pattern, options.lower(), items) if items else UNDEFINED
+    if not items:
+        return UNDEFINED
+    if compile_pattern(state, pattern, options.lower()) is None:
+        return ERROR
+    return matches_any(state, pattern, options.lower(), items)
 
 
 def _substitute(state: EvalState, pattern: str, text: str, template: str, options: str) -> Value:
-    """The option f keeps the text around the matches, and g goes on after the first."""
+    """The template, filled in from a match. The option f keeps the text around it, and g finds every one."""
     compiled = compile_pattern(state, pattern, options)
     if compiled is None:
         return ERROR
@@ -96,7 +109,10 @@ def _substituter(always: str) -> Callable[..., Value]:
             and isinstance(template, str)
             and isinstance(options, str)
         ):
-            return _substitute(state, pattern, text, template, options + always)
+            try:
+                return _substitute(state, pattern, text, template, options + always)
+            except SearchTimeout:
+                return ERROR
         return wrong_type(pattern, text, template, options)
 
     return apply

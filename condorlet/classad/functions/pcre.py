@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import re
 import time
+from collections import OrderedDict
 from typing import TYPE_CHECKING, Final
 
-from condorlet.classad.limits import MAX_PATTERN, PATTERN_SECONDS, LimitExceeded
+from condorlet.classad.limits import (
+    MAX_PATTERN,
+    PATTERN_SECONDS,
+    SEARCH_SECONDS,
+    SEARCH_SECONDS_PER_BYTE,
+    STEPS_PER_PATTERN_CHARACTER,
+    LimitExceeded,
+)
 from condorlet.classad.state import EvalState
 from condorlet.classad.values import to_bytes
 
@@ -36,12 +44,16 @@ _REWRITTEN: Final = {
 # The package prepares a literal run in cubic time, heedless of any timeout, so long runs are broken up.
 _LONGEST_LITERAL: Final = 64
 _NOTHING: Final = b"(?!(?!))"
-_MAX_REMEMBERED: Final = 4096
-_RUNAWAYS_BEFORE_WARY: Final = 8
-_SECONDS_ON_PROBATION: Final = 0.005
+_STEPS_PER_PATTERN: Final = 20
+_LEAST_SHARE: Final = 0.8
+_MAX_REMEMBERED: Final = 65_536
 
-# Hashes of the searches that ran out of time, and of their patterns.
-_runaways: set[int] = set()
+# Hashes of the searches that ran out of time, each of its pattern and subject together, oldest first.
+_timed_out: OrderedDict[int, None] = OrderedDict()
+
+
+class SearchTimeout(LimitExceeded):
+    """One search has run out of time. As at PCRE's match limit, only that function call need fail."""
 
 
 def _translate(pattern: bytes, extended: bool) -> tuple[bytes, int] | None:
@@ -102,20 +114,20 @@ def _rewrite(match: re.Match[bytes]) -> bytes:
     return _REWRITTEN.get(match[0], match[0])
 
 
-class _Patterns(dict[tuple[str, str], "regex.Pattern[bytes] | None"]):
-    """Compiled patterns by their text and options. It starts afresh when their sizes add up to too much."""
+class _Patterns(dict[tuple[str, str], tuple["regex.Pattern[bytes] | None", int]]):
+    """A cache of compiled patterns and their sizes, by text and options. It is emptied when it is full."""
 
     _held = 0
 
-    def __missing__(self, key: tuple[str, str]) -> regex.Pattern[bytes] | None:
+    def __missing__(self, key: tuple[str, str]) -> tuple[regex.Pattern[bytes] | None, int]:
         pattern, letters = key
         source, size = _translate(to_bytes(pattern), "x" in letters) or (None, 0)
         self._held += len(pattern) + size + 100
         if self._held > 20 * MAX_PATTERN:
             self.clear()
             self._held = len(pattern) + size
-        compiled = self[key] = None if source is None else _compile(source, letters)
-        return compiled
+        entry = self[key] = None if source is None else _compile(source, letters), max(len(pattern), size)
+        return entry
 
 
 _patterns: Final = _Patterns()
@@ -133,40 +145,55 @@ def _compile(source: bytes, letters: str) -> regex.Pattern[bytes] | None:
         return None
 
 
-def compile_pattern(state: EvalState, pattern: str, options: str) -> regex.Pattern[bytes] | None:
-    """The pattern with the options i, m, s and x applied; None if it is malformed or too large."""
+def compile_pattern(state: EvalState | None, pattern: str, options: str) -> regex.Pattern[bytes] | None:
+    """The pattern with the options i, m, s and x applied; None if it is malformed or too large.
+
+    An evaluation is charged once for each pattern, cached or not, since other ads decide what is cached.
+    A pattern from the pool's configuration comes with no state, and is free.
+    """
+    if len(pattern) > MAX_PATTERN:
+        return None
     key = pattern, options and "".join([letter for letter in "imsx" if letter in options])
-    if key in _patterns or len(pattern) > MAX_PATTERN:
-        return _patterns.get(key)
-    if state.pattern_seconds <= 0:
-        raise LimitExceeded
-    started = time.thread_time()
-    compiled = _patterns[key]
-    # A long list of alternatives may take longer to compile than all searches may, and must still work.
-    state.pattern_seconds -= min(time.thread_time() - started, PATTERN_SECONDS / 4)
+    compiled, size = _patterns[key]
+    if state is not None:
+        state.patterns = state.patterns or set()
+        if key not in state.patterns:
+            state.patterns.add(key)
+            state.charge(_STEPS_PER_PATTERN + STEPS_PER_PATTERN_CHARACTER * size)
     return compiled
 
 
 def search(
     state: EvalState, pattern: regex.Pattern[bytes], subject: bytes, start: int = 0
 ) -> regex.Match[bytes] | None:
-    """The first match from `start` on. Running out of time ends the whole evaluation."""
+    """The first match from `start` on.
+
+    The time allowed depends only on this pattern and subject, so no other ad can change the result. It is
+    short enough that a cluster of thousands can each use it up, and a search that has is not made again.
+    """
     state.charge(4)
-    offender = hash((pattern.pattern, pattern.flags))
-    attempt = hash((offender, subject))
-    if attempt in _runaways or state.pattern_seconds <= 0:
+    if state.pattern_seconds <= 0:
         raise LimitExceeded
-    # A pattern that ran away on one machine's name will do so on the next thousand.
-    # And where many have run away, as when each job of a cluster has its own, so will the next.
-    wary = offender in _runaways or len(_runaways) > 2 * _RUNAWAYS_BEFORE_WARY
-    seconds = _SECONDS_ON_PROBATION if wary else PATTERN_SECONDS
-    started = time.thread_time()
-    try:
-        return pattern.search(subject, start, concurrent=False, timeout=seconds)
-    except (TimeoutError, MemoryError):
-        if len(_runaways) > _MAX_REMEMBERED:
-            _runaways.difference_update(list(_runaways)[: _MAX_REMEMBERED // 2])
-        _runaways.update((offender, attempt))
-        raise LimitExceeded from None
-    finally:
-        state.pattern_seconds -= time.thread_time() - started
+    length = len(pattern.pattern) + len(subject)
+    allowed = min(SEARCH_SECONDS + SEARCH_SECONDS_PER_BYTE * length, PATTERN_SECONDS)
+    attempt = hash((pattern.pattern, pattern.flags, subject, start))
+    timeout = allowed
+    while attempt not in _timed_out:
+        started = time.thread_time()
+        try:
+            match = pattern.search(subject, start, concurrent=False, timeout=timeout)
+        except TimeoutError:
+            # The package's clock counts the processor time of every thread, and only this one's may count.
+            if time.thread_time() - started < _LEAST_SHARE * allowed:
+                timeout *= 2
+                continue
+        except MemoryError:
+            pass
+        else:
+            state.pattern_seconds -= time.thread_time() - started
+            return match
+        _timed_out[attempt] = None
+        if len(_timed_out) > _MAX_REMEMBERED:
+            _timed_out.popitem(last=False)
+    state.pattern_seconds -= allowed
+    raise SearchTimeout

@@ -8,6 +8,7 @@ from condorlet.classad.ad import ClassAd
 from condorlet.classad.evaluator import locate, outermost, value_of
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.patterns import matches_any
+from condorlet.classad.functions.pcre import compile_pattern
 from condorlet.classad.functions.strings import source_text, to_string
 from condorlet.classad.lexer import ParseError
 from condorlet.classad.parser import parse_new
@@ -95,7 +96,7 @@ def _unresolved(
     if pattern is None:
         return ",".join(names)
     wanted = value_of(pattern, "", my, target, state)
-    if not isinstance(wanted, str):
+    if not isinstance(wanted, str) or compile_pattern(state, wanted, "i") is None:
         return ERROR
     return matches_any(state, wanted, "i", names) if wanted else False
 
