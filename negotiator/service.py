@@ -241,7 +241,7 @@ class NegotiatorService:
             for match, alike in itertools.groupby(current.matches[:MOST_MATCHES]):
                 message = _message(match)
                 for _ in alike:
-                    message.claim.id = f"{self._context.incarnation}.{next(self._claim_numbers)}"
+                    message.claim.id = f"{self._context.nonce:x}.{next(self._claim_numbers)}"
                     request.matches.append(message)
             try:
                 await self._context.schedd.match(request)

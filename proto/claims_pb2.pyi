@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SyncRequest(_message.Message):
-    __slots__ = ("node", "address", "incarnation", "sequence", "claims", "attempts", "reports", "known_clusters", "answered")
+    __slots__ = ("node", "address", "incarnation", "sequence", "claims", "attempts", "reports", "known_clusters", "schedd_nonce", "answered")
     NODE_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     INCARNATION_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +17,7 @@ class SyncRequest(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     REPORTS_FIELD_NUMBER: _ClassVar[int]
     KNOWN_CLUSTERS_FIELD_NUMBER: _ClassVar[int]
+    SCHEDD_NONCE_FIELD_NUMBER: _ClassVar[int]
     ANSWERED_FIELD_NUMBER: _ClassVar[int]
     node: str
     address: str
@@ -26,11 +27,12 @@ class SyncRequest(_message.Message):
     attempts: _containers.RepeatedScalarFieldContainer[int]
     reports: _containers.RepeatedCompositeFieldContainer[Report]
     known_clusters: _containers.RepeatedScalarFieldContainer[int]
+    schedd_nonce: int
     answered: int
-    def __init__(self, node: _Optional[str] = ..., address: _Optional[str] = ..., incarnation: _Optional[int] = ..., sequence: _Optional[int] = ..., claims: _Optional[_Iterable[str]] = ..., attempts: _Optional[_Iterable[int]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., known_clusters: _Optional[_Iterable[int]] = ..., answered: _Optional[int] = ...) -> None: ...
+    def __init__(self, node: _Optional[str] = ..., address: _Optional[str] = ..., incarnation: _Optional[int] = ..., sequence: _Optional[int] = ..., claims: _Optional[_Iterable[str]] = ..., attempts: _Optional[_Iterable[int]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., known_clusters: _Optional[_Iterable[int]] = ..., schedd_nonce: _Optional[int] = ..., answered: _Optional[int] = ...) -> None: ...
 
 class SyncReply(_message.Message):
-    __slots__ = ("release", "refresh", "stop", "clusters", "start", "more")
+    __slots__ = ("release", "refresh", "stop", "clusters", "start", "more", "schedd_nonce")
     class ClustersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -44,13 +46,15 @@ class SyncReply(_message.Message):
     CLUSTERS_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
+    SCHEDD_NONCE_FIELD_NUMBER: _ClassVar[int]
     release: _containers.RepeatedScalarFieldContainer[str]
     refresh: _containers.RepeatedCompositeFieldContainer[Refresh]
     stop: _containers.RepeatedCompositeFieldContainer[Stop]
     clusters: _containers.MessageMap[int, _common_pb2.Ad]
     start: _containers.RepeatedCompositeFieldContainer[Start]
     more: bool
-    def __init__(self, release: _Optional[_Iterable[str]] = ..., refresh: _Optional[_Iterable[_Union[Refresh, _Mapping]]] = ..., stop: _Optional[_Iterable[_Union[Stop, _Mapping]]] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., start: _Optional[_Iterable[_Union[Start, _Mapping]]] = ..., more: _Optional[bool] = ...) -> None: ...
+    schedd_nonce: int
+    def __init__(self, release: _Optional[_Iterable[str]] = ..., refresh: _Optional[_Iterable[_Union[Refresh, _Mapping]]] = ..., stop: _Optional[_Iterable[_Union[Stop, _Mapping]]] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., start: _Optional[_Iterable[_Union[Start, _Mapping]]] = ..., more: _Optional[bool] = ..., schedd_nonce: _Optional[int] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("attempt", "job", "ad", "claim", "new_claim", "lease")

@@ -27,7 +27,7 @@ from condorlet.proto import files_pb2 as condorlet_dot_proto_dot_files__pb2
 from condorlet.proto import schedd_pb2 as condorlet_dot_proto_dot_schedd__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ondorlet/proto/spool.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\x1a\x1b\x63ondorlet/proto/files.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"f\n\tSpoolPart\x12(\n\x04jobs\x18\x01 \x01(\x0b\x32\x18.condorlet.v1.SubmitPartH\x00\x12\'\n\x05\x66iles\x18\x02 \x01(\x0b\x32\x16.condorlet.v1.FilePartH\x00\x42\x06\n\x04what\"0\n\x0bSpooledJobs\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\"g\n\nOutputPart\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\x12%\n\x05\x66iles\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\":\n\x08LogPlace\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\"2\n\nLogRequest\x12$\n\x04logs\x18\x01 \x03(\x0b\x32\x16.condorlet.v1.LogPlace\"L\n\x07LogPage\x12%\n\x05place\x18\x01 \x01(\x0b\x32\x16.condorlet.v1.LogPlace\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0c\n\x04gone\x18\x03 \x01(\x08\x32\x81\x02\n\x05Spool\x12>\n\x06Submit\x12\x17.condorlet.v1.SpoolPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12>\n\x05\x46\x65tch\x12\x19.condorlet.v1.SpooledJobs\x1a\x18.condorlet.v1.OutputPart0\x01\x12\x39\n\x07\x46\x65tched\x12\x19.condorlet.v1.SpooledJobs\x1a\x13.condorlet.v1.Empty\x12=\n\x08ReadLogs\x12\x18.condorlet.v1.LogRequest\x1a\x15.condorlet.v1.LogPage0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63ondorlet/proto/spool.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\x1a\x1b\x63ondorlet/proto/files.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"f\n\tSpoolPart\x12(\n\x04jobs\x18\x01 \x01(\x0b\x32\x18.condorlet.v1.SubmitPartH\x00\x12\'\n\x05\x66iles\x18\x02 \x01(\x0b\x32\x16.condorlet.v1.FilePartH\x00\x42\x06\n\x04what\"0\n\x0bSpooledJobs\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\"z\n\nOutputPart\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\x12%\n\x05\x66iles\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\x12\x11\n\tsubmitted\x18\x04 \x01(\x03\"^\n\x08LogPlace\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\x15\n\x08\x63hecksum\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\x0b\n\t_checksum\"2\n\nLogRequest\x12$\n\x04logs\x18\x01 \x03(\x0b\x32\x16.condorlet.v1.LogPlace\"]\n\x07LogPage\x12%\n\x05place\x18\x01 \x01(\x0b\x32\x16.condorlet.v1.LogPlace\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0c\n\x04gone\x18\x03 \x01(\x08\x12\x0f\n\x07rewound\x18\x04 \x01(\x08\x32\x81\x02\n\x05Spool\x12>\n\x06Submit\x12\x17.condorlet.v1.SpoolPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12>\n\x05\x46\x65tch\x12\x19.condorlet.v1.SpooledJobs\x1a\x18.condorlet.v1.OutputPart0\x01\x12\x39\n\x07\x46\x65tched\x12\x19.condorlet.v1.SpooledJobs\x1a\x13.condorlet.v1.Empty\x12=\n\x08ReadLogs\x12\x18.condorlet.v1.LogRequest\x1a\x15.condorlet.v1.LogPage0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,13 +39,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SPOOLEDJOBS']._serialized_start=238
   _globals['_SPOOLEDJOBS']._serialized_end=286
   _globals['_OUTPUTPART']._serialized_start=288
-  _globals['_OUTPUTPART']._serialized_end=391
-  _globals['_LOGPLACE']._serialized_start=393
-  _globals['_LOGPLACE']._serialized_end=451
-  _globals['_LOGREQUEST']._serialized_start=453
-  _globals['_LOGREQUEST']._serialized_end=503
-  _globals['_LOGPAGE']._serialized_start=505
-  _globals['_LOGPAGE']._serialized_end=581
-  _globals['_SPOOL']._serialized_start=584
-  _globals['_SPOOL']._serialized_end=841
+  _globals['_OUTPUTPART']._serialized_end=410
+  _globals['_LOGPLACE']._serialized_start=412
+  _globals['_LOGPLACE']._serialized_end=506
+  _globals['_LOGREQUEST']._serialized_start=508
+  _globals['_LOGREQUEST']._serialized_end=558
+  _globals['_LOGPAGE']._serialized_start=560
+  _globals['_LOGPAGE']._serialized_end=653
+  _globals['_SPOOL']._serialized_start=656
+  _globals['_SPOOL']._serialized_end=913
 # @@protoc_insertion_point(module_scope)

@@ -24,24 +24,28 @@ class SpooledJobs(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[_common_pb2.JobId, _Mapping]]] = ...) -> None: ...
 
 class OutputPart(_message.Message):
-    __slots__ = ("job", "finished", "files")
+    __slots__ = ("job", "finished", "files", "submitted")
     JOB_FIELD_NUMBER: _ClassVar[int]
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTED_FIELD_NUMBER: _ClassVar[int]
     job: _common_pb2.JobId
     finished: bool
     files: _files_pb2.FilePart
-    def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., finished: _Optional[bool] = ..., files: _Optional[_Union[_files_pb2.FilePart, _Mapping]] = ...) -> None: ...
+    submitted: int
+    def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., finished: _Optional[bool] = ..., files: _Optional[_Union[_files_pb2.FilePart, _Mapping]] = ..., submitted: _Optional[int] = ...) -> None: ...
 
 class LogPlace(_message.Message):
-    __slots__ = ("cluster", "log", "position")
+    __slots__ = ("cluster", "log", "position", "checksum")
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     cluster: int
     log: str
     position: int
-    def __init__(self, cluster: _Optional[int] = ..., log: _Optional[str] = ..., position: _Optional[int] = ...) -> None: ...
+    checksum: int
+    def __init__(self, cluster: _Optional[int] = ..., log: _Optional[str] = ..., position: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class LogRequest(_message.Message):
     __slots__ = ("logs",)
@@ -50,11 +54,13 @@ class LogRequest(_message.Message):
     def __init__(self, logs: _Optional[_Iterable[_Union[LogPlace, _Mapping]]] = ...) -> None: ...
 
 class LogPage(_message.Message):
-    __slots__ = ("place", "text", "gone")
+    __slots__ = ("place", "text", "gone", "rewound")
     PLACE_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     GONE_FIELD_NUMBER: _ClassVar[int]
+    REWOUND_FIELD_NUMBER: _ClassVar[int]
     place: LogPlace
     text: bytes
     gone: bool
-    def __init__(self, place: _Optional[_Union[LogPlace, _Mapping]] = ..., text: _Optional[bytes] = ..., gone: _Optional[bool] = ...) -> None: ...
+    rewound: bool
+    def __init__(self, place: _Optional[_Union[LogPlace, _Mapping]] = ..., text: _Optional[bytes] = ..., gone: _Optional[bool] = ..., rewound: _Optional[bool] = ...) -> None: ...

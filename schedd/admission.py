@@ -5,7 +5,18 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd, Expr, conjuncts, decode, encode, is_true, literal, parse
+from condorlet.classad import (
+    UNDEFINED,
+    ClassAd,
+    Expr,
+    conjuncts,
+    decode,
+    encode,
+    is_true,
+    literal,
+    parse,
+    unparse,
+)
 from condorlet.codes import JobStatus, Reason
 from condorlet.config import Config
 from condorlet.config.transforms import Transform, load_transforms
@@ -19,6 +30,11 @@ from condorlet.schedd.job import Cluster, Job, job_key
 
 _UNLIMITED = 2**31 - 1
 _VETTED = frozenset({"jobstatus", "clusterid", "userlog", "dagmannodeslog"})
+_ADDED_HERE = frozenset(
+    {"qdate", "enteredcurrentstatus", "stageinstart", "stageinfinish", "totalsubmitprocs"}
+    | {"user", "maxtransferinputmb", "maxtransferoutputmb"}
+)
+"""What a cluster's ad gets from the schedd's clock and config, and so may differ in a repeat."""
 
 
 class _Requirement(NamedTuple):
@@ -111,6 +127,16 @@ class Submission:
         for cluster in self.clusters.values():
             counts[cluster.ad.string("Owner")] += len(cluster.jobs)
         return counts
+
+    def is_repeat_of(self, stored: ClassAd) -> bool:
+        """Whether the stored cluster of the same id came from this very submit."""
+        cluster = self.clusters[stored.integer("ClusterId")]
+        if "DAGNodeName" in stored:  # Its manager reads the node's file afresh for each repeat.
+            return all(stored.get(name) == cluster.ad.get(name) for name in ("DAGManJobId", "DAGNodeName"))
+        sent = decode(encode(cluster.ad))  # as the store would give it back
+        names = {*stored.own_keys(), *sent.own_keys()} - _ADDED_HERE
+        is_alike = all(unparse(stored.get(n, UNDEFINED)) == unparse(sent.get(n, UNDEFINED)) for n in names)
+        return is_alike and stored.get("TotalSubmitProcs") == _size(cluster)
 
     def close(self) -> list[Cluster]:
         """The clusters that have jobs, ready to be queued."""

@@ -5,7 +5,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
@@ -79,7 +79,19 @@ class Node:
 
 
 class Dispatcher:
-    def __init__(self, queue: JobQueue, attempts: Attempts, max_running: int, clocks: NodeClocks) -> None:
+    """`nonce` is that of this start of the schedd, and `attempt_ids` counts on from it."""
+
+    def __init__(
+        self,
+        queue: JobQueue,
+        attempts: Attempts,
+        max_running: int,
+        clocks: NodeClocks,
+        nonce: int,
+        attempt_ids: Iterator[int],
+    ) -> None:
+        self._nonce = nonce
+        self._attempt_ids = attempt_ids
         self.attempts = attempts
         self.max_running = max_running
         self.nodes: dict[str, Node] = {}
@@ -139,7 +151,7 @@ class Dispatcher:
 
     def start_here(self, job: Job, request: SyncRequest) -> None:
         """Give the job to the schedd's own startd, whose request is about to be answered."""
-        node, id = self._node(OWN_NODE, request.address), self._queue.next_id("attempt")
+        node, id = self._node(OWN_NODE, request.address), self._new_attempt_id()
         terms = schedd_pb2.Claim(id=f"own.{id}", node=OWN_NODE, slot=f"slot1@{OWN_NODE}")
         where = (terms.id, OWN_NODE, node.address, request.incarnation)
         job.attempt = Attempt(id, *where, 0, _lease(job.ad), reused=False)
@@ -225,7 +237,10 @@ class Dispatcher:
 
     def _take(self, node: Node, job: Job, report: Report, alive: float) -> None:
         attempt = job.attempt
-        if not attempt or attempt.node != node.name or report.index != attempt.reports + 1:
+        if not attempt or attempt.node != node.name or report.index <= attempt.reports:
+            return
+        # A restored queue lacks the reports since its backup. Of a job that had started, it can do without.
+        if report.index > attempt.reports + 1 and not attempt.executing:
             return
         claim = node.claims[attempt.claim]
         if report.accepted.slot_ad.json:
@@ -252,7 +267,6 @@ class Dispatcher:
     def _fill(self, node: Node, request: SyncRequest, now: float) -> None:
         """Give each claim that has no job its next one, or else end it."""
         vacant = [claim for claim in node.claims.values() if claim.job is None]
-        held = set(request.attempts)
         for claim in vacant:
             matched = claim.job_class
             if matched is not None:
@@ -264,9 +278,7 @@ class Dispatcher:
             if job is None or job.job_class is None:
                 self._end(node, claim)
                 continue
-            # A queue that was restored from a backup gives out ids that the startd may still hold.
-            while (id := self._queue.next_id("attempt")) in held:
-                pass
+            id = self._new_attempt_id()
             where = (claim.terms.id, node.name, node.address, request.incarnation)
             job.attempt = Attempt(id, *where, job.job_class.id, _lease(job.ad), reused=matched is None)
             claim.job = self.running[id] = job
@@ -274,6 +286,9 @@ class Dispatcher:
             self._queue.touch(job)
             if matched is not None:
                 self.changed_claims[claim.terms.id] = claim
+
+    def _new_attempt_id(self) -> int:
+        return next(id for id in self._attempt_ids if id not in self.running)
 
     def _next_job(self, claim: Claim, now: float) -> Job | None:
         """The submitter's most urgent job that matches the slot, provided that the slot is right for it.
@@ -291,6 +306,7 @@ class Dispatcher:
 
     def _orders(self, node: Node, request: SyncRequest) -> SyncReply:
         reply = SyncReply(release=[id for id in request.claims if id not in node.claims])
+        reply.schedd_nonce = self._nonce
         held = set(request.attempts)
         for id in request.attempts:
             if id not in self.running:
@@ -298,7 +314,7 @@ class Dispatcher:
         node.edited = {
             id: at for id, at in node.edited.items() if id in self.running and at > request.answered
         }
-        clusters = set(request.known_clusters)
+        clusters = set(request.known_clusters if request.schedd_nonce == self._nonce else ())
         size = 0
         for claim, job, attempt in node.attempts():
             if attempt.id in held:

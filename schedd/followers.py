@@ -148,8 +148,12 @@ class Followers:
             if cluster is None and store.is_reserved(id):
                 reply.unsubmitted.append(id)
                 continue
-            rows = list(filter(None, map(store.history_at, store.history_positions([], [id]))))
-            shared = store.cluster(id).ad if rows else None
+            # A queue that was restored from a backup may have given the number to another job.
+            shared = cluster.ad if cluster else store.cluster_ad(id)
+            if shared is None or self._follower_of(shared) is not follower:
+                follower.gone.append(id)
+                continue
+            rows = filter(None, map(store.history_at, store.history_positions([], [id])))
             follower.news |= {row.key: _node_job(row.key, decode(row.ad, shared)) for row in rows}
             for job in cluster.jobs.values() if cluster else ():
                 self._tell(follower, job)

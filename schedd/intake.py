@@ -9,6 +9,7 @@ import asyncio
 import functools
 from collections.abc import AsyncIterator
 
+from condorlet.classad import decode
 from condorlet.daemon.worker import BREATH, time_slice
 from condorlet.ownership import TOKEN_SUBJECT
 from condorlet.proto.schedd_pb2 import SubmitPart
@@ -74,7 +75,7 @@ class Intake:
     async def _announced(self, submission: Submission) -> None:
         """The jobs are queued whatever happens here, and the schedd's upkeep does the work."""
         for id in submission.clusters:
-            while id in self._journal.state.queue.announcements and self._journal.is_writable:
+            while id in self._journal.state.queue.announcements and not self._journal.trouble:
                 await asyncio.sleep(_LOOK_EVERY)
 
     def _check_reserved_for(self, name: str, id: int) -> None:
@@ -95,6 +96,14 @@ class Intake:
             raise Unavailable("The same submit has been sent again meanwhile.")
         return True
 
+    def _check_repeat(self, submission: Submission, state: State) -> None:
+        """A queue that was restored from a backup gives out ids that a submit under way may already hold."""
+        for id in submission.clusters:
+            queued = state.queue.clusters.get(id)
+            stored = decode(queued.text) if queued else self._store.cluster_ad(id)
+            if stored is not None and not submission.is_repeat_of(stored):
+                raise Refused(f"Cluster {id} already holds other jobs. Nothing was queued: submit again.")
+
     def _stage(self, submission: Submission, state: State, now: float) -> None:
         if self._is_new(submission, state):
             self._store_jobs(submission, state)
@@ -108,6 +117,7 @@ class Intake:
 
     def _accept(self, submission: Submission, state: State, now: float) -> None:
         if not self._is_new(submission, state):
+            self._check_repeat(submission, state)
             return
         queue, arriving = state.queue, submission.jobs_by_owner()
         submission.admission.check_limit("MAX_JOBS_SUBMITTED", len(queue.jobs) + arriving.total())

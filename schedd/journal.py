@@ -64,7 +64,9 @@ class Journal:
         """To go before the next batch."""
         self._sound = True
         """False while memory may hold changes that the store does not."""
-        self.is_writable = True
+        self._is_writable = True
+        self.trouble = ""
+        """Why the last batch was refused, until one is committed."""
         self._readers = 0
 
     async def ahead_of_backlog(self, pages: AsyncIterator[T]) -> AsyncIterator[T]:
@@ -94,9 +96,9 @@ class Journal:
         if not batch:
             return
         try:
-            if not self.is_writable:
+            if not self._is_writable:
                 self._store.probe()  # far cheaper than failing again and reloading a long queue
-                self.is_writable = True
+                self._is_writable = True
             self._restore()
             self._sound = False
             for repair in self._repairs:
@@ -113,11 +115,18 @@ class Journal:
                     done.set_exception(answer)
             self._owner.failed()
             return
-        failures = self.state.logs.append(liveness_time())
+        if self.trouble:
+            log.warning("%s takes changes again", self._store.path)
+            self.trouble = ""
+        # The callers go on only once this has returned, and must get their answers whatever fails below.
         for (_, done), result in zip(batch, results, strict=True):
             if not done.done():
                 done.set_result(result)
-        self._owner.committed(changes, failures)
+        try:
+            self._owner.committed(changes, self.state.logs.append(liveness_time()))
+        except Exception:
+            log.exception("the schedd failed after a commit")
+            self._owner.failed()
 
     def _run(self, step: Callable[[State, float], Any], done: asyncio.Future[Any]) -> Any:
         now = self._clock.now()
@@ -141,20 +150,27 @@ class Journal:
         """Returns what to tell the callers."""
         try:
             self._restore()
-        except sqlite3.Error as unreadable:
-            log.error("cannot read %s back: %s", self._store.path, unreadable)
+        except Exception as unreadable:
+            self._is_writable = False
+            return self._refusal(f"cannot read {self._store.path} back: {unreadable!r}", unreadable)
         if isinstance(error, sqlite3.Error):
-            if self.is_writable:
-                log.error("cannot write %s: %s", self._store.path, error)
-            self.is_writable = False
-            return Refused(f"The schedd cannot write {self._store.path}: {error}. Nothing was changed.")
+            self._is_writable = False
+            return self._refusal(f"cannot write {self._store.path}: {error}", error)
         if isinstance(error, JobFault):
             log.error("%s", error, exc_info=error.__cause__)
             if error.key not in self.state.queue.jobs:
                 return RpcError(str(error))
             self._repairs.append(functools.partial(_set_aside, error.key, str(error)))
             return Unavailable(str(error))
+        self._refusal(f"failed while it changed its queue: {error!r}", error)
         return error
+
+    def _refusal(self, cause: str, error: Exception) -> Refused:
+        """Each new cause is logged, and none twice in a row, since the callers keep trying."""
+        if (trouble := f"The schedd {cause}.") != self.trouble:
+            log.error("%s", trouble, exc_info=None if isinstance(error, sqlite3.Error) else error)
+            self.trouble = trouble
+        return Refused(f"{trouble} Nothing was changed.")
 
     def _restore(self) -> None:
         if not self._sound:

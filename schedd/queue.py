@@ -92,12 +92,9 @@ class JobQueue:
         self._releases: dict[int, tuple[int, float]] = {}
         """For a job that policy has released: how often in quick succession, and when last."""
 
-    def next_id(self, counter: str) -> int:
-        self.changes.counters[counter] = self.counters[counter] = self.counters.get(counter, 0) + 1
-        return self.counters[counter]
-
     def reserve_cluster(self, owner: str = "") -> int:
-        self.changes.reserved.append((id := self.next_id("cluster"), owner))
+        self.changes.counters["cluster"] = self.counters["cluster"] = id = self.counters.get("cluster", 0) + 1
+        self.changes.reserved.append((id, owner))
         return id
 
     def restore(self, cluster: Cluster) -> None:

@@ -69,6 +69,7 @@ class ScheddService:
         self._tally = Tally()
         self.local_jobs = LocalJobs(context, lambda: self._settings.local)
         self._loads = itertools.count()
+        self._attempt_ids = itertools.count(context.nonce + 1)
         self._advertised: Counter[tuple[str, int]] = Counter()
         self._epoch = ""
         self._round = 0
@@ -114,6 +115,10 @@ class ScheddService:
 
     def metrics(self) -> list[Metric]:
         return self._tally.metrics(self._journal.state.queue)
+
+    def trouble(self) -> str:
+        """Why the queue takes no changes; empty if it does."""
+        return self._journal.trouble
 
     # People's calls
 
@@ -204,7 +209,8 @@ class ScheddService:
             self._context.clock.next_tick,
         )
         attempts = Attempts(queue, settings.machine_attrs, self._context.address)
-        dispatcher = Dispatcher(queue, attempts, settings.max_running, self._context.node_clocks)
+        clocks, nonce = self._context.node_clocks, self._context.nonce
+        dispatcher = Dispatcher(queue, attempts, settings.max_running, clocks, nonce, self._attempt_ids)
         claims = store.claims()
         for cluster in store.queued_clusters():
             queue.restore(cluster)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
@@ -66,13 +67,13 @@ class SpoolService:
 
     async def fetch(self, request: SpooledJobs, /) -> AsyncIterator[OutputPart]:
         for job in self._own_jobs(current_caller(), request, self._journal.state):
-            finished = job.status == JobStatus.COMPLETED
+            finished, submitted = job.status == JobStatus.COMPLETED, job.ad.integer("QDate")
             folder = self._files.spool.output_folder(split_key(job.key))
             with contextlib.closing(pack(_contents(folder), None, keep_going=True)) as parts:
                 part = FilePart()
                 while not part.last:
                     part = await in_thread(parts.__next__)
-                    yield OutputPart(job=job.id, finished=finished, files=part)
+                    yield OutputPart(job=job.id, finished=finished, files=part, submitted=submitted)
 
     async def fetched(self, request: SpooledJobs, /) -> Empty:
         caller = current_caller()
@@ -93,8 +94,11 @@ class SpoolService:
             ad = queued.ad if queued else self._store.cluster_ad(place.cluster)
             if ad is not None:
                 _check_owner(caller, ad, f"cluster {place.cluster}")
-            if ad is None or not is_spooled(ad):
+            if ad is None or not is_spooled(ad) or not self._has_log(place):
                 yield LogPage(place=place, gone=True)
+                continue
+            if place.HasField("checksum") and place.checksum != self._checksum_at(place):
+                yield LogPage(place=place, rewound=True)
                 continue
             for page in self._log_pages(place):
                 yield page
@@ -159,6 +163,14 @@ class SpoolService:
                 raise Refused(f"Job {job} was not spooled, so its output goes straight to its places.")
         return jobs
 
+    def _has_log(self, place: LogPlace) -> bool:
+        """In a new or restored pool, the cluster of that number may be one with other logs."""
+        return bool(self._store.spooled_log(place.cluster, place.log, 0, 1))
+
+    def _checksum_at(self, place: LogPlace) -> int | None:
+        rows = self._store.spooled_log(place.cluster, place.log, place.position - 1, 1)
+        return zlib.crc32(rows[0][1]) if rows and rows[0][0] == place.position else None
+
     def _log_pages(self, place: LogPlace) -> Iterator[LogPage]:
         position = place.position
         while rows := self._store.spooled_log(place.cluster, place.log, position, _ROWS_PER_READ):
@@ -168,6 +180,7 @@ class SpoolService:
                 if (size := size + len(text)) > _PAGE_BYTES:
                     break
             reached = LogPlace(cluster=place.cluster, log=place.log, position=position)
+            reached.checksum = zlib.crc32(texts[-1])
             yield LogPage(place=reached, text=b"".join(texts))
 
 

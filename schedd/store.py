@@ -143,7 +143,7 @@ class Store:
     def probe(self) -> None:
         """Raise sqlite3.Error unless a small commit goes through."""
         self._db.execute(
-            "INSERT INTO counters VALUES ('probe', 1) ON CONFLICT DO UPDATE SET value = value + 1"
+            "INSERT INTO counters VALUES ('probe', 1) ON CONFLICT (name) DO UPDATE SET value = value + 1"
         )
 
     def _prune_history(self) -> None:

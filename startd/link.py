@@ -60,6 +60,8 @@ class Link:
         self._on_delivery: dict[int, Callable[[], object]] = {}
         self._clusters: dict[int, _Cluster] = {}
         """The least recently used first."""
+        self._schedd_nonce = 0
+        """Of the schedd that sent them."""
         self._begun: dict[int, float] = {}
         """When each unfinished attempt began, the youngest last."""
         self._ends_wait = False
@@ -150,6 +152,8 @@ class Link:
         self._renewed_at = sent_at
         self._drop_delivered(len(request.reports))
         more = reply.more or bool(self._outbox and request.ByteSize() >= _MAX_REPORT_BYTES)
+        if reply.schedd_nonce != self._schedd_nonce:
+            self._schedd_nonce, self._clusters = reply.schedd_nonce, {}
         for number in sorted(reply.clusters):
             ad = decode(reply.clusters[number].json)
             self._clusters[number] = _Cluster(ad, has_own_references(ad))
@@ -182,6 +186,7 @@ class Link:
             attempts=list(dict.fromkeys([*self._holder.attempts(), *left_over])),
             reports=reports,
             known_clusters=list(self._clusters),
+            schedd_nonce=self._schedd_nonce,
             answered=self._answered,
         )
 

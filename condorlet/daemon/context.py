@@ -1,5 +1,6 @@
 """The seam between a daemon's service and whatever hosts it: a Ray actor, or one process for all."""
 
+import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,9 @@ from condorlet.proto import services
 from condorlet.proto.metrics_pb2 import Metric
 
 T = TypeVar("T")
+
+_NONCE_BITS = 44
+"""Attempts are numbered on from it, and name scratch folders, whose paths must leave room for a socket."""
 
 
 class Network(Protocol):
@@ -28,7 +32,7 @@ class Context:
     """`collector`, `negotiator`, `schedd` or the node's name."""
     address: str
     incarnation: int
-    """Greater than at any earlier start of this daemon."""
+    """Greater than at any earlier start of this daemon that its folder knows of."""
     folder: Path
     """This daemon's own, kept across restarts."""
     clock: Clock
@@ -39,6 +43,8 @@ class Context:
     workers: list[Worker] = field(default_factory=list)
     connect_database: Connect = on_disk
     """Opens a database in `folder`. A simulated pool keeps them in memory."""
+    nonce: int = field(default_factory=lambda: secrets.randbits(_NONCE_BITS))
+    """Tells this start of the daemon from every other. Counters cannot: a restored folder repeats them."""
 
     def worker(self, name: str, step: Callable[[], Awaitable[object]]) -> Worker:
         """For work that other daemons may be waiting on: a jump in time waits for it too."""

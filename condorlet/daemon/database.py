@@ -8,6 +8,9 @@ from condorlet.errors import CondorletError
 
 Connect = Callable[[Path], sqlite3.Connection]
 
+OLDEST_SQLITE = (3, 26, 0)
+"""That of RHEL 8. The databases' tests run on it."""
+
 
 def on_disk(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -21,6 +24,12 @@ def open_database(
 
     A `durable` commit is on disk when it returns. Any other survives the daemon's crash, not the host's.
     """
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        found, oldest = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, OLDEST_SQLITE))
+        raise CondorletError(
+            f"This Python uses SQLite {found}, and condorlet needs {oldest} or later.\n"
+            "  Install condorlet on a Python that brings a newer one, such as conda-forge's."
+        )
     try:
         database = connect(path)
         database.isolation_level = None

@@ -6,7 +6,7 @@ reads where it was from it, and `condorlet story` tells each node's way from it.
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,15 +52,24 @@ class Record(NamedTuple):
         return {name: steps[-1][1] for name, steps in self.steps.items()}
 
 
-def read_journal(path: Path) -> Record | None:
-    """None if there is none yet."""
+def read_journal(path: Path, live: Set[tuple[str, int]] = frozenset()) -> Record | None:
+    """None if there is none yet.
+
+    `live` has the nodes and clusters of the run's jobs that have not ended. If the journal tells of such a
+    job's end, the queue has been restored from a backup, and the journal is read only up to there.
+    """
     try:
         data = path.read_bytes()
     except FileNotFoundError:
         return None
-    *lines, torn = data.split(b"\n")
-    if not lines:
-        return None
+    lines = data.split(b"\n")[:-1]
+    return _record(path, lines, live) if lines else None
+
+
+def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> Record:
+    last_queued: dict[tuple[str, int], int] = {}
+    """For each live job, how many of its node's steps lead up to its last in the queue."""
+    step_lines: dict[str, list[int]] = {name: [] for name, _ in live}
     steps: dict[str, list[tuple[float, Progress]]] = {}
     halt = end = None
     rescue, number = 0, 1
@@ -70,10 +79,14 @@ def read_journal(path: Path) -> Record | None:
             cause = f"this journal has format {version}, and this condorlet knows format {FORMAT}"
             raise InputError(Place(str(path)), cause, "Upgrade condorlet.")
         header = Header(**first)
-        for number, line in enumerate(lines[1:], 2):  # noqa: B007  (it is for the error)
+        for number, line in enumerate(lines[1:], 2):
             batch = json.loads(line)
             for name, fields in batch["nodes"]:
-                steps.setdefault(name, []).append((batch["time"], _progress(fields)))
+                steps.setdefault(name, []).append((batch["time"], state := _progress(fields)))
+                if name in step_lines:
+                    step_lines[name].append(number)
+                    if state.stage == "queued" and (name, state.cluster) in live:
+                        last_queued[name, state.cluster] = len(steps[name])
             halt = Halt(*batch["halt"]) if "halt" in batch else halt
             rescue = batch.get("rescue", rescue)
             if "end" in batch:
@@ -82,7 +95,9 @@ def read_journal(path: Path) -> Record | None:
     except (ValueError, KeyError, TypeError, AttributeError):
         fix = "To start the DAG afresh, give condor_submit_dag -force."
         raise InputError(Place(str(path), number), "this is not a line of a DAG's journal", fix) from None
-    return Record(header, steps, halt, rescue, end, len(data) - len(torn))
+    if ahead := [step_lines[name][n] for (name, _), n in last_queued.items() if n < len(steps[name])]:
+        return _record(path, lines[: min(ahead) - 1], frozenset())
+    return Record(header, steps, halt, rescue, end, sum(map(len, lines)) + len(lines))
 
 
 def _progress(fields: dict[str, Any]) -> Progress:

@@ -5,11 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from typing import TypeVar
 
 from condorlet.classad import ClassAd, encode
+from condorlet.ownership import SPOOLED
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Empty, JobId
+from condorlet.proto.common_pb2 import Empty, JobId, Query
 from condorlet.proto.nodejobs_pb2 import FollowReply, FollowRequest
 from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection, SubmitPart, SubmitReply
 from condorlet.proto.text import to_field
+from condorlet.query import jobs_in
 from condorlet.rpc.errors import Refused, Unavailable
 
 T = TypeVar("T")
@@ -81,6 +83,21 @@ class Link:
                 pass
 
         await _patiently(call)
+
+    async def live_nodes(self) -> set[tuple[str, int]]:
+        """The node and the cluster of each of the manager's jobs that has not ended."""
+        live = f"DAGManJobId =?= {self._manager.cluster} && JobStatus != 3 && JobStatus != 4"
+        query = Query(constraint=f"{live} && {SPOOLED} =!= true", projection=["ClusterId", "DAGNodeName"])
+
+        async def call() -> set[tuple[str, int]]:
+            clusters: dict[int, ClassAd] = {}
+            return {
+                (job.string("DAGNodeName"), job.integer("ClusterId"))
+                async for page in self._schedd.queue(JobQuery(query=query))
+                for job in jobs_in(page, clusters)
+            }
+
+        return await _patiently(call)
 
     async def finds(self, query: JobQuery) -> bool:
         async def call() -> bool:

@@ -74,7 +74,9 @@ async def manage(job: ClassAd, arguments: Sequence[str], surroundings: Surroundi
         was_left = lock.exists() and not (options.force and is_under_way)
         with locked(lock):
             record = read_journal(journal)
-            own = own_run(record, job, journal)
+            if own := own_run(record, job, journal):
+                is_under_way = True
+                record = own = read_journal(journal, await link.live_nodes())
             is_under_way = own is not None
             is_removed = False
             is_unfinished = record is not None and not (own or record.end)
@@ -227,7 +229,8 @@ class _Manager:
                 )
         if untold := [cluster for cluster in news.gone if cluster in course.flights]:
             # The history may have been too short for them.
-            for ending in logged_endings(self._jobs.log, self._link.missed.intersection(untold)):
+            missed = {id: course.flights[id].node.name for id in untold if id in self._link.missed}
+            for ending in logged_endings(self._jobs.log, missed):
                 course.job_changed(*ending, runs=1)
             for cluster in untold:
                 course.cluster_gone(cluster)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,12 +19,14 @@ from condorlet.dag.settings import Settings
 from condorlet.dag.submission import attribute_line, literal_text, prepare_dag
 from condorlet.errors import InputError, Place
 from condorlet.proto.schedd_pb2 import SubmitPart
-from condorlet.proto.text import origin_message
+from condorlet.proto.text import as_bytes, origin_message
 from condorlet.submit import Description, read_submit
 
 _JOBS_PER_PART = 500
 _HAS_QUEUE = re.compile(r"(?im)^[ \t]*queue(?:[ \t]+[^=\s]|[ \t]*$)")
-_ENDING = re.compile(rb"(?m)^(00[59]) \((\d+)\.(\d+)\.\d+\) .*(?:\n\t.*\((return value|signal) (\d+)\))?")
+_EVENT = re.compile(
+    rb"(?m)^(00[059]) \((\d+)\.(\d+)\.\d+\) .*(?:\n +DAG Node: (.*)|\n\t.*\((return value|signal) (\d+)\))?"
+)
 
 
 def node_macros(
@@ -227,16 +229,27 @@ def located(error: InputError, node: Node, cwd: Path) -> InputError:
     return InputError(place, error.cause, error.fix or misplaced(node, cwd))
 
 
-def logged_endings(log: Path, wanted: Set[int]) -> Iterator[tuple[int, int, JobStatus, int]]:
-    """From the nodes' log, the cluster, proc, status and result of each job that has ended."""
+def logged_endings(log: Path, nodes: Mapping[int, str]) -> list[tuple[int, int, JobStatus, int]]:
+    """From the nodes' log, the cluster, proc, status and result of each job that has ended.
+
+    `nodes` has the clusters that are wanted, each with its node's name. After a restore from a backup, the
+    log may also tell of earlier jobs with the same numbers.
+    """
     try:
-        data = log.read_bytes() if wanted else b""
+        data = log.read_bytes() if nodes else b""
     except OSError:
-        return
-    for kind, cluster, proc, how, code in _ENDING.findall(data):
-        if int(cluster) not in wanted:
+        return []
+    endings: dict[tuple[int, int], tuple[JobStatus, int]] = {}
+    of_other_nodes: set[tuple[int, int]] = set()
+    for kind, cluster, proc, name, how, code in _EVENT.findall(data):
+        if (job := (int(cluster), int(proc)))[0] not in nodes:
             continue
-        if kind == b"009":
-            yield int(cluster), int(proc), JobStatus.REMOVED, JOB_REMOVED
+        if kind == b"000":
+            endings.pop(job, None)
+            is_other = name and name != as_bytes(nodes[job[0]])
+            (of_other_nodes.add if is_other else of_other_nodes.discard)(job)
+        elif kind == b"009":
+            endings.setdefault(job, (JobStatus.REMOVED, JOB_REMOVED))
         elif how:
-            yield int(cluster), int(proc), JobStatus.COMPLETED, int(code) * (-1 if how == b"signal" else 1)
+            endings[job] = JobStatus.COMPLETED, int(code) * (-1 if how == b"signal" else 1)
+    return [(*job, *ending) for job, ending in endings.items() if job not in of_other_nodes]

@@ -51,12 +51,13 @@ def course_after(
         if name in graph.nodes and (state.stage == "done" or not graph.nodes[name].done)
     }
     # A SERVICE node has not failed if it went with its manager.
-    sizes = {
-        state.cluster: state.jobs
+    names = {
+        state.cluster: name
         for name, state in states.items()
         if state.stage == "queued" and graph.nodes[name].kind != "SERVICE"
     }
-    endings = list(logged_endings(nodes_log, sizes.keys()))
+    sizes = {cluster: states[name].jobs for cluster, name in names.items()}
+    endings = list(logged_endings(nodes_log, names))
     saved = _carried_over(earlier, states, is_recovery, parent, _decided(endings, sizes))
     course = Course(graph, settings, saved)
     for cluster, proc, status, result in endings:

@@ -109,6 +109,7 @@ class Host:
             network,
             _ADDRESSES,
             connect_database=self._connect,
+            nonce=self.incarnation << 32,  # so that a seed gives the same run each time
         )
         control = _Daemon(context, network, world)
         control.stride = config.number("PERIODIC_EXPR_INTERVAL")

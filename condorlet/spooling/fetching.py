@@ -26,7 +26,7 @@ _Key = tuple[int, int]
 
 _JOBS_PER_CALL = 500
 _MATCHED = [f"MATCH_EXP_{name}" for name in seals.SEALED]
-_PROJECTION = ["Owner", SPOOLED, TOKEN_SUBJECT, seals.ATTRIBUTE, *seals.SEALED, *_MATCHED]
+_PROJECTION = ["Owner", "QDate", SPOOLED, TOKEN_SUBJECT, seals.ATTRIBUTE, *seals.SEALED, *_MATCHED]
 
 
 class Fetched(NamedTuple):
@@ -61,7 +61,8 @@ def fetch(client: Client, selection: Selection, constraint: str = "", into: str 
         os.makedirs(into, exist_ok=True)
     keys = list(plans)
     for start in range(0, len(keys), _JOBS_PER_CALL):
-        batch = _Batch(client, {key: plans[key] for key in keys[start : start + _JOBS_PER_CALL]}, result)
+        wanted = {key: plans[key] for key in keys[start : start + _JOBS_PER_CALL]}
+        batch = _Batch(client, jobs, wanted, result)
         # An administrator's look at someone's output is not their fetch.
         batch.confirm([key for key in batch.fetch() if chooser.is_ours(jobs[key])])
     # After the files, so that the log tells of every end whose output has come.
@@ -126,7 +127,10 @@ class _Chooser:
 
 
 class _Batch:
-    def __init__(self, client: Client, plans: dict[_Key, Plan], result: Fetched) -> None:
+    def __init__(
+        self, client: Client, jobs: dict[_Key, ClassAd], plans: dict[_Key, Plan], result: Fetched
+    ) -> None:
+        self._jobs = jobs
         self._client = client
         self._spool = client.connect(services.BlockingSpool, "schedd")
         self._wanted = plans
@@ -156,6 +160,8 @@ class _Batch:
         for first in parts:
             if (key := (first.job.cluster, first.job.proc)) not in self._wanted:
                 raise RpcError("The schedd sent the files of a job that was not asked for.")
+            if first.submitted != self._jobs[key].integer("QDate"):
+                raise RpcError("Job {}.{} is another by now, as after a restore. Fetch again.".format(*key))
             if trouble := self._deliver(self._wanted[key], first, parts):
                 self._result.failures.append("Job {}.{}: {}".format(*key, trouble))
             else:

@@ -41,7 +41,7 @@ class Reader:
 
     def __init__(self, client: Client) -> None:
         self._spool = client.connect(services.BlockingSpool, "schedd")
-        self._positions: dict[SpooledLog, int] = {}
+        self._places: dict[SpooledLog, LogPlace] = {}
         self.gone: set[SpooledLog] = set()
         """Those that the schedd does not have."""
 
@@ -49,18 +49,20 @@ class Reader:
         """Whole events. What has been given out before an Unavailable is not given again."""
         wanted = dict.fromkeys(logs)
         request = LogRequest(
-            logs=[
-                LogPlace(cluster=log.cluster, log=log.name, position=self._positions.get(log, 0))
-                for log in wanted
-            ]
+            logs=[self._places.get(log) or LogPlace(cluster=log.cluster, log=log.name) for log in wanted]
         )
         for page in self._spool.read_logs(request):
             if (log := SpooledLog(page.place.cluster, page.place.log)) not in wanted:
                 continue
+            if page.rewound:
+                raise CondorletError(
+                    f"The pool's queue has been restored or replaced, so cluster {log.cluster} may be "
+                    "another by now. See condor_q, and run this command again."
+                )
             if page.gone:
                 self.gone.add(log)
             else:
-                self._positions[log] = page.place.position
+                self._places[log] = LogPlace.FromString(page.place.SerializeToString())
                 yield log, page.text
 
 
