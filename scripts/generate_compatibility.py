@@ -16,6 +16,7 @@ from condorlet.bindings.lacking import LACKING
 from condorlet.bindings.shadowing import in_front
 from condorlet.commands import main as program
 from condorlet.config import knobs
+from condorlet.config.lacking import LACKS, Lack
 from condorlet.dag.reader import KEYWORDS
 from condorlet.submit.vocabulary import COMMANDS, Support
 
@@ -63,16 +64,18 @@ Aliases are in brackets. Any other name is a macro, and submit warns if nothing 
 
 {honoured_commands}
 
-### Not honoured
+### Refused
 
-These would change the outcome in HTCondor, so submit warns. `<service>_oauth_permissions`, `_resource` and
-`_options` count as `use_oauth_services`.
+Submit and `condor_qedit` [refuse these](submit-files.md#what-is-refused), since they change a job's outcome.
+A value that asks for what happens anyway, such as `noop_job = false`, is accepted.
 
-| Commands | Here |
-|---|---|
-{unhonoured_commands}
+| Commands and attributes | Concern | Here |
+|---|---|---|
+{lacking_commands}
 
 ### Accepted, with no effect
+
+`<service>_oauth_permissions`, `_resource` and `_options`, and:
 
 {harmless_commands}
 
@@ -125,11 +128,15 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def _commands(support: Support, instead: str = "") -> str:
+def _lacking(lack: Lack) -> str:
+    return _listed(name for pair in lack.pairs() for name in (pair[0], pair[1] and f"+{pair[1]}") if name)
+
+
+def _commands(support: Support) -> str:
     return ", ".join(
         f"`{name}`" + (f" ({_listed(command.aliases)})" if command.aliases else "")
         for name, command in sorted(COMMANDS.items())
-        if (command.support, command.instead) == (support, instead)
+        if command.support is support
     )
 
 
@@ -137,8 +144,8 @@ def _knobs(names: str) -> str:
     return _listed(sorted(names.split()))
 
 
-def _rows(rows: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"| {left} | {right} |" for left, right in rows)
+def _rows(rows: Iterable[tuple[str, ...]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _bindings() -> Iterator[tuple[str, str]]:
@@ -180,7 +187,6 @@ def _keywords(kind: str) -> str:
 
 
 def _compatibility() -> str:
-    insteads = dict.fromkeys(command.instead for command in COMMANDS.values() if command.instead)
     return _PAGE.format(
         differences="\n".join(_differences()),
         programs=_rows(_programs()),
@@ -188,7 +194,7 @@ def _compatibility() -> str:
         warned_keywords=_keywords("warned"),
         refused_keywords=_keywords("refused"),
         honoured_commands=textwrap.fill(_commands(Support.HONOURED), 118),
-        unhonoured_commands=_rows((_commands(Support.UNHONOURED, text), text) for text in insteads),
+        lacking_commands=_rows((_lacking(lack), lack.concern.name.lower(), lack.cause) for lack in LACKS),
         harmless_commands=textwrap.fill(_commands(Support.HARMLESS), 118),
         honoured_knobs=_rows((kind, _knobs(names)) for kind, names in knobs.HONOURED.items()),
         unhonoured_knobs=_rows(

@@ -207,7 +207,8 @@ class _Items(Sources):
         self._lines = lines
 
     def items(self, path: Path, place: Place, name: str) -> Iterable[str]:
-        return (f"{line}\n" for line in self._lines)
+        # A blank line would repeat the item before it, so an empty item is a macro that expands to nothing.
+        return (f"{trim(line) or '$()'}\n" for line in self._lines)
 
 
 def describe(
@@ -233,6 +234,7 @@ def describe(
             definitions=definitions,
             check_files=False,  # as in HTCondor's bindings: a job whose program is missing goes on hold
             sources=sources,
+            scripted=bool(pool.outcomes) and submit._dag is None,
         )
     except InputError as error:
         # In HTCondor it is the schedd that refuses too many jobs, and the bindings that refuse bad text.

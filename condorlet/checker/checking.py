@@ -113,7 +113,7 @@ def distinct(findings: Iterable[Finding]) -> Iterable[Finding]:
     """A mistake shows in many jobs and fates; the first stands for them, unless it is only a note."""
     kept: dict[tuple[Code, Place, str], Finding] = {}
     for finding in findings:
-        is_one_of_many = finding.code in (Code.ASSUMED, Code.WARNING, Code.UNKNOWN_NAME)
+        is_one_of_many = finding.code in (Code.ASSUMED, Code.WARNING, Code.UNKNOWN_NAME, Code.NOT_PLAYED)
         key = (finding.code, finding.place, finding.message if is_one_of_many else "")
         if key not in kept or kept[key].is_note > finding.is_note:
             kept[key] = finding

@@ -11,7 +11,6 @@ from condorlet.checker.subject import Subject
 from condorlet.classad import unparse
 from condorlet.errors import Place
 
-_CRON = re.compile(r"(?i)(my\.|\+)?cron_?(minute|hour|month|day_?of_?(month|week))")
 _COMMANDS = {
     "PeriodicHold": ("periodic_hold",),
     "PeriodicRelease": ("periodic_release",),
@@ -104,8 +103,6 @@ def _loops(subject: Subject, play: Play) -> Finding:
     is_released = any(event.kind == "released" for event in play.events)
     rule = play.rule_behind("released" if is_released else "evicted")
     name, place = blamed(subject, rule)
-    if rule == "OnExitRemove" and any(map(_CRON.fullmatch, subject.macros)):
-        return note(Code.LOOPS_FOR_EVER, place, "This is a cron job: it recurs until it is removed.")
     verb = "releases" if is_released else "restarts"
     message = f"{name or 'The pool'} {verb} a job that {play.fate.phrase}, for ever."
     fix = "Add a limit, such as && NumHolds < 5, and: periodic_remove = JobStatus == 5 && NumHolds >= 5"

@@ -39,6 +39,7 @@ class Code(StrEnum):
     AVOIDS_NOTHING = "avoids-nothing"
     GROUP_WITHOUT_USER = "group-without-user"
     REFUSED_BY_SITE = "refused-by-site"
+    NOT_PLAYED = "not-played"
     ASSUMED = "assumed"
     WARNING = "warning"
 

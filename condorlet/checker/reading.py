@@ -14,6 +14,7 @@ from condorlet.checker.site import Site
 from condorlet.checker.sources import InertSources
 from condorlet.checker.subject import ROLES, Role, Rule, Subject, command_of
 from condorlet.classad import ParseError, literal, parse
+from condorlet.config.lacking import Concern
 from condorlet.config.transforms import load_transforms
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.macros import Line, Macro, Macros, logical_lines
@@ -26,7 +27,7 @@ from condorlet.submit.vocabulary import COMMANDS, main_name
 _MOST_READ, _MOST_PLAYED = 200, 24
 _USE = re.compile(r"(?:\$\w*\(|\bdefined\s+)(\w+)")
 _SAID_OTHERWISE = re.compile(
-    r"condorlet (does not honour|cannot transfer)|no job is queued|names a group but no user|is in quotes"
+    r"no job is queued|names a group but no user|is in quotes"
     r"|is no ClassAd function|asks for a custom resource|no attribute that holds one"
 )
 
@@ -68,6 +69,7 @@ class Reading:
                 appended=appended,
                 check_files=False,
                 sources=self._sources,
+                checked=True,
                 **submitter._asdict(),
             )
             self._physical_lines = {name: text.split("\n") for name, text in self._sources.texts.items()}
@@ -85,6 +87,9 @@ class Reading:
             self.findings += [*self._sources.notes.values(), *self._assumptions.notes]
             self.findings += too_early.check([*self._lines(), *(Line(d, Place("")) for d in definitions)])
             self.findings += [*self._late_commands(), *self._warnings(Place(str(file)))]
+            self.findings += (omitted := list(self._omissions(Place(str(file)))))
+            if not all(finding.is_note for finding in omitted):
+                self.played = []
 
     def _lines(self) -> list[Line]:
         return [line for name, text in self._sources.texts.items() for line in logical_lines(text, name)]
@@ -165,6 +170,16 @@ class Reading:
             if macro.place and macro != last.definitions.get(name) and sampling.is_policy(name):
                 message = f"{macro.name} comes after the last queue statement, so no job gets it."
                 yield Finding(Code.AFTER_QUEUE, macro.place, message, f"Move it above {last.queue.place}.")
+
+    def _omissions(self, whole_file: Place) -> Iterator[Finding]:
+        """What the file asks for and the pool lacks: a finding if it changes the job's fate, else a note."""
+        for setting, lack in self._description.submission.omissions.values():
+            place, message = setting.place or whole_file, f"{setting.name} is not played: {lack.cause}."
+            if lack.concern is Concern.JOB:
+                fix = "It changes what happens to the job, so no fate is played. Check the file without it."
+                yield Finding(Code.NOT_PLAYED, place, message, fix)
+            else:
+                yield note(Code.NOT_PLAYED, place, message)
 
     def _warnings(self, whole_file: Place) -> Iterator[Finding]:
         """What submit would say, less what only concerns running the job here."""

@@ -13,7 +13,6 @@ from condorlet.config import Config
 from condorlet.config.reading import Origin
 from condorlet.errors import Place
 from condorlet.macros import read_text
-from condorlet.submit.program import CONTAINER_KNOB
 
 MOST_NODES = 16
 MOST_MEMORY, MOST_DISK = 16 << 20, 1 << 40
@@ -45,7 +44,6 @@ class Site:
         """Whether it is known how many nodes there are. If not, one stands for any number."""
         self.nodes = nodes or min(max([1, *named]), MOST_NODES)
         unsaid = {knob: str(size) for knob, size in _BOUNDLESS.items() if not self.sets(knob)}
-        unsaid |= {CONTAINER_KNOB: "true"}
         if not self.is_given:
             unsaid |= {"MAX_JOBS_PER_SUBMISSION": str(2**31 - 1), "STARTD_ENFORCE_DISK_LIMITS": "true"}
         for knob, macro in self._definitions.items():

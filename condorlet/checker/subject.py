@@ -34,11 +34,10 @@ ROLES = {
         (Role.REQUIREMENTS, "requirements"),
         (Role.RANK, "rank"),
         (Role.MEMORY, "request_memory retry_request_memory retry_request_memory_max"),
-        (Role.DISK, "request_disk retry_request_disk retry_request_disk_max"),
+        (Role.DISK, "request_disk retry_request_disk"),
         (Role.AMOUNT, "request_cpus request_gpus"),
         (Role.SECONDS, "allowed_job_duration allowed_execute_duration"),
         (Role.DETAIL, "periodic_hold_reason periodic_hold_subcode on_exit_hold_reason on_exit_hold_subcode"),
-        (Role.DETAIL, "periodic_vacate_reason periodic_vacate_subcode"),
     )
     for command in commands.split()
 }

@@ -1,11 +1,16 @@
 """Finds what in a configuration is malformed, misspelt or not honoured."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Callable, Iterator
 
+from condorlet.classad import Expr
+from condorlet.classad.tree import Literal
 from condorlet.config import knobs
 from condorlet.config.config import Config
+from condorlet.config.edits import split_command
+from condorlet.config.lacking import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
 from condorlet.config.scope import is_subsystem
 from condorlet.config.transforms import parse_transform, transform_names
 from condorlet.config.values import to_boolean, to_expr, to_number
@@ -36,6 +41,7 @@ def find_problems(config: Config) -> list[str]:
         except InputError as error:
             found.append(_sentence(error))
     found += _transform_problems(config.scoped("SCHEDD"))
+    found += _site_attribute_problems(config.scoped("SUBMIT"))
     found += _unlisted_groups(config.scoped("NEGOTIATOR"))
     found += _misspellings(config)
     return sorted(dict.fromkeys(found), key=_by_place)
@@ -112,12 +118,37 @@ def _transform_problems(config: Config) -> Iterator[str]:
     for name in names:
         try:
             if text := config.raw(f"JOB_TRANSFORM_{name}"):
-                yield from parse_transform(name, text, config).warnings
+                transform = parse_transform(name, text, config)
+                yield from transform.warnings
+                for line in transform.lines:
+                    command, rest = split_command(line.text)
+                    if command in ("SET", "DEFAULT", "EVALSET"):
+                        yield from _without_effect(config, re.split(r"[\s=]", rest)[0], None, line.place)
+                for edit in transform.edits:
+                    if edit.expr is not None:
+                        yield from _without_effect(config, edit.name, edit.expr, edit.place)
             else:
                 place = config.place("JOB_TRANSFORM_NAMES")
                 yield f"{place}: JOB_TRANSFORM_NAMES has {name}, but JOB_TRANSFORM_{name} is not defined."
         except InputError as error:
             yield _sentence(error)
+
+
+def _site_attribute_problems(config: Config) -> Iterator[str]:
+    with contextlib.suppress(InputError):  # reported with the other knobs
+        for listing in ("SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS"):
+            for name in (re.sub(r"(?i)^(\+|my\.)", "", word) for word in config.words(listing)):
+                if name.lower() in BY_ATTRIBUTE and (expr := config.expr_if_sound(name)):
+                    yield from _without_effect(config, name, expr, config.place(name))
+
+
+def _without_effect(config: Config, attribute: str, expr: Expr | None, place: Place | None) -> Iterator[str]:
+    """A warning if the site gives jobs an attribute that asks for what condorlet lacks."""
+    lack = BY_ATTRIBUTE.get(attribute.lower())
+    if not lack or (isinstance(expr, Literal) and not lack.is_asked_by(expr.value)):
+        return
+    if not (lack is CONTAINERS and config.boolean(CONTAINER_KNOB, False)):
+        yield f"{place}: the job attribute {attribute} has no effect: {lack.cause}."
 
 
 def _unlisted_groups(config: Config) -> Iterator[str]:

@@ -74,7 +74,7 @@ def _run(command: str, place: Place | None, folder: Path | None, environ: Mappin
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             cwd=folder,
-            env=environ or None,
+            env=environ,
             start_new_session=True,
         )
     except (OSError, ValueError) as error:

@@ -54,6 +54,8 @@ class Macros:
         self.now = now
         self.ad: ClassAd | None = None
         """The ad in which `$EVAL()` evaluates."""
+        self.is_strict = False
+        """Whether a function that HTCondor would misread is an error. Otherwise it works, with a warning."""
         self.live: dict[str, str] = {}
         """Values that change from job to job, by lower-case name. Write to it directly."""
         self.used: set[str] = set()
@@ -251,10 +253,11 @@ class Expander:
         from condorlet.macros.functions import apply
 
         if ")" in call.source[:-1]:
-            self._warn(
-                f"HTCondor ends {call.source} at its first closing bracket, so it works only here. "
-                "Put what is inside in a macro, and give that macro's bare name."
-            )
+            cause = f"HTCondor ends {call.source} at its first closing bracket"
+            fix = "Put what is inside in a macro, and give that macro's bare name."
+            if self.macros.is_strict:
+                raise MacroFault(cause, fix)
+            self._warn(f"{cause}, so it works only here. {fix}")
         arguments = self._template(call.arguments)
         try:
             return apply(call.function, arguments, self)

@@ -104,12 +104,17 @@ def read_submit(
     check_files: bool = True,
     allow_crlf_script: bool = False,
     sources: Sources | None = None,
+    scripted: bool = False,
+    checked: bool = False,
 ) -> Description:
     """Read a submit file, or its text if `source` is a str; `name` is what messages call it.
 
     `definitions` are lines read before it, and `appended` lines read before each queue statement.
     `queue` is the rest of a queue statement, for a file that has none.
     `sources` reads the files and runs the commands that it names.
+
+    A job that asks for what condorlet lacks is refused. If it is `scripted`, what concerns only its program
+    is let through; if it is only `checked`, everything is, and is listed in `submission.omissions`.
     """
     file = str(source) if isinstance(source, Path) else ""
     label = name or file or "<submit>"
@@ -129,6 +134,9 @@ def read_submit(
         site_attributes=site_attributes(config),
         warnings={},
         sizes={},
+        omissions={},
+        scripted=scripted,
+        checked=checked,
     )
     if batch_name is not None:
         appended = [*appended, f"MY.JobBatchName = {unparse(batch_name)}"]

@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from condorlet.classad import ClassAd, Expr, Value, references
 from condorlet.classad.tree import Reference
 from condorlet.config import Config
+from condorlet.config.lacking import Lack
 from condorlet.errors import Place
 from condorlet.submit.settings import Setting
 
@@ -28,6 +29,13 @@ ADDED = "added by submit"
 
 _SIZE_ATTRIBUTE = re.compile("memory|disk|size")
 """The name of each attribute in which a pool gives a size has one of these words."""
+
+
+class Omission(NamedTuple):
+    """A command that asks for what condorlet lacks, in a job that may go without."""
+
+    setting: Setting
+    lack: Lack
 
 
 class Submission(NamedTuple):
@@ -47,6 +55,9 @@ class Submission(NamedTuple):
     site_attributes: dict[str, Setting]  # SUBMIT_ATTRS, by lower-case attribute
     warnings: dict[str, str]  # by subject, so that each is given once
     sizes: dict[str, int]  # of the files measured so far, in KiB
+    omissions: dict[tuple[Place | None, Lack], Omission]
+    scripted: bool  # the jobs play outcomes, so no program runs
+    checked: bool  # the jobs are only examined, and their omissions reported
     spooled: bool = False  # the jobs' files go to the schedd with them
 
     def warn(self, subject: str, place: Place | None, message: str) -> None:

@@ -4,15 +4,15 @@ import os
 import re
 
 from condorlet.classad import parse
+from condorlet.config.lacking import URLS
 from condorlet.macros import trim
+from condorlet.submit import lacking
 from condorlet.submit.draft import Draft, Item, Rule
-from condorlet.submit.program import file_size
+from condorlet.submit.program import FILE_SCHEME, URL, file_size
 from condorlet.submit.settings import KIB, Setting
 
-FILE_SCHEME = "file"
-
 _NULL_FILE = "/dev/null"
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_LISTS_OF_URLS = ("TransferInput", "TransferOutputRemaps", "OutputDestination")
 _FOR_TEN_DAYS = (
     "JobStatus == 4 && "
     "(CompletionDate =?= undefined || CompletionDate == 0 || ((time() - CompletionDate) < 864000))"
@@ -96,20 +96,21 @@ def _mode(setting: Setting) -> str:
 
 def url_schemes(job: Draft) -> None:
     schemes: set[str] = set()
-    for attribute in ("TransferInput", "TransferOutputRemaps", "OutputDestination"):
+    for attribute in (*_LISTS_OF_URLS, "Cmd", "In", "Out", "Err"):
         found, setting = job.test(attribute, _schemes_in), job.cause(attribute)
         if not (found and setting):
             continue
-        schemes |= found
-        job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), setting)
-        if lacking := sorted(scheme for scheme in found if scheme.lower() != FILE_SCHEME):
-            job.warn(setting, f"condorlet cannot transfer {lacking[0]}:// URLs, only file:// ones.")
+        if any(scheme.lower() != FILE_SCHEME for scheme in found):
+            lacking.refuse(job, setting, URLS)
+        if attribute in _LISTS_OF_URLS:
+            schemes |= found
+            job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), setting)
 
 
 def _schemes_in(item: Item | None) -> set[str]:
     if not isinstance(item, str) or "://" not in item:
         return set()
-    return {url[1] for entry in re.split("[,;=]", item) if (url := _URL.match(entry.strip()))}
+    return {url[1] for entry in re.split("[,;=]", item) if (url := URL.match(entry.strip()))}
 
 
 def sizes(job: Draft) -> None:
@@ -140,14 +141,14 @@ def _checks_files(job: Draft) -> bool:
 
 def _check_readable(job: Draft, setting: Setting, name: str) -> None:
     path = os.path.join(job.string("Iwd"), name)
-    if not ("$$(" in name or _URL.match(name) or os.access(path, os.R_OK)):
+    if not ("$$(" in name or URL.match(name) or os.access(path, os.R_OK)):
         cause = "permission denied" if os.path.exists(path) else "no such file or directory"
         raise setting.error(f"cannot read {path}: {cause}")
 
 
 def _check_writable(job: Draft, setting: Setting, name: str) -> None:
     path = os.path.join(job.string("Iwd"), name)
-    if "$$(" in name or _URL.match(name):
+    if "$$(" in name or URL.match(name):
         return
     folder = os.path.dirname(path)
     if os.path.isdir(path):

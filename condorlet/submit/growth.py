@@ -34,7 +34,9 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[(\[{}\]),]')
 def from_commands(job: Draft) -> None:
     for request, (unit, _) in _RESOURCES.items():
         retry = _retry_command(request)
-        listed, increase, ceiling = (job.setting(retry + suffix) for suffix in ("", "_increase", "_max"))
+        listed, increase, ceiling = job.setting(retry), None, None
+        if request == "RequestMemory":  # HTCondor has these two for memory alone
+            increase, ceiling = job.setting(f"{retry}_increase"), job.setting(f"{retry}_max")
         if (asked := listed or increase or ceiling) and not job.test(request, _is_number):
             job.warn(
                 asked, f"{asked.name} is ignored, as in HTCondor, because the first request is no plain size."

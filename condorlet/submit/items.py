@@ -102,7 +102,11 @@ def read_queue(
             macros.warn(place, f'"{items[0]}" comes before the bracket, so it and the brackets are items.')
     if form == "matching":
         items = _matches(items, qualifier[1].lower() if qualifier else "", place, macros)
-    return Queue(place, repeats, tuple(variables or ["Item"]), items, range(len(items))[chosen], separator)
+    rows = range(len(items))[chosen]
+    if "" in items:
+        for before, row in itertools.pairwise(rows):
+            items[row] = items[row] or items[before]
+    return Queue(place, repeats, tuple(variables or ["Item"]), items, rows, separator)
 
 
 def _qualifiers(form: str, text: str, place: Place) -> tuple[re.Match[str] | None, slice, str]:
@@ -220,7 +224,9 @@ def _with_warnings(lines: Iterator[Line], variables: list[str], macros: Macros) 
 
     for index, line in enumerate(lines):
         text = line.text
-        if not text.strip(", \t"):
+        if not text:
+            warn(line, "this line is blank, yet is an item: as in HTCondor, it repeats the item before it.")
+        elif not text.strip(", \t"):
             warn(line, "this line has no values, yet is an item and gets its jobs, as in HTCondor.")
         elif text[0] == "\ufeff":
             warn(line, "this item starts with a byte order mark (U+FEFF), as where two files were joined.")

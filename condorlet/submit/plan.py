@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from condorlet.classad import UNDEFINED
 from condorlet.codes import JobStatus
 from condorlet.config import Config
+from condorlet.config.lacking import BY_ATTRIBUTE
 from condorlet.errors import InputError
 from condorlet.macros import Macro
-from condorlet.submit import files, growth, policy, program, requirements, resources
+from condorlet.submit import files, growth, lacking, policy, program, requirements, resources
 from condorlet.submit.draft import Draft, Item, Rule
 from condorlet.submit.settings import KIB, MIB, Setting
 from condorlet.submit.statements import CONDOR_VERSION
@@ -114,6 +115,8 @@ def _forced(macro: Macro) -> Rule:
 
     def rule(job: Draft) -> None:
         setting = job.setting(name)
+        if setting and key in BY_ATTRIBUTE:
+            lacking.check_command(job, setting._replace(name=f"+{attribute}"), BY_ATTRIBUTE[key])
         if key not in _GIVEN_BY_THE_QUEUE:
             job.set(attribute, setting.expression() if setting else UNDEFINED, setting)
         elif setting:
@@ -156,10 +159,10 @@ def _from_table(name: str, command: Command) -> Rule:
             return
         if not (setting := job.setting(name)):
             return
+        if command.lack:
+            lacking.check_command(job, setting, command.lack)
         if command.attribute:
             job.set(command.attribute, command.read(setting), setting)
-        elif command.support is Support.UNHONOURED and setting.text.lower() != "false":
-            job.warn(setting, f"condorlet does not honour {setting.name}: {command.instead}.")
 
     return rule
 

@@ -6,12 +6,11 @@ import stat
 from collections.abc import Callable
 
 from condorlet.codes import Universe
+from condorlet.config.lacking import CONTAINERS
 from condorlet.errors import InputError, Place
-from condorlet.submit import arguments
+from condorlet.submit import arguments, lacking
 from condorlet.submit.draft import Draft
 from condorlet.submit.settings import Setting
-
-CONTAINER_KNOB = "CONDORLET_RUN_CONTAINER_JOBS_ON_HOST"
 
 _UNIVERSES = {
     1: "standard",
@@ -24,6 +23,8 @@ _UNIVERSES = {
     12: "local",
     13: "vm",
 }
+FILE_SCHEME = "file"
+URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _CONTAINER_UNIVERSES = ("container", "docker")
 _ARGUMENTS_FIX = (
     'Either write words with no quotes (\\" for a double quote), or put the whole value in double quotes, '
@@ -39,12 +40,8 @@ def universe(job: Draft) -> None:
     image = docker or container
     if setting and name in _CONTAINER_UNIVERSES and not image:
         raise setting.error("needs a container_image or a docker_image")
-    if image and not job.config.boolean(CONTAINER_KNOB, False):
-        raise image.error(
-            "condorlet does not run containers",
-            f"To test the job's policy by running it on the host, without its image, set "
-            f"{CONTAINER_KNOB} = true in the pool's config.",
-        )
+    if image:
+        lacking.refuse(job, image, CONTAINERS)
     job.set("JobUniverse", int(Universe.__members__.get(name.upper(), Universe.VANILLA)), setting)
     if docker:
         job.set("DockerImage", docker.unquoted(), docker)
@@ -80,6 +77,10 @@ def executable(job: Draft) -> None:
         job.imply("ExecutableSize", file_size(job, "/bin/sh"), shell)
         return
     setting = job.setting("executable")
+    if not setting and job.submission.scripted and (job.has("DockerImage") or job.has("ContainerImage")):
+        job.imply("Cmd", "", None)  # the image's own entry point
+        job.imply("TransferExecutable", False, None)
+        return
     if not setting:
         raise InputError(
             Place(job.submission.label),
@@ -89,7 +90,9 @@ def executable(job: Draft) -> None:
     # HTCondor finds the executable from where condor_submit runs, not from initialdir.
     path = os.path.join(job.submission.cwd, setting.text)
     if job.flag("transfer_executable", True):
-        if job.submission.check_files and "$$(" not in path:
+        if (url := URL.match(setting.text)) and url[1].lower() != FILE_SCHEME:
+            path = setting.text
+        elif job.submission.check_files and "$$(" not in path:
             _check_executable(job, setting, path)
         job.set("Cmd", path, setting)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from condorlet.classad import ERROR, ParseError, parse, references, unparse
 from condorlet.codes import Universe
 from condorlet.submit.draft import NOTE, Draft, Item, source
-from condorlet.submit.files import FILE_SCHEME
+from condorlet.submit.program import FILE_SCHEME
 from condorlet.submit.settings import Setting
 
 Clause = tuple[str, Setting | None]  # its text, and what it was added for
@@ -142,8 +142,8 @@ def _transfer_abilities(job: Draft) -> Iterator[str]:
     ):
         yield 'versioncmp(split(TARGET.CondorVersion)[1], "8.9.7") >= 0'
     for scheme in job.string("WantTransferPluginMethods").split(","):
-        # The schedd opens file:// URLs itself, so they ask nothing of the node.
-        if scheme.lower() not in ("", FILE_SCHEME):
+        # The schedd opens file:// URLs itself, and a scripted job moves no files.
+        if scheme.lower() not in ("", FILE_SCHEME) and not job.submission.scripted:
             yield f"stringListIMember({unparse(scheme)}, TARGET.HasFileTransferPluginMethods)"
 
 

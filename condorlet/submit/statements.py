@@ -55,6 +55,7 @@ class Statements:
         self.macros = Macros(
             environ=submission.environ, folder=submission.cwd, fallback=self._fallback, now=submission.now
         )
+        self.macros.is_strict = True
         self._reader = Reader(
             self.macros,
             job_attributes=True,
@@ -96,6 +97,7 @@ class Statements:
         own = self.macros
         macros = Macros(environ=own.environ, folder=own.folder, fallback=self._fallback, now=own.now)
         macros.definitions, macros.used, macros.warnings = batch.definitions, own.used, own.warnings
+        macros.is_strict = True
         return macros
 
     def _define(self, texts: Sequence[str]) -> None:

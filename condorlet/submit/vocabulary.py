@@ -10,13 +10,14 @@ from enum import Enum
 from typing import NamedTuple
 
 from condorlet.classad import Expr, Value
+from condorlet.config.lacking import LACKS, Lack
 from condorlet.submit.settings import Setting
 
 
 class Support(Enum):
     HONOURED = "does what it does in HTCondor"
     HARMLESS = "has no effect here, which does not change how the job ends"
-    UNHONOURED = "would change the outcome in HTCondor; submit warns"
+    LACKING = "would change the outcome in HTCondor; submit refuses it"
 
 
 class Command(NamedTuple):
@@ -24,7 +25,7 @@ class Command(NamedTuple):
     aliases: tuple[str, ...] = ()
     attribute: str = ""
     read: Callable[[Setting], Value | Expr] = Setting.expression
-    instead: str = ""  # what happens here, for the warning
+    lack: Lack | None = None
 
 
 def _text(setting: Setting) -> str:
@@ -53,7 +54,7 @@ _HONOURED_BY_RULE = """
     request_gpus|RequestGPUs require_gpus|RequireGPUs gpus_minimum_capability gpus_maximum_capability
     gpus_minimum_memory gpus_minimum_runtime cuda_version|CUDAVersion
     retry_request_memory retry_request_memory_increase retry_request_memory_max
-    retry_request_disk retry_request_disk_increase retry_request_disk_max
+    retry_request_disk
     max_retries|JobMaxRetries retry_until success_exit_code|JobSuccessExitCode on_exit_remove|OnExitRemove
     on_exit_hold|OnExitHold checkpoint_exit_code|SuccessCheckpointExitCode
     job_lease_duration|JobLeaseDuration kill_sig|KillSig remove_kill_sig|RemoveKillSig
@@ -75,8 +76,6 @@ _HONOURED: _Plain = {
     "periodic_release": ("PeriodicRelease", _EXPRESSION),
     "periodic_remove": ("PeriodicRemove", _EXPRESSION),
     "periodic_vacate": ("PeriodicVacate", _EXPRESSION),
-    "periodic_vacate_reason": ("PeriodicVacateReason", _EXPRESSION),
-    "periodic_vacate_subcode": ("PeriodicVacateSubCode", _EXPRESSION),
     "on_exit_hold_reason": ("OnExitHoldReason", _EXPRESSION),
     "on_exit_hold_subcode": ("OnExitHoldSubCode", _EXPRESSION),
     "allowed_job_duration": ("AllowedJobDuration", _EXPRESSION),
@@ -98,6 +97,7 @@ _HONOURED: _Plain = {
     "erase_output_and_error_on_restart": ("EraseOutputAndErrorOnRestart", _BOOLEAN),
     "batch_name": ("JobBatchName", Setting.unquoted),
     "batch_id": ("JobBatchId", Setting.unquoted),
+    "project_name": ("ProjectName", _text),
     "description": ("JobDescription", _text),
     "dag_node_name": ("DAGNodeName", _text),
     "dagman_job_id": ("DAGManJobId", _EXPRESSION),
@@ -105,43 +105,23 @@ _HONOURED: _Plain = {
     "submit_event_user_notes": ("SubmitEventUserNotes", _text),
 }
 
+# Many of these only qualify a command that is refused.
 _HARMLESS_BY_NAME = """
-    notification|JobNotification copy_to_spool allow_arguments_v1 allow_environment_v1 load_profile
+    notification|JobNotification allow_arguments_v1 allow_environment_v1 load_profile jobset
     encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files
-    encrypt_execute_directory buffer_size buffer_block_size buffer_files starter_debug starter_log
-    container_is_common transfer_container docker_pull_policy docker_send_credentials docker_network_type
-    docker_override_entrypoint container_target_dir mount_under_scratch want_job_networking jobset
-    submit_event_notes_attrs delegate_job_gsi_credentials_lifetime
+    buffer_size buffer_block_size buffer_files starter_debug starter_log
+    container_is_common transfer_container container_target_dir container_service_names
+    docker_pull_policy docker_send_credentials docker_network_type docker_override_entrypoint
+    deferral_window deferral_prep_time cron_window cron_prep_time noop_job_exit_code noop_job_exit_signal
+    tool_daemon_args tool_daemon_arguments tool_daemon_input tool_daemon_output tool_daemon_error
+    delegate_job_gsi_credentials_lifetime aws_access_key_id_file aws_secret_access_key_file aws_region
+    s3_access_key_id_file s3_secret_access_key_file gs_access_key_id_file gs_secret_access_key_file
 """
 _HARMLESS: _Plain = {
     "notify_user": ("NotifyUser", _text),
     "email_attributes": ("EmailAttributes", _comma_list),
-    "core_size|coresize": ("CoreSize", _EXPRESSION),
     "keep_claim_idle": ("KeepClaimIdle", _EXPRESSION),
-    "match_list_length": ("LastMatchListLength", _INTEGER),
     "run_as_owner": ("RunAsOwner", _BOOLEAN),
-    "ulog_execute_attrs": ("UserLogExecuteEventAttrs", _text),
-}
-
-_UNHONOURED = {
-    "the job starts as soon as it matches": """
-        deferral_time deferral_window deferral_prep_time cron_minute cron_hour cron_day_of_month
-        cron_month cron_day_of_week cron_window cron_prep_time next_job_start_delay""",
-    "the job really runs": "noop_job noop_job_exit_code noop_job_exit_signal skip_if_dataflow",
-    "output comes back to the initial directory": "output_directory",
-    "list these files in transfer_input_files": "public_input_files transfer_common_input",
-    "checkpoints go to the schedd's spool": "checkpoint_destination",
-    "only file:// URLs are transferred": "transfer_plugins",
-    "the job gets no credentials": """
-        x509userproxy use_x509userproxy use_scitokens|use_scitoken scitokens_file use_oauth_services
-        aws_access_key_id_file aws_secret_access_key_file aws_region s3_access_key_id_file
-        s3_secret_access_key_file gs_access_key_id_file gs_secret_access_key_file""",
-    "the log has the classic form and events": "log_xml job_ad_information_attrs",
-    "the job runs without it": """
-        stack_size remote_initialdir want_io_proxy want_graceful_removal manifest manifest_dir
-        primary_unix_group container_service_names on_evict_checks
-        tool_daemon_cmd tool_daemon_args tool_daemon_arguments tool_daemon_input tool_daemon_output
-        tool_daemon_error suspend_job_at_exec""",
 }
 _OAUTH = re.compile(r"\w+_oauth_(permissions|resource|options)\w*")
 
@@ -163,9 +143,12 @@ def _table() -> dict[str, Command]:
             enter(spellings, Command(support))
         for spellings, (attribute, read) in plain.items():
             enter(spellings, Command(support, attribute=attribute, read=read))
-    for instead, names in _UNHONOURED.items():
-        for spellings in names.split():
-            enter(spellings, Command(Support.UNHONOURED, instead=instead))
+    for lack in LACKS:
+        for name, attribute in lack.pairs():
+            if name:
+                spellings = f"{name}|{attribute}" if attribute.lower() not in ("", name) else name
+                enter(spellings, Command(Support.LACKING, lack=lack))
+    table["core_size"] = table["core_size"]._replace(attribute="CoreSize")
     return table
 
 
@@ -181,5 +164,5 @@ def main_name(name: str) -> str:
 def find_command(name: str) -> Command | None:
     """What the table says of a main name."""
     if name not in COMMANDS and _OAUTH.fullmatch(name):
-        return COMMANDS["use_oauth_services"]
+        return Command(Support.HARMLESS)
     return COMMANDS.get(name)

@@ -101,7 +101,7 @@ class Pool:
         if not isinstance(outcomes, Iterable):
             raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
         controls, script = self._link().controls, list(outcomes)
-        read, label = self._read(description, cwd, check_files=not script)
+        read, label = self._read(description, cwd, scripted=bool(script))
         if not any(read.cluster_sizes):
             raise InputError(Place(label), "this description queues no job.")
         ads: list[ClassAd] = []
@@ -243,7 +243,7 @@ class Pool:
         return Path(path)
 
     def _read(
-        self, given: os.PathLike[str] | str | Commands, cwd: os.PathLike[str] | str | None, check_files: bool
+        self, given: os.PathLike[str] | str | Commands, cwd: os.PathLike[str] | str | None, scripted: bool
     ) -> tuple[Description, str]:
         source: Path | str
         if isinstance(given, os.PathLike):
@@ -263,7 +263,8 @@ class Pool:
             owner=user_name(),
             now=self.now,
             name=label,
-            check_files=check_files,
+            check_files=not scripted,
+            scripted=scripted,
         )
         return description, label
 

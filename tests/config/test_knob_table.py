@@ -20,7 +20,7 @@ FOLDERS = (
     "startd",
 )
 FILES = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
-FILES += [ROOT / f"condorlet/config/{name}.py" for name in ("reading", "transforms", "user_maps")]
+FILES += [ROOT / f"condorlet/config/{name}.py" for name in ("lacking", "reading", "transforms", "user_maps")]
 NODES = [node for path in FILES for node in ast.walk(ast.parse(path.read_text()))]
 READERS = {"get", "raw", "integer", "number", "boolean", "words", "expr", "expr_if_sound", "knob"}
 

@@ -28,7 +28,8 @@ def test_the_ads_are_htcondors(name, work):
         with pytest.raises(InputError, match=r"^case\.sub:\d+: "):
             jobs_in(describe(file.relative_to(work), work, config))
         return
-    jobs = jobs_in(describe(file.relative_to(work), work, config))
+    # Some cases have URLs, which a job that is to run may not.
+    jobs = jobs_in(describe(file.relative_to(work), work, config, checked="://" in text))
     expected = [RECORDED["base"] | differences for differences in RECORDED[name]]
     expected = [{name.lower(): text for name, text in job.items() if text is not None} for job in expected]
     assert [as_recorded(job, work) for job in jobs] == expected

@@ -83,3 +83,17 @@ def test_a_long_item_file_is_read_no_further_than_the_limit(tmp_path, statement,
 def test_the_limit_is_on_jobs_and_not_on_lines(tmp_path, statement, count):
     (tmp_path / "f").write_text("x\n" * 11)
     assert len(items(tmp_path, statement, "MAX_JOBS_PER_SUBMISSION = 10")) == count
+
+
+@pytest.mark.parametrize(("rest", "expected"), [("f", ["", "a", "a", "b", "b"]), ("[2:] f", ["", "b", "b"])])
+def test_a_blank_line_repeats_the_item_before_it_as_in_htcondor(tmp_path, rest, expected):
+    (tmp_path / "f").write_text("\na\n \nb\n\n")
+    description = describe(f'executable = /bin/cat\n+X = "$(x)"\nqueue x from {rest}', tmp_path)
+    assert [job["X"] for job in jobs_in(description)] == expected
+    assert ["f:1: this line is blank" in warning for warning in description.warnings] == [True]
+
+
+@pytest.mark.parametrize("call", ["$INT($(n) + 1)", "$Fn($(n))", "$EVAL(max({1, 2}))"])
+def test_a_function_that_htcondor_would_cut_short_is_refused(submit, call):
+    with pytest.raises(InputError, match=r"job.sub:3: HTCondor ends .* at its first closing bracket"):
+        submit(f"n = 1\narguments = {call}\nqueue")

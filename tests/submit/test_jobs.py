@@ -67,7 +67,7 @@ def test_jobs_made_one_after_another_equal_jobs_made_alone(submit):
         "arguments": ["", "a", '"b c"'],
         "initialdir": [".", "sub"],
         "input": ["", "in.txt", "big.dat"],
-        "transfer_input_files": ["", "big.dat", "http://x/y"],
+        "transfer_input_files": ["", "big.dat", "file:///x/y"],
         "should_transfer_files": ["", "YES"],
         "requirements": ["", "Cpus > 1"],
         "max_retries": ["", "2"],
@@ -209,9 +209,20 @@ def test_disk_grows_as_memory_does(submit):
     ]
 
 
-def test_periodic_vacate_takes_a_reason_and_a_subcode(submit):
-    (job,), _ = submit('periodic_vacate_reason = "slow"\nperiodic_vacate_subcode = 3\nqueue')
-    assert (job["PeriodicVacateReason"], job["PeriodicVacateSubCode"]) == ("slow", 3)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "periodic_vacate_reason",
+        "periodic_vacate_subcode",
+        "retry_request_disk_increase",
+        "retry_request_disk_max",
+    ],
+)
+def test_what_htcondor_has_no_command_for_is_an_unused_line(submit, name):
+    (plain,), _ = submit("request_disk = 1M\nqueue")
+    (job,), (warning,) = submit(f"request_disk = 1M\n{name} = 4096\nqueue")
+    assert dict(job.items()) == dict(plain.items())
+    assert "was unused by condor_submit" in warning
 
 
 @pytest.mark.parametrize(
@@ -222,7 +233,6 @@ def test_periodic_vacate_takes_a_reason_and_a_subcode(submit):
         "should_transfer_files = YES\ntransfer_input_files = file:///etc/hosts",
         "universe = docker\ndocker_image = debian",
         "container_image = docker://debian",
-        "deferral_time = time() + 60",
     ],
 )
 def test_the_job_matches_a_plain_node(submit, lines):

@@ -3,7 +3,6 @@
 import pytest
 
 from condorlet.errors import InputError
-from condorlet.submit.vocabulary import COMMANDS, Support
 from support.submitting import describe, jobs_in
 
 CHECKED = "SUBMIT_SKIP_FILECHECKS = false"
@@ -184,7 +183,7 @@ def test_a_comparison_of_macros_is_not_blamed_on_a_job_attribute(refusal):
         ("arguments = $(a)\nqueue a from sh -c 'echo 1; exit 3' |", "failed with exit status 3"),
         ("queue 0", "job.sub:2: the queue statement is empty"),
         ("arguments = $(Item)\nqueue matching *.in zz*", 'job.sub:3: "zz*" matches no file'),
-        ("arguments = <$(a)>\nqueue a from (\n1\n\n2\n)", "job.sub:5: this line has no values"),
+        ("arguments = <$(a)>\nqueue a from (\n1\n\n2\n)", "job.sub:5: this line is blank"),
         ('request_memory = "4GB"\nqueue 2', "is in quotes"),
         ("request_memory = lots\nqueue 2", "job.sub:2: request_memory has the word lots"),
         ("retry_request_memory = lots\nqueue 2", "job.sub:2: retry_request_memory has the word lots"),
@@ -195,9 +194,8 @@ def test_a_comparison_of_macros_is_not_blamed_on_a_job_attribute(refusal):
         ("retry_request_memory = lots\n+Lots = 4096\nqueue", None),
         ("retry_request_memory = MemoryUsage\nqueue", None),
         ("retry_request_memory = RequestMemory * 2\nqueue", None),
-        ("transfer_input_files = osdf://$(Process)\nqueue 3", "cannot transfer osdf:// URLs"),
         ("output_destination = file:///tmp\nqueue", None),
-        ("box_oauth_permissions = read\nqueue", "does not honour box_oauth_permissions"),
+        ("box_oauth_permissions = read\nqueue", ""),
         ('+AccountingGroup = "Physics"\nqueue 2', "Write: accounting_group = Physics"),
         ('+AccountingGroup = "physics.hep"\nqueue', "Write: accounting_group = physics.hep"),
         ('+AccountingGroup = "physics.ann"\nqueue', None),
@@ -210,12 +208,6 @@ def test_a_comparison_of_macros_is_not_blamed_on_a_job_attribute(refusal):
 def test_a_doubtful_line_gets_one_warning_and_a_sound_one_none(submit, lines, said):
     _, warnings = submit(lines, "GROUP_NAMES = physics, physics.hep")
     assert [said in warning for warning in warnings] == ([True] if said else []), warnings
-
-
-@pytest.mark.parametrize("name", [name for name in COMMANDS if COMMANDS[name].support is Support.UNHONOURED])
-def test_a_command_that_is_not_honoured_is_named_once(submit, name):
-    _, warnings = submit(f"{name} = 1$(Process)\nqueue 2\nqueue")
-    assert warnings == [f"job.sub:2: condorlet does not honour {name}: {COMMANDS[name].instead}."]
 
 
 def test_a_real_resource_is_not_taken_for_a_typo(submit):

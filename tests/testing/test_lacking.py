@@ -1,0 +1,67 @@
+"""What concerns only a job's program does not stand in the way of a scripted job, or of a check."""
+
+from pathlib import Path
+
+import pytest
+
+from condorlet.errors import InputError
+from condorlet.testing import Exit
+from support.checking import check
+
+REAL_WORLD = """
+universe = container
+container_image = docker://debian
+transfer_input_files = osdf:///data/big.tar
+output_directory = results
+use_oauth_services = scitokens
+max_retries = 2
+queue
+"""
+
+
+def test_a_scripted_job_needs_no_image_plug_in_or_credential(condor_pool):
+    (job,) = condor_pool.submit(REAL_WORLD, outcomes=[Exit(1), Exit(0)])
+    job.wait()
+    assert (job.status, len(job.attempts)) == ("completed", 2)
+
+
+def test_nor_does_one_from_the_bindings_or_a_dag(condor_pool):
+    with condor_pool.bindings(outcomes=[Exit(0)]):
+        import htcondor2
+
+        assert htcondor2.Schedd().submit(htcondor2.Submit(REAL_WORLD)).num_procs() == 1
+    dag = condor_pool.submit_dag(f"JOB A {{{REAL_WORLD}}}\n", outcomes={})
+    dag.wait()
+    assert dag.exit_code == 0
+
+
+def test_a_scripted_cron_job_is_refused(condor_pool):
+    with pytest.raises(InputError, match="cron_minute = 0: condorlet starts a job as soon as it matches"):
+        condor_pool.submit({"executable": "x", "cron_minute": 0}, outcomes=[Exit(0)])
+
+
+def test_the_way_out_that_the_refusal_names_works(condor_pool):
+    start = int(condor_pool.now) + 3600
+    (job,) = condor_pool.submit({"executable": "x", "requirements": f"time() >= {start}"}, outcomes=[Exit(0)])
+    assert job.status == "idle"
+    condor_pool.advance(hours=1, minutes=2)
+    job.wait()
+    assert job.ad["JobStartDate"] >= start
+
+
+def test_an_edit_cannot_ask_for_it_either(condor_pool):
+    (job,) = condor_pool.submit({"executable": "x", "hold": True}, outcomes=[Exit(0)])
+    with pytest.raises(Exception, match="DeferralTime cannot be set"):
+        job.edit(DeferralTime=5)
+    assert "DeferralTime" not in job.ad
+
+
+def test_check_lists_what_it_did_not_play(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("job.sub").write_text(REAL_WORLD)
+    status, result = check("job.sub")
+    assert (status, len(result["policies"])) == (0, 1)
+    assert [note["line"] for note in result["notes"] if note["code"] == "not-played"] == [3, 4, 5, 6]
+    Path("job.sub").write_text("deferral_time = 5" + REAL_WORLD)
+    status, result = check("job.sub")
+    assert (status, result["policies"], result["findings"][0]["code"]) == (1, [], "not-played")
