@@ -11,6 +11,7 @@ from condorlet.errors import InputError, Place
 from condorlet.submit import arguments, lacking
 from condorlet.submit.draft import Draft
 from condorlet.submit.settings import Setting
+from condorlet.trees import files_below
 
 _UNIVERSES = {
     1: "standard",
@@ -134,16 +135,15 @@ def file_size(job: Draft, path: str) -> int:
     """KiB in a file, or in all the files under a folder; 0 for what is not there."""
     sizes = job.submission.sizes
     if path not in sizes:
-        paths = [path]
-        if os.path.isdir(path):
-            paths = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
-        sizes[path] = -(-sum(map(_bytes_in, paths)) // 1024)
+        sizes[path] = -(-_bytes_in(path) // 1024)
     return sizes[path]
 
 
 def _bytes_in(path: str) -> int:
     try:
-        return os.stat(path).st_size
+        if stat.S_ISDIR((status := os.stat(path)).st_mode):
+            return sum(each.st_size for _, each in files_below(os.path.realpath(path)))
+        return status.st_size
     except OSError:
         return 0
 

@@ -9,6 +9,7 @@ from condorlet.classad import ClassAd, symmetric_match
 from condorlet.submit import Origin, program
 from condorlet.submit.origins import MOST_ORIGINS
 from condorlet.submit.vocabulary import COMMANDS, Support
+from condorlet.trees import remove_tree
 from support.submitting import NOW, describe, jobs_in
 
 ON_HOST = "CONDORLET_RUN_CONTAINER_JOBS_ON_HOST = true"
@@ -266,3 +267,15 @@ def test_files_give_the_same_jobs_however_they_were_saved(tmp_path, encode):
     (tmp_path / "job.sub").write_bytes(encode(text))
     jobs = jobs_in(describe(tmp_path / "job.sub", tmp_path))
     assert [(job["Args"], job["RequestMemory"]) for job in jobs] == [("café", 1024), ("b", 2048)]
+
+
+def test_an_input_folder_is_measured_however_deep_it_is(tmp_path):
+    folder = tmp_path
+    for _ in range(1100):
+        (folder := folder / "d").mkdir()
+    (folder / "file").write_bytes(b"x" * 3 * 2**20)
+    try:
+        (job,) = jobs_in(describe("executable = /bin/sh\ntransfer_input_files = d\nqueue", tmp_path))
+    finally:
+        remove_tree(tmp_path / "d")
+    assert job["TransferInputSizeMB"] == 4
