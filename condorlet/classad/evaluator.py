@@ -252,7 +252,9 @@ def binary(operator: str, left: Value, right: Value, state: EvalState) -> Value:
 
 def _reference(node: Reference, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     if node.absolute:
-        return attribute(node.key, *outermost(my, target), state)
+        root, opposite = outermost(my, target)
+        # During a match, HTCondor's outermost ad is one that only holds the two sides.
+        return attribute(node.key, root, None, state) if opposite is None else UNDEFINED
     return bare_name(node.key, my, target, state)
 
 
@@ -330,6 +332,13 @@ def _call(node: Call, my: ClassAd, target: ClassAd | None, state: EvalState) -> 
     return function.apply(state, values)
 
 
+def _list(node: ListOf, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
+    values = [RULES[type(item)](item, my, target, state) for item in node.items]
+    state.written_lists = state.written_lists or {}
+    state.written_lists[id(values)] = node, values
+    return values
+
+
 def _record(node: Record, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     state.charge(node.size * node.depth)
     nested = ClassAd(dict(zip(node.names, node.values, strict=True)))
@@ -348,8 +357,6 @@ RULES: Final[dict[type, Callable[[Any, ClassAd, ClassAd | None, EvalState], Valu
     Elvis: _elvis,
     Brackets: lambda node, my, target, state: RULES[type(node.inner)](node.inner, my, target, state),
     Call: _call,
-    ListOf: lambda node, my, target, state: [
-        RULES[type(item)](item, my, target, state) for item in node.items
-    ],
+    ListOf: _list,
     Record: _record,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Final
 
@@ -21,7 +22,7 @@ def format_old(ad: ClassAd) -> str:
     spelling = flat._name if flat._spellings else SPELLINGS.__getitem__
     return "".join(
         [
-            f"{name if (name := spelling(key)).isidentifier() else NEW.name(name)} = "
+            f"{name if (name := spelling(key)).isidentifier() and name.isascii() else NEW.name(name)} = "
             f"{item if type(item := values[key]) is int else unparse(item)}\n"
             for key in sorted(values)
         ]
@@ -62,10 +63,16 @@ def _json(item: Value | Expr, newline: str) -> str:
     if isinstance(item, (list, ListOf)):
         return "[" + ",".join([inner + _json(member, inner) for member in _members(item)]) + newline + "]"
     if isinstance(item, (str, int)):
-        return json.dumps(item, ensure_ascii=False)
+        text = json.dumps(item, ensure_ascii=False)
+        # HTCondor writes the hexadecimal digits of a control character in capitals.
+        return re.sub(r"(\\u00.)(.)|\\.", _capital_digit, text) if "\\u00" in text else text
     if isinstance(item, float) and math.isfinite(item):
         return short_real(item)
     return "null" if item is UNDEFINED else f'"\\/Expr({_json(NEW.text(item), "")[1:-1]})\\/"'
+
+
+def _capital_digit(match: re.Match[str]) -> str:
+    return match[1] + match[2].upper() if match[1] else match[0]
 
 
 def format_xml(ad: ClassAd) -> str:

@@ -5,12 +5,16 @@ from itertools import islice
 from typing import Final
 
 from condorlet.classad.limits import MAX_TOKENS
-from condorlet.classad.values import from_bytes, to_bytes
+from condorlet.classad.values import from_bytes, rejoined, to_bytes
 from condorlet.errors import CondorletError
 
 
 class ParseError(CondorletError):
-    """Text that is no expression or ad. `offset` counts characters from 0."""
+    """Text that is no expression or ad.
+
+    `offset` counts characters from 0. Where one character is at fault, such as a pasted no-break space or a
+    curly quote, it is `text[offset]`.
+    """
 
     def __init__(self, cause: str, offset: int = 0) -> None:
         super().__init__(cause, offset)
@@ -31,6 +35,27 @@ _OLD_STRING: Final = r'"(?:[^"\\]++|\\"(?![ \t\r\n]*+\Z)|\\)*+"'
 _NEW_STRING: Final = r'"(?:[^"\\]++|\\.)*+"'
 _QUOTED_NAME: Final = r"'(?:[^'\\]++|\\.)*+'"
 _ESCAPES: Final = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+
+CURLY_QUOTES: Final = "\u201c\u201d\u201e\u201f\u2018\u2019\u201a\u2033\udc91\udc92\udc93\udc94"
+"""What word processors put for quotes. The last four are the bytes that Windows-1252 has for them."""
+_ADVICE: Final = {
+    "=": "to compare, write '=='",
+    "and": "write '&&'",
+    "or": "write '||'",
+    "$": "a macro was not expanded",
+    "#": "a comment must have a line of its own",
+    "\u2212": "write a plain -",
+    "\u00d7": "write '*'",
+    "\u2264": "write '<='",
+    "\u2265": "write '>='",
+    "\u2260": "write '!='",
+    **dict.fromkeys(CURLY_QUOTES + "\u00ab\u00bb", 'write a plain "'),
+}
+_ADVICE_BY_CATEGORY: Final = {
+    **dict.fromkeys(("Zs", "Zl", "Zp"), "write a plain space"),
+    "Pd": "write a plain -",
+    "Cf": "it is invisible: delete it",
+}
 
 _patterns: dict[bool, re.Pattern[str]] = {}
 
@@ -73,7 +98,8 @@ def unquote(token: str, old: bool) -> str | None:
         return None
     if "\\" not in masked:
         return "\\".join([part.replace("\\" + token[0], token[0]) for part in token[1:-1].split("\\\\")])
-    return re.sub(r"((?:\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?))++)|\\(.)", _unescape, token[1:-1], flags=re.S)
+    text = re.sub(r"((?:\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?))++)|\\(.)", _unescape, token[1:-1], flags=re.S)
+    return rejoined(text)
 
 
 def _unescape(match: re.Match[str]) -> str:
@@ -88,10 +114,33 @@ def describe(token: str) -> str:
         return "the end of the expression"
     if len(token) > 1 or " " < token <= "~":
         shown = token if len(token) <= 30 else token[:27] + "..."
-        return f"'{to_bytes(shown).decode('utf-8', 'replace')}'"
+        return f"'{to_bytes(shown).decode('utf-8', 'backslashreplace')}'"
+    if "\udc80" <= token <= "\udcff":
+        windows = _in_windows_1252(token)
+        meaning = "" if windows == token else f" ({_character_name(windows)} in Windows-1252)"
+        return f"the byte 0x{ord(token) - 0xDC00:02X}, which is not UTF-8{meaning}"
+    return f"the character U+{ord(token):04X} ({_character_name(token)})"
+
+
+def advice(token: str) -> str:
+    """What to write in place of an unexpected token, as the end of an error message; empty if not known."""
     import unicodedata
 
-    if "\udc80" <= token <= "\udcff":
-        return f"the byte 0x{ord(token) - 0xDC00:02X}, which is not UTF-8"
-    name = "byte order mark" if token == "\ufeff" else unicodedata.name(token, "control character").lower()
-    return f"the character U+{ord(token):04X} ({name})"
+    if len(token) == 1 and not token.isascii():
+        token = _in_windows_1252(token)
+        text = _ADVICE.get(token) or _ADVICE_BY_CATEGORY.get(unicodedata.category(token))
+    else:
+        text = _ADVICE.get(token.lower())
+    return f"; {text}" if text else ""
+
+
+def _in_windows_1252(character: str) -> str:
+    """The character that a stray byte is in Windows-1252, for messages only. Any other stays as it is."""
+    is_byte = "\udc80" <= character <= "\udcff"
+    return to_bytes(character).decode("cp1252", "surrogateescape") if is_byte else character
+
+
+def _character_name(character: str) -> str:
+    import unicodedata
+
+    return "byte order mark" if character == "\ufeff" else unicodedata.name(character, "unprintable").lower()

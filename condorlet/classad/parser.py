@@ -2,7 +2,7 @@
 
 from typing import Final, NoReturn
 
-from condorlet.classad.lexer import ParseError, describe, offset_of, tokenize, unquote
+from condorlet.classad.lexer import CURLY_QUOTES, ParseError, advice, describe, offset_of, tokenize, unquote
 from condorlet.classad.limits import MAX_NESTING, MAX_TEXT
 from condorlet.classad.tree import (
     PRECEDENCE,
@@ -20,7 +20,7 @@ from condorlet.classad.tree import (
     Subscript,
     Unary,
 )
-from condorlet.classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, Value, fold
+from condorlet.classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, Value, fold, rejoined
 
 _CONSTANTS: Final[dict[str, Value]] = {"true": True, "false": False, "undefined": UNDEFINED, "error": ERROR}
 _WORD_OPERATORS: Final = {"is": "=?=", "isnt": "=!="}
@@ -28,21 +28,8 @@ RESERVED: Final = frozenset({*_CONSTANTS, *_WORD_OPERATORS})
 _LETTERS: Final = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_")
 _DIGITS: Final = frozenset("0123456789")
 _TOO_DEEP: Final = f"the expression is nested more than {MAX_NESTING} levels deep"
-_ADVICE: Final = {
-    token: advice
-    for tokens, advice in (
-        ("=", "to compare, write '=='"),
-        ("and", "write '&&'"),
-        ("or", "write '||'"),
-        ("$", "a macro was not expanded"),
-        ("#", "a comment must have a line of its own"),
-        ("\u201c \u201d \u201e \u2018 \u2019", 'write a plain "'),
-        ("\u2010 \u2011 \u2012 \u2013 \u2014 \u2212", "write a plain -"),
-        ("\u00a0 \u2007 \u2009 \u202f \u3000", "write a plain space"),
-        ("\u200b \u200c \u200d \u2060 \u00ad \ufeff", "it is invisible: delete it"),
-    )
-    for token in tokens.split(" ")
-}
+_TIME_EXAMPLES: Final = {"abstime": '"2024-02-29T12:30:00Z"', "reltime": '"1+02:30:00"'}
+_PREFIXES: Final = ("-", "+", "!", "~")
 
 
 class _Cache(dict[str, Expr]):
@@ -50,15 +37,15 @@ class _Cache(dict[str, Expr]):
 
     _BUDGET: Final = 1 << 20
 
-    def __init__(self, old: bool, longest: float = MAX_TEXT) -> None:
+    def __init__(self, old: bool, stored: bool = False) -> None:
         self._old = old
-        self._longest = longest
+        self._stored = stored
         self._held = 0
 
     def __missing__(self, text: str) -> Expr:
-        if len(text) > self._longest:
+        if len(text) > MAX_TEXT and not self._stored:
             raise ParseError(f"the expression is longer than {MAX_TEXT:,} characters", MAX_TEXT)
-        expr = _Parser(text, self._old).whole()
+        expr = _Parser(text, self._old, self._stored).whole()
         self._held += len(text) + 50
         if self._held > self._BUDGET:
             self.clear()
@@ -69,7 +56,7 @@ class _Cache(dict[str, Expr]):
 
 _old_trees: Final = _Cache(old=True)
 _new_trees: Final = _Cache(old=False)
-_stored_trees: Final = _Cache(old=False, longest=float("inf"))
+_stored_trees: Final = _Cache(old=False, stored=True)
 
 
 def parse(text: str) -> Expr:
@@ -83,14 +70,15 @@ def parse_new(text: str) -> Expr:
 
 
 def parse_stored(text: str) -> Expr:
-    """Parse the new dialect as `encode` writes it, which may be longer than the text that was accepted."""
+    """Parse the new dialect as `encode` writes it. What was once accepted is never refused here."""
     return _stored_trees[text]
 
 
 class _Parser:
-    __slots__ = ("_index", "_nesting", "_old", "_text", "_tokens")
+    __slots__ = ("_index", "_nesting", "_old", "_stored", "_text", "_tokens")
 
-    def __init__(self, text: str, old: bool) -> None:
+    def __init__(self, text: str, old: bool, stored: bool) -> None:
+        self._stored = stored
         self._text = text
         self._old = old
         self._tokens = tokenize(text, old)
@@ -117,8 +105,18 @@ class _Parser:
         if token.startswith("/*"):
             self._fail("a comment is opened with /* and never closed")
         after = f" after {describe(self._tokens[self._index - 1])}" if self._index else ""
-        advice = f"; {_ADVICE[token.lower()]}" if token.lower() in _ADVICE else ""
-        self._fail(f"expected {wanted}{after}, but found {describe(token)}{advice}")
+        cause = f"expected {wanted}{after}, but found {describe(token)}"
+        if self._index and (token[:1] in _LETTERS or token[:1] in _DIGITS):
+            # In "a” || x == "b", the first string runs on to the quote that should open the second.
+            self._blame_curly_quote(self._index - 1, cause)
+        self._fail(cause + advice(token))
+
+    def _blame_curly_quote(self, index: int, cause: str) -> None:
+        """Fail at the first curly quote in the token with this index, if it is quoted and holds one."""
+        token = self._tokens[index]
+        if token[0] in "\"'" and (marks := [token.index(mark) for mark in CURLY_QUOTES if mark in token]):
+            cause += f"; {describe(token[min(marks)])} does not close it: write a plain {token[0]}"
+            raise ParseError(cause, offset_of(self._text, self._old, index) + min(marks))
 
     def _accept(self, token: str) -> bool:
         if self._tokens[self._index] != token:
@@ -163,7 +161,7 @@ class _Parser:
         """A primary with its prefix and postfix operators."""
         tokens = self._tokens
         prefixes = []
-        while tokens[self._index] in ("-", "+", "!", "~"):
+        while tokens[self._index] in _PREFIXES:
             prefixes.append(tokens[self._index])
             self._index += 1
         if prefixes and prefixes[-1] == "-" and self._at_number():
@@ -192,7 +190,13 @@ class _Parser:
         self._nesting += 1
         if self._nesting > MAX_NESTING:
             self._fail(_TOO_DEEP)
+        start = self._index
         expr = self._operand()
+        if isinstance(expr, Unary) and not self._stored:
+            self._index = start
+            self._fail(
+                f"'{expr.operator}' cannot follow '?:'; put brackets round it, as in x ?: ({expr.operator}y)"
+            )
         self._nesting -= 1
         return expr
 
@@ -216,7 +220,19 @@ class _Parser:
         if self._accept("."):
             return Reference(self._name(), absolute=True)
         name = self._name("a value")
-        return Call(name, self._sequence(")")) if self._accept("(") else Reference(name)
+        if not self._accept("("):
+            return Reference(name)
+        return self._checked_call(self._index, Call(name, self._sequence(")")))
+
+    def _checked_call(self, start: int, call: Call) -> Expr:
+        """The call whose arguments start at this token. As in HTCondor, a malformed time is refused."""
+        if call.key in _TIME_EXAMPLES and not self._stored:
+            match call.arguments:
+                case [Literal(str())] if call.evaluate() is ERROR:
+                    self._index = start
+                    example = _TIME_EXAMPLES[call.key]
+                    self._fail(f"{describe(self._tokens[start])} is not a time; write one like {example}")
+        return call
 
     def _name(self, wanted: str = "an attribute name") -> str:
         token = self._tokens[self._index]
@@ -231,9 +247,9 @@ class _Parser:
         token = self._tokens[self._index]
         text = unquote(token, self._old)
         if text is None:
-            curly = next((mark for mark in "\u201d\u201c\u2019" if mark in token), "")
-            advice = f"; {describe(curly)} does not close it" if curly else ""
-            self._fail(f"the quote that opens {describe(token)} is never closed{advice}")
+            cause = f"the quote that opens {describe(token)} is never closed"
+            self._blame_curly_quote(self._index, cause)
+            self._fail(cause)
         self._index += 1
         return text
 
@@ -241,7 +257,7 @@ class _Parser:
         parts = [self._quoted()]
         while self._tokens[self._index][:1] == '"':
             parts.append(self._quoted())
-        return Literal("".join(parts))
+        return Literal(parts[0] if len(parts) == 1 else rejoined("".join(parts)))
 
     def _at_number(self) -> bool:
         token = self._tokens[self._index]

@@ -1,4 +1,4 @@
-"""Turns values and trees back into text, on one line, as HTCondor prints them."""
+"""Turns values and trees back into text, as HTCondor prints them."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ from condorlet.classad.values import AbsTime, RelTime, Value, to_bytes
 
 _PREFIX: Final = 11
 _POSTFIX: Final = 12
+_AD_STEP: Final = 4
+_LIST_STEP: Final = 3
 _ESCAPES: Final = dict(zip("\a\b\f\n\r\t\v\\'", "abfnrtv\\'", strict=True))
 
 
@@ -70,13 +72,15 @@ def _binding(node: Expr) -> int:
 class NewDialect:
     """Prints the new dialect. The other dialects override what differs."""
 
+    _ESCAPED_IN_NAME = r"['\\]|[^ -~]"
+
     def string(self, text: str) -> str:
         return '"' + re.sub("[^ -~]", _escape, text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
     def name(self, name: str) -> str:
         if name.isascii() and name.isidentifier() and name.lower() not in RESERVED:
             return name
-        return "'" + re.sub(r"['\\\0-\x1f]", _escape, name) + "'"
+        return "'" + re.sub(self._ESCAPED_IN_NAME, _escape, name) + "'"
 
     def real(self, number: float) -> str:
         return f"{number:.15E}" if number else f"{number:.1f}"
@@ -134,7 +138,8 @@ class NewDialect:
             case Conditional():
                 return f"{text(node.condition, 1)} ? {text(node.then)} : {text(node.otherwise)}"
             case Elvis():
-                return f"{text(node.preferred, _POSTFIX)} ?: {text(node.fallback, _PREFIX)}"
+                binding = _POSTFIX if isinstance(node.fallback, Unary) else _PREFIX
+                return f"{text(node.preferred, _POSTFIX)} ?: {text(node.fallback, binding)}"
             case Subscript():
                 return f"{text(node.base, _POSTFIX)}[{text(node.index)}]"
             case ListOf():
@@ -142,6 +147,30 @@ class NewDialect:
         assert isinstance(node, Record)
         pairs = self.ordered(list(zip(node.names, node.values, strict=True)))
         return "[ " + "; ".join([f"{self.name(name)} = {text(value)}" for name, value in pairs]) + " ]"
+
+
+class IndentedDialect(NewDialect):
+    """The new dialect with ads and lists spread over lines. An instance prints one item at a time."""
+
+    def __init__(self) -> None:
+        self._margin = 0
+
+    def _node(self, node: Expr) -> str:
+        if not isinstance(node, Record | ListOf):
+            return super()._node(node)
+        step = _AD_STEP if isinstance(node, Record) else _LIST_STEP
+        outer = "\n" + " " * (self._margin + step)
+        inner = outer + " " * step
+        self._margin += 2 * step
+        if isinstance(node, Record):
+            pairs = self.ordered(list(zip(node.names, node.values, strict=True)))
+            body = "; ".join(f"{inner}{self.name(name)} = {self.text(value)}" for name, value in pairs)
+            text = f"{outer}[{body}{outer}]"
+        else:
+            body = ",".join(inner + self.text(item) for item in node.items)
+            text = f"{outer}{{{body}{outer}}}"
+        self._margin -= 2 * step
+        return text
 
 
 class _OldDialect(NewDialect):
@@ -159,6 +188,8 @@ class _OldDialect(NewDialect):
 
 class _StoredDialect(NewDialect):
     """The new dialect with nothing rounded, reordered or re-encoded."""
+
+    _ESCAPED_IN_NAME = r"['\\\0-\x1f]"
 
     def string(self, text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -18,6 +18,8 @@ from condorlet.classad.values import Value
 if TYPE_CHECKING:
     from random import Random
 
+    from condorlet.classad.tree import Expr
+
 RANDOM_SOURCE: Final[ContextVar[Random]] = ContextVar("RANDOM_SOURCE")
 """The generator that random() draws from, where a simulation has set it."""
 
@@ -51,6 +53,8 @@ class EvalState:
     """The count of random numbers and circular references, which may give another value next time."""
     known: dict[tuple[str, int, int], KnownValue]
     """Attributes' values by key, ad and target. It is set along with `active`."""
+    written_lists: dict[int, tuple[Expr, list[Value]]] | None = None
+    """Each list that came from `{...}`, with that expression, by its id. HTCondor prints it as written."""
     pattern_seconds = PATTERN_SECONDS
     patterns: set[tuple[str, str]] | None = None
     """The patterns, with their options, whose compiling has been charged for."""

@@ -112,6 +112,11 @@ def from_bytes(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 
+def rejoined(text: str) -> str:
+    """The text with stray bytes that together make a character turned into it, so that it compares equal."""
+    return text if text.isascii() else from_bytes(to_bytes(text))
+
+
 def fold(text: str) -> str:
     """Lower case as HTCondor has it: ASCII letters only."""
     return text.lower() if text.isascii() else from_bytes(to_bytes(text).lower())

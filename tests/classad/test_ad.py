@@ -141,7 +141,7 @@ def test_a_small_job_ad_takes_under_300_bytes():
 
 
 def test_ads_and_expressions_can_be_pickled_and_copied():
-    ad = ClassAd({"A": parse("x.y[1] ?: -f(2)"), "U": UNDEFINED}, parent=ClassAd({"B": 1}))
+    ad = ClassAd({"A": parse("x.y[1] ?: (-f(2))"), "U": UNDEFINED}, parent=ClassAd({"B": 1}))
     for item in (ad, ad["A"], ERROR):
         assert pickle.loads(pickle.dumps(item)) == copy.deepcopy(item) == item
 

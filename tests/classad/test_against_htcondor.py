@@ -140,7 +140,24 @@ def test_matches_agree(oracle, generator):
 
 
 @pytest.mark.parametrize(
-    "text", ["1K", "2.5G", "4GB", "1.", "1e", "09 + 1", "0x10 + 1", "{1,}", "1 2", "a.", "f(,)"]
+    "text",
+    [
+        "1K",
+        "2.5G",
+        "4GB",
+        "1.",
+        "1e",
+        "09 + 1",
+        "0x10 + 1",
+        "{1,}",
+        "1 2",
+        "a.",
+        "f(,)",
+        "x ?: !y",
+        "x ?: -y",
+        'absTime("junk")',
+        'relTime("junk")',
+    ],
 )
 def test_both_refuse(oracle, text):
     assert oracle.ask("value", text, MY, TARGET) == NO_ANSWER
@@ -165,6 +182,44 @@ def test_what_is_missing_or_malformed_gives_the_same_value(oracle, text):
     agree(oracle, text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{string({1 + 1}), strcat({i, s}), string({i, {s}}[1])}",
+        "{unparse(l), unparse(n)}",
+        ".i",
+        "nowhere ?: -1",
+        'relTime(strcat("1:", "05"))',
+        'absTime(strcat("2020", "-01-02"))',
+        'absTime("2020-01-02", 0)',
+        "evalInEachContext(a, ads)",
+        "countMatches(MY.a, ads)",
+        "countMatches(a, {[a = 1]})",
+    ],
+)
+def test_htcondors_surprising_values_are_ours_too(oracle, text):
+    agree(oracle, text)
+
+
+PATTERNS = r"""
+    \v \V+ [\v] [\h\e]+ [^\H] \R+ \C \cJ \o{141} \x9 [\x{61}] \x{0061} \x{100} (a)\g1 (a)\g{-1} (a|b)\g<1>+
+    (?'n'a)\k'n' (?<n>a)(?<n>b) (?<=a+)b (?<=a|bc)b (?<=a{2})b (?<=a(?=b+))b [:alpha:] [[:<:]]b [a-\d] [\w-.]+
+    [\w.-]+ [\w\-.]+ [a-c-\d]+ [-\w]+ []a]+ [\A] \ma a\M \u0061 \N{U+41} \N{2} (?r)a (?a)a (?i:A)a (?-i)a
+    (?m)^$ (?m)^b (?i)[[:upper:]]+ (a|b)(?1) (?P<n>a)(?P=n) (?(?=a)a|b) a\Kb a{e<=1}
+"""
+
+
+@pytest.mark.parametrize("pattern", PATTERNS.split())
+def test_a_pattern_means_what_it_does_to_pcre_or_is_refused_as_there(oracle, pattern):
+    subjects = ["aab-c.d", "x\r\n\udc85b\t\x1b b\n"]
+    agree(
+        oracle,
+        "{"
+        + ", ".join(rf'regexps({NEW.string(pattern)}, {NEW.string(each)}, "<\\0>")' for each in subjects)
+        + "}",
+    )
+
+
 def test_a_jobs_gpu_constraint_is_asked_of_each_of_the_slots_gpus(oracle):
     job = "[ RequireGPUs = Capability >= Least; Least = 7.5 ]"
     slot = "[ AvailableGPUs = {G1, G2}; G1 = [ Capability = 8.0 ]; G2 = [ Capability = 7.0 ] ]"
@@ -182,17 +237,11 @@ def test_a_jobs_gpu_constraint_is_asked_of_each_of_the_slots_gpus(oracle):
 @pytest.mark.parametrize(
     ("text", "value"),
     [
-        ("string({1 + 1})", '"{ 2 }"'),
-        ("unparse(l)", '"{ 1,2,3 }"'),
-        ("nowhere ?: !b", "false"),
-        (".i", "3"),
-        ('relTime(strcat("1:", "05"))', "real 65.0"),
-        ('absTime(strcat("2020", "-01-02"))', "absTime 1577923200"),
+        ('{1} =?= split("1")', "error"),
         ("relTime(100000) * 100000", "relTime 10000000000.0"),
         ("random(0)", "error"),
         ('split("a b").x', ["error", "error"]),
         ('unresolved(far, "x*")', "true"),
-        ("evalInEachContext(a, ads)", ["1", "2", "undefined"]),
     ],
 )
 def test_deliberate_differences(oracle, text, value):

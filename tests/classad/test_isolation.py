@@ -7,7 +7,7 @@ from collections import OrderedDict
 import pytest
 
 from condorlet.classad import ERROR, UNDEFINED, ClassAd, evaluator, next_change, parse
-from condorlet.classad.functions import pcre
+from condorlet.classad.functions import search
 from condorlet.classad.limits import SEARCH_SECONDS
 from support.classad_oracle import plain
 
@@ -18,7 +18,7 @@ MATCHES = parse("regexp(Pattern, Name)")
 @pytest.fixture
 def timeouts(monkeypatch):
     """The time allowed to each search made. One whose subject ends in "!" uses it up, on a fake clock."""
-    allowed, clock, real = [], [0.0], pcre._compile
+    allowed, clock, real = [], [0.0], search._compile
 
     class Timed:
         def __init__(self, *arguments):
@@ -35,9 +35,9 @@ def timeouts(monkeypatch):
                 raise TimeoutError
             return self._real.search(subject, start, **options)
 
-    monkeypatch.setattr(pcre, "_compile", Timed)
-    monkeypatch.setattr(pcre, "_patterns", pcre._Patterns())
-    monkeypatch.setattr(pcre, "_timed_out", OrderedDict())
+    monkeypatch.setattr(search, "_compile", Timed)
+    monkeypatch.setattr(search, "_patterns", search._Patterns())
+    monkeypatch.setattr(search, "_timed_out", OrderedDict())
     monkeypatch.setattr(time, "thread_time", lambda: clock[0])
     return allowed
 

@@ -102,7 +102,7 @@ def test_a_circular_reference_is_undefined_as_in_htcondor():
         ("strcat(@, @)", '"x"'),
         ('replaceAll("x", @, "xxxxxxxx")', '"x"'),
         ("join(@, {1, 2, 3, 4, 5, 6, 7, 8, 9})", '"x"'),
-        ("string({@})", r'"\""'),
+        ("string(splitUserName(@))", r'"\""'),
         ("listToArgs({@})", '" "'),
         ('eval("@ + @")', "1"),
         ("countMatches(@ > 0, {[], [], []})", "1"),

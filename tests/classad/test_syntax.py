@@ -31,7 +31,17 @@ from condorlet.classad.tree import Chain, Unary
         ("$(X) + 1", 0, "a macro was not expanded"),
         ("a &&\u00a0b", 4, "U+00A0 (no-break space); write a plain space"),
         ("a == \u201cx\u201d", 5, "U+201C (left double quotation mark)"),
-        ('a == "x\u201d', 5, "U+201D (right double quotation mark) does not close it"),
+        ('a == "x\u201d', 7, "U+201D (right double quotation mark) does not close it"),
+        (
+            'a == "x\u201d || a == "y"',
+            7,
+            'U+201D (right double quotation mark) does not close it: write a plain "',
+        ),
+        ("a >\u20031", 3, "(em space); write a plain space"),
+        ("a \u2265 1", 2, "write '>='"),
+        ("a == \udc93x\udc94", 5, '(left double quotation mark in Windows-1252); write a plain "'),
+        ("a ?: !b", 5, "put brackets round it"),
+        ('absTime("soon")', 8, "is not a time"),
         ("a \u2013 1", 2, "(en dash); write a plain -"),
         ("a\u200b", 1, "(zero width space); it is invisible"),
         ("a \udca0", 2, "the byte 0xA0, which is not UTF-8"),
@@ -68,6 +78,11 @@ def test_any_text_parses_or_gives_a_printable_parse_error(text):
 def test_elvis_binds_tighter_than_comparison():
     request = parse("(NumJobStarts?:0 == 0) ? 2048 : 8192")
     assert [request.evaluate(ClassAd({"NumJobStarts": starts})) for starts in (0, 1)] == [2048, 8192]
+
+
+def test_a_queue_may_hold_what_the_parser_no_longer_takes():
+    ad = decode(r'{"A": {"expr": "B ?: !false"}, "T": {"expr": "absTime(\"soon\")"}}')
+    assert (ad.evaluate("A"), str(ad["A"]), str(ad.evaluate("T"))) == (True, "B ?: ( !false)", "error")
 
 
 def test_comments_and_quoted_names():

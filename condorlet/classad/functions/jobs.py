@@ -10,13 +10,13 @@ from typing import Final, NamedTuple
 
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.lists import DELIMITERS, string_list
-from condorlet.classad.functions.pcre import compile_pattern, search
+from condorlet.classad.functions.search import compile_pattern, search
 from condorlet.classad.state import EvalState
 from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, from_bytes, to_bytes
 
 _STEPS_PER_ACCOUNT: Final = 1000
 """Looking up an account may ask a directory server."""
-_MAP_LINE: Final = r'\s*\S+\s+(?:/((?:[^/\\]|\\.)*)/(\w*)|"([^"]*)"|(\S+))\s+(?:"([^"]*)"|(\S+))'
+_MAP_LINE: Final = r'(?a)\s*\S+\s+(?:/((?:[^/\\]|\\.)*)/(\w*)|"([^"]*)"|(\S+))\s+(?:"([^"]*)"|(\S+))'
 
 
 def _words(state: EvalState, text: str) -> list[str] | None:
@@ -56,7 +56,7 @@ def _list_to_arguments(state: EvalState, items: Value, syntax: Value = 2) -> Val
     if syntax == 2:
         return _quoted(state, words)
     state.charge_for_text(sum(map(len, words)))
-    return ERROR if re.search(r"[ \t\r\n]", "".join(words)) else " ".join(words).lstrip()
+    return ERROR if re.search(r"[ \t\r\n]", "".join(words)) else " ".join(words).lstrip(" ")
 
 
 def _environment(state: EvalState, entries: list[str]) -> Value:
@@ -67,7 +67,7 @@ def _environment(state: EvalState, entries: list[str]) -> Value:
         if not name or not (equals or "$$" in name):
             return ERROR
         variables[name] = entry
-    return _quoted(state, [variables[name] for name in sorted(variables)])
+    return _quoted(state, [variables[name] for name in sorted(variables, key=to_bytes)])
 
 
 @builtin("envV1ToV2", "state")
@@ -122,7 +122,7 @@ def set_user_maps(maps: Mapping[str, str], *, in_context: bool = False) -> None:
         _context_maps.set(rules)
     rules.clear()
     for name, text in maps.items():
-        lines = [re.match(_MAP_LINE, line) for line in text.splitlines() if not line.lstrip().startswith("#")]
+        lines = [re.match(_MAP_LINE, line) for line in text.split("\n") if not line.lstrip().startswith("#")]
         rules[fold(name)] = [
             _Rule(line[1] or line[3] or line[4] or "", line[2], line[5] or line[6] or "")
             for line in lines

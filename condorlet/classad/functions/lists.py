@@ -11,7 +11,7 @@ from condorlet.classad.evaluator import binary
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.numbers import leading_number
 from condorlet.classad.state import EvalState
-from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, truncate
+from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, from_bytes, to_bytes, truncate
 
 DELIMITERS: Final = ", "
 _LEAST_FLOAT: Final = 2.0**-126
@@ -70,9 +70,10 @@ def _pieces(state: EvalState, text: str, delimiters: str) -> list[str]:
     state.charge(len(text) // 16 + len(delimiters))
     if not delimiters:
         return [text]
-    text = text.translate(dict.fromkeys(map(ord, delimiters), delimiters[0]))
-    state.charge(text.count(delimiters[0]) // 2)
-    return text.split(delimiters[0])
+    marks = to_bytes(delimiters)
+    data = to_bytes(text).translate(bytes.maketrans(marks, marks[:1] * len(marks)))
+    state.charge(data.count(marks[:1]) // 2)
+    return data.decode().split(chr(marks[0])) if data.isascii() else [*map(from_bytes, data.split(marks[:1]))]
 
 
 def string_list(state: EvalState, text: str, delimiters: str) -> list[str]:

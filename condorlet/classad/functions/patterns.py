@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.lists import DELIMITERS, string_list, wrong_type
-from condorlet.classad.functions.pcre import SearchTimeout, compile_pattern, search
+from condorlet.classad.functions.search import SearchTimeout, compile_pattern, search
 from condorlet.classad.state import EvalState
 from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_bytes
 

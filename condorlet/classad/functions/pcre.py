@@ -1,199 +1,174 @@
-"""Runs HTCondor's PCRE patterns on the `regex` package, within limits of size and time."""
+"""Translates HTCondor's PCRE patterns into the syntax of the `regex` package.
+
+That package accepts much that PCRE refuses, and gives some escapes another meaning. Such a pattern is
+refused or rewritten here, so that one which works in condorlet does the same in HTCondor.
+"""
 
 from __future__ import annotations
 
 import re
-import time
-from collections import OrderedDict
-from typing import TYPE_CHECKING, Final
+from dataclasses import dataclass
+from typing import Final
 
-from condorlet.classad.limits import (
-    MAX_PATTERN,
-    PATTERN_SECONDS,
-    SEARCH_SECONDS,
-    SEARCH_SECONDS_PER_BYTE,
-    STEPS_PER_PATTERN_CHARACTER,
-    LimitExceeded,
-)
-from condorlet.classad.state import EvalState
-from condorlet.classad.values import to_bytes
+from condorlet.classad.limits import MAX_PATTERN
 
-if TYPE_CHECKING:
-    import regex
-
+_BYTE: Final = rb"\\x\{[0-9a-fA-F]++\} | \\x[0-9a-fA-F]{0,2} | \\o\{[0-7]++\} | \\c[ -~]"
+_ESCAPE: Final = _BYTE + rb" | \\[pP]\{\^?\w++\} | \\\d{1,3} | \\[pP]. | \\."
+_POSIX_CLASS: Final = rb"\[:\^?[a-z]++:\]"
+_CLASS_MEMBER: Final = rb"(?sx) %b | %b | ." % (_POSIX_CLASS, _ESCAPE)
 _PIECE: Final = rb"""(?sx)
     (?P<comment>\(\?\#[^)]*+\)?|\\E)
-  | \{(?P<least>\d++)(?:,\d*+)?\}
-  | \\x\{(?P<hex>[0-9a-fA-F]{1,2})\}
-  | \\(?:k[<{']|g\{)(?P<group>\w++)[>}']
-  | \\[pP]\{\^?\w++\} | \\x[0-9a-fA-F]{2} | \\\d{1,3} | \\[cpP]. | \\.
-  | \(\?[\w^&=>+-]*+\) | \(\*[\w:]++\)
-  | (?P<opener>\((?:\?(?:P?<\w++>|<[=!]|[\w^-]*+:|[=!>|]|\(\w++\))?)?)
-  | \[\^?+\]?+(?:\[:\^?[a-z]++:\]|\\.|[^\]])*+\]?
+  | \{(?P<least>\d++)(?:,(?P<most>\d*+))?\}
+  | \\(?:k[<{']|g\{)(?P<group>-?\w++)[>}'] | \\g(?P<number>-?\d++)
+  | \\g[<'](?P<called>[-+]?\w++)[>']
+  | \\N\{(?!\d) | %b
+  | \[\[:[<>]:\]\] | \(\?(?:R|[-+]?\d++|(?:&|P[=>])\w++)\) | \(\*[\w:]++\)
+  | \(\?(?P<flags>[\w^-]*+)(?:\)|(?P<scoped>:))
+  | (?P<opener>\((?:\?(?:(?:P?<|')(?P<name>\w++)[>']|<[=!]|[=!>|]|\(\w++\))?)?)
+  | (?P<bracket>\[\^?+)(?P<members>\]?+(?:%b|\\c.|\\.|[^\]])*+)(?P<closed>\]?)
   | .
-"""
-_REWRITTEN: Final = {
+""" % (_ESCAPE, _POSIX_CLASS)
+_REWRITTEN_IN_CLASS: Final = {
+    rb"\e": rb"\x1b",
+    rb"\h": rb"\t\x20\xa0",
+    rb"\H": rb"\x00-\x08\n-\x1f!-\x9f\xa1-\xff",
+    rb"\v": rb"\n-\r\x85",
+    rb"\V": rb"\x00-\t\x0e-\x84\x86-\xff",
+}
+_REWRITTEN: Final = {escape: b"[%b]" % members for escape, members in _REWRITTEN_IN_CLASS.items()} | {
     b"{": rb"\{",  # or `regex` would read a{e<=1} as fuzzy matching
     rb"\z": rb"\Z",
     rb"\Z": rb"(?=\n?\Z)",
-    rb"\e": rb"\x1b",
-    rb"\h": rb"[ \t\xa0]",
-    rb"\H": rb"[^ \t\xa0]",
+    rb"\C": rb"(?s:.)",
     rb"\N": rb"[^\n]",
+    rb"\R": rb"(?>\r\n|[\n-\r\x85])",
+    b"[[:<:]]": rb"\m",
+    b"[[:>:]]": rb"\M",
 }
+_LETTERS_IN_CLASS: Final = b"abdDfnrsStwW"
+_LETTERS: Final = _LETTERS_IN_CLASS + b"ABGKX"
+"""The letters that mean the same to both after a backslash."""
+_SET_OF_BYTES: Final = rb"\\[dDhHpPsSvVwW]|\[:"
 # The package prepares a literal run in cubic time, heedless of any timeout, so long runs are broken up.
 _LONGEST_LITERAL: Final = 64
 _NOTHING: Final = b"(?!(?!))"
-_STEPS_PER_PATTERN: Final = 20
-_LEAST_SHARE: Final = 0.8
-_MAX_REMEMBERED: Final = 65_536
-
-# Hashes of the searches that ran out of time, each of its pattern and subject together, oldest first.
-_timed_out: OrderedDict[int, None] = OrderedDict()
 
 
-class SearchTimeout(LimitExceeded):
-    """One search has run out of time. As at PCRE's match limit, only that function call need fail."""
+class BadPattern(Exception):
+    """A pattern that PCRE refuses, that cannot be translated, or that would take too long to compile."""
 
 
-def _translate(pattern: bytes, extended: bool) -> tuple[bytes, int] | None:
-    """The pattern in the `regex` package's syntax, and its size; None if compiling it would take too long.
+@dataclass
+class _Group:
+    """A group that is open: its size so far, and whether it is part of a lookbehind."""
 
-    That package writes counted repeats out, so ((a{99}){99}){99} would become a million nodes.
+    size: int = 0
+    looks_behind: bool = False
+
+
+def translate(pattern: bytes, options: str) -> tuple[bytes, int]:
+    """The pattern in the `regex` package's syntax, and its size with counted repeats written out.
+
+    That package does write them out, so ((a{99}){99}){99} would become a million nodes.
     """
+    pattern = re.sub(rb"(?s)\\Q(.*?)(?:\\E|\Z)|\\.", _unquote, pattern)
+    options += b"".join(re.findall(rb"\(\?([imsx]++)", pattern)).decode()
     pieces = []
-    sizes = [0]  # of each group that is open
+    groups = [_Group()]
+    captures: list[bytes | None] = []
     last = atoms = 0
     product = 1
-    pattern = re.sub(rb"(?s)\\Q(.*?)(?:\\E|\Z)|\\.", _unquote, pattern)
     for match in re.finditer(_PIECE, pattern):
-        piece = match[0]
+        piece, group = match[0], groups[-1]
         if match["comment"]:
             continue
-        if match["least"]:
-            count = max(int(match["least"].lstrip(b"0")[:9] or 1), 1)
+        if group.looks_behind and (
+            piece in (b"?", b"*", b"+") or match["most"] not in (None, match["least"])
+        ):
+            raise BadPattern
+        if match["least"] or piece == b"+":
+            count = max(int((match["least"] or b"1").lstrip(b"0")[:9] or 1), 1)
             # One more copy is kept for the part of a range beyond its least count.
-            count += b"," in piece
-            sizes[-1] += last * (count - 1)
+            count += piece == b"+" or b"," in piece
+            group.size += last * (count - 1)
             last *= count
             product = min(product * count, MAX_PATTERN + 1)
-        elif match["opener"]:
-            sizes.append(0)
-        elif piece == b")" and len(sizes) > 1:
-            last = sizes.pop() + 1
-            sizes[-1] += last
-        elif piece == b"+":
-            sizes[-1] += last
-            last *= 2
-            product = min(product * 2, MAX_PATTERN + 1)
+        elif match["opener"] or match["scoped"]:
+            inherited = group.looks_behind and piece not in (b"(?=", b"(?!")
+            groups.append(_Group(looks_behind=inherited or piece in (b"(?<=", b"(?<!")))
+            if match["name"] and match["name"] in captures and b"(?|" not in pattern:
+                raise BadPattern
+            if match["name"] or piece == b"(":
+                captures.append(match["name"])
+        elif piece == b")" and len(groups) > 1:
+            last = groups.pop().size + 1
+            groups[-1].size += last
         elif piece not in (b"?", b"*"):
             last = len(piece)
-            sizes[-1] += last
+            group.size += last
             atoms += 1
             if atoms > _LONGEST_LITERAL and not (piece.isspace() or piece == b"#"):
                 pieces.append(_NOTHING)
                 atoms = 0
-        if sizes[-1] > MAX_PATTERN:
-            return None
-        pieces.append(_rewrite(match))
+        if groups[-1].size > MAX_PATTERN:
+            raise BadPattern
+        pieces.append(_rewrite(match, options, len(captures)))
+    size = sum(group.size for group in groups)
     # Comments and spaces can hide what a repeat applies to, so assume the worst.
-    if (extended or re.search(rb"\(\?[\w^-]*x", pattern)) and product * len(pattern) > 10 * MAX_PATTERN:
-        return None
-    return None if sum(sizes) > MAX_PATTERN else (b"".join(pieces), sum(sizes))
+    if size > MAX_PATTERN or ("x" in options and product * len(pattern) > 10 * MAX_PATTERN):
+        raise BadPattern
+    return b"".join(pieces), size
 
 
 def _unquote(match: re.Match[bytes]) -> bytes:
     return match[0] if match[1] is None else re.escape(match[1])
 
 
-def _rewrite(match: re.Match[bytes]) -> bytes:
-    if match["hex"]:
-        return rb"\x" + match["hex"].zfill(2)
-    if match["group"]:
-        return rb"\g<" + match["group"] + b">"
-    return _REWRITTEN.get(match[0], match[0])
+def _rewrite(match: re.Match[bytes], options: str, captures: int) -> bytes:
+    """The translation of one piece of a pattern, which comes after this many capturing groups."""
+    piece = match[0]
+    if group := match["group"] or match["number"]:
+        if re.fullmatch(rb"-\d{1,5}", group):
+            group = b"%d" % (captures + 1 + int(group))
+        return rb"\g<%b>" % group
+    if called := match["called"]:
+        return (b"(?%b)" if called.lstrip(b"+-").isdigit() else b"(?&%b)") % called
+    if match["name"]:
+        return b"(?P<%b>" % match["name"]
+    if match["flags"] and (match["flags"].strip(b"imsx-") or b"xx" in piece):
+        raise BadPattern
+    if match["bracket"]:
+        if re.fullmatch(_POSIX_CLASS, piece):
+            raise BadPattern
+        return match["bracket"] + _class_members(match["members"], "i" in options) + match["closed"]
+    if piece == b"^" and "m" in options:
+        return rb"(?:\A|^(?!\Z))"  # To PCRE, no line starts after a final newline.
+    return _REWRITTEN.get(piece) or _escape(piece, _LETTERS)
 
 
-class _Patterns(dict[tuple[str, str], tuple["regex.Pattern[bytes] | None", int]]):
-    """A cache of compiled patterns and their sizes, by text and options. It is emptied when it is full."""
-
-    _held = 0
-
-    def __missing__(self, key: tuple[str, str]) -> tuple[regex.Pattern[bytes] | None, int]:
-        pattern, letters = key
-        source, size = _translate(to_bytes(pattern), "x" in letters) or (None, 0)
-        self._held += len(pattern) + size + 100
-        if self._held > 20 * MAX_PATTERN:
-            self.clear()
-            self._held = len(pattern) + size
-        entry = self[key] = None if source is None else _compile(source, letters), max(len(pattern), size)
-        return entry
+def _class_members(text: bytes, caseless: bool) -> bytes:
+    """The translation of what stands between the brackets of a character class."""
+    members: list[bytes] = re.findall(_CLASS_MEMBER, text)
+    index = 0
+    while index + 2 < len(members):
+        low, dash, high = members[index : index + 3]
+        if dash == b"-" and (re.match(_SET_OF_BYTES, low) or re.match(_SET_OF_BYTES, high)):
+            raise BadPattern  # as in [\w-.]
+        index += 3 if dash == b"-" else 1
+    if caseless:
+        members = [re.sub(rb"(?<=[:^])(?:upper|lower)", b"alpha", member) for member in members]
+    return b"".join([_REWRITTEN_IN_CLASS.get(each) or _escape(each, _LETTERS_IN_CLASS) for each in members])
 
 
-_patterns: Final = _Patterns()
-
-
-def _compile(source: bytes, letters: str) -> regex.Pattern[bytes] | None:
-    import regex
-
-    if "i" in letters:
-        source = re.sub(rb"\[:(?:upper|lower):\]", b"[:alpha:]", source)
-    flags = sum({"i": regex.I, "m": regex.M, "s": regex.S, "x": regex.X}[letter] for letter in letters)
-    try:
-        return regex.compile(source, flags | regex.V0, cache_pattern=False)
-    except Exception:  # Besides its own error, the package raises several built-in ones for odd patterns.
-        return None
-
-
-def compile_pattern(state: EvalState | None, pattern: str, options: str) -> regex.Pattern[bytes] | None:
-    """The pattern with the options i, m, s and x applied; None if it is malformed or too large.
-
-    An evaluation is charged once for each pattern, cached or not, since other ads decide what is cached.
-    A pattern from the pool's configuration comes with no state, and is free.
-    """
-    if len(pattern) > MAX_PATTERN:
-        return None
-    key = pattern, options and "".join([letter for letter in "imsx" if letter in options])
-    compiled, size = _patterns[key]
-    if state is not None:
-        state.patterns = state.patterns or set()
-        if key not in state.patterns:
-            state.patterns.add(key)
-            state.charge(_STEPS_PER_PATTERN + STEPS_PER_PATTERN_CHARACTER * size)
-    return compiled
-
-
-def search(
-    state: EvalState, pattern: regex.Pattern[bytes], subject: bytes, start: int = 0
-) -> regex.Match[bytes] | None:
-    """The first match from `start` on.
-
-    The time allowed depends only on this pattern and subject, so no other ad can change the result. It is
-    short enough that a cluster of thousands can each use it up, and a search that has is not made again.
-    """
-    state.charge(4)
-    if state.pattern_seconds <= 0:
-        raise LimitExceeded
-    length = len(pattern.pattern) + len(subject)
-    allowed = min(SEARCH_SECONDS + SEARCH_SECONDS_PER_BYTE * length, PATTERN_SECONDS)
-    attempt = hash((pattern.pattern, pattern.flags, subject, start))
-    timeout = allowed
-    while attempt not in _timed_out:
-        started = time.thread_time()
-        try:
-            match = pattern.search(subject, start, concurrent=False, timeout=timeout)
-        except TimeoutError:
-            # The package's clock counts the processor time of every thread, and only this one's may count.
-            if time.thread_time() - started < _LEAST_SHARE * allowed:
-                timeout *= 2
-                continue
-        except MemoryError:
-            pass
-        else:
-            state.pattern_seconds -= time.thread_time() - started
-            return match
-        _timed_out[attempt] = None
-        if len(_timed_out) > _MAX_REMEMBERED:
-            _timed_out.popitem(last=False)
-    state.pattern_seconds -= allowed
-    raise SearchTimeout
+def _escape(piece: bytes, letters: bytes) -> bytes:
+    """The translation of a piece that may be a backslash and a letter, of which `letters` need none."""
+    letter = piece[1:2]
+    if piece[:1] != b"\\" or not letter.isalpha() or letter in letters + b"pP":
+        return piece
+    if not re.fullmatch(b"(?x)" + _BYTE, piece):
+        raise BadPattern
+    digits = piece[2:].strip(b"{}") or b"0"
+    code = piece.upper()[2] ^ 0x40 if letter == b"c" else int(digits, 16 if letter == b"x" else 8)
+    if code > 0xFF:
+        raise BadPattern
+    return rb"\x%02x" % code

@@ -8,12 +8,13 @@ from condorlet.classad.ad import ClassAd
 from condorlet.classad.evaluator import locate, outermost, value_of
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.patterns import matches_any
-from condorlet.classad.functions.pcre import compile_pattern
+from condorlet.classad.functions.search import compile_pattern
 from condorlet.classad.functions.strings import source_text, to_string
 from condorlet.classad.lexer import ParseError
 from condorlet.classad.parser import parse_new
+from condorlet.classad.printer import IndentedDialect
 from condorlet.classad.state import EvalState
-from condorlet.classad.tree import Expr, Reference, Select
+from condorlet.classad.tree import Call, Expr, Reference, Select
 from condorlet.classad.values import ERROR, UNDEFINED, Value, is_true
 
 _Binding = tuple["Value | Expr", ClassAd, ClassAd | None]
@@ -41,7 +42,7 @@ def _unparse(my: ClassAd, target: ClassAd | None, state: EvalState, name: Expr) 
     if not isinstance(name, (Reference, Select)):
         return ERROR
     item = my._find(name.key) if isinstance(name, Reference) else None
-    return "" if item is None else source_text(state, item)
+    return "" if item is None else source_text(state, item, IndentedDialect())
 
 
 def _is_name(node: Expr) -> TypeGuard[Reference | Select]:
@@ -105,6 +106,8 @@ def _unresolved(
 def _in_each_context(my: ClassAd, target: ClassAd | None, state: EvalState, expr: Expr, ads: Expr) -> Value:
     # A name stands for its expression, so that `RequireGPUs` is asked of each GPU in turn.
     binding = _binding(expr, my, target, state) if _is_name(expr) else None
+    if binding is None and _is_name(expr) and isinstance(ads, (Reference, Select, Call)):
+        return UNDEFINED  # After looking for the name in vain, HTCondor cannot find the list either.
     item = expr if binding is None else binding[0]
     contexts = value_of(ads, "", my, target, state)
     if not isinstance(contexts, list):

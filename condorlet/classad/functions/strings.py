@@ -8,7 +8,7 @@ from itertools import compress, count, dropwhile, groupby
 
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.functions import builtin
-from condorlet.classad.printer import NEW
+from condorlet.classad.printer import NEW, NewDialect
 from condorlet.classad.state import EvalState
 from condorlet.classad.tree import Expr, Literal
 from condorlet.classad.values import (
@@ -20,12 +20,13 @@ from condorlet.classad.values import (
     Value,
     fold,
     from_bytes,
+    rejoined,
     to_bytes,
 )
 
 
-def source_text(state: EvalState, item: Value | Expr) -> str:
-    """The new dialect's text, paid for in advance: a short list may hold one huge string many times."""
+def source_text(state: EvalState, item: Value | Expr, dialect: NewDialect = NEW) -> str:
+    """An item's text, charged for in advance: a short list may hold one huge string many times."""
     pending: list[object] = [item]
     while pending:
         part = pending.pop()
@@ -40,7 +41,7 @@ def source_text(state: EvalState, item: Value | Expr) -> str:
             pending.append(part.value)
         elif isinstance(part, Expr):
             pending += [*part.children, getattr(part, "name", ""), *getattr(part, "names", ())]
-    return NEW.text(item)
+    return dialect.text(item)
 
 
 @builtin("string", "state")
@@ -51,6 +52,8 @@ def to_string(state: EvalState, value: Value) -> str | Special:
         from condorlet.classad.functions.times import time_text
 
         return time_text(value)
+    if isinstance(value, list) and state.written_lists and id(value) in state.written_lists:
+        return source_text(state, state.written_lists[id(value)][0])
     return source_text(state, value) if isinstance(value, (list, ClassAd)) else NEW.constant(value)
 
 
@@ -67,9 +70,7 @@ def _concatenate(state: EvalState, *values: Value) -> Value:
 
 def _joined(state: EvalState, separator: str, parts: list[str]) -> str:
     state.charge_for_text(sum(map(len, parts)) + len(separator) * max(len(parts) - 1, 0))
-    text = separator.join(parts)
-    # Halves of a character that substr cut in two come together again.
-    return text if text.isascii() else from_bytes(to_bytes(text))
+    return rejoined(separator.join(parts))
 
 
 @builtin("join", "state")
@@ -179,15 +180,15 @@ def _split(state: EvalState, text: Value, delimiters: Value = ", \t\r\n") -> Val
     if not isinstance(text, str) or not isinstance(delimiters, str):
         return ERROR
     items: list[Value] = []
-    last_mark = ""
+    last_mark = b""
     state.charge(len(text) // 2 + len(delimiters))
-    for between_items, characters in groupby(text, set(delimiters).__contains__):
-        part = "".join(characters)
+    for between_items, characters in groupby(to_bytes(text), set(to_bytes(delimiters)).__contains__):
+        part = bytes(characters)
         if not between_items:
-            items.append(part)
+            items.append(from_bytes(part))
         elif items:
             # The same mark twice over encloses an empty item. As in HTCondor, "a, b ,c" has one too.
-            marks = (last_mark if part[0].isspace() else "") + "".join(part.split())
+            marks = (last_mark if part[:1].isspace() else b"") + b"".join(part.split())
             items += [""] * sum(map(operator.eq, marks, marks[1:]))
             last_mark = marks[-1:]
     return items

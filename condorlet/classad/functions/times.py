@@ -10,10 +10,12 @@ from collections.abc import Callable
 from typing import Final
 
 from condorlet.classad.ad import ClassAd
+from condorlet.classad.evaluator import value_of
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.numbers import to_integer, to_real
 from condorlet.classad.state import EvalState
-from condorlet.classad.values import ERROR, AbsTime, RelTime, Special, Value, truncate
+from condorlet.classad.tree import Expr, Literal
+from condorlet.classad.values import ERROR, AbsTime, RelTime, Special, Value, to_bytes, truncate
 
 _DAY: Final = 86400
 _FARTHEST: Final = 1 << 55
@@ -72,11 +74,23 @@ def _parse_date(text: str) -> Value:
     return AbsTime(seconds - offset, offset)
 
 
-@builtin("absTime", "state")
+@builtin("absTime", "expressions")
+def _absolute_call(
+    my: ClassAd,
+    target: ClassAd | None,
+    state: EvalState,
+    moment: Expr | None = None,
+    zone: Expr | None = None,
+) -> Value:
+    """absTime(). HTCondor reads a date only from one literal string, and gives any other string back."""
+    if zone is None and isinstance(moment, Literal) and isinstance(moment.value, str):
+        state.charge_for(moment.value)
+        return _parse_date(moment.value)
+    return _absolute(state, *[value_of(node, "", my, target, state) for node in (moment, zone) if node])
+
+
 def _absolute(state: EvalState, moment: Value | None = None, zone: Value | None = None) -> Value:
-    if isinstance(moment, str):
-        return _parse_date(moment)
-    if isinstance(moment, AbsTime):
+    if isinstance(moment, (str, AbsTime)):
         return moment
     if isinstance(moment, bool):
         return ERROR
@@ -87,9 +101,14 @@ def _absolute(state: EvalState, moment: Value | None = None, zone: Value | None 
     return ERROR if isinstance(offset, Special) else AbsTime(seconds, offset)
 
 
-@builtin("relTime")
-def _relative(length: Value) -> Value:
+@builtin("relTime", "expressions")
+def _relative(my: ClassAd, target: ClassAd | None, state: EvalState, argument: Expr) -> Value:
+    """relTime(). HTCondor reads a length of time only from a literal string, and takes any other for 0."""
+    length = value_of(argument, "", my, target, state)
     if isinstance(length, str):
+        if not isinstance(argument, Literal):
+            return RelTime(0)
+        state.charge_for(length)
         match = re.fullmatch(_LENGTH, length)
         if match is None:
             return ERROR
@@ -135,7 +154,7 @@ def _format(state: EvalState, moment: Value | None = None, layout: Value = "%c")
         text = time.strftime(layout, fields)
     except (ValueError, OverflowError):
         return ERROR
-    return text if len(text) <= _MAX_FORMATTED else ""
+    return text if len(to_bytes(text)) <= _MAX_FORMATTED else ""
 
 
 @builtin("splitTime")
