@@ -67,14 +67,16 @@ class Failure(_message.Message):
     def __init__(self, detail: _Optional[str] = ..., subcode: _Optional[int] = ..., code: _Optional[int] = ...) -> None: ...
 
 class StorePart(_message.Message):
-    __slots__ = ("caller", "checkpoint", "part")
+    __slots__ = ("caller", "checkpoint", "part", "repeat")
     CALLER_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
+    REPEAT_FIELD_NUMBER: _ClassVar[int]
     caller: Caller
     checkpoint: int
     part: FilePart
-    def __init__(self, caller: _Optional[_Union[Caller, _Mapping]] = ..., checkpoint: _Optional[int] = ..., part: _Optional[_Union[FilePart, _Mapping]] = ...) -> None: ...
+    repeat: bool
+    def __init__(self, caller: _Optional[_Union[Caller, _Mapping]] = ..., checkpoint: _Optional[int] = ..., part: _Optional[_Union[FilePart, _Mapping]] = ..., repeat: _Optional[bool] = ...) -> None: ...
 
 class StoreReply(_message.Message):
     __slots__ = ("failure",)
@@ -103,3 +105,9 @@ class StreamReply(_message.Message):
     size: int
     failure: Failure
     def __init__(self, size: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class ProgressReply(_message.Message):
+    __slots__ = ("idle_seconds",)
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    idle_seconds: float
+    def __init__(self, idle_seconds: _Optional[float] = ...) -> None: ...

@@ -168,7 +168,9 @@ def _left_slot(ad: ClassAd, event: JobEvent) -> float:
     _resumed(ad, event)
     seconds = float(max(int(event.time) - ad.integer("JobCurrentStartDate"), 0))
     ad["LastRemoteWallClockTime"] = seconds
-    if seconds:
+    if event.usage.HasField("cpus"):
+        ad["CpusUsage"] = event.usage.cpus
+    elif seconds:
         ad["CpusUsage"] = (event.usage.user_cpu + event.usage.system_cpu) / seconds
     _add(ad, "RemoteWallClockTime", seconds)
     _add(ad, "CumulativeSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))

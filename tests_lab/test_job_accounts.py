@@ -282,7 +282,7 @@ def test_the_jobs_of_a_killed_starter_are_found_and_ended(run):
 def test_the_memory_of_a_jobs_processes_is_added_up(run):
     async def test(pool):
         holds_50_mib = "(head -c 50M /dev/zero; sleep 600) | tail -c 50M &"
-        assert "over memory limit of 128" in await pool.hold_reason(f"{holds_50_mib * 4} wait")
+        assert "over cgroup memory limit of 128" in await pool.hold_reason(f"{holds_50_mib * 4} wait")
 
     run(test)
 

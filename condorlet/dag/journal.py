@@ -154,7 +154,7 @@ class Journal:
             file.write("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
             if self._durable:
                 file.flush()
-                os.fdatasync(file.fileno())
+                os.fsync(file.fileno())
 
 
 def _batch(now: float, changes: Sequence[tuple[str, Progress]]) -> dict[str, object]:

@@ -21,7 +21,7 @@ _BY_SERVICE = {
     },
     "Collector": {"Update": _NODE, "Find": _READER, "Changes": Level.DAEMON},
     "Daemon": {"Reconfig": Level.ADMINISTRATOR, "SetConditions": Level.DAEMON, "Settle": Level.DAEMON},
-    "Files": {"FetchInput": _NODE, "StoreOutput": _NODE, "WriteStream": _NODE},
+    "Files": dict.fromkeys(("FetchInput", "StoreOutput", "WriteStream", "Progress"), _NODE),
     "Knobs": {"Look": Level.ADMINISTRATOR},
     "Membership": {"CheckIn": Level.JOIN | Level.NODE, "Forget": Level.ADMINISTRATOR},
     "Metrics": {"Read": Level.READ},

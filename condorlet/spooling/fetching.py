@@ -1,8 +1,10 @@
 """Brings spooled jobs' output and user logs to this machine."""
 
 import contextlib
+import functools
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,7 +20,7 @@ from condorlet.query import id_of
 from condorlet.rpc.errors import RpcError, Unavailable
 from condorlet.spooling import seals
 from condorlet.spooling.logs import SpooledLog, copy_logs, logs_of
-from condorlet.transfer.delivery import Delivery
+from condorlet.transfer.delivery import Delivery, Terms
 from condorlet.transfer.match_time import with_filled_in
 from condorlet.transfer.plan import Plan
 
@@ -109,8 +111,8 @@ class _Chooser:
     def plan(self, job: ClassAd) -> Plan:
         if self._into:
             # Whatever the sandbox sent, under the name that it had there.
-            folder = os.path.join(self._into, "{}.{}".format(*id_of(job)))
-            return Plan(ClassAd({"Iwd": folder, "TransferOutput": "."}))
+            folder = "{}.{}".format(*id_of(job))
+            return Plan(ClassAd({"Iwd": self._into, "OutputDestination": folder, "TransferOutput": "."}))
         matched = {name: as_bytes(text) for name in seals.SEALED if (text := job.string(f"MATCH_EXP_{name}"))}
         places = ClassAd(seals.places_in(job))
         return Plan(with_filled_in(places, matched, words_only=self._client.is_shared))
@@ -170,8 +172,10 @@ class _Batch:
 
     def _deliver(self, plan: Plan, part: OutputPart, rest: Iterator[OutputPart]) -> str:
         """Returns what went wrong, if anything. Once it returns, what did arrive is on disk."""
-        delivery = Delivery(plan, f".condorlet-{secrets.token_hex(6)}-")
+        terms = Terms(follows_links=not self._client.is_shared, may_be_repeat=True)
         with contextlib.ExitStack() as stack:
+            spare_folder = functools.cache(lambda: stack.enter_context(tempfile.TemporaryDirectory()))
+            delivery = Delivery(plan, terms, f".condorlet-{secrets.token_hex(6)}-", spare_folder)
             stack.callback(delivery.discard)
             delivery.write(part.files)
             while not part.files.last:

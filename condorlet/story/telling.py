@@ -87,8 +87,8 @@ def _attempt(events: list[JobEvent], since: float, success: int, sources: Mappin
         disk=int(placed.provisioned.get("Disk", 0)),
         requested={name: _plain(placed.requested[name]) for name in sorted(placed.requested)},
         usage=Usage(
-            memory=-(-used.resident_kib // 1024),
-            disk=used.disk_kib,
+            memory=-(-(used.uncapped_resident_kib or used.resident_kib) // 1024),
+            disk=used.uncapped_disk_kib or used.disk_kib,
             cpu_seconds=round(used.user_cpu + used.system_cpu, 6),
         ),
         waited=max(placed.time - since, 0.0),
@@ -143,7 +143,8 @@ def _remark(event: JobEvent, attempt: Attempt) -> str:
             wishes = (f"{name} {size}{_UNITS.get(name, '')}" for name, size in attempt.requested.items())
             return f"attempt {attempt.number} in {attempt.slot}, asking for {', '.join(wishes)}"
         case JobEvent.MEASURED:
-            return f"{-(-event.usage.resident_kib // 1024)} MB in use"
+            kib = event.usage.uncapped_resident_kib or event.usage.resident_kib
+            return f"{-(-kib // 1024)} MB in use"
         case JobEvent.TERMINATED:
             return attempt.summary
     return ""

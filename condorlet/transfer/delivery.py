@@ -3,22 +3,44 @@
 import contextlib
 import errno
 import os
-import stat
+from collections.abc import Callable
+from typing import NamedTuple
 
 from condorlet.transfer import disk
 from condorlet.transfer.faults import os_error
 from condorlet.transfer.plan import NULL, Destination, Plan
+from condorlet.transfer.replacing import put_in_place
 from condorlet.transfer.unpacking import Unpacker
 
 
-class Delivery(Unpacker):
-    """Writes each file under a temporary name, in the nearest folder to its destination that exists."""
+class Terms(NamedTuple):
+    """What a delivery may assume of its sender."""
 
-    def __init__(self, plan: Plan, temporary_prefix: str) -> None:
+    follows_links: bool
+    """Whether the sender is trusted with symbolic links that the submit file does not name."""
+    may_be_repeat: bool
+    """Whether the same files may have been delivered before, so that a read-only one can be our own."""
+
+
+class Delivery(Unpacker):
+    """Writes each file under a temporary name, in the nearest folder to its destination that exists.
+
+    If that folder is read-only, `spare_folder` is asked for another, which its giver removes.
+    """
+
+    def __init__(
+        self, plan: Plan, terms: Terms, temporary_prefix: str, spare_folder: Callable[[], str]
+    ) -> None:
         super().__init__(durable=True)
         self._prefix = temporary_prefix
         self._plan = plan
+        self._terms = terms
+        self._spare_folder = spare_folder
         self._resolved: dict[str, str] = {}
+        self._unlinked: set[str] = set()
+        """Folders to which no link leads that the submit file does not name."""
+        self._nearest: dict[str, str] = {}
+        """For a folder that may be missing, the nearest one at or above it that exists."""
         self._noted: set[str] = set()
         self._new_folders: list[tuple[str, str, int]] = []
         self._finals: dict[str, str] = {}
@@ -36,9 +58,9 @@ class Delivery(Unpacker):
             with self._noting_faults(name):
                 folder = os.path.dirname(self._finals[temporary])
                 self._make_folder(name, folder)
-                os.rename(temporary, self._finals[temporary])
-                del self._finals[temporary]
-                self._changed.setdefault(folder, name)
+                if put_in_place(temporary, self._finals[temporary], may_be_repeat=self._terms.may_be_repeat):
+                    del self._finals[temporary]
+                    self._changed.setdefault(folder, name)
         for folder, name in self._changed.items():
             # A drop box may be written to but not opened.
             with self._noting_faults(name), contextlib.suppress(PermissionError):
@@ -56,25 +78,29 @@ class Delivery(Unpacker):
             raise os_error(errno.EISDIR)
         if (path := self._resolve(destination)) is None:
             return None
+        if os.path.islink(destination.path):  # As in HTCondor, one that leads nowhere is a failure.
+            path = os.path.realpath(destination.path, strict=True)
+        exists = False
         with contextlib.suppress(FileNotFoundError):
-            status = os.lstat(path)
+            status, exists = os.stat(path), True
             if disk.is_null(status):
                 return None
-            if not stat.S_ISLNK(status.st_mode):
-                disk.require_plain(status)
-        folder = os.path.dirname(path)
-        while not os.path.isdir(folder):
-            folder = os.path.dirname(folder)
+            disk.require_plain(status)
+        folder = self._nearest_to(os.path.dirname(path))
         if folder not in self._noted:
-            self._noted.add(folder)
-            self._note(folder)
+            if disk.is_writable(folder):
+                self._noted.add(folder)
+                self._note(folder)
+            elif exists:
+                folder = self._spare_folder()
+            else:
+                raise disk.why_not_writable(folder)
         temporary = os.path.join(folder, f"{self._prefix}{len(self._finals)}")
         self._finals[temporary] = path
         return temporary
 
     def _place_folder(self, name: str, mode: int) -> None:
         if (path := self._resolve(self._plan.destination(name, folder=True))) is not None:
-            _refuse_link(path)
             self._new_folders.append((name, path, mode))
 
     def _shown(self, name: str) -> str:
@@ -87,31 +113,55 @@ class Delivery(Unpacker):
         """Called before the first temporary file is made in a folder."""
 
     def _resolve(self, destination: Destination) -> str | None:
-        """Follow the links that the submit file names, and no others. None for the null device."""
+        """Its path, with the links that the submit file names followed. None for the null device."""
         if destination.named not in self._resolved:
             self._resolved[destination.named] = os.path.realpath(destination.named)
-        path = self._resolved[destination.named]
-        if path == NULL:
+        if (named := self._resolved[destination.named]) == NULL:
             return None
-        for part in destination.below:
-            _refuse_link(path)
-            path = os.path.join(path, part)
+        path = step = "/".join([named.rstrip("/"), *destination.below]) or "/"
+        if not self._terms.follows_links:
+            checked = []
+            while len(step) > len(named) and step not in self._unlinked:
+                if os.path.islink(step):
+                    raise os_error(
+                        errno.ELOOP, f"{step} is a symbolic link that the submit file does not name"
+                    )
+                checked.append(step)
+                step = os.path.dirname(step)
+            self._unlinked.update(checked)
         return path
+
+    def _nearest_to(self, folder: str) -> str:
+        missing = []
+        while folder not in self._nearest and not os.path.isdir(folder):
+            missing.append(folder)
+            folder = os.path.dirname(folder)
+        if missing and folder not in self._nearest:
+            self._refuse_initial_directory(missing[-1])
+        found = self._nearest.get(folder, folder)
+        self._nearest.update(dict.fromkeys(missing or [folder], found))
+        return found
 
     def _make_folder(self, name: str, path: str) -> bool:
         """Make it, and those above it. False if it was there."""
-        if os.path.isdir(path):
-            return False
-        self._make_folder(name, os.path.dirname(path))
-        try:
-            os.mkdir(path)
-        except FileExistsError:
-            if not os.path.isdir(path):  # Else another job's delivery has just made it.
-                raise os_error(errno.ENOTDIR) from None
-        self._changed.setdefault(os.path.dirname(path), name)
-        return True
+        missing = []
+        while not os.path.isdir(path):
+            missing.append(path)
+            path = os.path.dirname(path)
+        if missing:
+            self._refuse_initial_directory(missing[-1])
+            if not disk.is_writable(path):
+                raise disk.why_not_writable(path)
+        for folder in reversed(missing):
+            try:
+                os.mkdir(folder)
+            except FileExistsError:
+                if not os.path.isdir(folder):  # Else another job's delivery has just made it.
+                    raise os_error(errno.ENOTDIR) from None
+            self._changed.setdefault(os.path.dirname(folder), name)
+        return bool(missing)
 
-
-def _refuse_link(path: str) -> None:
-    if os.path.islink(path):
-        raise os_error(errno.ENOTDIR, f"{path} is a symbolic link that the submit file does not name")
+    def _refuse_initial_directory(self, missing: str) -> None:
+        """Whoever deleted or moved the folder that the job came from does not want it made again."""
+        if f"{os.path.realpath(self._plan.iwd)}/".startswith(f"{missing}/"):
+            raise os_error(errno.ENOENT, f"the job's initial directory {self._plan.iwd} is gone")

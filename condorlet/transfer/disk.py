@@ -43,7 +43,9 @@ def require_plain(status: os.stat_result) -> None:
 def open_plain(path: str, flags: int) -> int:
     """Open a regular file or the null device. Looks first, since merely opening a device can have effects."""
     with contextlib.suppress(FileNotFoundError):
-        require_plain(os.stat(path))
+        require_plain(status := os.stat(path))
+        if flags & (os.O_WRONLY | os.O_RDWR) and _is_kept_from_root(status):
+            raise os_error(errno.EACCES)
     descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
     try:
         require_plain(os.fstat(descriptor))
@@ -51,6 +53,19 @@ def open_plain(path: str, flags: int) -> int:
         os.close(descriptor)
         raise
     return descriptor
+
+
+def _is_kept_from_root(status: os.stat_result) -> bool:
+    """HTCondor writes a job's files as the job's owner, who cannot do what root could."""
+    return not status.st_mode & stat.S_IWUSR and os.geteuid() == 0
+
+
+def is_writable(folder: str) -> bool:
+    return not _is_kept_from_root(os.stat(folder)) and os.access(folder, os.W_OK)
+
+
+def why_not_writable(folder: str) -> OSError:
+    return os_error(errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES)
 
 
 def create(path: str) -> int:

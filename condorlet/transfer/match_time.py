@@ -9,7 +9,7 @@ from condorlet.classad import ClassAd
 from condorlet.transfer.plan import PATH_ATTRIBUTES
 
 _REFERENCE = re.compile(r"\$\$\((?:\[.*?\]|[^)]*)\)")
-_SEPARATOR = re.compile(r"[/,;=:%\\\s]")
+_SEPARATOR = re.compile(r"[/,;=:%\\\s]", re.ASCII)
 """What means something in a path, a URL, a list or a remap."""
 
 
@@ -57,4 +57,4 @@ def _fits(template: str, text: str) -> bool:
 
 
 def _steps_up(text: str) -> int:
-    return re.split(r"[/,;=\s]", text).count("..")
+    return re.split(r"[/,;=\s]", text, flags=re.ASCII).count("..")

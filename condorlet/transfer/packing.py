@@ -4,6 +4,7 @@ import errno
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 
 from condorlet.proto.files_pb2 import FilePart
@@ -13,6 +14,8 @@ from condorlet.transfer.plan import Limit, Source
 
 PART_BYTES = 1 << 20
 PART_PIECES = 256
+PART_SECONDS = 5.0
+"""On a slow disk a part leaves before it is full, so that the receiver sees the transfer advance."""
 
 
 def pack(
@@ -58,6 +61,7 @@ class _Packer:
         self.part = FilePart()
         self._vet = vet
         self._room = PART_BYTES
+        self._due = time.monotonic() + PART_SECONDS
         self._limit = limit
         self._counted = 0
 
@@ -112,9 +116,11 @@ class _Packer:
             os.close(descriptor)
 
     def _make_room(self) -> Iterator[FilePart]:
-        if not self._room or len(self.part.pieces) >= PART_PIECES:
+        pieces = len(self.part.pieces)
+        if not self._room or pieces >= PART_PIECES or (pieces and time.monotonic() > self._due):
             full, self.part, self._room = self.part, FilePart(), PART_BYTES
             yield full
+            self._due = time.monotonic() + PART_SECONDS
 
     def _count(self, source: Source, size: int) -> None:
         if (limit := self._limit) is None or not source.counted:

@@ -10,11 +10,12 @@ from urllib.parse import unquote
 from condorlet.classad import ClassAd
 from condorlet.codes import Reason
 from condorlet.transfer.faults import Fault
-from condorlet.transfer.remaps import parse_remaps, remap
+from condorlet.transfer.remaps import BLANKS, parse_remaps, remap
 
 STDOUT = "_condor_stdout"
 STDERR = "_condor_stderr"
 NULL = "/dev/null"
+LONGEST_PATH = 4096
 
 POOL_FILES = frozenset(
     {STDOUT, STDERR, ".job.ad", ".machine.ad", ".update.ad", ".execution_overlay.ad", ".chirp.config"}
@@ -69,13 +70,15 @@ class Destination(NamedTuple):
 
     @property
     def path(self) -> str:
-        return posixpath.join(self.named, *self.below)
+        return posixpath.join(self.named, "/".join(self.below)) if self.below else self.named
 
 
 def components(name: str) -> list[str]:
     """Split a name that a sender claims, which must stay inside whatever folder it is joined to."""
+    if len(name) > LONGEST_PATH:
+        raise Fault(f"{name[:200]}... is too long a path", errno.ENAMETOOLONG)
     parts = name.split("/")
-    if "\0" in name or any(part in ("", ".", "..") for part in parts):
+    if "\0" in name or not {"", ".", ".."}.isdisjoint(parts):
         raise Fault(f"{name} is not a path inside the sandbox", errno.EPERM)
     return parts
 
@@ -230,7 +233,7 @@ class Plan:
         text = self._job.evaluate(attribute)
         if not isinstance(text, str):
             return None
-        return [entry for entry in map(str.strip, text.split(",")) if entry]
+        return [entry for entry in (each.strip(BLANKS) for each in text.split(",")) if entry]
 
     def _limit(self, attribute: str, command: str, code: Reason) -> Limit | None:
         megabytes = int(self._job.number(attribute, -1))
@@ -262,6 +265,10 @@ class Plan:
         entries = self._list("TransferOutput")
         return None if entries is None else frozenset(map(self._arrives_as, entries))
 
+    @cached_property
+    def _deepest_output(self) -> int:
+        return max((name.count("/") + 1 for name in self._output_names or ()), default=0)
+
     def _unnamed(self, name: str, folder: bool) -> int:
         """How many of the name's last components the output list leaves open. Fault if it is not output."""
         parts = components(name)
@@ -269,7 +276,7 @@ class Plan:
             if len(parts) == 1 and not folder:
                 return 1
         else:
-            for length in range(len(parts), -1, -1):
+            for length in range(min(len(parts), self._deepest_output), -1, -1):
                 if "/".join(parts[:length]) in self._output_names:
                     return len(parts) - length
         raise Fault(f"{name} is not among the job's output files", errno.EPERM)

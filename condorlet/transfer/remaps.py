@@ -4,6 +4,9 @@ import posixpath
 import re
 from collections.abc import Mapping
 
+BLANKS = " \t\n\r\f\v"
+"""What is trimmed from a name. Any other space, such as a no-break one, is part of it."""
+
 _TOKEN = re.compile(r"\\[;=\\]|.", re.DOTALL)
 
 
@@ -19,7 +22,7 @@ def parse_remaps(text: str) -> dict[str, str]:
             rules[-1][-1] += token[-1]
     remaps: dict[str, str] = {}
     for rule in rules:
-        sides = [side.strip() for side in rule]
+        sides = [side.strip(BLANKS) for side in rule]
         if len(sides) == 2 and all(sides):
             remaps.setdefault(posixpath.normpath(sides[0]), sides[1])
     return remaps
@@ -33,15 +36,14 @@ def remap(remaps: Mapping[str, str], path: str, unnamed: int) -> tuple[str, int]
     """
     used: set[str] = set()
     parts = path.split("/")
-    length = len(parts)
+    key, length = path, len(parts) if remaps else 0
     while length:
-        key = "/".join(parts[:length])
         if key in remaps and key not in used:
             used.add(key)
             rest = parts[length:]
             unnamed = min(unnamed, len(rest))
             parts = remaps[key].split("/") + rest
-            length = len(parts)
+            key, length = "/".join(parts), len(parts)
         else:
-            length -= 1
+            key, length = key.rpartition("/")[0], length - 1
     return "/".join(parts), unnamed

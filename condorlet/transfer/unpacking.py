@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from condorlet.proto.files_pb2 import FilePart, Piece
 from condorlet.transfer import disk
 from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
-from condorlet.transfer.plan import components
+from condorlet.transfer.plan import LONGEST_PATH, components
 
 # A large file is synced as it grows, durable or not: every other sync on that disk may have to wait for it.
 _SYNC_EVERY = 16 << 20
@@ -104,7 +104,7 @@ class Unpacker(ABC):
                 disk.remove(self._closed.pop().path)
                 raise
         elif file.size - file.synced >= _SYNC_EVERY:
-            os.fdatasync(file.descriptor)
+            os.fsync(file.descriptor)
             file.synced = file.size
 
     def _settle(self) -> None:
@@ -146,13 +146,17 @@ class FolderUnpacker(Unpacker):
             self.top_files.add(name)
 
     def _enter(self, parts: list[str]) -> str:
-        path = self._root
-        for part in parts:
-            path = os.path.join(path, part)
-            if path not in self.folders:
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(path)
-                if not stat.S_ISDIR(os.lstat(path).st_mode):
-                    raise os_error(errno.ENOTDIR)
-                self.folders[path] = None
+        if len(path := "/".join([self._root, *parts])) > LONGEST_PATH:
+            raise os_error(errno.ENAMETOOLONG)
+        folder = path
+        new = []
+        while folder not in self.folders:
+            new.append(folder)
+            folder = folder.rpartition("/")[0]
+        for folder in reversed(new):
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(folder)
+            if not stat.S_ISDIR(os.lstat(folder).st_mode):
+                raise os_error(errno.ENOTDIR)
+            self.folders[folder] = None
         return path

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from condorlet.proto.files_pb2 import FilePart
 from condorlet.transfer.faults import Fault
+from condorlet.transfer.plan import LONGEST_PATH
 
 KNOB = "CONDORLET_MAX_SPOOL_MB_PER_OWNER"
 DEFAULT_MEGABYTES = 10240
 
 _ENTRY_BYTES = 4096
 """What a file or a folder counts for besides its contents, so that empty ones are not free."""
-_DEEPEST = 64
-"""Folders within folders. Walking and deleting them takes recursion."""
 
 
 class Allowance:
@@ -54,19 +53,20 @@ class Arrival:
         self._allowance = allowance
         self._owner = owner
         self._size = 0
-        self._folders: set[bytes] = set()
+        self._folders: set[int] = set()
+        """The hashes of their names."""
 
     def admit(self, part: FilePart) -> None:
         """Raises Fault unless there is room for it."""
         known, size = len(self._folders), 0
         for piece in part.pieces:
             name = piece.name
-            if name.count(b"/") > _DEEPEST:
-                raise Fault(f"the spool takes no file that lies over {_DEEPEST} folders deep", errno.ELOOP)
+            if len(name) > LONGEST_PATH:
+                raise Fault(f"the spool takes no path of over {LONGEST_PATH} bytes", errno.ENAMETOOLONG)
             size += len(piece.data) + (_ENTRY_BYTES if name and not piece.folder else 0)
             folder = name if piece.folder else name.rpartition(b"/")[0]
-            while folder and folder not in self._folders:
-                self._folders.add(folder)
+            while folder and hash(folder) not in self._folders:
+                self._folders.add(hash(folder))
                 folder = folder.rpartition(b"/")[0]
         size += (len(self._folders) - known) * _ENTRY_BYTES
         self._allowance.check(self._owner, size)

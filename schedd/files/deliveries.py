@@ -2,28 +2,29 @@
 
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 from condorlet.proto.files_pb2 import FilePart
 from condorlet.schedd.files.places import SpooledPlaces
 from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.transfer import disk
-from condorlet.transfer.delivery import Delivery
+from condorlet.transfer.delivery import Delivery, Terms
 from condorlet.transfer.plan import Plan
 from condorlet.transfer.unpacking import FolderUnpacker
+from condorlet.trees import remove_tree
 
 
 class _Unfinished(FolderUnpacker):
     """Unpacks into a folder of its own in `unfinished/`."""
 
     def __init__(self, spool: Spool, token: str) -> None:
+        self._spool = spool
         self._folder = spool.work_folder(token)
         super().__init__(str(self._folder), durable=True)
 
     def discard(self) -> None:
         self.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        remove_tree(self._folder)
 
 
 class CheckpointDelivery(_Unfinished):
@@ -31,14 +32,13 @@ class CheckpointDelivery(_Unfinished):
 
     def __init__(self, spool: Spool, token: str, job: JobKey) -> None:
         super().__init__(spool, token)
-        self._spool = spool
         self._job = job
         self._sender_failed = False
 
     def write(self, part: FilePart) -> None:
         self._sender_failed |= part.HasField("failure")
         with self._noting_faults(""):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._spool.make_folder(self._folder)
         if not self.fault:
             super().write(part)
 
@@ -54,8 +54,9 @@ class CheckpointDelivery(_Unfinished):
 class OutputDelivery(Delivery):
     """Notes where its temporary files are, so that a schedd that crashed can remove them."""
 
-    def __init__(self, spool: Spool, token: str, plan: Plan) -> None:
-        super().__init__(plan, spool.temporary_prefix(token))
+    def __init__(self, spool: Spool, token: str, plan: Plan, terms: Terms) -> None:
+        super().__init__(plan, terms, spool.temporary_prefix(token), self._work_folder)
+        self._has_work_folder = False
         self._spool = spool
         self._token = token
 
@@ -63,6 +64,13 @@ class OutputDelivery(Delivery):
         super().discard()
         if self._noted:
             self._spool.forget_folders(self._token)
+        if self._has_work_folder:
+            remove_tree(self._spool.work_folder(self._token))
+
+    def _work_folder(self) -> str:
+        self._has_work_folder = True
+        self._spool.make_folder(folder := self._spool.work_folder(self._token))
+        return str(folder)
 
     def _note(self, folder: str) -> None:
         # A full spool should not cost the job its output. At worst a crash now leaves a temporary file.
@@ -75,7 +83,7 @@ class _Gathering(_Unfinished):
 
     def write(self, part: FilePart) -> None:
         with self._noting_faults(""):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._spool.make_folder(self._folder)
             super().write(part)
 
     def sync(self) -> None:
@@ -105,7 +113,7 @@ class SpooledOutputDelivery(_Gathering):
     def commit(self) -> None:
         self.sync()
         with self._noting_faults(""):
-            _merge(self._folder, self._places.output)
+            _merge(str(self._folder), str(self._places.output))
             disk.sync(str(self._places.output.parent))
         self.discard()
 
@@ -117,15 +125,17 @@ class SpooledOutputDelivery(_Gathering):
             super()._place_folder(name, mode)
 
 
-def _merge(new: Path, old: Path) -> None:
+def _merge(new: str, old: str) -> None:
     """Move `new` to `old`. Of a folder that is there already, only what has the same name is replaced."""
-    if new.is_dir() and old.is_dir():
-        for name in os.listdir(new):
-            _merge(new / name, old / name)
-        disk.sync(str(old))
-        return
-    if old.is_dir():
-        shutil.rmtree(old)
-    elif new.is_dir():
-        disk.remove(str(old))
-    new.rename(old)
+    pending, merged = [(new, old)], []
+    while pending:
+        source, target = pending.pop()
+        if os.path.isdir(source) and os.path.isdir(target):
+            pending += [(f"{source}/{name}", f"{target}/{name}") for name in os.listdir(source)]
+            merged.append(target)
+            continue
+        if os.path.isdir(source) or os.path.isdir(target):
+            remove_tree(target)
+        os.rename(source, target)
+    for folder in merged:
+        disk.sync(folder)

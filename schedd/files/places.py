@@ -6,6 +6,7 @@ says, now or after an edit, and whatever a node reports, no path of it leaves th
 folder holds no links: only plain files and folders are ever unpacked.
 """
 
+import contextlib
 import errno
 import os
 import posixpath
@@ -60,12 +61,25 @@ class SpooledPlaces:
 
     def _returned(self) -> Iterator[tuple[str, str]]:
         """For each file of the output so far: where it would be by now had the job not been spooled."""
-        for folder, _, names in os.walk(self.output):
-            for name in (os.path.relpath(os.path.join(folder, each), self.output) for each in sorted(names)):
-                try:
-                    yield posixpath.normpath(self._asked.destination(name).path), name
-                except Fault:  # An edit has taken it off the list.
-                    continue
+        for name in _files_in(str(self.output)):
+            try:
+                yield posixpath.normpath(self._asked.destination(name).path), name
+            except Fault:  # An edit has taken it off the list.
+                continue
+
+
+def _files_in(top: str) -> list[str]:
+    """Their paths from there, in order. Unlike `os.walk`, it takes any depth."""
+    files, pending = [], [""]
+    while pending:
+        below = pending.pop()
+        with contextlib.suppress(OSError), os.scandir(f"{top}/{below}") as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(f"{below}{entry.name}/")
+                else:
+                    files.append(below + entry.name)
+    return sorted(files)
 
 
 Places = Plan | SpooledPlaces

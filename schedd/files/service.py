@@ -6,7 +6,7 @@ import errno
 import itertools
 import os
 import stat
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -14,10 +14,19 @@ from weakref import WeakValueDictionary
 from condorlet.classad import ClassAd
 from condorlet.codes import Reason
 from condorlet.ownership import is_spooled
-from condorlet.proto.files_pb2 import Caller, FilePart, StorePart, StoreReply, StreamChunk, StreamReply
+from condorlet.proto.files_pb2 import (
+    Caller,
+    FilePart,
+    ProgressReply,
+    StorePart,
+    StoreReply,
+    StreamChunk,
+    StreamReply,
+)
 from condorlet.query import id_of
 from condorlet.rpc.callers import Level, current_caller
 from condorlet.rpc.errors import Refused, Unavailable
+from condorlet.schedd.files.activity import Activity, Call
 from condorlet.schedd.files.allowance import Arrival
 from condorlet.schedd.files.deliveries import CheckpointDelivery, OutputDelivery, SpooledOutputDelivery
 from condorlet.schedd.files.places import Places, SpooledPlaces, places_of
@@ -25,6 +34,7 @@ from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.schedd.files.spooled import SpooledClusters
 from condorlet.schedd.files.streams import start_streams, write_stream
 from condorlet.schedd.node_reports import check_speaks_for
+from condorlet.transfer.delivery import Terms
 from condorlet.transfer.disk import in_thread
 from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
 from condorlet.transfer.packing import pack
@@ -49,6 +59,7 @@ class FileService:
         self.spooled = SpooledClusters(self.spool, self._lock)
         self._job_of = job_of
         self._node_of = node_of
+        self._activity = Activity()
         self._serial = itertools.count(1)
         self._checkpointed: dict[JobKey, tuple[int, int]] = {}
         """The jobs that may have a checkpoint, with the attempt and number of the latest."""
@@ -78,6 +89,30 @@ class FileService:
 
     async def fetch_input(self, request: Caller, /) -> AsyncIterator[FilePart]:
         job, plan = self._admit(request)
+        with self._activity.call(request.attempt) as call:
+            async with contextlib.aclosing(self._input(request, job, plan)) as parts:
+                async for part in parts:
+                    with call.waiting():
+                        yield part
+
+    async def store_output(self, request: AsyncIterator[StorePart], /) -> StoreReply:
+        messages = aiter(request)
+        message = await next_message(messages)
+        job, plan = self._admit(message.caller)
+        with self._activity.call(message.caller.attempt) as call:
+            return await self._store(message, messages, job, plan, call)
+
+    async def write_stream(self, request: StreamChunk, /) -> StreamReply:
+        job, plan = self._admit(request.caller)
+        with self._activity.call(request.caller.attempt):
+            return await self._write_stream(request, job, plan)
+
+    async def progress(self, request: Caller, /) -> ProgressReply:
+        self._live(request.attempt)
+        check_speaks_for(current_caller(), self._node_of(request.attempt))
+        return ProgressReply(idle_seconds=self._activity.idle_seconds(request.attempt))
+
+    async def _input(self, request: Caller, job: ClassAd, plan: Places) -> AsyncGenerator[FilePart, None]:
         try:
             listed, limit = plan.inputs(), plan.input_limit
             checkpoint, starts = await self._begin(request.attempt, job, plan)
@@ -93,13 +128,15 @@ class FileService:
         part.stream_starts.update(starts)
         yield part
 
-    async def store_output(self, request: AsyncIterator[StorePart], /) -> StoreReply:
-        messages = aiter(request)
-        message = await next_message(messages)
+    async def _store(
+        self, message: StorePart, messages: AsyncIterator[StorePart], job: ClassAd, plan: Places, call: Call
+    ) -> StoreReply:
         attempt, checkpoint = message.caller.attempt, message.checkpoint
-        job, plan = self._admit(message.caller)
+        terms = Terms(follows_links=current_caller().has(Level.DAEMON), may_be_repeat=message.repeat)
         key, token = id_of(job), f"{attempt}.{next(self._serial)}"
-        delivery = CheckpointDelivery(self.spool, token, key) if checkpoint else self._output(token, plan)
+        delivery = (
+            CheckpointDelivery(self.spool, token, key) if checkpoint else self._output(token, plan, terms)
+        )
         arrival = Arrival(self.spooled.allowance, job.string("Owner")) if is_spooled(job) else None
         try:
             while True:
@@ -108,7 +145,8 @@ class FileService:
                 await in_thread(delivery.write, message.part)
                 if message.part.last:
                     break
-                message = await next_message(messages)
+                with call.waiting():
+                    message = await next_message(messages)
                 self._live(attempt)
             async with self._lock(key):
                 self._live(attempt)
@@ -125,8 +163,7 @@ class FileService:
                 arrival.end()
         return StoreReply(failure=delivery.fault.message() if delivery.fault else None)
 
-    async def write_stream(self, request: StreamChunk, /) -> StreamReply:
-        job, plan = self._admit(request.caller)
+    async def _write_stream(self, request: StreamChunk, job: ClassAd, plan: Places) -> StreamReply:
         async with self._lock(id_of(job)):
             self._live(request.caller.attempt)
             if request.name not in plan.streams:
@@ -146,10 +183,10 @@ class FileService:
         check_speaks_for(caller, self._node_of(request.attempt))
         return job, places_of(job, request.filled_in, self.spool, trusted=caller.has(Level.DAEMON))
 
-    def _output(self, token: str, plan: Places) -> OutputDelivery | SpooledOutputDelivery:
+    def _output(self, token: str, plan: Places, terms: Terms) -> OutputDelivery | SpooledOutputDelivery:
         if isinstance(plan, SpooledPlaces):
             return SpooledOutputDelivery(self.spool, token, plan)
-        return OutputDelivery(self.spool, token, plan)
+        return OutputDelivery(self.spool, token, plan, terms)
 
     async def _recount(self, job: ClassAd) -> None:
         if is_spooled(job):

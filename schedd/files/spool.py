@@ -11,7 +11,6 @@ unfinished/<token>.folders          where output that is arriving has temporary 
 import contextlib
 import os
 import re
-import shutil
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +18,7 @@ from pathlib import Path
 from condorlet.errors import CondorletError
 from condorlet.transfer import disk
 from condorlet.transfer.faults import fault_of
+from condorlet.trees import remove_tree
 
 JobKey = tuple[int, int]
 
@@ -34,7 +34,7 @@ class Spool:
         self._jobs = root / "jobs"
         self._version = root / "version"
         self._unfinished = root / "unfinished"
-        # Two pools may deliver to one folder at once, with the same attempt numbers.
+        # Two pools may deliver to one folder at once.
         self._pool = f"{zlib.crc32(os.fsencode(root.absolute())):08x}"
 
     def check_version(self) -> None:
@@ -51,14 +51,20 @@ class Spool:
     def work_folder(self, token: str) -> Path:
         return self._unfinished / token
 
+    def make_folder(self, folder: Path) -> None:
+        """With those of the spool above it, and no others: a pool folder that was deleted stays so."""
+        if not folder.is_dir():
+            if folder != self._root:
+                self.make_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
+
     def temporary_prefix(self, token: str) -> str:
         return f".condorlet-{self._pool}-{token}-"
 
     def note_folder(self, token: str, folder: str) -> None:
         """To be called before the first temporary file is made there, so that `sweep` will find it."""
         journal = self._unfinished / (token + _JOURNAL)
-        if not self._unfinished.is_dir():
-            self._unfinished.mkdir(parents=True, exist_ok=True)
+        self.make_folder(self._unfinished)
         with journal.open("ab") as file:
             file.write(os.fsencode(folder) + b"\0")
 
@@ -71,7 +77,7 @@ class Spool:
             if name.endswith(_JOURNAL):
                 self._sweep_output(name.removesuffix(_JOURNAL))
             else:
-                shutil.rmtree(self._unfinished / name, ignore_errors=True)
+                remove_tree(self._unfinished / name)
         for job in self.jobs():
             self._prune(job)
 
@@ -87,14 +93,14 @@ class Spool:
     def adopt(self, job: JobKey, folder: Path) -> None:
         """Make a folder, already on disk, the job's checkpoint. One rename decides it."""
         home = self.checkpoints_folder(job)
-        home.mkdir(parents=True, exist_ok=True)
+        self.make_folder(home)
         folder.rename(home / str(max(self._numbers(job), default=0) + 1))
         for changed in (home, self._checkpoints, self._root):
             disk.sync(str(changed))
         self._prune(job)
 
     def drop(self, job: JobKey) -> None:
-        shutil.rmtree(self.checkpoints_folder(job), ignore_errors=True)
+        remove_tree(self.checkpoints_folder(job))
 
     def checkpoints_folder(self, job: JobKey) -> Path:
         return self._checkpoints / f"{job[0]}.{job[1]}"
@@ -118,7 +124,8 @@ class Spool:
         target = self.input_folder(cluster)
         self.drop_cluster(cluster)
         try:
-            target.parent.mkdir(parents=True)
+            self.make_folder(self._jobs)
+            target.parent.mkdir()
             if not self._version.exists():
                 self._version.write_text(f"{VERSION}\n")
                 disk.sync(str(self._version))
@@ -131,10 +138,10 @@ class Spool:
             raise fault_of("writing to", str(target), error) from None
 
     def drop_output(self, job: JobKey) -> None:
-        shutil.rmtree(self.output_folder(job), ignore_errors=True)
+        remove_tree(self.output_folder(job))
 
     def drop_cluster(self, cluster: int) -> None:
-        shutil.rmtree(self._jobs / str(cluster), ignore_errors=True)
+        remove_tree(self._jobs / str(cluster))
 
     def _numbers(self, job: JobKey) -> list[int]:
         try:
@@ -145,7 +152,7 @@ class Spool:
     def _prune(self, job: JobKey) -> None:
         with contextlib.suppress(OSError):
             for number in self._numbers(job)[:-1]:
-                shutil.rmtree(self.checkpoints_folder(job) / str(number), ignore_errors=True)
+                remove_tree(self.checkpoints_folder(job) / str(number))
 
     def _sweep_output(self, token: str) -> None:
         prefix = self.temporary_prefix(token)

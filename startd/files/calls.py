@@ -1,14 +1,18 @@
 """Calling the schedd until it answers, and turning what went wrong into a hold."""
 
 import asyncio
+import contextlib
 import errno
-from collections.abc import Awaitable, Callable
+import math
+from collections.abc import Awaitable, Callable, Iterator
 from enum import Enum
 from typing import TypeVar
 
+from condorlet.clock import liveness_time
 from condorlet.codes import Reason
 from condorlet.errors import CondorletError
-from condorlet.proto.files_pb2 import Failure
+from condorlet.proto import services
+from condorlet.proto.files_pb2 import Caller, Failure
 from condorlet.proto.text import from_field
 from condorlet.rpc.errors import Unavailable
 from condorlet.transfer.faults import Fault
@@ -16,8 +20,9 @@ from condorlet.transfer.faults import Fault
 T = TypeVar("T")
 
 PATIENCE = 60.0
-"""Seconds without progress after which a call is made afresh. Doubled each time, for a slow disk's sake."""
+"""Seconds without progress after which a call is made afresh. Doubled each time, for a slow link's sake."""
 
+_ANSWER_WITHIN = 20.0
 _FIRST_RETRY = 0.05
 _SLOWEST_RETRY = 1.0
 
@@ -52,12 +57,60 @@ class Transfer(Enum):
         return TransferFailed(failure.code or int(self.value), failure.subcode, reason)
 
 
-async def persist(transfer: Transfer, call: Callable[[Callable[[], None]], Awaitable[T]]) -> T:
-    """Repeat a call until the schedd answers. The call is handed a function with which to report progress."""
+class Watch:
+    """Tells a call that has stalled from one that is only slow, on this side or on the schedd's."""
+
+    def __init__(self, files: services.Files, caller: Caller) -> None:
+        self.tries = 0
+        """Including the present one."""
+        self._files = files
+        self._caller = caller
+        self._advanced = 0.0
+        self._at_work = 0
+
+    @contextlib.contextmanager
+    def at_work(self) -> Iterator[None]:
+        """While the call waits for our own disk, and not for the schedd."""
+        self._at_work += 1
+        try:
+            yield
+        finally:
+            self._at_work -= 1
+            self._advanced = liveness_time()
+
+    async def run(self, call: Callable[["Watch"], Awaitable[T]], patience: float) -> T:
+        """Raises TimeoutError once neither side has done anything for that many seconds."""
+        self.tries += 1
+        self._advanced = liveness_time()
+        async with asyncio.timeout(None) as timeout:
+            watching = asyncio.create_task(self._expire_when_stalled(timeout, patience))
+            try:
+                return await call(self)
+            finally:
+                watching.cancel()
+
+    async def _expire_when_stalled(self, timeout: asyncio.Timeout, patience: float) -> None:
+        while (left := self._advanced + patience - liveness_time()) > 0:
+            await asyncio.sleep(left)
+            if self._advanced + patience <= liveness_time():
+                idle = 0.0 if self._at_work else await self._schedd_idle_seconds()
+                self._advanced = max(self._advanced, liveness_time() - (0.0 if self._at_work else idle))
+        timeout.reschedule(liveness_time())
+
+    async def _schedd_idle_seconds(self) -> float:
+        try:
+            async with asyncio.timeout(_ANSWER_WITHIN):
+                return (await self._files.progress(self._caller)).idle_seconds
+        except Exception:  # Whatever keeps the answer away, the watch must go on.
+            return math.inf
+
+
+async def persist(transfer: Transfer, watch: Watch, call: Callable[[Watch], Awaitable[T]]) -> T:
+    """Repeat a call until the schedd answers."""
     delay, patience = _FIRST_RETRY, PATIENCE
     while True:
         try:
-            return await _watched(call, patience)
+            return await watch.run(call, patience)
         except TimeoutError:
             patience *= 2
         except Unavailable:
@@ -67,18 +120,3 @@ async def persist(transfer: Transfer, call: Callable[[Callable[[], None]], Await
             raise
         except CondorletError as error:
             raise transfer.failed(Fault(str(error), errno.ECANCELED).message(), here=False) from error
-
-
-async def _watched(call: Callable[[Callable[[], None]], Awaitable[T]], patience: float) -> T:
-    loop = asyncio.get_running_loop()
-    running = True
-
-    def progress() -> None:
-        if running and not timeout.expired():
-            timeout.reschedule(loop.time() + patience)
-
-    try:
-        async with asyncio.timeout(patience) as timeout:
-            return await call(progress)
-    finally:
-        running = False

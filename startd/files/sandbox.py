@@ -15,7 +15,7 @@ from condorlet.ownership import is_spooled
 from condorlet.proto import claims_pb2, services
 from condorlet.proto.files_pb2 import Caller, Failure, FilePart, StorePart
 from condorlet.rpc.errors import Unavailable
-from condorlet.startd.files.calls import Transfer, TransferFailed, persist
+from condorlet.startd.files.calls import Transfer, TransferFailed, Watch, persist
 from condorlet.startd.files.rights import OUR_OWN, Rights
 from condorlet.startd.files.streams import Stream
 from condorlet.transfer.faults import FILE_ERRORS, fault_of
@@ -86,7 +86,7 @@ class Sandbox:
     async def fetch_input(self) -> None:
         """Fill the scratch folder, which exists, with the job's input and then its checkpoint."""
         if self._plan.has_input or self._plan.streams or self._plan.may_resume:
-            await persist(Transfer.INPUT, self._fetch)
+            await persist(Transfer.INPUT, Watch(self._files, self._caller), self._fetch)
         self._fetched = True
 
     async def stream_output(self) -> None:
@@ -120,7 +120,7 @@ class Sandbox:
 
     # The way in
 
-    async def _fetch(self, progress: Callable[[], None]) -> None:
+    async def _fetch(self, watch: Watch) -> None:
         unpacker = FolderUnpacker(self._scratch, durable=False)
         restored: set[str] = set()
         self.bytes_in = 0
@@ -130,11 +130,11 @@ class Sandbox:
                 if part.HasField("failure"):
                     raise Transfer.INPUT.failed(part.failure, here=False)
                 restored.update(os.fsdecode(piece.name) for piece in part.pieces if piece.restored)
-                await self._rights.in_thread(self._unpack, unpacker, part, restored)
+                with watch.at_work():
+                    await self._rights.in_thread(self._unpack, unpacker, part, restored)
                 if unpacker.fault:
                     raise Transfer.INPUT.failed(unpacker.fault.message(), here=True)
                 self.bytes_in += size_of(part)
-                progress()
                 if part.last:
                     self._streams = [
                         Stream(
@@ -177,12 +177,13 @@ class Sandbox:
     ) -> None:
         self._plan = Plan(self._job)  # The schedd goes by the ad as it is now, edits included.
         send = partial(self._send, transfer, sources, checkpoint)
+        watch = Watch(self._files, self._caller)
         try:
             await self._finish_streams()
         except TransferFailed:
-            await persist(transfer, send)  # What can come back still does.
+            await persist(transfer, watch, send)  # What can come back still does.
             raise
-        await persist(transfer, send)
+        await persist(transfer, watch, send)
 
     async def _finish_streams(self) -> None:
         for stream in self._streams:
@@ -193,23 +194,29 @@ class Sandbox:
         transfer: Transfer,
         sources: Callable[[], Iterator[Source]],
         checkpoint: int,
-        progress: Callable[[], None],
+        watch: Watch,
     ) -> None:
         limit = None if checkpoint else self._plan.output_limit
         parts = pack(sources(), limit, keep_going=not checkpoint, vet=self._rights.vet)
+
+        async def next_part() -> FilePart:
+            with watch.at_work():
+                return await self._rights.in_thread(parts.__next__)
+
         with contextlib.closing(parts):
-            part = await self._rights.in_thread(parts.__next__)
+            part = await next_part()
             size = 0
 
             async def messages() -> AsyncIterator[StorePart]:
                 nonlocal part, size
                 while True:
                     size += size_of(part)
-                    yield StorePart(caller=self._caller, checkpoint=checkpoint, part=part)
-                    progress()
+                    yield StorePart(
+                        caller=self._caller, checkpoint=checkpoint, part=part, repeat=watch.tries > 1
+                    )
                     if part.last:
                         return
-                    part = await self._rights.in_thread(parts.__next__)
+                    part = await next_part()
 
             theirs: Failure | None = None
             if part.pieces or checkpoint:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from condorlet.proto import services
 from condorlet.proto.files_pb2 import Caller, StreamChunk
-from condorlet.startd.files.calls import Transfer, persist
+from condorlet.startd.files.calls import Transfer, Watch, persist
 from condorlet.startd.files.rights import Rights
 from condorlet.transfer.disk import open_plain
 from condorlet.transfer.faults import fault_of
@@ -57,7 +57,8 @@ class Stream:
         """False if the schedd's file has lost text, which must then be sent again."""
         offset = self._start + self._position
         chunk = StreamChunk(caller=self._caller, name=self._path.name, offset=offset, data=data, sync=sync)
-        reply = await persist(Transfer.OUTPUT, lambda _: self._files.write_stream(chunk))
+        watch = Watch(self._files, self._caller)
+        reply = await persist(Transfer.OUTPUT, watch, lambda _: self._files.write_stream(chunk))
         if reply.HasField("failure"):
             raise Transfer.OUTPUT.failed(reply.failure, here=False)
         if reply.size < offset:

@@ -210,7 +210,7 @@ async def test_jobs_that_an_abandoned_try_stored_do_not_join_a_smaller_one(sched
     assert len(await schedd.queue()) == 1
 
 
-@pytest.mark.parametrize("name", ["../../x", "/tmp/x", "1/../../x", "1/" + "d/" * 70 + "x"])
+@pytest.mark.parametrize("name", ["../../x", "/tmp/x", "1/../../x", "1/" + "d/" * 2100 + "x"])
 @with_schedd()
 async def test_a_name_that_is_not_inside_the_spool_refuses_the_submit(schedd, name):
     with pytest.raises(Refused, match="Failed to spool"):

@@ -117,12 +117,20 @@ class Watched:
     def __init__(self, files, on_part=None):
         self.calls = []
         self.parts = []
+        self.asking = False
         self._files = files
         self._on_part = on_part
 
     def fetch_input(self, request):
         self.calls.append("fetch")
         return self._files.fetch_input(request)
+
+    async def progress(self, request):
+        self.asking = True
+        try:
+            return await self._files.progress(request)
+        finally:
+            self.asking = False
 
     async def write_stream(self, request):
         self.calls.append("stream")

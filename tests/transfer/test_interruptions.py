@@ -125,6 +125,7 @@ async def test_a_store_waits_out_a_schedd_that_restarts_under_it(rig):
 async def test_a_fetch_that_is_cut_off_is_made_again(rig, monkeypatch, trouble):
     class Flaky:
         failed = False
+        progress = staticmethod(rig.files.progress)
 
         async def fetch_input(self, request):
             async for part in rig.files.fetch_input(request):

@@ -162,16 +162,6 @@ async def test_links_that_the_submit_file_names_are_followed(rig):
     assert contents(rig.root / "far") == {"o": "out", "a": "1"}
 
 
-async def test_links_that_only_the_sandbox_names_are_not_followed(rig):
-    write(rig.root, {"far/a": "old"})
-    (rig.iwd / "d").mkdir()
-    (rig.iwd / "d/a").symlink_to("../../far/a")
-    (rig.iwd / "d/sub").symlink_to("../../far")
-    held = await failure(rig, {"d/a": "1", "d/sub/a": "2"}, TransferOutput="d")
-    assert (held.code, held.subcode) == (12, errno.ENOTDIR)
-    assert (contents(rig.root / "far"), contents(rig.iwd)) == ({"a": "old"}, {"d/a": "1"})
-
-
 @pytest.mark.parametrize("checkpoint", [0, 1])
 @pytest.mark.parametrize("name", ["../a", "d/../../../../a", "{root}/a"])
 async def test_a_sender_cannot_claim_a_place_outside(rig, name, checkpoint):

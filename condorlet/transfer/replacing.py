@@ -1,0 +1,63 @@
+"""Gives a file that has arrived its final name, with the result of writing it in place as HTCondor does.
+
+A rename is used wherever nobody could tell it from that, since a rename is all or nothing. Blocks.
+"""
+
+import contextlib
+import errno
+import filecmp
+import os
+import stat
+
+from condorlet.transfer import disk
+
+_CHUNK = 1 << 20
+_CANNOT_RENAME = (errno.EXDEV, errno.EBUSY, errno.EPERM)
+"""From another file system, onto a mount point, or in a sticky folder."""
+
+
+def put_in_place(temporary: str, path: str, *, may_be_repeat: bool) -> bool:
+    """True if the temporary file was renamed, and false if it is still there. Raises OSError."""
+    try:
+        target = disk.open_plain(path, os.O_WRONLY)
+    except FileNotFoundError:
+        os.rename(temporary, path)
+        return True
+    except PermissionError:
+        if may_be_repeat and filecmp.cmp(temporary, path, shallow=False):
+            return False
+        raise
+    try:
+        old, new = os.fstat(target), os.stat(temporary)
+        is_beside = os.path.dirname(temporary) == os.path.dirname(path)
+        if is_beside and old.st_nlink <= 1 and (old.st_uid, old.st_gid) == (new.st_uid, new.st_gid):
+            try:
+                os.rename(temporary, path)
+                return True
+            except OSError as error:
+                if error.errno not in _CANNOT_RENAME:
+                    raise
+        _overwrite(target, old.st_size, temporary, new.st_size)
+        with contextlib.suppress(PermissionError):  # The file is someone else's.
+            os.fchmod(target, stat.S_IMODE(new.st_mode))
+        os.fsync(target)
+        return False
+    finally:
+        os.close(target)
+
+
+def _overwrite(target: int, old_size: int, source: str, size: int) -> None:
+    """What makes the file longer is written first, so that a full disk leaves the old text whole."""
+    with open(source, "rb") as file:
+
+        def copy(start: int, end: int) -> None:
+            for offset in range(start, end, _CHUNK):
+                disk.write_all(target, os.pread(file.fileno(), min(_CHUNK, end - offset), offset), offset)
+
+        try:
+            copy(old_size, size)
+        except OSError:
+            os.ftruncate(target, old_size)
+            raise
+        copy(0, min(old_size, size))
+        os.ftruncate(target, size)
