@@ -64,10 +64,7 @@ class Attempts:
             case "started":
                 self._started(job, attempt, now)
             case "usage":
-                before = attempt.usage.resident_kib
-                self._measured(job, attempt, report.usage)
-                if report.usage.resident_kib > before * _NOTABLE_GROWTH:
-                    queue.record(job, attempt.event(JobEvent.MEASURED, now, usage=report.usage))
+                self._measured(job, attempt, report.usage, now)
             case "suspended":
                 queue.record(job, attempt.event(JobEvent.SUSPENDED, now, cause=report.suspended.cause))
             case "resumed":
@@ -121,9 +118,14 @@ class Attempts:
         copy_amounts(attempt.provisioned, event.provisioned)
         self._queue.record(job, event)
 
-    def _measured(self, job: Job, attempt: Attempt, usage: Usage) -> None:
+    def _measured(self, job: Job, attempt: Attempt, usage: Usage, now: float, logged: bool = True) -> None:
+        grew = usage.resident_kib > attempt.usage.resident_kib * _NOTABLE_GROWTH
         lifecycle.note_usage(job.ad, attempt.usage, usage)
+        if usage.HasField("cpus"):
+            job.ad["CpusUsage"] = usage.cpus
         attempt.usage.CopyFrom(usage)
+        if logged and (grew or usage.uncapped_resident_kib):
+            self._queue.record(job, attempt.event(JobEvent.MEASURED, now, usage=usage))
 
     def _transfer(self, job: Job, attempt: Attempt, transfer: Transfer, now: float) -> None:
         way = "Output" if transfer.output else "Input"
@@ -136,7 +138,7 @@ class Attempts:
 
     def _ended(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
         if attempt.executing and ended.HasField("usage"):
-            self._measured(job, attempt, ended.usage)
+            self._measured(job, attempt, ended.usage, now, logged=bool(ended.usage.uncapped_resident_kib))
         if ended.HasField("process"):
             lifecycle.note_exit(job.ad, ended.process)
         how = ended.WhichOneof("how")

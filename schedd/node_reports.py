@@ -44,6 +44,7 @@ def _is_sound(report: Report) -> bool:
     accepted, usages = report.accepted, (report.usage, report.ended.usage)
     numbers = [*accepted.provisioned.values()]
     numbers += [seconds for usage in usages for seconds in (usage.user_cpu, usage.system_cpu)]
+    numbers += [usage.cpus for usage in usages]
     if not (
         0 <= report.time < _END_OF_TIME
         and all(map(math.isfinite, numbers))

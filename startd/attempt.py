@@ -16,7 +16,7 @@ from condorlet.errors import CondorletError
 from condorlet.job_terms import runs_beside_schedd
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Cause
-from condorlet.startd import cpu_updates, environment
+from condorlet.startd import cpu_updates, environment, limits
 from condorlet.startd.files import TransferFailed, uses_sandbox
 from condorlet.startd.launcher import CannotRun, Command, Launcher, Lost, Transfers, Use
 from condorlet.startd.link import Link
@@ -31,6 +31,7 @@ _AFTER_START = 0.03
 _USAGE_EVERY = 3.0
 _USAGE_RETRY = 1.0
 _NOTICEABLE_GROWTH = 1.1
+_CPUS_USAGE_AFTER = 1.0
 _MOST_LOST_STARTERS = 5
 
 
@@ -66,6 +67,8 @@ class Attempt:
         """Whether its script says that the node evicts it now."""
         self.gauge: Callable[[], Use] | None = None
         """While a script's use grows with pool time."""
+        self._fixed_limits: limits.Limits | None = None
+        """As they were when the job was first measured."""
         self.task: asyncio.Task[None]
         self._job = job
         self._slot = slot
@@ -79,7 +82,8 @@ class Attempt:
         self._leaving = self._killed = self._suspended = False
         self._last_exit: pb.Exit | None = None
         self._earlier = Use()
-        """The CPU time of runs that ended in a checkpoint."""
+        """The CPU time and the length of runs that ended in a checkpoint."""
+        self._seconds = 0.0
         self._told = pb.Usage()
         self._usage_timer: asyncio.TimerHandle | None = None
         self._gauge_timer: asyncio.TimerHandle | None = None
@@ -167,17 +171,29 @@ class Attempt:
             self._on_news()
 
     def used(self, use: Use) -> None:
-        usage = self.usage
-        usage.resident_kib = max(usage.resident_kib, use.resident_kib)
-        usage.image_kib = max(usage.image_kib, use.image_kib, use.resident_kib)
-        usage.user_cpu = self._earlier.user_cpu + use.user_cpu
-        usage.system_cpu = self._earlier.system_cpu + use.system_cpu
+        usage, earlier = self.usage, self._earlier
+        peak = max(use.resident_kib, usage.resident_kib, usage.uncapped_resident_kib)
+        if peak:
+            # Under a cgroup HTCondor's ImageSize is the same peak.
+            usage.resident_kib, usage.uncapped_resident_kib = _capped(peak, self._limits().memory_kib)
+            usage.image_kib = usage.resident_kib
+        usage.user_cpu = earlier.user_cpu + use.user_cpu
+        usage.system_cpu = earlier.system_cpu + use.system_cpu
+        self._seconds = earlier.seconds + use.seconds
+        if self._seconds >= _CPUS_USAGE_AFTER:
+            usage.cpus = round((usage.user_cpu + usage.system_cpu) / self._seconds, 3)
         self._usage_changed()
 
     def used_disk(self, kib: int) -> None:
-        if kib > self.usage.disk_kib:
-            self.usage.disk_kib = kib
+        usage = self.usage
+        if kib > max(usage.disk_kib, usage.uncapped_disk_kib):
+            usage.disk_kib, usage.uncapped_disk_kib = _capped(kib, self._limits().disk_kib)
             self._usage_changed()
+
+    def _limits(self) -> limits.Limits:
+        if self._fixed_limits is None:
+            self._fixed_limits = limits.of(self._slot, self._job, self._context.clock.now())
+        return self._fixed_limits
 
     def follow(self, gauge: Callable[[], Use] | None) -> None:
         self.gauge = gauge
@@ -227,6 +243,8 @@ class Attempt:
             self._tell_usage()
 
     def _tell_usage(self) -> None:
+        if self.usage.uncapped_resident_kib or self.usage.uncapped_disk_kib:
+            return  # it goes with the end, so that no rule of the job's acts on it before the limit does
         self._told.CopyFrom(self._counted())
         self.report(pb.Report(usage=self._told), _AFTER_START)
 
@@ -306,7 +324,7 @@ class Attempt:
                 not self._sandbox or await self._move(self._sandbox.store_checkpoint())
             ):
                 self.report(pb.Report(checkpointed=pb.Checkpointed()))
-            self._earlier = Use(user_cpu=self.usage.user_cpu, system_cpu=self.usage.system_cpu)
+            self._earlier = Use(0, self.usage.user_cpu, self.usage.system_cpu, self._seconds)
             command = command._replace(append=True)
         return None
 
@@ -337,6 +355,11 @@ class Attempt:
         if output is not None:
             self.report(pb.Report(transfer=pb.Transfer(output=output, finished=True)), _BEFORE_START)
         return True
+
+
+def _capped(kib: int, limit: float) -> tuple[int, int]:
+    """What the job can have had under the limit; and what it took here if that is more, or else 0."""
+    return (int(limit), kib) if kib > limit else (kib, 0)
 
 
 def _is_checkpoint(job: ClassAd, ending: pb.Exit) -> bool:

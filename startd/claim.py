@@ -13,7 +13,7 @@ from condorlet.codes import JobStatus, Reason
 from condorlet.job_terms import MEMORY_USAGE, note_placement
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
-from condorlet.startd import cpu_updates, policy
+from condorlet.startd import cpu_updates, limits, policy
 from condorlet.startd.attempt import Attempt, Surroundings
 from condorlet.startd.link import lease_of
 from condorlet.startd.policy import Eviction, Pace, Review, Step, Tenure
@@ -214,11 +214,11 @@ class Claim:
 
     def _show_usage(self, usage: pb.Usage) -> None:
         """The policy sees this attempt's figures only, never those that the job brought from its last."""
-        job, elapsed = self._tenure.job, self._clock.now() - self._tenure.began
+        job = self._tenure.job
         job["ResidentSetSize"], job["MemoryUsage"] = usage.resident_kib, MEMORY_USAGE
         job["DiskUsage"] = usage.disk_kib
         job["RemoteUserCpu"], job["RemoteSysCpu"] = usage.user_cpu, usage.system_cpu
-        job["CPUsUsage"] = round((usage.user_cpu + usage.system_cpu) / max(elapsed, 1), 3)
+        job["CPUsUsage"] = usage.cpus
         if usage.image_kib:
             job["ImageSize"] = usage.image_kib
         self._copy_job_attributes()
@@ -238,7 +238,7 @@ class Claim:
             self._show_usage(usage)
             self._landlord.slot_measured()
         node = self._surroundings.context.name
-        if hold := policy.overuse(node, slot.settings, slot.ad, self._tenure.job, usage):
+        if hold := limits.overuse(node, slot.ad, usage):
             self._verdict = self._wishes["limit"] = hold
         if self.attempt.unwelcome:
             reason, cause = "The node evicted the job, as scripted", Cause(daemon=node, rule="Evicted()")

@@ -44,12 +44,14 @@ class Command(NamedTuple):
 
 
 class Use(NamedTuple):
-    """What a command's processes have used so far. Sizes are peaks."""
+    """What a command's processes have used so far."""
 
     resident_kib: int = 0
-    image_kib: int = 0
+    """The peak of the memory that a cgroup would count."""
     user_cpu: float = 0.0
     system_cpu: float = 0.0
+    seconds: float = 0.0
+    """Since the command started, on the clock that its CPU time follows."""
 
 
 class CannotRun(CondorletError):

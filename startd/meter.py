@@ -3,24 +3,22 @@
 import os
 import resource
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from condorlet.startd.family import read_proc, stat_of
+from condorlet.startd import memory_maps
+from condorlet.startd.family import stat_of
+from condorlet.startd.spikes import Faults, HugePages, counted_part
 
 _TICKS = os.sysconf("SC_CLK_TCK")
-_PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 # Places in `stat_of`.
-_STATE, _PARENT, _FLAGS, _FAULTS, _MAJOR_FAULTS = 0, 1, 6, 7, 9
+_STATE, _PARENT, _FLAGS = 0, 1, 6
+_FAULTS, _CHILD_FAULTS, _MAJOR_FAULTS, _CHILD_MAJOR_FAULTS = _ALL_FAULTS = range(7, 11)
 _USER, _SYSTEM, _CHILD_USER, _CHILD_SYSTEM, _SIZE, _RESIDENT = 11, 12, 13, 14, 20, 21
 _FORKED_WITHOUT_EXEC = 0x40
 # The kernel's page counts are approximate.
 _SLACK_KIB = 1024
 
 Stats = dict[int, list[bytes]]
-
-
-def _kib(path: str, label: bytes) -> int:
-    words = read_proc(path).partition(label)[2].split(None, 1)
-    return int(words[0]) if words else 0
 
 
 class SpawnFloor:
@@ -32,35 +30,80 @@ class SpawnFloor:
     def own_peak(self, usage: resource.struct_rusage) -> int:
         """A reaped process's peak in KiB; 0 if it cannot be told from ours."""
         if usage.ru_maxrss > self._kib:
-            self._kib = _kib("/proc/self/status", b"\nVmHWM:") + _SLACK_KIB
+            ours = memory_maps.footprint("self")
+            self._kib = max(self._kib, max(ours.peak, ours.counted + ours.files) + _SLACK_KIB)
         return usage.ru_maxrss if usage.ru_maxrss > self._kib else 0
 
 
+class _Seen(NamedTuple):
+    """A process at the last sample."""
+
+    footprint: memory_maps.Footprint = memory_maps.Footprint(0, 0, 0)
+    files_soon: int = 0
+    """The KiB of mapped files that it may have resident before the next."""
+    size: bytes = b""
+    mapped: tuple[int, int] = (0, 0)
+    """Its `mapped_data`, which is read again when its size changes."""
+
+
 class Meter:
-    def __init__(self) -> None:
+    """`resident_kib` is the job's peak of anonymous and shared memory."""
+
+    def __init__(self, huge_pages: HugePages) -> None:
         self.resident_kib = 0
-        self._image_kib = 0
         self._user = self._system = 0.0
         self._reaped_user = self._reaped_system = 0.0
         self._activity: object = None
+        self._huge_pages = huge_pages
+        self._faults = Faults(huge_pages.lately())
+        self._reaped_faults = self._child_faults = 0
+        self._seen: dict[int, _Seen] = {}
+        # A process that ends hands its peak to its parent, and we learn of it only when we reap that one.
+        self._judged_peak = 0
+        """The highest peak of a process that is already accounted for."""
+        self._files_of_ended = 0
+        self._most_for_ended = 0.0
 
-    def use(self) -> tuple[int, int, float, float]:
-        return self.resident_kib, max(self._image_kib, self.resident_kib), self._user, self._system
+    def use(self) -> tuple[int, float, float]:
+        return self.resident_kib, self._user, self._system
 
     def add_reaped(self, usage: resource.struct_rusage, peak_kib: int) -> None:
-        self.resident_kib = max(self.resident_kib, peak_kib)
         self._reaped_user += usage.ru_utime
         self._reaped_system += usage.ru_stime
+        self._reaped_faults += usage.ru_minflt + usage.ru_majflt
         self._count_cpu({})
+        if peak_kib > self._judged_peak + _SLACK_KIB:
+            self._judged_peak = peak_kib
+            living = {pid: stat for pid in self._seen if (stat := stat_of(pid))}
+            at_most = self._largest() + self._faults.allow(self._fault_count(living), self._huge_pages.read())
+            files = max([self._files_of_ended, *(seen.files_soon for seen in self._seen.values())])
+            self._raise_peak(counted_part(peak_kib, files, max(at_most, self._most_for_ended)))
 
     def sample(self, pids: Iterable[int]) -> None:
         stats = {pid: stat for pid in pids if (stat := stat_of(pid))}
         self._count_cpu(stats)
+        faults, huge_kib = self._fault_count(stats), self._huge_pages.lately()
+        at_most = self._largest() + self._faults.allow(faults, huge_kib)
+        self._faults.sampled(faults, huge_kib)
         activity = [(pid, stat[_FAULTS], stat[_MAJOR_FAULTS], stat[_RESIDENT]) for pid, stat in stats.items()]
+        self._note_ended(stats, at_most)
         # Memory grows only by page faults, so a job that had none costs no more than this.
         if activity != self._activity:
             self._activity = activity
-            self._count_memory({pid: stat for pid, stat in stats.items() if not _borrows_memory(stat, stats)})
+            own = {pid: stat for pid, stat in stats.items() if not _borrows_memory(stat, stats)}
+            self._seen = {pid: self._look_at(pid, stat[_SIZE], at_most) for pid, stat in own.items()}
+            together = sum(seen.footprint.counted for seen in self._seen.values())
+            if together > self.resident_kib:
+                self._raise_peak(_proportional(own, self.resident_kib))
+
+    def _raise_peak(self, kib: int) -> None:
+        self.resident_kib = max(self.resident_kib, kib)
+
+    def _largest(self) -> int:
+        return max((seen.footprint.counted for seen in self._seen.values()), default=0)
+
+    def _fault_count(self, stats: Stats) -> int:
+        return self._reaped_faults + sum(int(stat[place]) for stat in stats.values() for place in _ALL_FAULTS)
 
     def _count_cpu(self, stats: Stats) -> None:
         user = sum(int(stat[_USER]) + int(stat[_CHILD_USER]) for stat in stats.values())
@@ -68,27 +111,40 @@ class Meter:
         self._user = max(self._user, self._reaped_user + user / _TICKS)
         self._system = max(self._system, self._reaped_system + system / _TICKS)
 
-    def _count_memory(self, stats: Stats) -> None:
-        self._image_kib = max(self._image_kib, sum(int(stat[_SIZE]) for stat in stats.values()) // 1024)
-        for pid in stats:
-            self.resident_kib = max(self.resident_kib, _kib(f"/proc/{pid}/status", b"\nVmHWM:"))
-        at_most = sum(int(stat[_RESIDENT]) for stat in stats.values()) * _PAGE_KIB
-        if len(stats) > 1 and at_most > self.resident_kib:
-            self.resident_kib = max(self.resident_kib, _proportional(stats, self.resident_kib))
+    def _note_ended(self, stats: Stats, at_most: float) -> None:
+        """Keep what it takes to judge the peaks of the processes that have ended since the last sample."""
+        gone = [seen.files_soon for pid, seen in self._seen.items() if pid not in stats]
+        child_faults = sum(int(stat[_CHILD_FAULTS]) for stat in stats.values())
+        if gone or child_faults != self._child_faults:
+            self._child_faults = child_faults
+            self._files_of_ended = max([self._files_of_ended, *gone])
+            self._most_for_ended = max(self._most_for_ended, at_most)
+
+    def _look_at(self, pid: int, size: bytes, at_most: float) -> _Seen:
+        before, now = self._seen.get(pid, _Seen()), memory_maps.footprint(pid)
+        if not now.counted:
+            return before  # it has just ended, and its parent will have its peak
+        self._raise_peak(now.counted)
+        if now.peak > before.footprint.peak:
+            self._raise_peak(counted_part(now.peak, max(now.files, before.files_soon), at_most))
+        self._judged_peak = max(self._judged_peak, now.peak, now.counted + now.files)
+        written, read = mapped = before.mapped if size == before.size else memory_maps.mapped_data(pid)
+        is_reading = now.files > before.footprint.files + _SLACK_KIB
+        return _Seen(now, _files_soon(now.files, written + read * is_reading), size, mapped)
 
 
-def _proportional(stats: Stats, peak_kib: int) -> int:
+def _files_soon(resident: int, in_use: int) -> int:
+    """Unless the files in use are all resident already, they may come on top of what is."""
+    return resident if resident >= in_use else resident + in_use
+
+
+def _proportional(pids: Iterable[int], peak_kib: int) -> int:
     """The processes' memory with each shared page counted once."""
-    shares = {pid: _share(pid) for pid in stats}
+    shares = {pid: memory_maps.share(pid) for pid in pids}
     if sum(shares.values()) > peak_kib:
         # A process that forks or exits while we read moves its share to others, which would count twice.
-        shares = {pid: min(share, _share(pid)) for pid, share in shares.items()}
+        shares = {pid: min(share, memory_maps.share(pid)) for pid, share in shares.items()}
     return sum(shares.values())
-
-
-def _share(pid: int) -> int:
-    """A process can close its maps to us, and then all of its pages count."""
-    return _kib(f"/proc/{pid}/smaps_rollup", b"\nPss:") or _kib(f"/proc/{pid}/status", b"\nVmRSS:")
 
 
 def _borrows_memory(stat: list[bytes], stats: Stats) -> bool:

@@ -7,10 +7,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr, as_number, is_true, literal, next_change, parse
-from condorlet.codes import Overuse, Reason
+from condorlet.codes import Reason
 from condorlet.daemon.causes import because, printable
-from condorlet.outcomes import is_scripted
-from condorlet.proto.claims_pb2 import Interruption, Usage
+from condorlet.proto.claims_pb2 import Interruption
 from condorlet.proto.common_pb2 import Cause
 from condorlet.startd.settings import Settings
 from condorlet.startd.states import Phase
@@ -211,33 +210,6 @@ class Review:
 
 def _differs(expr: Expr, value: Expr) -> Expr:
     return parse(f"({expr}) =!= {value}")
-
-
-def overuse(node: str, settings: Settings, slot: ClassAd, job: ClassAd, usage: Usage) -> Eviction | None:
-    """The hold for a job that has used more than its slot has."""
-    memory, disk = slot.integer("Memory"), slot.integer("Disk")
-    if settings.limits_memory and usage.resident_kib > memory * 1024:
-        used = -(-usage.resident_kib // 1024)
-        reason = f"Job has gone over memory limit of {memory} megabytes. Peak usage: {used} megabytes."
-        knob, subcode, resource, limit = "CGROUP_MEMORY_LIMIT_POLICY", Overuse.MEMORY, "Memory", memory
-    elif usage.disk_kib > disk and _limits_disk(settings, job):
-        used = usage.disk_kib
-        reason = f"Job has exceeded allocated disk of {disk} KiB. Peak usage: {used} KiB."
-        knob, subcode, resource, limit = "STARTD_ENFORCE_DISK_LIMITS", Overuse.DISK, "Disk", disk
-    else:
-        return None
-    values = {f"{resource}Usage": str(used), resource: str(limit)}
-    why = Interruption(
-        reason=f"Error from {slot.string('Name')}: {reason}",
-        code=Reason.JobOutOfResources,
-        subcode=subcode,
-        cause=Cause(daemon=node, rule=knob, expression=f"{resource}Usage > {resource}", values=values),
-    )
-    return Eviction(Pace.KILL, why, holds=True)
-
-
-def _limits_disk(settings: Settings, job: ClassAd) -> bool:
-    return settings.limits_disk or (settings.limits_scripted_disk and is_scripted(job))
 
 
 def signal_number(job: ClassAd, attribute: str) -> int | None:

@@ -13,12 +13,12 @@ from pathlib import Path
 from condorlet import outcomes
 from condorlet.classad import ClassAd
 from condorlet.clock import Clock, Timer
-from condorlet.codes import Reason
+from condorlet.codes import Overuse, Reason
 from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
-from condorlet.startd import host
+from condorlet.startd import host, limits
 from condorlet.startd.launcher import (
     CannotRun,
     Command,
@@ -113,6 +113,7 @@ class _Program:
         """How many it keeps busy. Change it only between runs."""
         self.fatal_signal = 0
         self._clock = clock
+        self._born = clock.now()
         self._cpu_time = 0.0
         self._stretch: tuple[float, float] | None = None
         """While it runs: since when, and for how long at most."""
@@ -129,7 +130,8 @@ class _Program:
         self._stirred.set()
 
     def use(self) -> Use:
-        return Use(user_cpu=round(self._cpu_time + self.cpus * self._in_stretch(), 3))
+        cpu_time = self._cpu_time + self.cpus * self._in_stretch()
+        return Use(user_cpu=round(cpu_time, 3), seconds=self._clock.now() - self._born)
 
     def _in_stretch(self) -> float:
         return min(self._clock.now() - self._stretch[0], self._stretch[1]) if self._stretch else 0.0
@@ -216,6 +218,9 @@ class Play:
                 return Exit(signal=number)
             case outcomes.Held(code) if code in _ON_OUTPUT and self._transfers:
                 self._output_failure = _failure(outcome)
+            case outcomes.Held(Reason.JobOutOfResources, Overuse.MEMORY, reason):
+                watcher.used(program.use()._replace(resident_kib=machine.integer("Memory") * 1024))
+                raise CannotRun(reason or limits.memory_reason(machine), outcome.code, outcome.subcode)
             case outcomes.Held():
                 raise _failure(outcome)
             case outcomes.Evicted():
@@ -282,7 +287,7 @@ class Play:
 
 async def _run(runs: outcomes.Runs, program: _Program, watcher: Watcher) -> None:
     program.cpus = runs.cpus
-    watcher.follow(program.use if runs.cpus else None)
+    watcher.follow(program.use)
     if runs.memory_kib:
         watcher.used(program.use()._replace(resident_kib=runs.memory_kib))
     await program.run_for(runs.duration)

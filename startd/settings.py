@@ -33,6 +33,7 @@ _ADVERTISED = {
     "MaxJobRetirementTime": ("MaxJobRetirementTime", "0"),
     "MachineMaxVacateTime": ("MachineMaxVacateTime", "600"),
 }
+_SLOT_SIZE = parse("MY.Memory")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Settings:
     job_attributes: list[str]
     """To copy from a running job into its slot's ad."""
     environment: EnvironmentRules
-    limits_memory: bool
+    memory_limit: Expr | None
+    """In MiB, for the slot and its job."""
     limits_disk: bool
     limits_scripted_disk: bool
     """Whoever scripts a job to overfill its disk is testing the limit, unless the config turns it off."""
@@ -85,10 +87,18 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
         attributes=_attributes(knobs, resources if plan.partitionable else []),
         job_attributes=knobs.all_words("SYSTEM_STARTD_JOB_ATTRS", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
         environment=_environment(config, resources, home),
-        limits_memory=(config.get("CGROUP_MEMORY_LIMIT_POLICY") or "").lower() != "none",
+        memory_limit=_memory_limit(config),
         limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS"),
         limits_scripted_disk=config.place("STARTD_ENFORCE_DISK_LIMITS") is None,
     )
+
+
+def _memory_limit(config: Config) -> Expr | None:
+    """As in HTCondor, any other word means no limit, even `soft` or `HARD`."""
+    policy = config.get("CGROUP_MEMORY_LIMIT_POLICY") or "hard"
+    if policy == "custom":
+        return config.expr("CGROUP_HARD_MEMORY_LIMIT_EXPR")
+    return _SLOT_SIZE if policy == "hard" else None
 
 
 @functools.lru_cache(1)  # a node's slots share a config

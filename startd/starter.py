@@ -19,6 +19,7 @@ from collections.abc import Iterable, Iterator
 
 from condorlet.startd import channel, family, identity
 from condorlet.startd.meter import Meter, SpawnFloor
+from condorlet.startd.spikes import HugePages
 
 _SOCKET = 0
 _PR_SET_CHILD_SUBREAPER = 36
@@ -29,12 +30,14 @@ _SAMPLE_AT_LEAST_EVERY = 5.0
 _SAMPLING_SHARE = 0.02
 """Of one core. With many jobs, samples are spaced out to stay within it."""
 _CPU_NEWS_EVERY = 2.0
+_IDLE_NEWS_SHARE = 0.05
+"""Of the job's age."""
 _RETRY_EVERY = 0.02
 _LAST_PATIENCE = 5.0
 
 
 class Job:
-    def __init__(self, number: int, command: channel.Message) -> None:
+    def __init__(self, number: int, command: channel.Message, meter: Meter) -> None:
         self.number = number
         *self.command, account = command
         self.account = identity.Account(*account) if account else None
@@ -43,9 +46,20 @@ class Job:
         self.pid = 0
         self.born = 0.0
         self.status: int | None = None
-        self.meter = Meter()
+        self.meter = meter
         self.told = self.meter.use()
         self.told_at = 0.0
+
+    def use(self) -> tuple[int, float, float, float]:
+        """The fields of a `launcher.Use`."""
+        return *self.meter.use(), time.monotonic() - self.born if self.pid else 0.0
+
+    def has_news(self, now: float) -> bool:
+        """Even an idle job has some, now and then: its average use of the CPU falls."""
+        use, quiet = self.meter.use(), now - self.told_at
+        if use == self.told:
+            return quiet >= max(_CPU_NEWS_EVERY, (now - self.born) * _IDLE_NEWS_SHARE)
+        return use[0] > self.told[0] or quiet >= _CPU_NEWS_EVERY
 
     def rights(self) -> contextlib.AbstractContextManager[None]:
         return identity.acting_as(self.account) if self.account else contextlib.nullcontext()
@@ -59,6 +73,7 @@ class Starter:
     def __init__(self, marks: family.Marks) -> None:
         self._marks = marks
         self._floor = SpawnFloor()
+        self._huge_pages = HugePages()
         self._unpacker = channel.Unpacker()
         self._outgoing = bytearray(channel.pack((channel.READY,)))
         self._jobs: dict[int, Job] = {}
@@ -119,7 +134,7 @@ class Starter:
             if kind == channel.DEADLINE:
                 self._deadline = number
             elif kind == channel.SPAWN:
-                new = self._jobs[number] = Job(number, tuple(details))
+                new = self._jobs[number] = Job(number, tuple(details), Meter(self._huge_pages))
                 if not self._try_to_start(new):
                     self._waiting.append(new)
             elif job := self._jobs.get(number):
@@ -248,7 +263,7 @@ class Starter:
     def _finish(self, job: Job) -> None:
         del self._jobs[job.number]
         self._by_uid.pop(job.own_uid or 0, None)
-        self._tell(channel.EXITED, job.number, job.status, *job.meter.use())
+        self._tell(channel.EXITED, job.number, job.status, *job.use())
         if not self._jobs:
             self._sample_at = math.inf
             os.chdir("/")
@@ -259,13 +274,14 @@ class Starter:
         for job, pid in self._owners(family.all_pids() if due else (), self._leaders):
             if job in due:
                 due[job].append(pid)
+        if due:
+            self._huge_pages.read()
         for job, pids in due.items():
             with job.rights():  # a container's root may not look into another user's process
                 job.meter.sample(pids)
-            use = job.meter.use()
-            if use[0] > job.told[0] or (use != job.told and now - job.told_at >= _CPU_NEWS_EVERY):
-                job.told, job.told_at = use, now
-                self._tell(channel.USED, job.number, *use)
+            if job.has_news(now):
+                job.told, job.told_at = job.meter.use(), now
+                self._tell(channel.USED, job.number, *job.use())
         pause = min((time.process_time() - began) / _SAMPLING_SHARE, _SAMPLE_AT_LEAST_EVERY)
         self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
 

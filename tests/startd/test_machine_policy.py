@@ -179,14 +179,14 @@ async def test_the_disk_template_holds(rig):
 
 
 @on_node("STARTD_ENFORCE_DISK_LIMITS = true\nMaxJobRetirementTime = 1000")
-async def test_overuse_kills_at_once_and_holds_with_both_numbers(rig):
+async def test_overuse_kills_at_once_and_holds_with_the_true_figure_as_the_cause(rig):
     memory, disk = await rig.start(), await rig.start()
     memory.process.watcher.used(Use(resident_kib=300 * MIB))
     disk.process.watcher.used_disk(5000)
     for run, subcode, numbers in ((memory, 102, ("128", "300")), (disk, 104, ("1024", "5000"))):
         failed = (await run.ended()).failed
         assert (failed.code, failed.subcode) == (34, subcode)
-        assert all(f" {number} " in failed.reason for number in numbers)
+        assert set(failed.cause.values.values()) == set(numbers)
 
 
 @on_node("CGROUP_MEMORY_LIMIT_POLICY = none")
