@@ -1,11 +1,12 @@
 """Finds the NVIDIA GPUs that this node may use, and describes them as condor_gpu_discovery does."""
 
-import contextlib
-import csv
+import json
 import logging
-import re
+import os
 import subprocess
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.startd.launcher import Device
@@ -13,7 +14,7 @@ from condorlet.startd.launcher import Device
 log = logging.getLogger(__name__)
 
 _PATIENCE = 30.0
-_FIELDS = "index,uuid,name,pci.bus_id,memory.total,ecc.mode.current"
+_QUERY = Path(__file__).with_name("nvml_query.py")
 _SHORT_ID = len("GPU-") + 8
 
 
@@ -24,14 +25,12 @@ class _Card(NamedTuple):
 
 
 def detect(environ: Mapping[str, str]) -> list[Device]:
-    """None, and no complaint, where nvidia-smi is not installed."""
+    """None, and no complaint, where NVIDIA's driver is not installed."""
     try:
         cards = _cards(environ)
-    except FileNotFoundError:
-        return []
-    except (OSError, subprocess.SubprocessError) as error:
-        said = str(getattr(error, "output", None) or error).strip()
-        log.warning("this node advertises no GPUs, because nvidia-smi failed: %s", said)
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        said = (error.stderr.strip() if isinstance(error, subprocess.CalledProcessError) else "") or error
+        log.warning("this node advertises no GPUs, because NVIDIA's driver failed: %s", said)
         return []
     cards = _given_to_container(cards, environ.get("NVIDIA_VISIBLE_DEVICES", "all"))
     if (listed := environ.get("CUDA_VISIBLE_DEVICES")) is not None:
@@ -39,58 +38,26 @@ def detect(environ: Mapping[str, str]) -> list[Device]:
     return [card.properties for card in cards]
 
 
-def _ask(environ: Mapping[str, str], *arguments: str) -> str:
-    return subprocess.check_output(
-        ["nvidia-smi", *arguments],
+def _cards(environ: Mapping[str, str]) -> list[_Card]:
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "LD_LIBRARY_PATH": environ.get("LD_LIBRARY_PATH")}
+    answer = subprocess.run(
+        [sys.executable, "-P", "-S", _QUERY],
         stdin=subprocess.DEVNULL,
-        stderr=subprocess.STDOUT,
-        env={name: environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in environ},
+        capture_output=True,
+        env={name: path for name, path in paths.items() if path},
         timeout=_PATIENCE,
+        check=True,
         encoding="utf-8",
         errors="replace",
     )
+    for complaint in answer.stderr.splitlines():
+        log.warning("%s", complaint)
+    return [_card(number, properties) for number, properties in json.loads(answer.stdout).items()]
 
 
-def _cards(environ: Mapping[str, str]) -> list[_Card]:
-    plain = "--format=csv,noheader,nounits"
-    try:
-        table = _ask(environ, f"--query-gpu={_FIELDS},compute_cap", plain)
-    except subprocess.CalledProcessError:  # an older driver does not know the last field
-        table = _ask(environ, f"--query-gpu={_FIELDS}", plain)
-    driver = _driver(environ)
-    rows = csv.reader(table.splitlines(), skipinitialspace=True)
-    # Warnings come on the same stream.
-    return [_card(row, driver) for row in rows if len(row) >= 6 and row[1].startswith("GPU-")]
-
-
-def _driver(environ: Mapping[str, str]) -> Device:
-    """HTCondor's DriverVersion is the newest CUDA that the driver supports."""
-    with contextlib.suppress(subprocess.CalledProcessError):
-        if found := re.search(r"CUDA Version\s*: (\d+)\.(\d+)", _ask(environ)):
-            major, minor = map(int, found.groups())
-            return {
-                "DriverVersion": float(f"{major}.{minor}"),
-                "MaxSupportedVersion": 1000 * major + 10 * minor,
-            }
-    return {}
-
-
-def _card(row: list[str], driver: Device) -> _Card:
-    number, uuid, name, bus, memory, ecc, *capability = row
-    found = {
-        "Id": uuid[:_SHORT_ID],
-        "DeviceName": name,
-        "DeviceUuid": uuid.removeprefix("GPU-"),
-        "DevicePciBusId": bus[-len("0000:00:00.0") :],
-        "ECCEnabled": ecc == "Enabled",
-        **driver,
-    }
-    # Either may be "[N/A]".
-    with contextlib.suppress(ValueError):
-        found["GlobalMemoryMb"] = int(memory)
-    with contextlib.suppress(ValueError, IndexError):
-        found["Capability"] = float(capability[0])
-    return _Card(number, uuid, found)
+def _card(number: str, properties: Device) -> _Card:
+    uuid = f"GPU-{properties['DeviceUuid']}"
+    return _Card(number, uuid, {"Id": uuid[:_SHORT_ID], **properties})
 
 
 def _given_to_container(cards: list[_Card], listed: str) -> list[_Card]:

@@ -1,6 +1,10 @@
 """What a node finds out about its machine: its container's limits, and its GPUs."""
 
+import functools
 import os
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -16,16 +20,6 @@ from condorlet.startd.slots import Slot, node_attributes, share_for
 GIB = 1 << 30
 V1 = "4:memory:{0}\n3:cpu,cpuacct:{0}\n1:name=systemd:/other\n0::/\n"
 
-NVIDIA_SMI = """#!/bin/sh
-case "$1" in
-"") echo "| NVIDIA-SMI 535.104.05   Driver Version: 535.104.05   CUDA Version: 12.2 |"; exit ;;
-*compute_cap) {new_field}; a=", 8.0" b=", 7.5" ;;
-esac
-echo "WARNING: infoROM is corrupted at gpu 0000:3B:00.0"
-echo "0, GPU-aaaa1111-0000-0000-0000-000000000000, NVIDIA A100, 00000000:3B:00.0, 40960, Enabled$a"
-echo "1, GPU-bbbb2222-0000-0000-0000-000000000000, Tesla T4, 00000000:5E:00.0, 15360, [N/A]$b"
-echo "2, GPU-bbbb3333-0000-0000-0000-000000000000, Tesla T4, 00000000:86:00.0, [N/A], Disabled$b"
-"""
 A, B, C = "GPU-aaaa1111", "GPU-bbbb2222", "GPU-bbbb3333"
 
 
@@ -112,26 +106,37 @@ def test_a_cpuset_limits_the_node_and_the_detected_macros_alike(monkeypatch, tmp
     assert found.memory_mib == config.integer("DETECTED_MEMORY")
 
 
-def with_nvidia_smi(folder, script=None):
-    (folder / "nvidia-smi").write_text(script or NVIDIA_SMI.format(new_field=":"))
-    (folder / "nvidia-smi").chmod(0o755)
-    return {"PATH": str(folder)}
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    """Gives an environment in which NVIDIA's real binding finds a stand-in for the driver's library."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+
+    @functools.cache
+    def build(kind="CURRENT"):
+        library = tmp_path_factory.mktemp(kind) / "libnvidia-ml.so.1"
+        source = Path(__file__).with_name("nvml_stand_in.c")
+        subprocess.run(["cc", "-shared", "-fPIC", f"-D{kind}", "-o", library, source], check=True)
+        return {"LD_LIBRARY_PATH": str(library.parent)}
+
+    return build
 
 
-def test_a_gpu_is_described_in_htcondors_words(tmp_path):
-    first, _, third = gpus.detect(with_nvidia_smi(tmp_path))
+def test_a_gpu_is_described_in_htcondors_words(driver):
+    first, second, third = gpus.detect(driver())
     assert first == {
         "Id": A,
         "Capability": 8.0,
         "DeviceName": "NVIDIA A100",
         "DevicePciBusId": "0000:3B:00.0",
         "DeviceUuid": "aaaa1111-0000-0000-0000-000000000000",
-        "DriverVersion": 12.2,
+        "DriverVersion": 13.3,
         "ECCEnabled": True,
-        "GlobalMemoryMb": 40960,
-        "MaxSupportedVersion": 12020,
+        "GlobalMemoryMb": 40360,
+        "MaxSupportedVersion": 13030,
+        "NvidiaDriver": "610.43.02",
     }
-    assert "GlobalMemoryMb" not in third
+    assert second["ECCEnabled"] is False and "GlobalMemoryMb" not in third
 
 
 @pytest.mark.parametrize(
@@ -148,41 +153,54 @@ def test_a_gpu_is_described_in_htcondors_words(tmp_path):
         ({"NVIDIA_VISIBLE_DEVICES": "1,2", "CUDA_VISIBLE_DEVICES": "2"}, [C]),
     ],
 )
-def test_only_the_visible_gpus_are_found(tmp_path, environ, expected):
-    assert [gpu["Id"] for gpu in gpus.detect(with_nvidia_smi(tmp_path) | environ)] == expected
+def test_only_the_visible_gpus_are_found(driver, environ, expected):
+    assert [gpu["Id"] for gpu in gpus.detect(driver() | environ)] == expected
 
 
-def test_an_old_driver_gives_gpus_without_a_capability(tmp_path):
-    found = gpus.detect(with_nvidia_smi(tmp_path, NVIDIA_SMI.format(new_field="exit 2")))
-    assert [("Capability" in gpu) for gpu in found] == [False] * 3
+def test_an_old_driver_gives_what_it_knows(driver):
+    first, *_ = gpus.detect(driver("OLD"))
+    assert "Capability" not in first and first["GlobalMemoryMb"] == 40960
 
 
-def test_a_broken_driver_is_logged_and_a_missing_one_is_not(tmp_path, caplog):
-    assert gpus.detect({"PATH": str(tmp_path)}) == [] and not caplog.text
-    assert gpus.detect(with_nvidia_smi(tmp_path, "#!/bin/sh\necho version mismatch; exit 18")) == []
-    assert "nvidia-smi failed: version mismatch" in caplog.text
+def test_a_lost_gpu_is_left_out_and_the_others_keep_their_numbers(driver, caplog):
+    assert [gpu["Id"] for gpu in gpus.detect(driver("LOST") | {"CUDA_VISIBLE_DEVICES": "2,0"})] == [C, A]
+    assert "GPU 1 is left out: GPU is lost" in caplog.text
 
 
-def test_only_a_shared_pools_node_looks_for_gpus(tmp_path, monkeypatch):
-    environ = with_nvidia_smi(tmp_path)
-    monkeypatch.setenv("PATH", environ["PATH"])
+@pytest.mark.parametrize(
+    ("kind", "words"), [("MISMATCHED", "version mismatch"), ("CRASHES", "SIGKILL"), ("HANGS", "timed out")]
+)
+def test_a_broken_driver_is_logged(driver, caplog, monkeypatch, kind, words):
+    monkeypatch.setattr(gpus, "_PATIENCE", 0.3 if kind == "HANGS" else 60)
+    assert gpus.detect(driver(kind)) == []
+    assert "NVIDIA's driver failed" in caplog.text and words in caplog.text
+
+
+def test_a_missing_driver_is_not_logged(tmp_path, caplog):
+    (tmp_path / "libnvidia-ml.so.1").touch()  # hides a real one, and cannot be loaded
+    assert gpus.detect({"LD_LIBRARY_PATH": str(tmp_path)}) == [] and not caplog.text
+
+
+def test_only_a_shared_pools_node_looks_for_gpus(tmp_path, driver, monkeypatch):
+    environ = driver()
+    monkeypatch.setenv("LD_LIBRARY_PATH", environ["LD_LIBRARY_PATH"])
     assert len(shared_launcher(tmp_path, from_text(""), environ).host().gpus) == 3
     assert not ProcessLauncher(tmp_path).host().gpus
 
 
-def slot_with_gpus(folder, text=""):
+def slot_with_gpus(driver, text=""):
     config = from_text(text)
-    found = Host(4, 4096, 1 << 20, gpus=gpus.detect(with_nvidia_smi(folder)))
+    found = Host(4, 4096, 1 << 20, gpus=gpus.detect(driver()))
     planned = layout.plan(config, found)
     slot = Slot("slot1@node", planned.slots[0], 0)
     slot.configure(node_attributes(planned.total, found), settings.read(config, slot.plan, slot.size, ""))
     return slot
 
 
-def test_a_job_gets_the_detected_gpu_that_it_requires(tmp_path):
-    slot = slot_with_gpus(tmp_path)
+def test_a_job_gets_the_detected_gpu_that_it_requires(driver):
+    slot = slot_with_gpus(driver)
     assert (slot.ad.integer("GPUs"), slot.ad.string("DetectedGPUs")) == (3, f"{A}, {B}, {C}")
-    assert slot.ad.number("GPUs_DriverVersion") == 12.2 and "GPUs_Capability" not in slot.ad
+    assert slot.ad.number("GPUs_DriverVersion") == 13.3 and "GPUs_Capability" not in slot.ad
     job = ClassAd(dict.fromkeys(("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"), 1))
     job["RequireGPUs"] = parse("Capability < 8 && GlobalMemoryMb > 10000")
     carved = slot.carve(share_for(job, slot.ad, slot.free, 0), 0)
@@ -197,5 +215,5 @@ def test_a_job_gets_the_detected_gpu_that_it_requires(tmp_path):
         ("MACHINE_RESOURCE_NAMES = Widgets", 0),
     ],
 )
-def test_the_config_overrules_what_is_detected(tmp_path, text, count):
-    assert slot_with_gpus(tmp_path, text).ad.integer("GPUs", 0) == count
+def test_the_config_overrules_what_is_detected(driver, text, count):
+    assert slot_with_gpus(driver, text).ad.integer("GPUs", 0) == count
