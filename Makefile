@@ -4,13 +4,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCH_VENV ?= .venv-bench
 CLIENTS_VENV ?= .venv-clients
+CONDA_ENV ?= .venv-conda
+SQLITE_ENV ?= .venv-sqlite
+# The newest Python that Ray has wheels for, and the oldest SQLite that the docs name.
+CONDA_PYTHON := 3.14
+OLDEST_SQLITE := 3.26.0
+CONDA_CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
 
 # The tests start hundreds of interpreters, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 # `condorlet env` puts the stand-ins there, in front of the real bindings that the tests compare with.
 unexport PYTHONPATH
 
-.PHONY: demo test test-lab test-clients bench lint stubs clean
+.PHONY: demo test test-lab test-clients test-conda test-sqlite bench lint stubs clean
 
 demo: $(VENV)/.product
 	$(BIN)/condorlet run examples/memory-retry/retry.sub --config examples/memory-retry/pool.conf
@@ -27,6 +33,17 @@ test-lab: $(VENV)/.tools
 # Dask, Parsl, Snakemake and pycondor, from PyPI.
 test-clients: $(CLIENTS_VENV)/.clients
 	$(CLIENTS_VENV)/bin/pytest tests_clients
+
+# The demo, and the tests that lean most on the interpreter, on conda-forge's Python. It is built for an old
+# glibc, and lacks calls that other builds have. Needs micromamba.
+test-conda: | $(CONDA_ENV)/python/bin/python
+	$(MAKE) demo PYTHON=$(CONDA_ENV)/python/bin/python VENV=$(CONDA_ENV)/venv
+	@$(CONDA_ENV)/venv/bin/pip install --quiet --disable-pip-version-check pytest pytest-timeout
+	$(CONDA_ENV)/venv/bin/pytest -q tests/startd tests/test_trees.py tests/testing/test_real.py
+
+# The stores' tests on the oldest SQLite. Needs micromamba.
+test-sqlite: $(VENV)/.tools | $(SQLITE_ENV)/lib
+	LD_LIBRARY_PATH=$(abspath $(SQLITE_ENV))/lib $(BIN)/python scripts/on_oldest_sqlite.py
 
 # Installed as a user would have it, with bytecode compiled. ARGS=--help lists the parts.
 bench: | $(BENCH_VENV)/bin/pip
@@ -47,11 +64,17 @@ stubs: $(VENV)/.tools
 	$(BIN)/python scripts/generate_stubs.py
 
 clean:
-	rm -rf $(VENV) $(BENCH_VENV) $(CLIENTS_VENV) build dist condorlet.egg-info
+	rm -rf $(VENV) $(BENCH_VENV) $(CLIENTS_VENV) $(CONDA_ENV) $(SQLITE_ENV) build dist condorlet.egg-info
 
 $(BIN)/pip $(BENCH_VENV)/bin/pip $(CLIENTS_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("condorlet needs Python 3.11 or later: try make PYTHON=python3.11")'
 	@$(PYTHON) -m venv $(@:/bin/pip=)
+
+$(CONDA_ENV)/python/bin/python:
+	$(CONDA_CREATE) --prefix $(abspath $(CONDA_ENV))/python python=$(CONDA_PYTHON)
+
+$(SQLITE_ENV)/lib:
+	$(CONDA_CREATE) --prefix $(abspath $(SQLITE_ENV)) --no-deps sqlite=$(OLDEST_SQLITE)
 
 $(VENV)/.product: pyproject.toml | $(BIN)/pip
 	@echo "Installing condorlet in $(VENV) ..."
