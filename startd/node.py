@@ -14,6 +14,7 @@ from condorlet.daemon.context import Context
 from condorlet.job_terms import runs_beside_schedd
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.text import from_field
 from condorlet.startd import layout, settings
 from condorlet.startd.attempt import Surroundings
 from condorlet.startd.claim import Claim
@@ -325,7 +326,7 @@ class Node:
         """Newcomers go first, or the end of their victims would let them in."""
         for name in names:
             if newcomer := self._newcomers.get(name):
-                self._turn_away(newcomer, wish.why.reason)
+                self._turn_away(newcomer, from_field(wish.why.reason))
         for name in names:
             if claim := self.claims.get(name):
                 claim.evict(who, wish)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd, Expr, Value, unparse
 from condorlet.errors import CondorletError
+from condorlet.proto.text import as_bytes
 from condorlet.startd.environment import JOB_AD, MACHINE_AD
 from condorlet.startd.files import OUR_OWN, Rights
 from condorlet.trees import files_below
@@ -26,7 +27,7 @@ class AdWriter:
         self._shared: dict[int, tuple[ClassAd, dict[str, str]]] = {}
 
     def write(self, path: str, ad: ClassAd, rights: Rights = OUR_OWN) -> None:
-        data = "".join(self._lines(ad).values()).encode(errors="surrogateescape")
+        data = as_bytes("".join(self._lines(ad).values()))
         descriptor, before = rights.call(_open_for_ad, path)
         try:
             rest = data

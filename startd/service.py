@@ -12,6 +12,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.metrics_pb2 import Metric
 from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, VacateRequest
+from condorlet.proto.text import from_field
 from condorlet.startd.launcher import Launcher
 from condorlet.startd.metrics import node_metrics
 from condorlet.startd.node import Node
@@ -105,7 +106,7 @@ class StartdService:
 
     async def drain(self, request: DrainRequest) -> Empty:
         self._refuse_if_stopping()
-        reason, cause = request.reason or "by command", self._node.cause("condor_drain")
+        reason, cause = from_field(request.reason) or "by command", self._node.cause("condor_drain")
         pace = _DRAIN_PACES.get(request.speed, Pace.RETIRE)
         wish = eviction(pace, Reason.StartdDraining, f"The node is draining: {reason}", cause)
         self._node.drain(wish, reason, resume=request.resume_on_completion)
@@ -124,7 +125,9 @@ class StartdService:
             if claim.attempt and claim.attempt.job_id == job_id:
                 source = request.WhichOneof("source") or "stdout"
                 limit = min(max(request.max_bytes, 0), _MAX_TAIL_BYTES)
-                data, offset = await claim.attempt.read(source, request.file, request.offset, limit)
+                data, offset = await claim.attempt.read(
+                    source, from_field(request.file), request.offset, limit
+                )
                 return TailReply(data=data, next_offset=offset)
         raise CondorletError("Job {}.{} is not running on {}.".format(*job_id, self._name))
 

@@ -1,11 +1,11 @@
 """condor_drain: keep new jobs off a node and end those that it has, or cancel that."""
 
-from condorlet.commands.constraints import sendable
 from condorlet.commands.flags import Flag, Usage
 from condorlet.commands.nodes import find_node
 from condorlet.commands.selection import POOL_FLAG, named_pool
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.startd_pb2 import DrainRequest
+from condorlet.proto.text import to_field
 
 USAGE = Usage(
     "condor_drain",
@@ -34,7 +34,7 @@ def main(argv: list[str]) -> int:
     request = DrainRequest(
         speed=_SPEEDS[speed.name if speed else "graceful"],
         resume_on_completion="resume-on-completion" in arguments,
-        reason=sendable(arguments.value("reason") or ""),
+        reason=to_field(arguments.value("reason") or ""),
     )
     client = named_pool(arguments)
     node = find_node(client, arguments.words[0])

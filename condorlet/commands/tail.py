@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from condorlet.codes import JobStatus
-from condorlet.commands.constraints import sendable
 from condorlet.commands.flags import Arguments, Flag, Usage
 from condorlet.commands.job_tables import ACTIVE
 from condorlet.commands.nodes import find_node
@@ -19,6 +18,7 @@ from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import Empty, JobId, Query
 from condorlet.proto.schedd_pb2 import JobQuery, Selection
 from condorlet.proto.startd_pb2 import TailRequest
+from condorlet.proto.text import to_field
 from condorlet.rpc.errors import Forbidden, Refused
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _requests(job: JobId, arguments: Arguments) -> list[TailRequest]:
     if "stderr" in arguments:
         requests.append(request(stderr=Empty()))
     names = [name for word in arguments.words[1:] for name in re.split(r",\s*", word) if name]
-    requests += [request(file=sendable(name)) for name in names]
+    requests += [request(file=to_field(name)) for name in names]
     if not requests:
         raise USAGE.error("with -no-stdout, give -stderr or name a file")
     return requests
