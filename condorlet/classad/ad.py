@@ -26,7 +26,7 @@ _MAX_SHARED_LENGTH: Final = 100
 
 
 class _LookupKeys(dict[str, str]):
-    """The key for any name that is read, be it in an ad or not."""
+    """A cache of the lower-case key for each name that is looked up, be it in an ad or not."""
 
     def __missing__(self, name: str) -> str:
         key = fold(name)
@@ -39,7 +39,7 @@ _KEY_OF: Final = _LookupKeys()
 
 
 class ClassAd:
-    """Attributes by name. Lookups fall through to `parent`; changes never do.
+    """An ad: attributes by name. Lookups fall through to `parent`; changes never do.
 
     A str is always a string, never parsed. Copies share nested ads and lists, so never change those.
     """
@@ -82,7 +82,7 @@ class ClassAd:
         return ad._spellings[key] if ad and ad._spellings and key in ad._spellings else SPELLINGS[key]
 
     def _find(self, key: str) -> Any:
-        """What is stored under a lower-case name, here or in a parent; None if nothing."""
+        """The item stored under a lower-case name, here or in a parent; None if nothing."""
         item = self._values.get(key)
         ad = self.parent
         while item is None and ad is not None:
@@ -108,7 +108,7 @@ class ClassAd:
     @overload
     def get(self, name: str, default: _Default) -> Value | Expr | _Default: ...
     def get(self, name: str, default: object = None) -> object:
-        """What is stored, unevaluated: a plain value for a literal, else an expression."""
+        """The stored item, unevaluated: a plain value for a literal, else an expression."""
         item = self._find(_KEY_OF[name])
         return default if item is None else item
 
@@ -181,7 +181,7 @@ class ClassAd:
         return True
 
     def only(self, keys: frozenset[str]) -> ClassAd:
-        """A copy with just those own attributes, named in lower case. What it hides of them stays hidden."""
+        """A copy with only the own attributes that have these lower-case names. Hidden ones stay hidden."""
         part = ClassAd(None, self.parent)
         part._values = {key: item for key, item in self._values.items() if key in keys}
         part._spellings = self._spellings.copy() if self._spellings else None

@@ -18,13 +18,13 @@ from condorlet.classad.tree import Expr, Literal
 from condorlet.classad.values import UNDEFINED, Value
 
 SHORT_STRING: Final = 256
-"""Comparing strings shorter than this is too little work to charge for."""
+"""The length below which comparing two strings is too little work to charge for."""
 EXACT_LIMIT: Final = 2**53
-"""Python compares an integer with a real exactly, and HTCondor converts it first. Below this, both agree."""
+"""The bound below which Python compares an integer with a real as HTCondor does, which converts it first."""
 _STEPS_PER_MEMOIZED: Final = 250
 _SECONDS_PER_STEP: Final = PATTERN_SECONDS / MAX_STEPS
 _MAX_MEMOIZED_TEXT: Final = 2048
-"""Characters in the inputs and the result of one memoized result."""
+"""The most characters in the inputs and the result of one memoized call."""
 _MEMOIZED_RESULTS: Final = 8192
 """The number of results that are kept, for all memoized subtrees together."""
 
@@ -32,7 +32,7 @@ Convert = Callable[[Value], object]
 
 
 class Fallback(LimitExceeded):
-    """Compiled code cannot handle these ads, so the evaluator must."""
+    """Raised by compiled code that cannot handle these ads, so that the evaluator does."""
 
 
 def fall_back() -> NoReturn:
@@ -50,7 +50,7 @@ class StepBudget:
 
 
 class _NoNumber:
-    """UNDEFINED in a number's place, so that Python's own operators can be used on whatever is there."""
+    """A stand-in for UNDEFINED among numbers, on which Python's own operators work."""
 
     def _compare(self, other: object) -> Any:
         return UNDEFINED

@@ -1,4 +1,4 @@
-"""Which attributes an expression reads."""
+"""Finds the attributes that an expression reads."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from condorlet.classad.values import ERROR, Value, fold
 
 
 class References(NamedTuple):
-    """Lower-case names on each side. Volatile: reads the time or random(). Opaque: may read anything."""
+    """The lower-case names that an expression reads in each ad.
+
+    It is `volatile` if it reads the time or random(), and `opaque` if it may read any attribute.
+    """
 
     my: frozenset[str]
     target: frozenset[str]
@@ -23,7 +26,7 @@ class References(NamedTuple):
 
 
 class _DirectReferences(NamedTuple):
-    """What one expression names, before any reference is followed."""
+    """The names in one expression, before any reference is followed."""
 
     bare: frozenset[str]
     my: frozenset[str]

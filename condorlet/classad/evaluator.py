@@ -39,9 +39,11 @@ if TYPE_CHECKING:
     from condorlet.classad.tree import Compiled
 
 NO_AD: Final = ClassAd()
-"""Stands for `my` when an expression is evaluated in no ad."""
+"""The empty ad that is `my` when an expression is evaluated in no ad."""
 NO_TARGET: Final = ClassAd()
-"""Stands for a target of None in compiled code."""
+"""The empty ad that compiled code is given for a target of None."""
+_STEPS_IF_UNREPEATABLE: Final = 100
+"""The extra cost of an attribute that is random or circular, so that doubling those also ends soon."""
 _COMPILE_AT_USE: Final = 12
 _COMPILED_STEPS: Final = MAX_STEPS // 2
 
@@ -128,7 +130,7 @@ def _count_test_use(expr: Expr, my: ClassAd, target: ClassAd) -> Compiled | None
 
 
 def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
-    """The value of something that `my` stores under `key`, or with no key, of a loose expression."""
+    """The value of something that `my` stores under `key`, or with no key, of any expression."""
     if not isinstance(item, Expr):
         return _with_scope(item, my, target, state)
     depth = state.depth
@@ -168,6 +170,8 @@ def _checked_value(expr: Expr, key: str, my: ClassAd, target: ClassAd | None, st
         value = RULES[type(expr)](expr, my, target, state)
         if state.unrepeatable == unrepeatable:
             state.known[place] = KnownValue(value, steps - state.steps, state.volatile, (my, target))
+        else:
+            state.charge(_STEPS_IF_UNREPEATABLE)
         return value
     finally:
         state.active.discard(mark)
@@ -203,7 +207,7 @@ def outermost(my: ClassAd, target: ClassAd | None) -> tuple[ClassAd, ClassAd | N
 
 
 def _target_of(ad: ClassAd, my: ClassAd, target: ClassAd | None) -> ClassAd | None:
-    """The target of an ad that an expression has got hold of. A nested ad has none of its own."""
+    """The target of an ad that is the value of an expression. A nested ad has none of its own."""
     if ad._outer is not None:
         return None
     my, target = outermost(my, target)

@@ -16,7 +16,7 @@ _XML_ENTITIES: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def format_old(ad: ClassAd) -> str:
-    """`Name = expression` lines, sorted as `condor_q -long` sorts them."""
+    """The ad as `Name = expression` lines, sorted as `condor_q -long` sorts them."""
     flat = ad.flattened()
     values = flat._values
     spelling = flat._name if flat._spellings else SPELLINGS.__getitem__
@@ -43,12 +43,12 @@ def _plain(item: Value | Expr) -> Value | Expr:
 
 
 def format_new(ad: ClassAd) -> str:
-    """The bracketed form, on one line as `condor_q -long:new` prints it."""
+    """The ad in the bracketed form, on one line as `condor_q -long:new` prints it."""
     return "[ " + "; ".join([f"{NEW.name(name)} = {NEW.text(item)}" for name, item in _sorted(ad)]) + " ]\n"
 
 
 def format_json(ad: ClassAd) -> str:
-    """HTCondor's JSON form, with no final newline."""
+    """The ad in HTCondor's JSON form, with no final newline."""
     return _json(ad, "\n")
 
 
@@ -76,7 +76,7 @@ def _capital_digit(match: re.Match[str]) -> str:
 
 
 def format_xml(ad: ClassAd) -> str:
-    """One `<c>` element, as `condor_q -xml` prints between its header and footer."""
+    """The ad as one `<c>` element, as `condor_q -xml` prints between its header and footer."""
     return _xml(ad, "\n") + "\n"
 
 

@@ -37,7 +37,7 @@ _QUOTED_NAME: Final = r"'(?:[^'\\]++|\\.)*+'"
 _ESCAPES: Final = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 CURLY_QUOTES: Final = "\u201c\u201d\u201e\u201f\u2018\u2019\u201a\u2033\udc91\udc92\udc93\udc94"
-"""What word processors put for quotes. The last four are the bytes that Windows-1252 has for them."""
+"""The characters that word processors put for quotes. The last four are bytes of Windows-1252."""
 _ADVICE: Final = {
     "=": "to compare, write '=='",
     "and": "write '&&'",
@@ -61,7 +61,7 @@ _patterns: dict[bool, re.Pattern[str]] = {}
 
 
 def token_pattern(old: bool) -> re.Pattern[str]:
-    """Matches one token as group 1, which is empty at the end of the text."""
+    """The pattern that matches one token as group 1, which is empty at the end of the text."""
     if old not in _patterns:
         string = _OLD_STRING if old else _NEW_STRING
         # What opens a string or comment that never ends takes the rest, so that the scan stays linear.

@@ -23,7 +23,7 @@ MAX_PATTERN: Final = 20_000
 STEPS_PER_PATTERN_CHARACTER: Final = 2
 PATTERN_SECONDS: Final = 0.25
 """Processor time that one evaluation may spend on searches with regular expressions."""
-SEARCH_SECONDS: Final = 0.02
+SEARCH_SECONDS: Final = 0.01
 SEARCH_SECONDS_PER_BYTE: Final = 0.000_025
 """Processor time for one search: SEARCH_SECONDS, and this for each byte of its pattern and its subject."""
 

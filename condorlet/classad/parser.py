@@ -33,7 +33,7 @@ _PREFIXES: Final = ("-", "+", "!", "~")
 
 
 class _Cache(dict[str, Expr]):
-    """Trees by their text. It starts afresh when the texts add up to too much."""
+    """A cache of syntax trees by their text. It is emptied when the texts add up to too much."""
 
     _BUDGET: Final = 1 << 20
 
@@ -129,7 +129,7 @@ class _Parser:
             self._expected(wanted or f"'{token}'")
 
     def _expression(self) -> Expr:
-        """Operands and binary operators, then perhaps `? :`."""
+        """Parse operands and binary operators, then perhaps `? :`."""
         self._nesting += 1
         if self._nesting > MAX_NESTING:
             self._fail(_TOO_DEEP)
@@ -158,7 +158,7 @@ class _Parser:
         return expr
 
     def _operand(self) -> Expr:
-        """A primary with its prefix and postfix operators."""
+        """Parse a primary with its prefix and postfix operators."""
         tokens = self._tokens
         prefixes = []
         while tokens[self._index] in _PREFIXES:

@@ -14,9 +14,10 @@ from condorlet.classad.parser import parse, parse_new
 from condorlet.classad.tree import Expr, Record
 from condorlet.classad.values import INT_MAX, INT_MIN, UNDEFINED, Value, rejoined
 
+_TOO_DEEP: Final = f"the JSON is nested more than {MAX_NESTING} levels deep"
 _JSON_STRING: Final = r'(?s)"(?:[^"\\]++|\\.)*+(?:"\s*+:?)?'
 _EXPRESSION_MARK: Final = "\udbff("
-"""Starts the decoded text of an expression. No UTF-8 text holds this lone surrogate."""
+"""The mark that starts the decoded text of an expression. No UTF-8 text holds this lone surrogate."""
 
 
 def parse_ads(text: str) -> list[ClassAd]:
@@ -30,7 +31,7 @@ def parse_ads(text: str) -> list[ClassAd]:
 
 
 def _old_ads(text: str) -> list[ClassAd]:
-    """`Name = expression` lines. A blank line or a banner of dashes or stars ends an ad."""
+    """The ads in `Name = expression` lines. A blank line or a banner of dashes or stars ends an ad."""
     ads = [ClassAd()]
     assignment = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*|'(?:[^'\\]|\\.)+')?\s*(=?)", re.ASCII)
     offset = 0
@@ -56,7 +57,7 @@ def _old_ads(text: str) -> list[ClassAd]:
 
 
 def _new_ads(text: str) -> list[ClassAd]:
-    """Bracketed ads, one after another or in a list."""
+    """The ads in bracketed text, one after another or in a list."""
     ads = []
     start = depth = 0
     for match in token_pattern(old=False).finditer(text):
@@ -79,7 +80,7 @@ def _new_ads(text: str) -> list[ClassAd]:
 
 
 def _json_ads(text: str) -> list[ClassAd]:
-    """JSON objects, one after another or in an array."""
+    """The ads in JSON objects, one after another or in an array."""
     ads = []
     decoder, blank = json.JSONDecoder(strict=False), re.compile(r"[\s,]*", re.ASCII)
     text = re.sub(_JSON_STRING, _mark_expression, text)
@@ -111,13 +112,16 @@ def _mark_expression(match: re.Match[str]) -> str:
 
 def _from_json(item: Any, levels: int) -> Value | Expr:
     if not levels:
-        raise ParseError(f"the JSON is nested more than {MAX_NESTING} levels deep")
+        raise ParseError(_TOO_DEEP)
     if isinstance(item, dict):
         return ClassAd({rejoined(name): _from_json(value, levels - 1) for name, value in item.items()})
     if isinstance(item, list):
         return [_from_json(member, levels - 1) for member in item]  # type: ignore[misc]
     if isinstance(item, str) and item.startswith(_EXPRESSION_MARK):
-        return parse_new(rejoined(item[2:-2]))
+        expr = parse_new(rejoined(item[2:-2]))
+        if expr.depth > levels + 1:
+            raise ParseError(_TOO_DEEP)
+        return expr
     if isinstance(item, str):
         return rejoined(item)
     if isinstance(item, int) and not INT_MIN <= item <= INT_MAX:

@@ -33,7 +33,7 @@ from condorlet.classad.tree import (
 from condorlet.classad.values import ERROR, UNDEFINED, RelTime, Value
 
 _END_OF_TIME: Final = 1 << 38
-"""About the year 10,000. A change after this second counts as never."""
+"""The second, in about the year 10,000, after which a change counts as never."""
 _LARGEST: Final = 1 << 62
 _MAX_INTERVALS: Final = 64
 _COMPARISONS: Final = ("==", "!=", "=?=", "=!=", "<", "<=", ">", ">=")

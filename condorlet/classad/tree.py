@@ -119,7 +119,7 @@ class Literal(Expr):
 
 
 class Reference(Expr):
-    """`name`, or `.name` if absolute. `key` is the name in lower case."""
+    """A reference to an attribute: `name`, or `.name` if absolute. `key` is the name in lower case."""
 
     __slots__ = ("absolute", "key", "name")
     __match_args__ = ("name", "absolute")
@@ -135,7 +135,7 @@ class Reference(Expr):
 
 
 class Select(Expr):
-    """`base.name`. `side` is "my" for `MY.name`, "target" for `TARGET.name`, and otherwise empty."""
+    """A selection, `base.name`. `side` is "my" for `MY.name`, "target" for `TARGET.name`, or else empty."""
 
     __slots__ = ("base", "key", "name", "side")
     __match_args__ = ("base", "name")
@@ -152,7 +152,7 @@ class Select(Expr):
 
 
 class Subscript(Expr):
-    """`base[index]`"""
+    """A subscript: `base[index]`."""
 
     __slots__ = __match_args__ = ("base", "index")
 
@@ -191,7 +191,7 @@ class Chain(Expr):
 
 
 class Conditional(Expr):
-    """`condition ? then : otherwise`"""
+    """A conditional: `condition ? then : otherwise`."""
 
     __slots__ = __match_args__ = ("condition", "then", "otherwise")
 
@@ -203,7 +203,7 @@ class Conditional(Expr):
 
 
 class Elvis(Expr):
-    """`preferred ?: fallback`, which binds tighter than any other operator."""
+    """A default value: `preferred ?: fallback`, which binds tighter than any other operator."""
 
     __slots__ = __match_args__ = ("preferred", "fallback")
 
@@ -214,7 +214,7 @@ class Elvis(Expr):
 
 
 class Brackets(Expr):
-    """`(inner)`"""
+    """An expression in brackets: `(inner)`."""
 
     __slots__ = __match_args__ = ("inner",)
 
@@ -224,7 +224,7 @@ class Brackets(Expr):
 
 
 class Call(Expr):
-    """`name(arguments)`. `key` is the name in lower case."""
+    """A function call: `name(arguments)`. `key` is the name in lower case."""
 
     __slots__ = ("arguments", "key", "name")
     __match_args__ = ("name", "arguments")
@@ -240,7 +240,7 @@ class Call(Expr):
 
 
 class ListOf(Expr):
-    """`{ items }`"""
+    """A list: `{ items }`."""
 
     __slots__ = __match_args__ = ("items",)
 
@@ -250,7 +250,7 @@ class ListOf(Expr):
 
 
 class Record(Expr):
-    """`[ name = value; ... ]`, a nested ad."""
+    """A nested ad: `[ name = value; ... ]`."""
 
     __slots__ = __match_args__ = ("names", "values")
 

@@ -16,7 +16,7 @@ from condorlet.classad.values import ERROR, UNDEFINED, AbsTime, RelTime
 
 
 def _tagged(item: object) -> object:
-    """What stands in JSON for something that it has no type for."""
+    """The JSON object that stands for an item for which JSON has no type."""
     if isinstance(item, Expr):
         if item._stored is None:
             item._stored = STORED.text(item)
@@ -95,7 +95,7 @@ def decode(text: str, parent: ClassAd | None = None) -> ClassAd:
         return _ad(fields if end == len(text) else _DECODER.decode(text), parent)
     except json.JSONDecodeError as error:
         raise ParseError(f"not an encoded ad: {error.msg}", error.pos) from None
-    except (ValueError, RecursionError):
+    except (ValueError, OverflowError, RecursionError):
         raise ParseError("not an encoded ad: it is too deep or holds too long a number") from None
 
 

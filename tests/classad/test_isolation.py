@@ -30,7 +30,7 @@ def timeouts(monkeypatch):
             if subject.endswith(b"!"):
                 clock[0] += timeout
                 raise TimeoutError
-            if subject == b"among busy threads" and timeout < 3 * allowed[0]:
+            if subject == b"on a busy machine" and timeout < 3 * allowed[0]:
                 clock[0] += timeout / 4
                 raise TimeoutError
             return self._real.search(subject, start, **options)
@@ -64,8 +64,8 @@ def test_a_cluster_makes_each_runaway_search_once_and_briefly(timeouts):
     assert max(timeouts) < 1.1 * SEARCH_SECONDS
 
 
-def test_the_work_of_other_threads_does_not_end_a_search(timeouts):
-    assert matches("busy", "among busy threads") is True
+def test_the_work_of_other_threads_and_processes_does_not_end_a_search(timeouts):
+    assert matches("busy", "on a busy machine") is True
 
 
 @pytest.mark.parametrize(
@@ -103,13 +103,14 @@ def test_one_jobs_runaway_does_not_limit_an_expression_that_others_share():
     assert start.evaluate(None, large) is True
 
 
-def test_an_exponential_expression_is_cheap_for_every_job_of_a_cluster(monkeypatch):
-    cluster = doubling(40, "ProcId + time()")
+@pytest.mark.parametrize("last", ["ProcId + time()", "random(2)", "Twice0"])
+def test_an_exponential_expression_is_cheap_for_every_job_of_a_cluster(monkeypatch, last):
+    cluster = doubling(40, last)
     calls, real = [], evaluator.bare_name
     monkeypatch.setattr(evaluator, "bare_name", lambda *where: calls.append(1) or real(*where))
     for proc in range(3):
         assert ClassAd({"ProcId": proc}, cluster).evaluate("Twice0") is ERROR
-    assert len(calls) < 3 * 2000
+    assert len(calls) < 3 * 5000
 
 
 def test_an_attribute_that_is_read_twice_may_have_two_values():

@@ -12,6 +12,7 @@ from condorlet.classad import (
     ParseError,
     decode,
     encode,
+    excess_in,
     format_json,
     format_new,
     format_old,
@@ -72,6 +73,23 @@ def test_huge_text_is_refused():
         parse("1+" * MAX_TOKENS + "1")
     with pytest.raises(ParseError):
         parse_ads('{"a":' * 5000 + "1" + "}" * 5000)
+
+
+def test_json_and_the_expression_in_it_share_one_limit_on_nesting():
+    def nested(levels):
+        return '{"a":' + "[" * 100 + r'"\/Expr(' + "!" * levels + r'x)\/"' + "]" * 100 + "}"
+
+    [ad] = parse_ads(nested(MAX_NESTING - 101))
+    assert decode(encode(ad)) == ad
+    with pytest.raises(ParseError, match="nested more than"):
+        parse_ads(nested(MAX_NESTING - 100))
+
+
+def test_an_encoded_ad_with_a_vast_number_or_depth_is_refused_on_arrival():
+    with pytest.raises(ParseError, match="too long a number"):
+        decode('{"a":{"reltime":' + "9" * 400 + "}}")
+    assert "64 bits" in excess_in(decode('{"a":' + "9" * 400 + "}").items())
+    assert "deep" in excess_in(decode('{"a":' + "[" * 300 + "]" * 300 + "}").items())
 
 
 def test_text_that_grows_in_storage_is_still_read_back():

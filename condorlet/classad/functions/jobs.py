@@ -15,7 +15,7 @@ from condorlet.classad.state import EvalState
 from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, from_bytes, to_bytes
 
 _STEPS_PER_ACCOUNT: Final = 1000
-"""Looking up an account may ask a directory server."""
+"""The cost of looking up an account, which may ask a directory server."""
 _MAP_LINE: Final = r'(?a)\s*\S+\s+(?:/((?:[^/\\]|\\.)*)/(\w*)|"([^"]*)"|(\S+))\s+(?:"([^"]*)"|(\S+))'
 
 
@@ -104,7 +104,7 @@ def _home(state: EvalState, user: Value, default: Value = UNDEFINED) -> Value:
 class _Rule(NamedTuple):
     key: str
     options: str | None
-    """None if the key is a plain name, else the options of its regular expression."""
+    """The options of the key's regular expression; None if the key is a plain name."""
     result: str
 
 

@@ -107,7 +107,7 @@ def _summary(summarize: Callable[[list[float]], float], if_empty: Value) -> Call
 
 
 def _total(numbers: list[float]) -> float:
-    """Added one by one as HTCondor does, where Python's sum may correct for rounding."""
+    """The sum, added one by one as HTCondor does, where Python's sum may correct for rounding."""
     total = 0.0
     for number in numbers:
         total += number

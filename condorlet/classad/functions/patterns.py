@@ -13,7 +13,7 @@ from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_byt
 
 
 def _matches(state: EvalState, pattern: str, options: str, subject: str) -> Value:
-    """True or false; ERROR if the pattern is malformed or the search runs out of time."""
+    """Whether the pattern matches; ERROR if it is malformed or the search runs out of time."""
     compiled = compile_pattern(state, pattern, options)
     if compiled is None:
         return ERROR

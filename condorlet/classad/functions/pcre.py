@@ -47,7 +47,7 @@ _REWRITTEN: Final = {escape: b"[%b]" % members for escape, members in _REWRITTEN
 }
 _LETTERS_IN_CLASS: Final = b"abdDfnrsStwW"
 _LETTERS: Final = _LETTERS_IN_CLASS + b"ABGKX"
-"""The letters that mean the same to both after a backslash."""
+"""The letters that mean the same after a backslash in PCRE and in `regex`."""
 _SET_OF_BYTES: Final = rb"\\[dDhHpPsSvVwW]|\[:"
 # The package prepares a literal run in cubic time, heedless of any timeout, so long runs are broken up.
 _LONGEST_LITERAL: Final = 64

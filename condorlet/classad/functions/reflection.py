@@ -64,7 +64,7 @@ def _binding(
 
 
 def _unresolved_names(state: EvalState, start: _Binding) -> list[str]:
-    """The names that mean nothing, among those that an expression reads directly or through others."""
+    """The names that no ad defines, among those that an expression reads directly or through others."""
     names: dict[str, str] = {}
     followed = set()
     pending = [start]

@@ -103,7 +103,7 @@ def search(
         try:
             match = pattern.search(subject, start, concurrent=False, timeout=timeout)
         except TimeoutError:
-            # The package's clock counts the processor time of every thread, and only this one's may count.
+            # The package's clock also runs while other threads and processes do, which must not count.
             if time.thread_time() - started < _LEAST_SHARE * allowed:
                 timeout *= 2
                 continue

@@ -127,7 +127,7 @@ def _order(left: bytes, right: bytes) -> int:
 
 
 def _version_order(left: bytes, right: bytes) -> int:
-    """Byte order, except that digits count as a number, and each leading zero makes it smaller."""
+    """Compare versions by their bytes, except that digits count as a number and leading zeros lower it."""
     differs = next(compress(count(), map(operator.ne, left, right)), min(len(left), len(right)))
     start = len(left[:differs].rstrip(b"0123456789"))
     a, b = (text[start : len(text) - len(text[start:].lstrip(b"0123456789"))] for text in (left, right))

@@ -48,7 +48,7 @@ def _split_seconds(seconds: int) -> tuple[int, int, int, int]:
 
 
 def time_text(value: AbsTime | RelTime) -> str:
-    """What goes between the quotes of absTime("...") or relTime("...")."""
+    """The text between the quotes of absTime("...") or relTime("...")."""
     if isinstance(value, AbsTime):
         hours, minutes = divmod(abs(value.offset) // 60, 60)
         zone = f"{'+' if value.offset > 0 else '-'}{hours:02}:{minutes:02}"
