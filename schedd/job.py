@@ -54,6 +54,12 @@ class Cluster:
         self.jobs, self.waiting = {}, OrderedDict()
 
     @property
+    def next_proc(self) -> int:
+        """Of a factory: how many of its jobs have entered the queue so far."""
+        first = next(iter(self.waiting), None)
+        return self.ad.integer("TotalSubmitProcs") - self.dropped if first is None else split_key(first)[1]
+
+    @property
     def is_factory(self) -> bool:
         return "JobMaterializeLimit" in self.ad or "JobMaterializeMaxIdle" in self.ad
 

@@ -63,8 +63,18 @@ class Selector:
 
 
 def queued_ads(queue: JobQueue, request: JobQuery, see: View) -> Iterator[tuple[int, ClassAd] | None]:
+    cluster, is_factory = None, False
     for job in map(queue.jobs.get, Selector(request.selection).queued(queue)):
-        yield None if job is None else (job.key, see(job.ad))
+        if job is None:
+            yield None
+            continue
+        if job.cluster is not cluster:
+            cluster, is_factory = job.cluster, job.cluster.is_factory
+        ad = job.ad
+        if is_factory:  # HTCondor keeps it in the cluster's ad, which here never changes.
+            ad = ad.copy()
+            ad["JobMaterializeNextProcId"] = job.cluster.next_proc
+        yield job.key, see(ad)
 
 
 async def counts(queue: JobQueue, selection: Selection, now: float) -> AsyncIterator[JobPage]:

@@ -8,7 +8,7 @@ from condorlet.codes import JobStatus
 from condorlet.commands.tables import Layout, date, fitted
 
 BATCH_ATTRIBUTES = ["ClusterId", "ProcId", "Owner", "JobBatchName", "JobStatus", "QDate", "TotalSubmitProcs"]
-BATCH_ATTRIBUTES += ["DAGManJobId", "DAG_NodesDone", "DAG_NodesTotal"]
+BATCH_ATTRIBUTES += ["DAGManJobId", "DAG_NodesDone", "DAG_NodesTotal", "JobMaterializeNextProcId"]
 
 _HOLD = Layout("HOLD", ">", 6)
 
@@ -49,8 +49,11 @@ def _cells(jobs: Sequence[ClassAd], queued: Mapping[int, int]) -> list[str]:
     )
     clusters = {job.integer("ClusterId"): job for job in jobs}
     left = {cluster: queued.get(cluster, 0) for cluster in clusters}
-    total = sum(max(job.integer("TotalSubmitProcs"), left[cluster]) for cluster, job in clusters.items())
-    done, submitted = total - sum(left.values()), jobs[0].number("QDate")
+    total = done = 0
+    for cluster, job in clusters.items():
+        total += (size := max(job.integer("TotalSubmitProcs"), left[cluster]))
+        done += max(job.integer("JobMaterializeNextProcId", size) - left[cluster], 0)
+    submitted = jobs[0].number("QDate")
     if managers:
         done, total = (sum(job.integer(f"DAG_Nodes{word}") for job in managers) for word in ("Done", "Total"))
         jobs = [job for job in jobs if "DAGManJobId" in job] or jobs

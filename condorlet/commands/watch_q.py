@@ -68,6 +68,8 @@ class _Watched(NamedTuple):
     """Each log, and which clusters to follow in it."""
     batch_names: dict[int, str]
     queue: QueueWatch | None = None
+    sizes: Mapping[int, int] = {}
+    """TotalSubmitProcs by cluster."""
 
 
 def main(argv: list[str]) -> int:
@@ -79,6 +81,7 @@ def main(argv: list[str]) -> int:
     percentages = _choice(arguments, "summary-type", ("totals", "percentages")) == "percentages"
     watched = _watched(arguments)
     jobs = Jobs()
+    jobs.sizes.update(watched.sizes)
     changed = watched.queue is not None and watched.queue.catch_up(jobs)
     if not (watched.logs or jobs.states()):
         print("WARNING: No jobs found, exiting...", file=sys.stderr)
@@ -154,15 +157,17 @@ def _logs_of(client: Client, constraint: str, arguments: Arguments) -> _Watched:
     from condorlet.proto.common_pb2 import Query
     from condorlet.proto.schedd_pb2 import JobQuery
 
-    query = Query(constraint=constraint, projection=["ClusterId", "UserLog", "Iwd", "JobBatchName"])
+    projection = ["ClusterId", "UserLog", "Iwd", "JobBatchName", "TotalSubmitProcs"]
+    query = Query(constraint=constraint, projection=projection)
     clusters: dict[str, set[int]] = {}
-    batch_names = {}
+    batch_names, sizes = {}, {}
     for job in client.queue(JobQuery(query=query)):
         log = job.string("UserLog") and os.path.abspath(
             os.path.join(job.string("Iwd"), job.string("UserLog"))
         )
         clusters.setdefault(log, set()).add(job.integer("ClusterId"))
         batch_names[job.integer("ClusterId")] = job.string("JobBatchName")
+        sizes[job.integer("ClusterId")] = job.integer("TotalSubmitProcs")
     for cluster in sorted(clusters.pop("", ())):
         print(
             f"WARNING: Cluster {cluster} does not have a job event log file "
@@ -176,7 +181,7 @@ def _logs_of(client: Client, constraint: str, arguments: Arguments) -> _Watched:
     def follows(found: set[int]) -> Callable[[int], bool]:
         return lambda cluster: cluster in found or (open_ended and cluster > newest)
 
-    return _Watched({log: follows(found) for log, found in clusters.items()}, batch_names)
+    return _Watched({log: follows(found) for log, found in clusters.items()}, batch_names, sizes=sizes)
 
 
 def _catch_up(jobs: Jobs, logs: Sequence[UserLog], watched: _Watched) -> bool:

@@ -13,6 +13,7 @@ from condorlet.query import id_of
 
 _EVERY = 1.0
 _PROJECTION = ["ClusterId", "ProcId", "JobStatus", "JobBatchName", "UserLog"]
+_PROJECTION += ["TotalSubmitProcs", "JobMaterializeNextProcId"]
 _STATES: dict[int, State] = {
     JobStatus.IDLE: State.IDLE,
     JobStatus.REMOVED: State.REMOVED,
@@ -36,6 +37,8 @@ class QueueWatch:
         """Whether it looked. It does so less often when looking takes long."""
         if (began := time.monotonic()) < self._due:
             return False
+        for cluster, _ in self._queued:
+            jobs.expect_more(cluster, False)
         queued = self._note(jobs, self._client.queue(JobQuery(query=self._query)))
         # A cluster's own history has those too that came and went between two looks.
         if stirred := {cluster for cluster, _ in self._queued ^ queued}:
@@ -55,5 +58,8 @@ class QueueWatch:
             state = _STATES.get(ad.integer("JobStatus"), State.RUN)
             jobs.put(Job(cluster, proc, ad.string("UserLog") or "(no log)", state))
             self.batch_names[cluster] = ad.string("JobBatchName")
+            size = jobs.sizes[cluster] = ad.integer("TotalSubmitProcs")
+            if ad.integer("JobMaterializeNextProcId", size) < size:
+                jobs.expect_more(cluster, True)
             seen.add((cluster, proc))
         return seen

@@ -43,12 +43,16 @@ class Job(NamedTuple):
     proc: int
     log: str
     state: State
+    followers: int = 0
+    """On a cluster's latest job: how many more max_materialize or max_idle has yet to let into the queue."""
 
 
 class Jobs:
     def __init__(self) -> None:
         self._jobs: dict[tuple[int, int], Job] = {}
         self._factories: set[int] = set()
+        self.sizes: dict[int, int] = {}
+        """TotalSubmitProcs by cluster, where the schedd has been asked."""
 
     def note(self, event: Event, log: str) -> None:
         if state := _AFTER.get(event.kind):
@@ -61,8 +65,16 @@ class Jobs:
     def put(self, job: Job) -> None:
         self._jobs[job.cluster, job.proc] = job
 
+    def expect_more(self, cluster: int, has_more: bool) -> None:
+        """Whether the cluster has jobs that max_materialize or max_idle has yet to let into the queue."""
+        (self._factories.add if has_more else self._factories.discard)(cluster)
+
     def in_order(self) -> list[Job]:
-        return [self._jobs[key] for key in sorted(self._jobs)]
+        jobs = [self._jobs[key] for key in sorted(self._jobs)]
+        latest = {job.cluster: at for at, job in enumerate(jobs) if job.cluster in self._factories}
+        for cluster, at in latest.items():
+            jobs[at] = jobs[at]._replace(followers=max(self.sizes.get(cluster, 0) - jobs[at].proc - 1, 0))
+        return jobs
 
     def states(self) -> set[State]:
         """Those that any job is in. The jobs that a cluster has yet to make count as idle."""

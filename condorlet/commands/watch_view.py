@@ -36,7 +36,7 @@ def group_table(heading: str, groups: Mapping[str, Sequence[Job]], bars_to: int)
     ids = {name: _active_ids(jobs) for name, jobs in groups.items()}
     ids_width = max(map(len, ["JOB_IDS", *ids.values()]))
     labels = [*(state.name for state in states), "TOTAL"]
-    widest_count = len(str(max(map(len, groups.values()), default=0)))
+    widest_count = len(str(max(map(_total, groups.values()), default=0)))
     widths = [max(len(label), widest_count) + 2 for label in labels]
 
     lines = [Text(f"{heading:<{name_width}} {''.join(map(str.rjust, labels, widths))}  JOB_IDS")]
@@ -45,12 +45,16 @@ def group_table(heading: str, groups: Mapping[str, Sequence[Job]], bars_to: int)
         line = Text(name.ljust(name_width))
         for state, width in zip(states, widths, strict=False):
             line.append(str(count[state] or "-").rjust(width), _COLOURS[state] if count[state] else "")
-        line.append(f"{len(jobs):{widths[-1]}}   {ids[name]:<{ids_width}} ")
+        line.append(f"{_total(jobs):{widths[-1]}}   {ids[name]:<{ids_width}} ")
         if bars_to - len(line) >= _SHORTEST_BAR:
             line.append(progress_bar(jobs, bars_to - len(line)))
         line.rstrip()
         lines.append(line)
     return lines
+
+
+def _total(jobs: Sequence[Job]) -> int:
+    return len(jobs) + sum(job.followers for job in jobs)
 
 
 def _active_ids(jobs: Sequence[Job]) -> str:
@@ -60,12 +64,12 @@ def _active_ids(jobs: Sequence[Job]) -> str:
 
 def progress_bar(jobs: Sequence[Job], width: int) -> Text:
     count = Counter(job.state for job in jobs)
-    room = max(width - 2, 1)
+    room, total = max(width - 2, 1), _total(jobs)
     bar = Text("[")
     so_far = drawn = 0
     for state, mark in _MARKS.items():
         so_far += count[state]
-        reach = so_far * room // max(len(jobs), 1)
+        reach = so_far * room // max(total, 1)
         bar.append(mark * (reach - drawn), _COLOURS[state])
         drawn = reach
     return bar.append(" " * (room - drawn) + "]")
@@ -75,8 +79,8 @@ def summary(jobs: Sequence[Job], percentages: bool) -> Text:
     count = Counter(job.state for job in jobs)
 
     def part(state: State) -> Text:
-        amount = f"{count[state] / len(jobs):.0%}" if percentages else count[state]
+        amount = f"{count[state] / _total(jobs):.0%}" if percentages else count[state]
         return Text(f"{amount} {state.value}", _COLOURS[state])
 
     parts = [part(state) for state in State if count[state]]
-    return Text.assemble(f"Total: {len(jobs)} jobs", "; " if parts else "", Text(", ").join(parts))
+    return Text.assemble(f"Total: {_total(jobs)} jobs", "; " if parts else "", Text(", ").join(parts))
