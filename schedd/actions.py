@@ -3,6 +3,7 @@
 from condorlet.classad import ClassAd, unparse
 from condorlet.codes import JobStatus, Reason
 from condorlet.daemon.causes import printable
+from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
 from condorlet.proto.text import from_field
@@ -12,6 +13,7 @@ from condorlet.schedd import lifecycle, permissions
 from condorlet.schedd.dispatch import Dispatcher
 from condorlet.schedd.job import Job
 from condorlet.schedd.queue import JobQueue
+from condorlet.submit.lacking import refuse_attributes
 
 _COMMANDS = {
     ActRequest.REMOVE: "condor_rm",
@@ -66,6 +68,10 @@ def check_editable(caller: Caller, values: ClassAd) -> None:
     for name in values:
         if name.lower() in lifecycle.FIXED:
             raise Refused(f"{name} cannot be edited. No job was changed.")
+    try:
+        refuse_attributes(values)
+    except CondorletError as error:
+        raise Refused(f"{error} No job was changed.") from None
     permissions.check_values(caller, values)
 
 

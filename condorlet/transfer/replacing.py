@@ -8,6 +8,7 @@ import errno
 import filecmp
 import os
 import stat
+import sys
 
 from condorlet.transfer import disk
 
@@ -29,8 +30,12 @@ def put_in_place(temporary: str, path: str, *, may_be_repeat: bool) -> bool:
         raise
     try:
         old, new = os.fstat(target), os.stat(temporary)
-        is_beside = os.path.dirname(temporary) == os.path.dirname(path)
-        if is_beside and old.st_nlink <= 1 and (old.st_uid, old.st_gid) == (new.st_uid, new.st_gid):
+        if (
+            os.path.dirname(temporary) == os.path.dirname(path)
+            and old.st_nlink <= 1
+            and (old.st_uid, old.st_gid) == (new.st_uid, new.st_gid)
+            and _extended_attributes(target) == _extended_attributes(temporary)
+        ):
             try:
                 os.rename(temporary, path)
                 return True
@@ -44,6 +49,14 @@ def put_in_place(temporary: str, path: str, *, may_be_repeat: bool) -> bool:
         return False
     finally:
         os.close(target)
+
+
+def _extended_attributes(file: int | str) -> dict[str, bytes]:
+    """On Linux, where they also hold a file's ACL."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return {name: os.getxattr(file, name) for name in os.listxattr(file)}
+    return {}
 
 
 def _overwrite(target: int, old_size: int, source: str, size: int) -> None:

@@ -75,8 +75,8 @@ def test_bytes_that_are_not_utf8_pass_through_in_any_locale():
     assert done.stderr.startswith(b"Couldn't open caf")
 
 
-def test_a_constraint_that_is_not_utf8_is_refused(capsys):
-    assert main(["q", "-constraint", os.fsdecode(b'Label == "caf\xe9"')]) == 1
+def test_an_owner_whose_name_is_not_utf8_is_refused(capsys):
+    assert main(["q", os.fsdecode(b"caf\xe9")]) == 1
     assert "not UTF-8" in capsys.readouterr().err
 
 

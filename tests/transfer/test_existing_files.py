@@ -87,6 +87,16 @@ async def test_hard_links_and_symbolic_links_show_the_new_text(rig, new):
     assert contents(rig.root / "far") == dict.fromkeys(("twin", "b", "c"), new)
 
 
+async def test_a_file_keeps_its_extended_attributes(rig):
+    write(rig.iwd, {"a": "old"})
+    try:
+        os.setxattr(rig.iwd / "a", "user.origin", b"lab")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    await rig.run_job({"a": "new"})
+    assert (contents(rig.iwd), os.getxattr(rig.iwd / "a", "user.origin")) == ({"a": "new"}, b"lab")
+
+
 async def test_a_link_that_leads_nowhere_holds_the_job(rig):
     (rig.iwd / "a").symlink_to("nowhere")
     assert await held(rig, {"a": "1"}) == (12, errno.ENOENT)
