@@ -24,7 +24,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 _TARGET = DOCS / "compatibility.md"
 _DIFFERENCES = "\n## Differences from HTCondor\n"
 # By the method that reads the keyword.
-_UNHONOURED_KEYWORDS = {"jobstate_log": "warned", "save_point": "warned", "lacking": "refused"}
+_UNHONOURED_KEYWORDS = {"lacking": "refused"}
 
 _PAGE = """\
 # Compatibility with HTCondor
@@ -86,7 +86,6 @@ A value that asks for what happens anyway, such as `noop_job = false`, is accept
 | | Keywords |
 |---|---|
 | Honoured | {honoured_keywords} |
-| Not honoured, with a warning | {warned_keywords} |
 | Refused | {refused_keywords} |
 
 ## Knobs
@@ -191,7 +190,6 @@ def _compatibility() -> str:
         differences="\n".join(_differences()),
         programs=_rows(_programs()),
         honoured_keywords=_keywords("honoured"),
-        warned_keywords=_keywords("warned"),
         refused_keywords=_keywords("refused"),
         honoured_commands=textwrap.fill(_commands(Support.HONOURED), 118),
         lacking_commands=_rows((_lacking(lack), lack.concern.name.lower(), lack.cause) for lack in LACKS),

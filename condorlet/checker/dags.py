@@ -154,6 +154,7 @@ class _Walk:
                 definitions=one.before,
                 appended=one.after,
                 check_files=False,
+                scripted=True,
                 sources=self._sources,
                 **submitter._asdict(),
             )
@@ -269,7 +270,7 @@ def _multiplied(node: Node, own: int) -> Finding:
     return Finding(
         Code.RETRIES_MULTIPLY,
         node.place,
-        f"RETRY gives {node.name} {tries} tries, and in each its job makes {own}: {tries * own} runs.",
+        f"RETRY gives {node.name} {tries} tries, and in each its job can make {own}: {tries * own} runs.",
         "Retry in one place: drop the RETRY, or drop the job's own rule and remove a job that is held.",
     )
 

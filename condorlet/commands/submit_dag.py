@@ -47,11 +47,13 @@ USAGE = Usage(
         Flag("de|bug", "<level>", _ACCEPTED),
         Flag("submitm|ethod", "<0|1>", _ACCEPTED),
         Flag("allowver|sionmismatch", "", _ACCEPTED),
-        Flag("do_rec|urse no_rec|urse", "", _ACCEPTED),
+        Flag("do_rec|urse", "", "Also write the sub-DAGs' submit files now"),
+        Flag("no_rec|urse", "", "Write each when its sub-DAG starts; the default"),
         Flag("supp|ress_notification dont_supp|ress_notification", "", _ACCEPTED),
         VERSION_FLAG._replace(spellings="vers|ion"),
     ],
-    lacking="r|emote load_save dumprescue valgrind schedd-address-file schedd-daemon-ad-file",
+    lacking="r|emote load_save dumprescue valgrind schedd-address-file schedd-daemon-ad-file "
+    "lockfile rescuefile terse",
 )
 
 _FILES = {

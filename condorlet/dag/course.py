@@ -9,7 +9,7 @@ import heapq
 import itertools
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from condorlet.codes import JobStatus
@@ -30,6 +30,7 @@ from condorlet.dag.settings import Settings
 from condorlet.dag.throttle import Throttle
 
 _PARENTS_NAMED = 4
+_UNRECORDED = "left the queue with no record of its end, which counts as a removal"
 _ENDED = ("done", "failed", "futile")
 _STAGE_OF: dict[When, Stage] = {"PRE": "pre", "POST": "post"}
 
@@ -59,6 +60,8 @@ class Course:
         """How the nodes stood before any of `changes`."""
         self.progress = dict(self.opening)
         self.halt = halt
+        self.is_assumed: Callable[[Node], bool] = lambda node: False
+        """Whether a node's jobs neither run nor have scripted outcomes."""
         self._is_paused = False
         self.changes: list[tuple[str, Progress]] = []
         self.removals: list[Removal] = []
@@ -169,7 +172,7 @@ class Course:
                 self._room[when] -= 1
                 if when in node.scripts:
                     return node, when
-                self.script_ended(node, when, 0, now)  # the file has been edited since
+                self.script_ended(node, when, 0, now, "is no longer in the DAG file")
         return None
 
     def awaits(self, node: Node, when: When) -> bool:
@@ -276,7 +279,7 @@ class Course:
 
     def cluster_gone(self, cluster: int) -> None:
         if flight := self.flights.get(cluster):
-            flight.end_the_rest("it left the queue with no record of its end")
+            flight.end_the_rest(_UNRECORDED)
             self._land(cluster)
 
     def script_ended(self, node: Node, when: When, result: int, now: float, note: str = "") -> None:
@@ -356,6 +359,10 @@ class Course:
         }
         subject = "its job" if flight.size == 1 else "one of its jobs" if result else "each of its jobs"
         why = f"{subject} {ending(result)}" + f": {flight.reason}" * bool(flight.reason)
+        if flight.reason == _UNRECORDED:
+            why = f"{subject} {_UNRECORDED}"
+        elif not result and self.is_assumed(node):
+            why = f"{subject} was not run, and is assumed to exit with 0"
         if not flight.is_cut_short:
             self._job_ended(node, result, why, **fields)
             return

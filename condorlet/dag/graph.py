@@ -66,6 +66,23 @@ class Link(NamedTuple):
     place: Place
 
 
+class Dot(NamedTuple):
+    file: str
+    updates: bool = False
+    overwrites: bool = True
+    """Otherwise each picture gets a file of its own, with the next free number after the name."""
+    header: str = ""
+    """A file of further DOT commands."""
+
+
+class StatusFile(NamedTuple):
+    file: str
+    seconds: int = 60
+    """The least between updates."""
+    always_updates: bool = False
+    """Even if no node has changed."""
+
+
 class Extras:
     """What a DAG's files say about the manager, and not about any node."""
 
@@ -74,10 +91,8 @@ class Extras:
         self.job_attributes: list[str] = []
         self.getenv: list[str] = []
         self.environment: dict[str, str] = {}
-        self.dot: tuple[str, bool] | None = None
-        """The file, and whether it is kept up to date."""
-        self.status_file: tuple[str, int] | None = None
-        """The file, and the least seconds between updates."""
+        self.dot: Dot | None = None
+        self.status_file: StatusFile | None = None
         self.warnings: list[str] = []
 
 

@@ -34,6 +34,7 @@ from condorlet.dag.settings import dag_config, read_settings
 from condorlet.dag.succession import displacing, locked, own_run, still_queued
 from condorlet.dag.takeover import course_after, outlast
 from condorlet.errors import CondorletError, InputError
+from condorlet.macros import words
 from condorlet.outcomes import NODES_ATTRIBUTE
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
@@ -118,7 +119,7 @@ async def _decline(link: Link) -> int:
 
 async def _give_up(link: Link, cluster: int, cause: str) -> int:
     """The hold ends the manager. But a job that has been removed cannot be held, and nothing would end it."""
-    await link.hold_manager(f"The DAG's manager cannot go on: {' '.join(cause.split())}")
+    await link.hold_manager(f"The DAG's manager cannot go on: {' '.join(words(cause))}")
     while not (await link.follow((), {}, math.inf)).removed:
         pass
     await link.remove_all(f"DAGManJobId =?= {cluster}", f"DAG Abort: {REMOVED.why}.")
@@ -163,6 +164,8 @@ class _Manager:
             self._course = course_after(record, graph, settings, log, parent, is_recovery=is_recovery)
         else:
             self._course = Course(graph, settings, {})
+        if scripts:
+            self._course.is_assumed = lambda node: node.kind != "SUBDAG" and not scripts.has_outcomes(node)
         self._scripts = PlayedScripts(scripts) if scripts else RealScripts(cwd, around.environ, cluster)
         self._snapshots = reports.Snapshots(self._course, options.dags, cwd)
         self._warned: set[str] = set()

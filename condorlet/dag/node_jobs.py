@@ -18,12 +18,13 @@ from condorlet.dag.scripted import NodeScripts
 from condorlet.dag.settings import Settings
 from condorlet.dag.submission import attribute_line, literal_text, prepare_dag
 from condorlet.errors import InputError, Place
+from condorlet.macros import trim
 from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.proto.text import as_bytes, origin_message
 from condorlet.submit import Description, read_submit
 
 _JOBS_PER_PART = 500
-_HAS_QUEUE = re.compile(r"(?im)^[ \t]*queue(?:[ \t]+[^=\s]|[ \t]*$)")
+_HAS_QUEUE = re.compile(r"(?aim)^[ \t]*queue(?:[ \t]+[^=\s]|[ \t]*$)")
 _EVENT = re.compile(
     rb"(?m)^(00[059]) \((\d+)\.(\d+)\.\d+\) .*(?:\n +DAG Node: (.*)|\n\t.*\((return value|signal) (\d+)\))?"
 )
@@ -58,7 +59,7 @@ def node_macros(
 
 def _definition(name: str, value: str) -> str:
     """A backslash at the end of a line would continue it."""
-    return f"{name} = {value}" + "$(DAG_NOTHING:)" * value.rstrip().endswith("\\")
+    return f"{name} = {value}" + "$(DAG_NOTHING:)" * trim(value).endswith("\\")
 
 
 def first_queue_only(description: Description) -> Description:
@@ -124,6 +125,7 @@ class NodeJobs:
             definitions=[*self._defaults(), *before],
             appended=[*after, *self._marks(course.graph, node, state)],
             check_files=False,
+            scripted=self._scripts is not None and node.kind != "SUBDAG",
         )
         description = first_queue_only(description)
         if not (sizes := description.cluster_sizes):
@@ -179,7 +181,7 @@ class NodeJobs:
         if settings.record_retry:
             attributes["DAGManNodeRetry"] = state.retry
         yield from (attribute_line(name, value) for name, value in attributes.items())
-        yield f"dagman_log = {literal_text(str(self.log))}"
+        yield attribute_line("DAGManNodesLog", str(self.log))
         if settings.suppress_job_logs and node.kind != "SUBDAG":
             yield "log ="
 

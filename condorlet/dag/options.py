@@ -35,6 +35,9 @@ class Options(NamedTuple):
     append: tuple[str, ...] = ()
     insert_sub_file: str = ""
     batch_name: str = ""
+    batch_id: str = ""
+    recurse: bool = False
+    """Also write the submit files of the sub-DAGs."""
     notification: str = ""
     dagman: str = ""
 
@@ -92,6 +95,7 @@ def _key(name: str) -> str:
 _FIELDS = {_key(field): field for field in Options._fields}
 _ALIASES = {
     "dag": "dags",
+    "dorecurse": "recurse",
     "dorecov": "dorecovery",
     "configfile": "config",
     "getfromenv": "includeenv",
@@ -109,6 +113,7 @@ _SWITCHES = (
     "force",
     "update_submit",
     "import_env",
+    "recurse",
 )
 _NUMBERS = ("max_jobs", "max_idle", "max_pre", "max_post", "max_hold", "priority", "do_rescue_from")
 _CARRIED = (
@@ -117,12 +122,8 @@ _CARRIED = (
 )
 # Whether each takes a value. None of them could change what a DAG does here.
 _HARMLESS = {
-    **dict.fromkeys(
-        ("p", "l", "lockfile", "csdversion", "debug", "debuglevel", "submitmethod", "batchid"), True
-    ),
-    **dict.fromkeys(
-        ("f", "t", "verbose", "allowversionmismatch", "dorecurse", "norecurse", "recurse"), False
-    ),
+    **dict.fromkeys(("p", "l", "lockfile", "csdversion", "debug", "debuglevel", "submitmethod"), True),
+    **dict.fromkeys(("f", "t", "verbose", "allowversionmismatch", "norecurse"), False),
     **dict.fromkeys(("suppressnotification", "dontsuppressnotification"), False),
 }
 

@@ -12,16 +12,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
 
-from condorlet.dag.graph import Extras, Graph, Inline, Link, Node, Script, Variable, When
+from condorlet.dag.graph import Dot, Extras, Graph, Inline, Link, Node, Script, StatusFile, Variable, When
 from condorlet.dag.statements import Statement, canonical, statements
 from condorlet.errors import InputError, Place
-from condorlet.macros import logical_lines, read_text
+from condorlet.macros import as_typed, logical_lines, read_text, words
 from condorlet.submit.arguments import QuotingError, read_environment
 
 ALL_NODES = "ALL_NODES"
 
 _RESERVED = ("PARENT", "CHILD", ALL_NODES)
 _DEEPEST = 100
+_MOST_FILES = 200_000
+"""A few files that each splice the next one twice would otherwise be read for years."""
+_LACKING = {
+    "JOBSTATE_LOG": "Delete the line. The .nodes.log file has every job's events.",
+    "SAVE_POINT_FILE": "Delete the line. A DAG that fails still leaves a rescue file to go on from.",
+    **dict.fromkeys(("PROVISIONER", "CONNECT", "PIN_IN", "PIN_OUT", "TOLERANCE", "WEAK"), ""),
+}
+"""The keywords that are refused, each with the way out."""
 _MACRO_NAME = re.compile(r"\+?[\w.]+", re.ASCII)
 
 
@@ -31,14 +39,20 @@ def read_dag(files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, belo
     `below` reads them as if from that folder, with all paths still given from `cwd`.
     """
     whole = _Whole(cwd)
+    scopes = []
     for number, file in enumerate(files):
         folder, name = os.path.split(file) if use_dag_dir else ("", file)
-        _Scope(
-            whole,
-            f"{number}." * (len(files) > 1),
-            os.path.join(below, folder) if folder else below,
-            is_splice=False,
-        ).read(name, None)
+        folder = os.path.join(below, folder) if folder else below
+        scopes.append(_Scope(whole, f"{number}." * (len(files) > 1), folder, is_splice=False))
+        scopes[-1].read(name, None)
+    descriptions = _Descriptions(whole.extras.warnings)
+    for scope in reversed(scopes):
+        descriptions.take_in(scope.descriptions)
+    for scope in scopes:
+        descriptions.take_in(scope.spliced_descriptions)
+    for draft in whole.drafts.values():
+        if draft["kind"] != "SUBDAG":
+            draft["source"] = descriptions.by_name.get(draft["source"], draft["source"])
     nodes = {name: Node(**_frozen(draft)) for name, draft in whole.drafts.items()}
     if not nodes:
         whole.extras.warnings.append(f"{files[0]}: this DAG has no nodes.")
@@ -68,12 +82,38 @@ def is_dag_file(path: Path) -> bool:
     if not path.is_file():  # a pipe can be read only once
         return False
     first = next(logical_lines(read_text(path), ""), None)
-    found = first and re.match(r"([\w-]+)\s+[^\s=:]", first.text)
+    found = first and re.match(r"([\w-]+)\s+[^\s=:]", as_typed(first)[0].text, re.ASCII)
     return bool(found and canonical(found[1]) in KEYWORDS and not re.match(r"(?i)include.*:", found.string))
 
 
 def _frozen(draft: dict[str, Any]) -> dict[str, Any]:
     return {**draft, "variables": tuple(draft["variables"].values())}
+
+
+class _Descriptions:
+    """SUBMIT-DESCRIPTIONs by name. As in HTCondor, all files' end up in one table, which every node reads.
+
+    Of two with one name, a file's wins over its splices', and a splice's over those of splices whose names
+    sort after its own. Within a file, and among the files on the command line, the last wins.
+    """
+
+    def __init__(self, warnings: list[str]) -> None:
+        self.by_name: dict[str, Inline] = {}
+        self._warnings = warnings
+
+    def add(self, name: str, description: Inline, *, wins: bool) -> None:
+        other = self.by_name.setdefault(name, description)
+        used, unused = (description, other) if wins else (other, description)
+        self.by_name[name] = used
+        if used.text != unused.text:
+            self._warnings.append(
+                f'{unused.place}: as in HTCondor, every node that names "{name}" runs the description at '
+                f"{used.place}, and none this one.\n  Give each its own name."
+            )
+
+    def take_in(self, others: _Descriptions) -> None:
+        for name, description in others.by_name.items():
+            self.add(name, description, wins=False)
 
 
 class _Whole:
@@ -88,6 +128,7 @@ class _Whole:
         self.extras = Extras()
         self.final: Place | None = None
         self.open_files: list[str] = []
+        self.files_read = 0
 
 
 class _Ends(NamedTuple):
@@ -107,14 +148,17 @@ class _Scope:
         self._own: list[dict[str, Any]] = []
         self._splices: dict[str, _Ends] = {}
         self._declared: dict[str, Place] = {}
-        self._descriptions: dict[str, Inline] = {}
+        self.descriptions = _Descriptions(whole.extras.warnings)
+        self.spliced_descriptions = _Descriptions(whole.extras.warnings)
+        self._inner: dict[str, _Scope] = {}
         self._later: list[Statement] = []
 
     def read(self, file: str, place: Place | None) -> None:
         self._take_in(file, place)
-        for draft in self._own:
-            if draft["kind"] != "SUBDAG":
-                draft["source"] = self._descriptions.get(draft["source"], draft["source"])
+        for name in sorted(self._inner):
+            inner = self._inner.pop(name)
+            inner.descriptions.take_in(inner.spliced_descriptions)
+            self.spliced_descriptions.take_in(inner.descriptions)
         for statement in self._later:
             KEYWORDS[statement.keyword].read(self, statement)
             statement.end()
@@ -126,8 +170,15 @@ class _Scope:
             raise InputError(place, f"{shown} includes or splices itself")
         if len(chain) >= _DEEPEST:
             raise InputError(place, f"includes and splices are nested more than {_DEEPEST} deep")
+        self._whole.files_read += 1
+        if self._whole.files_read > _MOST_FILES:
+            raise InputError(place, f"this DAG includes and splices files more than {_MOST_FILES:,} times")
         chain.append(path)
+        has_warned = False
         for statement in statements(read_text(Path(path), place, shown), shown):
+            if statement.warning and not has_warned:
+                self._extras.warnings.append(f"{statement.place}: {statement.warning}")
+                has_warned = True
             if (keyword := KEYWORDS.get(statement.keyword)) is None:
                 raise _unknown_keyword(statement)
             statement.form = keyword.form
@@ -144,7 +195,7 @@ class _Scope:
         name = statement.word("a name")
         if canonical(name) in _RESERVED:
             raise statement.error(f'"{name}" is a keyword, so it cannot be a name', "Choose another.")
-        if not re.fullmatch(r"[^\s+]+", name):
+        if not re.fullmatch(r"[^\s+]+", name, re.ASCII):
             raise statement.error(
                 f'"{name}" cannot be a name', 'Leave out spaces, and the "+" that marks a splice\'s nodes.'
             )
@@ -187,9 +238,7 @@ class _Scope:
         name = statement.word("a name")
         if statement.inline is None:
             raise statement.error(f"{statement.written} needs a description between braces")
-        if name in self._descriptions:
-            raise statement.error(f'"{name}" is already described, at {self._descriptions[name].place}')
-        self._descriptions[name] = statement.inline
+        self.descriptions.add(name, statement.inline, wins=True)
 
     def include(self, statement: Statement) -> None:
         self._take_in(statement.word("a file"), statement.place)
@@ -199,7 +248,7 @@ class _Scope:
         if statement.option("DIR"):
             folder = os.path.join(folder, statement.word("a folder after DIR"))
         whole, first_link = self._whole, len(self._whole.links)
-        inner = _Scope(whole, f"{self._prefix}{name}+", folder, is_splice=True)
+        self._inner[name] = inner = _Scope(whole, f"{self._prefix}{name}+", folder, is_splice=True)
         inner.read(file, statement.place)
         children = {child for link in whole.links[first_link:] for child in link.children}
         parents = {parent for link in whole.links[first_link:] for parent in link.parents}
@@ -291,11 +340,11 @@ class _Scope:
             else:
                 debug = statement.word("a file after DEBUG"), statement.choice("STDOUT", "STDERR", "ALL")
         when = cast(When, statement.choice("PRE", "POST", "HOLD"))
-        drafts, words = self._chosen(statement), [statement.word("a program")]
+        drafts, program = self._chosen(statement), statement.word("a program")
         # As in HTCondor, quotes mean nothing in a script's arguments.
-        words += statement.rest("").split() if statement else ()
+        command = (program, *(words(statement.rest("")) if statement else ()))
         for draft in drafts:
-            draft["scripts"][when] = Script(tuple(words), statement.place, defer, debug)
+            draft["scripts"][when] = Script(command, statement.place, defer, debug)
 
     def retry(self, statement: Statement) -> None:
         drafts, retries = self._chosen(statement, True), statement.integer("the number of retries", 0)
@@ -335,7 +384,9 @@ class _Scope:
     def _is_ignored_here(self, statement: Statement) -> bool:
         if self._is_splice:
             statement.rest("a value")
-            self._extras.warnings.append(f"{statement.place}: {statement.written} is ignored in a splice.")
+            self._extras.warnings.append(
+                f"{statement.place}: {statement.written} is ignored in a splice, as in HTCondor."
+            )
         return self._is_splice
 
     def config(self, statement: Statement) -> None:
@@ -358,7 +409,7 @@ class _Scope:
         if self._is_ignored_here(statement):
             return
         if statement.choice("GET", "SET") == "GET":
-            self._extras.getenv += statement.rest("a variable's name").replace(",", " ").split()
+            self._extras.getenv += words(statement.rest("a variable's name").replace(",", " "))
             return
         try:
             self._extras.environment |= read_environment(statement.rest("NAME=value"))
@@ -368,45 +419,36 @@ class _Scope:
     def dot(self, statement: Statement) -> None:
         if self._is_ignored_here(statement):
             return
-        file, update = os.path.join(self._folder, statement.word("a file")), False
+        dot = Dot(os.path.join(self._folder, statement.word("a file")))
         while option := statement.option("UPDATE", "DONT_UPDATE", "OVERWRITE", "DONT_OVERWRITE", "INCLUDE"):
-            if option in ("DONT_OVERWRITE", "INCLUDE"):
-                self._not_honoured(statement, f"DOT's {option.replace('_', '-')}", "it writes one plain file")
             if option == "INCLUDE":
-                statement.word("a file after INCLUDE")
-            update = option == "UPDATE" or (update and option != "DONT_UPDATE")
-        self._extras.dot = file, update
+                dot = dot._replace(header=os.path.join(self._folder, statement.word("a file after INCLUDE")))
+            elif option.endswith("UPDATE"):
+                dot = dot._replace(updates=option == "UPDATE")
+            else:
+                dot = dot._replace(overwrites=option == "OVERWRITE")
+        self._extras.dot = dot
 
     def status_file(self, statement: Statement) -> None:
         if self._is_ignored_here(statement):
             return
-        file, seconds = os.path.join(self._folder, statement.word("a file")), 60
+        status = StatusFile(os.path.join(self._folder, statement.word("a file")))
         while statement:
-            if option := statement.option("ALWAYS_UPDATE", "COMPACT", "JSON", "CLASSAD"):
-                if option != "CLASSAD":
-                    instead = "it writes ClassAds, and only after a change"
-                    self._not_honoured(statement, option.replace("_", "-"), instead)
-            else:
-                seconds = statement.integer("the seconds between updates", 0)
-        self._extras.status_file = self._extras.status_file or (file, seconds)
-
-    def jobstate_log(self, statement: Statement) -> None:
-        self._not_honoured(statement, "JOBSTATE_LOG", f"{statement.word('a file')} is not written")
-
-    def save_point(self, statement: Statement) -> None:
-        self._chosen(statement)
-        if statement:
-            statement.word("")
-        self._not_honoured(statement, "SAVE_POINT_FILE", "it writes only rescue files")
-
-    def _not_honoured(self, statement: Statement, what: str, instead: str) -> None:
-        self._extras.warnings.append(f"{statement.place}: condorlet does not honour {what}: {instead}.")
+            option = statement.option("ALWAYS_UPDATE", "COMPACT", "JSON", "CLASSAD")
+            if option in ("COMPACT", "JSON"):
+                fix = "Leave it out: the file then holds ClassAds, an attribute a line."
+                raise statement.error(f"condorlet does not have NODE_STATUS_FILE's {option}", fix)
+            if option == "ALWAYS_UPDATE":
+                status = status._replace(always_updates=True)
+            elif not option:
+                status = status._replace(seconds=statement.integer("the seconds between updates", 0))
+        self._extras.status_file = self._extras.status_file or status
 
     def reject(self, statement: Statement) -> None:
         raise statement.error("REJECT marks this DAG as one that must not run", "Delete the line to run it.")
 
     def lacking(self, statement: Statement) -> None:
-        raise statement.error(f"condorlet does not have {statement.keyword}")
+        raise statement.error(f"condorlet does not have {statement.keyword}", _LACKING[statement.keyword])
 
 
 def _set(drafts: list[dict[str, Any]], **fields: object) -> None:
@@ -450,15 +492,10 @@ KEYWORDS = {
     "CONFIG": _Keyword(_Scope.config, "CONFIG <file>"),
     "SET_JOB_ATTR": _Keyword(_Scope.job_attribute, "SET_JOB_ATTR <name> = <expression>"),
     "ENV": _Keyword(_Scope.env, "ENV GET <name>...   or   ENV SET <name>=<value>;..."),
-    "DOT": _Keyword(_Scope.dot, "DOT <file> [UPDATE]"),
-    "NODE_STATUS_FILE": _Keyword(_Scope.status_file, "NODE_STATUS_FILE <file> [<seconds>]"),
-    "JOBSTATE_LOG": _Keyword(_Scope.jobstate_log, "JOBSTATE_LOG <file>"),
-    "SAVE_POINT_FILE": _Keyword(_Scope.save_point, "SAVE_POINT_FILE <node> [<file>]"),
+    "DOT": _Keyword(_Scope.dot, "DOT <file> [UPDATE] [DONT-OVERWRITE] [INCLUDE <file>]"),
+    "NODE_STATUS_FILE": _Keyword(_Scope.status_file, "NODE_STATUS_FILE <file> [<seconds>] [ALWAYS-UPDATE]"),
     "REJECT": _Keyword(_Scope.reject, "", True),
-    **dict.fromkeys(
-        ("PROVISIONER", "CONNECT", "PIN_IN", "PIN_OUT", "TOLERANCE", "WEAK"),
-        _Keyword(_Scope.lacking, "", True),
-    ),
+    **dict.fromkeys(_LACKING, _Keyword(_Scope.lacking, "", True)),
 }
 
 

@@ -1,7 +1,9 @@
 """What a manager writes for people and tools: its ad's counts, its log, the status file, DOT and metrics."""
 
+import itertools
 import json
 import math
+import os
 import re
 import time
 from collections.abc import Iterable
@@ -14,9 +16,13 @@ from condorlet.dag.course import Course
 from condorlet.dag.journal import Header
 from condorlet.dag.progress import DagStatus, Stage
 from condorlet.dag.settings import Settings
+from condorlet.errors import InputError
+from condorlet.macros import read_text, words
 from condorlet.proto.text import as_bytes
 
-_WARNING = re.compile(r"(?m)^\S+ \S+ Warning: (.*)")
+_WARNING = re.compile(r"(?am)^\S+ \S+ Warning: (.*)")
+_SCAN_INTERVAL = 5.0
+"""Seconds. HTCondor's manager looks no more often, so it writes no unchanged status file more often."""
 _COUNTED: dict[Stage, str] = {
     "done": "Done",
     "pre": "Prerun",
@@ -66,7 +72,7 @@ def add_to_log(path: Path, now: float, lines: Iterable[str]) -> None:
 
 
 def warning_line(text: str) -> str:
-    return f"Warning: {' '.join(text.split())}"
+    return f"Warning: {' '.join(words(text))}"
 
 
 def logged_warnings(folder: Path) -> list[str]:
@@ -98,22 +104,29 @@ class Snapshots:
         self._cwd = cwd
         self._extras = extras = course.graph.extras
         self._interval = max(
-            extras.status_file[1] if extras.status_file else 0, len(course.graph.nodes) / 1000
+            extras.status_file.seconds if extras.status_file else 0, len(course.graph.nodes) / 1000
         )
         self._written = -math.inf
+        self._has_changed = False
+        self._dot_numbers = itertools.count()
         self.alarm = 0.0
         """When they are next due."""
 
     def changed(self) -> None:
-        if self._extras.status_file or (self._extras.dot and self._extras.dot[1]):
+        self._has_changed = True
+        if self._extras.status_file or (self._extras.dot and self._extras.dot.updates):
             self.alarm = self._written + self._interval
 
     def write(self, now: float) -> None:
         if status := self._extras.status_file:
-            self._replace(status[0], self._status(now))
-        if (dot := self._extras.dot) and (dot[1] or self._written == -math.inf):
-            self._replace(dot[0], self._dot(now))
-        self._written, self.alarm = now, math.inf
+            self._replace(status.file, self._status(now))
+        if (dot := self._extras.dot) and (self._written == -math.inf or (dot.updates and self._has_changed)):
+            names = (f"{dot.file}.{number}" for number in self._dot_numbers)
+            unused = (name for name in names if not os.path.lexists(self._cwd / name))
+            self._replace(dot.file if dot.overwrites else next(unused), self._dot(now, dot.header))
+        self._written, self.alarm, self._has_changed = now, math.inf, False
+        if status and status.always_updates:
+            self.alarm = now + max(self._interval, _SCAN_INTERVAL)
 
     def _replace(self, name: str, text: str) -> None:
         draft = self._cwd / f"{name}.tmp"
@@ -153,11 +166,16 @@ class Snapshots:
             "JobProcsHeld": flight.count(JobStatus.HELD) if flight else 0,
         }
 
-    def _dot(self, now: float) -> str:
+    def _dot(self, now: float, header: str) -> str:
         def group(names: tuple[str, ...]) -> str:
             return unparse(names[0]) if len(names) == 1 else "{" + " ".join(map(unparse, names)) + "}"
 
         lines = [f'label="DAGMan Job status at {time.ctime(now)}";']
+        if header:
+            try:
+                lines += read_text(self._cwd / header, name=header).removesuffix("\n").split("\n")
+            except InputError as error:  # As in HTCondor, the DAG and its picture go on without it.
+                lines.append(f"// {error.cause!r}")
         for name, state in self._course.progress.items():
             label = unparse(f"{name} ({_NODE_STATUS[state.stage][2]})")
             lines.append(f"{unparse(name)} [shape=ellipse label={label}];")

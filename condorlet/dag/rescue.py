@@ -56,8 +56,9 @@ class Rescues:
             if statement.keyword not in ("DONE", "RETRY"):
                 raise statement.error(f"a rescue file has only DONE and RETRY lines, not {statement.written}")
             if (node := nodes.get(named := statement.word("a node's name"))) is None:
-                graph.extras.warnings.append(f'{statement.place}: the DAG no longer has a node "{named}".')
-            elif statement.keyword == "DONE":
+                fix = "Delete this line, or start afresh with -force."
+                raise statement.error(f'the DAG no longer has a node "{named}"', fix)
+            if statement.keyword == "DONE":
                 nodes[named] = node._replace(done=node.kind != "FINAL")
             else:
                 nodes[named] = node._replace(retries=statement.integer("the number of retries", 0))

@@ -61,6 +61,10 @@ class NodeScripts:
         script = self._find(node, "") or [Exit(0)]
         return script[min(state.turns[1], len(script) - 1) :]
 
+    def has_outcomes(self, node: Node, when: When | None = None) -> bool:
+        """For that script of the node, or else for its job. Without any, its result is assumed."""
+        return bool(self._find(node, f" {when}" if when else ""))
+
     def for_script(self, node: Node, when: When, state: Progress) -> tuple[float, int]:
         """How many seconds it takes, and its result."""
         if script := self._find(node, f" {when}"):

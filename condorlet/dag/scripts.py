@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from condorlet.dag.course import Course
 from condorlet.dag.graph import Node, When
-from condorlet.dag.progress import JOB_REMOVED
+from condorlet.dag.progress import JOB_REMOVED, ending
 from condorlet.dag.scripted import NodeScripts
 
 _CANNOT_RUN = 127
@@ -80,7 +80,11 @@ class PlayedScripts:
 
     def start(self, course: Course, node: Node, when: When, now: float) -> None:
         seconds, result = self._scripts.for_script(node, when, course.progress[node.name])
-        heapq.heappush(self._playing, (now + seconds, next(self._order), Ended(node, when, result)))
+        note = ""
+        if not self._scripts.has_outcomes(node, when):
+            note = f"was not run, and is assumed to exit with {result}"
+            note += f" since the job {ending(course.progress[node.name].job_return)}" * bool(result)
+        heapq.heappush(self._playing, (now + seconds, next(self._order), Ended(node, when, result, note)))
 
     def ended(self, now: float) -> list[Ended]:
         ended = []

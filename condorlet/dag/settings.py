@@ -10,6 +10,24 @@ from condorlet.dag.options import Options
 from condorlet.errors import InputError
 from condorlet.macros import read_text
 
+_TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
+_LACKING: dict[str, tuple[str, ...]] = {
+    "DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS": _FALSE,
+    "DAGMAN_DEFAULT_NODE_LOG": ("@(DAG_DIR)/@(DAG_FILE).nodes.log",),
+    "DAGMAN_GENERATE_SUBDAG_SUBMITS": _TRUE,
+    "DAGMAN_INHERIT_ATTRS": ("",),
+    "DAGMAN_MUNGE_NODE_NAMES": _TRUE,
+    "DAGMAN_NODE_JOB_FAILURE_TOLERANCE": ("0",),
+    "DAGMAN_PUT_FAILED_JOBS_ON_HOLD": _FALSE,
+    "DAGMAN_RECORD_MACHINE_ATTRS": ("",),
+    "DAGMAN_REMOVE_JOB_LIST_ON_FAILURE": _TRUE,
+    "DAGMAN_REMOVE_NODE_JOBS": _TRUE,
+    "DAGMAN_SUBMIT_DELAY": ("0",),
+    "DAGMAN_USE_STRICT": ("1", "0"),
+    "DAGMAN_WRITE_PARTIAL_RESCUE": _TRUE,
+}
+"""The knobs that would change what a DAG does, each with the values that ask for nothing that we lack."""
+
 
 class Settings(NamedTuple):
     """The defaults are HTCondor's."""
@@ -39,7 +57,19 @@ def dag_config(pool: Config, options: Options, graph: Graph, cwd: Path) -> Confi
     file, place = graph.extras.config or (options.config or pool.get("DAGMAN_CONFIG_FILE"), None)
     if file and options.config and (cwd / file).resolve() != (cwd / options.config).resolve():
         raise InputError(place, f"a DAG has one config file, and -config names another: {options.config}")
-    return (pool.followed_by(read_text(cwd / file, place, file), file) if file else pool).scoped("DAGMAN")
+    config = (pool.followed_by(read_text(cwd / file, place, file), file) if file else pool).scoped("DAGMAN")
+    if graph.extras.config or options.config:
+        _refuse_lacking(config, file or "")
+    return config
+
+
+def _refuse_lacking(config: Config, file: str) -> None:
+    """A DAG's own config file is part of the DAG. A site's is only warned of, when its pool starts."""
+    for knob, (usual, *alike) in _LACKING.items():
+        place, value = config.place(knob), (config.get(knob) or "").lower()
+        if place and place.source == file and value not in ("", usual.lower(), *alike):
+            fix = "Delete the line" + f", which leaves it {usual}" * bool(usual)
+            raise InputError(place, f"condorlet does not have {knob} = {config.get(knob)}", f"{fix}.")
 
 
 def read_settings(config: Config, options: Options) -> Settings:

@@ -12,6 +12,7 @@ from condorlet.dag.journal import read_journal
 from condorlet.dag.options import read_arguments
 from condorlet.dag.progress import Progress, Stage, stage_words
 from condorlet.errors import InputError
+from condorlet.macros import words
 from condorlet.submit.arguments import job_arguments
 
 _TELLING_FIRST: tuple[Stage, ...] = ("failed", "queued", "post", "pre", "ready", "futile", "waiting", "done")
@@ -55,7 +56,7 @@ class DagStory(NamedTuple):
         for node in nodes[:longest]:
             state, ids = node.latest, list(map(str, node.clusters))
             shown = " ".join(ids if len(ids) <= 4 else [*ids[:2], "...", ids[-1]]) or "-"
-            rows.append((node.name, state.stage, str(state.retry), shown, " ".join(state.why.split())))
+            rows.append((node.name, state.stage, str(state.retry), shown, " ".join(words(state.why))))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if more := len(nodes) + 1 - len(rows):

@@ -43,10 +43,12 @@ def prepare_dag(
     cwd: Path,
     environ: Mapping[str, str],
     queue: Callable[[JobQuery], Iterable[object]] | None = None,
+    within: tuple[Path, ...] = (),
 ) -> ManagerJob:
     """All that `condor_submit_dag -no_submit` does: checks the DAG and writes its `.condor.sub` file.
 
     Given the pool's `queue`, it refuses a DAG that is under way there. Otherwise the new manager does.
+    `within` has the files of the DAGs of which this is a sub-DAG.
     """
     graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
     own = dag_config(config, options, graph, cwd)
@@ -61,6 +63,13 @@ def prepare_dag(
     text = _description(options, graph, own, program, cwd)
     if options.outfile_dir and not (cwd / options.outfile_dir).is_dir():
         raise InputError(None, f"-outfile_dir names {options.outfile_dir}, which is no folder.")
+    for node in graph.nodes.values() if options.recurse and not options.files_dir else ():
+        if node.kind == "SUBDAG":
+            if (path := (cwd / node.folder / str(node.source)).resolve()) in within:
+                raise InputError(node.place, f"{node.source} is a sub-DAG of itself")
+            inner = Options((str(node.source),), force=options.force, update_submit=True, recurse=True)
+            inner, folder = inner._replace(dagman=program), cwd / node.folder
+            prepare_dag(inner, config, cwd=folder, environ=environ, queue=queue, within=(*within, path))
     file = options.file("condor.sub")
     try:
         other = _unfinished(options, cwd)
@@ -156,6 +165,8 @@ def _description(options: Options, graph: Graph, config: Config, program: str, c
         "arguments": _quoted(join_words(options.arguments())),
         "environment": _quoted(write_environment(_environment(options, graph))),
     }
+    if options.batch_id:
+        commands["My.JobBatchId"] = literal_text(unparse(options.batch_id))
     if options.notification:
         commands["notification"] = options.notification
     inserted = options.insert_sub_file or config.get("DAGMAN_INSERT_SUB_FILE")

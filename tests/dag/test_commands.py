@@ -49,9 +49,9 @@ def test_a_second_submit_needs_force_or_a_rescue_file(submit_dag, tmp_path):
     submit_dag()
     status, said = submit_dag()
     assert (status, '"flow.dag.condor.sub" already exists' in said) == (1, True)
-    write(tmp_path, {"flow.dag.rescue001": "DONE A\nDONE gone"})
+    write(tmp_path, {"flow.dag.rescue001": "DONE A"})
     status, said = submit_dag()
-    assert (status, "Running rescue DAG 1" in said, 'no longer has a node "gone"' in said) == (0, True, True)
+    assert (status, "Running rescue DAG 1" in said) == (0, True)
     assert submit_dag("-f")[0] == 0
     assert [path.name for path in tmp_path.glob("*rescue*")] == ["flow.dag.rescue001.old"]
 

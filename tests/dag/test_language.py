@@ -2,6 +2,7 @@
 
 import pytest
 
+from condorlet.dag import reader
 from condorlet.dag.options import Options, options_from, read_arguments
 from condorlet.dag.reader import is_dag_file, read_dag
 from condorlet.errors import InputError
@@ -57,6 +58,35 @@ def test_descriptions_may_be_inline_or_shared(tmp_path):
     assert (a.source.text, a.folder, b.source.text) == ("executable = a", "d", "x = }")
 
 
+def described(word):
+    return f"SUBMIT-DESCRIPTION d {{\n{word}\n}}\n"
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "used"),
+    [
+        (described("outer") + "SPLICE S i.dag\n", "", "outer"),
+        ("SPLICE S i.dag\n" + described("outer"), "", "outer"),
+        ("SPLICE S i.dag\n" + described("outer"), described("inner"), "outer"),
+        ("SPLICE S i.dag\n", described("inner"), "inner"),
+        ("SPLICE T t.dag\nSPLICE S i.dag\n", described("inner"), "inner"),
+        (described("first") + described("last") + "SPLICE S i.dag\n", "", "last"),
+    ],
+)
+def test_all_files_share_one_table_of_descriptions(tmp_path, outer, inner, used):
+    graph = read(tmp_path, outer + "JOB Y d", {"i.dag": inner + "JOB X d", "t.dag": described("other")})
+    assert {name: node.source.text for name, node in graph.nodes.items()} == {"S+X": used, "Y": used}
+    has_two = (outer + inner).count("DESCRIPTION") + ("t.dag" in outer) > 1
+    assert ['names "d"' in warning for warning in graph.extras.warnings] == [True] * has_two
+
+
+def test_files_that_multiply_each_other_are_refused_before_long(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_MOST_FILES", 100)
+    files = {f"{n}.dag": f"SPLICE A {n + 1}.dag\nSPLICE B {n + 1}.dag" for n in range(50)} | {"50.dag": ""}
+    with pytest.raises(InputError, match="more than 100 times"):
+        read(tmp_path, "SPLICE S 0.dag", files)
+
+
 def test_a_splice_is_joined_by_its_first_and_last_nodes(tmp_path):
     inner = jobs(*"XYZ") + "PARENT X CHILD Y\nCATEGORY X c\nCATEGORY Y +all\nMAXJOBS c 1\nMAXJOBS +all 2"
     others = {"d/mid.dag": "SPLICE I inner.dag", "d/inner.dag": inner, "more": jobs("B")}
@@ -102,6 +132,9 @@ def test_several_files_keep_their_nodes_apart(tmp_path):
         ("RETYR A 1", "Did you mean RETRY?"),
         ("executable = x", "looks like a submit file"),
         ("PROVISIONER P p.sub", "condorlet does not have PROVISIONER"),
+        ("JOBSTATE_LOG j", "condorlet does not have JOBSTATE_LOG"),
+        ("SAVE_POINT_FILE A", "condorlet does not have SAVE_POINT_FILE"),
+        ("NODE_STATUS_FILE s JSON", "does not have NODE_STATUS_FILE's JSON"),
         ("REJECT", "must not run"),
     ],
 )
@@ -123,7 +156,7 @@ def test_a_very_long_cycle_is_abridged(tmp_path):
         read(tmp_path, chain(3000) + "PARENT n2999 CHILD n0")
 
 
-@pytest.mark.parametrize("line", ["JOBSTATE_LOG j", "SAVE_POINT_FILE A", "DOT d INCLUDE h", "MAXJOBS typo 1"])
+@pytest.mark.parametrize("line", ["MAXJOBS typo 1", "RETRY\u00a0A 1"])
 def test_what_has_no_effect_is_warned_of(tmp_path, line):
     (warning,) = read(tmp_path, jobs("A") + line).extras.warnings
     assert warning.startswith("flow.dag:2: ")

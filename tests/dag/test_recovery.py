@@ -247,7 +247,7 @@ def test_recovery_takes_each_job_s_end_from_the_nodes_log(run, sim):
         "A": "its job exited with 0",
         "B": "its job exited with 3",
         "C": "its job was removed: its manager, job 1.0, is gone",
-        "D": "its job exited with 0",
+        "D": "its job was not run, and is assumed to exit with 0",
     }
     assert (second.exit_code, second.nodes["D"].retries) == (1, 1)
     assert tries(sim) == {"A": 1, "B": 1, "C": 1, "D": 2}

@@ -70,12 +70,12 @@ def test_each_retry_is_a_new_job_that_sees_its_number(run):
     [
         ("RETRY A 2", {"A": [Exit(1)]}, "failed", 3, "its 2 retries are spent"),
         ("RETRY A 2 UNLESS-EXIT 4", {"A": [Exit(1), Exit(4)]}, "failed", 2, "UNLESS-EXIT"),
-        ("SCRIPT PRE A x\nRETRY A 1", {"A PRE": [Exit(3), Exit(0)]}, "done", 1, "job exited with 0"),
+        ("SCRIPT PRE A x\nRETRY A 1", {"A PRE": [Exit(3), Exit(0)]}, "done", 1, "assumed to exit with 0"),
         ("SCRIPT PRE A x\nSCRIPT POST A x", {"A PRE": [Exit(3)]}, "failed", 0, "PRE script exited with 3"),
         ("SCRIPT PRE A x\nPRE_SKIP A 3", {"A PRE": [Exit(3)]}, "done", 0, "PRE_SKIP"),
         ("SCRIPT POST A x", {"A": [Exit(1)], "A POST": [Exit(0)]}, "done", 1, "POST script exited with 0"),
         ("SCRIPT POST A x\nRETRY A 1", {"A POST": [Signal(9)]}, "failed", 2, "died of signal 9"),
-        ("SCRIPT POST A x", {"A": [Exit(7)]}, "failed", 1, "POST script exited with 7"),
+        ("SCRIPT POST A x", {"A": [Exit(7)]}, "failed", 1, "POST script was not run, and is assumed to"),
         ("DONE A", {}, "done", 0, "marked DONE"),
     ],
 )
