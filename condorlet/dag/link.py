@@ -1,10 +1,11 @@
 """A manager's calls to the schedd. Each is safe to repeat, and is repeated until it is answered."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from condorlet.classad import ClassAd, encode
+from condorlet.classad import ClassAd, decode, encode
 from condorlet.ownership import SPOOLED
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, JobId, Query
@@ -17,6 +18,7 @@ from condorlet.rpc.errors import Refused, Unavailable
 T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_FROM_JOB_AD = re.compile(rb"(?m)^(ClusterId|ProcId|JobRunCount|JobStartDate) = (\d+)$")
 
 
 class Link:
@@ -104,6 +106,19 @@ class Link:
             return bool([job async for page in self._schedd.queue(query) for job in page.jobs])
 
         return await _patiently(call)
+
+
+async def own_job(schedd: services.Schedd, job_ad: bytes) -> ClassAd:
+    """The ad of a manager that runs as a process, given the text of its `.job.ad`.
+
+    That text cannot be read back whole, since a line break in a path or a variable ends its line. So it
+    gives only the job's id and what this start has counted, which the schedd may not have heard yet.
+    """
+    told = {name.decode(): int(value) for name, value in _FROM_JOB_AD.findall(job_ad)}
+    id = JobId(cluster=told["ClusterId"], proc=told["ProcId"])
+    job = decode((await _patiently(lambda: schedd.story(id), (Unavailable,))).ad.json)
+    job.update(told)
+    return job
 
 
 async def _patiently(
