@@ -107,6 +107,12 @@ LACKS = (
         usual=True,
     ),
     Lack(
+        _JOB,
+        "in HTCondor an attribute of this name hides TARGET or MY, so that the job never matches",
+        "Give it another name.",
+        ":Target :My",
+    ),
+    Lack(
         _LOG,
         "condorlet writes user logs in the classic form, with the usual events and lines",
         _REMOVE,

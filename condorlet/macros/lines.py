@@ -28,8 +28,8 @@ def logical_lines(text: str, source: str) -> Iterator[Line]:
         if not is_comment:
             parts.append(line[: line.rindex("\\")] if continued else line)
         if not continued:
-            if joined := trim("".join(parts)):
+            if (joined := trim("".join(parts))).strip(_UNSEEN):
                 yield Line(joined, Place(source, start))
             parts = []
-    if joined := trim("".join(parts)):
+    if (joined := trim("".join(parts))).strip(_UNSEEN):
         yield Line(joined, Place(source, start))

@@ -37,6 +37,7 @@ def read(tmp_path, data):
         CLEAN.replace("für", "\u201c\u200bfür").encode(),
         CLEAN.replace("# ", "\u00a0# ").replace("\\", "\\\u00a0").encode() + "\u00a0\n".encode(),
         CLEAN.rstrip().encode(),
+        (CLEAN + "\\\n\u00a0\n").encode(),
     ],
 )
 def test_reads_the_same_as_a_clean_file(tmp_path, data):
