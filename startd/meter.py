@@ -1,5 +1,6 @@
 """Measures the memory and CPU time of one job's processes, from /proc and from what wait4 reports."""
 
+import functools
 import os
 import resource
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from condorlet.startd.spikes import Faults, HugePages, counted_part
 _TICKS = os.sysconf("SC_CLK_TCK")
 # Places in `stat_of`.
 _STATE, _PARENT, _FLAGS = 0, 1, 6
-_FAULTS, _CHILD_FAULTS, _MAJOR_FAULTS, _CHILD_MAJOR_FAULTS = _ALL_FAULTS = range(7, 11)
+_ALL_FAULTS, _CHILD_FAULTS = range(7, 11), 8
 _USER, _SYSTEM, _CHILD_USER, _CHILD_SYSTEM, _SIZE, _RESIDENT = 11, 12, 13, 14, 20, 21
 _FORKED_WITHOUT_EXEC = 0x40
 # The kernel's page counts are approximate.
@@ -41,6 +42,8 @@ class _Seen(NamedTuple):
     footprint: memory_maps.Footprint = memory_maps.Footprint(0, 0, 0)
     files_soon: int = 0
     """The KiB of mapped files that it may have resident before the next."""
+    libraries: int = 0
+    """The KiB of its resident files that are known to be no part of `mapped`."""
     size: bytes = b""
     mapped: tuple[int, int] = (0, 0)
     """Its `mapped_data`, which is read again when its size changes."""
@@ -58,7 +61,6 @@ class Meter:
         self._faults = Faults(huge_pages.lately())
         self._reaped_faults = self._child_faults = 0
         self._seen: dict[int, _Seen] = {}
-        # A process that ends hands its peak to its parent, and we learn of it only when we reap that one.
         self._judged_peak = 0
         """The highest peak of a process that is already accounted for."""
         self._files_of_ended = 0
@@ -74,33 +76,51 @@ class Meter:
         self._count_cpu({})
         if peak_kib > self._judged_peak + _SLACK_KIB:
             self._judged_peak = peak_kib
-            living = {pid: stat for pid in self._seen if (stat := stat_of(pid))}
-            at_most = self._largest() + self._faults.allow(self._fault_count(living), self._huge_pages.read())
             files = max([self._files_of_ended, *(seen.files_soon for seen in self._seen.values())])
-            self._raise_peak(counted_part(peak_kib, files, max(at_most, self._most_for_ended)))
+            at_most = max(self._most_since_sample(self._seen), self._most_for_ended)
+            self._raise_peak(counted_part(peak_kib, files, at_most))
 
     def sample(self, pids: Iterable[int]) -> None:
-        stats = {pid: stat for pid in pids if (stat := stat_of(pid))}
+        stats = _stats(pids)
         self._count_cpu(stats)
         faults, huge_kib = self._fault_count(stats), self._huge_pages.lately()
-        at_most = self._largest() + self._faults.allow(faults, huge_kib)
-        self._faults.sampled(faults, huge_kib)
-        activity = [(pid, stat[_FAULTS], stat[_MAJOR_FAULTS], stat[_RESIDENT]) for pid, stat in stats.items()]
-        self._note_ended(stats, at_most)
+        activity = faults, [(pid, stat[_RESIDENT]) for pid, stat in stats.items()]
         # Memory grows only by page faults, so a job that had none costs no more than this.
         if activity != self._activity:
             self._activity = activity
-            own = {pid: stat for pid, stat in stats.items() if not _borrows_memory(stat, stats)}
-            self._seen = {pid: self._look_at(pid, stat[_SIZE], at_most) for pid, stat in own.items()}
-            together = sum(seen.footprint.counted for seen in self._seen.values())
-            if together > self.resident_kib:
-                self._raise_peak(_proportional(own, self.resident_kib))
+            self._count_memory(stats)
+        self._faults.sampled(faults, huge_kib)
+
+    def _count_memory(self, stats: Stats) -> None:
+        found = {pid: memory_maps.footprint(pid) for pid in stats if not _borrows_memory(stats[pid], stats)}
+        living = {pid: footprint for pid, footprint in found.items() if footprint.counted}
+        # Read after the footprints, so that it covers all that they show.
+        at_most = functools.cache(lambda: self._most_since_sample(stats))
+        # A process that ends hands its peak to its parent, and we learn of it only when we reap that one.
+        gone = [seen.files_soon for pid, seen in self._seen.items() if pid not in living]
+        child_faults = sum(int(stat[_CHILD_FAULTS]) for stat in stats.values())
+        if gone or len(living) < len(found) or child_faults != self._child_faults:
+            self._child_faults = child_faults
+            self._files_of_ended = max([self._files_of_ended, *gone])
+            self._most_for_ended = max(self._most_for_ended, at_most())
+        for pid, now in living.items():
+            before = self._seen.get(pid, _Seen())
+            files = max(now.files, before.files_soon)
+            self._raise_peak(now.counted)
+            if now.peak > before.footprint.peak and now.peak - files > self.resident_kib:
+                self._raise_peak(counted_part(now.peak, files, at_most()))
+            self._judged_peak = max(self._judged_peak, now.peak, now.counted + now.files)
+        self._seen = {pid: self._noted(pid, now, stats[pid][_SIZE]) for pid, now in living.items()}
+        if sum(now.counted for now in living.values()) > self.resident_kib:
+            self._raise_peak(_proportional(living, self.resident_kib))
 
     def _raise_peak(self, kib: int) -> None:
         self.resident_kib = max(self.resident_kib, kib)
 
-    def _largest(self) -> int:
-        return max((seen.footprint.counted for seen in self._seen.values()), default=0)
+    def _most_since_sample(self, pids: Iterable[int]) -> float:
+        """The most KiB of memory that one process can have had since the last sample."""
+        largest = max((seen.footprint.counted for seen in self._seen.values()), default=0)
+        return largest + self._faults.allow(self._fault_count(_stats(pids)), self._huge_pages.read())
 
     def _fault_count(self, stats: Stats) -> int:
         return self._reaped_faults + sum(int(stat[place]) for stat in stats.values() for place in _ALL_FAULTS)
@@ -111,31 +131,18 @@ class Meter:
         self._user = max(self._user, self._reaped_user + user / _TICKS)
         self._system = max(self._system, self._reaped_system + system / _TICKS)
 
-    def _note_ended(self, stats: Stats, at_most: float) -> None:
-        """Keep what it takes to judge the peaks of the processes that have ended since the last sample."""
-        gone = [seen.files_soon for pid, seen in self._seen.items() if pid not in stats]
-        child_faults = sum(int(stat[_CHILD_FAULTS]) for stat in stats.values())
-        if gone or child_faults != self._child_faults:
-            self._child_faults = child_faults
-            self._files_of_ended = max([self._files_of_ended, *gone])
-            self._most_for_ended = max(self._most_for_ended, at_most)
-
-    def _look_at(self, pid: int, size: bytes, at_most: float) -> _Seen:
-        before, now = self._seen.get(pid, _Seen()), memory_maps.footprint(pid)
-        if not now.counted:
-            return before  # it has just ended, and its parent will have its peak
-        self._raise_peak(now.counted)
-        if now.peak > before.footprint.peak:
-            self._raise_peak(counted_part(now.peak, max(now.files, before.files_soon), at_most))
-        self._judged_peak = max(self._judged_peak, now.peak, now.counted + now.files)
+    def _noted(self, pid: int, now: memory_maps.Footprint, size: bytes) -> _Seen:
+        before = self._seen.get(pid, _Seen())
         written, read = mapped = before.mapped if size == before.size else memory_maps.mapped_data(pid)
-        is_reading = now.files > before.footprint.files + _SLACK_KIB
-        return _Seen(now, _files_soon(now.files, written + read * is_reading), size, mapped)
+        libraries = min(now.files, max(before.libraries, now.files - written - read))
+        files_soon = libraries + written + read
+        if now.files <= before.footprint.files + _SLACK_KIB:  # it is not reading any of them
+            files_soon = min(files_soon, now.files + written)
+        return _Seen(now, files_soon, libraries, size, mapped)
 
 
-def _files_soon(resident: int, in_use: int) -> int:
-    """Unless the files in use are all resident already, they may come on top of what is."""
-    return resident if resident >= in_use else resident + in_use
+def _stats(pids: Iterable[int]) -> Stats:
+    return {pid: stat for pid in pids if (stat := stat_of(pid))}
 
 
 def _proportional(pids: Iterable[int], peak_kib: int) -> int:

@@ -43,8 +43,7 @@ class Faults:
         """The most KiB of anonymous memory that the faults since the last sample can have brought."""
         if not count:
             return math.inf  # gVisor does not count them
-        new = max(count - self._count, 0)
-        return new * _PAGE_KIB + (huge_kib - self._huge_kib if new else 0)
+        return max(count - self._count, 0) * _PAGE_KIB + huge_kib - self._huge_kib
 
     def sampled(self, count: int, huge_kib: int) -> None:
         self._count, self._huge_kib = count, huge_kib

@@ -1,6 +1,7 @@
 """The memory limit, on jobs that really allocate."""
 
 import math
+import os
 import re
 import subprocess
 import sys
@@ -120,7 +121,9 @@ async def test_the_cpu_time_of_orphans_counts(rig):
 @pytest.mark.parametrize("afterwards", ["", "time.sleep(0.6)", "data.close(); time.sleep(0.6)"])
 @on_node(real=True)
 async def test_a_job_may_read_a_mapped_file_larger_than_its_slot(rig, afterwards):
-    ended = await (await python(rig, f"{READS}    touch(); {afterwards}")).ended()
+    ended = await (
+        await python(rig, f"{READS}    touch(0, 20); time.sleep(0.3); touch(20); {afterwards}")
+    ).ended()
     assert ended.HasField("exited") and ended.usage.resident_kib < 64 * MIB
 
 
@@ -169,6 +172,12 @@ def test_a_file_that_is_written_and_unmapped_between_samples_does_not_count(meas
     assert measure(WRITES, "touch(); data.close()") < 20
 
 
+def test_a_file_that_no_sample_saw_being_read_does_not_count(measure, monkeypatch):
+    monkeypatch.setattr(memory_maps, "huge_pages_given", lambda: 0)  # other programs' would blur it
+    script = READS.replace("    data = ", "    mapped = lambda: ")
+    assert measure(script, "data = mapped(); touch(); data.close()") < 20
+
+
 def test_the_rest_of_a_file_that_is_being_read_does_not_count(measure):
     assert measure(READS, "touch(0, 20)", "touch(20); data.close()") < 20
 
@@ -211,3 +220,17 @@ async def test_a_running_job_that_does_nothing_is_reported_to_keep_no_core_busy(
     run = await rig.script("exec sleep 600")
     (usage, *_) = await until(lambda: [each.usage for each in run.reports if each.usage.HasField("cpus")])
     assert usage.cpus < 0.05
+
+
+def test_a_spike_counts_just_after_the_last_of_a_file_was_read(measure):
+    assert 60 <= measure(READS, "touch(0, 100)", "touch(100); b'x' * (60 << 20)") < 80
+
+
+def test_a_spike_counts_when_a_sample_finds_its_process_ended_but_not_yet_reaped():
+    meter = Meter(HugePages())
+    job = subprocess.Popen([sys.executable, "-Sc", "b'x' * (60 << 20)"])
+    os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)
+    meter.sample([job.pid])
+    _, job.returncode, usage = os.wait4(job.pid, 0)
+    meter.add_reaped(usage, 65 * MIB)
+    assert meter.resident_kib >= 60 * MIB
