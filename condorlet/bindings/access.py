@@ -6,18 +6,39 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from condorlet.commands.environment import own_folder, pool_client, pool_config, pool_time
+from condorlet.commands.environment import (
+    means_own_pool,
+    own_folder,
+    pool_config,
+    pool_time,
+    selected_folder,
+    with_a_queue,
+)
 from condorlet.commands.own_environment import users_environ
-from condorlet.folder import NoPool
+from condorlet.errors import CondorletError
+from condorlet.folder import NoPool, PoolFolder
 
 if TYPE_CHECKING:
     from condorlet.client import Client
+    from condorlet.commands.heads import Route
     from condorlet.config import Config
     from condorlet.outcomes import Outcome
 
 _HOST_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
+
+
+class Target(NamedTuple):
+    """The pool that an object was made for. Later changes of the environment or the login do not move it."""
+
+    collector: str | None
+    """As the program named it."""
+    place: Path | Route | None = None
+    """A pool's folder, or the way to a head. None for a test's pool, or after a `failure`."""
+    failure: str = ""
+    """Why the environment selected no pool. As in HTCondor, making a Collector does not raise for that."""
 
 
 class Access:
@@ -27,15 +48,47 @@ class Access:
     """What submitted jobs play in place of their programs."""
 
     def __init__(self) -> None:
-        self.collector_of: dict[str, str] = {}
-        """The collector that a program named, by the address of its schedd or a spooled job's log."""
+        self.target_of: dict[str, Target] = {}
+        """By the address of a schedd that was located, and by the path of a spooled job's log."""
         self._config: Config | None = None
         self._read_from: str | None = None
         self._set: dict[str, str] = {}
 
-    def client(self, collector: str | None = None) -> Client:
+    def target(self, collector: str | None = None) -> Target:
+        """The pool that a command would use now, with that as its -pool. Nothing is contacted."""
+        try:
+            named = collector or self._collector_set()
+            if means_own_pool(named) and (folder := selected_folder()):
+                return Target(collector, folder.path)
+            from condorlet.commands.heads import route_to
+
+            return Target(collector, route_to(named))
+        except CondorletError as error:
+            return Target(collector, failure=str(error))
+
+    def client(self, target: Target) -> Client:
         """A new one each time, since a pool that has been restarted has new addresses."""
-        return pool_client(collector)
+        if target.failure:
+            raise NoPool(target.failure)
+        if target.place is None:  # pickled by a test, for a process that has its pool's environment
+            return self.client(self.target(target.collector))
+        if isinstance(target.place, Path):
+            from condorlet.client import Client
+
+            return Client(with_a_queue(PoolFolder(target.place).trusted()))
+        from condorlet.commands.heads import client_at, with_present_tokens
+
+        return client_at(with_present_tokens(target.place))
+
+    def is_a_running_tests(self) -> bool:
+        return False
+
+    def _collector_set(self) -> str | None:
+        """The first that the program has named through `param`."""
+        is_set = any(self._set.get(knob) for knob in _HOST_KNOBS)
+        knob = "COLLECTOR_HOST" if self._set.get("COLLECTOR_HOST") else "CONDOR_HOST"
+        names = (self.config().get(knob) or "").replace(",", " ").split() if is_set else []
+        return names[0] if names else None
 
     def environ(self) -> Mapping[str, str]:
         return users_environ()
@@ -90,11 +143,11 @@ _tests: list[Access] = []
 
 
 def pool(made_for: Access = _environments) -> Access:
-    """That of the test in progress, or else the one that an object was `made_for`.
+    """The one that an object was `made_for`. During a test, the test's replaces the user's or a closed one.
 
-    So a Schedd that outlives its test, as in a late teardown, never reaches the user's own pool.
+    So a test never reaches the user's own pool, nor does a Schedd that outlives it, as in a late teardown.
     """
-    return _tests[-1] if _tests else made_for
+    return _tests[-1] if _tests and not made_for.is_a_running_tests() else made_for
 
 
 @contextlib.contextmanager

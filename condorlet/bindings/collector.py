@@ -27,8 +27,8 @@ class Collector(Unpicklable):
         if pool is not None:
             require(pool, (str, list, tuple), "pool")
         names = pool.replace(",", " ").split() if isinstance(pool, str) else list(pool or ())
-        self._name = names[0].strip("<>") if names else None
         self._made_for = access.pool()
+        self._target = self._made_for.target(names[0].strip("<>") if names else None)
 
     def query(
         self,
@@ -44,10 +44,10 @@ class Collector(Unpicklable):
         my_type = MY_TYPES.get(ad_type, ad_type.name)
         pool = access.pool(self._made_for)
         with reported_as(HTCondorException):
-            client = pool.client(self._name)
+            client = pool.client(self._target)
             ads = list(client.ads(my_type, constraint_text(constraint), attribute_names(projection)))
-        if self._name and ad_type in (AdType.Schedd, AdType.Any):
-            pool.collector_of.update({ad.string("MyAddress"): self._name for ad in ads})
+        if ad_type in (AdType.Schedd, AdType.Any):
+            pool.target_of.update({ad.string("MyAddress"): self._target for ad in ads})
         return [ClassAd._of(ad) for ad in ads]
 
     def locate(self, daemon_type: DaemonType, name: str | None = None) -> ClassAd | None:

@@ -76,9 +76,12 @@ class JobEventLog:
         self._deadline = math.inf
         self._given = 0
         self._ready: Iterator[Event] = iter(())
+        made_for = access.pool()
+        selected = made_for.target()
 
         def connect() -> Client:
-            return access.pool().client(access.pool().collector_of.get(path))
+            pool = access.pool(made_for)
+            return pool.client(pool.target_of.get(path, selected))
 
         stack = contextlib.ExitStack()
         with reported_as(HTCondorException):

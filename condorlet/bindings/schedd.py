@@ -90,10 +90,11 @@ class Schedd:
             require(location, ClassAd, "location")
             address = str(location["MyAddress"])
             location.lookup("CondorVersion")  # HTCondor needs it, so a projection must not leave it out
-        self._collector = self._pool.collector_of.get(address) if address else None
+        located = self._pool.target_of.get(address) if address else None
+        self._target = located or self._pool.target()
         with reported_as(HTCondorException):
             client = self._client()
-            if address and not self._collector:
+            if address and not located:
                 known = [ad.string("MyAddress") for ad in client.ads("Scheduler", projection=["MyAddress"])]
                 if address not in known:
                     raise HTCondorException(
@@ -106,13 +107,13 @@ class Schedd:
         return access.pool(self._made_for)
 
     def __getstate__(self) -> dict[str, object]:
-        return {"_collector": self._collector}
+        return {"_target": self._target}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, _made_for=access.pool())
 
     def _client(self) -> Client:
-        return self._pool.client(self._collector)
+        return self._pool.client(self._target)
 
     def submit(
         self,
@@ -150,7 +151,8 @@ class Schedd:
     def _send(
         self, jobs: Description, spool: bool, outcomes: Sequence[Outcome]
     ) -> tuple[SubmitResult, list[str]]:
-        shared = own.ClassAd()
+        shared, client = own.ClassAd(), self._client()
+        is_spooled = spool or client.is_remote
 
         def note(job: own.ClassAd) -> None:
             nonlocal shared
@@ -158,13 +160,12 @@ class Schedd:
             # The one path that HTCondor's bindings look at. A job that plays outcomes needs no files.
             if not (outcomes or os.path.isdir(folder := job.string("Iwd"))):
                 raise InputError(None, f"initialdir: no such directory: {folder}")
-            if self._collector:
+            if is_spooled:
                 paths = map(os.path.abspath, logs_of(job))
-                self._pool.collector_of.update(dict.fromkeys(paths, self._collector))
+                self._pool.target_of.update(dict.fromkeys(paths, self._target))
 
         jobs.on_job = note
-        client = self._client()
-        if spool or client.is_remote:
+        if is_spooled:
             (submitted,), remarks = sending.submit(client, jobs, outcomes)
             remarks += [_SPOOLED_UNASKED] * (not spool)
         else:

@@ -31,7 +31,9 @@ def main(argv: list[str]) -> int:
 
 def _own_pool(job_ad: Path) -> PoolFolder:
     """The pool that runs this manager. Its nodes and scripts go there, whatever was selected."""
-    running = next((f for f in map(PoolFolder, job_ad.parents) if f.manifest.exists()), None)
+    running = next(
+        (f for f in map(PoolFolder, job_ad.parents) if f.state_of("schedd") in job_ad.parents), None
+    )
     if running is None:
         return PoolFolder.locate(os.environ)
     if os.path.realpath(os.environ.get("CONDOR_CONFIG", "")) != os.path.realpath(running.config):

@@ -26,28 +26,39 @@ _HOST_VARIABLES = ("_condor_collector_host", "_condor_condor_host")
 
 def pool_client(pool: str | None = None) -> Client:
     """`pool` is HOST[:PORT]. Raises NoPool, which says what to do, if there is no pool to be reached."""
-    if pool is None and not _variable_names_a_host() and (folder := own_folder()):
+    if means_own_pool(pool) and (folder := own_folder()):
         from condorlet.client import Client
 
         return Client(folder)
-    from condorlet.commands.heads import client_at
+    from condorlet.commands.heads import client_at, route_to
 
-    return client_at(pool)
+    return client_at(route_to(pool))
+
+
+def means_own_pool(pool: str | None) -> bool:
+    """Whether no address is named, so that the selected folder decides, if there is one."""
+    return pool is None and not _variable_names_a_host()
 
 
 def is_shared_pool(pool: str | None) -> bool:
     """Whether `pool_client(pool).is_shared`. For one's own pool it does without gRPC."""
-    if pool is None and not _variable_names_a_host() and (folder := own_folder()):
+    if means_own_pool(pool) and (folder := own_folder()):
         return bool(folder.endpoints().authority)
     return pool_client(pool).is_shared
 
 
-def own_folder() -> PoolFolder | None:
-    """That of the selected pool, unless it is one to be reached with a token. Raises NoPool if it is down."""
+def selected_folder() -> PoolFolder | None:
+    """That of the selected pool, running or not, unless it is one to be reached with a token."""
     named = selected_config()
     if named and not os.path.exists(PoolFolder(Path(os.path.realpath(named)).parent).manifest):
         return None
-    folder = PoolFolder.locate(os.environ)
+    return PoolFolder.locate(os.environ)
+
+
+def own_folder() -> PoolFolder | None:
+    """The selected folder. Raises NoPool if its pool is down."""
+    if (folder := selected_folder()) is None:
+        return None
     try:
         return with_a_queue(folder)
     except NoPool as error:

@@ -8,9 +8,10 @@ import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from condorlet.client import Client, Visit
-from condorlet.commands.environment import own_folder, pool_config, selected_config
+from condorlet.commands.environment import pool_config, selected_config, selected_folder, with_a_queue
 from condorlet.commands.logins import Login, LoginFolder, was_used
 from condorlet.errors import CondorletError
 from condorlet.folder import NoPool, PoolFolder
@@ -25,14 +26,42 @@ FOR_PEOPLE = Level.READ | Level.WRITE | Level.ADMINISTRATOR
 _GET_ONE = "Ask its administrator for one, and give it to `condorlet login`."
 
 
-def client_at(pool: str | None) -> Client:
+class Route(NamedTuple):
+    """All that the environment has to say about reaching a pool by its address. It holds no secret."""
+
+    head: HeadAddress
+    is_configured: bool
+    """Whether the address came from the configuration."""
+    login: Login | None
+    tokens: Path
+    own: Path | None
+    """The folder of one's own pool, which the address may mean."""
+
+
+def route_to(pool: str | None) -> Route:
     """With no address, the one that the configuration names."""
     head = HeadAddress.parse(_configured() if pool is None else pool)
-    login = LoginFolder.selected(os.environ).read()
-    folder = token_folder(pool_config())
+    login, own = LoginFolder.selected(os.environ).read(), selected_folder()
+    return Route(head, pool is None, login, token_folder(pool_config()).absolute(), own.path if own else None)
+
+
+def with_present_tokens(route: Route) -> Route:
+    """For an earlier route: the same pool, as whoever the environment now makes us there, if anyone."""
+    head, earlier = route.head, _addresses(route.login, _held(route.login, route.tokens))
+    if head.port is None:
+        head = next((each for each in earlier if each.host == head.host), head)
+    with contextlib.suppress(CondorletError):
+        present = route_to(str(head))
+        if head in _addresses(present.login, _held(present.login, present.tokens)):
+            return route._replace(head=head, login=present.login, tokens=present.tokens)
+    return route
+
+
+def client_at(route: Route) -> Client:
+    head, is_configured, login, folder, own = route
     held = _held(login, folder)
     known = [each for each in _addresses(login, held) if each.host == head.host]
-    if client := _own_pool_at(head, could_be_another=bool(known)):
+    if own and (client := _own_pool_at(head, PoolFolder(own), could_be_another=bool(known))):
         return client
     if head.port is None and known:
         head = known[0]
@@ -40,7 +69,7 @@ def client_at(pool: str | None) -> Client:
         why = "\n  CONDOR_HOST or COLLECTOR_HOST names it, in your environment or in CONDOR_CONFIG."
         raise NoPool(
             f"You have no token for the pool at {head}: {folder} holds none.\n  {_GET_ONE}"
-            + why * (pool is None and login is None)
+            + why * (is_configured and login is None)
         )
     return _visit(head, _in_order(head, held, _of_login(login)), folder, expected=head in known)
 
@@ -109,12 +138,10 @@ def _visit(head: HeadAddress, tokens: list[Token], folder: Path, expected: bool)
     return Client(remote, Visit(head, remote.token.id, remote.caller))
 
 
-def _own_pool_at(head: HeadAddress, could_be_another: bool) -> Client | None:
+def _own_pool_at(head: HeadAddress, folder: PoolFolder, could_be_another: bool) -> Client | None:
     """One's own running pool, if that is what the address means. It needs no token."""
     try:
-        if (folder := own_folder()) is None:
-            return None
-        client = Client(folder)
+        client = Client(with_a_queue(folder))
     except NoPool:
         return None
     ours = [HeadAddress.parse(client.addresses["collector"])]

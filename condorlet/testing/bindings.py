@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from condorlet.bindings.access import Access
+from condorlet.bindings.access import Access, Target
 from condorlet.client import Client
 from condorlet.commands.selection import goes_by
 from condorlet.config import Config
@@ -17,9 +17,19 @@ class PoolAccess(Access):
         self._link = link
         self._pools_config = config
 
-    def client(self, collector: str | None = None) -> Client:
+    def target(self, collector: str | None = None) -> Target:
+        return Target(collector)
+
+    def is_a_running_tests(self) -> bool:
+        try:
+            self._link()
+        except CondorletError:
+            return False
+        return True
+
+    def client(self, target: Target) -> Client:
         """Never another pool's, so that a test cannot touch a real one."""
-        client = self._link().controls.engine.client
+        client, collector = self._link().controls.engine.client, target.collector
         if collector and not goes_by(client, "collector", "Collector", collector):
             raise CondorletError(
                 f"{collector} is not the collector of the test's pool, and a test gets no other."
@@ -28,11 +38,11 @@ class PoolAccess(Access):
 
     def environ(self) -> Mapping[str, str]:
         """It selects this pool, for the sake of a DAG's manager and of jobs that run commands."""
-        folder = self.client().folder
+        folder = self._link().controls.engine.client.folder
         return clean_environ() | ({"CONDOR_CONFIG": str(folder.config)} if folder else {})
 
     def dagman(self) -> str:
-        folder = self.client().folder
+        folder = self._link().controls.engine.client.folder
         return str(folder.bin / "condor_dagman") if folder else ""
 
     def now(self) -> float:
