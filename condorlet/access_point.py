@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from condorlet.config import Config, from_text
+from condorlet.daemon.causes import printable
 from condorlet.daemon.context import Context, Network
 from condorlet.errors import CondorletError
 from condorlet.proto import services
@@ -53,7 +54,10 @@ class AccessPoint:
         self.reconfigure = self.schedd.reconfigure
         self.start = self.schedd.start
         self.metrics = self.schedd.metrics
-        self.trouble = self._own.trouble
+
+    def trouble(self) -> str:
+        """Why the queue takes no changes, or no job can start beside the schedd; empty if all is well."""
+        return printable(self.schedd.trouble()) or self._own.trouble()
 
     def interfaces(self) -> Mapping[type, object]:
         return {

@@ -13,7 +13,10 @@ def main(argv: list[str]) -> int:
     pool_flags.refuse_words(arguments)
     folder = pool_flags.chosen_folder(arguments)
     noun = "worker" if folder.manifest.exists() and read_manifest(folder).role == WORKER else "pool"
-    if stop_pool(folder):
+    was_running, failure = stop_pool(folder), folder.last_failure()
+    if failure:
+        print(f"The {noun} in {folder.path} {'has' if was_running else 'had'} stopped by itself. {failure}")
+    elif was_running:
         print(f"The {noun} in {folder.path} has stopped.")
     else:
         print(f"No {noun} is running in {folder.path}.")

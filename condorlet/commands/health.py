@@ -1,4 +1,4 @@
-"""condorlet health: whether the daemons in a folder answer. It is cheap enough to run every few seconds."""
+"""condorlet health: whether the daemons in a folder answer and can start jobs. It is cheap to run often."""
 
 from condorlet.commands import pool_flags
 from condorlet.commands.flags import Flag, Usage

@@ -28,7 +28,7 @@ COMMANDS = (
     Command("down", "", "Stop a pool, a head or a worker"),
     Command("join", "", "Make this machine a worker of a shared pool"),
     Command("forget", "", "Tell a shared pool that a node is gone for good"),
-    Command("health", "", "Check that the daemons in a folder answer"),
+    Command("health", "", "Check that the daemons in a folder answer and can start jobs"),
     Command("run", "", "Run one submit file or DAG on a throwaway pool"),
     Command("check", "", "Find the mistakes in a submit file or DAG, with no pool"),
     Command("ps", "", "List a pool's daemons"),

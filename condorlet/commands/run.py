@@ -17,7 +17,7 @@ from condorlet.commands.run_report import Report, counted
 from condorlet.config import Config
 from condorlet.dag.reader import is_dag_file
 from condorlet.errors import CondorletError
-from condorlet.folder import NoPool, PoolFolder
+from condorlet.folder import NoPool, PoolFolder, lost
 from condorlet.pool.host import Host, prepare
 from condorlet.trees import remove_tree
 
@@ -53,7 +53,11 @@ def main(argv: list[str]) -> int:
         try:
             return 0 if _run(read, folder, nodes, config) else 1
         except NoPool:
-            raise CondorletError("The pool was stopped or killed before the jobs had finished.") from None
+            cause = folder.loss().partition("\n")[0]
+            lost.remove_note(folder.path)
+            raise CondorletError(
+                f"The pool was stopped or killed before the jobs had finished. {cause}".strip()
+            ) from None
         finally:
             remove_tree(folder.path)
 

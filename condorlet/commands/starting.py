@@ -15,6 +15,7 @@ from condorlet.errors import CondorletError
 from condorlet.folder import NoPool
 from condorlet.pool.host import Host, prepare
 from condorlet.pool.layout import AlreadyRunning, Manifest, read_manifest
+from condorlet.pool.machine import require_linux
 from condorlet.pool.shutdown import stop_pool
 from condorlet.security.addresses import split_address
 
@@ -66,6 +67,9 @@ class Start:
 
     def run(self, differences: Callable[[Manifest], Mapping[str, tuple[object, object]]]) -> int:
         """`differences` has, for each flag, what was given and what a running pool has."""
+        require_linux()
+        if remark := self._folder.why_a_new_default():
+            warn(remark)
         try:
             with pool_flags.unwinding_on_signals():
                 while not self._is_up():

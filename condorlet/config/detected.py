@@ -1,5 +1,6 @@
 """The macros that describe this host and process. Each is worked out when first read, with no network."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -45,7 +46,9 @@ def _architecture() -> str:
 def _physical_cpus() -> int:
     import psutil
 
-    return min(psutil.cpu_count(logical=False) or limits.cpus(), limits.cpus())
+    with contextlib.suppress(OSError):  # as where /proc is not mounted
+        return min(psutil.cpu_count(logical=False) or limits.cpus(), limits.cpus())
+    return limits.cpus()
 
 
 def _username() -> str:

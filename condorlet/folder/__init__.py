@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from condorlet.errors import CondorletError, InputError, Place
+from condorlet.folder import hosts
 
 FORMAT = 2
 """The version of the folder's layout. Each database in it has a version of its own."""
@@ -19,6 +21,7 @@ LOCAL_FORMAT = 1
 """A local pool's folder has nothing that came later, so an older condorlet may open it."""
 LOGIN_FILE = "login.json"
 """It marks a login's folder, which has a condor_config too."""
+_FIRST_DEFAULT = "pool"
 
 
 class NoPool(CondorletError):
@@ -66,6 +69,8 @@ class PoolFolder:
         if config := environ.get("CONDOR_CONFIG"):
             folder = cls(Path(os.path.realpath(config)).parent)
             if folder.manifest.exists():
+                return folder.trusted()
+            if folder.loss():
                 return folder.trusted()
             if os.path.exists(folder.path / LOGIN_FILE):
                 raise NoPool(
@@ -115,11 +120,52 @@ class PoolFolder:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except OSError as error:
-            raise NoPool(f"Cannot open the pool in {self.path}: {error.strerror}.") from None
+            raise self.cannot_lock(error) from None
         return False
+
+    def cannot_lock(self, error: OSError) -> NoPool:
+        advice = "\n  Its file system has no working locks. Choose a folder on a local disk with --dir."
+        lacks_locks = error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+        return NoPool(f"Cannot open the pool in {self.path}: {error.strerror}.{advice * lacks_locks}")
+
+    def record_host(self) -> None:
+        record = {"format": hosts.FORMAT, **hosts.HostRecord.here(self.path)._asdict()}
+        replace_file(self.host_file, (json.dumps(record, indent=1) + "\n").encode(), durable=True)
+
+    def other_host(self) -> hosts.HostRecord | None:
+        """The host that last started a pool here, unless that is this one. With no record it is anyone's."""
+        try:
+            with reading_versioned(
+                self.host_file,
+                hosts.FORMAT,
+                if_newer="Upgrade condorlet, or choose another folder with --dir.",
+                if_damaged="Delete the file. The next start writes it again.",
+            ) as found:
+                record = hosts.HostRecord(*(found[field] for field in hosts.HostRecord._fields))
+        except OSError:
+            return None
+        if record.name == hosts.host_name() or record.is_this_host(self.path, is_locked=self.is_running()):
+            return None
+        return record
+
+    def refuse_if_running_elsewhere(self) -> None:
+        """A network file system may keep each host's locks to itself, so there the lock proves nothing."""
+        if (host := self.other_host()) is None:
+            return
+        advice = (
+            f"  Run this command on {host.name}, or use another folder here, with --dir or CONDOR_CONFIG."
+        )
+        if self.is_running():
+            raise NoPool(f"The pool in {self.path} runs on the host {host.name}, not on this one.\n{advice}")
+        if self.supervisor_file.exists():
+            raise NoPool(
+                f"The pool in {self.path} was started on the host {host.name}, and has not been stopped.\n"
+                f"{advice}\n  If it no longer runs there: rm {shlex.quote(str(self.supervisor_file))}"
+            )
 
     def endpoints(self) -> Endpoints:
         """Never those of a pool that has ended: its ports may be anyone's by now."""
+        self.refuse_if_running_elsewhere()
         if self.is_running():
             try:
                 found = json.loads(self.endpoints_file.read_text())
@@ -141,9 +187,16 @@ class PoolFolder:
         return NoPool(
             f"No {noun} is running in {self.path}.\n"
             f"  Start one with: condorlet {command} --dir {shlex.quote(str(self.path))}"
-            + "\n  Or, to use a shared pool, give your token to `condorlet login`."
-            * self._is_a_newcomers()
+            + "\n  Or, to use a shared pool, give your token to `condorlet login`." * self._is_a_newcomers()
+            + (f"\n  {remark}" if (remark := self.why_a_new_default()) else "")
         )
+
+    def why_a_new_default(self) -> str:
+        """For a host that has no pool yet, and might expect the one that another host has made."""
+        first = PoolFolder(self.path.parent / _FIRST_DEFAULT)
+        if self.manifest.exists() or self.path != _default_path() or not (host := first.other_host()):
+            return ""
+        return f"Each host has its own default pool, and {first.path} is that of {host.name}."
 
     def _is_a_newcomers(self) -> bool:
         """Whether it is the default of someone who has neither started a pool there nor logged in."""
@@ -153,15 +206,29 @@ class PoolFolder:
     def last_failure(self) -> str:
         """Why it stopped unasked, if it did and could say so."""
         try:
-            return self.failure_file.read_text(errors="replace")
+            return os.fsdecode(self.failure_file.read_bytes())
         except OSError:
-            return ""
+            return self.loss()
+
+    def loss(self) -> str:
+        """Why the last pool here ended, if it lost its folder. It waits for one that is ending."""
+        from condorlet.folder import lost
+
+        with contextlib.suppress(NoPool):  # it may be no pool's folder at all
+            if not self.is_running():
+                lost.await_end(self.path)
+        return lost.read_note(self.path)
 
 
 def _default_path() -> Path:
+    """`pool` for the first host to use this home folder, and `pool-HOST` for each other."""
     import platformdirs
 
-    return platformdirs.user_state_path("condorlet") / "pool"
+    state = platformdirs.user_state_path("condorlet")
+    first, own = PoolFolder(state / _FIRST_DEFAULT), PoolFolder(state / hosts.folder_name())
+    if hosts.is_for_one_host(state):
+        return first.path
+    return own.path if os.path.exists(own.manifest) or first.other_host() else first.path
 
 
 @contextlib.contextmanager

@@ -13,7 +13,6 @@ import itertools
 import logging
 import os
 import re
-import shutil
 import stat
 import tempfile
 import time
@@ -36,6 +35,7 @@ from condorlet.pool.ports import HeldPort
 from condorlet.pool.ray_settings import guest_actor_settings
 from condorlet.pool.serving import Assignment
 from condorlet.roles import config_for
+from condorlet.trees import remove_tree
 
 _LOOK_FOR = 2.0
 """Seconds. A call whose answer is lost holds a thread no longer than this."""
@@ -133,7 +133,7 @@ class ClusterDaemonActor(DaemonHost):
 
     def _tidy(self) -> None:
         if self._borrowed is not None:
-            shutil.rmtree(self._borrowed, ignore_errors=True)
+            remove_tree(self._borrowed)
             self._borrowed = None
 
 

@@ -25,7 +25,7 @@ from condorlet.pool.head import HeadPool
 from condorlet.pool.keeper import Daemon
 from condorlet.pool.logfiles import LogFile
 from condorlet.pool.requests import StartRequest
-from condorlet.pool.running import answers
+from condorlet.pool.running import beat_of
 from condorlet.pool.serving import Assignment
 from condorlet.roles import CENTRAL_DAEMONS
 from condorlet.rpc.peers import GrpcNetwork
@@ -256,7 +256,7 @@ async def falls_silent(network: GrpcNetwork, address: str) -> bool:
     """Whether the startd of a raylet that has said farewell ends too."""
     for _ in range(int(_SLOWEST_DEATH / _DYING_TIME)):
         await asyncio.sleep(_DYING_TIME)
-        if not await answers(network, address, _DYING_TIME):
+        if await beat_of(network, address, _DYING_TIME) is None:
             return True
     return False
 

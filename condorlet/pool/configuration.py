@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -35,6 +36,7 @@ endif"""
 
 def adopt_config(folder: PoolFolder, file: Path) -> str:
     """Keep a copy of the user's file, for the day it is gone. Returns the path to read it from."""
+    refuse_unless_includable(file)
     try:
         content = file.read_bytes()
     except OSError as error:
@@ -50,10 +52,11 @@ def write_config(folder: PoolFolder, manifest: Manifest) -> None:
     include = ""
     if (source := manifest.config) is not None:
         file = source if os.path.exists(source) else str(folder.config_copy)
-        include = f"CONFIG_ROOT = {_escaped(os.path.dirname(source))}\ninclude : {_escaped(file)}"
+        include = f"CONFIG_ROOT = {_folder_value(os.path.dirname(source))}\ninclude : {_escaped(file)}"
     domains = _ONE_MACHINE if manifest.role == LOCAL else _MANY_MACHINES.format_map(manifest._asdict())
     head = (
-        os.fsencode(_HEAD.format(domains=domains, include=include, folder=_escaped(str(folder.path)))) + _END
+        os.fsencode(_HEAD.format(domains=domains, include=include, folder=_folder_value(str(folder.path))))
+        + _END
     )
     present = folder.config.read_bytes() if folder.config.exists() else b""
     if not present.startswith(head):
@@ -89,6 +92,20 @@ def refresh_copy(folder: PoolFolder) -> None:
     with contextlib.suppress(CondorletError):
         if source := read_manifest(folder).config:
             adopt_config(folder, Path(source))
+
+
+def refuse_unless_includable(file: Path) -> None:
+    """Raises for a path that `include` would read as another, or as a command."""
+    if re.search(r"[\n\r]|[ \t\f\v\\|]$", path := os.path.abspath(file)):
+        raise CondorletError(
+            f"No configuration can include {path!r}: it has a line break, or ends in a space, \\ or |.\n"
+            "  Rename the file, or give a link to it."
+        )
+
+
+def _folder_value(path: str) -> str:
+    """At the end of a line a space would be lost, and a backslash would join the next line to it."""
+    return _escaped(path) + "/." * path.endswith((" ", "\t", "\\"))
 
 
 def _escaped(path: str) -> str:

@@ -16,10 +16,11 @@ from typing import IO, NamedTuple, Self
 from condorlet.config import Config
 from condorlet.daemon import open_files
 from condorlet.errors import CondorletError
-from condorlet.folder import PoolFolder, replace_file
+from condorlet.folder import PoolFolder, lost, replace_file
 from condorlet.pool import layout, shutdown
 from condorlet.pool.conditions import read_conditions, write_conditions
 from condorlet.pool.configuration import adopt_config, load_config, write_config
+from condorlet.pool.machine import naming_a_full_disk, require_linux
 from condorlet.pool.preflight import check_config
 from condorlet.pool.ray_settings import guest_environment, ray_environment, short_temporary_folder
 from condorlet.pool.requests import DETACH, START, StartReply, StartRequest
@@ -51,8 +52,12 @@ def prepare(
 
     `settle` has its say on the manifest first. What it writes to the folder itself stays in any case.
     """
-    with layout.claimed(folder) as lock:
+    require_linux()
+    if not folder.is_running():
+        lost.await_end(folder.path)
+    with naming_a_full_disk(folder.path), layout.claimed(folder) as lock:
         shutdown.sweep(folder)
+        lost.remove_note(folder.path)
         folder.failure_file.unlink(missing_ok=True)
         if (conditions := read_conditions(folder)).cut_off:
             write_conditions(folder, conditions._replace(cut_off={}))
@@ -108,6 +113,7 @@ class Host:
 
     def __init__(self, nodes: int, *, central: bool = True, own_ray: bool = True) -> None:
         """Returns at once, while Ray starts with workers for that many nodes and the central daemons."""
+        require_linux()
         temporary = short_temporary_folder()
         self._tether, theirs = socket.socketpair()
         self._output: IO[bytes] = tempfile.TemporaryFile(dir=temporary)  # noqa: SIM115  (closed by `close`)
@@ -158,7 +164,8 @@ class Host:
         return answer.warnings
 
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        """One that has lost its temporary folder is about to end."""
+        return self._process.poll() is None and os.path.exists(self.footprint.temporary)
 
     def detach(self) -> None:
         """Let the supervisor outlive this process. It ends with its last pool."""

@@ -7,12 +7,14 @@ import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable
 
+import psutil
 from ray.exceptions import RayError
 
 from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder, replace_file
 from condorlet.pool.actor import Actor, ActorSource
 from condorlet.pool.ports import HeldPort
+from condorlet.pool.processes import await_end
 from condorlet.pool.serving import Assignment
 from condorlet.roles import is_node
 
@@ -51,6 +53,13 @@ class Daemon:
             await self.actor.kill()
             self.actor = None
 
+    def descendants(self) -> list[psutil.Process]:
+        """None for a daemon on another machine."""
+        with contextlib.suppress(psutil.Error):
+            if self.port and self.actor and self.actor.pid:
+                return psutil.Process(self.actor.pid).children(recursive=True)
+        return []
+
     def described(self) -> dict[str, object]:
         actor = self.actor if self.serving else None
         return {
@@ -64,7 +73,10 @@ class Daemon:
 
 
 class Keeper:
-    def __init__(self, folder: PoolFolder, log: logging.Logger) -> None:
+    def __init__(
+        self, folder: PoolFolder, log: logging.Logger, has_lost_folder: Callable[[], object]
+    ) -> None:
+        self._has_lost_folder = has_lost_folder
         self._folder = folder
         self._log = log
         self.daemons: dict[str, Daemon] = {}
@@ -120,11 +132,22 @@ class Keeper:
         await self.daemons[name].discard_actor()
         return self.daemons.pop(name)
 
+    async def kill_all(self) -> None:
+        """Kills every daemon with no warning, and returns once the jobs on this machine are gone too."""
+        await self.let_go(self.daemons)
+        # A starter outlives its startd to end the jobs, and is the parent of any that are orphaned.
+        helpers = [each for daemon in self.daemons.values() for each in daemon.descendants()]
+        await asyncio.gather(*(daemon.discard_actor() for daemon in self.daemons.values()))
+        await asyncio.to_thread(await_end, helpers)
+        await self.stop(self.daemons)
+
     def publish(self) -> None:
         table = {"supervisor": os.getpid(), "daemons": [each.described() for each in self.daemons.values()]}
         replace_file(self._folder.daemons_file, json.dumps(table).encode())
 
     def try_to_publish(self) -> None:
+        if self._has_lost_folder():
+            return
         try:
             self.publish()
         except CondorletError as error:

@@ -96,9 +96,11 @@ def claimed(folder: PoolFolder) -> Iterator[int]:
         _adopt(folder)
     except OSError as error:
         raise CondorletError(f"Cannot keep a pool in {folder.path}: {error.strerror}.") from None
+    folder.refuse_if_running_elsewhere()
     with locked(folder) as lock:
         if not folder.manifest.exists():
             write_manifest(folder, Manifest())
+        folder.record_host()
         for part in (folder.bin, folder.logs):
             part.mkdir(exist_ok=True)
         yield lock
@@ -110,7 +112,7 @@ def locked(folder: PoolFolder) -> Iterator[int]:
     folder.run.mkdir(exist_ok=True)
     lock = os.open(folder.lock, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        while not _try_lock(lock):
+        while not _try_lock(folder, lock):
             if folder.is_running():
                 raise AlreadyRunning(f"A pool is already running in {folder.path}.")
             time.sleep(0.002)  # only someone's `is_running` was in the way
@@ -128,11 +130,13 @@ def write_launchers(folder: PoolFolder, commands: Mapping[str, str]) -> None:
         replace_file(folder.bin / name, os.fsencode(text), mode=0o700)
 
 
-def _try_lock(lock: int) -> bool:
+def _try_lock(folder: PoolFolder, lock: int) -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError as error:
+        raise folder.cannot_lock(error) from None
     return True
 
 

@@ -20,6 +20,14 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
+def await_end(processes: list[psutil.Process]) -> None:
+    """For processes that are ending by themselves. Any that takes too long is killed."""
+    deadline = time.monotonic() + _PATIENCE
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    kill_all(lambda: processes)
+
+
 def kill_all(find: Callable[[], list[psutil.Process]]) -> None:
     """Kill what `find` gives until it gives nothing alive: those found may have been starting others."""
     deadline = time.monotonic() + _PATIENCE

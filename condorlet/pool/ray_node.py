@@ -18,7 +18,7 @@ from ray._private.node import Node
 from ray._private.resource_and_label_spec import ResourceAndLabelSpec
 
 from condorlet.pool.ports import HeldPort
-from condorlet.pool.ray_settings import RAY_FOLDER, TOKEN_FILE
+from condorlet.pool.ray_settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
 
 _OBJECT_STORE_BYTES = 80 << 20
 _DECLARED_MEMORY = 1 << 30
@@ -37,8 +37,7 @@ class RayNode:
     def __init__(self, temporary: Path, workers: int) -> None:
         (temporary / TOKEN_FILE).touch(mode=0o600)
         (temporary / TOKEN_FILE).write_text(secrets.token_hex(32))
-        # With this file in its HOME, no part of Ray probes for a cloud.
-        (temporary / "ray_bootstrap_config.yaml").write_text("{}")
+        (temporary / NO_CLOUD_FILE).write_text("{}")
         self.pids: set[int] = set()
         """Of the processes that Ray cannot do without."""
         self._agent_port = HeldPort()

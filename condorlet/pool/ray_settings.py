@@ -1,14 +1,19 @@
 """The environment in which Ray keeps to this machine and leaves our daemons and their jobs alone."""
 
+import contextlib
 import os
+import re
 import site
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from condorlet.errors import CondorletError
+from condorlet.pool.machine import lack_of_room
 
 TOKEN_FILE = "token"
+NO_CLOUD_FILE = "ray_bootstrap_config.yaml"
+"""With this file in its HOME, no part of Ray probes for a cloud."""
 RAY_FOLDER = "ray"
 """Ray opens its folder to everyone, so it gets one inside our private one."""
 
@@ -104,11 +109,22 @@ def _anchored(environ: dict[str, str]) -> dict[str, str]:
 
 def short_temporary_folder() -> Path:
     """A new private folder, with a path short enough for Ray's sockets and plain enough for its commands."""
-    for parent in map(os.path.realpath, (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm")):
+    parents = ["/tmp", "/var/tmp", "/dev/shm"]
+    with contextlib.suppress(FileNotFoundError):  # raised if no usual folder can take a few bytes
+        parents.insert(0, tempfile.gettempdir())
+    full = []
+    for parent in dict.fromkeys(map(os.path.realpath, parents)):
         longest = f"{parent}/{_PREFIX}12345678/{RAY_FOLDER}"
-        plain = all(character.isascii() and character not in " \t\"'\\" for character in parent)
+        plain = re.fullmatch(r"[\w/.+-]+", parent, re.ASCII)
         if plain and len(longest) <= _LONGEST_RAY_FOLDER and os.access(parent, os.W_OK | os.X_OK):
-            return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+            if not (lack := lack_of_room(Path(parent))):
+                return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+            full.append(f"{parent} ({lack})")
+    if full:
+        raise CondorletError(
+            f"The pool cannot start: each temporary folder is full: {', '.join(full)}.\n"
+            "  Make room in one, or set TMPDIR to another with a short path."
+        )
     raise CondorletError(
         "Ray needs a temporary folder with a short path.\n  Set TMPDIR to one, such as /tmp."
     )

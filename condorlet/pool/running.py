@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import secrets
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from pathlib import Path
@@ -14,10 +13,11 @@ from typing import TypeVar
 
 from condorlet.classad import decode
 from condorlet.errors import CondorletError
-from condorlet.folder import PoolFolder, replace_file
+from condorlet.folder import PoolFolder, lost, replace_file
 from condorlet.pool import orders
 from condorlet.pool.actor import ActorSource
 from condorlet.pool.configuration import load_config
+from condorlet.pool.folder_watch import FolderWatch
 from condorlet.pool.keeper import Daemon, Keeper
 from condorlet.pool.layout import read_manifest
 from condorlet.pool.logfiles import LogFile
@@ -26,11 +26,14 @@ from condorlet.pool.serving import Assignment
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Empty, Query
+from condorlet.proto.pulse_pb2 import Beat
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
+from condorlet.proto.text import as_bytes, from_field
 from condorlet.roles import is_node
 from condorlet.rpc.errors import RpcError, Unavailable
 from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.security import Pass, Security
+from condorlet.trees import remove_tree
 
 T = TypeVar("T")
 
@@ -56,8 +59,12 @@ class RunningPool(ABC):
         """Where this machine calls the central daemons."""
         self.log = logging.Logger("supervisor")
         self.log.addHandler(LogFile(self.folder, "supervisor"))
-        self._keeper = Keeper(self.folder, self.log)
+        self.failure = ""
+        """Why it stops unasked, if it does."""
+        self._is_disposable = request.disposable
         os.mkfifo(self.folder.stop_pipe, 0o600)
+        self.watch = FolderWatch(self.folder)
+        self._keeper = Keeper(self.folder, self.log, self.watch.loss)
         # Opened for writing too, so that it never reads as ended.
         self._stop_pipe = os.open(self.folder.stop_pipe, os.O_RDWR | os.O_NONBLOCK)
         self._desk = orders.OrderDesk(self.folder, self._verbs())
@@ -70,6 +77,7 @@ class RunningPool(ABC):
             callback()
 
         loop.add_reader(self._stop_pipe, asked)
+        self.watch.start(callback)
 
     async def start(self) -> None:
         """Returns once every node is advertised. Call `stop` however it ends."""
@@ -78,31 +86,53 @@ class RunningPool(ABC):
             await self._start()
         await self._desk.open()
         self._publish()
+        self.watch.pool_is_up()
         self.log.info("the pool is up")
 
     async def stop(self) -> None:
-        """The schedd outlasts the nodes, so that it records their evictions."""
         asyncio.get_running_loop().remove_reader(self._stop_pipe)
         await self._desk.close()
         await self._before_stop()
+        await (self._stop_without_folder() if self.watch.loss() else self._stop_in_order())
+        self.log.info("the pool has stopped")
+        self.log.handlers.pop().close()
+        os.close(self._stop_pipe)
+
+    async def _stop_without_folder(self) -> None:
+        """The daemons know their files by path, and what is there now may be another's. So none winds up."""
+        await self._keeper.kill_all()
+        await self._after_losing_folder()
+        moved = self.watch.moved_to()
+        fate = "Starting it there resumes it" if moved else "Starting it again uses whatever is there now"
+        self.failure = f"{self.watch.loss()} while it ran, so it ended its jobs.\n  {fate}."
+        self.log.error("%s", self.failure)
+        lost.write_note(self.folder.path, self.failure)
+        if moved:
+            with contextlib.suppress(CondorletError):
+                replace_file(moved.failure_file, os.fsencode(self.failure))
+
+    async def _stop_in_order(self) -> None:
+        """The schedd outlasts the nodes, so that it records their evictions."""
+        self.watch.pool_is_stopping()
         await self._keeper.let_go(self._keeper.daemons)
         with contextlib.suppress(OSError):
             self.folder.clear_signs_of_life()
         await asyncio.gather(self._keeper.stop(["negotiator"]), self._stop_nodes())
         for name in ("schedd", "collector"):
             await self._keeper.stop([name])
-        shutil.rmtree(self.folder.sockets, ignore_errors=True)
+        remove_tree(self.folder.sockets)
         with contextlib.suppress(OSError):
             self.folder.supervisor_file.unlink()  # there is nothing to sweep up
-        self.log.info("the pool has stopped")
-        self.log.handlers.pop().close()
-        os.close(self._stop_pipe)
 
     def fail(self, cause: str) -> None:
         """Stop, and leave word of why."""
         self.log.error("%s", cause)
-        with contextlib.suppress(CondorletError):
-            replace_file(self.folder.failure_file, cause.encode(errors="replace"))
+        self.failure = cause
+        if self._is_disposable:  # its folder goes with it
+            lost.write_note(self.folder.path, cause)
+        elif not self.watch.loss():
+            with contextlib.suppress(CondorletError):
+                replace_file(self.folder.failure_file, as_bytes(cause))
         os.write(self._stop_pipe, b"\n")
 
     # What differs between the kinds
@@ -125,17 +155,27 @@ class RunningPool(ABC):
     def _authority(self) -> bytes:
         return b""
 
+    async def _after_losing_folder(self) -> None:  # noqa: B027  (most kinds have nobody to tell)
+        """Its daemons and their jobs are gone."""
+
     async def _stop_nodes(self) -> None:
         await self._keeper.stop(self._nodes)
 
     async def _health(self, _argument: str) -> str:
-        """Raises unless each daemon on this machine answers. Returns what else is amiss."""
+        """Raises unless each daemon on this machine answers and can work. Returns what else is amiss."""
         addresses = self._nearest()
         async with self._network() as network:
-            pulses = (answers(network, address, _PULSE_PATIENCE) for address in addresses.values())
-            answered = await asyncio.gather(*pulses)
-        if silent := [name for name, has in zip(addresses, answered, strict=True) if not has]:
-            raise CondorletError(f"No answer from {', '.join(silent)}. The logs are in {self.folder.logs}.")
+            pulses = (beat_of(network, address, _PULSE_PATIENCE) for address in addresses.values())
+            beats = dict(zip(addresses, await asyncio.gather(*pulses), strict=True))
+        faults = [
+            f"{name} cannot start jobs: {from_field(beat.trouble).rstrip('.')}."
+            for name, beat in beats.items()
+            if beat is not None and beat.trouble
+        ]
+        if silent := [name for name, beat in beats.items() if beat is None]:
+            faults.append(f"No answer from {', '.join(silent)}.")
+        if faults:
+            raise CondorletError("\n".join(faults) + f" The logs are in {self.folder.logs}.")
         return ""
 
     # What the kinds use
@@ -149,6 +189,8 @@ class RunningPool(ABC):
         return self._manifest.generation * self.starts_per_generation + daemon.starts
 
     def _assignment(self, daemon: Daemon, security: Security) -> Assignment:
+        if loss := self.watch.loss():
+            raise CondorletError(f"{loss}.")
         return Assignment(
             self.folder.path,
             daemon.name,
@@ -220,9 +262,9 @@ async def until_answered(call: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(LOOK_INTERVAL)
 
 
-async def answers(network: GrpcNetwork, address: str, patience: float) -> bool:
+async def beat_of(network: GrpcNetwork, address: str, patience: float) -> Beat | None:
+    """None if the daemon does not answer."""
     try:
-        await asyncio.wait_for(network.connect(services.Pulse, address).check(Empty()), patience)
+        return await asyncio.wait_for(network.connect(services.Pulse, address).check(Empty()), patience)
     except (RpcError, TimeoutError):
-        return False
-    return True
+        return None

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
 from condorlet.classad import set_user_maps
 from condorlet.clock import Clock, keep_up_after_sleep
@@ -25,6 +25,7 @@ from condorlet.pool.configuration import load_config, refresh_copy
 from condorlet.pool.logfiles import LogFile
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty
+from condorlet.proto.pulse_pb2 import Beat
 from condorlet.roles import config_for, is_node
 from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.security import Private, Security
@@ -202,6 +203,12 @@ async def _started(assignment: Assignment, make: Callable[[Config], Service]) ->
     return service, config
 
 
+@runtime_checkable
+class _StartsJobs(Protocol):
+    def trouble(self) -> str:
+        """Why it cannot start jobs, fit for a message's field; empty if it can."""
+
+
 class _DaemonService:
     """The Daemon and Pulse services."""
 
@@ -212,8 +219,8 @@ class _DaemonService:
         self._control = control
         self.set_conditions, self.settle = control.set_conditions, control.settle
 
-    async def check(self, _request: Empty) -> Empty:
-        return Empty()
+    async def check(self, _request: Empty) -> Beat:
+        return Beat(trouble=self._service.trouble() if isinstance(self._service, _StartsJobs) else "")
 
     async def reconfig(self, _request: Empty) -> Empty:
         try:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from condorlet.errors import CondorletError
-from condorlet.folder import PoolFolder, replace_file
+from condorlet.folder import PoolFolder, lost, replace_file
 from condorlet.pool.layout import AlreadyRunning, locked, read_manifest
 from condorlet.pool.processes import kill_all
+from condorlet.trees import remove_tree
 
 STOP_PATIENCE = 60.0
 """Seconds that a supervisor gets to stop in good order before it is killed."""
@@ -42,7 +43,7 @@ class Footprint(NamedTuple):
 
     def erase(self) -> None:
         kill_all(self.processes)
-        shutil.rmtree(self.temporary, ignore_errors=True)
+        remove_tree(Path(self.temporary))
 
 
 def record(folder: PoolFolder, footprint: Footprint) -> None:
@@ -58,17 +59,18 @@ def sweep(folder: PoolFolder) -> None:
     if footprint and all(process.pid != footprint.pid for process in footprint.processes()):
         footprint.erase()
         _end_abandoned_jobs(folder)
-    shutil.rmtree(folder.sockets, ignore_errors=True)
+    remove_tree(folder.sockets)
     for leftover in (folder.patience_file, folder.supervisor_file):
         leftover.unlink(missing_ok=True)
 
 
 def stop_pool(folder: PoolFolder) -> bool:
     """Returns, once nothing of the pool is left, whether it had been running."""
+    folder.refuse_if_running_elsewhere()
+    was_running = folder.is_running() or lost.await_end(folder.path)
     if not folder.manifest.exists():
-        return False
+        return lost.await_end(folder.path) or was_running
     read_manifest(folder)
-    was_running = folder.is_running()
     deadline = time.monotonic() + STOP_PATIENCE
     asked = False
     while folder.is_running():
@@ -83,6 +85,7 @@ def stop_pool(folder: PoolFolder) -> bool:
                 "waits for its input.\n  End that command."
             )
         time.sleep(0.01)
+    lost.await_end(folder.path)
     with contextlib.suppress(AlreadyRunning, FileNotFoundError), locked(folder):
         sweep(folder)
     return was_running

@@ -9,7 +9,6 @@ import ctypes
 import fcntl
 import json
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -19,17 +18,22 @@ from typing import NoReturn
 
 import psutil
 
+from condorlet.daemon import open_files
 from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder
 from condorlet.pool.actor import OwnActors
+from condorlet.pool.folder_watch import LOOK_INTERVAL, VitalFiles
 from condorlet.pool.layout import HEAD, WORKER, read_manifest
 from condorlet.pool.local import LocalPool
 from condorlet.pool.processes import kill_all
 from condorlet.pool.ray_node import RayNode
+from condorlet.pool.ray_settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
 from condorlet.pool.requests import DETACH, START, StartReply, StartRequest
 from condorlet.pool.running import RunningPool
+from condorlet.trees import remove_tree
 
 _PR_SET_CHILD_SUBREAPER = 36
+_TOUCH_EVERY = 3600.0
 
 
 class Supervisor:
@@ -51,7 +55,28 @@ class Supervisor:
         loop.add_signal_handler(signal.SIGCHLD, self._reap, vital)
         loop.add_reader(self._tether, self._hear)
         self._reap(vital)
+        if vital:
+            await self._watch_temporary()
         await loop.create_future()
+
+    async def _watch_temporary(self) -> None:
+        """Without its sockets and token Ray starts no worker, so a daemon that died would stay dead."""
+        session = self._temporary / RAY_FOLDER / "session_latest"
+        needed = [self._temporary, self._temporary / TOKEN_FILE, session / "logs", *session.glob("sockets/*")]
+        files, loop = VitalFiles([*needed, self._temporary / NO_CLOUD_FILE]), asyncio.get_running_loop()
+        touched = loop.time()
+        while not files.loss():
+            if loop.time() - touched > _TOUCH_EVERY:
+                files.touch()
+                touched = loop.time()
+            await asyncio.sleep(LOOK_INTERVAL)
+        for pool, stop in self._pools.items():
+            if not stop.is_set():
+                pool.fail(
+                    f"Its temporary folder {self._temporary}, which Ray needs, was deleted or emptied.\n"
+                    "  Starting it again resumes it. To keep that folder from a cleaner, set TMPDIR."
+                )
+        self._close()
 
     def end(self, status: int) -> NoReturn:
         """Any lock still held goes with this process, so whoever waits for it finds nothing left."""
@@ -60,7 +85,7 @@ class Supervisor:
         kill_all(lambda: psutil.Process().children(recursive=True))
         _dead_children()
         for folder in (str(self._temporary), *self._disposable):
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_tree(Path(folder))
         sys.stderr.flush()
         os._exit(status)
 
@@ -70,8 +95,10 @@ class Supervisor:
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
             lock, channel = descriptors
-            self._lives.add(life := asyncio.create_task(self._live(socket.socket(fileno=channel))))
-            life.add_done_callback(lambda _: self._after(life, lock))
+            held = contextlib.ExitStack()
+            held.callback(os.close, lock)
+            self._lives.add(life := asyncio.create_task(self._live(socket.socket(fileno=channel), held)))
+            life.add_done_callback(lambda _: self._after(life, held))
             return
         asyncio.get_running_loop().remove_reader(self._tether)
         if word == DETACH and self._lives:
@@ -92,14 +119,14 @@ class Supervisor:
                 pool.log.error("Ray has died, so the pool ends. Starting it again resumes it.")
             self.end(1)
 
-    def _after(self, life: asyncio.Task[None], lock: int) -> None:
+    def _after(self, life: asyncio.Task[None], held: contextlib.ExitStack) -> None:
         self._lives.remove(life)
         if not self._lives and (self._closing or self._detached):
             self.end(0)
-        os.close(lock)
+        held.close()
 
-    async def _live(self, channel: socket.socket) -> None:
-        """One pool, from the request to its end."""
+    async def _live(self, channel: socket.socket, held: contextlib.ExitStack) -> None:
+        """One pool, from the request to its end. Commands wait for the release of what is `held`."""
         reader, writer = await asyncio.open_unix_connection(sock=channel)
         request = None
         failure = None
@@ -107,7 +134,10 @@ class Supervisor:
             request = StartRequest(**json.loads(await reader.read()))
             if request.disposable:
                 self._disposable.add(request.folder)
-            await self._run_pool(self._pool_for(request), writer)
+            pool = self._pool_for(request)
+            held.callback(pool.watch.close)
+            await self._run_pool(pool, writer)
+            failure = pool.failure and f"The pool was stopped while it started. {pool.failure}"
         except CondorletError as error:
             failure = str(error)
         except OSError as error:
@@ -115,7 +145,7 @@ class Supervisor:
         except Exception:
             failure = f"The pool's supervisor failed:\n{traceback.format_exc()}"
         if request is not None and request.disposable:
-            shutil.rmtree(request.folder, ignore_errors=True)
+            remove_tree(Path(request.folder))
             self._disposable.remove(request.folder)
         await _answer(writer, StartReply(failure or "The pool was stopped while it started.", []))
 
@@ -193,6 +223,7 @@ def main() -> NoReturn:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         # systemd-tmpfiles spares a locked folder, however long a pool runs.
         fcntl.flock(os.open(temporary, os.O_RDONLY), fcntl.LOCK_SH)
+        open_files.raise_limit(None)  # for Ray's processes, whose connections grow with the nodes
         # With no workers, the pool is to run on a Ray that is not ours.
         node = RayNode(temporary, workers) if (workers := int(sys.argv[1])) else None
         asyncio.run(supervisor.run(node.pids if node else set()))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 
+from condorlet.daemon.advertiser import LIFETIME
 from condorlet.errors import CondorletError
 from condorlet.pool import abandoned, enrolment
 from condorlet.pool.actor import ActorSource
@@ -16,12 +17,17 @@ from condorlet.pool.ports import HeldPort
 from condorlet.pool.requests import StartRequest
 from condorlet.pool.serving import Assignment
 from condorlet.pool.shared import SharedPool
-from condorlet.rpc.errors import Denied
+from condorlet.proto import services
+from condorlet.proto.claims_pb2 import SyncRequest
+from condorlet.proto.collector_pb2 import UpdateRequest
+from condorlet.rpc.errors import Denied, RpcError
+from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.security import NODE_NAME, Pass, Security
 from condorlet.security.addresses import split_address
 
 _CHECK_EVERY = 5.0
 _CHECK_WHILE_AWAY = 1.0
+_FAREWELL_PATIENCE = 10.0
 
 
 class _NoCallBack(CondorletError):
@@ -68,6 +74,20 @@ class WorkerPool(SharedPool):
             await abandoned.clear(self.folder.state_of(self._name))
         else:
             await super()._stop_nodes()
+
+    async def _after_losing_folder(self) -> None:
+        """Speaks as a new startd that holds nothing, or its jobs would wait for their leases to end."""
+        if (startd := self._keeper.daemons.get(self._name)) is None:
+            return
+        later = self._incarnation(startd) + 1
+        no_jobs = SyncRequest(node=self._name, address=startd.address, incarnation=later, sequence=1)
+        no_ads = UpdateRequest(source=self._name, incarnation=later, sequence=1, lifetime=LIFETIME)
+        network = GrpcNetwork(lambda _: self._enrolled.token.to_head())
+        with contextlib.suppress(RpcError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_PATIENCE):
+                await network.connect(services.Collector, self._central["collector"]).update(no_ads)
+                await network.connect(services.Schedd, self._central["schedd"]).sync(no_jobs)
+        await network.close()
 
     def _pass_for(self, address: str) -> Pass:
         return Pass(self._secret, self._authority(), NODE_NAME)

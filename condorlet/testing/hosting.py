@@ -20,6 +20,7 @@ from condorlet.controls import Controls
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.folder import PoolFolder
 from condorlet.macros import read_text
+from condorlet.pool.configuration import refuse_unless_includable
 from condorlet.pool.preflight import check_config
 from condorlet.testing.errors import PoolWarning
 
@@ -152,6 +153,7 @@ def _write_config(folder: Path, config: str | Path) -> Path:
         config.write_text(text, encoding="utf-8", errors="surrogateescape")
     else:
         read_text(config)  # if it cannot be read, the message should name it, and not the file below
+        refuse_unless_includable(config)
     file = folder / "defaults"
     file.write_bytes(
         os.fsencode(f"{_DEFAULTS}include : {os.path.abspath(config).replace('$', '$(DOLLAR)')}\n")

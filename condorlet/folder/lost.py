@@ -1,0 +1,88 @@
+"""How a command hears of a pool whose folder was deleted, moved or replaced while it ran.
+
+The folder can no longer tell. So each running pool listens on an abstract Unix socket that is named after the
+folder's path. It hangs up at once on a caller if all is well. Otherwise it sends the cause, and hangs up once
+it has ended. It leaves the cause in a note of the same name, in the temporary folder, until the next start.
+"""
+
+import contextlib
+import hashlib
+import os
+import socket
+import struct
+from pathlib import Path
+
+from condorlet.errors import CondorletError
+
+_ANSWER_PATIENCE = 10.0
+_END_PATIENCE = 120.0
+
+
+def socket_name(folder: Path) -> str:
+    return f"\0{_name(folder)}"
+
+
+def peer_of(connection: socket.socket) -> tuple[int, int]:
+    """The process id and the user id of the other end. Any user can take or call an abstract name."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    pid, uid, _ = struct.unpack("iII", credentials)
+    return pid, uid
+
+
+def await_end(folder: Path) -> bool:
+    """Whether a pool that had lost this folder was still running. It has ended when this returns."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_ANSWER_PATIENCE)
+        try:
+            connection.connect(socket_name(folder))
+        except OSError:
+            return False
+        pid, uid = peer_of(connection)
+        if uid != os.geteuid():
+            return False
+        connection.settimeout(_END_PATIENCE)
+        has_lost_it = False
+        try:
+            while connection.recv(4096):
+                has_lost_it = True
+        except TimeoutError:
+            raise CondorletError(
+                f"A pool that was started in {folder} still runs, and does not answer.\n"
+                f"  End its supervisor: kill -KILL {pid}"
+            ) from None
+        except ConnectionError:  # it ended before it took the call
+            pass
+        return has_lost_it
+
+
+def read_note(folder: Path) -> str:
+    """Why the last pool in this folder ended, if it lost the folder; or else empty."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(_note(folder), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with open(descriptor, "rb") as note:
+            if os.fstat(descriptor).st_uid == os.geteuid():
+                return os.fsdecode(note.read())
+    return ""
+
+
+def write_note(folder: Path, cause: str) -> None:
+    remove_note(folder)
+    with contextlib.suppress(OSError):
+        descriptor = os.open(_note(folder), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(descriptor, "wb") as note:
+            note.write(os.fsencode(cause))
+
+
+def remove_note(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        _note(folder).unlink()
+
+
+def _note(folder: Path) -> Path:
+    """Not under TMPDIR, which differs from one shell to the next and may have gone with the folder."""
+    return Path("/tmp", f"{_name(folder)}.stopped")
+
+
+def _name(folder: Path) -> str:
+    digest = hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()
+    return f"condorlet-{os.geteuid()}-{digest[:32]}"
