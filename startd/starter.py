@@ -334,6 +334,9 @@ def _will_end(pid: int) -> bool:
 def _open_stream(path: str, output: bool, append: bool) -> int | None:
     """Never blocks. None for a FIFO that nobody reads yet."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if append else os.O_TRUNC) if output else os.O_RDONLY
+    # HTCondor opens it as the job's owner, who cannot write to a read-only file as root could.
+    if output and os.geteuid() == 0 and os.path.isfile(path) and not os.stat(path).st_mode & stat.S_IWUSR:
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     try:
         return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
     except OSError as error:

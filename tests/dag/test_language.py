@@ -151,6 +151,10 @@ def test_a_cycle_is_shown_from_the_line_that_closes_it(tmp_path):
         read(tmp_path, text)
 
 
+def test_a_line_of_nothing_but_pasted_spaces_is_blank(tmp_path):
+    assert list(read(tmp_path, "\u00a0\n\u200b \u00a0\n" + jobs("A")).nodes) == ["A"]
+
+
 def test_a_very_long_cycle_is_abridged(tmp_path):
     with pytest.raises(InputError, match=r"n0 -> n1 .* \(2,990 more\) .* n2999 -> n0"):
         read(tmp_path, chain(3000) + "PARENT n2999 CHILD n0")

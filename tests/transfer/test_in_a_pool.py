@@ -29,3 +29,15 @@ def test_a_job_gets_its_input_and_its_output_comes_back_under_names_from_the_mat
             assert pool.read("both.node1") == ["out", "err"]
 
     asyncio.run(main())
+
+
+def test_without_transfer_a_read_only_output_file_holds_the_job_even_under_root(tmp_path):
+    async def main():
+        async with LocalPool(tmp_path) as pool:
+            cluster = await pool.submit("shell = echo new\noutput = o\nhold = true\nqueue")
+            pool.write("o", "old\n").chmod(0o444)
+            await pool.act("RELEASE", cluster)
+            await pool.reach("HoldReasonCode == 7 && HoldReasonSubCode == 13")
+            assert pool.read("o") == ["old"]
+
+    asyncio.run(main())
