@@ -200,7 +200,8 @@ class Node:
         try:
             if self._drain_reason:
                 raise _Refusal("the node is draining")
-            if trouble := self._surroundings.launcher.trouble():
+            # A job that runs beside the schedd has nowhere else to go, and would be offered again at once.
+            if (trouble := self._surroundings.launcher.trouble()) and not runs_beside_schedd(job):
                 raise _Refusal(trouble)
             if lease_of(start) <= self.link.silence():
                 raise _Refusal("the order took longer to arrive than the job's lease lasts")

@@ -258,8 +258,6 @@ class ProcessWorkspace:
             self._launcher.ads.write(f"{self.scratch}/{MACHINE_AD}", machine, self._rights)
         except OSError as error:
             raise self._unusable(error) from None
-        if trouble := self._launcher.trouble():
-            raise Lost(trouble)
         run = _Run(command, self.scratch, self._rights, watcher, asyncio.get_running_loop().create_future())
         self._number = self._launcher.spawn(run)
         try:

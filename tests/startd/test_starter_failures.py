@@ -78,6 +78,14 @@ async def test_a_node_whose_starters_keep_dying_takes_no_job_for_a_while(rig, mo
 
 
 @on_node(real=True)
+async def test_a_job_beside_the_schedd_waits_for_the_next_starter(rig, monkeypatch):
+    monkeypatch.setattr(processes, "_EARLY_DEATHS", 1)
+    monkeypatch.setattr(processes, "_FIRST_PAUSE", 0.3)
+    await (await rig.script("kill -KILL $PPID; sleep 600")).ended()
+    assert (await (await rig.start(JobUniverse=12)).ended()).HasField("exited")
+
+
+@on_node(real=True)
 async def test_a_job_that_loses_its_fifth_starter_is_held(rig):
     before = ClassAd({"StarterError": 4})
     ended = await (await rig.script("kill -KILL $PPID; sleep 600", NumVacatesByReason=before)).ended()
