@@ -6,7 +6,6 @@ import os
 import signal
 from pathlib import Path
 
-from condorlet.classad import ClassAd, parse_ads
 from condorlet.commands.environment import pool_config
 from condorlet.commands.flags import Usage
 from condorlet.errors import CondorletError
@@ -25,8 +24,7 @@ def main(argv: list[str]) -> int:
             "condor_dagman runs only as a job.\n  Queue it with: condor_submit_dag <dag-file>"
         )
     gc.set_threshold(10_000)
-    (job,) = parse_ads(Path(ad).read_text(encoding="utf-8", errors="surrogateescape"))
-    return asyncio.run(_run(_own_pool(Path(ad)), job, argv))
+    return asyncio.run(_run(_own_pool(Path(ad)), Path(ad).read_bytes(), argv))
 
 
 def _own_pool(job_ad: Path) -> PoolFolder:
@@ -41,8 +39,9 @@ def _own_pool(job_ad: Path) -> PoolFolder:
     return running
 
 
-async def _run(folder: PoolFolder, job: ClassAd, argv: list[str]) -> int:
+async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
     from condorlet.client import owners_pass
+    from condorlet.dag.link import own_job
     from condorlet.dag.manager import Surroundings, manage
     from condorlet.rpc.peers import GrpcNetwork
 
@@ -51,6 +50,7 @@ async def _run(folder: PoolFolder, job: ClassAd, argv: list[str]) -> int:
     try:
         schedd = network.connect(services.Schedd, addresses["schedd"])
         node_jobs = network.connect(services.NodeJobs, addresses["schedd"])
+        job = await own_job(schedd, job_ad)
         return await manage(job, argv, Surroundings(schedd, node_jobs, pool_config, os.environ))
     finally:
         await network.close()
