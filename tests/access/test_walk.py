@@ -48,6 +48,7 @@ LET_IN = {
     "Daemon/SetConditions": THE_HEAD_ALONE,
     "Daemon/Settle": THE_HEAD_ALONE,
     "Files/FetchInput": NODES,
+    "Files/Progress": NODES,
     "Files/StoreOutput": NODES,
     "Files/WriteStream": NODES,
     "Knobs/Look": ADMINISTRATORS,
@@ -230,7 +231,7 @@ def test_a_worker_takes_nobodys_token_and_what_it_is_shown_is_no_good_at_the_hea
 def test_no_daemon_answers_without_tls(doors):
     for door in doors.values():
         assert (
-            blocking.connect(services.BlockingPulse, door.address, door.heads_pass).check(Empty()) == Empty()
+            not blocking.connect(services.BlockingPulse, door.address, door.heads_pass).check(Empty()).trouble
         )
         with pytest.raises(Unavailable):
             blocking.connect(services.BlockingPulse, door.address, Pass(door.heads_pass.token)).check(Empty())

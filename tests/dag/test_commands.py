@@ -203,6 +203,14 @@ def test_a_manager_that_cannot_read_the_config_again_keeps_its_nodes(run, sim, m
 
 
 @pytest.mark.usefixtures("ray_host")
+def test_a_real_dag_runs_with_a_line_break_in_its_folder_and_its_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOL", "one\ntwo")
+    write(home := tmp_path / "a\n\u201cb\u201d\udce9", {"flow.dag": "JOB A {\nshell = echo ran > r\n}"})
+    with Pool() as pool:
+        (dag := pool.submit_dag(home / "flow.dag", import_env=True)).wait()
+        assert (dag.exit_code, (home / "r").read_text()) == (0, "ran\n")
+
+
 def test_a_jump_waits_for_a_real_manager():
     with Pool() as pool:
         outcomes = {"ALL_NODES": [Runs(hours=1)], "large": [Runs(hours=1, then=Exit(1)), Runs(hours=1)]}
