@@ -1,7 +1,9 @@
 """A program that ends the jobs of a pool that crashed. It is one so that no command imports a daemon."""
 
 import asyncio
+import contextlib
 import sys
+import tempfile
 from pathlib import Path
 
 from condorlet.config import from_text
@@ -19,6 +21,13 @@ async def clear(node: Path) -> None:
         await launcher.stop()
     # Where root's node in a shared pool keeps its scratch folders.
     await asyncio.to_thread(ExecuteFolder(node, from_text("")).close)
+
+
+def remove_execute_folder(path: Path) -> None:
+    """For root's node, once its own folder has gone and with it the link by which a startd finds this one."""
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory() as node:
+        Path(node, "scratch").symlink_to(path)
+        ExecuteFolder(Path(node), from_text("")).close()
 
 
 if __name__ == "__main__":

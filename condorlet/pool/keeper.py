@@ -6,12 +6,14 @@ import json
 import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
 
 import psutil
 from ray.exceptions import RayError
 
 from condorlet.errors import CondorletError
 from condorlet.folder import PoolFolder, replace_file
+from condorlet.pool import abandoned
 from condorlet.pool.actor import Actor, ActorSource
 from condorlet.pool.ports import HeldPort
 from condorlet.pool.processes import await_end
@@ -45,6 +47,8 @@ class Daemon:
         self.actor: Actor | None = actors.take(self.kind)
         self.serving = False
         self.starts = 0
+        self.scratch: Path | None = None
+        """Where root's startd has its jobs' folders. Only a link in the pool's folder records that."""
         self.keeping: asyncio.Task[None] | None = None
 
     async def discard_actor(self) -> None:
@@ -139,6 +143,8 @@ class Keeper:
         helpers = [each for daemon in self.daemons.values() for each in daemon.descendants()]
         await asyncio.gather(*(daemon.discard_actor() for daemon in self.daemons.values()))
         await asyncio.to_thread(await_end, helpers)
+        for scratch in filter(None, (daemon.scratch for daemon in self.daemons.values())):
+            await asyncio.to_thread(abandoned.remove_execute_folder, scratch)
         await self.stop(self.daemons)
 
     def publish(self) -> None:
@@ -174,6 +180,8 @@ class Keeper:
         assignment = await daemon.assign(daemon)
         await actor.start(assignment)
         daemon.address, daemon.serving = assignment.address, True
+        with contextlib.suppress(OSError):
+            daemon.scratch = (self._folder.state_of(daemon.name) / "scratch").readlink()
 
     async def _keep(self, daemon: Daemon) -> None:
         clock = asyncio.get_running_loop()

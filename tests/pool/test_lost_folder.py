@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -131,10 +132,11 @@ def test_the_job_of_a_worker_that_loses_its_folder_runs_elsewhere_at_once(head):
     (startd,) = daemons_of(worker)
     (job,) = head.until(lambda: [each for each in startd.children(recursive=True) if each.name() == "sleep"])
     head.join("beta", "Pause = 0\nSTARTD_ATTRS = Pause")
+    scratch = Path(job.environ()["_CONDOR_SCRATCH_DIR"])  # root's worker has it outside its folder
     delete(worker.folder.path)
     assert head.finish(cluster, "ExitCode LastRemoteHost") == ["0 slot1_1@beta"]
     assert not is_alive(job)
-    assert set(head.status("Machine")) == {"beta"}
+    assert (set(head.status("Machine")), scratch.parent.exists()) == ({"beta"}, False)
 
 
 def test_a_head_that_loses_its_folder_gives_up_its_ports(head):

@@ -24,19 +24,21 @@ def suspend(monkeypatch):
     return slept.append
 
 
-def test_a_policy_fires_on_waking_and_a_pool_that_slept_as_a_whole_keeps_its_jobs(tmp_path, suspend):
+def test_a_policy_fires_on_waking_though_nothing_else_stirs_the_schedd(tmp_path, suspend):
     with threaded_pool(tmp_path) as pool:
-        running = pool.submit("executable = /bin/sleep\narguments = 600\nlog = job.log\nqueue")
-        pool.until(lambda: "001" in pool.events())
-        release = f"periodic_release = time() - QDate > {HOUR}"
-        waiting = pool.submit(
-            f"executable = /bin/true\n{release}\non_exit_hold = NumJobStarts == 1\nlog = held.log\nqueue"
-        )
-        pool.until(lambda: "012" in pool.events("held.log"))
+        policy = f"periodic_remove = time() - QDate > {HOUR}"
+        pool.submit(f"executable = /bin/true\nhold = true\n{policy}\nlog = job.log\nqueue")
+        pool.steady(pool.events)
         suspend(2 * HOUR)
-        pool.until(lambda: "013" in pool.events("held.log"))
-        assert pool.finish(waiting) == ["4"]
-        assert (pool.queue("JobStatus NumJobStarts", running), pool.events()) == (["2 1"], "000 001")
+        pool.until(lambda: "009" in pool.events())
+
+
+def test_a_pool_that_slept_as_a_whole_keeps_its_jobs(tmp_path, suspend):
+    with threaded_pool(tmp_path) as pool:
+        pool.submit("executable = /bin/sleep\narguments = 600\nlog = job.log\nqueue")
+        pool.until(lambda: "001" in pool.events())
+        suspend(2 * HOUR)
+        assert pool.steady(pool.events) == "000 001"
 
 
 def test_a_node_that_slept_alone_ends_the_jobs_whose_leases_ran_out(tmp_path, suspend):
