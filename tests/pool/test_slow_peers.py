@@ -15,6 +15,7 @@ from condorlet.pool.ports import HeldPort
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.membership_pb2 import CheckInReply
+from condorlet.proto.pulse_pb2 import Beat
 from condorlet.rpc.errors import Unavailable
 from condorlet.rpc.peers import GrpcNetwork
 from condorlet.rpc.security import Private
@@ -45,6 +46,7 @@ def test_a_startd_that_outlives_its_raylet_for_a_while_is_still_seen_to_go(linge
     async def check(_):
         if asyncio.get_running_loop().time() > lingers:
             raise Unavailable("no answer")
+        return Beat()
 
     async def watch():
         found = await cluster_head.falls_silent(network_with(check=check), "node:1")
@@ -74,11 +76,12 @@ def test_a_ray_that_is_slow_to_answer_is_not_called_something_else():
             server.stop(None).wait()
 
 
-def test_a_daemon_on_this_machine_is_found_by_the_first_call_after_it_listens():
+@pytest.mark.parametrize("has_sockets", [True, False])
+def test_a_daemon_on_this_machine_is_found_by_the_first_call_after_it_listens(tmp_path, has_sockets):
     """A settle gives a step that has failed one more try, which must not get the verdict of the last."""
 
     async def check(_):
-        return Empty()
+        return Beat()
 
     async def scenario(address):
         async with contextlib.AsyncExitStack() as stack:
@@ -90,8 +93,8 @@ def test_a_daemon_on_this_machine_is_found_by_the_first_call_after_it_listens():
                     await pulse.check(Empty())
             server = await serve(address, security, {services.Pulse: SimpleNamespace(check=check)})
             stack.push_async_callback(server.stop, None)
-            assert await pulse.check(Empty()) == Empty()
+            assert await pulse.check(Empty()) == Beat()
 
-    security = Private("secret")
+    security = Private("secret", str(tmp_path) if has_sockets else "")
     with contextlib.closing(HeldPort()) as port:
         asyncio.run(scenario(port.address))
