@@ -78,8 +78,10 @@ class Delivery(Unpacker):
             raise os_error(errno.EISDIR)
         if (path := self._resolve(destination)) is None:
             return None
-        if os.path.islink(destination.path):  # As in HTCondor, one that leads nowhere is a failure.
-            path = os.path.realpath(destination.path, strict=True)
+        if os.path.islink(destination.path):
+            # As for HTCondor, the kernel fails one that leads nowhere, or that a stranger has put in /tmp.
+            os.stat(destination.path)
+            path = os.path.realpath(destination.path)
         exists = False
         with contextlib.suppress(FileNotFoundError):
             status, exists = os.stat(path), True

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import os
+import pwd
 import stat
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
@@ -61,7 +62,16 @@ def _is_kept_from_root(status: os.stat_result) -> bool:
 
 
 def is_writable(folder: str) -> bool:
-    return not _is_kept_from_root(os.stat(folder)) and os.access(folder, os.W_OK)
+    if _is_kept_from_root(status := os.stat(folder)) and not _is_shipped_read_only(status):
+        return False
+    return os.access(folder, os.W_OK)
+
+
+def _is_shipped_read_only(folder: os.stat_result) -> bool:
+    """Red Hat's systems give `/` and root's home no write bit, since root needs none."""
+    with contextlib.suppress(KeyError, OSError):
+        return any(os.path.samestat(folder, os.stat(path)) for path in ("/", pwd.getpwuid(0).pw_dir))
+    return False
 
 
 def why_not_writable(folder: str) -> OSError:

@@ -18,12 +18,16 @@ _CANNOT_RENAME = (errno.EXDEV, errno.EBUSY, errno.EPERM)
 
 
 def put_in_place(temporary: str, path: str, *, may_be_repeat: bool) -> bool:
-    """True if the temporary file was renamed, and false if it is still there. Raises OSError."""
-    try:
-        target = disk.open_plain(path, os.O_WRONLY)
-    except FileNotFoundError:
+    """True if the temporary file was renamed, and false if it is still there. Raises OSError.
+
+    The caller has resolved the links that may be followed, so one that is at `path` now is refused.
+    """
+    if not os.path.lexists(path):
         os.rename(temporary, path)
         return True
+    try:
+        # Only with O_CREAT does Linux refuse a file that a stranger has put in a folder such as /tmp.
+        target = disk.open_plain(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW)
     except PermissionError:
         if may_be_repeat and filecmp.cmp(temporary, path, shallow=False):
             return False

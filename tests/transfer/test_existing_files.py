@@ -2,9 +2,11 @@
 
 import errno
 import os
+import pwd
 import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -186,3 +188,45 @@ async def test_a_submit_folder_that_was_deleted_is_not_made_again(rig, attribute
     with pytest.raises(TransferFailed, match=r"initial directory .*/run is gone") as caught:
         await sandbox.store_output(SUCCESS)
     assert (caught.value.code, caught.value.subcode, os.listdir(rig.iwd)) == (12, errno.ENOENT, [])
+
+
+def arrived(iwd, name):
+    """A delivery of one file that lacks only its commit."""
+    delivery = Delivery(
+        Plan(ClassAd({"Iwd": str(iwd)})), Terms(follows_links=True, may_be_repeat=False), ".t", str
+    )
+    delivery.write(FilePart(pieces=[Piece(name=name.encode(), data=b"new", mode=0o644)], last=True))
+    return delivery
+
+
+def test_a_link_that_appears_during_the_transfer_is_not_written_through(tmp_path):
+    write(tmp_path, {"iwd/other": "", "far/kept": "old"})
+    delivery = arrived(tmp_path / "iwd", "a")
+    (tmp_path / "iwd/a").symlink_to("../far/kept")
+    delivery.commit()
+    assert (contents(tmp_path / "far"), delivery.fault.subcode) == ({"kept": "old"}, errno.ELOOP)
+
+
+def test_a_link_that_the_kernel_refuses_to_follow_is_not_written_through(tmp_path, monkeypatch):
+    """Linux can be set to refuse a link that another account has put in a folder such as /tmp."""
+    write(tmp_path, {"iwd/other": "", "far/kept": "old"})
+    (link := tmp_path / "iwd/a").symlink_to("../far/kept")
+    stat = os.stat
+
+    def protected(path, **options):
+        if path == str(link):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", protected)
+    (delivery := arrived(link.parent, "a")).commit()
+    assert contents(tmp_path / "far") == {"kept": "old"}
+    assert delivery.fault.subcode == errno.EACCES
+
+
+@as_root
+async def test_roots_home_takes_output_although_red_hat_ships_it_read_only(rig, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: SimpleNamespace(pw_dir=str(rig.iwd)))
+    rig.iwd.chmod(0o550)
+    await rig.run_job({"a": "new", "d/b": "new"}, TransferOutput="a, d")
+    assert contents(rig.iwd) == {"a": "new", "d/b": "new"}
