@@ -9,6 +9,7 @@ from condorlet.bindings.enums import JobEventType as Kind
 from condorlet.classad import ClassAd, ParseError, parse
 from condorlet.commands.userlog import Event
 from condorlet.errors import CondorletError
+from condorlet.macros import trim
 
 _HEAD = re.compile(r"\S+ \S+ (?:(\d{4})-(\d\d)-(\d\d)|(\d\d)/(\d\d))[ T](\d\d:\d\d:\d\d(?:\.\d+)?)(Z?)\S* ?")
 _CLASSES = {
@@ -136,7 +137,7 @@ def _my_type(number: int) -> str:
 
 
 def _submitted(ad: ClassAd, body: str) -> None:
-    notes = [line.strip() for line in body.splitlines()[1:]]
+    notes = [trim(line) for line in body.removesuffix("\n").split("\n")[1:]]
     structured = [note for note in notes if note.startswith("[") and note.endswith("]")][:1]
     plain = [note for note in notes if note not in structured]
     ad.update({name: note for name, note in zip(("LogNotes", "UserNotes"), plain, strict=False) if note})
