@@ -14,7 +14,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
 from condorlet.proto.schedd_pb2 import JobQuery, JobStory
-from condorlet.proto.text import from_field
+from condorlet.proto.text import from_field, to_field
 from condorlet.rpc.errors import Refused
 from condorlet.story import Event, Story, tell
 
@@ -37,7 +37,7 @@ class Inquiry:
         try:
             return self._client.patiently(lambda: self._negotiator.analyze(AnalyzeRequest(job=job)))
         except Refused as refusal:  # it has just left the queue
-            return Analysis(summary=str(refusal))
+            return Analysis(summary=to_field(str(refusal)))
 
     def dead_end(self, job: JobId, record: JobStory) -> str | None:
         """Why a job in the queue will stay as it is until a person acts; None if it may yet move."""
@@ -51,7 +51,7 @@ class Inquiry:
             return self._dag_dead_end(ad)
         if story.status == "idle" and not runs_beside_schedd(ad):
             analysis = self.analysis(job)
-            return f"will never start: {analysis.summary}" if analysis.hopeless else None
+            return f"will never start: {from_field(analysis.summary)}" if analysis.hopeless else None
         # A job that is only on its way out, while its process ends, has no such wish.
         if story.status in ("completed", "removed") and ad.boolean("LeaveJobInQueue", now=record.now):
             return f"{story.failure or 'has completed'}, but leave_in_queue keeps it in the queue"
@@ -120,7 +120,7 @@ class Inquiry:
             analysis = self.analysis(job)
             edits = (f"  {edit.name} = {edit.text}" for edit in analysis.edits)
             reasons = "\n".join(filter(None, (analysis.summary, analysis.advice, *edits)))
-            parts.append(f"Why it is idle: {reasons}")
+            parts.append(f"Why it is idle: {from_field(reasons)}")
         elif rules := "\n".join(unfired_releases(record)):
             parts.append(f"Why it is not released:\n{rules}")
         return "\n\n".join(filter(None, [*parts, self.in_its_dag(record, longest)]))

@@ -22,6 +22,7 @@ from condorlet.negotiator.snapshot import JobClass, Slot
 from condorlet.negotiator.survey import Access, Survey
 from condorlet.proto.common_pb2 import Origin
 from condorlet.proto.negotiator_pb2 import Analysis, Definition, SlotAnalysis, Tally
+from condorlet.proto.text import from_field
 
 _SLOTS_NAMED = 4
 _MOST_SLOTS = 500
@@ -70,7 +71,9 @@ class _Sources:
                 self._attributes[origin.attribute.lower()] = origin.source
                 continue
             try:
-                self._clauses.update(dict.fromkeys(conjuncts(parse(origin.clause)), origin.source))
+                self._clauses.update(
+                    dict.fromkeys(conjuncts(parse(from_field(origin.clause))), origin.source)
+                )
             except ParseError:
                 continue  # cut short for its length; the attribute's own origin stands in
 

@@ -19,6 +19,7 @@ from condorlet.negotiator.shapes import signature
 from condorlet.negotiator.survey import Access, Finding, Survey
 from condorlet.proto.negotiator_pb2 import Analysis, Condition
 from condorlet.proto.schedd_pb2 import Claim
+from condorlet.proto.text import from_field
 from condorlet.resources import consumption, resource_names
 
 _UNITS = {"memory": "MB of memory", "disk": "KB of disk", "cpus": "cpus"}
@@ -31,7 +32,7 @@ def explain(survey: Survey, result: Analysis) -> None:
     """Fill in the verdict, summary and advice for an idle job whose conditions are already there."""
     lines = [printable(line, 1000) for line in _reasons(survey, result)]
     result.summary = "\n".join(lines[:_MOST_LINES] + [f"Note: {warning}" for warning in result.warnings])
-    result.advice = printable(result.advice, 4000)
+    result.advice = printable(from_field(result.advice), 4000)
 
 
 def explain_status(job: ClassAd, result: Analysis) -> None:
@@ -189,7 +190,7 @@ def _spelt_out(condition: Condition) -> str:
         for who, values in (("the job has", condition.job_values), ("slots have", condition.slot_values))
         if values
     ]
-    return f"{text}: {'; '.join(sides)}" if sides else text
+    return from_field(f"{text}: {'; '.join(sides)}" if sides else text)
 
 
 def _held_back(survey: Survey, result: Analysis) -> list[str]:

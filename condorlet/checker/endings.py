@@ -10,6 +10,8 @@ from condorlet.checker.growth import has_outgrown
 from condorlet.checker.subject import Subject
 from condorlet.classad import unparse
 from condorlet.errors import Place
+from condorlet.macros import words
+from condorlet.proto.text import from_field
 
 _COMMANDS = {
     "PeriodicHold": ("periodic_hold",),
@@ -80,12 +82,12 @@ def _unmatchable(subject: Subject, play: Play, headline: str) -> Finding:
             )
     analysis = play.analysis
     if analysis is None or not analysis.hopeless:
-        why = " ".join(analysis.summary.split()) if analysis else ""
+        why = " ".join(words(from_field(analysis.summary))) if analysis else ""
         return note(Code.UNMATCHABLE, subject.queue, f"{headline} in the simulated pool. {why}".strip())
     failing = next((condition for condition in analysis.conditions if not condition.matched_if_empty), None)
     origin = re.search(r"(?:^|\()([^()]+):(\d+)\)?$", failing.origin) if failing else None
-    place = Place(origin[1], int(origin[2])) if origin else subject.place("requirements")
-    why = " ".join(analysis.summary.split())
+    place = Place(from_field(origin[1]), int(origin[2])) if origin else subject.place("requirements")
+    why = " ".join(words(from_field(analysis.summary)))
     fix = "Ask for no more than a node has."
     if place == subject.place("requirements"):
         fix = (

@@ -14,6 +14,7 @@ from condorlet.errors import CondorletError
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest, Condition, Definition, SlotAnalysis
+from condorlet.proto.text import from_field, to_field
 from condorlet.query import id_of
 
 _UNITS = {"requestmemory": " (mb)", "requestdisk": " (kb)"}
@@ -52,7 +53,7 @@ def print_analysis(
     else:
         lines = (line for result in results for line in _job_side(result, better))
     for line in lines:
-        print(line)
+        print(from_field(line))
     return 0
 
 
@@ -99,7 +100,7 @@ def _summary(result: _Analyzed) -> Iterator[str]:
     if not idle:
         yield from (f"{name}:  {analysis.summary}", "")
         if reason := result.job.string("HoldReason"):
-            yield from (f"Hold reason: {reason}", "")
+            yield from (f"Hold reason: {to_field(reason)}", "")
     scope = f"{_slots_counted(analysis)} slots on {tally.machines} machines"
     yield f"{name}:  Run analysis summary ignoring user priority.  Of {scope},"
     for count, always, text in (

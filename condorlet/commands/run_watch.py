@@ -13,6 +13,7 @@ from condorlet.commands.run_report import Report
 from condorlet.inquiry import Inquiry, unfired_releases
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.proto.text import from_field
 from condorlet.query import id_of
 from condorlet.story import Story, tell
 
@@ -144,7 +145,8 @@ class Watch:
     def _explain_wait(self) -> None:
         job, state = min(self._queue.items(), key=lambda entry: entry[1].status)
         if state.status == JobStatus.IDLE:
-            self._report.note(f"Job {_name(job)} is waiting: {self._inquiry.analysis(_message(job)).summary}")
+            why = from_field(self._inquiry.analysis(_message(job)).summary)
+            self._report.note(f"Job {_name(job)} is waiting: {why}")
         else:
             rules = (
                 f"Job {_name(job)}: {line}" for line in unfired_releases(self._inquiry.record(_message(job)))

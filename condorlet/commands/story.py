@@ -5,6 +5,7 @@ import json
 from condorlet.commands import pool_flags
 from condorlet.commands.flags import Flag, Usage
 from condorlet.commands.selection import POOL_FLAG, chosen_pool, one_job
+from condorlet.proto.text import from_field
 from condorlet.story import tell
 
 USAGE = Usage(
@@ -24,7 +25,7 @@ def main(argv: list[str]) -> int:
     record = inquiry.record(job)
     if "json" in arguments:
         story = tell(record)
-        analysis = inquiry.analysis(job).summary if story.status == "idle" else None
+        analysis = from_field(inquiry.analysis(job).summary) if story.status == "idle" else None
         print(json.dumps({**story.as_json(), "analysis": analysis}, indent=2))
     else:
         print(inquiry.explanation(job, record))

@@ -48,7 +48,8 @@ def run_in_process(argv, cwd, env, stdin=""):
         mock.patch.multiple(sys, stdin=streams[0], stdout=streams[1], stderr=streams[2]),
     ):
         status = main(argv[1:] if argv[0] == "condorlet" else argv)
-    for stream in streams:
+    for stream in streams[1:]:
+        stream.reconfigure(errors="surrogateescape")
         stream.seek(0)
     return subprocess.CompletedProcess(argv, status, streams[1].read(), streams[2].read())
 
