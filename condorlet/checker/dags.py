@@ -3,7 +3,6 @@
 Nodes whose policies come out alike share one check. One with RETRY is checked on its first and last try.
 """
 
-import itertools
 import math
 import os
 from collections.abc import Iterator
@@ -28,7 +27,6 @@ from condorlet.macros import read_text
 from condorlet.submit import read_submit
 
 _MOST_CHECKED = 24
-_LAST_MOVES = 8
 
 
 class _Tries(NamedTuple):
@@ -37,8 +35,6 @@ class _Tries(NamedTuple):
     ever: float = 1
     before_ending: float = 1
     """Over those in which it leaves the queue, so that the DAG can retry it."""
-    is_cut_short: bool = False
-    """Whether under some fate it is DAGMAN_MAX_JOB_HOLDS that ends it."""
 
 
 class _Try(NamedTuple):
@@ -70,7 +66,7 @@ class _Walk:
         self._submitter = submitter
         self._sources = InertSources()
         self._tries: dict[object, _Tries] = {}
-        self._worst_of: dict[tuple[str, float], _Tries] = {}
+        self._worst_of: dict[str, _Tries] = {}
         """By file and limit on holds, for the nodes that are too many to check."""
         self._open: list[Path] = []
 
@@ -131,10 +127,8 @@ class _Walk:
             one = _Try(node, label, file, text, *node_macros(graph, node, settings, retry))
             policy, size = self._policy(one)
             sizes.append(size)
-            each.append(self._checked(one, policy, settings.max_job_holds))
-        ever, before_ending, is_cut_short = _worst(each)
-        if is_cut_short:
-            self.found.append(_cut_short(node, settings.max_job_holds))
+            each.append(self._checked(one, policy))
+        ever, before_ending = _worst(each)
         if max(sizes) >= settings.max_job_holds:
             before_ending = ever  # so many jobs are removed when all are held
         if node.retries and 1 < before_ending < math.inf:
@@ -172,8 +166,8 @@ class _Walk:
             return (one.file, str(error)), 1  # the whole check says more about it
         return (one.file, *values), max(sum(description.cluster_sizes), 1)
 
-    def _checked(self, one: _Try, policy: object, most_holds: float) -> _Tries:
-        policy, file = (policy, most_holds), (one.file, most_holds)
+    def _checked(self, one: _Try, policy: object) -> _Tries:
+        file = one.file
         if policy in self._tries:
             return self._tries[policy]
         if len(self._tries) >= _MOST_CHECKED and file in self._worst_of:
@@ -196,7 +190,7 @@ class _Walk:
             if finding.code is not Code.RETRIES_MULTIPLY and not is_unused:
                 self.found.append(finding._replace(place=_in_the_dag(finding.place, one.node)))
         self.policies += [checked._replace(label=one.label) for checked in result.policies]
-        self._tries[policy] = tries = _most_tries(result.policies, most_holds)
+        self._tries[policy] = tries = _most_tries(result.policies)
         self._worst_of[file] = _worst([tries, self._worst_of.get(file, tries)])
         return tries
 
@@ -220,30 +214,15 @@ def _worst(each: list[_Tries]) -> _Tries:
     return _Tries(*map(max, zip(_Tries(), *each, strict=True)))
 
 
-def _most_tries(policies: list[Checked], most_holds: float) -> _Tries:
+def _most_tries(policies: list[Checked]) -> _Tries:
     """An eviction is left out: no policy limits how often a pool evicts a job."""
     plays = (play for checked in policies for play in checked.plays)
-    return _worst([_tries_in(play, most_holds) for play in plays if play.fate.name is not FateName.EVICTION])
+    return _worst([_tries_in(play) for play in plays if play.fate.name is not FateName.EVICTION])
 
 
-def _tries_in(play: Play, most_holds: float) -> _Tries:
+def _tries_in(play: Play) -> _Tries:
     own = math.inf if play.ending is Ending.LOOPING else play.attempts[-1].number if play.attempts else 0
-    if (last := _attempt_of_hold(play, most_holds)) < math.inf:
-        return _Tries(last, last, is_cut_short=True)
     return _Tries(own, own if play.ending in (Ending.DONE, Ending.REMOVED) else 1)
-
-
-def _attempt_of_hold(play: Play, hold: float) -> float:
-    """By which attempt the job has been held so often; infinity if it may never be."""
-    holds = number = 0
-    for attempt, following in itertools.zip_longest(play.attempts, play.attempts[1:]):
-        alike = following.number - attempt.number if following else 1
-        if attempt.ending == "held" and holds + alike >= hold:
-            return int(attempt.number + hold - holds - 1)
-        holds, number = holds + alike * (attempt.ending == "held"), attempt.number
-    moves = [event.kind for event in play.events if event.kind in ("placed", "held")][-_LAST_MOVES:]
-    is_held_each_time = "held" in moves and ("placed", "placed") not in itertools.pairwise(moves)
-    return number + hold - holds if play.ending is Ending.LOOPING and is_held_each_time else math.inf
 
 
 def _ignored_queue(place: Place, node: Node) -> Finding:
@@ -253,15 +232,6 @@ def _ignored_queue(place: Place, node: Node) -> Finding:
         place._replace(line=place.line + offset),
         "A DAG's node takes only its first queue statement, so this one queues nothing.",
         "Make it a node of its own, or write one statement: queue name from (...)",
-    )
-
-
-def _cut_short(node: Node, most_holds: float) -> Finding:
-    return note(
-        Code.ASSUMED,
-        Place(node.place.source),
-        f"The worst case takes a job to be removed at hold number {most_holds:.0f}, by DAGMAN_MAX_JOB_HOLDS.",
-        "HTCondor's DAGMan counts only the jobs that are held at once, so give the job a limit of its own.",
     )
 
 

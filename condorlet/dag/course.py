@@ -269,8 +269,9 @@ class Course:
                 self._move(flight.node, "queued", why, holds=flight.holds)
                 self._scripts["HOLD"].append(flight.node.name)
                 self.hold_scripts += 1
-            if why := flight.excess_of_holds(proc, self._settings.max_job_holds):
-                self.removals.append(Removal(cluster, f"DAG Limit: {why}, which is DAGMAN_MAX_JOB_HOLDS."))
+            if (held := flight.held_with(proc)) >= self._settings.max_job_holds:
+                why = f"DAG Limit: {held} of the node's jobs are held, which is DAGMAN_MAX_JOB_HOLDS."
+                self.removals.append(Removal(cluster, why))
         if flight.is_over:
             self._land(cluster)
         elif flight.result and not had_failed:
@@ -300,10 +301,10 @@ class Course:
         else:
             self.hold_scripts -= 1
 
-    def pause(self, is_paused: bool) -> None:
+    def pause(self) -> None:
         """As its halt file says. A paused DAG ends once no job and no POST script is left to wait for."""
-        self._is_paused = is_paused
-        if is_paused and self._unfinished and not (self.stages["queued"] or self.stages["post"]):
+        self._is_paused = True
+        if self._unfinished and not (self.stages["queued"] or self.stages["post"]):
             self._halt(HALTED)
             self._wind_up()
 

@@ -60,11 +60,9 @@ class Flight:
             self.holds += more
         return more > 0
 
-    def excess_of_holds(self, proc: int, limit: float) -> str:
-        """HTCondor's manual counts a job's holds, and its DAGMan the jobs that are held at once."""
-        if self._holds[proc] >= limit:
-            return f"the job has been held {self._holds[proc]} times"
-        return f"{limit:.0f} of the node's jobs are held" if self._held_now >= limit else ""
+    def held_with(self, proc: int) -> int:
+        """How many jobs were held at once when this one was. It may have been released since."""
+        return self._held_now + (self._statuses.get(proc) != JobStatus.HELD)
 
     def end_the_rest(self, reason: str) -> None:
         for proc in range(self.size):

@@ -22,7 +22,7 @@ from condorlet.dag.course import Course
 from condorlet.dag.flights import Flight
 from condorlet.dag.graph import Node
 from condorlet.dag.journal import End, Header, Journal, Record, read_journal
-from condorlet.dag.link import Link, next_look
+from condorlet.dag.link import Link
 from condorlet.dag.node_jobs import NodeJobs, located, logged_endings
 from condorlet.dag.options import Options, read_arguments
 from condorlet.dag.progress import REMOVED, DagStatus, Progress, stage_words
@@ -30,7 +30,7 @@ from condorlet.dag.reader import read_dag
 from condorlet.dag.rescue import Rescues
 from condorlet.dag.scripted import NodeScripts
 from condorlet.dag.scripts import PlayedScripts, RealScripts
-from condorlet.dag.settings import dag_config, read_settings
+from condorlet.dag.settings import dag_config, read_settings, with_limits_of
 from condorlet.dag.succession import displacing, locked, own_run, still_queued
 from condorlet.dag.takeover import course_after, outlast
 from condorlet.errors import CondorletError, InputError
@@ -144,7 +144,8 @@ class _Manager:
         self._cwd = cwd = Path(job.string("Iwd"))
         own, config = record if is_own else None, around.config()
         graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
-        self._settings = settings = read_settings(dag_config(config, options, graph, cwd), options)
+        settings = read_settings(dag_config(config, options, graph, cwd), options)
+        self._settings = settings = with_limits_of(job, settings)
         self._rescues = Rescues(options, settings, cwd)
         rescue = own.header.rescue if own else self._rescues.to_run()
         if rescue and not (own and own.end):
@@ -169,7 +170,7 @@ class _Manager:
         self._scripts = PlayedScripts(scripts) if scripts else RealScripts(cwd, around.environ, cluster)
         self._snapshots = reports.Snapshots(self._course, options.dags, cwd)
         self._warned: set[str] = set()
-        self._halted_since: float | None = None
+        self._is_halted = own is not None and job.integer("DAG_Status") == DagStatus.HALTED
         self._journal = Journal(cwd / options.file("journal"), durable=not around.is_simulated)
         changes, self._course.changes = self._course.changes, []
         if own:
@@ -191,11 +192,11 @@ class _Manager:
         self._link.forget()
         while course.exit_code is None:
             self._take_in(await self._news(alarm))
-            halt_alarm = self._heed_halt_file()
+            self._heed_halt_file()
             has_more = await self._act()
             if self._snapshots.alarm <= self.now:
                 self._write_snapshots()
-            alarms = course.alarm, self._scripts.alarm, self._snapshots.alarm, halt_alarm
+            alarms = course.alarm, self._scripts.alarm, self._snapshots.alarm
             alarm = 0.0 if has_more else min(alarms)
         return await self._finish(course.exit_code)
 
@@ -242,17 +243,13 @@ class _Manager:
         if news.jobs:
             self._snapshots.changed()
 
-    def _heed_halt_file(self) -> float:
-        """Returns when to look again unprompted. A new file needs no alarm: each round looks first."""
-        is_there = os.path.exists(self._cwd / (name := self._options.halt_file))
-        if is_there and self._halted_since is None:
-            self._halted_since = self.now
-            self._say(f"DAG is halted while {name} exists: no PRE script starts, and no node is submitted")
-        elif not is_there and self._halted_since is not None:
-            self._halted_since = None
-            self._say(f"DAG goes on, since {name} is gone")
-        self._course.pause(is_there)
-        return math.inf if self._halted_since is None else next_look(self._halted_since, self.now)
+    def _heed_halt_file(self) -> None:
+        """As in HTCondor, deleting the file does not undo the halt."""
+        if not self._is_halted and os.path.exists(self._cwd / (name := self._options.halt_file)):
+            self._is_halted = True
+            self._say(f"DAG is halted by {name}: no PRE script starts, and no node is submitted")
+        if self._is_halted:
+            self._course.pause()
 
     async def _act(self) -> bool:
         """Returns whether it may have left something undone."""

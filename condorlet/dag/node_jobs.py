@@ -40,7 +40,7 @@ def node_macros(
     manager: int = 1,
 ) -> tuple[list[str], list[str]]:
     """The lines to read before its submit file, and those to read after."""
-    given = {"JOB": node.name, "NODE_NAME": node.name, "RETRY": retry, "DAG_STATUS": status}
+    given = {"JOB": node.name, "RETRY": retry, "DAG_STATUS": status}
     given |= {
         "FAILED_COUNT": failed,
         "DAG_PARENT_NAMES": graph.parent_list(node.name),

@@ -15,7 +15,7 @@ from condorlet.codes import JobStatus
 from condorlet.dag.course import Course
 from condorlet.dag.journal import Header
 from condorlet.dag.progress import DagStatus, Stage
-from condorlet.dag.settings import Settings
+from condorlet.dag.settings import LIMIT_ATTRIBUTES, Settings
 from condorlet.errors import InputError
 from condorlet.macros import read_text, words
 from condorlet.proto.text import as_bytes
@@ -47,8 +47,7 @@ _NODE_STATUS: dict[Stage, tuple[int, str, str]] = {
 
 def ad_counts(course: Course, settings: Settings) -> dict[str, int]:
     jobs = course.jobs
-    limits = {"Jobs": settings.max_jobs, "Idle": settings.max_idle, "PreScripts": settings.max_pre}
-    limits |= {"PostScripts": settings.max_post, "HoldScripts": settings.max_hold}
+    limits = {name: getattr(settings, field) for field, name in LIMIT_ATTRIBUTES.items()}
     return {
         "DAG_Status": int(course.status),
         "DAG_InRecovery": 0,
@@ -60,7 +59,7 @@ def ad_counts(course: Course, settings: Settings) -> dict[str, int]:
         "DAG_JobsHeld": jobs[JobStatus.HELD],
         "DAG_JobsRunning": jobs[JobStatus.RUNNING] + jobs[JobStatus.SUSPENDED],
         "DAG_JobsCompleted": jobs[JobStatus.COMPLETED],
-        **{f"DAGMan_Max{name}": int(most) if most < math.inf else 0 for name, most in limits.items()},
+        **{name: int(most) if most < math.inf else 0 for name, most in limits.items()},
     }
 
 

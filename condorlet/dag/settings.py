@@ -2,8 +2,9 @@
 
 import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from condorlet.classad import ClassAd
 from condorlet.config import Config
 from condorlet.dag.graph import Graph
 from condorlet.dag.options import Options
@@ -27,6 +28,15 @@ _LACKING: dict[str, tuple[str, ...]] = {
     "DAGMAN_WRITE_PARTIAL_RESCUE": _TRUE,
 }
 """The knobs that would change what a DAG does, each with the values that ask for nothing that we lack."""
+
+LIMIT_ATTRIBUTES = {
+    "max_jobs": "DAGMan_MaxJobs",
+    "max_idle": "DAGMan_MaxIdle",
+    "max_pre": "DAGMan_MaxPreScripts",
+    "max_post": "DAGMan_MaxPostScripts",
+    "max_hold": "DAGMan_MaxHoldScripts",
+}
+"""The attribute of the manager's job that shows each limit. In it, 0 is no limit."""
 
 
 class Settings(NamedTuple):
@@ -104,3 +114,10 @@ def read_settings(config: Config, options: Options) -> Settings:
         reset_retries=switch(None, "DAGMAN_RESET_RETRIES_UPON_RESCUE", True),
         metrics_version=config.integer("DAGMAN_METRICS_FILE_VERSION", usual.metrics_version),
     )
+
+
+def with_limits_of(manager: ClassAd, settings: Settings) -> Settings:
+    """The limits in the manager's job ad win, so that a `condor_qedit` counts from its next start."""
+    shown = {field: manager.integer(name, -1) for field, name in LIMIT_ATTRIBUTES.items()}
+    limits: dict[str, Any] = {field: most or math.inf for field, most in shown.items() if most >= 0}
+    return settings._replace(**limits)

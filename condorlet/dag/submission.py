@@ -122,7 +122,7 @@ def _clear(options: Options, cwd: Path, *, keep_journal: bool) -> None:
 
 
 def _lift_halt(options: Options, cwd: Path, *, may_be_under_way: bool) -> list[str]:
-    """Returns any warning. To delete the halt file of a run that is under way would resume that run."""
+    """Returns any warning. A run that is under way may not have seen its halt file yet."""
     if not os.path.lexists(halt := cwd / options.halt_file):  # its folder may be read-only
         return []
     # A run with its files elsewhere shares the halt file with one that has them beside the DAG.

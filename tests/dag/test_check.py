@@ -47,39 +47,35 @@ def test_the_worst_case_multiplies_every_kind_of_retry(checked):
     assert places(result["findings"]) == [("d/inner.dag", 1, "retries-multiply")]
 
 
-def test_a_job_that_is_released_for_ever_is_a_finding_though_the_dag_would_remove_it(checked):
+def test_a_job_that_is_released_for_ever_is_a_finding_and_has_no_worst_case(checked):
     _, result = checked("JOB A {\nexecutable = x\nperiodic_release = true\n}")
-    assert (result["worst_case_runs"], places(result["notes"])) == (100, [("flow.dag", 0, "assumed")])
+    assert (result["worst_case_runs"], places(result["notes"])) == (None, [])
     assert places(result["findings"]) == [("flow.dag", 3, "no-growth"), ("flow.dag", 3, "loops-for-ever")]
 
 
 @pytest.mark.parametrize(
     ("policy", "limit", "runs"),
     [
-        ("periodic_release = true", 0, None),
-        ("periodic_release = true\non_exit_remove = false", 7, None),
-        ("on_exit_hold = NumJobStarts % 2 == 0\non_exit_remove = false\nperiodic_release = true", 70, None),
-        ("periodic_release = NumHolds < 50", 20, 2 * 20),
+        ("periodic_release = true", 7, None),
+        ("periodic_release = NumHolds < 50", 20, 50 + 1),
         ("periodic_release = NumHolds < 5", 20, 5 + 1),
-        ("periodic_release = true\non_exit_hold = NumJobStarts > 3\nmax_retries = 9", 20, 2 * 23),
         ("", 1, 2),
     ],
 )
-def test_the_worst_case_counts_the_limit_on_holds(checked, policy, limit, runs):
+def test_the_limit_on_holds_ends_a_job_only_if_so_many_are_held_at_once(checked, policy, limit, runs):
     files = {"a.sub": f"executable = x\n{policy}\nqueue", "c": f"DAGMAN_MAX_JOB_HOLDS = {limit}"}
     assert checked("JOB A a.sub\nRETRY A 1\nCONFIG c", files)[1]["worst_case_runs"] == runs
 
 
 def test_a_dag_whose_job_is_always_held_makes_the_runs_that_the_check_foretold(checked, run, sim):
-    policy = "executable = x\nperiodic_release = time() - EnteredCurrentStatus > 60\nqueue"
-    files = {"a.sub": policy, "c": "DAGMAN_MAX_JOB_HOLDS = 6", "inner.dag": "JOB X a.sub\nCONFIG d"}
-    files["d"] = "DAGMAN_MAX_JOB_HOLDS = 4"
+    policy = "executable = x\nperiodic_release = NumHolds < 4\nperiodic_remove = NumHolds >= 4\nqueue"
+    files = {"a.sub": policy, "c": "DAGMAN_MAX_JOB_HOLDS = 2", "inner.dag": "JOB X a.sub"}
     text = "JOB A a.sub\nRETRY A 1\nSUBDAG EXTERNAL S inner.dag\nCONFIG c"
     foretold = {node["name"]: node["runs"] for node in checked(text, files)[1]["nodes"]}
     dag = run(text, {"ALL_NODES": [Runs(seconds=1, then=Held(34))]}, files)
     sim.advance(hours=1)
     made = {name: sum(len(job.attempts) for job in dag.nodes[name].jobs) for name in foretold}
-    assert foretold == made == {"A": 12, "S+X": 4}
+    assert foretold == made == {"A": 8, "S+X": 4}
 
 
 def test_a_second_queue_statement_is_a_finding_and_is_not_counted(checked):

@@ -41,18 +41,17 @@ def test_it_waits_for_no_retry_pre_script_or_service(run, sim, halt):
 
 
 @pytest.mark.parametrize("crashes", [False, True])
-def test_deleting_the_file_lets_the_dag_go_on(run, sim, halt, crashes):
+def test_deleting_the_file_does_not_undo_the_halt(run, sim, halt, crashes):
     dag = run(FLOW + jobs("L"), {"A": HOUR, "L": [Runs(hours=9)]})
     halt.touch()
     sim.advance(hours=2)
+    halt.unlink()
     if crashes:
         sim.kill("schedd")
+    sim.advance(hours=1)
     assert statuses(dag) == {"A": "done", "B": "pre", "C": "ready", "L": "queued"}
-    halt.unlink()
-    sim.advance(minutes=10)
-    assert statuses(dag) == {"A": "done", "B": "done", "C": "done", "L": "queued"}
     sim.advance(hours=8)
-    assert (dag.exit_code, dag.manager.ad["DAG_Status"]) == (0, 0)
+    assert (dag.exit_code, dag.manager.ad["DAG_Status"], statuses(dag)["C"]) == (1, 6, "futile")
 
 
 @pytest.mark.parametrize(("text", "is_cut_short"), [(FLOW, True), (jobs("A"), False)])

@@ -203,11 +203,30 @@ def test_a_noop_that_aborts_the_dag_stops_the_nodes_that_were_ready_with_it(run)
     assert (dag.exit_code, statuses(dag), dag.nodes["A"].jobs) == (1, {"A": "futile", "N": "done"}, [])
 
 
-def test_a_job_that_is_held_too_often_is_removed(run):
-    files = {"step.sub": "executable = x\nperiodic_release = true\nqueue", "c": "DAGMAN_MAX_JOB_HOLDS = 3"}
-    dag = run(jobs("A") + "CONFIG c", {"A": [Runs(seconds=1, then=Held(34))]}, files)
+@pytest.mark.parametrize(("limit", "code", "holds"), [(1, 1, 1), (2, 0, 4)])
+def test_the_limit_on_holds_counts_only_jobs_that_are_held_at_once(run, limit, code, holds):
+    files = {
+        "step.sub": "executable = x\nperiodic_release = true\nqueue",
+        "c": f"DAGMAN_MAX_JOB_HOLDS = {limit}",
+    }
+    outcomes = [*[Runs(seconds=1, then=Held(34))] * 4, Exit(0)]
+    dag = run(jobs("A") + "CONFIG c", {"A": outcomes}, files)
     dag.wait()
-    assert (dag.exit_code, dag.nodes["A"].jobs[0].ad["NumHolds"]) == (1, 3)
+    assert (dag.exit_code, dag.nodes["A"].jobs[0].ad["NumHolds"]) == (code, holds)
+
+
+def test_an_edited_limit_counts_from_the_manager_s_next_start(run):
+    dag = run(jobs(*"ABCD"), {"ALL_NODES": [Runs(hours=1)]}, maxjobs=1)
+    dag.manager.edit(DAGMan_MaxJobs=3)
+    assert list(statuses(dag).values()).count("queued") == 1
+    dag.manager.hold()
+    dag.manager.release()
+    assert (list(statuses(dag).values()).count("queued"), dag.manager.ad["DAGMan_MaxJobs"]) == (3, 3)
+
+
+def test_node_name_is_no_macro_of_a_node_s_description(run):
+    files = {"step.sub": 'executable = x\n+Names = "$(JOB),$(dag_node_name),$(NODE_NAME)"\nqueue'}
+    assert run(jobs("A"), {}, files).nodes["A"].jobs[0].ad["Names"] == "A,A,"
 
 
 @pytest.mark.parametrize(("count", "code"), [(2, None), (3, 1)])
