@@ -46,7 +46,9 @@ class Transfer(Enum):
 
     def failed(self, failure: Failure, *, here: bool) -> TransferFailed:
         detail = from_field(failure.detail)
-        if failure.code in (Reason.IwdError, Reason.UnableToOpenOutputStream):
+        if failure.code == Reason.UnableToOpenOutputStream:
+            return TransferFailed(failure.code, 0, detail)  # HTCondor leaves the errno to the reason
+        if failure.code == Reason.IwdError:
             return TransferFailed(failure.code, failure.subcode, detail)
         side, other = ("execution point", "access point") if here else ("access point", "execution point")
         doing = "receiving files from" if here == (self is Transfer.INPUT) else "sending files to"

@@ -152,12 +152,12 @@ async def test_streaming_loses_nothing_when_either_file_is_emptied(rig, emptied)
     assert contents(rig.iwd) == {"o": "first 2"}
 
 
-@pytest.mark.parametrize(("path", "subcode"), [("gone/o", errno.ENOENT), ("pipe", errno.EINVAL)])
-async def test_a_stream_that_cannot_be_opened_holds_the_job_before_it_runs(rig, path, subcode):
+@pytest.mark.parametrize("path", ["gone/o", "pipe"])
+async def test_a_stream_that_cannot_be_opened_holds_the_job_before_it_runs(rig, path):
     os.mkfifo(rig.iwd / "pipe")
     with pytest.raises(TransferFailed, match=path) as caught:
         await rig.start(Out=path, StreamOut=True)
-    assert (caught.value.code, caught.value.subcode) == (9, subcode)
+    assert (caught.value.code, caught.value.subcode) == (9, 0)
 
 
 async def test_a_stream_that_breaks_holds_the_job_and_the_rest_comes_back(rig):
