@@ -152,6 +152,12 @@ class JobQueue:
         job.cluster.dropped += 1
         self.changes.dropped.append(job)
 
+    def release_waiting(self, job: Job, now: float) -> None:
+        """One release frees a whole cluster that was submitted on hold, as in HTCondor."""
+        if job.status == JobStatus.HELD:
+            lifecycle.apply(job.ad, JobEvent(kind=JobEvent.RELEASED, time=now))
+            self.changes.waiting.append(job)
+
     def edit_waiting(self, job: Job, values: ClassAd) -> None:
         job.ad.update(values)
         self.changes.waiting.append(job)

@@ -16,6 +16,7 @@ from condorlet.schedd.pages import Selector
 from condorlet.schedd.privacy import View
 
 _JOBS_PER_TURN = 2000
+_REACH_WAITING_JOBS = (ActRequest.REMOVE, ActRequest.RELEASE)
 
 
 async def act(journal: Journal, request: ActRequest, caller: Caller) -> AsyncIterator[ActPage]:
@@ -23,14 +24,18 @@ async def act(journal: Journal, request: ActRequest, caller: Caller) -> AsyncIte
     see, named = View(caller), bool(request.selection.ListFields())
 
     def begin(state: State, now: float) -> list[int]:
-        waiting = selector.waiting(state.queue) if request.action == ActRequest.REMOVE else []
+        waiting = selector.waiting(state.queue) if request.action in _REACH_WAITING_JOBS else []
         return waiting + selector.queued(state.queue)
 
     def carry_out(keys: list[int], state: State, now: float) -> ActPage:
         page = ActPage()
         for job in filter(None, map(state.queue.waiting, keys)):
-            if owns(caller, job.ad) and wanted.matches(job.ad, now):
+            if not (owns(caller, job.ad) and wanted.matches(job.ad, now)):
+                continue
+            if request.action == ActRequest.REMOVE:
                 state.queue.drop_waiting(job)
+            elif request.action == ActRequest.RELEASE:
+                state.queue.release_waiting(job, now)
         for job in filter(None, map(state.queue.jobs.get, keys)):
             if not owns(caller, job.ad):
                 if named and wanted.matches(see(job.ad), now):
