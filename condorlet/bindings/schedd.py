@@ -153,6 +153,8 @@ class Schedd:
     ) -> tuple[SubmitResult, list[str]]:
         shared, client = own.ClassAd(), self._client()
         is_spooled = spool or client.is_remote
+        if spool:
+            jobs.ask_to_spool()
 
         def note(job: own.ClassAd) -> None:
             nonlocal shared

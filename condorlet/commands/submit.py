@@ -56,9 +56,9 @@ def main(argv: list[str]) -> int:
     if style == "verbose":
         description.on_job = jobs.append
     pool_warnings: list[str] = []
+    if arguments.last("spool", "remote"):
+        description.ask_to_spool()
     if rehearsal := arguments.last("dry-run", "dump"):
-        if arguments.last("spool", "remote"):
-            description.spool()
         _rehearse(description, rehearsal.name, rehearsal.values[0], style, jobs)
     else:
         clusters, pool_warnings = _submit(arguments, description)

@@ -32,6 +32,10 @@ class Description:
         """Make its jobs as `condor_submit -spool` does. `owner` is the name in a token."""
         self.submission = self.submission._replace(spooled=True, owner=owner or self.submission.owner)
 
+    def ask_to_spool(self) -> None:
+        """As `spool`, when the user has asked for it. HTCondor then refuses `hold = true`."""
+        self.submission = self.submission._replace(spooled=True, asks_to_spool=True)
+
     def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
         """An InputError, here or from a cluster's jobs, means that nothing may be queued."""
         for batches in self.statements.clusters:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 
 from condorlet.classad import parse
 from condorlet.config.lacking import URLS
@@ -155,5 +156,7 @@ def _check_writable(job: Draft, setting: Setting, name: str) -> None:
         raise setting.error(f"{path} is a directory")
     if not os.path.isdir(folder):
         raise setting.error(f"no such directory: {folder}")
-    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+    target = path if os.path.exists(path) else folder
+    # Root passes os.access, but its jobs' output is written with an owner's rights.
+    if not os.access(target, os.W_OK) or (os.geteuid() == 0 and not os.stat(target).st_mode & stat.S_IWUSR):
         raise setting.error(f"cannot write {path}: permission denied")

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections import Counter
 
 from condorlet.classad import parse, references, unparse
 from condorlet.classad.tree import PRECEDENCE, Chain, Conditional
@@ -17,6 +18,8 @@ _LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:.*)?", re.ASCII)
 def status(job: Draft) -> None:
     hold = job.setting("hold")
     if hold and hold.boolean():
+        if job.submission.asks_to_spool:
+            raise hold.error("cannot go with -spool or -remote", "Remove the line, and use condor_hold.")
         job.set("JobStatus", JobStatus.HELD.value, hold)
         job.imply("HoldReason", "submitted on hold at user's request", hold)
         job.imply("HoldReasonCode", Reason.SubmittedOnHold.value, hold)
@@ -158,4 +161,8 @@ def concurrency_limits(job: Draft) -> None:
         for limit in limits:
             if not _LIMIT.fullmatch(limit):
                 raise names.error(f'"{limit}" is not of the form name, group.name or name:count')
+        # HTCondor checks each mention alone and charges them all, so such jobs would pass the limit.
+        for name, mentions in Counter(limit.partition(":")[0] for limit in limits).items():
+            if mentions > 1:
+                raise names.error(f"names {name} more than once", f"Name it once, with a count: {name}:2")
         job.set("ConcurrencyLimits", ",".join(limits), names)

@@ -13,6 +13,8 @@ from condorlet.classad import Expr, Value
 from condorlet.config.lacking import LACKS, Lack
 from condorlet.submit.settings import Setting
 
+_REMAP = re.compile(r"(?s)(?:\\.|[^;])+")
+
 
 class Support(Enum):
     HONOURED = "does what it does in HTCondor"
@@ -34,6 +36,17 @@ def _text(setting: Setting) -> str:
 
 def _comma_list(setting: Setting) -> str:
     return ",".join(setting.words())
+
+
+def _remaps(setting: Setting) -> str:
+    text = setting.unquoted()
+    for rule in _REMAP.findall(text):
+        name, _, new_name = re.sub(r"\\\\", "", rule).replace("\\=", "\0").partition("=")
+        if "\\;" in name or "\0" in new_name:
+            raise setting.error(
+                "HTCondor misreads \\; in a file's name, and \\= in its new name", "Rename the file."
+            )
+    return text
 
 
 def _count(setting: Setting) -> int:
@@ -88,7 +101,7 @@ _HONOURED: _Plain = {
     "max_job_retirement_time": ("MaxJobRetirementTime", _EXPRESSION),
     "max_materialize": ("JobMaterializeLimit", _INTEGER),
     "max_idle|materialize_max_idle": ("JobMaterializeMaxIdle", _INTEGER),
-    "transfer_output_remaps": ("TransferOutputRemaps", Setting.unquoted),
+    "transfer_output_remaps": ("TransferOutputRemaps", _remaps),
     "transfer_checkpoint_files": ("TransferCheckpoint", Setting.unquoted),
     "preserve_relative_paths": ("PreserveRelativePaths", _BOOLEAN),
     "max_transfer_input_mb": ("MaxTransferInputMB", _EXPRESSION),

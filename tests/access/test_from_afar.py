@@ -24,7 +24,9 @@ def tidy(lab):
 
 def submit(person, text):
     (person.home / "job.sub").write_text(text + "\n")
-    return person.out("condor_submit", "-spool", "-terse", "job.sub").split()[0]
+    done = person.run("condor_submit", "-terse", "job.sub")
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()[0]
 
 
 def test_the_pool_flag_works_with_no_login(lab, person, tmp_path):

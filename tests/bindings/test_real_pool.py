@@ -21,12 +21,15 @@ def htcondor(condor_pool):
 def test_a_spooled_job_takes_its_input_along_and_its_output_is_retrieved(condor_pool, htcondor):
     Path("in").write_text("sent\n")
     schedd = htcondor.Schedd()
-    commands = {"shell": "cat in > out", "transfer_input_files": "in", "hold": True, "log": "log"}
+    commands = {"shell": "cat in > out", "transfer_input_files": "in", "log": "log"}
+    with pytest.raises(htcondor.HTCondorException, match="cannot go with -spool"):
+        schedd.submit(htcondor.Submit(commands | {"hold": True}), spool=True)
+    commands["requirements"] = "MY.MayStart =?= true"
     result = schedd.submit(htcondor.Submit(commands), spool=True)
     schedd.spool(result)
     Path("in").unlink()
     (job,) = condor_pool.jobs
-    job.release()
+    job.edit(MayStart=True)
     events = htcondor.JobEventLog("log").events(stop_after=60)
     assert htcondor.JobEventType.JOB_TERMINATED in (event.type for event in events)
     assert not Path("out").exists()

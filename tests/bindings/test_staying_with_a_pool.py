@@ -72,7 +72,7 @@ def test_a_later_login_or_param_moves_no_object(ours, start_head, tmp_path):
         log_in(first)
         schedd = ours.Schedd()
         log_in(second)
-        schedd.submit(ours.Submit(HELD), spool=True)
+        schedd.submit(ours.Submit({"executable": "/bin/true"}), spool=True)
         assert (len(first.queue("ClusterId")), ours.Schedd().query()) == (1, [])
         later = ours.Schedd()
         try:

@@ -57,6 +57,13 @@ def test_a_job_runs_from_the_spool_and_its_output_comes_back_to_where_the_file_s
     ann.until(lambda: not lab.spooled_files())
 
 
+def test_hold_cannot_go_with_the_spool_flag(ann):
+    ann.write("job.sub", shell("true", "hold = true"))
+    done = ann.run("condor_submit", "-spool", "job.sub", check=False)
+    assert (done.returncode, ann.queue("ClusterId")) == (1, [])
+    assert "hold = true: cannot go with -spool" in done.stderr
+
+
 def test_the_account_of_a_pool_spools_only_when_asked_and_says_nothing(lab):
     head = lab.head
     head.write("job.sub", shell("echo hi", "output = out"))

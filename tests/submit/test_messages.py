@@ -105,6 +105,26 @@ def test_other_files_are_checked_when_asked(submit, refusal, line, said):
     assert len(submit(f"{line}\nqueue", CHECKED, check_files=False)[0]) == 1
 
 
+@pytest.mark.parametrize("output", ["kept", "locked/new"])
+def test_the_check_refuses_read_only_output_for_root_too(tmp_path, output):
+    (tmp_path / "kept").touch(0o444)
+    (tmp_path / "locked").mkdir(0o555)
+    with pytest.raises(InputError, match=f"cannot write .*{output}: permission denied"):
+        jobs_in(describe(f"executable = /bin/sh\noutput = {output}\nqueue", tmp_path, CHECKED))
+
+
+@pytest.mark.parametrize("limits", ["q,q", "Q:2, r, q"])
+def test_a_concurrency_limit_is_named_once(refusal, limits):
+    assert "names q more than once" in refusal(f"concurrency_limits = {limits}\nqueue")
+
+
+def test_the_escapes_that_htcondor_misreads_in_a_remap_are_refused(submit, refusal):
+    for rules in (r"a\;b = c", r"a = b; c = d\=e"):
+        assert "HTCondor misreads" in refusal(f'transfer_output_remaps = "{rules}"\nqueue')
+    rules = r"a\=b = c\;d; e = f=g"
+    assert submit(f'transfer_output_remaps = "{rules}"\nqueue')[0][0]["TransferOutputRemaps"] == rules
+
+
 def test_checking_files_neither_makes_nor_empties_them(tmp_path):
     (tmp_path / "out").write_text("kept")
     jobs_in(describe("executable = /bin/sh\noutput = out\nerror = err\nlog = log\nqueue", tmp_path, CHECKED))

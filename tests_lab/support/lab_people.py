@@ -30,7 +30,7 @@ class Person:
     def submit(self, description):
         """The cluster's id."""
         self.write("job.sub", description)
-        return int(re.search(r"cluster (\d+)", self.run("condor_submit", "-spool", "job.sub").stdout)[1])
+        return int(re.search(r"cluster (\d+)", self.run("condor_submit", "job.sub").stdout)[1])
 
     def ads(self, *command):
         return json.loads(self.run(*command, "-json").stdout or "[]")
