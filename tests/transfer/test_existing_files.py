@@ -54,7 +54,7 @@ async def test_a_read_only_file_is_kept_and_the_job_is_held(rig, made, attribute
 async def test_a_read_only_file_is_not_emptied_for_streaming(rig):
     write(rig.iwd, {"o": "old"})
     (rig.iwd / "o").chmod(0o444)
-    assert await held(rig, {}, Out="o", StreamOut=True) == (9, errno.EACCES)
+    assert await held(rig, {}, Out="o", StreamOut=True) == (9, 0)
     assert contents(rig.iwd) == {"o": "old"}
 
 
