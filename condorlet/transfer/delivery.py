@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from condorlet.submit.writable import is_writable
 from condorlet.transfer import disk
 from condorlet.transfer.faults import os_error
 from condorlet.transfer.plan import NULL, Destination, Plan
@@ -90,7 +91,7 @@ class Delivery(Unpacker):
             disk.require_plain(status)
         folder = self._nearest_to(os.path.dirname(path))
         if folder not in self._noted:
-            if disk.is_writable(folder):
+            if is_writable(folder):
                 self._noted.add(folder)
                 self._note(folder)
             elif exists:
@@ -152,7 +153,7 @@ class Delivery(Unpacker):
             path = os.path.dirname(path)
         if missing:
             self._refuse_initial_directory(missing[-1])
-            if not disk.is_writable(path):
+            if not is_writable(path):
                 raise disk.why_not_writable(path)
         for folder in reversed(missing):
             try:

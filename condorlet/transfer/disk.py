@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import errno
 import os
-import pwd
 import stat
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
+from condorlet.submit.writable import is_kept_from_root
 from condorlet.transfer.faults import os_error
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ def open_plain(path: str, flags: int) -> int:
     """Open a regular file or the null device. Looks first, since merely opening a device can have effects."""
     with contextlib.suppress(FileNotFoundError):
         require_plain(status := os.stat(path))
-        if flags & (os.O_WRONLY | os.O_RDWR) and _is_kept_from_root(status):
+        if flags & (os.O_WRONLY | os.O_RDWR) and is_kept_from_root(status):
             raise os_error(errno.EACCES)
     descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
     try:
@@ -54,24 +54,6 @@ def open_plain(path: str, flags: int) -> int:
         os.close(descriptor)
         raise
     return descriptor
-
-
-def _is_kept_from_root(status: os.stat_result) -> bool:
-    """HTCondor writes a job's files as the job's owner, who cannot do what root could."""
-    return not status.st_mode & stat.S_IWUSR and os.geteuid() == 0
-
-
-def is_writable(folder: str) -> bool:
-    if _is_kept_from_root(status := os.stat(folder)) and not _is_shipped_read_only(status):
-        return False
-    return os.access(folder, os.W_OK)
-
-
-def _is_shipped_read_only(folder: os.stat_result) -> bool:
-    """Red Hat's systems give `/` and root's home no write bit, since root needs none."""
-    with contextlib.suppress(KeyError, OSError):
-        return any(os.path.samestat(folder, os.stat(path)) for path in ("/", pwd.getpwuid(0).pw_dir))
-    return False
 
 
 def why_not_writable(folder: str) -> OSError:
