@@ -114,11 +114,17 @@ def test_an_item_that_htcondor_would_lose_is_kept_with_a_warning(htcondor, sched
     assert "lose the item" in str(caught[0].message)
 
 
-def test_a_command_that_is_not_honoured_warns_and_an_unused_macro_does_not(htcondor, schedd):
+def test_a_doubtful_command_warns_and_an_unused_macro_does_not(htcondor, schedd):
     with pytest.warns(UserWarning) as caught:
-        schedd.submit(htcondor.Submit(HELD | {"helper": "1", "use_oauth_services": "box"}))
+        schedd.submit(htcondor.Submit(HELD | {"helper": "1", "request_memory": '"2G"'}))
     (warning,) = caught
-    assert "does not honour use_oauth_services" in str(warning.message)
+    assert "request_memory is in quotes" in str(warning.message)
+
+
+def test_a_command_that_condorlet_lacks_is_refused(htcondor, schedd):
+    with pytest.raises(ValueError, match="cron_minute = 0: condorlet starts"):
+        schedd.submit(htcondor.Submit(HELD | {"cron_minute": "0"}))
+    assert schedd.query() == []
 
 
 def test_query_selects_projects_limits_and_calls_back(htcondor, schedd, pool):
