@@ -122,7 +122,7 @@ def test_a_doubtful_command_warns_and_an_unused_macro_does_not(htcondor, schedd)
 
 
 def test_a_command_that_condorlet_lacks_is_refused(htcondor, schedd):
-    with pytest.raises(ValueError, match="cron_minute = 0: condorlet starts"):
+    with pytest.raises(htcondor.HTCondorException, match="cron_minute = 0: condorlet starts"):
         schedd.submit(htcondor.Submit(HELD | {"cron_minute": "0"}))
     assert schedd.query() == []
 
