@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 
 from condorlet.classad import parse
 from condorlet.config.lacking import URLS
@@ -11,6 +10,7 @@ from condorlet.submit import lacking
 from condorlet.submit.draft import Draft, Item, Rule
 from condorlet.submit.program import FILE_SCHEME, URL, file_size
 from condorlet.submit.settings import KIB, Setting
+from condorlet.submit.writable import is_writable
 
 _NULL_FILE = "/dev/null"
 _LISTS_OF_URLS = ("TransferInput", "TransferOutputRemaps", "OutputDestination")
@@ -156,7 +156,5 @@ def _check_writable(job: Draft, setting: Setting, name: str) -> None:
         raise setting.error(f"{path} is a directory")
     if not os.path.isdir(folder):
         raise setting.error(f"no such directory: {folder}")
-    target = path if os.path.exists(path) else folder
-    # Root passes os.access, but its jobs' output is written with an owner's rights.
-    if not os.access(target, os.W_OK) or (os.geteuid() == 0 and not os.stat(target).st_mode & stat.S_IWUSR):
+    if not is_writable(path if os.path.exists(path) else folder):
         raise setting.error(f"cannot write {path}: permission denied")
