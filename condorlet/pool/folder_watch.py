@@ -56,6 +56,8 @@ class FolderWatch:
         self._folder = folder
         self._record = folder.supervisor_file.read_bytes()
         self._descriptor = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)
+        # Read once: on NFS the descriptor goes stale when another host deletes the folder.
+        self._status = os.fstat(self._descriptor)
         with contextlib.suppress(OSError):  # systemd-tmpfiles spares a locked folder
             fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         self._lock = VitalFiles([folder.lock])
@@ -92,10 +94,10 @@ class FolderWatch:
         return self._loss
 
     def moved_to(self) -> PoolFolder | None:
-        if not _fate(self._folder.path, status := os.fstat(self._descriptor)):
+        if not _fate(self._folder.path, self._status):
             return None
         path = Path(os.readlink(f"/proc/self/fd/{self._descriptor}"))
-        return None if _fate(path, status) else PoolFolder(path)
+        return None if _fate(path, self._status) else PoolFolder(path)
 
     def close(self) -> None:
         """Call it once nothing of the pool is left. Those who wait for its end then go on."""
@@ -107,7 +109,7 @@ class FolderWatch:
         os.close(self._descriptor)
 
     def _folder_loss(self) -> str:
-        if not (fate := _fate(self._folder.path, os.fstat(self._descriptor))):
+        if not (fate := _fate(self._folder.path, self._status)):
             return ""
         return (
             f"Its folder was moved to {moved.path}"
