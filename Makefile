@@ -25,14 +25,14 @@ demo: $(VENV)/.product
 test: $(VENV)/.tools
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# Several hosts in network namespaces, and a browser. Needs root, and tests_lab/install.sh once.
+# Several hosts in network namespaces, and a browser. Needs root, and tests/lab/install.sh once.
 # Its files mostly wait, for leases and partitions, so four run at once.
 test-lab: $(VENV)/.tools
-	$(BIN)/pytest -rs -n 4 --dist loadfile tests_lab
+	$(BIN)/pytest -rs -n 4 --dist loadfile tests/lab
 
 # Dask, Parsl, Snakemake and pycondor, from PyPI.
 test-clients: $(CLIENTS_VENV)/.clients
-	$(CLIENTS_VENV)/bin/pytest tests_clients
+	$(CLIENTS_VENV)/bin/pytest tests/clients
 
 # The demo, and the tests that lean most on the interpreter, on conda-forge's Python. It is built for an old
 # glibc, and lacks calls that other builds have. Needs micromamba.

@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
-from condorlet.pool.shutdown import Footprint
+from condorlet.pool.ray.ray_settings import ray_environment, short_temporary_folder
+from condorlet.pool.supervisor.shutdown import Footprint
 from gauges import Figures, cpu_seconds, expect, family, megabytes, scaled, timed
 from pools import NO_OP, Condorlet
 
@@ -83,7 +83,7 @@ def _bare_ray() -> tuple[float, float]:
 def _host_bare_ray() -> None:
     import ray
 
-    from condorlet.pool.ray_node import RayNode
+    from condorlet.pool.ray.ray_node import RayNode
 
     @ray.remote(num_cpus=0)
     class Empty:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from condorlet.client import Client
-from condorlet.folder import PoolFolder
+from condorlet.client.client import Client
+from condorlet.client.folder import PoolFolder
 from condorlet.proto.common_pb2 import JobId
 from gauges import Figures, expect, megabytes, open_files, scaled, timed, until
 from pools import DISCONNECTED, NO_OP, SLEEPER, STARTED, SUBMITTED, UNLIMITED, Condorlet

@@ -14,23 +14,23 @@ from pathlib import Path
 import mixture
 
 from condorlet.classad import ClassAd, Expr, accepts, decode, encode, format_new, references, symmetric_match
-from condorlet.config import from_text
-from condorlet.controls import Controls
-from condorlet.negotiator.matcher import Matcher
-from condorlet.negotiator.planner import Plan, planning
+from condorlet.lang.config import from_text
+from condorlet.lang.submit import read_submit
+from condorlet.model.outcomes import Runs
+from condorlet.negotiator.accounting.standing import Terms
+from condorlet.negotiator.matching.matcher import Matcher
+from condorlet.negotiator.matching.planner import Plan, planning
 from condorlet.negotiator.service import MOST_MATCHES
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Snapshot
-from condorlet.negotiator.standing import Terms
 from condorlet.negotiator.steps import in_slices
-from condorlet.outcomes import Runs
+from condorlet.pool.control.controls import Controls
+from condorlet.pool.simulation import SimulatedEngine
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.negotiator_pb2 import AccountsRequest
 from condorlet.proto.schedd_pb2 import ActRequest, DemandPage, JobQuery
-from condorlet.simulation import SimulatedEngine
-from condorlet.submit import read_submit
 from gauges import Figures, expect, megabytes, scaled, timed
 
 STATIC = "NUM_CPUS = 1\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\n"
@@ -145,11 +145,11 @@ def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
     demand = DemandPage(epoch="1")
     for number, job in enumerate(classes, start=1):
         submitter = f"user{(number - 1) // RACKS % USERS}@localhost"  # so that all compete for every rack
-        row = demand.classes.add(id=number, submitter=submitter, idle=idle)
+        row = demand.autoclusters.add(id=number, submitter=submitter, idle=idle)
         row.first.cluster, row.ad.json = number, encode(_significant(job, matcher))
     message = demand.SerializeToString()
     yield "cold cycle, s", timed(fetch, ChangesPage(), message) + timed(decide)
-    for row in demand.classes:
+    for row in demand.autoclusters:
         row.ClearField("ad")
     message, began = demand.SerializeToString(), time.perf_counter()
     fetch(ChangesPage(), message)
@@ -161,12 +161,14 @@ def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
     yield "matches in each", len(matches)
 
     for number, match in enumerate(matches):
-        demand.classes[match.job.id - 1].idle -= 1
+        demand.autoclusters[match.job.id - 1].idle -= 1
         claim = demand.claims.add(id=str(number), node=match.slot.node, slot=match.slot.name)
         claim.submitter, claim.weight = match.job.submitter, match.fit.weight
         claim.resources.update(dict(match.fit.size))
     fetch(ChangesPage(), demand.SerializeToString())
-    message = DemandPage(epoch=demand.epoch, classes=demand.classes, update=True).SerializeToString()
+    message = DemandPage(
+        epoch=demand.epoch, autoclusters=demand.autoclusters, update=True
+    ).SerializeToString()
     before = snapshot.slots_version, snapshot.demand_version, matcher.generation
     seconds = timed(fetch, ChangesPage(), message)
     yield "those claims held and nothing changed, the negotiator's part, s", seconds

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from condorlet.job_terms import MEMORY_USAGE
+from condorlet.model.job_terms import MEMORY_USAGE
 
 REQUIREMENTS = (
     "",

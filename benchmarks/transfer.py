@@ -17,9 +17,9 @@ from pathlib import Path
 from condorlet.classad import ClassAd
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
-from condorlet.rpc.peers import GrpcNetwork
-from condorlet.rpc.security import Private
-from condorlet.rpc.server import serve
+from condorlet.runtime.rpc.peers import GrpcNetwork
+from condorlet.runtime.rpc.security import Private
+from condorlet.runtime.rpc.server import serve
 from condorlet.schedd.files import FileService
 from condorlet.startd.files import Sandbox
 from gauges import Figures, expect, scaled
@@ -78,7 +78,7 @@ async def run_job(files, root, kind):
 
 
 async def node(root, address, done, mebibytes, many):
-    network = GrpcNetwork(Private("secret").pass_for)
+    network = GrpcNetwork(Private("secret").credentials_for)
     files = network.connect(services.Files, address)
     await run_job(files, root, SMALL)
     watching = asyncio.create_task(watch("Node", done))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 
 from condorlet.classad import ClassAd, excess_in
-from condorlet.daemon.causes import printable
+from condorlet.model.causes import printable
 from condorlet.proto.collector_pb2 import UpdateRequest
-from condorlet.rpc.errors import Forbidden
+from condorlet.runtime.rpc.errors import Forbidden
 
 LONGEST_LIFETIME = 600.0
 """So that the ads of a node whose token is revoked cannot outlast it for long."""

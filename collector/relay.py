@@ -9,18 +9,24 @@ from typing import TypeVar
 
 from condorlet.classad import ClassAd
 from condorlet.collector.store import AdStore
-from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
-from condorlet.ownership import owns
+from condorlet.model.query import jobs_in
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, JobId, Query
-from condorlet.proto.knobs_pb2 import KnobList
-from condorlet.proto.relay_pb2 import NodeName, RelayedDrain, RelayedKnobs, RelayedTail, RelayedVacate
+from condorlet.proto.internal.knobs_pb2 import KnobList
+from condorlet.proto.internal.relay_pb2 import (
+    NodeName,
+    RelayedDrain,
+    RelayedKnobs,
+    RelayedTail,
+    RelayedVacate,
+)
 from condorlet.proto.schedd_pb2 import JobQuery, Selection
 from condorlet.proto.startd_pb2 import TailReply
-from condorlet.query import jobs_in
-from condorlet.rpc.callers import Caller, current_caller
-from condorlet.rpc.errors import Denied, Forbidden, Unavailable
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.ownership import owns
+from condorlet.runtime.rpc.callers import Caller, current_caller
+from condorlet.runtime.rpc.errors import Denied, Forbidden, Unavailable
 
 log = logging.getLogger(__name__)
 

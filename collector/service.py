@@ -10,14 +10,11 @@ from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
 from condorlet.classad import ClassAd, encode
-from condorlet.clock import Timer
 from condorlet.collector import bounds
 from condorlet.collector.relay import RelayService
 from condorlet.collector.store import AdStore
-from condorlet.config import Config
-from condorlet.daemon.advertiser import daemon_ad
-from condorlet.daemon.context import Context
-from condorlet.daemon.metrics import labelled
+from condorlet.lang.config import Config
+from condorlet.model.query import AdFilter, projected
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import (
     AdPage,
@@ -28,9 +25,12 @@ from condorlet.proto.collector_pb2 import (
     UpdateRequest,
 )
 from condorlet.proto.common_pb2 import Empty
-from condorlet.proto.metrics_pb2 import Metric
-from condorlet.query import AdFilter, projected
-from condorlet.rpc.callers import THE_POOL, Level, calling_as, current_caller
+from condorlet.proto.internal.metrics_pb2 import Metric
+from condorlet.runtime.clock import Timer
+from condorlet.runtime.daemon.advertiser import daemon_ad
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.daemon.metrics import labelled
+from condorlet.runtime.rpc.callers import THE_POOL, Level, calling_as, current_caller
 
 log = logging.getLogger(__name__)
 

@@ -11,33 +11,33 @@ from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
 from condorlet.classad import decode, encode
-from condorlet.clock import Timer, liveness_time
-from condorlet.config import Config
-from condorlet.daemon.advertiser import HEARTBEAT, Advertiser, daemon_ad
-from condorlet.daemon.context import Context
-from condorlet.daemon.metrics import metric
-from condorlet.daemon.worker import Worker
 from condorlet.errors import CondorletError
-from condorlet.negotiator.accountant import Accountant
-from condorlet.negotiator.accounts import accounting_ads, apply_edit
-from condorlet.negotiator.analysis import analyze, class_of
-from condorlet.negotiator.books import Books
-from condorlet.negotiator.matcher import Matcher
-from condorlet.negotiator.placing import Match, Placer
-from condorlet.negotiator.planner import Plan, planning
+from condorlet.lang.config import Config
+from condorlet.negotiator.accounting.accountant import Accountant
+from condorlet.negotiator.accounting.accounts import accounting_ads, apply_edit
+from condorlet.negotiator.accounting.store import Books
+from condorlet.negotiator.analysis.report import analyze, class_of
+from condorlet.negotiator.analysis.survey import Survey
+from condorlet.negotiator.matching.matcher import Matcher
+from condorlet.negotiator.matching.placing import Match, Placer
+from condorlet.negotiator.matching.planner import Plan, planning
 from condorlet.negotiator.settings import Settings
-from condorlet.negotiator.snapshot import JobClass, Snapshot
+from condorlet.negotiator.snapshot import Autocluster, Snapshot
 from condorlet.negotiator.steps import in_slices
-from condorlet.negotiator.survey import Survey
-from condorlet.ownership import owns, without_private
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import ChangesRequest
 from condorlet.proto.common_pb2 import Ad, Empty
-from condorlet.proto.metrics_pb2 import Metric
+from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.proto.negotiator_pb2 import AccountEdit, AccountPage, AccountsRequest, Analysis, AnalyzeRequest
 from condorlet.proto.schedd_pb2 import DemandRequest, MatchRequest, SlotMatch
-from condorlet.rpc.callers import current_caller
-from condorlet.rpc.errors import Unavailable
+from condorlet.runtime.clock import Timer, liveness_time
+from condorlet.runtime.daemon.advertiser import HEARTBEAT, Advertiser, daemon_ad
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.daemon.metrics import metric
+from condorlet.runtime.daemon.worker import Worker
+from condorlet.runtime.ownership import owns, without_private
+from condorlet.runtime.rpc.callers import current_caller
+from condorlet.runtime.rpc.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -155,7 +155,7 @@ class NegotiatorService:
             raise CondorletError(f"{error} The change holds, but a restart may lose it.") from None
         return Empty()
 
-    async def _state(self, *more: JobClass) -> Placer:
+    async def _state(self, *more: Autocluster) -> Placer:
         """The end of the plan that now holds, with the matcher ready for some more classes."""
         self._matcher.prepare(self._snapshot, self._context.clock.now(), more)
         if self._plan is None or self._planned_for != self._versions():
@@ -192,7 +192,7 @@ class NegotiatorService:
             self._accountant.observe(((stake.submitter, stake.weight) for stake in stakes), now)
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
-        if not snapshot.classes and not snapshot.claims:
+        if not snapshot.autoclusters and not snapshot.claims:
             # There is nothing to place or retire. Whoever asks for the state has a plan made then.
             snapshot.turnover.observe(snapshot.claims, now, self._settings.min_interval)
             snapshot.turnover.record((), {})
@@ -227,7 +227,7 @@ class NegotiatorService:
                     significant=sorted(significant),
                     epoch=snapshot.epoch,
                     round=snapshot.round,
-                    known=snapshot.classes,
+                    known=snapshot.autoclusters,
                 )
                 snapshot.apply_demand([page async for page in context.schedd.demand(request)])
                 self._matcher.prepare(snapshot, now := context.clock.now())
@@ -275,7 +275,7 @@ class NegotiatorService:
 
 def _message(match: Match) -> SlotMatch:
     """All but the claim's id."""
-    message = SlotMatch(job_class=match.job.id, address=match.slot.address)
+    message = SlotMatch(autocluster=match.job.id, address=match.slot.address)
     claim = message.claim
     claim.node, claim.slot = match.slot.node, match.slot.name
     claim.submitter, claim.weight = match.job.submitter, match.fit.weight

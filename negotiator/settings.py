@@ -6,9 +6,9 @@ import math
 
 from condorlet.classad import Expr, Value, is_true, parse
 from condorlet.classad.tree import Literal, unbracketed
-from condorlet.config import Config
 from condorlet.errors import InputError
-from condorlet.negotiator.groups import Group, GroupTree
+from condorlet.lang.config import Config
+from condorlet.negotiator.accounting.groups import Group, GroupTree
 
 _LIMIT_SUFFIX = "_limit"
 _SET_PREFIX = "concurrency_limit_default_"

@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr, decode, literal
-from condorlet.negotiator.reads import Reads
-from condorlet.negotiator.turnover import Turnover
+from condorlet.model.resources import Resources, size_of
+from condorlet.negotiator.matching.reads import Reads
+from condorlet.negotiator.matching.turnover import Turnover
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
-from condorlet.resources import Resources, size_of
 
 _HEAVIEST = 1e12
 
@@ -66,7 +66,7 @@ class Slot:
         return int(now) + self.ad.number("RetirementTimeRemaining", now=now)
 
 
-class JobClass:
+class Autocluster:
     """Idle jobs that match alike. The ad never changes; the counts do. `names` are what matching may read."""
 
     def __init__(self, number: int, submitter: str, ad: ClassAd, names: Iterable[str] | None = None) -> None:
@@ -97,7 +97,7 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.slots: dict[tuple[str, str], Slot] = {}
-        self.classes: dict[int, JobClass] = {}
+        self.autoclusters: dict[int, Autocluster] = {}
         self.claims: dict[str, Claim] = {}
         self.stakes: Counter[Stake] = Counter()
         """How many of the claims have each."""
@@ -125,19 +125,19 @@ class Snapshot:
 
     def apply_demand(self, pages: Sequence[DemandPage]) -> None:
         if pages[0].epoch != self.epoch:
-            self.classes, self.turnover, self._last_demand = {}, Turnover(), []
-        known = self.classes
+            self.autoclusters, self.turnover, self._last_demand = {}, Turnover(), []
+        known = self.autoclusters
         self.epoch, self.round = pages[0].epoch, pages[0].round
         self._apply_claims(pages)
         classes = {}
         for page in pages:
-            for row in page.classes:
+            for row in page.autoclusters:
                 if row.HasField("ad"):
-                    known[row.id] = JobClass(row.id, row.submitter, decode(row.ad.json))
+                    known[row.id] = Autocluster(row.id, row.submitter, decode(row.ad.json))
                 job = classes[row.id] = known[row.id]
                 job.idle, job.order = row.idle, (-row.priority, row.first.cluster, row.first.proc)
-        self.classes = classes
-        avoid = _by_class((avoid.job_class, avoid.node) for page in pages for avoid in page.avoid)
+        self.autoclusters = classes
+        avoid = _by_class((avoid.autocluster, avoid.node) for page in pages for avoid in page.avoid)
         demand: list[object] = [avoid, [(job, job.idle, job.order) for job in classes.values()]]
         if demand != self._last_demand:
             self._last_demand, self.avoid = demand, avoid
@@ -165,7 +165,7 @@ class Snapshot:
         """The submitters that have claims."""
         return {stake.submitter for stake in self.stakes}
 
-    def avoided_by(self, job: JobClass) -> frozenset[str]:
+    def avoided_by(self, job: Autocluster) -> frozenset[str]:
         return self.avoid.get(0, frozenset()) | self.avoid.get(job.id, frozenset())
 
 

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Generator
 from typing import TypeAlias, TypeVar, cast
 
-from condorlet.daemon.worker import BREATH, time_slice
+from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
 
 _T = TypeVar("_T")
 Steps: TypeAlias = Generator[None, None, _T]
@@ -21,5 +21,5 @@ async def in_slices(steps: Steps[_T]) -> _T:
         except StopIteration as end:
             return cast(_T, end.value)
         if time_is_up():
-            await asyncio.sleep(BREATH)
+            await asyncio.sleep(SLICE_PAUSE)
             time_is_up = time_slice()

@@ -301,24 +301,24 @@ class DemandRequest(_message.Message):
     def __init__(self, significant: _Optional[_Iterable[str]] = ..., epoch: _Optional[str] = ..., known: _Optional[_Iterable[int]] = ..., round: _Optional[int] = ...) -> None: ...
 
 class DemandPage(_message.Message):
-    __slots__ = ("epoch", "round", "classes", "claims", "avoid", "update", "ended")
+    __slots__ = ("epoch", "round", "autoclusters", "claims", "avoid", "update", "ended")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
-    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    AUTOCLUSTERS_FIELD_NUMBER: _ClassVar[int]
     CLAIMS_FIELD_NUMBER: _ClassVar[int]
     AVOID_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
     epoch: str
     round: int
-    classes: _containers.RepeatedCompositeFieldContainer[JobClass]
+    autoclusters: _containers.RepeatedCompositeFieldContainer[Autocluster]
     claims: _containers.RepeatedCompositeFieldContainer[Claim]
     avoid: _containers.RepeatedCompositeFieldContainer[Avoid]
     update: bool
     ended: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, epoch: _Optional[str] = ..., round: _Optional[int] = ..., classes: _Optional[_Iterable[_Union[JobClass, _Mapping]]] = ..., claims: _Optional[_Iterable[_Union[Claim, _Mapping]]] = ..., avoid: _Optional[_Iterable[_Union[Avoid, _Mapping]]] = ..., update: _Optional[bool] = ..., ended: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, epoch: _Optional[str] = ..., round: _Optional[int] = ..., autoclusters: _Optional[_Iterable[_Union[Autocluster, _Mapping]]] = ..., claims: _Optional[_Iterable[_Union[Claim, _Mapping]]] = ..., avoid: _Optional[_Iterable[_Union[Avoid, _Mapping]]] = ..., update: _Optional[bool] = ..., ended: _Optional[_Iterable[str]] = ...) -> None: ...
 
-class JobClass(_message.Message):
+class Autocluster(_message.Message):
     __slots__ = ("id", "submitter", "idle", "first", "priority", "ad")
     ID_FIELD_NUMBER: _ClassVar[int]
     SUBMITTER_FIELD_NUMBER: _ClassVar[int]
@@ -375,12 +375,12 @@ class Claim(_message.Message):
     def __init__(self, id: _Optional[str] = ..., node: _Optional[str] = ..., slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., resources: _Optional[_Mapping[str, float]] = ..., weight: _Optional[float] = ..., limits: _Optional[_Mapping[str, float]] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., regrouped: _Optional[bool] = ...) -> None: ...
 
 class Avoid(_message.Message):
-    __slots__ = ("node", "job_class")
+    __slots__ = ("node", "autocluster")
     NODE_FIELD_NUMBER: _ClassVar[int]
-    JOB_CLASS_FIELD_NUMBER: _ClassVar[int]
+    AUTOCLUSTER_FIELD_NUMBER: _ClassVar[int]
     node: str
-    job_class: int
-    def __init__(self, node: _Optional[str] = ..., job_class: _Optional[int] = ...) -> None: ...
+    autocluster: int
+    def __init__(self, node: _Optional[str] = ..., autocluster: _Optional[int] = ...) -> None: ...
 
 class MatchRequest(_message.Message):
     __slots__ = ("epoch", "round", "matches", "retire")
@@ -395,14 +395,14 @@ class MatchRequest(_message.Message):
     def __init__(self, epoch: _Optional[str] = ..., round: _Optional[int] = ..., matches: _Optional[_Iterable[_Union[SlotMatch, _Mapping]]] = ..., retire: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SlotMatch(_message.Message):
-    __slots__ = ("job_class", "claim", "address")
-    JOB_CLASS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("autocluster", "claim", "address")
+    AUTOCLUSTER_FIELD_NUMBER: _ClassVar[int]
     CLAIM_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
-    job_class: int
+    autocluster: int
     claim: Claim
     address: str
-    def __init__(self, job_class: _Optional[int] = ..., claim: _Optional[_Union[Claim, _Mapping]] = ..., address: _Optional[str] = ...) -> None: ...
+    def __init__(self, autocluster: _Optional[int] = ..., claim: _Optional[_Union[Claim, _Mapping]] = ..., address: _Optional[str] = ...) -> None: ...
 
 class NodesGoneRequest(_message.Message):
     __slots__ = ("nodes",)

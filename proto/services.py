@@ -5,7 +5,27 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from condorlet.proto import access_pb2, claims_pb2, collector_pb2, common_pb2, files_pb2, knobs_pb2, membership_pb2, metrics_pb2, negotiator_pb2, nodejobs_pb2, pulse_pb2, relay_pb2, schedd_pb2, spool_pb2, startd_pb2, stored_pb2
+    from condorlet.proto import access_pb2, claims_pb2, collector_pb2, common_pb2, negotiator_pb2, schedd_pb2, startd_pb2
+    from condorlet.proto.internal import files_pb2, knobs_pb2, membership_pb2, metrics_pb2, nodejobs_pb2, pulse_pb2, relay_pb2, spool_pb2, stored_pb2
+
+
+MODULES = {
+    "Daemon": "condorlet.proto.common_pb2",
+    "Access": "condorlet.proto.access_pb2",
+    "Collector": "condorlet.proto.collector_pb2",
+    "Files": "condorlet.proto.internal.files_pb2",
+    "Knobs": "condorlet.proto.internal.knobs_pb2",
+    "Membership": "condorlet.proto.internal.membership_pb2",
+    "Metrics": "condorlet.proto.internal.metrics_pb2",
+    "NodeJobs": "condorlet.proto.internal.nodejobs_pb2",
+    "Pulse": "condorlet.proto.internal.pulse_pb2",
+    "Startd": "condorlet.proto.startd_pb2",
+    "Relay": "condorlet.proto.internal.relay_pb2",
+    "Schedd": "condorlet.proto.schedd_pb2",
+    "Spool": "condorlet.proto.internal.spool_pb2",
+    "Negotiator": "condorlet.proto.negotiator_pb2",
+}
+"""The module that describes each service."""
 
 
 class Daemon(Protocol):
@@ -46,13 +66,6 @@ class Membership(Protocol):
 
 class Metrics(Protocol):
     async def read(self, request: common_pb2.Empty, /) -> metrics_pb2.Readings: ...
-
-
-class Negotiator(Protocol):
-    async def wake(self, request: common_pb2.Empty, /) -> common_pb2.Empty: ...
-    async def analyze(self, request: negotiator_pb2.AnalyzeRequest, /) -> negotiator_pb2.Analysis: ...
-    def accounts(self, request: negotiator_pb2.AccountsRequest, /) -> AsyncIterator[negotiator_pb2.AccountPage]: ...
-    async def edit_account(self, request: negotiator_pb2.AccountEdit, /) -> common_pb2.Empty: ...
 
 
 class NodeJobs(Protocol):
@@ -101,6 +114,13 @@ class Spool(Protocol):
     def read_logs(self, request: spool_pb2.LogRequest, /) -> AsyncIterator[spool_pb2.LogPage]: ...
 
 
+class Negotiator(Protocol):
+    async def wake(self, request: common_pb2.Empty, /) -> common_pb2.Empty: ...
+    async def analyze(self, request: negotiator_pb2.AnalyzeRequest, /) -> negotiator_pb2.Analysis: ...
+    def accounts(self, request: negotiator_pb2.AccountsRequest, /) -> AsyncIterator[negotiator_pb2.AccountPage]: ...
+    async def edit_account(self, request: negotiator_pb2.AccountEdit, /) -> common_pb2.Empty: ...
+
+
 class BlockingDaemon(Protocol):
     def reconfig(self, request: common_pb2.Empty, /) -> common_pb2.Empty: ...
     def set_conditions(self, request: common_pb2.Conditions, /) -> common_pb2.Empty: ...
@@ -139,13 +159,6 @@ class BlockingMembership(Protocol):
 
 class BlockingMetrics(Protocol):
     def read(self, request: common_pb2.Empty, /) -> metrics_pb2.Readings: ...
-
-
-class BlockingNegotiator(Protocol):
-    def wake(self, request: common_pb2.Empty, /) -> common_pb2.Empty: ...
-    def analyze(self, request: negotiator_pb2.AnalyzeRequest, /) -> negotiator_pb2.Analysis: ...
-    def accounts(self, request: negotiator_pb2.AccountsRequest, /) -> Iterator[negotiator_pb2.AccountPage]: ...
-    def edit_account(self, request: negotiator_pb2.AccountEdit, /) -> common_pb2.Empty: ...
 
 
 class BlockingNodeJobs(Protocol):
@@ -192,3 +205,10 @@ class BlockingSpool(Protocol):
     def fetch(self, request: spool_pb2.SpooledJobs, /) -> Iterator[spool_pb2.OutputPart]: ...
     def fetched(self, request: spool_pb2.SpooledJobs, /) -> common_pb2.Empty: ...
     def read_logs(self, request: spool_pb2.LogRequest, /) -> Iterator[spool_pb2.LogPage]: ...
+
+
+class BlockingNegotiator(Protocol):
+    def wake(self, request: common_pb2.Empty, /) -> common_pb2.Empty: ...
+    def analyze(self, request: negotiator_pb2.AnalyzeRequest, /) -> negotiator_pb2.Analysis: ...
+    def accounts(self, request: negotiator_pb2.AccountsRequest, /) -> Iterator[negotiator_pb2.AccountPage]: ...
+    def edit_account(self, request: negotiator_pb2.AccountEdit, /) -> common_pb2.Empty: ...

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from condorlet.proto import common_pb2
 
 if TYPE_CHECKING:
-    from condorlet.submit.origins import Origin
+    from condorlet.lang.submit.origins import Origin
 
 _ESCAPE = r"u(d[89a-f][0-9a-f]{2}|005c)"
 _TO_ESCAPE = re.compile(rf"[\ud800-\udfff]|\\(?={_ESCAPE})")

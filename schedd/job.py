@@ -13,7 +13,7 @@ from condorlet.proto.common_pb2 import JobId, Origin
 from condorlet.proto.schedd_pb2 import JobEvent
 
 if TYPE_CHECKING:
-    from condorlet.schedd.idle import JobClass
+    from condorlet.schedd.queue.idle import Autocluster
 
 _PROC_BITS = 32
 MAX_ID = 2**31 - 1
@@ -74,7 +74,7 @@ class Attempt:
     address: str
     incarnation: int
     """Of the startd that was given the order."""
-    job_class: int
+    autocluster: int
     lease: float
     reused: bool
     """Whether its claim ran another job before."""
@@ -117,14 +117,14 @@ def copy_amounts(amounts: Mapping[str, float], field: MutableMapping[str, float]
 class Job:
     """A million of these may be held, so it is small."""
 
-    __slots__ = ("ad", "attempt", "check_at", "cluster", "counted", "job_class", "key")
+    __slots__ = ("ad", "attempt", "autocluster", "check_at", "cluster", "counted", "key")
 
     def __init__(self, cluster: Cluster, key: int, ad: ClassAd) -> None:
         self.cluster = cluster
         self.key = key
         self.ad = ad
         self.attempt: Attempt | None = None
-        self.job_class: JobClass | None = None
+        self.autocluster: Autocluster | None = None
         self.check_at: float | None = None
         """When its policy must next be looked at."""
         self.counted: tuple[str, int] | None = None

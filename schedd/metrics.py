@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from condorlet.codes import JobStatus
-from condorlet.daemon.metrics import labelled
-from condorlet.proto.metrics_pb2 import Metric
+from condorlet.lang.codes import JobStatus
+from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.schedd.queue import Changes, JobQueue
+from condorlet.runtime.daemon.metrics import labelled
+from condorlet.schedd.queue.job_queue import Changes, JobQueue
 
 
 class Tally:

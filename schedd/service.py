@@ -7,39 +7,40 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 
 from condorlet.classad import ClassAd
-from condorlet.clock import liveness_time
-from condorlet.codes import JobStatus
-from condorlet.config import Config
-from condorlet.daemon.advertiser import Advertiser, daemon_ad
-from condorlet.daemon.causes import printable
-from condorlet.daemon.context import Context
-from condorlet.daemon.worker import BREATH, time_slice
+from condorlet.lang.codes import JobStatus
+from condorlet.lang.config import Config
+from condorlet.model.causes import printable
 from condorlet.proto import schedd_pb2 as messages
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
 from condorlet.proto.common_pb2 import Empty, JobId
-from condorlet.proto.metrics_pb2 import Metric
-from condorlet.rpc.callers import Caller, current_caller
-from condorlet.rpc.errors import Unavailable
-from condorlet.schedd import demand, node_reports, pages, turns
-from condorlet.schedd.admission import Admission, Submission
-from condorlet.schedd.attempts import Attempts, MachineAttrs
-from condorlet.schedd.dispatch import Dispatcher
+from condorlet.proto.internal.metrics_pb2 import Metric
+from condorlet.runtime.clock import liveness_time
+from condorlet.runtime.daemon.advertiser import Advertiser, daemon_ad
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
+from condorlet.runtime.rpc.callers import Caller, current_caller
+from condorlet.runtime.rpc.errors import Unavailable
+from condorlet.schedd.claims import demand, node_reports
+from condorlet.schedd.claims.attempts import Attempts, MachineAttrs
+from condorlet.schedd.claims.dispatch import Dispatcher
+from condorlet.schedd.claims.local_jobs import LocalJobs, LocalRules
 from condorlet.schedd.files import FileService, allowance
-from condorlet.schedd.followers import Followers
-from condorlet.schedd.intake import Intake
+from condorlet.schedd.files.spooling import SpoolService
 from condorlet.schedd.job import job_key, split_key
-from condorlet.schedd.journal import Journal, State
-from condorlet.schedd.local_jobs import LocalJobs, LocalRules
 from condorlet.schedd.metrics import Tally
-from condorlet.schedd.policy import Policy
-from condorlet.schedd.privacy import View
-from condorlet.schedd.queue import Changes, JobQueue
-from condorlet.schedd.spooling import SpoolService
-from condorlet.schedd.store import Store
-from condorlet.schedd.stories import story_of
+from condorlet.schedd.queue.job_queue import Changes, JobQueue
+from condorlet.schedd.queue.policy import Policy
+from condorlet.schedd.requests import pages, turns
+from condorlet.schedd.requests.admission import Admission, Submission
+from condorlet.schedd.requests.followers import Followers
+from condorlet.schedd.requests.intake import Intake
+from condorlet.schedd.requests.privacy import View
+from condorlet.schedd.requests.stories import story_of
+from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.state.store import Store
 from condorlet.schedd.upkeep import Upkeep
-from condorlet.schedd.user_log import UserLogs
+from condorlet.schedd.userlog.writer import UserLogs
 
 _TOTALS = {"Idle": JobStatus.IDLE, "Running": JobStatus.RUNNING, "Held": JobStatus.HELD}
 
@@ -93,7 +94,7 @@ class ScheddService:
         self.followers = Followers(self._context, self._journal, self._store)
         self._upkeep = Upkeep(self._context, self._journal)
         self._upkeep.worker.wake()
-        await self._upkeep.worker.settled(0.5)
+        await self._upkeep.worker.wait_idle(0.5)
 
     async def stop(self) -> None:
         await self._upkeep.stop()
@@ -157,7 +158,7 @@ class ScheddService:
     async def demand(self, request: messages.DemandRequest) -> AsyncIterator[messages.DemandPage]:
         self._journal.state.queue.idle.distinguish(request.significant)
         while self._journal.state.queue.idle.sort(self._journal.backlog_slice()):
-            await asyncio.sleep(BREATH)
+            await asyncio.sleep(SLICE_PAUSE)
         known = set(request.known) if request.epoch == self._epoch else set()
         update = request.epoch == self._epoch and (request.epoch, request.round) == self._last_view
         self._round += 1

@@ -6,20 +6,20 @@ import math
 from collections import deque
 from collections.abc import Mapping
 
-from condorlet.clock import Timer, liveness_time
-from condorlet.codes import JobStatus, Reason
-from condorlet.daemon.causes import printable
-from condorlet.daemon.context import Context
-from condorlet.daemon.worker import BREATH, Worker
+from condorlet.lang.codes import JobStatus, Reason
+from condorlet.model.causes import printable
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Cause, Empty
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.rpc.errors import Unavailable
-from condorlet.schedd import log_text
-from condorlet.schedd.dispatch import Node
-from condorlet.schedd.journal import Journal, State
-from condorlet.schedd.queue import Changes, JobQueue
-from condorlet.schedd.user_log import UserLogs
+from condorlet.runtime.clock import Timer, liveness_time
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.daemon.worker import SLICE_PAUSE, Worker
+from condorlet.runtime.rpc.errors import Unavailable
+from condorlet.schedd.claims.dispatch import Node
+from condorlet.schedd.queue.job_queue import Changes, JobQueue
+from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.userlog import log_text
+from condorlet.schedd.userlog.writer import UserLogs
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Upkeep:
 
     async def stop(self) -> None:
         self.worker.wake()
-        await self.worker.settled(1.0)
+        await self.worker.wait_idle(1.0)
         for worker in (self.worker, self._negotiator, *self._wakers.values()):
             await worker.stop()
         for timer in filter(None, (self._policy_timer, *self._silence_timers.values())):
@@ -56,7 +56,7 @@ class Upkeep:
         if log_failures or self._log_failures:
             self._note_log_failures(changes, log_failures, state.logs)
         if self._suspects or self._search_wanted or state.queue.is_behind:
-            self.worker.wake_soon(BREATH)
+            self.worker.wake_soon(SLICE_PAUSE)
         if (
             due := min(state.dispatcher.avoidance.next_expiry(), state.logs.next_attention(alive))
         ) < math.inf:

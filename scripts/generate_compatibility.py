@@ -15,10 +15,10 @@ from pathlib import Path
 from condorlet.bindings.lacking import LACKING
 from condorlet.bindings.shadowing import in_front
 from condorlet.commands import main as program
-from condorlet.config import knobs
-from condorlet.config.lacking import LACKS, Lack
-from condorlet.dag.reader import KEYWORDS
-from condorlet.submit.vocabulary import COMMANDS, Support
+from condorlet.lang.config import knobs
+from condorlet.lang.config.lacking import LACKS, Lack
+from condorlet.lang.dag.reader import KEYWORDS
+from condorlet.lang.submit.vocabulary import COMMANDS, Support
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TARGET = DOCS / "compatibility.md"
@@ -170,7 +170,7 @@ def _differences() -> Iterator[str]:
 def _programs() -> Iterator[tuple[str, str]]:
     for command in program.COMMANDS:
         if command.htcondor_name:
-            lacking = importlib.import_module(f"condorlet.commands.{command.name}").USAGE.lacking
+            lacking = importlib.import_module(command.module).USAGE.lacking
             refused = _listed(sorted(f"-{flag.name}" for flag in lacking))
             yield f"`{command.htcondor_name}`", f"{command.summary} | {refused}"
 

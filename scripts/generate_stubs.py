@@ -37,6 +37,7 @@ def interface(service: descriptor_pb2.ServiceDescriptorProto, homes: dict[str, s
 
 def interfaces(files: list[descriptor_pb2.FileDescriptorProto]) -> str:
     modules = {file.name: f"{Path(file.name).stem}_pb2" for file in files}
+    packages = {file.name: ".".join(Path(file.name).parent.parts) for file in files}
     homes = {
         f".{file.package}.{message.name}": f"{modules[file.name]}.{message.name}"
         for file in files
@@ -47,28 +48,42 @@ def interfaces(files: list[descriptor_pb2.FileDescriptorProto]) -> str:
         "from collections.abc import AsyncIterator, Iterator\n"
         "from typing import TYPE_CHECKING, Protocol\n\n"
         "if TYPE_CHECKING:\n"
-        f"    from condorlet.proto import {', '.join(sorted(modules.values()))}\n"
     )
+    for package in sorted(set(packages.values())):
+        names = sorted(modules[name] for name in modules if packages[name] == package)
+        imports += f"    from {package} import {', '.join(names)}\n"
     services = [service for file in files for service in file.service]
+    homes_of_services = "".join(
+        f'    "{service.name}": "{packages[file.name]}.{modules[file.name]}",\n'
+        for file in files
+        for service in file.service
+    )
+    table = f'MODULES = {{\n{homes_of_services}}}\n"""The module that describes each service."""\n'
     classes = [interface(service, homes, blocking) for blocking in (False, True) for service in services]
-    return "\n\n".join([HEADER + imports, *classes])
+    return "\n\n".join([HEADER + imports, table, *classes])
+
+
+def _texts(folder: Path) -> dict[str, str]:
+    """The generated files in a folder, by their paths below it."""
+    paths = [*folder.rglob("*_pb2.py"), *folder.rglob("*_pb2.pyi"), *folder.glob("services.py")]
+    return {str(path.relative_to(folder)): path.read_text() for path in paths}
 
 
 def generate() -> dict[str, str]:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch)
-        sources = sorted(f"condorlet/proto/{path.name}" for path in PROTO.glob("*.proto"))
+        sources = sorted(f"condorlet/proto/{path.relative_to(PROTO)}" for path in PROTO.rglob("*.proto"))
         flags = [f"--python_out={out}", f"--pyi_out={out}", f"--descriptor_set_out={out / 'set'}"]
         if protoc.main(["protoc", f"-I{ROOT}", *flags, *sources]):
             sys.exit("protoc failed")
         files = descriptor_pb2.FileDescriptorSet.FromString((out / "set").read_bytes()).file
-        made = {path.name: path.read_text() for path in (out / "condorlet/proto").iterdir()}
+        made = _texts(out / "condorlet/proto")
     return made | {"services.py": interfaces(list(files))}
 
 
 def main() -> None:
     wanted = generate()
-    present = {path.name: path.read_text() for path in [*PROTO.glob("*_pb2.py*"), *PROTO.glob("services.py")]}
+    present = _texts(PROTO)
     stale = sorted(name for name in wanted | present if wanted.get(name) != present.get(name))
     if sys.argv[1:] == ["--check"]:
         sys.exit(f"Out of date in proto/: {', '.join(stale)}. Run `make stubs`." if stale else 0)

@@ -10,7 +10,7 @@ import sys
 
 TESTS = (
     *("tests/schedd/test_sqlite.py", "tests/schedd/test_durability.py", "tests/schedd/test_restore.py"),
-    *("tests/formats", "tests/negotiator/test_accountant.py", "tests/spooling/test_calls.py"),
+    *("tests/formats", "tests/negotiator/test_accountant.py", "tests/client/spooling/test_calls.py"),
 )
 
 
@@ -23,7 +23,7 @@ def main() -> int:
     sys.setdlopenflags(usual)
     import pytest
 
-    from condorlet.daemon.database import OLDEST_SQLITE
+    from condorlet.runtime.daemon.database import OLDEST_SQLITE
 
     if sqlite3.sqlite_version_info != OLDEST_SQLITE:
         sys.exit(f"SQLite {sqlite3.sqlite_version} was loaded, not {'.'.join(map(str, OLDEST_SQLITE))}.")

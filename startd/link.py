@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from condorlet.classad import ClassAd, decode
-from condorlet.clock import Timer, liveness_time
-from condorlet.daemon.context import Context
+from condorlet.lang.submit.match_time import has_own_references
 from condorlet.proto.claims_pb2 import Report, Start, SyncReply, SyncRequest
-from condorlet.startd.launcher import Launcher
-from condorlet.submit.match_time import has_own_references
+from condorlet.runtime.clock import Timer, liveness_time
+from condorlet.runtime.daemon.context import Context
+from condorlet.startd.launch.launcher import Launcher
 
 HEARTBEAT = 3.0
 _HUNG_AFTER = 2.0
@@ -127,7 +127,7 @@ class Link:
     async def stop(self, patience: float) -> None:
         if self._ends_wait:
             self._worker.wake()
-        await self._worker.settled(patience)
+        await self._worker.wait_idle(patience)
         await self._worker.stop()
         if self._expiry:
             self._expiry.cancel()

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from condorlet.daemon.metrics import labelled, metric
-from condorlet.proto.metrics_pb2 import Metric
+from condorlet.proto.internal.metrics_pb2 import Metric
+from condorlet.runtime.daemon.metrics import labelled, metric
 from condorlet.startd.node import Node
 
 _BYTES = {"Memory": 1 << 20, "Disk": 1 << 10}

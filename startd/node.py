@@ -5,26 +5,27 @@ import logging
 import math
 
 from condorlet.classad import ClassAd, accepts, decode
-from condorlet.clock import Timer
-from condorlet.codes import Reason
-from condorlet.config import Config
-from condorlet.daemon.advertiser import Advertiser, daemon_ad, sinful
-from condorlet.daemon.causes import printable
-from condorlet.daemon.context import Context
-from condorlet.job_terms import runs_beside_schedd
+from condorlet.lang.codes import Reason
+from condorlet.lang.config import Config
+from condorlet.model.causes import printable
+from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.text import from_field
-from condorlet.startd import layout, settings
-from condorlet.startd.attempt import Surroundings
-from condorlet.startd.claim import Claim
-from condorlet.startd.launcher import Launcher
-from condorlet.startd.layout import Share
+from condorlet.runtime.clock import Timer
+from condorlet.runtime.daemon.advertiser import Advertiser, daemon_ad, sinful
+from condorlet.runtime.daemon.context import Context
+from condorlet.startd import settings
+from condorlet.startd.launch.attempt import Surroundings
+from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.link import Link, lease_of
-from condorlet.startd.newcomer import Newcomer
-from condorlet.startd.policy import Eviction, Pace, Review, eviction
-from condorlet.startd.slots import Slot, node_attributes, share_for
-from condorlet.startd.states import FREE, Phase
+from condorlet.startd.slots import layout
+from condorlet.startd.slots.claim import Claim
+from condorlet.startd.slots.layout import Share
+from condorlet.startd.slots.policy import Eviction, Pace, Review, eviction
+from condorlet.startd.slots.preempting_claim import Newcomer
+from condorlet.startd.slots.slot import Slot, node_attributes, share_for
+from condorlet.startd.slots.states import FREE, Phase
 
 log = logging.getLogger(__name__)
 

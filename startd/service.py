@@ -3,20 +3,20 @@
 import asyncio
 from collections.abc import Mapping
 
-from condorlet.codes import Reason
-from condorlet.config import Config
-from condorlet.daemon.causes import printable
-from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import Reason
+from condorlet.lang.config import Config
+from condorlet.model.causes import printable
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
-from condorlet.proto.metrics_pb2 import Metric
+from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, VacateRequest
 from condorlet.proto.text import from_field
-from condorlet.startd.launcher import Launcher
+from condorlet.runtime.daemon.context import Context
+from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.metrics import node_metrics
 from condorlet.startd.node import Node
-from condorlet.startd.policy import Pace, eviction
+from condorlet.startd.slots.policy import Pace, eviction
 
 _DRAIN_PACES = {
     DrainRequest.GRACEFUL: Pace.RETIRE,
@@ -110,13 +110,13 @@ class StartdService:
         pace = _DRAIN_PACES.get(request.speed, Pace.RETIRE)
         wish = eviction(pace, Reason.StartdDraining, f"The node is draining: {reason}", cause)
         self._node.drain(wish, reason, resume=request.resume_on_completion)
-        await self._node.advertiser.settled()
+        await self._node.advertiser.wait_idle()
         return Empty()
 
     async def cancel_drain(self, request: Empty) -> Empty:
         self._refuse_if_stopping()
         self._node.cancel_drain()
-        await self._node.advertiser.settled()
+        await self._node.advertiser.wait_idle()
         return Empty()
 
     async def tail(self, request: TailRequest) -> TailReply:

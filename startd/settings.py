@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from condorlet.classad import ClassAd, Expr, is_true, parse, references
-from condorlet.config import Config
 from condorlet.errors import CondorletError, InputError
-from condorlet.startd.environment import EnvironmentRules, Rewrite
-from condorlet.startd.layout import SlotPlan
-from condorlet.submit.arguments import job_environment
+from condorlet.lang.config import Config
+from condorlet.lang.submit.arguments import job_environment
+from condorlet.startd.launch.environment import EnvironmentRules, Rewrite
+from condorlet.startd.slots.layout import SlotPlan
 
 # Each with what it means when it is unset or empty.
 _RULES = {

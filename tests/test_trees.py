@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from condorlet.startd import identity
+from condorlet.startd.starter import identity
 from condorlet.trees import files_below, remove_tree
 
 DEEP = 3000

@@ -98,7 +98,7 @@ def test_a_real_pool_is_refused_in_one_sentence(condorlet, command, tmp_path):
 def test_every_command_can_be_imported(python):
     done = python(
         "import importlib; from condorlet.commands.main import COMMANDS\n"
-        "for command in COMMANDS: importlib.import_module(f'condorlet.commands.{command.name}')"
+        "for command in COMMANDS: importlib.import_module(command.module)"
     )
     assert done.returncode == 0, done.stderr
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from condorlet.commands.environment import (
+from condorlet.client.environment import (
     means_own_pool,
     own_folder,
     pool_config,
@@ -17,15 +17,15 @@ from condorlet.commands.environment import (
     selected_folder,
     with_a_queue,
 )
-from condorlet.commands.own_environment import users_environ
+from condorlet.client.folder import NoPool, PoolFolder
+from condorlet.client.own_environment import users_environ
 from condorlet.errors import CondorletError
-from condorlet.folder import NoPool, PoolFolder
 
 if TYPE_CHECKING:
-    from condorlet.client import Client
-    from condorlet.commands.heads import Route
-    from condorlet.config import Config
-    from condorlet.outcomes import Outcome
+    from condorlet.client.client import Client
+    from condorlet.client.heads import Route
+    from condorlet.lang.config import Config
+    from condorlet.model.outcomes import Outcome
 
 _HOST_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
 
@@ -60,7 +60,7 @@ class Access:
             named = collector or self._collector_set()
             if means_own_pool(named) and (folder := selected_folder()):
                 return Target(collector, folder.path)
-            from condorlet.commands.heads import route_to
+            from condorlet.client.heads import route_to
 
             return Target(collector, route_to(named))
         except CondorletError as error:
@@ -73,10 +73,10 @@ class Access:
         if target.place is None:  # pickled by a test, for a process that has its pool's environment
             return self.client(self.target(target.collector))
         if isinstance(target.place, Path):
-            from condorlet.client import Client
+            from condorlet.client.client import Client
 
             return Client(with_a_queue(PoolFolder(target.place).trusted()))
-        from condorlet.commands.heads import client_at, with_present_tokens
+        from condorlet.client.heads import client_at, with_present_tokens
 
         return client_at(with_present_tokens(target.place))
 

@@ -1,6 +1,6 @@
 """The enums of `htcondor2`, with HTCondor's values. Code may name one that no call here takes.
 
-JobStatus is the pool's own, from `condorlet.codes`.
+JobStatus is the pool's own, from `condorlet.lang.codes`.
 """
 
 from enum import IntEnum, IntFlag

@@ -7,9 +7,9 @@ from datetime import datetime
 from condorlet.bindings.enums import FileTransferEventType as Stage
 from condorlet.bindings.enums import JobEventType as Kind
 from condorlet.classad import ClassAd, ParseError, parse
-from condorlet.commands.userlog import Event
 from condorlet.errors import CondorletError
-from condorlet.macros import trim
+from condorlet.lang.macros import trim
+from condorlet.model.userlog.reader import Event
 
 _HEAD = re.compile(r"\S+ \S+ (?:(\d{4})-(\d\d)-(\d\d)|(\d\d)/(\d\d))[ T](\d\d:\d\d:\d\d(?:\.\d+)?)(Z?)\S* ?")
 _CLASSES = {

@@ -16,9 +16,9 @@ from condorlet.bindings.ads import ClassAd
 from condorlet.bindings.enums import JobEventType
 from condorlet.bindings.errors import HTCondorException, reported_as, require
 from condorlet.bindings.event_ads import event_ad
-from condorlet.client import Client
-from condorlet.commands.followed_log import FollowedLog
-from condorlet.commands.userlog import Event
+from condorlet.client.client import Client
+from condorlet.client.followed_log import FollowedLog
+from condorlet.model.userlog.reader import Event
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25
 

@@ -18,17 +18,17 @@ from condorlet.bindings.errors import HTCondorException, Unsupported, reported_a
 from condorlet.bindings.job_spec import JobSpec, checked, chosen, is_by_id, stop_at
 from condorlet.bindings.lacking import with_lacking
 from condorlet.bindings.submit import ItemData, Submit, describe
-from condorlet.client import Client
-from condorlet.commands.environment import user_name
+from condorlet.client.client import Client
+from condorlet.client.environment import user_name
+from condorlet.client.spooling import fetching, sending
+from condorlet.client.spooling.logs import logs_of
 from condorlet.errors import InputError
-from condorlet.outcomes import Outcome
+from condorlet.lang.submit import Description
+from condorlet.model.outcomes import Outcome
+from condorlet.model.query import AdFilter, id_of, projected
 from condorlet.proto.common_pb2 import Ad, Query
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, EditRequest, JobQuery, Selection
 from condorlet.proto.text import to_field
-from condorlet.query import AdFilter, id_of, projected
-from condorlet.spooling import fetching, sending
-from condorlet.spooling.logs import logs_of
-from condorlet.submit import Description
 
 _OWN_ITEMS: Any = object()
 """The default of `itemdata`, which differs from None: that leaves out the description's own items."""
@@ -279,7 +279,7 @@ class Schedd:
             client = self._client()
             if is_by_id(selection) and (missing := _not_queued(client, selection)):
                 raise HTCondorException(f"Cannot set {attr}: no job {missing[0]} is in the queue.")
-            count = client.patiently(lambda: client.schedd.edit(request)).jobs
+            count = client.retry(lambda: client.schedd.edit(request)).jobs
             self._pool.settle()
         if not count:
             raise HTCondorException(f"Cannot set {attr}: no job in the queue matches {job_spec!r}.")

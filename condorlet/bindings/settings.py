@@ -5,9 +5,9 @@ from collections.abc import Iterator, MutableMapping
 
 from condorlet.bindings import access
 from condorlet.bindings.errors import HTCondorException, reported_as, require
-from condorlet.commands.version import version_text
-from condorlet.config.knobs import kind_of
+from condorlet.commands.daemons.version import version_text
 from condorlet.errors import InputError
+from condorlet.lang.config.knobs import kind_of
 
 _REAL_ENDINGS = ("_HALFLIFE", "_PRIO_FACTOR")
 

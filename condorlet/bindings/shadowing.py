@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from condorlet.commands.stand_ins import FOLDER
+from condorlet.client.stand_ins import FOLDER
 
 _NAMES = ("classad2", "htcondor2")
 _WHEELS_PACKAGES = (*_NAMES, "classad", "htcondor")

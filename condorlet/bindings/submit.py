@@ -13,18 +13,18 @@ from condorlet.bindings.ads import ClassAd
 from condorlet.bindings.enums import SubmitMethod
 from condorlet.bindings.errors import HTCondorException, Unpicklable, reported_as, require
 from condorlet.bindings.lacking import with_lacking
-from condorlet.commands.environment import user_name
-from condorlet.dag.graph import Graph
-from condorlet.dag.options import options_from
-from condorlet.dag.reader import ALL_NODES
-from condorlet.dag.scripted import NodeScripts
-from condorlet.dag.submission import prepare_dag
+from condorlet.client.environment import user_name
+from condorlet.dagman.scripted import NodeScripts
+from condorlet.dagman.submission import prepare_dag
 from condorlet.errors import InputError, Place
-from condorlet.macros import Line, Macros, Reader, logical_lines, trim
-from condorlet.macros.sources import Sources
-from condorlet.submit import Description, read_submit
-from condorlet.submit.items import Queue, read_queue
-from condorlet.submit.statements import TooManyJobs, built_in_macro, submit_template
+from condorlet.lang.dag.graph import Graph
+from condorlet.lang.dag.options import options_from
+from condorlet.lang.dag.reader import ALL_NODES
+from condorlet.lang.macros import Line, Macros, Reader, logical_lines, trim
+from condorlet.lang.macros.sources import Sources
+from condorlet.lang.submit import Description, read_submit
+from condorlet.lang.submit.items import Queue, read_queue
+from condorlet.lang.submit.statements import TooManyJobs, built_in_macro, submit_template
 
 ItemData = Iterator[str] | Iterator[dict[str, str]]
 

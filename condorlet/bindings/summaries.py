@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from condorlet.classad import UNDEFINED, ClassAd, unparse
-from condorlet.codes import JobStatus
+from condorlet.lang.codes import JobStatus
 
 COUNTED = ("ClusterId", "ProcId", "JobStatus", "JobUniverse")
 """The attributes that these functions read."""

@@ -20,7 +20,7 @@ _COMMANDS = frozenset(
 _NEEDED = (
     "grpc",
     "condorlet.proto.common_pb2",
-    "condorlet.clock",
+    "condorlet.runtime.clock",
 )
 _UNUSED = (
     *("asyncio", "grpc.aio", "inspect", "pkgutil", "socket", "traceback"),

@@ -11,62 +11,67 @@ import sys
 from typing import NamedTuple
 
 from condorlet import __version__
+from condorlet.client.own_environment import undo_coercion
 from condorlet.commands import lean
-from condorlet.commands.own_environment import undo_coercion
 from condorlet.errors import CondorletError
 
 
 class Command(NamedTuple):
+    package: str
     name: str
-    """The subcommand, and the module in this package that has its `main`."""
+    """The subcommand, and the module in `package` that has its `main`."""
     htcondor_name: str
     summary: str
 
+    @property
+    def module(self) -> str:
+        return f"condorlet.commands.{self.package}.{self.name}"
+
 
 COMMANDS = (
-    Command("up", "", "Start a pool or a shared pool's head, or resume the one in a folder"),
-    Command("down", "", "Stop a pool, a head or a worker"),
-    Command("join", "", "Make this machine a worker of a shared pool"),
-    Command("forget", "", "Tell a shared pool that a node is gone for good"),
-    Command("health", "", "Check that the daemons in a folder answer and can start jobs"),
-    Command("run", "", "Run one submit file or DAG on a throwaway pool"),
-    Command("check", "", "Find the mistakes in a submit file or DAG, with no pool"),
-    Command("ps", "", "List a pool's daemons"),
-    Command("env", "", "Print the shell lines that put the condor_* commands on PATH"),
-    Command("login", "", "Use a shared pool from this machine, with a token"),
-    Command("logout", "", "Delete your login's token"),
-    Command("whoami", "", "Show which pool the commands go to, and as whom"),
-    Command("tokens", "", "List the tokens that a shared pool has given out"),
-    Command("revoke", "", "End tokens that a shared pool has given out"),
-    Command("logs", "", "Show the daemons' logs"),
-    Command("story", "", "Show a job's attempts, and the rule behind each event"),
-    Command("advance", "", "Move a pool's clock ahead"),
-    Command("fault", "", "Kill a daemon, evict a job, or add, drain, lose or cut off a node"),
-    Command("submit", "condor_submit", "Queue the jobs of a submit file"),
-    Command("submit_dag", "condor_submit_dag", "Queue a workflow of jobs"),
-    Command("dagman", "condor_dagman", "Manage one workflow; condor_submit_dag queues it"),
-    Command("q", "condor_q", "Show the jobs in the queue"),
-    Command("watch_q", "condor_watch_q", "Follow jobs' progress"),
-    Command("wait", "condor_wait", "Wait for the jobs in a user log to end"),
-    Command("tail", "condor_tail", "Show a running job's output"),
-    Command("transfer_data", "condor_transfer_data", "Fetch the output of spooled jobs"),
-    Command("history", "condor_history", "Show the jobs that have left the queue"),
-    Command("rm", "condor_rm", "Remove jobs"),
-    Command("hold", "condor_hold", "Put jobs on hold"),
-    Command("release", "condor_release", "Release held jobs"),
-    Command("vacate_job", "condor_vacate_job", "Evict running jobs, so that they start again"),
-    Command("qedit", "condor_qedit", "Change jobs' attributes"),
-    Command("prio", "condor_prio", "Change jobs' priority"),
-    Command("status", "condor_status", "Show the slots and daemons"),
-    Command("userprio", "condor_userprio", "Show and set users' priorities"),
-    Command("vacate", "condor_vacate", "Evict the jobs on a node or in a slot"),
-    Command("drain", "condor_drain", "Empty a node and keep new jobs off it"),
-    Command("reconfig", "condor_reconfig", "Make the daemons read their configuration again"),
-    Command("token_create", "condor_token_create", "Make a token for a shared pool"),
-    Command("token_list", "condor_token_list", "Show the tokens that you hold"),
-    Command("config_val", "condor_config_val", "Show configuration values"),
-    Command("version", "condor_version", "Show the HTCondor version that is followed"),
-    Command("eval", "classad_eval", "Evaluate ClassAd expressions"),
+    Command("pools", "up", "", "Start a pool or a shared pool's head, or resume the one in a folder"),
+    Command("pools", "down", "", "Stop a pool, a head or a worker"),
+    Command("pools", "join", "", "Make this machine a worker of a shared pool"),
+    Command("pools", "forget", "", "Tell a shared pool that a node is gone for good"),
+    Command("pools", "health", "", "Check that the daemons in a folder answer and can start jobs"),
+    Command("standalone", "run", "", "Run one submit file or DAG on a throwaway pool"),
+    Command("standalone", "check", "", "Find the mistakes in a submit file or DAG, with no pool"),
+    Command("pools", "ps", "", "List a pool's daemons"),
+    Command("pools", "env", "", "Print the shell lines that put the condor_* commands on PATH"),
+    Command("access", "login", "", "Use a shared pool from this machine, with a token"),
+    Command("access", "logout", "", "Delete your login's token"),
+    Command("access", "whoami", "", "Show which pool the commands go to, and as whom"),
+    Command("access", "tokens", "", "List the tokens that a shared pool has given out"),
+    Command("access", "revoke", "", "End tokens that a shared pool has given out"),
+    Command("pools", "logs", "", "Show the daemons' logs"),
+    Command("jobs", "story", "", "Show a job's attempts, and the rule behind each event"),
+    Command("pools", "advance", "", "Move a pool's clock ahead"),
+    Command("pools", "fault", "", "Kill a daemon, evict a job, or add, drain, lose or cut off a node"),
+    Command("jobs", "submit", "condor_submit", "Queue the jobs of a submit file"),
+    Command("jobs", "submit_dag", "condor_submit_dag", "Queue a workflow of jobs"),
+    Command("jobs", "dagman", "condor_dagman", "Manage one workflow; condor_submit_dag queues it"),
+    Command("jobs", "q", "condor_q", "Show the jobs in the queue"),
+    Command("jobs", "watch_q", "condor_watch_q", "Follow jobs' progress"),
+    Command("jobs", "wait", "condor_wait", "Wait for the jobs in a user log to end"),
+    Command("jobs", "tail", "condor_tail", "Show a running job's output"),
+    Command("jobs", "transfer_data", "condor_transfer_data", "Fetch the output of spooled jobs"),
+    Command("jobs", "history", "condor_history", "Show the jobs that have left the queue"),
+    Command("jobs", "rm", "condor_rm", "Remove jobs"),
+    Command("jobs", "hold", "condor_hold", "Put jobs on hold"),
+    Command("jobs", "release", "condor_release", "Release held jobs"),
+    Command("jobs", "vacate_job", "condor_vacate_job", "Evict running jobs, so that they start again"),
+    Command("jobs", "qedit", "condor_qedit", "Change jobs' attributes"),
+    Command("jobs", "prio", "condor_prio", "Change jobs' priority"),
+    Command("daemons", "status", "condor_status", "Show the slots and daemons"),
+    Command("daemons", "userprio", "condor_userprio", "Show and set users' priorities"),
+    Command("daemons", "vacate", "condor_vacate", "Evict the jobs on a node or in a slot"),
+    Command("daemons", "drain", "condor_drain", "Empty a node and keep new jobs off it"),
+    Command("daemons", "reconfig", "condor_reconfig", "Make the daemons read their configuration again"),
+    Command("access", "token_create", "condor_token_create", "Make a token for a shared pool"),
+    Command("access", "token_list", "condor_token_list", "Show the tokens that you hold"),
+    Command("daemons", "config_val", "condor_config_val", "Show configuration values"),
+    Command("daemons", "version", "condor_version", "Show the HTCondor version that is followed"),
+    Command("standalone", "eval", "classad_eval", "Evaluate ClassAd expressions"),
 )
 
 HTCONDOR_COMMANDS = {command.htcondor_name: command.name for command in COMMANDS if command.htcondor_name}
@@ -135,7 +140,7 @@ def _dispatch(argv: list[str]) -> int:
 
 def _run(name: str, arguments: list[str]) -> int:
     name = HTCONDOR_COMMANDS.get(name, name)
-    names = [command.name for command in COMMANDS]
+    names = {command.name: command for command in COMMANDS}
     if name not in names:
         import difflib
 
@@ -143,7 +148,7 @@ def _run(name: str, arguments: list[str]) -> int:
         close = difflib.get_close_matches(_OTHER_WORDS.get(word, word), names, n=1)
         way_out = f"Did you mean `condorlet {close[0]}`?" if close else "`condorlet --help` lists them."
         raise CondorletError(f'condorlet has no command "{name}".\n  {way_out}')
-    status: int = importlib.import_module(f"condorlet.commands.{name}").main(arguments)
+    status: int = importlib.import_module(names[name].module).main(arguments)
     return status
 
 

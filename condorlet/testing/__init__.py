@@ -1,8 +1,8 @@
 """The testing kit: a pool for one test, with a clock that jumps and faults on demand. See docs/testing.md."""
 
 from condorlet.errors import CondorletError, InputError
-from condorlet.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Overuses, Runs, Signal, Uses
-from condorlet.story import Attempt, Cause, Event, Status, Story, Usage
+from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Overuses, Runs, Signal, Uses
+from condorlet.model.story import Attempt, Cause, Event, Status, Story, Usage
 from condorlet.testing.dag import Dag, DagNode
 from condorlet.testing.errors import DeadEnd, PoolWarning, WaitTimeout
 from condorlet.testing.hosting import keep_ray

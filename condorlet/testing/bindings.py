@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 
 from condorlet.bindings.access import Access, Target
-from condorlet.client import Client
-from condorlet.commands.selection import goes_by
-from condorlet.config import Config
+from condorlet.client.client import Client
+from condorlet.commands.options.selection import goes_by
 from condorlet.errors import CondorletError
+from condorlet.lang.config import Config
 from condorlet.testing.hosting import clean_environ
 from condorlet.testing.job import Link
 

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from condorlet.commands.environment import user_name
-from condorlet.config import Config
+from condorlet.client.environment import user_name
+from condorlet.client.folder import PoolFolder
 from condorlet.errors import CondorletError
-from condorlet.folder import PoolFolder
-from condorlet.outcomes import Outcome
+from condorlet.lang.config import Config
+from condorlet.lang.submit import Description, read_submit
+from condorlet.model.outcomes import Outcome
 from condorlet.proto.common_pb2 import JobId
-from condorlet.submit import Description, read_submit
 from condorlet.testing import hosting
 from condorlet.testing.descriptions import refuse_file_name
 from condorlet.testing.job import Job, Link
 
 if TYPE_CHECKING:
-    from condorlet.dag.progress import Stage
-    from condorlet.dag.story import DagStory, NodeStory
+    from condorlet.model.dag.progress import Stage
+    from condorlet.model.dag.story import DagStory, NodeStory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,9 +137,9 @@ class DagDesk:
         now: float,
     ) -> tuple[Description, list[str]]:
         """The manager's job, and the warnings. The same DAG finds the rescue files of its earlier runs."""
-        from condorlet.dag.options import options_from
-        from condorlet.dag.scripted import with_outcomes
-        from condorlet.dag.submission import prepare_dag
+        from condorlet.dagman.scripted import with_outcomes
+        from condorlet.dagman.submission import prepare_dag
+        from condorlet.lang.dag.options import options_from
 
         if outcomes is None and self._pool is None:
             raise CondorletError(

@@ -13,19 +13,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from condorlet.client.folder import PoolFolder
+from condorlet.client.own_environment import users_environ
 from condorlet.commands.main import HTCONDOR_COMMANDS
-from condorlet.commands.own_environment import users_environ
-from condorlet.config import Config, from_text, load
-from condorlet.controls import Controls
 from condorlet.errors import CondorletError, InputError, Place
-from condorlet.folder import PoolFolder
-from condorlet.macros import read_text
-from condorlet.pool.configuration import refuse_unless_includable
-from condorlet.pool.preflight import check_config
+from condorlet.lang.config import Config, from_text, load
+from condorlet.lang.macros import read_text
+from condorlet.pool.control.controls import Controls
+from condorlet.pool.daemons.preflight import check_config
+from condorlet.pool.folder.configuration import refuse_unless_includable
 from condorlet.testing.errors import PoolWarning
 
 if TYPE_CHECKING:
-    from condorlet.pool.host import Host
+    from condorlet.pool.supervisor.host import Host
 
 _DEFAULTS = """\
 UID_DOMAIN = localhost
@@ -65,7 +65,7 @@ class _SharedRay:
                     self._stop()
 
     def host(self, nodes: int) -> Host:
-        from condorlet.pool.host import Host
+        from condorlet.pool.supervisor.host import Host
 
         with self._lock:
             if self._host is None or not self._host.is_alive():
@@ -163,9 +163,9 @@ def _write_config(folder: Path, config: str | Path) -> Path:
 
 @contextlib.contextmanager
 def _real(nodes: int, config: Path, environ: Mapping[str, str]) -> Iterator[Started]:
-    from condorlet.pool.engine import RayEngine
-    from condorlet.pool.host import prepare
-    from condorlet.pool.shutdown import stop_pool
+    from condorlet.pool.control.real_engine import RayEngine
+    from condorlet.pool.supervisor.host import prepare
+    from condorlet.pool.supervisor.shutdown import stop_pool
 
     folder = PoolFolder(config.parent / "pool")
     with contextlib.ExitStack() as stack:
@@ -183,7 +183,7 @@ def _real(nodes: int, config: Path, environ: Mapping[str, str]) -> Iterator[Star
 
 @contextlib.contextmanager
 def _simulated(nodes: int, config: Config, seed: int) -> Iterator[Started]:
-    from condorlet.simulation import SimulatedEngine
+    from condorlet.pool.simulation import SimulatedEngine
 
     with contextlib.closing(SimulatedEngine(config, nodes, seed=seed)) as engine:
         yield Started(Controls(engine), engine.config, None)

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
 from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
-from condorlet.controls import Controls
+from condorlet.client.inquiry import Inquiry, loop
 from condorlet.errors import CondorletError, InputError
-from condorlet.inquiry import Inquiry, loop
-from condorlet.outcomes import is_scripted
+from condorlet.model.outcomes import is_scripted
+from condorlet.model.story import Attempt, Status, Story, tell
+from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import Ad, JobId
 from condorlet.proto.schedd_pb2 import EditRequest, JobStory, Selection
-from condorlet.rpc.errors import Refused
-from condorlet.story import Attempt, Status, Story, tell
+from condorlet.runtime.rpc.errors import Refused
 from condorlet.testing.ads import PlainAd
 from condorlet.testing.descriptions import refuse_command
 from condorlet.testing.errors import DeadEnd, WaitTimeout
@@ -156,7 +156,7 @@ class Job:
         request = EditRequest(selection=Selection(jobs=[self._id]), values=Ad(json=encode(values)))
         controls = self._link().controls
         client = controls.engine.client
-        if not client.patiently(lambda: client.schedd.edit(request)).jobs:
+        if not client.retry(lambda: client.schedd.edit(request)).jobs:
             raise CondorletError(f"Cannot edit job {self.id}: it is not in the queue.")
         controls.settle()
 

@@ -12,16 +12,16 @@ from typing import Any, Literal, Self
 
 from condorlet.bindings import access, shadowing
 from condorlet.classad import ClassAd
-from condorlet.commands.environment import user_name
-from condorlet.commands.pool_flags import MAX_NODES
-from condorlet.commands.stand_ins import with_stand_ins
-from condorlet.dag.reader import is_dag_file
+from condorlet.client.environment import user_name
+from condorlet.client.inquiry import Inquiry
+from condorlet.client.stand_ins import with_stand_ins
+from condorlet.commands.options.pool_flags import MAX_NODES
 from condorlet.errors import CondorletError, InputError, Place
-from condorlet.inquiry import Inquiry
-from condorlet.outcomes import Outcome
+from condorlet.lang.dag.reader import is_dag_file
+from condorlet.lang.submit import Description, read_submit
+from condorlet.model.outcomes import Outcome
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
-from condorlet.submit import Description, read_submit
 from condorlet.testing import hosting
 from condorlet.testing.bindings import PoolAccess
 from condorlet.testing.dag import Dag, DagDesk
@@ -147,7 +147,7 @@ class Pool:
         """Every job that the pool has had, by id, including those from condor_submit."""
         client = self._link().controls.engine.client
         query = JobQuery(query=Query(projection=["ClusterId", "ProcId"]))
-        for ad in client.patiently(lambda: [*client.queue(query), *client.history(query)]):
+        for ad in client.retry(lambda: [*client.queue(query), *client.history(query)]):
             self._job(ad)
         return [self._jobs[key] for key in sorted(self._jobs)]
 

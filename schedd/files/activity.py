@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from condorlet.clock import liveness_time
+from condorlet.runtime.clock import liveness_time
 
 
 class Call:

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 
-from condorlet.proto.files_pb2 import FilePart
-from condorlet.transfer.faults import Fault
-from condorlet.transfer.plan import LONGEST_PATH
+from condorlet.model.transfer.faults import Fault
+from condorlet.model.transfer.plan import LONGEST_PATH
+from condorlet.proto.internal.files_pb2 import FilePart
 
 KNOB = "CONDORLET_MAX_SPOOL_MB_PER_OWNER"
 DEFAULT_MEGABYTES = 10240

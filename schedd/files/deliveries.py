@@ -4,13 +4,13 @@ import contextlib
 import os
 from pathlib import Path
 
-from condorlet.proto.files_pb2 import FilePart
+from condorlet.model.transfer import disk
+from condorlet.model.transfer.delivery import Delivery, Terms
+from condorlet.model.transfer.plan import Plan
+from condorlet.model.transfer.unpacking import FolderUnpacker
+from condorlet.proto.internal.files_pb2 import FilePart
 from condorlet.schedd.files.places import SpooledPlaces
 from condorlet.schedd.files.spool import JobKey, Spool
-from condorlet.transfer import disk
-from condorlet.transfer.delivery import Delivery, Terms
-from condorlet.transfer.plan import Plan
-from condorlet.transfer.unpacking import FolderUnpacker
 from condorlet.trees import remove_tree
 
 

@@ -13,12 +13,12 @@ import posixpath
 from collections.abc import Iterator, Mapping
 
 from condorlet.classad import ClassAd
-from condorlet.ownership import is_spooled
+from condorlet.model.job_terms import is_spooled
+from condorlet.model.transfer.faults import Fault
+from condorlet.model.transfer.match_time import with_filled_in
+from condorlet.model.transfer.plan import NULL, Destination, Plan, Source, components
+from condorlet.model.transfer.spooled import input_name
 from condorlet.schedd.files.spool import Spool
-from condorlet.transfer.faults import Fault
-from condorlet.transfer.match_time import with_filled_in
-from condorlet.transfer.plan import NULL, Destination, Plan, Source, components
-from condorlet.transfer.spooled import input_name
 
 
 class SpooledPlaces:

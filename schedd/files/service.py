@@ -12,9 +12,15 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from condorlet.classad import ClassAd
-from condorlet.codes import Reason
-from condorlet.ownership import is_spooled
-from condorlet.proto.files_pb2 import (
+from condorlet.lang.codes import Reason
+from condorlet.model.job_terms import is_spooled
+from condorlet.model.query import id_of
+from condorlet.model.transfer.delivery import Terms
+from condorlet.model.transfer.disk import in_thread
+from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
+from condorlet.model.transfer.packing import pack
+from condorlet.model.transfer.plan import Source
+from condorlet.proto.internal.files_pb2 import (
     Caller,
     FilePart,
     ProgressReply,
@@ -23,9 +29,9 @@ from condorlet.proto.files_pb2 import (
     StreamChunk,
     StreamReply,
 )
-from condorlet.query import id_of
-from condorlet.rpc.callers import Level, current_caller
-from condorlet.rpc.errors import Refused, Unavailable
+from condorlet.runtime.rpc.callers import Level, current_caller
+from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.schedd.claims.node_reports import check_speaks_for
 from condorlet.schedd.files.activity import Activity, Call
 from condorlet.schedd.files.allowance import Arrival
 from condorlet.schedd.files.deliveries import CheckpointDelivery, OutputDelivery, SpooledOutputDelivery
@@ -33,12 +39,6 @@ from condorlet.schedd.files.places import Places, SpooledPlaces, places_of
 from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.schedd.files.spooled import SpooledClusters
 from condorlet.schedd.files.streams import start_streams, write_stream
-from condorlet.schedd.node_reports import check_speaks_for
-from condorlet.transfer.delivery import Terms
-from condorlet.transfer.disk import in_thread
-from condorlet.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
-from condorlet.transfer.packing import pack
-from condorlet.transfer.plan import Source
 
 T = TypeVar("T")
 

@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from condorlet.errors import CondorletError
-from condorlet.transfer import disk
-from condorlet.transfer.faults import fault_of
+from condorlet.model.transfer import disk
+from condorlet.model.transfer.faults import fault_of
 from condorlet.trees import remove_tree
 
 JobKey = tuple[int, int]

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from condorlet.ownership import is_spooled
+from condorlet.model.job_terms import is_spooled
+from condorlet.model.transfer.disk import in_thread
 from condorlet.schedd.files.allowance import Allowance, size_of
 from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
-from condorlet.transfer.disk import in_thread
 
 
 class SpooledClusters:

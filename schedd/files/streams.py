@@ -4,11 +4,11 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from condorlet.codes import Reason
-from condorlet.proto.files_pb2 import StreamChunk, StreamReply
+from condorlet.lang.codes import Reason
+from condorlet.model.transfer import disk
+from condorlet.model.transfer.faults import FILE_ERRORS, fault_of
+from condorlet.proto.internal.files_pb2 import StreamChunk, StreamReply
 from condorlet.schedd.files.places import Places, SpooledPlaces
-from condorlet.transfer import disk
-from condorlet.transfer.faults import FILE_ERRORS, fault_of
 
 
 def start_streams(plan: Places, resuming: bool) -> dict[str, int]:

@@ -8,14 +8,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from enum import Enum
 from typing import TypeVar
 
-from condorlet.clock import liveness_time
-from condorlet.codes import Reason
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import Reason
+from condorlet.model.transfer.faults import Fault
 from condorlet.proto import services
-from condorlet.proto.files_pb2 import Caller, Failure
+from condorlet.proto.internal.files_pb2 import Caller, Failure
 from condorlet.proto.text import from_field
-from condorlet.rpc.errors import Unavailable
-from condorlet.transfer.faults import Fault
+from condorlet.runtime.clock import liveness_time
+from condorlet.runtime.rpc.errors import Unavailable
 
 T = TypeVar("T")
 

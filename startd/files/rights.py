@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
-from condorlet.startd import identity
-from condorlet.transfer.disk import in_thread
+from condorlet.model.transfer.disk import in_thread
+from condorlet.startd.starter import identity
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

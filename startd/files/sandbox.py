@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd
-from condorlet.ownership import is_spooled
+from condorlet.model.job_terms import is_spooled
+from condorlet.model.transfer.faults import FILE_ERRORS, fault_of
+from condorlet.model.transfer.match_time import filled_in
+from condorlet.model.transfer.packing import pack, size_of
+from condorlet.model.transfer.plan import POOL_FILES, Plan, Source
+from condorlet.model.transfer.unpacking import FolderUnpacker
 from condorlet.proto import claims_pb2, services
-from condorlet.proto.files_pb2 import Caller, Failure, FilePart, StorePart
-from condorlet.rpc.errors import Unavailable
+from condorlet.proto.internal.files_pb2 import Caller, Failure, FilePart, StorePart
+from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.startd.files.calls import Transfer, TransferFailed, Watch, persist
 from condorlet.startd.files.rights import OUR_OWN, Rights
 from condorlet.startd.files.streams import Stream
-from condorlet.transfer.faults import FILE_ERRORS, fault_of
-from condorlet.transfer.match_time import filled_in
-from condorlet.transfer.packing import pack, size_of
-from condorlet.transfer.plan import POOL_FILES, Plan, Source
-from condorlet.transfer.unpacking import FolderUnpacker
 
 # A file gives no sign that it has grown, so streamed ones are looked at: often while they grow, then less.
 _FASTEST_LOOK = 0.05

@@ -4,13 +4,13 @@ import asyncio
 import os
 from pathlib import Path
 
+from condorlet.model.transfer.disk import open_plain
+from condorlet.model.transfer.faults import fault_of
+from condorlet.model.transfer.packing import PART_BYTES
 from condorlet.proto import services
-from condorlet.proto.files_pb2 import Caller, StreamChunk
+from condorlet.proto.internal.files_pb2 import Caller, StreamChunk
 from condorlet.startd.files.calls import Transfer, Watch, persist
 from condorlet.startd.files.rights import Rights
-from condorlet.transfer.disk import open_plain
-from condorlet.transfer.faults import fault_of
-from condorlet.transfer.packing import PART_BYTES
 
 
 class Stream:

@@ -3,7 +3,7 @@
 import pytest
 
 from condorlet.bindings.event_ads import event_ad
-from condorlet.commands.userlog import Event
+from condorlet.model.userlog.reader import Event
 
 
 @pytest.mark.parametrize("note", ["a\u2028b", "a\x85b", "a\fb", "\u00a0a\u3000"])

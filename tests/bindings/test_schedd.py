@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from condorlet.commands.environment import user_name
+from condorlet.client.environment import user_name
 from condorlet.testing import Exit, Pool, Runs
 
 HELD = {"executable": "x", "hold": "true"}

@@ -7,15 +7,15 @@ from types import SimpleNamespace
 import pytest
 
 from condorlet.classad import ClassAd, decode, encode, parse
-from condorlet.clock import Clock
 from condorlet.collector.service import CollectorService
 from condorlet.collector.store import AdStore
-from condorlet.config import from_text
-from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
+from condorlet.lang.config import from_text
 from condorlet.proto.collector_pb2 import ChangesRequest, FindRequest, UpdateRequest
 from condorlet.proto.common_pb2 import Query
-from condorlet.rpc.callers import THE_POOL, calling_as
+from condorlet.runtime.clock import Clock
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.rpc.callers import THE_POOL, calling_as
 
 
 def update(sequence, base=0, *, incarnation=1, source="node1", lifetime=30, removed=(), **ads):

@@ -3,8 +3,8 @@
 import pytest
 
 from condorlet.classad import ClassAd, decode, encode, parse
+from condorlet.model.query import AdFilter, projected
 from condorlet.proto.common_pb2 import Query
-from condorlet.query import AdFilter, projected
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from condorlet.commands.environment import user_name
+from condorlet.client.environment import user_name
 from support.pools import CONDORLET, HELD, IDLE, REMOVED, RUNNING
 from support.threaded import threaded_pool
 

@@ -1,4 +1,4 @@
-"""What workflow tools write, and the output that they parse. tests_clients/ runs four of the tools."""
+"""What workflow tools write, and the output that they parse. tests/clients/ runs four of the tools."""
 
 import re
 

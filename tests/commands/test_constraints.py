@@ -2,7 +2,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from condorlet.classad import ClassAd, parse
-from condorlet.commands.constraints import all_of, any_of, equals
+from condorlet.commands.options.constraints import all_of, any_of, equals
 
 NAMES = st.text(alphabet='\\"|&() \n/*a1', max_size=8)
 

@@ -2,8 +2,8 @@ import importlib
 
 import pytest
 
-from condorlet.commands.flags import Flag, Usage, UsageError
 from condorlet.commands.main import COMMANDS
+from condorlet.commands.options.flags import Flag, Usage, UsageError
 
 USAGE = Usage(
     "tool",
@@ -90,7 +90,7 @@ def test_help_lists_every_flag(capsys):
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
 def test_no_flag_loses_its_shortest_spelling_to_another(command):
-    usage = importlib.import_module(f"condorlet.commands.{command.name}").USAGE
+    usage = importlib.import_module(command.module).USAGE
     for flag in usage.flags[:-1]:
         for spelling in flag.spellings.split():
             values = ["1"] * len(flag.takes.split())

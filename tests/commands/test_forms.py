@@ -3,8 +3,8 @@
 import pytest
 
 from condorlet.classad import ClassAd, parse
-from condorlet.commands.forms import chosen_form
-from condorlet.commands.q import USAGE
+from condorlet.commands.jobs.q import USAGE
+from condorlet.commands.output.forms import chosen_form
 from condorlet.errors import CondorletError
 
 CLUSTER = ClassAd({"ClusterId": 3, "Label": "a b", "R": 2.5, "L": [1, "a"], "Twice": parse("R * 2")})

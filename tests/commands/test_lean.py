@@ -36,7 +36,7 @@ def test_what_was_left_out_works_when_it_is_used_after_all():
 from condorlet.commands import lean
 lean.prepare("q")
 import asyncio, grpc, logging, sys
-from condorlet.clock import liveness_time
+from condorlet.runtime.clock import liveness_time
 from condorlet.proto.common_pb2 import JobId
 assert asyncio.__file__ and "grpc.aio" not in sys.modules
 

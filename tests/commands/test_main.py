@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from condorlet import HTCONDOR_VERSION, __version__
-from condorlet.commands.environment import pool_config
+from condorlet.client.environment import pool_config
 from condorlet.commands.main import COMMANDS, main
 from support.pools import clean_environment
 
@@ -38,7 +38,7 @@ def test_the_manual_has_every_flag(command):
     (section,) = (
         text for text in sections if command.htcondor_name in re.findall(r"\w+", text.split("\n")[0])
     )
-    flags = importlib.import_module(f"condorlet.commands.{command.name}").USAGE.flags
+    flags = importlib.import_module(command.module).USAGE.flags
     documented = re.findall(r"[` ]-(?:no-)?([\w-]+)", shared + section)
     assert [flag.name for flag in flags if flag.name.removeprefix("no-") not in documented] == []
 
@@ -109,13 +109,13 @@ def test_ctrl_c_ends_a_command_quietly(tmp_path):
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
-        ("q", "ray rich regex psutil condorlet.config condorlet.submit"),
+        ("q", "ray rich regex psutil condorlet.lang.config condorlet.lang.submit"),
         ("wait", "grpc google condorlet.classad"),
     ],
 )
 def test_commands_import_only_what_they_need(command, unwanted):
-    also = "condorlet.client" if command == "q" else "sys"
-    script = f"import sys, condorlet.commands.{command}, {also}; print(*sys.modules)"
+    also = "condorlet.client.client" if command == "q" else "sys"
+    script = f"import sys, condorlet.commands.jobs.{command}, {also}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert set(loaded.split()) & set(unwanted.split()) == set()
 

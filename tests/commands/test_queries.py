@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from condorlet.commands.environment import user_name
-from condorlet.commands.slot_tables import VIEWS
+from condorlet.client.environment import user_name
+from condorlet.commands.output.slot_tables import VIEWS
 from support.pools import RUNNING
 from support.threaded import threaded_pool
 

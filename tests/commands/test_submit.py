@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from condorlet.commands import submit
+from condorlet.commands.jobs import submit
 from condorlet.commands.main import main
 
 TWO_CLUSTERS = "executable = /bin/sh\narguments = $(Process)\nqueue 2\nexecutable = /bin/echo\nqueue\n"

@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from condorlet.classad import ClassAd, parse
-from condorlet.commands import job_tables
-from condorlet.commands.batches import batch_table
-from condorlet.commands.slot_tables import VIEWS
-from condorlet.commands.status import in_order
-from condorlet.commands.tables import date, duration, streamed_table, table
+from condorlet.commands.daemons.status import in_order
+from condorlet.commands.output import job_tables
+from condorlet.commands.output.batches import batch_table
+from condorlet.commands.output.slot_tables import VIEWS
+from condorlet.commands.output.tables import date, duration, streamed_table, table
 
 NOW = 1700100000
 

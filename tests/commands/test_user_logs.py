@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from condorlet.commands.main import main
-from condorlet.commands.userlog import UserLog
 from condorlet.errors import CondorletError
+from condorlet.model.userlog.reader import UserLog
 from support.pools import CONDORLET
 
 TEXTS = {
@@ -61,7 +61,7 @@ def test_half_an_event_left_by_a_crash_is_passed_over(log, cut):
         assert [(found.kind, found.cluster) for found in reader.new_events()] == [(0, 1)]
 
 
-def test_a_hold_reason_cannot_pass_for_an_event(log):
+def test_a_hold_reason_cannot_credentials_for_an_event(log):
     log.write_text(event(12).replace("Wait for it...", event(5).splitlines()[0]))
     with UserLog(str(log)) as reader:
         assert [found.kind for found in reader.new_events()] == [12]

@@ -10,7 +10,7 @@ import pytest
 
 from condorlet.proto.claims_pb2 import Interruption
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.schedd.store import MIGRATIONS
+from condorlet.schedd.state.store import MIGRATIONS
 from support.schedd import LoneSchedd, job
 
 

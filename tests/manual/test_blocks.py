@@ -19,7 +19,7 @@ OWN_PAGES = [page for page in PAGES if page not in SHARED_POOL_PAGES]
 # By a command's opening words.
 RUN_ELSEWHERE = {
     "condorlet up --head": (
-        "tests_lab/test_manual.py::"
+        "tests/lab/test_manual.py::"
         "test_the_readmes_head_prints_the_command_that_joins_a_worker_and_forgets_it_when_gone"
     ),
 }
@@ -127,7 +127,7 @@ def test_the_tests_that_are_named_exist(test):
 
 
 def test_the_shared_pool_s_pages_have_a_test_of_their_own():
-    assert "SHARED_POOL_PAGES" in (ROOT / "tests_lab/test_manual.py").read_text()
+    assert "SHARED_POOL_PAGES" in (ROOT / "tests/lab/test_manual.py").read_text()
 
 
 @pytest.mark.parametrize(

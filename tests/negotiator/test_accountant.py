@@ -7,9 +7,9 @@ import sqlite3
 import pytest
 
 from condorlet.errors import CondorletError
-from condorlet.negotiator.accountant import Accountant
-from condorlet.negotiator.accounts import apply_edit
-from condorlet.negotiator.books import Books
+from condorlet.negotiator.accounting.accountant import Accountant
+from condorlet.negotiator.accounting.accounts import apply_edit
+from condorlet.negotiator.accounting.store import Books
 from condorlet.proto.negotiator_pb2 import AccountEdit
 from support.negotiating import settings_of
 

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from condorlet.config import from_text
+from condorlet.lang.config import from_text
 from condorlet.negotiator import service
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import AccountEdit, Analysis, AnalyzeRequest

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from condorlet.classad import ClassAd
-from condorlet.commands.userprio_table import Arrangement, account_table
+from condorlet.commands.output.userprio_table import Arrangement, account_table
 from support.pools import RUNNING
 from support.threaded import threaded_pool
 

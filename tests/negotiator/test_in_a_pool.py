@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from condorlet.classad import decode
-from condorlet.config import from_text
 from condorlet.errors import InputError
+from condorlet.lang.config import from_text
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import AccountEdit, AccountsRequest, Analysis, AnalyzeRequest
 from support.local import BASE, LocalPool

@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from condorlet.negotiator import carving, placing
-from condorlet.negotiator.matcher import Matcher
-from condorlet.negotiator.placing import Placer
-from condorlet.negotiator.search import IdleSearch
+from condorlet.negotiator.matching import carving, placing
+from condorlet.negotiator.matching.matcher import Matcher
+from condorlet.negotiator.matching.placing import Placer
+from condorlet.negotiator.matching.search import IdleSearch
 from support.negotiating import ModelPool
 
 SEEDS = range(int(os.environ.get("CONDORLET_RANDOM_POOLS", "30")))

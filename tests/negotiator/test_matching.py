@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from condorlet.negotiator import matcher
+from condorlet.negotiator.matching import matcher
 from condorlet.proto.schedd_pb2 import Avoid
 from support.negotiating import FITS, START, ModelPool
 
@@ -116,7 +116,7 @@ def test_avoided_nodes_are_left_out_for_one_class_or_all():
     for name in "abc":
         pool.node(name, 1)
     first, second = pool.submit(count=3), pool.submit(count=3)
-    pool.avoid = [Avoid(node="a"), Avoid(node="b", job_class=first.id)]
+    pool.avoid = [Avoid(node="a"), Avoid(node="b", autocluster=first.id)]
     pool.settle()
     assert (pool.where(first), pool.where(second)) == (["slot1@c"], ["slot1@b"])
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from condorlet.classad import ClassAd, symmetric_match
-from condorlet.negotiator.matcher import Matcher
+from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.proto.schedd_pb2 import Claim
 from support.negotiating import FITS, ModelPool
 

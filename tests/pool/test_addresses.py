@@ -2,13 +2,13 @@
 
 import pytest
 
-from condorlet.config import from_text
 from condorlet.errors import CondorletError
-from condorlet.pool.addresses import listening_host, nearest_host
-from condorlet.pool.cluster_nodes import ClusterNode, chosen, impatience, sized, visible_gpus
-from condorlet.pool.names import checked_name, name_from
-from condorlet.roles import config_for
-from condorlet.security.addresses import address_of, split_address
+from condorlet.lang.config import from_text
+from condorlet.pool.membership.addresses import listening_host, nearest_host
+from condorlet.pool.membership.names import checked_name, name_from
+from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, impatience, sized, visible_gpus
+from condorlet.runtime.roles import config_for
+from condorlet.runtime.security.addresses import address_of, split_address
 
 
 @pytest.mark.parametrize(

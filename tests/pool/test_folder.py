@@ -12,11 +12,12 @@ import threading
 import psutil
 import pytest
 
-from condorlet.folder import FORMAT, NoPool, PoolFolder
-from condorlet.pool import layout, shutdown
-from condorlet.pool.logfiles import LogFile
-from condorlet.pool.ports import HeldPort
-from condorlet.pool.ray_settings import ray_environment, short_temporary_folder
+from condorlet.client.folder import FORMAT, NoPool, PoolFolder
+from condorlet.pool.daemons.logfiles import LogFile
+from condorlet.pool.folder import layout
+from condorlet.pool.ray.ray_settings import ray_environment, short_temporary_folder
+from condorlet.pool.supervisor import shutdown
+from condorlet.pool.supervisor.ports import HeldPort
 from support.pools import CONDORLET, clean_environment, run_in_process
 
 
@@ -78,7 +79,7 @@ def test_up_names_a_bad_argument(condorlet, flags, words):
     assert (done.returncode, words in done.stderr) == (1, True)
 
 
-def test_a_probe_of_the_lock_does_not_pass_for_a_running_pool(folder):
+def test_a_probe_of_the_lock_does_not_credentials_for_a_running_pool(folder):
     with folder.lock.open() as probe:
         fcntl.flock(probe, fcntl.LOCK_SH)
         release = threading.Timer(0.05, fcntl.flock, [probe, fcntl.LOCK_UN])
@@ -126,7 +127,7 @@ def test_logs_are_merged_by_time_with_their_rotated_parts(condorlet, folder):
 
 
 def test_following_a_log_loses_no_line_to_its_rotation(folder, monkeypatch):
-    monkeypatch.setattr("condorlet.pool.logfiles._MAX_BYTES", 100)
+    monkeypatch.setattr("condorlet.pool.daemons.logfiles._MAX_BYTES", 100)
     log = logging.Logger("schedd")
     log.addHandler(handler := LogFile(folder, "schedd"))
     log.info("line 0")

@@ -7,7 +7,8 @@ import textwrap
 
 def run(body):
     """In a process of its own, since the collector's state is the whole process's."""
-    head = "import asyncio, gc, weakref\nfrom condorlet.pool.garbage import Freezer, short_collections\n"
+    head = "import asyncio, gc, weakref\n"
+    head += "from condorlet.pool.daemons.gc_tuning import Freezer, short_collections\n"
     subprocess.run([sys.executable, "-c", head + textwrap.dedent(body)], check=True)
 
 

@@ -64,7 +64,7 @@ def test_commands_dags_and_their_scripts_pass_on_only_the_users_variables(pool, 
 
 @pytest.mark.parametrize("given", GIVEN)
 def test_the_bindings_and_the_kit_pass_on_only_the_users_variables(pool, given):
-    from condorlet.commands.stand_ins import with_stand_ins
+    from condorlet.client.stand_ins import with_stand_ins
 
     run(pool, with_stand_ins(given), sys.executable, "-c", PROGRAM)
     assert pool.finish(1, "Seen") == [given.get("LC_CTYPE", "none")]
@@ -75,11 +75,11 @@ def test_the_bindings_and_the_kit_pass_on_only_the_users_variables(pool, given):
 def test_grpc_has_read_its_settings_by_the_time_they_are_withdrawn():
     script = """
 import grpc
-from condorlet.rpc import settings, wire
-from condorlet.rpc.security import Pass
+from condorlet.runtime.rpc import settings, wire
+from condorlet.runtime.rpc.security import Credentials
 settings._unread.update(GRPC_VERBOSITY="INFO", GRPC_TRACE="api")
 for port in (1, 2):
-    wire.channel(grpc, f"127.0.0.1:{port}", Pass("")).close()
+    wire.channel(grpc, f"127.0.0.1:{port}", Credentials("")).close()
 """
     said = subprocess.run([sys.executable, "-c", script], env={}, capture_output=True, text=True).stderr
     assert "127.0.0.1:1," in said and "127.0.0.1:2," in said

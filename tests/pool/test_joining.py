@@ -12,12 +12,13 @@ from types import SimpleNamespace
 import pytest
 
 from condorlet import __version__
-from condorlet.folder import PoolFolder
-from condorlet.pool import contact, heading, layout
-from condorlet.pool.configuration import load_config
-from condorlet.roles import config_for
-from condorlet.rpc.callers import Level
-from condorlet.security.authority import Authority
+from condorlet.client.folder import PoolFolder
+from condorlet.pool.folder import layout
+from condorlet.pool.folder.configuration import load_config
+from condorlet.pool.membership import contact, heading
+from condorlet.runtime.roles import config_for
+from condorlet.runtime.rpc.callers import Level
+from condorlet.runtime.security.authority import Authority
 from support.pools import CONDORLET, clean_environment, run_in_process
 from support.shared import Head, free_ports
 
@@ -140,7 +141,7 @@ def test_a_worker_keeps_its_name_its_pool_and_its_version(head, tmp_path, monkey
     assert "condorlet join --dir" in worker.run("condorlet", "ps", check=False).stderr
     assert "holds a pool of its own" in refusal(head, "join", "--key", head.key)
 
-    monkeypatch.setattr("condorlet.pool.contact.__version__", "0.0.0")
+    monkeypatch.setattr("condorlet.pool.membership.contact.__version__", "0.0.0")
     for each in (worker, head.worker()):
         said = refusal(each, "join", "--key", head.key)
         assert ("and this worker 0.0.0" in said, f"install {__version__} here" in said) == (True, True)
@@ -209,9 +210,10 @@ def test_a_folder_of_the_first_format_opens_and_stays_in_it(start_pool, ray_host
 
 def test_a_local_pool_loads_nothing_that_only_a_shared_one_needs():
     program = (
-        "import sys, condorlet.commands.up, condorlet.pool.local, condorlet.pool.serving as serving\n"
+        "import sys, condorlet.commands.pools.up, condorlet.pool.supervisor.local\n"
+        "import condorlet.pool.daemons.serving as serving\n"
         "for kind in ('collector', 'negotiator', 'schedd', 'startd'): serving.maker(kind)\n"
-        "print(*sorted({'cryptography', 'jwt', 'condorlet.status'} & set(sys.modules)))"
+        "print(*sorted({'cryptography', 'jwt', 'condorlet.pool.web'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []
 

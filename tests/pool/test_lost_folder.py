@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from condorlet.folder import lost
-from condorlet.pool.processes import is_alive
+from condorlet.client.folder import lost
+from condorlet.pool.supervisor.processes import is_alive
 from support.pools import Pool, until
 
 WAITER = """

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from condorlet.folder import PoolFolder
-from condorlet.pool.host import prepare
+from condorlet.client.folder import PoolFolder
+from condorlet.pool.supervisor.host import prepare
 from support.pools import CONDORLET, Pool
 
 NAMES = [

@@ -15,9 +15,9 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-import condorlet.proto
-from condorlet.rpc import wire
-from condorlet.rpc.security import Pass
+from condorlet.proto.services import MODULES
+from condorlet.runtime.rpc import wire
+from condorlet.runtime.rpc.security import Credentials
 from support.pools import CONDORLET
 
 EXAMPLE = Path(__file__).parents[2] / "examples/memory-retry"
@@ -33,8 +33,7 @@ REACHES_OUT = "import socket; socket.socket(type=socket.SOCK_DGRAM).connect_ex((
 
 
 def our_services():
-    modules = sorted(Path(condorlet.proto.__file__).parent.glob("*.proto"))
-    files = (importlib.import_module(f"condorlet.proto.{path.stem}_pb2").DESCRIPTOR for path in modules)
+    files = (importlib.import_module(module).DESCRIPTOR for module in sorted(set(MODULES.values())))
     return [service for file in files for service in file.services_by_name.values()]
 
 
@@ -44,7 +43,7 @@ def is_loopback(text):
 
 
 def channel_to(address):
-    return wire.channel(grpc, address, Pass(""))
+    return wire.channel(grpc, address, Credentials(""))
 
 
 def test_every_rpc_is_refused_without_the_secret(pool):
@@ -144,8 +143,8 @@ def test_a_whole_run_binds_and_contacts_nothing_but_loopback(traced):
 
 
 def test_a_pool_folder_that_others_can_write_to_is_not_trusted(tmp_path):
+    from condorlet.client.folder import PoolFolder
     from condorlet.errors import CondorletError
-    from condorlet.folder import PoolFolder
 
     (tmp_path / "pool.json").write_text("{}")
     tmp_path.chmod(0o777)

@@ -7,8 +7,8 @@ from unittest import mock
 
 import pytest
 
-from condorlet import clock
-from condorlet.pool.serving import Assignment
+from condorlet.pool.daemons.serving import Assignment
+from condorlet.runtime import clock
 from support.threaded import threaded_pool
 
 HOUR = 3600

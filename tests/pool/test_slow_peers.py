@@ -10,16 +10,18 @@ import grpc
 import pytest
 
 from condorlet import __version__
-from condorlet.pool import cluster, cluster_head, contact
-from condorlet.pool.ports import HeldPort
+from condorlet.pool.membership import contact
+from condorlet.pool.ray import cluster
+from condorlet.pool.supervisor import cluster_head
+from condorlet.pool.supervisor.ports import HeldPort
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
-from condorlet.proto.membership_pb2 import CheckInReply
-from condorlet.proto.pulse_pb2 import Beat
-from condorlet.rpc.errors import Unavailable
-from condorlet.rpc.peers import GrpcNetwork
-from condorlet.rpc.security import Private
-from condorlet.rpc.server import serve
+from condorlet.proto.internal.membership_pb2 import CheckInReply
+from condorlet.proto.internal.pulse_pb2 import Beat
+from condorlet.runtime.rpc.errors import Unavailable
+from condorlet.runtime.rpc.peers import GrpcNetwork
+from condorlet.runtime.rpc.security import Private
+from condorlet.runtime.rpc.server import serve
 from support.startd import HastyLoop
 
 
@@ -85,7 +87,7 @@ def test_a_daemon_on_this_machine_is_found_by_the_first_call_after_it_listens(tm
 
     async def scenario(address):
         async with contextlib.AsyncExitStack() as stack:
-            network = GrpcNetwork(security.pass_for)
+            network = GrpcNetwork(security.credentials_for)
             stack.push_async_callback(network.close)
             pulse = network.connect(services.Pulse, address)
             for _ in range(3):

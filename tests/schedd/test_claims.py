@@ -6,7 +6,7 @@ from condorlet.classad import decode
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption, Refused
 from condorlet.proto.common_pb2 import Ad
 from condorlet.proto.schedd_pb2 import DemandRequest, EditRequest, MatchRequest
-from condorlet.rpc.errors import RpcError
+from condorlet.runtime.rpc.errors import RpcError
 from support.schedd import job, with_schedd
 
 
@@ -31,7 +31,7 @@ async def test_a_retry_that_asks_for_another_size_never_runs_in_the_old_slot(sch
     await schedd.run()
     reply = await schedd.exit(1)
     assert (started(reply), len(reply.release)) == ([], 1)
-    (wanted,) = (await schedd.demand()).classes
+    (wanted,) = (await schedd.demand()).autoclusters
     assert decode(wanted.ad.json).evaluate("RequestMemory") == second
 
 
@@ -69,8 +69,8 @@ async def test_a_retired_claim_ends_with_its_job_even_if_the_round_is_stale(sche
 async def test_jobs_share_a_class_until_they_differ_in_something_that_matching_reads(schedd):
     await schedd.submit(job("+Tier = $(Process)", "arguments = $(Process)", count=2))
     await schedd.submit(job("+Tier = 0"))
-    assert [c.idle for c in (await schedd.demand()).classes] == [3]
-    assert sorted(c.idle for c in (await schedd.demand("tier")).classes) == [1, 2]
+    assert [c.idle for c in (await schedd.demand()).autoclusters] == [3]
+    assert sorted(c.idle for c in (await schedd.demand("tier")).autoclusters) == [1, 2]
 
 
 @with_schedd()
@@ -78,7 +78,7 @@ async def test_a_repeated_match_makes_one_claim(schedd):
     await schedd.submit(job(count=5))
     await schedd.schedd.match(await schedd.match())
     page = await schedd.demand()
-    assert (len(page.claims), page.classes[0].idle) == (1, 4)
+    assert (len(page.claims), page.autoclusters[0].idle) == (1, 4)
 
 
 @with_schedd()
@@ -113,7 +113,7 @@ async def test_a_refusal_leaves_no_mark_on_the_job_and_is_not_retried_at_once(sc
     await schedd.sync(schedd.report(refused=Refused(reason="full")))
     page = await schedd.demand()
     assert await schedd.job() == before
-    assert [(a.node, a.job_class) for a in page.avoid] == [("node1", page.classes[0].id)]
+    assert [(a.node, a.autocluster) for a in page.avoid] == [("node1", page.autoclusters[0].id)]
     assert not page.claims
 
 
@@ -123,10 +123,10 @@ async def test_a_held_job_that_is_released_at_once_waits_for_its_attempt_to_end(
     await schedd.run()
     await schedd.act("HOLD", 1)
     await schedd.act("RELEASE", 1)
-    assert not (await schedd.demand()).classes
+    assert not (await schedd.demand()).autoclusters
     assert [stop.hard for stop in (await schedd.sync()).stop] == [False]
     await schedd.end(evicted=Interruption(), claim_closed=True)
-    assert len((await schedd.demand()).classes) == 1
+    assert len((await schedd.demand()).autoclusters) == 1
     assert schedd.events() == "000 001 004 012 013"
 
 
@@ -184,7 +184,7 @@ async def test_a_match_on_a_node_that_does_not_answer_is_given_up_until_it_calls
 
     await schedd.until(avoided)
     page = await schedd.demand()
-    assert (page.avoid[0].node, len(page.claims), page.classes[0].idle) == ("node1", 0, 1)
+    assert (page.avoid[0].node, len(page.claims), page.autoclusters[0].idle) == ("node1", 0, 1)
     await schedd.sync()
     assert not await avoided()
 
@@ -193,7 +193,7 @@ async def test_a_match_on_a_node_that_does_not_answer_is_given_up_until_it_calls
 async def test_max_jobs_running_hides_the_idle_jobs(schedd):
     await schedd.submit(job(count=2))
     await schedd.run()
-    assert not (await schedd.demand()).classes
+    assert not (await schedd.demand()).autoclusters
 
 
 @with_schedd()
@@ -217,7 +217,7 @@ async def test_demand_is_paged_by_size(schedd):
     hosts = "h" * 100_000
     await schedd.submit(job(f'requirements = Machine != "{hosts}"', "request_memory = 1$(Process)", count=40))
     pages = [page async for page in schedd.schedd.demand(DemandRequest())]
-    assert sum(len(page.classes) for page in pages) == 40
+    assert sum(len(page.autoclusters) for page in pages) == 40
     assert max(page.ByteSize() for page in pages) < 2 << 20
 
 
@@ -227,7 +227,7 @@ async def test_a_class_does_not_grow_as_its_jobs_are_looked_at_again(schedd):
     for turn in range(10):
         await schedd.schedd.edit(EditRequest(constraint="ProcId > 0", values=Ad(json=f'{{"Turn": {turn}}}')))
         await schedd.demand()
-    (only,) = schedd.services["schedd"].schedd._journal.state.queue.idle.classes.values()
+    (only,) = schedd.services["schedd"].schedd._journal.state.queue.idle.autoclusters.values()
     assert only.size == 50
     assert len(only._keys) < 200
 

@@ -6,7 +6,7 @@ from support.schedd import job, with_schedd
 
 
 async def ask(schedd, snapshot):
-    request = DemandRequest(epoch=snapshot.epoch, round=snapshot.round, known=snapshot.classes)
+    request = DemandRequest(epoch=snapshot.epoch, round=snapshot.round, known=snapshot.autoclusters)
     return [page async for page in schedd.schedd.demand(request)]
 
 
@@ -17,9 +17,9 @@ async def fetch(schedd, snapshot):
 
 
 async def match(schedd, snapshot, *ids, **terms):
-    (wanted,) = snapshot.classes
+    (wanted,) = snapshot.autoclusters
     claims = [Claim(id=id, node="node1", slot="slot1@node1", **terms) for id in ids]
-    matches = [SlotMatch(job_class=wanted, claim=claim, address="node1:1") for claim in claims]
+    matches = [SlotMatch(autocluster=wanted, claim=claim, address="node1:1") for claim in claims]
     await schedd.schedd.match(MatchRequest(epoch=snapshot.epoch, round=snapshot.round, matches=matches))
 
 

@@ -12,9 +12,9 @@ from condorlet.errors import CondorletError
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption
 from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.schedd_pb2 import SubmitPart
-from condorlet.rpc.errors import Refused, Unavailable
-from condorlet.schedd.policy import Policy
-from condorlet.schedd.user_log import Pending, UserLogs
+from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.schedd.queue.policy import Policy
+from condorlet.schedd.userlog.writer import Pending, UserLogs
 from support.schedd import job, with_schedd
 
 

@@ -1,10 +1,10 @@
 """What people are shown of a cluster whose jobs enter the queue bit by bit."""
 
-from condorlet.commands.batches import batch_table
-from condorlet.commands.watch_remote import QueueWatch
-from condorlet.commands.watch_state import ExitCondition, Jobs
-from condorlet.commands.watch_view import summary
-from condorlet.outcomes import Exit
+from condorlet.commands.jobs.watch_remote import QueueWatch
+from condorlet.commands.jobs.watch_state import ExitCondition, Jobs
+from condorlet.commands.output.batches import batch_table
+from condorlet.commands.output.watch_view import summary
+from condorlet.model.outcomes import Exit
 from support.schedd import job, with_schedd
 from support.simulated import Simulated
 

@@ -8,11 +8,15 @@ import pytest
 
 from condorlet.classad import ClassAd, parse
 from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection
-from condorlet.schedd import announcements, journal, pages, queue, turns, upkeep
-from condorlet.schedd.idle import IdleJobs
+from condorlet.schedd import upkeep
 from condorlet.schedd.job import Cluster, Job, job_key
-from condorlet.schedd.queue import JobQueue
-from condorlet.schedd.store import Store
+from condorlet.schedd.queue import job_queue
+from condorlet.schedd.queue.idle import IdleJobs
+from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.requests import pages, turns
+from condorlet.schedd.state import journal
+from condorlet.schedd.state.store import Store
+from condorlet.schedd.userlog import submit_events
 from support.schedd import job, with_schedd
 
 TURN = 10
@@ -22,9 +26,9 @@ TURN = 10
 def commits(monkeypatch):
     """The changes of every commit, with turns that are small."""
     for module, name in [
-        (announcements, "_JOBS_PER_TURN"),
-        (queue, "_ANNOUNCED_PER_COMMIT"),
-        (queue, "_MATERIALIZED_AT_ONCE"),
+        (submit_events, "_JOBS_PER_TURN"),
+        (job_queue, "_ANNOUNCED_PER_COMMIT"),
+        (job_queue, "_MATERIALIZED_AT_ONCE"),
         (turns, "_JOBS_PER_TURN"),
         (upkeep, "_SUSPECTS_PER_TURN"),
     ]:
@@ -167,8 +171,8 @@ def test_a_new_significant_attribute_splits_the_classes_bit_by_bit():
     turns = 1
     while idle.sort(lambda: True):
         turns += 1
-        assert sum(job_class.size for job_class in idle.classes.values()) == 30
-    assert (turns, [job_class.size for job_class in idle.classes.values()]) == (30, [10, 10, 10])
+        assert sum(autocluster.size for autocluster in idle.autoclusters.values()) == 30
+    assert (turns, [autocluster.size for autocluster in idle.autoclusters.values()]) == (30, [10, 10, 10])
 
 
 def test_classes_stay_in_order_as_their_jobs_come_and_go():
@@ -188,7 +192,7 @@ def test_classes_stay_in_order_as_their_jobs_come_and_go():
 
 def test_finding_the_next_job_looks_at_no_class_that_has_not_changed(monkeypatch):
     idle, jobs = idle_jobs(*({"RequestMemory": n % 100} for n in range(200)))
-    kind, looks = type(jobs[0].job_class), []
+    kind, looks = type(jobs[0].autocluster), []
     first = kind.first
     monkeypatch.setattr(kind, "first", lambda *arguments: looks.append(1) or first(*arguments))
     idle.discard(jobs[0])

@@ -5,7 +5,7 @@ import pytest
 from condorlet.classad import decode
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobQuery, Selection
-from condorlet.rpc.errors import Refused
+from condorlet.runtime.rpc.errors import Refused
 from support.schedd import job, with_schedd
 
 

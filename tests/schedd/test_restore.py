@@ -8,13 +8,13 @@ from contextlib import closing
 
 import pytest
 
+from condorlet.model.transfer.spooled import log_name
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Usage
 from condorlet.proto.common_pb2 import Ad, Empty
+from condorlet.proto.internal.spool_pb2 import LogPlace, LogRequest, SpoolPart
 from condorlet.proto.schedd_pb2 import SubmitPart
-from condorlet.proto.spool_pb2 import LogPlace, LogRequest, SpoolPart
-from condorlet.rpc.errors import Refused
-from condorlet.transfer.spooled import log_name
+from condorlet.runtime.rpc.errors import Refused
 from support.local import CENTRAL, LocalPool
 from support.schedd import job, with_schedd
 from support.transfer import each_of

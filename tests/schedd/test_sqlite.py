@@ -9,11 +9,11 @@ from contextlib import closing
 
 import pytest
 
-from condorlet.daemon.database import open_database
 from condorlet.errors import CondorletError
-from condorlet.rpc.errors import Refused
-from condorlet.schedd.store import Store
-from condorlet.schedd.user_log import UserLogs
+from condorlet.runtime.daemon.database import open_database
+from condorlet.runtime.rpc.errors import Refused
+from condorlet.schedd.state.store import Store
+from condorlet.schedd.userlog.writer import UserLogs
 from support.schedd import job, with_schedd
 
 

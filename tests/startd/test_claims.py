@@ -6,8 +6,8 @@ import pytest
 
 from condorlet.classad import ClassAd, decode, parse
 from condorlet.errors import InputError
+from condorlet.model.resources import consumption
 from condorlet.proto import claims_pb2 as pb
-from condorlet.resources import consumption
 from support.startd import CLUSTER, EPOCH, node_config, on_node
 
 STATIC = "SLOT_TYPE_1 = cpus=1\nNUM_SLOTS_TYPE_1 = 2\n"

@@ -1,7 +1,9 @@
 """What a job's process is started with."""
 
 from condorlet.classad import ClassAd
-from condorlet.startd import environment, layout, settings
+from condorlet.startd import settings
+from condorlet.startd.launch import environment
+from condorlet.startd.slots import layout
 from support.startd import HOST, node_config
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from condorlet.config import from_text
 from condorlet.errors import InputError
-from condorlet.startd.layout import plan
+from condorlet.lang.config import from_text
+from condorlet.startd.slots.layout import plan
 from support.startd import HOST, Rig, node_config
 
 CUSTOM = "MEMORY = 16384\nMACHINE_RESOURCE_lic = 5\nMACHINE_RESOURCE_ids = a b c\n"

@@ -9,13 +9,15 @@ from pathlib import Path
 import pytest
 
 from condorlet.classad import ClassAd, parse
-from condorlet.config import from_text, limits
-from condorlet.startd import gpus, host, layout, settings
-from condorlet.startd.environment import variables
-from condorlet.startd.launcher import Host
-from condorlet.startd.processes import ProcessLauncher
-from condorlet.startd.shared import shared_launcher
-from condorlet.startd.slots import Slot, node_attributes, share_for
+from condorlet.lang.config import from_text, limits
+from condorlet.startd import settings
+from condorlet.startd.launch.environment import variables
+from condorlet.startd.launch.launcher import Host
+from condorlet.startd.launch.processes import ProcessLauncher
+from condorlet.startd.launch.shared import shared_launcher
+from condorlet.startd.machine import gpus, host
+from condorlet.startd.slots import layout
+from condorlet.startd.slots.slot import Slot, node_attributes, share_for
 
 GIB = 1 << 30
 V1 = "4:memory:{0}\n3:cpu,cpuacct:{0}\n1:name=systemd:/other\n0::/\n"

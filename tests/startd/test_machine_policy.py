@@ -6,15 +6,16 @@ import signal
 import pytest
 
 from condorlet.classad import ClassAd, encode
-from condorlet.codes import Reason
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import Reason
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.startd_pb2 import DrainRequest, VacateRequest
-from condorlet.startd import layout, settings
-from condorlet.startd.launcher import Use
-from condorlet.startd.policy import Review, Tenure, signal_number
-from condorlet.startd.states import MOVES, Phase
+from condorlet.startd import settings
+from condorlet.startd.launch.launcher import Use
+from condorlet.startd.slots import layout
+from condorlet.startd.slots.policy import Review, Tenure, signal_number
+from condorlet.startd.slots.states import MOVES, Phase
 from support.startd import EPOCH, HOST, node_config, on_node
 
 MIB = 1024

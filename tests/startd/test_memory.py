@@ -10,9 +10,9 @@ import textwrap
 import psutil
 import pytest
 
-from condorlet.startd import memory_maps
-from condorlet.startd.meter import Meter
-from condorlet.startd.spikes import HugePages, counted_part
+from condorlet.startd.starter import memory_maps
+from condorlet.startd.starter.meter import Meter
+from condorlet.startd.starter.spikes import HugePages, counted_part
 from support.startd import on_node, until
 
 MIB = 1024

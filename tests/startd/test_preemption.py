@@ -3,7 +3,7 @@
 import random
 import signal
 
-from condorlet.codes import Reason
+from condorlet.lang.codes import Reason
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.startd_pb2 import DrainRequest

@@ -13,13 +13,13 @@ import psutil
 import pytest
 
 from condorlet.classad import ClassAd, parse_ads
-from condorlet.clock import liveness_time
-from condorlet.codes import Reason
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import Reason
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.startd_pb2 import TailRequest
-from condorlet.startd.processes import ProcessLauncher
+from condorlet.runtime.clock import liveness_time
+from condorlet.startd.launch.processes import ProcessLauncher
 from support.startd import Rig, on_node, until
 
 # A process in the job's own group, and an orphan with a session of its own and an empty environment.
@@ -149,7 +149,7 @@ def test_a_job_inherits_no_signal_setting_descriptor_or_variable(tmp_path, monke
 
 
 def test_the_starter_imports_nothing_heavy():
-    code = "import sys, condorlet.startd.starter; print(*sys.modules)"
+    code = "import sys, condorlet.startd.starter.program; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"ray", "grpc", "asyncio", "google.protobuf", "condorlet.classad"} & set(loaded.split())
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from condorlet.classad import ClassAd
-from condorlet.startd.scratch import AdWriter, Spares
+from condorlet.startd.launch.scratch import AdWriter, Spares
 from support.startd import on_node
 
 

@@ -8,10 +8,11 @@ import signal
 import pytest
 
 from condorlet.classad import ClassAd
-from condorlet.codes import Reason
 from condorlet.errors import CondorletError
-from condorlet.startd import processes, starter_process
-from condorlet.startd.processes import ProcessLauncher
+from condorlet.lang.codes import Reason
+from condorlet.startd.launch import processes
+from condorlet.startd.launch.processes import ProcessLauncher
+from condorlet.startd.starter import starter_process
 from support.startd import Rig, on_node, until
 
 LACKS_A_CALL = "def lacking(*_, **__): raise NotImplementedError('setsid unavailable')\n"

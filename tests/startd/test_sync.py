@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from condorlet.codes import Reason
+from condorlet.lang.codes import Reason
 from condorlet.startd import link
-from condorlet.startd.launcher import Use
+from condorlet.startd.launch.launcher import Use
 from support.startd import on_node, until
 
 

@@ -5,13 +5,13 @@ import contextlib
 import os
 import threading
 
-from condorlet.pool.ports import HeldPort
+from condorlet.pool.supervisor.ports import HeldPort
 from condorlet.proto import services
-from condorlet.rpc.callers import Level
-from condorlet.rpc.server import serve
-from condorlet.security.authority import Authority
-from condorlet.security.members import HeadSecurity
-from condorlet.security.service import AccessService
+from condorlet.runtime.rpc.callers import Level
+from condorlet.runtime.rpc.server import serve
+from condorlet.runtime.security.authority import Authority
+from condorlet.runtime.security.members import HeadSecurity
+from condorlet.runtime.security.service import AccessService
 from support.pools import run_in_process
 
 USER = Level.READ | Level.WRITE

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from condorlet.pool.shutdown import stop_pool
+from condorlet.pool.supervisor.shutdown import stop_pool
 
 
 class BorrowedHost(contextlib.AbstractContextManager):

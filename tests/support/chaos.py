@@ -9,17 +9,17 @@ from pathlib import Path
 from random import Random
 from unittest import mock
 
-from condorlet import steering
 from condorlet.classad import ClassAd, encode
-from condorlet.negotiator.books import Books
+from condorlet.negotiator.accounting.store import Books
+from condorlet.pool.control import steering
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Ad, Empty, JobId
 from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, Selection
 from condorlet.proto.startd_pb2 import DrainRequest, VacateRequest
-from condorlet.rpc.errors import Unavailable
-from condorlet.schedd import user_log
-from condorlet.schedd.store import Store
-from condorlet.startd.scripted import Play
+from condorlet.runtime.rpc.errors import Unavailable
+from condorlet.schedd.state.store import Store
+from condorlet.schedd.userlog import writer
+from condorlet.startd.launch.scripted import Play
 from support import chaos_workload as workload
 from support.chaos_checks import Broken, Checks
 from support.simulated import Simulated
@@ -259,7 +259,7 @@ class Chaos:
 
     @contextlib.contextmanager
     def _hooks(self):
-        commit, save, append, run = Store.commit, Books.save, user_log._append, Play.run
+        commit, save, append, run = Store.commit, Books.save, writer._append, Play.run
 
         def committing(daemon, real):
             def method(*arguments, **named):
@@ -289,7 +289,7 @@ class Chaos:
             mock.patch.object(self.pool.world.network, "delays", self._delays),
             mock.patch.object(Store, "commit", committing("schedd", commit)),
             mock.patch.object(Books, "save", committing("negotiator", save)),
-            mock.patch.object(user_log, "_append", appending),
+            mock.patch.object(writer, "_append", appending),
             mock.patch.object(Play, "run", running),
         ):
             yield

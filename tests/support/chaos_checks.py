@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from condorlet.codes import Reason
+from condorlet.lang.codes import Reason
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.job import split_key
 from support.chaos_workload import LICENCES

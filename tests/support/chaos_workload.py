@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from condorlet.outcomes import Evicted, Exit, Held, NodeLost, Runs, Signal, Uses
+from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Runs, Signal, Uses
 
 OWNERS = ("ann", "bob")
 LICENCES = 2

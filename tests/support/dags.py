@@ -3,8 +3,8 @@
 import textwrap
 from pathlib import Path
 
-from condorlet.dag.options import read_arguments
-from condorlet.dag.reader import read_dag
+from condorlet.lang.dag.options import read_arguments
+from condorlet.lang.dag.reader import read_dag
 
 SUBMIT = "executable = step.sh\narguments = $(JOB)\nqueue\n"
 

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from condorlet.pool.shutdown import stop_pool
+from condorlet.pool.supervisor.shutdown import stop_pool
 from support.borrowed import BorrowedHost
 from support.manual import ROOT
 from support.pools import clean_environment, run_in_process
@@ -101,8 +101,8 @@ class Reader:
         borrow = mock.Mock(return_value=BorrowedHost(host, self._pools.append))
         borrow.suited_to = borrow
         with (
-            mock.patch("condorlet.commands.run.Host", borrow),
-            mock.patch("condorlet.commands.starting.Host", borrow),
+            mock.patch("condorlet.commands.standalone.run.Host", borrow),
+            mock.patch("condorlet.commands.pools.starting.Host", borrow),
         ):
             return run_in_process(argv, self.folder, self._env)
 

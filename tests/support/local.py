@@ -8,23 +8,23 @@ import os
 import textwrap
 from pathlib import Path
 
-from condorlet.access_point import AccessPoint
 from condorlet.classad import ClassAd, decode, encode, parse
-from condorlet.clock import Clock
 from condorlet.collector.service import CollectorService
-from condorlet.config import from_text
-from condorlet.daemon.context import Context
 from condorlet.errors import CondorletError
+from condorlet.lang.config import from_text
+from condorlet.lang.submit import read_submit
 from condorlet.negotiator.service import NegotiatorService
+from condorlet.pool.daemons.access_point import AccessPoint
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Ad, Empty, JobId, Origin, Query
 from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobQuery, Selection, SubmitPart
-from condorlet.rpc.callers import THE_POOL, calling_as, current_caller
-from condorlet.rpc.errors import Refused, Unavailable
-from condorlet.startd.processes import ProcessLauncher
+from condorlet.runtime.clock import Clock
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.rpc.callers import THE_POOL, calling_as, current_caller
+from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.service import StartdService
-from condorlet.submit import read_submit
 
 BASE = """
 NUM_CPUS = 4

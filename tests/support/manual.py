@@ -10,7 +10,7 @@ PAGES = [
     *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md")),
     "benchmarks/README.md",
 ]
-# tests_lab/test_manual.py answers for the blocks of these, and tests/manual for all others.
+# tests/lab/test_manual.py answers for the blocks of these, and tests/manual for all others.
 SHARED_POOL_PAGES = ["docs/deploy.md", "docs/lab.md", "docs/monitoring.md", "docs/security.md"]
 
 _FENCED = re.compile(r"(?:^(Add to )?`(\S+)`:\n\n)?^( *)```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)

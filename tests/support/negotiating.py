@@ -6,14 +6,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from condorlet.classad import ClassAd, encode, parse
-from condorlet.config import from_text
-from condorlet.negotiator.analysis import analyze, class_of
-from condorlet.negotiator.matcher import Matcher
-from condorlet.negotiator.planner import planning
+from condorlet.lang.config import from_text
+from condorlet.negotiator.accounting.standing import Terms
+from condorlet.negotiator.analysis.report import analyze, class_of
+from condorlet.negotiator.analysis.survey import Survey
+from condorlet.negotiator.matching.matcher import Matcher
+from condorlet.negotiator.matching.planner import planning
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Snapshot
-from condorlet.negotiator.standing import Terms
-from condorlet.negotiator.survey import Survey
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
 
@@ -191,8 +191,8 @@ class ModelPool:
         page = DemandPage(epoch="1", claims=[held.claim for held in self.held.values()], avoid=self.avoid)
         for jobs in self.jobs:
             if jobs.idle:
-                row = page.classes.add(id=jobs.id, submitter=f"{jobs.user}@test", idle=jobs.idle)
+                row = page.autoclusters.add(id=jobs.id, submitter=f"{jobs.user}@test", idle=jobs.idle)
                 row.priority, row.first.cluster = jobs.ad.integer("JobPrio"), jobs.id
-                if jobs.id not in self.snapshot.classes:
+                if jobs.id not in self.snapshot.autoclusters:
                     row.ad.json = encode(jobs.ad)
         return page

@@ -12,14 +12,14 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from condorlet.client import Client, Visit
-from condorlet.pool.ports import HeldPort
-from condorlet.pool.serving import Assignment, maker, serving
-from condorlet.roles import CENTRAL_DAEMONS
-from condorlet.rpc import blocking
-from condorlet.rpc.callers import THE_POOL, Caller, Level
-from condorlet.rpc.security import Pass, Private
-from condorlet.security.addresses import HeadAddress
+from condorlet.client.client import Client, Visit
+from condorlet.pool.daemons.serving import Assignment, maker, serving
+from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc import blocking
+from condorlet.runtime.rpc.callers import THE_POOL, Caller, Level
+from condorlet.runtime.rpc.security import Credentials, Private
+from condorlet.runtime.security.addresses import HeadAddress
 from support.pools import MACHINE, Pool, clean_environment
 from support.threaded import ThreadHost
 
@@ -39,9 +39,9 @@ class _ByName(Private):
     def caller(self, token):
         return _CALLERS[token]
 
-    def pass_for(self, address):
+    def credentials_for(self, address):
         token = self.name if self.name in _CALLERS and address == self.schedd else _SECRET
-        return Pass(token, sockets=self.sockets)
+        return Credentials(token, sockets=self.sockets)
 
 
 class _Host(ThreadHost):
@@ -83,7 +83,7 @@ class _Transport:
         self.addresses, self._name = addresses, name
 
     def connect(self, interface, address):
-        return blocking.connect(interface, address, Pass(self._name))
+        return blocking.connect(interface, address, Credentials(self._name))
 
 
 class Person(Pool):
@@ -102,7 +102,7 @@ class Person(Pool):
         return Client(_Transport(self._addresses, self.caller.name), visit)
 
     def run(self, *argv, **options):
-        with mock.patch("condorlet.commands.heads.client_at", lambda _: self.client()):
+        with mock.patch("condorlet.client.heads.client_at", lambda _: self.client()):
             return super().run(*argv, **options)
 
     def fails(self, *argv):

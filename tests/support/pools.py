@@ -14,10 +14,10 @@ from unittest import mock
 
 import psutil
 
+from condorlet.client.folder import PoolFolder
 from condorlet.commands.main import HTCONDOR_COMMANDS, main
-from condorlet.folder import PoolFolder
-from condorlet.pool.host import prepare
-from condorlet.pool.shutdown import stop_pool
+from condorlet.pool.supervisor.host import prepare
+from condorlet.pool.supervisor.shutdown import stop_pool
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = 1, 2, 3, 4, 5
 

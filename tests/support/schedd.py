@@ -7,11 +7,11 @@ import itertools
 import re
 
 from condorlet.classad import ClassAd, encode, parse
-from condorlet.clock import Clock
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Report, Started, SyncRequest
 from condorlet.proto.common_pb2 import Ad
 from condorlet.proto.schedd_pb2 import Claim, DemandRequest, MatchRequest, SlotMatch
+from condorlet.runtime.clock import Clock
 from support.local import LocalPool
 
 START = 1_800_000_000.0
@@ -82,11 +82,11 @@ class LoneSchedd(LocalPool):
     async def match(self):
         """Give the most urgent class a new claim."""
         page = await self.demand()
-        wanted = min(page.classes, key=lambda c: (-c.priority, c.first.cluster, c.first.proc))
+        wanted = min(page.autoclusters, key=lambda c: (-c.priority, c.first.cluster, c.first.proc))
         claim = Claim(
             id=f"c{next(self._sequence)}", node="node1", slot="slot1@node1", submitter=wanted.submitter
         )
-        matches = [SlotMatch(job_class=wanted.id, claim=claim, address="node1:1")]
+        matches = [SlotMatch(autocluster=wanted.id, claim=claim, address="node1:1")]
         request = MatchRequest(epoch=page.epoch, round=page.round, matches=matches)
         await self.schedd.match(request)
         return request

@@ -14,10 +14,10 @@ import random
 from unittest import mock
 
 from condorlet.errors import CondorletError
-from condorlet.pool.host import Host
-from condorlet.pool.ports import HeldPort
-from condorlet.security.addresses import HEAD_PARTS, address_of
-from condorlet.security.authority import Authority
+from condorlet.pool.supervisor.host import Host
+from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.runtime.security.addresses import HEAD_PARTS, address_of
+from condorlet.runtime.security.authority import Authority
 from support.borrowed import BorrowedHost
 from support.pools import Pool
 

@@ -3,13 +3,13 @@
 import textwrap
 from pathlib import Path
 
-from condorlet import steering
 from condorlet.classad import ClassAd, decode, encode, parse
-from condorlet.config import from_text
+from condorlet.lang.config import from_text
+from condorlet.lang.submit import read_submit
+from condorlet.pool.control import steering
+from condorlet.pool.simulation import SimulatedEngine
 from condorlet.proto.common_pb2 import Ad, JobId
 from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobEvent, JobQuery, Selection
-from condorlet.simulation import SimulatedEngine
-from condorlet.submit import read_submit
 
 
 class Simulated(SimulatedEngine):
@@ -50,7 +50,7 @@ class Simulated(SimulatedEngine):
         steering.advance(self, seconds)
 
     def story(self, cluster, proc=0):
-        return self.client.patiently(lambda: self.client.schedd.story(JobId(cluster=cluster, proc=proc)))
+        return self.client.retry(lambda: self.client.schedd.story(JobId(cluster=cluster, proc=proc)))
 
     def ad(self, cluster, proc=0):
         return decode(self.story(cluster, proc).ad.json)

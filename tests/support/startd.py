@@ -8,15 +8,15 @@ import textwrap
 from pathlib import Path
 
 from condorlet.classad import ClassAd, decode, encode, parse
-from condorlet.clock import Clock
-from condorlet.config import from_text
-from condorlet.daemon.context import Context
+from condorlet.lang.config import from_text
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.collector_pb2 import UpdateReply
 from condorlet.proto.common_pb2 import Ad, Cause, Empty, JobId
-from condorlet.rpc.errors import Unavailable
-from condorlet.startd.launcher import Host
-from condorlet.startd.processes import ProcessLauncher
+from condorlet.runtime.clock import Clock
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.rpc.errors import Unavailable
+from condorlet.startd.launch.launcher import Host
+from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.service import StartdService
 
 HOST = Host(cpus=2, memory_mib=2048, disk_kib=1_000_000, swap_kib=4000, home="/home/ann")

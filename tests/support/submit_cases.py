@@ -1,4 +1,4 @@
-"""The submit files in tests/submit/cases.txt, and the ads that HTCondor makes of them.
+"""The submit files in tests/lang/submit/cases.txt, and the ads that HTCondor makes of them.
 
 To record the ads again, give this module a real condor_submit; it needs no pool:
 
@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-CASES = Path(__file__).parents[1] / "submit" / "cases.txt"
+CASES = Path(__file__).parents[1] / "lang" / "submit" / "cases.txt"
 RECORDING = CASES.with_name("htcondor_ads.json")
 CONFIG = "FILESYSTEM_DOMAIN = here\nUID_DOMAIN = here\nARCH = X86_64\n"
 ENVIRON = {"PATH": "/usr/bin:/bin", "FOO": "a b", "FOOD": "it's", "BAR": "x"}

@@ -2,8 +2,8 @@
 
 import itertools
 
-from condorlet.config import from_text
-from condorlet.submit import read_submit
+from condorlet.lang.config import from_text
+from condorlet.lang.submit import read_submit
 from support import submit_cases
 
 NOW = 1_800_000_000

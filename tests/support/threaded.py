@@ -6,17 +6,17 @@ import json
 import os
 import threading
 
-from condorlet.pool.ports import HeldPort
-from condorlet.pool.serving import Assignment, maker, serving
-from condorlet.roles import CENTRAL_DAEMONS
-from condorlet.rpc.security import Private
+from condorlet.pool.daemons.serving import Assignment, maker, serving
+from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc.security import Private
 from support.pools import Pool
 
 _SECRET = "for tests only"
 
 
 class ThreadHost:
-    """Stands in for `condorlet.pool.host.Host` in `Pool.start`. Its daemons cannot be crashed."""
+    """Stands in for `condorlet.pool.supervisor.host.Host` in `Pool.start`. Its daemons cannot be crashed."""
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()

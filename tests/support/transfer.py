@@ -8,10 +8,10 @@ from pathlib import Path
 from condorlet.classad import ClassAd
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
-from condorlet.rpc.callers import THE_POOL, calling_as
-from condorlet.rpc.peers import GrpcNetwork
-from condorlet.rpc.security import Private
-from condorlet.rpc.server import serve
+from condorlet.runtime.rpc.callers import THE_POOL, calling_as
+from condorlet.runtime.rpc.peers import GrpcNetwork
+from condorlet.runtime.rpc.security import Private
+from condorlet.runtime.rpc.server import serve
 from condorlet.schedd.files import FileService
 from condorlet.startd.files import Sandbox
 
@@ -60,7 +60,7 @@ class Rig:
                 holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
                 holder.bind(("127.0.0.1", 0))
                 self._address = f"127.0.0.1:{holder.getsockname()[1]}"
-                network = GrpcNetwork(Private("secret").pass_for)
+                network = GrpcNetwork(Private("secret").credentials_for)
                 self.files = network.connect(services.Files, self._address)
                 await self.start_schedd()
                 try:

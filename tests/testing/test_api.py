@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import condorlet
-from condorlet import steering
-from condorlet.durations import format_duration, parse_duration
+from condorlet.lang.durations import format_duration, parse_duration
+from condorlet.pool.control import steering
+from condorlet.pool.simulation import SimulatedEngine
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.simulation import SimulatedEngine
 from condorlet.testing import (
     CondorletError,
     DeadEnd,

@@ -4,7 +4,7 @@ import pytest
 
 from condorlet import Pool
 from condorlet.errors import InputError
-from condorlet.outcomes import Exit
+from condorlet.model.outcomes import Exit
 
 
 def test_a_simulated_pool_may_have_more_nodes_than_a_real_one():

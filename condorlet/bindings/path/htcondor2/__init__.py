@@ -36,7 +36,7 @@ from condorlet.bindings.settings import (
     version,
 )
 from condorlet.bindings.submit import Submit
-from condorlet.codes import JobStatus
+from condorlet.lang.codes import JobStatus
 
 classad = _import_module("classad2")
 

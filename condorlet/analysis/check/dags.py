@@ -1,0 +1,252 @@
+"""Checks a DAG: each node's submit description with its VARS, and how often its jobs can run at worst.
+
+Nodes whose policies come out alike share one check. One with RETRY is checked on its first and last try.
+"""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.analysis.check import sampling
+from condorlet.analysis.check.checking import Checked, NodeRuns, Result, check_file, distinct
+from condorlet.analysis.check.fates import Ending, FateName, Play
+from condorlet.analysis.check.findings import Code, Finding, from_warning, note
+from condorlet.analysis.check.reading import Submitter
+from condorlet.analysis.check.site import Site
+from condorlet.analysis.check.sources import InertSources
+from condorlet.dagman.node_jobs import first_queue_only, inline_text, misplaced, node_macros
+from condorlet.dagman.submission import endless_aborts
+from condorlet.errors import InputError, Place
+from condorlet.lang.dag.graph import Graph, Inline, Node
+from condorlet.lang.dag.options import Options
+from condorlet.lang.dag.reader import read_dag
+from condorlet.lang.dag.settings import Settings, dag_config, read_settings
+from condorlet.lang.macros import read_text
+from condorlet.lang.submit import read_submit
+
+_MOST_CHECKED = 24
+
+
+class _Tries(NamedTuple):
+    """The most attempts of one job, over all its fates."""
+
+    ever: float = 1
+    before_ending: float = 1
+    """Over those in which it leaves the queue, so that the DAG can retry it."""
+
+
+class _Try(NamedTuple):
+    """One try of one node, ready to be read."""
+
+    node: Node
+    label: str
+    file: str
+    text: str
+    before: list[str]
+    after: list[str]
+
+
+def check_dag(file: Path, site: Site, submitter: Submitter) -> Result:
+    """Raises InputError if the DAG or the site's config cannot be read."""
+    walk = _Walk(site, submitter)
+    nodes = list(walk.dag(str(file), "", "", 1))
+    kept = sorted(
+        distinct(walk.found), key=lambda finding: (finding.place.source != str(file), finding.place)
+    )
+    return Result([f for f in kept if not f.is_note], [f for f in kept if f.is_note], walk.policies, nodes)
+
+
+class _Walk:
+    def __init__(self, site: Site, submitter: Submitter) -> None:
+        self.found: list[Finding] = []
+        self.policies: list[Checked] = []
+        self._site = site
+        self._submitter = submitter
+        self._sources = InertSources()
+        self._tries: dict[object, _Tries] = {}
+        self._worst_of: dict[str, _Tries] = {}
+        """By file and limit on holds, for the nodes that are too many to check."""
+        self._open: list[Path] = []
+
+    def dag(self, file: str, folder: str, prefix: str, rounds: int) -> Iterator[NodeRuns]:
+        """`rounds` is how often the DAGs around it may run it."""
+        cwd, options = self._submitter.cwd, Options((file,))
+        graph = read_dag([file], cwd, below=folder)
+        config = dag_config(self._site.config, options, graph, cwd)
+        settings = read_settings(config, options)
+        self.found += [from_warning(warning, Place(file)) for warning in graph.extras.warnings]
+        for warning in endless_aborts(graph, config):
+            self.found.append(
+                from_warning(warning, Place(file))._replace(code=Code.LOOPS_FOR_EVER, is_note=False)
+            )
+        self._open.append((cwd / folder / file).resolve())
+        for node in graph.nodes.values():
+            self.found += () if node.done else _unrunnable_scripts(graph, node, cwd)
+            if node.noop or node.done:
+                continue
+            name = prefix + node.name
+            try:
+                if node.kind == "SUBDAG":
+                    yield from self._subdag(node, name, rounds)
+                else:
+                    yield self._node(graph, node, settings, name, rounds)
+            except InputError as error:
+                self.found.append(self._unreadable(error, graph, node))
+        self._open.pop()
+
+    def _subdag(self, node: Node, name: str, rounds: int) -> Iterator[NodeRuns]:
+        if (self._submitter.cwd / node.folder / str(node.source)).resolve() in self._open:
+            raise InputError(node.place, f"{node.source} is a sub-DAG of itself")
+        yield from self.dag(str(node.source), node.folder, f"{name}+", rounds * (node.retries + 1))
+
+    def _unreadable(self, error: InputError, graph: Graph, node: Node) -> Finding:
+        is_missing = (
+            isinstance(node.source, str) and not (self._submitter.cwd / node.folder / node.source).exists()
+        )
+        if is_missing and ("PRE" in node.scripts or graph.above[node.name]):
+            message = f"{node.source} is not here, so {node.name} is not checked."
+            return note(Code.ASSUMED, node.place, message, "A script or an earlier node must write it.")
+        return Finding(
+            Code.UNREADABLE,
+            _in_the_dag(error.place, node),
+            error.cause,
+            error.fix or misplaced(node, self._submitter.cwd),
+        )
+
+    def _node(self, graph: Graph, node: Node, settings: Settings, name: str, rounds: int) -> NodeRuns:
+        if isinstance(node.source, Inline):
+            file, text = node.source.place.source, inline_text(node.source)
+        else:
+            file = os.path.normpath(os.path.join(node.folder, node.source))
+            text = read_text(self._submitter.cwd / file, node.place, file)
+        sizes, each = [], []
+        for retry in sorted({0, node.retries}):
+            label = f"node {name}" + f", retry {retry}" * bool(retry)
+            one = _Try(node, label, file, text, *node_macros(graph, node, settings, retry))
+            policy, size = self._policy(one)
+            sizes.append(size)
+            each.append(self._checked(one, policy))
+        ever, before_ending = _worst(each)
+        if max(sizes) >= settings.max_job_holds:
+            before_ending = ever  # so many jobs are removed when all are held
+        if node.retries and 1 < before_ending < math.inf:
+            self.found.append(_multiplied(node, int(before_ending)))
+        tries = rounds * (node.retries + 1)
+        runs = max(sizes) * (ever + (tries - 1) * before_ending if tries > 1 else ever)
+        return NodeRuns(name, max(sizes), tries, ever, runs)
+
+    def _policy(self, one: _Try) -> tuple[object, int]:
+        """What tells its policy from others, and its number of jobs."""
+        submitter = self._submitter._replace(cwd=self._submitter.cwd / one.node.folder)
+        try:
+            description = read_submit(
+                one.text,
+                self._site.config,
+                name=one.file,
+                definitions=one.before,
+                appended=one.after,
+                check_files=False,
+                scripted=True,
+                sources=self._sources,
+                **submitter._asdict(),
+            )
+            if ignored := description.statements.batches[1:]:
+                self.found.append(_ignored_queue(ignored[0].queue.place, one.node))
+            description = first_queue_only(description)
+            tables = map(description.statements.macros_of, description.statements.batches)
+            values = [
+                (key, each.value(key))
+                for each in tables
+                for key in each.definitions
+                if sampling.is_policy(key)
+            ]
+        except InputError as error:
+            return (one.file, str(error)), 1  # the whole check says more about it
+        return (one.file, *values), max(sum(description.cluster_sizes), 1)
+
+    def _checked(self, one: _Try, policy: object) -> _Tries:
+        file = one.file
+        if policy in self._tries:
+            return self._tries[policy]
+        if len(self._tries) >= _MOST_CHECKED and file in self._worst_of:
+            message = (
+                f"Its nodes have many policies. Those after the first {_MOST_CHECKED} are taken to be alike."
+            )
+            self.found.append(note(Code.ASSUMED, Place(one.file), message))
+            return self._worst_of[file]
+        # The padding gives an inline description its lines in the DAG file.
+        padding = "\n" * one.node.source.place.line if isinstance(one.node.source, Inline) else ""
+        submitter = self._submitter._replace(cwd=self._submitter.cwd / one.node.folder)
+        result = check_file(
+            Path(one.file), one.before, self._site, submitter, appended=one.after, text=padding + one.text
+        )
+        for finding in (*result.findings, *result.notes):
+            # A file alone can only guess at a RETRY, and VARS are often meant for other files.
+            is_unused = (
+                "was unused by" in finding.message and _in_the_dag(finding.place, one.node) != finding.place
+            )
+            if finding.code is not Code.RETRIES_MULTIPLY and not is_unused:
+                self.found.append(finding._replace(place=_in_the_dag(finding.place, one.node)))
+        self.policies += [checked._replace(label=one.label) for checked in result.policies]
+        self._tries[policy] = tries = _most_tries(result.policies)
+        self._worst_of[file] = _worst([tries, self._worst_of.get(file, tries)])
+        return tries
+
+
+def _unrunnable_scripts(graph: Graph, node: Node, cwd: Path) -> Iterator[Finding]:
+    """Only notes, since the DAG may be checked on another machine than it runs on."""
+    for when, script in node.scripts.items():
+        path = cwd / node.folder / (program := script.words[0])
+        if os.path.exists(path) and not os.access(path, os.X_OK):
+            yield note(
+                Code.WARNING, script.place, f"{program} is not executable.", f"Run: chmod +x {program}"
+            )
+        elif (
+            not os.path.exists(path) and when == "PRE" and node.kind != "FINAL" and not graph.above[node.name]
+        ):
+            fix = "A script is found from its node's folder, and not through PATH."
+            yield note(Code.WARNING, script.place, f"{program} is not here.", fix)
+
+
+def _worst(each: list[_Tries]) -> _Tries:
+    return _Tries(*map(max, zip(_Tries(), *each, strict=True)))
+
+
+def _most_tries(policies: list[Checked]) -> _Tries:
+    """An eviction is left out: no policy limits how often a pool evicts a job."""
+    plays = (play for checked in policies for play in checked.plays)
+    return _worst([_tries_in(play) for play in plays if play.fate.name is not FateName.EVICTION])
+
+
+def _tries_in(play: Play) -> _Tries:
+    own = math.inf if play.ending is Ending.LOOPING else play.attempts[-1].number if play.attempts else 0
+    return _Tries(own, own if play.ending in (Ending.DONE, Ending.REMOVED) else 1)
+
+
+def _ignored_queue(place: Place, node: Node) -> Finding:
+    offset = node.source.place.line if isinstance(node.source, Inline) else 0
+    return Finding(
+        Code.AFTER_QUEUE,
+        place._replace(line=place.line + offset),
+        "A DAG's node takes only its first queue statement, so this one queues nothing.",
+        "Make it a node of its own, or write one statement: queue name from (...)",
+    )
+
+
+def _multiplied(node: Node, own: int) -> Finding:
+    tries = node.retries + 1
+    return Finding(
+        Code.RETRIES_MULTIPLY,
+        node.place,
+        f"RETRY gives {node.name} {tries} tries, and in each its job can make {own}: {tries * own} runs.",
+        "Retry in one place: drop the RETRY, or drop the job's own rule and remove a job that is held.",
+    )
+
+
+def _in_the_dag(place: Place | None, node: Node) -> Place:
+    """What a submit file takes for its command line is the node's VARS."""
+    if place is not None and place.source not in ("", "the command line"):
+        return place
+    return node.variables[0].place if node.variables else node.place

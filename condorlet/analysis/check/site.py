@@ -1,0 +1,106 @@
+"""The pool that a file is checked against: what the site's config says, and a boundless one for the rest."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from condorlet.analysis.check import attributes
+from condorlet.analysis.check.findings import Code, from_warning, note
+from condorlet.analysis.check.sources import InertSources
+from condorlet.classad import ClassAd, Expr, references
+from condorlet.errors import Place
+from condorlet.lang.config import Config
+from condorlet.lang.config.reading import Origin
+from condorlet.lang.macros import read_text
+
+MOST_NODES = 16
+MOST_MEMORY, MOST_DISK = 16 << 20, 1 << 40
+"""16 TiB and 1 PiB: more than any node has."""
+
+_BOUNDLESS = {"MEMORY": MOST_MEMORY, "NUM_CPUS": 1 << 20, "DISK": MOST_DISK}
+_DESCRIBES_NODES = re.compile(
+    r"memory|num_cpus|disk|start|startd_attrs|(num_)?slots?_type_\w+|machine_resource_\w+"
+)
+_SIZES = {"memory": "MEMORY", "cpus": "NUM_CPUS", "disk": "DISK"}
+_TOTALS = {prefix + size: knob for prefix in ("total", "totalslot") for size, knob in _SIZES.items()}
+_IDENTITY = frozenset(("machine", "name"))
+_GPUS = frozenset(("gpus", "totalgpus", "totalslotgpus"))
+
+
+class Site:
+    def __init__(self, file: Path | None, environ: Mapping[str, str], nodes: int | None) -> None:
+        sources = InertSources()
+        self.is_given = file is not None
+        text, environ = (read_text(file), environ) if file else ("", {})
+        written = Config(Origin(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
+        problems = written.problems() if file else []
+        self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
+        self._definitions = written.reading().macros.definitions
+        self._places = {name.rpartition(".")[2]: macro.place for name, macro in self._definitions.items()}
+        self.describes_nodes = any(map(_DESCRIBES_NODES.fullmatch, self._places))
+        named = [int(found[1]) for name in self._definitions if (found := re.match(r"node(\d{1,9})\.", name))]
+        self.counts_nodes = bool(nodes or named)
+        """Whether it is known how many nodes there are. If not, one stands for any number."""
+        self.nodes = nodes or min(max([1, *named]), MOST_NODES)
+        unsaid = {knob: str(size) for knob, size in _BOUNDLESS.items() if not self.sets(knob)}
+        if not self.is_given:
+            unsaid |= {"MAX_JOBS_PER_SUBMISSION": str(2**31 - 1), "STARTD_ENFORCE_DISK_LIMITS": "true"}
+        for knob, macro in self._definitions.items():
+            if "user_mapfile_" in knob and (path := written.get(knob)) and not os.access(path, os.R_OK):
+                unsaid[knob] = os.devnull
+                message = f"The map {path} cannot be read, and is taken to be empty."
+                self.notes.append(note(Code.ASSUMED, macro.place or Place(str(file)), message))
+        self.config = written.with_values(unsaid)
+        if not self.counts_nodes and self.sets("GROUP_NAMES"):
+            # A group's share of one node says nothing of its share of the pool.
+            self.config = self.config.followed_by("NEGOTIATOR.GROUP_NAMES =")
+
+    def sets(self, knob: str) -> bool:
+        """For any daemon or node."""
+        return knob.lower() in self._places
+
+    def place(self, knob: str) -> Place | None:
+        return self._places.get(knob.lower())
+
+    def advertised(self) -> set[str]:
+        """The lower-case machine attributes that the config adds."""
+        lists = (macro.value for name, macro in self._definitions.items() if name.endswith("startd_attrs"))
+        resources = (name.removeprefix("machine_resource_") for name in self._places if "_resource_" in name)
+        return {*re.findall(r"\w+", " ".join(lists).lower()), *resources}
+
+    def decides(self, clause: Expr, job: ClassAd) -> bool:
+        """Whether the simulated nodes can answer this clause of Requirements as the real ones would."""
+        read = references(clause, job).target
+        asked = {
+            name for name in read if name in attributes.OF_MACHINES or not attributes.is_job_attribute(name)
+        }
+        if asked & _IDENTITY:
+            return self.counts_nodes and is_avoidance(clause, job)
+        if not all(self.sets(knob) for name, knob in _TOTALS.items() if name in asked):
+            return False
+        # Against a size that the config leaves open, only the job's request means anything.
+        if not all(
+            self.sets(knob) or f"request{name}" in references(clause, job).my
+            for name, knob in _SIZES.items()
+            if name in asked
+        ):
+            return False
+        asked -= {*_SIZES, *_TOTALS}
+        if not self.describes_nodes:
+            return not asked
+        if not self.sets("MACHINE_RESOURCE_INVENTORY_GPUs"):
+            asked -= _GPUS
+        # A real node finds these out for itself, so a config does not say.
+        detected = (
+            name in attributes.OF_MACHINES or name.startswith("gpus_") for name in asked - self.advertised()
+        )
+        return not any(detected)
+
+
+def is_avoidance(clause: Expr, job: ClassAd) -> bool:
+    """Whether the clause sets a machine's name against the places where the job has run."""
+    read = references(clause, job)
+    earlier = {name for name in read.my if name.endswith("remotehost") or name.startswith("machineattr")}
+    asked = {name for name in read.target if not attributes.is_job_attribute(name)}
+    return bool(earlier and asked) and asked <= _IDENTITY

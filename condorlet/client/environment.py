@@ -1,0 +1,144 @@
+"""The pool, the configuration and the user that a command's environment selects.
+
+The first of these decides which pool: -pool; `_CONDOR_COLLECTOR_HOST` or `_CONDOR_CONDOR_HOST`;
+CONDOR_CONFIG; the user's default pool or login, whichever was started or made last.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from condorlet.client.folder import LOGIN_FILE, NoPool, PoolFolder
+from condorlet.client.own_environment import users_environ
+from condorlet.errors import InputError
+
+if TYPE_CHECKING:
+    from condorlet.client.client import Client
+    from condorlet.lang.config import Config
+
+
+_HOST_VARIABLES = ("_condor_collector_host", "_condor_condor_host")
+
+
+def pool_client(pool: str | None = None) -> Client:
+    """`pool` is HOST[:PORT]. Raises NoPool, which says what to do, if there is no pool to be reached."""
+    if means_own_pool(pool) and (folder := own_folder()):
+        from condorlet.client.client import Client
+
+        return Client(folder)
+    from condorlet.client.heads import client_at, route_to
+
+    return client_at(route_to(pool))
+
+
+def means_own_pool(pool: str | None) -> bool:
+    """Whether no address is named, so that the selected folder decides, if there is one."""
+    return pool is None and not _variable_names_a_host()
+
+
+def is_shared_pool(pool: str | None) -> bool:
+    """Whether `pool_client(pool).is_shared`. For one's own pool it does without gRPC."""
+    if means_own_pool(pool) and (folder := own_folder()):
+        return bool(folder.endpoints().authority)
+    return pool_client(pool).is_shared
+
+
+def selected_folder() -> PoolFolder | None:
+    """That of the selected pool, running or not, unless it is one to be reached with a token."""
+    named = selected_config()
+    if named and not os.path.exists(PoolFolder(Path(os.path.realpath(named)).parent).manifest):
+        return None
+    return PoolFolder.locate(os.environ)
+
+
+def own_folder() -> PoolFolder | None:
+    """The selected folder. Raises NoPool if its pool is down."""
+    if (folder := selected_folder()) is None:
+        return None
+    try:
+        return with_a_queue(folder)
+    except NoPool as error:
+        if os.path.exists(default_login_folder() / LOGIN_FILE):
+            raise NoPool(f'{error}\n  Or use your login: eval "$(condorlet env --login)"') from None
+        raise
+
+
+def with_a_queue(folder: PoolFolder) -> PoolFolder:
+    """Ask before making a Client, so that a missing pool is reported without waiting for gRPC's import."""
+    if "schedd" not in folder.endpoints().addresses:
+        raise NoPool(
+            f"{folder.path} is a worker's folder, and a node's token is not for commands.\n"
+            "  Give a token of your own to `condorlet login`."
+        )
+    return folder
+
+
+def selected_config() -> str | None:
+    """CONDOR_CONFIG; or else the default login's, if it is newer than the default pool's last start."""
+    if named := os.environ.get("CONDOR_CONFIG"):
+        return named
+    login = default_login_folder()
+    if logged_in := _written_at(login / LOGIN_FILE):
+        folder = PoolFolder.locate(os.environ)
+        # A worker has no queue for commands to go to, however lately it started.
+        if logged_in >= _written_at(folder.manifest) or os.path.exists(folder.secrets / "node.token"):
+            return str(PoolFolder(login).trusted().config)
+    return None
+
+
+def default_login_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path("condorlet") / "login"
+
+
+def _written_at(file: Path) -> int:
+    try:
+        return file.stat().st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _variable_names_a_host() -> bool:
+    return any(name.lower() in _HOST_VARIABLES and os.environ[name].strip() for name in os.environ)
+
+
+def pool_config() -> Config:
+    """The file that CONDOR_CONFIG names, a pool's or not; else the default pool's or login's, if any."""
+    from condorlet.lang.config import load
+
+    named, environ = selected_config(), users_environ()
+    if named == "ONLY_ENV":
+        return load(None, environ)
+    file = Path(named) if named else PoolFolder.locate(os.environ).config
+    try:
+        return load(file if named or file.exists() else None, environ)
+    except InputError:
+        from condorlet.pool.folder.configuration import load_from_copy
+
+        if config := load_from_copy(file, environ):
+            return config
+        raise
+
+
+def pool_time() -> float:
+    """The selected pool's time, which may have been advanced. If no pool is running, the real time."""
+    from condorlet.runtime.clock import wall_time
+
+    with contextlib.suppress(NoPool):
+        if (folder := own_folder()) and folder.conditions_file.exists():
+            from condorlet.pool.control.conditions import read_conditions
+
+            return wall_time() + read_conditions(folder).offset
+    return wall_time()
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return os.environ.get("USER") or f"uid{os.getuid()}"

@@ -1,0 +1,232 @@
+"""The pool folder: where things are in it, and how a command finds the pool that runs there."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.client.folder import hosts
+from condorlet.errors import CondorletError
+from condorlet.runtime.files import reading_versioned, replace_file
+
+FORMAT = 2
+"""The version of the folder's layout. Each database in it has a version of its own."""
+LOCAL_FORMAT = 1
+"""A local pool's folder has nothing that came later, so an older condorlet may open it."""
+LOGIN_FILE = "login.json"
+"""It marks a login's folder, which has a condor_config too."""
+_FIRST_DEFAULT = "pool"
+
+
+class NoPool(CondorletError):
+    """No pool runs in the folder."""
+
+
+class Endpoints(NamedTuple):
+    """How to reach a running pool. Both are made anew by each `condorlet up`."""
+
+    addresses: dict[str, str]
+    secret: str
+    authority: str = ""
+    """A shared pool's CA certificate, in PEM."""
+
+
+class PoolFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.config = self.path / "condor_config"
+        self.config_copy = self.path / "user_config.copy"
+        self.manifest = self.path / "pool.json"
+        self.host_file = self.path / "host.json"
+        self.conditions_file = self.path / "conditions.json"
+        self.bin = self.path / "bin"
+        self.logs = self.path / "log"
+        self.daemons = self.path / "daemons"
+        self.secrets = self.path / "secrets"
+        self.run = self.path / "run"
+        self.lock = self.run / "lock"
+        self.endpoints_file = self.run / "endpoints.json"
+        self.daemons_file = self.run / "daemons.json"
+        self.supervisor_file = self.run / "supervisor.json"
+        self.stop_pipe = self.run / "stop"
+        self.orders_socket = self.run / "orders"
+        self.sockets = self.run / "sockets"
+        self.steering_lock = self.run / "steering"
+        self.failure_file = self.run / "failure"
+        self.patience_file = self.run / "patience"
+
+    @classmethod
+    def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:
+        """The chosen folder, or else the one that CONDOR_CONFIG points into, or the user's default."""
+        if chosen:
+            return cls(Path(chosen)).trusted()
+        if config := environ.get("CONDOR_CONFIG"):
+            folder = cls(Path(os.path.realpath(config)).parent)
+            if folder.manifest.exists():
+                return folder.trusted()
+            if folder.loss():
+                return folder.trusted()
+            if os.path.exists(folder.path / LOGIN_FILE):
+                raise NoPool(
+                    "CONDOR_CONFIG selects your login, and this command is for the daemons of one machine.\n"
+                    "  For the head's, run it on the head. For this machine's, add "
+                    f"--dir {shlex.quote(str(_default_path()))}"
+                )
+            raise NoPool(
+                f"CONDOR_CONFIG is {config}, which is not the condor_config of a condorlet pool.\n"
+                "  Unset it, or start a pool with `condorlet up --dir DIR` and set it to DIR/condor_config."
+            )
+        return cls(_default_path()).trusted()
+
+    def trusted(self) -> PoolFolder:
+        """Itself, unless another user may have planted its queue, its commands or its addresses."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return self
+        if status.st_uid != os.geteuid():
+            raise CondorletError(f"{self.path} belongs to another user.\n  Choose another folder with --dir.")
+        if status.st_mode & 0o022 and self.manifest.exists():
+            raise CondorletError(
+                f"Other users can write to {self.path}, so the pool in it may not be yours.\n"
+                f"  If you trust it: chmod 700 {shlex.quote(str(self.path))}"
+            )
+        return self
+
+    def state_of(self, daemon: str) -> Path:
+        return self.daemons / daemon
+
+    def log_of(self, daemon: str) -> Path:
+        return self.logs / f"{daemon}.log"
+
+    def clear_signs_of_life(self) -> None:
+        """Remove what tells commands that a pool is up. The sockets stay, for the daemons' last calls."""
+        for sign in (self.endpoints_file, self.daemons_file, self.stop_pipe, self.orders_socket):
+            sign.unlink(missing_ok=True)
+
+    def is_running(self) -> bool:
+        """The pool's supervisor holds the lock for as long as it lives, however it ends."""
+        try:
+            with self.lock.open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            raise self.cannot_lock(error) from None
+        return False
+
+    def cannot_lock(self, error: OSError) -> NoPool:
+        advice = "\n  Its file system has no working locks. Choose a folder on a local disk with --dir."
+        lacks_locks = error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+        return NoPool(f"Cannot open the pool in {self.path}: {error.strerror}.{advice * lacks_locks}")
+
+    def record_host(self) -> None:
+        record = {"format": hosts.FORMAT, **hosts.HostRecord.here(self.path)._asdict()}
+        replace_file(self.host_file, (json.dumps(record, indent=1) + "\n").encode(), durable=True)
+
+    def other_host(self) -> hosts.HostRecord | None:
+        """The host that last started a pool here, unless that is this one. With no record it is anyone's."""
+        try:
+            with reading_versioned(
+                self.host_file,
+                hosts.FORMAT,
+                if_newer="Upgrade condorlet, or choose another folder with --dir.",
+                if_damaged="Delete the file. The next start writes it again.",
+            ) as found:
+                record = hosts.HostRecord(*(found[field] for field in hosts.HostRecord._fields))
+        except OSError:
+            return None
+        if record.name == hosts.host_name() or record.is_this_host(self.path, is_locked=self.is_running()):
+            return None
+        return record
+
+    def refuse_if_running_elsewhere(self) -> None:
+        """A network file system may keep each host's locks to itself, so there the lock proves nothing."""
+        if (host := self.other_host()) is None:
+            return
+        advice = (
+            f"  Run this command on {host.name}, or use another folder here, with --dir or CONDOR_CONFIG."
+        )
+        if self.is_running():
+            raise NoPool(f"The pool in {self.path} runs on the host {host.name}, not on this one.\n{advice}")
+        if self.supervisor_file.exists():
+            raise NoPool(
+                f"The pool in {self.path} was started on the host {host.name}, and has not been stopped.\n"
+                f"{advice}\n  If it no longer runs there: rm {shlex.quote(str(self.supervisor_file))}"
+            )
+
+    def endpoints(self) -> Endpoints:
+        """Never those of a pool that has ended: its ports may be anyone's by now."""
+        self.refuse_if_running_elsewhere()
+        if self.is_running():
+            try:
+                found = json.loads(self.endpoints_file.read_text())
+            except FileNotFoundError:
+                raise self.not_running() from None
+            if not ("authority" in found or self.sockets.exists() or self.host_file.exists()):
+                raise CondorletError(
+                    f"The pool in {self.path} was started by an earlier condorlet.\n"
+                    "  Stop it with `condorlet down`, and start it again. Its queue stays."
+                )
+            return Endpoints(found["addresses"], found["secret"], found.get("authority", ""))
+        raise self.not_running()
+
+    def not_running(self) -> NoPool:
+        is_worker = os.path.exists(self.secrets / "node.token")
+        noun, command = ("worker", "join") if is_worker else ("pool", "up")
+        if failure := self.last_failure():
+            return NoPool(f"The {noun} in {self.path} has stopped. {failure}")
+        return NoPool(
+            f"No {noun} is running in {self.path}.\n"
+            f"  Start one with: condorlet {command} --dir {shlex.quote(str(self.path))}"
+            + "\n  Or, to use a shared pool, give your token to `condorlet login`." * self._is_a_newcomers()
+            + (f"\n  {remark}" if (remark := self.why_a_new_default()) else "")
+        )
+
+    def why_a_new_default(self) -> str:
+        """For a host that has no pool yet, and might expect the one that another host has made."""
+        first = PoolFolder(self.path.parent / _FIRST_DEFAULT)
+        if self.manifest.exists() or self.path != _default_path() or not (host := first.other_host()):
+            return ""
+        return f"Each host has its own default pool, and {first.path} is that of {host.name}."
+
+    def _is_a_newcomers(self) -> bool:
+        """Whether it is the default of someone who has neither started a pool there nor logged in."""
+        marks = (self.manifest, self.path.parent / "login" / LOGIN_FILE)
+        return self.path == _default_path() and not any(map(os.path.exists, marks))
+
+    def last_failure(self) -> str:
+        """Why it stopped unasked, if it did and could say so."""
+        try:
+            return os.fsdecode(self.failure_file.read_bytes())
+        except OSError:
+            return self.loss()
+
+    def loss(self) -> str:
+        """Why the last pool here ended, if it lost its folder. It waits for one that is ending."""
+        from condorlet.client.folder import lost
+
+        with contextlib.suppress(NoPool):  # it may be no pool's folder at all
+            if not self.is_running():
+                lost.await_end(self.path)
+        return lost.read_note(self.path)
+
+
+def _default_path() -> Path:
+    """`pool` for the first host to use this home folder, and `pool-HOST` for each other."""
+    import platformdirs
+
+    state = platformdirs.user_state_path("condorlet")
+    first, own = PoolFolder(state / _FIRST_DEFAULT), PoolFolder(state / hosts.folder_name())
+    if hosts.is_for_one_host(state):
+        return first.path
+    return own.path if os.path.exists(own.manifest) or first.other_host() else first.path

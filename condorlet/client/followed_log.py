@@ -1,0 +1,99 @@
+"""User logs of spooled jobs, whose events are with the schedd until someone asks for them."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from condorlet.errors import CondorletError
+from condorlet.model.userlog.reader import Event, Kind, UserLog
+from condorlet.runtime.rpc.errors import Unavailable
+
+if TYPE_CHECKING:
+    from condorlet.client.client import Client
+    from condorlet.client.spooling.logs import Copy, SpooledLog
+
+_PAUSE = 0.1
+"""Seconds between questions to the schedd."""
+_PATIENCE = 10.0
+_MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
+_BEGINNINGS = (Kind.SUBMITTED, Kind.CLUSTER_SUBMITTED)
+_ENDS = (Kind.TERMINATED, Kind.ABORTED, Kind.CLUSTER_REMOVED)
+
+
+class _Asker:
+    """Asks the schedd now and then, and sits out its absence, as a reader of a file would."""
+
+    def __init__(self, client: Client) -> None:
+        from condorlet.client.spooling.logs import Reader
+
+        self._reader = Reader(client)
+        self.gone = self._reader.gone
+        self._due = 0.0
+        self._answered = time.monotonic()
+        self._has_warned = False
+
+    def new_text(self, logs: Iterable[SpooledLog]) -> Iterator[tuple[SpooledLog, bytes]]:
+        if time.monotonic() < self._due:
+            return
+        try:
+            yield from self._reader.new_text(logs)
+            self._answered = time.monotonic()
+        except Unavailable as error:
+            if time.monotonic() - self._answered > _PATIENCE and not self._has_warned:
+                print(f"WARNING: Still waiting for the schedd: {error}", file=sys.stderr)
+                self._has_warned = True
+        self._due = time.monotonic() + _PAUSE
+
+
+class FollowedLog(UserLog):
+    """While the file tells of spooled jobs that have not ended, it is kept up to date from their schedd.
+
+    Only the clusters that it `follows` are asked about, and only then is a pool needed.
+    """
+
+    def __init__(self, path: str, connect: Callable[[], Client], follows: Callable[[int], bool]) -> None:
+        super().__init__(path)
+        self._connect = connect
+        self._follows = follows
+        self._names: dict[int, str] = {}
+        self._unended: defaultdict[int, set[int]] = defaultdict(set)
+        self._source: tuple[_Asker, Copy] | None = None
+
+    def new_events(self) -> Iterator[Event]:
+        yield from self._noted()
+        if clusters := [cluster for cluster, procs in self._unended.items() if procs]:
+            try:
+                self._copy_news(clusters)
+            except CondorletError as error:
+                raise CondorletError(
+                    f"{self.path} has spooled jobs, whose further events are with their schedd.\n{error}"
+                ) from None
+            yield from self._noted()
+
+    def _noted(self) -> Iterator[Event]:
+        for event in super().new_events():
+            if event.kind in _BEGINNINGS and (mark := _MARK.match(event.text)):
+                if self._follows(event.cluster):
+                    self._names[event.cluster] = mark[1]
+                    self._unended[event.cluster].add(event.proc)
+            elif event.kind in _ENDS and event.cluster in self._unended:
+                self._unended[event.cluster].discard(event.proc)
+            yield event
+
+    def _copy_news(self, clusters: list[int]) -> None:
+        from condorlet.client.spooling.logs import Copy, SpooledLog
+
+        self._source = self._source or (_Asker(self._connect()), Copy(self.path))
+        asker, copy = self._source
+        for log, text in asker.new_text(SpooledLog(cluster, self._names[cluster]) for cluster in clusters):
+            copy.add(log, text)
+        if asker.gone:
+            raise CondorletError(
+                f"This pool has no spooled cluster {min(asker.gone).cluster}. "
+                "Name its pool with -pool, or name the cluster that you mean."
+            )

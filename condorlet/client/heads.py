@@ -1,0 +1,162 @@
+"""The pool at an address that was named: by -pool, by CONDOR_HOST or COLLECTOR_HOST, or by a login."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.client.client import Client, Visit
+from condorlet.client.environment import pool_config, selected_config, selected_folder, with_a_queue
+from condorlet.client.folder import NoPool, PoolFolder
+from condorlet.client.logins import Login, LoginFolder, was_used
+from condorlet.client.remote import Stranger, reach
+from condorlet.errors import CondorletError
+from condorlet.runtime.rpc.callers import Level
+from condorlet.runtime.security.addresses import HeadAddress
+from condorlet.runtime.security.tokens import Token
+from condorlet.runtime.security.wallet import Held, held_in, read, token_folder
+
+FOR_PEOPLE = Level.READ | Level.WRITE | Level.ADMINISTRATOR
+
+_GET_ONE = "Ask its administrator for one, and give it to `condorlet login`."
+
+
+class Route(NamedTuple):
+    """All that the environment has to say about reaching a pool by its address. It holds no secret."""
+
+    head: HeadAddress
+    is_configured: bool
+    """Whether the address came from the configuration."""
+    login: Login | None
+    tokens: Path
+    own: Path | None
+    """The folder of one's own pool, which the address may mean."""
+
+
+def route_to(pool: str | None) -> Route:
+    """With no address, the one that the configuration names."""
+    head = HeadAddress.parse(_configured() if pool is None else pool)
+    login, own = LoginFolder.selected(os.environ).read(), selected_folder()
+    return Route(head, pool is None, login, token_folder(pool_config()).absolute(), own.path if own else None)
+
+
+def with_present_tokens(route: Route) -> Route:
+    """For an earlier route: the same pool, as whoever the environment now makes us there, if anyone."""
+    head, earlier = route.head, _addresses(route.login, _held(route.login, route.tokens))
+    if head.port is None:
+        head = next((each for each in earlier if each.host == head.host), head)
+    with contextlib.suppress(CondorletError):
+        present = route_to(str(head))
+        if head in _addresses(present.login, _held(present.login, present.tokens)):
+            return route._replace(head=head, login=present.login, tokens=present.tokens)
+    return route
+
+
+def client_at(route: Route) -> Client:
+    head, is_configured, login, folder, own = route
+    held = _held(login, folder)
+    known = [each for each in _addresses(login, held) if each.host == head.host]
+    if own and (client := _own_pool_at(head, PoolFolder(own), could_be_another=bool(known))):
+        return client
+    if head.port is None and known:
+        head = known[0]
+    if not held:
+        why = "\n  CONDOR_HOST or COLLECTOR_HOST names it, in your environment or in CONDOR_CONFIG."
+        raise NoPool(
+            f"You have no token for the pool at {head}: {folder} holds none.\n  {_GET_ONE}"
+            + why * (is_configured and login is None)
+        )
+    return _visit(head, _in_order(head, held, _of_login(login)), folder, expected=head in known)
+
+
+def client_of_login(path: Path) -> Client:
+    """Whatever the environment selects."""
+    login = LoginFolder(path).read()
+    if not (login and (held := _held(login, login.token_file.parent))):
+        raise NoPool(f"The login in {path} has no token.\n  Give one to `condorlet login --dir`.")
+    head = HeadAddress.parse(login.head)
+    return _visit(head, _in_order(head, held, _of_login(login)), login.token_file.parent, expected=True)
+
+
+def _held(login: Login | None, folder: Path) -> list[Held]:
+    everything = dict.fromkeys([*_of_login(login), *held_in(folder)])
+    return [each for each in everything if each.token.levels & FOR_PEOPLE]
+
+
+def _configured() -> str:
+    """Of several collectors, which HTCondor has for safety, the first."""
+    named = selected_config()
+    with contextlib.suppress(FileNotFoundError):
+        if named and named != "ONLY_ENV":
+            os.stat(named)
+        hosts = re.findall(r"[^\s,]+", pool_config().get("COLLECTOR_HOST") or "")
+        # Port 0 is a personal HTCondor's, whose collector takes any that is free.
+        if hosts and not hosts[0].endswith(":0"):
+            return str(hosts[0])
+    if named and was_used(Path(named)):
+        raise NoPool("You have logged out.\n  Log in again with `condorlet login`, or unset CONDOR_CONFIG.")
+    raise PoolFolder.locate(os.environ).not_running()
+
+
+def _of_login(login: Login | None) -> list[Held]:
+    with contextlib.suppress(OSError):
+        if login:
+            return read(login.token_file)
+    return []
+
+
+def _addresses(login: Login | None, held: list[Held]) -> Iterator[HeadAddress]:
+    for text in [*([login.head] if login else []), *(each.token.head for each in held)]:
+        with contextlib.suppress(CondorletError):
+            yield HeadAddress.parse(text)
+
+
+def _in_order(head: HeadAddress, held: list[Held], own: list[Held]) -> list[Token]:
+    """The likeliest first. Someone who has logged in never becomes someone else when that token ends."""
+    tokens = [each.token for each in held]
+    for mine, _ in own:
+        tokens = [each for each in tokens if each.authority != mine.authority or each.name == mine.name]
+    likely = {token.authority for token in tokens if token.head.lower() == str(head)}
+    return sorted(dict.fromkeys(tokens), key=lambda token: token.authority not in likely)
+
+
+def _visit(head: HeadAddress, tokens: list[Token], folder: Path, expected: bool) -> Client:
+    try:
+        remote = reach(head, tokens, expected=expected)
+    except Stranger as error:
+        if expected:
+            fix = f"If that pool has been made anew, it takes a new token. {_GET_ONE}"
+        else:
+            others = ", ".join(dict.fromkeys(shlex.quote(token.head) for token in tokens))
+            fix = f"The tokens in {folder} are for {others}. {_GET_ONE}"
+        raise NoPool(f"{error}\n  {fix}") from None
+    return Client(remote, Visit(head, remote.token.id, remote.caller))
+
+
+def _own_pool_at(head: HeadAddress, folder: PoolFolder, could_be_another: bool) -> Client | None:
+    """One's own running pool, if that is what the address means. It needs no token."""
+    try:
+        client = Client(with_a_queue(folder))
+    except NoPool:
+        return None
+    ours = [HeadAddress.parse(client.addresses["collector"])]
+    if client.is_shared:
+        with contextlib.suppress(OSError):
+            ours.append(HeadAddress.parse((folder.secrets / "address").read_text()))
+    elif head.port is None and could_be_another:
+        return None
+    if head.port is not None and head.port not in {each.port for each in ours}:
+        return None
+    names = {
+        "collector",
+        "localhost",
+        "127.0.0.1",
+        os.uname().nodename.lower(),
+        *(each.host for each in ours),
+    }
+    return client if head.host in names or client.goes_by("Collector", head.host) else None

@@ -1,0 +1,187 @@
+"""Brings spooled jobs' output and user logs to this machine."""
+
+import contextlib
+import functools
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd
+from condorlet.client.client import Client
+from condorlet.client.spooling import seals
+from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
+from condorlet.model.job_terms import SPOOLED, is_spooled
+from condorlet.model.query import id_of
+from condorlet.model.transfer.delivery import Delivery, Terms
+from condorlet.model.transfer.match_time import with_filled_in
+from condorlet.model.transfer.plan import Plan
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import JobId, Query
+from condorlet.proto.internal.spool_pb2 import OutputPart, SpooledJobs
+from condorlet.proto.schedd_pb2 import JobQuery, Selection
+from condorlet.proto.text import as_bytes, from_field
+from condorlet.runtime.ownership import TOKEN_SUBJECT, owns
+from condorlet.runtime.rpc.errors import RpcError, Unavailable
+
+_Key = tuple[int, int]
+
+_JOBS_PER_CALL = 500
+_MATCHED = [f"MATCH_EXP_{name}" for name in seals.SEALED]
+_PROJECTION = ["Owner", "QDate", SPOOLED, TOKEN_SUBJECT, seals.ATTRIBUTE, *seals.SEALED, *_MATCHED]
+
+
+class Fetched(NamedTuple):
+    finished: list[_Key]
+    """Jobs whose whole output is now here."""
+    unfinished: list[_Key]
+    """Jobs of which what they have so far is here."""
+    failures: list[str]
+
+
+def fetch(client: Client, selection: Selection, constraint: str = "", into: str | None = None) -> Fetched:
+    """Other people's jobs, and those that were not spooled, are passed over unless the selection names them.
+
+    With `into`, a job's output goes to `into/<cluster>.<proc>/` and not where its submit file says.
+    """
+    query = JobQuery(selection=selection, query=Query(constraint=constraint, projection=_PROJECTION))
+    jobs = client.retry(lambda: {id_of(job): job for job in client.queue(query)})
+    result = Fetched([], [], [])
+    result.failures.extend(_missing(selection, jobs))
+    chooser = _Chooser(client, into)
+    refusals: dict[str, None] = {}
+    plans: dict[_Key, Plan] = {}
+    logs: dict[SpooledLog, str] = {}
+    for key, job in jobs.items():
+        if objection := chooser.objection(job, is_named=bool(selection.ListFields())):
+            refusals[objection] = None
+        elif is_spooled(job) and owns(client.whoami(), job):
+            plans[key] = chooser.plan(job)
+            logs.update(chooser.logs(job))
+    result.failures.extend(refusals)
+    if into is not None and plans:
+        os.makedirs(into, exist_ok=True)
+    keys = list(plans)
+    for start in range(0, len(keys), _JOBS_PER_CALL):
+        wanted = {key: plans[key] for key in keys[start : start + _JOBS_PER_CALL]}
+        batch = _Batch(client, jobs, wanted, result)
+        # An administrator's look at someone's output is not their fetch.
+        batch.confirm([key for key in batch.fetch() if chooser.is_ours(jobs[key])])
+    # After the files, so that the log tells of every end whose output has come.
+    result.failures.extend(copy_logs(client, logs))
+    return result
+
+
+def _ids(keys: list[_Key]) -> SpooledJobs:
+    return SpooledJobs(jobs=[JobId(cluster=cluster, proc=proc) for cluster, proc in keys])
+
+
+def _missing(selection: Selection, jobs: dict[_Key, ClassAd]) -> Iterator[str]:
+    for id in selection.jobs:
+        if (id.cluster, id.proc) not in jobs:
+            yield f"Job {id.cluster}.{id.proc} is not in the queue."
+
+
+class _Chooser:
+    """Decides where each job's files may be written. It takes nothing on the word of someone else's head."""
+
+    def __init__(self, client: Client, into: str | None) -> None:
+        self._client = client
+        self._into = None if into is None else os.path.abspath(into)
+        self._key = seals.read_key() if client.is_shared else None
+
+    def objection(self, job: ClassAd, *, is_named: bool) -> str:
+        cluster = job.integer("ClusterId")
+        if not owns(self._client.whoami(), job):
+            return f"Permission denied to read the files of cluster {cluster}" * is_named
+        if not is_spooled(job):
+            return f"Cluster {cluster} was not spooled, so there is nothing to fetch." * is_named
+        if (
+            self._into
+            or (not self._client.is_remote and self.is_ours(job))
+            or seals.is_sealed(self._key, job)
+        ):
+            return ""
+        return (
+            f"Cluster {cluster} was not submitted from this account, or its paths have changed since, "
+            "so nothing is written where its ads say.\n"
+            f"  Choose the place yourself: condor_transfer_data -into <folder> {cluster}"
+        )
+
+    def plan(self, job: ClassAd) -> Plan:
+        if self._into:
+            # Whatever the sandbox sent, under the name that it had there.
+            folder = "{}.{}".format(*id_of(job))
+            return Plan(ClassAd({"Iwd": self._into, "OutputDestination": folder, "TransferOutput": "."}))
+        matched = {name: as_bytes(text) for name in seals.SEALED if (text := job.string(f"MATCH_EXP_{name}"))}
+        places = ClassAd(seals.places_in(job))
+        return Plan(with_filled_in(places, matched, words_only=self._client.is_shared))
+
+    def logs(self, job: ClassAd) -> dict[SpooledLog, str]:
+        logs = logs_of(ClassAd(seals.places_in(job)))
+        if self._into:
+            return {log: os.path.join(self._into, f"{log.cluster}.log") for log in list(logs.values())[:1]}
+        return {log: path for path, log in logs.items()}
+
+    def is_ours(self, job: ClassAd) -> bool:
+        """Whether it was submitted with our token's name; for the pool's own account, with none."""
+        return job.parent is not None and job.parent.string(TOKEN_SUBJECT) == self._client.whoami().name
+
+
+class _Batch:
+    def __init__(
+        self, client: Client, jobs: dict[_Key, ClassAd], plans: dict[_Key, Plan], result: Fetched
+    ) -> None:
+        self._jobs = jobs
+        self._client = client
+        self._spool = client.connect(services.BlockingSpool, "schedd")
+        self._wanted = plans
+        self._result = result
+        self._finished: list[_Key] = []
+
+    def fetch(self) -> list[_Key]:
+        """Returns the jobs whose whole output is now here."""
+        try:
+            self._fetch_the_rest()
+        except Unavailable:  # Patience counts from here, however long the download had run.
+            self._client.retry(self._fetch_the_rest)
+        self._result.failures.extend(
+            "Job {}.{} left the queue before its output could be fetched.".format(*key)
+            for key in self._wanted
+        )
+        self._result.finished.extend(self._finished)
+        return self._finished
+
+    def confirm(self, keys: list[_Key]) -> None:
+        """Have their StageOutFinish set, which a job's `leave_in_queue` may wait for."""
+        if keys:
+            self._client.retry(lambda: self._spool.fetched(_ids(keys)))
+
+    def _fetch_the_rest(self) -> None:
+        parts = self._spool.fetch(_ids(list(self._wanted)))
+        for first in parts:
+            if (key := (first.job.cluster, first.job.proc)) not in self._wanted:
+                raise RpcError("The schedd sent the files of a job that was not asked for.")
+            if first.submitted != self._jobs[key].integer("QDate"):
+                raise RpcError("Job {}.{} is another by now, as after a restore. Fetch again.".format(*key))
+            if trouble := self._deliver(self._wanted[key], first, parts):
+                self._result.failures.append("Job {}.{}: {}".format(*key, trouble))
+            else:
+                (self._finished if first.finished else self._result.unfinished).append(key)
+            del self._wanted[key]
+
+    def _deliver(self, plan: Plan, part: OutputPart, rest: Iterator[OutputPart]) -> str:
+        """Returns what went wrong, if anything. Once it returns, what did arrive is on disk."""
+        terms = Terms(follows_links=not self._client.is_shared, may_be_repeat=True)
+        with contextlib.ExitStack() as stack:
+            spare_folder = functools.cache(lambda: stack.enter_context(tempfile.TemporaryDirectory()))
+            delivery = Delivery(plan, terms, f".condorlet-{secrets.token_hex(6)}-", spare_folder)
+            stack.callback(delivery.discard)
+            delivery.write(part.files)
+            while not part.files.last:
+                if (following := next(rest, None)) is None:
+                    raise Unavailable("the transfer was cut off before its last part")
+                delivery.write((part := following).files)
+            delivery.commit()
+        return str(delivery.fault or "") or from_field(part.files.failure.detail)

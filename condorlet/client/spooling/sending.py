@@ -1,0 +1,137 @@
+"""Submits jobs together with their input."""
+
+import contextlib
+import errno
+import glob
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from condorlet.classad import ClassAd
+from condorlet.client.client import Client, Submitted
+from condorlet.client.spooling import seals
+from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
+from condorlet.errors import CondorletError
+from condorlet.lang.submit import Description
+from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_in, fault_of
+from condorlet.model.transfer.match_time import as_pattern
+from condorlet.model.transfer.packing import pack
+from condorlet.model.transfer.plan import Plan, Source
+from condorlet.model.transfer.spooled import input_name
+from condorlet.proto import services
+from condorlet.proto.internal.spool_pb2 import SpoolPart
+from condorlet.proto.schedd_pb2 import SubmitPart, SubmitReply
+from condorlet.runtime.rpc.errors import RpcError, Unavailable
+
+if TYPE_CHECKING:
+    from condorlet.model.outcomes import Outcome
+
+_NAMING_INPUT = ("ClusterId", "Iwd", "Cmd", "TransferExecutable", "In", "TransferInput")
+
+
+def submit(
+    client: Client, description: Description, outcomes: "Sequence[Outcome]" = ()
+) -> tuple[list[Submitted], list[str]]:
+    """As `Client.submit`, but the jobs' files go to the schedd with them, and their output waits there."""
+    description.spool(owner=client.whoami().name)
+    submitted: list[Submitted] = []
+    warnings: list[str] = []
+    luggage = _Luggage(_sealing_key(warnings) if client.is_remote else None)
+    shown = description.on_job
+
+    def take(job: ClassAd) -> None:
+        luggage.add(job)
+        if shown:
+            shown(job)
+
+    description.on_job = take
+    try:
+        if not (parts := list(client.parts(description, outcomes, submitted))):
+            return [], []
+        parts[-1].last = False
+        warnings += _send(client, parts, luggage.sources).warnings
+    except Fault as fault:
+        raise CondorletError(f"ERROR: Failed to spool job files: {fault}. Nothing was queued.") from None
+    finally:
+        description.on_job = shown
+    try:
+        warnings += copy_logs(client, luggage.logs)
+    except RpcError as error:  # The jobs are queued, so this must not look like a failed submit.
+        warnings.append(f"The user log could not be begun: {error}. condor_transfer_data will bring it.")
+    return submitted, warnings
+
+
+def _send(client: Client, parts: list[SubmitPart], sources: dict[str, Source]) -> SubmitReply:
+    spool = client.connect(services.BlockingSpool, "schedd")
+    try:
+        return spool.submit(_messages(parts, sources))
+    except Unavailable:  # Patience counts from here, however long the upload had run.
+        return client.retry(lambda: spool.submit(_messages(parts, sources)))
+
+
+def _sealing_key(warnings: list[str]) -> bytes | None:
+    try:
+        return seals.make_key()
+    except OSError as error:
+        warnings.append(
+            f"Cannot keep a key in {seals.key_file()}: {error.strerror}.\n"
+            "  So these jobs' output can be fetched only with condor_transfer_data -into <folder>."
+        )
+        return None
+
+
+class _Luggage:
+    """What a submit's jobs need: each file once for its cluster, however many jobs name it."""
+
+    def __init__(self, key: bytes | None) -> None:
+        self.sources: dict[str, Source] = {}
+        self.logs: dict[SpooledLog, str] = {}
+        self._key = key
+        self._last: list[object] = []
+
+    def add(self, job: ClassAd) -> None:
+        if self._key:
+            job[seals.ATTRIBUTE] = seals.seal(self._key, job)
+        self.logs.update((log, path) for path, log in logs_of(job).items())
+        if (naming := [job.evaluate(name) for name in _NAMING_INPUT]) == self._last:
+            return
+        self._last = list(naming)
+        for source in Plan(job).inputs():
+            for path in _candidates(source.path):
+                name = f"{job.integer('ClusterId')}/{input_name(path)}"
+                if name not in self.sources:
+                    _check_exists(path)
+                    self.sources[name] = Source(path, name)
+
+
+def _candidates(path: str) -> list[str]:
+    """Which file a `$$()` means is known only at the match, so all that it could mean are sent."""
+    if "$$(" not in path:
+        return [path]
+    pattern = as_pattern(path)
+    if not posixpath.basename(pattern.rstrip("/")).strip("*"):
+        raise Fault(f"{path} could be any file. Put some fixed text in its name", errno.EINVAL)
+    if not (found := sorted(glob.glob(pattern))):
+        raise Fault(f"no file here fits {path}", errno.ENOENT)
+    return found
+
+
+def _check_exists(path: str) -> None:
+    """Before anything is sent, so that a slip does not cost a long upload."""
+    try:
+        os.stat(path)
+    except FILE_ERRORS as error:
+        raise fault_of("reading from file", path, error) from None
+
+
+def _messages(parts: list[SubmitPart], sources: dict[str, Source]) -> Iterator[SpoolPart]:
+    """The files are read afresh for each try, so that none of them is held in memory."""
+    for part in parts:
+        yield SpoolPart(jobs=part)
+    with contextlib.closing(pack(sources.values(), None, keep_going=False)) as packed:
+        for files in packed:
+            if files.HasField("failure"):
+                raise fault_in(files.failure)
+            yield SpoolPart(files=files)
+    yield SpoolPart(jobs=SubmitPart(cluster=parts[-1].cluster, last=True))

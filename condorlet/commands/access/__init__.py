@@ -1,0 +1,1 @@
+"""The commands for a shared pool's logins and tokens."""

@@ -1,0 +1,33 @@
+"""What the commands that make, list and revoke a pool's tokens share."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from condorlet.errors import CondorletError
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Empty
+
+if TYPE_CHECKING:
+    from condorlet.client.client import Client
+    from condorlet.proto.access_pb2 import TokenRecord
+
+
+def access_of(client: Client) -> services.BlockingAccess:
+    if not client.is_shared:
+        raise CondorletError(
+            "This pool is yours alone, and has no tokens.\n"
+            "  `condorlet up --head` starts one that others can use."
+        )
+    return client.connect(services.BlockingAccess, "collector")
+
+
+def issued(client: Client) -> list[TokenRecord]:
+    """The oldest first."""
+    access = access_of(client)
+    return list(client.stream(lambda: access.list_tokens(Empty())))
+
+
+def moment(stamp: int | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(stamp)) if stamp else "never"

@@ -1,0 +1,35 @@
+"""condor_token_list: the tokens that one holds, without their signatures."""
+
+import json
+from pathlib import Path
+
+from condorlet.client.environment import pool_config
+from condorlet.commands.options.flags import Flag, Usage
+from condorlet.runtime.security import wallet
+
+USAGE = Usage(
+    "condor_token_list",
+    "[options]",
+    [
+        Flag("di|r", "<folder>", "Look there, and not in SEC_TOKEN_DIRECTORY"),
+        Flag("f|ile", "<file>", "Look in this file alone"),
+    ],
+    lacking="de|bug",
+)
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    if arguments.words:
+        raise USAGE.error(f'unexpected argument "{arguments.words[0]}"')
+    if (file := arguments.value("file")) is not None:
+        held = wallet.read(Path(file))
+    elif (folder := arguments.value("dir")) is not None:
+        Path(folder).stat()
+        held = wallet.held_in(Path(folder))
+    else:
+        held = wallet.held_in(wallet.token_folder(pool_config()))
+    for token, path in held:
+        header, payload = (json.dumps(part, sort_keys=True, separators=(",", ":")) for part in token.said())
+        print(f"Header: {header} Payload: {payload} File: {path}")
+    return 0

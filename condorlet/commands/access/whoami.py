@@ -1,0 +1,20 @@
+"""condorlet whoami: which pool the commands go to, and who they are there."""
+
+from condorlet.commands.options import pool_flags
+from condorlet.commands.options.flags import Usage
+from condorlet.commands.options.selection import POOL_FLAG, chosen_pool
+from condorlet.runtime.security.tokens import level_names
+
+USAGE = Usage("condorlet whoami", "[--dir <folder> | --pool <host>]", [pool_flags.DIR, POOL_FLAG])
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    pool_flags.refuse_words(arguments)
+    client = chosen_pool(arguments)
+    if visit := client.visit:
+        name, levels = visit.caller
+        print(f"{name} ({', '.join(level_names(levels))}) in {client.place}, with token {visit.token_id}")
+    else:
+        print(f"The account that runs {client.place}")
+    return 0

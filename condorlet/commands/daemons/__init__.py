@@ -1,0 +1,1 @@
+"""The commands that ask or tell a running pool's daemons about slots, priorities and knobs."""

@@ -1,0 +1,51 @@
+"""The configuration of a shared pool's daemon, whose files may be on another machine."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from condorlet.client.client import Client
+from condorlet.commands.daemons.nodes import all_nodes, find_node
+from condorlet.commands.options.constraints import sendable
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.lang.macros import Macro
+from condorlet.proto import services
+from condorlet.proto.internal.knobs_pb2 import KnobQuery
+from condorlet.proto.internal.relay_pb2 import RelayedKnobs
+
+
+class RemoteKnobs:
+    """Those that are named, or else all. A "master" is the head's, unless a node is named."""
+
+    def __init__(self, client: Client, daemon: str, node: str | None, names: Sequence[str]) -> None:
+        query = KnobQuery(names=map(sendable, names), subsystem="MASTER" * (daemon == "master"))
+        if daemon == "startd" or (daemon == "master" and node is not None):
+            request = RelayedKnobs(node=_node(client, node), request=query)
+            ask = partial(client.connect(services.BlockingRelay, "collector").knobs, request)
+        else:
+            which = "collector" if daemon == "master" else daemon
+            ask = partial(client.connect(services.BlockingKnobs, which).look, query)
+        found = client.retry(ask)
+        self._knobs, self.machine = found.knobs, found.machine
+
+    def names(self) -> list[str]:
+        return sorted(self._knobs)
+
+    def find(self, name: str) -> Macro | None:
+        if (knob := self._knobs.get(name)) is None:
+            return None
+        place = Place(os.fsdecode(knob.source), knob.line) if knob.source else None
+        return Macro(knob.name, os.fsdecode(knob.written), place)
+
+    def get(self, name: str) -> str | None:
+        if (knob := self._knobs.get(name)) and knob.fault:
+            raise InputError(None, os.fsdecode(knob.fault))
+        return os.fsdecode(knob.expanded) or None if knob else None
+
+
+def _node(client: Client, name: str | None) -> str:
+    if name is not None:
+        return find_node(client, name).name
+    if not (nodes := all_nodes(client)):
+        raise CondorletError("The pool has no node.")
+    return nodes[0].name

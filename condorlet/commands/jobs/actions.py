@@ -1,0 +1,153 @@
+"""What condor_rm, condor_hold, condor_release and condor_vacate_job share: all but their words."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from condorlet.client.environment import user_name
+from condorlet.commands.daemons.version import VERSION_FLAG, version_text
+from condorlet.commands.options.constraints import all_of, equals
+from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
+from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
+from condorlet.proto.text import to_field
+
+
+class Action(NamedTuple):
+    """An action and HTCondor's words for it. All but `verb` finish the sentence "Job 1.0 ..."."""
+
+    action: ActRequest.Action
+    verb: str
+    done: str
+    already_done: str
+    wrong_status: str
+
+
+def action_usage(command: str, *flags: Flag) -> Usage:
+    common = [
+        Flag("c|onstraint", "<expression>", "The jobs for which this is true"),
+        Flag("a|ll", "", "Every job that you may change"),
+        *flags,
+        Flag("tot|als", "", "Also count the outcomes"),
+        NAME_FLAG,
+        POOL_FLAG,
+        VERSION_FLAG,
+    ]
+    return Usage(
+        command, "[options] [<cluster> | <cluster>.<proc> | <owner>]...", common, "l|ong addr d|ebug"
+    )
+
+
+def act(action: Action, arguments: Arguments) -> int:
+    """As in HTCondor, job ids make one request; clusters and owners, narrowed by -constraint, another."""
+    if "version" in arguments:
+        print(version_text())
+        return 0
+    named = selection(arguments.words)
+    terms = arguments.values("constraint")
+    everything = "all" in arguments
+    if everything and (arguments.words or terms):
+        raise arguments.usage.error("-all does not go with other ways of naming jobs")
+    if not (everything or arguments.words or terms):
+        raise arguments.usage.error("you did not specify any jobs")
+    constraint = all_of(terms)
+    template = _request(action, arguments)
+    client = named_pool(arguments)
+
+    def apply(chosen: Selection, narrowed_by: str) -> list[ActResult]:
+        request = ActRequest(selection=chosen, constraint=narrowed_by)
+        request.MergeFrom(template)
+        pages = client.stream(lambda: client.schedd.act(request))
+        results = [result for page in pages for result in page.results]
+        if "totals" in arguments:
+            print(_totals(results))
+        return results
+
+    succeeded = True
+    if named.jobs:
+        if terms:
+            print("Warning, -constraint is ignored for fully qualified job ids", file=sys.stderr)
+        succeeded = _report_jobs(action, apply(Selection(jobs=named.jobs), ""))
+    if everything or terms or named.clusters or named.owners:
+        results = apply(Selection(clusters=named.clusters, owners=named.owners), constraint)
+        if everything and not results:
+            print(f"{arguments.usage.command}:0:There are no jobs in the queue", file=sys.stderr)
+        else:
+            succeeded &= _report_group(action, _described(named, terms), results)
+    return 0 if succeeded else 1
+
+
+def _request(action: Action, arguments: Arguments) -> ActRequest:
+    subcode = arguments.integer("subcode") or 0
+    if abs(subcode) >= 1 << 31:
+        raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
+    reason = f"{text} (by user {user_name()})" if (text := arguments.value("reason")) else ""
+    return ActRequest(action=action.action, reason=to_field(reason), subcode=subcode)
+
+
+def _described(named: Selection, terms: list[str]) -> str:
+    """What follows "All jobs" in HTCondor's report."""
+    names = [f"ClusterId == {number}" for number in named.clusters]
+    names += [equals("Owner", owner) for owner in named.owners]
+    if len(names) == 1 and not terms:
+        return f" in cluster {named.clusters[0]}" if named.clusters else f' of user "{named.owners[0]}"'
+    parts = [f"({part})" for part in [*terms, " || ".join(names)] if part]
+    if not parts:
+        return ""
+    return (
+        f" matching constraint {parts[0]}"
+        if len(parts) == 1
+        else f" matching constraint ({' && '.join(parts)})"
+    )
+
+
+def _any_done(results: Sequence[ActResult]) -> bool:
+    """As in HTCondor, a request fails only if it changed no job."""
+    return any(result.outcome == ActResult.DONE for result in results)
+
+
+def _report_jobs(action: Action, results: Sequence[ActResult]) -> bool:
+    endings = {
+        ActResult.DONE: action.done,
+        ActResult.NOT_FOUND: "not found",
+        ActResult.ALREADY_DONE: action.already_done,
+        ActResult.WRONG_STATUS: action.wrong_status,
+        ActResult.TOO_MANY_RELEASES: "has been released as often as SYSTEM_MAX_RELEASES allows",
+    }
+    if not _any_done(results):
+        print(file=sys.stderr)
+    for result in results:
+        stream = sys.stdout if result.outcome == ActResult.DONE else sys.stderr
+        job = f"{result.job.cluster}.{result.job.proc}"
+        if result.outcome == ActResult.DENIED:
+            print(f"Permission denied to {action.verb} job {job}", file=stream)
+        else:
+            print(f"Job {job} {endings[result.outcome]}", file=stream)
+    return _any_done(results) and not _denied(results)
+
+
+def _denied(results: Sequence[ActResult]) -> list[int]:
+    """The clusters that are someone else's."""
+    return sorted({result.job.cluster for result in results if result.outcome == ActResult.DENIED})
+
+
+def _report_group(action: Action, described: str, results: Sequence[ActResult]) -> bool:
+    denied = _denied(results)
+    for cluster in denied:
+        print(f"Permission denied to {action.verb} the jobs of cluster {cluster}", file=sys.stderr)
+    if _any_done(results) and not denied:
+        print(f"All jobs{described} have been {action.done}")
+        return True
+    print(f"\nCouldn't find/{action.verb} all jobs{described}", file=sys.stderr)
+    return False
+
+
+def _totals(results: Sequence[ActResult]) -> str:
+    count = Counter(result.outcome for result in results)
+    count[ActResult.WRONG_STATUS] += count[ActResult.TOO_MANY_RELEASES]
+    return (
+        f"{count[ActResult.DONE]} Succeeded, 0 Failed, {count[ActResult.NOT_FOUND]} Not Found, "
+        f"{count[ActResult.WRONG_STATUS]} Bad Status, {count[ActResult.ALREADY_DONE]} Already Done, "
+        f"{count[ActResult.DENIED]} Permission Denied"
+    )

@@ -1,0 +1,67 @@
+"""condor_dagman: the manager of one DAG, which the schedd starts as a scheduler universe job."""
+
+import asyncio
+import gc
+import os
+import signal
+from pathlib import Path
+
+from condorlet.client.environment import pool_config
+from condorlet.client.folder import Endpoints, NoPool, PoolFolder
+from condorlet.commands.options.flags import Usage
+from condorlet.errors import CondorletError
+from condorlet.proto import services
+
+USAGE = Usage("condor_dagman", "<the arguments that condor_submit_dag writes>", [])
+
+
+def main(argv: list[str]) -> int:
+    # It hears of its removal from the schedd. The signal for that must only not end it.
+    signal.signal(signal.SIGUSR1, lambda _number, _frame: None)
+    if not (ad := os.environ.get("_CONDOR_JOB_AD")):
+        USAGE.parse([word for word in argv if word.lstrip("-") in ("h", "help")])
+        raise CondorletError(
+            "condor_dagman runs only as a job.\n  Queue it with: condor_submit_dag <dag-file>"
+        )
+    gc.set_threshold(10_000)
+    return asyncio.run(_run(_own_pool(Path(ad)), Path(ad).read_bytes(), argv))
+
+
+def _own_pool(job_ad: Path) -> PoolFolder:
+    """The pool that runs this manager. Its nodes and scripts go there, whatever was selected."""
+    running = next(
+        (f for f in map(PoolFolder, job_ad.parents) if f.state_of("schedd") in job_ad.parents), None
+    )
+    if running is None:
+        return PoolFolder.locate(os.environ)
+    if os.path.realpath(os.environ.get("CONDOR_CONFIG", "")) != os.path.realpath(running.config):
+        os.environ["CONDOR_CONFIG"] = str(running.config)
+    return running
+
+
+async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
+    from condorlet.client.client import owners_pass
+    from condorlet.dagman.link import own_job
+    from condorlet.dagman.manager import Surroundings, manage
+    from condorlet.runtime.rpc.peers import GrpcNetwork
+
+    endpoints = await _endpoints(folder)
+    addresses, network = endpoints.addresses, GrpcNetwork(lambda _: owners_pass(folder, endpoints))
+    try:
+        schedd = network.connect(services.Schedd, addresses["schedd"])
+        node_jobs = network.connect(services.NodeJobs, addresses["schedd"])
+        job = await own_job(schedd, job_ad)
+        return await manage(job, argv, Surroundings(schedd, node_jobs, pool_config, os.environ))
+    finally:
+        await network.close()
+
+
+async def _endpoints(folder: PoolFolder) -> Endpoints:
+    """A pool that resumes its queue starts its managers before it has told anyone where it is."""
+    while True:
+        try:
+            return folder.endpoints()
+        except NoPool:
+            if not folder.is_running():
+                raise
+        await asyncio.sleep(0.05)

@@ -1,0 +1,59 @@
+"""condor_prio: set, raise or lower JobPrio, which orders one user's jobs."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import TYPE_CHECKING
+
+from condorlet.classad import ClassAd, encode
+from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
+from condorlet.model.query import id_of
+from condorlet.proto.common_pb2 import Ad, Query
+from condorlet.proto.schedd_pb2 import EditRequest, JobQuery, Selection
+
+if TYPE_CHECKING:
+    from condorlet.client.client import Client
+
+USAGE = Usage(
+    "condor_prio",
+    "{-p <priority> | +<step> | -<step>} [<cluster> | <cluster>.<proc> | <owner>]...",
+    [Flag("p", "<priority>", "The new priority"), Flag("a|ll", "", "Every job"), NAME_FLAG, POOL_FLAG],
+)
+
+_LARGEST = (1 << 31) - 1
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    steps = [word for word in arguments.words if re.fullmatch(r"[-+][0-9]{1,10}", word)]
+    words = [word for word in arguments.words if word not in steps]
+    priority = arguments.integer("p")
+    if len(steps) + (priority is not None) != 1:
+        raise USAGE.error("give one of -p <priority>, +<step> and -<step>")
+    if not words and "all" not in arguments:
+        raise USAGE.error("you did not specify any jobs")
+    chosen = selection([] if "all" in arguments else words)
+
+    client = named_pool(arguments)
+    query = JobQuery(selection=chosen, query=Query(projection=["ClusterId", "ProcId", "JobPrio"]))
+    present = {id_of(j): j.integer("JobPrio") for j in client.queue(query)}
+    changes: dict[int, Selection] = {}
+    for (cluster, proc), old in present.items():
+        new = old + int(steps[0]) if priority is None else priority
+        changes.setdefault(new, Selection()).jobs.add(cluster=cluster, proc=proc)
+    if any(abs(new) > _LARGEST for new in changes):
+        raise USAGE.error(f"a priority must be between -{_LARGEST} and {_LARGEST}")
+    for new, jobs in changes.items():
+        _set_priority(client, jobs, new)
+
+    missing = [job for job in chosen.jobs if (job.cluster, job.proc) not in present]
+    for job in missing:
+        print(f"Couldn't retrieve current priority for {job.cluster}.{job.proc}.", file=sys.stderr)
+    return 1 if missing else 0
+
+
+def _set_priority(client: Client, jobs: Selection, priority: int) -> None:
+    request = EditRequest(selection=jobs, values=Ad(json=encode(ClassAd({"JobPrio": priority}))))
+    client.retry(lambda: client.schedd.edit(request))

@@ -1,0 +1,233 @@
+"""condor_q: the jobs in the queue."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from condorlet.classad import ClassAd
+from condorlet.commands.daemons.version import VERSION_FLAG, version_text
+from condorlet.commands.options.constraints import all_of, any_of, equals
+from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, only_own, selection
+from condorlet.commands.output import job_tables
+from condorlet.commands.output.batches import BATCH_ATTRIBUTES, batch_table
+from condorlet.commands.output.forms import FORM_FLAGS, Form, begun, chosen_form
+from condorlet.commands.output.tables import (
+    WIDE_FLAG,
+    Column,
+    attributes_read,
+    line_limit,
+    print_lines,
+    table,
+)
+from condorlet.lang.codes import JobStatus, Universe
+from condorlet.model.query import id_of
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import JobQuery, Selection
+
+if TYPE_CHECKING:
+    from condorlet.client.client import Client
+
+USAGE = Usage(
+    "condor_q",
+    "[options] [<cluster> | <cluster>.<proc> | <owner>]...",
+    [
+        Flag("c|onstraint", "<expression>", "Only the jobs for which this is true"),
+        Flag("s|ubmitter", "<name>", "Only the jobs of this owner or accounting group"),
+        Flag("al|lusers", "", "Everyone's jobs; with a user's token the default is one's own"),
+        Flag("g|lobal", "", "Every schedd's jobs; a pool has one schedd"),
+        Flag("ho|ld held", "", "The held jobs, with the reasons"),
+        Flag("r|un", "", "The running jobs, with their slots"),
+        Flag("idl|e", "", "The idle jobs, with their requests"),
+        Flag("lim|it", "<count>", "At most this many jobs"),
+        Flag("ba|tch", "", "A line for each batch (the default)"),
+        Flag("nob|atch", "", "A line for each job"),
+        Flag("tot|als", "", "Only the totals"),
+        Flag("da|g", "", "Show each DAG's nodes under it, by name"),
+        Flag("cp|utime", "", "Show CPU time in place of run time"),
+        Flag("cur|rentrun", "", "Show the present run's time (the default)"),
+        Flag("cum|ulative-time", "", "Show the time of all runs together"),
+        WIDE_FLAG,
+        *FORM_FLAGS,
+        Flag("an|alyze", "", "Say why jobs do or do not run", options="reverse"),
+        Flag("be|tter-analyze better-analyse", "", "The same, clause by clause", options="reverse"),
+        Flag("rev|erse reverse-|analyze", "", "Analyze the slots' requirements against the jobs"),
+        Flag("ma|chine", "<name>", "Analyze against this node or slot alone"),
+        Flag("st|ream-results", "", "Accepted; all but tables are always streamed"),
+        Flag("e|xpert", "", "Accepted; messages are always short"),
+        NAME_FLAG,
+        POOL_FLAG,
+        VERSION_FLAG,
+    ],
+    lacking="jobads userlog fac|tory jobset autocluster unmatch|able grid good|put io hold-codes "
+    "pr|int-format schedd-constraint mconst|raint slotads userprios nouserprios verb|ose deb|ug direct "
+    "addr|ess",
+)
+
+_STATES = {"hold": (JobStatus.HELD,), "run": job_tables.ACTIVE, "idle": (JobStatus.IDLE,)}
+_IDENTITY = ["ClusterId", "ProcId"]
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    if "version" in arguments:
+        print(version_text())
+        return 0
+    request = _request(arguments)
+    form = chosen_form(arguments, _IDENTITY)
+    client = named_pool(arguments)
+    owner = None if arguments.words or arguments.last("allusers", "submitter") else only_own(client)
+    if owner:
+        request.selection.owners.append(owner)
+    if arguments.last("analyze", "better-analyze", "reverse"):
+        return _analyze(client, request, arguments)
+    if "machine" in arguments:
+        raise USAGE.error("-machine goes with -analyze or -better-analyze")
+    if form:
+        _print_form(client, request, form)
+    else:
+        _print_table(client, request, arguments, owner)
+    return 0
+
+
+def _request(arguments: Arguments) -> JobQuery:
+    terms = arguments.values("constraint")
+    if len(states := [state for state in _STATES if state in arguments]) > 1:
+        raise USAGE.error(f"-{states[0]} and -{states[1]} do not go together")
+    terms += [any_of(f"JobStatus == {status:d}" for status in _STATES[state]) for state in states]
+    if submitters := arguments.values("submitter"):
+        names = [name.partition("@")[0] for name in submitters]
+        terms.append(any_of(equals(key, name) for name in names for key in ("Owner", "AccountingGroup")))
+    query = Query(constraint=all_of(terms), limit=arguments.integer("limit", minimum=1))
+    return JobQuery(selection=selection(arguments.words), query=query)
+
+
+def _analyze(client: Client, request: JobQuery, arguments: Arguments) -> int:
+    from condorlet.commands.output.analysis import print_analysis
+
+    qualifiers = [
+        word for use in arguments.given if use.name.endswith("analyze") for word in use.options.split(",")
+    ]
+    if unknown := [word for word in qualifiers if not "reverse".startswith(word)]:
+        raise USAGE.error(f"condorlet does not have -analyze:{unknown[0]}")
+    _, jobs = begun(client.queue(request))
+    print(_banner(client))
+    return print_analysis(
+        client,
+        jobs,
+        better="better-analyze" in arguments,
+        reverse="reverse" in arguments or any(qualifiers),
+        machine=arguments.value("machine"),
+    )
+
+
+def _banner(client: Client) -> str:
+    host = client.visit.head.host if client.visit else os.uname().nodename
+    return f"\n\n-- Schedd: {host} : <{client.addresses['schedd']}>"
+
+
+def _print_form(client: Client, request: JobQuery, form: Form) -> None:
+    request.query.projection.extend(form.projection)
+    _, jobs = begun(client.queue(request))
+    if not form.projection or "servertime" in map(str.lower, form.projection):
+        jobs = _with_server_time(jobs, client.now)
+    form.print(jobs, client.now)
+
+
+def _with_server_time(jobs: Iterable[ClassAd], now: float) -> Iterator[ClassAd]:
+    for job in jobs:
+        job["ServerTime"] = int(now)
+        yield job
+
+
+def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner: str | None) -> None:
+    """`owner` is the person whose jobs are shown because no others were asked for."""
+    limit = line_limit(arguments)
+    columns = _columns(arguments)
+    if "totals" in arguments:
+        projection = ["JobStatus"]
+    else:
+        projection = attributes_read(columns) if columns else BATCH_ATTRIBUTES
+    restricted = bool(
+        arguments.words or request.selection.owners or request.query.constraint or request.query.limit
+    )
+    request.query.projection.extend(dict.fromkeys([*projection, *_IDENTITY, "JobStatus", "JobUniverse"]))
+    is_counted = "totals" in arguments and not restricted
+    jobs = [] if is_counted else list(client.queue(request))
+    if request.selection.clusters and ("dag" in arguments or not columns):
+        jobs = _with_nodes(client, request, jobs)
+    if columns and "dag" in arguments:
+        jobs = job_tables.in_dag_order(jobs)
+    has_totals = "totals" in arguments or not (columns and arguments.last("run", "idle"))
+    shown = everyone = _by_status(jobs)
+    queued: Mapping[int, int] = Counter(job.integer("ClusterId") for job in jobs)
+    if is_counted or (has_totals and restricted):
+        question = JobQuery(counts_only=True, selection=Selection(clusters=list(queued)))
+        (counts,) = client.stream(lambda: client.schedd.queue(question))
+        everyone, queued, client.now = Counter(dict(counts.statuses)), dict(counts.cluster_sizes), counts.now
+        shown = everyone if is_counted else shown
+    if "global" in arguments and not (shown or jobs):
+        print("All queues are empty")
+        return
+
+    stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(client.now))
+    print(f"{_banner(client)} @ {stamp}")
+    if "totals" not in arguments:
+        if columns:
+            lines = table([job_tables.id_column(jobs), *columns], jobs, client.now)
+        else:
+            lines = batch_table(jobs, queued)
+        print_lines([*lines, ""] if has_totals else lines, limit)
+    if has_totals:
+        counted = [("query", shown)]
+        if owner:
+            is_narrowed = request.query.constraint or request.query.limit
+            counted.append((owner, _by_status(_jobs_of(client, owner)) if is_narrowed else shown))
+        counted.append(("all users", everyone))
+        print(" \n".join(job_tables.totals(*each) for each in counted), end="\n\n")
+
+
+def _jobs_of(client: Client, owner: str) -> Iterator[ClassAd]:
+    query = Query(projection=["JobStatus", "JobUniverse"])
+    return client.queue(JobQuery(selection=Selection(owners=[owner]), query=query))
+
+
+def _by_status(jobs: Iterable[ClassAd]) -> Counter[int]:
+    return Counter(job.integer("JobStatus") for job in jobs if not _may_manage(job))
+
+
+def _may_manage(job: ClassAd) -> bool:
+    """As in HTCondor, the totals leave such a job out."""
+    return job.integer("JobUniverse") == Universe.SCHEDULER
+
+
+def _with_nodes(client: Client, request: JobQuery, jobs: list[ClassAd]) -> list[ClassAd]:
+    """The jobs, and the nodes of any DAG among them, in the order of their ids."""
+    found, new = {id_of(job): job for job in jobs}, jobs
+    while managers := [f"DAGManJobId == {job.integer('ClusterId')}" for job in new if _may_manage(job)]:
+        terms = [any_of(managers), *filter(None, [request.query.constraint])]
+        query = Query(constraint=all_of(terms), projection=request.query.projection)
+        new = [job for job in client.queue(JobQuery(query=query)) if id_of(job) not in found]
+        found |= {id_of(job): job for job in new}
+    return [found[id] for id in sorted(found)]
+
+
+def _columns(arguments: Arguments) -> list[Column] | None:
+    """Those after the job's id; None for the table of batches."""
+    style = arguments.last("batch", "nobatch")
+    if style.name == "batch" if style else not arguments.last(*_STATES):
+        return None
+    owner = job_tables.NODE_OR_OWNER if "dag" in arguments else job_tables.OWNER
+    if "hold" in arguments:
+        return [owner, *job_tables.HELD_COLUMNS]
+    if "idle" in arguments:
+        return [owner, *job_tables.IDLE_COLUMNS]
+    timing = arguments.last("cputime", "cumulative-time", "currentrun")
+    times = {"cputime": job_tables.CPU_TIME, "cumulative-time": job_tables.CUMULATIVE_TIME}
+    shown = times.get(timing.name if timing else "", job_tables.RUN_TIME)
+    view = job_tables.running_columns if "run" in arguments else job_tables.standard_columns
+    return [owner, *view(shown)]

@@ -1,0 +1,126 @@
+"""condor_submit_dag: check a DAG, and queue its manager."""
+
+import os
+import sys
+from pathlib import Path
+
+from condorlet.client.environment import pool_client, pool_config, pool_time, user_name
+from condorlet.commands.daemons.version import VERSION_FLAG, version_text
+from condorlet.commands.options.flags import Flag, Usage
+from condorlet.dagman.submission import prepare_dag
+from condorlet.errors import CondorletError, InputError
+from condorlet.lang.dag.options import Options
+from condorlet.lang.submit import read_submit
+
+_ACCEPTED = "Accepted; it changes nothing here"
+
+USAGE = Usage(
+    "condor_submit_dag",
+    "[options] <dag-file>...",
+    [
+        Flag("f|orce", "", "Start afresh: write over the DAG's files, and set its rescue files aside"),
+        Flag("no_s|ubmit", "", "Only write the manager's submit file"),
+        Flag("up|date_submit", "", "Write the manager's submit file again, and keep the logs"),
+        Flag("maxj|obs", "<count>", "At most this many nodes in the queue at once"),
+        Flag("maxi|dle", "<count>", "Submit no node while this many jobs are idle or held; 1000 by default"),
+        Flag("maxpr|e", "<count>", "At most this many PRE scripts at once; 20 by default"),
+        Flag("maxpo|st", "<count>", "At most this many POST scripts at once; 20 by default"),
+        Flag("maxh|old", "<count>", "At most this many HOLD scripts at once; 20 by default"),
+        Flag("pri|ority", "<number>", "Add this to every node's priority"),
+        Flag("auto|rescue", "<0|1>", "Whether to start from the newest rescue file; 1 by default"),
+        Flag("doresc|uefrom", "<number>", "Start from this rescue file, and set later ones aside"),
+        Flag("dorecov|ery", "", "Go on from where a manager that left no rescue file had got to"),
+        Flag("alwaysrun|post", "", "Run a POST script even if the PRE script failed"),
+        Flag("dontalwaysrun|post", "", "Do not, whatever the config says"),
+        Flag("usedag|dir", "", "Run each DAG as if from its own folder"),
+        Flag("con|fig", "<file>", "Read DAGMAN_* knobs from this file"),
+        Flag("out|file_dir", "<folder>", "Put the .dagman.out file here"),
+        Flag("batch-n|ame batch_name", "<name>", "Name the batch"),
+        Flag("ap|pend a", "<line>", "Add this line to the manager's submit file"),
+        Flag("insert_s|ub_file", "<file>", "Add this file's lines to the manager's submit file"),
+        Flag("imp|ort_env", "", "Give the manager the whole environment"),
+        Flag("inc|lude_env", "<names>", "Give the manager these variables too"),
+        Flag("insert_e|nv", "<name=value;...>", "Set these variables for the manager"),
+        Flag("dag|man", "<program>", "Run this in place of condor_dagman"),
+        Flag("not|ification", "<when>", "For the manager's submit file; no mail is sent"),
+        Flag("v|erbose", "", _ACCEPTED),
+        Flag("de|bug", "<level>", _ACCEPTED),
+        Flag("submitm|ethod", "<0|1>", _ACCEPTED),
+        Flag("allowver|sionmismatch", "", _ACCEPTED),
+        Flag("do_rec|urse", "", "Also write the sub-DAGs' submit files now"),
+        Flag("no_rec|urse", "", "Write each when its sub-DAG starts; the default"),
+        Flag("supp|ress_notification dont_supp|ress_notification", "", _ACCEPTED),
+        VERSION_FLAG._replace(spellings="vers|ion"),
+    ],
+    lacking="r|emote load_save dumprescue valgrind schedd-address-file schedd-daemon-ad-file "
+    "lockfile rescuefile terse",
+)
+
+_FILES = {
+    "File for submitting this DAG to HTCondor": "condor.sub",
+    "Log of DAGMan debugging messages": "dagman.out",
+    "Log of HTCondor library output": "lib.out",
+    "Log of HTCondor library error messages": "lib.err",
+    "Log of the life of condor_dagman itself": "dagman.log",
+}
+_RULE = "-" * 71
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(_flags_in_lower_case(argv))
+    if "version" in arguments:
+        print(version_text())
+        return 0
+    if not arguments.words:
+        raise USAGE.error("it takes a DAG file")
+    options = Options(tuple(arguments.words))
+    for name, values, _, _ in arguments.given:
+        try:
+            options = (
+                options if name == "no_submit" else options.with_option(name, values[0] if values else True)
+            )
+        except InputError as error:
+            raise USAGE.error(f"-{error.cause.rstrip('.')}") from None
+    # Asked first: with no pool, files left behind would stand in the way of the next try.
+    client = None if "no_submit" in arguments else pool_client()
+    if client is not None and client.is_remote:
+        raise CondorletError(
+            "condor_submit_dag: a DAG's manager runs on the pool's head, and reads the DAG's files there.\n"
+            "  Submit it on the head, from the account that runs the pool."
+        )
+    config, cwd = pool_config(), Path.cwd()
+    job = prepare_dag(options, config, cwd=cwd, environ=os.environ, queue=client.queue if client else None)
+    warnings = job.warnings
+    lines = ["", *[f"Running rescue DAG {job.rescue}"] * bool(job.rescue), _RULE]
+    lines += [f"{label:<51}: {options.file(suffix)}" for label, suffix in _FILES.items()]
+    if client is None:
+        lines += ["", "-no_submit given, not submitting DAG to HTCondor. You can do this with:"]
+        lines.append(f'"condor_submit {job.file}"')
+    else:
+        description = read_submit(
+            Path(job.file),
+            config.scoped("SUBMIT"),
+            cwd=cwd,
+            environ=os.environ,
+            owner=user_name(),
+            now=pool_time(),
+        )
+        clusters, remarks = client.submit(description)
+        warnings += [*description.warnings, *remarks]
+        lines += [
+            "",
+            "Submitting job(s).",
+            *(f"{jobs} job(s) submitted to cluster {id}." for id, jobs in clusters),
+        ]
+    print("\n".join([*lines, _RULE]))
+    for warning in warnings:
+        print(f"WARNING: {warning}", file=sys.stderr)
+    return 0
+
+
+def _flags_in_lower_case(argv: list[str]) -> list[str]:
+    """This command alone ignores their case."""
+    return [
+        word.lower() if word[:1] == "-" and word.lstrip("-").replace("-", "_").isidentifier() else word
+        for word in argv
+    ]

@@ -1,0 +1,117 @@
+"""condor_tail: the end of a running job's output, read from its node."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from condorlet.commands.daemons.nodes import find_node
+from condorlet.commands.daemons.version import VERSION_FLAG, version_text
+from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, job_id, named_pool
+from condorlet.commands.output.job_tables import ACTIVE
+from condorlet.errors import CondorletError
+from condorlet.lang.codes import JobStatus
+from condorlet.proto.common_pb2 import Empty, JobId, Query
+from condorlet.proto.schedd_pb2 import JobQuery, Selection
+from condorlet.proto.startd_pb2 import TailRequest
+from condorlet.proto.text import to_field
+from condorlet.runtime.rpc.errors import Forbidden, Refused
+
+if TYPE_CHECKING:
+    from condorlet.classad import ClassAd
+    from condorlet.client.client import Client
+
+USAGE = Usage(
+    "condor_tail",
+    "[options] <cluster>.<proc> [<file in the scratch folder>]...",
+    [
+        Flag("m|axbytes", "<count>", "Show at most this much of each file; 1024 by default"),
+        Flag("f|ollow", "", "Go on showing what is added, until the job stops running"),
+        Flag("a|uto-retry", "", "Wait for the job to start"),
+        Flag("s|tderr", "", "Show its standard error too"),
+        Flag("no-|stdout", "", "Leave out its standard output"),
+        NAME_FLAG,
+        POOL_FLAG,
+        VERSION_FLAG,
+    ],
+    lacking="d|ebug",
+)
+
+_PAUSE = 0.2
+_FOLLOW_BYTES = 1 << 20
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    if "version" in arguments:
+        print(version_text())
+        return 0
+    if not arguments.words or not (named := job_id(arguments.words[0])):
+        raise USAGE.error("name one job, such as 12.0")
+    job = JobId(cluster=named[0], proc=named[1] or 0)
+    requests = _requests(job, arguments)
+    client = named_pool(arguments)
+    run = _await_run(client, job, patient="auto-retry" in arguments)
+    startd = find_node(client, run[0]).startd(client)
+    while True:
+        try:
+            replies = [client.retry(partial(startd.tail, request)) for request in requests]
+        except Forbidden:
+            raise
+        except Refused:
+            # Once some output has been read, a refusal means that the job's process has ended.
+            if requests[0].offset >= 0:
+                return 0
+            raise
+        sys.stdout.buffer.writelines(reply.data for reply in replies)
+        sys.stdout.buffer.flush()
+        if "follow" not in arguments:
+            return 0
+        for request, reply in zip(requests, replies, strict=True):
+            request.offset, request.max_bytes = reply.next_offset, _FOLLOW_BYTES
+        if not any(reply.data for reply in replies):
+            if _run_of(_look_up(client, job)) != run:
+                return 0
+            time.sleep(_PAUSE)
+
+
+def _requests(job: JobId, arguments: Arguments) -> list[TailRequest]:
+    request = partial(
+        TailRequest, job=job, offset=-1, max_bytes=arguments.integer("maxbytes", minimum=1) or 1024
+    )
+    requests = [] if "no-stdout" in arguments else [request(stdout=Empty())]
+    if "stderr" in arguments:
+        requests.append(request(stderr=Empty()))
+    names = [name for word in arguments.words[1:] for name in re.split(r",\s*", word) if name]
+    requests += [request(file=to_field(name)) for name in names]
+    if not requests:
+        raise USAGE.error("with -no-stdout, give -stderr or name a file")
+    return requests
+
+
+def _look_up(client: Client, job: JobId) -> ClassAd | None:
+    projection = ["JobStatus", "RemoteHost", "NumJobStarts"]
+    found = list(client.queue(JobQuery(selection=Selection(jobs=[job]), query=Query(projection=projection))))
+    return found[0] if found else None
+
+
+def _run_of(ad: ClassAd | None) -> tuple[str, int] | None:
+    """The slot and the number of the start, if the job is running."""
+    if ad and ad.integer("JobStatus") in ACTIVE and ad.string("RemoteHost"):
+        return ad.string("RemoteHost"), ad.integer("NumJobStarts")
+    return None
+
+
+def _await_run(client: Client, job: JobId, patient: bool) -> tuple[str, int]:
+    while ad := _look_up(client, job):
+        if (run := _run_of(ad)) and run[1]:
+            return run
+        # A job that has its slot is only fetching its input, so it is always worth waiting for.
+        if not run and not (patient and ad.integer("JobStatus") in (JobStatus.IDLE, JobStatus.RUNNING)):
+            raise CondorletError(f"Job {job.cluster}.{job.proc} is not running.")
+        time.sleep(_PAUSE)
+    raise CondorletError(f"No such job: {job.cluster}.{job.proc}")

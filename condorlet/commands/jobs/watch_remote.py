@@ -1,0 +1,65 @@
+"""Follows jobs by asking the schedd, for a shared pool, where their user logs may be on another machine."""
+
+import time
+from collections.abc import Iterable
+
+from condorlet.classad import ClassAd
+from condorlet.client.client import Client
+from condorlet.commands.jobs.watch_state import Job, Jobs, State
+from condorlet.lang.codes import JobStatus
+from condorlet.model.query import id_of
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import JobQuery, Selection
+
+_EVERY = 1.0
+_PROJECTION = ["ClusterId", "ProcId", "JobStatus", "JobBatchName", "UserLog"]
+_PROJECTION += ["TotalSubmitProcs", "JobMaterializeNextProcId"]
+_STATES: dict[int, State] = {
+    JobStatus.IDLE: State.IDLE,
+    JobStatus.REMOVED: State.REMOVED,
+    JobStatus.COMPLETED: State.DONE,
+    JobStatus.HELD: State.HELD,
+    JobStatus.SUSPENDED: State.SUSPENDED,
+}
+
+
+class QueueWatch:
+    """Sees the jobs for which a constraint is true, and the jobs of their clusters that have left."""
+
+    def __init__(self, client: Client, constraint: str) -> None:
+        self.batch_names: dict[int, str] = {}
+        self._client = client
+        self._query = Query(constraint=constraint, projection=_PROJECTION)
+        self._queued: set[tuple[int, int]] = set()
+        self._due = 0.0
+
+    def catch_up(self, jobs: Jobs) -> bool:
+        """Whether it looked. It does so less often when looking takes long."""
+        if (began := time.monotonic()) < self._due:
+            return False
+        for cluster, _ in self._queued:
+            jobs.expect_more(cluster, False)
+        queued = self._note(jobs, self._client.queue(JobQuery(query=self._query)))
+        # A cluster's own history has those too that came and went between two looks.
+        if stirred := {cluster for cluster, _ in self._queued ^ queued}:
+            self._note(jobs, self._departed(stirred))
+        self._queued = queued
+        self._due = time.monotonic() + max(_EVERY, 4 * (time.monotonic() - began))
+        return True
+
+    def _departed(self, clusters: set[int]) -> Iterable[ClassAd]:
+        selection = Selection(clusters=sorted(clusters))
+        return self._client.history(JobQuery(selection=selection, query=Query(projection=_PROJECTION)))
+
+    def _note(self, jobs: Jobs, ads: Iterable[ClassAd]) -> set[tuple[int, int]]:
+        seen = set()
+        for ad in ads:
+            cluster, proc = id_of(ad)
+            state = _STATES.get(ad.integer("JobStatus"), State.RUN)
+            jobs.put(Job(cluster, proc, ad.string("UserLog") or "(no log)", state))
+            self.batch_names[cluster] = ad.string("JobBatchName")
+            size = jobs.sizes[cluster] = ad.integer("TotalSubmitProcs")
+            if ad.integer("JobMaterializeNextProcId", size) < size:
+                jobs.expect_more(cluster, True)
+            seen.add((cluster, proc))
+        return seen

@@ -1,0 +1,1 @@
+"""Reads command lines: flags, job ids, constraints and file names."""

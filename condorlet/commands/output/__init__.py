@@ -1,0 +1,1 @@
+"""Prints ads and their analysis, in HTCondor's tables and formats."""

@@ -1,0 +1,117 @@
+"""The output forms that condor_q, condor_status and condor_history share, other than their tables."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from condorlet import classad
+from condorlet.classad import ClassAd, Expr
+from condorlet.commands.options.constraints import sendable
+from condorlet.commands.options.flags import Arguments, Flag
+from condorlet.commands.output.tables import write
+
+FORM_FLAGS = (
+    Flag("l|ong", "", "Whole ads; the form is long, new, json, jsonl or xml", options="<form>"),
+    Flag("js|on", "", "Whole ads as one JSON list"),
+    Flag("jsonl", "", "Whole ads as JSON, one to a line"),
+    Flag("x|ml", "", "Whole ads as XML"),
+    Flag("at|tributes", "<name,...>", "Only these attributes of whole ads"),
+    Flag(
+        "auto|format af",
+        "<expression>...",
+        "These values, a line for each ad: j job id, l labels, h headings, V quoted, r unevaluated, "
+        "',' commas, t tabs, n a line each, g gap between ads",
+        options="jlhVr,tng",
+    ),
+    Flag("f|ormat", "<format> <expression>", "This value through a printf format"),
+)
+
+_XML_HEAD = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
+
+
+class Form(NamedTuple):
+    projection: list[str]
+    """The attributes to ask for; empty for all."""
+    text: Callable[[Iterable[ClassAd], float], Iterable[str]]
+
+    def print(self, ads: Iterable[ClassAd], now: float) -> None:
+        write(self.text(ads, now))
+
+
+def chosen_form(arguments: Arguments, identity: Sequence[str]) -> Form | None:
+    """None if the command should print its table. `identity` has the attributes that name an ad."""
+    fields = _fields_form(arguments, identity) if arguments.last("autoformat", "format") else None
+    whole = arguments.last("long", "json", "jsonl", "xml")
+    if whole is None:
+        return fields
+    name = whole.options.lower() or whole.name
+    if name not in _WHOLE_FORMS:
+        raise arguments.usage.error(f'-long has no form "{whole.options}". It has: {", ".join(_WHOLE_FORMS)}')
+    names = [sendable(n) for text in arguments.values("attributes") for n in re.findall(r"[^,\s]+", text)]
+    if fields and fields.projection:
+        names += [*fields.projection, *identity]
+    return Form(names, lambda ads, _: _WHOLE_FORMS[name](_only(names, ads) if names else ads))
+
+
+def projection_for(expressions: Iterable[Expr], identity: Sequence[str]) -> list[str]:
+    """The attributes that the expressions read; empty, for all, if there is no telling."""
+    found = [classad.references(expr) for expr in expressions]
+    if any(each.opaque for each in found):
+        return []
+    return sorted({sendable(name) for each in found for name in each.my}) or list(identity)
+
+
+def _fields_form(arguments: Arguments, identity: Sequence[str]) -> Form:
+    from condorlet.commands.output import fields
+
+    chosen: list[fields.Field] = []
+    marks = fields.Punctuation()
+    for use in arguments.given:
+        if use.name == "autoformat":
+            chosen += fields.autoformat_fields(use.values, use.options)
+            marks = fields.punctuation(use.options)
+        elif use.name == "format":
+            chosen.append(fields.format_field(*use.values))
+    projection = projection_for((expr for field in chosen for expr in field.reads), identity)
+    return Form(projection, lambda ads, now: fields.records(chosen, marks, ads, now))
+
+
+def _only(names: Sequence[str], ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
+    """A daemon also sends the attributes that the wanted ones refer to."""
+    wanted = {name.lower() for name in names}
+    return (ClassAd({name: item for name, item in ad.items() if name.lower() in wanted}) for ad in ads)
+
+
+def _listed(opening: str, texts: Iterable[str], closing: str) -> Iterator[str]:
+    """Nothing at all for no ads, as in HTCondor."""
+    before = opening
+    for text in texts:
+        yield f"{before}\n{text}\n"
+        before = ","
+    if before != opening:
+        yield f"{closing}\n"
+
+
+def _json_line(ad: ClassAd) -> str:
+    # No newline in the text is part of a string: those are escaped.
+    return re.sub(r"\n *", "", classad.format_json(ad)) + "\n"
+
+
+def _new_line(ad: ClassAd) -> str:
+    return " ".join(line.strip() for line in classad.format_new(ad).rstrip().split("\n"))
+
+
+_WHOLE_FORMS: dict[str, Callable[[Iterable[ClassAd]], Iterable[str]]] = {
+    "long": lambda ads: (classad.format_old(ad) + "\n" for ad in ads),
+    "new": lambda ads: _listed("{", map(_new_line, ads), "}"),
+    "json": lambda ads: _listed("[", map(classad.format_json, ads), "]"),
+    "jsonl": lambda ads: map(_json_line, ads),
+    "xml": lambda ads: itertools.chain([_XML_HEAD], map(classad.format_xml, ads), ["</classads>\n"]),
+}
+
+
+def begun(ads: Iterator[ClassAd]) -> tuple[bool, Iterator[ClassAd]]:
+    """Whether there are any, and the ads. Asking reads the first page, after which `client.now` is set."""
+    first = list(itertools.islice(ads, 1))
+    return bool(first), itertools.chain(first, ads)

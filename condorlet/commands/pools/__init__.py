@@ -1,0 +1,1 @@
+"""The commands that start, stop, inspect and steer a pool."""

@@ -1,0 +1,34 @@
+"""condorlet env: the shell lines that select a pool and put its condor_* commands on PATH."""
+
+import os
+import shlex
+
+from condorlet.client import stand_ins
+from condorlet.client.folder import PoolFolder
+from condorlet.client.logins import LoginFolder, login_meant
+from condorlet.commands.options import pool_flags
+from condorlet.commands.options.flags import Flag, Usage
+
+USAGE = Usage(
+    "condorlet env",
+    "[--dir <folder> | --login]",
+    [pool_flags.DIR, Flag("l|ogin", "", "The shared pool that you have logged in to")],
+)
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    pool_flags.refuse_words(arguments)
+    folder: LoginFolder | PoolFolder | None
+    if arguments.value("dir") == "":
+        raise USAGE.error("--dir is empty")
+    if (folder := login_meant(arguments.value("dir"), insisted="login" in arguments)) is None:
+        folder = pool_flags.chosen_folder(arguments)
+        if not folder.manifest.exists():
+            raise folder.not_running()
+    print(f"export CONDOR_CONFIG={shlex.quote(str(folder.config))};")
+    if os.get_exec_path()[:1] != [str(folder.bin)]:
+        print(f'export PATH={shlex.quote(str(folder.bin))}"${{PATH:+:$PATH}}";')
+    for line in stand_ins.shell_lines(os.environ):
+        print(line)
+    return 0

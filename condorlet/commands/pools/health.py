@@ -1,0 +1,30 @@
+"""condorlet health: whether the daemons in a folder answer and can start jobs. It is cheap to run often."""
+
+from condorlet.commands.options import pool_flags
+from condorlet.commands.options.flags import Flag, Usage
+from condorlet.errors import CondorletError
+from condorlet.pool.supervisor import orders
+
+USAGE = Usage(
+    "condorlet health",
+    "[--dir <folder>] [--connected]",
+    [pool_flags.DIR, Flag("c|onnected", "", "A worker must also be in touch with its head")],
+)
+
+_PATIENCE = 30.0
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse(argv)
+    pool_flags.refuse_words(arguments)
+    folder = pool_flags.chosen_folder(arguments)
+    folder.endpoints()
+    try:
+        trouble = orders.order(folder, orders.HEALTH, "", _PATIENCE)
+    except TimeoutError:
+        raise CondorletError(f"The supervisor of the pool in {folder.path} does not answer.") from None
+    # Restarting a worker would not bring its head back, and would cost it its jobs.
+    if trouble and "connected" in arguments:
+        raise CondorletError(trouble)
+    print(f"Running, but out of touch. {trouble}" if trouble else "Healthy.")
+    return 0

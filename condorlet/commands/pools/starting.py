@@ -1,0 +1,149 @@
+"""What `up` and `join` share: start what a folder holds, and stay with it or leave it running."""
+
+import contextlib
+import os
+import shlex
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from condorlet.client.folder import NoPool
+from condorlet.commands.main import HTCONDOR_COMMANDS
+from condorlet.commands.options import pool_flags
+from condorlet.commands.options.flags import Arguments, Flag
+from condorlet.errors import CondorletError
+from condorlet.pool.folder.layout import AlreadyRunning, Manifest, read_manifest
+from condorlet.pool.folder.machine import require_linux
+from condorlet.pool.supervisor.host import Host, prepare
+from condorlet.pool.supervisor.shutdown import stop_pool
+from condorlet.runtime.security.addresses import split_address
+
+FOREGROUND = Flag(
+    "f|oreground", "", "Stay until it stops, with its logs on stderr: for containers and systemd"
+)
+
+_LAST_PORT = 65535
+
+
+def warn(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def chosen_host(arguments: Arguments) -> str | None:
+    if (text := arguments.value("address")) is None:
+        return None
+    host, port = parsed_address(arguments, text)
+    if port is not None:
+        raise arguments.usage.error("--address takes a host alone, and --port the port")
+    return host
+
+
+def parsed_address(arguments: Arguments, text: str) -> tuple[str, int | None]:
+    try:
+        return split_address(text)
+    except CondorletError as error:
+        raise arguments.usage.error(str(error)) from None
+
+
+def chosen_port(arguments: Arguments, *, least: int, count: int = 1) -> int | None:
+    port = arguments.integer("port", minimum=least)
+    if port is not None and port + count - 1 > _LAST_PORT:
+        raise arguments.usage.error(f"--port can be at most {_LAST_PORT - count + 1}, not {port}")
+    return port
+
+
+class Start:
+    """`settle` gives the manifest that the flags ask for. `announce` is told if it already ran."""
+
+    def __init__(
+        self, arguments: Arguments, settle: Callable[[Manifest], Manifest], announce: Callable[[bool], None]
+    ) -> None:
+        self._folder = pool_flags.chosen_folder(arguments)
+        self._config = pool_flags.chosen_config(arguments)
+        self._foreground = "foreground" in arguments
+        self._settle = settle
+        self._announce = announce
+
+    def run(self, differences: Callable[[Manifest], Mapping[str, tuple[object, object]]]) -> int:
+        """`differences` has, for each flag, what was given and what a running pool has."""
+        require_linux()
+        if remark := self._folder.why_a_new_default():
+            warn(remark)
+        try:
+            with pool_flags.unwinding_on_signals():
+                while not self._is_up():
+                    # Another command may be starting or stopping this pool; then see how that ends.
+                    with contextlib.suppress(AlreadyRunning):
+                        self._start()
+                        return 0
+                    time.sleep(0.05)
+        except SystemExit:
+            if self._foreground:  # a signal is the proper way to end it
+                return 0
+            raise
+        manifest = read_manifest(self._folder)
+        self._check_same(manifest, differences(manifest))
+        self._announce(True)
+        return 0
+
+    def _is_up(self) -> bool:
+        try:
+            self._folder.endpoints()
+        except NoPool:
+            return False
+        return True
+
+    def _start(self) -> None:
+        with contextlib.ExitStack() as stack:
+            with prepare(
+                self._folder,
+                nodes=None,
+                config=self._config,
+                environ=os.environ,
+                commands=HTCONDOR_COMMANDS,
+                warn=warn,
+                settle=self._settle,
+            ) as pool:
+                if self._foreground:
+                    from condorlet.pool.supervisor import foreground
+
+                    stack.enter_context(foreground.echoing_logs(self._folder))
+                with contextlib.ExitStack() as starting:
+                    host = starting.enter_context(Host.suited_to(pool.manifest))
+                    for warning in host.start(pool):
+                        warn(warning)
+                    if not self._foreground:
+                        host.detach()
+                    stack.push(starting.pop_all())
+            self._announce(False)
+            if self._foreground:
+                sys.stdout.flush()
+                try:
+                    foreground.stay(self._folder, host.footprint)
+                except SystemExit:
+                    stop_pool(self._folder)
+
+    def _check_same(self, manifest: Manifest, flags: Mapping[str, tuple[object, object]]) -> None:
+        own_files = (manifest.config, str(self._folder.config))
+        config = self._config and os.path.abspath(self._config)
+        flags = {**flags, "--config": (None if config in own_files else config, manifest.config)}
+        found = [(flag, has) for flag, (given, has) in flags.items() if given not in (None, has)]
+        if not found and not self._foreground:
+            return
+        difference = "".join(f", with {_shown(flag, has)}" for flag, has in found[:1])
+        path = self._folder.path
+        raise CondorletError(
+            f"The pool in {path} is already running{difference}.\n"
+            f"  To change that, first stop it: condorlet down --dir {quoted(path)}"
+        )
+
+
+def _shown(flag: str, value: object) -> str:
+    if value is None or value is False or value in ("", ()):
+        return f"no {flag}"
+    return flag if value is True else f"{flag} {' '.join(value) if isinstance(value, tuple) else value}"
+
+
+def quoted(word: Path | str) -> str:
+    return shlex.quote(str(word))

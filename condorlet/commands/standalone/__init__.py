@@ -1,0 +1,1 @@
+"""The commands that need no running pool: `run`, `check` and `eval`."""

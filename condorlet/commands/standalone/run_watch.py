@@ -1,0 +1,184 @@
+"""Follows the jobs of `condorlet run` until all have finished, or none can get any further."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+from condorlet.classad import ClassAd
+from condorlet.client.client import Client
+from condorlet.client.inquiry import Inquiry, unfired_releases
+from condorlet.commands.standalone.run_report import Report
+from condorlet.lang.codes import JobStatus
+from condorlet.model.query import id_of
+from condorlet.model.story import Story, tell
+from condorlet.proto.common_pb2 import JobId, Query
+from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.proto.text import from_field
+
+_SHORTEST_PAUSE = 0.05
+_PAUSE_PER_LOOK = 4
+"""Looking at a long queue takes the schedd's time, so the pause is this many times as long."""
+_LONG_WAIT = 10.0
+_LARGEST_BATCH = 32
+_AT_WORK = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
+
+T = TypeVar("T")
+Id = tuple[int, int]
+
+
+class _State(NamedTuple):
+    status: int
+    runs: int
+    holds: int
+    since: int
+    may_stay: bool
+    """Whether it has a leave_in_queue."""
+
+    @property
+    def has_past(self) -> bool:
+        """Whether an attempt may have ended."""
+        return self.runs > (self.status in _AT_WORK) or self.holds > 0
+
+
+_ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
+
+
+class Watch:
+    def __init__(self, client: Client, report: Report) -> None:
+        self._client = client
+        self._inquiry = Inquiry(client)
+        self._report = report
+        self._queue: dict[Id, _State] = {}
+        self._reported: dict[Id, int] = {}
+        """For jobs in the queue, the number of the last attempt that was reported."""
+        self._gone: set[Id] = set()
+        self._finished: set[Id] = set()
+        """Those that are gone, and those that have completed but are kept in the queue."""
+
+    def until_settled(self) -> bool:
+        """Returns whether every job succeeded."""
+        quiet_since = time.monotonic()
+        explained = False
+        while True:
+            began = time.monotonic()
+            queue = self._look()
+            pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.monotonic() - began))
+            changed = self._take_in(queue)
+            if not queue:
+                return self._report.conclude()
+            if changed or any(state.status in _AT_WORK for state in queue.values()):
+                quiet_since, explained = time.monotonic(), False
+            # The verdicts take a while, and count only if nothing has moved meanwhile.
+            elif (reasons := self._dead_ends()) and self._look() == queue:
+                for job, reason in reasons.items():
+                    self._report.stuck(_name(job), reason)
+                return self._report.conclude()
+            elif not explained and time.monotonic() - quiet_since > _LONG_WAIT:
+                self._explain_wait()
+                explained = True
+            time.sleep(max(pause, min((time.monotonic() - quiet_since) / 10, 1.0)))
+
+    def _look(self) -> dict[Id, _State]:
+        query = JobQuery(query=Query(projection=["ClusterId", "LeaveJobInQueue", *_ATTRIBUTES]))
+        queue = self._client.retry(lambda: {id_of(job): _state(job) for job in self._client.queue(query)})
+        return {job: state for job, state in queue.items() if job not in self._finished}
+
+    def _take_in(self, queue: dict[Id, _State]) -> bool:
+        """Report what has happened since the last look. Returns whether anything has."""
+        moved = [job for job, state in queue.items() if state != self._queue.get(job) and state.has_past]
+        for job, story in _overlapped(self._story, moved):
+            self._report_attempts(job, story)
+            if queue[job].status == JobStatus.COMPLETED and queue[job].may_stay:
+                self._finish(job, story)
+        left = self._client.retry(self._newly_gone)
+        self._gone.update(left)
+        for job, story in _overlapped(self._story, [job for job in left[::-1] if job not in self._finished]):
+            self._report_attempts(job, story)
+            self._finish(job, story)
+        changed = bool(left) or queue != self._queue
+        self._queue = {job: state for job, state in queue.items() if job not in self._finished}
+        statuses = Counter(state.status for state in self._queue.values())
+        self._report.progress(
+            running=sum(statuses[status] for status in _AT_WORK),
+            idle=statuses[JobStatus.IDLE],
+            held=statuses[JobStatus.HELD],
+        )
+        return changed
+
+    def _finish(self, job: Id, story: Story) -> None:
+        self._finished.add(job)
+        self._reported.pop(job)
+        self._report.finished(_name(job), story.failure)
+
+    def _newly_gone(self) -> list[Id]:
+        """The latest to leave comes first."""
+        jobs = []
+        for ad in self._client.history(JobQuery(query=Query(projection=["ClusterId"]))):
+            if id_of(ad) in self._gone:
+                break
+            jobs.append(id_of(ad))
+        return jobs
+
+    def _report_attempts(self, job: Id, story: Story) -> None:
+        last = self._reported.setdefault(job, 0)
+        for attempt in story.attempts:
+            if attempt.ending and attempt.number > last:
+                self._report.attempt(_name(job), attempt)
+                self._reported[job] = attempt.number
+
+    def _dead_ends(self) -> dict[Id, str]:
+        """Why each job can get no further; empty if any of them can."""
+        reasons = {}
+        for job, reason in _overlapped(self._dead_end, list(self._queue)):
+            if reason is None:
+                return {}
+            reasons[job] = reason
+        return reasons
+
+    def _dead_end(self, job: Id) -> str | None:
+        record = self._inquiry.record(_message(job))
+        reason = self._inquiry.dead_end(_message(job), record)
+        return reason and "\n".join([reason, *unfired_releases(record)])
+
+    def _explain_wait(self) -> None:
+        job, state = min(self._queue.items(), key=lambda entry: entry[1].status)
+        if state.status == JobStatus.IDLE:
+            why = from_field(self._inquiry.analysis(_message(job)).summary)
+            self._report.note(f"Job {_name(job)} is waiting: {why}")
+        else:
+            rules = (
+                f"Job {_name(job)}: {line}" for line in unfired_releases(self._inquiry.record(_message(job)))
+            )
+            self._report.note(
+                "\n".join(["No job is running, but a periodic policy may still act on one.", *rules])
+            )
+
+    def _story(self, job: Id) -> Story:
+        return tell(self._inquiry.record(_message(job)))
+
+
+def _overlapped(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]]:
+    """The answers in order. A busy daemon takes many questions in about the time of one.
+
+    Batches begin small, for a caller who may stop at the first answer.
+    """
+    with ThreadPoolExecutor(_LARGEST_BATCH) as threads:
+        done = 0
+        while batch := jobs[done : done + min(done + 1, _LARGEST_BATCH)]:
+            yield from zip(batch, threads.map(ask, batch), strict=True)
+            done += len(batch)
+
+
+def _state(job: ClassAd) -> _State:
+    status, runs, holds, since = map(job.integer, _ATTRIBUTES)
+    return _State(status, runs, holds, since, job.get("LeaveJobInQueue", False) is not False)
+
+
+def _message(job: Id) -> JobId:
+    return JobId(cluster=job[0], proc=job[1])
+
+
+def _name(job: Id) -> str:
+    return f"{job[0]}.{job[1]}"

@@ -1,5 +1,0 @@
-"""HTCondor's configuration language, with its defaults and templates. See docs/configuration.md."""
-
-from condorlet.config.config import Config, from_text, load
-
-__all__ = ["Config", "from_text", "load"]

@@ -1,0 +1,139 @@
+"""A manager's calls to the schedd. Each is safe to repeat, and is repeated until it is answered."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from condorlet.classad import ClassAd, decode, encode
+from condorlet.model.job_terms import SPOOLED
+from condorlet.model.query import jobs_in
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Empty, JobId, Query
+from condorlet.proto.internal.nodejobs_pb2 import FollowReply, FollowRequest
+from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection, SubmitPart, SubmitReply
+from condorlet.proto.text import to_field
+from condorlet.runtime.rpc.errors import Refused, Unavailable
+
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_FROM_JOB_AD = re.compile(rb"(?m)^(ClusterId|ProcId|JobRunCount|JobStartDate) = (\d+)$")
+
+
+class Link:
+    def __init__(self, schedd: services.Schedd, node_jobs: services.NodeJobs, manager: JobId) -> None:
+        self._schedd = schedd
+        self._node_jobs = node_jobs
+        self._manager = manager
+        self._epoch, self._sequence = "", 0
+        self._told: Mapping[str, int] = {}
+        self.missed: set[int] = set()
+        """The clusters whose jobs may have ended while it was not following them."""
+
+    def forget(self) -> None:
+        """Have the next `follow` bring the whole state of its clusters."""
+        self._epoch = ""
+
+    async def follow(self, clusters: Iterable[int], counts: Mapping[str, int], alarm: float) -> FollowReply:
+        """It may be cancelled: its news then comes with the next."""
+        while True:
+            request = FollowRequest(
+                manager=self._manager, epoch=self._epoch, sequence=self._sequence, alarm=alarm
+            )
+            request.clusters.extend(() if self._epoch else clusters)
+            self.missed.update(request.clusters)
+            if changed := {name: count for name, count in counts.items() if self._told.get(name) != count}:
+                request.progress.json = encode(ClassAd(changed))
+            self._told = {name: count for name, count in self._told.items() if name not in changed}
+            reply = await _patiently(lambda: self._node_jobs.follow(request))  # noqa: B023  (awaited at once)
+            self._epoch, self._sequence, self._told = reply.epoch, reply.sequence, counts
+            if reply.epoch:
+                return reply
+
+    async def reserve(self, count: int) -> list[int]:
+        calls = (_patiently(lambda: self._schedd.new_cluster(Empty())) for _ in range(count))
+        return sorted(reply.cluster for reply in await asyncio.gather(*calls))
+
+    async def submit(self, parts: Sequence[SubmitPart]) -> SubmitReply | Refused:
+
+        async def each() -> AsyncIterator[SubmitPart]:
+            for part in parts:
+                yield part
+
+        try:
+            return await _patiently(lambda: self._schedd.submit(each()), (Unavailable,))
+        except Refused as refusal:
+            return refusal
+
+    async def remove(self, clusters: Sequence[int], reason: str) -> None:
+        """Jobs that have completed are left as they are, even if they stay in the queue."""
+        await self._act(ActRequest.REMOVE, Selection(clusters=clusters), "JobStatus != 4", reason)
+
+    async def remove_all(self, constraint: str, reason: str) -> None:
+        await self._act(ActRequest.REMOVE, Selection(), f"({constraint}) && JobStatus != 4", reason)
+
+    async def hold_manager(self, reason: str) -> None:
+        await self._act(ActRequest.HOLD, Selection(jobs=[self._manager]), "", reason)
+
+    async def _act(self, action: ActRequest.Action, jobs: Selection, constraint: str, reason: str) -> None:
+        request = ActRequest(action=action, selection=jobs, constraint=to_field(constraint))
+        request.reason = to_field(reason)
+
+        async def call() -> None:
+            async for _ in self._schedd.act(request):
+                pass
+
+        await _patiently(call)
+
+    async def live_nodes(self) -> set[tuple[str, int]]:
+        """The node and the cluster of each of the manager's jobs that has not ended."""
+        live = f"DAGManJobId =?= {self._manager.cluster} && JobStatus != 3 && JobStatus != 4"
+        query = Query(constraint=f"{live} && {SPOOLED} =!= true", projection=["ClusterId", "DAGNodeName"])
+
+        async def call() -> set[tuple[str, int]]:
+            clusters: dict[int, ClassAd] = {}
+            return {
+                (job.string("DAGNodeName"), job.integer("ClusterId"))
+                async for page in self._schedd.queue(JobQuery(query=query))
+                for job in jobs_in(page, clusters)
+            }
+
+        return await _patiently(call)
+
+    async def finds(self, query: JobQuery) -> bool:
+        async def call() -> bool:
+            return bool([job async for page in self._schedd.queue(query) for job in page.jobs])
+
+        return await _patiently(call)
+
+
+async def own_job(schedd: services.Schedd, job_ad: bytes) -> ClassAd:
+    """The ad of a manager that runs as a process, given the text of its `.job.ad`.
+
+    That text cannot be read back whole, since a line break in a path or a variable ends its line. So it
+    gives only the job's id and what this start has counted, which the schedd may not have heard yet.
+    """
+    told = {name.decode(): int(value) for name, value in _FROM_JOB_AD.findall(job_ad)}
+    id = JobId(cluster=told["ClusterId"], proc=told["ProcId"])
+    job = decode((await _patiently(lambda: schedd.story(id), (Unavailable,))).ad.json)
+    job.update(told)
+    return job
+
+
+async def _patiently(
+    call: Callable[[], Awaitable[T]], passing: tuple[type[Exception], ...] = (Unavailable, Refused)
+) -> T:
+    """A schedd that cannot write its queue refuses, so by default a refusal is waited out too."""
+    pause = _FIRST_PAUSE
+    while True:
+        try:
+            return await call()
+        except passing:
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def next_look(since: float, now: float) -> float:
+    """An alarm for what the schedd has no news of. Ever more seldom, since a jump in time stops at each."""
+    return now + max(1.0, (now - since) / 10)

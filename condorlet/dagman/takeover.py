@@ -1,0 +1,98 @@
+"""What a manager does about the run before its own: it ends that run's jobs, and may go on from it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+
+from condorlet.classad import ClassAd, unparse
+from condorlet.dagman import reports
+from condorlet.dagman.course import Course
+from condorlet.dagman.link import Link, next_look
+from condorlet.dagman.node_jobs import logged_endings
+from condorlet.lang.codes import JobStatus
+from condorlet.lang.dag.graph import Graph
+from condorlet.lang.dag.settings import Settings
+from condorlet.model.dag.journal import Record
+from condorlet.model.dag.progress import Progress
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.proto.text import to_field
+
+
+async def outlast(link: Link, job: ClassAd, nodes_log: Path, log: Path, began: float) -> tuple[float, bool]:
+    """Ends the jobs of earlier managers, so that no node runs twice at once.
+
+    Returns the time, and whether this manager was removed as it waited.
+    """
+    # A cluster's id would not tell them, since the journal may come from another pool.
+    owner, named = unparse(job.string("Owner")), unparse(str(nodes_log))
+    is_live = "JobStatus != 3 && JobStatus != 4 || RemoteHost isnt undefined"
+    left_over = f"DAGManNodesLog =?= {named} && Owner =?= {owner} && ({is_live})"
+    query, now = JobQuery(query=Query(constraint=to_field(left_over), projection=["ClusterId"])), began
+    if await link.finds(query):
+        reports.add_to_log(log, now, ["Waiting for the jobs of this DAG's last manager to be removed"])
+    while await link.finds(query):
+        await link.remove_all(left_over, "DAG Abort: the job's manager has left the queue.")
+        news = await link.follow((), {}, next_look(began, now))
+        now = news.now
+        if news.removed:
+            return now, True
+    return now, False
+
+
+def course_after(
+    earlier: Record, graph: Graph, settings: Settings, nodes_log: Path, parent: int, *, is_recovery: bool
+) -> Course:
+    """The jobs of the earlier manager have all ended by now. As in HTCondor, their log tells how."""
+    # A node that has been marked DONE since is done, however it stood.
+    states = {
+        name: state
+        for name, state in earlier.latest().items()
+        if name in graph.nodes and (state.stage == "done" or not graph.nodes[name].done)
+    }
+    # A SERVICE node has not failed if it went with its manager.
+    names = {
+        state.cluster: name
+        for name, state in states.items()
+        if state.stage == "queued" and graph.nodes[name].kind != "SERVICE"
+    }
+    sizes = {cluster: states[name].jobs for cluster, name in names.items()}
+    endings = list(logged_endings(nodes_log, names))
+    saved = _carried_over(earlier, states, is_recovery, parent, _decided(endings, sizes))
+    course = Course(graph, settings, saved)
+    for cluster, proc, status, result in endings:
+        reason = f"its manager, job {earlier.header.cluster}.0, is gone" * (status == JobStatus.REMOVED)
+        course.job_changed(cluster, proc, status, result, reason=reason)
+    for cluster in list(course.flights):
+        course.cluster_gone(cluster)
+    course.removals.clear()  # in another pool, their ids would be those of other jobs
+    return course
+
+
+def _decided(endings: Iterable[tuple[int, int, JobStatus, int]], sizes: Mapping[int, int]) -> set[int]:
+    """The clusters of which one job has failed, or all have ended."""
+    failed, procs = set(), defaultdict(set)
+    for cluster, proc, _, result in endings:
+        procs[cluster].add(proc)
+        if result:
+            failed.add(cluster)
+    return failed | {cluster for cluster, ended in procs.items() if len(ended) >= sizes[cluster]}
+
+
+def _carried_over(
+    record: Record, states: Mapping[str, Progress], is_recovery: bool, parent: int, decided: Set[int]
+) -> dict[str, Progress]:
+    """Recovery goes on with a run that broke off. Of one that was ending, it keeps only what is done."""
+    # The scripted outcomes of a sub-DAG's nodes go on across its retries.
+    is_retry = parent and parent == record.header.parent
+    has_broken_off = not (record.end or record.halt)
+    kept = {}
+    for name, state in states.items():
+        kept[name] = fresh = Progress(turns=state.turns) if is_retry else Progress()
+        # Which nodes are futile follows from which have failed.
+        stands = state.cluster in decided if state.stage == "queued" else state.stage != "futile"
+        if is_recovery and (state.stage == "done" or (has_broken_off and stands)):
+            kept[name] = state._replace(turns=fresh.turns)
+        elif is_recovery:
+            kept[name] = fresh._replace(retry=state.retry)
+    return kept

@@ -1,0 +1,57 @@
+"""Which ready node is submitted next, within the limits on jobs."""
+
+import heapq
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from condorlet.lang.dag.graph import Node
+from condorlet.lang.dag.settings import Settings
+
+_Entry = tuple[float, int, str]
+
+
+class Throttle:
+    """By priority, and then in the order in which they became ready. A SERVICE node is first, and free."""
+
+    def __init__(self, nodes: Mapping[str, Node], limits: Mapping[str, int], settings: Settings) -> None:
+        self._nodes = nodes
+        self._limits = limits
+        self._settings = settings
+        self._order = itertools.count(1)
+        self._ready: list[_Entry] = []
+        self._parked: defaultdict[str, list[_Entry]] = defaultdict(list)
+        """By category, those that found it full. Each is looked at again only when there is room for it."""
+        self._by_category: Counter[str] = Counter()
+        self._queued = 0
+
+    def add(self, node: Node, *, first: bool = False) -> None:
+        turn = next(self._order) * (-1 if first or self._settings.depth_first else 1)
+        heapq.heappush(
+            self._ready, (-math.inf if node.kind == "SERVICE" else -node.priority, turn, node.name)
+        )
+
+    def next(self, idle_jobs: int) -> Node | None:
+        while self._ready and self._queued < self._settings.max_jobs and idle_jobs < self._settings.max_idle:
+            entry = heapq.heappop(self._ready)
+            node = self._nodes[entry[2]]
+            if self._by_category[node.category] < self._limits.get(node.category, math.inf):
+                return node
+            heapq.heappush(self._parked[node.category], entry)
+        return None
+
+    def enter(self, node: Node) -> None:
+        if node.kind != "SERVICE":
+            self._queued += 1
+            self._by_category[node.category] += 1
+
+    def leave(self, node: Node) -> None:
+        if node.kind != "SERVICE":
+            self._queued -= 1
+            self._by_category[node.category] -= 1
+        if parked := self._parked.get(node.category):
+            heapq.heappush(self._ready, heapq.heappop(parked))
+
+    def clear(self) -> None:
+        self._ready, self._parked = [], defaultdict(list)

@@ -1,0 +1,129 @@
+"""A configuration, and the typed ways to read a knob from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from condorlet.errors import InputError, Place
+from condorlet.lang.config.reading import Origin, Reading
+from condorlet.lang.config.scope import ScopedMacros
+from condorlet.lang.config.values import to_boolean, to_expr, to_integer, to_number, to_words
+from condorlet.lang.macros import read_text, trim
+from condorlet.lang.macros.sources import Sources
+
+if TYPE_CHECKING:
+    from condorlet.classad import Expr
+
+_Kind = TypeVar("_Kind")
+
+
+def load(path: Path | None, environ: Mapping[str, str], sources: Sources | None = None) -> Config:
+    """HTCondor's defaults, then the file and its local files, then the `_CONDOR_` variables."""
+    text = read_text(path) if path else ""
+    return _checked(Origin(text, str(path), path, dict(environ), sources or Sources()))
+
+
+def from_text(text: str, source: str = "<config>", environ: Mapping[str, str] | None = None) -> Config:
+    """HTCondor's defaults, then the text, then any `_CONDOR_` variables."""
+    return _checked(Origin(text, source, None, dict(environ or {}), Sources()))
+
+
+def _checked(origin: Origin) -> Config:
+    config = Config(origin, "TOOL", "", {})
+    config.reading()
+    return config
+
+
+class Config:
+    """Knobs by case-insensitive name, as one daemon or command sees them. It never changes."""
+
+    def __init__(self, origin: Origin, subsystem: str, local_name: str, overrides: Mapping[str, str]) -> None:
+        self._origin = origin
+        self._subsystem = subsystem
+        self._local_name = local_name
+        self._overrides = overrides
+        self._reading: Reading | None = None
+        self._values: dict[str, str | None] = {}
+
+    def scoped(self, subsystem: str, local_name: str = "") -> Config:
+        """The view of one daemon: `node2.KNOB` beats `STARTD.KNOB`, which beats `KNOB`."""
+        return Config(self._origin, subsystem, local_name, self._overrides)
+
+    def with_values(self, values: Mapping[str, str]) -> Config:
+        """With these values in force from the first line on, whatever the files say."""
+        return Config(self._origin, self._subsystem, self._local_name, {**self._overrides, **values})
+
+    def followed_by(self, text: str, source: str = "<added config>") -> Config:
+        """As if these lines came after the last file's."""
+        origin = self._origin._replace(last=(*self._origin.last, (text, source)))
+        return Config(origin, self._subsystem, self._local_name, self._overrides)
+
+    def get(self, name: str) -> str | None:
+        """The expanded value; None if it is undefined or empty."""
+        key = name.lower()
+        if key not in self._values:
+            self._values[key] = trim(self.reading().macros.value(name) or "") or None
+        return self._values[key]
+
+    def raw(self, name: str) -> str | None:
+        macro = self.reading().macros.find(name)
+        return macro.value if macro else None
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return self._typed(name, to_integer, default)
+
+    def number(self, name: str, default: float | None = None) -> float:
+        return float(self._typed(name, to_number, default))
+
+    def boolean(self, name: str, default: bool | None = None) -> bool:
+        return self._typed(name, to_boolean, default)
+
+    def words(self, name: str) -> list[str]:
+        return to_words(self.get(name) or "")
+
+    def expr(self, name: str) -> Expr | None:
+        text = self.get(name)
+        return None if text is None else to_expr(name, text, self.place(name))
+
+    def expr_if_sound(self, name: str) -> Expr | None:
+        """For a knob that the pool can do without: None also if it is malformed, which `problems` says."""
+        try:
+            return self.expr(name)
+        except InputError:
+            return None
+
+    def place(self, name: str) -> Place | None:
+        """Where the value in force was set; None if it is built in."""
+        macro = self.reading().macros.find(name)
+        return macro.place if macro else None
+
+    def names(self) -> list[str]:
+        return self.reading().macros.names()
+
+    def problems(self) -> list[str]:
+        """What is malformed or not honoured, for any daemon, each with its place."""
+        from condorlet.lang.config.problems import find_problems
+
+        return find_problems(self)
+
+    def reading(self) -> Reading:
+        """The macros as written and the files they came from, for those who report on a configuration."""
+        if self._reading is None:
+            macros = ScopedMacros(self._subsystem, self._local_name, self._overrides, self._origin.environ)
+            self._reading = Reading(self._origin, macros)
+        return self._reading
+
+    def _typed(
+        self, name: str, convert: Callable[[str, str, Place | None], _Kind], default: _Kind | None
+    ) -> _Kind:
+        if (text := self.get(name)) is not None:
+            return convert(name, text, self.place(name))
+        # As in HTCondor, emptying a number or a switch brings its default back.
+        macros = self.reading().macros
+        if built_in := macros.built_in(name):
+            return convert(name, macros.expand(built_in.value), None)
+        if default is None:
+            raise InputError(self.place(name), f"{name} needs a value")
+        return default

@@ -1,0 +1,521 @@
+"""Reads DAG files into a graph.
+
+Each file, with those that it includes, is a scope. Its nodes are declared first, so that a line may name a
+node that comes later. A splice is a scope of its own, whose nodes join the graph as `splice+node`.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, cast
+
+from condorlet.errors import InputError, Place
+from condorlet.lang.dag.graph import (
+    Dot,
+    Extras,
+    Graph,
+    Inline,
+    Link,
+    Node,
+    Script,
+    StatusFile,
+    Variable,
+    When,
+)
+from condorlet.lang.dag.statements import Statement, canonical, statements
+from condorlet.lang.macros import as_typed, logical_lines, read_text, words
+from condorlet.lang.submit.arguments import QuotingError, read_environment
+
+ALL_NODES = "ALL_NODES"
+
+_RESERVED = ("PARENT", "CHILD", ALL_NODES)
+_DEEPEST = 100
+_MOST_FILES = 200_000
+"""A few files that each splice the next one twice would otherwise be read for years."""
+_LACKING = {
+    "JOBSTATE_LOG": "Delete the line. The .nodes.log file has every job's events.",
+    "SAVE_POINT_FILE": "Delete the line. A DAG that fails still leaves a rescue file to go on from.",
+    **dict.fromkeys(("PROVISIONER", "CONNECT", "PIN_IN", "PIN_OUT", "TOLERANCE", "WEAK"), ""),
+}
+"""The keywords that are refused, each with the way out."""
+_MACRO_NAME = re.compile(r"\+?[\w.]+", re.ASCII)
+
+
+def read_dag(files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, below: str = "") -> Graph:
+    """The nodes of several files are called `0.name`, `1.name` and so on, as in HTCondor.
+
+    `below` reads them as if from that folder, with all paths still given from `cwd`.
+    """
+    whole = _Whole(cwd)
+    scopes = []
+    for number, file in enumerate(files):
+        folder, name = os.path.split(file) if use_dag_dir else ("", file)
+        folder = os.path.join(below, folder) if folder else below
+        scopes.append(_Scope(whole, f"{number}." * (len(files) > 1), folder, is_splice=False))
+        scopes[-1].read(name, None)
+    descriptions = _Descriptions(whole.extras.warnings)
+    for scope in reversed(scopes):
+        descriptions.take_in(scope.descriptions)
+    for scope in scopes:
+        descriptions.take_in(scope.spliced_descriptions)
+    for draft in whole.drafts.values():
+        if draft["kind"] != "SUBDAG":
+            draft["source"] = descriptions.by_name.get(draft["source"], draft["source"])
+    nodes = {name: Node(**_frozen(draft)) for name, draft in whole.drafts.items()}
+    if not nodes:
+        whole.extras.warnings.append(f"{files[0]}: this DAG has no nodes.")
+    used = {node.category for node in nodes.values()}
+    for category, (_, place) in whole.limits.items():
+        if category not in used:
+            whole.extras.warnings.append(f'{place}: no node is in the category "{category}".')
+    whole.extras.warnings += _shared_files(nodes.values())
+    return Graph(nodes, whole.links, {name: most for name, (most, _) in whole.limits.items()}, whole.extras)
+
+
+def _shared_files(nodes: Iterable[Node]) -> Iterator[str]:
+    users: dict[str, Node] = {}
+    for node in (node for node in nodes if node.kind == "SUBDAG" and not node.noop):
+        first = users.setdefault(os.path.normpath(os.path.join(node.folder, str(node.source))), node)
+        if first is not node:
+            yield (
+                f"{node.place}: {first.name} and {node.name} are both {node.source}, so they share its lock "
+                "and rescue files, and one fails if they run at once.\n  Give each a file, or use SPLICE."
+            )
+
+
+def is_dag_file(path: Path) -> bool:
+    """By its name or, since tools call them what they like, by its first statement."""
+    if path.suffix.lower() == ".dag":
+        return True
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    first = next(logical_lines(read_text(path), ""), None)
+    found = first and re.match(r"([\w-]+)\s+[^\s=:]", as_typed(first)[0].text, re.ASCII)
+    return bool(found and canonical(found[1]) in KEYWORDS and not re.match(r"(?i)include.*:", found.string))
+
+
+def _frozen(draft: dict[str, Any]) -> dict[str, Any]:
+    return {**draft, "variables": tuple(draft["variables"].values())}
+
+
+class _Descriptions:
+    """SUBMIT-DESCRIPTIONs by name. As in HTCondor, all files' end up in one table, which every node reads.
+
+    Of two with one name, a file's wins over its splices', and a splice's over those of splices whose names
+    sort after its own. Within a file, and among the files on the command line, the last wins.
+    """
+
+    def __init__(self, warnings: list[str]) -> None:
+        self.by_name: dict[str, Inline] = {}
+        self._warnings = warnings
+
+    def add(self, name: str, description: Inline, *, wins: bool) -> None:
+        other = self.by_name.setdefault(name, description)
+        used, unused = (description, other) if wins else (other, description)
+        self.by_name[name] = used
+        if used.text != unused.text:
+            self._warnings.append(
+                f'{unused.place}: as in HTCondor, every node that names "{name}" runs the description at '
+                f"{used.place}, and none this one.\n  Give each its own name."
+            )
+
+    def take_in(self, others: _Descriptions) -> None:
+        for name, description in others.by_name.items():
+            self.add(name, description, wins=False)
+
+
+class _Whole:
+    """What all scopes add to."""
+
+    def __init__(self, cwd: Path) -> None:
+        self.cwd = cwd
+        self.drafts: dict[str, dict[str, Any]] = {}
+        """The fields of each Node."""
+        self.links: list[Link] = []
+        self.limits: dict[str, tuple[int, Place]] = {}
+        self.extras = Extras()
+        self.final: Place | None = None
+        self.open_files: list[str] = []
+        self.files_read = 0
+
+
+class _Ends(NamedTuple):
+    """The nodes that a name stands for as a child, and as a parent."""
+
+    first: tuple[str, ...]
+    last: tuple[str, ...]
+
+
+class _Scope:
+    def __init__(self, whole: _Whole, prefix: str, folder: str, is_splice: bool) -> None:
+        self._whole = whole
+        self._extras = whole.extras
+        self._prefix = prefix
+        self._folder = folder
+        self._is_splice = is_splice
+        self._own: list[dict[str, Any]] = []
+        self._splices: dict[str, _Ends] = {}
+        self._declared: dict[str, Place] = {}
+        self.descriptions = _Descriptions(whole.extras.warnings)
+        self.spliced_descriptions = _Descriptions(whole.extras.warnings)
+        self._inner: dict[str, _Scope] = {}
+        self._later: list[Statement] = []
+
+    def read(self, file: str, place: Place | None) -> None:
+        self._take_in(file, place)
+        for name in sorted(self._inner):
+            inner = self._inner.pop(name)
+            inner.descriptions.take_in(inner.spliced_descriptions)
+            self.spliced_descriptions.take_in(inner.descriptions)
+        for statement in self._later:
+            KEYWORDS[statement.keyword].read(self, statement)
+            statement.end()
+
+    def _take_in(self, file: str, place: Place | None) -> None:
+        shown, chain = os.path.join(self._folder, file), self._whole.open_files
+        path = os.path.realpath(self._whole.cwd / shown)
+        if path in chain:
+            raise InputError(place, f"{shown} includes or splices itself")
+        if len(chain) >= _DEEPEST:
+            raise InputError(place, f"includes and splices are nested more than {_DEEPEST} deep")
+        self._whole.files_read += 1
+        if self._whole.files_read > _MOST_FILES:
+            raise InputError(place, f"this DAG includes and splices files more than {_MOST_FILES:,} times")
+        chain.append(path)
+        has_warned = False
+        for statement in statements(read_text(Path(path), place, shown), shown):
+            if statement.warning and not has_warned:
+                self._extras.warnings.append(f"{statement.place}: {statement.warning}")
+                has_warned = True
+            if (keyword := KEYWORDS.get(statement.keyword)) is None:
+                raise _unknown_keyword(statement)
+            statement.form = keyword.form
+            if keyword.declares:
+                keyword.read(self, statement)
+                statement.end()
+            else:
+                self._later.append(statement)
+        chain.pop()
+
+    # Declarations
+
+    def _new_name(self, statement: Statement) -> str:
+        name = statement.word("a name")
+        if canonical(name) in _RESERVED:
+            raise statement.error(f'"{name}" is a keyword, so it cannot be a name', "Choose another.")
+        if not re.fullmatch(r"[^\s+]+", name, re.ASCII):
+            raise statement.error(
+                f'"{name}" cannot be a name', 'Leave out spaces, and the "+" that marks a splice\'s nodes.'
+            )
+        # One would continue a rescue file's line, and the other be expanded when the job is matched.
+        if name.endswith("\\") or "$$(" in name:
+            raise statement.error(
+                f'"{name}" cannot be a name', 'Leave out "$$(", and a backslash at its end.'
+            )
+        if earlier := self._declared.get(name):
+            raise statement.error(f'"{name}" is already defined, at {earlier}', "Give each its own name.")
+        self._declared[name] = statement.place
+        return name
+
+    def node(self, statement: Statement) -> None:
+        kind = "JOB" if statement.keyword == "NODE" else statement.keyword
+        if kind == "SUBDAG":
+            statement.choice("EXTERNAL")
+        if kind == "FINAL":
+            self._allow_final(statement)
+        name = self._prefix + self._new_name(statement)
+        source = statement.inline or statement.word("a DAG file" if kind == "SUBDAG" else "a submit file")
+        draft: dict[str, Any] = {"name": name, "kind": kind, "source": source, "place": statement.place}
+        draft |= {"folder": self._folder, "variables": {}, "scripts": {}}
+        while option := statement.option("DIR", "NOOP", *["DONE"] * (kind != "FINAL")):
+            if option == "DIR":
+                draft["folder"] = os.path.join(self._folder, statement.word("a folder after DIR"))
+            else:
+                draft[option.lower()] = True
+        self._whole.drafts[name] = draft
+        self._own.append(draft)
+
+    def _allow_final(self, statement: Statement) -> None:
+        if self._is_splice:
+            raise statement.error("a splice cannot have a FINAL node", "Run the file as a SUBDAG EXTERNAL.")
+        if self._whole.final:
+            raise statement.error(f"there is already a FINAL node, at {self._whole.final}", "Keep one.")
+        self._whole.final = statement.place
+
+    def description(self, statement: Statement) -> None:
+        name = statement.word("a name")
+        if statement.inline is None:
+            raise statement.error(f"{statement.written} needs a description between braces")
+        self.descriptions.add(name, statement.inline, wins=True)
+
+    def include(self, statement: Statement) -> None:
+        self._take_in(statement.word("a file"), statement.place)
+
+    def splice(self, statement: Statement) -> None:
+        name, file, folder = self._new_name(statement), statement.word("a DAG file"), self._folder
+        if statement.option("DIR"):
+            folder = os.path.join(folder, statement.word("a folder after DIR"))
+        whole, first_link = self._whole, len(self._whole.links)
+        self._inner[name] = inner = _Scope(whole, f"{self._prefix}{name}+", folder, is_splice=True)
+        inner.read(file, statement.place)
+        children = {child for link in whole.links[first_link:] for child in link.children}
+        parents = {parent for link in whole.links[first_link:] for parent in link.parents}
+        ends = inner._ends()
+        self._splices[name] = _Ends(
+            tuple(each for each in ends.first if each not in children),
+            tuple(each for each in ends.last if each not in parents),
+        )
+
+    def _ends(self) -> _Ends:
+        """Before this scope's own links are counted."""
+        own = [draft["name"] for draft in self._own if draft["kind"] != "SERVICE"]
+        return _Ends(
+            (*own, *(name for ends in self._splices.values() for name in ends.first)),
+            (*own, *(name for ends in self._splices.values() for name in ends.last)),
+        )
+
+    # What is said of nodes
+
+    def _find(self, name: str, statement: Statement) -> dict[str, Any]:
+        if draft := self._whole.drafts.get(self._prefix + name):
+            return draft
+        if name in self._splices:
+            raise statement.error(
+                f'"{name}" is a splice, and {statement.written} takes a node',
+                "Put the line in the spliced file, or make it a SUBDAG EXTERNAL.",
+            )
+        import difflib
+
+        alike = [known for known in self._declared if known.lower() == name.lower()]
+        close = alike or difflib.get_close_matches(name, self._declared, n=1)
+        fix = f'Did you mean "{close[0]}"?' if close else f"Define it with: JOB {name} <submit file>"
+        if name.startswith("#"):
+            fix = "A comment needs a line of its own."
+        raise statement.error(f'there is no node "{name}"', fix)
+
+    def _chosen(self, statement: Statement, not_final: bool = False) -> list[dict[str, Any]]:
+        if statement.option(ALL_NODES):
+            return [draft for draft in self._own if draft["kind"] in ("JOB", "SUBDAG")]
+        draft = self._find(statement.word("a node's name"), statement)
+        if not_final and draft["kind"] == "FINAL":
+            raise statement.error(f"a FINAL node cannot have {statement.written}", "Delete the line.")
+        return [draft]
+
+    def parent(self, statement: Statement) -> None:
+        parents: list[str] = []
+        children: list[str] = []
+        while not statement.option("CHILD"):
+            parents += self._linkable(statement.word("the word CHILD"), statement).last
+        while statement:
+            children += self._linkable(statement.word(""), statement).first
+        if not (parents and children):
+            raise statement.error(f"this line names no {'child' if parents else 'parent'} node")
+        link = Link(tuple(dict.fromkeys(parents)), tuple(dict.fromkeys(children)), statement.place)
+        self._whole.links.append(link)
+
+    def _linkable(self, name: str, statement: Statement) -> _Ends:
+        if name in self._splices:
+            return self._splices[name]
+        draft = self._find(name, statement)
+        if draft["kind"] in ("FINAL", "SERVICE"):
+            raise statement.error(
+                f'"{name}" is a {draft["kind"]} node, which can have no parents or children',
+                "Take it out of this line.",
+            )
+        return _Ends((draft["name"],), (draft["name"],))
+
+    def variables(self, statement: Statement) -> None:
+        drafts, where = self._chosen(statement), statement.option("PREPEND", "APPEND")
+        while True:
+            name, value = statement.assignment()
+            if not _MACRO_NAME.fullmatch(name) or name.lower().startswith("queue"):
+                raise statement.error(
+                    f'"{name}" cannot be the name of a macro',
+                    'Use letters, digits and underscores, and do not start with "queue".',
+                )
+            name = re.sub(r"^\+", "My.", name)
+            variable = Variable(name, value, statement.place, where == "APPEND" if where else None)
+            for draft in drafts:
+                draft["variables"][name.lower()] = variable
+            if not statement:
+                return
+
+    def script(self, statement: Statement) -> None:
+        defer = debug = None
+        while option := statement.option("DEFER", "DEBUG"):
+            if option == "DEFER":
+                defer = statement.integer("DEFER's exit code"), statement.integer("DEFER's seconds", 0)
+            else:
+                debug = statement.word("a file after DEBUG"), statement.choice("STDOUT", "STDERR", "ALL")
+        when = cast(When, statement.choice("PRE", "POST", "HOLD"))
+        drafts, program = self._chosen(statement), statement.word("a program")
+        # As in HTCondor, quotes mean nothing in a script's arguments.
+        command = (program, *(words(statement.rest("")) if statement else ()))
+        for draft in drafts:
+            draft["scripts"][when] = Script(command, statement.place, defer, debug)
+
+    def retry(self, statement: Statement) -> None:
+        drafts, retries = self._chosen(statement, True), statement.integer("the number of retries", 0)
+        _set(drafts, retries=retries)
+        # As in HTCondor, a line without one leaves an earlier line's in force.
+        if statement.option("UNLESS_EXIT"):
+            _set(drafts, unless_exit=statement.integer("UNLESS-EXIT's code"))
+
+    def abort(self, statement: Statement) -> None:
+        drafts, code = self._chosen(statement, True), statement.integer("the node's exit code")
+        result = statement.integer("the DAG's exit code", 0, 255) if statement.option("RETURN") else None
+        _set(drafts, abort_on=code, abort_return=result, abort_place=statement.place)
+
+    def pre_skip(self, statement: Statement) -> None:
+        _set(self._chosen(statement), pre_skip=statement.integer("the exit code", 1, 255))
+
+    def priority(self, statement: Statement) -> None:
+        _set(self._chosen(statement, True), priority=statement.integer("the priority"))
+
+    def done(self, statement: Statement) -> None:
+        _set(self._chosen(statement, True), done=True)
+
+    def category(self, statement: Statement) -> None:
+        _set(self._chosen(statement, True), category=self._category(statement))
+
+    def max_jobs(self, statement: Statement) -> None:
+        """An outer file is read after its splices, so its limit wins."""
+        category = self._category(statement)
+        self._whole.limits[category] = statement.integer("the limit", 1), statement.place
+
+    def _category(self, statement: Statement) -> str:
+        name = statement.word("a category")
+        return name if name.startswith("+") else self._prefix + name
+
+    # What is said of the manager
+
+    def _is_ignored_here(self, statement: Statement) -> bool:
+        if self._is_splice:
+            statement.rest("a value")
+            self._extras.warnings.append(
+                f"{statement.place}: {statement.written} is ignored in a splice, as in HTCondor."
+            )
+        return self._is_splice
+
+    def config(self, statement: Statement) -> None:
+        if self._is_ignored_here(statement):
+            return
+        file, earlier = os.path.join(self._folder, statement.word("a file")), self._extras.config
+        if earlier and os.path.normpath(earlier[0]) != os.path.normpath(file):
+            raise statement.error(f"a DAG has one CONFIG file, and {earlier[1]} names another", "Keep one.")
+        self._extras.config = file, statement.place
+
+    def job_attribute(self, statement: Statement) -> None:
+        if self._is_ignored_here(statement):
+            return
+        text = statement.rest("name = value")
+        if not (found := re.fullmatch(r"(?i)(?:\+|my\.)?([a-z_]\w*)\s*=\s*(.+)", text, re.ASCII)):
+            raise statement.error(f'{statement.written} needs name = value, not "{text[:60]}"')
+        self._extras.job_attributes.append(f"My.{found[1]} = {found[2]}")
+
+    def env(self, statement: Statement) -> None:
+        if self._is_ignored_here(statement):
+            return
+        if statement.choice("GET", "SET") == "GET":
+            self._extras.getenv += words(statement.rest("a variable's name").replace(",", " "))
+            return
+        try:
+            self._extras.environment |= read_environment(statement.rest("NAME=value"))
+        except QuotingError as error:
+            raise statement.error(str(error)) from None
+
+    def dot(self, statement: Statement) -> None:
+        if self._is_ignored_here(statement):
+            return
+        dot = Dot(os.path.join(self._folder, statement.word("a file")))
+        while option := statement.option("UPDATE", "DONT_UPDATE", "OVERWRITE", "DONT_OVERWRITE", "INCLUDE"):
+            if option == "INCLUDE":
+                dot = dot._replace(header=os.path.join(self._folder, statement.word("a file after INCLUDE")))
+            elif option.endswith("UPDATE"):
+                dot = dot._replace(updates=option == "UPDATE")
+            else:
+                dot = dot._replace(overwrites=option == "OVERWRITE")
+        self._extras.dot = dot
+
+    def status_file(self, statement: Statement) -> None:
+        if self._is_ignored_here(statement):
+            return
+        status = StatusFile(os.path.join(self._folder, statement.word("a file")))
+        while statement:
+            option = statement.option("ALWAYS_UPDATE", "COMPACT", "JSON", "CLASSAD")
+            if option in ("COMPACT", "JSON"):
+                fix = "Leave it out: the file then holds ClassAds, an attribute a line."
+                raise statement.error(f"condorlet does not have NODE_STATUS_FILE's {option}", fix)
+            if option == "ALWAYS_UPDATE":
+                status = status._replace(always_updates=True)
+            elif not option:
+                status = status._replace(seconds=statement.integer("the seconds between updates", 0))
+        self._extras.status_file = self._extras.status_file or status
+
+    def reject(self, statement: Statement) -> None:
+        raise statement.error("REJECT marks this DAG as one that must not run", "Delete the line to run it.")
+
+    def lacking(self, statement: Statement) -> None:
+        raise statement.error(f"condorlet does not have {statement.keyword}", _LACKING[statement.keyword])
+
+
+def _set(drafts: list[dict[str, Any]], **fields: object) -> None:
+    for draft in drafts:
+        draft.update(fields)
+
+
+class _Keyword(NamedTuple):
+    read: Callable[[_Scope, Statement], None]
+    form: str
+    declares: bool = False
+
+
+def _nodes(keyword: str, rest: str) -> tuple[Callable[[_Scope, Statement], None], str, Literal[True]]:
+    return (
+        _Scope.node,
+        f"{keyword} <name> {rest} [DIR <folder>] [NOOP]{' [DONE]' * (keyword != 'FINAL')}",
+        True,
+    )
+
+
+KEYWORDS = {
+    **{word: _Keyword(*_nodes(word, "<submit file>")) for word in ("JOB", "NODE", "FINAL", "SERVICE")},
+    "SUBDAG": _Keyword(*_nodes("SUBDAG EXTERNAL", "<DAG file>")),
+    "SUBMIT_DESCRIPTION": _Keyword(_Scope.description, "SUBMIT-DESCRIPTION <name> {", True),
+    "INCLUDE": _Keyword(_Scope.include, "INCLUDE <file>", True),
+    "SPLICE": _Keyword(_Scope.splice, "SPLICE <name> <DAG file> [DIR <folder>]", True),
+    "PARENT": _Keyword(_Scope.parent, "PARENT <node>... CHILD <node>..."),
+    "VARS": _Keyword(_Scope.variables, 'VARS <node> [PREPEND | APPEND] <name>="<value>"...'),
+    "SCRIPT": _Keyword(
+        _Scope.script,
+        "SCRIPT [DEFER <code> <seconds>] [DEBUG <file> <stream>] PRE|POST|HOLD <node> <program> [<word>...]",
+    ),
+    "RETRY": _Keyword(_Scope.retry, "RETRY <node> <count> [UNLESS-EXIT <code>]"),
+    "ABORT_DAG_ON": _Keyword(_Scope.abort, "ABORT-DAG-ON <node> <code> [RETURN <code>]"),
+    "PRE_SKIP": _Keyword(_Scope.pre_skip, "PRE_SKIP <node> <code>"),
+    "PRIORITY": _Keyword(_Scope.priority, "PRIORITY <node> <number>"),
+    "DONE": _Keyword(_Scope.done, "DONE <node>"),
+    "CATEGORY": _Keyword(_Scope.category, "CATEGORY <node> <category>"),
+    "MAXJOBS": _Keyword(_Scope.max_jobs, "MAXJOBS <category> <count>"),
+    "CONFIG": _Keyword(_Scope.config, "CONFIG <file>"),
+    "SET_JOB_ATTR": _Keyword(_Scope.job_attribute, "SET_JOB_ATTR <name> = <expression>"),
+    "ENV": _Keyword(_Scope.env, "ENV GET <name>...   or   ENV SET <name>=<value>;..."),
+    "DOT": _Keyword(_Scope.dot, "DOT <file> [UPDATE] [DONT-OVERWRITE] [INCLUDE <file>]"),
+    "NODE_STATUS_FILE": _Keyword(_Scope.status_file, "NODE_STATUS_FILE <file> [<seconds>] [ALWAYS-UPDATE]"),
+    "REJECT": _Keyword(_Scope.reject, "", True),
+    **dict.fromkeys(_LACKING, _Keyword(_Scope.lacking, "", True)),
+}
+
+
+def _unknown_keyword(statement: Statement) -> InputError:
+    import difflib
+
+    close = difflib.get_close_matches(statement.keyword, KEYWORDS, n=1)
+    fix = f"Did you mean {KEYWORDS[close[0]].form.partition(' ')[0] or close[0]}?" if close else ""
+    if "=" in statement.written or statement.option("="):
+        fix = "This looks like a submit file. A DAG names one: JOB <name> <submit file>"
+    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in statement.written[:60])
+    return statement.error(f'"{shown}" is not a keyword of a DAG file', fix)

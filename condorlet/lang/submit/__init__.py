@@ -1,0 +1,12 @@
+"""HTCondor's submit language: from a submit file to job ads. See docs/submit-files.md.
+
+`statements` reads the file and `items` its queue statements. `jobs` makes the ads with a `draft`,
+which runs the rules that `plan` lists; `vocabulary` is the table of commands. `arguments` and
+`match_time` serve the daemons when a job is about to run.
+"""
+
+from condorlet.lang.submit.description import Description, read_submit
+from condorlet.lang.submit.jobs import Cluster
+from condorlet.lang.submit.origins import Origin
+
+__all__ = ["Cluster", "Description", "Origin", "read_submit"]

@@ -1,0 +1,160 @@
+"""Rules for a job's standard streams, its logs and the files that travel with it."""
+
+import os
+import re
+
+from condorlet.classad import parse
+from condorlet.lang.config.lacking import URLS
+from condorlet.lang.macros import trim
+from condorlet.lang.submit import lacking
+from condorlet.lang.submit.draft import Draft, Item, Rule
+from condorlet.lang.submit.program import FILE_SCHEME, URL, file_size
+from condorlet.lang.submit.settings import KIB, Setting
+from condorlet.lang.submit.writable import is_writable
+
+_NULL_FILE = "/dev/null"
+_LISTS_OF_URLS = ("TransferInput", "TransferOutputRemaps", "OutputDestination")
+_FOR_TEN_DAYS = (
+    "JobStatus == 4 && "
+    "(CompletionDate =?= undefined || CompletionDate == 0 || ((time() - CompletionDate) < 864000))"
+)
+
+
+def stream(command: str, attribute: str) -> Rule:
+    """The rule for `input` (In), `output` (Out) or `error` (Err)."""
+    transfer, streamed = f"transfer_{command}", f"stream_{command}"
+    transfer_attribute, stream_attribute = f"Transfer{attribute}", f"Stream{attribute}"
+
+    def rule(job: Draft) -> None:
+        setting, transferred, live = job.setting(command), job.setting(transfer), job.setting(streamed)
+        job.set(attribute, setting.text if setting else _NULL_FILE, setting)
+        if not setting or setting.text == _NULL_FILE or (transferred and not transferred.boolean()):
+            job.set(transfer_attribute, False, transferred)
+            return
+        job.set(stream_attribute, live.boolean() if live else False, live)
+        if _checks_files(job):
+            (_check_readable if command == "input" else _check_writable)(job, setting, setting.text)
+
+    return rule
+
+
+def log(command: str, attribute: str) -> Rule:
+    def rule(job: Draft) -> None:
+        if setting := job.setting(command):
+            job.set(attribute, os.path.join(job.string("Iwd"), setting.text), setting)
+            if _checks_files(job):
+                _check_writable(job, setting, setting.text)
+
+    return rule
+
+
+def input_files(job: Draft) -> None:
+    if setting := job.setting("transfer_input_files"):
+        paths = setting.paths()
+        job.set("TransferInput", ",".join(paths), setting)
+        if _checks_files(job):
+            for path in paths:
+                _check_readable(job, setting, path)
+
+
+def output_files(job: Draft) -> None:
+    if setting := job.setting("transfer_output_files"):
+        job.set("TransferOutput", ",".join(setting.paths()), setting)
+
+
+def transfer_mode(job: Draft) -> None:
+    asked, when_asked = job.setting("should_transfer_files"), job.setting("when_to_transfer_output")
+    setting = asked or job.knob("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES")
+    mode = _mode(setting) if setting else "IF_NEEDED"
+    when = when_asked.choice("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER") if when_asked else "NEVER"
+    if job.submission.spooled:
+        if asked and mode == "NO":
+            job.warn(asked, "a spooled job's files are transferred, though should_transfer_files is NO.")
+        mode = "YES"
+        job.imply("LeaveJobInQueue", parse(_FOR_TEN_DAYS), None)
+    if when_asked and when == "ON_EXIT_OR_EVICT" and mode == "IF_NEEDED":
+        if asked:
+            raise when_asked.error(
+                "cannot go with should_transfer_files = IF_NEEDED", "Write: should_transfer_files = YES"
+            )
+        mode, setting = "YES", when_asked
+    job.set("ShouldTransferFiles", mode, setting)
+    if mode == "NO":
+        lists = job.setting("transfer_input_files") or job.setting("transfer_output_files")
+        if contrary := lists or (when_asked if when != "NEVER" else None):
+            raise contrary.error("should_transfer_files is NO", "Remove one of the two.")
+    else:
+        job.set("WhenToTransferOutput", "ON_EXIT" if when == "NEVER" else when, when_asked)
+    if mode != "YES":
+        job.imply("FileSystemDomain", job.config.get("FILESYSTEM_DOMAIN") or "", None)
+
+
+def _mode(setting: Setting) -> str:
+    return {"true": "YES", "false": "NO"}.get(setting.text.lower()) or setting.choice(
+        "YES", "NO", "IF_NEEDED"
+    )
+
+
+def url_schemes(job: Draft) -> None:
+    schemes: set[str] = set()
+    for attribute in (*_LISTS_OF_URLS, "Cmd", "In", "Out", "Err"):
+        found, setting = job.test(attribute, _schemes_in), job.cause(attribute)
+        if not (found and setting):
+            continue
+        if any(scheme.lower() != FILE_SCHEME for scheme in found):
+            lacking.refuse(job, setting, URLS)
+        if attribute in _LISTS_OF_URLS:
+            schemes |= found
+            job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), setting)
+
+
+def _schemes_in(item: Item | None) -> set[str]:
+    if not isinstance(item, str) or "://" not in item:
+        return set()
+    return {url[1] for entry in re.split("[,;=]", item) if (url := URL.match(entry.strip()))}
+
+
+def sizes(job: Draft) -> None:
+    """The first guesses at what the job needs, in KiB, which stand until it has run."""
+    program = job.get("ExecutableSize")
+    total = program = program if isinstance(program, int) else 0
+    paths = [path for path in job.string("TransferInput").split(",") if path]
+    if job.get("TransferIn") is not False:
+        paths.append(job.string("In"))
+    for path in paths:
+        total += file_size(job, os.path.join(job.string("Iwd"), trim(path)))
+    image, disk = job.setting("image_size"), job.setting("disk_usage")
+    job.set("ImageSize", _positive_size(image) if image else program, image)
+    job.set("DiskUsage", _positive_size(disk) if disk else total, disk)
+    job.imply("TransferInputSizeMB", -(-total // 1024), job.cause("TransferInput"))
+
+
+def _positive_size(setting: Setting) -> int:
+    if size := setting.quantity(KIB):
+        return size
+    raise setting.error("must be a size above zero, such as 500M")
+
+
+def _checks_files(job: Draft) -> bool:
+    """HTCondor leaves all files but the executable to be found, or missed, when the job runs."""
+    return not job.flag("skip_filechecks", job.submission.skip_file_checks) and job.submission.check_files
+
+
+def _check_readable(job: Draft, setting: Setting, name: str) -> None:
+    path = os.path.join(job.string("Iwd"), name)
+    if not ("$$(" in name or URL.match(name) or os.access(path, os.R_OK)):
+        cause = "permission denied" if os.path.exists(path) else "no such file or directory"
+        raise setting.error(f"cannot read {path}: {cause}")
+
+
+def _check_writable(job: Draft, setting: Setting, name: str) -> None:
+    path = os.path.join(job.string("Iwd"), name)
+    if "$$(" in name or URL.match(name):
+        return
+    folder = os.path.dirname(path)
+    if os.path.isdir(path):
+        raise setting.error(f"{path} is a directory")
+    if not os.path.isdir(folder):
+        raise setting.error(f"no such directory: {folder}")
+    if not is_writable(path if os.path.exists(path) else folder):
+        raise setting.error(f"cannot write {path}: permission denied")

@@ -1,0 +1,197 @@
+"""Makes a cluster's job ads, lazily, redoing for each job only what depends on its own macros."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from condorlet.classad import ClassAd
+from condorlet.errors import InputError
+from condorlet.lang.macros import Macro, Macros
+from condorlet.lang.macros.text import WHITE_SPACE
+from condorlet.lang.submit.draft import Draft, Item, Submission, same
+from condorlet.lang.submit.items import Queue
+from condorlet.lang.submit.origins import Origins
+from condorlet.lang.submit.plan import rules_for
+from condorlet.lang.submit.settings import Setting
+from condorlet.lang.submit.shortcuts import Shortcut
+from condorlet.lang.submit.vocabulary import COMMANDS
+
+_AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
+# HTCondor works these out afresh for each job. Any other command, if empty, keeps the first job's value.
+_NOT_INHERITED = ("executable", "shell", "transfer_executable", "initialdir", "hold", "requirements", "rank")
+
+
+class Cluster:
+    """`ad` is what the jobs share. Each of `jobs` has it as parent, and holds ProcId and what differs."""
+
+    def __init__(self, number: int, makers: Iterator["Maker"]) -> None:
+        first = next(makers)
+        with first.blamed():
+            draft = first.start(0, {})
+        first.inherited = first.heritable()
+        self.id = number
+        self._shared = dict(draft.items())
+        self.ad = ClassAd({"ClusterId": number, **self._shared})
+        self._origins = Origins(draft.submission.label)
+        self._note_origins(draft, 0)
+        self.origins = self._origins.entries
+        """The first job's at once; those of the others are added as they are made."""
+        self.jobs: Iterator[ClassAd] = self._all_jobs(first, draft, makers)
+
+    def _all_jobs(self, first: "Maker", draft: Draft, later: Iterator["Maker"]) -> Iterator[ClassAd]:
+        with first.blamed():
+            yield from self._jobs(first, draft)
+        proc = first.proc
+        for maker in later:
+            with maker.blamed():
+                yield from self._jobs(maker, maker.start(proc + 1, first.inherited))
+            proc = maker.proc
+
+    def _jobs(self, maker: "Maker", draft: Draft) -> Iterator[ClassAd]:
+        shared, parent = self._shared, self.ad
+        own, absent = self._differences(draft)
+        self._note_origins(draft, maker.proc)
+        for changed in maker.changes():
+            if changed:
+                changes = draft.refresh(changed)
+                if changes is None:
+                    own, absent = self._differences(draft)
+                    self._note_origins(draft, maker.proc)
+                else:
+                    self._origins.note_clauses(draft, maker.proc)
+                    for name, item in changes.items():
+                        if same(item, shared.get(name)):
+                            own.pop(name, None)
+                        else:
+                            own[name] = item
+            own["ProcId"] = maker.proc
+            job = ClassAd(own, parent)
+            for name in absent:
+                job.discard(name)
+            yield job
+
+    def _note_origins(self, draft: Draft, proc: int) -> None:
+        self._origins.note_attributes(draft, proc)
+        self._origins.note_clauses(draft, proc)
+
+    def _differences(self, draft: Draft) -> tuple[dict[str, Item], list[str]]:
+        """The attributes that are not as in the cluster's ad, and those of its that the draft lacks."""
+        own = {name: item for name, item in draft.items() if not same(item, self._shared.get(name))}
+        present = {name.lower() for name, _ in draft.items()}
+        return {"ProcId": 0, **own}, [name for name in self._shared if name.lower() not in present]
+
+
+class Maker:
+    """The commands of one queue statement, as they go from job to job."""
+
+    def __init__(self, cluster: int, queue: Queue, macros: Macros, submission: Submission) -> None:
+        self.proc = 0
+        self.inherited: dict[str, Setting] = {}
+        self._queue, self._macros, self._submission = queue, macros, submission
+        self._warn = submission.warn
+        self._variables = [variable.lower() for variable in queue.variables]
+        self._defined = macros.definitions | {
+            name.lower(): Macro(name, "", queue.place) for name in queue.variables
+        }
+        # A file's own definition beats an automatic macro, but not a queue variable.
+        automatic = {name for name in _AUTOMATIC if name not in self._defined}
+        self._proc_names = automatic & {"process", "procid"}
+        self._row_names = automatic & {"row", "itemindex"}
+        self._has_step = "step" in automatic
+        self._per_job = {*automatic, *self._variables} - {"cluster", "clusterid"}
+        self._settings: dict[str, Setting | None] = {}
+        self._varying: dict[str, tuple[Macro, Shortcut]] = {}
+        macros.live.update(dict.fromkeys(automatic - self._per_job, str(cluster)))
+
+    def start(self, proc: int, inherited: dict[str, Setting]) -> Draft:
+        """The draft of the first job. `inherited` stands in for commands that are empty."""
+        self.proc, self.inherited = proc, inherited
+        self._enter_row(self._queue.rows[0])
+        self._enter_step(0)
+        return Draft(self._submission, self, rules_for(self._defined.values()))
+
+    def changes(self) -> Iterator[list[str]]:
+        """For each job, the commands that read differently than for the job before it."""
+        yield []
+        settings, warn, first_step = self._settings, self._warn, 1
+        for row in self._queue.rows:
+            self._enter_row(row)
+            for step in range(first_step, self._queue.repeats):
+                self.proc += 1
+                changed = []
+                if self._varying:
+                    self._enter_step(step)
+                for name, (macro, shortcut) in self._varying.items():
+                    text = (shortcut.expand() or self._macros.value(macro.name) or "").strip(WHITE_SPACE)
+                    if text:
+                        before = settings[name]
+                        if before and before.text == text and before.place is macro.place:
+                            continue
+                        settings[name] = Setting(macro.name, text, macro.place, False, warn)
+                    elif (inherited := self._inherit(name)) == settings[name]:
+                        continue
+                    else:
+                        settings[name] = inherited
+                    changed.append(name)
+                yield changed
+            first_step = 0
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Add the job and its item to an error, if it comes from a line that differs between jobs."""
+        try:
+            yield
+        except InputError as error:
+            places = [macro.place for macro, _ in self._varying.values()]
+            if not (self.proc or error.place in places):
+                raise
+            values = [f"{name} = {self._macros.live[name.lower()][:60]}" for name in self._queue.variables]
+            job = f"in job {self.proc}" + (f", where {', '.join(values)}" if values else "")
+            raise InputError(error.place or self._queue.place, f"{error.cause} ({job})", error.fix) from None
+
+    def setting(self, name: str) -> Setting | None:
+        if name not in self._settings:
+            self._settings[name] = self._first_expansion(name) or self._inherit(name)
+        return self._settings[name]
+
+    def heritable(self) -> dict[str, Setting]:
+        return {
+            name: setting
+            for name, setting in self._settings.items()
+            if setting and name not in _NOT_INHERITED and not name.startswith("my.")
+        }
+
+    def _inherit(self, name: str) -> Setting | None:
+        if setting := self.inherited.get(name):
+            self._submission.warn(
+                f"empty {name}",
+                setting.place,
+                f"{setting.name} is empty for job {self.proc}, so as in HTCondor that job gets the "
+                f"first job's value: {setting.text[:60]}",
+            )
+        return setting
+
+    def _first_expansion(self, name: str) -> Setting | None:
+        spellings = (name, *COMMANDS[name].aliases) if name in COMMANDS else (name,)
+        macro = next((self._defined[key] for key in spellings if key in self._defined), None)
+        if macro is None:
+            return None
+        expansion = self._macros.trace(f"$({macro.name})", macro.place)
+        if expansion.random or not self._per_job.isdisjoint(expansion.reads):
+            self._varying[name] = (macro, Shortcut(macro.name, self._macros, self._per_job))
+        return self._written(macro, expansion.text.strip(WHITE_SPACE))
+
+    def _written(self, macro: Macro, text: str) -> Setting | None:
+        return Setting(macro.name, text, macro.place, False, self._warn) if text else None
+
+    def _enter_row(self, row: int) -> None:
+        live = self._macros.live
+        live.update(zip(self._variables, self._queue.values(row), strict=True))
+        for name in self._row_names:
+            live[name] = str(row)
+
+    def _enter_step(self, step: int) -> None:
+        live, proc = self._macros.live, str(self.proc)
+        for name in self._proc_names:
+            live[name] = proc
+        if self._has_step:
+            live["step"] = str(step)

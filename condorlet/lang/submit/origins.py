@@ -1,0 +1,58 @@
+"""Where a cluster's attributes, and the clauses of its Requirements, came from, job by job."""
+
+from typing import NamedTuple
+
+from condorlet.classad import conjuncts, parse, unparse
+from condorlet.lang.submit.draft import ADDED, Draft
+
+MOST_ORIGINS = 600
+"""Past this many, an origin that changes again is given as the file with no line."""
+
+
+class Origin(NamedTuple):
+    """Where an attribute came from (`clause` is empty), or one top-level clause of Requirements.
+
+    It holds from `first_proc` on, until a later one for the same attribute and clause.
+    A clause that has none came from where Requirements did.
+    """
+
+    attribute: str
+    clause: str
+    source: str
+    first_proc: int = 0
+
+
+class Origins:
+    """Is shown the jobs in order, and adds to `entries` what has changed."""
+
+    def __init__(self, file: str) -> None:
+        self.entries = [Origin("ClusterId", "", ADDED)]
+        self._file = file
+        self._latest: dict[tuple[str, str], str] = {}
+        self._clauses: list[tuple[str, str]] = []
+
+    def note_attributes(self, draft: Draft, proc: int) -> None:
+        for name, source in draft.sources():
+            self._note(Origin(name, "", source, proc))
+
+    def note_clauses(self, draft: Draft, proc: int) -> None:
+        if draft.clauses is self._clauses:
+            return
+        for text, source in draft.clauses:
+            if (text, source) not in self._clauses:
+                for clause in conjuncts(parse(text)):
+                    self._note(Origin("Requirements", unparse(clause), source, proc))
+        self._clauses = draft.clauses
+
+    def _note(self, origin: Origin) -> None:
+        key = (origin.attribute.lower(), origin.clause)
+        earlier = self._latest.get(key)
+        if earlier in (origin.source, self._file):
+            return
+        if origin.first_proc and len(self.entries) >= MOST_ORIGINS:
+            if earlier:
+                origin = origin._replace(source=self._file)
+            elif origin.clause and not origin.source.startswith(ADDED):
+                return
+        self._latest[key] = origin.source
+        self.entries.append(origin)

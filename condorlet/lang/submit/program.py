@@ -1,0 +1,209 @@
+"""Rules for what a job runs: its universe, folder, executable, arguments and environment."""
+
+import os
+import re
+import stat
+from collections.abc import Callable
+
+from condorlet.errors import InputError, Place
+from condorlet.lang.codes import Universe
+from condorlet.lang.config.lacking import CONTAINERS
+from condorlet.lang.submit import arguments, lacking
+from condorlet.lang.submit.draft import Draft
+from condorlet.lang.submit.settings import Setting
+from condorlet.trees import files_below
+
+_UNIVERSES = {
+    1: "standard",
+    5: "vanilla",
+    7: "scheduler",
+    8: "mpi",
+    9: "grid",
+    10: "java",
+    11: "parallel",
+    12: "local",
+    13: "vm",
+}
+FILE_SCHEME = "file"
+URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_CONTAINER_UNIVERSES = ("container", "docker")
+_ARGUMENTS_FIX = (
+    'Either write words with no quotes (\\" for a double quote), or put the whole value in double quotes, '
+    "with single quotes around a word that holds spaces: arguments = \"-n 'two words'\""
+)
+_ENVIRONMENT_FIX = "Write it as: environment = \"NAME=value OTHER='two words'\""
+
+
+def universe(job: Draft) -> None:
+    setting = job.setting("my.jobuniverse") or job.setting("universe") or job.knob("DEFAULT_UNIVERSE")
+    name = _universe_name(setting) if setting else "vanilla"
+    docker, container = job.setting("docker_image"), job.setting("container_image")
+    image = docker or container
+    if setting and name in _CONTAINER_UNIVERSES and not image:
+        raise setting.error("needs a container_image or a docker_image")
+    if image:
+        lacking.refuse(job, image, CONTAINERS)
+    job.set("JobUniverse", int(Universe.__members__.get(name.upper(), Universe.VANILLA)), setting)
+    if docker:
+        job.set("DockerImage", docker.unquoted(), docker)
+        job.imply("WantDocker", True, docker)
+    elif container:
+        job.set("ContainerImage", container.unquoted(), container)
+        job.imply("WantContainer", True, container)
+
+
+def _universe_name(setting: Setting) -> str:
+    name = setting.text.lower()
+    name = next((known for number, known in _UNIVERSES.items() if name == str(number)), name)
+    if name.upper() in Universe.__members__ or name in _CONTAINER_UNIVERSES:
+        return name
+    fix = "The universes that run here are vanilla, scheduler and local."
+    if name in _UNIVERSES.values():
+        raise setting.error(f"condorlet has no {name} universe", fix)
+    raise setting.error("there is no such universe", fix)
+
+
+def initial_directory(job: Draft) -> None:
+    setting = job.setting("initialdir")
+    folder = os.path.join(job.submission.cwd, setting.text) if setting else str(job.submission.cwd)
+    if setting and job.submission.check_files and not os.path.isdir(folder):
+        raise setting.error(f"no such directory: {folder}")
+    job.set("Iwd", folder, setting)
+
+
+def executable(job: Draft) -> None:
+    if shell := job.setting("shell"):
+        job.imply("Cmd", "/bin/sh", shell)
+        job.imply("TransferExecutable", False, shell)
+        job.imply("ExecutableSize", file_size(job, "/bin/sh"), shell)
+        return
+    setting = job.setting("executable")
+    if not setting and job.submission.scripted and (job.has("DockerImage") or job.has("ContainerImage")):
+        job.imply("Cmd", "", None)  # the image's own entry point
+        job.imply("TransferExecutable", False, None)
+        return
+    if not setting:
+        raise InputError(
+            Place(job.submission.label),
+            "no executable is given before the queue statement",
+            "Add a line such as: executable = job.sh",
+        )
+    # HTCondor finds the executable from where condor_submit runs, not from initialdir.
+    path = os.path.join(job.submission.cwd, setting.text)
+    if job.flag("transfer_executable", True):
+        if (url := URL.match(setting.text)) and url[1].lower() != FILE_SCHEME:
+            path = setting.text
+        elif job.submission.check_files and "$$(" not in path:
+            _check_executable(job, setting, path)
+        job.set("Cmd", path, setting)
+    else:
+        path = os.path.join(job.string("Iwd"), setting.text)
+        job.set("Cmd", setting.text, setting)
+        job.set("TransferExecutable", False, job.setting("transfer_executable"))
+    job.imply("ExecutableSize", file_size(job, path), setting)
+
+
+def _check_executable(job: Draft, setting: Setting, path: str) -> None:
+    try:
+        is_file = stat.S_ISREG(os.stat(path).st_mode)
+    except OSError as error:
+        raise setting.error(f"cannot find {path}: {error.strerror}", _executable_fix(job, setting)) from None
+    if not is_file:
+        raise setting.error(f"{path} is not a file")
+    if job.submission.allow_crlf_script or not os.access(path, os.R_OK):
+        return
+    with open(path, "rb") as file:
+        first_line = file.readline(256)
+    if first_line.startswith(b"#!") and first_line.endswith(b"\r\n"):
+        raise setting.error(
+            "the script has CRLF (Windows) line endings, so its interpreter would not be found",
+            f"Run dos2unix {setting.text}, or submit with -allow-crlf-script.",
+        )
+
+
+def _executable_fix(job: Draft, setting: Setting) -> str:
+    import shutil
+
+    if " " in setting.text:
+        return "Give the program alone; what follows it goes in arguments."
+    if found := shutil.which(setting.text, path=job.submission.environ.get("PATH", "")):
+        return f"PATH is not searched. Write: executable = {found}"
+    return "If it exists only where the job runs, add: transfer_executable = false"
+
+
+def file_size(job: Draft, path: str) -> int:
+    """KiB in a file, or in all the files under a folder; 0 for what is not there."""
+    sizes = job.submission.sizes
+    if path not in sizes:
+        sizes[path] = -(-_bytes_in(path) // 1024)
+    return sizes[path]
+
+
+def _bytes_in(path: str) -> int:
+    try:
+        if stat.S_ISDIR((status := os.stat(path)).st_mode):
+            return sum(each.st_size for _, each in files_below(os.path.realpath(path)))
+        return status.st_size
+    except OSError:
+        return 0
+
+
+def command_line(job: Draft) -> None:
+    setting = job.setting("arguments")
+    if job.has("Args") or job.has("Arguments"):
+        return
+    if shell := job.setting("shell"):
+        job.set("Arguments", arguments.join_words(["-c", shell.text]), shell)
+    elif setting:
+        try:
+            attribute, value = arguments.arguments_attribute(setting.text)
+        except arguments.QuotingError as error:
+            raise setting.error(str(error), _ARGUMENTS_FIX) from None
+        job.set(attribute, value, setting)
+    else:
+        job.set("Arguments", "", None)
+
+
+def environment(job: Draft) -> None:
+    new, old, getenv = job.setting("environment"), job.setting("env"), job.setting("getenv")
+    setting = new or old
+    variables = _inherited(job, getenv) if getenv else {}
+    if setting:
+        try:
+            variables |= arguments.read_environment(setting.text)
+        except arguments.QuotingError as error:
+            raise setting.error(str(error), _ENVIRONMENT_FIX) from None
+    if old and not new and not old.text.startswith('"') and ";" not in "".join(variables.values()):
+        job.set("Env", ";".join(f"{name}={value}" for name, value in sorted(variables.items())), old)
+        job.imply("EnvDelim", ";", old)
+    elif setting or getenv or not job.has("Env"):
+        job.set("Environment", arguments.write_environment(variables), setting or getenv)
+
+
+def _inherited(job: Draft, getenv: Setting) -> dict[str, str]:
+    everything = getenv.constant()
+    if everything == 0:
+        return {}
+    if everything and not job.config.boolean("SUBMIT_ALLOW_GETENV", True):
+        raise getenv.error(
+            "the config has SUBMIT_ALLOW_GETENV = false", "Name the variables: getenv = PATH, HOME"
+        )
+    patterns = [] if everything else getenv.text.replace(";", " ").replace(",", " ").split()
+    wanted = _matcher([pattern for pattern in patterns if not pattern.startswith("!")] or ["*"])
+    unwanted = _matcher([pattern[1:] for pattern in patterns if pattern.startswith("!")])
+    return {
+        name: value
+        for name, value in job.submission.environ.items()
+        # Ray's variables would point a job that uses Ray at the pool's own cluster.
+        if name and wanted(name) and not unwanted(name) and not name.startswith("RAY_") and "\n" not in value
+    }
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], object]:
+    """Matches names in any letter case. As in HTCondor, only a pattern's first and last `*` are wild."""
+    choices = []
+    for pattern in patterns:
+        head, star, tail = pattern.partition("*")
+        end = re.escape(tail[:-1]) + ".*" if tail.endswith("*") else re.escape(tail)
+        choices.append(re.escape(head) + (".*" if star else "") + end)
+    return re.compile("|".join(choices), re.IGNORECASE).fullmatch

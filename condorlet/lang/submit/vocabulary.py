@@ -1,0 +1,181 @@
+"""The table of HTCondor's submit commands, and what we do about each.
+
+A command that maps straight to one attribute is carried out from this table. Those with no
+`attribute` here are read by a rule in another module, or not at all.
+"""
+
+import re
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+from condorlet.classad import Expr, Value
+from condorlet.lang.config.lacking import LACKS, Lack
+from condorlet.lang.submit.settings import Setting
+
+_REMAP = re.compile(r"(?s)(?:\\.|[^;])+")
+
+
+class Support(Enum):
+    HONOURED = "does what it does in HTCondor"
+    HARMLESS = "has no effect here, which does not change how the job ends"
+    LACKING = "would change the outcome in HTCondor; submit refuses it"
+
+
+class Command(NamedTuple):
+    support: Support
+    aliases: tuple[str, ...] = ()
+    attribute: str = ""
+    read: Callable[[Setting], Value | Expr] = Setting.expression
+    lack: Lack | None = None
+
+
+def _text(setting: Setting) -> str:
+    return setting.text
+
+
+def _comma_list(setting: Setting) -> str:
+    return ",".join(setting.words())
+
+
+def _remaps(setting: Setting) -> str:
+    text = setting.unquoted()
+    for rule in _REMAP.findall(text):
+        name, _, new_name = re.sub(r"\\\\", "", rule).replace("\\=", "\0").partition("=")
+        if "\\;" in name or "\0" in new_name:
+            raise setting.error(
+                "HTCondor misreads \\; in a file's name, and \\= in its new name", "Rename the file."
+            )
+    return text
+
+
+def _count(setting: Setting) -> int:
+    if (count := setting.integer()) < 0:
+        raise setting.error("must not be negative")
+    return count
+
+
+_EXPRESSION, _INTEGER, _BOOLEAN = Setting.expression, Setting.integer, Setting.boolean
+_Plain = dict[str, tuple[str, Callable[[Setting], Value | Expr]]]
+
+# Each key is a command and its aliases. A plain command's attribute is an alias too.
+_HONOURED_BY_RULE = """
+    universe|JobUniverse executable shell arguments|args|arguments2 environment|environment2 env
+    getenv|get_env initialdir|initial_dir|Iwd|job_iwd input|stdin output|stdout error|stderr
+    log|UserLog dagman_log|DAGManNodesLog hold requirements rank|preferences image_size|ImageSize
+    disk_usage|DiskUsage request_cpus|RequestCpus request_memory|RequestMemory request_disk|RequestDisk
+    request_gpus|RequestGPUs require_gpus|RequireGPUs gpus_minimum_capability gpus_maximum_capability
+    gpus_minimum_memory gpus_minimum_runtime cuda_version|CUDAVersion
+    retry_request_memory retry_request_memory_increase retry_request_memory_max
+    retry_request_disk
+    max_retries|JobMaxRetries retry_until success_exit_code|JobSuccessExitCode on_exit_remove|OnExitRemove
+    on_exit_hold|OnExitHold checkpoint_exit_code|SuccessCheckpointExitCode
+    job_lease_duration|JobLeaseDuration kill_sig|KillSig remove_kill_sig|RemoveKillSig
+    hold_kill_sig|HoldKillSig accounting_group accounting_group_user|AcctGroupUser nice_user|NiceUser
+    concurrency_limits concurrency_limits_expr should_transfer_files|ShouldTransferFiles
+    when_to_transfer_output|WhenToTransferOutput transfer_executable|TransferExecutable
+    transfer_input_files|TransferInputFiles transfer_output_files|TransferOutputFiles
+    transfer_input|TransferIn transfer_output|TransferOut transfer_error|TransferErr
+    stream_input|StreamIn stream_output|StreamOut stream_error|StreamErr skip_filechecks
+    container_image|ContainerImage docker_image|DockerImage
+    submit_warn_empty_matches submit_fail_empty_matches submit_warn_duplicate_matches
+    submit_allow_duplicate_matches submit_match_directories
+"""
+_HONOURED: _Plain = {
+    "priority|prio": ("JobPrio", _INTEGER),
+    "periodic_hold": ("PeriodicHold", _EXPRESSION),
+    "periodic_hold_reason": ("PeriodicHoldReason", _EXPRESSION),
+    "periodic_hold_subcode": ("PeriodicHoldSubCode", _EXPRESSION),
+    "periodic_release": ("PeriodicRelease", _EXPRESSION),
+    "periodic_remove": ("PeriodicRemove", _EXPRESSION),
+    "periodic_vacate": ("PeriodicVacate", _EXPRESSION),
+    "on_exit_hold_reason": ("OnExitHoldReason", _EXPRESSION),
+    "on_exit_hold_subcode": ("OnExitHoldSubCode", _EXPRESSION),
+    "allowed_job_duration": ("AllowedJobDuration", _EXPRESSION),
+    "allowed_execute_duration": ("AllowedExecuteDuration", _EXPRESSION),
+    "leave_in_queue": ("LeaveJobInQueue", _EXPRESSION),
+    "job_machine_attrs": ("JobMachineAttrs", _text),
+    "job_machine_attrs_history_length": ("JobMachineAttrsHistoryLength", _count),
+    "job_max_vacate_time": ("JobMaxVacateTime", _EXPRESSION),
+    "kill_sig_timeout": ("KillSigTimeout", _INTEGER),
+    "max_job_retirement_time": ("MaxJobRetirementTime", _EXPRESSION),
+    "max_materialize": ("JobMaterializeLimit", _INTEGER),
+    "max_idle|materialize_max_idle": ("JobMaterializeMaxIdle", _INTEGER),
+    "transfer_output_remaps": ("TransferOutputRemaps", _remaps),
+    "transfer_checkpoint_files": ("TransferCheckpoint", Setting.unquoted),
+    "preserve_relative_paths": ("PreserveRelativePaths", _BOOLEAN),
+    "max_transfer_input_mb": ("MaxTransferInputMB", _EXPRESSION),
+    "max_transfer_output_mb": ("MaxTransferOutputMB", _EXPRESSION),
+    "output_destination": ("OutputDestination", _text),
+    "erase_output_and_error_on_restart": ("EraseOutputAndErrorOnRestart", _BOOLEAN),
+    "batch_name": ("JobBatchName", Setting.unquoted),
+    "batch_id": ("JobBatchId", Setting.unquoted),
+    "project_name": ("ProjectName", _text),
+    "description": ("JobDescription", _text),
+    "dag_node_name": ("DAGNodeName", _text),
+    "dagman_job_id": ("DAGManJobId", _EXPRESSION),
+    "submit_event_notes": ("SubmitEventNotes", _text),
+    "submit_event_user_notes": ("SubmitEventUserNotes", _text),
+}
+
+# Many of these only qualify a command that is refused.
+_HARMLESS_BY_NAME = """
+    notification|JobNotification allow_arguments_v1 allow_environment_v1 load_profile jobset
+    encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files
+    buffer_size buffer_block_size buffer_files starter_debug starter_log
+    container_is_common transfer_container container_target_dir container_service_names
+    docker_pull_policy docker_send_credentials docker_network_type docker_override_entrypoint
+    deferral_window deferral_prep_time cron_window cron_prep_time noop_job_exit_code noop_job_exit_signal
+    tool_daemon_args tool_daemon_arguments tool_daemon_input tool_daemon_output tool_daemon_error
+    delegate_job_gsi_credentials_lifetime aws_access_key_id_file aws_secret_access_key_file aws_region
+    s3_access_key_id_file s3_secret_access_key_file gs_access_key_id_file gs_secret_access_key_file
+"""
+_HARMLESS: _Plain = {
+    "notify_user": ("NotifyUser", _text),
+    "email_attributes": ("EmailAttributes", _comma_list),
+    "keep_claim_idle": ("KeepClaimIdle", _EXPRESSION),
+    "run_as_owner": ("RunAsOwner", _BOOLEAN),
+}
+_OAUTH = re.compile(r"\w+_oauth_(permissions|resource|options)\w*")
+
+
+def _table() -> dict[str, Command]:
+    table = {}
+
+    def enter(spellings: str, command: Command) -> None:
+        name, *aliases = spellings.lower().split("|")
+        if command.attribute:
+            aliases.append(command.attribute.lower())
+        table[name] = command._replace(aliases=tuple(dict.fromkeys(aliases)))
+
+    for support, names, plain in (
+        (Support.HONOURED, _HONOURED_BY_RULE, _HONOURED),
+        (Support.HARMLESS, _HARMLESS_BY_NAME, _HARMLESS),
+    ):
+        for spellings in names.split():
+            enter(spellings, Command(support))
+        for spellings, (attribute, read) in plain.items():
+            enter(spellings, Command(support, attribute=attribute, read=read))
+    for lack in LACKS:
+        for name, attribute in lack.pairs():
+            if name:
+                spellings = f"{name}|{attribute}" if attribute.lower() not in ("", name) else name
+                enter(spellings, Command(Support.LACKING, lack=lack))
+    table["core_size"] = table["core_size"]._replace(attribute="CoreSize")
+    return table
+
+
+COMMANDS = _table()
+_MAIN_NAMES = {alias: name for name, command in COMMANDS.items() for alias in command.aliases}
+
+
+def main_name(name: str) -> str:
+    """The lower-case name that the table knows a command by; any other name, in lower case."""
+    return _MAIN_NAMES.get(name.lower(), name.lower())
+
+
+def find_command(name: str) -> Command | None:
+    """What the table says of a main name."""
+    if name not in COMMANDS and _OAUTH.fullmatch(name):
+        return Command(Support.HARMLESS)
+    return COMMANDS.get(name)

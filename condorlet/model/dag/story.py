@@ -1,0 +1,98 @@
+"""Why each node of a DAG ran, was retried or never ran, as its manager's journal has it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd
+from condorlet.errors import InputError
+from condorlet.lang.codes import JobStatus
+from condorlet.lang.dag.options import read_arguments
+from condorlet.lang.macros import words
+from condorlet.lang.submit.arguments import job_arguments
+from condorlet.model.dag.journal import read_journal
+from condorlet.model.dag.progress import Progress, Stage, stage_words
+
+_TELLING_FIRST: tuple[Stage, ...] = ("failed", "queued", "post", "pre", "ready", "futile", "waiting", "done")
+
+
+class NodeStory(NamedTuple):
+    name: str
+    """A sub-DAG's node is called `subdag+node`."""
+    steps: list[tuple[float, Progress]]
+
+    @property
+    def latest(self) -> Progress:
+        return self.steps[-1][1]
+
+    @property
+    def clusters(self) -> list[int]:
+        """One for each try that was submitted."""
+        pairs = zip(self.steps, [*self.steps[1:], self.steps[-1]], strict=True)
+        sent = (state.cluster for (_, state), (_, then) in pairs if not then.was_refused)
+        return [cluster for cluster in dict.fromkeys(sent) if cluster]
+
+    def lines(self) -> Iterator[str]:
+        for when, state in self.steps:
+            stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when))
+            yield f"{stamp}  {stage_words(state.stage)}: {state.why}"
+
+
+class DagStory(NamedTuple):
+    name: str
+    nodes: dict[str, NodeStory]
+    exit_code: int | None
+    """None until it has ended."""
+    has_manager: bool
+
+    def text(self, longest: int | None = None) -> str:
+        """For people. Of more than `longest` nodes, those that went wrong or are at work are kept."""
+        nodes = list(self.nodes.values())
+        if longest is not None and len(nodes) > longest:
+            nodes.sort(key=lambda node: (_TELLING_FIRST.index(node.latest.stage), -node.latest.retry))
+        rows = [("NODE", "STATUS", "RETRIES", "CLUSTERS", "WHY")]
+        for node in nodes[:longest]:
+            state, ids = node.latest, list(map(str, node.clusters))
+            shown = " ".join(ids if len(ids) <= 4 else [*ids[:2], "...", ids[-1]]) or "-"
+            rows.append((node.name, state.stage, str(state.retry), shown, " ".join(words(state.why))))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if more := len(nodes) + 1 - len(rows):
+            lines.append(f"... and {more:,} more.")
+        return "\n".join([self.headline(), "", *lines])
+
+    def headline(self) -> str:
+        stages = Counter(node.latest.stage for node in self.nodes.values())
+        counts = ", ".join(f"{stages[stage]:,} {stage}" for stage in _TELLING_FIRST[::-1] if stages[stage])
+        if self.exit_code is None and not self.has_manager:
+            return f"The DAG {self.name} broke off, since its manager is gone. Its nodes were then: {counts}."
+        verdict = {None: "has not ended", 0: "succeeded"}.get(self.exit_code, "failed")
+        return f"The DAG {self.name} {verdict}. Its nodes: {counts or 'none'}."
+
+
+def tell_dag(manager: ClassAd, ad_of: Callable[[int], ClassAd | None] = lambda _: None) -> DagStory | None:
+    """None if its journal cannot be read here, or is another run's. `ad_of` finds sub-DAGs' managers."""
+    try:
+        options = read_arguments(job_arguments(manager))
+        record = read_journal(Path(manager.string("Iwd"), options.file("journal")))
+    except (OSError, InputError):
+        return None
+    if record is None or record.header.manager != manager.string("GlobalJobId"):
+        return None
+    nodes, subdags = {}, set(record.header.subdags)
+    for name, steps in record.steps.items():
+        nodes[name] = node = NodeStory(name, steps)
+        inner = ad_of(node.clusters[-1]) if name in subdags and node.clusters else None
+        if story := inner and tell_dag(inner, ad_of):
+            nodes |= {
+                f"{name}+{each}": NodeStory(f"{name}+{each}", own.steps) for each, own in story.nodes.items()
+            }
+    return DagStory(
+        " ".join(map(str, (Path(dag).name for dag in options.dags))),
+        nodes,
+        record.end and record.end.exit_code,
+        manager.integer("JobStatus") not in (JobStatus.REMOVED, JobStatus.COMPLETED)
+        or "RemoteHost" in manager,
+    )

@@ -1,0 +1,65 @@
+"""Terms of a job that two daemons must read alike."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from condorlet.classad import ClassAd, parse
+from condorlet.lang.codes import Universe
+
+SPOOLED = "JobIsSpooled"
+"""Given by the schedd to a cluster whose files are in the spool. It opens no path that such a job names."""
+
+_LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
+
+MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
+
+
+def runs_beside_schedd(job: ClassAd) -> bool:
+    return job.integer("JobUniverse") in (Universe.SCHEDULER, Universe.LOCAL) and not is_spooled(job)
+
+
+def is_dag_manager(job: ClassAd) -> bool:
+    program = job.string("Cmd").rpartition("/")[2]
+    return program == "condor_dagman" and job.integer("JobUniverse") == Universe.SCHEDULER
+
+
+def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: float) -> None:
+    """What getting a slot writes into a job's ad: in the queue, and in the copy that the job sees."""
+    if (before := job.get("JobCurrentStartDate")) is not None:
+        job["JobLastStartDate"] = before
+    if "JobStartDate" not in job:
+        job["JobStartDate"] = int(now)
+    for name in ("JobRunCount", "NumShadowStarts", "NumJobMatches"):
+        job[name] = job.integer(name) + 1
+    job["JobCurrentStartDate"] = job["ShadowBday"] = job["LastMatchTime"] = int(now)
+    job["RemoteHost"], job["CurrentHosts"] = slot, 1
+    for name, amount in sorted(size.items()):
+        job[f"{name}Provisioned"] = int(amount) if amount == int(amount) else amount
+
+
+def limits_of(job: ClassAd, slot: ClassAd, now: float) -> dict[str, float]:
+    """The concurrency limits that the job would use: `Solver:2, db` as amounts by lower-case name.
+
+    As in HTCondor, a count that is not above 0 means 1.
+    """
+    text = job.string("ConcurrencyLimits", target=slot, now=now)
+    amounts: dict[str, float] = {}
+    for name, count in _LIMIT.findall(text.encode(errors="replace").decode().lower()):
+        try:
+            amount = float(count)
+        except ValueError:
+            amount = 1.0
+        amounts[name] = amounts.get(name, 0.0) + (amount if 0 < amount < math.inf else 1.0)
+    return amounts
+
+
+def as_submitted(job: ClassAd) -> ClassAd:
+    """The cluster's ad, which nothing changes once it is queued."""
+    while job.parent is not None:
+        job = job.parent
+    return job
+
+
+def is_spooled(job: ClassAd) -> bool:
+    return as_submitted(job).get(SPOOLED) is True

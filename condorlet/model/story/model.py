@@ -1,0 +1,111 @@
+"""What a story is made of. The testing kit hands out these classes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from condorlet.model.story.text import signal_name, story_text
+
+Status = Literal["idle", "running", "suspended", "held", "completed", "removed"]
+Ending = Literal["completed", "retried", "evicted", "held", "removed", "lost"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """The rule behind an event."""
+
+    daemon: str
+    rule: str
+    """An attribute or knob, such as "PeriodicRelease" or "PREEMPT", or the command that a person ran."""
+    expression: str
+    values: Mapping[str, str]
+    """What the expression read, as ClassAd text."""
+    source: str
+    """Where the rule was written, if it came from the submit file: "fit.sub:7"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    kind: str
+    """A JobEvent.Kind of schedd.proto, in lower case: "submitted", "placed", "held", ..."""
+    time: float
+    attempt: int | None
+    status: Status
+    """The job's status after the event."""
+    reason: str
+    code: int
+    subcode: int
+    cause: Cause | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What one attempt used. Memory is in MiB and disk in KiB, as in requests; both are peaks."""
+
+    memory: int
+    disk: int
+    cpu_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One stay in a slot. `memory` (MiB), `cpus` and `disk` (KiB) are the slot's size."""
+
+    number: int
+    node: str
+    slot: str
+    memory: int
+    cpus: int
+    disk: int
+    requested: Mapping[str, float]
+    """By resource name, before the slot rounded it up."""
+    usage: Usage
+    waited: float
+    """Seconds since the submit or the end of the attempt before, whether idle or held."""
+    started: float
+    ended: float | None
+    ending: Ending | None
+    """None while it lasts. "retried" is an exit after which on_exit_remove kept the job in the queue."""
+    exit_code: int | None
+    signal: int | None
+    succeeded: bool
+    reason: str
+    code: int
+    subcode: int
+    """With `code`: the hold's or the eviction's."""
+    cause: Cause | None
+
+    @property
+    def summary(self) -> str:
+        """The ending in a few words, alike for attempts that ended alike."""
+        if self.signal is None and self.exit_code is None:
+            return self.ending or "running"
+        status = f"exit {self.exit_code}" if self.signal is None else f"killed by {signal_name(self.signal)}"
+        if self.ending == "completed":
+            return status
+        return f"{status}, {'to be retried' if self.ending == 'retried' else self.ending}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Story:
+    job: str
+    status: Status
+    in_queue: bool
+    failure: str | None
+    """Why a job that is completed or removed did not succeed, as in "exited with code 1"."""
+    attempts: list[Attempt]
+    events: list[Event] = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain values, ready for `json.dumps`."""
+        return dataclasses.asdict(self)
+
+    def text(self, longest: int | None = None) -> str:
+        """For people. A list of more than `longest` attempts or events loses its middle."""
+        return story_text(self, longest)

@@ -1,0 +1,73 @@
+"""A story as people read it: a headline, a table of attempts, and the events."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from condorlet.lang.durations import format_duration
+
+if TYPE_CHECKING:
+    from condorlet.model.story.model import Attempt, Event, Story
+
+_COLUMNS = ("ATTEMPT", "NODE", "WAITED", "RAN", "CPUS", "MEMORY", "USED", "DISK", "USED", "ENDING")
+
+
+def story_text(story: Story, longest: int | None) -> str:
+    count = len(story.attempts)
+    tries = f"{count} attempt{'s' * (count != 1)}" if count else "no attempt"
+    state = story.failure or ("completed" if story.status == "completed" else f"is {story.status}")
+    lines = [f"Job {story.job} ({tries}) {state}"]
+    if story.attempts:
+        heading, *rows = _aligned([_COLUMNS, *map(_attempt_row, story.attempts)])
+        lines += ["", heading, *_abridged([[row] for row in rows], longest, "attempts")]
+    told = [list(_event_lines(event)) for event in story.events]
+    return "\n".join([*lines, "", *_abridged(told, longest, "events")]).rstrip()
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def _event_lines(event: Event) -> Iterator[str]:
+    stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
+    head = event.kind + (f" ({event.code}/{event.subcode})" if event.kind == "held" else "")
+    yield f"{stamp}  {head}" + (f": {event.reason}" if event.reason else "")
+    if (cause := event.cause) and cause.expression:
+        indent = " " * (len(stamp) + 4)
+        yield f"{indent}{cause.rule} = {cause.expression}    # {cause.source or cause.daemon}"
+        if cause.values:
+            yield f"{indent}with " + ", ".join(f"{name} = {text}" for name, text in cause.values.items())
+
+
+def _attempt_row(attempt: Attempt) -> tuple[str, ...]:
+    codes = f" ({attempt.code}/{attempt.subcode})" if attempt.ending == "held" else ""
+    return (
+        str(attempt.number),
+        attempt.node,
+        format_duration(attempt.waited),
+        "-" if attempt.ended is None else format_duration(attempt.ended - attempt.started),
+        str(attempt.cpus),
+        f"{attempt.memory} MB",
+        f"{attempt.usage.memory} MB" if attempt.usage.memory else "-",
+        f"{attempt.disk} KB",
+        f"{attempt.usage.disk} KB" if attempt.usage.disk else "-",
+        attempt.summary + codes,
+    )
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _abridged(entries: list[list[str]], longest: int | None, noun: str) -> list[str]:
+    if longest is not None and (surplus := len(entries) - longest) > 0:
+        kept = longest // 2
+        entries = [*entries[:kept], [f"... {surplus:,} more {noun} ..."], *entries[kept + surplus :]]
+    return [line for entry in entries for line in entry]

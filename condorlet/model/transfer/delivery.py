@@ -1,0 +1,170 @@
+"""Puts output where the submit file says: out of sight until `commit`, gone after `discard`. Blocks."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from condorlet.lang.submit.writable import is_writable
+from condorlet.model.transfer import disk
+from condorlet.model.transfer.faults import os_error
+from condorlet.model.transfer.plan import NULL, Destination, Plan
+from condorlet.model.transfer.replacing import put_in_place
+from condorlet.model.transfer.unpacking import Unpacker
+
+
+class Terms(NamedTuple):
+    """What a delivery may assume of its sender."""
+
+    follows_links: bool
+    """Whether the sender is trusted with symbolic links that the submit file does not name."""
+    may_be_repeat: bool
+    """Whether the same files may have been delivered before, so that a read-only one can be our own."""
+
+
+class Delivery(Unpacker):
+    """Writes each file under a temporary name, in the nearest folder to its destination that exists.
+
+    If that folder is read-only, `spare_folder` is asked for another, which its giver removes.
+    """
+
+    def __init__(
+        self, plan: Plan, terms: Terms, temporary_prefix: str, spare_folder: Callable[[], str]
+    ) -> None:
+        super().__init__(durable=True)
+        self._prefix = temporary_prefix
+        self._plan = plan
+        self._terms = terms
+        self._spare_folder = spare_folder
+        self._resolved: dict[str, str] = {}
+        self._unlinked: set[str] = set()
+        """Folders to which no link leads that the submit file does not name."""
+        self._nearest: dict[str, str] = {}
+        """For a folder that may be missing, the nearest one at or above it that exists."""
+        self._noted: set[str] = set()
+        self._new_folders: list[tuple[str, str, int]] = []
+        self._finals: dict[str, str] = {}
+        """By temporary path."""
+        self._whole: list[tuple[str, str]] = []
+        self._changed: dict[str, str] = {}
+        """Folders to sync, each with a name that went into it."""
+
+    def commit(self) -> None:
+        for name, path, mode in self._new_folders:
+            with self._noting_faults(name):
+                if self._make_folder(name, path):
+                    os.chmod(path, mode)
+        for name, temporary in self._whole:
+            with self._noting_faults(name):
+                folder = os.path.dirname(self._finals[temporary])
+                self._make_folder(name, folder)
+                if put_in_place(temporary, self._finals[temporary], may_be_repeat=self._terms.may_be_repeat):
+                    del self._finals[temporary]
+                    self._changed.setdefault(folder, name)
+        for folder, name in self._changed.items():
+            # A drop box may be written to but not opened.
+            with self._noting_faults(name), contextlib.suppress(PermissionError):
+                disk.sync(folder)
+        self.discard()
+
+    def discard(self) -> None:
+        self.close()
+        for temporary in self._finals:
+            disk.remove(temporary)
+
+    def _place_file(self, name: str) -> str | None:
+        destination = self._plan.destination(name)
+        if destination.named.endswith("/") and not destination.below:
+            raise os_error(errno.EISDIR)
+        if (path := self._resolve(destination)) is None:
+            return None
+        if os.path.islink(destination.path):
+            # As for HTCondor, the kernel fails one that leads nowhere, or that a stranger has put in /tmp.
+            os.stat(destination.path)
+            path = os.path.realpath(destination.path)
+        exists = False
+        with contextlib.suppress(FileNotFoundError):
+            status, exists = os.stat(path), True
+            if disk.is_null(status):
+                return None
+            disk.require_plain(status)
+        folder = self._nearest_to(os.path.dirname(path))
+        if folder not in self._noted:
+            if is_writable(folder):
+                self._noted.add(folder)
+                self._note(folder)
+            elif exists:
+                folder = self._spare_folder()
+            else:
+                raise disk.why_not_writable(folder)
+        temporary = os.path.join(folder, f"{self._prefix}{len(self._finals)}")
+        self._finals[temporary] = path
+        return temporary
+
+    def _place_folder(self, name: str, mode: int) -> None:
+        if (path := self._resolve(self._plan.destination(name, folder=True))) is not None:
+            self._new_folders.append((name, path, mode))
+
+    def _shown(self, name: str) -> str:
+        return self._plan.destination(name).path
+
+    def _arrived(self, name: str, path: str) -> None:
+        self._whole.append((name, path))
+
+    def _note(self, folder: str) -> None:
+        """Called before the first temporary file is made in a folder."""
+
+    def _resolve(self, destination: Destination) -> str | None:
+        """Its path, with the links that the submit file names followed. None for the null device."""
+        if destination.named not in self._resolved:
+            self._resolved[destination.named] = os.path.realpath(destination.named)
+        if (named := self._resolved[destination.named]) == NULL:
+            return None
+        path = step = "/".join([named.rstrip("/"), *destination.below]) or "/"
+        if not self._terms.follows_links:
+            checked = []
+            while len(step) > len(named) and step not in self._unlinked:
+                if os.path.islink(step):
+                    raise os_error(
+                        errno.ELOOP, f"{step} is a symbolic link that the submit file does not name"
+                    )
+                checked.append(step)
+                step = os.path.dirname(step)
+            self._unlinked.update(checked)
+        return path
+
+    def _nearest_to(self, folder: str) -> str:
+        missing = []
+        while folder not in self._nearest and not os.path.isdir(folder):
+            missing.append(folder)
+            folder = os.path.dirname(folder)
+        if missing and folder not in self._nearest:
+            self._refuse_initial_directory(missing[-1])
+        found = self._nearest.get(folder, folder)
+        self._nearest.update(dict.fromkeys(missing or [folder], found))
+        return found
+
+    def _make_folder(self, name: str, path: str) -> bool:
+        """Make it, and those above it. False if it was there."""
+        missing = []
+        while not os.path.isdir(path):
+            missing.append(path)
+            path = os.path.dirname(path)
+        if missing:
+            self._refuse_initial_directory(missing[-1])
+            if not is_writable(path):
+                raise disk.why_not_writable(path)
+        for folder in reversed(missing):
+            try:
+                os.mkdir(folder)
+            except FileExistsError:
+                if not os.path.isdir(folder):  # Else another job's delivery has just made it.
+                    raise os_error(errno.ENOTDIR) from None
+            self._changed.setdefault(os.path.dirname(folder), name)
+        return bool(missing)
+
+    def _refuse_initial_directory(self, missing: str) -> None:
+        """Whoever deleted or moved the folder that the job came from does not want it made again."""
+        if f"{os.path.realpath(self._plan.iwd)}/".startswith(f"{missing}/"):
+            raise os_error(errno.ENOENT, f"the job's initial directory {self._plan.iwd} is gone")

@@ -1,0 +1,1 @@
+"""HTCondor's user log: `reader` reads its events."""

@@ -1,0 +1,121 @@
+"""Time and faults on demand, for a test or a shell. Each call returns once the pool has dealt with it."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+from condorlet.errors import CondorletError
+from condorlet.pool.control import steering
+from condorlet.pool.control.engine import Engine
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Empty, JobId
+from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
+from condorlet.proto.startd_pb2 import DrainRequest
+from condorlet.proto.text import to_field
+from condorlet.runtime.roles import is_node
+
+_LOOK_INTERVAL = 0.05
+_MOST_LOOKS = 2400
+_ACTIONS = {
+    "hold": (ActRequest.HOLD, "it is already held, or has ended"),
+    "release": (ActRequest.RELEASE, "it is not held"),
+    "remove": (ActRequest.REMOVE, "it is already removed"),
+    "evict": (ActRequest.VACATE, "it is not running"),
+}
+
+
+class Controls:
+    """`exclusive` keeps out anyone else who steers the same pool."""
+
+    def __init__(
+        self, engine: Engine, exclusive: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
+    ) -> None:
+        self.engine = engine
+        self._exclusive = exclusive
+
+    def nodes(self) -> list[str]:
+        return [name for name in self.engine.daemons() if is_node(name)]
+
+    def settle(self) -> None:
+        with self._exclusive():
+            steering.settle(self.engine)
+
+    def advance(self, seconds: float) -> None:
+        with self._exclusive():
+            try:
+                steering.advance(self.engine, seconds)
+            except (KeyboardInterrupt, SystemExit):
+                # Some daemons may be a step ahead. The least of jumps brings them all to the same time.
+                steering.advance(self.engine, 0.001)
+                raise
+
+    def kill(self, daemon: str) -> None:
+        with self._between_rests():
+            if daemon not in (names := self.engine.daemons()):
+                raise CondorletError(f"The pool has no daemon {daemon!r}. It has: {', '.join(names)}.")
+            self.engine.kill(daemon)
+            self._await_ads()
+
+    def add_node(self, config: str) -> str:
+        with self._between_rests():
+            return self.engine.add_node(config)
+
+    def lose_node(self, node: str) -> None:
+        with self._between_rests():
+            steering.address_of(self.engine, node)
+            self.engine.lose_node(node)
+
+    def drain(self, node: str) -> None:
+        with self._between_rests():
+            startd = self._startd(node)
+            self.engine.client.retry(lambda: startd.drain(DrainRequest()))
+
+    def cancel_drain(self, node: str) -> None:
+        with self._between_rests():
+            startd = self._startd(node)
+            self.engine.client.retry(lambda: startd.cancel_drain(Empty()))
+
+    def cut_off(self, node: str) -> None:
+        with self._exclusive():
+            steering.cut_off(self.engine, node)
+
+    def heal(self, node: str) -> None:
+        with self._between_rests():
+            steering.heal(self.engine, node)
+            self._await_ads()
+
+    def act(self, verb: str, job: JobId, reason: str = "") -> None:
+        """Hold, release, remove or evict one job."""
+        action, misfit = _ACTIONS[verb]
+        client = self.engine.client
+        request = ActRequest(action=action, selection=Selection(jobs=[job]), reason=to_field(reason))
+        pages = client.retry(lambda: list(client.schedd.act(request)))
+        self.settle()
+        causes = {
+            ActResult.NOT_FOUND: "it is not in the queue",
+            ActResult.TOO_MANY_RELEASES: "it has been held more often than SYSTEM_MAX_RELEASES allows",
+        }
+        for result in (result for page in pages for result in page.results):
+            if result.outcome != ActResult.DONE:
+                cause = causes.get(result.outcome, misfit)
+                raise CondorletError(f"Cannot {verb} job {job.cluster}.{job.proc}: {cause}.")
+
+    @contextlib.contextmanager
+    def _between_rests(self) -> Iterator[None]:
+        with self._exclusive():
+            steering.settle(self.engine)
+            yield
+            steering.settle(self.engine)
+
+    def _startd(self, node: str) -> services.BlockingStartd:
+        return self.engine.client.connect(services.BlockingStartd, steering.address_of(self.engine, node))
+
+    def _await_ads(self) -> None:
+        """Ads that the collector has lost come back with the heartbeats. Till then analyses mislead."""
+        wanted = set(self.nodes()).difference(self.engine.conditions().cut_off)
+        for _ in range(_MOST_LOOKS):
+            ads = self.engine.client.ads("StartD", projection=["Machine"])
+            if not (missing := wanted.difference(ad.string("Machine") for ad in ads)):
+                return
+            self.engine.pause(_LOOK_INTERVAL)
+        raise CondorletError(f"The collector has not heard from {', '.join(sorted(missing))}.")

@@ -1,0 +1,39 @@
+"""What the testing kit needs of a running pool, whether its daemons are Ray actors or a simulation."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from condorlet.client.client import Client
+from condorlet.proto.common_pb2 import Conditions
+
+
+class Engine(Protocol):
+    client: Client
+
+    def daemons(self) -> Mapping[str, str]:
+        """The address of each daemon that is meant to be running, by name."""
+
+    def conditions(self) -> Conditions: ...
+
+    def remember(self, conditions: Conditions) -> None:
+        """Keep them for `conditions`, and for any daemon that starts from now on."""
+
+    def now(self) -> float:
+        """Pool time."""
+
+    def liveness_time(self) -> float:
+        """Seconds on a clock that no jump moves."""
+
+    def pause(self, seconds: float) -> None:
+        """Let time pass at its own pace, on both clocks. It may return sooner if a job has changed."""
+
+    def kill(self, daemon: str) -> None:
+        """End a daemon with no warning. Returns once it is back."""
+
+    def add_node(self, config: str = "") -> str:
+        """Start another node, with these settings of its own. Returns its name once it is advertised."""
+
+    def lose_node(self, node: str) -> None:
+        """End a node for good, with no warning. Returns once the schedd and the collector know of it."""
+
+    def close(self) -> None: ...

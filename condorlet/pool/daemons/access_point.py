@@ -1,0 +1,155 @@
+"""The schedd together with a startd of its own, which runs its scheduler and local universe jobs.
+
+That startd is made when the first such job comes. It sends no ads, so no negotiator ever sees it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from condorlet.errors import CondorletError
+from condorlet.lang.config import Config, from_text
+from condorlet.model.causes import printable
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import UpdateReply, UpdateRequest
+from condorlet.proto.common_pb2 import Empty
+from condorlet.runtime.daemon.context import Context, Network
+from condorlet.runtime.rpc.callers import THE_POOL, calling_as
+from condorlet.schedd.service import ScheddService
+
+if TYPE_CHECKING:
+    from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
+    from condorlet.proto.startd_pb2 import TailReply, TailRequest
+    from condorlet.startd.launch.launcher import Launcher
+    from condorlet.startd.service import StartdService
+
+T = TypeVar("T")
+
+# The pool's machine policy is for its nodes. Here every job fits, and nothing limits or preempts one.
+# As in HTCondor, a scheduler universe job is not killed for being slow to leave: it may be a DAG's manager
+# that runs its FINAL node.
+_CONFIG = """
+NUM_CPUS = 100000
+MEMORY = 100000
+DISK = 100000
+CGROUP_MEMORY_LIMIT_POLICY = none
+STARTD_ENFORCE_DISK_LIMITS = false
+STARTER_NUM_THREADS_ENV_VARS =
+STARTER_SETS_HOME_ENV = false
+CLAIM_WORKLIFE = 0
+MachineMaxVacateTime = TARGET.JobUniverse == 7 ? 2000000000 : 600
+"""
+
+
+class AccessPoint:
+    """A service like the schedd's. `launcher` is given the context of the schedd's own startd."""
+
+    def __init__(self, context: Context, config: Config, launcher: Callable[[Context], Launcher]) -> None:
+        self._own = _OwnStartd(lambda: self._make_startd(context, launcher))
+        network = _Shortcuts(context.network, {(services.Startd, context.address): self._own})
+        self.schedd = ScheddService(dataclasses.replace(context, network=network), config)
+        self.reconfigure = self.schedd.reconfigure
+        self.start = self.schedd.start
+        self.metrics = self.schedd.metrics
+
+    def trouble(self) -> str:
+        """Why the queue takes no changes, or no job can start beside the schedd; empty if all is well."""
+        return printable(self.schedd.trouble()) or self._own.trouble()
+
+    def interfaces(self) -> Mapping[type, object]:
+        return {
+            **self.schedd.interfaces(),
+            services.Startd: self._own,
+            services.NodeJobs: self.schedd.followers,
+        }
+
+    async def stop(self) -> None:
+        self.schedd.local_jobs.close()
+        await self._own.stop()
+        await self.schedd.stop()
+
+    def _make_startd(self, context: Context, launcher: Callable[[Context], Launcher]) -> StartdService:
+        from condorlet.startd.service import StartdService
+
+        shortcuts: dict[tuple[object, str], object] = {
+            (services.Schedd, context.addresses["schedd"]): _OwnSchedd(self.schedd),
+            (services.Collector, context.addresses["collector"]): _NoCollector(),
+        }
+        own = dataclasses.replace(context, network=_Shortcuts(context.network, shortcuts))
+        return StartdService(own, from_text(_CONFIG).scoped("STARTD"), launcher(own))
+
+
+class _Shortcuts:
+    """A network in which some services are objects of this process."""
+
+    def __init__(self, network: Network, services: Mapping[tuple[object, str], object]) -> None:
+        self._network = network
+        self._services = services
+
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        near = self._services.get((interface, address))
+        return self._network.connect(interface, address) if near is None else cast(T, near)
+
+
+class _OwnSchedd:
+    """The schedd as its own startd calls it. No gate stands between them to say who that is."""
+
+    def __init__(self, schedd: ScheddService) -> None:
+        self._schedd = schedd
+
+    async def sync(self, request: SyncRequest) -> SyncReply:
+        with calling_as(THE_POOL):
+            return await self._schedd.sync(request)
+
+
+class _NoCollector:
+    async def update(self, request: UpdateRequest) -> UpdateReply:
+        return UpdateReply()
+
+
+class _OwnStartd:
+    """Starts at its first wake-up."""
+
+    def __init__(self, make: Callable[[], StartdService]) -> None:
+        self._make = make
+        self._startd: StartdService | None = None
+        self._turn = asyncio.Lock()
+        self._has_stopped = False
+        self._failure = ""
+
+    def trouble(self) -> str:
+        """Why no job can start beside the schedd; empty if one can, as far as is known."""
+        return self._startd.trouble() if self._startd else self._failure
+
+    async def wake(self, request: Empty) -> Empty:
+        async with self._turn:
+            if self._startd is None and not self._has_stopped:
+                startd = self._make()
+                try:
+                    await startd.start()
+                except (CondorletError, OSError) as error:
+                    self._failure = startd.trouble() or str(error)
+                    raise
+                self._startd = startd
+        return await self._startd.wake(request) if self._startd else Empty()
+
+    async def stop(self) -> None:
+        async with self._turn:
+            self._has_stopped = True
+        if self._startd is not None:
+            await self._startd.stop()
+
+    async def tail(self, request: TailRequest) -> TailReply:
+        if self._startd is None:
+            raise CondorletError("No job runs beside the schedd.")
+        return await self._startd.tail(request)
+
+    async def _refuse(self, request: object) -> Empty:
+        raise CondorletError(
+            "The schedd is no node. To stop a job that runs beside it, use condor_vacate_job."
+        )
+
+    vacate = drain = cancel_drain = _refuse

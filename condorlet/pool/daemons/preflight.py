@@ -1,0 +1,57 @@
+"""Says what is wrong with a configuration, and refuses one that a daemon could not start with."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from condorlet.errors import InputError
+from condorlet.lang.config import Config
+from condorlet.runtime.roles import config_for
+
+
+def check_config(config: Config, nodes: int, warn: Callable[[str], object]) -> None:
+    """Each problem is said once: raised if a daemon needs that knob, else given to `warn`."""
+    problems = config.problems()
+    # The daemons' modules are slow to import, so a sound configuration goes without this.
+    fault = _fatal(config, nodes, problems) if problems else None
+    for problem in problems:
+        if not (fault and _is_at(problem, fault)):
+            warn(problem)
+    if fault:
+        raise fault
+
+
+def _is_at(problem: str, fault: InputError) -> bool:
+    """Whether they are the same. The problem may give the knob a prefix, as in node2.MEMORY."""
+    return problem.startswith(f"{fault.place}: ") and fault.cause.lower() in problem.lower()
+
+
+def _fatal(config: Config, nodes: int, problems: list[str]) -> InputError | None:
+    for read in _readers(config, nodes):
+        try:
+            read()
+        except InputError as fault:
+            # Any other fault may be due to the stand-in for the host, and is the daemon's to find.
+            if any(_is_at(problem, fault) for problem in problems):
+                return fault
+    return None
+
+
+def _readers(config: Config, nodes: int) -> Iterator[Callable[[], object]]:
+    from condorlet.classad import ClassAd
+    from condorlet.negotiator.settings import Settings as NegotiatorSettings
+    from condorlet.schedd.service import Settings as ScheddSettings
+
+    yield partial(NegotiatorSettings, config_for("negotiator", config))
+    yield partial(ScheddSettings, config_for("schedd", config), ClassAd())
+    for number in range(1, nodes + 1):
+        yield partial(_read_node, config_for(f"node{number}", config))
+
+
+def _read_node(config: Config) -> None:
+    from condorlet.startd import settings
+    from condorlet.startd.launch.launcher import Host
+    from condorlet.startd.slots import layout
+
+    planned = layout.plan(config, Host(cpus=1 << 10, memory_mib=1 << 30, disk_kib=1 << 40))
+    for slot in planned.slots:
+        settings.read(config, slot, [name for name in planned.total.amounts if name != layout.SWAP], "/")

@@ -1,0 +1,113 @@
+"""The pool's condor_config: the pool's own values around the user's file, then whatever was appended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from condorlet.client.folder import PoolFolder
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.lang.config import Config, load
+from condorlet.lang.macros.sources import Sources
+from condorlet.pool.folder.layout import LOCAL, Manifest, read_manifest
+from condorlet.runtime.files import replace_file
+
+_END = b"# condorlet rewrites the lines above. Lines added below are kept; condor_reconfig applies them.\n"
+
+_HEAD = """\
+# Set CONDOR_CONFIG to this file to select this pool.
+{domains}
+{include}
+LOCAL_DIR = {folder}
+LOG = $(LOCAL_DIR)/log
+"""
+_ONE_MACHINE = """\
+UID_DOMAIN = localhost
+FILESYSTEM_DOMAIN = localhost"""
+# A node's domains are its name. That has no dot, so not even a namesake seems to share our files.
+_MANY_MACHINES = """\
+if ! $(IsStartd)
+  UID_DOMAIN = {name}
+  FILESYSTEM_DOMAIN = {name}.{role}
+endif"""
+
+
+def adopt_config(folder: PoolFolder, file: Path) -> str:
+    """Keep a copy of the user's file, for the day it is gone. Returns the path to read it from."""
+    refuse_unless_includable(file)
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(Place(str(file)), f"cannot read this configuration: {error.strerror}.") from None
+    replace_file(folder.config_copy, content)
+    # A pipe can be read only once, and /dev/stdin is another file in every process.
+    lasting = file.is_file() and not os.path.abspath(file).startswith(("/dev/fd/", "/dev/stdin", "/proc/"))
+    return os.path.abspath(file) if lasting else str(folder.config_copy)
+
+
+def write_config(folder: PoolFolder, manifest: Manifest) -> None:
+    """Bring the generated lines up to date. If the user's file is gone, they name the pool's copy of it."""
+    include = ""
+    if (source := manifest.config) is not None:
+        file = source if os.path.exists(source) else str(folder.config_copy)
+        include = f"CONFIG_ROOT = {_folder_value(os.path.dirname(source))}\ninclude : {_escaped(file)}"
+    domains = _ONE_MACHINE if manifest.role == LOCAL else _MANY_MACHINES.format_map(manifest._asdict())
+    head = (
+        os.fsencode(_HEAD.format(domains=domains, include=include, folder=_folder_value(str(folder.path))))
+        + _END
+    )
+    present = folder.config.read_bytes() if folder.config.exists() else b""
+    if not present.startswith(head):
+        replace_file(folder.config, head + present.split(_END, 1)[-1])
+
+
+def load_config(folder: PoolFolder, environ: Mapping[str, str]) -> Config:
+    """The pool's configuration as its files stand now."""
+    write_config(folder, read_manifest(folder))
+    return load(folder.config, environ)
+
+
+def load_from_copy(file: Path, environ: Mapping[str, str]) -> Config | None:
+    """If `file` is a pool's and the user's file is gone: as read with the copy. It changes no file."""
+    folder = PoolFolder(Path(os.path.realpath(file)).parent)
+    source = read_manifest(folder).config if folder.manifest.exists() else None
+    if source is None or os.path.exists(source):
+        return None
+    return load(file, environ, _WithCopy(Path(source), folder.config_copy))
+
+
+class _WithCopy(Sources):
+    def __init__(self, gone: Path, copy: Path) -> None:
+        super().__init__()
+        self._gone, self._copy = gone, copy
+
+    def file(self, path: Path, place: Place | None, name: str = "") -> str:
+        return super().file(self._copy if path == self._gone else path, place, name)
+
+
+def refresh_copy(folder: PoolFolder) -> None:
+    """Call it once the user's file has proved good. The copy is only a reserve, so this may fail quietly."""
+    with contextlib.suppress(CondorletError):
+        if source := read_manifest(folder).config:
+            adopt_config(folder, Path(source))
+
+
+def refuse_unless_includable(file: Path) -> None:
+    """Raises for a path that `include` would read as another, or as a command."""
+    if re.search(r"[\n\r]|[ \t\f\v\\|]$", path := os.path.abspath(file)):
+        raise CondorletError(
+            f"No configuration can include {path!r}: it has a line break, or ends in a space, \\ or |.\n"
+            "  Rename the file, or give a link to it."
+        )
+
+
+def _folder_value(path: str) -> str:
+    """At the end of a line a space would be lost, and a backslash would join the next line to it."""
+    return _escaped(path) + "/." * path.endswith((" ", "\t", "\\"))
+
+
+def _escaped(path: str) -> str:
+    return path.replace("$", "$(DOLLAR)")

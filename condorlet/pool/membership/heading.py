@@ -1,0 +1,94 @@
+"""Makes a folder a head's, or keeps it a local pool's, as the flags of `up` ask."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from condorlet.client.folder import PoolFolder
+from condorlet.errors import CondorletError
+from condorlet.pool.control.conditions import read_conditions
+from condorlet.pool.folder.layout import HEAD, LOCAL, Manifest
+from condorlet.pool.membership.addresses import is_loopback, own_hosts
+from condorlet.pool.membership.names import name_from
+from condorlet.runtime.security.addresses import DEFAULT_PORT
+
+
+class Wishes(NamedTuple):
+    """What the command line says. What is None stays as it was."""
+
+    head: bool
+    nodes: int | None
+    address: str | None
+    port: int | None
+    ray_address: str | None
+    ray_labels: tuple[str, ...] | None
+    ray_resources: tuple[str, ...] | None
+
+
+def settle(folder: PoolFolder, wishes: Wishes, warn: Callable[[str], object], earlier: Manifest) -> Manifest:
+    manifest = earlier
+    if wishes.head and earlier.role == LOCAL:
+        if read_conditions(folder).offset:
+            raise CondorletError(
+                f"The clock of the pool in {folder.path} is ahead, and a shared pool keeps real time.\n"
+                "  Choose another folder with --dir."
+            )
+        manifest = earlier._replace(
+            role=HEAD, nodes=0, port=DEFAULT_PORT, name=name_from(os.uname().nodename)
+        )
+    manifest = manifest._replace(
+        **{name: value for name, value in wishes._asdict().items() if name != "head" and value is not None}
+    )
+    if manifest.ray_address:
+        manifest = manifest._replace(nodes=0)
+    else:
+        manifest = manifest._replace(ray_labels=(), ray_resources=())
+    if manifest.role != HEAD:
+        return manifest
+    if wishes.address or manifest.address_is_chosen:
+        manifest = manifest._replace(address_is_chosen=True)
+    else:
+        manifest = manifest._replace(address=_own_host(manifest.address, warn))
+    if not is_loopback(manifest.address):
+        for doubt in _doubts(manifest, earlier):
+            warn(doubt)
+    return manifest
+
+
+def _doubts(manifest: Manifest, earlier: Manifest) -> Iterator[str]:
+    """About what has just been asked for. Each may be meant, so it is said once and stops nothing."""
+    if manifest.address != earlier.address:
+        # No name is looked up: a head sends nothing of its own accord.
+        name, hosts = os.uname().nodename, own_hosts()
+        if manifest.address not in hosts and _first_label(manifest.address) != _first_label(name):
+            known = ", ".join([name, *hosts[:3]])
+            yield (
+                f"This machine knows itself as {known}, and not as {manifest.address}.\n"
+                "  Every token will name that address. Unless it leads here, stop the head and correct it."
+            )
+    if manifest.nodes and os.geteuid() != 0 and (earlier.role != HEAD or not earlier.nodes):
+        yield (
+            "Jobs on the head's own nodes run as this account, so whoever submits can read the pool's keys.\n"
+            "  To prevent that, use --nodes 0, and join a worker on this machine as root."
+        )
+
+
+def _first_label(host: str) -> str:
+    return host.partition(".")[0].lower()
+
+
+def _own_host(earlier: str, warn: Callable[[str], object]) -> str:
+    if not (hosts := own_hosts()) and not earlier:
+        raise CondorletError(
+            "This machine has no address beyond loopback.\n"
+            "  Give the one that it will have with --address, or 127.0.0.1 for a head that only it can reach."
+        )
+    # At boot the network may not be up yet.
+    if earlier in hosts or not hosts:
+        return earlier
+    if earlier:
+        warn(
+            f"This machine no longer has the address {earlier}, so the head moves to {hosts[0]}.\n"
+            "  Workers and people must be given the new one. A name that stays, with --address, avoids that."
+        )
+    return hosts[0]

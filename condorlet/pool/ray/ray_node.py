@@ -1,0 +1,96 @@
+"""Starts the least of Ray that can run actors: its control store and one raylet, on loopback.
+
+Ray has no switches for the rest, so it is left out through private names. That is why Ray's version is
+pinned; if one of them changes, the start fails here, before anything has reached out.
+"""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import services
+from ray._private.node import Node
+from ray._private.resource_and_label_spec import ResourceAndLabelSpec
+
+from condorlet.pool.ray.ray_settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
+from condorlet.pool.supervisor.ports import HeldPort
+
+_OBJECT_STORE_BYTES = 80 << 20
+_DECLARED_MEMORY = 1 << 30
+"""No actor reserves any. Left to estimate it, Ray refuses to start in a container that is near its limit."""
+_RAYLET_PATIENCE = 30.0
+
+# The API server asks the cloud metadata address where it is, even with usage statistics off.
+_UNWANTED = ("start_api_server", "start_monitor", "start_log_monitor")
+# The raylet insists on two agents, for metrics and runtime environments. They take 100 MB; we use neither.
+_STAND_IN = '/bin/sh -c "read end"'
+
+
+class RayNode:
+    """Make it on the main thread: the kernel kills Ray's processes when the thread that started them ends."""
+
+    def __init__(self, temporary: Path, workers: int) -> None:
+        (temporary / TOKEN_FILE).touch(mode=0o600)
+        (temporary / TOKEN_FILE).write_text(secrets.token_hex(32))
+        (temporary / NO_CLOUD_FILE).write_text("{}")
+        self.pids: set[int] = set()
+        """Of the processes that Ray cannot do without."""
+        self._agent_port = HeldPort()
+        with contextlib.ExitStack() as patches:
+            for name in _UNWANTED:
+                patches.enter_context(patch.object(Node, name))
+            # Describing a TPU means asking a metadata server. The startd finds accelerators itself.
+            patches.enter_context(
+                patch.object(ResourceAndLabelSpec, "_get_current_node_accelerator", return_value=(None, 0))
+            )
+            patches.enter_context(patch.object(Node, "start_raylet", _until_registered(Node.start_raylet)))
+            patches.enter_context(
+                patch.object(services, "start_ray_process", self._spawning(services.start_ray_process))
+            )
+            ray.init(
+                address="local",
+                num_cpus=workers,
+                num_gpus=0,
+                _memory=_DECLARED_MEMORY,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=40,
+                _temp_dir=str(temporary / RAY_FOLDER),
+            )
+
+    def _spawning(self, spawn: Callable[..., Any]) -> Callable[..., Any]:
+        def spawn_ours(command: list[str], process_type: str, *args: Any, **kwargs: Any) -> Any:
+            if process_type == "raylet":
+                command = [*command, *self._without_agents()]
+            started = spawn(command, process_type, *args, **kwargs)
+            self.pids.add(started.process.pid)
+            return started
+
+        return spawn_ours
+
+    def _without_agents(self) -> list[str]:
+        """A later flag overrides an earlier one. Told no port, the raylet would wait to hear the agents'."""
+        ports = ("metrics-agent-port", "metrics_export_port", "dashboard_agent_listen_port")
+        return [
+            f"--dashboard_agent_command={_STAND_IN}",
+            f"--runtime_env_agent_command={_STAND_IN}",
+            *(f"--{name}={self._agent_port.number}" for name in (*ports, "runtime_env_agent_port")),
+        ]
+
+
+def _until_registered(start_raylet: Callable[..., None]) -> Callable[..., None]:
+    """Ray looks for its raylet just too early, and then sleeps for a second."""
+
+    def start(node: Any, *args: Any, **kwargs: Any) -> None:
+        start_raylet(node, *args, **kwargs)
+        deadline = time.monotonic() + _RAYLET_PATIENCE
+        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    return start

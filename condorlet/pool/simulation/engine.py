@@ -1,0 +1,172 @@
+"""A whole pool in this process. It runs only while it is being called."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping
+from random import Random
+from typing import TypeVar
+
+from condorlet.classad.state import RANDOM_SOURCE
+from condorlet.client.client import Client
+from condorlet.client.folder import PoolFolder
+from condorlet.errors import CondorletError
+from condorlet.lang.config import Config
+from condorlet.pool.control import steering
+from condorlet.pool.simulation.host import FOLDER, Host, World, address_of
+from condorlet.pool.simulation.loop import Scheduler
+from condorlet.pool.simulation.network import BlockingPeers, Network
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import UpdateRequest
+from condorlet.proto.common_pb2 import Conditions, Empty
+from condorlet.proto.schedd_pb2 import NodesGoneRequest
+from condorlet.runtime.roles import CENTRAL_DAEMONS, config_for, is_node
+from condorlet.runtime.rpc.callers import THE_POOL, call_always_as
+from condorlet.startd.launch import scripted
+
+T = TypeVar("T")
+
+_DEFAULTS = {
+    "UID_DOMAIN": "localhost",
+    "FILESYSTEM_DOMAIN": "localhost",
+    # So that the same seed gives the same run on any machine.
+    "FULL_HOSTNAME": "localhost",
+    "HOSTNAME": "localhost",
+    "DETECTED_MEMORY": str(scripted.MEMORY_MIB),
+    **dict.fromkeys(
+        ("DETECTED_CORES", "DETECTED_CPUS", "DETECTED_CPUS_LIMIT", "DETECTED_PHYSICAL_CPUS"),
+        str(scripted.CPUS),
+    ),
+}
+
+
+class SimulatedEngine:
+    """Returns with every node advertised. The same seed and the same calls give the same run."""
+
+    def __init__(self, config: Config, nodes: int, *, seed: int = 0) -> None:
+        self.config = config.with_values({k: v for k, v in _DEFAULTS.items() if config.place(k) is None})
+        """The pool's whole config, for read_submit."""
+        self.log: list[logging.LogRecord] = []
+        """The daemons' warnings and errors. A record's `processName` says whose it is."""
+        self.hosts: dict[str, Host] = {}
+        scheduler = Scheduler()
+        scheduler.context.run(RANDOM_SOURCE.set, Random(f"expressions {seed}"))
+        scheduler.context.run(call_always_as, THE_POOL)  # it has no tokens, and nobody else can reach it
+        network = Network(scheduler, Random(f"network {seed}"))
+        self.world = World(scheduler, network, scheduler.spawn("client", self.log))
+        self._nodes_made = 0
+        self._transport = _Transport(self.world)
+        self.client = Client(self._transport)
+        try:
+            central = [Host(self.world, name, config_for(name, self.config)) for name in CENTRAL_DAEMONS]
+            self._start(central)
+            self._start([self._node(self.config) for _ in range(nodes)])
+            steering.settle(self)
+        except BaseException:
+            self.close()
+            raise
+
+    def now(self) -> float:
+        return self.world.wall_time() + self.world.conditions.offset
+
+    def liveness_time(self) -> float:
+        return self._transport.time()
+
+    def daemons(self) -> Mapping[str, str]:
+        return dict(self.client.addresses)
+
+    def conditions(self) -> Conditions:
+        return Conditions.FromString(self.world.conditions.SerializeToString())
+
+    def remember(self, conditions: Conditions) -> None:
+        self.world.conditions.CopyFrom(conditions)
+
+    def pause(self, seconds: float) -> None:
+        if not 0 <= seconds < math.inf:
+            raise CondorletError(f"Cannot pause for {seconds} seconds.")
+        self._transport.wait(seconds)
+
+    def kill(self, daemon: str) -> None:
+        self._host(daemon, self.hosts).crash()
+        self._wait_for(daemon)
+
+    def add_node(self, config: str = "") -> str:
+        self._transport.wait(0)
+        host = self._node(self.config.followed_by(config) if config else self.config)
+        try:
+            self._start([host])
+        except CondorletError:
+            self._nodes_made -= 1
+            raise
+        self._wait_for(host.name)
+        return host.name
+
+    def lose_node(self, node: str) -> None:
+        host = self._host(node, [name for name in self.hosts if is_node(name)])
+        self._forget(host)
+        client = self.client
+        collector = client.connect(services.BlockingCollector, "collector")
+        no_ads = UpdateRequest(source=node, incarnation=host.incarnation + 1, sequence=1, lifetime=60)
+        client.retry(lambda: collector.update(no_ads))
+        client.retry(lambda: client.schedd.nodes_gone(NodesGoneRequest(nodes=[node])))
+
+    def close(self) -> None:
+        for host in list(self.hosts.values()):
+            self._forget(host)
+        self.world.keeper.kill()
+        self.world.scheduler.run(0)
+
+    def _node(self, config: Config) -> Host:
+        self._nodes_made += 1
+        name = f"node{self._nodes_made}"
+        return Host(self.world, name, config_for(name, config))
+
+    def _start(self, hosts: list[Host]) -> None:
+        for host in hosts:
+            self.hosts[host.name] = host
+            self.client.addresses[host.name] = address_of(host.name)
+        booting = [host.start() for host in hosts]
+        for task in booting:
+            self.world.scheduler.run(until=task.done)
+        if errors := [error for task in booting if (error := task.exception())]:
+            for host in hosts:
+                self._forget(host)
+            raise errors[0]
+
+    def _wait_for(self, name: str) -> None:
+        """Until it answers, and has sent its ads."""
+        daemon = self.client.connect(services.BlockingDaemon, name)
+        self.client.retry(lambda: daemon.settle(Empty()))
+
+    def _forget(self, host: Host) -> None:
+        host.stop()
+        for database in host.databases.values():
+            database.close()
+        del self.hosts[host.name], self.client.addresses[host.name]
+        self.world.conditions.cut_off.pop(host.name, None)
+
+    def _host(self, name: str, among: Iterable[str]) -> Host:
+        if name not in among:
+            raise CondorletError(f"The pool has no {name!r} among: {', '.join(among) or 'none'}.")
+        return self.hosts[name]
+
+
+class _Transport:
+    runs_programs = False
+
+    def __init__(self, world: World) -> None:
+        self.folder = PoolFolder(FOLDER)
+        self.addresses = {name: address_of(name) for name in CENTRAL_DAEMONS}
+        self._world = world
+        self._peers = BlockingPeers(world.network, world.keeper)
+
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        return self._peers.connect(interface, address)
+
+    def time(self) -> float:
+        return self._world.scheduler.time
+
+    def wait(self, seconds: float) -> None:
+        self._peers.check_open()
+        self._world.scheduler.run(seconds)

@@ -1,0 +1,176 @@
+"""Hosts one daemon in a simulated pool, from one incarnation to the next."""
+
+from __future__ import annotations
+
+import asyncio
+import sqlite3
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from condorlet.classad import set_user_maps
+from condorlet.collector.service import CollectorService
+from condorlet.lang.config import Config
+from condorlet.lang.config.user_maps import user_maps
+from condorlet.negotiator.service import NegotiatorService
+from condorlet.pool.daemons.access_point import AccessPoint
+from condorlet.pool.simulation.loop import Process, Scheduler
+from condorlet.pool.simulation.managers import ManagerLauncher
+from condorlet.pool.simulation.network import Listener, Network, Peers
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Conditions, Empty, Settled
+from condorlet.runtime.clock import Clock
+from condorlet.runtime.daemon.context import Context, Service
+from condorlet.runtime.daemon.control import Control, PartitionableNetwork
+from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.startd.launch.scripted import ScriptedLauncher
+from condorlet.startd.service import StartdService
+
+EPOCH = 1_767_571_200
+"""Pool time at the start: midnight UTC on Monday, 5 January 2026."""
+FOLDER = Path("/nonexistent/simulated-pool")
+"""Never made: the databases are in memory, and scripted jobs have no files."""
+
+_RESTART_AFTER = 0.05
+
+
+def address_of(daemon: str) -> str:
+    return f"{daemon}:9618"
+
+
+_ADDRESSES = {name: address_of(name) for name in CENTRAL_DAEMONS}
+
+
+@dataclass
+class World:
+    """What outlives any daemon."""
+
+    scheduler: Scheduler
+    network: Network
+    keeper: Process
+    """Restarts daemons, and makes the client's calls."""
+    conditions: Conditions = field(default_factory=Conditions)
+
+    def wall_time(self) -> float:
+        return EPOCH + self.scheduler.time
+
+
+class Host:
+    """`config` is scoped to the daemon."""
+
+    def __init__(self, world: World, name: str, config: Config) -> None:
+        self.name = name
+        self.incarnation = 0
+        self.process: Process | None = None
+        self.launcher: ScriptedLauncher | None = None
+        """A node's, while its startd lives."""
+        self._world = world
+        self._config = config
+        self.databases: dict[Path, sqlite3.Connection] = {}
+        self._restart: asyncio.TimerHandle | None = None
+
+    def start(self) -> asyncio.Task[None]:
+        """The task ends once the daemon answers calls."""
+        world = self._world
+        self.incarnation += 1
+        self.process = world.scheduler.spawn(self.name, world.keeper.journal)
+        return self.process.create_task(self._boot(self.process))
+
+    def stop(self) -> None:
+        """End it with no warning. Only what it has committed is left."""
+        if self._restart is not None:
+            self._restart.cancel()
+        if self.process is not None:
+            self.process.kill()
+            self._world.network.hang_up(self.name)
+            self.databases = {path: _committed(database) for path, database in self.databases.items()}
+        self.process = self.launcher = None
+
+    def crash(self, downtime: float = _RESTART_AFTER) -> None:
+        self.stop()
+        self._restart = self._world.keeper.call_later(downtime, self.start)
+
+    def _connect(self, path: Path) -> sqlite3.Connection:
+        if path not in self.databases:
+            self.databases[path] = _in_memory()
+        return self.databases[path]
+
+    async def _boot(self, process: Process) -> None:
+        world, name, config = self._world, self.name, self._config
+        set_user_maps(user_maps(config), in_context=True)
+        network = PartitionableNetwork(Peers(world.network, process), name)
+        clock, folder = Clock(world.wall_time), FOLDER / name
+        context = Context(
+            name,
+            address_of(name),
+            self.incarnation,
+            folder,
+            clock,
+            network,
+            _ADDRESSES,
+            connect_database=self._connect,
+            nonce=self.incarnation << 32,  # so that a seed gives the same run each time
+        )
+        control = _Daemon(context, network, world)
+        control.stride = config.number("PERIODIC_EXPR_INTERVAL")
+        service = self._service(context)
+        await service.start()
+        interfaces = {**service.interfaces(), services.Daemon: control}
+        world.network.listeners[name] = Listener(process, interfaces, control.answer_now)
+
+    def _service(self, context: Context) -> Service:
+        config = self._config
+        match self.name:
+            case "collector":
+                return CollectorService(context, config)
+            case "negotiator":
+                return NegotiatorService(context, config)
+            case "schedd":
+                return AccessPoint(
+                    context, config, lambda own: ManagerLauncher(own, self.crash, config, context.network)
+                )
+        self.launcher = ScriptedLauncher(context, None, self.crash)
+        return StartdService(context, config, self.launcher)
+
+
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", check_same_thread=False)
+
+
+def _committed(database: sqlite3.Connection) -> sqlite3.Connection:
+    """A copy of what it holds for good. The original is closed, so the dead cannot write to it."""
+    database.rollback()
+    database.backup(copy := _in_memory())
+    database.close()
+    return copy
+
+
+class _Daemon(Control):
+    def __init__(self, context: Context, network: PartitionableNetwork, world: World) -> None:
+        super().__init__(context, network, world.conditions)
+        self._scheduler = world.scheduler
+
+    async def reconfig(self, request: Empty) -> Empty:
+        """A simulated pool's config has no files, so it is as it was."""
+        return Empty()
+
+    def answer_now(self, method: str, request: Any) -> Empty | Settled | None:
+        """Most of steering's calls find nothing to wait for, and so need no task, timer or message."""
+        if method == "set_conditions":
+            self._apply(request)
+            return Empty()
+        if method != "settle" or any(map(self._is_behind, self._context.workers)):
+            return None
+        clocks = self._clocks()
+        if any(clock.next_timer() <= clock.now() for clock in clocks):
+            return None
+        for clock in clocks:
+            clock.fire()  # nothing is due, but a jump has brought its alarm nearer
+        return self._state(clocks)
+
+    async def _let_callbacks_run(self) -> None:
+        """A timer fires only when nothing else is ready, even one that is due now."""
+        if self._scheduler.ready:
+            quiet = asyncio.Event()
+            asyncio.get_running_loop().call_later(0, quiet.set)
+            await quiet.wait()

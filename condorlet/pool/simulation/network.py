@@ -1,0 +1,277 @@
+"""Calls between simulated processes. They fail in the ways that gRPC's do, and share no objects."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import inspect
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from random import Random
+from typing import Any, NamedTuple, TypeVar, cast
+
+from condorlet.client.folder import NoPool
+from condorlet.errors import CondorletError
+from condorlet.pool.simulation.loop import Process, Scheduler
+from condorlet.proto import services
+from condorlet.runtime.rpc.errors import Refused, RpcError, Unavailable
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_LATENCY = (0.0004, 0.0006)
+_DEADLINE = 30.0
+
+_Parts = list[tuple[Any, bytes]]
+"""Each part of a stream, or the one message of a plain call: its class and its bytes."""
+
+
+class Message(NamedTuple):
+    """A whole request or a whole reply. The ends are daemons' names."""
+
+    source: str
+    target: str
+    method: str
+    is_reply: bool
+    parts: _Parts
+
+
+_Delays = Callable[[Message], Sequence[float]]
+
+
+class Listener:
+    """One incarnation of a daemon, as the network knows it."""
+
+    def __init__(
+        self,
+        process: Process,
+        interfaces: Mapping[type, object],
+        answer_now: Callable[[str, Any], Any] = lambda _method, _request: None,
+    ) -> None:
+        self.process = process
+        self.answer_now = answer_now
+        """The reply to a call of the Daemon service; None, with nothing done, if it has to wait for one."""
+        self.interfaces = interfaces
+        self.callers: dict[Call, None] = {}
+        """The calls that wait for it to answer."""
+
+
+class Network:
+    def __init__(self, scheduler: Scheduler, chance: Random) -> None:
+        self.scheduler = scheduler
+        self.listeners: dict[str, Listener] = {}
+        """By daemon."""
+        self.delays: _Delays = lambda _: (chance.uniform(*_LATENCY),)
+        """After how many seconds each copy of a message arrives. Replace it to lose, delay or repeat them.
+
+        If it raises ConnectionResetError, the message is lost and the caller finds out at once.
+        """
+
+    def hang_up(self, daemon: str) -> None:
+        """Its process has ended, which whoever waits for it soon finds out."""
+        if listener := self.listeners.pop(daemon, None):
+            for call in list(listener.callers):
+                call.fail_in(_LATENCY[1], "the connection was reset")
+
+
+class Call:
+    """One request on its way, and then its reply. `outcome` gets the reply's parts, or an RpcError."""
+
+    def __init__(
+        self, network: Network, caller: Process, address: str, interface: type, method: str, request: Any
+    ) -> None:
+        """A stream of requests is given as a list."""
+        self.outcome: asyncio.Future[_Parts | RpcError] = caller.create_future()
+        self._network = network
+        self._caller = caller
+        self._address = address
+        self._interface = interface
+        self._is_upload = isinstance(request, list)
+        parts = _packed(request if self._is_upload else [request])
+        self._request = Message(caller.name, address.partition(":")[0], method, False, parts)
+        self._listener = network.listeners.get(self._request.target)
+        self._handlers: list[asyncio.Task[None]] = []
+        self._deadline = self.fail_in(_DEADLINE, "the deadline has passed")
+
+    def send(self, *, at_once: bool = False) -> None:
+        """`at_once`, it takes no time and cannot be lost, and nor can its reply."""
+        delays = (lambda _: (0.0,)) if at_once else self._network.delays
+        if (listener := self._listener) is None:
+            self.fail_in(_LATENCY[1], "the connection was refused")
+        elif self._caller.alive:
+            listener.callers[self] = None
+            for delay in self._copies(self._request, delays):
+                listener.process.call_later(delay, self._arrive, listener, delays)
+
+    def fail_in(self, seconds: float, why: str) -> asyncio.TimerHandle:
+        timer: asyncio.TimerHandle = self._caller.call_later(seconds, self._fail, why)
+        return timer
+
+    def close(self) -> None:
+        """If the caller has given up or died, the daemon's work on the call is cancelled, as gRPC's is."""
+        self._deadline.cancel()
+        if (listener := self._listener) is not None:
+            listener.callers.pop(self, None)
+            for handler in self._handlers:
+                if not handler.done():
+                    listener.process.call_later(_LATENCY[0], handler.cancel)
+
+    def replies(self) -> list[Any]:
+        if isinstance(outcome := self.outcome.result(), RpcError):
+            raise outcome
+        return _unpacked(outcome)
+
+    def _copies(self, message: Message, delays: _Delays) -> Sequence[float]:
+        try:
+            return delays(message)
+        except ConnectionResetError:
+            self.fail_in(_LATENCY[1], "the connection was reset")
+            return ()
+
+    def _fail(self, why: str) -> None:
+        self._finish(Unavailable(f"no answer from {self._address}: {why}"))
+
+    def _finish(self, outcome: _Parts | RpcError) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(outcome)
+
+    def _arrive(self, listener: Listener, delays: _Delays) -> None:
+        self._handlers.append(listener.process.create_task(self._serve(listener, delays)))
+
+    async def _serve(self, listener: Listener, delays: _Delays) -> None:
+        source, target, method, _, _ = self._request
+        parts: _Parts = []
+        failure: RpcError | None = None
+        try:
+            parts = await self._answer(listener)
+        except CondorletError as error:
+            failure = (Unavailable if isinstance(error, Unavailable) else Refused)(str(error))
+        except Exception as error:
+            log.exception("%s failed", method)
+            failure = RpcError(f"{self._address}: {method} failed with {error!r}")
+        if listener.process.alive:
+            for delay in self._copies(Message(target, source, method, True, parts), delays):
+                self._caller.call_later(delay, self._finish, failure or parts)
+
+    async def _answer(self, listener: Listener) -> _Parts:
+        if (service := listener.interfaces.get(self._interface)) is None:
+            raise Refused(f"{self._request.target} is no {self._interface.__name__}.")
+        requests = _unpacked(self._request.parts)
+        answer = getattr(service, self._request.method)(_each(requests) if self._is_upload else requests[0])
+        if _has_one_reply(self._interface, self._request.method):
+            reply = await answer
+            return [(type(reply), reply.SerializeToString())]
+        return [(type(page), page.SerializeToString()) async for page in answer]
+
+
+def _packed(messages: list[Any]) -> _Parts:
+    return [(type(message), message.SerializeToString()) for message in messages]
+
+
+def _unpacked(parts: _Parts) -> list[Any]:
+    return [kind.FromString(data) for kind, data in parts]
+
+
+async def _each(items: list[T]) -> AsyncIterator[T]:
+    for item in items:
+        yield item
+
+
+@functools.cache
+def _has_one_reply(interface: type, method: str) -> bool:
+    return inspect.iscoroutinefunction(getattr(interface, method))
+
+
+class _Proxy:
+    def __init__(self, end: _End, interface: type, address: str) -> None:
+        self._end = end
+        self._interface = interface
+        self._address = address
+
+    def __getattr__(self, method: str) -> Callable[[Any], Any]:
+        call = self._end.ask if _has_one_reply(self._interface, method) else self._end.download
+        self.__dict__[method] = bound = functools.partial(call, self._address, self._interface, method)
+        return bound
+
+
+class _End(ABC):
+    """A process's end of the network. It keeps one proxy for each service that it calls."""
+
+    def __init__(self, network: Network, process: Process) -> None:
+        self._network = network
+        self._process = process
+        self._proxies: dict[tuple[object, str], _Proxy] = {}
+
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        if (key := (interface, address)) not in self._proxies:
+            self._proxies[key] = _Proxy(self, self._served(interface), address)
+        return cast(T, self._proxies[key])
+
+    def _served(self, interface: Callable[..., Any]) -> type:
+        """The interface that the other end serves."""
+        return cast(type, interface)
+
+    @abstractmethod
+    def ask(self, address: str, interface: type, method: str, request: Any) -> Any: ...
+
+    @abstractmethod
+    def download(self, address: str, interface: type, method: str, request: Any) -> Any: ...
+
+
+class Peers(_End):
+    """A daemon's end of the network."""
+
+    async def ask(self, address: str, interface: type, method: str, request: Any) -> Any:
+        return (await self._replies(address, interface, method, request))[0]
+
+    async def download(self, address: str, interface: type, method: str, request: Any) -> AsyncIterator[Any]:
+        for page in await self._replies(address, interface, method, request):
+            yield page
+
+    async def _replies(self, address: str, interface: type, method: str, request: Any) -> list[Any]:
+        if isinstance(request, AsyncIterator):
+            request = [part async for part in request]
+        call = Call(self._network, self._process, address, interface, method, request)
+        try:
+            call.send()
+            await call.outcome
+        finally:
+            call.close()
+        return call.replies()
+
+
+class BlockingPeers(_End):
+    """A command's end of the network. The pool runs while a call waits."""
+
+    def _served(self, interface: Callable[..., Any]) -> type:
+        return cast(type, getattr(services, interface.__name__.removeprefix("Blocking")))
+
+    def check_open(self) -> None:
+        if not self._process.alive:
+            raise NoPool("The simulated pool has been closed.")
+
+    def ask(self, address: str, interface: type, method: str, request: Any) -> Any:
+        scheduler, listener = self._network.scheduler, self._network.listeners.get(address.partition(":")[0])
+        if interface is services.Daemon and listener is not None and scheduler.is_still():
+            self.check_open()
+            reply = scheduler.call_in(listener.process, listener.answer_now, method, request)
+            if reply is not None:
+                if not scheduler.is_still():
+                    scheduler.run(0)
+                return reply
+        return next(self.download(address, interface, method, request))
+
+    def download(self, address: str, interface: type, method: str, request: Any) -> Iterator[Any]:
+        self.check_open()
+        if isinstance(request, Iterator):
+            request = list(request)
+        call = Call(self._network, self._process, address, interface, method, request)
+        try:
+            # Steering asks every daemon in turn, which must not itself use up the pool's time.
+            call.send(at_once=interface is services.Daemon)
+            self._network.scheduler.run(until=call.outcome.done)
+        finally:
+            call.close()
+        yield from call.replies()

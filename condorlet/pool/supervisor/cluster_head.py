@@ -1,0 +1,283 @@
+"""A head on a Ray cluster that is not ours, with a startd on each chosen node as those come and go."""
+
+import asyncio
+import contextlib
+import dataclasses
+import fcntl
+import hashlib
+import logging
+import os
+import shutil
+from collections import Counter
+from collections.abc import Coroutine
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+from condorlet.errors import CondorletError
+from condorlet.pool.daemons.logfiles import LogFile
+from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.membership.addresses import LOOPBACK, head_addresses
+from condorlet.pool.membership.enrolment import enrol_own, key_in, revoke_node
+from condorlet.pool.ray import cluster
+from condorlet.pool.ray.actor import ActorSource
+from condorlet.pool.ray.cluster_actor import ClusterActor, ClusterActors, ConfigSource, Line, portable
+from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, impatience
+from condorlet.pool.supervisor.head import HeadPool
+from condorlet.pool.supervisor.keeper import Daemon
+from condorlet.pool.supervisor.requests import StartRequest
+from condorlet.pool.supervisor.running import beat_of
+from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc.peers import GrpcNetwork
+from condorlet.runtime.security.members import NodeSecurity
+
+_FOLLOW_EVERY = 2.0
+_RETRY_UNFIT = 30.0
+_NODES_PATIENCE = 120.0
+_ADS_PATIENCE = 30.0
+_DYING_TIME = 5.0
+"""Seconds from a raylet's farewell until its workers, and so their jobs, are usually gone."""
+_SLOWEST_DEATH = 60.0
+
+
+class ClusterHead(HeadPool):
+    def __init__(self, request: StartRequest, actors: ActorSource) -> None:
+        super().__init__(request, actors)
+        self._keys = self.folder.secrets / "ray"
+        self._served: dict[str, ClusterNode] = {}
+        """By name."""
+        self._changes: dict[str, asyncio.Task[None]] = {}
+        """For each node, the last bringing in or retiring of its startd."""
+        self._retiring: set[str] = set()
+        self._cast_out: set[str] = set()
+        """Nodes that have been revoked or forgotten. They get no other startd until the next `up`."""
+        self._earlier_starts: Counter[str] = Counter()
+        """A node may be chosen a second time, and its incarnations must go on growing."""
+        self._logs: dict[str, LogFile] = {}
+        self._follower: asyncio.Task[None] | None = None
+
+    async def stop(self) -> None:
+        await super().stop()
+        for log in self._logs.values():
+            log.close()
+
+    async def _start(self) -> None:
+        own = await asyncio.to_thread(cluster.connect, self._manifest.ray_address)
+        nodes = await asyncio.to_thread(cluster.nodes)
+        self._own = next(node for node in nodes if node.id == own)
+        self._actors = ClusterActors(self._own)
+        self._source = ConfigSource(self.folder, self._environ, self._own)
+        await self._outwait_earlier_daemons()
+        await super()._start()
+        await self._source.loaded()
+        await self._warn_of_impatience()
+        for name in {path.name for path in self._keys.glob("*")} - {n.name for n in nodes if n.is_alive}:
+            self._disown(name)
+        self._follow(nodes)
+        await self._await_nodes()
+        self._follower = asyncio.create_task(self._keep_following())
+
+    async def _outwait_earlier_daemons(self) -> None:
+        """Ray takes a while to end the actors of a supervisor that was killed, and they have the ports."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SLOWEST_DEATH):
+                for name in CENTRAL_DAEMONS:
+                    if _is_locked(state := self.folder.state_of(name)):
+                        self.log.info("waiting for the %s of the last run to end", name)
+                    while _is_locked(state):
+                        await asyncio.sleep(0.1)
+
+    async def _before_stop(self) -> None:
+        tasks = [task for task in (self._follower, *self._changes.values()) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await super()._before_stop()
+
+    async def _assign_central(self, daemon: Daemon) -> Assignment:
+        actor = cast(ClusterActor, daemon.actor)
+        await actor.loaded()
+        identity = (self.folder.lock.stat().st_ino, os.geteuid())
+        if failure := await actor.handle.move_in.remote(self.folder.path, daemon.name, identity):
+            raise CondorletError(failure)
+        return await super()._assign_central(daemon)
+
+    async def _warn_of_impatience(self) -> None:
+        """The settings can be read only on Ray's own head."""
+        if self._own.is_rays_head:
+            actor = cast(ClusterActor, self._keeper.daemons["collector"].actor)
+            settings = await actor.handle.health_settings.remote() | cluster.system_config()
+            with contextlib.suppress(CondorletError, ValueError):
+                if warning := impatience(settings, self._config.number("JOB_DEFAULT_LEASE_DURATION")):
+                    self._warn(warning)
+
+    async def _await_nodes(self) -> None:
+        """The pool does not wait for ever for a node, nor fail because of one."""
+        if not self._changes:
+            return self._warn("No Ray node is chosen yet, so jobs will wait for one.")
+        await asyncio.wait(self._changes.values(), timeout=_NODES_PATIENCE)
+        serving = [name for name in self._nodes if self._keeper.daemons[name].serving]
+        try:
+            await asyncio.wait_for(self._await_ads(serving), _ADS_PATIENCE)
+        except TimeoutError:
+            self._warn(
+                f"Not every node has called the head. They try {self._central_for(None)['collector']}.\n"
+                "  Open the head's ports to them; with a loopback --address they are closed."
+            )
+
+    async def _keep_following(self) -> None:
+        while True:
+            await asyncio.sleep(_FOLLOW_EVERY)
+            try:
+                nodes = await asyncio.to_thread(cluster.nodes)
+            except Exception as error:
+                return self.fail(f"The Ray cluster no longer answers: {error}")
+            if not any(node.is_alive and node.id == self._own.id for node in nodes):
+                return self.fail("Ray has declared dead the node that has the pool's folder.")
+            self._follow(nodes)
+
+    def _follow(self, nodes: list[ClusterNode]) -> None:
+        manifest, known = self._manifest, {node.name: node for node in nodes}
+        self._cast_out |= self._revoked()
+        fit = chosen(nodes, self._own.id, manifest.ray_labels, manifest.ray_resources)
+        wanted = {node.name: node for node in fit if node.name not in self._cast_out}
+        for name in sorted(wanted.keys() - self._served.keys()):
+            self._served[name] = wanted[name]
+            self._change(name, self._bring_in(wanted[name]))
+        for name in self._served.keys() - wanted.keys() - self._retiring:
+            self._retiring.add(name)
+            node = known.get(name) or self._served[name]._replace(is_alive=False)
+            self._change(name, self._retire(node, self._changes[name]))
+
+    def _revoked(self) -> set[str]:
+        serving = {name for name in self._nodes if self._keeper.daemons[name].serving}
+        try:
+            records = self._security.authority.issued()
+        except CondorletError as error:
+            self.log.error("%s", error)
+            return set()
+        return serving - {record.name for record in records if record.key and not record.revoked}
+
+    def _change(self, name: str, change: Coroutine[Any, Any, None]) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self.log.error("following %s failed", name, exc_info=error)
+
+        self._changes[name] = asyncio.create_task(change)
+        self._changes[name].add_done_callback(done)
+
+    async def _bring_in(self, node: ClusterNode) -> None:
+        self.log.info("%s gets a startd, at %s", node.name, node.host)
+        log = self._logs[node.name] = LogFile(self.folder, node.name)
+
+        async def assign(daemon: Daemon) -> Assignment:
+            return await self._assign_node(daemon, node)
+
+        self._keeper.add(Daemon(node.name, ClusterActors(node, lambda line: _copy(line, log)), None, assign))
+        try:
+            await self._keeper.start([node.name])
+        except CondorletError as error:
+            self._warn(f"{node.name} has no startd yet: {error}")
+            self._keeper.keep_trying(node.name, _RETRY_UNFIT)
+        self._keeper.try_to_publish()
+
+    async def _assign_node(self, daemon: Daemon, node: ClusterNode) -> Assignment:
+        actor = cast(ClusterActor, daemon.actor)
+        await actor.loaded()
+        pool = hashlib.sha256(self._authority()).hexdigest()[:8]
+        host, gpus = LOOPBACK if node.id == self._own.id else node.host, int(node.resources.get("GPU", 0))
+        room = await actor.handle.make_room.remote(f"condorlet-{pool}-{node.name}", host, gpus)
+        if isinstance(room, str):
+            raise CondorletError(room)
+        folder, address = room
+        enrolled = enrol_own(self._security.authority, node.name, key_in(self._keys / node.name))
+        # The pool's secret stays on the head. Nothing on that machine has a use for one.
+        security = NodeSecurity(enrolled.token.text, enrolled.certified, address, "")
+        assignment = self._assignment(daemon, security)
+        return dataclasses.replace(
+            assignment,
+            incarnation=assignment.incarnation + self._earlier_starts[node.name],
+            folder=folder,
+            address=address,
+            addresses=self._central_for(node),
+            environ={},
+            reserve=portable(self._config, node) if daemon.keeping else None,
+            read_config=partial(self._source.read, node),
+        )
+
+    def _central_for(self, node: ClusterNode | None) -> dict[str, str]:
+        """Ray's address for this node is one that the others are known to reach, whatever people use."""
+        is_here = node is not None and node.id == self._own.id
+        return self._central if is_here else head_addresses(self._own.host, self._manifest.port)
+
+    async def _retire(self, node: ClusterNode, bringing_in: asyncio.Task[None]) -> None:
+        bringing_in.cancel()
+        await asyncio.wait([bringing_in])
+        if node.name in self._cast_out:
+            # Its jobs may be running elsewhere already, so they get no time.
+            self.log.warning("%s has lost its token, so its startd is killed", node.name)
+        elif node.is_alive:
+            self.log.info("%s is no longer chosen, and leaves", node.name)
+            await self._keeper.stop([node.name], self._leaving_patience([node.name]))
+        daemon = await self._keeper.end(node.name)
+        self._keeper.try_to_publish()
+        self._logs.pop(node.name).close()
+        self._disown(node.name)
+        if node.is_alive:
+            self._earlier_starts[node.name] += daemon.starts
+        else:
+            await self._mourn(node, daemon.address)
+        del self._served[node.name], self._changes[node.name]
+        self._retiring.remove(node.name)
+
+    async def _mourn(self, node: ClusterNode, address: str | None) -> None:
+        if node.took_its_leave and address:
+            async with self._network() as network:
+                if await falls_silent(network, address):
+                    self.log.info("%s has left the Ray cluster, and its jobs run elsewhere", node.name)
+                    await self._report_gone([node.name])
+                    return
+        self.log.warning(
+            "Ray calls %s dead. It may only be cut off, so its jobs wait for their leases to end",
+            node.name,
+        )
+
+    def _disown(self, name: str) -> None:
+        revoke_node(self._security.authority, name)
+        shutil.rmtree(self._keys / name, ignore_errors=True)
+
+    def _warn(self, text: str) -> None:
+        self.log.warning("%s", text)
+        if self._follower is None:
+            self.warnings.append(text)
+
+
+async def falls_silent(network: GrpcNetwork, address: str) -> bool:
+    """Whether the startd of a raylet that has said farewell ends too."""
+    for _ in range(int(_SLOWEST_DEATH / _DYING_TIME)):
+        await asyncio.sleep(_DYING_TIME)
+        if await beat_of(network, address, _DYING_TIME) is None:
+            return True
+    return False
+
+
+def _is_locked(state: Path) -> bool:
+    """An actor locks its daemon's folder for as long as its process lives."""
+    with contextlib.suppress(FileNotFoundError):
+        lock = os.open(state, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(lock)
+    return False
+
+
+def _copy(line: Line, log: LogFile) -> None:
+    created, level, text = line
+    log.handle(
+        logging.makeLogRecord(
+            {"created": created, "msecs": created % 1 * 1000, "levelname": level, "msg": text}
+        )
+    )

@@ -1,0 +1,90 @@
+"""The head of a shared pool: the central daemons on fixed ports under TLS, and any nodes of its own."""
+
+import contextlib
+
+from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.membership.addresses import head_addresses, nearest_host
+from condorlet.pool.membership.enrolment import enrol_own, key_in, revoke_node
+from condorlet.pool.ray.actor import ActorSource
+from condorlet.pool.supervisor.keeper import Daemon
+from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.requests import StartRequest
+from condorlet.pool.supervisor.shared import SharedPool
+from condorlet.pool.web.serving import status_page
+from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc.security import Credentials
+from condorlet.runtime.security import certificates
+from condorlet.runtime.security.addresses import HEAD_PARTS
+from condorlet.runtime.security.authority import Authority
+from condorlet.runtime.security.members import HeadSecurity
+
+
+class HeadPool(SharedPool):
+    def __init__(self, request: StartRequest, actors: ActorSource) -> None:
+        super().__init__(request, actors)
+        host, port = self._manifest.address, self._manifest.port
+        self._advertised = head_addresses(host, port)
+        self._central = head_addresses(nearest_host(host), port)
+        own = frozenset((*self._advertised.values(), *self._central.values()))
+        self._security = HeadSecurity(self.folder.secrets, self._secret, own)
+        self._beside = contextlib.AsyncExitStack()
+
+    async def _start(self) -> None:
+        ports = self._hold_ports()
+        Authority.create(self.folder.secrets, self._advertised["collector"])
+        for name in CENTRAL_DAEMONS:
+            self._keeper.add(Daemon(name, self._actors, ports.pop(name), self._assign_central))
+        for name in self._manifest.node_names:
+            self._add_own_node(name)
+        await self._keeper.loaded()
+        await self._keeper.start(CENTRAL_DAEMONS)
+        await self._keeper.start(self._nodes)
+        await self._await_ads(self._nodes)
+        await self._forget_former_nodes()
+        page = ports[HEAD_PARTS[-1]]
+        await self._beside.enter_async_context(
+            status_page((page.interface, page.number), self._security, self._central, self.log)
+        )
+
+    async def _before_stop(self) -> None:
+        await self._beside.aclose()
+
+    def _credentials_for(self, address: str) -> Credentials:
+        return self._security.credentials_for(address)
+
+    def _authority(self) -> bytes:
+        return self._security.authority.certificate
+
+    def _hold_ports(self) -> dict[str, HeldPort]:
+        """All of them or none."""
+        host, first = self._manifest.address, self._manifest.port
+        ports = {}
+        with contextlib.ExitStack() as stack:
+            for offset, part in enumerate(HEAD_PARTS):
+                purpose = f"the {part}, on one of the head's ports {first} to {first + len(HEAD_PARTS) - 1}"
+                ports[part] = stack.enter_context(contextlib.closing(HeldPort(host, first + offset, purpose)))
+            stack.pop_all()
+        self._beside.callback(ports[HEAD_PARTS[-1]].close)
+        return ports
+
+    async def _assign_central(self, daemon: Daemon) -> Assignment:
+        return self._assignment(daemon, self._security)
+
+    def _add_own_node(self, name: str) -> None:
+        """Only the head calls it, so it stays on loopback."""
+        enrolled = enrol_own(self._security.authority, name, key_in(self.folder.secrets / name))
+        self._add_node(enrolled, HeldPort())
+
+    async def _forget_former_nodes(self) -> None:
+        """A node of the head's own that it no longer has. Its name may be a worker's from now on."""
+        former = [name for name in self._nodes_gone() if not self._is_a_workers(name)]
+        await self._report_gone(former)
+        for name in former:
+            revoke_node(self._security.authority, name)
+
+    def _is_a_workers(self, name: str) -> bool:
+        marks = {
+            each.key for each in self._security.authority.issued() if each.name == name and not each.revoked
+        }
+        own = certificates.private_key(key_in(self.folder.secrets / name)).public_key()
+        return bool(marks - {certificates.fingerprint(own)})

@@ -1,0 +1,190 @@
+"""Starts a supervisor process, and pools in it. This side imports neither Ray nor gRPC."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+from condorlet.client.folder import PoolFolder, lost
+from condorlet.errors import CondorletError
+from condorlet.lang.config import Config
+from condorlet.pool.control.conditions import read_conditions, write_conditions
+from condorlet.pool.daemons.preflight import check_config
+from condorlet.pool.folder import layout
+from condorlet.pool.folder.configuration import adopt_config, load_config, write_config
+from condorlet.pool.folder.machine import naming_a_full_disk, require_linux
+from condorlet.pool.ray.ray_settings import guest_environment, ray_environment, short_temporary_folder
+from condorlet.pool.supervisor import shutdown
+from condorlet.pool.supervisor.requests import DETACH, START, StartReply, StartRequest
+from condorlet.runtime.daemon import open_files
+from condorlet.runtime.files import replace_file
+from condorlet.runtime.roles import CENTRAL_DAEMONS
+
+
+class Prepared(NamedTuple):
+    """A folder that is locked, swept and ready for its pool to start."""
+
+    folder: PoolFolder
+    lock: int
+    manifest: layout.Manifest
+    config: Config
+    environ: Mapping[str, str]
+
+
+@contextlib.contextmanager
+def prepare(
+    folder: PoolFolder,
+    *,
+    nodes: int | None,
+    config: Path | None,
+    environ: Mapping[str, str],
+    commands: Mapping[str, str],
+    warn: Callable[[str], object],
+    settle: Callable[[layout.Manifest], layout.Manifest] = lambda earlier: earlier,
+) -> Iterator[Prepared]:
+    """What is not given stays as it was last time. If the block raises, so does what was given.
+
+    `settle` has its say on the manifest first. What it writes to the folder itself stays in any case.
+    """
+    require_linux()
+    if not folder.is_running():
+        lost.await_end(folder.path)
+    with naming_a_full_disk(folder.path), layout.claimed(folder) as lock:
+        shutdown.sweep(folder)
+        lost.remove_note(folder.path)
+        folder.failure_file.unlink(missing_ok=True)
+        if (conditions := read_conditions(folder)).cut_off:
+            write_conditions(folder, conditions._replace(cut_off={}))
+        manifest = settle(layout.read_manifest(folder))
+        manifest = manifest._replace(generation=manifest.generation + 1)
+        with _restoring(folder, layout.read_manifest(folder)._replace(generation=manifest.generation)):
+            source = _choose_config(folder, config, manifest.config, warn)
+            manifest = manifest._replace(nodes=nodes or manifest.nodes, config=source)
+            layout.write_manifest(folder, manifest)
+            layout.write_launchers(folder, commands)
+            loaded = load_config(folder, environ)
+            check_config(loaded, manifest.nodes, warn)
+            yield Prepared(folder, lock, manifest, loaded, environ)
+
+
+def _choose_config(
+    folder: PoolFolder, given: Path | None, earlier: str | None, warn: Callable[[str], object]
+) -> str | None:
+    if given is not None and given.resolve() != folder.config.resolve():
+        return adopt_config(folder, given)
+    if earlier is None or os.path.exists(earlier):
+        return earlier and adopt_config(folder, Path(earlier))
+    warn(f"{earlier} is gone, so the pool uses its copy of that file, {folder.config_copy}.")
+    return earlier
+
+
+@contextlib.contextmanager
+def _restoring(folder: PoolFolder, manifest: layout.Manifest) -> Iterator[None]:
+    copy = folder.config_copy.read_bytes() if folder.config_copy.exists() else None
+    try:
+        yield
+    except BaseException:
+        # The first failure is the one to report; a full disk would only fail again here.
+        with contextlib.suppress(CondorletError, OSError):
+            if copy is not None:
+                replace_file(folder.config_copy, copy)
+            layout.write_manifest(folder, manifest)
+            write_config(folder, manifest)
+        raise
+
+
+def _in_utf8(text: str | Path) -> str:
+    """The same bytes as the supervisor reads them, whatever this process's locale."""
+    return os.fsencode(text).decode(errors="surrogateescape")
+
+
+class Host:
+    """A supervisor process and its Ray. It ends, with all its pools, when this object is closed
+    or this process ends in any way, unless it has been detached.
+
+    The actors of a pool that has stopped wait to serve the next, which then starts in a fraction of a second.
+    """
+
+    def __init__(self, nodes: int, *, central: bool = True, own_ray: bool = True) -> None:
+        """Returns at once, while Ray starts with workers for that many nodes and the central daemons."""
+        require_linux()
+        temporary = short_temporary_folder()
+        self._tether, theirs = socket.socketpair()
+        self._output: IO[bytes] = tempfile.TemporaryFile(dir=temporary)  # noqa: SIM115  (closed by `close`)
+        self._detached = False
+        workers = central * len(CENTRAL_DAEMONS) + nodes if own_ray else 0
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "condorlet.pool.supervisor.program", str(workers)],
+                stdin=theirs.fileno(),
+                stdout=self._output,
+                stderr=self._output,
+                cwd=temporary,
+                env=ray_environment(os.environ, temporary) if own_ray else guest_environment(os.environ),
+                start_new_session=True,
+            )
+        self.footprint = shutdown.Footprint(self._process.pid, str(temporary))
+
+    @classmethod
+    def suited_to(cls, manifest: layout.Manifest) -> Self:
+        return cls(manifest.nodes, central=manifest.role != layout.WORKER, own_ray=not manifest.ray_address)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self, pool: Prepared, *, disposable: bool = False) -> list[str]:
+        """Returns warnings, once every node is advertised. A disposable pool's folder goes when it stops."""
+        shutdown.record(pool.folder, self.footprint)
+        environ = {_in_utf8(name): _in_utf8(value) for name, value in pool.environ.items()}
+        request = StartRequest(_in_utf8(pool.folder.path), environ, disposable, open_files.soft_limit())
+        ours, theirs = socket.socketpair()
+        with ours, ours.makefile("rb") as replies:
+            try:
+                with theirs:
+                    socket.send_fds(self._tether, [START], [pool.lock, theirs.fileno()])
+                ours.sendall(json.dumps(request._asdict()).encode())
+                ours.shutdown(socket.SHUT_WR)
+                reply = replies.read()
+            except ConnectionError:
+                reply = b""
+        if not reply:
+            raise CondorletError(f"The pool's supervisor ended as it started.\n{self._last_words()}".strip())
+        answer = StartReply(**json.loads(reply))
+        if answer.failure:
+            raise CondorletError(answer.failure)
+        return answer.warnings
+
+    def is_alive(self) -> bool:
+        """One that has lost its temporary folder is about to end."""
+        return self._process.poll() is None and os.path.exists(self.footprint.temporary)
+
+    def detach(self) -> None:
+        """Let the supervisor outlive this process. It ends with its last pool."""
+        self._tether.sendall(DETACH)
+        self._detached = True
+
+    def close(self) -> None:
+        self._tether.close()
+        self._output.close()
+        if self._detached:
+            return
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(shutdown.STOP_PATIENCE)
+        self.footprint.erase()
+        self._process.wait()
+
+    def _last_words(self) -> str:
+        self._output.seek(0)
+        return "\n".join(self._output.read().decode(errors="replace").splitlines()[-20:])

@@ -1,0 +1,227 @@
+"""Keeps daemons alive: starts each in an actor, starts it again whenever it dies, and stops it."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+
+import psutil
+from ray.exceptions import RayError
+
+from condorlet.client.folder import PoolFolder
+from condorlet.errors import CondorletError
+from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.ray.actor import Actor, ActorSource
+from condorlet.pool.supervisor import abandoned
+from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.processes import await_end
+from condorlet.runtime.files import replace_file
+from condorlet.runtime.roles import is_node
+
+STOP_PATIENCE = 15.0
+_DEATHS_WHILE_STARTING = 3
+_SHORT_LIFE = 2.0
+_FIRST_RETRY = 0.25
+_SLOWEST_RETRY = 5.0
+
+
+class Daemon:
+    """`assign` is asked before each start. `port` is None for a daemon on another machine."""
+
+    def __init__(
+        self,
+        name: str,
+        actors: ActorSource,
+        port: HeldPort | None,
+        assign: Callable[["Daemon"], Awaitable[Assignment]],
+    ) -> None:
+        self.name = name
+        self.actors = actors
+        self.port = port
+        self.assign = assign
+        self.address = port.address if port else None
+        self.kind = "startd" if is_node(name) else name
+        # Taken now, so that all the workers load their code at once.
+        self.actor: Actor | None = actors.take(self.kind)
+        self.serving = False
+        self.starts = 0
+        self.scratch: Path | None = None
+        """Where root's startd has its jobs' folders. Only a link in the pool's folder records that."""
+        self.keeping: asyncio.Task[None] | None = None
+
+    async def discard_actor(self) -> None:
+        self.serving = False
+        if self.actor is not None:
+            await self.actor.kill()
+            self.actor = None
+
+    def descendants(self) -> list[psutil.Process]:
+        """None for a daemon on another machine."""
+        with contextlib.suppress(psutil.Error):
+            if self.port and self.actor and self.actor.pid:
+                return psutil.Process(self.actor.pid).children(recursive=True)
+        return []
+
+    def described(self) -> dict[str, object]:
+        actor = self.actor if self.serving else None
+        return {
+            "name": self.name,
+            "state": "running" if actor else "restarting",
+            "pid": actor.pid if actor else None,
+            "address": self.address,
+            "actor_id": actor.id if actor else None,
+            "restarts": max(self.starts - 1, 0),
+        }
+
+
+class Keeper:
+    def __init__(
+        self, folder: PoolFolder, log: logging.Logger, has_lost_folder: Callable[[], object]
+    ) -> None:
+        self._has_lost_folder = has_lost_folder
+        self._folder = folder
+        self._log = log
+        self.daemons: dict[str, Daemon] = {}
+
+    def add(self, daemon: Daemon) -> Daemon:
+        self.daemons[daemon.name] = daemon
+        return daemon
+
+    async def loaded(self) -> None:
+        """A daemon that started long before its peers would be slow to try them again."""
+        loading = (daemon.actor.loaded() for daemon in self.daemons.values() if daemon.actor)
+        await asyncio.gather(*loading, return_exceptions=True)
+
+    async def start(self, names: Iterable[str]) -> None:
+        """Starts them together, and keeps those that have started, even if it raises for another."""
+        starts = (self._start_and_keep(self.daemons[name]) for name in names)
+        for outcome in await asyncio.gather(*starts, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    def keep_trying(self, name: str, delay: float) -> None:
+        """For a daemon that could not start, and that the pool goes on without."""
+
+        async def keep(daemon: Daemon) -> None:
+            await self._restart(daemon, delay, fastest=delay)
+            await self._keep(daemon)
+
+        self.daemons[name].keeping = asyncio.create_task(keep(self.daemons[name]))
+
+    async def let_go(self, names: Iterable[str]) -> None:
+        """They are not started again."""
+        tasks = [task for name in names if (task := self.daemons[name].keeping)]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def stop(self, names: Iterable[str], patience: float = STOP_PATIENCE) -> None:
+        """Stops them together, in good order if they can within that time."""
+        names = [name for name in names if name in self.daemons]
+        await self.let_go(names)
+        await asyncio.gather(*(self._stop(self.daemons[name], patience) for name in names))
+
+    async def replace(self, name: str) -> None:
+        """Kills it with no warning, and starts it again."""
+        await self.let_go([name])
+        await self.daemons[name].discard_actor()
+        await self.start([name])
+        self.try_to_publish()
+
+    async def end(self, name: str) -> Daemon:
+        """Kills it with no warning, and forgets it. Its port is then the caller's."""
+        await self.let_go([name])
+        await self.daemons[name].discard_actor()
+        return self.daemons.pop(name)
+
+    async def kill_all(self) -> None:
+        """Kills every daemon with no warning, and returns once the jobs on this machine are gone too."""
+        await self.let_go(self.daemons)
+        # A starter outlives its startd to end the jobs, and is the parent of any that are orphaned.
+        helpers = [each for daemon in self.daemons.values() for each in daemon.descendants()]
+        await asyncio.gather(*(daemon.discard_actor() for daemon in self.daemons.values()))
+        await asyncio.to_thread(await_end, helpers)
+        for scratch in filter(None, (daemon.scratch for daemon in self.daemons.values())):
+            await asyncio.to_thread(abandoned.remove_execute_folder, scratch)
+        await self.stop(self.daemons)
+
+    def publish(self) -> None:
+        table = {"supervisor": os.getpid(), "daemons": [each.described() for each in self.daemons.values()]}
+        replace_file(self._folder.daemons_file, json.dumps(table).encode())
+
+    def try_to_publish(self) -> None:
+        if self._has_lost_folder():
+            return
+        try:
+            self.publish()
+        except CondorletError as error:
+            self._log.warning("%s", error)
+            # On a full disk the old list makes room for the new, and no list is better than stale ids.
+            with contextlib.suppress(CondorletError, OSError):
+                self._folder.daemons_file.unlink(missing_ok=True)
+                self.publish()
+
+    async def _start_and_keep(self, daemon: Daemon) -> None:
+        for deaths in range(1, _DEATHS_WHILE_STARTING + 1):
+            try:
+                await self._start(daemon)
+                break
+            except RayError as error:
+                await daemon.discard_actor()
+                if deaths == _DEATHS_WHILE_STARTING:
+                    raise CondorletError(f"The {daemon.name} keeps dying as it starts: {error}") from None
+        daemon.keeping = asyncio.create_task(self._keep(daemon))
+
+    async def _start(self, daemon: Daemon) -> None:
+        daemon.actor = actor = daemon.actor or daemon.actors.take(daemon.kind)
+        daemon.starts += 1
+        assignment = await daemon.assign(daemon)
+        await actor.start(assignment)
+        daemon.address, daemon.serving = assignment.address, True
+        with contextlib.suppress(OSError):
+            daemon.scratch = (self._folder.state_of(daemon.name) / "scratch").readlink()
+
+    async def _keep(self, daemon: Daemon) -> None:
+        clock = asyncio.get_running_loop()
+        while daemon.actor is not None:
+            began = clock.time()
+            with contextlib.suppress(RayError):
+                await daemon.actor.ended()
+            self._log.warning("%s has died, and is being restarted", daemon.name)
+            await self._restart(daemon, _FIRST_RETRY if clock.time() - began < _SHORT_LIFE else 0)
+
+    async def _restart(self, daemon: Daemon, delay: float, fastest: float = _FIRST_RETRY) -> None:
+        last_cause = ""
+        while True:
+            await daemon.discard_actor()
+            self.try_to_publish()
+            await asyncio.sleep(delay)
+            try:
+                await self._start(daemon)
+            except (RayError, CondorletError) as error:
+                if str(error) != last_cause:
+                    self._log.error("%s cannot start, and will be retried: %s", daemon.name, error)
+                last_cause = str(error)
+                # Being killed again is no reason to come back later.
+                backoff = min(2 * delay, _SLOWEST_RETRY) if isinstance(error, CondorletError) else 0
+                delay = max(backoff, fastest)
+            else:
+                self._log.info("%s is back", daemon.name)
+                self.try_to_publish()
+                return
+
+    async def _stop(self, daemon: Daemon, patience: float) -> None:
+        if daemon.serving and daemon.actor is not None:
+            with contextlib.suppress(RayError, TimeoutError):
+                async with asyncio.timeout(patience):
+                    if await daemon.actor.stop():
+                        await daemon.actors.give_back(daemon.actor)
+                        daemon.actor = None
+            if daemon.actor is not None:
+                self._log.warning("%s did not stop in good order, and is killed", daemon.name)
+        await daemon.discard_actor()
+        if daemon.port is not None:
+            daemon.port.close()

@@ -1,0 +1,121 @@
+"""A local pool: all the daemons on loopback with one secret, and the faults that tests can order."""
+
+import asyncio
+import dataclasses
+import itertools
+from collections.abc import Awaitable, Callable, Mapping
+
+from condorlet.errors import CondorletError
+from condorlet.pool.control.conditions import read_conditions, write_conditions
+from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.ray.actor import ActorSource
+from condorlet.pool.supervisor import abandoned, orders
+from condorlet.pool.supervisor.keeper import Daemon
+from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.requests import StartRequest
+from condorlet.pool.supervisor.running import LOOK_INTERVAL, RunningPool, until_answered
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import UpdateRequest
+from condorlet.runtime.daemon.advertiser import LIFETIME
+from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc.security import Credentials, Private
+
+
+class LocalPool(RunningPool):
+    def __init__(self, request: StartRequest, actors: ActorSource) -> None:
+        super().__init__(request, actors)
+        self._security = Private(self._secret, str(self.folder.sockets))
+        self._ports_of_lost: list[HeldPort] = []
+        self._added: set[int] = set()
+        """The numbers of the nodes that were added, lost ones included."""
+
+    async def stop(self) -> None:
+        await super().stop()
+        for port in self._ports_of_lost:
+            port.close()
+
+    async def _start(self) -> None:
+        self.folder.sockets.mkdir(0o700)
+        for name in (*CENTRAL_DAEMONS, *self._manifest.node_names):
+            self._add(name)
+        self._central = {name: at for name, at in self._nearest().items() if name in CENTRAL_DAEMONS}
+        await self._keeper.loaded()
+        await self._keeper.start(CENTRAL_DAEMONS)
+        await self._keeper.start(self._nodes)
+        await self._await_ads(self._nodes)
+        await self._report_gone(self._nodes_gone())
+
+    async def _before_stop(self) -> None:
+        """Nothing else runs."""
+
+    def _credentials_for(self, address: str) -> Credentials:
+        return self._security.credentials_for(address)
+
+    def _verbs(self) -> Mapping[str, Callable[[str], Awaitable[str]]]:
+        faults = {orders.KILL: self._kill, orders.ADD: self._add_node, orders.LOSE: self._lose_node}
+        return {**super()._verbs(), **faults}
+
+    def _add(self, name: str, own_lines: str = "") -> None:
+        async def assign(daemon: Daemon) -> Assignment:
+            return dataclasses.replace(self._assignment(daemon, self._security), own_lines=own_lines)
+
+        self._keeper.add(Daemon(name, self._actors, HeldPort(), assign))
+
+    async def _kill(self, name: str) -> str:
+        daemon = self._daemon(name)
+        async with self._patience(f"{name} did not come back"):
+            while not (daemon.serving and daemon.actor):
+                await asyncio.sleep(LOOK_INTERVAL)
+            starts = daemon.starts
+            self.log.info("%s is killed on request", name)
+            await daemon.actor.kill()
+            while not (daemon.serving and daemon.starts > starts):
+                await asyncio.sleep(LOOK_INTERVAL)
+        return ""
+
+    async def _add_node(self, own_lines: str) -> str:
+        number = next(n for n in itertools.count(self._manifest.nodes + 1) if n not in self._added)
+        self._added.add(number)
+        name = f"node{number}"
+        has_started = False
+        self._add(name, own_lines)
+        try:
+            async with self._patience(f"{name} did not start"):
+                await self._keeper.start([name])
+                has_started = True
+                await self._await_ads([name])
+        except CondorletError:
+            await self._end_node(name)
+            if not has_started:  # no other daemon has heard the name
+                self._added.remove(number)
+            raise
+        self.log.info("%s has been added", name)
+        self._publish()
+        return name
+
+    async def _lose_node(self, name: str) -> str:
+        await self._end_node(name)
+        self.log.info("%s is lost on request", name)
+        # The schedd may run its jobs again only once none of their processes is left.
+        await abandoned.clear(self.folder.state_of(name))
+        async with self._patience(f"The pool did not take in the loss of {name}"), self._network() as network:
+            collector = network.connect(services.Collector, self._central["collector"])
+            later = (self._manifest.generation + 1) * self.starts_per_generation
+            no_ads = UpdateRequest(source=name, incarnation=later, sequence=1, lifetime=LIFETIME)
+            await until_answered(lambda: collector.update(no_ads))
+            await self._report_gone([name])
+        conditions = read_conditions(self.folder)
+        if conditions.cut_off.pop(name, None):
+            write_conditions(self.folder, conditions)
+        return ""
+
+    async def _end_node(self, name: str) -> None:
+        # Others may still call its address, so the port stays ours.
+        if port := (await self._keeper.end(self._daemon(name).name)).port:
+            self._ports_of_lost.append(port)
+        self._publish()
+
+    def _daemon(self, name: str) -> Daemon:
+        if name not in self._keeper.daemons:
+            raise CondorletError(f"The pool has no daemon {name!r}.")
+        return self._keeper.daemons[name]

@@ -1,0 +1,271 @@
+"""What all that runs in a folder has in common, be it a local pool, a head or a worker."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from condorlet.classad import decode
+from condorlet.client.folder import PoolFolder, lost
+from condorlet.errors import CondorletError
+from condorlet.pool.daemons.logfiles import LogFile
+from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.folder.configuration import load_config
+from condorlet.pool.folder.layout import read_manifest
+from condorlet.pool.ray.actor import ActorSource
+from condorlet.pool.supervisor import orders
+from condorlet.pool.supervisor.folder_watch import FolderWatch
+from condorlet.pool.supervisor.keeper import Daemon, Keeper
+from condorlet.pool.supervisor.requests import StartRequest
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import FindRequest
+from condorlet.proto.common_pb2 import Empty, Query
+from condorlet.proto.internal.pulse_pb2 import Beat
+from condorlet.proto.schedd_pb2 import NodesGoneRequest
+from condorlet.proto.text import as_bytes, from_field
+from condorlet.runtime.files import replace_file
+from condorlet.runtime.roles import is_node
+from condorlet.runtime.rpc.errors import RpcError, Unavailable
+from condorlet.runtime.rpc.peers import GrpcNetwork
+from condorlet.runtime.rpc.security import Credentials, Security
+from condorlet.trees import remove_tree
+
+T = TypeVar("T")
+
+LOOK_INTERVAL = 0.01
+_START_PATIENCE = 600.0
+_PULSE_PATIENCE = 10.0
+
+
+class RunningPool(ABC):
+    starts_per_generation = 10**9
+
+    def __init__(self, request: StartRequest, actors: ActorSource) -> None:
+        self.folder = PoolFolder(Path(request.folder))
+        self.warnings: list[str] = []
+        """For the command that started it."""
+        self._environ = request.environ
+        self._open_files = request.open_files
+        self._actors = actors
+        self._manifest = read_manifest(self.folder)
+        self._config = load_config(self.folder, self._environ)
+        self._secret = secrets.token_urlsafe(32)
+        self._central: dict[str, str] = {}
+        """Where this machine calls the central daemons."""
+        self.log = logging.Logger("supervisor")
+        self.log.addHandler(LogFile(self.folder, "supervisor"))
+        self.failure = ""
+        """Why it stops unasked, if it does."""
+        self._is_disposable = request.disposable
+        os.mkfifo(self.folder.stop_pipe, 0o600)
+        self.watch = FolderWatch(self.folder)
+        self._keeper = Keeper(self.folder, self.log, self.watch.loss)
+        # Opened for writing too, so that it never reads as ended.
+        self._stop_pipe = os.open(self.folder.stop_pipe, os.O_RDWR | os.O_NONBLOCK)
+        self._desk = orders.OrderDesk(self.folder, self._verbs())
+
+    def when_asked_to_stop(self, callback: Callable[[], object]) -> None:
+        loop = asyncio.get_running_loop()
+
+        def asked() -> None:
+            loop.remove_reader(self._stop_pipe)
+            callback()
+
+        loop.add_reader(self._stop_pipe, asked)
+        self.watch.start(callback)
+
+    async def start(self) -> None:
+        """Returns once every node is advertised. Call `stop` however it ends."""
+        self.log.info("the pool starts, under process %d", os.getpid())
+        async with self._patience("The pool did not start"):
+            await self._start()
+        await self._desk.open()
+        self._publish()
+        self.watch.pool_is_up()
+        self.log.info("the pool is up")
+
+    async def stop(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._stop_pipe)
+        await self._desk.close()
+        await self._before_stop()
+        await (self._stop_without_folder() if self.watch.loss() else self._stop_in_order())
+        self.log.info("the pool has stopped")
+        self.log.handlers.pop().close()
+        os.close(self._stop_pipe)
+
+    async def _stop_without_folder(self) -> None:
+        """The daemons know their files by path, and what is there now may be another's. So none winds up."""
+        await self._keeper.kill_all()
+        await self._after_losing_folder()
+        moved = self.watch.moved_to()
+        fate = "Starting it there resumes it" if moved else "Starting it again uses whatever is there now"
+        self.failure = f"{self.watch.loss()} while it ran, so it ended its jobs.\n  {fate}."
+        self.log.error("%s", self.failure)
+        lost.write_note(self.folder.path, self.failure)
+        if moved:
+            with contextlib.suppress(CondorletError):
+                replace_file(moved.failure_file, os.fsencode(self.failure))
+
+    async def _stop_in_order(self) -> None:
+        """The schedd outlasts the nodes, so that it records their evictions."""
+        self.watch.pool_is_stopping()
+        await self._keeper.let_go(self._keeper.daemons)
+        with contextlib.suppress(OSError):
+            self.folder.clear_signs_of_life()
+        await asyncio.gather(self._keeper.stop(["negotiator"]), self._stop_nodes())
+        for name in ("schedd", "collector"):
+            await self._keeper.stop([name])
+        remove_tree(self.folder.sockets)
+        with contextlib.suppress(OSError):
+            self.folder.supervisor_file.unlink()  # there is nothing to sweep up
+
+    def fail(self, cause: str) -> None:
+        """Stop, and leave word of why."""
+        self.log.error("%s", cause)
+        self.failure = cause
+        if self._is_disposable:  # its folder goes with it
+            lost.write_note(self.folder.path, cause)
+        elif not self.watch.loss():
+            with contextlib.suppress(CondorletError):
+                replace_file(self.folder.failure_file, as_bytes(cause))
+        os.write(self._stop_pipe, b"\n")
+
+    # What differs between the kinds
+
+    @abstractmethod
+    async def _start(self) -> None:
+        """Give the keeper the daemons, and start them."""
+
+    @abstractmethod
+    async def _before_stop(self) -> None:
+        """End whatever runs beside the daemons."""
+
+    @abstractmethod
+    def _credentials_for(self, address: str) -> Credentials:
+        """For the supervisor's own calls."""
+
+    def _verbs(self) -> Mapping[str, Callable[[str], Awaitable[str]]]:
+        return {orders.HEALTH: self._health}
+
+    def _authority(self) -> bytes:
+        return b""
+
+    async def _after_losing_folder(self) -> None:  # noqa: B027  (most kinds have nobody to tell)
+        """Its daemons and their jobs are gone."""
+
+    async def _stop_nodes(self) -> None:
+        await self._keeper.stop(self._nodes)
+
+    async def _health(self, _argument: str) -> str:
+        """Raises unless each daemon on this machine answers and can work. Returns what else is amiss."""
+        addresses = self._nearest()
+        async with self._network() as network:
+            pulses = (beat_of(network, address, _PULSE_PATIENCE) for address in addresses.values())
+            beats = dict(zip(addresses, await asyncio.gather(*pulses), strict=True))
+        faults = [
+            f"{name} cannot start jobs: {from_field(beat.trouble).rstrip('.')}."
+            for name, beat in beats.items()
+            if beat is not None and beat.trouble
+        ]
+        if silent := [name for name, beat in beats.items() if beat is None]:
+            faults.append(f"No answer from {', '.join(silent)}.")
+        if faults:
+            raise CondorletError("\n".join(faults) + f" The logs are in {self.folder.logs}.")
+        return ""
+
+    # What the kinds use
+
+    @property
+    def _nodes(self) -> list[str]:
+        return list(filter(is_node, self._keeper.daemons))
+
+    def _incarnation(self, daemon: Daemon) -> int:
+        # Counted, not timed: it grows whatever the wall clock does, and a restart needs no room on the disk.
+        return self._manifest.generation * self.starts_per_generation + daemon.starts
+
+    def _assignment(self, daemon: Daemon, security: Security) -> Assignment:
+        if loss := self.watch.loss():
+            raise CondorletError(f"{loss}.")
+        return Assignment(
+            self.folder.path,
+            daemon.name,
+            daemon.port.address if daemon.port else "",
+            self._incarnation(daemon),
+            self._central,
+            security,
+            self._environ,
+            self._config if daemon.keeping else None,
+            "",
+            daemon.port.listen if daemon.port else "",
+            open_files=self._open_files,
+        )
+
+    @contextlib.asynccontextmanager
+    async def _patience(self, failure: str) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_START_PATIENCE):
+                yield
+        except TimeoutError:
+            raise CondorletError(f"{failure} in time. Its logs are in {self.folder.logs}.") from None
+
+    @contextlib.asynccontextmanager
+    async def _network(self) -> AsyncIterator[GrpcNetwork]:
+        network = GrpcNetwork(self._credentials_for)
+        try:
+            yield network
+        finally:
+            await network.close()
+
+    async def _await_ads(self, nodes: Collection[str]) -> None:
+        request = FindRequest(type="StartD", query=Query(projection=["Machine"]))
+        async with self._network() as network:
+            collector = network.connect(services.Collector, self._central["collector"])
+
+            async def advertised() -> set[str]:
+                pages = collector.find(request)
+                return {decode(ad.json).string("Machine") async for page in pages for ad in page.ads}
+
+            while not (await until_answered(advertised)).issuperset(nodes):
+                await asyncio.sleep(LOOK_INTERVAL)
+
+    async def _report_gone(self, nodes: list[str]) -> None:
+        if nodes:
+            async with self._network() as network:
+                schedd = network.connect(services.Schedd, self._central["schedd"])
+                await until_answered(lambda: schedd.nodes_gone(NodesGoneRequest(nodes=nodes)))
+
+    def _nodes_gone(self) -> list[str]:
+        """Those that ran in this folder once, and no longer do."""
+        earlier = (path.name for path in self.folder.daemons.iterdir() if path.is_dir())
+        return sorted(name for name in earlier if is_node(name) and name not in self._keeper.daemons)
+
+    def _nearest(self) -> dict[str, str]:
+        return {name: daemon.port.nearest for name, daemon in self._keeper.daemons.items() if daemon.port}
+
+    def _publish(self) -> None:
+        self._keeper.publish()
+        endpoints: dict[str, object] = {"addresses": self._nearest(), "secret": self._secret}
+        if authority := self._authority():
+            endpoints["authority"] = authority.decode()
+        replace_file(self.folder.endpoints_file, json.dumps(endpoints).encode())
+
+
+async def until_answered(call: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        with contextlib.suppress(Unavailable):
+            return await call()
+        await asyncio.sleep(LOOK_INTERVAL)
+
+
+async def beat_of(network: GrpcNetwork, address: str, patience: float) -> Beat | None:
+    """None if the daemon does not answer."""
+    try:
+        return await asyncio.wait_for(network.connect(services.Pulse, address).check(Empty()), patience)
+    except (RpcError, TimeoutError):
+        return None

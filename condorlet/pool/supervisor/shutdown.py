@@ -1,0 +1,130 @@
+"""Stops a pool from outside, and sweeps up what a crashed one left behind."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from condorlet.client.folder import PoolFolder, lost
+from condorlet.errors import CondorletError
+from condorlet.pool.folder.layout import AlreadyRunning, locked, read_manifest
+from condorlet.pool.supervisor.processes import kill_all
+from condorlet.runtime.files import replace_file
+from condorlet.trees import remove_tree
+
+STOP_PATIENCE = 60.0
+"""Seconds that a supervisor gets to stop in good order before it is killed."""
+_LAST_PATIENCE = 30.0
+
+
+class Footprint(NamedTuple):
+    """How to know a supervisor's processes: they are in its session, and work in its temporary folder.
+
+    A process id may come round again. The folder's random name does not.
+    """
+
+    pid: int
+    temporary: str
+
+    def processes(self) -> list[psutil.Process]:
+        found = []
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self.pid and (process := psutil.Process(pid)).cwd() == self.temporary:
+                    found.append(process)
+        return found
+
+    def erase(self) -> None:
+        kill_all(self.processes)
+        remove_tree(Path(self.temporary))
+
+
+def record(folder: PoolFolder, footprint: Footprint) -> None:
+    entry = {**footprint._asdict(), "lock": folder.lock.stat().st_ino}
+    replace_file(folder.supervisor_file, json.dumps(entry).encode())
+
+
+def sweep(folder: PoolFolder) -> None:
+    """Call it with the lock held. A supervisor that is alive has let go of this pool, and is left alone."""
+    # These first: with the lock held, they would pass for those of a pool that is up.
+    folder.clear_signs_of_life()
+    footprint = recorded(folder)
+    if footprint and all(process.pid != footprint.pid for process in footprint.processes()):
+        footprint.erase()
+        _end_abandoned_jobs(folder)
+    remove_tree(folder.sockets)
+    for leftover in (folder.patience_file, folder.supervisor_file):
+        leftover.unlink(missing_ok=True)
+
+
+def stop_pool(folder: PoolFolder) -> bool:
+    """Returns, once nothing of the pool is left, whether it had been running."""
+    folder.refuse_if_running_elsewhere()
+    was_running = folder.is_running() or lost.await_end(folder.path)
+    if not folder.manifest.exists():
+        return lost.await_end(folder.path) or was_running
+    read_manifest(folder)
+    deadline = time.monotonic() + STOP_PATIENCE
+    asked = False
+    while folder.is_running():
+        # A pool that is still starting does not listen yet.
+        asked = asked or _ask_to_stop(folder)
+        overdue = time.monotonic() - deadline - _extra_patience(folder)
+        if overdue > 0 and (footprint := recorded(folder)):
+            footprint.erase()
+        if overdue > _LAST_PATIENCE:
+            raise CondorletError(
+                f"Something other than a supervisor holds {folder.lock}, such as a `condorlet join` that "
+                "waits for its input.\n  End that command."
+            )
+        time.sleep(0.01)
+    lost.await_end(folder.path)
+    with contextlib.suppress(AlreadyRunning, FileNotFoundError), locked(folder):
+        sweep(folder)
+    return was_running
+
+
+def _extra_patience(folder: PoolFolder) -> float:
+    """The seconds for which a supervisor has said that its nodes' jobs may take to leave."""
+    try:
+        return float(folder.patience_file.read_bytes())
+    except (OSError, ValueError):
+        return 0.0
+
+
+def _end_abandoned_jobs(folder: PoolFolder) -> None:
+    """Jobs have sessions of their own, and live on if their starter was killed too."""
+    if folder.daemons.exists():
+        command = [sys.executable, "-P", "-m", "condorlet.pool.supervisor.abandoned", str(folder.path)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            cause = done.stderr.strip().rpartition("\n")[2]
+            raise CondorletError(f"Cannot end the jobs that the pool in {folder.path} left behind: {cause}")
+
+
+def _ask_to_stop(folder: PoolFolder) -> bool:
+    try:
+        with open(os.open(folder.stop_pipe, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+            pipe.write(b"\n")
+    except OSError:
+        return False
+    return True
+
+
+def recorded(folder: PoolFolder) -> Footprint | None:
+    try:
+        entry = json.loads(folder.supervisor_file.read_bytes())
+        # A copy of a pool's folder has the record too, but the processes are the original's.
+        if entry["lock"] == folder.lock.stat().st_ino:
+            return Footprint(entry["pid"], entry["temporary"])
+    except (FileNotFoundError, ValueError):
+        pass
+    return None

@@ -1,0 +1,206 @@
+"""A worker: one startd, and a watch on the head that it has joined."""
+
+import asyncio
+import contextlib
+import dataclasses
+
+from condorlet.errors import CondorletError
+from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.folder.layout import write_manifest
+from condorlet.pool.membership import enrolment
+from condorlet.pool.membership.addresses import head_addresses, is_loopback, own_hosts
+from condorlet.pool.membership.contact import Contact, HeadAway, OtherVersion, Stranger, greet
+from condorlet.pool.membership.joining import Copied, revoked
+from condorlet.pool.ray.actor import ActorSource
+from condorlet.pool.supervisor import abandoned
+from condorlet.pool.supervisor.keeper import Daemon
+from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.requests import StartRequest
+from condorlet.pool.supervisor.shared import SharedPool
+from condorlet.proto import services
+from condorlet.proto.claims_pb2 import SyncRequest
+from condorlet.proto.collector_pb2 import UpdateRequest
+from condorlet.runtime.daemon.advertiser import LIFETIME
+from condorlet.runtime.rpc.errors import Denied, RpcError
+from condorlet.runtime.rpc.peers import GrpcNetwork
+from condorlet.runtime.rpc.security import NODE_NAME, Credentials, Security
+from condorlet.runtime.security.addresses import split_address
+
+_CHECK_EVERY = 5.0
+_CHECK_WHILE_AWAY = 1.0
+_FAREWELL_PATIENCE = 10.0
+
+
+class _NoCallBack(CondorletError):
+    """The head hears this worker, and cannot call it."""
+
+
+class WorkerPool(SharedPool):
+    starts_per_generation = enrolment.STARTS_PER_GENERATION
+
+    def __init__(self, request: StartRequest, actors: ActorSource) -> None:
+        super().__init__(request, actors)
+        host, port = split_address(self._manifest.head)
+        self._central = head_addresses(host, port or 0)
+        self._name = self._manifest.name
+        self._trouble = ""
+        """Why it is out of touch with the head, if it is."""
+        self._is_cast_out = False
+        self._watch: asyncio.Task[None] | None = None
+
+    async def _start(self) -> None:
+        if (enrolled := enrolment.read_enrolment(self.folder.secrets)) is None:
+            raise CondorletError(f"{self.folder.path} has not joined a pool.")
+        self._enrolled = enrolled
+        await self._start_startd()
+        try:
+            async with self._contact() as contact:
+                await self._check_in_or_move(contact, starting=True)
+        except (HeadAway, Stranger) as error:
+            self._note(str(error))
+            self.warnings.append(f"{error}\n  The worker is up, and keeps trying.")
+        except Denied as error:
+            raise CondorletError(revoked(self.folder, self._name, error)) from None
+        self._watch = asyncio.create_task(self._keep_in_touch())
+
+    async def _before_stop(self) -> None:
+        if self._watch is not None:
+            self._watch.cancel()
+            await asyncio.wait([self._watch])
+
+    async def _stop_nodes(self) -> None:
+        if self._is_cast_out:
+            # Its jobs may be running elsewhere already, so they get no time.
+            await self._keeper.stop(self._nodes, patience=0)
+            await abandoned.clear(self.folder.state_of(self._name))
+        else:
+            await super()._stop_nodes()
+
+    async def _after_losing_folder(self) -> None:
+        """Speaks as a new startd that holds nothing, or its jobs would wait for their leases to end."""
+        if (startd := self._keeper.daemons.get(self._name)) is None:
+            return
+        later = self._incarnation(startd) + 1
+        no_jobs = SyncRequest(node=self._name, address=startd.address, incarnation=later, sequence=1)
+        no_ads = UpdateRequest(source=self._name, incarnation=later, sequence=1, lifetime=LIFETIME)
+        network = GrpcNetwork(lambda _: self._enrolled.token.to_head())
+        with contextlib.suppress(RpcError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_PATIENCE):
+                await network.connect(services.Collector, self._central["collector"]).update(no_ads)
+                await network.connect(services.Schedd, self._central["schedd"]).sync(no_jobs)
+        await network.close()
+
+    def _credentials_for(self, address: str) -> Credentials:
+        return Credentials(self._secret, self._authority(), NODE_NAME)
+
+    def _authority(self) -> bytes:
+        return self._enrolled.token.authority
+
+    async def _health(self, argument: str) -> str:
+        await super()._health(argument)
+        return self._trouble
+
+    def _assignment(self, daemon: Daemon, security: Security) -> Assignment:
+        head_is_here = is_loopback(host := split_address(self._manifest.head)[0]) or host in own_hosts()
+        return dataclasses.replace(super()._assignment(daemon, security), sleeps_alone=not head_is_here)
+
+    async def _start_startd(self, starts_so_far: int = 0) -> None:
+        self._add_node(self._enrolled, HeldPort(self._manifest.address, self._manifest.port, self._name))
+        self._keeper.daemons[self._name].starts = starts_so_far
+        await self._keeper.start([self._name])
+
+    def _contact(self) -> contextlib.aclosing[Contact]:
+        return contextlib.aclosing(Contact(self._manifest.head, self._enrolled.token))
+
+    async def _check_in(self, contact: Contact, *, starting: bool = False) -> None:
+        startd = self._keeper.daemons[self._name]
+        address = startd.address or ""
+        try:
+            reply = await contact.check_in(address, starting=starting)
+        except HeadAway:
+            await self._own_host()  # it knows the cause better
+            raise
+        # Read after the reply, since the startd may have been restarted meanwhile.
+        incarnation = self._incarnation(startd)
+        if reply.namesake and reply.incarnation >= incarnation:
+            self._is_cast_out = True
+            raise Copied(self._name, reply.namesake)
+        if reply.unreachable:
+            raise _NoCallBack(
+                f"The head cannot call {self._name} back at {address}: {reply.unreachable}.\n"
+                "  Give an --address at which the head reaches this machine, and a --port that is open to it."
+            )
+        if reply.incarnation > incarnation:
+            await self._outgrow(reply.incarnation)
+            await self._check_in(contact, starting=starting)
+
+    async def _outgrow(self, incarnation: int) -> None:
+        """As after a restore from a backup. The head ignores this startd, and has given up on its jobs."""
+        self.log.warning(
+            "the head has heard from a later %s than this folder's, so it starts again", self._name
+        )
+        self._manifest = self._manifest._replace(generation=incarnation // self.starts_per_generation + 1)
+        try:
+            await self._keeper.replace(self._name)
+            write_manifest(self.folder, self._manifest)
+        except CondorletError as error:
+            self.fail(f"{self._name} cannot start again: {error}")
+            raise
+
+    async def _own_host(self) -> str:
+        return await asyncio.to_thread(greet, self._manifest.head, self._authority())
+
+    async def _keep_in_touch(self) -> None:
+        """The startd looks after its own leases. This notices what it cannot: that it should not go on."""
+        async with self._contact() as contact:
+            while True:
+                await asyncio.sleep(_CHECK_WHILE_AWAY if self._trouble else _CHECK_EVERY)
+                try:
+                    await self._check_in_or_move(contact)
+                except Denied as error:
+                    self._is_cast_out = True
+                    return self.fail(revoked(self.folder, self._name, error))
+                except (OtherVersion, Copied) as error:
+                    return self.fail(str(error))
+                except CondorletError as error:
+                    self._note(str(error))
+                else:
+                    self._note("")
+
+    async def _check_in_or_move(self, contact: Contact, *, starting: bool = False) -> None:
+        """At the start too: if the head was away a moment ago, the address is only that of last time."""
+        # Another worker may have that address by now, and answer the head's call back in this one's place.
+        if (starting or self._trouble) and self._manifest.address not in own_hosts():
+            await self._follow_address()
+        try:
+            await self._check_in(contact, starting=starting)
+        except _NoCallBack:
+            if not await self._follow_address():
+                raise
+            await self._check_in(contact, starting=starting)
+
+    async def _follow_address(self) -> bool:
+        """Whether it has moved."""
+        if self._manifest.address_is_chosen or (host := await self._own_host()) == self._manifest.address:
+            return False
+        await self._move(host)
+        return True
+
+    async def _move(self, host: str) -> None:
+        self.log.warning("this machine's address is now %s, so %s starts again there", host, self._name)
+        self._manifest = self._manifest._replace(address=host)
+        try:
+            await self._keeper.stop([self._name], self._leaving_patience([self._name]))
+            await self._start_startd(self._keeper.daemons[self._name].starts)
+            write_manifest(self.folder, self._manifest)
+            self._publish()
+        except CondorletError as error:
+            self.fail(f"{self._name} cannot move to {host}: {error}")
+            raise
+
+    def _note(self, trouble: str) -> None:
+        if trouble and trouble != self._trouble:
+            self.log.warning("%s", trouble)
+        elif self._trouble and not trouble:
+            self.log.info("in touch with the head at %s again", self._manifest.head)
+        self._trouble = trouble

@@ -1,0 +1,80 @@
+"""Asks every daemon for its figures, and writes them as Prometheus reads them."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import exposition
+from prometheus_client.metrics_core import Metric as Family
+
+from condorlet.classad import decode
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import FindRequest
+from condorlet.proto.common_pb2 import Empty, Query
+from condorlet.proto.internal.metrics_pb2 import Metric
+from condorlet.runtime.daemon.context import Network
+from condorlet.runtime.daemon.metrics import metric
+from condorlet.runtime.rpc.errors import RpcError
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_PATIENCE = 3.0
+"""Seconds for each of two rounds of calls. Prometheus waits ten."""
+_COUNTER = "_total"
+_OF_A_NODE = re.compile(r"condorlet_(node|process)_[a-z_]+")
+_LABEL = re.compile(r"[a-z]+")
+
+
+async def scrape(network: Network, central: Mapping[str, str]) -> bytes:
+    daemons = {**await _nodes(network, central["collector"]), **central}
+    readings = await asyncio.gather(
+        *(_read(network, address, name not in central) for name, address in daemons.items())
+    )
+    return exposition.generate_latest(_Families(dict(zip(daemons, readings, strict=True))))
+
+
+async def _nodes(network: Network, collector: str) -> dict[str, str]:
+    request = FindRequest(type="StartD", query=Query(projection=["Name", "MyAddress"]))
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            pages = network.connect(services.Collector, collector).find(request)
+            ads = [decode(ad.json) async for page in pages for ad in page.ads]
+    except (RpcError, TimeoutError):
+        return {}
+    return {ad.string("Name"): ad.string("MyAddress").strip("<>") for ad in ads}
+
+
+async def _read(network: Network, address: str, is_node: bool) -> list[Metric]:
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            found = list((await network.connect(services.Metrics, address).read(Empty())).metrics)
+    except (RpcError, TimeoutError):
+        found = []
+    up = metric("up", "Whether the daemon answered.", bool(found))
+    return [up, *(filter(_is_a_nodes, found) if is_node else found)]
+
+
+def _is_a_nodes(figure: Metric) -> bool:
+    """One bad name would fail the whole scrape, and one of the head's would add to its figures."""
+    labels = (label for sample in figure.samples for label in sample.labels)
+    return bool(_OF_A_NODE.fullmatch(figure.name)) and all(map(_LABEL.fullmatch, labels))
+
+
+class _Families:
+    """Each metric once, with the samples of every daemon that has it."""
+
+    def __init__(self, readings: Mapping[str, list[Metric]]) -> None:
+        self._readings = readings
+
+    def collect(self) -> Iterator[Family]:
+        families: dict[str, Family] = {}
+        for daemon, metrics in sorted(self._readings.items()):
+            for each in metrics:
+                if each.name not in families:
+                    kind = "counter" if each.name.endswith(_COUNTER) else "gauge"
+                    families[each.name] = Family(each.name.removesuffix(_COUNTER), each.help, kind)
+                for sample in each.samples:
+                    families[each.name].add_sample(
+                        each.name, {**sample.labels, "daemon": daemon}, sample.value
+                    )
+        return iter(families.values())

@@ -1,0 +1,155 @@
+"""Keeps the collector's copy of one daemon's ads current."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+
+from condorlet import HTCONDOR_VERSION, __version__
+from condorlet.classad import ClassAd, encode
+from condorlet.proto.collector_pb2 import UpdateRequest
+from condorlet.runtime.clock import liveness_time
+from condorlet.runtime.daemon.context import Context
+
+HEARTBEAT = 3.0
+"""Seconds between renewals, and so the longest that a restarted collector goes without a node's ads."""
+_ONLOOKERS_HEARTBEAT = 9.0
+"""For ads that no match waits for. Renewals are most of what an idle daemon does."""
+LIFETIME = 30.0
+_UNHURRIED = 0.2
+_CHURN_EVERY = 2.0
+_CHURN_AFTER = 4
+"""After this many unhurried updates in quick succession, one is sent only every `_CHURN_EVERY` seconds."""
+
+VERSION_TEXT = f"$CondorVersion: {HTCONDOR_VERSION} condorlet {__version__} $"
+
+
+def sinful(address: str) -> str:
+    """An address as HTCondor writes it in ads and logs."""
+    return f"<{address}>"
+
+
+def daemon_ad(context: Context, my_type: str, name: str, machine: str) -> ClassAd:
+    """What every daemon's ad has. Call it once, at the start."""
+    return ClassAd(
+        {
+            "MyType": my_type,
+            "Name": name,
+            "Machine": machine,
+            "MyAddress": sinful(context.address),
+            "CondorVersion": VERSION_TEXT,
+            "DaemonStartTime": int(context.clock.now()),
+        }
+    )
+
+
+class _Texts:
+    """Encodes only the ads that have changed. A parent that many of them share is looked at once."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[list[ClassAd], str]] = {}
+        """By key: copies of the ad and its parents, and the text that was made from them."""
+
+    def of(self, ads: Mapping[str, ClassAd]) -> dict[str, str]:
+        copies: dict[int, ClassAd] = {}
+
+        def copy_of(layer: ClassAd, old: ClassAd | None) -> ClassAd:
+            if id(layer) not in copies:
+                copies[id(layer)] = old if old is not None and layer.is_copy_of(old) else layer.copy()
+            return copies[id(layer)]
+
+        known = {}
+        for key, ad in ads.items():
+            before, text = self._known.get(key, ([], ""))
+            olds = iter(before)
+            now = [copy_of(layer, next(olds, None)) for layer in _layers(ad)]
+            is_same = len(now) == len(before) and all(map(operator.is_, now, before))
+            known[key] = (now, text if is_same else encode(ad.flattened()))
+        self._known = known
+        return {key: text for key, (_, text) in known.items()}
+
+
+def _layers(ad: ClassAd | None) -> Iterator[ClassAd]:
+    while ad is not None:
+        yield ad
+        ad = ad.parent
+
+
+class Advertiser:
+    """`ads` gives all of the daemon's ads, by key. It is called after `changed`; what differs is sent.
+
+    Ads that are not `matched` against are only for people, who do not look in the middle of a jump.
+    """
+
+    def __init__(
+        self, context: Context, ads: Callable[[], Mapping[str, ClassAd]], *, matched: bool = False
+    ) -> None:
+        self._context = context
+        self._ads = ads
+        self._stale = False
+        self._texts = _Texts()
+        self._current: dict[str, str] = {}
+        self._delivered: dict[str, str] = {}
+        self._sequence = 0
+        self._base = 0
+        self._heartbeat = HEARTBEAT if matched else _ONLOOKERS_HEARTBEAT
+        self._renew_at = 0.0
+        self._is_urgent = True
+        self._calm_at = 0.0
+        """When the unhurried updates so far would all have been sent, at one every `_CHURN_EVERY`."""
+        self._worker = context.worker("advertising", self._send)
+        self._worker.for_onlookers = not matched
+
+    def changed(self, *, urgent: bool = True) -> None:
+        """Send the ads: at once, or within a moment if no match could depend on the change.
+
+        Short jobs change a slot's ad without end, and each update costs the collector and the negotiator
+        too. So the moment grows longer while the changes keep coming.
+        """
+        if urgent:
+            self._is_urgent = True
+            self._worker.wake()
+        elif not self._stale:
+            ahead = self._calm_at - liveness_time() - (_CHURN_AFTER - 1) * _CHURN_EVERY
+            self._worker.wake_soon(max(ahead, _UNHURRIED))
+        self._stale = True
+
+    async def wait_idle(self, seconds: float = 1.0) -> None:
+        """Wait briefly for the collector to have every urgent change."""
+        await self._worker.wait_idle(seconds)
+
+    async def stop(self, patience: float = 0.5) -> None:
+        """Withdraw the ads, if the collector answers within that time."""
+        self._ads = dict
+        self.changed()
+        await self.wait_idle(patience)
+        await self._worker.stop()
+
+    async def _send(self) -> None:
+        if self._stale:
+            self._current = self._texts.of(self._ads())
+            if not self._is_urgent and self._current != self._delivered:
+                self._calm_at = max(self._calm_at, liveness_time()) + _CHURN_EVERY
+                self._calm_at = min(self._calm_at, liveness_time() + _CHURN_AFTER * _CHURN_EVERY)
+            self._stale = self._is_urgent = False
+            if self._base and self._current == self._delivered and liveness_time() < self._renew_at:
+                self._worker.wake_within(self._renew_at - liveness_time())
+                return
+        self._sequence += 1
+        request = UpdateRequest(
+            source=self._context.name,
+            incarnation=self._context.incarnation,
+            sequence=self._sequence,
+            base=self._base,
+            lifetime=LIFETIME,
+        )
+        delivered = self._delivered if self._base else {}
+        for key, text in self._current.items():
+            if delivered.get(key) != text:
+                request.ads[key].json = text
+        request.removed.extend(key for key in delivered if key not in self._current)
+        self._base = 0  # if no answer comes, we cannot know what the collector has
+        if (await self._context.collector.update(request)).resend:
+            self._worker.wake()
+        else:
+            self._base, self._delivered = request.sequence, self._current
+            self._renew_at = liveness_time() + self._heartbeat
+            self._worker.wake_within(self._heartbeat)

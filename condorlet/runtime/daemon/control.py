@@ -1,0 +1,106 @@
+"""How a test takes hold of one daemon's time and network. `pool.control.steering` is the other end."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar, cast
+
+from condorlet.proto.common_pb2 import Conditions, Empty, Settled
+from condorlet.runtime.clock import Clock
+from condorlet.runtime.daemon.context import Context, Network
+from condorlet.runtime.daemon.worker import Worker
+from condorlet.runtime.rpc.errors import Unavailable
+
+T = TypeVar("T")
+
+_TURNS = 12
+"""Turns of the event loop that are enough for a timer's callback to reach a worker through tasks."""
+
+
+class PartitionableNetwork:
+    """A daemon's network, in which calls from and to cut-off nodes fail."""
+
+    def __init__(self, network: Network, name: str) -> None:
+        self.cut_off: dict[str, str] = {}
+        self._network = network
+        self._name = name
+
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        if self._name in self.cut_off or address in self.cut_off.values():
+            return cast(T, _Severed(interface, address))
+        return self._network.connect(interface, address)
+
+
+class _Severed:
+    def __init__(self, interface: object, address: str) -> None:
+        self._interface = interface
+        self._error = f"no answer from {address}: the link is cut"
+
+    def __getattr__(self, name: str) -> Callable[[object], Any]:
+        return self._ask if inspect.iscoroutinefunction(getattr(self._interface, name)) else self._stream
+
+    async def _ask(self, _request: object) -> object:
+        raise Unavailable(self._error)
+
+    async def _stream(self, request: object) -> AsyncIterator[object]:
+        yield await self._ask(request)
+
+
+class Control:
+    """The SetConditions and Settle calls of the Daemon service. Make it before the daemon's own service."""
+
+    def __init__(self, context: Context, network: PartitionableNetwork, conditions: Conditions) -> None:
+        self.stride = 60.0
+        """PERIODIC_EXPR_INTERVAL: how far apart ticks are during a jump."""
+        self._context = context
+        self._network = network
+        self._apply(conditions)
+
+    async def set_conditions(self, request: Conditions) -> Empty:
+        self._apply(request)
+        return Empty()
+
+    async def settle(self, request: Empty) -> Settled:
+        clocks = self._clocks()
+        for clock in clocks:
+            clock.fire()
+        await self._let_callbacks_run()
+        for worker in list(self._context.workers):
+            if self._is_behind(worker):
+                await worker.catch_up()
+        return self._state(clocks)
+
+    def _clocks(self) -> list[Clock]:
+        context = self._context
+        return [context.clock, *(context.node_clocks[node] for node in sorted(self._network.cut_off))]
+
+    def _is_behind(self, worker: Worker) -> bool:
+        if worker.for_onlookers and self._context.clock.is_jumping():
+            return worker.is_stepping()
+        return not worker.is_at_rest()
+
+    def _state(self, clocks: list[Clock]) -> Settled:
+        context = self._context
+        return Settled(
+            now=context.clock.now(),
+            # A restart counts as activity too. In a sum, the steps that it forgets could cancel it out.
+            activity=abs(hash((context.incarnation, sum(worker.done for worker in context.workers)))),
+            next_offset=context.clock.offset + min(clock.next_timer() - clock.now() for clock in clocks),
+        )
+
+    async def _let_callbacks_run(self) -> None:
+        for _ in range(_TURNS):
+            await asyncio.sleep(0)
+
+    def _apply(self, conditions: Conditions) -> None:
+        clock = self._context.clock
+        jump = max(conditions.offset - clock.offset, 0.0)
+        clock.offset += jump
+        clock.expect_jump(conditions.final_offset, self.stride)
+        for node in self._network.cut_off:
+            self._context.node_clocks[node].offset += jump
+        if self._network.cut_off.keys() - conditions.cut_off.keys():
+            # A cut may have lasted no real time, so no heartbeat has failed and none is about to retry.
+            for worker in self._context.workers:
+                worker.wake()
+        self._network.cut_off = dict(conditions.cut_off)

@@ -1,0 +1,134 @@
+"""Background work that runs when woken, so that nothing has to wait for a timer."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+
+from condorlet.runtime.rpc.errors import Refused, Unavailable
+
+log = logging.getLogger(__name__)
+
+SLICE_PAUSE = 0.002
+"""The pause between slices of long work. A call takes many turns of the event loop, so one is not enough."""
+_FIRST_RETRY = 0.05
+_SLOWEST_RETRY = 1.0
+
+
+class Worker:
+    """Runs `step` after each wake-up, never twice at once. Wake-ups coalesce.
+
+    A step that raises is tried again, with back-off, until it succeeds. Delays are in liveness time.
+    """
+
+    def __init__(self, name: str, step: Callable[[], Awaitable[object]]) -> None:
+        self._name = name
+        self._step = step
+        self._wanted = False
+        self._stopped = False
+        self._task: asyncio.Task[None] | None = None
+        self._later: asyncio.TimerHandle | None = None
+        self._owed = False
+        """Whether the next step has news to deal with, and is not mere routine."""
+        self._resting: asyncio.Future[None] | None = None
+        """While it backs off after a failure."""
+        self._stepped = asyncio.Event()
+        self.done = 0
+        """How many steps have dealt with news."""
+        self.for_onlookers = False
+        """No daemon acts on what it does, so news that may wait does so until the end of a jump."""
+
+    def wake(self) -> None:
+        self._owed = True
+        self._begin()
+
+    def wake_soon(self, seconds: float) -> None:
+        """There is news, but it may wait that long for more."""
+        self._owed = True
+        self.wake_within(seconds)
+
+    def is_at_rest(self) -> bool:
+        """Whether `catch_up` has nothing to do."""
+        return self._task is None and not self._owed
+
+    def is_stepping(self) -> bool:
+        return self._task is not None
+
+    async def catch_up(self) -> None:
+        """Deal with all news now. A step that keeps failing gets one more try."""
+        if self._resting is not None and not self._resting.done():
+            self._resting.set_result(None)
+            self._resting = None
+        elif self._owed and self._task is None:
+            self._begin()
+        # The step under way may have begun before the news. More would never end if news keeps coming.
+        for _ in range(2):
+            if self._task is not None and self._resting is None:
+                self._stepped.clear()
+                await self._stepped.wait()
+
+    def _begin(self) -> None:
+        self._wanted = True
+        if self._task is None and not self._stopped:
+            self._task = asyncio.create_task(self._run(), name=self._name)
+
+    def wake_within(self, seconds: float) -> None:
+        """For routine, such as heartbeats: a step begins within that time. Any that begins sooner counts."""
+        loop = asyncio.get_running_loop()
+        if self._stopped or (self._later and self._later.when() <= loop.time() + seconds):
+            return
+        self._cancel_later()
+        self._later = loop.call_later(seconds, self._begin)
+
+    async def wait_idle(self, seconds: float) -> None:
+        """Wait, for at most that long, until every wake-up so far has had its step."""
+        if self._task is not None:
+            await asyncio.wait([self._task], timeout=seconds)
+
+    async def stop(self) -> None:
+        self._stopped = True
+        self._cancel_later()
+        if (task := self._task) is not None:
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
+
+    def _cancel_later(self) -> None:
+        if self._later is not None:
+            self._later.cancel()
+            self._later = None
+
+    async def _run(self) -> None:
+        delay = 0.0
+        try:
+            while self._wanted:
+                owed, self._wanted, self._owed = self._owed, False, False
+                self._cancel_later()
+                try:
+                    await self._step()
+                    self.done += owed
+                    delay = 0.0
+                    self._stepped.set()
+                except Exception as error:
+                    if not delay:
+                        expected = isinstance(error, Unavailable | Refused | TimeoutError)
+                        log.warning(
+                            "%s failed, and will be retried: %r", self._name, error, exc_info=not expected
+                        )
+                    delay = min(2 * delay, _SLOWEST_RETRY) or _FIRST_RETRY
+                    self._wanted = True
+                    self._owed |= owed
+                    self._resting = asyncio.get_running_loop().create_future()
+                    self._stepped.set()
+                    await asyncio.wait([self._resting], timeout=delay)
+                    self._resting = None
+        finally:
+            self._task = None
+            self._stepped.set()
+
+
+def time_slice(seconds: float = 0.02) -> Callable[[], bool]:
+    """For long synchronous work: a test of whether it is time to let other calls in."""
+    now = asyncio.get_running_loop().time
+    end = now() + seconds
+    return lambda: now() > end

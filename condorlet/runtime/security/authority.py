@@ -1,0 +1,197 @@
+"""The head's secrets, and the giving out and checking of tokens.
+
+ca.key, ca.crt      the pool's own certificate authority, which also signs tokens
+head.key, head.crt  what the head's daemons show
+address             where tokens say that the head is
+tokens.json         see `register`
+join.key            a token that enrolls nodes
+"""
+
+import base64
+import contextlib
+import functools
+import itertools
+import math
+import re
+import secrets
+import socket
+import ssl
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import jwt
+
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.runtime.clock import wall_time
+from condorlet.runtime.files import replace_file
+from condorlet.runtime.roles import is_node
+from condorlet.runtime.rpc.callers import Caller, Level
+from condorlet.runtime.rpc.errors import Denied
+from condorlet.runtime.rpc.security import HEAD_NAME, NODE_NAME, Certified
+from condorlet.runtime.security import certificates
+from condorlet.runtime.security.register import Record, Register
+from condorlet.runtime.security.tokens import Token, same_identity, scope_of
+
+ALGORITHM = "ES256"
+JOIN_KEY = "join.key"
+
+_PERSON = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}(@[A-Za-z0-9_.-]{1,100})?")
+_NODE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_LONGEST_LIFE = 100 * 365 * 86400
+
+
+class Authority:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._register = Register(folder / "tokens.json")
+        try:
+            self.certificate = (folder / "ca.crt").read_bytes()
+            self._signer = certificates.private_key((folder / "ca.key").read_bytes())
+            self._public = certificates.key_in(self.certificate)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                Place(str(folder)),
+                f"the pool's certificate authority cannot be read: {error}",
+                "Restore this folder, or delete it, give out new tokens and join the workers again.",
+            ) from None
+        self._id_in = functools.lru_cache(4096)(self._signed_id)
+
+    @classmethod
+    def create(cls, folder: Path, address: str) -> Self:
+        """Make whatever is missing, for a head at that host:port. Call it before the daemons start."""
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if not (folder / "ca.crt").exists():
+            replace_file(folder / "ca.key", key := certificates.new_key(), durable=True)
+            replace_file(folder / "ca.crt", certificates.new_authority(key), durable=True)
+        authority = cls(folder)
+        replace_file(folder / "address", address.encode(), durable=True)
+        authority._certify_head(address.rpartition(":")[0].strip("[]"))
+        authority._keep_join_key(address)
+        return authority
+
+    def head(self) -> Certified:
+        return Certified((self._folder / "head.key").read_bytes(), (self._folder / "head.crt").read_bytes())
+
+    def issue(self, name: str, levels: Level, lifetime: float | None = None) -> Token:
+        if not _PERSON.fullmatch(name):
+            raise CondorletError(f'{name!r} cannot be an identity: use letters, digits, "_", "." and "-".')
+        if lifetime is not None and not 0 < lifetime <= _LONGEST_LIFE:
+            raise CondorletError("A token's lifetime must be more than 0 seconds, and at most 100 years.")
+        now = wall_time()
+        expires = None if lifetime is None else math.ceil(now + lifetime)
+        record = Record(secrets.token_hex(8), name, levels, int(now), expires)
+        with self._register.changing() as records:
+            _check_distinct(name, records.values())
+            records[record.id] = record
+        return self._token(record)
+
+    def enroll(self, name: str, signing_request: bytes, *, exact: bool) -> tuple[Token, bytes]:
+        """A node's token and certificate. Its name is its key's until the token is revoked."""
+        if not _NODE.fullmatch(name) or not is_node(name.lower()):
+            raise CondorletError(f'{name!r} cannot be a node\'s name: use letters, digits, "_", "." and "-".')
+        key = certificates.proven_key(signing_request)
+        mark = certificates.fingerprint(key)
+        with self._register.changing() as records:
+            nodes = [each for each in records.values() if each.key and not each.revoked]
+            record = next((each for each in nodes if each.key == mark), None)
+            if record is None:
+                granted = _free_name(name, (each.name for each in nodes), exact)
+                record = Record(secrets.token_hex(8), granted, Level.NODE, int(wall_time()), None, key=mark)
+                records[record.id] = record
+        return self._token(record), certificates.certify(self.certificate, self._signer, key, [NODE_NAME])
+
+    def revoke(self, id: str) -> None:
+        with self._register.changing() as records:
+            if id not in records:
+                raise CondorletError(f"The pool has given out no token with the id {id!r}.")
+            records[id] = records[id]._replace(revoked=True)
+
+    def issued(self) -> list[Record]:
+        return list(self._register.records().values())
+
+    def verify(self, text: str) -> Caller:
+        """Raises Denied."""
+        if not text:
+            raise Denied("this call needs a token")
+        if (record := self._register.records().get(self._id_in(text))) is None:
+            raise Denied("this pool has no record of that token")
+        if record.revoked:
+            raise Denied(f"the token of {record.name} has been revoked")
+        if record.expires is not None and wall_time() >= record.expires:
+            raise Denied(f"the token of {record.name} has expired")
+        return Caller(record.name.partition("@")[0], record.levels)
+
+    def warrant(self, address: str) -> str:
+        """What the head shows to the node at an address. It is good nowhere else."""
+        return jwt.encode({"aud": address}, self._signer, ALGORITHM)
+
+    def _signed_id(self, text: str) -> str:
+        """The register, and not the token, says what it allows and for how long."""
+        try:
+            options: Any = {"verify_exp": False, "verify_iat": False, "require": ["jti"]}
+            return str(jwt.decode(text, self._public, [ALGORITHM], options)["jti"])
+        except (jwt.InvalidTokenError, UnicodeError):
+            raise Denied("that is not a token of this pool") from None
+
+    def _token(self, record: Record) -> Token:
+        claims: dict[str, object] = {
+            "iss": (self._folder / "address").read_text(),
+            "sub": record.name,
+            "scope": scope_of(record.levels),
+            "jti": record.id,
+            "iat": record.issued,
+        }
+        if record.expires is not None:
+            claims["exp"] = record.expires
+        chain = [base64.b64encode(ssl.PEM_cert_to_DER_cert(self.certificate.decode())).decode()]
+        return Token.parse(jwt.encode(claims, self._signer, ALGORITHM, {"x5c": chain}))
+
+    def _certify_head(self, host: str) -> None:
+        """The names after the first are for browsers and Prometheus."""
+        names = [HEAD_NAME, host, "localhost", "127.0.0.1", "::1"]
+        with contextlib.suppress(UnicodeError):
+            names.append(socket.gethostname().encode("idna").decode() or host)
+        key = certificates.new_key()
+        public = certificates.private_key(key).public_key()
+        replace_file(self._folder / "head.key", key)
+        replace_file(
+            self._folder / "head.crt", certificates.certify(self.certificate, self._signer, public, names)
+        )
+
+    def _keep_join_key(self, address: str) -> None:
+        """A new one if the last has been revoked or deleted. Copies of a good one stay good."""
+        file = self._folder / JOIN_KEY
+        try:
+            present = Token.parse(file.read_text())
+            self.verify(present.text)
+        except (OSError, UnicodeError, CondorletError):
+            token = self.issue("join", Level.JOIN)
+        else:
+            token = present if present.head == address else self._token(self._register.records()[present.id])
+        replace_file(file, f"{token.text}\n".encode(), durable=True)
+
+
+def _check_distinct(name: str, records: Iterable[Record]) -> None:
+    """A job's Owner has no domain, and expressions compare it without case: two people must not share one."""
+    user = name.partition("@")[0].lower()
+    for each in records:
+        is_alike = not (each.revoked or each.key) and each.name.partition("@")[0].lower() == user
+        if is_alike and not same_identity(name, each.name):
+            raise CondorletError(
+                f"{name} could not be told from {each.name}, who has a token: a job's Owner has no domain, "
+                "and names are compared without case.\n"
+                f"  If they are one person, write {each.name}. Otherwise choose another name."
+            )
+
+
+def _free_name(wanted: str, taken: Iterable[str], exact: bool) -> str:
+    """ClassAds and the config compare names without case."""
+    used = {name.lower() for name in taken}
+    if exact and wanted.lower() in used:
+        raise CondorletError(
+            f"Another machine has joined as {wanted}.\n"
+            "  Choose another name, or have the pool's administrator revoke that node's token."
+        )
+    names = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if name.lower() not in used)

@@ -1,0 +1,66 @@
+"""tokens.json: every token that a pool has given out, though not its text. The head's daemons share it."""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from condorlet.runtime.files import reading_versioned, replace_file
+from condorlet.runtime.rpc.callers import Level
+from condorlet.runtime.security.tokens import level_names, levels_named
+
+FORMAT = 1
+
+
+class Record(NamedTuple):
+    id: str
+    name: str
+    levels: Level
+    issued: int
+    expires: int | None
+    revoked: bool = False
+    key: str = ""
+    """For a node: the fingerprint of the key that its name is bound to."""
+
+
+class Register:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._version: tuple[int, ...] | None = None
+        self._records: dict[str, Record] = {}
+
+    def records(self) -> Mapping[str, Record]:
+        """By id, as they stand now. It costs one `stat` while nothing has changed."""
+        try:
+            status = os.stat(self._file)
+        except FileNotFoundError:
+            return {}
+        if (version := (status.st_ino, status.st_mtime_ns, status.st_size)) != self._version:
+            self._records, self._version = self._read(), version
+        return self._records
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[dict[str, Record]]:
+        """What the block leaves in the dict is on disk when it ends."""
+        lock = os.open(self._file.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield (records := dict(self.records()))
+            rows = [record._asdict() | {"levels": level_names(record.levels)} for record in records.values()]
+            text = json.dumps({"format": FORMAT, "tokens": rows}, indent=1) + "\n"
+            replace_file(self._file, text.encode(), durable=True)
+        finally:
+            os.close(lock)
+
+    def _read(self) -> dict[str, Record]:
+        with reading_versioned(
+            self._file,
+            FORMAT,
+            if_newer="Upgrade condorlet.",
+            if_damaged="Restore it, or delete it and give out new tokens.",
+        ) as found:
+            rows = (Record(**row | {"levels": levels_named(row["levels"])}) for row in found["tokens"])
+            return {record.id: record for record in rows}

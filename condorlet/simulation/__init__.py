@@ -1,5 +1,0 @@
-"""The simulated pool: the real services in one process, on virtual time and an in-memory network."""
-
-from condorlet.simulation.engine import SimulatedEngine
-
-__all__ = ["SimulatedEngine"]

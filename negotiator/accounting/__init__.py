@@ -1,0 +1,1 @@
+"""Who has used what, and what each submitter and group is entitled to."""

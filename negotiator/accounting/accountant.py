@@ -1,0 +1,120 @@
+"""Usage and priorities. A real priority moves towards present usage, halfway in each PRIORITY_HALFLIFE.
+
+Usage changes in steps, so an account is worked out in closed form when it is asked for. Nothing ticks.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from condorlet.negotiator.accounting.standing import Terms
+from condorlet.negotiator.settings import Settings
+
+BEST_PRIORITY = 0.5
+
+
+class Account(NamedTuple):
+    """A submitter's or a group's record, as of the time `updated`. Usage is in weighted seconds."""
+
+    name: str
+    updated: float
+    priority: float = BEST_PRIORITY
+    factor: float | None = None
+    """None follows the configuration."""
+    floor: float = 0.0
+    ceiling: float | None = None
+    claims: int = 0
+    weight: float = 0.0
+    usage: float = 0.0
+    unweighted_usage: float = 0.0
+    first_used: float = 0.0
+    last_used: float = 0.0
+
+    def at(self, now: float, halflife: float) -> Account:
+        elapsed = now - self.updated
+        if elapsed <= 0:
+            return self._replace(updated=now)
+        kept = 0.5 ** (elapsed / halflife)
+        return self._replace(
+            updated=now,
+            priority=max(self.priority * kept + self.weight * (1 - kept), BEST_PRIORITY),
+            usage=self.usage + self.weight * elapsed,
+            unweighted_usage=self.unweighted_usage + self.claims * elapsed,
+            last_used=now if self.claims else self.last_used,
+        )
+
+
+class Accountant:
+    def __init__(self, settings: Settings, accounts: Iterable[Account] = ()) -> None:
+        self._settings = settings
+        self._accounts = {account.name: account for account in accounts}
+        self._active = {account.name for account in self._accounts.values() if account.claims}
+        self._resuming = True
+        self._unsaved: set[str] = set()
+
+    def reconfigure(self, settings: Settings, now: float) -> None:
+        for name in self._accounts:
+            self.put(self.account(name, now))
+        self._settings = settings
+
+    def names(self) -> list[str]:
+        return sorted(self._accounts)
+
+    def account(self, name: str, now: float) -> Account:
+        known = self._accounts.get(name)
+        return Account(name, now) if known is None else known.at(now, self._settings.halflife)
+
+    def factor(self, account: Account) -> float:
+        return account.factor or self._settings.default_factor(account.name)
+
+    def terms(self, name: str, now: float) -> Terms:
+        account = self.account(name, now)
+        ceiling = math.inf if account.ceiling is None else account.ceiling
+        return Terms(account.priority * self.factor(account), account.floor, ceiling)
+
+    def observe(self, holdings: Iterable[tuple[str, float]], now: float) -> None:
+        """Take note of all the claims that there are from now on, each a submitter and a weight."""
+        held = self._by_account(holdings)
+        if self._resuming:
+            # Nobody saw the time since the last save. Charge it only for what was held before and after.
+            self._resuming = False
+            for name in self._active:
+                old, (claims, weight) = self._accounts[name], held.get(name, (0, 0.0))
+                self.put(old._replace(claims=min(old.claims, claims), weight=min(old.weight, weight)))
+        for name in self._active | held.keys():
+            claims, weight = held.get(name, (0, 0.0))
+            known = self._accounts.get(name)
+            if known is None or (known.claims, known.weight) != (claims, weight):
+                account = self.account(name, now)
+                began = account.first_used or now
+                self.put(account._replace(claims=claims, weight=weight, first_used=began, last_used=now))
+        self._active = set(held)
+
+    def put(self, account: Account) -> None:
+        self._accounts[account.name] = account
+        self._unsaved.add(account.name)
+
+    def delete(self, name: str, now: float) -> None:
+        """Forget a record. Whoever still holds slots begins a new one."""
+        old = self._accounts.pop(name, None)
+        self._unsaved.add(name)
+        if old is not None and name in self._active:
+            self.put(Account(name, now, claims=old.claims, weight=old.weight, first_used=now, last_used=now))
+
+    def unsaved(self, now: float) -> dict[str, Account | None]:
+        """The records that differ from the saved ones; None for one that was deleted."""
+        names = self._unsaved if self._resuming else self._unsaved | self._active
+        return {name: self.account(name, now) if name in self._accounts else None for name in sorted(names)}
+
+    def saved(self) -> None:
+        self._unsaved.clear()
+
+    def _by_account(self, holdings: Iterable[tuple[str, float]]) -> Mapping[str, tuple[int, float]]:
+        weights: dict[str, list[float]] = {}
+        for submitter, weight in holdings:
+            weights.setdefault(submitter, []).append(weight)
+        for submitter in list(weights):
+            weights.setdefault(self._settings.groups.of(submitter).name, []).extend(weights[submitter])
+        return {name: (len(each), math.fsum(each)) for name, each in weights.items()}

@@ -1,0 +1,117 @@
+"""The accountant's records as `condor_userprio` sees and edits them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from condorlet.classad import ClassAd
+from condorlet.errors import CondorletError
+from condorlet.negotiator.accounting.accountant import BEST_PRIORITY, Account, Accountant
+from condorlet.negotiator.accounting.groups import Group
+from condorlet.negotiator.matching.placing import Placer
+from condorlet.negotiator.matching.planner import sort_key
+from condorlet.proto.negotiator_pb2 import AccountEdit
+
+_LEAST = {"factor": 1.0, "ceiling": -math.inf}
+_MOST = 1e18
+
+
+def accounting_ads(accountant: Accountant, state: Placer, now: float, *, roll_up: bool) -> Iterator[ClassAd]:
+    tree = state.matcher.settings.groups
+    for group in tree.all:
+        within = [each for each in tree.all if group in each.lineage] if roll_up else [group]
+        accounts = [accountant.account(each.name, now) for each in within]
+        ad = _account_ad(accountant, _summed(accounts), now)
+        _describe_group(ad, group, state)
+        yield ad
+    waiting = (name for members in state.standings.members.values() for name in members)
+    for name in sorted({*accountant.names(), *waiting}):
+        if "@" in name:
+            account = accountant.account(name, now)
+            ad = _account_ad(accountant, account, now)
+            ad.update({"IsAccountingGroup": False, "AccountingGroup": tree.of(name).name})
+            ad["Floor"], ad["Ceiling"] = (
+                int(account.floor),
+                -1 if account.ceiling is None else int(account.ceiling),
+            )
+            ad["SubmitterLimit"] = state.standings.shares.get(name, 0.0)
+            yield ad
+
+
+def apply_edit(accountant: Accountant, edit: AccountEdit, now: float) -> None:
+    change = edit.WhichOneof("change")
+    if change is None:
+        raise CondorletError("the edit changes nothing")
+    if change == "reset_all_usage":
+        for name in accountant.names():
+            accountant.put(_without_usage(accountant.account(name, now)))
+        return
+    if "@" not in edit.name:
+        raise CondorletError(f"{edit.name!r} is not a submitter's full name, such as ann@example.org")
+    account = accountant.account(edit.name, now)
+    if change == "delete":
+        accountant.delete(edit.name, now)
+    elif change == "reset_usage":
+        accountant.put(_without_usage(account))
+    else:
+        value, least = getattr(edit, change), _LEAST.get(change, 0.0)
+        if not least <= value <= _MOST:
+            raise CondorletError(
+                f"{value:g} is out of range for the {change.replace('_', ' ')} of {edit.name}"
+            )
+        if change == "priority":
+            value = max(value, BEST_PRIORITY)
+        changes: dict[str, Any] = {change: None if value < 0 else value}
+        accountant.put(account._replace(**changes))
+
+
+def _without_usage(account: Account) -> Account:
+    return account._replace(usage=0.0, unweighted_usage=0.0, first_used=account.updated)
+
+
+def _summed(accounts: list[Account]) -> Account:
+    return accounts[0]._replace(
+        claims=sum(account.claims for account in accounts),
+        weight=sum(account.weight for account in accounts),
+        usage=sum(account.usage for account in accounts),
+        unweighted_usage=sum(account.unweighted_usage for account in accounts),
+        first_used=min((account.first_used for account in accounts if account.first_used), default=0.0),
+        last_used=max(account.last_used for account in accounts),
+    )
+
+
+def _account_ad(accountant: Accountant, account: Account, now: float) -> ClassAd:
+    factor = float(accountant.factor(account))
+    return ClassAd(
+        {
+            "MyType": "Accounting",
+            "Name": account.name,
+            "Priority": account.priority * factor,
+            "PriorityFactor": factor,
+            "ResourcesUsed": account.claims,
+            "WeightedResourcesUsed": account.weight,
+            "AccumulatedUsage": account.unweighted_usage,
+            "WeightedAccumulatedUsage": account.usage,
+            "BeginUsageTime": int(account.first_used),
+            "LastUsageTime": int(account.last_used),
+            "LastUpdate": int(now),
+        }
+    )
+
+
+def _describe_group(ad: ClassAd, group: Group, state: Placer) -> None:
+    standings = state.standings
+    ad.update(
+        {
+            "IsAccountingGroup": True,
+            "AccountingGroup": (group.parent or group).name,
+            "ConfigQuota": float(group.configured),
+            "EffectiveQuota": standings.quotas.own[group],
+            "SubtreeQuota": standings.quotas.subtree[group],
+            "Requested": float(standings.demand[group]),
+            "GroupSortKey": float(min(sort_key(state, group), 3.4e38)),
+            "SurplusPolicy": "regroup" if group.regroups else "byquota" if group.accepts_surplus else "no",
+        }
+    )

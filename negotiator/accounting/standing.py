@@ -1,0 +1,144 @@
+"""What each submitter and group is entitled to in one plan, and the limits that nobody may pass."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from condorlet.classad import Value
+from condorlet.negotiator.accounting.groups import EPSILON, NO_GROUP, Group, Quotas, divide
+from condorlet.negotiator.accounting.ledger import Ledger
+from condorlet.negotiator.matching.matcher import Fit
+from condorlet.negotiator.matching.shapes import Size
+from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.snapshot import Autocluster
+from condorlet.proto.schedd_pb2 import Claim
+
+PRIORITY_RULE = "PREEMPTION_REQUIREMENTS"
+"""The rule in the cause of a claim that was won by user priority."""
+
+
+class Terms(NamedTuple):
+    """From the accountant. A lower priority is better; the floor and ceiling bound usage."""
+
+    priority: float
+    floor: float = 0.0
+    ceiling: float = math.inf
+
+
+class Standings:
+    def __init__(
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        terms_of: Callable[[str], Terms],
+        classes: Mapping[Autocluster, float],
+        pool_size: Callable[[], float],
+    ) -> None:
+        """`classes` has the weight that one job of each is expected to take."""
+        self._settings = settings
+        self._ledger = ledger
+        self._terms_of = terms_of
+        self._terms: dict[str, Terms] = {}
+        self._wanted = {name: usage for name, usage in ledger.usage.items() if usage > EPSILON}
+        for job, each in classes.items():
+            self._wanted[job.submitter] = self._wanted.get(job.submitter, 0.0) + job.idle * each
+        tree = settings.groups
+        self.members: dict[Group, list[str]] = {group: [] for group in tree.all}
+        """The submitters that have jobs, idle or running."""
+        for name in self._wanted:
+            self.members[ledger.group_of(name)].append(name)
+        self.demand = {group: sum(map(self._wanted.__getitem__, self.members[group])) for group in tree.all}
+        self._pool_size = pool_size
+
+    @cached_property
+    def quotas(self) -> Quotas:
+        return Quotas(self._settings.groups, self._pool_size(), oversubscribe=self._settings.oversubscribe)
+
+    @cached_property
+    def scaled_quotas(self) -> Quotas:
+        return Quotas(self._settings.groups, self._pool_size(), oversubscribe=False)
+
+    def terms(self, submitter: str) -> Terms:
+        terms = self._terms.get(submitter)
+        if terms is None:
+            terms = self._terms[submitter] = self._terms_of(submitter)
+        return terms
+
+    @cached_property
+    def allocation(self) -> dict[Group, float]:
+        """What each group's own submitters would get if all jobs could run anywhere."""
+        return self.scaled_quotas.allocate(self.demand)
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        """Each submitter's part of that. Preemption leaves these as they are, since it ends no job."""
+        shares: dict[str, float] = {}
+        for group, names in self.members.items():
+            wants, priorities = (
+                [self._wanted[name] for name in names],
+                [self.terms(n).priority for n in names],
+            )
+            weights = [max(priorities) / priority for priority in priorities]
+            shares.update(zip(names, divide(self.allocation[group], wants, weights), strict=True))
+        return shares
+
+    def full_limits(self, limits: Size) -> list[str]:
+        """The concurrency limits that have no room for these amounts."""
+        tokens = self._ledger.tokens
+        return [name for name, n in limits if tokens[name] + n > self._settings.limit(name)[1] + EPSILON]
+
+    def full_group(self, group: Group, weight: float, victims: Sequence[Claim] = ()) -> Group | None:
+        """The group, or one above it, that takes no surplus and has no room in its quota for that weight."""
+        for above in group.lineage:
+            if not above.accepts_surplus:
+                growth = self._ledger.growth(above, weight, victims)
+                if self._ledger.subtree_usage[above] + growth > self.quotas.subtree[above] + EPSILON:
+                    return above
+        return None
+
+    def over_ceiling(self, submitter: str, weight: float) -> bool:
+        return self._ledger.usage[submitter] + weight > self.terms(submitter).ceiling + EPSILON
+
+    def could_ever_hold(self, submitter: str, fit: Fit) -> bool:
+        """Whether limits, quotas and ceiling would allow the job if nothing else were running."""
+        group = self._ledger.group_of(submitter)
+        caps = [self.quotas.subtree[g] for g in group.lineage if not (g.accepts_surplus or group.regroups)]
+        if fit.weight > min([self.terms(submitter).ceiling, *caps]) + EPSILON:
+            return False
+        return all(amount <= self._settings.limit(name)[1] + EPSILON for name, amount in fit.limits)
+
+    def may_retake(self, submitter: str, weight: float, victims: Sequence[Claim]) -> bool:
+        """Whether claims that were themselves won by priority may be preempted by priority again.
+
+        Only if that brings the pool nearer to its fair shares. Otherwise a lax PREEMPTION_REQUIREMENTS
+        would let two users take a slot from each other for ever.
+        """
+        usage, priority = self._ledger.usage, self.terms(submitter).priority
+        for holder in {victim.submitter for victim in victims if victim.cause.rule == PRIORITY_RULE}:
+            room = self.shares.get(submitter, 0.0) - usage[submitter]
+            rounds_up = room > EPSILON and priority < self.terms(holder).priority
+            if usage[holder] <= self.shares.get(holder, 0.0) + EPSILON or not (
+                weight <= room + EPSILON or rounds_up
+            ):
+                return False
+        return True
+
+    def attributes(self, side: str, submitter: str, *, regrouped: bool) -> dict[str, Value]:
+        """What PREEMPTION_REQUIREMENTS and PREEMPTION_RANK can read; `side` is "Remote" or "Submitter"."""
+        group = self._ledger.group_of(submitter)
+        values: dict[str, Value] = {
+            f"{side}UserPrio": self.terms(submitter).priority,
+            f"{side}UserResourcesInUse": self._ledger.usage[submitter],
+        }
+        if group.parent is not None or group.children:
+            values[f"{side}Group"] = group.name
+            values[f"{side}NegotiatingGroup"] = NO_GROUP if regrouped else group.name
+            values[f"{side}GroupResourcesInUse"] = self._ledger.group_usage[group]
+            values[f"{side}GroupQuota"] = self.quotas.own[group]
+            values[f"{side}Autoregroup"] = regrouped and side == "Submitter"
+        if side == "Submitter":
+            values["SubmittorPrio"] = values["SubmitterUserPrio"]
+        return values

@@ -1,0 +1,51 @@
+"""Keeps the accountant's records in SQLite."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Mapping
+from pathlib import Path
+
+from condorlet.errors import CondorletError
+from condorlet.negotiator.accounting.accountant import Account
+from condorlet.runtime.daemon.database import Connect, on_disk, open_database
+
+_MIGRATIONS = (
+    """CREATE TABLE accounts (
+        name TEXT PRIMARY KEY, updated REAL, priority REAL, factor REAL, floor REAL, ceiling REAL,
+        claims INTEGER, weight REAL, usage REAL, unweighted_usage REAL, first_used REAL, last_used REAL
+    )""",
+)
+_COLUMNS = ", ".join(Account._fields)
+_INSERT = f"INSERT OR REPLACE INTO accounts ({_COLUMNS}) VALUES ({', '.join('?' * len(Account._fields))})"
+
+
+class Books:
+    """Raises CondorletError, naming the file, if it cannot be read or written."""
+
+    def __init__(self, path: Path, connect: Connect = on_disk) -> None:
+        self._path = path
+        self._db = open_database(path, _MIGRATIONS, durable=False, connect=connect)
+
+    def load(self) -> list[Account]:
+        try:
+            return [Account(*row) for row in self._db.execute(f"SELECT {_COLUMNS} FROM accounts")]
+        except sqlite3.Error as error:
+            raise CondorletError(f"Cannot read {self._path}: {error}.") from None
+
+    def save(self, accounts: Mapping[str, Account | None], *, durably: bool) -> None:
+        """Any save outlives this process. A durable one waits for the disk, and outlives a power cut."""
+        try:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
+            with self._db:
+                self._db.execute("BEGIN")
+                for name, account in accounts.items():
+                    if account is None:
+                        self._db.execute("DELETE FROM accounts WHERE name = ?", (name,))
+                    else:
+                        self._db.execute(_INSERT, account)
+        except sqlite3.Error as error:
+            raise CondorletError(f"Cannot write {self._path}: {error}.") from None
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,152 @@
+"""Why a job is idle: the table of its conditions, the verdict, and the way out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from condorlet.classad import ClassAd, Expr, ParseError, conjuncts, is_true, parse, references, unparse
+from condorlet.lang.codes import JobStatus
+from condorlet.model.causes import printable
+from condorlet.negotiator.analysis import verdicts
+from condorlet.negotiator.analysis.clauses import (
+    MOST_CLAUSES,
+    Clause,
+    conflict,
+    describe,
+    job_clauses,
+    slot_clauses,
+)
+from condorlet.negotiator.analysis.survey import Access, Survey
+from condorlet.negotiator.matching.matcher import Matcher, Misfit
+from condorlet.negotiator.snapshot import Autocluster, Slot
+from condorlet.proto.common_pb2 import Origin
+from condorlet.proto.negotiator_pb2 import Analysis, Definition, SlotAnalysis, Tally
+from condorlet.proto.text import from_field
+
+_SLOTS_NAMED = 4
+_MOST_SLOTS = 500
+_LONGEST_EXPRESSION = 20_000
+_MATCHED_ON = ("requirements", "rank", "concurrencylimits")
+
+
+def class_of(job: ClassAd, matcher: Matcher) -> Autocluster:
+    """A class of its own for one job, whatever its status."""
+    user = job.string("AccountingGroup") or job.string("Owner")
+    requests = [name for name in map(str.lower, job) if name.startswith("request")]
+    names = {*_MATCHED_ON, *requests, *matcher.significant}
+    return Autocluster(0, printable(f"{user}@{matcher.settings.domain}"), job, names)
+
+
+def analyze(survey: Survey, origins: Iterable[Origin], *, reverse: bool) -> Analysis:
+    job, sources = survey.job.ad, _Sources(origins)
+    result = Analysis(requirements=printable(unparse(job.get("Requirements", False)), _LONGEST_EXPRESSION))
+    _add_conditions(result, survey, sources)
+    _add_refusals(result, survey)
+    read = references(job.get("Requirements", False), job).my
+    for name, value in sorted(job.items(), key=lambda item: item[0].lower()):
+        if name.lower() in read and len(result.attributes) < MOST_CLAUSES:
+            origin = sources.of_attribute(name)
+            result.attributes.add(name=printable(name), text=printable(unparse(value)), origin=origin)
+    result.tally.CopyFrom(_tally(survey))
+    result.warnings.extend(map(printable, verdicts.warnings(survey)))
+    if job.integer("JobStatus") == JobStatus.IDLE:
+        verdicts.explain(survey, result)
+    else:
+        verdicts.explain_status(job, result)
+    if reverse:
+        result.slots.extend(_slot_side(survey, slot) for slot in survey.slots[:_MOST_SLOTS])
+        result.slots_left_out = len(survey.slots) - len(result.slots)
+    return result
+
+
+class _Sources:
+    """Where the job's attributes, and the clauses of its Requirements, came from."""
+
+    def __init__(self, origins: Iterable[Origin]) -> None:
+        self._attributes: dict[str, str] = {}
+        self._clauses: dict[Expr, str] = {}
+        for origin in origins:
+            if not origin.clause:
+                self._attributes[origin.attribute.lower()] = origin.source
+                continue
+            try:
+                self._clauses.update(
+                    dict.fromkeys(conjuncts(parse(from_field(origin.clause))), origin.source)
+                )
+            except ParseError:
+                continue  # cut short for its length; the attribute's own origin stands in
+
+    def of_attribute(self, name: str) -> str:
+        return self._attributes.get(name.lower(), "")
+
+    def of_clause(self, clause: Clause) -> str:
+        return self._clauses.get(clause.expr) or self.of_attribute("Requirements")
+
+
+def _add_conditions(result: Analysis, survey: Survey, sources: _Sources) -> None:
+    job, now, matcher = survey.job.ad, survey.now, survey.placer.matcher
+    present = Counter(matcher.form(finding.family.slot).kind for finding in survey.findings)
+    kinds = list(survey.by_kind)
+    matched_by = []
+    for clause in job_clauses(job)[:MOST_CLAUSES]:
+        condition = describe(clause, job, [kind.ad for kind in kinds] or [ClassAd()], now)
+        condition.origin = sources.of_clause(clause)
+        condition.matched = sum(count for kind, count in present.items() if clause.holds(job, kind.ad, now))
+        met = frozenset(index for index, kind in enumerate(kinds) if clause.holds(job, kind.ad, now))
+        condition.matched_if_empty = sum(len(survey.by_kind[kinds[index]]) for index in met)
+        matched_by.append(met)
+        result.conditions.append(condition)
+    result.conflict.extend(conflict(matched_by))
+
+
+def _add_refusals(result: Analysis, survey: Survey) -> None:
+    job, now = survey.job.ad, survey.now
+    refusing: dict[Clause, tuple[list[ClassAd], list[str]]] = {}
+    for kind, families in survey.by_kind.items():
+        # A draining slot's Requirements are just `false`, so the verdict speaks of the drain instead.
+        in_service = [family.slot.name for family in families if not family.slot.draining]
+        if in_service and survey.placer.matcher.fit(survey.job, kind).misfit is Misfit.SLOT:
+            for clause in dict.fromkeys(survey.failing(kind.ad)):
+                ads, names = refusing.setdefault(clause, ([], []))
+                ads.append(kind.ad)
+                names.extend(in_service)
+    for clause, (ads, names) in list(refusing.items())[:MOST_CLAUSES]:
+        refusal = describe(clause, job, ads, now)
+        refusal.slots.extend(names[:_SLOTS_NAMED])
+        refusal.refusing = len(names)
+        result.refusals.append(refusal)
+
+
+def _tally(survey: Survey) -> Tally:
+    by_job = sum(finding.fit.misfit is Misfit.JOB for finding in survey.findings)
+    busy = Counter((finding.access, finding.family.slot.partitionable) for finding in survey.findings)
+    return Tally(
+        rejected_by_job=by_job,
+        reject_job=survey.count(Access.NONE) - by_job,
+        running_own=busy[Access.OWN, False],
+        serving_others=busy[Access.OTHERS, False],
+        if_drained=busy[Access.OWN, True] + busy[Access.OTHERS, True],
+        machines=len({finding.family.slot.node for finding in survey.findings}),
+        available=survey.count(Access.FREE, Access.BY_PREEMPTION),
+    )
+
+
+def _slot_side(survey: Survey, slot: Slot) -> SlotAnalysis:
+    job, ad, now = survey.job.ad, slot.ad, survey.now
+    result = SlotAnalysis(
+        name=slot.name,
+        type="Partitionable" if slot.partitionable else "Dynamic" if slot.dynamic else "Static",
+        accepts_job=is_true(ad.evaluate("Requirements", job, now)),
+        suits_job=is_true(job.evaluate("Requirements", ad, now)),
+    )
+    clauses = slot_clauses(ad)[:MOST_CLAUSES]
+    for name in dict.fromkeys(["Requirements", *(clause.within for clause in clauses)]):
+        result.expressions.append(
+            Definition(name=printable(name), text=printable(unparse(ad.get(name, False))))
+        )
+    for clause in clauses:
+        condition = describe(clause, job, [ad], now)
+        condition.matched = int(clause.holds(job, ad, now))
+        result.conditions.append(condition)
+    return result

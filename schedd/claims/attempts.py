@@ -1,0 +1,225 @@
+"""What a startd's reports, or its silence, mean for a job."""
+
+from condorlet.classad import UNDEFINED, ClassAd, decode, unparse
+from condorlet.lang.codes import Reason
+from condorlet.lang.config import Config
+from condorlet.model.causes import printable
+from condorlet.model.job_terms import runs_beside_schedd
+from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Report, Transfer, Usage
+from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.schedd.job import Attempt, Job, copy_amounts
+from condorlet.schedd.queue import lifecycle
+from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.queue.policy import Action
+
+_NOTABLE_GROWTH = 1.1
+_LONGEST_HISTORY = 100
+
+
+class MachineAttrs:
+    """job_machine_attrs: MachineAttr<Name>0 is from the latest slot, and the rest from those before."""
+
+    def __init__(self, config: Config) -> None:
+        self._names = _distinct(["Cpus", "SlotWeight", *config.words("SYSTEM_JOB_MACHINE_ATTRS")])
+        self._length = config.integer("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH", 1)
+
+    def note(self, job: ClassAd, slot: ClassAd, now: float) -> None:
+        for name in self._names_for(job):
+            job[f"MachineAttr{name}0"] = slot.evaluate(name, job, now)
+
+    def shift(self, job: ClassAd) -> None:
+        """Done as an attempt ends, so that the next match already finds its slot under index 1."""
+        length = min(max(self._length, job.integer("JobMachineAttrsHistoryLength")), _LONGEST_HISTORY)
+        for name in self._names_for(job):
+            for index in range(length - 1, 0, -1):
+                if (value := job.get(f"MachineAttr{name}{index - 1}")) is not None:
+                    job[f"MachineAttr{name}{index}"] = value
+
+    def _names_for(self, job: ClassAd) -> list[str]:
+        own = job.string("JobMachineAttrs")
+        return _distinct([*self._names, *own.replace(",", " ").split()]) if own else self._names
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list({name.lower(): name for name in names}.values())
+
+
+class Attempts:
+    def __init__(self, queue: JobQueue, machine_attrs: MachineAttrs, schedd_address: str) -> None:
+        self.machine_attrs = machine_attrs
+        self._queue = queue
+        self._schedd_address = schedd_address
+
+    def reported(self, job: Job, attempt: Attempt, report: Report, slot: ClassAd) -> None:
+        """Take in a report that is known to be new. After Refused or Ended the job has no attempt."""
+        queue, now = self._queue, report.time
+        attempt.reports = report.index
+        queue.touch(job)
+        match report.WhichOneof("what"):
+            case "refused":
+                self.abandon(job, attempt, now)
+            case "accepted":
+                self._placed(job, attempt, report.accepted, slot, now)
+            case "started":
+                self._started(job, attempt, now)
+            case "usage":
+                self._measured(job, attempt, report.usage, now)
+            case "suspended":
+                queue.record(job, attempt.event(JobEvent.SUSPENDED, now, cause=report.suspended.cause))
+            case "resumed":
+                queue.record(job, attempt.event(JobEvent.RESUMED, now, cause=report.resumed.cause))
+            case "transfer":
+                self._transfer(job, attempt, report.transfer, now)
+            case "checkpointed":
+                queue.record(job, attempt.event(JobEvent.CHECKPOINTED, now))
+            case "ended":
+                self._ended(job, attempt, report.ended, now)
+
+    def disconnected(self, job: Job, attempt: Attempt, reason: str, now: float) -> None:
+        if attempt.number and not attempt.disconnected:
+            attempt.disconnected = True
+            self._queue.record(job, attempt.event(JobEvent.DISCONNECTED, now, reason=reason))
+
+    def reconnected(self, job: Job, attempt: Attempt, now: float) -> None:
+        attempt.disconnected = False
+        self._queue.record(job, attempt.event(JobEvent.RECONNECTED, now))
+
+    def lost(self, job: Job, attempt: Attempt, reason: str, now: float) -> None:
+        """The attempt is known to be dead, though its end was never reported."""
+        if attempt.number:
+            self.disconnected(job, attempt, f"The connection to {attempt.node} was lost", now)
+            cause = Cause(daemon="schedd")
+            lost = attempt.ending(JobEvent.LOST, now, reason=reason, code=Reason.ReconnectFailed, cause=cause)
+            self._leave_slot(job, lost)
+        self.abandon(job, attempt, now)
+
+    def abandon(self, job: Job, attempt: Attempt, now: float) -> None:
+        """Part the job from its attempt, and let the record catch up with what was done to it meanwhile."""
+        job.attempt = None
+        self._queue.touch(job)
+        for event in attempt.deferred:
+            event.time, event.attempt = now, attempt.number
+            self._queue.publish(job, event)
+
+    def _placed(self, job: Job, attempt: Attempt, accepted: Accepted, slot: ClassAd, now: float) -> None:
+        attempt.number = job.ad.integer("JobRunCount") % 2**30 + 1
+        attempt.slot, attempt.provisioned = accepted.slot, dict(accepted.provisioned)
+        attempt.requested = requests(job.ad, slot, list(attempt.provisioned), now)
+        if accepted.recorded.json:
+            job.ad.update(decode(accepted.recorded.json))
+        job.ad.update({"PublicClaimId": attempt.claim, "RemoteSlotID": slot.get("SlotID", UNDEFINED)})
+        self.machine_attrs.note(job.ad, slot, now)
+        self._queue.record(job, attempt.sized(attempt.event(JobEvent.PLACED, now)))
+
+    def _started(self, job: Job, attempt: Attempt, now: float) -> None:
+        attempt.executing = True
+        event = attempt.event(JobEvent.EXECUTING, now)
+        copy_amounts(attempt.provisioned, event.provisioned)
+        self._queue.record(job, event)
+
+    def _measured(self, job: Job, attempt: Attempt, usage: Usage, now: float, logged: bool = True) -> None:
+        grew = usage.resident_kib > attempt.usage.resident_kib * _NOTABLE_GROWTH
+        lifecycle.note_usage(job.ad, attempt.usage, usage)
+        if usage.HasField("cpus"):
+            job.ad["CpusUsage"] = usage.cpus
+        attempt.usage.CopyFrom(usage)
+        if logged and (grew or usage.uncapped_resident_kib):
+            self._queue.record(job, attempt.event(JobEvent.MEASURED, now, usage=usage))
+
+    def _transfer(self, job: Job, attempt: Attempt, transfer: Transfer, now: float) -> None:
+        way = "Output" if transfer.output else "Input"
+        job.ad[f"JobCurrent{'Finish' if transfer.finished else 'Start'}Transfer{way}Date"] = int(now)
+        job.ad[f"Transferring{way}"] = not transfer.finished
+        if not transfer.finished:
+            lifecycle.count(job.ad, f"Num{way}TransferStarts")
+        reason = f"{'Finished' if transfer.finished else 'Started'} transferring {way.lower()} files"
+        self._queue.record(job, attempt.event(JobEvent.TRANSFER, now, reason=reason))
+
+    def _ended(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
+        if attempt.executing and ended.HasField("usage"):
+            self._measured(job, attempt, ended.usage, now, logged=bool(ended.usage.uncapped_resident_kib))
+        if ended.HasField("process"):
+            lifecycle.note_exit(job.ad, ended.process)
+        how = ended.WhichOneof("how")
+        if attempt.stop is not None and (attempt.deferred or how == "evicted"):
+            self._stopped(job, attempt, attempt.stop, now)
+        elif how == "exited":
+            self._exited(job, attempt, ended.exited, now)
+        else:
+            self._interrupted(job, attempt, ended, now)
+
+    def _stopped(self, job: Job, attempt: Attempt, why: JobEvent, now: float) -> None:
+        if attempt.executing and not runs_beside_schedd(job.ad):
+            lifecycle.note_ordered_end(job.ad, self._schedd_address, now, hard=attempt.hard)
+        event = attempt.ending(JobEvent.EVICTED, now)
+        event.MergeFrom(why)
+        event.time = now
+        # When a rule holds or removes a running job, HTCondor logs no eviction.
+        self._leave_slot(job, event, logged=not (attempt.deferred and why.cause.expression))
+        self.abandon(job, attempt, now)
+        if not attempt.deferred:
+            self._transform(job, attempt, now)
+
+    def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
+        lifecycle.note_exit(job.ad, exit)
+        if not runs_beside_schedd(job.ad):
+            lifecycle.note_own_end(job.ad, exit, now)
+        # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
+        if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
+            lifecycle.count(job.ad, "NumJobCompletions")
+            verdict = self._queue.policy.after_exit(job.ad, now)
+        action, reason, code, subcode, cause = verdict
+        self.abandon(job, attempt, now)
+        if action is Action.COMPLETE:
+            self._queue.record(job, attempt.ending(JobEvent.TERMINATED, now, exit, cause=cause))
+            return
+        why = {"reason": reason, "code": code, "subcode": subcode, "cause": cause}
+        evicted = attempt.ending(JobEvent.EVICTED, now, exit, **why)
+        running = job.status
+        self._leave_slot(job, evicted, logged=action is Action.REQUEUE)
+        if action is not Action.REQUEUE:
+            kind = JobEvent.HELD if action is Action.HOLD else JobEvent.REMOVED
+            self._follow(job, attempt, evicted, kind, running)
+
+    def _interrupted(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
+        failed = ended.HasField("failed")
+        why = ended.failed if failed else ended.evicted
+        if failed and why.code == Reason.FailedToCreateProcess and not attempt.executing:
+            self._started(job, attempt, now)  # HTCondor counts a failed exec as a start
+        evicted = attempt.ending(JobEvent.EVICTED, now, reason=why.reason, code=why.code, subcode=why.subcode)
+        evicted.cause.CopyFrom(why.cause)
+        evicted.cause.daemon = why.cause.daemon or attempt.node
+        self.abandon(job, attempt, now)
+        running = job.status
+        # A job that cannot be given its $$() values never reaches HTCondor's starter.
+        self._leave_slot(job, evicted, logged=not failed or why.code != Reason.Unspecified)
+        if not self._transform(job, attempt, now) and failed:
+            self._follow(job, attempt, evicted, JobEvent.HELD, running)
+
+    def _follow(
+        self, job: Job, attempt: Attempt, evicted: JobEvent, kind: JobEvent.Kind, before: int
+    ) -> None:
+        """Hold or remove the job, for the reason that it has just left its slot."""
+        event = attempt.event(kind, evicted.time, reason=evicted.reason, cause=evicted.cause)
+        event.code, event.subcode = evicted.code, evicted.subcode
+        self._queue.record(job, event)
+        job.ad["LastJobStatus"] = before  # to a policy, the job was never idle in between
+
+    def _leave_slot(self, job: Job, event: JobEvent, logged: bool = True) -> None:
+        self._queue.record(job, event, logged=logged)
+        self.machine_attrs.shift(job.ad)
+
+    def _transform(self, job: Job, attempt: Attempt, now: float) -> bool:
+        raised = self._queue.policy.after_eviction(job.ad, now)
+        for name, tag in raised.items():
+            reason = printable(f"{name} = {unparse(job.ad.get(name, UNDEFINED))}")
+            cause = Cause(daemon="schedd", rule=printable(f"TransformBody_{tag}"))
+            self._queue.record(job, attempt.event(JobEvent.EDITED, now, reason=reason, cause=cause))
+        return bool(raised)
+
+
+def requests(job: ClassAd, slot: ClassAd, resources: list[str], now: float) -> dict[str, float]:
+    """What the job asks for as it stands, before any rounding."""
+    asked = ((name, job.number(f"Request{name}", -1.0, target=slot, now=now)) for name in resources)
+    return {name: amount for name, amount in asked if amount >= 0}

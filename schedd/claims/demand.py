@@ -1,0 +1,43 @@
+"""What the schedd tells the negotiator in each cycle: its idle jobs by class, and its claims."""
+
+from collections.abc import Container
+
+from condorlet.proto.schedd_pb2 import DemandPage
+from condorlet.schedd.state.journal import State
+
+_PAGE_BYTES = 1 << 20
+_ID_BYTES = 4
+"""What an id takes in a message beyond its own characters."""
+
+
+def view(state: State, epoch: str, round: int, known: Container[int], *, update: bool) -> list[DemandPage]:
+    """Leaves out the ads of `known` classes, and in an `update` the claims that are as in the last view."""
+    queue, dispatcher = state.queue, state.dispatcher
+    pages = [DemandPage(epoch=epoch, round=round, update=update, avoid=dispatcher.avoidance.listed())]
+    size = 0
+
+    def page_for(more: int) -> DemandPage:
+        nonlocal size
+        if size > _PAGE_BYTES:
+            pages.append(DemandPage(epoch=epoch, round=round, update=update))
+            size = 0
+        size += more
+        return pages[-1]
+
+    for id, claim in dispatcher.report_claims(update=update).items():
+        if claim is None:
+            page_for(len(id) + _ID_BYTES).ended.append(id)
+        else:
+            page_for(claim.terms.ByteSize()).claims.append(claim.terms)
+    for autocluster in queue.idle.autoclusters.values() if dispatcher.room() else ():
+        idle, first = autocluster.size - autocluster.promised, autocluster.first(queue.jobs)
+        if idle <= 0 or first is None:
+            continue
+        row = page_for(0).autoclusters.add(
+            id=autocluster.id, submitter=autocluster.submitter, idle=idle, priority=autocluster.priority
+        )
+        row.first.CopyFrom(first.id)
+        if autocluster.id not in known:
+            row.ad.json = autocluster.ad
+        size += row.ByteSize()
+    return pages

@@ -1,0 +1,107 @@
+"""Scheduler and local universe jobs, which run beside the schedd, with no negotiator and no accounting.
+
+Whoever hosts the schedd also answers as a startd at its address. That one is given these jobs directly,
+so that their attempts, policy, signals and logs are those of any job.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+from condorlet.classad import ClassAd, is_true, parse, references
+from condorlet.lang.codes import Universe
+from condorlet.lang.config import Config
+from condorlet.proto import services
+from condorlet.proto.claims_pb2 import SyncRequest
+from condorlet.proto.common_pb2 import Empty
+from condorlet.runtime.clock import Timer
+from condorlet.runtime.daemon.context import Context
+from condorlet.schedd.claims.dispatch import OWN_NODE
+from condorlet.schedd.state.journal import State
+
+_ANY_AMOUNT = 2**62
+_LOOK_AGAIN = 60.0
+"""Seconds after which a job that may not start is looked at again, in case only the time was against it."""
+
+
+class LocalRules:
+    """What the config says about starting them."""
+
+    def __init__(self, config: Config, schedd: ClassAd) -> None:
+        self.start = {
+            int(Universe.SCHEDULER): config.expr("START_SCHEDULER_UNIVERSE") or parse("true"),
+            int(Universe.LOCAL): config.expr("START_LOCAL_UNIVERSE") or parse("true"),
+        }
+        self.per_owner = config.integer("MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER")
+        self.host = ClassAd({"Arch": config.get("ARCH") or "", "OpSys": config.get("OPSYS") or ""}, schedd)
+        """What a job's Requirements are held against. Nothing is set aside for it, so any request fits."""
+        self.host.update(dict.fromkeys(("Cpus", "Memory", "Disk"), _ANY_AMOUNT))
+        totals = ClassAd(dict.fromkeys(map(_total, self.start), 0), self.host)
+        reads = {universe: references(start, totals) for universe, start in self.start.items()}
+        self.choosy = {universe for universe, read in reads.items() if read.target or read.opaque}
+        """The universes whose START depends on the job."""
+
+
+def _total(universe: int) -> str:
+    return f"Total{Universe(universe).name.title()}JobsRunning"
+
+
+class LocalJobs:
+    def __init__(self, context: Context, rules: Callable[[], LocalRules]) -> None:
+        self._context = context
+        self._rules = rules
+        self._running = 0
+        self._is_open = True
+        self._waker = context.worker("waking the schedd's own startd", self._wake)
+        self._timer: Timer | None = None
+
+    def close(self) -> None:
+        """Start no more."""
+        self._is_open = False
+
+    async def stop(self) -> None:
+        await self._waker.stop()
+
+    def after_commit(self, state: State) -> None:
+        idle, node = state.queue.idle, state.dispatcher.nodes.get(OWN_NODE)
+        if node is not None:
+            node.address = self._context.address  # a pool that has been resumed has new ports
+        before, self._running = self._running, len(node.claims) if node else 0
+        if idle.local and (idle.local.grew or self._running < before):
+            self._waker.wake()
+        idle.local.grew = False
+
+    def offer(self, state: State, request: SyncRequest, now: float) -> None:
+        """Give the schedd's own startd every job that may start. The reply to its request orders them."""
+        waiting, node = state.queue.idle.local, state.dispatcher.nodes.get(OWN_NODE)
+        if request.node != OWN_NODE or not waiting or not self._is_open:
+            return
+        rules, running = self._rules(), [job.ad for _, job, _ in node.attempts()] if node else []
+        universes = Counter(ad.integer("JobUniverse") for ad in running)
+        owners = Counter((ad.integer("JobUniverse"), ad.string("Owner")) for ad in running)
+
+        def host() -> ClassAd:
+            return ClassAd({_total(each): universes[each] for each in rules.start}, rules.host)
+
+        def has_room(universe: int, owner: str, job: ClassAd | None = None) -> bool:
+            """With no job, whether there may be room for some."""
+            if universe == Universe.SCHEDULER and owners[universe, owner] >= rules.per_owner:
+                return False
+            if job is None and universe in rules.choosy:
+                return True
+            return is_true(rules.start[universe].evaluate(host(), job, now))
+
+        chosen = []
+        for job in waiting.in_order(has_room):
+            universe, owner = job.ad.integer("JobUniverse"), job.ad.string("Owner")
+            if has_room(universe, owner, job.ad) and is_true(job.ad.evaluate("Requirements", host(), now)):
+                chosen.append(job)
+                universes[universe] += 1
+                owners[universe, owner] += 1
+        for job in chosen:
+            state.dispatcher.start_here(job, request)
+        if waiting and (self._timer is None or self._timer.callback is None):
+            self._timer = self._context.clock.call_at(now + _LOOK_AGAIN, self._waker.wake)
+
+    async def _wake(self) -> None:
+        if self._is_open:
+            await self._context.network.connect(services.Startd, self._context.address).wake(Empty())

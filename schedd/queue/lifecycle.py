@@ -1,0 +1,277 @@
+"""A job's life: which event may follow which status, and what each writes into the job's ad.
+
+    IDLE --placed--> RUNNING --terminated--> COMPLETED
+      ^                | ^ |
+      +--evicted, lost-+ | +--suspended, resumed--> SUSPENDED
+      |                  |
+      +--released-- HELD <--held-- (idle, running or suspended)        (any) --removed--> REMOVED
+
+A hold or a removal takes effect at once, while the job's attempt may take a while to end. So an
+attempt's events can also arrive when the job is held, removed or idle again, and then leave its status alone.
+"""
+
+import math
+from collections.abc import Callable
+
+from condorlet.classad import ClassAd
+from condorlet.lang.codes import JobStatus, Reason
+from condorlet.model.job_terms import MEMORY_USAGE, note_placement
+from condorlet.proto.claims_pb2 import Exit, Usage
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.proto.text import from_field
+from condorlet.runtime.daemon.advertiser import sinful
+
+IDLE, RUNNING, SUSPENDED = JobStatus.IDLE, JobStatus.RUNNING, JobStatus.SUSPENDED
+HELD, REMOVED, COMPLETED = JobStatus.HELD, JobStatus.REMOVED, JobStatus.COMPLETED
+
+_UNMOVED: dict[int, int] = {status: status for status in JobStatus}
+_WINDING_DOWN: dict[int, int] = {HELD: HELD, REMOVED: REMOVED, IDLE: IDLE}
+_BACK_TO_IDLE = _WINDING_DOWN | {RUNNING: IDLE, SUSPENDED: IDLE}
+
+TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
+    JobEvent.SUBMITTED: _UNMOVED,
+    JobEvent.PLACED: _WINDING_DOWN | {IDLE: RUNNING},
+    JobEvent.EXECUTING: _WINDING_DOWN | {RUNNING: RUNNING, SUSPENDED: SUSPENDED},
+    JobEvent.SUSPENDED: _WINDING_DOWN | {RUNNING: SUSPENDED, SUSPENDED: SUSPENDED},
+    JobEvent.RESUMED: _WINDING_DOWN | {SUSPENDED: RUNNING, RUNNING: RUNNING},
+    JobEvent.EVICTED: _BACK_TO_IDLE,
+    JobEvent.LOST: _BACK_TO_IDLE,
+    JobEvent.TERMINATED: {RUNNING: COMPLETED, SUSPENDED: COMPLETED},
+    JobEvent.HELD: dict.fromkeys((IDLE, RUNNING, SUSPENDED, HELD), HELD),
+    JobEvent.RELEASED: {HELD: IDLE},
+    JobEvent.REMOVED: dict.fromkeys((IDLE, RUNNING, SUSPENDED, HELD, COMPLETED), REMOVED),
+    JobEvent.DISCONNECTED: _UNMOVED,
+    JobEvent.RECONNECTED: _UNMOVED,
+    JobEvent.MEASURED: _UNMOVED,
+    JobEvent.TRANSFER: _UNMOVED,
+    JobEvent.CHECKPOINTED: _UNMOVED,
+    JobEvent.EDITED: _UNMOVED,
+}
+
+FIXED = frozenset(
+    {"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype", "globaljobid"}
+)
+"""The attributes, in lower case, that nothing a user writes may change once a job is queued."""
+
+_MEASURED = ("ImageSize", "ResidentSetSize", "DiskUsage")
+_REASON_NAMES = {int(reason): reason.name for reason in Reason}
+
+
+def allows(status: int, kind: JobEvent.Kind) -> bool:
+    return status in TRANSITIONS[kind]
+
+
+def apply(ad: ClassAd, event: JobEvent) -> tuple[int, int]:
+    """Returns the job's status before and after."""
+    before = ad.integer("JobStatus")
+    after = TRANSITIONS[event.kind][before]
+    if effect := _EFFECTS.get(event.kind):
+        effect(ad, event)
+    if after != before:
+        ad.update({"JobStatus": after, "LastJobStatus": before, "EnteredCurrentStatus": int(event.time)})
+    return before, after
+
+
+def note_usage(ad: ClassAd, before: Usage, usage: Usage) -> None:
+    """Take in an attempt's latest figures. Sizes are peaks over all of the job's attempts."""
+    peaks = {"ResidentSetSize": usage.resident_kib, "ImageSize": usage.image_kib, "DiskUsage": usage.disk_kib}
+    for name, size in peaks.items():
+        if size > ad.integer(f"{name}_RAW"):
+            ad[name] = ad[f"{name}_RAW"] = size
+    ad.update({"ResidentSetSize": ad.integer("ResidentSetSize"), "MemoryUsage": MEMORY_USAGE})
+    ad.update({"RemoteUserCpu": usage.user_cpu, "RemoteSysCpu": usage.system_cpu})
+    _add(ad, "CumulativeRemoteUserCpu", usage.user_cpu - before.user_cpu)
+    _add(ad, "CumulativeRemoteSysCpu", usage.system_cpu - before.system_cpu)
+    _add(ad, "BytesRecvd", usage.bytes_in - before.bytes_in)
+    _add(ad, "BytesSent", usage.bytes_out - before.bytes_out)
+
+
+def note_exit(ad: ClassAd, exit: Exit) -> None:
+    by_signal = exit.WhichOneof("status") == "signal"
+    ad["ExitBySignal"] = by_signal
+    # As in HTCondor, the other of the two keeps what an earlier run left in it.
+    ad["ExitSignal" if by_signal else "ExitCode"] = exit.signal if by_signal else exit.code
+    if by_signal:
+        ad["ExitReason"] = f"died on signal {exit.signal}"
+    if exit.core_dumped or "JobCoreDumped" in ad:
+        ad["JobCoreDumped"] = exit.core_dumped
+
+
+def note_own_end(ad: ClassAd, exit: Exit, now: float) -> None:
+    """ToE, the "ticket of execution", says who ended the job's last run and how."""
+    by_signal = exit.WhichOneof("status") == "signal"
+    ticket = _ticket("itself", "OF_ITS_OWN_ACCORD", 0, now)
+    ticket["ExitBySignal"] = by_signal
+    ticket["ExitSignal" if by_signal else "ExitCode"] = exit.signal if by_signal else exit.code
+    ad["ToE"] = ticket
+
+
+def note_ordered_end(ad: ClassAd, schedd_address: str, now: float, *, hard: bool) -> None:
+    how, code = ("DEACTIVATE_CLAIM_FORCIBLY", 2) if hard else ("DEACTIVATE_CLAIM", 1)
+    ad["ToE"] = _ticket(sinful(schedd_address), how, code, now)
+
+
+def _ticket(who: str, how: str, code: int, now: float) -> ClassAd:
+    return ClassAd({"Who": who, "How": how, "HowCode": code, "When": int(now)})
+
+
+def round_sizes(ad: ClassAd) -> None:
+    """For sizes that a person gave."""
+    for name in (*_MEASURED, "ExecutableSize"):
+        if type(size := ad.get(name)) is int:
+            ad.update({name: _rounded(size), f"{name}_RAW": size})
+
+
+def _rounded(size: int) -> int:
+    """Up to a quarter of its order of magnitude, as in HTCondor, so that similar jobs match alike."""
+    if size <= 0:
+        return size
+    step: float = 10 ** max(int(math.log10(size / 5) + 1), 0) / 4
+    return math.ceil(math.ceil(size / step) * step)
+
+
+def count(ad: ClassAd, name: str) -> None:
+    ad[name] = ad.integer(name) + 1
+
+
+def count_reason(ad: ClassAd, name: str, code: int) -> None:
+    """Raise NumHolds or NumVacates, and its tally by reason."""
+    count(ad, name)
+    earlier = ad.get(f"{name}ByReason")
+    tally = earlier.copy() if isinstance(earlier, ClassAd) else ClassAd()
+    count(tally, _REASON_NAMES.get(code, Reason.Unspecified.name))
+    ad[f"{name}ByReason"] = tally
+
+
+def _add(ad: ClassAd, name: str, amount: float) -> None:
+    ad[name] = round(ad.number(name) + amount, 6)
+
+
+def _move(ad: ClassAd, name: str, to: str) -> None:
+    if (value := ad.get(name)) is not None:
+        ad[to] = value
+        ad.discard(name)
+
+
+def _placed(ad: ClassAd, event: JobEvent) -> None:
+    note_placement(ad, event.slot, event.provisioned, event.time)
+    ad.update({"StartdIpAddr": sinful(event.address), "RemoteUserCpu": 0.0, "RemoteSysCpu": 0.0})
+
+
+def _executing(ad: ClassAd, event: JobEvent) -> None:
+    count(ad, "NumJobStarts")
+    ad["JobCurrentStartExecutingDate"] = int(event.time)
+
+
+def _left_slot(ad: ClassAd, event: JobEvent) -> float:
+    """What every end of an attempt records. Returns its wall time."""
+    _resumed(ad, event)
+    seconds = float(max(int(event.time) - ad.integer("JobCurrentStartDate"), 0))
+    ad["LastRemoteWallClockTime"] = seconds
+    if event.usage.HasField("cpus"):
+        ad["CpusUsage"] = event.usage.cpus
+    elif seconds:
+        ad["CpusUsage"] = (event.usage.user_cpu + event.usage.system_cpu) / seconds
+    _add(ad, "RemoteWallClockTime", seconds)
+    _add(ad, "CumulativeSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))
+    _move(ad, "RemoteHost", "LastRemoteHost")
+    _move(ad, "PublicClaimId", "LastPublicClaimId")
+    for name in ("ShadowBday", "StartdIpAddr", "RemoteSlotID", "TransferringInput", "TransferringOutput"):
+        ad.discard(name)
+    ad["CurrentHosts"] = 0
+    # In HTCondor, policy reads exact figures while a job runs, and rounded ones afterwards.
+    for name in _MEASURED:
+        if size := ad.integer(f"{name}_RAW"):
+            ad[name] = _rounded(size)
+    return seconds
+
+
+def _evicted(ad: ClassAd, event: JobEvent) -> None:
+    _left_slot(ad, event)
+    if event.code == Reason.JobShouldRequeue:
+        ad["RequeueReason"] = from_field(event.reason)
+    elif not event.HasField("exit"):
+        count_reason(ad, "NumVacates", event.code)
+        ad.update({"VacateReason": from_field(event.reason), "LastVacateTime": int(event.time)})
+        ad.update({"VacateReasonCode": event.code, "VacateReasonSubCode": event.subcode})
+
+
+def _terminated(ad: ClassAd, event: JobEvent) -> None:
+    seconds = _left_slot(ad, event)
+    ad["CommittedTime"] = ad.integer("CommittedTime") + int(seconds)
+    _add(ad, "CommittedSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))
+    ad["CompletionDate"] = int(event.time)
+
+
+def _held(ad: ClassAd, event: JobEvent) -> None:
+    ad.update(
+        {
+            "HoldReason": from_field(event.reason),
+            "HoldReasonCode": event.code,
+            "HoldReasonSubCode": event.subcode,
+        }
+    )
+    count_reason(ad, "NumHolds", event.code)
+    _move(ad, "ReleaseReason", "LastReleaseReason")
+
+
+def _end_hold(ad: ClassAd) -> None:
+    for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
+        _move(ad, name, f"Last{name}")
+
+
+def _released(ad: ClassAd, event: JobEvent) -> None:
+    _end_hold(ad)
+    ad["ReleaseReason"] = from_field(event.reason)
+
+
+def _removed(ad: ClassAd, event: JobEvent) -> None:
+    _end_hold(ad)
+    ad["RemoveReason"] = from_field(event.reason)
+
+
+def _suspended(ad: ClassAd, event: JobEvent) -> None:
+    count(ad, "TotalSuspensions")
+    ad["LastSuspensionTime"] = int(event.time)
+
+
+def _resumed(ad: ClassAd, event: JobEvent) -> None:
+    if since := ad.integer("LastSuspensionTime"):
+        ad["CumulativeSuspensionTime"] = ad.integer("CumulativeSuspensionTime") + int(event.time) - since
+        ad["LastSuspensionTime"] = 0
+
+
+def _disconnected(ad: ClassAd, event: JobEvent) -> None:
+    ad["JobDisconnectedDate"] = int(event.time)
+
+
+def _reconnected(ad: ClassAd, event: JobEvent) -> None:
+    ad.discard("JobDisconnectedDate")
+    count(ad, "NumJobReconnects")
+
+
+def _lost(ad: ClassAd, event: JobEvent) -> None:
+    ad.discard("JobDisconnectedDate")
+    _evicted(ad, event)
+
+
+def _checkpointed(ad: ClassAd, event: JobEvent) -> None:
+    ad["JobCheckpointNumber"] = ad.integer("JobCheckpointNumber", -1) + 1
+    ad["JobLastCheckpointTime"] = int(event.time)
+
+
+_EFFECTS: dict[JobEvent.Kind, Callable[[ClassAd, JobEvent], None]] = {
+    JobEvent.PLACED: _placed,
+    JobEvent.EXECUTING: _executing,
+    JobEvent.EVICTED: _evicted,
+    JobEvent.LOST: _lost,
+    JobEvent.TERMINATED: _terminated,
+    JobEvent.HELD: _held,
+    JobEvent.RELEASED: _released,
+    JobEvent.REMOVED: _removed,
+    JobEvent.SUSPENDED: _suspended,
+    JobEvent.RESUMED: _resumed,
+    JobEvent.DISCONNECTED: _disconnected,
+    JobEvent.RECONNECTED: _reconnected,
+    JobEvent.CHECKPOINTED: _checkpointed,
+}

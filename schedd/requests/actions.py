@@ -1,0 +1,89 @@
+"""What people do to jobs: remove, hold, release, vacate and edit."""
+
+from condorlet.classad import ClassAd, unparse
+from condorlet.errors import CondorletError
+from condorlet.lang.codes import JobStatus, Reason
+from condorlet.lang.submit.lacking import refuse_attributes
+from condorlet.model.causes import printable
+from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
+from condorlet.proto.text import from_field
+from condorlet.runtime.rpc.callers import Caller
+from condorlet.runtime.rpc.errors import Refused
+from condorlet.schedd.claims.dispatch import Dispatcher
+from condorlet.schedd.job import Job
+from condorlet.schedd.queue import lifecycle
+from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.requests import permissions
+
+_COMMANDS = {
+    ActRequest.REMOVE: "condor_rm",
+    ActRequest.FORCE_REMOVE: "condor_rm",
+    ActRequest.HOLD: "condor_hold",
+    ActRequest.RELEASE: "condor_release",
+    ActRequest.VACATE: "condor_vacate_job",
+    ActRequest.VACATE_FAST: "condor_vacate_job",
+}
+_MOVES = {
+    ActRequest.REMOVE: (JobEvent.REMOVED, JobStatus.REMOVED),
+    ActRequest.HOLD: (JobEvent.HELD, JobStatus.HELD),
+    ActRequest.RELEASE: (JobEvent.RELEASED, None),
+}
+
+
+def act(
+    queue: JobQueue, dispatcher: Dispatcher, job: Job, request: ActRequest, caller: Caller, now: float
+) -> ActResult.Outcome:
+    if request.action not in _COMMANDS:
+        raise Refused("The request names no action.")
+    command, status = _COMMANDS[request.action], job.status
+    reason = permissions.signed(from_field(request.reason), command, caller, job.cluster.ad)
+    event = JobEvent(time=now, reason=reason, cause=Cause(daemon="schedd", rule=command))
+    if request.action == ActRequest.FORCE_REMOVE:
+        if status != JobStatus.REMOVED:
+            return ActResult.WRONG_STATUS
+        if job.attempt is not None:
+            dispatcher.give_up(job.attempt, reason, now)
+        queue.leave(job)
+    elif request.action in _MOVES:
+        event.kind, goal = _MOVES[request.action]
+        if not lifecycle.allows(status, event.kind):
+            return ActResult.ALREADY_DONE if status == goal else ActResult.WRONG_STATUS
+        # A person's hold takes over any other, so that policy no longer releases the job.
+        if status == goal and job.ad.integer("HoldReasonCode") == Reason.UserRequest:
+            return ActResult.ALREADY_DONE
+        if event.kind == JobEvent.RELEASED and not queue.policy.may_release(job.ad):
+            return ActResult.TOO_MANY_RELEASES
+        if event.kind == JobEvent.HELD:
+            event.code, event.subcode = Reason.UserRequest, request.subcode
+        queue.record(job, event)
+    elif job.attempt is not None and not job.attempt.deferred:
+        event.code = Reason.UserVacateJob
+        queue.stop(job, event, hard=request.action == ActRequest.VACATE_FAST)
+    else:
+        return ActResult.WRONG_STATUS
+    return ActResult.DONE
+
+
+def check_editable(caller: Caller, values: ClassAd) -> None:
+    for name in values:
+        if name.lower() in lifecycle.FIXED:
+            raise Refused(f"{name} cannot be edited. No job was changed.")
+    try:
+        refuse_attributes(values)
+    except CondorletError as error:
+        raise Refused(f"{error} No job was changed.") from None
+    permissions.check_values(caller, values)
+
+
+def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: ClassAd, now: float) -> None:
+    reason = printable("; ".join(f"{name} = {unparse(value)}" for name, value in values.items()))
+    event = JobEvent(
+        kind=JobEvent.EDITED, time=now, reason=reason, cause=Cause(daemon="schedd", rule="condor_qedit")
+    )
+    lifecycle.round_sizes(values := values.copy())
+    for job in jobs:
+        job.ad.update(values)
+        queue.record(job, event)
+        if job.attempt is not None:
+            dispatcher.edited(job.attempt)

@@ -1,0 +1,240 @@
+"""Tells each DAG's manager what becomes of its nodes' jobs, as proto/internal/nodejobs.proto describes."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import math
+
+from condorlet.classad import ClassAd, decode
+from condorlet.lang.codes import JobStatus
+from condorlet.model.causes import printable
+from condorlet.model.job_terms import is_dag_manager, is_spooled
+from condorlet.proto.common_pb2 import JobId
+from condorlet.proto.internal.nodejobs_pb2 import FollowReply, FollowRequest, NodeJob
+from condorlet.runtime.clock import Timer, liveness_time
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.rpc.errors import Refused
+from condorlet.schedd.claims.dispatch import OWN_NODE
+from condorlet.schedd.job import Cluster, Job, job_key, split_key
+from condorlet.schedd.queue.job_queue import Changes
+from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.state.store import Store
+
+_LONGEST_CALL = 15.0
+_PATIENCE = 20.0
+"""Seconds of silence after which a manager is no longer waited for."""
+_JOBS_PER_REPLY = 20_000
+_REASONS: dict[int, str] = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}
+
+
+class _Follower:
+    """One run of one manager."""
+
+    def __init__(self, attempt: int) -> None:
+        self.attempt = attempt
+        self.last = FollowReply()
+        """The last reply that had news."""
+        self.news: dict[int, NodeJob] = {}
+        self.gone: list[int] = []
+        self.told: dict[int, tuple[int, int]] = {}
+        """For each job in the queue, the status and the number of holds that it has been told of."""
+        self.is_leaving = self.is_removed = False
+        self.busy_until = liveness_time() + _PATIENCE
+        self.stirred = asyncio.Event()
+        self.alarm: Timer | None = None
+
+    def stir(self) -> None:
+        self.busy_until = liveness_time() + _PATIENCE
+        self.stirred.set()
+
+    def has_news(self) -> bool:
+        return bool(self.news or self.gone) or self.is_removed != self.last.removed
+
+
+class Followers:
+    def __init__(self, context: Context, journal: Journal, store: Store) -> None:
+        self._context = context
+        self._journal = journal
+        self._store = store
+        self._followers: dict[int, _Follower] = {}
+        """By the manager's cluster."""
+        self._epochs = itertools.count()
+        self._calmed = asyncio.Event()
+        self._watcher = context.worker("waiting for DAG managers", self._await_rest)
+
+    async def stop(self) -> None:
+        await self._watcher.stop()
+
+    async def follow(self, request: FollowRequest) -> FollowReply:
+        if request.progress.json:
+            await self._journal.change(
+                functools.partial(_note, request.manager, decode(request.progress.json))
+            )
+        job = self._journal.state.queue.jobs.get(job_key(request.manager.cluster, request.manager.proc))
+        if job is None or (follower := self._track(job)) is None:
+            raise Refused(f"Job {request.manager.cluster} is not running in the scheduler universe.")
+        if not request.epoch:
+            return self._begin(follower, request)
+        if request.epoch != follower.last.epoch:
+            return FollowReply(now=self._context.clock.now())
+        if request.sequence == follower.last.sequence:
+            await self._wait(follower, request.alarm)
+        if request.sequence == follower.last.sequence and follower.has_news():
+            self._next_reply(follower, FollowReply(epoch=request.epoch, sequence=request.sequence + 1))
+        last, now = follower.last, self._context.clock.now()
+        if request.sequence == last.sequence:
+            return FollowReply(now=now, epoch=last.epoch, sequence=last.sequence, removed=last.removed)
+        last.now = now
+        return last
+
+    def after_commit(self, changes: Changes) -> None:
+        state = self._journal.state
+        if not self._followers and not ((node := state.dispatcher.nodes.get(OWN_NODE)) and node.claims):
+            return
+        arrived = (job for cluster in changes.clusters for job in cluster.jobs.values())
+        followed = {job.cluster.id: job.cluster for job in changes.dropped}
+        for job in itertools.chain(changes.jobs.values(), arrived, changes.left):
+            if job.cluster.id in self._followers or (job.attempt and is_dag_manager(job.ad)):
+                self._track(job)
+            if follower := self._follower_of(job.ad):
+                self._tell(follower, job)
+                followed[job.cluster.id] = job.cluster
+        for cluster in followed.values():
+            if (follower := self._follower_of(cluster.ad)) and _is_over(cluster):
+                follower.gone.append(cluster.id)
+                self._stir(follower)
+
+    def _follower_of(self, job: ClassAd) -> _Follower | None:
+        """A manager spools nothing, and anyone's spooled job can name it."""
+        follower = self._followers.get(job.integer("DAGManJobId"))
+        return follower if follower and not is_spooled(job) else None
+
+    def _track(self, job: Job) -> _Follower | None:
+        """Keep up with the manager's own job."""
+        follower, attempt = self._followers.get(job.cluster.id), job.attempt
+        if follower and (attempt is None or attempt.id != follower.attempt):
+            self._followers.pop(job.cluster.id).stir()
+            self._set_alarm(follower, math.inf)
+            self._calmed.set()
+            follower = None
+        if attempt is None or attempt.node != OWN_NODE:
+            return None
+        if follower is None:
+            follower = self._followers[job.cluster.id] = _Follower(attempt.id)
+            self._stir(follower)
+        standing = (attempt.stop is not None, job.status == JobStatus.REMOVED)
+        if standing != (follower.is_leaving, follower.is_removed):
+            follower.is_leaving, follower.is_removed = standing
+            self._stir(follower)
+        return follower
+
+    def _tell(self, follower: _Follower, job: Job) -> None:
+        if job.attempt is None or job.status != JobStatus.REMOVED:
+            standing = (job.status, job.ad.integer("NumHolds"))
+            if standing != follower.told.get(job.key, (JobStatus.IDLE, 0)):
+                follower.told[job.key], follower.news[job.key] = standing, _node_job(job.key, job.ad)
+                self._stir(follower)
+        if job.key not in job.cluster.jobs:
+            follower.told.pop(job.key, None)
+
+    def _begin(self, follower: _Follower, request: FollowRequest) -> FollowReply:
+        follower.news, follower.gone, follower.told = {}, [], {}
+        epoch = f"{self._context.incarnation}.{next(self._epochs)}"
+        reply, store = FollowReply(now=self._context.clock.now(), epoch=epoch), self._store
+        for id in request.clusters:
+            cluster = self._journal.state.queue.clusters.get(id)
+            if cluster is None and store.is_reserved(id):
+                reply.unsubmitted.append(id)
+                continue
+            # A queue that was restored from a backup may have given the number to another job.
+            shared = cluster.ad if cluster else store.cluster_ad(id)
+            if shared is None or self._follower_of(shared) is not follower:
+                follower.gone.append(id)
+                continue
+            rows = filter(None, map(store.history_at, store.history_positions([], [id])))
+            follower.news |= {row.key: _node_job(row.key, decode(row.ad, shared)) for row in rows}
+            for job in cluster.jobs.values() if cluster else ():
+                self._tell(follower, job)
+            if cluster is None or _is_over(cluster):
+                follower.gone.append(id)
+        self._next_reply(follower, reply)
+        return reply
+
+    def _next_reply(self, follower: _Follower, reply: FollowReply) -> None:
+        reply.jobs.extend(map(follower.news.pop, list(itertools.islice(follower.news, _JOBS_PER_REPLY))))
+        if not follower.news:
+            reply.gone.extend(follower.gone)
+            follower.gone = []
+        reply.removed = follower.is_removed
+        follower.last = reply
+        self._stir(follower)
+
+    async def _wait(self, follower: _Follower, alarm: float) -> None:
+        if follower.has_news() or alarm <= self._context.clock.now():
+            self._stir(follower)
+            return
+        self._set_alarm(follower, alarm)
+        follower.stirred.clear()
+        # One that has been told to stop, and not to wind up, is about to end.
+        if follower.is_removed or not follower.is_leaving:
+            follower.busy_until = 0.0
+            self._calmed.set()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_CALL):
+                await follower.stirred.wait()
+
+    def _set_alarm(self, follower: _Follower, when: float) -> None:
+        if follower.alarm is not None:
+            follower.alarm.cancel()
+        ring = functools.partial(self._stir, follower)
+        follower.alarm = self._context.clock.call_at(when, ring) if when < math.inf else None
+
+    def _stir(self, follower: _Follower) -> None:
+        follower.stir()
+        self._watcher.wake()
+
+    async def _await_rest(self) -> None:
+        """Does nothing but keep the schedd from counting as settled while a manager is at work."""
+        if self._is_any_busy():
+            self._calmed.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(1.0):
+                    await self._calmed.wait()
+            self._watcher.wake()
+
+    def _is_any_busy(self) -> bool:
+        now = liveness_time()
+        return any(follower.busy_until > now for follower in self._followers.values())
+
+
+def _note(manager: JobId, progress: ClassAd, state: State, _now: float) -> None:
+    if job := state.queue.jobs.get(job_key(manager.cluster, manager.proc)):
+        job.ad.update(
+            {name: value for name, value in progress.items() if name.startswith(("DAG_", "DAGMan_"))}
+        )
+        state.queue.touch(job)
+
+
+def _is_over(cluster: Cluster) -> bool:
+    """It need not be empty, since leave_in_queue keeps jobs that have ended."""
+    ended = cluster.statuses[JobStatus.COMPLETED] + cluster.statuses[JobStatus.REMOVED]
+    if cluster.waiting or ended < len(cluster.jobs):
+        return False
+    return not any(job.attempt for job in cluster.jobs.values())
+
+
+def _node_job(key: int, ad: ClassAd) -> NodeJob:
+    cluster, proc = split_key(key)
+    status = ad.integer("JobStatus")
+    # Removing a job that has completed only takes it out of the queue.
+    if status == JobStatus.REMOVED and ad.integer("LastJobStatus") == JobStatus.COMPLETED:
+        status = JobStatus.COMPLETED
+    return NodeJob(
+        job=JobId(cluster=cluster, proc=proc),
+        status=status,
+        result=-ad.integer("ExitSignal") if ad.boolean("ExitBySignal") else ad.integer("ExitCode"),
+        holds=ad.integer("NumHolds"),
+        runs=ad.integer("JobRunCount") + ad.integer("JobCheckpointNumber", -1) + 1,
+        reason=printable(ad.string(_REASONS[status])) if status in _REASONS else "",
+    )

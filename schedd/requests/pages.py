@@ -1,0 +1,145 @@
+"""Finds the jobs that a request names, and gives them out page by page so that nothing else waits."""
+
+import asyncio
+import functools
+import itertools
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+
+from condorlet.classad import ClassAd, decode, encode
+from condorlet.classad.wire import encode_plain
+from condorlet.model.query import AdFilter, projected
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
+from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
+from condorlet.schedd.job import job_key, split_key
+from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.requests.privacy import View
+from condorlet.schedd.state.store import Store
+
+_JOBS_PER_TURN = 2000
+_PAGE_BYTES = 1 << 20
+
+
+class Selector:
+    """A Selection: the jobs that it names by id, by cluster or by owner."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.keys = [job_key(job.cluster, job.proc) for job in selection.jobs]
+        self.clusters = list(selection.clusters)
+        self._keys, self._clusters, self._owners = set(self.keys), set(self.clusters), set(selection.owners)
+        self.by_id_alone = bool(self.keys or self.clusters) and not self._owners
+
+    def covers(self, cluster: int, ad: ClassAd) -> bool:
+        """Whether it names the whole cluster."""
+        everything = not (self._keys or self._clusters or self._owners)
+        return everything or cluster in self._clusters or ad.string("Owner") in self._owners
+
+    def names(self, key: int, ad: ClassAd) -> bool:
+        return key in self._keys or self.covers(split_key(key)[0], ad)
+
+    def waiting(self, queue: JobQueue) -> list[int]:
+        """The keys of the jobs that are kept out of the queue for now, in the clusters that it covers."""
+        keys: list[int] = []
+        for id in self._clusters if self.by_id_alone else queue.clusters:
+            if (cluster := queue.clusters.get(id)) and cluster.waiting and self.covers(id, cluster.ad):
+                keys += cluster.waiting
+        return keys
+
+    def queued(self, queue: JobQueue) -> list[int]:
+        """The jobs' keys, in order."""
+        ids = (
+            self._clusters.union(split_key(key)[0] for key in self._keys)
+            if self.by_id_alone
+            else queue.clusters
+        )
+        keys = {id: list(own) for id, own in itertools.groupby(sorted(self._keys), lambda k: split_key(k)[0])}
+        found: list[int] = []
+        for cluster in (queue.clusters[id] for id in sorted(ids) if id in queue.clusters):
+            if self.covers(cluster.id, cluster.ad):
+                found += cluster.jobs
+            else:
+                found += (key for key in keys.get(cluster.id, ()) if key in cluster.jobs)
+        return found
+
+
+def queued_ads(queue: JobQueue, request: JobQuery, see: View) -> Iterator[tuple[int, ClassAd] | None]:
+    cluster, is_factory = None, False
+    for job in map(queue.jobs.get, Selector(request.selection).queued(queue)):
+        if job is None:
+            yield None
+            continue
+        if job.cluster is not cluster:
+            cluster, is_factory = job.cluster, job.cluster.is_factory
+        ad = job.ad
+        if is_factory:  # HTCondor keeps it in the cluster's ad, which here never changes.
+            ad = ad.copy()
+            ad["JobMaterializeNextProcId"] = job.cluster.next_proc
+        yield job.key, see(ad)
+
+
+async def counts(queue: JobQueue, selection: Selection, now: float) -> AsyncIterator[JobPage]:
+    sizes = {id: len(queue.clusters[id].jobs) for id in selection.clusters if id in queue.clusters}
+    yield JobPage(now=now, statuses=+queue.statuses, cluster_sizes=sizes)
+
+
+def history_ads(
+    store: Store, request: JobQuery, now: float, see: View
+) -> Iterator[tuple[int, ClassAd] | None]:
+    """Gives None for each job passed over, so that the caller can pause in a long search."""
+    selector = Selector(request.selection)
+    until = AdFilter(Query(constraint=request.until)) if request.until else None
+    positions: Sequence[int] = store.history_span()
+    if selector.by_id_alone and until is None:
+        positions = store.history_positions(selector.keys, selector.clusters)
+    shared = functools.lru_cache(256)(lambda cluster: store.cluster(cluster).ad)
+    for position in positions if request.forwards else reversed(positions):
+        if row := store.history_at(position):
+            ad = see(decode(row.ad, shared(split_key(row.key)[0])))
+            if until is not None and until.matches(ad, now):
+                return
+            yield (row.key, ad) if selector.names(row.key, ad) else None
+
+
+async def pages(
+    ads: Iterable[tuple[int, ClassAd] | None], query: Query, now: float
+) -> AsyncIterator[JobPage]:
+    if query.projection:
+        query.projection.append("ProcId")
+    wanted = AdFilter(query)
+    cluster_names: dict[int, frozenset[str] | None] = {}
+    page, size, found = JobPage(now=now), 0, 0
+    time_is_up, limit, is_constrained = time_slice(), query.limit, bool(query.constraint)
+    for seen, entry in enumerate(ads, 1):
+        if entry is not None and (not is_constrained or wanted.matches(entry[1], now)):
+            cluster, ad = split_key(entry[0])[0], entry[1]
+            if cluster not in cluster_names:
+                shared = ad.parent or ClassAd()
+                cluster_names[cluster] = wanted.names_for(shared)
+                page.clusters[cluster].json = text = encode(projected(shared, cluster_names[cluster]))
+                size += len(text)
+            names = cluster_names[cluster]
+            text = (names and encode_plain(ad, names)) or encode(_own_part(ad, names, wanted))
+            sent = page.jobs.add()
+            sent.cluster, sent.ad.json = cluster, text
+            size += len(text)
+            found += 1
+            if found == limit:
+                break
+        if size > _PAGE_BYTES or seen % _JOBS_PER_TURN == 0 or time_is_up():
+            if size:
+                yield page
+                page, size = JobPage(now=now), 0
+            await asyncio.sleep(SLICE_PAUSE if time_is_up() else 0)
+            time_is_up = time_slice()
+    yield page
+
+
+def _own_part(ad: ClassAd, names: frozenset[str] | None, wanted: AdFilter) -> ClassAd:
+    """What the reader needs of this job, given that it has those names from the cluster's ad."""
+    own = projected(ad, names)
+    if names is None or own.is_plain():
+        return own
+    # The job's own expressions may read attributes of the cluster that were not sent.
+    needed = wanted.names_for(ad)
+    own.update({name: ad[name] for name in (ad if needed is None else needed - names) if name in ad})
+    return own

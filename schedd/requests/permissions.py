@@ -1,0 +1,212 @@
+"""What a caller may put into the queue: in a submit, or in an edit.
+
+None of this keeps the schedd from opening a person's paths. `files.places` and `spooled_logs` do that.
+"""
+
+import os
+import pwd
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from condorlet.classad import ClassAd, excess_in
+from condorlet.errors import CondorletError
+from condorlet.lang.config import Config
+from condorlet.lang.config.transforms import Transform, parse_transform
+from condorlet.model import outcomes
+from condorlet.model.causes import printable
+from condorlet.model.job_terms import SPOOLED, is_spooled
+from condorlet.model.query import AdFilter
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import EditRequest
+from condorlet.runtime.ownership import TOKEN_SUBJECT, owns
+from condorlet.runtime.rpc.callers import Caller, Level
+from condorlet.runtime.rpc.errors import Forbidden, Refused
+from condorlet.schedd.job import Cluster, Job
+
+_GIVEN = frozenset(
+    name.lower()
+    for name in ("Owner", "User", "ClusterId", "QDate", "MyType", "TargetType", SPOOLED, TOKEN_SUBJECT)
+)
+_CHARGED_TO = ("AccountingGroup", "AcctGroupUser")
+GUARDED = _GIVEN.union(name.lower() for name in (*_CHARGED_TO, "JobUniverse", outcomes.ATTRIBUTE))
+"""In lower case, what is checked as a spooled job is submitted, and that its own rules cannot change."""
+
+_VANILLA = 5
+_LONGEST_ACCOUNT = 200
+_MOST_EDITS = 20
+"""In a spooled job's transform; and the transforms of one job."""
+_EDIT_BY_PATTERN = re.compile(r"(copy|rename|delete)[\s\\]+/", re.IGNORECASE)
+"""Looked for before parsing, since compiling a pattern can take any amount of memory."""
+_SIGNATURE = re.compile(r" \(by user [^()]*\)$")
+_NOTHING_QUEUED = "Nothing was queued."
+
+
+def is_administrator(caller: Caller) -> bool:
+    return caller.has(Level.ADMINISTRATOR)
+
+
+# Submits
+
+
+def check_may_name_paths(caller: Caller) -> None:
+    if not is_administrator(caller):
+        raise Forbidden(
+            f"Permission denied: only an administrator's jobs may use the head's files. {_NOTHING_QUEUED}\n"
+            "  Send the job's files with it: condor_submit -spool, or the RPC Spool.Submit."
+        )
+
+
+def give(shared: ClassAd, caller: Caller, now: float, *, spooled: bool) -> None:
+    """Write into a new cluster's ad what only the schedd may say."""
+    shared.discard(SPOOLED)
+    shared.discard(TOKEN_SUBJECT)
+    if caller.name:
+        shared.update({"Owner": caller.name, TOKEN_SUBJECT: caller.name})
+        shared.update({"MyType": "Job", "TargetType": "Machine"})
+    if spooled:
+        shared.update({SPOOLED: True, "StageInStart": int(now), "StageInFinish": int(now)})
+
+
+def restore_given(job: ClassAd) -> None:
+    """Undo any difference from its cluster in what the schedd gave that."""
+    for name in _GIVEN.intersection(job.own_keys()):
+        if job.parent is not None and name in job.parent:
+            job[name] = job.parent[name]
+        else:
+            job.discard(name)
+
+
+def check_job(caller: Caller, job: ClassAd) -> None:
+    """For a spooled job. Each value must be a constant, so that it stays what was checked."""
+    if (universe := job.get("JobUniverse", _VANILLA)) != _VANILLA or type(universe) is not int:
+        way_out = "" if is_administrator(caller) else "Only an administrator may run jobs there. "
+        raise Forbidden(
+            "Permission denied: a spooled job must be in the vanilla universe, since the others run on "
+            f"the head. {_NOTHING_QUEUED}\n  {way_out}Submit it on the head, without -spool."
+        )
+    if is_administrator(caller):
+        return
+    _check_bulk(job, _NOTHING_QUEUED)
+    _check_charged_to(caller, job, _NOTHING_QUEUED)
+    if outcomes.is_scripted(job):
+        _check_script(job)
+
+
+def _check_bulk(ad: ClassAd, ending: str) -> None:
+    if excess := excess_in(ad.own_items()):
+        raise Refused(
+            f"The job's ad is too large: {printable(excess)}. {ending}\n  Put data in an input file."
+        )
+
+
+def _check_charged_to(caller: Caller, values: ClassAd, ending: str) -> None:
+    for attribute in _CHARGED_TO:
+        if (name := values.get(attribute, caller.name)) == caller.name:
+            continue
+        if not (isinstance(name, str) and "@" not in name and name.endswith(f".{caller.name}")):
+            raise Forbidden(
+                f"Permission denied: {attribute} must be text that ends in your own name, {caller.name}, "
+                f"and not {printable(str(name), 100)}. {ending}\n"
+                "  Give accounting_group alone. Only an administrator may charge a job to someone else."
+            )
+        if len(name) > _LONGEST_ACCOUNT or not name.isprintable():
+            raise Refused(f"{attribute} must be at most {_LONGEST_ACCOUNT} printable characters. {ending}")
+
+
+def _check_script(job: ClassAd) -> None:
+    text = job.get(outcomes.ATTRIBUTE)
+    if not isinstance(text, str) or "$$(" in text:
+        raise Refused(f"{outcomes.ATTRIBUTE} must be plain text. {_NOTHING_QUEUED}")
+    for outcome in outcomes.script_of(job):
+        while isinstance(outcome, outcomes.Runs):
+            outcome = outcome.then
+        if isinstance(outcome, outcomes.NodeLost):
+            raise Forbidden(
+                f"Permission denied: only an administrator's job may crash a node. {_NOTHING_QUEUED}"
+            )
+
+
+def eviction_transforms(job: ClassAd) -> Iterator[tuple[str, str]]:
+    """The tag and the body of each transform in the job's TransformOnEvict."""
+    tags = job.string("TransformOnEvict").replace(",", " ").split()
+    for tag in tags[:_MOST_EDITS] if is_spooled(job) else tags:
+        yield tag, job.string(f"TransformBody_{tag}")
+
+
+def plain_transform(config: Config, tag: str, body: str) -> Transform | None:
+    """None unless it is a few fixed edits. Macros could read the head's files and run its commands."""
+    if "$" in body or _EDIT_BY_PATTERN.search(body):
+        return None
+    try:
+        transform = parse_transform(tag, body.replace("\x1e", "\n"), config)
+    except CondorletError:
+        return None
+    is_plain = not transform.lines and not any(edit.pattern for edit in transform.edits)
+    return transform if is_plain and len(transform.edits) <= _MOST_EDITS else None
+
+
+# Actions and edits
+
+
+def signed(reason: str, command: str, caller: Caller, job: ClassAd) -> str:
+    """The reason for an action, ending with who did it. A command's own word for that is not trusted."""
+    if reason and not caller.name:
+        return printable(reason)
+    if not (name := caller.name):
+        # The pool's own account is the owner of every job that came without a token.
+        name = _account() if TOKEN_SUBJECT in job else job.string("Owner")
+    return f"{printable(_SIGNATURE.sub('', reason)) or f'via {command}'} (by user {printable(name)})"
+
+
+def _account() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid{os.getuid()}"
+
+
+def check_values(caller: Caller, values: ClassAd) -> None:
+    """For an edit."""
+    names = {name.lower(): name for name in values}
+    locked = {SPOOLED.lower(), TOKEN_SUBJECT.lower()}
+    if not is_administrator(caller):
+        locked |= GUARDED.difference(map(str.lower, _CHARGED_TO))
+        _check_bulk(values, "No job was changed.")
+        _check_charged_to(caller, values, "No job was changed.")
+    for key in sorted(locked.intersection(names)):
+        raise Forbidden(f"Permission denied: {names[key]} cannot be edited. No job was changed.")
+
+
+def check_room(caller: Caller, jobs: Iterable[Job], values: ClassAd) -> None:
+    """Edits that are each small enough must not add up to an ad that is not."""
+    for job in () if is_administrator(caller) else jobs:
+        (edited := job.ad.copy()).update(values)
+        _check_bulk(edited, f"The edit stopped before job {job}.")
+
+
+def barred_from_edit(
+    caller: Caller, clusters: Mapping[int, Cluster], request: EditRequest, now: float
+) -> set[int]:
+    """The clusters that the edit must pass over. Forbidden if it asks for one of them in particular."""
+    barred: set[int] = set()
+    if is_administrator(caller):
+        return barred
+    selection, wanted = request.selection, AdFilter(Query(constraint=request.constraint))
+    named = {*selection.clusters, *(job.cluster for job in selection.jobs)}
+    for id, cluster in clusters.items():
+        is_named = id in named or cluster.ad.string("Owner") in selection.owners
+        if not owns(caller, cluster.ad):
+            if is_named:
+                raise Forbidden(f"Permission denied to edit the jobs of cluster {id}. No job was changed.")
+            barred.add(id)
+        elif not (is_spooled(cluster.ad) and TOKEN_SUBJECT in cluster.ad):
+            # Whichever attribute it is, one of the job's paths may refer to it. If the head's own account
+            # spooled it, that account fetches to those paths.
+            jobs = () if selection.ListFields() else cluster.jobs.values()
+            if is_named or any(wanted.matches(job.ad, now) for job in jobs):
+                raise Forbidden(
+                    f"Permission denied: cluster {id} uses the head's own files, "
+                    "so only an administrator may edit it. No job was changed."
+                )
+            barred.add(id)
+    return barred

@@ -1,0 +1,84 @@
+"""Carries out a person's action or edit on however many jobs, a turn of them to each commit."""
+
+import functools
+from collections.abc import AsyncIterator, Iterator
+
+from condorlet.classad import decode
+from condorlet.model.query import AdFilter
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import ActPage, ActRequest, ActResult, EditReply, EditRequest
+from condorlet.runtime.ownership import owns
+from condorlet.runtime.rpc.callers import Caller
+from condorlet.schedd.job import job_key, split_key
+from condorlet.schedd.requests import actions, permissions
+from condorlet.schedd.requests.pages import Selector
+from condorlet.schedd.requests.privacy import View
+from condorlet.schedd.state.journal import Journal, State
+
+_JOBS_PER_TURN = 2000
+_REACH_WAITING_JOBS = (ActRequest.REMOVE, ActRequest.RELEASE)
+
+
+async def act(journal: Journal, request: ActRequest, caller: Caller) -> AsyncIterator[ActPage]:
+    selector, wanted = Selector(request.selection), AdFilter(Query(constraint=request.constraint))
+    see, named = View(caller), bool(request.selection.ListFields())
+
+    def begin(state: State, now: float) -> list[int]:
+        waiting = selector.waiting(state.queue) if request.action in _REACH_WAITING_JOBS else []
+        return waiting + selector.queued(state.queue)
+
+    def carry_out(keys: list[int], state: State, now: float) -> ActPage:
+        page = ActPage()
+        for job in filter(None, map(state.queue.waiting, keys)):
+            if not (owns(caller, job.ad) and wanted.matches(job.ad, now)):
+                continue
+            if request.action == ActRequest.REMOVE:
+                state.queue.drop_waiting(job)
+            elif request.action == ActRequest.RELEASE:
+                state.queue.release_waiting(job, now)
+        for job in filter(None, map(state.queue.jobs.get, keys)):
+            if not owns(caller, job.ad):
+                if named and wanted.matches(see(job.ad), now):
+                    page.results.add(job=job.id, outcome=ActResult.DENIED)
+            elif wanted.matches(job.ad, now):
+                outcome = actions.act(state.queue, state.dispatcher, job, request, caller, now)
+                page.results.add(job=job.id, outcome=outcome)
+        return page
+
+    keys = await journal.change(begin)
+    present = set(keys if request.selection.jobs else ())
+    missing = [id for id in request.selection.jobs if job_key(id.cluster, id.proc) not in present]
+    if missing:
+        yield ActPage(results=[ActResult(job=id, outcome=ActResult.NOT_FOUND) for id in missing])
+    for turn in _turns(keys):
+        yield await journal.change(functools.partial(carry_out, turn))
+
+
+async def edit(journal: Journal, request: EditRequest, caller: Caller) -> EditReply:
+    selector, wanted = Selector(request.selection), AdFilter(Query(constraint=request.constraint))
+    values = decode(request.values.json)
+    actions.check_editable(caller, values)
+
+    def begin(state: State, now: float) -> list[int]:
+        barred = permissions.barred_from_edit(caller, state.queue.clusters, request, now)
+        keys = selector.waiting(state.queue) + selector.queued(state.queue)
+        return [key for key in keys if split_key(key)[0] not in barred] if barred else keys
+
+    def carry_out(keys: list[int], state: State, now: float) -> int:
+        waiting, jobs = (
+            [job for job in filter(None, map(find, keys)) if wanted.matches(job.ad, now)]
+            for find in (state.queue.waiting, state.queue.jobs.get)
+        )
+        permissions.check_room(caller, (*waiting, *jobs), values)
+        for job in waiting:
+            state.queue.edit_waiting(job, values)
+        actions.edit(state.queue, state.dispatcher, jobs, values, now)
+        return len(jobs)
+
+    turns = _turns(await journal.change(begin))
+    counts = [await journal.change(functools.partial(carry_out, keys)) for keys in turns]
+    return EditReply(jobs=sum(counts))
+
+
+def _turns(keys: list[int]) -> Iterator[list[int]]:
+    return (keys[start : start + _JOBS_PER_TURN] for start in range(0, len(keys), _JOBS_PER_TURN))

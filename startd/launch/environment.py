@@ -1,0 +1,99 @@
+"""Works out how a job's process starts: its arguments, streams, folder and environment."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd
+from condorlet.lang.submit.arguments import QuotingError, job_arguments, job_environment
+from condorlet.startd.launch.launcher import Command, Transfers
+
+JOB_AD = ".job.ad"
+MACHINE_AD = ".machine.ad"
+
+
+class Rewrite(NamedTuple):
+    """A variable that lists a resource's assigned ids, each changed by a pattern."""
+
+    variable: str
+    pattern: re.Pattern[str] | None
+    replacement: str
+
+    def apply(self, ids: list[str]) -> str:
+        if (pattern := self.pattern) is None:
+            return ",".join(ids)
+        return ",".join(pattern.sub(lambda _: self.replacement, each) for each in ids)
+
+
+@dataclass(frozen=True)
+class EnvironmentRules:
+    """What the config adds to every job's environment."""
+
+    defaults: Mapping[str, str]
+    thread_counts: list[str]
+    rewrites: Mapping[str, list[Rewrite]]
+    """By resource; each has an entry."""
+    unassigned: Mapping[str, str]
+    """By resource: the value for a job that has none of it."""
+
+
+def command(
+    job: ClassAd, slot: ClassAd, rules: EnvironmentRules, scratch: str, sandbox: Transfers | None
+) -> Command:
+    """With a sandbox the job runs in its scratch folder; without, in its Iwd."""
+    if sandbox is None:
+        cwd = job.string("Iwd", "/")
+        executable = os.path.join(cwd, job.string("Cmd"))
+        streams = [os.path.join(cwd, job.string(name) or os.devnull) for name in ("In", "Out", "Err")]
+    else:
+        cwd, executable = scratch, str(sandbox.executable)
+        streams = [str(path or os.devnull) for path in (sandbox.stdin, sandbox.stdout, sandbox.stderr)]
+    stdin, stdout, stderr = streams
+    argv = [executable, *job_arguments(job, scratch)]
+    environment = variables(job, slot, rules, scratch, cwd)
+    # A sandbox may have restored what the job wrote before its last checkpoint.
+    return Command(argv, environment, cwd, stdin, stdout, stderr, append=sandbox is not None)
+
+
+def variables(job: ClassAd, slot: ClassAd, rules: EnvironmentRules, scratch: str, cwd: str) -> dict[str, str]:
+    """Built from nothing. The job's own win over the first group, and lose to the last."""
+    found = dict.fromkeys(rules.thread_counts, str(slot.integer("Cpus", 1)))
+    found["APPTAINER_CACHEDIR"] = found["SINGULARITY_CACHEDIR"] = scratch
+    found |= rules.defaults
+    # `getenv` copies these from a shell in which Ray was set up, its token among them.
+    found |= {k: v for k, v in _asked_for(job, scratch).items() if not k.startswith("RAY_")}
+    found |= _assigned(slot, rules)
+    return found | {
+        "BATCH_SYSTEM": "HTCondor",
+        "TMPDIR": scratch,
+        "TMP": scratch,
+        "TEMP": scratch,
+        "_CONDOR_SCRATCH_DIR": scratch,
+        "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",
+        "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD}",
+        "_CONDOR_JOB_IWD": cwd,
+        "_CONDOR_JOB_PIDS": "",
+        "_CONDOR_SLOT": slot.string("Name").partition("@")[0],
+    }
+
+
+def _asked_for(job: ClassAd, scratch: str) -> dict[str, str]:
+    try:
+        return job_environment(job, scratch)
+    except QuotingError:
+        # The cause quotes the text, and everyone can read a hold reason.
+        raise QuotingError("the environment has an open quote, or an entry that is not NAME=value") from None
+
+
+def _assigned(slot: ClassAd, rules: EnvironmentRules) -> dict[str, str]:
+    found = {}
+    for name, rewrites in rules.rewrites.items():
+        if ids := slot.string(f"Assigned{name}"):
+            found[f"_CONDOR_Assigned{name}"] = ids
+            found |= {rewrite.variable: rewrite.apply(ids.split(",")) for rewrite in rewrites}
+        elif name in rules.unassigned:
+            names = [f"_CONDOR_Assigned{name}", *(rewrite.variable for rewrite in rewrites)]
+            found |= dict.fromkeys(names, rules.unassigned[name])
+    return found

@@ -1,0 +1,1 @@
+"""A node's slots, the claims on them, and the machine policy that acts on those."""

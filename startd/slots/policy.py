@@ -1,0 +1,220 @@
+"""Machine policy: what should happen to a slot's job now, why, and when to look again."""
+
+import math
+import signal
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from condorlet.classad import ClassAd, Expr, as_number, is_true, literal, next_change, parse
+from condorlet.lang.codes import Reason
+from condorlet.model.causes import because, printable
+from condorlet.proto.claims_pb2 import Interruption
+from condorlet.proto.common_pb2 import Cause
+from condorlet.startd.settings import Settings
+from condorlet.startd.slots.states import Phase
+
+_PAUSE = 1.0
+"""Seconds that the policy leaves a job alone after it arrives, is suspended or is resumed."""
+
+
+class Pace(IntEnum):
+    """How much time a job is given to leave."""
+
+    RETIRE = 0
+    """Its retirement time, then as VACATE."""
+    VACATE = 1
+    """Its soft signal and vacate time, if WANT_VACATE allows."""
+    SIGNAL = 2
+    """Its soft signal and vacate time."""
+    KILL = 3
+
+
+class Eviction(NamedTuple):
+    """A wish to end a claim and its job."""
+
+    pace: Pace
+    why: Interruption
+    holds: bool = False
+
+
+def eviction(pace: Pace, code: Reason, reason: str, cause: Cause) -> Eviction:
+    return Eviction(pace, Interruption(reason=printable(reason), code=code, cause=cause))
+
+
+@dataclass
+class Tenure:
+    """What the policy knows of a job's stay in its slot."""
+
+    job: ClassAd
+    began: float
+    started: bool = False
+    """Its process exists, or has."""
+    suspended_for: float = 0.0
+    """Not counting a suspension that still lasts."""
+    toggled_at: float = -math.inf
+    """When it was last suspended or resumed."""
+    signalled_at: float = math.inf
+    preempted: bool = False
+    """PREEMPT has been true. That cannot be undone."""
+
+
+class Step(NamedTuple):
+    """A move to make. It may leave the phase as it is and only add an eviction."""
+
+    phase: Phase
+    cause: Cause | None = None
+    eviction: Eviction | None = None
+
+
+@dataclass
+class Review:
+    """One look at a slot. If nothing is to be done now, `again` says when that may change."""
+
+    node: str
+    settings: Settings
+    slot: ClassAd
+    now: float
+    tick: float
+    """When to look again at an expression whose next change cannot be worked out."""
+    again: float = field(default=math.inf, init=False)
+
+    def is_owner(self) -> bool:
+        return self._holds("IS_OWNER", None)
+
+    def step(self, phase: Phase, tenure: Tenure, wish: Eviction | None) -> Step | None:
+        """The next move of a slot that has a job. `wish` is the most pressing eviction asked for."""
+        if phase is Phase.KILLING:
+            return None
+        if wish and wish.pace is Pace.KILL:
+            return Step(Phase.KILLING)
+        if phase is Phase.VACATING:
+            return self._while_vacating(tenure)
+        if wish and (wish.pace > Pace.RETIRE or self._has_retired(phase, tenure)):
+            soft = wish.pace is Pace.SIGNAL or self._wants("WANT_VACATE", tenure.job)
+            return Step(Phase.VACATING if soft else Phase.KILLING)
+        working = Phase.RETIRING if wish else Phase.BUSY
+        if phase not in (working, Phase.SUSPENDED):
+            return Step(working)
+        # A policy that is true from the outset would otherwise evict and rematch as fast as it can.
+        if self.settings.watches_jobs and tenure.started and self._has_come(tenure.began + _PAUSE):
+            return self._while_working(phase, working, tenure)
+        return None
+
+    def hold(self, job: ClassAd, slot_name: str) -> Eviction | None:
+        """What WANT_HOLD makes of a job that PREEMPT is evicting."""
+        if not self._wants("WANT_HOLD", job):
+            return None
+        reason = self.settings.rules["WANT_HOLD_REASON"].evaluate(self.slot, job, self.now)
+        if not isinstance(reason, str) or not reason:
+            reason = f"The startd put this job on hold. (WANT_HOLD = {self.settings.rules['WANT_HOLD']})"
+        why = Interruption(
+            reason=printable(f"Error from {slot_name}: {reason}"),
+            code=Reason.StartdHeldJob,
+            subcode=int(min(max(self._number("WANT_HOLD_SUBCODE", job), -(2**31)), 2**31 - 1)),
+            cause=self._cause("WANT_HOLD", job),
+        )
+        return Eviction(Pace.VACATE, why, holds=True)
+
+    def claim_is_spent(self, claimed_at: float) -> bool:
+        """Whether a claim whose job has ended should take no other."""
+        worklife = self._number("CLAIM_WORKLIFE", None, default=-1)
+        return 0 <= worklife <= self.now - claimed_at
+
+    def _number(self, rule: str, job: ClassAd | None, default: float = 0) -> float:
+        value = as_number(self.settings.rules[rule].evaluate(self.slot, job, self.now))
+        return default if value is None or math.isnan(value) else value
+
+    def retirement(self, job: ClassAd) -> float:
+        """The seconds of running that a job is promised. It may ask for less."""
+        machine = self._seconds("MaxJobRetirementTime", job)
+        return max(
+            min(machine, job.number("MaxJobRetirementTime", machine, target=self.slot, now=self.now)), 0
+        )
+
+    def _while_working(self, phase: Phase, working: Phase, tenure: Tenure) -> Step | None:
+        job, suspended = tenure.job, phase is Phase.SUSPENDED
+        # As in HTCondor, a job that the machine would rather suspend is preempted only once suspended.
+        would_suspend = not suspended and self._holds("WANT_SUSPEND", job)
+        if not would_suspend and not tenure.preempted and self._holds("PREEMPT", job):
+            cause = self._cause("PREEMPT", job)
+            wish = eviction(
+                Pace.RETIRE, Reason.StartdPreemptExpression, "PREEMPT expression became True", cause
+            )
+            return Step(phase, cause, wish)
+        rule = "CONTINUE" if suspended else "SUSPEND"
+        # SUSPEND and CONTINUE can both be true, and must not spin.
+        if (
+            (suspended or would_suspend)
+            and self._holds(rule, job)
+            and self._has_come(tenure.toggled_at + _PAUSE)
+        ):
+            return Step(working if suspended else Phase.SUSPENDED, self._cause(rule, job))
+        return None
+
+    def _while_vacating(self, tenure: Tenure) -> Step | None:
+        if self._holds("KILL", tenure.job):
+            return Step(Phase.KILLING, self._cause("KILL", tenure.job))
+        left = self.retirement(tenure.job) - (tenure.signalled_at - tenure.began - tenure.suspended_for)
+        return (
+            Step(Phase.KILLING)
+            if self._has_come(tenure.signalled_at + self._vacate_time(tenure.job, left))
+            else None
+        )
+
+    def _has_retired(self, phase: Phase, tenure: Tenure) -> bool:
+        """Vacating begins early enough to be over when the retirement time is."""
+        paused = phase is Phase.SUSPENDED
+        ran = (tenure.toggled_at if paused else self.now) - tenure.began - tenure.suspended_for
+        left = self.retirement(tenure.job) - ran
+        if left > 0 and self._holds("WANT_VACATE", tenure.job):
+            left -= self._vacate_time(tenure.job, left)
+        return left <= 0 if paused else self._has_come(self.now + left)
+
+    def _vacate_time(self, job: ClassAd, retirement_left: float) -> float:
+        """A job that asks for more than the machine gives can have it out of its retirement time."""
+        machine = self._seconds("MachineMaxVacateTime", job)
+        asked = job.number("JobMaxVacateTime", job.number("KillSigTimeout", machine), now=self.now)
+        return max(min(asked, max(machine, retirement_left)), 0)
+
+    def _has_come(self, moment: float) -> bool:
+        # Sums of times round, and a timer must find that its own moment has come.
+        if moment > self.now + 1e-3:
+            self.again = min(self.again, moment)
+            return False
+        return True
+
+    def _seconds(self, attribute: str, job: ClassAd) -> float:
+        expr = self.slot.get(attribute)
+        if isinstance(expr, Expr):
+            # Its truth stays the same while its value moves, so ask about the value.
+            value = expr.evaluate(self.slot, job, self.now)
+            self._watch(_differs(expr, literal(value)), job)
+        seconds = self.slot.number(attribute, target=job, now=self.now)
+        return 0 if math.isnan(seconds) else seconds
+
+    def _wants(self, rule: str, job: ClassAd | None) -> bool:
+        return is_true(self.settings.rules[rule].evaluate(self.slot, job, self.now))
+
+    def _holds(self, rule: str, job: ClassAd | None) -> bool:
+        self._watch(self.settings.rules[rule], job)
+        return self._wants(rule, job)
+
+    def _watch(self, expr: Expr, job: ClassAd | None) -> None:
+        change = next_change(expr, self.slot, job, self.now)
+        self.again = min(self.again, self.tick if change is None else change)
+
+    def _cause(self, rule: str, job: ClassAd) -> Cause:
+        return because(self.node, rule, self.settings.rules[rule], self.slot, job, self.now)
+
+
+def _differs(expr: Expr, value: Expr) -> Expr:
+    return parse(f"({expr}) =!= {value}")
+
+
+def signal_number(job: ClassAd, attribute: str) -> int | None:
+    """A signal that the job names, as 15, "15", "TERM" or "SIGTERM"."""
+    name = str(job.evaluate(attribute)).upper()
+    if name.isdecimal():
+        return int(name) if 0 < int(name) < signal.NSIG else None
+    return signal.Signals.__members__.get("SIG" + name.removeprefix("SIG"))

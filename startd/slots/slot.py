@@ -1,0 +1,263 @@
+"""A slot: what it has, its ad, and the carving of dynamic slots from a partitionable one."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from condorlet.classad import ClassAd, Expr, Value, is_true, parse
+from condorlet.model.resources import STANDARD, Resources, consumption
+from condorlet.startd.launch.launcher import Host
+from condorlet.startd.settings import Settings
+from condorlet.startd.slots.layout import GPUS, SWAP, Share, SlotPlan
+from condorlet.startd.slots.states import MOVES, Phase
+
+# The files that a job moves go through the schedd; no URL scheme is understood.
+_ABILITIES = ("HasFileTransfer", "HasReconnect", "HasSelfCheckpointTransfers", "HasTransferInputRemaps")
+_STATE_ATTRIBUTES = ("State", "Activity", "EnteredCurrentState", "EnteredCurrentActivity")
+_CHILD_ATTRIBUTES = (
+    *("Name", "State", "Activity", "EnteredCurrentState", "CurrentRank", "DSlotId"),
+    *("RemoteUser", "RemoteOwner", "AccountingGroup"),
+)
+# What HTCondor measures on each poll is a formula here, so that it follows pool time with no polling.
+_FORMULAS = {
+    "ClockMin": 'int(real(formatTime(time(), "%H")) * 60 + real(formatTime(time(), "%M")))',
+    "ClockDay": 'int(formatTime(time(), "%w"))',
+    "KeyboardIdle": "time() - DaemonStartTime + 1200",
+    "ConsoleIdle": "KeyboardIdle",
+    "MyCurrentTime": "time()",
+}
+
+
+def node_attributes(total: Share, host: Host) -> ClassAd:
+    """What all of a node's slots say about it."""
+    ad = ClassAd(host.attributes)
+    ad.update({name: parse(text) for name, text in _FORMULAS.items()})
+    ad.update(dict.fromkeys(_ABILITIES, True))
+    ad.update(dict.fromkeys(("LoadAvg", "CondorLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg"), 0.0))
+    ad.update({"DetectedCpus": host.cpus, "DetectedMemory": host.memory_mib, "CpuBusy": False})
+    ad["MachineResources"] = " ".join(total.amounts)
+    for name, amount in total.amounts.items():
+        ad[f"Total{_attribute(name)}"] = float(amount) if name == "Cpus" else amount
+        if name not in (*STANDARD, SWAP):
+            ad[f"Detected{name}"] = amount
+    for name, ids in total.ids.items():
+        ad.update({_device(name, each): ClassAd({"Id": each}) for each in ids})
+    ad.update(_gpu_attributes(total, host))
+    return ad
+
+
+def _gpu_attributes(total: Share, host: Host) -> ClassAd:
+    """The properties of each detected GPU that is in use, and on their own those that all share."""
+    ids = next((ids for name, ids in total.ids.items() if name.lower() == GPUS.lower()), [])
+    gpus = {str(gpu["Id"]): gpu for gpu in host.gpus if gpu["Id"] in ids}
+    ad = ClassAd({_device(GPUS, each): ClassAd(gpu) for each, gpu in gpus.items()})
+    if gpus.keys() == set(ids) and ids:
+        ad[f"Detected{GPUS}"] = ", ".join(gpus)
+        for name, value in gpus[ids[0]].items():
+            if name != "Id" and all(gpu.get(name) == value for gpu in gpus.values()):
+                ad[f"{GPUS}_{name}"] = value
+    return ad
+
+
+def _attribute(resource: str) -> str:
+    return "VirtualMemory" if resource == SWAP else resource
+
+
+def _device(resource: str, identifier: str) -> str:
+    """The attribute that holds the properties of one named unit."""
+    return re.sub(r"\W", "_", f"{resource}_{identifier}", flags=re.ASCII)
+
+
+def combined(first: Share, second: Share, sign: int = 1) -> Share:
+    """The sum of two shares, or with a negative sign what is left of the first."""
+    amounts = {name: _tidy(n + sign * second.amounts.get(name, 0)) for name, n in first.amounts.items()}
+    ids = {}
+    for name, own in first.ids.items():
+        other = second.ids.get(name, [])
+        ids[name] = own + other if sign > 0 else _in_order(own, Counter(own) - Counter(other))
+    return Share(amounts, ids)
+
+
+def beyond(wanted: Share, others: Iterable[Share]) -> Share:
+    """The part of a share that the others don't cover."""
+    for other in others:
+        wanted = combined(wanted, other, -1)
+    amounts = {name: max(amount, 0) for name, amount in wanted.amounts.items()}
+    return Share(amounts | {name: len(ids) for name, ids in wanted.ids.items()}, wanted.ids)
+
+
+def _in_order(order: list[str], wanted: Counter[str]) -> list[str]:
+    """A name may be listed several times, to share one device among jobs."""
+    found = []
+    for each in order:
+        if wanted[each] > 0:
+            wanted[each] -= 1
+            found.append(each)
+    return found
+
+
+def _tidy(amount: float) -> float:
+    """Whole amounts stay integers, and fractions that are given back leave no dust."""
+    amount = round(amount, 6)
+    return int(amount) if amount == int(amount) else amount
+
+
+class Slot:
+    """Its ad has three layers: what the config fixes, then its size, then its state, claim and job."""
+
+    def __init__(self, name: str, plan: SlotPlan, now: float, parent: Slot | None = None) -> None:
+        self.name = name
+        self.plan = plan
+        self.parent = parent
+        self.children: dict[int, Slot] = {}
+        self.phase = Phase.UNCLAIMED
+        self.settings: Settings
+        self.free = plan.share
+        """For a partitionable slot: what is neither carved nor set aside for a newcomer."""
+        fixed = parent.lasting.parent if parent else None
+        self.lasting: ClassAd = ClassAd({"Name": name, "CurrentRank": 0.0}, fixed)
+        self.ad = ClassAd({"State": self.phase.state, "Activity": self.phase.activity}, self.lasting)
+        self.ad.update({"EnteredCurrentState": int(now), "EnteredCurrentActivity": int(now)})
+        self._describe_kind()
+        if parent:
+            self.settings = parent.settings
+
+    @property
+    def partitionable(self) -> bool:
+        return self.plan.partitionable
+
+    @property
+    def size(self) -> Resources:
+        return {name: amount for name, amount in self.plan.share.amounts.items() if name != SWAP}
+
+    @property
+    def assigned(self) -> dict[str, str]:
+        return {f"Assigned{name}": ",".join(ids) for name, ids in self.plan.share.ids.items() if ids}
+
+    def configure(self, node: ClassAd, settings: Settings) -> None:
+        """For a slot of the config; its dynamic slots follow it."""
+        fixed = node.flattened()
+        requirements = "START && (WithinResourceLimits)" if self.partitionable else "START"
+        fixed["Requirements"] = parse("false" if node.boolean("Draining") else requirements)
+        fixed["WithinResourceLimits"] = _within_limits(self.size)
+        fixed.update(settings.attributes)
+        fixed.update({"SlotID": self.plan.number, "SlotTypeID": self.plan.type})
+        for slot in (self, *self.children.values()):
+            slot.settings, slot.lasting.parent = settings, fixed
+
+    def move(self, phase: Phase, now: float) -> None:
+        if phase is self.phase:
+            return
+        if phase not in MOVES[self.phase]:
+            raise AssertionError(f"{self.name} cannot go from {self.phase} to {phase}")
+        if phase.state != self.phase.state:
+            self.ad["State"], self.ad["EnteredCurrentState"] = phase.state, int(now)
+        self.ad["Activity"], self.ad["EnteredCurrentActivity"] = phase.activity, int(now)
+        left, self.phase = self.phase, phase
+        if Phase.OWNER in (left, phase):
+            self.show_only({"Requirements": False} if phase is Phase.OWNER else {})
+
+    def show_only(self, attributes: Mapping[str, Value | Expr] | ClassAd) -> None:
+        """Replace all that the ad says of a claim and its job."""
+        ad = ClassAd({name: self.ad[name] for name in _STATE_ATTRIBUTES}, self.lasting)
+        ad.update(attributes)
+        self.ad = ad
+
+    def with_room(self, freed: Iterable[Share]) -> tuple[ClassAd, Share]:
+        """This partitionable slot's ad and free share, as they would be if these were given back."""
+        room = self.free
+        for share in freed:
+            room = combined(room, share)
+        if room is self.free:
+            return self.ad, room
+        return _describe_free(ClassAd(None, self.ad), self._ordered(room)), self._ordered(room)
+
+    def take(self, share: Share) -> None:
+        self.free = combined(self.free, share, -1)
+        _describe_free(self.lasting, self.free)
+
+    def give_back(self, share: Share) -> None:
+        self.free = self._ordered(combined(self.free, share))
+        _describe_free(self.lasting, self.free)
+
+    def carve(self, share: Share, now: float) -> Slot:
+        number = next(n for n in itertools.count(1) if n not in self.children)
+        name = self.name.replace("@", f"_{number}@", 1)
+        child = self.children[number] = Slot(
+            name, self.plan._replace(partitionable=False, share=share), now, self
+        )
+        child.lasting.update({"DynamicSlot": True, "DSlotId": number, "ParentSlotId": self.plan.number})
+        self.take(share)
+        return child
+
+    def dissolve(self, child: Slot) -> None:
+        del self.children[child.lasting.integer("DSlotId")]
+        self.give_back(child.plan.share)
+
+    def advertised(self) -> ClassAd:
+        """The ad, for a partitionable slot with a summary of its dynamic slots."""
+        if not self.partitionable:
+            return self.ad
+        ad = ClassAd({"NumDynamicSlots": len(self.children)}, self.ad)
+        children = [child.ad for _, child in sorted(self.children.items())]
+        for name in (*_CHILD_ATTRIBUTES, *self.size):
+            ad[f"Child{name}"] = [child.evaluate(name) for child in children]
+        return ad
+
+    def _ordered(self, share: Share) -> Share:
+        order = self.plan.share.ids
+        return Share(share.amounts, {n: _in_order(order[n], Counter(ids)) for n, ids in share.ids.items()})
+
+    def _describe_kind(self) -> None:
+        kind = "Partitionable" if self.partitionable else "Dynamic" if self.parent else "Static"
+        self.lasting["SlotType"] = kind
+        if self.partitionable:
+            self.lasting["PartitionableSlot"] = True
+        self.lasting.update({f"TotalSlot{name}": amount for name, amount in self.size.items()})
+        self.lasting.update(self.assigned)
+        _describe_free(self.lasting, self.plan.share)
+
+
+def _describe_free(ad: ClassAd, share: Share) -> ClassAd:
+    ad.update({_attribute(name): amount for name, amount in share.amounts.items()})
+    for name, ids in share.ids.items():
+        ad[f"Available{name}"] = parse("{" + ",".join(_device(name, each) for each in ids) + "}")
+    return ad
+
+
+def _within_limits(resources: Iterable[str]) -> Expr:
+    terms = (
+        f"MY.{name} > 0 && TARGET.Request{name} <= MY.{name}"
+        if name in STANDARD
+        else f"(TARGET.Request{name} =?= undefined || MY.{name} >= TARGET.Request{name})"
+        for name in resources
+    )
+    return parse(f"({' && '.join(terms)})")
+
+
+def share_for(job: ClassAd, slot: ClassAd, room: Share, now: float) -> Share | str:
+    """What the job would get from a partitionable slot that has `room`, or why it gets nothing."""
+    if (wanted := consumption(job, slot, now)) is None:
+        return "one of its requests is not an amount"
+    share = Share({name: _tidy(wanted.get(name, 0)) for name in room.amounts})
+    for name, amount in share.amounts.items():
+        has = room.amounts[name]
+        if name in room.ids:
+            usable = [each for each in room.ids[name] if _suits(job, slot, name, each, now)]
+            amount = share.amounts[name] = int(-(-amount // 1))
+            share.ids[name], has = usable[:amount], len(usable)
+        if amount > has:
+            return f"it needs {amount} {name} and {has} is free"
+    return share
+
+
+def _suits(job: ClassAd, slot: ClassAd, resource: str, identifier: str, now: float) -> bool:
+    """Whether one unit's properties meet the job's `require_gpus`, or the like."""
+    wish = job.get(f"Require{resource}")
+    device = slot.evaluate(_device(resource, identifier))
+    if not isinstance(wish, Expr) or not isinstance(device, ClassAd):
+        return True
+    return is_true(wish.evaluate(device, job, now))

@@ -1,0 +1,116 @@
+"""The startd's handle on one starter: starts the process, carries its messages, and says why it ended."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import condorlet
+from condorlet.errors import CondorletError
+from condorlet.runtime.daemon.open_files import limits_for_jobs
+from condorlet.startd.starter import channel
+
+_PROGRAM = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from condorlet.startd.starter import program; program.main(*map(int, sys.argv[2:]))"
+)
+_PATIENCE = 60.0
+
+
+class StarterProcess(asyncio.Protocol):
+    """`heard` gets its messages. `lost` is called if it goes away between `connect` and `disconnect`."""
+
+    def __init__(
+        self, token: int, heard: Callable[[channel.Message], None], lost: Callable[[], None]
+    ) -> None:
+        self.is_connected = False
+        self.stderr = ""
+        """What it wrote there, once it has ended."""
+        self._heard = heard
+        self._lost = lost
+        self._unpacker = channel.Unpacker()
+        self._ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._transport: asyncio.Transport | None = None
+        self._socket, theirs = socket.socketpair()
+        arguments = [str(Path(condorlet.__file__).parent.parent), str(token), str(limits_for_jobs()[0])]
+        try:
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-I", "-S", "-X", "utf8", "-c", _PROGRAM, *arguments],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    cwd="/",
+                    env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
+                    start_new_session=True,
+                )
+        except OSError:
+            self._socket.close()
+            raise
+        self.pid = self._process.pid
+
+    async def connect(self) -> None:
+        """Wait until it is ready for jobs. If it never is, end it and raise with the cause."""
+        loop = asyncio.get_running_loop()
+        self._transport, _ = await loop.create_unix_connection(lambda: self, sock=self._socket)
+        try:
+            await asyncio.wait([self._ready], timeout=_PATIENCE)
+        except BaseException:
+            self.disconnect()
+            raise
+        if not self.is_connected:
+            is_late = not self._ready.done()
+            self.disconnect()
+            await asyncio.to_thread(self.end)
+            raise CondorletError(f"was not ready in {_PATIENCE:g} s" if is_late else self.ending())
+
+    def send(self, message: channel.Message) -> None:
+        assert self._transport is not None
+        self._transport.write(channel.pack(message))
+
+    def disconnect(self) -> None:
+        self.is_connected = False
+        if self._transport is not None:
+            self._transport.abort()
+
+    def end(self) -> None:
+        """Blocks. Its socket closes only as it exits, so the kill never hides how a lost starter ended."""
+        self._process.kill()
+        self._process.wait()
+        if (pipe := self._process.stderr) is not None and not pipe.closed:
+            with pipe:
+                os.set_blocking(pipe.fileno(), False)
+                self.stderr = (pipe.read() or b"").decode(errors="surrogateescape").strip()
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether it ended on purpose, because the startd had let its deadline pass."""
+        return self._process.returncode == 0
+
+    def ending(self) -> str:
+        """After `end`: how it ended, such as "was killed by signal 9 (Killed)"."""
+        if (code := self._process.returncode) < 0:
+            return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+        if self.gave_up:
+            return "heard nothing from the startd for as long as a job's lease lasts"
+        last_line = self.stderr.rpartition("\n")[2]
+        return f"exited with status {code}" + (f": {last_line}" if last_line else "")
+
+    def data_received(self, data: bytes) -> None:
+        for message in self._unpacker.feed(data):
+            if message[0] != channel.READY:
+                self._heard(message)
+            else:
+                self.is_connected = True
+                self._ready.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if not self._ready.done():
+            self._ready.set_result(None)
+        if self.is_connected:
+            self.is_connected = False
+            self._lost()

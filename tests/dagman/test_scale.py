@@ -1,0 +1,51 @@
+"""A node costs the same in a large DAG as in a small one. Work is counted in lines of ours that run."""
+
+import sys
+
+import pytest
+
+from condorlet.dagman.course import Course
+from condorlet.dagman.node_jobs import node_macros
+from condorlet.lang.codes import JobStatus
+from condorlet.lang.dag.settings import Settings
+from support.dags import chain, jobs, layers, read
+
+SHAPES = {
+    "chain": chain,
+    "layers": lambda size: layers(size // 2),
+    "category": lambda size: jobs(*range(size)) + "CATEGORY ALL_NODES c\nMAXJOBS c 2",
+}
+
+
+def play(graph, result):
+    course, clusters = Course(graph, Settings(), {}), iter(range(1, sys.maxsize))
+    while course.exit_code is None:
+        while node := course.next_node():
+            node_macros(graph, node, Settings(), 0)
+            course.reserved(course.board(node, 1), next(clusters))
+        course.job_changed(next(iter(course.flights)), 0, JobStatus.COMPLETED, result)
+    assert course.exit_code == result
+
+
+def lines_a_node(folder, shape, size, result):
+    count = 0
+
+    def trace(frame, event, _):
+        nonlocal count
+        count += 1
+        return trace if "/dag/" in frame.f_code.co_filename else None
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        play(read(folder, SHAPES[shape](size)), result)
+    finally:
+        sys.settrace(earlier)
+    return count / size
+
+
+@pytest.mark.parametrize("result", [0, 1])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_node_takes_no_more_work_in_a_large_dag(tmp_path, shape, result):
+    small, large = (lines_a_node(tmp_path, shape, size, result) for size in (100, 800))
+    assert large < 1.1 * small

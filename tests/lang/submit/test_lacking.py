@@ -1,0 +1,114 @@
+"""A job that asks for what condorlet lacks is refused by name, unless going without changes nothing."""
+
+import pytest
+
+from condorlet.classad import ClassAd
+from condorlet.errors import InputError
+from condorlet.lang.config import from_text
+from condorlet.lang.config.lacking import LACKS, Concern
+from condorlet.lang.submit.lacking import refuse_attributes
+
+SPELLINGS = [
+    (name, lack)
+    for lack in LACKS
+    for command, attribute in lack.pairs()
+    for name in (command, attribute and f"+{attribute}")
+    if name
+]
+
+
+@pytest.mark.parametrize(("name", "lack"), SPELLINGS, ids=[name for name, _ in SPELLINGS])
+def test_each_command_and_attribute_is_refused_unless_it_concerns_a_program_that_never_runs(
+    submit, name, lack
+):
+    lines = f"{name} = {'false' if lack.usual else 1}\nqueue"
+    with pytest.raises(InputError) as caught:
+        submit(lines)
+    assert str(caught.value).startswith(f"job.sub:2: {name} = ")
+    assert lack.cause in str(caught.value)
+    if lack.concern is Concern.PROGRAM:
+        assert submit(lines, scripted=True)[1] == []
+    else:
+        with pytest.raises(InputError):
+            submit(lines, scripted=True)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "output_directory = results",
+        "cron_minute = 0",
+        "cron_hour = */2",
+        '+SingularityImage = "/images/a.sif"',
+        "MY.deferraltime = time() + 60",
+        "DeferralTime = 5",
+        "encrypt_execute_directory = yes",
+        "want_job_networking = False",
+        "want_job_networking = no",
+        "noop_job = $(Process) == 2",
+        "transfer_input_files = a, osdf:///b",
+        '+TransferInput = "https://example.invalid/a"',
+        'transfer_output_remaps = "a = s3://b/a"',
+        "output_destination = osdf:///b",
+        "output = osdf:///b",
+        "input = http://example.invalid/a",
+        "executable = https://example.invalid/a",
+    ],
+)
+def test_as_people_write_it(submit, lines):
+    with pytest.raises(InputError, match=r"job.sub:2: .*: condorlet "):
+        submit(f"{lines}\nqueue")
+
+
+def test_a_later_job_alone_may_be_the_one_that_asks(submit):
+    with pytest.raises(InputError, match=r"noop_job = true: .*\(in job 2, where skip = true\)"):
+        submit("noop_job = $(skip)\nqueue skip in (false, false, true)")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "noop_job = false",
+        "log_xml = False",
+        "want_job_networking = true",
+        "want_graceful_removal = true",
+        "encrypt_execute_directory = no",
+        "coresize = 0",
+        "deferral_time =",
+        "deferral_window = 60",
+        "+DeferralTime = undefined",
+        '+SingularityImage = ""',
+        "transfer_input_files = file:///etc/hostname",
+    ],
+)
+def test_asking_for_what_happens_anyway_is_accepted_in_silence(submit, lines):
+    (_,), warnings = submit(f"{lines}\nqueue")
+    assert warnings == []
+
+
+def test_the_knob_lets_any_image_be_left_out(submit):
+    (job,), _ = submit('+SingularityImage = "a"\nqueue', "CONDORLET_RUN_CONTAINER_JOBS_ON_HOST = true")
+    assert job["SingularityImage"] == "a"
+
+
+def test_an_edit_may_clear_such_an_attribute_but_not_set_it():
+    refuse_attributes(ClassAd({"IsNoopJob": False, "Other": 1}))
+    with pytest.raises(InputError, match="DeferralTime cannot be set"):
+        refuse_attributes(ClassAd({"DeferralTime": 5}))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "SUBMIT_ATTRS = DeferralTime\nDeferralTime = 5",
+        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = SET DeferralTime 5",
+        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = EVALSET DeferralTime $(MY.QDate) + 5",
+        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = [ set_DeferralTime = 5 ]",
+    ],
+)
+def test_a_sites_config_that_sets_one_is_named_once_and_stops_no_job(submit, config):
+    named = [
+        problem for problem in from_text(config, "f").problems() if "DeferralTime has no effect" in problem
+    ]
+    assert [problem[:4] for problem in named] == ["f:2:"]
+    assert len(submit("queue", config)[0]) == 1

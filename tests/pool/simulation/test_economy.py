@@ -1,0 +1,137 @@
+"""Work that the daemons leave out, and that nobody may miss."""
+
+from collections import Counter
+
+from condorlet.classad import ClassAd, encode, parse
+from condorlet.model.outcomes import Exit, Held, Runs
+from condorlet.proto.schedd_pb2 import ActRequest, Selection
+from condorlet.runtime.daemon import advertiser
+from support.simulated import Simulated
+
+HOURLY = "periodic_release = NumJobStarts < 5 && time() - EnteredCurrentStatus >= 3600"
+
+
+def requests_in(pool):
+    """From now on: the source and method of each."""
+    network, sent = pool.world.network, []
+    usual = network.delays
+
+    def delays(message):
+        if not message.is_reply:
+            sent.append((message.source, message.method))
+        return usual(message)
+
+    network.delays = delays
+    return sent
+
+
+def test_the_schedds_totals_are_sent_once_for_a_jump_and_are_right_after_it():
+    with Simulated() as pool:
+        job = pool.submit(HOURLY, *[Held(13)] * 4, Exit(0))
+        assert [ad["TotalHeldJobs"] for ad in pool.client.ads("Scheduler")] == [1]
+        sent = requests_in(pool)
+        pool.advance(5 * 3600)
+        assert pool.kinds(job).count("RELEASED") == 4
+        assert sent.count(("schedd", "update")) == 1
+        assert [ad["TotalJobAds"] for ad in pool.client.ads("Scheduler")] == [0]
+
+
+def test_a_waiting_job_gets_the_slot_of_one_that_was_held_at_once():
+    with Simulated("NUM_CPUS = 1") as pool:
+        cluster = pool.submit("request_memory = 100 + 1000 * $(Process)", Held(13), count=3)
+        assert [pool.ad(cluster, proc)["JobStatus"] for proc in range(3)] == [5, 5, 5]
+
+
+def test_changes_that_come_to_nothing_do_not_put_off_the_heartbeat():
+    with Simulated() as pool:
+        node = pool.hosts["node1"]
+        startd = pool.world.network.listeners["node1"].interfaces.values()
+        its_own = next(each._node.advertiser for each in startd if hasattr(each, "_node"))
+        sent = requests_in(pool)
+        for _ in range(10):
+            node.process.call_soon(its_own.changed)
+            pool.pause(1)
+        assert sent.count(("node1", "update")) == 3
+
+
+def test_a_timer_that_a_jump_brought_nearer_fires_at_its_moment():
+    with Simulated() as pool:
+        job = pool.submit("", Runs(seconds=3600))
+        pool.advance(3598)
+        assert pool.values(job, "JobStatus") == [2]
+        pool.pause(2.5)
+        assert pool.values(job, "JobStatus") == [4]
+
+
+def test_an_ad_is_a_copy_only_if_it_would_be_sent_the_same():
+    rule = parse("a + 1")
+    values = [1, 1.0, True, "1", 0.0, -0.0, "a", "A", [1], [1.0], [1, 1], [], rule]
+    for i, one in enumerate(values):
+        for j, other in enumerate(values):
+            assert ClassAd({"X": one}).is_copy_of(ClassAd({"X": other})) == (i == j)
+    assert not ClassAd({"X": 1}).is_copy_of(ClassAd({"Y": 1}))
+
+
+def test_short_jobs_that_began_together_report_their_ends_in_one_request():
+    with Simulated("NUM_CPUS = 4") as pool:
+        jobs = [pool.submit("hold = true", Runs(seconds=n / 500)) for n in (1, 2, 3, 4)]
+        release = ActRequest(action="RELEASE", selection=Selection(clusters=jobs))
+        sent = requests_in(pool)
+        list(pool.client.schedd.act(release))
+        pool.pause(0.1)
+        assert [pool.values(job, "JobStatus") for job in jobs] == [[4]] * 4
+        # One takes the orders, one tells of the ends, and one confirms that the claims are gone.
+        assert sent.count(("node1", "sync")) == 3
+
+
+def test_a_job_that_runs_on_does_not_hold_back_the_end_of_another():
+    with Simulated("NUM_CPUS = 2") as pool:
+        jobs = [pool.submit("hold = true", Runs(seconds=seconds)) for seconds in (0.002, 3600)]
+        list(pool.client.schedd.act(ActRequest(action="RELEASE", selection=Selection(clusters=jobs))))
+        pool.pause(0.04)
+        assert pool.values(jobs[0], "JobStatus") == [4]
+
+
+def test_the_end_of_a_longer_job_waits_for_no_other():
+    with Simulated("NUM_CPUS = 2") as pool:
+        first = pool.submit("", Runs(seconds=1))
+        pool.pause(0.995)
+        pool.submit("", Runs(seconds=3600))
+        pool.pause(0.006)
+        assert pool.values(first, "JobStatus") == [4]
+
+
+def test_a_stream_of_short_jobs_is_advertised_every_two_seconds_and_its_end_at_once():
+    with Simulated("NUM_CPUS = 1") as pool:
+        pool.submit("", Runs(seconds=0.25), count=100)
+        pool.pause(4)
+        sent = requests_in(pool)
+        pool.pause(20)
+        assert sent.count(("node1", "update")) == sent.count(("schedd", "update")) == 10
+        pool.pause(1.1)
+        assert not pool.queue()
+        assert [slot["State"] for slot in pool.client.ads("Machine")] == ["Unclaimed"]
+
+
+def test_an_idle_pool_renews_the_ads_that_no_match_needs_less_often():
+    with Simulated() as pool:
+        pool.pause(1)
+        sent = requests_in(pool)
+        pool.pause(90)
+        renewals = Counter(source for source, method in sent if method == "update")
+        assert renewals == {"node1": 30, "schedd": 10, "negotiator": 10}
+
+
+def test_a_new_job_on_a_full_node_has_only_its_slot_and_the_parent_encoded(monkeypatch):
+    with Simulated("NUM_CPUS = 21") as pool:
+        for _ in range(2):
+            pool.submit("", Runs(seconds=3600), count=10)
+        pool.pause(4)
+        encoded, compared, is_copy_of = set(), [], ClassAd.is_copy_of
+        monkeypatch.setattr(advertiser, "encode", lambda ad: encoded.add(ad["Name"]) or encode(ad))
+        monkeypatch.setattr(ClassAd, "is_copy_of", lambda ad, old: compared.append(ad) or is_copy_of(ad, old))
+        sent = requests_in(pool)
+        pool.submit("", Runs(seconds=3600))
+        assert {name for name in encoded if name.startswith("slot")} == {"slot1@node1", "slot1_21@node1"}
+        shared = [ad for ad in compared if "start" in ad.own_keys()]
+        assert 0 < len(shared) <= sent.count(("node1", "update")) + 1
