@@ -1,19 +1,18 @@
-"""What a job, a cluster and an attempt are."""
+"""The records that the schedd keeps: jobs, their clusters and autoclusters, attempts and claims."""
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter, OrderedDict
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from condorlet.classad import ClassAd
+from condorlet.proto import schedd_pb2
 from condorlet.proto.claims_pb2 import Exit, Usage
 from condorlet.proto.common_pb2 import JobId, Origin
 from condorlet.proto.schedd_pb2 import JobEvent
-
-if TYPE_CHECKING:
-    from condorlet.schedd.queue.idle import Autocluster
 
 _PROC_BITS = 32
 MAX_ID = 2**31 - 1
@@ -50,7 +49,7 @@ class Cluster:
         self.statuses[job.status] += 1
 
     def dissolve(self) -> None:
-        """It and its jobs refer to each other, and long-lived objects are not searched for cycles."""
+        """Empty the cluster. It and its jobs refer to each other, and the collector skips old objects."""
         self.jobs, self.waiting = {}, OrderedDict()
 
     @property
@@ -115,7 +114,7 @@ def copy_amounts(amounts: Mapping[str, float], field: MutableMapping[str, float]
 
 
 class Job:
-    """A million of these may be held, so it is small."""
+    """One job in the queue. A million may be held, so it has few fields, and only JobQueue changes them."""
 
     __slots__ = ("ad", "attempt", "autocluster", "check_at", "cluster", "counted", "key")
 
@@ -126,9 +125,9 @@ class Job:
         self.attempt: Attempt | None = None
         self.autocluster: Autocluster | None = None
         self.check_at: float | None = None
-        """When its policy must next be looked at."""
+        """When its policy must next be evaluated. It belongs to PolicyTimers."""
         self.counted: tuple[str, int] | None = None
-        """The submitter and status under which the queue's totals have it."""
+        """The submitter and status under which JobCounts has it."""
 
     @property
     def status(self) -> int:
@@ -143,6 +142,62 @@ class Job:
         return "{}.{}".format(*split_key(self.key))
 
 
+class Autocluster:
+    """Idle jobs that agree on every attribute that matching reads, and so match the same slots."""
+
+    __slots__ = ("_keys", "ad", "id", "place", "priority", "promised", "size", "submitter")
+
+    def __init__(self, id: int, ad: str, submitter: str, priority: int) -> None:
+        self.id = id
+        self.ad = ad
+        """The attributes that matching reads, encoded."""
+        self.submitter = submitter
+        self.priority = priority
+        self.size = 0
+        self.promised = 0
+        """Matches made for it whose jobs are not yet chosen."""
+        self.place: tuple[int, int, int] | None = None
+        """Where it stands in its submitter's order: minus its priority, its first job's key, and its id."""
+        self._keys: list[int] = []
+
+    def add(self, job: Job, jobs: Mapping[int, Job]) -> None:
+        job.autocluster = self
+        self.size += 1
+        heapq.heappush(self._keys, job.key)
+        if len(self._keys) > 2 * self.size + 64:
+            self._keys = sorted({key for key in self._keys if key in jobs and jobs[key].autocluster is self})
+
+    def first(self, jobs: Mapping[int, Job]) -> Job | None:
+        """The job to run next. Those that have left the autocluster are dropped lazily."""
+        while self._keys:
+            job = jobs.get(self._keys[0])
+            if job is not None and job.autocluster is self:
+                return job
+            heapq.heappop(self._keys)
+        return None
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    """The schedd's hold on one slot, from the match until the slot is released."""
+
+    terms: schedd_pb2.Claim
+    autocluster: Autocluster | None = None
+    """The autocluster that it was matched for, until the startd calls and its first job is chosen."""
+    matched: float = 0.0
+    job: Job | None = None
+    slot: ClassAd | None = None
+    """The slot's ad, once the startd has granted the claim."""
+    slot_text: str = ""
+    requested: dict[str, float] = field(default_factory=dict)
+    """What its last job asked for."""
+    retiring: bool = False
+    seen: bool = True
+    """Whether the negotiator may have it on its books."""
+    misfits: set[int] = field(default_factory=set)
+    """The autoclusters that have been found not to match the slot."""
+
+
 class JobFault(Exception):
     """A bug of ours that one job has tripped."""
 
@@ -151,7 +206,7 @@ class JobFault(Exception):
         self.key = job.key
 
 
-class Blame:
+class JobFaultGuard:
     """Turns an exception in the block into a JobFault."""
 
     __slots__ = ("_job",)

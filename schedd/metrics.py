@@ -6,7 +6,8 @@ from condorlet.lang.codes import JobStatus
 from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.daemon.metrics import labelled
-from condorlet.schedd.queue.job_queue import Changes, JobQueue
+from condorlet.schedd.effects import Changes
+from condorlet.schedd.queue.job_queue import JobQueue
 
 
 class Tally:
@@ -22,7 +23,7 @@ class Tally:
     def metrics(self, queue: JobQueue) -> list[Metric]:
         jobs: dict[tuple[str, ...], float] = {
             (submitter, JobStatus(status).name.lower()): count
-            for (submitter, status), count in queue.totals.items()
+            for (submitter, status), count in queue.counts.by_submitter.items()
         }
         events: dict[tuple[str, ...], float] = {
             (name.lower(),): self._events[kind]

@@ -25,11 +25,12 @@ from condorlet.schedd.claims import demand, node_reports
 from condorlet.schedd.claims.attempts import Attempts, MachineAttrs
 from condorlet.schedd.claims.dispatch import Dispatcher
 from condorlet.schedd.claims.local_jobs import LocalJobs, LocalRules
+from condorlet.schedd.effects import Effects, Transaction
 from condorlet.schedd.files import FileService, allowance
 from condorlet.schedd.files.spooling import SpoolService
 from condorlet.schedd.job import job_key, split_key
 from condorlet.schedd.metrics import Tally
-from condorlet.schedd.queue.job_queue import Changes, JobQueue
+from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.queue.policy import Policy
 from condorlet.schedd.requests import pages, turns
 from condorlet.schedd.requests.admission import Admission, Submission
@@ -37,8 +38,10 @@ from condorlet.schedd.requests.followers import Followers
 from condorlet.schedd.requests.intake import Intake
 from condorlet.schedd.requests.privacy import View
 from condorlet.schedd.requests.stories import story_of
-from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.state.journal import Journal
+from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
+from condorlet.schedd.state.validation import validate
 from condorlet.schedd.upkeep import Upkeep
 from condorlet.schedd.userlog.writer import UserLogs
 
@@ -106,8 +109,7 @@ class ScheddService:
     def reconfigure(self, config: Config) -> None:
         self._settings = settings = Settings(config, self._ad)
         state = self._journal.state
-        state.queue.policy = settings.policy
-        state.queue.reconsider_all()
+        state.queue.set_policy(settings.policy)
         state.dispatcher.attempts.machine_attrs = settings.machine_attrs
         state.dispatcher.max_running = settings.max_running
         self._store.history_limit = settings.history_limit
@@ -120,6 +122,13 @@ class ScheddService:
     def trouble(self) -> str:
         """Why the queue takes no changes; empty if it does."""
         return self._journal.trouble
+
+    def validate(self) -> list[str]:
+        """What is inconsistent in the schedd's state. Call it when a commit has just been made."""
+        return validate(self._journal.state, self._store)
+
+    def queue_length(self) -> int:
+        return len(self._journal.state.queue.jobs)
 
     # People's calls
 
@@ -162,8 +171,8 @@ class ScheddService:
         known = set(request.known) if request.epoch == self._epoch else set()
         update = request.epoch == self._epoch and (request.epoch, request.round) == self._last_view
         self._round += 1
-        self._last_view = (self._epoch, self._round)
-        for page in demand.view(self._journal.state, *self._last_view, known, update=update):
+        self._last_view, state = (self._epoch, self._round), self._journal.state
+        for page in demand.view(state.queue, state.dispatcher, *self._last_view, known, update=update):
             yield page
 
     async def match(self, request: messages.MatchRequest) -> Empty:
@@ -173,7 +182,7 @@ class ScheddService:
                 self._round += 1
                 state.dispatcher.match(request)
             else:
-                state.dispatcher.freed = True
+                state.dispatcher.ask_for_matches()
 
         await self._journal.change(carry_out)
         return Empty()
@@ -186,7 +195,7 @@ class ScheddService:
             if stamp <= self._latest_syncs.get(request.node, (0, 0)):
                 return None
             self._latest_syncs[request.node] = stamp
-            self.local_jobs.offer(state, request, now)
+            self.local_jobs.offer(state.queue, state.dispatcher, request, now)
             return state.dispatcher.sync(request, now, liveness_time(), time_slice())
 
         if (reply := await self._journal.change(carry_out)) is None:
@@ -201,44 +210,46 @@ class ScheddService:
     # What the journal asks
 
     def load(self) -> State:
-        settings, store = self._settings, self._store
+        settings, store, transaction = self._settings, self._store, Transaction()
         queue = JobQueue(
+            transaction,
             settings.policy,
             settings.admission.domain,
             self._context.address,
-            store.counters(),
+            store.last_cluster(),
             self._context.clock.next_tick,
         )
         attempts = Attempts(queue, settings.machine_attrs, self._context.address)
         clocks, nonce = self._context.node_clocks, self._context.nonce
-        dispatcher = Dispatcher(queue, attempts, settings.max_running, clocks, nonce, self._attempt_ids)
+        dispatcher = Dispatcher(
+            transaction, queue, attempts, settings.max_running, clocks, nonce, self._attempt_ids
+        )
         claims = store.claims()
         for cluster in store.queued_clusters():
             queue.restore(cluster)
             for job in cluster.jobs.values():
                 if job.attempt is not None:
-                    dispatcher.restore(job, job.attempt, claims[job.attempt.claim])
+                    dispatcher.restore(job, job.attempt, claims[job.attempt.claim], self._context.address)
         for id, proc, early in store.unannounced():
-            if id in queue.clusters:
-                queue.announcements.add(queue.clusters[id], proc, early)
-            else:
-                queue.changes.unannounced[id] = None
+            queue.log.restore(id, queue.clusters.get(id), proc, early)
         self._epoch = f"{self._context.incarnation}.{next(self._loads)}"
-        return State(queue, dispatcher, UserLogs(store.unlogged()))
+        return State(transaction, queue, dispatcher, UserLogs(store.unlogged()))
 
     def failed(self) -> None:
         self._upkeep.worker.wake_within(0.1)
 
-    def committed(self, changes: Changes, log_failures: dict[str, str]) -> None:
+    def committed(self, effects: Effects, log_failures: dict[str, str]) -> None:
+        changes = effects.changes
         self._tally.count(changes)
         for job in changes.left:
             self._files.forget(*split_key(job.key))
         self._files.spooled.left(itertools.chain(changes.left, changes.dropped))
-        if self._journal.state.queue.totals != self._advertised:
+        if self._journal.state.queue.counts.by_submitter != self._advertised:
             self._advertiser.changed(urgent=False)
-        self.local_jobs.after_commit(self._journal.state)
+        if effects.wake_own_startd:
+            self.local_jobs.wake()
         self.followers.after_commit(changes)
-        self._upkeep.after_commit(changes, log_failures)
+        self._upkeep.carry_out(effects, log_failures)
 
     def _submission(self, caller: Caller, *, spooled: bool) -> Submission:
         return Submission(self._settings.admission, self._context.clock.now(), caller, spooled=spooled)
@@ -253,13 +264,15 @@ class ScheddService:
 
     def _ads(self) -> dict[str, ClassAd]:
         queue = self._journal.state.queue
-        self._advertised = queue.totals.copy()
+        self._advertised = queue.counts.by_submitter.copy()
         by_status: Counter[int] = Counter()
         ads = {}
-        for (submitter, status), count in queue.totals.items():
+        for (submitter, status), count in queue.counts.by_submitter.items():
             by_status[status] += count
             if (key := printable(f"submitter {submitter}")) not in ads:
-                counts = {f"{word}Jobs": queue.totals[submitter, s] for word, s in _TOTALS.items()}
+                counts = {
+                    f"{word}Jobs": queue.counts.by_submitter[submitter, s] for word, s in _TOTALS.items()
+                }
                 names = {"MyType": "Submitter", "Name": submitter, "ScheddName": self._ad["Name"]}
                 ads[key] = ClassAd({**names, **counts}, self._ad)
         totals = {f"Total{word}Jobs": by_status[status] for word, status in _TOTALS.items()}

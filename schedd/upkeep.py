@@ -15,15 +15,16 @@ from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.daemon.worker import SLICE_PAUSE, Worker
 from condorlet.runtime.rpc.errors import Unavailable
-from condorlet.schedd.claims.dispatch import Node
-from condorlet.schedd.queue.job_queue import Changes, JobQueue
-from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.effects import Changes, Effects
+from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.state.journal import Journal
+from condorlet.schedd.state.state import State
 from condorlet.schedd.userlog import log_text
 from condorlet.schedd.userlog.writer import UserLogs
 
 log = logging.getLogger(__name__)
 
-_SUSPECTS_PER_TURN = 2000
+_LOG_CHECKS_PER_COMMIT = 2000
 
 
 class Upkeep:
@@ -38,7 +39,7 @@ class Upkeep:
         self._restarted = True
         self._log_failures: dict[str, str] = {}
         """The user logs that cannot be written, with the cause."""
-        self._suspects: deque[int] = deque()
+        self._jobs_to_check: deque[int] = deque()
         """The keys of jobs that may be idle and have such a log."""
         self._search_wanted = False
 
@@ -50,21 +51,25 @@ class Upkeep:
         for timer in filter(None, (self._policy_timer, *self._silence_timers.values())):
             timer.cancel()
 
-    def after_commit(self, changes: Changes, log_failures: Mapping[str, str]) -> None:
-        state, alive = self._journal.state, liveness_time()
-        self._wake_others(state)
+    def carry_out(self, effects: Effects, log_failures: Mapping[str, str]) -> None:
+        """Wake the daemons and move the timers, for a transaction that has been committed."""
+        logs, alive = self._journal.state.logs, liveness_time()
+        for name in sorted(effects.wake_nodes):
+            if name not in self._wakers:
+                wake = functools.partial(self._wake_node, name)
+                self._wakers[name] = self._context.worker(f"waking {name}", wake)
+            self._wakers[name].wake()
+        if effects.wake_negotiator:
+            self._negotiator.wake()
         if log_failures or self._log_failures:
-            self._note_log_failures(changes, log_failures, state.logs)
-        if self._suspects or self._search_wanted or state.queue.is_behind:
+            self._note_log_failures(effects.changes, log_failures, logs)
+        if self._jobs_to_check or self._search_wanted or effects.has_backlog:
             self.worker.wake_soon(SLICE_PAUSE)
-        if (
-            due := min(state.dispatcher.avoidance.next_expiry(), state.logs.next_attention(alive))
-        ) < math.inf:
+        if (due := min(effects.avoidance_ends, logs.next_attention(alive))) < math.inf:
             self.worker.wake_within(max(due - alive, 0.001))
-        for node in state.dispatcher.stirred.values():
-            self._watch_silence(node)
-        state.dispatcher.stirred.clear()
-        self._check_policy_at(state.queue.next_check())
+        for name, deadline in effects.node_deadlines.items():
+            self._watch_silence(name, deadline)
+        self._check_policy_at(effects.next_policy_check)
 
     async def _keep_up(self) -> None:
         """Committing also runs the policies that are due, and retries the user logs."""
@@ -74,13 +79,16 @@ class Upkeep:
             if self._restarted:
                 dispatcher.disconnect_all("The schedd restarted", now)
                 self._restarted = False
-            dispatcher.freed |= dispatcher.avoidance.expire(alive)
+            dispatcher.stop_avoiding(alive)
             for name, timer in self._silence_timers.items():
                 if timer.callback is None and name in dispatcher.nodes:
                     dispatcher.check_silence(name, now, alive)
-            if self._search_wanted and not self._suspects:
-                self._suspects, self._search_wanted = deque(state.queue.jobs), False
-            turn = [self._suspects.popleft() for _ in range(min(len(self._suspects), _SUSPECTS_PER_TURN))]
+            if self._search_wanted and not self._jobs_to_check:
+                self._jobs_to_check, self._search_wanted = deque(state.queue.jobs), False
+            turn = [
+                self._jobs_to_check.popleft()
+                for _ in range(min(len(self._jobs_to_check), _LOG_CHECKS_PER_COMMIT))
+            ]
             _hold_unlogged(state.queue, turn, self._log_failures, now)
 
         await self._journal.change(step)
@@ -93,24 +101,12 @@ class Upkeep:
             self._search_wanted = True
         self._log_failures = {**known, **failures}
         if failures:
-            self._suspects.extendleft(
+            self._jobs_to_check.extendleft(
                 [*(key for key, _ in changes.events), *(job.key for job in changes.announced)][::-1]
             )
 
-    def _wake_others(self, state: State) -> None:
-        queue, dispatcher = state.queue, state.dispatcher
-        for name in sorted(queue.nodes_to_wake):
-            if name not in self._wakers:
-                wake = functools.partial(self._wake_node, name)
-                self._wakers[name] = self._context.worker(f"waking {name}", wake)
-            self._wakers[name].wake()
-        if queue.idle.grew or dispatcher.freed:
-            self._negotiator.wake()
-        queue.nodes_to_wake.clear()
-        queue.idle.grew = dispatcher.freed = False
-
     async def _wake_node(self, name: str) -> None:
-        """Retried until the node answers, or nothing waits for it any more."""
+        """Wake a node. This is tried again until the node answers, or nothing waits for it any more."""
         if (node := self._journal.state.dispatcher.nodes.get(name)) is None:
             return
         try:
@@ -120,15 +116,15 @@ class Upkeep:
             if node.claims or self._journal.state.dispatcher.avoidance.is_unreachable(name):
                 raise
 
-    def _watch_silence(self, node: Node) -> None:
+    def _watch_silence(self, node: str, when: float) -> None:
         """A timer that is too early is left alone: it only causes a needless look."""
-        when, timer = node.next_deadline(), self._silence_timers.pop(node.name, None)
+        timer = self._silence_timers.pop(node, None)
         if timer is not None and (timer.callback is None or not timer.when <= when < math.inf):
             timer.cancel()
             timer = None
         if when < math.inf:
-            clock = self._context.node_clocks[node.name]
-            self._silence_timers[node.name] = timer or clock.call_at(when, self.worker.wake)
+            clock = self._context.node_clocks[node]
+            self._silence_timers[node] = timer or clock.call_at(when, self.worker.wake)
 
     def _check_policy_at(self, when: float) -> None:
         if (timer := self._policy_timer) is not None:

@@ -6,6 +6,16 @@ import itertools
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def consistent_schedd():
+    """Fails a test in which a schedd of this process found its own state inconsistent."""
+    from support.validation import validating
+
+    with validating() as faults:
+        yield faults
+    assert faults[:5] == []
+
+
 @pytest.fixture(scope="session")
 def ray_host():
     from condorlet.testing.hosting import shared_host

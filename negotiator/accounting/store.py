@@ -10,12 +10,11 @@ from condorlet.errors import CondorletError
 from condorlet.negotiator.accounting.accountant import Account
 from condorlet.runtime.daemon.database import Connect, on_disk, open_database
 
-_MIGRATIONS = (
-    """CREATE TABLE accounts (
+_FORMAT = 1
+_SCHEMA = """CREATE TABLE accounts (
         name TEXT PRIMARY KEY, updated REAL, priority REAL, factor REAL, floor REAL, ceiling REAL,
         claims INTEGER, weight REAL, usage REAL, unweighted_usage REAL, first_used REAL, last_used REAL
-    )""",
-)
+    )"""
 _COLUMNS = ", ".join(Account._fields)
 _INSERT = f"INSERT OR REPLACE INTO accounts ({_COLUMNS}) VALUES ({', '.join('?' * len(Account._fields))})"
 
@@ -25,7 +24,7 @@ class Books:
 
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self._path = path
-        self._db = open_database(path, _MIGRATIONS, durable=False, connect=connect)
+        self._db = open_database(path, _FORMAT, _SCHEMA, durable=False, connect=connect)
 
     def load(self) -> list[Account]:
         try:

@@ -29,7 +29,7 @@ class MachineAttrs:
             job[f"MachineAttr{name}0"] = slot.evaluate(name, job, now)
 
     def shift(self, job: ClassAd) -> None:
-        """Done as an attempt ends, so that the next match already finds its slot under index 1."""
+        """Shift the history as an attempt ends, so that the next match finds its slot under index 1."""
         length = min(max(self._length, job.integer("JobMachineAttrsHistoryLength")), _LONGEST_HISTORY)
         for name in self._names_for(job):
             for index in range(length - 1, 0, -1):
@@ -54,11 +54,10 @@ class Attempts:
     def reported(self, job: Job, attempt: Attempt, report: Report, slot: ClassAd) -> None:
         """Take in a report that is known to be new. After Refused or Ended the job has no attempt."""
         queue, now = self._queue, report.time
-        attempt.reports = report.index
-        queue.touch(job)
+        queue.count_report(job, attempt, report.index)
         match report.WhichOneof("what"):
             case "refused":
-                self.abandon(job, attempt, now)
+                self._queue.end_attempt(job, attempt, now)
             case "accepted":
                 self._placed(job, attempt, report.accepted, slot, now)
             case "started":
@@ -92,15 +91,7 @@ class Attempts:
             cause = Cause(daemon="schedd")
             lost = attempt.ending(JobEvent.LOST, now, reason=reason, code=Reason.ReconnectFailed, cause=cause)
             self._leave_slot(job, lost)
-        self.abandon(job, attempt, now)
-
-    def abandon(self, job: Job, attempt: Attempt, now: float) -> None:
-        """Part the job from its attempt, and let the record catch up with what was done to it meanwhile."""
-        job.attempt = None
-        self._queue.touch(job)
-        for event in attempt.deferred:
-            event.time, event.attempt = now, attempt.number
-            self._queue.publish(job, event)
+        self._queue.end_attempt(job, attempt, now)
 
     def _placed(self, job: Job, attempt: Attempt, accepted: Accepted, slot: ClassAd, now: float) -> None:
         attempt.number = job.ad.integer("JobRunCount") % 2**30 + 1
@@ -157,7 +148,7 @@ class Attempts:
         event.time = now
         # When a rule holds or removes a running job, HTCondor logs no eviction.
         self._leave_slot(job, event, logged=not (attempt.deferred and why.cause.expression))
-        self.abandon(job, attempt, now)
+        self._queue.end_attempt(job, attempt, now)
         if not attempt.deferred:
             self._transform(job, attempt, now)
 
@@ -170,7 +161,7 @@ class Attempts:
             lifecycle.count(job.ad, "NumJobCompletions")
             verdict = self._queue.policy.after_exit(job.ad, now)
         action, reason, code, subcode, cause = verdict
-        self.abandon(job, attempt, now)
+        self._queue.end_attempt(job, attempt, now)
         if action is Action.COMPLETE:
             self._queue.record(job, attempt.ending(JobEvent.TERMINATED, now, exit, cause=cause))
             return
@@ -180,7 +171,7 @@ class Attempts:
         self._leave_slot(job, evicted, logged=action is Action.REQUEUE)
         if action is not Action.REQUEUE:
             kind = JobEvent.HELD if action is Action.HOLD else JobEvent.REMOVED
-            self._follow(job, attempt, evicted, kind, running)
+            self._hold_or_remove(job, attempt, evicted, kind, running)
 
     def _interrupted(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
         failed = ended.HasField("failed")
@@ -190,21 +181,20 @@ class Attempts:
         evicted = attempt.ending(JobEvent.EVICTED, now, reason=why.reason, code=why.code, subcode=why.subcode)
         evicted.cause.CopyFrom(why.cause)
         evicted.cause.daemon = why.cause.daemon or attempt.node
-        self.abandon(job, attempt, now)
+        self._queue.end_attempt(job, attempt, now)
         running = job.status
         # A job that cannot be given its $$() values never reaches HTCondor's starter.
         self._leave_slot(job, evicted, logged=not failed or why.code != Reason.Unspecified)
         if not self._transform(job, attempt, now) and failed:
-            self._follow(job, attempt, evicted, JobEvent.HELD, running)
+            self._hold_or_remove(job, attempt, evicted, JobEvent.HELD, running)
 
-    def _follow(
+    def _hold_or_remove(
         self, job: Job, attempt: Attempt, evicted: JobEvent, kind: JobEvent.Kind, before: int
     ) -> None:
         """Hold or remove the job, for the reason that it has just left its slot."""
         event = attempt.event(kind, evicted.time, reason=evicted.reason, cause=evicted.cause)
         event.code, event.subcode = evicted.code, evicted.subcode
-        self._queue.record(job, event)
-        job.ad["LastJobStatus"] = before  # to a policy, the job was never idle in between
+        self._queue.record(job, event, last_status=before)
 
     def _leave_slot(self, job: Job, event: JobEvent, logged: bool = True) -> None:
         self._queue.record(job, event, logged=logged)

@@ -1,18 +1,20 @@
-"""What the schedd tells the negotiator in each cycle: its idle jobs by class, and its claims."""
+"""What the schedd tells the negotiator in each cycle: its idle jobs by autocluster, and its claims."""
 
 from collections.abc import Container
 
 from condorlet.proto.schedd_pb2 import DemandPage
-from condorlet.schedd.state.journal import State
+from condorlet.schedd.claims.dispatch import Dispatcher
+from condorlet.schedd.queue.job_queue import JobQueue
 
 _PAGE_BYTES = 1 << 20
 _ID_BYTES = 4
 """What an id takes in a message beyond its own characters."""
 
 
-def view(state: State, epoch: str, round: int, known: Container[int], *, update: bool) -> list[DemandPage]:
-    """Leaves out the ads of `known` classes, and in an `update` the claims that are as in the last view."""
-    queue, dispatcher = state.queue, state.dispatcher
+def view(
+    queue: JobQueue, dispatcher: Dispatcher, epoch: str, round: int, known: Container[int], *, update: bool
+) -> list[DemandPage]:
+    """The pages of one reply, without the ads of `known` autoclusters or, in an `update`, old claims."""
     pages = [DemandPage(epoch=epoch, round=round, update=update, avoid=dispatcher.avoidance.listed())]
     size = 0
 

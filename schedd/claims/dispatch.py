@@ -16,8 +16,8 @@ from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
 from condorlet.runtime.clock import NodeClocks
 from condorlet.schedd.claims.attempts import Attempts, requests
 from condorlet.schedd.claims.avoidance import Avoidance
-from condorlet.schedd.job import Attempt, Blame, Job
-from condorlet.schedd.queue.idle import Autocluster
+from condorlet.schedd.effects import Transaction
+from condorlet.schedd.job import Attempt, Claim, Job, JobFaultGuard
 from condorlet.schedd.queue.job_queue import JobQueue
 
 OWN_NODE = "schedd"
@@ -32,27 +32,8 @@ _DEFAULT_LEASE, _LONGEST_LEASE = 2400.0, 2.0**31
 _SHORTEST_SPOOLED_LEASE = 20.0
 """As condor_submit has it. A node's shortest lease is how long its startd may stall, for all its jobs."""
 _SORT_FOR_REUSE = 200
-"""Idle jobs, the newest first, to put into classes before reusing claims. The negotiator sees to the rest."""
+"""How many idle jobs, the newest first, to put into autoclusters before claims are reused."""
 _REPLY_BYTES = 4 << 20
-
-
-@dataclass(slots=True, eq=False)
-class Claim:
-    terms: schedd_pb2.Claim
-    autocluster: Autocluster | None = None
-    """The class that it was matched for, until the startd calls and its first job is chosen."""
-    matched: float = 0.0
-    job: Job | None = None
-    slot: ClassAd | None = None
-    """The slot's ad, once the startd has granted the claim."""
-    slot_text: str = ""
-    requested: dict[str, float] = field(default_factory=dict)
-    """What its last job asked for."""
-    retiring: bool = False
-    seen: bool = True
-    """Whether the negotiator may have it on its books."""
-    misfits: set[int] = field(default_factory=set)
-    """Classes already found not to match."""
 
 
 @dataclass(slots=True, eq=False)
@@ -82,6 +63,7 @@ class Dispatcher:
 
     def __init__(
         self,
+        transaction: Transaction,
         queue: JobQueue,
         attempts: Attempts,
         max_running: int,
@@ -95,42 +77,49 @@ class Dispatcher:
         self.max_running = max_running
         self.nodes: dict[str, Node] = {}
         self.running: dict[int, Job] = {}
-        """By the id of their attempt."""
-        self.changed_claims: dict[str, Claim | None] = {}
-        """Since the last commit; None for one that has ended."""
-        self.freed = False
-        """Set when a new match may have become possible, for whoever wakes the negotiator."""
+        """The jobs that have attempts, by the attempt's id."""
         self.avoidance = Avoidance()
-        self.stirred: dict[str, Node] = {}
-        """Nodes whose next deadline may have moved, for whoever sets the timers."""
         self._claims: dict[str, Claim] = {}
         self._unreported: dict[str, Claim | None] = {}
-        """Since the negotiator last asked; None for one that has ended."""
+        """The claims that are new since the negotiator last asked; None for one that has ended."""
+        self._transaction = transaction
         self._queue = queue
         self._clocks = clocks
 
-    def restore(self, job: Job, attempt: Attempt, claim: Claim) -> None:
-        node = self._node(attempt.node, attempt.address)
+    def restore(self, job: Job, attempt: Attempt, claim: Claim, own_address: str) -> None:
+        """Take in a stored attempt. The schedd's own startd is now at `own_address`."""
+        node = self._node(attempt.node, own_address if attempt.node == OWN_NODE else attempt.address)
         claim.job = self.running[attempt.id] = job
         node.claims[attempt.claim] = claim
         if node.name != OWN_NODE:
             self._claims[attempt.claim] = claim
         node.edited[attempt.id] = math.inf
-        self._queue.nodes_to_wake.add(node.name)
+        self._wake(node.name)
 
     def report_claims(self, *, update: bool) -> Mapping[str, Claim | None]:
-        """For the negotiator, which must from now on be told when they end. All, or else just the news."""
+        """All claims, or in an `update` the changes. From now on the negotiator is told when these end."""
         claims, self._unreported = self._unreported if update else self._claims, {}
         for claim in filter(None, claims.values()):
             claim.seen = True
         return claims
+
+    def ask_for_matches(self) -> None:
+        self._transaction.effects.wake_negotiator = True
+
+    def stop_avoiding(self, alive: float) -> None:
+        """Let the negotiator try again wherever the time to avoid a node is over."""
+        self._transaction.effects.wake_negotiator |= self.avoidance.expire(alive)
+
+    def pool_claims(self) -> Mapping[str, Claim]:
+        """The claims on the pool's nodes, by id, without those of the schedd's own startd."""
+        return self._claims
 
     def room(self) -> int:
         """How many more claims MAX_JOBS_RUNNING allows."""
         return max(self.max_running - len(self._claims), 0)
 
     def retire(self, ids: Iterable[str]) -> None:
-        """These claims end with their present jobs."""
+        """Have these claims end with their present jobs."""
         for claim in filter(None, map(self._claims.get, ids)):
             claim.retiring = True
 
@@ -139,44 +128,45 @@ class Dispatcher:
         for match in request.matches[: self.room()]:
             autocluster = self._queue.idle.autoclusters.get(match.autocluster)
             if autocluster is None or autocluster.size <= autocluster.promised:
-                self.freed = True
+                self.ask_for_matches()
                 continue
             node = self._node(match.claim.node, match.address)
             autocluster.promised += 1
             matched = self._clocks[node.name].now()
             id, claim = match.claim.id, Claim(_copy(match.claim), autocluster, matched, seen=False)
             node.claims[id] = self._claims[id] = self._unreported[id] = claim
-            self._queue.nodes_to_wake.add(node.name)
+            self._wake(node.name)
 
     def start_here(self, job: Job, request: SyncRequest) -> None:
         """Give the job to the schedd's own startd, whose request is about to be answered."""
         node, id = self._node(OWN_NODE, request.address), self._new_attempt_id()
         terms = schedd_pb2.Claim(id=f"own.{id}", node=OWN_NODE, slot=f"slot1@{OWN_NODE}")
         where = (terms.id, OWN_NODE, node.address, request.incarnation)
-        job.attempt = Attempt(id, *where, 0, _lease(job.ad), reused=False)
-        node.claims[terms.id] = self.changed_claims[terms.id] = Claim(terms, job=job, retiring=True)
+        self._queue.begin_attempt(job, Attempt(id, *where, 0, _lease(job.ad), reused=False))
+        node.claims[terms.id] = self._transaction.effects.changes.claims[terms.id] = Claim(
+            terms, job=job, retiring=True
+        )
         self.running[id] = job
-        self._queue.touch(job)
 
     def edited(self, attempt: Attempt) -> None:
         self.nodes[attempt.node].edited[attempt.id] = math.inf
-        self._queue.nodes_to_wake.add(attempt.node)
+        self._wake(attempt.node)
 
     def sync(
         self, request: SyncRequest, now: float, alive: float, time_is_up: Callable[[], bool]
     ) -> SyncReply:
-        """The request must be its node's latest."""
+        """Take in a node's reports, and give it its orders. The request must be that node's latest."""
         node = self._node(request.node, request.address)
         node.heard = self._clocks[node.name].now()
-        self.freed |= self.avoidance.heard_from(node.name)
+        self._transaction.effects.wake_negotiator |= self.avoidance.heard_from(node.name)
         self._reconnect(node, request, now)
         for report in request.reports:
             if (job := self.running.get(report.attempt)) is not None:
-                with Blame(job):
+                with JobFaultGuard(job):
                     self._take(node, job, report, alive)
         self._close_missing(node, request, now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
-        self._queue.settle(now, time_is_up, fresh_only=True)
+        self._queue.evaluate(now, time_is_up, fresh_only=True)
         sorted_so_far = itertools.count()
         self._queue.idle.sort(lambda: next(sorted_so_far) > _SORT_FOR_REUSE or time_is_up())
         self._fill(node, request, now)
@@ -196,17 +186,17 @@ class Dispatcher:
         """Stop waiting for the attempt of a job that is not to run again. Its startd is told to kill it."""
         node = self.nodes[attempt.node]
         self._lose(node, node.claims[attempt.claim], reason, now)
-        self._queue.nodes_to_wake.add(node.name)
+        self._wake(node.name)
 
     def unreachable(self, name: str, alive: float) -> None:
-        """Its matches are given up, which is safe: no order for them has been sent."""
+        """Give up the node's matches. That is safe, since no order for them has been sent."""
         if node := self.nodes.get(name):
             for claim in [claim for claim in node.claims.values() if claim.job is None]:
                 self._end(node, claim)
                 self.avoidance.unreachable(name, alive)
 
     def check_silence(self, name: str, now: float, alive: float) -> None:
-        node = self.stirred[name] = self.nodes[name]
+        node = self._node(name, self.nodes[name].address)
         time = self._clocks[name].now()
         if any(c.job is None and time >= c.matched + ANSWER_WITHIN for c in node.claims.values()):
             self.unreachable(name, alive)
@@ -221,9 +211,13 @@ class Dispatcher:
     def _node(self, name: str, address: str) -> Node:
         if name not in self.nodes:
             self.nodes[name] = Node(name, address, self._clocks[name].now())
-        node = self.stirred[name] = self.nodes[name]
+        node = self.nodes[name]
         node.address = address
+        self._transaction.effects.node_deadlines[name] = math.inf  # worked out when the transaction ends
         return node
+
+    def _wake(self, node: str) -> None:
+        self._transaction.effects.wake_nodes.add(node)
 
     def _reconnect(self, node: Node, request: SyncRequest, now: float) -> None:
         for claim, job, attempt in node.attempts():
@@ -246,7 +240,7 @@ class Dispatcher:
             claim.slot_text = report.accepted.slot_ad.json
             claim.slot = decode(claim.slot_text)
             claim.misfits.clear()
-            self.changed_claims[claim.terms.id] = claim
+            self._transaction.effects.changes.claims[claim.terms.id] = claim
         self.attempts.reported(job, attempt, report, claim.slot or ClassAd())
         if job.attempt is None:
             del self.running[attempt.id]
@@ -279,12 +273,11 @@ class Dispatcher:
                 continue
             id = self._new_attempt_id()
             where = (claim.terms.id, node.name, node.address, request.incarnation)
-            job.attempt = Attempt(id, *where, job.autocluster.id, _lease(job.ad), reused=matched is None)
+            attempt = Attempt(id, *where, job.autocluster.id, _lease(job.ad), reused=matched is None)
+            self._queue.begin_attempt(job, attempt)
             claim.job = self.running[id] = job
-            self._queue.idle.discard(job)
-            self._queue.touch(job)
             if matched is not None:
-                self.changed_claims[claim.terms.id] = claim
+                self._transaction.effects.changes.claims[claim.terms.id] = claim
 
     def _new_attempt_id(self) -> int:
         return next(id for id in self._attempt_ids if id not in self.running)
@@ -350,8 +343,9 @@ class Dispatcher:
     def _end(self, node: Node, claim: Claim) -> None:
         id = claim.terms.id
         del node.claims[id]
-        self.changed_claims[id] = None
+        self._transaction.effects.changes.claims[id] = None
         if self._claims.pop(id, None) is None:
+            self._transaction.effects.wake_own_startd = True
             return
         if claim.seen:
             self._unreported[id] = None
@@ -360,7 +354,7 @@ class Dispatcher:
         if claim.autocluster is not None:
             claim.autocluster.promised -= 1
         # A job that turns idle later wakes the negotiator itself.
-        self.freed |= claim.seen or bool(self._queue.idle.autoclusters)
+        self._transaction.effects.wake_negotiator |= claim.seen or bool(self._queue.idle.autoclusters)
 
 
 def _lease(job: ClassAd) -> float:

@@ -15,8 +15,8 @@ from condorlet.proto.claims_pb2 import SyncRequest
 from condorlet.proto.common_pb2 import Empty
 from condorlet.runtime.clock import Timer
 from condorlet.runtime.daemon.context import Context
-from condorlet.schedd.claims.dispatch import OWN_NODE
-from condorlet.schedd.state.journal import State
+from condorlet.schedd.claims.dispatch import OWN_NODE, Dispatcher
+from condorlet.schedd.queue.job_queue import JobQueue
 
 _ANY_AMOUNT = 2**62
 _LOOK_AGAIN = 60.0
@@ -24,7 +24,7 @@ _LOOK_AGAIN = 60.0
 
 
 class LocalRules:
-    """What the config says about starting them."""
+    """What the config says about starting scheduler and local universe jobs."""
 
     def __init__(self, config: Config, schedd: ClassAd) -> None:
         self.start = {
@@ -37,7 +37,7 @@ class LocalRules:
         self.host.update(dict.fromkeys(("Cpus", "Memory", "Disk"), _ANY_AMOUNT))
         totals = ClassAd(dict.fromkeys(map(_total, self.start), 0), self.host)
         reads = {universe: references(start, totals) for universe, start in self.start.items()}
-        self.choosy = {universe for universe, read in reads.items() if read.target or read.opaque}
+        self.depends_on_job = {universe for universe, read in reads.items() if read.target or read.opaque}
         """The universes whose START depends on the job."""
 
 
@@ -49,30 +49,23 @@ class LocalJobs:
     def __init__(self, context: Context, rules: Callable[[], LocalRules]) -> None:
         self._context = context
         self._rules = rules
-        self._running = 0
         self._is_open = True
         self._waker = context.worker("waking the schedd's own startd", self._wake)
         self._timer: Timer | None = None
 
     def close(self) -> None:
-        """Start no more."""
+        """Start no more jobs."""
         self._is_open = False
 
     async def stop(self) -> None:
         await self._waker.stop()
 
-    def after_commit(self, state: State) -> None:
-        idle, node = state.queue.idle, state.dispatcher.nodes.get(OWN_NODE)
-        if node is not None:
-            node.address = self._context.address  # a pool that has been resumed has new ports
-        before, self._running = self._running, len(node.claims) if node else 0
-        if idle.local and (idle.local.grew or self._running < before):
-            self._waker.wake()
-        idle.local.grew = False
+    def wake(self) -> None:
+        self._waker.wake()
 
-    def offer(self, state: State, request: SyncRequest, now: float) -> None:
+    def offer(self, queue: JobQueue, dispatcher: Dispatcher, request: SyncRequest, now: float) -> None:
         """Give the schedd's own startd every job that may start. The reply to its request orders them."""
-        waiting, node = state.queue.idle.local, state.dispatcher.nodes.get(OWN_NODE)
+        waiting, node = queue.idle.local, dispatcher.nodes.get(OWN_NODE)
         if request.node != OWN_NODE or not waiting or not self._is_open:
             return
         rules, running = self._rules(), [job.ad for _, job, _ in node.attempts()] if node else []
@@ -86,7 +79,7 @@ class LocalJobs:
             """With no job, whether there may be room for some."""
             if universe == Universe.SCHEDULER and owners[universe, owner] >= rules.per_owner:
                 return False
-            if job is None and universe in rules.choosy:
+            if job is None and universe in rules.depends_on_job:
                 return True
             return is_true(rules.start[universe].evaluate(host(), job, now))
 
@@ -98,7 +91,7 @@ class LocalJobs:
                 universes[universe] += 1
                 owners[universe, owner] += 1
         for job in chosen:
-            state.dispatcher.start_here(job, request)
+            dispatcher.start_here(job, request)
         if waiting and (self._timer is None or self._timer.callback is None):
             self._timer = self._context.clock.call_at(now + _LOOK_AGAIN, self._waker.wake)
 

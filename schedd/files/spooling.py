@@ -35,7 +35,8 @@ from condorlet.schedd.files.service import next_message
 from condorlet.schedd.job import Job, job_key, split_key
 from condorlet.schedd.requests.admission import Submission
 from condorlet.schedd.requests.intake import Intake
-from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.state.journal import Journal
+from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
 
 _ROWS_PER_READ = 200
@@ -89,8 +90,7 @@ class SpoolService:
         def note(state: State, now: float) -> None:
             for job in self._own_jobs(caller, request, state):
                 if job.status == JobStatus.COMPLETED:
-                    job.ad.update({"StageOutStart": int(now), "StageOutFinish": int(now)})
-                    state.queue.touch(job)
+                    state.queue.set_attributes(job, {"StageOutStart": int(now), "StageOutFinish": int(now)})
 
         await self._journal.change(note)
         return Empty()

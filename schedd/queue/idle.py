@@ -1,14 +1,14 @@
-"""The jobs that want a slot, in classes: two jobs of one class match exactly the same slots."""
+"""The jobs that want a slot, in autoclusters: two jobs of one autocluster match exactly the same slots."""
 
 import bisect
 import hashlib
-import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from condorlet.classad import ClassAd, Expr, encode, references
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import runs_beside_schedd
-from condorlet.schedd.job import Job, submitter_of
+from condorlet.schedd.effects import Transaction
+from condorlet.schedd.job import Autocluster, Job, submitter_of
 from condorlet.schedd.queue.idle_local import IdleLocalJobs
 
 _ALWAYS = frozenset(
@@ -26,68 +26,40 @@ _MOST_REMEMBERED = 20_000
 _PLAIN = frozenset({bool, int, float, str})
 
 _Place = tuple[int, int, int]
-"""A class's place in its submitter's order: minus its priority, its first job's key, and its id."""
-
-
-class Autocluster:
-    __slots__ = ("_keys", "ad", "id", "place", "priority", "promised", "size", "submitter")
-
-    def __init__(self, id: int, ad: str, submitter: str, priority: int) -> None:
-        self.id = id
-        self.ad = ad
-        """The attributes that matching reads, encoded."""
-        self.submitter = submitter
-        self.priority = priority
-        self.size = 0
-        self.promised = 0
-        """Matches made for it whose jobs are not yet chosen."""
-        self.place: _Place | None = None
-        self._keys: list[int] = []
-
-    def add(self, job: Job, jobs: Mapping[int, Job]) -> None:
-        job.autocluster = self
-        self.size += 1
-        heapq.heappush(self._keys, job.key)
-        if len(self._keys) > 2 * self.size + 64:
-            self._keys = sorted({key for key in self._keys if key in jobs and jobs[key].autocluster is self})
-
-    def first(self, jobs: Mapping[int, Job]) -> Job | None:
-        """The job to run next. Those that have left the class are dropped lazily."""
-        while self._keys:
-            job = jobs.get(self._keys[0])
-            if job is not None and job.autocluster is self:
-                return job
-            heapq.heappop(self._keys)
-        return None
+"""An autocluster's place in its submitter's order: minus its priority, its first job's key, and its id."""
 
 
 class IdleJobs:
-    def __init__(self, jobs: Mapping[int, Job], domain: str) -> None:
+    def __init__(self, transaction: Transaction, jobs: Mapping[int, Job], domain: str) -> None:
         self.autoclusters: dict[int, Autocluster] = {}
-        self.grew = False
-        """Set when a job arrives, for whoever wakes the negotiator."""
         self.local = IdleLocalJobs()
-        """Those that run beside the schedd. They are in no class."""
+        """The idle jobs that run beside the schedd. They are in no autocluster."""
+        self._transaction = transaction
         self._jobs = jobs
         self._domain = domain
         self._significant = _ALWAYS
         self._unsorted: dict[int, Job] = {}
-        self._doubtful: list[Job] = []
-        """Jobs that may be in classes that the significant attributes have since split."""
+        self._to_sort_again: list[Job] = []
+        """Jobs that may be in autoclusters that the significant attributes have since split."""
         self._orders: dict[str, list[_Place]] = {}
-        """By submitter."""
-        self._misplaced: set[Autocluster] = set()
-        """Classes whose first job may have changed since they were put in order."""
+        """The places of each submitter's autoclusters, sorted."""
+        self._to_reorder: set[Autocluster] = set()
+        """Autoclusters whose first job may have changed since they were put in order."""
         self._differences: dict[tuple[int, tuple[str, ...]], frozenset[str] | None] = {}
         self._known: dict[tuple[object, ...], int] = {}
 
+    def __contains__(self, job: Job) -> bool:
+        return job.autocluster is not None or job.key in self._unsorted or job in self.local
+
     def add(self, job: Job) -> None:
-        """Cheap: the job finds its class only when someone asks for classes."""
+        """Add a job at little cost: it is put into its autocluster only when `sort` is called."""
         self.discard(job)
         if runs_beside_schedd(job.ad):
             self.local.add(job)
+            self._transaction.effects.wake_own_startd = True
         else:
-            self._unsorted[job.key], self.grew = job, True
+            self._unsorted[job.key] = job
+            self._transaction.effects.wake_negotiator = True
 
     def discard(self, job: Job) -> None:
         self._unsorted.pop(job.key, None)
@@ -96,10 +68,10 @@ class IdleJobs:
             job.autocluster = None
             autocluster.size -= 1
             if autocluster.size:
-                self._misplaced.add(autocluster)
+                self._to_reorder.add(autocluster)
             else:
                 del self.autoclusters[autocluster.id]
-                self._misplaced.discard(autocluster)
+                self._to_reorder.discard(autocluster)
                 self._move(autocluster, None)
 
     def distinguish(self, names: Iterable[str]) -> None:
@@ -108,16 +80,16 @@ class IdleJobs:
             return
         self._significant = self._significant.union(names)
         self._forget()
-        self._doubtful = list(self._jobs.values()) if self.autoclusters else []
+        self._to_sort_again = list(self._jobs.values()) if self.autoclusters else []
 
     def sort(self, time_is_up: Callable[[], bool]) -> bool:
-        """Put jobs into their classes, new arrivals first. True if more remain."""
-        while self._unsorted or self._doubtful:
+        """Put jobs into their autoclusters, new arrivals first. True if more remain."""
+        while self._unsorted or self._to_sort_again:
             if self._unsorted:
                 _, job = self._unsorted.popitem()
-                self._put(job, self._class_of(job))
-            elif (job := self._doubtful.pop()).autocluster and (
-                right := self._class_of(job)
+                self._put(job, self._autocluster_of(job))
+            elif (job := self._to_sort_again.pop()).autocluster and (
+                right := self._autocluster_of(job)
             ) is not job.autocluster:
                 self.discard(job)
                 self._put(job, right)
@@ -126,12 +98,12 @@ class IdleJobs:
         if not self._unsorted:
             self._unsorted = {}  # a dict never gives its memory back
         self._reorder()
-        return bool(self._unsorted or self._doubtful)
+        return bool(self._unsorted or self._to_sort_again)
 
     def in_order(self, submitter: str, skip: set[int]) -> Iterator[tuple[Autocluster, Job]]:
-        """A submitter's classes that are not spoken for, each with its next job, the most urgent first.
+        """A submitter's autoclusters that are not spoken for, each with its next job, the most urgent first.
 
-        It lasts until a job is added or discarded.
+        The iterator is good until a job is added or discarded.
         """
         self._reorder()
         for _, key, id in self._orders.get(submitter, ()):
@@ -140,11 +112,11 @@ class IdleJobs:
 
     def _put(self, job: Job, autocluster: Autocluster) -> None:
         autocluster.add(job, self._jobs)
-        self._misplaced.add(autocluster)
+        self._to_reorder.add(autocluster)
 
     def _reorder(self) -> None:
-        while self._misplaced:
-            autocluster = self._misplaced.pop()
+        while self._to_reorder:
+            autocluster = self._to_reorder.pop()
             first = autocluster.first(self._jobs)
             self._move(autocluster, (-autocluster.priority, first.key, autocluster.id) if first else None)
 
@@ -160,23 +132,23 @@ class IdleJobs:
         elif not order:
             del self._orders[autocluster.submitter]
 
-    def _class_of(self, job: Job) -> Autocluster:
-        shortcut = self._shortcut(job)
-        if shortcut and (known := self.autoclusters.get(self._known.get(shortcut, 0))):
+    def _autocluster_of(self, job: Job) -> Autocluster:
+        cache_key = self._cache_key(job)
+        if cache_key and (known := self.autoclusters.get(self._known.get(cache_key, 0))):
             return known
         names = self._names_read(job.ad)
         items = job.ad.items() if names is None else [(n, job.ad[n]) for n in sorted(names) if n in job.ad]
         text = encode(ClassAd(dict(items)))
-        # An id made from the content outlives the class, which comes and goes with its last job.
+        # An id made from the content outlives the autocluster, which comes and goes with its last job.
         id = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) or 1
         if id not in self.autoclusters:
             submitter = printable(submitter_of(job.ad, self._domain))
             self.autoclusters[id] = Autocluster(id, text, submitter, job.ad.integer("JobPrio"))
-        if shortcut:
-            self._known[shortcut] = id
+        if cache_key:
+            self._known[cache_key] = id
         return self.autoclusters[id]
 
-    def _shortcut(self, job: Job) -> tuple[object, ...] | None:
+    def _cache_key(self, job: Job) -> tuple[object, ...] | None:
         """The cluster, and the plain values in which the job differs from it where that matters."""
         cluster = job.cluster
         if len(self._known) + len(self._differences) > _MOST_REMEMBERED:
@@ -190,7 +162,7 @@ class IdleJobs:
         return (kind, *map(repr, values)) if _PLAIN.issuperset(map(type, values)) else None
 
     def _keys_that_matter(self, job: Job) -> frozenset[str] | None:
-        """Of the job's own attributes, supposing that none of them is an expression."""
+        """The job's own attributes that matching reads, supposing that none of them is an expression."""
         if (names := self._names_read(job.cluster.ad)) is None:
             return None
         own = job.ad.own_keys()

@@ -61,14 +61,19 @@ def allows(status: int, kind: JobEvent.Kind) -> bool:
     return status in TRANSITIONS[kind]
 
 
-def apply(ad: ClassAd, event: JobEvent) -> tuple[int, int]:
-    """Returns the job's status before and after."""
+def apply(ad: ClassAd, event: JobEvent, last_status: int = 0) -> tuple[int, int]:
+    """Write the event into the job's ad. Returns the job's status before and after.
+
+    A hold or a removal that ends a run is recorded as an eviction and then that event. To policy the job was
+    never idle in between, so the second is given the `last_status` from before the first.
+    """
     before = ad.integer("JobStatus")
     after = TRANSITIONS[event.kind][before]
     if effect := _EFFECTS.get(event.kind):
         effect(ad, event)
     if after != before:
-        ad.update({"JobStatus": after, "LastJobStatus": before, "EnteredCurrentStatus": int(event.time)})
+        last = last_status or before
+        ad.update({"JobStatus": after, "LastJobStatus": last, "EnteredCurrentStatus": int(event.time)})
     return before, after
 
 
@@ -116,14 +121,14 @@ def _ticket(who: str, how: str, code: int, now: float) -> ClassAd:
 
 
 def round_sizes(ad: ClassAd) -> None:
-    """For sizes that a person gave."""
+    """Round the sizes in an ad that a person wrote, and keep the exact ones as `_RAW`."""
     for name in (*_MEASURED, "ExecutableSize"):
         if type(size := ad.get(name)) is int:
             ad.update({name: _rounded(size), f"{name}_RAW": size})
 
 
 def _rounded(size: int) -> int:
-    """Up to a quarter of its order of magnitude, as in HTCondor, so that similar jobs match alike."""
+    """The size rounded up to a quarter of its order of magnitude, so that similar jobs match alike."""
     if size <= 0:
         return size
     step: float = 10 ** max(int(math.log10(size / 5) + 1), 0) / 4

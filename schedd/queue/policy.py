@@ -30,8 +30,8 @@ from condorlet.model.causes import because, printable
 from condorlet.model.job_terms import is_spooled
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import RuleState
+from condorlet.schedd.queue.eviction_transforms import GUARDED, eviction_transforms, plain_transform
 from condorlet.schedd.queue.lifecycle import FIXED
-from condorlet.schedd.requests.permissions import GUARDED, eviction_transforms, plain_transform
 
 # HTCondor's shadow counts the present run into this while it evaluates policy, and recipes rely on it.
 _WALL_CLOCK = parse("EarlierWallClockTime + (time() - JobCurrentStartDate)")

@@ -83,7 +83,7 @@ def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: Class
     )
     lifecycle.round_sizes(values := values.copy())
     for job in jobs:
-        job.ad.update(values)
+        queue.set_attributes(job, values)
         queue.record(job, event)
         if job.attempt is not None:
             dispatcher.edited(job.attempt)

@@ -27,6 +27,7 @@ from condorlet.runtime.rpc.callers import Caller
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.job import Cluster, Job, job_key
 from condorlet.schedd.queue import lifecycle
+from condorlet.schedd.queue.eviction_transforms import eviction_transforms, plain_transform
 from condorlet.schedd.requests import permissions
 from condorlet.schedd.userlog import log_text
 
@@ -53,7 +54,7 @@ class Admission:
         self.schedd = schedd
         self.domain = config.get("UID_DOMAIN") or ""
         self.transforms = load_transforms(config)
-        self.plain_transform = lru_cache(256)(partial(permissions.plain_transform, config))
+        self.plain_transform = lru_cache(256)(partial(plain_transform, config))
         self.requirements = [
             _Requirement(
                 name,
@@ -181,7 +182,7 @@ class Submission:
         if not self._spooled:
             return
         permissions.check_job(self.caller, ad)
-        for tag, body in permissions.eviction_transforms(ad):
+        for tag, body in eviction_transforms(ad):
             if self.admission.plain_transform(tag, body) is None:
                 raise Refused(
                     f"TransformBody_{printable(tag, 100)} must be a few plain edits, with no macros, "

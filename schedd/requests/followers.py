@@ -16,9 +16,10 @@ from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.claims.dispatch import OWN_NODE
+from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
-from condorlet.schedd.queue.job_queue import Changes
-from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.state.journal import Journal
+from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
 
 _LONGEST_CALL = 15.0
@@ -210,10 +211,8 @@ class Followers:
 
 def _note(manager: JobId, progress: ClassAd, state: State, _now: float) -> None:
     if job := state.queue.jobs.get(job_key(manager.cluster, manager.proc)):
-        job.ad.update(
-            {name: value for name, value in progress.items() if name.startswith(("DAG_", "DAGMan_"))}
-        )
-        state.queue.touch(job)
+        own = {name: value for name, value in progress.items() if name.startswith(("DAG_", "DAGMan_"))}
+        state.queue.set_attributes(job, own)
 
 
 def _is_over(cluster: Cluster) -> bool:

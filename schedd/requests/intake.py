@@ -15,7 +15,8 @@ from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
 from condorlet.runtime.ownership import TOKEN_SUBJECT
 from condorlet.runtime.rpc.errors import Forbidden, Refused, Unavailable
 from condorlet.schedd.requests.admission import Submission
-from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.state.journal import Journal
+from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
 
 _JOBS_PER_COMMIT = 2000
@@ -35,7 +36,7 @@ class Intake:
     async def new_cluster(self, owner: str) -> int:
         def reserve(state: State, _: float) -> int:
             # Any commit would do for the tidying; this one comes with every submit.
-            state.queue.changes.abandoned += sorted(self._abandoned)
+            state.queue.discard_staged(sorted(self._abandoned))
             self._abandoned.clear()
             return state.queue.reserve_cluster(owner)
 
@@ -75,11 +76,11 @@ class Intake:
     async def _announced(self, submission: Submission) -> None:
         """The jobs are queued whatever happens here, and the schedd's upkeep does the work."""
         for id in submission.clusters:
-            while id in self._journal.state.queue.announcements and not self._journal.trouble:
+            while id in self._journal.state.queue.log.owed and not self._journal.trouble:
                 await asyncio.sleep(_LOOK_EVERY)
 
     def _check_reserved_for(self, name: str, id: int) -> None:
-        if not 0 < id <= self._journal.state.queue.counters.get("cluster", 0):
+        if not 0 < id <= self._journal.state.queue.last_cluster:
             raise Refused("A cluster's id must come from NewCluster. Nothing was queued.")
         if (owner := self._store.reserved_for(id)) is None:
             used = self._store.cluster_ad(id)
@@ -112,8 +113,8 @@ class Intake:
     def _store_jobs(self, submission: Submission, state: State) -> None:
         stale = sorted(self._restaged.intersection(submission.clusters))
         self._restaged.difference_update(stale)
-        state.queue.changes.abandoned += stale
-        state.queue.changes.staged += submission.unstored
+        state.queue.discard_staged(stale)
+        state.queue.stage(submission.unstored)
 
     def _accept(self, submission: Submission, state: State, now: float) -> None:
         if not self._is_new(submission, state):
@@ -122,7 +123,7 @@ class Intake:
         queue, arriving = state.queue, submission.jobs_by_owner()
         submission.admission.check_limit("MAX_JOBS_SUBMITTED", len(queue.jobs) + arriving.total())
         for owner, count in arriving.items():
-            submission.admission.check_limit("MAX_JOBS_PER_OWNER", count + queue.jobs_by_owner[owner])
+            submission.admission.check_limit("MAX_JOBS_PER_OWNER", count + queue.counts.by_owner[owner])
         self._store_jobs(submission, state)
         for cluster in submission.close():
             queue.submit(cluster, now, logged=cluster.id in submission.logged)

@@ -79,7 +79,7 @@ def queued_ads(queue: JobQueue, request: JobQuery, see: View) -> Iterator[tuple[
 
 async def counts(queue: JobQueue, selection: Selection, now: float) -> AsyncIterator[JobPage]:
     sizes = {id: len(queue.clusters[id].jobs) for id in selection.clusters if id in queue.clusters}
-    yield JobPage(now=now, statuses=+queue.statuses, cluster_sizes=sizes)
+    yield JobPage(now=now, statuses=+queue.counts.by_status, cluster_sizes=sizes)
 
 
 def history_ads(

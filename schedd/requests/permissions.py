@@ -6,12 +6,9 @@ None of this keeps the schedd from opening a person's paths. `files.places` and 
 import os
 import pwd
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from condorlet.classad import ClassAd, excess_in
-from condorlet.errors import CondorletError
-from condorlet.lang.config import Config
-from condorlet.lang.config.transforms import Transform, parse_transform
 from condorlet.model import outcomes
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import SPOOLED, is_spooled
@@ -22,21 +19,10 @@ from condorlet.runtime.ownership import TOKEN_SUBJECT, owns
 from condorlet.runtime.rpc.callers import Caller, Level
 from condorlet.runtime.rpc.errors import Forbidden, Refused
 from condorlet.schedd.job import Cluster, Job
-
-_GIVEN = frozenset(
-    name.lower()
-    for name in ("Owner", "User", "ClusterId", "QDate", "MyType", "TargetType", SPOOLED, TOKEN_SUBJECT)
-)
-_CHARGED_TO = ("AccountingGroup", "AcctGroupUser")
-GUARDED = _GIVEN.union(name.lower() for name in (*_CHARGED_TO, "JobUniverse", outcomes.ATTRIBUTE))
-"""In lower case, what is checked as a spooled job is submitted, and that its own rules cannot change."""
+from condorlet.schedd.queue.eviction_transforms import CHARGED_TO, GIVEN, GUARDED
 
 _VANILLA = 5
 _LONGEST_ACCOUNT = 200
-_MOST_EDITS = 20
-"""In a spooled job's transform; and the transforms of one job."""
-_EDIT_BY_PATTERN = re.compile(r"(copy|rename|delete)[\s\\]+/", re.IGNORECASE)
-"""Looked for before parsing, since compiling a pattern can take any amount of memory."""
 _SIGNATURE = re.compile(r" \(by user [^()]*\)$")
 _NOTHING_QUEUED = "Nothing was queued."
 
@@ -69,7 +55,7 @@ def give(shared: ClassAd, caller: Caller, now: float, *, spooled: bool) -> None:
 
 def restore_given(job: ClassAd) -> None:
     """Undo any difference from its cluster in what the schedd gave that."""
-    for name in _GIVEN.intersection(job.own_keys()):
+    for name in GIVEN.intersection(job.own_keys()):
         if job.parent is not None and name in job.parent:
             job[name] = job.parent[name]
         else:
@@ -100,7 +86,7 @@ def _check_bulk(ad: ClassAd, ending: str) -> None:
 
 
 def _check_charged_to(caller: Caller, values: ClassAd, ending: str) -> None:
-    for attribute in _CHARGED_TO:
+    for attribute in CHARGED_TO:
         if (name := values.get(attribute, caller.name)) == caller.name:
             continue
         if not (isinstance(name, str) and "@" not in name and name.endswith(f".{caller.name}")):
@@ -124,25 +110,6 @@ def _check_script(job: ClassAd) -> None:
             raise Forbidden(
                 f"Permission denied: only an administrator's job may crash a node. {_NOTHING_QUEUED}"
             )
-
-
-def eviction_transforms(job: ClassAd) -> Iterator[tuple[str, str]]:
-    """The tag and the body of each transform in the job's TransformOnEvict."""
-    tags = job.string("TransformOnEvict").replace(",", " ").split()
-    for tag in tags[:_MOST_EDITS] if is_spooled(job) else tags:
-        yield tag, job.string(f"TransformBody_{tag}")
-
-
-def plain_transform(config: Config, tag: str, body: str) -> Transform | None:
-    """None unless it is a few fixed edits. Macros could read the head's files and run its commands."""
-    if "$" in body or _EDIT_BY_PATTERN.search(body):
-        return None
-    try:
-        transform = parse_transform(tag, body.replace("\x1e", "\n"), config)
-    except CondorletError:
-        return None
-    is_plain = not transform.lines and not any(edit.pattern for edit in transform.edits)
-    return transform if is_plain and len(transform.edits) <= _MOST_EDITS else None
 
 
 # Actions and edits
@@ -170,7 +137,7 @@ def check_values(caller: Caller, values: ClassAd) -> None:
     names = {name.lower(): name for name in values}
     locked = {SPOOLED.lower(), TOKEN_SUBJECT.lower()}
     if not is_administrator(caller):
-        locked |= GUARDED.difference(map(str.lower, _CHARGED_TO))
+        locked |= GUARDED.difference(map(str.lower, CHARGED_TO))
         _check_bulk(values, "No job was changed.")
         _check_charged_to(caller, values, "No job was changed.")
     for key in sorted(locked.intersection(names)):

@@ -13,7 +13,8 @@ from condorlet.schedd.job import job_key, split_key
 from condorlet.schedd.requests import actions, permissions
 from condorlet.schedd.requests.pages import Selector
 from condorlet.schedd.requests.privacy import View
-from condorlet.schedd.state.journal import Journal, State
+from condorlet.schedd.state.journal import Journal
+from condorlet.schedd.state.state import State
 
 _JOBS_PER_TURN = 2000
 _REACH_WAITING_JOBS = (ActRequest.REMOVE, ActRequest.RELEASE)

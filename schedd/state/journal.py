@@ -1,4 +1,4 @@
-"""Change, commit, then answer.
+"""The one door into the schedd's state: change it, commit the change, then act on the effects and answer.
 
 The queue changes only inside `Journal.change`, and is committed before anything else runs. So whatever
 a reader finds in memory is on disk and in the user log. Changes that arrive together share one commit.
@@ -10,7 +10,6 @@ import functools
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from condorlet.lang.codes import Reason
@@ -20,13 +19,12 @@ from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.clock import Clock, liveness_time
 from condorlet.runtime.daemon.worker import time_slice
 from condorlet.runtime.rpc.errors import Refused, RpcError, Unavailable
-from condorlet.schedd.claims.dispatch import Dispatcher
+from condorlet.schedd.effects import Effects
 from condorlet.schedd.job import JobFault
 from condorlet.schedd.queue import lifecycle
-from condorlet.schedd.queue.job_queue import Changes, JobQueue
+from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
 from condorlet.schedd.userlog import spooled_logs
-from condorlet.schedd.userlog.writer import UserLogs
 
 log = logging.getLogger(__name__)
 
@@ -35,22 +33,13 @@ T = TypeVar("T")
 _SLICE_BESIDE_A_READER = 0.002
 
 
-@dataclass(frozen=True)
-class State:
-    """All that the schedd holds in memory, as loaded from the store."""
-
-    queue: JobQueue
-    dispatcher: Dispatcher
-    logs: UserLogs
-
-
 class Owner(Protocol):
     def load(self) -> State: ...
 
     def failed(self) -> None:
         """A batch was refused, and the state may have been loaded afresh."""
 
-    def committed(self, changes: Changes, log_failures: dict[str, str]) -> None:
+    def committed(self, effects: Effects, log_failures: dict[str, str]) -> None:
         """`log_failures` are the user logs whose new entries could not be written, with the cause."""
 
 
@@ -62,7 +51,7 @@ class Journal:
         self._owner = owner
         self._batch: list[tuple[Callable[[State, float], Any], asyncio.Future[Any]]] = []
         self._repairs: list[Callable[[State, float], None]] = []
-        """To go before the next batch."""
+        """Steps to run before the next batch."""
         self._sound = True
         """False while memory may hold changes that the store does not."""
         self._is_writable = True
@@ -71,7 +60,7 @@ class Journal:
         self._readers = 0
 
     async def ahead_of_backlog(self, pages: AsyncIterator[T]) -> AsyncIterator[T]:
-        """Someone waits for these pages. Meanwhile a backlog gets less of the time, though never none."""
+        """Pass on a query's pages. While its caller waits, a backlog gets less time, though never none."""
         self._readers += 1
         try:
             async for page in pages:
@@ -105,9 +94,11 @@ class Journal:
             for repair in self._repairs:
                 repair(self.state, self._clock.now())
             results = [self._run(step, done) for step, done in batch]
-            self.state.queue.announce()
-            self.state.queue.settle(self._clock.now(), self.backlog_slice())
-            changes = self._commit()
+            self.state.queue.log.add_owed()
+            self.state.queue.evaluate(self._clock.now(), self.backlog_slice())
+            effects = self.state.finish()
+            spooled = list(spooled_logs.take_rows(effects.changes.log_entries))
+            self._store.commit(effects.changes, spooled, self.state.logs.prepare(effects.changes.log_entries))
             self._sound, self._repairs = True, []
         except Exception as error:
             answer = self._recover_from(error)
@@ -124,7 +115,7 @@ class Journal:
             if not done.done():
                 done.set_result(result)
         try:
-            self._owner.committed(changes, self.state.logs.append(liveness_time()))
+            self._owner.committed(effects, self.state.logs.append(liveness_time()))
         except Exception:
             log.exception("the schedd failed after a commit")
             self._owner.failed()
@@ -136,16 +127,8 @@ class Journal:
         except RpcError as refusal:
             done.set_exception(refusal)
             return None
-        self.state.queue.settle(now, time_slice(), fresh_only=True)
+        self.state.queue.evaluate(now, time_slice(), fresh_only=True)
         return result
-
-    def _commit(self) -> Changes:
-        queue, dispatcher = self.state.queue, self.state.dispatcher
-        changes, queue.changes = queue.changes, Changes()
-        claims, dispatcher.changed_claims = dispatcher.changed_claims, {}
-        changes.spooled_logs += spooled_logs.take_rows(changes.log_entries)
-        self._store.commit(changes, claims, self.state.logs.prepare(changes.log_entries))
-        return changes
 
     def _recover_from(self, error: Exception) -> Exception:
         """Returns what to tell the callers."""
@@ -161,7 +144,7 @@ class Journal:
             log.error("%s", error, exc_info=error.__cause__)
             if error.key not in self.state.queue.jobs:
                 return RpcError(str(error))
-            self._repairs.append(functools.partial(_set_aside, error.key, str(error)))
+            self._repairs.append(functools.partial(_hold_faulty, error.key, str(error)))
             return Unavailable(str(error))
         self._refusal(f"failed while it changed its queue: {error!r}", error)
         return error
@@ -181,7 +164,7 @@ class Journal:
             self._sound = True
 
 
-def _set_aside(key: int, reason: str, state: State, now: float) -> None:
+def _hold_faulty(key: int, reason: str, state: State, now: float) -> None:
     """Hold a job that trips a fault of ours, out of policy's reach, so that it stops no other."""
     if (job := state.queue.jobs.get(key)) is None:
         return

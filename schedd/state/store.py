@@ -13,17 +13,17 @@ from condorlet.proto.common_pb2 import Origin
 from condorlet.proto.internal.stored_pb2 import StoredAttempt
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.daemon.database import Connect, on_disk, open_database
-from condorlet.schedd.claims.dispatch import Claim
-from condorlet.schedd.job import MAX_ID, Attempt, Cluster, Job, JobFault, job_key, split_key
-from condorlet.schedd.queue.job_queue import Changes
+from condorlet.schedd.effects import Changes
+from condorlet.schedd.job import MAX_ID, Attempt, Claim, Cluster, Job, JobFault, job_key, split_key
+from condorlet.schedd.userlog.spooled_logs import Row
 from condorlet.schedd.userlog.writer import Pending
 
 _LONGEST_AD = 8_000_000
 
-MIGRATIONS = (
-    """
+FORMAT = 3
+_SCHEMA = """
     CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
-    CREATE TABLE reserved (cluster INTEGER PRIMARY KEY);
+    CREATE TABLE reserved (cluster INTEGER PRIMARY KEY, owner TEXT NOT NULL DEFAULT '');
     CREATE TABLE clusters (id INTEGER PRIMARY KEY, ad TEXT NOT NULL, origins TEXT NOT NULL);
     CREATE TABLE jobs (job INTEGER PRIMARY KEY, ad TEXT NOT NULL, attempt BLOB, waiting INTEGER NOT NULL);
     CREATE TABLE history (
@@ -32,18 +32,14 @@ MIGRATIONS = (
     CREATE TABLE events (job INTEGER NOT NULL, attempt INTEGER NOT NULL, event BLOB NOT NULL);
     CREATE INDEX events_by_job ON events (job);
     CREATE TABLE claims (id TEXT PRIMARY KEY, terms BLOB NOT NULL, slot TEXT NOT NULL);
-    CREATE TABLE unlogged (path BLOB PRIMARY KEY, start INTEGER NOT NULL, text BLOB NOT NULL)
-    """,
-    "CREATE TABLE unannounced (cluster INTEGER PRIMARY KEY, proc INTEGER NOT NULL)",
-    """
-    ALTER TABLE reserved ADD COLUMN owner TEXT NOT NULL DEFAULT '';
+    CREATE TABLE unlogged (path BLOB PRIMARY KEY, start INTEGER NOT NULL, text BLOB NOT NULL);
+    CREATE TABLE unannounced (cluster INTEGER PRIMARY KEY, proc INTEGER NOT NULL);
     CREATE TABLE spooled_logs (
         position INTEGER PRIMARY KEY AUTOINCREMENT,
         cluster INTEGER NOT NULL, log TEXT NOT NULL, text BLOB NOT NULL
     );
     CREATE INDEX spooled_logs_by_cluster ON spooled_logs (cluster, log)
-    """,
-)
+"""
 
 KEPT_ATTEMPTS = 1000
 """A job that restarts for ever keeps the events of about this many of its latest attempts."""
@@ -61,21 +57,19 @@ class Store:
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self.path = path
         self.history_limit = MAX_ID
-        self._db = open_database(path, MIGRATIONS, connect=connect)
+        self._db = open_database(path, FORMAT, _SCHEMA, connect=connect)
 
     def close(self) -> None:
         self._db.close()
 
-    def commit(
-        self, changes: Changes, claims: Mapping[str, Claim | None], unlogged: Mapping[str, Pending | None]
-    ) -> None:
+    def commit(self, changes: Changes, spooled: list[Row], unlogged: Mapping[str, Pending | None]) -> None:
         """Store all of it, or raise sqlite3.Error and store none. None stands for an entry that is gone."""
-        if not (claims or unlogged or any(vars(changes).values())):
+        if not (spooled or unlogged or any(vars(changes).values())):
             return
         statements: dict[str, list[tuple[object, ...]]] = {
             "REPLACE INTO counters VALUES (?, ?)": [*changes.counters.items()],
             "INSERT INTO reserved VALUES (?, ?)": [*changes.reserved],
-            "INSERT INTO spooled_logs (cluster, log, text) VALUES (?, ?, ?)": [*changes.spooled_logs],
+            "INSERT INTO spooled_logs (cluster, log, text) VALUES (?, ?, ?)": [*spooled],
             "DELETE FROM reserved WHERE cluster = ?": [(cluster.id,) for cluster in changes.clusters],
             "INSERT INTO clusters VALUES (?, ?, ?)": [
                 (
@@ -116,10 +110,12 @@ class Store:
             ],
             "REPLACE INTO claims VALUES (?, ?, ?)": [
                 (id, claim.terms.SerializeToString(), claim.slot_text)
-                for id, claim in claims.items()
+                for id, claim in changes.claims.items()
                 if claim
             ],
-            "DELETE FROM claims WHERE id = ?": [(id,) for id, claim in claims.items() if claim is None],
+            "DELETE FROM claims WHERE id = ?": [
+                (id,) for id, claim in changes.claims.items() if claim is None
+            ],
             "REPLACE INTO unlogged VALUES (?, ?, ?)": [
                 (os.fsencode(path), *entry) for path, entry in unlogged.items() if entry
             ],
@@ -167,11 +163,13 @@ class Store:
             [(id,) for id in clusters],
         )
 
-    def counters(self) -> dict[str, int]:
-        return dict(self._db.execute("SELECT name, value FROM counters"))
+    def last_cluster(self) -> int:
+        """The highest cluster id that has been given out."""
+        row = self._db.execute("SELECT value FROM counters WHERE name = 'cluster'").fetchone()
+        return row[0] if row else 0
 
     def queued_clusters(self) -> Iterator[Cluster]:
-        """Those that have jobs in the queue, with them."""
+        """The clusters that have jobs in the queue, each with its jobs."""
         first = "SELECT min(job) FROM jobs WHERE job > ?"
         key = -1
         while (key := self._db.execute(first, (key,)).fetchone()[0]) is not None:
@@ -217,7 +215,7 @@ class Store:
         return row[0] if row else None
 
     def cluster_ad(self, id: int) -> ClassAd | None:
-        """None unless it has jobs in the queue or the history."""
+        """The cluster's ad; None unless it has jobs in the queue or the history."""
         row = self._db.execute("SELECT ad FROM clusters WHERE id = ?", (id,)).fetchone()
         return decode(row[0]) if row else None
 
@@ -228,7 +226,7 @@ class Store:
         return self._db.execute(query, (cluster, log, after, limit)).fetchall()
 
     def cluster(self, id: int) -> Cluster:
-        """Without its jobs."""
+        """The cluster, without its jobs."""
         text, origins = self._db.execute("SELECT ad, origins FROM clusters WHERE id = ?", (id,)).fetchone()
         return Cluster(
             id,
@@ -273,7 +271,7 @@ def _span(cluster: int) -> tuple[int, int]:
 
 
 def _sendable(job: Job) -> str:
-    """Its own ad. One that has outgrown a message, in whatever way, would cut off the other jobs in that."""
+    """The job's own ad, encoded. One that has outgrown a message would cut off the other jobs in it."""
     if len(text := encode(job.ad)) > _LONGEST_AD and job.status not in (JobStatus.HELD, JobStatus.REMOVED):
         raise JobFault(job, ValueError(f"its ad has grown past {_LONGEST_AD:,} characters"))
     return text
@@ -293,5 +291,5 @@ def _attempt_from(data: bytes) -> Attempt:
     return attempt
 
 
-def _origin(attribute: str, clause: str, source: str, first_proc: int = 0) -> Origin:
+def _origin(attribute: str, clause: str, source: str, first_proc: int) -> Origin:
     return Origin(attribute=attribute, clause=clause, source=source, first_proc=first_proc)

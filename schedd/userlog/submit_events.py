@@ -1,7 +1,8 @@
-"""Logs the submit events of a large cluster bit by bit, after the cluster has been queued.
+"""The submit events that a large cluster's user log is still owed. They are written bit by bit.
 
-The store has the first proc whose turn has not come. A job that has another event before then is
-announced out of turn, so a job beyond that proc has been announced just if it has a stored event.
+To *announce* a job is to log its submit event. The store has the first proc whose turn has not come. A job
+that has another event before then is announced out of turn, so a job beyond that proc has been announced
+just if it has a stored event.
 """
 
 from collections.abc import Iterable
@@ -20,7 +21,7 @@ class _Remaining:
         self.early = set(early)
 
 
-class Announcements:
+class OwedSubmitEvents:
     def __init__(self) -> None:
         self._remaining: dict[int, _Remaining] = {}
 

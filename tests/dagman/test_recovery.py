@@ -331,7 +331,7 @@ def test_a_journal_from_another_pool_does_not_lay_claim_to_this_one_s_jobs(run, 
 
 
 HEADER = {
-    "format": 1,
+    "format": FORMAT,
     "manager": "m#1.0#1",
     "cluster": 1,
     "parent": 0,
@@ -341,14 +341,14 @@ HEADER = {
 BATCH = '{"time":5,"nodes":[["A",{"stage":"queued","why":"w","retry":2,"cluster":7,"jobs":1}]]}\n'
 
 
-def test_a_journal_of_format_1_is_read_up_to_a_torn_line(tmp_path):
+def test_a_journal_is_read_up_to_a_torn_line(tmp_path):
     whole = json.dumps(HEADER) + "\n" + BATCH
     (tmp_path / "j").write_text(whole + '{"time":6,"nod')
     record = read_journal(tmp_path / "j")
     assert (record.latest()["A"][:4], record.size) == (("queued", "w", 2, 7), len(whole))
 
 
-@pytest.mark.parametrize(("version", "fields"), [(1, '"end":[1,3,4]'), (2, '"rescue":3,"end":[1,4]')])
+@pytest.mark.parametrize(("version", "fields"), [(2, '"rescue":3,"end":[1,4]')])
 def test_each_format_tells_how_its_dag_ended(tmp_path, version, fields):
     lines = [json.dumps(HEADER | {"format": version}), f'{{"time":6,"nodes":[],{fields}}}', ""]
     (tmp_path / "j").write_text("\n".join(lines))
@@ -360,6 +360,7 @@ def test_each_format_tells_how_its_dag_ended(tmp_path, version, fields):
     ("text", "message"),
     [
         (json.dumps(HEADER | {"format": FORMAT + 1}) + "\n", "has format"),
+        (json.dumps(HEADER | {"format": 1}) + "\n", "has format 1"),
         (json.dumps(HEADER) + "\n[]\n", "j:2: "),
     ],
 )

@@ -10,8 +10,10 @@ import pytest
 
 from condorlet.proto.claims_pb2 import Interruption
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.schedd.state.store import MIGRATIONS
+from condorlet.schedd.state.store import FORMAT
 from support.schedd import LoneSchedd, job
+
+FIRST_RELEASED = 3
 
 
 def restore(root, version, more=""):
@@ -20,7 +22,7 @@ def restore(root, version, more=""):
         database.executescript((Path(__file__).parent / f"queue-{version}.sql").read_text() + more)
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", range(FIRST_RELEASED, FORMAT + 1))
 def test_the_history_a_stopping_attempt_and_waiting_jobs_all_come_back(tmp_path, version):
     restore(tmp_path, version)
 
@@ -44,7 +46,7 @@ def test_the_history_a_stopping_attempt_and_waiting_jobs_all_come_back(tmp_path,
     asyncio.run(main())
 
 
-@pytest.mark.parametrize("version", range(2, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", range(FIRST_RELEASED, FORMAT + 1))
 def test_submit_events_that_were_still_owed_are_logged_once(tmp_path, version):
     """Of four jobs, the first has had its turn, and the third was announced early with another event."""
     log = tmp_path / "owed.log"
@@ -55,6 +57,7 @@ def test_submit_events_that_were_still_owed_are_logged_once(tmp_path, version):
             FROM clusters WHERE id = 1;
         INSERT INTO jobs VALUES {jobs};
         INSERT INTO events SELECT (4 << 32) + 2, attempt, event FROM events LIMIT 1;
+        REPLACE INTO counters VALUES ('cluster', 4);
         INSERT INTO unannounced VALUES (4, 1);
     """
     restore(tmp_path, version, rows)

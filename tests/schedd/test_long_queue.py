@@ -9,13 +9,15 @@ import pytest
 from condorlet.classad import ClassAd, parse
 from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection
 from condorlet.schedd import upkeep
+from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import Cluster, Job, job_key
-from condorlet.schedd.queue import job_queue
+from condorlet.schedd.queue import factories
 from condorlet.schedd.queue.idle import IdleJobs
-from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.requests import pages, turns
+from condorlet.schedd.service import ScheddService
 from condorlet.schedd.state import journal
 from condorlet.schedd.state.store import Store
+from condorlet.schedd.userlog import entries as log_entries
 from condorlet.schedd.userlog import submit_events
 from support.schedd import job, with_schedd
 
@@ -27,10 +29,10 @@ def commits(monkeypatch):
     """The changes of every commit, with turns that are small."""
     for module, name in [
         (submit_events, "_JOBS_PER_TURN"),
-        (job_queue, "_ANNOUNCED_PER_COMMIT"),
-        (job_queue, "_MATERIALIZED_AT_ONCE"),
+        (log_entries, "_SUBMIT_EVENTS_PER_COMMIT"),
+        (factories, "_MATERIALIZED_AT_ONCE"),
         (turns, "_JOBS_PER_TURN"),
-        (upkeep, "_SUSPECTS_PER_TURN"),
+        (upkeep, "_LOG_CHECKS_PER_COMMIT"),
     ]:
         monkeypatch.setattr(module, name, TURN)
     seen, commit = [], Store.commit
@@ -70,7 +72,7 @@ async def test_a_job_that_is_moved_before_its_turn_is_announced_first_and_once(
     schedd, monkeypatch, action, restart
 ):
     with monkeypatch.context() as paused:
-        paused.setattr(JobQueue, "announce", lambda _: None)
+        paused.setattr(log_entries.LogEntries, "add_owed", lambda _: None)
         submit = asyncio.create_task(schedd.submit(job(count=45)))
         await schedd.reach("true", 45)
         request = ActRequest(action=action, selection=Selection(jobs=[{"cluster": 1, "proc": 30}]))
@@ -109,6 +111,7 @@ async def test_a_factory_lets_in_all_that_it_may_and_counts_none_of_them_again(s
     await schedd.until(is_settled)
     await schedd.demand()
     looks, status = [], Job.status
+    monkeypatch.setattr(ScheddService, "validate", lambda _: [])  # it looks at every job
     monkeypatch.setattr(Job, "status", property(lambda job: looks.append(job) or status.fget(job)))
     await schedd.run()
     assert len(await schedd.reach("true", 201)) == 201
@@ -158,7 +161,7 @@ async def test_the_counts_are_those_of_the_ads(schedd):
 def idle_jobs(*own):
     cluster = Cluster(1, ClassAd({"Owner": "ann", "JobPrio": 0, "Requirements": parse("true")}), "", [])
     jobs = {key: Job(cluster, key, ClassAd(values, cluster.ad)) for key, values in enumerate(own)}
-    idle = IdleJobs(jobs, "test")
+    idle = IdleJobs(Transaction(), jobs, "test")
     for each in jobs.values():
         idle.add(each)
     idle.sort(lambda: False)

@@ -27,7 +27,7 @@ def failing(error):
 def test_an_older_sqlite_is_refused_before_anything_is_written(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 7, 17))
     with pytest.raises(CondorletError, match=r"uses SQLite 3\.7\.17, and condorlet needs 3\.26\.0 or later"):
-        open_database(tmp_path / "queue.sqlite", ["CREATE TABLE t (a)"])
+        open_database(tmp_path / "queue.sqlite", 1, "CREATE TABLE t (a)")
     assert not list(tmp_path.iterdir())
 
 

@@ -23,6 +23,7 @@ from condorlet.startd.launch.scripted import Play
 from support import chaos_workload as workload
 from support.chaos_checks import Broken, Checks
 from support.simulated import Simulated
+from support.validation import validating
 
 _DOWNTIMES = (0.001, 0.05, 0.05, 1, 6, 27)
 _DRAIN_ROUNDS = 40
@@ -55,12 +56,15 @@ class Chaos:
             tempfile.TemporaryDirectory(prefix="chaos-") as folder,
             contextlib.closing(Simulated(self.site.config, self.site.nodes, self.seed)) as self.pool,
             self._hooks(),
+            validating() as inconsistencies,
         ):
             self.user_log = Path(folder, "jobs.log")
             self.checks = Checks(self.pool, self.site, self.user_log)
             try:
                 self.play()
                 self.heal_and_drain()
+                if inconsistencies:
+                    raise Broken(f"the schedd is inconsistent: {inconsistencies[0]}")
             except (Exception, _Endless) as error:
                 what = error if isinstance(error, Broken) else repr(error)
                 replay = f"python benchmarks/chaos.py {self.seed} --trace{' --small' * self.small}"

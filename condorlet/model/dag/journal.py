@@ -14,6 +14,7 @@ from condorlet.errors import InputError, Place
 from condorlet.model.dag.progress import Halt, Progress
 
 FORMAT = 2
+_AFRESH = "To start the DAG afresh, give condor_submit_dag -force."
 
 _BLANK = Progress()
 
@@ -75,9 +76,9 @@ def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> Recor
     rescue, number = 0, 1
     try:
         first = json.loads(lines[0])
-        if (version := first.pop("format")) > FORMAT:
+        if (version := first.pop("format")) != FORMAT:
             cause = f"this journal has format {version}, and this condorlet knows format {FORMAT}"
-            raise InputError(Place(str(path)), cause, "Upgrade condorlet.")
+            raise InputError(Place(str(path)), cause, "Upgrade condorlet." if version > FORMAT else _AFRESH)
         header = Header(**first)
         for number, line in enumerate(lines[1:], 2):
             batch = json.loads(line)
@@ -90,11 +91,9 @@ def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> Recor
             halt = Halt(*batch["halt"]) if "halt" in batch else halt
             rescue = batch.get("rescue", rescue)
             if "end" in batch:
-                code, *in_format_1, completions = batch["end"]
-                end, rescue = End(code, completions), in_format_1[0] if in_format_1 else rescue
+                end = End(*batch["end"])
     except (ValueError, KeyError, TypeError, AttributeError):
-        fix = "To start the DAG afresh, give condor_submit_dag -force."
-        raise InputError(Place(str(path), number), "this is not a line of a DAG's journal", fix) from None
+        raise InputError(Place(str(path), number), "this is not a line of a DAG's journal", _AFRESH) from None
     if ahead := [step_lines[name][n] for (name, _), n in last_queued.items() if n < len(steps[name])]:
         return _record(path, lines[: min(ahead) - 1], frozenset())
     return Record(header, steps, halt, rescue, end, sum(map(len, lines)) + len(lines))

@@ -1,7 +1,7 @@
 """Opens a daemon's SQLite database, at the version of its schema that this release writes."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from condorlet.errors import CondorletError
@@ -18,9 +18,9 @@ def on_disk(path: Path) -> sqlite3.Connection:
 
 
 def open_database(
-    path: Path, migrations: Sequence[str], *, durable: bool = True, connect: Connect = on_disk
+    path: Path, format: int, schema: str, *, durable: bool = True, connect: Connect = on_disk
 ) -> sqlite3.Connection:
-    """`migrations[n]` takes the schema from version n to n + 1. Never change one that has been released.
+    """Open a database of this `format`, or make one with the `schema`. A released schema never changes.
 
     A `durable` commit is on disk when it returns. Any other survives the daemon's crash, not the host's.
     """
@@ -34,16 +34,18 @@ def open_database(
         database = connect(path)
         database.isolation_level = None
         (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > len(migrations):
+        if version not in (0, format):
             database.close()
+            way_out = "It was written by a newer condorlet: upgrade to open it."
+            if version < format:
+                way_out = "No release has written that format. Move the file away to start afresh."
             raise CondorletError(
-                f"{path} has format {version}, and this condorlet reads up to {len(migrations)}.\n"
-                "  It was written by a newer condorlet: upgrade to open it."
+                f"{path} has format {version}, and this condorlet reads up to {format}.\n  {way_out}"
             )
         database.execute("PRAGMA journal_mode = WAL")
         database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        for number, script in enumerate(migrations[version:], version + 1):
-            database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+        if not version:
+            database.executescript(f"BEGIN; {schema}; PRAGMA user_version = {format}; COMMIT")
     except (sqlite3.Error, OSError) as error:
         raise CondorletError(f"Cannot open {path}: {error}.") from None
     return database

@@ -8,10 +8,10 @@ import pytest
 from condorlet.lang.codes import JobStatus
 from condorlet.model.outcomes import Exit, Runs
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.queue.lifecycle import TRANSITIONS
 from condorlet.schedd.state.store import Store
 from condorlet.schedd.userlog import writer
+from condorlet.schedd.userlog.entries import LogEntries
 from condorlet.startd.node import Node
 from condorlet.startd.slots.slot import Slot
 from support.chaos import Chaos
@@ -104,14 +104,14 @@ def carve_without_subtracting(monkeypatch):
 
 
 def record_the_end_twice(monkeypatch):
-    publish = JobQueue.publish
+    publish = LogEntries.event
 
     def twice(queue, job, event, logged=True):
         publish(queue, job, event, logged=logged)
         if event.kind == event.TERMINATED:
             publish(queue, job, event, logged=False)
 
-    monkeypatch.setattr(JobQueue, "publish", twice)
+    monkeypatch.setattr(LogEntries, "event", twice)
 
 
 def leave_a_lost_job_running(monkeypatch):
@@ -134,7 +134,7 @@ def raise_in_a_daemon(monkeypatch):
         (raise_in_a_daemon, "no_such_thing"),
     ],
 )
-def test_a_planted_bug_is_caught_and_its_seed_replays_exactly(monkeypatch, plant, symptom):
+def test_a_planted_bug_is_caught_and_its_seed_replays_exactly(monkeypatch, consistent_schedd, plant, symptom):
     plant(monkeypatch)
     with pytest.raises(Broken, match=symptom) as first:
         for seed in range(200):
@@ -143,3 +143,4 @@ def test_a_planted_bug_is_caught_and_its_seed_replays_exactly(monkeypatch, plant
     with pytest.raises(Broken) as second:
         (again := Chaos(seed)).run()
     assert (again.trace, str(second.value)) == (chaos.trace, str(first.value))
+    consistent_schedd.clear()  # some of the bugs spoil the schedd's state, as they are meant to
