@@ -118,7 +118,7 @@ def pool_config() -> Config:
     try:
         return load(file if named or file.exists() else None, environ)
     except InputError:
-        from condorlet.pool.folder.configuration import load_from_copy
+        from condorlet.client.folder.config_copy import load_from_copy
 
         if config := load_from_copy(file, environ):
             return config
@@ -131,7 +131,7 @@ def pool_time() -> float:
 
     with contextlib.suppress(NoPool):
         if (folder := own_folder()) and folder.conditions_file.exists():
-            from condorlet.pool.control.conditions import read_conditions
+            from condorlet.client.folder.conditions import read_conditions
 
             return wall_time() + read_conditions(folder).offset
     return wall_time()

@@ -72,7 +72,7 @@ class LoginFolder:
             )
 
     def write(self, login: Login, commands: Mapping[str, str]) -> None:
-        from condorlet.pool.folder.layout import write_launchers
+        from condorlet.client.folder.launchers import write_launchers
 
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path.chmod(0o700)

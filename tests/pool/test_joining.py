@@ -13,6 +13,7 @@ import pytest
 
 from condorlet import __version__
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.manifest import HEAD, WORKER, Manifest, read_manifest, write_manifest
 from condorlet.pool.folder import layout
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.membership import contact, heading
@@ -99,7 +100,7 @@ def test_a_head_doubts_a_strange_address_and_unguarded_nodes_once(
     machine = SimpleNamespace(uname=lambda: SimpleNamespace(nodename="lab1"), geteuid=lambda: uid)
     monkeypatch.setattr(heading, "os", machine)
     wishes, said = heading.Wishes(True, nodes, address, None, None, None, None), []
-    manifest = layout.Manifest()
+    manifest = Manifest()
     for _start in range(2):
         manifest = heading.settle(PoolFolder(tmp_path), wishes, said.append, manifest)
     assert [words in each for each in said] == [True] * bool(words)
@@ -228,14 +229,14 @@ def test_a_local_pool_can_become_a_head_with_its_queue(ray_host, tmp_path):
         assert (pool.queue("ClusterId"), pool.status("Machine")) == ([str(cluster)], [])
 
 
-@pytest.mark.parametrize("role", [layout.HEAD, layout.WORKER])
+@pytest.mark.parametrize("role", [HEAD, WORKER])
 def test_code_that_knows_only_the_first_format_refuses_a_shared_pools_folder(
     condorlet, tmp_path, monkeypatch, role
 ):
-    manifest = layout.Manifest(role=role, name="lab", address="::1", port=9618, ray_labels=("a=b",))
+    manifest = Manifest(role=role, name="lab", address="::1", port=9618, ray_labels=("a=b",))
     with layout.claimed(folder := PoolFolder(tmp_path / "pool")):
-        layout.write_manifest(folder, manifest)
-    assert (layout.read_manifest(folder), json.loads(folder.manifest.read_text())["format"]) == (manifest, 2)
+        write_manifest(folder, manifest)
+    assert (read_manifest(folder), json.loads(folder.manifest.read_text())["format"]) == (manifest, 2)
     monkeypatch.setattr(layout, "FORMAT", 1)
     for command in ("up", "down"):
         assert "made by a newer condorlet" in condorlet(command, "--dir", "pool").stderr
@@ -247,7 +248,7 @@ def test_a_node_named_like_the_head_shares_no_filesystem_with_it_unless_told_so(
         return [config_for(name, config).get("FILESYSTEM_DOMAIN") for name in ("schedd", "lab")]
 
     with layout.claimed(folder := PoolFolder(tmp_path / "pool")):
-        layout.write_manifest(folder, layout.Manifest(role=layout.HEAD, name="lab"))
+        write_manifest(folder, Manifest(role=HEAD, name="lab"))
     assert domains() == ["lab.head", "lab"]
     with folder.config.open("a") as file:
         file.write("FILESYSTEM_DOMAIN = nfs\n")

@@ -129,7 +129,7 @@ def _view(arguments: Arguments) -> tuple[Config, str | None]:
 
 
 def _node(folder: PoolFolder, name: str | None) -> str:
-    from condorlet.pool.folder.layout import read_manifest
+    from condorlet.client.folder.manifest import read_manifest
 
     nodes = read_manifest(folder).node_names
     node = next((node for node in nodes if name is None or node in name.lower().split("@")), None)

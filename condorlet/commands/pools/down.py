@@ -1,8 +1,8 @@
 """condorlet down: stop a pool, a head or a worker. The queue, or the worker's name, stays in the folder."""
 
+from condorlet.client.folder.manifest import WORKER, read_manifest
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Usage
-from condorlet.pool.folder.layout import WORKER, read_manifest
 from condorlet.pool.supervisor.shutdown import stop_pool
 
 USAGE = Usage("condorlet down", "[--dir <folder>]", [pool_flags.DIR])

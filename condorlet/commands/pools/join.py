@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.manifest import Manifest, read_manifest
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.pools import starting
 from condorlet.errors import CondorletError
-from condorlet.pool.folder.layout import Manifest, read_manifest
 from condorlet.pool.membership.joining import Joining, Wishes, check_folder
 from condorlet.pool.membership.names import checked_name
 from condorlet.runtime.security.addresses import address_of, split_address

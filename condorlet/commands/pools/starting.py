@@ -9,11 +9,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from condorlet.client.folder import NoPool
+from condorlet.client.folder.manifest import Manifest, read_manifest
 from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag
 from condorlet.errors import CondorletError
-from condorlet.pool.folder.layout import AlreadyRunning, Manifest, read_manifest
+from condorlet.pool.folder.layout import AlreadyRunning
 from condorlet.pool.folder.machine import require_linux
 from condorlet.pool.supervisor.host import Host, prepare
 from condorlet.pool.supervisor.shutdown import stop_pool

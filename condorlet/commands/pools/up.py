@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import partial
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.manifest import HEAD, WORKER, Manifest, read_manifest
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.pools import starting
 from condorlet.commands.pools.starting import quoted
 from condorlet.errors import CondorletError
-from condorlet.pool.folder.layout import HEAD, WORKER, Manifest, read_manifest
 from condorlet.pool.membership import heading
 from condorlet.runtime.security.addresses import DEFAULT_PORT, HEAD_PARTS, address_of
 

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from condorlet.client.client import Client
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.conditions import Stored, read_conditions, write_conditions
+from condorlet.client.folder.manifest import LOCAL, read_manifest
 from condorlet.errors import CondorletError
-from condorlet.pool.control.conditions import Stored, read_conditions, write_conditions
-from condorlet.pool.folder.layout import LOCAL, read_manifest
 from condorlet.pool.supervisor import orders
 from condorlet.proto.common_pb2 import Conditions
 from condorlet.runtime.clock import wall_time

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
 from condorlet.classad import set_user_maps
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.conditions import read_conditions
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
 from condorlet.lang.config.user_maps import user_maps
-from condorlet.pool.control.conditions import read_conditions
 from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.folder.configuration import load_config, refresh_copy
 from condorlet.proto import services

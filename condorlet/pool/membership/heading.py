@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.conditions import read_conditions
+from condorlet.client.folder.manifest import HEAD, LOCAL, Manifest
 from condorlet.errors import CondorletError
-from condorlet.pool.control.conditions import read_conditions
-from condorlet.pool.folder.layout import HEAD, LOCAL, Manifest
 from condorlet.pool.membership.addresses import is_loopback, own_hosts
 from condorlet.pool.membership.names import name_from
 from condorlet.runtime.security.addresses import DEFAULT_PORT

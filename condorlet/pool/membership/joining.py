@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.manifest import WORKER, Manifest, write_manifest
 from condorlet.errors import CondorletError, InputError, Place
-from condorlet.pool.folder.layout import WORKER, Manifest, write_manifest
 from condorlet.pool.membership import enrolment
 from condorlet.pool.membership.contact import Contact, HeadAway, Stranger, greet
 from condorlet.pool.membership.names import name_from

@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from condorlet.client.folder import PoolFolder, lost
+from condorlet.client.folder.conditions import read_conditions, write_conditions
+from condorlet.client.folder.launchers import write_launchers
+from condorlet.client.folder.manifest import WORKER, Manifest, read_manifest, write_manifest
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
-from condorlet.pool.control.conditions import read_conditions, write_conditions
 from condorlet.pool.daemons.preflight import check_config
 from condorlet.pool.folder import layout
 from condorlet.pool.folder.configuration import adopt_config, load_config, write_config
@@ -34,7 +36,7 @@ class Prepared(NamedTuple):
 
     folder: PoolFolder
     lock: int
-    manifest: layout.Manifest
+    manifest: Manifest
     config: Config
     environ: Mapping[str, str]
 
@@ -48,7 +50,7 @@ def prepare(
     environ: Mapping[str, str],
     commands: Mapping[str, str],
     warn: Callable[[str], object],
-    settle: Callable[[layout.Manifest], layout.Manifest] = lambda earlier: earlier,
+    settle: Callable[[Manifest], Manifest] = lambda earlier: earlier,
 ) -> Iterator[Prepared]:
     """What is not given stays as it was last time. If the block raises, so does what was given.
 
@@ -63,13 +65,13 @@ def prepare(
         folder.failure_file.unlink(missing_ok=True)
         if (conditions := read_conditions(folder)).cut_off:
             write_conditions(folder, conditions._replace(cut_off={}))
-        manifest = settle(layout.read_manifest(folder))
+        manifest = settle(read_manifest(folder))
         manifest = manifest._replace(generation=manifest.generation + 1)
-        with _restoring(folder, layout.read_manifest(folder)._replace(generation=manifest.generation)):
+        with _restoring(folder, read_manifest(folder)._replace(generation=manifest.generation)):
             source = _choose_config(folder, config, manifest.config, warn)
             manifest = manifest._replace(nodes=nodes or manifest.nodes, config=source)
-            layout.write_manifest(folder, manifest)
-            layout.write_launchers(folder, commands)
+            write_manifest(folder, manifest)
+            write_launchers(folder, commands)
             loaded = load_config(folder, environ)
             check_config(loaded, manifest.nodes, warn)
             yield Prepared(folder, lock, manifest, loaded, environ)
@@ -87,7 +89,7 @@ def _choose_config(
 
 
 @contextlib.contextmanager
-def _restoring(folder: PoolFolder, manifest: layout.Manifest) -> Iterator[None]:
+def _restoring(folder: PoolFolder, manifest: Manifest) -> Iterator[None]:
     copy = folder.config_copy.read_bytes() if folder.config_copy.exists() else None
     try:
         yield
@@ -96,7 +98,7 @@ def _restoring(folder: PoolFolder, manifest: layout.Manifest) -> Iterator[None]:
         with contextlib.suppress(CondorletError, OSError):
             if copy is not None:
                 replace_file(folder.config_copy, copy)
-            layout.write_manifest(folder, manifest)
+            write_manifest(folder, manifest)
             write_config(folder, manifest)
         raise
 
@@ -134,8 +136,8 @@ class Host:
         self.footprint = shutdown.Footprint(self._process.pid, str(temporary))
 
     @classmethod
-    def suited_to(cls, manifest: layout.Manifest) -> Self:
-        return cls(manifest.nodes, central=manifest.role != layout.WORKER, own_ray=not manifest.ray_address)
+    def suited_to(cls, manifest: Manifest) -> Self:
+        return cls(manifest.nodes, central=manifest.role != WORKER, own_ray=not manifest.ray_address)
 
     def __enter__(self) -> Self:
         return self

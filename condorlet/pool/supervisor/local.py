@@ -5,8 +5,8 @@ import dataclasses
 import itertools
 from collections.abc import Awaitable, Callable, Mapping
 
+from condorlet.client.folder.conditions import read_conditions, write_conditions
 from condorlet.errors import CondorletError
-from condorlet.pool.control.conditions import read_conditions, write_conditions
 from condorlet.pool.daemons.serving import Assignment
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import abandoned, orders

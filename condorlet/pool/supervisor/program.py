@@ -19,8 +19,8 @@ from typing import NoReturn
 import psutil
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.manifest import HEAD, WORKER, read_manifest
 from condorlet.errors import CondorletError
-from condorlet.pool.folder.layout import HEAD, WORKER, read_manifest
 from condorlet.pool.ray.actor import OwnActors
 from condorlet.pool.ray.ray_node import RayNode
 from condorlet.pool.ray.ray_settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE

@@ -13,11 +13,11 @@ from typing import TypeVar
 
 from condorlet.classad import decode
 from condorlet.client.folder import PoolFolder, lost
+from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.daemons.serving import Assignment
 from condorlet.pool.folder.configuration import load_config
-from condorlet.pool.folder.layout import read_manifest
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import orders
 from condorlet.pool.supervisor.folder_watch import FolderWatch

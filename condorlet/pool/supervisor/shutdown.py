@@ -14,8 +14,9 @@ from typing import NamedTuple
 import psutil
 
 from condorlet.client.folder import PoolFolder, lost
+from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
-from condorlet.pool.folder.layout import AlreadyRunning, locked, read_manifest
+from condorlet.pool.folder.layout import AlreadyRunning, locked
 from condorlet.pool.supervisor.processes import kill_all
 from condorlet.runtime.files import replace_file
 from condorlet.trees import remove_tree

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import dataclasses
 
+from condorlet.client.folder.manifest import write_manifest
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.serving import Assignment
-from condorlet.pool.folder.layout import write_manifest
 from condorlet.pool.membership import enrolment
 from condorlet.pool.membership.addresses import head_addresses, is_loopback, own_hosts
 from condorlet.pool.membership.contact import Contact, HeadAway, OtherVersion, Stranger, greet

@@ -1,0 +1,72 @@
+"""pool.json, the manifest of a pool folder: the pool's role and size, kept from one start to the next."""
+
+from __future__ import annotations
+
+import json
+from typing import NamedTuple
+
+from condorlet import __version__
+from condorlet.client.folder import FORMAT, LOCAL_FORMAT, PoolFolder
+from condorlet.runtime.files import reading_versioned, replace_file
+
+LOCAL, HEAD, WORKER = "local", "head", "worker"
+
+
+class Manifest(NamedTuple):
+    """What pool.json remembers from one `up` to the next."""
+
+    nodes: int = 1
+    config: str | None = None
+    """The user's configuration file."""
+    generation: int = 0
+    """Grows with each start."""
+    role: str = LOCAL
+    name: str = ""
+    """A worker's node; a head's machine, as it was first called."""
+    address: str = ""
+    """The host that it advertises."""
+    address_is_chosen: bool = False
+    """Otherwise it was found, and is found anew if it no longer holds."""
+    port: int = 0
+    head: str = ""
+    """A worker's, as host:port."""
+    ray_address: str = ""
+    """For a head on a Ray cluster that is not ours."""
+    ray_labels: tuple[str, ...] = ()
+    ray_resources: tuple[str, ...] = ()
+
+    @property
+    def node_names(self) -> list[str]:
+        if self.role == WORKER:
+            return [self.name]
+        return [f"node{number}" for number in range(1, self.nodes + 1)]
+
+
+_LOCAL_FIELDS = Manifest._fields.index("role")
+
+
+def read_manifest(folder: PoolFolder) -> Manifest:
+    with reading_versioned(
+        folder.manifest,
+        FORMAT,
+        newer="this pool was made by a newer condorlet: its folder has format {found}, "
+        f"and condorlet {__version__} knows format {FORMAT}.",
+        if_newer="Upgrade condorlet, or choose another folder with --dir.",
+        damaged="this is not the manifest of a condorlet pool.",
+        if_damaged="Choose another folder with --dir.",
+    ) as found:
+        local = Manifest(int(found["nodes"]), found["config"], int(found["generation"]))
+        if found["format"] <= LOCAL_FORMAT:
+            return local
+        if found["role"] not in (HEAD, WORKER):
+            raise ValueError
+        blanks = list(local._asdict().items())[_LOCAL_FIELDS:]
+        return local._replace(**{name: type(blank)(found[name]) for name, blank in blanks})
+
+
+def write_manifest(folder: PoolFolder, manifest: Manifest) -> None:
+    fields = {"format": FORMAT, **manifest._asdict()}
+    if manifest.role == LOCAL:
+        fields = {"format": LOCAL_FORMAT, **{name: fields[name] for name in Manifest._fields[:_LOCAL_FIELDS]}}
+    text = json.dumps(fields, indent=1) + "\n"
+    replace_file(folder.manifest, text.encode(), durable=True)
