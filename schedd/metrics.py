@@ -10,7 +10,7 @@ from condorlet.schedd.effects import Changes
 from condorlet.schedd.queue.job_queue import JobQueue
 
 
-class Tally:
+class EventCounts:
     """Counts what has been committed since the schedd started."""
 
     def __init__(self) -> None:

@@ -29,7 +29,7 @@ from condorlet.schedd.effects import Effects, Transaction
 from condorlet.schedd.files import FileService, allowance
 from condorlet.schedd.files.spooling import SpoolService
 from condorlet.schedd.job import job_key, split_key
-from condorlet.schedd.metrics import Tally
+from condorlet.schedd.metrics import EventCounts
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.queue.policy import Policy
 from condorlet.schedd.requests import pages, turns
@@ -70,7 +70,7 @@ class ScheddService:
         self._files = FileService(context.folder / "spool", self._job_of, self._node_of)
         self._files.spooled.allowance.megabytes = self._settings.spool_megabytes
         self._advertiser = Advertiser(context, self._ads)
-        self._tally = Tally()
+        self._event_counts = EventCounts()
         self.local_jobs = LocalJobs(context, lambda: self._settings.local)
         self._loads = itertools.count()
         self._attempt_ids = itertools.count(context.nonce + 1)
@@ -117,7 +117,7 @@ class ScheddService:
         self._upkeep.worker.wake()
 
     def metrics(self) -> list[Metric]:
-        return self._tally.metrics(self._journal.state.queue)
+        return self._event_counts.metrics(self._journal.state.queue)
 
     def trouble(self) -> str:
         """Why the queue takes no changes; empty if it does."""
@@ -240,7 +240,7 @@ class ScheddService:
 
     def committed(self, effects: Effects, log_failures: dict[str, str]) -> None:
         changes = effects.changes
-        self._tally.count(changes)
+        self._event_counts.count(changes)
         for job in changes.left:
             self._files.forget(*split_key(job.key))
         self._files.spooled.left(itertools.chain(changes.left, changes.dropped))

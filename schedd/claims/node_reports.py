@@ -11,7 +11,7 @@ from condorlet.runtime.rpc.errors import Forbidden, Refused
 
 _RECORDED = ("match_", "assigned")
 _END_OF_TIME = 2.0**37
-"""Within the years that a log can write."""
+"""The latest time that a report may name: one whose year a user log can write."""
 
 
 def check_speaks_for(caller: Caller, node: str) -> None:
@@ -40,7 +40,10 @@ def vet(caller: Caller, request: SyncRequest) -> None:
 
 
 def _is_sound(report: Report) -> bool:
-    """Its names go into the user log, where a line break would forge an event."""
+    """Whether the report is well formed.
+
+    Its names go into the user log, where a line break would forge an event.
+    """
     accepted, usages = report.accepted, (report.usage, report.ended.usage)
     numbers = [*accepted.provisioned.values()]
     numbers += [seconds for usage in usages for seconds in (usage.user_cpu, usage.system_cpu)]

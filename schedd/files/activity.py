@@ -25,7 +25,7 @@ class Call:
 class Activity:
     def __init__(self) -> None:
         self._calls: dict[int, list[Call]] = {}
-        """By attempt."""
+        """The calls that are under way, by attempt."""
 
     @contextlib.contextmanager
     def call(self, attempt: int) -> Iterator[Call]:
@@ -39,6 +39,6 @@ class Activity:
                 del self._calls[attempt]
 
     def idle_seconds(self, attempt: int) -> float:
-        """Of the attempt's busiest call; infinity if it has none."""
+        """How long the attempt's busiest call has been idle; infinity if it has no call."""
         now, since = liveness_time(), (call.waiting_since for call in self._calls.get(attempt, ()))
         return min((0.0 if each is None else now - each for each in since), default=math.inf)

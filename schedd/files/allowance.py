@@ -20,7 +20,7 @@ _ENTRY_BYTES = 4096
 class Allowance:
     def __init__(self) -> None:
         self.megabytes = -1
-        """For each owner. Below zero there is no bound."""
+        """How much of the spool each owner may use. Below zero there is no bound."""
         self._used: Counter[str] = Counter()
         self._held: dict[Hashable, tuple[str, int]] = {}
 
@@ -28,7 +28,7 @@ class Allowance:
         return what in self._held
 
     def note(self, what: Hashable, owner: str, size: int) -> None:
-        """It now takes this many bytes."""
+        """Record how many bytes a job or a cluster now takes."""
         self.release(what)
         self._held[what] = (owner, size)
         self._used[owner] += size
@@ -54,10 +54,10 @@ class Arrival:
         self._owner = owner
         self._size = 0
         self._folders: set[int] = set()
-        """The hashes of their names."""
+        """The hashes of the names of the folders that have been counted."""
 
     def admit(self, part: FilePart) -> None:
-        """Raises Fault unless there is room for it."""
+        """Count what has arrived. Raises Fault unless its owner has room for it."""
         known, size = len(self._folders), 0
         for piece in part.pieces:
             name = piece.name

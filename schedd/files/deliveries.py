@@ -15,7 +15,7 @@ from condorlet.trees import remove_tree
 
 
 class _Unfinished(FolderUnpacker):
-    """Unpacks into a folder of its own in `unfinished/`."""
+    """A delivery that unpacks into a folder of its own in `unfinished/`."""
 
     def __init__(self, spool: Spool, token: str) -> None:
         self._spool = spool
@@ -28,7 +28,7 @@ class _Unfinished(FolderUnpacker):
 
 
 class CheckpointDelivery(_Unfinished):
-    """Replaces the job's checkpoint, unless anything at all has failed."""
+    """A delivery that replaces the job's checkpoint, unless anything at all has failed."""
 
     def __init__(self, spool: Spool, token: str, job: JobKey) -> None:
         super().__init__(spool, token)
@@ -52,7 +52,10 @@ class CheckpointDelivery(_Unfinished):
 
 
 class OutputDelivery(Delivery):
-    """Notes where its temporary files are, so that a schedd that crashed can remove them."""
+    """A delivery of output.
+
+    It notes where its temporary files are, so that they are removed after a crash.
+    """
 
     def __init__(self, spool: Spool, token: str, plan: Plan, terms: Terms) -> None:
         super().__init__(plan, terms, spool.temporary_prefix(token), self._work_folder)
@@ -78,7 +81,7 @@ class OutputDelivery(Delivery):
             self._spool.note_folder(self._token, folder)
 
 
-class _Gathering(_Unfinished):
+class _SpoolDelivery(_Unfinished):
     """Gathers a spooled job's files. The folder is made when the first ones come."""
 
     def write(self, part: FilePart) -> None:
@@ -96,14 +99,14 @@ class _Gathering(_Unfinished):
         return f"{name} in the spool"
 
 
-class InputDelivery(_Gathering):
+class InputDelivery(_SpoolDelivery):
     """The input of one submit, in a folder for each cluster."""
 
     def folder_of(self, cluster: int) -> Path:
         return self._folder / str(cluster)
 
 
-class SpooledOutputDelivery(_Gathering):
+class SpooledOutputDelivery(_SpoolDelivery):
     """Adds to the output that the spool keeps for a job. As elsewhere, what arrives whole is kept."""
 
     def __init__(self, spool: Spool, token: str, places: SpooledPlaces) -> None:

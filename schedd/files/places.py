@@ -22,7 +22,10 @@ from condorlet.schedd.files.spool import Spool
 
 
 class SpooledPlaces:
-    """Answers as a Plan does. It holds one rather than being one, so that no answer is passed on unseen."""
+    """Where a spooled job's files are.
+
+    It wraps a Plan, so that none of the Plan's paths is passed on unseen.
+    """
 
     def __init__(self, asked: Plan, spool: Spool, cluster: int, proc: int) -> None:
         self._asked = asked
@@ -34,7 +37,10 @@ class SpooledPlaces:
         self.resumes_standard_output = asked.resumes_standard_output
 
     def inputs(self) -> Iterator[Source]:
-        """Blocks as it is read. Where an earlier try's output has replaced an input, the job gets that."""
+        """The job's inputs; reading them blocks.
+
+        Where an earlier try's output replaced one, the job gets that.
+        """
         returned = dict(self._returned())
         for source in self._asked.inputs():
             path, kept = posixpath.normpath(source.path), self._input / input_name(source.path)
@@ -56,7 +62,7 @@ class SpooledPlaces:
         return Destination(str(self.output), tuple(components(name)))
 
     def keeps(self, name: str, folder: bool) -> bool:
-        """False for output that is to be thrown away. Fault for a name that is not the job's output."""
+        """Whether an output file is kept. Raises Fault for a name that is not the job's output."""
         return self._asked.destination(name, folder).named != NULL
 
     def _returned(self) -> Iterator[tuple[str, str]]:
@@ -69,7 +75,7 @@ class SpooledPlaces:
 
 
 def _files_in(top: str) -> list[str]:
-    """Their paths from there, in order. Unlike `os.walk`, it takes any depth."""
+    """The relative paths of the files below a folder, in order. Unlike `os.walk`, it takes any depth."""
     files, pending = [], [""]
     while pending:
         below = pending.pop()
@@ -86,7 +92,10 @@ Places = Plan | SpooledPlaces
 
 
 def places_of(job: ClassAd, filled_in: Mapping[str, bytes], spool: Spool, *, trusted: bool) -> Places:
-    """`filled_in` is what a node made of the job's `$$()`. It is `trusted` if it is the pool's own."""
+    """Where the job's files are.
+
+    `filled_in` is what a node made of its `$$()`, `trusted` if the pool's own.
+    """
     spooled = is_spooled(job)
     plan = Plan(with_filled_in(job, filled_in, words_only=not (trusted or spooled)) if filled_in else job)
     return SpooledPlaces(plan, spool, job.integer("ClusterId"), job.integer("ProcId")) if spooled else plan

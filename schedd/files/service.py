@@ -47,7 +47,7 @@ SILENCE = 300.0
 
 
 class FileService:
-    """While an attempt is its job's live one, `job_of` gives the job's whole ad and `node_of` its node."""
+    """The Files service. For a live attempt, `job_of` gives the job's whole ad and `node_of` its node."""
 
     def __init__(
         self,
@@ -214,7 +214,7 @@ class FileService:
             return checkpoint, starts
 
     def _note_checkpoint(self, key: JobKey, attempt: int, number: int) -> bool:
-        """False for a late repeat of one that has since been replaced."""
+        """Record a checkpoint. Returns False for a late repeat of one that has since been replaced."""
         latest_attempt, latest_number = self._checkpointed.get(key, (0, 0))
         if attempt == latest_attempt and number < latest_number:
             return False

@@ -52,7 +52,10 @@ class Spool:
         return self._unfinished / token
 
     def make_folder(self, folder: Path) -> None:
-        """With those of the spool above it, and no others: a pool folder that was deleted stays so."""
+        """Make a folder and its parents within the spool.
+
+        A pool folder that was deleted is not made again.
+        """
         if not folder.is_dir():
             if folder != self._root:
                 self.make_folder(folder.parent)
@@ -62,7 +65,7 @@ class Spool:
         return f".condorlet-{self._pool}-{token}-"
 
     def note_folder(self, token: str, folder: str) -> None:
-        """To be called before the first temporary file is made there, so that `sweep` will find it."""
+        """Record a folder before the first temporary file is made there, so that `sweep` will find it."""
         journal = self._unfinished / (token + _JOURNAL)
         self.make_folder(self._unfinished)
         with journal.open("ab") as file:

@@ -12,7 +12,10 @@ from condorlet.schedd.job import Cluster, Job, job_key, split_key
 
 
 class SpooledClusters:
-    """`lock_of` gives what is held while a job's files change."""
+    """The spooled clusters and their files.
+
+    `lock_of` gives the lock that is held while a job's files change.
+    """
 
     def __init__(self, spool: Spool, lock_of: Callable[[JobKey], asyncio.Lock]) -> None:
         self.allowance = Allowance()
@@ -38,7 +41,10 @@ class SpooledClusters:
                 self._spool.drop_output(key)
 
     async def adopt(self, cluster: Cluster, gathered: Path) -> None:
-        """Put its input in place and on disk. The cluster is to be committed next, or else disowned."""
+        """Put a cluster's input in place and on disk.
+
+        The cluster is to be committed next, or else disowned.
+        """
         await in_thread(self._spool.adopt_input, cluster.id, gathered)
         self._keep(cluster, await in_thread(size_of, self._spool.input_folder(cluster.id)))
 
@@ -48,11 +54,11 @@ class SpooledClusters:
         await in_thread(self._spool.drop_cluster, cluster)
 
     async def recount(self, key: JobKey, owner: str) -> None:
-        """The job's output or checkpoint has changed. Its lock is held."""
+        """Count a job's files again after its output or checkpoint has changed. The caller holds its lock."""
         self.allowance.note(key, owner, await in_thread(self._size_of, key))
 
     def left(self, jobs: Iterable[Job]) -> None:
-        """These are out of the queue for good. Their files are deleted in the background."""
+        """Delete, in the background, the files of jobs that have left the queue for good."""
         if not self._remaining:
             return
         keys, emptied = [], []

@@ -44,7 +44,7 @@ _PAGE_BYTES = 1 << 20
 
 
 class SpoolService:
-    """`begin` makes the submission of a caller's spooled jobs."""
+    """The Spool service. `begin` makes the submission of a caller's spooled jobs."""
 
     def __init__(
         self,
@@ -172,7 +172,10 @@ class SpoolService:
         return jobs
 
     def _has_log(self, place: LogPlace) -> bool:
-        """In a new or restored pool, the cluster of that number may be one with other logs."""
+        """Whether the cluster has that log.
+
+        In a new or restored pool, its number may be that of other jobs.
+        """
         return bool(self._store.spooled_log(place.cluster, place.log, 0, 1))
 
     def _checksum_at(self, place: LogPlace) -> int | None:

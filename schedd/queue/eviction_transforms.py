@@ -17,12 +17,12 @@ GIVEN = frozenset(
 )
 CHARGED_TO = ("AccountingGroup", "AcctGroupUser")
 GUARDED = GIVEN.union(name.lower() for name in (*CHARGED_TO, "JobUniverse", outcomes.ATTRIBUTE))
-"""In lower case, what is checked as a spooled job is submitted, and that its own rules cannot change."""
+"""The lower-case attributes that are checked when a job is spooled, and that its rules cannot change."""
 
 _MOST_EDITS = 20
-"""In a spooled job's transform; and the transforms of one job."""
+"""The most transforms that a spooled job may have, and the most edits in each."""
 _EDIT_BY_PATTERN = re.compile(r"(copy|rename|delete)[\s\\]+/", re.IGNORECASE)
-"""Looked for before parsing, since compiling a pattern can take any amount of memory."""
+"""An edit by pattern. It is looked for before parsing, since compiling one can take any amount of memory."""
 
 
 def eviction_transforms(job: ClassAd) -> Iterator[tuple[str, str]]:
@@ -33,7 +33,7 @@ def eviction_transforms(job: ClassAd) -> Iterator[tuple[str, str]]:
 
 
 def plain_transform(config: Config, tag: str, body: str) -> Transform | None:
-    """None unless it is a few fixed edits. Macros could read the head's files and run its commands."""
+    """The transform, if it is a few fixed edits. Macros could read the head's files and run its commands."""
     if "$" in body or _EDIT_BY_PATTERN.search(body):
         return None
     try:

@@ -145,7 +145,7 @@ class Policy:
         return next(fired, None)
 
     def after_exit(self, job: ClassAd, now: float) -> Verdict:
-        """What becomes of it once that completion is counted: HOLD, REQUEUE or COMPLETE."""
+        """What becomes of a job once its completion is counted: HOLD, REQUEUE or COMPLETE."""
         rules = [*self._rules(job, (Action.HOLD, Action.REMOVE)), *_job_rule(job, Action.HOLD, "OnExitHold")]
         leave = job.get("OnExitRemove", True)
         if not rules and leave is True:
@@ -247,7 +247,7 @@ def _with_present_run(job: ClassAd) -> ClassAd:
 
 
 def _on_evict_transform(config: Config, tag: str, body: str) -> Transform | None:
-    """None if it is malformed, in which case the job fares as if it had none."""
+    """A job's transform for evictions; None if it is malformed, and then the job goes without."""
     try:
         return parse_transform(tag, body.replace("\x1e", "\n"), config)
     except CondorletError:

@@ -98,7 +98,7 @@ class Submission:
         self._transformed: set[tuple[int, str]] = set()
 
     def add(self, part: SubmitPart) -> Iterator[None]:
-        """Yields after each job, so that the caller can pause."""
+        """Take in one part of the submit. Yields after each job, so that the caller can pause."""
         if part.cluster not in self.clusters:
             self._open(part)
         cluster = self.clusters[part.cluster]
@@ -125,7 +125,7 @@ class Submission:
         self.admission.check_limit("MAX_JOBS_PER_SUBMISSION", self.jobs_by_owner().total())
 
     def jobs_by_owner(self) -> Counter[str]:
-        """Those that count against limits: late materialization is the way round them."""
+        """How many jobs count against the limits, by owner. Jobs that wait to be materialized do not."""
         counts: Counter[str] = Counter()
         for cluster in self.clusters.values():
             counts[cluster.ad.string("Owner")] += len(cluster.jobs)
@@ -163,7 +163,10 @@ class Submission:
         self.clusters[part.cluster] = Cluster(part.cluster, ad, "", [])
 
     def _vet(self, cluster: Cluster, ad: ClassAd, proc: int, is_guarded: bool) -> None:
-        """With no guard and no rules of the site's, it is the same for jobs that set none of `_VETTED`."""
+        """Transform and check a job.
+
+        With no guard or site rules, jobs that set none of `_VETTED` fare alike.
+        """
         if ad.get("JobStatus") != cluster.ad.get("JobStatus"):
             _count_hold(ad)
         if is_guarded:

@@ -23,7 +23,7 @@ from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
 
 _LONGEST_CALL = 15.0
-_PATIENCE = 20.0
+_TIMEOUT = 20.0
 """Seconds of silence after which a manager is no longer waited for."""
 _JOBS_PER_REPLY = 20_000
 _REASONS: dict[int, str] = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}
@@ -41,12 +41,12 @@ class _Follower:
         self.told: dict[int, tuple[int, int]] = {}
         """For each job in the queue, the status and the number of holds that it has been told of."""
         self.is_leaving = self.is_removed = False
-        self.busy_until = liveness_time() + _PATIENCE
+        self.busy_until = liveness_time() + _TIMEOUT
         self.stirred = asyncio.Event()
         self.alarm: Timer | None = None
 
     def stir(self) -> None:
-        self.busy_until = liveness_time() + _PATIENCE
+        self.busy_until = liveness_time() + _TIMEOUT
         self.stirred.set()
 
     def has_news(self) -> bool:
@@ -59,7 +59,7 @@ class Followers:
         self._journal = journal
         self._store = store
         self._followers: dict[int, _Follower] = {}
-        """By the manager's cluster."""
+        """The managers that follow their nodes, by the manager's cluster."""
         self._epochs = itertools.count()
         self._calmed = asyncio.Event()
         self._watcher = context.worker("waiting for DAG managers", self._await_rest)
@@ -107,7 +107,10 @@ class Followers:
                 self._stir(follower)
 
     def _follower_of(self, job: ClassAd) -> _Follower | None:
-        """A manager spools nothing, and anyone's spooled job can name it."""
+        """The job's manager.
+
+        A spooled job has none: a manager spools nothing, and anyone's job can name one.
+        """
         follower = self._followers.get(job.integer("DAGManJobId"))
         return follower if follower and not is_spooled(job) else None
 
@@ -196,7 +199,7 @@ class Followers:
         self._watcher.wake()
 
     async def _await_rest(self) -> None:
-        """Does nothing but keep the schedd from counting as settled while a manager is at work."""
+        """Wait until every manager is at rest, so that the pool does not count as settled before then."""
         if self._is_any_busy():
             self._calmed.clear()
             with contextlib.suppress(TimeoutError):
@@ -216,7 +219,7 @@ def _note(manager: JobId, progress: ClassAd, state: State, _now: float) -> None:
 
 
 def _is_over(cluster: Cluster) -> bool:
-    """It need not be empty, since leave_in_queue keeps jobs that have ended."""
+    """Whether all of the cluster's jobs have ended. It need not be empty, because of leave_in_queue."""
     ended = cluster.statuses[JobStatus.COMPLETED] + cluster.statuses[JobStatus.REMOVED]
     if cluster.waiting or ended < len(cluster.jobs):
         return False

@@ -74,7 +74,7 @@ class Intake:
                     self._abandoned.add(id)
 
     async def _announced(self, submission: Submission) -> None:
-        """The jobs are queued whatever happens here, and the schedd's upkeep does the work."""
+        """Wait until the submit events are logged. The jobs are queued whatever happens here."""
         for id in submission.clusters:
             while id in self._journal.state.queue.log.owed and not self._journal.trouble:
                 await asyncio.sleep(_LOOK_EVERY)
@@ -89,7 +89,7 @@ class Intake:
             raise Forbidden(f"Permission denied: cluster {id} is someone else's. Nothing was queued.")
 
     def _is_new(self, submission: Submission, state: State) -> bool:
-        """False for a repeat of a submit whose answer was lost."""
+        """Whether the submit is new, and not a repeat of one whose answer was lost."""
         queue, ids = state.queue, submission.clusters
         if any(id in queue.clusters or not self._store.is_reserved(id) for id in ids):
             return False
@@ -98,7 +98,10 @@ class Intake:
         return True
 
     def _check_repeat(self, submission: Submission, state: State) -> None:
-        """A queue that was restored from a backup gives out ids that a submit under way may already hold."""
+        """Refuse other jobs under a used id.
+
+        A restored queue gives out ids that a submit may already hold.
+        """
         for id in submission.clusters:
             queued = state.queue.clusters.get(id)
             stored = decode(queued.text) if queued else self._store.cluster_ad(id)

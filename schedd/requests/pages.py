@@ -30,7 +30,7 @@ class Selector:
         self.by_id_alone = bool(self.keys or self.clusters) and not self._owners
 
     def covers(self, cluster: int, ad: ClassAd) -> bool:
-        """Whether it names the whole cluster."""
+        """Whether the selection names the whole cluster."""
         everything = not (self._keys or self._clusters or self._owners)
         return everything or cluster in self._clusters or ad.string("Owner") in self._owners
 
@@ -46,7 +46,7 @@ class Selector:
         return keys
 
     def queued(self, queue: JobQueue) -> list[int]:
-        """The jobs' keys, in order."""
+        """The keys of the selected jobs that are in the queue, in order."""
         ids = (
             self._clusters.union(split_key(key)[0] for key in self._keys)
             if self.by_id_alone
@@ -85,7 +85,7 @@ async def counts(queue: JobQueue, selection: Selection, now: float) -> AsyncIter
 def history_ads(
     store: Store, request: JobQuery, now: float, see: View
 ) -> Iterator[tuple[int, ClassAd] | None]:
-    """Gives None for each job passed over, so that the caller can pause in a long search."""
+    """The history's jobs that the request names. None stands for each other one, so the caller can pause."""
     selector = Selector(request.selection)
     until = AdFilter(Query(constraint=request.until)) if request.until else None
     positions: Sequence[int] = store.history_span()

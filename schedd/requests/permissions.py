@@ -54,7 +54,7 @@ def give(shared: ClassAd, caller: Caller, now: float, *, spooled: bool) -> None:
 
 
 def restore_given(job: ClassAd) -> None:
-    """Undo any difference from its cluster in what the schedd gave that."""
+    """Drop the job's own values of the attributes that only the schedd may set."""
     for name in GIVEN.intersection(job.own_keys()):
         if job.parent is not None and name in job.parent:
             job[name] = job.parent[name]
@@ -63,7 +63,7 @@ def restore_given(job: ClassAd) -> None:
 
 
 def check_job(caller: Caller, job: ClassAd) -> None:
-    """For a spooled job. Each value must be a constant, so that it stays what was checked."""
+    """Refuse what a spooled job may not say. Each value must be a constant, so that it stays as checked."""
     if (universe := job.get("JobUniverse", _VANILLA)) != _VANILLA or type(universe) is not int:
         way_out = "" if is_administrator(caller) else "Only an administrator may run jobs there. "
         raise Forbidden(
@@ -133,7 +133,7 @@ def _account() -> str:
 
 
 def check_values(caller: Caller, values: ClassAd) -> None:
-    """For an edit."""
+    """Refuse an edit of attributes that the caller may not change."""
     names = {name.lower(): name for name in values}
     locked = {SPOOLED.lower(), TOKEN_SUBJECT.lower()}
     if not is_administrator(caller):
@@ -145,7 +145,7 @@ def check_values(caller: Caller, values: ClassAd) -> None:
 
 
 def check_room(caller: Caller, jobs: Iterable[Job], values: ClassAd) -> None:
-    """Edits that are each small enough must not add up to an ad that is not."""
+    """Refuse an edit that would make an ad too large. Edits that are each small may add up to that."""
     for job in () if is_administrator(caller) else jobs:
         (edited := job.ad.copy()).update(values)
         _check_bulk(edited, f"The edit stopped before job {job}.")

@@ -6,7 +6,10 @@ from condorlet.runtime.rpc.callers import Caller, Level
 
 
 class View:
-    """Call it with a job's ad before a caller's expression is evaluated in it, or any of it is sent."""
+    """Gives a job's ad as a caller may see it.
+
+    Use it before evaluating the caller's expression, or sending.
+    """
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller

@@ -12,7 +12,7 @@ from condorlet.schedd.state.store import Store
 
 
 def story_of(id: JobId, queue: JobQueue, store: Store, caller: Caller, address: str, now: float) -> JobStory:
-    """`address` is the schedd's, which a submit event names."""
+    """The record of one job. `address` is the schedd's, which a submit event names."""
     key = job_key(id.cluster, id.proc)
     job = queue.jobs.get(key) or _from_history(store, key)
     if job is None:

@@ -158,8 +158,8 @@ class Journal:
 
     def _restore(self) -> None:
         if not self._sound:
-            spoilt, self.state = self.state, self._owner.load()
-            for cluster in spoilt.queue.clusters.values():
+            stale, self.state = self.state, self._owner.load()
+            for cluster in stale.queue.clusters.values():
                 cluster.dissolve()
             self._sound = True
 

@@ -11,7 +11,7 @@ from condorlet.model.transfer.spooled import log_name
 from condorlet.proto.text import as_bytes
 
 _MARK = "\0"
-"""No path starts with it."""
+"""What the key of a spooled log starts with. No path starts with it."""
 _EVENTS_PER_ROW = 500
 
 

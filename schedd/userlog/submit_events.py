@@ -32,7 +32,7 @@ class OwedSubmitEvents:
         return cluster in self._remaining
 
     def add(self, cluster: Cluster, proc: int = 0, early: Iterable[int] = ()) -> None:
-        """Its jobs from `proc` on are to be announced, but for those with the keys in `early`."""
+        """The cluster's jobs from `proc` on are to be announced, but for those with the keys in `early`."""
         self._remaining[cluster.id] = _Remaining(cluster, proc, early)
 
     def take_out_of_turn(self, job: Job) -> bool:

@@ -25,7 +25,7 @@ class Pending(NamedTuple):
     text: bytes
 
 
-class _Trouble(NamedTuple):
+class _FailedLog(NamedTuple):
     """A log whose pending text may have been appended already, wholly or in part."""
 
     since: float
@@ -33,14 +33,14 @@ class _Trouble(NamedTuple):
 
 
 class UserLogs:
-    """`alive` is liveness time."""
+    """The user logs that have text to be appended. `alive` is liveness time."""
 
     def __init__(self, stored: Mapping[str, Pending]) -> None:
         self._pending = dict(stored)
-        self._troubles = dict.fromkeys(stored, _Trouble(math.inf, -math.inf))
+        self._troubles = dict.fromkeys(stored, _FailedLog(math.inf, -math.inf))
         self._fresh: set[str] = set()
         self._written: set[str] = set()
-        """Done with, but still in the store."""
+        """The logs whose pending text has been appended, but is still in the store."""
 
     def next_attention(self, alive: float) -> float:
         """When another commit is wanted, even an empty one."""
@@ -74,7 +74,7 @@ class UserLogs:
                     failures[path] = getattr(error, "strerror", None) or str(error)
                 since = min(trouble.since, alive) if trouble else alive
                 if alive - since < _GIVE_UP_AFTER:
-                    self._troubles[path] = _Trouble(since, alive + min(alive - since + 0.1, _SLOWEST_RETRY))
+                    self._troubles[path] = _FailedLog(since, alive + min(alive - since + 0.1, _SLOWEST_RETRY))
                     continue
                 log.error("gave up on %d bytes of events for %r: %s", len(entry.text), path, error)
             del self._pending[path]

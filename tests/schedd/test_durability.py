@@ -12,6 +12,7 @@ from condorlet.errors import CondorletError
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption
 from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.runtime.rpc.callers import THE_POOL, calling_as
 from condorlet.runtime.rpc.errors import Refused, Unavailable
 from condorlet.schedd.queue.policy import Policy
 from condorlet.schedd.userlog.writer import Pending, UserLogs
@@ -227,6 +228,7 @@ async def test_a_submit_in_several_parts_is_whole_after_a_restart(schedd):
             ):
                 yield part
 
-    await schedd.schedd.submit(whole())
+    with calling_as(THE_POOL):  # the network would hand over all the parts at once
+        await schedd.services["schedd"].schedd.submit(whole())
     await schedd.restart()
     assert [ad["ProcId"] for ad in await schedd.queue()] == list(range(6000))

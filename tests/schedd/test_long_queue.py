@@ -8,6 +8,7 @@ import pytest
 
 from condorlet.classad import ClassAd, parse
 from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection
+from condorlet.runtime.rpc.callers import THE_POOL, calling_as
 from condorlet.schedd import upkeep
 from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import Cluster, Job, job_key
@@ -214,7 +215,8 @@ async def test_a_backlog_gets_shorter_turns_while_a_query_is_under_way_and_only_
         await schedd.demand()
         return slices[-1] is not None
 
-    reply = schedd.schedd.queue(JobQuery())
+    with calling_as(THE_POOL):  # the network would hand over all the pages at once
+        reply = schedd.services["schedd"].schedd.queue(JobQuery())
     await anext(reply)
     assert await is_short()
     assert [page async for page in reply]

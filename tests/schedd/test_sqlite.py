@@ -72,3 +72,13 @@ async def test_a_fault_after_the_commit_is_logged_and_the_caller_is_answered(sch
         assert await asyncio.wait_for(schedd.submit(job()), 30) == 1
     assert "failed after a commit" in caplog.text
     await schedd.until(lambda: schedd.events() == "000")
+
+
+@pytest.mark.parametrize(("found", "way_out"), [(2, "No release has written"), (4, "upgrade to open it")])
+def test_a_database_of_another_format_is_refused_and_left_as_it_is(tmp_path, found, way_out):
+    path = tmp_path / "queue.sqlite"
+    open_database(path, found, "CREATE TABLE t (a)").close()
+    before = path.read_bytes()
+    with pytest.raises(CondorletError, match=f"(?s)has format {found}.*{way_out}"):
+        open_database(path, 3, "CREATE TABLE u (a)")
+    assert path.read_bytes() == before

@@ -1,28 +1,27 @@
-"""All the services in one process, on an in-memory network, with real job processes and no Ray."""
+"""All the services in one process, on the simulator's network, with real time, files and job processes."""
 
 import asyncio
-import contextlib
 import inspect
 import itertools
 import os
 import textwrap
 from pathlib import Path
+from random import Random
 
 from condorlet.classad import ClassAd, decode, encode, parse
 from condorlet.collector.service import CollectorService
-from condorlet.errors import CondorletError
 from condorlet.lang.config import from_text
 from condorlet.lang.submit import read_submit
 from condorlet.negotiator.service import NegotiatorService
 from condorlet.pool.daemons.access_point import AccessPoint
+from condorlet.pool.simulation.network import Listener, Network, Peers
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Ad, Empty, JobId, Origin, Query
 from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobQuery, Selection, SubmitPart
 from condorlet.runtime.clock import Clock
 from condorlet.runtime.daemon.context import Context
-from condorlet.runtime.rpc.callers import THE_POOL, calling_as, current_caller
-from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.runtime.rpc.callers import THE_POOL, call_always_as
 from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.service import StartdService
 
@@ -40,65 +39,23 @@ CENTRAL = {
 }
 
 
-def _copy(message):
-    return type(message).FromString(message.SerializeToString())
+class _Process:
+    """What the simulator's network needs of a process, played by the running event loop."""
 
+    alive = True
 
-class _Proxy:
-    def __init__(self, pool, caller, interface, address):
-        self._pool, self._caller, self._interface, self._name = pool, caller, interface, address.split(":")[0]
+    def __init__(self, name):
+        self.name = name
 
-    def _method(self, name):
-        pool = self._pool
-        if self._name not in pool.services or {self._name, self._caller} & pool.cut_off:
-            raise Unavailable(f"no answer from {self._name}")
-        return getattr(pool.services[self._name].interfaces()[self._interface], name)
+    def create_future(self):
+        return asyncio.get_running_loop().create_future()
 
-    def _who(self):
-        """Daemons call as the pool, and so does the test unless it is `calling_as` someone."""
-        if self._caller == "test":
-            with contextlib.suppress(RuntimeError):
-                return current_caller()
-        return THE_POOL
+    def call_later(self, *arguments):
+        return asyncio.get_running_loop().call_later(*arguments)
 
-    def __getattr__(self, name):
-        async def ask(request):
-            await asyncio.sleep(0)
-            with _refusals(), calling_as(self._who()):
-                return _copy(
-                    await self._method(name)(request if hasattr(request, "__aiter__") else _copy(request))
-                )
-
-        async def stream(request):
-            await asyncio.sleep(0)
-            who, pages = self._who(), None
-            while True:
-                # Left before each page is handed over, since its reader shares this context.
-                with _refusals(), calling_as(who):
-                    pages = pages or self._method(name)(_copy(request))
-                    if (page := await anext(pages, None)) is None:
-                        return
-                yield _copy(page)
-
-        return ask if inspect.iscoroutinefunction(getattr(self._interface, name)) else stream
-
-
-@contextlib.contextmanager
-def _refusals():
-    try:
-        yield
-    except Unavailable:
-        raise
-    except CondorletError as error:
-        raise Refused(str(error)) from error
-
-
-class _Network:
-    def __init__(self, pool, caller):
-        self._pool, self._caller = pool, caller
-
-    def connect(self, interface, address):
-        return _Proxy(self._pool, self._caller, interface, address)
+    def create_task(self, coroutine):
+        call_always_as(THE_POOL)
+        return asyncio.create_task(coroutine)
 
 
 class LocalPool:
@@ -114,6 +71,9 @@ class LocalPool:
         self.services, self.contexts = {}, {}
         self.cut_off = set()
         """Daemons that can neither call nor be called."""
+        self._network = Network(None, Random(0))
+        self._network.delays = self._delays
+        self._peers = Peers(self._network, _Process("test"))
         self._incarnations = itertools.count(1)
         self.schedd = self.connect(services.Schedd, "schedd")
         self.collector = self.connect(services.Collector, "collector")
@@ -136,13 +96,22 @@ class LocalPool:
                 await self.stop(name)
 
     def connect(self, interface, name):
-        return _Proxy(self, "test", interface, name)
+        return self._peers.connect(interface, f"{name}:1")
+
+    def listen(self, name, service):
+        self.services[name] = service
+        self._network.listeners[name] = Listener(_Process(name), service.interfaces())
+
+    def _delays(self, message):
+        if {message.source, message.target} & self.cut_off:
+            raise ConnectionResetError
+        return (0,)
 
     async def start(self, name):
         folder = self.root / "daemons" / name
         folder.mkdir(parents=True, exist_ok=True)
         addresses = {daemon: f"{daemon}:1" for daemon in CENTRAL}
-        network = _Network(self, name)
+        network = Peers(self._network, _Process(name))
         context = Context(name, f"{name}:1", next(self._incarnations), folder, self.clock, network, addresses)
         if name in CENTRAL:
             service = CENTRAL[name](context, self.config.scoped(name.upper()))
@@ -150,10 +119,12 @@ class LocalPool:
             config = self.config.scoped("STARTD", name).with_values({"FULL_HOSTNAME": name, "HOSTNAME": name})
             service = StartdService(context, config, ProcessLauncher(folder))
         await service.start()
-        self.services[name], self.contexts[name] = service, context
+        self.contexts[name] = context
+        self.listen(name, service)
 
     async def stop(self, name):
         await self.services[name].stop()
+        self._network.hang_up(name)
         del self.services[name]
 
     def write(self, name, text):

@@ -51,7 +51,7 @@ class LoneSchedd(LocalPool):
     async def __aenter__(self):
         await self.start("collector")
         await self.start("schedd")
-        self.services["node1"] = _Wakeable()
+        self.listen("node1", _Wakeable())
         return self
 
     async def restart(self):
