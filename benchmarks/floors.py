@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from condorlet.pool.ray.ray_settings import ray_environment, short_temporary_folder
-from condorlet.pool.supervisor.shutdown import Footprint
+from condorlet.pool.ray.settings import ray_environment, short_temporary_folder
+from condorlet.pool.supervisor.shutdown import SupervisorRecord
 from gauges import Figures, cpu_seconds, expect, family, megabytes, scaled, timed
 from pools import NO_OP, Condorlet
 
@@ -77,13 +77,13 @@ def _bare_ray() -> tuple[float, float]:
             expect("actors", host.stdout.readline().strip(), b"%d" % ACTORS)
             return time.perf_counter() - began, megabytes(family(host.pid))
         finally:
-            Footprint(host.pid, str(temporary)).erase()
+            SupervisorRecord(host.pid, str(temporary)).clean_up()
 
 
 def _host_bare_ray() -> None:
     import ray
 
-    from condorlet.pool.ray.ray_node import RayNode
+    from condorlet.pool.ray.node import RayNode
 
     @ray.remote(num_cpus=0)
     class Empty:

@@ -45,7 +45,7 @@ class CollectorService:
         self._config = config
         self._store = AdStore()
         self.speaker = self._store.speaker
-        self._notifier = context.worker("waking the negotiator", self._notify)
+        self._notifier = context.background_task("waking the negotiator", self._notify)
         self._expiries: dict[str, Timer] = {}
 
     def interfaces(self) -> Mapping[type, object]:

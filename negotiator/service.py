@@ -32,9 +32,9 @@ from condorlet.proto.negotiator_pb2 import AccountEdit, AccountPage, AccountsReq
 from condorlet.proto.schedd_pb2 import DemandRequest, MatchRequest, SlotMatch
 from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.advertiser import HEARTBEAT, Advertiser, daemon_ad
+from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.daemon.metrics import metric
-from condorlet.runtime.daemon.worker import Worker
 from condorlet.runtime.ownership import owns, without_private
 from condorlet.runtime.rpc.callers import current_caller
 from condorlet.runtime.rpc.errors import Unavailable
@@ -70,8 +70,8 @@ class NegotiatorService:
         self._cycle_seconds = 0.0
         self._observed = -1
         self._timer: Timer | None = None
-        self._cycles = context.worker("negotiating", self._negotiate)
-        self._saver = Worker("saving the accountant's records", self._save)
+        self._cycles = context.background_task("negotiating", self._negotiate)
+        self._saver = BackgroundTask("saving the accountant's records", self._save)
         ad = daemon_ad(context, "Negotiator", self._settings.host, self._settings.host)
         self._advertiser = Advertiser(context, lambda: {"negotiator": ad})
 

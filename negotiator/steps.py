@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Generator
 from typing import TypeAlias, TypeVar, cast
 
-from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
+from condorlet.runtime.daemon.background import SLICE_PAUSE, time_slice
 
 _T = TypeVar("_T")
 Steps: TypeAlias = Generator[None, None, _T]

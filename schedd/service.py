@@ -17,8 +17,8 @@ from condorlet.proto.common_pb2 import Empty, JobId
 from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.runtime.clock import liveness_time
 from condorlet.runtime.daemon.advertiser import Advertiser, daemon_ad
+from condorlet.runtime.daemon.background import SLICE_PAUSE, time_slice
 from condorlet.runtime.daemon.context import Context
-from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
 from condorlet.runtime.rpc.callers import Caller, current_caller
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.claims import demand, node_reports

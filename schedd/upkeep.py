@@ -12,8 +12,8 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import Cause, Empty
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.clock import Timer, liveness_time
+from condorlet.runtime.daemon.background import SLICE_PAUSE, BackgroundTask
 from condorlet.runtime.daemon.context import Context
-from condorlet.runtime.daemon.worker import SLICE_PAUSE, Worker
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.effects import Changes, Effects
 from condorlet.schedd.queue.job_queue import JobQueue
@@ -31,9 +31,11 @@ class Upkeep:
     def __init__(self, context: Context, journal: Journal) -> None:
         self._context = context
         self._journal = journal
-        self.worker = context.worker("upkeep", self._keep_up)
-        self._negotiator = context.worker("waking the negotiator", lambda: context.negotiator.wake(Empty()))
-        self._wakers: dict[str, Worker] = {}
+        self.worker = context.background_task("upkeep", self._keep_up)
+        self._negotiator = context.background_task(
+            "waking the negotiator", lambda: context.negotiator.wake(Empty())
+        )
+        self._wakers: dict[str, BackgroundTask] = {}
         self._policy_timer: Timer | None = None
         self._silence_timers: dict[str, Timer] = {}
         self._restarted = True
@@ -57,7 +59,7 @@ class Upkeep:
         for name in sorted(effects.wake_nodes):
             if name not in self._wakers:
                 wake = functools.partial(self._wake_node, name)
-                self._wakers[name] = self._context.worker(f"waking {name}", wake)
+                self._wakers[name] = self._context.background_task(f"waking {name}", wake)
             self._wakers[name].wake()
         if effects.wake_negotiator:
             self._negotiator.wake()

@@ -52,7 +52,7 @@ class Link:
         self._launcher = launcher
         self._context = context
         self._holder = holder
-        self._worker = context.worker("syncing with the schedd", self._sync)
+        self._worker = context.background_task("syncing with the schedd", self._sync)
         self._lease_clock = context.node_clocks[context.name]
         self._outbox: deque[Report] = deque()
         self._newest: dict[int, int] = {}

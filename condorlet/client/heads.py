@@ -18,8 +18,8 @@ from condorlet.client.remote import Stranger, reach
 from condorlet.errors import CondorletError
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.security.addresses import HeadAddress
+from condorlet.runtime.security.token_files import StoredToken, read, token_folder, tokens_in_folder
 from condorlet.runtime.security.tokens import Token
-from condorlet.runtime.security.wallet import Held, held_in, read, token_folder
 
 FOR_PEOPLE = Level.READ | Level.WRITE | Level.ADMINISTRATOR
 
@@ -83,8 +83,8 @@ def client_of_login(path: Path) -> Client:
     return _visit(head, _in_order(head, held, _of_login(login)), login.token_file.parent, expected=True)
 
 
-def _held(login: Login | None, folder: Path) -> list[Held]:
-    everything = dict.fromkeys([*_of_login(login), *held_in(folder)])
+def _held(login: Login | None, folder: Path) -> list[StoredToken]:
+    everything = dict.fromkeys([*_of_login(login), *tokens_in_folder(folder)])
     return [each for each in everything if each.token.levels & FOR_PEOPLE]
 
 
@@ -103,20 +103,20 @@ def _configured() -> str:
     raise PoolFolder.locate(os.environ).not_running()
 
 
-def _of_login(login: Login | None) -> list[Held]:
+def _of_login(login: Login | None) -> list[StoredToken]:
     with contextlib.suppress(OSError):
         if login:
             return read(login.token_file)
     return []
 
 
-def _addresses(login: Login | None, held: list[Held]) -> Iterator[HeadAddress]:
+def _addresses(login: Login | None, held: list[StoredToken]) -> Iterator[HeadAddress]:
     for text in [*([login.head] if login else []), *(each.token.head for each in held)]:
         with contextlib.suppress(CondorletError):
             yield HeadAddress.parse(text)
 
 
-def _in_order(head: HeadAddress, held: list[Held], own: list[Held]) -> list[Token]:
+def _in_order(head: HeadAddress, held: list[StoredToken], own: list[StoredToken]) -> list[Token]:
     """The likeliest first. Someone who has logged in never becomes someone else when that token ends."""
     tokens = [each.token for each in held]
     for mine, _ in own:

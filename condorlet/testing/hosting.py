@@ -25,7 +25,7 @@ from condorlet.pool.folder.configuration import refuse_unless_includable
 from condorlet.testing.errors import PoolWarning
 
 if TYPE_CHECKING:
-    from condorlet.pool.supervisor.host import Host
+    from condorlet.pool.supervisor.launch import SupervisorProcess
 
 _DEFAULTS = """\
 UID_DOMAIN = localhost
@@ -50,7 +50,7 @@ class _SharedRay:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._keepers = 0
-        self._host: Host | None = None
+        self._host: SupervisorProcess | None = None
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
@@ -64,13 +64,13 @@ class _SharedRay:
                 if not self._keepers:
                     self._stop()
 
-    def host(self, nodes: int) -> Host:
-        from condorlet.pool.supervisor.host import Host
+    def host(self, nodes: int) -> SupervisorProcess:
+        from condorlet.pool.supervisor.launch import SupervisorProcess
 
         with self._lock:
             if self._host is None or not self._host.is_alive():
                 self._stop()
-                self._host = Host(nodes)
+                self._host = SupervisorProcess(nodes)
             return self._host
 
     def _stop(self) -> None:
@@ -88,7 +88,7 @@ def keep_ray() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def shared_host(nodes: int) -> Iterator[Host]:
+def shared_host(nodes: int) -> Iterator[SupervisorProcess]:
     with keep_ray():
         yield _RAY.host(nodes)
 
@@ -163,8 +163,8 @@ def _write_config(folder: Path, config: str | Path) -> Path:
 
 @contextlib.contextmanager
 def _real(nodes: int, config: Path, environ: Mapping[str, str]) -> Iterator[Started]:
-    from condorlet.pool.control.real_engine import RayEngine
-    from condorlet.pool.supervisor.host import prepare
+    from condorlet.pool.control.ray_engine import RayEngine
+    from condorlet.pool.supervisor.launch import prepare
     from condorlet.pool.supervisor.shutdown import stop_pool
 
     folder = PoolFolder(config.parent / "pool")

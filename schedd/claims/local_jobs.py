@@ -50,7 +50,7 @@ class LocalJobs:
         self._context = context
         self._rules = rules
         self._is_open = True
-        self._waker = context.worker("waking the schedd's own startd", self._wake)
+        self._waker = context.background_task("waking the schedd's own startd", self._wake)
         self._timer: Timer | None = None
 
     def close(self) -> None:

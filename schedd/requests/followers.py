@@ -62,7 +62,7 @@ class Followers:
         """The managers that follow their nodes, by the manager's cluster."""
         self._epochs = itertools.count()
         self._calmed = asyncio.Event()
-        self._watcher = context.worker("waiting for DAG managers", self._await_rest)
+        self._watcher = context.background_task("waiting for DAG managers", self._await_rest)
 
     async def stop(self) -> None:
         await self._watcher.stop()

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 
 from condorlet.classad import decode
 from condorlet.proto.schedd_pb2 import SubmitPart
-from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
+from condorlet.runtime.daemon.background import SLICE_PAUSE, time_slice
 from condorlet.runtime.ownership import TOKEN_SUBJECT
 from condorlet.runtime.rpc.errors import Forbidden, Refused, Unavailable
 from condorlet.schedd.requests.admission import Submission

@@ -10,7 +10,7 @@ from condorlet.classad.wire import encode_plain
 from condorlet.model.query import AdFilter, projected
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
-from condorlet.runtime.daemon.worker import SLICE_PAUSE, time_slice
+from condorlet.runtime.daemon.background import SLICE_PAUSE, time_slice
 from condorlet.schedd.job import job_key, split_key
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.requests.privacy import View

@@ -17,7 +17,7 @@ from condorlet.model.causes import printable
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.clock import Clock, liveness_time
-from condorlet.runtime.daemon.worker import time_slice
+from condorlet.runtime.daemon.background import time_slice
 from condorlet.runtime.rpc.errors import Refused, RpcError, Unavailable
 from condorlet.schedd.effects import Effects
 from condorlet.schedd.job import JobFault

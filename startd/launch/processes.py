@@ -18,7 +18,7 @@ from condorlet.lang.codes import Reason
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.runtime.clock import liveness_time
-from condorlet.runtime.daemon.worker import Worker
+from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.startd.files import OUR_OWN, Rights, Sandbox
 from condorlet.startd.launch import scratch
 from condorlet.startd.launch.environment import JOB_AD, MACHINE_AD
@@ -68,7 +68,7 @@ class ProcessLauncher:
         self._execute = Path(os.path.realpath(folder)) / "execute"
         self.ads = scratch.AdWriter()
         self.spares = scratch.Spares()
-        self._tidier = Worker("removing spare scratch folders", self._drop_spares)
+        self._tidier = BackgroundTask("removing spare scratch folders", self._drop_spares)
         self._numbers = (n for _ in itertools.count() for n in family.JOB_NUMBERS)
         self._runs: dict[int, _Run] = {}
         self._unsent: list[channel.Message] = []
@@ -78,8 +78,8 @@ class ProcessLauncher:
         self._early_deaths = 0
         self._trouble = ""
         self._doomed: list[int] = []
-        self._restarter = Worker("restarting the starter", self._restart)
-        self._disk = Worker("measuring scratch folders", self._measure_disk)
+        self._restarter = BackgroundTask("restarting the starter", self._restart)
+        self._disk = BackgroundTask("measuring scratch folders", self._measure_disk)
         self._disk_pause = _DISK_EVERY
         self._deadline = math.inf
 

@@ -52,11 +52,11 @@ def test_a_crash_of_the_schedd_at_any_message_runs_no_node_twice(run):
     for moment in itertools.count():
         with Pool(engine="simulated") as pool:
             engine, sent = engine_of(pool), itertools.count()
-            network, usual = engine.world.network, engine.world.network.delays
+            network, usual = engine.simulation.network, engine.simulation.network.delays
 
             def delays(message, engine=engine, sent=sent, moment=moment, usual=usual):
                 if message.source == message.target == "schedd" and next(sent) == moment:
-                    engine.world.keeper.call_later(0.0003, engine.hosts["schedd"].crash)
+                    engine.simulation.supervisor.call_later(0.0003, engine.hosts["schedd"].crash)
                 return usual(message)
 
             network.delays = delays
@@ -73,7 +73,7 @@ def test_lost_late_and_repeated_messages_run_no_node_twice(run, seed):
     chance = Random(seed)
     with Pool(engine="simulated", seed=seed) as pool:
         copies = [(), (0.001, 0.3), (2.0,), (0.001, 40.0), *[(0.001,)] * 6]
-        engine_of(pool).world.network.delays = lambda message: (
+        engine_of(pool).simulation.network.delays = lambda message: (
             chance.choice(copies) if message.source == "schedd" == message.target else (0.001,)
         )
         dag = run(FLOW, OUTCOMES, pool=pool)
@@ -231,7 +231,7 @@ def test_the_nodes_go_with_a_manager_that_dies_and_is_not_queued_again(run, sim,
         ManagerLauncher, "workspace", lambda *given: processes.append(make(*given)) or processes[-1]
     )
     dag = run(FLOW, {"A": HOUR}, append="on_exit_remove = true")
-    engine_of(sim).world.keeper.call_later(0, processes[0].signal, signal.SIGKILL)
+    engine_of(sim).simulation.supervisor.call_later(0, processes[0].signal, signal.SIGKILL)
     dag.wait()
     assert (dag.manager.status, [job.status for job in dag.nodes["A"].jobs]) == ("completed", ["removed"])
 

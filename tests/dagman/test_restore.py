@@ -18,8 +18,8 @@ def back_up(pool):
     database.backup(copy)
 
     def restore():
-        engine.world.keeper.call_later(0, host.crash)
-        engine.world.keeper.call_later(0.001, lambda: host.databases.update({path: copy}))
+        engine.simulation.supervisor.call_later(0, host.crash)
+        engine.simulation.supervisor.call_later(0.001, lambda: host.databases.update({path: copy}))
         pool.advance(seconds=10)
 
     return restore

@@ -4,8 +4,8 @@ import pytest
 
 from condorlet.errors import CondorletError
 from condorlet.lang.config import from_text
-from condorlet.pool.membership.addresses import listening_host, nearest_host
 from condorlet.pool.membership.names import checked_name, name_from
+from condorlet.pool.membership.own_addresses import listening_host, nearest_host
 from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, impatience, sized, visible_gpus
 from condorlet.runtime.roles import config_for
 from condorlet.runtime.security.addresses import address_of, split_address

@@ -4,7 +4,7 @@ import pytest
 
 from condorlet.client.folder import PoolFolder
 from condorlet.errors import InputError
-from condorlet.pool.supervisor.host import prepare
+from condorlet.pool.supervisor.launch import prepare
 from support.pools import clean_environment, run_in_process
 
 
@@ -37,7 +37,7 @@ def test_commands_read_the_pools_copy_only_while_the_users_file_is_gone(prepared
 @pytest.mark.parametrize("command", [["up", "--dir", "pool"], ["run", "job.sub"]])
 @pytest.mark.parametrize("knob", ["MEMORY", "node2.MEMORY", "MAX_JOBS_RUNNING", "PRIORITY_HALFLIFE", "START"])
 def test_a_fault_that_stops_a_daemon_is_said_once_before_ray_starts(tmp_path, monkeypatch, command, knob):
-    monkeypatch.setattr("condorlet.pool.supervisor.host.Host.__init__", None)
+    monkeypatch.setattr("condorlet.pool.supervisor.launch.SupervisorProcess.__init__", None)
     (tmp_path / "site.conf").write_text(f"{knob} = 8GB\nFLOCK_TO = far\n")
     argv = ["condorlet", *command, "--nodes", 2, "--config", "site.conf"]
     done = run_in_process(argv, tmp_path, clean_environment())

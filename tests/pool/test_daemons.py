@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from condorlet.errors import CondorletError
-from condorlet.pool.supervisor.processes import is_alive
+from condorlet.pool.daemons.processes import is_alive
 from support.jobs import WAITS
 from support.pools import CONDORLET, RUNNING, Pool, clean_environment
 

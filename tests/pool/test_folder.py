@@ -14,10 +14,10 @@ import pytest
 
 from condorlet.client.folder import FORMAT, NoPool, PoolFolder
 from condorlet.pool.daemons.logfiles import LogFile
+from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.folder import layout
-from condorlet.pool.ray.ray_settings import ray_environment, short_temporary_folder
+from condorlet.pool.ray.settings import ray_environment, short_temporary_folder
 from condorlet.pool.supervisor import shutdown
-from condorlet.pool.supervisor.ports import HeldPort
 from support.pools import CONDORLET, clean_environment, run_in_process
 
 
@@ -150,46 +150,46 @@ def orphan(tmp_path):
     command = ["/bin/sh", "-c", "sleep 600 >/dev/null & echo $!"]
     with subprocess.Popen(command, cwd=temporary, start_new_session=True, stdout=subprocess.PIPE) as leader:
         process = psutil.Process(int(leader.stdout.read()))
-    yield process, shutdown.Footprint(leader.pid, str(temporary))
+    yield process, shutdown.SupervisorRecord(leader.pid, str(temporary))
     shutdown.kill_all(lambda: [process])
 
 
 def test_the_sweep_ends_what_a_dead_supervisor_left(folder, orphan):
-    _, footprint = orphan
-    assert footprint.processes()
-    shutdown.record(folder, footprint)
+    _, record = orphan
+    assert record.processes()
+    shutdown.write_record(folder, record)
     shutdown.stop_pool(folder)
-    assert (footprint.processes(), os.path.exists(footprint.temporary)) == ([], False)
+    assert (record.processes(), os.path.exists(record.temporary)) == ([], False)
 
 
 def test_a_dead_pool_does_not_seem_to_be_up_while_the_next_start_sweeps(folder, orphan, monkeypatch):
-    def erase(_):
+    def clean_up(_):
         with pytest.raises(NoPool):
             folder.endpoints()
         erased.append(True)
 
     erased = []
-    shutdown.record(folder, orphan[1])
+    shutdown.write_record(folder, orphan[1])
     folder.endpoints_file.write_text(json.dumps({"addresses": {}, "secret": "old"}))
-    monkeypatch.setattr(shutdown.Footprint, "erase", erase)
+    monkeypatch.setattr(shutdown.SupervisorRecord, "clean_up", clean_up)
     with layout.locked(folder):
         shutdown.sweep(folder)
     assert erased
 
 
 def test_the_sweep_spares_a_stranger_with_the_recorded_id(folder, orphan, tmp_path):
-    process, footprint = orphan
-    shutdown.record(folder, footprint._replace(temporary=str(tmp_path / "another")))
+    process, record = orphan
+    shutdown.write_record(folder, record._replace(temporary=str(tmp_path / "another")))
     shutdown.stop_pool(folder)
-    assert footprint.processes() == [process]
+    assert record.processes() == [process]
 
 
 def test_the_sweep_of_a_copied_folder_spares_the_original(folder, orphan, tmp_path):
-    process, footprint = orphan
-    shutdown.record(folder, footprint)
+    process, record = orphan
+    shutdown.write_record(folder, record)
     subprocess.run(["cp", "-r", folder.path, tmp_path / "copy"], check=True)
     shutdown.stop_pool(PoolFolder(tmp_path / "copy"))
-    assert footprint.processes() == [process]
+    assert record.processes() == [process]
 
 
 def bind_error(port, *options):

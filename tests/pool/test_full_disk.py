@@ -9,7 +9,7 @@ import tempfile
 import pytest
 
 from condorlet.errors import CondorletError
-from condorlet.pool.ray.ray_settings import short_temporary_folder
+from condorlet.pool.ray.settings import short_temporary_folder
 from support.pools import Pool
 
 

@@ -16,7 +16,7 @@ from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import HEAD, WORKER, Manifest, read_manifest, write_manifest
 from condorlet.pool.folder import layout
 from condorlet.pool.folder.configuration import load_config
-from condorlet.pool.membership import contact, heading
+from condorlet.pool.membership import head_client, head_setup
 from condorlet.runtime.roles import config_for
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.security.authority import Authority
@@ -76,8 +76,8 @@ def test_a_name_that_cannot_be_looked_up_is_not_blamed_on_a_firewall(head, monke
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
 
     monkeypatch.setattr(socket, "getaddrinfo", unknown)
-    with pytest.raises(contact.HeadAway, match=r'cannot look up "labl"(?s:.*)spelling'):
-        contact.greet("labl:9618", (head.folder.secrets / "ca.crt").read_bytes())
+    with pytest.raises(head_client.HeadUnreachable, match=r'cannot look up "labl"(?s:.*)spelling'):
+        head_client.handshake("labl:9618", (head.folder.secrets / "ca.crt").read_bytes())
 
 
 @pytest.mark.parametrize(
@@ -96,13 +96,13 @@ def test_a_name_that_cannot_be_looked_up_is_not_blamed_on_a_firewall(head, monke
 def test_a_head_doubts_a_strange_address_and_unguarded_nodes_once(
     tmp_path, monkeypatch, address, nodes, uid, words
 ):
-    monkeypatch.setattr(heading, "own_hosts", lambda: ["10.0.0.5"])
+    monkeypatch.setattr(head_setup, "own_hosts", lambda: ["10.0.0.5"])
     machine = SimpleNamespace(uname=lambda: SimpleNamespace(nodename="lab1"), geteuid=lambda: uid)
-    monkeypatch.setattr(heading, "os", machine)
-    wishes, said = heading.Wishes(True, nodes, address, None, None, None, None), []
+    monkeypatch.setattr(head_setup, "os", machine)
+    options, said = head_setup.UpOptions(True, nodes, address, None, None, None, None), []
     manifest = Manifest()
     for _start in range(2):
-        manifest = heading.settle(PoolFolder(tmp_path), wishes, said.append, manifest)
+        manifest = head_setup.update_manifest(PoolFolder(tmp_path), options, said.append, manifest)
     assert [words in each for each in said] == [True] * bool(words)
 
 
@@ -142,7 +142,7 @@ def test_a_worker_keeps_its_name_its_pool_and_its_version(head, tmp_path, monkey
     assert "condorlet join --dir" in worker.run("condorlet", "ps", check=False).stderr
     assert "holds a pool of its own" in refusal(head, "join", "--key", head.key)
 
-    monkeypatch.setattr("condorlet.pool.membership.contact.__version__", "0.0.0")
+    monkeypatch.setattr("condorlet.pool.membership.head_client.__version__", "0.0.0")
     for each in (worker, head.worker()):
         said = refusal(each, "join", "--key", head.key)
         assert ("and this worker 0.0.0" in said, f"install {__version__} here" in said) == (True, True)

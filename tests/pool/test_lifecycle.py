@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 
-from condorlet.pool.supervisor.processes import is_alive
+from condorlet.pool.daemons.processes import is_alive
 from support.pools import Pool, until
 
 SLEEPER = "#!/bin/sh\n[ -e @WORK@/go ] && exit\nsleep 600 &\necho $$ $! >>@WORK@/pids.txt\nwait\n"

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from condorlet.client.folder import lost
-from condorlet.pool.supervisor.processes import is_alive
+from condorlet.pool.daemons.processes import is_alive
 from support.pools import Pool, until
 
 WAITER = """

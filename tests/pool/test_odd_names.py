@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from condorlet.client.folder import PoolFolder
-from condorlet.pool.supervisor.host import prepare
+from condorlet.pool.supervisor.launch import prepare
 from support.pools import CONDORLET, Pool
 
 NAMES = [

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from condorlet.pool.supervisor.processes import is_alive
+from condorlet.pool.daemons.processes import is_alive
 from condorlet.pool.supervisor.shutdown import stop_pool
 from support.dags import write
 from support.pools import MACHINE, clean_environment, run_in_process, until

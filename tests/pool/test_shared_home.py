@@ -15,7 +15,7 @@ import pytest
 from condorlet.client.folder import PoolFolder, hosts
 from condorlet.pool.folder import layout
 from condorlet.pool.supervisor import shutdown
-from condorlet.pool.supervisor.host import Host
+from condorlet.pool.supervisor.launch import SupervisorProcess
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.schedd_pb2 import NewClusterReply
 from support.borrowed import BorrowedHost
@@ -55,7 +55,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def real_home(home, ray_host):
     """`up` works in it."""
-    with mock.patch.object(Host, "suited_to", lambda _: BorrowedHost(ray_host)):
+    with mock.patch.object(SupervisorProcess, "for_manifest", lambda _: BorrowedHost(ray_host)):
         yield home
     for folder in map(PoolFolder, home.state.iterdir()):
         folder.host_file.unlink(missing_ok=True)
@@ -95,7 +95,7 @@ def test_a_pool_that_runs_on_another_host_is_named_and_left_alone(home, command,
     folder = home.default()
     with contextlib.ExitStack() as running:
         running.enter_context(layout.claimed(folder))
-        shutdown.record(folder, shutdown.Footprint(0, "/nonexistent"))
+        shutdown.write_record(folder, shutdown.SupervisorRecord(0, "/nonexistent"))
         folder.endpoints_file.write_text("{}")
         if not locks_are_shared:
             running.close()

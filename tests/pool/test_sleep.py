@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.runtime import clock
 from support.threaded import threaded_pool
 
@@ -43,7 +43,7 @@ def test_a_pool_that_slept_as_a_whole_keeps_its_jobs(tmp_path, suspend):
 
 def test_a_node_that_slept_alone_ends_the_jobs_whose_leases_ran_out(tmp_path, suspend):
     def alone(*arguments):
-        return dataclasses.replace(Assignment(*arguments), sleeps_alone=True)
+        return dataclasses.replace(DaemonSpec(*arguments), sleeps_alone=True)
 
     with mock.patch("support.threaded.Assignment", alone), threaded_pool(tmp_path) as pool:
         for name, lease in (("short", HOUR), ("long", 3 * HOUR)):

@@ -10,10 +10,10 @@ import grpc
 import pytest
 
 from condorlet import __version__
-from condorlet.pool.membership import contact
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.membership import head_client
 from condorlet.pool.ray import cluster
 from condorlet.pool.supervisor import cluster_head
-from condorlet.pool.supervisor.ports import HeldPort
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.internal.membership_pb2 import CheckInReply
@@ -38,8 +38,8 @@ def test_one_missed_call_back_does_not_end_a_workers_start(monkeypatch, starting
     async def check_in(_):
         return CheckInReply(version=__version__, unreachable=next(causes, ""))
 
-    monkeypatch.setattr(contact, "GrpcNetwork", lambda _: network_with(check_in=check_in))
-    reply = asyncio.run(contact.Contact("head:9618", None).check_in("worker:1", starting=starting))
+    monkeypatch.setattr(head_client, "GrpcNetwork", lambda _: network_with(check_in=check_in))
+    reply = asyncio.run(head_client.HeadClient("head:9618", None).check_in("worker:1", starting=starting))
     assert reply.unreachable == verdict
 
 

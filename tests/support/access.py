@@ -5,7 +5,7 @@ import contextlib
 import os
 import threading
 
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.daemons.ports import HeldPort
 from condorlet.proto import services
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.rpc.server import serve

@@ -11,7 +11,7 @@ from unittest import mock
 
 from condorlet.classad import ClassAd, encode
 from condorlet.negotiator.accounting.store import Books
-from condorlet.pool.control import steering
+from condorlet.pool.control import operations
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Ad, Empty, JobId
 from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, Selection
@@ -76,7 +76,7 @@ class Chaos:
         return self
 
     def note(self, text):
-        self.trace.append(f"{self.pool.world.scheduler.time:12.6f} {text}")
+        self.trace.append(f"{self.pool.simulation.scheduler.time:12.6f} {text}")
 
     def play(self):
         chance = self.chance
@@ -117,7 +117,7 @@ class Chaos:
     def _heal_nodes(self):
         for node in self._nodes():
             if node in self.pool.conditions().cut_off:
-                steering.heal(self.pool, node)
+                operations.heal(self.pool, node)
 
     def _until_answered(self, call):
         """A message lost before the healing can still hold a daemon up until its deadline."""
@@ -193,11 +193,11 @@ class Chaos:
         seconds = self.chance.choice((1, 18, 50))
         for link in [(one, other), (other, one)][: self.chance.choice((1, 2))]:
             self.note("no messages from {} to {} for {} s".format(*link, seconds))
-            self._partitions[link] = self.pool.world.scheduler.time + seconds
+            self._partitions[link] = self.pool.simulation.scheduler.time + seconds
 
     def cut_off(self):
         node = self.chance.choice(self._nodes())
-        change = steering.heal if node in self.pool.conditions().cut_off else steering.cut_off
+        change = operations.heal if node in self.pool.conditions().cut_off else operations.cut_off
         self.note(f"{change.__name__} {node}")
         with self._messages_spared():
             change(self.pool, node)
@@ -226,7 +226,7 @@ class Chaos:
         if len(self.trace) > _LONGEST_TRACE:
             raise _Endless("the pool never comes to rest")
         dice, fault = self._dice, ""
-        if self._partitions.get((source, target), 0) > self.pool.world.scheduler.time:
+        if self._partitions.get((source, target), 0) > self.pool.simulation.scheduler.time:
             fault = "partitioned"
         elif dice.random() < self.message_faults:
             fault = dice.choice(("dropped", "reset", "reset", "delayed", "delayed", "repeated", "repeated"))
@@ -290,7 +290,7 @@ class Chaos:
                 self.checks.ended(play, exit)
 
         with (
-            mock.patch.object(self.pool.world.network, "delays", self._delays),
+            mock.patch.object(self.pool.simulation.network, "delays", self._delays),
             mock.patch.object(Store, "commit", committing("schedd", commit)),
             mock.patch.object(Books, "save", committing("negotiator", save)),
             mock.patch.object(writer, "_append", appending),

@@ -93,7 +93,7 @@ class Checks:
         for job in sorted(queued | left):
             self._check_record(job, records.get(job, []), job in left)
         # A dead schedd may have committed events that it has yet to append.
-        self._check_log(left if "schedd" in self._pool.world.network.listeners else set())
+        self._check_log(left if "schedd" in self._pool.simulation.network.listeners else set())
 
     def check_drained(self):
         self.check()

@@ -99,7 +99,7 @@ class Reader:
         # Asked for here, or the tests' Ray would start with the reader's environment.
         host = self._ray_host() if {"up", "run"} & set(argv[1:2]) else None
         borrow = mock.Mock(return_value=BorrowedHost(host, self._pools.append))
-        borrow.suited_to = borrow
+        borrow.for_manifest = borrow
         with (
             mock.patch("condorlet.commands.standalone.run.Host", borrow),
             mock.patch("condorlet.commands.pools.starting.Host", borrow),

@@ -124,7 +124,7 @@ class LocalPool:
 
     async def stop(self, name):
         await self.services[name].stop()
-        self._network.hang_up(name)
+        self._network.disconnect(name)
         del self.services[name]
 
     def write(self, name, text):

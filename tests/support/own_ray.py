@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from condorlet.pool.supervisor.processes import is_alive, kill_all
+from condorlet.pool.daemons.processes import is_alive, kill_all
 from support.pools import CONDORLET, clean_environment
 
 

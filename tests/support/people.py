@@ -13,8 +13,8 @@ from pathlib import Path
 from unittest import mock
 
 from condorlet.client.client import Client, Visit
-from condorlet.pool.daemons.serving import Assignment, maker, serving
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import DaemonSpec, maker, serving
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.runtime.rpc import blocking
 from condorlet.runtime.rpc.callers import THE_POOL, Caller, Level
@@ -62,7 +62,7 @@ class _Host(ThreadHost):
         prepared = self._prepared
         security = _ByName(name, central["schedd"], str(prepared.folder.sockets))
         where = (prepared.folder.path, name, self.addresses[name], self._starts, central)
-        assignment = Assignment(*where, security, dict(prepared.environ), None, "")
+        assignment = DaemonSpec(*where, security, dict(prepared.environ), None, "")
         self._running[name] = contextlib.AsyncExitStack()
         await self._running[name].enter_async_context(serving(assignment, maker(name)))
 

@@ -16,7 +16,7 @@ import psutil
 
 from condorlet.client.folder import PoolFolder
 from condorlet.commands.main import HTCONDOR_COMMANDS, main
-from condorlet.pool.supervisor.host import prepare
+from condorlet.pool.supervisor.launch import prepare
 from condorlet.pool.supervisor.shutdown import stop_pool
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = 1, 2, 3, 4, 5

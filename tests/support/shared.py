@@ -14,8 +14,8 @@ import random
 from unittest import mock
 
 from condorlet.errors import CondorletError
-from condorlet.pool.supervisor.host import Host
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.supervisor.launch import SupervisorProcess
 from condorlet.runtime.security.addresses import HEAD_PARTS, address_of
 from condorlet.runtime.security.authority import Authority
 from support.borrowed import BorrowedHost
@@ -40,7 +40,7 @@ class _Member(Pool):
 
     def launch(self, command, *flags, **options):
         """`condorlet up` or `join` on this folder, with nothing else added."""
-        with mock.patch.object(Host, "suited_to", lambda _: BorrowedHost(self.ray_host)):
+        with mock.patch.object(SupervisorProcess, "for_manifest", lambda _: BorrowedHost(self.ray_host)):
             return self.run("condorlet", command, "--dir", self.folder.path, *flags, **options)
 
     def manifest(self):

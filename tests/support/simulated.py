@@ -6,7 +6,7 @@ from pathlib import Path
 from condorlet.classad import ClassAd, decode, encode, parse
 from condorlet.lang.config import from_text
 from condorlet.lang.submit import read_submit
-from condorlet.pool.control import steering
+from condorlet.pool.control import operations
 from condorlet.pool.simulation import SimulatedEngine
 from condorlet.proto.common_pb2 import Ad, JobId
 from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobEvent, JobQuery, Selection
@@ -47,7 +47,7 @@ class Simulated(SimulatedEngine):
         return cluster
 
     def advance(self, seconds):
-        steering.advance(self, seconds)
+        operations.advance(self, seconds)
 
     def story(self, cluster, proc=0):
         return self.client.retry(lambda: self.client.schedd.story(JobId(cluster=cluster, proc=proc)))

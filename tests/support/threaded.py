@@ -6,8 +6,8 @@ import json
 import os
 import threading
 
-from condorlet.pool.daemons.serving import Assignment, maker, serving
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import DaemonSpec, maker, serving
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.runtime.rpc.security import Private
 from support.pools import Pool
@@ -16,7 +16,7 @@ _SECRET = "for tests only"
 
 
 class ThreadHost:
-    """Stands in for `condorlet.pool.supervisor.host.Host` in `Pool.start`. Its daemons cannot be crashed."""
+    """Stands in for a `SupervisorProcess` in `Pool.start`. Its daemons cannot be crashed."""
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -44,7 +44,7 @@ class ThreadHost:
         folder.sockets.mkdir()
         security = Private(_SECRET, str(folder.sockets))
         for name, address in addresses.items():
-            assignment = Assignment(folder.path, name, address, 1, central, security, environ, None, "")
+            assignment = DaemonSpec(folder.path, name, address, 1, central, security, environ, None, "")
             await self._stack.enter_async_context(serving(assignment, maker(name)))
         folder.endpoints_file.write_text(json.dumps({"addresses": addresses, "secret": _SECRET}))
 

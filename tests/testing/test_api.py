@@ -10,7 +10,7 @@ import pytest
 
 import condorlet
 from condorlet.lang.durations import format_duration, parse_duration
-from condorlet.pool.control import steering
+from condorlet.pool.control import operations
 from condorlet.pool.simulation import SimulatedEngine
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.testing import (
@@ -211,13 +211,13 @@ def test_every_kind_of_event_is_in_the_manual():
 
 @pytest.mark.condor_pool(config="NUM_CPUS = 1")
 def test_a_submit_returns_only_once_a_long_backlog_has_been_played(condor_pool, monkeypatch):
-    monkeypatch.setattr(steering, "_ROUNDS_PER_LOOK", 5)
+    monkeypatch.setattr(operations, "_ROUNDS_PER_LOOK", 5)
     jobs = condor_pool.submit(PLAIN | {"queue": 120}, outcomes=[Exit(0)])
     assert jobs[-1].status == "completed"
 
 
 def test_a_submit_returns_though_its_job_goes_round_for_ever(condor_pool, monkeypatch):
-    monkeypatch.setattr(steering, "_ROUNDS_PER_LOOK", 5)
+    monkeypatch.setattr(operations, "_ROUNDS_PER_LOOK", 5)
     (job,) = condor_pool.submit(PLAIN | {"periodic_release": True}, outcomes=[Held(13)])
     assert job.story.in_queue and len(job.attempts) > 1
 
@@ -229,7 +229,7 @@ def test_a_jump_by_someone_else_does_not_use_up_a_timeout(condor_pool, monkeypat
     def read_then_jump(engine):
         monkeypatch.setattr(SimulatedEngine, "liveness_time", read)
         began = read(engine)
-        steering.advance(engine, 3600)
+        operations.advance(engine, 3600)
         return began
 
     monkeypatch.setattr(SimulatedEngine, "liveness_time", read_then_jump)

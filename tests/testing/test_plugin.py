@@ -54,7 +54,7 @@ pytestmark = pytest.mark.condor_pool(nodes=2, config="MEMORY = 1000")
 def test_module_s(condor_pool, again):
     (job,) = condor_pool.submit({{"executable": "x", "request_memory": 2000}}, outcomes=[Exit(0)])
     assert (job.id, job.status, len(condor_pool.nodes)) == ("1.0", "idle", 2)
-    assert not {{"ray", "grpc", "condorlet.pool.supervisor.host"}} & set(sys.modules)
+    assert not {{"ray", "grpc", "condorlet.pool.supervisor.launch"}} & set(sys.modules)
 
 @pytest.mark.condor_pool(config="MEMORY = 4000")
 def test_own(condor_pool):

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from condorlet.pool.supervisor.processes import is_alive
+from condorlet.pool.daemons.processes import is_alive
 from condorlet.testing import CondorletError, Exit, Runs
 from support.pools import CONDORLET, HELD, RUNNING, run_in_process, until
 

@@ -21,7 +21,7 @@ from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
 from condorlet.model.outcomes import script
 from condorlet.model.story import tell
-from condorlet.pool.control import steering
+from condorlet.pool.control import operations
 from condorlet.pool.simulation import SimulatedEngine
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Ad, Empty, JobId
@@ -106,7 +106,7 @@ class Player:
                 conditions = self._engine.conditions()
                 conditions.offset += stride
                 self._engine.remember(conditions)
-            steering.advance(self._engine, _HORIZON, until=look)
+            operations.advance(self._engine, _HORIZON, until=look)
         return [job.play for job in jobs if job.play]
 
     def _submit(self, fate: Fate, changes: Mapping[str, Value | Expr]) -> int:

@@ -58,7 +58,7 @@ class PoolFolder:
         self.stop_pipe = self.run / "stop"
         self.orders_socket = self.run / "orders"
         self.sockets = self.run / "sockets"
-        self.steering_lock = self.run / "steering"
+        self.controls_lock = self.run / "steering"
         self.failure_file = self.run / "failure"
         self.patience_file = self.run / "patience"
 

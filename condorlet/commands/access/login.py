@@ -16,7 +16,7 @@ from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import load
-from condorlet.runtime.security import wallet
+from condorlet.runtime.security import token_files
 from condorlet.runtime.security.addresses import HeadAddress
 from condorlet.runtime.security.tokens import Token, level_names
 
@@ -50,9 +50,9 @@ def main(argv: list[str]) -> int:
     head = _checked(token, arguments.value("pool"))
 
     earlier = folder.read()
-    tokens = wallet.token_folder(load(folder.config if folder.config.exists() else None, os.environ))
-    wallet.make_folder(tokens)
-    wallet.store(token, file := tokens / f"condorlet-{token.id}")
+    tokens = token_files.token_folder(load(folder.config if folder.config.exists() else None, os.environ))
+    token_files.make_folder(tokens)
+    token_files.store(token, file := tokens / f"condorlet-{token.id}")
     folder.write(Login(str(head), file), HTCONDOR_COMMANDS)
     ends = f", until {moment(token.expires)}" if token.expires else ""
     print(f"Logged in to {head} as {token.name} ({', '.join(level_names(token.levels))}){ends}.")
@@ -66,12 +66,12 @@ def _read(source: str) -> Token:
     if source != "-":
         content = _content_of(source)
     elif sys.stdin is not None and not sys.stdin.isatty():
-        source, content = "standard input", sys.stdin.buffer.read(wallet.MAX_FILE_BYTES)
+        source, content = "standard input", sys.stdin.buffer.read(token_files.MAX_FILE_BYTES)
     else:
         source, content = "what you typed", _asked()
     # Mail programs break long lines.
-    found = list(wallet.tokens_in(b"".join(content.split())))
-    found = found or list(dict.fromkeys(wallet.tokens_in(content)))
+    found = list(token_files.tokens_in(b"".join(content.split())))
+    found = found or list(dict.fromkeys(token_files.tokens_in(content)))
     if len(found) > 1:
         raise InputError(Place(source), f"it holds {len(found)} tokens.", "Give one.")
     if not found or len(found[0].text.rpartition(".")[2]) < _SIGNATURE_LENGTH:
@@ -92,7 +92,7 @@ def _read(source: str) -> Token:
 def _content_of(name: str) -> bytes:
     try:
         with open(name, "rb") as file:
-            return file.read(wallet.MAX_FILE_BYTES)
+            return file.read(token_files.MAX_FILE_BYTES)
     except OSError as error:
         raise InputError(
             Place(name),
@@ -130,7 +130,7 @@ def _checked(token: Token, pool: str | None) -> HeadAddress:
 def _retire(earlier: Login, new: Token) -> None:
     """A token for the same pool is replaced. One for another pool is still of use, with -pool."""
     try:
-        held = wallet.read(earlier.token_file)
+        held = token_files.read(earlier.token_file)
     except OSError:
         return
     if all(token.authority == new.authority for token, _ in held):

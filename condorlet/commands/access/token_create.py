@@ -12,7 +12,7 @@ from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
 from condorlet.lang.durations import parse_duration
 from condorlet.proto.access_pb2 import TokenId, TokenRequest
-from condorlet.runtime.security import wallet
+from condorlet.runtime.security import token_files
 from condorlet.runtime.security.tokens import Token
 
 USAGE = Usage(
@@ -50,8 +50,8 @@ def main(argv: list[str]) -> int:
         return 0
     try:
         if "token" in arguments:
-            wallet.make_folder(file.parent)
-        wallet.store(token, file)
+            token_files.make_folder(file.parent)
+        token_files.store(token, file)
     except CondorletError:
         access.revoke_token(TokenId(id=token.id))
         raise
@@ -84,9 +84,9 @@ def _file(arguments: Arguments) -> Path | None:
     if "token" in arguments and "file" in arguments:
         raise USAGE.error("-token and -file do not go together")
     if (name := arguments.value("token")) is not None:
-        if not name or "/" in name or wallet.is_ignored(name):
+        if not name or "/" in name or token_files.is_ignored(name):
             raise USAGE.error(f'-token takes the plain name of a file, not "{name}"')
-        file = wallet.token_folder(pool_config()) / name
+        file = token_files.token_folder(pool_config()) / name
     elif (name := arguments.value("file")) is not None:
         file = Path(name)
     else:

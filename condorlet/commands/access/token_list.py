@@ -5,7 +5,7 @@ from pathlib import Path
 
 from condorlet.client.environment import pool_config
 from condorlet.commands.options.flags import Flag, Usage
-from condorlet.runtime.security import wallet
+from condorlet.runtime.security import token_files
 
 USAGE = Usage(
     "condor_token_list",
@@ -23,13 +23,15 @@ def main(argv: list[str]) -> int:
     if arguments.words:
         raise USAGE.error(f'unexpected argument "{arguments.words[0]}"')
     if (file := arguments.value("file")) is not None:
-        held = wallet.read(Path(file))
+        held = token_files.read(Path(file))
     elif (folder := arguments.value("dir")) is not None:
         Path(folder).stat()
-        held = wallet.held_in(Path(folder))
+        held = token_files.tokens_in_folder(Path(folder))
     else:
-        held = wallet.held_in(wallet.token_folder(pool_config()))
+        held = token_files.tokens_in_folder(token_files.token_folder(pool_config()))
     for token, path in held:
-        header, payload = (json.dumps(part, sort_keys=True, separators=(",", ":")) for part in token.said())
+        header, payload = (
+            json.dumps(part, sort_keys=True, separators=(",", ":")) for part in token.header_and_claims()
+        )
         print(f"Header: {header} Payload: {payload} File: {path}")
     return 0

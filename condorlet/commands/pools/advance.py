@@ -7,7 +7,7 @@ from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Usage
 from condorlet.lang.durations import format_duration, parse_duration
 from condorlet.pool.control.controls import Controls
-from condorlet.pool.control.real_engine import RayEngine
+from condorlet.pool.control.ray_engine import RayEngine
 
 USAGE = Usage("condorlet advance", "<duration, such as 90s, 1h30m or 2d> [--dir <folder>]", [pool_flags.DIR])
 

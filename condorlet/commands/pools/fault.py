@@ -6,7 +6,7 @@ from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import one_job
 from condorlet.pool.control.controls import Controls
-from condorlet.pool.control.real_engine import RayEngine
+from condorlet.pool.control.ray_engine import RayEngine
 
 USAGE = Usage(
     "condorlet fault",

@@ -9,7 +9,7 @@ from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.pools import starting
 from condorlet.errors import CondorletError
-from condorlet.pool.membership.joining import Joining, Wishes, check_folder
+from condorlet.pool.membership.joining import Joining, JoinOptions, check_folder
 from condorlet.pool.membership.names import checked_name
 from condorlet.runtime.security.addresses import address_of, split_address
 
@@ -32,16 +32,18 @@ USAGE = Usage(
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    folder, wishes = pool_flags.chosen_folder(arguments), _wishes(arguments)
+    folder, options = pool_flags.chosen_folder(arguments), _options(arguments)
     if folder.manifest.exists():
-        check_folder(folder, read_manifest(folder), wishes)
-    elif wishes.key is None:
+        check_folder(folder, read_manifest(folder), options)
+    elif options.key is None:
         raise USAGE.error(f"{folder.path} has not joined a pool yet, so it needs --key, the head's join.key")
-    settle = Joining(folder, wishes, starting.warn).settle
-    return starting.Start(arguments, settle, partial(_announce, folder)).run(partial(_differences, wishes))
+    update_manifest = Joining(folder, options, starting.warn).update_manifest
+    return starting.Start(arguments, update_manifest, partial(_announce, folder)).run(
+        partial(_differences, options)
+    )
 
 
-def _wishes(arguments: Arguments) -> Wishes:
+def _options(arguments: Arguments) -> JoinOptions:
     if len(arguments.words) > 1:
         raise USAGE.error("it takes the address of one head")
     name = arguments.value("name")
@@ -49,22 +51,24 @@ def _wishes(arguments: Arguments) -> Wishes:
         name = None if name is None else checked_name(name)
     except CondorletError as error:
         raise USAGE.error(str(error)) from None
-    return Wishes(
+    return JoinOptions(
         head=starting.parsed_address(arguments, arguments.words[0]) if arguments.words else None,
         key=arguments.value("key"),
         name=name,
         address=starting.chosen_host(arguments),
         port=starting.chosen_port(arguments, least=0),
-        patient="foreground" in arguments,
+        waits="foreground" in arguments,
     )
 
 
-def _differences(wishes: Wishes, running: Manifest) -> Mapping[str, tuple[object, object]]:
-    head = wishes.head and address_of(wishes.head[0], wishes.head[1] or split_address(running.head)[1] or 0)
+def _differences(options: JoinOptions, running: Manifest) -> Mapping[str, tuple[object, object]]:
+    head = options.head and address_of(
+        options.head[0], options.head[1] or split_address(running.head)[1] or 0
+    )
     return {
         "the head": (head, running.head),
-        "--address": (wishes.address, running.address),
-        "--port": (wishes.port, running.port),
+        "--address": (options.address, running.address),
+        "--port": (options.port, running.port),
     }
 
 

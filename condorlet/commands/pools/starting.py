@@ -16,7 +16,7 @@ from condorlet.commands.options.flags import Arguments, Flag
 from condorlet.errors import CondorletError
 from condorlet.pool.folder.layout import AlreadyRunning
 from condorlet.pool.folder.machine import require_linux
-from condorlet.pool.supervisor.host import Host, prepare
+from condorlet.pool.supervisor.launch import SupervisorProcess, prepare
 from condorlet.pool.supervisor.shutdown import stop_pool
 from condorlet.runtime.security.addresses import split_address
 
@@ -55,15 +55,18 @@ def chosen_port(arguments: Arguments, *, least: int, count: int = 1) -> int | No
 
 
 class Start:
-    """`settle` gives the manifest that the flags ask for. `announce` is told if it already ran."""
+    """`update_manifest` gives the manifest that the flags ask for. `announce` is told if it already ran."""
 
     def __init__(
-        self, arguments: Arguments, settle: Callable[[Manifest], Manifest], announce: Callable[[bool], None]
+        self,
+        arguments: Arguments,
+        update_manifest: Callable[[Manifest], Manifest],
+        announce: Callable[[bool], None],
     ) -> None:
         self._folder = pool_flags.chosen_folder(arguments)
         self._config = pool_flags.chosen_config(arguments)
         self._foreground = "foreground" in arguments
-        self._settle = settle
+        self._update_manifest = update_manifest
         self._announce = announce
 
     def run(self, differences: Callable[[Manifest], Mapping[str, tuple[object, object]]]) -> int:
@@ -104,14 +107,14 @@ class Start:
                 environ=os.environ,
                 commands=HTCONDOR_COMMANDS,
                 warn=warn,
-                settle=self._settle,
+                update_manifest=self._update_manifest,
             ) as pool:
                 if self._foreground:
                     from condorlet.pool.supervisor import foreground
 
                     stack.enter_context(foreground.echoing_logs(self._folder))
                 with contextlib.ExitStack() as starting:
-                    host = starting.enter_context(Host.suited_to(pool.manifest))
+                    host = starting.enter_context(SupervisorProcess.for_manifest(pool.manifest))
                     for warning in host.start(pool):
                         warn(warning)
                     if not self._foreground:
@@ -121,7 +124,7 @@ class Start:
             if self._foreground:
                 sys.stdout.flush()
                 try:
-                    foreground.stay(self._folder, host.footprint)
+                    foreground.wait_until_stopped(self._folder, host.record)
                 except SystemExit:
                     stop_pool(self._folder)
 

@@ -10,7 +10,7 @@ from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.pools import starting
 from condorlet.commands.pools.starting import quoted
 from condorlet.errors import CondorletError
-from condorlet.pool.membership import heading
+from condorlet.pool.membership import head_setup
 from condorlet.runtime.security.addresses import DEFAULT_PORT, HEAD_PARTS, address_of
 
 USAGE = Usage(
@@ -36,13 +36,15 @@ USAGE = Usage(
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     pool_flags.refuse_words(arguments)
-    folder, wishes = pool_flags.chosen_folder(arguments), _wishes(arguments)
-    _check_role(folder, wishes, read_manifest(folder) if folder.manifest.exists() else Manifest())
-    settle = partial(heading.settle, folder, wishes, starting.warn)
-    return starting.Start(arguments, settle, partial(_announce, folder)).run(partial(_differences, wishes))
+    folder, options = pool_flags.chosen_folder(arguments), _options(arguments)
+    _check_role(folder, options, read_manifest(folder) if folder.manifest.exists() else Manifest())
+    update_manifest = partial(head_setup.update_manifest, folder, options, starting.warn)
+    return starting.Start(arguments, update_manifest, partial(_announce, folder)).run(
+        partial(_differences, options)
+    )
 
 
-def _wishes(arguments: Arguments) -> heading.Wishes:
+def _options(arguments: Arguments) -> head_setup.UpOptions:
     cluster = arguments.value("ray-address")
     if cluster is not None and "://" in cluster:
         raise USAGE.error(
@@ -55,7 +57,7 @@ def _wishes(arguments: Arguments) -> heading.Wishes:
         raise USAGE.error(f'--ray-label takes KEY=VALUE, not "{stray[0]}"')
     # Which nodes are chosen is said whole each time that it is said at all.
     chooses = bool(cluster or labels or resources)
-    return heading.Wishes(
+    return head_setup.UpOptions(
         head="head" in arguments or cluster is not None,
         nodes=pool_flags.chosen_nodes(arguments, least=0),
         address=starting.chosen_host(arguments),
@@ -66,33 +68,33 @@ def _wishes(arguments: Arguments) -> heading.Wishes:
     )
 
 
-def _check_role(folder: PoolFolder, wishes: heading.Wishes, earlier: Manifest) -> None:
+def _check_role(folder: PoolFolder, options: head_setup.UpOptions, earlier: Manifest) -> None:
     if earlier.role == WORKER:
         raise CondorletError(
             f"{folder.path} is the folder of the worker {earlier.name}.\n"
             f"  Start it with `condorlet join --dir {quoted(folder.path)}`, or choose another --dir."
         )
-    if not wishes.head and earlier.role != HEAD:
-        if wishes.address or wishes.port:
+    if not options.head and earlier.role != HEAD:
+        if options.address or options.port:
             raise USAGE.error("--address and --port go with --head: a local pool stays on loopback")
-        if wishes.nodes == 0:
+        if options.nodes == 0:
             raise USAGE.error("--nodes must be at least 1, not 0, unless it is a --head")
-    on_cluster = earlier.ray_address if wishes.ray_address is None else wishes.ray_address
-    if (wishes.ray_labels or wishes.ray_resources) and not on_cluster:
+    on_cluster = earlier.ray_address if options.ray_address is None else options.ray_address
+    if (options.ray_labels or options.ray_resources) and not on_cluster:
         raise USAGE.error("--ray-label and --ray-resource go with --ray-address")
-    if wishes.nodes and on_cluster:
+    if options.nodes and on_cluster:
         raise USAGE.error("on a Ray cluster the nodes are Ray's, so --nodes does not apply")
 
 
-def _differences(wishes: heading.Wishes, running: Manifest) -> Mapping[str, tuple[object, object]]:
+def _differences(options: head_setup.UpOptions, running: Manifest) -> Mapping[str, tuple[object, object]]:
     return {
-        "--head": (wishes.head or None, running.role == HEAD),
-        "--nodes": (wishes.nodes, running.nodes),
-        "--address": (wishes.address, running.address),
-        "--port": (wishes.port, running.port),
-        "--ray-address": (wishes.ray_address, running.ray_address),
-        "--ray-label": (wishes.ray_labels, running.ray_labels),
-        "--ray-resource": (wishes.ray_resources, running.ray_resources),
+        "--head": (options.head or None, running.role == HEAD),
+        "--nodes": (options.nodes, running.nodes),
+        "--address": (options.address, running.address),
+        "--port": (options.port, running.port),
+        "--ray-address": (options.ray_address, running.ray_address),
+        "--ray-label": (options.ray_labels, running.ray_labels),
+        "--ray-resource": (options.ray_resources, running.ray_resources),
     }
 
 

@@ -18,7 +18,7 @@ from condorlet.commands.standalone.run_report import Report, counted
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
 from condorlet.lang.dag.reader import is_dag_file
-from condorlet.pool.supervisor.host import Host, prepare
+from condorlet.pool.supervisor.launch import SupervisorProcess, prepare
 from condorlet.trees import remove_tree
 
 USAGE = Usage(
@@ -70,7 +70,7 @@ def _run(read: Callable[[Config], Work], folder: PoolFolder, nodes: int, config:
         ) as pool:
             work = read(pool.config)
             _warn_of(work.warnings)
-            host = stack.enter_context(Host(nodes))
+            host = stack.enter_context(SupervisorProcess(nodes))
             report = stack.enter_context(Report(work.size, work.node_names))
             report.note(f"Starting a pool of {counted(nodes, 'node')} for {work.title}.")
             # Imported here, so that gRPC loads while Ray starts.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from condorlet.errors import CondorletError
-from condorlet.pool.control import steering
+from condorlet.pool.control import operations
 from condorlet.pool.control.engine import Engine
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, JobId
@@ -38,15 +38,15 @@ class Controls:
 
     def settle(self) -> None:
         with self._exclusive():
-            steering.settle(self.engine)
+            operations.settle(self.engine)
 
     def advance(self, seconds: float) -> None:
         with self._exclusive():
             try:
-                steering.advance(self.engine, seconds)
+                operations.advance(self.engine, seconds)
             except (KeyboardInterrupt, SystemExit):
                 # Some daemons may be a step ahead. The least of jumps brings them all to the same time.
-                steering.advance(self.engine, 0.001)
+                operations.advance(self.engine, 0.001)
                 raise
 
     def kill(self, daemon: str) -> None:
@@ -62,7 +62,7 @@ class Controls:
 
     def lose_node(self, node: str) -> None:
         with self._between_rests():
-            steering.address_of(self.engine, node)
+            operations.address_of(self.engine, node)
             self.engine.lose_node(node)
 
     def drain(self, node: str) -> None:
@@ -77,11 +77,11 @@ class Controls:
 
     def cut_off(self, node: str) -> None:
         with self._exclusive():
-            steering.cut_off(self.engine, node)
+            operations.cut_off(self.engine, node)
 
     def heal(self, node: str) -> None:
         with self._between_rests():
-            steering.heal(self.engine, node)
+            operations.heal(self.engine, node)
             self._await_ads()
 
     def act(self, verb: str, job: JobId, reason: str = "") -> None:
@@ -103,12 +103,12 @@ class Controls:
     @contextlib.contextmanager
     def _between_rests(self) -> Iterator[None]:
         with self._exclusive():
-            steering.settle(self.engine)
+            operations.settle(self.engine)
             yield
-            steering.settle(self.engine)
+            operations.settle(self.engine)
 
     def _startd(self, node: str) -> services.BlockingStartd:
-        return self.engine.client.connect(services.BlockingStartd, steering.address_of(self.engine, node))
+        return self.engine.client.connect(services.BlockingStartd, operations.address_of(self.engine, node))
 
     def _await_ads(self) -> None:
         """Ads that the collector has lost come back with the heartbeats. Till then analyses mislead."""

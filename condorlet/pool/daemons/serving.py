@@ -25,7 +25,7 @@ from condorlet.proto.internal.pulse_pb2 import Beat
 from condorlet.runtime.clock import Clock, keep_up_after_sleep
 from condorlet.runtime.daemon import open_files
 from condorlet.runtime.daemon.context import Context, Service
-from condorlet.runtime.daemon.control import Control, PartitionableNetwork
+from condorlet.runtime.daemon.control import DaemonControl, PartitionableNetwork
 from condorlet.runtime.roles import config_for, is_node
 from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.rpc.security import Private, Security
@@ -43,7 +43,7 @@ _LEAVING_TIME = 60.0
 
 
 @dataclass(frozen=True)
-class Assignment:
+class DaemonSpec:
     """Which daemon of which pool to be."""
 
     folder: Path
@@ -53,9 +53,9 @@ class Assignment:
     addresses: dict[str, str]
     security: Security
     environ: dict[str, str] = field(repr=False)
-    reserve: Config | None
+    fallback_config: Config | None
     """For a restart: what the pool started with, in case its files have been spoilt since."""
-    own_lines: str
+    extra_config: str
     """Configuration for this daemon alone, read after the pool's."""
     listen: str = ""
     """If not `address`, which is what it advertises."""
@@ -71,7 +71,7 @@ class Assignment:
         return not isinstance(self.security, Private)
 
 
-Maker = Callable[[Assignment, Context, Config], Service]
+Maker = Callable[[DaemonSpec, Context, Config], Service]
 
 
 def maker(kind: str) -> Maker:
@@ -90,13 +90,13 @@ def maker(kind: str) -> Maker:
         return lambda own, context, config: AccessPoint(context, config, partial(_own_launcher, own))
     from condorlet.startd.service import StartdService
 
-    def make_startd(assignment: Assignment, context: Context, config: Config) -> Service:
-        if not assignment.is_shared:
-            return StartdService(context, config, _own_launcher(assignment, context))
+    def make_startd(spec: DaemonSpec, context: Context, config: Config) -> Service:
+        if not spec.is_shared:
+            return StartdService(context, config, _own_launcher(spec, context))
         from condorlet.startd.launch.shared import shared_launcher
 
         leaving_time(config)
-        return StartdService(context, config, shared_launcher(context.folder, config, assignment.environ))
+        return StartdService(context, config, shared_launcher(context.folder, config, spec.environ))
 
     return make_startd
 
@@ -106,13 +106,13 @@ def leaving_time(config: Config) -> float:
     return max(config.number("SHUTDOWN_GRACEFUL_TIMEOUT", _LEAVING_TIME), 0.0)
 
 
-def _own_launcher(assignment: Assignment, context: Context) -> "Launcher":
+def _own_launcher(spec: DaemonSpec, context: Context) -> "Launcher":
     """It runs jobs as the pool's own account. Only in a local pool may they script a daemon's crash."""
     from condorlet.startd.launch.processes import ProcessLauncher
     from condorlet.startd.launch.scripted import ScriptedLauncher
 
     launcher = ProcessLauncher(context.folder)
-    return launcher if assignment.is_shared else ScriptedLauncher(context, launcher, _crash)
+    return launcher if spec.is_shared else ScriptedLauncher(context, launcher, _crash)
 
 
 def _crash() -> None:
@@ -121,84 +121,84 @@ def _crash() -> None:
 
 
 @contextlib.asynccontextmanager
-async def serving(assignment: Assignment, make: Maker) -> AsyncIterator[None]:
+async def serving(spec: DaemonSpec, make: Maker) -> AsyncIterator[None]:
     """The daemon answers for as long as the block lasts."""
-    folder = PoolFolder(assignment.folder)
-    state = folder.state_of(assignment.name)
+    folder = PoolFolder(spec.folder)
+    state = folder.state_of(spec.name)
     for part in (folder.daemons, state):  # never the pool's folder, which may just have been deleted
         part.mkdir(exist_ok=True)
-    open_files.raise_limit(assignment.open_files)
-    network = GrpcNetwork(assignment.security.credentials_for)
-    links = PartitionableNetwork(network, assignment.name)
+    open_files.raise_limit(spec.open_files)
+    network = GrpcNetwork(spec.security.credentials_for)
+    links = PartitionableNetwork(network, spec.name)
     context = Context(
-        assignment.name,
-        assignment.address,
-        assignment.incarnation,
+        spec.name,
+        spec.address,
+        spec.incarnation,
         state,
         Clock(),
         links,
-        assignment.addresses,
+        spec.addresses,
     )
     stored = read_conditions(folder)
-    control = Control(context, links, Conditions(offset=stored.offset, cut_off=stored.cut_off))
+    control = DaemonControl(context, links, Conditions(offset=stored.offset, cut_off=stored.cut_off))
 
     def made(config: Config) -> Service:
         control.stride = _stride(config)
-        return make(assignment, context, config)
+        return make(spec, context, config)
 
     async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(_logging_to(folder, assignment.name))
+        stack.enter_context(_logging_to(folder, spec.name))
         stack.push_async_callback(network.close)
-        log.info("%s starts on %s, as process %d", assignment.name, assignment.address, os.getpid())
-        service, config = await _started(assignment, made)
+        log.info("%s starts on %s, as process %d", spec.name, spec.address, os.getpid())
+        service, config = await _started(spec, made)
         stack.push_async_callback(service.stop)
-        leases = context.node_clocks[assignment.name] if assignment.sleeps_alone else None
+        leases = context.node_clocks[spec.name] if spec.sleeps_alone else None
         stack.callback(asyncio.create_task(keep_up_after_sleep(context.clock, leases)).cancel)
-        daemon = _DaemonService(assignment, service, control, config)
+        daemon = _DaemonService(spec, service, control, config)
         interfaces = {**service.interfaces(), services.Daemon: daemon, services.Pulse: daemon}
-        if assignment.is_shared:
-            interfaces |= _shared_interfaces(assignment, context, service)
-        server = await serve(assignment.listen or assignment.address, assignment.security, interfaces)
+        if spec.is_shared:
+            interfaces |= _shared_interfaces(spec, context, service)
+        server = await serve(spec.listen or spec.address, spec.security, interfaces)
         # No grace: every call is safe to repeat, and none may reach a service that has stopped.
         stack.push_async_callback(server.stop, None)
         yield
-        if assignment.is_shared and is_node(assignment.name):
-            log.info(
-                "%s leaves the pool, and gives its jobs up to %g s", assignment.name, daemon.leaving_time
-            )
+        if spec.is_shared and is_node(spec.name):
+            log.info("%s leaves the pool, and gives its jobs up to %g s", spec.name, daemon.leaving_time)
             await cast("StartdService", service).leave(daemon.leaving_time)
 
 
-def _shared_interfaces(assignment: Assignment, context: Context, service: Service) -> dict[type, object]:
+def _shared_interfaces(spec: DaemonSpec, context: Context, service: Service) -> dict[type, object]:
     from condorlet.pool.daemons.metrics import MetricsService
     from condorlet.runtime.daemon.knobs import KnobService
 
     interfaces: dict[type, object] = {
         services.Metrics: MetricsService(service),
-        services.Knobs: KnobService(partial(_config_in_files, assignment)),
+        services.Knobs: KnobService(partial(_config_in_files, spec)),
     }
-    if assignment.name == "collector":
-        from condorlet.pool.membership.roster import Roster
+    if spec.name == "collector":
+        from condorlet.pool.membership.service import MembershipService
         from condorlet.runtime.security.service import AccessService
 
-        authority = cast("HeadSecurity", assignment.security).authority
+        authority = cast("HeadSecurity", spec.security).authority
         interfaces |= {
             services.Access: AccessService(authority),
-            services.Membership: Roster(context, authority, cast("CollectorService", service).speaker),
+            services.Membership: MembershipService(
+                context, authority, cast("CollectorService", service).speaker
+            ),
         }
     return interfaces
 
 
-async def _started(assignment: Assignment, make: Callable[[Config], Service]) -> tuple[Service, Config]:
+async def _started(spec: DaemonSpec, make: Callable[[Config], Service]) -> tuple[Service, Config]:
     try:
-        service = make(config := _read_config(assignment))
+        service = make(config := _read_config(spec))
         await service.start()
         return service, config
     except InputError as error:
-        if assignment.reserve is None:
+        if spec.fallback_config is None:
             raise
         log.error("starting with the configuration of the last `up`, because of %s", error)
-    service = make(config := _own(assignment, assignment.reserve))
+    service = make(config := _own(spec, spec.fallback_config))
     await service.start()
     return service, config
 
@@ -212,8 +212,8 @@ class _StartsJobs(Protocol):
 class _DaemonService:
     """The Daemon and Pulse services."""
 
-    def __init__(self, assignment: Assignment, service: Service, control: Control, config: Config) -> None:
-        self._assignment = assignment
+    def __init__(self, spec: DaemonSpec, service: Service, control: DaemonControl, config: Config) -> None:
+        self._spec = spec
         self.leaving_time = self._leaving_time(config)
         self._service = service
         self._control = control
@@ -225,36 +225,36 @@ class _DaemonService:
     async def reconfig(self, _request: Empty) -> Empty:
         try:
             # An `include command` may take its time.
-            config = await asyncio.to_thread(_read_config, self._assignment)
+            config = await asyncio.to_thread(_read_config, self._spec)
             times = _stride(config), self._leaving_time(config)
             self._service.reconfigure(config)
             self._control.stride, self.leaving_time = times
         except InputError as error:
             log.warning("the new configuration is refused: %s", error)
             raise
-        if self._assignment.read_config is None:
-            refresh_copy(PoolFolder(self._assignment.folder))
+        if self._spec.read_config is None:
+            refresh_copy(PoolFolder(self._spec.folder))
         log.info("reconfigured")
         return Empty()
 
     def _leaving_time(self, config: Config) -> float:
-        return leaving_time(config) if self._assignment.is_shared and is_node(self._assignment.name) else 0.0
+        return leaving_time(config) if self._spec.is_shared and is_node(self._spec.name) else 0.0
 
 
-def _config_in_files(assignment: Assignment) -> Config:
-    read = assignment.read_config or partial(load_config, PoolFolder(assignment.folder), assignment.environ)
-    return _own(assignment, read())
+def _config_in_files(spec: DaemonSpec) -> Config:
+    read = spec.read_config or partial(load_config, PoolFolder(spec.folder), spec.environ)
+    return _own(spec, read())
 
 
-def _read_config(assignment: Assignment) -> Config:
-    config = _config_in_files(assignment)
+def _read_config(spec: DaemonSpec) -> Config:
+    config = _config_in_files(spec)
     set_user_maps(user_maps(config))
     return config
 
 
-def _own(assignment: Assignment, config: Config) -> Config:
-    lines = assignment.own_lines
-    return config_for(assignment.name, config.followed_by(lines) if lines else config)
+def _own(spec: DaemonSpec, config: Config) -> Config:
+    lines = spec.extra_config
+    return config_for(spec.name, config.followed_by(lines) if lines else config)
 
 
 def _stride(config: Config) -> float:

@@ -14,7 +14,7 @@ from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import WORKER, Manifest, write_manifest
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.pool.membership import enrolment
-from condorlet.pool.membership.contact import Contact, HeadAway, Stranger, greet
+from condorlet.pool.membership.head_client import HeadClient, HeadUnreachable, NotTheHead, handshake
 from condorlet.pool.membership.names import name_from
 from condorlet.proto.access_pb2 import EnrollRequest
 from condorlet.runtime.rpc.callers import Level
@@ -29,7 +29,7 @@ _RETRY = 0.5
 _WHERE_THE_KEY_IS = "The key is secrets/join.key in the head's folder."
 
 
-class Wishes(NamedTuple):
+class JoinOptions(NamedTuple):
     """What the command line says. What it leaves out stays as it was."""
 
     head: tuple[str, int | None] | None
@@ -38,7 +38,7 @@ class Wishes(NamedTuple):
     name: str | None
     address: str | None
     port: int | None
-    patient: bool
+    waits: bool
     """Wait for a key and a head that are not there yet."""
 
 
@@ -46,7 +46,7 @@ class _NoKeyYet(InputError):
     pass
 
 
-class Copied(CondorletError):
+class DuplicateWorker(CondorletError):
     """Another worker runs from a folder with the same enrolment."""
 
     def __init__(self, name: str, address: str) -> None:
@@ -57,21 +57,21 @@ class Copied(CondorletError):
 
 
 class Joining:
-    def __init__(self, folder: PoolFolder, wishes: Wishes, warn: Callable[[str], object]) -> None:
+    def __init__(self, folder: PoolFolder, options: JoinOptions, warn: Callable[[str], object]) -> None:
         self._folder = folder
-        self._wishes = wishes
+        self._options = options
         self._warn = warn
         self._piped: str | None = None
 
-    def settle(self, earlier: Manifest) -> Manifest:
+    def update_manifest(self, earlier: Manifest) -> Manifest:
         """Call it with the folder's lock held."""
-        check_folder(self._folder, earlier, self._wishes)
+        check_folder(self._folder, earlier, self._options)
         said = ""
         while True:
             try:
                 return self._try(earlier)
-            except (HeadAway, _NoKeyYet) as error:
-                if not self._wishes.patient:
+            except (HeadUnreachable, _NoKeyYet) as error:
+                if not self._options.waits:
                     raise
                 if said != (said := str(error).partition("\n")[0]):
                     self._warn(f"{said} Waiting.")
@@ -83,12 +83,12 @@ class Joining:
             try:
                 return self._return(earlier, enrolled.token)
             except Denied as error:
-                if not self._wishes.key:
+                if not self._options.key:
                     raise CondorletError(revoked(self._folder, earlier.name, error)) from None
             self._warn(f"The pool has revoked {earlier.name}'s token, so it joins anew.")
         key = self._key()
         head = self._head(earlier, key)
-        own_host = greet(head, key.authority)
+        own_host = handshake(head, key.authority)
         try:
             manifest = asyncio.run(self._enrol(earlier, head, key))
         except Denied as error:
@@ -102,7 +102,7 @@ class Joining:
     def _return(self, earlier: Manifest, token: Token) -> Manifest:
         """A worker that has joined before needs no key, and no answer."""
         with contextlib.suppress(_NoKeyYet):
-            if self._wishes.key and self._key().authority != token.authority:
+            if self._options.key and self._key().authority != token.authority:
                 raise InputError(
                     self._key_place(),
                     f"this is another pool's key than the one that {self._folder.path} has joined.",
@@ -110,21 +110,21 @@ class Joining:
                 )
         head = self._head(earlier, token)
         try:
-            own_host = greet(head, token.authority)
+            own_host = handshake(head, token.authority)
             asyncio.run(_check_in(head, token))
-        except (HeadAway, Stranger) as error:
+        except (HeadUnreachable, NotTheHead) as error:
             # A name may lead to a stranger for a while, but a new address must be seen to be right.
-            if isinstance(error, Stranger) and head != earlier.head:
+            if isinstance(error, NotTheHead) and head != earlier.head:
                 raise
             own_host = earlier.address
         return self._placed(earlier, head, own_host)
 
     async def _enrol(self, earlier: Manifest, head: str, key: Token) -> Manifest:
-        wanted = self._wishes.name or earlier.name or name_from(os.uname().nodename)
-        async with contextlib.aclosing(Contact(head, key)) as contact:
+        wanted = self._options.name or earlier.name or name_from(os.uname().nodename)
+        async with contextlib.aclosing(HeadClient(head, key)) as contact:
             now = (await contact.check_in()).now
             request = certificates.signing_request(enrolment.key_in(self._folder.secrets))
-            exact = bool(self._wishes.name)
+            exact = bool(self._options.name)
             granted = await contact.enrol(EnrollRequest(name=wanted, exact=exact, signing_request=request))
         token = Token.parse(granted.token)
         generation = max(earlier.generation, enrolment.generation_at(now))
@@ -135,28 +135,28 @@ class Joining:
         return manifest
 
     def _placed(self, manifest: Manifest, head: str, own_host: str) -> Manifest:
-        wishes = self._wishes
-        chosen = wishes.address or (manifest.address if manifest.address_is_chosen else "")
+        options = self._options
+        chosen = options.address or (manifest.address if manifest.address_is_chosen else "")
         if not (chosen or own_host):
-            raise HeadAway(f"The head at {head} does not answer.\n  Start it, or give --address.")
+            raise HeadUnreachable(f"The head at {head} does not answer.\n  Start it, or give --address.")
         return manifest._replace(
             head=head,
             address=chosen or own_host,
             address_is_chosen=bool(chosen),
-            port=manifest.port if wishes.port is None else wishes.port,
+            port=manifest.port if options.port is None else options.port,
         )
 
     def _head(self, earlier: Manifest, token: Token) -> str:
         known_host, known_port = split_address(earlier.head or token.head)
-        host, port = self._wishes.head or (known_host, known_port)
+        host, port = self._options.head or (known_host, known_port)
         return address_of(host, port or known_port or DEFAULT_PORT)
 
     def _key(self) -> Token:
-        if self._wishes.key is None:
+        if self._options.key is None:
             raise CondorletError(
                 f"{self._folder.path} has not joined a pool yet, so it needs --key.\n  {_WHERE_THE_KEY_IS}"
             )
-        text = self._key_text(self._wishes.key)
+        text = self._key_text(self._options.key)
         try:
             key = Token.parse(text)
             certificates.key_in(key.authority)
@@ -192,18 +192,18 @@ class Joining:
         return text
 
     def _key_place(self) -> Place:
-        key = self._wishes.key or ""
+        key = self._options.key or ""
         # Someone may have put the key itself where its file's name belongs.
         return Place("standard input" if key == STDIN else "--key" if key.startswith("eyJ") else key)
 
 
-def check_folder(folder: PoolFolder, earlier: Manifest, wishes: Wishes) -> None:
+def check_folder(folder: PoolFolder, earlier: Manifest, options: JoinOptions) -> None:
     path = folder.path
     if earlier.role != WORKER and folder.daemons.exists():
         raise CondorletError(
             f"{path} holds a pool of its own, and cannot be a worker's.\n  Choose another folder with --dir."
         )
-    if earlier.role == WORKER and wishes.name not in (None, earlier.name):
+    if earlier.role == WORKER and options.name not in (None, earlier.name):
         raise CondorletError(
             f"The worker in {path} has joined as {earlier.name}, and keeps that name.\n"
             "  For another name, choose another folder with --dir."
@@ -230,6 +230,6 @@ def revoked(folder: PoolFolder, name: str, error: Denied) -> str:
 
 
 async def _check_in(head: str, token: Token) -> None:
-    async with contextlib.aclosing(Contact(head, token)) as contact:
+    async with contextlib.aclosing(HeadClient(head, token)) as contact:
         if namesake := (await contact.check_in()).namesake:
-            raise Copied(token.name, namesake)
+            raise DuplicateWorker(token.name, namesake)

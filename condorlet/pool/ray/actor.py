@@ -13,10 +13,10 @@ import ray
 
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.gc_tuning import short_collections
-from condorlet.pool.supervisor.processes import kill_all
+from condorlet.pool.daemons.processes import kill_all
 
 if TYPE_CHECKING:
-    from condorlet.pool.daemons.serving import Assignment
+    from condorlet.pool.daemons.serving import DaemonSpec
 
 _STOP = signal.SIGUSR2
 _SIGNAL_CHECK = 2.0
@@ -36,11 +36,11 @@ class DaemonHost:
     def pid(self) -> int:
         return os.getpid()
 
-    def start(self, assignment: "Assignment") -> str | None:
+    def start(self, spec: "DaemonSpec") -> str | None:
         """Returns None once the daemon answers, or else why it cannot start."""
         started: Future[str | None] = Future()
         self._stop, self._clean = Future(), False
-        self._thread = threading.Thread(target=self._run, args=(assignment, started), name=assignment.name)
+        self._thread = threading.Thread(target=self._run, args=(spec, started), name=spec.name)
         self._thread.start()
         return started.result()
 
@@ -48,11 +48,11 @@ class DaemonHost:
         with contextlib.suppress(InvalidStateError):
             self._stop.set_result(None)
 
-    def _run(self, assignment: "Assignment", started: Future[str | None]) -> None:
+    def _run(self, spec: "DaemonSpec", started: Future[str | None]) -> None:
         from condorlet.pool.daemons.serving import serving
 
         async def live() -> None:
-            async with short_collections(), serving(assignment, self._make):
+            async with short_collections(), serving(spec, self._make):
                 started.set_result(None)
                 await asyncio.wrap_future(self._stop)
 
@@ -63,7 +63,7 @@ class DaemonHost:
             self._clean = True
         except BaseException as error:
             if not started.done():
-                started.set_result(_cause(assignment, error))
+                started.set_result(_cause(spec, error))
 
 
 class DaemonActor(DaemonHost):
@@ -85,10 +85,10 @@ class DaemonActor(DaemonHost):
         return self._clean
 
 
-def _cause(assignment: "Assignment", error: BaseException) -> str:
+def _cause(spec: "DaemonSpec", error: BaseException) -> str:
     if isinstance(error, CondorletError):
         return str(error)
-    return f"The {assignment.name} cannot start: {type(error).__name__}: {error}"
+    return f"The {spec.name} cannot start: {type(error).__name__}: {error}"
 
 
 # Restarts are the supervisor's: it has to count incarnations.
@@ -105,7 +105,7 @@ class Actor(Protocol):
 
     async def loaded(self) -> None: ...
 
-    async def start(self, assignment: "Assignment") -> None:
+    async def start(self, spec: "DaemonSpec") -> None:
         """Raises CondorletError if the daemon cannot start."""
 
     async def ended(self) -> None:
@@ -139,9 +139,9 @@ class _OwnActor:
             with contextlib.suppress(psutil.NoSuchProcess):  # then the next call says that it has died
                 self.process = psutil.Process(self.pid)
 
-    async def start(self, assignment: "Assignment") -> None:
+    async def start(self, spec: "DaemonSpec") -> None:
         await self.loaded()
-        if failure := await self.handle.start.remote(assignment):
+        if failure := await self.handle.start.remote(spec):
             raise CondorletError(failure)
 
     async def ended(self) -> None:

@@ -10,7 +10,7 @@ from ray._private import ray_constants, services, state
 from ray.exceptions import AuthenticationError
 
 from condorlet.errors import CondorletError
-from condorlet.pool.membership.addresses import is_loopback, own_hosts
+from condorlet.pool.membership.own_addresses import is_loopback, own_hosts
 from condorlet.pool.ray.cluster_nodes import ClusterNode
 from condorlet.runtime.rpc import wire
 from condorlet.runtime.security.addresses import address_of, split_address

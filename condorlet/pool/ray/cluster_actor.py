@@ -28,12 +28,12 @@ from condorlet import __version__
 from condorlet.client.folder import PoolFolder
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
-from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.ray.actor import Actor, DaemonHost
 from condorlet.pool.ray.cluster_nodes import HEALTH_SETTINGS, ClusterNode, sized, visible_gpus
-from condorlet.pool.ray.ray_settings import guest_actor_settings
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.ray.settings import guest_actor_settings
 from condorlet.runtime.roles import config_for
 from condorlet.trees import remove_tree
 
@@ -110,16 +110,16 @@ class ClusterDaemonActor(DaemonHost):
         logging.getLogger().addHandler(self._lines)
         return folder, self._port.address
 
-    def start(self, assignment: Assignment) -> str | None:
+    def start(self, spec: DaemonSpec) -> str | None:
         if self._environ is not None:
-            assignment = dataclasses.replace(
-                assignment,
+            spec = dataclasses.replace(
+                spec,
                 environ=self._environ,
                 listen=self._port.listen,
                 open_files=None,
                 sleeps_alone=True,
             )
-        if failure := super().start(assignment):
+        if failure := super().start(spec):
             self._tidy()
         return failure
 
@@ -210,8 +210,8 @@ class ClusterActor:
             )
         self.pid = await self.handle.pid.remote()
 
-    async def start(self, assignment: Assignment) -> None:
-        if failure := await self.handle.start.remote(assignment):
+    async def start(self, spec: DaemonSpec) -> None:
+        if failure := await self.handle.start.remote(spec):
             raise CondorletError(failure)
 
     async def ended(self) -> None:

@@ -13,8 +13,8 @@ from condorlet.client.client import Client
 from condorlet.client.folder import PoolFolder
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
-from condorlet.pool.control import steering
-from condorlet.pool.simulation.host import FOLDER, Host, World, address_of
+from condorlet.pool.control import operations
+from condorlet.pool.simulation.host import FOLDER, SimulatedHost, Simulation, address_of
 from condorlet.pool.simulation.loop import Scheduler
 from condorlet.pool.simulation.network import BlockingPeers, Network
 from condorlet.proto import services
@@ -49,26 +49,29 @@ class SimulatedEngine:
         """The pool's whole config, for read_submit."""
         self.log: list[logging.LogRecord] = []
         """The daemons' warnings and errors. A record's `processName` says whose it is."""
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, SimulatedHost] = {}
         scheduler = Scheduler()
         scheduler.context.run(RANDOM_SOURCE.set, Random(f"expressions {seed}"))
         scheduler.context.run(call_always_as, THE_POOL)  # it has no tokens, and nobody else can reach it
         network = Network(scheduler, Random(f"network {seed}"))
-        self.world = World(scheduler, network, scheduler.spawn("client", self.log))
+        self.simulation = Simulation(scheduler, network, scheduler.spawn("client", self.log))
         self._nodes_made = 0
-        self._transport = _Transport(self.world)
+        self._transport = _Transport(self.simulation)
         self.client = Client(self._transport)
         try:
-            central = [Host(self.world, name, config_for(name, self.config)) for name in CENTRAL_DAEMONS]
+            central = [
+                SimulatedHost(self.simulation, name, config_for(name, self.config))
+                for name in CENTRAL_DAEMONS
+            ]
             self._start(central)
             self._start([self._node(self.config) for _ in range(nodes)])
-            steering.settle(self)
+            operations.settle(self)
         except BaseException:
             self.close()
             raise
 
     def now(self) -> float:
-        return self.world.wall_time() + self.world.conditions.offset
+        return self.simulation.wall_time() + self.simulation.conditions.offset
 
     def liveness_time(self) -> float:
         return self._transport.time()
@@ -77,10 +80,10 @@ class SimulatedEngine:
         return dict(self.client.addresses)
 
     def conditions(self) -> Conditions:
-        return Conditions.FromString(self.world.conditions.SerializeToString())
+        return Conditions.FromString(self.simulation.conditions.SerializeToString())
 
     def remember(self, conditions: Conditions) -> None:
-        self.world.conditions.CopyFrom(conditions)
+        self.simulation.conditions.CopyFrom(conditions)
 
     def pause(self, seconds: float) -> None:
         if not 0 <= seconds < math.inf:
@@ -114,21 +117,21 @@ class SimulatedEngine:
     def close(self) -> None:
         for host in list(self.hosts.values()):
             self._forget(host)
-        self.world.keeper.kill()
-        self.world.scheduler.run(0)
+        self.simulation.supervisor.kill()
+        self.simulation.scheduler.run(0)
 
-    def _node(self, config: Config) -> Host:
+    def _node(self, config: Config) -> SimulatedHost:
         self._nodes_made += 1
         name = f"node{self._nodes_made}"
-        return Host(self.world, name, config_for(name, config))
+        return SimulatedHost(self.simulation, name, config_for(name, config))
 
-    def _start(self, hosts: list[Host]) -> None:
+    def _start(self, hosts: list[SimulatedHost]) -> None:
         for host in hosts:
             self.hosts[host.name] = host
             self.client.addresses[host.name] = address_of(host.name)
         booting = [host.start() for host in hosts]
         for task in booting:
-            self.world.scheduler.run(until=task.done)
+            self.simulation.scheduler.run(until=task.done)
         if errors := [error for task in booting if (error := task.exception())]:
             for host in hosts:
                 self._forget(host)
@@ -139,14 +142,14 @@ class SimulatedEngine:
         daemon = self.client.connect(services.BlockingDaemon, name)
         self.client.retry(lambda: daemon.settle(Empty()))
 
-    def _forget(self, host: Host) -> None:
+    def _forget(self, host: SimulatedHost) -> None:
         host.stop()
         for database in host.databases.values():
             database.close()
         del self.hosts[host.name], self.client.addresses[host.name]
-        self.world.conditions.cut_off.pop(host.name, None)
+        self.simulation.conditions.cut_off.pop(host.name, None)
 
-    def _host(self, name: str, among: Iterable[str]) -> Host:
+    def _host(self, name: str, among: Iterable[str]) -> SimulatedHost:
         if name not in among:
             raise CondorletError(f"The pool has no {name!r} among: {', '.join(among) or 'none'}.")
         return self.hosts[name]
@@ -155,18 +158,18 @@ class SimulatedEngine:
 class _Transport:
     runs_programs = False
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, simulation: Simulation) -> None:
         self.folder = PoolFolder(FOLDER)
         self.addresses = {name: address_of(name) for name in CENTRAL_DAEMONS}
-        self._world = world
-        self._peers = BlockingPeers(world.network, world.keeper)
+        self._simulation = simulation
+        self._peers = BlockingPeers(simulation.network, simulation.supervisor)
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         return self._peers.connect(interface, address)
 
     def time(self) -> float:
-        return self._world.scheduler.time
+        return self._simulation.scheduler.time
 
     def wait(self, seconds: float) -> None:
         self._peers.check_open()
-        self._world.scheduler.run(seconds)
+        self._simulation.scheduler.run(seconds)

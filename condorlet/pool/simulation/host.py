@@ -21,7 +21,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.clock import Clock
 from condorlet.runtime.daemon.context import Context, Service
-from condorlet.runtime.daemon.control import Control, PartitionableNetwork
+from condorlet.runtime.daemon.control import DaemonControl, PartitionableNetwork
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.startd.launch.scripted import ScriptedLauncher
 from condorlet.startd.service import StartdService
@@ -42,12 +42,12 @@ _ADDRESSES = {name: address_of(name) for name in CENTRAL_DAEMONS}
 
 
 @dataclass
-class World:
+class Simulation:
     """What outlives any daemon."""
 
     scheduler: Scheduler
     network: Network
-    keeper: Process
+    supervisor: Process
     """Restarts daemons, and makes the client's calls."""
     conditions: Conditions = field(default_factory=Conditions)
 
@@ -55,25 +55,25 @@ class World:
         return EPOCH + self.scheduler.time
 
 
-class Host:
+class SimulatedHost:
     """`config` is scoped to the daemon."""
 
-    def __init__(self, world: World, name: str, config: Config) -> None:
+    def __init__(self, simulation: Simulation, name: str, config: Config) -> None:
         self.name = name
         self.incarnation = 0
         self.process: Process | None = None
         self.launcher: ScriptedLauncher | None = None
         """A node's, while its startd lives."""
-        self._world = world
+        self._simulation = simulation
         self._config = config
         self.databases: dict[Path, sqlite3.Connection] = {}
         self._restart: asyncio.TimerHandle | None = None
 
     def start(self) -> asyncio.Task[None]:
         """The task ends once the daemon answers calls."""
-        world = self._world
+        simulation = self._simulation
         self.incarnation += 1
-        self.process = world.scheduler.spawn(self.name, world.keeper.journal)
+        self.process = simulation.scheduler.spawn(self.name, simulation.supervisor.records)
         return self.process.create_task(self._boot(self.process))
 
     def stop(self) -> None:
@@ -82,13 +82,13 @@ class Host:
             self._restart.cancel()
         if self.process is not None:
             self.process.kill()
-            self._world.network.hang_up(self.name)
+            self._simulation.network.disconnect(self.name)
             self.databases = {path: _committed(database) for path, database in self.databases.items()}
         self.process = self.launcher = None
 
     def crash(self, downtime: float = _RESTART_AFTER) -> None:
         self.stop()
-        self._restart = self._world.keeper.call_later(downtime, self.start)
+        self._restart = self._simulation.supervisor.call_later(downtime, self.start)
 
     def _connect(self, path: Path) -> sqlite3.Connection:
         if path not in self.databases:
@@ -96,10 +96,10 @@ class Host:
         return self.databases[path]
 
     async def _boot(self, process: Process) -> None:
-        world, name, config = self._world, self.name, self._config
+        simulation, name, config = self._simulation, self.name, self._config
         set_user_maps(user_maps(config), in_context=True)
-        network = PartitionableNetwork(Peers(world.network, process), name)
-        clock, folder = Clock(world.wall_time), FOLDER / name
+        network = PartitionableNetwork(Peers(simulation.network, process), name)
+        clock, folder = Clock(simulation.wall_time), FOLDER / name
         context = Context(
             name,
             address_of(name),
@@ -111,12 +111,12 @@ class Host:
             connect_database=self._connect,
             nonce=self.incarnation << 32,  # so that a seed gives the same run each time
         )
-        control = _Daemon(context, network, world)
+        control = _Daemon(context, network, simulation)
         control.stride = config.number("PERIODIC_EXPR_INTERVAL")
         service = self._service(context)
         await service.start()
         interfaces = {**service.interfaces(), services.Daemon: control}
-        world.network.listeners[name] = Listener(process, interfaces, control.answer_now)
+        simulation.network.listeners[name] = Listener(process, interfaces, control.answer_now)
 
     def _service(self, context: Context) -> Service:
         config = self._config
@@ -145,10 +145,10 @@ def _committed(database: sqlite3.Connection) -> sqlite3.Connection:
     return copy
 
 
-class _Daemon(Control):
-    def __init__(self, context: Context, network: PartitionableNetwork, world: World) -> None:
-        super().__init__(context, network, world.conditions)
-        self._scheduler = world.scheduler
+class _Daemon(DaemonControl):
+    def __init__(self, context: Context, network: PartitionableNetwork, simulation: Simulation) -> None:
+        super().__init__(context, network, simulation.conditions)
+        self._scheduler = simulation.scheduler
 
     async def reconfig(self, request: Empty) -> Empty:
         """A simulated pool's config has no files, so it is as it was."""
@@ -159,7 +159,7 @@ class _Daemon(Control):
         if method == "set_conditions":
             self._apply(request)
             return Empty()
-        if method != "settle" or any(map(self._is_behind, self._context.workers)):
+        if method != "settle" or any(map(self._is_behind, self._context.background_tasks)):
             return None
         clocks = self._clocks()
         if any(clock.next_timer() <= clock.now() for clock in clocks):

@@ -63,8 +63,8 @@ class Scheduler:
         self._order = itertools.count()
         self._running = False
 
-    def spawn(self, name: str, journal: list[logging.LogRecord]) -> Process:
-        return Process(self, name, journal)  # type: ignore[abstract]
+    def spawn(self, name: str, records: list[logging.LogRecord]) -> Process:
+        return Process(self, name, records)  # type: ignore[abstract]
 
     def later(self, call: _Call) -> _Call:
         if call.process.alive and call.due < math.inf:
@@ -77,24 +77,24 @@ class Scheduler:
         with self._in_place_of_any_other_loop():
             while True:
                 if self.dying:
-                    self._bury(current := self.dying.pop(0))
+                    self._unwind(current := self.dying.pop(0))
                 elif until():
                     return
                 elif ready:
                     call = ready.popleft()
                     if call.process is not current:
                         asyncio._set_running_loop(current := call.process)
-                    self._carry_out(call)
+                    self._run_call(call)
                 elif not self._move_on(end):
                     return
 
-    def is_still(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether nothing runs, and nothing will until time passes."""
         timers = self._timers
         return not (self._running or self.ready or self.dying or (timers and timers[0][0] <= self.time))
 
     def call_in(self, process: Process, function: Callable[..., T], *arguments: object) -> T:
-        """Call it as that process, now. Only while the scheduler `is_still`."""
+        """Call it as that process, now. Only while the scheduler `is_idle`."""
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(process)
         try:
@@ -118,7 +118,7 @@ class Scheduler:
                 self.ready.append(call)
         return True
 
-    def _carry_out(self, call: _Call) -> None:
+    def _run_call(self, call: _Call) -> None:
         # Only tasks and futures pass a context. They alone go on in a dead process, to unwind.
         if call.callback is None or not (call.process.alive or call.context is not None):
             return
@@ -128,7 +128,7 @@ class Scheduler:
         except (Exception, asyncio.CancelledError) as error:
             call.process.call_exception_handler({"message": "a callback failed", "exception": error})
 
-    def _bury(self, process: Process) -> None:
+    def _unwind(self, process: Process) -> None:
         """Unwind its tasks now. The garbage collector would do it at a moment that no seed decides."""
         asyncio._set_running_loop(process)
         for _ in range(_MOST_CANCELS):
@@ -139,7 +139,7 @@ class Scheduler:
                 self.ready.clear()
                 self.ready.extend(others)
                 for call in own:
-                    self._carry_out(call)
+                    self._run_call(call)
             if not process.tasks:
                 return
 
@@ -166,9 +166,9 @@ class Scheduler:
 class Process(asyncio.AbstractEventLoop):
     """An event loop with tasks and timers only: it has no sockets, threads or signals."""
 
-    def __init__(self, scheduler: Scheduler, name: str, journal: list[logging.LogRecord]) -> None:
+    def __init__(self, scheduler: Scheduler, name: str, records: list[logging.LogRecord]) -> None:
         self.name = name
-        self.journal = journal
+        self.records = records
         """Where the warnings and errors that it logs are kept."""
         self.context = scheduler.context.copy()
         self.alive = True
@@ -235,7 +235,7 @@ class Process(asyncio.AbstractEventLoop):
         return False
 
 
-class _Journals(logging.Handler):
+class _LogCapture(logging.Handler):
     """Keeps what a simulated process logs, which would otherwise land on stderr."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -243,9 +243,9 @@ class _Journals(logging.Handler):
         if isinstance(process, Process):
             if process.alive:
                 record.processName = process.name
-                process.journal.append(record)
+                process.records.append(record)
         elif logging.lastResort and not logging.getLogger().handlers:
             logging.lastResort.handle(record)
 
 
-logging.getLogger("condorlet").addHandler(_Journals(logging.WARNING))
+logging.getLogger("condorlet").addHandler(_LogCapture(logging.WARNING))

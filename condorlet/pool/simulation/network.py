@@ -69,7 +69,7 @@ class Network:
         If it raises ConnectionResetError, the message is lost and the caller finds out at once.
         """
 
-    def hang_up(self, daemon: str) -> None:
+    def disconnect(self, daemon: str) -> None:
         """Its process has ended, which whoever waits for it soon finds out."""
         if listener := self.listeners.pop(daemon, None):
             for call in list(listener.callers):
@@ -254,11 +254,11 @@ class BlockingPeers(_End):
 
     def ask(self, address: str, interface: type, method: str, request: Any) -> Any:
         scheduler, listener = self._network.scheduler, self._network.listeners.get(address.partition(":")[0])
-        if interface is services.Daemon and listener is not None and scheduler.is_still():
+        if interface is services.Daemon and listener is not None and scheduler.is_idle():
             self.check_open()
             reply = scheduler.call_in(listener.process, listener.answer_now, method, request)
             if reply is not None:
-                if not scheduler.is_still():
+                if not scheduler.is_idle():
                     scheduler.run(0)
                 return reply
         return next(self.download(address, interface, method, request))

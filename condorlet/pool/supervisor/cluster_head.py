@@ -16,15 +16,15 @@ from typing import Any, cast
 
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.logfiles import LogFile
-from condorlet.pool.daemons.serving import Assignment
-from condorlet.pool.membership.addresses import LOOPBACK, head_addresses
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.membership.enrolment import enrol_own, key_in, revoke_node
+from condorlet.pool.membership.own_addresses import LOOPBACK, head_addresses
 from condorlet.pool.ray import cluster
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.ray.cluster_actor import ClusterActor, ClusterActors, ConfigSource, Line, portable
 from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, impatience
 from condorlet.pool.supervisor.head import HeadPool
-from condorlet.pool.supervisor.keeper import Daemon
+from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.running import beat_of
 from condorlet.runtime.roles import CENTRAL_DAEMONS
@@ -94,18 +94,18 @@ class ClusterHead(HeadPool):
         await asyncio.gather(*tasks, return_exceptions=True)
         await super()._before_stop()
 
-    async def _assign_central(self, daemon: Daemon) -> Assignment:
+    async def _central_spec(self, daemon: ManagedDaemon) -> DaemonSpec:
         actor = cast(ClusterActor, daemon.actor)
         await actor.loaded()
         identity = (self.folder.lock.stat().st_ino, os.geteuid())
         if failure := await actor.handle.move_in.remote(self.folder.path, daemon.name, identity):
             raise CondorletError(failure)
-        return await super()._assign_central(daemon)
+        return await super()._central_spec(daemon)
 
     async def _warn_of_impatience(self) -> None:
         """The settings can be read only on Ray's own head."""
         if self._own.is_rays_head:
-            actor = cast(ClusterActor, self._keeper.daemons["collector"].actor)
+            actor = cast(ClusterActor, self._master.daemons["collector"].actor)
             settings = await actor.handle.health_settings.remote() | cluster.system_config()
             with contextlib.suppress(CondorletError, ValueError):
                 if warning := impatience(settings, self._config.number("JOB_DEFAULT_LEASE_DURATION")):
@@ -116,7 +116,7 @@ class ClusterHead(HeadPool):
         if not self._changes:
             return self._warn("No Ray node is chosen yet, so jobs will wait for one.")
         await asyncio.wait(self._changes.values(), timeout=_NODES_PATIENCE)
-        serving = [name for name in self._nodes if self._keeper.daemons[name].serving]
+        serving = [name for name in self._nodes if self._master.daemons[name].serving]
         try:
             await asyncio.wait_for(self._await_ads(serving), _ADS_PATIENCE)
         except TimeoutError:
@@ -150,7 +150,7 @@ class ClusterHead(HeadPool):
             self._change(name, self._retire(node, self._changes[name]))
 
     def _revoked(self) -> set[str]:
-        serving = {name for name in self._nodes if self._keeper.daemons[name].serving}
+        serving = {name for name in self._nodes if self._master.daemons[name].serving}
         try:
             records = self._security.authority.issued()
         except CondorletError as error:
@@ -170,18 +170,20 @@ class ClusterHead(HeadPool):
         self.log.info("%s gets a startd, at %s", node.name, node.host)
         log = self._logs[node.name] = LogFile(self.folder, node.name)
 
-        async def assign(daemon: Daemon) -> Assignment:
-            return await self._assign_node(daemon, node)
+        async def make_spec(daemon: ManagedDaemon) -> DaemonSpec:
+            return await self._node_spec(daemon, node)
 
-        self._keeper.add(Daemon(node.name, ClusterActors(node, lambda line: _copy(line, log)), None, assign))
+        self._master.add(
+            ManagedDaemon(node.name, ClusterActors(node, lambda line: _copy(line, log)), None, make_spec)
+        )
         try:
-            await self._keeper.start([node.name])
+            await self._master.start([node.name])
         except CondorletError as error:
             self._warn(f"{node.name} has no startd yet: {error}")
-            self._keeper.keep_trying(node.name, _RETRY_UNFIT)
-        self._keeper.try_to_publish()
+            self._master.keep_trying(node.name, _RETRY_UNFIT)
+        self._master.try_to_publish()
 
-    async def _assign_node(self, daemon: Daemon, node: ClusterNode) -> Assignment:
+    async def _node_spec(self, daemon: ManagedDaemon, node: ClusterNode) -> DaemonSpec:
         actor = cast(ClusterActor, daemon.actor)
         await actor.loaded()
         pool = hashlib.sha256(self._authority()).hexdigest()[:8]
@@ -193,15 +195,15 @@ class ClusterHead(HeadPool):
         enrolled = enrol_own(self._security.authority, node.name, key_in(self._keys / node.name))
         # The pool's secret stays on the head. Nothing on that machine has a use for one.
         security = NodeSecurity(enrolled.token.text, enrolled.certified, address, "")
-        assignment = self._assignment(daemon, security)
+        spec = self._spec(daemon, security)
         return dataclasses.replace(
-            assignment,
-            incarnation=assignment.incarnation + self._earlier_starts[node.name],
+            spec,
+            incarnation=spec.incarnation + self._earlier_starts[node.name],
             folder=folder,
             address=address,
             addresses=self._central_for(node),
             environ={},
-            reserve=portable(self._config, node) if daemon.keeping else None,
+            fallback_config=portable(self._config, node) if daemon.monitor else None,
             read_config=partial(self._source.read, node),
         )
 
@@ -218,9 +220,9 @@ class ClusterHead(HeadPool):
             self.log.warning("%s has lost its token, so its startd is killed", node.name)
         elif node.is_alive:
             self.log.info("%s is no longer chosen, and leaves", node.name)
-            await self._keeper.stop([node.name], self._leaving_patience([node.name]))
-        daemon = await self._keeper.end(node.name)
-        self._keeper.try_to_publish()
+            await self._master.stop([node.name], self._leaving_patience([node.name]))
+        daemon = await self._master.end(node.name)
+        self._master.try_to_publish()
         self._logs.pop(node.name).close()
         self._disown(node.name)
         if node.is_alive:

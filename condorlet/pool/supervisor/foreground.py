@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from condorlet.client.folder import PoolFolder
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.logfiles import LogReader, merged
-from condorlet.pool.supervisor.shutdown import Footprint, recorded, stop_pool
+from condorlet.pool.supervisor.shutdown import SupervisorRecord, read_record, stop_pool
 
 _LOOK_INTERVAL = 0.2
 
@@ -47,14 +47,14 @@ def echoing_logs(folder: PoolFolder) -> Iterator[None]:
             reader.close()
 
 
-def stay(folder: PoolFolder, supervisor: Footprint) -> None:
+def wait_until_stopped(folder: PoolFolder, supervisor: SupervisorRecord) -> None:
     """Returns once the pool has stopped as it was told to, and raises if it has died or failed.
 
     Between two looks it may be stopped and started again. The new run is another command's.
     """
-    while folder.is_running() and recorded(folder) == supervisor:
+    while folder.is_running() and read_record(folder) == supervisor:
         time.sleep(_LOOK_INTERVAL)
-    has_died = recorded(folder) == supervisor
+    has_died = read_record(folder) == supervisor
     failure = folder.last_failure()
     if has_died:
         stop_pool(folder)

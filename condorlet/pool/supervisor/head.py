@@ -2,12 +2,12 @@
 
 import contextlib
 
-from condorlet.pool.daemons.serving import Assignment
-from condorlet.pool.membership.addresses import head_addresses, nearest_host
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.membership.enrolment import enrol_own, key_in, revoke_node
+from condorlet.pool.membership.own_addresses import head_addresses, nearest_host
 from condorlet.pool.ray.actor import ActorSource
-from condorlet.pool.supervisor.keeper import Daemon
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.shared import SharedPool
 from condorlet.pool.web.serving import status_page
@@ -33,12 +33,12 @@ class HeadPool(SharedPool):
         ports = self._hold_ports()
         Authority.create(self.folder.secrets, self._advertised["collector"])
         for name in CENTRAL_DAEMONS:
-            self._keeper.add(Daemon(name, self._actors, ports.pop(name), self._assign_central))
+            self._master.add(ManagedDaemon(name, self._actors, ports.pop(name), self._central_spec))
         for name in self._manifest.node_names:
             self._add_own_node(name)
-        await self._keeper.loaded()
-        await self._keeper.start(CENTRAL_DAEMONS)
-        await self._keeper.start(self._nodes)
+        await self._master.loaded()
+        await self._master.start(CENTRAL_DAEMONS)
+        await self._master.start(self._nodes)
         await self._await_ads(self._nodes)
         await self._forget_former_nodes()
         page = ports[HEAD_PARTS[-1]]
@@ -67,8 +67,8 @@ class HeadPool(SharedPool):
         self._beside.callback(ports[HEAD_PARTS[-1]].close)
         return ports
 
-    async def _assign_central(self, daemon: Daemon) -> Assignment:
-        return self._assignment(daemon, self._security)
+    async def _central_spec(self, daemon: ManagedDaemon) -> DaemonSpec:
+        return self._spec(daemon, self._security)
 
     def _add_own_node(self, name: str) -> None:
         """Only the head calls it, so it stays on loopback."""

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from condorlet.client.folder.conditions import read_conditions, write_conditions
 from condorlet.errors import CondorletError
-from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import abandoned, orders
-from condorlet.pool.supervisor.keeper import Daemon
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.running import LOOK_INTERVAL, RunningPool, until_answered
 from condorlet.proto import services
@@ -39,9 +39,9 @@ class LocalPool(RunningPool):
         for name in (*CENTRAL_DAEMONS, *self._manifest.node_names):
             self._add(name)
         self._central = {name: at for name, at in self._nearest().items() if name in CENTRAL_DAEMONS}
-        await self._keeper.loaded()
-        await self._keeper.start(CENTRAL_DAEMONS)
-        await self._keeper.start(self._nodes)
+        await self._master.loaded()
+        await self._master.start(CENTRAL_DAEMONS)
+        await self._master.start(self._nodes)
         await self._await_ads(self._nodes)
         await self._report_gone(self._nodes_gone())
 
@@ -55,11 +55,11 @@ class LocalPool(RunningPool):
         faults = {orders.KILL: self._kill, orders.ADD: self._add_node, orders.LOSE: self._lose_node}
         return {**super()._verbs(), **faults}
 
-    def _add(self, name: str, own_lines: str = "") -> None:
-        async def assign(daemon: Daemon) -> Assignment:
-            return dataclasses.replace(self._assignment(daemon, self._security), own_lines=own_lines)
+    def _add(self, name: str, extra_config: str = "") -> None:
+        async def make_spec(daemon: ManagedDaemon) -> DaemonSpec:
+            return dataclasses.replace(self._spec(daemon, self._security), extra_config=extra_config)
 
-        self._keeper.add(Daemon(name, self._actors, HeldPort(), assign))
+        self._master.add(ManagedDaemon(name, self._actors, HeldPort(), make_spec))
 
     async def _kill(self, name: str) -> str:
         daemon = self._daemon(name)
@@ -73,15 +73,15 @@ class LocalPool(RunningPool):
                 await asyncio.sleep(LOOK_INTERVAL)
         return ""
 
-    async def _add_node(self, own_lines: str) -> str:
+    async def _add_node(self, extra_config: str) -> str:
         number = next(n for n in itertools.count(self._manifest.nodes + 1) if n not in self._added)
         self._added.add(number)
         name = f"node{number}"
         has_started = False
-        self._add(name, own_lines)
+        self._add(name, extra_config)
         try:
             async with self._patience(f"{name} did not start"):
-                await self._keeper.start([name])
+                await self._master.start([name])
                 has_started = True
                 await self._await_ads([name])
         except CondorletError:
@@ -111,11 +111,11 @@ class LocalPool(RunningPool):
 
     async def _end_node(self, name: str) -> None:
         # Others may still call its address, so the port stays ours.
-        if port := (await self._keeper.end(self._daemon(name).name)).port:
+        if port := (await self._master.end(self._daemon(name).name)).port:
             self._ports_of_lost.append(port)
         self._publish()
 
-    def _daemon(self, name: str) -> Daemon:
-        if name not in self._keeper.daemons:
+    def _daemon(self, name: str) -> ManagedDaemon:
+        if name not in self._master.daemons:
             raise CondorletError(f"The pool has no daemon {name!r}.")
-        return self._keeper.daemons[name]
+        return self._master.daemons[name]

@@ -1,6 +1,6 @@
 """The supervisor's main program: hosts Ray, runs the pools that it is asked to, and leaves nothing behind.
 
-`condorlet.pool.supervisor.host` starts it, in a session and a temporary folder of its own.
+`condorlet.pool.supervisor.launch` starts it, in a session and a temporary folder of its own.
 """
 
 import asyncio
@@ -21,12 +21,12 @@ import psutil
 from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import HEAD, WORKER, read_manifest
 from condorlet.errors import CondorletError
+from condorlet.pool.daemons.processes import kill_all
 from condorlet.pool.ray.actor import OwnActors
-from condorlet.pool.ray.ray_node import RayNode
-from condorlet.pool.ray.ray_settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
+from condorlet.pool.ray.node import RayNode
+from condorlet.pool.ray.settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
 from condorlet.pool.supervisor.folder_watch import LOOK_INTERVAL, VitalFiles
 from condorlet.pool.supervisor.local import LocalPool
-from condorlet.pool.supervisor.processes import kill_all
 from condorlet.pool.supervisor.requests import DETACH, START, StartReply, StartRequest
 from condorlet.pool.supervisor.running import RunningPool
 from condorlet.runtime.daemon import open_files

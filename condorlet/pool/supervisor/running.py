@@ -16,12 +16,12 @@ from condorlet.client.folder import PoolFolder, lost
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.logfiles import LogFile
-from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import orders
 from condorlet.pool.supervisor.folder_watch import FolderWatch
-from condorlet.pool.supervisor.keeper import Daemon, Keeper
+from condorlet.pool.supervisor.master import ManagedDaemon, Master
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
@@ -65,7 +65,7 @@ class RunningPool(ABC):
         self._is_disposable = request.disposable
         os.mkfifo(self.folder.stop_pipe, 0o600)
         self.watch = FolderWatch(self.folder)
-        self._keeper = Keeper(self.folder, self.log, self.watch.loss)
+        self._master = Master(self.folder, self.log, self.watch.loss)
         # Opened for writing too, so that it never reads as ended.
         self._stop_pipe = os.open(self.folder.stop_pipe, os.O_RDWR | os.O_NONBLOCK)
         self._desk = orders.OrderDesk(self.folder, self._verbs())
@@ -101,7 +101,7 @@ class RunningPool(ABC):
 
     async def _stop_without_folder(self) -> None:
         """The daemons know their files by path, and what is there now may be another's. So none winds up."""
-        await self._keeper.kill_all()
+        await self._master.kill_all()
         await self._after_losing_folder()
         moved = self.watch.moved_to()
         fate = "Starting it there resumes it" if moved else "Starting it again uses whatever is there now"
@@ -115,12 +115,12 @@ class RunningPool(ABC):
     async def _stop_in_order(self) -> None:
         """The schedd outlasts the nodes, so that it records their evictions."""
         self.watch.pool_is_stopping()
-        await self._keeper.let_go(self._keeper.daemons)
+        await self._master.stop_monitoring(self._master.daemons)
         with contextlib.suppress(OSError):
             self.folder.clear_signs_of_life()
-        await asyncio.gather(self._keeper.stop(["negotiator"]), self._stop_nodes())
+        await asyncio.gather(self._master.stop(["negotiator"]), self._stop_nodes())
         for name in ("schedd", "collector"):
-            await self._keeper.stop([name])
+            await self._master.stop([name])
         remove_tree(self.folder.sockets)
         with contextlib.suppress(OSError):
             self.folder.supervisor_file.unlink()  # there is nothing to sweep up
@@ -160,7 +160,7 @@ class RunningPool(ABC):
         """Its daemons and their jobs are gone."""
 
     async def _stop_nodes(self) -> None:
-        await self._keeper.stop(self._nodes)
+        await self._master.stop(self._nodes)
 
     async def _health(self, _argument: str) -> str:
         """Raises unless each daemon on this machine answers and can work. Returns what else is amiss."""
@@ -183,16 +183,16 @@ class RunningPool(ABC):
 
     @property
     def _nodes(self) -> list[str]:
-        return list(filter(is_node, self._keeper.daemons))
+        return list(filter(is_node, self._master.daemons))
 
-    def _incarnation(self, daemon: Daemon) -> int:
+    def _incarnation(self, daemon: ManagedDaemon) -> int:
         # Counted, not timed: it grows whatever the wall clock does, and a restart needs no room on the disk.
         return self._manifest.generation * self.starts_per_generation + daemon.starts
 
-    def _assignment(self, daemon: Daemon, security: Security) -> Assignment:
+    def _spec(self, daemon: ManagedDaemon, security: Security) -> DaemonSpec:
         if loss := self.watch.loss():
             raise CondorletError(f"{loss}.")
-        return Assignment(
+        return DaemonSpec(
             self.folder.path,
             daemon.name,
             daemon.port.address if daemon.port else "",
@@ -200,7 +200,7 @@ class RunningPool(ABC):
             self._central,
             security,
             self._environ,
-            self._config if daemon.keeping else None,
+            self._config if daemon.monitor else None,
             "",
             daemon.port.listen if daemon.port else "",
             open_files=self._open_files,
@@ -243,13 +243,13 @@ class RunningPool(ABC):
     def _nodes_gone(self) -> list[str]:
         """Those that ran in this folder once, and no longer do."""
         earlier = (path.name for path in self.folder.daemons.iterdir() if path.is_dir())
-        return sorted(name for name in earlier if is_node(name) and name not in self._keeper.daemons)
+        return sorted(name for name in earlier if is_node(name) and name not in self._master.daemons)
 
     def _nearest(self) -> dict[str, str]:
-        return {name: daemon.port.nearest for name, daemon in self._keeper.daemons.items() if daemon.port}
+        return {name: daemon.port.nearest for name, daemon in self._master.daemons.items() if daemon.port}
 
     def _publish(self) -> None:
-        self._keeper.publish()
+        self._master.publish()
         endpoints: dict[str, object] = {"addresses": self._nearest(), "secret": self._secret}
         if authority := self._authority():
             endpoints["authority"] = authority.decode()

@@ -3,11 +3,11 @@
 import contextlib
 
 from condorlet.errors import CondorletError
-from condorlet.pool.daemons.serving import Assignment, leaving_time
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import DaemonSpec, leaving_time
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.membership.enrolment import Enrolment
-from condorlet.pool.supervisor.keeper import STOP_PATIENCE, Daemon
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.master import STOP_PATIENCE, ManagedDaemon
 from condorlet.pool.supervisor.running import RunningPool
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import config_for
@@ -21,16 +21,16 @@ class SharedPool(RunningPool):
     def _add_node(self, enrolled: Enrolment, port: HeldPort) -> None:
         security = NodeSecurity(enrolled.token.text, enrolled.certified, port.address, self._secret)
 
-        async def assign(daemon: Daemon) -> Assignment:
-            return self._assignment(daemon, security)
+        async def make_spec(daemon: ManagedDaemon) -> DaemonSpec:
+            return self._spec(daemon, security)
 
-        self._keeper.add(Daemon(enrolled.token.name, self._actors, port, assign))
+        self._master.add(ManagedDaemon(enrolled.token.name, self._actors, port, make_spec))
 
     async def _stop_nodes(self) -> None:
         patience = self._leaving_patience(self._nodes)
         with contextlib.suppress(CondorletError):
             replace_file(self.folder.patience_file, str(patience).encode())
-        await self._keeper.stop(self._nodes, patience)
+        await self._master.stop(self._nodes, patience)
 
     def _leaving_patience(self, nodes: list[str]) -> float:
         """Each startd has either the configuration of the start, or a later one."""

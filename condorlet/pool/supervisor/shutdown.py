@@ -16,8 +16,8 @@ import psutil
 from condorlet.client.folder import PoolFolder, lost
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
+from condorlet.pool.daemons.processes import kill_all
 from condorlet.pool.folder.layout import AlreadyRunning, locked
-from condorlet.pool.supervisor.processes import kill_all
 from condorlet.runtime.files import replace_file
 from condorlet.trees import remove_tree
 
@@ -26,7 +26,7 @@ STOP_PATIENCE = 60.0
 _LAST_PATIENCE = 30.0
 
 
-class Footprint(NamedTuple):
+class SupervisorRecord(NamedTuple):
     """How to know a supervisor's processes: they are in its session, and work in its temporary folder.
 
     A process id may come round again. The folder's random name does not.
@@ -43,13 +43,13 @@ class Footprint(NamedTuple):
                     found.append(process)
         return found
 
-    def erase(self) -> None:
+    def clean_up(self) -> None:
         kill_all(self.processes)
         remove_tree(Path(self.temporary))
 
 
-def record(folder: PoolFolder, footprint: Footprint) -> None:
-    entry = {**footprint._asdict(), "lock": folder.lock.stat().st_ino}
+def write_record(folder: PoolFolder, record: SupervisorRecord) -> None:
+    entry = {**record._asdict(), "lock": folder.lock.stat().st_ino}
     replace_file(folder.supervisor_file, json.dumps(entry).encode())
 
 
@@ -57,9 +57,9 @@ def sweep(folder: PoolFolder) -> None:
     """Call it with the lock held. A supervisor that is alive has let go of this pool, and is left alone."""
     # These first: with the lock held, they would pass for those of a pool that is up.
     folder.clear_signs_of_life()
-    footprint = recorded(folder)
-    if footprint and all(process.pid != footprint.pid for process in footprint.processes()):
-        footprint.erase()
+    record = read_record(folder)
+    if record and all(process.pid != record.pid for process in record.processes()):
+        record.clean_up()
         _end_abandoned_jobs(folder)
     remove_tree(folder.sockets)
     for leftover in (folder.patience_file, folder.supervisor_file):
@@ -79,8 +79,8 @@ def stop_pool(folder: PoolFolder) -> bool:
         # A pool that is still starting does not listen yet.
         asked = asked or _ask_to_stop(folder)
         overdue = time.monotonic() - deadline - _extra_patience(folder)
-        if overdue > 0 and (footprint := recorded(folder)):
-            footprint.erase()
+        if overdue > 0 and (record := read_record(folder)):
+            record.clean_up()
         if overdue > _LAST_PATIENCE:
             raise CondorletError(
                 f"Something other than a supervisor holds {folder.lock}, such as a `condorlet join` that "
@@ -120,12 +120,12 @@ def _ask_to_stop(folder: PoolFolder) -> bool:
     return True
 
 
-def recorded(folder: PoolFolder) -> Footprint | None:
+def read_record(folder: PoolFolder) -> SupervisorRecord | None:
     try:
         entry = json.loads(folder.supervisor_file.read_bytes())
         # A copy of a pool's folder has the record too, but the processes are the original's.
         if entry["lock"] == folder.lock.stat().st_ino:
-            return Footprint(entry["pid"], entry["temporary"])
+            return SupervisorRecord(entry["pid"], entry["temporary"])
     except (FileNotFoundError, ValueError):
         pass
     return None

@@ -6,15 +6,21 @@ import dataclasses
 
 from condorlet.client.folder.manifest import write_manifest
 from condorlet.errors import CondorletError
-from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.membership import enrolment
-from condorlet.pool.membership.addresses import head_addresses, is_loopback, own_hosts
-from condorlet.pool.membership.contact import Contact, HeadAway, OtherVersion, Stranger, greet
-from condorlet.pool.membership.joining import Copied, revoked
+from condorlet.pool.membership.head_client import (
+    HeadClient,
+    HeadUnreachable,
+    NotTheHead,
+    OtherVersion,
+    handshake,
+)
+from condorlet.pool.membership.joining import DuplicateWorker, revoked
+from condorlet.pool.membership.own_addresses import head_addresses, is_loopback, own_hosts
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import abandoned
-from condorlet.pool.supervisor.keeper import Daemon
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.shared import SharedPool
 from condorlet.proto import services
@@ -56,7 +62,7 @@ class WorkerPool(SharedPool):
         try:
             async with self._contact() as contact:
                 await self._check_in_or_move(contact, starting=True)
-        except (HeadAway, Stranger) as error:
+        except (HeadUnreachable, NotTheHead) as error:
             self._note(str(error))
             self.warnings.append(f"{error}\n  The worker is up, and keeps trying.")
         except Denied as error:
@@ -71,14 +77,14 @@ class WorkerPool(SharedPool):
     async def _stop_nodes(self) -> None:
         if self._is_cast_out:
             # Its jobs may be running elsewhere already, so they get no time.
-            await self._keeper.stop(self._nodes, patience=0)
+            await self._master.stop(self._nodes, patience=0)
             await abandoned.clear(self.folder.state_of(self._name))
         else:
             await super()._stop_nodes()
 
     async def _after_losing_folder(self) -> None:
         """Speaks as a new startd that holds nothing, or its jobs would wait for their leases to end."""
-        if (startd := self._keeper.daemons.get(self._name)) is None:
+        if (startd := self._master.daemons.get(self._name)) is None:
             return
         later = self._incarnation(startd) + 1
         no_jobs = SyncRequest(node=self._name, address=startd.address, incarnation=later, sequence=1)
@@ -100,31 +106,31 @@ class WorkerPool(SharedPool):
         await super()._health(argument)
         return self._trouble
 
-    def _assignment(self, daemon: Daemon, security: Security) -> Assignment:
+    def _spec(self, daemon: ManagedDaemon, security: Security) -> DaemonSpec:
         head_is_here = is_loopback(host := split_address(self._manifest.head)[0]) or host in own_hosts()
-        return dataclasses.replace(super()._assignment(daemon, security), sleeps_alone=not head_is_here)
+        return dataclasses.replace(super()._spec(daemon, security), sleeps_alone=not head_is_here)
 
     async def _start_startd(self, starts_so_far: int = 0) -> None:
         self._add_node(self._enrolled, HeldPort(self._manifest.address, self._manifest.port, self._name))
-        self._keeper.daemons[self._name].starts = starts_so_far
-        await self._keeper.start([self._name])
+        self._master.daemons[self._name].starts = starts_so_far
+        await self._master.start([self._name])
 
-    def _contact(self) -> contextlib.aclosing[Contact]:
-        return contextlib.aclosing(Contact(self._manifest.head, self._enrolled.token))
+    def _contact(self) -> contextlib.aclosing[HeadClient]:
+        return contextlib.aclosing(HeadClient(self._manifest.head, self._enrolled.token))
 
-    async def _check_in(self, contact: Contact, *, starting: bool = False) -> None:
-        startd = self._keeper.daemons[self._name]
+    async def _check_in(self, contact: HeadClient, *, starting: bool = False) -> None:
+        startd = self._master.daemons[self._name]
         address = startd.address or ""
         try:
             reply = await contact.check_in(address, starting=starting)
-        except HeadAway:
+        except HeadUnreachable:
             await self._own_host()  # it knows the cause better
             raise
         # Read after the reply, since the startd may have been restarted meanwhile.
         incarnation = self._incarnation(startd)
         if reply.namesake and reply.incarnation >= incarnation:
             self._is_cast_out = True
-            raise Copied(self._name, reply.namesake)
+            raise DuplicateWorker(self._name, reply.namesake)
         if reply.unreachable:
             raise _NoCallBack(
                 f"The head cannot call {self._name} back at {address}: {reply.unreachable}.\n"
@@ -141,14 +147,14 @@ class WorkerPool(SharedPool):
         )
         self._manifest = self._manifest._replace(generation=incarnation // self.starts_per_generation + 1)
         try:
-            await self._keeper.replace(self._name)
+            await self._master.replace(self._name)
             write_manifest(self.folder, self._manifest)
         except CondorletError as error:
             self.fail(f"{self._name} cannot start again: {error}")
             raise
 
     async def _own_host(self) -> str:
-        return await asyncio.to_thread(greet, self._manifest.head, self._authority())
+        return await asyncio.to_thread(handshake, self._manifest.head, self._authority())
 
     async def _keep_in_touch(self) -> None:
         """The startd looks after its own leases. This notices what it cannot: that it should not go on."""
@@ -160,14 +166,14 @@ class WorkerPool(SharedPool):
                 except Denied as error:
                     self._is_cast_out = True
                     return self.fail(revoked(self.folder, self._name, error))
-                except (OtherVersion, Copied) as error:
+                except (OtherVersion, DuplicateWorker) as error:
                     return self.fail(str(error))
                 except CondorletError as error:
                     self._note(str(error))
                 else:
                     self._note("")
 
-    async def _check_in_or_move(self, contact: Contact, *, starting: bool = False) -> None:
+    async def _check_in_or_move(self, contact: HeadClient, *, starting: bool = False) -> None:
         """At the start too: if the head was away a moment ago, the address is only that of last time."""
         # Another worker may have that address by now, and answer the head's call back in this one's place.
         if (starting or self._trouble) and self._manifest.address not in own_hosts():
@@ -190,8 +196,8 @@ class WorkerPool(SharedPool):
         self.log.warning("this machine's address is now %s, so %s starts again there", host, self._name)
         self._manifest = self._manifest._replace(address=host)
         try:
-            await self._keeper.stop([self._name], self._leaving_patience([self._name]))
-            await self._start_startd(self._keeper.daemons[self._name].starts)
+            await self._master.stop([self._name], self._leaving_patience([self._name]))
+            await self._start_startd(self._master.daemons[self._name].starts)
             write_manifest(self.folder, self._manifest)
             self._publish()
         except CondorletError as error:

@@ -11,7 +11,7 @@ from condorlet.runtime.daemon.context import Context
 
 HEARTBEAT = 3.0
 """Seconds between renewals, and so the longest that a restarted collector goes without a node's ads."""
-_ONLOOKERS_HEARTBEAT = 9.0
+_INFORMATIONAL_HEARTBEAT = 9.0
 """For ads that no match waits for. Renewals are most of what an idle daemon does."""
 LIFETIME = 30.0
 _UNHURRIED = 0.2
@@ -90,13 +90,13 @@ class Advertiser:
         self._delivered: dict[str, str] = {}
         self._sequence = 0
         self._base = 0
-        self._heartbeat = HEARTBEAT if matched else _ONLOOKERS_HEARTBEAT
+        self._heartbeat = HEARTBEAT if matched else _INFORMATIONAL_HEARTBEAT
         self._renew_at = 0.0
         self._is_urgent = True
         self._calm_at = 0.0
         """When the unhurried updates so far would all have been sent, at one every `_CHURN_EVERY`."""
-        self._worker = context.worker("advertising", self._send)
-        self._worker.for_onlookers = not matched
+        self._task = context.background_task("advertising", self._send)
+        self._task.is_informational = not matched
 
     def changed(self, *, urgent: bool = True) -> None:
         """Send the ads: at once, or within a moment if no match could depend on the change.
@@ -106,22 +106,22 @@ class Advertiser:
         """
         if urgent:
             self._is_urgent = True
-            self._worker.wake()
+            self._task.wake()
         elif not self._stale:
             ahead = self._calm_at - liveness_time() - (_CHURN_AFTER - 1) * _CHURN_EVERY
-            self._worker.wake_soon(max(ahead, _UNHURRIED))
+            self._task.wake_soon(max(ahead, _UNHURRIED))
         self._stale = True
 
     async def wait_idle(self, seconds: float = 1.0) -> None:
         """Wait briefly for the collector to have every urgent change."""
-        await self._worker.wait_idle(seconds)
+        await self._task.wait_idle(seconds)
 
     async def stop(self, patience: float = 0.5) -> None:
         """Withdraw the ads, if the collector answers within that time."""
         self._ads = dict
         self.changed()
         await self.wait_idle(patience)
-        await self._worker.stop()
+        await self._task.stop()
 
     async def _send(self) -> None:
         if self._stale:
@@ -131,7 +131,7 @@ class Advertiser:
                 self._calm_at = min(self._calm_at, liveness_time() + _CHURN_AFTER * _CHURN_EVERY)
             self._stale = self._is_urgent = False
             if self._base and self._current == self._delivered and liveness_time() < self._renew_at:
-                self._worker.wake_within(self._renew_at - liveness_time())
+                self._task.wake_within(self._renew_at - liveness_time())
                 return
         self._sequence += 1
         request = UpdateRequest(
@@ -148,8 +148,8 @@ class Advertiser:
         request.removed.extend(key for key in delivered if key not in self._current)
         self._base = 0  # if no answer comes, we cannot know what the collector has
         if (await self._context.collector.update(request)).resend:
-            self._worker.wake()
+            self._task.wake()
         else:
             self._base, self._delivered = request.sequence, self._current
             self._renew_at = liveness_time() + self._heartbeat
-            self._worker.wake_within(self._heartbeat)
+            self._task.wake_within(self._heartbeat)

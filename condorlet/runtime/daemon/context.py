@@ -10,8 +10,8 @@ from condorlet.lang.config import Config
 from condorlet.proto import services
 from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.runtime.clock import Clock, NodeClocks
+from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.database import Connect, on_disk
-from condorlet.runtime.daemon.worker import Worker
 
 T = TypeVar("T")
 
@@ -40,16 +40,16 @@ class Context:
     addresses: Mapping[str, str]
     """Of the collector, negotiator and schedd. They hold across restarts of those daemons."""
     node_clocks: NodeClocks = field(default_factory=NodeClocks)
-    workers: list[Worker] = field(default_factory=list)
+    background_tasks: list[BackgroundTask] = field(default_factory=list)
     connect_database: Connect = on_disk
     """Opens a database in `folder`. A simulated pool keeps them in memory."""
     nonce: int = field(default_factory=lambda: secrets.randbits(_NONCE_BITS))
     """Tells this start of the daemon from every other. Counters cannot: a restored folder repeats them."""
 
-    def worker(self, name: str, step: Callable[[], Awaitable[object]]) -> Worker:
+    def background_task(self, name: str, step: Callable[[], Awaitable[object]]) -> BackgroundTask:
         """For work that other daemons may be waiting on: a jump in time waits for it too."""
-        self.workers.append(Worker(name, step))
-        return self.workers[-1]
+        self.background_tasks.append(BackgroundTask(name, step))
+        return self.background_tasks[-1]
 
     @property
     def collector(self) -> services.Collector:

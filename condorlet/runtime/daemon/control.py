@@ -1,4 +1,4 @@
-"""How a test takes hold of one daemon's time and network. `pool.control.steering` is the other end."""
+"""How a test takes hold of one daemon's time and network. `pool.control.operations` is the other end."""
 
 import asyncio
 import inspect
@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.clock import Clock
+from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.context import Context, Network
-from condorlet.runtime.daemon.worker import Worker
 from condorlet.runtime.rpc.errors import Unavailable
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class _Severed:
         yield await self._ask(request)
 
 
-class Control:
+class DaemonControl:
     """The SetConditions and Settle calls of the Daemon service. Make it before the daemon's own service."""
 
     def __init__(self, context: Context, network: PartitionableNetwork, conditions: Conditions) -> None:
@@ -65,26 +65,26 @@ class Control:
         for clock in clocks:
             clock.fire()
         await self._let_callbacks_run()
-        for worker in list(self._context.workers):
-            if self._is_behind(worker):
-                await worker.catch_up()
+        for task in list(self._context.background_tasks):
+            if self._is_behind(task):
+                await task.catch_up()
         return self._state(clocks)
 
     def _clocks(self) -> list[Clock]:
         context = self._context
         return [context.clock, *(context.node_clocks[node] for node in sorted(self._network.cut_off))]
 
-    def _is_behind(self, worker: Worker) -> bool:
-        if worker.for_onlookers and self._context.clock.is_jumping():
-            return worker.is_stepping()
-        return not worker.is_at_rest()
+    def _is_behind(self, task: BackgroundTask) -> bool:
+        if task.is_informational and self._context.clock.is_jumping():
+            return task.is_stepping()
+        return not task.is_at_rest()
 
     def _state(self, clocks: list[Clock]) -> Settled:
         context = self._context
         return Settled(
             now=context.clock.now(),
             # A restart counts as activity too. In a sum, the steps that it forgets could cancel it out.
-            activity=abs(hash((context.incarnation, sum(worker.done for worker in context.workers)))),
+            activity=abs(hash((context.incarnation, sum(task.done for task in context.background_tasks)))),
             next_offset=context.clock.offset + min(clock.next_timer() - clock.now() for clock in clocks),
         )
 
@@ -101,6 +101,6 @@ class Control:
             self._context.node_clocks[node].offset += jump
         if self._network.cut_off.keys() - conditions.cut_off.keys():
             # A cut may have lasted no real time, so no heartbeat has failed and none is about to retry.
-            for worker in self._context.workers:
-                worker.wake()
+            for task in self._context.background_tasks:
+                task.wake()
         self._network.cut_off = dict(conditions.cut_off)

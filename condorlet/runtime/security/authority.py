@@ -30,7 +30,7 @@ from condorlet.runtime.rpc.callers import Caller, Level
 from condorlet.runtime.rpc.errors import Denied
 from condorlet.runtime.rpc.security import HEAD_NAME, NODE_NAME, Certified
 from condorlet.runtime.security import certificates
-from condorlet.runtime.security.register import Record, Register
+from condorlet.runtime.security.token_records import Record, TokenRecords
 from condorlet.runtime.security.tokens import Token, same_identity, scope_of
 
 ALGORITHM = "ES256"
@@ -44,7 +44,7 @@ _LONGEST_LIFE = 100 * 365 * 86400
 class Authority:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._register = Register(folder / "tokens.json")
+        self._records_file = TokenRecords(folder / "tokens.json")
         try:
             self.certificate = (folder / "ca.crt").read_bytes()
             self._signer = certificates.private_key((folder / "ca.key").read_bytes())
@@ -81,7 +81,7 @@ class Authority:
         now = wall_time()
         expires = None if lifetime is None else math.ceil(now + lifetime)
         record = Record(secrets.token_hex(8), name, levels, int(now), expires)
-        with self._register.changing() as records:
+        with self._records_file.changing() as records:
             _check_distinct(name, records.values())
             records[record.id] = record
         return self._token(record)
@@ -92,7 +92,7 @@ class Authority:
             raise CondorletError(f'{name!r} cannot be a node\'s name: use letters, digits, "_", "." and "-".')
         key = certificates.proven_key(signing_request)
         mark = certificates.fingerprint(key)
-        with self._register.changing() as records:
+        with self._records_file.changing() as records:
             nodes = [each for each in records.values() if each.key and not each.revoked]
             record = next((each for each in nodes if each.key == mark), None)
             if record is None:
@@ -102,19 +102,19 @@ class Authority:
         return self._token(record), certificates.certify(self.certificate, self._signer, key, [NODE_NAME])
 
     def revoke(self, id: str) -> None:
-        with self._register.changing() as records:
+        with self._records_file.changing() as records:
             if id not in records:
                 raise CondorletError(f"The pool has given out no token with the id {id!r}.")
             records[id] = records[id]._replace(revoked=True)
 
     def issued(self) -> list[Record]:
-        return list(self._register.records().values())
+        return list(self._records_file.records().values())
 
     def verify(self, text: str) -> Caller:
         """Raises Denied."""
         if not text:
             raise Denied("this call needs a token")
-        if (record := self._register.records().get(self._id_in(text))) is None:
+        if (record := self._records_file.records().get(self._id_in(text))) is None:
             raise Denied("this pool has no record of that token")
         if record.revoked:
             raise Denied(f"the token of {record.name} has been revoked")
@@ -122,7 +122,7 @@ class Authority:
             raise Denied(f"the token of {record.name} has expired")
         return Caller(record.name.partition("@")[0], record.levels)
 
-    def warrant(self, address: str) -> str:
+    def token_for_node(self, address: str) -> str:
         """What the head shows to the node at an address. It is good nowhere else."""
         return jwt.encode({"aud": address}, self._signer, ALGORITHM)
 
@@ -168,7 +168,9 @@ class Authority:
         except (OSError, UnicodeError, CondorletError):
             token = self.issue("join", Level.JOIN)
         else:
-            token = present if present.head == address else self._token(self._register.records()[present.id])
+            token = (
+                present if present.head == address else self._token(self._records_file.records()[present.id])
+            )
         replace_file(file, f"{token.text}\n".encode(), durable=True)
 
 

@@ -38,7 +38,7 @@ class HeadSecurity:
     def credentials_for(self, address: str) -> Credentials:
         if address in self.own_addresses:
             return Credentials(self.secret, self.authority.certificate, HEAD_NAME)
-        return Credentials(self.authority.warrant(address), self.authority.certificate, NODE_NAME)
+        return Credentials(self.authority.token_for_node(address), self.authority.certificate, NODE_NAME)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class NodeSecurity:
 
     def caller(self, token: str) -> Caller:
         if not is_secret(token, self.secret):
-            _check_warrant(token, self.token, self.address)
+            _check_head_token(token, self.token, self.address)
         return THE_POOL
 
     def credentials_for(self, address: str) -> Credentials:
@@ -67,7 +67,7 @@ class NodeSecurity:
 
 
 @functools.lru_cache(64)
-def _check_warrant(shown: str, own_token: str, address: str) -> None:
+def _check_head_token(shown: str, own_token: str, address: str) -> None:
     try:
         jwt.decode(
             shown, certificates.key_in(Token.parse(own_token).authority), [ALGORITHM], audience=address

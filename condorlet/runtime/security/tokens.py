@@ -49,7 +49,7 @@ class Token(NamedTuple):
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
             raise CondorletError("this is not a condorlet token, or not all of one.") from None
 
-    def said(self) -> tuple[Any, Any]:
+    def header_and_claims(self) -> tuple[Any, Any]:
         """Its header, less the certificate, and its claims. With no signature they are no secret."""
         header, claims = map(_decoded, self.text.split(".")[:2])
         return {key: value for key, value in header.items() if key != "x5c"}, claims

@@ -13,7 +13,7 @@ HOURLY = "periodic_release = NumJobStarts < 5 && time() - EnteredCurrentStatus >
 
 def requests_in(pool):
     """From now on: the source and method of each."""
-    network, sent = pool.world.network, []
+    network, sent = pool.simulation.network, []
     usual = network.delays
 
     def delays(message):
@@ -45,7 +45,7 @@ def test_a_waiting_job_gets_the_slot_of_one_that_was_held_at_once():
 def test_changes_that_come_to_nothing_do_not_put_off_the_heartbeat():
     with Simulated() as pool:
         node = pool.hosts["node1"]
-        startd = pool.world.network.listeners["node1"].interfaces.values()
+        startd = pool.simulation.network.listeners["node1"].interfaces.values()
         its_own = next(each._node.advertiser for each in startd if hasattr(each, "_node"))
         sent = requests_in(pool)
         for _ in range(10):

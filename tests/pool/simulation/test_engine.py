@@ -15,7 +15,7 @@ from condorlet.commands.jobs import q
 from condorlet.commands.options import selection
 from condorlet.errors import CondorletError, InputError
 from condorlet.model.outcomes import Evicted, Exit, NodeLost, Runs, Uses
-from condorlet.pool.control import steering
+from condorlet.pool.control import operations
 from condorlet.proto import services
 from condorlet.proto.negotiator_pb2 import AccountEdit, AccountsRequest
 from condorlet.runtime.rpc.errors import Refused
@@ -61,7 +61,7 @@ def test_a_pause_passes_time_on_both_clocks():
 
 @pytest.mark.parametrize("outcome", [Exit(1), Evicted(), NodeLost()])
 def test_a_job_that_retries_for_ever_does_not_hang_the_pool(monkeypatch, outcome):
-    monkeypatch.setattr(steering, "_ROUNDS_PER_LOOK", 8)
+    monkeypatch.setattr(operations, "_ROUNDS_PER_LOOK", 8)
     with Simulated() as pool:
         job = pool.submit("on_exit_remove = false", outcome)
         assert pool.ad(job)["NumJobStarts"] > 2
@@ -125,7 +125,7 @@ def test_a_killed_daemon_keeps_no_task_and_no_timer():
 
 def test_a_message_for_a_dead_incarnation_never_reaches_the_next():
     with Simulated() as pool:
-        network, sent = pool.world.network, []
+        network, sent = pool.simulation.network, []
         usual = network.delays
 
         def slow_and_fatal(message):
@@ -153,7 +153,7 @@ def test_a_cut_off_node_loses_its_job_when_the_lease_runs_out():
     with Simulated(nodes=2) as pool:
         job = pool.submit("job_lease_duration = 600", Runs(days=1))
         first = pool.ad(job)["RemoteHost"].partition("@")[2]
-        steering.cut_off(pool, first)
+        operations.cut_off(pool, first)
         pool.advance(590)
         assert pool.kinds(job)[-1] == "DISCONNECTED"
         pool.advance(60)

@@ -19,7 +19,7 @@ def repeat_syncs_and_lose_one_reply(pool, is_lost):
             return []
         return [0.001]
 
-    pool.world.network.delays = delays
+    pool.simulation.network.delays = delays
     return lost
 
 

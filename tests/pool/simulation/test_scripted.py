@@ -7,7 +7,7 @@ import pytest
 from condorlet.classad import ClassAd, unparse
 from condorlet.errors import CondorletError
 from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Runs, Signal, Uses, script
-from condorlet.pool.control import steering
+from condorlet.pool.control import operations
 from condorlet.startd.launch.scripted import ScriptedLauncher
 from condorlet.startd.service import StartdService
 from support import local
@@ -120,8 +120,8 @@ def test_any_policy_sees_cpu_time_grow_within_a_jump(config, commands):
 
 def test_a_run_whose_cpu_time_nothing_reads_does_not_stop_a_jump(pool, monkeypatch):
     job, stops = pool.submit("periodic_hold = NumJobStarts > 5", Runs(days=7)), []
-    impose = steering._impose
-    monkeypatch.setattr(steering, "_impose", lambda *arguments: stops.append(1) or impose(*arguments))
+    impose = operations._impose
+    monkeypatch.setattr(operations, "_impose", lambda *arguments: stops.append(1) or impose(*arguments))
     pool.advance(8 * 24 * HOUR)
     assert pool.values(job, "JobStatus") == [4] and len(stops) < 10
 

@@ -18,7 +18,7 @@ import pytest
 from condorlet.client import remote
 from condorlet.client.folder import PoolFolder
 from condorlet.errors import CondorletError
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.daemons.ports import HeldPort
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
 from condorlet.runtime.clock import wall_time

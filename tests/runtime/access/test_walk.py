@@ -144,7 +144,7 @@ def doors(lab):
     own = Credentials(endpoints.secret, authority.certificate, HEAD_NAME)
     passes = {name: (endpoints.addresses[name], own) for name in ("collector", "schedd", "negotiator")}
     node = lab.status("MyAddress")[0].strip("<>")
-    passes["worker"] = node, Credentials(authority.warrant(node), authority.certificate, NODE_NAME)
+    passes["worker"] = node, Credentials(authority.token_for_node(node), authority.certificate, NODE_NAME)
     found, methods = {}, methods_in_proto()
     with contextlib.ExitStack() as stack:
         for name, (address, credentials) in passes.items():
@@ -184,7 +184,7 @@ def wrong(lab, good, tmp_path_factory):
         "revoked": revoked.text,
         "with another's signature": ".".join([*strong[:2], weak[2]]),
         "unsigned": f"eyJhbGciOiJub25lIn0.{strong[1]}.",
-        "for another node": authority.warrant("127.0.0.9:9"),
+        "for another node": authority.token_for_node("127.0.0.9:9"),
     }
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from condorlet.runtime.clock import Clock
-from condorlet.runtime.daemon.worker import Worker
+from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.rpc.errors import Unavailable
 
 
@@ -40,7 +40,7 @@ def test_wake_ups_during_a_step_coalesce_into_one_more():
                 worker.wake()
                 worker.wake()
 
-        worker = Worker("test", step)
+        worker = BackgroundTask("test", step)
         worker.wake()
         worker.wake()
         await worker.wait_idle(60)
@@ -57,7 +57,7 @@ def test_a_failed_step_is_tried_until_it_succeeds():
             if failures:
                 raise failures.pop()
 
-        worker = Worker("test", step)
+        worker = BackgroundTask("test", step)
         worker.wake()
         await worker.wait_idle(60)
         return failures

@@ -54,7 +54,7 @@ def test_nothing_but_its_own_tokens_is_accepted(authority, tmp_path):
     ann, root = (authority.issue(name, USER).text.split(".") for name in ("ann", "root"))
     foreign = Authority.create(tmp_path / "other", "head.example:9618").issue("ann", USER).text
     spliced = ".".join([ann[0], root[1], ann[2]])
-    for text in ("", "a.b.c", "é", foreign, spliced, f"{ann[0]}.{ann[1]}.", authority.warrant("x:1")):
+    for text in ("", "a.b.c", "é", foreign, spliced, f"{ann[0]}.{ann[1]}.", authority.token_for_node("x:1")):
         with pytest.raises(Denied):
             authority.verify(text)
 

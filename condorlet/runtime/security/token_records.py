@@ -26,7 +26,7 @@ class Record(NamedTuple):
     """For a node: the fingerprint of the key that its name is bound to."""
 
 
-class Register:
+class TokenRecords:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._version: tuple[int, ...] | None = None

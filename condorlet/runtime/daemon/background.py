@@ -15,7 +15,7 @@ _FIRST_RETRY = 0.05
 _SLOWEST_RETRY = 1.0
 
 
-class Worker:
+class BackgroundTask:
     """Runs `step` after each wake-up, never twice at once. Wake-ups coalesce.
 
     A step that raises is tried again, with back-off, until it succeeds. Delays are in liveness time.
@@ -35,7 +35,7 @@ class Worker:
         self._stepped = asyncio.Event()
         self.done = 0
         """How many steps have dealt with news."""
-        self.for_onlookers = False
+        self.is_informational = False
         """No daemon acts on what it does, so news that may wait does so until the end of a jump."""
 
     def wake(self) -> None:

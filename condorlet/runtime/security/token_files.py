@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 1 << 20
 
 
-class Held(NamedTuple):
+class StoredToken(NamedTuple):
     token: Token
     file: Path
 
@@ -28,13 +28,13 @@ def token_folder(config: Config) -> Path:
     return Path(os.path.abspath(os.path.expanduser(named)))
 
 
-def held_in(folder: Path) -> list[Held]:
+def tokens_in_folder(folder: Path) -> list[StoredToken]:
     """In the order of the files' names. Hidden files, editors' leavings and unreadable files are left out."""
     try:
         names = sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
         return []
-    found: list[Held] = []
+    found: list[StoredToken] = []
     for name in names:
         if not is_ignored(name):
             with contextlib.suppress(OSError):
@@ -47,9 +47,9 @@ def is_ignored(name: str) -> bool:
     return name.startswith((".", "#")) or name.endswith("~")
 
 
-def read(file: Path) -> list[Held]:
+def read(file: Path) -> list[StoredToken]:
     with file.open("rb") as opened:
-        return [Held(token, file) for token in tokens_in(opened.read(MAX_FILE_BYTES))]
+        return [StoredToken(token, file) for token in tokens_in(opened.read(MAX_FILE_BYTES))]
 
 
 def tokens_in(content: bytes) -> Iterator[Token]:

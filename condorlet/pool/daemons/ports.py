@@ -4,7 +4,7 @@ import errno
 import socket
 
 from condorlet.errors import CondorletError
-from condorlet.pool.membership.addresses import LOOPBACK, listening_host, nearest_host
+from condorlet.pool.membership.own_addresses import LOOPBACK, listening_host, nearest_host
 from condorlet.runtime.security.addresses import address_of
 
 

@@ -17,8 +17,8 @@ from ray._private import services
 from ray._private.node import Node
 from ray._private.resource_and_label_spec import ResourceAndLabelSpec
 
-from condorlet.pool.ray.ray_settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
-from condorlet.pool.supervisor.ports import HeldPort
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.ray.settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
 
 _OBJECT_STORE_BYTES = 80 << 20
 _DECLARED_MEMORY = 1 << 30

@@ -23,11 +23,11 @@ _CALLS_BACK = 3
 """How often a start asks to be called. The head tries for a few seconds, which a busy machine may miss."""
 
 
-class HeadAway(CondorletError):
+class HeadUnreachable(CondorletError):
     """The head does not answer. It may do so later."""
 
 
-class Stranger(CondorletError):
+class NotTheHead(CondorletError):
     """Something answers at the head's address, and is not this pool's head."""
 
 
@@ -35,7 +35,7 @@ class OtherVersion(CondorletError):
     """The head runs another release."""
 
 
-def greet(head: str, authority: bytes) -> str:
+def handshake(head: str, authority: bytes) -> str:
     """Shake hands with the head, and return this machine's address on the way to it.
 
     gRPC has one word for all that can go wrong before a call, and this tells them apart.
@@ -54,11 +54,11 @@ def greet(head: str, authority: bytes) -> str:
             return str(secure.getsockname()[0])
     except ssl.SSLCertVerificationError as error:
         if "not yet valid" in error.verify_message or "expired" in error.verify_message:
-            raise Stranger(
+            raise NotTheHead(
                 f"The certificate of the head at {head} is refused: {error.verify_message}.\n"
                 "  Set the clocks of both machines."
             ) from None
-        raise Stranger(
+        raise NotTheHead(
             f"What answers at {head} is not the head of the pool that this key or folder belongs to.\n"
             "  Check the address. To join the pool that is there, use its secrets/join.key and a new --dir."
         ) from None
@@ -66,12 +66,12 @@ def greet(head: str, authority: bytes) -> str:
         # As a tunnel or a published port does while nothing is behind it.
         raise _away(head, "the connection was closed") from None
     except ssl.SSLError:
-        raise Stranger(
+        raise NotTheHead(
             f"What answers at {head} is no condorlet head: it does not speak TLS.\n"
             "  Use the address that `condorlet up --head` printed."
         ) from None
     except socket.gaierror as error:
-        raise HeadAway(
+        raise HeadUnreachable(
             f'Cannot reach the head at {head}: cannot look up "{host}" ({error.strerror}).\n'
             "  Check the name's spelling, and this machine's network."
         ) from None
@@ -79,7 +79,7 @@ def greet(head: str, authority: bytes) -> str:
         raise _away(head, error.strerror or str(error)) from None
 
 
-class Contact:
+class HeadClient:
     """Calls raise HeadAway, Denied or another CondorletError."""
 
     def __init__(self, head: str, token: Token) -> None:
@@ -125,15 +125,15 @@ class Contact:
             raise _away(self._head, "it gives no answer") from None
 
 
-def _later_port(head: str, sign: str) -> Stranger:
-    return Stranger(
+def _later_port(head: str, sign: str) -> NotTheHead:
+    return NotTheHead(
         f"{head} does not take in workers ({sign}).\n"
         "  Use the head's first port, which `condorlet up --head` printed."
     )
 
 
-def _away(head: str, cause: str) -> HeadAway:
-    return HeadAway(
+def _away(head: str, cause: str) -> HeadUnreachable:
+    return HeadUnreachable(
         f"Cannot reach the head at {head}: {cause}.\n"
         "  See that it is up, and that no firewall is in the way of its ports."
     )

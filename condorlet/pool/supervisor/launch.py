@@ -23,7 +23,7 @@ from condorlet.pool.daemons.preflight import check_config
 from condorlet.pool.folder import layout
 from condorlet.pool.folder.configuration import adopt_config, load_config, write_config
 from condorlet.pool.folder.machine import naming_a_full_disk, require_linux
-from condorlet.pool.ray.ray_settings import guest_environment, ray_environment, short_temporary_folder
+from condorlet.pool.ray.settings import guest_environment, ray_environment, short_temporary_folder
 from condorlet.pool.supervisor import shutdown
 from condorlet.pool.supervisor.requests import DETACH, START, StartReply, StartRequest
 from condorlet.runtime.daemon import open_files
@@ -50,11 +50,11 @@ def prepare(
     environ: Mapping[str, str],
     commands: Mapping[str, str],
     warn: Callable[[str], object],
-    settle: Callable[[Manifest], Manifest] = lambda earlier: earlier,
+    update_manifest: Callable[[Manifest], Manifest] = lambda earlier: earlier,
 ) -> Iterator[Prepared]:
     """What is not given stays as it was last time. If the block raises, so does what was given.
 
-    `settle` has its say on the manifest first. What it writes to the folder itself stays in any case.
+    `update_manifest` applies the command's options. What it writes to the folder itself stays in any case.
     """
     require_linux()
     if not folder.is_running():
@@ -65,7 +65,7 @@ def prepare(
         folder.failure_file.unlink(missing_ok=True)
         if (conditions := read_conditions(folder)).cut_off:
             write_conditions(folder, conditions._replace(cut_off={}))
-        manifest = settle(read_manifest(folder))
+        manifest = update_manifest(read_manifest(folder))
         manifest = manifest._replace(generation=manifest.generation + 1)
         with _restoring(folder, read_manifest(folder)._replace(generation=manifest.generation)):
             source = _choose_config(folder, config, manifest.config, warn)
@@ -108,7 +108,7 @@ def _in_utf8(text: str | Path) -> str:
     return os.fsencode(text).decode(errors="surrogateescape")
 
 
-class Host:
+class SupervisorProcess:
     """A supervisor process and its Ray. It ends, with all its pools, when this object is closed
     or this process ends in any way, unless it has been detached.
 
@@ -133,10 +133,10 @@ class Host:
                 env=ray_environment(os.environ, temporary) if own_ray else guest_environment(os.environ),
                 start_new_session=True,
             )
-        self.footprint = shutdown.Footprint(self._process.pid, str(temporary))
+        self.record = shutdown.SupervisorRecord(self._process.pid, str(temporary))
 
     @classmethod
-    def suited_to(cls, manifest: Manifest) -> Self:
+    def for_manifest(cls, manifest: Manifest) -> Self:
         return cls(manifest.nodes, central=manifest.role != WORKER, own_ray=not manifest.ray_address)
 
     def __enter__(self) -> Self:
@@ -147,7 +147,7 @@ class Host:
 
     def start(self, pool: Prepared, *, disposable: bool = False) -> list[str]:
         """Returns warnings, once every node is advertised. A disposable pool's folder goes when it stops."""
-        shutdown.record(pool.folder, self.footprint)
+        shutdown.write_record(pool.folder, self.record)
         environ = {_in_utf8(name): _in_utf8(value) for name, value in pool.environ.items()}
         request = StartRequest(_in_utf8(pool.folder.path), environ, disposable, open_files.soft_limit())
         ours, theirs = socket.socketpair()
@@ -169,7 +169,7 @@ class Host:
 
     def is_alive(self) -> bool:
         """One that has lost its temporary folder is about to end."""
-        return self._process.poll() is None and os.path.exists(self.footprint.temporary)
+        return self._process.poll() is None and os.path.exists(self.record.temporary)
 
     def detach(self) -> None:
         """Let the supervisor outlive this process. It ends with its last pool."""
@@ -184,7 +184,7 @@ class Host:
         self._process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(shutdown.STOP_PATIENCE)
-        self.footprint.erase()
+        self.record.clean_up()
         self._process.wait()
 
     def _last_words(self) -> str:

@@ -13,11 +13,11 @@ from ray.exceptions import RayError
 
 from condorlet.client.folder import PoolFolder
 from condorlet.errors import CondorletError
-from condorlet.pool.daemons.serving import Assignment
+from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.processes import await_end
+from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.ray.actor import Actor, ActorSource
 from condorlet.pool.supervisor import abandoned
-from condorlet.pool.supervisor.ports import HeldPort
-from condorlet.pool.supervisor.processes import await_end
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import is_node
 
@@ -28,20 +28,20 @@ _FIRST_RETRY = 0.25
 _SLOWEST_RETRY = 5.0
 
 
-class Daemon:
-    """`assign` is asked before each start. `port` is None for a daemon on another machine."""
+class ManagedDaemon:
+    """`make_spec` is asked before each start. `port` is None for a daemon on another machine."""
 
     def __init__(
         self,
         name: str,
         actors: ActorSource,
         port: HeldPort | None,
-        assign: Callable[["Daemon"], Awaitable[Assignment]],
+        make_spec: Callable[["ManagedDaemon"], Awaitable[DaemonSpec]],
     ) -> None:
         self.name = name
         self.actors = actors
         self.port = port
-        self.assign = assign
+        self.make_spec = make_spec
         self.address = port.address if port else None
         self.kind = "startd" if is_node(name) else name
         # Taken now, so that all the workers load their code at once.
@@ -50,7 +50,7 @@ class Daemon:
         self.starts = 0
         self.scratch: Path | None = None
         """Where root's startd has its jobs' folders. Only a link in the pool's folder records that."""
-        self.keeping: asyncio.Task[None] | None = None
+        self.monitor: asyncio.Task[None] | None = None
 
     async def discard_actor(self) -> None:
         self.serving = False
@@ -77,16 +77,16 @@ class Daemon:
         }
 
 
-class Keeper:
+class Master:
     def __init__(
         self, folder: PoolFolder, log: logging.Logger, has_lost_folder: Callable[[], object]
     ) -> None:
         self._has_lost_folder = has_lost_folder
         self._folder = folder
         self._log = log
-        self.daemons: dict[str, Daemon] = {}
+        self.daemons: dict[str, ManagedDaemon] = {}
 
-    def add(self, daemon: Daemon) -> Daemon:
+    def add(self, daemon: ManagedDaemon) -> ManagedDaemon:
         self.daemons[daemon.name] = daemon
         return daemon
 
@@ -97,7 +97,7 @@ class Keeper:
 
     async def start(self, names: Iterable[str]) -> None:
         """Starts them together, and keeps those that have started, even if it raises for another."""
-        starts = (self._start_and_keep(self.daemons[name]) for name in names)
+        starts = (self._start_and_monitor(self.daemons[name]) for name in names)
         for outcome in await asyncio.gather(*starts, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -105,15 +105,15 @@ class Keeper:
     def keep_trying(self, name: str, delay: float) -> None:
         """For a daemon that could not start, and that the pool goes on without."""
 
-        async def keep(daemon: Daemon) -> None:
+        async def keep(daemon: ManagedDaemon) -> None:
             await self._restart(daemon, delay, fastest=delay)
-            await self._keep(daemon)
+            await self._monitor(daemon)
 
-        self.daemons[name].keeping = asyncio.create_task(keep(self.daemons[name]))
+        self.daemons[name].monitor = asyncio.create_task(keep(self.daemons[name]))
 
-    async def let_go(self, names: Iterable[str]) -> None:
+    async def stop_monitoring(self, names: Iterable[str]) -> None:
         """They are not started again."""
-        tasks = [task for name in names if (task := self.daemons[name].keeping)]
+        tasks = [task for name in names if (task := self.daemons[name].monitor)]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -121,25 +121,25 @@ class Keeper:
     async def stop(self, names: Iterable[str], patience: float = STOP_PATIENCE) -> None:
         """Stops them together, in good order if they can within that time."""
         names = [name for name in names if name in self.daemons]
-        await self.let_go(names)
+        await self.stop_monitoring(names)
         await asyncio.gather(*(self._stop(self.daemons[name], patience) for name in names))
 
     async def replace(self, name: str) -> None:
         """Kills it with no warning, and starts it again."""
-        await self.let_go([name])
+        await self.stop_monitoring([name])
         await self.daemons[name].discard_actor()
         await self.start([name])
         self.try_to_publish()
 
-    async def end(self, name: str) -> Daemon:
+    async def end(self, name: str) -> ManagedDaemon:
         """Kills it with no warning, and forgets it. Its port is then the caller's."""
-        await self.let_go([name])
+        await self.stop_monitoring([name])
         await self.daemons[name].discard_actor()
         return self.daemons.pop(name)
 
     async def kill_all(self) -> None:
         """Kills every daemon with no warning, and returns once the jobs on this machine are gone too."""
-        await self.let_go(self.daemons)
+        await self.stop_monitoring(self.daemons)
         # A starter outlives its startd to end the jobs, and is the parent of any that are orphaned.
         helpers = [each for daemon in self.daemons.values() for each in daemon.descendants()]
         await asyncio.gather(*(daemon.discard_actor() for daemon in self.daemons.values()))
@@ -164,7 +164,7 @@ class Keeper:
                 self._folder.daemons_file.unlink(missing_ok=True)
                 self.publish()
 
-    async def _start_and_keep(self, daemon: Daemon) -> None:
+    async def _start_and_monitor(self, daemon: ManagedDaemon) -> None:
         for deaths in range(1, _DEATHS_WHILE_STARTING + 1):
             try:
                 await self._start(daemon)
@@ -173,18 +173,18 @@ class Keeper:
                 await daemon.discard_actor()
                 if deaths == _DEATHS_WHILE_STARTING:
                     raise CondorletError(f"The {daemon.name} keeps dying as it starts: {error}") from None
-        daemon.keeping = asyncio.create_task(self._keep(daemon))
+        daemon.monitor = asyncio.create_task(self._monitor(daemon))
 
-    async def _start(self, daemon: Daemon) -> None:
+    async def _start(self, daemon: ManagedDaemon) -> None:
         daemon.actor = actor = daemon.actor or daemon.actors.take(daemon.kind)
         daemon.starts += 1
-        assignment = await daemon.assign(daemon)
-        await actor.start(assignment)
-        daemon.address, daemon.serving = assignment.address, True
+        spec = await daemon.make_spec(daemon)
+        await actor.start(spec)
+        daemon.address, daemon.serving = spec.address, True
         with contextlib.suppress(OSError):
             daemon.scratch = (self._folder.state_of(daemon.name) / "scratch").readlink()
 
-    async def _keep(self, daemon: Daemon) -> None:
+    async def _monitor(self, daemon: ManagedDaemon) -> None:
         clock = asyncio.get_running_loop()
         while daemon.actor is not None:
             began = clock.time()
@@ -193,7 +193,7 @@ class Keeper:
             self._log.warning("%s has died, and is being restarted", daemon.name)
             await self._restart(daemon, _FIRST_RETRY if clock.time() - began < _SHORT_LIFE else 0)
 
-    async def _restart(self, daemon: Daemon, delay: float, fastest: float = _FIRST_RETRY) -> None:
+    async def _restart(self, daemon: ManagedDaemon, delay: float, fastest: float = _FIRST_RETRY) -> None:
         last_cause = ""
         while True:
             await daemon.discard_actor()
@@ -213,7 +213,7 @@ class Keeper:
                 self.try_to_publish()
                 return
 
-    async def _stop(self, daemon: Daemon, patience: float) -> None:
+    async def _stop(self, daemon: ManagedDaemon, patience: float) -> None:
         if daemon.serving and daemon.actor is not None:
             with contextlib.suppress(RayError, TimeoutError):
                 async with asyncio.timeout(patience):

@@ -31,7 +31,7 @@ _LIFE_PATIENCE = 2.0
 _LOOK_INTERVAL = 0.05
 
 
-class Roster:
+class MembershipService:
     def __init__(self, context: Context, authority: Authority, speaker: Callable[[str], Speaker]) -> None:
         self._context = context
         self._authority = authority

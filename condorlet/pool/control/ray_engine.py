@@ -39,7 +39,7 @@ class RayEngine:
     def exclusive(self) -> Iterator[None]:
         """Two jumps at once would each start from the same time, and one would be lost."""
         self._folder.endpoints()
-        with self._folder.steering_lock.open("ab") as lock:
+        with self._folder.controls_lock.open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 

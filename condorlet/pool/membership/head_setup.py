@@ -8,12 +8,12 @@ from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.conditions import read_conditions
 from condorlet.client.folder.manifest import HEAD, LOCAL, Manifest
 from condorlet.errors import CondorletError
-from condorlet.pool.membership.addresses import is_loopback, own_hosts
 from condorlet.pool.membership.names import name_from
+from condorlet.pool.membership.own_addresses import is_loopback, own_hosts
 from condorlet.runtime.security.addresses import DEFAULT_PORT
 
 
-class Wishes(NamedTuple):
+class UpOptions(NamedTuple):
     """What the command line says. What is None stays as it was."""
 
     head: bool
@@ -25,9 +25,11 @@ class Wishes(NamedTuple):
     ray_resources: tuple[str, ...] | None
 
 
-def settle(folder: PoolFolder, wishes: Wishes, warn: Callable[[str], object], earlier: Manifest) -> Manifest:
+def update_manifest(
+    folder: PoolFolder, options: UpOptions, warn: Callable[[str], object], earlier: Manifest
+) -> Manifest:
     manifest = earlier
-    if wishes.head and earlier.role == LOCAL:
+    if options.head and earlier.role == LOCAL:
         if read_conditions(folder).offset:
             raise CondorletError(
                 f"The clock of the pool in {folder.path} is ahead, and a shared pool keeps real time.\n"
@@ -37,7 +39,7 @@ def settle(folder: PoolFolder, wishes: Wishes, warn: Callable[[str], object], ea
             role=HEAD, nodes=0, port=DEFAULT_PORT, name=name_from(os.uname().nodename)
         )
     manifest = manifest._replace(
-        **{name: value for name, value in wishes._asdict().items() if name != "head" and value is not None}
+        **{name: value for name, value in options._asdict().items() if name != "head" and value is not None}
     )
     if manifest.ray_address:
         manifest = manifest._replace(nodes=0)
@@ -45,7 +47,7 @@ def settle(folder: PoolFolder, wishes: Wishes, warn: Callable[[str], object], ea
         manifest = manifest._replace(ray_labels=(), ray_resources=())
     if manifest.role != HEAD:
         return manifest
-    if wishes.address or manifest.address_is_chosen:
+    if options.address or manifest.address_is_chosen:
         manifest = manifest._replace(address_is_chosen=True)
     else:
         manifest = manifest._replace(address=_own_host(manifest.address, warn))
