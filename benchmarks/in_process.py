@@ -17,7 +17,7 @@ from condorlet.classad import ClassAd, Expr, accepts, decode, encode, format_new
 from condorlet.lang.config import from_text
 from condorlet.lang.submit import read_submit
 from condorlet.model.outcomes import Runs
-from condorlet.negotiator.accounting.standing import Terms
+from condorlet.negotiator.accounting.shares import UserPrio
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.planner import Plan, planning
 from condorlet.negotiator.service import MOST_MATCHES
@@ -34,7 +34,7 @@ from condorlet.proto.schedd_pb2 import ActRequest, DemandPage, JobQuery
 from gauges import Figures, expect, megabytes, scaled, timed
 
 STATIC = "NUM_CPUS = 1\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\n"
-KINDS, CLASSES, USERS = 50, 500, 10
+KINDS, AUTOCLUSTERS, USERS = 50, 500, 10
 RACKS = 10
 """Each kind of slot is in one rack, and each class of jobs requires one."""
 CHOOSY = (
@@ -88,34 +88,39 @@ def simulated(scale: float) -> Figures:
         running = engine.client.queue(JobQuery(query=Query(projection=["JobStatus"])))
         expect("running jobs", sum(job["JobStatus"] == 2 for job in running), jobs)
         yield "Memory of the process, MB", megabytes([os.getpid()], "Rss")
-        yield from _quiet_cycle(engine, scaled(CLASSES, scale))
+        yield from _quiet_cycle(engine, scaled(AUTOCLUSTERS, scale))
         yield "An hour passes and they finish, s", timed(controls.advance, 3660)
         done = engine.client.history(JobQuery(query=Query(projection=["ExitCode"])))
         expect("completed jobs", sum(job.get("ExitCode") == 0 for job in done), jobs)
 
 
-def _quiet_cycle(engine: SimulatedEngine, classes: int) -> Figures:
+def _quiet_cycle(engine: SimulatedEngine, autoclusters: int) -> Figures:
     """Asking for the accounts runs a whole cycle: the collector's part, the schedd's and the negotiator's."""
     client, controls = engine.client, Controls(engine)
-    _submit(engine, f"size = 512 + $(Process)\nrequest_memory = $INT(size)\nqueue {classes}")
+    _submit(engine, f"size = 512 + $(Process)\nrequest_memory = $INT(size)\nqueue {autoclusters}")
     controls.settle()
     negotiator = client.connect(services.BlockingNegotiator, "negotiator")
     seconds = [timed(lambda: list(negotiator.accounts(AccountsRequest()))) for _ in range(5)]
-    label = f"With {classes} classes waiting, a cycle of all three daemons in which nothing changed, s"
+    label = (
+        f"With {autoclusters} autoclusters waiting, a cycle of all three daemons in which nothing changed, s"
+    )
     yield label, statistics.median(seconds)
     pages = client.schedd.act(ActRequest(action=ActRequest.REMOVE, constraint="JobStatus == 1"))
-    expect("waiting jobs", sum(len(page.results) for page in pages), classes)
+    expect("waiting jobs", sum(len(page.results) for page in pages), autoclusters)
     controls.settle()
 
 
 def negotiation(scale: float) -> Figures:
-    slots, classes = scaled(10_000, scale), scaled(CLASSES, scale, least=RACKS)
+    slots, autoclusters = scaled(10_000, scale), scaled(AUTOCLUSTERS, scale, least=RACKS)
     commands = (
         f"size = 512 + 3 * $(Process)\nrequest_memory = $INT(size)\nrack = $(Process) % {RACKS}\n"
-        f"requirements = TARGET.Rack == $INT(rack)\nqueue {classes}"
+        f"requirements = TARGET.Rack == $INT(rack)\nqueue {autoclusters}"
     )
     yield f"Slots, of {min(KINDS, slots)} kinds", slots
-    yield f"Idle jobs, in {classes} classes that each fit {KINDS // RACKS} kinds of {KINDS}", 200 * classes
+    yield (
+        f"Idle jobs, in {autoclusters} autoclusters that each fit {KINDS // RACKS} kinds of {KINDS}",
+        200 * autoclusters,
+    )
     yield "Matches that the service sends at a time, before it plans the rest again", MOST_MATCHES
     for label, config in (("Static slots", STATIC), ("Partitionable slots of 8 cpus", "")):
         slot, jobs = _ads(config, commands)
@@ -123,7 +128,7 @@ def negotiation(scale: float) -> Figures:
             yield f"{label}: {name}", figure
 
 
-def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
+def _cycles(slots: list[ClassAd], autoclusters: list[ClassAd], idle: int) -> Figures:
     """The steps of the negotiator's cycle, from the replies that it gets to the plan."""
     snapshot, matcher = Snapshot(), Matcher(Settings(from_text("").scoped("NEGOTIATOR")))
     changes = ChangesPage()
@@ -139,11 +144,11 @@ def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
     def decide() -> Plan:
         # Not asyncio.run, which in Python 3.11 makes the repr of its result twice: all the matches.
         with contextlib.closing(asyncio.new_event_loop()) as loop:
-            return loop.run_until_complete(in_slices(planning(snapshot, matcher, lambda _: Terms(500.0))))
+            return loop.run_until_complete(in_slices(planning(snapshot, matcher, lambda _: UserPrio(500.0))))
 
     yield "read and sort every slot's ad, as after a restart, s", timed(fetch, changes, b"")
     demand = DemandPage(epoch="1")
-    for number, job in enumerate(classes, start=1):
+    for number, job in enumerate(autoclusters, start=1):
         submitter = f"user{(number - 1) // RACKS % USERS}@localhost"  # so that all compete for every rack
         row = demand.autoclusters.add(id=number, submitter=submitter, idle=idle)
         row.first.cluster, row.ad.json = number, encode(_significant(job, matcher))
@@ -155,7 +160,7 @@ def _cycles(slots: list[ClassAd], classes: list[ClassAd], idle: int) -> Figures:
     fetch(ChangesPage(), message)
     matches = decide().matches
     yield "warm cycle, s", time.perf_counter() - began
-    wanted = Counter(job["ProcId"] % RACKS for job in classes for _ in range(idle))
+    wanted = Counter(job["ProcId"] % RACKS for job in autoclusters for _ in range(idle))
     offered = Counter(ad["Rack"] for ad in slots for _ in range(ad["Cpus"]))
     expect("matches by rack", Counter(match.slot.ad["Rack"] for match in matches), wanted & offered)
     yield "matches in each", len(matches)

@@ -1,4 +1,4 @@
-"""What a node may say to the collector: only what is about itself."""
+"""Checks that a node's update to the collector describes only that node."""
 
 import re
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.runtime.rpc.errors import Forbidden
 
 LONGEST_LIFETIME = 600.0
-"""So that the ads of a node whose token is revoked cannot outlast it for long."""
+"""In seconds. Short, so that a node's ads expire soon after its token is revoked."""
 
 _LONGEST_NAME = 1000
 _ADDRESS = re.compile(r"<((?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5})>")
@@ -23,9 +23,9 @@ def check_update(node: str, request: UpdateRequest) -> None:
 
 
 def check_ad(node: str, ad: ClassAd, heads: Collection[str]) -> None:
-    """`heads` are the addresses of the head's daemons.
+    """Raise Forbidden unless the node may send this ad. `heads` are the head's daemons' addresses.
 
-    Only constants pass: an expression could come to one name here, and to another later or in a match.
+    Only constants pass: an expression could give one name here, and another later or in a match.
     """
     my_type, name, machine, address = (
         value if isinstance(value := ad.get(attribute), str) else ""
@@ -50,5 +50,8 @@ def check_ad(node: str, ad: ClassAd, heads: Collection[str]) -> None:
 
 
 def _is_plain(value: object) -> bool:
-    """The negotiator repeats it in each match, and one that cannot be sent would stop them all."""
+    """Whether a value is short, printable text.
+
+    The negotiator repeats it in each match, and one that could not be sent would stop all matches.
+    """
     return isinstance(value, str) and len(value) <= _LONGEST_NAME and value.isprintable()

@@ -42,34 +42,38 @@ class RelayService:
         self._store = store
 
     async def vacate(self, call: RelayedVacate, /) -> Empty:
-        return await self._order("vacate", call.node, services.Startd, lambda node: node.vacate(call.request))
+        return await self._command(
+            "vacate", call.node, services.Startd, lambda node: node.vacate(call.request)
+        )
 
     async def drain(self, call: RelayedDrain, /) -> Empty:
-        return await self._order("drain", call.node, services.Startd, lambda node: node.drain(call.request))
+        return await self._command("drain", call.node, services.Startd, lambda node: node.drain(call.request))
 
     async def cancel_drain(self, call: NodeName, /) -> Empty:
-        return await self._order("resume", call.node, services.Startd, lambda n: n.cancel_drain(Empty()))
+        return await self._command("resume", call.node, services.Startd, lambda n: n.cancel_drain(Empty()))
 
     async def reconfig(self, call: NodeName, /) -> Empty:
-        return await self._order("reconfig", call.node, services.Daemon, lambda node: node.reconfig(Empty()))
+        return await self._command(
+            "reconfig", call.node, services.Daemon, lambda node: node.reconfig(Empty())
+        )
 
     async def knobs(self, call: RelayedKnobs, /) -> KnobList:
-        return await self._pass_on(call.node, services.Knobs, lambda node: node.look(call.request))
+        return await self._forward(call.node, services.Knobs, lambda node: node.look(call.request))
 
     async def tail(self, call: RelayedTail, /) -> TailReply:
         await self._check_owner(current_caller(), call.request.job)
-        return await self._pass_on(call.node, services.Startd, lambda node: node.tail(call.request))
+        return await self._forward(call.node, services.Startd, lambda node: node.tail(call.request))
 
-    async def _order(
+    async def _command(
         self, verb: str, node: str, interface: Callable[..., S], call: Callable[[S], Awaitable[T]]
     ) -> T:
-        """The node sees only the head, so who it was is logged here."""
+        """Forward a call that changes a node, and log the caller, since the node sees only the head."""
         who = current_caller().name or "the pool's own account"
-        reply = await self._pass_on(node, interface, call)
+        reply = await self._forward(node, interface, call)
         log.info("%s told %s to %s", who, node, verb)
         return reply
 
-    async def _pass_on(self, node: str, interface: Callable[..., S], call: Callable[[S], Awaitable[T]]) -> T:
+    async def _forward(self, node: str, interface: Callable[..., S], call: Callable[[S], Awaitable[T]]) -> T:
         proxy = self._context.network.connect(interface, self._address_of(node))
         try:
             return await asyncio.wait_for(call(proxy), _DEADLINE)
@@ -84,8 +88,8 @@ class RelayService:
         if node not in addresses:
             raise CondorletError(f"The pool has no node {node!r}.")
         address = addresses.pop(node)
-        if rivals := sorted(other for other, its in addresses.items() if its == address):
-            raise CondorletError(f"{node} and {rivals[0]} both give {address} as their address.")
+        if others := sorted(other for other, its in addresses.items() if its == address):
+            raise CondorletError(f"{node} and {others[0]} both give {address} as their address.")
         return address
 
     async def _check_owner(self, caller: Caller, id: JobId) -> None:

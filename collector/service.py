@@ -44,7 +44,7 @@ class CollectorService:
         self._context = context
         self._config = config
         self._store = AdStore()
-        self.speaker = self._store.speaker
+        self.sender = self._store.sender
         self._notifier = context.background_task("waking the negotiator", self._notify)
         self._expiries: dict[str, Timer] = {}
 
@@ -127,7 +127,7 @@ class CollectorService:
         await self._context.negotiator.wake(Empty())
 
     def _watch(self, source: str) -> None:
-        """A timer that is too early is left alone: it only causes a needless look."""
+        """Set the timer that expires a daemon's ads. An earlier timer is kept: it costs only a check."""
         when, timer = self._store.expiry_of(source), self._expiries.get(source)
         if when < (timer.when if timer else math.inf):
             if timer is not None:

@@ -25,14 +25,16 @@ class Entry(NamedTuple):
 
 
 class Change(NamedTuple):
+    """A slot's ad that was added, replaced or removed."""
+
     node: str
     key: str
     text: str | None
-    """None if the slot is gone."""
+    """The ad's JSON; None if the slot is gone."""
 
 
-class Speaker(NamedTuple):
-    """The latest incarnation to have sent ads under some name."""
+class Sender(NamedTuple):
+    """The latest incarnation of a daemon to have sent ads under some name."""
 
     incarnation: int
     address: str
@@ -40,7 +42,7 @@ class Speaker(NamedTuple):
 
 
 class _Source:
-    """One daemon. It outlives its ads, so that a late update cannot bring them back."""
+    """One daemon's ads. The record outlives them, so that a late update cannot bring them back."""
 
     def __init__(self) -> None:
         self.stamp = (0, 0)
@@ -51,7 +53,7 @@ class _Source:
 
 
 class AdStore:
-    """Expiry is in liveness time. `version` grows whenever a slot comes, goes or changes."""
+    """Every daemon's ads. They expire in liveness time; `version` grows with each change to a slot."""
 
     def __init__(self) -> None:
         self.version = 0
@@ -95,10 +97,10 @@ class AdStore:
             self._put(request.source, key, entry)
         return True
 
-    def speaker(self, name: str) -> Speaker:
+    def sender(self, name: str) -> Sender:
         source = self._sources.get(name) or _Source()
         addresses = (entry.ad.string("MyAddress").strip("<>") for entry in source.entries.values())
-        return Speaker(source.stamp[0], next(filter(None, addresses), ""))
+        return Sender(source.stamp[0], next(filter(None, addresses), ""))
 
     def expiry_of(self, name: str) -> float:
         return self._sources[name].expires
@@ -127,7 +129,7 @@ class AdStore:
         return found
 
     def node_addresses(self) -> dict[str, str]:
-        """By the names of the nodes that have ads."""
+        """The address of each node that has ads, by the node's name."""
         return {
             node: entry.ad.string("MyAddress").strip("<>")
             for node, source in self._sources.items()
@@ -143,7 +145,7 @@ class AdStore:
         ]
 
     def slots_changed_since(self, version: int) -> list[Change] | None:
-        """None if that version is too old to tell."""
+        """The changes to slots after that version; None if it is too old for them to be known."""
         if not self._horizon <= version <= self.version:
             return None
         changes = []

@@ -14,16 +14,16 @@ from condorlet.classad import decode, encode
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
 from condorlet.negotiator.accounting.accountant import Accountant
-from condorlet.negotiator.accounting.accounts import accounting_ads, apply_edit
-from condorlet.negotiator.accounting.store import Books
-from condorlet.negotiator.analysis.report import analyze, class_of
-from condorlet.negotiator.analysis.survey import Survey
+from condorlet.negotiator.accounting.store import AccountStore
+from condorlet.negotiator.analysis.analyzer import JobAnalyzer
+from condorlet.negotiator.analysis.report import analyze, autocluster_of
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Match, Placer
 from condorlet.negotiator.matching.planner import Plan, planning
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Autocluster, Snapshot
 from condorlet.negotiator.steps import in_slices
+from condorlet.negotiator.userprio import accounting_ads, apply_edit
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import ChangesRequest
 from condorlet.proto.common_pb2 import Ad, Empty
@@ -45,7 +45,7 @@ _FETCH_DEADLINE = 30.0
 _SAVE_DELAY = 1.0
 _ACCOUNTS_PER_PAGE = 500
 MOST_MATCHES = 5000
-"""In one message. The rest are planned again at once."""
+"""The most matches sent in one message. The rest are planned again at once."""
 
 
 class NegotiatorService:
@@ -55,7 +55,7 @@ class NegotiatorService:
         self._matcher = Matcher(self._settings)
         self._snapshot = Snapshot()
         self._accountant = Accountant(self._settings)
-        self._books: Books | None = None
+        self._store: AccountStore | None = None
         self._claim_numbers = itertools.count(1)
         self._cycling = asyncio.Lock()
         self._plan: Plan | None = None
@@ -79,9 +79,9 @@ class NegotiatorService:
         return {services.Negotiator: self}
 
     async def start(self) -> None:
-        books = Books(self._context.folder / "accountant.sqlite", self._context.connect_database)
-        self._accountant = Accountant(self._settings, books.load())
-        self._books = books
+        store = AccountStore(self._context.folder / "accountant.sqlite", self._context.connect_database)
+        self._accountant = Accountant(self._settings, store.load())
+        self._store = store
         self._log_problems()
         self._advertiser.changed()
         self._cycles.wake()
@@ -92,12 +92,12 @@ class NegotiatorService:
         if self._timer is not None:
             self._timer.cancel()
         await self._advertiser.stop()
-        if self._books is not None:
+        if self._store is not None:
             try:
                 await self._save()
             finally:
-                self._books.close()
-                self._books = None
+                self._store.close()
+                self._store = None
 
     def reconfigure(self, config: Config) -> None:
         self._settings = Settings(config)
@@ -126,9 +126,9 @@ class NegotiatorService:
             await self._cycle()
             story = await self._context.schedd.story(request.job)
             ad = decode(story.ad.json)
-            job = class_of(ad if owns(caller, ad) else without_private(ad), self._matcher)
-            survey = Survey(await self._state(job), job, request.machine, story.claim)
-            result = analyze(survey, story.origins, reverse=request.reverse)
+            job = autocluster_of(ad if owns(caller, ad) else without_private(ad), self._matcher)
+            analyzer = JobAnalyzer(await self._state(job), job, request.machine, story.claim)
+            result = analyze(analyzer, story.origins, reverse=request.reverse)
         if request.machine or liveness_time() < self._slots_missing_until:
             result.hopeless = False
         return result
@@ -156,18 +156,18 @@ class NegotiatorService:
         return Empty()
 
     async def _state(self, *more: Autocluster) -> Placer:
-        """The end of the plan that now holds, with the matcher ready for some more classes."""
+        """The final state of the current plan, with the matcher prepared for some more autoclusters."""
         self._matcher.prepare(self._snapshot, self._context.clock.now(), more)
         if self._plan is None or self._planned_for != self._versions():
             return (await self._new_plan()).state
         return self._plan.state
 
     async def _new_plan(self) -> Plan:
-        terms_of = partial(self._accountant.terms, now=self._matcher.now)
-        return await in_slices(planning(self._snapshot, self._matcher, terms_of))
+        userprio_of = partial(self._accountant.userprio, now=self._matcher.now)
+        return await in_slices(planning(self._snapshot, self._matcher, userprio_of))
 
     def _versions(self) -> tuple[int, ...]:
-        """Of all that a plan depends on, except the time."""
+        """The versions of everything that a plan depends on, except the time."""
         snapshot = self._snapshot
         return snapshot.slots_version, snapshot.demand_version, self._matcher.generation, self._rules_version
 
@@ -188,14 +188,16 @@ class NegotiatorService:
         snapshot = self._snapshot
         if self._observed != snapshot.demand_version:
             self._observed = snapshot.demand_version
-            stakes = snapshot.stakes.elements()
-            self._accountant.observe(((stake.submitter, stake.weight) for stake in stakes), now)
+            claim_usages = snapshot.claim_usages.elements()
+            self._accountant.observe(
+                ((claim_usage.submitter, claim_usage.weight) for claim_usage in claim_usages), now
+            )
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
         if not snapshot.autoclusters and not snapshot.claims:
             # There is nothing to place or retire. Whoever asks for the state has a plan made then.
-            snapshot.turnover.observe(snapshot.claims, now, self._settings.min_interval)
-            snapshot.turnover.record((), {})
+            snapshot.reservations.observe(snapshot.claims, now, self._settings.min_interval)
+            snapshot.reservations.record((), {})
             self._plan, self._plan_expires = None, math.inf
         elif self._plan is None or self._planned_for != self._versions() or now >= self._plan_expires:
             self._plan, self._planned_for = None, self._versions()
@@ -250,12 +252,15 @@ class NegotiatorService:
                 raise
             self._matches_sent += len(request.matches)
             self._preemptions_sent += sum(len(match.victims) for match in current.matches[:MOST_MATCHES])
-        snapshot.turnover.record(map(snapshot.claims.__getitem__, current.retire), current.state.kept)
+        snapshot.reservations.record(map(snapshot.claims.__getitem__, current.retire), current.state.reserved)
         if len(current.matches) > MOST_MATCHES:
             self._cycles.wake()
 
     def _set_timer(self, now: float) -> None:
-        """Only a plan that time can change is on pool time, so a jump need not stop for routine cycles."""
+        """Schedule the next cycle.
+
+        Only the expiry of a plan is on pool time, so a jump in time need not stop for routine cycles.
+        """
         clock = self._context.clock
         self._cycles.wake_within(self._settings.interval)
         if self._timer is not None:
@@ -264,8 +269,8 @@ class NegotiatorService:
         self._timer = clock.call_at(when, self._cycles.wake) if when < math.inf else None
 
     async def _save(self, *, durably: bool = False) -> None:
-        if self._books is not None:
-            self._books.save(self._accountant.unsaved(self._context.clock.now()), durably=durably)
+        if self._store is not None:
+            self._store.save(self._accountant.unsaved(self._context.clock.now()), durably=durably)
             self._accountant.saved()
 
     def _log_problems(self) -> None:
@@ -274,7 +279,7 @@ class NegotiatorService:
 
 
 def _message(match: Match) -> SlotMatch:
-    """All but the claim's id."""
+    """The message for a match, complete but for the claim's id."""
     message = SlotMatch(autocluster=match.job.id, address=match.slot.address)
     claim = message.claim
     claim.node, claim.slot = match.slot.node, match.slot.name

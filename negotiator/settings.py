@@ -8,14 +8,14 @@ from condorlet.classad import Expr, Value, is_true, parse
 from condorlet.classad.tree import Literal, unbracketed
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
-from condorlet.negotiator.accounting.groups import Group, GroupTree
+from condorlet.negotiator.groups import Group, GroupTree
 
 _LIMIT_SUFFIX = "_limit"
 _SET_PREFIX = "concurrency_limit_default_"
 
 
 class Settings:
-    """Raises InputError, with the knob's place, for a value that cannot be used."""
+    """The negotiator's knobs. Raises InputError, with the knob's place, for a value that cannot be used."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -92,7 +92,7 @@ def _at_least(config: Config, knob: str, least: float, default: float) -> float:
 
 
 def _read_limits(config: Config) -> dict[str, float]:
-    """Any knob that ends in _LIMIT may be meant as one; those that hold no number are something else."""
+    """The concurrency limits, by knob. Any knob that ends in _LIMIT and holds a number may be one."""
     limits = {}
     for knob in config.names():
         key = knob.lower()

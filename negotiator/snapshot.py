@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr, decode, literal
 from condorlet.model.resources import Resources, size_of
-from condorlet.negotiator.matching.reads import Reads
-from condorlet.negotiator.matching.turnover import Turnover
+from condorlet.negotiator.reads import Reads
+from condorlet.negotiator.reservations import Reservations
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
 
@@ -19,7 +19,7 @@ _HEAVIEST = 1e12
 
 
 def weight_of(ad: ClassAd, name: str = "SlotWeight", now: float = 0) -> float:
-    """1 if the attribute is no sensible amount, so that it cannot spoil the pool's sums."""
+    """An ad's slot weight; 1 if that is no sensible amount, so that it cannot spoil the pool's sums."""
     weight = ad.number(name, ad.number("Cpus", 1), now=now)
     return weight if 0 <= weight <= _HEAVIEST else 1.0
 
@@ -38,9 +38,9 @@ class Slot:
         self.weight = weight_of(ad)
         self.address = ad.string("MyAddress").strip("<>")
         self.idle = not self.dynamic and not self.claim_id and self.state in ("Unclaimed", "Owner")
-        """Whether it may be offered as it is. An Owner slot may: its Requirements decide."""
+        """Whether the slot may be matched without preemption. In the Owner state, its Requirements decide."""
         self.family = (node, ad.integer("SlotID"))
-        """The same for a partitionable slot and those carved from it."""
+        """A key that a partitionable slot shares with its dynamic slots."""
         self.order = (*self.family, len(self.name), self.name)
         """Breaks ties, so that a plan does not depend on the order in which ads arrived."""
 
@@ -62,7 +62,7 @@ class Slot:
         return literal(self.ad.get("Rank", 0))
 
     def retirement_end(self, now: float) -> float:
-        """When its job's promised run time is over; not after `now` if it has none left."""
+        """When the retirement time of the slot's job is over; not after `now` if none is left."""
         return int(now) + self.ad.number("RetirementTimeRemaining", now=now)
 
 
@@ -76,11 +76,11 @@ class Autocluster:
         self.reads = Reads(ad, map(str.lower, ad) if names is None else names)
         self.idle = 0
         self.order = (0, 0, 0)
-        """A submitter's classes are served from the least up."""
+        """The sort key in which a submitter's autoclusters are served, lowest first."""
 
 
-class Stake(NamedTuple):
-    """All that a claim means to shares and limits. A pool has many claims, and few stakes."""
+class ClaimUsage(NamedTuple):
+    """What a claim counts for in shares and limits. Many claims have the same, so they are counted."""
 
     submitter: str
     weight: float
@@ -88,26 +88,26 @@ class Stake(NamedTuple):
     preempts: tuple[str, ...]
 
     @classmethod
-    def of(cls, claim: Claim) -> Stake:
+    def of(cls, claim: Claim) -> ClaimUsage:
         return cls(claim.submitter, claim.weight, tuple(sorted(claim.limits.items())), tuple(claim.preempts))
 
 
 class Snapshot:
-    """Kept from cycle to cycle, and brought up to date with each one's replies."""
+    """The slots, autoclusters and claims. It is kept between cycles, and updated at the start of each."""
 
     def __init__(self) -> None:
         self.slots: dict[tuple[str, str], Slot] = {}
         self.autoclusters: dict[int, Autocluster] = {}
         self.claims: dict[str, Claim] = {}
-        self.stakes: Counter[Stake] = Counter()
-        """How many of the claims have each."""
+        self.claim_usages: Counter[ClaimUsage] = Counter()
+        """How many claims have each usage."""
         self.avoid: dict[int, frozenset[str]] = {}
-        """The nodes to leave out, by class; 0 stands for every class."""
-        self.turnover = Turnover()
+        """The nodes to leave out, by autocluster id; 0 stands for every autocluster."""
+        self.reservations = Reservations()
         self.cursor = self.epoch = ""
         self.round = 0
         self.slots_version = self.demand_version = 0
-        """Each grows when that half really changes."""
+        """These grow when the slots, or the jobs and claims, really change."""
         self._last_demand: list[object] = []
 
     def apply_changes(self, pages: Sequence[ChangesPage]) -> None:
@@ -125,20 +125,20 @@ class Snapshot:
 
     def apply_demand(self, pages: Sequence[DemandPage]) -> None:
         if pages[0].epoch != self.epoch:
-            self.autoclusters, self.turnover, self._last_demand = {}, Turnover(), []
+            self.autoclusters, self.reservations, self._last_demand = {}, Reservations(), []
         known = self.autoclusters
         self.epoch, self.round = pages[0].epoch, pages[0].round
         self._apply_claims(pages)
-        classes = {}
+        autoclusters = {}
         for page in pages:
             for row in page.autoclusters:
                 if row.HasField("ad"):
                     known[row.id] = Autocluster(row.id, row.submitter, decode(row.ad.json))
-                job = classes[row.id] = known[row.id]
+                job = autoclusters[row.id] = known[row.id]
                 job.idle, job.order = row.idle, (-row.priority, row.first.cluster, row.first.proc)
-        self.autoclusters = classes
-        avoid = _by_class((avoid.autocluster, avoid.node) for page in pages for avoid in page.avoid)
-        demand: list[object] = [avoid, [(job, job.idle, job.order) for job in classes.values()]]
+        self.autoclusters = autoclusters
+        avoid = _by_autocluster((avoid.autocluster, avoid.node) for page in pages for avoid in page.avoid)
+        demand: list[object] = [avoid, [(job, job.idle, job.order) for job in autoclusters.values()]]
         if demand != self._last_demand:
             self._last_demand, self.avoid = demand, avoid
             self.demand_version += 1
@@ -151,25 +151,25 @@ class Snapshot:
         else:
             ended = [id for id, claim in self.claims.items() if sent.get(id) != claim]
         for id in ended:
-            stake = Stake.of(self.claims.pop(id))
-            self.stakes[stake] -= 1
-            if not self.stakes[stake]:
-                del self.stakes[stake]
+            claim_usage = ClaimUsage.of(self.claims.pop(id))
+            self.claim_usages[claim_usage] -= 1
+            if not self.claim_usages[claim_usage]:
+                del self.claim_usages[claim_usage]
         begun = {id: claim for id, claim in sent.items() if id not in self.claims}
         self.claims.update(begun)
-        self.stakes.update(map(Stake.of, begun.values()))
+        self.claim_usages.update(map(ClaimUsage.of, begun.values()))
         if begun or ended:
             self.demand_version += 1
 
     def holders(self) -> set[str]:
         """The submitters that have claims."""
-        return {stake.submitter for stake in self.stakes}
+        return {claim_usage.submitter for claim_usage in self.claim_usages}
 
     def avoided_by(self, job: Autocluster) -> frozenset[str]:
         return self.avoid.get(0, frozenset()) | self.avoid.get(job.id, frozenset())
 
 
-def _by_class(pairs: Iterable[tuple[int, str]]) -> dict[int, frozenset[str]]:
+def _by_autocluster(pairs: Iterable[tuple[int, str]]) -> dict[int, frozenset[str]]:
     nodes: dict[int, set[str]] = {}
     for number, node in pairs:
         nodes.setdefault(number, set()).add(node)

@@ -13,7 +13,7 @@ Steps: TypeAlias = Generator[None, None, _T]
 
 
 async def in_slices(steps: Steps[_T]) -> _T:
-    """Run it to its end, letting other calls in now and then."""
+    """Run the steps to their end, letting other calls in now and then."""
     time_is_up = time_slice()
     while True:
         try:

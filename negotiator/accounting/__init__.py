@@ -1,1 +1,5 @@
-"""Who has used what, and what each submitter and group is entitled to."""
+"""Who has used what, and what each submitter and group is entitled to.
+
+`accountant` keeps usage and priorities over time, and `store`, the only I/O here, saves them. `ledger` and
+`shares` last for one plan. Nothing here imports `matching`.
+"""

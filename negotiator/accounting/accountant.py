@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from condorlet.negotiator.accounting.standing import Terms
+from condorlet.negotiator.accounting.shares import UserPrio
 from condorlet.negotiator.settings import Settings
 
 BEST_PRIORITY = 0.5
@@ -22,7 +22,7 @@ class Account(NamedTuple):
     updated: float
     priority: float = BEST_PRIORITY
     factor: float | None = None
-    """None follows the configuration."""
+    """The priority factor that was set for this account; None to follow the configuration."""
     floor: float = 0.0
     ceiling: float | None = None
     claims: int = 0
@@ -33,6 +33,7 @@ class Account(NamedTuple):
     last_used: float = 0.0
 
     def at(self, now: float, halflife: float) -> Account:
+        """The account as of a later time, if its claims have not changed meanwhile."""
         elapsed = now - self.updated
         if elapsed <= 0:
             return self._replace(updated=now)
@@ -47,6 +48,8 @@ class Account(NamedTuple):
 
 
 class Accountant:
+    """Every submitter's and group's account, in memory. `unsaved` gives what is to be stored."""
+
     def __init__(self, settings: Settings, accounts: Iterable[Account] = ()) -> None:
         self._settings = settings
         self._accounts = {account.name: account for account in accounts}
@@ -69,14 +72,14 @@ class Accountant:
     def factor(self, account: Account) -> float:
         return account.factor or self._settings.default_factor(account.name)
 
-    def terms(self, name: str, now: float) -> Terms:
+    def userprio(self, name: str, now: float) -> UserPrio:
         account = self.account(name, now)
         ceiling = math.inf if account.ceiling is None else account.ceiling
-        return Terms(account.priority * self.factor(account), account.floor, ceiling)
+        return UserPrio(account.priority * self.factor(account), account.floor, ceiling)
 
-    def observe(self, holdings: Iterable[tuple[str, float]], now: float) -> None:
-        """Take note of all the claims that there are from now on, each a submitter and a weight."""
-        held = self._by_account(holdings)
+    def observe(self, claim_weights: Iterable[tuple[str, float]], now: float) -> None:
+        """Record all the claims that exist from now on, each as a submitter and a weight."""
+        held = self._by_account(claim_weights)
         if self._resuming:
             # Nobody saw the time since the last save. Charge it only for what was held before and after.
             self._resuming = False
@@ -97,7 +100,7 @@ class Accountant:
         self._unsaved.add(account.name)
 
     def delete(self, name: str, now: float) -> None:
-        """Forget a record. Whoever still holds slots begins a new one."""
+        """Delete an account. A submitter that still has claims begins a new one."""
         old = self._accounts.pop(name, None)
         self._unsaved.add(name)
         if old is not None and name in self._active:
@@ -111,9 +114,9 @@ class Accountant:
     def saved(self) -> None:
         self._unsaved.clear()
 
-    def _by_account(self, holdings: Iterable[tuple[str, float]]) -> Mapping[str, tuple[int, float]]:
+    def _by_account(self, claim_weights: Iterable[tuple[str, float]]) -> Mapping[str, tuple[int, float]]:
         weights: dict[str, list[float]] = {}
-        for submitter, weight in holdings:
+        for submitter, weight in claim_weights:
             weights.setdefault(submitter, []).append(weight)
         for submitter in list(weights):
             weights.setdefault(self._settings.groups.of(submitter).name, []).extend(weights[submitter])

@@ -19,8 +19,8 @@ _COLUMNS = ", ".join(Account._fields)
 _INSERT = f"INSERT OR REPLACE INTO accounts ({_COLUMNS}) VALUES ({', '.join('?' * len(Account._fields))})"
 
 
-class Books:
-    """Raises CondorletError, naming the file, if it cannot be read or written."""
+class AccountStore:
+    """The accounts' database. Raises CondorletError, naming the file, if it cannot be read or written."""
 
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self._path = path
@@ -33,7 +33,10 @@ class Books:
             raise CondorletError(f"Cannot read {self._path}: {error}.") from None
 
     def save(self, accounts: Mapping[str, Account | None], *, durably: bool) -> None:
-        """Any save outlives this process. A durable one waits for the disk, and outlives a power cut."""
+        """Write the accounts, and delete those that are None.
+
+        Any save outlives this process. A durable one waits for the disk, and outlives a power cut.
+        """
         try:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
             with self._db:

@@ -10,7 +10,7 @@ from condorlet.classad import ERROR, UNDEFINED, ClassAd, Expr, Value, literal, r
 from condorlet.classad.tree import Brackets, Chain, Literal
 from condorlet.model.resources import consumption, size_of
 from condorlet.negotiator.analysis.clauses import Clause, job_clauses, slot_clauses
-from condorlet.negotiator.matching.matcher import Misfit, judge
+from condorlet.negotiator.matching.matcher import Rejection, evaluate_fit
 
 _MOST_EDITS = 6
 _LARGEST = 1 << 50
@@ -21,19 +21,21 @@ _NOT_EDITABLE = frozenset(
 )
 
 
-class Remedy(NamedTuple):
+class Suggestion(NamedTuple):
+    """Edits to a job's attributes that would make it fit one slot."""
+
     cost: tuple[int, int, float]
-    """How many conditions and requests it gives up, then the number of edits, then how far they move."""
+    """The conditions and requests given up, then the number of edits, then how far they move values."""
     edits: dict[str, Value | Expr]
     slot: str
     dropped: list[Clause]
-    """What its edit of Requirements leaves out."""
+    """The clauses that the edit of Requirements leaves out."""
 
 
-def smallest_remedy(
+def smallest_suggestion(
     job: ClassAd, slots: Iterable[tuple[str, ClassAd]], now: float, *, requests_only: bool = False
-) -> Remedy | None:
-    remedies = []
+) -> Suggestion | None:
+    suggestions = []
     for name, slot in slots:
         edits = _edits_for(job, slot, now)
         if edits and not (requests_only and not all(map(_is_request, edits))):
@@ -41,21 +43,21 @@ def smallest_remedy(
             kept = job_clauses(ClassAd(edits, job))
             dropped = [clause for clause in dict.fromkeys(job_clauses(job)) if clause not in kept]
             given_up = len(dropped) + sum(_is_request(key) and value == 0 for key, value in edits.items())
-            remedies.append(Remedy((given_up, len(edits), distance), edits, name, dropped))
-    return min(remedies, key=lambda remedy: remedy.cost, default=None)
+            suggestions.append(Suggestion((given_up, len(edits), distance), edits, name, dropped))
+    return min(suggestions, key=lambda suggestion: suggestion.cost, default=None)
 
 
 def _edits_for(job: ClassAd, slot: ClassAd, now: float) -> dict[str, Value | Expr] | None:
     edits: dict[str, Value | Expr] = {}
     for _ in range(_MOST_EDITS):
         edited = ClassAd(edits, job)
-        misfit = judge(edited, slot, now).misfit
-        if misfit is None:
+        rejection = evaluate_fit(edited, slot, now).rejection
+        if rejection is None:
             return edits
-        if misfit is Misfit.SIZE:
+        if rejection is Rejection.SIZE:
             step = _shrink(edited, slot, now)
         else:
-            clauses = job_clauses(edited) if misfit is Misfit.JOB else slot_clauses(slot)
+            clauses = job_clauses(edited) if rejection is Rejection.JOB else slot_clauses(slot)
             failing = next((clause for clause in clauses if not clause.holds(edited, slot, now)), None)
             step = None if failing is None else _satisfy(failing, edited, slot, now)
         if step is None:
@@ -72,7 +74,7 @@ def _shrink(job: ClassAd, slot: ClassAd, now: float) -> tuple[str, Value | Expr]
 
 
 def _satisfy(clause: Clause, job: ClassAd, slot: ClassAd, now: float) -> tuple[str, Value | Expr] | None:
-    """Change one attribute that the clause reads, a request for choice; or else drop the job's own clause."""
+    """An edit that meets a clause: change one attribute, preferably a request, or else drop the clause."""
     names = [name for name in clause.values(job, slot, now)[0] if name.isidentifier()]
     for name in sorted(names, key=lambda name: not _is_request(name)):
         if name.lower() not in _NOT_EDITABLE:
@@ -82,8 +84,8 @@ def _satisfy(clause: Clause, job: ClassAd, slot: ClassAd, now: float) -> tuple[s
     if not clause.of_job or _secures_request(clause, job):
         return None
     rest = [other.expr for other in job_clauses(job) if other.expr != clause.expr]
-    terms = tuple(map(Brackets, rest))
-    return "Requirements", Chain(terms, ("&&",) * (len(terms) - 1)) if rest[1:] else (*rest, literal(True))[0]
+    parts = tuple(map(Brackets, rest))
+    return "Requirements", Chain(parts, ("&&",) * (len(parts) - 1)) if rest[1:] else (*rest, literal(True))[0]
 
 
 def _secures_request(clause: Clause, job: ClassAd) -> bool:
@@ -132,7 +134,7 @@ def _nearest(
 
 
 def _distance(old: Value, new: Value | Expr) -> float:
-    """Below 1 for a number, by its relative change. Dropping a condition is the gravest."""
+    """How large an edit is: under 1 for a number, 1 for any other value, 2 for dropping a condition."""
     if isinstance(old, int | float) and isinstance(new, int | float) and math.isfinite(old):
         return abs(old - new) / (max(abs(old), abs(new)) + 1)
     return 2.0 if isinstance(new, Expr) else 1.0

@@ -30,11 +30,11 @@ _CHANGING = (
     *("currentrank", "accountinggroup", "publicclaimid", "clientmachine", "concurrencylimits", "preempting"),
     *("retirementtimeremaining", "loadavg", "condorloadavg", "totalloadavg", "totalcondorloadavg"),
 )
-"""How the names begin of those slot attributes that come and go with its claims."""
+"""The prefixes of the slot attributes that change as claims come and go."""
 
 
 class Clause(NamedTuple):
-    """One `&&` term of a job's Requirements, or of a slot's. `within` is the attribute that it stands in."""
+    """One `&&` term of a job's or a slot's Requirements. `within` is the attribute that contains it."""
 
     expr: Expr
     of_job: bool
@@ -47,12 +47,12 @@ class Clause(NamedTuple):
         return is_true(self.expr.evaluate(*self.sides(job, slot), now))
 
     def next_change(self, job: ClassAd, slot: ClassAd, now: float) -> float:
-        """When time alone may change it; `now` if there is no telling."""
+        """When time alone may change the clause's value; `now` if that is unknown."""
         when = next_change(self.expr, *self.sides(job, slot), now)
         return now if when is None else when
 
     def reads_claims(self, job: ClassAd, slot: ClassAd) -> bool:
-        """Whether it may change as jobs come and go on the node, for another reason than their size."""
+        """Whether the clause may change as jobs come and go on the node, other than through their size."""
         found = references(self.expr, job if self.of_job else slot)
         names = set(found.target if self.of_job else found.my)
         for name in list(names):
@@ -66,7 +66,7 @@ class Clause(NamedTuple):
         return found.opaque or any(name.startswith(_CHANGING) for name in own)
 
     def values(self, job: ClassAd, slot: ClassAd, now: float) -> tuple[dict[str, Value], dict[str, Value]]:
-        """The references written in it, with their values: the job's, and the slot's."""
+        """The attributes that the clause names, with their values: first the job's, then the slot's."""
         my, target = self.sides(job, slot)
         mine: dict[str, Value] = {}
         theirs: dict[str, Value] = {}
@@ -84,7 +84,7 @@ def job_clauses(job: ClassAd) -> list[Clause]:
 
 
 def slot_clauses(slot: ClassAd, name: str = "Requirements", depth: int = _DEEPEST) -> list[Clause]:
-    """A term that only names another of the slot's expressions, as START does, is taken apart in turn."""
+    """The clauses of a slot's Requirements. One that only names an expression, like START, is split too."""
     clauses: list[Clause] = []
     for term in conjuncts(literal(slot.get(name, False))):
         inner = (
@@ -110,12 +110,14 @@ def describe(clause: Clause, job: ClassAd, slots: Iterable[ClassAd], now: float)
     return Condition(
         text=printable(str(clause.expr)),
         origin=printable(clause.within),
-        job_values=[Definition(name=printable(name), text=_variety(v)) for name, v in job_values.items()],
-        slot_values=[Definition(name=printable(name), text=_variety(v)) for name, v in slot_values.items()],
+        job_values=[Definition(name=printable(name), text=_values_text(v)) for name, v in job_values.items()],
+        slot_values=[
+            Definition(name=printable(name), text=_values_text(v)) for name, v in slot_values.items()
+        ],
     )
 
 
-def _variety(values: Sequence[Value]) -> str:
+def _values_text(values: Sequence[Value]) -> str:
     numbers = [
         v for v in values if type(v) in (int, float) and isinstance(v, int | float) and not math.isnan(v)
     ]
@@ -129,9 +131,10 @@ def _variety(values: Sequence[Value]) -> str:
 
 
 def conflict(matched_by: Sequence[frozenset[int]]) -> list[int]:
-    """Given the slots that each condition matches: conditions that never match together, none to spare.
+    """The indexes of a minimal set of conditions that no slot meets together.
 
-    Those that match nowhere are left out, as each is a reason by itself.
+    `matched_by` has the slots that meet each condition. A condition that no slot meets is left out, as it is
+    a reason by itself.
     """
 
     def clash(indexes: list[int]) -> bool:

@@ -9,6 +9,7 @@ from condorlet.classad import ClassAd, Expr, ParseError, conjuncts, is_true, par
 from condorlet.lang.codes import JobStatus
 from condorlet.model.causes import printable
 from condorlet.negotiator.analysis import verdicts
+from condorlet.negotiator.analysis.analyzer import Availability, JobAnalyzer
 from condorlet.negotiator.analysis.clauses import (
     MOST_CLAUSES,
     Clause,
@@ -17,8 +18,7 @@ from condorlet.negotiator.analysis.clauses import (
     job_clauses,
     slot_clauses,
 )
-from condorlet.negotiator.analysis.survey import Access, Survey
-from condorlet.negotiator.matching.matcher import Matcher, Misfit
+from condorlet.negotiator.matching.matcher import Matcher, Rejection
 from condorlet.negotiator.snapshot import Autocluster, Slot
 from condorlet.proto.common_pb2 import Origin
 from condorlet.proto.negotiator_pb2 import Analysis, Definition, SlotAnalysis, Tally
@@ -30,33 +30,33 @@ _LONGEST_EXPRESSION = 20_000
 _MATCHED_ON = ("requirements", "rank", "concurrencylimits")
 
 
-def class_of(job: ClassAd, matcher: Matcher) -> Autocluster:
-    """A class of its own for one job, whatever its status."""
+def autocluster_of(job: ClassAd, matcher: Matcher) -> Autocluster:
+    """An autocluster that stands for just this job, whatever its status."""
     user = job.string("AccountingGroup") or job.string("Owner")
     requests = [name for name in map(str.lower, job) if name.startswith("request")]
     names = {*_MATCHED_ON, *requests, *matcher.significant}
     return Autocluster(0, printable(f"{user}@{matcher.settings.domain}"), job, names)
 
 
-def analyze(survey: Survey, origins: Iterable[Origin], *, reverse: bool) -> Analysis:
-    job, sources = survey.job.ad, _Sources(origins)
+def analyze(analyzer: JobAnalyzer, origins: Iterable[Origin], *, reverse: bool) -> Analysis:
+    job, sources = analyzer.job.ad, _Sources(origins)
     result = Analysis(requirements=printable(unparse(job.get("Requirements", False)), _LONGEST_EXPRESSION))
-    _add_conditions(result, survey, sources)
-    _add_refusals(result, survey)
+    _add_conditions(result, analyzer, sources)
+    _add_refusals(result, analyzer)
     read = references(job.get("Requirements", False), job).my
     for name, value in sorted(job.items(), key=lambda item: item[0].lower()):
         if name.lower() in read and len(result.attributes) < MOST_CLAUSES:
             origin = sources.of_attribute(name)
             result.attributes.add(name=printable(name), text=printable(unparse(value)), origin=origin)
-    result.tally.CopyFrom(_tally(survey))
-    result.warnings.extend(map(printable, verdicts.warnings(survey)))
+    result.tally.CopyFrom(_tally(analyzer))
+    result.warnings.extend(map(printable, verdicts.warnings(analyzer)))
     if job.integer("JobStatus") == JobStatus.IDLE:
-        verdicts.explain(survey, result)
+        verdicts.explain(analyzer, result)
     else:
         verdicts.explain_status(job, result)
     if reverse:
-        result.slots.extend(_slot_side(survey, slot) for slot in survey.slots[:_MOST_SLOTS])
-        result.slots_left_out = len(survey.slots) - len(result.slots)
+        result.slots.extend(_slot_side(analyzer, slot) for slot in analyzer.slots[:_MOST_SLOTS])
+        result.slots_left_out = len(analyzer.slots) - len(result.slots)
     return result
 
 
@@ -84,32 +84,34 @@ class _Sources:
         return self._clauses.get(clause.expr) or self.of_attribute("Requirements")
 
 
-def _add_conditions(result: Analysis, survey: Survey, sources: _Sources) -> None:
-    job, now, matcher = survey.job.ad, survey.now, survey.placer.matcher
-    present = Counter(matcher.form(finding.family.slot).kind for finding in survey.findings)
-    kinds = list(survey.by_kind)
+def _add_conditions(result: Analysis, analyzer: JobAnalyzer, sources: _Sources) -> None:
+    job, now, matcher = analyzer.job.ad, analyzer.now, analyzer.placer.matcher
+    present = Counter(
+        matcher.shapes_of(slot_result.family.slot).for_match for slot_result in analyzer.slot_results
+    )
+    shapes = list(analyzer.by_shape)
     matched_by = []
     for clause in job_clauses(job)[:MOST_CLAUSES]:
-        condition = describe(clause, job, [kind.ad for kind in kinds] or [ClassAd()], now)
+        condition = describe(clause, job, [shape.ad for shape in shapes] or [ClassAd()], now)
         condition.origin = sources.of_clause(clause)
-        condition.matched = sum(count for kind, count in present.items() if clause.holds(job, kind.ad, now))
-        met = frozenset(index for index, kind in enumerate(kinds) if clause.holds(job, kind.ad, now))
-        condition.matched_if_empty = sum(len(survey.by_kind[kinds[index]]) for index in met)
+        condition.matched = sum(count for shape, count in present.items() if clause.holds(job, shape.ad, now))
+        met = frozenset(index for index, shape in enumerate(shapes) if clause.holds(job, shape.ad, now))
+        condition.matched_if_empty = sum(len(analyzer.by_shape[shapes[index]]) for index in met)
         matched_by.append(met)
         result.conditions.append(condition)
     result.conflict.extend(conflict(matched_by))
 
 
-def _add_refusals(result: Analysis, survey: Survey) -> None:
-    job, now = survey.job.ad, survey.now
+def _add_refusals(result: Analysis, analyzer: JobAnalyzer) -> None:
+    job, now = analyzer.job.ad, analyzer.now
     refusing: dict[Clause, tuple[list[ClassAd], list[str]]] = {}
-    for kind, families in survey.by_kind.items():
+    for shape, families in analyzer.by_shape.items():
         # A draining slot's Requirements are just `false`, so the verdict speaks of the drain instead.
         in_service = [family.slot.name for family in families if not family.slot.draining]
-        if in_service and survey.placer.matcher.fit(survey.job, kind).misfit is Misfit.SLOT:
-            for clause in dict.fromkeys(survey.failing(kind.ad)):
+        if in_service and analyzer.placer.matcher.fit(analyzer.job, shape).rejection is Rejection.SLOT:
+            for clause in dict.fromkeys(analyzer.failing(shape.ad)):
                 ads, names = refusing.setdefault(clause, ([], []))
-                ads.append(kind.ad)
+                ads.append(shape.ad)
                 names.extend(in_service)
     for clause, (ads, names) in list(refusing.items())[:MOST_CLAUSES]:
         refusal = describe(clause, job, ads, now)
@@ -118,22 +120,25 @@ def _add_refusals(result: Analysis, survey: Survey) -> None:
         result.refusals.append(refusal)
 
 
-def _tally(survey: Survey) -> Tally:
-    by_job = sum(finding.fit.misfit is Misfit.JOB for finding in survey.findings)
-    busy = Counter((finding.access, finding.family.slot.partitionable) for finding in survey.findings)
+def _tally(analyzer: JobAnalyzer) -> Tally:
+    by_job = sum(slot_result.fit.rejection is Rejection.JOB for slot_result in analyzer.slot_results)
+    busy = Counter(
+        (slot_result.availability, slot_result.family.slot.partitionable)
+        for slot_result in analyzer.slot_results
+    )
     return Tally(
         rejected_by_job=by_job,
-        reject_job=survey.count(Access.NONE) - by_job,
-        running_own=busy[Access.OWN, False],
-        serving_others=busy[Access.OTHERS, False],
-        if_drained=busy[Access.OWN, True] + busy[Access.OTHERS, True],
-        machines=len({finding.family.slot.node for finding in survey.findings}),
-        available=survey.count(Access.FREE, Access.BY_PREEMPTION),
+        reject_job=analyzer.count(Availability.NONE) - by_job,
+        running_own=busy[Availability.OWN, False],
+        serving_others=busy[Availability.OTHERS, False],
+        if_drained=busy[Availability.OWN, True] + busy[Availability.OTHERS, True],
+        machines=len({slot_result.family.slot.node for slot_result in analyzer.slot_results}),
+        available=analyzer.count(Availability.FREE, Availability.BY_PREEMPTION),
     )
 
 
-def _slot_side(survey: Survey, slot: Slot) -> SlotAnalysis:
-    job, ad, now = survey.job.ad, slot.ad, survey.now
+def _slot_side(analyzer: JobAnalyzer, slot: Slot) -> SlotAnalysis:
+    job, ad, now = analyzer.job.ad, slot.ad, analyzer.now
     result = SlotAnalysis(
         name=slot.name,
         type="Partitionable" if slot.partitionable else "Dynamic" if slot.dynamic else "Static",

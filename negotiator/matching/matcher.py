@@ -1,4 +1,4 @@
-"""Whether a class of jobs fits a shape of slot, and how each ranks the other. Answers are remembered."""
+"""Whether an autocluster fits a shape of slot, and how each ranks the other. Results are cached."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import NamedTuple
 from condorlet.classad import ClassAd, Expr, Value, accepts, as_number, next_change, references
 from condorlet.model.job_terms import limits_of
 from condorlet.model.resources import request_of, resource_names, size_of
-from condorlet.negotiator.matching.carving import Requests
-from condorlet.negotiator.matching.reads import KnobReads, Reads
-from condorlet.negotiator.matching.shapes import Catalog, Shape, Size, signature
+from condorlet.negotiator.matching.requests import RequestCache
+from condorlet.negotiator.matching.shapes import Shape, ShapeTable, Size, signature
+from condorlet.negotiator.reads import KnobReads, Reads
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Autocluster, Slot, Snapshot, weight_of
 
@@ -21,10 +21,12 @@ _SPARE_SHAPES = 2000
 _MOST_RANKINGS = 200_000
 WORST_RANK = -math.inf
 LONGEST_LIMITS = 1000
-"""Every claim carries its limits' names, and a cycle's matches must fit in one message."""
+"""The most characters in a job's limit names. Each claim carries them, and matches share a message."""
 
 
-class Misfit(Enum):
+class Rejection(Enum):
+    """Why a job cannot run in a slot."""
+
     JOB = "the job's Requirements reject the slot"
     SLOT = "the slot's Requirements reject the job"
     SIZE = "the slot lacks what the job requests"
@@ -32,42 +34,44 @@ class Misfit(Enum):
 
 
 class Fit(NamedTuple):
-    misfit: Misfit | None
+    """The result of trying a job in a slot: a rejection, or else what the job would use there."""
+
+    rejection: Rejection | None
     size: Size = ()
-    """What the job would hold, its SlotWeight, and the concurrency limits that it would use."""
+    """The resources that the job would hold. `weight` is their SlotWeight."""
     weight: float = 0.0
     limits: Size = ()
     machine_rank: float = 0.0
     until: float = math.inf
-    """The pool time when this may stop being true; the time of asking if that is unknown."""
+    """The pool time when this result may stop being true; the time of asking if that is unknown."""
 
     def times(self, count: int) -> Fit:
         """What that many such jobs count for together, against shares and limits."""
         limits = tuple((name, count * amount) for name, amount in self.limits)
-        return Fit(self.misfit, self.size, count * self.weight, limits, self.machine_rank, self.until)
+        return Fit(self.rejection, self.size, count * self.weight, limits, self.machine_rank, self.until)
 
 
-class Form(NamedTuple):
-    """A slot's two shapes: as Requirements and Rank see it, and as the negotiator's own ranks do."""
+class Shapes(NamedTuple):
+    """A slot's two shapes: by what Requirements and Rank read, and by what the negotiator's ranks read."""
 
-    kind: Shape
-    grade: Shape
+    for_match: Shape
+    for_rank: Shape
 
 
-class _Memory:
-    """What is known about one class."""
+class _AutoclusterCache:
+    """The fits and ranks computed so far for one autocluster."""
 
-    def __init__(self, job: Autocluster, taste: Hashable) -> None:
-        self.taste = taste
-        self.requests = Requests(job.ad)
+    def __init__(self, job: Autocluster, rank_key: Hashable) -> None:
+        self.rank_key = rank_key
+        self.requests = RequestCache(job.ad)
         self.fits: dict[Shape, Fit] = {}
         self.ranks: dict[Shape, float] = {}
         self.plain_rank = None if isinstance(rank := job.ad.get("Rank", 0), Expr) else _number(rank, 0.0)
-        """Its Rank of every slot, unless that is an expression."""
+        """The job's Rank if that is a constant; None if it is an expression."""
 
 
 class Matcher:
-    """Call `prepare` before each plan."""
+    """Evaluates jobs against slots, and keeps the results from plan to plan. Call `prepare` before each."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -75,213 +79,226 @@ class Matcher:
         self.next_change = math.inf
         """The earliest time at which a refusal given since `prepare` may turn into a match."""
         self.drifting: set[Autocluster] = set()
-        """The classes, asked about since `prepare`, whose machine rank or limits may change with time."""
+        """The autoclusters, tried since `prepare`, whose machine rank or limits may change with time."""
         self.significant: frozenset[str] = frozenset()
-        """The job attributes that must tell classes apart. It only grows, as each change costs the schedd."""
+        """The job attributes that define autoclusters. It only grows, as each change costs the schedd."""
         self._ranking = KnobReads(settings.pre_job_rank, settings.post_job_rank)
         self.policy = KnobReads(settings.preemption_requirements)
         self.victim_ranking = KnobReads(settings.preemption_rank)
         self._note_job_names(self._ranking.job | self.policy.job | self.victim_ranking.job)
         self._note_job_names(KnobReads(settings.job_constraint).slot)
-        self._forms: dict[Slot, Form] = {}
-        self._memories: dict[Autocluster, _Memory] = {}
+        self._shapes: dict[Slot, Shapes] = {}
+        self._caches: dict[Autocluster, _AutoclusterCache] = {}
         self._rankings: dict[tuple[Hashable, Shape], tuple[float, float]] = {}
-        self._seen_version = self._tasted = -1
+        self._seen_version = self._rank_names_seen = -1
         self.generation = 0
-        """Grows whenever the shapes handed out so far are given up."""
-        self._restart(Catalog(_ALWAYS_READ), Catalog(self._ranking.slot))
+        """Grows whenever the shapes handed out so far become invalid."""
+        self._restart(ShapeTable(_ALWAYS_READ), ShapeTable(self._ranking.slot))
 
     def prepare(self, snapshot: Snapshot, now: float, more: Iterable[Autocluster] = ()) -> None:
         self.now, self.next_change, self.drifting = now, math.inf, set()
-        classes = [*snapshot.autoclusters.values(), *more]
-        self._memories = {job: self._memories[job] for job in classes if job in self._memories}
-        if self._is_cluttered(len(classes)):
-            self._restart(Catalog(_ALWAYS_READ), Catalog(self._ranking.slot))
+        autoclusters = [*snapshot.autoclusters.values(), *more]
+        self._caches = {job: self._caches[job] for job in autoclusters if job in self._caches}
+        if self._cache_too_large(len(autoclusters)):
+            self._restart(ShapeTable(_ALWAYS_READ), ShapeTable(self._ranking.slot))
         if len(self._rankings) > _MOST_RANKINGS:
             self._rankings.clear()
         while True:
             if self._seen_version != snapshot.slots_version:
                 self._seen_version = snapshot.slots_version
-                self._forms = {
-                    slot: self._forms.get(slot) or self._sort(slot) for slot in snapshot.slots.values()
+                self._shapes = {
+                    slot: self._shapes.get(slot) or self._classify(slot) for slot in snapshot.slots.values()
                 }
-            if self._tasted != len(self._grades.job_names):
-                self._tasted, self._memories = len(self._grades.job_names), {}
-            for job in classes:
-                if job not in self._memories:
-                    self._memories[job] = self._meet(job)
-            if self._kinds.complete and self._grades.complete:
+            if self._rank_names_seen != len(self._rank_table.job_names):
+                self._rank_names_seen, self._caches = len(self._rank_table.job_names), {}
+            for job in autoclusters:
+                if job not in self._caches:
+                    self._caches[job] = self._new_cache(job)
+            if self._match_table.complete and self._rank_table.complete:
                 break
             self._refine()
-        self._note_job_names(self._kinds.job_names | self._grades.job_names)
+        self._note_job_names(self._match_table.job_names | self._rank_table.job_names)
 
-    def form(self, slot: Slot) -> Form:
-        return self._forms[slot]
+    def shapes_of(self, slot: Slot) -> Shapes:
+        return self._shapes[slot]
 
-    def kind_with(self, parent: Slot, back: Iterable[Slot], less: Iterable[Size]) -> Shape:
-        """The kind of a partitionable slot once those children are given back, and those amounts taken."""
-        kind = self._forms[parent].kind
+    def shape_with(self, parent: Slot, back: Iterable[Slot], less: Iterable[Size]) -> Shape:
+        """The shape of a partitionable slot once those children are given back, and those amounts taken."""
+        shape = self._shapes[parent].for_match
         for child in back:
-            kind = self._kinds.merger(kind, self._forms[child].kind)
+            shape = self._match_table.merged(shape, self._shapes[child].for_match)
         for size in less:
-            kind = self._kinds.remainder(kind, size)
-        return kind
+            shape = self._match_table.remainder(shape, size)
+        return shape
 
-    def remainder(self, form: Form, size: Size) -> Form:
-        return Form(self._kinds.remainder(form.kind, size), self._grades.remainder(form.grade, size))
+    def remainder(self, shapes: Shapes, size: Size) -> Shapes:
+        return Shapes(
+            self._match_table.remainder(shapes.for_match, size),
+            self._rank_table.remainder(shapes.for_rank, size),
+        )
 
-    def fit(self, job: Autocluster, kind: Shape) -> Fit:
-        known = self._memories[job].fits
-        fit = known.get(kind)
+    def fit(self, job: Autocluster, shape: Shape) -> Fit:
+        known = self._caches[job].fits
+        fit = known.get(shape)
         if fit is None or fit.until <= self.now:
-            volatile = job.reads.volatile or kind.volatile
-            requests = None if volatile else self._memories[job].requests
-            fit = known[kind] = judge(job.ad, kind.ad, self.now, requests, weighted=self.settings.weighted)
+            volatile = job.reads.volatile or shape.volatile
+            requests = None if volatile else self._caches[job].requests
+            fit = known[shape] = evaluate_fit(
+                job.ad, shape.ad, self.now, requests, weighted=self.settings.weighted
+            )
             if volatile:
-                fit = known[kind] = fit._replace(until=self._lasts_until(fit, job.ad, kind.ad))
-                if not fit.misfit and _drifts(job.ad, kind.ad):
+                fit = known[shape] = fit._replace(until=self._lasts_until(fit, job.ad, shape.ad))
+                if not fit.rejection and _changes_with_time(job.ad, shape.ad):
                     self.drifting.add(job)
-        if fit.misfit and fit.until < self.next_change:
+        if fit.rejection and fit.until < self.next_change:
             self.next_change = fit.until
         return fit
 
-    def known_misfit(self, job: Autocluster, kind: Shape) -> bool:
-        """Whether it is already known that the job never fits."""
-        fit = self._memories[job].fits.get(kind)
-        return fit is not None and fit.misfit is not None and fit.until == math.inf
+    def known_to_reject(self, job: Autocluster, shape: Shape) -> bool:
+        """Whether the cache already says that the job never fits this shape."""
+        fit = self._caches[job].fits.get(shape)
+        return fit is not None and fit.rejection is not None and fit.until == math.inf
 
-    def job_rank(self, job: Autocluster, kind: Shape) -> float:
-        memory = self._memories[job]
-        rank = memory.ranks.get(kind, memory.plain_rank)
+    def job_rank(self, job: Autocluster, shape: Shape) -> float:
+        cache = self._caches[job]
+        rank = cache.ranks.get(shape, cache.plain_rank)
         if rank is None:
-            rank = _number(job.ad.evaluate("Rank", kind.ad, self.now), 0.0)
-            if not (job.reads.volatile or kind.volatile):
-                memory.ranks[kind] = rank
+            rank = _number(job.ad.evaluate("Rank", shape.ad, self.now), 0.0)
+            if not (job.reads.volatile or shape.volatile):
+                cache.ranks[shape] = rank
         return rank
 
-    def taste(self, job: Autocluster) -> Hashable:
-        """Equal for classes for which the negotiator's own ranks put all slots in the same order."""
-        return self._memories[job].taste
+    def rank_key(self, job: Autocluster) -> Hashable:
+        """Equal for autoclusters for which the negotiator's own ranks put all slots in the same order."""
+        return self._caches[job].rank_key
 
-    def pool_ranks(self, job: Autocluster, grade: Shape) -> tuple[float, float]:
-        """NEGOTIATOR_PRE_JOB_RANK and NEGOTIATOR_POST_JOB_RANK."""
-        key = (self._memories[job].taste, grade)
+    def pool_ranks(self, job: Autocluster, rank_shape: Shape) -> tuple[float, float]:
+        """The values of NEGOTIATOR_PRE_JOB_RANK and NEGOTIATOR_POST_JOB_RANK for a job and a slot."""
+        key = (self._caches[job].rank_key, rank_shape)
         ranks = self._rankings.get(key)
         if ranks is None:
             pre, post = self.settings.pre_job_rank, self.settings.post_job_rank
-            ranks = rank_by(pre, grade.ad, job.ad, self.now), rank_by(post, grade.ad, job.ad, self.now)
-            if self.has_fixed_ranks(job, grade):
+            ranks = (
+                rank_by(pre, rank_shape.ad, job.ad, self.now),
+                rank_by(post, rank_shape.ad, job.ad, self.now),
+            )
+            if self.has_fixed_ranks(job, rank_shape):
                 self._rankings[key] = ranks
         return ranks
 
-    def has_fixed_ranks(self, job: Autocluster, grade: Shape) -> bool:
+    def has_fixed_ranks(self, job: Autocluster, rank_shape: Shape) -> bool:
         """Whether `pool_ranks` reads neither the clock nor random numbers."""
-        return not (self._ranking.volatile or grade.volatile or job.reads.volatile)
+        return not (self._ranking.volatile or rank_shape.volatile or job.reads.volatile)
 
     def watch(self, expr: Expr, my: ClassAd, target: ClassAd | None) -> None:
         """Note that the plan may differ once this expression's value does."""
         when = next_change(expr, my, target, self.now)
         self.next_change = min(self.next_change, self.now if when is None else when)
 
-    def _is_cluttered(self, classes: int) -> bool:
-        """Whether far more is remembered than the slots and classes that are there now could need."""
+    def _cache_too_large(self, autoclusters: int) -> bool:
+        """Whether far more is cached than the present slots and autoclusters could need."""
         return (
-            len(self._kinds) + len(self._grades) > 4 * len(self._forms) + _SPARE_SHAPES
-            or len(self._tastes) > 2 * classes + _SPARE_SHAPES
+            len(self._match_table) + len(self._rank_table) > 4 * len(self._shapes) + _SPARE_SHAPES
+            or len(self._rank_keys) > 2 * autoclusters + _SPARE_SHAPES
         )
 
-    def _restart(self, kinds: Catalog, grades: Catalog) -> None:
-        self._kinds, self._grades = kinds, grades
+    def _restart(self, match_table: ShapeTable, rank_table: ShapeTable) -> None:
+        self._match_table, self._rank_table = match_table, rank_table
         self.generation += 1
-        self._forms, self._memories = {}, {}
+        self._shapes, self._caches = {}, {}
         self._rankings.clear()
-        self._tastes: dict[Hashable, int] = {}
+        self._rank_keys: dict[Hashable, int] = {}
         self._resources: set[str] = set()
         self.machines_rank = False
         """Whether some slot's Rank may tell jobs apart."""
-        self._seen_version = self._tasted = -1
+        self._seen_version = self._rank_names_seen = -1
 
     def _refine(self) -> None:
-        """Start again with catalogs that read all that is wanted. Of slots that stay alike, one is sorted."""
-        catalogs, forms = (self._kinds, self._grades), self._forms
-        self._restart(*(Catalog(c.wanted, whole_ads=c.wants_whole_ads) for c in catalogs))
-        if any(catalog.wants_whole_ads for catalog in catalogs):
-            return
-        added = sorted({name for catalog in catalogs for name in catalog.wanted - catalog.names})
-        alike: dict[Hashable, Form] = {}
-        for slot, form in forms.items():
-            # Of a claimed slot, `_sort` also notes what the preemption knobs read.
-            if not slot.claim_id:
-                key = (form, signature(slot.ad, added))
-                self._forms[slot] = alike.get(key) or alike.setdefault(key, self._sort(slot))
+        """Rebuild the shape tables with all the attributes that have turned out to be read.
 
-    def _sort(self, slot: Slot) -> Form:
+        Slots that had the same shapes and agree on the added attributes are classified only once.
+        """
+        tables, old_shapes = (self._match_table, self._rank_table), self._shapes
+        self._restart(*(ShapeTable(t.wanted, whole_ads=t.wants_whole_ads) for t in tables))
+        if any(table.wants_whole_ads for table in tables):
+            return
+        added = sorted({name for table in tables for name in table.wanted - table.names})
+        alike: dict[Hashable, Shapes] = {}
+        for slot, shapes in old_shapes.items():
+            # A claimed slot is never skipped: `_classify` notes what the preemption knobs read in it.
+            if not slot.claim_id:
+                key = (shapes, signature(slot.ad, added))
+                self._shapes[slot] = alike.get(key) or alike.setdefault(key, self._classify(slot))
+
+    def _classify(self, slot: Slot) -> Shapes:
         if (listed := slot.ad.string("MachineResources")) not in self._resources:
             self._resources.add(listed)
             for name in map(str.lower, resource_names(slot.ad)):
-                self._kinds.wanted |= {name, f"modifyrequest{name}"}
+                self._match_table.wanted |= {name, f"modifyrequest{name}"}
         for knob in (self.policy, self.victim_ranking) if slot.claim_id else ():
             knob.job |= Reads(slot.ad, knob.slot).other
             self._note_job_names(knob.job)
-        known = len(self._kinds)
-        form = Form(self._kinds.shape_of(slot.ad), self._grades.shape_of(slot.ad))
-        if len(self._kinds) > known:
+        known = len(self._match_table)
+        shapes = Shapes(self._match_table.shape_of(slot.ad), self._rank_table.shape_of(slot.ad))
+        if len(self._match_table) > known:
             self.machines_rank |= isinstance(slot.ad.get("Rank"), Expr)
             # Unlike a slot's other expressions, these are evaluated in the job.
             rules = (slot.ad.get(f"ModifyRequest{name}") for name in resource_names(slot.ad))
             reads = KnobReads(*(rule for rule in rules if isinstance(rule, Expr)))
-            self._kinds.wanted |= reads.job
+            self._match_table.wanted |= reads.job
             self._note_job_names(reads.slot)
-        return form
+        return shapes
 
-    def _meet(self, job: Autocluster) -> _Memory:
-        self._kinds.wanted |= job.reads.other
-        self._kinds.wants_whole_ads |= job.reads.opaque
+    def _new_cache(self, job: Autocluster) -> _AutoclusterCache:
+        self._match_table.wanted |= job.reads.other
+        self._match_table.wants_whole_ads |= job.reads.opaque
         for knob in (self.policy, self.victim_ranking):
             knob.slot |= Reads(job.ad, knob.job).other
-        ranked = Reads(job.ad, self._ranking.job | self._grades.job_names)
-        self._grades.wanted |= ranked.other
-        self._grades.wants_whole_ads |= ranked.opaque or self._ranking.opaque
+        ranked = Reads(job.ad, self._ranking.job | self._rank_table.job_names)
+        self._rank_table.wanted |= ranked.other
+        self._rank_table.wants_whole_ads |= ranked.opaque or self._ranking.opaque
         names = tuple(sorted(ranked.own))
-        return _Memory(job, self._tastes.setdefault((names, signature(job.ad, names)), len(self._tastes)))
+        return _AutoclusterCache(
+            job, self._rank_keys.setdefault((names, signature(job.ad, names)), len(self._rank_keys))
+        )
 
     def _note_job_names(self, names: set[str]) -> None:
         if not names <= self.significant:
             self.significant |= names
 
     def _lasts_until(self, fit: Fit, job: ClassAd, slot: ClassAd) -> float:
-        my, target = (job, slot) if fit.misfit is Misfit.JOB else (slot, job)
+        my, target = (job, slot) if fit.rejection is Rejection.JOB else (slot, job)
         expr = my.get("Requirements")
-        if fit.misfit not in (Misfit.JOB, Misfit.SLOT):
+        if fit.rejection not in (Rejection.JOB, Rejection.SLOT):
             return self.now
         when = next_change(expr, my, target, self.now) if isinstance(expr, Expr) else math.inf
         return self.now if when is None else when
 
 
-def judge(
-    job: ClassAd, slot: ClassAd, now: float, requests: Requests | None = None, *, weighted: bool = True
+def evaluate_fit(
+    job: ClassAd, slot: ClassAd, now: float, requests: RequestCache | None = None, *, weighted: bool = True
 ) -> Fit:
     """The one test of whether a job may run in a slot, leaving aside who holds what."""
     if not accepts(job, slot, now):
-        return Fit(Misfit.JOB)
+        return Fit(Rejection.JOB)
     if not accepts(slot, job, now):
-        return Fit(Misfit.SLOT)
+        return Fit(Rejection.SLOT)
     if slot.boolean("PartitionableSlot"):
         request = request_of(job, slot, now) if requests is None else requests.of(slot)
         if request is None or (size := request.size_in(slot)) is None:
-            return Fit(Misfit.SIZE)
+            return Fit(Rejection.SIZE)
         held = ClassAd({name: int(n) if n == int(n) else n for name, n in size.items()}, slot)
     else:
         size, held = size_of(slot), slot
     weight = weight_of(held) if weighted else 1.0
     limits = tuple(limits_of(job, slot, now).items())
     if limits and sum(len(name) for name, _ in limits) > LONGEST_LIMITS:
-        return Fit(Misfit.LIMITS)
+        return Fit(Rejection.LIMITS)
     # The rank is the one that the job's own slot would give it, which is what later jobs must beat.
     return Fit(None, tuple(size.items()), weight, limits, _number(held.evaluate("Rank", job, now), 0.0))
 
 
-def _drifts(job: ClassAd, slot: ClassAd) -> bool:
+def _changes_with_time(job: ClassAd, slot: ClassAd) -> bool:
     for my, name, target in ((slot, "Rank", job), (job, "ConcurrencyLimits", slot)):
         if isinstance(expr := my.get(name), Expr):
             found = references(expr, my)

@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, as_number, is_true
-from condorlet.negotiator.accounting.groups import EPSILON, Group, Quotas
-from condorlet.negotiator.accounting.standing import Terms
+from condorlet.negotiator.accounting.shares import UserPrio
+from condorlet.negotiator.groups import EPSILON, Group, Quotas
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Match, Obstacle, Placer, Turn
 from condorlet.negotiator.matching.reuse import claims_to_retire
@@ -22,28 +22,30 @@ from condorlet.negotiator.steps import Steps
 
 
 class Plan(NamedTuple):
+    """The outcome of a cycle: the new matches, and the ids of the claims to retire."""
+
     matches: list[Match]
     retire: list[str]
     expires: float
-    """When time alone may make a new plan differ; the plan's own time if there is no telling."""
+    """When time alone may make a new plan differ; the plan's own time if that is unknown."""
     state: Placer
 
 
-def planning(snapshot: Snapshot, matcher: Matcher, terms_of: Callable[[str], Terms]) -> Steps[Plan]:
-    """The matcher must have been prepared with this snapshot, and neither may change until the end."""
+def planning(snapshot: Snapshot, matcher: Matcher, userprio_of: Callable[[str], UserPrio]) -> Steps[Plan]:
+    """Make a plan. The matcher must be prepared with this snapshot, and neither may change meanwhile."""
     settings, now = matcher.settings, matcher.now
-    snapshot.turnover.observe(snapshot.claims, now, settings.min_interval)
-    classes: dict[Autocluster, float] = {}
+    snapshot.reservations.observe(snapshot.claims, now, settings.min_interval)
+    autoclusters: dict[Autocluster, float] = {}
     for job in snapshot.autoclusters.values():
         if job.idle and is_considered(job, matcher):
-            classes[job] = max(weight_of(job.ad, "RequestCpus", now), 1.0) if settings.weighted else 1.0
+            autoclusters[job] = max(weight_of(job.ad, "RequestCpus", now), 1.0) if settings.weighted else 1.0
         yield
     if settings.slot_constraint is not None:
         for slot in snapshot.slots.values():
             if not slot.dynamic:
                 matcher.watch(settings.slot_constraint, slot.ad, None)
-    placer = Placer(snapshot, matcher, terms_of, classes)
-    yield from _Turns(placer).run()
+    placer = Placer(snapshot, matcher, userprio_of, autoclusters)
+    yield from _Negotiation(placer).run()
     retire = yield from claims_to_retire(placer)
     expires = min(matcher.next_change, now + settings.interval if _may_drift(placer) else math.inf)
     return Plan(placer.matches, retire, expires, placer)
@@ -65,41 +67,43 @@ def is_considered(job: Autocluster, matcher: Matcher) -> bool:
     return False
 
 
-class _Turns:
+class _Negotiation:
+    """Gives each group and submitter its turns, until no more jobs can be placed."""
+
     def __init__(self, placer: Placer) -> None:
         self._placer = placer
         self._settings = placer.matcher.settings
         self._ledger = placer.ledger
-        self._standings = placer.standings
-        self._classes: dict[str, list[Autocluster]] = {}
+        self._fair_shares = placer.fair_shares
+        self._autoclusters: dict[str, list[Autocluster]] = {}
         for job in sorted(placer.waiting, key=lambda job: job.order):
-            self._classes.setdefault(job.submitter, []).append(job)
+            self._autoclusters.setdefault(job.submitter, []).append(job)
 
     def run(self) -> Steps[None]:
-        tree, standings = self._settings.groups, self._standings
-        if not self._classes:
+        tree, fair_shares = self._settings.groups, self._fair_shares
+        if not self._autoclusters:
             return
         if len(tree.all) == 1:
-            yield from self._share_out(standings.members[tree.root], self._placer.pool_size)
+            yield from self._share_out(fair_shares.members[tree.root], self._placer.pool_size)
             return
         # Quotas that overbook the pool are first served in proportion, so that no group shuts out the rest.
-        yield from self._serve_groups(standings.scaled_quotas)
-        if standings.quotas.subtree != standings.scaled_quotas.subtree:
-            yield from self._serve_groups(standings.quotas)
+        yield from self._serve_groups(fair_shares.scaled_quotas)
+        if fair_shares.quotas.subtree != fair_shares.scaled_quotas.subtree:
+            yield from self._serve_groups(fair_shares.quotas)
         # What is idle now is of no use to those it was meant for, so any group may have it that can.
         for group in self._in_order():
-            yield from self._share_out(standings.members[group], self._placer.pool_size, preempts=False)
-        regrouped = [name for group in tree.all if group.regroups for name in standings.members[group]]
+            yield from self._share_out(fair_shares.members[group], self._placer.pool_size, preempts=False)
+        regrouped = [name for group in tree.all if group.regroups for name in fair_shares.members[group]]
         if regrouped:
             self._placer.set_regrouping(True)
             yield from self._share_out(
-                standings.members[tree.root] + regrouped, self._placer.pool_size, regrouped=True
+                fair_shares.members[tree.root] + regrouped, self._placer.pool_size, regrouped=True
             )
             self._placer.set_regrouping(False)
 
     def _serve_groups(self, quotas: Quotas) -> Steps[None]:
         """Serve each group its allocation; then share out again whatever a group could not use."""
-        demand, unsatisfied = dict(self._standings.demand), self._settings.groups.all
+        demand, unsatisfied = dict(self._fair_shares.demand), self._settings.groups.all
         regrouping = any(group.regroups for group in unsatisfied)
         while True:
             allocation, done = quotas.allocate(demand), []
@@ -107,11 +111,11 @@ class _Turns:
                 # With autoregroup, the submitters of no group wait to compete with those who join them.
                 if group in unsatisfied and not (regrouping and group.parent is None):
                     allowed = max(allocation[group], quotas.own[group])
-                    met = yield from self._share_out(
-                        self._standings.members[group], allowed, allocation=allowed
+                    obstacles = yield from self._share_out(
+                        self._fair_shares.members[group], allowed, allocation=allowed
                     )
                     short = self._ledger.group_usage[group] < allocation[group] - EPSILON
-                    if short and not met & {Obstacle.ALLOCATION, Obstacle.SHARE}:
+                    if short and not obstacles & {Obstacle.ALLOCATION, Obstacle.SHARE}:
                         done.append(group)
             if not done:
                 return
@@ -119,7 +123,7 @@ class _Turns:
             unsatisfied = [group for group in unsatisfied if group not in done]
 
     def _in_order(self) -> list[Group]:
-        groups = [group for group in self._settings.groups.all if self._standings.members[group]]
+        groups = [group for group in self._settings.groups.all if self._fair_shares.members[group]]
         return sorted(groups, key=lambda group: sort_key(self._placer, group))
 
     def _share_out(
@@ -133,55 +137,55 @@ class _Turns:
     ) -> Steps[set[Obstacle]]:
         """Divide the pie between submitters. Returns what stood in the way of each one's last turn."""
         placer, usage = self._placer, self._ledger.usage
-        bidders = sorted((name for name in members if name in self._classes), key=self._precedence)
-        met: dict[str, set[Obstacle]] = {}
+        submitters = sorted((name for name in members if name in self._autoclusters), key=self._precedence)
+        obstacles: dict[str, set[Obstacle]] = {}
 
         def serve(name: str, turn: Turn) -> Steps[None]:
             turn.group_allocation, turn.regrouped = allocation, regrouped
             turn.preempts &= preempts
-            met[name] = yield from placer.serve(self._classes[name], turn)
+            obstacles[name] = yield from placer.serve(self._autoclusters[name], turn)
 
-        for name in bidders:
-            if (below_floor := self._standings.terms(name).floor - usage[name]) > EPSILON:
+        for name in submitters:
+            if (below_floor := self._fair_shares.userprio(name).floor - usage[name]) > EPSILON:
                 yield from serve(name, Turn(below_floor))
-        sharers = members if self._settings.preemption else bidders
-        while bidders:
+        sharers = members if self._settings.preemption else submitters
+        while submitters:
             placed, allowances = placer.placed, self._allowances(sharers, pie)
             pie_left = sum(allowances.values())
-            for name in bidders:
+            for name in submitters:
                 yield from serve(name, Turn(allowances[name], pie_left))
-            hungry = [name for name in bidders if Obstacle.SHARE in met[name]]
-            if placer.placed == placed and len(hungry) == len(sharers):
+            wanting_more = [name for name in submitters if Obstacle.SHARE in obstacles[name]]
+            if placer.placed == placed and len(wanting_more) == len(sharers):
                 # No slice is large enough for a job, yet no slot should idle for that.
                 for name in sorted(
-                    hungry, key=lambda name: usage[name] * self._standings.terms(name).priority
+                    wanting_more, key=lambda name: usage[name] * self._fair_shares.userprio(name).priority
                 ):
                     yield from serve(name, Turn(preempts=False, jobs=1))
                 if placer.placed == placed:
                     break
-            sharers = bidders = hungry
-        return set().union(*met.values())
+            sharers = submitters = wanting_more
+        return set().union(*obstacles.values())
 
     def _precedence(self, name: str) -> tuple[float, tuple[int, int], str]:
-        """Of equal priorities, the one whose next job has waited longer goes first."""
-        return self._standings.terms(name).priority, self._classes[name][0].order[1:], name
+        """A submitter's sort key: its priority, and then how long its next job has waited."""
+        return self._fair_shares.userprio(name).priority, self._autoclusters[name][0].order[1:], name
 
     def _allowances(self, sharers: Sequence[str], pie: float) -> Mapping[str, float]:
-        """What is left of each one's slice. Slices are in inverse proportion to priorities."""
-        weights = {name: 1 / self._standings.terms(name).priority for name in sharers}
+        """What is left of each submitter's slice. Slices are in inverse proportion to priorities."""
+        weights = {name: 1 / self._fair_shares.userprio(name).priority for name in sharers}
         total = sum(weights.values())
         return {name: max(pie * w / total - self._ledger.usage[name], 0.0) for name, w in weights.items()}
 
 
 def sort_key(placer: Placer, group: Group) -> float:
-    """GROUP_SORT_EXPR: the least is served first."""
-    expr, standings = placer.matcher.settings.group_sort, placer.standings
+    """A group's GROUP_SORT_EXPR. The group with the lowest is served first."""
+    expr, fair_shares = placer.matcher.settings.group_sort, placer.fair_shares
     ad = ClassAd(
         {
             "AccountingGroup": group.name,
-            "GroupQuota": standings.quotas.own[group],
+            "GroupQuota": fair_shares.quotas.own[group],
             "GroupResourcesInUse": placer.ledger.group_usage[group],
-            "GroupResourcesAllocated": standings.allocation[group],
+            "GroupResourcesAllocated": fair_shares.allocation[group],
         }
     )
     key = None if expr is None else as_number(expr.evaluate(ad, None, placer.matcher.now))

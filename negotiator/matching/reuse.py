@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from condorlet.negotiator.accounting.groups import EPSILON, Group
-from condorlet.negotiator.matching.market import Holding
+from condorlet.negotiator.groups import EPSILON, Group
+from condorlet.negotiator.matching.inventory import ClaimedSlot
 from condorlet.negotiator.matching.placing import Placer
 from condorlet.negotiator.matching.shapes import Shape
 from condorlet.negotiator.snapshot import Autocluster
@@ -19,45 +19,48 @@ from condorlet.negotiator.steps import Steps
 from condorlet.proto.schedd_pb2 import Claim
 
 
-class _Lot(NamedTuple):
-    """Claims that stand or fall together."""
+class _ClaimSet(NamedTuple):
+    """What some claims have in common, such that either all of them are retired or none."""
 
     holder: str
     weight: float
     limits: frozenset[str]
-    kind: Shape
-    """Of the slot that they are on, were it empty."""
+    shape: Shape
+    """The shape that their slot would have if it were empty."""
 
 
-class _Need(NamedTuple):
-    """What keeps a class waiting: full limits, or else a full group, or else slots."""
+class _Blocker(NamedTuple):
+    """What keeps an autocluster waiting: full limits, or else a full group, or else a lack of slots."""
 
     limits: frozenset[str]
     group: Group | None
 
 
 def claims_to_retire(placer: Placer) -> Steps[list[str]]:
-    """Leaves out those that the schedd already knows must end."""
-    review, settled = _Review(placer), placer.ledger.doomed.union(placer.snapshot.turnover.retired)
+    """The ids of the claims to retire, less those that the schedd already knows must end."""
+    review, already_ending = (
+        _ClaimReview(placer),
+        placer.ledger.preempted.union(placer.snapshot.reservations.retired),
+    )
     in_the_way = yield from review.in_the_way()
-    return sorted({*review.over_limits(), *in_the_way, *review.jumping_the_queue()} - settled)
+    return sorted({*review.over_limits(), *in_the_way, *review.bypassing_larger_jobs()} - already_ending)
 
 
-class _Review:
+class _ClaimReview:
     def __init__(self, placer: Placer) -> None:
         self._placer = placer
         self._ledger = placer.ledger
-        self._standings = placer.standings
-        self._needs: dict[Autocluster, _Need | None] = {}
+        self._fair_shares = placer.fair_shares
+        self._blockers: dict[Autocluster, _Blocker | None] = {}
         self._waiting: dict[str, list[Autocluster]] = {}
         for job, count in placer.waiting.items():
             if count:
                 self._waiting.setdefault(job.submitter, []).append(job)
 
     def over_limits(self) -> list[str]:
-        """As happens when a limit is lowered, or the pool shrinks under a dynamic quota."""
-        standings, claims = self._standings, self._placer.snapshot.claims.values()
-        limits = set(standings.full_limits(tuple((name, 0.0) for name in self._ledger.tokens)))
+        """The claims that exceed a limit, ceiling or quota, as after it is lowered or the pool shrinks."""
+        fair_shares, claims = self._fair_shares, self._placer.snapshot.claims.values()
+        limits = set(fair_shares.full_limits(tuple((name, 0.0) for name in self._ledger.limit_usage)))
         holders = {name for name in self._ledger.usage if self._is_over_cap(name)}
         if not limits and not holders:
             return []
@@ -66,71 +69,84 @@ class _Review:
         ]
 
     def in_the_way(self) -> Steps[list[str]]:
+        """The claims that keep a job waiting whose submitter has a better right to the slot."""
         waiting = self._waiting
         holders = self._placer.snapshot.holders()
         if not any(self._should_yield(holder, waiter, 0.0) for holder in holders for waiter in waiting):
             return []
         found: list[str] = []
-        for lot, claims in self._lots().items():
-            waiters = (waiter for waiter in waiting if self._should_yield(lot.holder, waiter, lot.weight))
+        for claim_set, claims in self._claim_sets().items():
+            waiters = (
+                waiter for waiter in waiting if self._should_yield(claim_set.holder, waiter, claim_set.weight)
+            )
             for job in (job for waiter in waiters for job in waiting[waiter]):
-                if self._blocks(lot, job):
+                if self._blocks(claim_set, job):
                     found += (claim.id for claim in claims)
                     break
                 yield
         return found
 
-    def jumping_the_queue(self) -> Iterator[str]:
+    def bypassing_larger_jobs(self) -> Iterator[str]:
         """Dynamic slots that would be reused for a submitter's small jobs while its first one needs more."""
         firsts = {
             name: min(jobs, key=lambda job: job.order) for name, jobs in self._waiting.items() if jobs[1:]
         }
         if not firsts:
             return
-        placer, market, turnover = self._placer, self._placer.market, self._placer.snapshot.turnover
-        for family in market.families.values():
+        placer, inventory, reservations = (
+            self._placer,
+            self._placer.inventory,
+            self._placer.snapshot.reservations,
+        )
+        for family in inventory.families.values():
             if not (family.slot.partitionable and family.children):
                 continue
-            movable: dict[str, list[Holding]] = {}
-            for holding in market.holdings_of(family):
-                if holding.claim.submitter in firsts and holding.claim.id not in turnover.long:
-                    movable.setdefault(holding.claim.submitter, []).append(holding)
-            for name, holdings in movable.items():
+            movable: dict[str, list[ClaimedSlot]] = {}
+            for claimed in inventory.claimed_slots_of(family):
+                if claimed.claim.submitter in firsts and claimed.claim.id not in reservations.long_running:
+                    movable.setdefault(claimed.claim.submitter, []).append(claimed)
+            for name, claimed_slots in movable.items():
                 job = firsts[name]
-                whole = placer.matcher.fit(job, market.emptied(family))
-                small = [h for h in holdings if any(n > h.claim.resources.get(r, 0) for r, n in whole.size)]
+                whole = placer.matcher.fit(job, inventory.emptied(family))
+                small = [
+                    h for h in claimed_slots if any(n > h.claim.resources.get(r, 0) for r, n in whole.size)
+                ]
                 if (
                     small
-                    and not placer.matcher.fit(job, market.without(family, [h.slot for h in small])).misfit
+                    and not placer.matcher.fit(
+                        job, inventory.without(family, [h.slot for h in small])
+                    ).rejection
                 ):
-                    yield from (holding.claim.id for holding in small)
+                    yield from (claimed.claim.id for claimed in small)
 
     def _is_over_cap(self, submitter: str) -> bool:
         group = self._ledger.group_of(submitter)
-        over_quota = not group.regroups and self._standings.full_group(group, 0.0) is not None
-        return over_quota or self._standings.over_ceiling(submitter, 0.0)
+        over_quota = not group.regroups and self._fair_shares.full_group(group, 0.0) is not None
+        return over_quota or self._fair_shares.over_ceiling(submitter, 0.0)
 
-    def _lots(self) -> dict[_Lot, list[Claim]]:
-        market = self._placer.market
-        lots: dict[_Lot, list[Claim]] = {}
+    def _claim_sets(self) -> dict[_ClaimSet, list[Claim]]:
+        inventory = self._placer.inventory
+        claim_sets: dict[_ClaimSet, list[Claim]] = {}
         for claim in self._placer.snapshot.claims.values():
-            if family := market.families.get((claim.node, claim.slot)):
-                lot = _Lot(claim.submitter, claim.weight, frozenset(claim.limits), market.emptied(family))
-                lots.setdefault(lot, []).append(claim)
-        return lots
+            if family := inventory.families.get((claim.node, claim.slot)):
+                claim_set = _ClaimSet(
+                    claim.submitter, claim.weight, frozenset(claim.limits), inventory.emptied(family)
+                )
+                claim_sets.setdefault(claim_set, []).append(claim)
+        return claim_sets
 
     def _should_yield(self, holder: str, waiter: str, weight: float) -> bool:
-        """Whether shares would be fairer with that much moved from one to the other."""
-        ledger, standings = self._ledger, self._standings
-        if holder == waiter or standings.over_ceiling(waiter, max(weight, 1.0)):
+        """Whether shares would be fairer with that much weight moved from the holder to the waiter."""
+        ledger, fair_shares = self._ledger, self._fair_shares
+        if holder == waiter or fair_shares.over_ceiling(waiter, max(weight, 1.0)):
             return False
-        mine, theirs = standings.terms(waiter), standings.terms(holder)
+        mine, theirs = fair_shares.userprio(waiter), fair_shares.userprio(holder)
         giver, taker = ledger.group_of(holder), ledger.group_of(waiter)
-        giver_over = ledger.group_usage[giver] > standings.allocation[giver] + EPSILON
+        giver_over = ledger.group_usage[giver] > fair_shares.allocation[giver] + EPSILON
         if giver is not taker:
             if (
                 giver_over
-                and ledger.group_usage[taker] + min(weight, 1.0) <= standings.allocation[taker] + EPSILON
+                and ledger.group_usage[taker] + min(weight, 1.0) <= fair_shares.allocation[taker] + EPSILON
             ):
                 return True
             if not (giver.regroups and giver_over and (taker.regroups or taker.parent is None)):
@@ -141,30 +157,30 @@ class _Review:
             return True
         return (ledger.usage[waiter] + weight) * mine.priority <= ledger.usage[holder] * theirs.priority
 
-    def _blocks(self, lot: _Lot, job: Autocluster) -> bool:
-        if job not in self._needs:
-            self._needs[job] = self._need_of(job)
-        need = self._needs[job]
-        if need is None:
+    def _blocks(self, claim_set: _ClaimSet, job: Autocluster) -> bool:
+        if job not in self._blockers:
+            self._blockers[job] = self._blocker_of(job)
+        blocker = self._blockers[job]
+        if blocker is None:
             return False
-        if need.limits:
-            return not need.limits.isdisjoint(lot.limits)
-        if need.group is not None:
-            return need.group in self._ledger.group_of(lot.holder).lineage
-        return not self._placer.matcher.fit(job, lot.kind).misfit
+        if blocker.limits:
+            return not blocker.limits.isdisjoint(claim_set.limits)
+        if blocker.group is not None:
+            return blocker.group in self._ledger.group_of(claim_set.holder).lineage
+        return not self._placer.matcher.fit(job, claim_set.shape).rejection
 
-    def _need_of(self, job: Autocluster) -> _Need | None:
-        """None if it could not run even on an empty pool."""
-        matcher, standings = self._placer.matcher, self._standings
+    def _blocker_of(self, job: Autocluster) -> _Blocker | None:
+        """What keeps the job waiting; None if it could not run even on an empty pool."""
+        matcher, fair_shares = self._placer.matcher, self._fair_shares
         group = self._ledger.group_of(job.submitter)
-        for kind in self._kinds:
-            fit = matcher.fit(job, kind)
-            if not fit.misfit and standings.could_ever_hold(job.submitter, fit):
-                full = None if group.regroups else standings.full_group(group, fit.weight)
-                return _Need(frozenset(standings.full_limits(fit.limits)), full)
+        for shape in self._empty_shapes:
+            fit = matcher.fit(job, shape)
+            if not fit.rejection and fair_shares.could_ever_hold(job.submitter, fit.weight, fit.limits):
+                full = None if group.regroups else fair_shares.full_group(group, fit.weight)
+                return _Blocker(frozenset(fair_shares.full_limits(fit.limits)), full)
         return None
 
     @cached_property
-    def _kinds(self) -> list[Shape]:
-        market = self._placer.market
-        return list(dict.fromkeys(map(market.emptied, market.families.values())))
+    def _empty_shapes(self) -> list[Shape]:
+        inventory = self._placer.inventory
+        return list(dict.fromkeys(map(inventory.emptied, inventory.families.values())))

@@ -1,4 +1,4 @@
-"""The places where one class of jobs could run, best first, in HTCondor's order of preference."""
+"""Finds the free slots where an autocluster could run, best first, in HTCondor's order of preference."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from condorlet.negotiator.matching.market import Family, Holding, Market, Ranked, Shelf
-from condorlet.negotiator.matching.matcher import Fit, Form, Matcher
+from condorlet.negotiator.matching.inventory import Bucket, ClaimedSlot, Inventory, RankedSlot, SlotFamily
+from condorlet.negotiator.matching.matcher import Fit, Matcher, Shapes
 from condorlet.negotiator.snapshot import Autocluster
 
 
-class Manner(IntEnum):
-    """How a job comes by a slot. Where the ranks tie, the lesser is preferred."""
+class PreemptState(IntEnum):
+    """Whether a match preempts, and by what right. Where the ranks tie, the lowest is preferred."""
 
     IDLE = 0
     RANK = 1
@@ -23,126 +23,130 @@ class Manner(IntEnum):
 
 
 class Preference(NamedTuple):
-    """Sorts the best place first: the ranks are negated."""
+    """The sort key of a candidate. The ranks are negated, so that the best sorts first."""
 
     pre: float
     job_rank: float
     post: float
-    manner: Manner
+    preempt_state: PreemptState
     preemption_rank: float
     order: tuple[str, int, int, str]
 
 
-class Option(NamedTuple):
+class Candidate(NamedTuple):
+    """A slot that a job could be matched with, and the claims that it would preempt there."""
+
     preference: Preference
-    family: Family
+    family: SlotFamily
     fit: Fit
-    victims: tuple[Holding, ...] = ()
+    victims: tuple[ClaimedSlot, ...] = ()
 
 
-def _preference(offer: Ranked, job_rank: float) -> Preference:
-    return Preference(offer.pre, job_rank, offer.post, Manner.IDLE, 0.0, offer.order)
+def _preference(free_slot: RankedSlot, job_rank: float) -> Preference:
+    return Preference(free_slot.pre, job_rank, free_slot.post, PreemptState.IDLE, 0.0, free_slot.order)
 
 
 class IdleSearch:
-    """Requirements are evaluated only as far down the order as is needed."""
+    """One autocluster's free slots, best first. Requirements are evaluated only as far down as needed."""
 
-    def __init__(self, market: Market, matcher: Matcher, job: Autocluster, avoided: frozenset[str]) -> None:
-        self._market = market
+    def __init__(
+        self, inventory: Inventory, matcher: Matcher, job: Autocluster, avoided: frozenset[str]
+    ) -> None:
+        self._inventory = inventory
         self._matcher = matcher
         self._job = job
         self._avoided = avoided
         self._serial = itertools.count()
-        self._heap: list[tuple[Preference, int, Shelf, Family]] = []
-        self._stretches: dict[Form, tuple[int, Form]] = {}
-        for shelf in market.shelves.values():
-            self.consider(shelf)
+        self._heap: list[tuple[Preference, int, Bucket, SlotFamily]] = []
+        self._run_lengths: dict[Shapes, tuple[int, Shapes]] = {}
+        for bucket in inventory.buckets.values():
+            self.consider(bucket)
 
-    def consider(self, shelf: Shelf) -> None:
-        """Take note of a shelf that has gained an offer."""
-        if self._matcher.known_misfit(self._job, shelf.kind):
+    def consider(self, bucket: Bucket) -> None:
+        """Add a bucket's best free slot to the search. Call it again when the bucket gains one."""
+        if self._matcher.known_to_reject(self._job, bucket.shape):
             return
-        if (best := self._market.best(shelf, self._job, self._avoided)) is not None:
-            preference = _preference(best, -self._matcher.job_rank(self._job, shelf.kind))
-            heapq.heappush(self._heap, (preference, next(self._serial), shelf, best.offer.family))
+        if (best := self._inventory.best(bucket, self._job, self._avoided)) is not None:
+            preference = _preference(best, -self._matcher.job_rank(self._job, bucket.shape))
+            heapq.heappush(self._heap, (preference, next(self._serial), bucket, best.free_slot.family))
 
-    def peek(self) -> Option | None:
+    def peek(self) -> Candidate | None:
         while self._heap:
-            preference, _, shelf, family = self._heap[0]
-            fit = self._matcher.fit(self._job, shelf.kind)
-            if not fit.misfit and family.offer in shelf.offers:
-                return Option(preference, family, fit)
+            preference, _, bucket, family = self._heap[0]
+            fit = self._matcher.fit(self._job, bucket.shape)
+            if not fit.rejection and family.free_slot in bucket.free_slots:
+                return Candidate(preference, family, fit)
             heapq.heappop(self._heap)
-            if not fit.misfit:
-                self.consider(shelf)
+            if not fit.rejection:
+                self.consider(bucket)
         return None
 
-    def next_alike(self, fit: Fit, bound: Preference | None) -> Option | None:
-        """The best option, if it gives the job just that for good, and `bound` is no better."""
-        option = self.peek() if fit.until == math.inf else None
-        if option is None or option.fit != fit or (bound is not None and bound < option.preference):
+    def next_alike(self, fit: Fit, bound: Preference | None) -> Candidate | None:
+        """The best candidate, if it has this same fit, time cannot change that, and `bound` is no better."""
+        candidate = self.peek() if fit.until == math.inf else None
+        if candidate is None or candidate.fit != fit or (bound is not None and bound < candidate.preference):
             return None
-        return option
+        return candidate
 
-    def take_alike(self, fit: Fit, most: int, bound: Preference | None) -> Iterator[tuple[Family, int]]:
+    def take_alike(self, fit: Fit, most: int, bound: Preference | None) -> Iterator[tuple[SlotFamily, int]]:
         """Take the room that `next_alike` would give to job after job. Yields how many each slot gets.
 
-        Nothing must have been skipped.
+        `skip` must not have been called on this search.
         """
         while most and self.next_alike(fit, bound):
-            preference, _, shelf, family = heapq.heappop(self._heap)
-            # Stay with the shelf for as long as it has the best offer.
+            preference, _, bucket, family = heapq.heappop(self._heap)
+            # Stay with the bucket for as long as it has the best free slot.
             while True:
                 count = self._take(family, fit, most)
                 most -= count
                 yield family, count
-                if (best := self._market.best(shelf, self._job, self._avoided)) is None:
+                if (best := self._inventory.best(bucket, self._job, self._avoided)) is None:
                     break
-                preference, family = _preference(best, preference.job_rank), best.offer.family
+                preference, family = _preference(best, preference.job_rank), best.free_slot.family
                 if (
                     not most
                     or (self._heap and self._heap[0][0] < preference)
                     or (bound and bound < preference)
                 ):
-                    heapq.heappush(self._heap, (preference, next(self._serial), shelf, family))
+                    heapq.heappush(self._heap, (preference, next(self._serial), bucket, family))
                     break
 
-    def _take(self, family: Family, fit: Fit, most: int) -> int:
-        assert family.offer is not None
-        form = family.offer.form
-        count, left = self._stretch(form, fit, most) if family.slot.partitionable else (1, form)
-        if shelf := self._market.take_several(family, fit.size, count, left):
-            self.consider(shelf)
+    def _take(self, family: SlotFamily, fit: Fit, most: int) -> int:
+        assert family.free_slot is not None
+        shapes = family.free_slot.shapes
+        count, left = self._run_length(shapes, fit, most) if family.slot.partitionable else (1, shapes)
+        if bucket := self._inventory.take_several(family, fit.size, count, left):
+            self.consider(bucket)
         return count
 
-    def _stretch(self, form: Form, fit: Fit, most: int) -> tuple[int, Form]:
-        """How many jobs in a row the best offer would get, and what they would leave of it.
+    def _run_length(self, shapes: Shapes, fit: Fit, most: int) -> tuple[int, Shapes]:
+        """How many jobs in a row the best free slot would get, and what they would leave of it.
 
-        No other offer ranks above it now, so it stays the best while what is left ranks no lower.
+        No other free slot ranks above it now, so it stays the best while what is left ranks no lower.
         """
-        known = self._stretches.get(form)
+        known = self._run_lengths.get(shapes)
         if known is not None and known[0] <= most:
             return known
         matcher, job = self._matcher, self._job
-        count, left = 1, matcher.remainder(form, fit.size)
-        if matcher.has_fixed_ranks(job, form.grade):
-            ranks = self._ranks(form)
+        count, left = 1, matcher.remainder(shapes, fit.size)
+        if matcher.has_fixed_ranks(job, shapes.for_rank):
+            ranks = self._ranks(shapes)
             while (
                 count < most
-                and not left.kind.used_up
-                and matcher.has_fixed_ranks(job, left.grade)
+                and not left.for_match.used_up
+                and matcher.has_fixed_ranks(job, left.for_rank)
                 and self._ranks(left) >= ranks
-                and matcher.fit(job, left.kind) == fit
+                and matcher.fit(job, left.for_match) == fit
             ):
                 count, left = count + 1, matcher.remainder(left, fit.size)
         if count < most:
-            self._stretches[form] = count, left
+            self._run_lengths[shapes] = count, left
         return count, left
 
-    def _ranks(self, form: Form) -> tuple[float, float, float]:
-        pre, post = self._matcher.pool_ranks(self._job, form.grade)
-        return pre, self._matcher.job_rank(self._job, form.kind), post
+    def _ranks(self, shapes: Shapes) -> tuple[float, float, float]:
+        pre, post = self._matcher.pool_ranks(self._job, shapes.for_rank)
+        return pre, self._matcher.job_rank(self._job, shapes.for_match), post
 
     def skip(self) -> None:
-        """Pass over the option that `peek` gave, and all that are like it."""
+        """Pass over the candidate that `peek` gave, and all that are like it."""
         heapq.heappop(self._heap)

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterable, Mapping
 from condorlet.classad import ClassAd, Expr, encode, literal, unparse
 from condorlet.classad.tree import ListOf
 from condorlet.model.resources import size_of
-from condorlet.negotiator.matching.reads import Reads, computed_job_names
+from condorlet.negotiator.reads import Reads, computed_job_names
 
 Size = tuple[tuple[str, float], ...]
-"""Resources in a form that can be a key."""
+"""Amounts of resources by name, as a tuple so that it can be a key."""
 
 
 def signature(ad: ClassAd, names: Iterable[str]) -> Hashable:
@@ -19,30 +19,30 @@ def signature(ad: ClassAd, names: Iterable[str]) -> Hashable:
     Python alone would take true for 1 and 1.0.
     """
     values: tuple[object, ...] = ad.stored(names)
-    kinds = tuple(map(type, values))
-    if list in kinds or ClassAd in kinds:
+    types = tuple(map(type, values))
+    if list in types or ClassAd in types:
         values = tuple(unparse(v) if isinstance(v, list | ClassAd) else v for v in values)
-    return values, kinds
+    return values, types
 
 
 class Shape:
-    """`ad` is that of any one slot of the shape."""
+    """The slots that agree on every attribute in a `ShapeTable`. `ad` is that of any one of them."""
 
-    __slots__ = ("ad", "mergers", "remainders", "used_up", "volatile")
+    __slots__ = ("ad", "merges", "remainders", "used_up", "volatile")
 
     def __init__(self, ad: ClassAd, volatile: bool) -> None:
         self.ad = ad
         self.volatile = volatile
         self.used_up = ad.number("Cpus", 1) < 1
-        """Nothing more can be carved from it, since every job takes a cpu."""
+        """Whether nothing more can be carved from the slot, since every job takes a cpu."""
         self.remainders: dict[Size, Shape] = {}
-        self.mergers: dict[Shape, Shape] = {}
+        self.merges: dict[Shape, Shape] = {}
 
 
-class Catalog:
-    """Hands out shapes by the values of `names`.
+class ShapeTable:
+    """Gives each slot's ad its shape, by the values of the attributes in `names`.
 
-    The shapes are sound only while the catalog is `complete`. If not, make a new one for `wanted`.
+    The shapes are valid only while the table is `complete`. If it is not, make a new one for `wanted`.
     """
 
     def __init__(self, names: Iterable[str], *, whole_ads: bool = False) -> None:
@@ -50,7 +50,7 @@ class Catalog:
         self.wanted = set(self.names)
         self.whole_ads = self.wants_whole_ads = whole_ads
         self.job_names: set[str] = set()
-        """What the shapes' expressions read in a job."""
+        """The job attributes that the shapes' expressions read."""
         self._order = sorted(self.names)
         self._shapes: dict[Hashable, Shape] = {}
 
@@ -84,11 +84,11 @@ class Catalog:
             left = shape.remainders[size] = self._shapes.setdefault(self._key(ad), Shape(ad, shape.volatile))
         return left
 
-    def merger(self, shape: Shape, child: Shape) -> Shape:
+    def merged(self, shape: Shape, child: Shape) -> Shape:
         """The shape of a partitionable slot once a dynamic slot has been given back to it."""
-        whole = shape.mergers.get(child)
+        whole = shape.merges.get(child)
         if whole is None:
-            whole = shape.mergers[child] = self.shape_of(_merged(shape.ad, child.ad))
+            whole = shape.merges[child] = self.shape_of(_merged(shape.ad, child.ad))
         return whole
 
     def _key(self, ad: ClassAd) -> Hashable:

@@ -1,7 +1,7 @@
-"""The running jobs that one class could displace, best first.
+"""Finds the running jobs that an autocluster could preempt, best first.
 
-Claimed slots are put in lots, whose members the rules treat alike, so that the rules are applied to each lot
-and not each slot. What is found is shared by all the classes that the rules cannot tell apart.
+Claimed slots that the rules treat alike are put in one set, and the rules are applied once for each set. The
+results are shared by all the autoclusters that the rules cannot tell apart.
 """
 
 from __future__ import annotations
@@ -13,136 +13,155 @@ from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr
-from condorlet.negotiator.matching.market import Family, Holding
+from condorlet.negotiator.matching.inventory import ClaimedSlot, SlotFamily
 from condorlet.negotiator.matching.preemption import Preemption
-from condorlet.negotiator.matching.reads import KnobReads, Reads
-from condorlet.negotiator.matching.search import Manner, Option, Preference
+from condorlet.negotiator.matching.search import Candidate, PreemptState, Preference
 from condorlet.negotiator.matching.shapes import Shape, signature
+from condorlet.negotiator.reads import KnobReads, Reads
 from condorlet.negotiator.snapshot import Autocluster, Slot
 
 
-class _Lot:
-    __slots__ = ("holdings", "standing")
+class _VictimSet:
+    """Claimed slots that the rules of preemption treat alike."""
 
-    def __init__(self, standing: int) -> None:
-        self.holdings: list[Holding] = []
-        self.standing = standing
-        """Equal for lots that differ only in their kind of slot."""
+    __slots__ = ("claimed_slots", "policy_key")
+
+    def __init__(self, policy_key: int) -> None:
+        self.claimed_slots: list[ClaimedSlot] = []
+        self.policy_key = policy_key
+        """Equal for sets that differ only in the shape of their slots."""
 
 
 class _Victim(NamedTuple):
-    """Sorts the best first: the ranks are negated."""
+    """A claimed slot that may be preempted. The ranks are negated, so that the best sorts first."""
 
     pre: float
     post: float
-    manner: Manner
+    state: PreemptState
     rank: float
     order: tuple[str, int, int, str]
-    holding: Holding
-    lot: _Lot
+    claimed: ClaimedSlot
+    similar: _VictimSet
 
 
-class _Outlook(NamedTuple):
-    """All that matters of a class: to PREEMPTION_REQUIREMENTS, PREEMPTION_RANK and the pool's ranks."""
+class _JobKeys(NamedTuple):
+    """Cache keys for what PREEMPTION_REQUIREMENTS, PREEMPTION_RANK and the pool's ranks read in a job."""
 
     policy: Hashable
     ranking: Hashable
-    taste: Hashable
+    rank_key: Hashable
 
 
 class Victims:
-    """For one plan. It may name victims that have since been taken or become protected."""
+    """One plan's cache of possible victims. It may name some that have since been taken or protected."""
 
     def __init__(self, rules: Preemption) -> None:
         self.rules = rules
         self._matcher = rules.matcher
-        self._manners: dict[Hashable, Manner | None] = {}
+        self._preempt_states: dict[Hashable, PreemptState | None] = {}
         self._ranks: dict[tuple[Hashable, Slot], float] = {}
         self._lists: dict[Hashable, list[_Victim]] = {}
-        self._families: dict[Hashable, list[Family]] = {}
+        self._families: dict[Hashable, list[SlotFamily]] = {}
 
     @cached_property
-    def lots(self) -> dict[Shape, list[_Lot]]:
-        by_kind: dict[Shape, dict[int, _Lot]] = {}
-        standings: dict[Hashable, int] = {}
+    def victim_sets(self) -> dict[Shape, list[_VictimSet]]:
+        by_shape: dict[Shape, dict[int, _VictimSet]] = {}
+        policy_keys: dict[Hashable, int] = {}
         by_priority = self._matcher.settings.priority_preemption
-        for holding in self.rules.market.holdings:
-            slot, claim = holding.slot, holding.claim
-            if (by_priority or isinstance(slot.ad.get("Rank"), Expr)) and not self.rules.is_retiring(holding):
-                seen = _as_seen(slot.ad, self._matcher.policy.slot, self._matcher.policy)
+        for claimed in self.rules.inventory.claimed_slots:
+            slot, claim = claimed.slot, claimed.claim
+            if (by_priority or isinstance(slot.ad.get("Rank"), Expr)) and not self.rules.is_retiring(claimed):
+                seen = _read_by(slot.ad, self._matcher.policy.slot, self._matcher.policy)
                 key = (slot.current_rank, claim.submitter, claim.regrouped, claim.cause.rule, seen)
-                standing = standings.setdefault(key, len(standings))
-                lots = by_kind.setdefault(self._matcher.form(slot).kind, {})
-                lots.setdefault(standing, _Lot(standing)).holdings.append(holding)
-        return {kind: list(lots.values()) for kind, lots in by_kind.items()}
+                policy_key = policy_keys.setdefault(key, len(policy_keys))
+                victim_sets = by_shape.setdefault(self._matcher.shapes_of(slot).for_match, {})
+                victim_sets.setdefault(policy_key, _VictimSet(policy_key)).claimed_slots.append(claimed)
+        return {shape: list(victim_sets.values()) for shape, victim_sets in by_shape.items()}
 
-    def outlook(self, job: Autocluster) -> _Outlook:
+    def job_keys(self, job: Autocluster) -> _JobKeys:
         policy, ranking = self._matcher.policy, self._matcher.victim_ranking
         by_submitter = ranking.opaque or any(name.startswith("submitt") for name in ranking.job)
-        bidder = (job.submitter, self.rules.regrouping)
-        return _Outlook(
-            (bidder, _as_seen(job.ad, policy.job, policy)),
-            (bidder if by_submitter else None, _as_seen(job.ad, ranking.job, ranking)),
-            self._matcher.taste(job),
+        submitter = (job.submitter, self.rules.regrouping)
+        return _JobKeys(
+            (submitter, _read_by(job.ad, policy.job, policy)),
+            (submitter if by_submitter else None, _read_by(job.ad, ranking.job, ranking)),
+            self._matcher.rank_key(job),
         )
 
-    def of_kind(self, kind: Shape, job: Autocluster, outlook: _Outlook, machine_rank: float) -> list[_Victim]:
-        """The best comes last."""
-        key = (kind, outlook, machine_rank)
+    def of_shape(
+        self, shape: Shape, job: Autocluster, job_keys: _JobKeys, machine_rank: float
+    ) -> list[_Victim]:
+        """The claimed slots of one shape that the job may preempt, with the best last."""
+        key = (shape, job_keys, machine_rank)
         victims = self._lists.get(key)
         if victims is None:
             victims = self._lists[key] = [
-                self._victim(job, outlook, holding, lot, manner)
-                for lot in self.lots[kind]
-                if (manner := self._manner(lot, job, outlook, machine_rank))
-                for holding in lot.holdings
+                self._victim(job, job_keys, claimed, similar, state)
+                for similar in self.victim_sets[shape]
+                if (state := self._preempt_state(similar, job, job_keys, machine_rank))
+                for claimed in similar.claimed_slots
             ]
             victims.sort(reverse=True)
-        while victims and victims[-1].holding.is_leaving:
+        while victims and victims[-1].claimed.is_leaving:
             victims.pop()
         return victims
 
-    def families(self, job: Autocluster, outlook: _Outlook) -> list[Family]:
+    def families(self, job: Autocluster, job_keys: _JobKeys) -> list[SlotFamily]:
         """The partitionable slots that would fit the job if empty, and have a claim that it may preempt."""
         found = []
-        for kind, lots in self._lots_by_parent.items():
-            fit = self._matcher.fit(job, kind)
-            key = (kind, outlook.policy, fit.machine_rank)
-            if not fit.misfit and key not in self._families:
-                open_lots = (lot for lot in lots if self._manner(lot, job, outlook, fit.machine_rank))
-                self._families[key] = list(dict.fromkeys(h.family for lot in open_lots for h in lot.holdings))
-            found += [] if fit.misfit else self._families[key]
+        for shape, victim_sets in self._sets_by_parent.items():
+            fit = self._matcher.fit(job, shape)
+            key = (shape, job_keys.policy, fit.machine_rank)
+            if not fit.rejection and key not in self._families:
+                allowed = (
+                    similar
+                    for similar in victim_sets
+                    if self._preempt_state(similar, job, job_keys, fit.machine_rank)
+                )
+                self._families[key] = list(
+                    dict.fromkeys(h.family for similar in allowed for h in similar.claimed_slots)
+                )
+            found += [] if fit.rejection else self._families[key]
         return found
 
     @cached_property
-    def _lots_by_parent(self) -> dict[Shape, list[_Lot]]:
-        by_kind: dict[Shape, dict[int, _Lot]] = {}
-        for lot in itertools.chain.from_iterable(self.lots.values()):
-            for holding in (holding for holding in lot.holdings if holding.slot.dynamic):
-                lots = by_kind.setdefault(self.rules.market.emptied(holding.family), {})
-                lots.setdefault(lot.standing, _Lot(lot.standing)).holdings.append(holding)
-        return {kind: list(lots.values()) for kind, lots in by_kind.items()}
+    def _sets_by_parent(self) -> dict[Shape, list[_VictimSet]]:
+        by_shape: dict[Shape, dict[int, _VictimSet]] = {}
+        for similar in itertools.chain.from_iterable(self.victim_sets.values()):
+            for claimed in (claimed for claimed in similar.claimed_slots if claimed.slot.dynamic):
+                victim_sets = by_shape.setdefault(self.rules.inventory.emptied(claimed.family), {})
+                victim_sets.setdefault(
+                    similar.policy_key, _VictimSet(similar.policy_key)
+                ).claimed_slots.append(claimed)
+        return {shape: list(victim_sets.values()) for shape, victim_sets in by_shape.items()}
 
-    def _manner(self, lot: _Lot, job: Autocluster, outlook: _Outlook, machine_rank: float) -> Manner | None:
-        key = (lot.standing, outlook.policy, machine_rank)
-        if key not in self._manners:
-            manner = self.rules.manner(job, lot.holdings[0], machine_rank)
-            self._manners[key] = manner if isinstance(manner, Manner) else None
-        return self._manners[key]
+    def _preempt_state(
+        self, similar: _VictimSet, job: Autocluster, job_keys: _JobKeys, machine_rank: float
+    ) -> PreemptState | None:
+        key = (similar.policy_key, job_keys.policy, machine_rank)
+        if key not in self._preempt_states:
+            state = self.rules.preempt_state(job, similar.claimed_slots[0], machine_rank)
+            self._preempt_states[key] = state if isinstance(state, PreemptState) else None
+        return self._preempt_states[key]
 
     def _victim(
-        self, job: Autocluster, outlook: _Outlook, holding: Holding, lot: _Lot, manner: Manner
+        self,
+        job: Autocluster,
+        job_keys: _JobKeys,
+        claimed: ClaimedSlot,
+        similar: _VictimSet,
+        state: PreemptState,
     ) -> _Victim:
-        slot = holding.slot
-        rank = self._ranks.get((outlook.ranking, slot))
+        slot = claimed.slot
+        rank = self._ranks.get((job_keys.ranking, slot))
         if rank is None:
-            rank = self._ranks[outlook.ranking, slot] = self.rules.victim_rank(job, holding)
-        pre, post = self._matcher.pool_ranks(job, self._matcher.form(slot).grade)
-        return _Victim(-pre, -post, manner, -rank, slot.order, holding, lot)
+            rank = self._ranks[job_keys.ranking, slot] = self.rules.victim_rank(job, claimed)
+        pre, post = self._matcher.pool_ranks(job, self._matcher.shapes_of(slot).for_rank)
+        return _Victim(-pre, -post, state, -rank, slot.order, claimed, similar)
 
 
-def _as_seen(ad: ClassAd, names: set[str], knob: KnobReads) -> Hashable:
-    """Equal for ads in which the knob reads the same."""
+def _read_by(ad: ClassAd, names: set[str], knob: KnobReads) -> Hashable:
+    """A key that is equal for ads in which the knob reads the same values."""
     reads = Reads(ad, names)
     if knob.opaque or reads.opaque:
         return id(ad)
@@ -162,59 +181,59 @@ class _Cursor:
 
 
 class VictimSearch:
-    """One class's ways to preempt."""
+    """The candidates that one autocluster could get by preemption, best first."""
 
     def __init__(self, victims: Victims, job: Autocluster, avoided: frozenset[str]) -> None:
         self._rules = rules = victims.rules
         self._job = job
         self._avoided = avoided
         self._by_priority = True
-        self._passed: set[_Lot] = set()
+        self._skipped: set[_VictimSet] = set()
         self._serial = itertools.count()
-        self._heap: list[tuple[Preference, int, Family, tuple[Holding, ...], _Cursor | None]] = []
-        if not victims.lots:
+        self._heap: list[tuple[Preference, int, SlotFamily, tuple[ClaimedSlot, ...], _Cursor | None]] = []
+        if not victims.victim_sets:
             return
-        outlook = victims.outlook(job)
-        for kind in victims.lots:
-            if not (fit := rules.matcher.fit(job, kind)).misfit:
-                listed = victims.of_kind(kind, job, outlook, fit.machine_rank)
-                self._advance(_Cursor(listed, rules.matcher.job_rank(job, kind)))
+        job_keys = victims.job_keys(job)
+        for shape in victims.victim_sets:
+            if not (fit := rules.matcher.fit(job, shape)).rejection:
+                listed = victims.of_shape(shape, job, job_keys, fit.machine_rank)
+                self._advance(_Cursor(listed, rules.matcher.job_rank(job, shape)))
         if rules.matcher.settings.pslot_preemption:
-            for family in victims.families(job, outlook):
+            for family in victims.families(job, job_keys):
                 if family.slot.node not in avoided:
-                    self._gather(family)
+                    self._add_pslot_candidate(family)
 
-    def peek(self, rival: Option | None) -> Option | None:
-        """The best, unless the rival is better."""
+    def peek(self, rival: Candidate | None) -> Candidate | None:
+        """The best candidate by preemption; None if there is none, or if `rival` is better."""
         while self._heap and (rival is None or self._heap[0][0] < rival.preference):
-            preference, _, family, holdings, cursor = self._heap[0]
-            wanted = self._by_priority or preference.manner is Manner.RANK
-            untaken = wanted and not any(holding.is_leaving for holding in holdings)
-            if untaken and (fit := self._rules.granted(self._job, family, holdings)):
-                return Option(preference, family, fit, holdings)
+            preference, _, family, claimed_slots, cursor = self._heap[0]
+            wanted = self._by_priority or preference.preempt_state is PreemptState.RANK
+            untaken = wanted and not any(claimed.is_leaving for claimed in claimed_slots)
+            if untaken and (fit := self._rules.fit_after_preempting(self._job, family, claimed_slots)):
+                return Candidate(preference, family, fit, claimed_slots)
             heapq.heappop(self._heap)
             if cursor is None:
-                self._gather(family, other_than=holdings)
+                self._add_pslot_candidate(family, other_than=claimed_slots)
                 continue
             if untaken and not family.slot.partitionable:
-                self._passed.add(cursor.victims[cursor.index].lot)
+                self._skipped.add(cursor.victims[cursor.index].similar)
             self._advance(cursor)
         return None
 
     def bound(self) -> Preference | None:
-        """Nothing that `peek` may give is better than this."""
+        """A preference that no candidate from `peek` can beat."""
         return self._heap[0][0] if self._heap else None
 
     def skip(self) -> None:
-        """Pass over the option that `peek` gave, and all that are like it."""
+        """Pass over the candidate that `peek` gave, and all that are like it."""
         preference, _, family, _, cursor = heapq.heappop(self._heap)
         if cursor is not None:
-            self._passed.add(cursor.victims[cursor.index].lot)
+            self._skipped.add(cursor.victims[cursor.index].similar)
             self._advance(cursor)
-        elif preference.manner is Manner.PRIORITY and self._rules.matcher.machines_rank:
-            self._gather(family, by_priority=False)
+        elif preference.preempt_state is PreemptState.PRIORITY and self._rules.matcher.machines_rank:
+            self._add_pslot_candidate(family, by_priority=False)
 
-    def keep_to_rank(self) -> None:
+    def only_by_rank(self) -> None:
         """From now on, leave out preemption by priority. Only RANK does not depend on a share."""
         self._by_priority = False
         if not self._rules.matcher.machines_rank:
@@ -223,19 +242,23 @@ class VictimSearch:
     def _advance(self, cursor: _Cursor) -> None:
         while cursor.index:
             cursor.index -= 1
-            pre, post, manner, rank, order, holding, lot = cursor.victims[cursor.index]
-            if lot in self._passed or not (self._by_priority or manner is Manner.RANK):
+            pre, post, state, rank, order, claimed, similar = cursor.victims[cursor.index]
+            if similar in self._skipped or not (self._by_priority or state is PreemptState.RANK):
                 continue
-            if not holding.is_leaving and holding.slot.node not in self._avoided:
-                preference = Preference(pre, -cursor.job_rank, post, manner, rank, order)
+            if not claimed.is_leaving and claimed.slot.node not in self._avoided:
+                preference = Preference(pre, -cursor.job_rank, post, state, rank, order)
                 heapq.heappush(
-                    self._heap, (preference, next(self._serial), holding.family, (holding,), cursor)
+                    self._heap, (preference, next(self._serial), claimed.family, (claimed,), cursor)
                 )
                 return
 
-    def _gather(
-        self, family: Family, other_than: tuple[Holding, ...] = (), *, by_priority: bool = True
+    def _add_pslot_candidate(
+        self, family: SlotFamily, other_than: tuple[ClaimedSlot, ...] = (), *, by_priority: bool = True
     ) -> None:
-        option = self._rules.gathered(self._job, family, by_priority=by_priority and self._by_priority)
-        if option is not None and option.victims != other_than:
-            heapq.heappush(self._heap, (option.preference, next(self._serial), family, option.victims, None))
+        candidate = self._rules.pslot_candidate(
+            self._job, family, by_priority=by_priority and self._by_priority
+        )
+        if candidate is not None and candidate.victims != other_than:
+            heapq.heappush(
+                self._heap, (candidate.preference, next(self._serial), family, candidate.victims, None)
+            )

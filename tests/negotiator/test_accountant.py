@@ -8,8 +8,8 @@ import pytest
 
 from condorlet.errors import CondorletError
 from condorlet.negotiator.accounting.accountant import Accountant
-from condorlet.negotiator.accounting.accounts import apply_edit
-from condorlet.negotiator.accounting.store import Books
+from condorlet.negotiator.accounting.store import AccountStore
+from condorlet.negotiator.userprio import apply_edit
 from condorlet.proto.negotiator_pb2 import AccountEdit
 from support.negotiating import settings_of
 
@@ -19,12 +19,12 @@ ANN = "lab.ann@test"
 
 def test_priority_moves_halfway_to_weighted_usage_in_each_halflife():
     accountant = Accountant(SETTINGS)
-    assert accountant.terms(ANN, 1000).priority == 500
+    assert accountant.userprio(ANN, 1000).priority == 500
     accountant.observe([(ANN, 4), (ANN, 4.5)], 1000)
-    assert accountant.terms(ANN, 1100).priority == 4500
+    assert accountant.userprio(ANN, 1100).priority == 4500
     accountant.observe([], 1100)
-    assert accountant.terms(ANN, 1200).priority == 2250
-    assert accountant.terms(ANN, 9000).priority == 500
+    assert accountant.userprio(ANN, 1200).priority == 2250
+    assert accountant.userprio(ANN, 9000).priority == 500
 
 
 def test_usage_is_charged_to_the_submitter_and_its_group():
@@ -40,7 +40,7 @@ def test_a_new_halflife_applies_only_from_then_on():
     accountant = Accountant(SETTINGS)
     accountant.observe([(ANN, 8.5)], 1000)
     accountant.reconfigure(settings_of("PRIORITY_HALFLIFE = 1e9"), 1100)
-    assert accountant.terms(ANN, 1100).priority == 4500
+    assert accountant.userprio(ANN, 1100).priority == 4500
 
 
 @pytest.mark.parametrize(("held_after", "usage"), [([], 40), ([(ANN, 1)], 1040), ([(ANN, 9)], 4040)])
@@ -48,10 +48,10 @@ def test_time_that_nobody_saw_is_charged_only_for_what_was_held_before_and_after
     accountant = Accountant(SETTINGS)
     accountant.observe([(ANN, 4)], 1000)
     apply_edit(accountant, AccountEdit(name=ANN, factor=7), 1000)
-    with contextlib.closing(Books(tmp_path / "books")) as books:
-        books.save(accountant.unsaved(1010), durably=False)
-    with contextlib.closing(Books(tmp_path / "books")) as books:
-        resumed = Accountant(SETTINGS, books.load())
+    with contextlib.closing(AccountStore(tmp_path / "books")) as store:
+        store.save(accountant.unsaved(1010), durably=False)
+    with contextlib.closing(AccountStore(tmp_path / "books")) as store:
+        resumed = Accountant(SETTINGS, store.load())
     resumed.observe(held_after, 2010)
     assert (resumed.account(ANN, 2010).usage, resumed.account(ANN, 2010).factor) == (usage, 7)
 
@@ -90,11 +90,11 @@ def test_a_file_from_a_newer_version_is_refused_and_left_alone(tmp_path):
         db.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
     with pytest.raises(CondorletError, match="newer condorlet"):
-        Books(path)
+        AccountStore(path)
     assert path.read_bytes() == before
 
 
 def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "books").write_text("not a database, but long enough to be taken for one")
     with pytest.raises(CondorletError, match="/books"):
-        Books(tmp_path / "books")
+        AccountStore(tmp_path / "books")

@@ -89,7 +89,7 @@ def test_a_rank_that_reads_the_slots_size_comes_to_rest():
     assert not pool.evictions
 
 
-def test_what_is_known_of_thousands_of_classes_is_kept_from_plan_to_plan():
+def test_what_is_known_of_thousands_of_autoclusters_is_kept_from_plan_to_plan():
     pool = ModelPool()
     pool.node("node1", 1, Rank="TARGET.Size", Start="TARGET.Size < 0")
     for size in range(2100):
@@ -140,7 +140,7 @@ def test_a_long_plan_lets_calls_in_and_is_dropped_if_they_change_the_rules(tmp_p
     asyncio.run(scenario())
 
 
-def test_planning_can_pause_after_each_class_that_it_judges(monkeypatch):
+def test_planning_can_pause_after_each_autocluster_that_it_judges(monkeypatch):
     pool = ModelPool()
     pool.node("node1", 2)
     pool.submit("bob", count=2)
@@ -148,11 +148,11 @@ def test_planning_can_pause_after_each_class_that_it_judges(monkeypatch):
     pool.node("node2", 1, Start=False)
     for size in range(50):
         pool.submit(RequestCpus=3 + size)
-    judged, judge = [0], service.Matcher.fit
+    judged, evaluate_fit = [0], service.Matcher.fit
 
     def counting(*arguments):
         judged[-1] += 1
-        return judge(*arguments)
+        return evaluate_fit(*arguments)
 
     monkeypatch.setattr(service.Matcher, "fit", counting)
     for _ in pool.planning():

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from condorlet.negotiator.matching import carving, placing
+from condorlet.negotiator.matching import placing, requests
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Placer
 from condorlet.negotiator.matching.search import IdleSearch
@@ -48,7 +48,7 @@ def history(seed):
         )
         plan = pool.negotiate()
         yield [(m.job.id, m.slot.name, m.group.name, m.fit, m.victims, m.regrouped) for m in plan.matches]
-        yield plan.retire, plan.expires, plan.state.ledger.usage, plan.state.ledger.tokens
+        yield plan.retire, plan.expires, plan.state.ledger.usage, plan.state.ledger.limit_usage
         pool.grant()
         for held in [held for held in pool.held.values() if dice.random() < 0.2]:
             pool.finish(held, linger=dice.random() < 0.5)
@@ -102,7 +102,7 @@ def test_with_no_idle_job_claims_are_still_held_to_their_limits_without_a_look_a
 
 def test_a_request_is_worked_out_once_for_all_the_slots_that_it_cannot_tell_apart(monkeypatch):
     calls = Counter()
-    count_calls(monkeypatch, calls, carving, "request_of")
+    count_calls(monkeypatch, calls, requests, "request_of")
     pool = ModelPool()
     for node in range(5):
         pool.node(f"node{node}", 8, 4096 + node, ModifyRequestMemory="quantize(RequestMemory, {128})")
@@ -144,7 +144,7 @@ def test_a_job_that_reads_a_new_attribute_has_one_slot_of_each_new_kind_sorted(m
     for node in range(60):
         pool.slot(f"node{node}", Rack=node % 3)
     pool.plan()
-    count_calls(monkeypatch, calls, Matcher, "_sort")
+    count_calls(monkeypatch, calls, Matcher, "_classify")
     pool.submit(count=60, Requirements="Rack == 1")
     assert [match.slot.ad["Rack"] for match in pool.plan().matches] == [1] * 20
-    assert calls["_sort"] == 3
+    assert calls["_classify"] == 3

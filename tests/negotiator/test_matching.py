@@ -111,7 +111,7 @@ def test_a_job_that_fits_nowhere_holds_up_no_other():
     assert [match.job.id for match in pool.negotiate().matches] == [3, 3]
 
 
-def test_avoided_nodes_are_left_out_for_one_class_or_all():
+def test_avoided_nodes_are_left_out_for_one_autocluster_or_all():
     pool = ModelPool()
     for name in "abc":
         pool.node(name, 1)
@@ -186,9 +186,11 @@ def test_a_match_that_time_has_closed_is_not_remembered():
     assert (result.matches, result.expires) == ([], math.inf)
 
 
-def test_classes_are_matched_with_kinds_of_slot_and_only_once(monkeypatch):
-    judged, judge = [], matcher.judge
-    monkeypatch.setattr(matcher, "judge", lambda *args, **kw: judged.append(1) or judge(*args, **kw))
+def test_autoclusters_are_matched_with_slot_shapes_and_only_once(monkeypatch):
+    judged, evaluate_fit = [], matcher.evaluate_fit
+    monkeypatch.setattr(
+        matcher, "evaluate_fit", lambda *args, **kw: judged.append(1) or evaluate_fit(*args, **kw)
+    )
     pool = ModelPool()
     for node in range(60):
         pool.static(5, f"node{node}", Kind=node % 3)

@@ -5,7 +5,7 @@ import pytest
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.model.job_terms import limits_of
-from condorlet.negotiator.accounting.groups import divide
+from condorlet.negotiator.groups import divide
 from support.negotiating import ModelPool, settings_of
 
 TWO_GROUPS = """

@@ -10,7 +10,7 @@ from random import Random
 from unittest import mock
 
 from condorlet.classad import ClassAd, encode
-from condorlet.negotiator.accounting.store import Books
+from condorlet.negotiator.accounting.store import AccountStore
 from condorlet.pool.control import operations
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Ad, Empty, JobId
@@ -263,7 +263,7 @@ class Chaos:
 
     @contextlib.contextmanager
     def _hooks(self):
-        commit, save, append, run = Store.commit, Books.save, writer._append, Play.run
+        commit, save, append, run = Store.commit, AccountStore.save, writer._append, Play.run
 
         def committing(daemon, real):
             def method(*arguments, **named):
@@ -292,7 +292,7 @@ class Chaos:
         with (
             mock.patch.object(self.pool.simulation.network, "delays", self._delays),
             mock.patch.object(Store, "commit", committing("schedd", commit)),
-            mock.patch.object(Books, "save", committing("negotiator", save)),
+            mock.patch.object(AccountStore, "save", committing("negotiator", save)),
             mock.patch.object(writer, "_append", appending),
             mock.patch.object(Play, "run", running),
         ):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from condorlet.classad import ClassAd, encode, parse
 from condorlet.lang.config import from_text
-from condorlet.negotiator.accounting.standing import Terms
-from condorlet.negotiator.analysis.report import analyze, class_of
-from condorlet.negotiator.analysis.survey import Survey
+from condorlet.negotiator.accounting.shares import UserPrio
+from condorlet.negotiator.analysis.analyzer import JobAnalyzer
+from condorlet.negotiator.analysis.report import analyze, autocluster_of
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.planner import planning
 from condorlet.negotiator.settings import Settings
@@ -58,7 +58,7 @@ class ModelPool:
         self.slots = {}
         self.jobs = []
         self.held = {}
-        self.terms = {}
+        self.userprio = {}
         self.avoid = []
         self.retired = set()
         self.evictions = []
@@ -89,7 +89,7 @@ class ModelPool:
         return self.jobs[-1]
 
     def priority(self, user, priority, **bounds):
-        self.terms[f"{user}@test"] = Terms(priority, **bounds)
+        self.userprio[f"{user}@test"] = UserPrio(priority, **bounds)
 
     def running(self):
         return dict(Counter(held.jobs.user for held in self.held.values() if held.shown))
@@ -109,7 +109,7 @@ class ModelPool:
         self.snapshot.apply_changes([self._changes()])
         self.snapshot.apply_demand([self._demand()])
         self.matcher.prepare(self.snapshot, self.now, more)
-        return planning(self.snapshot, self.matcher, lambda name: self.terms.get(name, Terms(500.0)))
+        return planning(self.snapshot, self.matcher, lambda name: self.userprio.get(name, UserPrio(500.0)))
 
     def negotiate(self):
         result = self.plan()
@@ -130,7 +130,9 @@ class ModelPool:
             )
             self.held[claim.id] = Held(claim, jobs)
         self.retired.update(result.retire)
-        self.snapshot.turnover.record([self.held[id].claim for id in result.retire], result.state.kept)
+        self.snapshot.reservations.record(
+            [self.held[id].claim for id in result.retire], result.state.reserved
+        )
         return result
 
     def grant(self):
@@ -158,8 +160,8 @@ class ModelPool:
 
     def analyze(self, jobs, *, origins=(), reverse=False, machine="", status=1):
         self.plan()
-        job = class_of(ClassAd({"JobStatus": status}, jobs.ad), self.matcher)
-        return analyze(Survey(self.plan(job).state, job, machine), origins, reverse=reverse)
+        job = autocluster_of(ClassAd({"JobStatus": status}, jobs.ad), self.matcher)
+        return analyze(JobAnalyzer(self.plan(job).state, job, machine), origins, reverse=reverse)
 
     def _slot_ads(self):
         ads = {name: ad.copy() for name, ad in self.slots.items()}

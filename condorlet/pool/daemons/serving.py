@@ -183,7 +183,7 @@ def _shared_interfaces(spec: DaemonSpec, context: Context, service: Service) -> 
         interfaces |= {
             services.Access: AccessService(authority),
             services.Membership: MembershipService(
-                context, authority, cast("CollectorService", service).speaker
+                context, authority, cast("CollectorService", service).sender
             ),
         }
     return interfaces

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from condorlet import __version__
 from condorlet.classad import decode
-from condorlet.collector.store import Speaker
+from condorlet.collector.store import Sender
 from condorlet.errors import CondorletError
 from condorlet.pool.membership.enrolment import STARTS_PER_GENERATION, generation_at, revoke_node
 from condorlet.proto import services
@@ -32,10 +32,10 @@ _LOOK_INTERVAL = 0.05
 
 
 class MembershipService:
-    def __init__(self, context: Context, authority: Authority, speaker: Callable[[str], Speaker]) -> None:
+    def __init__(self, context: Context, authority: Authority, sender: Callable[[str], Sender]) -> None:
         self._context = context
         self._authority = authority
-        self._speaker = speaker
+        self._sender = sender
 
     async def check_in(self, request: CheckInRequest) -> CheckInReply:
         caller, reply = current_caller(), CheckInReply(version=__version__, now=wall_time())
@@ -45,7 +45,7 @@ class MembershipService:
             reply.unreachable = await self._silence_at(request.address, _CALL_BACK_PATIENCE)
             if request.starting and not reply.unreachable:
                 await self._await_ad(caller.name, request.address)
-            reply.incarnation, address = self._speaker(caller.name)
+            reply.incarnation, address = self._sender(caller.name)
             if address not in ("", request.address):
                 reply.namesake = await self._answering_as(caller.name, but=request.address)
         elif caller.has(Level.NODE):
@@ -105,7 +105,7 @@ class MembershipService:
     async def _await_ad(self, name: str, address: str) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_AD_PATIENCE):
-                while self._speaker(name).address != address:
+                while self._sender(name).address != address:
                     await asyncio.sleep(_LOOK_INTERVAL)
 
     async def _advertised(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What one class of jobs asks of partitionable slots, worked out once for all that look alike to it."""
+"""Caches what one autocluster requests of partitionable slots."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ from collections.abc import Hashable
 
 from condorlet.classad import ClassAd, Expr
 from condorlet.model.resources import Request, request_of, resource_names
-from condorlet.negotiator.matching.reads import KnobReads, Reads
 from condorlet.negotiator.matching.shapes import signature
+from condorlet.negotiator.reads import KnobReads, Reads
 
 
-class Requests:
-    """Only for a job and slots that read neither the clock, nor random numbers, nor computed names.
+class RequestCache:
+    """One job's resource requests, cached by the slot attributes that they read.
 
-    A request seldom depends on how much of a slot is left, so one serves all the remainders of many kinds.
+    A request seldom depends on how much of a slot is left, so one entry serves many shapes. Use it only if
+    neither the job nor the slots read the clock, random numbers or computed names.
     """
 
     __slots__ = ("_job", "_known", "_names")
@@ -21,7 +22,7 @@ class Requests:
     def __init__(self, job: ClassAd) -> None:
         self._job = job
         self._names: tuple[str, ...] = ()
-        """What the last request to be worked out read in its slot."""
+        """The slot attributes that the most recently computed request read."""
         self._known: dict[Hashable, Request | None] = {}
 
     def of(self, slot: ClassAd) -> Request | None:

@@ -21,16 +21,16 @@ class Group:
         self.accepts_surplus = parent is None
         self.regroups = False
         self.factor = 0.0
-        """Its members' priority factor; 0 if it sets none."""
+        """The priority factor of the group's members; 0 if the group sets none."""
 
 
 class GroupTree:
-    """The root stands for the submitters that are in no group."""
+    """The configured groups. The root stands for the submitters that are in no group."""
 
     def __init__(self) -> None:
         self.root = Group(NO_GROUP, None)
         self.all = [self.root]
-        """Parents before their children."""
+        """Every group, with parents before their children."""
         self.problems: list[str] = []
         self._by_name: dict[str, Group] = {}
 
@@ -44,7 +44,10 @@ class GroupTree:
         return self._by_name.get(name.lower())
 
     def of(self, submitter: str) -> Group:
-        """The deepest group that the name lies in. Its last part is the user, so "physics" is in none."""
+        """The deepest group that contains a submitter.
+
+        The last part of a name is the user, so the submitter "physics" is in no group.
+        """
         name = submitter.rpartition("@")[0] or submitter
         while "." in name:
             name = name.rpartition(".")[0]
@@ -63,9 +66,9 @@ class Quotas:
     def __init__(self, tree: GroupTree, pool_size: float, *, oversubscribe: bool) -> None:
         self._tree = tree
         self.subtree = {tree.root: pool_size}
-        """For the group together with its subgroups."""
+        """The quota of each group together with its subgroups."""
         self.own: dict[Group, float] = {}
-        """What its subgroups leave to its own submitters."""
+        """The part of that quota which its subgroups leave to the group's own submitters."""
         for group in tree.all:
             whole = self.subtree[group]
             static = sum(child.configured for child in group.children if child.static)
@@ -113,7 +116,7 @@ class Quotas:
 
 
 def divide(amount: float, wants: list[float], weights: list[float]) -> list[float]:
-    """Divide in proportion to the weights, giving nobody more than it wants."""
+    """Divide an amount in proportion to the weights, giving nobody more than it wants."""
     parts = [0.0] * len(wants)
     takers = sorted((i for i, w in enumerate(weights) if w > EPSILON), key=lambda i: wants[i] / weights[i])
     total = sum(weights[i] for i in takers)

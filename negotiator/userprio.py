@@ -1,4 +1,4 @@
-"""The accountant's records as `condor_userprio` sees and edits them."""
+"""The accountant's records as `condor_userprio` shows and edits them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
 from condorlet.negotiator.accounting.accountant import BEST_PRIORITY, Account, Accountant
-from condorlet.negotiator.accounting.groups import Group
+from condorlet.negotiator.groups import Group
 from condorlet.negotiator.matching.placing import Placer
 from condorlet.negotiator.matching.planner import sort_key
 from condorlet.proto.negotiator_pb2 import AccountEdit
@@ -26,7 +26,7 @@ def accounting_ads(accountant: Accountant, state: Placer, now: float, *, roll_up
         ad = _account_ad(accountant, _summed(accounts), now)
         _describe_group(ad, group, state)
         yield ad
-    waiting = (name for members in state.standings.members.values() for name in members)
+    waiting = (name for members in state.fair_shares.members.values() for name in members)
     for name in sorted({*accountant.names(), *waiting}):
         if "@" in name:
             account = accountant.account(name, now)
@@ -36,7 +36,7 @@ def accounting_ads(accountant: Accountant, state: Placer, now: float, *, roll_up
                 int(account.floor),
                 -1 if account.ceiling is None else int(account.ceiling),
             )
-            ad["SubmitterLimit"] = state.standings.shares.get(name, 0.0)
+            ad["SubmitterLimit"] = state.fair_shares.shares.get(name, 0.0)
             yield ad
 
 
@@ -102,15 +102,15 @@ def _account_ad(accountant: Accountant, account: Account, now: float) -> ClassAd
 
 
 def _describe_group(ad: ClassAd, group: Group, state: Placer) -> None:
-    standings = state.standings
+    fair_shares = state.fair_shares
     ad.update(
         {
             "IsAccountingGroup": True,
             "AccountingGroup": (group.parent or group).name,
             "ConfigQuota": float(group.configured),
-            "EffectiveQuota": standings.quotas.own[group],
-            "SubtreeQuota": standings.quotas.subtree[group],
-            "Requested": float(standings.demand[group]),
+            "EffectiveQuota": fair_shares.quotas.own[group],
+            "SubtreeQuota": fair_shares.quotas.subtree[group],
+            "Requested": float(fair_shares.demand[group]),
             "GroupSortKey": float(min(sort_key(state, group), 3.4e38)),
             "SurplusPolicy": "regroup" if group.regroups else "byquota" if group.accepts_surplus else "no",
         }

@@ -1,4 +1,4 @@
-"""How one job fares with each slot at the end of a plan, by the tests that the plan itself used."""
+"""Tries one job against each slot at the end of a plan, with the tests that the plan itself used."""
 
 from __future__ import annotations
 
@@ -10,16 +10,18 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.negotiator.analysis.clauses import Clause, job_clauses, slot_clauses
-from condorlet.negotiator.matching.market import Family
-from condorlet.negotiator.matching.matcher import Fit, Misfit
+from condorlet.negotiator.matching.inventory import SlotFamily
+from condorlet.negotiator.matching.matcher import Fit, Rejection
 from condorlet.negotiator.matching.placing import Placer
 from condorlet.negotiator.matching.preemption import Protection
-from condorlet.negotiator.matching.search import Manner
+from condorlet.negotiator.matching.search import PreemptState
 from condorlet.negotiator.matching.shapes import Shape
 from condorlet.negotiator.snapshot import Autocluster, Slot
 
 
-class Access(Enum):
+class Availability(Enum):
+    """Whether a job could have a slot now, and if not, what is in the way."""
+
     FREE = "it fits what is free"
     BY_PREEMPTION = "it could displace a job"
     OWN = "its submitter's jobs are in the way"
@@ -27,23 +29,28 @@ class Access(Enum):
     NONE = "it would not fit even the empty slot"
 
 
-class Finding(NamedTuple):
-    family: Family
+class SlotResult(NamedTuple):
+    """How the job matches one static or partitionable slot."""
+
+    family: SlotFamily
     emptied: Shape
     fit: Fit
-    """With the slot emptied, unless the job fits what is free now."""
-    access: Access
+    """The fit with what is free now, if the job fits that; otherwise with the emptied slot."""
+    availability: Availability
 
 
-class Survey:
-    """`machine` narrows it to the slots with that Name or Machine. `claim` is the job's, if it has one."""
+class JobAnalyzer:
+    """One job's result on every slot.
+
+    `machine` narrows the slots to those with that Name or Machine. `claim` is the job's claim, if it has one.
+    """
 
     def __init__(self, placer: Placer, job: Autocluster, machine: str = "", claim: str = "") -> None:
         self.placer = placer
         self.job = job
         self.claim = placer.snapshot.claims.get(claim)
         self.where = f" on {machine}" if machine else ""
-        """For the sentences that hold only of the slots that were examined."""
+        """The words " on MACHINE", for sentences that are true only of the slots that were examined."""
         self.now = placer.matcher.now
         self.protections: Counter[Protection] = Counter()
         """Why claimed slots, on machines that the job would fit, cannot be preempted."""
@@ -52,23 +59,27 @@ class Survey:
         everything = sorted(placer.snapshot.slots.values(), key=lambda slot: slot.order)
         self.slots = [slot for slot in everything if not machine or _is_named(slot, machine)]
         chosen = {slot.family for slot in self.slots}
-        families = sorted(placer.market.families.values(), key=lambda family: family.slot.order)
-        self.findings = [self._examine(family) for family in families if family.slot.family in chosen]
-        self.fitting = [finding for finding in self.findings if finding.access is not Access.NONE]
+        families = sorted(placer.inventory.families.values(), key=lambda family: family.slot.order)
+        self.slot_results = [self._examine(family) for family in families if family.slot.family in chosen]
+        self.fitting = [
+            slot_result
+            for slot_result in self.slot_results
+            if slot_result.availability is not Availability.NONE
+        ]
 
     @cached_property
-    def by_kind(self) -> dict[Shape, list[Family]]:
+    def by_shape(self) -> dict[Shape, list[SlotFamily]]:
         """The static and partitionable slots, by what they would be like if empty."""
-        kinds: dict[Shape, list[Family]] = {}
-        for finding in self.findings:
-            kinds.setdefault(finding.emptied, []).append(finding.family)
-        return kinds
+        shapes: dict[Shape, list[SlotFamily]] = {}
+        for slot_result in self.slot_results:
+            shapes.setdefault(slot_result.emptied, []).append(slot_result.family)
+        return shapes
 
-    def count(self, *accesses: Access) -> int:
-        return sum(finding.access in accesses for finding in self.findings)
+    def count(self, *availabilities: Availability) -> int:
+        return sum(slot_result.availability in availabilities for slot_result in self.slot_results)
 
-    def holders(self, family: Family) -> set[str]:
-        """The submitters whose jobs run in the slot, leaving or not; or else those it is promised to."""
+    def holders(self, family: SlotFamily) -> set[str]:
+        """The submitters whose jobs run in the slot, leaving or not; or else those that it is promised to."""
         claims = self.placer.snapshot.claims
         running = {claims[child.claim_id].submitter for child in family.children if child.claim_id in claims}
         return running or self._promised.get((family.slot.node, family.slot.name), set())
@@ -87,50 +98,60 @@ class Survey:
         return [clause for clause in clauses if not clause.holds(self.job.ad, slot, self.now)]
 
     def earliest_fit(self) -> float:
-        """For a job that fits nowhere: a time before which that cannot change; now if there is no telling."""
+        """The earliest time at which a job that fits nowhere might fit; now if that is unknown."""
         busy = {claim.node for claim in self.placer.snapshot.claims.values()}
         busy.update(slot.node for slot in self.slots if slot.claim_id)
         earliest = math.inf
-        for kind, families in self.by_kind.items():
+        for shape, families in self.by_shape.items():
             passing = any(family.slot.state in ("Drained", "Preempting") for family in families)
             in_use = any(family.slot.node in busy for family in families)
-            earliest = min(earliest, self._earliest_fit(kind, passing=passing, in_use=in_use))
+            earliest = min(earliest, self._earliest_fit(shape, passing=passing, in_use=in_use))
         return earliest
 
-    def _earliest_fit(self, kind: Shape, *, passing: bool, in_use: bool) -> float:
-        job, slot = self.job.ad, kind.ad
+    def _earliest_fit(self, shape: Shape, *, passing: bool, in_use: bool) -> float:
+        job, slot = self.job.ad, shape.ad
         changes = [
             self.now
             if (passing and not clause.of_job) or ((in_use or passing) and clause.reads_claims(job, slot))
             else clause.next_change(job, slot, self.now)
             for clause in self.failing(slot)
         ]
-        if not changes and self.placer.matcher.fit(self.job, kind).misfit in (Misfit.SIZE, Misfit.LIMITS):
+        if not changes and self.placer.matcher.fit(self.job, shape).rejection in (
+            Rejection.SIZE,
+            Rejection.LIMITS,
+        ):
             return self.now if self.job.reads.volatile else math.inf
         return max(changes, default=self.now)
 
-    def _examine(self, family: Family) -> Finding:
+    def _examine(self, family: SlotFamily) -> SlotResult:
         placer, job = self.placer, self.job
-        emptied = placer.market.emptied(family)
-        if family.offer and not (fit := placer.matcher.fit(job, family.offer.form.kind)).misfit:
-            return Finding(family, emptied, fit, Access.FREE)
-        fit = placer.matcher.fit(job, emptied)
-        if fit.misfit:
-            return Finding(family, emptied, fit, Access.NONE)
-        holdings = placer.market.holdings_of(family)
-        manners = [placer.preemption.manner(job, holding, fit.machine_rank) for holding in holdings]
-        self.protections.update(manner for manner in manners if isinstance(manner, Protection))
-        self.retirements += (
-            holding.slot.retirement_end(self.now) - int(self.now)
-            for holding, manner in zip(holdings, manners, strict=True)
-            if manner is Protection.RETIRING
-        )
-        if any(isinstance(manner, Manner) for manner in manners) and placer.preemption.makes_room(
-            job, family
+        emptied = placer.inventory.emptied(family)
+        if (
+            family.free_slot
+            and not (fit := placer.matcher.fit(job, family.free_slot.shapes.for_match)).rejection
         ):
-            return Finding(family, emptied, fit, Access.BY_PREEMPTION)
+            return SlotResult(family, emptied, fit, Availability.FREE)
+        fit = placer.matcher.fit(job, emptied)
+        if fit.rejection:
+            return SlotResult(family, emptied, fit, Availability.NONE)
+        claimed_slots = placer.inventory.claimed_slots_of(family)
+        states = [
+            placer.preemption.preempt_state(job, claimed, fit.machine_rank) for claimed in claimed_slots
+        ]
+        self.protections.update(
+            preempt_state for preempt_state in states if isinstance(preempt_state, Protection)
+        )
+        self.retirements += (
+            claimed.slot.retirement_end(self.now) - int(self.now)
+            for claimed, preempt_state in zip(claimed_slots, states, strict=True)
+            if preempt_state is Protection.RETIRING
+        )
+        if any(
+            isinstance(preempt_state, PreemptState) for preempt_state in states
+        ) and placer.preemption.makes_room(job, family):
+            return SlotResult(family, emptied, fit, Availability.BY_PREEMPTION)
         own = self.holders(family) == {job.submitter}
-        return Finding(family, emptied, fit, Access.OWN if own else Access.OTHERS)
+        return SlotResult(family, emptied, fit, Availability.OWN if own else Availability.OTHERS)
 
 
 def _is_named(slot: Slot, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""What each submitter and group is entitled to in one plan, and the limits that nobody may pass."""
+"""Each submitter's and group's fair share in one plan, and the hard limits that nobody may pass."""
 
 from __future__ import annotations
 
@@ -8,10 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.classad import Value
-from condorlet.negotiator.accounting.groups import EPSILON, NO_GROUP, Group, Quotas, divide
 from condorlet.negotiator.accounting.ledger import Ledger
-from condorlet.negotiator.matching.matcher import Fit
-from condorlet.negotiator.matching.shapes import Size
+from condorlet.negotiator.groups import EPSILON, NO_GROUP, Group, Quotas, divide
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Autocluster
 from condorlet.proto.schedd_pb2 import Claim
@@ -20,30 +18,32 @@ PRIORITY_RULE = "PREEMPTION_REQUIREMENTS"
 """The rule in the cause of a claim that was won by user priority."""
 
 
-class Terms(NamedTuple):
-    """From the accountant. A lower priority is better; the floor and ceiling bound usage."""
+class UserPrio(NamedTuple):
+    """A submitter's effective priority, where lower is better, and the floor and ceiling of its usage."""
 
     priority: float
     floor: float = 0.0
     ceiling: float = math.inf
 
 
-class Standings:
+class FairShares:
+    """Quotas, allocations and shares for one plan, checked against the usage in a `Ledger`."""
+
     def __init__(
         self,
         settings: Settings,
         ledger: Ledger,
-        terms_of: Callable[[str], Terms],
-        classes: Mapping[Autocluster, float],
+        userprio_of: Callable[[str], UserPrio],
+        autoclusters: Mapping[Autocluster, float],
         pool_size: Callable[[], float],
     ) -> None:
-        """`classes` has the weight that one job of each is expected to take."""
+        """`autoclusters` gives the slot weight that one job of each is expected to take."""
         self._settings = settings
         self._ledger = ledger
-        self._terms_of = terms_of
-        self._terms: dict[str, Terms] = {}
+        self._userprio_of = userprio_of
+        self._userprios: dict[str, UserPrio] = {}
         self._wanted = {name: usage for name, usage in ledger.usage.items() if usage > EPSILON}
-        for job, each in classes.items():
+        for job, each in autoclusters.items():
             self._wanted[job.submitter] = self._wanted.get(job.submitter, 0.0) + job.idle * each
         tree = settings.groups
         self.members: dict[Group, list[str]] = {group: [] for group in tree.all}
@@ -61,11 +61,11 @@ class Standings:
     def scaled_quotas(self) -> Quotas:
         return Quotas(self._settings.groups, self._pool_size(), oversubscribe=False)
 
-    def terms(self, submitter: str) -> Terms:
-        terms = self._terms.get(submitter)
-        if terms is None:
-            terms = self._terms[submitter] = self._terms_of(submitter)
-        return terms
+    def userprio(self, submitter: str) -> UserPrio:
+        userprio = self._userprios.get(submitter)
+        if userprio is None:
+            userprio = self._userprios[submitter] = self._userprio_of(submitter)
+        return userprio
 
     @cached_property
     def allocation(self) -> dict[Group, float]:
@@ -74,21 +74,21 @@ class Standings:
 
     @cached_property
     def shares(self) -> dict[str, float]:
-        """Each submitter's part of that. Preemption leaves these as they are, since it ends no job."""
+        """Each submitter's part of its group's allocation. Preemption ends no job, so it changes none."""
         shares: dict[str, float] = {}
         for group, names in self.members.items():
             wants, priorities = (
                 [self._wanted[name] for name in names],
-                [self.terms(n).priority for n in names],
+                [self.userprio(n).priority for n in names],
             )
             weights = [max(priorities) / priority for priority in priorities]
             shares.update(zip(names, divide(self.allocation[group], wants, weights), strict=True))
         return shares
 
-    def full_limits(self, limits: Size) -> list[str]:
+    def full_limits(self, limits: Sequence[tuple[str, float]]) -> list[str]:
         """The concurrency limits that have no room for these amounts."""
-        tokens = self._ledger.tokens
-        return [name for name, n in limits if tokens[name] + n > self._settings.limit(name)[1] + EPSILON]
+        limit_usage = self._ledger.limit_usage
+        return [name for name, n in limits if limit_usage[name] + n > self._settings.limit(name)[1] + EPSILON]
 
     def full_group(self, group: Group, weight: float, victims: Sequence[Claim] = ()) -> Group | None:
         """The group, or one above it, that takes no surplus and has no room in its quota for that weight."""
@@ -100,15 +100,15 @@ class Standings:
         return None
 
     def over_ceiling(self, submitter: str, weight: float) -> bool:
-        return self._ledger.usage[submitter] + weight > self.terms(submitter).ceiling + EPSILON
+        return self._ledger.usage[submitter] + weight > self.userprio(submitter).ceiling + EPSILON
 
-    def could_ever_hold(self, submitter: str, fit: Fit) -> bool:
+    def could_ever_hold(self, submitter: str, weight: float, limits: Sequence[tuple[str, float]]) -> bool:
         """Whether limits, quotas and ceiling would allow the job if nothing else were running."""
         group = self._ledger.group_of(submitter)
         caps = [self.quotas.subtree[g] for g in group.lineage if not (g.accepts_surplus or group.regroups)]
-        if fit.weight > min([self.terms(submitter).ceiling, *caps]) + EPSILON:
+        if weight > min([self.userprio(submitter).ceiling, *caps]) + EPSILON:
             return False
-        return all(amount <= self._settings.limit(name)[1] + EPSILON for name, amount in fit.limits)
+        return all(amount <= self._settings.limit(name)[1] + EPSILON for name, amount in limits)
 
     def may_retake(self, submitter: str, weight: float, victims: Sequence[Claim]) -> bool:
         """Whether claims that were themselves won by priority may be preempted by priority again.
@@ -116,10 +116,10 @@ class Standings:
         Only if that brings the pool nearer to its fair shares. Otherwise a lax PREEMPTION_REQUIREMENTS
         would let two users take a slot from each other for ever.
         """
-        usage, priority = self._ledger.usage, self.terms(submitter).priority
+        usage, priority = self._ledger.usage, self.userprio(submitter).priority
         for holder in {victim.submitter for victim in victims if victim.cause.rule == PRIORITY_RULE}:
             room = self.shares.get(submitter, 0.0) - usage[submitter]
-            rounds_up = room > EPSILON and priority < self.terms(holder).priority
+            rounds_up = room > EPSILON and priority < self.userprio(holder).priority
             if usage[holder] <= self.shares.get(holder, 0.0) + EPSILON or not (
                 weight <= room + EPSILON or rounds_up
             ):
@@ -130,7 +130,7 @@ class Standings:
         """What PREEMPTION_REQUIREMENTS and PREEMPTION_RANK can read; `side` is "Remote" or "Submitter"."""
         group = self._ledger.group_of(submitter)
         values: dict[str, Value] = {
-            f"{side}UserPrio": self.terms(submitter).priority,
+            f"{side}UserPrio": self.userprio(submitter).priority,
             f"{side}UserResourcesInUse": self._ledger.usage[submitter],
         }
         if group.parent is not None or group.children:

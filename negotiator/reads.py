@@ -8,11 +8,11 @@ from condorlet.classad import ClassAd, Expr, ParseError, References, literal, pa
 from condorlet.classad.tree import SIDES, Call, Reference, Subscript
 
 _MOST_COMPUTED = 100
-"""Text given to eval() may give more to eval(), without end."""
+"""A bound on the texts followed, since text given to eval() may call eval() again without end."""
 
 
 class Reads:
-    """What some attributes of an ad read, themselves included."""
+    """The names that some attributes read: in their `own` ad, themselves included, and in the `other` ad."""
 
     def __init__(self, ad: ClassAd, names: Iterable[str]) -> None:
         self.own = set(names)
