@@ -1,9 +1,10 @@
-"""DAGMan: workflows of jobs. See docs/dags.md.
+"""DAGMan: runs a DAG's nodes as jobs of the schedd. See docs/dags.md.
 
-The language: `statements` splits a file, and `reader` makes a `graph` of it.
-Before a DAG runs: `options` are condor_submit_dag's, and `submission` describes the manager's job.
-The decisions: `course` moves each node's `progress` on, with no I/O.
-The `manager` carries them out. It makes `node_jobs`, runs `scripts` or plays `scripted` ones, keeps a
-`journal` to recover from, and writes `rescue` files and `reports`.
-From one manager to the next: `succession` says whose the files are, and `takeover` what carries over.
+`submission` describes the manager's own job. `state` makes every decision, with `throttle` and `node_cluster`
+and no I/O, and the `manager` carries them out: it submits `node_jobs`, runs `scripts` or plays `scripted`
+ones, and writes the journal, `rescue` files and `reports`. `locking` keeps two managers off one DAG's files,
+and `recovery` takes up an earlier manager's run.
+
+The language is in `condorlet.lang.dag`, and the journal's format in `condorlet.model.dag`. The package
+reaches the schedd only through its RPCs, and imports no other daemon.
 """

@@ -1,6 +1,6 @@
-"""condor_dagman's work: it carries out a course's decisions, as a process or inside a simulated pool.
+"""condor_dagman's work: it carries out `DagState`'s decisions, as a process or in a simulated pool.
 
-Each round takes in the news, lets the course decide, writes the journal, and only then acts. A cluster's id
+Each round reads job events, lets the state decide, writes the journal, and only then acts. A cluster's id
 is in the journal before its jobs are submitted, and the schedd takes an id once. So whenever a manager dies,
 the next one finds out what became of each submit, and makes none twice.
 """
@@ -16,15 +16,15 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.dagman import reports
-from condorlet.dagman.course import Course
-from condorlet.dagman.flights import Flight
 from condorlet.dagman.link import Link
+from condorlet.dagman.locking import locked, own_run, still_queued, still_queued_error
+from condorlet.dagman.node_cluster import NodeCluster
 from condorlet.dagman.node_jobs import NodeJobs, located, logged_endings
+from condorlet.dagman.recovery import recovered_state, remove_earlier_jobs
 from condorlet.dagman.rescue import Rescues
 from condorlet.dagman.scripted import NodeScripts
 from condorlet.dagman.scripts import PlayedScripts, RealScripts
-from condorlet.dagman.succession import displacing, locked, own_run, still_queued
-from condorlet.dagman.takeover import course_after, outlast
+from condorlet.dagman.state import DagState
 from condorlet.errors import CondorletError, InputError
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
@@ -49,24 +49,22 @@ _log = logging.getLogger(__name__)
 _NODES_PER_ROUND = 50
 
 
-class Surroundings(NamedTuple):
+class ManagerContext(NamedTuple):
     schedd: services.Schedd
     node_jobs: services.NodeJobs
     config: Callable[[], Config]
-    """Reads the pool's."""
+    """Reads the pool's config."""
     environ: Mapping[str, str]
     is_simulated: bool = False
 
 
-async def manage(job: ClassAd, arguments: Sequence[str], surroundings: Surroundings) -> int:
+async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext) -> int:
     """Run the DAG of the manager's own job, and return its exit code.
 
     If it cannot go on with a DAG that is under way, as when a disk is full, it has its job held.
     """
     options, cluster = read_arguments(arguments), job.integer("ClusterId")
-    link = Link(
-        surroundings.schedd, surroundings.node_jobs, JobId(cluster=cluster, proc=job.integer("ProcId"))
-    )
+    link = Link(context.schedd, context.node_jobs, JobId(cluster=cluster, proc=job.integer("ProcId")))
     now, cwd = (await link.follow((), {}, 0)).now, Path(job.string("Iwd"))
     is_under_way = job.integer("JobRunCount") > 1
     log, lock, journal = (cwd / options.file(suffix) for suffix in ("dagman.out", "lock", "journal"))
@@ -83,15 +81,17 @@ async def manage(job: ClassAd, arguments: Sequence[str], surroundings: Surroundi
             is_unfinished = record is not None and not (own or record.end)
             if record and is_unfinished:
                 if await link.finds(still_queued(record.header)):
-                    raise displacing(record.header)
-                now, is_removed = await outlast(link, job, cwd / options.file("nodes.log"), log, now)
+                    raise still_queued_error(record.header)
+                now, is_removed = await remove_earlier_jobs(
+                    link, job, cwd / options.file("nodes.log"), log, now
+                )
             # As in HTCondor, the lock file of a manager that never ended has the next one recover.
             if was_left and is_unfinished and not options.do_rescue_from:
                 options = options._replace(do_recovery=True)
             if is_removed:
                 code = REMOVED.exit_code  # and the next manager finds the files as this one did
             else:
-                manager = _Manager(job, options, surroundings, link, record, own is not None, now)
+                manager = _Manager(job, options, context, link, record, own is not None, now)
                 is_under_way = True
                 code = await manager.run()
                 now = manager.now
@@ -105,20 +105,20 @@ async def manage(job: ClassAd, arguments: Sequence[str], surroundings: Surroundi
         with contextlib.suppress(OSError):
             reports.add_to_log(log, now, [f"ERROR: {cause}"])
         is_held = is_under_way or not isinstance(error, CondorletError)
-        code = await (_give_up(link, cluster, cause) if is_held else _decline(link))
+        code = await (_hold_self(link, cluster, cause) if is_held else _report_error(link))
     with contextlib.suppress(OSError):
         name = f"condor_scheduniv_exec.{cluster}.{job.integer('ProcId')} (condor_DAGMAN) pid {os.getpid()}"
         reports.add_to_log(log, now, [f"**** {name} EXITING WITH STATUS {code}"])
     return code
 
 
-async def _decline(link: Link) -> int:
+async def _report_error(link: Link) -> int:
     await link.follow((), {"DAG_Status": int(DagStatus.ERROR)}, 0)
     return 1
 
 
-async def _give_up(link: Link, cluster: int, cause: str) -> int:
-    """The hold ends the manager. But a job that has been removed cannot be held, and nothing would end it."""
+async def _hold_self(link: Link, cluster: int, cause: str) -> int:
+    """Hold the manager's own job, which ends it. If the job was removed instead, remove the nodes' jobs."""
     await link.hold_manager(f"The DAG's manager cannot go on: {' '.join(words(cause))}")
     while not (await link.follow((), {}, math.inf)).removed:
         pass
@@ -131,7 +131,7 @@ class _Manager:
         self,
         job: ClassAd,
         options: Options,
-        around: Surroundings,
+        context: ManagerContext,
         link: Link,
         record: Record | None,
         is_own: bool,
@@ -142,7 +142,7 @@ class _Manager:
         self._options = options
         self._link = link
         self._cwd = cwd = Path(job.string("Iwd"))
-        own, config = record if is_own else None, around.config()
+        own, config = record if is_own else None, context.config()
         graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
         settings = read_settings(dag_config(config, options, graph, cwd), options)
         self._settings = settings = with_limits_of(job, settings)
@@ -156,56 +156,56 @@ class _Manager:
         self._end = own.end if own else None
         self._next_rescue = own.rescue if own else 0
         self._has_rescued = False
-        scripts = NodeScripts.of(job) if around.is_simulated or NODES_ATTRIBUTE in job else None
-        self._jobs = NodeJobs(job, options, settings, config, around.environ, scripts)
+        scripts = NodeScripts.of(job) if context.is_simulated or NODES_ATTRIBUTE in job else None
+        self._jobs = NodeJobs(job, options, settings, config, context.environ, scripts)
         if own:
-            self._course = Course(graph, settings, own.latest(), own.halt)
+            self._dag = DagState(graph, settings, own.latest(), own.halt)
         elif record:
             log, is_recovery = self._jobs.log, options.do_recovery
-            self._course = course_after(record, graph, settings, log, parent, is_recovery=is_recovery)
+            self._dag = recovered_state(record, graph, settings, log, parent, is_recovery=is_recovery)
         else:
-            self._course = Course(graph, settings, {})
+            self._dag = DagState(graph, settings, {})
         if scripts:
-            self._course.is_assumed = lambda node: node.kind != "SUBDAG" and not scripts.has_outcomes(node)
-        self._scripts = PlayedScripts(scripts) if scripts else RealScripts(cwd, around.environ, cluster)
-        self._snapshots = reports.Snapshots(self._course, options.dags, cwd)
+            self._dag.is_assumed = lambda node: node.kind != "SUBDAG" and not scripts.has_outcomes(node)
+        self._scripts = PlayedScripts(scripts) if scripts else RealScripts(cwd, context.environ, cluster)
+        self._status_files = reports.StatusFiles(self._dag, options.dags, cwd)
         self._warned: set[str] = set()
         self._is_halted = own is not None and job.integer("DAG_Status") == DagStatus.HALTED
-        self._journal = Journal(cwd / options.file("journal"), durable=not around.is_simulated)
-        changes, self._course.changes = self._course.changes, []
+        self._journal = Journal(cwd / options.file("journal"), durable=not context.is_simulated)
+        changes, self._dag.changes = self._dag.changes, []
         if own:
             self._journal.resume(own)
-            self._journal.add(now, changes, self._course.halt)
+            self._journal.add(now, changes, self._dag.halt)
         else:
             if options.do_rescue_from:
                 self._rescues.retire_after(rescue)
-            self._journal.begin(self._header, now, [*self._course.opening, *changes], self._course.halt)
+            self._journal.begin(self._header, now, [*self._dag.initial, *changes], self._dag.halt)
             self._jobs.log.write_bytes(b"")
         origin = f"Running rescue DAG {rescue} of" if rescue else "Starting"
         origin = "Recovering" if own or (record and options.do_recovery) else origin
-        self._say(f"{origin} {' '.join(options.dags)}, as job {cluster}")
+        self._write_log(f"{origin} {' '.join(options.dags)}, as job {cluster}")
         self._warn(graph.extras.warnings)
-        self._tell_of(changes)
+        self._log_changes(changes)
 
     async def run(self) -> int:
-        course, alarm = self._course, 0.0
+        dag, wake_at = self._dag, 0.0
         self._link.forget()
-        while course.exit_code is None:
-            self._take_in(await self._news(alarm))
-            self._heed_halt_file()
+        while dag.exit_code is None:
+            self._apply_events(await self._wait_for_events(wake_at))
+            self._check_halt_file()
             has_more = await self._act()
-            if self._snapshots.alarm <= self.now:
-                self._write_snapshots()
-            alarms = course.alarm, self._scripts.alarm, self._snapshots.alarm
-            alarm = 0.0 if has_more else min(alarms)
-        return await self._finish(course.exit_code)
+            if self._status_files.wake_at <= self.now:
+                self._write_status_files()
+            wake_times = dag.wake_at, self._scripts.wake_at, self._status_files.wake_at
+            wake_at = 0.0 if has_more else min(wake_times)
+        return await self._finish(dag.exit_code)
 
-    async def _news(self, alarm: float) -> FollowReply:
-        course, stirred = self._course, self._scripts.stirred
-        counts = reports.ad_counts(course, self._settings)
-        if alarm > self.now and not stirred.is_set():
-            call = asyncio.create_task(self._link.follow(course.flights, counts, alarm))
-            script = asyncio.create_task(stirred.wait())
+    async def _wait_for_events(self, wake_at: float) -> FollowReply:
+        dag, has_ended = self._dag, self._scripts.has_ended
+        counts = reports.ad_counts(dag, self._settings)
+        if wake_at > self.now and not has_ended.is_set():
+            call = asyncio.create_task(self._link.follow(dag.in_queue, counts, wake_at))
+            script = asyncio.create_task(has_ended.wait())
             try:
                 await asyncio.wait([call, script], return_when=asyncio.FIRST_COMPLETED)
                 if call.done():
@@ -213,66 +213,68 @@ class _Manager:
             finally:
                 call.cancel()
                 script.cancel()
-        return await self._link.follow(course.flights, counts, 0)
+        return await self._link.follow(dag.in_queue, counts, 0)
 
-    def _take_in(self, news: FollowReply) -> None:
-        course, self.now = self._course, news.now
+    def _apply_events(self, news: FollowReply) -> None:
+        dag, self.now = self._dag, news.now
         if news.removed:
-            course.removed()
+            dag.removed()
         for cluster in news.unsubmitted:
-            if cluster in course.flights:
-                course.unsent(cluster, self.now)
+            if cluster in dag.in_queue:
+                dag.unsent(cluster, self.now)
         for job in news.jobs:
             reason = from_field(job.reason)
-            course.job_changed(
+            dag.job_changed(
                 job.job.cluster, job.job.proc, job.status, job.result, job.holds, job.runs, reason
             )
-            if job.status == JobStatus.HELD and (flight := course.flights.get(job.job.cluster)):
-                self._say(
-                    f"Job {job.job.cluster}.{job.job.proc} of node {flight.node.name} is held: {reason}"
+            if job.status == JobStatus.HELD and (queued := dag.in_queue.get(job.job.cluster)):
+                self._write_log(
+                    f"Job {job.job.cluster}.{job.job.proc} of node {queued.node.name} is held: {reason}"
                 )
-        if untold := [cluster for cluster in news.gone if cluster in course.flights]:
+        if gone := [cluster for cluster in news.gone if cluster in dag.in_queue]:
             # The history may have been too short for them.
-            missed = {id: course.flights[id].node.name for id in untold if id in self._link.missed}
+            missed = {id: dag.in_queue[id].node.name for id in gone if id in self._link.missed}
             for ending in logged_endings(self._jobs.log, missed):
-                course.job_changed(*ending, runs=1)
-            for cluster in untold:
-                course.cluster_gone(cluster)
+                dag.job_changed(*ending, runs=1)
+            for cluster in gone:
+                dag.cluster_gone(cluster)
         for node, when, result, note in self._scripts.ended(self.now):
-            course.script_ended(node, when, result, self.now, note)
+            dag.script_ended(node, when, result, self.now, note)
         if news.jobs:
-            self._snapshots.changed()
+            self._status_files.changed()
 
-    def _heed_halt_file(self) -> None:
+    def _check_halt_file(self) -> None:
         """As in HTCondor, deleting the file does not undo the halt."""
         if not self._is_halted and os.path.exists(self._cwd / (name := self._options.halt_file)):
             self._is_halted = True
-            self._say(f"DAG is halted by {name}: no PRE script starts, and no node is submitted")
+            self._write_log(f"DAG is halted by {name}: no PRE script starts, and no node is submitted")
         if self._is_halted:
-            self._course.pause()
+            self._dag.pause()
 
     async def _act(self) -> bool:
-        """Returns whether it may have left something undone."""
-        course = self._course
+        """Submit, start and remove what is due. Returns whether more may be due at once."""
+        dag = self._dag
         submits, is_full = await self._prepare_submits()
-        scripts = list(iter(lambda: course.next_script(self.now), None))
+        scripts = list(iter(lambda: dag.next_script(self.now), None))
         self._record()
         # As in HTCondor, the FINAL node finds the rescue file there.
-        if course.is_at_final and not self._has_rescued:
+        if dag.is_at_final and not self._has_rescued:
             self._write_rescue()
-        self._scripts.kill_unwanted(course)
+        self._scripts.kill_unwanted(dag)
         for node, when in scripts:
-            self._scripts.start(course, node, when, self.now)
+            self._scripts.start(dag, node, when, self.now)
         answers = await asyncio.gather(*map(self._link.submit, submits))
         for parts, answer in zip(submits, answers, strict=True):
             if isinstance(answer, Refused):
-                self._say(f"The schedd refuses node {course.flights[parts[0].cluster].node.name}: {answer}")
-                course.unsent(parts[0].cluster, self.now, str(answer))
+                self._write_log(
+                    f"The schedd refuses node {dag.in_queue[parts[0].cluster].node.name}: {answer}"
+                )
+                dag.unsent(parts[0].cluster, self.now, str(answer))
             else:
                 self._warn(list(map(from_field, answer.warnings)))
         by_reason: dict[str, list[int]] = {}
-        while course.removals:
-            cluster, reason = course.removals.pop()
+        while dag.removals:
+            cluster, reason = dag.removals.pop()
             by_reason.setdefault(reason, []).append(cluster)
         if by_reason:
             self._record()
@@ -281,97 +283,97 @@ class _Manager:
         return is_full or any(isinstance(answer, Refused) for answer in answers)
 
     async def _prepare_submits(self) -> tuple[list[list[SubmitPart]], bool]:
-        """Those of this round, and whether there may be more to make at once."""
-        course = self._course
-        boarded: list[Flight] = []
+        """This round's submits, and whether there may be more to make at once."""
+        dag = self._dag
+        counted: list[NodeCluster] = []
         faults: list[tuple[Node, str]] = []
         described: list[tuple[Node, Description]] = []
-        while cluster := course.next_resend(self.now):
-            node = course.flights[cluster].node
+        while cluster := dag.next_resend(self.now):
+            node = dag.in_queue[cluster].node
             if isinstance(made := self._describe(node), str):
                 faults.append((node, made))
             else:
-                course.resized(cluster, made.cluster_sizes[0])
+                dag.resized(cluster, made.cluster_sizes[0])
                 described.append((node, made))
-        while len(boarded) + len(faults) < _NODES_PER_ROUND and (ready := course.next_node()):
+        while len(counted) + len(faults) < _NODES_PER_ROUND and (ready := dag.next_node()):
             if isinstance(made := self._describe(ready), str):
                 faults.append((ready, made))
                 break  # it is dealt with last, since it may abort the DAG
-            boarded.append(course.board(ready, made.cluster_sizes[0]))
+            counted.append(dag.new_cluster(ready, made.cluster_sizes[0]))
             described.append((ready, made))
-        for flight, cluster in zip(boarded, await self._link.reserve(len(boarded)), strict=True):
-            course.reserved(flight, cluster)
+        for queued, cluster in zip(counted, await self._link.reserve(len(counted)), strict=True):
+            dag.reserved(queued, cluster)
         submits = []
         for node, description in described:
-            if course.progress[node.name].stage != "queued":
+            if dag.progress[node.name].stage != "queued":
                 continue
             try:
-                submits.append(self._jobs.parts(description, node, course.progress[node.name]))
+                submits.append(self._jobs.parts(description, node, dag.progress[node.name]))
             except InputError as error:
                 faults.append((node, str(located(error, node, self._cwd))))
         for node, fault in faults:
-            course.not_submitted(node, fault)
+            dag.not_submitted(node, fault)
         self._warn(list(self._jobs.warnings))
         self._jobs.warnings.clear()
-        return submits, len(boarded) >= _NODES_PER_ROUND or bool(faults)
+        return submits, len(counted) >= _NODES_PER_ROUND or bool(faults)
 
     def _describe(self, node: Node) -> Description | str:
-        """Or else what is wrong with it."""
+        """The node's submit description, or else the message that says what is wrong with it."""
         try:
-            return self._jobs.describe(self._course, node, self.now)
+            return self._jobs.describe(self._dag, node, self.now)
         except CondorletError as error:
             return str(located(error, node, self._cwd) if isinstance(error, InputError) else error)
 
     def _record(self) -> None:
-        course = self._course
-        changes, course.changes = course.changes, []
-        self._journal.add(self.now, changes, course.halt)
-        self._tell_of(changes)
+        dag = self._dag
+        changes, dag.changes = dag.changes, []
+        self._journal.add(self.now, changes, dag.halt)
+        self._log_changes(changes)
 
-    def _tell_of(self, changes: Sequence[tuple[str, Progress]]) -> None:
+    def _log_changes(self, changes: Sequence[tuple[str, Progress]]) -> None:
         if changes:
-            self._say(*(f"Node {name} is {stage_words(now.stage)}: {now.why}" for name, now in changes))
-            self._snapshots.changed()
+            self._write_log(*(f"Node {name} is {stage_words(now.stage)}: {now.why}" for name, now in changes))
+            self._status_files.changed()
 
     async def _finish(self, code: int) -> int:
-        """All of it can be done again, to the same effect."""
-        course = self._course
+        """Write the DAG's last files. A restarted manager can repeat all of this, to the same effect."""
+        dag = self._dag
         self._record()
         self._write_rescue()
         if self._end is None:
             self._end = End(code, self._job.integer("NumJobCompletions"))
-            self._journal.add(self.now, (), course.halt, end=self._end)
-        self._write_snapshots()
+            self._journal.add(self.now, (), dag.halt, end=self._end)
+        self._write_status_files()
         header, began = self._header, self._job.number("JobStartDate", self.now)
-        metrics = reports.metrics(course, header, began, self.now, self._settings.metrics_version)
+        metrics = reports.metrics(dag, header, began, self.now, self._settings.metrics_version)
         (self._cwd / self._options.file("metrics")).write_text(metrics)
-        self._say(*reports.summary(course), *["All jobs Completed!"] * (not code))
-        await self._link.follow((), reports.ad_counts(course, self._settings), 0)
+        self._write_log(*reports.summary(dag), *["All jobs Completed!"] * (not code))
+        await self._link.follow((), reports.ad_counts(dag, self._settings), 0)
         return self._end.exit_code
 
     def _write_rescue(self) -> None:
-        """A run has at most one. Its number is in the journal first, so it can be written again."""
-        course = self._course
-        if not course.has_gone_wrong:
+        """Write the run's one rescue file. Its number is journalled first, so it can be written again."""
+        dag = self._dag
+        if not dag.has_failed:
             return
         if not self._next_rescue:
             self._next_rescue = self._rescues.to_write()
-            self._journal.add(self.now, (), course.halt, rescue=self._next_rescue)
+            self._journal.add(self.now, (), dag.halt, rescue=self._next_rescue)
         if self._next_rescue:
-            self._say(f"Writing Rescue DAG to {self._rescues.name(self._next_rescue)}...")
-            self._rescues.write(self._next_rescue, course.graph, course.progress, self.now)
+            self._write_log(f"Writing Rescue DAG to {self._rescues.name(self._next_rescue)}...")
+            self._rescues.write(self._next_rescue, dag.graph, dag.progress, self.now)
         self._has_rescued = True
 
-    def _write_snapshots(self) -> None:
+    def _write_status_files(self) -> None:
         try:
-            self._snapshots.write(self.now)
+            self._status_files.write(self.now)
         except OSError as error:
-            self._snapshots.alarm = math.inf
+            self._status_files.wake_at = math.inf
             self._warn([f"cannot write {error.filename}: {error.strerror}."])
 
     def _warn(self, warnings: Sequence[str]) -> None:
-        self._say(*(reports.warning_line(text) for text in warnings if text not in self._warned))
+        self._write_log(*(reports.warning_line(text) for text in warnings if text not in self._warned))
         self._warned.update(warnings)
 
-    def _say(self, *lines: str) -> None:
+    def _write_log(self, *lines: str) -> None:
         reports.add_to_log(self._cwd / self._options.file("dagman.out"), self.now, lines)

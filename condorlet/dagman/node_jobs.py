@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from condorlet.classad import ClassAd, encode
-from condorlet.dagman.course import Course
 from condorlet.dagman.scripted import NodeScripts
+from condorlet.dagman.state import DagState
 from condorlet.dagman.submission import attribute_line, literal_text, prepare_dag
 from condorlet.errors import InputError, Place
 from condorlet.lang.codes import JobStatus
@@ -39,7 +39,7 @@ def node_macros(
     failed: int = 0,
     manager: int = 1,
 ) -> tuple[list[str], list[str]]:
-    """The lines to read before its submit file, and those to read after."""
+    """The lines to read before a node's submit file, and those to read after it."""
     given = {"JOB": node.name, "RETRY": retry, "DAG_STATUS": status}
     given |= {
         "FAILED_COUNT": failed,
@@ -58,7 +58,7 @@ def node_macros(
 
 
 def _definition(name: str, value: str) -> str:
-    """A backslash at the end of a line would continue it."""
+    """A macro's line, guarded so that a backslash at the end of its value does not continue it."""
     return f"{name} = {value}" + "$(DAG_NOTHING:)" * trim(value).endswith("\\")
 
 
@@ -89,7 +89,7 @@ class NodeJobs:
         scripts: NodeScripts | None,
     ) -> None:
         self.warnings: dict[str, None] = {}
-        """Each once, for whoever takes them."""
+        """The warnings so far, each once. The manager takes them and clears this."""
         self._manager = manager
         self._options = options
         self._settings = settings
@@ -100,16 +100,18 @@ class NodeJobs:
         self._cwd = Path(manager.string("Iwd"))
         self.log = self._cwd / options.file("nodes.log")
 
-    def describe(self, course: Course, node: Node, now: float) -> Description:
-        """Raises InputError."""
-        state, folder = course.progress[node.name], self._cwd / node.folder
-        standing = int(course.status), course.stages["failed"], self._manager.integer("ClusterId")
-        before, after = node_macros(course.graph, node, self._settings, state.retry, *standing)
+    def describe(self, dag: DagState, node: Node, now: float) -> Description:
+        """The submit description of the node's present try. Raises InputError."""
+        state, folder = dag.progress[node.name], self._cwd / node.folder
+        dag_values = int(dag.status), dag.stages["failed"], self._manager.integer("ClusterId")
+        before, after = node_macros(dag.graph, node, self._settings, state.retry, *dag_values)
         source: Path | str
         if isinstance(node.source, Inline):
             source, name = inline_text(node.source), _inline_name(node.source)
         elif node.kind == "SUBDAG":
-            job = prepare_dag(self._inherited(node, state), self._config, cwd=folder, environ=self._environ)
+            job = prepare_dag(
+                self._subdag_options(node, state), self._config, cwd=folder, environ=self._environ
+            )
             source, name = job.text, job.file
             self.warnings |= dict.fromkeys(job.warnings)
         else:
@@ -123,7 +125,7 @@ class NodeJobs:
             now=now,
             name=name,
             definitions=[*self._defaults(), *before],
-            appended=[*after, *self._marks(course.graph, node, state)],
+            appended=[*after, *self._dagman_attributes(dag.graph, node, state)],
             check_files=False,
             scripted=self._scripts is not None and node.kind != "SUBDAG",
         )
@@ -155,7 +157,7 @@ class NodeJobs:
         return parts
 
     def _defaults(self) -> Iterator[str]:
-        """What a node's own file may override."""
+        """The lines that a node inherits from its manager, and that its own file may override."""
         for attribute, command in (
             ("AcctGroup", "accounting_group"),
             ("AcctGroupUser", "accounting_group_user"),
@@ -165,7 +167,7 @@ class NodeJobs:
             if value := self._manager.string(attribute):
                 yield _definition(command, literal_text(value))
 
-    def _marks(self, graph: Graph, node: Node, state: Progress) -> Iterator[str]:
+    def _dagman_attributes(self, graph: Graph, node: Node, state: Progress) -> Iterator[str]:
         manager, settings = self._manager, self._settings
         attributes: dict[str, str | int] = {
             "DAGManJobId": manager.integer("ClusterId"),
@@ -185,8 +187,8 @@ class NodeJobs:
         if settings.suppress_job_logs and node.kind != "SUBDAG":
             yield "log ="
 
-    def _inherited(self, node: Node, state: Progress) -> Options:
-        """A retry is never forced, so it goes on from the sub-DAG's rescue file."""
+    def _subdag_options(self, node: Node, state: Progress) -> Options:
+        """The options of a sub-DAG's manager. A retry is never forced, so it uses the rescue file."""
         own, files_dir = self._options, ""
         if own.files_dir:
             files_dir = str(self._cwd / own.files_dir / f"{quote(os.fsencode(node.name), safe='+')}.subdag")
@@ -213,7 +215,7 @@ def _inline_name(inline: Inline) -> str:
 
 
 def misplaced(node: Node, cwd: Path) -> str:
-    """The way out, if its file is missing only because the DAG was started from another folder."""
+    """Advice for a node whose file is missing only because the DAG was started from another folder."""
     home = os.path.dirname(node.place.source)
     if isinstance(node.source, Inline) or (cwd / node.folder / node.source).exists():
         return ""
@@ -222,7 +224,7 @@ def misplaced(node: Node, cwd: Path) -> str:
 
 
 def located(error: InputError, node: Node, cwd: Path) -> InputError:
-    """With its line in the DAG file, if it is in an inline description."""
+    """The error, placed at its line in the DAG file if it is in an inline description or in VARS."""
     inline, place = node.source, error.place
     if isinstance(inline, Inline) and place and place.source == _inline_name(inline):
         return InputError(Place(inline.place.source, inline.place.line + place.line), error.cause, error.fix)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from condorlet import HTCONDOR_VERSION
 from condorlet.classad import unparse
-from condorlet.dagman.course import Course
+from condorlet.dagman.state import DagState
 from condorlet.errors import InputError
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.settings import LIMIT_ATTRIBUTES, Settings
@@ -22,7 +22,7 @@ from condorlet.proto.text import as_bytes
 
 _WARNING = re.compile(r"(?am)^\S+ \S+ Warning: (.*)")
 _SCAN_INTERVAL = 5.0
-"""Seconds. HTCondor's manager looks no more often, so it writes no unchanged status file more often."""
+"""The fewest seconds between writes of an unchanged status file: HTCondor's manager's scan interval."""
 _COUNTED: dict[Stage, str] = {
     "done": "Done",
     "pre": "Prerun",
@@ -45,15 +45,15 @@ _NODE_STATUS: dict[Stage, tuple[int, str, str]] = {
 }
 
 
-def ad_counts(course: Course, settings: Settings) -> dict[str, int]:
-    jobs = course.jobs
+def ad_counts(dag: DagState, settings: Settings) -> dict[str, int]:
+    jobs = dag.jobs
     limits = {name: getattr(settings, field) for field, name in LIMIT_ATTRIBUTES.items()}
     return {
-        "DAG_Status": int(course.status),
+        "DAG_Status": int(dag.status),
         "DAG_InRecovery": 0,
-        "DAG_NodesTotal": course.stages.total(),
-        **{f"DAG_Nodes{word}": course.stages[stage] for stage, word in _COUNTED.items()},
-        "DAG_NodesHoldrun": course.hold_scripts,
+        "DAG_NodesTotal": dag.stages.total(),
+        **{f"DAG_Nodes{word}": dag.stages[stage] for stage, word in _COUNTED.items()},
+        "DAG_NodesHoldrun": dag.hold_scripts,
         "DAG_JobsSubmitted": jobs.total(),
         "DAG_JobsIdle": jobs[JobStatus.IDLE],
         "DAG_JobsHeld": jobs[JobStatus.HELD],
@@ -75,18 +75,18 @@ def warning_line(text: str) -> str:
 
 
 def logged_warnings(folder: Path) -> list[str]:
-    """Each once, from the logs of the managers whose files are below it."""
+    """The distinct warnings in the logs of all the managers whose files are below the folder."""
     logs = (log.read_text("utf-8", "surrogateescape") for log in sorted(folder.rglob("*.dagman.out")))
     return list(dict.fromkeys(text for log in logs for text in _WARNING.findall(log)))
 
 
-def summary(course: Course) -> list[str]:
-    """As HTCondor's log has it, for the tools that read it there."""
+def summary(dag: DagState) -> list[str]:
+    """The closing table of node counts, as HTCondor's log has it, for the tools that read it there."""
     titles = ("Done", "Pre", "Queued", "Post", "Ready", "Un-Ready", "Failed", "Futile")
-    rows = (titles, ["==="] * len(titles), [str(course.stages[stage]) for stage in _COUNTED])
+    rows = (titles, ["==="] * len(titles), [str(dag.stages[stage]) for stage in _COUNTED])
     return [
-        f"DAG status: {course.status:d} (DAG_STATUS_{DagStatus(course.status).name})",
-        f"Of {course.stages.total()} nodes total:",
+        f"DAG status: {dag.status:d} (DAG_STATUS_{DagStatus(dag.status).name})",
+        f"Of {dag.stages.total()} nodes total:",
         *(
             "   ".join(cell.rjust(len(title) + 1) for cell, title in zip(row, titles, strict=True))
             for row in rows
@@ -94,27 +94,27 @@ def summary(course: Course) -> list[str]:
     ]
 
 
-class Snapshots:
-    """The files that show the whole DAG. Each costs as much as the DAG is large, so they are kept apart."""
+class StatusFiles:
+    """The node status file and the DOT file. Writing them costs more for a large DAG, so it is spaced out."""
 
-    def __init__(self, course: Course, dags: Iterable[str], cwd: Path) -> None:
-        self._course = course
+    def __init__(self, dag: DagState, dags: Iterable[str], cwd: Path) -> None:
+        self._dag = dag
         self._dags = list(dags)
         self._cwd = cwd
-        self._extras = extras = course.graph.extras
+        self._extras = extras = dag.graph.extras
         self._interval = max(
-            extras.status_file.seconds if extras.status_file else 0, len(course.graph.nodes) / 1000
+            extras.status_file.seconds if extras.status_file else 0, len(dag.graph.nodes) / 1000
         )
         self._written = -math.inf
         self._has_changed = False
         self._dot_numbers = itertools.count()
-        self.alarm = 0.0
-        """When they are next due."""
+        self.wake_at = 0.0
+        """When the files are next due to be written."""
 
     def changed(self) -> None:
         self._has_changed = True
         if self._extras.status_file or (self._extras.dot and self._extras.dot.updates):
-            self.alarm = self._written + self._interval
+            self.wake_at = self._written + self._interval
 
     def write(self, now: float) -> None:
         if status := self._extras.status_file:
@@ -123,46 +123,46 @@ class Snapshots:
             names = (f"{dot.file}.{number}" for number in self._dot_numbers)
             unused = (name for name in names if not os.path.lexists(self._cwd / name))
             self._replace(dot.file if dot.overwrites else next(unused), self._dot(now, dot.header))
-        self._written, self.alarm, self._has_changed = now, math.inf, False
+        self._written, self.wake_at, self._has_changed = now, math.inf, False
         if status and status.always_updates:
-            self.alarm = now + max(self._interval, _SCAN_INTERVAL)
+            self.wake_at = now + max(self._interval, _SCAN_INTERVAL)
 
     def _replace(self, name: str, text: str) -> None:
-        draft = self._cwd / f"{name}.tmp"
-        draft.write_bytes(as_bytes(text))
-        draft.replace(self._cwd / name)
+        temporary = self._cwd / f"{name}.tmp"
+        temporary.write_bytes(as_bytes(text))
+        temporary.replace(self._cwd / name)
 
     def _status(self, now: float) -> str:
-        course, code = self._course, self._course.exit_code
+        dag, code = self._dag, self._dag.exit_code
         whole = {
             "Type": '"DagStatus"',
             "DagFiles": "{" + ", ".join(map(unparse, self._dags)) + "}",
             "Timestamp": int(now),
             "DagStatus": _status_text("queued" if code is None else "failed" if code else "done"),
-            "NodesTotal": course.stages.total(),
-            **{f"Nodes{word.removesuffix('run')}": course.stages[stage] for stage, word in _COUNTED.items()},
-            "JobProcsHeld": course.jobs[JobStatus.HELD],
-            "JobProcsIdle": course.jobs[JobStatus.IDLE] + course.jobs[JobStatus.HELD],
+            "NodesTotal": dag.stages.total(),
+            **{f"Nodes{word.removesuffix('run')}": dag.stages[stage] for stage, word in _COUNTED.items()},
+            "JobProcsHeld": dag.jobs[JobStatus.HELD],
+            "JobProcsIdle": dag.jobs[JobStatus.IDLE] + dag.jobs[JobStatus.HELD],
         }
         end = {"Type": '"StatusEnd"', "EndTime": int(now)}
         end["NextUpdate"] = int(now + self._interval) if code is None else 0
-        ads = [whole, *map(self._node_status, course.progress), end]
+        ads = [whole, *map(self._node_status, dag.progress), end]
         return "".join("[\n" + "".join(map(_assignment, ad.items())) + "]\n" for ad in ads)
 
     def _node_status(self, name: str) -> dict[str, object]:
-        state = self._course.progress[name]
-        flight = self._course.flights.get(state.cluster)
+        state = self._dag.progress[name]
+        queued = self._dag.in_queue.get(state.cluster)
         details = state.why if state.stage in ("failed", "futile") else ""
-        if flight:
-            details = "not_idle" if flight.count(JobStatus.RUNNING) else "idle"
+        if queued:
+            details = "not_idle" if queued.count(JobStatus.RUNNING) else "idle"
         return {
             "Type": '"NodeStatus"',
             "Node": unparse(name),
             "NodeStatus": _status_text(state.stage),
             "StatusDetails": unparse(details),
             "RetryCount": state.retry,
-            "JobProcsQueued": flight.size - flight.results.total() if flight else 0,
-            "JobProcsHeld": flight.count(JobStatus.HELD) if flight else 0,
+            "JobProcsQueued": queued.size - queued.results.total() if queued else 0,
+            "JobProcsHeld": queued.count(JobStatus.HELD) if queued else 0,
         }
 
     def _dot(self, now: float, header: str) -> str:
@@ -175,10 +175,13 @@ class Snapshots:
                 lines += read_text(self._cwd / header, name=header).removesuffix("\n").split("\n")
             except InputError as error:  # As in HTCondor, the DAG and its picture go on without it.
                 lines.append(f"// {error.cause!r}")
-        for name, state in self._course.progress.items():
+        for name, state in self._dag.progress.items():
             label = unparse(f"{name} ({_NODE_STATUS[state.stage][2]})")
             lines.append(f"{unparse(name)} [shape=ellipse label={label}];")
-        lines += [f"{group(link.parents)} -> {group(link.children)};" for link in self._course.graph.links]
+        lines += [
+            f"{group(dependency.parents)} -> {group(dependency.children)};"
+            for dependency in self._dag.graph.dependencies
+        ]
         return "digraph DAG {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
 
@@ -195,45 +198,45 @@ def _assignment(item: tuple[str, object]) -> str:
     )
 
 
-def metrics(course: Course, header: Header, began: float, now: float, version: int) -> str:
+def metrics(dag: DagState, header: Header, began: float, now: float, version: int) -> str:
     found: dict[str, object] = {"client": "condor_dagman", "version": HTCONDOR_VERSION, "type": "metrics"}
     found |= {"start_time": round(began, 3), "end_time": round(now, 3), "duration": round(now - began, 3)}
-    found |= {"exitcode": course.exit_code, "dagman_id": str(header.cluster)}
+    found |= {"exitcode": dag.exit_code, "dagman_id": str(header.cluster)}
     found |= {"parent_dagman_id": str(header.parent or ""), "rescue_dag_number": header.rescue}
-    found |= _first_counts(course) if version == 1 else _counts(course)
-    return json.dumps(found | {"DagStatus": int(course.status)}, indent=4, separators=(",", ":")) + "\n"
+    found |= _first_counts(dag) if version == 1 else _counts(dag)
+    return json.dumps(found | {"DagStatus": int(dag.status)}, indent=4, separators=(",", ":")) + "\n"
 
 
-def _counts(course: Course) -> dict[str, int]:
-    """As in HTCondor, a job has succeeded if it has completed, whatever its exit code."""
-    submitted, completed = course.jobs.total(), course.jobs[JobStatus.COMPLETED]
+def _counts(dag: DagState) -> dict[str, int]:
+    """The counts in version 2 of the metrics. As in HTCondor, any job that completed has succeeded."""
+    submitted, completed = dag.jobs.total(), dag.jobs[JobStatus.COMPLETED]
     return {
         "metrics_version": 2,
-        "has_final_node": course.graph.final is not None,
-        **_tally(course, "nodes", "JOB", "FINAL"),
-        **_tally(course, "dag_nodes", "SUBDAG"),
+        "has_final_node": dag.graph.final is not None,
+        **_tally(dag, "nodes", "JOB", "FINAL"),
+        **_tally(dag, "dag_nodes", "SUBDAG"),
         "provisioner_nodes": 0,
-        **_tally(course, "service_nodes", "SERVICE"),
-        "total_nodes": len(course.progress),
-        "total_nodes_run": course.stages["done"] + course.stages["failed"],
+        **_tally(dag, "service_nodes", "SERVICE"),
+        "total_nodes": len(dag.progress),
+        "total_nodes_run": dag.stages["done"] + dag.stages["failed"],
         "jobs_submitted": submitted,
         "jobs_succeeded": completed,
         "jobs_failed": submitted - completed,
     }
 
 
-def _first_counts(course: Course) -> dict[str, int]:
-    """Version 1 calls nodes jobs."""
+def _first_counts(dag: DagState) -> dict[str, int]:
+    """The counts in version 1 of the metrics, which calls nodes jobs."""
     return {
-        **_tally(course, "jobs", "JOB", "FINAL"),
-        **_tally(course, "dag_jobs", "SUBDAG"),
-        "total_jobs": course.stages.total(),
-        "total_jobs_run": course.stages["done"] + course.stages["failed"],
+        **_tally(dag, "jobs", "JOB", "FINAL"),
+        **_tally(dag, "dag_jobs", "SUBDAG"),
+        "total_jobs": dag.stages.total(),
+        "total_jobs_run": dag.stages["done"] + dag.stages["failed"],
     }
 
 
-def _tally(course: Course, key: str, *kinds: str) -> dict[str, int]:
-    stages = [course.progress[name].stage for name, node in course.graph.nodes.items() if node.kind in kinds]
+def _tally(dag: DagState, key: str, *kinds: str) -> dict[str, int]:
+    stages = [dag.progress[name].stage for name, node in dag.graph.nodes.items() if node.kind in kinds]
     return {
         key: len(stages),
         f"{key}_failed": stages.count("failed"),

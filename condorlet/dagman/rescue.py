@@ -31,7 +31,7 @@ class Rescues:
         return sorted(int(found[1]) for found in map(pattern.fullmatch, names) if found)
 
     def to_run(self) -> int:
-        """The number of the one to start from; 0 for none."""
+        """The number of the rescue file to start from; 0 for none."""
         if chosen := self._options.do_rescue_from:
             if chosen not in self._numbers():
                 raise InputError(
@@ -42,7 +42,7 @@ class Rescues:
         return max(usable, default=0) if self._settings.auto_rescue else 0
 
     def to_write(self) -> int:
-        """Once there are as many as the config allows, the last is written over. 0 if it allows none."""
+        """The next rescue file's number; 0 if none is allowed. At the limit, the last is written over."""
         return min(max(self._numbers(), default=0) + 1, self._settings.most_rescues)
 
     def retire_after(self, number: int) -> None:
@@ -50,7 +50,7 @@ class Rescues:
             path.replace(f"{path}.old")
 
     def applied(self, number: int, graph: Graph) -> Graph:
-        """The graph as that file amends it."""
+        """The graph as the rescue file with that number amends it."""
         name, nodes = self.name(number), dict(graph.nodes)
         for statement in statements(read_text(self._cwd / name, name=name), name):
             if statement.keyword not in ("DONE", "RETRY"):
@@ -62,12 +62,12 @@ class Rescues:
                 nodes[named] = node._replace(done=node.kind != "FINAL")
             else:
                 nodes[named] = node._replace(retries=statement.integer("the number of retries", 0))
-        return Graph(nodes, graph.links, graph.limits, graph.extras)
+        return Graph(nodes, graph.dependencies, graph.limits, graph.extras)
 
     def write(self, number: int, graph: Graph, progress: Mapping[str, Progress], now: float) -> None:
-        draft = self._cwd / f"{self.name(number)}.tmp"
-        draft.write_text(self._text(graph, progress, now), encoding="utf-8", errors="surrogateescape")
-        draft.replace(self._cwd / self.name(number))
+        temporary = self._cwd / f"{self.name(number)}.tmp"
+        temporary.write_text(self._text(graph, progress, now), encoding="utf-8", errors="surrogateescape")
+        temporary.replace(self._cwd / self.name(number))
 
     def _text(self, graph: Graph, progress: Mapping[str, Progress], now: float) -> str:
         nodes = [(node, progress[name]) for name, node in graph.nodes.items() if node.kind != "SERVICE"]

@@ -19,7 +19,10 @@ from condorlet.model.outcomes import NODES_ATTRIBUTE, BadOutcome, Exit, Outcome,
 
 
 class NodeScripts:
-    """A job with no entry exits with 0, as does a PRE script. A POST script fails if its job did."""
+    """A DAG's scripted outcomes.
+
+    A job with no entry exits with 0, as does a PRE script. A POST script with none fails if its job did.
+    """
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
@@ -46,7 +49,7 @@ class NodeScripts:
             raise BadOutcome(f"The job's {NODES_ATTRIBUTE} is no table of outcomes.") from None
 
     def line(self) -> str:
-        """For the manager's submit description."""
+        """The line that carries these outcomes in the manager's submit description."""
         return attribute_line(NODES_ATTRIBUTE, json.dumps(self._texts, separators=(",", ":")))
 
     def within(self, subdag: Node) -> "NodeScripts":
@@ -57,16 +60,16 @@ class NodeScripts:
         )
 
     def for_job(self, node: Node, state: Progress) -> list[Outcome]:
-        """Each retry is a new job, which goes on from where the last one stopped."""
+        """The outcomes for a node's next job. Each retry goes on from where the last job stopped."""
         script = self._find(node, "") or [Exit(0)]
         return script[min(state.turns[1], len(script) - 1) :]
 
     def has_outcomes(self, node: Node, when: When | None = None) -> bool:
-        """For that script of the node, or else for its job. Without any, its result is assumed."""
+        """Whether that script of the node, or else its job, has outcomes. If not, its result is assumed."""
         return bool(self._find(node, f" {when}" if when else ""))
 
     def for_script(self, node: Node, when: When, state: Progress) -> tuple[float, int]:
-        """How many seconds it takes, and its result."""
+        """How many seconds the node's script takes, and its result."""
         if script := self._find(node, f" {when}"):
             return _played(script[min(state.turns[0 if when == "PRE" else 2], len(script) - 1)])
         result = state.job_return if when == "POST" else 0
@@ -78,7 +81,7 @@ class NodeScripts:
 
 
 def with_outcomes(options: Options, scripts: Mapping[str, Sequence[Outcome]], cwd: Path) -> Options:
-    """The options of a manager that runs no program, and plays these."""
+    """The options of a manager that runs no program, and plays these outcomes instead."""
     graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
     return options.with_option("append", NodeScripts.given(scripts, graph, cwd).line())
 

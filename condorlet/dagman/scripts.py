@@ -14,8 +14,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from condorlet.dagman.course import Course
 from condorlet.dagman.scripted import NodeScripts
+from condorlet.dagman.state import DagState
 from condorlet.lang.dag.graph import Node, When
 from condorlet.model.dag.progress import JOB_REMOVED, ending
 
@@ -28,19 +28,19 @@ class Ended(NamedTuple):
     when: When
     result: int
     note: str = ""
-    """What to say of it, if its result does not tell."""
+    """How to word the script's end, if its result alone does not say."""
 
 
-def script_words(course: Course, node: Node, when: When, manager: int) -> list[str]:
-    """As in HTCondor, a macro is a whole word, in any case."""
-    state, stages = course.progress[node.name], course.stages
+def script_words(dag: DagState, node: Node, when: When, manager: int) -> list[str]:
+    """A script's command line, with macros expanded. As in HTCondor, each is a whole word, in any case."""
+    state, stages = dag.progress[node.name], dag.stages
     macros: dict[str, object] = {
         **dict.fromkeys(("$JOB", "$NODE"), node.name),
         # As in HTCondor, this tells a POST script that a submit which failed is not retried.
         "$RETRY": node.retries if state.was_refused else state.retry,
         "$MAX_RETRIES": node.retries,
         "$DAGID": manager,
-        "$DAG_STATUS": int(course.status),
+        "$DAG_STATUS": int(dag.status),
         "$NODE_COUNT": stages.total(),
         **{f"${stage.upper()}_COUNT": stages[stage] for stage in ("queued", "done", "failed", "futile")},
     }
@@ -65,47 +65,46 @@ def script_words(course: Course, node: Node, when: When, manager: int) -> list[s
 
 
 class PlayedScripts:
-    """They take pool time, and no process."""
+    """Plays scripts' scripted outcomes. They take pool time, and start no process."""
 
     def __init__(self, scripts: NodeScripts) -> None:
-        self.stirred = asyncio.Event()
-        """Never set: they end by the alarm."""
+        self.has_ended = asyncio.Event()
+        """Never set, since played scripts end at `wake_at`."""
         self._scripts = scripts
         self._order = itertools.count()
         self._playing: list[tuple[float, int, Ended]] = []
 
     @property
-    def alarm(self) -> float:
+    def wake_at(self) -> float:
         return self._playing[0][0] if self._playing else math.inf
 
-    def start(self, course: Course, node: Node, when: When, now: float) -> None:
-        seconds, result = self._scripts.for_script(node, when, course.progress[node.name])
+    def start(self, dag: DagState, node: Node, when: When, now: float) -> None:
+        seconds, result = self._scripts.for_script(node, when, dag.progress[node.name])
         note = ""
         if not self._scripts.has_outcomes(node, when):
             note = f"was not run, and is assumed to exit with {result}"
-            note += f" since the job {ending(course.progress[node.name].job_return)}" * bool(result)
+            note += f" since the job {ending(dag.progress[node.name].job_return)}" * bool(result)
         heapq.heappush(self._playing, (now + seconds, next(self._order), Ended(node, when, result, note)))
 
     def ended(self, now: float) -> list[Ended]:
         ended = []
-        while self.alarm <= now:
+        while self.wake_at <= now:
             ended.append(heapq.heappop(self._playing)[2])
         return ended
 
-    def kill_unwanted(self, course: Course) -> None:
+    def kill_unwanted(self, dag: DagState) -> None:
         self._playing = sorted(
-            (due if course.awaits(end.node, end.when) else 0.0, order, end)
-            for due, order, end in self._playing
+            (due if dag.awaits(end.node, end.when) else 0.0, order, end) for due, order, end in self._playing
         )
 
 
 class RealScripts:
-    """Each runs in its node's folder, with the manager's environment."""
+    """Runs scripts as processes, each in its node's folder and with the manager's environment."""
 
-    alarm = math.inf
+    wake_at = math.inf
 
     def __init__(self, cwd: Path, environ: Mapping[str, str], manager: int) -> None:
-        self.stirred = asyncio.Event()
+        self.has_ended = asyncio.Event()
         """Set while `ended` has something to give."""
         self._cwd = cwd
         self._environ = environ
@@ -113,8 +112,8 @@ class RealScripts:
         self._running: dict[subprocess.Popen[bytes], tuple[Node, When]] = {}
         self._ended: list[Ended] = []
 
-    def start(self, course: Course, node: Node, when: When, now: float) -> None:
-        program, *arguments = script_words(course, node, when, self._manager)
+    def start(self, dag: DagState, node: Node, when: When, now: float) -> None:
+        program, *arguments = script_words(dag, node, when, self._manager)
         folder = self._cwd / node.folder
         file, streams = node.scripts[when].debug or (os.devnull, "ALL")
         try:
@@ -148,12 +147,12 @@ class RealScripts:
 
     def ended(self, now: float) -> list[Ended]:
         ended, self._ended = self._ended, []
-        self.stirred.clear()
+        self.has_ended.clear()
         return ended
 
-    def kill_unwanted(self, course: Course) -> None:
+    def kill_unwanted(self, dag: DagState) -> None:
         for process, (node, when) in self._running.items():
-            if process.returncode is None and not course.awaits(node, when):
+            if process.returncode is None and not dag.awaits(node, when):
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
 
@@ -162,4 +161,4 @@ class RealScripts:
 
     def _report(self, ended: Ended) -> None:
         self._ended.append(ended)
-        self.stirred.set()
+        self.has_ended.set()

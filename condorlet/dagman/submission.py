@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from condorlet.classad import unparse
 from condorlet.client.folder import PoolFolder
+from condorlet.dagman.locking import locked, still_queued, still_queued_error
 from condorlet.dagman.rescue import Rescues
-from condorlet.dagman.succession import displacing, locked, still_queued
 from condorlet.errors import CondorletError, InputError
 from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Graph
@@ -32,7 +32,7 @@ class ManagerJob(NamedTuple):
     file: str
     graph: Graph
     rescue: int
-    """The number of the rescue file that it will start from; 0 for none."""
+    """The number of the rescue file that the manager will start from; 0 for none."""
     warnings: list[str]
 
 
@@ -75,9 +75,11 @@ def prepare_dag(
         other = _unfinished(options, cwd)
         displaced = other if other and queue and list(queue(still_queued(other))) else None
         if not (options.force or rescue or options.update_submit or options.do_recovery):
-            _refuse_to_overwrite(options, cwd, str(displacing(displaced)) if displaced else _choices(other))
+            _refuse_to_overwrite(
+                options, cwd, str(still_queued_error(displaced)) if displaced else _choices(other)
+            )
         if displaced:
-            raise displacing(displaced)
+            raise still_queued_error(displaced)
         if options.force:
             _clear(options, cwd, keep_journal=other is not None)
             rescues.retire_after(rescue)
@@ -114,7 +116,10 @@ def _unfinished(options: Options, cwd: Path) -> Header | None:
 
 
 def _clear(options: Options, cwd: Path, *, keep_journal: bool) -> None:
-    """An unfinished journal is all that a held manager has to keep the next one off, and to go on from."""
+    """Delete the last run's files, for -force.
+
+    An unfinished journal is kept: a held manager needs it to go on, and to keep the next manager off.
+    """
     with locked(cwd / options.file("lock")):
         for suffix in (*_NOT_TO_OVERWRITE, *["journal"] * (not keep_journal), "lock"):
             with contextlib.suppress(FileNotFoundError):
@@ -122,7 +127,7 @@ def _clear(options: Options, cwd: Path, *, keep_journal: bool) -> None:
 
 
 def _lift_halt(options: Options, cwd: Path, *, may_be_under_way: bool) -> list[str]:
-    """Returns any warning. A run that is under way may not have seen its halt file yet."""
+    """Delete the halt file, or return a warning if a run that is under way may not have seen it yet."""
     if not os.path.lexists(halt := cwd / options.halt_file):  # its folder may be read-only
         return []
     # A run with its files elsewhere shares the halt file with one that has them beside the DAG.
@@ -196,7 +201,7 @@ def attribute_line(name: str, value: str | int) -> str:
 
 
 def literal_text(text: str) -> str:
-    """For a submit description, in which it must expand to itself."""
+    """The text, escaped so that it expands to itself in a submit description."""
     return text.replace("$", "$(DOLLAR)")
 
 

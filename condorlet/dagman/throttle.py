@@ -13,7 +13,7 @@ _Entry = tuple[float, int, str]
 
 
 class Throttle:
-    """By priority, and then in the order in which they became ready. A SERVICE node is first, and free."""
+    """Orders ready nodes by priority, then by when they became ready. SERVICE nodes go first, uncounted."""
 
     def __init__(self, nodes: Mapping[str, Node], limits: Mapping[str, int], settings: Settings) -> None:
         self._nodes = nodes
@@ -21,8 +21,8 @@ class Throttle:
         self._settings = settings
         self._order = itertools.count(1)
         self._ready: list[_Entry] = []
-        self._parked: defaultdict[str, list[_Entry]] = defaultdict(list)
-        """By category, those that found it full. Each is looked at again only when there is room for it."""
+        self._blocked: defaultdict[str, list[_Entry]] = defaultdict(list)
+        """The ready nodes whose category was full. Each is tried again only when the category has room."""
         self._by_category: Counter[str] = Counter()
         self._queued = 0
 
@@ -38,7 +38,7 @@ class Throttle:
             node = self._nodes[entry[2]]
             if self._by_category[node.category] < self._limits.get(node.category, math.inf):
                 return node
-            heapq.heappush(self._parked[node.category], entry)
+            heapq.heappush(self._blocked[node.category], entry)
         return None
 
     def enter(self, node: Node) -> None:
@@ -50,8 +50,8 @@ class Throttle:
         if node.kind != "SERVICE":
             self._queued -= 1
             self._by_category[node.category] -= 1
-        if parked := self._parked.get(node.category):
-            heapq.heappush(self._ready, heapq.heappop(parked))
+        if blocked := self._blocked.get(node.category):
+            heapq.heappush(self._ready, heapq.heappop(blocked))
 
     def clear(self) -> None:
-        self._ready, self._parked = [], defaultdict(list)
+        self._ready, self._blocked = [], defaultdict(list)

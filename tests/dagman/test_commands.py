@@ -192,12 +192,12 @@ def test_a_real_script_ends_with_its_manager_and_a_removal_runs_the_final_node(s
 def test_a_manager_that_cannot_read_the_config_again_keeps_its_nodes(run, sim, monkeypatch):
     dag = run(jobs("A"), {"A": [Runs(hours=1)]})
     dag.manager.hold()
-    usual = manager.Surroundings
+    usual = manager.ManagerContext
 
     def spoilt():
         raise InputError(None, "the config is spoilt")
 
-    monkeypatch.setattr(manager, "Surroundings", lambda *a, **k: usual(*a, **k)._replace(config=spoilt))
+    monkeypatch.setattr(manager, "ManagerContext", lambda *a, **k: usual(*a, **k)._replace(config=spoilt))
     dag.manager.release()
     assert "the config is spoilt" in dag.manager.ad["HoldReason"]
 

@@ -10,8 +10,8 @@ from random import Random
 
 import pytest
 
+from condorlet.dagman.locking import locked
 from condorlet.dagman.scripts import PlayedScripts
-from condorlet.dagman.succession import locked
 from condorlet.errors import InputError
 from condorlet.model.dag.journal import FORMAT, End, read_journal
 from condorlet.pool.simulation.managers import ManagerLauncher

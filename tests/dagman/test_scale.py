@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from condorlet.dagman.course import Course
 from condorlet.dagman.node_jobs import node_macros
+from condorlet.dagman.state import DagState
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.settings import Settings
 from support.dags import chain, jobs, layers, read
@@ -18,13 +18,13 @@ SHAPES = {
 
 
 def play(graph, result):
-    course, clusters = Course(graph, Settings(), {}), iter(range(1, sys.maxsize))
-    while course.exit_code is None:
-        while node := course.next_node():
+    dag, clusters = DagState(graph, Settings(), {}), iter(range(1, sys.maxsize))
+    while dag.exit_code is None:
+        while node := dag.next_node():
             node_macros(graph, node, Settings(), 0)
-            course.reserved(course.board(node, 1), next(clusters))
-        course.job_changed(next(iter(course.flights)), 0, JobStatus.COMPLETED, result)
-    assert course.exit_code == result
+            dag.reserved(dag.new_cluster(node, 1), next(clusters))
+        dag.job_changed(next(iter(dag.in_queue)), 0, JobStatus.COMPLETED, result)
+    assert dag.exit_code == result
 
 
 def lines_a_node(folder, shape, size, result):

@@ -105,7 +105,7 @@ class _Walk:
         is_missing = (
             isinstance(node.source, str) and not (self._submitter.cwd / node.folder / node.source).exists()
         )
-        if is_missing and ("PRE" in node.scripts or graph.above[node.name]):
+        if is_missing and ("PRE" in node.scripts or graph.incoming[node.name]):
             message = f"{node.source} is not here, so {node.name} is not checked."
             return note(Code.ASSUMED, node.place, message, "A script or an earlier node must write it.")
         return Finding(
@@ -204,7 +204,10 @@ def _unrunnable_scripts(graph: Graph, node: Node, cwd: Path) -> Iterator[Finding
                 Code.WARNING, script.place, f"{program} is not executable.", f"Run: chmod +x {program}"
             )
         elif (
-            not os.path.exists(path) and when == "PRE" and node.kind != "FINAL" and not graph.above[node.name]
+            not os.path.exists(path)
+            and when == "PRE"
+            and node.kind != "FINAL"
+            and not graph.incoming[node.name]
         ):
             fix = "A script is found from its node's folder, and not through PATH."
             yield note(Code.WARNING, script.place, f"{program} is not here.", fix)

@@ -42,7 +42,7 @@ def _own_pool(job_ad: Path) -> PoolFolder:
 async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
     from condorlet.client.client import owners_pass
     from condorlet.dagman.link import own_job
-    from condorlet.dagman.manager import Surroundings, manage
+    from condorlet.dagman.manager import ManagerContext, manage
     from condorlet.runtime.rpc.peers import GrpcNetwork
 
     endpoints = await _endpoints(folder)
@@ -51,7 +51,7 @@ async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
         schedd = network.connect(services.Schedd, addresses["schedd"])
         node_jobs = network.connect(services.NodeJobs, addresses["schedd"])
         job = await own_job(schedd, job_ad)
-        return await manage(job, argv, Surroundings(schedd, node_jobs, pool_config, os.environ))
+        return await manage(job, argv, ManagerContext(schedd, node_jobs, pool_config, os.environ))
     finally:
         await network.close()
 

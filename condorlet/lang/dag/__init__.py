@@ -1,5 +1,5 @@
 """The DAG language: `statements` splits a file, and `reader` makes a `graph` of it.
 
-`options` are condor_submit_dag's, and `settings` are those with the DAGMAN_* knobs. `condorlet.dagman`
-runs a DAG.
+`options` are condor_submit_dag's, and `settings` combines them with the DAGMAN_* knobs. The package only
+reads files; `condorlet.dagman` runs a DAG.
 """

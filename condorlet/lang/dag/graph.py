@@ -26,7 +26,7 @@ class Variable(NamedTuple):
     value: str
     place: Place
     append: bool | None
-    """Whether it is defined after the submit file's own lines. None leaves that to the config."""
+    """Whether the macro is defined after the submit file's own lines. None leaves that to the config."""
 
 
 class Inline(NamedTuple):
@@ -40,10 +40,10 @@ class Node(NamedTuple):
     name: str
     kind: Literal["JOB", "SUBDAG", "FINAL", "SERVICE"]
     source: str | Inline
-    """Its submit file, or for a SUBDAG its DAG file, from `folder`."""
+    """The node's submit file, or for a SUBDAG its DAG file, relative to `folder`."""
     place: Place
     folder: str = ""
-    """Where it is submitted and its scripts run, from the manager's folder."""
+    """Where the node is submitted and its scripts run, relative to the manager's folder."""
     noop: bool = False
     done: bool = False
     variables: tuple[Variable, ...] = ()
@@ -58,8 +58,8 @@ class Node(NamedTuple):
     category: str = ""
 
 
-class Link(NamedTuple):
-    """One PARENT ... CHILD line. It is never spelt out pair by pair, which could take its length squared."""
+class Dependency(NamedTuple):
+    """One PARENT ... CHILD line. It is never expanded into pairs, which could take its length squared."""
 
     parents: tuple[str, ...]
     children: tuple[str, ...]
@@ -70,7 +70,7 @@ class Dot(NamedTuple):
     file: str
     updates: bool = False
     overwrites: bool = True
-    """Otherwise each picture gets a file of its own, with the next free number after the name."""
+    """Whether to reuse the file. If not, each picture gets the next free number after the name."""
     header: str = ""
     """A file of further DOT commands."""
 
@@ -78,9 +78,9 @@ class Dot(NamedTuple):
 class StatusFile(NamedTuple):
     file: str
     seconds: int = 60
-    """The least between updates."""
+    """The least time between updates."""
     always_updates: bool = False
-    """Even if no node has changed."""
+    """Whether to update the file even if no node has changed."""
 
 
 class Extras:
@@ -97,51 +97,55 @@ class Extras:
 
 
 class Graph:
-    """Raises InputError if the links form a cycle."""
+    """A DAG's nodes and dependencies. Raises InputError if they form a cycle."""
 
     def __init__(
-        self, nodes: Mapping[str, Node], links: Sequence[Link], limits: Mapping[str, int], extras: Extras
+        self,
+        nodes: Mapping[str, Node],
+        dependencies: Sequence[Dependency],
+        limits: Mapping[str, int],
+        extras: Extras,
     ) -> None:
         self.nodes = nodes
-        """By name, in the order of the files."""
-        self.links = links
+        """The nodes by name, in the order of the files."""
+        self.dependencies = dependencies
         self.limits = limits
         """MAXJOBS, by category."""
         self.extras = extras
         self.final = next((node for node in nodes.values() if node.kind == "FINAL"), None)
-        self.above: dict[str, list[int]] = {name: [] for name in nodes}
-        """For each node, the positions of the links in which it is a child."""
-        self.below: dict[str, list[int]] = {name: [] for name in nodes}
-        for position, link in enumerate(links):
-            for name in link.parents:
-                self.below[name].append(position)
-            for name in link.children:
-                self.above[name].append(position)
+        self.incoming: dict[str, list[int]] = {name: [] for name in nodes}
+        """For each node, the positions of the dependencies in which it is a child."""
+        self.outgoing: dict[str, list[int]] = {name: [] for name in nodes}
+        for position, dependency in enumerate(dependencies):
+            for name in dependency.parents:
+                self.outgoing[name].append(position)
+            for name in dependency.children:
+                self.incoming[name].append(position)
         self._parent_lists: dict[tuple[int, ...], str] = {}
         self._refuse_cycle()
 
     def parents(self, name: str) -> Iterator[str]:
-        """One that two lines name comes twice."""
-        return (parent for position in self.above[name] for parent in self.links[position].parents)
+        """A node's parents. A parent that two lines name comes twice."""
+        return (parent for position in self.incoming[name] for parent in self.dependencies[position].parents)
 
     def parent_list(self, name: str) -> str:
-        """Their names with commas between; empty if they are very many, as in HTCondor."""
-        if (links := tuple(self.above[name])) not in self._parent_lists:
+        """The names of a node's parents, joined by commas; empty if they are very many, as in HTCondor."""
+        if (dependencies := tuple(self.incoming[name])) not in self._parent_lists:
             # A name takes two characters at the least, so these are enough to tell.
-            lists = (self.links[position].parents[:_LONGEST_PARENT_LIST] for position in links)
+            lists = (self.dependencies[position].parents[:_LONGEST_PARENT_LIST] for position in dependencies)
             text = ",".join(dict.fromkeys(parent for parents in lists for parent in parents))
-            self._parent_lists[links] = text if len(text) <= _LONGEST_PARENT_LIST else ""
-        return self._parent_lists[links]
+            self._parent_lists[dependencies] = text if len(text) <= _LONGEST_PARENT_LIST else ""
+        return self._parent_lists[dependencies]
 
     def _refuse_cycle(self) -> None:
-        """Takes away nodes that wait for nothing. Whatever is left is in a cycle, or below one."""
-        waiting = {name: len(links) for name, links in self.above.items() if links}
-        unmet = [len(link.parents) for link in self.links]
+        """Raise for a cycle: once nodes that wait for nothing are removed, only cycles hold any back."""
+        waiting = {name: len(dependencies) for name, dependencies in self.incoming.items() if dependencies}
+        unmet = [len(dependency.parents) for dependency in self.dependencies]
         free = [name for name in self.nodes if name not in waiting]
         while free:
-            for position in self.below[free.pop()]:
+            for position in self.outgoing[free.pop()]:
                 unmet[position] -= 1
-                for child in () if unmet[position] else self.links[position].children:
+                for child in () if unmet[position] else self.dependencies[position].children:
                     waiting[child] -= 1
                     if not waiting[child]:
                         del waiting[child]
@@ -153,8 +157,8 @@ class Graph:
         name = next(iter(stuck))
         climbed: dict[str, int] = {}
         while name not in climbed:
-            climbed[name] = position = next(each for each in self.above[name] if unmet[each])
-            name = next(parent for parent in self.links[position].parents if parent in stuck)
+            climbed[name] = position = next(each for each in self.incoming[name] if unmet[each])
+            name = next(parent for parent in self.dependencies[position].parents if parent in stuck)
         upwards = list(climbed)
         cycle = upwards[upwards.index(name) :][::-1]
         # The line to blame is the one that closes it.
@@ -163,7 +167,7 @@ class Graph:
         if len(path) > _LONGEST_CYCLE_SHOWN:
             path[6:-5] = [f"({len(path) - 11:,} more)"]
         return InputError(
-            self.links[climbed[cycle[start]]].place,
+            self.dependencies[climbed[cycle[start]]].place,
             f"this line closes a cycle: {' -> '.join(path)}",
             "No node can wait for itself. To repeat a node, use RETRY.",
         )

@@ -8,7 +8,7 @@ from condorlet.errors import InputError
 
 
 class Options(NamedTuple):
-    """None leaves a choice to the config."""
+    """The options of condor_submit_dag. A field that is None leaves the choice to the config."""
 
     dags: tuple[str, ...]
     max_jobs: int | None = None
@@ -25,7 +25,7 @@ class Options(NamedTuple):
     config: str = ""
     outfile_dir: str = ""
     files_dir: str = ""
-    """Ours: the manager's files go in this folder, and none beside the DAG."""
+    """An option that HTCondor lacks: the manager's files go in this folder, and none beside the DAG."""
     force: bool = False
     # The rest concern only the submit.
     update_submit: bool = False
@@ -42,7 +42,7 @@ class Options(NamedTuple):
     dagman: str = ""
 
     def with_option(self, name: str, value: object) -> Self:
-        """By a flag's name, with any case, dashes or underscores: `MaxJobs`, `batch-name`, `force`."""
+        """These options with one more, named in any case or punctuation: `MaxJobs`, `batch-name`."""
         key = _key(name)
         if key in _HARMLESS:
             return self
@@ -62,7 +62,7 @@ class Options(NamedTuple):
         return self._replace(**{field: taken})
 
     def file(self, suffix: str) -> str:
-        """One of the manager's files, such as `flow.dag.lock`, from its own folder."""
+        """One of the manager's files, such as `flow.dag.lock`, relative to the manager's folder."""
         base = self.dags[0]
         if folder := (suffix == "dagman.out" and self.outfile_dir) or self.files_dir:
             base = os.path.join(folder, os.path.basename(base))
@@ -70,11 +70,11 @@ class Options(NamedTuple):
 
     @property
     def halt_file(self) -> str:
-        """A person makes it, so it is beside the DAG wherever the manager's own files are."""
+        """The halt file's path. A person makes it, so it is beside the DAG even under `files_dir`."""
         return f"{self.dags[0]}.halt"
 
     def arguments(self) -> list[str]:
-        """For condor_dagman. The first few are only there because programs that read the queue know them."""
+        """condor_dagman's arguments. The first few are there only for programs that read the queue."""
         words = ["-p", "0", "-f", "-l", ".", "-Lockfile", self.file("lock")]
         words += [word for dag in self.dags for word in ("-Dag", dag)]
         for flag in _CARRIED:

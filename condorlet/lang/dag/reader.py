@@ -14,11 +14,11 @@ from typing import Any, Literal, NamedTuple, cast
 
 from condorlet.errors import InputError, Place
 from condorlet.lang.dag.graph import (
+    Dependency,
     Dot,
     Extras,
     Graph,
     Inline,
-    Link,
     Node,
     Script,
     StatusFile,
@@ -34,7 +34,7 @@ ALL_NODES = "ALL_NODES"
 _RESERVED = ("PARENT", "CHILD", ALL_NODES)
 _DEEPEST = 100
 _MOST_FILES = 200_000
-"""A few files that each splice the next one twice would otherwise be read for years."""
+"""A bound on the files read, since a few that each splice the next twice would take years."""
 _LACKING = {
     "JOBSTATE_LOG": "Delete the line. The .nodes.log file has every job's events.",
     "SAVE_POINT_FILE": "Delete the line. A DAG that fails still leaves a rescue file to go on from.",
@@ -45,34 +45,39 @@ _MACRO_NAME = re.compile(r"\+?[\w.]+", re.ASCII)
 
 
 def read_dag(files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, below: str = "") -> Graph:
-    """The nodes of several files are called `0.name`, `1.name` and so on, as in HTCondor.
+    """Read DAG files. With several, nodes are called `0.name`, `1.name` and so on, as in HTCondor.
 
     `below` reads them as if from that folder, with all paths still given from `cwd`.
     """
-    whole = _Whole(cwd)
+    builder = _GraphBuilder(cwd)
     scopes = []
     for number, file in enumerate(files):
         folder, name = os.path.split(file) if use_dag_dir else ("", file)
         folder = os.path.join(below, folder) if folder else below
-        scopes.append(_Scope(whole, f"{number}." * (len(files) > 1), folder, is_splice=False))
+        scopes.append(_Scope(builder, f"{number}." * (len(files) > 1), folder, is_splice=False))
         scopes[-1].read(name, None)
-    descriptions = _Descriptions(whole.extras.warnings)
+    descriptions = _Descriptions(builder.extras.warnings)
     for scope in reversed(scopes):
-        descriptions.take_in(scope.descriptions)
+        descriptions.merge(scope.descriptions)
     for scope in scopes:
-        descriptions.take_in(scope.spliced_descriptions)
-    for draft in whole.drafts.values():
-        if draft["kind"] != "SUBDAG":
-            draft["source"] = descriptions.by_name.get(draft["source"], draft["source"])
-    nodes = {name: Node(**_frozen(draft)) for name, draft in whole.drafts.items()}
+        descriptions.merge(scope.spliced_descriptions)
+    for spec in builder.specs.values():
+        if spec["kind"] != "SUBDAG":
+            spec["source"] = descriptions.by_name.get(spec["source"], spec["source"])
+    nodes = {name: Node(**_frozen(spec)) for name, spec in builder.specs.items()}
     if not nodes:
-        whole.extras.warnings.append(f"{files[0]}: this DAG has no nodes.")
+        builder.extras.warnings.append(f"{files[0]}: this DAG has no nodes.")
     used = {node.category for node in nodes.values()}
-    for category, (_, place) in whole.limits.items():
+    for category, (_, place) in builder.limits.items():
         if category not in used:
-            whole.extras.warnings.append(f'{place}: no node is in the category "{category}".')
-    whole.extras.warnings += _shared_files(nodes.values())
-    return Graph(nodes, whole.links, {name: most for name, (most, _) in whole.limits.items()}, whole.extras)
+            builder.extras.warnings.append(f'{place}: no node is in the category "{category}".')
+    builder.extras.warnings += _shared_files(nodes.values())
+    return Graph(
+        nodes,
+        builder.dependencies,
+        {name: most for name, (most, _) in builder.limits.items()},
+        builder.extras,
+    )
 
 
 def _shared_files(nodes: Iterable[Node]) -> Iterator[str]:
@@ -87,7 +92,7 @@ def _shared_files(nodes: Iterable[Node]) -> Iterator[str]:
 
 
 def is_dag_file(path: Path) -> bool:
-    """By its name or, since tools call them what they like, by its first statement."""
+    """Whether a file is a DAG, by its name or, since tools name them freely, by its first statement."""
     if path.suffix.lower() == ".dag":
         return True
     if not path.is_file():  # a pipe can be read only once
@@ -97,8 +102,8 @@ def is_dag_file(path: Path) -> bool:
     return bool(found and canonical(found[1]) in KEYWORDS and not re.match(r"(?i)include.*:", found.string))
 
 
-def _frozen(draft: dict[str, Any]) -> dict[str, Any]:
-    return {**draft, "variables": tuple(draft["variables"].values())}
+def _frozen(spec: dict[str, Any]) -> dict[str, Any]:
+    return {**spec, "variables": tuple(spec["variables"].values())}
 
 
 class _Descriptions:
@@ -122,19 +127,19 @@ class _Descriptions:
                 f"{used.place}, and none this one.\n  Give each its own name."
             )
 
-    def take_in(self, others: _Descriptions) -> None:
+    def merge(self, others: _Descriptions) -> None:
         for name, description in others.by_name.items():
             self.add(name, description, wins=False)
 
 
-class _Whole:
-    """What all scopes add to."""
+class _GraphBuilder:
+    """The graph so far, which every scope adds to."""
 
     def __init__(self, cwd: Path) -> None:
         self.cwd = cwd
-        self.drafts: dict[str, dict[str, Any]] = {}
+        self.specs: dict[str, dict[str, Any]] = {}
         """The fields of each Node."""
-        self.links: list[Link] = []
+        self.dependencies: list[Dependency] = []
         self.limits: dict[str, tuple[int, Place]] = {}
         self.extras = Extras()
         self.final: Place | None = None
@@ -150,39 +155,39 @@ class _Ends(NamedTuple):
 
 
 class _Scope:
-    def __init__(self, whole: _Whole, prefix: str, folder: str, is_splice: bool) -> None:
-        self._whole = whole
-        self._extras = whole.extras
+    def __init__(self, builder: _GraphBuilder, prefix: str, folder: str, is_splice: bool) -> None:
+        self._builder = builder
+        self._extras = builder.extras
         self._prefix = prefix
         self._folder = folder
         self._is_splice = is_splice
         self._own: list[dict[str, Any]] = []
         self._splices: dict[str, _Ends] = {}
         self._declared: dict[str, Place] = {}
-        self.descriptions = _Descriptions(whole.extras.warnings)
-        self.spliced_descriptions = _Descriptions(whole.extras.warnings)
+        self.descriptions = _Descriptions(builder.extras.warnings)
+        self.spliced_descriptions = _Descriptions(builder.extras.warnings)
         self._inner: dict[str, _Scope] = {}
         self._later: list[Statement] = []
 
     def read(self, file: str, place: Place | None) -> None:
-        self._take_in(file, place)
+        self._read_file(file, place)
         for name in sorted(self._inner):
             inner = self._inner.pop(name)
-            inner.descriptions.take_in(inner.spliced_descriptions)
-            self.spliced_descriptions.take_in(inner.descriptions)
+            inner.descriptions.merge(inner.spliced_descriptions)
+            self.spliced_descriptions.merge(inner.descriptions)
         for statement in self._later:
             KEYWORDS[statement.keyword].read(self, statement)
             statement.end()
 
-    def _take_in(self, file: str, place: Place | None) -> None:
-        shown, chain = os.path.join(self._folder, file), self._whole.open_files
-        path = os.path.realpath(self._whole.cwd / shown)
+    def _read_file(self, file: str, place: Place | None) -> None:
+        shown, chain = os.path.join(self._folder, file), self._builder.open_files
+        path = os.path.realpath(self._builder.cwd / shown)
         if path in chain:
             raise InputError(place, f"{shown} includes or splices itself")
         if len(chain) >= _DEEPEST:
             raise InputError(place, f"includes and splices are nested more than {_DEEPEST} deep")
-        self._whole.files_read += 1
-        if self._whole.files_read > _MOST_FILES:
+        self._builder.files_read += 1
+        if self._builder.files_read > _MOST_FILES:
             raise InputError(place, f"this DAG includes and splices files more than {_MOST_FILES:,} times")
         chain.append(path)
         has_warned = False
@@ -192,7 +197,7 @@ class _Scope:
                 has_warned = True
             if (keyword := KEYWORDS.get(statement.keyword)) is None:
                 raise _unknown_keyword(statement)
-            statement.form = keyword.form
+            statement.usage = keyword.usage
             if keyword.declares:
                 keyword.read(self, statement)
                 statement.end()
@@ -228,22 +233,22 @@ class _Scope:
             self._allow_final(statement)
         name = self._prefix + self._new_name(statement)
         source = statement.inline or statement.word("a DAG file" if kind == "SUBDAG" else "a submit file")
-        draft: dict[str, Any] = {"name": name, "kind": kind, "source": source, "place": statement.place}
-        draft |= {"folder": self._folder, "variables": {}, "scripts": {}}
+        spec: dict[str, Any] = {"name": name, "kind": kind, "source": source, "place": statement.place}
+        spec |= {"folder": self._folder, "variables": {}, "scripts": {}}
         while option := statement.option("DIR", "NOOP", *["DONE"] * (kind != "FINAL")):
             if option == "DIR":
-                draft["folder"] = os.path.join(self._folder, statement.word("a folder after DIR"))
+                spec["folder"] = os.path.join(self._folder, statement.word("a folder after DIR"))
             else:
-                draft[option.lower()] = True
-        self._whole.drafts[name] = draft
-        self._own.append(draft)
+                spec[option.lower()] = True
+        self._builder.specs[name] = spec
+        self._own.append(spec)
 
     def _allow_final(self, statement: Statement) -> None:
         if self._is_splice:
             raise statement.error("a splice cannot have a FINAL node", "Run the file as a SUBDAG EXTERNAL.")
-        if self._whole.final:
-            raise statement.error(f"there is already a FINAL node, at {self._whole.final}", "Keep one.")
-        self._whole.final = statement.place
+        if self._builder.final:
+            raise statement.error(f"there is already a FINAL node, at {self._builder.final}", "Keep one.")
+        self._builder.final = statement.place
 
     def description(self, statement: Statement) -> None:
         name = statement.word("a name")
@@ -252,17 +257,17 @@ class _Scope:
         self.descriptions.add(name, statement.inline, wins=True)
 
     def include(self, statement: Statement) -> None:
-        self._take_in(statement.word("a file"), statement.place)
+        self._read_file(statement.word("a file"), statement.place)
 
     def splice(self, statement: Statement) -> None:
         name, file, folder = self._new_name(statement), statement.word("a DAG file"), self._folder
         if statement.option("DIR"):
             folder = os.path.join(folder, statement.word("a folder after DIR"))
-        whole, first_link = self._whole, len(self._whole.links)
-        self._inner[name] = inner = _Scope(whole, f"{self._prefix}{name}+", folder, is_splice=True)
+        builder, first = self._builder, len(self._builder.dependencies)
+        self._inner[name] = inner = _Scope(builder, f"{self._prefix}{name}+", folder, is_splice=True)
         inner.read(file, statement.place)
-        children = {child for link in whole.links[first_link:] for child in link.children}
-        parents = {parent for link in whole.links[first_link:] for parent in link.parents}
+        children = {child for dependency in builder.dependencies[first:] for child in dependency.children}
+        parents = {parent for dependency in builder.dependencies[first:] for parent in dependency.parents}
         ends = inner._ends()
         self._splices[name] = _Ends(
             tuple(each for each in ends.first if each not in children),
@@ -270,8 +275,8 @@ class _Scope:
         )
 
     def _ends(self) -> _Ends:
-        """Before this scope's own links are counted."""
-        own = [draft["name"] for draft in self._own if draft["kind"] != "SERVICE"]
+        """The scope's possible first and last nodes, before its own dependencies are counted."""
+        own = [spec["name"] for spec in self._own if spec["kind"] != "SERVICE"]
         return _Ends(
             (*own, *(name for ends in self._splices.values() for name in ends.first)),
             (*own, *(name for ends in self._splices.values() for name in ends.last)),
@@ -280,8 +285,8 @@ class _Scope:
     # What is said of nodes
 
     def _find(self, name: str, statement: Statement) -> dict[str, Any]:
-        if draft := self._whole.drafts.get(self._prefix + name):
-            return draft
+        if spec := self._builder.specs.get(self._prefix + name):
+            return spec
         if name in self._splices:
             raise statement.error(
                 f'"{name}" is a splice, and {statement.written} takes a node',
@@ -298,37 +303,39 @@ class _Scope:
 
     def _chosen(self, statement: Statement, not_final: bool = False) -> list[dict[str, Any]]:
         if statement.option(ALL_NODES):
-            return [draft for draft in self._own if draft["kind"] in ("JOB", "SUBDAG")]
-        draft = self._find(statement.word("a node's name"), statement)
-        if not_final and draft["kind"] == "FINAL":
+            return [spec for spec in self._own if spec["kind"] in ("JOB", "SUBDAG")]
+        spec = self._find(statement.word("a node's name"), statement)
+        if not_final and spec["kind"] == "FINAL":
             raise statement.error(f"a FINAL node cannot have {statement.written}", "Delete the line.")
-        return [draft]
+        return [spec]
 
     def parent(self, statement: Statement) -> None:
         parents: list[str] = []
         children: list[str] = []
         while not statement.option("CHILD"):
-            parents += self._linkable(statement.word("the word CHILD"), statement).last
+            parents += self._dependency_ends(statement.word("the word CHILD"), statement).last
         while statement:
-            children += self._linkable(statement.word(""), statement).first
+            children += self._dependency_ends(statement.word(""), statement).first
         if not (parents and children):
             raise statement.error(f"this line names no {'child' if parents else 'parent'} node")
-        link = Link(tuple(dict.fromkeys(parents)), tuple(dict.fromkeys(children)), statement.place)
-        self._whole.links.append(link)
+        dependency = Dependency(
+            tuple(dict.fromkeys(parents)), tuple(dict.fromkeys(children)), statement.place
+        )
+        self._builder.dependencies.append(dependency)
 
-    def _linkable(self, name: str, statement: Statement) -> _Ends:
+    def _dependency_ends(self, name: str, statement: Statement) -> _Ends:
         if name in self._splices:
             return self._splices[name]
-        draft = self._find(name, statement)
-        if draft["kind"] in ("FINAL", "SERVICE"):
+        spec = self._find(name, statement)
+        if spec["kind"] in ("FINAL", "SERVICE"):
             raise statement.error(
-                f'"{name}" is a {draft["kind"]} node, which can have no parents or children',
+                f'"{name}" is a {spec["kind"]} node, which can have no parents or children',
                 "Take it out of this line.",
             )
-        return _Ends((draft["name"],), (draft["name"],))
+        return _Ends((spec["name"],), (spec["name"],))
 
     def variables(self, statement: Statement) -> None:
-        drafts, where = self._chosen(statement), statement.option("PREPEND", "APPEND")
+        specs, where = self._chosen(statement), statement.option("PREPEND", "APPEND")
         while True:
             name, value = statement.assignment()
             if not _MACRO_NAME.fullmatch(name) or name.lower().startswith("queue"):
@@ -338,8 +345,8 @@ class _Scope:
                 )
             name = re.sub(r"^\+", "My.", name)
             variable = Variable(name, value, statement.place, where == "APPEND" if where else None)
-            for draft in drafts:
-                draft["variables"][name.lower()] = variable
+            for spec in specs:
+                spec["variables"][name.lower()] = variable
             if not statement:
                 return
 
@@ -351,23 +358,23 @@ class _Scope:
             else:
                 debug = statement.word("a file after DEBUG"), statement.choice("STDOUT", "STDERR", "ALL")
         when = cast(When, statement.choice("PRE", "POST", "HOLD"))
-        drafts, program = self._chosen(statement), statement.word("a program")
+        specs, program = self._chosen(statement), statement.word("a program")
         # As in HTCondor, quotes mean nothing in a script's arguments.
         command = (program, *(words(statement.rest("")) if statement else ()))
-        for draft in drafts:
-            draft["scripts"][when] = Script(command, statement.place, defer, debug)
+        for spec in specs:
+            spec["scripts"][when] = Script(command, statement.place, defer, debug)
 
     def retry(self, statement: Statement) -> None:
-        drafts, retries = self._chosen(statement, True), statement.integer("the number of retries", 0)
-        _set(drafts, retries=retries)
+        specs, retries = self._chosen(statement, True), statement.integer("the number of retries", 0)
+        _set(specs, retries=retries)
         # As in HTCondor, a line without one leaves an earlier line's in force.
         if statement.option("UNLESS_EXIT"):
-            _set(drafts, unless_exit=statement.integer("UNLESS-EXIT's code"))
+            _set(specs, unless_exit=statement.integer("UNLESS-EXIT's code"))
 
     def abort(self, statement: Statement) -> None:
-        drafts, code = self._chosen(statement, True), statement.integer("the node's exit code")
+        specs, code = self._chosen(statement, True), statement.integer("the node's exit code")
         result = statement.integer("the DAG's exit code", 0, 255) if statement.option("RETURN") else None
-        _set(drafts, abort_on=code, abort_return=result, abort_place=statement.place)
+        _set(specs, abort_on=code, abort_return=result, abort_place=statement.place)
 
     def pre_skip(self, statement: Statement) -> None:
         _set(self._chosen(statement), pre_skip=statement.integer("the exit code", 1, 255))
@@ -382,9 +389,9 @@ class _Scope:
         _set(self._chosen(statement, True), category=self._category(statement))
 
     def max_jobs(self, statement: Statement) -> None:
-        """An outer file is read after its splices, so its limit wins."""
+        """Read MAXJOBS. An outer file is read after its splices, so its limit wins."""
         category = self._category(statement)
-        self._whole.limits[category] = statement.integer("the limit", 1), statement.place
+        self._builder.limits[category] = statement.integer("the limit", 1), statement.place
 
     def _category(self, statement: Statement) -> str:
         name = statement.word("a category")
@@ -462,14 +469,14 @@ class _Scope:
         raise statement.error(f"condorlet does not have {statement.keyword}", _LACKING[statement.keyword])
 
 
-def _set(drafts: list[dict[str, Any]], **fields: object) -> None:
-    for draft in drafts:
-        draft.update(fields)
+def _set(specs: list[dict[str, Any]], **fields: object) -> None:
+    for spec in specs:
+        spec.update(fields)
 
 
 class _Keyword(NamedTuple):
     read: Callable[[_Scope, Statement], None]
-    form: str
+    usage: str
     declares: bool = False
 
 
@@ -514,7 +521,7 @@ def _unknown_keyword(statement: Statement) -> InputError:
     import difflib
 
     close = difflib.get_close_matches(statement.keyword, KEYWORDS, n=1)
-    fix = f"Did you mean {KEYWORDS[close[0]].form.partition(' ')[0] or close[0]}?" if close else ""
+    fix = f"Did you mean {KEYWORDS[close[0]].usage.partition(' ')[0] or close[0]}?" if close else ""
     if "=" in statement.written or statement.option("="):
         fix = "This looks like a submit file. A DAG names one: JOB <name> <submit file>"
     shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in statement.written[:60])

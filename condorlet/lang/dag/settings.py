@@ -40,7 +40,7 @@ LIMIT_ATTRIBUTES = {
 
 
 class Settings(NamedTuple):
-    """The defaults are HTCondor's."""
+    """A manager's settings. The defaults are HTCondor's."""
 
     max_jobs: float = math.inf
     max_idle: float = 1000
@@ -74,7 +74,7 @@ def dag_config(pool: Config, options: Options, graph: Graph, cwd: Path) -> Confi
 
 
 def _refuse_lacking(config: Config, file: str) -> None:
-    """A DAG's own config file is part of the DAG. A site's is only warned of, when its pool starts."""
+    """Raise for a knob that we lack in a DAG's own config file. A site's file only gets a warning."""
     for knob, (usual, *alike) in _LACKING.items():
         place, value = config.place(knob), (config.get(knob) or "").lower()
         if place and place.source == file and value not in ("", usual.lower(), *alike):
@@ -117,7 +117,7 @@ def read_settings(config: Config, options: Options) -> Settings:
 
 
 def with_limits_of(manager: ClassAd, settings: Settings) -> Settings:
-    """The limits in the manager's job ad win, so that a `condor_qedit` counts from its next start."""
+    """The settings, overridden by the limits in the manager's ad, so that `condor_qedit` can change them."""
     shown = {field: manager.integer(name, -1) for field, name in LIMIT_ATTRIBUTES.items()}
     limits: dict[str, Any] = {field: most or math.inf for field, most in shown.items() if most >= 0}
     return settings._replace(**limits)

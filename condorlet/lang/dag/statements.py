@@ -14,19 +14,19 @@ _LARGEST = 2**31 - 1
 
 
 def canonical(word: str) -> str:
-    """Keywords ignore case, and take a dash for an underscore."""
+    """A keyword in its standard spelling: case is ignored, and a dash stands for an underscore."""
     return word.upper().replace("-", "_")
 
 
 class Statement:
-    """Its methods consume it from left to right."""
+    """One statement of a DAG file. Its methods consume it from left to right."""
 
     def __init__(self, line: Line, inline: Inline | None = None, warning: str = "") -> None:
         self.place = line.place
         self.inline = inline
         self.warning = warning
-        """Of a pasted character, for which HTCondor would not read the line."""
-        self.form = ""
+        """A warning about a pasted character, for which HTCondor would not read the line."""
+        self.usage = ""
         """How such a statement is written, for errors."""
         self._text = line.text
         self._at = 0
@@ -39,7 +39,7 @@ class Statement:
 
     def error(self, cause: str, fix: str = "") -> InputError:
         return InputError(
-            self.place, cause, hint_about(self._text, fix or (self.form and f"Write: {self.form}"))
+            self.place, cause, hint_about(self._text, fix or (self.usage and f"Write: {self.usage}"))
         )
 
     def word(self, what: str) -> str:
@@ -49,7 +49,7 @@ class Statement:
         return found[2] or found[1]
 
     def option(self, *keywords: str) -> str:
-        """Takes the next word if it is one of these."""
+        """Consume and return the next word if it is one of these keywords."""
         found = _WORD.match(self._text, self._at)
         if found and found[2] and canonical(found[2]) in keywords:
             self._at = found.end()

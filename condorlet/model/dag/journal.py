@@ -1,7 +1,7 @@
 """A DAG's journal: each change of each node with its cause, written before the manager acts on it.
 
 It is a line of JSON for its header, and then one for each batch of changes. A manager that starts again
-reads where it was from it, and `condorlet story` tells each node's way from it.
+recovers from it, and `condorlet story` reads each node's history from it.
 """
 
 import json
@@ -21,12 +21,12 @@ _BLANK = Progress()
 
 class Header(NamedTuple):
     manager: str
-    """Its GlobalJobId."""
+    """The GlobalJobId of the manager's job."""
     cluster: int
     parent: int
-    """Its DAGManJobId; 0 unless it is a sub-DAG."""
+    """The manager's DAGManJobId; 0 unless it runs a sub-DAG."""
     rescue: int
-    """The rescue file that it started from; 0 for none."""
+    """The number of the rescue file that the run started from; 0 for none."""
     subdags: Sequence[str]
     """The nodes whose jobs are managers, with journals of their own."""
 
@@ -44,17 +44,17 @@ class Record(NamedTuple):
     steps: dict[str, list[tuple[float, Progress]]]
     halt: Halt | None
     rescue: int
-    """The rescue file that it writes; 0 for none so far."""
+    """The number of the rescue file that the run writes; 0 for none so far."""
     end: End | None
     size: int
-    """In bytes, less a last line that a crash tore."""
+    """The journal's length in bytes, less a last line that a crash tore."""
 
     def latest(self) -> dict[str, Progress]:
         return {name: steps[-1][1] for name, steps in self.steps.items()}
 
 
 def read_journal(path: Path, live: Set[tuple[str, int]] = frozenset()) -> Record | None:
-    """None if there is none yet.
+    """Read a journal; None if there is none yet.
 
     `live` has the nodes and clusters of the run's jobs that have not ended. If the journal tells of such a
     job's end, the queue has been restored from a backup, and the journal is read only up to there.
@@ -106,7 +106,7 @@ def _progress(fields: dict[str, Any]) -> Progress:
 
 
 class Journal:
-    """One that is not `durable` outlives its process, but perhaps not a power cut."""
+    """Writes a journal. One that is not `durable` outlives its process, but perhaps not a power cut."""
 
     def __init__(self, path: Path, *, durable: bool) -> None:
         self._path = path
@@ -117,11 +117,11 @@ class Journal:
         self, header: Header, now: float, changes: Sequence[tuple[str, Progress]], halt: Halt | None
     ) -> None:
         """Replaces any earlier journal, all at once."""
-        draft = self._path.with_name(f"{self._path.name}.new")
+        temporary = self._path.with_name(f"{self._path.name}.new")
         batch = _batch(now, changes) | ({"halt": halt} if halt else {})
-        self._write(draft, "w", {"format": FORMAT, **header._asdict()}, batch)
+        self._write(temporary, "w", {"format": FORMAT, **header._asdict()}, batch)
         self._halt = halt
-        draft.replace(self._path)
+        temporary.replace(self._path)
         if self._durable:
             folder = os.open(self._path.parent, os.O_RDONLY)
             try:
@@ -157,9 +157,9 @@ class Journal:
 
 
 def _batch(now: float, changes: Sequence[tuple[str, Progress]]) -> dict[str, object]:
-    def telling(state: Progress) -> dict[str, object]:
+    def changed_fields(state: Progress) -> dict[str, object]:
         return {
             key: own for key, own, usual in zip(state._fields, state, _BLANK, strict=True) if own != usual
         }
 
-    return {"time": round(now, 3), "nodes": [(name, telling(state)) for name, state in changes]}
+    return {"time": round(now, 3), "nodes": [(name, changed_fields(state)) for name, state in changes]}

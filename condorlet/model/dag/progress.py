@@ -14,14 +14,14 @@ from typing import Literal, NamedTuple
 Stage = Literal["waiting", "pre", "ready", "queued", "post", "done", "failed", "futile"]
 
 TRY_ATTRIBUTE = "DAGNodeTry"
-"""Ours: on the jobs of a node's retries, 2 and up. HTCondor's DAGManNodeRetry depends on a knob."""
+"""Our own attribute on the jobs of a node's retries, 2 and up. DAGManNodeRetry depends on a knob."""
 
 # What $RETURN is for a job that did not end by itself. A signal gives minus its number.
 SUBMIT_FAILED, JOB_REMOVED, JOB_SKIPPED = -1001, -1002, -1004
 
 
 class DagStatus(IntEnum):
-    """$DAG_STATUS."""
+    """The values of $DAG_STATUS."""
 
     OK = 0
     ERROR = 1
@@ -32,14 +32,14 @@ class DagStatus(IntEnum):
 
 
 class Progress(NamedTuple):
-    """All of a node that must outlive its manager."""
+    """The part of a node's state that must outlive its manager. The field names are the journal's keys."""
 
     stage: Stage = "waiting"
     why: str = ""
-    """What brought it to this stage."""
+    """What brought the node to this stage."""
     retry: int = 0
     cluster: int = 0
-    """Of this try's jobs. It is recorded before they are submitted."""
+    """The id of this try's cluster. It is recorded before the jobs are submitted."""
     jobs: int = 0
     pre_return: int = -1
     job_return: int = 0

@@ -29,7 +29,7 @@ class NodeStory(NamedTuple):
 
     @property
     def clusters(self) -> list[int]:
-        """One for each try that was submitted."""
+        """The node's cluster ids, one for each try that was submitted."""
         pairs = zip(self.steps, [*self.steps[1:], self.steps[-1]], strict=True)
         sent = (state.cluster for (_, state), (_, then) in pairs if not then.was_refused)
         return [cluster for cluster in dict.fromkeys(sent) if cluster]
@@ -44,11 +44,11 @@ class DagStory(NamedTuple):
     name: str
     nodes: dict[str, NodeStory]
     exit_code: int | None
-    """None until it has ended."""
+    """The manager's exit code; None until the DAG has ended."""
     has_manager: bool
 
     def text(self, longest: int | None = None) -> str:
-        """For people. Of more than `longest` nodes, those that went wrong or are at work are kept."""
+        """A table for people. With more than `longest` nodes, those that failed or are at work come first."""
         nodes = list(self.nodes.values())
         if longest is not None and len(nodes) > longest:
             nodes.sort(key=lambda node: (_TELLING_FIRST.index(node.latest.stage), -node.latest.retry))
@@ -73,7 +73,7 @@ class DagStory(NamedTuple):
 
 
 def tell_dag(manager: ClassAd, ad_of: Callable[[int], ClassAd | None] = lambda _: None) -> DagStory | None:
-    """None if its journal cannot be read here, or is another run's. `ad_of` finds sub-DAGs' managers."""
+    """A DAG's story; None if its journal is unreadable or another run's. `ad_of` finds sub-DAGs' ads."""
     try:
         options = read_arguments(job_arguments(manager))
         record = read_journal(Path(manager.string("Iwd"), options.file("journal")))

@@ -46,12 +46,12 @@ class _Manager(Play):
         pass
 
     async def run(self, command: Command, job: ClassAd, machine: ClassAd, watcher: Watcher) -> Exit:
-        from condorlet.dagman.manager import Surroundings, manage
+        from condorlet.dagman.manager import ManagerContext, manage
 
         network, address = self._host.network, self._host.context.address
         schedd = network.connect(services.Schedd, address)
         node_jobs = network.connect(services.NodeJobs, address)
-        around = Surroundings(
+        around = ManagerContext(
             schedd, node_jobs, lambda: self._host.config, command.environment, is_simulated=True
         )
         watcher.started()

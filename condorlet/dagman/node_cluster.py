@@ -1,4 +1,4 @@
-"""The jobs that a DAG has in the queue, cluster by cluster."""
+"""The jobs that one node of a DAG has in the queue."""
 
 from collections import Counter
 
@@ -9,24 +9,24 @@ from condorlet.model.dag.progress import JOB_REMOVED
 _OVER = (JobStatus.COMPLETED, JobStatus.REMOVED)
 
 
-class Flight:
-    """The jobs of one try of one node. `totals` counts those of all flights by status."""
+class NodeCluster:
+    """The jobs of one try of one node. `totals` counts all the DAG's jobs by status."""
 
     def __init__(self, node: Node, size: int, totals: Counter[int]) -> None:
         self.node = node
         self.size = size
         self.is_sent = True
-        """False while its submit is known not to have arrived."""
+        """False while the cluster's submit is known not to have reached the schedd."""
         self.refusals = 0
-        self.is_cut_short = False
+        self.is_stopping = False
         self.result = 0
-        """That of the first job to fail."""
+        """The result of the first job to fail; 0 if none has."""
         self.reason = ""
         self.results: Counter[int] = Counter()
         self.runs = 0
-        """The most of any of its jobs."""
+        """The most times that any one of the jobs has run."""
         self.holds = 0
-        """Of all its jobs together."""
+        """How many times the jobs have been held, in all."""
         self._statuses: dict[int, int] = {}
         self._holds: dict[int, int] = {}
         self._held_now = 0
@@ -40,8 +40,8 @@ class Flight:
     def count(self, *statuses: int) -> int:
         return sum(self._statuses.get(proc, JobStatus.IDLE) in statuses for proc in range(self.size))
 
-    def note(self, proc: int, status: int, result: int, reason: str) -> None:
-        """A job ends once: one that is kept in the queue may yet be removed from it."""
+    def record(self, proc: int, status: int, result: int, reason: str) -> None:
+        """Record a job's status. Only its first end counts: a completed job may still be removed later."""
         if (before := self._statuses.get(proc, JobStatus.IDLE)) in _OVER:
             return
         self._statuses[proc] = status
@@ -54,7 +54,7 @@ class Flight:
             if result and (not self.result or self.result == JOB_REMOVED != result):
                 self.result, self.reason = result, reason
 
-    def is_held_anew(self, proc: int, holds: int) -> bool:
+    def has_new_holds(self, proc: int, holds: int) -> bool:
         if (more := holds - self._holds.get(proc, 0)) > 0:
             self._holds[proc] = holds
             self.holds += more
@@ -64,6 +64,6 @@ class Flight:
         """How many jobs were held at once when this one was. It may have been released since."""
         return self._held_now + (self._statuses.get(proc) != JobStatus.HELD)
 
-    def end_the_rest(self, reason: str) -> None:
+    def remove_remaining(self, reason: str) -> None:
         for proc in range(self.size):
-            self.note(proc, JobStatus.REMOVED, JOB_REMOVED, reason)
+            self.record(proc, JobStatus.REMOVED, JOB_REMOVED, reason)

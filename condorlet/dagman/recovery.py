@@ -6,9 +6,9 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd, unparse
 from condorlet.dagman import reports
-from condorlet.dagman.course import Course
 from condorlet.dagman.link import Link, next_look
 from condorlet.dagman.node_jobs import logged_endings
+from condorlet.dagman.state import DagState
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.graph import Graph
 from condorlet.lang.dag.settings import Settings
@@ -19,7 +19,9 @@ from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.proto.text import to_field
 
 
-async def outlast(link: Link, job: ClassAd, nodes_log: Path, log: Path, began: float) -> tuple[float, bool]:
+async def remove_earlier_jobs(
+    link: Link, job: ClassAd, nodes_log: Path, log: Path, began: float
+) -> tuple[float, bool]:
     """Ends the jobs of earlier managers, so that no node runs twice at once.
 
     Returns the time, and whether this manager was removed as it waited.
@@ -40,10 +42,13 @@ async def outlast(link: Link, job: ClassAd, nodes_log: Path, log: Path, began: f
     return now, False
 
 
-def course_after(
+def recovered_state(
     earlier: Record, graph: Graph, settings: Settings, nodes_log: Path, parent: int, *, is_recovery: bool
-) -> Course:
-    """The jobs of the earlier manager have all ended by now. As in HTCondor, their log tells how."""
+) -> DagState:
+    """The state that carries over from an earlier manager, whose jobs have all ended.
+
+    As in HTCondor, the nodes' log tells how they ended.
+    """
     # A node that has been marked DONE since is done, however it stood.
     states = {
         name: state
@@ -59,14 +64,14 @@ def course_after(
     sizes = {cluster: states[name].jobs for cluster, name in names.items()}
     endings = list(logged_endings(nodes_log, names))
     saved = _carried_over(earlier, states, is_recovery, parent, _decided(endings, sizes))
-    course = Course(graph, settings, saved)
+    dag = DagState(graph, settings, saved)
     for cluster, proc, status, result in endings:
         reason = f"its manager, job {earlier.header.cluster}.0, is gone" * (status == JobStatus.REMOVED)
-        course.job_changed(cluster, proc, status, result, reason=reason)
-    for cluster in list(course.flights):
-        course.cluster_gone(cluster)
-    course.removals.clear()  # in another pool, their ids would be those of other jobs
-    return course
+        dag.job_changed(cluster, proc, status, result, reason=reason)
+    for cluster in list(dag.in_queue):
+        dag.cluster_gone(cluster)
+    dag.removals.clear()  # in another pool, their ids would be those of other jobs
+    return dag
 
 
 def _decided(endings: Iterable[tuple[int, int, JobStatus, int]], sizes: Mapping[int, int]) -> set[int]:
@@ -82,7 +87,11 @@ def _decided(endings: Iterable[tuple[int, int, JobStatus, int]], sizes: Mapping[
 def _carried_over(
     record: Record, states: Mapping[str, Progress], is_recovery: bool, parent: int, decided: Set[int]
 ) -> dict[str, Progress]:
-    """Recovery goes on with a run that broke off. Of one that was ending, it keeps only what is done."""
+    """The progress that the new run starts with.
+
+    Recovery goes on with a run that broke off. From a run that was ending, it keeps only the nodes that are
+    done.
+    """
     # The scripted outcomes of a sub-DAG's nodes go on across its retries.
     is_retry = parent and parent == record.header.parent
     has_broken_off = not (record.end or record.halt)

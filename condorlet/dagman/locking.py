@@ -1,4 +1,4 @@
-"""Whose a DAG's files are.
+"""Keeps two managers from using one DAG's files.
 
 While a manager runs, its lock keeps others off. While it is held or idle, the journal's header does.
 """
@@ -20,7 +20,7 @@ _WAY_OUT = "Wait for it, or end it with condor_rm."
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """The lock ends with its process, however that ends. Its holder may delete the file."""
+    """Hold the DAG's lock, which ends with the process, however that ends. The holder may delete the file."""
     while True:
         with open(path, "a") as file:
             try:
@@ -34,18 +34,18 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def still_queued(manager: Header) -> JobQuery:
-    """Finds that manager's job if it could run again."""
+    """A query that finds that manager's job, if it could run again."""
     constraint = f"GlobalJobId =?= {unparse(manager.manager)} && JobStatus != 3 && JobStatus != 4"
     query = Query(constraint=constraint, projection=["ClusterId"])
     return JobQuery(selection=Selection(clusters=[manager.cluster]), query=query)
 
 
-def displacing(manager: Header) -> InputError:
+def still_queued_error(manager: Header) -> InputError:
     return InputError(None, f"This DAG's manager, job {manager.cluster}.0, is still in the queue.", _WAY_OUT)
 
 
 def own_run(record: Record | None, job: ClassAd, path: Path) -> Record | None:
-    """The record, if the manager is to go on with it. One that is queued again after its exit begins anew."""
+    """The record, if this manager is to go on with it. One that is requeued after its exit begins anew."""
     if record is None or record.header.manager != job.string("GlobalJobId"):
         if "DAG_NodesTotal" in job:  # which a manager reports only once it has a journal
             cause = f"{path} has been deleted or replaced, so it cannot tell which nodes have run."

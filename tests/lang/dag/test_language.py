@@ -10,7 +10,7 @@ from support.dags import chain, jobs, read, write
 
 
 def parents(graph):
-    return {name: sorted(graph.parents(name)) for name in graph.nodes if graph.above[name]}
+    return {name: sorted(graph.parents(name)) for name in graph.nodes if graph.incoming[name]}
 
 
 def test_keywords_ignore_case_and_may_name_a_node_that_comes_later(tmp_path):
