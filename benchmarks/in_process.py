@@ -66,7 +66,7 @@ def _ads(config: str, commands: str) -> tuple[ClassAd, list[ClassAd]]:
     with _pool(config) as engine:
         _submit(engine, f"hold = true\n{commands}")
         (slot,) = engine.client.ads("Machine")
-        return slot, list(engine.client.queue(JobQuery()))
+        return slot, list(engine.client.query(JobQuery()))
 
 
 def _varied(slot: ClassAd, number: int) -> ClassAd:
@@ -85,7 +85,7 @@ def simulated(scale: float) -> Figures:
         _submit(engine, f"queue {jobs}")
         controls.settle()
         yield f"{jobs:,} jobs all running, s", time.perf_counter() - began
-        running = engine.client.queue(JobQuery(query=Query(projection=["JobStatus"])))
+        running = engine.client.query(JobQuery(query=Query(projection=["JobStatus"])))
         expect("running jobs", sum(job["JobStatus"] == 2 for job in running), jobs)
         yield "Memory of the process, MB", megabytes([os.getpid()], "Rss")
         yield from _quiet_cycle(engine, scaled(AUTOCLUSTERS, scale))

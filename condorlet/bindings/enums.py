@@ -1,6 +1,6 @@
 """The enums of `htcondor2`, with HTCondor's values. Code may name one that no call here takes.
 
-JobStatus is the pool's own, from `condorlet.lang.codes`.
+JobStatus is in `condorlet.lang.codes`, and the user log's enums are in `condorlet.model.userlog`.
 """
 
 from enum import IntEnum, IntFlag
@@ -120,17 +120,6 @@ class DrainType(IntEnum):
     Fast = 20
 
 
-class FileTransferEventType(IntEnum):
-    """The `Type` of a FILE_TRANSFER event."""
-
-    IN_QUEUED = 1
-    IN_STARTED = 2
-    IN_FINISHED = 3
-    OUT_QUEUED = 4
-    OUT_STARTED = 5
-    OUT_FINISHED = 6
-
-
 class HistorySrc(IntEnum):
     """The kinds of history."""
 
@@ -151,71 +140,6 @@ class JobAction(IntEnum):
     VacateFast = 6
     Suspend = 8
     Continue = 9
-
-
-class JobEventType(IntEnum):
-    """The numbers of a user log's events."""
-
-    SUBMIT = 0
-    EXECUTE = 1
-    EXECUTABLE_ERROR = 2
-    CHECKPOINTED = 3
-    JOB_EVICTED = 4
-    JOB_TERMINATED = 5
-    IMAGE_SIZE = 6
-    SHADOW_EXCEPTION = 7
-    GENERIC = 8
-    JOB_ABORTED = 9
-    JOB_SUSPENDED = 10
-    JOB_UNSUSPENDED = 11
-    JOB_HELD = 12
-    JOB_RELEASED = 13
-    NODE_EXECUTE = 14
-    NODE_TERMINATED = 15
-    POST_SCRIPT_TERMINATED = 16
-    GLOBUS_SUBMIT = 17
-    GLOBUS_SUBMIT_FAILED = 18
-    GLOBUS_RESOURCE_UP = 19
-    GLOBUS_RESOURCE_DOWN = 20
-    REMOTE_ERROR = 21
-    JOB_DISCONNECTED = 22
-    JOB_RECONNECTED = 23
-    JOB_RECONNECT_FAILED = 24
-    GRID_RESOURCE_UP = 25
-    GRID_RESOURCE_DOWN = 26
-    GRID_SUBMIT = 27
-    JOB_AD_INFORMATION = 28
-    JOB_STATUS_UNKNOWN = 29
-    JOB_STATUS_KNOWN = 30
-    JOB_STAGE_IN = 31
-    JOB_STAGE_OUT = 32
-    ATTRIBUTE_UPDATE = 33
-    PRESKIP = 34
-    CLUSTER_SUBMIT = 35
-    CLUSTER_REMOVE = 36
-    FACTORY_PAUSED = 37
-    FACTORY_RESUMED = 38
-    NONE = 39
-    FILE_TRANSFER = 40
-    RESERVE_SPACE = 41
-    RELEASE_SPACE = 42
-    FILE_COMPLETE = 43
-    FILE_USED = 44
-    FILE_REMOVED = 45
-    DATAFLOW_JOB_SKIPPED = 46
-    COMMON_FILES = 47
-    EP_STARTUP = 100
-    EP_READY = 101
-    EP_RECONFIG = 102
-    EP_SHUTDOWN = 103
-    EP_REQUEST_CLAIM = 104
-    EP_RELEASE_CLAIM = 105
-    EP_ACTIVATE_CLAIM = 106
-    EP_DEACTIVATE_CLAIM = 107
-    EP_VACATE_CLAIM = 108
-    EP_DRAIN = 109
-    EP_RESOURCE_BREAK = 110
-    EP_RESOURCE_MEND = 111
 
 
 class LogLevel(IntEnum):

@@ -5,7 +5,7 @@ import re
 from condorlet.bindings.ads import ExprTree, constraint_text
 from condorlet.bindings.errors import reported_as, require
 from condorlet.classad import parse
-from condorlet.commands.options.selection import job_id, selection
+from condorlet.client.requests import job_id, selection
 from condorlet.proto.schedd_pb2 import Selection
 from condorlet.proto.text import from_field
 

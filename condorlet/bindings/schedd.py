@@ -26,9 +26,8 @@ from condorlet.errors import InputError
 from condorlet.lang.submit import Description
 from condorlet.model.outcomes import Outcome
 from condorlet.model.query import AdFilter, id_of, projected
-from condorlet.proto.common_pb2 import Ad, Query
-from condorlet.proto.schedd_pb2 import ActRequest, ActResult, EditRequest, JobQuery, Selection
-from condorlet.proto.text import to_field
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobQuery, Selection
 
 _OWN_ITEMS: Any = object()
 """The default of `itemdata`, which differs from None: that leaves out the description's own items."""
@@ -233,17 +232,13 @@ class Schedd:
             raise Unsupported(f"htcondor2.JobAction.{action.name}")
         text, subcode = reason if isinstance(reason, tuple) else (reason, 0)
         selection, constraint = chosen(job_spec)
-        request = ActRequest(
-            action=_ACTIONS[action],
-            selection=selection,
-            constraint=constraint,
-            reason=to_field(f"{text or 'Python-initiated action'} (by user {user_name()})"),
-            subcode=int(subcode or 0),
-        )
+        text = f"{text or 'Python-initiated action'} (by user {user_name()})"
         with reported_as(HTCondorException):
             client = self._client()
-            pages = client.stream(lambda: client.schedd.act(request))
-            count = Counter(result.outcome for page in pages for result in page.results)
+            results = client.act(
+                _ACTIONS[action], selection, constraint, reason=text, subcode=int(subcode or 0)
+            )
+            count = Counter(result.outcome for result in results)
             self._pool.settle()
             schedds = list(client.ads("Scheduler", projection=["TotalJobAds"]))
         if not is_by_id(selection):
@@ -274,12 +269,10 @@ class Schedd:
         selection, constraint = chosen(job_spec)
         with reported_as(HTCondorException):
             item = value._tree if isinstance(value, ExprTree) else own.parse(str(value))
-            values = Ad(json=own.encode(own.ClassAd({attr: item})))
-            request = EditRequest(selection=selection, constraint=constraint, values=values)
             client = self._client()
             if is_by_id(selection) and (missing := _not_queued(client, selection)):
                 raise HTCondorException(f"Cannot set {attr}: no job {missing[0]} is in the queue.")
-            count = client.retry(lambda: client.schedd.edit(request)).jobs
+            count = client.edit(own.ClassAd({attr: item}), selection, constraint)
             self._pool.settle()
         if not count:
             raise HTCondorException(f"Cannot set {attr}: no job in the queue matches {job_spec!r}.")
@@ -293,7 +286,7 @@ class Schedd:
 
 
 def _not_queued(client: Client, selection: Selection) -> list[str]:
-    jobs = client.queue(JobQuery(selection=selection, query=Query(projection=["ClusterId", "ProcId"])))
+    jobs = client.query(JobQuery(selection=selection, query=Query(projection=["ClusterId", "ProcId"])))
     present = {id_of(job) for job in jobs}
     return [f"{job.cluster}.{job.proc}" for job in selection.jobs if (job.cluster, job.proc) not in present]
 
@@ -304,14 +297,14 @@ def _queried(client: Client, request: JobQuery, limit: int, opts: QueryOpt) -> l
         request.selection.owners.append(client.whoami().name or user_name())
     if opts & QueryOpt.GroupBy:
         request.query.projection.extend(summaries.COUNTED)
-        return summaries.groups(client.queue(request), names)[: limit if limit > 0 else None]
+        return summaries.groups(client.query(request), names)[: limit if limit > 0 else None]
     if opts & QueryOpt.SummaryOnly:
         request.query.projection.extend(summaries.COUNTED)
         everyone = JobQuery(query=Query(projection=summaries.COUNTED))
-        ads = [summaries.summary(list(client.queue(request)), client.queue(everyone))]
+        ads = [summaries.summary(list(client.query(request)), client.query(everyone))]
     else:
         request.query.limit = max(limit, 0)
-        jobs = client.queue(request)
+        jobs = client.query(request)
         ads = list(_narrowed(_with_clusters(jobs) if opts & QueryOpt.IncludeClusterAd else jobs, names))
     for ad in ads:
         ad["ServerTime"] = int(client.now)

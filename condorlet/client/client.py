@@ -1,41 +1,55 @@
-"""A running pool as commands see it: ads and plain values in and out, with no gRPC in sight."""
+"""`Client`, the typed calls to a running pool: `submit`, `query`, `history`, `act`, `edit` and `story`.
+
+Each call is repeated while its daemon restarts. A `Transport` carries it: over gRPC, or to a simulated pool.
+"""
 
 from __future__ import annotations
 
+import functools
 import itertools
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from condorlet.classad import ClassAd, decode, encode
+from condorlet.classad import ClassAd, decode
+from condorlet.client import requests
 from condorlet.client.folder import Endpoints, PoolFolder
+from condorlet.client.retry import retry, within
 from condorlet.errors import CondorletError
 from condorlet.model.query import jobs_in
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
-from condorlet.proto.common_pb2 import Empty, Query
-from condorlet.proto.schedd_pb2 import JobPage, JobQuery, SubmitPart
-from condorlet.proto.text import from_field, origin_message
+from condorlet.proto.common_pb2 import Empty, JobId, Query
+from condorlet.proto.schedd_pb2 import (
+    ActRequest,
+    ActResult,
+    JobPage,
+    JobQuery,
+    JobStory,
+    Selection,
+    SubmitPart,
+)
+from condorlet.proto.text import from_field
 from condorlet.runtime.rpc.callers import THE_POOL, Caller
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.runtime.rpc.security import HEAD_NAME, Credentials
 
 if TYPE_CHECKING:
+    from condorlet.client.requests import ClusterAds, Submitted
     from condorlet.lang.submit import Description
+    from condorlet.lang.submit.jobs import Cluster
     from condorlet.model.outcomes import Outcome
+    from condorlet.proto.negotiator_pb2 import Analysis
     from condorlet.runtime.security.addresses import HeadAddress
 
 T = TypeVar("T")
 
-_PATIENCE = 30.0
+_RETRY_TIMEOUT = 30.0
 """Seconds to wait for a daemon that is being restarted."""
-_PART_BYTES = 128 << 10
-
-
-class Submitted(NamedTuple):
-    cluster: int
-    jobs: int
+_RETRY_PAUSE = 0.1
+_AD_TYPES = {"schedd": "Scheduler", "collector": "Collector", "negotiator": "Negotiator"}
 
 
 class Visit(NamedTuple):
@@ -126,7 +140,7 @@ class _Replayable:
 
 
 class Client:
-    """Given a folder, raises NoPool if none runs in it."""
+    """A connection to one pool. Given a pool folder, it raises NoPool if no pool runs there."""
 
     def __init__(self, pool: PoolFolder | Transport, visit: Visit | None = None) -> None:
         self._transport: Transport = _Grpc(pool) if isinstance(pool, PoolFolder) else pool
@@ -156,32 +170,79 @@ class Client:
         """A proxy for a daemon, given by name or by address."""
         return self._transport.connect(interface, self.addresses.get(daemon, daemon.strip("<>")))
 
-    def retry(self, call: Callable[[], T]) -> T:
-        """Repeat a call while its daemon restarts."""
-        deadline = self._transport.time() + _PATIENCE
-        while True:
-            try:
-                return call()
-            except Unavailable as error:
-                if self._transport.time() > deadline:
-                    advice = f"\n  {self.visit.head.advice()}" if self.visit else ""
-                    raise Unavailable(f"{error}{advice}") from None
-            self._transport.wait(0.1)
+    def submit(
+        self, description: Description, outcomes: Sequence[Outcome] = ()
+    ) -> tuple[list[Submitted], list[str]]:
+        """Queue all of a description's jobs or none. Returns the clusters, and the schedd's warnings.
 
-    def stream(self, call: Callable[[], Iterator[T]]) -> Iterator[T]:
-        """The pages of a reply, waiting patiently for the first."""
+        With `outcomes`, every job plays them in place of its program.
+        """
+        clusters = description.clusters(self.new_cluster)
+        return self.submit_clusters(
+            clusters if outcomes or self._transport.runs_programs else map(_require_scripted, clusters),
+            outcomes,
+        )
 
-        def begin() -> Iterator[T]:
-            pages = call()
-            return itertools.chain(list(itertools.islice(pages, 1)), pages)
+    def submit_clusters(
+        self, clusters: Iterable[Cluster | ClusterAds], outcomes: Sequence[Outcome] = ()
+    ) -> tuple[list[Submitted], list[str]]:
+        """As `submit`, for clusters whose ids came from `new_cluster`."""
+        parts = _Replayable(requests.submit_parts(clusters, outcomes))
+        if next(iter(parts), None) is None:
+            return [], []
+        reply = self.retry(lambda: self.schedd.submit(iter(parts)))
+        return requests.clusters_in(parts), list(map(from_field, reply.warnings))
 
-        return self.retry(begin)
+    def new_cluster(self) -> int:
+        return self.retry(lambda: self.schedd.new_cluster(Empty())).cluster
 
-    def queue(self, query: JobQuery) -> Iterator[ClassAd]:
+    def query(self, query: JobQuery) -> Iterator[ClassAd]:
+        """Jobs in the queue, as they arrive. The call is repeated only until the first has come."""
         return self._jobs(self.stream(lambda: self.schedd.queue(query)))
 
+    def query_all(self, query: JobQuery) -> list[ClassAd]:
+        """Jobs in the queue. A reply that breaks off is asked for again from its start."""
+        return self.retry(lambda: list(self._jobs(self.schedd.queue(query))))
+
+    def counts(self, clusters: Iterable[int]) -> JobPage:
+        """How many jobs the queue has in each status, and in each of these clusters."""
+        query = JobQuery(counts_only=True, selection=Selection(clusters=list(clusters)))
+        (page,) = self.stream(lambda: self.schedd.queue(query))
+        self.now = page.now
+        return page
+
     def history(self, query: JobQuery) -> Iterator[ClassAd]:
+        """Jobs that have left the queue, the latest first unless the query says otherwise."""
         return self._jobs(self.stream(lambda: self.schedd.history(query)))
+
+    def act(
+        self,
+        action: ActRequest.Action,
+        jobs: Selection,
+        constraint: str = "",
+        *,
+        reason: str = "",
+        subcode: int = 0,
+    ) -> list[ActResult]:
+        """Hold, release, remove or vacate jobs. Returns the result for each."""
+        request = requests.act_request(action, jobs, constraint, reason=reason, subcode=subcode)
+        return [result for page in self.stream(lambda: self.schedd.act(request)) for result in page.results]
+
+    def edit(self, values: ClassAd, jobs: Selection, constraint: str = "") -> int:
+        """Set attributes in all of the jobs or none. Returns how many jobs there were."""
+        request = requests.edit_request(values, jobs, constraint)
+        return self.retry(lambda: self.schedd.edit(request)).jobs
+
+    def story(self, job: JobId) -> JobStory:
+        """A job's ad and events. Raises Refused if neither the queue nor the history has the job."""
+        return self.retry(lambda: self.schedd.story(job))
+
+    def analyze(self, job: JobId, *, reverse: bool = False, machine: str = "") -> Analysis:
+        """The negotiator's account of why a job does or does not match. Raises Refused if it has left."""
+        from condorlet.proto.negotiator_pb2 import AnalyzeRequest
+
+        request = AnalyzeRequest(job=job, reverse=reverse, machine=requests.require_utf8(machine))
+        return self.retry(lambda: self._negotiator.analyze(request))
 
     def ads(self, my_type: str, constraint: str = "", projection: Sequence[str] = ()) -> Iterator[ClassAd]:
         """Ads from the collector."""
@@ -191,71 +252,67 @@ class Client:
             self.now = page.now
             yield from (decode(ad.json) for ad in page.ads)
 
-    def goes_by(self, my_type: str, name: str) -> bool:
-        """Whether a daemon's ad has that name, or says that it is on that machine."""
-        ads = self.ads(my_type, projection=["Name", "Machine"])
+    def is_name_of(self, daemon: str, name: str) -> bool:
+        """Whether `name` is a name or the address of the pool's schedd, collector or negotiator."""
+        host, _, port = self.addresses[daemon].rpartition(":")
+        name = name.strip("<>").lower().removesuffix(f":{port}")
+        if self.visit:
+            aliases = (self.visit.head.host, str(self.visit.head))
+        else:
+            aliases = ("localhost", os.uname().nodename.lower())
+        return name in (daemon, host, *aliases) or self.is_advertised_as(daemon, name)
+
+    def is_advertised_as(self, daemon: str, name: str) -> bool:
+        """Whether the daemon's ad has that Name or that Machine."""
+        ads = self.ads(_AD_TYPES[daemon], projection=["Name", "Machine"])
         return any(name.lower() in (ad.string("Name").lower(), ad.string("Machine").lower()) for ad in ads)
 
-    def submit(
-        self, description: Description, outcomes: Sequence[Outcome] = ()
-    ) -> tuple[list[Submitted], list[str]]:
-        """Queue all of its jobs or none. Returns the clusters, and the schedd's warnings.
+    def retry(self, call: Callable[[], T]) -> T:
+        """Repeat a call while its daemon restarts. This is for calls that have no method here."""
+        may_retry = within(_RETRY_TIMEOUT, self._transport.time)
+        try:
+            return retry(call, Unavailable, may_retry=may_retry, pause=self._pause)
+        except Unavailable as error:
+            advice = f"\n  {self.visit.head.advice()}" if self.visit else ""
+            raise Unavailable(f"{error}{advice}") from None
 
-        With `outcomes`, every job plays them in place of its program.
-        """
-        submitted: list[Submitted] = []
-        parts = _Replayable(self.parts(description, outcomes, submitted))
-        if next(iter(parts), None) is None:
-            return [], []
-        reply = self.retry(lambda: self.schedd.submit(iter(parts)))
-        return submitted, list(map(from_field, reply.warnings))
+    def retry_transfer(self, call: Callable[[], T]) -> T:
+        """As `retry`, but the time limit starts at the first failure, however long the call had run."""
+        try:
+            return call()
+        except Unavailable:
+            return self.retry(call)
 
-    def _new_cluster(self) -> int:
-        return self.retry(lambda: self.schedd.new_cluster(Empty())).cluster
+    def stream(self, call: Callable[[], Iterator[T]]) -> Iterator[T]:
+        """The pages of a streamed reply. The call is repeated until the first page has come."""
 
-    def parts(
-        self, description: Description, outcomes: Sequence[Outcome], submitted: list[Submitted]
-    ) -> Iterator[SubmitPart]:
-        """A part is held back until it is known whether it is the last."""
-        part = None
-        for cluster in description.clusters(self._new_cluster):
-            count = size = told = 0
-            for job in cluster.jobs:
-                if part is None or not count or size > _PART_BYTES:
-                    if part is not None:
-                        yield part
-                    part, size = SubmitPart(cluster=cluster.id), 0
-                if not count:
-                    part.shared.json = encode(self._scripted(cluster.ad, outcomes))
-                if told < len(cluster.origins):
-                    part.origins.extend(map(origin_message, cluster.origins[told:]))
-                    told = len(cluster.origins)
-                part.jobs.add(json=(text := encode(job)))
-                count += 1
-                size += len(text)
-            if count:
-                submitted.append(Submitted(cluster.id, count))
-        if part is not None:
-            part.last = True
-            yield part
+        def begin() -> Iterator[T]:
+            pages = call()
+            return itertools.chain(list(itertools.islice(pages, 1)), pages)
 
-    def _scripted(self, shared: ClassAd, outcomes: Sequence[Outcome]) -> ClassAd:
-        if not outcomes and self._transport.runs_programs:
-            return shared
-        from condorlet.model.outcomes import NODES_ATTRIBUTE, is_scripted, script
+        return self.retry(begin)
 
-        if outcomes:
-            script(shared := shared.copy(), outcomes)
-        elif not (is_scripted(shared) or NODES_ATTRIBUTE in shared):
-            raise CondorletError(
-                "A simulated pool cannot run a job's program. Nothing was queued.\n"
-                "  Say what the job does: give pool.submit or pool.bindings outcomes=[Exit(0)]. "
-                'Or choose engine="ray".'
-            )
-        return shared
+    @functools.cached_property
+    def _negotiator(self) -> services.BlockingNegotiator:
+        return self.connect(services.BlockingNegotiator, "negotiator")
+
+    def _pause(self) -> None:
+        self._transport.wait(_RETRY_PAUSE)
 
     def _jobs(self, pages: Iterable[JobPage]) -> Iterator[ClassAd]:
         clusters: dict[int, ClassAd] = {}
         for page in pages:
             self.now = page.now
             yield from jobs_in(page, clusters)
+
+
+def _require_scripted(cluster: Cluster) -> Cluster:
+    from condorlet.model.outcomes import NODES_ATTRIBUTE, is_scripted
+
+    if not (is_scripted(cluster.ad) or NODES_ATTRIBUTE in cluster.ad):
+        raise CondorletError(
+            "A simulated pool cannot run a job's program. Nothing was queued.\n"
+            "  Say what the job does: give pool.submit or pool.bindings outcomes=[Exit(0)]. "
+            'Or choose engine="ray".'
+        )
+    return cluster

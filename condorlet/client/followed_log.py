@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from condorlet.errors import CondorletError
-from condorlet.model.userlog.reader import Event, Kind, UserLog
+from condorlet.model.userlog.event_types import JobEventType
+from condorlet.model.userlog.reader import Event, UserLog
 from condorlet.runtime.rpc.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ _PAUSE = 0.1
 """Seconds between questions to the schedd."""
 _PATIENCE = 10.0
 _MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
-_BEGINNINGS = (Kind.SUBMITTED, Kind.CLUSTER_SUBMITTED)
-_ENDS = (Kind.TERMINATED, Kind.ABORTED, Kind.CLUSTER_REMOVED)
+_BEGINNINGS = (JobEventType.SUBMIT, JobEventType.CLUSTER_SUBMIT)
+_ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLUSTER_REMOVE)
 
 
 class _Asker:

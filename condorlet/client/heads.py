@@ -159,4 +159,4 @@ def _own_pool_at(head: HeadAddress, folder: PoolFolder, could_be_another: bool) 
         os.uname().nodename.lower(),
         *(each.host for each in ours),
     }
-    return client if head.host in names or client.goes_by("Collector", head.host) else None
+    return client if head.host in names or client.is_advertised_as("collector", head.host) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from condorlet.classad import ClassAd, decode
@@ -11,9 +12,8 @@ from condorlet.client.client import Client
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.model.job_terms import is_dag_manager, runs_beside_schedd
 from condorlet.model.story import Event, Story, tell
-from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId, Query
-from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
+from condorlet.proto.negotiator_pb2 import Analysis
 from condorlet.proto.schedd_pb2 import JobQuery, JobStory
 from condorlet.proto.text import from_field, to_field
 from condorlet.runtime.rpc.errors import Refused
@@ -25,105 +25,101 @@ _ROUNDS_OF_A_LOOP = 20
 _SHOWN_OF_A_LOOP = 4
 
 
-class Inquiry:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._negotiator = client.connect(services.BlockingNegotiator, "negotiator")
+def match_analysis(client: Client, job: JobId) -> Analysis:
+    try:
+        return client.analyze(job)
+    except Refused as refusal:  # it has just left the queue
+        return Analysis(summary=to_field(str(refusal)))
 
-    def record(self, job: JobId) -> JobStory:
-        return self._client.retry(lambda: self._client.schedd.story(job))
 
-    def analysis(self, job: JobId) -> Analysis:
-        try:
-            return self._client.retry(lambda: self._negotiator.analyze(AnalyzeRequest(job=job)))
-        except Refused as refusal:  # it has just left the queue
-            return Analysis(summary=to_field(str(refusal)))
+def dead_end(client: Client, job: JobId, record: JobStory) -> str | None:
+    """Why a job in the queue will stay as it is until a person acts; None if it may yet move."""
+    if record.policy_pending or not record.in_queue:
+        return None
+    story, ad = tell(record), decode(record.ad.json)
+    if story.status == "held":
+        codes = f"{ad.integer('HoldReasonCode')}/{ad.integer('HoldReasonSubCode')}"
+        return f"is held ({codes}), and no policy will release it: {ad.string('HoldReason')}"
+    if story.status == "running" and is_dag_manager(ad):
+        return _dag_dead_end(client, ad)
+    if story.status == "idle" and not runs_beside_schedd(ad):
+        analysis = match_analysis(client, job)
+        return f"will never start: {from_field(analysis.summary)}" if analysis.hopeless else None
+    # A job that is only on its way out, while its process ends, has no such wish.
+    if story.status in ("completed", "removed") and ad.boolean("LeaveJobInQueue", now=record.now):
+        return f"{story.failure or 'has completed'}, but leave_in_queue keeps it in the queue"
+    return None
 
-    def dead_end(self, job: JobId, record: JobStory) -> str | None:
-        """Why a job in the queue will stay as it is until a person acts; None if it may yet move."""
-        if record.policy_pending or not record.in_queue:
+
+def _dag_dead_end(client: Client, manager: ClassAd) -> str | None:
+    if any(manager.integer(f"DAG_Nodes{script}run") for script in ("Pre", "Post", "Hold")):
+        return None
+    live = f"DAGManJobId == {manager.integer('ClusterId')} && JobStatus != 3 && JobStatus != 4"
+    query = JobQuery(query=Query(constraint=live, projection=["ClusterId", "JobStatus", "DAGNodeName"]))
+    jobs = client.query_all(query)
+    clusters = {job.integer("ClusterId") for job in jobs}
+    held = sum(job.integer("JobStatus") == JobStatus.HELD for job in jobs)
+    # Where its counts differ from the queue, the manager has news to act on.
+    if (len(clusters), held) != (manager.integer("DAG_NodesQueued"), manager.integer("DAG_JobsHeld")):
+        return None
+    first = None
+    for ad in jobs:
+        job = JobId(cluster=ad.integer("ClusterId"), proc=ad.integer("ProcId"))
+        if (reason := dead_end(client, job, client.story(job))) is None:
             return None
-        story, ad = tell(record), decode(record.ad.json)
-        if story.status == "held":
-            codes = f"{ad.integer('HoldReasonCode')}/{ad.integer('HoldReasonSubCode')}"
-            return f"is held ({codes}), and no policy will release it: {ad.string('HoldReason')}"
-        if story.status == "running" and is_dag_manager(ad):
-            return self._dag_dead_end(ad)
-        if story.status == "idle" and not runs_beside_schedd(ad):
-            analysis = self.analysis(job)
-            return f"will never start: {from_field(analysis.summary)}" if analysis.hopeless else None
-        # A job that is only on its way out, while its process ends, has no such wish.
-        if story.status in ("completed", "removed") and ad.boolean("LeaveJobInQueue", now=record.now):
-            return f"{story.failure or 'has completed'}, but leave_in_queue keeps it in the queue"
+        node = ad.string("DAGNodeName")
+        first = first or f"waits for node {node}, whose job {job.cluster}.{job.proc} {reason}"
+    return first
+
+
+def dag_story(client: Client, record: JobStory) -> DagStory | None:
+    """For a DAG's manager whose files are here, the story of its nodes."""
+    if not is_dag_manager(ad := decode(record.ad.json)) or client.is_remote:
+        return None
+    from condorlet.model.dag.story import tell_dag
+
+    return tell_dag(ad, partial(_ad_of, client))
+
+
+def _ad_of(client: Client, cluster: int) -> ClassAd | None:
+    try:
+        return decode(client.story(JobId(cluster=cluster)).ad.json)
+    except Refused:
         return None
 
-    def _dag_dead_end(self, manager: ClassAd) -> str | None:
-        if any(manager.integer(f"DAG_Nodes{script}run") for script in ("Pre", "Post", "Hold")):
-            return None
-        live = f"DAGManJobId == {manager.integer('ClusterId')} && JobStatus != 3 && JobStatus != 4"
-        query = JobQuery(query=Query(constraint=live, projection=["ClusterId", "JobStatus", "DAGNodeName"]))
-        jobs = self._client.retry(lambda: list(self._client.queue(query)))
-        clusters = {job.integer("ClusterId") for job in jobs}
-        held = sum(job.integer("JobStatus") == JobStatus.HELD for job in jobs)
-        # Where its counts differ from the queue, the manager has news to act on.
-        if (len(clusters), held) != (manager.integer("DAG_NodesQueued"), manager.integer("DAG_JobsHeld")):
-            return None
-        first = None
-        for ad in jobs:
-            job = JobId(cluster=ad.integer("ClusterId"), proc=ad.integer("ProcId"))
-            if (reason := self.dead_end(job, self.record(job))) is None:
-                return None
-            node = ad.string("DAGNodeName")
-            first = first or f"waits for node {node}, whose job {job.cluster}.{job.proc} {reason}"
-        return first
 
-    def dag(self, record: JobStory) -> DagStory | None:
-        """For a DAG's manager whose files are here, the story of its nodes."""
-        if not is_dag_manager(ad := decode(record.ad.json)) or self._client.is_remote:
-            return None
-        from condorlet.model.dag.story import tell_dag
+def dag_context(client: Client, record: JobStory, longest: int | None) -> str:
+    """For a manager, how its nodes stand. For a node's job, the node's way through its tries."""
+    if dag := dag_story(client, record):
+        return dag.text(longest)
+    ad = decode(record.ad.json)
+    if not (name := ad.string("DAGNodeName")) or client.is_remote:
+        return ""
+    from condorlet.model.dag.story import tell_dag
 
-        return tell_dag(ad, self._ad_of)
+    manager = _ad_of(client, ad.integer("DAGManJobId"))
+    if not (manager and (dag := tell_dag(manager)) and name in dag.nodes):
+        return ""
+    return "\n".join([f"It is node {name} of {dag.name}:", *list(dag.nodes[name].lines())[-(longest or 0) :]])
 
-    def _ad_of(self, cluster: int) -> ClassAd | None:
-        try:
-            return decode(self.record(JobId(cluster=cluster)).ad.json)
-        except Refused:
-            return None
 
-    def in_its_dag(self, record: JobStory, longest: int | None) -> str:
-        """For a manager, how its nodes stand. For a node's job, the node's way through its tries."""
-        if dag := self.dag(record):
-            return dag.text(longest)
-        ad = decode(record.ad.json)
-        if not (name := ad.string("DAGNodeName")) or self._client.is_remote:
-            return ""
-        from condorlet.model.dag.story import tell_dag
-
-        manager = self._ad_of(ad.integer("DAGManJobId"))
-        if not (manager and (dag := tell_dag(manager)) and name in dag.nodes):
-            return ""
-        return "\n".join(
-            [f"It is node {name} of {dag.name}:", *list(dag.nodes[name].lines())[-(longest or 0) :]]
+def explanation(client: Client, job: JobId, record: JobStory, longest: int | None = None) -> str:
+    """The job's story, and why it is idle, held or going round."""
+    story, circling = tell(record), loop(record)
+    parts = [story.text(_SHOWN_OF_A_LOOP if circling and longest else longest), circling]
+    if story.status == "idle" and runs_beside_schedd(decode(record.ad.json)):
+        parts.append(
+            "Why it is idle: it runs beside the schedd, as soon as its Requirements and the config's "
+            "START_SCHEDULER_UNIVERSE or START_LOCAL_UNIVERSE are true there."
         )
-
-    def explanation(self, job: JobId, record: JobStory, longest: int | None = None) -> str:
-        """The job's story, and why it is idle, held or going round."""
-        story, circling = tell(record), loop(record)
-        parts = [story.text(_SHOWN_OF_A_LOOP if circling and longest else longest), circling]
-        if story.status == "idle" and runs_beside_schedd(decode(record.ad.json)):
-            parts.append(
-                "Why it is idle: it runs beside the schedd, as soon as its Requirements and the config's "
-                "START_SCHEDULER_UNIVERSE or START_LOCAL_UNIVERSE are true there."
-            )
-        elif story.status == "idle":
-            analysis = self.analysis(job)
-            edits = (f"  {edit.name} = {edit.text}" for edit in analysis.edits)
-            reasons = "\n".join(filter(None, (analysis.summary, analysis.advice, *edits)))
-            parts.append(f"Why it is idle: {from_field(reasons)}")
-        elif rules := "\n".join(unfired_releases(record)):
-            parts.append(f"Why it is not released:\n{rules}")
-        return "\n\n".join(filter(None, [*parts, self.in_its_dag(record, longest)]))
+    elif story.status == "idle":
+        analysis = match_analysis(client, job)
+        edits = (f"  {edit.name} = {edit.text}" for edit in analysis.edits)
+        reasons = "\n".join(filter(None, (analysis.summary, analysis.advice, *edits)))
+        parts.append(f"Why it is idle: {from_field(reasons)}")
+    elif rules := "\n".join(unfired_releases(record)):
+        parts.append(f"Why it is not released:\n{rules}")
+    return "\n\n".join(filter(None, [*parts, dag_context(client, record, longest)]))
 
 
 def unfired_releases(record: JobStory) -> Iterator[str]:

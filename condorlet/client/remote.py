@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from condorlet.client.folder import NoPool
+from condorlet.client.retry import retry, within
 from condorlet.errors import CondorletError
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
@@ -80,16 +81,16 @@ def reach(head: HeadAddress, tokens: Sequence[Token], *, expected: bool) -> Remo
     A head is `expected` at an address that is known to be right, so a refusal may be only a restart.
     Raises Unreachable, Stranger or Denied.
     """
-    deadline = time.monotonic() + _RESTART * expected
-    while True:
-        try:
-            return _reach(head, tokens)
-        except (ConnectionError, ssl.SSLEOFError, Unavailable) as error:
-            if time.monotonic() >= deadline:
-                raise _unreachable(head, error) from None
-        except (OSError, UnicodeError, _LaterPort) as error:
-            raise _unreachable(head, error) from None
-        time.sleep(_PAUSE)
+    passing = (ConnectionError, ssl.SSLEOFError, Unavailable)
+    try:
+        return retry(
+            lambda: _reach(head, tokens),
+            passing,
+            may_retry=within(_RESTART * expected),
+            pause=lambda: time.sleep(_PAUSE),
+        )
+    except (OSError, UnicodeError, Unavailable, _LaterPort) as error:
+        raise _unreachable(head, error) from None
 
 
 def _reach(head: HeadAddress, tokens: Sequence[Token]) -> Remote:

@@ -2,10 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from functools import partial
 
 from condorlet.classad import ClassAd, decode, encode
+from condorlet.client.requests import act_request
+from condorlet.client.retry import retry_forever
 from condorlet.model.job_terms import SPOOLED
 from condorlet.model.query import jobs_in
 from condorlet.proto import services
@@ -15,9 +17,8 @@ from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection, SubmitPa
 from condorlet.proto.text import to_field
 from condorlet.runtime.rpc.errors import Refused, Unavailable
 
-T = TypeVar("T")
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_PASSING = (Unavailable, Refused)
+"""A schedd that cannot write its queue refuses, so most calls wait a refusal out too."""
 _FROM_JOB_AD = re.compile(rb"(?m)^(ClusterId|ProcId|JobRunCount|JobStartDate) = (\d+)$")
 
 
@@ -46,13 +47,13 @@ class Link:
             if changed := {name: count for name, count in counts.items() if self._told.get(name) != count}:
                 request.progress.json = encode(ClassAd(changed))
             self._told = {name: count for name, count in self._told.items() if name not in changed}
-            reply = await _patiently(lambda: self._node_jobs.follow(request))  # noqa: B023  (awaited at once)
+            reply = await retry_forever(partial(self._node_jobs.follow, request), _PASSING)
             self._epoch, self._sequence, self._told = reply.epoch, reply.sequence, counts
             if reply.epoch:
                 return reply
 
     async def reserve(self, count: int) -> list[int]:
-        calls = (_patiently(lambda: self._schedd.new_cluster(Empty())) for _ in range(count))
+        calls = (retry_forever(lambda: self._schedd.new_cluster(Empty()), _PASSING) for _ in range(count))
         return sorted(reply.cluster for reply in await asyncio.gather(*calls))
 
     async def submit(self, parts: Sequence[SubmitPart]) -> SubmitReply | Refused:
@@ -62,7 +63,7 @@ class Link:
                 yield part
 
         try:
-            return await _patiently(lambda: self._schedd.submit(each()), (Unavailable,))
+            return await retry_forever(lambda: self._schedd.submit(each()), Unavailable)
         except Refused as refusal:
             return refusal
 
@@ -77,14 +78,13 @@ class Link:
         await self._act(ActRequest.HOLD, Selection(jobs=[self._manager]), "", reason)
 
     async def _act(self, action: ActRequest.Action, jobs: Selection, constraint: str, reason: str) -> None:
-        request = ActRequest(action=action, selection=jobs, constraint=to_field(constraint))
-        request.reason = to_field(reason)
+        request = act_request(action, jobs, to_field(constraint), reason=reason)
 
         async def call() -> None:
             async for _ in self._schedd.act(request):
                 pass
 
-        await _patiently(call)
+        await retry_forever(call, _PASSING)
 
     async def live_nodes(self) -> set[tuple[str, int]]:
         """The node and the cluster of each of the manager's jobs that has not ended."""
@@ -99,13 +99,13 @@ class Link:
                 for job in jobs_in(page, clusters)
             }
 
-        return await _patiently(call)
+        return await retry_forever(call, _PASSING)
 
     async def finds(self, query: JobQuery) -> bool:
         async def call() -> bool:
             return bool([job async for page in self._schedd.queue(query) for job in page.jobs])
 
-        return await _patiently(call)
+        return await retry_forever(call, _PASSING)
 
 
 async def own_job(schedd: services.Schedd, job_ad: bytes) -> ClassAd:
@@ -116,22 +116,9 @@ async def own_job(schedd: services.Schedd, job_ad: bytes) -> ClassAd:
     """
     told = {name.decode(): int(value) for name, value in _FROM_JOB_AD.findall(job_ad)}
     id = JobId(cluster=told["ClusterId"], proc=told["ProcId"])
-    job = decode((await _patiently(lambda: schedd.story(id), (Unavailable,))).ad.json)
+    job = decode((await retry_forever(lambda: schedd.story(id), Unavailable)).ad.json)
     job.update(told)
     return job
-
-
-async def _patiently(
-    call: Callable[[], Awaitable[T]], passing: tuple[type[Exception], ...] = (Unavailable, Refused)
-) -> T:
-    """A schedd that cannot write its queue refuses, so by default a refusal is waited out too."""
-    pause = _FIRST_PAUSE
-    while True:
-        try:
-            return await call()
-        except passing:
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 def next_look(since: float, now: float) -> float:

@@ -4,17 +4,16 @@ from collections.abc import Callable, Mapping
 
 from condorlet.bindings.access import Access, Target
 from condorlet.client.client import Client
-from condorlet.commands.options.selection import goes_by
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
+from condorlet.pool.control.controls import Controls
 from condorlet.testing.hosting import clean_environ
-from condorlet.testing.job import Link
 
 
 class PoolAccess(Access):
-    def __init__(self, link: Callable[[], Link], config: Config) -> None:
+    def __init__(self, controls: Callable[[], Controls], config: Config) -> None:
         super().__init__()
-        self._link = link
+        self._controls = controls
         self._pools_config = config
 
     def target(self, collector: str | None = None) -> Target:
@@ -22,15 +21,15 @@ class PoolAccess(Access):
 
     def is_a_running_tests(self) -> bool:
         try:
-            self._link()
+            self._controls()
         except CondorletError:
             return False
         return True
 
     def client(self, target: Target) -> Client:
         """Never another pool's, so that a test cannot touch a real one."""
-        client, collector = self._link().controls.engine.client, target.collector
-        if collector and not goes_by(client, "collector", "Collector", collector):
+        client, collector = self._controls().engine.client, target.collector
+        if collector and not client.is_name_of("collector", collector):
             raise CondorletError(
                 f"{collector} is not the collector of the test's pool, and a test gets no other."
             )
@@ -38,24 +37,24 @@ class PoolAccess(Access):
 
     def environ(self) -> Mapping[str, str]:
         """It selects this pool, for the sake of a DAG's manager and of jobs that run commands."""
-        folder = self._link().controls.engine.client.folder
+        folder = self._controls().engine.client.folder
         return clean_environ() | ({"CONDOR_CONFIG": str(folder.config)} if folder else {})
 
     def dagman(self) -> str:
-        folder = self._link().controls.engine.client.folder
+        folder = self._controls().engine.client.folder
         return str(folder.bin / "condor_dagman") if folder else ""
 
     def now(self) -> float:
-        return self._link().controls.engine.now()
+        return self._controls().engine.now()
 
     def liveness_time(self) -> float:
-        return self._link().controls.engine.liveness_time()
+        return self._controls().engine.liveness_time()
 
     def pause(self, seconds: float) -> None:
-        self._link().controls.engine.pause(seconds)
+        self._controls().engine.pause(seconds)
 
     def settle(self) -> None:
-        self._link().controls.settle()
+        self._controls().settle()
 
     def is_on_this_machine(self) -> bool:
         return True

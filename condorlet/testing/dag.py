@@ -14,14 +14,16 @@ from typing import TYPE_CHECKING
 
 from condorlet.client.environment import user_name
 from condorlet.client.folder import PoolFolder
+from condorlet.client.inquiry import dag_story
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
 from condorlet.lang.submit import Description, read_submit
 from condorlet.model.outcomes import Outcome
+from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import JobId
 from condorlet.testing import hosting
 from condorlet.testing.descriptions import refuse_file_name
-from condorlet.testing.job import Job, Link
+from condorlet.testing.job import Job
 
 if TYPE_CHECKING:
     from condorlet.model.dag.progress import Stage
@@ -49,10 +51,12 @@ class DagNode:
 class Dag:
     """Made by `Pool.submit_dag`. Each property asks afresh."""
 
-    def __init__(self, link: Callable[[], Link], manager: Job, job: Callable[[int, int], Job]) -> None:
+    def __init__(
+        self, controls: Callable[[], Controls], manager: Job, job: Callable[[int, int], Job]
+    ) -> None:
         self.manager = manager
         """Its condor_dagman job, to hold, release or remove."""
-        self._link = link
+        self._controls = controls
         self._job = job
         self._final: DagStory | None = None
 
@@ -106,9 +110,9 @@ class Dag:
         """Once it has ended it is kept, since the next run of the same file replaces the journal."""
         if self._final is not None:
             return self._final
-        inquiry = self._link().inquiry
-        record = inquiry.record(JobId(cluster=int(self.manager.id.partition(".")[0])))
-        story = inquiry.dag(record)
+        client = self._controls().engine.client
+        record = client.story(JobId(cluster=int(self.manager.id.partition(".")[0])))
+        story = dag_story(client, record)
         self._final = None if record.in_queue else story
         return story
 

@@ -6,16 +6,16 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
-from condorlet.client.inquiry import Inquiry, loop
+from condorlet.client.inquiry import dag_context, dead_end, explanation, loop
 from condorlet.errors import CondorletError, InputError
 from condorlet.model.outcomes import is_scripted
 from condorlet.model.story import Attempt, Status, Story, tell
 from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import Ad, JobId
-from condorlet.proto.schedd_pb2 import EditRequest, JobStory, Selection
+from condorlet.proto.schedd_pb2 import JobStory, Selection
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.testing.ads import PlainAd
 from condorlet.testing.descriptions import refuse_command
@@ -25,13 +25,6 @@ _FINAL = ("completed", "removed")
 _LONGEST_STORY = 40
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
 _GRACE = 5.0
-
-
-class Link(NamedTuple):
-    """A job's ways to its pool."""
-
-    controls: Controls
-    inquiry: Inquiry
 
 
 @dataclass(frozen=True)
@@ -46,8 +39,10 @@ class _Stay:
 class Job:
     """Made by `Pool.submit` and `Pool.jobs`. Each property asks the pool afresh."""
 
-    def __init__(self, link: Callable[[], Link], cluster: int, proc: int, submitted: ClassAd | None) -> None:
-        self._link = link
+    def __init__(
+        self, controls: Callable[[], Controls], cluster: int, proc: int, submitted: ClassAd | None
+    ) -> None:
+        self._controls = controls
         self._id = JobId(cluster=cluster, proc=proc)
         self._submitted = submitted
         self._final: JobStory | None = None
@@ -90,15 +85,15 @@ class Job:
             told = tell(record).text(_LONGEST_STORY)
             with contextlib.suppress(CondorletError):  # it can be read after its pool has closed
                 return "\n\n".join(
-                    filter(None, [told, self._link().inquiry.in_its_dag(record, _LONGEST_STORY)])
+                    filter(None, [told, dag_context(self._controls().engine.client, record, _LONGEST_STORY)])
                 )
             return told
-        controls, inquiry = self._link()
+        controls = self._controls()
         story, cut = tell(record), sorted(controls.engine.conditions().cut_off)
         if story.status != "idle":
             cut = [each.node for each in story.attempts if not each.ending and each.node in cut]
         notes = (f"{node} is cut off from the pool, until it is healed." for node in cut)
-        return "\n".join([inquiry.explanation(self._id, record, _LONGEST_STORY), *notes])
+        return "\n".join([explanation(controls.engine.client, self._id, record, _LONGEST_STORY), *notes])
 
     def wait(self, status: Status | None = None, *, timeout: float = 60) -> None:
         """Wait until the job has left the queue or, with `status`, has been in that status.
@@ -153,29 +148,27 @@ class Job:
         ad = decode(self._record().ad.json)
         for name in attributes:
             refuse_command(name, ad)
-        request = EditRequest(selection=Selection(jobs=[self._id]), values=Ad(json=encode(values)))
-        controls = self._link().controls
-        client = controls.engine.client
-        if not client.retry(lambda: client.schedd.edit(request)).jobs:
+        controls = self._controls()
+        if not controls.engine.client.edit(values, Selection(jobs=[self._id])):
             raise CondorletError(f"Cannot edit job {self.id}: it is not in the queue.")
         controls.settle()
 
     def _act(self, verb: str, aim: Status | None = None, reason: str = "") -> None:
         *earlier, present = _stays(self.story)
-        self._link().controls.act(verb, self._id, reason)
+        self._controls().act(verb, self._id, reason)
         self._spent = present if present.status != aim else earlier[-1] if earlier else None
 
     def _record(self) -> JobStory:
         if self._final is not None:
             return self._final
-        link = self._link()
+        engine = self._controls().engine
         try:
-            record = link.inquiry.record(self._id)
+            record = engine.client.story(self._id)
         except Refused:
             if self._submitted is None:
                 raise
             # max_materialize or max_idle keeps it out of the queue for now.
-            ad, now = Ad(json=encode(self._submitted.flattened())), link.controls.engine.now()
+            ad, now = Ad(json=encode(self._submitted.flattened())), engine.now()
             return JobStory(now=now, ad=ad, in_queue=True, policy_pending=True)
         self._submitted = None
         self._final = None if record.in_queue else record
@@ -184,7 +177,7 @@ class Job:
     def _looks(self, timeout: float) -> Iterator[None]:
         """Yields at once, and then after each pause until the time is up. Others' jumps do not count."""
         yield
-        engine = self._link().controls.engine
+        engine = self._controls().engine
         began, pause = engine.liveness_time(), _FIRST_PAUSE
         while (left := timeout - (engine.liveness_time() - began)) > 0:
             engine.pause(max(min(pause, left), _FIRST_PAUSE))
@@ -198,7 +191,7 @@ class Job:
             if not _is_leaving_slot(self._record()):
                 break
         if has_waited:
-            self._link().controls.settle()
+            self._controls().settle()
 
     def _has_reached(self, status: Status | None, record: JobStory) -> bool:
         if status is None:
@@ -213,12 +206,12 @@ class Job:
     def _dead_end(self, record: JobStory) -> str | None:
         if not record.in_queue:
             return f"{tell(record).failure or 'completed'}, and has left the queue"
-        controls, inquiry = self._link()
-        if not inquiry.dead_end(self._id, record):
+        controls = self._controls()
+        if not dead_end(controls.engine.client, self._id, record):
             return None
         # The verdict counts only if it stands once everything under way has arrived.
         controls.settle()
-        reason = inquiry.dead_end(self._id, record)
+        reason = dead_end(controls.engine.client, self._id, record)
         again = self._record()
         return reason if (again.events, again.ad) == (record.events, record.ad) else None
 

@@ -13,13 +13,13 @@ from typing import Any, Literal, Self
 from condorlet.bindings import access, shadowing
 from condorlet.classad import ClassAd
 from condorlet.client.environment import user_name
-from condorlet.client.inquiry import Inquiry
 from condorlet.client.stand_ins import with_stand_ins
 from condorlet.commands.options.pool_flags import MAX_NODES
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.dag.reader import is_dag_file
 from condorlet.lang.submit import Description, read_submit
 from condorlet.model.outcomes import Outcome
+from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.testing import hosting
@@ -27,7 +27,7 @@ from condorlet.testing.bindings import PoolAccess
 from condorlet.testing.dag import Dag, DagDesk
 from condorlet.testing.descriptions import Commands, refuse_file_name, submit_text
 from condorlet.testing.errors import PoolWarning
-from condorlet.testing.job import Job, Link
+from condorlet.testing.job import Job
 
 _MOST_EXPLAINED = 20
 _MOST_SIMULATED_NODES = 5000
@@ -69,8 +69,8 @@ class Pool:
             controls, self._config, self._folder = stack.enter_context(
                 hosting.started(engine, nodes, source, seed)
             )
-            self._open: Link | None = Link(controls, Inquiry(controls.engine.client))
-            self._access = PoolAccess(self._link, self._config)
+            self._open: Controls | None = controls
+            self._access = PoolAccess(self._controls, self._config)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -100,7 +100,7 @@ class Pool:
         __tracebackhide__ = True
         if not isinstance(outcomes, Iterable):
             raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
-        controls, script = self._link().controls, list(outcomes)
+        controls, script = self._controls(), list(outcomes)
         read, label = self._read(description, cwd, scripted=bool(script))
         if not any(read.cluster_sizes):
             raise InputError(Place(label), "this description queues no job.")
@@ -131,12 +131,12 @@ class Pool:
         __tracebackhide__ = True
         if not isinstance(dag, str | os.PathLike):
             raise InputError(None, f"A DAG is a Path or a str, not {dag!r}.")
-        controls = self._link().controls
+        controls = self._controls()
         self._desk = desk = self._desk or DagDesk(self._afterwards, self._config, self._folder)
         source = dag if isinstance(dag, str) else self._locate(dag).absolute()
         description, remarks = desk.describe(source, outcomes, cwd, options, self.now)
         (queued,), more = controls.engine.client.submit(description)
-        desk.dags.append(Dag(self._link, self._job_by_id(queued.cluster, 0), self._job_by_id))
+        desk.dags.append(Dag(self._controls, self._job_by_id(queued.cluster, 0), self._job_by_id))
         controls.settle()
         for remark in (*remarks, *more):
             warnings.warn(remark, PoolWarning, stacklevel=2)
@@ -145,25 +145,25 @@ class Pool:
     @property
     def jobs(self) -> list[Job]:
         """Every job that the pool has had, by id, including those from condor_submit."""
-        client = self._link().controls.engine.client
+        client = self._controls().engine.client
         query = JobQuery(query=Query(projection=["ClusterId", "ProcId"]))
-        for ad in client.retry(lambda: [*client.queue(query), *client.history(query)]):
+        for ad in client.retry(lambda: [*client.query(query), *client.history(query)]):
             self._job(ad)
         return [self._jobs[key] for key in sorted(self._jobs)]
 
     @property
     def nodes(self) -> list[str]:
-        return self._link().controls.nodes()
+        return self._controls().nodes()
 
     @property
     def now(self) -> float:
         """Pool time, in seconds since the epoch: what `time()` gives in a policy."""
-        return self._link().controls.engine.now()
+        return self._controls().engine.now()
 
     @property
     def environ(self) -> dict[str, str]:
         """An environment in which the condor_* commands are on PATH and use this pool. Not if simulated."""
-        self._link()
+        self._controls()
         if self._folder is None:
             raise CondorletError('Commands cannot reach a simulated pool. Use engine="ray".')
         path = os.pathsep.join([str(self._folder.bin), *os.get_exec_path()])
@@ -189,7 +189,7 @@ class Pool:
     def _explanations(self) -> list[str]:
         jobs = self.jobs
         if len(jobs) > _MOST_EXPLAINED:
-            client = self._link().controls.engine.client
+            client = self._controls().engine.client
             query = JobQuery(query=Query(constraint="ExitCode =?= 0", projection=["ClusterId", "ProcId"]))
             dull = {self._job(ad) for ad in client.history(query)}
             jobs.sort(key=dull.__contains__)
@@ -203,38 +203,38 @@ class Pool:
         for amount in (days, hours, minutes, seconds):
             if not isinstance(amount, int | float):
                 raise InputError(None, f"advance takes numbers, as in advance(hours=1.5), not {amount!r}.")
-        self._link().controls.advance(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+        self._controls().advance(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
 
     def kill(self, daemon: str) -> None:
         """Crash "collector", "negotiator", "schedd" or a node's startd. Returns once it is back."""
-        self._link().controls.kill(daemon)
+        self._controls().kill(daemon)
 
     def add_node(self, config: str = "") -> str:
         """Start another node, with these lines of configuration on top of the pool's. Returns its name."""
         if not isinstance(config, str):
             raise InputError(None, f'config is text, such as "MEMORY = 4096", not {config!r}.')
-        return self._link().controls.add_node(config)
+        return self._controls().add_node(config)
 
     def lose_node(self, node: str) -> None:
         """End a node for good, with no warning. The pool knows at once, and its jobs run again elsewhere."""
-        self._link().controls.lose_node(node)
+        self._controls().lose_node(node)
 
     def drain(self, node: str) -> None:
         """As condor_drain does: the node takes no new job, and evicts its own after their retirement."""
-        self._link().controls.drain(node)
+        self._controls().drain(node)
 
     def cancel_drain(self, node: str) -> None:
-        self._link().controls.cancel_drain(node)
+        self._controls().cancel_drain(node)
 
     def cut_off(self, node: str) -> None:
         """Cut a node's network. Its jobs run on until their leases end, and `advance` ages those leases."""
-        self._link().controls.cut_off(node)
+        self._controls().cut_off(node)
 
     def heal(self, node: str) -> None:
         """Undo `cut_off`."""
-        self._link().controls.heal(node)
+        self._controls().heal(node)
 
-    def _link(self) -> Link:
+    def _controls(self) -> Controls:
         if self._open is None:
             raise CondorletError("The pool has been closed.")
         return self._open
@@ -273,7 +273,7 @@ class Pool:
 
     def _job_by_id(self, cluster: int, proc: int, submitted: ClassAd | None = None) -> Job:
         if (key := (cluster, proc)) not in self._jobs:
-            self._jobs[key] = Job(self._link, *key, submitted)
+            self._jobs[key] = Job(self._controls, *key, submitted)
         return self._jobs[key]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from condorlet.bindings.event_ads import event_ad
+from condorlet.model.userlog.event_ads import event_ad
 from condorlet.model.userlog.reader import Event
 
 

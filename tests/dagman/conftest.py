@@ -8,7 +8,7 @@ from support.dags import SUBMIT, write
 def sim():
     with Pool(engine="simulated") as pool:
         yield pool
-        assert not [record for record in pool._link().controls.engine.log if record.exc_info]
+        assert not [record for record in pool._controls().engine.log if record.exc_info]
 
 
 @pytest.fixture

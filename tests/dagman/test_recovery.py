@@ -25,7 +25,7 @@ HOUR = [Runs(hours=1)]
 
 
 def engine_of(pool):
-    return pool._link().controls.engine
+    return pool._controls().engine
 
 
 def lost(dag):

@@ -12,7 +12,7 @@ HOUR = [Runs(hours=1)]
 
 def back_up(pool):
     """Returns the way to restore it."""
-    engine = pool._link().controls.engine
+    engine = pool._controls().engine
     host, copy = engine.hosts["schedd"], sqlite3.connect(":memory:", check_same_thread=False)
     ((path, database),) = host.databases.items()
     database.backup(copy)

@@ -24,7 +24,7 @@ def test_such_a_job_needs_no_slot_and_keeps_its_policy(universe):
     with Pool(engine="simulated", config="START = false") as pool:
         (job,) = submit(pool, universe, "request_memory = 1T\nmax_retries = 2", [Exit(1), Exit(0)])
         assert [(each.node, each.exit_code) for each in job.attempts] == [("schedd", 1), ("schedd", 0)]
-        client = pool._link().controls.engine.client
+        client = pool._controls().engine.client
         assert [slot.string("Machine") for slot in client.ads("Machine")] == ["node1"]
 
 
@@ -94,7 +94,7 @@ def test_a_job_that_completes_removes_those_that_it_names(sim, lines):
 
 
 def queued(pool):
-    return pool._link().controls.engine.client.queue(JobQuery())
+    return pool._controls().engine.client.query(JobQuery())
 
 
 def test_it_runs_again_when_the_schedd_comes_back_at_another_address(sim, monkeypatch):

@@ -157,7 +157,7 @@ def test_a_file_system_without_locks_is_named(home):
 
 def test_nothing_is_sent_to_whatever_has_the_pools_ports(tmp_path, monkeypatch):
     """As on a second host with the same name, which sees the folder and its lock and none of the daemons."""
-    monkeypatch.setattr("condorlet.client.client._PATIENCE", 0)
+    monkeypatch.setattr("condorlet.client.client._RETRY_TIMEOUT", 0)
     with threaded_pool(tmp_path) as pool, socket.create_server(("127.0.0.1", 0)) as stranger:
         record = json.loads(pool.folder.endpoints_file.read_text())
         record["addresses"] = dict.fromkeys(record["addresses"], f"127.0.0.1:{stranger.getsockname()[1]}")

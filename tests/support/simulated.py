@@ -66,7 +66,7 @@ class Simulated(SimulatedEngine):
         return [JobEvent.Kind.Name(event.kind) for event in self.story(cluster, proc).events]
 
     def queue(self):
-        return list(self.client.queue(JobQuery()))
+        return list(self.client.query(JobQuery()))
 
     def history(self):
         return list(self.client.history(JobQuery()))

@@ -15,19 +15,17 @@ from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.fates import Ending, Fate, FateName, Play
 from condorlet.analysis.check.site import MOST_DISK, MOST_MEMORY
 from condorlet.analysis.check.subject import Subject
-from condorlet.classad import ClassAd, Expr, Value, conjuncts, decode, encode, literal
+from condorlet.classad import ClassAd, Expr, Value, conjuncts, decode, literal
 from condorlet.classad.tree import Brackets, Call, Chain
+from condorlet.client.requests import ClusterAds
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
-from condorlet.model.outcomes import script
 from condorlet.model.story import tell
 from condorlet.pool.control import operations
 from condorlet.pool.simulation import SimulatedEngine
-from condorlet.proto import services
-from condorlet.proto.common_pb2 import Ad, Empty, JobId
-from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest
-from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobEvent, JobStory, Selection, SubmitPart
-from condorlet.proto.text import origin_message
+from condorlet.proto.common_pb2 import JobId
+from condorlet.proto.negotiator_pb2 import Analysis
+from condorlet.proto.schedd_pb2 import ActRequest, JobEvent, JobStory, Selection
 
 _YEAR = 365 * 86400
 _HORIZON = 3 * _YEAR
@@ -110,7 +108,7 @@ class Player:
         return [job.play for job in jobs if job.play]
 
     def _submit(self, fate: Fate, changes: Mapping[str, Value | Expr]) -> int:
-        ad, schedd = self.subject.ad.copy(), self._engine.client.schedd
+        ad, client = self.subject.ad.copy(), self._engine.client
         for name in (*_NOT_PLAYED, "ProcId"):
             ad.discard(name)
         for name, item in list(ad.items()):
@@ -118,12 +116,10 @@ class Player:
                 ad[name] = item.replace("$$(", "(")  # only the real machines have what it stands for
         ad["Owner"] = ad.string("Owner", "nobody")
         ad.update({"Requirements": self._decidable(ad), **changes})
-        script(ad, fate.outcomes)
-        part = SubmitPart(cluster=schedd.new_cluster(Empty()).cluster, shared=Ad(json=encode(ad)), last=True)
-        part.jobs.add(json=encode(ClassAd({"ProcId": 0})))
-        part.origins.extend(origin_message(origin) for origin in self.subject.origins if origin.clause)
-        self.warnings = list(schedd.submit(iter([part])).warnings)
-        return part.cluster
+        origins = [origin for origin in self.subject.origins if origin.clause]
+        cluster = ClusterAds(client.new_cluster(), ad, [ClassAd({"ProcId": 0})], origins)
+        _, self.warnings = client.submit_clusters([cluster], fate.outcomes)
+        return cluster.id
 
     def _decidable(self, job: ClassAd) -> Expr:
         """Requirements, less what only the real machines could answer."""
@@ -142,7 +138,7 @@ class _Job:
     def __init__(self, engine: SimulatedEngine, cluster: int, subject: Subject, fate: Fate) -> None:
         self.play: Play | None = None
         self._engine = engine
-        self._schedd = engine.client.schedd
+        self._client = engine.client
         self._id = JobId(cluster=cluster, proc=0)
         self._subject = subject
         self._fate = fate
@@ -154,16 +150,14 @@ class _Job:
         """How many of its attempts are worth showing, once it has been aged."""
 
     def edit(self, values: Mapping[str, Value | Expr]) -> None:
-        self._schedd.edit(
-            EditRequest(selection=Selection(jobs=[self._id]), values=Ad(json=encode(ClassAd(values))))
-        )
+        self._client.edit(ClassAd(values), Selection(jobs=[self._id]))
 
     def act(self, action: ActRequest.Action) -> None:
-        list(self._schedd.act(ActRequest(action=action, selection=Selection(jobs=[self._id]))))
+        self._client.act(action, Selection(jobs=[self._id]))
 
     def look(self) -> bool:
         """Catch up with the job, and move it on if need be. Returns whether anything has happened to it."""
-        seen, self._story = len(self._story.events), self._schedd.story(self._id)
+        seen, self._story = len(self._story.events), self._client.story(self._id)
         has_changed = len(self._story.events) > seen
         if ending := self._ending(has_changed):
             self._finish(ending)
@@ -190,8 +184,7 @@ class _Job:
                 return Ending.LOOPING  # its back-off has outgrown the horizon
             return Ending.HELD if is_stale or not story.policy_pending else None
         if has_changed:
-            negotiator = self._engine.client.connect(services.BlockingNegotiator, "negotiator")
-            analysis = negotiator.analyze(AnalyzeRequest(job=self._id))
+            analysis = self._client.analyze(self._id)
             if analysis.verdict not in _ABOUT_TO_RUN:
                 self._analysis = analysis
             is_stale |= analysis.hopeless and not story.policy_pending

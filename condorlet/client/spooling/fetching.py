@@ -46,7 +46,7 @@ def fetch(client: Client, selection: Selection, constraint: str = "", into: str 
     With `into`, a job's output goes to `into/<cluster>.<proc>/` and not where its submit file says.
     """
     query = JobQuery(selection=selection, query=Query(constraint=constraint, projection=_PROJECTION))
-    jobs = client.retry(lambda: {id_of(job): job for job in client.queue(query)})
+    jobs = {id_of(job): job for job in client.query_all(query)}
     result = Fetched([], [], [])
     result.failures.extend(_missing(selection, jobs))
     chooser = _Chooser(client, into)
@@ -142,10 +142,7 @@ class _Batch:
 
     def fetch(self) -> list[_Key]:
         """Returns the jobs whose whole output is now here."""
-        try:
-            self._fetch_the_rest()
-        except Unavailable:  # Patience counts from here, however long the download had run.
-            self._client.retry(self._fetch_the_rest)
+        self._client.retry_transfer(self._fetch_the_rest)
         self._result.failures.extend(
             "Job {}.{} left the queue before its output could be fetched.".format(*key)
             for key in self._wanted

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from condorlet.classad import ClassAd
-from condorlet.client.client import Client, Submitted
+from condorlet.client.client import Client
+from condorlet.client.requests import Submitted, clusters_in, submit_parts
 from condorlet.client.spooling import seals
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
 from condorlet.errors import CondorletError
@@ -21,8 +22,9 @@ from condorlet.model.transfer.plan import Plan, Source
 from condorlet.model.transfer.spooled import input_name
 from condorlet.proto import services
 from condorlet.proto.internal.spool_pb2 import SpoolPart
-from condorlet.proto.schedd_pb2 import SubmitPart, SubmitReply
-from condorlet.runtime.rpc.errors import RpcError, Unavailable
+from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.proto.text import from_field
+from condorlet.runtime.rpc.errors import RpcError
 
 if TYPE_CHECKING:
     from condorlet.model.outcomes import Outcome
@@ -35,7 +37,6 @@ def submit(
 ) -> tuple[list[Submitted], list[str]]:
     """As `Client.submit`, but the jobs' files go to the schedd with them, and their output waits there."""
     description.spool(owner=client.whoami().name)
-    submitted: list[Submitted] = []
     warnings: list[str] = []
     luggage = _Luggage(_sealing_key(warnings) if client.is_remote else None)
     shown = description.on_job
@@ -47,10 +48,12 @@ def submit(
 
     description.on_job = take
     try:
-        if not (parts := list(client.parts(description, outcomes, submitted))):
+        if not (parts := list(submit_parts(description.clusters(client.new_cluster), outcomes))):
             return [], []
         parts[-1].last = False
-        warnings += _send(client, parts, luggage.sources).warnings
+        spool = client.connect(services.BlockingSpool, "schedd")
+        reply = client.retry_transfer(lambda: spool.submit(_messages(parts, luggage.sources)))
+        warnings += map(from_field, reply.warnings)
     except Fault as fault:
         raise CondorletError(f"ERROR: Failed to spool job files: {fault}. Nothing was queued.") from None
     finally:
@@ -59,15 +62,7 @@ def submit(
         warnings += copy_logs(client, luggage.logs)
     except RpcError as error:  # The jobs are queued, so this must not look like a failed submit.
         warnings.append(f"The user log could not be begun: {error}. condor_transfer_data will bring it.")
-    return submitted, warnings
-
-
-def _send(client: Client, parts: list[SubmitPart], sources: dict[str, Source]) -> SubmitReply:
-    spool = client.connect(services.BlockingSpool, "schedd")
-    try:
-        return spool.submit(_messages(parts, sources))
-    except Unavailable:  # Patience counts from here, however long the upload had run.
-        return client.retry(lambda: spool.submit(_messages(parts, sources)))
+    return clusters_in(parts), warnings
 
 
 def _sealing_key(warnings: list[str]) -> bytes | None:

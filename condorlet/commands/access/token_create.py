@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from condorlet.client.environment import pool_config
+from condorlet.client.requests import require_utf8
 from condorlet.commands.access.administration import access_of
-from condorlet.commands.options.constraints import sendable
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
@@ -40,7 +40,7 @@ def main(argv: list[str]) -> int:
     identity = arguments.value("identity") or ("join" if levels == ["JOIN"] else None)
     if identity is None:
         raise USAGE.error("say whose token it is, with -identity")
-    request = TokenRequest(name=sendable(identity), levels=levels, lifetime=_lifetime(arguments))
+    request = TokenRequest(name=require_utf8(identity), levels=levels, lifetime=_lifetime(arguments))
     file = _file(arguments)
     access = access_of(named_pool(arguments))
     # Not repeated if no answer comes: each call makes a token.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from condorlet.client.client import Client
+from condorlet.client.requests import require_utf8
 from condorlet.commands.daemons.nodes import all_nodes, find_node
-from condorlet.commands.options.constraints import sendable
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.macros import Macro
 from condorlet.proto import services
@@ -18,7 +18,7 @@ class RemoteKnobs:
     """Those that are named, or else all. A "master" is the head's, unless a node is named."""
 
     def __init__(self, client: Client, daemon: str, node: str | None, names: Sequence[str]) -> None:
-        query = KnobQuery(names=map(sendable, names), subsystem="MASTER" * (daemon == "master"))
+        query = KnobQuery(names=map(require_utf8, names), subsystem="MASTER" * (daemon == "master"))
         if daemon == "startd" or (daemon == "master" and node is not None):
             request = RelayedKnobs(node=_node(client, node), request=query)
             ask = partial(client.connect(services.BlockingRelay, "collector").knobs, request)

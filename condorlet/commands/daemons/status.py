@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 
 from condorlet.classad import ClassAd, Expr, as_number
+from condorlet.client.requests import require_utf8
 from condorlet.commands.daemons.version import VERSION_FLAG, version_text
-from condorlet.commands.options.constraints import all_of, any_of, equals, expression, sendable
+from condorlet.commands.options.constraints import all_of, any_of, equals, expression
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.commands.output.forms import FORM_FLAGS, chosen_form, projection_for
@@ -81,7 +82,7 @@ def _view(arguments: Arguments) -> View:
     if subsystem := arguments.value("subsystem"):
         if subsystem.lower() in _SUBSYSTEMS:
             return VIEWS[subsystem.lower()]
-        return VIEWS["any"]._replace(my_type=sendable(subsystem))
+        return VIEWS["any"]._replace(my_type=require_utf8(subsystem))
     names = [use.name for use in arguments.given if use.name in VIEWS]
     if clash := [name for name in names if VIEWS[name].my_type != VIEWS[names[0]].my_type]:
         raise USAGE.error(f"-{names[0]} and -{clash[0]} ask for different types of ad")

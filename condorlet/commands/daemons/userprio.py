@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from condorlet.classad import ClassAd, decode, is_true, unparse
-from condorlet.commands.options.constraints import expression, sendable
+from condorlet.client.requests import require_utf8
+from condorlet.commands.options.constraints import expression
 from condorlet.commands.options.flags import Arguments, Flag, Given, Usage
 from condorlet.commands.options.selection import POOL_FLAG, check_name, named_pool
 from condorlet.commands.output.forms import FORM_FLAGS, chosen_form
@@ -81,7 +82,7 @@ def main(argv: list[str]) -> int:
         client.retry(lambda: _negotiator(client).edit_account(edit))
         print(done)
     elif (user := arguments.value("getreslist")) is not None:
-        print_lines(_slots_of(_pool(arguments), sendable(user)))
+        print_lines(_slots_of(_pool(arguments), require_utf8(user)))
     else:
         _show(arguments)
     return 0
@@ -90,7 +91,7 @@ def main(argv: list[str]) -> int:
 def _pool(arguments: Arguments) -> "Client":
     client = named_pool(arguments)
     for name in arguments.values("name"):
-        check_name(client, "negotiator", "Negotiator", name)
+        check_name(client, "negotiator", name)
     return client
 
 
@@ -100,7 +101,7 @@ def _negotiator(client: "Client") -> services.BlockingNegotiator:
 
 def _edit(use: Given, arguments: Arguments) -> tuple[AccountEdit, str]:
     """The request, and what to say once it is done."""
-    name = sendable(use.values[0]) if use.values else ""
+    name = require_utf8(use.values[0]) if use.values else ""
     if use.values and "@" not in name:
         raise USAGE.error(f'it needs the full name of the submitter, such as "{name}@<UID_DOMAIN>"')
     value: Any = {}

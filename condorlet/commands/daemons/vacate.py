@@ -2,8 +2,9 @@
 
 from functools import partial
 
+from condorlet.client.requests import require_utf8
 from condorlet.commands.daemons.nodes import all_nodes, chosen_nodes
-from condorlet.commands.options.constraints import all_of, sendable
+from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.proto.startd_pb2 import VacateRequest
@@ -25,7 +26,7 @@ USAGE = Usage(
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    names = [sendable(name) for name in arguments.words + arguments.values("name")]
+    names = [require_utf8(name) for name in arguments.words + arguments.values("name")]
     constraint = all_of(arguments.values("constraint"))
     speed = arguments.last("graceful", "fast")
     fast = speed is not None and speed.name == "fast"

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from condorlet.client.environment import user_name
+from condorlet.client.requests import selection
 from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.constraints import all_of, equals
 from condorlet.commands.options.flags import Arguments, Flag, Usage
-from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
-from condorlet.proto.text import to_field
 
 
 class Action(NamedTuple):
@@ -52,14 +52,14 @@ def act(action: Action, arguments: Arguments) -> int:
     if not (everything or arguments.words or terms):
         raise arguments.usage.error("you did not specify any jobs")
     constraint = all_of(terms)
-    template = _request(action, arguments)
+    subcode = arguments.integer("subcode") or 0
+    if abs(subcode) >= 1 << 31:
+        raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
+    reason = f"{text} (by user {user_name()})" if (text := arguments.value("reason")) else ""
     client = named_pool(arguments)
 
     def apply(chosen: Selection, narrowed_by: str) -> list[ActResult]:
-        request = ActRequest(selection=chosen, constraint=narrowed_by)
-        request.MergeFrom(template)
-        pages = client.stream(lambda: client.schedd.act(request))
-        results = [result for page in pages for result in page.results]
+        results = client.act(action.action, chosen, narrowed_by, reason=reason, subcode=subcode)
         if "totals" in arguments:
             print(_totals(results))
         return results
@@ -76,14 +76,6 @@ def act(action: Action, arguments: Arguments) -> int:
         else:
             succeeded &= _report_group(action, _described(named, terms), results)
     return 0 if succeeded else 1
-
-
-def _request(action: Action, arguments: Arguments) -> ActRequest:
-    subcode = arguments.integer("subcode") or 0
-    if abs(subcode) >= 1 << 31:
-        raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
-    reason = f"{text} (by user {user_name()})" if (text := arguments.value("reason")) else ""
-    return ActRequest(action=action.action, reason=to_field(reason), subcode=subcode)
 
 
 def _described(named: Selection, terms: list[str]) -> str:

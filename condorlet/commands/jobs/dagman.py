@@ -4,10 +4,12 @@ import asyncio
 import gc
 import os
 import signal
+import time
 from pathlib import Path
 
 from condorlet.client.environment import pool_config
-from condorlet.client.folder import Endpoints, NoPool, PoolFolder
+from condorlet.client.folder import NoPool, PoolFolder
+from condorlet.client.retry import retry
 from condorlet.commands.options.flags import Usage
 from condorlet.errors import CondorletError
 from condorlet.proto import services
@@ -45,7 +47,8 @@ async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
     from condorlet.dagman.manager import ManagerContext, manage
     from condorlet.runtime.rpc.peers import GrpcNetwork
 
-    endpoints = await _endpoints(folder)
+    # A pool that resumes its queue starts its managers before it has written its addresses.
+    endpoints = retry(folder.endpoints, NoPool, may_retry=folder.is_running, pause=lambda: time.sleep(0.05))
     addresses, network = endpoints.addresses, GrpcNetwork(lambda _: owners_pass(folder, endpoints))
     try:
         schedd = network.connect(services.Schedd, addresses["schedd"])
@@ -54,14 +57,3 @@ async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
         return await manage(job, argv, ManagerContext(schedd, node_jobs, pool_config, os.environ))
     finally:
         await network.close()
-
-
-async def _endpoints(folder: PoolFolder) -> Endpoints:
-    """A pool that resumes its queue starts its managers before it has told anyone where it is."""
-    while True:
-        try:
-            return folder.endpoints()
-        except NoPool:
-            if not folder.is_running():
-                raise
-        await asyncio.sleep(0.05)

@@ -1,8 +1,9 @@
 """condor_history: the jobs that have left the queue, the latest first."""
 
+from condorlet.client.requests import job_id, selection
 from condorlet.commands.options.constraints import all_of, any_of, expression
 from condorlet.commands.options.flags import Arguments, Flag, Usage
-from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, job_id, named_pool, selection
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.commands.output.forms import FORM_FLAGS, begun, chosen_form
 from condorlet.commands.output.job_tables import HISTORY_COLUMNS
 from condorlet.commands.output.tables import (

@@ -1,20 +1,15 @@
 """condor_prio: set, raise or lower JobPrio, which orders one user's jobs."""
 
-from __future__ import annotations
-
 import re
 import sys
-from typing import TYPE_CHECKING
 
-from condorlet.classad import ClassAd, encode
+from condorlet.classad import ClassAd
+from condorlet.client.requests import selection
 from condorlet.commands.options.flags import Flag, Usage
-from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.model.query import id_of
-from condorlet.proto.common_pb2 import Ad, Query
-from condorlet.proto.schedd_pb2 import EditRequest, JobQuery, Selection
-
-if TYPE_CHECKING:
-    from condorlet.client.client import Client
+from condorlet.proto.common_pb2 import Query
+from condorlet.proto.schedd_pb2 import JobQuery, Selection
 
 USAGE = Usage(
     "condor_prio",
@@ -38,7 +33,7 @@ def main(argv: list[str]) -> int:
 
     client = named_pool(arguments)
     query = JobQuery(selection=chosen, query=Query(projection=["ClusterId", "ProcId", "JobPrio"]))
-    present = {id_of(j): j.integer("JobPrio") for j in client.queue(query)}
+    present = {id_of(j): j.integer("JobPrio") for j in client.query(query)}
     changes: dict[int, Selection] = {}
     for (cluster, proc), old in present.items():
         new = old + int(steps[0]) if priority is None else priority
@@ -46,14 +41,9 @@ def main(argv: list[str]) -> int:
     if any(abs(new) > _LARGEST for new in changes):
         raise USAGE.error(f"a priority must be between -{_LARGEST} and {_LARGEST}")
     for new, jobs in changes.items():
-        _set_priority(client, jobs, new)
+        client.edit(ClassAd({"JobPrio": new}), jobs)
 
     missing = [job for job in chosen.jobs if (job.cluster, job.proc) not in present]
     for job in missing:
         print(f"Couldn't retrieve current priority for {job.cluster}.{job.proc}.", file=sys.stderr)
     return 1 if missing else 0
-
-
-def _set_priority(client: Client, jobs: Selection, priority: int) -> None:
-    request = EditRequest(selection=jobs, values=Ad(json=encode(ClassAd({"JobPrio": priority}))))
-    client.retry(lambda: client.schedd.edit(request))

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from condorlet.classad import ClassAd
+from condorlet.client.requests import selection
 from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.constraints import all_of, any_of, equals
 from condorlet.commands.options.flags import Arguments, Flag, Usage
-from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, only_own, selection
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, only_own
 from condorlet.commands.output import job_tables
 from condorlet.commands.output.batches import BATCH_ATTRIBUTES, batch_table
 from condorlet.commands.output.forms import FORM_FLAGS, Form, begun, chosen_form
@@ -114,7 +115,7 @@ def _analyze(client: Client, request: JobQuery, arguments: Arguments) -> int:
     ]
     if unknown := [word for word in qualifiers if not "reverse".startswith(word)]:
         raise USAGE.error(f"condorlet does not have -analyze:{unknown[0]}")
-    _, jobs = begun(client.queue(request))
+    _, jobs = begun(client.query(request))
     print(_banner(client))
     return print_analysis(
         client,
@@ -132,7 +133,7 @@ def _banner(client: Client) -> str:
 
 def _print_form(client: Client, request: JobQuery, form: Form) -> None:
     request.query.projection.extend(form.projection)
-    _, jobs = begun(client.queue(request))
+    _, jobs = begun(client.query(request))
     if not form.projection or "servertime" in map(str.lower, form.projection):
         jobs = _with_server_time(jobs, client.now)
     form.print(jobs, client.now)
@@ -157,7 +158,7 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner:
     )
     request.query.projection.extend(dict.fromkeys([*projection, *_IDENTITY, "JobStatus", "JobUniverse"]))
     is_counted = "totals" in arguments and not restricted
-    jobs = [] if is_counted else list(client.queue(request))
+    jobs = [] if is_counted else list(client.query(request))
     if request.selection.clusters and ("dag" in arguments or not columns):
         jobs = _with_nodes(client, request, jobs)
     if columns and "dag" in arguments:
@@ -166,9 +167,8 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner:
     shown = everyone = _by_status(jobs)
     queued: Mapping[int, int] = Counter(job.integer("ClusterId") for job in jobs)
     if is_counted or (has_totals and restricted):
-        question = JobQuery(counts_only=True, selection=Selection(clusters=list(queued)))
-        (counts,) = client.stream(lambda: client.schedd.queue(question))
-        everyone, queued, client.now = Counter(dict(counts.statuses)), dict(counts.cluster_sizes), counts.now
+        counts = client.counts(queued)
+        everyone, queued = Counter(dict(counts.statuses)), dict(counts.cluster_sizes)
         shown = everyone if is_counted else shown
     if "global" in arguments and not (shown or jobs):
         print("All queues are empty")
@@ -193,7 +193,7 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner:
 
 def _jobs_of(client: Client, owner: str) -> Iterator[ClassAd]:
     query = Query(projection=["JobStatus", "JobUniverse"])
-    return client.queue(JobQuery(selection=Selection(owners=[owner]), query=query))
+    return client.query(JobQuery(selection=Selection(owners=[owner]), query=query))
 
 
 def _by_status(jobs: Iterable[ClassAd]) -> Counter[int]:
@@ -211,7 +211,7 @@ def _with_nodes(client: Client, request: JobQuery, jobs: list[ClassAd]) -> list[
     while managers := [f"DAGManJobId == {job.integer('ClusterId')}" for job in new if _may_manage(job)]:
         terms = [any_of(managers), *filter(None, [request.query.constraint])]
         query = Query(constraint=all_of(terms), projection=request.query.projection)
-        new = [job for job in client.queue(JobQuery(query=query)) if id_of(job) not in found]
+        new = [job for job in client.query(JobQuery(query=query)) if id_of(job) not in found]
         found |= {id_of(job): job for job in new}
     return [found[id] for id in sorted(found)]
 

@@ -19,14 +19,13 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     job = one_job(USAGE, arguments.words)
     client = chosen_pool(arguments)
-    from condorlet.client.inquiry import Inquiry
+    from condorlet.client.inquiry import explanation, match_analysis
 
-    inquiry = Inquiry(client)
-    record = inquiry.record(job)
+    record = client.story(job)
     if "json" in arguments:
         story = tell(record)
-        analysis = from_field(inquiry.analysis(job).summary) if story.status == "idle" else None
+        analysis = from_field(match_analysis(client, job).summary) if story.status == "idle" else None
         print(json.dumps({**story.as_json(), "analysis": analysis}, indent=2))
     else:
-        print(inquiry.explanation(job, record))
+        print(explanation(client, job, record))
     return 0

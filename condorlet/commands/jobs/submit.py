@@ -71,7 +71,7 @@ def main(argv: list[str]) -> int:
 def _submit(arguments: Arguments, description: Description) -> tuple[Sequence[tuple[int, int]], list[str]]:
     client = named_pool(arguments)
     for name in arguments.values("remote"):
-        check_name(client, "schedd", "Scheduler", name)
+        check_name(client, "schedd", name)
     asked = arguments.last("spool", "remote")
     if not (asked or client.is_remote):
         return client.submit(description)

@@ -89,7 +89,7 @@ def main(argv: list[str]) -> int:
             "  Submit it on the head, from the account that runs the pool."
         )
     config, cwd = pool_config(), Path.cwd()
-    job = prepare_dag(options, config, cwd=cwd, environ=os.environ, queue=client.queue if client else None)
+    job = prepare_dag(options, config, cwd=cwd, environ=os.environ, queue=client.query if client else None)
     warnings = job.warnings
     lines = ["", *[f"Running rescue DAG {job.rescue}"] * bool(job.rescue), _RULE]
     lines += [f"{label:<51}: {options.file(suffix)}" for label, suffix in _FILES.items()]

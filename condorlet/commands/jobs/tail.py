@@ -8,10 +8,11 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
+from condorlet.client.requests import job_id
 from condorlet.commands.daemons.nodes import find_node
 from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.flags import Arguments, Flag, Usage
-from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, job_id, named_pool
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.commands.output.job_tables import ACTIVE
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus
@@ -95,7 +96,7 @@ def _requests(job: JobId, arguments: Arguments) -> list[TailRequest]:
 
 def _look_up(client: Client, job: JobId) -> ClassAd | None:
     projection = ["JobStatus", "RemoteHost", "NumJobStarts"]
-    found = list(client.queue(JobQuery(selection=Selection(jobs=[job]), query=Query(projection=projection))))
+    found = list(client.query(JobQuery(selection=Selection(jobs=[job]), query=Query(projection=projection))))
     return found[0] if found else None
 
 

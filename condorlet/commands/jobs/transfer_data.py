@@ -2,10 +2,11 @@
 
 import sys
 
+from condorlet.client.requests import selection
 from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import Flag, Usage
-from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, selection
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 
 USAGE = Usage(
     "condor_transfer_data",

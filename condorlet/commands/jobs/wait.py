@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from condorlet.client.followed_log import FollowedLog
 from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.flags import Arguments, Flag, Usage
-from condorlet.model.userlog.reader import Event, Kind
+from condorlet.model.userlog.event_types import JobEventType
+from condorlet.model.userlog.reader import Event
 
 if TYPE_CHECKING:
     from condorlet.client.client import Client
@@ -31,7 +32,11 @@ USAGE = Usage(
 
 _PAUSE = 0.005
 """Seconds between looks at the log. Unlike inotify, looking works on every file system."""
-_STATUS = {Kind.SUBMITTED: "submitted", Kind.TERMINATED: "completed", Kind.ABORTED: "aborted"}
+_STATUS = {
+    JobEventType.SUBMIT: "submitted",
+    JobEventType.JOB_TERMINATED: "completed",
+    JobEventType.JOB_ABORTED: "aborted",
+}
 
 
 class _Progress:
@@ -43,14 +48,14 @@ class _Progress:
 
     def note(self, event: Event) -> None:
         job = (event.cluster, event.proc)
-        if event.kind == Kind.SUBMITTED:
+        if event.kind == JobEventType.SUBMIT:
             self._jobs.add(job)
-        elif event.kind in (Kind.TERMINATED, Kind.ABORTED) and job in self._jobs:
+        elif event.kind in (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED) and job in self._jobs:
             self._jobs.remove(job)
             self.ended += 1
-        elif event.kind == Kind.CLUSTER_SUBMITTED:
+        elif event.kind == JobEventType.CLUSTER_SUBMIT:
             self._factories.add(event.cluster)
-        elif event.kind == Kind.CLUSTER_REMOVED:
+        elif event.kind == JobEventType.CLUSTER_REMOVE:
             self._factories.discard(event.cluster)
 
     @property
@@ -128,10 +133,10 @@ def _show(event: Event, status: bool, dates: set[str] | None) -> None:
         print(f"{_redated(event.text, dates)}...")
     if status:
         job = f"{event.cluster}.{event.proc}.{event.subproc}"
-        if event.kind == Kind.EXECUTING:
+        if event.kind == JobEventType.EXECUTE:
             print(f"{job} executing on host {event.text.splitlines()[0].partition('host: ')[2]}")
         elif event.kind in _STATUS:
-            print(f"{job} {_STATUS[Kind(event.kind)]}")
+            print(f"{job} {_STATUS[JobEventType(event.kind)]}")
 
 
 def _redated(text: str, options: set[str]) -> str:

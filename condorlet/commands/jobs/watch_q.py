@@ -142,7 +142,7 @@ def _in_queue(arguments: Arguments) -> _Watched:
         terms.append(f"ClusterId >= {least}")
     client = pool_client(arguments.value("collector"))
     for name in arguments.values("schedd"):
-        check_name(client, "schedd", "Scheduler", name)
+        check_name(client, "schedd", name)
     if not client.is_shared:
         return _logs_of(client, any_of(terms), arguments)
     from condorlet.commands.jobs.watch_remote import QueueWatch
@@ -161,7 +161,7 @@ def _logs_of(client: Client, constraint: str, arguments: Arguments) -> _Watched:
     query = Query(constraint=constraint, projection=projection)
     clusters: dict[str, set[int]] = {}
     batch_names, sizes = {}, {}
-    for job in client.queue(JobQuery(query=query)):
+    for job in client.query(JobQuery(query=query)):
         log = job.string("UserLog") and os.path.abspath(
             os.path.join(job.string("Iwd"), job.string("UserLog"))
         )

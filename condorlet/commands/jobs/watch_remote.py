@@ -39,7 +39,7 @@ class QueueWatch:
             return False
         for cluster, _ in self._queued:
             jobs.expect_more(cluster, False)
-        queued = self._note(jobs, self._client.queue(JobQuery(query=self._query)))
+        queued = self._note(jobs, self._client.query(JobQuery(query=self._query)))
         # A cluster's own history has those too that came and went between two looks.
         if stirred := {cluster for cluster, _ in self._queued ^ queued}:
             self._note(jobs, self._departed(stirred))

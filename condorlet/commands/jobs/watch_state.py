@@ -6,7 +6,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from condorlet.errors import InputError
-from condorlet.model.userlog.reader import Event, Kind
+from condorlet.model.userlog.event_types import JobEventType
+from condorlet.model.userlog.reader import Event
 
 
 class State(Enum):
@@ -23,17 +24,17 @@ class State(Enum):
 ACTIVE = frozenset({State.IDLE, State.RUN, State.HELD, State.SUSPENDED})
 
 _AFTER: dict[int, State] = {
-    Kind.SUBMITTED: State.IDLE,
-    Kind.EXECUTING: State.RUN,
-    Kind.EVICTED: State.IDLE,
-    Kind.TERMINATED: State.DONE,
-    Kind.SHADOW_EXCEPTION: State.IDLE,
-    Kind.ABORTED: State.REMOVED,
-    Kind.SUSPENDED: State.SUSPENDED,
-    Kind.UNSUSPENDED: State.RUN,
-    Kind.HELD: State.HELD,
-    Kind.RELEASED: State.IDLE,
-    Kind.RECONNECT_FAILED: State.IDLE,
+    JobEventType.SUBMIT: State.IDLE,
+    JobEventType.EXECUTE: State.RUN,
+    JobEventType.JOB_EVICTED: State.IDLE,
+    JobEventType.JOB_TERMINATED: State.DONE,
+    JobEventType.SHADOW_EXCEPTION: State.IDLE,
+    JobEventType.JOB_ABORTED: State.REMOVED,
+    JobEventType.JOB_SUSPENDED: State.SUSPENDED,
+    JobEventType.JOB_UNSUSPENDED: State.RUN,
+    JobEventType.JOB_HELD: State.HELD,
+    JobEventType.JOB_RELEASED: State.IDLE,
+    JobEventType.JOB_RECONNECT_FAILED: State.IDLE,
 }
 _MEANS = {"active": ACTIVE, "done": {State.DONE}, "idle": {State.IDLE}, "held": {State.HELD}}
 
@@ -57,9 +58,9 @@ class Jobs:
     def note(self, event: Event, log: str) -> None:
         if state := _AFTER.get(event.kind):
             self.put(Job(event.cluster, event.proc, log, state))
-        elif event.kind == Kind.CLUSTER_SUBMITTED:
+        elif event.kind == JobEventType.CLUSTER_SUBMIT:
             self._factories.add(event.cluster)
-        elif event.kind == Kind.CLUSTER_REMOVED:
+        elif event.kind == JobEventType.CLUSTER_REMOVE:
             self._factories.discard(event.cluster)
 
     def put(self, job: Job) -> None:

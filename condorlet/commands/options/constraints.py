@@ -30,13 +30,3 @@ def _joined(terms: Iterable[str], operator: str, flag: str) -> str:
 
 def equals(attribute: str, value: str) -> str:
     return f"{attribute} == {unparse(value)}"
-
-
-def sendable(text: str) -> str:
-    """The text itself, if it can travel in a message."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        shown = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-        raise InputError(None, f"{shown} has bytes that are not UTF-8.") from None
-    return text

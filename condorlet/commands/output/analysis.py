@@ -1,6 +1,5 @@
 """Prints the negotiator's analysis of jobs, for `condor_q -analyze`, `-better-analyze` and `-reverse`."""
 
-import functools
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,13 +7,11 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
-from condorlet.commands.options.constraints import sendable
 from condorlet.commands.output.tables import Layout, fitted
 from condorlet.errors import CondorletError
 from condorlet.model.query import id_of
-from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
-from condorlet.proto.negotiator_pb2 import Analysis, AnalyzeRequest, Condition, Definition, SlotAnalysis
+from condorlet.proto.negotiator_pb2 import Analysis, Condition, Definition, SlotAnalysis
 from condorlet.proto.text import from_field, to_field
 
 _UNITS = {"requestmemory": " (mb)", "requestdisk": " (kb)"}
@@ -33,14 +30,9 @@ class _Analyzed(NamedTuple):
 def print_analysis(
     client: Client, jobs: Iterable[ClassAd], *, better: bool, reverse: bool, machine: str | None
 ) -> int:
-    negotiator = client.connect(services.BlockingNegotiator, "negotiator")
-
     def analyzed(job: ClassAd) -> _Analyzed:
         cluster, proc = id_of(job)
-        request = AnalyzeRequest(
-            job=JobId(cluster=cluster, proc=proc), reverse=reverse, machine=sendable(machine or "")
-        )
-        analysis = client.retry(functools.partial(negotiator.analyze, request))
+        analysis = client.analyze(JobId(cluster=cluster, proc=proc), reverse=reverse, machine=machine or "")
         if machine and not _slots_counted(analysis) and not analysis.slots:
             raise CondorletError(
                 f'No slot has the Name or Machine "{machine}".\n  `condor_status` lists them.'

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from condorlet import classad
 from condorlet.classad import ClassAd, Expr
-from condorlet.commands.options.constraints import sendable
+from condorlet.client.requests import require_utf8
 from condorlet.commands.options.flags import Arguments, Flag
 from condorlet.commands.output.tables import write
 
@@ -48,7 +48,7 @@ def chosen_form(arguments: Arguments, identity: Sequence[str]) -> Form | None:
     name = whole.options.lower() or whole.name
     if name not in _WHOLE_FORMS:
         raise arguments.usage.error(f'-long has no form "{whole.options}". It has: {", ".join(_WHOLE_FORMS)}')
-    names = [sendable(n) for text in arguments.values("attributes") for n in re.findall(r"[^,\s]+", text)]
+    names = [require_utf8(n) for text in arguments.values("attributes") for n in re.findall(r"[^,\s]+", text)]
     if fields and fields.projection:
         names += [*fields.projection, *identity]
     return Form(names, lambda ads, _: _WHOLE_FORMS[name](_only(names, ads) if names else ads))
@@ -59,7 +59,7 @@ def projection_for(expressions: Iterable[Expr], identity: Sequence[str]) -> list
     found = [classad.references(expr) for expr in expressions]
     if any(each.opaque for each in found):
         return []
-    return sorted({sendable(name) for each in found for name in each.my}) or list(identity)
+    return sorted({require_utf8(name) for each in found for name in each.my}) or list(identity)
 
 
 def _fields_form(arguments: Arguments, identity: Sequence[str]) -> Form:

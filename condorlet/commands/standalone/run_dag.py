@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from condorlet.classad import ClassAd, decode
 from condorlet.client.client import Client
-from condorlet.client.inquiry import Inquiry
+from condorlet.client.inquiry import dag_story, dead_end
 from condorlet.commands.standalone.run_report import Report
 from condorlet.model.dag.progress import TRY_ATTRIBUTE
 from condorlet.model.job_terms import is_dag_manager
@@ -32,7 +32,6 @@ def _nodes_jobs(ads: Iterable[ClassAd]) -> Iterator[JobId]:
 class DagWatch:
     def __init__(self, client: Client, report: Report, manager: int) -> None:
         self._client = client
-        self._inquiry = Inquiry(client)
         self._report = report
         self._manager = JobId(cluster=manager)
         self._gone: set[tuple[int, int]] = set()
@@ -44,7 +43,7 @@ class DagWatch:
         stuck = None
         while True:
             began = time.monotonic()
-            record = self._inquiry.record(self._manager)
+            record = self._client.story(self._manager)
             ad = decode(record.ad.json)
             for job in self._client.retry(lambda: list(self._newly_gone()))[::-1]:
                 self._report_attempts(job)
@@ -52,13 +51,13 @@ class DagWatch:
             done = sum(ad.integer(f"DAG_Nodes{word}") for word in ("Done", "Failed", "Futile"))
             self._report.progress(running=running, idle=idle, held=held, done=done)
             # The verdict counts only if it stands at two looks.
-            earlier, stuck = stuck, self._inquiry.dead_end(self._manager, record)
+            earlier, stuck = stuck, dead_end(self._client, self._manager, record)
             if not record.in_queue or (stuck and stuck == earlier):
                 break
             time.sleep(max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.monotonic() - began)))
-        for job in self._client.retry(lambda: list(_nodes_jobs(self._client.queue(_NODES_JOBS)))):
+        for job in _nodes_jobs(self._client.query_all(_NODES_JOBS)):
             self._report_attempts(job)  # such as one that is held for good
-        story = self._inquiry.dag(record)
+        story = dag_story(self._client, record)
         self._report.conclude_with(story.text(_NODES_SHOWN) if story else str(tell(record)))
         if stuck:
             print(f"The DAG {stuck}", file=sys.stderr)
@@ -71,7 +70,7 @@ class DagWatch:
 
     def _report_attempts(self, job: JobId) -> None:
         self._gone.add((job.cluster, job.proc))
-        record = self._inquiry.record(job)
+        record = self._client.story(job)
         node, tries = self._place_of(decode(record.ad.json))
         for attempt in tell(record).attempts:
             if attempt.ending:
@@ -85,7 +84,7 @@ class DagWatch:
         if manager not in self._subdags:
             try:
                 self._subdags[manager] = self._place_of(
-                    decode(self._inquiry.record(JobId(cluster=manager)).ad.json)
+                    decode(self._client.story(JobId(cluster=manager)).ad.json)
                 )
             except Refused:  # the history has dropped it
                 return node, tries

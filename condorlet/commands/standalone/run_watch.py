@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
-from condorlet.client.inquiry import Inquiry, unfired_releases
+from condorlet.client.inquiry import dead_end, match_analysis, unfired_releases
 from condorlet.commands.standalone.run_report import Report
 from condorlet.lang.codes import JobStatus
 from condorlet.model.query import id_of
@@ -48,7 +48,6 @@ _ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
 class Watch:
     def __init__(self, client: Client, report: Report) -> None:
         self._client = client
-        self._inquiry = Inquiry(client)
         self._report = report
         self._queue: dict[Id, _State] = {}
         self._reported: dict[Id, int] = {}
@@ -82,7 +81,7 @@ class Watch:
 
     def _look(self) -> dict[Id, _State]:
         query = JobQuery(query=Query(projection=["ClusterId", "LeaveJobInQueue", *_ATTRIBUTES]))
-        queue = self._client.retry(lambda: {id_of(job): _state(job) for job in self._client.queue(query)})
+        queue = {id_of(job): _state(job) for job in self._client.query_all(query)}
         return {job: state for job, state in queue.items() if job not in self._finished}
 
     def _take_in(self, queue: dict[Id, _State]) -> bool:
@@ -138,25 +137,25 @@ class Watch:
         return reasons
 
     def _dead_end(self, job: Id) -> str | None:
-        record = self._inquiry.record(_message(job))
-        reason = self._inquiry.dead_end(_message(job), record)
+        record = self._client.story(_message(job))
+        reason = dead_end(self._client, _message(job), record)
         return reason and "\n".join([reason, *unfired_releases(record)])
 
     def _explain_wait(self) -> None:
         job, state = min(self._queue.items(), key=lambda entry: entry[1].status)
         if state.status == JobStatus.IDLE:
-            why = from_field(self._inquiry.analysis(_message(job)).summary)
+            why = from_field(match_analysis(self._client, _message(job)).summary)
             self._report.note(f"Job {_name(job)} is waiting: {why}")
         else:
             rules = (
-                f"Job {_name(job)}: {line}" for line in unfired_releases(self._inquiry.record(_message(job)))
+                f"Job {_name(job)}: {line}" for line in unfired_releases(self._client.story(_message(job)))
             )
             self._report.note(
                 "\n".join(["No job is running, but a periodic policy may still act on one.", *rules])
             )
 
     def _story(self, job: Id) -> Story:
-        return tell(self._inquiry.record(_message(job)))
+        return tell(self._client.story(_message(job)))
 
 
 def _overlapped(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]]:

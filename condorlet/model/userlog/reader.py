@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from enum import IntEnum
 from typing import NamedTuple, Self
 
 from condorlet.errors import CondorletError
@@ -15,31 +14,14 @@ _BLOCK = 1 << 20
 _LONGEST_EVENT = 16 << 20
 
 
-class Kind(IntEnum):
-    """The event numbers that say what state a job is in."""
-
-    SUBMITTED = 0
-    EXECUTING = 1
-    EVICTED = 4
-    TERMINATED = 5
-    SHADOW_EXCEPTION = 7
-    ABORTED = 9
-    SUSPENDED = 10
-    UNSUSPENDED = 11
-    HELD = 12
-    RELEASED = 13
-    RECONNECT_FAILED = 24
-    CLUSTER_SUBMITTED = 35
-    CLUSTER_REMOVED = 36
-
-
 class Event(NamedTuple):
     kind: int
+    """A JobEventType, or the number of a type that a later HTCondor has added."""
     cluster: int
     proc: int
     subproc: int
     text: str
-    """As in the log, from the event's number to the line of dots, which is left out."""
+    """The event as it is in the log, from the event's number to the line of dots, which is left out."""
 
 
 class UserLog:

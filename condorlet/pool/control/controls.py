@@ -11,7 +11,6 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, JobId
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 from condorlet.proto.startd_pb2 import DrainRequest
-from condorlet.proto.text import to_field
 from condorlet.runtime.roles import is_node
 
 _LOOK_INTERVAL = 0.05
@@ -87,15 +86,13 @@ class Controls:
     def act(self, verb: str, job: JobId, reason: str = "") -> None:
         """Hold, release, remove or evict one job."""
         action, misfit = _ACTIONS[verb]
-        client = self.engine.client
-        request = ActRequest(action=action, selection=Selection(jobs=[job]), reason=to_field(reason))
-        pages = client.retry(lambda: list(client.schedd.act(request)))
+        results = self.engine.client.act(action, Selection(jobs=[job]), reason=reason)
         self.settle()
         causes = {
             ActResult.NOT_FOUND: "it is not in the queue",
             ActResult.TOO_MANY_RELEASES: "it has been held more often than SYSTEM_MAX_RELEASES allows",
         }
-        for result in (result for page in pages for result in page.results):
+        for result in results:
             if result.outcome != ActResult.DONE:
                 cause = causes.get(result.outcome, misfit)
                 raise CondorletError(f"Cannot {verb} job {job.cluster}.{job.proc}: {cause}.")

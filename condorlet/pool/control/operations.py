@@ -106,4 +106,4 @@ def _dags(pool: Engine) -> list[tuple[int, ...]]:
     """How far each scripted DAG has got. One adds to the backlog as fast as it is worked off."""
     counts = ["ClusterId", "DAG_NodesDone", "DAG_JobsSubmitted"]
     query = JobQuery(query=Query(constraint=_SCRIPTED_DAG, projection=counts))
-    return pool.client.retry(lambda: [tuple(map(ad.integer, counts)) for ad in pool.client.queue(query)])
+    return pool.client.retry(lambda: [tuple(map(ad.integer, counts)) for ad in pool.client.query(query)])

@@ -11,10 +11,8 @@ from condorlet.bindings.enums import (
     DaemonCommand,
     DaemonType,
     DrainType,
-    FileTransferEventType,
     HistorySrc,
     JobAction,
-    JobEventType,
     LogLevel,
     QueryOpt,
     SubmitMethod,
@@ -37,6 +35,7 @@ from condorlet.bindings.settings import (
 )
 from condorlet.bindings.submit import Submit
 from condorlet.lang.codes import JobStatus
+from condorlet.model.userlog.event_types import FileTransferEventType, JobEventType
 
 classad = _import_module("classad2")
 

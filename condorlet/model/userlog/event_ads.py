@@ -4,20 +4,19 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from condorlet.bindings.enums import FileTransferEventType as Stage
-from condorlet.bindings.enums import JobEventType as Kind
 from condorlet.classad import ClassAd, ParseError, parse
 from condorlet.errors import CondorletError
 from condorlet.lang.macros import trim
+from condorlet.model.userlog.event_types import FileTransferEventType, JobEventType
 from condorlet.model.userlog.reader import Event
 
 _HEAD = re.compile(r"\S+ \S+ (?:(\d{4})-(\d\d)-(\d\d)|(\d\d)/(\d\d))[ T](\d\d:\d\d:\d\d(?:\.\d+)?)(Z?)\S* ?")
 _CLASSES = {
-    Kind.IMAGE_SIZE: "JobImageSize",
-    Kind.JOB_RELEASED: "JobRelease",
-    Kind.PRESKIP: "Future",
+    JobEventType.IMAGE_SIZE: "JobImageSize",
+    JobEventType.JOB_RELEASED: "JobRelease",
+    JobEventType.PRESKIP: "Future",
 }
-"""Where MyType does not follow from the kind's name."""
+"""The event types whose MyType does not follow from their name."""
 
 _INTEGER = r"-?\d{1,18}"
 _EXIT = (
@@ -39,9 +38,9 @@ _SECOND_LINE = r"\A.*\n[ \t]*(?P<{}>.+)"
 _CODES = rf"^\tCode (?P<HoldReasonCode>{_INTEGER}) Subcode (?P<HoldReasonSubCode>{_INTEGER})\n\Z"
 
 _PATTERNS: dict[int, tuple[str, ...]] = {
-    Kind.SUBMIT: (r"\A.*?host: (?P<SubmitHost>.*)",),
-    Kind.EXECUTE: (r"\A.*?host: (?P<ExecuteHost>.*)", r"^\tSlotName: (?P<SlotName>.*)"),
-    Kind.JOB_EVICTED: (
+    JobEventType.SUBMIT: (r"\A.*?host: (?P<SubmitHost>.*)",),
+    JobEventType.EXECUTE: (r"\A.*?host: (?P<ExecuteHost>.*)", r"^\tSlotName: (?P<SlotName>.*)"),
+    JobEventType.JOB_EVICTED: (
         rf"\A.* Code (?P<ReasonCode>{_INTEGER}) Subcode (?P<ReasonSubCode>{_INTEGER})",
         r"^\t(?:\(1\) Normal termination|\(0\) No core|\(1\) Corefile).*\n\t(?!Partitionable)(?P<Reason>.+)",
         r"^\tReason: (?P<Reason>.+)",
@@ -49,46 +48,46 @@ _PATTERNS: dict[int, tuple[str, ...]] = {
         *_USAGE,
         *_BYTES,
     ),
-    Kind.JOB_TERMINATED: (*_EXIT, *_USAGE, *_BYTES),
-    Kind.IMAGE_SIZE: (
+    JobEventType.JOB_TERMINATED: (*_EXIT, *_USAGE, *_BYTES),
+    JobEventType.IMAGE_SIZE: (
         rf"\A.*: (?P<Size>{_INTEGER})",
         *(
             rf"^\t(?P<{name}>{_INTEGER})  -  {name} of job"
             for name in ("MemoryUsage", "ResidentSetSize", "ProportionalSetSize")
         ),
     ),
-    Kind.SHADOW_EXCEPTION: (_SECOND_LINE.format("Message"), *_BYTES),
-    Kind.GENERIC: (r"\A(?P<Info>.+)",),
-    Kind.JOB_ABORTED: (_SECOND_LINE.format("Reason"),),
-    Kind.JOB_SUSPENDED: (rf"suspended: (?P<NumberOfPIDs>{_INTEGER})",),
-    Kind.JOB_HELD: (r"\A.*\n\t(?!Reason unspecified\n)(?P<HoldReason>.+)", _CODES),
-    Kind.JOB_RELEASED: (_SECOND_LINE.format("Reason"),),
-    Kind.POST_SCRIPT_TERMINATED: (*_EXIT, r"^ +DAG Node: (?P<DAGNodeName>.*)"),
-    Kind.REMOTE_ERROR: (
+    JobEventType.SHADOW_EXCEPTION: (_SECOND_LINE.format("Message"), *_BYTES),
+    JobEventType.GENERIC: (r"\A(?P<Info>.+)",),
+    JobEventType.JOB_ABORTED: (_SECOND_LINE.format("Reason"),),
+    JobEventType.JOB_SUSPENDED: (rf"suspended: (?P<NumberOfPIDs>{_INTEGER})",),
+    JobEventType.JOB_HELD: (r"\A.*\n\t(?!Reason unspecified\n)(?P<HoldReason>.+)", _CODES),
+    JobEventType.JOB_RELEASED: (_SECOND_LINE.format("Reason"),),
+    JobEventType.POST_SCRIPT_TERMINATED: (*_EXIT, r"^ +DAG Node: (?P<DAGNodeName>.*)"),
+    JobEventType.REMOTE_ERROR: (
         r"\A\w+ from (?P<Daemon>\S+) on (?P<ExecuteHost>.*):$",
         _SECOND_LINE.format("ErrorMsg"),
         _CODES,
     ),
-    Kind.JOB_DISCONNECTED: (
+    JobEventType.JOB_DISCONNECTED: (
         r"\A(?P<EventDescription>.+)",
         _SECOND_LINE.format("DisconnectReason"),
         r"^ +Trying to reconnect to (?P<StartdName>\S+) (?P<StartdAddr>.*)",
     ),
-    Kind.JOB_RECONNECTED: (
+    JobEventType.JOB_RECONNECTED: (
         r"\A(?P<EventDescription>Job reconnected) to (?P<StartdName>.*)",
         r"^ +startd address: (?P<StartdAddr>.*)",
         r"^ +starter address: (?P<StarterAddr>.*)",
     ),
-    Kind.JOB_RECONNECT_FAILED: (
+    JobEventType.JOB_RECONNECT_FAILED: (
         _SECOND_LINE.format("Reason"),
         r"^ +Can not reconnect to (?P<StartdName>.*), rescheduling job\n\Z",
     ),
-    Kind.PRESKIP: (_SECOND_LINE.format("SkipEventLogNotes"),),
-    Kind.CLUSTER_SUBMIT: (r"\A.*?host: (?P<SubmitHost>.*)",),
-    Kind.CLUSTER_REMOVE: (
+    JobEventType.PRESKIP: (_SECOND_LINE.format("SkipEventLogNotes"),),
+    JobEventType.CLUSTER_SUBMIT: (r"\A.*?host: (?P<SubmitHost>.*)",),
+    JobEventType.CLUSTER_REMOVE: (
         rf"Materialized (?P<NextProcId>{_INTEGER}) jobs from (?P<NextRow>{_INTEGER}) items",
     ),
-    Kind.FILE_TRANSFER: (
+    JobEventType.FILE_TRANSFER: (
         rf"^\tSeconds spent in queue: (?P<QueueingDelay>{_INTEGER})",
         r"^\tTransferring to host: (?P<Host>.*)",
     ),
@@ -99,7 +98,7 @@ _STAGES = {"Entered": "QUEUED", "Started": "STARTED", "Finished": "FINISHED"}
 
 
 def event_ad(event: Event, this_year: int) -> tuple[ClassAd, int]:
-    """Its attributes and its timestamp. `this_year` is for old logs, whose dates have none."""
+    """An event's attributes and its timestamp. `this_year` is for old logs, whose dates have no year."""
     if not (head := _HEAD.match(event.text)):
         raise CondorletError(f"An event has no date: {event.text[:60]!r}")
     year, month, day = head.group(1, 2, 3) if head[1] else (this_year, head[4], head[5])
@@ -124,13 +123,13 @@ def event_ad(event: Event, this_year: int) -> tuple[ClassAd, int]:
             for name, text in found.groupdict().items():
                 is_integer = f"<{name}>{_INTEGER}" in pattern
                 ad[name] = float(text) if name.endswith("Bytes") else int(text) if is_integer else text
-    if finish := _FINISHES.get(event.kind):
-        finish(ad, body)
+    if read_rest := _READERS.get(event.kind):
+        read_rest(ad, body)
     return ad, stamp
 
 
 def _my_type(number: int) -> str:
-    kind = next((each for each in Kind if each == number), None)
+    kind = next((each for each in JobEventType if each == number), None)
     if kind is None:
         return "FutureEvent"
     return (_CLASSES.get(kind) or kind.name.title().replace("_", "")) + "Event"
@@ -178,7 +177,7 @@ def _evicted(ad: ClassAd, body: str) -> None:
 
 
 def _terminated(ad: ClassAd, body: str) -> None:
-    """The table of resources has its columns end where their headings do."""
+    """Read the table of resources, whose columns end where their headings do."""
     _ended(ad, body)
     if not (table := re.search(r"(?m)^(\tPartitionable Resources *:.*)\n((?:\t   .*\n)*)", body)):
         return
@@ -204,17 +203,17 @@ def _cluster_removed(ad: ClassAd, body: str) -> None:
 
 def _transfer(ad: ClassAd, body: str) -> None:
     if found := re.match(r"(Entered|Started|Finished) .*\b(in|out)put files", body):
-        ad["Type"] = int(Stage[f"{found[2].upper()}_{_STAGES[found[1]]}"])
+        ad["Type"] = int(FileTransferEventType[f"{found[2].upper()}_{_STAGES[found[1]]}"])
 
 
-_FINISHES: dict[int, Callable[[ClassAd, str], None]] = {
-    Kind.SUBMIT: _submitted,
-    Kind.EXECUTE: _executing,
-    Kind.JOB_EVICTED: _evicted,
-    Kind.JOB_TERMINATED: _terminated,
-    Kind.POST_SCRIPT_TERMINATED: _ended,
-    Kind.JOB_RECONNECT_FAILED: _lost,
-    Kind.JOB_AD_INFORMATION: _assignments,
-    Kind.CLUSTER_REMOVE: _cluster_removed,
-    Kind.FILE_TRANSFER: _transfer,
+_READERS: dict[int, Callable[[ClassAd, str], None]] = {
+    JobEventType.SUBMIT: _submitted,
+    JobEventType.EXECUTE: _executing,
+    JobEventType.JOB_EVICTED: _evicted,
+    JobEventType.JOB_TERMINATED: _terminated,
+    JobEventType.POST_SCRIPT_TERMINATED: _ended,
+    JobEventType.JOB_RECONNECT_FAILED: _lost,
+    JobEventType.JOB_AD_INFORMATION: _assignments,
+    JobEventType.CLUSTER_REMOVE: _cluster_removed,
+    JobEventType.FILE_TRANSFER: _transfer,
 }
