@@ -6,7 +6,6 @@ pinned; if one of them changes, the start fails here, before anything has reache
 
 import contextlib
 import secrets
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,6 @@ from condorlet.pool.ray.settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
 _OBJECT_STORE_BYTES = 80 << 20
 _DECLARED_MEMORY = 1 << 30
 """No actor reserves any. Left to estimate it, Ray refuses to start in a container that is near its limit."""
-_RAYLET_PATIENCE = 30.0
 
 # The API server asks the cloud metadata address where it is, even with usage statistics off.
 _UNWANTED = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -48,7 +46,6 @@ class RayNode:
             patches.enter_context(
                 patch.object(ResourceAndLabelSpec, "_get_current_node_accelerator", return_value=(None, 0))
             )
-            patches.enter_context(patch.object(Node, "start_raylet", _until_registered(Node.start_raylet)))
             patches.enter_context(
                 patch.object(services, "start_ray_process", self._spawning(services.start_ray_process))
             )
@@ -82,15 +79,3 @@ class RayNode:
             f"--runtime_env_agent_command={_STAND_IN}",
             *(f"--{name}={self._agent_port.number}" for name in (*ports, "runtime_env_agent_port")),
         ]
-
-
-def _until_registered(start_raylet: Callable[..., None]) -> Callable[..., None]:
-    """Ray looks for its raylet just too early, and then sleeps for a second."""
-
-    def start(node: Any, *args: Any, **kwargs: Any) -> None:
-        start_raylet(node, *args, **kwargs)
-        deadline = time.monotonic() + _RAYLET_PATIENCE
-        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
-            time.sleep(0.01)
-
-    return start
