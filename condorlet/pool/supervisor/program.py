@@ -61,7 +61,8 @@ class Supervisor:
 
     async def _watch_temporary(self) -> None:
         """Without its sockets and token Ray starts no worker, so a daemon that died would stay dead."""
-        session = self._temporary / RAY_FOLDER / "session_latest"
+        # Not through session_latest, a link that each new Ray worker deletes and makes again.
+        (session,) = (self._temporary / RAY_FOLDER).glob("session_2*")
         needed = [self._temporary, self._temporary / TOKEN_FILE, session / "logs", *session.glob("sockets/*")]
         files, loop = VitalFiles([*needed, self._temporary / NO_CLOUD_FILE]), asyncio.get_running_loop()
         touched = loop.time()
