@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from condorlet.proto import access_pb2, claims_pb2, collector_pb2, common_pb2, negotiator_pb2, schedd_pb2, startd_pb2
-    from condorlet.proto.internal import files_pb2, knobs_pb2, membership_pb2, metrics_pb2, nodejobs_pb2, pulse_pb2, relay_pb2, spool_pb2, stored_pb2
+    from condorlet.proto.internal import files_pb2, knobs_pb2, membership_pb2, metrics_pb2, nodejobs_pb2, relay_pb2, spool_pb2, stored_pb2
 
 
 MODULES = {
@@ -18,7 +18,6 @@ MODULES = {
     "Membership": "condorlet.proto.internal.membership_pb2",
     "Metrics": "condorlet.proto.internal.metrics_pb2",
     "NodeJobs": "condorlet.proto.internal.nodejobs_pb2",
-    "Pulse": "condorlet.proto.internal.pulse_pb2",
     "Startd": "condorlet.proto.startd_pb2",
     "Relay": "condorlet.proto.internal.relay_pb2",
     "Schedd": "condorlet.proto.schedd_pb2",
@@ -70,10 +69,6 @@ class Metrics(Protocol):
 
 class NodeJobs(Protocol):
     async def follow(self, request: nodejobs_pb2.FollowRequest, /) -> nodejobs_pb2.FollowReply: ...
-
-
-class Pulse(Protocol):
-    async def check(self, request: common_pb2.Empty, /) -> pulse_pb2.Beat: ...
 
 
 class Startd(Protocol):
@@ -163,10 +158,6 @@ class BlockingMetrics(Protocol):
 
 class BlockingNodeJobs(Protocol):
     def follow(self, request: nodejobs_pb2.FollowRequest, /) -> nodejobs_pb2.FollowReply: ...
-
-
-class BlockingPulse(Protocol):
-    def check(self, request: common_pb2.Empty, /) -> pulse_pb2.Beat: ...
 
 
 class BlockingStartd(Protocol):

@@ -79,7 +79,7 @@ def test_up_names_a_bad_argument(condorlet, flags, words):
     assert (done.returncode, words in done.stderr) == (1, True)
 
 
-def test_a_probe_of_the_lock_does_not_credentials_for_a_running_pool(folder):
+def test_a_probe_of_the_lock_does_not_pass_for_a_running_pool(folder):
     with folder.lock.open() as probe:
         fcntl.flock(probe, fcntl.LOCK_SH)
         release = threading.Timer(0.05, fcntl.flock, [probe, fcntl.LOCK_UN])

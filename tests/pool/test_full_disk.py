@@ -83,3 +83,23 @@ def test_a_full_temporary_folder_is_passed_over_and_named_if_it_was_the_last(mon
         CondorletError, match=r"each temporary folder is full: .*/tmp \(Disk quota exceeded\)"
     ):
         short_temporary_folder()
+
+
+def test_health_fails_with_the_cause_while_the_queue_cannot_be_written(small_disk, ray_host):
+    pool = Pool(small_disk)
+    pool.write("job.sub", "executable = /bin/true\nhold = true\nqueue")
+    try:
+        pool.start(ray_host)
+        fill(small_disk, 0)
+        assert pool.run("condor_submit", "job.sub", check=False).returncode == 1
+        done = pool.run("condorlet", "health", check=False)
+        assert (done.returncode, done.stderr.startswith("schedd "), "is full" in done.stderr) == (
+            1,
+            True,
+            True,
+        )
+        (small_disk / "ballast").unlink()
+        pool.run("condor_submit", "job.sub")
+        assert pool.run("condorlet", "health").stdout == "Healthy.\n"
+    finally:
+        pool.stop()

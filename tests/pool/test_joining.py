@@ -212,8 +212,8 @@ def test_a_folder_of_the_first_format_opens_and_stays_in_it(start_pool, ray_host
 def test_a_local_pool_loads_nothing_that_only_a_shared_one_needs():
     program = (
         "import sys, condorlet.commands.pools.up, condorlet.pool.supervisor.local\n"
-        "import condorlet.pool.daemons.serving as serving\n"
-        "for kind in ('collector', 'negotiator', 'schedd', 'startd'): serving.maker(kind)\n"
+        "import condorlet.pool.daemons.assembly as assembly, condorlet.pool.ray.actor\n"
+        "for kind in ('collector', 'negotiator', 'schedd', 'startd'): assembly.preload(kind)\n"
         "print(*sorted({'cryptography', 'jwt', 'condorlet.pool.web'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []
@@ -237,7 +237,7 @@ def test_code_that_knows_only_the_first_format_refuses_a_shared_pools_folder(
     with layout.claimed(folder := PoolFolder(tmp_path / "pool")):
         write_manifest(folder, manifest)
     assert (read_manifest(folder), json.loads(folder.manifest.read_text())["format"]) == (manifest, 2)
-    monkeypatch.setattr(layout, "FORMAT", 1)
+    monkeypatch.setattr("condorlet.client.folder.manifest.FORMAT", 1)
     for command in ("up", "down"):
         assert "made by a newer condorlet" in condorlet(command, "--dir", "pool").stderr
 

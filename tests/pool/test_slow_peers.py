@@ -14,10 +14,8 @@ from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.membership import head_client
 from condorlet.pool.ray import cluster
 from condorlet.pool.supervisor import cluster_head
-from condorlet.proto import services
-from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.internal.membership_pb2 import CheckInReply
-from condorlet.proto.internal.pulse_pb2 import Beat
+from condorlet.proto.text import to_field
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.rpc.security import Private
@@ -48,10 +46,10 @@ def test_a_startd_that_outlives_its_raylet_for_a_while_is_still_seen_to_go(linge
     async def check(_):
         if asyncio.get_running_loop().time() > lingers:
             raise Unavailable("no answer")
-        return Beat()
+        return ""
 
     async def watch():
-        found = await cluster_head.falls_silent(network_with(check=check), "node:1")
+        found = await cluster_head.falls_silent(SimpleNamespace(check_health=check), "node:1")
         return found, asyncio.get_running_loop().time() > lingers
 
     with asyncio.Runner(loop_factory=HastyLoop) as runner:
@@ -82,21 +80,31 @@ def test_a_ray_that_is_slow_to_answer_is_not_called_something_else():
 def test_a_daemon_on_this_machine_is_found_by_the_first_call_after_it_listens(tmp_path, has_sockets):
     """A settle gives a step that has failed one more try, which must not get the verdict of the last."""
 
-    async def check(_):
-        return Beat()
-
     async def scenario(address):
         async with contextlib.AsyncExitStack() as stack:
             network = GrpcNetwork(security.credentials_for)
             stack.push_async_callback(network.close)
-            pulse = network.connect(services.Pulse, address)
             for _ in range(3):
                 with pytest.raises(Unavailable):
-                    await pulse.check(Empty())
-            server = await serve(address, security, {services.Pulse: SimpleNamespace(check=check)})
+                    await network.check_health(address)
+            server = await serve(address, security, {})
             stack.push_async_callback(server.stop, None)
-            assert await pulse.check(Empty()) == Beat()
+            assert await network.check_health(address) == ""
 
     security = Private("secret", str(tmp_path) if has_sockets else "")
     with contextlib.closing(HeldPort()) as port:
         asyncio.run(scenario(port.address))
+
+
+@pytest.mark.parametrize("cause", ["no room in caf\udce9", "é" * 5000], ids=["latin-1", "long"])
+def test_the_health_check_carries_the_cause_for_as_long_as_it_lasts(cause):
+    async def scenario(address):
+        causes = iter([to_field(cause), ""])
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback((network := GrpcNetwork(security.credentials_for)).close)
+            stack.push_async_callback((await serve(address, security, {}, causes.__next__)).stop, None)
+            return [await network.check_health(address) for _ in range(2)]
+
+    security = Private("secret")
+    with contextlib.closing(HeldPort()) as port:
+        assert asyncio.run(scenario(port.address)) == [cause[:1200], ""]

@@ -14,7 +14,7 @@ from unittest import mock
 
 from condorlet.client.client import Client, Visit
 from condorlet.pool.daemons.ports import HeldPort
-from condorlet.pool.daemons.serving import DaemonSpec, maker, serving
+from condorlet.pool.daemons.serving import DaemonSpec, serving
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.runtime.rpc import blocking
 from condorlet.runtime.rpc.callers import THE_POOL, Caller, Level
@@ -64,7 +64,7 @@ class _Host(ThreadHost):
         where = (prepared.folder.path, name, self.addresses[name], self._starts, central)
         assignment = DaemonSpec(*where, security, dict(prepared.environ), None, "")
         self._running[name] = contextlib.AsyncExitStack()
-        await self._running[name].enter_async_context(serving(assignment, maker(name)))
+        await self._running[name].enter_async_context(serving(assignment))
 
     def restart(self, name):
         async def again():

@@ -7,7 +7,7 @@ import os
 import threading
 
 from condorlet.pool.daemons.ports import HeldPort
-from condorlet.pool.daemons.serving import DaemonSpec, maker, serving
+from condorlet.pool.daemons.serving import DaemonSpec, serving
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.runtime.rpc.security import Private
 from support.pools import Pool
@@ -45,7 +45,7 @@ class ThreadHost:
         security = Private(_SECRET, str(folder.sockets))
         for name, address in addresses.items():
             assignment = DaemonSpec(folder.path, name, address, 1, central, security, environ, None, "")
-            await self._stack.enter_async_context(serving(assignment, maker(name)))
+            await self._stack.enter_async_context(serving(assignment))
         folder.endpoints_file.write_text(json.dumps({"addresses": addresses, "secret": _SECRET}))
 
 

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,11 +17,11 @@ from condorlet.client.folder.conditions import read_conditions
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
 from condorlet.lang.config.user_maps import user_maps
+from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.folder.configuration import load_config, refresh_copy
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty
-from condorlet.proto.internal.pulse_pb2 import Beat
 from condorlet.runtime.clock import Clock, keep_up_after_sleep
 from condorlet.runtime.daemon import open_files
 from condorlet.runtime.daemon.context import Context, Service
@@ -70,35 +70,9 @@ class DaemonSpec:
     def is_shared(self) -> bool:
         return not isinstance(self.security, Private)
 
-
-Maker = Callable[[DaemonSpec, Context, Config], Service]
-
-
-def maker(kind: str) -> Maker:
-    """Imports one daemon's code: a process has no use for the others'."""
-    if kind == "collector":
-        from condorlet.collector.service import CollectorService
-
-        return lambda _, context, config: CollectorService(context, config)
-    if kind == "negotiator":
-        from condorlet.negotiator.service import NegotiatorService
-
-        return lambda _, context, config: NegotiatorService(context, config)
-    if kind == "schedd":
-        from condorlet.pool.daemons.access_point import AccessPoint
-
-        return lambda own, context, config: AccessPoint(context, config, partial(_own_launcher, own))
-    from condorlet.startd.service import StartdService
-
-    def make_startd(spec: DaemonSpec, context: Context, config: Config) -> Service:
-        if not spec.is_shared:
-            return StartdService(context, config, _own_launcher(spec, context))
-        from condorlet.startd.launch.shared import shared_launcher
-
-        leaving_time(config)
-        return StartdService(context, config, shared_launcher(context.folder, config, spec.environ))
-
-    return make_startd
+    @property
+    def is_shared_node(self) -> bool:
+        return self.is_shared and is_node(self.name)
 
 
 def leaving_time(config: Config) -> float:
@@ -106,11 +80,15 @@ def leaving_time(config: Config) -> float:
     return max(config.number("SHUTDOWN_GRACEFUL_TIMEOUT", _LEAVING_TIME), 0.0)
 
 
-def _own_launcher(spec: DaemonSpec, context: Context) -> "Launcher":
-    """It runs jobs as the pool's own account. Only in a local pool may they script a daemon's crash."""
+def _launcher(spec: DaemonSpec, config: Config, context: Context) -> "Launcher":
+    """Only a shared pool's node may change to a job's own account, and only a local pool plays scripts."""
     from condorlet.startd.launch.processes import ProcessLauncher
     from condorlet.startd.launch.scripted import ScriptedLauncher
 
+    if spec.is_shared_node:
+        from condorlet.startd.launch.shared import shared_launcher
+
+        return shared_launcher(context.folder, config, spec.environ)
     launcher = ProcessLauncher(context.folder)
     return launcher if spec.is_shared else ScriptedLauncher(context, launcher, _crash)
 
@@ -121,7 +99,7 @@ def _crash() -> None:
 
 
 @contextlib.asynccontextmanager
-async def serving(spec: DaemonSpec, make: Maker) -> AsyncIterator[None]:
+async def serving(spec: DaemonSpec) -> AsyncIterator[None]:
     """The daemon answers for as long as the block lasts."""
     folder = PoolFolder(spec.folder)
     state = folder.state_of(spec.name)
@@ -142,32 +120,36 @@ async def serving(spec: DaemonSpec, make: Maker) -> AsyncIterator[None]:
     stored = read_conditions(folder)
     control = DaemonControl(context, links, Conditions(offset=stored.offset, cut_off=stored.cut_off))
 
-    def made(config: Config) -> Service:
+    async def start(config: Config) -> Service:
         control.stride = _stride(config)
-        return make(spec, context, config)
+        _leaving_time(spec, config)  # a bad value must fail the start, not the stop
+        return await start_service(context, config, partial(_launcher, spec, config))
 
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_logging_to(folder, spec.name))
         stack.push_async_callback(network.close)
         log.info("%s starts on %s, as process %d", spec.name, spec.address, os.getpid())
-        service, config = await _started(spec, made)
+        service, config = await _started(spec, start)
         stack.push_async_callback(service.stop)
         leases = context.node_clocks[spec.name] if spec.sleeps_alone else None
         stack.callback(asyncio.create_task(keep_up_after_sleep(context.clock, leases)).cancel)
         daemon = _DaemonService(spec, service, control, config)
-        interfaces = {**service.interfaces(), services.Daemon: daemon, services.Pulse: daemon}
+        interfaces = {**service.interfaces(), services.Daemon: daemon}
         if spec.is_shared:
-            interfaces |= _shared_interfaces(spec, context, service)
-        server = await serve(spec.listen or spec.address, spec.security, interfaces)
+            interfaces |= _shared_interfaces(spec, context, service, network)
+        trouble = service.trouble if isinstance(service, _StartsJobs) else str
+        server = await serve(spec.listen or spec.address, spec.security, interfaces, trouble)
         # No grace: every call is safe to repeat, and none may reach a service that has stopped.
         stack.push_async_callback(server.stop, None)
         yield
-        if spec.is_shared and is_node(spec.name):
+        if spec.is_shared_node:
             log.info("%s leaves the pool, and gives its jobs up to %g s", spec.name, daemon.leaving_time)
             await cast("StartdService", service).leave(daemon.leaving_time)
 
 
-def _shared_interfaces(spec: DaemonSpec, context: Context, service: Service) -> dict[type, object]:
+def _shared_interfaces(
+    spec: DaemonSpec, context: Context, service: Service, network: GrpcNetwork
+) -> dict[type, object]:
     from condorlet.pool.daemons.metrics import MetricsService
     from condorlet.runtime.daemon.knobs import KnobService
 
@@ -183,50 +165,43 @@ def _shared_interfaces(spec: DaemonSpec, context: Context, service: Service) -> 
         interfaces |= {
             services.Access: AccessService(authority),
             services.Membership: MembershipService(
-                context, authority, cast("CollectorService", service).sender
+                context, authority, cast("CollectorService", service).sender, network.check_health
             ),
         }
     return interfaces
 
 
-async def _started(spec: DaemonSpec, make: Callable[[Config], Service]) -> tuple[Service, Config]:
+async def _started(spec: DaemonSpec, start: Callable[[Config], Awaitable[Service]]) -> tuple[Service, Config]:
     try:
-        service = make(config := _read_config(spec))
-        await service.start()
-        return service, config
+        return await start(config := _read_config(spec)), config
     except InputError as error:
         if spec.fallback_config is None:
             raise
         log.error("starting with the configuration of the last `up`, because of %s", error)
-    service = make(config := _own(spec, spec.fallback_config))
-    await service.start()
-    return service, config
+    return await start(config := _scoped(spec, spec.fallback_config)), config
 
 
 @runtime_checkable
 class _StartsJobs(Protocol):
     def trouble(self) -> str:
-        """Why it cannot start jobs, fit for a message's field; empty if it can."""
+        """Why this daemon cannot start jobs, fit for a message's field; empty if it can."""
 
 
 class _DaemonService:
-    """The Daemon and Pulse services."""
+    """The Daemon service: reconfiguration, and a test's control of time and links."""
 
     def __init__(self, spec: DaemonSpec, service: Service, control: DaemonControl, config: Config) -> None:
         self._spec = spec
-        self.leaving_time = self._leaving_time(config)
+        self.leaving_time = _leaving_time(self._spec, config)
         self._service = service
         self._control = control
         self.set_conditions, self.settle = control.set_conditions, control.settle
-
-    async def check(self, _request: Empty) -> Beat:
-        return Beat(trouble=self._service.trouble() if isinstance(self._service, _StartsJobs) else "")
 
     async def reconfig(self, _request: Empty) -> Empty:
         try:
             # An `include command` may take its time.
             config = await asyncio.to_thread(_read_config, self._spec)
-            times = _stride(config), self._leaving_time(config)
+            times = _stride(config), _leaving_time(self._spec, config)
             self._service.reconfigure(config)
             self._control.stride, self.leaving_time = times
         except InputError as error:
@@ -237,13 +212,14 @@ class _DaemonService:
         log.info("reconfigured")
         return Empty()
 
-    def _leaving_time(self, config: Config) -> float:
-        return leaving_time(config) if self._spec.is_shared and is_node(self._spec.name) else 0.0
+
+def _leaving_time(spec: DaemonSpec, config: Config) -> float:
+    return leaving_time(config) if spec.is_shared_node else 0.0
 
 
 def _config_in_files(spec: DaemonSpec) -> Config:
     read = spec.read_config or partial(load_config, PoolFolder(spec.folder), spec.environ)
-    return _own(spec, read())
+    return _scoped(spec, read())
 
 
 def _read_config(spec: DaemonSpec) -> Config:
@@ -252,7 +228,7 @@ def _read_config(spec: DaemonSpec) -> Config:
     return config
 
 
-def _own(spec: DaemonSpec, config: Config) -> Config:
+def _scoped(spec: DaemonSpec, config: Config) -> Config:
     lines = spec.extra_config
     return config_for(spec.name, config.followed_by(lines) if lines else config)
 

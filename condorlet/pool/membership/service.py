@@ -3,14 +3,13 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from condorlet import __version__
 from condorlet.classad import decode
 from condorlet.collector.store import Sender
 from condorlet.errors import CondorletError
 from condorlet.pool.membership.enrolment import STARTS_PER_GENERATION, generation_at, revoke_node
-from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest, UpdateRequest
 from condorlet.proto.common_pb2 import Empty, Query
 from condorlet.proto.internal.membership_pb2 import CheckInReply, CheckInRequest, ForgetRequest
@@ -32,10 +31,17 @@ _LOOK_INTERVAL = 0.05
 
 
 class MembershipService:
-    def __init__(self, context: Context, authority: Authority, sender: Callable[[str], Sender]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        authority: Authority,
+        sender: Callable[[str], Sender],
+        check_health: Callable[[str], Awaitable[str]],
+    ) -> None:
         self._context = context
         self._authority = authority
         self._sender = sender
+        self._check_health = check_health
 
     async def check_in(self, request: CheckInRequest) -> CheckInReply:
         caller, reply = current_caller(), CheckInReply(version=__version__, now=wall_time())
@@ -92,7 +98,7 @@ class MembershipService:
             async with asyncio.timeout(patience):
                 while True:
                     try:
-                        await self._context.network.connect(services.Pulse, address).check(Empty())
+                        await self._check_health(address)
                     except Unavailable as error:
                         cause = _last_clause(error)
                     except RpcError as error:

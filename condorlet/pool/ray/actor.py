@@ -6,17 +6,16 @@ import os
 import signal
 import threading
 from concurrent.futures import Future, InvalidStateError
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import psutil
 import ray
 
 from condorlet.errors import CondorletError
+from condorlet.pool.daemons.assembly import preload
 from condorlet.pool.daemons.gc_tuning import short_collections
 from condorlet.pool.daemons.processes import kill_all
-
-if TYPE_CHECKING:
-    from condorlet.pool.daemons.serving import DaemonSpec
+from condorlet.pool.daemons.serving import DaemonSpec, serving
 
 _STOP = signal.SIGUSR2
 _SIGNAL_CHECK = 2.0
@@ -26,9 +25,7 @@ class DaemonHost:
     """Hosts one daemon at a time. Each has its own event loop, so none leaves a task or timer behind."""
 
     def __init__(self, kind: str) -> None:
-        from condorlet.pool.daemons.serving import maker
-
-        self._make = maker(kind)
+        preload(kind)
         self._thread = threading.Thread()
         self._stop: Future[None] = Future()
         self._clean = False
@@ -36,7 +33,7 @@ class DaemonHost:
     def pid(self) -> int:
         return os.getpid()
 
-    def start(self, spec: "DaemonSpec") -> str | None:
+    def start(self, spec: DaemonSpec) -> str | None:
         """Returns None once the daemon answers, or else why it cannot start."""
         started: Future[str | None] = Future()
         self._stop, self._clean = Future(), False
@@ -48,11 +45,9 @@ class DaemonHost:
         with contextlib.suppress(InvalidStateError):
             self._stop.set_result(None)
 
-    def _run(self, spec: "DaemonSpec", started: Future[str | None]) -> None:
-        from condorlet.pool.daemons.serving import serving
-
+    def _run(self, spec: DaemonSpec, started: Future[str | None]) -> None:
         async def live() -> None:
-            async with short_collections(), serving(spec, self._make):
+            async with short_collections(), serving(spec):
                 started.set_result(None)
                 await asyncio.wrap_future(self._stop)
 
@@ -85,7 +80,7 @@ class DaemonActor(DaemonHost):
         return self._clean
 
 
-def _cause(spec: "DaemonSpec", error: BaseException) -> str:
+def _cause(spec: DaemonSpec, error: BaseException) -> str:
     if isinstance(error, CondorletError):
         return str(error)
     return f"The {spec.name} cannot start: {type(error).__name__}: {error}"
@@ -105,7 +100,7 @@ class Actor(Protocol):
 
     async def loaded(self) -> None: ...
 
-    async def start(self, spec: "DaemonSpec") -> None:
+    async def start(self, spec: DaemonSpec) -> None:
         """Raises CondorletError if the daemon cannot start."""
 
     async def ended(self) -> None:
@@ -139,7 +134,7 @@ class _OwnActor:
             with contextlib.suppress(psutil.NoSuchProcess):  # then the next call says that it has died
                 self.process = psutil.Process(self.pid)
 
-    async def start(self, spec: "DaemonSpec") -> None:
+    async def start(self, spec: DaemonSpec) -> None:
         await self.loaded()
         if failure := await self.handle.start.remote(spec):
             raise CondorletError(failure)

@@ -5,26 +5,24 @@ from __future__ import annotations
 import asyncio
 import sqlite3
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from condorlet.classad import set_user_maps
-from condorlet.collector.service import CollectorService
 from condorlet.lang.config import Config
 from condorlet.lang.config.user_maps import user_maps
-from condorlet.negotiator.service import NegotiatorService
-from condorlet.pool.daemons.access_point import AccessPoint
+from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.simulation.loop import Process, Scheduler
 from condorlet.pool.simulation.managers import ManagerLauncher
 from condorlet.pool.simulation.network import Listener, Network, Peers
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.clock import Clock
-from condorlet.runtime.daemon.context import Context, Service
+from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.daemon.control import DaemonControl, PartitionableNetwork
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.startd.launch.scripted import ScriptedLauncher
-from condorlet.startd.service import StartdService
 
 EPOCH = 1_767_571_200
 """Pool time at the start: midnight UTC on Monday, 5 January 2026."""
@@ -113,24 +111,16 @@ class SimulatedHost:
         )
         control = _Daemon(context, network, simulation)
         control.stride = config.number("PERIODIC_EXPR_INTERVAL")
-        service = self._service(context)
-        await service.start()
+        service = await start_service(context, config, partial(self._launcher, network))
         interfaces = {**service.interfaces(), services.Daemon: control}
         simulation.network.listeners[name] = Listener(process, interfaces, control.answer_now)
 
-    def _service(self, context: Context) -> Service:
-        config = self._config
-        match self.name:
-            case "collector":
-                return CollectorService(context, config)
-            case "negotiator":
-                return NegotiatorService(context, config)
-            case "schedd":
-                return AccessPoint(
-                    context, config, lambda own: ManagerLauncher(own, self.crash, config, context.network)
-                )
+    def _launcher(self, network: PartitionableNetwork, context: Context) -> ScriptedLauncher:
+        """`context` is a startd's. DAG managers run beside the schedd, and call it over the network."""
+        if self.name == "schedd":
+            return ManagerLauncher(context, self.crash, self._config, network)
         self.launcher = ScriptedLauncher(context, None, self.crash)
-        return StartdService(context, config, self.launcher)
+        return self.launcher
 
 
 def _in_memory() -> sqlite3.Connection:

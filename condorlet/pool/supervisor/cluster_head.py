@@ -26,7 +26,7 @@ from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, impatience
 from condorlet.pool.supervisor.head import HeadPool
 from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
-from condorlet.pool.supervisor.running import beat_of
+from condorlet.pool.supervisor.running import health_of
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.security.members import NodeSecurity
@@ -258,7 +258,7 @@ async def falls_silent(network: GrpcNetwork, address: str) -> bool:
     """Whether the startd of a raylet that has said farewell ends too."""
     for _ in range(int(_SLOWEST_DEATH / _DYING_TIME)):
         await asyncio.sleep(_DYING_TIME)
-        if await beat_of(network, address, _DYING_TIME) is None:
+        if await health_of(network, address, _DYING_TIME) is None:
             return True
     return False
 

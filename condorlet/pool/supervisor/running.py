@@ -25,10 +25,9 @@ from condorlet.pool.supervisor.master import ManagedDaemon, Master
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
-from condorlet.proto.common_pb2 import Empty, Query
-from condorlet.proto.internal.pulse_pb2 import Beat
+from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
-from condorlet.proto.text import as_bytes, from_field
+from condorlet.proto.text import as_bytes
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import is_node
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
@@ -40,7 +39,7 @@ T = TypeVar("T")
 
 LOOK_INTERVAL = 0.01
 _START_PATIENCE = 600.0
-_PULSE_PATIENCE = 10.0
+_HEALTH_TIMEOUT = 10.0
 
 
 class RunningPool(ABC):
@@ -166,14 +165,12 @@ class RunningPool(ABC):
         """Raises unless each daemon on this machine answers and can work. Returns what else is amiss."""
         addresses = self._nearest()
         async with self._network() as network:
-            pulses = (beat_of(network, address, _PULSE_PATIENCE) for address in addresses.values())
-            beats = dict(zip(addresses, await asyncio.gather(*pulses), strict=True))
+            checks = (health_of(network, address, _HEALTH_TIMEOUT) for address in addresses.values())
+            causes = dict(zip(addresses, await asyncio.gather(*checks), strict=True))
         faults = [
-            f"{name} cannot start jobs: {from_field(beat.trouble).rstrip('.')}."
-            for name, beat in beats.items()
-            if beat is not None and beat.trouble
+            f"{name} cannot start jobs: {cause.rstrip('.')}." for name, cause in causes.items() if cause
         ]
-        if silent := [name for name, beat in beats.items() if beat is None]:
+        if silent := [name for name, cause in causes.items() if cause is None]:
             faults.append(f"No answer from {', '.join(silent)}.")
         if faults:
             raise CondorletError("\n".join(faults) + f" The logs are in {self.folder.logs}.")
@@ -263,9 +260,9 @@ async def until_answered(call: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(LOOK_INTERVAL)
 
 
-async def beat_of(network: GrpcNetwork, address: str, patience: float) -> Beat | None:
-    """None if the daemon does not answer."""
+async def health_of(network: GrpcNetwork, address: str, patience: float) -> str | None:
+    """Why the daemon there cannot work; empty if it can, and None if it does not answer."""
     try:
-        return await asyncio.wait_for(network.connect(services.Pulse, address).check(Empty()), patience)
+        return await asyncio.wait_for(network.check_health(address), patience)
     except (RpcError, TimeoutError):
         return None

@@ -31,7 +31,6 @@ _BY_SERVICE = {
         "Accounts": Level.READ,
         "EditAccount": Level.ADMINISTRATOR,
     },
-    "Pulse": {"Check": ANYONE_KNOWN},
     "Relay": {
         "Vacate": Level.ADMINISTRATOR,
         "Drain": Level.ADMINISTRATOR,

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
+from condorlet.proto.text import from_field
 from condorlet.runtime.rpc import wire
 from condorlet.runtime.rpc.errors import RpcError
 from condorlet.runtime.rpc.security import Credentials
@@ -17,14 +19,18 @@ DEADLINE = 30.0
 """Seconds allowed for a call with one request and one reply. A stream's caller sets its own."""
 _LOOK_UP_AGAIN = 3.0
 """Seconds between fresh looks at a name that leads nowhere."""
+_HEALTH_CHECK = wire.Method(
+    "Check", "check", "/grpc.health.v1.Health/Check", HealthCheckRequest, HealthCheckResponse, "unary_unary"
+)
 
 
-class _Line:
-    """The channel to one address."""
+class _Connection:
+    """The channel to one address, which is opened anew after a failure to connect."""
 
     def __init__(self, address: str, credentials: Credentials) -> None:
         self._address = address
         self._credentials = credentials
+        self.metadata = wire.metadata(credentials.token)
         self._renew_at = 0.0
         self._open()
 
@@ -62,46 +68,60 @@ class GrpcNetwork:
 
     def __init__(self, credentials_for: Callable[[str], Credentials]) -> None:
         self._credentials_for = credentials_for
-        self._lines: dict[str, _Line] = {}
+        self._connections: dict[str, _Connection] = {}
         self._proxies: dict[tuple[object, str], object] = {}
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         if (interface, address) not in self._proxies:
-            credentials = self._credentials_for(address)
-            if address not in self._lines:
-                self._lines[address] = _Line(address, credentials)
             methods = wire.methods(cast(type, interface))
-            calls = {method.python_name: self._call(method, address, credentials.token) for method in methods}
+            calls = {method.python_name: self._call(method, self._connection(address)) for method in methods}
             self._proxies[interface, address] = SimpleNamespace(**calls)
         return cast(T, self._proxies[interface, address])
 
-    async def close(self) -> None:
-        for line in self._lines.values():
-            await line.close()
+    async def check_health(self, address: str) -> str:
+        """Why the daemon there cannot work, by gRPC's health check; empty if it can. Raises RpcError."""
+        connection = self._connection(address)
+        call = connection.sender(_HEALTH_CHECK)(
+            HealthCheckRequest(), metadata=connection.metadata, timeout=DEADLINE
+        )
+        try:
+            if (await call).status == HealthCheckResponse.SERVING:
+                return ""
+        except grpc.RpcError as error:
+            raise await connection.failure(error) from None
+        return from_field((await call.trailing_metadata())[wire.HEALTH_CAUSE].decode())
 
-    def _call(self, method: wire.Method, address: str, token: str) -> Callable[[Any], Any]:
-        metadata = wire.metadata(token)
-        line = self._lines[address]
+    async def close(self) -> None:
+        for connection in self._connections.values():
+            await connection.close()
+
+    def _connection(self, address: str) -> _Connection:
+        if address not in self._connections:
+            self._connections[address] = _Connection(address, self._credentials_for(address))
+        return self._connections[address]
+
+    def _call(self, method: wire.Method, connection: _Connection) -> Callable[[Any], Any]:
+        metadata = connection.metadata
 
         async def ask(request: Any) -> Any:
             try:
-                return await line.sender(method)(request, metadata=metadata, timeout=DEADLINE)
+                return await connection.sender(method)(request, metadata=metadata, timeout=DEADLINE)
             except grpc.RpcError as error:
-                raise await line.failure(error) from None
+                raise await connection.failure(error) from None
 
         async def download(request: Any) -> AsyncIterator[Any]:
-            call = line.sender(method)(request, metadata=metadata)
+            call = connection.sender(method)(request, metadata=metadata)
             try:
                 async for reply in call:
                     yield reply
             except grpc.RpcError as error:
-                raise await line.failure(error) from None
+                raise await connection.failure(error) from None
             finally:
                 call.cancel()
 
         async def upload(requests: AsyncIterator[Any]) -> Any:
             # Handed the iterator, gRPC would turn an exception from it into a bare cancellation.
-            call = line.sender(method)(metadata=metadata)
+            call = connection.sender(method)(metadata=metadata)
             try:
                 async for request in requests:
                     if not await _written(call, request):
@@ -110,7 +130,7 @@ class GrpcNetwork:
                     await call.done_writing()
                 return await call
             except grpc.RpcError as error:
-                raise await line.failure(error) from None
+                raise await connection.failure(error) from None
             finally:
                 call.cancel()
 

@@ -80,8 +80,12 @@ async def _fail(context: Any, path: str, error: Exception) -> NoReturn:
         log.error("%s failed", path, exc_info=error)
         name = path.rpartition("/")[2]
         code, details = grpc.StatusCode.INTERNAL, f"{name} failed with {error!r}; see `condorlet logs`"
-    await context.abort(code, to_field(details).encode()[:_MAX_DETAILS_BYTES].decode(errors="ignore"))
+    await context.abort(code, _cut_to_fit(to_field(details)))
     raise error
+
+
+def _cut_to_fit(text: str) -> str:
+    return text.encode()[:_MAX_DETAILS_BYTES].decode(errors="ignore")
 
 
 def _handler(service: object, method: wire.Method, caller: Caller, recheck: Callable[[], object]) -> Any:
@@ -120,9 +124,27 @@ async def _rechecked(requests: AsyncIterator[Any], recheck: Callable[[], object]
         yield request
 
 
-async def serve(address: str, security: Security, services: Mapping[type, object]) -> grpc.aio.Server:
+class _Health(health.aio.HealthServicer):
+    """gRPC's health service. The daemon as a whole, whose name is "", is not serving while it has trouble."""
+
+    def __init__(self, trouble: Callable[[], str]) -> None:
+        super().__init__()
+        self._trouble = trouble
+
+    async def Check(self, request: health_pb2.HealthCheckRequest, context: Any) -> Any:
+        if not request.service:
+            cause, status = self._trouble(), health_pb2.HealthCheckResponse
+            await self.set("", status.NOT_SERVING if cause else status.SERVING)
+            context.set_trailing_metadata([(wire.HEALTH_CAUSE, _cut_to_fit(cause).encode())])
+        return await super().Check(request, context)
+
+
+async def serve(
+    address: str, security: Security, services: Mapping[type, object], trouble: Callable[[], str] = str
+) -> grpc.aio.Server:
     """Start serving each service by its interface.
 
+    `trouble` says why the daemon cannot work, if it cannot, in text that is fit for a message's field.
     The port is one that the pool holds for this daemon, bound but not listening, so that no other user
     can take it while the daemon restarts. Sharing it with that holder takes SO_REUSEPORT.
     A local pool's daemon also listens on a Unix socket, which is all that condorlet itself calls.
@@ -140,7 +162,7 @@ async def serve(address: str, security: Security, services: Mapping[type, object
     ]
     with grpc_settings():
         server = grpc.aio.server(interceptors=[_Gate(security, methods)], options=options)
-    checks = health.aio.HealthServicer()
+    checks = _Health(trouble)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [wire.descriptor(interface).full_name for interface in services]
     for name in names:

@@ -19,6 +19,8 @@ from condorlet.runtime.rpc.sockets import SocketFolder
 
 AUTHORIZATION = "authorization"
 BEARER = "Bearer "
+HEALTH_CAUSE = "condorlet-cause-bin"
+"""The trailer in which a health check that is answered NOT_SERVING says why."""
 MAX_MESSAGE_BYTES = 64 << 20
 
 CHANNEL_OPTIONS = (

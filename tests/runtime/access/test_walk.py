@@ -3,6 +3,7 @@
 Each call sends a message that cannot be parsed, so one that gets past the gate fails without doing anything.
 """
 
+import asyncio
 import contextlib
 import importlib
 import json
@@ -15,10 +16,10 @@ import pytest
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Empty
-from condorlet.runtime.rpc import blocking, wire
+from condorlet.runtime.rpc import wire
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
+from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.rpc.security import HEAD_NAME, NODE_NAME, Credentials
 from condorlet.runtime.security.authority import Authority
 from condorlet.runtime.security.certificates import new_key, signing_request
@@ -58,7 +59,6 @@ LET_IN = {
     "Negotiator/Accounts": READERS,
     "Negotiator/EditAccount": ADMINISTRATORS,
     "NodeJobs/Follow": THE_HEAD_ALONE,
-    "Pulse/Check": EVERYONE,
     "Relay/Vacate": ADMINISTRATORS,
     "Relay/Drain": ADMINISTRATORS,
     "Relay/CancelDrain": ADMINISTRATORS,
@@ -225,15 +225,22 @@ def test_a_worker_takes_nobodys_token_and_what_it_is_shown_is_no_good_at_the_hea
     assert {door.answer(path, token) for door, path in head for token in known_there} == {"unknown"}
 
 
+def health_of(address, credentials):
+    async def check():
+        network = GrpcNetwork(lambda _: credentials)
+        try:
+            return await network.check_health(address)
+        finally:
+            await network.close()
+
+    return asyncio.run(check())
+
+
 def test_no_daemon_answers_without_tls(doors):
     for door in doors.values():
-        assert (
-            not blocking.connect(services.BlockingPulse, door.address, door.heads_pass).check(Empty()).trouble
-        )
+        assert health_of(door.address, door.heads_pass) == ""
         with pytest.raises(Unavailable):
-            blocking.connect(services.BlockingPulse, door.address, Credentials(door.heads_pass.token)).check(
-                Empty()
-            )
+            health_of(door.address, Credentials(door.heads_pass.token))
 
 
 def test_no_token_goes_in_the_clear_beyond_loopback():
@@ -241,10 +248,10 @@ def test_no_token_goes_in_the_clear_beyond_loopback():
         wire.on_loopback("192.0.2.1:9618")
 
 
-def test_a_worker_cannot_credentials_for_the_head(doors, good):
+def test_a_worker_cannot_pass_for_the_head(doors, good):
     as_head = Token.parse(good["user"]).to_head()
     with pytest.raises(Unavailable):
-        blocking.connect(services.BlockingPulse, doors["worker"].address, as_head).check(Empty())
+        health_of(doors["worker"].address, as_head)
 
 
 def test_no_secret_is_in_a_log_an_ad_a_jobs_environment_or_a_command_line(lab, doors, good, wrong, person):
