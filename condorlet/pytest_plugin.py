@@ -13,9 +13,9 @@ import pytest
 
 if TYPE_CHECKING:
     from condorlet.testing import Pool
-    from condorlet.testing.pool import PoolBesideTest
+    from condorlet.testing.pool import FixturePool
 
-_POOL: pytest.StashKey[PoolBesideTest] = pytest.StashKey()
+_POOL: pytest.StashKey[FixturePool] = pytest.StashKey()
 _SETTINGS = ("nodes", "config", "engine", "seed", "bindings")
 _NO_BINDINGS = re.compile(r"ModuleNotFoundError: No module named '(htcondor2|classad2)'")
 _STAND_INS = """\
@@ -46,7 +46,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if early_config.getini("condor_bindings"):
-        from condorlet.bindings.shadowing import in_front
+        from condorlet.bindings import in_front
 
         stack = contextlib.ExitStack()
         stack.enter_context(in_front())
@@ -84,7 +84,7 @@ def _condor_ray() -> Iterator[None]:
 def condor_pool(request: pytest.FixtureRequest, _condor_ray: None) -> Iterator[Pool]:
     """A clean HTCondor pool for this test alone. Set it up with `@pytest.mark.condor_pool(...)`."""
     from condorlet.errors import CondorletError
-    from condorlet.testing.pool import PoolBesideTest
+    from condorlet.testing.pool import FixturePool
 
     settings: dict[str, Any] = {"engine": request.config.getoption("condor_engine")}
     for marker in reversed(list(request.node.iter_markers("condor_pool"))):
@@ -93,7 +93,7 @@ def condor_pool(request: pytest.FixtureRequest, _condor_ray: None) -> Iterator[P
         settings |= marker.kwargs
     wants_bindings = settings.pop("bindings", request.config.getini("condor_bindings"))
     try:
-        pool = PoolBesideTest(request.path.parent, **settings)
+        pool = FixturePool(request.path.parent, **settings)
     except CondorletError as error:
         raise pytest.fail.Exception(f"The pool cannot start: {error}", pytrace=False) from None
     with pool, pool.bindings() if wants_bindings else contextlib.nullcontext():
@@ -122,7 +122,7 @@ def _offer_stand_ins(report: pytest.TestReport | pytest.CollectReport) -> None:
         report.sections.append(("condorlet", _STAND_INS.format(missing[1])))
 
 
-def _explanation(pool: PoolBesideTest, failure: str) -> str:
+def _explanation(pool: FixturePool, failure: str) -> str:
     from condorlet.errors import CondorletError
 
     try:
@@ -131,7 +131,7 @@ def _explanation(pool: PoolBesideTest, failure: str) -> str:
         return f"The pool cannot say what became of its jobs: {error}"
 
 
-def _keep_logs(pool: PoolBesideTest, item: pytest.Item) -> str:
+def _keep_logs(pool: FixturePool, item: pytest.Item) -> str:
     """Says where they are, if they were asked for."""
     if not (root := item.config.getoption("condor_logs")):
         return ""

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any, Self
 
 from condorlet import classad as own
-from condorlet.bindings import access
+from condorlet.bindings import backend
 from condorlet.bindings.errors import ClassAdException, Unpicklable, reported_as, require
 from condorlet.bindings.indented import indented
 from condorlet.bindings.partial import flattened, names_read
@@ -75,7 +75,7 @@ def _now_for(item: own.Value | own.Expr, my: own.ClassAd | None, target: own.Cla
     reads = own.references(item, my)
     beyond = (target.get(name) for name in reads.target) if target is not None else ()
     if reads.volatile or reads.opaque or any(isinstance(each, own.Expr) for each in beyond):
-        return access.pool().now()
+        return backend.current().now()
     return 0
 
 

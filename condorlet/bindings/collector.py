@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from condorlet import classad as own
-from condorlet.bindings import access
+from condorlet.bindings import backend
 from condorlet.bindings.ads import ClassAd, constraint_text
 from condorlet.bindings.enums import MY_TYPES, AdType, DaemonType
 from condorlet.bindings.errors import HTCondorException, Unpicklable, Unsupported, reported_as, require
@@ -27,7 +27,7 @@ class Collector(Unpicklable):
         if pool is not None:
             require(pool, (str, list, tuple), "pool")
         names = pool.replace(",", " ").split() if isinstance(pool, str) else list(pool or ())
-        self._made_for = access.pool()
+        self._made_for = backend.current()
         self._target = self._made_for.target(names[0].strip("<>") if names else None)
 
     def query(
@@ -42,7 +42,7 @@ class Collector(Unpicklable):
         if projection is not None:
             require(projection, list, "projection")
         my_type = MY_TYPES.get(ad_type, ad_type.name)
-        pool = access.pool(self._made_for)
+        pool = backend.current(self._made_for)
         with reported_as(HTCondorException):
             client = pool.client(self._target)
             ads = list(client.ads(my_type, constraint_text(constraint), attribute_names(projection)))

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, Self
 
-from condorlet.bindings import access
+from condorlet.bindings import backend
 from condorlet.bindings.ads import ClassAd
 from condorlet.bindings.errors import HTCondorException, reported_as, require
 from condorlet.client.client import Client
@@ -72,15 +72,15 @@ class JobEventLog:
         if not filename:
             raise ValueError("filename cannot be empty")
         self._path = path = os.path.abspath(filename)
-        self._year = datetime.fromtimestamp(access.pool().now()).year
+        self._year = datetime.fromtimestamp(backend.current().now()).year
         self._deadline = math.inf
         self._given = 0
         self._ready: Iterator[Event] = iter(())
-        made_for = access.pool()
+        made_for = backend.current()
         selected = made_for.target()
 
         def connect() -> Client:
-            pool = access.pool(made_for)
+            pool = backend.current(made_for)
             return pool.client(pool.target_of.get(path, selected))
 
         stack = contextlib.ExitStack()
@@ -95,7 +95,7 @@ class JobEventLog:
             self._deadline = math.inf
         else:
             require(stop_after, int, "stop_after")
-            self._deadline = access.pool().liveness_time() + stop_after
+            self._deadline = backend.current().liveness_time() + stop_after
         return self
 
     def close(self) -> None:
@@ -111,7 +111,7 @@ class JobEventLog:
         return self
 
     def __next__(self) -> JobEvent:
-        pool, pause = access.pool(), _FIRST_PAUSE
+        pool, pause = backend.current(), _FIRST_PAUSE
         with reported_as(HTCondorException):
             while self._closing.alive:
                 if event := self._next_written():
@@ -131,12 +131,12 @@ class JobEventLog:
         return event
 
     def __getstate__(self) -> tuple[str, int, float]:
-        return self._path, self._given, self._deadline - access.pool().liveness_time()
+        return self._path, self._given, self._deadline - backend.current().liveness_time()
 
     def __setstate__(self, state: tuple[str, int, float]) -> None:
         path, given, left = state
         JobEventLog.__init__(self, path)
-        self._deadline = access.pool().liveness_time() + left
+        self._deadline = backend.current().liveness_time() + left
         with reported_as(HTCondorException):
             found = sum(1 for _ in itertools.islice(iter(self._next_written, None), given))
         if found < given:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from condorlet import classad as own
-from condorlet.bindings import access, summaries
+from condorlet.bindings import backend, summaries
 from condorlet.bindings.ads import ClassAd, ExprTree, constraint_text
 from condorlet.bindings.collector import attribute_names
 from condorlet.bindings.enums import JobAction, QueryOpt, TransactionFlag
@@ -83,7 +83,7 @@ class Schedd:
     """The schedd that `location`, an ad from a Collector, describes; or else the selected pool's."""
 
     def __init__(self, location: ClassAd | None = None) -> None:
-        self._made_for = access.pool()
+        self._made_for = backend.current()
         address = None
         if location is not None:
             require(location, ClassAd, "location")
@@ -102,14 +102,14 @@ class Schedd:
                     )
 
     @property
-    def _pool(self) -> access.Access:
-        return access.pool(self._made_for)
+    def _pool(self) -> backend.Backend:
+        return backend.current(self._made_for)
 
     def __getstate__(self) -> dict[str, object]:
         return {"_target": self._target}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _made_for=access.pool())
+        vars(self).update(state, _made_for=backend.current())
 
     def _client(self) -> Client:
         return self._pool.client(self._target)

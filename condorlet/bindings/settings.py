@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterator, MutableMapping
 
-from condorlet.bindings import access
+from condorlet.bindings import backend
 from condorlet.bindings.errors import HTCondorException, reported_as, require
-from condorlet.commands.daemons.version import version_text
+from condorlet.client.version import version_text
 from condorlet.errors import InputError
 from condorlet.lang.config.knobs import kind_of
 
@@ -18,8 +18,8 @@ class Param(MutableMapping[str, str | bool | int | float]):
     def __getitem__(self, key: str) -> str | bool | int | float:
         require(key, str, "a knob's name")
         with reported_as(HTCondorException):
-            config = access.pool().config()
-            if (text := access.pool().knob(key)) is None:
+            config = backend.current().config()
+            if (text := backend.current().knob(key)) is None:
                 raise KeyError(key)
         # HTCondor knows a knob's type only if it has a default for it.
         kind = kind_of(key) if config.reading().macros.built_in(key) else None
@@ -33,14 +33,14 @@ class Param(MutableMapping[str, str | bool | int | float]):
     def __setitem__(self, key: str, value: object) -> None:
         require(key, str, "a knob's name")
         require(value, str, f"the value of {key}")
-        access.pool().set_knob(key, str(value))
+        backend.current().set_knob(key, str(value))
 
     def __delitem__(self, key: str) -> None:
         self[key] = ""
 
     def __iter__(self) -> Iterator[str]:
         with reported_as(HTCondorException):
-            pool = access.pool()
+            pool = backend.current()
             return iter([name for name in pool.config().names() if pool.knob(name) is not None])
 
     def __len__(self) -> int:
@@ -52,7 +52,7 @@ param = Param()
 
 def reload_config() -> None:
     """Read the files again, and forget what was set through `param`."""
-    access.pool().reload_config()
+    backend.current().reload_config()
 
 
 def version() -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from condorlet.client.stand_ins import FOLDER
+from condorlet.client.bindings_path import FOLDER
 
 _NAMES = ("classad2", "htcondor2")
 _WHEELS_PACKAGES = (*_NAMES, "classad", "htcondor")
@@ -27,16 +27,16 @@ def in_front() -> Iterator[None]:
     sys.path.insert(0, FOLDER)
     rebound: list[tuple[dict[str, Any], str, object, object]] = []
     try:
-        twins = _twins(hidden)
-        for namespace in _namespaces() if twins else ():
+        counterparts = _counterparts(hidden)
+        for namespace in _namespaces() if counterparts else ():
             for name, value in list(namespace.items()):
-                if (twin := twins.get(id(value))) is not None:
-                    rebound.append((namespace, name, value, twin))
-                    namespace[name] = twin
+                if (counterpart := counterparts.get(id(value))) is not None:
+                    rebound.append((namespace, name, value, counterpart))
+                    namespace[name] = counterpart
         yield
     finally:
-        for namespace, name, value, twin in rebound:
-            if namespace.get(name) is twin:
+        for namespace, name, value, counterpart in rebound:
+            if namespace.get(name) is counterpart:
                 namespace[name] = value
         with contextlib.suppress(ValueError):
             sys.path.remove(FOLDER)
@@ -52,17 +52,17 @@ def _take_modules() -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in _NAMES}
 
 
-def _twins(hidden: dict[str, ModuleType]) -> dict[int, object]:
+def _counterparts(hidden: dict[str, ModuleType]) -> dict[int, object]:
     """Our counterpart of each of the hidden packages and their public members, by the original's id."""
-    twins: dict[int, object] = {}
+    counterparts: dict[int, object] = {}
     for package in _NAMES:
         if isinstance(real := hidden.get(package), ModuleType):
-            ours = twins[id(real)] = importlib.import_module(package)
+            ours = counterparts[id(real)] = importlib.import_module(package)
             members = vars(real)
-            twins |= {id(members[name]): vars(ours)[name] for name in ours.__all__ if name in members}
+            counterparts |= {id(members[name]): vars(ours)[name] for name in ours.__all__ if name in members}
     if real_dags := hidden.get("htcondor2.dags"):
-        twins[id(real_dags)] = importlib.import_module("htcondor2.dags")
-    return twins
+        counterparts[id(real_dags)] = importlib.import_module("htcondor2.dags")
+    return counterparts
 
 
 def _namespaces() -> Iterator[dict[str, Any]]:

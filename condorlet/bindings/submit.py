@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, MutableMapping
 from pathlib import Path, PurePath
 
-from condorlet.bindings import access
+from condorlet.bindings import backend
 from condorlet.bindings.ads import ClassAd
 from condorlet.bindings.enums import SubmitMethod
 from condorlet.bindings.errors import HTCondorException, Unpicklable, reported_as, require
@@ -46,7 +46,7 @@ class Submit(Unpicklable, MutableMapping[str, str]):
     def __init__(
         self, input: str | dict[str, object] | None = None, queue: str | None = None, **kwargs: str
     ) -> None:
-        self._macros = Macros(environ=access.pool().environ(), fallback=_built_in)
+        self._macros = Macros(environ=backend.current().environ(), fallback=_built_in)
         self._queue_arguments = ""
         self._listed: list[str] = []
         """The lines of a list of items that follows the queue statement, its closing bracket included."""
@@ -151,7 +151,7 @@ class Submit(Unpicklable, MutableMapping[str, str]):
         for name, value in (options or {}).items():
             require(name, str, "an option's name")
             require(value, (int, str), f"the value of {name}")
-        pool = access.pool()
+        pool = backend.current()
         with reported_as(HTCondorException):
             chosen = options_from([filename], {"dagman": pool.dagman(), **(options or {})})
             job = prepare_dag(chosen, pool.config(), cwd=Path.cwd(), environ=pool.environ())
@@ -176,11 +176,11 @@ class Submit(Unpicklable, MutableMapping[str, str]):
 
 
 def _built_in(name: str) -> str | None:
-    return built_in_macro(access.pool().config(), name)
+    return built_in_macro(backend.current().config(), name)
 
 
 def _template(category: str, name: str) -> str | None:
-    return submit_template(access.pool().config(), category, name)
+    return submit_template(backend.current().config(), category, name)
 
 
 def _lines(commands: Iterable[tuple[str, object]]) -> str:
@@ -212,7 +212,7 @@ class _Items(Sources):
 
 
 def describe(
-    submit: Submit, count: int, itemdata: ItemData | None, holder: Submit | None, pool: access.Access
+    submit: Submit, count: int, itemdata: ItemData | None, holder: Submit | None, pool: backend.Backend
 ) -> Description:
     """The jobs: `count` for each item. The queue statement of `holder` gives what those two leave open."""
     statement, sources = _statement(submit, count, itemdata, holder)

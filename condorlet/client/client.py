@@ -52,7 +52,7 @@ _RETRY_PAUSE = 0.1
 _AD_TYPES = {"schedd": "Scheduler", "collector": "Collector", "negotiator": "Negotiator"}
 
 
-class Visit(NamedTuple):
+class Session(NamedTuple):
     """How a pool was reached with a token."""
 
     head: HeadAddress
@@ -80,7 +80,7 @@ class Transport(Protocol):
         """Raises NoPool if the pool has ended."""
 
 
-def owners_pass(folder: PoolFolder, endpoints: Endpoints) -> Credentials:
+def owner_credentials(folder: PoolFolder, endpoints: Endpoints) -> Credentials:
     """How the account that runs a pool calls it. The secret goes to nothing that has not proved to be it."""
     if endpoints.authority:
         return Credentials(endpoints.secret, endpoints.authority.encode(), HEAD_NAME)
@@ -94,7 +94,7 @@ class _Grpc:
         self.folder = folder
         endpoints = folder.endpoints()
         self.addresses, self.is_shared = endpoints.addresses, bool(endpoints.authority)
-        self._credentials = owners_pass(folder, endpoints)
+        self._credentials = owner_credentials(folder, endpoints)
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         from condorlet.runtime.rpc import blocking  # a simulated pool does without gRPC
@@ -140,13 +140,13 @@ class _Replayable:
 
 
 class Client:
-    """A connection to one pool. Given a pool folder, it raises NoPool if no pool runs there."""
+    """A connection to one pool. FlagUse a pool folder, it raises NoPool if no pool runs there."""
 
-    def __init__(self, pool: PoolFolder | Transport, visit: Visit | None = None) -> None:
+    def __init__(self, pool: PoolFolder | Transport, session: Session | None = None) -> None:
         self._transport: Transport = _Grpc(pool) if isinstance(pool, PoolFolder) else pool
-        self.visit = visit
+        self.session = session
         self.folder = self._transport.folder
-        self.is_remote = visit is not None
+        self.is_remote = session is not None
         """Reached with a token: none of the pool's paths are ours, even if it runs on this machine."""
         self.is_shared = self.is_remote or (isinstance(self._transport, _Grpc) and self._transport.is_shared)
         """It has a head and tokens. Its nodes answer only the head."""
@@ -157,13 +157,13 @@ class Client:
 
     def whoami(self) -> Caller:
         """Who the pool takes us for. THE_POOL for the account that runs it."""
-        return self.visit.caller if self.visit else THE_POOL
+        return self.session.caller if self.session else THE_POOL
 
     @property
     def place(self) -> str:
         """For messages."""
-        if self.visit:
-            return f"the pool at {self.visit.head}"
+        if self.session:
+            return f"the pool at {self.session.head}"
         return f"the pool in {self.folder.path}" if self.folder else "the pool"
 
     def connect(self, interface: Callable[..., T], daemon: str) -> T:
@@ -256,8 +256,8 @@ class Client:
         """Whether `name` is a name or the address of the pool's schedd, collector or negotiator."""
         host, _, port = self.addresses[daemon].rpartition(":")
         name = name.strip("<>").lower().removesuffix(f":{port}")
-        if self.visit:
-            aliases = (self.visit.head.host, str(self.visit.head))
+        if self.session:
+            aliases = (self.session.head.host, str(self.session.head))
         else:
             aliases = ("localhost", os.uname().nodename.lower())
         return name in (daemon, host, *aliases) or self.is_advertised_as(daemon, name)
@@ -273,7 +273,7 @@ class Client:
         try:
             return retry(call, Unavailable, may_retry=may_retry, pause=self._pause)
         except Unavailable as error:
-            advice = f"\n  {self.visit.head.advice()}" if self.visit else ""
+            advice = f"\n  {self.session.head.advice()}" if self.session else ""
             raise Unavailable(f"{error}{advice}") from None
 
     def retry_transfer(self, call: Callable[[], T]) -> T:

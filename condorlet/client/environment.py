@@ -17,34 +17,15 @@ from condorlet.client.own_environment import users_environ
 from condorlet.errors import InputError
 
 if TYPE_CHECKING:
-    from condorlet.client.client import Client
     from condorlet.lang.config import Config
 
 
 _HOST_VARIABLES = ("_condor_collector_host", "_condor_condor_host")
 
 
-def pool_client(pool: str | None = None) -> Client:
-    """`pool` is HOST[:PORT]. Raises NoPool, which says what to do, if there is no pool to be reached."""
-    if means_own_pool(pool) and (folder := own_folder()):
-        from condorlet.client.client import Client
-
-        return Client(folder)
-    from condorlet.client.heads import client_at, route_to
-
-    return client_at(route_to(pool))
-
-
 def means_own_pool(pool: str | None) -> bool:
     """Whether no address is named, so that the selected folder decides, if there is one."""
     return pool is None and not _variable_names_a_host()
-
-
-def is_shared_pool(pool: str | None) -> bool:
-    """Whether `pool_client(pool).is_shared`. For one's own pool it does without gRPC."""
-    if means_own_pool(pool) and (folder := own_folder()):
-        return bool(folder.endpoints().authority)
-    return pool_client(pool).is_shared
 
 
 def selected_folder() -> PoolFolder | None:
@@ -60,14 +41,14 @@ def own_folder() -> PoolFolder | None:
     if (folder := selected_folder()) is None:
         return None
     try:
-        return with_a_queue(folder)
+        return require_schedd(folder)
     except NoPool as error:
         if os.path.exists(default_login_folder() / LOGIN_FILE):
             raise NoPool(f'{error}\n  Or use your login: eval "$(condorlet env --login)"') from None
         raise
 
 
-def with_a_queue(folder: PoolFolder) -> PoolFolder:
+def require_schedd(folder: PoolFolder) -> PoolFolder:
     """Ask before making a Client, so that a missing pool is reported without waiting for gRPC's import."""
     if "schedd" not in folder.endpoints().addresses:
         raise NoPool(

@@ -16,23 +16,23 @@ from condorlet.runtime.rpc.errors import Unavailable
 
 if TYPE_CHECKING:
     from condorlet.client.client import Client
-    from condorlet.client.spooling.logs import Copy, SpooledLog
+    from condorlet.client.spooling.logs import LogCopy, SpooledLog
 
 _PAUSE = 0.1
 """Seconds between questions to the schedd."""
-_PATIENCE = 10.0
+_WARN_AFTER = 10.0
 _MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
 _BEGINNINGS = (JobEventType.SUBMIT, JobEventType.CLUSTER_SUBMIT)
 _ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLUSTER_REMOVE)
 
 
-class _Asker:
+class _Poller:
     """Asks the schedd now and then, and sits out its absence, as a reader of a file would."""
 
     def __init__(self, client: Client) -> None:
-        from condorlet.client.spooling.logs import Reader
+        from condorlet.client.spooling.logs import LogReader
 
-        self._reader = Reader(client)
+        self._reader = LogReader(client)
         self.gone = self._reader.gone
         self._due = 0.0
         self._answered = time.monotonic()
@@ -45,7 +45,7 @@ class _Asker:
             yield from self._reader.new_text(logs)
             self._answered = time.monotonic()
         except Unavailable as error:
-            if time.monotonic() - self._answered > _PATIENCE and not self._has_warned:
+            if time.monotonic() - self._answered > _WARN_AFTER and not self._has_warned:
                 print(f"WARNING: Still waiting for the schedd: {error}", file=sys.stderr)
                 self._has_warned = True
         self._due = time.monotonic() + _PAUSE
@@ -63,13 +63,13 @@ class FollowedLog(UserLog):
         self._follows = follows
         self._names: dict[int, str] = {}
         self._unended: defaultdict[int, set[int]] = defaultdict(set)
-        self._source: tuple[_Asker, Copy] | None = None
+        self._source: tuple[_Poller, LogCopy] | None = None
 
     def new_events(self) -> Iterator[Event]:
         yield from self._noted()
         if clusters := [cluster for cluster, procs in self._unended.items() if procs]:
             try:
-                self._copy_news(clusters)
+                self._copy_new_events(clusters)
             except CondorletError as error:
                 raise CondorletError(
                     f"{self.path} has spooled jobs, whose further events are with their schedd.\n{error}"
@@ -86,15 +86,15 @@ class FollowedLog(UserLog):
                 self._unended[event.cluster].discard(event.proc)
             yield event
 
-    def _copy_news(self, clusters: list[int]) -> None:
-        from condorlet.client.spooling.logs import Copy, SpooledLog
+    def _copy_new_events(self, clusters: list[int]) -> None:
+        from condorlet.client.spooling.logs import LogCopy, SpooledLog
 
-        self._source = self._source or (_Asker(self._connect()), Copy(self.path))
-        asker, copy = self._source
-        for log, text in asker.new_text(SpooledLog(cluster, self._names[cluster]) for cluster in clusters):
+        self._source = self._source or (_Poller(self._connect()), LogCopy(self.path))
+        poller, copy = self._source
+        for log, text in poller.new_text(SpooledLog(cluster, self._names[cluster]) for cluster in clusters):
             copy.add(log, text)
-        if asker.gone:
+        if poller.gone:
             raise CondorletError(
-                f"This pool has no spooled cluster {min(asker.gone).cluster}. "
+                f"This pool has no spooled cluster {min(poller.gone).cluster}. "
                 "Name its pool with -pool, or name the cluster that you mean."
             )

@@ -93,9 +93,9 @@ class LoginFolder:
         replace_file(self.config, os.fsencode(head + (_kept_lines(self.config) or _END)))
 
 
-def login_meant(chosen: str | None, *, insisted: bool) -> LoginFolder | None:
+def selected_login(chosen: str | None, *, required: bool) -> LoginFolder | None:
     """The login in the chosen folder, or the one that commands use now. None for a pool of one's own."""
-    if insisted:
+    if required:
         folder = LoginFolder.selected(os.environ, chosen)
     else:
         config = None if chosen else selected_config()

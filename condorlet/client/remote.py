@@ -25,7 +25,7 @@ from condorlet.runtime.security.tokens import Token, levels_named
 
 T = TypeVar("T")
 
-_ANSWER_WITHIN = 5.0
+_ANSWER_TIMEOUT = 5.0
 """Seconds for each of looking up a name, connecting and shaking hands."""
 _RESTART = 4.0
 """Seconds for which a known head may refuse connections, as it does while its collector restarts."""
@@ -36,11 +36,11 @@ class Unreachable(NoPool):
     """Nothing that could be a head answers at the address."""
 
 
-class _LaterPort(Exception):
+class _WrongPort(Exception):
     """The head answers, but at the port of its schedd, its negotiator or its status page."""
 
 
-class Stranger(CondorletError):
+class UnknownHead(CondorletError):
     """What answers at the address has a certificate from none of our tokens' pools."""
 
 
@@ -79,7 +79,7 @@ def reach(head: HeadAddress, tokens: Sequence[Token], *, expected: bool) -> Remo
     """With the first of the tokens that the head accepts. It sees none but those of its own pool.
 
     A head is `expected` at an address that is known to be right, so a refusal may be only a restart.
-    Raises Unreachable, Stranger or Denied.
+    Raises Unreachable, UnknownHead or Denied.
     """
     passing = (ConnectionError, ssl.SSLEOFError, Unavailable)
     try:
@@ -89,7 +89,7 @@ def reach(head: HeadAddress, tokens: Sequence[Token], *, expected: bool) -> Remo
             may_retry=within(_RESTART * expected),
             pause=lambda: time.sleep(_PAUSE),
         )
-    except (OSError, UnicodeError, Unavailable, _LaterPort) as error:
+    except (OSError, UnicodeError, Unavailable, _WrongPort) as error:
         raise _unreachable(head, error) from None
 
 
@@ -98,13 +98,13 @@ def _reach(head: HeadAddress, tokens: Sequence[Token]) -> Remote:
     doubt = ""
     for authority in dict.fromkeys(token.authority for token in tokens):
         try:
-            found_at = _shake_hands(places, authority)
+            found_at = _handshake(places, authority)
         except ssl.SSLCertVerificationError as error:
             if "not yet valid" in error.verify_message:
                 doubt = " Its certificate is not yet valid, so this machine's clock may be wrong."
             continue
         return _first_accepted(head, found_at, [token for token in tokens if token.authority == authority])
-    raise Stranger(f"What answers at {head} is not the head of a pool that you have a token for.{doubt}")
+    raise UnknownHead(f"What answers at {head} is not the head of a pool that you have a token for.{doubt}")
 
 
 def _first_accepted(head: HeadAddress, found_at: HeadAddress, tokens: Sequence[Token]) -> Remote:
@@ -116,7 +116,7 @@ def _first_accepted(head: HeadAddress, found_at: HeadAddress, tokens: Sequence[T
             refusals.append(str(error).removeprefix(f"{found_at}: "))
         except RpcError as error:
             if "Method not found" in str(error):
-                raise _LaterPort from None
+                raise _WrongPort from None
             raise
     raise Denied(
         f"The pool at {head} does not let you in: {'; '.join(dict.fromkeys(refusals))}.\n"
@@ -136,12 +136,12 @@ def _look_up(head: HeadAddress) -> list[Any]:
 
     threading.Thread(target=ask, daemon=True).start()
     try:
-        return [place[4] for place in answer.result(_ANSWER_WITHIN)]
+        return [place[4] for place in answer.result(_ANSWER_TIMEOUT)]
     except TimeoutError:
         raise socket.gaierror(socket.EAI_AGAIN, "the name server does not answer") from None
 
 
-def _shake_hands(places: list[Any], authority: bytes) -> HeadAddress:
+def _handshake(places: list[Any], authority: bytes) -> HeadAddress:
     """Where a head with that authority answers. Unlike gRPC's, this handshake says why it fails.
 
     It protects nothing: gRPC checks the certificate again, on the connection that carries the token.
@@ -150,16 +150,16 @@ def _shake_hands(places: list[Any], authority: bytes) -> HeadAddress:
     context.load_verify_locations(cadata=authority.decode())
     context.set_alpn_protocols(["h2"])
     with _connected(places) as connection:
-        connection.settimeout(_ANSWER_WITHIN)
+        connection.settimeout(_ANSWER_TIMEOUT)
         with context.wrap_socket(connection, server_hostname=HEAD_NAME) as secured:
             if secured.selected_alpn_protocol() != "h2":
-                raise _LaterPort
+                raise _WrongPort
             return HeadAddress(*secured.getpeername()[:2])
 
 
 def _connected(places: list[Any]) -> socket.socket:
     """Places that do not answer are dropped from the list, which spares the next try."""
-    limit = max(_ANSWER_WITHIN / len(places), 1.5)
+    limit = max(_ANSWER_TIMEOUT / len(places), 1.5)
     while True:
         try:
             return socket.create_connection(places[0][:2], limit)
@@ -174,7 +174,7 @@ def _unreachable(head: HeadAddress, error: Exception) -> Unreachable:
         case socket.gaierror() | UnicodeError():
             cause = f'cannot look up "{head.host}" ({getattr(error, "strerror", "it is not a host name")})'
             fix = "Check the name's spelling, and this machine's network."
-        case _LaterPort():
+        case _WrongPort():
             cause = "that is one of the head's later ports"
             fix = f"Give the first of its four, which is {DEFAULT_PORT} unless it was changed."
         case ConnectionRefusedError():

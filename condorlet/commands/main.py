@@ -11,8 +11,9 @@ import sys
 from typing import NamedTuple
 
 from condorlet import __version__
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.own_environment import undo_coercion
-from condorlet.commands import lean
+from condorlet.commands import lazy_imports
 from condorlet.errors import CondorletError
 
 
@@ -20,8 +21,12 @@ class Command(NamedTuple):
     package: str
     name: str
     """The subcommand, and the module in `package` that has its `main`."""
-    htcondor_name: str
     summary: str
+
+    @property
+    def htcondor_name(self) -> str:
+        """Empty for a command that is condorlet's own."""
+        return next((theirs for theirs, ours in HTCONDOR_COMMANDS.items() if ours == self.name), "")
 
     @property
     def module(self) -> str:
@@ -29,52 +34,51 @@ class Command(NamedTuple):
 
 
 COMMANDS = (
-    Command("pools", "up", "", "Start a pool or a shared pool's head, or resume the one in a folder"),
-    Command("pools", "down", "", "Stop a pool, a head or a worker"),
-    Command("pools", "join", "", "Make this machine a worker of a shared pool"),
-    Command("pools", "forget", "", "Tell a shared pool that a node is gone for good"),
-    Command("pools", "health", "", "Check that the daemons in a folder answer and can start jobs"),
-    Command("standalone", "run", "", "Run one submit file or DAG on a throwaway pool"),
-    Command("standalone", "check", "", "Find the mistakes in a submit file or DAG, with no pool"),
-    Command("pools", "ps", "", "List a pool's daemons"),
-    Command("pools", "env", "", "Print the shell lines that put the condor_* commands on PATH"),
-    Command("access", "login", "", "Use a shared pool from this machine, with a token"),
-    Command("access", "logout", "", "Delete your login's token"),
-    Command("access", "whoami", "", "Show which pool the commands go to, and as whom"),
-    Command("access", "tokens", "", "List the tokens that a shared pool has given out"),
-    Command("access", "revoke", "", "End tokens that a shared pool has given out"),
-    Command("pools", "logs", "", "Show the daemons' logs"),
-    Command("jobs", "story", "", "Show a job's attempts, and the rule behind each event"),
-    Command("pools", "advance", "", "Move a pool's clock ahead"),
-    Command("pools", "fault", "", "Kill a daemon, evict a job, or add, drain, lose or cut off a node"),
-    Command("jobs", "submit", "condor_submit", "Queue the jobs of a submit file"),
-    Command("jobs", "submit_dag", "condor_submit_dag", "Queue a workflow of jobs"),
-    Command("jobs", "dagman", "condor_dagman", "Manage one workflow; condor_submit_dag queues it"),
-    Command("jobs", "q", "condor_q", "Show the jobs in the queue"),
-    Command("jobs", "watch_q", "condor_watch_q", "Follow jobs' progress"),
-    Command("jobs", "wait", "condor_wait", "Wait for the jobs in a user log to end"),
-    Command("jobs", "tail", "condor_tail", "Show a running job's output"),
-    Command("jobs", "transfer_data", "condor_transfer_data", "Fetch the output of spooled jobs"),
-    Command("jobs", "history", "condor_history", "Show the jobs that have left the queue"),
-    Command("jobs", "rm", "condor_rm", "Remove jobs"),
-    Command("jobs", "hold", "condor_hold", "Put jobs on hold"),
-    Command("jobs", "release", "condor_release", "Release held jobs"),
-    Command("jobs", "vacate_job", "condor_vacate_job", "Evict running jobs, so that they start again"),
-    Command("jobs", "qedit", "condor_qedit", "Change jobs' attributes"),
-    Command("jobs", "prio", "condor_prio", "Change jobs' priority"),
-    Command("daemons", "status", "condor_status", "Show the slots and daemons"),
-    Command("daemons", "userprio", "condor_userprio", "Show and set users' priorities"),
-    Command("daemons", "vacate", "condor_vacate", "Evict the jobs on a node or in a slot"),
-    Command("daemons", "drain", "condor_drain", "Empty a node and keep new jobs off it"),
-    Command("daemons", "reconfig", "condor_reconfig", "Make the daemons read their configuration again"),
-    Command("access", "token_create", "condor_token_create", "Make a token for a shared pool"),
-    Command("access", "token_list", "condor_token_list", "Show the tokens that you hold"),
-    Command("daemons", "config_val", "condor_config_val", "Show configuration values"),
-    Command("daemons", "version", "condor_version", "Show the HTCondor version that is followed"),
-    Command("standalone", "eval", "classad_eval", "Evaluate ClassAd expressions"),
+    Command("pools", "up", "Start a pool or a shared pool's head, or resume the one in a folder"),
+    Command("pools", "down", "Stop a pool, a head or a worker"),
+    Command("pools", "join", "Make this machine a worker of a shared pool"),
+    Command("pools", "forget", "Tell a shared pool that a node is gone for good"),
+    Command("pools", "health", "Check that the daemons in a folder answer and can start jobs"),
+    Command("standalone", "run", "Run one submit file or DAG on a throwaway pool"),
+    Command("standalone", "check", "Find the mistakes in a submit file or DAG, with no pool"),
+    Command("pools", "ps", "List a pool's daemons"),
+    Command("pools", "env", "Print the shell lines that put the condor_* commands on PATH"),
+    Command("access", "login", "Use a shared pool from this machine, with a token"),
+    Command("access", "logout", "Delete your login's token"),
+    Command("access", "whoami", "Show which pool the commands go to, and as whom"),
+    Command("access", "tokens", "List the tokens that a shared pool has given out"),
+    Command("access", "revoke", "End tokens that a shared pool has given out"),
+    Command("pools", "logs", "Show the daemons' logs"),
+    Command("jobs", "story", "Show a job's attempts, and the rule behind each event"),
+    Command("pools", "advance", "Move a pool's clock ahead"),
+    Command("pools", "fault", "Kill a daemon, evict a job, or add, drain, lose or cut off a node"),
+    Command("jobs", "submit", "Queue the jobs of a submit file"),
+    Command("jobs", "submit_dag", "Queue a workflow of jobs"),
+    Command("jobs", "dagman", "Manage one workflow; condor_submit_dag queues it"),
+    Command("jobs", "q", "Show the jobs in the queue"),
+    Command("jobs", "watch_q", "Follow jobs' progress"),
+    Command("jobs", "wait", "Wait for the jobs in a user log to end"),
+    Command("jobs", "tail", "Show a running job's output"),
+    Command("jobs", "transfer_data", "Fetch the output of spooled jobs"),
+    Command("jobs", "history", "Show the jobs that have left the queue"),
+    Command("jobs", "rm", "Remove jobs"),
+    Command("jobs", "hold", "Put jobs on hold"),
+    Command("jobs", "release", "Release held jobs"),
+    Command("jobs", "vacate_job", "Evict running jobs, so that they start again"),
+    Command("jobs", "qedit", "Change jobs' attributes"),
+    Command("jobs", "prio", "Change jobs' priority"),
+    Command("daemons", "status", "Show the slots and daemons"),
+    Command("daemons", "userprio", "Show and set users' priorities"),
+    Command("daemons", "vacate", "Evict the jobs on a node or in a slot"),
+    Command("daemons", "drain", "Empty a node and keep new jobs off it"),
+    Command("daemons", "reconfig", "Make the daemons read their configuration again"),
+    Command("access", "token_create", "Make a token for a shared pool"),
+    Command("access", "token_list", "Show the tokens that you hold"),
+    Command("daemons", "config_val", "Show configuration values"),
+    Command("daemons", "version", "Show the HTCondor version that is followed"),
+    Command("standalone", "eval", "Evaluate ClassAd expressions"),
 )
 
-HTCONDOR_COMMANDS = {command.htcondor_name: command.name for command in COMMANDS if command.htcondor_name}
 
 _OTHER_WORDS = {
     **dict.fromkeys(("start", "on", "master"), "up"),
@@ -99,7 +103,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         try:
             if argv is None and len(sys.argv) > 1:
-                lean.prepare(HTCONDOR_COMMANDS.get(sys.argv[1], sys.argv[1]))
+                lazy_imports.prepare(HTCONDOR_COMMANDS.get(sys.argv[1], sys.argv[1]))
             return _dispatch(sys.argv[1:] if argv is None else argv)
         finally:
             sys.stdout.flush()

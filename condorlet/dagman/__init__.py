@@ -6,5 +6,5 @@ ones, and writes the journal, `rescue` files and `reports`. `locking` keeps two 
 and `recovery` takes up an earlier manager's run.
 
 The language is in `condorlet.lang.dag`, and the journal's format in `condorlet.model.dag`. The package
-reaches the schedd only through its RPCs, and imports no other daemon.
+reaches the schedd only through the RPCs in `schedd_calls`, and imports no other daemon.
 """

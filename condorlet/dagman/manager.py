@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.dagman import reports
-from condorlet.dagman.link import Link
 from condorlet.dagman.locking import locked, own_run, still_queued, still_queued_error
 from condorlet.dagman.node_cluster import NodeCluster
 from condorlet.dagman.node_jobs import NodeJobs, located, logged_endings
 from condorlet.dagman.recovery import recovered_state, remove_earlier_jobs
 from condorlet.dagman.rescue import Rescues
+from condorlet.dagman.schedd_calls import ScheddCalls
 from condorlet.dagman.scripted import NodeScripts
 from condorlet.dagman.scripts import PlayedScripts, RealScripts
 from condorlet.dagman.state import DagState
@@ -64,8 +64,10 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
     If it cannot go on with a DAG that is under way, as when a disk is full, it has its job held.
     """
     options, cluster = read_arguments(arguments), job.integer("ClusterId")
-    link = Link(context.schedd, context.node_jobs, JobId(cluster=cluster, proc=job.integer("ProcId")))
-    now, cwd = (await link.follow((), {}, 0)).now, Path(job.string("Iwd"))
+    schedd = ScheddCalls(
+        context.schedd, context.node_jobs, JobId(cluster=cluster, proc=job.integer("ProcId"))
+    )
+    now, cwd = (await schedd.follow((), {}, 0)).now, Path(job.string("Iwd"))
     is_under_way = job.integer("JobRunCount") > 1
     log, lock, journal = (cwd / options.file(suffix) for suffix in ("dagman.out", "lock", "journal"))
     try:
@@ -75,15 +77,15 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
             record = read_journal(journal)
             if own := own_run(record, job, journal):
                 is_under_way = True
-                record = own = read_journal(journal, await link.live_nodes())
+                record = own = read_journal(journal, await schedd.live_nodes())
             is_under_way = own is not None
             is_removed = False
             is_unfinished = record is not None and not (own or record.end)
             if record and is_unfinished:
-                if await link.finds(still_queued(record.header)):
+                if await schedd.finds(still_queued(record.header)):
                     raise still_queued_error(record.header)
                 now, is_removed = await remove_earlier_jobs(
-                    link, job, cwd / options.file("nodes.log"), log, now
+                    schedd, job, cwd / options.file("nodes.log"), log, now
                 )
             # As in HTCondor, the lock file of a manager that never ended has the next one recover.
             if was_left and is_unfinished and not options.do_rescue_from:
@@ -91,7 +93,7 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
             if is_removed:
                 code = REMOVED.exit_code  # and the next manager finds the files as this one did
             else:
-                manager = _Manager(job, options, context, link, record, own is not None, now)
+                manager = _Manager(job, options, context, schedd, record, own is not None, now)
                 is_under_way = True
                 code = await manager.run()
                 now = manager.now
@@ -105,24 +107,24 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
         with contextlib.suppress(OSError):
             reports.add_to_log(log, now, [f"ERROR: {cause}"])
         is_held = is_under_way or not isinstance(error, CondorletError)
-        code = await (_hold_self(link, cluster, cause) if is_held else _report_error(link))
+        code = await (_hold_self(schedd, cluster, cause) if is_held else _report_error(schedd))
     with contextlib.suppress(OSError):
         name = f"condor_scheduniv_exec.{cluster}.{job.integer('ProcId')} (condor_DAGMAN) pid {os.getpid()}"
         reports.add_to_log(log, now, [f"**** {name} EXITING WITH STATUS {code}"])
     return code
 
 
-async def _report_error(link: Link) -> int:
-    await link.follow((), {"DAG_Status": int(DagStatus.ERROR)}, 0)
+async def _report_error(schedd: ScheddCalls) -> int:
+    await schedd.follow((), {"DAG_Status": int(DagStatus.ERROR)}, 0)
     return 1
 
 
-async def _hold_self(link: Link, cluster: int, cause: str) -> int:
+async def _hold_self(schedd: ScheddCalls, cluster: int, cause: str) -> int:
     """Hold the manager's own job, which ends it. If the job was removed instead, remove the nodes' jobs."""
-    await link.hold_manager(f"The DAG's manager cannot go on: {' '.join(words(cause))}")
-    while not (await link.follow((), {}, math.inf)).removed:
+    await schedd.hold_manager(f"The DAG's manager cannot go on: {' '.join(words(cause))}")
+    while not (await schedd.follow((), {}, math.inf)).removed:
         pass
-    await link.remove_all(f"DAGManJobId =?= {cluster}", f"DAG Abort: {REMOVED.why}.")
+    await schedd.remove_all(f"DAGManJobId =?= {cluster}", f"DAG Abort: {REMOVED.why}.")
     return REMOVED.exit_code
 
 
@@ -132,7 +134,7 @@ class _Manager:
         job: ClassAd,
         options: Options,
         context: ManagerContext,
-        link: Link,
+        schedd: ScheddCalls,
         record: Record | None,
         is_own: bool,
         now: float,
@@ -140,7 +142,7 @@ class _Manager:
         self.now = now
         self._job = job
         self._options = options
-        self._link = link
+        self._schedd = schedd
         self._cwd = cwd = Path(job.string("Iwd"))
         own, config = record if is_own else None, context.config()
         graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
@@ -189,7 +191,7 @@ class _Manager:
 
     async def run(self) -> int:
         dag, wake_at = self._dag, 0.0
-        self._link.forget()
+        self._schedd.forget()
         while dag.exit_code is None:
             self._apply_events(await self._wait_for_events(wake_at))
             self._check_halt_file()
@@ -204,7 +206,7 @@ class _Manager:
         dag, has_ended = self._dag, self._scripts.has_ended
         counts = reports.ad_counts(dag, self._settings)
         if wake_at > self.now and not has_ended.is_set():
-            call = asyncio.create_task(self._link.follow(dag.in_queue, counts, wake_at))
+            call = asyncio.create_task(self._schedd.follow(dag.in_queue, counts, wake_at))
             script = asyncio.create_task(has_ended.wait())
             try:
                 await asyncio.wait([call, script], return_when=asyncio.FIRST_COMPLETED)
@@ -213,7 +215,7 @@ class _Manager:
             finally:
                 call.cancel()
                 script.cancel()
-        return await self._link.follow(dag.in_queue, counts, 0)
+        return await self._schedd.follow(dag.in_queue, counts, 0)
 
     def _apply_events(self, news: FollowReply) -> None:
         dag, self.now = self._dag, news.now
@@ -233,7 +235,7 @@ class _Manager:
                 )
         if gone := [cluster for cluster in news.gone if cluster in dag.in_queue]:
             # The history may have been too short for them.
-            missed = {id: dag.in_queue[id].node.name for id in gone if id in self._link.missed}
+            missed = {id: dag.in_queue[id].node.name for id in gone if id in self._schedd.missed}
             for ending in logged_endings(self._jobs.log, missed):
                 dag.job_changed(*ending, runs=1)
             for cluster in gone:
@@ -263,7 +265,7 @@ class _Manager:
         self._scripts.kill_unwanted(dag)
         for node, when in scripts:
             self._scripts.start(dag, node, when, self.now)
-        answers = await asyncio.gather(*map(self._link.submit, submits))
+        answers = await asyncio.gather(*map(self._schedd.submit, submits))
         for parts, answer in zip(submits, answers, strict=True):
             if isinstance(answer, Refused):
                 self._write_log(
@@ -279,7 +281,7 @@ class _Manager:
         if by_reason:
             self._record()
         for reason, clusters in by_reason.items():
-            await self._link.remove(clusters, reason)
+            await self._schedd.remove(clusters, reason)
         return is_full or any(isinstance(answer, Refused) for answer in answers)
 
     async def _prepare_submits(self) -> tuple[list[list[SubmitPart]], bool]:
@@ -301,7 +303,7 @@ class _Manager:
                 break  # it is dealt with last, since it may abort the DAG
             counted.append(dag.new_cluster(ready, made.cluster_sizes[0]))
             described.append((ready, made))
-        for queued, cluster in zip(counted, await self._link.reserve(len(counted)), strict=True):
+        for queued, cluster in zip(counted, await self._schedd.reserve(len(counted)), strict=True):
             dag.reserved(queued, cluster)
         submits = []
         for node, description in described:
@@ -348,7 +350,7 @@ class _Manager:
         metrics = reports.metrics(dag, header, began, self.now, self._settings.metrics_version)
         (self._cwd / self._options.file("metrics")).write_text(metrics)
         self._write_log(*reports.summary(dag), *["All jobs Completed!"] * (not code))
-        await self._link.follow((), reports.ad_counts(dag, self._settings), 0)
+        await self._schedd.follow((), reports.ad_counts(dag, self._settings), 0)
         return self._end.exit_code
 
     def _write_rescue(self) -> None:

@@ -1,16 +1,18 @@
 """Makes a node's jobs: its submit description, with its VARS and what DAGMan gives every node."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from condorlet.classad import ClassAd, encode
+from condorlet.classad import ClassAd
+from condorlet.client.requests import submit_parts
 from condorlet.dagman.scripted import NodeScripts
 from condorlet.dagman.state import DagState
 from condorlet.dagman.submission import attribute_line, literal_text, prepare_dag
-from condorlet.errors import InputError, Place
+from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Graph, Inline, Node
@@ -18,16 +20,14 @@ from condorlet.lang.dag.options import Options
 from condorlet.lang.dag.settings import Settings
 from condorlet.lang.macros import trim
 from condorlet.lang.submit import Description, read_submit
-from condorlet.model import outcomes
 from condorlet.model.dag.progress import JOB_REMOVED, TRY_ATTRIBUTE, Progress
+from condorlet.model.userlog.event_ads import event_attributes
+from condorlet.model.userlog.event_types import JobEventType
+from condorlet.model.userlog.reader import Event, UserLog
 from condorlet.proto.schedd_pb2 import SubmitPart
-from condorlet.proto.text import as_bytes, origin_message
 
-_JOBS_PER_PART = 500
 _HAS_QUEUE = re.compile(r"(?aim)^[ \t]*queue(?:[ \t]+[^=\s]|[ \t]*$)")
-_EVENT = re.compile(
-    rb"(?m)^(00[059]) \((\d+)\.(\d+)\.\d+\) .*(?:\n +DAG Node: (.*)|\n\t.*\((return value|signal) (\d+)\))?"
-)
+_STARTS_AND_ENDS = (JobEventType.SUBMIT, JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED)
 
 
 def node_macros(
@@ -140,18 +140,8 @@ class NodeJobs:
 
     def parts(self, description: Description, node: Node, state: Progress) -> list[SubmitPart]:
         """Raises InputError."""
-        (cluster,) = description.clusters(lambda: state.cluster)
-        parts = [SubmitPart(cluster=cluster.id)]
-        for job in cluster.jobs:
-            if len(parts[-1].jobs) >= _JOBS_PER_PART:
-                parts.append(SubmitPart(cluster=cluster.id))
-            parts[-1].jobs.add(json=encode(job))
-        shared = cluster.ad.copy()
-        if self._scripts is not None and node.kind != "SUBDAG":
-            outcomes.script(shared, self._scripts.for_job(node, state))
-        parts[0].shared.json = encode(shared)
-        parts[0].origins.extend(map(origin_message, cluster.origins))
-        parts[-1].last = True
+        script = self._scripts.for_job(node, state) if self._scripts and node.kind != "SUBDAG" else ()
+        parts = list(submit_parts(description.clusters(lambda: state.cluster), script))
         # A node's VARS are often meant for other nodes' files.
         self.warnings |= dict.fromkeys(text for text in description.warnings if "was unused by" not in text)
         return parts
@@ -239,21 +229,24 @@ def logged_endings(log: Path, nodes: Mapping[int, str]) -> list[tuple[int, int, 
     `nodes` has the clusters that are wanted, each with its node's name. After a restore from a backup, the
     log may also tell of earlier jobs with the same numbers.
     """
-    try:
-        data = log.read_bytes() if nodes else b""
-    except OSError:
-        return []
     endings: dict[tuple[int, int], tuple[JobStatus, int]] = {}
     of_other_nodes: set[tuple[int, int]] = set()
-    for kind, cluster, proc, name, how, code in _EVENT.findall(data):
-        if (job := (int(cluster), int(proc)))[0] not in nodes:
-            continue
-        if kind == b"000":
+    for event, ad in _starts_and_ends(log, nodes) if nodes else ():
+        job = event.cluster, event.proc
+        if event.kind == JobEventType.SUBMIT:
             endings.pop(job, None)
-            is_other = name and name != as_bytes(nodes[job[0]])
-            (of_other_nodes.add if is_other else of_other_nodes.discard)(job)
-        elif kind == b"009":
+            name = ad.string("LogNotes").partition("DAG Node: ")[2]
+            (of_other_nodes.add if name not in ("", nodes[event.cluster]) else of_other_nodes.discard)(job)
+        elif event.kind == JobEventType.JOB_ABORTED:
             endings.setdefault(job, (JobStatus.REMOVED, JOB_REMOVED))
-        elif how:
-            endings[job] = JobStatus.COMPLETED, int(code) * (-1 if how == b"signal" else 1)
+        elif "ReturnValue" in ad or "TerminatedBySignal" in ad:
+            endings[job] = JobStatus.COMPLETED, ad.integer("ReturnValue", -ad.integer("TerminatedBySignal"))
     return [(*job, *ending) for job, ending in endings.items() if job not in of_other_nodes]
+
+
+def _starts_and_ends(log: Path, clusters: Container[int]) -> Iterator[tuple[Event, ClassAd]]:
+    """The clusters' submit, terminate and abort events, as far as the log can be read."""
+    with contextlib.suppress(CondorletError, OSError), UserLog(str(log)) as reader:
+        for event in reader.new_events():
+            if event.kind in _STARTS_AND_ENDS and event.cluster in clusters and event.proc >= 0:
+                yield event, event_attributes(event)

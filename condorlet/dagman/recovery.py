@@ -6,8 +6,8 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd, unparse
 from condorlet.dagman import reports
-from condorlet.dagman.link import Link, next_look
 from condorlet.dagman.node_jobs import logged_endings
+from condorlet.dagman.schedd_calls import ScheddCalls, next_look
 from condorlet.dagman.state import DagState
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.graph import Graph
@@ -20,7 +20,7 @@ from condorlet.proto.text import to_field
 
 
 async def remove_earlier_jobs(
-    link: Link, job: ClassAd, nodes_log: Path, log: Path, began: float
+    schedd: ScheddCalls, job: ClassAd, nodes_log: Path, log: Path, began: float
 ) -> tuple[float, bool]:
     """Ends the jobs of earlier managers, so that no node runs twice at once.
 
@@ -31,11 +31,11 @@ async def remove_earlier_jobs(
     is_live = "JobStatus != 3 && JobStatus != 4 || RemoteHost isnt undefined"
     left_over = f"DAGManNodesLog =?= {named} && Owner =?= {owner} && ({is_live})"
     query, now = JobQuery(query=Query(constraint=to_field(left_over), projection=["ClusterId"])), began
-    if await link.finds(query):
+    if await schedd.finds(query):
         reports.add_to_log(log, now, ["Waiting for the jobs of this DAG's last manager to be removed"])
-    while await link.finds(query):
-        await link.remove_all(left_over, "DAG Abort: the job's manager has left the queue.")
-        news = await link.follow((), {}, next_look(began, now))
+    while await schedd.finds(query):
+        await schedd.remove_all(left_over, "DAG Abort: the job's manager has left the queue.")
+        news = await schedd.follow((), {}, next_look(began, now))
         now = news.now
         if news.removed:
             return now, True

@@ -1,4 +1,8 @@
-"""The testing kit: a pool for one test, with a clock that jumps and faults on demand. See docs/testing.md."""
+"""The testing kit: a pool for one test, with a clock that jumps and faults on demand. See docs/testing.md.
+
+It hosts pools through `condorlet.pool` and calls them through `condorlet.client`. Of the bindings it uses
+only the names in `condorlet.bindings` itself, and it imports nothing of the commands.
+"""
 
 from condorlet.errors import CondorletError, InputError
 from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Overuses, Runs, Signal, Uses

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from condorlet.client.diagnosis import dag_story
 from condorlet.client.environment import user_name
 from condorlet.client.folder import PoolFolder
-from condorlet.client.inquiry import dag_story
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
 from condorlet.lang.submit import Description, read_submit
@@ -117,7 +117,7 @@ class Dag:
         return story
 
 
-class DagDesk:
+class DagWorkspace:
     """Prepares a pool's DAGs. Their managers' files go in a folder of the pool's, not beside the test's."""
 
     def __init__(self, stack: contextlib.ExitStack, config: Config, pool: PoolFolder | None) -> None:
@@ -128,7 +128,7 @@ class DagDesk:
         self._folders: dict[object, Path] = {}
 
     def records(self) -> dict[Path, Path]:
-        """The files that tell what the managers did, by their paths in this desk's folder."""
+        """The files that tell what the managers did, by their paths in this workspace's folder."""
         kinds = ("*.dagman.out", "*.lib.err", "*.nodes.log", "*.rescue*")
         return {file.relative_to(self._root): file for kind in kinds for file in self._root.rglob(kind)}
 

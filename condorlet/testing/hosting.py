@@ -13,9 +13,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import PoolFolder
 from condorlet.client.own_environment import users_environ
-from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import Config, from_text, load
 from condorlet.lang.macros import read_text
@@ -49,19 +49,19 @@ class Started(NamedTuple):
 class _SharedRay:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._keepers = 0
+        self._users = 0
         self._host: SupervisorProcess | None = None
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
         with self._lock:
-            self._keepers += 1
+            self._users += 1
         try:
             yield
         finally:
             with self._lock:
-                self._keepers -= 1
-                if not self._keepers:
+                self._users -= 1
+                if not self._users:
                     self._stop()
 
     def host(self, nodes: int) -> SupervisorProcess:

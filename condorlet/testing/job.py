@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
-from condorlet.client.inquiry import dag_context, dead_end, explanation, loop
+from condorlet.client.diagnosis import dag_context, dead_end, explanation, loop
 from condorlet.errors import CondorletError, InputError
 from condorlet.model.outcomes import is_scripted
 from condorlet.model.story import Attempt, Status, Story, tell
@@ -28,7 +28,7 @@ _GRACE = 5.0
 
 
 @dataclass(frozen=True)
-class _Stay:
+class _StatusPeriod:
     """A job's nth stay in a status. Unlike a position in its story, this holds when late reports arrive."""
 
     status: Status
@@ -46,7 +46,7 @@ class Job:
         self._id = JobId(cluster=cluster, proc=proc)
         self._submitted = submitted
         self._final: JobStory | None = None
-        self._spent: _Stay | None = None
+        self._last_seen: _StatusPeriod | None = None
         """The latest stay that no wait may return for."""
 
     def __repr__(self) -> str:
@@ -112,19 +112,19 @@ class Job:
         if not (isinstance(timeout, int | float) and timeout >= 0):
             raise InputError(None, f"A timeout is a number of seconds, not {timeout!r}.")
         has_waited = False
-        for _ in self._looks(timeout):
+        for _ in self._polls(timeout):
             if self._has_reached(status, record := self._record()):
-                self._come_to_rest(record, has_waited)
+                self._settle_after_wait(record, has_waited)
                 return
             if reason := self._dead_end(record):
                 goal = f"be {status}" if status else "leave the queue"
-                gist = reason.partition("\n")[0]  # the explanation has the rest
-                raise DeadEnd(self._complaint(f"will never {goal}: it {gist}", status, record))
+                first_line = reason.partition("\n")[0]  # the explanation has the rest
+                raise DeadEnd(self._failure_message(f"will never {goal}: it {first_line}", status, record))
             has_waited = True
         missed = f"was not {status}" if status else "did not leave the queue"
         is_timed = (record.policy_pending or is_scripted(decode(record.ad.json))) and not loop(record)
         hint = " A wait never jumps: use advance() to get to a later time." * is_timed
-        raise WaitTimeout(self._complaint(f"{missed} within {timeout:g} s.{hint}", status, record))
+        raise WaitTimeout(self._failure_message(f"{missed} within {timeout:g} s.{hint}", status, record))
 
     def hold(self, reason: str = "") -> None:
         """As condor_hold does: no policy releases such a hold."""
@@ -154,9 +154,9 @@ class Job:
         controls.settle()
 
     def _act(self, verb: str, aim: Status | None = None, reason: str = "") -> None:
-        *earlier, present = _stays(self.story)
+        *earlier, present = _periods(self.story)
         self._controls().act(verb, self._id, reason)
-        self._spent = present if present.status != aim else earlier[-1] if earlier else None
+        self._last_seen = present if present.status != aim else earlier[-1] if earlier else None
 
     def _record(self) -> JobStory:
         if self._final is not None:
@@ -174,7 +174,7 @@ class Job:
         self._final = None if record.in_queue else record
         return record
 
-    def _looks(self, timeout: float) -> Iterator[None]:
+    def _polls(self, timeout: float) -> Iterator[None]:
         """Yields at once, and then after each pause until the time is up. Others' jumps do not count."""
         yield
         engine = self._controls().engine
@@ -184,9 +184,9 @@ class Job:
             pause = min(2 * pause, _LONGEST_PAUSE)
             yield
 
-    def _come_to_rest(self, record: JobStory, has_waited: bool) -> None:
+    def _settle_after_wait(self, record: JobStory, has_waited: bool) -> None:
         """A hold or a removal shows before the program has ended. Most end soon, so give it a moment."""
-        for _ in self._looks(_GRACE) if _is_leaving_slot(record) else ():
+        for _ in self._polls(_GRACE) if _is_leaving_slot(record) else ():
             has_waited = True
             if not _is_leaving_slot(self._record()):
                 break
@@ -196,11 +196,11 @@ class Job:
     def _has_reached(self, status: Status | None, record: JobStory) -> bool:
         if status is None:
             return not record.in_queue
-        stays = _stays(tell(record))
-        if status not in _FINAL and self._spent in stays:
-            stays = stays[stays.index(self._spent) + 1 :]
-        found = next((stay for stay in stays if stay.status == status and stay.has_begun), None)
-        self._spent = found or self._spent
+        periods = _periods(tell(record))
+        if status not in _FINAL and self._last_seen in periods:
+            periods = periods[periods.index(self._last_seen) + 1 :]
+        found = next((each for each in periods if each.status == status and each.has_begun), None)
+        self._last_seen = found or self._last_seen
         return found is not None
 
     def _dead_end(self, record: JobStory) -> str | None:
@@ -215,9 +215,9 @@ class Job:
         again = self._record()
         return reason if (again.events, again.ad) == (record.events, record.ad) else None
 
-    def _complaint(self, words: str, status: Status | None, record: JobStory) -> str:
+    def _failure_message(self, words: str, status: Status | None, record: JobStory) -> str:
         lines = [f"Job {self.id} {words}"]
-        if self._spent and any(event.status == status for event in tell(record).events):
+        if self._last_seen and any(event.status == status for event in tell(record).events):
             lines.append(
                 f"It has been {status}, but not anew since the last wait or action. "
                 "To check how it stands now, use job.status."
@@ -225,15 +225,15 @@ class Job:
         return "\n".join([*lines, "", self.explain()])
 
 
-def _stays(story: Story) -> list[_Stay]:
+def _periods(story: Story) -> list[_StatusPeriod]:
     counts: dict[Status, int] = {}
-    stays = []
+    periods = []
     for status, events in itertools.groupby(story.events, lambda event: event.status):
         counts[status] = counts.get(status, 0) + 1
         # A job is running from when it has a slot, but a test that waits for that wants its program started.
         has_begun = status != "running" or any(event.kind in ("executing", "resumed") for event in events)
-        stays.append(_Stay(status, counts[status], has_begun))
-    return stays or [_Stay(story.status, 1, True)]
+        periods.append(_StatusPeriod(status, counts[status], has_begun))
+    return periods or [_StatusPeriod(story.status, 1, True)]
 
 
 def _is_leaving_slot(record: JobStory) -> bool:

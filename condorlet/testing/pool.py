@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from condorlet.bindings import access, shadowing
+from condorlet.bindings import are_in_front, in_front, using
 from condorlet.classad import ClassAd
+from condorlet.client.bindings_path import with_bindings
 from condorlet.client.environment import user_name
-from condorlet.client.stand_ins import with_stand_ins
-from condorlet.commands.options.pool_flags import MAX_NODES
+from condorlet.client.folder.manifest import MAX_NODES
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.dag.reader import is_dag_file
 from condorlet.lang.submit import Description, read_submit
@@ -23,8 +23,8 @@ from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.testing import hosting
-from condorlet.testing.bindings import PoolAccess
-from condorlet.testing.dag import Dag, DagDesk
+from condorlet.testing.backend import PoolBackend
+from condorlet.testing.dag import Dag, DagWorkspace
 from condorlet.testing.descriptions import Commands, refuse_file_name, submit_text
 from condorlet.testing.errors import PoolWarning
 from condorlet.testing.job import Job
@@ -61,7 +61,7 @@ class Pool:
         elif not isinstance(config, os.PathLike):
             raise InputError(None, f"A configuration is a str or a Path, not {config!r}.")
         self._jobs: dict[tuple[int, int], Job] = {}
-        self._desk: DagDesk | None = None
+        self._workspace: DagWorkspace | None = None
         with contextlib.ExitStack() as stack:
             # Entered first, so that the DAGs' files outlast their managers.
             self._afterwards = stack.enter_context(contextlib.ExitStack())
@@ -70,7 +70,7 @@ class Pool:
                 hosting.started(engine, nodes, source, seed)
             )
             self._open: Controls | None = controls
-            self._access = PoolAccess(self._controls, self._config)
+            self._backend = PoolBackend(self._controls, self._config)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -132,15 +132,17 @@ class Pool:
         if not isinstance(dag, str | os.PathLike):
             raise InputError(None, f"A DAG is a Path or a str, not {dag!r}.")
         controls = self._controls()
-        self._desk = desk = self._desk or DagDesk(self._afterwards, self._config, self._folder)
+        self._workspace = workspace = self._workspace or DagWorkspace(
+            self._afterwards, self._config, self._folder
+        )
         source = dag if isinstance(dag, str) else self._locate(dag).absolute()
-        description, remarks = desk.describe(source, outcomes, cwd, options, self.now)
+        description, remarks = workspace.describe(source, outcomes, cwd, options, self.now)
         (queued,), more = controls.engine.client.submit(description)
-        desk.dags.append(Dag(self._controls, self._job_by_id(queued.cluster, 0), self._job_by_id))
+        workspace.dags.append(Dag(self._controls, self._job_by_id(queued.cluster, 0), self._job_by_id))
         controls.settle()
         for remark in (*remarks, *more):
             warnings.warn(remark, PoolWarning, stacklevel=2)
-        return desk.dags[-1]
+        return workspace.dags[-1]
 
     @property
     def jobs(self) -> list[Job]:
@@ -168,7 +170,7 @@ class Pool:
             raise CondorletError('Commands cannot reach a simulated pool. Use engine="ray".')
         path = os.pathsep.join([str(self._folder.bin), *os.get_exec_path()])
         environ = {**hosting.clean_environ(), "CONDOR_CONFIG": str(self._folder.config), "PATH": path}
-        return with_stand_ins(environ) if shadowing.are_in_front() else environ
+        return with_bindings(environ) if are_in_front() else environ
 
     @contextlib.contextmanager
     def bindings(self, *, outcomes: Iterable[Outcome] = ()) -> Iterator[None]:
@@ -179,7 +181,7 @@ class Pool:
         """
         if not isinstance(outcomes, Iterable):
             raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
-        with shadowing.in_front(), access.speaking_to(self._access, list(outcomes)):
+        with in_front(), using(self._backend, list(outcomes)):
             yield
 
     def explain(self) -> str:
@@ -191,8 +193,8 @@ class Pool:
         if len(jobs) > _MOST_EXPLAINED:
             client = self._controls().engine.client
             query = JobQuery(query=Query(constraint="ExitCode =?= 0", projection=["ClusterId", "ProcId"]))
-            dull = {self._job(ad) for ad in client.history(query)}
-            jobs.sort(key=dull.__contains__)
+            succeeded = {self._job(ad) for ad in client.history(query)}
+            jobs.sort(key=succeeded.__contains__)
         parts = [job.explain() for job in jobs[:_MOST_EXPLAINED]]
         if rest := jobs[_MOST_EXPLAINED:]:
             parts.append(f"... and {len(rest):,} more.")
@@ -277,7 +279,7 @@ class Pool:
         return self._jobs[key]
 
 
-class PoolBesideTest(Pool):
+class FixturePool(Pool):
     """The fixture's pool. A relative Path that is not in the current folder may be in the test's own."""
 
     def __init__(self, folder: Path, **settings: Any) -> None:
@@ -292,7 +294,10 @@ class PoolBesideTest(Pool):
 
     def copy_logs(self, target: Path) -> None:
         """The daemons' logs and the DAG managers' files, which end with the pool. None holds its secret."""
-        files = {"dags" / name: file for name, file in (self._desk.records() if self._desk else {}).items()}
+        files = {
+            "dags" / name: file
+            for name, file in (self._workspace.records() if self._workspace else {}).items()
+        }
         if self._folder is not None:
             files |= {Path("log", file.name): file for file in self._folder.logs.glob("*.log*")}
         for name, file in files.items():

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from condorlet.client.stand_ins import FOLDER
+from condorlet.client.bindings_path import FOLDER
 from support.pools import run_in_process
 
 SIMULATED = ("--condor-engine", "simulated")

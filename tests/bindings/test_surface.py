@@ -9,7 +9,7 @@ import pytest
 
 from condorlet.bindings.lacking import LACKING
 from condorlet.bindings.shadowing import in_front
-from condorlet.client.stand_ins import FOLDER
+from condorlet.client.bindings_path import FOLDER
 from support.wheel import real
 
 NOT_MEANT_FOR_USERS = {"Optional", "htcondor2_impl", "classad2_impl", "dags", "htchirp", "personal"}

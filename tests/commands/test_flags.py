@@ -89,14 +89,18 @@ def test_help_lists_every_flag(capsys):
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
-def test_no_flag_loses_its_shortest_spelling_to_another(command):
+def test_no_flag_loses_its_shortest_spelling_to_another(command, capsys):
     usage = importlib.import_module(command.module).USAGE
     for flag in usage.flags[:-1]:
         for spelling in flag.spellings.split():
             values = ["1"] * len(flag.takes.split())
             shortest = spelling.partition("|")[0]
             # In condor_prio, -p is a flag's whole name as well as the start of -pool.
-            if "|" not in spelling or not usage.has(shortest):
+            if flag.name == "version":
+                with pytest.raises(SystemExit, match="0"):
+                    usage.parse([f"-{shortest}"])
+                assert capsys.readouterr().out.startswith("$CondorVersion: ")
+            elif "|" not in spelling or not usage.has(shortest):
                 assert usage.parse([f"-{shortest}", *values]).given[0].name == flag.name
 
 

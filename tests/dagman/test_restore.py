@@ -52,11 +52,14 @@ def test_no_child_starts_while_the_restored_queue_runs_its_parent_again(run, sim
 
 
 def test_the_nodes_log_tells_only_of_the_job_that_has_the_number_now(tmp_path):
+    def head(kind, cluster):
+        return f"{kind:03} ({cluster:03}.000.000) 2026-01-02 03:04:05"
+
     def submitted(cluster, node):
-        return f"000 ({cluster:03}.000.000) then Job submitted from host: <a>\n    DAG Node: {node}\n...\n"
+        return f"{head(0, cluster)} Job submitted from host: <a>\n    DAG Node: {node}\n...\n"
 
     def ended(cluster, code):
-        return f"005 ({cluster:03}.000.000) then Job terminated.\n\t(1) Normal (return value {code})\n...\n"
+        return f"{head(5, cluster)} Job terminated.\n\t(1) Normal termination (return value {code})\n...\n"
 
     earlier = [text for id in (2, 3, 4) for text in (submitted(id, f"old{id}"), ended(id, 0))]
     (log := tmp_path / "log").write_text(

@@ -64,9 +64,9 @@ def test_commands_dags_and_their_scripts_pass_on_only_the_users_variables(pool, 
 
 @pytest.mark.parametrize("given", GIVEN)
 def test_the_bindings_and_the_kit_pass_on_only_the_users_variables(pool, given):
-    from condorlet.client.stand_ins import with_stand_ins
+    from condorlet.client.bindings_path import with_bindings
 
-    run(pool, with_stand_ins(given), sys.executable, "-c", PROGRAM)
+    run(pool, with_bindings(given), sys.executable, "-c", PROGRAM)
     assert pool.finish(1, "Seen") == [given.get("LC_CTYPE", "none")]
     assert of_interest(pool.read("job.out")) == given
     assert of_interest(run(pool, given, sys.executable, "-c", KIT).split()) == given

@@ -2,8 +2,8 @@
 
 from condorlet.commands.jobs.watch_remote import QueueWatch
 from condorlet.commands.jobs.watch_state import ExitCondition, Jobs
+from condorlet.commands.jobs.watch_view import summary
 from condorlet.commands.output.batches import batch_table
-from condorlet.commands.output.watch_view import summary
 from condorlet.model.outcomes import Exit
 from support.schedd import job, with_schedd
 from support.simulated import Simulated

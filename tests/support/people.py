@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from condorlet.client.client import Client, Visit
+from condorlet.client.client import Client, Session
 from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.daemons.serving import DaemonSpec, serving
 from condorlet.runtime.roles import CENTRAL_DAEMONS
@@ -98,11 +98,11 @@ class Person(Pool):
         self.env |= {"HOME": str(self.home), "XDG_STATE_HOME": str(self.home / "state")}
 
     def client(self):
-        visit = Visit(HeadAddress("head", 9618), "id", self.caller)
-        return Client(_Transport(self._addresses, self.caller.name), visit)
+        session = Session(HeadAddress("head", 9618), "id", self.caller)
+        return Client(_Transport(self._addresses, self.caller.name), session)
 
     def run(self, *argv, **options):
-        with mock.patch("condorlet.client.heads.client_at", lambda _: self.client()):
+        with mock.patch("condorlet.client.routes.client_at", lambda _: self.client()):
             return super().run(*argv, **options)
 
     def fails(self, *argv):

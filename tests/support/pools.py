@@ -14,8 +14,9 @@ from unittest import mock
 
 import psutil
 
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import PoolFolder
-from condorlet.commands.main import HTCONDOR_COMMANDS, main
+from condorlet.commands.main import main
 from condorlet.pool.supervisor.launch import prepare
 from condorlet.pool.supervisor.shutdown import stop_pool
 

@@ -92,9 +92,9 @@ class Player:
     def _follow(self, jobs: list[_Job]) -> list[Play]:
         quiet, stride = 0, 0.0
 
-        def look() -> bool:
+        def poll() -> bool:
             nonlocal quiet, stride
-            changes = [job.look() for job in jobs if job.play is None]
+            changes = [job.poll() for job in jobs if job.play is None]
             quiet, stride = (0, 0.0) if any(changes) else (quiet + 1, stride)
             return all(job.play for job in jobs) or quiet >= _QUIET_STOPS
 
@@ -104,7 +104,7 @@ class Player:
                 conditions = self._engine.conditions()
                 conditions.offset += stride
                 self._engine.remember(conditions)
-            operations.advance(self._engine, _HORIZON, until=look)
+            operations.advance(self._engine, _HORIZON, until=poll)
         return [job.play for job in jobs if job.play]
 
     def _submit(self, fate: Fate, changes: Mapping[str, Value | Expr]) -> int:
@@ -155,7 +155,7 @@ class _Job:
     def act(self, action: ActRequest.Action) -> None:
         self._client.act(action, Selection(jobs=[self._id]))
 
-    def look(self) -> bool:
+    def poll(self) -> bool:
         """Catch up with the job, and move it on if need be. Returns whether anything has happened to it."""
         seen, self._story = len(self._story.events), self._client.story(self._id)
         has_changed = len(self._story.events) > seen

@@ -188,7 +188,8 @@ class PoolFolder:
         return NoPool(
             f"No {noun} is running in {self.path}.\n"
             f"  Start one with: condorlet {command} --dir {shlex.quote(str(self.path))}"
-            + "\n  Or, to use a shared pool, give your token to `condorlet login`." * self._is_a_newcomers()
+            + "\n  Or, to use a shared pool, give your token to `condorlet login`."
+            * self._is_unused_default()
             + (f"\n  {remark}" if (remark := self.why_a_new_default()) else "")
         )
 
@@ -199,7 +200,7 @@ class PoolFolder:
             return ""
         return f"Each host has its own default pool, and {first.path} is that of {host.name}."
 
-    def _is_a_newcomers(self) -> bool:
+    def _is_unused_default(self) -> bool:
         """Whether it is the default of someone who has neither started a pool there nor logged in."""
         marks = (self.manifest, self.path.parent / "login" / LOGIN_FILE)
         return self.path == _default_path() and not any(map(os.path.exists, marks))

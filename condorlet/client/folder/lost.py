@@ -14,8 +14,8 @@ from pathlib import Path
 
 from condorlet.errors import CondorletError
 
-_ANSWER_PATIENCE = 10.0
-_END_PATIENCE = 120.0
+_ANSWER_TIMEOUT = 10.0
+_END_TIMEOUT = 120.0
 
 
 def socket_name(folder: Path) -> str:
@@ -32,7 +32,7 @@ def peer_of(connection: socket.socket) -> tuple[int, int]:
 def await_end(folder: Path) -> bool:
     """Whether a pool that had lost this folder was still running. It has ended when this returns."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(_ANSWER_PATIENCE)
+        connection.settimeout(_ANSWER_TIMEOUT)
         try:
             connection.connect(socket_name(folder))
         except OSError:
@@ -40,7 +40,7 @@ def await_end(folder: Path) -> bool:
         pid, uid = peer_of(connection)
         if uid != os.geteuid():
             return False
-        connection.settimeout(_END_PATIENCE)
+        connection.settimeout(_END_TIMEOUT)
         has_lost_it = False
         try:
             while connection.recv(4096):

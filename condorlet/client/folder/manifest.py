@@ -10,6 +10,8 @@ from condorlet.client.folder import FORMAT, LOCAL_FORMAT, PoolFolder
 from condorlet.runtime.files import reading_versioned, replace_file
 
 LOCAL, HEAD, WORKER = "local", "head", "worker"
+MAX_NODES = 256
+"""How many nodes one machine may run. Each is a process."""
 
 
 class Manifest(NamedTuple):

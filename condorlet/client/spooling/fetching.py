@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
-from condorlet.client.spooling import seals
+from condorlet.client.spooling import signatures
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
 from condorlet.model.job_terms import SPOOLED, is_spooled
 from condorlet.model.query import id_of
@@ -28,8 +28,8 @@ from condorlet.runtime.rpc.errors import RpcError, Unavailable
 _Key = tuple[int, int]
 
 _JOBS_PER_CALL = 500
-_MATCHED = [f"MATCH_EXP_{name}" for name in seals.SEALED]
-_PROJECTION = ["Owner", "QDate", SPOOLED, TOKEN_SUBJECT, seals.ATTRIBUTE, *seals.SEALED, *_MATCHED]
+_MATCHED = [f"MATCH_EXP_{name}" for name in signatures.SIGNED]
+_PROJECTION = ["Owner", "QDate", SPOOLED, TOKEN_SUBJECT, signatures.ATTRIBUTE, *signatures.SIGNED, *_MATCHED]
 
 
 class Fetched(NamedTuple):
@@ -49,16 +49,16 @@ def fetch(client: Client, selection: Selection, constraint: str = "", into: str 
     jobs = {id_of(job): job for job in client.query_all(query)}
     result = Fetched([], [], [])
     result.failures.extend(_missing(selection, jobs))
-    chooser = _Chooser(client, into)
+    destinations = _Destinations(client, into)
     refusals: dict[str, None] = {}
     plans: dict[_Key, Plan] = {}
     logs: dict[SpooledLog, str] = {}
     for key, job in jobs.items():
-        if objection := chooser.objection(job, is_named=bool(selection.ListFields())):
-            refusals[objection] = None
+        if refusal := destinations.refusal(job, is_named=bool(selection.ListFields())):
+            refusals[refusal] = None
         elif is_spooled(job) and owns(client.whoami(), job):
-            plans[key] = chooser.plan(job)
-            logs.update(chooser.logs(job))
+            plans[key] = destinations.plan(job)
+            logs.update(destinations.logs(job))
     result.failures.extend(refusals)
     if into is not None and plans:
         os.makedirs(into, exist_ok=True)
@@ -67,7 +67,7 @@ def fetch(client: Client, selection: Selection, constraint: str = "", into: str 
         wanted = {key: plans[key] for key in keys[start : start + _JOBS_PER_CALL]}
         batch = _Batch(client, jobs, wanted, result)
         # An administrator's look at someone's output is not their fetch.
-        batch.confirm([key for key in batch.fetch() if chooser.is_ours(jobs[key])])
+        batch.confirm([key for key in batch.fetch() if destinations.is_ours(jobs[key])])
     # After the files, so that the log tells of every end whose output has come.
     result.failures.extend(copy_logs(client, logs))
     return result
@@ -83,15 +83,15 @@ def _missing(selection: Selection, jobs: dict[_Key, ClassAd]) -> Iterator[str]:
             yield f"Job {id.cluster}.{id.proc} is not in the queue."
 
 
-class _Chooser:
+class _Destinations:
     """Decides where each job's files may be written. It takes nothing on the word of someone else's head."""
 
     def __init__(self, client: Client, into: str | None) -> None:
         self._client = client
         self._into = None if into is None else os.path.abspath(into)
-        self._key = seals.read_key() if client.is_shared else None
+        self._key = signatures.read_key() if client.is_shared else None
 
-    def objection(self, job: ClassAd, *, is_named: bool) -> str:
+    def refusal(self, job: ClassAd, *, is_named: bool) -> str:
         cluster = job.integer("ClusterId")
         if not owns(self._client.whoami(), job):
             return f"Permission denied to read the files of cluster {cluster}" * is_named
@@ -100,7 +100,7 @@ class _Chooser:
         if (
             self._into
             or (not self._client.is_remote and self.is_ours(job))
-            or seals.is_sealed(self._key, job)
+            or signatures.is_signed(self._key, job)
         ):
             return ""
         return (
@@ -114,12 +114,14 @@ class _Chooser:
             # Whatever the sandbox sent, under the name that it had there.
             folder = "{}.{}".format(*id_of(job))
             return Plan(ClassAd({"Iwd": self._into, "OutputDestination": folder, "TransferOutput": "."}))
-        matched = {name: as_bytes(text) for name in seals.SEALED if (text := job.string(f"MATCH_EXP_{name}"))}
-        places = ClassAd(seals.places_in(job))
+        matched = {
+            name: as_bytes(text) for name in signatures.SIGNED if (text := job.string(f"MATCH_EXP_{name}"))
+        }
+        places = ClassAd(signatures.signed_values(job))
         return Plan(with_filled_in(places, matched, words_only=self._client.is_shared))
 
     def logs(self, job: ClassAd) -> dict[SpooledLog, str]:
-        logs = logs_of(ClassAd(seals.places_in(job)))
+        logs = logs_of(ClassAd(signatures.signed_values(job)))
         if self._into:
             return {log: os.path.join(self._into, f"{log.cluster}.log") for log in list(logs.values())[:1]}
         return {log: path for path, log in logs.items()}

@@ -36,7 +36,7 @@ def logs_of(job: ClassAd) -> dict[str, SpooledLog]:
     return {path: SpooledLog(job.integer("ClusterId"), log_name(path)) for path in user_logs(job)}
 
 
-class Reader:
+class LogReader:
     """Gives out each event once."""
 
     def __init__(self, client: Client) -> None:
@@ -66,7 +66,7 @@ class Reader:
                 yield log, page.text
 
 
-class Copy:
+class LogCopy:
     """A user log on this machine. Several commands may add to it at once."""
 
     def __init__(self, path: str) -> None:
@@ -106,7 +106,7 @@ class Copy:
 
 def copy_logs(client: Client, paths: dict[SpooledLog, str]) -> list[str]:
     """Bring these files up to date. Returns what went wrong with any of them."""
-    reader, copies = Reader(client), {path: Copy(path) for path in paths.values()}
+    reader, copies = LogReader(client), {path: LogCopy(path) for path in paths.values()}
     failures: dict[str, str] = {}
 
     def copy() -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
 from condorlet.client.requests import Submitted, clusters_in, submit_parts
-from condorlet.client.spooling import seals
+from condorlet.client.spooling import signatures
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
 from condorlet.errors import CondorletError
 from condorlet.lang.submit import Description
@@ -29,7 +29,7 @@ from condorlet.runtime.rpc.errors import RpcError
 if TYPE_CHECKING:
     from condorlet.model.outcomes import Outcome
 
-_NAMING_INPUT = ("ClusterId", "Iwd", "Cmd", "TransferExecutable", "In", "TransferInput")
+_INPUT_ATTRIBUTES = ("ClusterId", "Iwd", "Cmd", "TransferExecutable", "In", "TransferInput")
 
 
 def submit(
@@ -38,11 +38,11 @@ def submit(
     """As `Client.submit`, but the jobs' files go to the schedd with them, and their output waits there."""
     description.spool(owner=client.whoami().name)
     warnings: list[str] = []
-    luggage = _Luggage(_sealing_key(warnings) if client.is_remote else None)
+    files = _SpooledFiles(_signing_key(warnings) if client.is_remote else None)
     shown = description.on_job
 
     def take(job: ClassAd) -> None:
-        luggage.add(job)
+        files.add(job)
         if shown:
             shown(job)
 
@@ -52,31 +52,31 @@ def submit(
             return [], []
         parts[-1].last = False
         spool = client.connect(services.BlockingSpool, "schedd")
-        reply = client.retry_transfer(lambda: spool.submit(_messages(parts, luggage.sources)))
+        reply = client.retry_transfer(lambda: spool.submit(_messages(parts, files.sources)))
         warnings += map(from_field, reply.warnings)
     except Fault as fault:
         raise CondorletError(f"ERROR: Failed to spool job files: {fault}. Nothing was queued.") from None
     finally:
         description.on_job = shown
     try:
-        warnings += copy_logs(client, luggage.logs)
+        warnings += copy_logs(client, files.logs)
     except RpcError as error:  # The jobs are queued, so this must not look like a failed submit.
         warnings.append(f"The user log could not be begun: {error}. condor_transfer_data will bring it.")
     return clusters_in(parts), warnings
 
 
-def _sealing_key(warnings: list[str]) -> bytes | None:
+def _signing_key(warnings: list[str]) -> bytes | None:
     try:
-        return seals.make_key()
+        return signatures.make_key()
     except OSError as error:
         warnings.append(
-            f"Cannot keep a key in {seals.key_file()}: {error.strerror}.\n"
+            f"Cannot keep a key in {signatures.key_file()}: {error.strerror}.\n"
             "  So these jobs' output can be fetched only with condor_transfer_data -into <folder>."
         )
         return None
 
 
-class _Luggage:
+class _SpooledFiles:
     """What a submit's jobs need: each file once for its cluster, however many jobs name it."""
 
     def __init__(self, key: bytes | None) -> None:
@@ -87,11 +87,11 @@ class _Luggage:
 
     def add(self, job: ClassAd) -> None:
         if self._key:
-            job[seals.ATTRIBUTE] = seals.seal(self._key, job)
+            job[signatures.ATTRIBUTE] = signatures.sign(self._key, job)
         self.logs.update((log, path) for path, log in logs_of(job).items())
-        if (naming := [job.evaluate(name) for name in _NAMING_INPUT]) == self._last:
+        if (input_values := [job.evaluate(name) for name in _INPUT_ATTRIBUTES]) == self._last:
             return
-        self._last = list(naming)
+        self._last = list(input_values)
         for source in Plan(job).inputs():
             for path in _candidates(source.path):
                 name = f"{job.integer('ClusterId')}/{input_name(path)}"

@@ -6,13 +6,13 @@ import shlex
 import sys
 from pathlib import Path
 
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.environment import default_login_folder, selected_config
 from condorlet.client.folder import PoolFolder
-from condorlet.client.heads import FOR_PEOPLE
 from condorlet.client.logins import Login, LoginFolder
-from condorlet.client.remote import Stranger, Unreachable, reach
+from condorlet.client.remote import UnknownHead, Unreachable, reach
+from condorlet.client.routes import USER_LEVELS
 from condorlet.commands.access.administration import moment
-from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import load
@@ -80,7 +80,7 @@ def _read(source: str) -> Token:
             "this is not a condorlet token, or not all of one.",
             "The pool's administrator makes one with condor_token_create. HTCondor's own tokens do not work.",
         )
-    if not found[0].levels & FOR_PEOPLE:
+    if not found[0].levels & USER_LEVELS:
         raise InputError(
             Place(source),
             "this is a key for a worker, and not a person's token.",
@@ -116,7 +116,7 @@ def _checked(token: Token, pool: str | None) -> HeadAddress:
         head = head._replace(port=head.port or own.port)
     try:
         reach(head, [token], expected=head == own)
-    except Stranger as error:
+    except UnknownHead as error:
         raise CondorletError(
             f"{error}\n  The token was not sent. It was made by a pool at {own}; if that has been made "
             "anew since, ask for a new token."

@@ -29,7 +29,7 @@ def main(argv: list[str]) -> int:
     client = chosen_pool(arguments)
     access = access_of(client)
     chosen = {record.id: record for record in _chosen(arguments, issued(client))}
-    own = client.visit.token_id if client.visit else None
+    own = client.session.token_id if client.session else None
     # The token that makes these calls must be the last to go.
     for record in sorted(chosen.values(), key=lambda record: record.id == own):
         if record.revoked:

@@ -12,9 +12,9 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     pool_flags.refuse_words(arguments)
     client = chosen_pool(arguments)
-    if visit := client.visit:
-        name, levels = visit.caller
-        print(f"{name} ({', '.join(level_names(levels))}) in {client.place}, with token {visit.token_id}")
+    if session := client.session:
+        name, levels = session.caller
+        print(f"{name} ({', '.join(level_names(levels))}) in {client.place}, with token {session.token_id}")
     else:
         print(f"The account that runs {client.place}")
     return 0

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from condorlet.client.environment import is_shared_pool, pool_client, pool_config
+from condorlet.client.connect import is_shared_pool, pool_client
+from condorlet.client.environment import pool_config
 from condorlet.client.folder import PoolFolder
-from condorlet.commands.daemons.version import version_text
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.output import knob_text
 from condorlet.errors import CondorletError, Place
@@ -52,9 +52,6 @@ _AD_TYPES = {"schedd": "Scheduler", "startd": "Machine", "collector": "Collector
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     words = arguments.words
-    if "version" in arguments:
-        print(version_text())
-        return 0
     if words and words[0].lower() == "use":
         return knob_text.print_templates("".join(words[1:]), arguments)
     if arguments.last("master", "name", "pool", *_AD_TYPES) and is_shared_pool(arguments.value("pool")):

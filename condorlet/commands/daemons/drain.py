@@ -1,6 +1,6 @@
 """condor_drain: keep new jobs off a node and end those that it has, or cancel that."""
 
-from condorlet.commands.daemons.nodes import find_node
+from condorlet.client.nodes import find_node
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.proto.common_pb2 import Empty

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from condorlet.commands.daemons.nodes import Node, all_nodes, chosen_nodes
+from condorlet.client.nodes import Node, all_nodes, chosen_nodes
 from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool

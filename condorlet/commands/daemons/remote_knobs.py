@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from condorlet.client.client import Client
+from condorlet.client.nodes import all_nodes, find_node
 from condorlet.client.requests import require_utf8
-from condorlet.commands.daemons.nodes import all_nodes, find_node
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.macros import Macro
 from condorlet.proto import services

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from condorlet.classad import ClassAd, Expr, as_number
 from condorlet.client.requests import require_utf8
-from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.constraints import all_of, any_of, equals, expression
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
-from condorlet.commands.output.forms import FORM_FLAGS, chosen_form, projection_for
+from condorlet.commands.output.formats import FORMAT_FLAGS, chosen_format, projection_for
 from condorlet.commands.output.slot_tables import VIEWS, View
 from condorlet.commands.output.tables import WIDE_FLAG, line_limit, print_lines
 
@@ -38,7 +37,7 @@ USAGE = Usage(
         Flag("li|mit", "<count>", "At most this many ads"),
         Flag("t|otals", "", "Only the summary"),
         WIDE_FLAG,
-        *FORM_FLAGS,
+        *FORMAT_FLAGS,
         Flag("e|xpert", "", "Accepted; messages are always short"),
         POOL_FLAG,
         VERSION_FLAG,
@@ -53,23 +52,23 @@ _SUBSYSTEMS = ("schedd", "startd", "negotiator", "collector")
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    if "version" in arguments:
-        print(version_text())
-        return 0
     view = _view(arguments)
-    form = chosen_form(arguments, _IDENTITY[:1])
+    ad_format = chosen_format(arguments, _IDENTITY[:1])
     order = [expression(text, "-sort") for text in arguments.values("sort")]
     count = max(arguments.integer("limit") or 0, 0) or None
     limit = line_limit(arguments)
-    constraint = _constraint(arguments, whole_ads=form is not None)
-    shown, sorted_by = form.projection if form else view.projection, projection_for(order, _IDENTITY)
+    constraint = _constraint(arguments, whole_ads=ad_format is not None)
+    shown, sorted_by = (
+        ad_format.projection if ad_format else view.projection,
+        projection_for(order, _IDENTITY),
+    )
     projection = [*shown, *sorted_by, *_IDENTITY] if shown and sorted_by else []
 
     client = named_pool(arguments)
     found = list(client.ads(view.my_type, constraint, list(dict.fromkeys(projection))))
     ads = in_order(found, order, client.now)[:count]
-    if form:
-        form.print(ads, client.now)
+    if ad_format:
+        ad_format.print(ads, client.now)
     elif ads:
         if "totals" not in arguments:
             print_lines(view.table(ads, client.now), limit)

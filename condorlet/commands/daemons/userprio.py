@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from condorlet.classad import ClassAd, decode, is_true, unparse
 from condorlet.client.requests import require_utf8
 from condorlet.commands.options.constraints import expression
-from condorlet.commands.options.flags import Arguments, Flag, Given, Usage
+from condorlet.commands.options.flags import Arguments, Flag, FlagUse, Usage
 from condorlet.commands.options.selection import POOL_FLAG, check_name, named_pool
-from condorlet.commands.output.forms import FORM_FLAGS, chosen_form
+from condorlet.commands.output.formats import FORMAT_FLAGS, chosen_format
 from condorlet.commands.output.tables import date, duration, print_lines
 from condorlet.commands.output.userprio_table import DETAILS, Arrangement, account_table
 from condorlet.proto import services
@@ -47,7 +47,7 @@ USAGE = Usage(
         Flag("con|straint", "<expression>", "Only the records for which this is true"),
         Flag("mod|ular", "", "With -long, an ad for each record, as by default"),
         Flag("neg|otiator col|lector", "", "No effect: the records always come from the negotiator"),
-        *FORM_FLAGS,
+        *FORMAT_FLAGS,
         Flag("n|ame", "<negotiator>", "Accepted if it names the pool's negotiator"),
         POOL_FLAG._replace(spellings="po|ol"),
     ],
@@ -99,7 +99,7 @@ def _negotiator(client: "Client") -> services.BlockingNegotiator:
     return client.connect(services.BlockingNegotiator, "negotiator")
 
 
-def _edit(use: Given, arguments: Arguments) -> tuple[AccountEdit, str]:
+def _edit(use: FlagUse, arguments: Arguments) -> tuple[AccountEdit, str]:
     """The request, and what to say once it is done."""
     name = require_utf8(use.values[0]) if use.values else ""
     if use.values and "@" not in name:
@@ -112,7 +112,7 @@ def _edit(use: Given, arguments: Arguments) -> tuple[AccountEdit, str]:
 
 
 def _show(arguments: Arguments) -> None:
-    form = chosen_form(arguments, ["Name"])
+    ad_format = chosen_format(arguments, ["Name"])
     constraints = [expression(text, "-constraint") for text in arguments.values("constraint")]
     since = _active_from(arguments)
     client = _pool(arguments)
@@ -126,8 +126,8 @@ def _show(arguments: Arguments) -> None:
         if not names or names & {ad.string("Name").lower(), ad.string("Name").lower().rpartition("@")[0]}
         if all(is_true(constraint.evaluate(ad, None, now)) for constraint in constraints)
     ]
-    if form is not None:
-        form.print(ads, now)
+    if ad_format is not None:
+        ad_format.print(ads, now)
         return
     if since is None:
         since = 0 if "allusers" in arguments or names else now - _DAY

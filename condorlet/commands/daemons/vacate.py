@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from condorlet.client.nodes import all_nodes, chosen_nodes
 from condorlet.client.requests import require_utf8
-from condorlet.commands.daemons.nodes import all_nodes, chosen_nodes
 from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool

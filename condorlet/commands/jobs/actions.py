@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from condorlet.client.environment import user_name
 from condorlet.client.requests import selection
-from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.constraints import all_of, equals
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 
@@ -41,9 +40,6 @@ def action_usage(command: str, *flags: Flag) -> Usage:
 
 def act(action: Action, arguments: Arguments) -> int:
     """As in HTCondor, job ids make one request; clusters and owners, narrowed by -constraint, another."""
-    if "version" in arguments:
-        print(version_text())
-        return 0
     named = selection(arguments.words)
     terms = arguments.values("constraint")
     everything = "all" in arguments

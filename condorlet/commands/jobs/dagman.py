@@ -42,14 +42,14 @@ def _own_pool(job_ad: Path) -> PoolFolder:
 
 
 async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
-    from condorlet.client.client import owners_pass
-    from condorlet.dagman.link import own_job
+    from condorlet.client.client import owner_credentials
     from condorlet.dagman.manager import ManagerContext, manage
+    from condorlet.dagman.schedd_calls import own_job
     from condorlet.runtime.rpc.peers import GrpcNetwork
 
     # A pool that resumes its queue starts its managers before it has written its addresses.
     endpoints = retry(folder.endpoints, NoPool, may_retry=folder.is_running, pause=lambda: time.sleep(0.05))
-    addresses, network = endpoints.addresses, GrpcNetwork(lambda _: owners_pass(folder, endpoints))
+    addresses, network = endpoints.addresses, GrpcNetwork(lambda _: owner_credentials(folder, endpoints))
     try:
         schedd = network.connect(services.Schedd, addresses["schedd"])
         node_jobs = network.connect(services.NodeJobs, addresses["schedd"])

@@ -4,7 +4,7 @@ from condorlet.client.requests import job_id, selection
 from condorlet.commands.options.constraints import all_of, any_of, expression
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
-from condorlet.commands.output.forms import FORM_FLAGS, begun, chosen_form
+from condorlet.commands.output.formats import FORMAT_FLAGS, chosen_format, peek
 from condorlet.commands.output.job_tables import HISTORY_COLUMNS
 from condorlet.commands.output.tables import (
     WIDE_FLAG,
@@ -27,7 +27,7 @@ USAGE = Usage(
         Flag("b|ackwards", "", "The latest first (the default)"),
         Flag("forw|ards", "", "The earliest first"),
         WIDE_FLAG,
-        *FORM_FLAGS,
+        *FORMAT_FLAGS,
         Flag("sch|edd loc|al", "", "The schedd's history, which is the only one"),
         Flag("str|eam-results", "", "Accepted; results are always streamed"),
         NAME_FLAG,
@@ -40,28 +40,28 @@ USAGE = Usage(
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    form = chosen_form(arguments, ["ClusterId", "ProcId"])
+    ad_format = chosen_format(arguments, ["ClusterId", "ProcId"])
     limit = line_limit(arguments)
     order = arguments.last("forwards", "backwards")
     request = JobQuery(
         selection=selection(arguments.words),
         query=Query(
             constraint=all_of(arguments.values("constraint")),
-            projection=form.projection if form else attributes_read(HISTORY_COLUMNS),
+            projection=ad_format.projection if ad_format else attributes_read(HISTORY_COLUMNS),
             limit=max(arguments.integer("limit") or 0, 0),
         ),
         forwards=order is not None and order.name == "forwards",
         until=_until(arguments),
     )
     client = named_pool(arguments)
-    found, jobs = begun(client.history(request))
-    if not form:
+    found, jobs = peek(client.history(request))
+    if not ad_format:
         print_lines(streamed_table(HISTORY_COLUMNS, jobs, client.now), limit)
     elif not found and "json" in arguments:
         # Unlike condor_q, which prints nothing.
         print("[\n]")
     else:
-        form.print(jobs, client.now)
+        ad_format.print(jobs, client.now)
     return 0
 
 

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 from condorlet.classad import ClassAd
 from condorlet.client.requests import selection
-from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.constraints import all_of, any_of, equals
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, only_own
 from condorlet.commands.output import job_tables
 from condorlet.commands.output.batches import BATCH_ATTRIBUTES, batch_table
-from condorlet.commands.output.forms import FORM_FLAGS, Form, begun, chosen_form
+from condorlet.commands.output.formats import FORMAT_FLAGS, AdFormat, chosen_format, peek
 from condorlet.commands.output.tables import (
     WIDE_FLAG,
     Column,
@@ -53,7 +52,7 @@ USAGE = Usage(
         Flag("cur|rentrun", "", "Show the present run's time (the default)"),
         Flag("cum|ulative-time", "", "Show the time of all runs together"),
         WIDE_FLAG,
-        *FORM_FLAGS,
+        *FORMAT_FLAGS,
         Flag("an|alyze", "", "Say why jobs do or do not run", options="reverse"),
         Flag("be|tter-analyze better-analyse", "", "The same, clause by clause", options="reverse"),
         Flag("rev|erse reverse-|analyze", "", "Analyze the slots' requirements against the jobs"),
@@ -75,11 +74,8 @@ _IDENTITY = ["ClusterId", "ProcId"]
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    if "version" in arguments:
-        print(version_text())
-        return 0
     request = _request(arguments)
-    form = chosen_form(arguments, _IDENTITY)
+    ad_format = chosen_format(arguments, _IDENTITY)
     client = named_pool(arguments)
     owner = None if arguments.words or arguments.last("allusers", "submitter") else only_own(client)
     if owner:
@@ -88,8 +84,8 @@ def main(argv: list[str]) -> int:
         return _analyze(client, request, arguments)
     if "machine" in arguments:
         raise USAGE.error("-machine goes with -analyze or -better-analyze")
-    if form:
-        _print_form(client, request, form)
+    if ad_format:
+        _print_formatted(client, request, ad_format)
     else:
         _print_table(client, request, arguments, owner)
     return 0
@@ -115,7 +111,7 @@ def _analyze(client: Client, request: JobQuery, arguments: Arguments) -> int:
     ]
     if unknown := [word for word in qualifiers if not "reverse".startswith(word)]:
         raise USAGE.error(f"condorlet does not have -analyze:{unknown[0]}")
-    _, jobs = begun(client.query(request))
+    _, jobs = peek(client.query(request))
     print(_banner(client))
     return print_analysis(
         client,
@@ -127,16 +123,16 @@ def _analyze(client: Client, request: JobQuery, arguments: Arguments) -> int:
 
 
 def _banner(client: Client) -> str:
-    host = client.visit.head.host if client.visit else os.uname().nodename
+    host = client.session.head.host if client.session else os.uname().nodename
     return f"\n\n-- Schedd: {host} : <{client.addresses['schedd']}>"
 
 
-def _print_form(client: Client, request: JobQuery, form: Form) -> None:
-    request.query.projection.extend(form.projection)
-    _, jobs = begun(client.query(request))
-    if not form.projection or "servertime" in map(str.lower, form.projection):
+def _print_formatted(client: Client, request: JobQuery, ad_format: AdFormat) -> None:
+    request.query.projection.extend(ad_format.projection)
+    _, jobs = peek(client.query(request))
+    if not ad_format.projection or "servertime" in map(str.lower, ad_format.projection):
         jobs = _with_server_time(jobs, client.now)
-    form.print(jobs, client.now)
+    ad_format.print(jobs, client.now)
 
 
 def _with_server_time(jobs: Iterable[ClassAd], now: float) -> Iterator[ClassAd]:

@@ -19,7 +19,7 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     job = one_job(USAGE, arguments.words)
     client = chosen_pool(arguments)
-    from condorlet.client.inquiry import explanation, match_analysis
+    from condorlet.client.diagnosis import explanation, match_analysis
 
     record = client.story(job)
     if "json" in arguments:

@@ -58,8 +58,8 @@ def main(argv: list[str]) -> int:
     pool_warnings: list[str] = []
     if arguments.last("spool", "remote"):
         description.ask_to_spool()
-    if rehearsal := arguments.last("dry-run", "dump"):
-        _rehearse(description, rehearsal.name, rehearsal.values[0], style, jobs)
+    if dry_run := arguments.last("dry-run", "dump"):
+        _dry_run(description, dry_run.name, dry_run.values[0], style, jobs)
     else:
         clusters, pool_warnings = _submit(arguments, description)
         print(_report(style, "Submitting job(s)", "submitted", clusters, jobs), end="")
@@ -93,13 +93,13 @@ def _submit_file(arguments: Arguments) -> str | None:
     if len(files) > 1:
         raise USAGE.error(f"it takes one submit file, not {' and '.join(files)}")
     file = files[0] if files else None
-    if rehearsal := arguments.last("dry-run", "dump"):
+    if dry_run := arguments.last("dry-run", "dump"):
         # `condor_submit -dry-run job.sub` is an easy slip, and would write over job.sub.
-        target = rehearsal.values[0]
+        target = dry_run.values[0]
         if file is None and (target != "-" or "queue" not in arguments):
-            raise USAGE.error(f"-{rehearsal.name} takes the file to write; name the submit file too, or -")
+            raise USAGE.error(f"-{dry_run.name} takes the file to write; name the submit file too, or -")
         if file and os.path.exists(file) and os.path.exists(target) and os.path.samefile(file, target):
-            raise USAGE.error(f"-{rehearsal.name} would write over the submit file {file}")
+            raise USAGE.error(f"-{dry_run.name} would write over the submit file {file}")
     return file
 
 
@@ -165,7 +165,7 @@ def _check_limits(arguments: Arguments, description: Description) -> None:
         )
 
 
-def _rehearse(description: Description, flag: str, target: str, style: str, jobs: list[ClassAd]) -> None:
+def _dry_run(description: Description, flag: str, target: str, style: str, jobs: list[ClassAd]) -> None:
     clusters, records = [], []
     for cluster in description.clusters(itertools.count(1).__next__):
         own = [_record(job, is_first=not number) for number, job in enumerate(cluster.jobs)]

@@ -4,9 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from condorlet.client.environment import pool_client, pool_config, pool_time, user_name
-from condorlet.commands.daemons.version import VERSION_FLAG, version_text
-from condorlet.commands.options.flags import Flag, Usage
+from condorlet.client.connect import pool_client
+from condorlet.client.environment import pool_config, pool_time, user_name
+from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage
 from condorlet.dagman.submission import prepare_dag
 from condorlet.errors import CondorletError, InputError
 from condorlet.lang.dag.options import Options
@@ -68,9 +68,6 @@ _RULE = "-" * 71
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(_flags_in_lower_case(argv))
-    if "version" in arguments:
-        print(version_text())
-        return 0
     if not arguments.words:
         raise USAGE.error("it takes a DAG file")
     options = Options(tuple(arguments.words))

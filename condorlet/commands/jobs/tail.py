@@ -8,10 +8,9 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
+from condorlet.client.nodes import find_node
 from condorlet.client.requests import job_id
-from condorlet.commands.daemons.nodes import find_node
-from condorlet.commands.daemons.version import VERSION_FLAG, version_text
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.commands.output.job_tables import ACTIVE
 from condorlet.errors import CondorletError
@@ -48,15 +47,12 @@ _FOLLOW_BYTES = 1 << 20
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    if "version" in arguments:
-        print(version_text())
-        return 0
     if not arguments.words or not (named := job_id(arguments.words[0])):
         raise USAGE.error("name one job, such as 12.0")
     job = JobId(cluster=named[0], proc=named[1] or 0)
     requests = _requests(job, arguments)
     client = named_pool(arguments)
-    run = _await_run(client, job, patient="auto-retry" in arguments)
+    run = _await_run(client, job, wait_if_idle="auto-retry" in arguments)
     startd = find_node(client, run[0]).startd(client)
     while True:
         try:
@@ -107,12 +103,12 @@ def _run_of(ad: ClassAd | None) -> tuple[str, int] | None:
     return None
 
 
-def _await_run(client: Client, job: JobId, patient: bool) -> tuple[str, int]:
+def _await_run(client: Client, job: JobId, wait_if_idle: bool) -> tuple[str, int]:
     while ad := _look_up(client, job):
         if (run := _run_of(ad)) and run[1]:
             return run
         # A job that has its slot is only fetching its input, so it is always worth waiting for.
-        if not run and not (patient and ad.integer("JobStatus") in (JobStatus.IDLE, JobStatus.RUNNING)):
+        if not run and not (wait_if_idle and ad.integer("JobStatus") in (JobStatus.IDLE, JobStatus.RUNNING)):
             raise CondorletError(f"Job {job.cluster}.{job.proc} is not running.")
         time.sleep(_PAUSE)
     raise CondorletError(f"No such job: {job.cluster}.{job.proc}")

@@ -3,9 +3,8 @@
 import sys
 
 from condorlet.client.requests import selection
-from condorlet.commands.daemons.version import VERSION_FLAG, version_text
 from condorlet.commands.options.constraints import all_of
-from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 
 USAGE = Usage(
@@ -25,9 +24,6 @@ USAGE = Usage(
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    if "version" in arguments:
-        print(version_text())
-        return 0
     terms = arguments.values("constraint")
     if "all" in arguments and (arguments.words or terms):
         raise USAGE.error("-all does not go with other ways of naming jobs")

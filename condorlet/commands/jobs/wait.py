@@ -7,8 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from condorlet.client.followed_log import FollowedLog
-from condorlet.commands.daemons.version import VERSION_FLAG, version_text
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
 from condorlet.model.userlog.event_types import JobEventType
 from condorlet.model.userlog.reader import Event
 
@@ -65,20 +64,17 @@ class _Progress:
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    if "version" in arguments:
-        print(version_text())
-        return 0
     wanted = _wanted(arguments)
     count = arguments.integer("num", minimum=1)
-    patience = arguments.number("wait", minimum=0)
+    timeout = arguments.number("wait", minimum=0)
     if count and "allevents" in arguments:
         raise USAGE.error("-num and -allevents do not go together")
     dates = _date_options(arguments)
-    deadline = time.monotonic() + (math.inf if patience is None else patience)
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     progress = _Progress()
 
     def connect() -> "Client":
-        from condorlet.client.environment import pool_client
+        from condorlet.client.connect import pool_client
 
         return pool_client(arguments.value("pool"))
 
@@ -94,7 +90,7 @@ def main(argv: list[str]) -> int:
                     print(f"Specifed number of jobs ({count}) done.")
                     return 0
             if "allevents" in arguments:
-                if patience is None:
+                if timeout is None:
                     return 0
             elif not count and progress.all_ended:
                 print("All jobs done.")

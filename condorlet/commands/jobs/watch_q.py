@@ -14,11 +14,12 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from condorlet.client.environment import pool_client, pool_time
+from condorlet.client.connect import pool_client
+from condorlet.client.environment import pool_time
 from condorlet.client.followed_log import FollowedLog
 from condorlet.commands.jobs.watch_state import ExitCondition, Job, Jobs
+from condorlet.commands.jobs.watch_view import group_table, progress_bar, summary
 from condorlet.commands.options.flags import Arguments, Flag, Usage
-from condorlet.commands.output.watch_view import group_table, progress_bar, summary
 from condorlet.model.userlog.reader import UserLog
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def main(argv: list[str]) -> int:
             met = next((each for each in conditions if each.holds(jobs.states())), None) if changed else None
             if met or time.monotonic() >= due:
                 groups = _groups(jobs.in_order(), grouping, watched.batch_names)
-                show(_picture(arguments, grouping.upper(), groups, percentages, width()))
+                show(_frame(arguments, grouping.upper(), groups, percentages, width()))
                 due = time.monotonic() + _REDRAW
             if met:
                 break
@@ -209,7 +210,7 @@ def _groups(jobs: Sequence[Job], grouping: str, batch_names: Mapping[int, str]) 
     return groups
 
 
-def _picture(
+def _frame(
     arguments: Arguments, heading: str, groups: Mapping[str, list[Job]], percentages: bool, width: int
 ) -> Text:
     jobs = [job for members in groups.values() for job in members]
@@ -225,7 +226,7 @@ def _picture(
 
 @contextlib.contextmanager
 def _screen(arguments: Arguments) -> Iterator[tuple[Callable[[Text], None], Callable[[], int]]]:
-    """A way to show a picture, and a way to ask how wide it may be."""
+    """A way to show a frame, and a way to ask how wide it may be."""
     terminal = sys.stdout.isatty()
     colour, refresh = _wants(arguments, "color", terminal), _wants(arguments, "refresh", terminal)
     console = Console(force_terminal=colour or refresh, color_system="standard" if colour else None)
@@ -235,9 +236,9 @@ def _screen(arguments: Arguments) -> Iterator[tuple[Callable[[Text], None], Call
 
     if refresh:
         with Live(console=console, auto_refresh=False) as live:
-            yield lambda picture: live.update(picture, refresh=True), width
+            yield lambda frame: live.update(frame, refresh=True), width
     else:
-        yield lambda picture: console.print(picture, "...", sep="\n", soft_wrap=True, highlight=False), width
+        yield lambda frame: console.print(frame, "...", sep="\n", soft_wrap=True, highlight=False), width
 
 
 def _now() -> str:

@@ -41,8 +41,8 @@ class QueueWatch:
             jobs.expect_more(cluster, False)
         queued = self._note(jobs, self._client.query(JobQuery(query=self._query)))
         # A cluster's own history has those too that came and went between two looks.
-        if stirred := {cluster for cluster, _ in self._queued ^ queued}:
-            self._note(jobs, self._departed(stirred))
+        if changed := {cluster for cluster, _ in self._queued ^ queued}:
+            self._note(jobs, self._departed(changed))
         self._queued = queued
         self._due = time.monotonic() + max(_EVERY, 4 * (time.monotonic() - began))
         return True

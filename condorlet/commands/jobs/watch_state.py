@@ -44,7 +44,7 @@ class Job(NamedTuple):
     proc: int
     log: str
     state: State
-    followers: int = 0
+    unmaterialized: int = 0
     """On a cluster's latest job: how many more max_materialize or max_idle has yet to let into the queue."""
 
 
@@ -74,7 +74,9 @@ class Jobs:
         jobs = [self._jobs[key] for key in sorted(self._jobs)]
         latest = {job.cluster: at for at, job in enumerate(jobs) if job.cluster in self._factories}
         for cluster, at in latest.items():
-            jobs[at] = jobs[at]._replace(followers=max(self.sizes.get(cluster, 0) - jobs[at].proc - 1, 0))
+            jobs[at] = jobs[at]._replace(
+                unmaterialized=max(self.sizes.get(cluster, 0) - jobs[at].proc - 1, 0)
+            )
         return jobs
 
     def states(self) -> set[State]:

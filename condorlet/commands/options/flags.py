@@ -39,7 +39,7 @@ class Flag(NamedTuple):
         return self.spellings.split()[0].replace("|", "")
 
 
-class Given(NamedTuple):
+class FlagUse(NamedTuple):
     """One use of a flag."""
 
     name: str
@@ -52,7 +52,7 @@ class Given(NamedTuple):
 class Arguments:
     """A parsed command line. Flags go by their full names, with no dash."""
 
-    def __init__(self, usage: "Usage", given: list[Given], words: list[str]) -> None:
+    def __init__(self, usage: "Usage", given: list[FlagUse], words: list[str]) -> None:
         self.usage = usage
         self.given = given
         self.words = words
@@ -61,7 +61,7 @@ class Arguments:
     def __contains__(self, name: str) -> bool:
         return self.last(name) is not None
 
-    def last(self, *names: str) -> Given | None:
+    def last(self, *names: str) -> FlagUse | None:
         """The last use of any of these flags."""
         return next((use for use in reversed(self.given) if use.name in names), None)
 
@@ -101,6 +101,7 @@ class Arguments:
 
 
 _HELP = Flag("h|elp", "", "Show this and exit")
+VERSION_FLAG = Flag("v|ersion", "", "Show the version and exit")
 
 
 class Usage:
@@ -116,7 +117,7 @@ class Usage:
     def parse(
         self, argv: Sequence[str], is_word: Callable[[str, Arguments], bool] = lambda _word, _so_far: False
     ) -> Arguments:
-        """Raises UsageError. For -help, prints the help and raises SystemExit(0).
+        """Raises UsageError. For -help and -version, prints the answer and raises SystemExit(0).
 
         `is_word` may claim an argument that begins with a dash as a plain word.
         """
@@ -131,6 +132,11 @@ class Usage:
                 parsed.given.append(self._take(word, rest, len(parsed.words)))
             else:
                 parsed.words.append(word)
+        if VERSION_FLAG.name in parsed:
+            from condorlet.client.version import version_text
+
+            print(version_text())
+            raise SystemExit(0)
         return parsed
 
     def has(self, word: str) -> bool:
@@ -164,7 +170,7 @@ class Usage:
         names = ", ".join(map(self.dashed, flag.spellings.replace("|", "").split()))
         return names + (f"[:{flag.options}]" if flag.options else "") + f" {flag.takes}".rstrip()
 
-    def _take(self, word: str, rest: list[str], position: int) -> Given:
+    def _take(self, word: str, rest: list[str], position: int) -> FlagUse:
         spelt, colon, options = word.removeprefix("-").removeprefix("-").partition(":")
         # The GNU form, for people who write --dir=DIR.
         if word.startswith("--") and "=" in spelt:
@@ -179,7 +185,7 @@ class Usage:
             raise SystemExit(0)
         if colon and not flag.options:
             raise self.error(f"{self.dashed(flag.name)} takes no options after a colon")
-        return Given(flag.name, list(self._values(flag, rest)), options, position)
+        return FlagUse(flag.name, list(self._values(flag, rest)), options, position)
 
     def _find(self, spelt: str) -> Flag:
         known = [*self.flags, *self.lacking]

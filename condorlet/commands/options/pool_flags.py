@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.manifest import MAX_NODES
 from condorlet.commands.options.flags import Arguments, Flag
 
 DIR = Flag("d|ir", "<folder>", "The pool's folder; by default that of CONDOR_CONFIG, or else your own")
 CONFIG = Flag("c|onfig", "<file>", "An HTCondor configuration file")
-
-MAX_NODES = 256
 
 
 def chosen_folder(arguments: Arguments) -> PoolFolder:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from condorlet.client.environment import pool_client, with_a_queue
+from condorlet.client.connect import pool_client
+from condorlet.client.environment import require_schedd
 from condorlet.client.folder import LOGIN_FILE
 from condorlet.client.requests import job_id
 from condorlet.commands.options.flags import Arguments, Flag, Usage
@@ -44,8 +45,8 @@ def chosen_pool(arguments: Arguments) -> Client:
     from condorlet.commands.options.pool_flags import chosen_folder
 
     if (folder := chosen_folder(arguments)).manifest.exists() or not (folder.path / LOGIN_FILE).exists():
-        return Client(with_a_queue(folder))
-    from condorlet.client.heads import client_of_login
+        return Client(require_schedd(folder))
+    from condorlet.client.routes import client_of_login
 
     return client_of_login(folder.path)
 

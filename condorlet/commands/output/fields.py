@@ -25,20 +25,20 @@ class Field(NamedTuple):
     cell: Cell
 
 
-class Punctuation(NamedTuple):
+class Separators(NamedTuple):
     before: str = ""
     between: str = ""
     after: str = ""
     headings: bool = False
 
 
-def punctuation(options: str) -> Punctuation:
+def separators(options: str) -> Separators:
     """What -autoformat puts around the values of a record."""
     suffix, prefix = "", " "
     for option in options:
         suffix = {",": ",", "n": "\n"}.get(option, suffix)
         prefix = {"t": "\t", "g": ""}.get(option, prefix)
-    return Punctuation("\n" if "g" in options else "", suffix + prefix, "\n", "h" in options)
+    return Separators("\n" if "g" in options else "", suffix + prefix, "\n", "h" in options)
 
 
 def autoformat_fields(texts: Sequence[str], options: str) -> list[Field]:
@@ -57,12 +57,14 @@ def autoformat_fields(texts: Sequence[str], options: str) -> list[Field]:
     return fields
 
 
-def records(fields: Sequence[Field], marks: Punctuation, ads: Iterable[ClassAd], now: float) -> Iterator[str]:
+def records(
+    fields: Sequence[Field], separators: Separators, ads: Iterable[ClassAd], now: float
+) -> Iterator[str]:
     cells = [field.cell for field in fields]
     rows: Iterable[list[str]] = ([cell(ad, now) for cell in cells] for ad in ads)
-    if marks.headings:
+    if separators.headings:
         rows = _aligned([[field.heading for field in fields], *rows])
-    before, join, after = marks.before, marks.between.join, marks.after
+    before, join, after = separators.before, separators.between.join, separators.after
     return (f"{before}{join(row)}{after}" for row in rows)
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from condorlet.commands.daemons.version import version_text
+from condorlet.client.version import version_text
 from condorlet.commands.options.flags import Arguments
 from condorlet.errors import InputError
 from condorlet.lang.config import Config

@@ -54,15 +54,15 @@ def streamed_table(columns: Sequence[Column], ads: Iterable[ClassAd], now: float
     template = _template([column.layout for column in columns], [])
     yield template.format(*(column.layout.heading for column in columns)).rstrip()
     for ad in ads:
-        yield _inert(template.format(*[column.cell(ad, now) for column in columns]).rstrip())
+        yield _printable(template.format(*[column.cell(ad, now) for column in columns]).rstrip())
 
 
 def fitted(layouts: Sequence[Layout], rows: Sequence[Sequence[str]]) -> list[str]:
     template = _template(layouts, rows)
-    return [_inert(template.format(*row).rstrip()) for row in [[each.heading for each in layouts], *rows]]
+    return [_printable(template.format(*row).rstrip()) for row in [[each.heading for each in layouts], *rows]]
 
 
-def _inert(line: str) -> str:
+def _printable(line: str) -> str:
     """A cell may hold someone else's text, which must neither steer the terminal nor pass for another row."""
     return line if line.isprintable() else re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", "?", line)
 

@@ -3,9 +3,9 @@
 import os
 import shlex
 
-from condorlet.client import stand_ins
+from condorlet.client import bindings_path
 from condorlet.client.folder import PoolFolder
-from condorlet.client.logins import LoginFolder, login_meant
+from condorlet.client.logins import LoginFolder, selected_login
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 
@@ -22,13 +22,13 @@ def main(argv: list[str]) -> int:
     folder: LoginFolder | PoolFolder | None
     if arguments.value("dir") == "":
         raise USAGE.error("--dir is empty")
-    if (folder := login_meant(arguments.value("dir"), insisted="login" in arguments)) is None:
+    if (folder := selected_login(arguments.value("dir"), required="login" in arguments)) is None:
         folder = pool_flags.chosen_folder(arguments)
         if not folder.manifest.exists():
             raise folder.not_running()
     print(f"export CONDOR_CONFIG={shlex.quote(str(folder.config))};")
     if os.get_exec_path()[:1] != [str(folder.bin)]:
         print(f'export PATH={shlex.quote(str(folder.bin))}"${{PATH:+:$PATH}}";')
-    for line in stand_ins.shell_lines(os.environ):
+    for line in bindings_path.shell_lines(os.environ):
         print(line)
     return 0

@@ -38,11 +38,11 @@ def main(argv: list[str]) -> int:
     elif len(words) != 1:
         raise USAGE.error(f"{fault} takes one {({'kill': 'daemon', 'evict': 'job'}).get(fault, 'node')}")
     with contextlib.closing(RayEngine(pool_flags.chosen_folder(arguments))) as engine:
-        print(_inflict(Controls(engine, engine.exclusive), fault, words, "cancel" in arguments))
+        print(_inject(Controls(engine, engine.exclusive), fault, words, "cancel" in arguments))
     return 0
 
 
-def _inflict(controls: Controls, fault: str, words: list[str], cancel: bool) -> str:
+def _inject(controls: Controls, fault: str, words: list[str], cancel: bool) -> str:
     if fault == "add":
         return controls.add_node("\n".join(words))
     if fault == "evict":

@@ -11,7 +11,7 @@ USAGE = Usage(
     [pool_flags.DIR, Flag("c|onnected", "", "A worker must also be in touch with its head")],
 )
 
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 
 
 def main(argv: list[str]) -> int:
@@ -20,7 +20,7 @@ def main(argv: list[str]) -> int:
     folder = pool_flags.chosen_folder(arguments)
     folder.endpoints()
     try:
-        trouble = orders.order(folder, orders.HEALTH, "", _PATIENCE)
+        trouble = orders.order(folder, orders.HEALTH, "", _TIMEOUT)
     except TimeoutError:
         raise CondorletError(f"The supervisor of the pool in {folder.path} does not answer.") from None
     # Restarting a worker would not bring its head back, and would cost it its jobs.

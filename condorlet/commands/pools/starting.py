@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import NoPool
 from condorlet.client.folder.manifest import Manifest, read_manifest
-from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag
 from condorlet.errors import CondorletError

@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import NoPool, PoolFolder, lost
-from condorlet.commands.main import HTCONDOR_COMMANDS
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.file_words import NO_DEFINITIONS_FOR_A_DAG, file_and_definitions
 from condorlet.commands.options.flags import Flag, Usage
@@ -87,7 +87,7 @@ def _run(read: Callable[[Config], Work], folder: PoolFolder, nodes: int, config:
             if work.node_names is None
             else DagWatch(client, report, clusters[0].cluster)
         )
-        has_succeeded = watch.until_settled()
+        has_succeeded = watch.until_finished()
         _warn_of(later_warnings(work, folder))
         return has_succeeded
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from condorlet.classad import ClassAd, decode
 from condorlet.client.client import Client
-from condorlet.client.inquiry import dag_story, dead_end
+from condorlet.client.diagnosis import dag_story, dead_end
 from condorlet.commands.standalone.run_report import Report
 from condorlet.model.dag.progress import TRY_ATTRIBUTE
 from condorlet.model.job_terms import is_dag_manager
@@ -17,7 +17,7 @@ from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.runtime.rpc.errors import Refused
 
 _NODES_SHOWN = 40
-_SHORTEST_PAUSE, _PAUSE_PER_LOOK = 0.05, 4
+_SHORTEST_PAUSE, _PAUSE_FACTOR = 0.05, 4
 _NODES_JOBS = JobQuery(
     query=Query(constraint="DAGNodeName isnt undefined", projection=["ClusterId", "Cmd", "JobUniverse"])
 )
@@ -38,7 +38,7 @@ class DagWatch:
         self._subdags: dict[int, tuple[str, str]] = {}
         """The place of each sub-DAG, by its manager's cluster."""
 
-    def until_settled(self) -> bool:
+    def until_finished(self) -> bool:
         """Until it has ended, or can get no further. Returns whether it succeeded."""
         stuck = None
         while True:
@@ -54,7 +54,7 @@ class DagWatch:
             earlier, stuck = stuck, dead_end(self._client, self._manager, record)
             if not record.in_queue or (stuck and stuck == earlier):
                 break
-            time.sleep(max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.monotonic() - began)))
+            time.sleep(max(_SHORTEST_PAUSE, _PAUSE_FACTOR * (time.monotonic() - began)))
         for job in _nodes_jobs(self._client.query_all(_NODES_JOBS)):
             self._report_attempts(job)  # such as one that is held for good
         story = dag_story(self._client, record)

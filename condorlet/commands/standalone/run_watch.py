@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
-from condorlet.client.inquiry import dead_end, match_analysis, unfired_releases
+from condorlet.client.diagnosis import dead_end, match_analysis, unfired_releases
 from condorlet.commands.standalone.run_report import Report
 from condorlet.lang.codes import JobStatus
 from condorlet.model.query import id_of
@@ -18,11 +18,11 @@ from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.proto.text import from_field
 
 _SHORTEST_PAUSE = 0.05
-_PAUSE_PER_LOOK = 4
+_PAUSE_FACTOR = 4
 """Looking at a long queue takes the schedd's time, so the pause is this many times as long."""
 _LONG_WAIT = 10.0
 _LARGEST_BATCH = 32
-_AT_WORK = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
+_ACTIVE = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
 
 T = TypeVar("T")
 Id = tuple[int, int]
@@ -39,7 +39,7 @@ class _State(NamedTuple):
     @property
     def has_past(self) -> bool:
         """Whether an attempt may have ended."""
-        return self.runs > (self.status in _AT_WORK) or self.holds > 0
+        return self.runs > (self.status in _ACTIVE) or self.holds > 0
 
 
 _ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
@@ -56,21 +56,21 @@ class Watch:
         self._finished: set[Id] = set()
         """Those that are gone, and those that have completed but are kept in the queue."""
 
-    def until_settled(self) -> bool:
+    def until_finished(self) -> bool:
         """Returns whether every job succeeded."""
         quiet_since = time.monotonic()
         explained = False
         while True:
             began = time.monotonic()
-            queue = self._look()
-            pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.monotonic() - began))
-            changed = self._take_in(queue)
+            queue = self._poll()
+            pause = max(_SHORTEST_PAUSE, _PAUSE_FACTOR * (time.monotonic() - began))
+            changed = self._report_changes(queue)
             if not queue:
                 return self._report.conclude()
-            if changed or any(state.status in _AT_WORK for state in queue.values()):
+            if changed or any(state.status in _ACTIVE for state in queue.values()):
                 quiet_since, explained = time.monotonic(), False
             # The verdicts take a while, and count only if nothing has moved meanwhile.
-            elif (reasons := self._dead_ends()) and self._look() == queue:
+            elif (reasons := self._dead_ends()) and self._poll() == queue:
                 for job, reason in reasons.items():
                     self._report.stuck(_name(job), reason)
                 return self._report.conclude()
@@ -79,28 +79,30 @@ class Watch:
                 explained = True
             time.sleep(max(pause, min((time.monotonic() - quiet_since) / 10, 1.0)))
 
-    def _look(self) -> dict[Id, _State]:
+    def _poll(self) -> dict[Id, _State]:
         query = JobQuery(query=Query(projection=["ClusterId", "LeaveJobInQueue", *_ATTRIBUTES]))
         queue = {id_of(job): _state(job) for job in self._client.query_all(query)}
         return {job: state for job, state in queue.items() if job not in self._finished}
 
-    def _take_in(self, queue: dict[Id, _State]) -> bool:
+    def _report_changes(self, queue: dict[Id, _State]) -> bool:
         """Report what has happened since the last look. Returns whether anything has."""
         moved = [job for job, state in queue.items() if state != self._queue.get(job) and state.has_past]
-        for job, story in _overlapped(self._story, moved):
+        for job, story in _concurrently(self._story, moved):
             self._report_attempts(job, story)
             if queue[job].status == JobStatus.COMPLETED and queue[job].may_stay:
                 self._finish(job, story)
         left = self._client.retry(self._newly_gone)
         self._gone.update(left)
-        for job, story in _overlapped(self._story, [job for job in left[::-1] if job not in self._finished]):
+        for job, story in _concurrently(
+            self._story, [job for job in left[::-1] if job not in self._finished]
+        ):
             self._report_attempts(job, story)
             self._finish(job, story)
         changed = bool(left) or queue != self._queue
         self._queue = {job: state for job, state in queue.items() if job not in self._finished}
         statuses = Counter(state.status for state in self._queue.values())
         self._report.progress(
-            running=sum(statuses[status] for status in _AT_WORK),
+            running=sum(statuses[status] for status in _ACTIVE),
             idle=statuses[JobStatus.IDLE],
             held=statuses[JobStatus.HELD],
         )
@@ -130,7 +132,7 @@ class Watch:
     def _dead_ends(self) -> dict[Id, str]:
         """Why each job can get no further; empty if any of them can."""
         reasons = {}
-        for job, reason in _overlapped(self._dead_end, list(self._queue)):
+        for job, reason in _concurrently(self._dead_end, list(self._queue)):
             if reason is None:
                 return {}
             reasons[job] = reason
@@ -158,7 +160,7 @@ class Watch:
         return tell(self._client.story(_message(job)))
 
 
-def _overlapped(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]]:
+def _concurrently(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]]:
     """The answers in order. A busy daemon takes many questions in about the time of one.
 
     Batches begin small, for a caller who may stop at the first answer.

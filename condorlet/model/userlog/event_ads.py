@@ -117,7 +117,14 @@ def event_ad(event: Event, this_year: int) -> tuple[ClassAd, int]:
     )
     if event.proc >= 0:
         ad["Proc"] = event.proc
-    body = event.text[head.end() :].replace("\r\n", "\n")
+    ad.update(event_attributes(event))
+    return ad, stamp
+
+
+def event_attributes(event: Event) -> ClassAd:
+    """The attributes that an event has beyond its type, its job and its time."""
+    ad, head = ClassAd(), _HEAD.match(event.text)
+    body = event.text[head.end() if head else 0 :].replace("\r\n", "\n")
     for pattern in _PATTERNS.get(event.kind, ()):
         if found := re.search(pattern, body, re.MULTILINE):
             for name, text in found.groupdict().items():
@@ -125,7 +132,7 @@ def event_ad(event: Event, this_year: int) -> tuple[ClassAd, int]:
                 ad[name] = float(text) if name.endswith("Bytes") else int(text) if is_integer else text
     if read_rest := _READERS.get(event.kind):
         read_rest(ad, body)
-    return ad, stamp
+    return ad
 
 
 def _my_type(number: int) -> str:

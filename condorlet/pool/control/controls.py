@@ -13,8 +13,8 @@ from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 from condorlet.proto.startd_pb2 import DrainRequest
 from condorlet.runtime.roles import is_node
 
-_LOOK_INTERVAL = 0.05
-_MOST_LOOKS = 2400
+_POLL_INTERVAL = 0.05
+_MOST_POLLS = 2400
 _ACTIONS = {
     "hold": (ActRequest.HOLD, "it is already held, or has ended"),
     "release": (ActRequest.RELEASE, "it is not held"),
@@ -49,28 +49,28 @@ class Controls:
                 raise
 
     def kill(self, daemon: str) -> None:
-        with self._between_rests():
+        with self._settled_around():
             if daemon not in (names := self.engine.daemons()):
                 raise CondorletError(f"The pool has no daemon {daemon!r}. It has: {', '.join(names)}.")
             self.engine.kill(daemon)
             self._await_ads()
 
     def add_node(self, config: str) -> str:
-        with self._between_rests():
+        with self._settled_around():
             return self.engine.add_node(config)
 
     def lose_node(self, node: str) -> None:
-        with self._between_rests():
+        with self._settled_around():
             operations.address_of(self.engine, node)
             self.engine.lose_node(node)
 
     def drain(self, node: str) -> None:
-        with self._between_rests():
+        with self._settled_around():
             startd = self._startd(node)
             self.engine.client.retry(lambda: startd.drain(DrainRequest()))
 
     def cancel_drain(self, node: str) -> None:
-        with self._between_rests():
+        with self._settled_around():
             startd = self._startd(node)
             self.engine.client.retry(lambda: startd.cancel_drain(Empty()))
 
@@ -79,13 +79,13 @@ class Controls:
             operations.cut_off(self.engine, node)
 
     def heal(self, node: str) -> None:
-        with self._between_rests():
+        with self._settled_around():
             operations.heal(self.engine, node)
             self._await_ads()
 
     def act(self, verb: str, job: JobId, reason: str = "") -> None:
         """Hold, release, remove or evict one job."""
-        action, misfit = _ACTIONS[verb]
+        action, wrong_status = _ACTIONS[verb]
         results = self.engine.client.act(action, Selection(jobs=[job]), reason=reason)
         self.settle()
         causes = {
@@ -94,11 +94,11 @@ class Controls:
         }
         for result in results:
             if result.outcome != ActResult.DONE:
-                cause = causes.get(result.outcome, misfit)
+                cause = causes.get(result.outcome, wrong_status)
                 raise CondorletError(f"Cannot {verb} job {job.cluster}.{job.proc}: {cause}.")
 
     @contextlib.contextmanager
-    def _between_rests(self) -> Iterator[None]:
+    def _settled_around(self) -> Iterator[None]:
         with self._exclusive():
             operations.settle(self.engine)
             yield
@@ -110,9 +110,9 @@ class Controls:
     def _await_ads(self) -> None:
         """Ads that the collector has lost come back with the heartbeats. Till then analyses mislead."""
         wanted = set(self.nodes()).difference(self.engine.conditions().cut_off)
-        for _ in range(_MOST_LOOKS):
+        for _ in range(_MOST_POLLS):
             ads = self.engine.client.ads("StartD", projection=["Machine"])
             if not (missing := wanted.difference(ad.string("Machine") for ad in ads)):
                 return
-            self.engine.pause(_LOOK_INTERVAL)
+            self.engine.pause(_POLL_INTERVAL)
         raise CondorletError(f"The collector has not heard from {', '.join(sorted(missing))}.")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, decode, unparse
-from condorlet.client.inquiry import loop, unfired_releases
+from condorlet.client.diagnosis import loop, unfired_releases
 from condorlet.lang.codes import JobStatus
 from condorlet.model.query import jobs_in
 from condorlet.model.resources import resource_names

@@ -16,5 +16,5 @@ def shell_lines(environ: Mapping[str, str]) -> list[str]:
     return [f'export PYTHONPATH={shlex.quote(FOLDER)}"${{PYTHONPATH:+:$PYTHONPATH}}";']
 
 
-def with_stand_ins(environ: Mapping[str, str]) -> dict[str, str]:
+def with_bindings(environ: Mapping[str, str]) -> dict[str, str]:
     return {**environ, "PYTHONPATH": os.pathsep.join(filter(None, [FOLDER, environ.get("PYTHONPATH")]))}

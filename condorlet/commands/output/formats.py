@@ -11,7 +11,7 @@ from condorlet.client.requests import require_utf8
 from condorlet.commands.options.flags import Arguments, Flag
 from condorlet.commands.output.tables import write
 
-FORM_FLAGS = (
+FORMAT_FLAGS = (
     Flag("l|ong", "", "Whole ads; the form is long, new, json, jsonl or xml", options="<form>"),
     Flag("js|on", "", "Whole ads as one JSON list"),
     Flag("jsonl", "", "Whole ads as JSON, one to a line"),
@@ -30,7 +30,7 @@ FORM_FLAGS = (
 _XML_HEAD = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
 
 
-class Form(NamedTuple):
+class AdFormat(NamedTuple):
     projection: list[str]
     """The attributes to ask for; empty for all."""
     text: Callable[[Iterable[ClassAd], float], Iterable[str]]
@@ -39,19 +39,21 @@ class Form(NamedTuple):
         write(self.text(ads, now))
 
 
-def chosen_form(arguments: Arguments, identity: Sequence[str]) -> Form | None:
+def chosen_format(arguments: Arguments, identity: Sequence[str]) -> AdFormat | None:
     """None if the command should print its table. `identity` has the attributes that name an ad."""
-    fields = _fields_form(arguments, identity) if arguments.last("autoformat", "format") else None
+    fields = _fields_format(arguments, identity) if arguments.last("autoformat", "format") else None
     whole = arguments.last("long", "json", "jsonl", "xml")
     if whole is None:
         return fields
     name = whole.options.lower() or whole.name
-    if name not in _WHOLE_FORMS:
-        raise arguments.usage.error(f'-long has no form "{whole.options}". It has: {", ".join(_WHOLE_FORMS)}')
+    if name not in _WHOLE_FORMATS:
+        raise arguments.usage.error(
+            f'-long has no form "{whole.options}". It has: {", ".join(_WHOLE_FORMATS)}'
+        )
     names = [require_utf8(n) for text in arguments.values("attributes") for n in re.findall(r"[^,\s]+", text)]
     if fields and fields.projection:
         names += [*fields.projection, *identity]
-    return Form(names, lambda ads, _: _WHOLE_FORMS[name](_only(names, ads) if names else ads))
+    return AdFormat(names, lambda ads, _: _WHOLE_FORMATS[name](_only(names, ads) if names else ads))
 
 
 def projection_for(expressions: Iterable[Expr], identity: Sequence[str]) -> list[str]:
@@ -62,19 +64,19 @@ def projection_for(expressions: Iterable[Expr], identity: Sequence[str]) -> list
     return sorted({require_utf8(name) for each in found for name in each.my}) or list(identity)
 
 
-def _fields_form(arguments: Arguments, identity: Sequence[str]) -> Form:
+def _fields_format(arguments: Arguments, identity: Sequence[str]) -> AdFormat:
     from condorlet.commands.output import fields
 
     chosen: list[fields.Field] = []
-    marks = fields.Punctuation()
+    separators = fields.Separators()
     for use in arguments.given:
         if use.name == "autoformat":
             chosen += fields.autoformat_fields(use.values, use.options)
-            marks = fields.punctuation(use.options)
+            separators = fields.separators(use.options)
         elif use.name == "format":
             chosen.append(fields.format_field(*use.values))
     projection = projection_for((expr for field in chosen for expr in field.reads), identity)
-    return Form(projection, lambda ads, now: fields.records(chosen, marks, ads, now))
+    return AdFormat(projection, lambda ads, now: fields.records(chosen, separators, ads, now))
 
 
 def _only(names: Sequence[str], ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
@@ -102,7 +104,7 @@ def _new_line(ad: ClassAd) -> str:
     return " ".join(line.strip() for line in classad.format_new(ad).rstrip().split("\n"))
 
 
-_WHOLE_FORMS: dict[str, Callable[[Iterable[ClassAd]], Iterable[str]]] = {
+_WHOLE_FORMATS: dict[str, Callable[[Iterable[ClassAd]], Iterable[str]]] = {
     "long": lambda ads: (classad.format_old(ad) + "\n" for ad in ads),
     "new": lambda ads: _listed("{", map(_new_line, ads), "}"),
     "json": lambda ads: _listed("[", map(classad.format_json, ads), "]"),
@@ -111,7 +113,7 @@ _WHOLE_FORMS: dict[str, Callable[[Iterable[ClassAd]], Iterable[str]]] = {
 }
 
 
-def begun(ads: Iterator[ClassAd]) -> tuple[bool, Iterator[ClassAd]]:
+def peek(ads: Iterator[ClassAd]) -> tuple[bool, Iterator[ClassAd]]:
     """Whether there are any, and the ads. Asking reads the first page, after which `client.now` is set."""
     first = list(itertools.islice(ads, 1))
     return bool(first), itertools.chain(first, ads)

@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from condorlet.client.client import Client, Visit
-from condorlet.client.environment import pool_config, selected_config, selected_folder, with_a_queue
+from condorlet.client.client import Client, Session
+from condorlet.client.environment import pool_config, require_schedd, selected_config, selected_folder
 from condorlet.client.folder import NoPool, PoolFolder
 from condorlet.client.logins import Login, LoginFolder, was_used
-from condorlet.client.remote import Stranger, reach
+from condorlet.client.remote import UnknownHead, reach
 from condorlet.errors import CondorletError
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.security.addresses import HeadAddress
 from condorlet.runtime.security.token_files import StoredToken, read, token_folder, tokens_in_folder
 from condorlet.runtime.security.tokens import Token
 
-FOR_PEOPLE = Level.READ | Level.WRITE | Level.ADMINISTRATOR
+USER_LEVELS = Level.READ | Level.WRITE | Level.ADMINISTRATOR
 
 _GET_ONE = "Ask its administrator for one, and give it to `condorlet login`."
 
@@ -71,7 +71,7 @@ def client_at(route: Route) -> Client:
             f"You have no token for the pool at {head}: {folder} holds none.\n  {_GET_ONE}"
             + why * (is_configured and login is None)
         )
-    return _visit(head, _in_order(head, held, _of_login(login)), folder, expected=head in known)
+    return _open_session(head, _in_order(head, held, _of_login(login)), folder, expected=head in known)
 
 
 def client_of_login(path: Path) -> Client:
@@ -80,12 +80,14 @@ def client_of_login(path: Path) -> Client:
     if not (login and (held := _held(login, login.token_file.parent))):
         raise NoPool(f"The login in {path} has no token.\n  Give one to `condorlet login --dir`.")
     head = HeadAddress.parse(login.head)
-    return _visit(head, _in_order(head, held, _of_login(login)), login.token_file.parent, expected=True)
+    return _open_session(
+        head, _in_order(head, held, _of_login(login)), login.token_file.parent, expected=True
+    )
 
 
 def _held(login: Login | None, folder: Path) -> list[StoredToken]:
     everything = dict.fromkeys([*_of_login(login), *tokens_in_folder(folder)])
-    return [each for each in everything if each.token.levels & FOR_PEOPLE]
+    return [each for each in everything if each.token.levels & USER_LEVELS]
 
 
 def _configured() -> str:
@@ -125,23 +127,23 @@ def _in_order(head: HeadAddress, held: list[StoredToken], own: list[StoredToken]
     return sorted(dict.fromkeys(tokens), key=lambda token: token.authority not in likely)
 
 
-def _visit(head: HeadAddress, tokens: list[Token], folder: Path, expected: bool) -> Client:
+def _open_session(head: HeadAddress, tokens: list[Token], folder: Path, expected: bool) -> Client:
     try:
         remote = reach(head, tokens, expected=expected)
-    except Stranger as error:
+    except UnknownHead as error:
         if expected:
             fix = f"If that pool has been made anew, it takes a new token. {_GET_ONE}"
         else:
             others = ", ".join(dict.fromkeys(shlex.quote(token.head) for token in tokens))
             fix = f"The tokens in {folder} are for {others}. {_GET_ONE}"
         raise NoPool(f"{error}\n  {fix}") from None
-    return Client(remote, Visit(head, remote.token.id, remote.caller))
+    return Client(remote, Session(head, remote.token.id, remote.caller))
 
 
 def _own_pool_at(head: HeadAddress, folder: PoolFolder, could_be_another: bool) -> Client | None:
     """One's own running pool, if that is what the address means. It needs no token."""
     try:
-        client = Client(with_a_queue(folder))
+        client = Client(require_schedd(folder))
     except NoPool:
         return None
     ours = [HeadAddress.parse(client.addresses["collector"])]

@@ -4,7 +4,7 @@ import pytest
 
 from condorlet.classad import ClassAd, parse
 from condorlet.commands.jobs.q import USAGE
-from condorlet.commands.output.forms import chosen_form
+from condorlet.commands.output.formats import chosen_format
 from condorlet.errors import CondorletError
 
 CLUSTER = ClassAd({"ClusterId": 3, "Label": "a b", "R": 2.5, "L": [1, "a"], "Twice": parse("R * 2")})
@@ -12,7 +12,7 @@ JOBS = [ClassAd({"ProcId": proc}, CLUSTER) for proc in (0, 1)]
 
 
 def form(*argv):
-    return chosen_form(USAGE.parse(argv), ["ClusterId", "ProcId"])
+    return chosen_format(USAGE.parse(argv), ["ClusterId", "ProcId"])
 
 
 def printed(*argv, ads=JOBS):

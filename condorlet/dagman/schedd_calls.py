@@ -1,4 +1,4 @@
-"""A manager's calls to the schedd. Each is safe to repeat, and is repeated until it is answered."""
+"""A DAG manager's calls to the schedd. Each is safe to repeat, and is repeated until it is answered."""
 
 import asyncio
 import re
@@ -22,33 +22,42 @@ _PASSING = (Unavailable, Refused)
 _FROM_JOB_AD = re.compile(rb"(?m)^(ClusterId|ProcId|JobRunCount|JobStartDate) = (\d+)$")
 
 
-class Link:
+class ScheddCalls:
+    """The calls that one DAG manager makes, with its place in the schedd's stream of job changes."""
+
     def __init__(self, schedd: services.Schedd, node_jobs: services.NodeJobs, manager: JobId) -> None:
         self._schedd = schedd
         self._node_jobs = node_jobs
         self._manager = manager
         self._epoch, self._sequence = "", 0
-        self._told: Mapping[str, int] = {}
+        self._counts_sent: Mapping[str, int] = {}
         self.missed: set[int] = set()
-        """The clusters whose jobs may have ended while it was not following them."""
+        """The clusters whose jobs may have ended while the manager was not following them."""
 
     def forget(self) -> None:
         """Have the next `follow` bring the whole state of its clusters."""
         self._epoch = ""
 
     async def follow(self, clusters: Iterable[int], counts: Mapping[str, int], alarm: float) -> FollowReply:
-        """It may be cancelled: its news then comes with the next."""
+        """Report the DAG's counts, and wait for its jobs to change or for the time `alarm`.
+
+        The call may be cancelled: the changes then come with the next.
+        """
         while True:
             request = FollowRequest(
                 manager=self._manager, epoch=self._epoch, sequence=self._sequence, alarm=alarm
             )
             request.clusters.extend(() if self._epoch else clusters)
             self.missed.update(request.clusters)
-            if changed := {name: count for name, count in counts.items() if self._told.get(name) != count}:
+            if changed := {
+                name: count for name, count in counts.items() if self._counts_sent.get(name) != count
+            }:
                 request.progress.json = encode(ClassAd(changed))
-            self._told = {name: count for name, count in self._told.items() if name not in changed}
+            self._counts_sent = {
+                name: count for name, count in self._counts_sent.items() if name not in changed
+            }
             reply = await retry_forever(partial(self._node_jobs.follow, request), _PASSING)
-            self._epoch, self._sequence, self._told = reply.epoch, reply.sequence, counts
+            self._epoch, self._sequence, self._counts_sent = reply.epoch, reply.sequence, counts
             if reply.epoch:
                 return reply
 
@@ -68,7 +77,7 @@ class Link:
             return refusal
 
     async def remove(self, clusters: Sequence[int], reason: str) -> None:
-        """Jobs that have completed are left as they are, even if they stay in the queue."""
+        """Remove the clusters' jobs, except those that have completed and only stay in the queue."""
         await self._act(ActRequest.REMOVE, Selection(clusters=clusters), "JobStatus != 4", reason)
 
     async def remove_all(self, constraint: str, reason: str) -> None:
@@ -122,5 +131,8 @@ async def own_job(schedd: services.Schedd, job_ad: bytes) -> ClassAd:
 
 
 def next_look(since: float, now: float) -> float:
-    """An alarm for what the schedd has no news of. Ever more seldom, since a jump in time stops at each."""
+    """When to poll for something that the schedd does not report.
+
+    The polls grow further apart, since a jump in time stops at each.
+    """
     return now + max(1.0, (now - since) / 10)

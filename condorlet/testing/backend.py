@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from condorlet.bindings.access import Access, Target
+from condorlet.bindings import Backend, Target
 from condorlet.client.client import Client
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
@@ -10,16 +10,16 @@ from condorlet.pool.control.controls import Controls
 from condorlet.testing.hosting import clean_environ
 
 
-class PoolAccess(Access):
+class PoolBackend(Backend):
     def __init__(self, controls: Callable[[], Controls], config: Config) -> None:
         super().__init__()
         self._controls = controls
-        self._pools_config = config
+        self._pool_config = config
 
     def target(self, collector: str | None = None) -> Target:
         return Target(collector)
 
-    def is_a_running_tests(self) -> bool:
+    def is_open_test_pool(self) -> bool:
         try:
             self._controls()
         except CondorletError:
@@ -60,4 +60,4 @@ class PoolAccess(Access):
         return True
 
     def read_config(self) -> Config:
-        return self._pools_config
+        return self._pool_config

@@ -54,7 +54,7 @@ def group_table(heading: str, groups: Mapping[str, Sequence[Job]], bars_to: int)
 
 
 def _total(jobs: Sequence[Job]) -> int:
-    return len(jobs) + sum(job.followers for job in jobs)
+    return len(jobs) + sum(job.unmaterialized for job in jobs)
 
 
 def _active_ids(jobs: Sequence[Job]) -> str:

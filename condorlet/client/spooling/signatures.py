@@ -13,7 +13,7 @@ from pathlib import Path
 from condorlet.classad import ClassAd
 
 ATTRIBUTE = "SpoolSeal"
-SEALED = (
+SIGNED = (
     *("ClusterId", "Iwd", "Out", "Err", "TransferOut", "TransferErr", "UserLog", "DAGManNodesLog"),
     *("OutputDestination", "TransferOutput", "TransferOutputRemaps", "PreserveRelativePaths"),
 )
@@ -23,17 +23,17 @@ _PLAIN = (str, bool, int, float)
 _KEY_BYTES = 32
 
 
-def places_in(job: ClassAd) -> dict[str, str | float]:
+def signed_values(job: ClassAd) -> dict[str, str | float]:
     """The values as they are now, with no expression left that could come to something else."""
-    return {name: value for name in SEALED if isinstance(value := job.evaluate(name), _PLAIN)}
+    return {name: value for name in SIGNED if isinstance(value := job.evaluate(name), _PLAIN)}
 
 
-def seal(key: bytes, job: ClassAd) -> str:
-    return hmac.digest(key, ascii(places_in(job)).encode(), "sha256")[:16].hex()
+def sign(key: bytes, job: ClassAd) -> str:
+    return hmac.digest(key, ascii(signed_values(job)).encode(), "sha256")[:16].hex()
 
 
-def is_sealed(key: bytes | None, job: ClassAd) -> bool:
-    return key is not None and hmac.compare_digest(ascii(seal(key, job)), ascii(job.get(ATTRIBUTE)))
+def is_signed(key: bytes | None, job: ClassAd) -> bool:
+    return key is not None and hmac.compare_digest(ascii(sign(key, job)), ascii(job.get(ATTRIBUTE)))
 
 
 def key_file() -> Path:

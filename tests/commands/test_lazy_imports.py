@@ -33,8 +33,8 @@ def test_submit_and_q_never_import_them(start_pool, tmp_path):
 
 def test_what_was_left_out_works_when_it_is_used_after_all():
     script = """
-from condorlet.commands import lean
-lean.prepare("q")
+from condorlet.commands import lazy_imports
+lazy_imports.prepare("q")
 import asyncio, grpc, logging, sys
 from condorlet.runtime.clock import liveness_time
 from condorlet.proto.common_pb2 import JobId
@@ -65,9 +65,9 @@ def test_a_library_works_however_it_gets_at_what_is_left_out(tmp_path, source):
     (library / "early.py").write_text("ONE = 1")
     (library / "spare.py").write_text("ANSWER = 42")
     script = """
-from condorlet.commands import lean
-lean._NEEDED, lean._UNUSED = ["library"], ["library.spare"]
-lean.prepare("q")
+from condorlet.commands import lazy_imports
+lazy_imports._NEEDED, lazy_imports._UNUSED = ["library"], ["library.spare"]
+lazy_imports.prepare("q")
 import library
 print(library.early.ONE, library.answer())
 """
@@ -77,7 +77,7 @@ print(library.early.ONE, library.answer())
 def test_grpc_is_imported_as_usual_after_a_first_try_has_failed():
     script = """
 import sys
-from condorlet.commands import lean
+from condorlet.commands import lazy_imports
 class Refusing:
     def find_spec(self, name, *_):
         # gRPC looks for this near its end, when its compiled core is loaded.
@@ -85,7 +85,7 @@ class Refusing:
             sys.meta_path.remove(self)
             raise RuntimeError
 sys.meta_path.insert(0, Refusing())
-lean.prepare("q")
+lazy_imports.prepare("q")
 assert "grpc" not in sys.modules
 import grpc
 from concurrent.futures import ThreadPoolExecutor
@@ -102,8 +102,8 @@ server.stop(None)
 
 def test_protobufs_pure_python_fallback_works_where_it_is_the_one_in_use():
     script = """
-from condorlet.commands import lean
-lean.prepare("q")
+from condorlet.commands import lazy_imports
+lazy_imports.prepare("q")
 from condorlet.proto.common_pb2 import JobId
 print(type(JobId).__module__, JobId.FromString(JobId(cluster=3).SerializeToString()).cluster)
 """

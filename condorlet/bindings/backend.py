@@ -14,8 +14,8 @@ from condorlet.client.environment import (
     own_folder,
     pool_config,
     pool_time,
+    require_schedd,
     selected_folder,
-    with_a_queue,
 )
 from condorlet.client.folder import NoPool, PoolFolder
 from condorlet.client.own_environment import users_environ
@@ -23,7 +23,7 @@ from condorlet.errors import CondorletError
 
 if TYPE_CHECKING:
     from condorlet.client.client import Client
-    from condorlet.client.heads import Route
+    from condorlet.client.routes import Route
     from condorlet.lang.config import Config
     from condorlet.model.outcomes import Outcome
 
@@ -41,7 +41,7 @@ class Target(NamedTuple):
     """Why the environment selected no pool. As in HTCondor, making a Collector does not raise for that."""
 
 
-class Access:
+class Backend:
     """The pool that a command would use. The testing kit has a subclass for a test's pool."""
 
     outcomes: Sequence[Outcome] = ()
@@ -60,7 +60,7 @@ class Access:
             named = collector or self._collector_set()
             if means_own_pool(named) and (folder := selected_folder()):
                 return Target(collector, folder.path)
-            from condorlet.client.heads import route_to
+            from condorlet.client.routes import route_to
 
             return Target(collector, route_to(named))
         except CondorletError as error:
@@ -75,12 +75,12 @@ class Access:
         if isinstance(target.place, Path):
             from condorlet.client.client import Client
 
-            return Client(with_a_queue(PoolFolder(target.place).trusted()))
-        from condorlet.client.heads import client_at, with_present_tokens
+            return Client(require_schedd(PoolFolder(target.place).trusted()))
+        from condorlet.client.routes import client_at, with_present_tokens
 
         return client_at(with_present_tokens(target.place))
 
-    def is_a_running_tests(self) -> bool:
+    def is_open_test_pool(self) -> bool:
         return False
 
     def _collector_set(self) -> str | None:
@@ -138,24 +138,24 @@ class Access:
         self._config, self._set = None, {}
 
 
-_environments = Access()
-_tests: list[Access] = []
+_DEFAULT = Backend()
+_test_backends: list[Backend] = []
 
 
-def pool(made_for: Access = _environments) -> Access:
+def current(made_for: Backend = _DEFAULT) -> Backend:
     """The one that an object was `made_for`. During a test, the test's replaces the user's or a closed one.
 
     So a test never reaches the user's own pool, nor does a Schedd that outlives it, as in a late teardown.
     """
-    return _tests[-1] if _tests and not made_for.is_a_running_tests() else made_for
+    return _test_backends[-1] if _test_backends and not made_for.is_open_test_pool() else made_for
 
 
 @contextlib.contextmanager
-def speaking_to(access: Access, outcomes: Sequence[Outcome]) -> Iterator[None]:
-    earlier, access.outcomes = access.outcomes, outcomes
-    _tests.append(access)
+def using(backend: Backend, outcomes: Sequence[Outcome]) -> Iterator[None]:
+    earlier, backend.outcomes = backend.outcomes, outcomes
+    _test_backends.append(backend)
     try:
         yield
     finally:
-        _tests.pop()
-        access.outcomes = earlier
+        _test_backends.pop()
+        backend.outcomes = earlier

@@ -105,8 +105,8 @@ def dag_context(client: Client, record: JobStory, longest: int | None) -> str:
 
 def explanation(client: Client, job: JobId, record: JobStory, longest: int | None = None) -> str:
     """The job's story, and why it is idle, held or going round."""
-    story, circling = tell(record), loop(record)
-    parts = [story.text(_SHOWN_OF_A_LOOP if circling and longest else longest), circling]
+    story, looping = tell(record), loop(record)
+    parts = [story.text(_SHOWN_OF_A_LOOP if looping and longest else longest), looping]
     if story.status == "idle" and runs_beside_schedd(decode(record.ad.json)):
         parts.append(
             "Why it is idle: it runs beside the schedd, as soon as its Requirements and the config's "

@@ -2,7 +2,7 @@
 
 gRPC imports its asyncio API, and with it ssl, subprocess and inspect; protobuf imports its pure Python
 fallback. That is a third of such a command's time. While those libraries are imported, each such module has a
-stand-in, which imports the real one if it is ever used. A release of a library that cannot be imported so
+placeholder, which imports the real one if it is ever used. A release of a library that cannot be imported so
 is imported as usual.
 """
 
@@ -35,7 +35,7 @@ def prepare(command: str) -> None:
         return
     before = set(sys.modules)
     try:
-        _import_with({name: _stand_in(name) for name in _UNUSED if name not in before})
+        _import_with({name: _lazy_module(name) for name in _UNUSED if name not in before})
     except Exception:
         # A package that failed is imported afresh, and would not get the parts that it had by then.
         for name in sorted(sys.modules.keys() - before):
@@ -43,13 +43,13 @@ def prepare(command: str) -> None:
                 del sys.modules[name]
 
 
-def _import_with(stand_ins: dict[str, ModuleType]) -> None:
-    sys.modules.update(stand_ins)
+def _import_with(lazy_modules: dict[str, ModuleType]) -> None:
+    sys.modules.update(lazy_modules)
     try:
         for name in _NEEDED:
             importlib.import_module(name)
     finally:
-        for name, module in stand_ins.items():
+        for name, module in lazy_modules.items():
             _withdraw(name, module)
             # After `import a.b`, code may say `a.b.c` at any time.
             package, _, part = name.rpartition(".")
@@ -57,7 +57,7 @@ def _import_with(stand_ins: dict[str, ModuleType]) -> None:
                 vars(sys.modules[package]).setdefault(part, module)
 
 
-def _stand_in(name: str) -> ModuleType:
+def _lazy_module(name: str) -> ModuleType:
     module = ModuleType(name)
 
     def forward(attribute: str) -> object:
