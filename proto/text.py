@@ -29,11 +29,3 @@ def from_field(text: str) -> str:
 def origin_message(origin: "Origin") -> common_pb2.Origin:
     attribute, clause, source = map(to_field, (origin.attribute, origin.clause, origin.source))
     return common_pb2.Origin(attribute=attribute, clause=clause, source=source, first_proc=origin.first_proc)
-
-
-def as_bytes(text: str) -> bytes:
-    """A user's text for a file. It never fails: what stands for no byte is written as an escape."""
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        return from_field(to_field(text)).encode(errors="surrogateescape")

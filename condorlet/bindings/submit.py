@@ -20,11 +20,12 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.dag.graph import Graph
 from condorlet.lang.dag.options import options_from
 from condorlet.lang.dag.reader import ALL_NODES
-from condorlet.lang.macros import Line, Macros, Reader, logical_lines, trim
+from condorlet.lang.macros import Line, Macros, Reader, logical_lines
 from condorlet.lang.macros.sources import Sources
 from condorlet.lang.submit import Description, read_submit
 from condorlet.lang.submit.items import Queue, read_queue
 from condorlet.lang.submit.statements import TooManyJobs, built_in_macro, submit_template
+from condorlet.lang.text import trim
 
 ItemData = Iterator[str] | Iterator[dict[str, str]]
 

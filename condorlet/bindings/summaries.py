@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from condorlet.classad import UNDEFINED, ClassAd, unparse
-from condorlet.lang.codes import JobStatus
+from condorlet.lang.codes import JobStatus, Universe
 
 COUNTED = ("ClusterId", "ProcId", "JobStatus", "JobUniverse")
 """The attributes that these functions read."""
 
-_SCHEDULER_UNIVERSE = 7
 _STATUSES = {
     "Idle": JobStatus.IDLE,
     "Running": JobStatus.RUNNING,
@@ -26,7 +25,7 @@ def summary(chosen: Iterable[ClassAd], everyone: Iterable[ClassAd]) -> ClassAd:
     for whose, jobs in (("", chosen), ("Allusers", everyone)):
         counts: dict[str, Counter[int]] = {"": Counter(), "Scheduler": Counter()}
         for job in jobs:
-            is_apart = job.integer("JobUniverse") == _SCHEDULER_UNIVERSE
+            is_apart = job.integer("JobUniverse") == Universe.SCHEDULER
             counts["Scheduler" * is_apart][job.integer("JobStatus")] += 1
         for kind, count in counts.items():
             ad[f"{whose}{kind}Jobs"] = count.total()

@@ -32,8 +32,8 @@ from condorlet.lang.dag.graph import Node
 from condorlet.lang.dag.options import Options, read_arguments
 from condorlet.lang.dag.reader import read_dag
 from condorlet.lang.dag.settings import dag_config, read_settings, with_limits_of
-from condorlet.lang.macros import words
 from condorlet.lang.submit import Description
+from condorlet.lang.text import words
 from condorlet.model.dag.journal import End, Header, Journal, Record, read_journal
 from condorlet.model.dag.progress import REMOVED, DagStatus, Progress, stage_words
 from condorlet.model.outcomes import NODES_ATTRIBUTE

@@ -18,8 +18,8 @@ from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Graph, Inline, Node
 from condorlet.lang.dag.options import Options
 from condorlet.lang.dag.settings import Settings
-from condorlet.lang.macros import trim
 from condorlet.lang.submit import Description, read_submit
+from condorlet.lang.text import trim
 from condorlet.model.dag.progress import JOB_REMOVED, TRY_ATTRIBUTE, Progress
 from condorlet.model.userlog.event_ads import event_attributes
 from condorlet.model.userlog.event_types import JobEventType

@@ -15,10 +15,10 @@ from condorlet.dagman.state import DagState
 from condorlet.errors import InputError
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.settings import LIMIT_ATTRIBUTES, Settings
-from condorlet.lang.macros import read_text, words
+from condorlet.lang.macros import read_text
+from condorlet.lang.text import as_bytes, words
 from condorlet.model.dag.journal import Header
 from condorlet.model.dag.progress import DagStatus, Stage
-from condorlet.proto.text import as_bytes
 
 _WARNING = re.compile(r"(?am)^\S+ \S+ Warning: (.*)")
 _SCAN_INTERVAL = 5.0

@@ -89,8 +89,10 @@ def prepare_dag(
         raise InputError(None, f"cannot write {error.filename or file}: {error.strerror}.") from None
     warnings += [*graph.extras.warnings, *endless_aborts(graph, own)]
     if graph.extras.config or options.config:
-        known = config.problems()
-        warnings += [problem for problem in own.problems() if problem not in known]
+        from condorlet.lang.config.problems import find_problems
+
+        known = find_problems(config)
+        warnings += [problem for problem in find_problems(own) if problem not in known]
     return ManagerJob(text, file, graph, rescue, warnings)
 
 

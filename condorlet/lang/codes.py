@@ -1,4 +1,4 @@
-"""HTCondor's numbers for job states and for the reasons of holds and evictions, which policies read."""
+"""HTCondor's numbers for job states, universes, and the reasons of holds and evictions."""
 
 from enum import IntEnum
 
@@ -16,11 +16,32 @@ class JobStatus(IntEnum):
 
 
 class Universe(IntEnum):
-    """The values of JobUniverse that run here."""
+    """The values of JobUniverse."""
 
+    STANDARD = 1
     VANILLA = 5
     SCHEDULER = 7
+    MPI = 8
+    GRID = 9
+    JAVA = 10
+    PARALLEL = 11
     LOCAL = 12
+    VM = 13
+
+    @property
+    def runs_here(self) -> bool:
+        return self in (Universe.VANILLA, Universe.SCHEDULER, Universe.LOCAL)
+
+    @property
+    def is_obsolete(self) -> bool:
+        return self in (Universe.STANDARD, Universe.MPI)
+
+
+CONTAINER_UNIVERSES = ("container", "docker")
+UNIVERSES = {each.name.lower(): each for each in Universe} | dict.fromkeys(
+    CONTAINER_UNIVERSES, Universe.VANILLA
+)
+"""Each universe by its name in a submit file."""
 
 
 class Reason(IntEnum):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd
+from condorlet.lang.text import as_bytes
 from condorlet.model.transfer.spooled import log_name
-from condorlet.proto.text import as_bytes
 
 _MARK = "\0"
 """What the key of a spooled log starts with. No path starts with it."""

@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from condorlet.proto.text import as_bytes
+from condorlet.lang.text import as_bytes
 
 log = logging.getLogger(__name__)
 

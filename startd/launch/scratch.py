@@ -9,7 +9,7 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd, Expr, Value, unparse
 from condorlet.errors import CondorletError
-from condorlet.proto.text import as_bytes
+from condorlet.lang.text import as_bytes
 from condorlet.startd.files import OUR_OWN, Rights
 from condorlet.startd.launch.environment import JOB_AD, MACHINE_AD
 from condorlet.trees import files_below

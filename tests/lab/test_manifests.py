@@ -11,6 +11,7 @@ import ray
 import yaml
 
 from condorlet.lang.config import from_text
+from condorlet.lang.config.problems import find_problems
 from condorlet.pool.daemons.serving import leaving_time
 from support import compose
 from support.image import ROOT
@@ -25,7 +26,7 @@ TO_STOP = 20
 
 def config(text):
     parsed = from_text(text)
-    assert parsed.problems() == []
+    assert find_problems(parsed) == []
     return parsed
 
 

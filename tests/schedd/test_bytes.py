@@ -5,9 +5,10 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
+from condorlet.lang.text import as_bytes
 from condorlet.model.story import tell
 from condorlet.proto.schedd_pb2 import ActRequest, JobEvent, Selection
-from condorlet.proto.text import as_bytes, from_field, to_field
+from condorlet.proto.text import from_field, to_field
 from support.schedd import job, with_schedd
 
 PIECES = [b"\\", b"u", b"dce9", b"005c", b"d800", b"\xe9", b"\xff", "é".encode(), b"a"]

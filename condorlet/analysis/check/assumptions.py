@@ -4,13 +4,13 @@ import re
 
 from condorlet.analysis.check import sampling
 from condorlet.analysis.check.findings import Code, Finding, note
+from condorlet.lang.codes import UNIVERSES, Universe
 from condorlet.lang.macros import Macro, Macros
 from condorlet.lang.submit.items import Queue
 from condorlet.lang.submit.statements import Batch, Statements
 
 _GUESS = "1"
 _NO_DEFAULT = re.compile(r"(?<!\$)\$(?:INT|REAL)?\((\w+)[,)]")
-_OTHER_UNIVERSES = ("standard", "scheduler", "local", "grid", "java", "parallel", "mpi", "vm")
 _IMAGES = ("container_image", "docker_image")
 _NEEDED = ("executable", *_IMAGES)
 
@@ -31,10 +31,10 @@ class Assumptions:
         batch = Batch(queue, definitions)
         macros = self._statements.macros_of(batch)
         universe = (macros.value("universe") or "").strip().lower()
-        if universe in _OTHER_UNIVERSES:
+        if is_other := UNIVERSES.get(universe, Universe.VANILLA) is not Universe.VANILLA:
             place = definitions.pop("universe").place or queue.place
             self.notes.append(note(Code.ASSUMED, place, f"A {universe} job is played as a vanilla one."))
-        if universe in _OTHER_UNIVERSES or any(image in definitions for image in _IMAGES):
+        if is_other or any(image in definitions for image in _IMAGES):
             definitions.setdefault("executable", Macro("executable", "/bin/true"))
         self._guess(queue, macros)
         return batch

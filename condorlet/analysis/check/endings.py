@@ -10,7 +10,7 @@ from condorlet.analysis.check.growth import has_outgrown
 from condorlet.analysis.check.subject import Subject
 from condorlet.classad import unparse
 from condorlet.errors import Place
-from condorlet.lang.macros import words
+from condorlet.lang.text import words
 from condorlet.proto.text import from_field
 
 _COMMANDS = {

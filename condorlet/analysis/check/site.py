@@ -11,6 +11,7 @@ from condorlet.analysis.check.sources import InertSources
 from condorlet.classad import ClassAd, Expr, references
 from condorlet.errors import Place
 from condorlet.lang.config import Config
+from condorlet.lang.config.problems import find_problems
 from condorlet.lang.config.reading import Origin
 from condorlet.lang.macros import read_text
 
@@ -34,7 +35,7 @@ class Site:
         self.is_given = file is not None
         text, environ = (read_text(file), environ) if file else ("", {})
         written = Config(Origin(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
-        problems = written.problems() if file else []
+        problems = find_problems(written) if file else []
         self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
         self._definitions = written.reading().macros.definitions
         self._places = {name.rpartition(".")[2]: macro.place for name, macro in self._definitions.items()}

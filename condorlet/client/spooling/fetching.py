@@ -12,6 +12,7 @@ from condorlet.classad import ClassAd
 from condorlet.client.client import Client
 from condorlet.client.spooling import signatures
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
+from condorlet.lang.text import as_bytes
 from condorlet.model.job_terms import SPOOLED, is_spooled
 from condorlet.model.query import id_of
 from condorlet.model.transfer.delivery import Delivery, Terms
@@ -21,7 +22,7 @@ from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.internal.spool_pb2 import OutputPart, SpooledJobs
 from condorlet.proto.schedd_pb2 import JobQuery, Selection
-from condorlet.proto.text import as_bytes, from_field
+from condorlet.proto.text import from_field
 from condorlet.runtime.ownership import TOKEN_SUBJECT, owns
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 from condorlet.classad import ClassAd, as_number
 from condorlet.commands.output.tables import Column, Layout, attribute, date, duration
-from condorlet.lang.codes import JobStatus
+from condorlet.lang.codes import JobStatus, Universe
 
 ACTIVE = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
 
 _LETTERS: dict[int, str] = dict(zip(JobStatus, ["I", "R", "X", "C", "H", " >", "S"], strict=True))
 _DEPTH = "CondorletDagDepth"
-_UNIVERSES = {5: "Vanilla", 7: "Scheduler", 9: "Grid", 10: "Java", 11: "Parallel", 12: "Local", 13: "VM"}
+_UNIVERSES = {int(u): "VM" if u is Universe.VM else u.name.title() for u in Universe if not u.is_obsolete}
 
 
 def id_column(jobs: Sequence[ClassAd]) -> Column:

@@ -10,8 +10,9 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.config.reading import Origin, Reading
 from condorlet.lang.config.scope import ScopedMacros
 from condorlet.lang.config.values import to_boolean, to_expr, to_integer, to_number, to_words
-from condorlet.lang.macros import read_text, trim
+from condorlet.lang.macros import read_text
 from condorlet.lang.macros.sources import Sources
+from condorlet.lang.text import trim
 
 if TYPE_CHECKING:
     from condorlet.classad import Expr
@@ -88,7 +89,7 @@ class Config:
         return None if text is None else to_expr(name, text, self.place(name))
 
     def expr_if_sound(self, name: str) -> Expr | None:
-        """For a knob that the pool can do without: None also if it is malformed, which `problems` says."""
+        """Like `expr`, but None for a malformed value, which `find_problems` reports."""
         try:
             return self.expr(name)
         except InputError:
@@ -101,12 +102,6 @@ class Config:
 
     def names(self) -> list[str]:
         return self.reading().macros.names()
-
-    def problems(self) -> list[str]:
-        """What is malformed or not honoured, for any daemon, each with its place."""
-        from condorlet.lang.config.problems import find_problems
-
-        return find_problems(self)
 
     def reading(self) -> Reading:
         """The macros as written and the files they came from, for those who report on a configuration."""

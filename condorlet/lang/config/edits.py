@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from condorlet.classad import ClassAd, Expr, Value
 from condorlet.errors import InputError, Place
 from condorlet.lang.config.values import to_expr
-from condorlet.lang.macros import trim
+from condorlet.lang.text import trim
 
 if TYPE_CHECKING:
     import regex

@@ -29,6 +29,7 @@ _DAEMONS = ("SCHEDD", "STARTD", "NEGOTIATOR", "COLLECTOR")
 
 
 def find_problems(config: Config) -> list[str]:
+    """What is malformed or not honoured in a configuration, for any daemon, each with its place."""
     prefixes = {_split(macro.name)[0].lower() for macro in config.reading().macros}
     nodes = sorted(prefix for prefix in prefixes if prefix and not is_subsystem(prefix))
     views = [config, *(config.scoped(daemon) for daemon in _DAEMONS)]

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from condorlet.errors import InputError, Place
 from condorlet.lang.config.scope import ScopedMacros
 from condorlet.lang.config.values import to_boolean, to_words
-from condorlet.lang.macros import Line, Reader, hint_about, trim
+from condorlet.lang.macros import Line, Reader, hint_about
 from condorlet.lang.macros.sources import Sources
+from condorlet.lang.text import trim
 
 ENVIRONMENT = Place("<Environment>")
 

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from condorlet.classad import ClassAd, Expr, as_number, is_true, literal, tree, unparse
 from condorlet.errors import InputError, Place
+from condorlet.lang.codes import UNIVERSES
 from condorlet.lang.config.config import Config
 from condorlet.lang.config.edits import COMMANDS, BadExpression, Edit, Editor, parse_edit, split_command
 from condorlet.lang.config.values import to_expr
 from condorlet.lang.macros import ComplexCondition, Line, Macros, Reader, as_typed, logical_lines
 from condorlet.lang.macros.reader import check_nesting, is_own_statement
 
-_UNIVERSES = {"vanilla": 5, "container": 5, "docker": 5, "scheduler": 7, "grid": 9, "java": 10}
-_UNIVERSES |= {"parallel": 11, "local": 12, "vm": 13}
 _BRACKETED_ORDER = (("copy_", "COPY"), ("delete_", "DELETE"), ("set_", "SET"), ("eval_set_", "EVALSET"))
 
 
@@ -148,10 +147,10 @@ def _requirements(text: str, place: Place, warnings: list[str]) -> Expr:
 
 
 def _universe_test(universe: str, place: Place) -> Expr:
-    number = universe if universe.isdigit() else _UNIVERSES.get(universe.lower())
-    if number is None:
+    named = UNIVERSES.get(universe.lower())
+    if not universe.isdigit() and (named is None or named.is_obsolete):
         raise InputError(place, f'"{universe}" is not a universe')
-    return to_expr("UNIVERSE", f"JobUniverse == {number}", place)
+    return to_expr("UNIVERSE", f"JobUniverse == {named.value if named else universe}", place)
 
 
 def _parse_bracketed(transform: Transform, text: str, place: Place) -> None:

@@ -7,7 +7,8 @@ import re
 from typing import TYPE_CHECKING
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.macros import hint_about, words
+from condorlet.lang.macros import hint_about
+from condorlet.lang.text import words
 
 if TYPE_CHECKING:
     from condorlet.classad import Expr

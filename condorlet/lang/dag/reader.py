@@ -26,8 +26,9 @@ from condorlet.lang.dag.graph import (
     When,
 )
 from condorlet.lang.dag.statements import Statement, canonical, statements
-from condorlet.lang.macros import as_typed, logical_lines, read_text, words
+from condorlet.lang.macros import as_typed, logical_lines, read_text
 from condorlet.lang.submit.arguments import QuotingError, read_environment
+from condorlet.lang.text import words
 
 ALL_NODES = "ALL_NODES"
 

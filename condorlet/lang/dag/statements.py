@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from condorlet.errors import InputError
 from condorlet.lang.dag.graph import Inline
-from condorlet.lang.macros import Line, as_typed, hint_about, logical_lines, trim, words
+from condorlet.lang.macros import Line, as_typed, hint_about, logical_lines
+from condorlet.lang.text import trim, words
 
 _WORD = re.compile(r'\s*(?:"([^"]*)"(?!\S)|(\S+))', re.ASCII)
 _ASSIGNMENT = re.compile(r'\s*([^\s="]+)\s*=\s*"((?:[^"\\]|\\.)*+)"', re.ASCII)

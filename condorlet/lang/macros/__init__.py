@@ -20,11 +20,12 @@ Every fault is an InputError with its place. What deserves a word but not a refu
 """
 
 from condorlet.lang.macros.conditions import ComplexCondition
+from condorlet.lang.macros.decoding import Line, read_stream, read_text
 from condorlet.lang.macros.lines import logical_lines
 from condorlet.lang.macros.pasted import as_typed, doubt_about, hint_about
 from condorlet.lang.macros.reader import Reader
-from condorlet.lang.macros.table import Expansion, Macro, Macros
-from condorlet.lang.macros.text import Line, read_stream, read_text, trim, words
+from condorlet.lang.macros.table import Expansion, Macros
+from condorlet.lang.macros.template import Macro
 
 __all__ = [
     "ComplexCondition",
@@ -39,6 +40,4 @@ __all__ = [
     "logical_lines",
     "read_stream",
     "read_text",
-    "trim",
-    "words",
 ]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from condorlet import HTCONDOR_VERSION
 from condorlet.errors import InputError, Place
+from condorlet.lang.macros.decoding import Line
 from condorlet.lang.macros.pasted import hint_about
 from condorlet.lang.macros.table import Macros
 from condorlet.lang.macros.template import NAME
-from condorlet.lang.macros.text import Line
 
 Templates = Callable[[str, str], str | None]
 """The text of `use CATEGORY : name`, or None. An empty name asks whether the category exists."""

@@ -3,23 +3,47 @@
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from condorlet.classad import ClassAd, ParseError, Value, as_number, parse, unparse
-from condorlet.lang.macros.table import Expander, Macro
-from condorlet.lang.macros.template import NAME
-from condorlet.lang.macros.text import as_bytes, trim
+from condorlet.lang.macros.template import NAME, Macro
+from condorlet.lang.text import as_bytes, trim
+
+if TYPE_CHECKING:
+    from random import Random
 
 _CONVERSION = re.compile(r"%%|%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(?:hh|h|ll|l|L)?([a-zA-Z])|%")
 
 
-def apply(function: str, arguments: str, expander: Expander) -> str:
+class _Table(Protocol):
+    environ: Mapping[str, str]
+    folder: Path | None
+    now: float
+    ad: ClassAd | None
+
+    def random(self) -> "Random": ...
+
+
+class _Expander(Protocol):
+    """What a function uses of the `table.Expander` that calls it."""
+
+    is_random: bool
+
+    @property
+    def macros(self) -> _Table: ...
+    def lookup(self, name: str) -> str | None: ...
+    def within(self, macro: Macro) -> str: ...
+
+
+def apply(function: str, arguments: str, expander: _Expander) -> str:
     if function in _FUNCTIONS:
         return _FUNCTIONS[function](arguments, expander)
     return _file_parts(function[1:].lower(), _subject(arguments, expander), expander)
 
 
-def _subject(argument: str, expander: Expander) -> str:
+def _subject(argument: str, expander: _Expander) -> str:
     """The value of the macro that the argument names, or else the argument itself."""
     argument = trim(argument)
     value = expander.lookup(argument) if NAME.fullmatch(argument) else None
@@ -36,17 +60,17 @@ def _split(arguments: str) -> tuple[str, str]:
     return arguments, ""
 
 
-def _evaluate(text: str, expander: Expander, ad: ClassAd | None = None) -> Value:
+def _evaluate(text: str, expander: _Expander, ad: ClassAd | None = None) -> Value:
     try:
         expr = parse(text)
     except ParseError as error:
         raise ValueError(f'"{text}" is not an expression: {error.cause}') from None
     if "random" in text.lower():
-        expander.drew = True
+        expander.is_random = True
     return expr.evaluate(ad, now=expander.macros.now)
 
 
-def _number(argument: str, expander: Expander) -> int | float:
+def _number(argument: str, expander: _Expander) -> int | float:
     text = _subject(argument, expander)
     if text.isascii() and text.isdigit() and len(text) < 19:
         return int(text)
@@ -70,18 +94,18 @@ def _printf(form: str, value: int | float | str, letters: str) -> str:
     return _CONVERSION.sub(convert, form)
 
 
-def _int(arguments: str, expander: Expander) -> str:
+def _int(arguments: str, expander: _Expander) -> str:
     subject, form = _split(arguments) if "," in arguments else (arguments, "")
     number = int(_number(subject, expander))
     return _printf(form, number, "diuxXo") if form else str(number)
 
 
-def _real(arguments: str, expander: Expander) -> str:
+def _real(arguments: str, expander: _Expander) -> str:
     subject, form = _split(arguments)
     return _printf(form or "%.16G", float(_number(subject, expander)), "feEgG")
 
 
-def _string(arguments: str, expander: Expander) -> str:
+def _string(arguments: str, expander: _Expander) -> str:
     subject, form = _split(arguments)
     text = _subject(subject, expander)
     try:
@@ -91,14 +115,14 @@ def _string(arguments: str, expander: Expander) -> str:
     return _printf(form or "%s", value if isinstance(value, str) else text, "s")
 
 
-def _eval(arguments: str, expander: Expander) -> str:
+def _eval(arguments: str, expander: _Expander) -> str:
     value = _evaluate(_subject(arguments, expander), expander, expander.macros.ad)
     if isinstance(value, float) and value and math.isfinite(value):
         return f"{value:.15E}"
     return value if isinstance(value, str) else unparse(value)
 
 
-def _env(arguments: str, expander: Expander) -> str:
+def _env(arguments: str, expander: _Expander) -> str:
     name, colon, default = arguments.partition(":")
     value = expander.macros.environ.get(name)
     if value is None:
@@ -106,7 +130,7 @@ def _env(arguments: str, expander: Expander) -> str:
     return expander.within(Macro(f"$ENV({name})", value))
 
 
-def _items(arguments: str, expander: Expander) -> list[str]:
+def _items(arguments: str, expander: _Expander) -> list[str]:
     """A list written out, or the name of a macro that holds one."""
     if "," not in arguments:
         listed = expander.lookup(arguments.strip())
@@ -116,7 +140,7 @@ def _items(arguments: str, expander: Expander) -> list[str]:
     return [trim(item) for item in arguments.split(",")]
 
 
-def _choice(arguments: str, expander: Expander) -> str:
+def _choice(arguments: str, expander: _Expander) -> str:
     position, rest = _split(arguments)
     index, items = int(_number(position, expander)), _items(rest, expander)
     if not 0 <= index < len(items):
@@ -124,23 +148,23 @@ def _choice(arguments: str, expander: Expander) -> str:
     return items[index]
 
 
-def _random_choice(arguments: str, expander: Expander) -> str:
-    expander.drew = True
+def _random_choice(arguments: str, expander: _Expander) -> str:
+    expander.is_random = True
     return expander.macros.random().choice(_items(arguments, expander))
 
 
-def _random_integer(arguments: str, expander: Expander) -> str:
+def _random_integer(arguments: str, expander: _Expander) -> str:
     numbers = [int(_number(argument, expander)) for argument in arguments.split(",")]
     if len(numbers) not in (2, 3):
         raise ValueError("it takes a minimum, a maximum and, if you like, a step")
     low, high, step = [*numbers, 1][:3]
     if low > high or step < 1:
         raise ValueError("the minimum must not be above the maximum, and the step must be at least 1")
-    expander.drew = True
+    expander.is_random = True
     return str(expander.macros.random().randrange(low, high + 1, step))
 
 
-def _substr(arguments: str, expander: Expander) -> str:
+def _substr(arguments: str, expander: _Expander) -> str:
     name, *bounds = arguments.split(",")
     if len(bounds) not in (1, 2):
         raise ValueError("it takes a macro's name, a start and, if you like, a length")
@@ -150,16 +174,16 @@ def _substr(arguments: str, expander: Expander) -> str:
     return (data[: length[0]] if length else data).decode(errors="surrogateescape")
 
 
-def _basename(arguments: str, expander: Expander) -> str:
+def _basename(arguments: str, expander: _Expander) -> str:
     subject, _, suffix = arguments.partition(",")
     return _file_parts("nx", _subject(subject, expander), expander).removesuffix(trim(suffix))
 
 
-def _dirname(arguments: str, expander: Expander) -> str:
+def _dirname(arguments: str, expander: _Expander) -> str:
     return _file_parts("p", _subject(arguments, expander), expander)
 
 
-def _file_parts(options: str, path: str, expander: Expander) -> str:
+def _file_parts(options: str, path: str, expander: _Expander) -> str:
     if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'":
         path = path[1:-1]
     if "f" in options and expander.macros.folder:
@@ -191,7 +215,7 @@ def _chosen_parts(options: str, path: str, separator: str) -> str:
     return folder.removesuffix(separator) if "b" in options else folder
 
 
-_FUNCTIONS: dict[str, Callable[[str, Expander], str]] = {
+_FUNCTIONS: dict[str, Callable[[str, _Expander], str]] = {
     "BASENAME": _basename,
     "CHOICE": _choice,
     "DIRNAME": _dirname,

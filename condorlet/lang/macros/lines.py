@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from condorlet.errors import Place
+from condorlet.lang.macros.decoding import Line
 from condorlet.lang.macros.pasted import INVISIBLE, SPACES
-from condorlet.lang.macros.text import WHITE_SPACE, Line, trim
+from condorlet.lang.text import WHITE_SPACE, trim
 
 _UNSEEN = WHITE_SPACE + SPACES + INVISIBLE
 

@@ -6,7 +6,8 @@ read as what they look like only in a line that they would otherwise break.
 
 import re
 
-from condorlet.lang.macros.text import WHITE_SPACE, Line, trim
+from condorlet.lang.macros.decoding import Line
+from condorlet.lang.text import WHITE_SPACE, trim
 
 # The lone surrogates are the bytes that Windows-1252 has for the same characters.
 _NO_BREAK = "\u00a0\udca0"

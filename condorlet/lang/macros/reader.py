@@ -7,14 +7,15 @@ from pathlib import Path
 
 from condorlet.errors import InputError, Place
 from condorlet.lang.macros.conditions import ComplexCondition, Templates, simple_condition
+from condorlet.lang.macros.decoding import Line
 from condorlet.lang.macros.limits import MAX_INCLUDE_DEPTH, MAX_INCLUDES
 from condorlet.lang.macros.lines import logical_lines
 from condorlet.lang.macros.pasted import as_typed, doubt_about
 from condorlet.lang.macros.sources import Output, Sources
 from condorlet.lang.macros.table import Macros
 from condorlet.lang.macros.template import NAME
-from condorlet.lang.macros.text import Line, trim, words
 from condorlet.lang.macros.uses import fill_arguments, parse_uses
+from condorlet.lang.text import trim, words
 
 _ASSIGNMENT = re.compile(r"((?:\$\w*\([^\s=)]{0,200}\)|[^\s=@:])++)\s*(@?)=\s*(.*)", re.DOTALL | re.ASCII)
 _BRANCH = re.compile(r"(if|elif|else|endif)(?![\w.])(?!\s*@?=)\s*(.*)", re.IGNORECASE | re.ASCII)

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from condorlet.errors import InputError, Place
+from condorlet.lang.macros.decoding import read_pieces, read_stream, read_text
 from condorlet.lang.macros.limits import MAX_COMMAND_SECONDS
-from condorlet.lang.macros.text import as_bytes, read_pieces, read_stream, read_text
+from condorlet.lang.text import as_bytes
 
 
 class Output(NamedTuple):

@@ -9,13 +9,14 @@ from condorlet.lang.macros.limits import MAX_LOOKUPS, MAX_MACRO_DEPTH, MAX_VALUE
 from condorlet.lang.macros.template import (
     NAME,
     Call,
+    Macro,
     MacroFault,
     Reference,
     Template,
     parse_template,
     rewrite,
 )
-from condorlet.lang.macros.text import trim
+from condorlet.lang.text import trim
 
 if TYPE_CHECKING:
     from random import Random
@@ -23,14 +24,6 @@ if TYPE_CHECKING:
     from condorlet.classad import ClassAd
 
 _TOO_LONG = f"the value grows past the limit of {MAX_VALUE_LENGTH >> 20} MiB"
-
-
-class Macro(NamedTuple):
-    """A definition: the name as first spelt, the unexpanded value, and its place (None if built in)."""
-
-    name: str
-    value: str
-    place: Place | None = None
 
 
 class Expansion(NamedTuple):
@@ -120,7 +113,7 @@ class Macros:
         """Like `expand`, and tells what the result depends on. For a macro, trace `$(name)`."""
         expander = Expander(self, place)
         result = expander.run(lambda: expander.text(text)) or ""
-        return Expansion(result, frozenset(expander.reads), expander.drew)
+        return Expansion(result, frozenset(expander.reads), expander.is_random)
 
     def warn(self, place: Place | None, message: str) -> None:
         text = f"{place}: {message}" if place else message
@@ -169,12 +162,12 @@ class Macros:
 class Expander:
     """One expansion under way: what it has read, and the macros that it is inside."""
 
-    __slots__ = ("_inside", "_lookups", "_place", "drew", "macros", "reads")
+    __slots__ = ("_inside", "_lookups", "_place", "is_random", "macros", "reads")
 
     def __init__(self, macros: Macros, place: Place | None) -> None:
         self.macros = macros
         self.reads: set[str] = set()
-        self.drew = False
+        self.is_random = False
         self._place = place
         self._inside: list[Macro] = []
         self._lookups = 0

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from condorlet.errors import Place
 from condorlet.lang.macros.limits import MAX_MACRO_DEPTH
+
+
+class Macro(NamedTuple):
+    """A definition: the name as first spelt, the unexpanded value, and its place (None if built in)."""
+
+    name: str
+    value: str
+    place: Place | None = None
 
 
 class MacroFault(Exception):

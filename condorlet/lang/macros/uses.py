@@ -4,7 +4,7 @@ import re
 
 from condorlet.errors import InputError, Place
 from condorlet.lang.macros.pasted import hint_about
-from condorlet.lang.macros.text import trim
+from condorlet.lang.text import trim
 
 _PARAMETER = r"\$\((\d{1,3})([?#+]?)(?::((?:[^()]|\([^()]*\))*))?\)"
 

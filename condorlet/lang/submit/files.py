@@ -5,12 +5,12 @@ import re
 
 from condorlet.classad import parse
 from condorlet.lang.config.lacking import URLS
-from condorlet.lang.macros import trim
 from condorlet.lang.submit import lacking
 from condorlet.lang.submit.draft import Draft, Item, Rule
 from condorlet.lang.submit.program import FILE_SCHEME, URL, file_size
 from condorlet.lang.submit.settings import KIB, Setting
 from condorlet.lang.submit.writable import is_writable
+from condorlet.lang.text import trim
 
 _NULL_FILE = "/dev/null"
 _LISTS_OF_URLS = ("TransferInput", "TransferOutputRemaps", "OutputDestination")

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.macros import Line, Macros, as_typed, doubt_about, hint_about, trim, words
+from condorlet.lang.macros import Line, Macros, as_typed, doubt_about, hint_about
+from condorlet.lang.macros.decoding import physical_lines
 from condorlet.lang.macros.sources import Sources
-from condorlet.lang.macros.text import physical_lines
 from condorlet.lang.submit.settings import Setting
+from condorlet.lang.text import trim, words
 
 MAX_JOBS = 10_000_000
 """In one submit, whatever MAX_JOBS_PER_SUBMISSION says."""

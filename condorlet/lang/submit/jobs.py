@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.macros import Macro, Macros
-from condorlet.lang.macros.text import WHITE_SPACE
 from condorlet.lang.submit.draft import Draft, Item, Submission, same
 from condorlet.lang.submit.items import Queue
 from condorlet.lang.submit.origins import Origins
@@ -14,6 +13,7 @@ from condorlet.lang.submit.plan import rules_for
 from condorlet.lang.submit.settings import Setting
 from condorlet.lang.submit.shortcuts import Shortcut
 from condorlet.lang.submit.vocabulary import COMMANDS
+from condorlet.lang.text import WHITE_SPACE
 
 _AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
 # HTCondor works these out afresh for each job. Any other command, if empty, keeps the first job's value.

@@ -6,27 +6,15 @@ import stat
 from collections.abc import Callable
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.codes import Universe
+from condorlet.lang.codes import CONTAINER_UNIVERSES, UNIVERSES, Universe
 from condorlet.lang.config.lacking import CONTAINERS
 from condorlet.lang.submit import arguments, lacking
 from condorlet.lang.submit.draft import Draft
 from condorlet.lang.submit.settings import Setting
 from condorlet.trees import files_below
 
-_UNIVERSES = {
-    1: "standard",
-    5: "vanilla",
-    7: "scheduler",
-    8: "mpi",
-    9: "grid",
-    10: "java",
-    11: "parallel",
-    12: "local",
-    13: "vm",
-}
 FILE_SCHEME = "file"
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-_CONTAINER_UNIVERSES = ("container", "docker")
 _ARGUMENTS_FIX = (
     'Either write words with no quotes (\\" for a double quote), or put the whole value in double quotes, '
     "with single quotes around a word that holds spaces: arguments = \"-n 'two words'\""
@@ -39,11 +27,11 @@ def universe(job: Draft) -> None:
     name = _universe_name(setting) if setting else "vanilla"
     docker, container = job.setting("docker_image"), job.setting("container_image")
     image = docker or container
-    if setting and name in _CONTAINER_UNIVERSES and not image:
+    if setting and name in CONTAINER_UNIVERSES and not image:
         raise setting.error("needs a container_image or a docker_image")
     if image:
         lacking.refuse(job, image, CONTAINERS)
-    job.set("JobUniverse", int(Universe.__members__.get(name.upper(), Universe.VANILLA)), setting)
+    job.set("JobUniverse", int(UNIVERSES[name]), setting)
     if docker:
         job.set("DockerImage", docker.unquoted(), docker)
         job.imply("WantDocker", True, docker)
@@ -54,11 +42,11 @@ def universe(job: Draft) -> None:
 
 def _universe_name(setting: Setting) -> str:
     name = setting.text.lower()
-    name = next((known for number, known in _UNIVERSES.items() if name == str(number)), name)
-    if name.upper() in Universe.__members__ or name in _CONTAINER_UNIVERSES:
+    name = next((each.name.lower() for each in Universe if name == str(each.value)), name)
+    if name in UNIVERSES and UNIVERSES[name].runs_here:
         return name
     fix = "The universes that run here are vanilla, scheduler and local."
-    if name in _UNIVERSES.values():
+    if name in UNIVERSES:
         raise setting.error(f"condorlet has no {name} universe", fix)
     raise setting.error("there is no such universe", fix)
 

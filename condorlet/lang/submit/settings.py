@@ -7,7 +7,8 @@ from typing import NamedTuple
 from condorlet.classad import Expr, ParseError, Value, as_number, functions, parse
 from condorlet.classad.tree import Call, Literal, is_choice
 from condorlet.errors import InputError, Place
-from condorlet.lang.macros import hint_about, trim, words
+from condorlet.lang.macros import hint_about
+from condorlet.lang.text import trim, words
 
 KIB = 1024
 MIB = 1024 * KIB

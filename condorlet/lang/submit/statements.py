@@ -9,11 +9,12 @@ from typing import NamedTuple
 from condorlet import HTCONDOR_VERSION, __version__
 from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
-from condorlet.lang.macros import Line, Macro, Macros, Reader, hint_about, logical_lines, trim
+from condorlet.lang.macros import Line, Macro, Macros, Reader, hint_about, logical_lines
 from condorlet.lang.macros.sources import Sources
 from condorlet.lang.submit.conditions import refuse_condition
 from condorlet.lang.submit.draft import Submission
 from condorlet.lang.submit.items import MAX_JOBS, Queue, TooManyItems, read_queue
+from condorlet.lang.text import trim
 
 CONDOR_VERSION = f"$CondorVersion: {HTCONDOR_VERSION} condorlet {__version__} $"
 

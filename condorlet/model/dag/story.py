@@ -10,8 +10,8 @@ from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.options import read_arguments
-from condorlet.lang.macros import words
 from condorlet.lang.submit.arguments import job_arguments
+from condorlet.lang.text import words
 from condorlet.model.dag.journal import read_journal
 from condorlet.model.dag.progress import Progress, Stage, stage_words
 

@@ -1,11 +1,10 @@
 """A job's story: its attempts, and every event with its cause.
 
-model    what a story is made of
-telling  makes one from the schedd's record of the job
-text     lays one out for people
+`telling` makes a `story` of its `parts`, from the schedd's record of the job. Nothing here does I/O.
 """
 
-from condorlet.model.story.model import Attempt, Cause, Event, Status, Story, Usage
+from condorlet.model.story.parts import Attempt, Cause, Event, Status, Usage
+from condorlet.model.story.story import Story
 from condorlet.model.story.telling import STATUSES, tell
 
 __all__ = ["STATUSES", "Attempt", "Cause", "Event", "Status", "Story", "Usage", "tell"]

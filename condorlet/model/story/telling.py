@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from condorlet.classad import ClassAd, decode
 from condorlet.lang.codes import JobStatus
-from condorlet.model.story.model import Attempt, Cause, Ending, Event, Status, Story, Usage
-from condorlet.model.story.text import signal_name
+from condorlet.model.story.parts import Attempt, Cause, Ending, Event, Status, Usage, signal_name
+from condorlet.model.story.story import Story
 from condorlet.proto.schedd_pb2 import JobEvent, JobStory
 from condorlet.proto.text import from_field
 

@@ -9,8 +9,9 @@ from urllib.parse import unquote
 
 from condorlet.classad import ClassAd
 from condorlet.lang.codes import Reason
+from condorlet.lang.text import trim
 from condorlet.model.transfer.faults import Fault
-from condorlet.model.transfer.remaps import BLANKS, parse_remaps, remap
+from condorlet.model.transfer.remaps import parse_remaps, remap
 
 STDOUT = "_condor_stdout"
 STDERR = "_condor_stderr"
@@ -233,7 +234,7 @@ class Plan:
         text = self._job.evaluate(attribute)
         if not isinstance(text, str):
             return None
-        return [entry for entry in (each.strip(BLANKS) for each in text.split(",")) if entry]
+        return [entry for entry in map(trim, text.split(",")) if entry]
 
     def _limit(self, attribute: str, command: str, code: Reason) -> Limit | None:
         megabytes = int(self._job.number(attribute, -1))

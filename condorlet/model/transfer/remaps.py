@@ -4,8 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-BLANKS = " \t\n\r\f\v"
-"""What is trimmed from a name. Any other space, such as a no-break one, is part of it."""
+from condorlet.lang.text import trim
 
 _TOKEN = re.compile(r"\\[;=\\]|.", re.DOTALL)
 
@@ -22,7 +21,7 @@ def parse_remaps(text: str) -> dict[str, str]:
             rules[-1][-1] += token[-1]
     remaps: dict[str, str] = {}
     for rule in rules:
-        sides = [side.strip(BLANKS) for side in rule]
+        sides = [trim(side) for side in rule]
         if len(sides) == 2 and all(sides):
             remaps.setdefault(posixpath.normpath(sides[0]), sides[1])
     return remaps

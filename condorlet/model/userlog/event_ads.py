@@ -6,7 +6,7 @@ from datetime import datetime
 
 from condorlet.classad import ClassAd, ParseError, parse
 from condorlet.errors import CondorletError
-from condorlet.lang.macros import trim
+from condorlet.lang.text import trim
 from condorlet.model.userlog.event_types import FileTransferEventType, JobEventType
 from condorlet.model.userlog.reader import Event
 

@@ -10,7 +10,9 @@ from condorlet.runtime.roles import config_for
 
 def check_config(config: Config, nodes: int, warn: Callable[[str], object]) -> None:
     """Each problem is said once: raised if a daemon needs that knob, else given to `warn`."""
-    problems = config.problems()
+    from condorlet.lang.config.problems import find_problems  # slow to import, and few commands need it
+
+    problems = find_problems(config)
     # The daemons' modules are slow to import, so a sound configuration goes without this.
     fault = _fatal(config, nodes, problems) if problems else None
     for problem in problems:

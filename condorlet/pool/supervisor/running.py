@@ -15,6 +15,7 @@ from condorlet.classad import decode
 from condorlet.client.folder import PoolFolder, lost
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
+from condorlet.lang.text import as_bytes
 from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.folder.configuration import load_config
@@ -27,7 +28,6 @@ from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
-from condorlet.proto.text import as_bytes
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import is_node
 from condorlet.runtime.rpc.errors import RpcError, Unavailable

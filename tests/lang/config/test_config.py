@@ -9,6 +9,7 @@ from condorlet.classad import parse
 from condorlet.errors import InputError, Place
 from condorlet.lang.config import from_text, limits, load
 from condorlet.lang.config.defaults import DEFAULTS
+from condorlet.lang.config.problems import find_problems
 
 
 def write(folder, files):
@@ -115,7 +116,7 @@ def test_sources_are_read_folder_first_then_local_files_then_the_environment(tmp
 def test_a_missing_local_file_is_an_error_unless_it_is_optional(tmp_path):
     with pytest.raises(InputError, match="main:1: cannot read absent"):
         load(write(tmp_path, {"main": "LOCAL_CONFIG_FILE = absent"}), {})
-    assert from_text("LOCAL_CONFIG_FILE = absent\nREQUIRE_LOCAL_CONFIG_FILE = false").problems() == []
+    assert find_problems(from_text("LOCAL_CONFIG_FILE = absent\nREQUIRE_LOCAL_CONFIG_FILE = false")) == []
 
 
 def test_a_random_value_is_drawn_once_for_each_node():
@@ -141,4 +142,4 @@ def test_a_pool_inside_a_batch_job_detects_only_its_share_of_cpus(monkeypatch):
 
 
 def test_every_default_is_a_well_formed_value_of_its_knob():
-    assert from_text("".join(f"{name} = {value}\n" for name, value in DEFAULTS.values())).problems() == []
+    assert find_problems(from_text("".join(f"{name} = {value}\n" for name, value in DEFAULTS.values()))) == []

@@ -3,6 +3,7 @@
 import pytest
 
 from condorlet.lang.config import from_text
+from condorlet.lang.config.problems import find_problems
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ from condorlet.lang.config import from_text
     ],
 )
 def test_is_named_once_with_its_place(text, problem):
-    (found,) = from_text(text, "f").problems()
+    (found,) = find_problems(from_text(text, "f"))
     assert problem in found
 
 
@@ -59,9 +60,9 @@ def test_is_named_once_with_its_place(text, problem):
     ],
 )
 def test_what_changes_no_outcome_is_passed_over(text):
-    assert from_text(text).problems() == []
+    assert find_problems(from_text(text)) == []
 
 
 def test_problems_come_in_the_files_order():
-    problems = from_text("MEMORY = x\n" + "\n" * 8 + "nonsense here\nNUM_CPUS = y", "f").problems()
+    problems = find_problems(from_text("MEMORY = x\n" + "\n" * 8 + "nonsense here\nNUM_CPUS = y", "f"))
     assert [problem.split(": ")[0] for problem in problems] == ["f:1", "f:10", "f:11"]

@@ -5,6 +5,7 @@ import pytest
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.config import from_text
+from condorlet.lang.config.problems import find_problems
 from condorlet.lang.config.templates import TEMPLATES
 
 SLOT = {"Memory": 1024, "Disk": 5000, "Cpus": 1, "Activity": "Busy", "EnteredCurrentActivity": 0}
@@ -92,5 +93,5 @@ def test_a_template_that_lacks_its_arguments_says_so():
 )
 def test_every_template_gives_well_formed_knobs(use):
     arguments = "(Rule, 7, a reason)" if use.endswith("_IF") else ""
-    problems = from_text(f"Rule = Memory > 1\nuse {use}{arguments}").problems()
+    problems = find_problems(from_text(f"Rule = Memory > 1\nuse {use}{arguments}"))
     assert [problem for problem in problems if " is ignored: condorlet " not in problem] == []

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from condorlet.errors import InputError
 from condorlet.lang.macros import Macros, Reader, read_text
-from condorlet.lang.macros.text import as_bytes, physical_lines
+from condorlet.lang.macros.decoding import physical_lines
+from condorlet.lang.text import as_bytes
 
 CLEAN = "# für Zoë\nName = café au lait\nLong = a \\\n  b\n"
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from condorlet.errors import InputError
-from condorlet.lang.macros.text import as_bytes
+from condorlet.lang.text import as_bytes
 from support.submitting import describe, jobs_in
 
 NAMES = [

@@ -6,6 +6,7 @@ from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.config import from_text
 from condorlet.lang.config.lacking import LACKS, Concern
+from condorlet.lang.config.problems import find_problems
 from condorlet.lang.submit.lacking import refuse_attributes
 
 SPELLINGS = [
@@ -108,7 +109,9 @@ def test_an_edit_may_clear_such_an_attribute_but_not_set_it():
 )
 def test_a_sites_config_that_sets_one_is_named_once_and_stops_no_job(submit, config):
     named = [
-        problem for problem in from_text(config, "f").problems() if "DeferralTime has no effect" in problem
+        problem
+        for problem in find_problems(from_text(config, "f"))
+        if "DeferralTime has no effect" in problem
     ]
     assert [problem[:4] for problem in named] == ["f:2:"]
     assert len(submit("queue", config)[0]) == 1

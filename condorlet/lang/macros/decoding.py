@@ -1,11 +1,5 @@
-"""From a user's bytes to lines of text.
+"""Reads a user's file as lines of text. Only a byte order mark says that it is not in UTF-8."""
 
-Text is a `str` that stands for the bytes exactly: UTF-8, with any other byte as a lone surrogate. Only a
-byte order mark says that a file is in another encoding. As in HTCondor, only ASCII white space separates
-words, so use `trim` and `words` on a user's text: `str.strip` and `str.split` know other spaces.
-"""
-
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -15,10 +9,7 @@ import webencodings
 from condorlet.errors import InputError, Place
 from condorlet.lang.macros.limits import MAX_FILE_BYTES
 
-WHITE_SPACE = " \t\n\r\f\v"
-
 _CHUNK_BYTES = 1 << 16
-_WORD = re.compile(r"\S+", re.ASCII)
 
 
 class Line(NamedTuple):
@@ -26,18 +17,6 @@ class Line(NamedTuple):
 
     text: str
     place: Place
-
-
-def trim(text: str) -> str:
-    return text.strip(WHITE_SPACE)
-
-
-def words(text: str) -> list[str]:
-    return _WORD.findall(text)
-
-
-def as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
 
 
 def read_text(path: Path, place: Place | None = None, name: str = "") -> str:

@@ -1,21 +1,42 @@
-"""A story as people read it: a headline, a table of attempts, and the events."""
+"""A job's story, and its text for people: a headline, a table of attempts, and the events."""
 
 from __future__ import annotations
 
-import signal
+import dataclasses
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import Any
 
 from condorlet.lang.durations import format_duration
-
-if TYPE_CHECKING:
-    from condorlet.model.story.model import Attempt, Event, Story
+from condorlet.model.story.parts import Attempt, Event, Status
 
 _COLUMNS = ("ATTEMPT", "NODE", "WAITED", "RAN", "CPUS", "MEMORY", "USED", "DISK", "USED", "ENDING")
 
 
-def story_text(story: Story, longest: int | None) -> str:
+@dataclass(frozen=True, kw_only=True)
+class Story:
+    job: str
+    status: Status
+    in_queue: bool
+    failure: str | None
+    """Why a job that is completed or removed did not succeed, as in "exited with code 1"."""
+    attempts: list[Attempt]
+    events: list[Event] = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain values, ready for `json.dumps`."""
+        return dataclasses.asdict(self)
+
+    def text(self, longest: int | None = None) -> str:
+        """For people. A list of more than `longest` attempts or events loses its middle."""
+        return _text(self, longest)
+
+
+def _text(story: Story, longest: int | None) -> str:
     count = len(story.attempts)
     tries = f"{count} attempt{'s' * (count != 1)}" if count else "no attempt"
     state = story.failure or ("completed" if story.status == "completed" else f"is {story.status}")
@@ -25,13 +46,6 @@ def story_text(story: Story, longest: int | None) -> str:
         lines += ["", heading, *_abridged([[row] for row in rows], longest, "attempts")]
     told = [list(_event_lines(event)) for event in story.events]
     return "\n".join([*lines, "", *_abridged(told, longest, "events")]).rstrip()
-
-
-def signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
 
 
 def _event_lines(event: Event) -> Iterator[str]:

@@ -1,13 +1,11 @@
-"""What a story is made of. The testing kit hands out these classes."""
+"""The attempts, events and causes that a story is made of. The testing kit hands out these classes."""
 
 from __future__ import annotations
 
-import dataclasses
+import signal
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
-
-from condorlet.model.story.text import signal_name, story_text
+from dataclasses import dataclass
+from typing import Literal
 
 Status = Literal["idle", "running", "suspended", "held", "completed", "removed"]
 Ending = Literal["completed", "retried", "evicted", "held", "removed", "lost"]
@@ -89,23 +87,8 @@ class Attempt:
         return f"{status}, {'to be retried' if self.ending == 'retried' else self.ending}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Story:
-    job: str
-    status: Status
-    in_queue: bool
-    failure: str | None
-    """Why a job that is completed or removed did not succeed, as in "exited with code 1"."""
-    attempts: list[Attempt]
-    events: list[Event] = field(repr=False)
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def as_json(self) -> dict[str, Any]:
-        """Plain values, ready for `json.dumps`."""
-        return dataclasses.asdict(self)
-
-    def text(self, longest: int | None = None) -> str:
-        """For people. A list of more than `longest` attempts or events loses its middle."""
-        return story_text(self, longest)
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
