@@ -62,7 +62,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    """A test that asks for the stand-ins gets a pool, or else it would run on the real wheel unawares."""
+    """Give a pool to a test that asks for the stand-ins, or it would run on the real wheel unawares."""
     asked = (
         marker.kwargs["bindings"]
         for marker in item.iter_markers("condor_pool")
@@ -132,7 +132,7 @@ def _explanation(pool: FixturePool, failure: str) -> str:
 
 
 def _keep_logs(pool: FixturePool, item: pytest.Item) -> str:
-    """Says where they are, if they were asked for."""
+    """Copy a failed test's logs, if --condor-logs asks for that. Returns a line that says where they are."""
     if not (root := item.config.getoption("condor_logs")):
         return ""
     # The checksum tells apart tests whose ids differ only in what a file's name cannot hold.

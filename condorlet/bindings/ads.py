@@ -80,7 +80,10 @@ def _now_for(item: own.Value | own.Expr, my: own.ClassAd | None, target: own.Cla
 
 
 def _list_as_written(expr: own.Expr, ad: own.ClassAd | None) -> ListOf | None:
-    """HTCondor leaves a list's members unevaluated. `expr` comes to a list, so it has no cycle."""
+    """The list that `expr` names, with its members unevaluated, as HTCondor gives it.
+
+    `expr` is known to evaluate to a list, so its references have no cycle.
+    """
     node: object = unbracketed(expr)
     while isinstance(node, Reference) and ad is not None:
         item = ad.get(node.name)
@@ -245,7 +248,7 @@ def _from_python(value: object) -> own.Value | own.Expr:
 
 
 def constraint_text(constraint: object) -> str:
-    """In the old syntax, which the daemons read. None selects everything."""
+    """A constraint in the old syntax, ready for a message. None selects everything."""
     if isinstance(constraint, ExprTree):
         return to_field(own.unparse(constraint._tree))
     return "" if constraint is None else to_field(str(constraint))

@@ -1,4 +1,4 @@
-"""Which pool the stand-ins speak to: a test's, or else the one that the environment selects."""
+"""Which pool the bindings call: a test's, or else the one that the environment selects."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Target(NamedTuple):
     """The pool that an object was made for. Later changes of the environment or the login do not move it."""
 
     collector: str | None
-    """As the program named it."""
+    """The collector's address, as the program named it."""
     place: Path | Route | None = None
     """A pool's folder, or the way to a head. None for a test's pool, or after a `failure`."""
     failure: str = ""
@@ -42,20 +42,23 @@ class Target(NamedTuple):
 
 
 class Backend:
-    """The pool that a command would use. The testing kit has a subclass for a test's pool."""
+    """How the bindings reach a pool, its configuration and its clock.
+
+    This class uses the pool that a command would. The testing kit has a subclass for a test's pool.
+    """
 
     outcomes: Sequence[Outcome] = ()
     """What submitted jobs play in place of their programs."""
 
     def __init__(self) -> None:
         self.target_of: dict[str, Target] = {}
-        """By the address of a schedd that was located, and by the path of a spooled job's log."""
+        """Targets by the address of a schedd that was located, and by the path of a spooled job's log."""
         self._config: Config | None = None
         self._read_from: str | None = None
         self._set: dict[str, str] = {}
 
     def target(self, collector: str | None = None) -> Target:
-        """The pool that a command would use now, with that as its -pool. Nothing is contacted."""
+        """The pool that a command would use now, with `collector` as its -pool. Nothing is contacted."""
         try:
             named = collector or self._collector_set()
             if means_own_pool(named) and (folder := selected_folder()):
@@ -67,7 +70,7 @@ class Backend:
             return Target(collector, failure=str(error))
 
     def client(self, target: Target) -> Client:
-        """A new one each time, since a pool that has been restarted has new addresses."""
+        """A new client for the target, since a pool that has been restarted has new addresses."""
         if target.failure:
             raise NoPool(target.failure)
         if target.place is None:  # pickled by a test, for a process that has its pool's environment
@@ -84,7 +87,7 @@ class Backend:
         return False
 
     def _collector_set(self) -> str | None:
-        """The first that the program has named through `param`."""
+        """The first collector that the program has named through `param`, if any."""
         is_set = any(self._set.get(knob) for knob in _HOST_KNOBS)
         knob = "COLLECTOR_HOST" if self._set.get("COLLECTOR_HOST") else "CONDOR_HOST"
         names = (self.config().get(knob) or "").replace(",", " ").split() if is_set else []
@@ -107,7 +110,7 @@ class Backend:
         time.sleep(seconds)
 
     def settle(self) -> None:
-        """Called after each change to the queue. A pool that runs by itself needs nothing."""
+        """After a change to the queue, wait until a test's pool is at rest. Others need no wait."""
 
     def read_config(self) -> Config:
         return pool_config()
@@ -118,14 +121,17 @@ class Backend:
         return False
 
     def config(self) -> Config:
-        """As first read, with what `set_knob` has set since."""
+        """The configuration as first read, with what `set_knob` has set since."""
         named = os.environ.get("CONDOR_CONFIG")
         if self._config is None or named != self._read_from:
             self._config, self._read_from = self.read_config().with_values(self._set), named
         return self._config
 
     def knob(self, name: str) -> str | None:
-        """Programs pass COLLECTOR_HOST to Collector(), and a site's own file names another pool there."""
+        """A knob's value. For one's own pool the collector is "localhost", whatever a site's file says.
+
+        Programs pass COLLECTOR_HOST to Collector(), and must not reach the site's pool by that.
+        """
         if name.upper() in _HOST_KNOBS and name.upper() not in self._set and self.is_on_this_machine():
             return "localhost"
         return self.config().get(name)
@@ -143,7 +149,7 @@ _test_backends: list[Backend] = []
 
 
 def current(made_for: Backend = _DEFAULT) -> Backend:
-    """The one that an object was `made_for`. During a test, the test's replaces the user's or a closed one.
+    """The backend that an object was `made_for`. A running test's replaces the user's or a closed one.
 
     So a test never reaches the user's own pool, nor does a Schedd that outlives it, as in a late teardown.
     """
@@ -152,6 +158,7 @@ def current(made_for: Backend = _DEFAULT) -> Backend:
 
 @contextlib.contextmanager
 def using(backend: Backend, outcomes: Sequence[Outcome]) -> Iterator[None]:
+    """Within this block the bindings use this backend, and jobs that they submit play `outcomes`."""
     earlier, backend.outcomes = backend.outcomes, outcomes
     _test_backends.append(backend)
     try:

@@ -26,11 +26,11 @@ class Unsupported(NotImplementedError):
 
 
 class UnsupportedName(Unsupported, AttributeError):
-    """Also an AttributeError, so that `hasattr` and `getattr` with a default say that the name is absent."""
+    """A lacking name. It is an AttributeError too, so that `hasattr` says that it is absent."""
 
 
 class Unpicklable:
-    """HTCondor's counterpart wraps a C++ object, so a program that sends it to another process fails."""
+    """A base for classes that cannot be pickled, since HTCondor's counterparts wrap C++ objects."""
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"As in HTCondor, {type(self).__name__} objects cannot be pickled or deeply copied.")

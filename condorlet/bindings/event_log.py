@@ -90,7 +90,10 @@ class JobEventLog:
         self._closing = weakref.finalize(self, stack.close)
 
     def events(self, stop_after: int | None = None) -> Self:
-        """Itself, set to stop once it has caught up and this many seconds have passed. None: never."""
+        """Return the log, set to stop once it has caught up and this many seconds have passed.
+
+        With None it never stops.
+        """
         if stop_after is None:
             self._deadline = math.inf
         else:

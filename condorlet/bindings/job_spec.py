@@ -14,7 +14,7 @@ JobSpec = list[str] | str | int | ExprTree
 
 
 def chosen(job_spec: JobSpec) -> tuple[Selection, str]:
-    """As the schedd takes it: ids, and a constraint. With both empty it would take every job."""
+    """The ids and the constraint that a job_spec stands for. With both empty the schedd takes every job."""
     require(job_spec, (list, str, int, ExprTree), "job_spec")
     if isinstance(job_spec, list):
         for word in job_spec:
@@ -31,7 +31,7 @@ def chosen(job_spec: JobSpec) -> tuple[Selection, str]:
 
 
 def is_by_id(selection: Selection) -> bool:
-    """HTCondor answers for each job only if all have full ids. Anything else is a constraint to it."""
+    """Whether all the jobs have full ids. Only then does HTCondor answer for each job."""
     return bool(selection.jobs) and not selection.clusters
 
 
@@ -48,7 +48,7 @@ def stop_at(since: str | int | ExprTree | None) -> str:
 
 
 def checked(text: str) -> str:
-    """The text itself, if it is an expression."""
+    """Return the text if it is an expression, and otherwise raise ValueError."""
     with reported_as(ValueError):
         parse(from_field(text))
     return text

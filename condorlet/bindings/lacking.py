@@ -30,7 +30,7 @@ def absent(owner: str, name: str) -> AttributeError:
 
 
 class _Lacking:
-    """Refuses on the class as on an instance, since some of these are static methods."""
+    """A method that we lack. It raises on the class as on an instance, since some are static methods."""
 
     def __init__(self, full_name: str) -> None:
         self._full_name = full_name

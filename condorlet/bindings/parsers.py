@@ -59,7 +59,7 @@ def parseNext(input: str | IO[str], parser: ParserType = ParserType.Auto) -> Cla
 
 
 def _first_ad(text: str) -> slice | None:
-    """Where it is, if all of it is there."""
+    """Where the first ad is in the text, if all of it is there."""
     if opening := re.match(r'[\s,]*(?:\[\s*)?(?=\{\s*["}])', text):
         try:
             return slice(opening.end(), json.JSONDecoder(strict=False).raw_decode(text, opening.end())[1])

@@ -320,6 +320,6 @@ def _with_clusters(jobs: Iterable[own.ClassAd]) -> Iterator[own.ClassAd]:
 
 
 def _narrowed(jobs: Iterable[own.ClassAd], names: Sequence[str]) -> Iterator[own.ClassAd]:
-    """Less the ids, which the schedd sends whatever the projection."""
+    """The jobs with only the projection's attributes. The schedd sends their ids in any case."""
     wanted = AdFilter(Query(projection=names))
     return (projected(job.flattened(), wanted.names_for(job)) for job in jobs)

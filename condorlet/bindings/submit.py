@@ -189,7 +189,7 @@ def _lines(commands: Iterable[tuple[str, object]]) -> str:
 
 
 def _line(name: str, value: object) -> str:
-    """As in HTCondor, nothing protects a line break in the value: what follows it is another command."""
+    """One command's line. As in HTCondor, what follows a line break in the value is another command."""
     require(name, str, "a submit command's name")
     require(value, (str, int, float, PurePath, ClassAd), f"the value of {name}")
     if name.lower() == "queue":

@@ -20,7 +20,7 @@ _STATUSES = {
 
 
 def summary(chosen: Iterable[ClassAd], everyone: Iterable[ClassAd]) -> ClassAd:
-    """Jobs by status. Those of the scheduler universe are counted apart, as in HTCondor."""
+    """The ad that counts jobs by status. The scheduler universe is counted apart, as in HTCondor."""
     ad = ClassAd({"MyType": "Summary"})
     for whose, jobs in (("", chosen), ("Allusers", everyone)):
         counts: dict[str, Counter[int]] = {"": Counter(), "Scheduler": Counter()}

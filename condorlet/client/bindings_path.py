@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 FOLDER = str(Path(__file__).absolute().parents[1] / "bindings" / "path")
-"""It holds those two packages and nothing else."""
+"""The folder that holds those two packages and nothing else."""
 
 
 def shell_lines(environ: Mapping[str, str]) -> list[str]:
-    """What puts them in front for a shell with this environment."""
+    """The shell lines that put the folder first on PYTHONPATH, unless it already is."""
     if environ.get("PYTHONPATH", "").split(os.pathsep)[0] == FOLDER:
         return []
     return [f'export PYTHONPATH={shlex.quote(FOLDER)}"${{PYTHONPATH:+:$PYTHONPATH}}";']

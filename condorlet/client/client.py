@@ -53,7 +53,7 @@ _AD_TYPES = {"schedd": "Scheduler", "collector": "Collector", "negotiator": "Neg
 
 
 class Session(NamedTuple):
-    """How a pool was reached with a token."""
+    """How a shared pool was reached with a token: the head's address, the token, and whose it is."""
 
     head: HeadAddress
     token_id: str
@@ -65,29 +65,34 @@ class Transport(Protocol):
 
     addresses: dict[str, str]
     runs_programs: bool
-    """False for a pool that can only play scripted outcomes."""
+    """Whether the pool can run a job's program, and not only play scripted outcomes."""
 
     @property
     def folder(self) -> PoolFolder | None:
-        """None for a pool that is reached with a token."""
+        """The pool's folder, or None for a pool that is reached with a token."""
 
     def connect(self, interface: Callable[..., T], address: str) -> T: ...
 
     def time(self) -> float:
-        """Liveness time."""
+        """Seconds on a clock that no jump in pool time moves."""
 
     def wait(self, seconds: float) -> None:
-        """Raises NoPool if the pool has ended."""
+        """Pause between two tries. Raises NoPool if the pool has ended."""
 
 
 def owner_credentials(folder: PoolFolder, endpoints: Endpoints) -> Credentials:
-    """How the account that runs a pool calls it. The secret goes to nothing that has not proved to be it."""
+    """The credentials of the account that runs a pool.
+
+    Its secret is sent only to a daemon that has proved to be the pool's.
+    """
     if endpoints.authority:
         return Credentials(endpoints.secret, endpoints.authority.encode(), HEAD_NAME)
     return Credentials(endpoints.secret, sockets=str(folder.sockets))
 
 
 class _Grpc:
+    """The transport to the pool in a folder, as the account that runs it."""
+
     runs_programs = True
 
     def __init__(self, folder: PoolFolder) -> None:
@@ -147,9 +152,9 @@ class Client:
         self.session = session
         self.folder = self._transport.folder
         self.is_remote = session is not None
-        """Reached with a token: none of the pool's paths are ours, even if it runs on this machine."""
+        """Whether the pool is reached with a token. Then none of its paths are ours to use."""
         self.is_shared = self.is_remote or (isinstance(self._transport, _Grpc) and self._transport.is_shared)
-        """It has a head and tokens. Its nodes answer only the head."""
+        """Whether the pool has a head and tokens. Its nodes then answer only the head."""
         self.addresses = self._transport.addresses
         self.now = 0.0
         """Pool time as of the last page of ads: evaluate them at this time."""
@@ -161,7 +166,7 @@ class Client:
 
     @property
     def place(self) -> str:
-        """For messages."""
+        """The pool as a message names it: "the pool in /path"."""
         if self.session:
             return f"the pool at {self.session.head}"
         return f"the pool in {self.folder.path}" if self.folder else "the pool"

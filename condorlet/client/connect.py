@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def pool_client(pool: str | None = None) -> Client:
-    """`pool` is HOST[:PORT]. Raises NoPool, which says what to do, if there is no pool to be reached."""
+    """A client for the pool at `pool`, HOST[:PORT], or else for the selected pool.
+
+    Raises NoPool, which says what to do, if there is no pool to be reached.
+    """
     if means_own_pool(pool) and (folder := own_folder()):
         from condorlet.client.client import Client
 
@@ -25,7 +28,7 @@ def pool_client(pool: str | None = None) -> Client:
 
 
 def is_shared_pool(pool: str | None) -> bool:
-    """Whether `pool_client(pool).is_shared`. For one's own pool it does without gRPC."""
+    """Whether that pool is a shared one. For one's own pool the answer needs no gRPC."""
     if means_own_pool(pool) and (folder := own_folder()):
         return bool(folder.endpoints().authority)
     return pool_client(pool).is_shared

@@ -1,4 +1,4 @@
-"""Questions about one job: what has happened to it, why it is idle, and whether anything more can happen."""
+"""Explains one job: what has happened to it, why it is idle, and whether anything more can happen."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ _SHOWN_OF_A_LOOP = 4
 
 
 def match_analysis(client: Client, job: JobId) -> Analysis:
+    """The negotiator's analysis of a job. If the job has just left the queue, the summary says so."""
     try:
         return client.analyze(job)
     except Refused as refusal:  # it has just left the queue
@@ -89,7 +90,7 @@ def _ad_of(client: Client, cluster: int) -> ClassAd | None:
 
 
 def dag_context(client: Client, record: JobStory, longest: int | None) -> str:
-    """For a manager, how its nodes stand. For a node's job, the node's way through its tries."""
+    """The job's place in a DAG: how a manager's nodes stand, or the tries of a node; or else empty."""
     if dag := dag_story(client, record):
         return dag.text(longest)
     ad = decode(record.ad.json)
@@ -104,7 +105,7 @@ def dag_context(client: Client, record: JobStory, longest: int | None) -> str:
 
 
 def explanation(client: Client, job: JobId, record: JobStory, longest: int | None = None) -> str:
-    """The job's story, and why it is idle, held or going round."""
+    """The job's story, and why it is idle, held or in a loop."""
     story, looping = tell(record), loop(record)
     parts = [story.text(_SHOWN_OF_A_LOOP if looping and longest else longest), looping]
     if story.status == "idle" and runs_beside_schedd(decode(record.ad.json)):
@@ -123,7 +124,7 @@ def explanation(client: Client, job: JobId, record: JobStory, longest: int | Non
 
 
 def unfired_releases(record: JobStory) -> Iterator[str]:
-    """For a held job, a line for each release rule: where it is, what it comes to and what it read."""
+    """For a held job, a line for each release rule: its place, its value and the values it read."""
     sources = {origin.attribute.lower(): origin.source for origin in record.origins if not origin.clause}
     for state in record.releases:
         rule = state.rule
@@ -141,7 +142,7 @@ def unfired_releases(record: JobStory) -> Iterator[str]:
 
 
 def loop(record: JobStory) -> str:
-    """Says so if one rule keeps sending the job round; else empty."""
+    """A sentence that names the rule which keeps sending the job back to the queue; or else empty."""
     story = tell(record)
     rounds = _rounds(story)
     is_over = story.status in ("completed", "removed") or (

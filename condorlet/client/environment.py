@@ -29,7 +29,7 @@ def means_own_pool(pool: str | None) -> bool:
 
 
 def selected_folder() -> PoolFolder | None:
-    """That of the selected pool, running or not, unless it is one to be reached with a token."""
+    """The selected pool's folder, running or not. None if the pool is reached with a token."""
     named = selected_config()
     if named and not os.path.exists(PoolFolder(Path(os.path.realpath(named)).parent).manifest):
         return None
@@ -37,7 +37,7 @@ def selected_folder() -> PoolFolder | None:
 
 
 def own_folder() -> PoolFolder | None:
-    """The selected folder. Raises NoPool if its pool is down."""
+    """The selected pool's folder, as `selected_folder` gives it. Raises NoPool if the pool is down."""
     if (folder := selected_folder()) is None:
         return None
     try:
@@ -49,7 +49,10 @@ def own_folder() -> PoolFolder | None:
 
 
 def require_schedd(folder: PoolFolder) -> PoolFolder:
-    """Ask before making a Client, so that a missing pool is reported without waiting for gRPC's import."""
+    """Return the folder if a schedd runs there, and otherwise raise NoPool.
+
+    Ask before making a Client, so that a missing pool is reported without waiting for gRPC's import.
+    """
     if "schedd" not in folder.endpoints().addresses:
         raise NoPool(
             f"{folder.path} is a worker's folder, and a node's token is not for commands.\n"
@@ -89,7 +92,7 @@ def _variable_names_a_host() -> bool:
 
 
 def pool_config() -> Config:
-    """The file that CONDOR_CONFIG names, a pool's or not; else the default pool's or login's, if any."""
+    """The configuration in the file that CONDOR_CONFIG names, or else the default pool's or login's."""
     from condorlet.lang.config import load
 
     named, environ = selected_config(), users_environ()

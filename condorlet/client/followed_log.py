@@ -19,15 +19,15 @@ if TYPE_CHECKING:
     from condorlet.client.spooling.logs import LogCopy, SpooledLog
 
 _PAUSE = 0.1
-"""Seconds between questions to the schedd."""
+"""Seconds between calls to the schedd."""
 _WARN_AFTER = 10.0
-_MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
+_SPOOLED_MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
 _BEGINNINGS = (JobEventType.SUBMIT, JobEventType.CLUSTER_SUBMIT)
 _ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLUSTER_REMOVE)
 
 
 class _Poller:
-    """Asks the schedd now and then, and sits out its absence, as a reader of a file would."""
+    """Polls the schedd for new events. While the schedd is away there are none, and it warns once."""
 
     def __init__(self, client: Client) -> None:
         from condorlet.client.spooling.logs import LogReader
@@ -52,7 +52,7 @@ class _Poller:
 
 
 class FollowedLog(UserLog):
-    """While the file tells of spooled jobs that have not ended, it is kept up to date from their schedd.
+    """A user log that is kept up to date from the schedd while it has spooled jobs that have not ended.
 
     Only the clusters that it `follows` are asked about, and only then is a pool needed.
     """
@@ -66,7 +66,7 @@ class FollowedLog(UserLog):
         self._source: tuple[_Poller, LogCopy] | None = None
 
     def new_events(self) -> Iterator[Event]:
-        yield from self._noted()
+        yield from self._read_and_track()
         if clusters := [cluster for cluster, procs in self._unended.items() if procs]:
             try:
                 self._copy_new_events(clusters)
@@ -74,11 +74,11 @@ class FollowedLog(UserLog):
                 raise CondorletError(
                     f"{self.path} has spooled jobs, whose further events are with their schedd.\n{error}"
                 ) from None
-            yield from self._noted()
+            yield from self._read_and_track()
 
-    def _noted(self) -> Iterator[Event]:
+    def _read_and_track(self) -> Iterator[Event]:
         for event in super().new_events():
-            if event.kind in _BEGINNINGS and (mark := _MARK.match(event.text)):
+            if event.kind in _BEGINNINGS and (mark := _SPOOLED_MARK.match(event.text)):
                 if self._follows(event.cluster):
                     self._names[event.cluster] = mark[1]
                     self._unended[event.cluster].add(event.proc)

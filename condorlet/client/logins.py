@@ -26,11 +26,15 @@ _END = "# condorlet login rewrites the lines above. Lines added below are kept.\
 
 
 class Login(NamedTuple):
+    """The contents of login.json."""
+
     head: str
     token_file: Path
 
 
 class LoginFolder:
+    """Reads and writes the files of one login."""
+
     def __init__(self, path: str | Path | None = None) -> None:
         self._layout = PoolFolder(Path(path or default_login_folder())).trusted()
         self.path, self.config, self.bin = self._layout.path, self._layout.config, self._layout.bin
@@ -38,7 +42,7 @@ class LoginFolder:
 
     @classmethod
     def selected(cls, environ: Mapping[str, str], chosen: str | None = None) -> LoginFolder:
-        """The chosen one, or else the one that CONDOR_CONFIG points into, or the user's default."""
+        """The chosen folder, or else the one that CONDOR_CONFIG points into, or the user's default."""
         if not chosen and (config := environ.get("CONDOR_CONFIG")):
             beside = Path(os.path.realpath(config)).parent
             if os.path.exists(beside / LOGIN_FILE) or was_used(Path(config)):
@@ -60,7 +64,7 @@ class LoginFolder:
             return None
 
     def check_free(self) -> None:
-        """Raises unless it is a login's, or was, or is empty or missing."""
+        """Raise unless the folder is or was a login's, or is empty or missing."""
         if self.path.exists() and self.read() is None and os.listdir(self.path) and not was_used(self.config):
             raise CondorletError(
                 f"{self.path} is not empty, and holds no login.\n  Choose a new or empty folder with --dir."
@@ -84,7 +88,10 @@ class LoginFolder:
         replace_file(self._record, (json.dumps(record, indent=1) + "\n").encode(), durable=True)
 
     def clear(self) -> None:
-        """The commands stay: a shell that has them on PATH is told to log in, and tries no other pool."""
+        """Log out.
+
+        The commands stay, so a shell that has them on PATH is told to log in and tries no other pool.
+        """
         self._write_config("")
         self._record.unlink()
 

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 
 
 class Node(NamedTuple):
+    """A node of the pool, and the way to call its startd."""
+
     name: str
     address: str
     slot: str = ""
-    """The slot that it was asked for by; empty for the whole node."""
+    """The slot by whose name the node was found; empty for the whole node."""
 
     def startd(self, client: Client) -> Startd:
         if client.is_shared:
@@ -34,7 +36,7 @@ class Node(NamedTuple):
 
 
 class Startd(Protocol):
-    """What people ask of a startd."""
+    """The calls that commands make to a startd."""
 
     def vacate(self, request: VacateRequest, /) -> Empty: ...
 
@@ -72,7 +74,7 @@ def all_nodes(client: Client, constraint: str = "") -> list[Node]:
 
 
 def find_node(client: Client, name: str) -> Node:
-    """By a node's name or a slot's. Only addresses that the pool itself gave out are ever called."""
+    """Find a node by its name or a slot's. Only addresses that the pool itself gave out are called."""
     slot, at, machine = name.rpartition("@")
     if machine in client.addresses and is_node(machine):
         return Node(machine, f"<{client.addresses[machine]}>", name if at else "")
@@ -85,7 +87,7 @@ def find_node(client: Client, name: str) -> Node:
 
 
 def chosen_nodes(client: Client, names: list[str], constraint: str) -> list[Node]:
-    """Those named, and those that match. With neither, all of them."""
+    """The nodes that are named and those that match the constraint. With neither, all nodes."""
     named = [find_node(client, name) for name in names]
     if named and not constraint:
         return named

@@ -12,12 +12,12 @@ _COERCED_TO = ("C.UTF-8", "C.utf8", "UTF-8")
 
 
 def users_environ() -> Mapping[str, str]:
-    """os.environ, less Python's LC_CTYPE. It follows later changes, as os.environ does."""
+    """os.environ without the LC_CTYPE that Python set. It follows later changes, as os.environ does."""
     return _Uncoerced() if _may_be_coerced() else os.environ
 
 
 def undo_coercion() -> None:
-    """For a process that is ours alone. Python has set its locale by now, and keeps it."""
+    """Restore the user's LC_CTYPE, in a process that is ours alone. Python keeps the locale it has set."""
     if (value := users_environ().get(_CTYPE)) is None:
         os.environ.pop(_CTYPE, None)
     else:
@@ -25,6 +25,8 @@ def undo_coercion() -> None:
 
 
 class _Uncoerced(Mapping[str, str]):
+    """A view of os.environ with the LC_CTYPE that the process began with."""
+
     def __init__(self) -> None:
         self._coerced = os.environ[_CTYPE]
         self._given = _given_ctype()
@@ -45,13 +47,13 @@ class _Uncoerced(Mapping[str, str]):
 
 
 def _may_be_coerced() -> bool:
-    """The C locale also turns on UTF-8 mode, unless the user has decided about that."""
+    """Whether Python may have set LC_CTYPE. The C locale also turns on UTF-8 mode, by default."""
     was_c_locale = sys.flags.utf8_mode or "PYTHONUTF8" in os.environ or "utf8" in sys._xoptions
     return os.environ.get(_CTYPE) in _COERCED_TO and bool(was_c_locale)
 
 
 def _given_ctype() -> str | None:
-    """The kernel keeps the environment that the process began with. Where it does not tell, none is taken."""
+    """The LC_CTYPE that the process began with, as the kernel has it; None if it does not tell."""
     try:
         with open("/proc/self/environ", "rb") as file:
             entries = os.fsdecode(file.read()).split("\0")

@@ -51,7 +51,7 @@ class Remote:
     runs_programs = True
 
     def __init__(self, head: HeadAddress, found_at: HeadAddress, token: Token) -> None:
-        """Raises Denied."""
+        """Ask the head who the token makes us. Raises Denied if it does not accept the token."""
         self.head = head
         self.token = token
         self.addresses = found_at.daemons()
@@ -76,7 +76,7 @@ class Remote:
 
 
 def reach(head: HeadAddress, tokens: Sequence[Token], *, expected: bool) -> Remote:
-    """With the first of the tokens that the head accepts. It sees none but those of its own pool.
+    """Connect with the first of the tokens that the head accepts. It is shown only those of its own pool.
 
     A head is `expected` at an address that is known to be right, so a refusal may be only a restart.
     Raises Unreachable, UnknownHead or Denied.
@@ -94,11 +94,11 @@ def reach(head: HeadAddress, tokens: Sequence[Token], *, expected: bool) -> Remo
 
 
 def _reach(head: HeadAddress, tokens: Sequence[Token]) -> Remote:
-    places = _look_up(head)
+    addresses = _look_up(head)
     doubt = ""
     for authority in dict.fromkeys(token.authority for token in tokens):
         try:
-            found_at = _handshake(places, authority)
+            found_at = _handshake(addresses, authority)
         except ssl.SSLCertVerificationError as error:
             if "not yet valid" in error.verify_message:
                 doubt = " Its certificate is not yet valid, so this machine's clock may be wrong."
@@ -125,7 +125,7 @@ def _first_accepted(head: HeadAddress, found_at: HeadAddress, tokens: Sequence[T
 
 
 def _look_up(head: HeadAddress) -> list[Any]:
-    """On a thread that can be left behind, since the resolver takes no time limit."""
+    """Resolve the head's name, on a thread that can be abandoned, since the resolver has no time limit."""
     answer: concurrent.futures.Future[list[Any]] = concurrent.futures.Future()
 
     def ask() -> None:
@@ -141,7 +141,7 @@ def _look_up(head: HeadAddress) -> list[Any]:
         raise socket.gaierror(socket.EAI_AGAIN, "the name server does not answer") from None
 
 
-def _handshake(places: list[Any], authority: bytes) -> HeadAddress:
+def _handshake(addresses: list[Any], authority: bytes) -> HeadAddress:
     """Where a head with that authority answers. Unlike gRPC's, this handshake says why it fails.
 
     It protects nothing: gRPC checks the certificate again, on the connection that carries the token.
@@ -149,7 +149,7 @@ def _handshake(places: list[Any], authority: bytes) -> HeadAddress:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=authority.decode())
     context.set_alpn_protocols(["h2"])
-    with _connected(places) as connection:
+    with _connected(addresses) as connection:
         connection.settimeout(_ANSWER_TIMEOUT)
         with context.wrap_socket(connection, server_hostname=HEAD_NAME) as secured:
             if secured.selected_alpn_protocol() != "h2":
@@ -157,16 +157,16 @@ def _handshake(places: list[Any], authority: bytes) -> HeadAddress:
             return HeadAddress(*secured.getpeername()[:2])
 
 
-def _connected(places: list[Any]) -> socket.socket:
-    """Places that do not answer are dropped from the list, which spares the next try."""
-    limit = max(_ANSWER_TIMEOUT / len(places), 1.5)
+def _connected(addresses: list[Any]) -> socket.socket:
+    """Connect to the first address that answers. Those that do not are dropped from the list."""
+    limit = max(_ANSWER_TIMEOUT / len(addresses), 1.5)
     while True:
         try:
-            return socket.create_connection(places[0][:2], limit)
+            return socket.create_connection(addresses[0][:2], limit)
         except OSError:
-            if len(places) == 1:
+            if len(addresses) == 1:
                 raise
-            del places[0]
+            del addresses[0]
 
 
 def _unreachable(head: HeadAddress, error: Exception) -> Unreachable:

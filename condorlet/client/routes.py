@@ -1,4 +1,4 @@
-"""The pool at an address that was named: by -pool, by CONDOR_HOST or COLLECTOR_HOST, or by a login."""
+"""Reaches the pool at an address named by -pool, by CONDOR_HOST or COLLECTOR_HOST, or by a login."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ class Route(NamedTuple):
 
 
 def route_to(pool: str | None) -> Route:
-    """With no address, the one that the configuration names."""
+    """The route to the pool at this address, or else at the one that the configuration names."""
     head = HeadAddress.parse(_configured() if pool is None else pool)
     login, own = LoginFolder.selected(os.environ).read(), selected_folder()
     return Route(head, pool is None, login, token_folder(pool_config()).absolute(), own.path if own else None)
 
 
 def with_present_tokens(route: Route) -> Route:
-    """For an earlier route: the same pool, as whoever the environment now makes us there, if anyone."""
+    """Update an earlier route: the same pool, with the tokens that the environment has for it now."""
     head, earlier = route.head, _addresses(route.login, _held(route.login, route.tokens))
     if head.port is None:
         head = next((each for each in earlier if each.host == head.host), head)
@@ -75,7 +75,7 @@ def client_at(route: Route) -> Client:
 
 
 def client_of_login(path: Path) -> Client:
-    """Whatever the environment selects."""
+    """A client for the login in this folder, whatever the environment selects."""
     login = LoginFolder(path).read()
     if not (login and (held := _held(login, login.token_file.parent))):
         raise NoPool(f"The login in {path} has no token.\n  Give one to `condorlet login --dir`.")
@@ -91,7 +91,7 @@ def _held(login: Login | None, folder: Path) -> list[StoredToken]:
 
 
 def _configured() -> str:
-    """Of several collectors, which HTCondor has for safety, the first."""
+    """The configured collector's address. Of several, which HTCondor allows, it is the first."""
     named = selected_config()
     with contextlib.suppress(FileNotFoundError):
         if named and named != "ONLY_ENV":
@@ -119,7 +119,11 @@ def _addresses(login: Login | None, held: list[StoredToken]) -> Iterator[HeadAdd
 
 
 def _in_order(head: HeadAddress, held: list[StoredToken], own: list[StoredToken]) -> list[Token]:
-    """The likeliest first. Someone who has logged in never becomes someone else when that token ends."""
+    """The tokens to try, the likeliest first.
+
+    A login's token rules out those of other people for its pool, so nobody becomes someone else when it
+    expires.
+    """
     tokens = [each.token for each in held]
     for mine, _ in own:
         tokens = [each for each in tokens if each.authority != mine.authority or each.name == mine.name]

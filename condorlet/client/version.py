@@ -5,7 +5,7 @@ import os
 from condorlet import HTCONDOR_VERSION, __version__
 
 _RELEASE_DATE = "2026-09-24"
-"""That of HTCONDOR_VERSION. Programs that parse the version line expect a date after the number."""
+"""The date of HTCONDOR_VERSION. Programs that parse the version line expect one after the number."""
 
 
 def version_text() -> str:

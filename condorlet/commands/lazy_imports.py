@@ -30,7 +30,7 @@ _UNUSED = (
 
 
 def prepare(command: str) -> None:
-    """Call it before any thread starts."""
+    """Import the libraries in this way, if the command is one of those. Call it before any thread starts."""
     if command not in _COMMANDS:
         return
     before = set(sys.modules)

@@ -18,6 +18,8 @@ from condorlet.errors import CondorletError
 
 
 class Command(NamedTuple):
+    """A row of the table of commands."""
+
     package: str
     name: str
     """The subcommand, and the module in `package` that has its `main`."""

@@ -8,7 +8,7 @@ from condorlet.classad import UNDEFINED, AbsTime, ClassAd, RelTime, Value
 
 
 class PlainAd(Mapping[str, Any]):
-    """Names are case-insensitive, and each value is evaluated at the time `now`."""
+    """A read-only ad. Names are case-insensitive, and each value is evaluated at the time `now`."""
 
     def __init__(self, ad: ClassAd, now: float) -> None:
         self._ad = ad

@@ -11,6 +11,8 @@ from condorlet.testing.hosting import clean_environ
 
 
 class PoolBackend(Backend):
+    """Has the bindings use one test's pool, configuration and clock."""
+
     def __init__(self, controls: Callable[[], Controls], config: Config) -> None:
         super().__init__()
         self._controls = controls
@@ -27,7 +29,7 @@ class PoolBackend(Backend):
         return True
 
     def client(self, target: Target) -> Client:
-        """Never another pool's, so that a test cannot touch a real one."""
+        """The client of the test's pool. Another collector is refused, so no test touches a real pool."""
         client, collector = self._controls().engine.client, target.collector
         if collector and not client.is_name_of("collector", collector):
             raise CondorletError(
@@ -36,7 +38,7 @@ class PoolBackend(Backend):
         return client
 
     def environ(self) -> Mapping[str, str]:
-        """It selects this pool, for the sake of a DAG's manager and of jobs that run commands."""
+        """An environment that selects this pool, for a DAG's manager and for jobs that run commands."""
         folder = self._controls().engine.client.folder
         return clean_environ() | ({"CONDOR_CONFIG": str(folder.config)} if folder else {})
 

@@ -38,24 +38,24 @@ class DagNode:
     status: Stage
     """One of waiting, pre, ready, queued, post, done and failed; or futile, if it will never run."""
     why: str
-    """What brought it to that status."""
+    """What brought the node to that status."""
     retries: int
     _jobs: Callable[[], list[Job]] = field(repr=False, compare=False)
 
     @property
     def jobs(self) -> list[Job]:
-        """Those of all its tries, in order."""
+        """The jobs of all the node's tries, in order."""
         return self._jobs()
 
 
 class Dag:
-    """Made by `Pool.submit_dag`. Each property asks afresh."""
+    """A submitted DAG, made by `Pool.submit_dag`. Each property asks the pool afresh."""
 
     def __init__(
         self, controls: Callable[[], Controls], manager: Job, job: Callable[[int, int], Job]
     ) -> None:
         self.manager = manager
-        """Its condor_dagman job, to hold, release or remove."""
+        """The DAG's condor_dagman job, to hold, release or remove."""
         self._controls = controls
         self._job = job
         self._final: DagStory | None = None
@@ -76,7 +76,7 @@ class Dag:
 
     @property
     def nodes(self) -> Mapping[str, DagNode]:
-        """By name. A splice's or a sub-DAG's node is called "outer+inner"."""
+        """The DAG's nodes by name. A splice's or a sub-DAG's node is called "outer+inner"."""
         story = self._story()
         return {
             name: DagNode(
@@ -107,7 +107,7 @@ class Dag:
         return [self._job(cluster, proc) for cluster in node.clusters for proc in range(sizes[cluster])]
 
     def _story(self) -> DagStory | None:
-        """Once it has ended it is kept, since the next run of the same file replaces the journal."""
+        """The DAG's story. Once it has ended it is kept, since the file's next run replaces the journal."""
         if self._final is not None:
             return self._final
         client = self._controls().engine.client
@@ -128,7 +128,7 @@ class DagWorkspace:
         self._folders: dict[object, Path] = {}
 
     def records(self) -> dict[Path, Path]:
-        """The files that tell what the managers did, by their paths in this workspace's folder."""
+        """The files that tell what the managers did, by their paths in the workspace."""
         kinds = ("*.dagman.out", "*.lib.err", "*.nodes.log", "*.rescue*")
         return {file.relative_to(self._root): file for kind in kinds for file in self._root.rglob(kind)}
 

@@ -49,7 +49,7 @@ def _text(name: str, value: object) -> str:
 
 
 def refuse_command(name: str, job: ClassAd) -> None:
-    """Editing `request_memory` would only make a new attribute, which nothing reads."""
+    """Raise if the name is a submit command's. Editing `request_memory` would change nothing."""
     command, key = COMMANDS.get(name.lower()), name.lower()
     if name in job or not (command or key.startswith("request_")):
         return

@@ -34,19 +34,23 @@ NUM_CPUS = 8
 MEMORY = 32768
 DISK = 1073741824
 """
-"""A node's size is not the host's, so that a test gives the same result on every machine."""
+"""The configuration under a test's own. Nodes have a fixed size, so results do not depend on the host."""
 
 _TEXT_FILE, _TEXT_LABEL = "config", "<config>"
 
 
 class Started(NamedTuple):
+    """A test's pool, once it runs."""
+
     controls: Controls
     config: Config
     folder: PoolFolder | None
-    """None if the pool is simulated."""
+    """The pool's folder, or None if the pool is simulated."""
 
 
 class _SharedRay:
+    """The Ray that this process's pools share. It stops when its last user is done."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
@@ -94,7 +98,7 @@ def shared_host(nodes: int) -> Iterator[SupervisorProcess]:
 
 
 def clean_environ() -> dict[str, str]:
-    """Ours, less what would let the settings of another pool into a test."""
+    """This process's environment, without what would let another pool's settings into a test."""
     return {
         name: value
         for name, value in users_environ().items()
@@ -127,7 +131,7 @@ def started(engine: str, nodes: int, config: str | Path, seed: int) -> Iterator[
 
 
 def _problems(config: Config, nodes: int) -> list[str]:
-    """Raises the one that a daemon could not start with."""
+    """The configuration's warnings. A fault that would keep a daemon from starting is raised."""
     problems: list[str] = []
     check_config(config, nodes, problems.append)
     for macro in config.reading().macros:
@@ -140,14 +144,14 @@ def _problems(config: Config, nodes: int) -> list[str]:
 
 
 def _relabelled(error: CondorletError, text_file: str) -> CondorletError:
-    """The test gave text, and knows nothing of the file that we put it in."""
+    """The error with "<config>" for the file that holds the test's text, which the test never saw."""
     if isinstance(error, InputError) and error.place and error.place.source == text_file:
         return InputError(Place(_TEXT_LABEL, error.place.line), error.cause, error.fix)
     return CondorletError(str(error).replace(text_file, _TEXT_LABEL))
 
 
 def _write_config(folder: Path, config: str | Path) -> Path:
-    """The test's own text is in a file by itself, so that messages have its line numbers."""
+    """Write the pool's configuration. The test's text has its own file, to keep its line numbers."""
     if isinstance(config, str):
         text, config = textwrap.dedent(config), folder / _TEXT_FILE
         config.write_text(text, encoding="utf-8", errors="surrogateescape")

@@ -29,7 +29,7 @@ _GRACE = 5.0
 
 @dataclass(frozen=True)
 class _StatusPeriod:
-    """A job's nth stay in a status. Unlike a position in its story, this holds when late reports arrive."""
+    """A job's nth period in a status. Unlike a position in its story, it survives late reports."""
 
     status: Status
     nth: int
@@ -37,7 +37,7 @@ class _StatusPeriod:
 
 
 class Job:
-    """Made by `Pool.submit` and `Pool.jobs`. Each property asks the pool afresh."""
+    """A submitted job, made by `Pool.submit` and `Pool.jobs`. Each property asks the pool afresh."""
 
     def __init__(
         self, controls: Callable[[], Controls], cluster: int, proc: int, submitted: ClassAd | None
@@ -47,14 +47,14 @@ class Job:
         self._submitted = submitted
         self._final: JobStory | None = None
         self._last_seen: _StatusPeriod | None = None
-        """The latest stay that no wait may return for."""
+        """The latest period that a wait or an action has used up. A wait looks only at later ones."""
 
     def __repr__(self) -> str:
         return f"<Job {self.id}>"
 
     @property
     def id(self) -> str:
-        """As the commands take it: "1.0"."""
+        """The job's id as the commands take it: "1.0"."""
         return f"{self._id.cluster}.{self._id.proc}"
 
     @property
@@ -69,7 +69,7 @@ class Job:
 
     @property
     def attempts(self) -> list[Attempt]:
-        """One for each time that the job was given a slot, the present one included."""
+        """An attempt for each time that the job was given a slot, the present one included."""
         return self.story.attempts
 
     @property
@@ -127,7 +127,7 @@ class Job:
         raise WaitTimeout(self._failure_message(f"{missed} within {timeout:g} s.{hint}", status, record))
 
     def hold(self, reason: str = "") -> None:
-        """As condor_hold does: no policy releases such a hold."""
+        """Hold the job, as condor_hold does. No policy releases such a hold."""
         self._act("hold", "held", reason)
 
     def release(self) -> None:
@@ -141,7 +141,7 @@ class Job:
         self._act("evict")
 
     def edit(self, /, **attributes: str | float | bool) -> None:
-        """As condor_qedit does: a str is an expression, so a string needs quotes inside it."""
+        """Set attributes, as condor_qedit does. A str is an expression, so a string needs inner quotes."""
         values = ClassAd({name: _expression(name, value) for name, value in attributes.items()})
         if not values:
             return
@@ -175,7 +175,7 @@ class Job:
         return record
 
     def _polls(self, timeout: float) -> Iterator[None]:
-        """Yields at once, and then after each pause until the time is up. Others' jumps do not count."""
+        """Yield at once, and then after each pause until the time is up. Jumps in pool time do not count."""
         yield
         engine = self._controls().engine
         began, pause = engine.liveness_time(), _FIRST_PAUSE
@@ -185,7 +185,7 @@ class Job:
             yield
 
     def _settle_after_wait(self, record: JobStory, has_waited: bool) -> None:
-        """A hold or a removal shows before the program has ended. Most end soon, so give it a moment."""
+        """Let the pool come to rest. A held or removed job's program gets a moment to end first."""
         for _ in self._polls(_GRACE) if _is_leaving_slot(record) else ():
             has_waited = True
             if not _is_leaving_slot(self._record()):

@@ -36,7 +36,7 @@ _MOST_ROUNDS = 40
 _NEAR = 3
 """A limit this few tries ahead is played up to."""
 _QUIET_STOPS = 4
-"""After so many timers that change nothing, the rest are taken for ticks and time moves in strides."""
+"""After this many timers that change nothing, the rest are skipped and time moves in strides."""
 _FIRST_STRIDE = 600
 _ABOUT_TO_RUN = (Analysis.MATCHED, Analysis.NOT_IDLE, Analysis.BUSY, Analysis.PRIORITY)
 _FAR_COUNT, _FAR_POWER = 10_000, 30
@@ -48,17 +48,19 @@ JOB_TRANSFORM_NoLogs @=end
     DELETE DAGManNodesLog
 @end
 """
-"""It comes last, as the site's own transforms may name a log too."""
+"""A job transform that discards user logs. It comes last, as the site's own may name a log too."""
 _NOT_PLAYED = ("JobMaterializeLimit", "JobMaterializeMaxIdle", "RequireGPUs")
 _ENDINGS = {JobEvent.TERMINATED: Ending.DONE, JobEvent.REMOVED: Ending.REMOVED}
 _MOVES = (JobEvent.PLACED, JobEvent.EVICTED, JobEvent.HELD, JobEvent.RELEASED, *_ENDINGS)
 
 
 class Player:
+    """A simulated pool in which one job is played, once for each of its fates."""
+
     def __init__(self, subject: Subject, config: Config) -> None:
         self.subject = subject
         self.warnings: list[str] = []
-        """The schedd's, when the job was submitted."""
+        """The warnings that the schedd gave when the job was submitted."""
         self._engine = SimulatedEngine(config.followed_by(_NO_LOGS), subject.site.nodes)
 
     def __enter__(self) -> Player:
@@ -68,7 +70,7 @@ class Player:
         self._engine.close()
 
     def play_all(self, fates: list[Fate]) -> list[Play]:
-        """Raises Refused if the site does not take the job."""
+        """Play each of the fates. Raises Refused if the site does not take the job."""
         # Side by side they share the stops of the clock, which is much faster, but none may wait for another.
         has_room = not (self.subject.site.describes_nodes or "ConcurrencyLimits" in self.subject.admitted)
         together = [self._start(fate, {}) for fate in fates if has_room and fate.name is not FateName.HANG]
@@ -76,7 +78,7 @@ class Player:
         return [plays.get(fate.name) or self.play(fate) for fate in fates]
 
     def play(self, fate: Fate, changes: Mapping[str, Value | Expr] | None = None) -> Play:
-        """`changes` go into the job's ad."""
+        """Play one fate, with `changes` made to the job's ad."""
         return self._follow([self._start(fate, changes or {})])[0]
 
     def _start(self, fate: Fate, changes: Mapping[str, Value | Expr]) -> _Job:
@@ -122,7 +124,7 @@ class Player:
         return cluster.id
 
     def _decidable(self, job: ClassAd) -> Expr:
-        """Requirements, less what only the real machines could answer."""
+        """The job's Requirements, without the clauses that only the real machines could answer."""
         clauses = conjuncts(literal(job.get("Requirements", True)))
         return all_of([clause for clause in clauses if self.subject.site.decides(clause, job)])
 
@@ -145,7 +147,7 @@ class _Job:
         self._story = JobStory()
         self._analysis: Analysis | None = None
         self._goal = _FIRST_ROUNDS
-        """The round in which to think again."""
+        """The round in which the job is next edited or judged."""
         self._aged_after: int | None = None
         """How many of its attempts are worth showing, once it has been aged."""
 
@@ -156,7 +158,7 @@ class _Job:
         self._client.act(action, Selection(jobs=[self._id]))
 
     def poll(self) -> bool:
-        """Catch up with the job, and move it on if need be. Returns whether anything has happened to it."""
+        """Read the job's story, and edit or finish the job if need be. Returns whether it has changed."""
         seen, self._story = len(self._story.events), self._client.story(self._id)
         has_changed = len(self._story.events) > seen
         if ending := self._ending(has_changed):
@@ -212,7 +214,7 @@ class _Job:
         return [event for event in self._story.events if event.kind == JobEvent.PLACED]
 
     def _rounds(self) -> int:
-        """Rules can hold and release a job without its ever getting a slot."""
+        """How often the job has gone round. Rules can hold and release it without its getting a slot."""
         return max(
             len(self._placements()), sum(event.kind == JobEvent.RELEASED for event in self._story.events)
         )
@@ -222,7 +224,7 @@ class _Job:
         return len(sizes) == 2 and any(size > sizes[0].get(name, 0) for name, size in sizes[1].items())
 
     def _approach_a_limit(self) -> bool:
-        """Whether another round may show something new."""
+        """Move the job's counts up to its policy's next limit. Returns whether another round is useful."""
         if self._is_growing() and self._rounds() < _GROWING_ROUNDS:
             return True
         ad = self._ad()

@@ -19,9 +19,9 @@ from condorlet.runtime.files import reading_versioned, replace_file
 FORMAT = 2
 """The version of the folder's layout. Each database in it has a version of its own."""
 LOCAL_FORMAT = 1
-"""A local pool's folder has nothing that came later, so an older condorlet may open it."""
+"""The format of a local pool's folder. It has nothing that came later, so an older condorlet can open it."""
 LOGIN_FILE = "login.json"
-"""It marks a login's folder, which has a condor_config too."""
+"""The file that tells a login's folder from a pool's. Both have a condor_config."""
 _FIRST_DEFAULT = "pool"
 
 
@@ -30,7 +30,7 @@ class NoPool(CondorletError):
 
 
 class Endpoints(NamedTuple):
-    """How to reach a running pool. Both are made anew by each `condorlet up`."""
+    """How to reach a running pool. Each `condorlet up` makes the addresses and the secret anew."""
 
     addresses: dict[str, str]
     secret: str
@@ -39,6 +39,8 @@ class Endpoints(NamedTuple):
 
 
 class PoolFolder:
+    """The paths in a pool's folder, and what they say of whether the pool runs."""
+
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))
         self.config = self.path / "condor_config"
@@ -86,7 +88,7 @@ class PoolFolder:
         return cls(_default_path()).trusted()
 
     def trusted(self) -> PoolFolder:
-        """Itself, unless another user may have planted its queue, its commands or its addresses."""
+        """Return the folder, unless another user may have planted its queue, commands or addresses."""
         try:
             status = self.path.stat()
         except OSError:
@@ -112,7 +114,7 @@ class PoolFolder:
             sign.unlink(missing_ok=True)
 
     def is_running(self) -> bool:
-        """The pool's supervisor holds the lock for as long as it lives, however it ends."""
+        """Whether a pool runs here. Its supervisor holds the lock for as long as it lives."""
         try:
             with self.lock.open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -150,7 +152,10 @@ class PoolFolder:
         return record
 
     def refuse_if_running_elsewhere(self) -> None:
-        """A network file system may keep each host's locks to itself, so there the lock proves nothing."""
+        """Raise NoPool if another host has started this pool and not stopped it.
+
+        A network file system may keep each host's locks to itself, so there the lock proves nothing.
+        """
         if (host := self.other_host()) is None:
             return
         advice = (
@@ -165,7 +170,7 @@ class PoolFolder:
             )
 
     def endpoints(self) -> Endpoints:
-        """Never those of a pool that has ended: its ports may be anyone's by now."""
+        """The running pool's endpoints. Raises NoPool if it has ended: its ports may be anyone's by now."""
         self.refuse_if_running_elsewhere()
         if self.is_running():
             try:
@@ -194,26 +199,26 @@ class PoolFolder:
         )
 
     def why_a_new_default(self) -> str:
-        """For a host that has no pool yet, and might expect the one that another host has made."""
+        """A remark for a host that has no pool yet, whose user may expect another host's; or empty."""
         first = PoolFolder(self.path.parent / _FIRST_DEFAULT)
         if self.manifest.exists() or self.path != _default_path() or not (host := first.other_host()):
             return ""
         return f"Each host has its own default pool, and {first.path} is that of {host.name}."
 
     def _is_unused_default(self) -> bool:
-        """Whether it is the default of someone who has neither started a pool there nor logged in."""
+        """Whether this is the default folder of a user who has never started a pool or logged in."""
         marks = (self.manifest, self.path.parent / "login" / LOGIN_FILE)
         return self.path == _default_path() and not any(map(os.path.exists, marks))
 
     def last_failure(self) -> str:
-        """Why it stopped unasked, if it did and could say so."""
+        """Why the pool stopped unasked, if it did and could say so; or else empty."""
         try:
             return os.fsdecode(self.failure_file.read_bytes())
         except OSError:
             return self.loss()
 
     def loss(self) -> str:
-        """Why the last pool here ended, if it lost its folder. It waits for one that is ending."""
+        """Why the last pool here ended, if it lost its folder. The call waits for a pool that is ending."""
         from condorlet.client.folder import lost
 
         with contextlib.suppress(NoPool):  # it may be no pool's folder at all
@@ -223,7 +228,7 @@ class PoolFolder:
 
 
 def _default_path() -> Path:
-    """`pool` for the first host to use this home folder, and `pool-HOST` for each other."""
+    """The default folder: `pool` for the first host to use this home, and `pool-HOST` for others."""
     import platformdirs
 
     state = platformdirs.user_state_path("condorlet")

@@ -13,10 +13,12 @@ FORMAT = 1
 
 
 class Stored(NamedTuple):
+    """The contents of conditions.json."""
+
     offset: float
     """Seconds that pool time is ahead. It outlasts `down`, or the queue's stamps would lie in the future."""
     cut_off: dict[str, str]
-    """Nodes, with their addresses."""
+    """The nodes that are cut off from the network, with their addresses."""
 
 
 def read_conditions(folder: PoolFolder) -> Stored:

@@ -12,7 +12,10 @@ from condorlet.lang.macros.sources import Sources
 
 
 def load_from_copy(file: Path, environ: Mapping[str, str]) -> Config | None:
-    """If `file` is a pool's and the user's file is gone: as read with the copy. It changes no file."""
+    """Load a pool's condor_config with the copy in place of the user's file, changing no file.
+
+    Returns None unless `file` is a pool's and the user's file is gone.
+    """
     folder = PoolFolder(Path(os.path.realpath(file)).parent)
     source = read_manifest(folder).config if folder.manifest.exists() else None
     if source is None or os.path.exists(source):
@@ -21,6 +24,8 @@ def load_from_copy(file: Path, environ: Mapping[str, str]) -> Config | None:
 
 
 class _WithCopy(Sources):
+    """Reads the copy wherever the configuration includes the file that is gone."""
+
     def __init__(self, gone: Path, copy: Path) -> None:
         super().__init__()
         self._gone, self._copy = gone, copy

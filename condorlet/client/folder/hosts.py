@@ -26,7 +26,7 @@ class HostRecord(NamedTuple):
 
     name: str
     instance: str
-    """The same for every process of that host until it boots again, whatever its name becomes."""
+    """An id that all of the host's processes share until it boots again, whatever its name becomes."""
     on_own_disk: bool
 
     @classmethod
@@ -34,7 +34,7 @@ class HostRecord(NamedTuple):
         return cls(host_name(), _instance(), _is_on_own_disk(folder))
 
     def is_this_host(self, folder: Path, *, is_locked: bool) -> bool:
-        """For a record that has another name than ours: whether that is a name which this host once had."""
+        """Whether this record, though it has another name, is of this host under an earlier name."""
         if is_locked:
             return bool(self.instance) and self.instance == _instance()
         return self.on_own_disk and _is_on_own_disk(folder)
@@ -45,12 +45,12 @@ def host_name() -> str:
 
 
 def folder_name() -> str:
-    """For the default pool of a host that came after the first."""
+    """The name of the default pool folder, for a host that was not the first to use this home."""
     return "pool-" + re.sub(r"[^a-z0-9.-]", "_", host_name())
 
 
 def is_for_one_host(folder: Path) -> bool:
-    """/var/lib is by convention one host's, whatever is mounted there."""
+    """Whether the folder is under /var/lib, which by convention is one host's alone."""
     return folder.is_relative_to("/var/lib")
 
 
@@ -65,7 +65,7 @@ def _namespace() -> str:
 
 
 def _is_on_own_disk(folder: Path) -> bool:
-    """Whether it is on this machine's own disk or, in a container, on a volume from that disk."""
+    """Whether the folder is on this machine's own disk or, in a container, on a volume from it."""
     if is_for_one_host(folder):
         return True
     try:
@@ -78,7 +78,7 @@ def _is_on_own_disk(folder: Path) -> bool:
 
 
 def _mount_of(path: Path) -> tuple[str, str]:
-    """Its mount point, and the kind of file system there."""
+    """The path's mount point, and the kind of file system there."""
     found = ("", "")
     for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).split("\n")[:-1]:
         _, escaped, file_system, _ = line.split(" ", 3)

@@ -16,7 +16,7 @@ exec {python} -P -c 'from condorlet.commands.main import main; raise SystemExit(
 
 
 def write_launchers(folder: PoolFolder, commands: Mapping[str, str]) -> None:
-    """`commands` maps each launcher's name to the subcommand that it runs."""
+    """Write the scripts. `commands` maps each script's name to the subcommand that it runs."""
     for name, command in commands.items():
         text = _LAUNCHER.format(
             config=shlex.quote(str(folder.config)), python=shlex.quote(sys.executable), command=command

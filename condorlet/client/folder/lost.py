@@ -30,7 +30,7 @@ def peer_of(connection: socket.socket) -> tuple[int, int]:
 
 
 def await_end(folder: Path) -> bool:
-    """Whether a pool that had lost this folder was still running. It has ended when this returns."""
+    """Wait for the end of a pool that has lost this folder. Returns whether there was one."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_ANSWER_TIMEOUT)
         try:
@@ -79,7 +79,7 @@ def remove_note(folder: Path) -> None:
 
 
 def _note(folder: Path) -> Path:
-    """Not under TMPDIR, which differs from one shell to the next and may have gone with the folder."""
+    """The note's path. It is not under TMPDIR, which varies by shell and may have gone with the folder."""
     return Path("/tmp", f"{_name(folder)}.stopped")
 
 

@@ -21,19 +21,19 @@ class Manifest(NamedTuple):
     config: str | None = None
     """The user's configuration file."""
     generation: int = 0
-    """Grows with each start."""
+    """A number that grows with each start of the pool."""
     role: str = LOCAL
     name: str = ""
-    """A worker's node; a head's machine, as it was first called."""
+    """A worker's node name, or the name that a head's machine had at its first start."""
     address: str = ""
-    """The host that it advertises."""
+    """The host that the head or worker advertises."""
     address_is_chosen: bool = False
-    """Otherwise it was found, and is found anew if it no longer holds."""
+    """Whether the user gave `address`. Otherwise it is detected again if it no longer works."""
     port: int = 0
     head: str = ""
-    """A worker's, as host:port."""
+    """The address of a worker's head, as host:port."""
     ray_address: str = ""
-    """For a head on a Ray cluster that is not ours."""
+    """The address of the Ray cluster that a head runs on, if condorlet did not start it."""
     ray_labels: tuple[str, ...] = ()
     ray_resources: tuple[str, ...] = ()
 

@@ -34,16 +34,19 @@ _PROJECTION = ["Owner", "QDate", SPOOLED, TOKEN_SUBJECT, signatures.ATTRIBUTE, *
 
 
 class Fetched(NamedTuple):
+    """The result of a fetch."""
+
     finished: list[_Key]
     """Jobs whose whole output is now here."""
     unfinished: list[_Key]
-    """Jobs of which what they have so far is here."""
+    """Jobs that have not completed, whose output so far is now here."""
     failures: list[str]
 
 
 def fetch(client: Client, selection: Selection, constraint: str = "", into: str | None = None) -> Fetched:
-    """Other people's jobs, and those that were not spooled, are passed over unless the selection names them.
+    """Fetch the output and the user logs of the selected jobs.
 
+    Other people's jobs, and those that were not spooled, are passed over unless the selection names them.
     With `into`, a job's output goes to `into/<cluster>.<proc>/` and not where its submit file says.
     """
     query = JobQuery(selection=selection, query=Query(constraint=constraint, projection=_PROJECTION))
@@ -85,7 +88,7 @@ def _missing(selection: Selection, jobs: dict[_Key, ClassAd]) -> Iterator[str]:
 
 
 class _Destinations:
-    """Decides where each job's files may be written. It takes nothing on the word of someone else's head."""
+    """Decides where each job's files may be written. It trusts no path that only the head vouches for."""
 
     def __init__(self, client: Client, into: str | None) -> None:
         self._client = client
@@ -118,8 +121,8 @@ class _Destinations:
         matched = {
             name: as_bytes(text) for name in signatures.SIGNED if (text := job.string(f"MATCH_EXP_{name}"))
         }
-        places = ClassAd(signatures.signed_values(job))
-        return Plan(with_filled_in(places, matched, words_only=self._client.is_shared))
+        paths = ClassAd(signatures.signed_values(job))
+        return Plan(with_filled_in(paths, matched, words_only=self._client.is_shared))
 
     def logs(self, job: ClassAd) -> dict[SpooledLog, str]:
         logs = logs_of(ClassAd(signatures.signed_values(job)))
@@ -128,11 +131,13 @@ class _Destinations:
         return {log: path for path, log in logs.items()}
 
     def is_ours(self, job: ClassAd) -> bool:
-        """Whether it was submitted with our token's name; for the pool's own account, with none."""
+        """Whether the job was submitted with our token's name or, for the pool's own account, with none."""
         return job.parent is not None and job.parent.string(TOKEN_SUBJECT) == self._client.whoami().name
 
 
 class _Batch:
+    """Fetches the output of as many jobs as go in one call."""
+
     def __init__(
         self, client: Client, jobs: dict[_Key, ClassAd], plans: dict[_Key, Plan], result: Fetched
     ) -> None:
@@ -144,7 +149,7 @@ class _Batch:
         self._finished: list[_Key] = []
 
     def fetch(self) -> list[_Key]:
-        """Returns the jobs whose whole output is now here."""
+        """Fetch the output. Returns the jobs whose whole output is now here."""
         self._client.retry_transfer(self._fetch_the_rest)
         self._result.failures.extend(
             "Job {}.{} left the queue before its output could be fetched.".format(*key)
@@ -154,7 +159,7 @@ class _Batch:
         return self._finished
 
     def confirm(self, keys: list[_Key]) -> None:
-        """Have their StageOutFinish set, which a job's `leave_in_queue` may wait for."""
+        """Have the schedd set the jobs' StageOutFinish, which a `leave_in_queue` may wait for."""
         if keys:
             self._client.retry(lambda: self._spool.fetched(_ids(keys)))
 
@@ -165,14 +170,14 @@ class _Batch:
                 raise RpcError("The schedd sent the files of a job that was not asked for.")
             if first.submitted != self._jobs[key].integer("QDate"):
                 raise RpcError("Job {}.{} is another by now, as after a restore. Fetch again.".format(*key))
-            if trouble := self._deliver(self._wanted[key], first, parts):
-                self._result.failures.append("Job {}.{}: {}".format(*key, trouble))
+            if failure := self._deliver(self._wanted[key], first, parts):
+                self._result.failures.append("Job {}.{}: {}".format(*key, failure))
             else:
                 (self._finished if first.finished else self._result.unfinished).append(key)
             del self._wanted[key]
 
     def _deliver(self, plan: Plan, part: OutputPart, rest: Iterator[OutputPart]) -> str:
-        """Returns what went wrong, if anything. Once it returns, what did arrive is on disk."""
+        """Write one job's files to disk. Returns what went wrong, if anything."""
         terms = Terms(follows_links=not self._client.is_shared, may_be_repeat=True)
         with contextlib.ExitStack() as stack:
             spare_folder = functools.cache(lambda: stack.enter_context(tempfile.TemporaryDirectory()))

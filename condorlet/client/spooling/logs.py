@@ -32,21 +32,21 @@ class SpooledLog(NamedTuple):
 
 
 def logs_of(job: ClassAd) -> dict[str, SpooledLog]:
-    """By the path that each has on this machine."""
+    """A job's user logs, by the path that each has on this machine."""
     return {path: SpooledLog(job.integer("ClusterId"), log_name(path)) for path in user_logs(job)}
 
 
 class LogReader:
-    """Gives out each event once."""
+    """Reads spooled logs from the schedd, and gives out each event once."""
 
     def __init__(self, client: Client) -> None:
         self._spool = client.connect(services.BlockingSpool, "schedd")
         self._places: dict[SpooledLog, LogPlace] = {}
         self.gone: set[SpooledLog] = set()
-        """Those that the schedd does not have."""
+        """The logs that the schedd does not have."""
 
     def new_text(self, logs: Iterable[SpooledLog]) -> Iterator[tuple[SpooledLog, bytes]]:
-        """Whole events. What has been given out before an Unavailable is not given again."""
+        """The logs' new events, each whole. Those given out before an Unavailable are not given again."""
         wanted = dict.fromkeys(logs)
         request = LogRequest(
             logs=[self._places.get(log) or LogPlace(cluster=log.cluster, log=log.name) for log in wanted]

@@ -77,7 +77,7 @@ def _signing_key(warnings: list[str]) -> bytes | None:
 
 
 class _SpooledFiles:
-    """What a submit's jobs need: each file once for its cluster, however many jobs name it."""
+    """The input files and user logs of a submit: each once for its cluster, however many jobs name it."""
 
     def __init__(self, key: bytes | None) -> None:
         self.sources: dict[str, Source] = {}
@@ -101,7 +101,7 @@ class _SpooledFiles:
 
 
 def _candidates(path: str) -> list[str]:
-    """Which file a `$$()` means is known only at the match, so all that it could mean are sent."""
+    """The files that an input path may mean. A `$$()` is known only at the match, so all are sent."""
     if "$$(" not in path:
         return [path]
     pattern = as_pattern(path)
@@ -113,7 +113,7 @@ def _candidates(path: str) -> list[str]:
 
 
 def _check_exists(path: str) -> None:
-    """Before anything is sent, so that a slip does not cost a long upload."""
+    """Raise for a missing file before anything is sent, so that a slip does not cost a long upload."""
     try:
         os.stat(path)
     except FILE_ERRORS as error:
@@ -121,7 +121,7 @@ def _check_exists(path: str) -> None:
 
 
 def _messages(parts: list[SubmitPart], sources: dict[str, Source]) -> Iterator[SpoolPart]:
-    """The files are read afresh for each try, so that none of them is held in memory."""
+    """The messages of one try. The files are read afresh each time, so that none is held in memory."""
     for part in parts:
         yield SpoolPart(jobs=part)
     with contextlib.closing(pack(sources.values(), None, keep_going=False)) as packed:

@@ -1,7 +1,7 @@
-"""Proof that the places in a job's ad are those that this account named when it submitted the job.
+"""Proof that the paths in a job's ad are those that this account named when it submitted the job.
 
-The ad comes back from the head, which could have written anything in it. So a submit signs the places with a
-key that never leaves this machine, and output is written only to places that bear the signature.
+The ad comes back from the head, which could have written anything in it. So a submit signs the paths with a
+key that never leaves this machine, and output is written only to paths that bear the signature.
 """
 
 import contextlib
@@ -17,14 +17,14 @@ SIGNED = (
     *("ClusterId", "Iwd", "Out", "Err", "TransferOut", "TransferErr", "UserLog", "DAGManNodesLog"),
     *("OutputDestination", "TransferOutput", "TransferOutputRemaps", "PreserveRelativePaths"),
 )
-"""All that decides where a job's output and events are written."""
+"""The attributes that decide where a job's output and events are written."""
 
 _PLAIN = (str, bool, int, float)
 _KEY_BYTES = 32
 
 
 def signed_values(job: ClassAd) -> dict[str, str | float]:
-    """The values as they are now, with no expression left that could come to something else."""
+    """The signed attributes' present values, with no expression left that could change."""
     return {name: value for name in SIGNED if isinstance(value := job.evaluate(name), _PLAIN)}
 
 

@@ -24,7 +24,7 @@ def access_of(client: Client) -> services.BlockingAccess:
 
 
 def issued(client: Client) -> list[TokenRecord]:
-    """The oldest first."""
+    """The tokens that the pool has given out, the oldest first."""
     access = access_of(client)
     return list(client.stream(lambda: access.list_tokens(Empty())))
 

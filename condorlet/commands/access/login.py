@@ -30,7 +30,7 @@ USAGE = Usage(
 )
 
 _SIGNATURE_LENGTH = 86
-"""Of ES256, in characters. A token that has lost only its end still parses."""
+"""The characters in an ES256 signature. A token that has lost only its end would still parse."""
 
 
 def main(argv: list[str]) -> int:
@@ -109,7 +109,7 @@ def _asked() -> bytes:
 
 
 def _checked(token: Token, pool: str | None) -> HeadAddress:
-    """Where the head that accepts it is."""
+    """Check the token with its head, and return the address at which the head accepted it."""
     head = own = HeadAddress.parse(token.head)
     if pool is not None:
         head = HeadAddress.parse(pool)
@@ -128,7 +128,7 @@ def _checked(token: Token, pool: str | None) -> HeadAddress:
 
 
 def _retire(earlier: Login, new: Token) -> None:
-    """A token for the same pool is replaced. One for another pool is still of use, with -pool."""
+    """Delete the earlier login's token if it is for the same pool. Another pool's is still of use."""
     try:
         held = token_files.read(earlier.token_file)
     except OSError:

@@ -71,7 +71,7 @@ def _levels(arguments: Arguments) -> list[str]:
 
 
 def _lifetime(arguments: Arguments) -> float:
-    """0 for no end, which HTCondor spells as a negative number."""
+    """The token's lifetime in seconds, or 0 for no end, which HTCondor spells as a negative number."""
     if (text := arguments.value("lifetime")) is None or re.fullmatch(r"-0*[1-9][0-9]*", text):
         return 0
     seconds = float(text) if re.fullmatch(r"[0-9]+", text) else parse_duration(text)

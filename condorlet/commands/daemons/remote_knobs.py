@@ -15,7 +15,7 @@ from condorlet.proto.internal.relay_pb2 import RelayedKnobs
 
 
 class RemoteKnobs:
-    """Those that are named, or else all. A "master" is the head's, unless a node is named."""
+    """The named knobs of a daemon, or all of them. A "master" is the head's, unless a node is named."""
 
     def __init__(self, client: Client, daemon: str, node: str | None, names: Sequence[str]) -> None:
         query = KnobQuery(names=map(require_utf8, names), subsystem="MASTER" * (daemon == "master"))

@@ -101,7 +101,7 @@ def _constraint(arguments: Arguments, whole_ads: bool) -> str:
 
 
 def in_order(ads: Sequence[ClassAd], order: Sequence[Expr], now: float) -> list[ClassAd]:
-    """By the expressions' values, then by machine and name, with slot2 before slot10."""
+    """The ads sorted by the expressions' values, then by machine and name, with slot2 before slot10."""
 
     def key(ad: ClassAd) -> list[object]:
         values = [_comparable(expr, ad, now) for expr in order]

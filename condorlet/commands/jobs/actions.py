@@ -1,4 +1,4 @@
-"""What condor_rm, condor_hold, condor_release and condor_vacate_job share: all but their words."""
+"""The work of condor_rm, condor_hold, condor_release and condor_vacate_job, which differ only in wording."""
 
 import sys
 from collections import Counter
@@ -39,7 +39,10 @@ def action_usage(command: str, *flags: Flag) -> Usage:
 
 
 def act(action: Action, arguments: Arguments) -> int:
-    """As in HTCondor, job ids make one request; clusters and owners, narrowed by -constraint, another."""
+    """Act on the jobs that a command line names, and report. Returns the exit status.
+
+    As in HTCondor, job ids make one request, and clusters and owners, narrowed by -constraint, make another.
+    """
     named = selection(arguments.words)
     terms = arguments.values("constraint")
     everything = "all" in arguments
@@ -91,7 +94,7 @@ def _described(named: Selection, terms: list[str]) -> str:
 
 
 def _any_done(results: Sequence[ActResult]) -> bool:
-    """As in HTCondor, a request fails only if it changed no job."""
+    """Whether any job was changed. As in HTCondor, a request fails only if none was."""
     return any(result.outcome == ActResult.DONE for result in results)
 
 

@@ -142,7 +142,7 @@ def _with_server_time(jobs: Iterable[ClassAd], now: float) -> Iterator[ClassAd]:
 
 
 def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner: str | None) -> None:
-    """`owner` is the person whose jobs are shown because no others were asked for."""
+    """Print the table and the totals. `owner` is set if only that user's jobs are shown by default."""
     limit = line_limit(arguments)
     columns = _columns(arguments)
     if "totals" in arguments:
@@ -197,7 +197,7 @@ def _by_status(jobs: Iterable[ClassAd]) -> Counter[int]:
 
 
 def _may_manage(job: ClassAd) -> bool:
-    """As in HTCondor, the totals leave such a job out."""
+    """Whether the job is of the scheduler universe, as a DAG's manager is. The totals leave those out."""
     return job.integer("JobUniverse") == Universe.SCHEDULER
 
 
@@ -213,7 +213,7 @@ def _with_nodes(client: Client, request: JobQuery, jobs: list[ClassAd]) -> list[
 
 
 def _columns(arguments: Arguments) -> list[Column] | None:
-    """Those after the job's id; None for the table of batches."""
+    """The table's columns after the job's id; None for the table of batches."""
     style = arguments.last("batch", "nobatch")
     if style.name == "batch" if style else not arguments.last(*_STATES):
         return None

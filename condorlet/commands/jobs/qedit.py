@@ -88,7 +88,7 @@ def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
 
 
 def _awaits_value(arguments: Arguments) -> bool:
-    """A value may begin with a minus, as -RequestCpus does."""
+    """Whether the next word is an attribute's value, which may begin with a minus: -RequestCpus."""
     return any(value is None for _, value in _pairs(_split(arguments)[2]))
 
 

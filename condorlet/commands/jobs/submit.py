@@ -186,7 +186,7 @@ def _dry_run(description: Description, flag: str, target: str, style: str, jobs:
 
 
 def _record(job: ClassAd, is_first: bool) -> str:
-    """A cluster's first job whole; of the others, what differs from it."""
+    """One job's text in a dry run: all of a cluster's first job, and of the others only what differs."""
     lines = [f"{name}={unparse(item)}\n" for name, item in (job.items() if is_first else job.own_items())]
     lines += [f"{name}=undefined\n" for name in job.parent or () if name not in job]
     return "\n" + "".join(lines)

@@ -116,7 +116,7 @@ def main(argv: list[str]) -> int:
 
 
 def _flags_in_lower_case(argv: list[str]) -> list[str]:
-    """This command alone ignores their case."""
+    """The arguments with their flags in lower case. This command alone ignores a flag's case."""
     return [
         word.lower() if word[:1] == "-" and word.lstrip("-").replace("-", "_").isidentifier() else word
         for word in argv

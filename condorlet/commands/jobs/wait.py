@@ -30,7 +30,7 @@ USAGE = Usage(
 )
 
 _PAUSE = 0.005
-"""Seconds between looks at the log. Unlike inotify, looking works on every file system."""
+"""Seconds between reads of the log. Unlike inotify, polling works on every file system."""
 _STATUS = {
     JobEventType.SUBMIT: "submitted",
     JobEventType.JOB_TERMINATED: "completed",
@@ -39,6 +39,8 @@ _STATUS = {
 
 
 class _Progress:
+    """Which of a log's jobs have yet to end."""
+
     def __init__(self) -> None:
         self.ended = 0
         self._jobs: set[tuple[int, int]] = set()
@@ -103,7 +105,7 @@ def main(argv: list[str]) -> int:
 
 
 def _wanted(arguments: Arguments) -> tuple[int, ...]:
-    """As much of cluster, proc and subproc as was given."""
+    """The cluster, proc and subproc to wait for, as far as they were given."""
     match arguments.words:
         case [_]:
             return ()
@@ -115,7 +117,7 @@ def _wanted(arguments: Arguments) -> tuple[int, ...]:
 
 
 def _date_options(arguments: Arguments) -> set[str] | None:
-    """None without -echo."""
+    """The options of -echo, or None without that flag."""
     if not (echo := arguments.last("echo")):
         return None
     options = set(re.findall(r"[^,|\s]+", echo.options.upper()))

@@ -65,6 +65,8 @@ _REDRAW = 2.0
 
 
 class _Watched(NamedTuple):
+    """Where the jobs' states come from: user logs, or the queue of a shared pool."""
+
     logs: dict[str, Callable[[int], bool]]
     """Each log, and which clusters to follow in it."""
     batch_names: dict[int, str]
@@ -186,7 +188,7 @@ def _logs_of(client: Client, constraint: str, arguments: Arguments) -> _Watched:
 
 
 def _catch_up(jobs: Jobs, logs: Sequence[UserLog], watched: _Watched) -> bool:
-    """Whether there was any news."""
+    """Update the jobs from the queue and the logs. Returns whether anything may have changed."""
     changed = watched.queue is not None and watched.queue.catch_up(jobs)
     for log in logs:
         for event in log.new_events():
@@ -226,7 +228,7 @@ def _frame(
 
 @contextlib.contextmanager
 def _screen(arguments: Arguments) -> Iterator[tuple[Callable[[Text], None], Callable[[], int]]]:
-    """A way to show a frame, and a way to ask how wide it may be."""
+    """Yield a function that shows a frame, and one that gives the width that a frame may have."""
     terminal = sys.stdout.isatty()
     colour, refresh = _wants(arguments, "color", terminal), _wants(arguments, "refresh", terminal)
     console = Console(force_terminal=colour or refresh, color_system="standard" if colour else None)

@@ -24,7 +24,7 @@ _STATES: dict[int, State] = {
 
 
 class QueueWatch:
-    """Sees the jobs for which a constraint is true, and the jobs of their clusters that have left."""
+    """Polls the jobs for which a constraint is true, and the jobs of their clusters that have left."""
 
     def __init__(self, client: Client, constraint: str) -> None:
         self.batch_names: dict[int, str] = {}
@@ -34,13 +34,13 @@ class QueueWatch:
         self._due = 0.0
 
     def catch_up(self, jobs: Jobs) -> bool:
-        """Whether it looked. It does so less often when looking takes long."""
+        """Update the jobs if a poll is due, and return whether it was. Slow polls are made less often."""
         if (began := time.monotonic()) < self._due:
             return False
         for cluster, _ in self._queued:
             jobs.expect_more(cluster, False)
         queued = self._note(jobs, self._client.query(JobQuery(query=self._query)))
-        # A cluster's own history has those too that came and went between two looks.
+        # A cluster's own history has those too that came and went between two polls.
         if changed := {cluster for cluster, _ in self._queued ^ queued}:
             self._note(jobs, self._departed(changed))
         self._queued = queued

@@ -11,7 +11,7 @@ from condorlet.model.userlog.reader import Event
 
 
 class State(Enum):
-    """In the order of the summary line, whose words are the values."""
+    """A job's state. The values are the words of the summary line, in its order."""
 
     DONE = "completed"
     REMOVED = "removed"
@@ -40,6 +40,8 @@ _MEANS = {"active": ACTIVE, "done": {State.DONE}, "idle": {State.IDLE}, "held": 
 
 
 class Job(NamedTuple):
+    """One job as condor_watch_q knows it."""
+
     cluster: int
     proc: int
     log: str
@@ -49,6 +51,8 @@ class Job(NamedTuple):
 
 
 class Jobs:
+    """The latest state of each job that is watched."""
+
     def __init__(self) -> None:
         self._jobs: dict[tuple[int, int], Job] = {}
         self._factories: set[int] = set()
@@ -67,7 +71,7 @@ class Jobs:
         self._jobs[job.cluster, job.proc] = job
 
     def expect_more(self, cluster: int, has_more: bool) -> None:
-        """Whether the cluster has jobs that max_materialize or max_idle has yet to let into the queue."""
+        """Record whether max_materialize or max_idle still keeps some of a cluster's jobs out."""
         (self._factories.add if has_more else self._factories.discard)(cluster)
 
     def in_order(self) -> list[Job]:
@@ -80,11 +84,13 @@ class Jobs:
         return jobs
 
     def states(self) -> set[State]:
-        """Those that any job is in. The jobs that a cluster has yet to make count as idle."""
+        """The states that any job is in. The jobs that a cluster has yet to make count as idle."""
         return {job.state for job in self._jobs.values()} | ({State.IDLE} if self._factories else set())
 
 
 class ExitCondition(NamedTuple):
+    """One -exit flag, such as "any,held,1"."""
+
     grouper: str
     status: str
     code: int

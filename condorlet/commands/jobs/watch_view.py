@@ -29,7 +29,7 @@ _SHORTEST_BAR = 12
 
 
 def group_table(heading: str, groups: Mapping[str, Sequence[Job]], bars_to: int) -> list[Text]:
-    """Each row ends with a progress bar that reaches the column `bars_to`, if there is room for one."""
+    """A row for each group of jobs. Its progress bar reaches the column `bars_to`, if there is room."""
     seen = {job.state for jobs in groups.values() for job in jobs}
     states = [*(state for state in _ONLY_IF_SEEN if state in seen), State.IDLE, State.RUN, State.DONE]
     name_width = max(map(len, [heading, *groups]))

@@ -26,8 +26,10 @@ class UsageError(CondorletError):
 
 
 class Flag(NamedTuple):
+    """One flag of a command."""
+
     spellings: str
-    """Separated by spaces; the first is the flag's name. "|" marks the shortest abbreviation."""
+    """The flag's names, separated by spaces, the main one first. "|" marks the shortest abbreviation."""
     takes: str
     """A word for each value: "<a> <b>" takes two, "<a>..." all up to the next flag, "[<a>]" one or none."""
     summary: str
@@ -46,7 +48,7 @@ class FlagUse(NamedTuple):
     values: list[str]
     options: str
     position: int
-    """How many plain words came before it."""
+    """How many plain words came before the flag."""
 
 
 class Arguments:
@@ -56,7 +58,7 @@ class Arguments:
         self.usage = usage
         self.given = given
         self.words = words
-        """What is neither a flag nor a flag's value."""
+        """The arguments that are neither a flag nor a flag's value."""
 
     def __contains__(self, name: str) -> bool:
         return self.last(name) is not None
@@ -212,7 +214,7 @@ class Usage:
 
 
 def _is_flag(word: str) -> bool:
-    """A lone dash and a negative number are plain words."""
+    """Whether the word is a flag. A lone dash and a negative number are not."""
     return len(word) > 1 and word[0] == "-" and not word[1].isdigit()
 
 

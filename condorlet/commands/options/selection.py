@@ -21,7 +21,7 @@ NAME_FLAG = Flag("n|ame", "<schedd>", "Accepted if it names the pool's schedd")
 
 
 def one_job(usage: Usage, words: list[str]) -> JobId:
-    """A cluster by itself stands for its first job."""
+    """The one job that the words name. A cluster by itself stands for its first job."""
     if len(words) != 1 or not (found := job_id(words[0])):
         raise usage.error("name one job, such as 12.0")
     return JobId(cluster=found[0], proc=found[1] or 0)
@@ -36,7 +36,7 @@ def named_pool(arguments: Arguments) -> Client:
 
 
 def chosen_pool(arguments: Arguments) -> Client:
-    """For condorlet's own commands, which take --dir as well as --pool."""
+    """The pool for one of condorlet's own commands, which take --dir as well as --pool."""
     if "dir" not in arguments:
         return named_pool(arguments)
     if "pool" in arguments:

@@ -21,6 +21,8 @@ _UNDER_CONDITION = " " * 19
 
 
 class _Analyzed(NamedTuple):
+    """A job, with the negotiator's analysis of it."""
+
     job: ClassAd
     cluster: int
     proc: int
@@ -197,7 +199,7 @@ def _slots_counted(analysis: Analysis) -> int:
 
 
 def _wrapped(expression: str) -> str:
-    """Indented, and broken only after `&&` and `||`."""
+    """The expression indented, with its lines broken only after `&&` and `||`."""
     lines = [""]
     for piece in expression.replace(" && ", " &&\n").replace(" || ", " ||\n").split("\n"):
         if lines[-1] and len(lines[-1]) + len(piece) >= 76:

@@ -14,7 +14,7 @@ _HOLD = Layout("HOLD", ">", 6)
 
 
 def batch_table(jobs: Iterable[ClassAd], queued: Mapping[int, int]) -> list[str]:
-    """`jobs` come in the order of their ids. `queued` counts each cluster's jobs, be they shown or not."""
+    """The table's lines. `jobs` are in id order; `queued` counts each cluster's jobs, shown or not."""
     batches: dict[tuple[str, str], list[ClassAd]] = {}
     for job in jobs:
         name = job.string("JobBatchName") or f"ID: {job.integer('ClusterId')}"

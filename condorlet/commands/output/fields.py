@@ -20,12 +20,16 @@ Cell = Callable[[ClassAd, float], str]
 
 
 class Field(NamedTuple):
+    """One value of a record: its heading, the expressions that it reads, and how it is printed."""
+
     heading: str
     reads: tuple[Expr, ...]
     cell: Cell
 
 
 class Separators(NamedTuple):
+    """The text before a record, between its values and after it, and whether there are headings."""
+
     before: str = ""
     between: str = ""
     after: str = ""
@@ -87,7 +91,7 @@ def _labelled(field: Field) -> Field:
 
 
 def _attribute_name(expr: Expr) -> str | None:
-    """The name, if the expression is no more than that. CurrentTime only looks like one."""
+    """The attribute's name, if the expression is only that. CurrentTime is not an attribute."""
     return expr.name if isinstance(expr, Reference) and expr.key != "currenttime" else None
 
 
@@ -111,7 +115,7 @@ def _raw(expr: Expr) -> Cell:
 
 
 def format_field(template: str, text: str) -> Field:
-    """One -format. It prints nothing at all for a value that does not suit its conversion."""
+    """The field of one -format. It prints nothing for a value that does not suit its conversion."""
     expr = expression(text, "-format")
     template = re.sub(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", _unescaped, template)
     found = next((match for match in re.finditer(_CONVERSION, template) if match[4]), None)
@@ -150,7 +154,7 @@ def _conversion(expr: Expr, spec: str, letter: str) -> Callable[[ClassAd, float]
 
 
 def _string(expr: Expr, ad: ClassAd, now: float) -> str | None:
-    """An attribute that is no string shows as it is written, which is how scripts print Requirements."""
+    """The value for %s. An attribute that is no string shows as written, as Requirements does."""
     if isinstance(value := expr.evaluate(ad, None, now), str):
         return value
     name = _attribute_name(expr)

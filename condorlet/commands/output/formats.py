@@ -1,4 +1,4 @@
-"""The output forms that condor_q, condor_status and condor_history share, other than their tables."""
+"""The formats that condor_q, condor_status and condor_history share: -long, -json, -af and the like."""
 
 import itertools
 import re
@@ -31,6 +31,8 @@ _XML_HEAD = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<
 
 
 class AdFormat(NamedTuple):
+    """A way to print ads other than as a table."""
+
     projection: list[str]
     """The attributes to ask for; empty for all."""
     text: Callable[[Iterable[ClassAd], float], Iterable[str]]
@@ -40,7 +42,7 @@ class AdFormat(NamedTuple):
 
 
 def chosen_format(arguments: Arguments, identity: Sequence[str]) -> AdFormat | None:
-    """None if the command should print its table. `identity` has the attributes that name an ad."""
+    """The format that the flags ask for, or None for the table. `identity` names an ad's key attributes."""
     fields = _fields_format(arguments, identity) if arguments.last("autoformat", "format") else None
     whole = arguments.last("long", "json", "jsonl", "xml")
     if whole is None:
@@ -80,13 +82,13 @@ def _fields_format(arguments: Arguments, identity: Sequence[str]) -> AdFormat:
 
 
 def _only(names: Sequence[str], ads: Iterable[ClassAd]) -> Iterator[ClassAd]:
-    """A daemon also sends the attributes that the wanted ones refer to."""
+    """The ads with only these attributes. A daemon also sends those that they refer to."""
     wanted = {name.lower() for name in names}
     return (ClassAd({name: item for name, item in ad.items() if name.lower() in wanted}) for ad in ads)
 
 
 def _listed(opening: str, texts: Iterable[str], closing: str) -> Iterator[str]:
-    """Nothing at all for no ads, as in HTCondor."""
+    """The texts as a list in brackets. For no ads there is no output at all, as in HTCondor."""
     before = opening
     for text in texts:
         yield f"{before}\n{text}\n"
@@ -114,6 +116,6 @@ _WHOLE_FORMATS: dict[str, Callable[[Iterable[ClassAd]], Iterable[str]]] = {
 
 
 def peek(ads: Iterator[ClassAd]) -> tuple[bool, Iterator[ClassAd]]:
-    """Whether there are any, and the ads. Asking reads the first page, after which `client.now` is set."""
+    """Whether there are any ads, and all of them. It reads the first page, which sets `client.now`."""
     first = list(itertools.islice(ads, 1))
     return bool(first), itertools.chain(first, ads)

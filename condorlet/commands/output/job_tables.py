@@ -16,7 +16,7 @@ _UNIVERSES = {int(u): "VM" if u is Universe.VM else u.name.title() for u in Univ
 
 
 def id_column(jobs: Sequence[ClassAd]) -> Column:
-    """Ids with their dots under one another."""
+    """The column of job ids, with their dots under one another."""
     left = max(4, len(str(max((job.integer("ClusterId") for job in jobs), default=0))))
     return Column(
         Layout(" ID", "<", left + 4),
@@ -57,7 +57,7 @@ def _hold_codes(job: ClassAd, _now: float) -> str:
 
 
 def in_dag_order(jobs: Sequence[ClassAd]) -> list[ClassAd]:
-    """Each manager is followed by its nodes, which are marked with how deep they are."""
+    """The jobs with each DAG manager followed by its nodes, which are marked with their depth."""
     clusters = {job.integer("ClusterId") for job in jobs}
     below: dict[int, list[ClassAd]] = {}
     for job in jobs:
@@ -108,7 +108,7 @@ _COMMAND = Column(Layout("CMD", "<"), "Cmd Args Arguments JobDescription", _comm
 
 
 def standard_columns(time: Column) -> list[Column]:
-    """Like the other views, it follows the id and the owner."""
+    """The columns of `condor_q -nobatch` that follow the id and the owner."""
     size = Column(Layout("SIZE", ">"), "MemoryUsage ImageSize", _size)
     return [_SUBMITTED, time, _STATUS, attribute("PRI", "<", 3, "JobPrio", "0"), size, _COMMAND]
 
@@ -149,7 +149,7 @@ HISTORY_COLUMNS = [
 
 
 def totals(whose: str, count: Counter[int]) -> str:
-    """`count` has the jobs by status."""
+    """One "Total for" line. `count` has the number of jobs in each status."""
     running = count[JobStatus.RUNNING] + count[JobStatus.TRANSFERRING_OUTPUT]
     return (
         f"Total for {whose}: {count.total()} jobs; {count[JobStatus.COMPLETED]} completed, "

@@ -33,7 +33,7 @@ def print_knob(name: str, macro: Macro | None, value: str | None, arguments: Arg
 
 
 def _assignment(name: str, value: str) -> str:
-    """As a config file would have it."""
+    """A knob's definition, as a configuration file would have it."""
     if "\n" not in value:
         return f"{name} = {value}"
     lines = value.split("\n")
@@ -113,7 +113,7 @@ def _dump_one(macro: Macro, expansion: Callable[[], str], arguments: Arguments) 
 
 
 def _expanded(macro: Macro, expansion: Callable[[], str]) -> str:
-    """One knob that cannot be expanded must not hide the others."""
+    """The knob's expanded value. If that fails it is the raw one, so that the dump can go on."""
     try:
         return expansion()
     except InputError as error:

@@ -18,11 +18,15 @@ from condorlet.commands.output.tables import (
 
 
 class Summary(NamedTuple):
+    """The totals under a table: the attributes that they read, and the function that makes their lines."""
+
     reads: str
     lines: Callable[[Sequence[ClassAd]], list[str]]
 
 
 class View(NamedTuple):
+    """One of condor_status's tables: which ads it shows, and in which columns."""
+
     my_type: str
     columns: list[Column]
     summary: Summary | None = None
@@ -352,4 +356,4 @@ VIEWS = {
         ],
     ),
 }
-"""By the flag that asks for each."""
+"""The views, by the flag that asks for each."""

@@ -15,14 +15,18 @@ WIDE_FLAG = Flag("w|ide", "", "Cut no line at the terminal's edge, or cut at thi
 
 
 class Layout(NamedTuple):
+    """A column's heading, alignment and width."""
+
     heading: str
     align: str
     """"<" or ">"."""
     width: int = 0
-    """The least; a column is also as wide as its heading."""
+    """The least width. A column is also as wide as its heading."""
 
 
 class Column(NamedTuple):
+    """A column of a table of ads."""
+
     layout: Layout
     reads: str
     """The attributes that `cell` needs, separated by spaces."""
@@ -63,7 +67,7 @@ def fitted(layouts: Sequence[Layout], rows: Sequence[Sequence[str]]) -> list[str
 
 
 def _printable(line: str) -> str:
-    """A cell may hold someone else's text, which must neither steer the terminal nor pass for another row."""
+    """The line with "?" for control characters, so that no job's text steers the terminal or fakes a row."""
     return line if line.isprintable() else re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", "?", line)
 
 
@@ -91,7 +95,7 @@ def print_lines(lines: Iterable[str], limit: int | None = None) -> None:
 
 
 def write(pieces: Iterable[str]) -> None:
-    """In blocks, since a write for each piece would cost as much as making it."""
+    """Write to standard output in blocks, since a write for each piece would cost as much as making it."""
     rest = iter(pieces)
     while block := list(itertools.islice(rest, 256)):
         sys.stdout.write("".join(block))

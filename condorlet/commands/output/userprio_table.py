@@ -15,6 +15,8 @@ _SURPLUS = {"no": "no", "byquota": "ByQuota", "regroup": "Regroup"}
 
 
 class Arrangement(Enum):
+    """How the rows of users and groups are ordered."""
+
     USERS = "users"
     FLAT = "flat"
     HIERARCHICAL = "hierarchical"
@@ -22,6 +24,8 @@ class Arrangement(Enum):
 
 
 class _Column(NamedTuple):
+    """A column of the table, and the flags that show it."""
+
     top: str
     bottom: str
     """The two lines of the heading, which set the column's width."""
@@ -93,7 +97,7 @@ _COLUMNS = (
 def account_table(
     ads: Sequence[ClassAd], details: Collection[str], arrangement: Arrangement, since: float, now: float
 ) -> Iterator[str]:
-    """Those who hold nothing, and were last active before `since`, are left out."""
+    """The table's lines. Accounts that hold nothing and were last active before `since` are left out."""
     only_quotas = set(details) == {"quotas"}
     if set(details) == {"priority"}:
         arrangement = Arrangement.USERS
@@ -146,7 +150,7 @@ def _is_group(ad: ClassAd) -> bool:
 
 
 def _lineage(group: ClassAd) -> list[str]:
-    """The lower-case names from its topmost ancestor down to itself."""
+    """The lower-case names of a group's ancestors, from the topmost down, and its own."""
     parts = group.string("Name").lower().split(".")
     return [".".join(parts[: depth + 1]) for depth in range(len(parts))]
 
@@ -154,7 +158,7 @@ def _lineage(group: ClassAd) -> list[str]:
 def _arranged(
     groups: list[ClassAd], users: list[ClassAd], arrangement: Arrangement
 ) -> list[tuple[str, ClassAd]]:
-    """Groups follow their parents, siblings in the order of service. Users go from the best priority down."""
+    """The rows in order: groups after their parents and in the order of service, users by priority."""
     keys = {ad.string("Name").lower(): ad.number("GroupSortKey") for ad in groups}
     groups = sorted(groups, key=lambda ad: [(keys.get(name, 0.0), name) for name in _lineage(ad)])
     users = sorted(users, key=lambda ad: (ad.number("Priority"), ad.string("Name")))

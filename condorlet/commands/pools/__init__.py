@@ -1,1 +1,1 @@
-"""The commands that start, stop, inspect and steer a pool."""
+"""The commands that start, stop, inspect and control a pool."""

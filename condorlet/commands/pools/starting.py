@@ -55,7 +55,11 @@ def chosen_port(arguments: Arguments, *, least: int, count: int = 1) -> int | No
 
 
 class Start:
-    """`update_manifest` gives the manifest that the flags ask for. `announce` is told if it already ran."""
+    """One run of `up` or `join`.
+
+    `update_manifest` gives the manifest that the flags ask for. `announce` prints the result, and is told
+    whether the pool was already running.
+    """
 
     def __init__(
         self,
@@ -70,7 +74,7 @@ class Start:
         self._announce = announce
 
     def run(self, differences: Callable[[Manifest], Mapping[str, tuple[object, object]]]) -> int:
-        """`differences` has, for each flag, what was given and what a running pool has."""
+        """Start the pool unless it runs. `differences` has each flag's given and running value."""
         require_linux()
         if remark := self._folder.why_a_new_default():
             warn(remark)

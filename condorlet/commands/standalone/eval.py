@@ -44,7 +44,7 @@ def main(argv: list[str]) -> int:
 
 
 def _parsed(text: str) -> Expr:
-    """Assignments come back as a record."""
+    """The argument as an expression. Assignments come back as a record."""
     try:
         return parse_new(text)
     except ParseError as error:

@@ -63,7 +63,7 @@ def main(argv: list[str]) -> int:
 
 
 def _run(read: Callable[[Config], Work], folder: PoolFolder, nodes: int, config: Path | None) -> bool:
-    """Returns whether the work succeeded."""
+    """Start the pool, and run the jobs or the DAG. Returns whether they succeeded."""
     with contextlib.ExitStack() as stack:
         with prepare(
             folder, nodes=nodes, config=config, environ=os.environ, commands=HTCONDOR_COMMANDS, warn=_warn

@@ -30,6 +30,8 @@ def _nodes_jobs(ads: Iterable[ClassAd]) -> Iterator[JobId]:
 
 
 class DagWatch:
+    """Polls a DAG's manager, and reports its nodes' attempts."""
+
     def __init__(self, client: Client, report: Report, manager: int) -> None:
         self._client = client
         self._report = report
@@ -39,7 +41,7 @@ class DagWatch:
         """The place of each sub-DAG, by its manager's cluster."""
 
     def until_finished(self) -> bool:
-        """Until it has ended, or can get no further. Returns whether it succeeded."""
+        """Report until the DAG has ended, or can get no further. Returns whether it succeeded."""
         stuck = None
         while True:
             began = time.monotonic()
@@ -50,7 +52,7 @@ class DagWatch:
             running, idle, held = (ad.integer(f"DAG_Jobs{word}") for word in ("Running", "Idle", "Held"))
             done = sum(ad.integer(f"DAG_Nodes{word}") for word in ("Done", "Failed", "Futile"))
             self._report.progress(running=running, idle=idle, held=held, done=done)
-            # The verdict counts only if it stands at two looks.
+            # The verdict counts only if it stands at two polls.
             earlier, stuck = stuck, dead_end(self._client, self._manager, record)
             if not record.in_queue or (stuck and stuck == earlier):
                 break
@@ -64,7 +66,7 @@ class DagWatch:
         return not record.in_queue and tell(record).failure is None
 
     def _newly_gone(self) -> Iterator[JobId]:
-        """The latest to leave comes first."""
+        """The nodes' jobs that have left the queue since the last poll, the latest first."""
         jobs = _nodes_jobs(self._client.history(_NODES_JOBS))
         return itertools.takewhile(lambda job: (job.cluster, job.proc) not in self._gone, jobs)
 
@@ -77,7 +79,7 @@ class DagWatch:
                 self._report.attempt(node + f".{job.proc}" * bool(job.proc), attempt, tries)
 
     def _place_of(self, job: ClassAd) -> tuple[str, str]:
-        """Its node and its try. In a sub-DAG, those of the sub-DAG's own node come first: `S+X`, `2+1`."""
+        """A job's node and try. In a sub-DAG, those of the sub-DAG's own node come first: `S+X`, `2+1`."""
         node, tries = job.string("DAGNodeName"), str(job.integer(TRY_ATTRIBUTE, 1))
         if (manager := job.integer("DAGManJobId")) in (0, self._manager.cluster):
             return node, tries

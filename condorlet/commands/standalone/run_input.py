@@ -24,13 +24,15 @@ _NAMED: dict[str, Outcome] = {"evicted": Evicted(), "oom": Overuses("memory")}
 
 
 class Work(NamedTuple):
+    """The jobs, or the DAG's manager, to submit, with what the report needs to know of them."""
+
     description: Description
     title: str
     size: int
-    """In jobs, or in a DAG's nodes."""
+    """The number of jobs, or of a DAG's nodes."""
     warnings: list[str]
     node_names: list[str] | None = None
-    """For a DAG."""
+    """The names of a DAG's nodes. None for a submit file."""
 
 
 def read_jobs(file: Path, definitions: list[str], config: Config) -> Work:
@@ -50,7 +52,7 @@ def read_jobs(file: Path, definitions: list[str], config: Config) -> Work:
 
 
 def read_dag_job(file: Path, scripts: list[str], config: Config, pool: PoolFolder) -> Work:
-    """The manager's files go with the pool, so each run is afresh."""
+    """Prepare a DAG's manager. Its files go in the pool's folder, so each run starts afresh."""
     # Imported here, since a submit file's run would wait for them before Ray starts.
     from condorlet.dagman.scripted import with_outcomes
     from condorlet.dagman.submission import prepare_dag
@@ -77,7 +79,7 @@ def read_dag_job(file: Path, scripts: list[str], config: Config, pool: PoolFolde
 
 
 def later_warnings(work: Work, pool: PoolFolder) -> list[str]:
-    """A DAG's logs go with the pool, so what they say of the nodes' files is passed on."""
+    """The warnings in a DAG's logs about its nodes' files. The logs are deleted with the pool."""
     if work.node_names is None:
         return []
     from condorlet.dagman.reports import logged_warnings

@@ -26,7 +26,7 @@ def counted(number: int, noun: str) -> str:
 
 
 class Report:
-    """On a terminal, progress is a live bar below the lines. Elsewhere it is a line now and then."""
+    """Prints a run. On a terminal, progress is a live bar below the lines; elsewhere, a line now and then."""
 
     def __init__(self, jobs: int, node_names: list[str] | None = None) -> None:
         """A DAG has `node_names`, and its lines tell each node's try."""
@@ -54,7 +54,7 @@ class Report:
         self._print(_hanging(text))
 
     def progress(self, *, running: int, idle: int, held: int, done: int | None = None) -> None:
-        """`done` is for a DAG, whose nodes are counted by its manager."""
+        """Show how many jobs are in each state. For a DAG, `done` is its manager's count of nodes."""
         self._finished = self._finished if done is None else done
         counts = {"running": running, "idle": idle, "held": held}
         parts = [f"{self._finished:,} of {self._jobs:,} done"]
@@ -92,7 +92,7 @@ class Report:
         self._stuck.setdefault(reason, []).append(job)
 
     def conclude(self) -> bool:
-        """Returns whether every job succeeded."""
+        """Print the summary. Returns whether every job succeeded."""
         self._stop_bar()
         if max(self._by_success.values(), default=0) > _LISTED:
             self._summarize_attempts()

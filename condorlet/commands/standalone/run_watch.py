@@ -19,7 +19,7 @@ from condorlet.proto.text import from_field
 
 _SHORTEST_PAUSE = 0.05
 _PAUSE_FACTOR = 4
-"""Looking at a long queue takes the schedd's time, so the pause is this many times as long."""
+"""Polling a long queue takes the schedd's time, so the pause is this many times as long as a poll."""
 _LONG_WAIT = 10.0
 _LARGEST_BATCH = 32
 _ACTIVE = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
@@ -29,12 +29,14 @@ Id = tuple[int, int]
 
 
 class _State(NamedTuple):
+    """As much of a queued job's ad as shows that something has happened to it."""
+
     status: int
     runs: int
     holds: int
     since: int
     may_stay: bool
-    """Whether it has a leave_in_queue."""
+    """Whether the job has a leave_in_queue."""
 
     @property
     def has_past(self) -> bool:
@@ -46,6 +48,8 @@ _ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
 
 
 class Watch:
+    """Polls the queue, and reports each attempt as it ends."""
+
     def __init__(self, client: Client, report: Report) -> None:
         self._client = client
         self._report = report
@@ -54,10 +58,10 @@ class Watch:
         """For jobs in the queue, the number of the last attempt that was reported."""
         self._gone: set[Id] = set()
         self._finished: set[Id] = set()
-        """Those that are gone, and those that have completed but are kept in the queue."""
+        """The jobs that are gone, and those that have completed but are kept in the queue."""
 
     def until_finished(self) -> bool:
-        """Returns whether every job succeeded."""
+        """Report until every job has finished or can get no further. Returns whether all succeeded."""
         quiet_since = time.monotonic()
         explained = False
         while True:
@@ -85,7 +89,7 @@ class Watch:
         return {job: state for job, state in queue.items() if job not in self._finished}
 
     def _report_changes(self, queue: dict[Id, _State]) -> bool:
-        """Report what has happened since the last look. Returns whether anything has."""
+        """Report what has happened since the last poll. Returns whether anything has."""
         moved = [job for job, state in queue.items() if state != self._queue.get(job) and state.has_past]
         for job, story in _concurrently(self._story, moved):
             self._report_attempts(job, story)
@@ -114,7 +118,7 @@ class Watch:
         self._report.finished(_name(job), story.failure)
 
     def _newly_gone(self) -> list[Id]:
-        """The latest to leave comes first."""
+        """The jobs that have left the queue since the last poll, the latest first."""
         jobs = []
         for ad in self._client.history(JobQuery(query=Query(projection=["ClusterId"]))):
             if id_of(ad) in self._gone:
@@ -161,7 +165,7 @@ class Watch:
 
 
 def _concurrently(ask: Callable[[Id], T], jobs: list[Id]) -> Iterator[tuple[Id, T]]:
-    """The answers in order. A busy daemon takes many questions in about the time of one.
+    """Call `ask` for many jobs at once, and yield the answers in order. It takes little longer than one call.
 
     Batches begin small, for a caller who may stop at the first answer.
     """

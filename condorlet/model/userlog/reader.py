@@ -15,6 +15,8 @@ _LONGEST_EVENT = 16 << 20
 
 
 class Event(NamedTuple):
+    """One event of a user log."""
+
     kind: int
     """A JobEventType, or the number of a type that a later HTCondor has added."""
     cluster: int
@@ -25,6 +27,8 @@ class Event(NamedTuple):
 
 
 class UserLog:
+    """An open user log, and the place up to which it has been read."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         try:

@@ -24,7 +24,7 @@ _ACTIONS = {
 
 
 class Controls:
-    """`exclusive` keeps out anyone else who steers the same pool."""
+    """Moves a pool's time and injects faults. `exclusive` keeps out others who control the same pool."""
 
     def __init__(
         self, engine: Engine, exclusive: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
@@ -108,7 +108,7 @@ class Controls:
         return self.engine.client.connect(services.BlockingStartd, operations.address_of(self.engine, node))
 
     def _await_ads(self) -> None:
-        """Ads that the collector has lost come back with the heartbeats. Till then analyses mislead."""
+        """Wait until the collector has every reachable node's ad again. Until then analyses mislead."""
         wanted = set(self.nodes()).difference(self.engine.conditions().cut_off)
         for _ in range(_MOST_POLLS):
             ads = self.engine.client.ads("StartD", projection=["Machine"])
