@@ -16,9 +16,9 @@ from condorlet.bindings.lacking import LACKING
 from condorlet.bindings.shadowing import in_front
 from condorlet.commands import main as program
 from condorlet.lang.config import knobs
-from condorlet.lang.config.lacking import LACKS, Lack
+from condorlet.lang.config.unsupported import UNSUPPORTED, Unsupported
 from condorlet.lang.dag.reader import KEYWORDS
-from condorlet.lang.submit.vocabulary import COMMANDS, Support
+from condorlet.lang.submit.commands import COMMANDS, Support
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TARGET = DOCS / "compatibility.md"
@@ -127,8 +127,8 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def _lacking(lack: Lack) -> str:
-    return _listed(name for pair in lack.pairs() for name in (pair[0], pair[1] and f"+{pair[1]}") if name)
+def _lacking(feature: Unsupported) -> str:
+    return _listed(name for pair in feature.pairs() for name in (pair[0], pair[1] and f"+{pair[1]}") if name)
 
 
 def _commands(support: Support) -> str:
@@ -192,7 +192,9 @@ def _compatibility() -> str:
         honoured_keywords=_keywords("honoured"),
         refused_keywords=_keywords("refused"),
         honoured_commands=textwrap.fill(_commands(Support.HONOURED), 118),
-        lacking_commands=_rows((_lacking(lack), lack.concern.name.lower(), lack.cause) for lack in LACKS),
+        lacking_commands=_rows(
+            (_lacking(feature), feature.concern.name.lower(), feature.cause) for feature in UNSUPPORTED
+        ),
         harmless_commands=textwrap.fill(_commands(Support.HARMLESS), 118),
         honoured_knobs=_rows((kind, _knobs(names)) for kind, names in knobs.HONOURED.items()),
         unhonoured_knobs=_rows(

@@ -9,7 +9,7 @@ _PART = r"([0-9]+(?:\.[0-9]+)?) *([wdhms]) *"
 
 
 def parse_duration(text: str) -> float:
-    """In seconds. A bare number is refused: an hour written in the wrong unit is a common mistake."""
+    """A duration in seconds. A bare number is refused, since the wrong unit is a common mistake."""
     words = text.strip().lower()
     if not re.fullmatch(f"(?:{_PART})+", words):
         raise InputError(
@@ -21,7 +21,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """To the nearest second, in a form that `parse_duration` reads."""
+    """A duration to the nearest second, in a form that `parse_duration` reads."""
     left, parts = max(round(seconds), 0), []
     for unit in "dhms":
         count, left = divmod(left, _UNITS[unit])

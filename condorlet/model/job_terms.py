@@ -1,4 +1,4 @@
-"""Terms of a job that two daemons must read alike."""
+"""Facts about a job that two daemons must read alike from its ad."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from condorlet.classad import ClassAd, parse
 from condorlet.lang.codes import Universe
 
 SPOOLED = "JobIsSpooled"
-"""Given by the schedd to a cluster whose files are in the spool. It opens no path that such a job names."""
+"""The attribute that marks a cluster whose files are in the spool. The schedd opens none of its paths."""
 
 _LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
 
@@ -25,7 +25,7 @@ def is_dag_manager(job: ClassAd) -> bool:
 
 
 def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: float) -> None:
-    """What getting a slot writes into a job's ad: in the queue, and in the copy that the job sees."""
+    """Write into a job's ad that it has got a slot. It is done in the queue and in the job's own copy."""
     if (before := job.get("JobCurrentStartDate")) is not None:
         job["JobLastStartDate"] = before
     if "JobStartDate" not in job:

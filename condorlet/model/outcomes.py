@@ -16,7 +16,7 @@ from condorlet.lang.submit.settings import KIB, MIB, Setting
 
 ATTRIBUTE = "ScriptedOutcomes"
 NODES_ATTRIBUTE = "ScriptedNodes"
-"""On a DAG's manager: the outcomes of its nodes."""
+"""The attribute of a DAG's manager that holds the outcomes of its nodes."""
 
 _LARGEST_CODE = 2**31 - 1
 _LARGEST_SIZE = 2**50
@@ -164,7 +164,7 @@ class Runs:
 
     @property
     def duration(self) -> float:
-        """In seconds, without that of `then`."""
+        """The run's length in seconds, without that of `then`."""
         return ((self.days * 24 + self.hours) * 60 + self.minutes) * 60 + self.seconds
 
 
@@ -193,7 +193,7 @@ def is_scripted(job: ClassAd) -> bool:
 
 
 def script_of(job: ClassAd) -> list[Outcome]:
-    """Raises BadOutcome if the attribute is not as `script` wrote it."""
+    """The job's outcomes. Raises BadOutcome if the attribute is not as `script` wrote it."""
     try:
         first, *rest = map(_outcome, json.loads(job.string(ATTRIBUTE)))
     except (ValueError, TypeError, KeyError, RecursionError):

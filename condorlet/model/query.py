@@ -41,7 +41,7 @@ class AdFilter:
         return names
 
     def _read_by(self, expr: Expr) -> frozenset[str] | None:
-        """Remembered by expression, since the ads of one query mostly share theirs."""
+        """The attributes that an expression reads. Cached, since the ads of one query share expressions."""
         if expr not in self._reads:
             if len(self._reads) >= _MOST_REMEMBERED:
                 self._reads.clear()
@@ -69,7 +69,7 @@ def _parse_constraint(text: str) -> Expr | None:
 
 
 def jobs_in(page: JobPage, clusters: dict[int, ClassAd]) -> Iterator[ClassAd]:
-    """The reader's side. `clusters` gathers the shared ads of one reply, page by page."""
+    """The job ads in one page of a reply. `clusters` gathers the reply's shared ads, page by page."""
     clusters.update((number, decode(ad.json)) for number, ad in page.clusters.items())
     return (decode(job.ad.json, clusters[job.cluster]) for job in page.jobs)
 

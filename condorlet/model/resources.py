@@ -21,7 +21,10 @@ class Request(NamedTuple):
     rounded: Resources
 
     def size_in(self, slot: ClassAd) -> Resources | None:
-        """None if it does not fit. As in HTCondor, if one request fits only unrounded, none is rounded."""
+        """The size that the job gets in the slot; None if it does not fit.
+
+        As in HTCondor, if one request fits only unrounded, none is rounded.
+        """
         return self.rounded if fits(self.rounded, slot) else self.asked if fits(self.asked, slot) else None
 
 
@@ -43,7 +46,7 @@ def consumption(job: ClassAd, slot: ClassAd, now: float) -> Resources | None:
 
 
 def request_of(job: ClassAd, slot: ClassAd, now: float) -> Request | None:
-    """None if a request is no amount.
+    """What the job asks of the slot; None if a request is no amount.
 
     A startd advertises each MODIFY_REQUEST_EXPR_REQUEST<name> as the slot's ModifyRequest<name>, to be
     evaluated in the job.

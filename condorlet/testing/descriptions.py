@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
-from condorlet.lang.submit.vocabulary import COMMANDS
+from condorlet.lang.submit.commands import COMMANDS
 
 Commands = Mapping[str, str | int | float | bool | os.PathLike[str]]
 

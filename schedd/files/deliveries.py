@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from condorlet.model.transfer import disk
-from condorlet.model.transfer.delivery import Delivery, Terms
+from condorlet.model.transfer.delivery import Delivery, Trust
 from condorlet.model.transfer.plan import Plan
 from condorlet.model.transfer.unpacking import FolderUnpacker
 from condorlet.proto.internal.files_pb2 import FilePart
@@ -57,7 +57,7 @@ class OutputDelivery(Delivery):
     It notes where its temporary files are, so that they are removed after a crash.
     """
 
-    def __init__(self, spool: Spool, token: str, plan: Plan, terms: Terms) -> None:
+    def __init__(self, spool: Spool, token: str, plan: Plan, terms: Trust) -> None:
         super().__init__(plan, terms, spool.temporary_prefix(token), self._work_folder)
         self._has_work_folder = False
         self._spool = spool

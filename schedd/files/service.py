@@ -15,7 +15,7 @@ from condorlet.classad import ClassAd
 from condorlet.lang.codes import Reason
 from condorlet.model.job_terms import is_spooled
 from condorlet.model.query import id_of
-from condorlet.model.transfer.delivery import Terms
+from condorlet.model.transfer.delivery import Trust
 from condorlet.model.transfer.disk import in_thread
 from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_of, os_error
 from condorlet.model.transfer.packing import pack
@@ -132,7 +132,7 @@ class FileService:
         self, message: StorePart, messages: AsyncIterator[StorePart], job: ClassAd, plan: Places, call: Call
     ) -> StoreReply:
         attempt, checkpoint = message.caller.attempt, message.checkpoint
-        terms = Terms(follows_links=current_caller().has(Level.DAEMON), may_be_repeat=message.repeat)
+        terms = Trust(follows_links=current_caller().has(Level.DAEMON), may_be_repeat=message.repeat)
         key, token = id_of(job), f"{attempt}.{next(self._serial)}"
         delivery = (
             CheckpointDelivery(self.spool, token, key) if checkpoint else self._output(token, plan, terms)
@@ -183,7 +183,7 @@ class FileService:
         check_speaks_for(caller, self._node_of(request.attempt))
         return job, places_of(job, request.filled_in, self.spool, trusted=caller.has(Level.DAEMON))
 
-    def _output(self, token: str, plan: Places, terms: Terms) -> OutputDelivery | SpooledOutputDelivery:
+    def _output(self, token: str, plan: Places, terms: Trust) -> OutputDelivery | SpooledOutputDelivery:
         if isinstance(plan, SpooledPlaces):
             return SpooledOutputDelivery(self.spool, token, plan)
         return OutputDelivery(self.spool, token, plan, terms)

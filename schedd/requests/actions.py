@@ -3,7 +3,7 @@
 from condorlet.classad import ClassAd, unparse
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Reason
-from condorlet.lang.submit.lacking import refuse_attributes
+from condorlet.lang.submit.refusals import refuse_attributes
 from condorlet.model.causes import printable
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent

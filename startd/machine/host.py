@@ -8,7 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
-from condorlet.lang.config import limits
+from condorlet.lang.config import host_limits
 from condorlet.startd.launch.launcher import Host
 
 _ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
@@ -24,10 +24,10 @@ _MICROARCHITECTURES = (
 def detect(folder: Path) -> Host:
     """The disk is what is free where `folder` is, or would be."""
     existing = next(path for path in (folder, *folder.parents) if path.exists())
-    memory_mib = limits.memory_mib()
+    memory_mib = host_limits.memory_mib()
     swap_kib = int(_table("/proc/meminfo").get("SwapTotal", "0").split()[0])
     return Host(
-        cpus=limits.cpus(),
+        cpus=host_limits.cpus(),
         memory_mib=memory_mib,
         disk_kib=shutil.disk_usage(existing).free // 1024,
         swap_kib=1024 * memory_mib + swap_kib,

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from condorlet.lang.config import limits
+from condorlet.lang.config import host_limits
 from support import compose, witness
 from support.image import mirror
 from support.lab import Lab, until
@@ -111,7 +111,7 @@ def leaked(secrets, text):
 
 @pytest.fixture(scope="module")
 def pool(image, tmp_path_factory):
-    if limits.cpus() < 2 or limits.memory_mib() < 10 << 10:
+    if host_limits.cpus() < 2 or host_limits.memory_mib() < 10 << 10:
         pytest.skip("no worker advertises more than this machine has, and these need 2 CPUs and 10 GiB")
     folder = tmp_path_factory.mktemp("compose")
     with Lab(folder) as lab:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from condorlet.classad import ClassAd, parse
-from condorlet.lang.config import from_text, limits
+from condorlet.lang.config import from_text, host_limits
 from condorlet.startd import settings
 from condorlet.startd.launch.environment import variables
 from condorlet.startd.launch.launcher import Host
@@ -36,7 +36,7 @@ def machine(tmp_path, monkeypatch):
         for name, text in (named | {"proc/self/cgroup": groups}).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n" if name in named else text)
-        return limits.cpus(str(tmp_path)), limits.memory_mib(str(tmp_path))
+        return host_limits.cpus(str(tmp_path)), host_limits.memory_mib(str(tmp_path))
 
     return limited
 

@@ -24,7 +24,7 @@ class Assumptions:
         self._may_guess = may_guess
 
     def completed(self, batch: Batch) -> Batch:
-        """The batch, with at least one job and with all that it needs to be made here."""
+        """The batch, with at least one job and with every macro that its jobs need."""
         queue, definitions = batch.queue, dict(batch.definitions)
         if not queue.size:
             queue = queue._replace(repeats=1) if queue.rows else Queue(queue.place, 1)

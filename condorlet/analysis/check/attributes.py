@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from enum import Enum
 
 from condorlet.lang.codes import Reason
-from condorlet.lang.submit.vocabulary import COMMANDS
+from condorlet.lang.submit.commands import COMMANDS
 
 
 class Kind(Enum):
@@ -54,6 +54,7 @@ HISTORY = _by_key("""
     LastHoldReason LastHoldReasonCode LastHoldReasonSubCode VacateReasonCode VacateReasonSubCode MemoryUsage
     MemoryProvisioned DiskUsage DiskProvisioned ResidentSetSize RemoteHost LastRemoteHost
 """)
+"""The attributes that a job has only once it has been queued."""
 HISTORY |= COUNTERS | TALLIES | DURATIONS
 """What only a job that has been queued has."""
 
@@ -66,7 +67,7 @@ REASONS = _by_key(
     PreScriptFailed PostScriptFailed SingularityTestFailed HookShadowPrepareJobFailure VMError
     SpoolingInput"""
 )
-"""The keys of the tallies."""
+"""The keys of the tallies, such as NumHoldsByReason."""
 
 _JOB_NUMBERS = """
     ClusterId ProcId JobStatus LastJobStatus JobUniverse JobPrio ExitCode ExitSignal ExitStatus HoldReasonCode

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from condorlet.analysis.check import expressions
+from condorlet.analysis.check.checked_job import CheckedJob, Rule
 from condorlet.analysis.check.expressions import (
     EQUAL,
     UNEQUAL,
@@ -14,7 +15,6 @@ from condorlet.analysis.check.expressions import (
     shown,
 )
 from condorlet.analysis.check.findings import Code, Finding, note
-from condorlet.analysis.check.subject import Rule, Subject
 from condorlet.classad import ClassAd, Expr, conjuncts
 from condorlet.classad.tree import Call, ListOf, Unary, unbracketed
 from condorlet.lang.codes import JobStatus, Overuse, Reason
@@ -36,19 +36,19 @@ _OVERUSE = "Over memory is HoldReasonCode == 34 && HoldReasonSubCode == 102; ove
 
 
 class _Test(NamedTuple):
-    """That an attribute has one of some values, or none of them."""
+    """A test that an attribute has one of some values, or none of them."""
 
     key: str
     values: frozenset[float]
     is_wanted: bool
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for rule in subject.rules:
+def check(checked: CheckedJob) -> Iterator[Finding]:
+    for rule in checked.rules:
         if not rule.is_assumed:
-            yield from _visit(rule.expr, {}, rule, subject)
+            yield from _visit(rule.expr, {}, rule, checked)
             codes, subcodes = (
-                awaited(rule.expr, f"holdreason{key}", subject.ad) for key in ("code", "subcode")
+                awaited(rule.expr, f"holdreason{key}", checked.ad) for key in ("code", "subcode")
             )
             if (codes, subcodes) == ({Reason.JobOutOfResources}, {0}):
                 message = "Only older pools hold a job that is over memory with 34/0."
@@ -80,13 +80,13 @@ def _as_test(node: Expr, job: ClassAd) -> _Test | None:
 
 
 def _visit(
-    node: Expr, given: Mapping[str, frozenset[float]], rule: Rule, subject: Subject
+    node: Expr, given: Mapping[str, frozenset[float]], rule: Rule, checked: CheckedJob
 ) -> Iterator[Finding]:
-    """`given` has the values that the terms joined to this one by && allow."""
-    job = subject.admitted
+    """The findings in part of a rule. `given` has the values that the terms joined to it by && allow."""
+    job = checked.admitted
     if test := _as_test(node, job):
         for value in sorted(test.values):
-            if fault := _fault(test, value, given, rule, subject):
+            if fault := _fault(test, value, given, rule, checked):
                 message = f"In {rule.name}, {shown(unbracketed(node))} waits in vain: {fault[0]}."
                 yield Finding(Code.IMPOSSIBLE_CODE, rule.place, message, fault[1])
         return
@@ -99,11 +99,11 @@ def _visit(
     elif isinstance(node, Unary) and node.operator == "!":
         rule = rule._replace(command="")  # what it would fire on is now what it leaves alone
     for child in children:
-        yield from _visit(child, given, rule, subject)
+        yield from _visit(child, given, rule, checked)
 
 
 def _fault(
-    test: _Test, value: float, given: Mapping[str, frozenset[float]], rule: Rule, subject: Subject
+    test: _Test, value: float, given: Mapping[str, frozenset[float]], rule: Rule, checked: CheckedJob
 ) -> tuple[str, str] | None:
     """Why the attribute never has this value, and the fix."""
     key, prefix = test.key, test.key.removesuffix("code").removesuffix("sub")
@@ -115,11 +115,11 @@ def _fault(
     if prefix not in _PREFIXES or prefix == key:
         return None
     if key.endswith("subcode"):
-        return _subcode_fault(value, given.get(f"{prefix}code"), subject)
+        return _subcode_fault(value, given.get(f"{prefix}code"), checked)
     if value in (Overuse.MEMORY, Overuse.DISK):
         return f"{value} is a subcode, and no code", _OVERUSE
     if not any(value in codes for codes in _REASON_CODES):
-        is_own = value in (_own_subcodes(subject) or ())
+        is_own = value in (_own_subcodes(checked) or ())
         return f"there is no code {value}", f"Write HoldReasonSubCode == {value}." if is_own else _OVERUSE
     if (key, value, rule.command) == (
         "holdreasoncode",
@@ -130,8 +130,10 @@ def _fault(
     return None
 
 
-def _subcode_fault(value: float, codes: frozenset[float] | None, subject: Subject) -> tuple[str, str] | None:
-    own = _own_subcodes(subject)
+def _subcode_fault(
+    value: float, codes: frozenset[float] | None, checked: CheckedJob
+) -> tuple[str, str] | None:
+    own = _own_subcodes(checked)
     if codes == frozenset([Reason.JobOutOfResources.value]) and value not in _OVERUSE_SUBCODES:
         return f"code 34 never has subcode {value}", _OVERUSE
     if codes == frozenset([Reason.JobPolicy.value]) and own is not None and value not in own:
@@ -142,9 +144,9 @@ def _subcode_fault(value: float, codes: frozenset[float] | None, subject: Subjec
     return None
 
 
-def _own_subcodes(subject: Subject) -> set[float] | None:
-    """None if they are worked out when the job is held."""
-    job = subject.admitted
-    choices = [b for name in _OWN_SUBCODES if name in job for b in expressions.branches(subject.expr(name))]
+def _own_subcodes(checked: CheckedJob) -> set[float] | None:
+    """The hold subcodes of the job's own rules; None if they are computed when the job is held."""
+    job = checked.admitted
+    choices = [b for name in _OWN_SUBCODES if name in job for b in expressions.branches(checked.expr(name))]
     values = [constant(choice, job) for choice in choices]
     return None if None in values else {0, *filter(None, values)}

@@ -15,30 +15,30 @@ from condorlet.analysis.check import (
     precedence,
     units,
 )
-from condorlet.analysis.check.fates import Play, fates_for
+from condorlet.analysis.check.checked_job import CheckedJob, command_of
 from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.analysis.check.player import Player
-from condorlet.analysis.check.reading import Reading, Submitter
+from condorlet.analysis.check.reading import SubmitFile, Submitter
+from condorlet.analysis.check.scenarios import Play, scenarios_for
 from condorlet.analysis.check.site import Site
-from condorlet.analysis.check.subject import Subject, command_of
 from condorlet.classad import set_user_maps
 from condorlet.errors import Place
 from condorlet.lang.codes import Reason
 from condorlet.lang.config.user_maps import user_maps
 from condorlet.runtime.rpc.errors import Refused
 
-_READERS = (precedence.check, units.check, names.check, operands.check, awaited_codes.check)
+_STATIC_CHECKS = (precedence.check, units.check, names.check, operands.check, awaited_codes.check)
 _HOLDS_BY_POLICY = "CGROUP_MEMORY_LIMIT_POLICY = none\nuse POLICY : Hold_If_Memory_Exceeded"
 
 
-class Checked(NamedTuple):
-    """How the jobs with one policy fare."""
+class PolicyResult(NamedTuple):
+    """What happens in each scenario to the jobs that have one policy."""
 
     queue: Place
     jobs: int
     plays: list[Play]
     label: str = ""
-    """In a DAG, the first node that has it."""
+    """In a DAG, the first node that has the policy."""
 
 
 class NodeRuns(NamedTuple):
@@ -47,18 +47,18 @@ class NodeRuns(NamedTuple):
     name: str
     jobs: int
     tries: int
-    """By its RETRY, and those of the DAGs around it."""
+    """How often the node is tried, by its own RETRY and those of the DAGs around it."""
     attempts: float
-    """Of one job, by its own policy."""
+    """The most attempts that one job makes, by its own policy."""
     runs: float
 
 
 class Result(NamedTuple):
     findings: list[Finding]
     notes: list[Finding]
-    policies: list[Checked]
+    policies: list[PolicyResult]
     nodes: list[NodeRuns] | None = None
-    """For a DAG."""
+    """The worst case of each node of a DAG; None for a submit file."""
 
 
 def check_file(
@@ -70,56 +70,61 @@ def check_file(
     appended: Sequence[str] = (),
     text: str | None = None,
 ) -> Result:
-    """Raises InputError if the file or the site's config cannot be read. `text` stands in for the file."""
+    """Check a submit file, or `text` in its place. Raises InputError if it or the config cannot be read."""
     set_user_maps(user_maps(site.config.scoped("SCHEDD")))  # the reading applies the schedd's transforms
-    reading = Reading(file, definitions, site, submitter, appended, text)
-    found = [*reading.findings, *site.notes]
-    found += [finding for subject in reading.subjects for check in _READERS for finding in check(subject)]
-    policies: list[Checked] = []
-    for subject in reading.played:
-        found += (_allowing_for_guesses(finding, subject) for finding in _play(subject, policies))
+    submit_file = SubmitFile(file, definitions, site, submitter, appended, text)
+    found = [*submit_file.findings, *site.notes]
+    found += [
+        finding
+        for checked in submit_file.checked_jobs
+        for check in _STATIC_CHECKS
+        for finding in check(checked)
+    ]
+    policies: list[PolicyResult] = []
+    for checked in submit_file.played:
+        found += (_allowing_for_guesses(finding, checked) for finding in _play(checked, policies))
     kept = sorted(distinct(found), key=lambda finding: (finding.place.source != str(file), finding.place))
     return Result([f for f in kept if not f.is_note], [f for f in kept if f.is_note], policies)
 
 
-def _play(subject: Subject, policies: list[Checked]) -> Iterator[Finding]:
-    config = subject.site.config
-    codes = awaited_codes.awaited(subject.expr("PeriodicRelease"), "holdreasoncode", subject.admitted)
-    if Reason.StartdHeldJob in codes and Reason.JobOutOfResources not in codes and not subject.site.is_given:
+def _play(checked: CheckedJob, policies: list[PolicyResult]) -> Iterator[Finding]:
+    config = checked.site.config
+    codes = awaited_codes.awaited(checked.expr("PeriodicRelease"), "holdreasoncode", checked.admitted)
+    if Reason.StartdHeldJob in codes and Reason.JobOutOfResources not in codes and not checked.site.is_given:
         config = config.followed_by(_HOLDS_BY_POLICY)
         message = "The pool is taken to hold a job that is over memory with code 21. By default it is 34."
-        yield note(Code.ASSUMED, subject.place("periodic_release"), message, "Pass the pool's --config.")
-    with Player(subject, config) as player:
+        yield note(Code.ASSUMED, checked.place("periodic_release"), message, "Pass the pool's --config.")
+    with Player(checked, config) as player:
         try:
-            plays = {play.fate.name: play for play in player.play_all(list(fates_for(subject)))}
+            plays = {play.scenario.name: play for play in player.play_all(list(scenarios_for(checked)))}
         except Refused as refusal:
-            yield _refused(subject, str(refusal))
+            yield _refused(checked, str(refusal))
             return
-        policies.append(Checked(subject.queue, subject.jobs, list(plays.values())))
-        yield from (note(Code.WARNING, subject.queue, warning) for warning in player.warnings)
-        yield from growth.check(subject, plays)
-        yield from endings.check(subject, plays)
+        policies.append(PolicyResult(checked.queue, checked.jobs, list(plays.values())))
+        yield from (note(Code.WARNING, checked.queue, warning) for warning in player.warnings)
+        yield from growth.check(checked, plays)
+        yield from endings.check(checked, plays)
         yield from conflicts.check(player, plays)
 
 
-def _allowing_for_guesses(finding: Finding, subject: Subject) -> Finding:
-    """A rule that went wrong with a guessed value in it may be right with the real one."""
+def _allowing_for_guesses(finding: Finding, checked: CheckedJob) -> Finding:
+    """The finding, made a note if its rule holds a guessed value: the real value may be right."""
     depends_on_values = finding.code not in (Code.NO_GROWTH, Code.UNUSED_GROWTH, Code.SIGNAL_NOT_RETRIED)
-    is_guessed = any(rule.is_assumed and rule.place == finding.place for rule in subject.rules)
+    is_guessed = any(rule.is_assumed and rule.place == finding.place for rule in checked.rules)
     return finding._replace(is_note=True) if depends_on_values and is_guessed else finding
 
 
-def _refused(subject: Subject, refusal: str) -> Finding:
+def _refused(checked: CheckedJob, refusal: str) -> Finding:
     knob = re.search(r"SUBMIT_REQUIREMENT_\w+", refusal)
-    rule = subject.site.config.scoped("SCHEDD").get(knob[0]) if knob else None
+    rule = checked.site.config.scoped("SCHEDD").get(knob[0]) if knob else None
     fix = f"Meet {knob[0]}, which is {rule}" if knob else "Change the job to suit the site's config."
     # The line to change is most likely the one whose attribute the rule reads.
-    place = subject.place(*(command_of(f"my.{word}") for word in re.findall(r"\w+", rule or "")))
+    place = checked.place(*(command_of(f"my.{word}") for word in re.findall(r"\w+", rule or "")))
     return Finding(Code.REFUSED_BY_SITE, place, f"The site refuses the job: {refusal.splitlines()[0]}", fix)
 
 
 def distinct(findings: Iterable[Finding]) -> Iterable[Finding]:
-    """A mistake shows in many jobs and fates; the first stands for them, unless it is only a note."""
+    """One finding for each mistake: the first of its jobs and scenarios, unless that is only a note."""
     kept: dict[tuple[Code, Place, str], Finding] = {}
     for finding in findings:
         is_one_of_many = finding.code in (Code.ASSUMED, Code.WARNING, Code.UNKNOWN_NAME, Code.NOT_PLAYED)

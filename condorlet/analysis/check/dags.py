@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.analysis.check import sampling
-from condorlet.analysis.check.checking import Checked, NodeRuns, Result, check_file, distinct
-from condorlet.analysis.check.fates import Ending, FateName, Play
+from condorlet.analysis.check.checking import NodeRuns, PolicyResult, Result, check_file, distinct
 from condorlet.analysis.check.findings import Code, Finding, from_warning, note
 from condorlet.analysis.check.reading import Submitter
+from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
 from condorlet.analysis.check.site import Site
 from condorlet.analysis.check.sources import InertSources
 from condorlet.dagman.node_jobs import first_queue_only, inline_text, misplaced, node_macros
@@ -30,11 +30,11 @@ _MOST_CHECKED = 24
 
 
 class _Tries(NamedTuple):
-    """The most attempts of one job, over all its fates."""
+    """The most attempts of one job, over all its scenarios."""
 
     ever: float = 1
     before_ending: float = 1
-    """Over those in which it leaves the queue, so that the DAG can retry it."""
+    """The most over the scenarios in which the job leaves the queue, so that the DAG can retry it."""
 
 
 class _Try(NamedTuple):
@@ -50,28 +50,28 @@ class _Try(NamedTuple):
 
 def check_dag(file: Path, site: Site, submitter: Submitter) -> Result:
     """Raises InputError if the DAG or the site's config cannot be read."""
-    walk = _Walk(site, submitter)
-    nodes = list(walk.dag(str(file), "", "", 1))
+    checker = _DagChecker(site, submitter)
+    nodes = list(checker.dag(str(file), "", "", 1))
     kept = sorted(
-        distinct(walk.found), key=lambda finding: (finding.place.source != str(file), finding.place)
+        distinct(checker.found), key=lambda finding: (finding.place.source != str(file), finding.place)
     )
-    return Result([f for f in kept if not f.is_note], [f for f in kept if f.is_note], walk.policies, nodes)
+    return Result([f for f in kept if not f.is_note], [f for f in kept if f.is_note], checker.policies, nodes)
 
 
-class _Walk:
+class _DagChecker:
     def __init__(self, site: Site, submitter: Submitter) -> None:
         self.found: list[Finding] = []
-        self.policies: list[Checked] = []
+        self.policies: list[PolicyResult] = []
         self._site = site
         self._submitter = submitter
         self._sources = InertSources()
         self._tries: dict[object, _Tries] = {}
         self._worst_of: dict[str, _Tries] = {}
-        """By file and limit on holds, for the nodes that are too many to check."""
+        """The worst case so far for each submit file, for the nodes that are too many to check."""
         self._open: list[Path] = []
 
     def dag(self, file: str, folder: str, prefix: str, rounds: int) -> Iterator[NodeRuns]:
-        """`rounds` is how often the DAGs around it may run it."""
+        """Check each node of a DAG file. `rounds` is how often the DAGs around it may run it."""
         cwd, options = self._submitter.cwd, Options((file,))
         graph = read_dag([file], cwd, below=folder)
         config = dag_config(self._site.config, options, graph, cwd)
@@ -127,7 +127,7 @@ class _Walk:
             one = _Try(node, label, file, text, *node_macros(graph, node, settings, retry))
             policy, size = self._policy(one)
             sizes.append(size)
-            each.append(self._checked(one, policy))
+            each.append(self._check_policy(one, policy))
         ever, before_ending = _worst(each)
         if max(sizes) >= settings.max_job_holds:
             before_ending = ever  # so many jobs are removed when all are held
@@ -138,7 +138,7 @@ class _Walk:
         return NodeRuns(name, max(sizes), tries, ever, runs)
 
     def _policy(self, one: _Try) -> tuple[object, int]:
-        """What tells its policy from others, and its number of jobs."""
+        """A key that tells this try's policy from others, and its number of jobs."""
         submitter = self._submitter._replace(cwd=self._submitter.cwd / one.node.folder)
         try:
             description = read_submit(
@@ -166,7 +166,7 @@ class _Walk:
             return (one.file, str(error)), 1  # the whole check says more about it
         return (one.file, *values), max(sum(description.cluster_sizes), 1)
 
-    def _checked(self, one: _Try, policy: object) -> _Tries:
+    def _check_policy(self, one: _Try, policy: object) -> _Tries:
         file = one.file
         if policy in self._tries:
             return self._tries[policy]
@@ -189,14 +189,14 @@ class _Walk:
             )
             if finding.code is not Code.RETRIES_MULTIPLY and not is_unused:
                 self.found.append(finding._replace(place=_in_the_dag(finding.place, one.node)))
-        self.policies += [checked._replace(label=one.label) for checked in result.policies]
+        self.policies += [each._replace(label=one.label) for each in result.policies]
         self._tries[policy] = tries = _most_tries(result.policies)
         self._worst_of[file] = _worst([tries, self._worst_of.get(file, tries)])
         return tries
 
 
 def _unrunnable_scripts(graph: Graph, node: Node, cwd: Path) -> Iterator[Finding]:
-    """Only notes, since the DAG may be checked on another machine than it runs on."""
+    """Notes on a node's scripts that cannot run. They are no findings: the DAG may run elsewhere."""
     for when, script in node.scripts.items():
         path = cwd / node.folder / (program := script.words[0])
         if os.path.exists(path) and not os.access(path, os.X_OK):
@@ -217,10 +217,10 @@ def _worst(each: list[_Tries]) -> _Tries:
     return _Tries(*map(max, zip(_Tries(), *each, strict=True)))
 
 
-def _most_tries(policies: list[Checked]) -> _Tries:
-    """An eviction is left out: no policy limits how often a pool evicts a job."""
-    plays = (play for checked in policies for play in checked.plays)
-    return _worst([_tries_in(play) for play in plays if play.fate.name is not FateName.EVICTION])
+def _most_tries(policies: list[PolicyResult]) -> _Tries:
+    """The most tries of any of these policies. Eviction is left out, since no policy limits it."""
+    plays = (play for policy in policies for play in policy.plays)
+    return _worst([_tries_in(play) for play in plays if play.scenario.name is not ScenarioName.EVICTION])
 
 
 def _tries_in(play: Play) -> _Tries:
@@ -249,7 +249,7 @@ def _multiplied(node: Node, own: int) -> Finding:
 
 
 def _in_the_dag(place: Place | None, node: Node) -> Place:
-    """What a submit file takes for its command line is the node's VARS."""
+    """The place to report: a line that the submit file got as its command line is the node's VARS."""
     if place is not None and place.source not in ("", "the command line"):
         return place
     return node.variables[0].place if node.variables else node.place

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 
 from condorlet.analysis.check import attributes, expressions
-from condorlet.analysis.check.fates import Ending, FateName, Play
+from condorlet.analysis.check.checked_job import CheckedJob
 from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.analysis.check.growth import has_outgrown
-from condorlet.analysis.check.subject import Subject
+from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
 from condorlet.classad import unparse
 from condorlet.errors import Place
 from condorlet.lang.text import words
@@ -22,35 +22,35 @@ _COMMANDS = {
 }
 
 
-def check(subject: Subject, plays: Mapping[FateName, Play]) -> Iterator[Finding]:
-    success = plays[FateName.SUCCESS]
+def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[Finding]:
+    success = plays[ScenarioName.SUCCESS]
     if not success.attempts and success.ending is not Ending.LOOPING:
-        yield _never_runs(subject, success)
+        yield _never_runs(checked, success)
         return
     for play in plays.values():
         if has_outgrown(play):
             continue
         if play.ending is Ending.LOOPING:
-            yield _loops(subject, play)
+            yield _loops(checked, play)
         elif play.ending is Ending.HELD and play.rule_behind("released").startswith(("Periodic", "SYSTEM")):
-            yield _left_held(subject, play)
+            yield _left_held(checked, play)
         elif play.ending is Ending.UNMATCHABLE:
-            yield _unmatchable(subject, play, f"A job that {play.fate.phrase} then matches no slot")
+            yield _unmatchable(checked, play, f"A job that {play.scenario.phrase} then matches no slot")
 
 
-def blamed(subject: Subject, rule: str) -> tuple[str, Place]:
+def blamed(checked: CheckedJob, rule: str) -> tuple[str, Place]:
     """The name and place of the command or knob behind an attribute or knob that fired."""
     if commands := _COMMANDS.get(rule):
-        written = subject.rule(*commands)
-        return written.name if written else rule, subject.place(*commands)
-    return rule, subject.site.place(rule) or subject.queue
+        written = checked.rule(*commands)
+        return written.name if written else rule, checked.place(*commands)
+    return rule, checked.site.place(rule) or checked.queue
 
 
-def _never_runs(subject: Subject, play: Play) -> Finding:
+def _never_runs(checked: CheckedJob, play: Play) -> Finding:
     event = next((event for event in reversed(play.events) if event.kind in ("held", "removed")), None)
     if play.analysis is not None or event is None:
-        return _unmatchable(subject, play, "The job matches no slot")
-    name, place = blamed(subject, event.cause.rule if event.cause else "")
+        return _unmatchable(checked, play, "The job matches no slot")
+    name, place = blamed(checked, event.cause.rule if event.cause else "")
     values = event.cause.values if event.cause else {}
     read = ", ".join(f"{attribute} = {value}" for attribute, value in values.items())
     message = f"The job is {event.kind} before it ever runs: " + (
@@ -62,10 +62,10 @@ def _never_runs(subject: Subject, play: Play) -> Finding:
     return Finding(Code.FIRES_AT_ONCE, place, f"{message}.", fix)
 
 
-def _unmatchable(subject: Subject, play: Play, headline: str) -> Finding:
+def _unmatchable(checked: CheckedJob, play: Play, headline: str) -> Finding:
     for resource in ("Memory", "Cpus", "Disk"):
         value = play.ad.evaluate(f"Request{resource}")
-        rule = subject.rule(f"request_{resource.lower()}")
+        rule = checked.rule(f"request_{resource.lower()}")
         read = expressions.reads(rule.expr, play.ad) if rule else frozenset()
         if rule and not isinstance(value, int | float) and read.isdisjoint(attributes.OF_MACHINES):
             unset = sorted(
@@ -83,36 +83,38 @@ def _unmatchable(subject: Subject, play: Play, headline: str) -> Finding:
     analysis = play.analysis
     if analysis is None or not analysis.hopeless:
         why = " ".join(words(from_field(analysis.summary))) if analysis else ""
-        return note(Code.UNMATCHABLE, subject.queue, f"{headline} in the simulated pool. {why}".strip())
+        return note(Code.UNMATCHABLE, checked.queue, f"{headline} in the simulated pool. {why}".strip())
     failing = next((condition for condition in analysis.conditions if not condition.matched_if_empty), None)
     origin = re.search(r"(?:^|\()([^()]+):(\d+)\)?$", failing.origin) if failing else None
-    place = Place(from_field(origin[1]), int(origin[2])) if origin else subject.place("requirements")
+    place = Place(from_field(origin[1]), int(origin[2])) if origin else checked.place("requirements")
     why = " ".join(words(from_field(analysis.summary)))
     fix = "Ask for no more than a node has."
-    if place == subject.place("requirements"):
+    if place == checked.place("requirements"):
         fix = (
             "Make the requirements true of some node on every try. =?= and =!= also take an undefined value."
         )
     return Finding(Code.UNMATCHABLE, place, f"{headline}, and idles. {why}", fix)
 
 
-def _loops(subject: Subject, play: Play) -> Finding:
+def _loops(checked: CheckedJob, play: Play) -> Finding:
     hold = next((event for event in reversed(play.events) if event.kind == "held"), None)
     if play.attempts and hold and hold.attempt is None and play.rule_behind("held") == "PeriodicHold":
         # HTCondor looks at its rules only now and then, so there a match may come in between.
-        message = f"Once released, a job that {play.fate.phrase} is held again unless it is matched first."
-        return note(Code.LOOPS_FOR_EVER, subject.place("periodic_hold"), message, "Add: && JobStatus == 2")
+        message = (
+            f"Once released, a job that {play.scenario.phrase} is held again unless it is matched first."
+        )
+        return note(Code.LOOPS_FOR_EVER, checked.place("periodic_hold"), message, "Add: && JobStatus == 2")
     is_released = any(event.kind == "released" for event in play.events)
     rule = play.rule_behind("released" if is_released else "evicted")
-    name, place = blamed(subject, rule)
+    name, place = blamed(checked, rule)
     verb = "releases" if is_released else "restarts"
-    message = f"{name or 'The pool'} {verb} a job that {play.fate.phrase}, for ever."
+    message = f"{name or 'The pool'} {verb} a job that {play.scenario.phrase}, for ever."
     fix = "Add a limit, such as && NumHolds < 5, and: periodic_remove = JobStatus == 5 && NumHolds >= 5"
     if not is_released:
         fix = "Use max_retries, or add a limit: || NumJobStarts >= 5"
     if rule == "PeriodicVacate":
         fix = "Add: periodic_remove = JobStatus == 1 && NumJobStarts >= 5"
-    counted = expressions.reads(subject.expr(rule), play.ad) if rule in _COMMANDS else frozenset()
+    counted = expressions.reads(checked.expr(rule), play.ad) if rule in _COMMANDS else frozenset()
     stuck = sorted(
         attributes.COUNTERS[key] for key in counted & attributes.COUNTERS.keys() if not play.ad.integer(key)
     )
@@ -120,21 +122,21 @@ def _loops(subject: Subject, play: Play) -> Finding:
         message += f" Its limit is on {stuck[0]}, which such a hold does not raise."
         fix = f"Count NumHolds in place of {stuck[0]}, or pick the holds to release by HoldReasonCode."
     # A job that checkpoints gets further each time, and a machine's policy is not the job's to mend.
-    job = subject.admitted
+    job = checked.admitted
     resumes = "SuccessCheckpointExitCode" in job or job.string("WhenToTransferOutput") == "ON_EXIT_OR_EVICT"
-    is_note = (play.fate.name is FateName.HANG and resumes) or not (
+    is_note = (play.scenario.name is ScenarioName.HANG and resumes) or not (
         rule in _COMMANDS or rule.startswith("SYSTEM")
     )
     return Finding(Code.LOOPS_FOR_EVER, place, message, fix, is_note)
 
 
-def _left_held(subject: Subject, play: Play) -> Finding:
+def _left_held(checked: CheckedJob, play: Play) -> Finding:
     rule = play.rule_behind("released")
-    name, place = blamed(subject, rule)
+    name, place = blamed(checked, rule)
     holds = play.ad.integer("NumHolds")
-    message = f"When {name} stops releasing it, a job that {play.fate.phrase} is held for ever."
+    message = f"When {name} stops releasing it, a job that {play.scenario.phrase} is held for ever."
     fix = f"Give it an end, such as: periodic_remove = JobStatus == 5 && NumHolds >= {holds}"
-    if expressions.counts_tries(subject.expr("PeriodicRemove"), play.ad) and rule == "PeriodicRelease":
+    if expressions.counts_tries(checked.expr("PeriodicRemove"), play.ad) and rule == "PeriodicRelease":
         message += " periodic_remove counts tries too, but does not take over."
         return Finding(Code.HELD_FOR_EVER, place, message, fix)
     # One that has tried larger slots ends as it would with no policy, or with retry_request_memory.
@@ -143,11 +145,11 @@ def _left_held(subject: Subject, play: Play) -> Finding:
         for resource in ("Memory", "Disk")
     )
     is_the_sites = (
-        rule != "PeriodicRelease" or 0 <= subject.site.config.integer("SYSTEM_MAX_RELEASES") < holds
+        rule != "PeriodicRelease" or 0 <= checked.site.config.integer("SYSTEM_MAX_RELEASES") < holds
     )
     is_note = (
         is_the_sites
-        or play.fate.name is FateName.HANG
-        or (has_grown and play.fate.name in (FateName.MEMORY, FateName.DISK))
+        or play.scenario.name is ScenarioName.HANG
+        or (has_grown and play.scenario.name in (ScenarioName.MEMORY, ScenarioName.DISK))
     )
     return Finding(Code.HELD_FOR_EVER, place, message, fix, is_note)

@@ -40,7 +40,7 @@ _LONGEST_SHOWN = 100
 
 
 class Comparison(NamedTuple):
-    """Its sides have no brackets of their own."""
+    """A comparison of two expressions, with any brackets around its sides removed."""
 
     left: Expr
     operator: str
@@ -77,7 +77,7 @@ def key_of(node: Expr) -> str:
 
 
 def names_in(expr: Expr) -> Iterator[Reference | Select]:
-    """The attributes that are written in it, less those in nested ads, which have a scope of their own."""
+    """The attributes that an expression names, less those in nested ads, which have their own scope."""
     pending = [expr]
     while pending:
         node = pending.pop()
@@ -103,7 +103,7 @@ def measures_time(item: Value | Expr, job: ClassAd) -> bool:
 
 
 def constant(node: Expr, job: ClassAd) -> int | float | None:
-    """The number that it always is: it may read the user's own attributes, but none of HTCondor's."""
+    """The number that an expression always is, if it reads only the user's own attributes; else None."""
     if references(node, job).volatile or any(map(attributes.is_job_attribute, reads(node, job))):
         return None
     value = node.evaluate(job)
@@ -121,7 +121,7 @@ def branches(node: Expr) -> Iterator[Expr]:
 
 
 def kind_of(node: Expr, job: ClassAd, depth: int = 0) -> Kind | None:
-    """None if it cannot be told."""
+    """The kind of value that an expression gives; None if that cannot be told."""
     kinds = {_plain_kind(branch, job, depth) for branch in branches(node)}
     return kinds.pop() if len(kinds) == 1 else None
 
@@ -172,7 +172,7 @@ def time_limit(comparison: Comparison, job: ClassAd) -> float | None:
 
 
 def crossing(comparison: Comparison, state_at: Callable[[int], tuple[ClassAd, int]]) -> float | None:
-    """Where the sides meet, if their difference is a straight line. `state_at` gives an ad and the time."""
+    """Where a comparison's sides meet, if their difference is linear. `state_at` gives an ad and a time."""
     gaps = []
     # The far point is a whole number of days and of GiB, so that dividing by a unit loses nothing.
     far = _FAR * 86400 * 1024

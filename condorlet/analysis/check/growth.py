@@ -5,28 +5,28 @@ from collections.abc import Iterator, Mapping
 
 from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.awaited_codes import awaited
-from condorlet.analysis.check.fates import Ending, FateName, Play, grows
+from condorlet.analysis.check.checked_job import CheckedJob
 from condorlet.analysis.check.findings import Code, Finding, note
-from condorlet.analysis.check.subject import Subject
+from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName, grows
 from condorlet.classad import Expr, as_number
 from condorlet.lang.codes import Reason
 
-_RESOURCES = {"Memory": FateName.MEMORY, "Disk": FateName.DISK}
+_RESOURCES = {"Memory": ScenarioName.MEMORY, "Disk": ScenarioName.DISK}
 _OVERUSE = {Reason.JobOutOfResources, Reason.StartdHeldJob}
 _RARE_MEMORY = 256 << 10
 _DAG_RETRY = re.compile(r"\$\w*\((?:RETRY)[,:)]|\bDAGManNodeRetry\b", re.IGNORECASE)
 
 
-def check(subject: Subject, plays: Mapping[FateName, Play]) -> Iterator[Finding]:
-    if not plays[FateName.SUCCESS].attempts:
+def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[Finding]:
+    if not plays[ScenarioName.SUCCESS].attempts:
         return
-    for resource, fate in _RESOURCES.items():
-        if fate in plays:
-            yield from _no_growth(subject, plays[fate], resource)
-            yield from _unused(subject, plays, resource)
+    for resource, scenario in _RESOURCES.items():
+        if scenario in plays:
+            yield from _no_growth(checked, plays[scenario], resource)
+            yield from _unused(checked, plays, resource)
     for play in plays.values():
-        yield from _no_ceiling(subject, play)
-    yield from _multiplied(subject, plays)
+        yield from _no_ceiling(checked, play)
+    yield from _multiplied(checked, plays)
 
 
 def size_text(resource: str, amount: float) -> str:
@@ -58,19 +58,19 @@ def has_outgrown(play: Play) -> bool:
     return bool(outgrown(play)) or (play.ending is Ending.LOOPING and play.is_growing)
 
 
-def _no_growth(subject: Subject, play: Play, resource: str) -> Iterator[Finding]:
+def _no_growth(checked: CheckedJob, play: Play, resource: str) -> Iterator[Finding]:
     sizes, command, noun = play.requests(resource), f"request_{resource.lower()}", resource.lower()
     if len(sizes) < 2 or max(sizes) > sizes[0] or play.attempts[0].ending != "held" or outgrown(play):
         return
-    rule, job = play.rule_behind("released"), subject.admitted
+    rule, job = play.rule_behind("released"), checked.admitted
     is_own, code = rule == "PeriodicRelease", play.attempts[0].code
-    release = subject.expr(rule) if is_own else subject.site.config.scoped("SCHEDD").expr(rule)
+    release = checked.expr(rule) if is_own else checked.site.config.scoped("SCHEDD").expr(rule)
     is_aimed = release is not None and bool(awaited(release, "holdreasoncode", job) & _OVERUSE)
-    place = subject.place("periodic_release") if is_own else subject.site.place(rule) or subject.queue
+    place = checked.place("periodic_release") if is_own else checked.site.place(rule) or checked.queue
     fix = f"Write {command} = {sizes[0]:.10g} * pow(2, NumJobStarts), or do not release hold {code}."
-    if grows(subject, resource):
-        place = subject.place(command)
-        if "holdreasoncode" in expressions.reads(subject.expr(f"Request{resource}"), job):
+    if grows(checked, resource):
+        place = checked.place(command)
+        if "holdreasoncode" in expressions.reads(checked.expr(f"Request{resource}"), job):
             fix = (
                 "A release clears HoldReasonCode before the request is worked out. Write LastHoldReasonCode."
             )
@@ -83,36 +83,38 @@ def _no_growth(subject: Subject, play: Play, resource: str) -> Iterator[Finding]
         (has_other_holds and play.ending is Ending.REMOVED) if is_own else play.ending is not Ending.LOOPING
     )
     yield Finding(
-        Code.NO_GROWTH, place, message, fix, is_incidental and not (is_aimed or grows(subject, resource))
+        Code.NO_GROWTH, place, message, fix, is_incidental and not (is_aimed or grows(checked, resource))
     )
 
 
-def _unused(subject: Subject, plays: Mapping[FateName, Play], resource: str) -> Iterator[Finding]:
-    rule, play = subject.rule(f"request_{resource.lower()}"), plays[_RESOURCES[resource]]
-    read = expressions.reads(rule.expr, subject.admitted) if rule else frozenset()
+def _unused(checked: CheckedJob, plays: Mapping[ScenarioName, Play], resource: str) -> Iterator[Finding]:
+    rule, play = checked.rule(f"request_{resource.lower()}"), plays[_RESOURCES[resource]]
+    read = expressions.reads(rule.expr, checked.admitted) if rule else frozenset()
     # DiskUsage is known at submit, so a request may be written in its terms with no thought of growth.
     if rule is None or not (read & attributes.HISTORY.keys()) - {"diskusage"}:
         return
     if len(play.attempts) != 1 or play.attempts[0].ending != "held" or outgrown(play):
         return
-    code, job = play.attempts[0].code, subject.admitted
+    code, job = play.attempts[0].code, checked.admitted
     # A memory hold has the same code, and more disk would not help it.
     subcode = f" && HoldReasonSubCode == {play.attempts[0].subcode}" if resource == "Disk" else ""
     release = f"periodic_release = HoldReasonCode == {code}{subcode} && NumHolds < 5"
-    others = [other for name, other in plays.items() if name not in (FateName.EVICTION, FateName.TRANSFER)]
+    others = [
+        other for name, other in plays.items() if name not in (ScenarioName.EVICTION, ScenarioName.TRANSFER)
+    ]
     is_rerun = any(len(other.attempts) > 1 for other in others) or any(
         isinstance(job.get(name), Expr) for name in ("PeriodicRelease", "PeriodicVacate")
     )
-    # A rule of the user's own may retry an exit code that no fate has.
-    is_rerun |= any(rule.command == "on_exit_remove" and rule.expr.size > 1 for rule in subject.rules)
-    wanted = awaited(subject.expr("PeriodicRelease"), "holdreasoncode", job) & _OVERUSE
-    if wanted and code not in wanted and subject.site.is_given:
+    # A rule of the user's own may retry an exit code that no scenario has.
+    is_rerun |= any(rule.command == "on_exit_remove" and rule.expr.size > 1 for rule in checked.rules)
+    wanted = awaited(checked.expr("PeriodicRelease"), "holdreasoncode", job) & _OVERUSE
+    if wanted and code not in wanted and checked.site.is_given:
         message = (
             f"The rule waits for hold {min(wanted):g}, but in this pool outgrowing a slot is hold {code}."
         )
         yield Finding(
             Code.IMPOSSIBLE_CODE,
-            subject.place("periodic_release"),
+            checked.place("periodic_release"),
             message,
             f"Write HoldReasonCode == {code}.",
         )
@@ -125,18 +127,18 @@ def _unused(subject: Subject, plays: Mapping[FateName, Play], resource: str) -> 
             f'Add {release}. In a DAG, pass VARS node attempt="$(RETRY)" and grow by $(attempt).',
         )
     else:
-        message = f"{rule.name} can grow, but a job that {play.fate.phrase} is held and not released."
+        message = f"{rule.name} can grow, but a job that {play.scenario.phrase} is held and not released."
         yield note(Code.UNUSED_GROWTH, rule.place, message, f"To try it again, add: {release}")
 
 
-def _no_ceiling(subject: Subject, play: Play) -> Iterator[Finding]:
+def _no_ceiling(checked: CheckedJob, play: Play) -> Iterator[Finding]:
     grown = [name for name in ("Memory", "Disk", "Cpus") if len(set(play.requests(name))) > 1]
     resource, wanted = outgrown(play) or (grown[0] if grown else "Memory", 0)
     command = f"request_{resource.lower()}"
-    place = subject.place(f"retry_{command}", f"retry_{command}_max", command)
+    place = checked.place(f"retry_{command}", f"retry_{command}_max", command)
     fix = f"Cap all of it, as in {command} = min({{LARGEST, ...}}), and end the tries: && NumHolds < 5"
-    start = f"For a job that {play.fate.phrase}, {command} grows"
-    is_sized = subject.site.sets({"Cpus": "NUM_CPUS"}.get(resource, resource))
+    start = f"For a job that {play.scenario.phrase}, {command} grows"
+    is_sized = checked.site.sets({"Cpus": "NUM_CPUS"}.get(resource, resource))
     if has_outgrown(play):
         if play.is_aged:
             how = "without limit, so sooner or later it is more than any slot has"
@@ -155,18 +157,18 @@ def _no_ceiling(subject: Subject, play: Play) -> Iterator[Finding]:
         yield note(Code.NO_CEILING, place, message, "Pass the pool's --config to see whether it fits.")
 
 
-def _multiplied(subject: Subject, plays: Mapping[FateName, Play]) -> Iterator[Finding]:
-    if not any(_DAG_RETRY.search(macro.value) for macro in subject.macros.values()):
+def _multiplied(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[Finding]:
+    if not any(_DAG_RETRY.search(macro.value) for macro in checked.macros.values()):
         return
     ending = [
         play
         for name, play in plays.items()
-        if play.ending in (Ending.REMOVED, Ending.DONE) and name is not FateName.EVICTION
+        if play.ending in (Ending.REMOVED, Ending.DONE) and name is not ScenarioName.EVICTION
     ]
     if (tries := max((play.attempts[-1].number for play in ending if play.attempts), default=0)) > 1:
         yield Finding(
             Code.RETRIES_MULTIPLY,
-            subject.place("periodic_release", "max_retries", "on_exit_remove"),
+            checked.place("periodic_release", "max_retries", "on_exit_remove"),
             f"The file is for a DAG node with RETRY, and each retry makes {tries} tries of its own.",
             "Retry in one place: drop the DAG's RETRY, or drop this rule and remove a job that is held.",
         )

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from condorlet.analysis.check import attributes, expressions, sampling
 from condorlet.analysis.check.attributes import OF_JOBS, OF_MACHINES, Kind, closest
+from condorlet.analysis.check.checked_job import ROLES, CheckedJob, Role, Rule
 from condorlet.analysis.check.expressions import EQUAL, UNEQUAL, key_of, kind_of, names_in
 from condorlet.analysis.check.findings import Code, Finding, note
-from condorlet.analysis.check.subject import ROLES, Role, Rule, Subject
 from condorlet.classad import ClassAd, Expr
 from condorlet.classad.tree import Call, Chain, Elvis, Literal, Reference, Select, Subscript
-from condorlet.lang.submit.vocabulary import COMMANDS, find_command, main_name
+from condorlet.lang.submit.commands import COMMANDS, find_command, main_name
 
 _SEES_A_MACHINE = (Role.REQUIREMENTS, Role.RANK, Role.MEMORY, Role.DISK, Role.AMOUNT, Role.CUSTOM)
 _MAY_NAME_ANYTHING = (Role.REQUIREMENTS, Role.RANK, Role.CUSTOM)
@@ -35,36 +35,36 @@ _OF_A_MACRO = re.compile(r"(?i)(\w+_)?(id|name|number|count|size|type|limit|time
 _BARE_WORDS = re.compile(r"[A-Za-z_][\w.]*([-/][\w.]+)*")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for rule in subject.rules:
-        if rule.role is Role.CUSTOM and _is_unquoted(rule, subject):
+def check(checked: CheckedJob) -> Iterator[Finding]:
+    for rule in checked.rules:
+        if rule.role is Role.CUSTOM and _is_unquoted(rule, checked):
             yield _unquoted(rule)
         elif rule.role is Role.AMOUNT and rule.command not in ROLES:
-            yield from _resource(rule, subject)
+            yield from _resource(rule, checked)
         else:
-            yield from _attributes(rule, subject)
+            yield from _attributes(rule, checked)
         yield from _tallies(rule)
-        yield from _machine_history(rule, subject)
-    yield from _commands(subject)
-    yield from _group(subject)
+        yield from _machine_history(rule, checked)
+    yield from _commands(checked)
+    yield from _group(checked)
 
 
-def _is_known(key: str, subject: Subject) -> bool:
-    return key in subject.admitted or attributes.is_job_attribute(key)
+def _is_known(key: str, checked: CheckedJob) -> bool:
+    return key in checked.admitted or attributes.is_job_attribute(key)
 
 
-def _is_of_machines(key: str, subject: Subject) -> bool:
-    return key in OF_MACHINES or key.startswith("gpus_") or key in subject.site.advertised()
+def _is_of_machines(key: str, checked: CheckedJob) -> bool:
+    return key in OF_MACHINES or key.startswith("gpus_") or key in checked.site.advertised()
 
 
-def _is_unquoted(rule: Rule, subject: Subject) -> bool:
+def _is_unquoted(rule: Rule, checked: CheckedJob) -> bool:
     if isinstance(rule.expr, Literal) or not _BARE_WORDS.fullmatch(rule.text):
         return False
     names = list(names_in(rule.expr))
     if rule.name.lower() == "+accountinggroup" and isinstance(rule.expr, Select) and not rule.expr.side:
         return True
     return not any(
-        isinstance(name, Select) or _is_known(name.key, subject) or _is_of_machines(name.key, subject)
+        isinstance(name, Select) or _is_known(name.key, checked) or _is_of_machines(name.key, checked)
         for name in names
     )
 
@@ -78,35 +78,35 @@ def _unquoted(rule: Rule) -> Finding:
     return Finding(Code.UNQUOTED_STRING, rule.place, message, fix)
 
 
-def _attributes(rule: Rule, subject: Subject) -> Iterator[Finding]:
+def _attributes(rule: Rule, checked: CheckedJob) -> Iterator[Finding]:
     for node in names_in(rule.expr):
         side = node.side if isinstance(node, Select) else ""
         sees_machine = side != "my" and rule.role in _SEES_A_MACHINE
-        if side != "target" and _is_known(node.key, subject):
+        if side != "target" and _is_known(node.key, checked):
             continue
-        if sees_machine and _is_of_machines(node.key, subject):
+        if sees_machine and _is_of_machines(node.key, checked):
             continue
         may_be_the_sites = sees_machine and (rule.role in _MAY_NAME_ANYTHING or side == "target")
-        if finding := _unknown(node, rule, subject, may_be_the_sites):
+        if finding := _unknown(node, rule, checked, may_be_the_sites):
             yield finding
 
 
 def _unknown(
-    node: Reference | Select, rule: Rule, subject: Subject, may_be_the_sites: bool
+    node: Reference | Select, rule: Rule, checked: CheckedJob, may_be_the_sites: bool
 ) -> Finding | None:
-    name, job = node.name, subject.admitted
+    name, job = node.name, checked.admitted
 
     def undefined(why: str, fix: str, code: Code = Code.UNKNOWN_NAME) -> Finding:
         return Finding(code, rule.place, f"In {rule.name}, {node} is always undefined: {why}.", fix)
 
-    if isinstance(node, Select) and node.side == "target" and _is_known(node.key, subject):
+    if isinstance(node, Select) and node.side == "target" and _is_known(node.key, checked):
         return (
             None
             if may_be_the_sites and node.key not in attributes.HISTORY
             else undefined("it is the job's own", f"Write {name}.")
         )
-    is_macro = node.key in subject.macros and main_name(name) not in COMMANDS and isinstance(node, Reference)
-    if is_macro and not (may_be_the_sites and node.key in subject.used):
+    is_macro = node.key in checked.macros and main_name(name) not in COMMANDS and isinstance(node, Reference)
+    if is_macro and not (may_be_the_sites and node.key in checked.used):
         return undefined("it is a macro, and no attribute", f"Write $({name}).")
     if _stands_for_text(node, rule.expr, job) and not closest(name, OF_JOBS.values()):
         return undefined(
@@ -114,7 +114,7 @@ def _unknown(
         )
     if may_be_the_sites:
         # Sites add machine attributes at will, most of them named like HAS_CVMFS or HasMatlab.
-        own = [other.name[1:] for other in subject.rules if other.role is Role.CUSTOM and other is not rule]
+        own = [other.name[1:] for other in checked.rules if other.role is Role.CUSTOM and other is not rule]
         is_typical = "_" in name or node.key.startswith(("has", "is"))
         meant = None if is_typical else closest(name, [*OF_MACHINES.values(), *_MATCHED_ON, *own], 0.83)
         return undefined("no job or machine has it", f"Write {meant}.") if meant else None
@@ -130,7 +130,7 @@ def _unknown(
 
 
 def _stands_for_text(node: Expr, expr: Expr, job: ClassAd) -> bool:
-    """As LINUX does in `OpSys == LINUX`."""
+    """Whether a bare name is meant as a string, as LINUX is in `OpSys == LINUX`."""
     return isinstance(node, Reference) and any(
         side is node and key_of(other) and kind_of(other, job) is Kind.STRING and key_of(other) not in job
         for comparison in expressions.comparisons(expr)
@@ -139,7 +139,7 @@ def _stands_for_text(node: Expr, expr: Expr, job: ClassAd) -> bool:
 
 
 def _is_guarded(key: str, expr: Expr) -> bool:
-    """Whether the writer expects it to be undefined at times, as one that condor_qedit sets is."""
+    """Whether the expression expects the attribute to be undefined at times, as with condor_qedit."""
     for node in expr.walk():
         is_test = isinstance(node, Chain) and node.operators[0] in (EQUAL[1], UNEQUAL[1])
         is_guard = (
@@ -162,8 +162,8 @@ def _tallies(rule: Rule) -> Iterator[Finding]:
                     yield Finding(Code.UNKNOWN_NAME, rule.place, message, f"Write {base}.{meant}.")
 
 
-def _machine_history(rule: Rule, subject: Subject) -> Iterator[Finding]:
-    job, config = subject.admitted, subject.site.config
+def _machine_history(rule: Rule, checked: CheckedJob) -> Iterator[Finding]:
+    job, config = checked.admitted, checked.site.config
     kept = re.findall(
         r"\w+", f"{job.string('JobMachineAttrs')} {config.get('SYSTEM_JOB_MACHINE_ATTRS')}".lower()
     )
@@ -183,19 +183,19 @@ def _machine_history(rule: Rule, subject: Subject) -> Iterator[Finding]:
             yield Finding(code, rule.place, message, f"Set {' and '.join(missing)}.")
 
 
-def _resource(rule: Rule, subject: Subject) -> Iterator[Finding]:
+def _resource(rule: Rule, checked: CheckedJob) -> Iterator[Finding]:
     resource = rule.name[len("request_") :]
-    if resource.lower() in subject.site.advertised() or expressions.constant(rule.expr, subject.ad) == 0:
+    if resource.lower() in checked.site.advertised() or expressions.constant(rule.expr, checked.ad) == 0:
         return
-    if finding := _misnamed_request(rule.name, subject):
+    if finding := _misnamed_request(rule.name, checked):
         yield finding
         return
     message = f"{rule.name} asks for a machine resource called {resource}"
     rename = f"If it is a macro of your own, call it something else, such as my_{resource}."
-    is_amount = kind_of(rule.expr, subject.admitted) is Kind.NUMBER
-    if subject.site.describes_nodes:
+    is_amount = kind_of(rule.expr, checked.admitted) is Kind.NUMBER
+    if checked.site.describes_nodes:
         yield Finding(Code.UNKNOWN_RESOURCE, rule.place, f"{message}, which no node has.", rename)
-    elif rule.command in subject.used or not is_amount or _OF_A_MACRO.fullmatch(resource):
+    elif rule.command in checked.used or not is_amount or _OF_A_MACRO.fullmatch(resource):
         message += ", so the job will match no machine that lacks one."
         yield Finding(
             Code.UNKNOWN_RESOURCE, rule.place, message, f"{rename} If the pool has it, pass --config."
@@ -204,22 +204,22 @@ def _resource(rule: Rule, subject: Subject) -> Iterator[Finding]:
         yield note(Code.UNKNOWN_RESOURCE, rule.place, f"{message}, which is taken to exist.", rename)
 
 
-def _misnamed_request(name: str, subject: Subject) -> Finding | None:
-    resource, macro = name.lower().removeprefix("request_"), subject.macros[name.lower()]
+def _misnamed_request(name: str, checked: CheckedJob) -> Finding | None:
+    resource, macro = name.lower().removeprefix("request_"), checked.macros[name.lower()]
     standard = ("memory", "cpus", "gpus", "disk")
     close = closest(resource, standard, 0.75) if resource not in ("tpus", "fpgas", "npus") else None
     meant = _NO_RESOURCE.get(resource) or (close and f"request_{close}")
-    if not meant or resource.endswith("memory") or name.lower() in subject.used:
+    if not meant or resource.endswith("memory") or name.lower() in checked.used:
         return None
     message = f"{name} is no command of HTCondor's, and no machine has a resource called {resource}."
-    return Finding(Code.UNKNOWN_RESOURCE, macro.place or subject.queue, message, f"Write {meant}.")
+    return Finding(Code.UNKNOWN_RESOURCE, macro.place or checked.queue, message, f"Write {meant}.")
 
 
-def _commands(subject: Subject) -> Iterator[Finding]:
-    """Submit takes a misspelt command for a macro, and a misspelt attribute for a new one."""
-    read = {name.key for rule in subject.rules for name in names_in(rule.expr)}
-    for key, macro in subject.macros.items():
-        if macro.place is None or key in subject.used or key.removeprefix("my.") in read:
+def _commands(checked: CheckedJob) -> Iterator[Finding]:
+    """Findings for misspelt commands and attributes, which submit takes for new macros and attributes."""
+    read = {name.key for rule in checked.rules for name in names_in(rule.expr)}
+    for key, macro in checked.macros.items():
+        if macro.place is None or key in checked.used or key.removeprefix("my.") in read:
             continue
         if key.startswith("my."):
             name = macro.name[len("my.") :]
@@ -245,17 +245,17 @@ def _commands(subject: Subject) -> Iterator[Finding]:
             yield Finding(Code.UNKNOWN_NAME, macro.place, message, f"Write {meant}.")
 
 
-def _group(subject: Subject) -> Iterator[Finding]:
-    if (macro := subject.macros.get("accounting_group")) and '"' in subject.ad.string("AcctGroup"):
+def _group(checked: CheckedJob) -> Iterator[Finding]:
+    if (macro := checked.macros.get("accounting_group")) and '"' in checked.ad.string("AcctGroup"):
         message = "accounting_group takes no quotes: they become part of the group's name."
-        group = subject.ad.string("AcctGroup").strip('"')
+        group = checked.ad.string("AcctGroup").strip('"')
         yield Finding(
-            Code.WRONG_TYPE, macro.place or subject.queue, message, f"Write: accounting_group = {group}"
+            Code.WRONG_TYPE, macro.place or checked.queue, message, f"Write: accounting_group = {group}"
         )
-    rule, name = subject.rule("my.accountinggroup"), subject.admitted.string("AccountingGroup")
+    rule, name = checked.rule("my.accountinggroup"), checked.admitted.string("AccountingGroup")
     if rule is None or rule.is_assumed or not name:
         return
-    groups = [group.lower() for group in subject.site.config.words("GROUP_NAMES")]
+    groups = [group.lower() for group in checked.site.config.words("GROUP_NAMES")]
     if name.lower() in groups or "." not in name:
         yield Finding(
             Code.GROUP_WITHOUT_USER,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.attributes import Kind
+from condorlet.analysis.check.checked_job import ROLES, CheckedJob, Role, Rule
 from condorlet.analysis.check.expressions import ARITHMETIC, Comparison, is_chain, kind_of, shown
 from condorlet.analysis.check.findings import Code, Finding
-from condorlet.analysis.check.subject import ROLES, Role, Rule, Subject
 from condorlet.classad import UNDEFINED, ClassAd, Expr, functions
 from condorlet.classad.tree import Call, Conditional, Elvis, ListOf, Literal, unbracketed
 
@@ -17,9 +17,9 @@ _STATUSES = "1 is idle, 2 running, 3 removed, 4 completed and 5 held"
 _FUNCTIONS = "ifThenElse isUndefined ceiling floor round quantize strcat regexp stringListMember member time"
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    job = subject.admitted
-    for rule in subject.rules:
+def check(checked: CheckedJob) -> Iterator[Finding]:
+    job = checked.admitted
+    for rule in checked.rules:
         yield from _whole(rule, job)
         for node in rule.expr.walk():
             if isinstance(node, Call):

@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from types import TracebackType
 
 from condorlet.analysis.check import attributes, expressions
-from condorlet.analysis.check.fates import Ending, Fate, FateName, Play
+from condorlet.analysis.check.checked_job import CheckedJob
+from condorlet.analysis.check.scenarios import Ending, Play, Scenario, ScenarioName
 from condorlet.analysis.check.site import MOST_DISK, MOST_MEMORY
-from condorlet.analysis.check.subject import Subject
 from condorlet.classad import ClassAd, Expr, Value, conjuncts, decode, literal
 from condorlet.classad.tree import Brackets, Call, Chain
 from condorlet.client.requests import ClusterAds
@@ -57,11 +57,11 @@ _MOVES = (JobEvent.PLACED, JobEvent.EVICTED, JobEvent.HELD, JobEvent.RELEASED, *
 class Player:
     """A simulated pool in which one job is played, once for each of its fates."""
 
-    def __init__(self, subject: Subject, config: Config) -> None:
-        self.subject = subject
+    def __init__(self, checked: CheckedJob, config: Config) -> None:
+        self.checked = checked
         self.warnings: list[str] = []
         """The warnings that the schedd gave when the job was submitted."""
-        self._engine = SimulatedEngine(config.followed_by(_NO_LOGS), subject.site.nodes)
+        self._engine = SimulatedEngine(config.followed_by(_NO_LOGS), checked.site.nodes)
 
     def __enter__(self) -> Player:
         return self
@@ -69,22 +69,26 @@ class Player:
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
         self._engine.close()
 
-    def play_all(self, fates: list[Fate]) -> list[Play]:
+    def play_all(self, scenarios: list[Scenario]) -> list[Play]:
         """Play each of the fates. Raises Refused if the site does not take the job."""
         # Side by side they share the stops of the clock, which is much faster, but none may wait for another.
-        has_room = not (self.subject.site.describes_nodes or "ConcurrencyLimits" in self.subject.admitted)
-        together = [self._start(fate, {}) for fate in fates if has_room and fate.name is not FateName.HANG]
-        plays = {play.fate.name: play for play in self._follow(together)}
-        return [plays.get(fate.name) or self.play(fate) for fate in fates]
+        has_room = not (self.checked.site.describes_nodes or "ConcurrencyLimits" in self.checked.admitted)
+        together = [
+            self._start(scenario, {})
+            for scenario in scenarios
+            if has_room and scenario.name is not ScenarioName.HANG
+        ]
+        plays = {play.scenario.name: play for play in self._follow(together)}
+        return [plays.get(scenario.name) or self.play(scenario) for scenario in scenarios]
 
-    def play(self, fate: Fate, changes: Mapping[str, Value | Expr] | None = None) -> Play:
+    def play(self, scenario: Scenario, changes: Mapping[str, Value | Expr] | None = None) -> Play:
         """Play one fate, with `changes` made to the job's ad."""
-        return self._follow([self._start(fate, changes or {})])[0]
+        return self._follow([self._start(scenario, changes or {})])[0]
 
-    def _start(self, fate: Fate, changes: Mapping[str, Value | Expr]) -> _Job:
-        job = _Job(self._engine, self._submit(fate, changes), self.subject, fate)
-        admitted = self.subject.admitted
-        is_transformed = admitted.get("Requirements") != self.subject.ad.get("Requirements")
+    def _start(self, scenario: Scenario, changes: Mapping[str, Value | Expr]) -> _Job:
+        job = _Job(self._engine, self._submit(scenario, changes), self.checked, scenario)
+        admitted = self.checked.admitted
+        is_transformed = admitted.get("Requirements") != self.checked.ad.get("Requirements")
         if is_transformed and "Requirements" not in changes:
             job.edit({"Requirements": self._decidable(admitted)})
         if admitted.integer("JobStatus") == JobStatus.HELD:
@@ -109,8 +113,8 @@ class Player:
             operations.advance(self._engine, _HORIZON, until=poll)
         return [job.play for job in jobs if job.play]
 
-    def _submit(self, fate: Fate, changes: Mapping[str, Value | Expr]) -> int:
-        ad, client = self.subject.ad.copy(), self._engine.client
+    def _submit(self, scenario: Scenario, changes: Mapping[str, Value | Expr]) -> int:
+        ad, client = self.checked.ad.copy(), self._engine.client
         for name in (*_NOT_PLAYED, "ProcId"):
             ad.discard(name)
         for name, item in list(ad.items()):
@@ -118,15 +122,15 @@ class Player:
                 ad[name] = item.replace("$$(", "(")  # only the real machines have what it stands for
         ad["Owner"] = ad.string("Owner", "nobody")
         ad.update({"Requirements": self._decidable(ad), **changes})
-        origins = [origin for origin in self.subject.origins if origin.clause]
+        origins = [origin for origin in self.checked.origins if origin.clause]
         cluster = ClusterAds(client.new_cluster(), ad, [ClassAd({"ProcId": 0})], origins)
-        _, self.warnings = client.submit_clusters([cluster], fate.outcomes)
+        _, self.warnings = client.submit_clusters([cluster], scenario.outcomes)
         return cluster.id
 
     def _decidable(self, job: ClassAd) -> Expr:
         """The job's Requirements, without the clauses that only the real machines could answer."""
         clauses = conjuncts(literal(job.get("Requirements", True)))
-        return all_of([clause for clause in clauses if self.subject.site.decides(clause, job)])
+        return all_of([clause for clause in clauses if self.checked.site.decides(clause, job)])
 
 
 def all_of(clauses: list[Expr]) -> Expr:
@@ -137,13 +141,15 @@ def all_of(clauses: list[Expr]) -> Expr:
 class _Job:
     """A job in the simulated pool. `play` is set once its ending is known."""
 
-    def __init__(self, engine: SimulatedEngine, cluster: int, subject: Subject, fate: Fate) -> None:
+    def __init__(
+        self, engine: SimulatedEngine, cluster: int, checked: CheckedJob, scenario: Scenario
+    ) -> None:
         self.play: Play | None = None
         self._engine = engine
         self._client = engine.client
         self._id = JobId(cluster=cluster, proc=0)
-        self._subject = subject
-        self._fate = fate
+        self._checked_job = checked
+        self._scenario = scenario
         self._story = JobStory()
         self._analysis: Analysis | None = None
         self._goal = _FIRST_ROUNDS
@@ -195,7 +201,7 @@ class _Job:
     def _finish(self, ending: Ending) -> None:
         told = tell(self._story)
         self.play = Play(
-            fate=self._fate,
+            scenario=self._scenario,
             ending=ending,
             attempts=told.attempts[: self._aged_after],
             events=told.events,
@@ -238,7 +244,7 @@ class _Job:
     def _limits(self, ad: ClassAd, counts: Mapping[str, int]) -> list[float]:
         limits: list[float | None] = [
             expressions.count_limit(comparison, ad)
-            for rule in self._subject.policy()
+            for rule in self._checked_job.policy()
             for comparison in expressions.comparisons(rule)
             if not expressions.reads(comparison.whole, ad).isdisjoint(counts)
         ]

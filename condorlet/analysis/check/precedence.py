@@ -5,20 +5,20 @@ from collections.abc import Iterator
 
 from condorlet.analysis.check import expressions
 from condorlet.analysis.check.attributes import Kind
+from condorlet.analysis.check.checked_job import CheckedJob, Role, Rule
 from condorlet.analysis.check.expressions import ARITHMETIC, as_comparison, is_chain, kind_of, shown
 from condorlet.analysis.check.findings import Code, Finding
-from condorlet.analysis.check.subject import Role, Rule, Subject
 from condorlet.classad import ClassAd, Expr
 from condorlet.classad.tree import Brackets, Chain, Conditional, Elvis, Literal, Unary, is_choice, unbracketed
 
 _FAMILY = re.compile(r"(?:last)?(holdreason|exit)\w*")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for rule in subject.rules:
-        yield from _ternaries(rule, subject.admitted)
+def check(checked: CheckedJob) -> Iterator[Finding]:
+    for rule in checked.rules:
+        yield from _ternaries(rule, checked.admitted)
         yield from _defaults(rule)
-        yield from _limits(rule, subject.admitted)
+        yield from _limits(rule, checked.admitted)
 
 
 def _ternaries(rule: Rule, job: ClassAd) -> Iterator[Finding]:
@@ -55,7 +55,7 @@ def _is_amount(node: Expr, job: ClassAd) -> bool:
 
 
 def _has_stray_test(condition: Chain, job: ClassAd) -> bool:
-    """Whether it is like `1000 + (test)`, `age > (test)` or `1024 * NumJobStarts == 0`."""
+    """Whether a condition is like `1000 + (test)`, `age > (test)` or `1024 * NumJobStarts == 0`."""
     if is_chain(condition, "&&", "||"):
         last = condition.operands[-1]
         return isinstance(last, Chain) and _has_stray_test(last, job)

@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 from condorlet.analysis.check import sampling, too_early
 from condorlet.analysis.check.assumptions import Assumptions
+from condorlet.analysis.check.checked_job import ROLES, CheckedJob, Role, Rule, command_of
 from condorlet.analysis.check.findings import Code, Finding, from_warning, note
 from condorlet.analysis.check.sampling import Sample
 from condorlet.analysis.check.site import Site
 from condorlet.analysis.check.sources import InertSources
-from condorlet.analysis.check.subject import ROLES, Role, Rule, Subject, command_of
 from condorlet.classad import ParseError, literal, parse
 from condorlet.errors import CondorletError, InputError, Place
-from condorlet.lang.config.lacking import Concern
 from condorlet.lang.config.transforms import load_transforms
+from condorlet.lang.config.unsupported import Concern
 from condorlet.lang.macros import Line, Macro, Macros, logical_lines
 from condorlet.lang.submit import Cluster, read_submit
-from condorlet.lang.submit.conditions import NoJobYet
-from condorlet.lang.submit.jobs import Maker
+from condorlet.lang.submit.commands import COMMANDS, main_name
+from condorlet.lang.submit.job_attribute_tests import NoJobYet
+from condorlet.lang.submit.jobs import QueueExpander
 from condorlet.lang.submit.settings import KIB, MIB, Setting
-from condorlet.lang.submit.vocabulary import COMMANDS, main_name
 
 _MOST_READ, _MOST_PLAYED = 200, 24
 _USE = re.compile(r"(?:\$\w*\(|\bdefined\s+)(\w+)")
@@ -39,8 +39,11 @@ class Submitter(NamedTuple):
     now: float
 
 
-class Reading:
-    """Raises InputError for a file that submit would refuse, unless the reason is a finding."""
+class SubmitFile:
+    """A submit file, read into a few checked jobs and the findings that reading it gives.
+
+    Raises InputError for a file that submit would refuse, unless the reason is a finding.
+    """
 
     def __init__(
         self,
@@ -52,9 +55,9 @@ class Reading:
         text: str | None = None,
     ) -> None:
         self.findings: list[Finding] = []
-        self.subjects: list[Subject] = []
-        self.played: list[Subject] = []
-        """Those of the subjects that are worth a simulation of their own."""
+        self.checked_jobs: list[CheckedJob] = []
+        self.played: list[CheckedJob] = []
+        """The checked jobs that are worth a simulation of their own."""
         self._site = site
         self._sources = InertSources()
         if text is None:
@@ -74,7 +77,7 @@ class Reading:
             )
             self._physical_lines = {name: text.split("\n") for name, text in self._sources.texts.items()}
             self._used = frozenset(name.lower() for text, _ in self._lines() for name in _USE.findall(text))
-            self._choose_subjects()
+            self._choose_jobs()
         except NoJobYet as error:
             self.findings = [
                 Finding(Code.NO_JOB_YET, error.place or Place(str(file)), error.cause, error.fix)
@@ -94,17 +97,17 @@ class Reading:
     def _lines(self) -> list[Line]:
         return [line for name, text in self._sources.texts.items() for line in logical_lines(text, name)]
 
-    def _choose_subjects(self) -> None:
+    def _choose_jobs(self) -> None:
         try:
             samples = self._read_samples(may_guess=True)
         except InputError:
             samples = self._read_samples(may_guess=False)  # a macro may be meant to stay empty
         # Where slots have sizes, each extreme of a request may be the one that does not fit.
         worth = sum(sample.is_typical or self._site.describes_nodes for sample in samples)
-        self.played = self.subjects[: min(worth, _MOST_PLAYED)]
+        self.played = self.checked_jobs[: min(worth, _MOST_PLAYED)]
         if worth > _MOST_PLAYED:
             message = f"The jobs have {worth} different policies. The first {_MOST_PLAYED} are played."
-            self.findings.append(note(Code.ASSUMED, self.subjects[_MOST_PLAYED].queue, message))
+            self.findings.append(note(Code.ASSUMED, self.checked_jobs[_MOST_PLAYED].queue, message))
 
     def _read_samples(self, *, may_guess: bool) -> list[Sample]:
         statements = self._description.statements
@@ -112,14 +115,14 @@ class Reading:
         batches = map(self._assumptions.completed, statements.batches)
         samples = list(sampling.choose([(batch, statements.macros_of(batch)) for batch in batches]))
         samples.sort(key=lambda sample: not sample.is_typical)
-        self.subjects = [self._subject(sample) for sample in samples[:_MOST_READ]]
+        self.checked_jobs = [self._checked_job(sample) for sample in samples[:_MOST_READ]]
         return samples
 
-    def _subject(self, sample: Sample) -> Subject:
+    def _checked_job(self, sample: Sample) -> CheckedJob:
         submission, batch = self._description.submission, sample.batch
         macros = self._description.statements.macros_of(batch)
-        maker = Maker(1, batch.queue, macros, submission)
-        cluster = Cluster(1, iter([maker]))
+        expander = QueueExpander(1, batch.queue, macros, submission)
+        cluster = Cluster(1, iter([expander]))
         ad = next(cluster.jobs).flattened()
         admitted = ad.copy()
         for transform in load_transforms(self._site.config.scoped("SCHEDD")):
@@ -128,7 +131,7 @@ class Reading:
         own = {
             name: macro for name, macro in batch.definitions.items() if name not in self._assumptions.guessed
         }
-        return Subject(
+        return CheckedJob(
             site=self._site,
             ad=ad,
             origins=cluster.origins,
@@ -172,10 +175,10 @@ class Reading:
                 yield Finding(Code.AFTER_QUEUE, macro.place, message, f"Move it above {last.queue.place}.")
 
     def _omissions(self, whole_file: Place) -> Iterator[Finding]:
-        """What the file asks for and the pool lacks: a finding if it changes the job's fate, else a note."""
-        for setting, lack in self._description.submission.omissions.values():
-            place, message = setting.place or whole_file, f"{setting.name} is not played: {lack.cause}."
-            if lack.concern is Concern.JOB:
+        """What the file asks for and the pool lacks: a finding if it affects the job, else a note."""
+        for setting, feature in self._description.submission.omissions.values():
+            place, message = setting.place or whole_file, f"{setting.name} is not played: {feature.cause}."
+            if feature.concern is Concern.JOB:
                 fix = "It changes what happens to the job, so no fate is played. Check the file without it."
                 yield Finding(Code.NOT_PLAYED, place, message, fix)
             else:

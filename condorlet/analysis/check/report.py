@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from condorlet.analysis.check.checking import Checked, NodeRuns, Result
-from condorlet.analysis.check.fates import Ending, Play
+from condorlet.analysis.check.checking import NodeRuns, PolicyResult, Result
 from condorlet.analysis.check.findings import Finding
 from condorlet.analysis.check.growth import outgrown, size_text
+from condorlet.analysis.check.scenarios import Ending, Play
 from condorlet.lang.durations import format_duration
 from condorlet.model.story import Attempt
 
@@ -27,7 +27,7 @@ def as_text(file: str, result: Result) -> str:
 
 
 def as_json(result: Result) -> dict[str, Any]:
-    """This shape is a promise: see docs/check.md."""
+    """The result as JSON values. Programs depend on this format: see docs/check.md."""
     shape: dict[str, Any] = {
         "findings": [_finding_json(finding) for finding in result.findings],
         "notes": [_finding_json(finding) for finding in result.notes],
@@ -78,7 +78,7 @@ def _play_json(play: Play) -> dict[str, Any]:
         | {name.lower(): attempt.requested.get(name, 0) for name in _RESOURCES}
         for attempt in play.attempts
     ]
-    return {"fate": play.fate.name.value, "ending": play.ending.value, "attempts": attempts}
+    return {"fate": play.scenario.name.value, "ending": play.ending.value, "attempts": attempts}
 
 
 def _counted(count: int, noun: str) -> str:
@@ -90,11 +90,11 @@ def _finding_text(finding: Finding) -> str:
     return f"{finding.place}: {label}: {finding.message}" + f"\n  {finding.fix}" * bool(finding.fix)
 
 
-def _table(policy: Checked) -> Iterator[str]:
+def _table(policy: PolicyResult) -> Iterator[str]:
     rows = [list(_HEADINGS)]
     for play in policy.plays:
         own = [["", *row, *[""] * (len(_HEADINGS) - 1 - len(row))] for row in _rows(play)]
-        own[0][0], own[-1][-1] = play.fate.label, play.ending.replace("-", " ")
+        own[0][0], own[-1][-1] = play.scenario.label, play.ending.replace("-", " ")
         rows += own
     whose = policy.label or f"{_counted(policy.jobs, 'job')} with this policy"
     yield f"{policy.queue}: {whose}"

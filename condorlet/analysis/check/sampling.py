@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from condorlet.analysis.check.subject import ROLES, command_of
+from condorlet.analysis.check.checked_job import ROLES, command_of
 from condorlet.lang.macros import Macro, Macros
 from condorlet.lang.submit.statements import Batch
 
@@ -23,9 +23,9 @@ _FIRST_PROCS = 100
 
 class Sample(NamedTuple):
     batch: Batch
-    """Of this one job."""
+    """A batch that holds just this job."""
     jobs: int
-    """How many have a policy of this form."""
+    """How many jobs have a policy of this form, which is the policy without its numbers."""
     is_typical: bool
     """True for one sample of each form."""
 

@@ -12,12 +12,12 @@ from condorlet.classad import ClassAd, Expr, references
 from condorlet.errors import Place
 from condorlet.lang.config import Config
 from condorlet.lang.config.problems import find_problems
-from condorlet.lang.config.reading import Origin
+from condorlet.lang.config.reading import ConfigSource
 from condorlet.lang.macros import read_text
 
 MOST_NODES = 16
 MOST_MEMORY, MOST_DISK = 16 << 20, 1 << 40
-"""16 TiB and 1 PiB: more than any node has."""
+"""16 TiB of memory and 1 PiB of disk: more than any node has."""
 
 _BOUNDLESS = {"MEMORY": MOST_MEMORY, "NUM_CPUS": 1 << 20, "DISK": MOST_DISK}
 _DESCRIBES_NODES = re.compile(
@@ -34,7 +34,7 @@ class Site:
         sources = InertSources()
         self.is_given = file is not None
         text, environ = (read_text(file), environ) if file else ("", {})
-        written = Config(Origin(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
+        written = Config(ConfigSource(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
         problems = find_problems(written) if file else []
         self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
         self._definitions = written.reading().macros.definitions
@@ -58,7 +58,7 @@ class Site:
             self.config = self.config.followed_by("NEGOTIATOR.GROUP_NAMES =")
 
     def sets(self, knob: str) -> bool:
-        """For any daemon or node."""
+        """Whether the config sets the knob, for any daemon or node."""
         return knob.lower() in self._places
 
     def place(self, knob: str) -> Place | None:

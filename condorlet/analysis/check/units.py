@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterator
 
 from condorlet.analysis.check import attributes, expressions
+from condorlet.analysis.check.checked_job import CheckedJob, Role, Rule
 from condorlet.analysis.check.expressions import ORDERED, Comparison, constant, is_chain, key_of, shown
 from condorlet.analysis.check.findings import Code, Finding
-from condorlet.analysis.check.subject import Role, Rule, Subject
 from condorlet.classad import ClassAd, Expr, as_number
 from condorlet.classad.tree import Call, Chain, ListOf, Literal, unbracketed
 
 _LITTLE_MEMORY = 64
-"""MiB. No slot is this small, and it is a usual number of GiB."""
+"""In MiB. No slot is this small, and it is a usual number of GiB."""
 _MUCH_MEMORY = 2_000_000
-"""MiB. Hardly a machine has this, and it is a usual number of KiB."""
+"""In MiB. Hardly a machine has this much, and it is a usual number of KiB."""
 _LITTLE_DISK = 65_536
-"""KiB. It is a usual number of MiB."""
+"""In KiB. A smaller request is a usual number of MiB."""
 _LEAST_CREDIBLE_DISK = 10_000
-"""KiB. Older files do give plain sizes from here up, and mean them."""
+"""In KiB. Older files do give plain sizes from here up, and mean them."""
 _SECONDS = {"sec": 1, "min": 60, "h": 3600, "day": 86400, "week": 604800}
 _STATED = re.compile(
     r"(?<![\w.])(\d{1,9}(?:\.\d+)?)[ -]?(?:(sec)(?:ond)?|(min)(?:ute)?|(h)(?:ou)?r?|(day)|(week))s?\b", re.I
@@ -33,16 +33,16 @@ _OF_RUN_TIME = re.compile(r"(?i)\b(takes?|took|lasts?|runs?|ran|running|needs?)\
 _LIMITS = ("periodic_hold", "periodic_remove", "periodic_vacate")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for rule in subject.rules:
+def check(checked: CheckedJob) -> Iterator[Finding]:
+    for rule in checked.rules:
         if rule.is_assumed:
             continue
         if rule.role in (Role.MEMORY, Role.DISK):
-            yield from _request(rule, subject.admitted)
+            yield from _request(rule, checked.admitted)
         if rule.role is not Role.RANK:
             for comparison in expressions.comparisons(rule.expr):
-                yield from _size_limit(rule, comparison, subject.admitted)
-        yield from _times(rule, subject)
+                yield from _size_limit(rule, comparison, checked.admitted)
+        yield from _times(rule, checked)
 
 
 def _request(rule: Rule, job: ClassAd) -> Iterator[Finding]:
@@ -172,14 +172,14 @@ def _time_limits(rule: Rule, job: ClassAd) -> list[tuple[Expr, float]]:
     return [(expr, seconds) for expr, seconds in found if seconds and seconds > 1]
 
 
-def _times(rule: Rule, subject: Subject) -> Iterator[Finding]:
-    for expr, seconds in _time_limits(rule, subject.admitted):
-        comments = _comments(rule, subject)
-        if seconds in _stated(rule, subject, comments):
+def _times(rule: Rule, checked: CheckedJob) -> Iterator[Finding]:
+    for expr, seconds in _time_limits(rule, checked.admitted):
+        comments = _comments(rule, checked)
+        if seconds in _stated(rule, checked, comments):
             continue
-        stated = _stated(rule, subject, [clause for clause in comments if _speaks_of(clause, rule)])
+        stated = _stated(rule, checked, [clause for clause in comments if _speaks_of(clause, rule)])
         # One comment may speak of several rules.
-        met = {seconds for other in subject.rules for _, seconds in _time_limits(other, subject.admitted)}
+        met = {seconds for other in checked.rules for _, seconds in _time_limits(other, checked.admitted)}
         meant = next(
             (each for each in stated if each / seconds in _SECONDS.values() and each not in met), None
         )
@@ -198,20 +198,20 @@ def _times(rule: Rule, subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _own_attributes(rule: Rule, subject: Subject) -> list[Rule]:
-    read = expressions.reads(rule.expr, subject.admitted)
-    return [other for other in subject.rules if other.role is Role.CUSTOM and other.name[1:].lower() in read]
+def _own_attributes(rule: Rule, checked: CheckedJob) -> list[Rule]:
+    read = expressions.reads(rule.expr, checked.admitted)
+    return [other for other in checked.rules if other.role is Role.CUSTOM and other.name[1:].lower() in read]
 
 
-def _comments(rule: Rule, subject: Subject) -> list[str]:
+def _comments(rule: Rule, checked: CheckedJob) -> list[str]:
     """The clauses of the comments above the rule, and above what went into it."""
     places = [rule.place, *(each.place for each in rule.macros)]
-    places += [other.place for other in _own_attributes(rule, subject)]
-    return [clause for place in places for clause in _CLAUSE_END.split(subject.comments_above(place))]
+    places += [other.place for other in _own_attributes(rule, checked)]
+    return [clause for place in places for clause in _CLAUSE_END.split(checked.comments_above(place))]
 
 
 def _speaks_of(clause: str, rule: Rule) -> bool:
-    """Whether a duration in it is plainly the rule's own. How long the job takes is not."""
+    """Whether a duration in a comment's clause is plainly the rule's own, and not the job's run time."""
     if _STATED.fullmatch(clause.strip()):
         return True
     if rule.command == "periodic_release":
@@ -219,9 +219,9 @@ def _speaks_of(clause: str, rule: Rule) -> bool:
     return bool(_OF_LIMIT.search(clause)) and not _OF_DELAY.search(clause)
 
 
-def _stated(rule: Rule, subject: Subject, comments: list[str]) -> Iterator[float]:
+def _stated(rule: Rule, checked: CheckedJob, comments: list[str]) -> Iterator[float]:
     """The durations that the writer gives in words: in these comments, in the hold's reason or in a name."""
-    own, reason = _own_attributes(rule, subject), subject.rule(f"{rule.command}_reason")
+    own, reason = _own_attributes(rule, checked), checked.rule(f"{rule.command}_reason")
     words = "; ".join([*comments, reason.text if reason else ""])
     for number, *units in _STATED.findall(words):
         yield float(number) * _SECONDS["".join(units).lower()]
@@ -236,7 +236,7 @@ def _stated(rule: Rule, subject: Subject, comments: list[str]) -> Iterator[float
 
 
 def _likely_meant(expr: Expr, seconds: float) -> float | None:
-    """People count hours in dozens, and minutes and seconds in fives: 72 * 60 is hardly 72 minutes."""
+    """The seconds that were probably meant. Hours come in dozens, so 72 * 60 is hardly 72 minutes."""
     for node in expr.walk():
         factors = [n.value for n in map(unbracketed, node.children) if isinstance(n, Literal)]
         if is_chain(node, "*") and 24 in factors and factors.count(60) == 1 and seconds % 86400:

@@ -19,7 +19,7 @@ _NO_PROGRAM = frozenset(
 
 
 def hides_signals(job: ClassAd, submit_file: str) -> bool | None:
-    """None if it looks like a shell script, but is not here to be read."""
+    """Whether the executable hides its program's signal; None for a shell script that is not here."""
     path = job.string("Cmd")
 
     def located(name: str) -> str:

@@ -15,7 +15,7 @@ from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
 from condorlet.lang.text import as_bytes
 from condorlet.model.job_terms import SPOOLED, is_spooled
 from condorlet.model.query import id_of
-from condorlet.model.transfer.delivery import Delivery, Terms
+from condorlet.model.transfer.delivery import Delivery, Trust
 from condorlet.model.transfer.match_time import with_filled_in
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto import services
@@ -178,7 +178,7 @@ class _Batch:
 
     def _deliver(self, plan: Plan, part: OutputPart, rest: Iterator[OutputPart]) -> str:
         """Write one job's files to disk. Returns what went wrong, if anything."""
-        terms = Terms(follows_links=not self._client.is_shared, may_be_repeat=True)
+        terms = Trust(follows_links=not self._client.is_shared, may_be_repeat=True)
         with contextlib.ExitStack() as stack:
             spare_folder = functools.cache(lambda: stack.enter_context(tempfile.TemporaryDirectory()))
             delivery = Delivery(plan, terms, f".condorlet-{secrets.token_hex(6)}-", spare_folder)

@@ -1,4 +1,9 @@
-"""HTCondor's configuration language, with its defaults and templates. See docs/configuration.md."""
+"""HTCondor's configuration language, with its defaults and templates. See docs/configuration.md.
+
+`reading` fills the macro table of one daemon's `scope`, and `config` reads typed `values` from it. `knobs`
+and `unsupported` are the tables of what we honour, and `problems` checks a config against them. `transforms`
+and `edits` are the JOB_TRANSFORM language. Nothing here imports `lang.submit` or `lang.dag`.
+"""
 
 from condorlet.lang.config.config import Config, from_text, load
 

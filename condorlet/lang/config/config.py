@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.config.reading import Origin, Reading
+from condorlet.lang.config.reading import ConfigSource, Reading
 from condorlet.lang.config.scope import ScopedMacros
 from condorlet.lang.config.values import to_boolean, to_expr, to_integer, to_number, to_words
 from condorlet.lang.macros import read_text
@@ -21,18 +21,18 @@ _Kind = TypeVar("_Kind")
 
 
 def load(path: Path | None, environ: Mapping[str, str], sources: Sources | None = None) -> Config:
-    """HTCondor's defaults, then the file and its local files, then the `_CONDOR_` variables."""
+    """Read HTCondor's defaults, then the file and its local files, then the `_CONDOR_` variables."""
     text = read_text(path) if path else ""
-    return _checked(Origin(text, str(path), path, dict(environ), sources or Sources()))
+    return _checked(ConfigSource(text, str(path), path, dict(environ), sources or Sources()))
 
 
 def from_text(text: str, source: str = "<config>", environ: Mapping[str, str] | None = None) -> Config:
-    """HTCondor's defaults, then the text, then any `_CONDOR_` variables."""
-    return _checked(Origin(text, source, None, dict(environ or {}), Sources()))
+    """Read HTCondor's defaults, then the text, then any `_CONDOR_` variables."""
+    return _checked(ConfigSource(text, source, None, dict(environ or {}), Sources()))
 
 
-def _checked(origin: Origin) -> Config:
-    config = Config(origin, "TOOL", "", {})
+def _checked(given: ConfigSource) -> Config:
+    config = Config(given, "TOOL", "", {})
     config.reading()
     return config
 
@@ -40,8 +40,10 @@ def _checked(origin: Origin) -> Config:
 class Config:
     """Knobs by case-insensitive name, as one daemon or command sees them. It never changes."""
 
-    def __init__(self, origin: Origin, subsystem: str, local_name: str, overrides: Mapping[str, str]) -> None:
-        self._origin = origin
+    def __init__(
+        self, given: ConfigSource, subsystem: str, local_name: str, overrides: Mapping[str, str]
+    ) -> None:
+        self._source = given
         self._subsystem = subsystem
         self._local_name = local_name
         self._overrides = overrides
@@ -50,16 +52,16 @@ class Config:
 
     def scoped(self, subsystem: str, local_name: str = "") -> Config:
         """The view of one daemon: `node2.KNOB` beats `STARTD.KNOB`, which beats `KNOB`."""
-        return Config(self._origin, subsystem, local_name, self._overrides)
+        return Config(self._source, subsystem, local_name, self._overrides)
 
     def with_values(self, values: Mapping[str, str]) -> Config:
-        """With these values in force from the first line on, whatever the files say."""
-        return Config(self._origin, self._subsystem, self._local_name, {**self._overrides, **values})
+        """This config with these values in force from the first line on, whatever the files say."""
+        return Config(self._source, self._subsystem, self._local_name, {**self._overrides, **values})
 
     def followed_by(self, text: str, source: str = "<added config>") -> Config:
-        """As if these lines came after the last file's."""
-        origin = self._origin._replace(last=(*self._origin.last, (text, source)))
-        return Config(origin, self._subsystem, self._local_name, self._overrides)
+        """This config with these lines after the last file's."""
+        given = self._source._replace(last=(*self._source.last, (text, source)))
+        return Config(given, self._subsystem, self._local_name, self._overrides)
 
     def get(self, name: str) -> str | None:
         """The expanded value; None if it is undefined or empty."""
@@ -106,8 +108,8 @@ class Config:
     def reading(self) -> Reading:
         """The macros as written and the files they came from, for those who report on a configuration."""
         if self._reading is None:
-            macros = ScopedMacros(self._subsystem, self._local_name, self._overrides, self._origin.environ)
-            self._reading = Reading(self._origin, macros)
+            macros = ScopedMacros(self._subsystem, self._local_name, self._overrides, self._source.environ)
+            self._reading = Reading(self._source, macros)
         return self._reading
 
     def _typed(

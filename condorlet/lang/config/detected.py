@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from condorlet import HTCONDOR_VERSION
-from condorlet.lang.config import limits
+from condorlet.lang.config import host_limits
 
 _ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL", "i386": "INTEL"}
 _DISTRIBUTIONS = {
@@ -47,8 +47,8 @@ def _physical_cpus() -> int:
     import psutil
 
     with contextlib.suppress(OSError):  # as where /proc is not mounted
-        return min(psutil.cpu_count(logical=False) or limits.cpus(), limits.cpus())
-    return limits.cpus()
+        return min(psutil.cpu_count(logical=False) or host_limits.cpus(), host_limits.cpus())
+    return host_limits.cpus()
 
 
 def _username() -> str:
@@ -63,7 +63,9 @@ def _username() -> str:
 def cpus_limit(environ: Mapping[str, str]) -> str:
     """DETECTED_CPUS_LIMIT: fewer than the host has, when the pool itself runs inside a batch job."""
     caps = [environ.get(name, "") for name in ("OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE")]
-    lower = [int(cap) for cap in caps if re.fullmatch("[0-9]{1,6}", cap) and 0 < int(cap) < limits.cpus()]
+    lower = [
+        int(cap) for cap in caps if re.fullmatch("[0-9]{1,6}", cap) and 0 < int(cap) < host_limits.cpus()
+    ]
     return str(min(lower)) if lower else "$(DETECTED_CPUS)"
 
 
@@ -71,9 +73,9 @@ _DETECTORS: dict[str, Callable[[], object]] = {
     "ARCH": _architecture,
     "CONDOR_VERSION": lambda: HTCONDOR_VERSION,
     "CondorPlatform": lambda: f"$CondorPlatform: {_architecture()}-{_distribution()}_{_os_version()[0]} $",
-    "DETECTED_CORES": limits.cpus,
-    "DETECTED_CPUS": limits.cpus,
-    "DETECTED_MEMORY": limits.memory_mib,
+    "DETECTED_CORES": host_limits.cpus,
+    "DETECTED_CPUS": host_limits.cpus,
+    "DETECTED_MEMORY": host_limits.memory_mib,
     "DETECTED_PHYSICAL_CPUS": _physical_cpus,
     "FULL_HOSTNAME": lambda: os.uname().nodename,
     "HOSTNAME": lambda: os.uname().nodename.partition(".")[0],

@@ -100,7 +100,7 @@ class Editor:
         elif edit.command == "SET" or (edit.command == "DEFAULT" and edit.name not in self.job):
             self._put(edit.name, edit.expr)
         elif edit.command != "DEFAULT":
-            moves = [(old, new, self.job[old]) for old, new in self._subjects(edit)]
+            moves = [(old, new, self.job[old]) for old, new in self._targets(edit)]
             for old, _, _ in moves if edit.command != "COPY" else ():
                 self._put(old, None)
             for _, new, item in moves if edit.command != "DELETE" else ():
@@ -116,7 +116,7 @@ class Editor:
         else:
             self.job[name] = item
 
-    def _subjects(self, edit: Edit) -> list[tuple[str, str]]:
+    def _targets(self, edit: Edit) -> list[tuple[str, str]]:
         """Each attribute that the edit names and the job has, with its new name."""
         if edit.pattern is None:
             return [(edit.name, edit.destination)] if edit.name in self.job else []
@@ -124,8 +124,8 @@ class Editor:
             matches = [edit.pattern.search(name, timeout=_MATCH_SECONDS) for name in self.job]
         except TimeoutError:
             raise InputError(edit.place, f"/{edit.pattern.pattern}/ takes too long to match") from None
-        subjects = [(found.string, _filled(edit.destination, found)) for found in matches if found]
-        return [(old, new) for old, new in subjects if edit.command == "DELETE" or _ATTRIBUTE.fullmatch(new)]
+        targets = [(found.string, _filled(edit.destination, found)) for found in matches if found]
+        return [(old, new) for old, new in targets if edit.command == "DELETE" or _ATTRIBUTE.fullmatch(new)]
 
 
 def _filled(destination: str, found: regex.Match[str]) -> str:

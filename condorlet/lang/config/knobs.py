@@ -56,7 +56,7 @@ HONOURED = {
         CGROUP_HARD_MEMORY_LIMIT_EXPR
     """,
 }
-"""By the kind of value that each takes."""
+"""The knobs that we honour, by the kind of value that each takes."""
 
 NOT_HONOURED = {
     "condorlet detects only a worker's NVIDIA GPUs. List other resources in MACHINE_RESOURCE_<name>": """
@@ -116,7 +116,7 @@ NOT_HONOURED = {
         NEGOTIATOR_STRICT_ENFORCE_QUOTA
     """,
 }
-"""By the reason that we give. One is named only when its value is not the one that we act on anyway."""
+"""The knobs that we ignore, by reason. One is reported only if its value differs from what we do."""
 
 HARMLESS = """
     GROUP_QUOTA_MAX_ALLOCATION_ROUNDS GROUP_QUOTA_ROUND_ROBIN_RATE DETECTED_CPUS_LIMIT SLOT#_USER
@@ -129,7 +129,7 @@ HARMLESS = """
     DAEMON_LIST DC_DAEMON_LIST QUEUE_SUPER_USER* BASE_CGROUP JAVA* DOCKER* SINGULARITY* GANGLIA* DAGMAN_*
     STARTD_CRON_* SCHEDD_CRON_* DEFRAG_* JOB_ROUTER_* FLOCK_* *HISTORY* NEGOTIATOR_MAX_TIME_* SHADOW_*
 """
-"""Logging, security, networking, paths, and timers that our daemons do not wait for."""
+"""The knobs of logging, security, networking, paths, and timers that our daemons do not wait for."""
 
 
 def _classes() -> list[tuple[str, str, str]]:

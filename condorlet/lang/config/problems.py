@@ -11,9 +11,9 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.config import knobs
 from condorlet.lang.config.config import Config
 from condorlet.lang.config.edits import split_command
-from condorlet.lang.config.lacking import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
 from condorlet.lang.config.scope import is_subsystem
 from condorlet.lang.config.transforms import parse_transform, transform_names
+from condorlet.lang.config.unsupported import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
 from condorlet.lang.config.values import to_boolean, to_expr, to_number
 from condorlet.lang.macros import Macro
 
@@ -145,11 +145,11 @@ def _site_attribute_problems(config: Config) -> Iterator[str]:
 
 def _without_effect(config: Config, attribute: str, expr: Expr | None, place: Place | None) -> Iterator[str]:
     """A warning if the site gives jobs an attribute that asks for what condorlet lacks."""
-    lack = BY_ATTRIBUTE.get(attribute.lower())
-    if not lack or (isinstance(expr, Literal) and not lack.is_asked_by(expr.value)):
+    feature = BY_ATTRIBUTE.get(attribute.lower())
+    if not feature or (isinstance(expr, Literal) and not feature.is_asked_by(expr.value)):
         return
-    if not (lack is CONTAINERS and config.boolean(CONTAINER_KNOB, False)):
-        yield f"{place}: the job attribute {attribute} has no effect: {lack.cause}."
+    if not (feature is CONTAINERS and config.boolean(CONTAINER_KNOB, False)):
+        yield f"{place}: the job attribute {attribute} has no effect: {feature.cause}."
 
 
 def _unlisted_groups(config: Config) -> Iterator[str]:
@@ -172,7 +172,7 @@ def _unlisted_groups(config: Config) -> Iterator[str]:
 
 
 def _misspellings(config: Config) -> Iterator[str]:
-    """Any name may be a macro, so only one that nothing mentions and that is nearly a knob's is suspect."""
+    """Warnings for names that are nearly a knob's. Any name may be a macro, so only unused ones count."""
     macros = config.reading().macros
     mentioned = macros.used | set(re.findall(r"\w+", " ".join(macro.value for macro in macros).lower()))
     for macro in macros:

@@ -16,7 +16,7 @@ from condorlet.lang.text import trim
 ENVIRONMENT = Place("<Environment>")
 
 
-class Origin(NamedTuple):
+class ConfigSource(NamedTuple):
     """All that a configuration is read from. Each daemon reads it for itself, as `if` may tell them apart."""
 
     text: str
@@ -29,24 +29,24 @@ class Origin(NamedTuple):
 
 
 class Reading:
-    """Fills `macros`. A line that can be skipped is noted in their warnings; anything worse raises."""
+    """One daemon's pass over the sources, which fills `macros`. A line that can be skipped is a warning."""
 
-    def __init__(self, origin: Origin, macros: ScopedMacros) -> None:
+    def __init__(self, given: ConfigSource, macros: ScopedMacros) -> None:
         self.macros = macros
-        self._sources = origin.sources
-        self._reader = Reader(macros, templates=_template, beside=True, sources=origin.sources)
-        if origin.path:
-            macros.build_in("CONFIG_ROOT", str(origin.path.parent).replace("$", "$(DOLLAR)"))
-        self._take(self._reader.read(origin.text, origin.source, origin.path))
+        self._sources = given.sources
+        self._reader = Reader(macros, templates=_template, beside=True, sources=given.sources)
+        if given.path:
+            macros.build_in("CONFIG_ROOT", str(given.path.parent).replace("$", "$(DOLLAR)"))
+        self._handle_other_lines(self._reader.read(given.text, given.source, given.path))
         self._read_local_sources()
-        for text, source in origin.last:
-            self._take(self._reader.read(text, source, None))
-        for variable, value in origin.environ.items():
+        for text, source in given.last:
+            self._handle_other_lines(self._reader.read(text, source, None))
+        for variable, value in given.environ.items():
             if variable[:8].upper() == "_CONDOR_" and re.fullmatch(r"(?!ANCESTOR_)[\w.]+", variable[8:]):
                 macros.set(variable[8:], trim(value), ENVIRONMENT)
-        self.files = [origin.source] * bool(origin.path) + self._reader.files
+        self.files = [given.source] * bool(given.path) + self._reader.files
 
-    def _take(self, lines: Iterable[Line]) -> None:
+    def _handle_other_lines(self, lines: Iterable[Line]) -> None:
         for text, place in lines:
             odd = re.fullmatch(r"([\w.]+)\s*(:|\s\+=)\s*(.*)", text, re.ASCII)
             if odd:
@@ -69,7 +69,9 @@ class Reading:
             done.add(name)
             place = self._place("LOCAL_CONFIG_FILE")
             target = name if name.endswith("|") else self._located(name, place)
-            self._take(self._reader.include(target, place, optional=not self._local_file_required()))
+            self._handle_other_lines(
+                self._reader.include(target, place, optional=not self._local_file_required())
+            )
         self._read_folders(done)
 
     def _local_files(self) -> list[str]:
@@ -93,7 +95,7 @@ class Reading:
                 self.macros.warn(place, f"LOCAL_CONFIG_DIR {name} is skipped: {error.strerror}.")
                 continue
             for file in self._not_excluded(files):
-                self._take(self._reader.include(str(folder / file), place))
+                self._handle_other_lines(self._reader.include(str(folder / file), place))
 
     def _not_excluded(self, files: list[str]) -> list[str]:
         knob = "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP"
@@ -104,7 +106,7 @@ class Reading:
             raise InputError(self._place(knob), f"{knob} is not a regular expression: {error}") from None
 
     def _located(self, name: str, place: Place | None) -> str:
-        """Beside the file that names it, if it is there: daemons do not run in the user's folder."""
+        """A file's path: beside the file that names it, if it is there, since daemons run elsewhere."""
         beside = Path(place.source if place else "").parent / name
         return str(beside) if self._sources.exists(beside) else os.path.normpath(name)
 

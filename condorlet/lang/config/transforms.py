@@ -16,7 +16,7 @@ _BRACKETED_ORDER = (("copy_", "COPY"), ("delete_", "DELETE"), ("set_", "SET"), (
 
 
 class Transform:
-    """Either fixed `edits`, or `lines` whose macros and conditions are worked out for each job."""
+    """One job transform: fixed `edits`, or `lines` whose macros and conditions are expanded for each job."""
 
     def __init__(self, name: str, config: Config) -> None:
         self.name = name
@@ -76,12 +76,12 @@ class Transform:
 
 
 def _as_macro(text: str) -> str:
-    """A job's own text is never read as macros."""
+    """A job's own text, escaped so that it is never read as macros."""
     return text.replace("$", "$(DOLLAR)")
 
 
 def load_transforms(config: Config) -> list[Transform]:
-    """Those in JOB_TRANSFORM_NAMES that are defined, in order."""
+    """The transforms in JOB_TRANSFORM_NAMES that are defined, in order."""
     named = ((name, config.raw(f"JOB_TRANSFORM_{name}")) for name in transform_names(config))
     return [parse_transform(name, text, config) for name, text in named if text]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.macros.conditions import ComplexCondition, Templates, simple_condition
+from condorlet.lang.macros.conditionals import ComplexCondition, Templates, simple_condition
 from condorlet.lang.macros.decoding import Line
 from condorlet.lang.macros.limits import MAX_INCLUDE_DEPTH, MAX_INCLUDES
 from condorlet.lang.macros.lines import logical_lines
@@ -34,7 +34,7 @@ def check_nesting(lines: list[Line]) -> None:
     list(Reader(Macros()).read(skipped, place.source))
 
 
-class _Open:
+class _OpenIf:
     """An `if` whose `endif` is still to come."""
 
     __slots__ = ("active", "after_else", "decided", "place")
@@ -46,7 +46,7 @@ class _Open:
         self.after_else = False
 
 
-class _Text:
+class _Input:
     """A file, command output or template that is being read."""
 
     __slots__ = ("branches", "lines", "name", "path")
@@ -55,7 +55,7 @@ class _Text:
         self.lines = iter(lines)
         self.name = name
         self.path = path
-        self.branches: list[_Open] = []
+        self.branches: list[_OpenIf] = []
 
 
 class Reader:
@@ -83,7 +83,7 @@ class Reader:
         self._decide = decide
         self._beside = beside
         self._sources = sources or Sources()
-        self._texts: list[_Text] = []
+        self._texts: list[_Input] = []
         self._includes = 0
         self._pasted: set[tuple[str, str]] = set()
         self.files: list[str] = []
@@ -91,7 +91,7 @@ class Reader:
 
     def read(self, text: str | Iterable[Line], source: str, path: Path | None = None) -> Iterator[Line]:
         """The lines that are not the macro language's own. `path` is the file that the text is from."""
-        current = _Text(logical_lines(text, source) if isinstance(text, str) else text, source, path)
+        current = _Input(logical_lines(text, source) if isinstance(text, str) else text, source, path)
         self._texts.append(current)
         try:
             while line := next(current.lines, None):
@@ -121,7 +121,7 @@ class Reader:
             return including.parent / name
         return Path(self._macros.folder or "", name)
 
-    def _statement(self, line: Line, current: _Text) -> Iterable[Line]:
+    def _statement(self, line: Line, current: _Input) -> Iterable[Line]:
         line = self._as_typed(line)
         if found := _BRANCH.fullmatch(line.text):
             self._branch(found[1].lower(), found[2], line, current)
@@ -144,7 +144,7 @@ class Reader:
         return (line,)
 
     def _as_typed(self, line: Line) -> Line:
-        """A pasted file has the same fault in most lines, so each file gets each warning once."""
+        """The line without pasted characters. They recur in most lines, so each file is warned of once."""
         line, warning = as_typed(line)
         if warning and (line.place.source, warning) not in self._pasted:
             self._pasted.add((line.place.source, warning))
@@ -168,10 +168,10 @@ class Reader:
             lines.append(line)
         raise InputError(place, f'this block is never closed: no line reads "@{tag}"')
 
-    def _branch(self, keyword: str, condition: str, line: Line, current: _Text) -> None:
+    def _branch(self, keyword: str, condition: str, line: Line, current: _Input) -> None:
         branches = current.branches
         if keyword == "if":
-            branches.append(_Open(line.place, decided=bool(branches) and not branches[-1].active))
+            branches.append(_OpenIf(line.place, decided=bool(branches) and not branches[-1].active))
         elif not branches:
             raise InputError(line.place, f'this "{keyword}" has no "if"')
         if keyword in ("else", "endif") and condition and not condition.startswith("#"):
@@ -187,7 +187,7 @@ class Reader:
         branch.active = not branch.decided and (branch.after_else or self._holds(condition, line, current))
         branch.decided |= branch.active
 
-    def _holds(self, condition: str, line: Line, current: _Text) -> bool:
+    def _holds(self, condition: str, line: Line, current: _Input) -> bool:
         if not condition:
             raise InputError(line.place, "the condition is missing")
         text = self._macros.expand(condition, line.place).strip()
@@ -261,7 +261,7 @@ class Reader:
         return self.read(text, name, path)
 
     def _enter(self, name: str, path: Path | None, place: Place | None) -> None:
-        """Hold to the limits. A file may include itself behind an `if`, so only depth shows a cycle."""
+        """Enforce the include limits. A file may include itself in an `if`, so only depth shows a cycle."""
         self._includes += 1
         if self._includes > MAX_INCLUDES:
             raise InputError(place, f"more than {MAX_INCLUDES:,} files and templates are included")
@@ -276,7 +276,7 @@ class Reader:
         raise InputError(place, f"{name} includes itself: {' -> '.join(cycle)}")
 
 
-def _branches_ahead(condition: str, current: _Text) -> list[tuple[str, list[Line]]]:
+def _branches_ahead(condition: str, current: _Input) -> list[tuple[str, list[Line]]]:
     ahead = list(current.lines)
     current.lines = iter(ahead)
     branches: list[tuple[str, list[Line]]] = [(condition, [])]

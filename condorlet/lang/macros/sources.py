@@ -62,7 +62,7 @@ class Sources:
 
 
 def _run(command: str, place: Place | None, folder: Path | None, environ: Mapping[str, str]) -> Output:
-    """There is no shell, as in HTCondor."""
+    """Run a command for its output. As in HTCondor, there is no shell."""
     import shlex
     import signal
     import subprocess

@@ -27,7 +27,7 @@ _TOO_LONG = f"the value grows past the limit of {MAX_VALUE_LENGTH >> 20} MiB"
 
 
 class Expansion(NamedTuple):
-    """`reads` has every name looked up, defined or not, in lower case. `random`: it may differ next time."""
+    """An expanded text, the lower-case names that it looked up, and whether it may differ next time."""
 
     text: str
     reads: frozenset[str]
@@ -63,7 +63,7 @@ class Macros:
         """Every name that `value` or an expansion has looked up, in lower case."""
         self.warnings: list[str] = []
         self.definitions: dict[str, Macro] = {}
-        """By lower-case name, in order of first definition."""
+        """The definitions by lower-case name, in order of first definition."""
         self._fallback = fallback
         self._seed = seed
         self._random: Random | None = None

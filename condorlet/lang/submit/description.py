@@ -8,11 +8,11 @@ from condorlet.errors import Place
 from condorlet.lang.config import Config
 from condorlet.lang.macros import read_text
 from condorlet.lang.macros.sources import Sources
-from condorlet.lang.submit.draft import Submission
-from condorlet.lang.submit.jobs import Cluster, Maker
-from condorlet.lang.submit.plan import site_attributes
+from condorlet.lang.submit.ad_builder import Submission
+from condorlet.lang.submit.commands import COMMANDS, main_name
+from condorlet.lang.submit.jobs import Cluster, QueueExpander
+from condorlet.lang.submit.rules import site_attributes
 from condorlet.lang.submit.statements import Batch, Statements
-from condorlet.lang.submit.vocabulary import COMMANDS, main_name
 
 # DAGMan defines the first two for every node. The others matter only in some files.
 _NEVER_UNUSED = ("dag_status", "failed_count", "skip_filechecks", "submit_")
@@ -26,10 +26,10 @@ class Description:
         self.cluster_sizes = [sum(batch.queue.size for batch in batches) for batches in statements.clusters]
         """How many jobs each cluster will have."""
         self.on_job: Callable[[ClassAd], None] | None = None
-        """Is shown each job as it is made."""
+        """A function to call with each job as it is made."""
 
     def spool(self, owner: str = "") -> None:
-        """Make its jobs as `condor_submit -spool` does. `owner` is the name in a token."""
+        """Make the jobs as `condor_submit -spool` does. `owner` is the name in a token."""
         self.submission = self.submission._replace(spooled=True, owner=owner or self.submission.owner)
 
     def ask_to_spool(self) -> None:
@@ -37,25 +37,25 @@ class Description:
         self.submission = self.submission._replace(spooled=True, asks_to_spool=True)
 
     def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
-        """An InputError, here or from a cluster's jobs, means that nothing may be queued."""
+        """Make the clusters. An InputError, here or from their jobs, means that nothing may be queued."""
         for batches in self.statements.clusters:
             number = new_cluster_id()
-            cluster = Cluster(number, self._makers(number, batches))
+            cluster = Cluster(number, self._expanders(number, batches))
             cluster.jobs = self._watched(cluster.jobs)
             yield cluster
 
     @property
     def warnings(self) -> list[str]:
-        """Complete once every job has been read."""
+        """The description's warnings, which are complete once every job has been made."""
         warnings = [*self.statements.macros.warnings, *self.submission.warnings.values()]
         is_read = self._clusters_read >= len(self.cluster_sizes) > 0
         if is_read and self.submission.config.boolean("WARN_ON_UNUSED_SUBMIT_FILE_MACROS", True):
             warnings += self._unused()
         return warnings
 
-    def _makers(self, cluster: int, batches: list[Batch]) -> Iterator[Maker]:
+    def _expanders(self, cluster: int, batches: list[Batch]) -> Iterator[QueueExpander]:
         for batch in batches:
-            yield Maker(cluster, batch.queue, self.statements.macros_of(batch), self.submission)
+            yield QueueExpander(cluster, batch.queue, self.statements.macros_of(batch), self.submission)
 
     def _watched(self, jobs: Iterator[ClassAd]) -> Iterator[ClassAd]:
         for job in jobs:

@@ -4,9 +4,9 @@ import os
 import re
 
 from condorlet.classad import parse
-from condorlet.lang.config.lacking import URLS
-from condorlet.lang.submit import lacking
-from condorlet.lang.submit.draft import Draft, Item, Rule
+from condorlet.lang.config.unsupported import URLS
+from condorlet.lang.submit import refusals
+from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
 from condorlet.lang.submit.program import FILE_SCHEME, URL, file_size
 from condorlet.lang.submit.settings import KIB, Setting
 from condorlet.lang.submit.writable import is_writable
@@ -25,7 +25,7 @@ def stream(command: str, attribute: str) -> Rule:
     transfer, streamed = f"transfer_{command}", f"stream_{command}"
     transfer_attribute, stream_attribute = f"Transfer{attribute}", f"Stream{attribute}"
 
-    def rule(job: Draft) -> None:
+    def rule(job: AdBuilder) -> None:
         setting, transferred, live = job.setting(command), job.setting(transfer), job.setting(streamed)
         job.set(attribute, setting.text if setting else _NULL_FILE, setting)
         if not setting or setting.text == _NULL_FILE or (transferred and not transferred.boolean()):
@@ -39,7 +39,7 @@ def stream(command: str, attribute: str) -> Rule:
 
 
 def log(command: str, attribute: str) -> Rule:
-    def rule(job: Draft) -> None:
+    def rule(job: AdBuilder) -> None:
         if setting := job.setting(command):
             job.set(attribute, os.path.join(job.string("Iwd"), setting.text), setting)
             if _checks_files(job):
@@ -48,7 +48,7 @@ def log(command: str, attribute: str) -> Rule:
     return rule
 
 
-def input_files(job: Draft) -> None:
+def input_files(job: AdBuilder) -> None:
     if setting := job.setting("transfer_input_files"):
         paths = setting.paths()
         job.set("TransferInput", ",".join(paths), setting)
@@ -57,12 +57,12 @@ def input_files(job: Draft) -> None:
                 _check_readable(job, setting, path)
 
 
-def output_files(job: Draft) -> None:
+def output_files(job: AdBuilder) -> None:
     if setting := job.setting("transfer_output_files"):
         job.set("TransferOutput", ",".join(setting.paths()), setting)
 
 
-def transfer_mode(job: Draft) -> None:
+def transfer_mode(job: AdBuilder) -> None:
     asked, when_asked = job.setting("should_transfer_files"), job.setting("when_to_transfer_output")
     setting = asked or job.knob("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES")
     mode = _mode(setting) if setting else "IF_NEEDED"
@@ -95,14 +95,14 @@ def _mode(setting: Setting) -> str:
     )
 
 
-def url_schemes(job: Draft) -> None:
+def url_schemes(job: AdBuilder) -> None:
     schemes: set[str] = set()
     for attribute in (*_LISTS_OF_URLS, "Cmd", "In", "Out", "Err"):
         found, setting = job.test(attribute, _schemes_in), job.cause(attribute)
         if not (found and setting):
             continue
         if any(scheme.lower() != FILE_SCHEME for scheme in found):
-            lacking.refuse(job, setting, URLS)
+            refusals.refuse(job, setting, URLS)
         if attribute in _LISTS_OF_URLS:
             schemes |= found
             job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), setting)
@@ -114,7 +114,7 @@ def _schemes_in(item: Item | None) -> set[str]:
     return {url[1] for entry in re.split("[,;=]", item) if (url := URL.match(entry.strip()))}
 
 
-def sizes(job: Draft) -> None:
+def sizes(job: AdBuilder) -> None:
     """The first guesses at what the job needs, in KiB, which stand until it has run."""
     program = job.get("ExecutableSize")
     total = program = program if isinstance(program, int) else 0
@@ -135,19 +135,19 @@ def _positive_size(setting: Setting) -> int:
     raise setting.error("must be a size above zero, such as 500M")
 
 
-def _checks_files(job: Draft) -> bool:
-    """HTCondor leaves all files but the executable to be found, or missed, when the job runs."""
+def _checks_files(job: AdBuilder) -> bool:
+    """Whether to check files at submit. By default HTCondor checks only the executable."""
     return not job.flag("skip_filechecks", job.submission.skip_file_checks) and job.submission.check_files
 
 
-def _check_readable(job: Draft, setting: Setting, name: str) -> None:
+def _check_readable(job: AdBuilder, setting: Setting, name: str) -> None:
     path = os.path.join(job.string("Iwd"), name)
     if not ("$$(" in name or URL.match(name) or os.access(path, os.R_OK)):
         cause = "permission denied" if os.path.exists(path) else "no such file or directory"
         raise setting.error(f"cannot read {path}: {cause}")
 
 
-def _check_writable(job: Draft, setting: Setting, name: str) -> None:
+def _check_writable(job: AdBuilder, setting: Setting, name: str) -> None:
     path = os.path.join(job.string("Iwd"), name)
     if "$$(" in name or URL.match(name):
         return

@@ -23,7 +23,7 @@ from itertools import pairwise
 
 from condorlet.classad import ClassAd, Expr, as_number, parse, references, unparse
 from condorlet.lang.codes import Overuse
-from condorlet.lang.submit.draft import Draft, Item
+from condorlet.lang.submit.ad_builder import AdBuilder, Item
 from condorlet.lang.submit.settings import KIB, MIB, Setting
 
 _LINE_BREAK = "\x1e"
@@ -31,7 +31,7 @@ _RESOURCES = {"RequestDisk": (KIB, Overuse.DISK), "RequestMemory": (MIB, Overuse
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[(\[{}\]),]')
 
 
-def from_commands(job: Draft) -> None:
+def from_commands(job: AdBuilder) -> None:
     for request, (unit, _) in _RESOURCES.items():
         retry = _retry_command(request)
         listed, increase, ceiling = job.setting(retry), None, None
@@ -57,7 +57,7 @@ def from_commands(job: Draft) -> None:
             _transform(job, request, ceiling, _assignment(request, job.size(ceiling, unit)))
 
 
-def from_request(job: Draft, request: str, setting: Setting) -> Setting:
+def from_request(job: AdBuilder, request: str, setting: Setting) -> Setting:
     """Take the later sizes of `request_memory = 1G, 4G` as steps, and return the first."""
     first, *steps = _entries(setting)
     if steps and not job.setting(_retry_command(request)):
@@ -65,7 +65,7 @@ def from_request(job: Draft, request: str, setting: Setting) -> Setting:
     return first
 
 
-def transform_names(job: Draft) -> None:
+def transform_names(job: AdBuilder) -> None:
     if grown := [request for request in _RESOURCES if job.has(f"TransformBody_{request}")]:
         job.imply("TransformOnEvict", " ".join(grown), job.cause(f"TransformBody_{grown[-1]}"))
 
@@ -74,7 +74,7 @@ def _retry_command(request: str) -> str:
     return "retry_request_" + request.removeprefix("Request").lower()
 
 
-def _transform(job: Draft, request: str, because: Setting, *lines: str) -> None:
+def _transform(job: AdBuilder, request: str, because: Setting, *lines: str) -> None:
     _, subcode = _RESOURCES[request]
     overuse = f"(VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == {subcode}"
     job.imply(f"TransformBody_{request}", _LINE_BREAK.join([f"REQUIREMENTS {overuse}", *lines]), because)
@@ -91,7 +91,7 @@ def _entries(setting: Setting) -> list[Setting]:
     return [setting._replace(text=setting.text[start + 1 : end].strip()) for start, end in pairwise(cuts)]
 
 
-def _through_steps(job: Draft, request: str, steps: list[Setting]) -> None:
+def _through_steps(job: AdBuilder, request: str, steps: list[Setting]) -> None:
     unit, _ = _RESOURCES[request]
     sizes = [job.size(step, unit) for step in steps]
     if len(sizes) == 1:
@@ -120,7 +120,7 @@ def _increased(request: str, unit: int, increase: Setting) -> Expr:
     raise increase.error(f"must be a size above zero, or an expression such as {request} * 2")
 
 
-def _increased_once(job: Draft, request: str, unit: int, increase: Setting) -> int:
+def _increased_once(job: AdBuilder, request: str, unit: int, increase: Setting) -> int:
     size = as_number(_increased(request, unit, increase).evaluate(ClassAd({request: job.evaluate(request)})))
     if size is None or not abs(size) < 2**63:
         raise increase.error(

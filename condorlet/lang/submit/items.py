@@ -15,7 +15,7 @@ from condorlet.lang.submit.settings import Setting
 from condorlet.lang.text import trim, words
 
 MAX_JOBS = 10_000_000
-"""In one submit, whatever MAX_JOBS_PER_SUBMISSION says."""
+"""The most jobs in one submit, whatever MAX_JOBS_PER_SUBMISSION says."""
 
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE | re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
@@ -37,7 +37,7 @@ class TooManyItems(InputError):
 
 
 class Queue(NamedTuple):
-    """`repeats` jobs for each of `items` that `rows` selects."""
+    """A queue statement: `repeats` jobs for each of the `items` that `rows` selects."""
 
     place: Place
     repeats: int
@@ -51,7 +51,7 @@ class Queue(NamedTuple):
         return self.repeats * len(self.rows)
 
     def values(self, row: int) -> list[str]:
-        """One for each variable; the last takes the rest of the item."""
+        """A row's value for each variable. The last variable takes the rest of the item."""
         item, wanted = self.items[row], len(self.variables)
         if wanted < 2:
             return [item][:wanted]
@@ -67,9 +67,9 @@ class Queue(NamedTuple):
 def read_queue(
     text: str, place: Place, macros: Macros, following: Iterable[Line], sources: Sources, room: int = MAX_JOBS
 ) -> Queue:
-    """`text` is what follows the word `queue`; `following` has the file's next lines, blank ones too.
+    """Read a queue statement, of which `text` is what follows the word `queue`.
 
-    `room` is how many jobs the statement may have.
+    `following` has the file's next lines, blank ones too. `room` is how many jobs the statement may have.
     """
     text = trim(macros.expand(text, place))
     keyword = _KEYWORD.search(text)
@@ -190,7 +190,7 @@ def _typed_items(lines: list[Line], macros: Macros) -> Iterator[Line]:
 
 
 def _lines_of(name: str, place: Place, macros: Macros, sources: Sources) -> Iterator[Line]:
-    """Every line is an item, as in HTCondor: a file has no comments."""
+    """The items in a file or a command's output. As in HTCondor, every line is one: none is a comment."""
     pieces: Iterable[str]
     if name.endswith("|"):
         command = trim(name[:-1])

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.macros import Macro, Macros
-from condorlet.lang.submit.draft import Draft, Item, Submission, same
+from condorlet.lang.submit.ad_builder import AdBuilder, Item, Submission, same
+from condorlet.lang.submit.commands import COMMANDS
+from condorlet.lang.submit.compiled_macro import CompiledMacro
 from condorlet.lang.submit.items import Queue
 from condorlet.lang.submit.origins import Origins
-from condorlet.lang.submit.plan import rules_for
+from condorlet.lang.submit.rules import rules_for
 from condorlet.lang.submit.settings import Setting
-from condorlet.lang.submit.shortcuts import Shortcut
-from condorlet.lang.submit.vocabulary import COMMANDS
 from condorlet.lang.text import WHITE_SPACE
 
 _AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
@@ -21,67 +21,69 @@ _NOT_INHERITED = ("executable", "shell", "transfer_executable", "initialdir", "h
 
 
 class Cluster:
-    """`ad` is what the jobs share. Each of `jobs` has it as parent, and holds ProcId and what differs."""
+    """A cluster's ads. `ad` is what the jobs share; each of `jobs` holds its ProcId and what differs."""
 
-    def __init__(self, number: int, makers: Iterator["Maker"]) -> None:
-        first = next(makers)
-        with first.blamed():
-            draft = first.start(0, {})
+    def __init__(self, number: int, expanders: Iterator["QueueExpander"]) -> None:
+        first = next(expanders)
+        with first.naming_the_job():
+            builder = first.start(0, {})
         first.inherited = first.heritable()
         self.id = number
-        self._shared = dict(draft.items())
+        self._shared = dict(builder.items())
         self.ad = ClassAd({"ClusterId": number, **self._shared})
-        self._origins = Origins(draft.submission.label)
-        self._note_origins(draft, 0)
+        self._origins = Origins(builder.submission.label)
+        self._note_origins(builder, 0)
         self.origins = self._origins.entries
-        """The first job's at once; those of the others are added as they are made."""
-        self.jobs: Iterator[ClassAd] = self._all_jobs(first, draft, makers)
+        """Where the attributes came from: the first job's at once, and the others' as they are made."""
+        self.jobs: Iterator[ClassAd] = self._all_jobs(first, builder, expanders)
 
-    def _all_jobs(self, first: "Maker", draft: Draft, later: Iterator["Maker"]) -> Iterator[ClassAd]:
-        with first.blamed():
-            yield from self._jobs(first, draft)
+    def _all_jobs(
+        self, first: "QueueExpander", builder: AdBuilder, later: Iterator["QueueExpander"]
+    ) -> Iterator[ClassAd]:
+        with first.naming_the_job():
+            yield from self._jobs(first, builder)
         proc = first.proc
-        for maker in later:
-            with maker.blamed():
-                yield from self._jobs(maker, maker.start(proc + 1, first.inherited))
-            proc = maker.proc
+        for expander in later:
+            with expander.naming_the_job():
+                yield from self._jobs(expander, expander.start(proc + 1, first.inherited))
+            proc = expander.proc
 
-    def _jobs(self, maker: "Maker", draft: Draft) -> Iterator[ClassAd]:
+    def _jobs(self, expander: "QueueExpander", builder: AdBuilder) -> Iterator[ClassAd]:
         shared, parent = self._shared, self.ad
-        own, absent = self._differences(draft)
-        self._note_origins(draft, maker.proc)
-        for changed in maker.changes():
+        own, absent = self._differences(builder)
+        self._note_origins(builder, expander.proc)
+        for changed in expander.changes():
             if changed:
-                changes = draft.refresh(changed)
+                changes = builder.refresh(changed)
                 if changes is None:
-                    own, absent = self._differences(draft)
-                    self._note_origins(draft, maker.proc)
+                    own, absent = self._differences(builder)
+                    self._note_origins(builder, expander.proc)
                 else:
-                    self._origins.note_clauses(draft, maker.proc)
+                    self._origins.note_clauses(builder, expander.proc)
                     for name, item in changes.items():
                         if same(item, shared.get(name)):
                             own.pop(name, None)
                         else:
                             own[name] = item
-            own["ProcId"] = maker.proc
+            own["ProcId"] = expander.proc
             job = ClassAd(own, parent)
             for name in absent:
                 job.discard(name)
             yield job
 
-    def _note_origins(self, draft: Draft, proc: int) -> None:
-        self._origins.note_attributes(draft, proc)
-        self._origins.note_clauses(draft, proc)
+    def _note_origins(self, builder: AdBuilder, proc: int) -> None:
+        self._origins.note_attributes(builder, proc)
+        self._origins.note_clauses(builder, proc)
 
-    def _differences(self, draft: Draft) -> tuple[dict[str, Item], list[str]]:
-        """The attributes that are not as in the cluster's ad, and those of its that the draft lacks."""
-        own = {name: item for name, item in draft.items() if not same(item, self._shared.get(name))}
-        present = {name.lower() for name, _ in draft.items()}
+    def _differences(self, builder: AdBuilder) -> tuple[dict[str, Item], list[str]]:
+        """The attributes that differ from the cluster's ad, and the cluster's that this job lacks."""
+        own = {name: item for name, item in builder.items() if not same(item, self._shared.get(name))}
+        present = {name.lower() for name, _ in builder.items()}
         return {"ProcId": 0, **own}, [name for name in self._shared if name.lower() not in present]
 
 
-class Maker:
-    """The commands of one queue statement, as they go from job to job."""
+class QueueExpander:
+    """Expands the submit commands for each job of one queue statement in turn."""
 
     def __init__(self, cluster: int, queue: Queue, macros: Macros, submission: Submission) -> None:
         self.proc = 0
@@ -99,15 +101,15 @@ class Maker:
         self._has_step = "step" in automatic
         self._per_job = {*automatic, *self._variables} - {"cluster", "clusterid"}
         self._settings: dict[str, Setting | None] = {}
-        self._varying: dict[str, tuple[Macro, Shortcut]] = {}
+        self._varying: dict[str, tuple[Macro, CompiledMacro]] = {}
         macros.live.update(dict.fromkeys(automatic - self._per_job, str(cluster)))
 
-    def start(self, proc: int, inherited: dict[str, Setting]) -> Draft:
-        """The draft of the first job. `inherited` stands in for commands that are empty."""
+    def start(self, proc: int, inherited: dict[str, Setting]) -> AdBuilder:
+        """The builder, with the first job's attributes. `inherited` stands in for commands that are empty."""
         self.proc, self.inherited = proc, inherited
         self._enter_row(self._queue.rows[0])
         self._enter_step(0)
-        return Draft(self._submission, self, rules_for(self._defined.values()))
+        return AdBuilder(self._submission, self, rules_for(self._defined.values()))
 
     def changes(self) -> Iterator[list[str]]:
         """For each job, the commands that read differently than for the job before it."""
@@ -120,8 +122,8 @@ class Maker:
                 changed = []
                 if self._varying:
                     self._enter_step(step)
-                for name, (macro, shortcut) in self._varying.items():
-                    text = (shortcut.expand() or self._macros.value(macro.name) or "").strip(WHITE_SPACE)
+                for name, (macro, compiled) in self._varying.items():
+                    text = (compiled.expand() or self._macros.value(macro.name) or "").strip(WHITE_SPACE)
                     if text:
                         before = settings[name]
                         if before and before.text == text and before.place is macro.place:
@@ -136,7 +138,7 @@ class Maker:
             first_step = 0
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def naming_the_job(self) -> Iterator[None]:
         """Add the job and its item to an error, if it comes from a line that differs between jobs."""
         try:
             yield
@@ -177,7 +179,7 @@ class Maker:
             return None
         expansion = self._macros.trace(f"$({macro.name})", macro.place)
         if expansion.random or not self._per_job.isdisjoint(expansion.reads):
-            self._varying[name] = (macro, Shortcut(macro.name, self._macros, self._per_job))
+            self._varying[name] = (macro, CompiledMacro(macro.name, self._macros, self._per_job))
         return self._written(macro, expansion.text.strip(WHITE_SPACE))
 
     def _written(self, macro: Macro, text: str) -> Setting | None:

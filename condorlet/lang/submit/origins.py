@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from condorlet.classad import conjuncts, parse, unparse
-from condorlet.lang.submit.draft import ADDED, Draft
+from condorlet.lang.submit.ad_builder import ADDED, AdBuilder
 
 MOST_ORIGINS = 600
-"""Past this many, an origin that changes again is given as the file with no line."""
+"""Past this many origins, one that changes again is given as the file with no line."""
 
 
 class Origin(NamedTuple):
@@ -23,7 +23,7 @@ class Origin(NamedTuple):
 
 
 class Origins:
-    """Is shown the jobs in order, and adds to `entries` what has changed."""
+    """Collects a cluster's origins: it is shown the jobs in order, and adds what changed to `entries`."""
 
     def __init__(self, file: str) -> None:
         self.entries = [Origin("ClusterId", "", ADDED)]
@@ -31,18 +31,18 @@ class Origins:
         self._latest: dict[tuple[str, str], str] = {}
         self._clauses: list[tuple[str, str]] = []
 
-    def note_attributes(self, draft: Draft, proc: int) -> None:
-        for name, source in draft.sources():
+    def note_attributes(self, builder: AdBuilder, proc: int) -> None:
+        for name, source in builder.sources():
             self._note(Origin(name, "", source, proc))
 
-    def note_clauses(self, draft: Draft, proc: int) -> None:
-        if draft.clauses is self._clauses:
+    def note_clauses(self, builder: AdBuilder, proc: int) -> None:
+        if builder.clauses is self._clauses:
             return
-        for text, source in draft.clauses:
+        for text, source in builder.clauses:
             if (text, source) not in self._clauses:
                 for clause in conjuncts(parse(text)):
                     self._note(Origin("Requirements", unparse(clause), source, proc))
-        self._clauses = draft.clauses
+        self._clauses = builder.clauses
 
     def _note(self, origin: Origin) -> None:
         key = (origin.attribute.lower(), origin.clause)

@@ -7,7 +7,7 @@ from collections import Counter
 from condorlet.classad import parse, references, unparse
 from condorlet.classad.tree import PRECEDENCE, Chain, Conditional
 from condorlet.lang.codes import JobStatus, Reason
-from condorlet.lang.submit.draft import Draft, Item
+from condorlet.lang.submit.ad_builder import AdBuilder, Item
 from condorlet.lang.submit.settings import Setting
 
 _SHORTEST_LEASE = 20
@@ -15,7 +15,7 @@ _NOTIFICATIONS = ("Never", "Always", "Complete", "Error", "Start")
 _LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:.*)?", re.ASCII)
 
 
-def status(job: Draft) -> None:
+def status(job: AdBuilder) -> None:
     hold = job.setting("hold")
     if hold and hold.boolean():
         if job.submission.asks_to_spool:
@@ -27,7 +27,7 @@ def status(job: Draft) -> None:
         job.set("JobStatus", JobStatus.IDLE.value, hold)
 
 
-def on_exit(job: Draft) -> None:
+def on_exit(job: AdBuilder) -> None:
     remove, hold = job.setting("on_exit_remove"), job.setting("on_exit_hold")
     retries, until = job.setting("max_retries"), job.setting("retry_until")
     success = job.setting("success_exit_code")
@@ -63,13 +63,13 @@ def operand(item: Item, operator: str) -> str:
     return f"({unparse(item)})" if looser else unparse(item)
 
 
-def checkpoint(job: Draft) -> None:
+def checkpoint(job: AdBuilder) -> None:
     if setting := job.setting("checkpoint_exit_code"):
         job.set("SuccessCheckpointExitCode", setting.integer(), setting)
         job.imply("WantFTOnCheckpoint", True, setting)
 
 
-def signals(job: Draft) -> None:
+def signals(job: AdBuilder) -> None:
     for command, attribute in (
         ("kill_sig", "KillSig"),
         ("remove_kill_sig", "RemoveKillSig"),
@@ -86,7 +86,7 @@ def _signal_name(setting: Setting) -> str:
     raise setting.error("there is no such signal", "Give its number or its whole name, such as SIGTERM.")
 
 
-def lease(job: Draft) -> None:
+def lease(job: AdBuilder) -> None:
     setting = job.setting("job_lease_duration")
     if not setting:
         return
@@ -97,13 +97,13 @@ def lease(job: Draft) -> None:
     job.set("JobLeaseDuration", duration, setting)
 
 
-def notification(job: Draft) -> None:
+def notification(job: AdBuilder) -> None:
     setting = job.setting("notification") or job.knob("JOB_DEFAULT_NOTIFICATION")
     if setting:
         job.set("JobNotification", _NOTIFICATIONS.index(setting.choice(*_NOTIFICATIONS)), setting)
 
 
-def accounting(job: Draft) -> None:
+def accounting(job: AdBuilder) -> None:
     group, user = job.setting("accounting_group"), job.setting("accounting_group_user")
     for setting in (group, user):
         if setting and len(setting.text.split()) > 1:
@@ -126,7 +126,7 @@ def accounting(job: Draft) -> None:
     _check_group_has_user(job)
 
 
-def _check_group_is_configured(job: Draft, group: Setting) -> None:
+def _check_group_is_configured(job: AdBuilder, group: Setting) -> None:
     known = {name.lower(): name for name in job.config.words("GROUP_NAMES")}
     name = group.text.lower()
     if not known or name in known:
@@ -140,7 +140,7 @@ def _check_group_is_configured(job: Draft, group: Setting) -> None:
     job.warn(group, f'the group "{group.text}" is not in GROUP_NAMES, so the job {effect}.{hint}')
 
 
-def _check_group_has_user(job: Draft) -> None:
+def _check_group_has_user(job: AdBuilder) -> None:
     name, setting = job.string("AccountingGroup"), job.setting("my.accountinggroup")
     if setting and name.lower() in (group.lower() for group in job.config.words("GROUP_NAMES")):
         job.warn(
@@ -150,7 +150,7 @@ def _check_group_has_user(job: Draft) -> None:
         )
 
 
-def concurrency_limits(job: Draft) -> None:
+def concurrency_limits(job: AdBuilder) -> None:
     names, expression = job.setting("concurrency_limits"), job.setting("concurrency_limits_expr")
     if names and expression:
         raise expression.error("cannot go with concurrency_limits", "Remove one of the two.")

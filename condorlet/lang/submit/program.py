@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from condorlet.errors import InputError, Place
 from condorlet.lang.codes import CONTAINER_UNIVERSES, UNIVERSES, Universe
-from condorlet.lang.config.lacking import CONTAINERS
-from condorlet.lang.submit import arguments, lacking
-from condorlet.lang.submit.draft import Draft
+from condorlet.lang.config.unsupported import CONTAINERS
+from condorlet.lang.submit import arguments, refusals
+from condorlet.lang.submit.ad_builder import AdBuilder
 from condorlet.lang.submit.settings import Setting
 from condorlet.trees import files_below
 
@@ -22,7 +22,7 @@ _ARGUMENTS_FIX = (
 _ENVIRONMENT_FIX = "Write it as: environment = \"NAME=value OTHER='two words'\""
 
 
-def universe(job: Draft) -> None:
+def universe(job: AdBuilder) -> None:
     setting = job.setting("my.jobuniverse") or job.setting("universe") or job.knob("DEFAULT_UNIVERSE")
     name = _universe_name(setting) if setting else "vanilla"
     docker, container = job.setting("docker_image"), job.setting("container_image")
@@ -30,7 +30,7 @@ def universe(job: Draft) -> None:
     if setting and name in CONTAINER_UNIVERSES and not image:
         raise setting.error("needs a container_image or a docker_image")
     if image:
-        lacking.refuse(job, image, CONTAINERS)
+        refusals.refuse(job, image, CONTAINERS)
     job.set("JobUniverse", int(UNIVERSES[name]), setting)
     if docker:
         job.set("DockerImage", docker.unquoted(), docker)
@@ -51,7 +51,7 @@ def _universe_name(setting: Setting) -> str:
     raise setting.error("there is no such universe", fix)
 
 
-def initial_directory(job: Draft) -> None:
+def initial_directory(job: AdBuilder) -> None:
     setting = job.setting("initialdir")
     folder = os.path.join(job.submission.cwd, setting.text) if setting else str(job.submission.cwd)
     if setting and job.submission.check_files and not os.path.isdir(folder):
@@ -59,7 +59,7 @@ def initial_directory(job: Draft) -> None:
     job.set("Iwd", folder, setting)
 
 
-def executable(job: Draft) -> None:
+def executable(job: AdBuilder) -> None:
     if shell := job.setting("shell"):
         job.imply("Cmd", "/bin/sh", shell)
         job.imply("TransferExecutable", False, shell)
@@ -91,7 +91,7 @@ def executable(job: Draft) -> None:
     job.imply("ExecutableSize", file_size(job, path), setting)
 
 
-def _check_executable(job: Draft, setting: Setting, path: str) -> None:
+def _check_executable(job: AdBuilder, setting: Setting, path: str) -> None:
     try:
         is_file = stat.S_ISREG(os.stat(path).st_mode)
     except OSError as error:
@@ -109,7 +109,7 @@ def _check_executable(job: Draft, setting: Setting, path: str) -> None:
         )
 
 
-def _executable_fix(job: Draft, setting: Setting) -> str:
+def _executable_fix(job: AdBuilder, setting: Setting) -> str:
     import shutil
 
     if " " in setting.text:
@@ -119,7 +119,7 @@ def _executable_fix(job: Draft, setting: Setting) -> str:
     return "If it exists only where the job runs, add: transfer_executable = false"
 
 
-def file_size(job: Draft, path: str) -> int:
+def file_size(job: AdBuilder, path: str) -> int:
     """KiB in a file, or in all the files under a folder; 0 for what is not there."""
     sizes = job.submission.sizes
     if path not in sizes:
@@ -136,7 +136,7 @@ def _bytes_in(path: str) -> int:
         return 0
 
 
-def command_line(job: Draft) -> None:
+def command_line(job: AdBuilder) -> None:
     setting = job.setting("arguments")
     if job.has("Args") or job.has("Arguments"):
         return
@@ -152,7 +152,7 @@ def command_line(job: Draft) -> None:
         job.set("Arguments", "", None)
 
 
-def environment(job: Draft) -> None:
+def environment(job: AdBuilder) -> None:
     new, old, getenv = job.setting("environment"), job.setting("env"), job.setting("getenv")
     setting = new or old
     variables = _inherited(job, getenv) if getenv else {}
@@ -168,7 +168,7 @@ def environment(job: Draft) -> None:
         job.set("Environment", arguments.write_environment(variables), setting or getenv)
 
 
-def _inherited(job: Draft, getenv: Setting) -> dict[str, str]:
+def _inherited(job: AdBuilder, getenv: Setting) -> dict[str, str]:
     everything = getenv.constant()
     if everything == 0:
         return {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from condorlet.classad import ERROR, ParseError, parse, references, unparse
 from condorlet.lang.codes import Universe
-from condorlet.lang.submit.draft import NOTE, Draft, Item, source
+from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, source
 from condorlet.lang.submit.program import FILE_SCHEME
 from condorlet.lang.submit.settings import Setting
 
@@ -18,7 +18,7 @@ _STANDARD_REQUESTS = ("requestcpus", "requestdisk", "requestmemory")
 _PATTERN = "a pattern"
 
 
-def rank(job: Draft) -> None:
+def rank(job: AdBuilder) -> None:
     own = job.setting("rank") or job.knob("DEFAULT_RANK_VANILLA") or job.knob("DEFAULT_RANK")
     appended = job.knob("APPEND_RANK_VANILLA") or job.knob("APPEND_RANK")
     if own and appended:
@@ -27,7 +27,7 @@ def rank(job: Draft) -> None:
         job.set("Rank", setting.expression(), setting)
 
 
-def requirements(job: Draft) -> None:
+def requirements(job: AdBuilder) -> None:
     own = job.setting("requirements")
     if forced := job.setting("my.requirements"):
         if own:
@@ -57,14 +57,14 @@ def _bracketed(setting: Setting) -> str:
     return f"({unparse(setting.expression())})"
 
 
-def _platform(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+def _platform(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     if "arch" not in mentioned:
         yield f"(TARGET.Arch == {unparse(job.config.get('ARCH') or '')})", None
     if not _OPSYS_NAMES & mentioned:
         yield f"(TARGET.OpSys == {unparse(job.config.get('OPSYS') or '')})", None
 
 
-def weigh_requests(job: Draft) -> None:
+def classify_requests(job: AdBuilder) -> None:
     """Note which clause each custom request needs: HTCondor goes by its value at submit.
 
     This is a rule of its own so that a sweep over amounts does not make Requirements anew for each job.
@@ -75,14 +75,14 @@ def weigh_requests(job: Draft) -> None:
         job.set(NOTE + request, _PATTERN if isinstance(amount, str) else is_amount, None)
 
 
-def _custom_requests(job: Draft) -> list[str]:
+def _custom_requests(job: AdBuilder) -> list[str]:
     names = (name for name in job.names() if name.lower().startswith("request"))
     custom = (name for name in names if name.lower() not in _STANDARD_REQUESTS)
     return sorted((name for name in custom if is_resource_name(name[len("Request") :])), key=str.lower)
 
 
 def _above_zero(amount: Item | None) -> bool:
-    """Or perhaps so: what is no number counts."""
+    """Whether an amount is above zero, or may be so because it is no plain number."""
     return amount > 0 if isinstance(amount, (int, float)) else amount is not None
 
 
@@ -90,7 +90,7 @@ def _above_one(amount: Item | None) -> bool:
     return amount > 1 if isinstance(amount, (int, float)) else amount is not None
 
 
-def _memory_disk_and_cores(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+def _memory_disk_and_cores(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     if job.test("RequestDisk", _above_zero):
         yield "(TARGET.Disk >= RequestDisk)", job.cause("RequestDisk")
     elif not job.has("RequestDisk") and "disk" not in mentioned:
@@ -101,7 +101,7 @@ def _memory_disk_and_cores(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
         yield "(TARGET.Cpus >= RequestCpus)", job.cause("RequestCpus")
 
 
-def _custom_resources(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+def _custom_resources(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     if not job.config.boolean("SUBMIT_GENERATE_CUSTOM_RESOURCE_REQUIREMENTS", True):
         return
     for request in _custom_requests(job):
@@ -122,7 +122,7 @@ def is_resource_name(name: str) -> bool:
     return len(name) > 1 and name.isascii() and name.isidentifier() and not name.startswith("_")
 
 
-def _file_access(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+def _file_access(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     mode, cause = job.string("ShouldTransferFiles").upper(), job.cause("ShouldTransferFiles")
     needs_domain = "filesystemdomain" not in mentioned
     if mode == "NO":
@@ -133,7 +133,7 @@ def _file_access(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
         yield f"({_SAME_DOMAIN} || {transfer})" if needs_domain and mode != "YES" else transfer, cause
 
 
-def _transfer_abilities(job: Draft) -> Iterator[str]:
+def _transfer_abilities(job: AdBuilder) -> Iterator[str]:
     yield "TARGET.HasFileTransfer"
     if (
         job.has("TransferCheckpoint")
@@ -147,7 +147,7 @@ def _transfer_abilities(job: Draft) -> Iterator[str]:
             yield f"stringListIMember({unparse(scheme)}, TARGET.HasFileTransferPluginMethods)"
 
 
-def _features(job: Draft, mentioned: set[str]) -> Iterator[Clause]:
+def _features(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     if job.get("WantFTOnCheckpoint") is True and "hasselfcheckpointtransfers" not in mentioned:
         yield "TARGET.HasSelfCheckpointTransfers", job.cause("WantFTOnCheckpoint")
     if job.has("CUDAVersion") and "cudamaxsupportedversion" not in mentioned:

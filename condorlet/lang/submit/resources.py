@@ -4,7 +4,7 @@ import re
 
 from condorlet.classad import UNDEFINED, parse, references
 from condorlet.lang.submit import growth
-from condorlet.lang.submit.draft import Draft, Rule
+from condorlet.lang.submit.ad_builder import AdBuilder, Rule
 from condorlet.lang.submit.policy import operand
 from condorlet.lang.submit.settings import MIB, Setting
 
@@ -22,7 +22,7 @@ def request(resource: str, attribute: str, unit: int = 0) -> Rule:
     """The rule for `request_<resource>`. Those with a `unit` take sizes such as 2GB."""
     command = f"request_{resource}"
 
-    def rule(job: Draft) -> None:
+    def rule(job: AdBuilder) -> None:
         setting = job.setting(command) or _default(job, attribute)
         if not setting:
             return
@@ -37,13 +37,13 @@ def request(resource: str, attribute: str, unit: int = 0) -> Rule:
     return rule
 
 
-def _default(job: Draft, attribute: str) -> Setting | None:
+def _default(job: AdBuilder, attribute: str) -> Setting | None:
     return job.submission.site_attributes.get(attribute.lower()) or job.knob(
         f"JOB_DEFAULT_{attribute.upper()}"
     )
 
 
-def _insist_on_units(job: Draft, setting: Setting, unit: int) -> None:
+def _insist_on_units(job: AdBuilder, setting: Setting, unit: int) -> None:
     fix = f"Write {setting.text}{'MB' if unit == MIB else 'KB'}, if that is what you mean."
     if job.submission.missing_units == "error":
         raise setting.error("has no units, which SUBMIT_REQUEST_MISSING_UNITS forbids", fix)
@@ -56,7 +56,7 @@ def custom_request(name: str) -> Rule:
     resource = name[len("request_") :]
     meant = _misspelt(resource.lower())
 
-    def rule(job: Draft) -> None:
+    def rule(job: AdBuilder) -> None:
         if not (setting := job.setting(command)):
             return
         if meant and not job.config.raw(f"MACHINE_RESOURCE_{resource}"):
@@ -70,20 +70,22 @@ def custom_request(name: str) -> Rule:
 
 
 def _misspelt(resource: str) -> str | None:
-    """The standard resource that is one slip of the fingers away."""
+    """The standard resource whose name is one typo away from this one."""
     if resource[1:] == "pus":  # TPUs, NPUs and their kin are real
         return None
-    return next((name for name in ("memory", "cpus", "disk", "gpus") if _one_slip(resource, name)), None)
+    return next(
+        (name for name in ("memory", "cpus", "disk", "gpus") if _is_one_typo_away(resource, name)), None
+    )
 
 
-def _one_slip(a: str, b: str) -> bool:
+def _is_one_typo_away(a: str, b: str) -> bool:
     """Whether a letter is wrong, missing or added, or two neighbours are swapped."""
     while a and b and a[0] == b[0]:
         a, b = a[1:], b[1:]
     return a[1:] in (b[1:], b) or a == b[1:] or a[1::-1] + a[2:] == b
 
 
-def gpu_properties(job: Draft) -> None:
+def gpu_properties(job: AdBuilder) -> None:
     if cuda := job.setting("cuda_version"):
         major, minor = _version(cuda)
         job.set("CUDAVersion", major if major >= 1000 else major * 1000 + minor, cuda)

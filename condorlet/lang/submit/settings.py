@@ -29,14 +29,14 @@ class Setting(NamedTuple):
     place: Place | None
     is_knob: bool = False
     warn: Callable[[str, Place | None, str], None] | None = None
-    """Is given the subject, the place and the text of a doubt about the value."""
+    """A function to call with the subject, the place and the text of a warning about the value."""
 
     def error(self, cause: str, fix: str = "") -> InputError:
         shown = self.text if len(self.text) <= _SHOWN else self.text[:_SHOWN] + "..."
         return InputError(self.place, f"{self.name} = {shown}: {cause}", hint_about(self.text, fix))
 
     def expression(self, fix: str = "") -> Value | Expr:
-        """As an ad stores it: a plain value if it is a literal."""
+        """The text as an ad stores it: an expression, or a plain value if it is a literal."""
         if WHOLE_NUMBER.fullmatch(self.text):
             return int(self.text)
         try:

@@ -11,9 +11,9 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
 from condorlet.lang.macros import Line, Macro, Macros, Reader, hint_about, logical_lines
 from condorlet.lang.macros.sources import Sources
-from condorlet.lang.submit.conditions import refuse_condition
-from condorlet.lang.submit.draft import Submission
+from condorlet.lang.submit.ad_builder import Submission
 from condorlet.lang.submit.items import MAX_JOBS, Queue, TooManyItems, read_queue
+from condorlet.lang.submit.job_attribute_tests import refuse_condition
 from condorlet.lang.text import trim
 
 CONDOR_VERSION = f"$CondorVersion: {HTCONDOR_VERSION} condorlet {__version__} $"
@@ -32,7 +32,7 @@ _FIXED = {
     "islinux": "1",
     "iswindows": "0",
 }
-_ADMITS_BIT_BY_BIT = ("max_materialize", "max_idle", "materialize_max_idle")
+_LATE_MATERIALIZATION = ("max_materialize", "max_idle", "materialize_max_idle")
 
 
 class TooManyJobs(InputError):
@@ -47,7 +47,7 @@ class Batch(NamedTuple):
 
 
 class Statements:
-    """A description, read. `clusters` has its batches, less the empty ones, by cluster."""
+    """A submit file's queue statements. `clusters` has their batches, less the empty ones, by cluster."""
 
     def __init__(self, submission: Submission, sources: Sources | None) -> None:
         self._submission = submission
@@ -65,7 +65,7 @@ class Statements:
             sources=sources,
         )
         self.batches: list[Batch] = []
-        """All of them, in order."""
+        """Every batch, in order."""
         self.clusters: list[list[Batch]] = []
         self._jobs = 0
         self._executable: str | None = None
@@ -139,7 +139,7 @@ class Statements:
 
     def _limit(self) -> int:
         """How many jobs the submit may have."""
-        if any(name in self.macros for name in _ADMITS_BIT_BY_BIT):
+        if any(name in self.macros for name in _LATE_MATERIALIZATION):
             return MAX_JOBS
         return min(self._submission.config.integer("MAX_JOBS_PER_SUBMISSION", MAX_JOBS), MAX_JOBS)
 

@@ -10,7 +10,7 @@ import stat
 
 
 def is_writable(path: str) -> bool:
-    """For a file or a folder that exists."""
+    """Whether the job's owner may write to a file or a folder that exists."""
     return not is_kept_from_root(os.stat(path)) and os.access(path, os.W_OK)
 
 
@@ -19,7 +19,7 @@ def is_kept_from_root(status: os.stat_result) -> bool:
 
 
 def _is_shipped_read_only(status: os.stat_result) -> bool:
-    """Red Hat's systems give `/` and root's home no write bit, since root needs none."""
+    """Whether this is `/` or root's home, to which Red Hat's systems give no write bit."""
     with contextlib.suppress(KeyError, OSError):
         return any(os.path.samestat(status, os.stat(path)) for path in ("/", pwd.getpwuid(0).pw_dir))
     return False

@@ -59,21 +59,21 @@ class Attempt:
     cpus: int
     disk: int
     requested: Mapping[str, float]
-    """By resource name, before the slot rounded it up."""
+    """The amounts that the job requested, by resource name, before the slot rounded them up."""
     usage: Usage
     waited: float
     """Seconds since the submit or the end of the attempt before, whether idle or held."""
     started: float
     ended: float | None
     ending: Ending | None
-    """None while it lasts. "retried" is an exit after which on_exit_remove kept the job in the queue."""
+    """How the attempt ended; None while it lasts. "retried": on_exit_remove kept the job in the queue."""
     exit_code: int | None
     signal: int | None
     succeeded: bool
     reason: str
     code: int
     subcode: int
-    """With `code`: the hold's or the eviction's."""
+    """`code` and `subcode` are those of the hold or the eviction."""
     cause: Cause | None
 
     @property

@@ -32,7 +32,7 @@ class Story:
         return dataclasses.asdict(self)
 
     def text(self, longest: int | None = None) -> str:
-        """For people. A list of more than `longest` attempts or events loses its middle."""
+        """The story for people. A list of more than `longest` attempts or events loses its middle."""
         return _text(self, longest)
 
 

@@ -1,4 +1,4 @@
-"""Puts output where the submit file says: out of sight until `commit`, gone after `discard`. Blocks."""
+"""Writes output where the submit file says, hidden until `commit` or `discard`. Its calls block."""
 
 import contextlib
 import errno
@@ -14,7 +14,7 @@ from condorlet.model.transfer.replacing import put_in_place
 from condorlet.model.transfer.unpacking import Unpacker
 
 
-class Terms(NamedTuple):
+class Trust(NamedTuple):
     """What a delivery may assume of its sender."""
 
     follows_links: bool
@@ -30,12 +30,12 @@ class Delivery(Unpacker):
     """
 
     def __init__(
-        self, plan: Plan, terms: Terms, temporary_prefix: str, spare_folder: Callable[[], str]
+        self, plan: Plan, trust: Trust, temporary_prefix: str, spare_folder: Callable[[], str]
     ) -> None:
         super().__init__(durable=True)
         self._prefix = temporary_prefix
         self._plan = plan
-        self._terms = terms
+        self._trust = trust
         self._spare_folder = spare_folder
         self._resolved: dict[str, str] = {}
         self._unlinked: set[str] = set()
@@ -45,7 +45,7 @@ class Delivery(Unpacker):
         self._noted: set[str] = set()
         self._new_folders: list[tuple[str, str, int]] = []
         self._finals: dict[str, str] = {}
-        """By temporary path."""
+        """Each file's final path, by its temporary path."""
         self._whole: list[tuple[str, str]] = []
         self._changed: dict[str, str] = {}
         """Folders to sync, each with a name that went into it."""
@@ -59,7 +59,7 @@ class Delivery(Unpacker):
             with self._noting_faults(name):
                 folder = os.path.dirname(self._finals[temporary])
                 self._make_folder(name, folder)
-                if put_in_place(temporary, self._finals[temporary], may_be_repeat=self._terms.may_be_repeat):
+                if put_in_place(temporary, self._finals[temporary], may_be_repeat=self._trust.may_be_repeat):
                     del self._finals[temporary]
                     self._changed.setdefault(folder, name)
         for folder, name in self._changed.items():
@@ -116,13 +116,13 @@ class Delivery(Unpacker):
         """Called before the first temporary file is made in a folder."""
 
     def _resolve(self, destination: Destination) -> str | None:
-        """Its path, with the links that the submit file names followed. None for the null device."""
+        """A destination's path, with the links that the submit file names followed. None for /dev/null."""
         if destination.named not in self._resolved:
             self._resolved[destination.named] = os.path.realpath(destination.named)
         if (named := self._resolved[destination.named]) == NULL:
             return None
         path = step = "/".join([named.rstrip("/"), *destination.below]) or "/"
-        if not self._terms.follows_links:
+        if not self._trust.follows_links:
             checked = []
             while len(step) > len(named) and step not in self._unlinked:
                 if os.path.islink(step):
@@ -146,7 +146,7 @@ class Delivery(Unpacker):
         return found
 
     def _make_folder(self, name: str, path: str) -> bool:
-        """Make it, and those above it. False if it was there."""
+        """Make a folder, and those above it. False if it was there already."""
         missing = []
         while not os.path.isdir(path):
             missing.append(path)
@@ -165,6 +165,6 @@ class Delivery(Unpacker):
         return bool(missing)
 
     def _refuse_initial_directory(self, missing: str) -> None:
-        """Whoever deleted or moved the folder that the job came from does not want it made again."""
+        """Raise if the missing folder holds the job's Iwd: whoever deleted it does not want it back."""
         if f"{os.path.realpath(self._plan.iwd)}/".startswith(f"{missing}/"):
             raise os_error(errno.ENOENT, f"the job's initial directory {self._plan.iwd} is gone")

@@ -34,7 +34,7 @@ def is_null(status: os.stat_result) -> bool:
 
 
 def require_plain(status: os.stat_result) -> None:
-    """Anything but a regular file or the null device could block for ever, or never end."""
+    """Raise for anything but a regular file or the null device, since it could block or never end."""
     if stat.S_ISDIR(status.st_mode):
         raise os_error(errno.EISDIR)
     if not stat.S_ISREG(status.st_mode) and not is_null(status):

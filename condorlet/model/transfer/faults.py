@@ -13,7 +13,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Fault(CondorletError):
-    """`subcode` is an errno or 0. `code` is the hold code, or 0 for the direction's usual one."""
+    """A failure with one file. `subcode` is an errno or 0; `code` is the hold code, or 0 for the default."""
 
     def __init__(self, detail: str, subcode: int, code: int = 0) -> None:
         # A hold reason is one line of the user log, whatever the file is called.

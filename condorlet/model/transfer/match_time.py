@@ -44,7 +44,7 @@ def _fits_with_words(template: str, text: str) -> bool:
 
 
 def _fits(template: str, text: str) -> bool:
-    """The template's own text is all there, in order, and the rest adds no step up out of a folder."""
+    """Whether the text keeps all of the template's own text, in order, and adds no `..` step."""
     first, *others = _REFERENCE.split(template)
     if not others or not text.startswith(first) or _steps_up(text) > _steps_up(" ".join([first, *others])):
         return False

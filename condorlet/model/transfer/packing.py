@@ -1,4 +1,4 @@
-"""Reads files and folders into the parts of a transfer. Blocks."""
+"""Reads files and folders into the parts of a transfer. Its calls block."""
 
 import errno
 import os
@@ -25,7 +25,7 @@ def pack(
     keep_going: bool,
     vet: Callable[[int], None] = lambda descriptor: None,
 ) -> Generator[FilePart, None, None]:
-    """Each `next` reads one part's worth. The last part tells of the first failure.
+    """The parts of a transfer, each read when it is asked for. The last one tells of the first failure.
 
     With `keep_going`, what can be sent is sent in spite of a failure. `vet` sees each file and folder
     once it is open, and may refuse it with an OSError.

@@ -43,7 +43,7 @@ class Source(NamedTuple):
     name: str
     """What it is called on arrival. Empty for a folder that sends only its contents."""
     counted: bool = True
-    """Towards the size limit."""
+    """Whether the file counts towards the size limit."""
     restored: bool = False
 
 
@@ -53,7 +53,7 @@ class Limit(NamedTuple):
     code: Reason
 
 
-class Standard(NamedTuple):
+class StandardStream(NamedTuple):
     """The job's standard output or error."""
 
     name: str
@@ -114,7 +114,7 @@ class Plan:
         self.standards = {each.name: each for each in (self.stdout, self.stderr) if each}
         self.streams = [name for name, each in self.standards.items() if each.streamed]
 
-    # The way in
+    # Input
 
     @property
     def sends_executable(self) -> bool:
@@ -122,7 +122,7 @@ class Plan:
 
     @property
     def executable(self) -> str:
-        """Relative to the sandbox, unless it is absolute."""
+        """The executable's path on the node: relative to the sandbox, unless it is absolute."""
         command = self._job.string("Cmd")
         return _last_name(command) if self.sends_executable else command
 
@@ -136,7 +136,7 @@ class Plan:
         return bool(self.sends_executable or self.stdin or self._list("TransferInput"))
 
     def inputs(self) -> list[Source]:
-        """In order: of two with the same name, the later wins."""
+        """The files to send to the job, in order. Of two with the same name, the later wins."""
         sources = [self._input(entry) for entry in self._list("TransferInput") or ()]
         if self.stdin:
             sources.append(self._input(self._job.string("In"))._replace(name=self.stdin))
@@ -148,10 +148,10 @@ class Plan:
     def input_limit(self) -> Limit | None:
         return self._limit("MaxTransferInputMB", "max_transfer_input_mb", Reason.MaxTransferInputSizeExceeded)
 
-    # The way out
+    # Output
 
     def outputs(self, scratch: str) -> list[Source] | None:
-        """None if the job lists none, so that its new and changed files are meant."""
+        """The listed output files; None if there is no list, so that new and changed files are meant."""
         entries = self._list("TransferOutput")
         return None if entries is None else [self._source(scratch, entry) for entry in entries]
 
@@ -206,7 +206,7 @@ class Plan:
         return self._checkpoints_itself or not self._job.boolean("EraseOutputAndErrorOnRestart", True)
 
     def checkpoint(self, scratch: str) -> list[Source] | None:
-        """As `outputs`, which it falls back on."""
+        """The files of a checkpoint: those that are listed for it, or else the `outputs`."""
         local_path(self._job.string("CheckpointDestination"))
         entries = self._list("TransferCheckpoint")
         return (
@@ -219,13 +219,13 @@ class Plan:
 
     # Reading the ad
 
-    def _standard(self, attribute: str, name: str) -> Standard | None:
+    def _standard(self, attribute: str, name: str) -> StandardStream | None:
         path = self._job.string(attribute)
         if path in ("", NULL):
             return None
         if not self._job.boolean(f"Transfer{attribute}", True):
-            return Standard(_last_name(path), path, streamed=False)
-        return Standard(name, path, self._job.boolean(f"Stream{attribute}"))
+            return StandardStream(_last_name(path), path, streamed=False)
+        return StandardStream(name, path, self._job.boolean(f"Stream{attribute}"))
 
     def _same_file(self, one: str, other: str) -> bool:
         return len({posixpath.normpath(posixpath.join(self.iwd, path)) for path in (one, other)}) == 1

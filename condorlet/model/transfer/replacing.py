@@ -1,6 +1,6 @@
 """Gives a file that has arrived its final name, with the result of writing it in place as HTCondor does.
 
-A rename is used wherever nobody could tell it from that, since a rename is all or nothing. Blocks.
+A rename is used wherever nobody could tell it from that, since a rename is all or nothing. Its calls block.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ _CANNOT_RENAME = (errno.EXDEV, errno.EBUSY, errno.EPERM)
 
 
 def put_in_place(temporary: str, path: str, *, may_be_repeat: bool) -> bool:
-    """True if the temporary file was renamed, and false if it is still there. Raises OSError.
+    """Give a temporary file's contents the final path. True if by renaming it. Raises OSError.
 
     The caller has resolved the links that may be followed, so one that is at `path` now is refused.
     """
@@ -56,7 +56,7 @@ def put_in_place(temporary: str, path: str, *, may_be_repeat: bool) -> bool:
 
 
 def _extended_attributes(file: int | str) -> dict[str, bytes]:
-    """On Linux, where they also hold a file's ACL."""
+    """A file's extended attributes on Linux, where they also hold its ACL."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             return {name: os.getxattr(file, name) for name in os.listxattr(file)}
@@ -64,7 +64,7 @@ def _extended_attributes(file: int | str) -> dict[str, bytes]:
 
 
 def _overwrite(target: int, old_size: int, source: str, size: int) -> None:
-    """What makes the file longer is written first, so that a full disk leaves the old text whole."""
+    """Copy a file over the target. The added length comes first, so a full disk spares the old text."""
     with open(source, "rb") as file:
 
         def copy(start: int, end: int) -> None:

@@ -16,7 +16,7 @@ def user_logs(job: ClassAd) -> list[str]:
 
 
 def input_name(path: str) -> str:
-    """Of a file or folder that was sent with a submit. The path is as the job's plan spells it."""
+    """The spool's name for an input file or folder. The path is as the job's plan spells it."""
     return _digest(path, 16)
 
 

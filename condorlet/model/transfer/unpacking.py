@@ -1,4 +1,4 @@
-"""Writes the parts of a transfer out as files. Blocks."""
+"""Writes the parts of a transfer out as files. Its calls block."""
 
 import contextlib
 import errno
@@ -27,7 +27,7 @@ class _File:
 
 
 class Unpacker(ABC):
-    """A file that fails is removed and the rest go on; `fault` is the first failure."""
+    """Writes a transfer's files. One that fails is removed and the rest go on; `fault` is the first."""
 
     def __init__(self, *, durable: bool) -> None:
         self.fault: Fault | None = None
@@ -49,7 +49,7 @@ class Unpacker(ABC):
 
     @abstractmethod
     def _arrived(self, name: str, path: str) -> None:
-        """The file is whole."""
+        """Called when a file has arrived whole."""
 
     def write(self, part: FilePart) -> None:
         for piece in part.pieces:
@@ -64,7 +64,7 @@ class Unpacker(ABC):
                     raise
         if part.last:
             self.close()
-        self._settle()
+        self._sync_closed_files()
 
     def close(self) -> None:
         """Drop a file that has not arrived whole."""
@@ -107,8 +107,8 @@ class Unpacker(ABC):
             os.fsync(file.descriptor)
             file.synced = file.size
 
-    def _settle(self) -> None:
-        """Syncing a part's files together, once all are written, costs less than syncing each in its turn."""
+    def _sync_closed_files(self) -> None:
+        """Sync a part's files together once all are written, which costs less than one at a time."""
         files, self._closed = self._closed, []
         for file in files:
             with self._noting_faults(file.name):

@@ -7,7 +7,7 @@ import pytest
 
 from condorlet.classad import parse
 from condorlet.errors import InputError, Place
-from condorlet.lang.config import from_text, limits, load
+from condorlet.lang.config import from_text, host_limits, load
 from condorlet.lang.config.defaults import DEFAULTS
 from condorlet.lang.config.problems import find_problems
 
@@ -132,12 +132,12 @@ def test_every_built_in_value_expands_without_the_network(monkeypatch):
     config = load(None, {})
     assert [name for name in config.names() if not config.get(name)] == ["ETC", "COLLECTOR_HOST"]
     assert config.get("FULL_HOSTNAME") == os.uname().nodename
-    assert config.integer("NUM_CPUS") == limits.cpus()
+    assert config.integer("NUM_CPUS") == host_limits.cpus()
     assert config.place("START") is None
 
 
 def test_a_pool_inside_a_batch_job_detects_only_its_share_of_cpus(monkeypatch):
-    monkeypatch.setattr(limits, "cpus", lambda: 64)
+    monkeypatch.setattr(host_limits, "cpus", lambda: 64)
     assert load(None, {"SLURM_CPUS_ON_NODE": "8", "OMP_THREAD_LIMIT": "junk"}).integer("NUM_CPUS") == 8
 
 

@@ -22,7 +22,8 @@ FOLDERS = (
 )
 FILES = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
 FILES += [
-    ROOT / f"condorlet/lang/config/{name}.py" for name in ("lacking", "reading", "transforms", "user_maps")
+    ROOT / f"condorlet/lang/config/{name}.py"
+    for name in ("unsupported", "reading", "transforms", "user_maps")
 ]
 NODES = [node for path in FILES for node in ast.walk(ast.parse(path.read_text()))]
 READERS = {"get", "raw", "integer", "number", "boolean", "words", "expr", "expr_if_sound", "knob"}

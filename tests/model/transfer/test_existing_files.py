@@ -12,7 +12,7 @@ import pytest
 
 from condorlet.classad import ClassAd
 from condorlet.model.transfer import disk
-from condorlet.model.transfer.delivery import Delivery, Terms
+from condorlet.model.transfer.delivery import Delivery, Trust
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto.internal.files_pb2 import FilePart, Piece
 from condorlet.runtime.rpc.callers import Caller, Level, calling_as
@@ -165,7 +165,7 @@ def test_an_ordinary_account_writes_what_it_may_and_nothing_else():
             (top / file).chmod(mode)
         os.chown(top / "own", NOBODY, NOBODY)
         plan = Plan(ClassAd({"Iwd": name, "TransferOutput": "."}))
-        delivery = Delivery(plan, Terms(follows_links=True, may_be_repeat=False), ".t", lambda: name)
+        delivery = Delivery(plan, Trust(follows_links=True, may_be_repeat=False), ".t", lambda: name)
         pieces = [Piece(name=file.encode(), data=b"new", mode=0o644) for file in (*modes, "shut/more")]
         os.setresuid(NOBODY, NOBODY, 0)
         try:
@@ -193,7 +193,7 @@ async def test_a_submit_folder_that_was_deleted_is_not_made_again(rig, attribute
 def arrived(iwd, name):
     """A delivery of one file that lacks only its commit."""
     delivery = Delivery(
-        Plan(ClassAd({"Iwd": str(iwd)})), Terms(follows_links=True, may_be_repeat=False), ".t", str
+        Plan(ClassAd({"Iwd": str(iwd)})), Trust(follows_links=True, may_be_repeat=False), ".t", str
     )
     delivery.write(FilePart(pieces=[Piece(name=name.encode(), data=b"new", mode=0o644)], last=True))
     return delivery

@@ -7,13 +7,13 @@ from condorlet.classad import UNDEFINED
 from condorlet.errors import InputError
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
-from condorlet.lang.config.lacking import BY_ATTRIBUTE
+from condorlet.lang.config.unsupported import BY_ATTRIBUTE
 from condorlet.lang.macros import Macro
-from condorlet.lang.submit import files, growth, lacking, policy, program, requirements, resources
-from condorlet.lang.submit.draft import Draft, Item, Rule
+from condorlet.lang.submit import files, growth, policy, program, refusals, requirements, resources
+from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
+from condorlet.lang.submit.commands import Command, Support, find_command, main_name
 from condorlet.lang.submit.settings import KIB, MIB, Setting
 from condorlet.lang.submit.statements import CONDOR_VERSION
-from condorlet.lang.submit.vocabulary import Command, Support, find_command, main_name
 
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _MISSPELT_REQUESTS = ("request_cpu", "request_gpu")
@@ -51,7 +51,7 @@ _RULES: list[Rule] = [
     growth.transform_names,
     requirements.rank,
 ]
-_LAST_RULES = (requirements.weigh_requests, requirements.requirements)
+_LAST_RULES = (requirements.classify_requests, requirements.requirements)
 
 _FIXED: dict[str, Item] = {
     "MyType": "Job",
@@ -113,10 +113,10 @@ def _forced(macro: Macro) -> Rule:
         )
     key = attribute.lower()
 
-    def rule(job: Draft) -> None:
+    def rule(job: AdBuilder) -> None:
         setting = job.setting(name)
         if setting and key in BY_ATTRIBUTE:
-            lacking.check_command(job, setting._replace(name=f"+{attribute}"), BY_ATTRIBUTE[key])
+            refusals.check_command(job, setting._replace(name=f"+{attribute}"), BY_ATTRIBUTE[key])
         if key not in _GIVEN_BY_THE_QUEUE:
             job.set(attribute, setting.expression() if setting else UNDEFINED, setting)
         elif setting:
@@ -125,18 +125,18 @@ def _forced(macro: Macro) -> Rule:
     return rule
 
 
-def _forced_id(job: Draft, setting: Setting) -> None:
+def _forced_id(job: AdBuilder, setting: Setting) -> None:
     job.warn(setting, f"{setting.name} is ignored, as in HTCondor: the queue gives each job its id.")
 
 
-def _forced_status(job: Draft, setting: Setting) -> None:
+def _forced_status(job: AdBuilder, setting: Setting) -> None:
     status = setting.expression()
     if not (isinstance(status, int) and status is not True and status in (JobStatus.IDLE, JobStatus.HELD)):
         raise setting.error("a job must start idle (1) or held (5)", "To start it held, write: hold = true")
     job.set("JobStatus", status, setting)
 
 
-def _forced_owner(job: Draft, setting: Setting) -> None:
+def _forced_owner(job: AdBuilder, setting: Setting) -> None:
     owner = setting.expression()
     if owner is not UNDEFINED and owner != job.submission.owner:
         raise setting.error(
@@ -154,25 +154,25 @@ _GIVEN_BY_THE_QUEUE = {
 
 
 def _from_table(name: str, command: Command) -> Rule:
-    def rule(job: Draft) -> None:
+    def rule(job: AdBuilder) -> None:
         if command.support is Support.HONOURED and not command.attribute:
             return
         if not (setting := job.setting(name)):
             return
-        if command.lack:
-            lacking.check_command(job, setting, command.lack)
+        if command.feature:
+            refusals.check_command(job, setting, command.feature)
         if command.attribute:
             job.set(command.attribute, command.read(setting), setting)
 
     return rule
 
 
-def _site_defaults(job: Draft) -> None:
+def _site_defaults(job: AdBuilder) -> None:
     for setting in job.submission.site_attributes.values():
         job.set(setting.name, setting.expression(), setting)
 
 
-def _defaults(job: Draft) -> None:
+def _defaults(job: AdBuilder) -> None:
     submission = job.submission
     for attribute, item in _FIXED.items():
         job.set(attribute, item, None)

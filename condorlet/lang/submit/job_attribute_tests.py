@@ -8,8 +8,8 @@ from condorlet.classad.tree import Reference, Select
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
 from condorlet.lang.macros import ComplexCondition, Line, Macros
+from condorlet.lang.submit.commands import COMMANDS, main_name
 from condorlet.lang.submit.settings import KIB, MIB, Setting
-from condorlet.lang.submit.vocabulary import COMMANDS, main_name
 
 _ASSIGNMENT = re.compile(r"(\+?[\w.]+)\s*=\s*(.*)")
 _MACRO = re.compile(r"\$\((\w+)\)")

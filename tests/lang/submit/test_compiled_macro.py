@@ -2,7 +2,7 @@ import pytest
 
 from condorlet.errors import InputError
 from condorlet.lang.macros import Macros
-from condorlet.lang.submit.shortcuts import Shortcut
+from condorlet.lang.submit.compiled_macro import CompiledMacro
 
 ITEMS = ["7", "0", "007", "-3", "1.5", "1 + 1", "", "$(Process)", "a%sb", "9" * 19]
 QUICK = [
@@ -28,12 +28,12 @@ SLOW = [
 
 
 @pytest.mark.parametrize(("command", "total"), QUICK + SLOW)
-def test_a_shortcut_gives_what_the_macro_table_gives_or_nothing(command, total):
+def test_a_compiled_macro_gives_what_the_macro_table_gives_or_nothing(command, total):
     macros = Macros()
     macros.set("command", command)
     macros.set("sum", total)
     macros.live["cluster"] = "4"
-    shortcut = Shortcut("command", macros, {"process", "item"})
+    compiled = CompiledMacro("command", macros, {"process", "item"})
     answered = []
     for process, item in enumerate(ITEMS):
         macros.live |= {"process": str(process), "item": item}
@@ -41,6 +41,6 @@ def test_a_shortcut_gives_what_the_macro_table_gives_or_nothing(command, total):
             expected = macros.value("command")
         except InputError:
             expected = None
-        answered.append(shortcut.expand())
+        answered.append(compiled.expand())
         assert answered[-1] in (None, expected)
     assert (answered[0] is not None) == ((command, total) in QUICK)

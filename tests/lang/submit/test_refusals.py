@@ -5,29 +5,29 @@ import pytest
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.config import from_text
-from condorlet.lang.config.lacking import LACKS, Concern
 from condorlet.lang.config.problems import find_problems
-from condorlet.lang.submit.lacking import refuse_attributes
+from condorlet.lang.config.unsupported import UNSUPPORTED, Concern
+from condorlet.lang.submit.refusals import refuse_attributes
 
 SPELLINGS = [
-    (name, lack)
-    for lack in LACKS
-    for command, attribute in lack.pairs()
+    (name, feature)
+    for feature in UNSUPPORTED
+    for command, attribute in feature.pairs()
     for name in (command, attribute and f"+{attribute}")
     if name
 ]
 
 
-@pytest.mark.parametrize(("name", "lack"), SPELLINGS, ids=[name for name, _ in SPELLINGS])
+@pytest.mark.parametrize(("name", "feature"), SPELLINGS, ids=[name for name, _ in SPELLINGS])
 def test_each_command_and_attribute_is_refused_unless_it_concerns_a_program_that_never_runs(
-    submit, name, lack
+    submit, name, feature
 ):
-    lines = f"{name} = {'false' if lack.usual else 1}\nqueue"
+    lines = f"{name} = {'false' if feature.usual else 1}\nqueue"
     with pytest.raises(InputError) as caught:
         submit(lines)
     assert str(caught.value).startswith(f"job.sub:2: {name} = ")
-    assert lack.cause in str(caught.value)
-    if lack.concern is Concern.PROGRAM:
+    assert feature.cause in str(caught.value)
+    if feature.concern is Concern.PROGRAM:
         assert submit(lines, scripted=True)[1] == []
     else:
         with pytest.raises(InputError):

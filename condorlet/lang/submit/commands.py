@@ -10,7 +10,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from condorlet.classad import Expr, Value
-from condorlet.lang.config.lacking import LACKS, Lack
+from condorlet.lang.config.unsupported import UNSUPPORTED, Unsupported
 from condorlet.lang.submit.settings import Setting
 
 _REMAP = re.compile(r"(?s)(?:\\.|[^;])+")
@@ -27,7 +27,7 @@ class Command(NamedTuple):
     aliases: tuple[str, ...] = ()
     attribute: str = ""
     read: Callable[[Setting], Value | Expr] = Setting.expression
-    lack: Lack | None = None
+    feature: Unsupported | None = None
 
 
 def _text(setting: Setting) -> str:
@@ -156,11 +156,11 @@ def _table() -> dict[str, Command]:
             enter(spellings, Command(support))
         for spellings, (attribute, read) in plain.items():
             enter(spellings, Command(support, attribute=attribute, read=read))
-    for lack in LACKS:
-        for name, attribute in lack.pairs():
+    for feature in UNSUPPORTED:
+        for name, attribute in feature.pairs():
             if name:
                 spellings = f"{name}|{attribute}" if attribute.lower() not in ("", name) else name
-                enter(spellings, Command(Support.LACKING, lack=lack))
+                enter(spellings, Command(Support.LACKING, feature=feature))
     table["core_size"] = table["core_size"]._replace(attribute="CoreSize")
     return table
 

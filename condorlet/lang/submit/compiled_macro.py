@@ -1,8 +1,8 @@
-"""A quick way to expand, job after job, the commands that large sweeps are made of.
+"""Compiles a macro once, for sweeps that expand it for job after job.
 
-It covers text, plain `$(name)` and `$INT()` of arithmetic on per-job numbers: the macros between are
-followed once, and the arithmetic is parsed once. For anything else there is no shortcut, and the
-macro table does the work.
+It covers text, plain `$(name)` and `$INT()` of arithmetic on per-job numbers: the macros between are followed
+once, and the arithmetic is parsed once. The macro table expands anything else. This makes a large sweep's ads
+in between a quarter and three quarters of the time.
 """
 
 import re
@@ -22,35 +22,35 @@ _FIELD = re.compile(r"%%|%\(([^)]*)\)s")
 _TOUCHING = re.compile(r"[\w.]%\(|\)s(?:[\w.]|%\()|[\"']")
 _LONGEST = 1 << 16
 _ARITHMETIC = frozenset("+-*/%")
-_LARGEST_SUM = 50
+_LARGEST_ARITHMETIC = 50
 
-_Sum = Callable[[dict[str, int]], Value]
-"""Is given the operands by attribute."""
+_Arithmetic = Callable[[dict[str, int]], Value]
+"""A compiled expression. It takes the operands by attribute name."""
 
 
-class _NoShortcut(Exception):
+class _NotCompilable(Exception):
     pass
 
 
-class Shortcut:
+class CompiledMacro:
     """Expands one macro. `per_job` are the names in `macros.live` that change from job to job."""
 
     def __init__(self, name: str, macros: Macros, per_job: Collection[str]) -> None:
         self._macros, self._per_job = macros, per_job
-        self._sums: list[tuple[str, _Sum]] = []
+        self._calculations: list[tuple[str, _Arithmetic]] = []
         self._operands: dict[str, str] = {}  # each per-job name in the sums, and its attribute there
         try:
-            self._form: str | None = self._reference(name.lower())
-        except _NoShortcut:
-            self._form = None
+            self._format: str | None = self._reference(name.lower())
+        except _NotCompilable:
+            self._format = None
 
     def expand(self) -> str | None:
         """What `Macros.value` would give; None if that has to be asked."""
-        if self._form is None:
+        if self._format is None:
             return None
         live = self._macros.live
-        if not self._sums:
-            text = self._form % live
+        if not self._calculations:
+            text = self._format % live
         else:
             numbers = {}
             for name, attribute in self._operands.items():
@@ -58,11 +58,11 @@ class Shortcut:
                     return None
                 numbers[attribute] = int(digits)
             fields: dict[str, object] = {**live}
-            for field, work_out in self._sums:
-                number = fields[field] = work_out(numbers)
+            for field, calculate in self._calculations:
+                number = fields[field] = calculate(numbers)
                 if type(number) is not int:
                     return None
-            text = self._form % fields
+            text = self._format % fields
         # An item may itself hold macros.
         return None if "$" in text or len(text) > _LONGEST else text
 
@@ -81,41 +81,41 @@ class Shortcut:
             elif isinstance(part, Call) and part.function == "INT":
                 pieces.append(self._integer(part))
             else:
-                raise _NoShortcut
+                raise _NotCompilable
         return "".join(pieces)
 
     def _integer(self, call: Call) -> str:
         arguments = _INT_ARGUMENTS.fullmatch(call.source[len("$INT(") : -1])
         if not arguments:
-            raise _NoShortcut
-        form = self._reference(arguments[1].lower())
+            raise _NotCompilable
+        template = self._reference(arguments[1].lower())
         # A number that touches other text, as in `1$(Process)`, is no operand of its own.
-        if _TOUCHING.search(form) or "%(#" in form or "$" in form:
-            raise _NoShortcut
+        if _TOUCHING.search(template) or "%(#" in template or "$" in template:
+            raise _NotCompilable
         try:
-            expr = parse(_FIELD.sub(self._operand, form))
+            expr = parse(_FIELD.sub(self._operand, template))
         except ParseError:
-            raise _NoShortcut from None
+            raise _NotCompilable from None
         reads = references(expr)
         if reads.opaque or not reads.my <= set(self._operands.values()):
-            raise _NoShortcut
-        field = f"#{len(self._sums)}"
-        self._sums.append((field, self._sum(expr)))
+            raise _NotCompilable
+        field = f"#{len(self._calculations)}"
+        self._calculations.append((field, self._compile_arithmetic(expr)))
         return f"%({field}){arguments[2] or ''}d"
 
-    def _sum(self, expr: Expr) -> _Sum:
-        """The four operations and `%` need no ad, and none of the evaluator's guards."""
-        match expr if expr.size <= _LARGEST_SUM else None:
+    def _compile_arithmetic(self, expr: Expr) -> _Arithmetic:
+        """Compile an expression. `+ - * / %` need no ad, and none of the evaluator's guards."""
+        match expr if expr.size <= _LARGEST_ARITHMETIC else None:
             case Literal(int(value)):
                 return lambda _: value
             case Attribute(name, False) if name in self._operands.values():
                 return itemgetter(name)
             case Brackets(inner):
-                return self._sum(inner)
+                return self._compile_arithmetic(inner)
             case Chain(operands, operators) if _ARITHMETIC.issuperset(operators):
-                total = self._sum(operands[0])
+                total = self._compile_arithmetic(operands[0])
                 for symbol, term in zip(operators, operands[1:], strict=True):
-                    total = _applied(BINARY[symbol], total, self._sum(term))
+                    total = _applied(BINARY[symbol], total, self._compile_arithmetic(term))
                 return total
         return lambda numbers: expr.evaluate(ClassAd(numbers), None, self._macros.now)
 
@@ -123,5 +123,7 @@ class Shortcut:
         return self._operands.setdefault(field[1], f"_operand{len(self._operands)}") if field[1] else "%"
 
 
-def _applied(operation: Callable[[Value, Value], Value], left: _Sum, right: _Sum) -> _Sum:
+def _applied(
+    operation: Callable[[Value, Value], Value], left: _Arithmetic, right: _Arithmetic
+) -> _Arithmetic:
     return lambda numbers: operation(left(numbers), right(numbers))

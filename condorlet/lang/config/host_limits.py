@@ -7,7 +7,7 @@ _UNLIMITED = 1 << 62
 
 
 def cpus(root: str = "") -> int:
-    """A cpuset shows in the affinity. A quota is rounded down, but half a CPU still runs one job."""
+    """The CPUs that this process may use. A quota is rounded down, but half a CPU still runs one job."""
     found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for folder in _groups(root, "cpu"):
         quota = _numbers(f"{folder}/cpu.max") or [
@@ -49,7 +49,7 @@ def _groups(root: str, controller: str) -> Iterator[str]:
 
 
 def _numbers(path: str) -> list[int]:
-    """Neither `max` nor -1, which stand for no limit."""
+    """The numbers in a file, leaving out `max` and -1, which stand for no limit."""
     return [int(word) for word in _text(path).split() if word.isdigit()]
 
 

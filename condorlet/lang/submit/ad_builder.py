@@ -1,8 +1,8 @@
 """A job's attributes, made by rules and kept up to date from one job to the next.
 
 A rule is a function that reads submit commands and earlier rules' attributes, and sets attributes.
-The first rule to set an attribute owns it. The draft notes what each rule read, so that for the next
-job it runs only those rules whose input changed.
+The first rule to set an attribute owns it. The builder notes what each rule read, so that for the
+next job it runs only those rules whose input changed.
 """
 
 import re
@@ -15,15 +15,15 @@ from condorlet.classad import ClassAd, Expr, Value, references
 from condorlet.classad.tree import Reference
 from condorlet.errors import Place
 from condorlet.lang.config import Config
-from condorlet.lang.config.lacking import Lack
+from condorlet.lang.config.unsupported import Unsupported
 from condorlet.lang.submit.settings import Setting
 
 Item = Value | Expr
-Rule = Callable[["Draft"], None]
+Rule = Callable[["AdBuilder"], None]
 T = TypeVar("T")
 
 NOTE = "#"
-"""Starts the name of what one rule works out for another, and which is no attribute of the job."""
+"""The prefix of a value that one rule computes for another, and which is no attribute of the job."""
 
 ADDED = "added by submit"
 
@@ -35,7 +35,7 @@ class Omission(NamedTuple):
     """A command that asks for what condorlet lacks, in a job that may go without."""
 
     setting: Setting
-    lack: Lack
+    feature: Unsupported
 
 
 class Submission(NamedTuple):
@@ -55,7 +55,7 @@ class Submission(NamedTuple):
     site_attributes: dict[str, Setting]  # SUBMIT_ATTRS, by lower-case attribute
     warnings: dict[str, str]  # by subject, so that each is given once
     sizes: dict[str, int]  # of the files measured so far, in KiB
-    omissions: dict[tuple[Place | None, Lack], Omission]
+    omissions: dict[tuple[Place | None, Unsupported], Omission]
     scripted: bool  # the jobs play outcomes, so no program runs
     checked: bool  # the jobs are only examined, and their omissions reported
     spooled: bool = False  # the jobs' files go to the schedd with them
@@ -84,11 +84,11 @@ def _itself(item: Item | None) -> Item | None:
 
 
 def same(a: object, b: object) -> bool:
-    """Equal as ClassAd values are: 1, 1.0 and true all differ."""
+    """Whether two ClassAd values are equal, so that 1, 1.0 and true all differ."""
     return a is b or (type(a) is type(b) and a == b)
 
 
-class Draft:
+class AdBuilder:
     def __init__(self, submission: Submission, commands: Commands, rules: Sequence[Rule]) -> None:
         self.submission = submission
         self.config = submission.config
@@ -132,7 +132,7 @@ class Draft:
         return Setting(name, text, self.config.place(name), is_knob=True) if text else None
 
     def get(self, attribute: str) -> Item | None:
-        """What an earlier rule set."""
+        """The attribute's value, if an earlier rule set it."""
         return self.test(attribute, _itself)
 
     def string(self, attribute: str) -> str:
@@ -179,7 +179,7 @@ class Draft:
     def warn(self, setting: Setting, message: str) -> None:
         self.submission.warn(setting.name, setting.place, message)
 
-    # What the maker of jobs uses.
+    # What `jobs.Cluster` uses.
 
     def items(self) -> Iterable[tuple[str, Item]]:
         return ((w.name, self._values[key]) for key, w in self._written.items() if key[0] != NOTE)

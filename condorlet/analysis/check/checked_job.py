@@ -11,7 +11,7 @@ from condorlet.classad import ClassAd, Expr, literal
 from condorlet.errors import Place
 from condorlet.lang.macros import Macro
 from condorlet.lang.submit import Origin
-from condorlet.lang.submit.vocabulary import COMMANDS, main_name
+from condorlet.lang.submit.commands import COMMANDS, main_name
 
 
 class Role(Enum):
@@ -55,19 +55,19 @@ class Rule(NamedTuple):
 
     command: str
     name: str
-    """As it is spelt in the file."""
+    """The command's name as it is spelt in the file."""
     role: Role
     expr: Expr
     text: str
     place: Place
     macros: tuple[Macro, ...]
-    """The file's own, that went into it."""
+    """The file's own macros that went into the expression."""
     is_assumed: bool
-    """Whether it reads a macro whose value is a guess."""
+    """Whether the expression reads a macro whose value is a guess."""
 
 
 @dataclass(frozen=True)
-class Subject:
+class CheckedJob:
     site: Site
     ad: ClassAd
     origins: list[Origin]
@@ -78,16 +78,16 @@ class Subject:
     used: frozenset[str]
     """The macros that some line of the file reads."""
     lines: Mapping[str, list[str]]
-    """Of the files, by name."""
+    """The lines of each file that was read, by the file's name."""
     queue: Place
     jobs: int
 
     def rule(self, *commands: str) -> Rule | None:
-        """The first of these that the file has."""
+        """The rule of the first of these commands that the file has."""
         return next((rule for command in commands for rule in self.rules if rule.command == command), None)
 
     def place(self, *commands: str) -> Place:
-        """Of the first of these that the file has; else of its queue statement."""
+        """The place of the first of these commands that the file has; else that of its queue statement."""
         places = {command_of(name): macro.place for name, macro in self.macros.items()}
         return next(filter(None, map(places.get, commands)), self.queue)
 

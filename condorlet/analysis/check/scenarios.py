@@ -1,0 +1,148 @@
+"""The scenarios that a job is played through, such as running out of memory, and the record of one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from signal import SIGKILL
+from typing import NamedTuple
+
+from condorlet.analysis.check import attributes, expressions
+from condorlet.analysis.check.awaited_codes import awaited
+from condorlet.analysis.check.checked_job import CheckedJob
+from condorlet.classad import ClassAd, Expr, is_true
+from condorlet.lang.codes import JobStatus, Overuse, Reason
+from condorlet.model.outcomes import Evicted, Exit, Held, Outcome, Overuses, Runs, Signal
+from condorlet.model.story import Attempt, Event
+from condorlet.proto.negotiator_pb2 import Analysis
+
+_NO_SUCH_FILE = 2
+
+
+class ScenarioName(StrEnum):
+    """The values are the "fate" of the JSON report."""
+
+    SUCCESS = "success"
+    FAILURE = "failure"
+    SIGNAL = "signal"
+    MEMORY = "out-of-memory"
+    DISK = "out-of-disk"
+    TRANSFER = "failed-transfer"
+    EVICTION = "eviction"
+    HANG = "hang"
+
+
+class Ending(StrEnum):
+    DONE = "done"
+    REMOVED = "removed"
+    HELD = "held-for-ever"
+    LOOPING = "looping-for-ever"
+    UNMATCHABLE = "unmatchable"
+
+
+class Scenario(NamedTuple):
+    name: ScenarioName
+    label: str
+    phrase: str
+    """The words that follow "a job that" in a message."""
+    outcomes: list[Outcome]
+
+
+@dataclass(frozen=True)
+class Play:
+    """What happened to a job in one scenario."""
+
+    scenario: Scenario
+    ending: Ending
+    attempts: list[Attempt]
+    """The attempts. Their numbers have gaps where the job was moved past attempts that would be alike."""
+    events: list[Event]
+    ad: ClassAd
+    """The job's ad at the end."""
+    analysis: Analysis | None
+    """Why the job was not matched, if it was left idle at some time."""
+    is_aged: bool
+    """Whether the job was moved far ahead after these attempts, to see if it ever ends."""
+    is_growing: bool
+    """Whether the job's request was still rising at the end."""
+
+    def requests(self, resource: str) -> list[float]:
+        return [attempt.requested.get(resource, 0) for attempt in self.attempts]
+
+    def rule_behind(self, *kinds: str) -> str:
+        """The attribute or knob that caused the last event of one of these kinds."""
+        event = next((event for event in reversed(self.events) if event.kind in kinds), None)
+        return event.cause.rule if event and event.cause else ""
+
+
+def ending_in(checked: CheckedJob, outcome: Outcome) -> Outcome:
+    """The outcome, after a run that is short, but not so short that a rule takes it for a false start."""
+    rules = map(checked.expr, ("OnExitHold", "OnExitRemove"))
+    limits = (
+        expressions.time_limit(c, checked.admitted) for rule in rules for c in expressions.comparisons(rule)
+    )
+    return Runs(seconds=min(max([0, *filter(None, limits)]), 86400) + 1, then=outcome)
+
+
+def failing_with(checked: CheckedJob, code: int) -> Scenario:
+    return Scenario(
+        ScenarioName.FAILURE, f"exit {code}", f"keeps exiting with {code}", [ending_in(checked, Exit(code))]
+    )
+
+
+def dying_of(checked: CheckedJob, signal: int) -> Scenario:
+    return Scenario(
+        ScenarioName.SIGNAL,
+        f"signal {signal}",
+        "keeps dying of a signal",
+        [ending_in(checked, Signal(signal))],
+    )
+
+
+def scenarios_for(checked: CheckedJob) -> Iterator[Scenario]:
+    """The common scenarios, and those of disk and run time if the policy is written with them in mind."""
+    job = checked.admitted
+    code = job.integer("JobSuccessExitCode")
+    success = ending_in(checked, Exit(code if 0 <= code <= 255 else 0))
+    yield Scenario(ScenarioName.SUCCESS, "success", "would succeed", [success])
+    yield failing_with(checked, min({1, 2, 3} - {code, job.integer("SuccessCheckpointExitCode")}))
+    yield dying_of(checked, SIGKILL.value)
+    yield Scenario(
+        ScenarioName.MEMORY,
+        "out of memory",
+        "keeps running out of memory",
+        [Runs(seconds=1, then=Overuses())],
+    )
+    awaits_disk = Overuse.DISK in awaited(checked.expr("PeriodicRelease"), "holdreasonsubcode", job)
+    if awaits_disk or grows(checked, "Disk") or "TransformBody_RequestDisk" in job:
+        yield Scenario(
+            ScenarioName.DISK,
+            "out of disk",
+            "keeps running out of disk",
+            [Runs(seconds=1, then=Overuses("disk"))],
+        )
+    failed = Held(Reason.TransferInputError.value, _NO_SUCH_FILE)
+    yield Scenario(ScenarioName.TRANSFER, "failed input transfer", "cannot fetch its input", [failed])
+    yield Scenario(
+        ScenarioName.EVICTION, "evicted once", "is evicted", [Runs(seconds=1, then=Evicted()), success]
+    )
+    watchdogs = [checked.expr("PeriodicHold"), checked.expr("PeriodicVacate")]
+    is_timed = "AllowedJobDuration" in job or "AllowedExecuteDuration" in job
+    if is_timed or any(expressions.measures_time(rule, job) for rule in watchdogs):
+        run = Runs(days=365, cpus=0 if _catches_a_stall(watchdogs, job) else 1, then=success)
+        yield Scenario(ScenarioName.HANG, "runs too long", "keeps running too long", [run])
+
+
+def _catches_a_stall(watchdogs: list[Expr], job: ClassAd) -> bool:
+    """Whether one of these rules is true of a job that has run for a year and used no CPU."""
+    year = 365 * 86400
+    stalled = ClassAd(dict.fromkeys(attributes.DURATIONS, year), expressions.with_count(job, 1))
+    stalled.update(dict.fromkeys(attributes.DATES, 0))
+    stalled.update(dict.fromkeys(("RemoteUserCpu", "RemoteSysCpu", "CumulativeRemoteUserCpu"), 0))
+    stalled["JobStatus"] = JobStatus.RUNNING
+    return any(is_true(rule.evaluate(stalled, None, year)) for rule in watchdogs)
+
+
+def grows(checked: CheckedJob, resource: str) -> bool:
+    """Whether the request is written in terms of what has happened to the job."""
+    read = expressions.reads(checked.expr(f"Request{resource}"), checked.admitted)
+    return not read.isdisjoint(attributes.HISTORY)
