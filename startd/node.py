@@ -15,17 +15,16 @@ from condorlet.proto.text import from_field
 from condorlet.runtime.clock import Timer
 from condorlet.runtime.daemon.advertiser import Advertiser, daemon_ad, sinful
 from condorlet.runtime.daemon.context import Context
-from condorlet.startd import settings
-from condorlet.startd.launch.attempt import Surroundings
+from condorlet.startd.claims.attempt import NodeContext
+from condorlet.startd.claims.claim import Claim
+from condorlet.startd.claims.preempting_claim import PreemptingClaim
 from condorlet.startd.launch.launcher import Launcher
-from condorlet.startd.link import Link, lease_of
-from condorlet.startd.slots import layout
-from condorlet.startd.slots.claim import Claim
-from condorlet.startd.slots.layout import Share
-from condorlet.startd.slots.policy import Eviction, Pace, Review, eviction
-from condorlet.startd.slots.preempting_claim import Newcomer
+from condorlet.startd.slots import layout, settings
+from condorlet.startd.slots.layout import Allocation
+from condorlet.startd.slots.policy import Eviction, PolicyCheck, Speed, eviction
 from condorlet.startd.slots.slot import Slot, node_attributes, share_for
 from condorlet.startd.slots.states import FREE, Phase
+from condorlet.startd.sync import ScheddSync, lease_of
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +40,13 @@ class _Refusal(Exception):
 class Node:
     def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
         self._context = context
-        self._host = launcher.host()
+        self._host = launcher.machine()
         self._layout = layout.plan(config, self._host)
-        self.link = Link(context, self, launcher)
+        self.link = ScheddSync(context, self, launcher.set_deadline)
         self.advertiser = Advertiser(context, self._ads, matched=True)
         self.claims: dict[str, Claim] = {}
-        self._newcomers: dict[str, Newcomer] = {}
-        self._surroundings = Surroundings(context, launcher, self.link)
+        self._newcomers: dict[str, PreemptingClaim] = {}
+        self._surroundings = NodeContext(context, launcher, self.link)
         slots = (Slot(f"slot{p.number}@{context.name}", p, context.clock.now()) for p in self._layout.slots)
         self.slots = {slot.name: slot for slot in slots}
         self._ad = daemon_ad(context, "StartD", context.name, context.name)
@@ -59,7 +58,6 @@ class Node:
         self._owner_timers: dict[str, Timer] = {}
         self._figures_timer: asyncio.TimerHandle | None = None
         self.configure(config)
-        context.clock.after_jump = self._measure_scripted
 
     def configure(self, config: Config) -> None:
         """Reads everything before it changes anything. Follow it with `review`."""
@@ -104,7 +102,7 @@ class Node:
         if self._drain_reason:
             phase = Phase.DRAINING if self.claims else Phase.DRAINED
         else:
-            review = Review(self._context.name, slot.settings, slot.ad, clock.now(), clock.next_tick())
+            review = PolicyCheck(self._context.name, slot.settings, slot.ad, clock.now(), clock.next_tick())
             phase = Phase.OWNER if review.is_owner() else Phase.UNCLAIMED
             if review.again < math.inf:
                 self._owner_timers[slot.name] = clock.call_at(
@@ -126,18 +124,18 @@ class Node:
 
     def expire(self, silence: float) -> None:
         reason = "The job's lease expired: the node could not reach the schedd"
-        wish = eviction(Pace.KILL, Reason.ReconnectFailed, reason, self.cause("JobLeaseDuration"))
+        wish = eviction(Speed.KILL, Reason.ReconnectFailed, reason, self.cause("JobLeaseDuration"))
         self._end([name for name, lease in self.leases().items() if lease <= silence], "lease", wish)
 
     def obey(self, reply: pb.SyncReply) -> None:
         if reply.release:
-            wish = eviction(Pace.KILL, Reason.ClaimDeactivated, "The schedd released the claim", _BY_SCHEDD)
+            wish = eviction(Speed.KILL, Reason.ClaimDeactivated, "The schedd released the claim", _BY_SCHEDD)
             self._end(list(reply.release), "schedd", wish)
         # Before the stops, because a job's status decides which signal asks it to leave.
         for refresh in reply.refresh:
             self._refresh(refresh)
         for stop in reply.stop:
-            pace = Pace.KILL if stop.hard else Pace.SIGNAL
+            pace = Speed.KILL if stop.hard else Speed.SIGNAL
             wish = eviction(pace, Reason.ScheddVacate, "The schedd stopped the job", _BY_SCHEDD)
             self._end([self._claim_of(stop.attempt)], "schedd", wish)
         known = set(self.attempts()) if reply.start else ()
@@ -160,10 +158,6 @@ class Node:
             self._figures_timer = asyncio.get_running_loop().call_later(
                 _FIGURES_EVERY, self._advertise_figures
             )
-
-    def _measure_scripted(self) -> None:
-        for attempt in [claim.attempt for claim in self.claims.values() if claim.attempt]:
-            attempt.measure()
 
     def _advertise_figures(self) -> None:
         self._figures_timer = None
@@ -218,7 +212,7 @@ class Node:
             self._refuse(start, str(refusal))
             if (claim := self.claims.get(start.claim)) and not claim.attempt:
                 claim.evict(
-                    "refusal", eviction(Pace.KILL, Reason.JobNotStarted, str(refusal), self.cause(""))
+                    "refusal", eviction(Speed.KILL, Reason.JobNotStarted, str(refusal), self.cause(""))
                 )
 
     def _refuse(self, start: pb.Start, reason: str) -> None:
@@ -243,7 +237,7 @@ class Node:
             raise _Refusal("the slot is in its owner's use")
         share = self._share(slot, job, victims)
         if victims:
-            self._newcomers[start.claim] = newcomer = Newcomer(start, job, slot, share, victims)
+            self._newcomers[start.claim] = newcomer = PreemptingClaim(start, job, slot, share, victims)
             newcomer.push(now)
         else:
             own = slot.carve(share, now) if slot.partitionable else slot
@@ -270,10 +264,10 @@ class Node:
                 raise _Refusal(f"{victim.slot.name} ranks its present job higher")
         return victims
 
-    def _share(self, slot: Slot, job: ClassAd, victims: list[Claim]) -> Share:
+    def _share(self, slot: Slot, job: ClassAd, victims: list[Claim]) -> Allocation:
         if runs_beside_schedd(job):
             # Only the schedd's own startd is sent one. The schedd has judged it, and nothing is set aside.
-            return Share({name: int(name != layout.SWAP) for name in slot.plan.share.amounts})
+            return Allocation({name: int(name != layout.SWAP) for name in slot.plan.share.amounts})
         if not slot.partitionable:
             if slot.phase is not Phase.UNCLAIMED and not victims:
                 raise _Refusal("the slot is already claimed")
@@ -333,12 +327,12 @@ class Node:
             if claim := self.claims.get(name):
                 claim.evict(who, wish)
 
-    def _turn_away(self, newcomer: Newcomer, reason: str) -> None:
+    def _turn_away(self, newcomer: PreemptingClaim, reason: str) -> None:
         self._newcomers.pop(newcomer.start.claim).let_go()
         self._refuse(newcomer.start, reason)
         self.advertiser.changed()
 
-    def _successor(self, claim: Claim) -> Newcomer | None:
+    def _successor(self, claim: Claim) -> PreemptingClaim | None:
         return next((newcomer for newcomer in self._newcomers.values() if claim in newcomer.victims), None)
 
     def _claim_of(self, attempt: int) -> str:

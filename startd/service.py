@@ -16,12 +16,12 @@ from condorlet.runtime.daemon.context import Context
 from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.metrics import node_metrics
 from condorlet.startd.node import Node
-from condorlet.startd.slots.policy import Pace, eviction
+from condorlet.startd.slots.policy import Speed, eviction
 
 _DRAIN_PACES = {
-    DrainRequest.GRACEFUL: Pace.RETIRE,
-    DrainRequest.QUICK: Pace.VACATE,
-    DrainRequest.FAST: Pace.KILL,
+    DrainRequest.GRACEFUL: Speed.RETIRE,
+    DrainRequest.QUICK: Speed.VACATE,
+    DrainRequest.FAST: Speed.KILL,
 }
 _MAX_TAIL_BYTES = 4 << 20
 _STOP_STAGE = 1.0
@@ -53,17 +53,17 @@ class StartdService:
     async def leave(self, seconds: float) -> None:
         """Before `stop`, for a node that leaves a pool that goes on: give its jobs that long to vacate."""
         self._stage, self._last_reports = _LEAVE_STAGE, _LAST_REPORTS
-        await self._empty(Pace.VACATE, seconds)
+        await self._empty(Speed.VACATE, seconds)
 
     async def stop(self) -> None:
         if not self._stopping:
-            await self._empty(Pace.VACATE, self._stage)
-        await self._empty(Pace.KILL, self._stage)
+            await self._empty(Speed.VACATE, self._stage)
+        await self._empty(Speed.KILL, self._stage)
         await self._launcher.stop()
         patience = self._last_reports if self._node.link.has_reports() else self._stage
         await asyncio.gather(self._node.link.stop(patience), self._node.advertiser.stop(patience))
 
-    async def _empty(self, pace: Pace, seconds: float) -> None:
+    async def _empty(self, pace: Speed, seconds: float) -> None:
         self._stopping = True
         wish = eviction(pace, Reason.StartdShutdown, "The startd was shut down", self._node.cause("shutdown"))
         self._node.drain(wish, "shutting down")
@@ -93,7 +93,7 @@ class StartdService:
         ]
         if request.slot and not claims and request.slot not in node.slots:
             raise CondorletError(f"{self._name} has no slot {request.slot}.")
-        pace = Pace.KILL if request.fast else Pace.RETIRE
+        pace = Speed.KILL if request.fast else Speed.RETIRE
         wish = eviction(
             pace,
             Reason.StartdVacateCommand,
@@ -107,7 +107,7 @@ class StartdService:
     async def drain(self, request: DrainRequest) -> Empty:
         self._refuse_if_stopping()
         reason, cause = from_field(request.reason) or "by command", self._node.cause("condor_drain")
-        pace = _DRAIN_PACES.get(request.speed, Pace.RETIRE)
+        pace = _DRAIN_PACES.get(request.speed, Speed.RETIRE)
         wish = eviction(pace, Reason.StartdDraining, f"The node is draining: {reason}", cause)
         self._node.drain(wish, reason, resume=request.resume_on_completion)
         await self._node.advertiser.wait_idle()

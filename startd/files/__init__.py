@@ -1,7 +1,7 @@
 """The execute side of file transfer: fills a job's sandbox, and sends back what the job made."""
 
 from condorlet.startd.files.calls import TransferFailed
-from condorlet.startd.files.rights import OUR_OWN, Rights
+from condorlet.startd.files.rights import STARTD_RIGHTS, Rights
 from condorlet.startd.files.sandbox import Sandbox, uses_sandbox
 
-__all__ = ["OUR_OWN", "Rights", "Sandbox", "TransferFailed", "uses_sandbox"]
+__all__ = ["STARTD_RIGHTS", "Rights", "Sandbox", "TransferFailed", "uses_sandbox"]

@@ -59,7 +59,7 @@ class Transfer(Enum):
         return TransferFailed(failure.code or int(self.value), failure.subcode, reason)
 
 
-class Watch:
+class StallDetector:
     """Tells a call that has stalled from one that is only slow, on this side or on the schedd's."""
 
     def __init__(self, files: services.Files, caller: Caller) -> None:
@@ -80,7 +80,7 @@ class Watch:
             self._at_work -= 1
             self._advanced = liveness_time()
 
-    async def run(self, call: Callable[["Watch"], Awaitable[T]], patience: float) -> T:
+    async def run(self, call: Callable[["StallDetector"], Awaitable[T]], patience: float) -> T:
         """Raises TimeoutError once neither side has done anything for that many seconds."""
         self.tries += 1
         self._advanced = liveness_time()
@@ -107,7 +107,9 @@ class Watch:
             return math.inf
 
 
-async def persist(transfer: Transfer, watch: Watch, call: Callable[[Watch], Awaitable[T]]) -> T:
+async def persist(
+    transfer: Transfer, watch: StallDetector, call: Callable[[StallDetector], Awaitable[T]]
+) -> T:
     """Repeat a call until the schedd answers."""
     delay, patience = _FIRST_RETRY, PATIENCE
     while True:

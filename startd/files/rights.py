@@ -15,10 +15,10 @@ class Rights:
     """Those of the job's account; with none, the startd's own, which are then the job's too."""
 
     def __init__(self, account: identity.Account | None = None) -> None:
-        self._account = account
+        self.account = account
 
     def assumed(self) -> contextlib.AbstractContextManager[None]:
-        return identity.acting_as(self._account) if self._account else contextlib.nullcontext()
+        return identity.acting_as(self.account) if self.account else contextlib.nullcontext()
 
     def call(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         with self.assumed():
@@ -29,8 +29,8 @@ class Rights:
 
     def vet(self, descriptor: int) -> None:
         """Call it on whatever is opened for reading while they are assumed. Raises OSError."""
-        if self._account:
+        if self.account:
             identity.require_reachable(descriptor)
 
 
-OUR_OWN = Rights()
+STARTD_RIGHTS = Rights()

@@ -20,8 +20,8 @@ from condorlet.model.transfer.unpacking import FolderUnpacker
 from condorlet.proto import claims_pb2, services
 from condorlet.proto.internal.files_pb2 import Caller, Failure, FilePart, StorePart
 from condorlet.runtime.rpc.errors import Unavailable
-from condorlet.startd.files.calls import Transfer, TransferFailed, Watch, persist
-from condorlet.startd.files.rights import OUR_OWN, Rights
+from condorlet.startd.files.calls import StallDetector, Transfer, TransferFailed, persist
+from condorlet.startd.files.rights import STARTD_RIGHTS, Rights
 from condorlet.startd.files.streams import Stream
 
 # A file gives no sign that it has grown, so streamed ones are looked at: often while they grow, then less.
@@ -60,7 +60,7 @@ class Sandbox:
     """
 
     def __init__(
-        self, files: services.Files, attempt: int, job: ClassAd, scratch: Path, rights: Rights = OUR_OWN
+        self, files: services.Files, attempt: int, job: ClassAd, scratch: Path, rights: Rights = STARTD_RIGHTS
     ) -> None:
         self._rights = rights
         self._files = files
@@ -86,7 +86,7 @@ class Sandbox:
     async def fetch_input(self) -> None:
         """Fill the scratch folder, which exists, with the job's input and then its checkpoint."""
         if self._plan.has_input or self._plan.streams or self._plan.may_resume:
-            await persist(Transfer.INPUT, Watch(self._files, self._caller), self._fetch)
+            await persist(Transfer.INPUT, StallDetector(self._files, self._caller), self._fetch)
         self._fetched = True
 
     async def stream_output(self) -> None:
@@ -120,7 +120,7 @@ class Sandbox:
 
     # The way in
 
-    async def _fetch(self, watch: Watch) -> None:
+    async def _fetch(self, watch: StallDetector) -> None:
         unpacker = FolderUnpacker(self._scratch, durable=False)
         restored: set[str] = set()
         self.bytes_in = 0
@@ -177,7 +177,7 @@ class Sandbox:
     ) -> None:
         self._plan = Plan(self._job)  # The schedd goes by the ad as it is now, edits included.
         send = partial(self._send, transfer, sources, checkpoint)
-        watch = Watch(self._files, self._caller)
+        watch = StallDetector(self._files, self._caller)
         try:
             await self._finish_streams()
         except TransferFailed:
@@ -194,7 +194,7 @@ class Sandbox:
         transfer: Transfer,
         sources: Callable[[], Iterator[Source]],
         checkpoint: int,
-        watch: Watch,
+        watch: StallDetector,
     ) -> None:
         limit = None if checkpoint else self._plan.output_limit
         parts = pack(sources(), limit, keep_going=not checkpoint, vet=self._rights.vet)

@@ -9,7 +9,7 @@ from condorlet.model.transfer.faults import fault_of
 from condorlet.model.transfer.packing import PART_BYTES
 from condorlet.proto import services
 from condorlet.proto.internal.files_pb2 import Caller, StreamChunk
-from condorlet.startd.files.calls import Transfer, Watch, persist
+from condorlet.startd.files.calls import StallDetector, Transfer, persist
 from condorlet.startd.files.rights import Rights
 
 
@@ -57,7 +57,7 @@ class Stream:
         """False if the schedd's file has lost text, which must then be sent again."""
         offset = self._start + self._position
         chunk = StreamChunk(caller=self._caller, name=self._path.name, offset=offset, data=data, sync=sync)
-        watch = Watch(self._files, self._caller)
+        watch = StallDetector(self._files, self._caller)
         reply = await persist(Transfer.OUTPUT, watch, lambda _: self._files.write_stream(chunk))
         if reply.HasField("failure"):
             raise Transfer.OUTPUT.failed(reply.failure, here=False)

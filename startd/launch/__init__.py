@@ -1,1 +1,12 @@
-"""One attempt of a job, from its input to its output, as real processes or as a scripted outcome."""
+"""How one attempt of a job is launched: an ordered list of steps around a runtime.
+
+    launcher          the interfaces, and `Launch`, which runs the steps
+    steps             the steps that every runtime shares: input, output, the command, checkpoints
+    environment       a job's command line and environment
+    processes         the launcher and the runtime for real processes on this host
+    scratch           scratch folders, and the steps that make, fill and measure them
+    starter_client    keeps a starter running, through `starter_process`
+    shared_pool       what a shared pool's node adds: GPUs, and as root `accounts` and `execute_folder`
+
+It may import `slots`, `files`, `machine` and `starter`. It knows nothing of claims, or of scripted outcomes.
+"""

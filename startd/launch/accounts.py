@@ -13,7 +13,7 @@ from typing import Protocol
 
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
-from condorlet.startd.starter import family
+from condorlet.startd.starter import procfs
 from condorlet.startd.starter.identity import Account
 
 USER_KNOB = "CONDORLET_JOB_USER"
@@ -118,7 +118,7 @@ class _UidRange:
         uids, start = self._uids, zlib.crc32(owner.encode(errors="replace"))
         if len(self._busy) + len(self._idle) == len(uids):
             return None
-        taken = {*self._busy, *self._idle, *map(family.uid_of, family.all_pids())}
+        taken = {*self._busy, *self._idle, *map(procfs.uid_of, procfs.all_pids())}
         candidates = (uids[(start + step) % len(uids)] for step in range(len(uids)))
         return next(
             (uid for uid in candidates if uid not in taken and _is_free(uid) and self._lock(uid)), None

@@ -1,48 +1,21 @@
 """Works out how a job's process starts: its arguments, streams, folder and environment."""
 
 import os
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.lang.submit.arguments import QuotingError, job_arguments, job_environment
-from condorlet.startd.launch.launcher import Command, Transfers
+from condorlet.startd.launch.launcher import Transfers
+from condorlet.startd.slots.settings import EnvironmentRules
+from condorlet.startd.starter.messages import Command
 
 JOB_AD = ".job.ad"
 MACHINE_AD = ".machine.ad"
 
 
-class Rewrite(NamedTuple):
-    """A variable that lists a resource's assigned ids, each changed by a pattern."""
-
-    variable: str
-    pattern: re.Pattern[str] | None
-    replacement: str
-
-    def apply(self, ids: list[str]) -> str:
-        if (pattern := self.pattern) is None:
-            return ",".join(ids)
-        return ",".join(pattern.sub(lambda _: self.replacement, each) for each in ids)
-
-
-@dataclass(frozen=True)
-class EnvironmentRules:
-    """What the config adds to every job's environment."""
-
-    defaults: Mapping[str, str]
-    thread_counts: list[str]
-    rewrites: Mapping[str, list[Rewrite]]
-    """By resource; each has an entry."""
-    unassigned: Mapping[str, str]
-    """By resource: the value for a job that has none of it."""
-
-
 def command(
     job: ClassAd, slot: ClassAd, rules: EnvironmentRules, scratch: str, sandbox: Transfers | None
 ) -> Command:
-    """With a sandbox the job runs in its scratch folder; without, in its Iwd."""
+    """The job's command. With a sandbox it runs in its scratch folder; without, in its Iwd."""
     if sandbox is None:
         cwd = job.string("Iwd", "/")
         executable = os.path.join(cwd, job.string("Cmd"))
@@ -58,7 +31,7 @@ def command(
 
 
 def variables(job: ClassAd, slot: ClassAd, rules: EnvironmentRules, scratch: str, cwd: str) -> dict[str, str]:
-    """Built from nothing. The job's own win over the first group, and lose to the last."""
+    """The job's whole environment. What it asks for beats the site's defaults, but not HTCondor's own."""
     found = dict.fromkeys(rules.thread_counts, str(slot.integer("Cpus", 1)))
     found["APPTAINER_CACHEDIR"] = found["SINGULARITY_CACHEDIR"] = scratch
     found |= rules.defaults

@@ -1,57 +1,33 @@
-"""The seam between the startd and the machine. Behind it are real processes, or scripted outcomes."""
+"""The seam between the startd and whatever runs its jobs.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+A node has one *launcher*, which gives each attempt a plan: a *runtime*, which makes the job's process, and
+an ordered list of *steps*. Each step does its part, awaits the rest of the list, and then finishes its part.
+So the first step is the outermost, and the runtime is at the centre.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from signal import SIGCONT, SIGSTOP
+from typing import Any, NamedTuple, Protocol
 
 from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import Reason
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
+from condorlet.startd.files import STARTD_RIGHTS
+from condorlet.startd.machine.detect import Machine
+from condorlet.startd.slots.policy import Activation, Eviction
+from condorlet.startd.slots.slot import Slot
+from condorlet.startd.starter.messages import Command, Measurement
 
-Device = Mapping[str, str | int | float | bool]
-"""One GPU's properties, its `Id` among them."""
-
-
-@dataclass(frozen=True)
-class Host:
-    """What the machine has, for whatever the config leaves unsaid."""
-
-    cpus: int
-    memory_mib: int
-    disk_kib: int
-    swap_kib: int = 0
-    home: str = ""
-    attributes: Mapping[str, str | int | bool] = field(default_factory=dict)
-    """For every slot's ad: Arch, OpSys and the like."""
-    gpus: Sequence[Device] = ()
-
-
-class Command(NamedTuple):
-    """A process to start. Paths are absolute."""
-
-    argv: list[str]
-    environment: dict[str, str]
-    cwd: str
-    stdin: str
-    stdout: str
-    stderr: str
-    append: bool = False
-    """Add to the output files, as after a checkpoint."""
-    account: tuple[int, int, bool] | None = None
-    """The fields of an `identity.Account`, if it is not to run as the startd does."""
-
-
-class Use(NamedTuple):
-    """What a command's processes have used so far."""
-
-    resident_kib: int = 0
-    """The peak of the memory that a cgroup would count."""
-    user_cpu: float = 0.0
-    system_cpu: float = 0.0
-    seconds: float = 0.0
-    """Since the command started, on the clock that its CPU time follows."""
+Rest = Callable[[], Awaitable[Exit | None]]
+"""Runs the later steps and the runtime. It gives None if the job was told to leave before it had finished."""
+Step = Callable[["Launch", Rest], Awaitable[Exit | None]]
 
 
 class CannotRun(CondorletError):
@@ -65,38 +41,90 @@ class CannotRun(CondorletError):
 
 
 class Lost(CondorletError):
-    """The job's processes were ended through no fault of the job, which should run again."""
+    """The node has ended the job's processes, or could not start them. The job should run again.
 
-    def __init__(self, reason: str, *, is_crash: bool = False) -> None:
+    `code` is the VacateReasonCode. StarterError is kept for a starter that crashed under the job.
+    """
+
+    def __init__(self, reason: str, code: Reason) -> None:
         super().__init__(reason)
-        self.is_crash = is_crash
-        """The starter died under the job, which may after all be the cause."""
+        self.code = code
 
 
-class Watcher(Protocol):
-    """Hears what a running command does."""
+class Launcher(Protocol):
+    """What a node runs its jobs with."""
+
+    def machine(self) -> Machine:
+        """Describe the machine. This changes nothing, and may be called before `start`."""
+
+    async def start(self) -> None:
+        """End every process that earlier incarnations left, and get ready."""
+
+    async def stop(self) -> None:
+        """End every process."""
+
+    def trouble(self) -> str:
+        """Why no job can be started now; empty if one can."""
+
+    def set_deadline(self, deadline: float) -> None:
+        """End all jobs at this liveness time, even if the startd hangs, unless it has set another by then."""
+
+    def plan(self, attempt: int, job: ClassAd) -> LaunchPlan:
+        """Choose how to launch an attempt. Nothing is done until its steps run."""
+
+
+class Runtime(Protocol):
+    """Makes and controls the process of one attempt. Signals do nothing while there is no process."""
+
+    async def run(self, launch: Launch) -> Exit:
+        """Run `launch.command` until no process is left, and tell the listener the final usage.
+
+        Raises CannotRun or Lost. It is ended by `kill`, not by cancelling, and runs again after a checkpoint.
+        """
+
+    def signal(self, number: int, *, to_all: bool = False) -> None:
+        """Signal the job's first process, or all of them."""
+
+    def kill(self) -> None: ...
+
+    def policy_reviewed(self) -> None:
+        """The job's ad or the config may have changed, and with them which figures the policy reads."""
+
+    async def read(self, launch: Launch, path: Path, offset: int, limit: int) -> tuple[bytes, int]:
+        """Bytes of one of the job's files, and the offset after them. A negative offset reads the end."""
+
+
+class LaunchPlan(NamedTuple):
+    scratch: Path
+    steps: Sequence[Step]
+    runtime: Runtime
+    limits_disk: bool = False
+    """Whether the job is held for overfilling its disk, where the config does not say."""
+
+
+class LaunchListener(Protocol):
+    """Hears from the steps and the runtime what happens to a job."""
+
+    def transferring(self, *, output: bool, finished: bool) -> None: ...
 
     def started(self) -> None: ...
 
-    def used(self, use: Use) -> None: ...
+    def used(self, measured: Measurement, *, publish: bool = False) -> None:
+        """Take up new figures. With `publish`, the slot's ad and the schedd get them at once."""
 
     def used_disk(self, kib: int) -> None: ...
 
-    def follow(self, gauge: Callable[[], Use] | None) -> None:
-        """For a script: its use now grows with pool time, and this tells how far; None once it does not."""
+    def checkpointed(self) -> None: ...
 
-    def measure(self) -> None:
-        """For a script: read that gauge now."""
-
-    def evict(self) -> None:
-        """For a script: have the node take the slot back."""
+    def evict(self, eviction: Eviction) -> None:
+        """Have the node end the job and its claim."""
 
     def once_reported(self, callback: Callable[[], object]) -> None:
-        """For a script: call back when the schedd has committed all that it has been told of the job."""
+        """Call back when the schedd has committed all that it has been told of the job."""
 
 
 class Transfers(Protocol):
-    """The moving of one attempt's files, as `files.Sandbox` does it."""
+    """Moves one attempt's files, as `files.Sandbox` does."""
 
     executable: Path
     stdin: Path | None
@@ -116,52 +144,90 @@ class Transfers(Protocol):
     async def store_output(self, exit: Exit | None, /) -> None: ...
 
 
-class Workspace(Protocol):
-    """One attempt's scratch folder and processes."""
+class Launch:
+    """Carries out one attempt's plan, and holds what its steps hand on to one another."""
 
-    scratch: Path
+    def __init__(
+        self,
+        plan: LaunchPlan,
+        attempt: int,
+        job: ClassAd,
+        slot: Slot,
+        activation: Activation,
+        files: services.Files,
+        listener: LaunchListener,
+    ) -> None:
+        self.plan = plan
+        self.attempt = attempt
+        self.job = job
+        """The job's ad without later edits, which only the policy sees, in `activation`."""
+        self.slot = slot
+        self.activation = activation
+        self.files = files
+        self.listener = listener
+        self.scratch = plan.scratch
+        self.has_scratch = False
+        """Whether the scratch folder exists, and `rights` are the job's."""
+        self.rights = STARTD_RIGHTS
+        self.sandbox: Transfers | None = None
+        """None unless the job's files are transferred."""
+        self.command: Command
+        self.last_exit: Exit | None = None
+        self.has_started = self.is_leaving = False
+        self.cleanups: list[Callable[[], Awaitable[None]]] = []
+        """What `close` calls, last first. None of them may raise."""
+        self._is_killed = False
+        self._transfer: asyncio.Task[None] | None = None
 
-    def transfers(self, files: services.Files, job: ClassAd) -> Transfers: ...
+    def run(self, first_step: int = 0) -> Awaitable[Exit | None]:
+        if first_step < len(self.plan.steps):
+            return self.plan.steps[first_step](self, partial(self.run, first_step + 1))
+        return self._run_process()
 
-    def prepare(self) -> None:
-        """Make the scratch folder, or raise CannotRun."""
-
-    async def run(self, command: Command, job: ClassAd, machine: ClassAd, watcher: Watcher) -> Exit:
-        """Run until no process is left and the final use is told. Raises CannotRun or Lost.
-
-        It is ended by `kill`, not by cancelling. After a checkpoint it is called again.
-        """
-
-    def signal(self, number: int) -> None:
-        """Signal the command's first process only."""
-
-    def kill(self) -> None: ...
-
-    def suspend(self) -> None: ...
-
-    def resume(self) -> None: ...
-
-    async def read(self, path: Path, offset: int, limit: int) -> tuple[bytes, int]:
-        """Bytes of a file, and the offset after them. A negative offset reads the end."""
+    async def _run_process(self) -> Exit:
+        self.last_exit = await self.plan.runtime.run(self)
+        return self.last_exit
 
     async def close(self) -> None:
-        """Remove the scratch folder. Never raises."""
+        """Undo what the steps have set up."""
+        while self.cleanups:
+            await self.cleanups.pop()()
 
+    def vacate(self, signal: int) -> None:
+        """Ask the job to leave. One that has already exited may finish sending its output."""
+        self.is_leaving = True
+        self.plan.runtime.signal(signal)
+        if self._transfer and not self.has_started:
+            self._transfer.cancel()
 
-class Launcher(Protocol):
-    def host(self) -> Host:
-        """Changes nothing, and may be called before `start`."""
+    def kill(self) -> None:
+        self.is_leaving = self._is_killed = True
+        self.plan.runtime.kill()
+        if self._transfer:
+            self._transfer.cancel()
 
-    async def start(self) -> None:
-        """End every process that earlier incarnations left, and get ready."""
+    def suspend(self) -> None:
+        self.plan.runtime.signal(SIGSTOP, to_all=True)
 
-    async def stop(self) -> None:
-        """End every process."""
+    def resume(self) -> None:
+        self.plan.runtime.signal(SIGCONT, to_all=True)
 
-    def trouble(self) -> str:
-        """Why no job can be started now; empty if one can."""
-
-    def expect_news_by(self, deadline: float) -> None:
-        """If the startd hangs until this liveness time, its jobs are ended without it. Replaces the last."""
-
-    def workspace(self, attempt: int, job: ClassAd) -> Workspace: ...
+    async def transfer(self, work: Coroutine[Any, Any, None], output: bool | None = None) -> bool:
+        """Move files, and tell the listener if `output` says which way. False if an eviction cut it short."""
+        if self._is_killed:
+            work.close()
+            return False
+        if output is not None:
+            self.listener.transferring(output=output, finished=False)
+        self._transfer = transfer = asyncio.create_task(work)
+        try:
+            await asyncio.wait([transfer])
+        finally:
+            self._transfer = None
+            transfer.cancel()
+        if transfer.cancelled():
+            return False
+        transfer.result()
+        if output is not None:
+            self.listener.transferring(output=output, finished=True)
+        return True

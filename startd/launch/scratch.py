@@ -1,32 +1,160 @@
-"""The files of a scratch folder: writing the two ads, measuring and reading."""
+"""The steps that make a scratch folder, write the two ads into it and measure it; and reading its files."""
 
+import asyncio
 import contextlib
 import functools
+import logging
 import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Protocol
 
 from condorlet.classad import ClassAd, Expr, Value, unparse
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import Reason
 from condorlet.lang.text import as_bytes
-from condorlet.startd.files import OUR_OWN, Rights
+from condorlet.proto.claims_pb2 import Exit
+from condorlet.runtime.clock import liveness_time
+from condorlet.runtime.daemon.background import BackgroundTask
+from condorlet.startd.files import STARTD_RIGHTS, Rights, Sandbox
 from condorlet.startd.launch.environment import JOB_AD, MACHINE_AD
-from condorlet.trees import files_below
+from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
+from condorlet.trees import files_below, remove_tree
+
+log = logging.getLogger(__name__)
 
 _REMEMBERED_ADS = 64
 _SMALL = (int, float, Expr)
 _SHORT_TEXT = 100
 _AD_MODE = 0o644
+_SPARES_LAST = 1.0
+_DISK_EVERY = 2.0
+_DISK_SHARE = 0.02
+"""The part of the time that measuring may take. Large scratch folders are measured less often."""
+
+
+class ScratchFolders(Protocol):
+    """Where a node's jobs get their scratch folders, and whose those are."""
+
+    path: Path
+    """The folder that holds them, once `start` has returned."""
+
+    async def start(self) -> None: ...
+
+    async def stop(self) -> None: ...
+
+    async def provide(self, launch: Launch, rest: Rest) -> Exit | None:
+        """The step that makes `launch.scratch`, and has it removed when the launch closes."""
+
+
+class ReusedFolders:
+    """Scratch folders of the startd's own account. One that its job has left clean goes to the next job."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._spares = SpareFolders()
+        self._remover = BackgroundTask("removing spare scratch folders", self._remove_spares)
+
+    async def start(self) -> None:
+        pass
+
+    async def stop(self) -> None:
+        await self._remover.stop()
+        await self._remove_spares()
+
+    async def provide(self, launch: Launch, rest: Rest) -> Exit | None:
+        launch.cleanups.append(functools.partial(self._dispose, launch.scratch))
+        try:
+            self._spares.make(launch.scratch)
+        except OSError as error:
+            raise unusable(launch, error) from None
+        launch.has_scratch = True
+        return await rest()
+
+    async def _dispose(self, folder: Path) -> None:
+        if self._spares.keep(folder):
+            self._remover.wake_within(_SPARES_LAST)
+        else:
+            await remove(folder)
+
+    async def _remove_spares(self) -> None:
+        for folder in self._spares.drain():
+            await remove(folder)
+
+
+async def remove(folder: Path) -> None:
+    if not await asyncio.to_thread(remove_tree, folder):
+        log.warning("could not remove all of %s", folder)
+
+
+def unusable(launch: Launch, error: OSError) -> CannotRun:
+    """The hold for a job whose scratch folder cannot be set up."""
+    reason = f"Failed to set up scratch directory {launch.scratch}: {error.strerror} (errno {error.errno})"
+    return CannotRun(reason, Reason.ScratchDirError, error.errno or 0)
+
+
+def make_sandbox(launch: Launch) -> Sandbox:
+    # A spare folder has the last job's ads, which condor_tail must not give out while this job's input comes.
+    try:
+        launch.rights.call(_discard_ads, launch.scratch)
+    except OSError as error:
+        raise unusable(launch, error) from None
+    return Sandbox(launch.files, launch.attempt, launch.job, launch.scratch, launch.rights)
+
+
+class DiskMeter:
+    """Measures the scratch folders of all running jobs now and then, and each once more as its job exits."""
+
+    def __init__(self) -> None:
+        self._running: set[Launch] = set()
+        self._worker = BackgroundTask("measuring scratch folders", self._measure_all)
+        self._pause = _DISK_EVERY
+
+    async def stop(self) -> None:
+        await self._worker.stop()
+
+    async def measure(self, launch: Launch, rest: Rest) -> Exit | None:
+        """The step that has the job's folder measured."""
+        self._running.add(launch)
+        self._worker.wake_within(self._pause)
+        try:
+            ending = await rest()
+        finally:
+            self._running.remove(launch)
+        if not holds_only_ads(launch.scratch):
+            launch.listener.used_disk(await asyncio.to_thread(launch.rights.call, disk_used, launch.scratch))
+        return ending
+
+    async def _measure_all(self) -> None:
+        launches, began = list(self._running), liveness_time()
+        sizes = await asyncio.to_thread(
+            lambda: [each.rights.call(disk_used, each.scratch) for each in launches]
+        )
+        self._pause = min(max((liveness_time() - began) / _DISK_SHARE, _DISK_EVERY), 60)
+        for launch, kib in zip(launches, sizes, strict=True):
+            if launch in self._running:
+                launch.listener.used_disk(kib)
+        if self._running:
+            self._worker.wake_within(self._pause)
 
 
 class AdWriter:
-    """Writes ads as `Name = value` lines. An ad's eldest parent, which never changes, is printed once."""
+    """Writes ads as `Name = value` lines. An ad's topmost parent, which never changes, is printed once."""
 
     def __init__(self) -> None:
-        self._shared: dict[int, tuple[ClassAd, dict[str, str]]] = {}
+        self._printed: dict[int, tuple[ClassAd, dict[str, str]]] = {}
 
-    def write(self, path: str, ad: ClassAd, rights: Rights = OUR_OWN) -> None:
+    async def write_ads(self, launch: Launch, rest: Rest) -> Exit | None:
+        """The step that puts the job's ad and the slot's in the scratch folder."""
+        try:
+            self.write(f"{launch.scratch}/{JOB_AD}", launch.job, launch.rights)
+            self.write(f"{launch.scratch}/{MACHINE_AD}", launch.slot.ad, launch.rights)
+        except OSError as error:
+            raise unusable(launch, error) from None
+        return await rest()
+
+    def write(self, path: str, ad: ClassAd, rights: Rights = STARTD_RIGHTS) -> None:
         data = as_bytes("".join(self._lines(ad).values()))
         descriptor, before = rights.call(_open_for_ad, path)
         try:
@@ -40,11 +168,11 @@ class AdWriter:
 
     def _lines(self, ad: ClassAd) -> dict[str, str]:
         if ad.parent is None:
-            if id(ad) not in self._shared:
-                if len(self._shared) >= _REMEMBERED_ADS:
-                    self._shared.clear()
-                self._shared[id(ad)] = ad, _lines_of(ad.own_items())
-            return self._shared[id(ad)][1]
+            if id(ad) not in self._printed:
+                if len(self._printed) >= _REMEMBERED_ADS:
+                    self._printed.clear()
+                self._printed[id(ad)] = ad, _lines_of(ad.own_items())
+            return self._printed[id(ad)][1]
         own = ad.own_items()
         lines = self._lines(ad.parent) | _lines_of(own)
         if len(own) == len(ad.own_keys()):
@@ -53,7 +181,7 @@ class AdWriter:
 
 
 def _open_for_ad(path: str) -> tuple[int, int]:
-    """A descriptor, and the file's size. Writing over an earlier job's ad costs far less than a new file.
+    """Open an ad's file, and give its size too. Writing over an earlier ad costs far less than a new file.
 
     Anything else that an input file or an earlier run put there is replaced, never written through.
     """
@@ -84,7 +212,7 @@ def _line(name: str, item: Value | Expr) -> tuple[str, str]:
 _remembered_line = functools.lru_cache(maxsize=4096, typed=True)(_line)
 
 
-def discard_ads(folder: Path) -> None:
+def _discard_ads(folder: Path) -> None:
     for name in (JOB_AD, MACHINE_AD):
         (folder / name).unlink(missing_ok=True)
 
@@ -106,14 +234,14 @@ def disk_used(folder: Path) -> int:
     return -(-sum(sizes) // 1024)
 
 
-class Spares:
+class SpareFolders:
     """Scratch folders with only ads in them, for the next jobs. Renaming costs far less than removing."""
 
     def __init__(self) -> None:
         self._folders: list[str] = []
 
     def keep(self, folder: Path) -> bool:
-        """False, and the folder is the caller's to remove, if its job left a trace in it."""
+        """Keep a folder as a spare. False, and the caller must remove it, if its job left a trace there."""
         try:
             if os.lstat(folder).st_mode & ~stat.S_ISGID != stat.S_IFDIR | 0o700 or not holds_only_ads(folder):
                 return False
@@ -135,7 +263,7 @@ class Spares:
 
 
 def read_part(path: Path, offset: int, limit: int, rights: Rights) -> tuple[bytes, int]:
-    """See `Workspace.read`. Call it with the rights assumed."""
+    """Read as `Runtime.read` says. Call this through `rights.call`."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:

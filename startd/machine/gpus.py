@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from condorlet.startd.launch.launcher import Device
-
 log = logging.getLogger(__name__)
+
+Device = Mapping[str, str | int | float | bool]
+"""One GPU's properties, its `Id` among them."""
 
 _PATIENCE = 30.0
 _QUERY = Path(__file__).with_name("nvml_query.py")

@@ -10,7 +10,7 @@ from condorlet.classad import ParseError, as_number, parse
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
 from condorlet.model.resources import STANDARD, Resources
-from condorlet.startd.launch.launcher import Host
+from condorlet.startd.machine.detect import Machine
 
 MAX_SLOTS = 10_000
 SWAP = "Swap"
@@ -23,7 +23,7 @@ _NUMBER = r"(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})"
 
 
 @dataclass
-class Share:
+class Allocation:
     """Amounts of each resource, and for named resources which ones."""
 
     amounts: Resources = field(default_factory=dict)
@@ -34,11 +34,11 @@ class SlotPlan(NamedTuple):
     number: int
     type: int
     partitionable: bool
-    share: Share
+    share: Allocation
 
 
 class Layout(NamedTuple):
-    total: Share
+    total: Allocation
     slots: list[SlotPlan]
 
 
@@ -51,7 +51,7 @@ class _SlotType(NamedTuple):
     """What each slot of this type asks for. The resources left out are `auto`."""
 
 
-def plan(config: Config, host: Host) -> Layout:
+def plan(config: Config, host: Machine) -> Layout:
     total = _total(config, host)
     types = _slot_types(config, total)
     each = [slot_type for slot_type in types for _ in range(slot_type.slots)]
@@ -59,7 +59,7 @@ def plan(config: Config, host: Host) -> Layout:
     unassigned = {name: iter(ids) for name, ids in total.ids.items()}
     slots = []
     for index, slot_type in enumerate(each):
-        share = Share({name: parts[index] for name, parts in amounts.items()})
+        share = Allocation({name: parts[index] for name, parts in amounts.items()})
         for name, ids in unassigned.items():
             share.ids[name] = [next(ids) for _ in range(amounts[name][index])]
         partitionable = config.boolean(f"SLOT_TYPE_{slot_type.number}_PARTITIONABLE", slot_type.number == 0)
@@ -67,7 +67,7 @@ def plan(config: Config, host: Host) -> Layout:
     return Layout(total, slots)
 
 
-def _total(config: Config, host: Host) -> Share:
+def _total(config: Config, host: Machine) -> Allocation:
     cpus = config.integer("NUM_CPUS", 0) or host.cpus
     amounts: Resources = {
         "Cpus": min(cpus, config.integer("MAX_NUM_CPUS", 0) or cpus),
@@ -81,7 +81,7 @@ def _total(config: Config, host: Host) -> Share:
             raise InputError(config.place(knob), f"{knob} leaves this node with no {name}.")
     # A full disk is no fault of the config, and may be cleared.
     amounts["Disk"] = max(amounts["Disk"], 0)
-    total = Share(amounts)
+    total = Allocation(amounts)
     for name in _custom_names(config):
         _add_custom(config, name, total)
     chosen = [name.lower() for name in config.words("MACHINE_RESOURCE_NAMES") or [GPUS]]
@@ -97,7 +97,7 @@ def _custom_names(config: Config) -> list[str]:
     return [name for _, name in sorted({name.lower(): name for name in names}.items())]
 
 
-def _add_custom(config: Config, name: str, total: Share) -> None:
+def _add_custom(config: Config, name: str, total: Allocation) -> None:
     knob = f"MACHINE_RESOURCE_{name}"
     if (text := config.get(knob)) is None:
         return
@@ -118,7 +118,7 @@ def _add_custom(config: Config, name: str, total: Share) -> None:
     total.amounts[name] = int(count)
 
 
-def _slot_types(config: Config, total: Share) -> list[_SlotType]:
+def _slot_types(config: Config, total: Allocation) -> list[_SlotType]:
     matches = map(re.compile(r"(?i)NUM_SLOTS_TYPE_([1-9]\d{0,8})").fullmatch, config.names())
     types = []
     for number in sorted({int(match[1]) for match in matches if match}):
@@ -138,7 +138,7 @@ def _count(config: Config, knob: str) -> int:
     return count
 
 
-def _read_type(config: Config, knob: str, total: Share) -> dict[str, Fraction]:
+def _read_type(config: Config, knob: str, total: Allocation) -> dict[str, Fraction]:
     text = re.sub(r"#.*", "", config.get(knob) or "")
     text = re.sub(r"[ \t]*([=/])[ \t]*|[ \t]+(?=%|[KMGTkmgt][Bb]?\b)", r"\1", text)
     written: dict[str, str] = {}
@@ -163,7 +163,7 @@ def _read_type(config: Config, knob: str, total: Share) -> dict[str, Fraction]:
     return asks
 
 
-def _resource_named(config: Config, knob: str, word: str, total: Share) -> str:
+def _resource_named(config: Config, knob: str, word: str, total: Allocation) -> str:
     """As in HTCondor, the first letter is enough for the standard resources."""
     spellings = {name.lower(): name for name in total.amounts}
     if name := spellings.get(word.lower()) or _BY_INITIAL.get(word[:1].lower()):

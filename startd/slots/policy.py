@@ -11,14 +11,14 @@ from condorlet.lang.codes import Reason
 from condorlet.model.causes import because, printable
 from condorlet.proto.claims_pb2 import Interruption
 from condorlet.proto.common_pb2 import Cause
-from condorlet.startd.settings import Settings
+from condorlet.startd.slots.settings import Settings
 from condorlet.startd.slots.states import Phase
 
 _PAUSE = 1.0
 """Seconds that the policy leaves a job alone after it arrives, is suspended or is resumed."""
 
 
-class Pace(IntEnum):
+class Speed(IntEnum):
     """How much time a job is given to leave."""
 
     RETIRE = 0
@@ -33,17 +33,17 @@ class Pace(IntEnum):
 class Eviction(NamedTuple):
     """A wish to end a claim and its job."""
 
-    pace: Pace
+    pace: Speed
     why: Interruption
     holds: bool = False
 
 
-def eviction(pace: Pace, code: Reason, reason: str, cause: Cause) -> Eviction:
+def eviction(pace: Speed, code: Reason, reason: str, cause: Cause) -> Eviction:
     return Eviction(pace, Interruption(reason=printable(reason), code=code, cause=cause))
 
 
 @dataclass
-class Tenure:
+class Activation:
     """What the policy knows of a job's stay in its slot."""
 
     job: ClassAd
@@ -59,7 +59,7 @@ class Tenure:
     """PREEMPT has been true. That cannot be undone."""
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """A move to make. It may leave the phase as it is and only add an eviction."""
 
     phase: Phase
@@ -68,7 +68,7 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Review:
+class PolicyCheck:
     """One look at a slot. If nothing is to be done now, `again` says when that may change."""
 
     node: str
@@ -82,20 +82,20 @@ class Review:
     def is_owner(self) -> bool:
         return self._holds("IS_OWNER", None)
 
-    def step(self, phase: Phase, tenure: Tenure, wish: Eviction | None) -> Step | None:
+    def step(self, phase: Phase, tenure: Activation, wish: Eviction | None) -> Transition | None:
         """The next move of a slot that has a job. `wish` is the most pressing eviction asked for."""
         if phase is Phase.KILLING:
             return None
-        if wish and wish.pace is Pace.KILL:
-            return Step(Phase.KILLING)
+        if wish and wish.pace is Speed.KILL:
+            return Transition(Phase.KILLING)
         if phase is Phase.VACATING:
             return self._while_vacating(tenure)
-        if wish and (wish.pace > Pace.RETIRE or self._has_retired(phase, tenure)):
-            soft = wish.pace is Pace.SIGNAL or self._wants("WANT_VACATE", tenure.job)
-            return Step(Phase.VACATING if soft else Phase.KILLING)
+        if wish and (wish.pace > Speed.RETIRE or self._has_retired(phase, tenure)):
+            soft = wish.pace is Speed.SIGNAL or self._wants("WANT_VACATE", tenure.job)
+            return Transition(Phase.VACATING if soft else Phase.KILLING)
         working = Phase.RETIRING if wish else Phase.BUSY
         if phase not in (working, Phase.SUSPENDED):
-            return Step(working)
+            return Transition(working)
         # A policy that is true from the outset would otherwise evict and rematch as fast as it can.
         if self.settings.watches_jobs and tenure.started and self._has_come(tenure.began + _PAUSE):
             return self._while_working(phase, working, tenure)
@@ -114,7 +114,7 @@ class Review:
             subcode=int(min(max(self._number("WANT_HOLD_SUBCODE", job), -(2**31)), 2**31 - 1)),
             cause=self._cause("WANT_HOLD", job),
         )
-        return Eviction(Pace.VACATE, why, holds=True)
+        return Eviction(Speed.VACATE, why, holds=True)
 
     def claim_is_spent(self, claimed_at: float) -> bool:
         """Whether a claim whose job has ended should take no other."""
@@ -132,16 +132,16 @@ class Review:
             min(machine, job.number("MaxJobRetirementTime", machine, target=self.slot, now=self.now)), 0
         )
 
-    def _while_working(self, phase: Phase, working: Phase, tenure: Tenure) -> Step | None:
+    def _while_working(self, phase: Phase, working: Phase, tenure: Activation) -> Transition | None:
         job, suspended = tenure.job, phase is Phase.SUSPENDED
         # As in HTCondor, a job that the machine would rather suspend is preempted only once suspended.
         would_suspend = not suspended and self._holds("WANT_SUSPEND", job)
         if not would_suspend and not tenure.preempted and self._holds("PREEMPT", job):
             cause = self._cause("PREEMPT", job)
             wish = eviction(
-                Pace.RETIRE, Reason.StartdPreemptExpression, "PREEMPT expression became True", cause
+                Speed.RETIRE, Reason.StartdPreemptExpression, "PREEMPT expression became True", cause
             )
-            return Step(phase, cause, wish)
+            return Transition(phase, cause, wish)
         rule = "CONTINUE" if suspended else "SUSPEND"
         # SUSPEND and CONTINUE can both be true, and must not spin.
         if (
@@ -149,20 +149,20 @@ class Review:
             and self._holds(rule, job)
             and self._has_come(tenure.toggled_at + _PAUSE)
         ):
-            return Step(working if suspended else Phase.SUSPENDED, self._cause(rule, job))
+            return Transition(working if suspended else Phase.SUSPENDED, self._cause(rule, job))
         return None
 
-    def _while_vacating(self, tenure: Tenure) -> Step | None:
+    def _while_vacating(self, tenure: Activation) -> Transition | None:
         if self._holds("KILL", tenure.job):
-            return Step(Phase.KILLING, self._cause("KILL", tenure.job))
+            return Transition(Phase.KILLING, self._cause("KILL", tenure.job))
         left = self.retirement(tenure.job) - (tenure.signalled_at - tenure.began - tenure.suspended_for)
         return (
-            Step(Phase.KILLING)
+            Transition(Phase.KILLING)
             if self._has_come(tenure.signalled_at + self._vacate_time(tenure.job, left))
             else None
         )
 
-    def _has_retired(self, phase: Phase, tenure: Tenure) -> bool:
+    def _has_retired(self, phase: Phase, tenure: Activation) -> bool:
         """Vacating begins early enough to be over when the retirement time is."""
         paused = phase is Phase.SUSPENDED
         ran = (tenure.toggled_at if paused else self.now) - tenure.began - tenure.suspended_for

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 
 from condorlet.classad import ClassAd, Expr, Value, is_true, parse
 from condorlet.model.resources import STANDARD, Resources, consumption
-from condorlet.startd.launch.launcher import Host
-from condorlet.startd.settings import Settings
-from condorlet.startd.slots.layout import GPUS, SWAP, Share, SlotPlan
+from condorlet.startd.machine.detect import Machine
+from condorlet.startd.slots.layout import GPUS, SWAP, Allocation, SlotPlan
+from condorlet.startd.slots.settings import Settings
 from condorlet.startd.slots.states import MOVES, Phase
 
 # The files that a job moves go through the schedd; no URL scheme is understood.
@@ -31,7 +31,7 @@ _FORMULAS = {
 }
 
 
-def node_attributes(total: Share, host: Host) -> ClassAd:
+def node_attributes(total: Allocation, host: Machine) -> ClassAd:
     """What all of a node's slots say about it."""
     ad = ClassAd(host.attributes)
     ad.update({name: parse(text) for name, text in _FORMULAS.items()})
@@ -49,7 +49,7 @@ def node_attributes(total: Share, host: Host) -> ClassAd:
     return ad
 
 
-def _gpu_attributes(total: Share, host: Host) -> ClassAd:
+def _gpu_attributes(total: Allocation, host: Machine) -> ClassAd:
     """The properties of each detected GPU that is in use, and on their own those that all share."""
     ids = next((ids for name, ids in total.ids.items() if name.lower() == GPUS.lower()), [])
     gpus = {str(gpu["Id"]): gpu for gpu in host.gpus if gpu["Id"] in ids}
@@ -71,22 +71,22 @@ def _device(resource: str, identifier: str) -> str:
     return re.sub(r"\W", "_", f"{resource}_{identifier}", flags=re.ASCII)
 
 
-def combined(first: Share, second: Share, sign: int = 1) -> Share:
+def combined(first: Allocation, second: Allocation, sign: int = 1) -> Allocation:
     """The sum of two shares, or with a negative sign what is left of the first."""
     amounts = {name: _tidy(n + sign * second.amounts.get(name, 0)) for name, n in first.amounts.items()}
     ids = {}
     for name, own in first.ids.items():
         other = second.ids.get(name, [])
         ids[name] = own + other if sign > 0 else _in_order(own, Counter(own) - Counter(other))
-    return Share(amounts, ids)
+    return Allocation(amounts, ids)
 
 
-def beyond(wanted: Share, others: Iterable[Share]) -> Share:
+def beyond(wanted: Allocation, others: Iterable[Allocation]) -> Allocation:
     """The part of a share that the others don't cover."""
     for other in others:
         wanted = combined(wanted, other, -1)
     amounts = {name: max(amount, 0) for name, amount in wanted.amounts.items()}
-    return Share(amounts | {name: len(ids) for name, ids in wanted.ids.items()}, wanted.ids)
+    return Allocation(amounts | {name: len(ids) for name, ids in wanted.ids.items()}, wanted.ids)
 
 
 def _in_order(order: list[str], wanted: Counter[str]) -> list[str]:
@@ -166,7 +166,7 @@ class Slot:
         ad.update(attributes)
         self.ad = ad
 
-    def with_room(self, freed: Iterable[Share]) -> tuple[ClassAd, Share]:
+    def with_room(self, freed: Iterable[Allocation]) -> tuple[ClassAd, Allocation]:
         """This partitionable slot's ad and free share, as they would be if these were given back."""
         room = self.free
         for share in freed:
@@ -175,15 +175,15 @@ class Slot:
             return self.ad, room
         return _describe_free(ClassAd(None, self.ad), self._ordered(room)), self._ordered(room)
 
-    def take(self, share: Share) -> None:
+    def take(self, share: Allocation) -> None:
         self.free = combined(self.free, share, -1)
         _describe_free(self.lasting, self.free)
 
-    def give_back(self, share: Share) -> None:
+    def give_back(self, share: Allocation) -> None:
         self.free = self._ordered(combined(self.free, share))
         _describe_free(self.lasting, self.free)
 
-    def carve(self, share: Share, now: float) -> Slot:
+    def carve(self, share: Allocation, now: float) -> Slot:
         number = next(n for n in itertools.count(1) if n not in self.children)
         name = self.name.replace("@", f"_{number}@", 1)
         child = self.children[number] = Slot(
@@ -207,9 +207,11 @@ class Slot:
             ad[f"Child{name}"] = [child.evaluate(name) for child in children]
         return ad
 
-    def _ordered(self, share: Share) -> Share:
+    def _ordered(self, share: Allocation) -> Allocation:
         order = self.plan.share.ids
-        return Share(share.amounts, {n: _in_order(order[n], Counter(ids)) for n, ids in share.ids.items()})
+        return Allocation(
+            share.amounts, {n: _in_order(order[n], Counter(ids)) for n, ids in share.ids.items()}
+        )
 
     def _describe_kind(self) -> None:
         kind = "Partitionable" if self.partitionable else "Dynamic" if self.parent else "Static"
@@ -221,7 +223,7 @@ class Slot:
         _describe_free(self.lasting, self.plan.share)
 
 
-def _describe_free(ad: ClassAd, share: Share) -> ClassAd:
+def _describe_free(ad: ClassAd, share: Allocation) -> ClassAd:
     ad.update({_attribute(name): amount for name, amount in share.amounts.items()})
     for name, ids in share.ids.items():
         ad[f"Available{name}"] = parse("{" + ",".join(_device(name, each) for each in ids) + "}")
@@ -238,11 +240,11 @@ def _within_limits(resources: Iterable[str]) -> Expr:
     return parse(f"({' && '.join(terms)})")
 
 
-def share_for(job: ClassAd, slot: ClassAd, room: Share, now: float) -> Share | str:
+def share_for(job: ClassAd, slot: ClassAd, room: Allocation, now: float) -> Allocation | str:
     """What the job would get from a partitionable slot that has `room`, or why it gets nothing."""
     if (wanted := consumption(job, slot, now)) is None:
         return "one of its requests is not an amount"
-    share = Share({name: _tidy(wanted.get(name, 0)) for name in room.amounts})
+    share = Allocation({name: _tidy(wanted.get(name, 0)) for name in room.amounts})
     for name, amount in share.amounts.items():
         has = room.amounts[name]
         if name in room.ids:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from condorlet.startd.starter import memory_maps
-from condorlet.startd.starter.family import stat_of
-from condorlet.startd.starter.spikes import Faults, HugePages, counted_part
+from condorlet.startd.starter.procfs import stat_of
+from condorlet.startd.starter.spikes import HugePages, PageFaults, counted_part
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 # Places in `stat_of`.
@@ -58,7 +58,7 @@ class Meter:
         self._reaped_user = self._reaped_system = 0.0
         self._activity: object = None
         self._huge_pages = huge_pages
-        self._faults = Faults(huge_pages.lately())
+        self._faults = PageFaults(huge_pages.lately())
         self._reaped_faults = self._child_faults = 0
         self._seen: dict[int, _Seen] = {}
         self._judged_peak = 0

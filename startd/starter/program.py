@@ -1,6 +1,6 @@
 """The starter: the one small process that spawns, measures and reaps all of a startd's jobs.
 
-It takes orders on its standard input, a socket (see channel.py), and kills every job when that closes.
+It takes orders on its standard input, a socket (see messages.py), and kills every job when that closes.
 A job's peak memory can be told only where it exceeds this process's own, so import little here.
 """
 
@@ -13,11 +13,10 @@ import resource
 import select
 import signal
 import stat
-import subprocess
 import time
 from collections.abc import Iterable, Iterator
 
-from condorlet.startd.starter import channel, family, identity
+from condorlet.startd.starter import identity, marks, messages, procfs
 from condorlet.startd.starter.meter import Meter, SpawnFloor
 from condorlet.startd.starter.spikes import HugePages
 
@@ -28,38 +27,41 @@ _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _SAMPLE_EVERY = 0.25
 _SAMPLE_AT_LEAST_EVERY = 5.0
 _SAMPLING_SHARE = 0.02
-"""Of one core. With many jobs, samples are spaced out to stay within it."""
-_CPU_NEWS_EVERY = 2.0
-_IDLE_NEWS_SHARE = 0.05
-"""Of the job's age."""
+"""The part of one core that sampling may take. With many jobs, samples are spaced out."""
+_CPU_REPORT_EVERY = 2.0
+_IDLE_REPORT_SHARE = 0.05
+"""The part of an idle job's age that may pass between two reports of its usage."""
 _RETRY_EVERY = 0.02
-_LAST_PATIENCE = 5.0
+_EXIT_TIMEOUT = 5.0
 
 
 class Job:
-    def __init__(self, number: int, command: channel.Message, meter: Meter) -> None:
+    """One command, from when the starter is told to spawn it until its last process is reaped."""
+
+    def __init__(self, number: int, command: messages.Command, meter: Meter) -> None:
         self.number = number
-        *self.command, account = command
-        self.account = identity.Account(*account) if account else None
+        self.command = command
+        self.account = command.account
         self.own_uid = self.account.uid if self.account and self.account.is_own else None
         self.streams: list[int] = []
         self.pid = 0
-        self.born = 0.0
+        self.started_at = 0.0
         self.status: int | None = None
         self.meter = meter
-        self.told = self.meter.use()
-        self.told_at = 0.0
+        self.reported = self.meter.use()
+        self.reported_at = 0.0
 
-    def use(self) -> tuple[int, float, float, float]:
-        """The fields of a `launcher.Use`."""
-        return *self.meter.use(), time.monotonic() - self.born if self.pid else 0.0
+    def usage(self) -> messages.Measurement:
+        return messages.Measurement(
+            *self.meter.use(), time.monotonic() - self.started_at if self.pid else 0.0
+        )
 
-    def has_news(self, now: float) -> bool:
-        """Even an idle job has some, now and then: its average use of the CPU falls."""
-        use, quiet = self.meter.use(), now - self.told_at
-        if use == self.told:
-            return quiet >= max(_CPU_NEWS_EVERY, (now - self.born) * _IDLE_NEWS_SHARE)
-        return use[0] > self.told[0] or quiet >= _CPU_NEWS_EVERY
+    def should_report(self, now: float) -> bool:
+        """Whether to report the job's usage. An idle job's changes too: its average falls."""
+        use, quiet = self.meter.use(), now - self.reported_at
+        if use == self.reported:
+            return quiet >= max(_CPU_REPORT_EVERY, (now - self.started_at) * _IDLE_REPORT_SHARE)
+        return use[0] > self.reported[0] or quiet >= _CPU_REPORT_EVERY
 
     def rights(self) -> contextlib.AbstractContextManager[None]:
         return identity.acting_as(self.account) if self.account else contextlib.nullcontext()
@@ -70,19 +72,19 @@ class Job:
 
 
 class Starter:
-    def __init__(self, marks: family.Marks) -> None:
-        self._marks = marks
+    def __init__(self, node_marks: marks.Marks) -> None:
+        self._marks = node_marks
         self._floor = SpawnFloor()
         self._huge_pages = HugePages()
-        self._unpacker = channel.Unpacker()
-        self._outgoing = bytearray(channel.pack((channel.READY,)))
+        self._unpacker = messages.Unpacker()
+        self._outgoing = bytearray(messages.pack(messages.Ready()))
         self._jobs: dict[int, Job] = {}
         self._waiting: list[Job] = []
-        """For the other end of a FIFO."""
+        """The jobs that cannot start until someone opens the other end of a FIFO."""
         self._leaders: dict[int, Job] = {}
-        """By the pid of the first process, which is also the job's session, until that is reaped."""
+        """The jobs whose first process is not yet reaped, by its pid, which is also their session."""
         self._by_uid: dict[int, Job] = {}
-        """Those that have a uid of their own."""
+        """The jobs that have a uid of their own."""
         self._ending: list[Job] = []
         self._sample_at = math.inf
         self._deadline = math.inf
@@ -109,7 +111,7 @@ class Starter:
     def end_all(self) -> None:
         for job in list(self._jobs.values()):
             self._kill(job)
-        deadline = time.monotonic() + _LAST_PATIENCE
+        deadline = time.monotonic() + _EXIT_TIMEOUT
         while self._jobs and time.monotonic() < deadline:
             time.sleep(0.002)
             self._reap()
@@ -120,8 +122,8 @@ class Starter:
             wait = min(wait, _RETRY_EVERY)
         return min(max(wait, 0), _SAMPLE_AT_LEAST_EVERY) * 1000 if wait < math.inf else None
 
-    def _tell(self, *message: object) -> None:
-        self._outgoing += channel.pack(message)
+    def _send(self, message: messages.FromStarter) -> None:
+        self._outgoing += messages.pack(message)
 
     def _flush(self) -> None:
         if self._outgoing:
@@ -130,94 +132,95 @@ class Starter:
 
     def _receive(self) -> bool:
         data = os.read(_SOCKET, 1 << 16)
-        for kind, number, *details in self._unpacker.feed(data):
-            if kind == channel.DEADLINE:
-                self._deadline = number
-            elif kind == channel.SPAWN:
-                new = self._jobs[number] = Job(number, tuple(details), Meter(self._huge_pages))
+        for message in self._unpacker.feed(data):
+            if isinstance(message, messages.Spawn):
+                new = self._jobs[message.job] = Job(message.job, message.command, Meter(self._huge_pages))
                 if not self._try_to_start(new):
                     self._waiting.append(new)
-            elif job := self._jobs.get(number):
-                self._obey(job, kind, *details)
+            elif isinstance(message, messages.Deadline):
+                self._deadline = message.time
+            elif job := self._jobs.get(message.job):
+                self._signal_or_kill(job, message)
         return bool(data)
 
-    def _obey(self, job: Job, kind: int, number: int = 0) -> None:
-        if kind == channel.KILL or (kind == channel.SIGNAL and not job.pid):
+    def _signal_or_kill(self, job: Job, message: messages.Signal | messages.Kill) -> None:
+        if isinstance(message, messages.Kill) or not (message.to_all or job.pid):
             self._kill(job)
         elif job.pid and job.status is None:
-            if kind == channel.SIGNAL:
-                family.send(job.pid, number)
+            if message.to_all:
+                self._signal_all(job, message.number)
             else:
-                self._signal_all(job, number)
+                procfs.send_signal(job.pid, message.number)
 
     def _try_to_start(self, job: Job) -> bool:
-        """False if it has to wait."""
-        argv, environment, cwd, stdin, stdout, stderr, append = job.command
-        step = "cwd"
+        """Start the job, or report why that failed. False if it has to wait for a FIFO."""
+        command, stage = job.command, "cwd"
         try:
             if job.account:
                 os.chdir("/")  # or /proc/self/cwd would lead into another job's folder
             with job.rights():
-                os.chdir(cwd)
-                unopened = (("stdin", stdin), ("stdout", stdout), ("stderr", stderr))[len(job.streams) :]
-                for step, path in unopened:
-                    if (descriptor := _open_stream(path, step != "stdin", append)) is None:
+                os.chdir(command.cwd)
+                paths = (("stdin", command.stdin), ("stdout", command.stdout), ("stderr", command.stderr))
+                for stage, path in paths[len(job.streams) :]:
+                    if (descriptor := _open_stream(path, stage != "stdin", command.append)) is None:
                         return False
                     job.streams.append(descriptor)
                     if job.account:
                         identity.require_reachable(descriptor)
-            if stdin != os.devnull and _lacks_writer(job.streams[0]):
+            if command.stdin != os.devnull and _lacks_writer(job.streams[0]):
                 return False
-            step = "exec"
-            job.pid = self._spawn(job, argv, environment)
+            stage = "exec"
+            job.pid = self._spawn(job)
         except (OSError, ValueError) as error:
             del self._jobs[job.number]
-            self._tell(channel.FAILED, job.number, step, getattr(error, "errno", errno.EINVAL))
+            self._send(messages.Failed(job.number, stage, getattr(error, "errno", errno.EINVAL)))
         else:
             self._adopt(job)
         job.close_streams()
         return True
 
-    def _spawn(self, job: Job, argv: list[str], environment: dict[str, str]) -> int:
+    def _spawn(self, job: Job) -> int:
         stdin, stdout, stderr = job.streams
         # Through two descriptors, each stream would overwrite what the other wrote.
         streams = (stdin, stdout, stdout if os.path.sameopenfile(stdout, stderr) else stderr)
         for descriptor in streams:
             os.set_blocking(descriptor, True)
-        environment.update(self._marks.wear(job.number))
+        job.command.environment.update(self._marks.apply(job.number))
         try:
-            return _start_process(job.account, argv, environment, streams)
+            return _start_process(job.account, job.command.argv, job.command.environment, streams)
         finally:
-            self._marks.wear(family.STARTER)
+            self._marks.apply(marks.STARTER)
 
     def _adopt(self, job: Job) -> None:
-        job.command = []
+        # Whatever we keep adds to our size, below which no job's peak can be told.
+        job.command.argv.clear()
+        job.command.environment.clear()
         if job.own_uid:
             self._by_uid[job.own_uid] = job
-        job.born = time.monotonic()
+        job.started_at = time.monotonic()
         self._leaders[job.pid] = job
         if self._sample_at == math.inf:
-            self._sample_at = job.born + _SAMPLE_EVERY
-        self._tell(channel.STARTED, job.number)
+            self._sample_at = job.started_at + _SAMPLE_EVERY
+        self._send(messages.Started(job.number))
 
     def _kill(self, job: Job) -> None:
-        """The rest of its processes follow once the first is reaped."""
+        """Kill the job's process group. Its other processes are killed once the first is reaped."""
         if not job.pid:
             self._waiting = [other for other in self._waiting if other is not job]
             job.close_streams()
             job.status = signal.SIGKILL.value
             self._finish(job)
         elif job.status is None:
-            family.send(-job.pid, signal.SIGKILL)
+            procfs.send_signal(-job.pid, signal.SIGKILL)
 
     def _signal_all(self, job: Job, number: int) -> None:
-        family.send(-job.pid, number)
+        procfs.send_signal(-job.pid, number)
         for _, pid in self._members([job], self._leaders):
-            family.send(pid, number)
+            procfs.send_signal(pid, number)
 
     def _members(self, jobs: list[Job], sessions: dict[int, Job]) -> Iterator[tuple[Job, int]]:
-        eldest = min(jobs, key=lambda job: job.born)
-        pids = family.pids_since(eldest.pid, time.monotonic() - eldest.born)
+        oldest = min(jobs, key=lambda job: job.started_at)
+        pids = procfs.pids_since(oldest.pid, time.monotonic() - oldest.started_at)
         return ((job, pid) for job, pid in self._owners(pids, sessions) if job in jobs)
 
     def _owners(self, pids: Iterable[int], sessions: dict[int, Job]) -> Iterator[tuple[Job, int]]:
@@ -227,12 +230,12 @@ class Starter:
 
     def _owner(self, pid: int, sessions: dict[int, Job]) -> Job | None:
         # No process can change its uid, as it can its mark. One in a container may bear the same by chance.
-        if self._by_uid and (job := self._by_uid.get(family.uid_of(pid))):
-            return job if family.is_descendant(pid) else None
+        if self._by_uid and (job := self._by_uid.get(procfs.uid_of(pid))):
+            return job if procfs.is_descendant(pid) else None
         if (number := self._marks.number_of(pid)) is not None:
             return self._jobs.get(number)
         # A process that has changed its mark may still be in the job's session.
-        return sessions.get(family.session_of(pid))
+        return sessions.get(procfs.session_of(pid))
 
     def _reap(self) -> None:
         just_ended: dict[int, Job] = {}
@@ -250,10 +253,10 @@ class Starter:
             self._end_leftovers(just_ended)
 
     def _end_leftovers(self, sessions: dict[int, Job]) -> None:
-        """Orphans come to us, so each is reaped and counted before its job is over."""
+        """Kill what ended jobs left running. We adopt orphans, so each is reaped and counted."""
         members = self._members(self._ending, sessions)
         lingering = {
-            job.number for job, pid in members if family.send(pid, signal.SIGKILL) and _will_end(pid)
+            job.number for job, pid in members if procfs.send_signal(pid, signal.SIGKILL) and _will_end(pid)
         }
         for job in self._ending:
             if job.number not in lingering:
@@ -263,15 +266,18 @@ class Starter:
     def _finish(self, job: Job) -> None:
         del self._jobs[job.number]
         self._by_uid.pop(job.own_uid or 0, None)
-        self._tell(channel.EXITED, job.number, job.status, *job.use())
+        assert job.status is not None
+        self._send(messages.Exited(job.number, job.status, job.usage()))
         if not self._jobs:
             self._sample_at = math.inf
             os.chdir("/")
 
     def _sample(self) -> None:
         now, began = time.monotonic(), time.process_time()
-        due: dict[Job, list[int]] = {j: [] for j in self._leaders.values() if now - j.born >= _SAMPLE_EVERY}
-        for job, pid in self._owners(family.all_pids() if due else (), self._leaders):
+        due: dict[Job, list[int]] = {
+            j: [] for j in self._leaders.values() if now - j.started_at >= _SAMPLE_EVERY
+        }
+        for job, pid in self._owners(procfs.all_pids() if due else (), self._leaders):
             if job in due:
                 due[job].append(pid)
         if due:
@@ -279,9 +285,9 @@ class Starter:
         for job, pids in due.items():
             with job.rights():  # a container's root may not look into another user's process
                 job.meter.sample(pids)
-            if job.has_news(now):
-                job.told, job.told_at = job.meter.use(), now
-                self._tell(channel.USED, job.number, *job.use())
+            if job.should_report(now):
+                job.reported, job.reported_at = job.meter.use(), now
+                self._send(messages.Measured(job.number, job.usage()))
         pause = min((time.process_time() - began) / _SAMPLING_SHARE, _SAMPLE_AT_LEAST_EVERY)
         self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
 
@@ -289,9 +295,19 @@ class Starter:
 def _start_process(
     account: identity.Account | None, argv: list[str], environment: dict[str, str], streams: tuple[int, ...]
 ) -> int:
-    """Not by os.posix_spawn, which cannot begin a session in a Python built for an old glibc, as conda's."""
+    """Start a process in a session of its own, and return its pid."""
     if account:
         identity.bar_new_privileges()
+    else:
+        # posix_spawn costs far less than Popen, but it cannot change the uid. Nor can it begin a session
+        # in a Python that was built for an old glibc, as conda's is.
+        with contextlib.suppress(NotImplementedError):
+            actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
+            return os.posix_spawn(
+                argv[0], argv, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+            )
+    import subprocess
+
     process = subprocess.Popen(
         argv,
         env=environment,
@@ -328,11 +344,11 @@ def _ended_child() -> int:
 
 def _will_end(pid: int) -> bool:
     """Whether a killed process is worth waiting for. Another's zombie may stay for ever."""
-    return family.is_alive(pid) or family.stat_of(pid)[1:2] == [b"%d" % os.getpid()]
+    return procfs.is_alive(pid) or procfs.stat_of(pid)[1:2] == [b"%d" % os.getpid()]
 
 
 def _open_stream(path: str, output: bool, append: bool) -> int | None:
-    """Never blocks. None for a FIFO that nobody reads yet."""
+    """Open a standard stream without blocking. None for a FIFO that nobody reads yet."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if append else os.O_TRUNC) if output else os.O_RDONLY
     # HTCondor opens it as the job's owner, who cannot write to a read-only file as root could.
     if output and os.geteuid() == 0 and os.path.isfile(path) and not os.stat(path).st_mode & stat.S_IWUSR:
@@ -346,7 +362,7 @@ def _open_stream(path: str, output: bool, append: bool) -> int | None:
 
 
 def _lacks_writer(descriptor: int) -> bool:
-    """Reading a FIFO that no one has yet opened would look like the end of the input."""
+    """Whether this is a FIFO that no one has opened for writing, and so would read as empty."""
     if not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
         return False
     poller = select.poll()
@@ -369,15 +385,15 @@ def _reset_signals() -> int:
 
 
 def main(token: int, open_files: int) -> None:
-    marks = family.Marks(token)
-    marks.wear(family.STARTER)
+    node_marks = marks.Marks(token)
+    node_marks.apply(marks.STARTER)
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.umask(0o022)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(open_files, most_files), most_files))
     _check_spawning()
     os.set_blocking(_SOCKET, False)
-    starter = Starter(marks)
+    starter = Starter(node_marks)
     try:
         with contextlib.suppress(ConnectionError):
             starter.serve(_reset_signals())

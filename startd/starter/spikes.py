@@ -32,7 +32,7 @@ class HugePages:
         return self._kib if time.monotonic() - self._read_at < _FRESH_FOR else self.read()
 
 
-class Faults:
+class PageFaults:
     """Follows a job's page faults, for the most memory that it can have had between two samples."""
 
     def __init__(self, huge_kib: int) -> None:

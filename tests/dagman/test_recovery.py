@@ -14,7 +14,7 @@ from condorlet.dagman.locking import locked
 from condorlet.dagman.scripts import PlayedScripts
 from condorlet.errors import InputError
 from condorlet.model.dag.journal import FORMAT, End, read_journal
-from condorlet.pool.simulation.managers import ManagerLauncher
+from condorlet.pool.simulation.managers import ManagerRuntime
 from condorlet.testing import Exit, Pool, Runs
 from support.dags import file_of, jobs, statuses
 
@@ -226,9 +226,9 @@ def test_the_retry_of_a_sub_dag_whose_manager_was_lost_keeps_its_finished_nodes(
 
 
 def test_the_nodes_go_with_a_manager_that_dies_and_is_not_queued_again(run, sim, monkeypatch):
-    processes, make = [], ManagerLauncher.workspace
+    processes, start = [], ManagerRuntime.run
     monkeypatch.setattr(
-        ManagerLauncher, "workspace", lambda *given: processes.append(make(*given)) or processes[-1]
+        ManagerRuntime, "run", lambda self, launch: processes.append(self) or start(self, launch)
     )
     dag = run(FLOW, {"A": HOUR}, append="on_exit_remove = true")
     engine_of(sim).simulation.supervisor.call_later(0, processes[0].signal, signal.SIGKILL)

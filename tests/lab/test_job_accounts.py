@@ -18,7 +18,7 @@ from condorlet.lang.config import from_text
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.startd_pb2 import TailRequest
 from condorlet.startd.launch import accounts
-from condorlet.startd.launch.shared import shared_launcher
+from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from support import local
 from support.lab import until
 
@@ -29,13 +29,12 @@ UIDS = range(60706, 61184)
 WAITS = "touch ready; until [ -e go ]; do sleep 0.02; done"
 STARTS = """
 import asyncio, pathlib, sys
-from condorlet.classad import ClassAd
 from condorlet.lang.config import from_text
-from condorlet.startd.launch.shared import shared_launcher
+from condorlet.startd.launch.shared_pool import shared_pool_launcher
 async def main():
-    launcher = shared_launcher(pathlib.Path(sys.argv[1]), from_text(""), {})
+    launcher = shared_pool_launcher(pathlib.Path(sys.argv[1]), from_text(""), {})
     await launcher.start()
-    launcher.workspace(1, ClassAd()).prepare()
+    launcher.plan(1, None).scratch.mkdir()
     sys.stdin.read()
 asyncio.run(main())
 """
@@ -96,7 +95,9 @@ def run(tmp_path, monkeypatch):
     def run(test, config=""):
         async def main():
             pool = Pool(tmp_path, f"NUM_CPUS = 4\n{config}")
-            monkeypatch.setattr(local, "ProcessLauncher", lambda at: shared_launcher(at, pool.config, {}))
+            monkeypatch.setattr(
+                local, "ProcessLauncher", lambda at: shared_pool_launcher(at, pool.config, {})
+            )
             async with pool:
                 execute = pool.execute
                 await test(pool)
@@ -301,7 +302,7 @@ def test_what_a_crashed_node_left_is_cleared_by_its_next_start_and_not_by_a_copy
 
 
 async def start_and_stop(folder):
-    launcher = shared_launcher(folder, from_text(""), {})
+    launcher = shared_pool_launcher(folder, from_text(""), {})
     await launcher.start()
     await launcher.stop()
 
@@ -342,4 +343,4 @@ def test_a_node_that_could_not_keep_jobs_apart_does_not_start(tmp_path, public, 
     tmp_path.chmod(0o700)
     config = from_text(line.format(private=tmp_path, public=public), "node.conf")
     with pytest.raises(InputError, match=f"node.conf:1: .*{complaint}"):
-        asyncio.run(shared_launcher(tmp_path, config, {}).start())
+        asyncio.run(shared_pool_launcher(tmp_path, config, {}).start())

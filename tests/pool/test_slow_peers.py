@@ -20,7 +20,7 @@ from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.rpc.security import Private
 from condorlet.runtime.rpc.server import serve
-from support.startd import HastyLoop
+from support.startd import run_on_virtual_time
 
 
 def network_with(**calls):
@@ -52,8 +52,7 @@ def test_a_startd_that_outlives_its_raylet_for_a_while_is_still_seen_to_go(linge
         found = await cluster_head.falls_silent(SimpleNamespace(check_health=check), "node:1")
         return found, asyncio.get_running_loop().time() > lingers
 
-    with asyncio.Runner(loop_factory=HastyLoop) as runner:
-        assert runner.run(watch()) == (is_gone, is_gone)
+    assert run_on_virtual_time(watch()) == (is_gone, is_gone)
 
 
 class _WantsAToken(grpc.GenericRpcHandler):

@@ -1,16 +1,15 @@
 """What a job's process is started with."""
 
 from condorlet.classad import ClassAd
-from condorlet.startd import settings
 from condorlet.startd.launch import environment
-from condorlet.startd.slots import layout
-from support.startd import HOST, node_config
+from condorlet.startd.slots import layout, settings
+from support.startd import MACHINE, node_config
 
 
 def command(job=(), slot=(), config=""):
     config = node_config(config)
-    [plan] = layout.plan(config, HOST).slots
-    rules = settings.read(config, plan, plan.share.amounts, HOST.home).environment
+    [plan] = layout.plan(config, MACHINE).slots
+    rules = settings.read(config, plan, plan.share.amounts, MACHINE.home).environment
     job = ClassAd({"Iwd": "/work", "Cmd": "fit"} | dict(job))
     return environment.command(job, ClassAd({"Name": "slot1_2@n", "Cpus": 3} | dict(slot)), rules, "/s", None)
 

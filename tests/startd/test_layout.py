@@ -5,23 +5,30 @@ import pytest
 from condorlet.errors import InputError
 from condorlet.lang.config import from_text
 from condorlet.startd.slots.layout import plan
-from support.startd import HOST, Rig, node_config
+from support.startd import MACHINE, Rig, node_config
 
 CUSTOM = "MEMORY = 16384\nMACHINE_RESOURCE_lic = 5\nMACHINE_RESOURCE_ids = a b c\n"
 
 
 def sizes(text, *names):
-    return [tuple(slot.share.amounts[name] for name in names) for slot in plan(node_config(text), HOST).slots]
+    return [
+        tuple(slot.share.amounts[name] for name in names) for slot in plan(node_config(text), MACHINE).slots
+    ]
 
 
 def test_by_default_one_partitionable_slot_has_everything():
-    [slot] = plan(node_config(), HOST).slots
+    [slot] = plan(node_config(), MACHINE).slots
     assert slot.partitionable
-    assert slot.share.amounts == {"Cpus": 4, "Memory": 4096, "Disk": HOST.disk_kib, "Swap": HOST.swap_kib}
+    assert slot.share.amounts == {
+        "Cpus": 4,
+        "Memory": 4096,
+        "Disk": MACHINE.disk_kib,
+        "Swap": MACHINE.swap_kib,
+    }
 
 
 def test_unset_memory_is_the_hosts_less_what_is_reserved():
-    assert plan(from_text("RESERVED_MEMORY = 48"), HOST).total.amounts["Memory"] == HOST.memory_mib - 48
+    assert plan(from_text("RESERVED_MEMORY = 48"), MACHINE).total.amounts["Memory"] == MACHINE.memory_mib - 48
 
 
 def test_a_node_may_be_larger_than_its_host():
@@ -30,7 +37,7 @@ def test_a_node_may_be_larger_than_its_host():
 
 
 def test_num_slots_makes_equal_partitionable_slots_and_hands_out_odd_units():
-    slots = plan(node_config(CUSTOM + "NUM_SLOTS = 2"), HOST).slots
+    slots = plan(node_config(CUSTOM + "NUM_SLOTS = 2"), MACHINE).slots
     assert [(s.partitionable, s.share.amounts["Cpus"], s.share.amounts["lic"]) for s in slots] == [
         (True, 2, 3),
         (True, 2, 2),
@@ -43,7 +50,7 @@ def test_counts_fractions_and_auto_share_one_node():
     text += "SLOT_TYPE_2 = 1/4\nNUM_SLOTS_TYPE_2 = 1\nNUM_SLOTS_TYPE_3 = 1"
     expected = [(1, 4096, 2, 1), (1, 4096, 1, 1), (1, 4096, 1, 0), (3, 4096, 1, 1)]
     assert sizes(text, "Cpus", "Memory", "lic", "ids") == expected
-    assert not any(slot.partitionable for slot in plan(node_config(text), HOST).slots)
+    assert not any(slot.partitionable for slot in plan(node_config(text), MACHINE).slots)
 
 
 def test_a_block_may_hold_comments_and_percentages():
@@ -73,7 +80,7 @@ def test_ways_to_write_a_share(slot_type, expected):
 
 
 def test_machine_resource_names_picks_the_custom_resources():
-    total = plan(node_config(CUSTOM + "MACHINE_RESOURCE_NAMES = lic"), HOST).total
+    total = plan(node_config(CUSTOM + "MACHINE_RESOURCE_NAMES = lic"), MACHINE).total
     assert list(total.amounts) == ["Cpus", "Memory", "Disk", "Swap", "lic"]
 
 

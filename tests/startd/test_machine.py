@@ -10,13 +10,12 @@ import pytest
 
 from condorlet.classad import ClassAd, parse
 from condorlet.lang.config import from_text, host_limits
-from condorlet.startd import settings
 from condorlet.startd.launch.environment import variables
-from condorlet.startd.launch.launcher import Host
 from condorlet.startd.launch.processes import ProcessLauncher
-from condorlet.startd.launch.shared import shared_launcher
-from condorlet.startd.machine import gpus, host
-from condorlet.startd.slots import layout
+from condorlet.startd.launch.shared_pool import shared_pool_launcher
+from condorlet.startd.machine import detect, gpus
+from condorlet.startd.machine.detect import Machine
+from condorlet.startd.slots import layout, settings
 from condorlet.startd.slots.slot import Slot, node_attributes, share_for
 
 GIB = 1 << 30
@@ -103,7 +102,7 @@ def test_the_least_limit_of_our_control_groups_is_the_machines_size(machine, gro
 
 def test_a_cpuset_limits_the_node_and_the_detected_macros_alike(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {5})
-    found, config = host.detect(tmp_path), from_text("", environ={})
+    found, config = detect.this_machine(tmp_path), from_text("", environ={})
     assert found.cpus == config.integer("DETECTED_CPUS") == config.integer("NUM_CPUS") == 1
     assert found.memory_mib == config.integer("DETECTED_MEMORY")
 
@@ -186,13 +185,13 @@ def test_a_missing_driver_is_not_logged(tmp_path, caplog):
 def test_only_a_shared_pools_node_looks_for_gpus(tmp_path, driver, monkeypatch):
     environ = driver()
     monkeypatch.setenv("LD_LIBRARY_PATH", environ["LD_LIBRARY_PATH"])
-    assert len(shared_launcher(tmp_path, from_text(""), environ).host().gpus) == 3
-    assert not ProcessLauncher(tmp_path).host().gpus
+    assert len(shared_pool_launcher(tmp_path, from_text(""), environ).machine().gpus) == 3
+    assert not ProcessLauncher(tmp_path).machine().gpus
 
 
 def slot_with_gpus(driver, text=""):
     config = from_text(text)
-    found = Host(4, 4096, 1 << 20, gpus=gpus.detect(driver()))
+    found = Machine(4, 4096, 1 << 20, gpus=gpus.detect(driver()))
     planned = layout.plan(config, found)
     slot = Slot("slot1@node", planned.slots[0], 0)
     slot.configure(node_attributes(planned.total, found), settings.read(config, slot.plan, slot.size, ""))

@@ -11,20 +11,19 @@ from condorlet.lang.codes import Reason
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.startd_pb2 import DrainRequest, VacateRequest
-from condorlet.startd import settings
-from condorlet.startd.launch.launcher import Use
-from condorlet.startd.slots import layout
-from condorlet.startd.slots.policy import Review, Tenure, signal_number
+from condorlet.startd.slots import layout, settings
+from condorlet.startd.slots.policy import Activation, PolicyCheck, signal_number
 from condorlet.startd.slots.states import MOVES, Phase
-from support.startd import EPOCH, HOST, node_config, on_node
+from condorlet.startd.starter.messages import Measurement
+from support.startd import EPOCH, MACHINE, node_config, on_node
 
 MIB = 1024
 
 
 def review(text, now):
     config = node_config(text)
-    read = settings.read(config, layout.plan(config, HOST).slots[0], [], "")
-    return Review("node1", read, ClassAd({"JobStart": 0}, read.attributes), now, tick=now + 1)
+    read = settings.read(config, layout.plan(config, MACHINE).slots[0], [], "")
+    return PolicyCheck("node1", read, ClassAd({"JobStart": 0}, read.attributes), now, tick=now + 1)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,7 @@ def review(text, now):
 )
 def test_a_policy_is_looked_at_again_only_when_it_could_have_changed(policy, again):
     look = review(policy, now=10)
-    assert look.step(Phase.BUSY, Tenure(ClassAd(), began=0, started=True), None) is None
+    assert look.step(Phase.BUSY, Activation(ClassAd(), began=0, started=True), None) is None
     assert look.again == again
 
 
@@ -160,9 +159,9 @@ async def test_rules_that_undo_each_other_take_turns_each_second(rig):
 async def test_the_memory_template_holds_on_this_attempts_usage_only(rig):
     run = await rig.start(MemoryUsage=4000)
     await rig.advance(5)
-    run.process.watcher.used(Use(resident_kib=128 * MIB))
+    run.process.listener.used(Measurement(resident_kib=128 * MIB))
     assert not run.process.signals
-    run.process.watcher.used(Use(resident_kib=128 * MIB + 1))
+    run.process.listener.used(Measurement(resident_kib=128 * MIB + 1))
     assert run.process.signals == [signal.SIGTERM]
     run.process.exit(signal=15)
     failed = (await run.ended()).failed
@@ -173,7 +172,7 @@ async def test_the_memory_template_holds_on_this_attempts_usage_only(rig):
 @on_node("use POLICY : Hold_If_Disk_Exceeded\nWANT_VACATE = false")
 async def test_the_disk_template_holds(rig):
     run = await rig.start()
-    run.process.watcher.used_disk(1025)
+    run.process.listener.used_disk(1025)
     await rig.advance(1)
     failed = (await run.ended()).failed
     assert (failed.code, failed.subcode) == (21, 104)
@@ -182,8 +181,8 @@ async def test_the_disk_template_holds(rig):
 @on_node("STARTD_ENFORCE_DISK_LIMITS = true\nMaxJobRetirementTime = 1000")
 async def test_overuse_kills_at_once_and_holds_with_the_true_figure_as_the_cause(rig):
     memory, disk = await rig.start(), await rig.start()
-    memory.process.watcher.used(Use(resident_kib=300 * MIB))
-    disk.process.watcher.used_disk(5000)
+    memory.process.listener.used(Measurement(resident_kib=300 * MIB))
+    disk.process.listener.used_disk(5000)
     for run, subcode, numbers in ((memory, 102, ("128", "300")), (disk, 104, ("1024", "5000"))):
         failed = (await run.ended()).failed
         assert (failed.code, failed.subcode) == (34, subcode)
@@ -193,8 +192,8 @@ async def test_overuse_kills_at_once_and_holds_with_the_true_figure_as_the_cause
 @on_node("CGROUP_MEMORY_LIMIT_POLICY = none")
 async def test_with_the_limits_off_usage_is_only_reported(rig):
     run = await rig.start()
-    run.process.watcher.used(Use(resident_kib=300 * MIB))
-    run.process.watcher.used_disk(5000)
+    run.process.listener.used(Measurement(resident_kib=300 * MIB))
+    run.process.listener.used_disk(5000)
     await rig.order()
     usage = run.reports[-1].usage
     assert (usage.resident_kib, usage.disk_kib) == (300 * MIB, 5000)

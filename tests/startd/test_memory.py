@@ -87,7 +87,7 @@ async def test_a_child_between_vfork_and_exec_is_not_counted(rig):
         os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "never", 0, 0)])
     """
     run = await python(rig, script)
-    starter = psutil.Process(rig.launcher.starter_pid)
+    starter = psutil.Process(rig.launcher.starter.pid)
     await until(lambda: len(starter.children(recursive=True)) == 2)
     meter = Meter(HugePages())
     await until(lambda: starter.children()[0].status() == psutil.STATUS_DISK_SLEEP)

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from condorlet.classad import ClassAd, parse_ads
+from condorlet.classad import parse_ads
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.proto import claims_pb2 as pb
@@ -38,7 +38,7 @@ if sys.argv[2] == "environment":
 async def main():
     async with Rig(folder=pathlib.Path(sys.argv[1])) as rig:
         await rig.script(sys.argv[3])
-        print(rig.launcher.starter_pid, flush=True)
+        print(rig.launcher.starter.pid, flush=True)
         await asyncio.Event().wait()
 asyncio.run(main())
 """
@@ -110,19 +110,21 @@ async def test_each_job_finds_a_clean_scratch_folder(rig):
 
 
 @on_node(real=True)
-async def test_the_last_jobs_ads_cannot_be_read_while_a_jobs_input_comes(rig):
-    first, second = (rig.launcher.workspace(attempt, ClassAd()) for attempt in (901, 902))
-    first.prepare()
-    for name in (".job.ad", ".machine.ad"):
-        (first.scratch / name).write_text('Environment = "PASSWORD=secret"')
-    folder = first.scratch.stat()
-    await first.close()
-    second.prepare()
-    second.transfers(None, ClassAd({"Cmd": "/bin/true"}))
-    assert os.path.samestat(folder, second.scratch.stat())
+async def test_the_last_jobs_ads_cannot_be_read_while_a_jobs_input_comes(rig, monkeypatch):
+    async def never_answers(_):
+        yield await asyncio.Future()
+
+    monkeypatch.setattr("condorlet.startd.launch.scratch._SPARES_LAST", 600)
+    await (await rig.start(Environment="PASSWORD=secret")).ended()
+    (spare,) = (rig.folder / "execute").iterdir()
+    assert "secret" in (spare / ".job.ad").read_text()
+    folder, rig.fetch_input = spare.stat(), never_answers
+    run = await rig.start(ShouldTransferFiles="YES")
+    await run.hears("transfer")
+    assert os.path.samestat(folder, (rig.folder / f"execute/dir_{run.number}").stat())
     for name in (".job.ad", ".machine.ad"):
         with pytest.raises(CondorletError, match="No such file"):
-            await second.read(second.scratch / name, 0, 100)
+            await rig.startd.tail(TailRequest(job=run.order.job, file=name, max_bytes=100))
 
 
 def test_a_job_inherits_no_signal_setting_descriptor_or_variable(tmp_path, monkeypatch):
@@ -211,7 +213,7 @@ async def test_no_process_outlives_its_job(rig, ending):
         await rig.order(stop=[pb.Stop(attempt=run.number, hard=ending == "is killed")])
     await run.ended()
     assert not alive(processes)
-    assert [child.name() for child in psutil.Process(rig.launcher.starter_pid).children()] == ["sleep"]
+    assert [child.name() for child in psutil.Process(rig.launcher.starter.pid).children()] == ["sleep"]
     assert "ended" not in bystander.kinds
 
 
@@ -246,7 +248,7 @@ async def test_suspension_stops_the_whole_tree(rig):
 async def test_a_killed_starter_is_replaced_and_its_jobs_run_again(rig):
     run = await rig.script(SCATTERS + "    wait")
     processes = await scattered(rig.folder)
-    os.kill(rig.launcher.starter_pid, signal.SIGKILL)
+    os.kill(rig.launcher.starter.pid, signal.SIGKILL)
     assert (await run.ended()).evicted.code == Reason.StarterError
     assert not alive(processes)
     assert (await (await rig.start()).ended()).exited.code == 0
@@ -256,7 +258,7 @@ async def test_a_killed_starter_is_replaced_and_its_jobs_run_again(rig):
 async def test_the_starter_ends_the_jobs_of_a_startd_that_lets_its_deadline_pass(rig):
     run = await rig.script(SCATTERS + "    wait")
     processes = await scattered(rig.folder)
-    rig.launcher.expect_news_by(liveness_time() - 10)
+    rig.launcher.set_deadline(liveness_time() - 10)
     assert (await run.ended()).HasField("evicted")
     assert not alive(processes)
 

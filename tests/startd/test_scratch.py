@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from condorlet.classad import ClassAd
-from condorlet.startd.launch.scratch import AdWriter, Spares
+from condorlet.startd.launch.scratch import AdWriter, SpareFolders
 from support.startd import on_node
 
 
 def test_an_ad_is_written_over_the_last_jobs_and_leaves_none_of_it(tmp_path):
-    spares, writer = Spares(), AdWriter()
+    spares, writer = SpareFolders(), AdWriter()
     spares.make(first := tmp_path / "dir_1")
     writer.write(f"{first}/.job.ad", ClassAd({"Arguments": "long " * 50, "ProcId": 1}))
     with open(first / ".job.ad") as earlier:
@@ -39,7 +39,7 @@ def test_an_ad_file_that_a_job_made_unreadable_is_replaced(tmp_path):
 
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
 def test_a_folder_with_something_else_under_an_ads_name_is_not_passed_on(tmp_path, make):
-    spares = Spares()
+    spares = SpareFolders()
     spares.make(folder := tmp_path / "dir_1")
     make(folder / ".job.ad")
     assert not spares.keep(folder)

@@ -10,13 +10,13 @@ import pytest
 from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
-from condorlet.startd.launch import processes
+from condorlet.runtime.clock import liveness_time
+from condorlet.startd.launch import starter_client, starter_process
 from condorlet.startd.launch.processes import ProcessLauncher
-from condorlet.startd.starter import starter_process
-from support.startd import Rig, on_node, until
+from support.startd import FakeRuntime, Rig, on_node, until
 
 LACKS_A_CALL = "def lacking(*_, **__): raise NotImplementedError('setsid unavailable')\n"
-CANNOT_SPAWN = LACKS_A_CALL + "import subprocess; subprocess.Popen = lacking\n"
+CANNOT_SPAWN = LACKS_A_CALL + "import os, subprocess; os.posix_spawn = subprocess.Popen = lacking\n"
 
 
 def spoil_python(monkeypatch, code):
@@ -58,10 +58,10 @@ def test_a_starters_own_exception_is_logged_in_full(tmp_path, monkeypatch, caplo
 
 @on_node(real=True)
 async def test_a_node_whose_starter_cannot_come_back_says_why_and_takes_no_job_until_it_can(rig, monkeypatch):
-    monkeypatch.setattr(processes, "_FIRST_PAUSE", 0.05)
+    monkeypatch.setattr(starter_client, "_FIRST_PAUSE", 0.05)
     with monkeypatch.context() as spoilt:
         spoil_python(spoilt, CANNOT_SPAWN)
-        os.kill(rig.launcher.starter_pid, signal.SIGKILL)
+        os.kill(rig.launcher.starter.pid, signal.SIGKILL)
         assert "setsid unavailable" in await until(rig.startd.trouble)
         assert "setsid unavailable" in (await (await rig.start()).hears("refused")).reason
     await until(lambda: not rig.startd.trouble())
@@ -70,7 +70,7 @@ async def test_a_node_whose_starter_cannot_come_back_says_why_and_takes_no_job_u
 
 @on_node(real=True)
 async def test_a_node_whose_starters_keep_dying_takes_no_job_for_a_while(rig, monkeypatch):
-    monkeypatch.setattr(processes, "_FIRST_PAUSE", 60)
+    monkeypatch.setattr(starter_client, "_FIRST_PAUSE", 60)
     for _ in range(3):
         assert not rig.startd.trouble()
         await (await rig.script("kill -KILL $PPID; sleep 600")).ended()
@@ -80,8 +80,8 @@ async def test_a_node_whose_starters_keep_dying_takes_no_job_for_a_while(rig, mo
 
 @on_node(real=True)
 async def test_a_job_beside_the_schedd_waits_for_the_next_starter(rig, monkeypatch):
-    monkeypatch.setattr(processes, "_EARLY_DEATHS", 1)
-    monkeypatch.setattr(processes, "_FIRST_PAUSE", 0.3)
+    monkeypatch.setattr(starter_client, "_EARLY_DEATHS", 1)
+    monkeypatch.setattr(starter_client, "_FIRST_PAUSE", 0.3)
     await (await rig.script("kill -KILL $PPID; sleep 600")).ended()
     assert (await (await rig.start(JobUniverse=12)).ended()).HasField("exited")
 
@@ -92,6 +92,30 @@ async def test_a_job_that_loses_its_fifth_starter_is_held(rig):
     ended = await (await rig.script("kill -KILL $PPID; sleep 600", NumVacatesByReason=before)).ended()
     assert ended.failed.code == Reason.StarterError
     assert "starter 5 times. The last time, the starter was killed by signal 9" in ended.failed.reason
+
+
+@on_node(real=True)
+async def test_a_starter_that_gave_up_on_a_hung_startd_is_not_counted_as_lost(rig):
+    run = await rig.script("sleep 600", NumVacatesByReason=ClassAd({"StarterError": 4}))
+    await run.hears("started")
+    rig.launcher.set_deadline(liveness_time() - 10)
+    assert (await run.ended()).evicted.code == Reason.ReconnectFailed
+
+
+@on_node(real=True)
+async def test_a_job_that_no_starter_ever_had_is_not_counted_as_having_lost_one(rig, monkeypatch):
+    monkeypatch.setattr(starter_client, "_FIRST_PAUSE", 0.05)
+    spoil_python(monkeypatch, CANNOT_SPAWN)
+    os.kill(rig.launcher.starter.pid, signal.SIGKILL)
+    await until(rig.startd.trouble)
+    run = await rig.start(JobUniverse=12, NumVacatesByReason=ClassAd({"StarterError": 4}))
+    assert (await run.ended()).evicted.code == Reason.JobNotStarted
+
+
+@on_node()
+async def test_a_bug_in_the_startd_is_not_counted_as_a_lost_starter(rig, monkeypatch):
+    monkeypatch.setattr(FakeRuntime, "run", None)
+    assert (await (await rig.start()).ended()).failed.code == Reason.StartdException
 
 
 def test_a_job_gets_the_open_file_limit_that_the_daemons_had_before_they_raised_it(tmp_path, monkeypatch):

@@ -6,8 +6,8 @@ import math
 import pytest
 
 from condorlet.lang.codes import Reason
-from condorlet.startd import link
-from condorlet.startd.launch.launcher import Use
+from condorlet.startd import sync
+from condorlet.startd.starter.messages import Measurement
 from support.startd import on_node, until
 
 
@@ -96,7 +96,7 @@ async def test_an_idle_node_leaves_the_schedd_alone_and_sets_no_timer(rig):
 async def test_cpu_time_is_reported_every_few_seconds_and_does_not_pile_up(rig):
     async def work(seconds):
         for second in seconds:
-            run.process.watcher.used(Use(user_cpu=second))
+            run.process.listener.used(Measurement(user_cpu=second))
             await asyncio.sleep(1)
 
     run = await rig.start()
@@ -115,7 +115,7 @@ async def test_a_short_job_is_reported_in_one_request(rig):
     await rig.startd.wake(None)
     while not rig.launcher.jobs or not run.process.runs:
         await asyncio.sleep(0)
-    run.process.watcher.used(Use(resident_kib=5))
+    run.process.listener.used(Measurement(resident_kib=5))
     run.process.exit()
     assert (await run.ended()).usage.resident_kib == 5
     assert [len(request.reports) for request in rig.requests if request.reports] == [4]
@@ -123,7 +123,7 @@ async def test_a_short_job_is_reported_in_one_request(rig):
 
 @on_node()
 async def test_reports_that_do_not_fit_follow_and_keep_their_attempts_listed(rig, monkeypatch):
-    monkeypatch.setattr(link, "_MAX_REPORT_BYTES", 1)
+    monkeypatch.setattr(sync, "_MAX_REPORT_BYTES", 1)
     runs = [await rig.start() for _ in range(3)]
     rig.requests.clear()
     for run in runs:

@@ -19,7 +19,7 @@ from condorlet.proto.startd_pb2 import DrainRequest, VacateRequest
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.state.store import Store
 from condorlet.schedd.userlog import writer
-from condorlet.startd.launch.scripted import Play
+from condorlet.startd.scripted.runtime import ScriptedRuntime
 from support import chaos_workload as workload
 from support.chaos_checks import Broken, Checks
 from support.simulated import Simulated
@@ -263,7 +263,7 @@ class Chaos:
 
     @contextlib.contextmanager
     def _hooks(self):
-        commit, save, append, run = Store.commit, AccountStore.save, writer._append, Play.run
+        commit, save, append, run = Store.commit, AccountStore.save, writer._append, ScriptedRuntime.run
 
         def committing(daemon, real):
             def method(*arguments, **named):
@@ -279,21 +279,22 @@ class Chaos:
             append(path, text)
             self._commit_point("schedd", "after the user log")
 
-        async def running(play, command, job, machine, watcher):
+        async def running(runtime, launch):
+            job, machine = launch.job, launch.slot.ad
             self.note(f"job {job['ClusterId']}.{job['ProcId']} runs in {machine['Name']}")
-            self.checks.began(play, play._launcher, play._attempt, job, machine)
+            self.checks.began(runtime, runtime.context, launch.attempt, job, machine)
             exit = None
             try:
-                exit = await run(play, command, job, machine, watcher)
+                exit = await run(runtime, launch)
                 return exit
             finally:
-                self.checks.ended(play, exit)
+                self.checks.ended(runtime, exit)
 
         with (
             mock.patch.object(self.pool.simulation.network, "delays", self._delays),
             mock.patch.object(Store, "commit", committing("schedd", commit)),
             mock.patch.object(AccountStore, "save", committing("negotiator", save)),
             mock.patch.object(writer, "_append", appending),
-            mock.patch.object(Play, "run", running),
+            mock.patch.object(ScriptedRuntime, "run", running),
         ):
             yield

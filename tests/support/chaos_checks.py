@@ -19,7 +19,8 @@ class Broken(AssertionError):
 
 class _Running(NamedTuple):
     job: tuple
-    launcher: object
+    startd: object
+    """The Context of the startd that runs it."""
     slot: str
     size: dict
     gpus: list
@@ -43,31 +44,31 @@ class Checks:
 
     # What really runs
 
-    def began(self, play, launcher, attempt, job, machine):
+    def began(self, runtime, startd, attempt, job, machine):
         id = (job.integer("ClusterId"), job.integer("ProcId"))
         size = {name: machine.integer(name) for name in self._site.size}
         gpus = re.findall(r"[\w-]+", machine.string("AssignedGPUs"))
-        new = _Running(id, launcher, machine.string("Name"), size, gpus, "ConcurrencyLimits" in job)
-        others = [each for each in self._running.values() if self._is_alive(each.launcher)]
-        self._running[play] = new
-        if not self._is_alive(launcher):
+        new = _Running(id, startd, machine.string("Name"), size, gpus, "ConcurrencyLimits" in job)
+        others = [each for each in self._running.values() if self._is_alive(each.startd)]
+        self._running[runtime] = new
+        if not self._is_alive(startd):
             self.broken.append(f"a dead startd started job {id}")
         if any(each.job == id for each in others):
             self.broken.append(f"attempts overlap: job {id} started in {new.slot} while it still ran")
-        if self._attempts.setdefault(attempt, play) is not play:
+        if self._attempts.setdefault(attempt, runtime) is not runtime:
             self.broken.append(f"attempt {attempt} of job {id} was started twice")
         if new.licensed and sum(each.licensed for each in others) >= LICENCES:
             self.broken.append(f"job {id} went over the concurrency limit")
-        self._check_room(job, machine, new, [each for each in others if each.launcher is launcher])
+        self._check_room(job, machine, new, [each for each in others if each.startd is startd])
 
-    def ended(self, play, exit):
-        job = self._running.pop(play).job
+    def ended(self, runtime, exit):
+        job = self._running.pop(runtime).job
         if exit is not None:
             self._exits[job].append(exit)
 
-    def _is_alive(self, launcher):
-        host = self._pool.hosts.get(launcher.context.name)
-        return host is not None and host.launcher is launcher
+    def _is_alive(self, startd):
+        host = self._pool.hosts.get(startd.name)
+        return host is not None and host.launcher is not None and host.launcher.context is startd
 
     def _check_room(self, job, machine, new, neighbours):
         for name, total in self._site.size.items():
@@ -99,7 +100,7 @@ class Checks:
         self.check()
         if queued := self._jobs("jobs"):
             raise Broken(f"the queue does not drain: it still has {sorted(queued)}")
-        if stray := [each.job for each in self._running.values() if self._is_alive(each.launcher)]:
+        if stray := [each.job for each in self._running.values() if self._is_alive(each.startd)]:
             raise Broken(f"job {stray[0]} has left the queue, but still runs")
         free = Counter()
         for slot in self._pool.client.ads("Machine", projection=["Name", "State", *self._site.size]):

@@ -1,25 +1,28 @@
-"""A startd with a small fake schedd and collector, on real processes or on pretend ones."""
+"""A startd with a small fake schedd and collector, on real processes or on fake ones."""
 
 import asyncio
 import inspect
 import itertools
-import selectors
+import signal
 import textwrap
 from pathlib import Path
 
 from condorlet.classad import ClassAd, decode, encode, parse
 from condorlet.lang.config import from_text
+from condorlet.pool.simulation.loop import Scheduler
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.collector_pb2 import UpdateReply
 from condorlet.proto.common_pb2 import Ad, Cause, Empty, JobId
 from condorlet.runtime.clock import Clock
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.rpc.errors import Unavailable
-from condorlet.startd.launch.launcher import Host
+from condorlet.startd.launch import steps
+from condorlet.startd.launch.launcher import LaunchPlan
 from condorlet.startd.launch.processes import ProcessLauncher
+from condorlet.startd.machine.detect import Machine
 from condorlet.startd.service import StartdService
 
-HOST = Host(cpus=2, memory_mib=2048, disk_kib=1_000_000, swap_kib=4000, home="/home/ann")
+MACHINE = Machine(cpus=2, memory_mib=2048, disk_kib=1_000_000, swap_kib=4000, home="/home/ann")
 EPOCH = 1_800_000_000.0
 CLUSTER = {"RequestCpus": 1, "RequestMemory": 128, "RequestDisk": 1024, "JobUniverse": 5, "Owner": "ann"}
 
@@ -31,21 +34,17 @@ def node_config(text=""):
     return config.with_values({knob: value for knob, value in defaults.items() if not config.place(knob)})
 
 
-class HastyLoop(asyncio.SelectorEventLoop):
-    """Jumps to its next timer instead of waiting, so that liveness time is exact however busy the host is."""
-
-    def __init__(self):
-        self._now = 0.0
-        selector = selectors.DefaultSelector()
-        selector.select = self._jump
-        super().__init__(selector)
-
-    def _jump(self, seconds):
-        self._now += seconds
-        return []
-
-    def time(self):
-        return self._now
+def run_on_virtual_time(coroutine):
+    """Run it as a process of the simulator, where liveness time is exact however busy the host is."""
+    scheduler = Scheduler()
+    process = scheduler.spawn("test", [])
+    task = process.create_task(coroutine)
+    try:
+        scheduler.run(until=task.done)
+    finally:
+        process.kill()
+        scheduler.run(0)
+    return task.result()
 
 
 def on_node(config="", *, real=False):
@@ -57,8 +56,7 @@ def on_node(config="", *, real=False):
                 await function(rig, **parameters)
 
         def test(tmp_path, **parameters):
-            with asyncio.Runner(loop_factory=None if real else HastyLoop) as runner:
-                runner.run(run(tmp_path, parameters))
+            (asyncio.run if real else run_on_virtual_time)(run(tmp_path, parameters))
 
         first, *rest = inspect.signature(function).parameters.values()
         test.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
@@ -74,24 +72,20 @@ async def until(holds, seconds=30):
     return value
 
 
-class PretendJob:
-    """A workspace whose process does only what the test says."""
+class FakeRuntime:
+    """A runtime whose process does only what the test says."""
 
-    def __init__(self, attempt):
-        self.scratch = Path(f"/scratch/dir_{attempt}")
+    def __init__(self):
         self.signals = []
         self.runs = 0
         self.is_suspended = False
         self._ended = None
 
-    def prepare(self):
-        pass
-
-    async def run(self, command, job, machine, watcher):
-        self.command, self.watcher = command, watcher
+    async def run(self, launch):
+        self.command, self.listener = launch.command, launch.listener
         self.runs += 1
         self._ended = asyncio.get_running_loop().create_future()
-        watcher.started()
+        self.listener.started()
         return await self._ended
 
     @property
@@ -102,28 +96,25 @@ class PretendJob:
         if self.is_running:
             self._ended.set_result(pb.Exit(**(how or {"code": 0})))
 
-    def signal(self, number):
-        self.signals.append(number)
+    def signal(self, number, *, to_all=False):
+        if to_all:
+            self.is_suspended = number == signal.SIGSTOP
+        else:
+            self.signals.append(number)
 
     def kill(self):
         self.exit(signal=9)
 
-    def suspend(self):
-        self.is_suspended = True
-
-    def resume(self):
-        self.is_suspended = False
-
-    async def close(self):
+    def policy_reviewed(self):
         pass
 
 
-class PretendLauncher:
+class FakeLauncher:
     def __init__(self):
         self.jobs = {}
 
-    def host(self):
-        return HOST
+    def machine(self):
+        return MACHINE
 
     async def start(self):
         pass
@@ -134,12 +125,12 @@ class PretendLauncher:
     def trouble(self):
         return ""
 
-    def expect_news_by(self, deadline):
+    def set_deadline(self, deadline):
         pass
 
-    def workspace(self, attempt, job):
-        self.jobs[attempt] = PretendJob(attempt)
-        return self.jobs[attempt]
+    def plan(self, attempt, job):
+        self.jobs[attempt] = runtime = FakeRuntime()
+        return LaunchPlan(Path(f"/scratch/dir_{attempt}"), steps.standard(None), runtime)
 
 
 class Run:
@@ -167,11 +158,11 @@ class Run:
 
 
 class Rig:
-    """Given a folder it runs real processes on real time; without, pretend ones on a clock that stands."""
+    """Given a folder it runs real processes on real time; without, fake ones on a clock that stands."""
 
     def __init__(self, config="", folder=None):
         self.folder = folder
-        self.launcher = ProcessLauncher(folder) if folder else PretendLauncher()
+        self.launcher = ProcessLauncher(folder) if folder else FakeLauncher()
         self.clock = Clock() if folder else Clock(lambda: EPOCH)
         self.ads = {}
         self.runs = {}

@@ -50,10 +50,9 @@ def _readers(config: Config, nodes: int) -> Iterator[Callable[[], object]]:
 
 
 def _read_node(config: Config) -> None:
-    from condorlet.startd import settings
-    from condorlet.startd.launch.launcher import Host
-    from condorlet.startd.slots import layout
+    from condorlet.startd.machine.detect import Machine
+    from condorlet.startd.slots import layout, settings
 
-    planned = layout.plan(config, Host(cpus=1 << 10, memory_mib=1 << 30, disk_kib=1 << 40))
+    planned = layout.plan(config, Machine(cpus=1 << 10, memory_mib=1 << 30, disk_kib=1 << 40))
     for slot in planned.slots:
         settings.read(config, slot, [name for name in planned.total.amounts if name != layout.SWAP], "/")

@@ -83,12 +83,12 @@ def leaving_time(config: Config) -> float:
 def _launcher(spec: DaemonSpec, config: Config, context: Context) -> "Launcher":
     """Only a shared pool's node may change to a job's own account, and only a local pool plays scripts."""
     from condorlet.startd.launch.processes import ProcessLauncher
-    from condorlet.startd.launch.scripted import ScriptedLauncher
+    from condorlet.startd.scripted.launcher import ScriptedLauncher
 
     if spec.is_shared_node:
-        from condorlet.startd.launch.shared import shared_launcher
+        from condorlet.startd.launch.shared_pool import shared_pool_launcher
 
-        return shared_launcher(context.folder, config, spec.environ)
+        return shared_pool_launcher(context.folder, config, spec.environ)
     launcher = ProcessLauncher(context.folder)
     return launcher if spec.is_shared else ScriptedLauncher(context, launcher, _crash)
 

@@ -23,7 +23,7 @@ from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.roles import CENTRAL_DAEMONS, config_for, is_node
 from condorlet.runtime.rpc.callers import THE_POOL, call_always_as
-from condorlet.startd.launch import scripted
+from condorlet.startd.scripted.launcher import CPUS, MEMORY_MIB
 
 T = TypeVar("T")
 
@@ -33,10 +33,10 @@ _DEFAULTS = {
     # So that the same seed gives the same run on any machine.
     "FULL_HOSTNAME": "localhost",
     "HOSTNAME": "localhost",
-    "DETECTED_MEMORY": str(scripted.MEMORY_MIB),
+    "DETECTED_MEMORY": str(MEMORY_MIB),
     **dict.fromkeys(
         ("DETECTED_CORES", "DETECTED_CPUS", "DETECTED_CPUS_LIMIT", "DETECTED_PHYSICAL_CPUS"),
-        str(scripted.CPUS),
+        str(CPUS),
     ),
 }
 

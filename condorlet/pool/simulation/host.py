@@ -14,7 +14,7 @@ from condorlet.lang.config import Config
 from condorlet.lang.config.user_maps import user_maps
 from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.simulation.loop import Process, Scheduler
-from condorlet.pool.simulation.managers import ManagerLauncher
+from condorlet.pool.simulation.managers import manager_launcher
 from condorlet.pool.simulation.network import Listener, Network, Peers
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
@@ -22,7 +22,7 @@ from condorlet.runtime.clock import Clock
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.daemon.control import DaemonControl, PartitionableNetwork
 from condorlet.runtime.roles import CENTRAL_DAEMONS
-from condorlet.startd.launch.scripted import ScriptedLauncher
+from condorlet.startd.scripted.launcher import ScriptedLauncher
 
 EPOCH = 1_767_571_200
 """Pool time at the start: midnight UTC on Monday, 5 January 2026."""
@@ -118,7 +118,7 @@ class SimulatedHost:
     def _launcher(self, network: PartitionableNetwork, context: Context) -> ScriptedLauncher:
         """`context` is a startd's. DAG managers run beside the schedd, and call it over the network."""
         if self.name == "schedd":
-            return ManagerLauncher(context, self.crash, self._config, network)
+            return manager_launcher(context, self.crash, self._config, network)
         self.launcher = ScriptedLauncher(context, None, self.crash)
         return self.launcher
 

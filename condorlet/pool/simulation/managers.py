@@ -15,46 +15,42 @@ from condorlet.model.job_terms import is_dag_manager
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.runtime.daemon.context import Context, Network
-from condorlet.startd.launch.launcher import CannotRun, Command, Watcher, Workspace
-from condorlet.startd.launch.scripted import Play, ScriptedLauncher
+from condorlet.startd.launch.launcher import CannotRun, Launch
+from condorlet.startd.scripted.launcher import ScriptedLauncher
 
 
-class ManagerLauncher(ScriptedLauncher):
-    """Any other job is scripted, as on a node. `config` is the pool's."""
+def manager_launcher(
+    context: Context, crash: Callable[[], object], config: Config, network: Network
+) -> ScriptedLauncher:
+    """A launcher that runs DAG managers, and scripts any other job as a node does. `config` is the pool's."""
 
-    def __init__(self, context: Context, die: Callable[[], object], config: Config, network: Network) -> None:
-        super().__init__(context, None, die)
-        self.config = config
-        self.network = network
-        """For the managers, whose calls can be lost and repeated like any others."""
+    def runtime_for(job: ClassAd) -> ManagerRuntime | None:
+        return ManagerRuntime(context.address, config, network) if is_dag_manager(job) else None
 
-    def workspace(self, attempt: int, job: ClassAd) -> Workspace:
-        if not is_dag_manager(job):
-            return super().workspace(attempt, job)
-        self.playing[attempt] = _Manager(self, attempt, job)
-        return self.playing[attempt]
+    return ScriptedLauncher(context, None, crash, runtime_for)
 
 
-class _Manager(Play):
-    def __init__(self, launcher: ManagerLauncher, attempt: int, job: ClassAd) -> None:
-        super().__init__(launcher, attempt, job)
-        self._host = launcher
+class ManagerRuntime:
+    """Runs one DAG manager as a task. Its calls cross `network`, and can be lost or repeated like any."""
+
+    def __init__(self, schedd_address: str, config: Config, network: Network) -> None:
+        self._address = schedd_address
+        self._config = config
+        self._network = network
         self._task: asyncio.Task[int] | None = None
         self._fatal_signal = 0
 
-    def prepare(self) -> None:
-        pass
-
-    async def run(self, command: Command, job: ClassAd, machine: ClassAd, watcher: Watcher) -> Exit:
+    async def run(self, launch: Launch) -> Exit:
         from condorlet.dagman.manager import ManagerContext, manage
 
-        network, address = self._host.network, self._host.context.address
+        network, address = self._network, self._address
+        job, command = launch.job, launch.command
         schedd = network.connect(services.Schedd, address)
         node_jobs = network.connect(services.NodeJobs, address)
         around = ManagerContext(
-            schedd, node_jobs, lambda: self._host.config, command.environment, is_simulated=True
+            schedd, node_jobs, lambda: self._config, command.environment, is_simulated=True
         )
-        watcher.started()
+        launch.listener.started()
         self._task = task = asyncio.create_task(manage(job.flattened(), command.argv[1:], around))
         await asyncio.wait([task])
         try:
@@ -62,11 +58,17 @@ class _Manager(Play):
         except InputError as error:
             raise CannotRun(str(error), Reason.FailedToCreateProcess) from None
 
-    def signal(self, number: int) -> None:
-        """It hears of its removal from the schedd, and so lets that signal pass."""
+    def signal(self, number: int, *, to_all: bool = False) -> None:
+        """A manager hears of its removal from the schedd, and so lets that signal pass."""
         if self._task is not None and number != signal.SIGUSR1:
             self._fatal_signal = self._fatal_signal or number
             self._task.cancel()
 
-    async def read(self, path: Path, offset: int, limit: int) -> tuple[bytes, int]:
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
+
+    def policy_reviewed(self) -> None:
+        pass
+
+    async def read(self, launch: Launch, path: Path, offset: int, limit: int) -> tuple[bytes, int]:
         raise CondorletError("A simulated manager prints nothing. Its log is the DAG's .dagman.out file.")

@@ -8,7 +8,7 @@ from condorlet.classad import ClassAd, unparse
 from condorlet.errors import CondorletError
 from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Runs, Signal, Uses, script
 from condorlet.pool.control import operations
-from condorlet.startd.launch.scripted import ScriptedLauncher
+from condorlet.startd.scripted.launcher import ScriptedLauncher
 from condorlet.startd.service import StartdService
 from support import local
 from support.simulated import Simulated
@@ -235,7 +235,7 @@ def test_scripted_and_real_jobs_share_a_node(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("wait", "is_slowed"), [(0, True), (60, False)])
 def test_only_endless_retries_with_no_wait_are_slowed(monkeypatch, pool, wait, is_slowed):
-    monkeypatch.setattr("condorlet.startd.launch.scripted._INSTANT_REPEATS", 2)
+    monkeypatch.setattr("condorlet.startd.scripted.runtime._INSTANT_REPEATS", 2)
     lines = f"on_exit_hold = true\nperiodic_release = time() - EnteredCurrentStatus >= {wait}"
     job = pool.submit(lines + " && NumJobStarts < 8", Exit(1))
     pool.advance(HOUR)

@@ -8,31 +8,30 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import condorlet
 from condorlet.errors import CondorletError
 from condorlet.runtime.daemon.open_files import limits_for_jobs
-from condorlet.startd.starter import channel
+from condorlet.startd.starter import messages
 
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from condorlet.startd.starter import program; program.main(*map(int, sys.argv[2:]))"
 )
-_PATIENCE = 60.0
+_READY_TIMEOUT = 60.0
 
 
 class StarterProcess(asyncio.Protocol):
-    """`heard` gets its messages. `lost` is called if it goes away between `connect` and `disconnect`."""
+    """One starter. `on_lost` is called if it goes away between `connect` and `disconnect`."""
 
-    def __init__(
-        self, token: int, heard: Callable[[channel.Message], None], lost: Callable[[], None]
-    ) -> None:
+    def __init__(self, token: int, on_message: Callable[[Any], None], on_lost: Callable[[], None]) -> None:
         self.is_connected = False
         self.stderr = ""
-        """What it wrote there, once it has ended."""
-        self._heard = heard
-        self._lost = lost
-        self._unpacker = channel.Unpacker()
+        """What the starter wrote to its standard error, once it has ended."""
+        self._on_message = on_message
+        self._on_lost = on_lost
+        self._unpacker = messages.Unpacker()
         self._ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._transport: asyncio.Transport | None = None
         self._socket, theirs = socket.socketpair()
@@ -54,11 +53,11 @@ class StarterProcess(asyncio.Protocol):
         self.pid = self._process.pid
 
     async def connect(self) -> None:
-        """Wait until it is ready for jobs. If it never is, end it and raise with the cause."""
+        """Wait until the starter is ready for jobs. If it never is, end it and raise with the cause."""
         loop = asyncio.get_running_loop()
         self._transport, _ = await loop.create_unix_connection(lambda: self, sock=self._socket)
         try:
-            await asyncio.wait([self._ready], timeout=_PATIENCE)
+            await asyncio.wait([self._ready], timeout=_READY_TIMEOUT)
         except BaseException:
             self.disconnect()
             raise
@@ -66,11 +65,11 @@ class StarterProcess(asyncio.Protocol):
             is_late = not self._ready.done()
             self.disconnect()
             await asyncio.to_thread(self.end)
-            raise CondorletError(f"was not ready in {_PATIENCE:g} s" if is_late else self.ending())
+            raise CondorletError(f"was not ready in {_READY_TIMEOUT:g} s" if is_late else self.ending())
 
-    def send(self, message: channel.Message) -> None:
+    def send(self, message: messages.ToStarter) -> None:
         assert self._transport is not None
-        self._transport.write(channel.pack(message))
+        self._transport.write(messages.pack(message))
 
     def disconnect(self) -> None:
         self.is_connected = False
@@ -78,7 +77,7 @@ class StarterProcess(asyncio.Protocol):
             self._transport.abort()
 
     def end(self) -> None:
-        """Blocks. Its socket closes only as it exits, so the kill never hides how a lost starter ended."""
+        """Kill the starter and wait for it. A lost one has already exited, so this hides no cause."""
         self._process.kill()
         self._process.wait()
         if (pipe := self._process.stderr) is not None and not pipe.closed:
@@ -88,11 +87,11 @@ class StarterProcess(asyncio.Protocol):
 
     @property
     def gave_up(self) -> bool:
-        """Whether it ended on purpose, because the startd had let its deadline pass."""
+        """Whether the starter ended on purpose, because the startd had let its deadline pass."""
         return self._process.returncode == 0
 
     def ending(self) -> str:
-        """After `end`: how it ended, such as "was killed by signal 9 (Killed)"."""
+        """After `end`: how the starter ended, such as "was killed by signal 9 (Killed)"."""
         if (code := self._process.returncode) < 0:
             return f"was killed by signal {-code} ({signal.strsignal(-code)})"
         if self.gave_up:
@@ -102,8 +101,8 @@ class StarterProcess(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         for message in self._unpacker.feed(data):
-            if message[0] != channel.READY:
-                self._heard(message)
+            if not isinstance(message, messages.Ready):
+                self._on_message(message)
             else:
                 self.is_connected = True
                 self._ready.set_result(None)
@@ -113,4 +112,4 @@ class StarterProcess(asyncio.Protocol):
             self._ready.set_result(None)
         if self.is_connected:
             self.is_connected = False
-            self._lost()
+            self._on_lost()

@@ -8,18 +8,17 @@ import signal
 from typing import Protocol
 
 from condorlet.classad import ClassAd, Expr, Value, decode, excess_in, parse
-from condorlet.lang.codes import JobStatus, Reason
+from condorlet.lang.codes import JobStatus
 from condorlet.model.job_terms import MEMORY_USAGE, note_placement
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.runtime.clock import Timer
-from condorlet.startd.launch import cpu_updates, limits
-from condorlet.startd.launch.attempt import Attempt, Surroundings
-from condorlet.startd.link import lease_of
-from condorlet.startd.slots import policy
-from condorlet.startd.slots.policy import Eviction, Pace, Review, Step, Tenure
+from condorlet.startd.claims.attempt import Attempt, NodeContext
+from condorlet.startd.slots import limits, policy
+from condorlet.startd.slots.policy import Activation, Eviction, PolicyCheck, Transition
 from condorlet.startd.slots.slot import Slot
 from condorlet.startd.slots.states import PREEMPTING, Phase
+from condorlet.startd.sync import lease_of
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ _LONGEST_SHOWN = 4096
 _SOFT_SIGNALS = {JobStatus.REMOVED.value: "RemoveKillSig", JobStatus.HELD.value: "HoldKillSig"}
 
 
-class Landlord(Protocol):
+class ClaimListener(Protocol):
     def slot_changed(self) -> None:
         """In a way that frees nothing."""
 
@@ -59,7 +58,7 @@ def _groups(terms: pb.NewClaim) -> dict[str, Value]:
 
 class Claim:
     def __init__(
-        self, surroundings: Surroundings, landlord: Landlord, start: pb.Start, job: ClassAd, slot: Slot
+        self, surroundings: NodeContext, landlord: ClaimListener, start: pb.Start, job: ClassAd, slot: Slot
     ) -> None:
         self.id = start.claim
         self.slot = slot
@@ -69,13 +68,12 @@ class Claim:
         self._clock = surroundings.context.clock
         self._landlord = landlord
         self._claimed_at = self._clock.now()
-        self._tenure = Tenure(job, self._claimed_at)
+        self._tenure = Activation(job, self._claimed_at)
         self._wishes: dict[str, Eviction] = {}
         """By who wishes it, so that each can be withdrawn."""
         self._verdict: Eviction | None = None
         """The one that the job is leaving for."""
         self._timer: Timer | None = None
-        self._cpu_timer: Timer | None = None
         self._described: ClassAd | None = None
         """The fixed part of the slot's ad when the schedd was last sent that ad."""
         self._attributes = ClassAd(identity(start.new_claim, job, slot.ad, "Remote"))
@@ -87,8 +85,8 @@ class Claim:
     def activate(self, start: pb.Start, job: ClassAd) -> None:
         slot, now = self.slot, self._clock.now()
         self.lease = lease_of(start)
-        self._tenure = Tenure(ClassAd({"JobState": "Running"}, job), now)
-        self.attempt = attempt = Attempt(self._surroundings, start, job, slot, self._take_news, self._end_job)
+        self._tenure = Activation(ClassAd({"JobState": "Running"}, job), now)
+        self.attempt = attempt = Attempt(self._surroundings, start, job, slot, self._tenure, self)
         attempt.begin(None if self._described is slot.lasting.parent else slot.ad)
         self._described = slot.lasting.parent
         note_placement(job, slot.name, slot.size, now)
@@ -135,17 +133,11 @@ class Claim:
         if review.again < math.inf:
             self._timer = self._clock.call_at(review.again, self.review)
         self._show_retirement(review)
-        self._plan_cpu_update(attempt)
+        attempt.launch.plan.runtime.policy_reviewed()
 
-    def _plan_cpu_update(self, attempt: Attempt) -> None:
-        is_planned = self._cpu_timer is not None and self._cpu_timer.callback is not None
-        if attempt.gauge and not is_planned and cpu_updates.is_read(self._tenure.job, self.slot):
-            when = cpu_updates.next_update(self._tenure.began, self._clock.now())
-            self._cpu_timer = self._clock.call_at(when, attempt.measure)
-
-    def _review(self) -> Review:
+    def _review(self) -> PolicyCheck:
         node, slot, clock = self._surroundings.context.name, self.slot, self._clock
-        return Review(node, slot.settings, slot.ad, clock.now(), clock.next_tick())
+        return PolicyCheck(node, slot.settings, slot.ad, clock.now(), clock.next_tick())
 
     def _most_pressing(self) -> Eviction | None:
         return max(self._wishes.values(), key=lambda wish: wish.pace, default=None)
@@ -155,7 +147,7 @@ class Claim:
             self._timer.cancel()
             self._timer = None
 
-    def _take(self, step: Step, attempt: Attempt, review: Review) -> None:
+    def _take(self, step: Transition, attempt: Attempt, review: PolicyCheck) -> None:
         slot, tenure = self.slot, self._tenure
         if step.eviction:
             self._wishes["policy"], tenure.preempted = step.eviction, True
@@ -169,12 +161,12 @@ class Claim:
         slot.move(step.phase, review.now)
         if step.phase is Phase.VACATING:
             tenure.signalled_at = review.now
-            attempt.vacate(self._soft_signal())
+            attempt.launch.vacate(self._soft_signal())
         elif step.phase is Phase.KILLING:
-            attempt.kill()
+            attempt.launch.kill()
         self._landlord.slot_changed()
 
-    def _toggle(self, step: Step, attempt: Attempt, now: float) -> None:
+    def _toggle(self, step: Transition, attempt: Attempt, now: float) -> None:
         tenure, ad = self._tenure, self.slot.ad
         if step.phase is Phase.SUSPENDED:
             attempt.suspend(step.cause)
@@ -208,7 +200,7 @@ class Claim:
         self.slot.ad.update(shown)
         self._show_retirement(self._review())
 
-    def _show_retirement(self, review: Review) -> None:
+    def _show_retirement(self, review: PolicyCheck) -> None:
         promised = int(min(review.retirement(self._tenure.job), 2**31))
         left = parse(f"max({{{promised} - TotalJobRunTime, 0}})") if promised else 0
         self.slot.ad["RetirementTimeRemaining"] = left
@@ -230,29 +222,23 @@ class Claim:
             if (item := job.get(name)) is not None and _is_small(item):
                 ad[name] = item
 
-    def _take_news(self) -> None:
+    def job_changed(self, *, publish: bool = False) -> None:
         assert self.attempt is not None
         slot, usage = self.slot, self.attempt.usage
-        self._tenure.started = self.attempt.has_started
-        self._plan_cpu_update(self.attempt)
-        if usage.resident_kib or usage.disk_kib or self.attempt.gauge or slot.settings.watches_jobs:
+        self._tenure.started = self.attempt.launch.has_started
+        if usage.resident_kib or usage.disk_kib or publish or slot.settings.watches_jobs:
             self._show_usage(usage)
             self._landlord.slot_measured()
         node = self._surroundings.context.name
         if hold := limits.overuse(node, slot.ad, usage):
             self._verdict = self._wishes["limit"] = hold
-        if self.attempt.unwelcome:
-            reason, cause = "The node evicted the job, as scripted", Cause(daemon=node, rule="Evicted()")
-            self._wishes["script"] = policy.eviction(Pace.KILL, Reason.StartdPreemptExpression, reason, cause)
         if self._wishes or slot.settings.watches_jobs:
             self.review()
 
-    def _end_job(self, ended: pb.Ended) -> None:
+    def job_ended(self, ended: pb.Ended) -> None:
         attempt, self.attempt = self.attempt, None
         assert attempt is not None
         self._cancel_timer()
-        if self._cpu_timer is not None:
-            self._cpu_timer.cancel()
         if ended.WhichOneof("how") is None:
             assert self._verdict is not None
             (ended.failed if self._verdict.holds else ended.evicted).CopyFrom(self._verdict.why)

@@ -3,24 +3,26 @@
 from condorlet.classad import ClassAd
 from condorlet.lang.codes import Reason
 from condorlet.proto.claims_pb2 import Start
-from condorlet.startd.link import lease_of
-from condorlet.startd.slots.claim import Claim, identity
-from condorlet.startd.slots.layout import Share
-from condorlet.startd.slots.policy import Pace, eviction
+from condorlet.startd.claims.claim import Claim, identity
+from condorlet.startd.slots.layout import Allocation
+from condorlet.startd.slots.policy import Speed, eviction
 from condorlet.startd.slots.slot import Slot, beyond
+from condorlet.startd.sync import lease_of
 
 _WISH = "newcomer"
 
 
-class Newcomer:
-    def __init__(self, start: Start, job: ClassAd, slot: Slot, share: Share, victims: list[Claim]) -> None:
+class PreemptingClaim:
+    def __init__(
+        self, start: Start, job: ClassAd, slot: Slot, share: Allocation, victims: list[Claim]
+    ) -> None:
         self.start = start
         self.job = job
         self.slot = slot
         self.lease = lease_of(start)
         self.victims = victims
         self._share = share
-        self._kept = Share()
+        self._kept = Allocation()
         self._shown: list[str] = []
 
     def push(self, now: float) -> None:
@@ -43,7 +45,7 @@ class Newcomer:
             shown = identity(terms, self.job, ad, "Preempting") | {"PreemptingRank": rank}
             ad.update(shown)
             self._shown = list(shown)
-            victim.evict(_WISH, eviction(Pace.RETIRE, code, reason, terms.cause))
+            victim.evict(_WISH, eviction(Speed.RETIRE, code, reason, terms.cause))
 
     def victim_left(self, victim: Claim) -> None:
         self.victims.remove(victim)
@@ -51,7 +53,7 @@ class Newcomer:
 
     def let_go(self) -> None:
         """Give up what was kept, and spare the victims that have not yet been signalled."""
-        self._keep(Share())
+        self._keep(Allocation())
         for victim in self.victims:
             for name in self._shown:
                 victim.slot.ad.discard(name)
@@ -60,7 +62,7 @@ class Newcomer:
     def _keep_room(self) -> None:
         self._keep(beyond(self._share, (victim.slot.plan.share for victim in self.victims)))
 
-    def _keep(self, share: Share) -> None:
+    def _keep(self, share: Allocation) -> None:
         if self.slot.partitionable:
             self.slot.give_back(self._kept)
             self.slot.take(share)

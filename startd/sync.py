@@ -12,7 +12,6 @@ from condorlet.lang.submit.match_time import has_own_references
 from condorlet.proto.claims_pb2 import Report, Start, SyncReply, SyncRequest
 from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.context import Context
-from condorlet.startd.launch.launcher import Launcher
 
 HEARTBEAT = 3.0
 _HUNG_AFTER = 2.0
@@ -30,7 +29,7 @@ def lease_of(start: Start) -> float:
     return start.lease - min(start.lease / 10, 1)
 
 
-class Holder(Protocol):
+class SyncedNode(Protocol):
     def leases(self) -> dict[str, float]:
         """Every claim, with its lease."""
 
@@ -47,9 +46,9 @@ class _Cluster(NamedTuple):
     has_references: bool
 
 
-class Link:
-    def __init__(self, context: Context, holder: Holder, launcher: Launcher) -> None:
-        self._launcher = launcher
+class ScheddSync:
+    def __init__(self, context: Context, holder: SyncedNode, set_deadline: Callable[[float], None]) -> None:
+        self._set_deadline = set_deadline
         self._context = context
         self._holder = holder
         self._worker = context.background_task("syncing with the schedd", self._sync)
@@ -204,7 +203,7 @@ class Link:
         end = self._renewed_at + shortest
         if end < math.inf:
             self._expiry = self._lease_clock.call_at(end, lambda: self._expire(shortest))
-        self._launcher.expect_news_by(end - self._lease_clock.offset + _HUNG_AFTER)
+        self._set_deadline(end - self._lease_clock.offset + _HUNG_AFTER)
         return shortest
 
     def _expire(self, lease: float) -> None:

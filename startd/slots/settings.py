@@ -4,12 +4,12 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr, is_true, parse, references
 from condorlet.errors import CondorletError, InputError
 from condorlet.lang.config import Config
 from condorlet.lang.submit.arguments import job_environment
-from condorlet.startd.launch.environment import EnvironmentRules, Rewrite
 from condorlet.startd.slots.layout import SlotPlan
 
 # Each with what it means when it is unset or empty.
@@ -33,11 +33,39 @@ _ADVERTISED = {
     "MaxJobRetirementTime": ("MaxJobRetirementTime", "0"),
     "MachineMaxVacateTime": ("MachineMaxVacateTime", "600"),
 }
+_DISK_LIMITS = "STARTD_ENFORCE_DISK_LIMITS"
 _SLOT_SIZE = parse("MY.Memory")
+
+
+class Rewrite(NamedTuple):
+    """A variable that lists a resource's assigned ids, each changed by a pattern."""
+
+    variable: str
+    pattern: re.Pattern[str] | None
+    replacement: str
+
+    def apply(self, ids: list[str]) -> str:
+        if (pattern := self.pattern) is None:
+            return ",".join(ids)
+        return ",".join(pattern.sub(lambda _: self.replacement, each) for each in ids)
+
+
+@dataclass(frozen=True)
+class EnvironmentRules:
+    """What the config adds to every job's environment."""
+
+    defaults: Mapping[str, str]
+    thread_counts: list[str]
+    rewrites: Mapping[str, list[Rewrite]]
+    """By resource; each has an entry."""
+    unassigned: Mapping[str, str]
+    """By resource: the value for a job that has none of it."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """What the config says about one slot."""
+
     rules: Mapping[str, Expr]
     """The policy's expressions, by knob."""
     watches_jobs: bool
@@ -51,9 +79,8 @@ class Settings:
     environment: EnvironmentRules
     memory_limit: Expr | None
     """In MiB, for the slot and its job."""
-    limits_disk: bool
-    limits_scripted_disk: bool
-    """Whoever scripts a job to overfill its disk is testing the limit, unless the config turns it off."""
+    limits_disk: bool | None
+    """Whether a job is held for overfilling its disk; None if the config leaves that to the launcher."""
 
 
 class _SlotKnobs:
@@ -88,8 +115,7 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
         job_attributes=knobs.all_words("SYSTEM_STARTD_JOB_ATTRS", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
         environment=_environment(config, resources, home),
         memory_limit=_memory_limit(config),
-        limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS"),
-        limits_scripted_disk=config.place("STARTD_ENFORCE_DISK_LIMITS") is None,
+        limits_disk=config.boolean(_DISK_LIMITS) or (None if config.place(_DISK_LIMITS) is None else False),
     )
 
 

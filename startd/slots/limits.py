@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd, as_number
 from condorlet.lang.codes import Overuse, Reason
-from condorlet.model.outcomes import is_scripted
 from condorlet.proto.claims_pb2 import Interruption, Usage
 from condorlet.proto.common_pb2 import Cause
-from condorlet.startd.slots.policy import Eviction, Pace
+from condorlet.startd.slots.policy import Eviction, Speed
 from condorlet.startd.slots.slot import Slot
 
 _USABLE_DISK = 0.98
@@ -22,11 +21,13 @@ class Limits(NamedTuple):
     disk_kib: float
 
 
-def of(slot: Slot, job: ClassAd, now: float) -> Limits:
+def of(slot: Slot, job: ClassAd, now: float, limits_disk: bool) -> Limits:
+    """The limits of a job in a slot. `limits_disk` counts only where the config does not say."""
     settings = slot.settings
     rule = settings.memory_limit
     mib = (rule is not None and as_number(rule.evaluate(slot.ad, job, now))) or 0
-    limits_disk = settings.limits_disk or (settings.limits_scripted_disk and is_scripted(job))
+    if settings.limits_disk is not None:
+        limits_disk = settings.limits_disk
     return Limits(
         int(mib) * 1024 if 1 <= mib < math.inf else math.inf,
         slot.ad.integer("Disk") if limits_disk else math.inf,
@@ -53,7 +54,7 @@ def overuse(node: str, slot: ClassAd, usage: Usage) -> Eviction | None:
         subcode=subcode,
         cause=Cause(daemon=node, rule=knob, expression=f"{resource}Usage > {resource}", values=values),
     )
-    return Eviction(Pace.KILL, why, holds=True)
+    return Eviction(Speed.KILL, why, holds=True)
 
 
 def memory_reason(slot: ClassAd) -> str:

@@ -6,10 +6,12 @@ import platform
 import pwd
 import re
 import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from condorlet.lang.config import host_limits
-from condorlet.startd.launch.launcher import Host
+from condorlet.startd.machine.gpus import Device
 
 _ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
 _DISTRIBUTIONS = {"almalinux": "AlmaLinux", "amzn": "AmazonLinux", "centos": "CentOS", "rhel": "RedHat"}
@@ -21,12 +23,27 @@ _MICROARCHITECTURES = (
 )
 
 
-def detect(folder: Path) -> Host:
+@dataclass(frozen=True)
+class Machine:
+    """What a machine has. A node advertises these figures where its config gives none."""
+
+    cpus: int
+    memory_mib: int
+    disk_kib: int
+    swap_kib: int = 0
+    home: str = ""
+    """The jobs' HOME."""
+    attributes: Mapping[str, str | int | bool] = field(default_factory=dict)
+    """What every slot's ad says of the machine: Arch, OpSys and the like."""
+    gpus: Sequence[Device] = ()
+
+
+def this_machine(folder: Path) -> Machine:
     """The disk is what is free where `folder` is, or would be."""
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     memory_mib = host_limits.memory_mib()
     swap_kib = int(_table("/proc/meminfo").get("SwapTotal", "0").split()[0])
-    return Host(
+    return Machine(
         cpus=host_limits.cpus(),
         memory_mib=memory_mib,
         disk_kib=shutil.disk_usage(existing).free // 1024,

@@ -1,0 +1,119 @@
+"""The launcher of a shared pool's node: it finds the GPUs, and as root it runs each job under an account."""
+
+import asyncio
+import dataclasses
+import errno
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from condorlet.errors import CondorletError, InputError
+from condorlet.lang.config import Config
+from condorlet.proto.claims_pb2 import Exit
+from condorlet.startd.files import Rights
+from condorlet.startd.launch import accounts, scratch
+from condorlet.startd.launch.execute_folder import ExecuteFolder, make_scratch, remove_scratch
+from condorlet.startd.launch.launcher import Launch, Lost, Rest
+from condorlet.startd.launch.processes import ProcessLauncher
+from condorlet.startd.machine import detect, gpus
+from condorlet.startd.starter import identity
+
+log = logging.getLogger(__name__)
+
+_NEEDED = {
+    "CHOWN": identity.CHOWN,
+    "KILL": identity.KILL,
+    "SETGID": identity.SETGID,
+    "SETUID": identity.SETUID,
+}
+_SCRATCH_AS_HOME = "$_CONDOR_SCRATCH_DIR"
+"""Stands for HOME until there is a scratch folder: a job's account has no home."""
+
+
+def shared_pool_launcher(folder: Path, config: Config, environ: Mapping[str, str]) -> ProcessLauncher:
+    """Raises InputError. `environ` is what the node was started with, before Ray changed it."""
+
+    def detect_as_user(execute: Path) -> detect.Machine:
+        log.warning("this node is not root's, so its jobs can read its keys and each other's files")
+        return dataclasses.replace(detect.this_machine(execute), gpus=gpus.detect(environ))
+
+    def detect_as_root(_: Path) -> detect.Machine:
+        machine = detect.this_machine(folders.execute.parent)
+        return dataclasses.replace(machine, home=_SCRATCH_AS_HOME, gpus=gpus.detect(environ))
+
+    if os.geteuid():
+        return ProcessLauncher(folder, detect_machine=detect_as_user)
+    folders = AccountFolders(folder, config)
+    return ProcessLauncher(folder, folders, [run_as_account], detect_as_root)
+
+
+async def run_as_account(launch: Launch, rest: Rest) -> Exit | None:
+    """The wrapper that makes the command run as the account that owns its scratch folder."""
+    assert launch.rights.account is not None
+    # Programs that find no name for their uid look here.
+    environment = dict.fromkeys(("USER", "LOGNAME"), launch.job.string("Owner")) | launch.command.environment
+    if environment.get("HOME") == _SCRATCH_AS_HOME:
+        environment["HOME"] = str(launch.scratch)
+    launch.command = launch.command._replace(environment=environment, account=launch.rights.account)
+    return await rest()
+
+
+class AccountFolders:
+    """The scratch folders of root's node. Each job is lent an unprivileged account, which owns its folder."""
+
+    def __init__(self, folder: Path, config: Config) -> None:
+        self._config = config
+        self._accounts = accounts.from_config(config)
+        self.execute = ExecuteFolder(folder, config)
+        self.path: Path
+
+    async def start(self) -> None:
+        await asyncio.to_thread(self._check_capabilities)
+        await asyncio.to_thread(self.execute.open, self._accounts.extremes[0])
+        self.path = self.execute.path
+
+    async def stop(self) -> None:
+        await asyncio.to_thread(self.execute.close)
+        self._accounts.close()
+
+    async def provide(self, launch: Launch, rest: Rest) -> Exit | None:
+        may_have_processes = False
+
+        async def release() -> None:
+            assert account is not None
+            launch.has_scratch = False
+            if not await asyncio.to_thread(remove_scratch, launch.scratch):
+                log.warning("could not remove all of %s", launch.scratch)
+            self._accounts.give_back(account, is_clear=not may_have_processes)
+
+        try:
+            if (account := self._accounts.take(launch.job.string("Owner"))) is None:
+                raise OSError(errno.EUSERS, f"every uid of {self._accounts.knob} is in use")
+            launch.cleanups.append(release)
+            make_scratch(launch.scratch, account)
+        except OSError as error:
+            raise scratch.unusable(launch, error) from None
+        launch.rights, launch.has_scratch = Rights(account), True
+        try:
+            return await rest()
+        except Lost:
+            may_have_processes = True
+            raise
+
+    def _check_capabilities(self) -> None:
+        """Raise unless jobs can run under other accounts: better no node than one that runs them as root."""
+        if lacking := [name for name, bit in _NEEDED.items() if not identity.capabilities() & bit]:
+            raise CondorletError(
+                f"As root, a node runs jobs under other accounts, and needs {', '.join(lacking)} for that.\n"
+                "  Grant those capabilities, or start it as another user."
+            )
+        if os.getgroups():
+            os.setgroups([])
+        for account in self._accounts.extremes:
+            try:
+                Rights(account).call(os.getpid)
+            except OSError:
+                cause = f"Jobs cannot run as uid {account.uid}, which this user namespace does not have."
+                knob = self._accounts.knob
+                raise InputError(self._config.place(knob), cause, f"Choose another with {knob}.") from None

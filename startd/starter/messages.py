@@ -1,0 +1,127 @@
+"""The messages between a startd and its starter, and their form on the socket.
+
+A message travels as its length, then a marshalled tuple: its place in `_KINDS`, and its fields. Both ends
+are always of one installation. A message's `job` is a number that the startd gives to each command.
+"""
+
+import marshal
+from typing import Any, NamedTuple
+
+from condorlet.startd.starter.identity import Account
+
+
+class Command(NamedTuple):
+    """A process to start. Paths are absolute."""
+
+    argv: list[str]
+    environment: dict[str, str]
+    cwd: str
+    stdin: str
+    stdout: str
+    stderr: str
+    append: bool = False
+    """Add to the output files, as after a checkpoint."""
+    account: Account | None = None
+    """None to run as the startd does."""
+
+
+class Measurement(NamedTuple):
+    """What a command's processes have used so far."""
+
+    resident_kib: int = 0
+    """The peak of the memory that a cgroup would count."""
+    user_cpu: float = 0.0
+    system_cpu: float = 0.0
+    seconds: float = 0.0
+    """The time since the command started, on the clock that its CPU time follows."""
+
+
+class Spawn(NamedTuple):
+    job: int
+    command: Command
+
+
+class Signal(NamedTuple):
+    job: int
+    number: int
+    to_all: bool
+    """False to signal only the job's first process."""
+
+
+class Kill(NamedTuple):
+    job: int
+
+
+class Deadline(NamedTuple):
+    """Unless another deadline comes by this monotonic time, the starter kills every job and exits."""
+
+    time: float
+
+
+class Ready(NamedTuple):
+    """The starter's first message."""
+
+
+class Started(NamedTuple):
+    job: int
+
+
+class Failed(NamedTuple):
+    """The command could not be started."""
+
+    job: int
+    stage: str
+    """One of "cwd", "stdin", "stdout", "stderr" and "exec"."""
+    errno: int
+
+
+class Measured(NamedTuple):
+    job: int
+    usage: Measurement
+
+
+class Exited(NamedTuple):
+    """No process of the job is left."""
+
+    job: int
+    status: int
+    """The wait status of its first process."""
+    usage: Measurement
+
+
+ToStarter = Spawn | Signal | Kill | Deadline
+FromStarter = Ready | Started | Failed | Measured | Exited
+
+_KINDS: list[Any] = [*ToStarter.__args__, *FromStarter.__args__, Command, Measurement, Account]
+_PLACES = {kind: place for place, kind in enumerate(_KINDS)}
+_HEADER = 4
+
+
+def pack(message: ToStarter | FromStarter) -> bytes:
+    body = marshal.dumps(_to_plain(message))
+    return len(body).to_bytes(_HEADER) + body
+
+
+def _to_plain(named: tuple[Any, ...]) -> tuple[Any, ...]:
+    return _PLACES[type(named)], *[_to_plain(field) if type(field) in _PLACES else field for field in named]
+
+
+def _from_plain(plain: tuple[Any, ...]) -> Any:
+    fields = [_from_plain(field) if type(field) is tuple else field for field in plain[1:]]
+    return _KINDS[plain[0]]._make(fields)
+
+
+class Unpacker:
+    """Turns the pieces of a byte stream back into messages."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[Any]:
+        buffer = self._buffer
+        buffer += data
+        messages = []
+        while len(buffer) >= (end := _HEADER + int.from_bytes(buffer[:_HEADER])):
+            messages.append(_from_plain(marshal.loads(buffer[_HEADER:end])))
+            del buffer[:end]
+        return messages
