@@ -145,8 +145,8 @@ def test_following_a_log_loses_no_line_to_its_rotation(folder, monkeypatch):
 
 @pytest.fixture
 def orphan(tmp_path):
-    """A process whose session leader has ended, and the footprint of that session."""
-    (temporary := tmp_path / "temporary").mkdir()
+    """A process whose session leader has ended, and the record of that session."""
+    (temporary := tmp_path / "condorlet-12345678").mkdir()
     command = ["/bin/sh", "-c", "sleep 600 >/dev/null & echo $!"]
     with subprocess.Popen(command, cwd=temporary, start_new_session=True, stdout=subprocess.PIPE) as leader:
         process = psutil.Process(int(leader.stdout.read()))
@@ -190,6 +190,36 @@ def test_the_sweep_of_a_copied_folder_spares_the_original(folder, orphan, tmp_pa
     subprocess.run(["cp", "-r", folder.path, tmp_path / "copy"], check=True)
     shutdown.stop_pool(PoolFolder(tmp_path / "copy"))
     assert record.processes() == [process]
+
+
+def test_the_sweep_spares_the_folder_of_a_live_supervisor_that_it_cannot_see(folder, tmp_path):
+    (temporary := tmp_path / "condorlet-12345678").mkdir()
+    shutdown.write_record(folder, shutdown.SupervisorRecord(0, str(temporary)))
+    fcntl.flock(lock := os.open(temporary, os.O_RDONLY), fcntl.LOCK_EX)
+    try:
+        shutdown.stop_pool(folder)
+    finally:
+        os.close(lock)
+    assert temporary.exists()
+
+
+def test_a_damaged_record_has_no_other_folder_removed(folder, tmp_path):
+    (others := tmp_path / "tmp/condorlet-12345678").mkdir(parents=True)
+    shutdown.write_record(folder, shutdown.SupervisorRecord(0, str(others.parent)))
+    shutdown.stop_pool(folder)
+    assert others.exists()
+
+
+def test_down_stops_a_supervisor_of_the_first_release(condorlet, folder):
+    """That one holds the lock until a line comes on run/stop."""
+    os.mkfifo(pipe := folder.run / "stop")
+    with layout.locked(folder) as lock:
+        supervisor = subprocess.Popen(["/bin/sh", "-c", 'read line <>"$0"', pipe], pass_fds=[lock])
+    try:
+        assert condorlet("down", "--dir", folder.path).stdout.endswith("has stopped.\n")
+        assert (supervisor.wait(), pipe.exists()) == (0, False)
+    finally:
+        supervisor.kill()
 
 
 def bind_error(port, *options):

@@ -1,16 +1,21 @@
 """A pool whose folder or temporary folder goes while it runs ends, says why, and touches no other pool."""
 
+import contextlib
 import json
 import os
 import shutil
 import threading
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from condorlet.client.folder import lost
+from condorlet.errors import CondorletError
 from condorlet.pool.daemons.processes import is_alive
+from condorlet.pool.supervisor import folder_watch
+from condorlet.pool.supervisor.launch import SupervisorProcess
 from support.pools import Pool, until
 
 WAITER = """
@@ -35,6 +40,11 @@ def start_waiter(pool, name):
     lines = f"executable = waiter.sh\ninitialdir = {name}\narguments = {name}\nshould_transfer_files = yes"
     cluster = pool.submit(f"{lines}\nqueue")
     return cluster, psutil.Process(int(pool.until(lambda: pool.read(f"{name}.pid"))[0]))
+
+
+def await_up(process):
+    line = process.stdout.readline()
+    assert "is up" in line, line or process.communicate()[1]
 
 
 def daemons_of(pool):
@@ -149,7 +159,7 @@ def test_a_head_that_loses_its_folder_gives_up_its_ports(head):
 def test_a_pool_ends_in_good_order_when_its_temporary_folder_is_cleaned(machine, tmp_path, ray_host):
     pool = Pool(tmp_path)
     process = machine.spawn("up", "--dir", pool.folder.path, "--config", pool.config, "--foreground")
-    assert "is up" in process.stdout.readline()
+    await_up(process)
     cluster, _ = start_waiter(pool, "job")
     everything, temporary = (
         machine.processes(),
@@ -170,7 +180,40 @@ def test_a_pool_ends_in_good_order_when_its_temporary_folder_is_cleaned(machine,
 
 def test_a_pool_in_the_foreground_fails_with_the_cause_and_leaves_nothing(machine):
     process = machine.spawn("up", "--dir", "pool", "--foreground")
-    assert "is up" in process.stdout.readline()
+    await_up(process)
     delete(machine.work / "pool")
     assert "Its folder was" in process.communicate()[1]
     assert (process.returncode, machine.leftovers(), os.listdir(machine.work)) == (1, [], [])
+
+
+@pytest.mark.parametrize(("make", "remove"), [(Path.mkdir, Path.rmdir), (Path.touch, Path.unlink)])
+def test_what_is_deleted_and_made_again_between_two_polls_is_seen_as_replaced(tmp_path, make, remove):
+    """ext4 gives the new one the inode that has just come free, unless another process takes it first."""
+    for number in range(20):
+        make(path := tmp_path / str(number))
+        files = folder_watch.WatchedFiles([path])
+        remove(path)
+        make(path)
+        assert files.loss() == f"{path} was replaced"
+        files.close()
+
+
+def test_the_link_that_rays_workers_remake_is_no_loss(pool, ray_host):
+    link = Path(ray_host.record.temporary, "ray/session_latest")
+    session = link.readlink()
+    link.unlink()
+    try:
+        # The supervisor polls in its one event loop, so a call that it answers after this follows a poll.
+        polled = time.monotonic() + 2 * folder_watch.POLL_INTERVAL
+        until(lambda: time.monotonic() > polled and pool.run("condorlet", "health"))
+    finally:
+        with contextlib.suppress(OSError):
+            link.symlink_to(session)
+    assert pool.run("condorlet", "health").stdout == "Healthy.\n"
+
+
+def test_a_start_in_a_supervisor_that_has_been_stopped_says_so(tmp_path):
+    with SupervisorProcess(0, own_ray=False) as supervisor:
+        pass
+    with pytest.raises(CondorletError, match="has been stopped"):
+        Pool(tmp_path).start(supervisor)

@@ -14,17 +14,17 @@ class BorrowedHost(contextlib.AbstractContextManager):
     def __init__(self, host, on_start=lambda _folder: None):
         self._host = host
         self._on_start = on_start
-        self._tethered = None
+        self._attached = None
 
     def start(self, pool, **options):
         self._on_start(pool.folder)
         remarks = self._host.start(pool, **options)
-        self._tethered = pool.folder
+        self._attached = pool.folder
         return remarks
 
     def detach(self):
-        self._tethered = None
+        self._attached = None
 
     def __exit__(self, *_):
-        if self._tethered:
-            stop_pool(self._tethered)
+        if self._attached:
+            stop_pool(self._attached)

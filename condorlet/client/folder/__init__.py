@@ -57,8 +57,8 @@ class PoolFolder:
         self.endpoints_file = self.run / "endpoints.json"
         self.daemons_file = self.run / "daemons.json"
         self.supervisor_file = self.run / "supervisor.json"
-        self.stop_pipe = self.run / "stop"
-        self.orders_socket = self.run / "orders"
+        self.stop_pipe = self.run / "stop"  # only in a pool that the first release has started
+        self.control_socket = self.run / "orders"
         self.sockets = self.run / "sockets"
         self.controls_lock = self.run / "steering"
         self.failure_file = self.run / "failure"
@@ -110,7 +110,7 @@ class PoolFolder:
 
     def clear_signs_of_life(self) -> None:
         """Remove what tells commands that a pool is up. The sockets stay, for the daemons' last calls."""
-        for sign in (self.endpoints_file, self.daemons_file, self.stop_pipe, self.orders_socket):
+        for sign in (self.endpoints_file, self.daemons_file, self.stop_pipe, self.control_socket):
             sign.unlink(missing_ok=True)
 
     def is_running(self) -> bool:

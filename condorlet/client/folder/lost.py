@@ -1,18 +1,18 @@
 """How a command hears of a pool whose folder was deleted, moved or replaced while it ran.
 
-The folder can no longer tell. So each running pool listens on an abstract Unix socket that is named after the
-folder's path. It hangs up at once on a caller if all is well. Otherwise it sends the cause, and hangs up once
-it has ended. It leaves the cause in a note of the same name, in the temporary folder, until the next start.
+The folder can no longer tell. So each running pool also serves the control channel on an abstract Unix socket
+that is named after the folder's path. It answers at once if all is well, and otherwise hangs up once it has
+ended. It leaves the cause in a note of the same name, in the temporary folder, until the next start.
 """
 
 import contextlib
 import hashlib
 import os
 import socket
-import struct
 from pathlib import Path
 
 from condorlet.errors import CondorletError
+from condorlet.runtime.rpc import control_channel
 
 _ANSWER_TIMEOUT = 10.0
 _END_TIMEOUT = 120.0
@@ -20,13 +20,6 @@ _END_TIMEOUT = 120.0
 
 def socket_name(folder: Path) -> str:
     return f"\0{_name(folder)}"
-
-
-def peer_of(connection: socket.socket) -> tuple[int, int]:
-    """The process id and the user id of the other end. Any user can take or call an abstract name."""
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-    pid, uid, _ = struct.unpack("iII", credentials)
-    return pid, uid
 
 
 def await_end(folder: Path) -> bool:
@@ -37,14 +30,14 @@ def await_end(folder: Path) -> bool:
             connection.connect(socket_name(folder))
         except OSError:
             return False
-        pid, uid = peer_of(connection)
+        pid, uid = control_channel.peer_of(connection)
         if uid != os.geteuid():
             return False
         connection.settimeout(_END_TIMEOUT)
-        has_lost_it = False
         try:
-            while connection.recv(4096):
-                has_lost_it = True
+            control_channel.call(connection, control_channel.AWAIT_END)
+        except EOFError:
+            return True
         except TimeoutError:
             raise CondorletError(
                 f"A pool that was started in {folder} still runs, and does not answer.\n"
@@ -52,7 +45,7 @@ def await_end(folder: Path) -> bool:
             ) from None
         except ConnectionError:  # it ended before it took the call
             pass
-        return has_lost_it
+        return False
 
 
 def read_note(folder: Path) -> str:

@@ -3,7 +3,8 @@
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.errors import CondorletError
-from condorlet.pool.supervisor import orders
+from condorlet.pool.folder.control_socket import call_supervisor
+from condorlet.runtime.rpc import control_channel
 
 USAGE = Usage(
     "condorlet health",
@@ -20,7 +21,7 @@ def main(argv: list[str]) -> int:
     folder = pool_flags.chosen_folder(arguments)
     folder.endpoints()
     try:
-        trouble = orders.order(folder, orders.HEALTH, "", _TIMEOUT)
+        trouble = call_supervisor(folder, control_channel.HEALTH, "", _TIMEOUT)
     except TimeoutError:
         raise CondorletError(f"The supervisor of the pool in {folder.path} does not answer.") from None
     # Restarting a worker would not bring its head back, and would cost it its jobs.

@@ -13,9 +13,10 @@ from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.conditions import Stored, read_conditions, write_conditions
 from condorlet.client.folder.manifest import LOCAL, read_manifest
 from condorlet.errors import CondorletError
-from condorlet.pool.supervisor import orders
+from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.proto.common_pb2 import Conditions
 from condorlet.runtime.clock import wall_time
+from condorlet.runtime.rpc import control_channel
 
 T = TypeVar("T")
 
@@ -63,13 +64,13 @@ class RayEngine:
         time.sleep(min(seconds, _LONGEST_PAUSE))
 
     def kill(self, daemon: str) -> None:
-        orders.order(self._folder, orders.KILL, daemon)
+        call_supervisor(self._folder, control_channel.KILL, daemon)
 
     def add_node(self, config: str = "") -> str:
-        return orders.order(self._folder, orders.ADD, config)
+        return call_supervisor(self._folder, control_channel.ADD_NODE, config)
 
     def lose_node(self, node: str) -> None:
-        orders.order(self._folder, orders.LOSE, node)
+        call_supervisor(self._folder, control_channel.LOSE_NODE, node)
 
     def close(self) -> None:
         """The pool runs on."""

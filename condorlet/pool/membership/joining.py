@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import select
 import shlex
 import sys
 from collections.abc import Callable
@@ -13,11 +12,13 @@ from typing import NamedTuple
 from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import WORKER, Manifest, write_manifest
 from condorlet.errors import CondorletError, InputError, Place
+from condorlet.pool.folder import control_socket
 from condorlet.pool.membership import enrolment
 from condorlet.pool.membership.head_client import HeadClient, HeadUnreachable, NotTheHead, handshake
 from condorlet.pool.membership.names import name_from
 from condorlet.proto.access_pb2 import EnrollRequest
 from condorlet.runtime.rpc.callers import Level
+from condorlet.runtime.rpc.control_channel import STOP
 from condorlet.runtime.rpc.errors import Denied
 from condorlet.runtime.security import certificates
 from condorlet.runtime.security.addresses import DEFAULT_PORT, address_of, split_address
@@ -75,7 +76,7 @@ class Joining:
                     raise
                 if said != (said := str(error).partition("\n")[0]):
                     self._warn(f"{said} Waiting.")
-            if _is_told_to_stop(self._folder, _RETRY):
+            if asyncio.run(_is_told_to_stop(self._folder, _RETRY)):
                 raise SystemExit(0)
 
     def _try(self, earlier: Manifest) -> Manifest:
@@ -210,16 +211,18 @@ def check_folder(folder: PoolFolder, earlier: Manifest, options: JoinOptions) ->
         )
 
 
-def _is_told_to_stop(folder: PoolFolder, seconds: float) -> bool:
-    """Wait that long for `down`, which there is no supervisor to hear yet."""
-    os.mkfifo(folder.stop_pipe, 0o600)
-    pipe = os.open(folder.stop_pipe, os.O_RDWR | os.O_NONBLOCK)
-    try:
-        select.select([pipe], [], [], seconds)
-        folder.stop_pipe.unlink()
-        return bool(select.select([pipe], [], [], 0)[0])
-    finally:
-        os.close(pipe)
+async def _is_told_to_stop(folder: PoolFolder, seconds: float) -> bool:
+    """Wait that long for `down`, answering in place of the supervisor that is not there yet."""
+    told = asyncio.Event()
+
+    async def stop(_argument: str) -> None:
+        told.set()
+
+    async with contextlib.aclosing(control_socket.listen(folder, {STOP: stop})):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(told.wait(), seconds)
+    folder.control_socket.unlink(missing_ok=True)
+    return told.is_set()
 
 
 def revoked(folder: PoolFolder, name: str, error: Denied) -> str:

@@ -30,14 +30,14 @@ _STAND_IN = '/bin/sh -c "read end"'
 
 
 class RayNode:
-    """Make it on the main thread: the kernel kills Ray's processes when the thread that started them ends."""
+    """Our own Ray. Make it on the main thread: its processes die with the thread that started them."""
 
     def __init__(self, temporary: Path, workers: int) -> None:
         (temporary / TOKEN_FILE).touch(mode=0o600)
         (temporary / TOKEN_FILE).write_text(secrets.token_hex(32))
         (temporary / NO_CLOUD_FILE).write_text("{}")
         self.pids: set[int] = set()
-        """Of the processes that Ray cannot do without."""
+        """The ids of the processes that Ray cannot do without."""
         self._agent_port = HeldPort()
         with contextlib.ExitStack() as patches:
             for name in _UNWANTED:
@@ -49,7 +49,7 @@ class RayNode:
             patches.enter_context(
                 patch.object(services, "start_ray_process", self._spawning(services.start_ray_process))
             )
-            ray.init(
+            context: Any = ray.init(
                 address="local",
                 num_cpus=workers,
                 num_gpus=0,
@@ -60,6 +60,11 @@ class RayNode:
                 logging_level=40,
                 _temp_dir=str(temporary / RAY_FOLDER),
             )
+        # Not through the link session_latest, which each new worker of Ray's deletes and makes again.
+        session = Path(context.address_info["session_dir"])
+        self.files = [temporary, temporary / TOKEN_FILE, temporary / NO_CLOUD_FILE, session / "logs"]
+        """The paths without which Ray starts no worker."""
+        self.files += session.glob("sockets/*")
 
     def _spawning(self, spawn: Callable[..., Any]) -> Callable[..., Any]:
         def spawn_ours(command: list[str], process_type: str, *args: Any, **kwargs: Any) -> Any:

@@ -107,6 +107,11 @@ def _anchored(environ: dict[str, str]) -> dict[str, str]:
     return environ
 
 
+def is_temporary_folder(path: Path) -> bool:
+    """Whether `short_temporary_folder` could have given this path."""
+    return path.is_absolute() and bool(re.fullmatch(rf"{_PREFIX}\w{{8}}", path.name))
+
+
 def short_temporary_folder() -> Path:
     """A new private folder, with a path short enough for Ray's sockets and plain enough for its commands."""
     parents = ["/tmp", "/var/tmp", "/dev/shm"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import socket
 import subprocess
@@ -11,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 from condorlet.client.folder import PoolFolder, lost
 from condorlet.client.folder.conditions import read_conditions, write_conditions
@@ -25,10 +24,12 @@ from condorlet.pool.folder.configuration import adopt_config, load_config, write
 from condorlet.pool.folder.machine import naming_a_full_disk, require_linux
 from condorlet.pool.ray.settings import guest_environment, ray_environment, short_temporary_folder
 from condorlet.pool.supervisor import shutdown
-from condorlet.pool.supervisor.requests import DETACH, START, StartReply, StartRequest
+from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.runtime.daemon import open_files
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc import control_channel
+from condorlet.runtime.rpc.control_channel import DETACH, START
 
 
 class Prepared(NamedTuple):
@@ -119,13 +120,13 @@ class SupervisorProcess:
         """Returns at once, while Ray starts with workers for that many nodes and the central daemons."""
         require_linux()
         temporary = short_temporary_folder()
-        self._tether, theirs = socket.socketpair()
+        self._stdin, theirs = socket.socketpair()
         self._output: IO[bytes] = tempfile.TemporaryFile(dir=temporary)  # noqa: SIM115  (closed by `close`)
         self._detached = False
         workers = central * len(CENTRAL_DAEMONS) + nodes if own_ray else 0
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "condorlet.pool.supervisor.program", str(workers)],
+                [sys.executable, "-P", "-m", "condorlet.pool.supervisor.program", str(workers), temporary],
                 stdin=theirs.fileno(),
                 stdout=self._output,
                 stderr=self._output,
@@ -150,22 +151,8 @@ class SupervisorProcess:
         shutdown.write_record(pool.folder, self.record)
         environ = {_in_utf8(name): _in_utf8(value) for name, value in pool.environ.items()}
         request = StartRequest(_in_utf8(pool.folder.path), environ, disposable, open_files.soft_limit())
-        ours, theirs = socket.socketpair()
-        with ours, ours.makefile("rb") as replies:
-            try:
-                with theirs:
-                    socket.send_fds(self._tether, [START], [pool.lock, theirs.fileno()])
-                ours.sendall(json.dumps(request._asdict()).encode())
-                ours.shutdown(socket.SHUT_WR)
-                reply = replies.read()
-            except ConnectionError:
-                reply = b""
-        if not reply:
-            raise CondorletError(f"The pool's supervisor ended as it started.\n{self._last_words()}".strip())
-        answer = StartReply(**json.loads(reply))
-        if answer.failure:
-            raise CondorletError(answer.failure)
-        return answer.warnings
+        warnings: list[str] = self._call(START, request._asdict(), pool.lock)
+        return warnings
 
     def is_alive(self) -> bool:
         """One that has lost its temporary folder is about to end."""
@@ -173,11 +160,11 @@ class SupervisorProcess:
 
     def detach(self) -> None:
         """Let the supervisor outlive this process. It ends with its last pool."""
-        self._tether.sendall(DETACH)
+        self._call(DETACH)
         self._detached = True
 
     def close(self) -> None:
-        self._tether.close()
+        self._stdin.close()
         self._output.close()
         if self._detached:
             return
@@ -187,6 +174,20 @@ class SupervisorProcess:
         self.record.clean_up()
         self._process.wait()
 
-    def _last_words(self) -> str:
+    def _call(self, verb: str, argument: object = "", *descriptors: int) -> Any:
+        """Each call has a connection of its own, which goes to the supervisor with the `descriptors`."""
+        if self._output.closed:
+            raise CondorletError("The supervisor that was to run this pool has been stopped.")
+        ours, theirs = socket.socketpair()
+        try:
+            with ours:
+                with theirs:
+                    socket.send_fds(self._stdin, [b"\0"], [theirs.fileno(), *descriptors])
+                return control_channel.call(ours, verb, argument)
+        except (ConnectionError, EOFError):
+            said = self._last_output()
+            raise CondorletError(f"The pool's supervisor ended as it started.\n{said}".strip()) from None
+
+    def _last_output(self) -> str:
         self._output.seek(0)
         return "\n".join(self._output.read().decode(errors="replace").splitlines()[-20:])

@@ -1,16 +1,15 @@
-"""A local pool: all the daemons on loopback with one secret, and the faults that tests can order."""
+"""A local pool: all the daemons on loopback with one secret, and the faults that tests can ask for."""
 
 import asyncio
 import dataclasses
 import itertools
-from collections.abc import Awaitable, Callable, Mapping
 
 from condorlet.client.folder.conditions import read_conditions, write_conditions
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.ray.actor import ActorSource
-from condorlet.pool.supervisor import abandoned, orders
+from condorlet.pool.supervisor import abandoned
 from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.running import LOOK_INTERVAL, RunningPool, until_answered
@@ -18,6 +17,8 @@ from condorlet.proto import services
 from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.runtime.daemon.advertiser import LIFETIME
 from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc.control_channel import ADD_NODE, KILL, LOSE_NODE
+from condorlet.runtime.rpc.control_server import Handlers
 from condorlet.runtime.rpc.security import Credentials, Private
 
 
@@ -51,9 +52,9 @@ class LocalPool(RunningPool):
     def _credentials_for(self, address: str) -> Credentials:
         return self._security.credentials_for(address)
 
-    def _verbs(self) -> Mapping[str, Callable[[str], Awaitable[str]]]:
-        faults = {orders.KILL: self._kill, orders.ADD: self._add_node, orders.LOSE: self._lose_node}
-        return {**super()._verbs(), **faults}
+    def _handlers(self) -> Handlers:
+        faults = {KILL: self._kill, ADD_NODE: self._add_node, LOSE_NODE: self._lose_node}
+        return {**super()._handlers(), **faults}
 
     def _add(self, name: str, extra_config: str = "") -> None:
         async def make_spec(daemon: ManagedDaemon) -> DaemonSpec:

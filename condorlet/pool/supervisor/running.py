@@ -7,7 +7,8 @@ import logging
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,9 +19,10 @@ from condorlet.errors import CondorletError
 from condorlet.lang.text import as_bytes
 from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.daemons.serving import DaemonSpec
+from condorlet.pool.folder import control_socket
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.ray.actor import ActorSource
-from condorlet.pool.supervisor import orders
+from condorlet.pool.supervisor import folder_watch
 from condorlet.pool.supervisor.folder_watch import FolderWatch
 from condorlet.pool.supervisor.master import ManagedDaemon, Master
 from condorlet.pool.supervisor.requests import StartRequest
@@ -30,6 +32,8 @@ from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import is_node
+from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, STOP
+from condorlet.runtime.rpc.control_server import ControlServer, Handlers
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
 from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.rpc.security import Credentials, Security
@@ -62,41 +66,59 @@ class RunningPool(ABC):
         self.failure = ""
         """Why it stops unasked, if it does."""
         self._is_disposable = request.disposable
-        os.mkfifo(self.folder.stop_pipe, 0o600)
+        self.must_stop = asyncio.Event()
         self.watch = FolderWatch(self.folder)
         self._master = Master(self.folder, self.log, self.watch.loss)
-        # Opened for writing too, so that it never reads as ended.
-        self._stop_pipe = os.open(self.folder.stop_pipe, os.O_RDWR | os.O_NONBLOCK)
-        self._desk = orders.OrderDesk(self.folder, self._verbs())
-
-    def when_asked_to_stop(self, callback: Callable[[], object]) -> None:
-        loop = asyncio.get_running_loop()
-
-        def asked() -> None:
-            loop.remove_reader(self._stop_pipe)
-            callback()
-
-        loop.add_reader(self._stop_pipe, asked)
-        self.watch.start(callback)
+        self._turn = asyncio.Lock()
+        """Lets the start, and then each call of the control channel, have the daemons to itself."""
+        self._until_stop = contextlib.AsyncExitStack()
+        self._until_end = contextlib.ExitStack()
+        self._until_end.callback(self.watch.close)
 
     async def start(self) -> None:
-        """Returns once every node is advertised. Call `stop` however it ends."""
+        """Returns once every node is advertised. Call `stop` however it ends, and then `close`."""
         self.log.info("the pool starts, under process %d", os.getpid())
-        async with self._patience("The pool did not start"):
+        self._until_stop.callback(asyncio.create_task(self._stop_on_loss()).cancel)
+        handlers = {verb: partial(self._in_turn, handler) for verb, handler in self._handlers().items()}
+        server = control_socket.listen(self.folder, {**handlers, STOP: self._ask_to_stop})
+        self._until_stop.push_async_callback(server.aclose)
+        # A container that shares our network may have the same path, and so the name.
+        with contextlib.suppress(OSError):
+            by_path = ControlServer(lost.socket_name(self.folder.path), {AWAIT_END: self._await_end})
+            self._until_end.callback(by_path.close)
+        async with self._turn, self._patience("The pool did not start"):
             await self._start()
-        await self._desk.open()
-        self._publish()
+            self._publish()
         self.watch.pool_is_up()
         self.log.info("the pool is up")
 
     async def stop(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._stop_pipe)
-        await self._desk.close()
+        await self._until_stop.aclose()
         await self._before_stop()
         await (self._stop_without_folder() if self.watch.loss() else self._stop_in_order())
         self.log.info("the pool has stopped")
         self.log.handlers.pop().close()
-        os.close(self._stop_pipe)
+
+    def close(self) -> None:
+        """Let the commands that wait for the pool's end go on. Call it once nothing of the pool is left."""
+        self._until_end.close()
+
+    async def _stop_on_loss(self) -> None:
+        while not self.watch.loss():
+            await asyncio.sleep(folder_watch.POLL_INTERVAL)
+        self.must_stop.set()
+
+    async def _in_turn(self, handler: Callable[[str], Awaitable[object]], argument: str) -> object:
+        async with self._turn:
+            return await handler(argument)
+
+    async def _ask_to_stop(self, _argument: str) -> None:
+        self.must_stop.set()
+
+    async def _await_end(self, _argument: str) -> None:
+        """Keeps the caller waiting until `close` if the folder is lost."""
+        if self.watch.loss():
+            await asyncio.Future()
 
     async def _stop_without_folder(self) -> None:
         """The daemons know their files by path, and what is there now may be another's. So none winds up."""
@@ -133,7 +155,7 @@ class RunningPool(ABC):
         elif not self.watch.loss():
             with contextlib.suppress(CondorletError):
                 replace_file(self.folder.failure_file, as_bytes(cause))
-        os.write(self._stop_pipe, b"\n")
+        self.must_stop.set()
 
     # What differs between the kinds
 
@@ -149,8 +171,9 @@ class RunningPool(ABC):
     def _credentials_for(self, address: str) -> Credentials:
         """For the supervisor's own calls."""
 
-    def _verbs(self) -> Mapping[str, Callable[[str], Awaitable[str]]]:
-        return {orders.HEALTH: self._health}
+    def _handlers(self) -> Handlers:
+        """The calls of the control channel that this kind of pool takes, besides STOP."""
+        return {HEALTH: self._health}
 
     def _authority(self) -> bytes:
         return b""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
 import subprocess
@@ -13,17 +14,21 @@ from typing import NamedTuple
 
 import psutil
 
-from condorlet.client.folder import PoolFolder, lost
+from condorlet.client.folder import NoPool, PoolFolder, lost
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.processes import kill_all
+from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.pool.folder.layout import AlreadyRunning, locked
+from condorlet.pool.ray.settings import is_temporary_folder
 from condorlet.runtime.files import replace_file
+from condorlet.runtime.rpc.control_channel import STOP
 from condorlet.trees import remove_tree
 
 STOP_PATIENCE = 60.0
 """Seconds that a supervisor gets to stop in good order before it is killed."""
 _LAST_PATIENCE = 30.0
+_ANSWER_TIMEOUT = 1.0
 
 
 class SupervisorRecord(NamedTuple):
@@ -43,9 +48,23 @@ class SupervisorRecord(NamedTuple):
                     found.append(process)
         return found
 
+    def is_alive(self) -> bool:
+        """Whether the supervisor runs. Its lock on the folder shows that from another PID namespace too."""
+        with contextlib.suppress(OSError):
+            folder = os.open(self.temporary, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            finally:
+                os.close(folder)
+        return any(process.pid == self.pid for process in self.processes())
+
     def clean_up(self) -> None:
+        """Kill the supervisor's processes, and remove its folder, unless a damaged record names another."""
         kill_all(self.processes)
-        remove_tree(Path(self.temporary))
+        if is_temporary_folder(Path(self.temporary)):
+            remove_tree(Path(self.temporary))
 
 
 def write_record(folder: PoolFolder, record: SupervisorRecord) -> None:
@@ -58,7 +77,7 @@ def sweep(folder: PoolFolder) -> None:
     # These first: with the lock held, they would pass for those of a pool that is up.
     folder.clear_signs_of_life()
     record = read_record(folder)
-    if record and all(process.pid != record.pid for process in record.processes()):
+    if record and not record.is_alive():
         record.clean_up()
         _end_abandoned_jobs(folder)
     remove_tree(folder.sockets)
@@ -112,10 +131,14 @@ def _end_abandoned_jobs(folder: PoolFolder) -> None:
 
 
 def _ask_to_stop(folder: PoolFolder) -> bool:
+    """Whether the request was taken. The first release's supervisor takes it on a named pipe."""
     try:
-        with open(os.open(folder.stop_pipe, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
-            pipe.write(b"\n")
-    except OSError:
+        if folder.stop_pipe.exists():
+            with open(os.open(folder.stop_pipe, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+                pipe.write(b"\n")
+        else:
+            call_supervisor(folder, STOP, timeout=_ANSWER_TIMEOUT)
+    except (OSError, NoPool):
         return False
     return True
 

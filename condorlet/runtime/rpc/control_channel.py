@@ -1,0 +1,43 @@
+"""The control channel, by which commands tell a supervisor what to do. This is the caller's end.
+
+A call is one connection on a Unix socket. `[verb, argument]` goes one way, and `{"result": value}` or
+`{"failure": text}` comes back, in JSON. It is not gRPC: `up` and `down` should not wait for that import, and
+`up` hands over a descriptor. `control_server` is the other end.
+
+A caller gets its connection in one of three ways, by what there is to find the supervisor by:
+
+- The process that launched it has its standard input: START and DETACH.
+- A running pool has a socket in its folder: STOP, HEALTH, and a test's KILL, ADD_NODE and LOSE_NODE.
+- A pool whose folder has gone still has an abstract socket that is named after the path: AWAIT_END.
+"""
+
+import json
+import socket
+import struct
+from typing import Any
+
+from condorlet.errors import CondorletError
+
+START, DETACH = "start", "detach"
+STOP, HEALTH, KILL, ADD_NODE, LOSE_NODE = "stop", "health", "kill", "add", "lose"
+AWAIT_END = "await_end"
+
+
+def call(connection: socket.socket, verb: str, argument: object = "") -> Any:
+    """The call's result. Raises its failure as CondorletError, and EOFError if the supervisor hangs up."""
+    connection.sendall(json.dumps([verb, argument]).encode())
+    connection.shutdown(socket.SHUT_WR)
+    with connection.makefile("rb") as stream:
+        if not (text := stream.read()):
+            raise EOFError
+    reply = json.loads(text)
+    if "failure" in reply:
+        raise CondorletError(reply["failure"])
+    return reply["result"]
+
+
+def peer_of(connection: socket.socket) -> tuple[int, int]:
+    """The process id and the user id of the other end. Any user can take or call an abstract name."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    pid, uid, _ = struct.unpack("iII", credentials)
+    return pid, uid
