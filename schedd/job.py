@@ -193,7 +193,7 @@ class Claim:
     """What its last job asked for."""
     retiring: bool = False
     seen: bool = True
-    """Whether the negotiator may have it on its books."""
+    """Whether the negotiator may be counting the claim."""
     misfits: set[int] = field(default_factory=set)
     """The autoclusters that have been found not to match the slot."""
 

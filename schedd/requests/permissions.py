@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from condorlet.classad import ClassAd, excess_in
+from condorlet.lang.codes import Universe
 from condorlet.model import outcomes
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import SPOOLED, is_spooled
@@ -21,7 +22,6 @@ from condorlet.runtime.rpc.errors import Forbidden, Refused
 from condorlet.schedd.job import Cluster, Job
 from condorlet.schedd.queue.eviction_transforms import CHARGED_TO, GIVEN, GUARDED
 
-_VANILLA = 5
 _LONGEST_ACCOUNT = 200
 _SIGNATURE = re.compile(r" \(by user [^()]*\)$")
 _NOTHING_QUEUED = "Nothing was queued."
@@ -64,7 +64,8 @@ def restore_given(job: ClassAd) -> None:
 
 def check_job(caller: Caller, job: ClassAd) -> None:
     """Refuse what a spooled job may not say. Each value must be a constant, so that it stays as checked."""
-    if (universe := job.get("JobUniverse", _VANILLA)) != _VANILLA or type(universe) is not int:
+    universe = job.get("JobUniverse", int(Universe.VANILLA))
+    if universe != Universe.VANILLA or type(universe) is not int:
         way_out = "" if is_administrator(caller) else "Only an administrator may run jobs there. "
         raise Forbidden(
             "Permission denied: a spooled job must be in the vanilla universe, since the others run on "

@@ -8,22 +8,21 @@ import textwrap
 from pathlib import Path
 from random import Random
 
-from condorlet.classad import ClassAd, decode, encode, parse
-from condorlet.collector.service import CollectorService
+from condorlet.classad import ClassAd, decode, parse
+from condorlet.client.requests import act_request, edit_request, submit_parts
 from condorlet.lang.config import from_text
 from condorlet.lang.submit import read_submit
-from condorlet.negotiator.service import NegotiatorService
-from condorlet.pool.daemons.access_point import AccessPoint
+from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.simulation.network import Listener, Network, Peers
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
-from condorlet.proto.common_pb2 import Ad, Empty, JobId, Origin, Query
-from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobQuery, Selection, SubmitPart
+from condorlet.proto.common_pb2 import Empty, JobId, Query
+from condorlet.proto.schedd_pb2 import JobQuery, Selection
 from condorlet.runtime.clock import Clock
 from condorlet.runtime.daemon.context import Context
-from condorlet.runtime.rpc.callers import THE_POOL, call_always_as
+from condorlet.runtime.roles import config_for
+from condorlet.runtime.rpc.callers import THE_POOL, call_always_as, current_caller
 from condorlet.startd.launch.processes import ProcessLauncher
-from condorlet.startd.service import StartdService
 
 BASE = """
 NUM_CPUS = 4
@@ -32,11 +31,7 @@ JOB_DEFAULT_REQUESTDISK = 1024
 UID_DOMAIN = test
 FILESYSTEM_DOMAIN = test
 """
-CENTRAL = {
-    "collector": CollectorService,
-    "negotiator": NegotiatorService,
-    "schedd": lambda context, config: AccessPoint(context, config, lambda own: ProcessLauncher(own.folder)),
-}
+CENTRAL = ("collector", "negotiator", "schedd")
 
 
 class _Process:
@@ -54,7 +49,12 @@ class _Process:
         return asyncio.get_running_loop().call_later(*arguments)
 
     def create_task(self, coroutine):
-        call_always_as(THE_POOL)
+        """A call is the pool's own, unless the test is `calling_as` someone."""
+        try:
+            caller = current_caller()
+        except RuntimeError:
+            caller = THE_POOL
+        call_always_as(caller)
         return asyncio.create_task(coroutine)
 
 
@@ -113,14 +113,12 @@ class LocalPool:
         addresses = {daemon: f"{daemon}:1" for daemon in CENTRAL}
         network = Peers(self._network, _Process(name))
         context = Context(name, f"{name}:1", next(self._incarnations), folder, self.clock, network, addresses)
-        if name in CENTRAL:
-            service = CENTRAL[name](context, self.config.scoped(name.upper()))
-        else:
-            config = self.config.scoped("STARTD", name).with_values({"FULL_HOSTNAME": name, "HOSTNAME": name})
-            service = StartdService(context, config, ProcessLauncher(folder))
-        await service.start()
+        service = await start_service(context, config_for(name, self.config), self.launcher)
         self.contexts[name] = context
         self.listen(name, service)
+
+    def launcher(self, context):
+        return ProcessLauncher(context.folder)
 
     async def stop(self, name):
         await self.services[name].stop()
@@ -154,11 +152,8 @@ class LocalPool:
         id = (await self.schedd.new_cluster(Empty())).cluster
 
         async def parts():
-            for cluster in description.clusters(lambda: id):
-                jobs = [Ad(json=encode(job)) for job in cluster.jobs]
-                origins = [Origin(**origin._asdict()) for origin in cluster.origins]
-                yield SubmitPart(cluster=id, shared=Ad(json=encode(cluster.ad)), origins=origins, jobs=jobs)
-            yield SubmitPart(cluster=id, last=True)
+            for part in submit_parts(description.clusters(lambda: id)):
+                yield part
 
         await self.schedd.submit(parts())
         return id
@@ -181,12 +176,12 @@ class LocalPool:
 
     async def act(self, action, cluster):
         """`action` is "HOLD", "RELEASE", "REMOVE", ... Returns the outcome for each job."""
-        request = ActRequest(action=action, selection=Selection(clusters=[cluster]))
+        request = act_request(action, Selection(clusters=[cluster]))
         return [result.outcome async for page in self.schedd.act(request) for result in page.results]
 
     async def edit(self, cluster, **expressions):
         values = ClassAd({name: parse(text) for name, text in expressions.items()})
-        request = EditRequest(selection=Selection(clusters=[cluster]), values=Ad(json=encode(values)))
+        request = edit_request(values, Selection(clusters=[cluster]))
         return (await self.schedd.edit(request)).jobs
 
     async def reach(self, constraint, jobs=1):

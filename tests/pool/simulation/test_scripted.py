@@ -9,7 +9,6 @@ from condorlet.errors import CondorletError
 from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Runs, Signal, Uses, script
 from condorlet.pool.control import operations
 from condorlet.startd.scripted.launcher import ScriptedLauncher
-from condorlet.startd.service import StartdService
 from support import local
 from support.simulated import Simulated
 
@@ -217,8 +216,8 @@ def test_a_job_whose_script_is_spoilt_is_held(pool):
 
 
 def test_scripted_and_real_jobs_share_a_node(tmp_path, monkeypatch):
-    def startd(context, config, real):
-        return StartdService(context, config, ScriptedLauncher(context, real, pytest.fail))
+    def launcher(_, context):
+        return ScriptedLauncher(context, local.ProcessLauncher(context.folder), pytest.fail)
 
     async def scenario():
         script(ad := ClassAd(), [Exit(7)])
@@ -229,7 +228,7 @@ def test_scripted_and_real_jobs_share_a_node(tmp_path, monkeypatch):
             )
             return [(await pool.finish(cluster))[0]["ExitCode"] for cluster in (real, scripted)]
 
-    monkeypatch.setattr(local, "StartdService", startd)
+    monkeypatch.setattr(local.LocalPool, "launcher", launcher)
     assert asyncio.run(scenario()) == [1, 7]
 
 
