@@ -19,7 +19,7 @@ from condorlet.lang.submit import read_submit
 from condorlet.model.outcomes import Runs
 from condorlet.negotiator.accounting.shares import UserPrio
 from condorlet.negotiator.matching.matcher import Matcher
-from condorlet.negotiator.matching.planner import Plan, planning
+from condorlet.negotiator.matching.planner import MatchPlan, planning
 from condorlet.negotiator.service import MOST_MATCHES
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Snapshot
@@ -36,7 +36,7 @@ from gauges import Figures, expect, megabytes, scaled, timed
 STATIC = "NUM_CPUS = 1\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\n"
 KINDS, AUTOCLUSTERS, USERS = 50, 500, 10
 RACKS = 10
-"""Each kind of slot is in one rack, and each class of jobs requires one."""
+"""Each kind of slot is in one rack, and each autocluster requires one."""
 CHOOSY = (
     "request_memory = 1024 * pow(2, NumJobStarts)\nrequest_disk = 2G\n"
     'requirements = TARGET.Machine != "node7" && TARGET.Cpus >= 2'
@@ -141,7 +141,7 @@ def _cycles(slots: list[ClassAd], autoclusters: list[ClassAd], idle: int) -> Fig
         snapshot.apply_demand([DemandPage.FromString(demand)])
         matcher.prepare(snapshot, 0)
 
-    def decide() -> Plan:
+    def decide() -> MatchPlan:
         # Not asyncio.run, which in Python 3.11 makes the repr of its result twice: all the matches.
         with contextlib.closing(asyncio.new_event_loop()) as loop:
             return loop.run_until_complete(in_slices(planning(snapshot, matcher, lambda _: UserPrio(500.0))))

@@ -19,7 +19,7 @@ from condorlet.negotiator.analysis.analyzer import JobAnalyzer
 from condorlet.negotiator.analysis.report import analyze, autocluster_of
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Match, Placer
-from condorlet.negotiator.matching.planner import Plan, planning
+from condorlet.negotiator.matching.planner import MatchPlan, planning
 from condorlet.negotiator.settings import Settings
 from condorlet.negotiator.snapshot import Autocluster, Snapshot
 from condorlet.negotiator.steps import in_slices
@@ -58,7 +58,7 @@ class NegotiatorService:
         self._store: AccountStore | None = None
         self._claim_numbers = itertools.count(1)
         self._cycling = asyncio.Lock()
-        self._plan: Plan | None = None
+        self._plan: MatchPlan | None = None
         """The last plan, while it would come out the same again."""
         self._planned_for: tuple[int, ...] = ()
         self._rules_version = 0
@@ -162,7 +162,7 @@ class NegotiatorService:
             return (await self._new_plan()).state
         return self._plan.state
 
-    async def _new_plan(self) -> Plan:
+    async def _new_plan(self) -> MatchPlan:
         userprio_of = partial(self._accountant.userprio, now=self._matcher.now)
         return await in_slices(planning(self._snapshot, self._matcher, userprio_of))
 
@@ -236,7 +236,7 @@ class NegotiatorService:
                 if self._matcher.significant == significant:
                     return now
 
-    async def _send(self, current: Plan) -> None:
+    async def _send(self, current: MatchPlan) -> None:
         snapshot = self._snapshot
         if current.matches or current.retire:
             request = MatchRequest(epoch=snapshot.epoch, round=snapshot.round, retire=current.retire)

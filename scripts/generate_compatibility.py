@@ -16,7 +16,7 @@ from condorlet.bindings.lacking import LACKING
 from condorlet.bindings.shadowing import in_front
 from condorlet.commands import main as program
 from condorlet.lang.config import knobs
-from condorlet.lang.config.unsupported import UNSUPPORTED, Unsupported
+from condorlet.lang.config.unsupported import UNSUPPORTED, MissingFeature
 from condorlet.lang.dag.reader import KEYWORDS
 from condorlet.lang.submit.commands import COMMANDS, Support
 
@@ -127,7 +127,7 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def _lacking(feature: Unsupported) -> str:
+def _lacking(feature: MissingFeature) -> str:
     return _listed(name for pair in feature.pairs() for name in (pair[0], pair[1] and f"+{pair[1]}") if name)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd, unparse
 from condorlet.errors import InputError
-from condorlet.model.dag.journal import Header, Record
+from condorlet.model.dag.journal import Header, RunRecord
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery, Selection
 
@@ -44,7 +44,7 @@ def still_queued_error(manager: Header) -> InputError:
     return InputError(None, f"This DAG's manager, job {manager.cluster}.0, is still in the queue.", _WAY_OUT)
 
 
-def own_run(record: Record | None, job: ClassAd, path: Path) -> Record | None:
+def own_run(record: RunRecord | None, job: ClassAd, path: Path) -> RunRecord | None:
     """The record, if this manager is to go on with it. One that is requeued after its exit begins anew."""
     if record is None or record.header.manager != job.string("GlobalJobId"):
         if "DAG_NodesTotal" in job:  # which a manager reports only once it has a journal

@@ -34,7 +34,7 @@ from condorlet.lang.dag.reader import read_dag
 from condorlet.lang.dag.settings import dag_config, read_settings, with_limits_of
 from condorlet.lang.submit import Description
 from condorlet.lang.text import words
-from condorlet.model.dag.journal import End, Header, Journal, Record, read_journal
+from condorlet.model.dag.journal import DagJournal, End, Header, RunRecord, read_journal
 from condorlet.model.dag.progress import REMOVED, DagStatus, Progress, stage_words
 from condorlet.model.outcomes import NODES_ATTRIBUTE
 from condorlet.proto import services
@@ -135,7 +135,7 @@ class _Manager:
         options: Options,
         context: ManagerContext,
         schedd: ScheddCalls,
-        record: Record | None,
+        record: RunRecord | None,
         is_own: bool,
         now: float,
     ) -> None:
@@ -173,7 +173,7 @@ class _Manager:
         self._status_files = reports.StatusFiles(self._dag, options.dags, cwd)
         self._warned: set[str] = set()
         self._is_halted = own is not None and job.integer("DAG_Status") == DagStatus.HALTED
-        self._journal = Journal(cwd / options.file("journal"), durable=not context.is_simulated)
+        self._journal = DagJournal(cwd / options.file("journal"), durable=not context.is_simulated)
         changes, self._dag.changes = self._dag.changes, []
         if own:
             self._journal.resume(own)
@@ -217,14 +217,14 @@ class _Manager:
                 script.cancel()
         return await self._schedd.follow(dag.in_queue, counts, 0)
 
-    def _apply_events(self, news: FollowReply) -> None:
-        dag, self.now = self._dag, news.now
-        if news.removed:
+    def _apply_events(self, reply: FollowReply) -> None:
+        dag, self.now = self._dag, reply.now
+        if reply.removed:
             dag.removed()
-        for cluster in news.unsubmitted:
+        for cluster in reply.unsubmitted:
             if cluster in dag.in_queue:
                 dag.unsent(cluster, self.now)
-        for job in news.jobs:
+        for job in reply.jobs:
             reason = from_field(job.reason)
             dag.job_changed(
                 job.job.cluster, job.job.proc, job.status, job.result, job.holds, job.runs, reason
@@ -233,7 +233,7 @@ class _Manager:
                 self._write_log(
                     f"Job {job.job.cluster}.{job.job.proc} of node {queued.node.name} is held: {reason}"
                 )
-        if gone := [cluster for cluster in news.gone if cluster in dag.in_queue]:
+        if gone := [cluster for cluster in reply.gone if cluster in dag.in_queue]:
             # The history may have been too short for them.
             missed = {id: dag.in_queue[id].node.name for id in gone if id in self._schedd.missed}
             for ending in logged_endings(self._jobs.log, missed):
@@ -242,7 +242,7 @@ class _Manager:
                 dag.cluster_gone(cluster)
         for node, when, result, note in self._scripts.ended(self.now):
             dag.script_ended(node, when, result, self.now, note)
-        if news.jobs:
+        if reply.jobs:
             self._status_files.changed()
 
     def _check_halt_file(self) -> None:

@@ -12,7 +12,7 @@ from condorlet.dagman.state import DagState
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.graph import Graph
 from condorlet.lang.dag.settings import Settings
-from condorlet.model.dag.journal import Record
+from condorlet.model.dag.journal import RunRecord
 from condorlet.model.dag.progress import Progress
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
@@ -35,15 +35,15 @@ async def remove_earlier_jobs(
         reports.add_to_log(log, now, ["Waiting for the jobs of this DAG's last manager to be removed"])
     while await schedd.finds(query):
         await schedd.remove_all(left_over, "DAG Abort: the job's manager has left the queue.")
-        news = await schedd.follow((), {}, next_look(began, now))
-        now = news.now
-        if news.removed:
+        reply = await schedd.follow((), {}, next_look(began, now))
+        now = reply.now
+        if reply.removed:
             return now, True
     return now, False
 
 
 def recovered_state(
-    earlier: Record, graph: Graph, settings: Settings, nodes_log: Path, parent: int, *, is_recovery: bool
+    earlier: RunRecord, graph: Graph, settings: Settings, nodes_log: Path, parent: int, *, is_recovery: bool
 ) -> DagState:
     """The state that carries over from an earlier manager, whose jobs have all ended.
 
@@ -85,7 +85,7 @@ def _decided(endings: Iterable[tuple[int, int, JobStatus, int]], sizes: Mapping[
 
 
 def _carried_over(
-    record: Record, states: Mapping[str, Progress], is_recovery: bool, parent: int, decided: Set[int]
+    record: RunRecord, states: Mapping[str, Progress], is_recovery: bool, parent: int, decided: Set[int]
 ) -> dict[str, Progress]:
     """The progress that the new run starts with.
 

@@ -21,7 +21,7 @@ from condorlet.negotiator.snapshot import Autocluster, Snapshot, weight_of
 from condorlet.negotiator.steps import Steps
 
 
-class Plan(NamedTuple):
+class MatchPlan(NamedTuple):
     """The outcome of a cycle: the new matches, and the ids of the claims to retire."""
 
     matches: list[Match]
@@ -31,7 +31,9 @@ class Plan(NamedTuple):
     state: Placer
 
 
-def planning(snapshot: Snapshot, matcher: Matcher, userprio_of: Callable[[str], UserPrio]) -> Steps[Plan]:
+def planning(
+    snapshot: Snapshot, matcher: Matcher, userprio_of: Callable[[str], UserPrio]
+) -> Steps[MatchPlan]:
     """Make a plan. The matcher must be prepared with this snapshot, and neither may change meanwhile."""
     settings, now = matcher.settings, matcher.now
     snapshot.reservations.observe(snapshot.claims, now, settings.min_interval)
@@ -48,7 +50,7 @@ def planning(snapshot: Snapshot, matcher: Matcher, userprio_of: Callable[[str], 
     yield from _Negotiation(placer).run()
     retire = yield from claims_to_retire(placer)
     expires = min(matcher.next_change, now + settings.interval if _may_drift(placer) else math.inf)
-    return Plan(placer.matches, retire, expires, placer)
+    return MatchPlan(placer.matches, retire, expires, placer)
 
 
 def _may_drift(placer: Placer) -> bool:

@@ -48,9 +48,9 @@ def test_time_that_nobody_saw_is_charged_only_for_what_was_held_before_and_after
     accountant = Accountant(SETTINGS)
     accountant.observe([(ANN, 4)], 1000)
     apply_edit(accountant, AccountEdit(name=ANN, factor=7), 1000)
-    with contextlib.closing(AccountStore(tmp_path / "books")) as store:
+    with contextlib.closing(AccountStore(tmp_path / "accounts")) as store:
         store.save(accountant.unsaved(1010), durably=False)
-    with contextlib.closing(AccountStore(tmp_path / "books")) as store:
+    with contextlib.closing(AccountStore(tmp_path / "accounts")) as store:
         resumed = Accountant(SETTINGS, store.load())
     resumed.observe(held_after, 2010)
     assert (resumed.account(ANN, 2010).usage, resumed.account(ANN, 2010).factor) == (usage, 7)
@@ -85,7 +85,7 @@ def test_a_senseless_edit_is_refused(edit):
 
 
 def test_a_file_from_a_newer_version_is_refused_and_left_alone(tmp_path):
-    path = tmp_path / "books"
+    path = tmp_path / "accounts"
     with contextlib.closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
@@ -95,6 +95,6 @@ def test_a_file_from_a_newer_version_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_damaged_file_is_named(tmp_path):
-    (tmp_path / "books").write_text("not a database, but long enough to be taken for one")
-    with pytest.raises(CondorletError, match="/books"):
-        AccountStore(tmp_path / "books")
+    (tmp_path / "accounts").write_text("not a database, but long enough to be taken for one")
+    with pytest.raises(CondorletError, match="/accounts"):
+        AccountStore(tmp_path / "accounts")

@@ -139,7 +139,7 @@ def test_slots_that_round_differently_do_not_share_a_request():
     assert sizes == {"a": 128, "b": 512, "c": 300}
 
 
-def test_a_job_that_reads_a_new_attribute_has_one_slot_of_each_new_kind_sorted(monkeypatch):
+def test_a_job_that_reads_a_new_attribute_has_one_slot_of_each_new_shape_classified(monkeypatch):
     pool, calls = ModelPool(), Counter()
     for node in range(60):
         pool.slot(f"node{node}", Rack=node % 3)

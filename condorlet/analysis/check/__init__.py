@@ -9,6 +9,6 @@ what happened. `dags` does all that for each node of a DAG. A check runs no comm
 from condorlet.analysis.check.checking import PolicyResult, Result, check_file
 from condorlet.analysis.check.dags import check_dag
 from condorlet.analysis.check.reading import Submitter
-from condorlet.analysis.check.site import Site
+from condorlet.analysis.check.site import SiteConfig
 
-__all__ = ["PolicyResult", "Result", "Site", "Submitter", "check_dag", "check_file"]
+__all__ = ["PolicyResult", "Result", "SiteConfig", "Submitter", "check_dag", "check_file"]

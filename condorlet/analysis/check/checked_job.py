@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from condorlet.analysis.check.site import Site
+from condorlet.analysis.check.site import SiteConfig
 from condorlet.classad import ClassAd, Expr, literal
 from condorlet.errors import Place
 from condorlet.lang.macros import Macro
@@ -68,7 +68,7 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class CheckedJob:
-    site: Site
+    site: SiteConfig
     ad: ClassAd
     origins: list[Origin]
     admitted: ClassAd

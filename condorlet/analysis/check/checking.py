@@ -20,7 +20,7 @@ from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.analysis.check.player import Player
 from condorlet.analysis.check.reading import SubmitFile, Submitter
 from condorlet.analysis.check.scenarios import Play, scenarios_for
-from condorlet.analysis.check.site import Site
+from condorlet.analysis.check.site import SiteConfig
 from condorlet.classad import set_user_maps
 from condorlet.errors import Place
 from condorlet.lang.codes import Reason
@@ -64,7 +64,7 @@ class Result(NamedTuple):
 def check_file(
     file: Path,
     definitions: Sequence[str],
-    site: Site,
+    site: SiteConfig,
     submitter: Submitter,
     *,
     appended: Sequence[str] = (),

@@ -14,7 +14,7 @@ from condorlet.analysis.check.checking import NodeRuns, PolicyResult, Result, ch
 from condorlet.analysis.check.findings import Code, Finding, from_warning, note
 from condorlet.analysis.check.reading import Submitter
 from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
-from condorlet.analysis.check.site import Site
+from condorlet.analysis.check.site import SiteConfig
 from condorlet.analysis.check.sources import InertSources
 from condorlet.dagman.node_jobs import first_queue_only, inline_text, misplaced, node_macros
 from condorlet.dagman.submission import endless_aborts
@@ -48,7 +48,7 @@ class _Try(NamedTuple):
     after: list[str]
 
 
-def check_dag(file: Path, site: Site, submitter: Submitter) -> Result:
+def check_dag(file: Path, site: SiteConfig, submitter: Submitter) -> Result:
     """Raises InputError if the DAG or the site's config cannot be read."""
     checker = _DagChecker(site, submitter)
     nodes = list(checker.dag(str(file), "", "", 1))
@@ -59,7 +59,7 @@ def check_dag(file: Path, site: Site, submitter: Submitter) -> Result:
 
 
 class _DagChecker:
-    def __init__(self, site: Site, submitter: Submitter) -> None:
+    def __init__(self, site: SiteConfig, submitter: Submitter) -> None:
         self.found: list[Finding] = []
         self.policies: list[PolicyResult] = []
         self._site = site

@@ -11,7 +11,7 @@ from condorlet.analysis.check.assumptions import Assumptions
 from condorlet.analysis.check.checked_job import ROLES, CheckedJob, Role, Rule, command_of
 from condorlet.analysis.check.findings import Code, Finding, from_warning, note
 from condorlet.analysis.check.sampling import Sample
-from condorlet.analysis.check.site import Site
+from condorlet.analysis.check.site import SiteConfig
 from condorlet.analysis.check.sources import InertSources
 from condorlet.classad import ParseError, literal, parse
 from condorlet.errors import CondorletError, InputError, Place
@@ -49,7 +49,7 @@ class SubmitFile:
         self,
         file: Path,
         definitions: Sequence[str],
-        site: Site,
+        site: SiteConfig,
         submitter: Submitter,
         appended: Sequence[str] = (),
         text: str | None = None,

@@ -9,6 +9,7 @@ from condorlet.analysis.check.findings import Finding
 from condorlet.analysis.check.growth import outgrown, size_text
 from condorlet.analysis.check.scenarios import Ending, Play
 from condorlet.lang.durations import format_duration
+from condorlet.model.columns import aligned
 from condorlet.model.story import Attempt
 
 _HEADINGS = ("FATE", "ATTEMPT", "WAITS", "CPUS", "MEMORY", "DISK", "THEN", "THE JOB ENDS")
@@ -55,16 +56,11 @@ def _worst_case(nodes: list[NodeRuns]) -> Iterator[str]:
     rows += [
         [name, *(f"{n:,.0f}" if n < math.inf else "no limit" for n in counts)] for name, *counts in shown
     ]
-    yield from _aligned(rows)
+    yield from aligned(rows)
     if more := len(nodes) - len(shown):
         yield f"... and {_counted(more, 'node')} with no more runs than these."
     total = _limited(sum(node.runs for node in nodes))
     yield f"At worst the DAG makes {'runs without end' if total is None else _counted(total, 'run')}."
-
-
-def _aligned(rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:
@@ -98,7 +94,7 @@ def _table(policy: PolicyResult) -> Iterator[str]:
         rows += own
     whose = policy.label or f"{_counted(policy.jobs, 'job')} with this policy"
     yield f"{policy.queue}: {whose}"
-    yield from _aligned(rows)
+    yield from aligned(rows)
 
 
 def _rows(play: Play) -> Iterator[list[str]]:

@@ -12,7 +12,7 @@ from condorlet.classad import ClassAd, Expr, references
 from condorlet.errors import Place
 from condorlet.lang.config import Config
 from condorlet.lang.config.problems import find_problems
-from condorlet.lang.config.reading import ConfigSource
+from condorlet.lang.config.reading import ConfigInputs
 from condorlet.lang.macros import read_text
 
 MOST_NODES = 16
@@ -29,12 +29,12 @@ _IDENTITY = frozenset(("machine", "name"))
 _GPUS = frozenset(("gpus", "totalgpus", "totalslotgpus"))
 
 
-class Site:
+class SiteConfig:
     def __init__(self, file: Path | None, environ: Mapping[str, str], nodes: int | None) -> None:
         sources = InertSources()
         self.is_given = file is not None
         text, environ = (read_text(file), environ) if file else ("", {})
-        written = Config(ConfigSource(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
+        written = Config(ConfigInputs(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
         problems = find_problems(written) if file else []
         self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
         self._definitions = written.reading().macros.definitions

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from condorlet.analysis.check import Result, Site, Submitter, check_dag, check_file, report
+from condorlet.analysis.check import Result, SiteConfig, Submitter, check_dag, check_file, report
 from condorlet.analysis.check.findings import Code, Finding
 from condorlet.analysis.check.site import MOST_NODES
 from condorlet.client.environment import user_name
@@ -42,7 +42,7 @@ def _check(arguments: Arguments) -> int:
     if ((nodes := arguments.integer("nodes", minimum=1)) or 0) > MOST_NODES:
         raise USAGE.error(f"it simulates at most {MOST_NODES} nodes")
     try:
-        site = Site(pool_flags.chosen_config(arguments), os.environ, nodes)
+        site = SiteConfig(pool_flags.chosen_config(arguments), os.environ, nodes)
         submitter = Submitter(Path.cwd(), os.environ, user_name(), wall_time())
         if not is_dag_file(file):
             result = check_file(file, definitions, site, submitter)

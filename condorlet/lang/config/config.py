@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.config.reading import ConfigSource, Reading
+from condorlet.lang.config.reading import ConfigInputs, Reading
 from condorlet.lang.config.scope import ScopedMacros
 from condorlet.lang.config.values import to_boolean, to_expr, to_integer, to_number, to_words
 from condorlet.lang.macros import read_text
@@ -23,15 +23,15 @@ _Kind = TypeVar("_Kind")
 def load(path: Path | None, environ: Mapping[str, str], sources: Sources | None = None) -> Config:
     """Read HTCondor's defaults, then the file and its local files, then the `_CONDOR_` variables."""
     text = read_text(path) if path else ""
-    return _checked(ConfigSource(text, str(path), path, dict(environ), sources or Sources()))
+    return _checked(ConfigInputs(text, str(path), path, dict(environ), sources or Sources()))
 
 
 def from_text(text: str, source: str = "<config>", environ: Mapping[str, str] | None = None) -> Config:
     """Read HTCondor's defaults, then the text, then any `_CONDOR_` variables."""
-    return _checked(ConfigSource(text, source, None, dict(environ or {}), Sources()))
+    return _checked(ConfigInputs(text, source, None, dict(environ or {}), Sources()))
 
 
-def _checked(given: ConfigSource) -> Config:
+def _checked(given: ConfigInputs) -> Config:
     config = Config(given, "TOOL", "", {})
     config.reading()
     return config
@@ -41,7 +41,7 @@ class Config:
     """Knobs by case-insensitive name, as one daemon or command sees them. It never changes."""
 
     def __init__(
-        self, given: ConfigSource, subsystem: str, local_name: str, overrides: Mapping[str, str]
+        self, given: ConfigInputs, subsystem: str, local_name: str, overrides: Mapping[str, str]
     ) -> None:
         self._source = given
         self._subsystem = subsystem

@@ -16,7 +16,7 @@ from condorlet.lang.text import trim
 ENVIRONMENT = Place("<Environment>")
 
 
-class ConfigSource(NamedTuple):
+class ConfigInputs(NamedTuple):
     """All that a configuration is read from. Each daemon reads it for itself, as `if` may tell them apart."""
 
     text: str
@@ -31,7 +31,7 @@ class ConfigSource(NamedTuple):
 class Reading:
     """One daemon's pass over the sources, which fills `macros`. A line that can be skipped is a warning."""
 
-    def __init__(self, given: ConfigSource, macros: ScopedMacros) -> None:
+    def __init__(self, given: ConfigInputs, macros: ScopedMacros) -> None:
         self.macros = macros
         self._sources = given.sources
         self._reader = Reader(macros, templates=_template, beside=True, sources=given.sources)

@@ -17,7 +17,7 @@ class Concern(Enum):
     PROGRAM = "the job's program and its files"
 
 
-class Unsupported(NamedTuple):
+class MissingFeature(NamedTuple):
     """A feature that condorlet lacks. `names` are `command:Attribute` pairs; either half may be empty."""
 
     concern: Concern
@@ -40,79 +40,81 @@ _JOB, _LOG, _PROGRAM = Concern
 _REMOVE = "Remove the line."
 
 CONTAINER_KNOB = "CONDORLET_RUN_CONTAINER_JOBS_ON_HOST"
-CONTAINERS = Unsupported(
+CONTAINERS = MissingFeature(
     _PROGRAM,
     "condorlet does not run containers",
     f"To run the job on the host, without its image, set {CONTAINER_KNOB} = true in the pool's config.",
     ":ContainerImage :DockerImage :SingularityImage :WantContainer :WantDocker",
     usual=False,
 )
-URLS = Unsupported(
+URLS = MissingFeature(
     _PROGRAM, "condorlet transfers only file:// URLs", "Let the job fetch or send the file itself.", ""
 )
 
 UNSUPPORTED = (
-    Unsupported(
+    MissingFeature(
         _JOB,
         "condorlet starts a job as soon as it matches",
         "Remove the line. For a first start at a set time, write: requirements = time() >= TIME",
         """deferral_time:DeferralTime cron_minute:CronMinute cron_hour:CronHour cron_month:CronMonth
         cron_day_of_month:CronDayOfMonth cron_day_of_week:CronDayOfWeek""",
     ),
-    Unsupported(
+    MissingFeature(
         _JOB,
         "condorlet starts the next job at once",
         _REMOVE,
         "next_job_start_delay:NextJobStartDelay",
         usual=False,
     ),
-    Unsupported(
+    MissingFeature(
         _JOB,
         "condorlet runs every job that it is given",
         "Remove the line, and leave out the jobs that should not run.",
         "noop_job:IsNoopJob skip_if_dataflow:SkipIfDataflow",
         usual=False,
     ),
-    Unsupported(
+    MissingFeature(
         _JOB,
         "condorlet has no timer for removal",
         "Write: periodic_remove = time() >= TIME",
         ":TimerRemove",
     ),
-    Unsupported(
+    MissingFeature(
         _JOB,
         "condorlet orders a user's jobs by priority and age alone",
         "Use the command priority.",
         ":PreJobPrio1 :PreJobPrio2 :PostJobPrio1 :PostJobPrio2",
     ),
-    Unsupported(
+    MissingFeature(
         _JOB,
         "condorlet keeps no list of a job's matches",
         "job_machine_attrs = Name records where the job has run.",
         "match_list_length:LastMatchListLength",
         usual=False,
     ),
-    Unsupported(
+    MissingFeature(
         _JOB,
         "condorlet changes an evicted job only for retry_request_memory and retry_request_disk",
         _REMOVE,
         "on_evict_checks",
     ),
-    Unsupported(_JOB, "condorlet starts each job by itself", _REMOVE, ":WantParallelScheduling", usual=False),
-    Unsupported(
+    MissingFeature(
+        _JOB, "condorlet starts each job by itself", _REMOVE, ":WantParallelScheduling", usual=False
+    ),
+    MissingFeature(
         _JOB,
         "condorlet always sends a removed job its soft signal first",
         "To have it killed at once, write: remove_kill_sig = SIGKILL",
         "want_graceful_removal:WantGracefulRemoval",
         usual=True,
     ),
-    Unsupported(
+    MissingFeature(
         _JOB,
         "in HTCondor an attribute of this name hides TARGET or MY, so that the job never matches",
         "Give it another name.",
         ":Target :My",
     ),
-    Unsupported(
+    MissingFeature(
         _LOG,
         "condorlet writes user logs in the classic form, with the usual events and lines",
         _REMOVE,
@@ -121,42 +123,42 @@ UNSUPPORTED = (
         usual=False,
     ),
     CONTAINERS,
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet returns output to the initial directory",
         "Use initialdir or transfer_output_remaps.",
         "output_directory:OutputDirectory",
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet sends only a job's own input, when the job starts",
         "List the files in transfer_input_files.",
         "public_input_files:PublicInputFiles transfer_common_input:CommonInputFiles",
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet reads the executable when the job starts, and puts it at the top of the sandbox",
         _REMOVE,
         "copy_to_spool :PreserveRelativeExecutable",
         usual=False,
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet keeps checkpoints in the schedd's spool",
         _REMOVE,
         "checkpoint_destination:CheckpointDestination",
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM, "condorlet keeps an evicted job's files in the spool", _REMOVE, ":SpoolOnEvict", usual=True
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet returns only the standard streams of a job that failed",
         "Write: when_to_transfer_output = ON_EXIT",
         ":FailureFiles",
     ),
     URLS._replace(names="transfer_plugins:TransferPlugins"),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet gives jobs no credentials",
         "Remove the line. A job can be sent a credential's file with transfer_input_files.",
@@ -165,14 +167,14 @@ UNSUPPORTED = (
         useoauthservices :SendCredential""",
         usual=False,
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet does not keep a job off the network",
         _REMOVE,
         "want_job_networking:WantJobNetworking",
         usual=True,
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet runs a job in a plain scratch folder, with the host's file systems and the node's groups",
         _REMOVE,
@@ -180,15 +182,17 @@ UNSUPPORTED = (
         primary_unix_group:PrimaryUnixGroup remote_initialdir:RemoteIwd :RequestedChroot""",
         usual=False,
     ),
-    Unsupported(
+    MissingFeature(
         _PROGRAM,
         "condorlet sets no limit on a job's stack, and returns no core file",
         "Remove the line. The job's script can call ulimit.",
         "stack_size:StackSize core_size:CoreSize",
         usual=False,
     ),
-    Unsupported(_PROGRAM, "condorlet has no condor_chirp", _REMOVE, "want_io_proxy:WantIOProxy", usual=False),
-    Unsupported(
+    MissingFeature(
+        _PROGRAM, "condorlet has no condor_chirp", _REMOVE, "want_io_proxy:WantIOProxy", usual=False
+    ),
+    MissingFeature(
         _PROGRAM,
         "condorlet runs nothing beside a job's own program",
         "Remove the line, and do that work in the job's script.",

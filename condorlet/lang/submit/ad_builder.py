@@ -15,7 +15,7 @@ from condorlet.classad import ClassAd, Expr, Value, references
 from condorlet.classad.tree import Reference
 from condorlet.errors import Place
 from condorlet.lang.config import Config
-from condorlet.lang.config.unsupported import Unsupported
+from condorlet.lang.config.unsupported import MissingFeature
 from condorlet.lang.submit.settings import Setting
 
 Item = Value | Expr
@@ -35,7 +35,7 @@ class Omission(NamedTuple):
     """A command that asks for what condorlet lacks, in a job that may go without."""
 
     setting: Setting
-    feature: Unsupported
+    feature: MissingFeature
 
 
 class Submission(NamedTuple):
@@ -55,7 +55,7 @@ class Submission(NamedTuple):
     site_attributes: dict[str, Setting]  # SUBMIT_ATTRS, by lower-case attribute
     warnings: dict[str, str]  # by subject, so that each is given once
     sizes: dict[str, int]  # of the files measured so far, in KiB
-    omissions: dict[tuple[Place | None, Unsupported], Omission]
+    omissions: dict[tuple[Place | None, MissingFeature], Omission]
     scripted: bool  # the jobs play outcomes, so no program runs
     checked: bool  # the jobs are only examined, and their omissions reported
     spooled: bool = False  # the jobs' files go to the schedd with them

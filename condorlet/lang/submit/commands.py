@@ -10,7 +10,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from condorlet.classad import Expr, Value
-from condorlet.lang.config.unsupported import UNSUPPORTED, Unsupported
+from condorlet.lang.config.unsupported import UNSUPPORTED, MissingFeature
 from condorlet.lang.submit.settings import Setting
 
 _REMAP = re.compile(r"(?s)(?:\\.|[^;])+")
@@ -27,7 +27,7 @@ class Command(NamedTuple):
     aliases: tuple[str, ...] = ()
     attribute: str = ""
     read: Callable[[Setting], Value | Expr] = Setting.expression
-    feature: Unsupported | None = None
+    feature: MissingFeature | None = None
 
 
 def _text(setting: Setting) -> str:

@@ -2,14 +2,20 @@
 
 from condorlet.classad import ClassAd, ParseError
 from condorlet.errors import InputError
-from condorlet.lang.config.unsupported import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS, Concern, Unsupported
+from condorlet.lang.config.unsupported import (
+    BY_ATTRIBUTE,
+    CONTAINER_KNOB,
+    CONTAINERS,
+    Concern,
+    MissingFeature,
+)
 from condorlet.lang.submit.ad_builder import AdBuilder, Omission
 from condorlet.lang.submit.settings import Setting, parse_item
 
 _TRUTH = {"yes": True, "y": True, "t": True, "no": False, "n": False, "f": False}
 
 
-def check_command(job: AdBuilder, setting: Setting, feature: Unsupported) -> None:
+def check_command(job: AdBuilder, setting: Setting, feature: MissingFeature) -> None:
     """Refuse a submit command or a `+Attribute` if its value asks for the unsupported feature."""
     try:
         is_asked = feature.is_asked_by(_TRUTH.get(setting.text.lower(), parse_item(setting.text)))
@@ -19,7 +25,7 @@ def check_command(job: AdBuilder, setting: Setting, feature: Unsupported) -> Non
         refuse(job, setting, feature)
 
 
-def refuse(job: AdBuilder, setting: Setting, feature: Unsupported) -> None:
+def refuse(job: AdBuilder, setting: Setting, feature: MissingFeature) -> None:
     """Raise for an unsupported feature, unless this job may go without it."""
     submission = job.submission
     if submission.checked or (submission.scripted and feature.concern is Concern.PROGRAM):

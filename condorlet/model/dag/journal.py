@@ -37,7 +37,7 @@ class End(NamedTuple):
     """The manager's NumJobCompletions before it exits."""
 
 
-class Record(NamedTuple):
+class RunRecord(NamedTuple):
     """All that a journal holds."""
 
     header: Header
@@ -53,7 +53,7 @@ class Record(NamedTuple):
         return {name: steps[-1][1] for name, steps in self.steps.items()}
 
 
-def read_journal(path: Path, live: Set[tuple[str, int]] = frozenset()) -> Record | None:
+def read_journal(path: Path, live: Set[tuple[str, int]] = frozenset()) -> RunRecord | None:
     """Read a journal; None if there is none yet.
 
     `live` has the nodes and clusters of the run's jobs that have not ended. If the journal tells of such a
@@ -67,7 +67,7 @@ def read_journal(path: Path, live: Set[tuple[str, int]] = frozenset()) -> Record
     return _record(path, lines, live) if lines else None
 
 
-def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> Record:
+def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> RunRecord:
     last_queued: dict[tuple[str, int], int] = {}
     """For each live job, how many of its node's steps lead up to its last in the queue."""
     step_lines: dict[str, list[int]] = {name: [] for name, _ in live}
@@ -96,7 +96,7 @@ def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> Recor
         raise InputError(Place(str(path), number), "this is not a line of a DAG's journal", _AFRESH) from None
     if ahead := [step_lines[name][n] for (name, _), n in last_queued.items() if n < len(steps[name])]:
         return _record(path, lines[: min(ahead) - 1], frozenset())
-    return Record(header, steps, halt, rescue, end, sum(map(len, lines)) + len(lines))
+    return RunRecord(header, steps, halt, rescue, end, sum(map(len, lines)) + len(lines))
 
 
 def _progress(fields: dict[str, Any]) -> Progress:
@@ -105,7 +105,7 @@ def _progress(fields: dict[str, Any]) -> Progress:
     return state._replace(turns=(pre, job, post), exit_codes=tuple((a, b) for a, b in state.exit_codes))
 
 
-class Journal:
+class DagJournal:
     """Writes a journal. One that is not `durable` outlives its process, but perhaps not a power cut."""
 
     def __init__(self, path: Path, *, durable: bool) -> None:
@@ -129,7 +129,7 @@ class Journal:
             finally:
                 os.close(folder)
 
-    def resume(self, record: Record) -> None:
+    def resume(self, record: RunRecord) -> None:
         os.truncate(self._path, record.size)
         self._halt = record.halt
 

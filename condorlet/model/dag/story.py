@@ -12,6 +12,7 @@ from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.options import read_arguments
 from condorlet.lang.submit.arguments import job_arguments
 from condorlet.lang.text import words
+from condorlet.model.columns import aligned
 from condorlet.model.dag.journal import read_journal
 from condorlet.model.dag.progress import Progress, Stage, stage_words
 
@@ -57,8 +58,7 @@ class DagStory(NamedTuple):
             state, ids = node.latest, list(map(str, node.clusters))
             shown = " ".join(ids if len(ids) <= 4 else [*ids[:2], "...", ids[-1]]) or "-"
             rows.append((node.name, state.stage, str(state.retry), shown, " ".join(words(state.why))))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = aligned(rows)
         if more := len(nodes) + 1 - len(rows):
             lines.append(f"... and {more:,} more.")
         return "\n".join([self.headline(), "", *lines])

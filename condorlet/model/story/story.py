@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from condorlet.lang.durations import format_duration
+from condorlet.model.columns import aligned
 from condorlet.model.story.parts import Attempt, Event, Status
 
 _COLUMNS = ("ATTEMPT", "NODE", "WAITED", "RAN", "CPUS", "MEMORY", "USED", "DISK", "USED", "ENDING")
@@ -42,7 +43,7 @@ def _text(story: Story, longest: int | None) -> str:
     state = story.failure or ("completed" if story.status == "completed" else f"is {story.status}")
     lines = [f"Job {story.job} ({tries}) {state}"]
     if story.attempts:
-        heading, *rows = _aligned([_COLUMNS, *map(_attempt_row, story.attempts)])
+        heading, *rows = aligned([_COLUMNS, *map(_attempt_row, story.attempts)])
         lines += ["", heading, *_abridged([[row] for row in rows], longest, "attempts")]
     told = [list(_event_lines(event)) for event in story.events]
     return "\n".join([*lines, "", *_abridged(told, longest, "events")]).rstrip()
@@ -73,11 +74,6 @@ def _attempt_row(attempt: Attempt) -> tuple[str, ...]:
         f"{attempt.usage.disk} KB" if attempt.usage.disk else "-",
         attempt.summary + codes,
     )
-
-
-def _aligned(rows: list[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _abridged(entries: list[list[str]], longest: int | None, noun: str) -> list[str]:
