@@ -1,12 +1,19 @@
 """The startd: one node's slots, its machine policy, and the jobs that run there. See docs/nodes.md.
 
-A *slot* is a share of the node. A *claim* is a schedd's hold on a slot, and outlasts one job. An *attempt*
-is one run of a job on a claim. A *newcomer* is a claim that waits for others, its victims, to make room.
+A *slot* is a part of the node. A *claim* is a schedd's hold on a slot, and outlasts one job. An *attempt* is
+one run of a job on a claim. A *preempting claim* waits for other claims, its victims, to make room.
+From the bottom up:
 
-Decisions, with no I/O: layout, settings, slots, states, policy, environment.
-The service, which carries them out: service, node, newcomer, claim, attempt, link, metrics.
-The real machine, behind `launcher.Launcher`: processes, host, scratch, files, and the starter's own
-process (starter, family, meter, channel).
-Scripted outcomes in its place: scripted, cpu_updates.
-In a shared pool also: shared, gpus, and for a root startd accounts, identity and execute_folder.
+    starter    the separate small process that spawns, measures and reaps jobs
+    machine    what this machine has
+    files      the execute side of file transfer
+    slots      slots, their config, and the machine policy's decisions, with no I/O
+    launch     how an attempt is launched: steps around a runtime
+    sync       reports to the schedd, its orders, and the leases
+    claims     claims and attempts, which carry out the policy's decisions
+    node       admits jobs, drains, and advertises
+    service    the RPCs
+    scripted   scripted outcomes in place of processes; nothing else here imports it
+
+It may import `runtime` and the packages below that, and no other daemon.
 """

@@ -1,4 +1,4 @@
-"""A node's figures."""
+"""The metrics that a node exports: its resources, its slots and its jobs."""
 
 from collections import Counter, defaultdict
 

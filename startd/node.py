@@ -21,14 +21,14 @@ from condorlet.startd.claims.preempting_claim import PreemptingClaim
 from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.slots import layout, settings
 from condorlet.startd.slots.layout import Allocation
-from condorlet.startd.slots.policy import Eviction, PolicyCheck, Speed, eviction
-from condorlet.startd.slots.slot import Slot, node_attributes, share_for
+from condorlet.startd.slots.policy import Eviction, PolicyCheck, Speed, make_eviction
+from condorlet.startd.slots.slot import Slot, allocation_for, node_attributes
 from condorlet.startd.slots.states import FREE, Phase
 from condorlet.startd.sync import ScheddSync, lease_of
 
 log = logging.getLogger(__name__)
 
-_FIGURES_EVERY = 3.0
+_USAGE_AD_EVERY = 3.0
 _DRAIN = "drain"
 _BY_SCHEDD = Cause(daemon="schedd")
 
@@ -38,38 +38,42 @@ class _Refusal(Exception):
 
 
 class Node:
+    """All the state of one startd."""
+
     def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
         self._context = context
-        self._host = launcher.machine()
-        self._layout = layout.plan(config, self._host)
-        self.link = ScheddSync(context, self, launcher.set_deadline)
+        self._machine = launcher.machine()
+        self._layout = layout.plan(config, self._machine)
+        self.sync = ScheddSync(context, self, launcher.set_deadline)
         self.advertiser = Advertiser(context, self._ads, matched=True)
         self.claims: dict[str, Claim] = {}
-        self._newcomers: dict[str, PreemptingClaim] = {}
-        self._surroundings = NodeContext(context, launcher, self.link)
+        self._preempting: dict[str, PreemptingClaim] = {}
+        self._node_context = NodeContext(context, launcher, self.sync)
         slots = (Slot(f"slot{p.number}@{context.name}", p, context.clock.now()) for p in self._layout.slots)
         self.slots = {slot.name: slot for slot in slots}
         self._ad = daemon_ad(context, "StartD", context.name, context.name)
-        self._ad.update(node_attributes(self._layout.total, self._host))
+        self._ad.update(node_attributes(self._layout.total, self._machine))
         self._ad.update({"StartdIpAddr": sinful(context.address), "TotalSlots": len(self.slots)})
         self._drain_reason = ""
-        """Empty unless the node is draining or drained."""
+        """Why the node is draining or drained; empty if it is not."""
         self._resume_when_drained = False
         self._owner_timers: dict[str, Timer] = {}
-        self._figures_timer: asyncio.TimerHandle | None = None
+        self._usage_timer: asyncio.TimerHandle | None = None
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        """Reads everything before it changes anything. Follow it with `review`."""
+        """Take up a config, or raise and change nothing. Follow it with `review`."""
         resources = [name for name in self._layout.total.amounts if name != layout.SWAP]
-        read = [settings.read(config, slot.plan, resources, self._host.home) for slot in self.slots.values()]
+        read = [
+            settings.read(config, slot.plan, resources, self._machine.home) for slot in self.slots.values()
+        ]
         for attribute, knob in (("UidDomain", "UID_DOMAIN"), ("FileSystemDomain", "FILESYSTEM_DOMAIN")):
             self._ad[attribute] = config.get(knob) or self._context.name
         self._ad["DaemonLastReconfigTime"] = int(self._context.clock.now())
         self._describe(read)
 
     def review(self) -> None:
-        """Look at every slot afresh."""
+        """Apply the machine policy to every slot afresh."""
         for claim in list(self.claims.values()):
             claim.review()
         self._review_free_slots()
@@ -102,107 +106,107 @@ class Node:
         if self._drain_reason:
             phase = Phase.DRAINING if self.claims else Phase.DRAINED
         else:
-            review = PolicyCheck(self._context.name, slot.settings, slot.ad, clock.now(), clock.next_tick())
-            phase = Phase.OWNER if review.is_owner() else Phase.UNCLAIMED
-            if review.again < math.inf:
-                self._owner_timers[slot.name] = clock.call_at(
-                    review.again, lambda: self._review_if_free(slot)
-                )
+            check = PolicyCheck(self._context.name, slot.settings, slot.ad, clock.now(), clock.next_tick())
+            phase = Phase.OWNER if check.is_owner() else Phase.UNCLAIMED
+            if check.again < math.inf:
+                self._owner_timers[slot.name] = clock.call_at(check.again, lambda: self._review_if_free(slot))
         if phase is not slot.phase:
             slot.move(phase, clock.now())
             self.advertiser.changed()
 
-    # What the link and the claims ask of us
+    # What the sync and the claims ask of us
 
     def leases(self) -> dict[str, float]:
         held = {name: claim.lease for name, claim in self.claims.items()}
-        return held | {name: newcomer.lease for name, newcomer in self._newcomers.items()}
+        return held | {name: preempting.lease for name, preempting in self._preempting.items()}
 
     def attempts(self) -> list[int]:
         running = [claim.attempt.number for claim in self.claims.values() if claim.attempt]
-        return running + [newcomer.start.attempt for newcomer in self._newcomers.values()]
+        return running + [preempting.start.attempt for preempting in self._preempting.values()]
 
     def expire(self, silence: float) -> None:
         reason = "The job's lease expired: the node could not reach the schedd"
-        wish = eviction(Speed.KILL, Reason.ReconnectFailed, reason, self.cause("JobLeaseDuration"))
-        self._end([name for name, lease in self.leases().items() if lease <= silence], "lease", wish)
+        eviction = make_eviction(Speed.KILL, Reason.ReconnectFailed, reason, self.cause("JobLeaseDuration"))
+        self._end_claims(
+            [name for name, lease in self.leases().items() if lease <= silence], "lease", eviction
+        )
 
-    def obey(self, reply: pb.SyncReply) -> None:
+    def carry_out(self, reply: pb.SyncReply) -> None:
         if reply.release:
-            wish = eviction(Speed.KILL, Reason.ClaimDeactivated, "The schedd released the claim", _BY_SCHEDD)
-            self._end(list(reply.release), "schedd", wish)
+            eviction = make_eviction(
+                Speed.KILL, Reason.ClaimDeactivated, "The schedd released the claim", _BY_SCHEDD
+            )
+            self._end_claims(list(reply.release), "schedd", eviction)
         # Before the stops, because a job's status decides which signal asks it to leave.
         for refresh in reply.refresh:
             self._refresh(refresh)
         for stop in reply.stop:
-            pace = Speed.KILL if stop.hard else Speed.SIGNAL
-            wish = eviction(pace, Reason.ScheddVacate, "The schedd stopped the job", _BY_SCHEDD)
-            self._end([self._claim_of(stop.attempt)], "schedd", wish)
+            speed = Speed.KILL if stop.hard else Speed.SIGNAL
+            eviction = make_eviction(speed, Reason.ScheddVacate, "The schedd stopped the job", _BY_SCHEDD)
+            self._end_claims([self._claim_of(stop.attempt)], "schedd", eviction)
         known = set(self.attempts()) if reply.start else ()
         for start in reply.start:
-            if start.attempt not in known and not self.link.has_undelivered(start.attempt):
+            if start.attempt not in known and not self.sync.has_undelivered(start.attempt):
                 self._start(start)
 
     def _refresh(self, refresh: pb.Refresh) -> None:
         name = self._claim_of(refresh.attempt)
         if claim := self.claims.get(name):
             claim.refresh(refresh.ad.json)
-        elif newcomer := self._newcomers.get(name):
-            newcomer.job = decode(refresh.ad.json, newcomer.job.parent)
+        elif preempting := self._preempting.get(name):
+            preempting.job = decode(refresh.ad.json, preempting.job.parent)
 
     def slot_changed(self) -> None:
         self.advertiser.changed(urgent=False)
 
     def slot_measured(self) -> None:
-        if self._figures_timer is None:
-            self._figures_timer = asyncio.get_running_loop().call_later(
-                _FIGURES_EVERY, self._advertise_figures
-            )
+        if self._usage_timer is None:
+            self._usage_timer = asyncio.get_running_loop().call_later(_USAGE_AD_EVERY, self._advertise_usage)
 
-    def _advertise_figures(self) -> None:
-        self._figures_timer = None
+    def _advertise_usage(self) -> None:
+        self._usage_timer = None
         self.slot_changed()
 
     def claim_ended(self, claim: Claim) -> None:
         del self.claims[claim.id]
         if claim.slot.parent:
-            claim.slot.parent.dissolve(claim.slot)
-        if newcomer := self._successor(claim):
-            newcomer.victim_left(claim)
-            if not newcomer.victims:
-                self._newcomers.pop(newcomer.start.claim).let_go()
-                self._try(newcomer.start, newcomer.job, [])
+            claim.slot.parent.remove_child(claim.slot)
+        if preempting := self._preempting_for(claim):
+            preempting.victim_left(claim)
+            if not preempting.victims:
+                self._preempting.pop(preempting.start.claim).withdraw()
+                self._admit(preempting.start, preempting.job, [])
         self._review_if_free(claim.slot.parent or claim.slot)
         self._notice_if_drained()
         self.advertiser.changed()
-        self.link.wake()
+        self.sync.wake()
 
     # Admitting jobs
 
     def _start(self, start: pb.Start) -> None:
-        if (cluster := self.link.cluster(start.job.cluster)) is None:
+        if (cluster := self.sync.cluster(start.job.cluster)) is None:
             self._refuse(start, "the order lacks its cluster's ad")
             return
         try:
-            self._try(start, decode(start.ad.json, cluster), list(start.new_claim.preempts))
+            self._admit(start, decode(start.ad.json, cluster), list(start.new_claim.preempts))
         except Exception as error:
             # Left to rise, it would come back with every reply, and stop the node's other orders.
             log.exception("cannot start job %d.%d", start.job.cluster, start.job.proc)
             if start.attempt not in self.attempts():
                 self._refuse(start, f"the startd failed: {error!r}")
 
-    def _try(self, start: pb.Start, job: ClassAd, preempts: list[str]) -> None:
+    def _admit(self, start: pb.Start, job: ClassAd, preempts: list[str]) -> None:
         try:
             if self._drain_reason:
                 raise _Refusal("the node is draining")
             # A job that runs beside the schedd has nowhere else to go, and would be offered again at once.
-            if (trouble := self._surroundings.launcher.trouble()) and not runs_beside_schedd(job):
+            if (trouble := self._node_context.launcher.trouble()) and not runs_beside_schedd(job):
                 raise _Refusal(trouble)
-            if lease_of(start) <= self.link.silence():
+            if lease_of(start) <= self.sync.silence():
                 raise _Refusal("the order took longer to arrive than the job's lease lasts")
             if (
                 start.claim in self.claims
-                or start.claim in self._newcomers
+                or start.claim in self._preempting
                 or not start.HasField("new_claim")
             ):
                 self._reuse(start, job)
@@ -212,12 +216,12 @@ class Node:
             self._refuse(start, str(refusal))
             if (claim := self.claims.get(start.claim)) and not claim.attempt:
                 claim.evict(
-                    "refusal", eviction(Speed.KILL, Reason.JobNotStarted, str(refusal), self.cause(""))
+                    "refusal", make_eviction(Speed.KILL, Reason.JobNotStarted, str(refusal), self.cause(""))
                 )
 
     def _refuse(self, start: pb.Start, reason: str) -> None:
         log.info("refused job %d.%d: %s", start.job.cluster, start.job.proc, reason)
-        self.link.post(
+        self.sync.post(
             pb.Report(attempt=start.attempt, index=1, refused=pb.Refused(reason=printable(reason)))
         )
 
@@ -235,50 +239,52 @@ class Node:
         victims = self._victims(slot, job, preempts)
         if slot.phase is Phase.OWNER:
             raise _Refusal("the slot is in its owner's use")
-        share = self._share(slot, job, victims)
+        allocation = self._allocation(slot, job, victims)
         if victims:
-            self._newcomers[start.claim] = newcomer = PreemptingClaim(start, job, slot, share, victims)
-            newcomer.push(now)
+            self._preempting[start.claim] = preempting = PreemptingClaim(
+                start, job, slot, allocation, victims
+            )
+            preempting.evict_victims(now)
         else:
-            own = slot.carve(share, now) if slot.partitionable else slot
-            self.claims[start.claim] = claim = Claim(self._surroundings, self, start, job, own)
+            own = slot.carve(allocation, now) if slot.partitionable else slot
+            self.claims[start.claim] = claim = Claim(self._node_context, self, start, job, own)
             claim.activate(start, job)
             self._review_if_free(slot)
         self.advertiser.changed()
 
     def _victims(self, slot: Slot, job: ClassAd, preempts: list[str]) -> list[Claim]:
-        """Those that have already ended need no preempting."""
+        """The claims that a job must preempt, without those that have already ended."""
         names = list(preempts)
         for name in preempts:
-            if rival := self._newcomers.get(name):
+            if rival := self._preempting.get(name):
                 names += [victim.id for victim in rival.victims]
-                self._turn_away(rival, "a better claim took its place")
+                self._refuse_preempting(rival, "a better claim took its place")
         victims = [self.claims[name] for name in dict.fromkeys(names) if name in self.claims]
         for victim in victims:
             ad = victim.slot.ad
             if slot not in (victim.slot, victim.slot.parent):
                 raise _Refusal(f"{victim.slot.name} is no part of {slot.name}")
-            if self._successor(victim):
+            if self._preempting_for(victim):
                 raise _Refusal(f"another job is already waiting for {victim.slot.name}")
             if ad.number("Rank", target=job, now=self._context.clock.now()) < ad.number("CurrentRank"):
                 raise _Refusal(f"{victim.slot.name} ranks its present job higher")
         return victims
 
-    def _share(self, slot: Slot, job: ClassAd, victims: list[Claim]) -> Allocation:
+    def _allocation(self, slot: Slot, job: ClassAd, victims: list[Claim]) -> Allocation:
         if runs_beside_schedd(job):
             # Only the schedd's own startd is sent one. The schedd has judged it, and nothing is set aside.
-            return Allocation({name: int(name != layout.SWAP) for name in slot.plan.share.amounts})
+            return Allocation({name: int(name != layout.SWAP) for name in slot.plan.allocation.amounts})
         if not slot.partitionable:
             if slot.phase is not Phase.UNCLAIMED and not victims:
                 raise _Refusal("the slot is already claimed")
             self._check_match(job, slot.ad)
-            return slot.plan.share
-        ad, room = slot.with_room(victim.slot.plan.share for victim in victims)
-        share = share_for(job, ad, room, self._context.clock.now())
-        if isinstance(share, str):
-            raise _Refusal(share)
+            return slot.plan.allocation
+        ad, room = slot.with_room(victim.slot.plan.allocation for victim in victims)
+        allocation = allocation_for(job, ad, room, self._context.clock.now())
+        if isinstance(allocation, str):
+            raise _Refusal(allocation)
         self._check_match(job, ad)
-        return share
+        return allocation
 
     def _check_match(self, job: ClassAd, slot: ClassAd) -> None:
         now = self._context.clock.now()
@@ -292,11 +298,11 @@ class Node:
     def cause(self, rule: str) -> Cause:
         return Cause(daemon=self._context.name, rule=rule)
 
-    def drain(self, wish: Eviction, reason: str, *, resume: bool = False) -> None:
+    def drain(self, eviction: Eviction, reason: str, *, resume: bool = False) -> None:
         """Take no more jobs, and end every claim. Asked again, it can only go faster."""
         self._drain_reason, self._resume_when_drained = reason, resume
         self._describe([slot.settings for slot in self.slots.values()])
-        self._end(list(self.leases()), _DRAIN, wish)
+        self._end_claims(list(self.leases()), _DRAIN, eviction)
         self.review()
         self._notice_if_drained()
 
@@ -310,32 +316,36 @@ class Node:
         self._drain_reason = ""
         self._describe([slot.settings for slot in self.slots.values()])
         for claim in list(self.claims.values()):
-            claim.reprieve(_DRAIN)
+            claim.cancel_eviction(_DRAIN)
         self.review()
 
-    async def emptied(self, seconds: float) -> None:
+    async def wait_until_empty(self, seconds: float) -> None:
         """Wait, for at most that long, until no job runs."""
         if tasks := [claim.attempt.task for claim in self.claims.values() if claim.attempt]:
             await asyncio.wait(tasks, timeout=seconds)
 
-    def _end(self, names: list[str], who: str, wish: Eviction) -> None:
-        """Newcomers go first, or the end of their victims would let them in."""
+    def _end_claims(self, names: list[str], source: str, eviction: Eviction) -> None:
+        """End these claims. Preempting ones go first, or the end of their victims would let them in."""
         for name in names:
-            if newcomer := self._newcomers.get(name):
-                self._turn_away(newcomer, from_field(wish.why.reason))
+            if preempting := self._preempting.get(name):
+                self._refuse_preempting(preempting, from_field(eviction.why.reason))
         for name in names:
             if claim := self.claims.get(name):
-                claim.evict(who, wish)
+                claim.evict(source, eviction)
 
-    def _turn_away(self, newcomer: PreemptingClaim, reason: str) -> None:
-        self._newcomers.pop(newcomer.start.claim).let_go()
-        self._refuse(newcomer.start, reason)
+    def _refuse_preempting(self, preempting: PreemptingClaim, reason: str) -> None:
+        self._preempting.pop(preempting.start.claim).withdraw()
+        self._refuse(preempting.start, reason)
         self.advertiser.changed()
 
-    def _successor(self, claim: Claim) -> PreemptingClaim | None:
-        return next((newcomer for newcomer in self._newcomers.values() if claim in newcomer.victims), None)
+    def _preempting_for(self, claim: Claim) -> PreemptingClaim | None:
+        return next(
+            (preempting for preempting in self._preempting.values() if claim in preempting.victims), None
+        )
 
     def _claim_of(self, attempt: int) -> str:
         running = (c.id for c in self.claims.values() if c.attempt and c.attempt.number == attempt)
-        waiting = (name for name, newcomer in self._newcomers.items() if newcomer.start.attempt == attempt)
+        waiting = (
+            name for name, preempting in self._preempting.items() if preempting.start.attempt == attempt
+        )
         return next(running, "") or next(waiting, "")

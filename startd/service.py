@@ -16,31 +16,31 @@ from condorlet.runtime.daemon.context import Context
 from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.metrics import node_metrics
 from condorlet.startd.node import Node
-from condorlet.startd.slots.policy import Speed, eviction
+from condorlet.startd.slots.policy import Speed, make_eviction
 
-_DRAIN_PACES = {
+_DRAIN_SPEEDS = {
     DrainRequest.GRACEFUL: Speed.RETIRE,
     DrainRequest.QUICK: Speed.VACATE,
     DrainRequest.FAST: Speed.KILL,
 }
 _MAX_TAIL_BYTES = 4 << 20
-_STOP_STAGE = 1.0
+_STOP_TIMEOUT = 1.0
 """At a stop, the seconds allowed for each of: jobs to vacate, jobs to die, the schedd to hear of it."""
-_LEAVE_STAGE = 5.0
-"""The same for a node that leaves."""
-_LAST_REPORTS = 15.0
-"""For the schedd to hear of the jobs of a node that leaves. Unless it does, they wait out their leases."""
+_LEAVE_TIMEOUT = 5.0
+"""The seconds for each of those stages when a node leaves its pool."""
+_LAST_REPORTS_TIMEOUT = 15.0
+"""The seconds for the schedd to hear of a leaving node's jobs, which otherwise wait out their leases."""
 
 
 class StartdService:
-    """A config that cannot give slots raises InputError here. Nothing is changed until `start`."""
+    """One startd. It raises InputError for a config that gives no slots, and does nothing until `start`."""
 
     def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
         self._name = context.name
         self._launcher = launcher
         self._node = Node(context, config, launcher)
         self._stopping = False
-        self._stage = self._last_reports = _STOP_STAGE
+        self._stage_timeout = self._last_reports_timeout = _STOP_TIMEOUT
 
     def interfaces(self) -> Mapping[type, object]:
         return {services.Startd: self}
@@ -48,26 +48,28 @@ class StartdService:
     async def start(self) -> None:
         await self._launcher.start()
         self._node.review()
-        self._node.link.wake()
+        self._node.sync.wake()
 
     async def leave(self, seconds: float) -> None:
         """Before `stop`, for a node that leaves a pool that goes on: give its jobs that long to vacate."""
-        self._stage, self._last_reports = _LEAVE_STAGE, _LAST_REPORTS
+        self._stage_timeout, self._last_reports_timeout = _LEAVE_TIMEOUT, _LAST_REPORTS_TIMEOUT
         await self._empty(Speed.VACATE, seconds)
 
     async def stop(self) -> None:
         if not self._stopping:
-            await self._empty(Speed.VACATE, self._stage)
-        await self._empty(Speed.KILL, self._stage)
+            await self._empty(Speed.VACATE, self._stage_timeout)
+        await self._empty(Speed.KILL, self._stage_timeout)
         await self._launcher.stop()
-        patience = self._last_reports if self._node.link.has_reports() else self._stage
-        await asyncio.gather(self._node.link.stop(patience), self._node.advertiser.stop(patience))
+        timeout = self._last_reports_timeout if self._node.sync.has_reports() else self._stage_timeout
+        await asyncio.gather(self._node.sync.stop(timeout), self._node.advertiser.stop(timeout))
 
-    async def _empty(self, pace: Speed, seconds: float) -> None:
+    async def _empty(self, speed: Speed, seconds: float) -> None:
         self._stopping = True
-        wish = eviction(pace, Reason.StartdShutdown, "The startd was shut down", self._node.cause("shutdown"))
-        self._node.drain(wish, "shutting down")
-        await self._node.emptied(seconds)
+        eviction = make_eviction(
+            speed, Reason.StartdShutdown, "The startd was shut down", self._node.cause("shutdown")
+        )
+        self._node.drain(eviction, "shutting down")
+        await self._node.wait_until_empty(seconds)
 
     def reconfigure(self, config: Config) -> None:
         self._node.configure(config)
@@ -81,7 +83,7 @@ class StartdService:
         return node_metrics(self._node)
 
     async def wake(self, request: Empty) -> Empty:
-        self._node.link.wake()
+        self._node.sync.wake()
         return Empty()
 
     async def vacate(self, request: VacateRequest) -> Empty:
@@ -93,23 +95,23 @@ class StartdService:
         ]
         if request.slot and not claims and request.slot not in node.slots:
             raise CondorletError(f"{self._name} has no slot {request.slot}.")
-        pace = Speed.KILL if request.fast else Speed.RETIRE
-        wish = eviction(
-            pace,
+        speed = Speed.KILL if request.fast else Speed.RETIRE
+        eviction = make_eviction(
+            speed,
             Reason.StartdVacateCommand,
             "Claim vacated by the administrator",
             node.cause("condor_vacate"),
         )
         for claim in claims:
-            claim.evict("vacate", wish)
+            claim.evict("vacate", eviction)
         return Empty()
 
     async def drain(self, request: DrainRequest) -> Empty:
         self._refuse_if_stopping()
         reason, cause = from_field(request.reason) or "by command", self._node.cause("condor_drain")
-        pace = _DRAIN_PACES.get(request.speed, Speed.RETIRE)
-        wish = eviction(pace, Reason.StartdDraining, f"The node is draining: {reason}", cause)
-        self._node.drain(wish, reason, resume=request.resume_on_completion)
+        speed = _DRAIN_SPEEDS.get(request.speed, Speed.RETIRE)
+        eviction = make_eviction(speed, Reason.StartdDraining, f"The node is draining: {reason}", cause)
+        self._node.drain(eviction, reason, resume=request.resume_on_completion)
         await self._node.advertiser.wait_idle()
         return Empty()
 

@@ -16,11 +16,11 @@ from condorlet.runtime.daemon.context import Context
 HEARTBEAT = 3.0
 _HUNG_AFTER = 2.0
 """Seconds past the end of a lease at which a startd that has not acted on it counts as hung."""
-_PATIENCE = (1.0, 20.0)
+_REPLY_TIMEOUT = (1.0, 20.0)
 """The least and the most seconds to wait for a reply."""
 _MAX_REPORT_BYTES = 2 << 20
 _KEPT_CLUSTERS = 64
-_YOUNG = 0.03
+_SHORT_ATTEMPT = 0.03
 """Seconds. An attempt that ends younger than this waits for the others that are, to share a request."""
 
 
@@ -30,37 +30,43 @@ def lease_of(start: Start) -> float:
 
 
 class SyncedNode(Protocol):
+    """The node whose claims and attempts are synced."""
+
     def leases(self) -> dict[str, float]:
         """Every claim, with its lease."""
 
     def attempts(self) -> list[int]: ...
 
-    def obey(self, reply: SyncReply) -> None: ...
+    def carry_out(self, reply: SyncReply) -> None: ...
 
     def expire(self, silence: float) -> None:
         """End the claims whose leases are no longer than this."""
 
 
 class _Cluster(NamedTuple):
+    """A cluster's shared ad, and whether it holds a `$$()`."""
+
     ad: ClassAd
     has_references: bool
 
 
 class ScheddSync:
-    def __init__(self, context: Context, holder: SyncedNode, set_deadline: Callable[[float], None]) -> None:
+    """Calls Schedd.Sync, one call at a time, and keeps each report until a call with it is answered."""
+
+    def __init__(self, context: Context, node: SyncedNode, set_deadline: Callable[[float], None]) -> None:
         self._set_deadline = set_deadline
         self._context = context
-        self._holder = holder
-        self._worker = context.background_task("syncing with the schedd", self._sync)
+        self._node = node
+        self._task = context.background_task("syncing with the schedd", self._sync)
         self._lease_clock = context.node_clocks[context.name]
         self._outbox: deque[Report] = deque()
         self._newest: dict[int, int] = {}
         """For each attempt with reports in the outbox, the last one's index."""
         self._on_delivery: dict[int, Callable[[], object]] = {}
         self._clusters: dict[int, _Cluster] = {}
-        """The least recently used first."""
+        """The clusters' ads that the schedd has sent, the least recently used first."""
         self._schedd_nonce = 0
-        """Of the schedd that sent them."""
+        """The nonce of the schedd that sent those ads."""
         self._begun: dict[int, float] = {}
         """When each unfinished attempt began, the youngest last."""
         self._ends_wait = False
@@ -72,32 +78,32 @@ class ScheddSync:
         self._expiry: Timer | None = None
 
     def wake(self) -> None:
-        self._worker.wake()
+        self._task.wake()
 
     def post(self, report: Report, within: float = 0) -> None:
-        """Send a report: at once, or `within` so many seconds in the hope of company."""
+        """Send a report: at once, or `within` so many seconds so that others can share its request."""
         report.time = self._context.clock.now()
         self._outbox.append(report)
         self._newest[report.attempt] = report.index
         if (what := report.WhichOneof("what")) == "accepted":
             self._begun[report.attempt] = liveness_time()
-        if what == "ended" and liveness_time() - self._begun.pop(report.attempt) < _YOUNG:
+        if what == "ended" and liveness_time() - self._begun.pop(report.attempt) < _SHORT_ATTEMPT:
             self._ends_wait = True
             self._send_ends()
         elif within:
-            self._worker.wake_soon(within)
+            self._task.wake_soon(within)
         else:
-            self._worker.wake()
+            self._task.wake()
 
     def _send_ends(self) -> None:
-        """A request and its commit cost more than a short job does, so jobs begun together end together."""
+        """Send the ends of short jobs together: a request and its commit cost more than such a job does."""
         if self._is_syncing:
             return  # its reply may begin more
-        wait = next(reversed(self._begun.values()), -math.inf) + _YOUNG - liveness_time()
+        wait = next(reversed(self._begun.values()), -math.inf) + _SHORT_ATTEMPT - liveness_time()
         if wait > 0:
-            self._worker.wake_soon(wait)
+            self._task.wake_soon(wait)
         else:
-            self._worker.wake()
+            self._task.wake()
 
     def has_reports(self) -> bool:
         return bool(self._outbox)
@@ -107,7 +113,7 @@ class ScheddSync:
 
     def once_delivered(self, attempt: int, callback: Callable[[], object]) -> None:
         self._on_delivery[attempt] = callback
-        self._worker.wake()
+        self._task.wake()
 
     def cluster(self, number: int) -> ClassAd | None:
         if (cluster := self._clusters.pop(number, None)) is None:
@@ -123,11 +129,11 @@ class ScheddSync:
         """Seconds since we sent the last request that was answered."""
         return self._lease_clock.now() - self._renewed_at
 
-    async def stop(self, patience: float) -> None:
+    async def stop(self, timeout: float) -> None:
         if self._ends_wait:
-            self._worker.wake()
-        await self._worker.wait_idle(patience)
-        await self._worker.stop()
+            self._task.wake()
+        await self._task.wait_idle(timeout)
+        await self._task.stop()
         if self._expiry:
             self._expiry.cancel()
 
@@ -141,11 +147,11 @@ class ScheddSync:
             self._send_ends()
 
     async def _exchange(self) -> None:
-        leases = self._holder.leases()
+        leases = self._node.leases()
         request = self._request(list(leases))
         sent_at = self._lease_clock.now()
         # A lost message must leave time to try again within the lease.
-        least, most = _PATIENCE
+        least, most = _REPLY_TIMEOUT
         async with asyncio.timeout(max(min([most, *(lease / 3 for lease in leases.values())]), least)):
             reply = await self._context.schedd.sync(request)
         self._renewed_at = sent_at
@@ -156,14 +162,14 @@ class ScheddSync:
         for number in sorted(reply.clusters):
             ad = decode(reply.clusters[number].json)
             self._clusters[number] = _Cluster(ad, has_own_references(ad))
-        self._holder.obey(reply)
+        self._node.carry_out(reply)
         self._answered = request.sequence
         for attempt in [each for each in self._on_delivery if not self.has_undelivered(each)]:
             self._on_delivery.pop(attempt)()
         if more or reply.release:
-            self._worker.wake()
+            self._task.wake()
         if (shortest := self._watch_leases(0)) < math.inf:
-            self._worker.wake_within(max(min(HEARTBEAT, shortest / 4), 0.05))
+            self._task.wake_within(max(min(HEARTBEAT, shortest / 4), 0.05))
 
     def _request(self, claims: list[str]) -> SyncRequest:
         while len(self._clusters) > _KEPT_CLUSTERS:
@@ -182,7 +188,7 @@ class ScheddSync:
             incarnation=self._context.incarnation,
             sequence=self._sequence,
             claims=claims,
-            attempts=list(dict.fromkeys([*self._holder.attempts(), *left_over])),
+            attempts=list(dict.fromkeys([*self._node.attempts(), *left_over])),
             reports=reports,
             known_clusters=list(self._clusters),
             schedd_nonce=self._schedd_nonce,
@@ -199,7 +205,7 @@ class ScheddSync:
         """Set the timer for the shortest lease that is longer than `expired`, and return that lease."""
         if self._expiry:
             self._expiry.cancel()
-        shortest = min((each for each in self._holder.leases().values() if each > expired), default=math.inf)
+        shortest = min((each for each in self._node.leases().values() if each > expired), default=math.inf)
         end = self._renewed_at + shortest
         if end < math.inf:
             self._expiry = self._lease_clock.call_at(end, lambda: self._expire(shortest))
@@ -207,5 +213,5 @@ class ScheddSync:
         return shortest
 
     def _expire(self, lease: float) -> None:
-        self._holder.expire(lease)
+        self._node.expire(lease)
         self._watch_leases(lease)

@@ -29,16 +29,18 @@ _SOFT_SIGNALS = {JobStatus.REMOVED.value: "RemoveKillSig", JobStatus.HELD.value:
 
 
 class ClaimListener(Protocol):
+    """The node that a claim is on."""
+
     def slot_changed(self) -> None:
-        """In a way that frees nothing."""
+        """A slot's ad has changed, in a way that frees no resources."""
 
     def slot_measured(self) -> None:
-        """Its ad has new figures of its job's use."""
+        """A slot's ad has new figures of its job's usage."""
 
     def claim_ended(self, claim: Claim) -> None: ...
 
 
-def identity(terms: pb.NewClaim, job: ClassAd, slot: ClassAd, prefix: str) -> dict[str, Value]:
+def user_attributes(terms: pb.NewClaim, job: ClassAd, slot: ClassAd, prefix: str) -> dict[str, Value]:
     """Who a claim is for, as "Remote" or "Preempting" attributes of a slot's ad."""
     user = job.string("User") or f"{job.string('Owner')}@{slot.string('UidDomain')}"
     found: dict[str, Value] = {f"{prefix}User": user, f"{prefix}Owner": user}
@@ -48,7 +50,7 @@ def identity(terms: pb.NewClaim, job: ClassAd, slot: ClassAd, prefix: str) -> di
 
 
 def _groups(terms: pb.NewClaim) -> dict[str, Value]:
-    """HTCondor's slots show RemoteAutoregroup as false even for a claim that was won by regrouping."""
+    """A claim's group attributes. As in HTCondor, RemoteAutoregroup is false even after regrouping."""
     negotiating = terms.group if terms.group and not terms.regrouped else "<none>"
     found: dict[str, Value] = {"RemoteNegotiatingGroup": negotiating, "RemoteAutoregroup": False}
     if terms.group:
@@ -57,26 +59,28 @@ def _groups(terms: pb.NewClaim) -> dict[str, Value]:
 
 
 class Claim:
+    """One claim. It ends when an eviction or CLAIM_WORKLIFE closes it, and then tells its listener."""
+
     def __init__(
-        self, surroundings: NodeContext, landlord: ClaimListener, start: pb.Start, job: ClassAd, slot: Slot
+        self, node: NodeContext, listener: ClaimListener, start: pb.Start, job: ClassAd, slot: Slot
     ) -> None:
         self.id = start.claim
         self.slot = slot
         self.lease = lease_of(start)
         self.attempt: Attempt | None = None
-        self._surroundings = surroundings
-        self._clock = surroundings.context.clock
-        self._landlord = landlord
+        self._node = node
+        self._clock = node.context.clock
+        self._listener = listener
         self._claimed_at = self._clock.now()
-        self._tenure = Activation(job, self._claimed_at)
-        self._wishes: dict[str, Eviction] = {}
-        """By who wishes it, so that each can be withdrawn."""
-        self._verdict: Eviction | None = None
-        """The one that the job is leaving for."""
+        self._activation = Activation(job, self._claimed_at)
+        self._evictions: dict[str, Eviction] = {}
+        """The evictions asked for, by their source, so that each can be cancelled."""
+        self._leaving_for: Eviction | None = None
+        """The eviction that the job is leaving for."""
         self._timer: Timer | None = None
-        self._described: ClassAd | None = None
+        self._sent_config_ad: ClassAd | None = None
         """The fixed part of the slot's ad when the schedd was last sent that ad."""
-        self._attributes = ClassAd(identity(start.new_claim, job, slot.ad, "Remote"))
+        self._attributes = ClassAd(user_attributes(start.new_claim, job, slot.ad, "Remote"))
         self._attributes.update({"PublicClaimId": self.id, "TotalClaimRunTime": _CLAIM_RUN_TIME})
         self._attributes.update(_groups(start.new_claim))
         slot.move(Phase.IDLE, self._claimed_at)
@@ -85,129 +89,135 @@ class Claim:
     def activate(self, start: pb.Start, job: ClassAd) -> None:
         slot, now = self.slot, self._clock.now()
         self.lease = lease_of(start)
-        self._tenure = Activation(ClassAd({"JobState": "Running"}, job), now)
-        self.attempt = attempt = Attempt(self._surroundings, start, job, slot, self._tenure, self)
-        attempt.begin(None if self._described is slot.lasting.parent else slot.ad)
-        self._described = slot.lasting.parent
+        self._activation = Activation(ClassAd({"JobState": "Running"}, job), now)
+        self.attempt = attempt = Attempt(self._node, start, job, slot, self._activation, self)
+        attempt.begin(None if self._sent_config_ad is slot.base_ad.parent else slot.ad)
+        self._sent_config_ad = slot.base_ad.parent
         note_placement(job, slot.name, slot.size, now)
         job.update({"JobStatus": JobStatus.RUNNING, "RemoteSlotID": slot.plan.number})
         slot.ad["CurrentRank"] = self._attributes["CurrentRank"] = slot.ad.number("Rank", target=job, now=now)
         slot.move(Phase.BUSY, now)
         self._show_job(attempt)
         self._show_usage(attempt.usage)
-        self._landlord.slot_changed()
+        self._listener.slot_changed()
 
     def refresh(self, encoded: str) -> None:
         """Take up the job's edited ad, for the policy. The process keeps what it was started with."""
-        view = self._tenure.job
+        view = self._activation.job
         assert view.parent is not None
         view.parent = decode(encoded, view.parent.parent)
         self._copy_job_attributes()
-        self._landlord.slot_changed()
+        self._listener.slot_changed()
         self.review()
 
-    def evict(self, who: str, wish: Eviction) -> None:
-        """A second wish from the same source counts only if it is more pressing."""
-        if who not in self._wishes or wish.pace > self._wishes[who].pace:
-            self._wishes[who] = wish
+    def evict(self, source: str, eviction: Eviction) -> None:
+        """End the claim and its job. A second eviction from one source counts only if it is faster."""
+        if source not in self._evictions or eviction.speed > self._evictions[source].speed:
+            self._evictions[source] = eviction
             if self.attempt is None:
                 self._close()
             else:
                 self.review()
 
-    def reprieve(self, who: str) -> None:
-        """Withdraw a wish. A job that has been signalled leaves all the same."""
-        if self.slot.phase not in PREEMPTING and who in self._wishes:
-            del self._wishes[who]
+    def cancel_eviction(self, source: str) -> None:
+        """Cancel a source's eviction. A job that has been signalled leaves all the same."""
+        if self.slot.phase not in PREEMPTING and source in self._evictions:
+            del self._evictions[source]
             self.review()
 
     def review(self) -> None:
-        """Take every step that is due, and set the timer for the next."""
+        """Make every transition that is due, and set the timer for the next."""
         self._cancel_timer()
         if (attempt := self.attempt) is None:
             return
-        review = self._review()
-        while step := review.step(self.slot.phase, self._tenure, self._most_pressing()):
-            self._take(step, attempt, review)
-            review = self._review()
-        if review.again < math.inf:
-            self._timer = self._clock.call_at(review.again, self.review)
-        self._show_retirement(review)
+        check = self._check()
+        while transition := check.transition(self.slot.phase, self._activation, self._fastest_eviction()):
+            self._make(transition, attempt, check)
+            check = self._check()
+        if check.again < math.inf:
+            self._timer = self._clock.call_at(check.again, self.review)
+        self._show_retirement(check)
         attempt.launch.plan.runtime.policy_reviewed()
 
-    def _review(self) -> PolicyCheck:
-        node, slot, clock = self._surroundings.context.name, self.slot, self._clock
+    def _check(self) -> PolicyCheck:
+        node, slot, clock = self._node.context.name, self.slot, self._clock
         return PolicyCheck(node, slot.settings, slot.ad, clock.now(), clock.next_tick())
 
-    def _most_pressing(self) -> Eviction | None:
-        return max(self._wishes.values(), key=lambda wish: wish.pace, default=None)
+    def _fastest_eviction(self) -> Eviction | None:
+        return max(self._evictions.values(), key=lambda eviction: eviction.speed, default=None)
 
     def _cancel_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
 
-    def _take(self, step: Transition, attempt: Attempt, review: PolicyCheck) -> None:
-        slot, tenure = self.slot, self._tenure
-        if step.eviction:
-            self._wishes["policy"], tenure.preempted = step.eviction, True
+    def _make(self, transition: Transition, attempt: Attempt, check: PolicyCheck) -> None:
+        slot, activation = self.slot, self._activation
+        if transition.eviction:
+            self._evictions["policy"], activation.preempted = transition.eviction, True
             return
-        wish = self._most_pressing()
-        log.info("%s: %s -> %s: %s", slot.name, slot.phase, step.phase, _explained(step.cause, wish))
-        if step.phase in PREEMPTING and self._verdict is None:
-            self._verdict = (tenure.preempted and review.hold(tenure.job, slot.name)) or wish
-        if Phase.SUSPENDED in (slot.phase, step.phase):
-            self._toggle(step, attempt, review.now)
-        slot.move(step.phase, review.now)
-        if step.phase is Phase.VACATING:
-            tenure.signalled_at = review.now
+        eviction = self._fastest_eviction()
+        log.info(
+            "%s: %s -> %s: %s",
+            slot.name,
+            slot.phase,
+            transition.phase,
+            _explained(transition.cause, eviction),
+        )
+        if transition.phase in PREEMPTING and self._leaving_for is None:
+            self._leaving_for = (activation.preempted and check.hold(activation.job, slot.name)) or eviction
+        if Phase.SUSPENDED in (slot.phase, transition.phase):
+            self._suspend_or_resume(transition, attempt, check.now)
+        slot.move(transition.phase, check.now)
+        if transition.phase is Phase.VACATING:
+            activation.signalled_at = check.now
             attempt.launch.vacate(self._soft_signal())
-        elif step.phase is Phase.KILLING:
+        elif transition.phase is Phase.KILLING:
             attempt.launch.kill()
-        self._landlord.slot_changed()
+        self._listener.slot_changed()
 
-    def _toggle(self, step: Transition, attempt: Attempt, now: float) -> None:
-        tenure, ad = self._tenure, self.slot.ad
-        if step.phase is Phase.SUSPENDED:
-            attempt.suspend(step.cause)
+    def _suspend_or_resume(self, transition: Transition, attempt: Attempt, now: float) -> None:
+        activation, ad = self._activation, self.slot.ad
+        if transition.phase is Phase.SUSPENDED:
+            attempt.suspend(transition.cause)
             ad["TotalJobSuspendTime"] = parse(
-                f"{round(tenure.suspended_for)} + time() - EnteredCurrentActivity"
+                f"{round(activation.suspended_for)} + time() - EnteredCurrentActivity"
             )
-            tenure.job["JobState"] = "Suspended"
+            activation.job["JobState"] = "Suspended"
         else:
-            if step.phase is not Phase.KILLING:
-                attempt.resume(step.cause)
-            tenure.suspended_for += now - tenure.toggled_at
-            ad["TotalJobSuspendTime"] = round(tenure.suspended_for)
-            tenure.job["JobState"] = "Running"
-        tenure.toggled_at = now
+            if transition.phase is not Phase.KILLING:
+                attempt.resume(transition.cause)
+            activation.suspended_for += now - activation.toggled_at
+            ad["TotalJobSuspendTime"] = round(activation.suspended_for)
+            activation.job["JobState"] = "Running"
+        activation.toggled_at = now
 
     def _soft_signal(self) -> int:
-        job = self._tenure.job
+        job = self._activation.job
         special = _SOFT_SIGNALS.get(job.integer("JobStatus"), "KillSig")
         return policy.signal_number(job, special) or policy.signal_number(job, "KillSig") or signal.SIGTERM
 
     def _show_job(self, attempt: Attempt) -> None:
-        job = self._tenure.job
+        job = self._activation.job
         shown: dict[str, Value | Expr] = {
             "JobId": "{}.{}".format(*attempt.job_id),
-            "JobStart": int(self._tenure.began),
+            "JobStart": int(self._activation.began),
             "TotalJobRunTime": _JOB_RUN_TIME,
         }
         for name in ("GlobalJobId", "ConcurrencyLimits"):
             if name in job and _is_small(value := job.evaluate(name)):
                 shown[name] = value
         self.slot.ad.update(shown)
-        self._show_retirement(self._review())
+        self._show_retirement(self._check())
 
-    def _show_retirement(self, review: PolicyCheck) -> None:
-        promised = int(min(review.retirement(self._tenure.job), 2**31))
+    def _show_retirement(self, check: PolicyCheck) -> None:
+        promised = int(min(check.retirement(self._activation.job), 2**31))
         left = parse(f"max({{{promised} - TotalJobRunTime, 0}})") if promised else 0
         self.slot.ad["RetirementTimeRemaining"] = left
 
     def _show_usage(self, usage: pb.Usage) -> None:
-        """The policy sees this attempt's figures only, never those that the job brought from its last."""
-        job = self._tenure.job
+        """Show the policy this attempt's usage, in place of what the job brought from its last."""
+        job = self._activation.job
         job["ResidentSetSize"], job["MemoryUsage"] = usage.resident_kib, MEMORY_USAGE
         job["DiskUsage"] = usage.disk_kib
         job["RemoteUserCpu"], job["RemoteSysCpu"] = usage.user_cpu, usage.system_cpu
@@ -217,7 +227,7 @@ class Claim:
         self._copy_job_attributes()
 
     def _copy_job_attributes(self) -> None:
-        job, ad = self._tenure.job, self.slot.ad
+        job, ad = self._activation.job, self.slot.ad
         for name in self.slot.settings.job_attributes:
             if (item := job.get(name)) is not None and _is_small(item):
                 ad[name] = item
@@ -225,14 +235,14 @@ class Claim:
     def job_changed(self, *, publish: bool = False) -> None:
         assert self.attempt is not None
         slot, usage = self.slot, self.attempt.usage
-        self._tenure.started = self.attempt.launch.has_started
+        self._activation.started = self.attempt.launch.has_started
         if usage.resident_kib or usage.disk_kib or publish or slot.settings.watches_jobs:
             self._show_usage(usage)
-            self._landlord.slot_measured()
-        node = self._surroundings.context.name
+            self._listener.slot_measured()
+        node = self._node.context.name
         if hold := limits.overuse(node, slot.ad, usage):
-            self._verdict = self._wishes["limit"] = hold
-        if self._wishes or slot.settings.watches_jobs:
+            self._leaving_for = self._evictions["limit"] = hold
+        if self._evictions or slot.settings.watches_jobs:
             self.review()
 
     def job_ended(self, ended: pb.Ended) -> None:
@@ -240,21 +250,21 @@ class Claim:
         assert attempt is not None
         self._cancel_timer()
         if ended.WhichOneof("how") is None:
-            assert self._verdict is not None
-            (ended.failed if self._verdict.holds else ended.evicted).CopyFrom(self._verdict.why)
+            assert self._leaving_for is not None
+            (ended.failed if self._leaving_for.holds else ended.evicted).CopyFrom(self._leaving_for.why)
         self.slot.show_only(self._attributes)
-        ended.claim_closed = bool(self._wishes) or self._review().claim_is_spent(self._claimed_at)
+        ended.claim_closed = bool(self._evictions) or self._check().worklife_is_over(self._claimed_at)
         attempt.report(pb.Report(ended=ended))
         if ended.claim_closed:
             self._close()
         else:
             self.slot.move(Phase.IDLE, self._clock.now())
-            self._landlord.slot_changed()
+            self._listener.slot_changed()
 
     def _close(self) -> None:
         self.slot.move(Phase.UNCLAIMED, self._clock.now())
         self.slot.show_only({})
-        self._landlord.claim_ended(self)
+        self._listener.claim_ended(self)
 
 
 def _is_small(item: Value | Expr) -> bool:
@@ -262,7 +272,7 @@ def _is_small(item: Value | Expr) -> bool:
     return (type(item) is int and abs(item) < 2**62) or not excess_in([("", item)], _LONGEST_SHOWN)
 
 
-def _explained(cause: Cause | None, wish: Eviction | None) -> str:
+def _explained(cause: Cause | None, eviction: Eviction | None) -> str:
     if cause is not None:
         return f"{cause.rule} = {cause.expression}"
-    return wish.why.reason if wish else "nothing waits for the slot any more"
+    return eviction.why.reason if eviction else "nothing waits for the slot any more"

@@ -1,4 +1,7 @@
-"""The execute side of file transfer: fills a job's sandbox, and sends back what the job made."""
+"""The execute side of file transfer: fills a job's sandbox, and sends back what the job made.
+
+It calls the schedd's Files service. Of the startd it may import only `starter.identity`.
+"""
 
 from condorlet.startd.files.calls import TransferFailed
 from condorlet.startd.files.rights import STARTD_RIGHTS, Rights

@@ -19,7 +19,7 @@ from condorlet.runtime.rpc.errors import Unavailable
 
 T = TypeVar("T")
 
-PATIENCE = 60.0
+STALL_TIMEOUT = 60.0
 """Seconds without progress after which a call is made afresh. Doubled each time, for a slow link's sake."""
 
 _ANSWER_WITHIN = 20.0
@@ -38,7 +38,7 @@ class TransferFailed(CondorletError):
 
 
 class Transfer(Enum):
-    """The value is the usual hold code."""
+    """A kind of transfer. Its value is the hold code that its failure usually has."""
 
     INPUT = Reason.TransferInputError
     OUTPUT = Reason.TransferOutputError
@@ -64,7 +64,7 @@ class StallDetector:
 
     def __init__(self, files: services.Files, caller: Caller) -> None:
         self.tries = 0
-        """Including the present one."""
+        """How many times the call has been made, including the present one."""
         self._files = files
         self._caller = caller
         self._advanced = 0.0
@@ -72,7 +72,7 @@ class StallDetector:
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[None]:
-        """While the call waits for our own disk, and not for the schedd."""
+        """Mark a time in which the call waits for our own disk, and so has not stalled."""
         self._at_work += 1
         try:
             yield
@@ -80,21 +80,21 @@ class StallDetector:
             self._at_work -= 1
             self._advanced = liveness_time()
 
-    async def run(self, call: Callable[["StallDetector"], Awaitable[T]], patience: float) -> T:
-        """Raises TimeoutError once neither side has done anything for that many seconds."""
+    async def run(self, call: Callable[["StallDetector"], Awaitable[T]], stall_timeout: float) -> T:
+        """Make the call. Raises TimeoutError once neither side has done anything for that many seconds."""
         self.tries += 1
         self._advanced = liveness_time()
         async with asyncio.timeout(None) as timeout:
-            watching = asyncio.create_task(self._expire_when_stalled(timeout, patience))
+            detecting = asyncio.create_task(self._expire_when_stalled(timeout, stall_timeout))
             try:
                 return await call(self)
             finally:
-                watching.cancel()
+                detecting.cancel()
 
-    async def _expire_when_stalled(self, timeout: asyncio.Timeout, patience: float) -> None:
-        while (left := self._advanced + patience - liveness_time()) > 0:
+    async def _expire_when_stalled(self, timeout: asyncio.Timeout, stall_timeout: float) -> None:
+        while (left := self._advanced + stall_timeout - liveness_time()) > 0:
             await asyncio.sleep(left)
-            if self._advanced + patience <= liveness_time():
+            if self._advanced + stall_timeout <= liveness_time():
                 idle = 0.0 if self._at_work else await self._schedd_idle_seconds()
                 self._advanced = max(self._advanced, liveness_time() - (0.0 if self._at_work else idle))
         timeout.reschedule(liveness_time())
@@ -103,20 +103,20 @@ class StallDetector:
         try:
             async with asyncio.timeout(_ANSWER_WITHIN):
                 return (await self._files.progress(self._caller)).idle_seconds
-        except Exception:  # Whatever keeps the answer away, the watch must go on.
+        except Exception:  # Whatever keeps the answer away, detection must go on.
             return math.inf
 
 
-async def persist(
-    transfer: Transfer, watch: StallDetector, call: Callable[[StallDetector], Awaitable[T]]
+async def retry(
+    transfer: Transfer, detector: StallDetector, call: Callable[[StallDetector], Awaitable[T]]
 ) -> T:
     """Repeat a call until the schedd answers."""
-    delay, patience = _FIRST_RETRY, PATIENCE
+    delay, stall_timeout = _FIRST_RETRY, STALL_TIMEOUT
     while True:
         try:
-            return await watch.run(call, patience)
+            return await detector.run(call, stall_timeout)
         except TimeoutError:
-            patience *= 2
+            stall_timeout *= 2
         except Unavailable:
             await asyncio.sleep(delay)
             delay = min(2 * delay, _SLOWEST_RETRY)

@@ -12,7 +12,7 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Rights:
-    """Those of the job's account; with none, the startd's own, which are then the job's too."""
+    """The file rights of a job's account; with none, the startd's own, which are then the job's too."""
 
     def __init__(self, account: identity.Account | None = None) -> None:
         self.account = account
@@ -28,7 +28,7 @@ class Rights:
         return await in_thread(lambda: self.call(work, *arguments))
 
     def vet(self, descriptor: int) -> None:
-        """Call it on whatever is opened for reading while they are assumed. Raises OSError."""
+        """Raise OSError if the job could not reach a file that was opened for reading with these rights."""
         if self.account:
             identity.require_reachable(descriptor)
 

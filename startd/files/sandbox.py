@@ -20,13 +20,13 @@ from condorlet.model.transfer.unpacking import FolderUnpacker
 from condorlet.proto import claims_pb2, services
 from condorlet.proto.internal.files_pb2 import Caller, Failure, FilePart, StorePart
 from condorlet.runtime.rpc.errors import Unavailable
-from condorlet.startd.files.calls import StallDetector, Transfer, TransferFailed, persist
+from condorlet.startd.files.calls import StallDetector, Transfer, TransferFailed, retry
 from condorlet.startd.files.rights import STARTD_RIGHTS, Rights
 from condorlet.startd.files.streams import Stream
 
 # A file gives no sign that it has grown, so streamed ones are looked at: often while they grow, then less.
-_FASTEST_LOOK = 0.05
-_SLOWEST_LOOK = 1.0
+_FASTEST_POLL = 0.05
+_SLOWEST_POLL = 1.0
 
 _BACKDATE_NS = 1_000_000_000
 
@@ -54,8 +54,9 @@ class _Stamp(NamedTuple):
 
 
 class Sandbox:
-    """Its methods wait out a schedd that is away, and raise only TransferFailed.
+    """Moves one attempt's files between the schedd and its scratch folder.
 
+    Its methods wait for a schedd that is away, and raise only TransferFailed.
     Open `stdout` and `stderr` for appending: they may hold a checkpoint's text, or be the same file.
     """
 
@@ -86,19 +87,19 @@ class Sandbox:
     async def fetch_input(self) -> None:
         """Fill the scratch folder, which exists, with the job's input and then its checkpoint."""
         if self._plan.has_input or self._plan.streams or self._plan.may_resume:
-            await persist(Transfer.INPUT, StallDetector(self._files, self._caller), self._fetch)
+            await retry(Transfer.INPUT, StallDetector(self._files, self._caller), self._fetch)
         self._fetched = True
 
     async def stream_output(self) -> None:
         """Send streamed output until cancelled. A failure that lasts is reported by the next store."""
-        delay = _FASTEST_LOOK
+        delay = _FASTEST_POLL
         while self._streams:
             await asyncio.sleep(delay)
-            delay = min(2 * delay, _SLOWEST_LOOK)
+            delay = min(2 * delay, _SLOWEST_POLL)
             for stream in self._streams:
                 with contextlib.suppress(TransferFailed):
                     if await stream.catch_up(sync=False):
-                        delay = _FASTEST_LOOK
+                        delay = _FASTEST_POLL
 
     async def store_checkpoint(self) -> None:
         await self._store(Transfer.CHECKPOINT, self._checkpoint, checkpoint=next(self._checkpoints))
@@ -118,9 +119,9 @@ class Sandbox:
         else:
             await self._store(Transfer.OUTPUT, self._standard_output, checkpoint=0)
 
-    # The way in
+    # Input
 
-    async def _fetch(self, watch: StallDetector) -> None:
+    async def _fetch(self, detector: StallDetector) -> None:
         unpacker = FolderUnpacker(self._scratch, durable=False)
         restored: set[str] = set()
         self.bytes_in = 0
@@ -130,7 +131,7 @@ class Sandbox:
                 if part.HasField("failure"):
                     raise Transfer.INPUT.failed(part.failure, here=False)
                 restored.update(os.fsdecode(piece.name) for piece in part.pieces if piece.restored)
-                with watch.at_work():
+                with detector.at_work():
                     await self._rights.in_thread(self._unpack, unpacker, part, restored)
                 if unpacker.fault:
                     raise Transfer.INPUT.failed(unpacker.fault.message(), here=True)
@@ -170,20 +171,20 @@ class Sandbox:
         except FILE_ERRORS as error:
             unpacker.fault = fault_of("writing to file", path, error)
 
-    # The way out
+    # Output
 
     async def _store(
         self, transfer: Transfer, sources: Callable[[], Iterator[Source]], checkpoint: int
     ) -> None:
         self._plan = Plan(self._job)  # The schedd goes by the ad as it is now, edits included.
         send = partial(self._send, transfer, sources, checkpoint)
-        watch = StallDetector(self._files, self._caller)
+        detector = StallDetector(self._files, self._caller)
         try:
             await self._finish_streams()
         except TransferFailed:
-            await persist(transfer, watch, send)  # What can come back still does.
+            await retry(transfer, detector, send)  # What can come back still does.
             raise
-        await persist(transfer, watch, send)
+        await retry(transfer, detector, send)
 
     async def _finish_streams(self) -> None:
         for stream in self._streams:
@@ -194,13 +195,13 @@ class Sandbox:
         transfer: Transfer,
         sources: Callable[[], Iterator[Source]],
         checkpoint: int,
-        watch: StallDetector,
+        detector: StallDetector,
     ) -> None:
         limit = None if checkpoint else self._plan.output_limit
         parts = pack(sources(), limit, keep_going=not checkpoint, vet=self._rights.vet)
 
         async def next_part() -> FilePart:
-            with watch.at_work():
+            with detector.at_work():
                 return await self._rights.in_thread(parts.__next__)
 
         with contextlib.closing(parts):
@@ -212,7 +213,7 @@ class Sandbox:
                 while True:
                     size += size_of(part)
                     yield StorePart(
-                        caller=self._caller, checkpoint=checkpoint, part=part, repeat=watch.tries > 1
+                        caller=self._caller, checkpoint=checkpoint, part=part, repeat=detector.tries > 1
                     )
                     if part.last:
                         return
@@ -229,7 +230,7 @@ class Sandbox:
             raise transfer.failed(theirs, here=False)
 
     def _standard_output(self) -> Iterator[Source]:
-        """The job is free to delete these."""
+        """The job's standard output and error, unless it has deleted them, as it may."""
         return (each for each in self._plan.standard_outputs(self._scratch) if os.path.lexists(each.path))
 
     def _output(self) -> Iterator[Source]:

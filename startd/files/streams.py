@@ -9,12 +9,12 @@ from condorlet.model.transfer.faults import fault_of
 from condorlet.model.transfer.packing import PART_BYTES
 from condorlet.proto import services
 from condorlet.proto.internal.files_pb2 import Caller, StreamChunk
-from condorlet.startd.files.calls import StallDetector, Transfer, persist
+from condorlet.startd.files.calls import StallDetector, Transfer, retry
 from condorlet.startd.files.rights import Rights
 
 
 class Stream:
-    """Every chunk carries its offset, so a repeat writes the same bytes to the same place."""
+    """One streamed file. Every chunk carries its offset, so sending one again does no harm."""
 
     def __init__(self, files: services.Files, caller: Caller, path: Path, start: int, rights: Rights) -> None:
         self._rights = rights
@@ -54,11 +54,11 @@ class Stream:
             raise Transfer.OUTPUT.failed(fault.message(), here=True) from None
 
     async def _send(self, data: bytes, sync: bool) -> bool:
-        """False if the schedd's file has lost text, which must then be sent again."""
+        """Send a chunk. False if the schedd's file has lost text, which must then be sent again."""
         offset = self._start + self._position
         chunk = StreamChunk(caller=self._caller, name=self._path.name, offset=offset, data=data, sync=sync)
-        watch = StallDetector(self._files, self._caller)
-        reply = await persist(Transfer.OUTPUT, watch, lambda _: self._files.write_stream(chunk))
+        detector = StallDetector(self._files, self._caller)
+        reply = await retry(Transfer.OUTPUT, detector, lambda _: self._files.write_stream(chunk))
         if reply.HasField("failure"):
             raise Transfer.OUTPUT.failed(reply.failure, here=False)
         if reply.size < offset:

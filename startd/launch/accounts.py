@@ -19,7 +19,7 @@ from condorlet.startd.starter.identity import Account
 USER_KNOB = "CONDORLET_JOB_USER"
 UIDS_KNOB = "CONDORLET_JOB_UIDS"
 
-_NAMED_FOR_US = "condorlet-job"
+_OUR_NAME_PREFIX = "condorlet-job"
 """How an account's name starts if it was made only to give one of our uids a name."""
 _LOCK_FILE = "/run/condorlet-job-uids.lock"
 """Byte N is locked by the startd that has uid N: a machine may have several."""
@@ -27,16 +27,18 @@ _LAST_UID = 2**31 - 1
 
 
 class Accounts(Protocol):
+    """Lends accounts to jobs."""
+
     knob: str
-    """The one that chose them."""
-    extremes: tuple[Account, ...]
-    """If we can act as these, we can act as any."""
+    """The knob that chose these accounts."""
+    first_and_last: tuple[Account, ...]
+    """The accounts at the ends of the range. If we can act as these, we can act as any."""
 
     def take(self, owner: str) -> Account | None:
-        """None if all are in use."""
+        """An account for one of this owner's jobs; None if all are in use."""
 
     def give_back(self, account: Account, *, is_clear: bool) -> None:
-        """`is_clear`: its processes are known to have ended."""
+        """Return an account. It is lent again only if `is_clear`: its processes are known to have ended."""
 
     def close(self) -> None: ...
 
@@ -66,13 +68,15 @@ def _named(config: Config, name: str) -> Account:
 
 
 class _OneAccount:
+    """Lends every job the same account."""
+
     knob = USER_KNOB
 
     def __init__(self, account: Account) -> None:
-        self.extremes: tuple[Account, ...] = (account,)
+        self.first_and_last: tuple[Account, ...] = (account,)
 
     def take(self, owner: str) -> Account:
-        return self.extremes[0]
+        return self.first_and_last[0]
 
     def give_back(self, account: Account, *, is_clear: bool) -> None:
         pass
@@ -82,16 +86,19 @@ class _OneAccount:
 
 
 class _UidRange:
-    """A job may leave files in /tmp, so a uid passes to another owner only when no fresh one is left."""
+    """Lends each running job a uid of its own.
+
+    A job may leave files in /tmp, so a uid passes to another owner only when no unused one is left.
+    """
 
     knob = UIDS_KNOB
 
     def __init__(self, uids: range) -> None:
-        self.extremes = tuple(_account(uid) for uid in (uids[0], uids[-1]))
+        self.first_and_last = tuple(_account(uid) for uid in (uids[0], uids[-1]))
         self._uids = uids
         self._busy: dict[int, str] = {}
         self._idle: dict[int, str] = {}
-        """Each with its last owner; the longest idle first."""
+        """The uids that were given back, each with its last owner; the longest idle first."""
         self._locks: int | None = None
 
     def take(self, owner: str) -> Account | None:
@@ -114,7 +121,7 @@ class _UidRange:
             self._locks = None
 
     def _fresh(self, owner: str) -> int | None:
-        """An owner's search starts at the same uid each time, so it tends to get its own after a restart."""
+        """An unused uid. An owner's search always starts at one place, so restarts seldom change it."""
         uids, start = self._uids, zlib.crc32(owner.encode(errors="replace"))
         if len(self._busy) + len(self._idle) == len(uids):
             return None
@@ -144,10 +151,10 @@ def _account(uid: int) -> Account:
 
 
 def _is_free(uid: int) -> bool:
-    """Whether no person, service or group has the number."""
+    """Whether no person, service or group has this uid, or the same gid."""
     names = []
     with contextlib.suppress(KeyError):
         names.append(pwd.getpwuid(uid).pw_name)
     with contextlib.suppress(KeyError):
         names.append(grp.getgrgid(uid).gr_name)
-    return all(name.startswith(_NAMED_FOR_US) for name in names)
+    return all(name.startswith(_OUR_NAME_PREFIX) for name in names)

@@ -18,7 +18,10 @@ _PREFIX = "condorlet-execute-"
 
 
 class ExecuteFolder:
-    """A new folder at each start, with a name that nobody can take first. A link in `state` leads to it."""
+    """The folder that holds the scratch folders. A link in `state` leads to it.
+
+    It is made anew at each start, with a name that nobody can take first.
+    """
 
     def __init__(self, state: Path, config: Config) -> None:
         self._place = config.place(_KNOB)
@@ -39,7 +42,7 @@ class ExecuteFolder:
             # The lock also keeps systemd-tmpfiles from removing it as old.
             self._lock = _locked(self.path)
         except OSError as error:
-            raise self._unfit(error.strerror or str(error)) from None
+            raise self._unusable(error.strerror or str(error)) from None
 
     def close(self) -> None:
         """Remove what we or an earlier startd left, unless `state` is a copy of a node's that still runs."""
@@ -67,16 +70,16 @@ class ExecuteFolder:
         for folder in (self.parent, *self.parent.parents):
             status = folder.stat()
             if status.st_uid or (status.st_mode & 0o022 and not status.st_mode & stat.S_ISVTX):
-                raise self._unfit(f"others than root can replace what is in {folder}")
+                raise self._unusable(f"others than root can replace what is in {folder}")
         if os.statvfs(self.parent).f_flag & os.ST_NOEXEC:
-            raise self._unfit("it is mounted noexec")
+            raise self._unusable("it is mounted noexec")
         try:
             with acting_as(account):
                 os.stat(f"{self.parent}/.")
         except PermissionError:
-            raise self._unfit("their accounts cannot enter it") from None
+            raise self._unusable("their accounts cannot enter it") from None
 
-    def _unfit(self, why: str) -> InputError:
+    def _unusable(self, why: str) -> InputError:
         cause = f"Jobs cannot have their scratch folders in {self.parent}: {why}."
         return InputError(self._place, cause, f"Set {_KNOB} to a folder of root's that everyone can enter.")
 
@@ -97,9 +100,9 @@ def make_scratch(folder: Path, account: Account) -> None:
 
 
 def remove_scratch(folder: Path) -> bool:
-    """Emptied with its owner's rights: a job may have moved in a folder whose files it could not remove.
+    """Remove a scratch folder. False if something is left, which is then closed to the uid's next user.
 
-    False if something is left, which is then closed to whoever gets the uid next.
+    It is emptied with its owner's rights: a job may have moved in a folder whose files it could not remove.
     """
     try:
         status = folder.lstat()

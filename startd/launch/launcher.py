@@ -95,6 +95,8 @@ class Runtime(Protocol):
 
 
 class LaunchPlan(NamedTuple):
+    """How one attempt is launched: in which folder, through which steps, and by which runtime."""
+
     scratch: Path
     steps: Sequence[Step]
     runtime: Runtime

@@ -229,7 +229,7 @@ def holds_only_ads(folder: Path) -> bool:
 
 
 def disk_used(folder: Path) -> int:
-    """KiB in the files below, by their lengths as HTCondor counts them. Links are not followed."""
+    """The KiB in a folder's files, by their lengths as HTCondor counts them. Links are not followed."""
     sizes = (status.st_size for name, status in files_below(folder) if name not in (JOB_AD, MACHINE_AD))
     return -(-sum(sizes) // 1024)
 

@@ -28,11 +28,11 @@ _NEEDED = {
     "SETUID": identity.SETUID,
 }
 _SCRATCH_AS_HOME = "$_CONDOR_SCRATCH_DIR"
-"""Stands for HOME until there is a scratch folder: a job's account has no home."""
+"""This stands for HOME until there is a scratch folder: a job's account has no home."""
 
 
 def shared_pool_launcher(folder: Path, config: Config, environ: Mapping[str, str]) -> ProcessLauncher:
-    """Raises InputError. `environ` is what the node was started with, before Ray changed it."""
+    """Make the launcher, or raise InputError. `environ` is the node's own, before Ray changed it."""
 
     def detect_as_user(execute: Path) -> detect.Machine:
         log.warning("this node is not root's, so its jobs can read its keys and each other's files")
@@ -70,7 +70,7 @@ class AccountFolders:
 
     async def start(self) -> None:
         await asyncio.to_thread(self._check_capabilities)
-        await asyncio.to_thread(self.execute.open, self._accounts.extremes[0])
+        await asyncio.to_thread(self.execute.open, self._accounts.first_and_last[0])
         self.path = self.execute.path
 
     async def stop(self) -> None:
@@ -110,7 +110,7 @@ class AccountFolders:
             )
         if os.getgroups():
             os.setgroups([])
-        for account in self._accounts.extremes:
+        for account in self._accounts.first_and_last:
             try:
                 Rights(account).call(os.getpid)
             except OSError:

@@ -1,1 +1,1 @@
-"""Finds out what this machine is and which GPUs it has."""
+"""Finds out what this machine is and which GPUs it has. It imports nothing else of the startd."""

@@ -39,7 +39,7 @@ class Machine:
 
 
 def this_machine(folder: Path) -> Machine:
-    """The disk is what is free where `folder` is, or would be."""
+    """Describe this machine. Its disk is what is free where `folder` is, or would be."""
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     memory_mib = host_limits.memory_mib()
     swap_kib = int(_table("/proc/meminfo").get("SwapTotal", "0").split()[0])
@@ -54,7 +54,7 @@ def this_machine(folder: Path) -> Machine:
 
 
 def _table(path: str) -> dict[str, str]:
-    """Empty where there is no /proc, as under a simulated pool on macOS."""
+    """The first block of `name: value` lines of a file in /proc; empty where there is none, as on macOS."""
     try:
         first_block = Path(path).read_text(errors="replace").partition("\n\n")[0]
     except OSError:

@@ -14,19 +14,21 @@ log = logging.getLogger(__name__)
 Device = Mapping[str, str | int | float | bool]
 """One GPU's properties, its `Id` among them."""
 
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 _QUERY = Path(__file__).with_name("nvml_query.py")
 _SHORT_ID = len("GPU-") + 8
 
 
 class _Card(NamedTuple):
+    """One GPU, with the number and the UUID by which a variable can name it."""
+
     number: str
     uuid: str
     properties: Device
 
 
 def detect(environ: Mapping[str, str]) -> list[Device]:
-    """None, and no complaint, where NVIDIA's driver is not installed."""
+    """The GPUs that this node may use: none, with no warning, if NVIDIA's driver is not installed."""
     try:
         cards = _cards(environ)
     except (OSError, ValueError, subprocess.SubprocessError) as error:
@@ -46,7 +48,7 @@ def _cards(environ: Mapping[str, str]) -> list[_Card]:
         stdin=subprocess.DEVNULL,
         capture_output=True,
         env={name: path for name, path in paths.items() if path},
-        timeout=_PATIENCE,
+        timeout=_TIMEOUT,
         check=True,
         encoding="utf-8",
         errors="replace",
@@ -62,9 +64,10 @@ def _card(number: str, properties: Device) -> _Card:
 
 
 def _given_to_container(cards: list[_Card], listed: str) -> list[_Card]:
-    """The runtime has usually hidden the others and numbered these afresh; a privileged container sees all.
+    """The cards that NVIDIA_VISIBLE_DEVICES gives to the container that the node is in.
 
-    It writes `void` where it has handed over devices by other means.
+    The container's engine has usually hidden the others and numbered these afresh, but a privileged
+    container sees all. The engine writes `void` where it hands over devices by other means.
     """
     if listed == "none":
         return []
@@ -74,7 +77,7 @@ def _given_to_container(cards: list[_Card], listed: str) -> list[_Card]:
 
 
 def _listed(cards: list[_Card], listed: str) -> list[_Card]:
-    """By number or by the start of a UUID. As in CUDA, the list ends at an entry that names no one card."""
+    """The cards listed by number or by the start of a UUID. As in CUDA, a bad entry ends the list."""
     chosen: list[_Card] = []
     for entry in map(str.strip, listed.split(",")):
         named = [c for c in cards if entry == c.number or (entry[:4] == "GPU-" and c.uuid.startswith(entry))]

@@ -35,7 +35,7 @@ def _if_supported() -> contextlib.suppress:
 
 
 def _driver() -> Properties:
-    """HTCondor's DriverVersion is the newest CUDA that the driver supports."""
+    """The driver's properties. HTCondor's DriverVersion is the newest CUDA that the driver supports."""
     found: Properties = {}
     with _if_supported():
         found["NvidiaDriver"] = pynvml.nvmlSystemGetDriverVersion()
@@ -63,7 +63,7 @@ def _device(handle: object) -> Properties:
 
 
 def _usable_bytes(handle: object) -> int:
-    """HTCondor asks CUDA, whose total leaves out what the driver reserves. Old drivers do not tell that."""
+    """A GPU's memory less what the driver reserves, as HTCondor has it. Old drivers tell only the total."""
     with _if_supported():
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2)
         return int(memory.total - memory.reserved)

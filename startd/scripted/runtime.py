@@ -60,7 +60,7 @@ class _Program:
         self._started_at = clock.now()
         self._cpu_time = 0.0
         self._stretch: tuple[float, float] | None = None
-        """While it runs: since when, and for how long at most."""
+        """While the process runs: since when, and for how long at most."""
         self._stopped = False
         self._woken = asyncio.Event()
 
@@ -209,7 +209,7 @@ class ScriptedRuntime:
                 reason = "The node evicted the job, as scripted"
                 cause = Cause(daemon=self.context.name, rule="Evicted()")
                 listener.evict(
-                    policy.eviction(policy.Speed.KILL, Reason.StartdPreemptExpression, reason, cause)
+                    policy.make_eviction(policy.Speed.KILL, Reason.StartdPreemptExpression, reason, cause)
                 )
                 await program.run_for(math.inf)
             case outcomes.NodeLost():

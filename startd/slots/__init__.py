@@ -1,1 +1,4 @@
-"""A node's slots, the claims on them, and the machine policy that acts on those."""
+"""A node's slots: their sizes, settings, states and ads, their limits, and the machine policy.
+
+It only decides: it does no I/O, and is handed the time. Of the startd it may import only `machine`.
+"""

@@ -31,49 +31,55 @@ class Allocation:
 
 
 class SlotPlan(NamedTuple):
+    """One slot as the config describes it."""
+
     number: int
     type: int
     partitionable: bool
-    share: Allocation
+    allocation: Allocation
 
 
 class Layout(NamedTuple):
+    """All that a node has, and its division into slots."""
+
     total: Allocation
     slots: list[SlotPlan]
 
 
 class _SlotType(NamedTuple):
+    """One SLOT_TYPE_n, and how many slots are of it."""
+
     number: int
     slots: int
     knob: str
-    """The one to blame."""
+    """The knob that an error names."""
     asks: dict[str, Fraction]
     """What each slot of this type asks for. The resources left out are `auto`."""
 
 
-def plan(config: Config, host: Machine) -> Layout:
-    total = _total(config, host)
+def plan(config: Config, machine: Machine) -> Layout:
+    total = _total(config, machine)
     types = _slot_types(config, total)
     each = [slot_type for slot_type in types for _ in range(slot_type.slots)]
     amounts = {name: _divide(config, name, amount, each) for name, amount in total.amounts.items()}
     unassigned = {name: iter(ids) for name, ids in total.ids.items()}
     slots = []
     for index, slot_type in enumerate(each):
-        share = Allocation({name: parts[index] for name, parts in amounts.items()})
+        allocation = Allocation({name: parts[index] for name, parts in amounts.items()})
         for name, ids in unassigned.items():
-            share.ids[name] = [next(ids) for _ in range(amounts[name][index])]
+            allocation.ids[name] = [next(ids) for _ in range(amounts[name][index])]
         partitionable = config.boolean(f"SLOT_TYPE_{slot_type.number}_PARTITIONABLE", slot_type.number == 0)
-        slots.append(SlotPlan(index + 1, slot_type.number, partitionable, share))
+        slots.append(SlotPlan(index + 1, slot_type.number, partitionable, allocation))
     return Layout(total, slots)
 
 
-def _total(config: Config, host: Machine) -> Allocation:
-    cpus = config.integer("NUM_CPUS", 0) or host.cpus
+def _total(config: Config, machine: Machine) -> Allocation:
+    cpus = config.integer("NUM_CPUS", 0) or machine.cpus
     amounts: Resources = {
         "Cpus": min(cpus, config.integer("MAX_NUM_CPUS", 0) or cpus),
-        "Memory": (config.integer("MEMORY", 0) or host.memory_mib) - config.integer("RESERVED_MEMORY", 0),
-        "Disk": config.integer("DISK", host.disk_kib) - 1024 * config.integer("RESERVED_DISK", 0),
-        SWAP: host.swap_kib,
+        "Memory": (config.integer("MEMORY", 0) or machine.memory_mib) - config.integer("RESERVED_MEMORY", 0),
+        "Disk": config.integer("DISK", machine.disk_kib) - 1024 * config.integer("RESERVED_DISK", 0),
+        SWAP: machine.swap_kib,
     }
     for name, knobs in (("Cpus", ["NUM_CPUS"]), ("Memory", ["RESERVED_MEMORY", "MEMORY"])):
         if amounts[name] < 1:
@@ -85,9 +91,9 @@ def _total(config: Config, host: Machine) -> Allocation:
     for name in _custom_names(config):
         _add_custom(config, name, total)
     chosen = [name.lower() for name in config.words("MACHINE_RESOURCE_NAMES") or [GPUS]]
-    if host.gpus and GPUS.lower() in chosen and config.get(f"MACHINE_RESOURCE_{GPUS}") is None:
-        total.ids[GPUS] = [str(gpu["Id"]) for gpu in host.gpus]
-        total.amounts[GPUS] = len(host.gpus)
+    if machine.gpus and GPUS.lower() in chosen and config.get(f"MACHINE_RESOURCE_{GPUS}") is None:
+        total.ids[GPUS] = [str(gpu["Id"]) for gpu in machine.gpus]
+        total.amounts[GPUS] = len(machine.gpus)
     return total
 
 
@@ -164,7 +170,7 @@ def _read_type(config: Config, knob: str, total: Allocation) -> dict[str, Fracti
 
 
 def _resource_named(config: Config, knob: str, word: str, total: Allocation) -> str:
-    """As in HTCondor, the first letter is enough for the standard resources."""
+    """The resource that a word names. As in HTCondor, a standard one's first letter is enough."""
     spellings = {name.lower(): name for name in total.amounts}
     if name := spellings.get(word.lower()) or _BY_INITIAL.get(word[:1].lower()):
         return name

@@ -11,11 +11,11 @@ from condorlet.startd.slots.policy import Eviction, Speed
 from condorlet.startd.slots.slot import Slot
 
 _USABLE_DISK = 0.98
-"""Of a job's volume: the figure that HTCondor's hold reason gives, by default."""
+"""The part of a job's disk that HTCondor's hold reason gives as its limit, by default."""
 
 
 class Limits(NamedTuple):
-    """Infinite where there is none."""
+    """The most that a job may use; infinite where there is no limit."""
 
     memory_kib: float
     disk_kib: float
@@ -58,7 +58,7 @@ def overuse(node: str, slot: ClassAd, usage: Usage) -> Eviction | None:
 
 
 def memory_reason(slot: ClassAd) -> str:
-    """HTCondor gives the slot's size for both figures, even under a custom limit."""
+    """The hold reason for memory. HTCondor gives the slot's size twice, even under a custom limit."""
     size = slot.integer("Memory")
     return (
         f"Job has gone over cgroup memory limit of {size} megabytes. Last measured usage: {size} megabytes."

@@ -22,45 +22,45 @@ class Speed(IntEnum):
     """How much time a job is given to leave."""
 
     RETIRE = 0
-    """Its retirement time, then as VACATE."""
+    """The job has its retirement time, and then leaves as for VACATE."""
     VACATE = 1
-    """Its soft signal and vacate time, if WANT_VACATE allows."""
+    """The job has its soft signal and vacate time, if WANT_VACATE allows."""
     SIGNAL = 2
-    """Its soft signal and vacate time."""
+    """The job has its soft signal and vacate time."""
     KILL = 3
 
 
 class Eviction(NamedTuple):
-    """A wish to end a claim and its job."""
+    """A request to end a claim and its job."""
 
-    pace: Speed
+    speed: Speed
     why: Interruption
     holds: bool = False
 
 
-def eviction(pace: Speed, code: Reason, reason: str, cause: Cause) -> Eviction:
-    return Eviction(pace, Interruption(reason=printable(reason), code=code, cause=cause))
+def make_eviction(speed: Speed, code: Reason, reason: str, cause: Cause) -> Eviction:
+    return Eviction(speed, Interruption(reason=printable(reason), code=code, cause=cause))
 
 
 @dataclass
 class Activation:
-    """What the policy knows of a job's stay in its slot."""
+    """What the policy knows of one job's time on a claim, which HTCondor calls an activation."""
 
     job: ClassAd
     began: float
     started: bool = False
-    """Its process exists, or has."""
+    """Whether the job's process has been started."""
     suspended_for: float = 0.0
-    """Not counting a suspension that still lasts."""
+    """The seconds that the job was suspended, not counting a suspension that still lasts."""
     toggled_at: float = -math.inf
-    """When it was last suspended or resumed."""
+    """When the job was last suspended or resumed."""
     signalled_at: float = math.inf
     preempted: bool = False
     """PREEMPT has been true. That cannot be undone."""
 
 
 class Transition(NamedTuple):
-    """A move to make. It may leave the phase as it is and only add an eviction."""
+    """A slot's next move. It may leave the phase as it is and only add an eviction."""
 
     phase: Phase
     cause: Cause | None = None
@@ -69,7 +69,7 @@ class Transition(NamedTuple):
 
 @dataclass
 class PolicyCheck:
-    """One look at a slot. If nothing is to be done now, `again` says when that may change."""
+    """One evaluation of a slot's policy. If nothing is to be done now, `again` says when that may change."""
 
     node: str
     settings: Settings
@@ -80,30 +80,32 @@ class PolicyCheck:
     again: float = field(default=math.inf, init=False)
 
     def is_owner(self) -> bool:
-        return self._holds("IS_OWNER", None)
+        return self._watch_and_test("IS_OWNER", None)
 
-    def step(self, phase: Phase, tenure: Activation, wish: Eviction | None) -> Transition | None:
-        """The next move of a slot that has a job. `wish` is the most pressing eviction asked for."""
+    def transition(
+        self, phase: Phase, activation: Activation, eviction: Eviction | None
+    ) -> Transition | None:
+        """The next move of a slot that has a job. `eviction` is the fastest one asked for."""
         if phase is Phase.KILLING:
             return None
-        if wish and wish.pace is Speed.KILL:
+        if eviction and eviction.speed is Speed.KILL:
             return Transition(Phase.KILLING)
         if phase is Phase.VACATING:
-            return self._while_vacating(tenure)
-        if wish and (wish.pace > Speed.RETIRE or self._has_retired(phase, tenure)):
-            soft = wish.pace is Speed.SIGNAL or self._wants("WANT_VACATE", tenure.job)
+            return self._while_vacating(activation)
+        if eviction and (eviction.speed > Speed.RETIRE or self._has_retired(phase, activation)):
+            soft = eviction.speed is Speed.SIGNAL or self._test("WANT_VACATE", activation.job)
             return Transition(Phase.VACATING if soft else Phase.KILLING)
-        working = Phase.RETIRING if wish else Phase.BUSY
+        working = Phase.RETIRING if eviction else Phase.BUSY
         if phase not in (working, Phase.SUSPENDED):
             return Transition(working)
         # A policy that is true from the outset would otherwise evict and rematch as fast as it can.
-        if self.settings.watches_jobs and tenure.started and self._has_come(tenure.began + _PAUSE):
-            return self._while_working(phase, working, tenure)
+        if self.settings.watches_jobs and activation.started and self._has_come(activation.began + _PAUSE):
+            return self._while_working(phase, working, activation)
         return None
 
     def hold(self, job: ClassAd, slot_name: str) -> Eviction | None:
         """What WANT_HOLD makes of a job that PREEMPT is evicting."""
-        if not self._wants("WANT_HOLD", job):
+        if not self._test("WANT_HOLD", job):
             return None
         reason = self.settings.rules["WANT_HOLD_REASON"].evaluate(self.slot, job, self.now)
         if not isinstance(reason, str) or not reason:
@@ -116,7 +118,7 @@ class PolicyCheck:
         )
         return Eviction(Speed.VACATE, why, holds=True)
 
-    def claim_is_spent(self, claimed_at: float) -> bool:
+    def worklife_is_over(self, claimed_at: float) -> bool:
         """Whether a claim whose job has ended should take no other."""
         worklife = self._number("CLAIM_WORKLIFE", None, default=-1)
         return 0 <= worklife <= self.now - claimed_at
@@ -132,47 +134,49 @@ class PolicyCheck:
             min(machine, job.number("MaxJobRetirementTime", machine, target=self.slot, now=self.now)), 0
         )
 
-    def _while_working(self, phase: Phase, working: Phase, tenure: Activation) -> Transition | None:
-        job, suspended = tenure.job, phase is Phase.SUSPENDED
+    def _while_working(self, phase: Phase, working: Phase, activation: Activation) -> Transition | None:
+        job, suspended = activation.job, phase is Phase.SUSPENDED
         # As in HTCondor, a job that the machine would rather suspend is preempted only once suspended.
-        would_suspend = not suspended and self._holds("WANT_SUSPEND", job)
-        if not would_suspend and not tenure.preempted and self._holds("PREEMPT", job):
+        would_suspend = not suspended and self._watch_and_test("WANT_SUSPEND", job)
+        if not would_suspend and not activation.preempted and self._watch_and_test("PREEMPT", job):
             cause = self._cause("PREEMPT", job)
-            wish = eviction(
+            eviction = make_eviction(
                 Speed.RETIRE, Reason.StartdPreemptExpression, "PREEMPT expression became True", cause
             )
-            return Transition(phase, cause, wish)
+            return Transition(phase, cause, eviction)
         rule = "CONTINUE" if suspended else "SUSPEND"
         # SUSPEND and CONTINUE can both be true, and must not spin.
         if (
             (suspended or would_suspend)
-            and self._holds(rule, job)
-            and self._has_come(tenure.toggled_at + _PAUSE)
+            and self._watch_and_test(rule, job)
+            and self._has_come(activation.toggled_at + _PAUSE)
         ):
             return Transition(working if suspended else Phase.SUSPENDED, self._cause(rule, job))
         return None
 
-    def _while_vacating(self, tenure: Activation) -> Transition | None:
-        if self._holds("KILL", tenure.job):
-            return Transition(Phase.KILLING, self._cause("KILL", tenure.job))
-        left = self.retirement(tenure.job) - (tenure.signalled_at - tenure.began - tenure.suspended_for)
+    def _while_vacating(self, activation: Activation) -> Transition | None:
+        if self._watch_and_test("KILL", activation.job):
+            return Transition(Phase.KILLING, self._cause("KILL", activation.job))
+        left = self.retirement(activation.job) - (
+            activation.signalled_at - activation.began - activation.suspended_for
+        )
         return (
             Transition(Phase.KILLING)
-            if self._has_come(tenure.signalled_at + self._vacate_time(tenure.job, left))
+            if self._has_come(activation.signalled_at + self._vacate_time(activation.job, left))
             else None
         )
 
-    def _has_retired(self, phase: Phase, tenure: Activation) -> bool:
-        """Vacating begins early enough to be over when the retirement time is."""
+    def _has_retired(self, phase: Phase, activation: Activation) -> bool:
+        """Whether to begin vacating, which must be over when the retirement time is."""
         paused = phase is Phase.SUSPENDED
-        ran = (tenure.toggled_at if paused else self.now) - tenure.began - tenure.suspended_for
-        left = self.retirement(tenure.job) - ran
-        if left > 0 and self._holds("WANT_VACATE", tenure.job):
-            left -= self._vacate_time(tenure.job, left)
+        ran = (activation.toggled_at if paused else self.now) - activation.began - activation.suspended_for
+        left = self.retirement(activation.job) - ran
+        if left > 0 and self._watch_and_test("WANT_VACATE", activation.job):
+            left -= self._vacate_time(activation.job, left)
         return left <= 0 if paused else self._has_come(self.now + left)
 
     def _vacate_time(self, job: ClassAd, retirement_left: float) -> float:
-        """A job that asks for more than the machine gives can have it out of its retirement time."""
+        """The seconds that a job has to vacate. More than the machine gives comes out of its retirement."""
         machine = self._seconds("MachineMaxVacateTime", job)
         asked = job.number("JobMaxVacateTime", job.number("KillSigTimeout", machine), now=self.now)
         return max(min(asked, max(machine, retirement_left)), 0)
@@ -193,12 +197,12 @@ class PolicyCheck:
         seconds = self.slot.number(attribute, target=job, now=self.now)
         return 0 if math.isnan(seconds) else seconds
 
-    def _wants(self, rule: str, job: ClassAd | None) -> bool:
+    def _test(self, rule: str, job: ClassAd | None) -> bool:
         return is_true(self.settings.rules[rule].evaluate(self.slot, job, self.now))
 
-    def _holds(self, rule: str, job: ClassAd | None) -> bool:
+    def _watch_and_test(self, rule: str, job: ClassAd | None) -> bool:
         self._watch(self.settings.rules[rule], job)
-        return self._wants(rule, job)
+        return self._test(rule, job)
 
     def _watch(self, expr: Expr, job: ClassAd | None) -> None:
         change = next_change(expr, self.slot, job, self.now)

@@ -12,7 +12,7 @@ from condorlet.lang.config import Config
 from condorlet.lang.submit.arguments import job_environment
 from condorlet.startd.slots.layout import SlotPlan
 
-# Each with what it means when it is unset or empty.
+# The policy's knobs, each with what it means when it is unset or empty.
 _RULES = {
     "IS_OWNER": "false",
     "PREEMPT": "false",
@@ -57,9 +57,9 @@ class EnvironmentRules:
     defaults: Mapping[str, str]
     thread_counts: list[str]
     rewrites: Mapping[str, list[Rewrite]]
-    """By resource; each has an entry."""
+    """For every resource, the variables that list its assigned ids."""
     unassigned: Mapping[str, str]
-    """By resource: the value for a job that has none of it."""
+    """By resource, those variables' value for a job that has none of it."""
 
 
 @dataclass(frozen=True)
@@ -71,20 +71,20 @@ class Settings:
     watches_jobs: bool
     """False if the policy can never preempt or suspend, so that a running job needs no looking at."""
     site_rules: tuple[Expr, ...]
-    """Those that the schedd applies to a running job."""
+    """The SYSTEM_PERIODIC_* rules, which the schedd applies to a running job."""
     attributes: ClassAd
-    """For the slot's ad."""
+    """What the config adds to the slot's ad."""
     job_attributes: list[str]
-    """To copy from a running job into its slot's ad."""
+    """The attributes to copy from a running job into its slot's ad."""
     environment: EnvironmentRules
     memory_limit: Expr | None
-    """In MiB, for the slot and its job."""
+    """A job's limit in MiB, to evaluate with the slot's ad and the job's."""
     limits_disk: bool | None
     """Whether a job is held for overfilling its disk; None if the config leaves that to the launcher."""
 
 
 class _SlotKnobs:
-    """SLOT3_KNOB beats SLOT_TYPE_1_KNOB, which beats KNOB."""
+    """Looks up knobs for one slot: SLOT3_KNOB beats SLOT_TYPE_1_KNOB, which beats KNOB."""
 
     def __init__(self, config: Config, plan: SlotPlan) -> None:
         self._config = config
@@ -120,7 +120,7 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
 
 
 def _memory_limit(config: Config) -> Expr | None:
-    """As in HTCondor, any other word means no limit, even `soft` or `HARD`."""
+    """The limit under `hard` or `custom`. As in HTCondor, any other word, even `HARD`, means none."""
     policy = config.get("CGROUP_MEMORY_LIMIT_POLICY") or "hard"
     if policy == "custom":
         return config.expr("CGROUP_HARD_MEMORY_LIMIT_EXPR")
@@ -170,7 +170,7 @@ def _environment(config: Config, resources: list[str], home: str) -> Environment
 
 
 def _rewrite(config: Config, knob: str, word: str) -> Rewrite:
-    """NAME, or NAME=/pattern/replacement/ with any character in place of the slashes."""
+    """Read NAME, or NAME=/pattern/replacement/ with any character in place of the slashes."""
     match = re.fullmatch(r"(\w+)(?:=(.)(.*?)\2(.*?)\2)?,?", word)
     try:
         if match:

@@ -15,7 +15,7 @@ from condorlet.startd.slots.settings import Settings
 from condorlet.startd.slots.states import MOVES, Phase
 
 # The files that a job moves go through the schedd; no URL scheme is understood.
-_ABILITIES = ("HasFileTransfer", "HasReconnect", "HasSelfCheckpointTransfers", "HasTransferInputRemaps")
+_CAPABILITIES = ("HasFileTransfer", "HasReconnect", "HasSelfCheckpointTransfers", "HasTransferInputRemaps")
 _STATE_ATTRIBUTES = ("State", "Activity", "EnteredCurrentState", "EnteredCurrentActivity")
 _CHILD_ATTRIBUTES = (
     *("Name", "State", "Activity", "EnteredCurrentState", "CurrentRank", "DSlotId"),
@@ -31,13 +31,13 @@ _FORMULAS = {
 }
 
 
-def node_attributes(total: Allocation, host: Machine) -> ClassAd:
+def node_attributes(total: Allocation, machine: Machine) -> ClassAd:
     """What all of a node's slots say about it."""
-    ad = ClassAd(host.attributes)
+    ad = ClassAd(machine.attributes)
     ad.update({name: parse(text) for name, text in _FORMULAS.items()})
-    ad.update(dict.fromkeys(_ABILITIES, True))
+    ad.update(dict.fromkeys(_CAPABILITIES, True))
     ad.update(dict.fromkeys(("LoadAvg", "CondorLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg"), 0.0))
-    ad.update({"DetectedCpus": host.cpus, "DetectedMemory": host.memory_mib, "CpuBusy": False})
+    ad.update({"DetectedCpus": machine.cpus, "DetectedMemory": machine.memory_mib, "CpuBusy": False})
     ad["MachineResources"] = " ".join(total.amounts)
     for name, amount in total.amounts.items():
         ad[f"Total{_attribute(name)}"] = float(amount) if name == "Cpus" else amount
@@ -45,14 +45,14 @@ def node_attributes(total: Allocation, host: Machine) -> ClassAd:
             ad[f"Detected{name}"] = amount
     for name, ids in total.ids.items():
         ad.update({_device(name, each): ClassAd({"Id": each}) for each in ids})
-    ad.update(_gpu_attributes(total, host))
+    ad.update(_gpu_attributes(total, machine))
     return ad
 
 
-def _gpu_attributes(total: Allocation, host: Machine) -> ClassAd:
+def _gpu_attributes(total: Allocation, machine: Machine) -> ClassAd:
     """The properties of each detected GPU that is in use, and on their own those that all share."""
     ids = next((ids for name, ids in total.ids.items() if name.lower() == GPUS.lower()), [])
-    gpus = {str(gpu["Id"]): gpu for gpu in host.gpus if gpu["Id"] in ids}
+    gpus = {str(gpu["Id"]): gpu for gpu in machine.gpus if gpu["Id"] in ids}
     ad = ClassAd({_device(GPUS, each): ClassAd(gpu) for each, gpu in gpus.items()})
     if gpus.keys() == set(ids) and ids:
         ad[f"Detected{GPUS}"] = ", ".join(gpus)
@@ -72,8 +72,8 @@ def _device(resource: str, identifier: str) -> str:
 
 
 def combined(first: Allocation, second: Allocation, sign: int = 1) -> Allocation:
-    """The sum of two shares, or with a negative sign what is left of the first."""
-    amounts = {name: _tidy(n + sign * second.amounts.get(name, 0)) for name, n in first.amounts.items()}
+    """The sum of two allocations, or with a negative sign what is left of the first."""
+    amounts = {name: _rounded(n + sign * second.amounts.get(name, 0)) for name, n in first.amounts.items()}
     ids = {}
     for name, own in first.ids.items():
         other = second.ids.get(name, [])
@@ -82,7 +82,7 @@ def combined(first: Allocation, second: Allocation, sign: int = 1) -> Allocation
 
 
 def beyond(wanted: Allocation, others: Iterable[Allocation]) -> Allocation:
-    """The part of a share that the others don't cover."""
+    """The part of an allocation that the others don't cover."""
     for other in others:
         wanted = combined(wanted, other, -1)
     amounts = {name: max(amount, 0) for name, amount in wanted.amounts.items()}
@@ -90,7 +90,7 @@ def beyond(wanted: Allocation, others: Iterable[Allocation]) -> Allocation:
 
 
 def _in_order(order: list[str], wanted: Counter[str]) -> list[str]:
-    """A name may be listed several times, to share one device among jobs."""
+    """The wanted ids in this order. One may be listed several times, to share a device among jobs."""
     found = []
     for each in order:
         if wanted[each] > 0:
@@ -99,14 +99,14 @@ def _in_order(order: list[str], wanted: Counter[str]) -> list[str]:
     return found
 
 
-def _tidy(amount: float) -> float:
-    """Whole amounts stay integers, and fractions that are given back leave no dust."""
+def _rounded(amount: float) -> float:
+    """An amount without floating-point error, and as an integer if it is whole."""
     amount = round(amount, 6)
     return int(amount) if amount == int(amount) else amount
 
 
 class Slot:
-    """Its ad has three layers: what the config fixes, then its size, then its state, claim and job."""
+    """One slot. Its ad has three layers: what the config fixes; its size; its state, claim and job."""
 
     def __init__(self, name: str, plan: SlotPlan, now: float, parent: Slot | None = None) -> None:
         self.name = name
@@ -115,11 +115,11 @@ class Slot:
         self.children: dict[int, Slot] = {}
         self.phase = Phase.UNCLAIMED
         self.settings: Settings
-        self.free = plan.share
-        """For a partitionable slot: what is neither carved nor set aside for a newcomer."""
-        fixed = parent.lasting.parent if parent else None
-        self.lasting: ClassAd = ClassAd({"Name": name, "CurrentRank": 0.0}, fixed)
-        self.ad = ClassAd({"State": self.phase.state, "Activity": self.phase.activity}, self.lasting)
+        self.free = plan.allocation
+        """For a partitionable slot: what is neither carved nor reserved for a preempting claim."""
+        fixed = parent.base_ad.parent if parent else None
+        self.base_ad: ClassAd = ClassAd({"Name": name, "CurrentRank": 0.0}, fixed)
+        self.ad = ClassAd({"State": self.phase.state, "Activity": self.phase.activity}, self.base_ad)
         self.ad.update({"EnteredCurrentState": int(now), "EnteredCurrentActivity": int(now)})
         self._describe_kind()
         if parent:
@@ -131,14 +131,14 @@ class Slot:
 
     @property
     def size(self) -> Resources:
-        return {name: amount for name, amount in self.plan.share.amounts.items() if name != SWAP}
+        return {name: amount for name, amount in self.plan.allocation.amounts.items() if name != SWAP}
 
     @property
     def assigned(self) -> dict[str, str]:
-        return {f"Assigned{name}": ",".join(ids) for name, ids in self.plan.share.ids.items() if ids}
+        return {f"Assigned{name}": ",".join(ids) for name, ids in self.plan.allocation.ids.items() if ids}
 
     def configure(self, node: ClassAd, settings: Settings) -> None:
-        """For a slot of the config; its dynamic slots follow it."""
+        """Give a static or partitionable slot its settings, which its dynamic slots share."""
         fixed = node.flattened()
         requirements = "START && (WithinResourceLimits)" if self.partitionable else "START"
         fixed["Requirements"] = parse("false" if node.boolean("Draining") else requirements)
@@ -146,7 +146,7 @@ class Slot:
         fixed.update(settings.attributes)
         fixed.update({"SlotID": self.plan.number, "SlotTypeID": self.plan.type})
         for slot in (self, *self.children.values()):
-            slot.settings, slot.lasting.parent = settings, fixed
+            slot.settings, slot.base_ad.parent = settings, fixed
 
     def move(self, phase: Phase, now: float) -> None:
         if phase is self.phase:
@@ -162,40 +162,40 @@ class Slot:
 
     def show_only(self, attributes: Mapping[str, Value | Expr] | ClassAd) -> None:
         """Replace all that the ad says of a claim and its job."""
-        ad = ClassAd({name: self.ad[name] for name in _STATE_ATTRIBUTES}, self.lasting)
+        ad = ClassAd({name: self.ad[name] for name in _STATE_ATTRIBUTES}, self.base_ad)
         ad.update(attributes)
         self.ad = ad
 
     def with_room(self, freed: Iterable[Allocation]) -> tuple[ClassAd, Allocation]:
-        """This partitionable slot's ad and free share, as they would be if these were given back."""
+        """This partitionable slot's ad and free resources, as they would be if these were given back."""
         room = self.free
-        for share in freed:
-            room = combined(room, share)
+        for allocation in freed:
+            room = combined(room, allocation)
         if room is self.free:
             return self.ad, room
         return _describe_free(ClassAd(None, self.ad), self._ordered(room)), self._ordered(room)
 
-    def take(self, share: Allocation) -> None:
-        self.free = combined(self.free, share, -1)
-        _describe_free(self.lasting, self.free)
+    def take(self, allocation: Allocation) -> None:
+        self.free = combined(self.free, allocation, -1)
+        _describe_free(self.base_ad, self.free)
 
-    def give_back(self, share: Allocation) -> None:
-        self.free = self._ordered(combined(self.free, share))
-        _describe_free(self.lasting, self.free)
+    def give_back(self, allocation: Allocation) -> None:
+        self.free = self._ordered(combined(self.free, allocation))
+        _describe_free(self.base_ad, self.free)
 
-    def carve(self, share: Allocation, now: float) -> Slot:
+    def carve(self, allocation: Allocation, now: float) -> Slot:
         number = next(n for n in itertools.count(1) if n not in self.children)
         name = self.name.replace("@", f"_{number}@", 1)
         child = self.children[number] = Slot(
-            name, self.plan._replace(partitionable=False, share=share), now, self
+            name, self.plan._replace(partitionable=False, allocation=allocation), now, self
         )
-        child.lasting.update({"DynamicSlot": True, "DSlotId": number, "ParentSlotId": self.plan.number})
-        self.take(share)
+        child.base_ad.update({"DynamicSlot": True, "DSlotId": number, "ParentSlotId": self.plan.number})
+        self.take(allocation)
         return child
 
-    def dissolve(self, child: Slot) -> None:
-        del self.children[child.lasting.integer("DSlotId")]
-        self.give_back(child.plan.share)
+    def remove_child(self, child: Slot) -> None:
+        del self.children[child.base_ad.integer("DSlotId")]
+        self.give_back(child.plan.allocation)
 
     def advertised(self) -> ClassAd:
         """The ad, for a partitionable slot with a summary of its dynamic slots."""
@@ -207,25 +207,25 @@ class Slot:
             ad[f"Child{name}"] = [child.evaluate(name) for child in children]
         return ad
 
-    def _ordered(self, share: Allocation) -> Allocation:
-        order = self.plan.share.ids
+    def _ordered(self, allocation: Allocation) -> Allocation:
+        order = self.plan.allocation.ids
         return Allocation(
-            share.amounts, {n: _in_order(order[n], Counter(ids)) for n, ids in share.ids.items()}
+            allocation.amounts, {n: _in_order(order[n], Counter(ids)) for n, ids in allocation.ids.items()}
         )
 
     def _describe_kind(self) -> None:
         kind = "Partitionable" if self.partitionable else "Dynamic" if self.parent else "Static"
-        self.lasting["SlotType"] = kind
+        self.base_ad["SlotType"] = kind
         if self.partitionable:
-            self.lasting["PartitionableSlot"] = True
-        self.lasting.update({f"TotalSlot{name}": amount for name, amount in self.size.items()})
-        self.lasting.update(self.assigned)
-        _describe_free(self.lasting, self.plan.share)
+            self.base_ad["PartitionableSlot"] = True
+        self.base_ad.update({f"TotalSlot{name}": amount for name, amount in self.size.items()})
+        self.base_ad.update(self.assigned)
+        _describe_free(self.base_ad, self.plan.allocation)
 
 
-def _describe_free(ad: ClassAd, share: Allocation) -> ClassAd:
-    ad.update({_attribute(name): amount for name, amount in share.amounts.items()})
-    for name, ids in share.ids.items():
+def _describe_free(ad: ClassAd, allocation: Allocation) -> ClassAd:
+    ad.update({_attribute(name): amount for name, amount in allocation.amounts.items()})
+    for name, ids in allocation.ids.items():
         ad[f"Available{name}"] = parse("{" + ",".join(_device(name, each) for each in ids) + "}")
     return ad
 
@@ -240,26 +240,26 @@ def _within_limits(resources: Iterable[str]) -> Expr:
     return parse(f"({' && '.join(terms)})")
 
 
-def share_for(job: ClassAd, slot: ClassAd, room: Allocation, now: float) -> Allocation | str:
+def allocation_for(job: ClassAd, slot: ClassAd, room: Allocation, now: float) -> Allocation | str:
     """What the job would get from a partitionable slot that has `room`, or why it gets nothing."""
     if (wanted := consumption(job, slot, now)) is None:
         return "one of its requests is not an amount"
-    share = Allocation({name: _tidy(wanted.get(name, 0)) for name in room.amounts})
-    for name, amount in share.amounts.items():
+    allocation = Allocation({name: _rounded(wanted.get(name, 0)) for name in room.amounts})
+    for name, amount in allocation.amounts.items():
         has = room.amounts[name]
         if name in room.ids:
-            usable = [each for each in room.ids[name] if _suits(job, slot, name, each, now)]
-            amount = share.amounts[name] = int(-(-amount // 1))
-            share.ids[name], has = usable[:amount], len(usable)
+            usable = [each for each in room.ids[name] if _meets_requirement(job, slot, name, each, now)]
+            amount = allocation.amounts[name] = int(-(-amount // 1))
+            allocation.ids[name], has = usable[:amount], len(usable)
         if amount > has:
             return f"it needs {amount} {name} and {has} is free"
-    return share
+    return allocation
 
 
-def _suits(job: ClassAd, slot: ClassAd, resource: str, identifier: str, now: float) -> bool:
+def _meets_requirement(job: ClassAd, slot: ClassAd, resource: str, identifier: str, now: float) -> bool:
     """Whether one unit's properties meet the job's `require_gpus`, or the like."""
-    wish = job.get(f"Require{resource}")
+    requirement = job.get(f"Require{resource}")
     device = slot.evaluate(_device(resource, identifier))
-    if not isinstance(wish, Expr) or not isinstance(device, ClassAd):
+    if not isinstance(requirement, Expr) or not isinstance(device, ClassAd):
         return True
-    return is_true(wish.evaluate(device, job, now))
+    return is_true(requirement.evaluate(device, job, now))

@@ -12,19 +12,21 @@ CHOWN, KILL, SETGID, SETUID = (1 << bit for bit in (0, 5, 6, 7))
 _CAPABILITY_VERSION = 0x20080522
 _PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 4, 38, 47, 4
 _Sets = ctypes.c_uint32 * 6
-"""Effective, permitted and inheritable; then the high halves of the same."""
+"""The effective, permitted and inheritable capabilities; then the high halves of the same."""
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Account(NamedTuple):
+    """The uid and gid that a job runs as."""
+
     uid: int
     gid: int
     is_own: bool = False
-    """No other job has it meanwhile, so every process of ours with this uid is the job's."""
+    """Whether one job alone has the uid, so that every process of ours with this uid is the job's."""
 
 
 def capabilities() -> int:
-    """The low half of those in effect."""
+    """The first 32 bits of this thread's effective capabilities."""
     return int(_capability_sets()[0])
 
 
@@ -46,15 +48,15 @@ def _prctl(option: int, value: int) -> None:
     _check(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
-def bar_new_privileges() -> None:
-    """For good, in all that this process starts: no setuid program and no capability passes to a job."""
+def forbid_new_privileges() -> None:
+    """From now on, nothing that this process starts gains rights by a setuid program or a capability."""
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
     _prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL)
 
 
 @contextlib.contextmanager
 def acting_as(account: Account) -> Iterator[None]:
-    """The kernel judges this thread's file operations as the account's. Neither await nor import inside.
+    """Give this thread's file operations the account's rights. Neither await nor import inside.
 
     The process must have no supplementary groups. Its real and effective ids stay, so no job can signal it.
     """
@@ -77,7 +79,7 @@ def acting_as(account: Account) -> Iterator[None]:
 
 
 def require_reachable(descriptor: int) -> None:
-    """While acting: refuse a file that we could open only because /proc/self is ours and not the job's.
+    """Inside `acting_as`, refuse a file that we could open only because /proc/self is ours.
 
     Its links lead past private folders to whatever we have open, so the file's true path is tried too.
     """

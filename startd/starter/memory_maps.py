@@ -18,7 +18,7 @@ class Footprint(NamedTuple):
     counted: int
     files: int
     peak: int
-    """The most that the two have ever come to together; 0 where the kernel does not say."""
+    """The highest sum of `counted` and `files` so far; 0 where the kernel does not say."""
 
 
 def footprint(pid: int | str) -> Footprint:
@@ -32,7 +32,7 @@ def footprint(pid: int | str) -> Footprint:
 
 
 def share(pid: int) -> int:
-    """The KiB that count, with each page divided among the processes that map it."""
+    """A process's KiB that count, with each page divided among the processes that map it."""
     summary = _read(f"/proc/{pid}/smaps_rollup")
     if b"\nPss_Anon:" in summary:
         return _number(summary, b"\nPss_Anon:") + _number(summary, b"\nPss_Shmem:")
@@ -41,7 +41,7 @@ def share(pid: int) -> int:
 
 
 def mapped_data(pid: int) -> tuple[int, int]:
-    """The KiB of files other than libraries that it maps for writing, and only for reading."""
+    """The KiB of files other than libraries that a process maps for writing, and only for reading."""
     sizes = dict.fromkeys((b"rw-s", b"r--s", b"r--p"), 0)
     for line in _read(f"/proc/{pid}/maps").splitlines():
         span, access, *_, path = line.split(None, 5)
@@ -78,7 +78,7 @@ def _mappings(pid: int | str) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _read(path: str) -> bytes:
-    """Empty if the process is gone."""
+    """A whole file under /proc; empty if its process is gone."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -37,11 +37,15 @@ class Measurement(NamedTuple):
 
 
 class Spawn(NamedTuple):
+    """Start a command."""
+
     job: int
     command: Command
 
 
 class Signal(NamedTuple):
+    """Send a signal to a job."""
+
     job: int
     number: int
     to_all: bool
@@ -49,6 +53,8 @@ class Signal(NamedTuple):
 
 
 class Kill(NamedTuple):
+    """Kill all of a job's processes."""
+
     job: int
 
 
@@ -63,6 +69,8 @@ class Ready(NamedTuple):
 
 
 class Started(NamedTuple):
+    """The job's first process exists."""
+
     job: int
 
 
@@ -76,6 +84,8 @@ class Failed(NamedTuple):
 
 
 class Measured(NamedTuple):
+    """A running job's usage has changed."""
+
     job: int
     usage: Measurement
 

@@ -23,7 +23,10 @@ Stats = dict[int, list[bytes]]
 
 
 class SpawnFloor:
-    """A spawned process starts in its parent's memory, so its ru_maxrss is never below the parent's peak."""
+    """Tells a child's peak memory from the starter's own.
+
+    A spawned process starts in its parent's memory, so its ru_maxrss is never below the parent's peak.
+    """
 
     def __init__(self) -> None:
         self._kib = 0
@@ -41,7 +44,7 @@ class _Seen(NamedTuple):
 
     footprint: memory_maps.Footprint = memory_maps.Footprint(0, 0, 0)
     files_soon: int = 0
-    """The KiB of mapped files that it may have resident before the next."""
+    """The KiB of mapped files that it may have resident before the next sample."""
     libraries: int = 0
     """The KiB of its resident files that are known to be no part of `mapped`."""
     size: bytes = b""
@@ -50,7 +53,7 @@ class _Seen(NamedTuple):
 
 
 class Meter:
-    """`resident_kib` is the job's peak of anonymous and shared memory."""
+    """Measures one job. `resident_kib` is its peak of anonymous and shared memory."""
 
     def __init__(self, huge_pages: HugePages) -> None:
         self.resident_kib = 0
@@ -66,7 +69,7 @@ class Meter:
         self._files_of_ended = 0
         self._most_for_ended = 0.0
 
-    def use(self) -> tuple[int, float, float]:
+    def totals(self) -> tuple[int, float, float]:
         return self.resident_kib, self._user, self._system
 
     def add_reaped(self, usage: resource.struct_rusage, peak_kib: int) -> None:
@@ -155,7 +158,7 @@ def _proportional(pids: Iterable[int], peak_kib: int) -> int:
 
 
 def _borrows_memory(stat: list[bytes], stats: Stats) -> bool:
-    """Between vfork and exec a child shows all of its waiting parent's memory as its own."""
+    """Whether a process is between vfork and exec, when it shows its parent's memory as its own."""
     parent = stats.get(int(stat[_PARENT]))
     return (
         parent is not None

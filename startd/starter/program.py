@@ -48,20 +48,20 @@ class Job:
         self.started_at = 0.0
         self.status: int | None = None
         self.meter = meter
-        self.reported = self.meter.use()
+        self.reported = self.meter.totals()
         self.reported_at = 0.0
 
     def usage(self) -> messages.Measurement:
         return messages.Measurement(
-            *self.meter.use(), time.monotonic() - self.started_at if self.pid else 0.0
+            *self.meter.totals(), time.monotonic() - self.started_at if self.pid else 0.0
         )
 
     def should_report(self, now: float) -> bool:
         """Whether to report the job's usage. An idle job's changes too: its average falls."""
-        use, quiet = self.meter.use(), now - self.reported_at
-        if use == self.reported:
+        totals, quiet = self.meter.totals(), now - self.reported_at
+        if totals == self.reported:
             return quiet >= max(_CPU_REPORT_EVERY, (now - self.started_at) * _IDLE_REPORT_SHARE)
-        return use[0] > self.reported[0] or quiet >= _CPU_REPORT_EVERY
+        return totals[0] > self.reported[0] or quiet >= _CPU_REPORT_EVERY
 
     def rights(self) -> contextlib.AbstractContextManager[None]:
         return identity.acting_as(self.account) if self.account else contextlib.nullcontext()
@@ -72,6 +72,8 @@ class Job:
 
 
 class Starter:
+    """The starter's main loop, and all of its jobs."""
+
     def __init__(self, node_marks: marks.Marks) -> None:
         self._marks = node_marks
         self._floor = SpawnFloor()
@@ -286,7 +288,7 @@ class Starter:
             with job.rights():  # a container's root may not look into another user's process
                 job.meter.sample(pids)
             if job.should_report(now):
-                job.reported, job.reported_at = job.meter.use(), now
+                job.reported, job.reported_at = job.meter.totals(), now
                 self._send(messages.Measured(job.number, job.usage()))
         pause = min((time.process_time() - began) / _SAMPLING_SHARE, _SAMPLE_AT_LEAST_EVERY)
         self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
@@ -297,7 +299,7 @@ def _start_process(
 ) -> int:
     """Start a process in a session of its own, and return its pid."""
     if account:
-        identity.bar_new_privileges()
+        identity.forbid_new_privileges()
     else:
         # posix_spawn costs far less than Popen, but it cannot change the uid. Nor can it begin a session
         # in a Python that was built for an old glibc, as conda's is.

@@ -28,7 +28,7 @@ class HugePages:
         return self._kib
 
     def lately(self) -> int:
-        """A little old, so that it costs nothing for each of many jobs."""
+        """The count, perhaps a little old, so that many jobs can share one reading."""
         return self._kib if time.monotonic() - self._read_at < _FRESH_FOR else self.read()
 
 
@@ -50,7 +50,7 @@ class PageFaults:
 
 
 def counted_part(peak: int, files: int, at_most: float) -> int:
-    """In KiB. `files` is what mapped files are known to explain, and `at_most` what the faults allow."""
+    """The KiB of a peak that count. Mapped files explain `files` of it, and the faults allow `at_most`."""
     unexplained = max(peak - files, 0)
     if at_most >= unexplained:
         return unexplained

@@ -9,7 +9,7 @@ from support.startd import MACHINE, node_config
 def command(job=(), slot=(), config=""):
     config = node_config(config)
     [plan] = layout.plan(config, MACHINE).slots
-    rules = settings.read(config, plan, plan.share.amounts, MACHINE.home).environment
+    rules = settings.read(config, plan, plan.allocation.amounts, MACHINE.home).environment
     job = ClassAd({"Iwd": "/work", "Cmd": "fit"} | dict(job))
     return environment.command(job, ClassAd({"Name": "slot1_2@n", "Cpus": 3} | dict(slot)), rules, "/s", None)
 

@@ -12,14 +12,15 @@ CUSTOM = "MEMORY = 16384\nMACHINE_RESOURCE_lic = 5\nMACHINE_RESOURCE_ids = a b c
 
 def sizes(text, *names):
     return [
-        tuple(slot.share.amounts[name] for name in names) for slot in plan(node_config(text), MACHINE).slots
+        tuple(slot.allocation.amounts[name] for name in names)
+        for slot in plan(node_config(text), MACHINE).slots
     ]
 
 
 def test_by_default_one_partitionable_slot_has_everything():
     [slot] = plan(node_config(), MACHINE).slots
     assert slot.partitionable
-    assert slot.share.amounts == {
+    assert slot.allocation.amounts == {
         "Cpus": 4,
         "Memory": 4096,
         "Disk": MACHINE.disk_kib,
@@ -38,11 +39,11 @@ def test_a_node_may_be_larger_than_its_host():
 
 def test_num_slots_makes_equal_partitionable_slots_and_hands_out_odd_units():
     slots = plan(node_config(CUSTOM + "NUM_SLOTS = 2"), MACHINE).slots
-    assert [(s.partitionable, s.share.amounts["Cpus"], s.share.amounts["lic"]) for s in slots] == [
+    assert [(s.partitionable, s.allocation.amounts["Cpus"], s.allocation.amounts["lic"]) for s in slots] == [
         (True, 2, 3),
         (True, 2, 2),
     ]
-    assert [slot.share.ids["ids"] for slot in slots] == [["a", "b"], ["c"]]
+    assert [slot.allocation.ids["ids"] for slot in slots] == [["a", "b"], ["c"]]
 
 
 def test_counts_fractions_and_auto_share_one_node():

@@ -16,7 +16,7 @@ from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from condorlet.startd.machine import detect, gpus
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots import layout, settings
-from condorlet.startd.slots.slot import Slot, node_attributes, share_for
+from condorlet.startd.slots.slot import Slot, allocation_for, node_attributes
 
 GIB = 1 << 30
 V1 = "4:memory:{0}\n3:cpu,cpuacct:{0}\n1:name=systemd:/other\n0::/\n"
@@ -172,7 +172,7 @@ def test_a_lost_gpu_is_left_out_and_the_others_keep_their_numbers(driver, caplog
     ("kind", "words"), [("MISMATCHED", "version mismatch"), ("CRASHES", "SIGKILL"), ("HANGS", "timed out")]
 )
 def test_a_broken_driver_is_logged(driver, caplog, monkeypatch, kind, words):
-    monkeypatch.setattr(gpus, "_PATIENCE", 0.3 if kind == "HANGS" else 60)
+    monkeypatch.setattr(gpus, "_TIMEOUT", 0.3 if kind == "HANGS" else 60)
     assert gpus.detect(driver(kind)) == []
     assert "NVIDIA's driver failed" in caplog.text and words in caplog.text
 
@@ -204,7 +204,7 @@ def test_a_job_gets_the_detected_gpu_that_it_requires(driver):
     assert slot.ad.number("GPUs_DriverVersion") == 13.3 and "GPUs_Capability" not in slot.ad
     job = ClassAd(dict.fromkeys(("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"), 1))
     job["RequireGPUs"] = parse("Capability < 8 && GlobalMemoryMb > 10000")
-    carved = slot.carve(share_for(job, slot.ad, slot.free, 0), 0)
+    carved = slot.carve(allocation_for(job, slot.ad, slot.free, 0), 0)
     assert variables(job, carved.ad, slot.settings.environment, "/", "/")["CUDA_VISIBLE_DEVICES"] == B
 
 

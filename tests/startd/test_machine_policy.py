@@ -37,7 +37,7 @@ def review(text, now):
 )
 def test_a_policy_is_looked_at_again_only_when_it_could_have_changed(policy, again):
     look = review(policy, now=10)
-    assert look.step(Phase.BUSY, Activation(ClassAd(), began=0, started=True), None) is None
+    assert look.transition(Phase.BUSY, Activation(ClassAd(), began=0, started=True), None) is None
     assert look.again == again
 
 

@@ -17,16 +17,16 @@ RETIREMENT = "MaxJobRetirementTime = 100\n"
 @on_node(STATIC + RETIREMENT)
 async def test_a_newcomer_waits_out_the_victims_retirement(rig):
     victim = await rig.start()
-    newcomer = await rig.start(preempts=[victim], Tier=5)
+    preempting = await rig.start(preempts=[victim], Tier=5)
     await rig.shows("slot1", 'Activity == "Retiring" && PreemptingRank == 5 && PreemptingUser == "ann@test"')
     await rig.advance(99)
-    assert newcomer.claim in rig.requests[-1].claims
-    assert newcomer.number in rig.requests[-1].attempts
-    assert not newcomer.reports
+    assert preempting.claim in rig.requests[-1].claims
+    assert preempting.number in rig.requests[-1].attempts
+    assert not preempting.reports
     await rig.advance(1)
     evicted = (await victim.ended()).evicted
     assert (evicted.code, evicted.cause.daemon) == (Reason.StartdPreemptingClaimRank, "negotiator")
-    await newcomer.hears("started")
+    await preempting.hears("started")
     await rig.shows("slot1", "CurrentRank == 5 && PreemptingRank =?= undefined")
 
 
@@ -43,15 +43,15 @@ async def test_a_lower_rank_cannot_preempt_and_an_equal_one_is_a_matter_of_prior
 @on_node(TIERS + "MACHINE_RESOURCE_ids = a, b, c")
 async def test_what_victims_free_is_kept_for_the_newcomer(rig):
     first, second = await rig.start(RequestIds=1), await rig.start(RequestIds=1)
-    newcomer = await rig.start(preempts=[first, second], RequestCpus=3, RequestIds=3, Tier=1)
+    preempting = await rig.start(preempts=[first, second], RequestCpus=3, RequestIds=3, Tier=1)
     await rig.shows("slot1", "Cpus == 1 && ids == 0")
     first.process.exit()
     await first.ended()
     await (await rig.start(RequestCpus=2)).hears("refused")
     await (await rig.start(RequestCpus=1)).hears("started")
     second.process.exit()
-    await newcomer.hears("started")
-    assert newcomer.process.command.environment["_CONDOR_Assignedids"] == "a,b,c"
+    await preempting.hears("started")
+    assert preempting.process.command.environment["_CONDOR_Assignedids"] == "a,b,c"
     await rig.shows("slot1", "Cpus == 0 && NumDynamicSlots == 2")
 
 
@@ -74,9 +74,9 @@ async def test_a_victim_with_no_job_gives_way_at_once(rig):
 @on_node(TIERS + RETIREMENT)
 async def test_stopping_a_newcomer_spares_victims_that_were_not_yet_signalled(rig):
     patient, hasty = await rig.start(), await rig.start(MaxJobRetirementTime=0)
-    newcomer = await rig.start(preempts=[patient, hasty], RequestCpus=4, Tier=1)
-    await rig.order(stop=[pb.Stop(attempt=newcomer.number)])
-    assert newcomer.kinds == ["refused"]
+    preempting = await rig.start(preempts=[patient, hasty], RequestCpus=4, Tier=1)
+    await rig.order(stop=[pb.Stop(attempt=preempting.number)])
+    assert preempting.kinds == ["refused"]
     await rig.shows("slot1", "Cpus == 2")
     await rig.shows("slot1_1", 'Activity == "Busy" && PreemptingRank =?= undefined')
     await rig.advance(1000)

@@ -1,4 +1,4 @@
-"""A program that ends the jobs of a pool that crashed. It is one so that no command imports a daemon."""
+"""Ends the jobs of a pool that crashed. It is a separate program, so that no command imports a daemon."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from condorlet.startd.launch.processes import ProcessLauncher
 
 
 async def clear(node: Path) -> None:
-    """A launcher begins by ending its predecessor's processes and removing their scratch folders."""
+    """End what a dead node left running and remove its scratch folders, as a launcher does at its start."""
     launcher = ProcessLauncher(node)
     try:
         await launcher.start()
@@ -24,7 +24,7 @@ async def clear(node: Path) -> None:
 
 
 def remove_execute_folder(path: Path) -> None:
-    """For root's node, once its own folder has gone and with it the link by which a startd finds this one."""
+    """Remove the execute folder of a root node whose own folder, with the link to this one, has gone."""
     with contextlib.suppress(OSError), tempfile.TemporaryDirectory() as node:
         Path(node, "scratch").symlink_to(path)
         ExecuteFolder(Path(node), from_text("")).close()

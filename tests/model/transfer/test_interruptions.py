@@ -138,7 +138,7 @@ async def test_a_fetch_that_is_cut_off_is_made_again(rig, monkeypatch, trouble):
                         await asyncio.Future()
                     return
 
-    monkeypatch.setattr(calls, "PATIENCE", 0.1)
+    monkeypatch.setattr(calls, "STALL_TIMEOUT", 0.1)
     write(rig.iwd, THREE_PARTS)
     sandbox = rig.sandbox(rig.job(TransferInput="a, b"), Flaky())
     await sandbox.fetch_input()

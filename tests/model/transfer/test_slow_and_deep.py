@@ -33,7 +33,7 @@ async def test_a_transfer_is_not_begun_again_while_either_disk_is_at_work(
 
     async def sleep(seconds):
         await asyncio.sleep(0.001)
-        now[0] += seconds * (busy.is_set() and now[0] < 3 * calls.PATIENCE)
+        now[0] += seconds * (busy.is_set() and now[0] < 3 * calls.STALL_TIMEOUT)
 
     files = Watched(rig.files)
     sandbox = rig.sandbox(rig.job(TransferInput="d" * (way == "fetch"), TransferOutput="d"), files)
@@ -45,7 +45,7 @@ async def test_a_transfer_is_not_begun_again_while_either_disk_is_at_work(
     monkeypatch.setattr(calls, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
     transfer = asyncio.create_task(sandbox.fetch_input() if way == "fetch" else sandbox.store_output(SUCCESS))
     try:
-        await until(lambda: now[0] >= 3 * calls.PATIENCE and not files.asking)
+        await until(lambda: now[0] >= 3 * calls.STALL_TIMEOUT and not files.asking)
     finally:
         done.set()
     await transfer
