@@ -349,7 +349,7 @@ def test_a_port_that_nothing_listens_on_is_reported_without_waiting(door, ann, m
 
 def test_a_silent_port_is_given_up_on(door, ann, monkeypatch):
     ann.keep("lab", door.token("ann").text)
-    monkeypatch.setattr(remote, "_ANSWER_WITHIN", 0.2)
+    monkeypatch.setattr(remote, "_ANSWER_TIMEOUT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]
         complaint = ann.refused("condor_q", "-pool", f"127.0.0.1:{port}")
@@ -382,7 +382,7 @@ def test_a_name_that_is_unknown_or_slow_to_look_up_is_reported(door, ann, monkey
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
     assert 'cannot look up "haed.invalid" (Name or' in ann.refused("condor_q", "-pool", "haed.invalid")
-    monkeypatch.setattr(remote, "_ANSWER_WITHIN", 0.05)
+    monkeypatch.setattr(remote, "_ANSWER_TIMEOUT", 0.05)
     assert "the name server does not answer" in ann.refused("condor_q", "-pool", "slow.invalid")
     over.set()
 
