@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # `condorlet env` puts the stand-ins there, in front of the real bindings that the tests compare with.
 unexport PYTHONPATH
 
-.PHONY: demo test test-lab test-clients test-conda test-sqlite bench lint stubs clean
+.PHONY: demo test test-lab test-clients test-conda test-sqlite bench lint stubs docs clean
 
 demo: $(VENV)/.product
 	$(BIN)/condorlet run examples/memory-retry/retry.sub --config examples/memory-retry/pool.conf
@@ -62,6 +62,10 @@ lint: $(VENV)/.tools
 
 stubs: $(VENV)/.tools
 	$(BIN)/python scripts/generate_stubs.py
+
+# docs/compatibility.md, from the tables of commands and knobs.
+docs: $(VENV)/.tools
+	$(BIN)/python scripts/generate_compatibility.py
 
 clean:
 	rm -rf $(VENV) $(BENCH_VENV) $(CLIENTS_VENV) $(CONDA_ENV) $(SQLITE_ENV) build dist condorlet.egg-info

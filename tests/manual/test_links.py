@@ -47,3 +47,12 @@ def test_the_compatibility_page_links_every_list_of_differences():
     }
     assert lists
     assert lists <= set(links("docs/compatibility.md"))
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/contributing.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`((?:\w+/)+(?:\w+\.(?:py|proto|txt))?)`", (ROOT / page).read_text())
+    assert len(named) > 15
+    assert [
+        path for path in named if not any((top / path).exists() for top in (ROOT, ROOT / "condorlet"))
+    ] == []

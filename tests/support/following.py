@@ -101,8 +101,8 @@ class Reader:
         borrow = mock.Mock(return_value=BorrowedHost(host, self._pools.append))
         borrow.for_manifest = borrow
         with (
-            mock.patch("condorlet.commands.standalone.run.Host", borrow),
-            mock.patch("condorlet.commands.pools.starting.Host", borrow),
+            mock.patch("condorlet.commands.standalone.run.SupervisorProcess", borrow),
+            mock.patch("condorlet.commands.pools.starting.SupervisorProcess", borrow),
         ):
             return run_in_process(argv, self.folder, self._env)
 

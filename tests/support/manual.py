@@ -27,7 +27,7 @@ class Block(NamedTuple):
     @property
     def is_code(self):
         """Whether a reader would run it. A language that is not known to be data counts."""
-        return self.language not in ("", "ini", "json", "toml", "yaml")
+        return self.language not in ("", "ini", "json", "mermaid", "toml", "yaml")
 
     def __str__(self):
         return f"{self.page}:{self.line}"
