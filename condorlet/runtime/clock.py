@@ -19,13 +19,13 @@ from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
-_WAKING_LOOK = 1.0
+_SLEEP_POLL = 1.0
 """Seconds between a real daemon's looks at whether the system's clocks have come apart."""
 _APART = 0.25
 
 
 def wall_time() -> float:
-    """For code with no pool to ask. A daemon uses the Clock that it was handed."""
+    """The system's time, for code with no pool to ask. A daemon uses the Clock that it was handed."""
     return time.time()
 
 
@@ -58,7 +58,7 @@ class Clock:
         self._source = source
         self.offset = 0.0
         self.after_jump: Callable[[], object] = lambda: None
-        """For what should be current after a jump, but is not worth a stop within one."""
+        """Called at a jump's end, for what should then be current but is not worth a stop within it."""
         self._jump: tuple[float, float] | None = None
         self._landed_at = 0.0
         self._timers: list[tuple[float, int, Timer]] = []
@@ -70,7 +70,7 @@ class Clock:
         return self._source() + self.offset
 
     def is_jumping(self) -> bool:
-        """Whether this is only a stop on the way to a later time."""
+        """Whether the present is only a stop on the way to a later time."""
         return self._jump is not None
 
     def next_tick(self) -> float:
@@ -154,7 +154,7 @@ async def keep_up_after_sleep(clock: Clock, leases: Clock | None) -> None:
     """
     ahead, asleep = clock.now() - liveness_time(), time_asleep()
     while True:
-        await asyncio.sleep(_WAKING_LOOK)
+        await asyncio.sleep(_SLEEP_POLL)
         if (slept := time_asleep() - asleep) > _APART:
             asleep += slept
             if leases is not None:

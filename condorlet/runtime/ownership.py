@@ -37,13 +37,13 @@ def hide_private(story: JobStory, job: ClassAd) -> None:
     for event in story.events:
         if event.kind == JobEvent.EDITED and _SETS_PRIVATE.search(event.reason):
             event.reason = "(its environment was changed)"
-        _veil_values(event.cause, job)
+        _hide_values(event.cause, job)
     for release in story.releases:
-        if _veil_values(release.rule, job):
+        if _hide_values(release.rule, job):
             release.value = "undefined"
 
 
-def _veil_values(cause: Cause, job: ClassAd) -> bool:
+def _hide_values(cause: Cause, job: ClassAd) -> bool:
     secret = [name for name in cause.values if _may_be_private(name, job)]
     for name in secret:
         del cause.values[name]

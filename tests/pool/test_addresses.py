@@ -6,7 +6,7 @@ from condorlet.errors import CondorletError
 from condorlet.lang.config import from_text
 from condorlet.pool.membership.names import checked_name, name_from
 from condorlet.pool.membership.own_addresses import listening_host, nearest_host
-from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, impatience, sized, visible_gpus
+from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, health_check_warning, sized, visible_gpus
 from condorlet.runtime.roles import config_for
 from condorlet.runtime.security.addresses import address_of, split_address
 
@@ -99,7 +99,7 @@ def test_a_node_offers_only_the_gpus_that_it_declares():
 
 
 def test_the_advice_on_health_checks_ends_the_warning():
-    warning = impatience({}, 2400)
+    warning = health_check_warning({}, 2400)
     advised = dict(word.removeprefix("RAY_").split("=") for word in warning.split() if "=" in word)
-    assert ("after 15 s" in warning, impatience(advised, 2400)) == (True, None)
-    assert "after 60 s" in impatience(advised | {"gcs_rpc_server_reconnect_timeout_s": 60}, 2400)
+    assert ("after 15 s" in warning, health_check_warning(advised, 2400)) == (True, None)
+    assert "after 60 s" in health_check_warning(advised | {"gcs_rpc_server_reconnect_timeout_s": 60}, 2400)

@@ -272,8 +272,8 @@ def test_a_long_tmpdir_is_passed_over(tmp_path, monkeypatch):
 
 
 def test_down_gives_up_on_a_lock_that_no_supervisor_holds(condorlet, folder, monkeypatch):
-    monkeypatch.setattr(shutdown, "STOP_PATIENCE", 0)
-    monkeypatch.setattr(shutdown, "_LAST_PATIENCE", 0)
+    monkeypatch.setattr(shutdown, "STOP_TIMEOUT", 0)
+    monkeypatch.setattr(shutdown, "_KILL_TIMEOUT", 0)
     with layout.locked(folder):
         done = condorlet("down", "--dir", str(folder.path))
     assert (done.returncode, f"holds {folder.lock}" in done.stderr) == (1, True)

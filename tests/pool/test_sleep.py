@@ -18,7 +18,7 @@ HOUR = 3600
 def suspend(monkeypatch):
     """`suspend(seconds)` moves wall time and boot time, and not the event loop's, as a sleep does."""
     slept, wall, asleep = [], time.time, clock.time_asleep
-    monkeypatch.setattr(clock, "_WAKING_LOOK", 0.01)
+    monkeypatch.setattr(clock, "_SLEEP_POLL", 0.01)
     monkeypatch.setattr(time, "time", lambda: wall() + sum(slept))
     monkeypatch.setattr(clock, "time_asleep", lambda: asleep() + sum(slept))
     return slept.append
@@ -72,5 +72,5 @@ def test_a_wall_clock_that_is_set_moves_timers_and_no_lease(monkeypatch):
         return leases.offset
 
     steps = []
-    monkeypatch.setattr(clock, "_WAKING_LOOK", 0.01)
+    monkeypatch.setattr(clock, "_SLEEP_POLL", 0.01)
     assert asyncio.run(main()) == 0

@@ -49,7 +49,7 @@ def test_a_startd_that_outlives_its_raylet_for_a_while_is_still_seen_to_go(linge
         return ""
 
     async def watch():
-        found = await cluster_head.falls_silent(SimpleNamespace(check_health=check), "node:1")
+        found = await cluster_head.stops_answering(SimpleNamespace(check_health=check), "node:1")
         return found, asyncio.get_running_loop().time() > lingers
 
     assert run_on_virtual_time(watch()) == (is_gone, is_gone)

@@ -16,7 +16,7 @@ class Engine(Protocol):
     def conditions(self) -> Conditions: ...
 
     def remember(self, conditions: Conditions) -> None:
-        """Keep them for `conditions`, and for any daemon that starts from now on."""
+        """Store the conditions for `conditions`, and for any daemon that starts from now on."""
 
     def now(self) -> float:
         """Pool time."""
@@ -25,10 +25,10 @@ class Engine(Protocol):
         """Seconds on a clock that no jump moves."""
 
     def pause(self, seconds: float) -> None:
-        """Let time pass at its own pace, on both clocks. It may return sooner if a job has changed."""
+        """Let time pass at its own pace, on both clocks. The call may return sooner if a job has changed."""
 
     def kill(self, daemon: str) -> None:
-        """End a daemon with no warning. Returns once it is back."""
+        """End a daemon with no warning. Returns once the daemon is back."""
 
     def add_node(self, config: str = "") -> str:
         """Start another node, with these settings of its own. Returns its name once it is advertised."""

@@ -14,8 +14,8 @@ from condorlet.proto.common_pb2 import Conditions, Empty, Query, Settled
 from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.runtime.roles import is_node
 
-_ROUNDS_PER_LOOK = 100
-"""A pool that is busy for so many, and gets no scripted job done, runs real jobs or an endless loop."""
+_ROUNDS_PER_CHECK = 100
+"""A pool that is busy for this many rounds with no scripted job done runs real jobs or an endless loop."""
 _LONGEST_JUMP = 100 * 365 * 86400.0
 _UNFINISHED = f"{ATTRIBUTE} isnt undefined && JobStatus <= {JobStatus.RUNNING:d}"
 _SCRIPTED_DAG = (
@@ -26,7 +26,7 @@ _SCRIPTED_DAG = (
 def settle(pool: Engine) -> list[Settled]:
     """Return once no daemon has anything left to do at the present time, or the pool would never rest.
 
-    It is at rest when every daemon in turn, since the last that had news, says that it has done no more.
+    The pool is at rest when every daemon in turn, since the last that had news, has done no more.
     """
     daemons = _daemons(pool)
     states: dict[int, Settled] = {}
@@ -38,7 +38,7 @@ def settle(pool: Engine) -> list[Settled]:
         states[index] = state
         if quiet == len(daemons):
             break
-        if asked % (_ROUNDS_PER_LOOK * len(daemons)) == 0:
+        if asked % (_ROUNDS_PER_CHECK * len(daemons)) == 0:
             earlier_backlog, earlier_dags, backlog, dags = backlog, dags, _backlog(pool), _dags(pool)
             if earlier_backlog <= backlog and earlier_dags == dags:
                 break
@@ -58,32 +58,32 @@ def advance(pool: Engine, seconds: float, until: Callable[[], bool] | None = Non
         due = min((state.next_offset for state in states), default=math.inf)
         # The least step keeps a timer that is always due from holding the jump up for ever.
         conditions.offset = min(max(due, conditions.offset + 0.001), conditions.final_offset)
-        states = _impose(pool, conditions)
+        states = _apply(pool, conditions)
 
 
 def cut_off(pool: Engine, node: str) -> None:
     conditions = pool.conditions()
     conditions.cut_off[node] = address_of(pool, node)
     settle(pool)
-    _impose(pool, conditions)
+    _apply(pool, conditions)
 
 
 def heal(pool: Engine, node: str) -> None:
     address_of(pool, node)
     conditions = pool.conditions()
     conditions.cut_off.pop(node, None)
-    _impose(pool, conditions)
+    _apply(pool, conditions)
 
 
 def address_of(pool: Engine, node: str) -> str:
-    """Raises CondorletError if the pool has no such node."""
+    """A node's address. Raises CondorletError if the pool has no such node."""
     nodes = {name: address for name, address in pool.daemons().items() if is_node(name)}
     if node not in nodes:
         raise CondorletError(f"The pool has no node {node!r}. Its nodes are: {', '.join(nodes) or 'none'}.")
     return nodes[node]
 
 
-def _impose(pool: Engine, conditions: Conditions) -> list[Settled]:
+def _apply(pool: Engine, conditions: Conditions) -> list[Settled]:
     pool.remember(conditions)
     for daemon in _daemons(pool):
         pool.client.retry(functools.partial(daemon.set_conditions, conditions))
@@ -91,7 +91,7 @@ def _impose(pool: Engine, conditions: Conditions) -> list[Settled]:
 
 
 def _daemons(pool: Engine) -> list[services.BlockingDaemon]:
-    """In the order in which news of a job travels, so that most of it is dealt with in one round."""
+    """The daemons, in the order in which news of a job travels, so that one round deals with most of it."""
     addresses = pool.daemons()
     names = ["schedd", "negotiator", *filter(is_node, addresses), "collector"]
     return [pool.client.connect(services.BlockingDaemon, addresses[name]) for name in names]
@@ -103,7 +103,7 @@ def _backlog(pool: Engine) -> int:
 
 
 def _dags(pool: Engine) -> list[tuple[int, ...]]:
-    """How far each scripted DAG has got. One adds to the backlog as fast as it is worked off."""
+    """How far each scripted DAG has got. Such a DAG adds to the backlog as fast as it is worked off."""
     counts = ["ClusterId", "DAG_NodesDone", "DAG_JobsSubmitted"]
     query = JobQuery(query=Query(constraint=_SCRIPTED_DAG, projection=counts))
     return pool.client.retry(lambda: [tuple(map(ad.integer, counts)) for ad in pool.client.query(query)])

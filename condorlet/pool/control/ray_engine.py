@@ -1,4 +1,4 @@
-"""The testing kit's hold on a real pool, from any process. It imports no Ray."""
+"""The `Engine` of a real pool, for the testing kit or a command in any process. It imports no Ray."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 0.05
 
 
 class RayEngine:
-    """Raises NoPool if none runs in the folder. All state is in the folder, so others may steer it too."""
+    """Raises NoPool if no pool runs in the folder. All its state is there, so several may control a pool."""
 
     def __init__(self, folder: PoolFolder) -> None:
         if folder.manifest.exists() and (role := read_manifest(folder).role) != LOCAL:
@@ -33,12 +33,12 @@ class RayEngine:
                 "  Steering is for tests, in a local pool: condorlet up --dir NEW_FOLDER"
             )
         self._folder = folder
-        self._client = _LastingClient(folder)
+        self._client = _CachingClient(folder)
         self.client: Client = self._client
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Two jumps at once would each start from the same time, and one would be lost."""
+        """Keep other processes from controlling the pool. Of two jumps at once, one would be lost."""
         self._folder.endpoints()
         with self._folder.controls_lock.open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -73,12 +73,12 @@ class RayEngine:
         call_supervisor(self._folder, control_channel.LOSE_NODE, node)
 
     def close(self) -> None:
-        """The pool runs on."""
+        """Drop the connections. The pool runs on."""
         self._client.proxies.clear()
 
 
-class _LastingClient(Client):
-    """A jump makes thousands of calls, so it keeps its connections."""
+class _CachingClient(Client):
+    """A client that keeps its connections, since a jump in time makes thousands of calls."""
 
     def __init__(self, folder: PoolFolder) -> None:
         self.proxies: dict[tuple[object, str], Any] = {}

@@ -1,1 +1,4 @@
-"""Assembles a daemon from its service, its server and its log, for whichever process hosts it."""
+"""Puts a daemon together (`assembly`), and gives a real one its server, port and log (`serving`).
+
+It imports the daemons' services, but only once they are needed, and knows nothing of Ray.
+"""

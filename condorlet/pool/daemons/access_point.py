@@ -45,11 +45,11 @@ MachineMaxVacateTime = TARGET.JobUniverse == 7 ? 2000000000 : 600
 
 
 class AccessPoint:
-    """A service like the schedd's. `launcher` is given the context of the schedd's own startd."""
+    """The service of the daemon called schedd. `launcher` is given the context of the schedd's own startd."""
 
     def __init__(self, context: Context, config: Config, launcher: Callable[[Context], Launcher]) -> None:
         self._own = _OwnStartd(lambda: self._make_startd(context, launcher))
-        network = _Shortcuts(context.network, {(services.Startd, context.address): self._own})
+        network = _InProcessNetwork(context.network, {(services.Startd, context.address): self._own})
         self.schedd = ScheddService(dataclasses.replace(context, network=network), config)
         self.reconfigure = self.schedd.reconfigure
         self.start = self.schedd.start
@@ -74,15 +74,15 @@ class AccessPoint:
     def _make_startd(self, context: Context, launcher: Callable[[Context], Launcher]) -> StartdService:
         from condorlet.startd.service import StartdService
 
-        shortcuts: dict[tuple[object, str], object] = {
+        in_process: dict[tuple[object, str], object] = {
             (services.Schedd, context.addresses["schedd"]): _OwnSchedd(self.schedd),
             (services.Collector, context.addresses["collector"]): _NoCollector(),
         }
-        own = dataclasses.replace(context, network=_Shortcuts(context.network, shortcuts))
+        own = dataclasses.replace(context, network=_InProcessNetwork(context.network, in_process))
         return StartdService(own, from_text(_CONFIG).scoped("STARTD"), launcher(own))
 
 
-class _Shortcuts:
+class _InProcessNetwork:
     """A network in which some services are objects of this process."""
 
     def __init__(self, network: Network, services: Mapping[tuple[object, str], object]) -> None:
@@ -95,7 +95,7 @@ class _Shortcuts:
 
 
 class _OwnSchedd:
-    """The schedd as its own startd calls it. No gate stands between them to say who that is."""
+    """The schedd as its own startd calls it. No server stands between them to say who the caller is."""
 
     def __init__(self, schedd: ScheddService) -> None:
         self._schedd = schedd
@@ -111,7 +111,7 @@ class _NoCollector:
 
 
 class _OwnStartd:
-    """Starts at its first wake-up."""
+    """The startd beside the schedd, which is made and started at its first wake-up."""
 
     def __init__(self, make: Callable[[], StartdService]) -> None:
         self._make = make

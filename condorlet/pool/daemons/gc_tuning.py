@@ -46,7 +46,7 @@ class Freezer:
 
 @contextlib.asynccontextmanager
 async def short_collections() -> AsyncIterator[None]:
-    """For the whole process, while the block lasts."""
+    """Tune the whole process's garbage collector while the block lasts."""
     freezer = Freezer()
 
     async def review() -> None:

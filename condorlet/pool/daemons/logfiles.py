@@ -45,8 +45,8 @@ class LogReader:
         with contextlib.suppress(FileNotFoundError):
             self._file = path.with_name(f"{path.name}.1").open("rb")
 
-    def news(self) -> Iterator[tuple[str, str]]:
-        """Each line with its time. The lines of a traceback have that of their first."""
+    def new_lines(self) -> Iterator[tuple[str, str]]:
+        """Each new line with its time stamp. The lines of a traceback have the stamp of its first."""
         for raw in self._lines():
             line = raw.decode(errors="surrogateescape")
             if stamp := _STAMP.match(line):
@@ -75,5 +75,7 @@ class LogReader:
 
 
 def merged(readers: Iterable[LogReader]) -> Iterator[str]:
-    """Their new lines, by time."""
-    return (line for _, line in heapq.merge(*(each.news() for each in readers), key=lambda entry: entry[0]))
+    """The new lines of several logs, in order of time."""
+    return (
+        line for _, line in heapq.merge(*(each.new_lines() for each in readers), key=lambda entry: entry[0])
+    )

@@ -9,10 +9,10 @@ from condorlet.runtime.security.addresses import address_of
 
 
 class HeldPort:
-    """Bound and never listening. Only a socket of this same user, with SO_REUSEPORT, can share it."""
+    """A port that is bound and never listened on. Only this user's sockets can share it, by SO_REUSEPORT."""
 
     def __init__(self, host: str = LOOPBACK, number: int = 0, purpose: str = "a daemon") -> None:
-        """`host` is the one to advertise. With no `number` it is any free port."""
+        """`host` is the host to advertise. With no `number`, any free port is taken."""
         self.interface = listening_host(host)
         try:
             self._socket = _bound(self.interface, number)

@@ -23,7 +23,7 @@ def check_config(config: Config, nodes: int, warn: Callable[[str], object]) -> N
 
 
 def _is_at(problem: str, fault: InputError) -> bool:
-    """Whether they are the same. The problem may give the knob a prefix, as in node2.MEMORY."""
+    """Whether a problem is that fault. It may give the knob a prefix, as in node2.MEMORY."""
     return problem.startswith(f"{fault.place}: ") and fault.cause.lower() in problem.lower()
 
 

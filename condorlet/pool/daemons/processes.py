@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import psutil
 
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 
 
 def is_alive(process: psutil.Process) -> bool:
-    """False for a zombie, and for another process that has been given the same id."""
+    """Whether a process runs. False for a zombie, and for another process that has been given the same id."""
     try:
         # A killed process is a zombie as soon as its first thread is; the rest may still hold its files.
         return process.is_running() and (
@@ -21,8 +21,8 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def await_end(processes: list[psutil.Process]) -> None:
-    """For processes that are ending by themselves. Any that takes too long is killed."""
-    deadline = time.monotonic() + _PATIENCE
+    """Wait for processes that are ending by themselves. Any that takes too long is killed."""
+    deadline = time.monotonic() + _TIMEOUT
     while any(map(is_alive, processes)) and time.monotonic() < deadline:
         time.sleep(0.005)
     kill_all(lambda: processes)
@@ -30,7 +30,7 @@ def await_end(processes: list[psutil.Process]) -> None:
 
 def kill_all(find: Callable[[], list[psutil.Process]]) -> None:
     """Kill what `find` gives until it gives nothing alive: those found may have been starting others."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     found: set[psutil.Process] = set()
     while (found := set(filter(is_alive, {*found, *find()}))) and time.monotonic() < deadline:
         for process in found:

@@ -44,7 +44,7 @@ _LEAVING_TIME = 60.0
 
 @dataclass(frozen=True)
 class DaemonSpec:
-    """Which daemon of which pool to be."""
+    """All that a process needs to know in order to be one daemon of one pool."""
 
     folder: Path
     name: str
@@ -54,17 +54,17 @@ class DaemonSpec:
     security: Security
     environ: dict[str, str] = field(repr=False)
     fallback_config: Config | None
-    """For a restart: what the pool started with, in case its files have been spoilt since."""
+    """For a restart: the configuration of the pool's start, in case its files have been spoilt since."""
     extra_config: str
     """Configuration for this daemon alone, read after the pool's."""
     listen: str = ""
-    """If not `address`, which is what it advertises."""
+    """Where the daemon listens, if not at `address`, which it advertises."""
     read_config: Callable[[], Config] | None = None
-    """For a daemon on another machine than the pool's configuration."""
+    """Fetches the configuration, for a daemon on another machine than its files."""
     open_files: int | None = None
     """The jobs' soft limit, if not the one that the daemon's process came with."""
     sleeps_alone: bool = False
-    """For a node on another machine than its schedd, whose leases run on while this one is suspended."""
+    """Whether the schedd is on another machine, so that leases run on while this one is suspended."""
 
     @property
     def is_shared(self) -> bool:
@@ -100,7 +100,7 @@ def _crash() -> None:
 
 @contextlib.asynccontextmanager
 async def serving(spec: DaemonSpec) -> AsyncIterator[None]:
-    """The daemon answers for as long as the block lasts."""
+    """Start a daemon, which answers calls for as long as the block lasts."""
     folder = PoolFolder(spec.folder)
     state = folder.state_of(spec.name)
     for part in (folder.daemons, state):  # never the pool's folder, which may just have been deleted

@@ -1,1 +1,4 @@
-"""Lays out a pool's folder and its configuration. `condorlet.client.folder` finds things in it."""
+"""Takes a folder for a pool: its lock, its configuration file and its control socket.
+
+It imports no other part of `pool`. What commands read from such a folder is in `condorlet.client.folder`.
+"""

@@ -70,7 +70,7 @@ def load_config(folder: PoolFolder, environ: Mapping[str, str]) -> Config:
 
 
 def refresh_copy(folder: PoolFolder) -> None:
-    """Call it once the user's file has proved good. The copy is only a reserve, so this may fail quietly."""
+    """Copy the user's file again, once it has proved good. The copy is a fallback, so this fails quietly."""
     with contextlib.suppress(CondorletError):
         if source := read_manifest(folder).config:
             adopt_config(folder, Path(source))
@@ -86,7 +86,7 @@ def refuse_unless_includable(file: Path) -> None:
 
 
 def _folder_value(path: str) -> str:
-    """At the end of a line a space would be lost, and a backslash would join the next line to it."""
+    """A folder as a knob's value, in which a last space would be lost and a last backslash join lines."""
     return _escaped(path) + "/." * path.endswith((" ", "\t", "\\"))
 
 

@@ -36,7 +36,7 @@ def claimed(folder: PoolFolder) -> Iterator[int]:
 
 @contextlib.contextmanager
 def locked(folder: PoolFolder) -> Iterator[int]:
-    """The lock lasts until the descriptor is closed in every process that was handed it."""
+    """Lock the folder, until the descriptor is closed in every process that was handed it."""
     folder.run.mkdir(exist_ok=True)
     lock = os.open(folder.lock, os.O_RDWR | os.O_CREAT, 0o600)
     try:

@@ -29,7 +29,7 @@ def require_linux() -> None:
 
 
 def lack_of_room(folder: Path) -> str:
-    """The system's words for it, if the folder's disk is too full for a start. A write also meets quotas."""
+    """Why the folder's disk is too full for a start; empty if it is not. A test write also meets quotas."""
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     try:
         if (disk := os.statvfs(existing)).f_files and disk.f_ffree < _FILES:
@@ -44,7 +44,7 @@ def lack_of_room(folder: Path) -> str:
 
 @contextlib.contextmanager
 def naming_a_full_disk(folder: Path) -> Iterator[None]:
-    """SQLite, gRPC and Ray each fail in their own words on a full disk, and few of those name it."""
+    """Blame a failure on the disk if that is full: SQLite, gRPC and Ray seldom say so themselves."""
     try:
         yield
     except (CondorletError, OSError) as error:

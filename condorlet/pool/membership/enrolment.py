@@ -28,7 +28,7 @@ def generation_at(time: float) -> int:
 
 
 def key_in(folder: Path) -> bytes:
-    """Made and stored before the head hears of it, so that an enrolment which is repeated gets one name."""
+    """The node's key. It is stored before the head hears of it, so a repeated enrolment gets one name."""
     if not (file := folder / _KEY).exists():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         replace_file(file, certificates.new_key(), durable=True)
@@ -56,7 +56,7 @@ def write_enrolment(folder: Path, token: Token, certificate: bytes) -> None:
 
 
 def enrol_own(authority: Authority, name: str, key: bytes) -> Enrolment:
-    """For a node that the head itself starts."""
+    """Enrol a node that the head itself starts."""
     token, certificate = authority.enroll(name, certificates.signing_request(key), exact=True)
     return Enrolment(token, Certified(key, certificate))
 

@@ -17,10 +17,10 @@ from condorlet.runtime.rpc.security import HEAD_NAME
 from condorlet.runtime.security.addresses import split_address
 from condorlet.runtime.security.tokens import Token
 
-_CONNECT_PATIENCE = 5.0
-_CALL_PATIENCE = 20.0
+_CONNECT_TIMEOUT = 5.0
+_CALL_TIMEOUT = 20.0
 _CALLS_BACK = 3
-"""How often a start asks to be called. The head tries for a few seconds, which a busy machine may miss."""
+"""How often a start asks for a call back. The head tries for a few seconds, which a busy machine may miss."""
 
 
 class HeadUnreachable(CondorletError):
@@ -46,11 +46,11 @@ def handshake(head: str, authority: bytes) -> str:
     host, port = split_address(head)
     try:
         with (
-            socket.create_connection((host, port or 0), _CONNECT_PATIENCE) as plain,
+            socket.create_connection((host, port or 0), _CONNECT_TIMEOUT) as plain,
             context.wrap_socket(plain, server_hostname=HEAD_NAME) as secure,
         ):
             if secure.selected_alpn_protocol() != "h2":
-                raise _later_port(head, "it is the status page")
+                raise _wrong_port(head, "it is the status page")
             return str(secure.getsockname()[0])
     except ssl.SSLCertVerificationError as error:
         if "not yet valid" in error.verify_message or "expired" in error.verify_message:
@@ -64,7 +64,7 @@ def handshake(head: str, authority: bytes) -> str:
         ) from None
     except (ssl.SSLEOFError, ssl.SSLSyscallError):
         # As a tunnel or a published port does while nothing is behind it.
-        raise _away(head, "the connection was closed") from None
+        raise _unreachable(head, "the connection was closed") from None
     except ssl.SSLError:
         raise NotTheHead(
             f"What answers at {head} is no condorlet head: it does not speak TLS.\n"
@@ -76,18 +76,18 @@ def handshake(head: str, authority: bytes) -> str:
             "  Check the name's spelling, and this machine's network."
         ) from None
     except OSError as error:
-        raise _away(head, error.strerror or str(error)) from None
+        raise _unreachable(head, error.strerror or str(error)) from None
 
 
 class HeadClient:
-    """Calls raise HeadAway, Denied or another CondorletError."""
+    """A worker's calls to its head. They raise HeadUnreachable, Denied or another CondorletError."""
 
     def __init__(self, head: str, token: Token) -> None:
         self._head = head
         self._network = GrpcNetwork(lambda _: token.to_head())
 
     async def check_in(self, address: str = "", *, starting: bool = False) -> CheckInReply:
-        """Raises OtherVersion."""
+        """Tell the head where this worker's startd is. Raises OtherVersion if their releases differ."""
         request = CheckInRequest(version=__version__, address=address, starting=starting)
         for _ in range(_CALLS_BACK if starting else 1):
             if not (reply := await self._check_in(request)).unreachable:
@@ -98,11 +98,11 @@ class HeadClient:
         membership = self._network.connect(services.Membership, self._head)
         try:
             with self._answered():
-                reply = await asyncio.wait_for(membership.check_in(request), _CALL_PATIENCE)
+                reply = await asyncio.wait_for(membership.check_in(request), _CALL_TIMEOUT)
         except RpcError as error:
             if type(error) is not RpcError:
                 raise
-            raise _later_port(self._head, str(error)) from None
+            raise _wrong_port(self._head, str(error)) from None
         if reply.version != __version__:
             raise OtherVersion(
                 f"The head at {self._head} runs condorlet {reply.version}, and this worker {__version__}.\n"
@@ -122,17 +122,17 @@ class HeadClient:
         try:
             yield
         except (Unavailable, TimeoutError):
-            raise _away(self._head, "it gives no answer") from None
+            raise _unreachable(self._head, "it gives no answer") from None
 
 
-def _later_port(head: str, sign: str) -> NotTheHead:
+def _wrong_port(head: str, sign: str) -> NotTheHead:
     return NotTheHead(
         f"{head} does not take in workers ({sign}).\n"
         "  Use the head's first port, which `condorlet up --head` printed."
     )
 
 
-def _away(head: str, cause: str) -> HeadUnreachable:
+def _unreachable(head: str, cause: str) -> HeadUnreachable:
     return HeadUnreachable(
         f"Cannot reach the head at {head}: {cause}.\n"
         "  See that it is up, and that no firewall is in the way of its ports."

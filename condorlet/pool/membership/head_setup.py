@@ -14,7 +14,7 @@ from condorlet.runtime.security.addresses import DEFAULT_PORT
 
 
 class UpOptions(NamedTuple):
-    """What the command line says. What is None stays as it was."""
+    """The options of `condorlet up`. What is None stays as it was."""
 
     head: bool
     nodes: int | None
@@ -52,13 +52,13 @@ def update_manifest(
     else:
         manifest = manifest._replace(address=_own_host(manifest.address, warn))
     if not is_loopback(manifest.address):
-        for doubt in _doubts(manifest, earlier):
-            warn(doubt)
+        for warning in _warnings(manifest, earlier):
+            warn(warning)
     return manifest
 
 
-def _doubts(manifest: Manifest, earlier: Manifest) -> Iterator[str]:
-    """About what has just been asked for. Each may be meant, so it is said once and stops nothing."""
+def _warnings(manifest: Manifest, earlier: Manifest) -> Iterator[str]:
+    """Warnings about options that have just changed. Each may be meant, so none stops the start."""
     if manifest.address != earlier.address:
         # No name is looked up: a head sends nothing of its own accord.
         name, hosts = os.uname().nodename, own_hosts()

@@ -31,16 +31,16 @@ _WHERE_THE_KEY_IS = "The key is secrets/join.key in the head's folder."
 
 
 class JoinOptions(NamedTuple):
-    """What the command line says. What it leaves out stays as it was."""
+    """The options of `condorlet join`. What is None stays as it was."""
 
     head: tuple[str, int | None] | None
     key: str | None
-    """A file's name."""
+    """The name of the join key's file."""
     name: str | None
     address: str | None
     port: int | None
     waits: bool
-    """Wait for a key and a head that are not there yet."""
+    """Whether to wait for a key and a head that are not there yet."""
 
 
 class _NoKeyYet(InputError):
@@ -65,7 +65,7 @@ class Joining:
         self._piped: str | None = None
 
     def update_manifest(self, earlier: Manifest) -> Manifest:
-        """Call it with the folder's lock held."""
+        """Join the head, and return the worker's manifest. The caller holds the folder's lock."""
         check_folder(self._folder, earlier, self._options)
         said = ""
         while True:
@@ -82,7 +82,7 @@ class Joining:
     def _try(self, earlier: Manifest) -> Manifest:
         if enrolled := enrolment.read_enrolment(self._folder.secrets):
             try:
-                return self._return(earlier, enrolled.token)
+                return self._rejoin(earlier, enrolled.token)
             except Denied as error:
                 if not self._options.key:
                     raise CondorletError(revoked(self._folder, earlier.name, error)) from None
@@ -98,9 +98,9 @@ class Joining:
                 f"the head refuses this key: {str(error).removeprefix(f'{head}: ')}.",
                 f"{_WHERE_THE_KEY_IS} If that one is revoked, the head makes another when it is restarted.",
             ) from None
-        return self._placed(manifest, head, own_host)
+        return self._with_address(manifest, head, own_host)
 
-    def _return(self, earlier: Manifest, token: Token) -> Manifest:
+    def _rejoin(self, earlier: Manifest, token: Token) -> Manifest:
         """A worker that has joined before needs no key, and no answer."""
         with contextlib.suppress(_NoKeyYet):
             if self._options.key and self._key().authority != token.authority:
@@ -118,15 +118,15 @@ class Joining:
             if isinstance(error, NotTheHead) and head != earlier.head:
                 raise
             own_host = earlier.address
-        return self._placed(earlier, head, own_host)
+        return self._with_address(earlier, head, own_host)
 
     async def _enrol(self, earlier: Manifest, head: str, key: Token) -> Manifest:
         wanted = self._options.name or earlier.name or name_from(os.uname().nodename)
-        async with contextlib.aclosing(HeadClient(head, key)) as contact:
-            now = (await contact.check_in()).now
+        async with contextlib.aclosing(HeadClient(head, key)) as client:
+            now = (await client.check_in()).now
             request = certificates.signing_request(enrolment.key_in(self._folder.secrets))
             exact = bool(self._options.name)
-            granted = await contact.enrol(EnrollRequest(name=wanted, exact=exact, signing_request=request))
+            granted = await client.enrol(EnrollRequest(name=wanted, exact=exact, signing_request=request))
         token = Token.parse(granted.token)
         generation = max(earlier.generation, enrolment.generation_at(now))
         manifest = earlier._replace(role=WORKER, nodes=1, name=token.name, head=head, generation=generation)
@@ -135,7 +135,7 @@ class Joining:
         enrolment.write_enrolment(self._folder.secrets, token, granted.certificate)
         return manifest
 
-    def _placed(self, manifest: Manifest, head: str, own_host: str) -> Manifest:
+    def _with_address(self, manifest: Manifest, head: str, own_host: str) -> Manifest:
         options = self._options
         chosen = options.address or (manifest.address if manifest.address_is_chosen else "")
         if not (chosen or own_host):
@@ -172,7 +172,7 @@ class Joining:
         return key
 
     def _key_text(self, name: str) -> str:
-        """A file is read at each try, in case the head has made a new key. A pipe can be read only once."""
+        """The key's text. A file is read at each try, in case the head has made a new key; a pipe, once."""
         if self._piped is not None:
             return self._piped
         if name == STDIN:
@@ -233,6 +233,6 @@ def revoked(folder: PoolFolder, name: str, error: Denied) -> str:
 
 
 async def _check_in(head: str, token: Token) -> None:
-    async with contextlib.aclosing(HeadClient(head, token)) as contact:
-        if namesake := (await contact.check_in()).namesake:
+    async with contextlib.aclosing(HeadClient(head, token)) as client:
+        if namesake := (await client.check_in()).namesake:
             raise DuplicateWorker(token.name, namesake)

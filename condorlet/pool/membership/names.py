@@ -1,4 +1,4 @@
-"""Nodes' names. One names a folder and a log, and is the prefix in `NAME.KNOB = ...`."""
+"""Nodes' names. Each also names a folder and a log, and is the prefix in `NAME.KNOB = ...`."""
 
 import re
 
@@ -10,7 +10,7 @@ _OUR_OWN = ("supervisor",)
 
 
 def name_from(host: str) -> str:
-    """A host name, made safe."""
+    """A node's name, made from a host name."""
     first = host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0]
     name = re.sub(r"[^a-z0-9_]+", "-", first.lower()).strip("-_")[:_LONGEST] or "node"
     return f"{name}-node" if _is_taken(name) else name

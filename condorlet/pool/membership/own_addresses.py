@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
 
 
 def listening_host(advertised: str) -> str:
-    """Loopback stays there. Any other address may be a name's, a tunnel's or a published port's."""
+    """The interface to listen on: loopback, or else all, since a host may be a tunnel or published port."""
     if is_loopback(advertised):
         return advertised if ip_in(advertised) else LOOPBACK
     return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"

@@ -23,11 +23,11 @@ from condorlet.runtime.security.authority import Authority
 
 log = logging.getLogger(__name__)
 
-_CALL_BACK_PATIENCE = 5.0
+_CALL_BACK_TIMEOUT = 5.0
 """Seconds. A channel that failed a moment ago refuses calls until it has connected again."""
-_AD_PATIENCE = 5.0
-_LIFE_PATIENCE = 2.0
-_LOOK_INTERVAL = 0.05
+_AD_TIMEOUT = 5.0
+_LIFE_TIMEOUT = 2.0
+_POLL_INTERVAL = 0.05
 
 
 class MembershipService:
@@ -48,7 +48,7 @@ class MembershipService:
         if request.version != __version__:
             log.warning("%s is turned away: it runs condorlet %r", caller.name, request.version[:40])
         elif request.address and caller.has(Level.NODE):
-            reply.unreachable = await self._silence_at(request.address, _CALL_BACK_PATIENCE)
+            reply.unreachable = await self._why_unreachable(request.address, _CALL_BACK_TIMEOUT)
             if request.starting and not reply.unreachable:
                 await self._await_ad(caller.name, request.address)
             reply.incarnation, address = self._sender(caller.name)
@@ -87,15 +87,15 @@ class MembershipService:
         addresses = await self._advertised()
         address = addresses.pop(name, "")
         # Its ad may be stale, and its address another node's by now.
-        if address in ("", but, *addresses.values()) or await self._silence_at(address, _LIFE_PATIENCE):
+        if address in ("", but, *addresses.values()) or await self._why_unreachable(address, _LIFE_TIMEOUT):
             return ""
         return address
 
-    async def _silence_at(self, address: str, patience: float) -> str:
+    async def _why_unreachable(self, address: str, timeout: float) -> str:
         """Why the startd there does not answer; empty if it does."""
         cause = "no answer came"
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 while True:
                     try:
                         await self._check_health(address)
@@ -105,14 +105,14 @@ class MembershipService:
                         return str(error)
                     else:
                         return ""
-                    await asyncio.sleep(_LOOK_INTERVAL)
+                    await asyncio.sleep(_POLL_INTERVAL)
         return cause
 
     async def _await_ad(self, name: str, address: str) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_AD_PATIENCE):
+            async with asyncio.timeout(_AD_TIMEOUT):
                 while self._sender(name).address != address:
-                    await asyncio.sleep(_LOOK_INTERVAL)
+                    await asyncio.sleep(_POLL_INTERVAL)
 
     async def _advertised(self) -> dict[str, str]:
         """The nodes' addresses, by name."""

@@ -1,1 +1,4 @@
-"""All that touches Ray: its settings, its start on loopback, and the actors that host the daemons."""
+"""Ray's settings, its start on loopback, the way into another's cluster, and the actors that host daemons.
+
+Of `pool` it imports `daemons`, `membership` and `folder`. Commands use `settings`, which loads no Ray.
+"""

@@ -22,7 +22,7 @@ _SIGNAL_CHECK = 2.0
 
 
 class DaemonHost:
-    """Hosts one daemon at a time. Each has its own event loop, so none leaves a task or timer behind."""
+    """Hosts one daemon at a time. Each has a new event loop, so none leaves a task or timer behind."""
 
     def __init__(self, kind: str) -> None:
         preload(kind)
@@ -34,7 +34,7 @@ class DaemonHost:
         return os.getpid()
 
     def start(self, spec: DaemonSpec) -> str | None:
-        """Returns None once the daemon answers, or else why it cannot start."""
+        """Start a daemon. Returns None once it answers, or else why it cannot start."""
         started: Future[str | None] = Future()
         self._stop, self._clean = Future(), False
         self._thread = threading.Thread(target=self._run, args=(spec, started), name=spec.name)
@@ -62,7 +62,7 @@ class DaemonHost:
 
 
 class DaemonActor(DaemonHost):
-    """For our own Ray, where the supervisor and the actors are on one machine.
+    """A daemon's actor in our own Ray, where the supervisor and the actors are on one machine.
 
     Whenever its main thread is free, a Ray worker wakes it a hundred times a second to look for signals. So
     that thread stays in `wait`, where no other call can reach it, and a signal asks the daemon to stop.
@@ -73,7 +73,7 @@ class DaemonActor(DaemonHost):
         signal.signal(_STOP, lambda *_: self.ask_to_stop())
 
     def wait(self) -> bool:
-        """Once the daemon has ended: whether in good order, which leaves this actor fit for another."""
+        """Wait for the daemon's end. True if it was orderly, which leaves this actor fit for another."""
         while self._thread.is_alive():
             # Should the kernel hand the signal to another thread, its handler waits for this one to wake.
             self._thread.join(_SIGNAL_CHECK)
@@ -92,7 +92,7 @@ _RemoteActor: Any = ray.remote(**_OPTIONS)(DaemonActor)
 
 
 class Actor(Protocol):
-    """A call raises RayError if the actor has died."""
+    """The supervisor's handle on an actor. A call raises RayError if the actor has died."""
 
     kind: str
     id: str
@@ -101,23 +101,23 @@ class Actor(Protocol):
     async def loaded(self) -> None: ...
 
     async def start(self, spec: DaemonSpec) -> None:
-        """Raises CondorletError if the daemon cannot start."""
+        """Start the daemon. Raises CondorletError if it cannot start."""
 
     async def ended(self) -> None:
-        """Returns once its daemon has."""
+        """Returns once the actor's daemon has ended."""
 
     async def stop(self) -> bool:
-        """Whether the daemon stopped in good order."""
+        """Stop the daemon, and return whether it stopped in good order."""
 
     async def kill(self) -> None:
-        """No later actor can then run its daemon at the same time as this one."""
+        """End the actor, so that a later one cannot run the daemon at the same time."""
 
 
 class ActorSource(Protocol):
     def take(self, kind: str) -> Actor: ...
 
-    async def give_back(self, actor: Actor) -> None:
-        """Its daemon has stopped in good order."""
+    async def release(self, actor: Actor) -> None:
+        """Take back an actor whose daemon has stopped in good order."""
 
 
 class _OwnActor:
@@ -168,5 +168,5 @@ class OwnActors:
                 return actor
         return _OwnActor(kind)
 
-    async def give_back(self, actor: Actor) -> None:
+    async def release(self, actor: Actor) -> None:
         self._spare.append(actor)

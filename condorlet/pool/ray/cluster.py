@@ -15,14 +15,14 @@ from condorlet.pool.ray.cluster_nodes import ClusterNode
 from condorlet.runtime.rpc import wire
 from condorlet.runtime.security.addresses import address_of, split_address
 
-_PATIENCE = 10.0
-_ANSWER_PATIENCE = 30.0
+_TIMEOUT = 10.0
+_ANSWER_TIMEOUT = 30.0
 _ASK_ITS_ID = "/ray.rpc.NodeInfoGcsService/GetClusterId"
 _TOKEN_PLACES = "RAY_AUTH_TOKEN, a file named by RAY_AUTH_TOKEN_PATH, or ~/.ray/auth_token"
 
 
 def connect(given: str) -> str:
-    """Returns the id of the node that this process is on."""
+    """Join the cluster, and return the id of the Ray node that this process is on."""
     address = _located(given)
     _require_tokens(address)
     try:
@@ -46,7 +46,7 @@ def connect(given: str) -> str:
 
 
 def nodes() -> list[ClusterNode]:
-    """Dead ones too."""
+    """The cluster's nodes, dead ones included."""
     return [ClusterNode.described(entry) for entry in ray.nodes()]  # type: ignore[no-untyped-call]
 
 
@@ -57,7 +57,7 @@ def system_config() -> dict[str, Any]:
 
 
 def _located(given: str) -> str:
-    """Given loopback, Ray would find this machine's address by connecting towards a public one."""
+    """The head's address, off loopback if possible: else Ray finds its own by connecting to a public one."""
     try:
         found = services.get_ray_address_from_environment("auto", None) if given == "auto" else given
     except ConnectionError:
@@ -71,7 +71,7 @@ def _located(given: str) -> str:
     cause = ""
     for candidate in [*own_hosts(), host] if is_loopback(host) else [host]:
         try:
-            socket.create_connection((candidate, port or 0), _PATIENCE).close()
+            socket.create_connection((candidate, port or 0), _TIMEOUT).close()
         except OSError as error:
             cause = error.strerror or str(error)
             continue
@@ -85,13 +85,13 @@ def _located(given: str) -> str:
 
 
 def _require_tokens(address: str) -> None:
-    """A cluster with no tokens ignores the one that it is shown, so the way to tell is to show none."""
+    """Refuse a cluster that needs no token. Such a one ignores any token, so the test is to show none."""
     # Despite its name, this is how long gRPC lets a connection take.
-    options = dict(wire.CHANNEL_OPTIONS) | {"grpc.min_reconnect_backoff_ms": int(_ANSWER_PATIENCE * 1000)}
+    options = dict(wire.CHANNEL_OPTIONS) | {"grpc.min_reconnect_backoff_ms": int(_ANSWER_TIMEOUT * 1000)}
     with grpc.insecure_channel(f"dns:///{address}", list(options.items())) as channel:
         ask: Any = channel.unary_unary(_ASK_ITS_ID)
         try:
-            ask(b"", timeout=_ANSWER_PATIENCE)
+            ask(b"", timeout=_ANSWER_TIMEOUT)
         except grpc.RpcError as error:
             if error.code() is grpc.StatusCode.UNAUTHENTICATED:
                 return

@@ -33,56 +33,56 @@ from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.ray.actor import Actor, DaemonHost
 from condorlet.pool.ray.cluster_nodes import HEALTH_SETTINGS, ClusterNode, sized, visible_gpus
-from condorlet.pool.ray.settings import guest_actor_settings
+from condorlet.pool.ray.settings import external_actor_settings
 from condorlet.runtime.roles import config_for
 from condorlet.trees import remove_tree
 
-_LOOK_FOR = 2.0
+_POLL_WAIT = 2.0
 """Seconds. A call whose answer is lost holds a thread no longer than this."""
-_ANSWER_PATIENCE = 15.0
+_ANSWER_TIMEOUT = 15.0
 """Seconds. After a partition, Ray finds a connection broken only when it next sends on it."""
-_LOCK_PATIENCE = 60.0
-_CONFIG_PATIENCE = 20.0
-_KILL_PATIENCE = 10.0
+_LOCK_TIMEOUT = 60.0
+_CONFIG_TIMEOUT = 20.0
+_KILL_TIMEOUT = 10.0
 _KEPT_LINES = 2000
 
-Line = tuple[float, str, str]
+LogLine = tuple[float, str, str]
 """A log record's time, level and text."""
 
 
-class _Lines(logging.Handler):
+class _LogBuffer(logging.Handler):
     """The latest log lines, numbered, so that an answer which is lost loses none."""
 
     def __init__(self) -> None:
         super().__init__()
         self._numbers = itertools.count(1)
-        self._kept: collections.deque[tuple[int, Line]] = collections.deque(maxlen=_KEPT_LINES)
+        self._kept: collections.deque[tuple[int, LogLine]] = collections.deque(maxlen=_KEPT_LINES)
 
     def emit(self, record: logging.LogRecord) -> None:
         self._kept.append((next(self._numbers), (record.created, record.levelname, self.format(record))))
 
-    def after(self, number: int) -> list[tuple[int, Line]]:
+    def after(self, number: int) -> list[tuple[int, LogLine]]:
         return [entry for entry in self._kept.copy() if entry[0] > number]
 
 
 class ClusterDaemonActor(DaemonHost):
     def __init__(self, kind: str) -> None:
-        _shed_rays_handicaps()
+        _reset_oom_score()
         super().__init__(kind)
-        self._lines = _Lines()
-        self._borrowed: Path | None = None
+        self._lines = _LogBuffer()
+        self._folder: Path | None = None
         self._environ: dict[str, str] | None = None
 
     def version(self) -> str:
         return __version__
 
     def health_settings(self) -> dict[str, str]:
-        """Our raylet's, whose environment we have. On Ray's head those are its control store's too."""
+        """The health check settings of our raylet. On Ray's head they are its control store's too."""
         raylets = _environment_of(os.getppid()) or os.environ
         return {name: raylets[f"RAY_{name}"] for name in HEALTH_SETTINGS if f"RAY_{name}" in raylets}
 
-    def move_in(self, folder: Path, name: str, identity: tuple[int, int]) -> str | None:
-        """For a central daemon. Returns why not, unless this process has the very folder that `up` has."""
+    def lock_state(self, folder: Path, name: str, identity: tuple[int, int]) -> str | None:
+        """Lock a central daemon's folder, which must be the very one that `up` has. Returns why it cannot."""
         try:
             status = PoolFolder(folder).lock.stat()
         except OSError:
@@ -94,17 +94,17 @@ class ClusterDaemonActor(DaemonHost):
             )
         return _lock(PoolFolder(folder).state_of(name))
 
-    def make_room(self, folder_name: str, host: str, gpus: int) -> tuple[Path, str] | str:
+    def reserve_folder_and_port(self, folder_name: str, host: str, gpus: int) -> tuple[Path, str] | str:
         """For a startd: a folder and a port on this machine, or why there are none."""
         folder = Path(tempfile.gettempdir(), folder_name)
         try:
             if failure := _lock(folder):
                 return failure
-            self._borrowed = folder
+            self._folder = folder
             PoolFolder(folder).logs.mkdir(exist_ok=True)
             self._port = HeldPort(host)
         except (OSError, CondorletError) as error:
-            self._tidy()
+            self._remove_folder()
             return str(error)
         self._environ = {**os.environ, "CUDA_VISIBLE_DEVICES": visible_gpus(gpus, os.environ)}
         logging.getLogger().addHandler(self._lines)
@@ -120,25 +120,25 @@ class ClusterDaemonActor(DaemonHost):
                 sleeps_alone=True,
             )
         if failure := super().start(spec):
-            self._tidy()
+            self._remove_folder()
         return failure
 
-    def look(self, last_line: int) -> tuple[bool | None, list[tuple[int, Line]]]:
+    def poll(self, last_line: int) -> tuple[bool | None, list[tuple[int, LogLine]]]:
         """Whether the daemon has ended in good order, or None if it runs on; and a startd's new log lines."""
-        self._thread.join(_LOOK_FOR)
+        self._thread.join(_POLL_WAIT)
         ending = None if self._thread.is_alive() else self._clean
         if ending:
-            self._tidy()
+            self._remove_folder()
         return ending, self._lines.after(last_line)
 
-    def _tidy(self) -> None:
-        if self._borrowed is not None:
-            remove_tree(self._borrowed)
-            self._borrowed = None
+    def _remove_folder(self) -> None:
+        if self._folder is not None:
+            remove_tree(self._folder)
+            self._folder = None
 
 
-def _shed_rays_handicaps() -> None:
-    """Ray makes its workers the kernel's first victims, and jobs would inherit that."""
+def _reset_oom_score() -> None:
+    """Ray makes its workers the first that the kernel kills for memory, and jobs would inherit that."""
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(Path(f"/proc/{os.getppid()}/oom_score_adj").read_text())
 
@@ -152,11 +152,11 @@ def _environment_of(pid: int) -> dict[str, str]:
 
 
 def _lock(folder: Path) -> str | None:
-    """Make it if need be, and lock it for the life of this process. Returns why not.
+    """Make the folder if need be, and lock it for the life of this process. Returns why it cannot.
 
     Ray may call an actor dead, or its supervisor may be, a while before its process is.
     """
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT
     while time.monotonic() < deadline:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
@@ -175,7 +175,7 @@ def _lock(folder: Path) -> str | None:
 
 
 def _pinned(node_id: str) -> dict[str, Any]:
-    """It reserves nothing, and never moves: its files are on that node."""
+    """The options of an actor that reserves nothing and never moves, since its files are on that node."""
     return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
 
 
@@ -183,12 +183,12 @@ _RemoteActor: Any = ray.remote(max_restarts=0, max_concurrency=4)(ClusterDaemonA
 
 
 class ClusterActor:
-    def __init__(self, kind: str, node: ClusterNode, heard: Callable[[Line], object]) -> None:
+    def __init__(self, kind: str, node: ClusterNode, on_log: Callable[[LogLine], object]) -> None:
         self.kind = kind
         self._node = node
-        self._heard = heard
+        self._on_log = on_log
         self._last_line = 0
-        options = {**_pinned(node.id), "runtime_env": {"env_vars": guest_actor_settings()}}
+        options = {**_pinned(node.id), "runtime_env": {"env_vars": external_actor_settings()}}
         self.handle = _RemoteActor.options(**options).remote(kind)
         self.id: str = self.handle._actor_id.hex()
         self.pid: int | None = None
@@ -223,13 +223,13 @@ class ClusterActor:
 
     async def kill(self) -> None:
         with contextlib.suppress(TimeoutError, RayError):  # without its control store, Ray ends it anyway
-            await asyncio.wait_for(asyncio.to_thread(ray.kill, self.handle), _KILL_PATIENCE)
+            await asyncio.wait_for(asyncio.to_thread(ray.kill, self.handle), _KILL_TIMEOUT)
 
     async def _ending(self) -> bool:
         while True:
-            ending, lines = await _answer_to(self.handle.look, self._last_line)
+            ending, lines = await _answer_to(self.handle.poll, self._last_line)
             for number, line in lines:
-                self._heard(line)
+                self._on_log(line)
                 self._last_line = number
             if ending is not None:
                 return bool(ending)
@@ -239,23 +239,23 @@ async def _answer_to(method: Any, *arguments: object) -> Any:
     """Repeats a call until it is answered. Out of reach is not dead: leases decide about the jobs."""
     while True:
         try:
-            async with asyncio.timeout(_ANSWER_PATIENCE):
+            async with asyncio.timeout(_ANSWER_TIMEOUT):
                 return await method.remote(*arguments)
         except (ActorUnavailableError, TimeoutError):
-            await asyncio.sleep(_LOOK_FOR)
+            await asyncio.sleep(_POLL_WAIT)
 
 
 class ClusterActors:
-    """Hands out actors on one node. `heard` is given a startd's log."""
+    """Hands out actors on one node. `on_log` is given a startd's log."""
 
-    def __init__(self, node: ClusterNode, heard: Callable[[Line], object] = lambda _: None) -> None:
+    def __init__(self, node: ClusterNode, on_log: Callable[[LogLine], object] = lambda _: None) -> None:
         self._node = node
-        self._heard = heard
+        self._on_log = on_log
 
     def take(self, kind: str) -> Actor:
-        return ClusterActor(kind, self._node, self._heard)
+        return ClusterActor(kind, self._node, self._on_log)
 
-    async def give_back(self, actor: Actor) -> None:
+    async def release(self, actor: Actor) -> None:
         await actor.kill()
 
 
@@ -265,7 +265,7 @@ class _ConfigReader:
         self._environ = environ
 
     def read(self, node: ClusterNode) -> Config | CondorletError:
-        """Ray would wrap an exception in its own."""
+        """The configuration for a node, or the error: Ray would wrap a raised one in its own."""
         try:
             return portable(load_config(self._folder, self._environ), node)
         except CondorletError as error:
@@ -284,7 +284,7 @@ class ConfigSource:
 
     def read(self, node: ClusterNode) -> Config:
         try:
-            found: Config | CondorletError = ray.get(self._handle.read.remote(node), timeout=_CONFIG_PATIENCE)
+            found: Config | CondorletError = ray.get(self._handle.read.remote(node), timeout=_CONFIG_TIMEOUT)
         except RayError as error:
             raise CondorletError(f"Cannot fetch the configuration from the head: {error}") from None
         if isinstance(found, CondorletError):
@@ -293,6 +293,6 @@ class ConfigSource:
 
 
 def portable(config: Config, node: ClusterNode) -> Config:
-    """Having been read as that node will read it, it carries every file that this takes."""
+    """The configuration, read here as that node will read it, so that it carries every file it needs."""
     config_for(node.name, config := sized(config, node)).reading()
     return config

@@ -26,12 +26,12 @@ class ClusterNode(NamedTuple):
     resources: Mapping[str, float]
     labels: Mapping[str, str]
     is_alive: bool = True
-    took_its_leave: bool = False
-    """Its raylet said itself that it was ending. Any other dead node may only be cut off."""
+    has_shut_down: bool = False
+    """Whether its raylet said that it was ending. Any other dead node may only be cut off."""
 
     @classmethod
     def described(cls, entry: Mapping[str, Any]) -> "ClusterNode":
-        """From an entry of `ray.nodes()`."""
+        """The node that an entry of `ray.nodes()` describes."""
         return cls(
             entry["NodeID"],
             entry["NodeManagerAddress"],
@@ -44,7 +44,7 @@ class ClusterNode(NamedTuple):
 
     @property
     def name(self) -> str:
-        """No other Ray node ever has it, not even a later one on the same machine.
+        """Its startd's name. No other Ray node ever has it, not even a later one on the same machine.
 
         So when Ray gives up on a node that is only cut off, no second startd can speak for its jobs.
         """
@@ -58,7 +58,7 @@ class ClusterNode(NamedTuple):
 def chosen(
     nodes: Iterable[ClusterNode], own: str, labels: Sequence[str], resources: Sequence[str]
 ) -> list[ClusterNode]:
-    """`own` is the id of the node that has the pool's folder."""
+    """The nodes that get a startd. `own` is the id of the node that has the pool's folder."""
     alive = [node for node in nodes if node.is_alive]
     if not (labels or resources):
         others = [node for node in alive if node.id != own]
@@ -73,7 +73,7 @@ def chosen(
 
 
 def sized(config: Config, node: ClusterNode) -> Config:
-    """With what the node declares to Ray, wherever the configuration is silent."""
+    """The configuration, with the CPUs and memory that the node declares to Ray wherever it is silent."""
     declared = {
         "NUM_CPUS": math.ceil(node.resources.get("CPU", 0)),
         "MEMORY": int(node.resources.get("memory", 0)) >> 20,
@@ -90,7 +90,7 @@ def visible_gpus(declared: int, environ: Mapping[str, str]) -> str:
     return ",".join(map(str, range(declared)) if listed is None else listed.split(",")[:declared])
 
 
-def impatience(settings: Mapping[str, Any], lease: float) -> str | None:
+def health_check_warning(settings: Mapping[str, Any], lease: float) -> str | None:
     """A warning, if a partition would end a node before it ends a lease. Unset settings are Ray's own."""
     period, failures, reconnect = (
         float(settings.get(name, usual)) for name, usual in _HEALTH_DEFAULTS.items()

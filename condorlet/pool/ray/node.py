@@ -21,7 +21,7 @@ from condorlet.pool.ray.settings import NO_CLOUD_FILE, RAY_FOLDER, TOKEN_FILE
 
 _OBJECT_STORE_BYTES = 80 << 20
 _DECLARED_MEMORY = 1 << 30
-"""No actor reserves any. Left to estimate it, Ray refuses to start in a container that is near its limit."""
+"""No actor reserves memory. Left to estimate it, Ray refuses to start in a container near its limit."""
 
 # The API server asks the cloud metadata address where it is, even with usage statistics off.
 _UNWANTED = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -77,7 +77,7 @@ class RayNode:
         return spawn_ours
 
     def _without_agents(self) -> list[str]:
-        """A later flag overrides an earlier one. Told no port, the raylet would wait to hear the agents'."""
+        """Flags that override the raylet's agents. Told no port, it would wait to hear theirs."""
         ports = ("metrics-agent-port", "metrics_export_port", "dashboard_agent_listen_port")
         return [
             f"--dashboard_agent_command={_STAND_IN}",

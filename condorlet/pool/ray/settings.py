@@ -69,7 +69,7 @@ def ray_environment(environ: Mapping[str, str], temporary: Path) -> dict[str, st
         if not name.startswith(("RAY_", "OTEL_", "GRPC_")) and not name.lower().endswith("_proxy")
     }
     return {
-        **_anchored(kept),
+        **_with_absolute_pythonpath(kept),
         **_SETTINGS,
         "HOME": str(temporary),
         "PYTHONUSERBASE": site.getuserbase(),
@@ -78,17 +78,17 @@ def ray_environment(environ: Mapping[str, str], temporary: Path) -> dict[str, st
     }
 
 
-def guest_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    """For a supervisor on a cluster that is not ours. The caller's own settings say how to be let in."""
+def external_ray_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    """The environment of a supervisor on another's cluster, with the caller's settings for being let in."""
     ours = ("RAY_USAGE_STATS_ENABLED", "RAY_AUTH_MODE", "RAY_ENABLE_UV_RUN_RUNTIME_ENV", *_ON_ANY_RAY)
     # A job's settings would bring packages or a working folder to every node.
     kept = {name: value for name, value in environ.items() if name != "RAY_JOB_CONFIG_JSON_ENV_VAR"}
     if token_file := kept.get("RAY_AUTH_TOKEN_PATH"):
         kept["RAY_AUTH_TOKEN_PATH"] = os.path.abspath(token_file)
-    return {**_anchored(kept), **{name: _SETTINGS[name] for name in ours}}
+    return {**_with_absolute_pythonpath(kept), **{name: _SETTINGS[name] for name in ours}}
 
 
-def guest_actor_settings() -> dict[str, str]:
+def external_actor_settings() -> dict[str, str]:
     """Those of our settings that a single worker on such a cluster can be given."""
     names = (
         "RAY_worker_niceness",
@@ -100,8 +100,8 @@ def guest_actor_settings() -> dict[str, str]:
     return {name: _SETTINGS[name] for name in names} | {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 
 
-def _anchored(environ: dict[str, str]) -> dict[str, str]:
-    """The supervisor works in another folder."""
+def _with_absolute_pythonpath(environ: dict[str, str]) -> dict[str, str]:
+    """The environment with PYTHONPATH made absolute, since the supervisor works in another folder."""
     if paths := environ.get("PYTHONPATH"):
         return environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))}
     return environ

@@ -42,7 +42,7 @@ _DEFAULTS = {
 
 
 class SimulatedEngine:
-    """Returns with every node advertised. The same seed and the same calls give the same run."""
+    """A simulated pool's `Engine`, made with every node advertised. A seed fixes the run."""
 
     def __init__(self, config: Config, nodes: int, *, seed: int = 0) -> None:
         self.config = config.with_values({k: v for k, v in _DEFAULTS.items() if config.place(k) is None})
@@ -138,7 +138,7 @@ class SimulatedEngine:
             raise errors[0]
 
     def _wait_for(self, name: str) -> None:
-        """Until it answers, and has sent its ads."""
+        """Wait until a daemon answers, and has sent its ads."""
         daemon = self.client.connect(services.BlockingDaemon, name)
         self.client.retry(lambda: daemon.settle(Empty()))
 

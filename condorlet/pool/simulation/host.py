@@ -27,7 +27,7 @@ from condorlet.startd.scripted.launcher import ScriptedLauncher
 EPOCH = 1_767_571_200
 """Pool time at the start: midnight UTC on Monday, 5 January 2026."""
 FOLDER = Path("/nonexistent/simulated-pool")
-"""Never made: the databases are in memory, and scripted jobs have no files."""
+"""The pool's folder, which is never made: the databases are in memory, and jobs have no files."""
 
 _RESTART_AFTER = 0.05
 
@@ -41,12 +41,12 @@ _ADDRESSES = {name: address_of(name) for name in CENTRAL_DAEMONS}
 
 @dataclass
 class Simulation:
-    """What outlives any daemon."""
+    """The parts of a simulated pool that outlive any daemon."""
 
     scheduler: Scheduler
     network: Network
     supervisor: Process
-    """Restarts daemons, and makes the client's calls."""
+    """The process that restarts daemons, and makes the client's calls."""
     conditions: Conditions = field(default_factory=Conditions)
 
     def wall_time(self) -> float:
@@ -54,28 +54,28 @@ class Simulation:
 
 
 class SimulatedHost:
-    """`config` is scoped to the daemon."""
+    """Starts, kills and restarts one daemon, and keeps its databases. `config` is scoped to that daemon."""
 
     def __init__(self, simulation: Simulation, name: str, config: Config) -> None:
         self.name = name
         self.incarnation = 0
         self.process: Process | None = None
         self.launcher: ScriptedLauncher | None = None
-        """A node's, while its startd lives."""
+        """A node's launcher, while its startd lives."""
         self._simulation = simulation
         self._config = config
         self.databases: dict[Path, sqlite3.Connection] = {}
         self._restart: asyncio.TimerHandle | None = None
 
     def start(self) -> asyncio.Task[None]:
-        """The task ends once the daemon answers calls."""
+        """Start the daemon. The task ends once the daemon answers calls."""
         simulation = self._simulation
         self.incarnation += 1
         self.process = simulation.scheduler.spawn(self.name, simulation.supervisor.records)
         return self.process.create_task(self._boot(self.process))
 
     def stop(self) -> None:
-        """End it with no warning. Only what it has committed is left."""
+        """End the daemon with no warning. Only what it has committed is left."""
         if self._restart is not None:
             self._restart.cancel()
         if self.process is not None:
@@ -128,7 +128,7 @@ def _in_memory() -> sqlite3.Connection:
 
 
 def _committed(database: sqlite3.Connection) -> sqlite3.Connection:
-    """A copy of what it holds for good. The original is closed, so the dead cannot write to it."""
+    """A copy of what the database has committed. The original is closed, so the dead cannot write to it."""
     database.rollback()
     database.backup(copy := _in_memory())
     database.close()
@@ -145,7 +145,7 @@ class _Daemon(DaemonControl):
         return Empty()
 
     def answer_now(self, method: str, request: Any) -> Empty | Settled | None:
-        """Most of steering's calls find nothing to wait for, and so need no task, timer or message."""
+        """Answer a Daemon call with no task, timer or message, if it has nothing to wait for, as most do."""
         if method == "set_conditions":
             self._apply(request)
             return Empty()

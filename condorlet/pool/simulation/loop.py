@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MOST_CANCELS = 20
-"""A dead process's task that outlasts so many is left to the garbage collector."""
+"""A dead process's task that outlasts this many cancels is left to the garbage collector."""
 
 
 class _Call:
@@ -94,7 +94,7 @@ class Scheduler:
         return not (self._running or self.ready or self.dying or (timers and timers[0][0] <= self.time))
 
     def call_in(self, process: Process, function: Callable[..., T], *arguments: object) -> T:
-        """Call it as that process, now. Only while the scheduler `is_idle`."""
+        """Call a function as that process, now. Only while the scheduler `is_idle`."""
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(process)
         try:
@@ -129,7 +129,7 @@ class Scheduler:
             call.process.call_exception_handler({"message": "a callback failed", "exception": error})
 
     def _unwind(self, process: Process) -> None:
-        """Unwind its tasks now. The garbage collector would do it at a moment that no seed decides."""
+        """Unwind a dead process's tasks now, since no seed decides when the garbage collector would."""
         asyncio._set_running_loop(process)
         for _ in range(_MOST_CANCELS):
             for task in list(process.tasks):
@@ -176,7 +176,7 @@ class Process(asyncio.AbstractEventLoop):
         self._scheduler = scheduler
 
     def kill(self) -> None:
-        """None of its timers fires and none of its tasks goes on. It may kill itself."""
+        """End the process: none of its timers fires and none of its tasks goes on. It may kill itself."""
         if self.alive:
             self.alive = False
             self._scheduler.dying.append(self)

@@ -62,7 +62,7 @@ class Network:
     def __init__(self, scheduler: Scheduler, chance: Random) -> None:
         self.scheduler = scheduler
         self.listeners: dict[str, Listener] = {}
-        """By daemon."""
+        """The daemons that are listening, by name."""
         self.delays: _Delays = lambda _: (chance.uniform(*_LATENCY),)
         """After how many seconds each copy of a message arrives. Replace it to lose, delay or repeat them.
 
@@ -70,7 +70,7 @@ class Network:
         """
 
     def disconnect(self, daemon: str) -> None:
-        """Its process has ended, which whoever waits for it soon finds out."""
+        """Take a daemon whose process has ended off the network. The calls that wait for it soon fail."""
         if listener := self.listeners.pop(daemon, None):
             for call in list(listener.callers):
                 call.fail_in(_LATENCY[1], "the connection was reset")
@@ -96,7 +96,7 @@ class Call:
         self._deadline = self.fail_in(_DEADLINE, "the deadline has passed")
 
     def send(self, *, at_once: bool = False) -> None:
-        """`at_once`, it takes no time and cannot be lost, and nor can its reply."""
+        """Send the request. With `at_once`, it and its reply take no time and cannot be lost."""
         delays = (lambda _: (0.0,)) if at_once else self._network.delays
         if (listener := self._listener) is None:
             self.fail_in(_LATENCY[1], "the connection was refused")
@@ -269,7 +269,7 @@ class BlockingPeers(_End):
             request = list(request)
         call = Call(self._network, self._process, address, interface, method, request)
         try:
-            # Steering asks every daemon in turn, which must not itself use up the pool's time.
+            # Settling asks every daemon in turn, which must not itself use up the pool's time.
             call.send(at_once=interface is services.Daemon)
             self._network.scheduler.run(until=call.outcome.done)
         finally:

@@ -21,8 +21,8 @@ from condorlet.pool.membership.enrolment import enrol_own, key_in, revoke_node
 from condorlet.pool.membership.own_addresses import LOOPBACK, head_addresses
 from condorlet.pool.ray import cluster
 from condorlet.pool.ray.actor import ActorSource
-from condorlet.pool.ray.cluster_actor import ClusterActor, ClusterActors, ConfigSource, Line, portable
-from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, impatience
+from condorlet.pool.ray.cluster_actor import ClusterActor, ClusterActors, ConfigSource, LogLine, portable
+from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, health_check_warning
 from condorlet.pool.supervisor.head import HeadPool
 from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
@@ -33,10 +33,10 @@ from condorlet.runtime.security.members import NodeSecurity
 
 _FOLLOW_EVERY = 2.0
 _RETRY_UNFIT = 30.0
-_NODES_PATIENCE = 120.0
-_ADS_PATIENCE = 30.0
+_NODES_TIMEOUT = 120.0
+_ADS_TIMEOUT = 30.0
 _DYING_TIME = 5.0
-"""Seconds from a raylet's farewell until its workers, and so their jobs, are usually gone."""
+"""Seconds from a raylet's shutdown until its workers, and so their jobs, are usually gone."""
 _SLOWEST_DEATH = 60.0
 
 
@@ -45,11 +45,11 @@ class ClusterHead(HeadPool):
         super().__init__(request, actors)
         self._keys = self.folder.secrets / "ray"
         self._served: dict[str, ClusterNode] = {}
-        """By name."""
+        """The Ray nodes that have a startd, by name."""
         self._changes: dict[str, asyncio.Task[None]] = {}
-        """For each node, the last bringing in or retiring of its startd."""
-        self._retiring: set[str] = set()
-        self._cast_out: set[str] = set()
+        """For each node, the last adding or removal of its startd."""
+        self._removing: set[str] = set()
+        self._barred: set[str] = set()
         """Nodes that have been revoked or forgotten. They get no other startd until the next `up`."""
         self._earlier_starts: Counter[str] = Counter()
         """A node may be chosen a second time, and its incarnations must go on growing."""
@@ -67,18 +67,18 @@ class ClusterHead(HeadPool):
         self._own = next(node for node in nodes if node.id == own)
         self._actors = ClusterActors(self._own)
         self._source = ConfigSource(self.folder, self._environ, self._own)
-        await self._outwait_earlier_daemons()
+        await self._await_earlier_daemons()
         await super()._start()
         await self._source.loaded()
-        await self._warn_of_impatience()
+        await self._warn_of_health_checks()
         for name in {path.name for path in self._keys.glob("*")} - {n.name for n in nodes if n.is_alive}:
-            self._disown(name)
+            self._revoke(name)
         self._follow(nodes)
         await self._await_nodes()
         self._follower = asyncio.create_task(self._keep_following())
 
-    async def _outwait_earlier_daemons(self) -> None:
-        """Ray takes a while to end the actors of a supervisor that was killed, and they have the ports."""
+    async def _await_earlier_daemons(self) -> None:
+        """Wait for Ray to end the actors of a supervisor that was killed, since they have the ports."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_SLOWEST_DEATH):
                 for name in CENTRAL_DAEMONS:
@@ -98,27 +98,29 @@ class ClusterHead(HeadPool):
         actor = cast(ClusterActor, daemon.actor)
         await actor.loaded()
         identity = (self.folder.lock.stat().st_ino, os.geteuid())
-        if failure := await actor.handle.move_in.remote(self.folder.path, daemon.name, identity):
+        if failure := await actor.handle.lock_state.remote(self.folder.path, daemon.name, identity):
             raise CondorletError(failure)
         return await super()._central_spec(daemon)
 
-    async def _warn_of_impatience(self) -> None:
-        """The settings can be read only on Ray's own head."""
+    async def _warn_of_health_checks(self) -> None:
+        """Warn if Ray gives up on a node before a lease ends. Its settings can be read only on its head."""
         if self._own.is_rays_head:
             actor = cast(ClusterActor, self._master.daemons["collector"].actor)
             settings = await actor.handle.health_settings.remote() | cluster.system_config()
             with contextlib.suppress(CondorletError, ValueError):
-                if warning := impatience(settings, self._config.number("JOB_DEFAULT_LEASE_DURATION")):
+                if warning := health_check_warning(
+                    settings, self._config.number("JOB_DEFAULT_LEASE_DURATION")
+                ):
                     self._warn(warning)
 
     async def _await_nodes(self) -> None:
-        """The pool does not wait for ever for a node, nor fail because of one."""
+        """Wait for the first nodes. The pool does not wait for ever for one, nor fail because of one."""
         if not self._changes:
             return self._warn("No Ray node is chosen yet, so jobs will wait for one.")
-        await asyncio.wait(self._changes.values(), timeout=_NODES_PATIENCE)
+        await asyncio.wait(self._changes.values(), timeout=_NODES_TIMEOUT)
         serving = [name for name in self._nodes if self._master.daemons[name].serving]
         try:
-            await asyncio.wait_for(self._await_ads(serving), _ADS_PATIENCE)
+            await asyncio.wait_for(self._await_ads(serving), _ADS_TIMEOUT)
         except TimeoutError:
             self._warn(
                 f"Not every node has called the head. They try {self._central_for(None)['collector']}.\n"
@@ -138,16 +140,16 @@ class ClusterHead(HeadPool):
 
     def _follow(self, nodes: list[ClusterNode]) -> None:
         manifest, known = self._manifest, {node.name: node for node in nodes}
-        self._cast_out |= self._revoked()
+        self._barred |= self._revoked()
         fit = chosen(nodes, self._own.id, manifest.ray_labels, manifest.ray_resources)
-        wanted = {node.name: node for node in fit if node.name not in self._cast_out}
+        wanted = {node.name: node for node in fit if node.name not in self._barred}
         for name in sorted(wanted.keys() - self._served.keys()):
             self._served[name] = wanted[name]
-            self._change(name, self._bring_in(wanted[name]))
-        for name in self._served.keys() - wanted.keys() - self._retiring:
-            self._retiring.add(name)
+            self._change(name, self._add_startd(wanted[name]))
+        for name in self._served.keys() - wanted.keys() - self._removing:
+            self._removing.add(name)
             node = known.get(name) or self._served[name]._replace(is_alive=False)
-            self._change(name, self._retire(node, self._changes[name]))
+            self._change(name, self._remove_startd(node, self._changes[name]))
 
     def _revoked(self) -> set[str]:
         serving = {name for name in self._nodes if self._master.daemons[name].serving}
@@ -166,7 +168,7 @@ class ClusterHead(HeadPool):
         self._changes[name] = asyncio.create_task(change)
         self._changes[name].add_done_callback(done)
 
-    async def _bring_in(self, node: ClusterNode) -> None:
+    async def _add_startd(self, node: ClusterNode) -> None:
         self.log.info("%s gets a startd, at %s", node.name, node.host)
         log = self._logs[node.name] = LogFile(self.folder, node.name)
 
@@ -188,7 +190,7 @@ class ClusterHead(HeadPool):
         await actor.loaded()
         pool = hashlib.sha256(self._authority()).hexdigest()[:8]
         host, gpus = LOOPBACK if node.id == self._own.id else node.host, int(node.resources.get("GPU", 0))
-        room = await actor.handle.make_room.remote(f"condorlet-{pool}-{node.name}", host, gpus)
+        room = await actor.handle.reserve_folder_and_port.remote(f"condorlet-{pool}-{node.name}", host, gpus)
         if isinstance(room, str):
             raise CondorletError(room)
         folder, address = room
@@ -208,34 +210,34 @@ class ClusterHead(HeadPool):
         )
 
     def _central_for(self, node: ClusterNode | None) -> dict[str, str]:
-        """Ray's address for this node is one that the others are known to reach, whatever people use."""
+        """The central daemons' addresses for a node: Ray's address for the head is one that nodes reach."""
         is_here = node is not None and node.id == self._own.id
         return self._central if is_here else head_addresses(self._own.host, self._manifest.port)
 
-    async def _retire(self, node: ClusterNode, bringing_in: asyncio.Task[None]) -> None:
-        bringing_in.cancel()
-        await asyncio.wait([bringing_in])
-        if node.name in self._cast_out:
+    async def _remove_startd(self, node: ClusterNode, adding: asyncio.Task[None]) -> None:
+        adding.cancel()
+        await asyncio.wait([adding])
+        if node.name in self._barred:
             # Its jobs may be running elsewhere already, so they get no time.
             self.log.warning("%s has lost its token, so its startd is killed", node.name)
         elif node.is_alive:
             self.log.info("%s is no longer chosen, and leaves", node.name)
-            await self._master.stop([node.name], self._leaving_patience([node.name]))
+            await self._master.stop([node.name], self._leaving_timeout([node.name]))
         daemon = await self._master.end(node.name)
         self._master.try_to_publish()
         self._logs.pop(node.name).close()
-        self._disown(node.name)
+        self._revoke(node.name)
         if node.is_alive:
             self._earlier_starts[node.name] += daemon.starts
         else:
-            await self._mourn(node, daemon.address)
+            await self._report_if_ended(node, daemon.address)
         del self._served[node.name], self._changes[node.name]
-        self._retiring.remove(node.name)
+        self._removing.remove(node.name)
 
-    async def _mourn(self, node: ClusterNode, address: str | None) -> None:
-        if node.took_its_leave and address:
+    async def _report_if_ended(self, node: ClusterNode, address: str | None) -> None:
+        if node.has_shut_down and address:
             async with self._network() as network:
-                if await falls_silent(network, address):
+                if await stops_answering(network, address):
                     self.log.info("%s has left the Ray cluster, and its jobs run elsewhere", node.name)
                     await self._report_gone([node.name])
                     return
@@ -244,7 +246,7 @@ class ClusterHead(HeadPool):
             node.name,
         )
 
-    def _disown(self, name: str) -> None:
+    def _revoke(self, name: str) -> None:
         revoke_node(self._security.authority, name)
         shutil.rmtree(self._keys / name, ignore_errors=True)
 
@@ -254,8 +256,8 @@ class ClusterHead(HeadPool):
             self.warnings.append(text)
 
 
-async def falls_silent(network: GrpcNetwork, address: str) -> bool:
-    """Whether the startd of a raylet that has said farewell ends too."""
+async def stops_answering(network: GrpcNetwork, address: str) -> bool:
+    """Whether the startd of a raylet that has shut down ends too."""
     for _ in range(int(_SLOWEST_DEATH / _DYING_TIME)):
         await asyncio.sleep(_DYING_TIME)
         if await health_of(network, address, _DYING_TIME) is None:
@@ -264,7 +266,7 @@ async def falls_silent(network: GrpcNetwork, address: str) -> bool:
 
 
 def _is_locked(state: Path) -> bool:
-    """An actor locks its daemon's folder for as long as its process lives."""
+    """Whether a daemon's folder is locked, as it is for as long as its actor's process lives."""
     with contextlib.suppress(FileNotFoundError):
         lock = os.open(state, os.O_RDONLY)
         try:
@@ -276,7 +278,7 @@ def _is_locked(state: Path) -> bool:
     return False
 
 
-def _copy(line: Line, log: LogFile) -> None:
+def _copy(line: LogLine, log: LogFile) -> None:
     created, level, text = line
     log.handle(
         logging.makeLogRecord(

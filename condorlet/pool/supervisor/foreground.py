@@ -11,7 +11,7 @@ from condorlet.errors import CondorletError
 from condorlet.pool.daemons.logfiles import LogReader, merged
 from condorlet.pool.supervisor.shutdown import SupervisorRecord, read_record, stop_pool
 
-_LOOK_INTERVAL = 0.2
+_POLL_INTERVAL = 0.2
 
 
 @contextlib.contextmanager
@@ -20,7 +20,7 @@ def echoing_logs(folder: PoolFolder) -> Iterator[None]:
     readers: dict[str, LogReader] = {}
     done = threading.Event()
 
-    def news() -> Iterator[str]:
+    def new_lines() -> Iterator[str]:
         for path in folder.logs.glob("*.log"):
             if path.stem not in readers:
                 readers[path.stem] = LogReader(path, f"{path.stem} | ")
@@ -29,12 +29,12 @@ def echoing_logs(folder: PoolFolder) -> Iterator[None]:
     def echo() -> None:
         last = False
         while not last:
-            last = done.wait(_LOOK_INTERVAL)
+            last = done.wait(_POLL_INTERVAL)
             with contextlib.suppress(OSError):  # whoever read them has gone, and the pool goes on
-                sys.stderr.writelines(news())
+                sys.stderr.writelines(new_lines())
                 sys.stderr.flush()
 
-    for _ in news():
+    for _ in new_lines():
         pass
     thread = threading.Thread(target=echo, daemon=True)
     thread.start()
@@ -53,7 +53,7 @@ def wait_until_stopped(folder: PoolFolder, supervisor: SupervisorRecord) -> None
     Between two looks it may be stopped and started again. The new run is another command's.
     """
     while folder.is_running() and read_record(folder) == supervisor:
-        time.sleep(_LOOK_INTERVAL)
+        time.sleep(_POLL_INTERVAL)
     has_died = read_record(folder) == supervisor
     failure = folder.last_failure()
     if has_died:

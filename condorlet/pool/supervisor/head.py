@@ -27,7 +27,7 @@ class HeadPool(SharedPool):
         self._central = head_addresses(nearest_host(host), port)
         own = frozenset((*self._advertised.values(), *self._central.values()))
         self._security = HeadSecurity(self.folder.secrets, self._secret, own)
-        self._beside = contextlib.AsyncExitStack()
+        self._status_page = contextlib.AsyncExitStack()
 
     async def _start(self) -> None:
         ports = self._hold_ports()
@@ -42,12 +42,12 @@ class HeadPool(SharedPool):
         await self._await_ads(self._nodes)
         await self._forget_former_nodes()
         page = ports[HEAD_PARTS[-1]]
-        await self._beside.enter_async_context(
+        await self._status_page.enter_async_context(
             status_page((page.interface, page.number), self._security, self._central, self.log)
         )
 
     async def _before_stop(self) -> None:
-        await self._beside.aclose()
+        await self._status_page.aclose()
 
     def _credentials_for(self, address: str) -> Credentials:
         return self._security.credentials_for(address)
@@ -56,7 +56,7 @@ class HeadPool(SharedPool):
         return self._security.authority.certificate
 
     def _hold_ports(self) -> dict[str, HeldPort]:
-        """All of them or none."""
+        """Hold all of the head's ports, or none."""
         host, first = self._manifest.address, self._manifest.port
         ports = {}
         with contextlib.ExitStack() as stack:
@@ -64,25 +64,25 @@ class HeadPool(SharedPool):
                 purpose = f"the {part}, on one of the head's ports {first} to {first + len(HEAD_PARTS) - 1}"
                 ports[part] = stack.enter_context(contextlib.closing(HeldPort(host, first + offset, purpose)))
             stack.pop_all()
-        self._beside.callback(ports[HEAD_PARTS[-1]].close)
+        self._status_page.callback(ports[HEAD_PARTS[-1]].close)
         return ports
 
     async def _central_spec(self, daemon: ManagedDaemon) -> DaemonSpec:
         return self._spec(daemon, self._security)
 
     def _add_own_node(self, name: str) -> None:
-        """Only the head calls it, so it stays on loopback."""
+        """Add a node of the head's own. Only the head calls it, so it stays on loopback."""
         enrolled = enrol_own(self._security.authority, name, key_in(self.folder.secrets / name))
         self._add_node(enrolled, HeldPort())
 
     async def _forget_former_nodes(self) -> None:
-        """A node of the head's own that it no longer has. Its name may be a worker's from now on."""
-        former = [name for name in self._nodes_gone() if not self._is_a_workers(name)]
+        """Revoke the head's own nodes that it no longer has, so that workers may take their names."""
+        former = [name for name in self._former_nodes() if not self._belongs_to_a_worker(name)]
         await self._report_gone(former)
         for name in former:
             revoke_node(self._security.authority, name)
 
-    def _is_a_workers(self, name: str) -> bool:
+    def _belongs_to_a_worker(self, name: str) -> bool:
         marks = {
             each.key for each in self._security.authority.issued() if each.name == name and not each.revoked
         }

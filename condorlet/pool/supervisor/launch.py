@@ -22,7 +22,7 @@ from condorlet.pool.daemons.preflight import check_config
 from condorlet.pool.folder import layout
 from condorlet.pool.folder.configuration import adopt_config, load_config, write_config
 from condorlet.pool.folder.machine import naming_a_full_disk, require_linux
-from condorlet.pool.ray.settings import guest_environment, ray_environment, short_temporary_folder
+from condorlet.pool.ray.settings import external_ray_environment, ray_environment, short_temporary_folder
 from condorlet.pool.supervisor import shutdown
 from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.runtime.daemon import open_files
@@ -53,7 +53,7 @@ def prepare(
     warn: Callable[[str], object],
     update_manifest: Callable[[Manifest], Manifest] = lambda earlier: earlier,
 ) -> Iterator[Prepared]:
-    """What is not given stays as it was last time. If the block raises, so does what was given.
+    """Lock and prepare a folder for a start. Settings change only if given, and if the block succeeds.
 
     `update_manifest` applies the command's options. What it writes to the folder itself stays in any case.
     """
@@ -105,7 +105,7 @@ def _restoring(folder: PoolFolder, manifest: Manifest) -> Iterator[None]:
 
 
 def _in_utf8(text: str | Path) -> str:
-    """The same bytes as the supervisor reads them, whatever this process's locale."""
+    """Text whose bytes the supervisor will read as they are here, whatever this process's locale."""
     return os.fsencode(text).decode(errors="surrogateescape")
 
 
@@ -131,7 +131,9 @@ class SupervisorProcess:
                 stdout=self._output,
                 stderr=self._output,
                 cwd=temporary,
-                env=ray_environment(os.environ, temporary) if own_ray else guest_environment(os.environ),
+                env=ray_environment(os.environ, temporary)
+                if own_ray
+                else external_ray_environment(os.environ),
                 start_new_session=True,
             )
         self.record = shutdown.SupervisorRecord(self._process.pid, str(temporary))
@@ -147,7 +149,7 @@ class SupervisorProcess:
         self.close()
 
     def start(self, pool: Prepared, *, disposable: bool = False) -> list[str]:
-        """Returns warnings, once every node is advertised. A disposable pool's folder goes when it stops."""
+        """Start a pool, and return its warnings once it is up. A disposable one's folder goes with it."""
         shutdown.write_record(pool.folder, self.record)
         environ = {_in_utf8(name): _in_utf8(value) for name, value in pool.environ.items()}
         request = StartRequest(_in_utf8(pool.folder.path), environ, disposable, open_files.soft_limit())
@@ -155,7 +157,7 @@ class SupervisorProcess:
         return warnings
 
     def is_alive(self) -> bool:
-        """One that has lost its temporary folder is about to end."""
+        """Whether the supervisor runs and has its temporary folder, without which it is about to end."""
         return self._process.poll() is None and os.path.exists(self.record.temporary)
 
     def detach(self) -> None:
@@ -170,7 +172,7 @@ class SupervisorProcess:
             return
         self._process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(shutdown.STOP_PATIENCE)
+            self._process.wait(shutdown.STOP_TIMEOUT)
         self.record.clean_up()
         self._process.wait()
 

@@ -12,7 +12,7 @@ from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import abandoned
 from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.requests import StartRequest
-from condorlet.pool.supervisor.running import LOOK_INTERVAL, RunningPool, until_answered
+from condorlet.pool.supervisor.running import POLL_INTERVAL, RunningPool, until_answered
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.runtime.daemon.advertiser import LIFETIME
@@ -44,7 +44,7 @@ class LocalPool(RunningPool):
         await self._master.start(CENTRAL_DAEMONS)
         await self._master.start(self._nodes)
         await self._await_ads(self._nodes)
-        await self._report_gone(self._nodes_gone())
+        await self._report_gone(self._former_nodes())
 
     async def _before_stop(self) -> None:
         """Nothing else runs."""
@@ -64,14 +64,14 @@ class LocalPool(RunningPool):
 
     async def _kill(self, name: str) -> str:
         daemon = self._daemon(name)
-        async with self._patience(f"{name} did not come back"):
+        async with self._deadline(f"{name} did not come back"):
             while not (daemon.serving and daemon.actor):
-                await asyncio.sleep(LOOK_INTERVAL)
+                await asyncio.sleep(POLL_INTERVAL)
             starts = daemon.starts
             self.log.info("%s is killed on request", name)
             await daemon.actor.kill()
             while not (daemon.serving and daemon.starts > starts):
-                await asyncio.sleep(LOOK_INTERVAL)
+                await asyncio.sleep(POLL_INTERVAL)
         return ""
 
     async def _add_node(self, extra_config: str) -> str:
@@ -81,7 +81,7 @@ class LocalPool(RunningPool):
         has_started = False
         self._add(name, extra_config)
         try:
-            async with self._patience(f"{name} did not start"):
+            async with self._deadline(f"{name} did not start"):
                 await self._master.start([name])
                 has_started = True
                 await self._await_ads([name])
@@ -99,7 +99,7 @@ class LocalPool(RunningPool):
         self.log.info("%s is lost on request", name)
         # The schedd may run its jobs again only once none of their processes is left.
         await abandoned.clear(self.folder.state_of(name))
-        async with self._patience(f"The pool did not take in the loss of {name}"), self._network() as network:
+        async with self._deadline(f"The pool did not take in the loss of {name}"), self._network() as network:
             collector = network.connect(services.Collector, self._central["collector"])
             later = (self._manifest.generation + 1) * self.starts_per_generation
             no_ads = UpdateRequest(source=name, incarnation=later, sequence=1, lifetime=LIFETIME)

@@ -1,4 +1,4 @@
-"""Keeps daemons alive: starts each in an actor, starts it again whenever it dies, and stops it."""
+"""Keeps daemons alive, as condor_master does: starts each in an actor, restarts it if it dies, stops it."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ from condorlet.pool.supervisor import abandoned
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import is_node
 
-STOP_PATIENCE = 15.0
+STOP_TIMEOUT = 15.0
 _DEATHS_WHILE_STARTING = 3
 _SHORT_LIFE = 2.0
 _FIRST_RETRY = 0.25
@@ -29,7 +29,7 @@ _SLOWEST_RETRY = 5.0
 
 
 class ManagedDaemon:
-    """`make_spec` is asked before each start. `port` is None for a daemon on another machine."""
+    """One daemon in the master's care. `make_spec` is called for each start. A remote one has no `port`."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class ManagedDaemon:
             self.actor = None
 
     def descendants(self) -> list[psutil.Process]:
-        """None for a daemon on another machine."""
+        """The processes that the daemon has started, if it is on this machine."""
         with contextlib.suppress(psutil.Error):
             if self.port and self.actor and self.actor.pid:
                 return psutil.Process(self.actor.pid).children(recursive=True)
@@ -91,19 +91,19 @@ class Master:
         return daemon
 
     async def loaded(self) -> None:
-        """A daemon that started long before its peers would be slow to try them again."""
+        """Wait for all actors to load: a daemon that starts long before its peers backs off from them."""
         loading = (daemon.actor.loaded() for daemon in self.daemons.values() if daemon.actor)
         await asyncio.gather(*loading, return_exceptions=True)
 
     async def start(self, names: Iterable[str]) -> None:
-        """Starts them together, and keeps those that have started, even if it raises for another."""
+        """Start these daemons together. Those that start are monitored, even if it raises for another."""
         starts = (self._start_and_monitor(self.daemons[name]) for name in names)
         for outcome in await asyncio.gather(*starts, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
 
     def keep_trying(self, name: str, delay: float) -> None:
-        """For a daemon that could not start, and that the pool goes on without."""
+        """Go on trying to start a daemon that could not start, and that the pool goes on without."""
 
         async def keep(daemon: ManagedDaemon) -> None:
             await self._restart(daemon, delay, fastest=delay)
@@ -112,27 +112,27 @@ class Master:
         self.daemons[name].monitor = asyncio.create_task(keep(self.daemons[name]))
 
     async def stop_monitoring(self, names: Iterable[str]) -> None:
-        """They are not started again."""
+        """Restart these daemons no more."""
         tasks = [task for name in names if (task := self.daemons[name].monitor)]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def stop(self, names: Iterable[str], patience: float = STOP_PATIENCE) -> None:
-        """Stops them together, in good order if they can within that time."""
+    async def stop(self, names: Iterable[str], timeout: float = STOP_TIMEOUT) -> None:
+        """Stop these daemons together, in good order if they can within that time."""
         names = [name for name in names if name in self.daemons]
         await self.stop_monitoring(names)
-        await asyncio.gather(*(self._stop(self.daemons[name], patience) for name in names))
+        await asyncio.gather(*(self._stop(self.daemons[name], timeout) for name in names))
 
     async def replace(self, name: str) -> None:
-        """Kills it with no warning, and starts it again."""
+        """Kill a daemon with no warning, and start it again."""
         await self.stop_monitoring([name])
         await self.daemons[name].discard_actor()
         await self.start([name])
         self.try_to_publish()
 
     async def end(self, name: str) -> ManagedDaemon:
-        """Kills it with no warning, and forgets it. Its port is then the caller's."""
+        """Kill a daemon with no warning, and forget it. Its port is then the caller's."""
         await self.stop_monitoring([name])
         await self.daemons[name].discard_actor()
         return self.daemons.pop(name)
@@ -213,12 +213,12 @@ class Master:
                 self.try_to_publish()
                 return
 
-    async def _stop(self, daemon: ManagedDaemon, patience: float) -> None:
+    async def _stop(self, daemon: ManagedDaemon, timeout: float) -> None:
         if daemon.serving and daemon.actor is not None:
             with contextlib.suppress(RayError, TimeoutError):
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     if await daemon.actor.stop():
-                        await daemon.actors.give_back(daemon.actor)
+                        await daemon.actors.release(daemon.actor)
                         daemon.actor = None
             if daemon.actor is not None:
                 self._log.warning("%s did not stop in good order, and is killed", daemon.name)

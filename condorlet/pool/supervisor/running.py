@@ -1,4 +1,4 @@
-"""What all that runs in a folder has in common, be it a local pool, a head or a worker."""
+"""What a local pool, a head and a worker have in common: their start, their stop and their control calls."""
 
 import asyncio
 import contextlib
@@ -41,8 +41,8 @@ from condorlet.trees import remove_tree
 
 T = TypeVar("T")
 
-LOOK_INTERVAL = 0.01
-_START_PATIENCE = 600.0
+POLL_INTERVAL = 0.01
+_START_TIMEOUT = 600.0
 _HEALTH_TIMEOUT = 10.0
 
 
@@ -52,7 +52,7 @@ class RunningPool(ABC):
     def __init__(self, request: StartRequest, actors: ActorSource) -> None:
         self.folder = PoolFolder(Path(request.folder))
         self.warnings: list[str] = []
-        """For the command that started it."""
+        """Warnings for the command that started the pool."""
         self._environ = request.environ
         self._open_files = request.open_files
         self._actors = actors
@@ -64,7 +64,7 @@ class RunningPool(ABC):
         self.log = logging.Logger("supervisor")
         self.log.addHandler(LogFile(self.folder, "supervisor"))
         self.failure = ""
-        """Why it stops unasked, if it does."""
+        """Why the pool stops unasked, if it does."""
         self._is_disposable = request.disposable
         self.must_stop = asyncio.Event()
         self.watch = FolderWatch(self.folder)
@@ -86,7 +86,7 @@ class RunningPool(ABC):
         with contextlib.suppress(OSError):
             by_path = ControlServer(lost.socket_name(self.folder.path), {AWAIT_END: self._await_end})
             self._until_end.callback(by_path.close)
-        async with self._turn, self._patience("The pool did not start"):
+        async with self._turn, self._deadline("The pool did not start"):
             await self._start()
             self._publish()
         self.watch.pool_is_up()
@@ -121,7 +121,7 @@ class RunningPool(ABC):
             await asyncio.Future()
 
     async def _stop_without_folder(self) -> None:
-        """The daemons know their files by path, and what is there now may be another's. So none winds up."""
+        """Kill the daemons: they know their files by path, and what is there now may be another pool's."""
         await self._master.kill_all()
         await self._after_losing_folder()
         moved = self.watch.moved_to()
@@ -134,7 +134,7 @@ class RunningPool(ABC):
                 replace_file(moved.failure_file, os.fsencode(self.failure))
 
     async def _stop_in_order(self) -> None:
-        """The schedd outlasts the nodes, so that it records their evictions."""
+        """Stop the daemons in good order. The schedd outlasts the nodes, to record their evictions."""
         self.watch.pool_is_stopping()
         await self._master.stop_monitoring(self._master.daemons)
         with contextlib.suppress(OSError):
@@ -147,7 +147,7 @@ class RunningPool(ABC):
             self.folder.supervisor_file.unlink()  # there is nothing to sweep up
 
     def fail(self, cause: str) -> None:
-        """Stop, and leave word of why."""
+        """Stop the pool, and record why for later commands."""
         self.log.error("%s", cause)
         self.failure = cause
         if self._is_disposable:  # its folder goes with it
@@ -161,7 +161,7 @@ class RunningPool(ABC):
 
     @abstractmethod
     async def _start(self) -> None:
-        """Give the keeper the daemons, and start them."""
+        """Give the master the daemons, and start them."""
 
     @abstractmethod
     async def _before_stop(self) -> None:
@@ -169,7 +169,7 @@ class RunningPool(ABC):
 
     @abstractmethod
     def _credentials_for(self, address: str) -> Credentials:
-        """For the supervisor's own calls."""
+        """The credentials for the supervisor's own calls."""
 
     def _handlers(self) -> Handlers:
         """The calls of the control channel that this kind of pool takes, besides STOP."""
@@ -179,7 +179,7 @@ class RunningPool(ABC):
         return b""
 
     async def _after_losing_folder(self) -> None:  # noqa: B027  (most kinds have nobody to tell)
-        """Its daemons and their jobs are gone."""
+        """Called once the daemons of a pool that lost its folder are gone, and their jobs too."""
 
     async def _stop_nodes(self) -> None:
         await self._master.stop(self._nodes)
@@ -227,9 +227,9 @@ class RunningPool(ABC):
         )
 
     @contextlib.asynccontextmanager
-    async def _patience(self, failure: str) -> AsyncIterator[None]:
+    async def _deadline(self, failure: str) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(_START_PATIENCE):
+            async with asyncio.timeout(_START_TIMEOUT):
                 yield
         except TimeoutError:
             raise CondorletError(f"{failure} in time. Its logs are in {self.folder.logs}.") from None
@@ -252,7 +252,7 @@ class RunningPool(ABC):
                 return {decode(ad.json).string("Machine") async for page in pages for ad in page.ads}
 
             while not (await until_answered(advertised)).issuperset(nodes):
-                await asyncio.sleep(LOOK_INTERVAL)
+                await asyncio.sleep(POLL_INTERVAL)
 
     async def _report_gone(self, nodes: list[str]) -> None:
         if nodes:
@@ -260,8 +260,8 @@ class RunningPool(ABC):
                 schedd = network.connect(services.Schedd, self._central["schedd"])
                 await until_answered(lambda: schedd.nodes_gone(NodesGoneRequest(nodes=nodes)))
 
-    def _nodes_gone(self) -> list[str]:
-        """Those that ran in this folder once, and no longer do."""
+    def _former_nodes(self) -> list[str]:
+        """The nodes that ran in this folder once, and no longer do."""
         earlier = (path.name for path in self.folder.daemons.iterdir() if path.is_dir())
         return sorted(name for name in earlier if is_node(name) and name not in self._master.daemons)
 
@@ -280,12 +280,12 @@ async def until_answered(call: Callable[[], Awaitable[T]]) -> T:
     while True:
         with contextlib.suppress(Unavailable):
             return await call()
-        await asyncio.sleep(LOOK_INTERVAL)
+        await asyncio.sleep(POLL_INTERVAL)
 
 
-async def health_of(network: GrpcNetwork, address: str, patience: float) -> str | None:
+async def health_of(network: GrpcNetwork, address: str, timeout: float) -> str | None:
     """Why the daemon there cannot work; empty if it can, and None if it does not answer."""
     try:
-        return await asyncio.wait_for(network.check_health(address), patience)
+        return await asyncio.wait_for(network.check_health(address), timeout)
     except (RpcError, TimeoutError):
         return None

@@ -7,13 +7,13 @@ from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.daemons.serving import DaemonSpec, leaving_time
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.membership.enrolment import Enrolment
-from condorlet.pool.supervisor.master import STOP_PATIENCE, ManagedDaemon
+from condorlet.pool.supervisor.master import STOP_TIMEOUT, ManagedDaemon
 from condorlet.pool.supervisor.running import RunningPool
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import config_for
 from condorlet.runtime.security.members import NodeSecurity
 
-_WINDING_UP = 2 * STOP_PATIENCE
+_STOP_MARGIN = 2 * STOP_TIMEOUT
 """Seconds that a startd may take to stop once its jobs have had their time."""
 
 
@@ -27,17 +27,17 @@ class SharedPool(RunningPool):
         self._master.add(ManagedDaemon(enrolled.token.name, self._actors, port, make_spec))
 
     async def _stop_nodes(self) -> None:
-        patience = self._leaving_patience(self._nodes)
+        timeout = self._leaving_timeout(self._nodes)
         with contextlib.suppress(CondorletError):
-            replace_file(self.folder.patience_file, str(patience).encode())
-        await self._master.stop(self._nodes, patience)
+            replace_file(self.folder.patience_file, str(timeout).encode())
+        await self._master.stop(self._nodes, timeout)
 
-    def _leaving_patience(self, nodes: list[str]) -> float:
-        """Each startd has either the configuration of the start, or a later one."""
+    def _leaving_timeout(self, nodes: list[str]) -> float:
+        """The longest that these nodes may take to stop, by the configuration of the start or of now."""
         configs, times = [self._config], [0.0]
         with contextlib.suppress(CondorletError):
             configs.append(load_config(self.folder, self._environ))
         for config in configs:
             with contextlib.suppress(CondorletError):
                 times += [leaving_time(config_for(name, config)) for name in nodes]
-        return max(times) + _WINDING_UP
+        return max(times) + _STOP_MARGIN

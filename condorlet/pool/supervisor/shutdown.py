@@ -25,9 +25,9 @@ from condorlet.runtime.files import replace_file
 from condorlet.runtime.rpc.control_channel import STOP
 from condorlet.trees import remove_tree
 
-STOP_PATIENCE = 60.0
+STOP_TIMEOUT = 60.0
 """Seconds that a supervisor gets to stop in good order before it is killed."""
-_LAST_PATIENCE = 30.0
+_KILL_TIMEOUT = 30.0
 _ANSWER_TIMEOUT = 1.0
 
 
@@ -73,7 +73,7 @@ def write_record(folder: PoolFolder, record: SupervisorRecord) -> None:
 
 
 def sweep(folder: PoolFolder) -> None:
-    """Call it with the lock held. A supervisor that is alive has let go of this pool, and is left alone."""
+    """Remove what the last run left, with the lock held. A supervisor that still lives is left alone."""
     # These first: with the lock held, they would pass for those of a pool that is up.
     folder.clear_signs_of_life()
     record = read_record(folder)
@@ -86,21 +86,21 @@ def sweep(folder: PoolFolder) -> None:
 
 
 def stop_pool(folder: PoolFolder) -> bool:
-    """Returns, once nothing of the pool is left, whether it had been running."""
+    """Stop a pool. Returns, once nothing of it is left, whether it had been running."""
     folder.refuse_if_running_elsewhere()
     was_running = folder.is_running() or lost.await_end(folder.path)
     if not folder.manifest.exists():
         return lost.await_end(folder.path) or was_running
     read_manifest(folder)
-    deadline = time.monotonic() + STOP_PATIENCE
+    deadline = time.monotonic() + STOP_TIMEOUT
     asked = False
     while folder.is_running():
         # A pool that is still starting does not listen yet.
         asked = asked or _ask_to_stop(folder)
-        overdue = time.monotonic() - deadline - _extra_patience(folder)
+        overdue = time.monotonic() - deadline - _extra_time(folder)
         if overdue > 0 and (record := read_record(folder)):
             record.clean_up()
-        if overdue > _LAST_PATIENCE:
+        if overdue > _KILL_TIMEOUT:
             raise CondorletError(
                 f"Something other than a supervisor holds {folder.lock}, such as a `condorlet join` that "
                 "waits for its input.\n  End that command."
@@ -112,7 +112,7 @@ def stop_pool(folder: PoolFolder) -> bool:
     return was_running
 
 
-def _extra_patience(folder: PoolFolder) -> float:
+def _extra_time(folder: PoolFolder) -> float:
     """The seconds for which a supervisor has said that its nodes' jobs may take to leave."""
     try:
         return float(folder.patience_file.read_bytes())
@@ -121,7 +121,7 @@ def _extra_patience(folder: PoolFolder) -> float:
 
 
 def _end_abandoned_jobs(folder: PoolFolder) -> None:
-    """Jobs have sessions of their own, and live on if their starter was killed too."""
+    """End a crashed pool's jobs, which have their own sessions and live on if their starter was killed."""
     if folder.daemons.exists():
         command = [sys.executable, "-P", "-m", "condorlet.pool.supervisor.abandoned", str(folder.path)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")

@@ -34,7 +34,7 @@ from condorlet.runtime.security.addresses import split_address
 
 _CHECK_EVERY = 5.0
 _CHECK_WHILE_AWAY = 1.0
-_FAREWELL_PATIENCE = 10.0
+_LAST_REPORT_TIMEOUT = 10.0
 
 
 class _NoCallBack(CondorletError):
@@ -50,9 +50,9 @@ class WorkerPool(SharedPool):
         self._central = head_addresses(host, port or 0)
         self._name = self._manifest.name
         self._trouble = ""
-        """Why it is out of touch with the head, if it is."""
-        self._is_cast_out = False
-        self._watch: asyncio.Task[None] | None = None
+        """Why the worker is out of touch with the head, if it is."""
+        self._is_barred = False
+        self._checking_in: asyncio.Task[None] | None = None
 
     async def _start(self) -> None:
         if (enrolled := enrolment.read_enrolment(self.folder.secrets)) is None:
@@ -60,30 +60,30 @@ class WorkerPool(SharedPool):
         self._enrolled = enrolled
         await self._start_startd()
         try:
-            async with self._contact() as contact:
-                await self._check_in_or_move(contact, starting=True)
+            async with self._head_client() as client:
+                await self._check_in_or_move(client, starting=True)
         except (HeadUnreachable, NotTheHead) as error:
-            self._note(str(error))
+            self._set_trouble(str(error))
             self.warnings.append(f"{error}\n  The worker is up, and keeps trying.")
         except Denied as error:
             raise CondorletError(revoked(self.folder, self._name, error)) from None
-        self._watch = asyncio.create_task(self._keep_in_touch())
+        self._checking_in = asyncio.create_task(self._keep_checking_in())
 
     async def _before_stop(self) -> None:
-        if self._watch is not None:
-            self._watch.cancel()
-            await asyncio.wait([self._watch])
+        if self._checking_in is not None:
+            self._checking_in.cancel()
+            await asyncio.wait([self._checking_in])
 
     async def _stop_nodes(self) -> None:
-        if self._is_cast_out:
+        if self._is_barred:
             # Its jobs may be running elsewhere already, so they get no time.
-            await self._master.stop(self._nodes, patience=0)
+            await self._master.stop(self._nodes, timeout=0)
             await abandoned.clear(self.folder.state_of(self._name))
         else:
             await super()._stop_nodes()
 
     async def _after_losing_folder(self) -> None:
-        """Speaks as a new startd that holds nothing, or its jobs would wait for their leases to end."""
+        """Report as a new startd that holds nothing, or the jobs would wait for their leases to end."""
         if (startd := self._master.daemons.get(self._name)) is None:
             return
         later = self._incarnation(startd) + 1
@@ -91,7 +91,7 @@ class WorkerPool(SharedPool):
         no_ads = UpdateRequest(source=self._name, incarnation=later, sequence=1, lifetime=LIFETIME)
         network = GrpcNetwork(lambda _: self._enrolled.token.to_head())
         with contextlib.suppress(RpcError, TimeoutError):
-            async with asyncio.timeout(_FAREWELL_PATIENCE):
+            async with asyncio.timeout(_LAST_REPORT_TIMEOUT):
                 await network.connect(services.Collector, self._central["collector"]).update(no_ads)
                 await network.connect(services.Schedd, self._central["schedd"]).sync(no_jobs)
         await network.close()
@@ -115,21 +115,21 @@ class WorkerPool(SharedPool):
         self._master.daemons[self._name].starts = starts_so_far
         await self._master.start([self._name])
 
-    def _contact(self) -> contextlib.aclosing[HeadClient]:
+    def _head_client(self) -> contextlib.aclosing[HeadClient]:
         return contextlib.aclosing(HeadClient(self._manifest.head, self._enrolled.token))
 
-    async def _check_in(self, contact: HeadClient, *, starting: bool = False) -> None:
+    async def _check_in(self, client: HeadClient, *, starting: bool = False) -> None:
         startd = self._master.daemons[self._name]
         address = startd.address or ""
         try:
-            reply = await contact.check_in(address, starting=starting)
+            reply = await client.check_in(address, starting=starting)
         except HeadUnreachable:
             await self._own_host()  # it knows the cause better
             raise
         # Read after the reply, since the startd may have been restarted meanwhile.
         incarnation = self._incarnation(startd)
         if reply.namesake and reply.incarnation >= incarnation:
-            self._is_cast_out = True
+            self._is_barred = True
             raise DuplicateWorker(self._name, reply.namesake)
         if reply.unreachable:
             raise _NoCallBack(
@@ -137,11 +137,11 @@ class WorkerPool(SharedPool):
                 "  Give an --address at which the head reaches this machine, and a --port that is open to it."
             )
         if reply.incarnation > incarnation:
-            await self._outgrow(reply.incarnation)
-            await self._check_in(contact, starting=starting)
+            await self._restart_above(reply.incarnation)
+            await self._check_in(client, starting=starting)
 
-    async def _outgrow(self, incarnation: int) -> None:
-        """As after a restore from a backup. The head ignores this startd, and has given up on its jobs."""
+    async def _restart_above(self, incarnation: int) -> None:
+        """Restart the startd above an incarnation that the head has seen, as after a restore from backup."""
         self.log.warning(
             "the head has heard from a later %s than this folder's, so it starts again", self._name
         )
@@ -156,37 +156,37 @@ class WorkerPool(SharedPool):
     async def _own_host(self) -> str:
         return await asyncio.to_thread(handshake, self._manifest.head, self._authority())
 
-    async def _keep_in_touch(self) -> None:
-        """The startd looks after its own leases. This notices what it cannot: that it should not go on."""
-        async with self._contact() as contact:
+    async def _keep_checking_in(self) -> None:
+        """Check in with the head, to notice what the startd cannot: that this worker should not go on."""
+        async with self._head_client() as client:
             while True:
                 await asyncio.sleep(_CHECK_WHILE_AWAY if self._trouble else _CHECK_EVERY)
                 try:
-                    await self._check_in_or_move(contact)
+                    await self._check_in_or_move(client)
                 except Denied as error:
-                    self._is_cast_out = True
+                    self._is_barred = True
                     return self.fail(revoked(self.folder, self._name, error))
                 except (OtherVersion, DuplicateWorker) as error:
                     return self.fail(str(error))
                 except CondorletError as error:
-                    self._note(str(error))
+                    self._set_trouble(str(error))
                 else:
-                    self._note("")
+                    self._set_trouble("")
 
-    async def _check_in_or_move(self, contact: HeadClient, *, starting: bool = False) -> None:
-        """At the start too: if the head was away a moment ago, the address is only that of last time."""
+    async def _check_in_or_move(self, client: HeadClient, *, starting: bool = False) -> None:
+        """Check in, and move to this machine's present address if the head cannot call the recorded one."""
         # Another worker may have that address by now, and answer the head's call back in this one's place.
         if (starting or self._trouble) and self._manifest.address not in own_hosts():
             await self._follow_address()
         try:
-            await self._check_in(contact, starting=starting)
+            await self._check_in(client, starting=starting)
         except _NoCallBack:
             if not await self._follow_address():
                 raise
-            await self._check_in(contact, starting=starting)
+            await self._check_in(client, starting=starting)
 
     async def _follow_address(self) -> bool:
-        """Whether it has moved."""
+        """Move the startd if this machine's address has changed, and return whether it has."""
         if self._manifest.address_is_chosen or (host := await self._own_host()) == self._manifest.address:
             return False
         await self._move(host)
@@ -196,7 +196,7 @@ class WorkerPool(SharedPool):
         self.log.warning("this machine's address is now %s, so %s starts again there", host, self._name)
         self._manifest = self._manifest._replace(address=host)
         try:
-            await self._master.stop([self._name], self._leaving_patience([self._name]))
+            await self._master.stop([self._name], self._leaving_timeout([self._name]))
             await self._start_startd(self._master.daemons[self._name].starts)
             write_manifest(self.folder, self._manifest)
             self._publish()
@@ -204,7 +204,7 @@ class WorkerPool(SharedPool):
             self.fail(f"{self._name} cannot move to {host}: {error}")
             raise
 
-    def _note(self, trouble: str) -> None:
+    def _set_trouble(self, trouble: str) -> None:
         if trouble and trouble != self._trouble:
             self.log.warning("%s", trouble)
         elif self._trouble and not trouble:

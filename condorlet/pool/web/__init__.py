@@ -1,1 +1,4 @@
-"""A shared pool's read-only status page, and its metrics for Prometheus. See docs/monitoring.md."""
+"""A shared pool's read-only status page, and its metrics for Prometheus. See docs/monitoring.md.
+
+It reads the pool only through RPCs, and imports no daemon and no other part of `pool`.
+"""

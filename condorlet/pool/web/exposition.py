@@ -18,10 +18,10 @@ from condorlet.runtime.rpc.errors import RpcError
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_PATIENCE = 3.0
+_TIMEOUT = 3.0
 """Seconds for each of two rounds of calls. Prometheus waits ten."""
 _COUNTER = "_total"
-_OF_A_NODE = re.compile(r"condorlet_(node|process)_[a-z_]+")
+_NODE_METRIC = re.compile(r"condorlet_(node|process)_[a-z_]+")
 _LABEL = re.compile(r"[a-z]+")
 
 
@@ -36,7 +36,7 @@ async def scrape(network: Network, central: Mapping[str, str]) -> bytes:
 async def _nodes(network: Network, collector: str) -> dict[str, str]:
     request = FindRequest(type="StartD", query=Query(projection=["Name", "MyAddress"]))
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             pages = network.connect(services.Collector, collector).find(request)
             ads = [decode(ad.json) async for page in pages for ad in page.ads]
     except (RpcError, TimeoutError):
@@ -46,18 +46,18 @@ async def _nodes(network: Network, collector: str) -> dict[str, str]:
 
 async def _read(network: Network, address: str, is_node: bool) -> list[Metric]:
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             found = list((await network.connect(services.Metrics, address).read(Empty())).metrics)
     except (RpcError, TimeoutError):
         found = []
     up = metric("up", "Whether the daemon answered.", bool(found))
-    return [up, *(filter(_is_a_nodes, found) if is_node else found)]
+    return [up, *(filter(_is_node_metric, found) if is_node else found)]
 
 
-def _is_a_nodes(figure: Metric) -> bool:
-    """One bad name would fail the whole scrape, and one of the head's would add to its figures."""
+def _is_node_metric(figure: Metric) -> bool:
+    """Whether a node may report this: a bad name would fail the scrape, and the head's falsify it."""
     labels = (label for sample in figure.samples for label in sample.labels)
-    return bool(_OF_A_NODE.fullmatch(figure.name)) and all(map(_LABEL.fullmatch, labels))
+    return bool(_NODE_METRIC.fullmatch(figure.name)) and all(map(_LABEL.fullmatch, labels))
 
 
 class _Families:

@@ -20,7 +20,7 @@ _KEEP_ALIVE = 30.0
 async def status_page(
     listen: tuple[str, int], security: HeadSecurity, central: Mapping[str, str], log: logging.Logger
 ) -> AsyncIterator[None]:
-    """It answers for as long as the block lasts. `central` has the addresses of the head's daemons."""
+    """Serve the page while the block lasts. `central` has the addresses of the head's daemons."""
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(security.folder / "head.crt", security.folder / "head.key")
     faults = logging.Logger("status page", logging.WARNING)
@@ -56,5 +56,5 @@ def _listener(host: str, port: int) -> socket.socket:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A stranger's malformed request must not fill the log, nor a header of it land there."""
+    """Whether to log a record. A stranger's malformed request must not fill the log, or land in it."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionError))

@@ -11,7 +11,7 @@ _MOST_FOR_ONE_TOKEN = 16
 
 
 class Sessions:
-    """They last until the head restarts. The token is checked anew on each request."""
+    """Browsers' sessions, which last until the head restarts. The token is checked anew on each request."""
 
     def __init__(self) -> None:
         self._tokens: dict[str, str] = {}
@@ -26,7 +26,7 @@ class Sessions:
         return key
 
     def token(self, key: str) -> str:
-        """Empty if there is no such session."""
+        """A session's token; empty if there is no such session."""
         return self._tokens.get(key, "")
 
     def close(self, key: str) -> None:

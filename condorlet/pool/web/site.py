@@ -1,4 +1,4 @@
-"""The status page's routes, and the one gate before them."""
+"""The status page's routes, and the one access check before them."""
 
 import asyncio
 import re
@@ -21,7 +21,7 @@ from condorlet.runtime.rpc.wire import BEARER
 _COOKIE = "__Host-condorlet"
 _PUBLIC = ("/login", "/logout", "/style.css")
 _LARGEST_FORM = 16 << 10
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 _JOB = r"([0-9]{1,9})\.([0-9]{1,9})"
 _HEADERS = {
     # The pages have no script, so none can run even if some text were to get through unescaped.
@@ -44,7 +44,7 @@ class Site:
         self._sessions = Sessions()
 
     def application(self) -> web.Application:
-        application = web.Application(middlewares=[self._gate], client_max_size=_LARGEST_FORM)
+        application = web.Application(middlewares=[self._authorize], client_max_size=_LARGEST_FORM)
         application.on_response_prepare.append(_add_headers)
         application.add_routes(
             [
@@ -63,8 +63,8 @@ class Site:
         return application
 
     @web.middleware
-    async def _gate(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Stands before every route, so that no new one can be left open."""
+    async def _authorize(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Check the caller's token before every route, so that no new one can be left open."""
         own = f"https://{request.host}"
         if request.method == "POST" and request.headers.get("Origin", own) != own:
             return _html("problem", 403, None, problem="That form came from another site.")
@@ -74,7 +74,7 @@ class Site:
         try:
             caller = self._reader(token)
         except (Denied, Forbidden) as error:
-            return _turned_away(request, error, has_token=bool(token))
+            return _refusal(request, error, has_token=bool(token))
         try:
             return await handler(request)
         except web.HTTPNotFound:
@@ -101,7 +101,7 @@ class Site:
                 lambda address: self._security.credentials_for(address)._replace(token=token)
             )
             try:
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_TIMEOUT):
                     values = await view(Viewer(network, self._central), request)
             finally:
                 await network.close()
@@ -143,7 +143,7 @@ class Site:
         return web.Response(body=render("style.css"), content_type="text/css")
 
 
-def _turned_away(request: web.Request, error: CondorletError, *, has_token: bool) -> web.Response:
+def _refusal(request: web.Request, error: CondorletError, *, has_token: bool) -> web.Response:
     if "text/html" in request.headers.get("Accept", "") and "Authorization" not in request.headers:
         response = _html("login", 401, None, problem=str(error) if has_token else "", wanted=request.raw_path)
     else:

@@ -7,7 +7,7 @@ from condorlet.lang.durations import format_duration
 from condorlet.model.story import Attempt, Story
 
 _THINNEST = 0.4
-"""So that a second's run beside a day's wait can still be seen."""
+"""The least width of a bar, so that a second's run beside a day's wait can still be seen."""
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _MOST_TICKS = 6
 

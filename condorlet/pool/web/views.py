@@ -22,7 +22,7 @@ from condorlet.runtime.ownership import hide_private
 from condorlet.runtime.rpc.errors import RpcError
 
 ROWS = 200
-"""Jobs on one page."""
+"""How many jobs one page lists."""
 _LATEST_ATTEMPTS = 100
 _LATEST_EVENTS = 500
 _JOB_ATTRIBUTES = (

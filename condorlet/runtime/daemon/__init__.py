@@ -1,1 +1,4 @@
-"""What the four daemons share: what each is handed, how it advertises itself, how it does background work."""
+"""What the four daemons share: the context that each is handed, its ads, its database and background tasks.
+
+It calls other daemons only through the context's network, and imports no gRPC.
+"""

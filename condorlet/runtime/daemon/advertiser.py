@@ -12,12 +12,12 @@ from condorlet.runtime.daemon.context import Context
 HEARTBEAT = 3.0
 """Seconds between renewals, and so the longest that a restarted collector goes without a node's ads."""
 _INFORMATIONAL_HEARTBEAT = 9.0
-"""For ads that no match waits for. Renewals are most of what an idle daemon does."""
+"""The heartbeat of ads that no match waits for. Renewals are most of what an idle daemon does."""
 LIFETIME = 30.0
-_UNHURRIED = 0.2
+_ROUTINE_DELAY = 0.2
 _CHURN_EVERY = 2.0
 _CHURN_AFTER = 4
-"""After this many unhurried updates in quick succession, one is sent only every `_CHURN_EVERY` seconds."""
+"""After this many routine updates in quick succession, one is sent only every `_CHURN_EVERY` seconds."""
 
 VERSION_TEXT = f"$CondorVersion: {HTCONDOR_VERSION} condorlet {__version__} $"
 
@@ -28,7 +28,7 @@ def sinful(address: str) -> str:
 
 
 def daemon_ad(context: Context, my_type: str, name: str, machine: str) -> ClassAd:
-    """What every daemon's ad has. Call it once, at the start."""
+    """The attributes that every daemon's ad has. Call it once, at the start."""
     return ClassAd(
         {
             "MyType": my_type,
@@ -41,7 +41,7 @@ def daemon_ad(context: Context, my_type: str, name: str, machine: str) -> ClassA
     )
 
 
-class _Texts:
+class _EncodedAds:
     """Encodes only the ads that have changed. A parent that many of them share is looked at once."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ def _layers(ad: ClassAd | None) -> Iterator[ClassAd]:
 
 
 class Advertiser:
-    """`ads` gives all of the daemon's ads, by key. It is called after `changed`; what differs is sent.
+    """Sends a daemon's ads, which `ads` gives by key. After `changed`, those that differ are sent.
 
     Ads that are not `matched` against are only for people, who do not look in the middle of a jump.
     """
@@ -85,7 +85,7 @@ class Advertiser:
         self._context = context
         self._ads = ads
         self._stale = False
-        self._texts = _Texts()
+        self._encoded = _EncodedAds()
         self._current: dict[str, str] = {}
         self._delivered: dict[str, str] = {}
         self._sequence = 0
@@ -93,8 +93,8 @@ class Advertiser:
         self._heartbeat = HEARTBEAT if matched else _INFORMATIONAL_HEARTBEAT
         self._renew_at = 0.0
         self._is_urgent = True
-        self._calm_at = 0.0
-        """When the unhurried updates so far would all have been sent, at one every `_CHURN_EVERY`."""
+        self._backlog_until = 0.0
+        """When the routine updates so far would all have been sent, at one every `_CHURN_EVERY`."""
         self._task = context.background_task("advertising", self._send)
         self._task.is_informational = not matched
 
@@ -108,27 +108,27 @@ class Advertiser:
             self._is_urgent = True
             self._task.wake()
         elif not self._stale:
-            ahead = self._calm_at - liveness_time() - (_CHURN_AFTER - 1) * _CHURN_EVERY
-            self._task.wake_soon(max(ahead, _UNHURRIED))
+            ahead = self._backlog_until - liveness_time() - (_CHURN_AFTER - 1) * _CHURN_EVERY
+            self._task.wake_soon(max(ahead, _ROUTINE_DELAY))
         self._stale = True
 
     async def wait_idle(self, seconds: float = 1.0) -> None:
         """Wait briefly for the collector to have every urgent change."""
         await self._task.wait_idle(seconds)
 
-    async def stop(self, patience: float = 0.5) -> None:
+    async def stop(self, timeout: float = 0.5) -> None:
         """Withdraw the ads, if the collector answers within that time."""
         self._ads = dict
         self.changed()
-        await self.wait_idle(patience)
+        await self.wait_idle(timeout)
         await self._task.stop()
 
     async def _send(self) -> None:
         if self._stale:
-            self._current = self._texts.of(self._ads())
+            self._current = self._encoded.of(self._ads())
             if not self._is_urgent and self._current != self._delivered:
-                self._calm_at = max(self._calm_at, liveness_time()) + _CHURN_EVERY
-                self._calm_at = min(self._calm_at, liveness_time() + _CHURN_AFTER * _CHURN_EVERY)
+                self._backlog_until = max(self._backlog_until, liveness_time()) + _CHURN_EVERY
+                self._backlog_until = min(self._backlog_until, liveness_time() + _CHURN_AFTER * _CHURN_EVERY)
             self._stale = self._is_urgent = False
             if self._base and self._current == self._delivered and liveness_time() < self._renew_at:
                 self._task.wake_within(self._renew_at - liveness_time())

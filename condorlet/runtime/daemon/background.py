@@ -28,42 +28,42 @@ class BackgroundTask:
         self._stopped = False
         self._task: asyncio.Task[None] | None = None
         self._later: asyncio.TimerHandle | None = None
-        self._owed = False
+        self._has_news = False
         """Whether the next step has news to deal with, and is not mere routine."""
-        self._resting: asyncio.Future[None] | None = None
-        """While it backs off after a failure."""
+        self._backoff: asyncio.Future[None] | None = None
+        """Set while the task backs off after a failure."""
         self._stepped = asyncio.Event()
         self.done = 0
         """How many steps have dealt with news."""
         self.is_informational = False
-        """No daemon acts on what it does, so news that may wait does so until the end of a jump."""
+        """Whether only people read its results, so that what may wait does so until the end of a jump."""
 
     def wake(self) -> None:
-        self._owed = True
+        self._has_news = True
         self._begin()
 
     def wake_soon(self, seconds: float) -> None:
-        """There is news, but it may wait that long for more."""
-        self._owed = True
+        """Run a step for news that may wait this many seconds for more."""
+        self._has_news = True
         self.wake_within(seconds)
 
     def is_at_rest(self) -> bool:
         """Whether `catch_up` has nothing to do."""
-        return self._task is None and not self._owed
+        return self._task is None and not self._has_news
 
     def is_stepping(self) -> bool:
         return self._task is not None
 
     async def catch_up(self) -> None:
         """Deal with all news now. A step that keeps failing gets one more try."""
-        if self._resting is not None and not self._resting.done():
-            self._resting.set_result(None)
-            self._resting = None
-        elif self._owed and self._task is None:
+        if self._backoff is not None and not self._backoff.done():
+            self._backoff.set_result(None)
+            self._backoff = None
+        elif self._has_news and self._task is None:
             self._begin()
         # The step under way may have begun before the news. More would never end if news keeps coming.
         for _ in range(2):
-            if self._task is not None and self._resting is None:
+            if self._task is not None and self._backoff is None:
                 self._stepped.clear()
                 await self._stepped.wait()
 
@@ -102,11 +102,11 @@ class BackgroundTask:
         delay = 0.0
         try:
             while self._wanted:
-                owed, self._wanted, self._owed = self._owed, False, False
+                had_news, self._wanted, self._has_news = self._has_news, False, False
                 self._cancel_later()
                 try:
                     await self._step()
-                    self.done += owed
+                    self.done += had_news
                     delay = 0.0
                     self._stepped.set()
                 except Exception as error:
@@ -117,11 +117,11 @@ class BackgroundTask:
                         )
                     delay = min(2 * delay, _SLOWEST_RETRY) or _FIRST_RETRY
                     self._wanted = True
-                    self._owed |= owed
-                    self._resting = asyncio.get_running_loop().create_future()
+                    self._has_news |= had_news
+                    self._backoff = asyncio.get_running_loop().create_future()
                     self._stepped.set()
-                    await asyncio.wait([self._resting], timeout=delay)
-                    self._resting = None
+                    await asyncio.wait([self._backoff], timeout=delay)
+                    self._backoff = None
         finally:
             self._task = None
             self._stepped.set()

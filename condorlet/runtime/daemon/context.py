@@ -16,7 +16,7 @@ from condorlet.runtime.daemon.database import Connect, on_disk
 T = TypeVar("T")
 
 _NONCE_BITS = 44
-"""Attempts are numbered on from it, and name scratch folders, whose paths must leave room for a socket."""
+"""Attempts are numbered on from the nonce, and name scratch folders, whose paths must fit a socket's."""
 
 
 class Network(Protocol):
@@ -32,13 +32,13 @@ class Context:
     """`collector`, `negotiator`, `schedd` or the node's name."""
     address: str
     incarnation: int
-    """Greater than at any earlier start of this daemon that its folder knows of."""
+    """A number that is greater than at any earlier start of this daemon that its folder knows of."""
     folder: Path
-    """This daemon's own, kept across restarts."""
+    """This daemon's own folder, kept across restarts."""
     clock: Clock
     network: Network
     addresses: Mapping[str, str]
-    """Of the collector, negotiator and schedd. They hold across restarts of those daemons."""
+    """The addresses of the collector, negotiator and schedd, which hold across their restarts."""
     node_clocks: NodeClocks = field(default_factory=NodeClocks)
     background_tasks: list[BackgroundTask] = field(default_factory=list)
     connect_database: Connect = on_disk
@@ -47,7 +47,7 @@ class Context:
     """Tells this start of the daemon from every other. Counters cannot: a restored folder repeats them."""
 
     def background_task(self, name: str, step: Callable[[], Awaitable[object]]) -> BackgroundTask:
-        """For work that other daemons may be waiting on: a jump in time waits for it too."""
+        """A new task for work that other daemons may be waiting on. A jump in time waits for it too."""
         self.background_tasks.append(BackgroundTask(name, step))
         return self.background_tasks[-1]
 
@@ -84,4 +84,4 @@ class Service(Protocol):
         """Take up new settings, or raise InputError and keep the old ones."""
 
     def metrics(self) -> list[Metric]:
-        """Its figures as they stand now."""
+        """The daemon's metrics as they stand now."""

@@ -1,4 +1,4 @@
-"""How a test takes hold of one daemon's time and network. `pool.control.operations` is the other end."""
+"""How a test controls one daemon's time and network. `pool.control.operations` is the other end."""
 
 import asyncio
 import inspect
@@ -14,7 +14,7 @@ from condorlet.runtime.rpc.errors import Unavailable
 T = TypeVar("T")
 
 _TURNS = 12
-"""Turns of the event loop that are enough for a timer's callback to reach a worker through tasks."""
+"""Turns of the event loop that are enough for a timer's callback to wake a background task."""
 
 
 class PartitionableNetwork:
@@ -27,11 +27,11 @@ class PartitionableNetwork:
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         if self._name in self.cut_off or address in self.cut_off.values():
-            return cast(T, _Severed(interface, address))
+            return cast(T, _CutOffProxy(interface, address))
         return self._network.connect(interface, address)
 
 
-class _Severed:
+class _CutOffProxy:
     def __init__(self, interface: object, address: str) -> None:
         self._interface = interface
         self._error = f"no answer from {address}: the link is cut"

@@ -2,4 +2,5 @@
 
 A service is a plain object with the methods of its interface in `condorlet.proto.services`. So is a
 proxy for one. Only `server`, `peers` and `blocking` know that gRPC lies between them.
+`control_channel` and `control_server` are apart from all that: they carry commands' calls to a supervisor.
 """

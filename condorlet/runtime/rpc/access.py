@@ -1,12 +1,12 @@
 """Who may make each call. A method that is not listed here cannot be served.
 
-This is the outer gate. Where a call names a job or a node, its service also asks whose that is.
+This is the first check. Where a call names a job or a node, its service also asks whose that is.
 """
 
 from condorlet.runtime.rpc.callers import Level
 
 ANYONE_KNOWN = ~Level(0)
-"""For gRPC's own health and reflection services, too."""
+"""Any level at all, which is also what gRPC's own health and reflection services need."""
 
 _READER = Level.READ | Level.DAEMON
 _NODE = Level.NODE | Level.DAEMON

@@ -24,11 +24,11 @@ class Level(enum.Flag):
 
 class Caller(NamedTuple):
     name: str
-    """A person's or a node's. Empty for the pool itself."""
+    """A person's or a node's name. Empty for the pool itself."""
     levels: Level
 
     def has(self, level: Level) -> bool:
-        """Whether it has any of them."""
+        """Whether the caller has any of these levels."""
         return bool(self.levels & level)
 
 
@@ -58,12 +58,12 @@ _CALL: ContextVar[calling_as | None] = ContextVar("call")
 
 
 def call_always_as(caller: Caller) -> None:
-    """For a context in which every call is that caller's, such as a simulated pool's."""
+    """Make every call in the present context that caller's, as in a simulated pool."""
     _CALL.set(calling_as(caller))
 
 
 def current_caller() -> Caller:
-    """Ask at the top of an RPC's method: work that is handed on may run as part of another call.
+    """Who makes this call. Ask at the top of the method: work handed on may run in another call.
 
     Outside a call it raises. Whatever reaches a service by another way than gRPC must say who calls.
     """

@@ -42,9 +42,9 @@ class _Connection:
         return self._senders[method.path]
 
     async def failure(self, error: grpc.RpcError) -> RpcError:
-        """A channel that has failed to connect fails every call until its own next try. A new one tries now.
+        """The error to raise. A channel that failed to connect is replaced, since a new one tries at once.
 
-        A host may come back under its name at another IP address, and that try may be two minutes off. On
+        A host may come back under its name at another IP address, and gRPC's next try may be minutes off. On
         loopback it is soon, but a daemon that listens must be found, or a pool with work to do seems at rest.
         """
         failed, now = self._channel, get_running_loop().time()
@@ -138,7 +138,7 @@ class GrpcNetwork:
 
 
 async def _written(call: Any, request: Any) -> bool:
-    """False if the other end has already answered, in which case awaiting the call says how."""
+    """Write a request to a stream. False if the other end has answered; awaiting the call says how."""
     try:
         await call.write(request)
     except (grpc.RpcError, InvalidStateError):

@@ -41,13 +41,13 @@ class Certified(NamedTuple):
 
 
 class Security(Protocol):
-    """One daemon's. It is pickled on the way to its actor."""
+    """How one daemon knows its callers and proves itself. It is pickled on the way to its actor."""
 
     def certified(self) -> Certified | None:
-        """None for a daemon that serves loopback only."""
+        """The daemon's key and certificate; None if it serves loopback only."""
 
     def caller(self, token: str) -> Caller:
-        """Raises Denied."""
+        """Whose token this is. Raises Denied."""
 
     def credentials_for(self, address: str) -> Credentials: ...
 

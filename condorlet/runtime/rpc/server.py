@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 # The cause of a failure travels in a header, and gRPC drops those over 8 KiB once escaped.
 _MAX_DETAILS_BYTES = 2400
 
-_AMONG_STRANGERS = (
-    # A call may send only this much before its method asks for a message, which it does behind the gate.
+_UNTRUSTED_OPTIONS = (
+    # A call may send only this much before its method asks for a message, after the token's check.
     # Left to itself, gRPC would widen that to megabytes.
     ("grpc.http2.lookahead_bytes", 64 << 10),
     ("grpc.http2.bdp_probe", 0),
@@ -41,8 +41,8 @@ _CODES = (
 )
 
 
-class _Gate(grpc.aio.ServerInterceptor):
-    """Stands before every method, so that no new RPC can be left open. It reads nothing but the headers."""
+class _Authorizer(grpc.aio.ServerInterceptor):
+    """Checks the token before every method, so that no new RPC can be left open. It reads only headers."""
 
     def __init__(self, security: Security, methods: Mapping[str, tuple[object, wire.Method]]) -> None:
         self._security = security
@@ -66,11 +66,11 @@ class _Gate(grpc.aio.ServerInterceptor):
                 levels = " or ".join(str(level.name) for level in needed)
                 raise Forbidden(f"Permission denied: this needs {levels}, which {caller.name}'s token lacks.")
         except CondorletError as error:
-            return grpc.stream_stream_rpc_method_handler(functools.partial(_turn_away, path, error))
+            return grpc.stream_stream_rpc_method_handler(functools.partial(_refuse, path, error))
         return self._handler(path, caller, token) if path in self._needed else await continuation(details)
 
 
-async def _turn_away(path: str, error: Exception, _requests: Any, context: Any) -> None:
+async def _refuse(path: str, error: Exception, _requests: Any, context: Any) -> None:
     await _fail(context, path, error)
 
 
@@ -158,10 +158,10 @@ async def serve(
     options = [
         ("grpc.so_reuseport", 1),
         ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
-        *((*wire.KEEPALIVE_OPTIONS, *_AMONG_STRANGERS) if certified else ()),
+        *((*wire.KEEPALIVE_OPTIONS, *_UNTRUSTED_OPTIONS) if certified else ()),
     ]
     with grpc_settings():
-        server = grpc.aio.server(interceptors=[_Gate(security, methods)], options=options)
+        server = grpc.aio.server(interceptors=[_Authorizer(security, methods)], options=options)
     checks = _Health(trouble)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [wire.descriptor(interface).full_name for interface in services]

@@ -42,7 +42,7 @@ KEEPALIVE_OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 )
-"""For both ends of a connection between machines. Where packets vanish, TCP alone would take minutes to give
+"""Options for both ends of a connection between machines. Where packets vanish, TCP takes minutes to give
 up on it, and its retries grow so far apart that it would stay stuck long after the network had healed."""
 
 _NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
@@ -57,7 +57,7 @@ class Method(NamedTuple):
     request: Any
     reply: Any
     shape: str
-    """gRPC's word for it: unary_unary, unary_stream or stream_unary."""
+    """gRPC's word for the method's kind: unary_unary, unary_stream or stream_unary."""
 
 
 def descriptor(interface: type) -> ServiceDescriptor:
@@ -87,7 +87,7 @@ def metadata(token: str) -> tuple[tuple[str, str], ...]:
 
 
 def channel(grpc_api: Any, address: str, credentials: Credentials) -> Any:
-    """`grpc_api` is `grpc` or `grpc.aio`."""
+    """A new channel to a daemon. `grpc_api` is `grpc` or `grpc.aio`."""
     with grpc_settings():
         if credentials.authority:
             options = (
@@ -109,7 +109,7 @@ def channel(grpc_api: Any, address: str, credentials: Credentials) -> Any:
 
 
 def keep_open(folder: SocketFolder, user: object) -> None:
-    """For as long as a channel or a server is there to use its paths."""
+    """Keep the folder open for as long as a channel or a server is there to use its paths."""
     weakref.finalize(user, lambda _: None, folder)
 
 
@@ -125,12 +125,12 @@ def is_on_loopback(address: str) -> bool:
 
 
 def is_named(address: str) -> bool:
-    """Whether it has to be looked up."""
+    """Whether the address has a host name, which has to be looked up."""
     return _target(address).startswith("dns:")
 
 
 def _target(address: str) -> str:
-    """Spelt so that gRPC starts no resolver for a numeric address, and takes no name for a scheme."""
+    """The address, spelt so that gRPC starts no resolver for a number and takes no name for a scheme."""
     if re.fullmatch(r"[\d.]+:\d+", address):
         return f"ipv4:{address}"
     return f"ipv6:{address}" if address.startswith("[") else f"dns:///{address}"
@@ -150,7 +150,7 @@ def translated(error: grpc.RpcError, address: str) -> RpcError:
 
 
 def _cause(details: str) -> str:
-    """Without the words that gRPC puts before the reason for which it could not connect."""
+    """Why gRPC could not connect, without the words that it puts before the reason."""
     preamble = (
         r"failed to connect to all addresses; last error: \w+: \S+: "
         r"(Failed to connect to remote host: |connect failed: (addr: \S+ error: )?)?"

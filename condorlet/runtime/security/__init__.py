@@ -1,4 +1,4 @@
 """A shared pool's certificates and tokens. docs/security.md says what they protect.
 
-Only `tokens` is light enough for every command to import.
+It builds on `rpc`. Only `addresses`, `tokens` and `token_files` load no cryptography, as commands need.
 """

@@ -10,7 +10,7 @@ from condorlet.runtime.roles import CENTRAL_DAEMONS
 
 DEFAULT_PORT = 9618
 HEAD_PARTS = ("collector", "schedd", "negotiator", "status page")
-"""They listen on consecutive ports, in this order."""
+"""The parts of a head, which listen on consecutive ports, in this order."""
 
 _NAME = re.compile(r"(?!.*\.\.)(?![\d.]*$)\w[\w.-]{0,252}", re.ASCII)
 _LONGEST_LABEL = 63
@@ -21,7 +21,7 @@ _AFTER_THE_FIRST = {name: step for step, name in enumerate(HEAD_PARTS) if name i
 class HeadAddress(NamedTuple):
     host: str
     port: int | None
-    """None if it was left out."""
+    """The head's first port; None if it was left out."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -38,7 +38,7 @@ class HeadAddress(NamedTuple):
         return {name: str(self._replace(port=first + step)) for name, step in _AFTER_THE_FIRST.items()}
 
     def advice(self) -> str:
-        """For when no answer comes."""
+        """What to tell a person when the head does not answer."""
         first = self.port or DEFAULT_PORT
         last = first + max(_AFTER_THE_FIRST.values())
         return f"Check that the head is up, and that its ports {first} to {last} are open to this machine."
@@ -73,5 +73,5 @@ def ip_in(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def _shown(text: str) -> str:
-    """A token pasted in the wrong place must not be repeated into a log."""
+    """The text, cut short if long: a token pasted in the wrong place must not be repeated into a log."""
     return text if len(text) < _LONGEST_SHOWN else f"{text[:20]}..."

@@ -3,7 +3,7 @@
 ca.key, ca.crt      the pool's own certificate authority, which also signs tokens
 head.key, head.crt  what the head's daemons show
 address             where tokens say that the head is
-tokens.json         see `register`
+tokens.json         see `token_records`
 join.key            a token that enrolls nodes
 """
 
@@ -111,7 +111,7 @@ class Authority:
         return list(self._records_file.records().values())
 
     def verify(self, text: str) -> Caller:
-        """Raises Denied."""
+        """Whose token this is. Raises Denied."""
         if not text:
             raise Denied("this call needs a token")
         if (record := self._records_file.records().get(self._id_in(text))) is None:
@@ -123,11 +123,11 @@ class Authority:
         return Caller(record.name.partition("@")[0], record.levels)
 
     def token_for_node(self, address: str) -> str:
-        """What the head shows to the node at an address. It is good nowhere else."""
+        """The token that the head shows to the node at an address. It is good nowhere else."""
         return jwt.encode({"aud": address}, self._signer, ALGORITHM)
 
     def _signed_id(self, text: str) -> str:
-        """The register, and not the token, says what it allows and for how long."""
+        """The id of a token that we signed. Its record, not the token, says what it allows and how long."""
         try:
             options: Any = {"verify_exp": False, "verify_iat": False, "require": ["jti"]}
             return str(jwt.decode(text, self._public, [ALGORITHM], options)["jti"])
@@ -148,7 +148,7 @@ class Authority:
         return Token.parse(jwt.encode(claims, self._signer, ALGORITHM, {"x5c": chain}))
 
     def _certify_head(self, host: str) -> None:
-        """The names after the first are for browsers and Prometheus."""
+        """Make the head's certificate. Its names after the first are for browsers and Prometheus."""
         names = [HEAD_NAME, host, "localhost", "127.0.0.1", "::1"]
         with contextlib.suppress(UnicodeError):
             names.append(socket.gethostname().encode("idna").decode() or host)
@@ -160,7 +160,7 @@ class Authority:
         )
 
     def _keep_join_key(self, address: str) -> None:
-        """A new one if the last has been revoked or deleted. Copies of a good one stay good."""
+        """Write the join key, anew if the last was revoked or deleted. Copies of a good one stay good."""
         file = self._folder / JOIN_KEY
         try:
             present = Token.parse(file.read_text())
@@ -175,7 +175,7 @@ class Authority:
 
 
 def _check_distinct(name: str, records: Iterable[Record]) -> None:
-    """A job's Owner has no domain, and expressions compare it without case: two people must not share one."""
+    """Refuse a name that would share another person's Owner, which has no domain and no case."""
     user = name.partition("@")[0].lower()
     for each in records:
         is_alike = not (each.revoked or each.key) and each.name.partition("@")[0].lower() == user
@@ -188,7 +188,7 @@ def _check_distinct(name: str, records: Iterable[Record]) -> None:
 
 
 def _free_name(wanted: str, taken: Iterable[str], exact: bool) -> str:
-    """ClassAds and the config compare names without case."""
+    """A node name that is not taken. ClassAds and the config compare names without case."""
     used = {name.lower() for name in taken}
     if exact and wanted.lower() in used:
         raise CondorletError(

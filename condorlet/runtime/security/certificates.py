@@ -27,14 +27,14 @@ def new_key() -> bytes:
 
 
 def private_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
-    """Raises ValueError."""
+    """The private key in this PEM text. Raises ValueError."""
     if not isinstance(key := serialization.load_pem_private_key(pem, None), ec.EllipticCurvePrivateKey):
         raise ValueError("not an elliptic-curve key")
     return key
 
 
 def key_in(certificate: bytes) -> ec.EllipticCurvePublicKey:
-    """Raises ValueError."""
+    """The public key in a certificate. Raises ValueError."""
     return _elliptic(x509.load_pem_x509_certificate(certificate).public_key())
 
 
@@ -63,7 +63,7 @@ def new_authority(key: bytes) -> bytes:
     signer, name = private_key(key), _name(f"condorlet {secrets.token_hex(4)}")
     signs_only = x509.KeyUsage(True, False, False, False, False, True, False, False, False)
     return (
-        _begun(name, name, signer.public_key())
+        _builder(name, name, signer.public_key())
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_only, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(signer.public_key()), critical=False)
@@ -78,7 +78,7 @@ def certify(
     """A server's certificate, for these host names and addresses."""
     issuer = x509.load_pem_x509_certificate(authority).subject
     return (
-        _begun(_name(names[0]), issuer, key)
+        _builder(_name(names[0]), issuer, key)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.SubjectAlternativeName(_alternatives(names)), critical=False)
@@ -90,7 +90,9 @@ def certify(
     )
 
 
-def _begun(subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePublicKey) -> x509.CertificateBuilder:
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePublicKey
+) -> x509.CertificateBuilder:
     now = datetime.datetime.fromtimestamp(wall_time(), datetime.UTC)
     return x509.CertificateBuilder(
         issuer, subject, key, 1 + secrets.randbits(63), now - _CLOCK_SLACK, now + _LIFE

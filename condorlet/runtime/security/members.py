@@ -17,10 +17,10 @@ from condorlet.runtime.security.tokens import Token
 @dataclass(frozen=True)
 class HeadSecurity:
     folder: Path
-    """The authority's."""
+    """The folder of the certificate authority."""
     secret: str = field(repr=False)
     own_addresses: frozenset[str]
-    """Those of the head's daemons. The secret goes to no other."""
+    """The addresses of the head's daemons. The secret goes to no other."""
 
     @functools.cached_property
     def authority(self) -> Authority:
@@ -48,7 +48,7 @@ class NodeSecurity:
     token: str = field(repr=False)
     identity: Certified
     address: str
-    """The one that it advertises."""
+    """The address that the node advertises."""
     secret: str = field(repr=False)
 
     def certified(self) -> Certified:

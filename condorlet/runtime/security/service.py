@@ -59,7 +59,7 @@ class AccessService:
 
 
 def _with_implied(levels: Level) -> Level:
-    """As in HTCondor. Every command that changes something first looks it up."""
+    """The levels with those that they imply, as in HTCondor: a command reads before it writes."""
     if Level.ADMINISTRATOR in levels:
         levels |= Level.WRITE
     return levels | Level.READ if Level.WRITE in levels else levels

@@ -29,7 +29,7 @@ def token_folder(config: Config) -> Path:
 
 
 def tokens_in_folder(folder: Path) -> list[StoredToken]:
-    """In the order of the files' names. Hidden files, editors' leavings and unreadable files are left out."""
+    """The tokens in a folder, by file name. Hidden, backup and unreadable files are left out."""
     try:
         names = sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -68,5 +68,5 @@ def make_folder(folder: Path) -> None:
 
 
 def store(token: Token, file: Path) -> None:
-    """For its owner's eyes only, in place of whatever the file held."""
+    """Write a token that only its owner can read, in place of whatever the file held."""
     replace_file(file, f"{token.text}\n".encode(), durable=True)

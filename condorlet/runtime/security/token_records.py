@@ -33,7 +33,7 @@ class TokenRecords:
         self._records: dict[str, Record] = {}
 
     def records(self) -> Mapping[str, Record]:
-        """By id, as they stand now. It costs one `stat` while nothing has changed."""
+        """The records by id, as they stand now. It costs one `stat` while nothing has changed."""
         try:
             status = os.stat(self._file)
         except FileNotFoundError:
@@ -44,7 +44,7 @@ class TokenRecords:
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[dict[str, Record]]:
-        """What the block leaves in the dict is on disk when it ends."""
+        """Lock the records for a change. What the block leaves in the dict is on disk when it ends."""
         lock = os.open(self._file.parent, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)

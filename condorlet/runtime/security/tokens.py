@@ -32,7 +32,7 @@ class Token(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Token:
-        """Checks no signature: only the pool can say whether a token is good."""
+        """Read a token, with no check of its signature: only the pool can say whether a token is good."""
         try:
             header, claims, _signature = (text := text.strip()).split(".")
             said = _decoded(claims)
@@ -50,7 +50,7 @@ class Token(NamedTuple):
             raise CondorletError("this is not a condorlet token, or not all of one.") from None
 
     def header_and_claims(self) -> tuple[Any, Any]:
-        """Its header, less the certificate, and its claims. With no signature they are no secret."""
+        """The header, less the certificate, and the claims. With no signature they are no secret."""
         header, claims = map(_decoded, self.text.split(".")[:2])
         return {key: value for key, value in header.items() if key != "x5c"}, claims
 
@@ -62,7 +62,7 @@ class Token(NamedTuple):
 
 
 def same_identity(first: str, second: str) -> bool:
-    """A pool has one domain, so "ann" is "ann@" any domain."""
+    """Whether two names are one person's. A pool has one domain, so "ann" is "ann@" any domain."""
     (user, _, domain), (other, _, its) = first.partition("@"), second.partition("@")
     return user == other and (domain.lower() == its.lower() or not (domain and its))
 
@@ -72,7 +72,7 @@ def level_names(levels: Level) -> list[str]:
 
 
 def levels_named(names: Iterable[str]) -> Level:
-    """Raises KeyError."""
+    """The levels that have these names. Raises KeyError."""
     levels = Level(0)
     for name in names:
         levels |= Level[name]

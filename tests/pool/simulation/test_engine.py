@@ -61,7 +61,7 @@ def test_a_pause_passes_time_on_both_clocks():
 
 @pytest.mark.parametrize("outcome", [Exit(1), Evicted(), NodeLost()])
 def test_a_job_that_retries_for_ever_does_not_hang_the_pool(monkeypatch, outcome):
-    monkeypatch.setattr(operations, "_ROUNDS_PER_LOOK", 8)
+    monkeypatch.setattr(operations, "_ROUNDS_PER_CHECK", 8)
     with Simulated() as pool:
         job = pool.submit("on_exit_remove = false", outcome)
         assert pool.ad(job)["NumJobStarts"] > 2
