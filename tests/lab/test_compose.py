@@ -1,7 +1,6 @@
 """The pool of deploy/compose.yaml, from the image of deploy/Dockerfile, on hosts that fail.
 
-The tests share one pool and run in order: the long partition lasts until its own test ends it, and the
-last ones look at what all of them left behind.
+The tests share one pool. Each leaves all its hosts up and connected, so any may run alone or in any order.
 """
 
 import base64
@@ -66,7 +65,7 @@ class Pool:
         return self.project.up("worker", name, [self.witness.mount], **size)
 
     def await_workers(self):
-        until(lambda: self.user.machines().keys() >= WORKERS.keys() - {"far"}, "the workers' ads", every=1)
+        until(lambda: self.user.machines().keys() >= WORKERS.keys(), "the workers' ads", every=1)
 
     def submit(self, name, fifths, lines, count=1):
         job = (
@@ -110,7 +109,7 @@ def leaked(secrets, text):
 
 
 @pytest.fixture(scope="module")
-def pool(image, tmp_path_factory):
+def shared_pool(image, tmp_path_factory):
     if host_limits.cpus() < 2 or host_limits.memory_mib() < 10 << 10:
         pytest.skip("no worker advertises more than this machine has, and these need 2 CPUs and 10 GiB")
     folder = tmp_path_factory.mktemp("compose")
@@ -118,28 +117,19 @@ def pool(image, tmp_path_factory):
         yield Pool(lab, image, folder)
 
 
-@pytest.fixture(scope="module")
-def long_partition(pool):
-    """Cuts off a worker that is full with one job, whose lease is the default of 40 minutes."""
-    cluster = pool.submit(
-        "distant", FOR_EVER, 'log = distant.log\nrank = Machine == "far"\n' + ON.format("far")
-    )
-    pool.running("distant")
-    pool.await_report(cluster)
-    # From here on any worker would do, so that a rerun could not go unseen.
-    pool.user.run("condor_qedit", cluster, "Requirements", "true")
-    pool.lab.cut(pool.workers["far"])
-    return cluster, time.monotonic()
+@pytest.fixture
+def pool(shared_pool):
+    shared_pool.await_workers()
+    return shared_pool
 
 
 def test_each_worker_advertises_its_containers_limits_less_the_reserve(pool, figure):
-    until(lambda: "far" in pool.user.machines(), "the last worker's ad", every=1)
     sizes = {name: (ad["TotalCpus"], ad["TotalMemory"]) for name, ad in pool.user.machines().items()}
     assert sizes == {name: (cpus, 1024 * int(memory[:-1]) - 512) for name, (cpus, memory) in WORKERS.items()}
     figure(f"a head, {len(WORKERS)} workers and a client were ready in {pool.seconds_to_start:.0f} s")
 
 
-def test_the_memory_retry_job_moves_to_the_large_worker_with_its_files(pool, long_partition, figure):
+def test_the_memory_retry_job_moves_to_the_large_worker_with_its_files(pool, figure):
     user, example = pool.user, "/usr/share/condorlet/examples/memory-retry"
     (request,) = re.findall(r"request_memory .*", user.run("cat", f"{example}/retry.sub").stdout)
     user.write("data", "the input\n")
@@ -221,9 +211,7 @@ def test_200_jobs_outlive_a_killed_worker_a_partition_and_a_killed_head(pool, fi
         f"the head killed with {unfinished} to go: {took:.0f} s, "
         f"{len(ends)} ended once each, {len(lost)} reruns, {twice} ran to the end twice, no overlap"
     )
-
-
-def test_a_worker_that_returns_is_used_again(pool):
+    # The worker that was killed has returned, and is used again.
     pool.user.fetch(pool.submit("returned", 1, ON.format("small")))
     assert [run.host for run in pool.witness.of("returned")] == ["small"]
 
@@ -245,7 +233,6 @@ def test_past_its_lease_a_job_is_dead_before_it_starts_elsewhere(pool, figure):
 
 
 def test_sigterm_lets_a_workers_job_leave_and_it_runs_elsewhere(pool, figure):
-    pool.await_workers()
     cluster = pool.submit("drained", FOR_EVER, NOT_FAR)
     worker = pool.workers[pool.running("drained").host]
     status, took = pool.project.stop(worker)
@@ -280,14 +267,18 @@ def test_containers_that_stop_and_come_back_at_other_addresses_carry_on(pool):
     assert [run.host for job in ("staying", "waiting") for run in pool.witness.of(job)] == ["small", "large"]
 
 
-def test_a_three_minute_partition_within_the_lease_reruns_nothing(pool, long_partition, figure):
-    (cluster, cut), far = long_partition, pool.workers["far"]
-    try:
-        time.sleep(max(cut + LONG_PARTITION - time.monotonic(), 0))
+def test_a_three_minute_partition_within_the_lease_reruns_nothing(pool, figure):
+    far = pool.workers["far"]
+    cluster = pool.submit("distant", FOR_EVER, "log = distant.log\n" + ON.format("far"))
+    pool.running("distant")
+    pool.await_report(cluster)
+    # From here on any worker would do, so that a rerun could not go unseen.
+    pool.user.run("condor_qedit", cluster, "Requirements", "true")
+    with pool.lab.partitioned(far):
+        cut = time.monotonic()
+        time.sleep(LONG_PARTITION)
         assert "Cannot reach the head" in far.run("condorlet", "health", "--connected", check=False).stderr
         assert pool.project.is_healthy(far), "or an orchestrator would have killed it"
-    finally:
-        pool.lab.mend(far)
     lasted = time.monotonic() - cut
     pool.witness.stop("distant")
     (ad,) = pool.user.fetch(cluster)
@@ -323,9 +314,10 @@ def test_a_job_can_read_no_secret_though_the_same_search_finds_them_for_root(poo
 
 def test_no_secret_is_in_a_log_an_ad_an_environment_or_a_command_line(pool, figure):
     user, secrets = pool.user, pool.secrets()
+    user.fetch(pool.submit("logged", 1, "log = logged.log"))
     queries = (("condor_q", "-allusers"), ("condor_history",), ("condor_status", "-any"))
     texts = {query[0]: json.dumps(user.ads(*query)) for query in queries}
-    texts["user log"] = user.read("many.log")
+    texts["user log"] = user.read("logged.log")
     for host in pool.lab.hosts.values():
         logs = [*host.path("/var/lib/condorlet").glob("*/log/*"), *host.path("/tmp").glob("*/ray/*/logs/*")]
         texts |= {path: path.read_text(errors="replace") for path in (host.log, *logs) if path.is_file()}

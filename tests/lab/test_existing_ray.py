@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.account import waiters
-from support.lab import PRIVATE, Lab, until
+from support.lab import PRIVATE, until
 from support.ray_cluster import Cluster
 
 pytestmark = pytest.mark.timeout(900)
@@ -34,11 +34,19 @@ def borrowed(host):
     return [path for part in ("tmp", "var-tmp") for path in (host.folder / part).glob("condorlet-*")]
 
 
-@pytest.fixture(scope="module")
-def patient(tmp_path_factory):
-    """A cluster whose health checks outlast a lease. Its tests follow on from each other."""
-    with Lab(tmp_path_factory.mktemp("patient")) as lab:
-        yield Cluster(lab, **PATIENT)
+@pytest.fixture
+def patient(lab):
+    """A Ray cluster of one node, whose health checks outlast a lease."""
+    return Cluster(lab, **PATIENT)
+
+
+@pytest.fixture
+def large(patient):
+    """A second node, which has the only startd of a pool that is up on that cluster."""
+    host = patient.add("large")
+    patient.account.condorlet("up", "--ray-address", patient.address)
+    patient.node_of(host)
+    return host
 
 
 def test_a_wrong_token_or_address_is_named(patient):
@@ -58,7 +66,6 @@ def test_a_wrong_token_or_address_is_named(patient):
 
 def test_startds_follow_the_nodes_and_are_as_large_as_those_declare(patient):
     account = patient.account
-    patient.before = patient.bystander()
     account.write("site.conf", "")
     trace = ("strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect", "-o", "connects")
     up = ("condorlet", "up", "--ray-address", "127.0.0.1:6379", "--config", "site.conf", "--dir", "pool")
@@ -89,7 +96,7 @@ def test_startds_follow_the_nodes_and_are_as_large_as_those_declare(patient):
     }
 
 
-def test_a_job_has_nothing_of_rays(patient):
+def test_a_job_has_nothing_of_rays(patient, large):
     account = patient.account
     account.write("inspect.sh", INSPECT)
     account.finish(account.submit("executable = inspect.sh\noutput = seen\ngetenv = true\nqueue"))
@@ -98,8 +105,8 @@ def test_a_job_has_nothing_of_rays(patient):
     assert variables and not [line for line in variables if line.startswith("RAY_") or patient.token in line]
 
 
-def test_a_killed_startd_and_schedd_come_back_where_they_were(patient):
-    account, large = patient.account, patient.lab.hosts["large"]
+def test_a_killed_startd_and_schedd_come_back_where_they_were(patient, large):
+    account = patient.account
     cluster, name = account.submit_waiter(), patient.node_of(large)
     pids = {each["name"]: each["pid"] for each in account.processes()["daemons"]}
     patient.head.run("kill", "-9", pids["schedd"])
@@ -107,12 +114,10 @@ def test_a_killed_startd_and_schedd_come_back_where_they_were(patient):
     account.until(lambda: account.rows("q", "NumJobStarts JobStatus", cluster) == ["2 2"], "the job to rerun")
     assert (account.machines(), len(waiters(large))) == ([name], 1)
     account.until(lambda: "restarting" not in str(account.processes()), "both to be listed as back")
-    account.condorlet("rm", cluster)
-    account.finish(cluster)
 
 
-def test_a_partition_within_the_health_checks_reruns_nothing(patient, figure):
-    account, large = patient.account, patient.lab.hosts["large"]
+def test_a_partition_within_the_health_checks_reruns_nothing(patient, large, figure):
+    account = patient.account
     cluster, before = account.submit_waiter(), account.processes()
     with patient.lab.partitioned(large):
         end = time.monotonic() + PARTITION
@@ -128,33 +133,30 @@ def test_a_partition_within_the_health_checks_reruns_nothing(patient, figure):
     account.until(lambda: account.log(name).count("reconfigured") > earlier, "its log to be copied again")
 
 
-def test_the_job_of_a_node_that_takes_its_leave_moves_without_waiting_for_its_lease(patient):
-    account, large = patient.account, patient.lab.hosts["large"]
-    cluster = account.submit_waiter()
-    labelled = patient.add("labelled", "--labels=use=jobs")
-    name = patient.node_of(labelled)
+def test_the_job_of_a_node_that_shuts_down_moves_without_waiting_for_its_lease(patient, large):
+    account = patient.account
+    account.submit_waiter()
+    name = patient.node_of(other := patient.add("other"))
     raylet(large).send_signal(signal.SIGTERM)
-    account.until(lambda: waiters(labelled), "the job to move")
+    account.until(lambda: waiters(other), "the job to move")
     assert waiters(large) == []
     account.until(lambda: account.rows("q", "RemoteHost") == [f"slot1_1@{name}"], "its move to be reported")
-    account.condorlet("rm", cluster)
-    account.finish(cluster)
 
 
-def test_a_node_whose_token_is_revoked_loses_its_startd_and_its_job(patient):
-    account, labelled = patient.account, patient.lab.hosts["labelled"]
-    cluster, name = account.submit_waiter(), patient.node_of(labelled)
+def test_a_node_whose_token_is_revoked_loses_its_startd_and_its_job(patient, large):
+    account = patient.account
+    cluster, name = account.submit_waiter(), patient.node_of(large)
     account.condorlet("revoke", "--identity", name)
-    account.until(lambda: not waiters(labelled), "the job to be killed")
+    account.until(lambda: not waiters(large), "the job to be killed")
     account.condorlet("forget", name)
     assert account.rows("q", "JobStatus", cluster) == ["1"]
     account.until(lambda: name not in str(account.processes()), "its startd to be let go")
-    account.condorlet("rm", cluster)
-    account.finish(cluster)
 
 
 def test_a_node_without_condorlet_is_named_and_down_leaves_the_cluster_as_it_was(patient):
-    account, labelled = patient.account, patient.lab.hosts["labelled"]
+    account, labelled = patient.account, patient.add("labelled", "--labels=use=jobs")
+    before = patient.bystander()
+    account.condorlet("up", "--ray-address", patient.address)
     held = account.submit("executable = /bin/true\nhold = true\nqueue")
     account.condorlet("down")
     hide = patient.lab.folder.parent / "hide"
@@ -169,7 +171,7 @@ def test_a_node_without_condorlet_is_named_and_down_leaves_the_cluster_as_it_was
     account.submit_waiter()
     account.condorlet("down")
     assert (waiters(labelled), borrowed(labelled), borrowed(patient.head)) == ([], [], [])
-    until(lambda: patient.bystander() == patient.before, "only the bystander to be left")
+    until(lambda: patient.bystander() == before, "only the bystander to be left")
     # `ray start` itself tries the machine's name server, which the lab refuses.
     name_servers = re.findall(r"nameserver\s+(\S+)", Path("/etc/resolv.conf").read_text())
     assert {*patient.head.strays(), *labelled.strays()} <= set(name_servers)

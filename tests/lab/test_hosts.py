@@ -1,7 +1,4 @@
-"""A head and a worker on hosts of their own: addresses that are found, change and are closed; the foreground.
-
-The tests follow on from each other.
-"""
+"""A head and a worker on hosts of their own: addresses that are found, change or close; the foreground."""
 
 import contextlib
 import re
@@ -12,7 +9,7 @@ import psutil
 import pytest
 
 from support.account import Account, waiters
-from support.lab import NETWORK, Lab
+from support.lab import NETWORK
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -28,6 +25,10 @@ class Site:
     def copy_key(self):
         self.worker.write("join.key", (self.head.home / "pool/secrets/join.key").read_text())
 
+    def start_head(self):
+        self.head.condorlet("up", "--head", "--address", "head")
+        self.copy_key()
+
     def renumber(self, account, number):
         host, address = account.host, f"{NETWORK}.{number}"
         host.run("ip", "address", "del", f"{host.address}/24", "dev", "eth0")
@@ -41,10 +42,18 @@ class Site:
         self.head.until(lambda: set(self.head.rows("status", "Machine MyAddress")) == wanted, wanted)
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("site")) as lab:
-        yield Site(lab)
+@pytest.fixture
+def new_site(lab):
+    """Two hosts on which nothing has been started."""
+    return Site(lab)
+
+
+@pytest.fixture
+def site(new_site):
+    """A head that goes by its name, and a worker that has joined it."""
+    new_site.start_head()
+    new_site.worker.condorlet("join", "head", "--key", "join.key", "--port", WORKER_PORT)
+    return new_site
 
 
 @contextlib.contextmanager
@@ -62,8 +71,8 @@ def called(account):
     return set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"', text)) - {"127.0.0.1", "::1"}
 
 
-def test_both_find_their_addresses_without_calling_out_and_the_worker_waits_for_its_key(site):
-    head, worker = site.head, site.worker
+def test_both_find_their_addresses_without_calling_out_and_the_worker_waits_for_its_key(new_site):
+    head, worker = new_site.head, new_site.worker
     here = ("--foreground", "--dir", "pool")
     joining = worker.host.spawn(*TRACE, "condorlet", "join", "--key", "join.key", *here)
     head.until(lambda: "cannot read the key" in worker.host.log.read_text(), "the worker to wait")
@@ -71,7 +80,7 @@ def test_both_find_their_addresses_without_calling_out_and_the_worker_waits_for_
     head.until(
         lambda: f"condorlet join {head.host.address}:9618 --key" in head.host.log.read_text(), "the head"
     )
-    site.copy_key()
+    new_site.copy_key()
     worker.until(worker.is_healthy, "the worker")
     (address,) = head.rows("status", "MyAddress")
     assert address.startswith(f"<{worker.host.address}:")
@@ -84,11 +93,11 @@ def test_both_find_their_addresses_without_calling_out_and_the_worker_waits_for_
     assert (called(worker), called(head)) == ({head.host.address}, {worker.host.address})
 
 
-def test_a_worker_that_the_head_cannot_call_back_is_told_so(site):
-    head, worker = site.head, site.worker
-    head.condorlet("up", "--address", "head")
+def test_a_worker_that_the_head_cannot_call_back_is_told_so(new_site):
+    head, worker = new_site.head, new_site.worker
+    new_site.start_head()
     with firewall(worker.host, f"iifname eth0 tcp dport {WORKER_PORT} drop"):
-        done = worker.condorlet("join", "head", "--port", WORKER_PORT, check=False)
+        done = worker.condorlet("join", "head", "--key", "join.key", "--port", WORKER_PORT, check=False)
     assert done.returncode == 1
     assert f"The head cannot call worker back at {worker.host.address}:{WORKER_PORT}" in done.stderr
     assert head.machines() == []
@@ -161,14 +170,14 @@ def test_a_worker_that_starts_at_a_new_address_just_before_its_head_is_used_ther
 def test_a_worker_does_not_keep_an_address_at_which_another_now_answers(site):
     worker, heir = site.worker, Account(site.lab.host("heir"))
     worker.condorlet("down")
+    vacated = worker.host.address.rpartition(".")[2]
     site.renumber(worker, 103)
-    site.renumber(heir, 102)
+    site.renumber(heir, vacated)
     heir.write("join.key", (worker.home / "join.key").read_text())
     heir.condorlet("join", "head", "--key", "join.key", "--port", WORKER_PORT)
     with first_call_refused(site):
         worker.condorlet("join")
     site.await_addresses(heir, worker)
-    heir.condorlet("down")
 
 
 def test_a_worker_stops_with_the_reason_when_only_the_head_is_upgraded(site):
@@ -178,8 +187,6 @@ def test_a_worker_stops_with_the_reason_when_only_the_head_is_upgraded(site):
     head.condorlet("up", env={"PYTHONPATH": "/mnt/home"})
     worker.until(lambda: "install 99.0 here" in worker.condorlet("health", check=False).stderr, "it to stop")
     assert "worker is turned away" in head.log("collector")
-    head.condorlet("down")
-    head.condorlet("up")
 
 
 @pytest.mark.parametrize("killed", ["supervisor", "raylet"])
@@ -187,13 +194,12 @@ def test_the_foreground_fails_when_its_pool_dies_and_leaves_no_job(site, killed)
     head, worker = site.head, site.worker
     worker.condorlet("down")
     foreground = worker.spawn("join")
-    cluster = head.submit_waiter()
+    head.submit_waiter()
     worker.until(worker.is_healthy, "the worker")
     marks = {"supervisor": "condorlet.pool.supervisor.program", "raylet": "--raylet_socket_name"}
     next(p for p in worker.host.processes() if marks[killed] in " ".join(p.info["cmdline"][:4])).kill()
     assert (foreground.wait(120), waiters(worker.host)) == (1, [])
     assert "has died" in worker.host.log.read_text().splitlines()[-1]
-    head.condorlet("rm", cluster)
 
 
 def test_sigterm_ends_the_foreground_well_and_a_transform_shortens_every_lease(site):
@@ -204,6 +210,7 @@ def test_sigterm_ends_the_foreground_well_and_a_transform_shortens_every_lease(s
             "JOB_TRANSFORM_Lease = EVALSET JobLeaseDuration min({JobLeaseDuration, 300})\n"
         )
     head.condorlet("reconfig", "-schedd")
+    worker.condorlet("down")
     foreground = worker.spawn("join")
     cluster = head.submit_waiter()
     worker.until(worker.is_healthy, "the worker")
@@ -215,9 +222,9 @@ def test_sigterm_ends_the_foreground_well_and_a_transform_shortens_every_lease(s
 
 def test_the_foreground_ends_with_its_own_run_though_another_has_begun_before_it_looks(site):
     worker = site.worker
-    announced = worker.host.log.read_text().count("To leave:")
+    worker.condorlet("down")
     foreground = worker.spawn("join")
-    worker.until(lambda: worker.host.log.read_text().count("To leave:") > announced, "the worker")
+    worker.until(lambda: "To leave:" in worker.host.log.read_text(), "the worker")
     foreground.command().suspend()
     try:
         worker.condorlet("down")

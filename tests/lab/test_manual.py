@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.lab import PRIVATE, Lab, until
+from support.lab import PRIVATE, until
 from support.manual import ROOT, SHARED_POOL_PAGES, block, blocks
 
 pytestmark = pytest.mark.timeout(600)
@@ -83,14 +83,13 @@ def text_of(name):
     return block(*RUN[name]).text
 
 
-@pytest.fixture(scope="module")
-def reader(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("manual")) as lab:
-        yield Reader(lab)
-        assert [name for name, host in lab.hosts.items() if host.strays()] == []
+@pytest.fixture
+def reader(lab):
+    yield Reader(lab)
+    assert [name for name, host in lab.hosts.items() if host.strays()] == []
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def begun(reader):
     """What the first block printed. The other pages take its pool for granted."""
     return reader.follow("five minutes")
