@@ -45,7 +45,7 @@ def test_a_node_that_slept_alone_ends_the_jobs_whose_leases_ran_out(tmp_path, su
     def alone(*arguments):
         return dataclasses.replace(DaemonSpec(*arguments), sleeps_alone=True)
 
-    with mock.patch("support.threaded.Assignment", alone), threaded_pool(tmp_path) as pool:
+    with mock.patch("support.threaded.DaemonSpec", alone), threaded_pool(tmp_path) as pool:
         for name, lease in (("short", HOUR), ("long", 3 * HOUR)):
             job = (
                 f"executable = /bin/sleep\narguments = 600\njob_lease_duration = {lease}\nlog = {name}\nqueue"
