@@ -21,7 +21,7 @@ _REPLY_TIMEOUT = (1.0, 20.0)
 _MAX_REPORT_BYTES = 2 << 20
 _KEPT_CLUSTERS = 64
 _SHORT_ATTEMPT = 0.03
-"""Seconds. An attempt that ends younger than this waits for the others that are, to share a request."""
+"""An attempt that ends within this many seconds waits for others as young, to share a request."""
 
 
 def lease_of(start: Start) -> float:

@@ -157,13 +157,8 @@ class Claim:
             self._evictions["policy"], activation.preempted = transition.eviction, True
             return
         eviction = self._fastest_eviction()
-        log.info(
-            "%s: %s -> %s: %s",
-            slot.name,
-            slot.phase,
-            transition.phase,
-            _explained(transition.cause, eviction),
-        )
+        why = _explained(transition.cause, eviction)
+        log.info("%s: %s -> %s: %s", slot.name, slot.phase, transition.phase, why)
         if transition.phase in PREEMPTING and self._leaving_for is None:
             self._leaving_for = (activation.preempted and check.hold(activation.job, slot.name)) or eviction
         if Phase.SUSPENDED in (slot.phase, transition.phase):

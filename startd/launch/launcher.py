@@ -194,6 +194,7 @@ class Launch:
         """Undo what the steps have set up."""
         while self.cleanups:
             await self.cleanups.pop()()
+        del self.listener  # it refers to us, and a cycle would keep the job's ads until a garbage collection
 
     def vacate(self, signal: int) -> None:
         """Ask the job to leave. One that has already exited may finish sending its output."""

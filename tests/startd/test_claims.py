@@ -1,6 +1,8 @@
 """Slots, their ads, and the claims on them."""
 
+import gc
 import time
+import weakref
 
 import pytest
 
@@ -173,3 +175,17 @@ async def test_a_checkpoint_exit_restarts_the_job_in_place(rig):
     run.process.exit(code=3)
     assert (await run.ended()).exited == pb.Exit(code=3)
     assert run.kinds == ["accepted", "started", "checkpointed", "ended"]
+
+
+@on_node()
+async def test_an_ended_attempt_is_freed_without_a_garbage_collection(rig):
+    run = await rig.start()
+    attempt = weakref.ref(run.process.listener)
+    del run.process.listener
+    gc.disable()
+    try:
+        run.process.exit()
+        await run.ended()
+        assert attempt() is None
+    finally:
+        gc.enable()
