@@ -119,8 +119,8 @@ def test_any_policy_sees_cpu_time_grow_within_a_jump(config, commands):
 
 def test_a_run_whose_cpu_time_nothing_reads_does_not_stop_a_jump(pool, monkeypatch):
     job, stops = pool.submit("periodic_hold = NumJobStarts > 5", Runs(days=7)), []
-    impose = operations._apply
-    monkeypatch.setattr(operations, "_impose", lambda *arguments: stops.append(1) or impose(*arguments))
+    apply = operations._apply
+    monkeypatch.setattr(operations, "_apply", lambda *arguments: stops.append(1) or apply(*arguments))
     pool.advance(8 * 24 * HOUR)
     assert pool.values(job, "JobStatus") == [4] and len(stops) < 10
 
