@@ -45,7 +45,7 @@ def run(ray_host, tmp_path, monkeypatch):
         command = ["condorlet", "run", "job.sub", "--config", "pool.conf", "--nodes", 1]
         return run_in_process(command, tmp_path, clean_environment())
 
-    monkeypatch.setattr("condorlet.commands.standalone.run.Host", borrowed)
+    monkeypatch.setattr("condorlet.commands.standalone.run.SupervisorProcess", borrowed)
     return run
 
 
@@ -148,7 +148,7 @@ def test_run_stays_short_with_many_jobs_and_still_shows_the_one_that_failed(run)
     ("text", "words"), [("request_memory = 2 +\nqueue", "job.sub:2: "), ("queue 0", "queues no job")]
 )
 def test_a_bad_file_is_refused_before_ray_starts(run, monkeypatch, text, words):
-    monkeypatch.setattr("condorlet.commands.standalone.run.Host", None)
+    monkeypatch.setattr("condorlet.commands.standalone.run.SupervisorProcess", None)
     done = run(text)
     assert (done.returncode, done.stdout, words in done.stderr) == (1, "", True)
 

@@ -62,7 +62,7 @@ class PoolFolder:
         self.sockets = self.run / "sockets"
         self.controls_lock = self.run / "steering"
         self.failure_file = self.run / "failure"
-        self.patience_file = self.run / "patience"
+        self.stop_timeout_file = self.run / "patience"
 
     @classmethod
     def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:

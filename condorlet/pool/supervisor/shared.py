@@ -29,7 +29,7 @@ class SharedPool(RunningPool):
     async def _stop_nodes(self) -> None:
         timeout = self._leaving_timeout(self._nodes)
         with contextlib.suppress(CondorletError):
-            replace_file(self.folder.patience_file, str(timeout).encode())
+            replace_file(self.folder.stop_timeout_file, str(timeout).encode())
         await self._master.stop(self._nodes, timeout)
 
     def _leaving_timeout(self, nodes: list[str]) -> float:

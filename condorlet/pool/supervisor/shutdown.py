@@ -81,7 +81,7 @@ def sweep(folder: PoolFolder) -> None:
         record.clean_up()
         _end_abandoned_jobs(folder)
     remove_tree(folder.sockets)
-    for leftover in (folder.patience_file, folder.supervisor_file):
+    for leftover in (folder.stop_timeout_file, folder.supervisor_file):
         leftover.unlink(missing_ok=True)
 
 
@@ -115,7 +115,7 @@ def stop_pool(folder: PoolFolder) -> bool:
 def _extra_time(folder: PoolFolder) -> float:
     """The seconds for which a supervisor has said that its nodes' jobs may take to leave."""
     try:
-        return float(folder.patience_file.read_bytes())
+        return float(folder.stop_timeout_file.read_bytes())
     except (OSError, ValueError):
         return 0.0
 
