@@ -24,13 +24,11 @@ if TYPE_CHECKING:
 _PART_BYTES = 128 << 10
 
 
-class ClusterAds(NamedTuple):
+class ClusterAds:
     """A cluster to submit whose ads were not made from a submit description."""
 
-    id: int
-    ad: ClassAd
-    jobs: Iterable[ClassAd]
-    origins: Sequence[Origin]
+    def __init__(self, id: int, ad: ClassAd, jobs: Iterable[ClassAd], origins: Sequence[Origin]) -> None:
+        self.id, self.ad, self.jobs, self.origins = id, ad, jobs, origins
 
 
 class Submitted(NamedTuple):

@@ -7,7 +7,6 @@ import errno
 import fcntl
 import json
 import os
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -79,7 +78,7 @@ class PoolFolder:
                 raise NoPool(
                     "CONDOR_CONFIG selects your login, and this command is for the daemons of one machine.\n"
                     "  For the head's, run it on the head. For this machine's, add "
-                    f"--dir {shlex.quote(str(_default_path()))}"
+                    f"--dir {_quoted(_default_path())}"
                 )
             raise NoPool(
                 f"CONDOR_CONFIG is {config}, which is not the condor_config of a condorlet pool.\n"
@@ -98,7 +97,7 @@ class PoolFolder:
         if status.st_mode & 0o022 and self.manifest.exists():
             raise CondorletError(
                 f"Other users can write to {self.path}, so the pool in it may not be yours.\n"
-                f"  If you trust it: chmod 700 {shlex.quote(str(self.path))}"
+                f"  If you trust it: chmod 700 {_quoted(self.path)}"
             )
         return self
 
@@ -166,7 +165,7 @@ class PoolFolder:
         if self.supervisor_file.exists():
             raise NoPool(
                 f"The pool in {self.path} was started on the host {host.name}, and has not been stopped.\n"
-                f"{advice}\n  If it no longer runs there: rm {shlex.quote(str(self.supervisor_file))}"
+                f"{advice}\n  If it no longer runs there: rm {_quoted(self.supervisor_file)}"
             )
 
     def endpoints(self) -> Endpoints:
@@ -192,7 +191,7 @@ class PoolFolder:
             return NoPool(f"The {noun} in {self.path} has stopped. {failure}")
         return NoPool(
             f"No {noun} is running in {self.path}.\n"
-            f"  Start one with: condorlet {command} --dir {shlex.quote(str(self.path))}"
+            f"  Start one with: condorlet {command} --dir {_quoted(self.path)}"
             + "\n  Or, to use a shared pool, give your token to `condorlet login`."
             * self._is_unused_default()
             + (f"\n  {remark}" if (remark := self.why_a_new_default()) else "")
@@ -236,3 +235,10 @@ def _default_path() -> Path:
     if hosts.is_for_one_host(state):
         return first.path
     return own.path if os.path.exists(own.manifest) or first.other_host() else first.path
+
+
+def _quoted(path: Path) -> str:
+    """The path as a word of a shell command."""
+    import shlex  # only errors need it, and every command loads this module
+
+    return shlex.quote(str(path))
