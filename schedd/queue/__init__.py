@@ -1,1 +1,8 @@
-"""The job queue: its jobs' life cycle and policy, and the indexes over them. It does no I/O."""
+"""The job queue: its jobs' life cycle and policy, and the indexes over them. It does no I/O.
+
+job_queue, lifecycle             the jobs, and the table of their changes of status
+policy, policy_timers, backlog   which rule fires, and when each job is next evaluated
+eviction_transforms              a job's own transforms, at an eviction
+factories                        late materialization
+idle, idle_local, counts         the indexes: autoclusters, jobs that run beside the schedd, and totals
+"""

@@ -1,1 +1,8 @@
-"""What people and DAG managers ask of the schedd: submits, actions, edits and queries."""
+"""What people and DAG managers ask of the schedd: submits, actions, edits and queries.
+
+intake, admission      a submit, and the site's transforms and checks
+actions, turns         remove, hold, release, vacate and edit, a turn of jobs to each commit
+pages, stories         queries of the queue and the history
+followers              news of nodes' jobs, for DAG managers
+permissions, privacy   what a caller may write, and may see
+"""
