@@ -30,7 +30,7 @@ from condorlet.proto import services
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.negotiator_pb2 import AccountsRequest
-from condorlet.proto.schedd_pb2 import ActRequest, DemandPage, JobQuery
+from condorlet.proto.schedd_pb2 import ActRequest, DemandPage, JobQuery, Selection
 from gauges import Figures, expect, megabytes, scaled, timed
 
 STATIC = "NUM_CPUS = 1\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\n"
@@ -105,8 +105,8 @@ def _quiet_cycle(engine: SimulatedEngine, autoclusters: int) -> Figures:
         f"With {autoclusters} autoclusters waiting, a cycle of all three daemons in which nothing changed, s"
     )
     yield label, statistics.median(seconds)
-    pages = client.schedd.act(ActRequest(action=ActRequest.REMOVE, constraint="JobStatus == 1"))
-    expect("waiting jobs", sum(len(page.results) for page in pages), autoclusters)
+    removed = client.act(ActRequest.REMOVE, Selection(), "JobStatus == 1")
+    expect("waiting jobs", len(removed), autoclusters)
     controls.settle()
 
 

@@ -107,7 +107,7 @@ class Snapshot:
         self.cursor = self.epoch = ""
         self.round = 0
         self.slots_version = self.demand_version = 0
-        """These grow when the slots, or the jobs and claims, really change."""
+        """Counters that grow when the slots, or the jobs and claims, really change."""
         self._last_demand: list[object] = []
 
     def apply_changes(self, pages: Sequence[ChangesPage]) -> None:

@@ -31,9 +31,9 @@ class Changes:
     unannounced: dict[int, int | None] = field(default_factory=dict)
     """For a cluster, the first proc whose submit event is still to be logged; None if none is left."""
     log_entries: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """By the path of the user log, or by the key of a spooled one."""
+    """The text to append, by the path of the user log or by the key of a spooled one."""
     claims: dict[str, Claim | None] = field(default_factory=dict)
-    """By id. None stands for a claim that has ended."""
+    """The claims that have changed, by id. None stands for one that has ended."""
 
 
 @dataclass

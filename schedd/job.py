@@ -36,25 +36,25 @@ class Cluster:
     """The ad, encoded."""
     origins: list[Origin]
     jobs: dict[int, Job] = field(default_factory=dict)
-    """Those in the queue, by key."""
+    """Its jobs that are in the queue, by key."""
     statuses: Counter[int] = field(default_factory=Counter)
-    """How many of those have each status."""
+    """How many of its queued jobs have each status."""
     waiting: OrderedDict[int, Job] = field(default_factory=OrderedDict)
-    """Those that max_materialize or max_idle keeps out of the queue for now."""
+    """Its jobs that max_materialize or max_idle keeps out of the queue for now."""
     dropped: int = 0
-    """How many were removed while still waiting."""
+    """How many of its jobs were removed while still waiting."""
 
     def add(self, job: Job) -> None:
         self.jobs[job.key] = job
         self.statuses[job.status] += 1
 
     def dissolve(self) -> None:
-        """Empty the cluster. It and its jobs refer to each other, and the collector skips old objects."""
+        """Break the cycle between the cluster and its jobs, since garbage collection skips old objects."""
         self.jobs, self.waiting = {}, OrderedDict()
 
     @property
     def next_proc(self) -> int:
-        """Of a factory: how many of its jobs have entered the queue so far."""
+        """How many of a factory's jobs have entered the queue so far."""
         first = next(iter(self.waiting), None)
         return self.ad.integer("TotalSubmitProcs") - self.dropped if first is None else split_key(first)[1]
 
@@ -72,7 +72,7 @@ class Attempt:
     node: str
     address: str
     incarnation: int
-    """Of the startd that was given the order."""
+    """The incarnation of the startd that was given the order."""
     autocluster: int
     lease: float
     reused: bool

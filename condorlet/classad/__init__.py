@@ -1,4 +1,7 @@
-"""HTCondor's ClassAd language: parse, evaluate, print, store and analyse. See docs/classads.md."""
+"""HTCondor's ClassAd language: parse, evaluate, print, store and analyse. See docs/classads.md.
+
+It is the lowest layer, and imports nothing else of condorlet.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -30,7 +30,7 @@ LEASE_MARGIN = 5.0
 """Seconds allowed for a startd to finish killing a job whose lease has run out."""
 _DEFAULT_LEASE, _LONGEST_LEASE = 2400.0, 2.0**31
 _SHORTEST_SPOOLED_LEASE = 20.0
-"""As condor_submit has it. A node's shortest lease is how long its startd may stall, for all its jobs."""
+"""condor_submit's minimum. A node's shortest lease is how long its startd may stall, for all its jobs."""
 _SORT_FOR_REUSE = 200
 """How many idle jobs, the newest first, to put into autoclusters before claims are reused."""
 _REPLY_BYTES = 4 << 20
@@ -251,7 +251,7 @@ class Dispatcher:
                 self._end(node, claim)
 
     def _close_missing(self, node: Node, request: SyncRequest, now: float) -> None:
-        """Of the attempts that the startd lacks, only one that is wanted and never began is ordered again."""
+        """Close the attempts that the startd lacks. One that is wanted and never began is ordered again."""
         held = set(request.attempts)
         for claim, _, attempt in node.attempts():
             if attempt.id not in held and (attempt.reports or attempt.stop is not None):

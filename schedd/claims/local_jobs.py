@@ -76,7 +76,7 @@ class LocalJobs:
             return ClassAd({_total(each): universes[each] for each in rules.start}, rules.host)
 
         def has_room(universe: int, owner: str, job: ClassAd | None = None) -> bool:
-            """With no job, whether there may be room for some."""
+            """Whether the job may start or, with no job, whether any of that universe and owner might."""
             if universe == Universe.SCHEDULER and owners[universe, owner] >= rules.per_owner:
                 return False
             if job is None and universe in rules.depends_on_job:

@@ -9,7 +9,7 @@ from condorlet.schedd.job import Cluster, Job
 class JobCounts:
     def __init__(self) -> None:
         self.by_status: Counter[int] = Counter()
-        """As in HTCondor, the scheduler universe is left out."""
+        """How many jobs have each status. As in HTCondor, the scheduler universe is left out."""
         self.by_owner: Counter[str] = Counter()
         self.by_submitter: Counter[tuple[str, int]] = Counter()
         """By submitter and status. A job is counted here when its policy has been evaluated."""

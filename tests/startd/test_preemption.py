@@ -15,7 +15,7 @@ RETIREMENT = "MaxJobRetirementTime = 100\n"
 
 
 @on_node(STATIC + RETIREMENT)
-async def test_a_newcomer_waits_out_the_victims_retirement(rig):
+async def test_a_preempting_claim_waits_out_the_victims_retirement(rig):
     victim = await rig.start()
     preempting = await rig.start(preempts=[victim], Tier=5)
     await rig.shows("slot1", 'Activity == "Retiring" && PreemptingRank == 5 && PreemptingUser == "ann@test"')
@@ -41,7 +41,7 @@ async def test_a_lower_rank_cannot_preempt_and_an_equal_one_is_a_matter_of_prior
 
 
 @on_node(TIERS + "MACHINE_RESOURCE_ids = a, b, c")
-async def test_what_victims_free_is_kept_for_the_newcomer(rig):
+async def test_what_victims_free_is_kept_for_the_preempting_claim(rig):
     first, second = await rig.start(RequestIds=1), await rig.start(RequestIds=1)
     preempting = await rig.start(preempts=[first, second], RequestCpus=3, RequestIds=3, Tier=1)
     await rig.shows("slot1", "Cpus == 1 && ids == 0")
@@ -72,7 +72,7 @@ async def test_a_victim_with_no_job_gives_way_at_once(rig):
 
 
 @on_node(TIERS + RETIREMENT)
-async def test_stopping_a_newcomer_spares_victims_that_were_not_yet_signalled(rig):
+async def test_stopping_a_preempting_claim_spares_victims_that_were_not_yet_signalled(rig):
     patient, hasty = await rig.start(), await rig.start(MaxJobRetirementTime=0)
     preempting = await rig.start(preempts=[patient, hasty], RequestCpus=4, Tier=1)
     await rig.order(stop=[pb.Stop(attempt=preempting.number)])
@@ -85,7 +85,7 @@ async def test_stopping_a_newcomer_spares_victims_that_were_not_yet_signalled(ri
 
 
 @on_node(STATIC + RETIREMENT)
-async def test_a_waiting_newcomer_gives_way_only_to_a_claim_that_names_it(rig):
+async def test_a_waiting_preempting_claim_gives_way_only_to_a_claim_that_names_it(rig):
     victim = await rig.start()
     first = await rig.start(preempts=[victim], Tier=1)
     assert "waiting" in (await (await rig.start(preempts=[victim], Tier=2)).hears("refused")).reason
