@@ -145,7 +145,7 @@ class _Replayable:
 
 
 class Client:
-    """A connection to one pool. FlagUse a pool folder, it raises NoPool if no pool runs there."""
+    """A connection to one pool. Given a pool folder, it raises NoPool if no pool runs there."""
 
     def __init__(self, pool: PoolFolder | Transport, session: Session | None = None) -> None:
         self._transport: Transport = _Grpc(pool) if isinstance(pool, PoolFolder) else pool

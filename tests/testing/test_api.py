@@ -211,13 +211,13 @@ def test_every_kind_of_event_is_in_the_manual():
 
 @pytest.mark.condor_pool(config="NUM_CPUS = 1")
 def test_a_submit_returns_only_once_a_long_backlog_has_been_played(condor_pool, monkeypatch):
-    monkeypatch.setattr(operations, "_ROUNDS_PER_LOOK", 5)
+    monkeypatch.setattr(operations, "_ROUNDS_PER_CHECK", 5)
     jobs = condor_pool.submit(PLAIN | {"queue": 120}, outcomes=[Exit(0)])
     assert jobs[-1].status == "completed"
 
 
 def test_a_submit_returns_though_its_job_goes_round_for_ever(condor_pool, monkeypatch):
-    monkeypatch.setattr(operations, "_ROUNDS_PER_LOOK", 5)
+    monkeypatch.setattr(operations, "_ROUNDS_PER_CHECK", 5)
     (job,) = condor_pool.submit(PLAIN | {"periodic_release": True}, outcomes=[Held(13)])
     assert job.story.in_queue and len(job.attempts) > 1
 
