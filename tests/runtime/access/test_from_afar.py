@@ -31,16 +31,16 @@ def submit(person, text):
 
 def test_the_pool_flag_works_with_no_login(lab, person, tmp_path):
     job = submit(person("ann"), "executable = /bin/true\nrequest_memory = 900000\nqueue")
-    bob = Person(tmp_path / "bob")
-    bob.keep("lab", lab.run("condor_token_create", "-identity", "bob").stdout)
+    cat = Person(tmp_path / "cat")
+    cat.keep("lab", lab.run("condor_token_create", "-identity", "cat").stdout)
     pool = ("-pool", lab.address)
-    assert bob.out("condor_status", *pool, "-af", "Name") == "slot1@alpha\n"
-    assert bob.out("condor_q", *pool, "-name", lab.host, "-allusers", "-af", "Owner") == "ann\n"
-    assert "RequestMemory" in bob.out("condor_q", *pool, "-better-analyze", job)
-    assert "Why it is idle" in bob.out("condorlet", "story", job, "--pool", lab.address)
-    lab.until(lambda: "ann@" in bob.out("condor_userprio", *pool, "-allusers"))
-    assert bob.out("condor_history", *pool, "bob", "-af", "Owner") == ""
-    assert f"is not the schedd of the pool at {lab.address}" in bob.refused(
+    assert cat.out("condor_status", *pool, "-af", "Name") == "slot1@alpha\n"
+    assert cat.out("condor_q", *pool, "-name", lab.host, "-allusers", "-af", "Owner") == "ann\n"
+    assert "RequestMemory" in cat.out("condor_q", *pool, "-better-analyze", job)
+    assert "Why it is idle" in cat.out("condorlet", "story", job, "--pool", lab.address)
+    lab.until(lambda: "ann@" in cat.out("condor_userprio", *pool, "-allusers"))
+    assert cat.out("condor_history", *pool, "cat", "-af", "Owner") == ""
+    assert f"is not the schedd of the pool at {lab.address}" in cat.refused(
         "condor_q", *pool, "-name", "other"
     )
 
