@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
 from support.chaos import Chaos
-from support.chaos_checks import Broken
+from support.chaos.checks import Broken
 
 
 def main() -> int:

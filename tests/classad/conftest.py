@@ -1,6 +1,6 @@
 import pytest
 
-from support.classad_oracle import Oracle
+from support.classad.oracle import Oracle
 
 
 @pytest.fixture(scope="session")

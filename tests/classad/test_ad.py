@@ -30,7 +30,7 @@ from condorlet.classad import (
 from condorlet.classad.parser import parse_new
 from condorlet.classad.tree import Call, Literal
 from condorlet.classad.wire import encode_plain
-from support.classad_expressions import generators
+from support.classad.expressions import generators
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 texts = st.lists(

@@ -23,8 +23,8 @@ from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
 from condorlet.classad.state import EvalState
-from support.classad_expressions import FUNCTIONS, MY, OPERATORS, TARGET, generators
-from support.classad_oracle import NO_ANSWER, plain
+from support.classad.expressions import FUNCTIONS, MY, OPERATORS, TARGET, generators
+from support.classad.oracle import NO_ANSWER, plain
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 [my], [target] = parse_ads(MY), parse_ads(TARGET)

@@ -17,7 +17,7 @@ from condorlet.classad import (
 )
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
-from support.classad_oracle import plain
+from support.classad.oracle import plain
 
 TEXTS = [
     "caf\udce9 \xfc",

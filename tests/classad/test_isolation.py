@@ -9,7 +9,7 @@ import pytest
 from condorlet.classad import ERROR, UNDEFINED, ClassAd, evaluator, next_change, parse
 from condorlet.classad.functions import search
 from condorlet.classad.limits import SEARCH_SECONDS
-from support.classad_oracle import plain
+from support.classad.oracle import plain
 
 RUNAWAY = "^(a|aa)+$"
 MATCHES = parse("regexp(Pattern, Name)")

@@ -15,8 +15,8 @@ from condorlet.schedd.userlog.entries import LogEntries
 from condorlet.startd.node import Node
 from condorlet.startd.slots.slot import Slot
 from support.chaos import Chaos
-from support.chaos_checks import Broken
-from support.chaos_workload import Site
+from support.chaos.checks import Broken
+from support.chaos.workload import Site
 
 BATCH = 25
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from condorlet.lang.codes import Reason
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.job import split_key
-from support.chaos_workload import LICENCES
+from support.chaos.workload import LICENCES
 
 _FINAL = (JobEvent.TERMINATED, JobEvent.REMOVED)
 _HEADER = re.compile(r"(\d{3}) \((\d+)\.(-?\d+)\.\d+\) \d{4}-")

@@ -20,8 +20,8 @@ from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.state.store import Store
 from condorlet.schedd.userlog import writer
 from condorlet.startd.scripted.runtime import ScriptedRuntime
-from support import chaos_workload as workload
-from support.chaos_checks import Broken, Checks
+from support.chaos import workload
+from support.chaos.checks import Broken, Checks
 from support.simulated import Simulated
 from support.validation import validating
 
