@@ -192,6 +192,14 @@ class Store:
                 cluster.add(job)
         return cluster
 
+    def stored_jobs(self) -> dict[int, tuple[str, Attempt | None]]:
+        """The encoded ad and the attempt of each job whose submit is complete, by key."""
+        query = "SELECT job, ad, attempt FROM jobs WHERE job >> 32 NOT IN (SELECT cluster FROM reserved)"
+        return {key: (ad, _attempt_from(data) if data else None) for key, ad, data in self._db.execute(query)}
+
+    def claim_ids(self) -> set[str]:
+        return {id for (id,) in self._db.execute("SELECT id FROM claims")}
+
     def unannounced(self) -> Iterator[tuple[int, int, list[int]]]:
         """Each cluster with submit events to log: its id, the first proc, and the later jobs with events."""
         with_events = "SELECT DISTINCT job FROM events WHERE job BETWEEN ? AND ?"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from condorlet.classad import encode
 from condorlet.lang.codes import JobStatus
 from condorlet.schedd.claims.dispatch import OWN_NODE
-from condorlet.schedd.job import Attempt, Job
+from condorlet.schedd.job import Attempt
 from condorlet.schedd.queue.counts import is_counted
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
@@ -83,21 +83,18 @@ def _claims(state: State) -> Iterator[str]:
 
 def _stored(state: State, store: Store) -> Iterator[str]:
     """A schedd that restarted now would find the same jobs."""
-    stored: dict[int, Job] = {}
-    for cluster in store.queued_clusters():
-        stored |= cluster.jobs | cluster.waiting
+    stored, claims = store.stored_jobs(), store.claim_ids()
     held = {
         key: job for each in state.queue.clusters.values() for key, job in (each.jobs | each.waiting).items()
     }
     if stored.keys() != held.keys():
         yield f"memory and store differ in having the jobs {sorted(stored.keys() ^ held.keys())}"
-    claims = store.claims()
     for key in stored.keys() & held.keys():
-        job, copy = held[key], stored[key]
-        if encode(job.ad) != encode(copy.ad):
-            yield f"job {job} has the ad {encode(job.ad)}, and the store has {encode(copy.ad)}"
-        if _fields(job.attempt) != _fields(copy.attempt):
-            yield f"job {job} has {job.attempt}, and the store has {copy.attempt}"
+        job, (text, attempt) = held[key], stored[key]
+        if encode(job.ad) != text:
+            yield f"job {job} has the ad {encode(job.ad)}, and the store has {text}"
+        if _fields(job.attempt) != _fields(attempt):
+            yield f"job {job} has {job.attempt}, and the store has {attempt}"
         if job.attempt and job.attempt.claim not in claims:
             yield f"the claim of job {job} is not stored"
 
