@@ -10,7 +10,11 @@ import sys
 
 TESTS = (
     *("tests/schedd/test_sqlite.py", "tests/schedd/test_durability.py", "tests/schedd/test_restore.py"),
-    *("tests/formats", "tests/negotiator/test_accountant.py", "tests/client/spooling/test_calls.py"),
+    *(
+        "tests/formats/test_queue_formats.py",
+        "tests/negotiator/test_accountant.py",
+        "tests/client/spooling/test_calls.py",
+    ),
 )
 
 

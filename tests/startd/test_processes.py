@@ -46,11 +46,11 @@ asyncio.run(main())
 
 async def scattered(folder):
     await until((folder / "pids").exists)
-    return [
-        psutil.Process(int(pid))
-        for pid in (folder / "pids").read_text().split()
-        if psutil.pid_exists(int(pid))
-    ]
+    found = []
+    for pid in (folder / "pids").read_text().split():
+        with contextlib.suppress(psutil.NoSuchProcess):  # if the job has exited, they are being killed
+            found.append(psutil.Process(int(pid)))
+    return found
 
 
 def alive(processes):
