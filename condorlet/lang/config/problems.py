@@ -12,6 +12,7 @@ from condorlet.lang.config import knobs
 from condorlet.lang.config.config import Config
 from condorlet.lang.config.edits import split_command
 from condorlet.lang.config.scope import is_subsystem
+from condorlet.lang.config.submit_attrs import submit_attrs
 from condorlet.lang.config.transforms import parse_transform, transform_names
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
 from condorlet.lang.config.values import to_boolean, to_expr, to_number
@@ -137,10 +138,9 @@ def _transform_problems(config: Config) -> Iterator[str]:
 
 def _site_attribute_problems(config: Config) -> Iterator[str]:
     with contextlib.suppress(InputError):  # reported with the other knobs
-        for listing in ("SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS"):
-            for name in (re.sub(r"(?i)^(\+|my\.)", "", word) for word in config.words(listing)):
-                if name.lower() in BY_ATTRIBUTE and (expr := config.expr_if_sound(name)):
-                    yield from _without_effect(config, name, expr, config.place(name))
+        for name in submit_attrs(config):
+            if name.lower() in BY_ATTRIBUTE and (expr := config.expr_if_sound(name)):
+                yield from _without_effect(config, name, expr, config.place(name))
 
 
 def _without_effect(config: Config, attribute: str, expr: Expr | None, place: Place | None) -> Iterator[str]:

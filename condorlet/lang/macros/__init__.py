@@ -19,7 +19,7 @@ Every fault is an InputError with its place. What deserves a word but not a refu
 `Macros.warnings`.
 """
 
-from condorlet.lang.macros.conditionals import ComplexCondition
+from condorlet.lang.macros.conditionals import TRUTH_WORDS, ComplexCondition
 from condorlet.lang.macros.decoding import Line, read_stream, read_text
 from condorlet.lang.macros.lines import logical_lines
 from condorlet.lang.macros.pasted import as_typed, doubt_about, hint_about
@@ -28,6 +28,7 @@ from condorlet.lang.macros.table import Expansion, Macros
 from condorlet.lang.macros.template import Macro
 
 __all__ = [
+    "TRUTH_WORDS",
     "ComplexCondition",
     "Expansion",
     "Line",

@@ -15,16 +15,7 @@ from condorlet.lang.macros.template import NAME
 Templates = Callable[[str, str], str | None]
 """The text of `use CATEGORY : name`, or None. An empty name asks whether the category exists."""
 
-_WORDS = {
-    "true": True,
-    "t": True,
-    "yes": True,
-    "y": True,
-    "false": False,
-    "f": False,
-    "no": False,
-    "n": False,
-}
+TRUTH_WORDS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(("false", "f", "no", "n"), False)
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _COMPARISONS = {
     "<": operator.lt,
@@ -67,8 +58,8 @@ def simple_condition(text: str, place: Place, macros: Macros, templates: Templat
 
 def _truth(text: str, place: Place, macros: Macros, templates: Templates) -> bool | None:
     lowered = text.lower()
-    if not text or lowered in _WORDS:
-        return _WORDS.get(lowered, False)
+    if not text or lowered in TRUTH_WORDS:
+        return TRUTH_WORDS.get(lowered, False)
     if re.fullmatch(_NUMBER, text):
         return float(text) != 0
     if lowered.split()[0] == "defined":
@@ -85,7 +76,7 @@ def _truth(text: str, place: Place, macros: Macros, templates: Templates) -> boo
 def _defined(subject: str, place: Place, macros: Macros, templates: Templates) -> bool:
     if found := re.fullmatch(r"(?i)use\s+(\w+)\s*(?::\s*(\w*))?", subject):
         return templates(found[1], found[2] or "") is not None
-    if subject.lower() in _WORDS or re.fullmatch(_NUMBER, subject):
+    if subject.lower() in TRUTH_WORDS or re.fullmatch(_NUMBER, subject):
         return True
     if not NAME.fullmatch(subject):
         raise InputError(

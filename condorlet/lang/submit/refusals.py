@@ -9,16 +9,15 @@ from condorlet.lang.config.unsupported import (
     Concern,
     MissingFeature,
 )
+from condorlet.lang.macros import TRUTH_WORDS
 from condorlet.lang.submit.ad_builder import AdBuilder, Omission
 from condorlet.lang.submit.settings import Setting, parse_item
-
-_TRUTH = {"yes": True, "y": True, "t": True, "no": False, "n": False, "f": False}
 
 
 def check_command(job: AdBuilder, setting: Setting, feature: MissingFeature) -> None:
     """Refuse a submit command or a `+Attribute` if its value asks for the unsupported feature."""
     try:
-        is_asked = feature.is_asked_by(_TRUTH.get(setting.text.lower(), parse_item(setting.text)))
+        is_asked = feature.is_asked_by(TRUTH_WORDS.get(setting.text.lower(), parse_item(setting.text)))
     except ParseError:
         is_asked = True
     if is_asked:

@@ -7,6 +7,7 @@ from condorlet.classad import UNDEFINED
 from condorlet.errors import InputError
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
+from condorlet.lang.config.submit_attrs import submit_attrs
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE
 from condorlet.lang.macros import Macro
 from condorlet.lang.submit import files, growth, policy, program, refusals, requirements, resources
@@ -94,13 +95,11 @@ def rules_for(macros: Iterable[Macro]) -> list[Rule]:
 
 def site_attributes(config: Config) -> dict[str, Setting]:
     """What SUBMIT_ATTRS adds to every job, by lower-case attribute."""
-    settings = {}
-    for listing in ("SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS"):
-        for word in config.words(listing):
-            name = re.sub(r"(?i)^(\+|my\.)", "", word)
-            if name.lower() != "requirements" and (text := config.get(name)):
-                settings[name.lower()] = Setting(name, text, config.place(name), is_knob=True)
-    return settings
+    return {
+        name.lower(): Setting(name, text, config.place(name), is_knob=True)
+        for name in submit_attrs(config)
+        if name.lower() != "requirements" and (text := config.get(name))
+    }
 
 
 def _forced(macro: Macro) -> Rule:
