@@ -90,8 +90,9 @@ A value that asks for what happens anyway, such as `noop_job = false`, is accept
 
 ## Knobs
 
-A `*` stands for any text and a `#` for a number. A name written out in full beats a pattern. Any other name
-is a macro. [configuration.md](configuration.md) describes the language.
+Every knob of HTCondor is in one of the three classes below. Any other name is a macro.
+A `*` stands for any text and a `#` for a number. A name written out in full beats a pattern.
+[configuration.md](configuration.md) describes the language.
 
 ### Honoured
 
@@ -101,7 +102,7 @@ is a macro. [configuration.md](configuration.md) describes the language.
 
 ### Not honoured
 
-`condorlet up` names each of these that asks for something other than what happens anyway.
+`condorlet up` names each of these, unless it is set to HTCondor's default or to what happens anyway.
 
 | Knobs | Why |
 |---|---|
@@ -109,7 +110,7 @@ is a macro. [configuration.md](configuration.md) describes the language.
 
 ### Accepted, with no effect
 
-Unless listed above:
+These change no job's outcome. Open a subject to see its knobs.
 
 {harmless_knobs}
 
@@ -141,6 +142,15 @@ def _commands(support: Support) -> str:
 
 def _knobs(names: str) -> str:
     return _listed(sorted(names.split()))
+
+
+def _knobs_of(group: str) -> dict[str, str]:
+    """The knobs of one class, listed by their kind or reason."""
+    found: dict[str, list[str]] = {}
+    for name, (its_group, detail) in knobs.CLASSES.items():
+        if its_group == group:
+            found.setdefault(detail, []).append(name)
+    return {detail: _listed(sorted(names)) for detail, names in sorted(found.items())}
 
 
 def _rows(rows: Iterable[tuple[str, ...]]) -> str:
@@ -196,12 +206,16 @@ def _compatibility() -> str:
             (_lacking(feature), feature.concern.name.lower(), feature.cause) for feature in UNSUPPORTED
         ),
         harmless_commands=textwrap.fill(_commands(Support.HARMLESS), 118),
-        honoured_knobs=_rows((kind, _knobs(names)) for kind, names in knobs.HONOURED.items()),
+        honoured_knobs=_rows(_knobs_of("honoured").items()),
         unhonoured_knobs=_rows(
-            (_knobs(names), re.sub(r"[A-Z]+_[\w*<>]+", r"`\g<0>`", why))
-            for why, names in knobs.NOT_HONOURED.items()
+            (names, re.sub(r"[A-Z]+_[\w*<>]+", r"`\g<0>`", why))
+            for why, names in _knobs_of("not honoured").items()
         ),
-        harmless_knobs=textwrap.fill(_knobs(knobs.HARMLESS), 118),
+        harmless_knobs="\n".join(
+            f"<details><summary>{subject[0].upper()}{subject[1:]}</summary>\n\n"
+            f"{textwrap.fill(names, 118)}\n\n</details>"
+            for subject, names in _knobs_of("without effect").items()
+        ),
         bindings=_rows(_bindings()),
     )
 

@@ -1,7 +1,7 @@
 """HTCondor's configuration language, with its defaults and templates. See docs/configuration.md.
 
-`reading` fills the macro table of one daemon's `scope`, and `config` reads typed `values` from it. `knobs`
-and `unsupported` are the tables of what we honour, and `problems` checks a config against them. `transforms`
+`reading` fills the macro table of one daemon's `scope`, and `config` reads typed `values` from it. `knobs`,
+its two companions and `unsupported` say what we honour, and `problems` checks a config by them. `transforms`
 and `edits` are the JOB_TRANSFORM language. Nothing here imports `lang.submit` or `lang.dag`.
 """
 

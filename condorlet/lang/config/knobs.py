@@ -1,11 +1,15 @@
-"""HTCondor's knobs in three classes: honoured, not honoured though it matters, and harmless to ignore.
+"""HTCondor's knobs in three classes: honoured, not honoured though it matters, and without effect.
 
 A `*` stands for any text and a `#` for a number. A name in none of the classes is the user's own macro.
-A name written out in full beats a pattern; otherwise the first pattern that fits decides.
+A name written out in full beats a pattern. A name under HONOURED beats the same name in the other tables,
+so honouring a knob takes one line here.
 """
 
 import re
 from functools import cache
+
+from condorlet.lang.config.knobs_not_honoured import NOT_HONOURED
+from condorlet.lang.config.knobs_without_effect import WITHOUT_EFFECT
 
 HONOURED = {
     "boolean": """
@@ -37,12 +41,17 @@ HONOURED = {
         SLOT_TYPE_# MACHINE_RESOURCE_NAMES MACHINE_RESOURCE_* STARTD_ATTRS STARTD_EXPRS SLOT#_*
         SLOT_TYPE_#_* STARTD_JOB_ATTRS SYSTEM_STARTD_JOB_ATTRS ENVIRONMENT_FOR_* ENVIRONMENT_VALUE_FOR_*
         STARTER_NUM_THREADS_ENV_VARS STARTER_JOB_ENVIRONMENT CGROUP_MEMORY_LIMIT_POLICY SUBMIT_ATTRS
-        SUBMIT_EXPRS SUBMIT_TEMPLATE_* SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES DEFAULT_UNIVERSE JOB_DEFAULT_*
+        SUBMIT_EXPRS SUBMIT_TEMPLATE_* SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES DEFAULT_UNIVERSE
         NICE_USER_ACCOUNTING_GROUP_NAME JOB_TRANSFORM_NAMES JOB_TRANSFORM_* SUBMIT_REQUIREMENT_NAMES
         SYSTEM_PERIODIC_*_NAMES SYSTEM_JOB_MACHINE_ATTRS GROUP_NAMES ACCOUNTANT_LOCAL_DOMAIN SCHEDD_NAME
         STARTD_JOB_EXPRS SYSTEM_STARTD_ATTRS SYSTEM_SUBMIT_ATTRS SUBMIT_REQUEST_MISSING_UNITS
         *_CLASSAD_USER_MAP_NAMES CLASSAD_USER_MAPFILE_* CLASSAD_USER_MAPDATA_* CONDORLET_JOB_USER
         CONDORLET_JOB_UIDS
+        JOB_DEFAULT_LEASE_DURATION JOB_DEFAULT_NOTIFICATION JOB_DEFAULT_REQUESTCPUS JOB_DEFAULT_REQUESTDISK
+        JOB_DEFAULT_REQUESTGPUS JOB_DEFAULT_REQUESTMEMORY SUBMIT_TEMPLATE_NAMES MACHINE_RESOURCE_GPUS
+        SYSTEM_PERIODIC_HOLD_NAMES SYSTEM_PERIODIC_RELEASE_NAMES SYSTEM_PERIODIC_REMOVE_NAMES
+        SYSTEM_PERIODIC_VACATE_NAMES ENVIRONMENT_FOR_ASSIGNEDGPUS ENVIRONMENT_VALUE_FOR_UNASSIGNEDGPUS
+        AUTO_USE_* JOB_DEFAULT_*
     """,
     "expression": """
         START RANK IS_OWNER PREEMPT WANT_HOLD WANT_HOLD_REASON WANT_HOLD_SUBCODE WANT_SUSPEND SUSPEND
@@ -54,115 +63,58 @@ HONOURED = {
         PREEMPTION_REQUIREMENTS PREEMPTION_RANK GROUP_SORT_EXPR MAX_TRANSFER_INPUT_MB MAX_TRANSFER_OUTPUT_MB
         CLAIM_WORKLIFE START_LOCAL_UNIVERSE START_SCHEDULER_UNIVERSE DAGMAN_ON_EXIT_REMOVE
         CGROUP_HARD_MEMORY_LIMIT_EXPR
+        MODIFY_REQUEST_EXPR_REQUESTCPUS MODIFY_REQUEST_EXPR_REQUESTDISK MODIFY_REQUEST_EXPR_REQUESTMEMORY
+        SYSTEM_PERIODIC_HOLD_REASON SYSTEM_PERIODIC_HOLD_SUBCODE
     """,
 }
 """The knobs that we honour, by the kind of value that each takes."""
 
-NOT_HONOURED = {
-    "condorlet detects only a worker's NVIDIA GPUs. List other resources in MACHINE_RESOURCE_<name>": """
-        MACHINE_RESOURCE_INVENTORY_* OFFLINE_MACHINE_RESOURCE_* STARTD_DETECT_GPUS
-    """,
-    "condorlet runs no cron hooks, job hooks or wrappers": """
-        STARTD_CRON_JOBLIST SCHEDD_CRON_JOBLIST *_JOB_HOOK_KEYWORD USER_JOB_WRAPPER
-    """,
-    "condorlet runs jobs straight on the host": """
-        SINGULARITY_JOB MOUNT_UNDER_SCRATCH NAMED_CHROOT USE_PID_NAMESPACES NO_JOB_NETWORKING
-        ASSIGN_CPU_AFFINITY ENFORCE_CPU_AFFINITY SLOT#_CPU_AFFINITY STARTER_RLIMIT_AS JOB_RENICE_INCREMENT
-        JOB_INHERITS_STARTER_ENVIRONMENT
-    """,
-    "condorlet samples a job's memory, and has no cgroup to tune": """
-        CGROUP_LOW_MEMORY_LIMIT_EXPR MEMORY_USAGE_METRIC
-        STARTER_ALWAYS_HOLD_ON_OOM CGROUP_IGNORE_CACHE_MEMORY DISABLE_SWAP_FOR_JOB
-    """,
-    "condorlet has no ClassAd plug-ins": """
-        CLASSAD_USER_LIBS CLASSAD_USER_PYTHON_MODULES
-    """,
-    "a condorlet pool has one schedd and sends jobs nowhere else": """
-        FLOCK_TO JOB_ROUTER_ENTRIES JOB_ROUTER_ENTRIES_CMD JOB_ROUTER_ENTRIES_FILE JOB_ROUTER_ROUTE_NAMES
-    """,
-    "condor_q takes this only from its flags": "CONDOR_Q_DASH_BATCH_IS_DEFAULT CONDOR_Q_ONLY_MY_JOBS",
-    "condorlet has no defrag daemon. Drain a node with condor_drain": "DEFRAG_DRAINING_MACHINES_PER_HOUR",
-    "condorlet carves slots in the negotiator, by MODIFY_REQUEST_EXPR_*, so that quotas are exact": """
-        CLAIM_PARTITIONABLE_LEFTOVERS CONSUMPTION_POLICY SLOT_TYPE_#_CONSUMPTION_POLICY
-        MUST_MODIFY_REQUEST_EXPRS ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS
-    """,
-    "condorlet does not have this part of machine policy": """
-        STARTD_SLOT_ATTRS STARTD_PARTITIONABLE_SLOT_ATTRS STARTD_LATCH_EXPRS STARTD_RESOURCE_PREFIX
-        SLOT_TYPE_#_BACKFILL ENABLE_BACKFILL STARTD_NOCLAIM_SHUTDOWN DAEMON_SHUTDOWN HIBERNATE
-        DEFAULT_DRAINING_START_EXPR PREEMPT_VANILLA SUSPEND_VANILLA CONTINUE_VANILLA KILL_VANILLA
-        WANT_SUSPEND_VANILLA WANT_VACATE_VANILLA COUNT_HYPERTHREAD_CPUS SYSTEM_STARTD_SLOT_ATTRS
-    """,
-    "condorlet does not have this part of the schedd": """
-        START_VANILLA_UNIVERSE JOB_START_DELAY SYSTEM_ON_VACATE_COOL_DOWN SCHEDD_SLOT_WEIGHT
-        PROTECTED_JOB_ATTRS SECURE_JOB_ATTRS EXTENDED_SUBMIT_COMMANDS SUBMIT_MAX_PROCS_IN_CLUSTER
-        SCHEDD_CLUSTER_INITIAL_VALUE SCHEDD_CLUSTER_INCREMENT_VALUE SCHEDD_CLUSTER_MAXIMUM_VALUE
-        GRACEFULLY_REMOVE_JOBS SCHEDD_ALLOW_LATE_MATERIALIZE MAX_MATERIALIZED_JOBS_PER_CLUSTER EVENT_LOG
-        PER_JOB_HISTORY_DIR FILETRANSFER_PLUGINS DEFAULT_USERLOG_FORMAT_OPTIONS
-        SYSTEM_PROTECTED_JOB_ATTRS
-        SCHEDD_PREEMPTION_REQUIREMENTS CLAIM_RECYCLING_CONSIDER_LIMITS ACCOUNTING_DOMAIN IMMUTABLE_JOB_ATTRS
-        SYSTEM_IMMUTABLE_JOB_ATTRS SCHEDD_ROUND_ATTR_*
-    """,
-    "condorlet does not have this part of DAGMan": """
-        DAGMAN_SUBMIT_DELAY DAGMAN_PUT_FAILED_JOBS_ON_HOLD DAGMAN_REMOVE_NODE_JOBS DAGMAN_DEFAULT_NODE_LOG
-        DAGMAN_GENERATE_SUBDAG_SUBMITS DAGMAN_MUNGE_NODE_NAMES DAGMAN_RECORD_MACHINE_ATTRS
-        DAGMAN_INHERIT_ATTRS DAGMAN_NODE_JOB_FAILURE_TOLERANCE DAGMAN_REMOVE_JOB_LIST_ON_FAILURE
-        DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS
-    """,
-    "condorlet does not have this part of the negotiator": """
-        NEGOTIATOR_DEPTH_FIRST NEGOTIATOR_IGNORE_USER_PRIORITIES NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES
-        NEGOTIATOR_MATCH_EXPRS NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT NEGOTIATOR_SUBMITTER_CONSTRAINT
-        NEGOTIATOR_CROSS_SLOT_PRIOS USE_GLOBAL_JOB_PRIOS GROUP_DYNAMIC_MACH_CONSTRAINT
-        COLLECTOR_REQUIREMENTS NEGOTIATOR_USE_WEIGHTED_DEMAND FORCE_NEGOTIATOR_SLOT_WEIGHT
-        NEGOTIATOR_STRICT_ENFORCE_QUOTA
-    """,
+SLOT_PREFIX = re.compile(r"(?i)^SLOT(_TYPE_)?\d+_")
+
+_TABLES = {"without effect": WITHOUT_EFFECT, "not honoured": NOT_HONOURED, "honoured": HONOURED}
+CLASSES = {
+    name: (group, detail)
+    for group, table in _TABLES.items()
+    for detail, names in table.items()
+    for name in names.split()
 }
-"""The knobs that we ignore, by reason. One is reported only if its value differs from what we do."""
+"""Each name or pattern, with its class and its kind or reason."""
 
-HARMLESS = """
-    GROUP_QUOTA_MAX_ALLOCATION_ROUNDS GROUP_QUOTA_ROUND_ROBIN_RATE DETECTED_CPUS_LIMIT SLOT#_USER
-    MAX_SLOT_TYPES ARC_GAHP_COMMAND_LIMIT APPEND_RANK_STANDARD DEFAULT_RANK_STANDARD MEMORY_USAGE_METRIC_VM
-    *_LOG *_DEBUG *_LOCK *_FILE *_DIR *_DIRECTORY *_HOST *_PORT *_NAME *_INTERVAL *_TIMEOUT *_DELAY
-    *_TIMESLICE *_FILE_DESCRIPTORS MAX_NUM_*_LOG TRUNC_* LOGS_* STATISTICS_* SEC_* ALLOW_* DENY_*
-    HOSTALLOW_* HOSTDENY_* AUTH_* GSI_* KERBEROS_* SCITOKENS_* TRUST_* CRED* NETWORK_* PRIVATE_NETWORK_*
-    CCB_* SHARED_PORT* USE_SHARED_PORT BIND_ALL_INTERFACES NO_DNS ENABLE_IPV* PREFER_* *LOWPORT *HIGHPORT
-    TCP_* UPDATE_* COLLECTOR_* MASTER_* PREEN* PROCD* BENCHMARKS_* RUNBENCHMARKS MAIL SENDMAIL CONDOR_IDS
-    DAEMON_LIST DC_DAEMON_LIST QUEUE_SUPER_USER* BASE_CGROUP JAVA* DOCKER* SINGULARITY* GANGLIA* DAGMAN_*
-    STARTD_CRON_* SCHEDD_CRON_* DEFRAG_* JOB_ROUTER_* FLOCK_* *HISTORY* NEGOTIATOR_MAX_TIME_* SHADOW_*
-"""
-"""The knobs of logging, security, networking, paths, and timers that our daemons do not wait for."""
-
-
-def _classes() -> list[tuple[str, str, str]]:
-    """Each name or pattern, its class, and its kind or reason. Narrower patterns come first."""
-    rows = [(name, "not honoured", why) for why, names in NOT_HONOURED.items() for name in names.split()]
-    rows += [(name, "harmless", "") for name in HARMLESS.split() if "*" not in name]
-    rows += [(name, "honoured", kind) for kind, names in HONOURED.items() for name in names.split()]
-    rows += [(name, "harmless", "") for name in HARMLESS.split() if "*" in name]
-    return sorted(rows, key=lambda row: "*" in row[0] or "#" in row[0])
-
-
-_ROWS = _classes()
-_ANY_ROW = re.compile("|".join(f"({row[0].replace('*', '.*').replace('#', '[0-9]+')})" for row in _ROWS))
-
-HONOURED_NAMES = [name for name, group, _ in _ROWS if group == "honoured" and name.isidentifier()]
+HONOURED_NAMES = [name for name, (group, _) in CLASSES.items() if group == "honoured" and name.isidentifier()]
 
 
 @cache
-def _classify(knob: str) -> tuple[str, str]:
-    found = _ANY_ROW.fullmatch(knob.upper())
-    return _ROWS[found.lastindex - 1][1:] if found and found.lastindex else ("", "")
+def _patterns() -> list[tuple[re.Pattern[str], tuple[str, str]]]:
+    """The patterns in the order in which they are tried. Honoured ones, such as SLOT#_*, are the widest."""
+    return [
+        (re.compile(name.replace("*", ".*").replace("#", "[0-9]+")), row)
+        for group in ("not honoured", "honoured", "without effect")
+        for name, row in CLASSES.items()
+        if row[0] == group and not name.isidentifier()
+    ]
+
+
+@cache
+def classify(knob: str) -> tuple[str, str]:
+    """A knob's class, and its kind or reason. Both are empty for a name that is no knob's."""
+    name = knob.upper()
+    if name in CLASSES:
+        return CLASSES[name]
+    if (for_all_slots := CLASSES.get(SLOT_PREFIX.sub("", name))) and for_all_slots[0] != "honoured":
+        return for_all_slots
+    return next((row for pattern, row in _patterns() if pattern.fullmatch(name)), ("", ""))
 
 
 def is_known(knob: str) -> bool:
-    return bool(_classify(knob)[0])
+    return bool(classify(knob)[0])
 
 
 def kind_of(knob: str) -> str | None:
     """The kind of value that an honoured knob takes; None for any other name."""
-    group, kind = _classify(knob)
+    group, kind = classify(knob)
     return kind if group == "honoured" else None
 
 
 def why_not_honoured(knob: str) -> str | None:
-    group, reason = _classify(knob)
+    group, reason = classify(knob)
     return reason if group == "not honoured" else None

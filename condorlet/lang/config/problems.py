@@ -11,11 +11,12 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.config import knobs
 from condorlet.lang.config.config import Config
 from condorlet.lang.config.edits import split_command
+from condorlet.lang.config.knobs_not_honoured import usual_values
 from condorlet.lang.config.scope import is_subsystem
 from condorlet.lang.config.submit_attrs import submit_attrs
 from condorlet.lang.config.transforms import parse_transform, transform_names
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
-from condorlet.lang.config.values import to_boolean, to_expr, to_number
+from condorlet.lang.config.values import to_boolean, to_expr, to_number, to_words
 from condorlet.lang.macros import Macro
 
 _CHECKS: dict[str, Callable[[str, str, Place | None], object]] = {
@@ -23,7 +24,6 @@ _CHECKS: dict[str, Callable[[str, str, Place | None], object]] = {
     "boolean": to_boolean,
     "expression": to_expr,
 }
-_SLOT_PREFIX = re.compile(r"(?i)^SLOT(_TYPE_)?\d+_")
 _LISTS_ATTRIBUTES = re.compile(r"(?i)(SYSTEM_)?(STARTD|SUBMIT)_(ATTRS|EXPRS)")
 _OF_A_GROUP = re.compile(r"(?i)GROUP_(?:QUOTA_DYNAMIC|QUOTA|PRIO_FACTOR|ACCEPT_SURPLUS|AUTOREGROUP)_(.+)")
 _DAEMONS = ("SCHEDD", "STARTD", "NEGOTIATOR", "COLLECTOR")
@@ -70,7 +70,7 @@ def _knob_problems(config: Config) -> Iterator[str]:
     listed = _listed_attributes(config)
     for macro in macros:
         prefix, knob = _split(macro.name)
-        plain = _SLOT_PREFIX.sub("", knob)
+        plain = knobs.SLOT_PREFIX.sub("", knob)
         is_expression = plain.lower() in listed or knobs.kind_of(plain) == "expression"
         kind = "expression" if is_expression else knobs.kind_of(knob)
         if kind and prefix.upper() in ("STARTER", "SHADOW"):
@@ -83,7 +83,7 @@ def _knob_problems(config: Config) -> Iterator[str]:
 
 def _listed_attributes(config: Config) -> set[str]:
     """The lower-case knobs that become attributes of slots or jobs."""
-    lists = (name for name in config.names() if _LISTS_ATTRIBUTES.fullmatch(_SLOT_PREFIX.sub("", name)))
+    lists = (name for name in config.names() if _LISTS_ATTRIBUTES.fullmatch(knobs.SLOT_PREFIX.sub("", name)))
     return {word.lower().lstrip("+").removeprefix("my.") for name in lists for word in config.words(name)}
 
 
@@ -102,13 +102,20 @@ def _value_problems(config: Config, macro: Macro, knob: str, kind: str | None) -
 def _matters(config: Config, knob: str) -> bool:
     """Whether the value asks for anything but what happens anyway."""
     macros = config.reading().macros
-    value = (config.get(knob) or "").lower()
+    if not (value := config.get(knob)):
+        return False
     if resource := re.fullmatch(r"(?i)MACHINE_RESOURCE_INVENTORY_(\w+)", knob):
-        return bool(value) and config.get(f"MACHINE_RESOURCE_{resource[1]}") is None
-    built_in = macros.built_in(knob)
-    return bool(value) and value not in (
-        [macros.expand(built_in.value).lower()] if built_in else ["false", "0"]
-    )
+        return config.get(f"MACHINE_RESOURCE_{resource[1]}") is None
+    plain = knobs.SLOT_PREFIX.sub("", knob)
+    usual = usual_values(plain) + ([built_in.value] if (built_in := macros.built_in(plain)) else [])
+    return _meaning(value) not in [_meaning(macros.expand(text)) for text in usual or ["false"]]
+
+
+def _meaning(text: str) -> object:
+    """A value in a form that is equal for all ways to write it."""
+    with contextlib.suppress(InputError):
+        return to_number("", text, None)
+    return to_words(text.lower())
 
 
 def _transform_problems(config: Config) -> Iterator[str]:
@@ -165,7 +172,7 @@ def _unlisted_groups(config: Config) -> Iterator[str]:
         found = _OF_A_GROUP.fullmatch(knob)
         if not found or found[1].lower() in groups or knob.lower() in mentioned:
             continue
-        if macro.value and macros.find(knob) is macro and not knobs.why_not_honoured(knob):
+        if macro.value and macros.find(knob) is macro and knobs.kind_of(knob):
             close = difflib.get_close_matches(found[1].lower(), groups, n=1)
             hint = f" Did you mean {groups[close[0]]}?" if close else ""
             yield f"{macro.place}: {macro.name} is ignored: {found[1]} is not in GROUP_NAMES.{hint}"

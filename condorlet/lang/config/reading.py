@@ -10,6 +10,7 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.config.scope import ScopedMacros
 from condorlet.lang.config.values import to_boolean, to_words
 from condorlet.lang.macros import Line, Reader, hint_about
+from condorlet.lang.macros.conditionals import simple_condition
 from condorlet.lang.macros.sources import Sources
 from condorlet.lang.text import trim
 
@@ -44,6 +45,7 @@ class Reading:
         for variable, value in given.environ.items():
             if variable[:8].upper() == "_CONDOR_" and re.fullmatch(r"(?!ANCESTOR_)[\w.]+", variable[8:]):
                 macros.set(variable[8:], trim(value), ENVIRONMENT)
+        self._use_by_knob()
         self.files = [given.source] * bool(given.path) + self._reader.files
 
     def _handle_other_lines(self, lines: Iterable[Line]) -> None:
@@ -60,6 +62,18 @@ class Reading:
                 shown = text if len(text) <= 60 else text[:57] + "..."
                 warning = f'"{shown}" is ignored: it is not of the form NAME = value. {hint_about(text)}'
                 self.macros.warn(place, trim(warning))
+
+    def _use_by_knob(self) -> None:
+        """Read each template whose AUTO_USE_<category>_<template> is true, as if by `use`."""
+        for macro in [macro for macro in self.macros if macro.name[:9].upper() == "AUTO_USE_"]:
+            category, _, name = macro.name[9:].partition("_")
+            condition, place = trim(self.macros.value(macro.name) or ""), macro.place or ENVIRONMENT
+            if not simple_condition(condition, place, self.macros, _template):
+                continue
+            if name and _template(category, name) is not None:
+                self._handle_other_lines(self._reader.read(f"use {category} : {name}", macro.name, None))
+            elif name.lower() != "pelicanretrypolicy":  # it is for URLs that submit refuses
+                self.macros.warn(place, f"{macro.name} is ignored: condorlet has no such template.")
 
     def _read_local_sources(self) -> None:
         done: set[str] = set()

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from condorlet.lang.config import knobs
 from condorlet.lang.config.detected import DETECTED
+from condorlet.lang.config.knobs_not_honoured import NOT_HONOURED
+from condorlet.lang.config.knobs_without_effect import WITHOUT_EFFECT
 
 ROOT = Path(__file__).parents[3]
 FOLDERS = (
@@ -67,6 +69,21 @@ def test_every_knob_that_the_code_reads_is_called_honoured():
     whole = {name.replace("TYPE_INPUT", "TYPE_1") for name in whole if name.lower() not in DETECTED}
     assert len(whole) > 50
     assert sorted(name for name in whole if not knobs.kind_of(name)) == ["OPSYS", "SUBSYSTEM"], "built in"
+
+
+def test_each_of_htcondors_knobs_is_classed_by_its_own_name_and_not_by_a_pattern():
+    names = (Path(__file__).parent / "htcondor_knobs.txt").read_text().split()
+    assert len(names) > 1900
+    assert [name for name in names if name.isidentifier() and name not in knobs.CLASSES] == [
+        "NEGOTIATOR_CLASSAD_USER_MAP_NAMES",
+        "SLOT_TYPE_0_PARTITIONABLE",
+    ], "these are the source's own cases of two honoured patterns"
+    samples = [name.replace("*", "READ").replace("#", "2") for name in names if not name.isidentifier()]
+    assert [name for name in samples if not knobs.is_known(name)] == []
+
+
+def test_no_knob_is_both_named_and_passed_over():
+    assert set(" ".join(NOT_HONOURED.values()).split()).isdisjoint(" ".join(WITHOUT_EFFECT.values()).split())
 
 
 def test_the_manual_lists_what_the_tables_hold():

@@ -28,6 +28,13 @@ from condorlet.lang.config.problems import find_problems
         ("use FEATURE : GPUs", "f:1: MACHINE_RESOURCE_INVENTORY_GPUs is ignored"),
         ("USER_JOB_WRAPPER = /bin/wrap", "f:1: USER_JOB_WRAPPER is ignored"),
         ("NEGOTIATOR_USE_WEIGHTED_DEMAND = false", "f:1: NEGOTIATOR_USE_WEIGHTED_DEMAND is ignored"),
+        ("ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY = true", "f:1: ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY is ignored"),
+        ("DENY_WRITE = bob@*", "f:1: DENY_WRITE is ignored"),
+        ("CGROUP_LOW_MEMORY_LIMIT = 1000", "f:1: CGROUP_LOW_MEMORY_LIMIT is ignored"),
+        ("SLOT_TYPE_2_STARTD_SLOT_ATTRS = State", "f:1: SLOT_TYPE_2_STARTD_SLOT_ATTRS is ignored"),
+        ("GLOBAL_JOB_ID_WITH_TIME = false", "f:1: GLOBAL_JOB_ID_WITH_TIME is ignored"),
+        ("OPSYS = WINDOWS", "f:1: OPSYS is ignored"),
+        ("AUTO_USE_POLICY_Nonesuch = true", "f:1: AUTO_USE_POLICY_Nonesuch is ignored"),
         ("STARTER.STARTER_JOB_ENVIRONMENT = A=1", "there is no such daemon"),
         ("STARTD.node2.START = false", "Write node2.START"),
         ("LOCAL_CONFIG_DIR = /no/such/folder", "f:1: LOCAL_CONFIG_DIR /no/such/folder is skipped"),
@@ -56,6 +63,9 @@ def test_is_named_once_with_its_place(text, problem):
         "use FEATURE : GPUs\nMACHINE_RESOURCE_GPUs = GPU-a, GPU-b",
         "PREEMPTION_REQUIREMENT = true\nPREEMPTION_REQUIREMENTS = $(PREEMPTION_REQUIREMENT)",
         "NUM_CPUS = four\nNUM_CPUS = 4",
+        "CLAIM_PARTITIONABLE_LEFTOVERS = True\nGLOBAL_JOB_ID_WITH_TIME = 1",
+        "BENCHMARKS_JOBLIST = mips, kflops\nGROUP_QUOTA_MAX_ALLOCATION_ROUNDS = 3",
+        "MOUNT_PRIVATE_DEV_SHM = FALSE\nGROUP_QUOTA_ROUND_ROBIN_RATE = 1e100\nAUTO_USE_POLICY_Nonesuch = no",
         "NEGOTIATOR.GROUP_NAMES = Lab\nGROUP_QUOTA_ALL = 8\nGROUP_QUOTA_lab = $(GROUP_QUOTA_ALL)",
     ],
 )
@@ -66,3 +76,9 @@ def test_what_changes_no_outcome_is_passed_over(text):
 def test_problems_come_in_the_files_order():
     problems = find_problems(from_text("MEMORY = x\n" + "\n" * 8 + "nonsense here\nNUM_CPUS = y", "f"))
     assert [problem.split(": ")[0] for problem in problems] == ["f:1", "f:10", "f:11"]
+
+
+def test_a_knob_can_switch_a_template_on_for_one_daemon():
+    config = from_text("AUTO_USE_POLICY_Desktop = $(IsStartd)")
+    assert config.scoped("STARTD").get("START") == from_text("use POLICY : Desktop").get("START") != "True"
+    assert config.get("START") == "True"
