@@ -13,21 +13,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.dag.graph import (
-    Dependency,
-    Dot,
-    Extras,
-    Graph,
-    Inline,
-    Node,
-    Script,
-    StatusFile,
-    Variable,
-    When,
-)
+from condorlet.lang.dag.descriptions import Descriptions
+from condorlet.lang.dag.graph import Dependency, Extras, Graph, Node, Script, Variable, When
+from condorlet.lang.dag.manager_statements import MANAGER_KEYWORDS
 from condorlet.lang.dag.statements import Statement, canonical, statements
 from condorlet.lang.macros import as_typed, logical_lines, read_text
-from condorlet.lang.submit.arguments import QuotingError, read_environment
 from condorlet.lang.text import words
 
 ALL_NODES = "ALL_NODES"
@@ -57,7 +47,7 @@ def read_dag(files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, belo
         folder = os.path.join(below, folder) if folder else below
         scopes.append(_Scope(builder, f"{number}." * (len(files) > 1), folder, is_splice=False))
         scopes[-1].read(name, None)
-    descriptions = _Descriptions(builder.extras.warnings)
+    descriptions = Descriptions(builder.extras.warnings)
     for scope in reversed(scopes):
         descriptions.merge(scope.descriptions)
     for scope in scopes:
@@ -107,32 +97,6 @@ def _frozen(spec: dict[str, Any]) -> dict[str, Any]:
     return {**spec, "variables": tuple(spec["variables"].values())}
 
 
-class _Descriptions:
-    """SUBMIT-DESCRIPTIONs by name. As in HTCondor, all files' end up in one table, which every node reads.
-
-    Of two with one name, a file's wins over its splices', and a splice's over those of splices whose names
-    sort after its own. Within a file, and among the files on the command line, the last wins.
-    """
-
-    def __init__(self, warnings: list[str]) -> None:
-        self.by_name: dict[str, Inline] = {}
-        self._warnings = warnings
-
-    def add(self, name: str, description: Inline, *, wins: bool) -> None:
-        other = self.by_name.setdefault(name, description)
-        used, unused = (description, other) if wins else (other, description)
-        self.by_name[name] = used
-        if used.text != unused.text:
-            self._warnings.append(
-                f'{unused.place}: as in HTCondor, every node that names "{name}" runs the description at '
-                f"{used.place}, and none this one.\n  Give each its own name."
-            )
-
-    def merge(self, others: _Descriptions) -> None:
-        for name, description in others.by_name.items():
-            self.add(name, description, wins=False)
-
-
 class _GraphBuilder:
     """The graph so far, which every scope adds to."""
 
@@ -165,8 +129,8 @@ class _Scope:
         self._own: list[dict[str, Any]] = []
         self._splices: dict[str, _Ends] = {}
         self._declared: dict[str, Place] = {}
-        self.descriptions = _Descriptions(builder.extras.warnings)
-        self.spliced_descriptions = _Descriptions(builder.extras.warnings)
+        self.descriptions = Descriptions(builder.extras.warnings)
+        self.spliced_descriptions = Descriptions(builder.extras.warnings)
         self._inner: dict[str, _Scope] = {}
         self._later: list[Statement] = []
 
@@ -398,70 +362,14 @@ class _Scope:
         name = statement.word("a category")
         return name if name.startswith("+") else self._prefix + name
 
-    # What is said of the manager
-
-    def _is_ignored_here(self, statement: Statement) -> bool:
+    def about_manager(self, statement: Statement) -> None:
         if self._is_splice:
             statement.rest("a value")
             self._extras.warnings.append(
                 f"{statement.place}: {statement.written} is ignored in a splice, as in HTCondor."
             )
-        return self._is_splice
-
-    def config(self, statement: Statement) -> None:
-        if self._is_ignored_here(statement):
-            return
-        file, earlier = os.path.join(self._folder, statement.word("a file")), self._extras.config
-        if earlier and os.path.normpath(earlier[0]) != os.path.normpath(file):
-            raise statement.error(f"a DAG has one CONFIG file, and {earlier[1]} names another", "Keep one.")
-        self._extras.config = file, statement.place
-
-    def job_attribute(self, statement: Statement) -> None:
-        if self._is_ignored_here(statement):
-            return
-        text = statement.rest("name = value")
-        if not (found := re.fullmatch(r"(?i)(?:\+|my\.)?([a-z_]\w*)\s*=\s*(.+)", text, re.ASCII)):
-            raise statement.error(f'{statement.written} needs name = value, not "{text[:60]}"')
-        self._extras.job_attributes.append(f"My.{found[1]} = {found[2]}")
-
-    def env(self, statement: Statement) -> None:
-        if self._is_ignored_here(statement):
-            return
-        if statement.choice("GET", "SET") == "GET":
-            self._extras.getenv += words(statement.rest("a variable's name").replace(",", " "))
-            return
-        try:
-            self._extras.environment |= read_environment(statement.rest("NAME=value"))
-        except QuotingError as error:
-            raise statement.error(str(error)) from None
-
-    def dot(self, statement: Statement) -> None:
-        if self._is_ignored_here(statement):
-            return
-        dot = Dot(os.path.join(self._folder, statement.word("a file")))
-        while option := statement.option("UPDATE", "DONT_UPDATE", "OVERWRITE", "DONT_OVERWRITE", "INCLUDE"):
-            if option == "INCLUDE":
-                dot = dot._replace(header=os.path.join(self._folder, statement.word("a file after INCLUDE")))
-            elif option.endswith("UPDATE"):
-                dot = dot._replace(updates=option == "UPDATE")
-            else:
-                dot = dot._replace(overwrites=option == "OVERWRITE")
-        self._extras.dot = dot
-
-    def status_file(self, statement: Statement) -> None:
-        if self._is_ignored_here(statement):
-            return
-        status = StatusFile(os.path.join(self._folder, statement.word("a file")))
-        while statement:
-            option = statement.option("ALWAYS_UPDATE", "COMPACT", "JSON", "CLASSAD")
-            if option in ("COMPACT", "JSON"):
-                fix = "Leave it out: the file then holds ClassAds, an attribute a line."
-                raise statement.error(f"condorlet does not have NODE_STATUS_FILE's {option}", fix)
-            if option == "ALWAYS_UPDATE":
-                status = status._replace(always_updates=True)
-            elif not option:
-                status = status._replace(seconds=statement.integer("the seconds between updates", 0))
-        self._extras.status_file = self._extras.status_file or status
+        else:
+            MANAGER_KEYWORDS[statement.keyword][0](statement, self._extras, self._folder)
 
     def reject(self, statement: Statement) -> None:
         raise statement.error("REJECT marks this DAG as one that must not run", "Delete the line to run it.")
@@ -508,11 +416,7 @@ KEYWORDS = {
     "DONE": _Keyword(_Scope.done, "DONE <node>"),
     "CATEGORY": _Keyword(_Scope.category, "CATEGORY <node> <category>"),
     "MAXJOBS": _Keyword(_Scope.max_jobs, "MAXJOBS <category> <count>"),
-    "CONFIG": _Keyword(_Scope.config, "CONFIG <file>"),
-    "SET_JOB_ATTR": _Keyword(_Scope.job_attribute, "SET_JOB_ATTR <name> = <expression>"),
-    "ENV": _Keyword(_Scope.env, "ENV GET <name>...   or   ENV SET <name>=<value>;..."),
-    "DOT": _Keyword(_Scope.dot, "DOT <file> [UPDATE] [DONT-OVERWRITE] [INCLUDE <file>]"),
-    "NODE_STATUS_FILE": _Keyword(_Scope.status_file, "NODE_STATUS_FILE <file> [<seconds>] [ALWAYS-UPDATE]"),
+    **{word: _Keyword(_Scope.about_manager, usage) for word, (_, usage) in MANAGER_KEYWORDS.items()},
     "REJECT": _Keyword(_Scope.reject, "", True),
     **dict.fromkeys(_LACKING, _Keyword(_Scope.lacking, "", True)),
 }
