@@ -19,6 +19,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, for a message: "1 job", "2,000 jobs"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def as_bytes(text: str) -> bytes:
     """The bytes that the text stands for. A surrogate that stands for no byte is written as an escape."""
     try:

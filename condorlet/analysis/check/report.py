@@ -9,6 +9,7 @@ from condorlet.analysis.check.findings import Finding
 from condorlet.analysis.check.growth import outgrown, size_text
 from condorlet.analysis.check.scenarios import Ending, Play
 from condorlet.lang.durations import format_duration
+from condorlet.lang.text import counted
 from condorlet.model.columns import aligned
 from condorlet.model.story import Attempt
 
@@ -22,8 +23,8 @@ def as_text(file: str, result: Result) -> str:
     parts = ["\n".join(_table(policy)) for policy in result.policies]
     parts += ["\n".join(_worst_case(result.nodes))] if result.nodes is not None else []
     parts += ["\n".join(map(_finding_text, each)) for each in (result.findings, result.notes) if each]
-    verdict = _counted(len(result.findings), "finding") if result.findings else "clean"
-    notes = f", {_counted(len(result.notes), 'note')}" if result.notes else ""
+    verdict = counted(len(result.findings), "finding") if result.findings else "clean"
+    notes = f", {counted(len(result.notes), 'note')}" if result.notes else ""
     return "\n\n".join([*parts, f"{file}: {verdict}{notes}"])
 
 
@@ -58,9 +59,9 @@ def _worst_case(nodes: list[NodeRuns]) -> Iterator[str]:
     ]
     yield from aligned(rows)
     if more := len(nodes) - len(shown):
-        yield f"... and {_counted(more, 'node')} with no more runs than these."
+        yield f"... and {counted(more, 'node')} with no more runs than these."
     total = _limited(sum(node.runs for node in nodes))
-    yield f"At worst the DAG makes {'runs without end' if total is None else _counted(total, 'run')}."
+    yield f"At worst the DAG makes {'runs without end' if total is None else counted(total, 'run')}."
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:
@@ -77,10 +78,6 @@ def _play_json(play: Play) -> dict[str, Any]:
     return {"fate": play.scenario.name.value, "ending": play.ending.value, "attempts": attempts}
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _finding_text(finding: Finding) -> str:
     label = f"note ({finding.code})" if finding.is_note else finding.code
     return f"{finding.place}: {label}: {finding.message}" + f"\n  {finding.fix}" * bool(finding.fix)
@@ -92,7 +89,7 @@ def _table(policy: PolicyResult) -> Iterator[str]:
         own = [["", *row, *[""] * (len(_HEADINGS) - 1 - len(row))] for row in _rows(play)]
         own[0][0], own[-1][-1] = play.scenario.label, play.ending.replace("-", " ")
         rows += own
-    whose = policy.label or f"{_counted(policy.jobs, 'job')} with this policy"
+    whose = policy.label or f"{counted(policy.jobs, 'job')} with this policy"
     yield f"{policy.queue}: {whose}"
     yield from aligned(rows)
 

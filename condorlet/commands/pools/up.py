@@ -10,6 +10,7 @@ from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.pools import starting
 from condorlet.commands.pools.starting import quoted
 from condorlet.errors import CondorletError
+from condorlet.lang.text import counted
 from condorlet.pool.membership import head_setup
 from condorlet.runtime.security.addresses import DEFAULT_PORT, HEAD_PARTS, address_of
 
@@ -100,7 +101,7 @@ def _differences(options: head_setup.UpOptions, running: Manifest) -> Mapping[st
 
 def _announce(folder: PoolFolder, already: bool) -> None:
     manifest, state = read_manifest(folder), "is already running" if already else "is up"
-    nodes = f"{manifest.nodes} node{'s' * (manifest.nodes != 1)}"
+    nodes = counted(manifest.nodes, "node")
     if manifest.role == HEAD:
         address = address_of(manifest.address, manifest.port)
         page = address_of(manifest.address, manifest.port + len(HEAD_PARTS) - 1)

@@ -14,10 +14,11 @@ from condorlet.commands.options import pool_flags
 from condorlet.commands.options.file_words import NO_DEFINITIONS_FOR_A_DAG, file_and_definitions
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.standalone.run_input import Work, later_warnings, read_dag_job, read_jobs
-from condorlet.commands.standalone.run_report import Report, counted
+from condorlet.commands.standalone.run_report import Report
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
 from condorlet.lang.dag.reader import is_dag_file
+from condorlet.lang.text import counted
 from condorlet.pool.supervisor.launch import SupervisorProcess, prepare
 from condorlet.trees import remove_tree
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from condorlet.client.environment import user_name
 from condorlet.client.folder import PoolFolder
-from condorlet.commands.standalone.run_report import counted
 from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
 from condorlet.lang.submit import Description, read_submit
+from condorlet.lang.text import counted
 from condorlet.model.outcomes import Evicted, Exit, Outcome, Overuses, Signal
 from condorlet.runtime.clock import wall_time
 

@@ -8,6 +8,8 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING, Self
 
+from condorlet.lang.text import counted
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -19,10 +21,6 @@ _GROUPS_SHOWN = 12
 _JOBS_NAMED = 4
 _WIDEST_NAME = 32
 _PLAIN_PROGRESS_INTERVAL = 5.0
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 class Report:

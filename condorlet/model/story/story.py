@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from condorlet.lang.durations import format_duration
+from condorlet.lang.text import counted
 from condorlet.model.columns import aligned
 from condorlet.model.story.parts import Attempt, Event, Status
 
@@ -39,7 +40,7 @@ class Story:
 
 def _text(story: Story, longest: int | None) -> str:
     count = len(story.attempts)
-    tries = f"{count} attempt{'s' * (count != 1)}" if count else "no attempt"
+    tries = counted(count, "attempt") if count else "no attempt"
     state = story.failure or ("completed" if story.status == "completed" else f"is {story.status}")
     lines = [f"Job {story.job} ({tries}) {state}"]
     if story.attempts:
