@@ -16,7 +16,8 @@ is expanded. `Macros.trace` also tells which names an expansion read, so a value
 per-job name need not be expanded again; `Macros.live` holds those per-job names.
 
 Every fault is an InputError with its place. What deserves a word but not a refusal is added to
-`Macros.warnings`.
+`Macros.warnings`. Of the rest of `lang` the package imports only `text`, and only `decoding` and `sources`
+read files or run commands.
 """
 
 from condorlet.lang.macros.conditionals import TRUTH_WORDS, ComplexCondition
@@ -24,13 +25,12 @@ from condorlet.lang.macros.decoding import Line, read_stream, read_text
 from condorlet.lang.macros.lines import logical_lines
 from condorlet.lang.macros.pasted import as_typed, doubt_about, hint_about
 from condorlet.lang.macros.reader import Reader
-from condorlet.lang.macros.table import Expansion, Macros
+from condorlet.lang.macros.table import Macros
 from condorlet.lang.macros.template import Macro
 
 __all__ = [
     "TRUTH_WORDS",
     "ComplexCondition",
-    "Expansion",
     "Line",
     "Macro",
     "Macros",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from condorlet.classad import ClassAd, ParseError, Value, as_number, parse, unparse
-from condorlet.lang.macros.template import NAME, Macro
+from condorlet.lang.macros.template import NAME, Macro, marks
 from condorlet.lang.text import as_bytes, trim
 
 if TYPE_CHECKING:
@@ -52,11 +52,9 @@ def _subject(argument: str, expander: _Expander) -> str:
 
 def _split(arguments: str) -> tuple[str, str]:
     """The first argument and the rest, at the first comma outside brackets and strings."""
-    depth = 0
-    for found in re.finditer(r'"(?:[^"\\]|\\.)*+"?|[(){}\[\],]', arguments):
-        depth += (found[0] in "({[") - (found[0] in ")}]")
-        if found[0] == "," and depth == 0:
-            return arguments[: found.start()], arguments[found.end() :]
+    for index, mark in marks(arguments):
+        if mark == ",":
+            return arguments[:index], arguments[index + 1 :]
     return arguments, ""
 
 

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from condorlet.errors import Place
 from condorlet.lang.macros.decoding import Line
-from condorlet.lang.macros.pasted import INVISIBLE, SPACES
-from condorlet.lang.text import WHITE_SPACE, trim
-
-_UNSEEN = WHITE_SPACE + SPACES + INVISIBLE
+from condorlet.lang.macros.pasted import BLANKS
+from condorlet.lang.text import trim
 
 
 def logical_lines(text: str, source: str) -> Iterator[Line]:
@@ -20,7 +18,7 @@ def logical_lines(text: str, source: str) -> Iterator[Line]:
     start = 0
     for number, physical in enumerate(text.split("\n"), 1):
         line = trim(physical)
-        seen = line if line.isascii() else line.strip(_UNSEEN)
+        seen = line if line.isascii() else line.strip(BLANKS)
         is_comment, continued = seen.startswith("#"), seen.endswith("\\")
         if not parts:
             if is_comment or not seen:
@@ -29,8 +27,8 @@ def logical_lines(text: str, source: str) -> Iterator[Line]:
         if not is_comment:
             parts.append(line[: line.rindex("\\")] if continued else line)
         if not continued:
-            if (joined := trim("".join(parts))).strip(_UNSEEN):
+            if (joined := trim("".join(parts))).strip(BLANKS):
                 yield Line(joined, Place(source, start))
             parts = []
-    if (joined := trim("".join(parts))).strip(_UNSEEN):
+    if (joined := trim("".join(parts))).strip(BLANKS):
         yield Line(joined, Place(source, start))

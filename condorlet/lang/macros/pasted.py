@@ -11,22 +11,24 @@ from condorlet.lang.text import WHITE_SPACE, trim
 
 # The lone surrogates are the bytes that Windows-1252 has for the same characters.
 _NO_BREAK = "\u00a0\udca0"
-SPACES = _NO_BREAK + "\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_SPACES = _NO_BREAK + "\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _BYTE_ORDER_MARK = "\ufeff"
-INVISIBLE = _BYTE_ORDER_MARK + "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\u2066\u2067\u2068\u2069"
-INVISIBLE += "".join(map(chr, range(0x2028, 0x202F)))
+_INVISIBLE = _BYTE_ORDER_MARK + "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\u2066\u2067\u2068\u2069"
+_INVISIBLE += "".join(map(chr, range(0x2028, 0x202F)))
 _DOUBLE_QUOTES = "\u201c\u201d\u201e\udc93\udc94\udc84"
 _SINGLE_QUOTES = "\u2018\u2019\udc91\udc92"
 
-_UNSEEN = SPACES + INVISIBLE
-_GAP = f"[{WHITE_SPACE}{_UNSEEN}]*+"
+_UNSEEN = _SPACES + _INVISIBLE
+BLANKS = WHITE_SPACE + _UNSEEN
+"""Every character that shows as nothing."""
+_GAP = f"[{BLANKS}]*+"
 # Patterns are compiled when first needed: most files are ASCII.
-_HEAD = f"{_GAP}[^{WHITE_SPACE}{SPACES}=:]*+{_GAP}"
+_HEAD = f"{_GAP}[^{WHITE_SPACE}{_SPACES}=:]*+{_GAP}"
 _ANY = f"[{_UNSEEN}{_DOUBLE_QUOTES}{_SINGLE_QUOTES}]"
 _SUSPECT = (
     f"^[{_UNSEEN}]|[{_UNSEEN}]$"
     # After a slash they are taken to be part of a path. Joiners belong in Persian words and in emoji.
-    f"|(?<![^\0-\x7f])[{_NO_BREAK}{INVISIBLE}](?![^\0-\x7f])(?P<inside>)"
+    f"|(?<![^\0-\x7f])[{_NO_BREAK}{_INVISIBLE}](?![^\0-\x7f])(?P<inside>)"
 )
 _QUOTING = (
     f'^[{_DOUBLE_QUOTES}](?=.*["{_DOUBLE_QUOTES}]$)'
@@ -47,11 +49,11 @@ def as_typed(line: Line) -> tuple[Line, str]:
     found = [character for character in dict.fromkeys(head[0] if head else "") if character in _UNSEEN]
     if not found:
         return line, ""
-    text = trim(line.text.translate({ord(each): " " if each in SPACES else None for each in found}))
+    text = trim(line.text.translate({ord(each): " " if each in _SPACES else None for each in found}))
     # Files joined with `cat` have a byte order mark at the start of each part.
     if not (character := "".join(found).replace(_BYTE_ORDER_MARK, "")[:1]):
         return Line(text, line.place), ""
-    reading = "read as a space" if character in SPACES else "left out"
+    reading = "read as a space" if character in _SPACES else "left out"
     warning = f"a {_named(character)} is {reading} in this line. HTCondor would not read the line: retype it."
     return Line(text, line.place), warning
 

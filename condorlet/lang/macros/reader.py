@@ -37,8 +37,6 @@ def check_nesting(lines: list[Line]) -> None:
 class _OpenIf:
     """An `if` whose `endif` is still to come."""
 
-    __slots__ = ("active", "after_else", "decided", "place")
-
     def __init__(self, place: Place, decided: bool) -> None:
         self.place = place
         self.decided = decided
@@ -48,8 +46,6 @@ class _OpenIf:
 
 class _Input:
     """A file, command output or template that is being read."""
-
-    __slots__ = ("branches", "lines", "name", "path")
 
     def __init__(self, lines: Iterable[Line], name: str, path: Path | None) -> None:
         self.lines = iter(lines)

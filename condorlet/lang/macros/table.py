@@ -8,8 +8,8 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.macros.limits import MAX_LOOKUPS, MAX_MACRO_DEPTH, MAX_VALUE_LENGTH
 from condorlet.lang.macros.template import (
     NAME,
-    Call,
     Macro,
+    MacroCall,
     MacroFault,
     Reference,
     Template,
@@ -138,9 +138,9 @@ class Macros:
             return value
         length = 0
 
-        def earlier(part: Reference | Call) -> str | None:
+        def earlier(part: Reference | MacroCall) -> str | None:
             nonlocal length
-            if isinstance(part, Call):
+            if isinstance(part, MacroCall):
                 subject = rewrite(part.arguments, lambda _: None).partition(",")[0].strip().lower()
                 takes_name = part.function != "ENV"
                 return self.expand(part.source, place) if takes_name and subject in own else None
@@ -224,7 +224,7 @@ class Expander:
                 piece = part
             elif isinstance(part, Reference):
                 piece = self._reference(part)
-            elif isinstance(part, Call):
+            elif isinstance(part, MacroCall):
                 piece = self._call(part)
             else:
                 self._warn(
@@ -250,7 +250,7 @@ class Expander:
         found = self.macros.find(name)
         return "" if found and found.value else self._template(reference.default)
 
-    def _call(self, call: Call) -> str:
+    def _call(self, call: MacroCall) -> str:
         from condorlet.lang.macros.functions import apply
 
         if ")" in call.source[:-1]:

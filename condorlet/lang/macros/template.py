@@ -1,7 +1,7 @@
 """A value parsed into plain text, `$(NAME)` references and `$FUNCTION(...)` calls."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,7 +30,9 @@ class Reference(NamedTuple):
     source: str
 
 
-class Call(NamedTuple):
+class MacroCall(NamedTuple):
+    """`$function(arguments)`."""
+
     function: str
     arguments: "Template"
     source: str
@@ -43,7 +45,7 @@ class Verbatim(NamedTuple):
     source: str
 
 
-Part = str | Reference | Call | Verbatim
+Part = str | Reference | MacroCall | Verbatim
 Template = tuple[Part, ...]
 
 NAME = re.compile(r"[\w./]*", re.ASCII)
@@ -76,7 +78,7 @@ def _parse(text: str, depth: int) -> Template:
         if found.start() > done:
             parts.append(text[done : found.start()])
         if found[1]:
-            parts.append(Call(found[1], _parse(body, depth + 1), source))
+            parts.append(MacroCall(found[1], _parse(body, depth + 1), source))
         else:
             parts += _reference(_parse(body, depth + 1), source)
         done = end + 1
@@ -94,6 +96,15 @@ def _closing_brackets(text: str) -> dict[int, int]:
         elif opened:
             closing[opened.pop()] = found.start()
     return closing
+
+
+def marks(arguments: str) -> Iterator[tuple[int, str]]:
+    """The commas, strings and closing brackets that leave no bracket open, each with its index."""
+    depth = 0
+    for found in re.finditer(r'"(?:[^"\\]|\\.)*+"?|[(){}\[\],]', arguments):
+        depth += (found[0] in "({[") - (found[0] in ")}]")
+        if depth == 0:
+            yield found.start(), found[0]
 
 
 def _reference(body: Template, source: str) -> Template:
@@ -114,7 +125,7 @@ def _split_at_colon(body: Template) -> tuple[Template, Template | None]:
     return body, None
 
 
-def rewrite(template: Template, replace: Callable[[Reference | Call], str | None]) -> str:
+def rewrite(template: Template, replace: Callable[[Reference | MacroCall], str | None]) -> str:
     """The template's text again, with each macro for which `replace` has an answer replaced by it."""
     pieces = []
     for part in template:
@@ -124,7 +135,7 @@ def rewrite(template: Template, replace: Callable[[Reference | Call], str | None
             pieces.append(f"$({rewrite(part.inside, replace)})")
         elif (replacement := replace(part)) is not None:
             pieces.append(replacement)
-        elif isinstance(part, Call):
+        elif isinstance(part, MacroCall):
             pieces.append(f"${part.function}({rewrite(part.arguments, replace)})")
         else:
             default = "" if part.default is None else ":" + rewrite(part.default, replace)

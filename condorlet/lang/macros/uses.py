@@ -4,6 +4,7 @@ import re
 
 from condorlet.errors import InputError, Place
 from condorlet.lang.macros.pasted import hint_about
+from condorlet.lang.macros.template import marks
 from condorlet.lang.text import trim
 
 _PARAMETER = r"\$\((\d{1,3})([?#+]?)(?::((?:[^()]|\([^()]*\))*))?\)"
@@ -19,7 +20,7 @@ def parse_uses(text: str, place: Place) -> list[tuple[str, str]]:
             raise InputError(place, f'expected the name of a template at "{rest}"', hint_about(rest))
         rest, arguments = rest[name.end() :], ""
         if rest.startswith("("):
-            end = next((index for index, mark, depth in _marks(rest) if mark == ")" and depth == 0), None)
+            end = next((index for index, mark in marks(rest) if mark == ")"), None)
             if end is None:
                 raise InputError(place, f'the "(" after {name[1]} is never closed')
             arguments, rest = rest[1:end], rest[end + 1 :]
@@ -28,17 +29,8 @@ def parse_uses(text: str, place: Place) -> list[tuple[str, str]]:
     return uses
 
 
-def _marks(text: str) -> list[tuple[int, str, int]]:
-    """The brackets and commas outside strings, each with its index and the depth after it."""
-    marks, depth = [], 0
-    for found in re.finditer(r'"(?:[^"\\]|\\.)*+"?|[(){}\[\],]', text):
-        depth += (found[0] in "({[") - (found[0] in ")}]")
-        marks.append((found.start(), found[0], depth))
-    return marks
-
-
 def fill_arguments(template: str, arguments: str) -> str:
-    commas = [index for index, mark, depth in _marks(arguments) if mark == "," and depth == 0]
+    commas = [index for index, mark in marks(arguments) if mark == ","]
     starts = [0, *(index + 1 for index in commas)] if arguments else []
     items = [trim(arguments[start:end]) for start, end in zip(starts, [*commas, None], strict=False)]
 

@@ -14,7 +14,7 @@ from condorlet.classad.operators import BINARY
 from condorlet.classad.tree import Brackets, Chain, Literal
 from condorlet.classad.tree import Reference as Attribute
 from condorlet.lang.macros import Macros
-from condorlet.lang.macros.template import Call, Reference, parse_template
+from condorlet.lang.macros.template import MacroCall, Reference, parse_template
 from condorlet.lang.submit.settings import WHOLE_NUMBER
 
 _INT_ARGUMENTS = re.compile(r"\s*([\w.]+)\s*(?:,%(0?[1-9]?[0-9]?)d)?", re.ASCII)
@@ -78,13 +78,13 @@ class CompiledMacro:
                 pieces.append(part.replace("%", "%%"))
             elif isinstance(part, Reference) and part.key and part.default is None:
                 pieces.append(self._reference(part.key))
-            elif isinstance(part, Call) and part.function == "INT":
+            elif isinstance(part, MacroCall) and part.function == "INT":
                 pieces.append(self._integer(part))
             else:
                 raise _NotCompilable
         return "".join(pieces)
 
-    def _integer(self, call: Call) -> str:
+    def _integer(self, call: MacroCall) -> str:
         arguments = _INT_ARGUMENTS.fullmatch(call.source[len("$INT(") : -1])
         if not arguments:
             raise _NotCompilable
