@@ -69,7 +69,7 @@ def selected_config() -> str | None:
     if logged_in := _written_at(login / LOGIN_FILE):
         folder = PoolFolder.locate(os.environ)
         # A worker has no queue for commands to go to, however lately it started.
-        if logged_in >= _written_at(folder.manifest) or os.path.exists(folder.secrets / "node.token"):
+        if logged_in >= _written_at(folder.manifest) or folder.belongs_to_a_worker():
             return str(PoolFolder(login).trusted().config)
     return None
 

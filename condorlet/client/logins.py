@@ -8,7 +8,6 @@ bin/           the commands
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +17,7 @@ from condorlet import __version__
 from condorlet.client.environment import default_login_folder, selected_config
 from condorlet.client.folder import LOGIN_FILE, NoPool, PoolFolder
 from condorlet.errors import CondorletError
-from condorlet.runtime.files import reading_versioned, replace_file
+from condorlet.runtime.files import reading_versioned, replace_file, write_versioned
 
 FORMAT = 1
 
@@ -84,8 +83,7 @@ class LoginFolder:
         self._write_config(f"CONDOR_HOST = {login.head}\nSEC_TOKEN_DIRECTORY = {tokens}\n")
         self.bin.mkdir(exist_ok=True)
         write_launchers(self._layout, commands)
-        record = {"format": FORMAT, "head": login.head, "token_file": str(login.token_file)}
-        replace_file(self._record, (json.dumps(record, indent=1) + "\n").encode(), durable=True)
+        write_versioned(self._record, FORMAT, {"head": login.head, "token_file": str(login.token_file)})
 
     def clear(self) -> None:
         """Log out.

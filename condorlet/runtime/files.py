@@ -1,9 +1,10 @@
-"""Reads and replaces the small files in which a pool keeps its settings and secrets."""
+"""Reads, replaces and probes the small files in which a pool keeps its settings and secrets."""
 
 import contextlib
+import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ def reading_versioned(
     path: Path,
     known: int,
     *,
-    if_newer: str,
     if_damaged: str,
+    if_newer: str = "Upgrade condorlet, or choose another folder with --dir.",
     newer: str = "a newer condorlet wrote this, in format {found}; this one knows {known}.",
     damaged: str = "this file is damaged.",
 ) -> Iterator[Any]:
@@ -35,6 +36,11 @@ def reading_versioned(
         raise InputError(place, damaged, if_damaged) from None
 
 
+def write_versioned(path: Path, format: int, fields: Mapping[str, object]) -> None:
+    """Replace, durably, a JSON file that `reading_versioned` reads."""
+    replace_file(path, (json.dumps({"format": format, **fields}, indent=1) + "\n").encode(), durable=True)
+
+
 def replace_file(path: Path, content: bytes, *, mode: int = 0o600, durable: bool = False) -> None:
     """Readers see the old content or the new, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -49,3 +55,16 @@ def replace_file(path: Path, content: bytes, *, mode: int = 0o600, durable: bool
         with contextlib.suppress(OSError):
             draft.unlink()
         raise CondorletError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def is_locked(path: str | Path) -> bool:
+    """Whether some process holds an exclusive flock on the file or folder. False if it is missing."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(descriptor)
+    return False

@@ -75,9 +75,9 @@ def test_the_bindings_and_the_kit_pass_on_only_the_users_variables(pool, given):
 def test_grpc_has_read_its_settings_by_the_time_they_are_withdrawn():
     script = """
 import grpc
-from condorlet.runtime.rpc import settings, wire
+from condorlet.runtime.rpc import wire
 from condorlet.runtime.rpc.security import Credentials
-settings._unread.update(GRPC_VERBOSITY="INFO", GRPC_TRACE="api")
+wire._unread.update(GRPC_VERBOSITY="INFO", GRPC_TRACE="api")
 for port in (1, 2):
     wire.channel(grpc, f"127.0.0.1:{port}", Credentials("")).close()
 """

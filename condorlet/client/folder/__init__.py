@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import json
 import os
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from typing import NamedTuple
 
 from condorlet.client.folder import hosts
 from condorlet.errors import CondorletError
-from condorlet.runtime.files import reading_versioned, replace_file
+from condorlet.runtime.files import is_locked, reading_versioned, write_versioned
 
 FORMAT = 2
 """The version of the folder's layout. Each database in it has a version of its own."""
@@ -70,9 +69,7 @@ class PoolFolder:
             return cls(Path(chosen)).trusted()
         if config := environ.get("CONDOR_CONFIG"):
             folder = cls(Path(os.path.realpath(config)).parent)
-            if folder.manifest.exists():
-                return folder.trusted()
-            if folder.loss():
+            if folder.manifest.exists() or folder.loss():
                 return folder.trusted()
             if os.path.exists(folder.path / LOGIN_FILE):
                 raise NoPool(
@@ -107,6 +104,10 @@ class PoolFolder:
     def log_of(self, daemon: str) -> Path:
         return self.logs / f"{daemon}.log"
 
+    def belongs_to_a_worker(self) -> bool:
+        """Whether this is the folder of a worker that has joined a shared pool."""
+        return os.path.exists(self.secrets / "node.token")
+
     def clear_signs_of_life(self) -> None:
         """Remove what tells commands that a pool is up. The sockets stay, for the daemons' last calls."""
         for sign in (self.endpoints_file, self.daemons_file, self.stop_pipe, self.control_socket):
@@ -115,15 +116,9 @@ class PoolFolder:
     def is_running(self) -> bool:
         """Whether a pool runs here. Its supervisor holds the lock for as long as it lives."""
         try:
-            with self.lock.open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except (FileNotFoundError, NotADirectoryError):
-            pass
+            return is_locked(self.lock)
         except OSError as error:
             raise self.cannot_lock(error) from None
-        return False
 
     def cannot_lock(self, error: OSError) -> NoPool:
         advice = "\n  Its file system has no working locks. Choose a folder on a local disk with --dir."
@@ -131,8 +126,7 @@ class PoolFolder:
         return NoPool(f"Cannot open the pool in {self.path}: {error.strerror}.{advice * lacks_locks}")
 
     def record_host(self) -> None:
-        record = {"format": hosts.FORMAT, **hosts.HostRecord.here(self.path)._asdict()}
-        replace_file(self.host_file, (json.dumps(record, indent=1) + "\n").encode(), durable=True)
+        write_versioned(self.host_file, hosts.FORMAT, hosts.HostRecord.here(self.path)._asdict())
 
     def other_host(self) -> hosts.HostRecord | None:
         """The host that last started a pool here, unless that is this one. With no record it is anyone's."""
@@ -140,7 +134,6 @@ class PoolFolder:
             with reading_versioned(
                 self.host_file,
                 hosts.FORMAT,
-                if_newer="Upgrade condorlet, or choose another folder with --dir.",
                 if_damaged="Delete the file. The next start writes it again.",
             ) as found:
                 record = hosts.HostRecord(*(found[field] for field in hosts.HostRecord._fields))
@@ -185,8 +178,7 @@ class PoolFolder:
         raise self.not_running()
 
     def not_running(self) -> NoPool:
-        is_worker = os.path.exists(self.secrets / "node.token")
-        noun, command = ("worker", "join") if is_worker else ("pool", "up")
+        noun, command = ("worker", "join") if self.belongs_to_a_worker() else ("pool", "up")
         if failure := self.last_failure():
             return NoPool(f"The {noun} in {self.path} has stopped. {failure}")
         return NoPool(

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import math
 from typing import NamedTuple
 
 from condorlet.client.folder import PoolFolder
-from condorlet.runtime.files import reading_versioned, replace_file
+from condorlet.runtime.files import reading_versioned, write_versioned
 
 FORMAT = 1
 
@@ -26,7 +25,6 @@ def read_conditions(folder: PoolFolder) -> Stored:
         with reading_versioned(
             folder.conditions_file,
             FORMAT,
-            if_newer="Upgrade condorlet, or choose another folder with --dir.",
             if_damaged="Stop the pool and delete the file; the pool goes back to real time.",
         ) as found:
             if not 0 <= found["offset"] < math.inf:
@@ -37,5 +35,4 @@ def read_conditions(folder: PoolFolder) -> Stored:
 
 
 def write_conditions(folder: PoolFolder, conditions: Stored) -> None:
-    text = json.dumps({"format": FORMAT, **conditions._asdict()}) + "\n"
-    replace_file(folder.conditions_file, text.encode(), durable=True)
+    write_versioned(folder.conditions_file, FORMAT, conditions._asdict())

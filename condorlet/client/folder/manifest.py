@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from typing import NamedTuple
 
 from condorlet import __version__
 from condorlet.client.folder import FORMAT, LOCAL_FORMAT, PoolFolder
-from condorlet.runtime.files import reading_versioned, replace_file
+from condorlet.runtime.files import reading_versioned, write_versioned
 
 LOCAL, HEAD, WORKER = "local", "head", "worker"
 MAX_NODES = 256
@@ -53,7 +52,6 @@ def read_manifest(folder: PoolFolder) -> Manifest:
         FORMAT,
         newer="this pool was made by a newer condorlet: its folder has format {found}, "
         f"and condorlet {__version__} knows format {FORMAT}.",
-        if_newer="Upgrade condorlet, or choose another folder with --dir.",
         damaged="this is not the manifest of a condorlet pool.",
         if_damaged="Choose another folder with --dir.",
     ) as found:
@@ -67,8 +65,7 @@ def read_manifest(folder: PoolFolder) -> Manifest:
 
 
 def write_manifest(folder: PoolFolder, manifest: Manifest) -> None:
-    fields = {"format": FORMAT, **manifest._asdict()}
     if manifest.role == LOCAL:
-        fields = {"format": LOCAL_FORMAT, **{name: fields[name] for name in Manifest._fields[:_LOCAL_FIELDS]}}
-    text = json.dumps(fields, indent=1) + "\n"
-    replace_file(folder.manifest, text.encode(), durable=True)
+        write_versioned(folder.manifest, LOCAL_FORMAT, dict(list(manifest._asdict().items())[:_LOCAL_FIELDS]))
+    else:
+        write_versioned(folder.manifest, FORMAT, manifest._asdict())

@@ -143,8 +143,7 @@ def _say_how_to_use(folder: LoginFolder) -> None:
     if Path(os.path.realpath(selected_config() or "/")) == Path(os.path.realpath(folder.config)):
         flags = ""
         own = PoolFolder.locate({})
-        is_worker = os.path.exists(own.secrets / "node.token")
-        if own.is_running() and not is_worker and "CONDOR_CONFIG" not in os.environ:
+        if own.is_running() and not own.belongs_to_a_worker() and "CONDOR_CONFIG" not in os.environ:
             print("Commands now go there, and not to your own pool. To use that one again in a shell:")
             print(f'  eval "$(condorlet env --dir {shlex.quote(str(own.path))})"')
     elif folder.path == default_login_folder():

@@ -4,16 +4,11 @@ import contextlib
 import socket
 from pathlib import Path
 
-from condorlet.runtime.security.addresses import HeadAddress, ip_in
+from condorlet.runtime.security.addresses import ip_in
 
 LOOPBACK = "127.0.0.1"
 
 _BRIDGES = ("docker", "br-", "virbr", "cni", "podman", "lxc")
-
-
-def head_addresses(host: str, port: int) -> dict[str, str]:
-    """The central daemons' addresses."""
-    return HeadAddress(host, port).daemons()
 
 
 def is_loopback(host: str) -> bool:

@@ -6,16 +6,14 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from condorlet import __version__
-from condorlet.classad import decode
 from condorlet.collector.store import Sender
 from condorlet.errors import CondorletError
 from condorlet.pool.membership.enrolment import STARTS_PER_GENERATION, generation_at, revoke_node
-from condorlet.proto.collector_pb2 import FindRequest, UpdateRequest
 from condorlet.proto.common_pb2 import Empty, Query
 from condorlet.proto.internal.membership_pb2 import CheckInReply, CheckInRequest, ForgetRequest
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.clock import wall_time
-from condorlet.runtime.daemon.advertiser import LIFETIME
+from condorlet.runtime.daemon.advertiser import find_ads, withdrawal
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.rpc.callers import Level, current_caller
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
@@ -68,8 +66,7 @@ class MembershipService:
         # In this order, so that it cannot come back in between and be told to go on.
         await asyncio.to_thread(revoke_node, self._authority, name)
         later = generation_at(wall_time()) * STARTS_PER_GENERATION
-        no_ads = UpdateRequest(source=name, incarnation=later, sequence=1, lifetime=LIFETIME)
-        await self._context.collector.update(no_ads)
+        await self._context.collector.update(withdrawal(name, later))
         await self._context.schedd.nodes_gone(NodesGoneRequest(nodes=[name]))
         log.info("%s is gone for good, says %s", name, who or "the pool's own account")
         return Empty()
@@ -116,8 +113,7 @@ class MembershipService:
 
     async def _advertised(self) -> dict[str, str]:
         """The nodes' addresses, by name."""
-        request = FindRequest(type="StartD", query=Query(projection=["Machine", "MyAddress"]))
-        ads = [decode(ad.json) async for page in self._context.collector.find(request) for ad in page.ads]
+        ads = await find_ads(self._context.collector, "StartD", Query(projection=["Machine", "MyAddress"]))
         return {ad.string("Machine"): ad.string("MyAddress").strip("<>") for ad in ads}
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from random import Random
-from typing import TypeVar
 
 from condorlet.classad.state import RANDOM_SOURCE
 from condorlet.client.client import Client
@@ -24,8 +23,6 @@ from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.roles import CENTRAL_DAEMONS, config_for, is_node
 from condorlet.runtime.rpc.callers import THE_POOL, call_always_as
 from condorlet.startd.scripted.launcher import CPUS, MEMORY_MIB
-
-T = TypeVar("T")
 
 _DEFAULTS = {
     "UID_DOMAIN": "localhost",
@@ -56,7 +53,7 @@ class SimulatedEngine:
         network = Network(scheduler, Random(f"network {seed}"))
         self.simulation = Simulation(scheduler, network, scheduler.spawn("client", self.log))
         self._nodes_made = 0
-        self._transport = _Transport(self.simulation)
+        self._transport = _SimulatedTransport(self.simulation)
         self.client = Client(self._transport)
         try:
             central = [
@@ -155,21 +152,17 @@ class SimulatedEngine:
         return self.hosts[name]
 
 
-class _Transport:
+class _SimulatedTransport(BlockingPeers):
     runs_programs = False
 
     def __init__(self, simulation: Simulation) -> None:
+        super().__init__(simulation.network, simulation.supervisor)
         self.folder = PoolFolder(FOLDER)
         self.addresses = {name: address_of(name) for name in CENTRAL_DAEMONS}
-        self._simulation = simulation
-        self._peers = BlockingPeers(simulation.network, simulation.supervisor)
-
-    def connect(self, interface: Callable[..., T], address: str) -> T:
-        return self._peers.connect(interface, address)
 
     def time(self) -> float:
-        return self._simulation.scheduler.time
+        return self._network.scheduler.time
 
     def wait(self, seconds: float) -> None:
-        self._peers.check_open()
-        self._simulation.scheduler.run(seconds)
+        self.check_open()
+        self._network.scheduler.run(seconds)

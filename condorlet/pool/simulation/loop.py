@@ -16,6 +16,7 @@ import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
@@ -26,24 +27,15 @@ _MOST_CANCELS = 20
 """A dead process's task that outlasts this many cancels is left to the garbage collector."""
 
 
-class _Call:
+@dataclass(slots=True, eq=False)
+class _Handle:
     """Stands in for asyncio's Handle and TimerHandle."""
 
-    __slots__ = ("arguments", "callback", "context", "due", "process")
-
-    def __init__(
-        self,
-        process: Process,
-        due: float,
-        callback: Callable[..., object],
-        arguments: tuple[Any, ...],
-        context: contextvars.Context | None,
-    ) -> None:
-        self.process = process
-        self.due = due
-        self.callback: Callable[..., object] | None = callback
-        self.arguments = arguments
-        self.context = context
+    process: Process
+    due: float
+    callback: Callable[..., object] | None
+    arguments: tuple[Any, ...]
+    context: contextvars.Context | None
 
     def cancel(self) -> None:
         self.callback, self.arguments = None, ()
@@ -57,16 +49,16 @@ class Scheduler:
         self.time = 0.0
         self.context = contextvars.Context()
         """What the processes see of context variables: never those of whoever drives them."""
-        self.ready: deque[_Call] = deque()
+        self.ready: deque[_Handle] = deque()
         self.dying: list[Process] = []
-        self._timers: list[tuple[float, int, _Call]] = []
+        self._timers: list[tuple[float, int, _Handle]] = []
         self._order = itertools.count()
         self._running = False
 
     def spawn(self, name: str, records: list[logging.LogRecord]) -> Process:
         return Process(self, name, records)  # type: ignore[abstract]
 
-    def later(self, call: _Call) -> _Call:
+    def later(self, call: _Handle) -> _Handle:
         if call.process.alive and call.due < math.inf:
             heapq.heappush(self._timers, (call.due, next(self._order), call))
         return call
@@ -118,7 +110,7 @@ class Scheduler:
                 self.ready.append(call)
         return True
 
-    def _run_call(self, call: _Call) -> None:
+    def _run_call(self, call: _Handle) -> None:
         # Only tasks and futures pass a context. They alone go on in a dead process, to unwind.
         if call.callback is None or not (call.process.alive or call.context is not None):
             return
@@ -187,19 +179,19 @@ class Process(asyncio.AbstractEventLoop):
     def call_soon(  # type: ignore[override]
         self, callback: Any, *args: Any, context: Any = None
     ) -> Any:
-        call = _Call(self, 0.0, callback, args, context)
+        call = _Handle(self, 0.0, callback, args, context)
         self._scheduler.ready.append(call)
         return call
 
     def call_later(  # type: ignore[override]
         self, delay: float, callback: Any, *args: Any, context: Any = None
     ) -> Any:
-        return self._scheduler.later(_Call(self, self._scheduler.time + delay, callback, args, context))
+        return self._scheduler.later(_Handle(self, self._scheduler.time + delay, callback, args, context))
 
     def call_at(  # type: ignore[override]
         self, when: float, callback: Any, *args: Any, context: Any = None
     ) -> Any:
-        return self._scheduler.later(_Call(self, when, callback, args, context))
+        return self._scheduler.later(_Handle(self, when, callback, args, context))
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)

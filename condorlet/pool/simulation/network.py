@@ -8,7 +8,9 @@ import inspect
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from random import Random
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar, cast
 
 from condorlet.client.folder import NoPool
@@ -41,21 +43,16 @@ class Message(NamedTuple):
 _Delays = Callable[[Message], Sequence[float]]
 
 
+@dataclass(eq=False)
 class Listener:
     """One incarnation of a daemon, as the network knows it."""
 
-    def __init__(
-        self,
-        process: Process,
-        interfaces: Mapping[type, object],
-        answer_now: Callable[[str, Any], Any] = lambda _method, _request: None,
-    ) -> None:
-        self.process = process
-        self.answer_now = answer_now
-        """The reply to a call of the Daemon service; None, with nothing done, if it has to wait for one."""
-        self.interfaces = interfaces
-        self.callers: dict[Call, None] = {}
-        """The calls that wait for it to answer."""
+    process: Process
+    interfaces: Mapping[type, object]
+    answer_now: Callable[[str, Any], Any] = lambda _method, _request: None
+    """The reply to a call of the Daemon service; None, with nothing done, if it has to wait for one."""
+    callers: dict[PendingCall, None] = field(default_factory=dict)
+    """The calls that wait for it to answer."""
 
 
 class Network:
@@ -76,7 +73,7 @@ class Network:
                 call.fail_in(_LATENCY[1], "the connection was reset")
 
 
-class Call:
+class PendingCall:
     """One request on its way, and then its reply. `outcome` gets the reply's parts, or an RpcError."""
 
     def __init__(
@@ -184,34 +181,22 @@ def _has_one_reply(interface: type, method: str) -> bool:
     return inspect.iscoroutinefunction(getattr(interface, method))
 
 
-class _Proxy:
-    def __init__(self, end: _End, interface: type, address: str) -> None:
-        self._end = end
-        self._interface = interface
-        self._address = address
-
-    def __getattr__(self, method: str) -> Callable[[Any], Any]:
-        call = self._end.ask if _has_one_reply(self._interface, method) else self._end.download
-        self.__dict__[method] = bound = functools.partial(call, self._address, self._interface, method)
-        return bound
-
-
 class _End(ABC):
     """A process's end of the network. It keeps one proxy for each service that it calls."""
 
     def __init__(self, network: Network, process: Process) -> None:
         self._network = network
         self._process = process
-        self._proxies: dict[tuple[object, str], _Proxy] = {}
+        self._proxies: dict[tuple[object, str], SimpleNamespace] = {}
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         if (key := (interface, address)) not in self._proxies:
-            self._proxies[key] = _Proxy(self, self._served(interface), address)
+            served = getattr(services, interface.__name__.removeprefix("Blocking"))
+            self._proxies[key] = proxy = SimpleNamespace()
+            for method in (name for name in vars(served) if not name.startswith("_")):
+                call = self.ask if _has_one_reply(served, method) else self.download
+                setattr(proxy, method, functools.partial(call, address, served, method))
         return cast(T, self._proxies[key])
-
-    def _served(self, interface: Callable[..., Any]) -> type:
-        """The interface that the other end serves."""
-        return cast(type, interface)
 
     @abstractmethod
     def ask(self, address: str, interface: type, method: str, request: Any) -> Any: ...
@@ -233,7 +218,7 @@ class Peers(_End):
     async def _replies(self, address: str, interface: type, method: str, request: Any) -> list[Any]:
         if isinstance(request, AsyncIterator):
             request = [part async for part in request]
-        call = Call(self._network, self._process, address, interface, method, request)
+        call = PendingCall(self._network, self._process, address, interface, method, request)
         try:
             call.send()
             await call.outcome
@@ -244,9 +229,6 @@ class Peers(_End):
 
 class BlockingPeers(_End):
     """A command's end of the network. The pool runs while a call waits."""
-
-    def _served(self, interface: Callable[..., Any]) -> type:
-        return cast(type, getattr(services, interface.__name__.removeprefix("Blocking")))
 
     def check_open(self) -> None:
         if not self._process.alive:
@@ -267,7 +249,7 @@ class BlockingPeers(_End):
         self.check_open()
         if isinstance(request, Iterator):
             request = list(request)
-        call = Call(self._network, self._process, address, interface, method, request)
+        call = PendingCall(self._network, self._process, address, interface, method, request)
         try:
             # Settling asks every daemon in turn, which must not itself use up the pool's time.
             call.send(at_once=interface is services.Daemon)

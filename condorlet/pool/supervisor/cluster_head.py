@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import fcntl
 import hashlib
 import logging
 import os
@@ -11,24 +10,25 @@ import shutil
 from collections import Counter
 from collections.abc import Coroutine
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.membership.enrolment import enrol_own, key_in, revoke_node
-from condorlet.pool.membership.own_addresses import LOOPBACK, head_addresses
+from condorlet.pool.membership.own_addresses import LOOPBACK
 from condorlet.pool.ray import cluster
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.ray.cluster_actor import ClusterActor, ClusterActors, ConfigSource, LogLine, portable
 from condorlet.pool.ray.cluster_nodes import ClusterNode, chosen, health_check_warning
 from condorlet.pool.supervisor.head import HeadPool
-from condorlet.pool.supervisor.master import ManagedDaemon
-from condorlet.pool.supervisor.requests import StartRequest
+from condorlet.pool.supervisor.master import ManagedDaemon, cancel_all
 from condorlet.pool.supervisor.running import health_of
+from condorlet.runtime.files import is_locked
 from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc.control_channel import StartRequest
 from condorlet.runtime.rpc.peers import GrpcNetwork
+from condorlet.runtime.security.addresses import HeadAddress
 from condorlet.runtime.security.members import NodeSecurity
 
 _FOLLOW_EVERY = 2.0
@@ -69,6 +69,7 @@ class ClusterHead(HeadPool):
         self._source = ConfigSource(self.folder, self._environ, self._own)
         await self._await_earlier_daemons()
         await super()._start()
+        self._until_stop.push_async_callback(self._stop_following)
         await self._source.loaded()
         await self._warn_of_health_checks()
         for name in {path.name for path in self._keys.glob("*")} - {n.name for n in nodes if n.is_alive}:
@@ -78,21 +79,20 @@ class ClusterHead(HeadPool):
         self._follower = asyncio.create_task(self._keep_following())
 
     async def _await_earlier_daemons(self) -> None:
-        """Wait for Ray to end the actors of a supervisor that was killed, since they have the ports."""
+        """Wait for Ray to end the actors of a supervisor that was killed, since they have the ports.
+
+        A daemon's folder is locked for as long as its actor's process lives.
+        """
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_SLOWEST_DEATH):
                 for name in CENTRAL_DAEMONS:
-                    if _is_locked(state := self.folder.state_of(name)):
+                    if is_locked(state := self.folder.state_of(name)):
                         self.log.info("waiting for the %s of the last run to end", name)
-                    while _is_locked(state):
+                    while is_locked(state):
                         await asyncio.sleep(0.1)
 
-    async def _before_stop(self) -> None:
-        tasks = [task for task in (self._follower, *self._changes.values()) if task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        await super()._before_stop()
+    async def _stop_following(self) -> None:
+        await cancel_all([task for task in (self._follower, *self._changes.values()) if task])
 
     async def _central_spec(self, daemon: ManagedDaemon) -> DaemonSpec:
         actor = cast(ClusterActor, daemon.actor)
@@ -172,12 +172,8 @@ class ClusterHead(HeadPool):
         self.log.info("%s gets a startd, at %s", node.name, node.host)
         log = self._logs[node.name] = LogFile(self.folder, node.name)
 
-        async def make_spec(daemon: ManagedDaemon) -> DaemonSpec:
-            return await self._node_spec(daemon, node)
-
-        self._master.add(
-            ManagedDaemon(node.name, ClusterActors(node, lambda line: _copy(line, log)), None, make_spec)
-        )
+        actors = ClusterActors(node, lambda line: _copy(line, log))
+        self._master.add(ManagedDaemon(node.name, actors, None, partial(self._node_spec, node=node)))
         try:
             await self._master.start([node.name])
         except CondorletError as error:
@@ -197,7 +193,7 @@ class ClusterHead(HeadPool):
         enrolled = enrol_own(self._security.authority, node.name, key_in(self._keys / node.name))
         # The pool's secret stays on the head. Nothing on that machine has a use for one.
         security = NodeSecurity(enrolled.token.text, enrolled.certified, address, "")
-        spec = self._spec(daemon, security)
+        spec = await self._spec(security, daemon)
         return dataclasses.replace(
             spec,
             incarnation=spec.incarnation + self._earlier_starts[node.name],
@@ -212,7 +208,7 @@ class ClusterHead(HeadPool):
     def _central_for(self, node: ClusterNode | None) -> dict[str, str]:
         """The central daemons' addresses for a node: Ray's address for the head is one that nodes reach."""
         is_here = node is not None and node.id == self._own.id
-        return self._central if is_here else head_addresses(self._own.host, self._manifest.port)
+        return self._central if is_here else HeadAddress(self._own.host, self._manifest.port).daemons()
 
     async def _remove_startd(self, node: ClusterNode, adding: asyncio.Task[None]) -> None:
         adding.cancel()
@@ -262,19 +258,6 @@ async def stops_answering(network: GrpcNetwork, address: str) -> bool:
         await asyncio.sleep(_DYING_TIME)
         if await health_of(network, address, _DYING_TIME) is None:
             return True
-    return False
-
-
-def _is_locked(state: Path) -> bool:
-    """Whether a daemon's folder is locked, as it is for as long as its actor's process lives."""
-    with contextlib.suppress(FileNotFoundError):
-        lock = os.open(state, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(lock)
     return False
 
 

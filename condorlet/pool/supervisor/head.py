@@ -5,16 +5,16 @@ import contextlib
 from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.membership.enrolment import enrol_own, key_in, revoke_node
-from condorlet.pool.membership.own_addresses import head_addresses, nearest_host
+from condorlet.pool.membership.own_addresses import nearest_host
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor.master import ManagedDaemon
-from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.shared import SharedPool
 from condorlet.pool.web.serving import status_page
 from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.runtime.rpc.control_channel import StartRequest
 from condorlet.runtime.rpc.security import Credentials
 from condorlet.runtime.security import certificates
-from condorlet.runtime.security.addresses import HEAD_PARTS
+from condorlet.runtime.security.addresses import HEAD_PARTS, HeadAddress
 from condorlet.runtime.security.authority import Authority
 from condorlet.runtime.security.members import HeadSecurity
 
@@ -23,11 +23,10 @@ class HeadPool(SharedPool):
     def __init__(self, request: StartRequest, actors: ActorSource) -> None:
         super().__init__(request, actors)
         host, port = self._manifest.address, self._manifest.port
-        self._advertised = head_addresses(host, port)
-        self._central = head_addresses(nearest_host(host), port)
+        self._advertised = HeadAddress(host, port).daemons()
+        self._central = HeadAddress(nearest_host(host), port).daemons()
         own = frozenset((*self._advertised.values(), *self._central.values()))
         self._security = HeadSecurity(self.folder.secrets, self._secret, own)
-        self._status_page = contextlib.AsyncExitStack()
 
     async def _start(self) -> None:
         ports = self._hold_ports()
@@ -36,18 +35,12 @@ class HeadPool(SharedPool):
             self._master.add(ManagedDaemon(name, self._actors, ports.pop(name), self._central_spec))
         for name in self._manifest.node_names:
             self._add_own_node(name)
-        await self._master.loaded()
-        await self._master.start(CENTRAL_DAEMONS)
-        await self._master.start(self._nodes)
-        await self._await_ads(self._nodes)
+        await self._start_daemons()
         await self._forget_former_nodes()
         page = ports[HEAD_PARTS[-1]]
-        await self._status_page.enter_async_context(
+        await self._until_stop.enter_async_context(
             status_page((page.interface, page.number), self._security, self._central, self.log)
         )
-
-    async def _before_stop(self) -> None:
-        await self._status_page.aclose()
 
     def _credentials_for(self, address: str) -> Credentials:
         return self._security.credentials_for(address)
@@ -64,11 +57,11 @@ class HeadPool(SharedPool):
                 purpose = f"the {part}, on one of the head's ports {first} to {first + len(HEAD_PARTS) - 1}"
                 ports[part] = stack.enter_context(contextlib.closing(HeldPort(host, first + offset, purpose)))
             stack.pop_all()
-        self._status_page.callback(ports[HEAD_PARTS[-1]].close)
+        self._until_stop.callback(ports[HEAD_PARTS[-1]].close)
         return ports
 
     async def _central_spec(self, daemon: ManagedDaemon) -> DaemonSpec:
-        return self._spec(daemon, self._security)
+        return await self._spec(self._security, daemon)
 
     def _add_own_node(self, name: str) -> None:
         """Add a node of the head's own. Only the head calls it, so it stays on loopback."""

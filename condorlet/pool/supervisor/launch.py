@@ -24,12 +24,11 @@ from condorlet.pool.folder.configuration import adopt_config, load_config, write
 from condorlet.pool.folder.machine import naming_a_full_disk, require_linux
 from condorlet.pool.ray.settings import external_ray_environment, ray_environment, short_temporary_folder
 from condorlet.pool.supervisor import shutdown
-from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.runtime.daemon import open_files
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import CENTRAL_DAEMONS
 from condorlet.runtime.rpc import control_channel
-from condorlet.runtime.rpc.control_channel import DETACH, START
+from condorlet.runtime.rpc.control_channel import DETACH, START, StartRequest
 
 
 class Prepared(NamedTuple):

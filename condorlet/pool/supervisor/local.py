@@ -1,23 +1,20 @@
 """A local pool: all the daemons on loopback with one secret, and the faults that tests can ask for."""
 
 import asyncio
-import dataclasses
 import itertools
+from functools import partial
 
 from condorlet.client.folder.conditions import read_conditions, write_conditions
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.ports import HeldPort
-from condorlet.pool.daemons.serving import DaemonSpec
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import abandoned
 from condorlet.pool.supervisor.master import ManagedDaemon
-from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.running import POLL_INTERVAL, RunningPool, until_answered
 from condorlet.proto import services
-from condorlet.proto.collector_pb2 import UpdateRequest
-from condorlet.runtime.daemon.advertiser import LIFETIME
+from condorlet.runtime.daemon.advertiser import withdrawal
 from condorlet.runtime.roles import CENTRAL_DAEMONS
-from condorlet.runtime.rpc.control_channel import ADD_NODE, KILL, LOSE_NODE
+from condorlet.runtime.rpc.control_channel import ADD_NODE, KILL, LOSE_NODE, StartRequest
 from condorlet.runtime.rpc.control_server import Handlers
 from condorlet.runtime.rpc.security import Credentials, Private
 
@@ -26,28 +23,16 @@ class LocalPool(RunningPool):
     def __init__(self, request: StartRequest, actors: ActorSource) -> None:
         super().__init__(request, actors)
         self._security = Private(self._secret, str(self.folder.sockets))
-        self._ports_of_lost: list[HeldPort] = []
         self._added: set[int] = set()
         """The numbers of the nodes that were added, lost ones included."""
-
-    async def stop(self) -> None:
-        await super().stop()
-        for port in self._ports_of_lost:
-            port.close()
 
     async def _start(self) -> None:
         self.folder.sockets.mkdir(0o700)
         for name in (*CENTRAL_DAEMONS, *self._manifest.node_names):
             self._add(name)
         self._central = {name: at for name, at in self._nearest().items() if name in CENTRAL_DAEMONS}
-        await self._master.loaded()
-        await self._master.start(CENTRAL_DAEMONS)
-        await self._master.start(self._nodes)
-        await self._await_ads(self._nodes)
+        await self._start_daemons()
         await self._report_gone(self._former_nodes())
-
-    async def _before_stop(self) -> None:
-        """Nothing else runs."""
 
     def _credentials_for(self, address: str) -> Credentials:
         return self._security.credentials_for(address)
@@ -57,9 +42,7 @@ class LocalPool(RunningPool):
         return {**super()._handlers(), **faults}
 
     def _add(self, name: str, extra_config: str = "") -> None:
-        async def make_spec(daemon: ManagedDaemon) -> DaemonSpec:
-            return dataclasses.replace(self._spec(daemon, self._security), extra_config=extra_config)
-
+        make_spec = partial(self._spec, self._security, extra_config=extra_config)
         self._master.add(ManagedDaemon(name, self._actors, HeldPort(), make_spec))
 
     async def _kill(self, name: str) -> str:
@@ -102,8 +85,7 @@ class LocalPool(RunningPool):
         async with self._deadline(f"The pool did not take in the loss of {name}"), self._network() as network:
             collector = network.connect(services.Collector, self._central["collector"])
             later = (self._manifest.generation + 1) * self.starts_per_generation
-            no_ads = UpdateRequest(source=name, incarnation=later, sequence=1, lifetime=LIFETIME)
-            await until_answered(lambda: collector.update(no_ads))
+            await until_answered(lambda: collector.update(withdrawal(name, later)))
             await self._report_gone([name])
         conditions = read_conditions(self.folder)
         if conditions.cut_off.pop(name, None):
@@ -113,7 +95,7 @@ class LocalPool(RunningPool):
     async def _end_node(self, name: str) -> None:
         # Others may still call its address, so the port stays ours.
         if port := (await self._master.end(self._daemon(name).name)).port:
-            self._ports_of_lost.append(port)
+            self._until_end.callback(port.close)
         self._publish()
 
     def _daemon(self, name: str) -> ManagedDaemon:

@@ -5,7 +5,7 @@ import contextlib
 import json
 import logging
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from pathlib import Path
 
 import psutil
@@ -86,9 +86,8 @@ class Master:
         self._log = log
         self.daemons: dict[str, ManagedDaemon] = {}
 
-    def add(self, daemon: ManagedDaemon) -> ManagedDaemon:
+    def add(self, daemon: ManagedDaemon) -> None:
         self.daemons[daemon.name] = daemon
-        return daemon
 
     async def loaded(self) -> None:
         """Wait for all actors to load: a daemon that starts long before its peers backs off from them."""
@@ -113,10 +112,7 @@ class Master:
 
     async def stop_monitoring(self, names: Iterable[str]) -> None:
         """Restart these daemons no more."""
-        tasks = [task for name in names if (task := self.daemons[name].monitor)]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all([task for name in names if (task := self.daemons[name].monitor)])
 
     async def stop(self, names: Iterable[str], timeout: float = STOP_TIMEOUT) -> None:
         """Stop these daemons together, in good order if they can within that time."""
@@ -225,3 +221,10 @@ class Master:
         await daemon.discard_actor()
         if daemon.port is not None:
             daemon.port.close()
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[None]]) -> None:
+    """Cancel the tasks, and wait for them to unwind."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

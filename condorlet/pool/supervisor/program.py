@@ -27,10 +27,9 @@ from condorlet.pool.ray.actor import OwnActors
 from condorlet.pool.ray.node import RayNode
 from condorlet.pool.supervisor.folder_watch import POLL_INTERVAL, WatchedFiles
 from condorlet.pool.supervisor.local import LocalPool
-from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.pool.supervisor.running import RunningPool
 from condorlet.runtime.daemon import open_files
-from condorlet.runtime.rpc.control_channel import DETACH, START
+from condorlet.runtime.rpc.control_channel import DETACH, START, StartRequest
 from condorlet.runtime.rpc.control_server import Handlers, answer
 from condorlet.trees import remove_tree
 

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from condorlet.classad import decode
 from condorlet.client.folder import PoolFolder, lost
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
@@ -25,14 +24,13 @@ from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import folder_watch
 from condorlet.pool.supervisor.folder_watch import FolderWatch
 from condorlet.pool.supervisor.master import ManagedDaemon, Master
-from condorlet.pool.supervisor.requests import StartRequest
 from condorlet.proto import services
-from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
+from condorlet.runtime.daemon.advertiser import find_ads
 from condorlet.runtime.files import replace_file
-from condorlet.runtime.roles import is_node
-from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, STOP
+from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
+from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, STOP, StartRequest
 from condorlet.runtime.rpc.control_server import ControlServer, Handlers
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
 from condorlet.runtime.rpc.peers import GrpcNetwork
@@ -72,6 +70,7 @@ class RunningPool(ABC):
         self._turn = asyncio.Lock()
         """Lets the start, and then each call of the control channel, have the daemons to itself."""
         self._until_stop = contextlib.AsyncExitStack()
+        """Whatever runs beside the daemons, and ends before they are stopped."""
         self._until_end = contextlib.ExitStack()
         self._until_end.callback(self.watch.close)
 
@@ -94,7 +93,6 @@ class RunningPool(ABC):
 
     async def stop(self) -> None:
         await self._until_stop.aclose()
-        await self._before_stop()
         await (self._stop_without_folder() if self.watch.loss() else self._stop_in_order())
         self.log.info("the pool has stopped")
         self.log.handlers.pop().close()
@@ -164,10 +162,6 @@ class RunningPool(ABC):
         """Give the master the daemons, and start them."""
 
     @abstractmethod
-    async def _before_stop(self) -> None:
-        """End whatever runs beside the daemons."""
-
-    @abstractmethod
     def _credentials_for(self, address: str) -> Credentials:
         """The credentials for the supervisor's own calls."""
 
@@ -209,7 +203,7 @@ class RunningPool(ABC):
         # Counted, not timed: it grows whatever the wall clock does, and a restart needs no room on the disk.
         return self._manifest.generation * self.starts_per_generation + daemon.starts
 
-    def _spec(self, daemon: ManagedDaemon, security: Security) -> DaemonSpec:
+    async def _spec(self, security: Security, daemon: ManagedDaemon, extra_config: str = "") -> DaemonSpec:
         if loss := self.watch.loss():
             raise CondorletError(f"{loss}.")
         return DaemonSpec(
@@ -221,7 +215,7 @@ class RunningPool(ABC):
             security,
             self._environ,
             self._config if daemon.monitor else None,
-            "",
+            extra_config,
             daemon.port.listen if daemon.port else "",
             open_files=self._open_files,
         )
@@ -234,24 +228,21 @@ class RunningPool(ABC):
         except TimeoutError:
             raise CondorletError(f"{failure} in time. Its logs are in {self.folder.logs}.") from None
 
-    @contextlib.asynccontextmanager
-    async def _network(self) -> AsyncIterator[GrpcNetwork]:
-        network = GrpcNetwork(self._credentials_for)
-        try:
-            yield network
-        finally:
-            await network.close()
+    def _network(self) -> GrpcNetwork:
+        return GrpcNetwork(self._credentials_for)
+
+    async def _start_daemons(self) -> None:
+        """Start the central daemons, then the nodes, and wait until those are advertised."""
+        await self._master.loaded()
+        await self._master.start(CENTRAL_DAEMONS)
+        await self._master.start(self._nodes)
+        await self._await_ads(self._nodes)
 
     async def _await_ads(self, nodes: Collection[str]) -> None:
-        request = FindRequest(type="StartD", query=Query(projection=["Machine"]))
         async with self._network() as network:
             collector = network.connect(services.Collector, self._central["collector"])
-
-            async def advertised() -> set[str]:
-                pages = collector.find(request)
-                return {decode(ad.json).string("Machine") async for page in pages for ad in page.ads}
-
-            while not (await until_answered(advertised)).issuperset(nodes):
+            find = partial(find_ads, collector, "StartD", Query(projection=["Machine"]))
+            while set(nodes) - {ad.string("Machine") for ad in await until_answered(find)}:
                 await asyncio.sleep(POLL_INTERVAL)
 
     async def _report_gone(self, nodes: list[str]) -> None:

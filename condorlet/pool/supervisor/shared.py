@@ -1,10 +1,11 @@
 """What a head and a worker have in common: enrolled nodes, which give their jobs time when they leave."""
 
 import contextlib
+from functools import partial
 
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.ports import HeldPort
-from condorlet.pool.daemons.serving import DaemonSpec, leaving_time
+from condorlet.pool.daemons.serving import leaving_time
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.membership.enrolment import Enrolment
 from condorlet.pool.supervisor.master import STOP_TIMEOUT, ManagedDaemon
@@ -20,11 +21,9 @@ _STOP_MARGIN = 2 * STOP_TIMEOUT
 class SharedPool(RunningPool):
     def _add_node(self, enrolled: Enrolment, port: HeldPort) -> None:
         security = NodeSecurity(enrolled.token.text, enrolled.certified, port.address, self._secret)
-
-        async def make_spec(daemon: ManagedDaemon) -> DaemonSpec:
-            return self._spec(daemon, security)
-
-        self._master.add(ManagedDaemon(enrolled.token.name, self._actors, port, make_spec))
+        self._master.add(
+            ManagedDaemon(enrolled.token.name, self._actors, port, partial(self._spec, security))
+        )
 
     async def _stop_nodes(self) -> None:
         timeout = self._leaving_timeout(self._nodes)

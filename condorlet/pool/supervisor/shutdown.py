@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import subprocess
@@ -21,7 +20,7 @@ from condorlet.pool.daemons.processes import kill_all
 from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.pool.folder.layout import AlreadyRunning, locked
 from condorlet.pool.ray.settings import is_temporary_folder
-from condorlet.runtime.files import replace_file
+from condorlet.runtime.files import is_locked, replace_file
 from condorlet.runtime.rpc.control_channel import STOP
 from condorlet.trees import remove_tree
 
@@ -51,13 +50,8 @@ class SupervisorRecord(NamedTuple):
     def is_alive(self) -> bool:
         """Whether the supervisor runs. Its lock on the folder shows that from another PID namespace too."""
         with contextlib.suppress(OSError):
-            folder = os.open(self.temporary, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if is_locked(self.temporary):
                 return True
-            finally:
-                os.close(folder)
         return any(process.pid == self.pid for process in self.processes())
 
     def clean_up(self) -> None:

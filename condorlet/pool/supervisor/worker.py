@@ -17,20 +17,19 @@ from condorlet.pool.membership.head_client import (
     handshake,
 )
 from condorlet.pool.membership.joining import DuplicateWorker, revoked
-from condorlet.pool.membership.own_addresses import head_addresses, is_loopback, own_hosts
+from condorlet.pool.membership.own_addresses import is_loopback, own_hosts
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import abandoned
-from condorlet.pool.supervisor.master import ManagedDaemon
-from condorlet.pool.supervisor.requests import StartRequest
+from condorlet.pool.supervisor.master import ManagedDaemon, cancel_all
 from condorlet.pool.supervisor.shared import SharedPool
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncRequest
-from condorlet.proto.collector_pb2 import UpdateRequest
-from condorlet.runtime.daemon.advertiser import LIFETIME
+from condorlet.runtime.daemon.advertiser import withdrawal
+from condorlet.runtime.rpc.control_channel import StartRequest
 from condorlet.runtime.rpc.errors import Denied, RpcError
 from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.rpc.security import NODE_NAME, Credentials, Security
-from condorlet.runtime.security.addresses import split_address
+from condorlet.runtime.security.addresses import HeadAddress, split_address
 
 _CHECK_EVERY = 5.0
 _CHECK_WHILE_AWAY = 1.0
@@ -46,13 +45,11 @@ class WorkerPool(SharedPool):
 
     def __init__(self, request: StartRequest, actors: ActorSource) -> None:
         super().__init__(request, actors)
-        host, port = split_address(self._manifest.head)
-        self._central = head_addresses(host, port or 0)
+        self._central = HeadAddress(*split_address(self._manifest.head)).daemons()
         self._name = self._manifest.name
         self._trouble = ""
         """Why the worker is out of touch with the head, if it is."""
         self._is_barred = False
-        self._checking_in: asyncio.Task[None] | None = None
 
     async def _start(self) -> None:
         if (enrolled := enrolment.read_enrolment(self.folder.secrets)) is None:
@@ -67,12 +64,8 @@ class WorkerPool(SharedPool):
             self.warnings.append(f"{error}\n  The worker is up, and keeps trying.")
         except Denied as error:
             raise CondorletError(revoked(self.folder, self._name, error)) from None
-        self._checking_in = asyncio.create_task(self._keep_checking_in())
-
-    async def _before_stop(self) -> None:
-        if self._checking_in is not None:
-            self._checking_in.cancel()
-            await asyncio.wait([self._checking_in])
+        checking_in = asyncio.create_task(self._keep_checking_in())
+        self._until_stop.push_async_callback(cancel_all, [checking_in])
 
     async def _stop_nodes(self) -> None:
         if self._is_barred:
@@ -88,13 +81,12 @@ class WorkerPool(SharedPool):
             return
         later = self._incarnation(startd) + 1
         no_jobs = SyncRequest(node=self._name, address=startd.address, incarnation=later, sequence=1)
-        no_ads = UpdateRequest(source=self._name, incarnation=later, sequence=1, lifetime=LIFETIME)
         network = GrpcNetwork(lambda _: self._enrolled.token.to_head())
         with contextlib.suppress(RpcError, TimeoutError):
-            async with asyncio.timeout(_LAST_REPORT_TIMEOUT):
-                await network.connect(services.Collector, self._central["collector"]).update(no_ads)
+            async with network, asyncio.timeout(_LAST_REPORT_TIMEOUT):
+                collector = network.connect(services.Collector, self._central["collector"])
+                await collector.update(withdrawal(self._name, later))
                 await network.connect(services.Schedd, self._central["schedd"]).sync(no_jobs)
-        await network.close()
 
     def _credentials_for(self, address: str) -> Credentials:
         return Credentials(self._secret, self._authority(), NODE_NAME)
@@ -106,9 +98,11 @@ class WorkerPool(SharedPool):
         await super()._health(argument)
         return self._trouble
 
-    def _spec(self, daemon: ManagedDaemon, security: Security) -> DaemonSpec:
+    async def _spec(self, security: Security, daemon: ManagedDaemon, extra_config: str = "") -> DaemonSpec:
         head_is_here = is_loopback(host := split_address(self._manifest.head)[0]) or host in own_hosts()
-        return dataclasses.replace(super()._spec(daemon, security), sleeps_alone=not head_is_here)
+        return dataclasses.replace(
+            await super()._spec(security, daemon, extra_config), sleeps_alone=not head_is_here
+        )
 
     async def _start_startd(self, starts_so_far: int = 0) -> None:
         self._add_node(self._enrolled, HeldPort(self._manifest.address, self._manifest.port, self._name))

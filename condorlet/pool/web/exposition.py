@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping
 from prometheus_client import exposition
 from prometheus_client.metrics_core import Metric as Family
 
-from condorlet.classad import decode
 from condorlet.proto import services
-from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Empty, Query
 from condorlet.proto.internal.metrics_pb2 import Metric
+from condorlet.runtime.daemon.advertiser import find_ads
 from condorlet.runtime.daemon.context import Network
 from condorlet.runtime.daemon.metrics import metric
 from condorlet.runtime.rpc.errors import RpcError
@@ -26,19 +25,17 @@ _LABEL = re.compile(r"[a-z]+")
 
 
 async def scrape(network: Network, central: Mapping[str, str]) -> bytes:
-    daemons = {**await _nodes(network, central["collector"]), **central}
+    daemons = {**await _nodes(network.connect(services.Collector, central["collector"])), **central}
     readings = await asyncio.gather(
         *(_read(network, address, name not in central) for name, address in daemons.items())
     )
     return exposition.generate_latest(_Families(dict(zip(daemons, readings, strict=True))))
 
 
-async def _nodes(network: Network, collector: str) -> dict[str, str]:
-    request = FindRequest(type="StartD", query=Query(projection=["Name", "MyAddress"]))
+async def _nodes(collector: services.Collector) -> dict[str, str]:
     try:
         async with asyncio.timeout(_TIMEOUT):
-            pages = network.connect(services.Collector, collector).find(request)
-            ads = [decode(ad.json) async for page in pages for ad in page.ads]
+            ads = await find_ads(collector, "StartD", Query(projection=["Name", "MyAddress"]))
     except (RpcError, TimeoutError):
         return {}
     return {ad.string("Name"): ad.string("MyAddress").strip("<>") for ad in ads}

@@ -100,21 +100,15 @@ class Site:
             network = GrpcNetwork(
                 lambda address: self._security.credentials_for(address)._replace(token=token)
             )
-            try:
-                async with asyncio.timeout(_TIMEOUT):
-                    values = await view(Viewer(network, self._central), request)
-            finally:
-                await network.close()
+            async with network, asyncio.timeout(_TIMEOUT):
+                values = await view(Viewer(network, self._central), request)
             return _html(template, 200, self._reader(token), **values)
 
         return show
 
     async def _metrics(self, _request: web.Request) -> web.Response:
-        network = GrpcNetwork(self._security.credentials_for)
-        try:
+        async with GrpcNetwork(self._security.credentials_for) as network:
             text = await exposition.scrape(network, self._central)
-        finally:
-            await network.close()
         return web.Response(body=text, headers={"Content-Type": exposition.CONTENT_TYPE})
 
     async def _login_form(self, request: web.Request) -> web.Response:

@@ -13,10 +13,10 @@ from condorlet.model.resources import resource_names
 from condorlet.model.story import STATUSES, tell
 from condorlet.pool.web.timeline import lay_out
 from condorlet.proto import services
-from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.negotiator_pb2 import AnalyzeRequest
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
+from condorlet.runtime.daemon.advertiser import find_ads
 from condorlet.runtime.daemon.context import Network
 from condorlet.runtime.ownership import hide_private
 from condorlet.runtime.rpc.errors import RpcError
@@ -36,7 +36,7 @@ class Use(NamedTuple):
     total: float
 
 
-class Node(NamedTuple):
+class NodeRow(NamedTuple):
     name: str
     state: str
     resources: dict[str, Use]
@@ -67,7 +67,9 @@ class Viewer:
         self._negotiator = network.connect(services.Negotiator, central["negotiator"])
 
     async def overview(self) -> dict[str, object]:
-        people = sorted(await self._ads("Submitter"), key=lambda ad: ad.string("Name"))
+        people = sorted(
+            await find_ads(self._collector, "Submitter", Query()), key=lambda ad: ad.string("Name")
+        )
         counts = {
             word: sum(ad.integer(f"{word}Jobs") for ad in people) for word in ("Running", "Idle", "Held")
         }
@@ -122,18 +124,14 @@ class Viewer:
             return [f"The negotiator cannot say why it is idle: {error}"]
         return [analysis.summary, analysis.advice, *(f"{edit.name} = {edit.text}" for edit in analysis.edits)]
 
-    async def _nodes(self, constraint: str = "") -> list[Node]:
+    async def _nodes(self, constraint: str = "") -> list[NodeRow]:
         slots = defaultdict(list)
-        for slot in await self._ads("Machine", constraint):
+        for slot in await find_ads(self._collector, "Machine", Query(constraint=constraint)):
             slots[slot.string("Machine")].append(slot)
         return [_node(name, slots[name]) for name in sorted(slots)]
 
-    async def _ads(self, my_type: str, constraint: str = "") -> list[ClassAd]:
-        pages = self._collector.find(FindRequest(type=my_type, query=Query(constraint=constraint)))
-        return [decode(ad.json) async for page in pages for ad in page.ads]
 
-
-def _node(name: str, slots: list[ClassAd]) -> Node:
+def _node(name: str, slots: list[ClassAd]) -> NodeRow:
     slots.sort(key=lambda slot: (slot.integer("SlotID"), slot.integer("DSlotId")))
     busy = [slot for slot in slots if slot.string("State") in ("Claimed", "Preempting")]
     resources = {
@@ -144,7 +142,7 @@ def _node(name: str, slots: list[ClassAd]) -> Node:
         state = "draining" if busy else "drained"
     else:
         state = "busy" if busy else "owner" if slots[0].string("State") == "Owner" else "free"
-    return Node(name, state, resources, slots)
+    return NodeRow(name, state, resources, slots)
 
 
 async def _ads_in(pages: AsyncIterator[JobPage]) -> AsyncIterator[ClassAd]:

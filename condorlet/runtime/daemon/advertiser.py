@@ -1,11 +1,13 @@
-"""Keeps the collector's copy of one daemon's ads current."""
+"""Keeps the collector's copy of one daemon's ads current, and reads what it holds of others'."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
 
 from condorlet import HTCONDOR_VERSION, __version__
-from condorlet.classad import ClassAd, encode
-from condorlet.proto.collector_pb2 import UpdateRequest
+from condorlet.classad import ClassAd, decode, encode
+from condorlet.proto import services
+from condorlet.proto.collector_pb2 import FindRequest, UpdateRequest
+from condorlet.proto.common_pb2 import Query
 from condorlet.runtime.clock import liveness_time
 from condorlet.runtime.daemon.context import Context
 
@@ -39,6 +41,16 @@ def daemon_ad(context: Context, my_type: str, name: str, machine: str) -> ClassA
             "DaemonStartTime": int(context.clock.now()),
         }
     )
+
+
+def withdrawal(name: str, incarnation: int) -> UpdateRequest:
+    """The update that removes a dead daemon's ads. `incarnation` must be above any that it has had."""
+    return UpdateRequest(source=name, incarnation=incarnation, sequence=1, lifetime=LIFETIME)
+
+
+async def find_ads(collector: services.Collector, my_type: str, query: Query) -> list[ClassAd]:
+    pages = collector.find(FindRequest(type=my_type, query=query))
+    return [decode(ad.json) async for page in pages for ad in page.ads]
 
 
 class _EncodedAds:

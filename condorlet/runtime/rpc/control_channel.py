@@ -14,13 +14,25 @@ A caller gets its connection in one of three ways, by what there is to find the 
 import json
 import socket
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 from condorlet.errors import CondorletError
 
 START, DETACH = "start", "detach"
 STOP, HEALTH, KILL, ADD_NODE, LOSE_NODE = "stop", "health", "kill", "add", "lose"
 AWAIT_END = "await_end"
+
+
+class StartRequest(NamedTuple):
+    """The argument of START, whose result is the list of the start's warnings."""
+
+    folder: str
+    environ: dict[str, str]
+    """The command's environment, for the configuration's _CONDOR_ overrides and $ENV()."""
+    disposable: bool
+    """Whether the pool's folder is removed when the pool stops."""
+    open_files: int
+    """The command's soft limit, which is the one for jobs."""
 
 
 def call(connection: socket.socket, verb: str, argument: object = "") -> Any:

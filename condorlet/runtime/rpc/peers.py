@@ -3,7 +3,7 @@
 from asyncio import InvalidStateError, get_running_loop
 from collections.abc import AsyncIterator, Callable
 from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
@@ -20,7 +20,7 @@ DEADLINE = 30.0
 _LOOK_UP_AGAIN = 3.0
 """Seconds between fresh looks at a name that leads nowhere."""
 _HEALTH_CHECK = wire.Method(
-    "Check", "check", "/grpc.health.v1.Health/Check", HealthCheckRequest, HealthCheckResponse, "unary_unary"
+    "check", "/grpc.health.v1.Health/Check", HealthCheckRequest, HealthCheckResponse, "unary_unary"
 )
 
 
@@ -70,6 +70,12 @@ class GrpcNetwork:
         self._credentials_for = credentials_for
         self._connections: dict[str, _Connection] = {}
         self._proxies: dict[tuple[object, str], object] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         if (interface, address) not in self._proxies:

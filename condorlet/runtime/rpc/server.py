@@ -16,7 +16,6 @@ from condorlet.runtime.rpc.access import ANYONE_KNOWN, NEEDED
 from condorlet.runtime.rpc.callers import THE_POOL, Caller, calling_as
 from condorlet.runtime.rpc.errors import Denied, Forbidden, Unavailable
 from condorlet.runtime.rpc.security import Security
-from condorlet.runtime.rpc.settings import grpc_settings
 from condorlet.runtime.rpc.sockets import SocketFolder
 
 log = logging.getLogger(__name__)
@@ -160,7 +159,7 @@ async def serve(
         ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
         *((*wire.KEEPALIVE_OPTIONS, *_UNTRUSTED_OPTIONS) if certified else ()),
     ]
-    with grpc_settings():
+    with wire.grpc_settings():
         server = grpc.aio.server(interceptors=[_Authorizer(security, methods)], options=options)
     checks = _Health(trouble)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)

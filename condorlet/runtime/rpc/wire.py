@@ -1,7 +1,10 @@
 """What both ends of a gRPC connection agree on: method names, the token's header, status codes."""
 
+import contextlib
 import importlib
+import os
 import re
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +17,6 @@ from condorlet.proto.services import MODULES
 from condorlet.proto.text import from_field
 from condorlet.runtime.rpc.errors import Denied, Forbidden, Refused, RpcError, Unavailable
 from condorlet.runtime.rpc.security import Credentials
-from condorlet.runtime.rpc.settings import grpc_settings
 from condorlet.runtime.rpc.sockets import SocketFolder
 
 AUTHORIZATION = "authorization"
@@ -50,8 +52,21 @@ _NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, gr
 _WRITE_CUT_OFF = (grpc.StatusCode.INTERNAL, "Internal error from Core")
 
 
+_unread = {
+    # Its fork handlers can hang a process that spawns another.
+    "GRPC_ENABLE_FORK_SUPPORT": "0",
+    # Its log lines would land on a command's stderr.
+    "GRPC_VERBOSITY": "NONE",
+    # Its own resolver knows only DNS and /etc/hosts, and would miss a head that other programs can find.
+    "GRPC_DNS_RESOLVER": "native",
+}
+"""The settings that gRPC takes only from the environment, until it has read them. It does so once, as a
+process makes its first channel or server. If they stayed, `getenv` and every child process would take them
+for the user's."""
+_lock = threading.Lock()
+
+
 class Method(NamedTuple):
-    name: str
     python_name: str
     path: str
     request: Any
@@ -73,7 +88,6 @@ def methods(interface: type) -> Iterator[Method]:
     for method in service.methods:
         sides = (method.client_streaming, method.server_streaming)
         yield Method(
-            method.name,
             re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower(),
             f"/{service.full_name}/{method.name}",
             GetMessageClass(method.input_type),
@@ -84,6 +98,21 @@ def methods(interface: type) -> Iterator[Method]:
 
 def metadata(token: str) -> tuple[tuple[str, str], ...]:
     return ((AUTHORIZATION, BEARER + token),)
+
+
+@contextlib.contextmanager
+def grpc_settings() -> Iterator[None]:
+    """Make each channel and server inside this block. A value that the user has set stands."""
+    with _lock:
+        ours = [name for name in _unread if name not in os.environ]
+        for name in ours:
+            os.putenv(name, _unread[name])  # unlike os.environ, unseen by a submit on another thread
+        try:
+            yield
+            _unread.clear()
+        finally:
+            for name in ours:
+                os.unsetenv(name)
 
 
 def channel(grpc_api: Any, address: str, credentials: Credentials) -> Any:

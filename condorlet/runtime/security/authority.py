@@ -30,7 +30,7 @@ from condorlet.runtime.rpc.callers import Caller, Level
 from condorlet.runtime.rpc.errors import Denied
 from condorlet.runtime.rpc.security import HEAD_NAME, NODE_NAME, Certified
 from condorlet.runtime.security import certificates
-from condorlet.runtime.security.token_records import Record, TokenRecords
+from condorlet.runtime.security.token_records import IssuedToken, TokenRecords
 from condorlet.runtime.security.tokens import Token, same_identity, scope_of
 
 ALGORITHM = "ES256"
@@ -80,7 +80,7 @@ class Authority:
             raise CondorletError("A token's lifetime must be more than 0 seconds, and at most 100 years.")
         now = wall_time()
         expires = None if lifetime is None else math.ceil(now + lifetime)
-        record = Record(secrets.token_hex(8), name, levels, int(now), expires)
+        record = IssuedToken(secrets.token_hex(8), name, levels, int(now), expires)
         with self._records_file.changing() as records:
             _check_distinct(name, records.values())
             records[record.id] = record
@@ -97,7 +97,9 @@ class Authority:
             record = next((each for each in nodes if each.key == mark), None)
             if record is None:
                 granted = _free_name(name, (each.name for each in nodes), exact)
-                record = Record(secrets.token_hex(8), granted, Level.NODE, int(wall_time()), None, key=mark)
+                record = IssuedToken(
+                    secrets.token_hex(8), granted, Level.NODE, int(wall_time()), None, key=mark
+                )
                 records[record.id] = record
         return self._token(record), certificates.certify(self.certificate, self._signer, key, [NODE_NAME])
 
@@ -107,7 +109,7 @@ class Authority:
                 raise CondorletError(f"The pool has given out no token with the id {id!r}.")
             records[id] = records[id]._replace(revoked=True)
 
-    def issued(self) -> list[Record]:
+    def issued(self) -> list[IssuedToken]:
         return list(self._records_file.records().values())
 
     def verify(self, text: str) -> Caller:
@@ -134,7 +136,7 @@ class Authority:
         except (jwt.InvalidTokenError, UnicodeError):
             raise Denied("that is not a token of this pool") from None
 
-    def _token(self, record: Record) -> Token:
+    def _token(self, record: IssuedToken) -> Token:
         claims: dict[str, object] = {
             "iss": (self._folder / "address").read_text(),
             "sub": record.name,
@@ -174,7 +176,7 @@ class Authority:
         replace_file(file, f"{token.text}\n".encode(), durable=True)
 
 
-def _check_distinct(name: str, records: Iterable[Record]) -> None:
+def _check_distinct(name: str, records: Iterable[IssuedToken]) -> None:
     """Refuse a name that would share another person's Owner, which has no domain and no case."""
     user = name.partition("@")[0].lower()
     for each in records:

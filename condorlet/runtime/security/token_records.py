@@ -2,20 +2,19 @@
 
 import contextlib
 import fcntl
-import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from condorlet.runtime.files import reading_versioned, replace_file
+from condorlet.runtime.files import reading_versioned, write_versioned
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.security.tokens import level_names, levels_named
 
 FORMAT = 1
 
 
-class Record(NamedTuple):
+class IssuedToken(NamedTuple):
     id: str
     name: str
     levels: Level
@@ -30,9 +29,9 @@ class TokenRecords:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._version: tuple[int, ...] | None = None
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, IssuedToken] = {}
 
-    def records(self) -> Mapping[str, Record]:
+    def records(self) -> Mapping[str, IssuedToken]:
         """The records by id, as they stand now. It costs one `stat` while nothing has changed."""
         try:
             status = os.stat(self._file)
@@ -43,24 +42,23 @@ class TokenRecords:
         return self._records
 
     @contextlib.contextmanager
-    def changing(self) -> Iterator[dict[str, Record]]:
+    def changing(self) -> Iterator[dict[str, IssuedToken]]:
         """Lock the records for a change. What the block leaves in the dict is on disk when it ends."""
         lock = os.open(self._file.parent, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield (records := dict(self.records()))
             rows = [record._asdict() | {"levels": level_names(record.levels)} for record in records.values()]
-            text = json.dumps({"format": FORMAT, "tokens": rows}, indent=1) + "\n"
-            replace_file(self._file, text.encode(), durable=True)
+            write_versioned(self._file, FORMAT, {"tokens": rows})
         finally:
             os.close(lock)
 
-    def _read(self) -> dict[str, Record]:
+    def _read(self) -> dict[str, IssuedToken]:
         with reading_versioned(
             self._file,
             FORMAT,
             if_newer="Upgrade condorlet.",
             if_damaged="Restore it, or delete it and give out new tokens.",
         ) as found:
-            rows = (Record(**row | {"levels": levels_named(row["levels"])}) for row in found["tokens"])
+            rows = (IssuedToken(**row | {"levels": levels_named(row["levels"])}) for row in found["tokens"])
             return {record.id: record for record in rows}
