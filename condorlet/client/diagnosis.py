@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from condorlet.classad import ClassAd, decode
 from condorlet.client.client import Client
+from condorlet.client.requests import job_query
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.model.job_terms import is_dag_manager, runs_beside_schedd
 from condorlet.model.story import Event, Story, tell
-from condorlet.proto.common_pb2 import JobId, Query
+from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import Analysis
-from condorlet.proto.schedd_pb2 import JobQuery, JobStory
+from condorlet.proto.schedd_pb2 import JobStory
 from condorlet.proto.text import from_field, to_field
 from condorlet.runtime.rpc.errors import Refused
 
@@ -56,8 +57,7 @@ def _dag_dead_end(client: Client, manager: ClassAd) -> str | None:
     if any(manager.integer(f"DAG_Nodes{script}run") for script in ("Pre", "Post", "Hold")):
         return None
     live = f"DAGManJobId == {manager.integer('ClusterId')} && JobStatus != 3 && JobStatus != 4"
-    query = JobQuery(query=Query(constraint=live, projection=["ClusterId", "JobStatus", "DAGNodeName"]))
-    jobs = client.query_all(query)
+    jobs = client.query_all(job_query(["ClusterId", "JobStatus", "DAGNodeName"], constraint=live))
     clusters = {job.integer("ClusterId") for job in jobs}
     held = sum(job.integer("JobStatus") == JobStatus.HELD for job in jobs)
     # Where its counts differ from the queue, the manager has news to act on.

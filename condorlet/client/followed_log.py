@@ -3,52 +3,21 @@
 from __future__ import annotations
 
 import re
-import sys
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from condorlet.errors import CondorletError
 from condorlet.model.userlog.event_types import JobEventType
 from condorlet.model.userlog.reader import Event, UserLog
-from condorlet.runtime.rpc.errors import Unavailable
 
 if TYPE_CHECKING:
     from condorlet.client.client import Client
-    from condorlet.client.spooling.logs import LogCopy, SpooledLog
+    from condorlet.client.spooling.logs import LogCopy, LogPoller
 
-_PAUSE = 0.1
-"""Seconds between calls to the schedd."""
-_WARN_AFTER = 10.0
 _SPOOLED_MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
 _BEGINNINGS = (JobEventType.SUBMIT, JobEventType.CLUSTER_SUBMIT)
 _ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLUSTER_REMOVE)
-
-
-class _Poller:
-    """Polls the schedd for new events. While the schedd is away there are none, and it warns once."""
-
-    def __init__(self, client: Client) -> None:
-        from condorlet.client.spooling.logs import LogReader
-
-        self._reader = LogReader(client)
-        self.gone = self._reader.gone
-        self._due = 0.0
-        self._answered = time.monotonic()
-        self._has_warned = False
-
-    def new_text(self, logs: Iterable[SpooledLog]) -> Iterator[tuple[SpooledLog, bytes]]:
-        if time.monotonic() < self._due:
-            return
-        try:
-            yield from self._reader.new_text(logs)
-            self._answered = time.monotonic()
-        except Unavailable as error:
-            if time.monotonic() - self._answered > _WARN_AFTER and not self._has_warned:
-                print(f"WARNING: Still waiting for the schedd: {error}", file=sys.stderr)
-                self._has_warned = True
-        self._due = time.monotonic() + _PAUSE
 
 
 class FollowedLog(UserLog):
@@ -63,7 +32,7 @@ class FollowedLog(UserLog):
         self._follows = follows
         self._names: dict[int, str] = {}
         self._unended: defaultdict[int, set[int]] = defaultdict(set)
-        self._source: tuple[_Poller, LogCopy] | None = None
+        self._source: tuple[LogPoller, LogCopy] | None = None
 
     def new_events(self) -> Iterator[Event]:
         yield from self._read_and_track()
@@ -87,11 +56,11 @@ class FollowedLog(UserLog):
             yield event
 
     def _copy_new_events(self, clusters: list[int]) -> None:
-        from condorlet.client.spooling.logs import LogCopy, SpooledLog
+        from condorlet.client.spooling.logs import LogCopy, LogPoller, SpooledLog
 
-        self._source = self._source or (_Poller(self._connect()), LogCopy(self.path))
+        self._source = self._source or (LogPoller(self._connect()), LogCopy(self.path))
         poller, copy = self._source
-        for log, text in poller.new_text(SpooledLog(cluster, self._names[cluster]) for cluster in clusters):
+        for log, text in poller.poll(SpooledLog(cluster, self._names[cluster]) for cluster in clusters):
             copy.add(log, text)
         if poller.gone:
             raise CondorletError(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
+from condorlet.client.client import Client
 from condorlet.errors import CondorletError
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
@@ -11,11 +12,10 @@ from condorlet.proto.internal.relay_pb2 import NodeName, RelayedDrain, RelayedTa
 from condorlet.runtime.roles import is_node
 
 if TYPE_CHECKING:
-    from condorlet.client.client import Client
     from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, VacateRequest
 
 
-class Node(NamedTuple):
+class LocatedNode(NamedTuple):
     """A node of the pool, and the way to call its startd."""
 
     name: str
@@ -23,28 +23,10 @@ class Node(NamedTuple):
     slot: str = ""
     """The slot by whose name the node was found; empty for the whole node."""
 
-    def startd(self, client: Client) -> Startd:
+    def startd(self, client: Client) -> services.BlockingStartd | _Relayed:
         if client.is_shared:
             return _Relayed(client, self.name)
         return client.connect(services.BlockingStartd, self.address)
-
-    def reconfig(self, client: Client) -> None:
-        if client.is_shared:
-            client.connect(services.BlockingRelay, "collector").reconfig(NodeName(node=self.name))
-        else:
-            client.connect(services.BlockingDaemon, self.address).reconfig(Empty())
-
-
-class Startd(Protocol):
-    """The calls that commands make to a startd."""
-
-    def vacate(self, request: VacateRequest, /) -> Empty: ...
-
-    def drain(self, request: DrainRequest, /) -> Empty: ...
-
-    def cancel_drain(self, request: Empty, /) -> Empty: ...
-
-    def tail(self, request: TailRequest, /) -> TailReply: ...
 
 
 class _Relayed:
@@ -67,17 +49,17 @@ class _Relayed:
         return self._relay.tail(RelayedTail(node=self._node, request=request))
 
 
-def all_nodes(client: Client, constraint: str = "") -> list[Node]:
+def all_nodes(client: Client, constraint: str = "") -> list[LocatedNode]:
     """The nodes that have a slot for which the constraint is true."""
     slots = client.ads("Machine", constraint, ["Machine", "MyAddress"])
-    return sorted({Node(slot.string("Machine"), slot.string("MyAddress")) for slot in slots})
+    return sorted({LocatedNode(slot.string("Machine"), slot.string("MyAddress")) for slot in slots})
 
 
-def find_node(client: Client, name: str) -> Node:
+def find_node(client: Client, name: str) -> LocatedNode:
     """Find a node by its name or a slot's. Only addresses that the pool itself gave out are called."""
     slot, at, machine = name.rpartition("@")
     if machine in client.addresses and is_node(machine):
-        return Node(machine, f"<{client.addresses[machine]}>", name if at else "")
+        return LocatedNode(machine, f"<{client.addresses[machine]}>", name if at else "")
     nodes = all_nodes(client)
     for node in nodes:
         if machine.lower() == node.name.lower() or name == node.address:
@@ -86,7 +68,7 @@ def find_node(client: Client, name: str) -> Node:
     raise CondorletError(f"Can't find address for startd {name}\n  The pool's nodes are: {known}")
 
 
-def chosen_nodes(client: Client, names: list[str], constraint: str) -> list[Node]:
+def chosen_nodes(client: Client, names: list[str], constraint: str) -> list[LocatedNode]:
     """The nodes that are named and those that match the constraint. With neither, all nodes."""
     named = [find_node(client, name) for name in names]
     if named and not constraint:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from condorlet.classad import ClassAd, encode
 from condorlet.errors import InputError
-from condorlet.proto.common_pb2 import Ad
-from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, Selection, SubmitPart
+from condorlet.proto.common_pb2 import Ad, Query
+from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobQuery, Selection, SubmitPart
 from condorlet.proto.text import origin_message, to_field
 
 if TYPE_CHECKING:
@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 _PART_BYTES = 128 << 10
 
 
-class ClusterAds:
+class ClusterAds(NamedTuple):
     """A cluster to submit whose ads were not made from a submit description."""
 
-    def __init__(self, id: int, ad: ClassAd, jobs: Iterable[ClassAd], origins: Sequence[Origin]) -> None:
-        self.id, self.ad, self.jobs, self.origins = id, ad, jobs, origins
+    id: int
+    ad: ClassAd
+    jobs: Iterable[ClassAd]
+    origins: Sequence[Origin]
 
 
 class Submitted(NamedTuple):
@@ -67,6 +69,10 @@ def selection(words: Iterable[str]) -> Selection:
             case int(cluster), int(proc):
                 chosen.jobs.add(cluster=cluster, proc=proc)
     return chosen
+
+
+def job_query(projection: Iterable[str], jobs: Selection | None = None, constraint: str = "") -> JobQuery:
+    return JobQuery(selection=jobs, query=Query(constraint=constraint, projection=projection))
 
 
 def act_request(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
+from condorlet.client.requests import job_query
 from condorlet.client.spooling import signatures
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
 from condorlet.lang.text import as_bytes
@@ -19,9 +20,9 @@ from condorlet.model.transfer.delivery import Delivery, Trust
 from condorlet.model.transfer.match_time import with_filled_in
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import JobId, Query
+from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.internal.spool_pb2 import OutputPart, SpooledJobs
-from condorlet.proto.schedd_pb2 import JobQuery, Selection
+from condorlet.proto.schedd_pb2 import Selection
 from condorlet.proto.text import from_field
 from condorlet.runtime.ownership import TOKEN_SUBJECT, owns
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
@@ -49,8 +50,7 @@ def fetch(client: Client, selection: Selection, constraint: str = "", into: str 
     Other people's jobs, and those that were not spooled, are passed over unless the selection names them.
     With `into`, a job's output goes to `into/<cluster>.<proc>/` and not where its submit file says.
     """
-    query = JobQuery(selection=selection, query=Query(constraint=constraint, projection=_PROJECTION))
-    jobs = {id_of(job): job for job in client.query_all(query)}
+    jobs = {id_of(job): job for job in client.query_all(job_query(_PROJECTION, selection, constraint))}
     result = Fetched([], [], [])
     result.failures.extend(_missing(selection, jobs))
     destinations = _Destinations(client, into)

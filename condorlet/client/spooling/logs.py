@@ -7,6 +7,8 @@ Nothing else is kept on this machine: an event is appended unless the file alrea
 import fcntl
 import os
 import re
+import sys
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -19,7 +21,11 @@ from condorlet.model.transfer.faults import FILE_ERRORS
 from condorlet.model.transfer.spooled import log_name, user_logs
 from condorlet.proto import services
 from condorlet.proto.internal.spool_pb2 import LogPlace, LogRequest
+from condorlet.runtime.rpc.errors import Unavailable
 
+_PAUSE = 0.1
+"""Seconds between polls of the schedd."""
+_WARN_AFTER = 10.0
 _END = b"\n...\n"
 _SUBMITTED = re.compile(rb"^((?:000|035) \([^\n<]*<[^\n>]*)>", re.MULTILINE)
 
@@ -36,7 +42,7 @@ def logs_of(job: ClassAd) -> dict[str, SpooledLog]:
     return {path: SpooledLog(job.integer("ClusterId"), log_name(path)) for path in user_logs(job)}
 
 
-class LogReader:
+class SpooledLogReader:
     """Reads spooled logs from the schedd, and gives out each event once."""
 
     def __init__(self, client: Client) -> None:
@@ -64,6 +70,28 @@ class LogReader:
             else:
                 self._places[log] = LogPlace.FromString(page.place.SerializeToString())
                 yield log, page.text
+
+
+class LogPoller(SpooledLogReader):
+    """Polls the schedd for new events. While the schedd is away there are none, and it warns once."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._due = 0.0
+        self._answered = time.monotonic()
+        self._has_warned = False
+
+    def poll(self, logs: Iterable[SpooledLog]) -> Iterator[tuple[SpooledLog, bytes]]:
+        if time.monotonic() < self._due:
+            return
+        try:
+            yield from self.new_text(logs)
+            self._answered = time.monotonic()
+        except Unavailable as error:
+            if time.monotonic() - self._answered > _WARN_AFTER and not self._has_warned:
+                print(f"WARNING: Still waiting for the schedd: {error}", file=sys.stderr)
+                self._has_warned = True
+        self._due = time.monotonic() + _PAUSE
 
 
 class LogCopy:
@@ -106,7 +134,7 @@ class LogCopy:
 
 def copy_logs(client: Client, paths: dict[SpooledLog, str]) -> list[str]:
     """Bring these files up to date. Returns what went wrong with any of them."""
-    reader, copies = LogReader(client), {path: LogCopy(path) for path in paths.values()}
+    reader, copies = SpooledLogReader(client), {path: LogCopy(path) for path in paths.values()}
     failures: dict[str, str] = {}
 
     def copy() -> None:

@@ -1,17 +1,12 @@
 """What the commands that make, list and revoke a pool's tokens share."""
 
-from __future__ import annotations
-
 import time
-from typing import TYPE_CHECKING
 
+from condorlet.client.client import Client
 from condorlet.errors import CondorletError
 from condorlet.proto import services
+from condorlet.proto.access_pb2 import TokenRecord
 from condorlet.proto.common_pb2 import Empty
-
-if TYPE_CHECKING:
-    from condorlet.client.client import Client
-    from condorlet.proto.access_pb2 import TokenRecord
 
 
 def access_of(client: Client) -> services.BlockingAccess:

@@ -13,6 +13,7 @@ from condorlet.client.logins import Login, LoginFolder
 from condorlet.client.remote import UnknownHead, Unreachable, reach
 from condorlet.client.routes import USER_LEVELS
 from condorlet.commands.access.administration import moment
+from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import load
@@ -42,9 +43,7 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     if len(arguments.words) > 1:
         raise USAGE.error("it takes one file")
-    if arguments.value("dir") == "":
-        raise USAGE.error("--dir is empty")
-    folder = LoginFolder.selected(os.environ, arguments.value("dir"))
+    folder = LoginFolder.selected(os.environ, pool_flags.chosen_dir(arguments))
     folder.check_free()
     token = _read(arguments.words[0] if arguments.words else "-")
     head = _checked(token, arguments.value("pool"))

@@ -14,11 +14,8 @@ USAGE = Usage(
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    pool_flags.refuse_words(arguments)
-    if arguments.value("dir") == "":
-        raise USAGE.error("--dir is empty")
-    folder = LoginFolder.selected(os.environ, arguments.value("dir"))
+    arguments = USAGE.parse_flags(argv)
+    folder = LoginFolder.selected(os.environ, pool_flags.chosen_dir(arguments))
     if (login := folder.read()) is None:
         print("You are not logged in.")
         return 0

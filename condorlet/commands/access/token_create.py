@@ -33,9 +33,7 @@ _LEVELS = ("READ", "WRITE", "ADMINISTRATOR", "JOIN")
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    if arguments.words:
-        raise USAGE.error(f'unexpected argument "{arguments.words[0]}"')
+    arguments = USAGE.parse_flags(argv)
     levels = _levels(arguments)
     identity = arguments.value("identity") or ("join" if levels == ["JOIN"] else None)
     if identity is None:

@@ -19,9 +19,7 @@ USAGE = Usage(
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    if arguments.words:
-        raise USAGE.error(f'unexpected argument "{arguments.words[0]}"')
+    arguments = USAGE.parse_flags(argv)
     if (file := arguments.value("file")) is not None:
         held = token_files.read(Path(file))
     elif (folder := arguments.value("dir")) is not None:

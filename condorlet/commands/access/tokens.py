@@ -25,8 +25,7 @@ _LAYOUTS = [Layout(heading, "<") for heading in ("ID", "IDENTITY", "ALLOWS", "MA
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    pool_flags.refuse_words(arguments)
+    arguments = USAGE.parse_flags(argv)
     records = [
         each for each in issued(chosen_pool(arguments)) if "all" in arguments or _state(each) == "good"
     ]

@@ -9,8 +9,7 @@ USAGE = Usage("condorlet whoami", "[--dir <folder> | --pool <host>]", [pool_flag
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    pool_flags.refuse_words(arguments)
+    arguments = USAGE.parse_flags(argv)
     client = chosen_pool(arguments)
     if session := client.session:
         name, levels = session.caller

@@ -30,9 +30,8 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     if len(arguments.words) != 1:
         raise USAGE.error("name one node")
-    speed = arguments.last(*_SPEEDS)
     request = DrainRequest(
-        speed=_SPEEDS[speed.name if speed else "graceful"],
+        speed=_SPEEDS[arguments.which(*_SPEEDS) or "graceful"],
         resume_on_completion="resume-on-completion" in arguments,
         reason=to_field(arguments.value("reason") or ""),
     )

@@ -1,22 +1,18 @@
 """condor_reconfig: make daemons read the configuration again."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
-from condorlet.client.nodes import Node, all_nodes, chosen_nodes
+from condorlet.client.client import Client
+from condorlet.client.nodes import all_nodes, chosen_nodes
 from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
+from condorlet.proto.internal.relay_pb2 import NodeName
 from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
 from condorlet.runtime.rpc.errors import RpcError
-
-if TYPE_CHECKING:
-    from condorlet.client.client import Client
 
 USAGE = Usage(
     "condor_reconfig",
@@ -65,8 +61,8 @@ def main(argv: list[str]) -> int:
 
 
 def _reconfigure(client: Client, name: str, address: str) -> None:
-    if is_node(name):
-        Node(name, address).reconfig(client)
+    if is_node(name) and client.is_shared:
+        client.connect(services.BlockingRelay, "collector").reconfig(NodeName(node=name))
     else:
         client.connect(services.BlockingDaemon, address).reconfig(Empty())
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from condorlet.client.client import Client
-from condorlet.client.nodes import all_nodes, find_node
+from condorlet.client.nodes import chosen_nodes
 from condorlet.client.requests import require_utf8
-from condorlet.errors import CondorletError, InputError, Place
+from condorlet.errors import InputError, Place
 from condorlet.lang.macros import Macro
 from condorlet.proto import services
 from condorlet.proto.internal.knobs_pb2 import KnobQuery
@@ -20,7 +20,8 @@ class RemoteKnobs:
     def __init__(self, client: Client, daemon: str, node: str | None, names: Sequence[str]) -> None:
         query = KnobQuery(names=map(require_utf8, names), subsystem="MASTER" * (daemon == "master"))
         if daemon == "startd" or (daemon == "master" and node is not None):
-            request = RelayedKnobs(node=_node(client, node), request=query)
+            first, *_ = chosen_nodes(client, [] if node is None else [node], "")
+            request = RelayedKnobs(node=first.name, request=query)
             ask = partial(client.connect(services.BlockingRelay, "collector").knobs, request)
         else:
             which = "collector" if daemon == "master" else daemon
@@ -41,11 +42,3 @@ class RemoteKnobs:
         if (knob := self._knobs.get(name)) and knob.fault:
             raise InputError(None, os.fsdecode(knob.fault))
         return os.fsdecode(knob.expanded) or None if knob else None
-
-
-def _node(client: Client, name: str | None) -> str:
-    if name is not None:
-        return find_node(client, name).name
-    if not (nodes := all_nodes(client)):
-        raise CondorletError("The pool has no node.")
-    return nodes[0].name

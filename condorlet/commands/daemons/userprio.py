@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from condorlet.classad import ClassAd, decode, is_true, unparse
+from condorlet.client.client import Client
 from condorlet.client.requests import require_utf8
 from condorlet.commands.options.constraints import expression
 from condorlet.commands.options.flags import Arguments, Flag, FlagUse, Usage
@@ -14,9 +15,6 @@ from condorlet.commands.output.tables import date, duration, print_lines
 from condorlet.commands.output.userprio_table import DETAILS, Arrangement, account_table
 from condorlet.proto import services
 from condorlet.proto.negotiator_pb2 import AccountEdit, AccountsRequest
-
-if TYPE_CHECKING:
-    from condorlet.client.client import Client
 
 USAGE = Usage(
     "condor_userprio",
@@ -88,14 +86,14 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _pool(arguments: Arguments) -> "Client":
+def _pool(arguments: Arguments) -> Client:
     client = named_pool(arguments)
     for name in arguments.values("name"):
         check_name(client, "negotiator", name)
     return client
 
 
-def _negotiator(client: "Client") -> services.BlockingNegotiator:
+def _negotiator(client: Client) -> services.BlockingNegotiator:
     return client.connect(services.BlockingNegotiator, "negotiator")
 
 
@@ -140,8 +138,7 @@ def _show(arguments: Arguments) -> None:
 def _arrangement(arguments: Arguments, has_groups: bool) -> Arrangement:
     if not has_groups:
         return Arrangement.USERS
-    chosen = arguments.last("flat", "hierarchical", "grouporder")
-    return Arrangement(chosen.name) if chosen else Arrangement.HIERARCHICAL
+    return Arrangement(arguments.which("flat", "hierarchical", "grouporder") or "hierarchical")
 
 
 def _active_from(arguments: Arguments) -> float | None:
@@ -155,7 +152,7 @@ def _active_from(arguments: Arguments) -> float | None:
         ) from None
 
 
-def _slots_of(client: "Client", user: str) -> Iterator[str]:
+def _slots_of(client: Client, user: str) -> Iterator[str]:
     constraint = f"(AccountingGroup ?: RemoteUser) == {unparse(user)}"
     slots: list[ClassAd] = list(client.ads("Machine", constraint, ["Name", "EnteredCurrentState"]))
     yield "Resource Name                    Start Time   Match Time"

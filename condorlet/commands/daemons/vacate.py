@@ -28,8 +28,7 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     names = [require_utf8(name) for name in arguments.words + arguments.values("name")]
     constraint = all_of(arguments.values("constraint"))
-    speed = arguments.last("graceful", "fast")
-    fast = speed is not None and speed.name == "fast"
+    fast = arguments.which("graceful", "fast") == "fast"
     client = named_pool(arguments)
     # With no name HTCondor means the local startd, which is clear only in a pool that has one.
     if not (names or constraint or "all" in arguments) and len(all_nodes(client)) > 1:

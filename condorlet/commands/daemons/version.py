@@ -12,9 +12,7 @@ USAGE = Usage(
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    if arguments.words:
-        raise USAGE.error(f'unexpected argument "{arguments.words[0]}"')
+    arguments = USAGE.parse_flags(argv)
     parts = [part() for flag, part in (("arch", arch), ("opsys", opsys)) if flag in arguments]
     print("\n".join(parts) or version_text())
     return 0

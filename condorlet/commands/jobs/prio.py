@@ -4,12 +4,11 @@ import re
 import sys
 
 from condorlet.classad import ClassAd
-from condorlet.client.requests import selection
+from condorlet.client.requests import job_query, selection
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.model.query import id_of
-from condorlet.proto.common_pb2 import Query
-from condorlet.proto.schedd_pb2 import JobQuery, Selection
+from condorlet.proto.schedd_pb2 import Selection
 
 USAGE = Usage(
     "condor_prio",
@@ -32,7 +31,7 @@ def main(argv: list[str]) -> int:
     chosen = selection([] if "all" in arguments else words)
 
     client = named_pool(arguments)
-    query = JobQuery(selection=chosen, query=Query(projection=["ClusterId", "ProcId", "JobPrio"]))
+    query = job_query(["ClusterId", "ProcId", "JobPrio"], chosen)
     present = {id_of(j): j.integer("JobPrio") for j in client.query(query)}
     changes: dict[int, Selection] = {}
     for (cluster, proc), old in present.items():

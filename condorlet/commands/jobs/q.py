@@ -1,15 +1,13 @@
 """condor_q: the jobs in the queue."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from condorlet.classad import ClassAd
-from condorlet.client.requests import selection
+from condorlet.client.client import Client
+from condorlet.client.requests import job_query, selection
 from condorlet.commands.options.constraints import all_of, any_of, equals
 from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, only_own
@@ -28,9 +26,6 @@ from condorlet.lang.codes import JobStatus, Universe
 from condorlet.model.query import id_of
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery, Selection
-
-if TYPE_CHECKING:
-    from condorlet.client.client import Client
 
 USAGE = Usage(
     "condor_q",
@@ -188,8 +183,7 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner:
 
 
 def _jobs_of(client: Client, owner: str) -> Iterator[ClassAd]:
-    query = Query(projection=["JobStatus", "JobUniverse"])
-    return client.query(JobQuery(selection=Selection(owners=[owner]), query=query))
+    return client.query(job_query(["JobStatus", "JobUniverse"], Selection(owners=[owner])))
 
 
 def _by_status(jobs: Iterable[ClassAd]) -> Counter[int]:
@@ -206,24 +200,23 @@ def _with_nodes(client: Client, request: JobQuery, jobs: list[ClassAd]) -> list[
     found, new = {id_of(job): job for job in jobs}, jobs
     while managers := [f"DAGManJobId == {job.integer('ClusterId')}" for job in new if _may_manage(job)]:
         terms = [any_of(managers), *filter(None, [request.query.constraint])]
-        query = Query(constraint=all_of(terms), projection=request.query.projection)
-        new = [job for job in client.query(JobQuery(query=query)) if id_of(job) not in found]
+        query = job_query(request.query.projection, constraint=all_of(terms))
+        new = [job for job in client.query(query) if id_of(job) not in found]
         found |= {id_of(job): job for job in new}
     return [found[id] for id in sorted(found)]
 
 
 def _columns(arguments: Arguments) -> list[Column] | None:
     """The table's columns after the job's id; None for the table of batches."""
-    style = arguments.last("batch", "nobatch")
-    if style.name == "batch" if style else not arguments.last(*_STATES):
+    style = arguments.which("batch", "nobatch")
+    if style == "batch" if style else not arguments.last(*_STATES):
         return None
     owner = job_tables.NODE_OR_OWNER if "dag" in arguments else job_tables.OWNER
     if "hold" in arguments:
         return [owner, *job_tables.HELD_COLUMNS]
     if "idle" in arguments:
         return [owner, *job_tables.IDLE_COLUMNS]
-    timing = arguments.last("cputime", "cumulative-time", "currentrun")
     times = {"cputime": job_tables.CPU_TIME, "cumulative-time": job_tables.CUMULATIVE_TIME}
-    shown = times.get(timing.name if timing else "", job_tables.RUN_TIME)
+    shown = times.get(arguments.which(*times, "currentrun"), job_tables.RUN_TIME)
     view = job_tables.running_columns if "run" in arguments else job_tables.standard_columns
     return [owner, *view(shown)]

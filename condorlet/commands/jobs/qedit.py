@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from condorlet.classad import ClassAd, ParseError, parse
-from condorlet.client.requests import job_id, selection
+from condorlet.client.requests import job_id, job_query, selection
 from condorlet.commands.options.ad_file import read_ad
 from condorlet.commands.options.constraints import all_of, any_of, equals
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.errors import CondorletError, InputError
-from condorlet.proto.common_pb2 import Query
-from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.runtime.rpc.errors import Refused
 
 USAGE = Usage(
@@ -45,8 +43,7 @@ def main(argv: list[str]) -> int:
 
     client = named_pool(arguments)
     if "dry-run" in arguments:
-        query = JobQuery(selection=chosen, query=Query(constraint=constraint, projection=["ProcId"]))
-        count = sum(1 for _ in client.query(query))
+        count = sum(1 for _ in client.query(job_query(["ProcId"], chosen, constraint)))
     else:
         try:
             count = client.edit(values, chosen, constraint)

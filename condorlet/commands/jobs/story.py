@@ -2,6 +2,7 @@
 
 import json
 
+from condorlet.client.diagnosis import explanation, match_analysis
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, chosen_pool, one_job
@@ -19,8 +20,6 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     job = one_job(USAGE, arguments.words)
     client = chosen_pool(arguments)
-    from condorlet.client.diagnosis import explanation, match_analysis
-
     record = client.story(job)
     if "json" in arguments:
         story = tell(record)

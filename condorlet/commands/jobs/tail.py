@@ -1,29 +1,24 @@
 """condor_tail: the end of a running job's output, read from its node."""
 
-from __future__ import annotations
-
 import re
 import sys
 import time
 from functools import partial
-from typing import TYPE_CHECKING
 
+from condorlet.classad import ClassAd
+from condorlet.client.client import Client
 from condorlet.client.nodes import find_node
-from condorlet.client.requests import job_id
+from condorlet.client.requests import job_query
 from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
-from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
+from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, one_job
 from condorlet.commands.output.job_tables import ACTIVE
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus
-from condorlet.proto.common_pb2 import Empty, JobId, Query
-from condorlet.proto.schedd_pb2 import JobQuery, Selection
+from condorlet.proto.common_pb2 import Empty, JobId
+from condorlet.proto.schedd_pb2 import Selection
 from condorlet.proto.startd_pb2 import TailRequest
 from condorlet.proto.text import to_field
 from condorlet.runtime.rpc.errors import Forbidden, Refused
-
-if TYPE_CHECKING:
-    from condorlet.classad import ClassAd
-    from condorlet.client.client import Client
 
 USAGE = Usage(
     "condor_tail",
@@ -47,9 +42,7 @@ _FOLLOW_BYTES = 1 << 20
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    if not arguments.words or not (named := job_id(arguments.words[0])):
-        raise USAGE.error("name one job, such as 12.0")
-    job = JobId(cluster=named[0], proc=named[1] or 0)
+    job = one_job(USAGE, arguments.words[:1])
     requests = _requests(job, arguments)
     client = named_pool(arguments)
     run = _await_run(client, job, wait_if_idle="auto-retry" in arguments)
@@ -91,8 +84,8 @@ def _requests(job: JobId, arguments: Arguments) -> list[TailRequest]:
 
 
 def _look_up(client: Client, job: JobId) -> ClassAd | None:
-    projection = ["JobStatus", "RemoteHost", "NumJobStarts"]
-    found = list(client.query(JobQuery(selection=Selection(jobs=[job]), query=Query(projection=projection))))
+    query = job_query(["JobStatus", "RemoteHost", "NumJobStarts"], Selection(jobs=[job]))
+    found = list(client.query(query))
     return found[0] if found else None
 
 

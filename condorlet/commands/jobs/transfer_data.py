@@ -3,6 +3,7 @@
 import sys
 
 from condorlet.client.requests import selection
+from condorlet.client.spooling.fetching import fetch
 from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
@@ -33,8 +34,6 @@ def main(argv: list[str]) -> int:
         raise USAGE.error("-into needs a folder")
     chosen, constraint = selection(arguments.words), all_of(terms)
     client = named_pool(arguments)
-    from condorlet.client.spooling.fetching import fetch
-
     print("Fetching data files...", flush=True)
     finished, unfinished, failures = fetch(client, chosen, constraint, into)
     for failure in failures:

@@ -17,7 +17,7 @@ from rich.text import Text
 from condorlet.client.connect import pool_client
 from condorlet.client.environment import pool_time
 from condorlet.client.followed_log import FollowedLog
-from condorlet.commands.jobs.watch_state import ExitCondition, Job, Jobs
+from condorlet.commands.jobs.watch_state import ExitCondition, Jobs, WatchedJob
 from condorlet.commands.jobs.watch_view import group_table, progress_bar, summary
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.model.userlog.reader import UserLog
@@ -76,9 +76,7 @@ class _Watched(NamedTuple):
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    if arguments.words:
-        raise USAGE.error(f'unexpected argument "{arguments.words[0]}"')
+    arguments = USAGE.parse_flags(argv)
     conditions = [ExitCondition.parse(text) for text in arguments.values("exit")]
     grouping = _choice(arguments, "groupby", ("batch", "log", "cluster"))
     percentages = _choice(arguments, "summary-type", ("totals", "percentages")) == "percentages"
@@ -120,8 +118,8 @@ def _choice(arguments: Arguments, flag: str, choices: Sequence[str]) -> str:
 
 
 def _wants(arguments: Arguments, part: str, default: bool = True) -> bool:
-    use = arguments.last(part, f"no-{part}")
-    return use.name == part if use else default
+    given = arguments.which(part, f"no-{part}")
+    return given == part if given else default
 
 
 def _watched(arguments: Arguments) -> _Watched:
@@ -157,14 +155,12 @@ def _in_queue(arguments: Arguments) -> _Watched:
 
 
 def _logs_of(client: Client, constraint: str, arguments: Arguments) -> _Watched:
-    from condorlet.proto.common_pb2 import Query
-    from condorlet.proto.schedd_pb2 import JobQuery
+    from condorlet.client.requests import job_query
 
     projection = ["ClusterId", "UserLog", "Iwd", "JobBatchName", "TotalSubmitProcs"]
-    query = Query(constraint=constraint, projection=projection)
     clusters: dict[str, set[int]] = {}
     batch_names, sizes = {}, {}
-    for job in client.query(JobQuery(query=query)):
+    for job in client.query(job_query(projection, constraint=constraint)):
         log = job.string("UserLog") and os.path.abspath(
             os.path.join(job.string("Iwd"), job.string("UserLog"))
         )
@@ -198,9 +194,11 @@ def _catch_up(jobs: Jobs, logs: Sequence[UserLog], watched: _Watched) -> bool:
     return changed
 
 
-def _groups(jobs: Sequence[Job], grouping: str, batch_names: Mapping[int, str]) -> dict[str, list[Job]]:
+def _groups(
+    jobs: Sequence[WatchedJob], grouping: str, batch_names: Mapping[int, str]
+) -> dict[str, list[WatchedJob]]:
     here = os.path.join(os.getcwd(), "")
-    groups: dict[str, list[Job]] = {}
+    groups: dict[str, list[WatchedJob]] = {}
     for job in jobs:
         if grouping == "log":
             name = f"./{job.log.removeprefix(here)}" if job.log.startswith(here) else job.log
@@ -213,7 +211,7 @@ def _groups(jobs: Sequence[Job], grouping: str, batch_names: Mapping[int, str]) 
 
 
 def _frame(
-    arguments: Arguments, heading: str, groups: Mapping[str, list[Job]], percentages: bool, width: int
+    arguments: Arguments, heading: str, groups: Mapping[str, list[WatchedJob]], percentages: bool, width: int
 ) -> Text:
     jobs = [job for members in groups.values() for job in members]
     bars_to = width if _wants(arguments, "row-progress") else 0

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
-from condorlet.commands.jobs.watch_state import Job, Jobs, State
+from condorlet.client.requests import job_query
+from condorlet.commands.jobs.watch_state import Jobs, State, WatchedJob
 from condorlet.lang.codes import JobStatus
 from condorlet.model.query import id_of
-from condorlet.proto.common_pb2 import Query
-from condorlet.proto.schedd_pb2 import JobQuery, Selection
+from condorlet.proto.schedd_pb2 import Selection
 
 _EVERY = 1.0
 _PROJECTION = ["ClusterId", "ProcId", "JobStatus", "JobBatchName", "UserLog"]
@@ -29,7 +29,7 @@ class QueueWatch:
     def __init__(self, client: Client, constraint: str) -> None:
         self.batch_names: dict[int, str] = {}
         self._client = client
-        self._query = Query(constraint=constraint, projection=_PROJECTION)
+        self._query = job_query(_PROJECTION, constraint=constraint)
         self._queued: set[tuple[int, int]] = set()
         self._due = 0.0
 
@@ -39,24 +39,22 @@ class QueueWatch:
             return False
         for cluster, _ in self._queued:
             jobs.expect_more(cluster, False)
-        queued = self._note(jobs, self._client.query(JobQuery(query=self._query)))
+        queued = self._note(jobs, self._client.query(self._query))
         # A cluster's own history has those too that came and went between two polls.
         if changed := {cluster for cluster, _ in self._queued ^ queued}:
-            self._note(jobs, self._departed(changed))
+            self._note(
+                jobs, self._client.history(job_query(_PROJECTION, Selection(clusters=sorted(changed))))
+            )
         self._queued = queued
         self._due = time.monotonic() + max(_EVERY, 4 * (time.monotonic() - began))
         return True
-
-    def _departed(self, clusters: set[int]) -> Iterable[ClassAd]:
-        selection = Selection(clusters=sorted(clusters))
-        return self._client.history(JobQuery(selection=selection, query=Query(projection=_PROJECTION)))
 
     def _note(self, jobs: Jobs, ads: Iterable[ClassAd]) -> set[tuple[int, int]]:
         seen = set()
         for ad in ads:
             cluster, proc = id_of(ad)
             state = _STATES.get(ad.integer("JobStatus"), State.RUN)
-            jobs.put(Job(cluster, proc, ad.string("UserLog") or "(no log)", state))
+            jobs.put(WatchedJob(cluster, proc, ad.string("UserLog") or "(no log)", state))
             self.batch_names[cluster] = ad.string("JobBatchName")
             size = jobs.sizes[cluster] = ad.integer("TotalSubmitProcs")
             if ad.integer("JobMaterializeNextProcId", size) < size:

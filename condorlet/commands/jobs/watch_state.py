@@ -39,7 +39,7 @@ _AFTER: dict[int, State] = {
 _MEANS = {"active": ACTIVE, "done": {State.DONE}, "idle": {State.IDLE}, "held": {State.HELD}}
 
 
-class Job(NamedTuple):
+class WatchedJob(NamedTuple):
     """One job as condor_watch_q knows it."""
 
     cluster: int
@@ -54,27 +54,25 @@ class Jobs:
     """The latest state of each job that is watched."""
 
     def __init__(self) -> None:
-        self._jobs: dict[tuple[int, int], Job] = {}
+        self._jobs: dict[tuple[int, int], WatchedJob] = {}
         self._factories: set[int] = set()
         self.sizes: dict[int, int] = {}
         """TotalSubmitProcs by cluster, where the schedd has been asked."""
 
     def note(self, event: Event, log: str) -> None:
         if state := _AFTER.get(event.kind):
-            self.put(Job(event.cluster, event.proc, log, state))
-        elif event.kind == JobEventType.CLUSTER_SUBMIT:
-            self._factories.add(event.cluster)
-        elif event.kind == JobEventType.CLUSTER_REMOVE:
-            self._factories.discard(event.cluster)
+            self.put(WatchedJob(event.cluster, event.proc, log, state))
+        elif event.kind in (JobEventType.CLUSTER_SUBMIT, JobEventType.CLUSTER_REMOVE):
+            self.expect_more(event.cluster, event.kind == JobEventType.CLUSTER_SUBMIT)
 
-    def put(self, job: Job) -> None:
+    def put(self, job: WatchedJob) -> None:
         self._jobs[job.cluster, job.proc] = job
 
     def expect_more(self, cluster: int, has_more: bool) -> None:
         """Record whether max_materialize or max_idle still keeps some of a cluster's jobs out."""
         (self._factories.add if has_more else self._factories.discard)(cluster)
 
-    def in_order(self) -> list[Job]:
+    def in_order(self) -> list[WatchedJob]:
         jobs = [self._jobs[key] for key in sorted(self._jobs)]
         latest = {job.cluster: at for at, job in enumerate(jobs) if job.cluster in self._factories}
         for cluster, at in latest.items():

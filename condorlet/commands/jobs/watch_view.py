@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from condorlet.commands.jobs.watch_state import ACTIVE, Job, State
+from condorlet.commands.jobs.watch_state import ACTIVE, State, WatchedJob
 from condorlet.commands.output.batches import id_range
 
 _COLOURS = {
@@ -28,7 +28,7 @@ _ONLY_IF_SEEN = (State.REMOVED, State.HELD, State.SUSPENDED)
 _SHORTEST_BAR = 12
 
 
-def group_table(heading: str, groups: Mapping[str, Sequence[Job]], bars_to: int) -> list[Text]:
+def group_table(heading: str, groups: Mapping[str, Sequence[WatchedJob]], bars_to: int) -> list[Text]:
     """A row for each group of jobs. Its progress bar reaches the column `bars_to`, if there is room."""
     seen = {job.state for jobs in groups.values() for job in jobs}
     states = [*(state for state in _ONLY_IF_SEEN if state in seen), State.IDLE, State.RUN, State.DONE]
@@ -53,16 +53,16 @@ def group_table(heading: str, groups: Mapping[str, Sequence[Job]], bars_to: int)
     return lines
 
 
-def _total(jobs: Sequence[Job]) -> int:
+def _total(jobs: Sequence[WatchedJob]) -> int:
     return len(jobs) + sum(job.unmaterialized for job in jobs)
 
 
-def _active_ids(jobs: Sequence[Job]) -> str:
+def _active_ids(jobs: Sequence[WatchedJob]) -> str:
     ids = [(job.cluster, job.proc) for job in jobs if job.state in ACTIVE]
     return id_range(ids[0], ids[-1]) if ids else ""
 
 
-def progress_bar(jobs: Sequence[Job], width: int) -> Text:
+def progress_bar(jobs: Sequence[WatchedJob], width: int) -> Text:
     count = Counter(job.state for job in jobs)
     room, total = max(width - 2, 1), _total(jobs)
     bar = Text("[")
@@ -75,7 +75,7 @@ def progress_bar(jobs: Sequence[Job], width: int) -> Text:
     return bar.append(" " * (room - drawn) + "]")
 
 
-def summary(jobs: Sequence[Job], percentages: bool) -> Text:
+def summary(jobs: Sequence[WatchedJob], percentages: bool) -> Text:
     count = Counter(job.state for job in jobs)
 
     def part(state: State) -> Text:

@@ -1,1 +1,4 @@
-"""Reads command lines: flags, job ids, constraints and file names."""
+"""Reads command lines: flags, job ids, constraints and file names, and which pool is meant.
+
+It imports no other part of `commands`.
+"""

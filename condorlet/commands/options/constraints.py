@@ -14,9 +14,9 @@ def expression(text: str, flag: str) -> Expr:
         raise InputError(None, f'{flag}: cannot parse "{text}": {error}') from None
 
 
-def all_of(terms: Iterable[str], flag: str = "-constraint") -> str:
+def all_of(terms: Iterable[str]) -> str:
     """One constraint that asks for every term; empty if there are none."""
-    return _joined(terms, " && ", flag)
+    return _joined(terms, " && ", "-constraint")
 
 
 def any_of(terms: Iterable[str], flag: str = "-constraint") -> str:

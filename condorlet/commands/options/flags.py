@@ -67,6 +67,10 @@ class Arguments:
         """The last use of any of these flags."""
         return next((use for use in reversed(self.given) if use.name in names), None)
 
+    def which(self, *names: str) -> str:
+        """The name of the last of these flags to be used; empty if none was."""
+        return use.name if (use := self.last(*names)) else ""
+
     def values(self, name: str) -> list[str]:
         """The values of every use of the flag, in order."""
         return [value for use in self.given if use.name == name for value in use.values]
@@ -112,6 +116,7 @@ class Usage:
     def __init__(self, command: str, synopsis: str, flags: Sequence[Flag], lacking: str = "") -> None:
         """`lacking` has the spellings of HTCondor's flags that condorlet does not have."""
         self.command = command
+        self._is_ours = command.startswith("condorlet ")
         self.synopsis = synopsis
         self.flags = [*flags, _HELP]
         self.lacking = [Flag(spelling, "", "") for spelling in lacking.split()]
@@ -141,6 +146,13 @@ class Usage:
             raise SystemExit(0)
         return parsed
 
+    def parse_flags(self, argv: Sequence[str]) -> Arguments:
+        """As `parse`, for a command that takes no plain words."""
+        if words := (parsed := self.parse(argv)).words:
+            ours, theirs = f'"{words[0]}" is not one of its flags', f'unexpected argument "{words[0]}"'
+            raise self.error(ours if self._is_ours else theirs)
+        return parsed
+
     def has(self, word: str) -> bool:
         """Whether the word is one of the flags, spelt in full."""
         return any(_spells(word.removeprefix("-").removeprefix("-"), f) for f in self.flags + self.lacking)
@@ -166,7 +178,7 @@ class Usage:
 
     def dashed(self, name: str) -> str:
         """The flag as the manual writes it: HTCondor's commands have one dash, and condorlet's own two."""
-        return f"--{name}" if self.command.startswith("condorlet ") and len(name) > 1 else f"-{name}"
+        return f"--{name}" if self._is_ours and len(name) > 1 else f"-{name}"
 
     def _shown(self, flag: Flag) -> str:
         names = ", ".join(map(self.dashed, flag.spellings.replace("|", "").split()))

@@ -15,10 +15,14 @@ DIR = Flag("d|ir", "<folder>", "The pool's folder; by default that of CONDOR_CON
 CONFIG = Flag("c|onfig", "<file>", "An HTCondor configuration file")
 
 
-def chosen_folder(arguments: Arguments) -> PoolFolder:
-    if arguments.value("dir") == "":
+def chosen_dir(arguments: Arguments) -> str | None:
+    if (name := arguments.value("dir")) == "":
         raise arguments.usage.error("--dir is empty")
-    return PoolFolder.locate(os.environ, arguments.value("dir"))
+    return name
+
+
+def chosen_folder(arguments: Arguments) -> PoolFolder:
+    return PoolFolder.locate(os.environ, chosen_dir(arguments))
 
 
 def chosen_config(arguments: Arguments) -> Path | None:
@@ -33,11 +37,6 @@ def chosen_nodes(arguments: Arguments, least: int = 1) -> int | None:
             f"each node is a process, and {nodes} are more than the {MAX_NODES} allowed"
         )
     return nodes
-
-
-def refuse_words(arguments: Arguments) -> None:
-    if arguments.words:
-        raise arguments.usage.error(f'"{arguments.words[0]}" is not one of its flags')
 
 
 @contextlib.contextmanager

@@ -1,9 +1,6 @@
 """Which jobs, and which pool, a command line names."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from condorlet.client.client import Client
 from condorlet.client.connect import pool_client
 from condorlet.client.environment import require_schedd
 from condorlet.client.folder import LOGIN_FILE
@@ -12,9 +9,6 @@ from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import JobId
 from condorlet.runtime.rpc.callers import Level
-
-if TYPE_CHECKING:
-    from condorlet.client.client import Client
 
 POOL_FLAG = Flag("p|ool", "<host[:port]>", "The pool whose head is there")
 NAME_FLAG = Flag("n|ame", "<schedd>", "Accepted if it names the pool's schedd")
@@ -41,7 +35,6 @@ def chosen_pool(arguments: Arguments) -> Client:
         return named_pool(arguments)
     if "pool" in arguments:
         raise arguments.usage.error("--dir and --pool do not go together")
-    from condorlet.client.client import Client
     from condorlet.commands.options.pool_flags import chosen_folder
 
     if (folder := chosen_folder(arguments)).manifest.exists() or not (folder.path / LOGIN_FILE).exists():

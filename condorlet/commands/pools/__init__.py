@@ -1,1 +1,1 @@
-"""The commands that start, stop, inspect and control a pool."""
+"""The commands that start, stop, inspect and control a pool, through `condorlet.pool`. They load no Ray."""

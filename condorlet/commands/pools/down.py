@@ -9,8 +9,7 @@ USAGE = Usage("condorlet down", "[--dir <folder>]", [pool_flags.DIR])
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    pool_flags.refuse_words(arguments)
+    arguments = USAGE.parse_flags(argv)
     folder = pool_flags.chosen_folder(arguments)
     noun = "worker" if folder.manifest.exists() and read_manifest(folder).role == WORKER else "pool"
     was_running, failure = stop_pool(folder), folder.last_failure()

@@ -17,12 +17,9 @@ USAGE = Usage(
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    pool_flags.refuse_words(arguments)
+    arguments = USAGE.parse_flags(argv)
     folder: LoginFolder | PoolFolder | None
-    if arguments.value("dir") == "":
-        raise USAGE.error("--dir is empty")
-    if (folder := selected_login(arguments.value("dir"), required="login" in arguments)) is None:
+    if (folder := selected_login(pool_flags.chosen_dir(arguments), required="login" in arguments)) is None:
         folder = pool_flags.chosen_folder(arguments)
         if not folder.manifest.exists():
             raise folder.not_running()

@@ -16,8 +16,7 @@ _TIMEOUT = 30.0
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    pool_flags.refuse_words(arguments)
+    arguments = USAGE.parse_flags(argv)
     folder = pool_flags.chosen_folder(arguments)
     folder.endpoints()
     try:

@@ -35,8 +35,7 @@ USAGE = Usage(
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse(argv)
-    pool_flags.refuse_words(arguments)
+    arguments = USAGE.parse_flags(argv)
     folder, options = pool_flags.chosen_folder(arguments), _options(arguments)
     _check_role(folder, options, read_manifest(folder) if folder.manifest.exists() else Manifest())
     update_manifest = partial(head_setup.update_manifest, folder, options, starting.warn)

@@ -8,19 +8,17 @@ from collections.abc import Iterable, Iterator
 from condorlet.classad import ClassAd, decode
 from condorlet.client.client import Client
 from condorlet.client.diagnosis import dag_story, dead_end
+from condorlet.client.requests import job_query
 from condorlet.commands.standalone.run_report import Report
 from condorlet.model.dag.progress import TRY_ATTRIBUTE
 from condorlet.model.job_terms import is_dag_manager
 from condorlet.model.story import tell
-from condorlet.proto.common_pb2 import JobId, Query
-from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.proto.common_pb2 import JobId
 from condorlet.runtime.rpc.errors import Refused
 
 _NODES_SHOWN = 40
 _SHORTEST_PAUSE, _PAUSE_FACTOR = 0.05, 4
-_NODES_JOBS = JobQuery(
-    query=Query(constraint="DAGNodeName isnt undefined", projection=["ClusterId", "Cmd", "JobUniverse"])
-)
+_NODES_JOBS = job_query(["ClusterId", "Cmd", "JobUniverse"], constraint="DAGNodeName isnt undefined")
 
 
 def _nodes_jobs(ads: Iterable[ClassAd]) -> Iterator[JobId]:

@@ -91,9 +91,7 @@ class Report:
 
     def conclude(self) -> bool:
         """Print the summary. Returns whether every job succeeded."""
-        self._stop_bar()
-        if max(self._by_success.values(), default=0) > _LISTED:
-            self._summarize_attempts()
+        self._end_attempts()
         _explain(self._failed | self._stuck)
         failed, stuck = (sum(map(len, groups.values())) for groups in (self._failed, self._stuck))
         counts = {
@@ -108,12 +106,14 @@ class Report:
         return not any(counts.values())
 
     def conclude_with(self, verdict: str) -> None:
-        self._stop_bar()
-        if max(self._by_success.values(), default=0) > _LISTED:
-            self._summarize_attempts()
+        self._end_attempts()
         self._print(f"\n{verdict}")
 
-    def _summarize_attempts(self) -> None:
+    def _end_attempts(self) -> None:
+        """Take the bar away, and sum the attempts up if there were too many to list."""
+        self._stop_bar()
+        if max(self._by_success.values(), default=0) <= _LISTED:
+            return
         self._print(f"\n{'ATTEMPTS':>16}  {_columns('NODE', 'MEMORY', 'ENDING')}")
         commonest = self._attempts.most_common(2 * _GROUPS_SHOWN)
         for (node, memory, ending), number in sorted(commonest):

@@ -1,5 +1,6 @@
 """Follows the jobs of `condorlet run` until all have finished, or none can get any further."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,12 +10,13 @@ from typing import NamedTuple, TypeVar
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
 from condorlet.client.diagnosis import dead_end, match_analysis, unfired_releases
+from condorlet.client.requests import job_query
+from condorlet.commands.output.job_tables import ACTIVE
 from condorlet.commands.standalone.run_report import Report
 from condorlet.lang.codes import JobStatus
 from condorlet.model.query import id_of
 from condorlet.model.story import Story, tell
-from condorlet.proto.common_pb2 import JobId, Query
-from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.text import from_field
 
 _SHORTEST_PAUSE = 0.05
@@ -22,8 +24,6 @@ _PAUSE_FACTOR = 4
 """Polling a long queue takes the schedd's time, so the pause is this many times as long as a poll."""
 _LONG_WAIT = 10.0
 _LARGEST_BATCH = 32
-_ACTIVE = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
-
 T = TypeVar("T")
 Id = tuple[int, int]
 
@@ -41,7 +41,7 @@ class _State(NamedTuple):
     @property
     def has_past(self) -> bool:
         """Whether an attempt may have ended."""
-        return self.runs > (self.status in _ACTIVE) or self.holds > 0
+        return self.runs > (self.status in ACTIVE) or self.holds > 0
 
 
 _ATTRIBUTES = ("JobStatus", "JobRunCount", "NumHolds", "EnteredCurrentStatus")
@@ -71,7 +71,7 @@ class Watch:
             changed = self._report_changes(queue)
             if not queue:
                 return self._report.conclude()
-            if changed or any(state.status in _ACTIVE for state in queue.values()):
+            if changed or any(state.status in ACTIVE for state in queue.values()):
                 quiet_since, explained = time.monotonic(), False
             # The verdicts take a while, and count only if nothing has moved meanwhile.
             elif (reasons := self._dead_ends()) and self._poll() == queue:
@@ -84,7 +84,7 @@ class Watch:
             time.sleep(max(pause, min((time.monotonic() - quiet_since) / 10, 1.0)))
 
     def _poll(self) -> dict[Id, _State]:
-        query = JobQuery(query=Query(projection=["ClusterId", "LeaveJobInQueue", *_ATTRIBUTES]))
+        query = job_query(["ClusterId", "LeaveJobInQueue", *_ATTRIBUTES])
         queue = {id_of(job): _state(job) for job in self._client.query_all(query)}
         return {job: state for job, state in queue.items() if job not in self._finished}
 
@@ -106,7 +106,7 @@ class Watch:
         self._queue = {job: state for job, state in queue.items() if job not in self._finished}
         statuses = Counter(state.status for state in self._queue.values())
         self._report.progress(
-            running=sum(statuses[status] for status in _ACTIVE),
+            running=sum(statuses[status] for status in ACTIVE),
             idle=statuses[JobStatus.IDLE],
             held=statuses[JobStatus.HELD],
         )
@@ -119,12 +119,8 @@ class Watch:
 
     def _newly_gone(self) -> list[Id]:
         """The jobs that have left the queue since the last poll, the latest first."""
-        jobs = []
-        for ad in self._client.history(JobQuery(query=Query(projection=["ClusterId"]))):
-            if id_of(ad) in self._gone:
-                break
-            jobs.append(id_of(ad))
-        return jobs
+        jobs = map(id_of, self._client.history(job_query(["ClusterId"])))
+        return list(itertools.takewhile(lambda job: job not in self._gone, jobs))
 
     def _report_attempts(self, job: Id, story: Story) -> None:
         last = self._reported.setdefault(job, 0)

@@ -5,13 +5,13 @@ import itertools
 import math
 from collections.abc import Callable
 
+from condorlet.client.requests import job_query
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Universe
 from condorlet.model.outcomes import ATTRIBUTE, NODES_ATTRIBUTE
 from condorlet.pool.control.engine import Engine
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Conditions, Empty, Query, Settled
-from condorlet.proto.schedd_pb2 import JobQuery
+from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.roles import is_node
 
 _ROUNDS_PER_CHECK = 100
@@ -98,12 +98,12 @@ def _daemons(pool: Engine) -> list[services.BlockingDaemon]:
 
 
 def _backlog(pool: Engine) -> int:
-    query = JobQuery(query=Query(constraint=_UNFINISHED, projection=["ProcId"]))
+    query = job_query(["ProcId"], constraint=_UNFINISHED)
     return pool.client.retry(lambda: sum(len(page.jobs) for page in pool.client.schedd.queue(query)))
 
 
 def _dags(pool: Engine) -> list[tuple[int, ...]]:
     """How far each scripted DAG has got. Such a DAG adds to the backlog as fast as it is worked off."""
     counts = ["ClusterId", "DAG_NodesDone", "DAG_JobsSubmitted"]
-    query = JobQuery(query=Query(constraint=_SCRIPTED_DAG, projection=counts))
+    query = job_query(counts, constraint=_SCRIPTED_DAG)
     return pool.client.retry(lambda: [tuple(map(ad.integer, counts)) for ad in pool.client.query(query)])
