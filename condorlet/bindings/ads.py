@@ -10,10 +10,9 @@ from typing import Any, Self
 from condorlet import classad as own
 from condorlet.bindings import backend
 from condorlet.bindings.errors import ClassAdException, Unpicklable, reported_as, require
-from condorlet.bindings.indented import indented
 from condorlet.bindings.partial import flattened, names_read
 from condorlet.classad.parser import parse_new
-from condorlet.classad.printer import NEW
+from condorlet.classad.printer import NEW, IndentedDialect
 from condorlet.classad.tree import Call, ListOf, Literal, Record, Reference, unbracketed
 from condorlet.classad.values import INT_MAX, INT_MIN, from_bytes
 from condorlet.proto.text import to_field
@@ -49,7 +48,7 @@ class ExprTree(Unpicklable):
         return NEW.text(self._tree)
 
     def __str__(self) -> str:
-        return indented(self._tree)
+        return IndentedDialect().text(self._tree)
 
     def eval(self, scope: ClassAd | None = None, target: ClassAd | None = None) -> Any:
         """The value, with `scope` as MY and `target` as TARGET."""
@@ -137,7 +136,7 @@ class ClassAd(MutableMapping[str, Any]):
         return NEW.text(self._ad)
 
     def __str__(self) -> str:
-        return indented(self._ad)
+        return IndentedDialect().text(self._ad)
 
     def __reduce__(self) -> tuple[object, tuple[own.ClassAd]]:
         return type(self)._of, (self._ad,)
@@ -196,11 +195,7 @@ def _parse_ad(text: str) -> own.ClassAd:
         record = parse_new(text)
     if not isinstance(record, Record):
         raise ClassAdException("A ClassAd's text is in square brackets. For other forms, use parseOne.")
-    return _ad_of(record)
-
-
-def _ad_of(record: Record) -> own.ClassAd:
-    return own.ClassAd(dict(zip(record.names, record.values, strict=True)))
+    return own.ClassAd(dict(record.items()))
 
 
 def to_python(item: own.Value | own.Expr) -> Any:
@@ -212,7 +207,7 @@ def to_python(item: own.Value | own.Expr) -> Any:
         case list() | ListOf():
             return [to_python(member) for member in (item if isinstance(item, list) else item.items)]
         case own.ClassAd() | Record():
-            return ClassAd._of(_ad_of(item) if isinstance(item, Record) else item)
+            return ClassAd._of(own.ClassAd(dict(item.items())) if isinstance(item, Record) else item)
         case own.AbsTime():
             return datetime.fromtimestamp(item.seconds, UTC)
         case Call(key="abstime", arguments=[Literal(str())]) if isinstance(

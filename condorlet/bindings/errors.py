@@ -16,10 +16,7 @@ class ClassAdException(Exception):
 
 
 class Unsupported(NotImplementedError):
-    """HTCondor's bindings can do this, and the stand-ins cannot."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    """HTCondor's bindings can do this, and the stand-ins cannot. The argument is its name."""
 
     def __str__(self) -> str:
         return f"condorlet's stand-ins for HTCondor's bindings lack {self.args[0]}."

@@ -14,6 +14,8 @@ from condorlet.classad.tree import (
     Select,
     Subscript,
     Unary,
+    is_constant,
+    is_name,
 )
 
 
@@ -32,7 +34,7 @@ def flattened(node: Expr, ad: ClassAd, now: float) -> Expr:
         return parts[1] if truth else parts[2]
     else:
         rest = _rebuilt(node, parts)
-    if not isinstance(rest, ListOf) and all(map(_is_constant, parts)):
+    if not isinstance(rest, ListOf) and all(map(is_constant, parts)):
         return literal(rest.evaluate(None, None, now))
     return rest
 
@@ -41,21 +43,17 @@ def _constant(node: Expr) -> object:
     return node.value if isinstance(node, Literal) else None
 
 
-def _is_constant(node: Expr) -> bool:
-    return all(isinstance(each, Literal | ListOf | Record) for each in node.walk())
-
-
 def _chain(operands: tuple[Expr, ...], operators: tuple[str, ...], now: float) -> Expr:
     if operators[0] in ("&&", "||"):
         decisive = operators[0] == "||"
         kept = tuple(each for each in operands if _constant(each) is not (not decisive))
         if kept and _constant(kept[0]) is decisive:
             return kept[0]
-        if len(kept) == 1 and not _is_constant(kept[0]):
+        if len(kept) == 1 and not is_constant(kept[0]):
             return kept[0]
         if len(kept) > 1:
             return Chain(kept, operators[: len(kept) - 1])
-    while len(operands) > 2 and _is_constant(operands[0]) and _is_constant(operands[1]):
+    while len(operands) > 2 and is_constant(operands[0]) and is_constant(operands[1]):
         first = literal(Chain(operands[:2], operators[:1]).evaluate(None, None, now))
         operands, operators = (first, *operands[2:]), operators[1:]
     return Chain(operands, operators)
@@ -84,7 +82,7 @@ def names_read(expr: Expr, ad: ClassAd) -> tuple[list[str], list[str]]:
             outside.setdefault(str(node).lower(), str(node))
         elif isinstance(node, Reference) and node.key in nested:
             continue
-        elif isinstance(node, Reference) or (isinstance(node, Select) and node.side):
+        elif is_name(node):
             item = ad.get(node.name)
             if isinstance(item, Expr) and node.key not in inside:
                 pending.append((item, frozenset()))

@@ -1,19 +1,30 @@
 """HTCondor's ClassAd language: parse, evaluate, print, store and analyse. See docs/classads.md.
 
-It is the lowest layer, and imports nothing else of condorlet.
+Of condorlet it imports only `errors`. Its own modules import one way: `tree` and `ad` hold the data, and
+reach the evaluator and the printer only through the `ENGINE` that is set here.
 """
 
+import copyreg
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from condorlet.classad import evaluator as evaluator
 from condorlet.classad.ad import ClassAd, literal
-from condorlet.classad.evaluator import accepts, symmetric_match
+from condorlet.classad.jit import accepts, evaluate, symmetric_match
 from condorlet.classad.lexer import ParseError
 from condorlet.classad.parser import parse
 from condorlet.classad.printer import unparse
-from condorlet.classad.tree import Expr, conjuncts
+from condorlet.classad.tree import ENGINE, Expr, conjuncts
 from condorlet.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, as_number, is_true
+
+
+def _pickled(ad: ClassAd) -> tuple[Any, ...]:
+    from condorlet.classad.wire import decode, encode
+
+    return decode, (encode(ad), ad.parent)
+
+
+copyreg.pickle(ClassAd, _pickled)
+ENGINE.evaluate, ENGINE.unparse = evaluate, unparse
 
 _LOADED_ON_USE = {
     "decode": "wire",

@@ -7,8 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final, TypeVar, overload
 
-from condorlet import classad
-from condorlet.classad.tree import Expr, ListOf, Literal, Record
+from condorlet.classad.tree import ENGINE, Expr, ListOf, Literal, Record, is_constant
 from condorlet.classad.values import UNDEFINED, AbsTime, RelTime, Special, Value, fold, truncate
 
 _Default = TypeVar("_Default")
@@ -131,10 +130,7 @@ class ClassAd:
         return self is other or self.flattened()._values == other.flattened()._values
 
     def __repr__(self) -> str:
-        return classad.unparse(self)
-
-    def __reduce__(self) -> tuple[object, tuple[str, ClassAd | None]]:
-        return classad.decode, (classad.encode(self), self.parent)
+        return ENGINE.unparse(self)
 
     def items(self) -> list[tuple[str, Value | Expr]]:
         return list(self.flattened()._own().items())
@@ -221,7 +217,7 @@ class ClassAd:
         item: Value | Expr | None = self._find(key)
         if type(item) in PLAIN:
             return item  # type: ignore[return-value]
-        return UNDEFINED if item is None else classad.evaluator.evaluate(item, self, target, now, key)
+        return UNDEFINED if item is None else ENGINE.evaluate(item, self, target, now, key)
 
     def integer(self, name: str, default: int = 0, *, target: ClassAd | None = None, now: float = 0) -> int:
         """The value as an integer. As in HTCondor, a real is truncated and a boolean is 0 or 1."""
@@ -265,9 +261,9 @@ def _storable(item: object) -> Value | Expr:
     if isinstance(item, Expr):
         if isinstance(item, Literal):
             return item.value
-        if isinstance(item, (ListOf, Record)) and _is_constant(item):
+        if isinstance(item, (ListOf, Record)) and is_constant(item):
             if isinstance(item, Record):
-                return ClassAd(dict(zip(item.names, item.values, strict=True)))
+                return ClassAd(dict(item.items()))
             return _storable(list(item.items))
         return item
     if isinstance(item, (bool, Special, ClassAd, AbsTime, RelTime)):
@@ -284,10 +280,6 @@ def _storable(item: object) -> Value | Expr:
     if isinstance(item, float):
         return float(item)
     raise TypeError(f"a ClassAd cannot hold {item!r}")
-
-
-def _is_constant(expr: Expr) -> bool:
-    return all(isinstance(node, (Literal, ListOf, Record)) for node in expr.walk())
 
 
 def literal(value: Value | Expr) -> Expr:

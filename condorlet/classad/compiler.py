@@ -23,7 +23,7 @@ from condorlet.classad.ad import KEYS, PLAIN, SPELLINGS, ClassAd
 from condorlet.classad.compiler_support import EXACT_LIMIT, SHORT_STRING
 from condorlet.classad.operators import UNARY
 from condorlet.classad.tree import (
-    SIDES,
+    WHOLE_ADS,
     Brackets,
     Call,
     Chain,
@@ -47,8 +47,7 @@ if TYPE_CHECKING:
 _MAX_SIZE: Final = 300
 _MAX_DEPTH: Final = 20
 _FALL_BACK: Final = "fall_back()"
-_WHOLE_ADS: Final = frozenset({*SIDES, "parent", "root", "toplevel"})
-_COMPARISONS: Final = {operator: operator for operator in ("==", "!=", "<", "<=", ">", ">=")}
+_COMPARISONS: Final = ("==", "!=", "<", "<=", ">", ">=")
 _ARITHMETIC: Final = {"+": "{} + {}", "-": "{} - {}", "*": "{} * {}", "/": "divide({}, {})"}
 _NAMES: Final[dict[str, Any]] = {
     "EMPTY": {},
@@ -86,21 +85,25 @@ class _Unchecked(NamedTuple):
     value: str
 
 
-def compile_expr(expr: Expr, my: ClassAd, target: ClassAd, *, only_if_true: bool = False) -> Compiled | None:
+def compile_expr(
+    expr: Expr, my: ClassAd, target: ClassAd, count_use: support.CountUse, *, only_if_true: bool = False
+) -> Compiled | None:
     """The expression as a Python function; None if it is too large, or would always fall back.
 
     With `only_if_true` the function stops sooner, and gives True just when the value counts as true.
     """
     if expr.size > _MAX_SIZE or expr.depth > _MAX_DEPTH or isinstance(expr, (ListOf, Record)):
         return None
-    return _Generator(expr, {"my": my, "target": target}).function(_IS_TRUE if only_if_true else _VALUE)
+    generator = _Generator(expr, {"my": my, "target": target}, count_use)
+    return generator.function(_IS_TRUE if only_if_true else _VALUE)
 
 
 class _Generator:
     """Writes the Python source for one expression. Each method returns the code for a node."""
 
-    def __init__(self, expr: Expr, samples: dict[str, ClassAd]) -> None:
+    def __init__(self, expr: Expr, samples: dict[str, ClassAd], count_use: support.CountUse) -> None:
         self._expr = expr
+        self._count_use = count_use
         self._samples = samples
         self._globals = dict(_NAMES)
         self._variables = 0
@@ -146,10 +149,8 @@ class _Generator:
                 return self._write(node.inner, conversion)
             case Elvis():
                 value = self._variable()
-                preferred, fallback = (
-                    self._write(node.preferred, _VALUE),
-                    self._branch(node.fallback, conversion),
-                )
+                preferred = self._write(node.preferred, _VALUE)
+                fallback = self._branch(node.fallback, conversion)
                 converted = self._as(conversion, value)
                 return f"({fallback} if ({value} := {preferred}) is UNDEFINED else {converted})"
             case Call(key="time", arguments=()):
@@ -228,8 +229,8 @@ class _Generator:
 
     def _read(self, variable: str, side: str, key: str, conversion: _Conversion) -> str:
         self._budget.shares += 1
-        read = self._constant(support.attribute_reader(key, not side, conversion.convert, self._budget))
-        return f"{read}({variable}, {', '.join(self._sides_of(side))}, now, steps)"
+        read = support.attribute_reader(key, not side, conversion.convert, self._budget, self._count_use)
+        return f"{self._constant(read)}({variable}, {', '.join(self._sides_of(side))}, now, steps)"
 
     def _dict_lookup(self, ad: str, key: str) -> str:
         # The very string that ads use, which a dict finds without comparing characters.
@@ -268,7 +269,7 @@ class _Generator:
             case Chain(operators=("=?=" | "=!=" as operator,), operands=(left, right)):
                 return f"({'not ' * (operator == '=!=')}{self._identity(left, right)})"
             case Chain(operators=(operator,), operands=(left, right)) if operator in _COMPARISONS:
-                return self._comparison(_COMPARISONS[operator], left, right)
+                return self._comparison(operator, left, right)
             case Unary(operator="!"):
                 truth = self._variable()
                 operand = f"({truth} := {self._write(node.operand, _TRUTH)})"
@@ -370,9 +371,9 @@ def _python_code(source: str) -> CodeType:
 def _name(node: Expr) -> tuple[str, str] | None:
     """The side and key of a plain reference to an attribute. A bare name has no side."""
     match node:
-        case Reference(absolute=False) if node.key not in _WHOLE_ADS:
+        case Reference(absolute=False) if node.key not in WHOLE_ADS:
             return "", node.key
-        case Select() if node.side and node.key not in _WHOLE_ADS and node.key != "currenttime":
+        case Select() if node.side and node.key not in WHOLE_ADS and node.key != "currenttime":
             return node.side, node.key
     return None
 

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import Any, Final, NoReturn
 
 from condorlet.classad.ad import HIDDEN, PLAIN, ClassAd
-from condorlet.classad.evaluator import NO_TARGET, count_use, value_of
+from condorlet.classad.evaluator import NO_TARGET, value_of
 from condorlet.classad.limits import MAX_STEPS, PATTERN_SECONDS, STEPS_PER_PATTERN_CHARACTER, LimitExceeded
 from condorlet.classad.operators import BINARY
 from condorlet.classad.state import INITIAL_STEPS, EvalState
@@ -29,6 +29,8 @@ _MEMOIZED_RESULTS: Final = 8192
 """The number of results that are kept, for all memoized subtrees together."""
 
 Convert = Callable[[Value], object]
+CountUse = Callable[[Expr, ClassAd, ClassAd], Callable[..., Value] | None]
+"""Counts one use of an attribute's expression, and gives its compiled code once it has some."""
 
 
 class Fallback(LimitExceeded):
@@ -109,7 +111,9 @@ def operate(operator: str, left: Value, right: Value) -> Value:
     return as_value(BINARY[operator](left, right))
 
 
-def attribute_reader(key: str, bare: bool, convert: Convert, budget: StepBudget) -> Callable[..., object]:
+def attribute_reader(
+    key: str, bare: bool, convert: Convert, budget: StepBudget, count_use: CountUse
+) -> Callable[..., object]:
     """A function that gives an attribute's value, from what a dict lookup found, which may be nothing."""
     undefined, usual = convert(UNDEFINED), type(convert(1))
 

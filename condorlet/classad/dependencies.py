@@ -9,7 +9,7 @@ from condorlet.classad.evaluator import NO_AD, RULES
 from condorlet.classad.limits import LIMIT_ERRORS
 from condorlet.classad.printer import unparse
 from condorlet.classad.state import EvalState
-from condorlet.classad.tree import SIDES, Call, Expr, Literal, Reference, Select, Subscript
+from condorlet.classad.tree import SIDES, WHOLE_ADS, Call, Expr, Literal, Reference, Select, Subscript
 from condorlet.classad.values import ERROR, Value, fold
 
 
@@ -36,7 +36,6 @@ class _DirectReferences(NamedTuple):
 
 
 _NOTHING: Final = References(frozenset(), frozenset(), False, False)
-_WHOLE_ADS: Final = frozenset({*SIDES, "parent", "root", "toplevel"})
 _CLOCK_WHEN_BARE: Final = frozenset({"formattime", "abstime"})
 _VOLATILE: Final = frozenset({"time", "random", "currenttime", "daytime", "timezoneoffset"})
 
@@ -76,7 +75,7 @@ def _direct_references(expr: Expr) -> _DirectReferences:
         pending.extend(node.children)
     for keys in names.values():
         volatile |= "currenttime" in keys
-        opaque |= not keys.isdisjoint(_WHOLE_ADS)
+        opaque |= not keys.isdisjoint(WHOLE_ADS)
     bare, my, target = (frozenset(keys - {"my", "target"}) for keys in names.values())
     written = expr._references = _DirectReferences(bare, my, target, volatile, opaque)
     return written

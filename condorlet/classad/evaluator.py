@@ -1,19 +1,18 @@
 """The evaluator, which walks the syntax tree: how names are found, and what each kind of node means.
 
 Every step takes `my`, the ad that the expression stands in, `target`, the other side of the match, and the
-EvalState, which holds the time and counts the work done. `evaluate` and `accepts` compile an expression that
-is used often, and try that code first. Nothing from `interpret` down uses compiled code, so it is the
+EvalState, which holds the time and counts the work done. Nothing here uses compiled code, so it is the
 reference that the compiler is tested against.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from condorlet.classad import functions
 from condorlet.classad.ad import PLAIN, ClassAd
-from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS, LimitExceeded
+from condorlet.classad.limits import LIMIT_ERRORS, LimitExceeded
 from condorlet.classad.operators import BINARY, UNARY, truth
 from condorlet.classad.state import EvalState, KnownValue
 from condorlet.classad.tree import (
@@ -33,10 +32,7 @@ from condorlet.classad.tree import (
     Unary,
     is_choice,
 )
-from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, is_true
-
-if TYPE_CHECKING:
-    from condorlet.classad.tree import Compiled
+from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, wrong_type
 
 NO_AD: Final = ClassAd()
 """The empty ad that is `my` when an expression is evaluated in no ad."""
@@ -44,45 +40,6 @@ NO_TARGET: Final = ClassAd()
 """The empty ad that compiled code is given for a target of None."""
 _STEPS_IF_UNREPEATABLE: Final = 100
 """The extra cost of an attribute that is random or circular, so that doubling those also ends soon."""
-_COMPILE_AT_USE: Final = 12
-_COMPILED_STEPS: Final = MAX_STEPS // 2
-
-
-def evaluate(
-    item: Value | Expr, my: ClassAd | None, target: ClassAd | None, now: float, key: str = ""
-) -> Value:
-    """The value of an expression, or of what `my` stores under `key`."""
-    if my is None:
-        my = NO_AD
-    if isinstance(item, Expr):
-        opposite = NO_TARGET if target is None else target
-        try:
-            if compiled := item._compiled or count_use(item, my, opposite):
-                return compiled(my, opposite, now, _COMPILED_STEPS)
-        except LIMIT_ERRORS:
-            pass
-        except Exception:
-            _discard_compiled(item)
-    return interpret(item, key, my, target, EvalState(now))
-
-
-def count_use(expr: Expr, my: ClassAd, target: ClassAd) -> Compiled | None:
-    """Count one use of an expression that has no compiled code, and compile it once it is used often."""
-    expr._uses += 1
-    if expr._uses == _COMPILE_AT_USE:
-        from condorlet.classad.compiler import compile_expr
-
-        expr._compiled = compile_expr(expr, my, target)
-    return expr._compiled
-
-
-def _discard_compiled(expr: Expr) -> None:
-    """Stop using an expression's compiled code, so that a fault in it does not stop all matching."""
-    import logging
-
-    logging.getLogger(__name__).exception("compiled code has failed, so its expression is interpreted")
-    expr._compiled = expr._compiled_test = None
-    expr._uses = expr._test_uses = _COMPILE_AT_USE
 
 
 def interpret(item: Value | Expr, key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
@@ -95,38 +52,6 @@ def interpret(item: Value | Expr, key: str, my: ClassAd, target: ClassAd | None,
         return value_of(item, key, my, target, state)
     except LIMIT_ERRORS:
         return ERROR
-
-
-def symmetric_match(a: ClassAd, b: ClassAd, now: float = 0) -> bool:
-    """Whether each ad's Requirements is true with the other as its target."""
-    return accepts(a, b, now) and accepts(b, a, now)
-
-
-def accepts(my: ClassAd, target: ClassAd, now: float = 0) -> bool:
-    """Whether the first ad's Requirements is true with the second as its target."""
-    item = my._values.get("requirements")
-    if item is None and my.parent is not None:
-        item = my.parent._values.get("requirements")
-    if isinstance(item, Expr):
-        try:
-            if test := item._compiled_test or _count_test_use(item, my, target):
-                return test(my, target, now, _COMPILED_STEPS) is True
-        except LIMIT_ERRORS:
-            pass
-        except Exception:
-            _discard_compiled(item)
-        return is_true(interpret(item, "requirements", my, target, EvalState(now)))
-    return is_true(my.evaluate("Requirements", target, now))
-
-
-def _count_test_use(expr: Expr, my: ClassAd, target: ClassAd) -> Compiled | None:
-    """As `count_use`, for the code with which `accepts` asks only whether an expression is true."""
-    expr._test_uses += 1
-    if expr._test_uses == _COMPILE_AT_USE:
-        from condorlet.classad.compiler import compile_expr
-
-        expr._compiled_test = compile_expr(expr, my, target, only_if_true=True)
-    return expr._compiled_test
 
 
 def value_of(item: Any, key: str, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
@@ -274,7 +199,7 @@ def _member(base: Value, key: str, my: ClassAd, target: ClassAd | None, state: E
     if isinstance(base, list):
         state.charge(len(base))
         return [_member(each, key, my, target, state) for each in base]
-    return UNDEFINED if base is UNDEFINED else ERROR
+    return wrong_type(base)
 
 
 def _subscript(node: Subscript, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
@@ -286,7 +211,7 @@ def _subscript(node: Subscript, my: ClassAd, target: ClassAd | None, state: Eval
         state.charge_for(index)
         key = fold(index)
         return UNDEFINED if base._find(key) is None else _member(base, key, my, target, state)
-    return UNDEFINED if ERROR not in (base, index) and UNDEFINED in (base, index) else ERROR
+    return wrong_type(base, index)
 
 
 def _chain(node: Chain, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
@@ -345,7 +270,7 @@ def _list(node: ListOf, my: ClassAd, target: ClassAd | None, state: EvalState) -
 
 def _record(node: Record, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     state.charge(node.size * node.depth)
-    nested = ClassAd(dict(zip(node.names, node.values, strict=True)))
+    nested = ClassAd(dict(node.items()))
     nested._outer = my, target
     return nested
 

@@ -29,9 +29,8 @@ def format_old(ad: ClassAd) -> str:
     )
 
 
-def _sorted(ad: ClassAd | Record) -> list[tuple[str, Value | Expr]]:
-    pairs = ad.items() if isinstance(ad, ClassAd) else list(zip(ad.names, ad.values, strict=True))
-    return sorted(pairs, key=lambda pair: pair[0].lower())
+def _sorted(ad: ClassAd | Record) -> Sequence[tuple[str, Value | Expr]]:
+    return sorted(ad.items(), key=lambda pair: pair[0].lower())
 
 
 def _members(item: list[Value] | ListOf) -> Sequence[Value | Expr]:

@@ -1,6 +1,7 @@
 """Cuts text into tokens, and reads the two dialects' quoted strings."""
 
 import re
+from functools import cache
 from itertools import islice
 from typing import Final
 
@@ -57,17 +58,13 @@ _ADVICE_BY_CATEGORY: Final = {
     "Cf": "it is invisible: delete it",
 }
 
-_patterns: dict[bool, re.Pattern[str]] = {}
 
-
+@cache
 def token_pattern(old: bool) -> re.Pattern[str]:
     """The pattern that matches one token as group 1, which is empty at the end of the text."""
-    if old not in _patterns:
-        string = _OLD_STRING if old else _NEW_STRING
-        # What opens a string or comment that never ends takes the rest, so that the scan stays linear.
-        unquoted = _UNQUOTED + ".*"
-        _patterns[old] = re.compile(rf"""{_SKIPPED}({unquoted}|{string}|{_QUOTED_NAME}|["'].*|.|\Z)""", re.S)
-    return _patterns[old]
+    string = _OLD_STRING if old else _NEW_STRING
+    # What opens a string or comment that never ends takes the rest, so that the scan stays linear.
+    return re.compile(rf"""{_SKIPPED}({_UNQUOTED}.*|{string}|{_QUOTED_NAME}|["'].*|.|\Z)""", re.S)
 
 
 def tokenize(text: str, old: bool) -> list[str]:

@@ -35,7 +35,7 @@ def truth(value: Value) -> Value:
 
 
 def _mismatch(left: Value, right: Value) -> Value:
-    """The result for operands that a strict operator cannot use."""
+    """As `wrong_type`, but quicker: matching often compares with an attribute that is undefined."""
     if left is ERROR or right is ERROR:
         return ERROR
     return UNDEFINED if left is UNDEFINED or right is UNDEFINED else ERROR
@@ -45,11 +45,9 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Binary:
     def apply(left: Any, right: Any) -> Value:
         first, second = type(left), type(right)
         if first in _NUMBER and second in _NUMBER:
-            return (
-                compare(left, right)
-                if first is second or float not in (first, second)
-                else compare(float(left), float(right))
-            )
+            if first is second or float not in (first, second):
+                return compare(left, right)
+            return compare(float(left), float(right))
         if first is str and second is str:
             if left.isascii() and right.isascii():
                 return compare(left.lower(), right.lower())
@@ -61,14 +59,14 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Binary:
     return apply
 
 
-def identical(left: Value, right: Value) -> Value:
+def _identical(left: Value, right: Value) -> Value:
     if type(left) is not type(right):
         return False
     return ERROR if isinstance(left, (list, ClassAd)) else left == right
 
 
 def _not_identical(left: Value, right: Value) -> Value:
-    same = identical(left, right)
+    same = _identical(left, right)
     return same if same is ERROR else not same
 
 
@@ -150,7 +148,7 @@ BINARY: Final[dict[str, Binary]] = {
     "<=": _comparison(operator.le),
     ">": _comparison(operator.gt),
     ">=": _comparison(operator.ge),
-    "=?=": identical,
+    "=?=": _identical,
     "=!=": _not_identical,
     "+": _arithmetic("+", operator.add, operator.add),
     "-": _arithmetic("-", operator.sub, operator.sub),

@@ -6,6 +6,7 @@ from condorlet.classad.lexer import CURLY_QUOTES, ParseError, advice, describe, 
 from condorlet.classad.limits import MAX_NESTING, MAX_TEXT
 from condorlet.classad.tree import (
     PRECEDENCE,
+    WORD_OPERATORS,
     Brackets,
     Call,
     Chain,
@@ -23,8 +24,7 @@ from condorlet.classad.tree import (
 from condorlet.classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, Value, fold, rejoined
 
 _CONSTANTS: Final[dict[str, Value]] = {"true": True, "false": False, "undefined": UNDEFINED, "error": ERROR}
-_WORD_OPERATORS: Final = {"is": "=?=", "isnt": "=!="}
-RESERVED: Final = frozenset({*_CONSTANTS, *_WORD_OPERATORS})
+RESERVED: Final = frozenset({*_CONSTANTS, *WORD_OPERATORS})
 _LETTERS: Final = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_")
 _DIGITS: Final = frozenset("0123456789")
 _TOO_DEEP: Final = f"the expression is nested more than {MAX_NESTING} levels deep"
@@ -138,7 +138,7 @@ class _Parser:
         while True:
             expr = self._operand()
             operator = self._tokens[self._index]
-            operator = _WORD_OPERATORS.get(operator.lower(), operator)
+            operator = WORD_OPERATORS.get(operator.lower(), operator)
             level = PRECEDENCE.get(operator, 0)
             while chains and chains[-1][0] > level:
                 _, operands, operators = chains.pop()

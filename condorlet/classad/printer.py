@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 from condorlet.classad.ad import ClassAd, literal
 from condorlet.classad.parser import RESERVED
@@ -73,6 +73,8 @@ class NewDialect:
     """Prints the new dialect. The other dialects override what differs."""
 
     _ESCAPED_IN_NAME = r"['\\]|[^ -~]"
+    _WORDS: ClassVar = {"=?=": "is", "=!=": "isnt"}
+    """The operators that are printed as words."""
 
     def string(self, text: str) -> str:
         return '"' + re.sub("[^ -~]", _escape, text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
@@ -88,9 +90,6 @@ class NewDialect:
     def not_finite(self, number: float) -> str:
         return 'real("NaN")' if math.isnan(number) else f'real("{number:G}")'
 
-    def operator(self, operator: str) -> str:
-        return "is" if operator == "=?=" else "isnt" if operator == "=!=" else operator
-
     def ordered(self, pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
         """The order in which HTCondor keeps an ad's attributes."""
         return sorted(pairs, key=lambda pair: (len(pair[0]), pair[0].lower()))
@@ -101,9 +100,7 @@ class NewDialect:
         if isinstance(value, float):
             return self.real(value) if math.isfinite(value) else self.not_finite(value)
         if isinstance(value, (AbsTime, RelTime)):
-            from condorlet.classad.functions.times import time_text
-
-            return f'{"absTime" if isinstance(value, AbsTime) else "relTime"}("{time_text(value)}")'
+            return f'{"absTime" if isinstance(value, AbsTime) else "relTime"}("{value.text()}")'
         return str(int(value)) if isinstance(value, int) and type(value) is not bool else str(value).lower()
 
     def text(self, item: Value | Expr, binding: int = 0) -> str:
@@ -129,7 +126,7 @@ class NewDialect:
                 level = PRECEDENCE[node.operators[0]]
                 parts = [text(node.operands[0], level)]
                 for operator, operand in zip(node.operators, node.operands[1:], strict=True):
-                    parts += self.operator(operator), text(operand, level + 1)
+                    parts += self._WORDS.get(operator, operator), text(operand, level + 1)
                 return " ".join(parts)
             case Call():
                 return f"{self.name(node.name)}({','.join(map(text, node.arguments))})"
@@ -145,7 +142,7 @@ class NewDialect:
             case ListOf():
                 return "{ " + ",".join(map(text, node.items)) + " }"
         assert isinstance(node, Record)
-        pairs = self.ordered(list(zip(node.names, node.values, strict=True)))
+        pairs = self.ordered(node.items())
         return "[ " + "; ".join([f"{self.name(name)} = {text(value)}" for name, value in pairs]) + " ]"
 
 
@@ -163,7 +160,7 @@ class IndentedDialect(NewDialect):
         inner = outer + " " * step
         self._margin += 2 * step
         if isinstance(node, Record):
-            pairs = self.ordered(list(zip(node.names, node.values, strict=True)))
+            pairs = self.ordered(node.items())
             body = "; ".join(f"{inner}{self.name(name)} = {self.text(value)}" for name, value in pairs)
             text = f"{outer}[{body}{outer}]"
         else:
@@ -174,6 +171,8 @@ class IndentedDialect(NewDialect):
 
 
 class _OldDialect(NewDialect):
+    _WORDS: ClassVar = {}
+
     def string(self, text: str) -> str:
         escaped = text.replace('"', '\\"')
         # Inside an expression, a final backslash would escape the closing quote.
@@ -182,14 +181,12 @@ class _OldDialect(NewDialect):
     def real(self, number: float) -> str:
         return short_real(number)
 
-    def operator(self, operator: str) -> str:
-        return operator
-
 
 class _StoredDialect(NewDialect):
     """The new dialect with nothing rounded, reordered or re-encoded."""
 
     _ESCAPED_IN_NAME = r"['\\\0-\x1f]"
+    _WORDS: ClassVar = {}
 
     def string(self, text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
@@ -206,9 +203,6 @@ class _StoredDialect(NewDialect):
 
     def not_finite(self, number: float) -> str:
         return super().not_finite(number) if math.isnan(number) else repr(number).replace("inf", "1e999")
-
-    def operator(self, operator: str) -> str:
-        return operator
 
     def ordered(self, pairs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
         return pairs

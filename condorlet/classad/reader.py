@@ -75,7 +75,7 @@ def _new_ads(text: str) -> list[ClassAd]:
             except ParseError as error:
                 raise ParseError(error.cause, start + error.offset) from None
             assert isinstance(record, Record)
-            ads.append(ClassAd(dict(zip(record.names, record.values, strict=True))))
+            ads.append(ClassAd(dict(record.items())))
     return ads
 
 

@@ -128,10 +128,8 @@ class _Interval:
         match node:
             case Brackets():
                 return self._term(node.inner, my, target)
-            case Reference(absolute=False):
-                return self._name(node, "", my, target)
-            case Select() if node.side:
-                return self._name(node, node.side, my, target)
+            case Reference(absolute=False) | Select(side="my" | "target"):
+                return self._name(node, my, target)
             case Chain() if node.operators[0] in ("&&", "||"):
                 return self._logic(node, my, target)
             case Chain():
@@ -156,9 +154,11 @@ class _Interval:
             raise _Unpredictable
         return value
 
-    def _name(self, node: Reference | Select, side: str, my: ClassAd, target: ClassAd | None) -> Any:
-        places: list[tuple[ClassAd | None, ClassAd | None]] = [] if side == "target" else [(my, target)]
-        if side != "my":
+    def _name(self, node: Reference | Select, my: ClassAd, target: ClassAd | None) -> Any:
+        places: list[tuple[ClassAd | None, ClassAd | None]] = []
+        if node.side != "target":
+            places.append((my, target))
+        if node.side != "my":
             places.append((target, my))
         for holder, opposite in places:
             item = None if holder is None else holder._find(node.key)

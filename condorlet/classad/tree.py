@@ -7,9 +7,8 @@ is only as deep as its text is nested. Brackets are kept, because HTCondor print
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Final
+from typing import TYPE_CHECKING, Any, ClassVar, Final, TypeGuard
 
-from condorlet import classad
 from condorlet.classad.values import Value, fold
 
 if TYPE_CHECKING:
@@ -25,7 +24,20 @@ PRECEDENCE: Final = {
     )
     for operator in operators.split()
 }
+WORD_OPERATORS: Final = {"is": "=?=", "isnt": "=!="}
 SIDES: Final = {"my": "my", "self": "my", "target": "target", "other": "target"}
+WHOLE_ADS: Final = frozenset({*SIDES, "parent", "root", "toplevel"})
+"""The names that stand for an ad itself."""
+
+
+class _Engine:
+    """What expressions and ads call in the layers above them. The package's `__init__` fills it in."""
+
+    evaluate: Callable[..., Value]
+    unparse: Callable[[Value | Expr], str]
+
+
+ENGINE: Final = _Engine()
 
 
 class Expr:
@@ -66,7 +78,7 @@ class Expr:
 
     def evaluate(self, my: ClassAd | None = None, target: ClassAd | None = None, now: float = 0) -> Value:
         """The value in `my`, matched against `target`, at pool time `now`. Never raises."""
-        return classad.evaluator.evaluate(self, my, target, now)
+        return ENGINE.evaluate(self, my, target, now)
 
     def walk(self) -> Iterator[Expr]:
         """This node and all below it, in written order."""
@@ -96,7 +108,7 @@ class Expr:
         return self._hash
 
     def __str__(self) -> str:
-        return classad.unparse(self)
+        return ENGINE.unparse(self)
 
     def __repr__(self) -> str:
         return f"parse({str(self)!r})"
@@ -123,6 +135,7 @@ class Reference(Expr):
 
     __slots__ = ("absolute", "key", "name")
     __match_args__ = ("name", "absolute")
+    side = ""
 
     def __init__(self, name: str, absolute: bool = False) -> None:
         Expr.__init__(self)
@@ -261,6 +274,19 @@ class Record(Expr):
 
     def _label(self) -> object:
         return tuple(map(fold, self.names))
+
+    def items(self) -> list[tuple[str, Expr]]:
+        return list(zip(self.names, self.values, strict=True))
+
+
+def is_name(node: Expr) -> TypeGuard[Reference | Select]:
+    """Whether the node is an attribute's name, with or without `MY.` or `TARGET.`."""
+    return isinstance(node, Reference) or (isinstance(node, Select) and bool(node.side))
+
+
+def is_constant(expr: Expr) -> bool:
+    """Whether the expression is a literal, or a list or an ad of nothing else."""
+    return all(isinstance(node, (Literal, ListOf, Record)) for node in expr.walk())
 
 
 def is_choice(node: Expr) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING, Final, TypeAlias
 
 if TYPE_CHECKING:
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
 
 INT_MIN: Final = -(1 << 63)
 INT_MAX: Final = (1 << 63) - 1
+DAY: Final = 86400
+_FARTHEST: Final = 1 << 55
+"""Seconds from the epoch within which C's calendar functions work."""
 
 
 class Special:
@@ -54,6 +58,15 @@ class AbsTime:
     def __repr__(self) -> str:
         return f"AbsTime({self.seconds}, {self.offset})"
 
+    def calendar(self) -> time.struct_time:
+        return time.gmtime(clamped(self.seconds + self.offset))
+
+    def text(self) -> str:
+        """The text between the quotes of absTime("...")."""
+        hours, minutes = divmod(abs(self.offset) // 60, 60)
+        zone = f"{'+' if self.offset > 0 else '-'}{hours:02}:{minutes:02}"
+        return "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}".format(*self.calendar()[:6]) + zone
+
 
 class RelTime:
     """A length of time."""
@@ -72,6 +85,21 @@ class RelTime:
     def __repr__(self) -> str:
         return f"RelTime({self.seconds})"
 
+    def text(self) -> str:
+        """The text between the quotes of relTime("...")."""
+        days, hours, minutes, seconds = split_seconds(abs(truncate(self.seconds)))
+        head = f"{days}+{hours:02}:" if days else f"{hours:02}:" if hours else ""
+        head += f"{minutes:02}:" if head or minutes else ""
+        return "-" * (self.seconds < 0) + f"{head}{seconds:02}"
+
+
+def clamped(seconds: int) -> int:
+    return max(-_FARTHEST, min(seconds, _FARTHEST))
+
+
+def split_seconds(seconds: int) -> tuple[int, int, int, int]:
+    return seconds // DAY, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60
+
 
 Value: TypeAlias = "bool | int | float | str | list[Value] | ClassAd | AbsTime | RelTime | Special"
 
@@ -79,6 +107,11 @@ Value: TypeAlias = "bool | int | float | str | list[Value] | ClassAd | AbsTime |
 def is_true(value: Value) -> bool:
     """Whether a policy with this value fires: true, or a number other than zero."""
     return value is True or (isinstance(value, (int, float)) and value != 0)
+
+
+def wrong_type(*operands: Value) -> Special:
+    """The result of an operator or a function when some operand is of a type that it cannot use."""
+    return UNDEFINED if UNDEFINED in operands and ERROR not in operands else ERROR
 
 
 def as_number(value: Value) -> int | float | None:

@@ -1,10 +1,8 @@
 """The lossless form in which ads are sent and stored. docs/classads.md describes it."""
 
 import json
-import json.encoder
 import math
 import re
-from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from condorlet.classad.ad import HIDDEN, KEYS, PLAIN, SPELLINGS, ClassAd
@@ -41,43 +39,30 @@ def _finite(item: Any) -> object:
     return [_finite(each) for each in item] if type(item) is list else item
 
 
-def _json_writer() -> Callable[[object, int], Iterable[str]]:
-    """A reusable JSON encoder. JSONEncoder sets its C core up for each call: half the work for a small ad."""
-    general = json.JSONEncoder(
-        ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":"), default=_tagged
-    )
-    try:
-        make = json.encoder.c_make_encoder  # type: ignore[attr-defined]
-        core: Callable[[object, int], Iterable[str]] = make(
-            None, _tagged, json.encoder.encode_basestring, None, ":", ",", False, False, False
-        )
-    except (AttributeError, TypeError):  # the core is not documented
-        return lambda item, _: general.iterencode(item)
-    return core
-
-
-_to_json: Final = _json_writer()
+_ENCODER: Final = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":"), default=_tagged
+)
 _DECODER: Final = json.JSONDecoder()
 
 
 def encode(ad: ClassAd) -> str:
     """The ad's own attributes, as one line of text that is always valid UTF-8."""
     try:
-        text = "".join(_to_json(ad._own(), 0))
+        text = _ENCODER.encode(ad._own())
     except ValueError:
-        text = "".join(_to_json(_finite(ad._own()), 0))
+        text = _ENCODER.encode(_finite(ad._own()))
     return text if text.isascii() else _without_surrogates(text)
 
 
 def encode_plain(ad: ClassAd, keys: frozenset[str]) -> str | None:
-    """As `encode(ad.only(keys))` at half the cost; None unless all values are integers or strings."""
+    """As `encode(ad.only(keys))`, but quicker; None unless all values are integers or strings."""
     fields = {}
     for key, item in ad._values.items():
         if key in keys:
             if (type(item) is not int and type(item) is not str) or ad._spellings:
                 return None
             fields[SPELLINGS[key]] = item
-    text = "".join(_to_json(fields, 0))
+    text = _ENCODER.encode(fields)
     return text if text.isascii() else _without_surrogates(text)
 
 

@@ -19,6 +19,7 @@ from condorlet.classad import (
 )
 from condorlet.classad.compiler import compile_expr
 from condorlet.classad.evaluator import NO_TARGET, value_of
+from condorlet.classad.jit import count_use
 from condorlet.classad.limits import LIMIT_ERRORS, MAX_STEPS
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
@@ -88,7 +89,7 @@ def test_compiled_code_gives_what_the_tree_gives_even_for_other_ads(generator):
         if any(name in text for name in ("loop", "ping", "pong")):
             continue
         expr = parse_new(text)
-        code = compile_expr(expr, my, target)
+        code = compile_expr(expr, my, target, count_use)
         for sides in ((my, target), (target, my), (child, target), (ClassAd(parent=child), None)):
             careful = EvalState(0)
             careful.restart_with_full_limits()

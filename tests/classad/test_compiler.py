@@ -14,8 +14,8 @@ from condorlet.classad import (
     ClassAd,
     Expr,
     accepts,
-    evaluator,
     is_true,
+    jit,
     parse,
     set_user_maps,
     symmetric_match,
@@ -108,7 +108,7 @@ def test_compiled_code_gives_what_the_tree_gives_or_falls_back_whatever_is_in_th
         room = chance.choice([300, expr.size + chance.randrange(40)])
         monkeypatch.setattr("condorlet.classad.compiler._MAX_SIZE", room)
         for only_if_true in (False, True):
-            code = compile_expr(expr, *chance.sample(ads, 2), only_if_true=only_if_true)
+            code = compile_expr(expr, *chance.sample(ads, 2), jit.count_use, only_if_true=only_if_true)
             for now in range(20 if code else 0):
                 my, target = chance.choice(ads), chance.choice(ads) if now else None
                 try:
@@ -230,7 +230,7 @@ def test_what_is_too_much_for_the_evaluator_is_an_error_though_each_part_is_comp
     ad = ClassAd({"Level0": 1})
     ad.update({f"Level{n + 1}": parse(step.replace("@", f"Level{n}")) for n in range(levels)})
     for n in range(levels):
-        ad[f"Level{n + 1}"]._compiled = compile_expr(ad[f"Level{n + 1}"], ad, NO_TARGET)
+        ad[f"Level{n + 1}"]._compiled = compile_expr(ad[f"Level{n + 1}"], ad, NO_TARGET, jit.count_use)
     assert ad.evaluate(f"Level{levels}") is ERROR
 
 
@@ -303,14 +303,15 @@ def test_many_kinds_of_job_and_slot_match_without_the_general_evaluator(monkeypa
 
     first, *_ = [judged() for _ in range(20)]
     assert {fits for fits, _ in first} == {True, False}
-    monkeypatch.delattr(evaluator, "interpret")
+    monkeypatch.delattr(jit, "interpret")
     assert judged() == first
 
 
 def test_expressions_that_differ_in_literals_and_names_share_code():
     ad = ClassAd({"A": 5, "B": "x"})
     first, second = (
-        compile_expr(parse(text), ad, ad) for text in ('A > 1 && B == "x"', 'a > 9 && b == "yy"')
+        compile_expr(parse(text), ad, ad, jit.count_use)
+        for text in ('A > 1 && B == "x"', 'a > 9 && b == "yy"')
     )
     assert first.__code__ == second.__code__
     assert (first(ad, ad, 0, MAX_STEPS), second(ad, ad, 0, MAX_STEPS)) == (True, False)
@@ -328,7 +329,9 @@ def test_the_reference_never_uses_compiled_code():
 
 def test_no_text_of_the_users_reaches_the_generated_source():
     ad = ClassAd({"secret {0}": "secret'\n"})
-    test = compile_expr(parse('\'secret {0}\' == "SECRET\'\n" && 12345 > size("secret")'), ad, ad)
+    test = compile_expr(
+        parse('\'secret {0}\' == "SECRET\'\n" && 12345 > size("secret")'), ad, ad, jit.count_use
+    )
     assert test(ad, ad, 0, MAX_STEPS) is True
     code = test.__code__
     text = repr((code.co_consts, code.co_names, code.co_freevars, code.co_varnames)).lower()

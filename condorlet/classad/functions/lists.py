@@ -11,18 +11,12 @@ from condorlet.classad.evaluator import binary
 from condorlet.classad.functions import builtin
 from condorlet.classad.functions.numbers import leading_number
 from condorlet.classad.state import EvalState
-from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, from_bytes, to_bytes, truncate
+from condorlet.classad.tree import WORD_OPERATORS
+from condorlet.classad.values import ERROR, UNDEFINED, Value, fold, from_bytes, to_bytes, truncate, wrong_type
 
 DELIMITERS: Final = ", "
 _LEAST_FLOAT: Final = 2.0**-126
-_COMPARISONS: Final = {"is": "=?=", "isnt": "=!="} | {
-    each: each for each in ("<", "<=", "==", "!=", ">", ">=")
-}
-
-
-def wrong_type(*arguments: Value) -> Value:
-    """The result when some argument is of the wrong type."""
-    return UNDEFINED if UNDEFINED in arguments and ERROR not in arguments else ERROR
+_COMPARISONS: Final = ("<", "<=", "==", "!=", ">", ">=", "is", "isnt")
 
 
 @builtin("member", "state")
@@ -52,7 +46,7 @@ def _quantifier(decisive: bool) -> Callable[[EvalState, Value, Value, Value], Va
         if not isinstance(items, list):
             return UNDEFINED if items is UNDEFINED else ERROR
         for item in items:
-            result = binary(_COMPARISONS[operator], item, other, state)
+            result = binary(WORD_OPERATORS.get(operator, operator), item, other, state)
             if type(result) is not bool:
                 return ERROR if result is ERROR else False
             if result is decisive:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from condorlet.classad.functions import builtin
-from condorlet.classad.functions.lists import DELIMITERS, string_list, wrong_type
+from condorlet.classad.functions.lists import DELIMITERS, string_list
 from condorlet.classad.functions.search import SearchTimeout, compile_pattern, search
 from condorlet.classad.state import EvalState
-from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_bytes
+from condorlet.classad.values import ERROR, UNDEFINED, Value, from_bytes, to_bytes, wrong_type
 
 
 def _matches(state: EvalState, pattern: str, options: str, subject: str) -> Value:

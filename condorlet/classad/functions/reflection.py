@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TypeGuard
-
 from condorlet.classad.ad import ClassAd
 from condorlet.classad.evaluator import locate, outermost, value_of
 from condorlet.classad.functions import builtin
@@ -14,7 +12,7 @@ from condorlet.classad.lexer import ParseError
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import IndentedDialect
 from condorlet.classad.state import EvalState
-from condorlet.classad.tree import Call, Expr, Reference, Select
+from condorlet.classad.tree import Call, Expr, Reference, Select, is_name
 from condorlet.classad.values import ERROR, UNDEFINED, Value, is_true
 
 _Binding = tuple["Value | Expr", ClassAd, ClassAd | None]
@@ -45,20 +43,15 @@ def _unparse(my: ClassAd, target: ClassAd | None, state: EvalState, name: Expr) 
     return "" if item is None else source_text(state, item, IndentedDialect())
 
 
-def _is_name(node: Expr) -> TypeGuard[Reference | Select]:
-    return isinstance(node, Reference) or (isinstance(node, Select) and bool(node.side))
-
-
 def _binding(
     name: Reference | Select, my: ClassAd, target: ClassAd | None, state: EvalState
 ) -> _Binding | None:
     """The expression that a name stands for, with the ad that holds it and that ad's target."""
-    side = name.side if isinstance(name, Select) else ""
-    if side != "target" and (found := locate(name.key, my, target, state))[0] is not None:
+    if name.side != "target" and (found := locate(name.key, my, target, state))[0] is not None:
         return found
-    if side == "target" and target is None:
+    if name.side == "target" and target is None:
         my, target = outermost(my, target)
-    if side != "my" and target is not None and (item := target._find(name.key)) is not None:
+    if name.side != "my" and target is not None and (item := target._find(name.key)) is not None:
         return item, target, my
     return None
 
@@ -73,7 +66,7 @@ def _unresolved_names(state: EvalState, start: _Binding) -> list[str]:
         state.charge(2)
         if not isinstance(node, Expr):
             continue
-        if not _is_name(node):
+        if not is_name(node):
             pending += [(child, my, target) for child in reversed(node.children)]
         elif (binding := _binding(node, my, target, state)) is None:
             names.setdefault(node.key, node.name)
@@ -87,7 +80,7 @@ def _unresolved_names(state: EvalState, start: _Binding) -> list[str]:
 def _unresolved(
     my: ClassAd, target: ClassAd | None, state: EvalState, name: Expr, pattern: Expr | None = None
 ) -> Value:
-    if not _is_name(name):
+    if not is_name(name):
         return ERROR
     binding = _binding(name, my, target, state)
     if binding is None:
@@ -105,8 +98,8 @@ def _unresolved(
 @builtin("evalInEachContext", "expressions")
 def _in_each_context(my: ClassAd, target: ClassAd | None, state: EvalState, expr: Expr, ads: Expr) -> Value:
     # A name stands for its expression, so that `RequireGPUs` is asked of each GPU in turn.
-    binding = _binding(expr, my, target, state) if _is_name(expr) else None
-    if binding is None and _is_name(expr) and isinstance(ads, (Reference, Select, Call)):
+    binding = _binding(expr, my, target, state) if is_name(expr) else None
+    if binding is None and is_name(expr) and isinstance(ads, (Reference, Select, Call)):
         return UNDEFINED  # After looking for the name in vain, HTCondor cannot find the list either.
     item = expr if binding is None else binding[0]
     contexts = value_of(ads, "", my, target, state)

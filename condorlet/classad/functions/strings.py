@@ -49,9 +49,7 @@ def to_string(state: EvalState, value: Value) -> str | Special:
     if isinstance(value, (str, Special)):
         return value
     if isinstance(value, (AbsTime, RelTime)):
-        from condorlet.classad.functions.times import time_text
-
-        return time_text(value)
+        return value.text()
     if isinstance(value, list) and state.written_lists and id(value) in state.written_lists:
         return source_text(state, state.written_lists[id(value)][0])
     return source_text(state, value) if isinstance(value, (list, ClassAd)) else NEW.constant(value)

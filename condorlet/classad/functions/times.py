@@ -15,11 +15,19 @@ from condorlet.classad.functions import builtin
 from condorlet.classad.functions.numbers import to_integer, to_real
 from condorlet.classad.state import EvalState
 from condorlet.classad.tree import Expr, Literal
-from condorlet.classad.values import ERROR, AbsTime, RelTime, Special, Value, to_bytes, truncate
+from condorlet.classad.values import (
+    DAY,
+    ERROR,
+    AbsTime,
+    RelTime,
+    Special,
+    Value,
+    clamped,
+    split_seconds,
+    to_bytes,
+    truncate,
+)
 
-_DAY: Final = 86400
-_FARTHEST: Final = 1 << 55
-"""Seconds from the epoch within which C's calendar functions work."""
 _MAX_FORMATTED: Final = 1023
 _DATE: Final = (
     r"(?a)\D*+(\d{4})(?:\D*+(\d\d))?(?:\D*+(\d\d))?(?:\D*+(\d\d))?(?:\D*+(\d\d))?(?:\D*+(\d\d))?\D*+"
@@ -31,31 +39,8 @@ _LENGTH: Final = (
 )
 
 
-def _clamped(seconds: int) -> int:
-    return max(-_FARTHEST, min(seconds, _FARTHEST))
-
-
 def _local_offset(seconds: int) -> int:
-    return time.localtime(_clamped(seconds)).tm_gmtoff
-
-
-def _calendar(moment: AbsTime) -> time.struct_time:
-    return time.gmtime(_clamped(moment.seconds + moment.offset))
-
-
-def _split_seconds(seconds: int) -> tuple[int, int, int, int]:
-    return seconds // _DAY, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60
-
-
-def time_text(value: AbsTime | RelTime) -> str:
-    """The text between the quotes of absTime("...") or relTime("...")."""
-    if isinstance(value, AbsTime):
-        hours, minutes = divmod(abs(value.offset) // 60, 60)
-        zone = f"{'+' if value.offset > 0 else '-'}{hours:02}:{minutes:02}"
-        return "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}".format(*_calendar(value)[:6]) + zone
-    days, hours, minutes, seconds = _split_seconds(abs(truncate(value.seconds)))
-    head = f"{days}+{hours:02}:" if days else f"{hours:02}:" if hours else ""
-    return "-" * (value.seconds < 0) + head + (f"{minutes:02}:" if head or minutes else "") + f"{seconds:02}"
+    return time.localtime(clamped(seconds)).tm_gmtoff
 
 
 def _parse_date(text: str) -> Value:
@@ -113,7 +98,7 @@ def _relative(my: ClassAd, target: ClassAd | None, state: EvalState, argument: E
         if match is None:
             return ERROR
         days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
-        total = days * _DAY + hours * 3600 + minutes * 60 + seconds
+        total = days * DAY + hours * 3600 + minutes * 60 + seconds
         return -total if match[1] else total  # HTCondor gives a plain real for text.
     if isinstance(length, RelTime):
         return length
@@ -123,7 +108,7 @@ def _relative(my: ClassAd, target: ClassAd | None, state: EvalState, argument: E
 
 builtin("currentTime", "state")(lambda state: _absolute(state))
 builtin("timeZoneOffset", "state")(lambda state: RelTime(_local_offset(state.clock())))
-builtin("dayTime", "state")(lambda state: RelTime((state.clock() + _local_offset(state.clock())) % _DAY))
+builtin("dayTime", "state")(lambda state: RelTime((state.clock() + _local_offset(state.clock())) % DAY))
 
 
 @builtin("interval")
@@ -131,7 +116,7 @@ def _interval(length: Value) -> Value:
     total = to_integer(length)
     if isinstance(total, Special):
         return ERROR
-    days, hours, minutes, seconds = _split_seconds(abs(total))
+    days, hours, minutes, seconds = split_seconds(abs(total))
     text = f"{days}+{hours:02}:{minutes:02}:{seconds:02}" if days else f"{hours}:{minutes:02}:{seconds:02}"
     return "-" * (total < 0) + (text.lstrip("0:") or "0")
 
@@ -139,9 +124,9 @@ def _interval(length: Value) -> Value:
 @builtin("formatTime", "state")
 def _format(state: EvalState, moment: Value | None = None, layout: Value = "%c") -> Value:
     if isinstance(moment, AbsTime):
-        fields = _calendar(moment)
+        fields = moment.calendar()
     elif moment is None or isinstance(moment, (int, float)):
-        fields = time.localtime(_clamped(state.clock() if moment is None else truncate(moment)))
+        fields = time.localtime(clamped(state.clock() if moment is None else truncate(moment)))
     else:
         return ERROR
     if not isinstance(layout, str):
@@ -162,13 +147,11 @@ def _split(value: Value) -> Value:
     if isinstance(value, (int, float)) and not isinstance(value, bool):
         value = AbsTime(truncate(value), _local_offset(truncate(value)))
     if isinstance(value, AbsTime):
-        fields = dict(
-            zip(("Year", "Month", "Day", "Hours", "Minutes", "Seconds"), _calendar(value), strict=False)
-        )
-        return ClassAd({"Type": "AbsoluteTime", **fields, "Offset": value.offset})
+        fields = zip(("Year", "Month", "Day", "Hours", "Minutes", "Seconds"), value.calendar(), strict=False)
+        return ClassAd({"Type": "AbsoluteTime", **dict(fields), "Offset": value.offset})
     if not isinstance(value, RelTime) or not math.isfinite(value.seconds):
         return ERROR
-    parts: list[float] = [*_split_seconds(int(abs(value.seconds)))[:3], abs(value.seconds) % 60]
+    parts: list[float] = [*split_seconds(int(abs(value.seconds)))[:3], abs(value.seconds) % 60]
     if value.seconds < 0:
         parts[next((index for index, part in enumerate(parts) if part), 3)] *= -1
     return ClassAd(
@@ -183,9 +166,9 @@ def _field(
 
     def pick(value: Value) -> Value:
         if isinstance(value, AbsTime) and of_date is not None:
-            return of_date(time.localtime(_clamped(value.seconds)))
+            return of_date(time.localtime(clamped(value.seconds)))
         if isinstance(value, RelTime) and of_length is not None:
-            return _split_seconds(abs(truncate(value.seconds)))[of_length] * (-1 if value.seconds < 0 else 1)
+            return split_seconds(abs(truncate(value.seconds)))[of_length] * (-1 if value.seconds < 0 else 1)
         return ERROR
 
     return pick

@@ -33,7 +33,7 @@ def main(argv: list[str]) -> int:
     for position, text in enumerate(arguments.words):
         parsed = _parsed(text)
         if isinstance(parsed, Record):
-            my.update(dict(zip(parsed.names, parsed.values, strict=True)))
+            my.update(dict(parsed.items()))
             changed = True
             continue
         if changed and position < quiet_from:
