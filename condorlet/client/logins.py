@@ -68,13 +68,9 @@ class LoginFolder:
             raise CondorletError(
                 f"{self.path} is not empty, and holds no login.\n  Choose a new or empty folder with --dir."
             )
-        if any(character in str(self.path) for character in "\n\r:"):
-            raise CondorletError(
-                f"A login's folder goes on PATH, so it cannot have a colon or a line break in its name: "
-                f"{str(self.path)!r}."
-            )
+        self._layout.refuse_unless_fit_for_path("login")
 
-    def write(self, login: Login, commands: Mapping[str, str]) -> None:
+    def write(self, login: Login) -> None:
         from condorlet.client.folder.launchers import write_launchers
 
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -82,7 +78,7 @@ class LoginFolder:
         tokens = str(login.token_file.parent).replace("$", "$(DOLLAR)")
         self._write_config(f"CONDOR_HOST = {login.head}\nSEC_TOKEN_DIRECTORY = {tokens}\n")
         self.bin.mkdir(exist_ok=True)
-        write_launchers(self._layout, commands)
+        write_launchers(self._layout)
         write_versioned(self._record, FORMAT, {"head": login.head, "token_file": str(login.token_file)})
 
     def clear(self) -> None:

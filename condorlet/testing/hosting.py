@@ -13,7 +13,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import PoolFolder
 from condorlet.client.own_environment import users_environ
 from condorlet.errors import CondorletError, InputError, Place
@@ -175,9 +174,7 @@ def _real(nodes: int, config: Path, environ: Mapping[str, str]) -> Iterator[Star
     with contextlib.ExitStack() as stack:
         host = stack.enter_context(shared_host(nodes))
         stack.callback(stop_pool, folder)
-        with prepare(
-            folder, nodes=nodes, config=config, environ=environ, commands=HTCONDOR_COMMANDS, warn=str
-        ) as pool:
+        with prepare(folder, nodes=nodes, config=config, environ=environ, warn=str) as pool:
             host.start(pool, disposable=True)
         engine = stack.enter_context(contextlib.closing(RayEngine(folder)))
         controls = Controls(engine, engine.exclusive)

@@ -13,7 +13,7 @@ def prepared(tmp_path):
     def prepared(text):
         (file := tmp_path / "site.conf").write_text(text)
         folder, said = PoolFolder(tmp_path / "pool"), []
-        with prepare(folder, nodes=2, config=file, environ={}, commands={}, warn=said.append) as pool:
+        with prepare(folder, nodes=2, config=file, environ={}, warn=said.append) as pool:
             return pool, said
 
     return prepared

@@ -48,9 +48,7 @@ def test_a_folder_is_named_rightly_at_the_end_of_a_line(tmp_path, name):
     (site := tmp_path / "site" / name).mkdir(parents=True)
     (site / "conf").write_text("SITE = $(CONFIG_ROOT)/data")
     folder, warnings = PoolFolder(tmp_path / name), []
-    with prepare(
-        folder, nodes=1, config=site / "conf", environ={}, commands={}, warn=warnings.append
-    ) as pool:
+    with prepare(folder, nodes=1, config=site / "conf", environ={}, warn=warnings.append) as pool:
         found = [Path(pool.config.get(knob)) for knob in ("SITE", "LOG")]
     assert (found, warnings) == ([site / "data", folder.logs], [])
 

@@ -13,7 +13,7 @@ from condorlet.client.requests import act_request, edit_request, submit_parts
 from condorlet.lang.config import from_text
 from condorlet.lang.submit import read_submit
 from condorlet.pool.daemons.assembly import start_service
-from condorlet.pool.simulation.network import Listener, Network, Peers
+from condorlet.pool.simulation.network import Listener, Peers, SimulatedNetwork
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest
 from condorlet.proto.common_pb2 import Empty, JobId, Query
@@ -71,7 +71,7 @@ class LocalPool:
         self.services, self.contexts = {}, {}
         self.cut_off = set()
         """Daemons that can neither call nor be called."""
-        self._network = Network(None, Random(0))
+        self._network = SimulatedNetwork(None, Random(0))
         self._network.delays = self._delays
         self._peers = Peers(self._network, _Process("test"))
         self._incarnations = itertools.count(1)

@@ -14,7 +14,6 @@ from unittest import mock
 
 import psutil
 
-from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import PoolFolder
 from condorlet.commands.main import main
 from condorlet.pool.supervisor.launch import prepare
@@ -83,7 +82,6 @@ class Pool:
             nodes=nodes,
             config=None if resume else self.config,
             environ=self.env,
-            commands=HTCONDOR_COMMANDS,
             warn=self.warnings.append,
         ) as prepared:
             host.start(prepared)

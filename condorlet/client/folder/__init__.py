@@ -1,4 +1,8 @@
-"""The pool folder: where things are in it, and how a command finds the pool that runs there."""
+"""The pool folder: where things are in it, and how a command finds the pool that runs there.
+
+Every command loads this package, so it imports no gRPC and no protobuf, and nothing else of `client`
+but `command_names`.
+"""
 
 from __future__ import annotations
 
@@ -97,6 +101,13 @@ class PoolFolder:
                 f"  If you trust it: chmod 700 {_quoted(self.path)}"
             )
         return self
+
+    def refuse_unless_fit_for_path(self, whose: str) -> None:
+        if any(character in str(self.path) for character in "\n\r:"):
+            raise CondorletError(
+                f"A {whose}'s folder goes on PATH, so it cannot have a colon or a line break in its name: "
+                f"{str(self.path)!r}."
+            )
 
     def state_of(self, daemon: str) -> Path:
         return self.daemons / daemon

@@ -3,8 +3,8 @@
 import os
 import shlex
 import sys
-from collections.abc import Mapping
 
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import PoolFolder
 from condorlet.runtime.files import replace_file
 
@@ -15,9 +15,8 @@ exec {python} -P -c 'from condorlet.commands.main import main; raise SystemExit(
 """
 
 
-def write_launchers(folder: PoolFolder, commands: Mapping[str, str]) -> None:
-    """Write the scripts. `commands` maps each script's name to the subcommand that it runs."""
-    for name, command in commands.items():
+def write_launchers(folder: PoolFolder) -> None:
+    for name, command in HTCONDOR_COMMANDS.items():
         text = _LAUNCHER.format(
             config=shlex.quote(str(folder.config)), python=shlex.quote(sys.executable), command=command
         )

@@ -6,7 +6,6 @@ import shlex
 import sys
 from pathlib import Path
 
-from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.environment import default_login_folder, selected_config
 from condorlet.client.folder import PoolFolder
 from condorlet.client.logins import Login, LoginFolder
@@ -52,7 +51,7 @@ def main(argv: list[str]) -> int:
     tokens = token_files.token_folder(load(folder.config if folder.config.exists() else None, os.environ))
     token_files.make_folder(tokens)
     token_files.store(token, file := tokens / f"condorlet-{token.id}")
-    folder.write(Login(str(head), file), HTCONDOR_COMMANDS)
+    folder.write(Login(str(head), file))
     ends = f", until {moment(token.expires)}" if token.expires else ""
     print(f"Logged in to {head} as {token.name} ({', '.join(level_names(token.levels))}){ends}.")
     if earlier and earlier.token_file != file:

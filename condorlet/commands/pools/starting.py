@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import NoPool
 from condorlet.client.folder.manifest import Manifest, read_manifest
 from condorlet.commands.options import pool_flags
@@ -109,7 +108,6 @@ class Start:
                 nodes=None,
                 config=self._config,
                 environ=os.environ,
-                commands=HTCONDOR_COMMANDS,
                 warn=warn,
                 update_manifest=self._update_manifest,
             ) as pool:

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import NoPool, PoolFolder, lost
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.file_words import NO_DEFINITIONS_FOR_A_DAG, file_and_definitions
@@ -66,9 +65,7 @@ def main(argv: list[str]) -> int:
 def _run(read: Callable[[Config], Work], folder: PoolFolder, nodes: int, config: Path | None) -> bool:
     """Start the pool, and run the jobs or the DAG. Returns whether they succeeded."""
     with contextlib.ExitStack() as stack:
-        with prepare(
-            folder, nodes=nodes, config=config, environ=os.environ, commands=HTCONDOR_COMMANDS, warn=_warn
-        ) as pool:
+        with prepare(folder, nodes=nodes, config=config, environ=os.environ, warn=_warn) as pool:
             work = read(pool.config)
             _warn_of(work.warnings)
             host = stack.enter_context(SupervisorProcess(nodes))

@@ -60,11 +60,7 @@ def _try_lock(folder: PoolFolder, lock: int) -> bool:
 
 
 def _adopt(folder: PoolFolder) -> None:
-    if any(character in str(folder.path) for character in "\n\r:"):
-        raise CondorletError(
-            f"A pool's folder goes on PATH, so it cannot have a colon or a line break in its name: "
-            f"{str(folder.path)!r}."
-        )
+    folder.refuse_unless_fit_for_path("pool")
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.trusted()
     # The first `up` makes the lock before the manifest, and may be doing so now, or have died between them.

@@ -15,7 +15,7 @@ from condorlet.lang.config import Config
 from condorlet.pool.control import operations
 from condorlet.pool.simulation.host import FOLDER, SimulatedHost, Simulation, address_of
 from condorlet.pool.simulation.loop import Scheduler
-from condorlet.pool.simulation.network import BlockingPeers, Network
+from condorlet.pool.simulation.network import BlockingPeers, SimulatedNetwork
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.proto.common_pb2 import Conditions, Empty
@@ -50,7 +50,7 @@ class SimulatedEngine:
         scheduler = Scheduler()
         scheduler.context.run(RANDOM_SOURCE.set, Random(f"expressions {seed}"))
         scheduler.context.run(call_always_as, THE_POOL)  # it has no tokens, and nobody else can reach it
-        network = Network(scheduler, Random(f"network {seed}"))
+        network = SimulatedNetwork(scheduler, Random(f"network {seed}"))
         self.simulation = Simulation(scheduler, network, scheduler.spawn("client", self.log))
         self._nodes_made = 0
         self._transport = _SimulatedTransport(self.simulation)

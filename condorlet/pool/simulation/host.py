@@ -15,7 +15,7 @@ from condorlet.lang.config.user_maps import user_maps
 from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.simulation.loop import Process, Scheduler
 from condorlet.pool.simulation.managers import manager_launcher
-from condorlet.pool.simulation.network import Listener, Network, Peers
+from condorlet.pool.simulation.network import Listener, Peers, SimulatedNetwork
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.clock import Clock
@@ -44,7 +44,7 @@ class Simulation:
     """The parts of a simulated pool that outlive any daemon."""
 
     scheduler: Scheduler
-    network: Network
+    network: SimulatedNetwork
     supervisor: Process
     """The process that restarts daemons, and makes the client's calls."""
     conditions: Conditions = field(default_factory=Conditions)

@@ -55,7 +55,7 @@ class Listener:
     """The calls that wait for it to answer."""
 
 
-class Network:
+class SimulatedNetwork:
     def __init__(self, scheduler: Scheduler, chance: Random) -> None:
         self.scheduler = scheduler
         self.listeners: dict[str, Listener] = {}
@@ -77,7 +77,13 @@ class PendingCall:
     """One request on its way, and then its reply. `outcome` gets the reply's parts, or an RpcError."""
 
     def __init__(
-        self, network: Network, caller: Process, address: str, interface: type, method: str, request: Any
+        self,
+        network: SimulatedNetwork,
+        caller: Process,
+        address: str,
+        interface: type,
+        method: str,
+        request: Any,
     ) -> None:
         """A stream of requests is given as a list."""
         self.outcome: asyncio.Future[_Parts | RpcError] = caller.create_future()
@@ -184,7 +190,7 @@ def _has_one_reply(interface: type, method: str) -> bool:
 class _End(ABC):
     """A process's end of the network. It keeps one proxy for each service that it calls."""
 
-    def __init__(self, network: Network, process: Process) -> None:
+    def __init__(self, network: SimulatedNetwork, process: Process) -> None:
         self._network = network
         self._process = process
         self._proxies: dict[tuple[object, str], SimpleNamespace] = {}

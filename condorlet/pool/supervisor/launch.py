@@ -48,7 +48,6 @@ def prepare(
     nodes: int | None,
     config: Path | None,
     environ: Mapping[str, str],
-    commands: Mapping[str, str],
     warn: Callable[[str], object],
     update_manifest: Callable[[Manifest], Manifest] = lambda earlier: earlier,
 ) -> Iterator[Prepared]:
@@ -71,7 +70,7 @@ def prepare(
             source = _choose_config(folder, config, manifest.config, warn)
             manifest = manifest._replace(nodes=nodes or manifest.nodes, config=source)
             write_manifest(folder, manifest)
-            write_launchers(folder, commands)
+            write_launchers(folder)
             loaded = load_config(folder, environ)
             check_config(loaded, manifest.nodes, warn)
             yield Prepared(folder, lock, manifest, loaded, environ)

@@ -40,7 +40,7 @@ class Token(NamedTuple):
                 text.encode("ascii").decode(),
                 str(said["jti"]),
                 str(said["sub"]),
-                levels_in(said["scope"]),
+                levels_named(word.removeprefix(_SCOPE) for word in said["scope"].split()),
                 str(said["iss"]),
                 _pem(_decoded(header)["x5c"][0]),
                 int(said["iat"]),
@@ -81,10 +81,6 @@ def levels_named(names: Iterable[str]) -> Level:
 
 def scope_of(levels: Level) -> str:
     return " ".join(_SCOPE + name for name in level_names(levels))
-
-
-def levels_in(scope: str) -> Level:
-    return levels_named(word.removeprefix(_SCOPE) for word in scope.split())
 
 
 def _decoded(part: str) -> Any:
