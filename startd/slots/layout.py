@@ -184,7 +184,9 @@ def _amount(text: str, name: str, whole: int) -> Fraction | None:
     if match := re.fullmatch(rf"{_NUMBER}/{_NUMBER}", text):
         return whole * Fraction(match[1]) / Fraction(match[2]) if Fraction(match[2]) else None
     if name in _UNIT_KIB and (match := re.fullmatch(rf"{_NUMBER}([kmgt])b?", text)):
-        return Fraction(match[1]) * (1 << 10 * "kmgt".index(match[2])) / _UNIT_KIB[name]
+        # As in HTCondor, the number is cut to a whole one first, and a unit never scales it down.
+        scale = max((1 << 10 * "kmgt".index(match[2])) // _UNIT_KIB[name], 1)
+        return Fraction(math.floor(Fraction(match[1])) * scale)
     return Fraction(text) if re.fullmatch(_NUMBER, text) else None
 
 

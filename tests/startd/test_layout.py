@@ -1,4 +1,4 @@
-"""How the config divides a node. The expected sizes are those that HTCondor 23.9 gives."""
+"""How the config divides a node. The expected sizes are those that HTCondor 25.14 gives."""
 
 import pytest
 
@@ -73,11 +73,16 @@ def test_a_block_may_hold_comments_and_percentages():
 
 @pytest.mark.parametrize(
     ("slot_type", "expected"),
-    [("1/3", (1, 1000)), ("cpus=1, 10%", (1, 300)), ("memory=0.5 GB, auto", (1, 512)), ("1%", (1, 30))],
+    [("1/3", (1, 1000)), ("cpus=1, 10%", (1, 300)), ("memory=512 MB, auto", (1, 512)), ("1%", (1, 30))],
 )
 def test_ways_to_write_a_share(slot_type, expected):
     text = f"NUM_CPUS = 3\nMEMORY = 3000\nNUM_SLOTS_TYPE_1 = 3\nSLOT_TYPE_1 = {slot_type}"
     assert sizes(text, "Cpus", "Memory") == [expected] * 3
+
+
+@pytest.mark.parametrize(("amount", "mib"), [("2 GB", 2048), ("1.5G", 1024), ("0.5 GB", 1), ("600K", 600)])
+def test_a_number_with_a_unit_loses_its_fraction(amount, mib):
+    assert sizes(f"NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = memory={amount}", "Memory") == [(mib,)]
 
 
 def test_machine_resource_names_picks_the_custom_resources():
