@@ -75,7 +75,7 @@ class Autocluster:
         self.ad = ad
         self.reads = Reads(ad, map(str.lower, ad) if names is None else names)
         self.idle = 0
-        self.order = (0, 0, 0)
+        self.order: tuple[list[int], int, int] = ([], 0, 0)
         """The sort key in which a submitter's autoclusters are served, lowest first."""
 
 
@@ -135,7 +135,8 @@ class Snapshot:
                 if row.HasField("ad"):
                     known[row.id] = Autocluster(row.id, row.submitter, decode(row.ad.json))
                 job = autoclusters[row.id] = known[row.id]
-                job.idle, job.order = row.idle, (-row.priority, row.first.cluster, row.first.proc)
+                job.idle = row.idle
+                job.order = ([-each for each in row.priority], row.first.cluster, row.first.proc)
         self.autoclusters = autoclusters
         avoid = _by_autocluster((avoid.autocluster, avoid.node) for page in pages for avoid in page.avoid)
         demand: list[object] = [avoid, [(job, job.idle, job.order) for job in autoclusters.values()]]

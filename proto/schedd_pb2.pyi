@@ -152,6 +152,8 @@ class JobEvent(_message.Message):
         TRANSFER: _ClassVar[JobEvent.Kind]
         EDITED: _ClassVar[JobEvent.Kind]
         CHECKPOINTED: _ClassVar[JobEvent.Kind]
+        DEFERRED: _ClassVar[JobEvent.Kind]
+        SKIPPED: _ClassVar[JobEvent.Kind]
     KIND_UNSPECIFIED: JobEvent.Kind
     SUBMITTED: JobEvent.Kind
     PLACED: JobEvent.Kind
@@ -170,6 +172,8 @@ class JobEvent(_message.Message):
     TRANSFER: JobEvent.Kind
     EDITED: JobEvent.Kind
     CHECKPOINTED: JobEvent.Kind
+    DEFERRED: JobEvent.Kind
+    SKIPPED: JobEvent.Kind
     class RequestedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -330,9 +334,9 @@ class Autocluster(_message.Message):
     submitter: str
     idle: int
     first: _common_pb2.JobId
-    priority: int
+    priority: _containers.RepeatedScalarFieldContainer[int]
     ad: _common_pb2.Ad
-    def __init__(self, id: _Optional[int] = ..., submitter: _Optional[str] = ..., idle: _Optional[int] = ..., first: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., priority: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., submitter: _Optional[str] = ..., idle: _Optional[int] = ..., first: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., priority: _Optional[_Iterable[int]] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class Claim(_message.Message):
     __slots__ = ("id", "node", "slot", "submitter", "group", "resources", "weight", "limits", "preempts", "cause", "regrouped")

@@ -147,16 +147,17 @@ class Autocluster:
 
     __slots__ = ("_keys", "ad", "id", "place", "priority", "promised", "size", "submitter")
 
-    def __init__(self, id: int, ad: str, submitter: str, priority: int) -> None:
+    def __init__(self, id: int, ad: str, submitter: str, priority: tuple[int, ...]) -> None:
         self.id = id
         self.ad = ad
         """The attributes that matching reads, encoded."""
         self.submitter = submitter
         self.priority = priority
+        """PreJobPrio1 and 2, JobPrio, and PostJobPrio1 and 2."""
         self.size = 0
         self.promised = 0
         """Matches made for it whose jobs are not yet chosen."""
-        self.place: tuple[int, int, int] | None = None
+        self.place: tuple[list[int], int, int] | None = None
         """Where it stands in its submitter's order: minus its priority, its first job's key, and its id."""
         self._keys: list[int] = []
 

@@ -82,6 +82,7 @@ class Upkeep:
                 dispatcher.disconnect_all("The schedd restarted", now)
                 self._restarted = False
             dispatcher.stop_avoiding(alive)
+            dispatcher.end_pause(now)
             for name, timer in self._silence_timers.items():
                 if timer.callback is None and name in dispatcher.nodes:
                     dispatcher.check_silence(name, now, alive)

@@ -192,6 +192,12 @@ class ClassAd:
             return tuple(None if item is HIDDEN else item for item in found)
         return tuple(map(self._find, keys))
 
+    def may_have(self, keys: frozenset[str]) -> bool:
+        """A quick test for rare attributes: False if the ad has none of these lower-case names."""
+        return not self._values.keys().isdisjoint(keys) or (
+            self.parent is not None and self.parent.may_have(keys)
+        )
+
     def own_keys(self) -> tuple[str, ...]:
         """In lower case, the names that this ad sets or hides."""
         return tuple(self._values)

@@ -60,8 +60,10 @@ class Reason(IntEnum):
     TransferInputError = 13
     IwdError = 14
     SubmittedOnHold = 15
+    MissedDeferredExecutionTime = 20
     StartdHeldJob = 21
     UnableToInitUserLog = 22
+    InvalidCronSettings = 25
     SystemPolicy = 26
     SystemPolicyUndefined = 27
     MaxTransferInputSizeExceeded = 32
@@ -90,6 +92,12 @@ class Reason(IntEnum):
     ScheddVacate = 1022
     JobRemoved = 1023
     ScratchDirError = 1024
+    SuccessfulCheckpoint = 1025
+
+
+def means_hold(code: int, subcode: int) -> bool:
+    """Whether a job that its node gives up on with these codes is held. Otherwise it runs again."""
+    return code < Reason.JobPolicyVacate and subcode > -Reason.JobPolicyVacate
 
 
 class Overuse(IntEnum):

@@ -24,6 +24,11 @@ def is_dag_manager(job: ClassAd) -> bool:
     return program == "condor_dagman" and job.integer("JobUniverse") == Universe.SCHEDULER
 
 
+def is_skipped(job: ClassAd) -> bool:
+    """Whether the job is to end as soon as it has a slot, because of skip_if_dataflow."""
+    return job.get("DataflowJobSkipped") is True and job.boolean("SkipIfDataflow")
+
+
 def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: float) -> None:
     """Write into a job's ad that it has got a slot. It is done in the queue and in the job's own copy."""
     if (before := job.get("JobCurrentStartDate")) is not None:

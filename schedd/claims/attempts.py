@@ -1,10 +1,12 @@
 """What a startd's reports, or its silence, mean for a job."""
 
 from condorlet.classad import UNDEFINED, ClassAd, decode, unparse
-from condorlet.lang.codes import Reason
+from condorlet.lang.codes import JobStatus, Reason, Universe, means_hold
 from condorlet.lang.config import Config
 from condorlet.model.causes import printable
-from condorlet.model.job_terms import runs_beside_schedd
+from condorlet.model.job_terms import is_skipped, is_spooled, runs_beside_schedd
+from condorlet.model.start_times import moment
+from condorlet.model.transfer.dataflow import is_up_to_date
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Report, Transfer, Usage
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
@@ -15,6 +17,10 @@ from condorlet.schedd.queue.policy import Action
 
 _NOTABLE_GROWTH = 1.1
 _LONGEST_HISTORY = 100
+_NOT_AT_ONCE = frozenset({"deferraltime", "dataflowjobskipped"})
+_MOST_FAULTS = 5
+_FAULTS = (Reason.StarterError, Reason.StartdException)
+"""A job that keeps ending with one of these is held: a node's jobs share a starter, so it harms others."""
 
 
 class MachineAttrs:
@@ -50,6 +56,11 @@ class Attempts:
         self.machine_attrs = machine_attrs
         self._queue = queue
         self._schedd_address = schedd_address
+
+    def prepare(self, job: Job) -> None:
+        """Before a job is sent to its slot: find out whether it is to be skipped there."""
+        if "SkipIfDataflow" in job.ad and job.ad.boolean("SkipIfDataflow") and not is_spooled(job.ad):
+            job.ad["DataflowJobSkipped"] = is_up_to_date(job.ad)
 
     def reported(self, job: Job, attempt: Attempt, report: Report, slot: ClassAd) -> None:
         """Take in a report that is known to be new. After Refused or Ended the job has no attempt."""
@@ -91,6 +102,7 @@ class Attempts:
             cause = Cause(daemon="schedd")
             lost = attempt.ending(JobEvent.LOST, now, reason=reason, code=Reason.ReconnectFailed, cause=cause)
             self._leave_slot(job, lost)
+            self._cool_down(job, now)
         self._queue.end_attempt(job, attempt, now)
 
     def _placed(self, job: Job, attempt: Attempt, accepted: Accepted, slot: ClassAd, now: float) -> None:
@@ -102,6 +114,17 @@ class Attempts:
         job.ad.update({"PublicClaimId": attempt.claim, "RemoteSlotID": slot.get("SlotID", UNDEFINED)})
         self.machine_attrs.note(job.ad, slot, now)
         self._queue.record(job, attempt.sized(attempt.event(JobEvent.PLACED, now)))
+        if job.ad.may_have(_NOT_AT_ONCE):
+            self._note_no_start(job, attempt, now)
+
+    def _note_no_start(self, job: Job, attempt: Attempt, now: float) -> None:
+        if is_skipped(job.ad):
+            reason = "its output is newer than its input"
+            cause = Cause(daemon="schedd", rule="SkipIfDataflow", expression="true")
+            self._queue.record(job, attempt.event(JobEvent.SKIPPED, now, reason=reason, cause=cause))
+        elif (start := job.ad.integer("DeferralTime", now=now)) > now:
+            reason = f"it waits in its slot until {moment(start)}"
+            self._queue.record(job, attempt.event(JobEvent.DEFERRED, now, reason=reason))
 
     def _started(self, job: Job, attempt: Attempt, now: float) -> None:
         attempt.executing = True
@@ -150,12 +173,16 @@ class Attempts:
         self._leave_slot(job, event, logged=not (attempt.deferred and why.cause.expression))
         self._queue.end_attempt(job, attempt, now)
         if not attempt.deferred:
-            self._transform(job, attempt, now)
+            self._cool_down(job, now)
 
     def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
         lifecycle.note_exit(job.ad, exit)
         if not runs_beside_schedd(job.ad):
             lifecycle.note_own_end(job.ad, exit, now)
+        cooling = None
+        if exit.code and job.ad.integer("JobUniverse") == Universe.SCHEDULER:
+            cool_down = self._queue.policy.starts.after_failure(job.ad)
+            cooling = cool_down.begin(job.ad, now) if cool_down else None
         # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
         if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
             lifecycle.count(job.ad, "NumJobCompletions")
@@ -169,7 +196,11 @@ class Attempts:
         evicted = attempt.ending(JobEvent.EVICTED, now, exit, **why)
         running = job.status
         self._leave_slot(job, evicted, logged=action is Action.REQUEUE)
-        if action is not Action.REQUEUE:
+        if action is Action.REQUEUE and cooling:
+            self._queue.record(job, cooling)
+        elif action is Action.REQUEUE:
+            self._cool_down(job, now)
+        elif action is Action.REMOVE or runs_beside_schedd(job.ad) or not self._transform(job, attempt, now):
             kind = JobEvent.HELD if action is Action.HOLD else JobEvent.REMOVED
             self._hold_or_remove(job, attempt, evicted, kind, running)
 
@@ -185,8 +216,22 @@ class Attempts:
         running = job.status
         # A job that cannot be given its $$() values never reaches HTCondor's starter.
         self._leave_slot(job, evicted, logged=not failed or why.code != Reason.Unspecified)
-        if not self._transform(job, attempt, now) and failed:
-            self._hold_or_remove(job, attempt, evicted, JobEvent.HELD, running)
+        if why.code in _FAULTS and (faults := _vacates(job.ad, why.code)) >= _MOST_FAULTS:
+            evicted.reason = f"The job has ended in this way {faults} times. {why.reason}"
+        elif not (failed and (means_hold(why.code, why.subcode) or runs_beside_schedd(job.ad))):
+            self._cool_down(job, now)
+            return
+        elif self._transform(job, attempt, now) or (why.code and self._cool_down(job, now)):
+            return
+        self._hold_or_remove(job, attempt, evicted, JobEvent.HELD, running)
+
+    def _cool_down(self, job: Job, now: float) -> bool:
+        """Apply SYSTEM_ON_VACATE_COOL_DOWN to a job that has left its slot. A cool-down replaces a hold."""
+        cool_down = self._queue.policy.starts.after_vacate(job.ad, now)
+        if cool_down is None or job.status != JobStatus.IDLE or runs_beside_schedd(job.ad):
+            return False
+        self._queue.record(job, cool_down.begin(job.ad, now))
+        return True
 
     def _hold_or_remove(
         self, job: Job, attempt: Attempt, evicted: JobEvent, kind: JobEvent.Kind, before: int
@@ -207,6 +252,11 @@ class Attempts:
             cause = Cause(daemon="schedd", rule=printable(f"TransformBody_{tag}"))
             self._queue.record(job, attempt.event(JobEvent.EDITED, now, reason=reason, cause=cause))
         return bool(raised)
+
+
+def _vacates(job: ClassAd, code: int) -> int:
+    tally = job.get("NumVacatesByReason")
+    return tally.integer(Reason(code).name) if isinstance(tally, ClassAd) else 0
 
 
 def requests(job: ClassAd, slot: ClassAd, resources: list[str], now: float) -> dict[str, float]:

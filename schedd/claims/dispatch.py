@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
+from condorlet.lang.codes import means_hold
 from condorlet.model.job_terms import is_spooled, limits_of
 from condorlet.model.resources import resource_names
 from condorlet.proto import claims_pb2, schedd_pb2
@@ -19,6 +20,7 @@ from condorlet.schedd.claims.avoidance import Avoidance
 from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import Attempt, Claim, Job, JobFaultGuard
 from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.queue.start_times import Throttle
 
 OWN_NODE = "schedd"
 """The startd that runs jobs beside the schedd. The negotiator is never told of its claims."""
@@ -79,6 +81,7 @@ class Dispatcher:
         self.running: dict[int, Job] = {}
         """The jobs that have attempts, by the attempt's id."""
         self.avoidance = Avoidance()
+        self.throttle = Throttle()
         self._claims: dict[str, Claim] = {}
         self._unreported: dict[str, Claim | None] = {}
         """The claims that are new since the negotiator last asked; None for one that has ended."""
@@ -110,13 +113,18 @@ class Dispatcher:
         """Let the negotiator try again wherever the time to avoid a node is over."""
         self._transaction.effects.wake_negotiator |= self.avoidance.expire(alive)
 
+    def end_pause(self, now: float) -> None:
+        """Start jobs again, if the pause since the last start is over."""
+        if self.throttle.expire(now):
+            self._transaction.effects.wake_negotiator = self._transaction.effects.wake_own_startd = True
+
     def pool_claims(self) -> Mapping[str, Claim]:
         """The claims on the pool's nodes, by id, without those of the schedd's own startd."""
         return self._claims
 
     def room(self) -> int:
-        """How many more claims MAX_JOBS_RUNNING allows."""
-        return max(self.max_running - len(self._claims), 0)
+        """How many more claims MAX_JOBS_RUNNING allows; none during a pause between starts."""
+        return 0 if self.throttle.is_paused else max(self.max_running - len(self._claims), 0)
 
     def retire(self, ids: Iterable[str]) -> None:
         """Have these claims end with their present jobs."""
@@ -245,9 +253,11 @@ class Dispatcher:
         if job.attempt is None:
             del self.running[attempt.id]
             claim.job, claim.requested = None, attempt.requested
-            if report.HasField("refused") and not attempt.reused and attempt.stop is None:
+            is_refused, failure = report.HasField("refused"), report.ended.failed
+            is_faulty = not means_hold(failure.code, failure.subcode)
+            if is_faulty or (is_refused and not attempt.reused and attempt.stop is None):
                 self.avoidance.refused(node.name, attempt.autocluster, alive)
-            if report.HasField("refused") or report.ended.claim_closed:
+            if is_refused or is_faulty or report.ended.claim_closed:
                 self._end(node, claim)
 
     def _close_missing(self, node: Node, request: SyncRequest, now: float) -> None:
@@ -263,7 +273,7 @@ class Dispatcher:
         for claim in vacant:
             matched = claim.autocluster
             if matched is not None:
-                job = matched.first(self._queue.jobs)
+                job = None if self.throttle.is_paused else matched.first(self._queue.jobs)
                 matched.promised -= 1
                 claim.autocluster = None
             else:
@@ -275,8 +285,10 @@ class Dispatcher:
             where = (claim.terms.id, node.name, node.address, request.incarnation)
             attempt = Attempt(id, *where, job.autocluster.id, _lease(job.ad), reused=matched is None)
             self._queue.begin_attempt(job, attempt)
+            self.attempts.prepare(job)
             claim.job = self.running[id] = job
             if matched is not None:
+                self.throttle.started(self._queue.policy.starts, job.ad, None, now)
                 self._transaction.effects.changes.claims[claim.terms.id] = claim
 
     def _new_attempt_id(self) -> int:

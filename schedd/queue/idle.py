@@ -11,11 +11,12 @@ from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import Autocluster, Job, submitter_of
 from condorlet.schedd.queue.idle_local import IdleLocalJobs
 
+_PRIORITIES = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 _ALWAYS = frozenset(
     {
         "requirements",
         "rank",
-        "jobprio",
+        *_PRIORITIES,
         "concurrencylimits",
         "concurrencylimitsexpr",
         "accountinggroup",
@@ -25,7 +26,7 @@ _ALWAYS = frozenset(
 _MOST_REMEMBERED = 20_000
 _PLAIN = frozenset({bool, int, float, str})
 
-_Place = tuple[int, int, int]
+_Place = tuple[list[int], int, int]
 """An autocluster's place in its submitter's order: minus its priority, its first job's key, and its id."""
 
 
@@ -118,7 +119,8 @@ class IdleJobs:
         while self._to_reorder:
             autocluster = self._to_reorder.pop()
             first = autocluster.first(self._jobs)
-            self._move(autocluster, (-autocluster.priority, first.key, autocluster.id) if first else None)
+            urgency = [-each for each in autocluster.priority]
+            self._move(autocluster, (urgency, first.key, autocluster.id) if first else None)
 
     def _move(self, autocluster: Autocluster, place: _Place | None) -> None:
         if place == autocluster.place:
@@ -143,7 +145,7 @@ class IdleJobs:
         id = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) or 1
         if id not in self.autoclusters:
             submitter = printable(submitter_of(job.ad, self._domain))
-            self.autoclusters[id] = Autocluster(id, text, submitter, job.ad.integer("JobPrio"))
+            self.autoclusters[id] = Autocluster(id, text, submitter, tuple(map(job.ad.integer, _PRIORITIES)))
         if cache_key:
             self._known[cache_key] = id
         return self.autoclusters[id]

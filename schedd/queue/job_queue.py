@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 from condorlet.classad import ClassAd, Expr, ParseError, Value, is_true, literal, next_change, parse
 from condorlet.lang.codes import JobStatus, Reason
-from condorlet.model.causes import printable
+from condorlet.lang.cron import BadSchedule, is_scheduled
+from condorlet.model.causes import because, printable
 from condorlet.model.job_terms import is_spooled
+from condorlet.proto.claims_pb2 import Exit
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.effects import Transaction
@@ -24,7 +26,7 @@ from condorlet.schedd.job import (
     submitted_event,
     submitter_of,
 )
-from condorlet.schedd.queue import factories, lifecycle
+from condorlet.schedd.queue import factories, lifecycle, start_times
 from condorlet.schedd.queue.backlog import Backlog
 from condorlet.schedd.queue.counts import JobCounts
 from condorlet.schedd.queue.idle import IdleJobs
@@ -255,7 +257,12 @@ class JobQueue:
 
     def _evaluate(self, job: Job, now: float, tick: float) -> None:
         attempt, status = job.attempt, job.status
-        again = math.inf
+        again, wants_a_slot = math.inf, status == JobStatus.IDLE and attempt is None
+        if attempt is None and status not in _OVER and job.ad.may_have(start_times.ATTRIBUTES):
+            if self._skip(job, now) or (wants_a_slot and self._reschedule(job, now)):
+                return  # the job has changed, so it is in the backlog again
+            if wants_a_slot:
+                wants_a_slot, again = start_times.standing(job.ad, now)
         if attempt is None or attempt.stop is None:
             if status in _OVER and attempt is None:
                 if not job.ad.boolean("LeaveJobInQueue", now=now):
@@ -271,12 +278,36 @@ class JobQueue:
             again = min(again, outcome)
         self.timers.set(job, again)
         self.counts.set_submitter(job, (submitter_of(job.ad, self._domain), status))
-        if status == JobStatus.IDLE and attempt is None:
+        if wants_a_slot:
             self.idle.add(job)
         else:
             self.idle.discard(job)
         if job.cluster.waiting:
             self._factories[job.cluster.id] = job.cluster
+
+    def _skip(self, job: Job, now: float) -> bool:
+        """Complete the job if it is a noop job. HTCondor evaluates IsNoopJob once, when it is set."""
+        ad, rule = job.ad, job.ad.get("IsNoopJob", False)
+        if (isinstance(rule, Expr) and "JobRunCount" in ad) or not ad.boolean("IsNoopJob", now=now):
+            return False
+        cause = because("schedd", "IsNoopJob", literal(rule), ad, None, now)
+        exit = Exit(code=ad.integer("NoopJobExitCode", now=now) % 256)
+        if "NoopJobExitCode" not in ad and (signal := ad.integer("NoopJobExitSignal", now=now) % 128):
+            exit.signal = signal
+        self.record(job, JobEvent(kind=JobEvent.TERMINATED, time=now, exit=exit, cause=cause))
+        return True
+
+    def _reschedule(self, job: Job, now: float) -> bool:
+        """Keep an idle cron job's DeferralTime current. True if the job has changed."""
+        try:
+            event = start_times.reschedule(job.ad, now) if is_scheduled(job.ad) else None
+        except BadSchedule as error:
+            reason = printable(f"Invalid cron schedule parameters: {error}")
+            event = JobEvent(kind=JobEvent.HELD, time=now, reason=reason, code=Reason.InvalidCronSettings)
+            event.cause.daemon = "schedd"
+        if event is not None:
+            self.record(job, event)
+        return event is not None
 
     def _carry_out(self, job: Job, verdict: Verdict, now: float) -> float:
         """Returns when the verdict takes effect: now, or a later time at which to evaluate the job again."""

@@ -36,7 +36,7 @@ TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
     JobEvent.RESUMED: _WINDING_DOWN | {SUSPENDED: RUNNING, RUNNING: RUNNING},
     JobEvent.EVICTED: _BACK_TO_IDLE,
     JobEvent.LOST: _BACK_TO_IDLE,
-    JobEvent.TERMINATED: {RUNNING: COMPLETED, SUSPENDED: COMPLETED},
+    JobEvent.TERMINATED: dict.fromkeys((RUNNING, SUSPENDED, IDLE, HELD), COMPLETED),
     JobEvent.HELD: dict.fromkeys((IDLE, RUNNING, SUSPENDED, HELD), HELD),
     JobEvent.RELEASED: {HELD: IDLE},
     JobEvent.REMOVED: dict.fromkeys((IDLE, RUNNING, SUSPENDED, HELD, COMPLETED), REMOVED),
@@ -46,6 +46,8 @@ TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
     JobEvent.TRANSFER: _UNMOVED,
     JobEvent.CHECKPOINTED: _UNMOVED,
     JobEvent.EDITED: _UNMOVED,
+    JobEvent.DEFERRED: _UNMOVED,
+    JobEvent.SKIPPED: _UNMOVED,
 }
 
 FIXED = frozenset(
@@ -202,6 +204,8 @@ def _evicted(ad: ClassAd, event: JobEvent) -> None:
 
 
 def _terminated(ad: ClassAd, event: JobEvent) -> None:
+    if not event.attempt:
+        return  # a noop job
     seconds = _left_slot(ad, event)
     ad["CommittedTime"] = ad.integer("CommittedTime") + int(seconds)
     _add(ad, "CommittedSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))

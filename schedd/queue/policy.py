@@ -1,8 +1,8 @@
 """The job's own rules and the site's: which one fires now, and when one next might.
 
-The order is HTCondor's, and the first to fire wins: allowed durations, vacate, hold, release, remove;
-then, for a job that has just exited, on_exit_hold and on_exit_remove. At each step the job's own rule
-comes before the site's.
+The order is HTCondor's, and the first to fire wins: allowed durations, vacate, TimerRemove, hold, release,
+remove; then, for a job that has just exited, on_exit_hold and on_exit_remove. At each step the job's own
+rule comes before the site's.
 """
 
 import enum
@@ -32,6 +32,7 @@ from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import RuleState
 from condorlet.schedd.queue.eviction_transforms import GUARDED, eviction_transforms, plain_transform
 from condorlet.schedd.queue.lifecycle import FIXED
+from condorlet.schedd.queue.start_times import StartRules
 
 # HTCondor's shadow counts the present run into this while it evaluates policy, and recipes rely on it.
 _WALL_CLOCK = parse("EarlierWallClockTime + (time() - JobCurrentStartDate)")
@@ -39,6 +40,8 @@ _WALL_CLOCK = parse("EarlierWallClockTime + (time() - JobCurrentStartDate)")
 
 class Action(enum.StrEnum):
     VACATE = "Vacate"
+    EXPIRE = "Expire"
+    """The step for TimerRemove, whose verdict is REMOVE."""
     HOLD = "Hold"
     RELEASE = "Release"
     REMOVE = "Remove"
@@ -75,12 +78,14 @@ class _Rule(NamedTuple):
 
 _ACTIVE = (JobStatus.RUNNING, JobStatus.SUSPENDED)
 _ACTIONS: dict[int, tuple[Action, ...]] = {
-    JobStatus.IDLE: (Action.HOLD, Action.REMOVE),
-    JobStatus.HELD: (Action.RELEASE, Action.REMOVE),
-    JobStatus.COMPLETED: (Action.REMOVE,),
-    **dict.fromkeys(_ACTIVE, (Action.VACATE, Action.HOLD, Action.REMOVE)),
+    JobStatus.IDLE: (Action.EXPIRE, Action.HOLD, Action.REMOVE),
+    JobStatus.HELD: (Action.EXPIRE, Action.RELEASE, Action.REMOVE),
+    JobStatus.COMPLETED: (Action.EXPIRE, Action.REMOVE),
+    **dict.fromkeys(_ACTIVE, (Action.VACATE, Action.EXPIRE, Action.HOLD, Action.REMOVE)),
 }
-_ATTRIBUTES = {action: f"Periodic{action.value}" for action in Action}
+_AT_EXIT = (Action.EXPIRE, Action.HOLD, Action.REMOVE)
+_ATTRIBUTES = {action: f"Periodic{action.value}" for action in Action} | {Action.EXPIRE: "TimerRemove"}
+_TIMER_IS_UP = parse("TimerRemove >= 0 && time() > TimerRemove")
 
 _JOB_TOO_LONG = parse("time() - JobCurrentStartDate >= AllowedJobDuration")
 _EXECUTION_TOO_LONG = parse(
@@ -91,25 +96,27 @@ _EXECUTION_TOO_LONG = parse(
 class Policy:
     def __init__(self, config: Config) -> None:
         self.interval = max(config.number("PERIODIC_EXPR_INTERVAL", 60), 1.0)
+        self.starts = StartRules(config)
         self._max_releases = config.integer("SYSTEM_MAX_RELEASES", -1)
         periodic = (Action.VACATE, Action.HOLD, Action.RELEASE, Action.REMOVE)
         self._site = {action: list(_site_rules(config, action)) for action in periodic}
         self._only_own = {
-            status: [_ATTRIBUTES[action] for action in actions]
+            status: frozenset(_ATTRIBUTES[action].lower() for action in actions)
             for status, actions in _ACTIONS.items()
-            if status not in _ACTIVE and not any(self._site[action] for action in actions)
+            if status not in _ACTIVE and not any(self._site.get(action) for action in actions)
         }
         """For each status in which only a job's own rules apply: their attributes."""
         self._transform = functools.lru_cache(256)(functools.partial(_on_evict_transform, config))
         self._plain_transform = functools.lru_cache(256)(functools.partial(plain_transform, config))
 
     def may_release(self, job: ClassAd) -> bool:
+        """Whether a person may release the job. As in HTCondor, a rule stops one release sooner."""
         return not 0 <= self._max_releases < job.integer("NumHolds")
 
     def periodic(self, job: ClassAd, now: float, executing: bool, tick: float) -> Verdict | float:
         """The rule that fires now, or else when to ask again: infinity if never, `tick` if it cannot tell."""
         status = job.integer("JobStatus")
-        if status in self._only_own and not _has_any_rule(job, self._only_own[status]):
+        if status in self._only_own and not job.may_have(self._only_own[status]):
             return math.inf
         if status == JobStatus.HELD and job.integer("HoldReasonCode") == Reason.ShadowException:
             return math.inf  # it has tripped a fault of ours, perhaps in this very code
@@ -139,14 +146,14 @@ class Policy:
 
     def before_completion(self, job: ClassAd, now: float) -> Verdict | None:
         """The periodic rule that holds or removes a job whose process has just ended by itself, if any."""
-        rules = [*_duration_rules(job, executing=True), *self._rules(job, (Action.HOLD, Action.REMOVE))]
+        rules = [*_duration_rules(job, executing=True), *self._rules(job, _AT_EXIT)]
         view = _with_present_run(job) if rules else job
         fired = (rule.verdict(view, now) for rule in rules if is_true(rule.when.evaluate(view, None, now)))
         return next(fired, None)
 
     def after_exit(self, job: ClassAd, now: float) -> Verdict:
         """What becomes of a job once its completion is counted: HOLD, REQUEUE or COMPLETE."""
-        rules = [*self._rules(job, (Action.HOLD, Action.REMOVE)), *_job_rule(job, Action.HOLD, "OnExitHold")]
+        rules = [*self._rules(job, _AT_EXIT), *_job_rule(job, Action.HOLD, "OnExitHold")]
         leave = job.get("OnExitRemove", True)
         if not rules and leave is True:
             return Verdict(Action.COMPLETE, "", 0, 0, None)
@@ -165,7 +172,7 @@ class Policy:
         """Apply the job's TransformOnEvict, which is how retry_request_memory works.
 
         Returns the requests that it changed, each with its transform's name. If there are any,
-        the job has earned another try in place of a hold.
+        the job has earned another try in place of a hold, and the later transforms are left out.
         """
         raised = {}
         spooled = is_spooled(job)
@@ -188,23 +195,24 @@ class Policy:
                     job[name] = after[name]
                 else:
                     job.discard(name)
+            if raised:
+                break
         return raised
 
     def _rules(self, job: ClassAd, actions: tuple[Action, ...]) -> Iterator[_Rule]:
         for action in actions:
             if action is Action.RELEASE and (
-                job.integer("HoldReasonCode") == Reason.UserRequest or not self.may_release(job)
+                job.integer("HoldReasonCode") == Reason.UserRequest
+                or 0 <= self._max_releases <= job.integer("NumHolds")
             ):
+                continue
+            if action is Action.EXPIRE:
+                if (timer := job.get("TimerRemove")) is not None:
+                    reason = f"The job attribute TimerRemove expression '{unparse(timer)}' evaluated to TRUE"
+                    yield _Rule(Action.REMOVE, "TimerRemove", _TIMER_IS_UP, Reason.JobPolicy, literal(reason))
                 continue
             yield from _job_rule(job, action, _ATTRIBUTES[action])
             yield from self._site[action]
-
-
-def _has_any_rule(job: ClassAd, names: list[str]) -> bool:
-    for name in names:  # noqa: SIM110  (a generator would double the cost, for each job of a long queue)
-        if job.get(name, False) is not False:
-            return True
-    return False
 
 
 def _job_rule(job: ClassAd, action: Action, name: str) -> tuple[_Rule, ...]:

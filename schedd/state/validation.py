@@ -47,7 +47,8 @@ def _evaluated(state: State) -> Iterator[str]:
     backlog, timers = queue.backlog.keys(), set(queue.timers.entries())
     for key, job in queue.jobs.items():
         wants_a_slot = job.status == JobStatus.IDLE and job.attempt is None
-        if (job in queue.idle) != wants_a_slot and not (wants_a_slot and key in backlog):
+        may_wait = key in backlog or (job.check_at is not None and "JobCoolDownExpiration" in job.ad)
+        if (job in queue.idle) != wants_a_slot and not (wants_a_slot and may_wait):
             yield f"job {job} has status {job.status}, and is {'not ' * wants_a_slot}among the idle jobs"
         if key not in backlog and (job.counted is None or job.counted[1] != job.status):
             yield f"job {job} has status {job.status}, and is counted as {job.counted}"

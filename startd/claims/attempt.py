@@ -12,6 +12,7 @@ from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.lang.submit.match_time import ExpansionError, expand_for_match, has_own_references
 from condorlet.model.causes import printable
+from condorlet.model.job_terms import is_skipped
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Cause
 from condorlet.runtime.daemon.context import Context
@@ -32,7 +33,7 @@ _USAGE_EVERY = 3.0
 _USAGE_RETRY = 1.0
 _NOTICEABLE_GROWTH = 1.1
 _CPUS_USAGE_AFTER = 1.0
-_MOST_LOST_STARTERS = 5
+_FROM_THE_SHADOW = (Reason.Unspecified, Reason.IwdError, Reason.MissedDeferredExecutionTime)
 
 
 class NodeContext(NamedTuple):
@@ -50,6 +51,8 @@ class AttemptListener(Protocol):
         """The job has started, or its usage has changed. With `publish`, even a small change is to show."""
 
     def evict(self, source: str, eviction: Eviction) -> None: ...
+
+    def may_restart(self) -> bool: ...
 
     def job_ended(self, ended: pb.Ended) -> None:
         """Complete this report and send it. It does not say how the job ended if it was told to leave."""
@@ -73,14 +76,15 @@ class Attempt:
         self.usage = pb.Usage()
         self.task: asyncio.Task[None]
         plan = launcher.plan(self.number, job)
-        self.launch = Launch(plan, self.number, job, slot, activation, self._context.files, self)
+        self.launch = Launch(
+            plan, self.number, job, slot, activation, self._context.files, self._context.clock, self
+        )
         self._job = job
         self._slot = slot
         self._claim = claim
         self._fixed_limits: limits.Limits | None = None
         """The job's limits, as they were when it was first measured."""
         self._indices = itertools.count(1)
-        self._suspended = False
         self._earlier = Measurement()
         """The CPU time and the length of runs that ended in a checkpoint."""
         self._seconds = 0.0
@@ -116,12 +120,10 @@ class Attempt:
     # What the claim asks of us
 
     def suspend(self, cause: Cause | None) -> None:
-        self._suspended = True
         self.launch.suspend()
         self.report(pb.Report(suspended=pb.Suspended(cause=cause)))
 
     def resume(self, cause: Cause | None) -> None:
-        self._suspended = False
         self.launch.resume()
         self.report(pb.Report(resumed=pb.Resumed(cause=cause)))
 
@@ -146,7 +148,7 @@ class Attempt:
         self.report(pb.Report(transfer=pb.Transfer(output=output, finished=finished)), _BEFORE_START)
 
     def started(self) -> None:
-        if self._suspended:
+        if self.launch.resumed:
             self.launch.suspend()
         if not self.launch.has_started:
             self.launch.has_started = True
@@ -188,6 +190,9 @@ class Attempt:
     def checkpointed(self) -> None:
         self.report(pb.Report(checkpointed=pb.Checkpointed()))
         self._earlier = Measurement(0, self.usage.user_cpu, self.usage.system_cpu, self._seconds)
+
+    def may_restart(self) -> bool:
+        return self._claim.may_restart()
 
     def evict(self, eviction: Eviction) -> None:
         self._claim.evict("launch", eviction)
@@ -235,14 +240,13 @@ class Attempt:
         try:
             if failure:
                 raise failure
-            ended = pb.Ended(exited=await self.launch.run())
+            ended = pb.Ended(exited=pb.Exit(code=0) if is_skipped(self._job) else await self.launch.run())
         except (CannotRun, TransferFailed) as error:
             ended = pb.Ended(failed=self._interruption(error.reason, error.code, error.subcode))
         except Lost as error:
             if not self.launch.is_leaving:
-                ended = self._after_loss(error)
+                ended = pb.Ended(evicted=self._interruption(str(error), error.code))
         except Exception as error:
-            # Held, because the next attempt would most likely fail in the same way.
             log.exception("attempt %d failed", self.number)
             ended = pb.Ended(
                 failed=self._interruption(f"the startd failed: {error!r}", Reason.StartdException)
@@ -255,18 +259,9 @@ class Attempt:
             ended.process.CopyFrom(self.launch.last_exit)
         self._claim.job_ended(ended)
 
-    def _after_loss(self, loss: Lost) -> pb.Ended:
-        """Evict the job; or hold it if starters keep crashing under it, or it would be placed for ever."""
-        tally = self._job.get("NumVacatesByReason")
-        crashes = 1 + (tally.integer(Reason.StarterError.name) if isinstance(tally, ClassAd) else 0)
-        if loss.code is Reason.StarterError and crashes >= _MOST_LOST_STARTERS:
-            reason = f"The job has lost its starter {crashes} times. The last time, {loss}"
-            return pb.Ended(failed=self._interruption(reason, loss.code))
-        return pb.Ended(evicted=self._interruption(str(loss), loss.code))
-
     def _interruption(self, reason: str, code: int, subcode: int = 0) -> pb.Interruption:
         # In HTCondor the other reasons come from the shadow, which does not name the slot.
-        if code not in (Reason.Unspecified, Reason.IwdError) and not reason.startswith("Transfer "):
+        if code not in _FROM_THE_SHADOW and not reason.startswith("Transfer "):
             reason = f"Error from {self._slot.name}: {reason}"
         cause = Cause(daemon=self._context.name)
         return pb.Interruption(reason=printable(reason), code=code, subcode=subcode, cause=cause)

@@ -240,6 +240,12 @@ class Claim:
         if self._evictions or slot.settings.watches_jobs:
             self.review()
 
+    def may_restart(self) -> bool:
+        return not (self.slot.settings.checks_at_checkpoints and self._is_closing())
+
+    def _is_closing(self) -> bool:
+        return bool(self._evictions) or self._check().worklife_is_over(self._claimed_at)
+
     def job_ended(self, ended: pb.Ended) -> None:
         attempt, self.attempt = self.attempt, None
         assert attempt is not None
@@ -248,7 +254,7 @@ class Claim:
             assert self._leaving_for is not None
             (ended.failed if self._leaving_for.holds else ended.evicted).CopyFrom(self._leaving_for.why)
         self.slot.show_only(self._attributes)
-        ended.claim_closed = bool(self._evictions) or self._check().worklife_is_over(self._claimed_at)
+        ended.claim_closed = self._is_closing()
         attempt.report(pb.Report(ended=ended))
         if ended.claim_closed:
             self._close()

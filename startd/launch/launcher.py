@@ -19,6 +19,7 @@ from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
+from condorlet.runtime.clock import Clock
 from condorlet.startd.files import STARTD_RIGHTS
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots.policy import Activation, Eviction
@@ -118,6 +119,9 @@ class LaunchListener(Protocol):
 
     def checkpointed(self) -> None: ...
 
+    def may_restart(self) -> bool:
+        """Whether the claim would take another job, and so may go on with one that has checkpointed."""
+
     def evict(self, eviction: Eviction) -> None:
         """Have the node end the job and its claim."""
 
@@ -157,6 +161,7 @@ class Launch:
         slot: Slot,
         activation: Activation,
         files: services.Files,
+        clock: Clock,
         listener: LaunchListener,
     ) -> None:
         self.plan = plan
@@ -166,6 +171,7 @@ class Launch:
         self.slot = slot
         self.activation = activation
         self.files = files
+        self.clock = clock
         self.listener = listener
         self.scratch = plan.scratch
         self.has_scratch = False
@@ -176,6 +182,8 @@ class Launch:
         self.command: Command
         self.last_exit: Exit | None = None
         self.has_started = self.is_leaving = False
+        self.resumed: asyncio.Event | None = None
+        """While the job is suspended: what its resumption sets."""
         self.cleanups: list[Callable[[], Awaitable[None]]] = []
         """What `close` calls, last first. None of them may raise."""
         self._is_killed = False
@@ -210,9 +218,13 @@ class Launch:
             self._transfer.cancel()
 
     def suspend(self) -> None:
+        self.resumed = self.resumed or asyncio.Event()
         self.plan.runtime.signal(SIGSTOP, to_all=True)
 
     def resume(self) -> None:
+        if self.resumed:
+            self.resumed.set()
+        self.resumed = None
         self.plan.runtime.signal(SIGCONT, to_all=True)
 
     async def transfer(self, work: Coroutine[Any, Any, None], output: bool | None = None) -> bool:

@@ -11,8 +11,13 @@ from condorlet.lang.codes import Reason
 from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.files import uses_sandbox
-from condorlet.startd.launch import environment
-from condorlet.startd.launch.launcher import CannotRun, Launch, Rest, Step, Transfers
+from condorlet.startd.launch import deferral, environment
+from condorlet.startd.launch.launcher import CannotRun, Launch, Lost, Rest, Step, Transfers
+
+_RESCHEDULED = (
+    "Rescheduling self-checkpoint job after checkpoint upload because reactivating the claim would have "
+    "failed."
+)
 
 
 def standard(make_sandbox: Callable[[Launch], Transfers], wrappers: Sequence[Step] = ()) -> list[Step]:
@@ -35,6 +40,8 @@ async def transfer_input(
     if uses_sandbox(launch.job, launch.slot.ad) and not (launch.is_leaving or runs_beside_schedd(launch.job)):
         launch.sandbox = make_sandbox(launch)
         await launch.transfer(launch.sandbox.fetch_input(), output=False)
+    if "DeferralTime" in launch.job and not launch.is_leaving:
+        await launch.transfer(deferral.wait(launch))  # an eviction cuts it short, as it does a transfer
     return None if launch.is_leaving else await rest()
 
 
@@ -65,7 +72,7 @@ async def build_command(launch: Launch, rest: Rest) -> Exit | None:
 
 
 async def restart_at_checkpoints(launch: Launch, rest: Rest) -> Exit | None:
-    """Each time that the job exits with its checkpoint code, save its files and run it again."""
+    """Each time that the job exits with its checkpoint code, save its files and run it again, if it may."""
     while not launch.is_leaving:
         ending = await rest()
         if launch.is_leaving or ending is None:
@@ -74,6 +81,8 @@ async def restart_at_checkpoints(launch: Launch, rest: Rest) -> Exit | None:
             return ending
         if not launch.sandbox or await launch.transfer(launch.sandbox.store_checkpoint()):
             launch.listener.checkpointed()
+        if not (launch.is_leaving or runs_beside_schedd(launch.job) or launch.listener.may_restart()):
+            raise Lost(_RESCHEDULED, Reason.SuccessfulCheckpoint)
         launch.command = launch.command._replace(append=True)
     return None
 

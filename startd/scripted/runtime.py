@@ -38,6 +38,7 @@ _BEFORE_EXECUTION = _ON_INPUT | {
     Reason.UnableToOpenOutputStream,
     Reason.UnableToOpenInputStream,
     Reason.IwdError,
+    Reason.MissedDeferredExecutionTime,
     Reason.UnableToInitUserLog,
     Reason.ScratchDirError,
 }
@@ -136,8 +137,10 @@ class ScriptedRuntime:
         self._crash = crash
         # The ad is read now, before the claim notes this placement in it.
         self._last_end = job.number("JobCurrentStartDate") + job.number("LastRemoteWallClockTime")
-        # Each restart from a checkpoint takes an outcome too.
-        self._turn = max(job.integer("JobRunCount") + job.integer("JobCheckpointNumber", -1) + 1, 0)
+        # Each restart from a checkpoint takes an outcome too, unless it was in another attempt.
+        tally = job.get("NumVacatesByReason")
+        moves = tally.integer(Reason.SuccessfulCheckpoint.name) if isinstance(tally, ClassAd) else 0
+        self._turn = max(job.integer("JobRunCount") + job.integer("JobCheckpointNumber", -1) + 1 - moves, 0)
         self._script: list[outcomes.Outcome] = []
         self._program: _Program | None = None
         self._sandbox: _Sandbox | None = None

@@ -79,6 +79,8 @@ class Settings:
     environment: EnvironmentRules
     memory_limit: Expr | None
     """A job's limit in MiB, to evaluate with the slot's ad and the job's."""
+    checks_at_checkpoints: bool
+    """Whether a job leaves at a checkpoint if its claim would take no other job."""
     limits_disk: bool | None
     """Whether a job is held for overfilling its disk; None if the config leaves that to the launcher."""
 
@@ -115,6 +117,7 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
         job_attributes=knobs.all_words("SYSTEM_STARTD_JOB_ATTRS", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
         environment=_environment(config, resources, home),
         memory_limit=_memory_limit(config),
+        checks_at_checkpoints=config.boolean("CHECK_REACTIVATE_AFTER_CHECKPOINT", True),
         limits_disk=config.boolean(_DISK_LIMITS) or (None if config.place(_DISK_LIMITS) is None else False),
     )
 

@@ -15,7 +15,13 @@ from condorlet.startd.slots.settings import Settings
 from condorlet.startd.slots.states import MOVES, Phase
 
 # The files that a job moves go through the schedd; no URL scheme is understood.
-_CAPABILITIES = ("HasFileTransfer", "HasReconnect", "HasSelfCheckpointTransfers", "HasTransferInputRemaps")
+_CAPABILITIES = (
+    "HasFileTransfer",
+    "HasJobDeferral",
+    "HasReconnect",
+    "HasSelfCheckpointTransfers",
+    "HasTransferInputRemaps",
+)
 _STATE_ATTRIBUTES = ("State", "Activity", "EnteredCurrentState", "EnteredCurrentActivity")
 _CHILD_ATTRIBUTES = (
     *("Name", "State", "Activity", "EnteredCurrentState", "CurrentRank", "DSlotId"),

@@ -122,8 +122,8 @@ def test_a_doubtful_command_warns_and_an_unused_macro_does_not(htcondor, schedd)
 
 
 def test_a_command_that_condorlet_lacks_is_refused(htcondor, schedd):
-    with pytest.raises(htcondor.HTCondorException, match="cron_minute = 0: condorlet starts"):
-        schedd.submit(htcondor.Submit(HELD | {"cron_minute": "0"}))
+    with pytest.raises(htcondor.HTCondorException, match="match_list_length = 2: condorlet keeps"):
+        schedd.submit(htcondor.Submit(HELD | {"match_list_length": "2"}))
     assert schedd.query() == []
 
 

@@ -96,11 +96,14 @@ async def test_named_site_rules_come_before_the_plain_one(schedd):
 
 
 @with_schedd("SYSTEM_MAX_RELEASES = 2")
-async def test_system_max_releases_stops_policy_and_people(schedd):
+async def test_system_max_releases_stops_policy_and_one_release_later_people(schedd):
     await schedd.submit(job("on_exit_hold = true", "periodic_release = true"))
-    for _ in range(3):
+    for _ in range(2):
         await schedd.run()
         await schedd.exit(0)
+    assert await schedd.act("RELEASE", 1) == [ActResult.DONE]
+    await schedd.run()
+    await schedd.exit(0)
     assert await schedd.act("RELEASE", 1) == [ActResult.TOO_MANY_RELEASES]
     assert await schedd.values("JobStatus NumHolds NumHoldsByReason.JobPolicy") == [5, 3, 3]
 

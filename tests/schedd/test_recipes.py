@@ -153,7 +153,7 @@ def test_site_rules_raise_the_request_release_the_job_and_stop_after_two_release
         OVER_MEMORY = HoldReasonCode == 34 && HoldReasonSubCode == 102
         SYSTEM_PERIODIC_RELEASE_NAMES = Memory
         SYSTEM_PERIODIC_RELEASE_Memory = $(OVER_MEMORY)
-        SYSTEM_MAX_RELEASES = 2
+        SYSTEM_MAX_RELEASES = 3
     """
 
     async def script(pool):

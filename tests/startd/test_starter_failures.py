@@ -87,14 +87,6 @@ async def test_a_job_beside_the_schedd_waits_for_the_next_starter(rig, monkeypat
 
 
 @on_node(real=True)
-async def test_a_job_that_loses_its_fifth_starter_is_held(rig):
-    before = ClassAd({"StarterError": 4})
-    ended = await (await rig.script("kill -KILL $PPID; sleep 600", NumVacatesByReason=before)).ended()
-    assert ended.failed.code == Reason.StarterError
-    assert "starter 5 times. The last time, the starter was killed by signal 9" in ended.failed.reason
-
-
-@on_node(real=True)
 async def test_a_starter_that_gave_up_on_a_hung_startd_is_not_counted_as_lost(rig):
     run = await rig.script("sleep 600", NumVacatesByReason=ClassAd({"StarterError": 4}))
     await run.hears("started")

@@ -194,7 +194,7 @@ class ModelPool:
         for jobs in self.jobs:
             if jobs.idle:
                 row = page.autoclusters.add(id=jobs.id, submitter=f"{jobs.user}@test", idle=jobs.idle)
-                row.priority, row.first.cluster = jobs.ad.integer("JobPrio"), jobs.id
+                row.priority[:], row.first.cluster = [jobs.ad.integer("JobPrio")], jobs.id
                 if jobs.id not in self.snapshot.autoclusters:
                     row.ad.json = encode(jobs.ad)
         return page

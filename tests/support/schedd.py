@@ -82,7 +82,9 @@ class LoneSchedd(LocalPool):
     async def match(self):
         """Give the most urgent class a new claim."""
         page = await self.demand()
-        wanted = min(page.autoclusters, key=lambda c: (-c.priority, c.first.cluster, c.first.proc))
+        wanted = min(
+            page.autoclusters, key=lambda c: ([-p for p in c.priority], c.first.cluster, c.first.proc)
+        )
         claim = Claim(
             id=f"c{next(self._sequence)}", node="node1", slot="slot1@node1", submitter=wanted.submitter
         )

@@ -35,25 +35,16 @@ def test_nor_does_one_from_the_bindings_or_a_dag(condor_pool):
     assert dag.exit_code == 0
 
 
-def test_a_scripted_cron_job_is_refused(condor_pool):
-    with pytest.raises(InputError, match="cron_minute = 0: condorlet starts a job as soon as it matches"):
-        condor_pool.submit({"executable": "x", "cron_minute": 0}, outcomes=[Exit(0)])
-
-
-def test_the_way_out_that_the_refusal_names_works(condor_pool):
-    start = int(condor_pool.now) + 3600
-    (job,) = condor_pool.submit({"executable": "x", "requirements": f"time() >= {start}"}, outcomes=[Exit(0)])
-    assert job.status == "idle"
-    condor_pool.advance(hours=1, minutes=2)
-    job.wait()
-    assert job.ad["JobStartDate"] >= start
+def test_a_scripted_job_is_refused_what_concerns_the_job(condor_pool):
+    with pytest.raises(InputError, match="match_list_length = 2: condorlet keeps no list"):
+        condor_pool.submit({"executable": "x", "match_list_length": 2}, outcomes=[Exit(0)])
 
 
 def test_an_edit_cannot_ask_for_it_either(condor_pool):
     (job,) = condor_pool.submit({"executable": "x", "hold": True}, outcomes=[Exit(0)])
-    with pytest.raises(Exception, match="DeferralTime cannot be set"):
-        job.edit(DeferralTime=5)
-    assert "DeferralTime" not in job.ad
+    with pytest.raises(Exception, match="LastMatchListLength cannot be set"):
+        job.edit(LastMatchListLength=5)
+    assert "LastMatchListLength" not in job.ad
 
 
 def test_check_lists_what_it_did_not_play(tmp_path, monkeypatch):
@@ -62,6 +53,6 @@ def test_check_lists_what_it_did_not_play(tmp_path, monkeypatch):
     status, result = check("job.sub")
     assert (status, len(result["policies"])) == (0, 1)
     assert [note["line"] for note in result["notes"] if note["code"] == "not-played"] == [3, 4, 5, 6]
-    Path("job.sub").write_text("deferral_time = 5" + REAL_WORLD)
+    Path("job.sub").write_text("match_list_length = 5" + REAL_WORLD)
     status, result = check("job.sub")
     assert (status, result["policies"], result["findings"][0]["code"]) == (1, [], "not-played")

@@ -54,49 +54,10 @@ URLS = MissingFeature(
 UNSUPPORTED = (
     MissingFeature(
         _JOB,
-        "condorlet starts a job as soon as it matches",
-        "Remove the line. For a first start at a set time, write: requirements = time() >= TIME",
-        """deferral_time:DeferralTime cron_minute:CronMinute cron_hour:CronHour cron_month:CronMonth
-        cron_day_of_month:CronDayOfMonth cron_day_of_week:CronDayOfWeek""",
-    ),
-    MissingFeature(
-        _JOB,
-        "condorlet starts the next job at once",
-        _REMOVE,
-        "next_job_start_delay:NextJobStartDelay",
-        usual=False,
-    ),
-    MissingFeature(
-        _JOB,
-        "condorlet runs every job that it is given",
-        "Remove the line, and leave out the jobs that should not run.",
-        "noop_job:IsNoopJob skip_if_dataflow:SkipIfDataflow",
-        usual=False,
-    ),
-    MissingFeature(
-        _JOB,
-        "condorlet has no timer for removal",
-        "Write: periodic_remove = time() >= TIME",
-        ":TimerRemove",
-    ),
-    MissingFeature(
-        _JOB,
-        "condorlet orders a user's jobs by priority and age alone",
-        "Use the command priority.",
-        ":PreJobPrio1 :PreJobPrio2 :PostJobPrio1 :PostJobPrio2",
-    ),
-    MissingFeature(
-        _JOB,
         "condorlet keeps no list of a job's matches",
         "job_machine_attrs = Name records where the job has run.",
         "match_list_length:LastMatchListLength",
         usual=False,
-    ),
-    MissingFeature(
-        _JOB,
-        "condorlet changes an evicted job only for retry_request_memory and retry_request_disk",
-        _REMOVE,
-        "on_evict_checks",
     ),
     MissingFeature(
         _JOB, "condorlet starts each job by itself", _REMOVE, ":WantParallelScheduling", usual=False

@@ -67,7 +67,10 @@ _HONOURED_BY_RULE = """
     request_gpus|RequestGPUs require_gpus|RequireGPUs gpus_minimum_capability gpus_maximum_capability
     gpus_minimum_memory gpus_minimum_runtime cuda_version|CUDAVersion
     retry_request_memory retry_request_memory_increase retry_request_memory_max
-    retry_request_disk
+    retry_request_disk on_evict_checks|TransformOnEvict deferral_time|DeferralTime
+    deferral_window|DeferralWindow deferral_prep_time|DeferralPrepTime cron_minute|CronMinute
+    cron_hour|CronHour cron_day_of_month|CronDayOfMonth cron_month|CronMonth cron_day_of_week|CronDayOfWeek
+    cron_window|CronWindow cron_prep_time|CronPrepTime
     max_retries|JobMaxRetries retry_until success_exit_code|JobSuccessExitCode on_exit_remove|OnExitRemove
     on_exit_hold|OnExitHold checkpoint_exit_code|SuccessCheckpointExitCode
     job_lease_duration|JobLeaseDuration kill_sig|KillSig remove_kill_sig|RemoveKillSig
@@ -93,6 +96,11 @@ _HONOURED: _Plain = {
     "on_exit_hold_subcode": ("OnExitHoldSubCode", _EXPRESSION),
     "allowed_job_duration": ("AllowedJobDuration", _EXPRESSION),
     "allowed_execute_duration": ("AllowedExecuteDuration", _EXPRESSION),
+    "next_job_start_delay": ("NextJobStartDelay", _EXPRESSION),
+    "noop_job": ("IsNoopJob", _EXPRESSION),
+    "noop_job_exit_code": ("NoopJobExitCode", _EXPRESSION),
+    "noop_job_exit_signal": ("NoopJobExitSignal", _EXPRESSION),
+    "skip_if_dataflow": ("SkipIfDataflow", _BOOLEAN),
     "leave_in_queue": ("LeaveJobInQueue", _EXPRESSION),
     "job_machine_attrs": ("JobMachineAttrs", _text),
     "job_machine_attrs_history_length": ("JobMachineAttrsHistoryLength", _count),
@@ -125,7 +133,6 @@ _HARMLESS_BY_NAME = """
     buffer_size buffer_block_size buffer_files starter_debug starter_log
     container_is_common transfer_container container_target_dir container_service_names
     docker_pull_policy docker_send_credentials docker_network_type docker_override_entrypoint
-    deferral_window deferral_prep_time cron_window cron_prep_time noop_job_exit_code noop_job_exit_signal
     tool_daemon_args tool_daemon_arguments tool_daemon_input tool_daemon_output tool_daemon_error
     delegate_job_gsi_credentials_lifetime aws_access_key_id_file aws_secret_access_key_file aws_region
     s3_access_key_id_file s3_secret_access_key_file gs_access_key_id_file gs_secret_access_key_file

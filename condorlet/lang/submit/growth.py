@@ -5,7 +5,7 @@ They become job transforms that the schedd applies when the job is evicted, as i
 - `TransformOnEvict` lists their names, `RequestDisk` and `RequestMemory`, with a space between.
 - `TransformBody_<name>` is the transform, with the character 0x1E between its lines. The first is
   `REQUIREMENTS (VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == 102`
-  (104 for disk). The rest depends on the commands; for memory:
+  (104 for disk), or has `ON_EVICT_CHECK_<name>_REQUIREMENTS`. The rest depends on the commands; for memory:
 
 | Commands | Attributes | Rest of the transform |
 |---|---|---|
@@ -16,6 +16,8 @@ They become job transforms that the schedd applies when the job is evicted, as i
 
 A job whose first request is an expression gets no transform. If the transform raises the request,
 the job goes back to idle. If not, the steps have run out and the job is held.
+
+`on_evict_checks` names the user's own transforms, each written in `transform_body_<name>`. They come first.
 """
 
 import re
@@ -23,7 +25,7 @@ from itertools import pairwise
 
 from condorlet.classad import ClassAd, Expr, as_number, parse, references, unparse
 from condorlet.lang.codes import Overuse
-from condorlet.lang.submit.ad_builder import AdBuilder, Item
+from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item
 from condorlet.lang.submit.settings import KIB, MIB, Setting
 
 _LINE_BREAK = "\x1e"
@@ -33,6 +35,8 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[(\[{}\]),]')
 
 def from_commands(job: AdBuilder) -> None:
     for request, (unit, _) in _RESOURCES.items():
+        if job.has(f"{NOTE}steps of {request}"):
+            continue
         retry = _retry_command(request)
         listed, increase, ceiling = job.setting(retry), None, None
         if request == "RequestMemory":  # HTCondor has these two for memory alone
@@ -60,14 +64,38 @@ def from_commands(job: AdBuilder) -> None:
 def from_request(job: AdBuilder, request: str, setting: Setting) -> Setting:
     """Take the later sizes of `request_memory = 1G, 4G` as steps, and return the first."""
     first, *steps = _entries(setting)
-    if steps and not job.setting(_retry_command(request)):
+    if steps and first.quantity(_RESOURCES[request][0]) is None:
+        raise setting.error("a list must start with a plain size", "Write sizes such as: 1GB, 4GB")
+    if steps and steps[0].text:
+        job.set(f"{NOTE}steps of {request}", True, None)
         _through_steps(job, request, steps)
     return first
 
 
+def own_transforms(job: AdBuilder) -> None:
+    if not (checks := job.setting("on_evict_checks")):
+        return
+    tags = []
+    for tag in checks.words():
+        body = job.setting(f"transform_body_{tag.lower()}") or job.setting(f"transformbody_{tag.lower()}")
+        if body is None:
+            job.warn(checks, f"{checks.name} names {tag}, but there is no transform_body_{tag}.")
+            continue
+        lines = (line for each in body.text.split("\n") if (line := each.strip()) and line[0] != "#")
+        job.set(f"TransformBody_{tag}", _LINE_BREAK.join(lines), body)
+        tags.append(tag)
+    job.set(f"{NOTE}own transforms", " ".join(tags), checks)
+
+
 def transform_names(job: AdBuilder) -> None:
-    if grown := [request for request in _RESOURCES if job.has(f"TransformBody_{request}")]:
-        job.imply("TransformOnEvict", " ".join(grown), job.cause(f"TransformBody_{grown[-1]}"))
+    own = job.string(f"{NOTE}own transforms")
+    tags, cause = own.split(), job.cause(f"{NOTE}own transforms")
+    for request in _RESOURCES:
+        body, is_own = f"TransformBody_{request}", request.lower() in own.lower().split()
+        if job.has(body) and not is_own and not job.setting(f"my.{body.lower()}"):
+            tags, cause = [*tags, request], job.cause(body)
+    if cause:
+        job.imply("TransformOnEvict", " ".join(tags), cause)
 
 
 def _retry_command(request: str) -> str:
@@ -77,7 +105,8 @@ def _retry_command(request: str) -> str:
 def _transform(job: AdBuilder, request: str, because: Setting, *lines: str) -> None:
     _, subcode = _RESOURCES[request]
     overuse = f"(VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == {subcode}"
-    job.imply(f"TransformBody_{request}", _LINE_BREAK.join([f"REQUIREMENTS {overuse}", *lines]), because)
+    when = job.config.get(f"ON_EVICT_CHECK_{request}_REQUIREMENTS") or overuse
+    job.imply(f"TransformBody_{request}", _LINE_BREAK.join([f"REQUIREMENTS {when}", *lines]), because)
 
 
 def _entries(setting: Setting) -> list[Setting]:

@@ -1,11 +1,13 @@
 """Makes a cluster's job ads, lazily, redoing for each job only what depends on its own macros."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.macros import Macro, Macros
+from condorlet.lang.macros.template import MacroCall, Reference, parse_template, rewrite
 from condorlet.lang.submit.ad_builder import AdBuilder, Item, Submission, same
 from condorlet.lang.submit.commands import COMMANDS
 from condorlet.lang.submit.compiled_macro import CompiledMacro
@@ -16,6 +18,7 @@ from condorlet.lang.submit.settings import Setting
 from condorlet.lang.text import WHITE_SPACE
 
 _AUTOMATIC = ("cluster", "clusterid", "process", "procid", "step", "row", "itemindex")
+_TRANSFORM_BODIES = ("transform_body_", "transformbody_")
 # HTCondor works these out afresh for each job. Any other command, if empty, keeps the first job's value.
 _NOT_INHERITED = ("executable", "shell", "transfer_executable", "initialdir", "hold", "requirements", "rank")
 
@@ -177,10 +180,27 @@ class QueueExpander:
         macro = next((self._defined[key] for key in spellings if key in self._defined), None)
         if macro is None:
             return None
+        if name.startswith(_TRANSFORM_BODIES):
+            macro = self._sparing_unknown_macros(macro)
         expansion = self._macros.trace(f"$({macro.name})", macro.place)
         if expansion.random or not self._per_job.isdisjoint(expansion.reads):
             self._varying[name] = (macro, CompiledMacro(macro.name, self._macros, self._per_job))
         return self._written(macro, expansion.text.strip(WHITE_SPACE))
+
+    def _sparing_unknown_macros(self, body: Macro) -> Macro:
+        """A stand-in for a transform's body, in which what the file does not define is left to the schedd."""
+
+        def spared(part: Reference | MacroCall) -> str | None:
+            name = re.split("[,:)]", part.source.partition("(")[2], maxsplit=1)[0]
+            known = self._macros.find(name)
+            if (known and known.value) or part.source.startswith(("$ENV(", "$RANDOM_INTEGER(")):
+                return None
+            return part.source.replace("$", "$(DOLLAR)")
+
+        stand_in = Macro(f"{body.name}/", rewrite(parse_template(body.value), spared), body.place)
+        self._macros.definitions = self._macros.definitions | {stand_in.name.lower(): stand_in}
+        self._macros.used.add(body.name.lower())
+        return stand_in
 
     def _written(self, macro: Macro, text: str) -> Setting | None:
         return Setting(macro.name, text, macro.place, False, self._warn) if text else None

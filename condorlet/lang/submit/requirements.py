@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from condorlet.classad import ERROR, ParseError, parse, references, unparse
 from condorlet.lang.codes import Universe
+from condorlet.lang.submit import start_times
 from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, source
 from condorlet.lang.submit.program import FILE_SCHEME
 from condorlet.lang.submit.settings import Setting
@@ -43,7 +44,7 @@ def requirements(job: AdBuilder) -> None:
         names = references(setting.expression())
         mentioned |= names.my | names.target
     on_a_node = (_file_access, _features) if is_vanilla else ()
-    for add in (_platform, _memory_disk_and_cores, _custom_resources, *on_a_node):
+    for add in (_platform, _memory_disk_and_cores, _custom_resources, *on_a_node, start_times.clauses):
         clauses += [(text, source(cause, implied=True)) for text, cause in add(job, mentioned)]
     try:
         job.set("Requirements", parse(" && ".join(text for text, _ in clauses)), own)

@@ -10,7 +10,16 @@ from condorlet.lang.config import Config
 from condorlet.lang.config.submit_attrs import submit_attrs
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE
 from condorlet.lang.macros import Macro
-from condorlet.lang.submit import files, growth, policy, program, refusals, requirements, resources
+from condorlet.lang.submit import (
+    files,
+    growth,
+    policy,
+    program,
+    refusals,
+    requirements,
+    resources,
+    start_times,
+)
 from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
 from condorlet.lang.submit.commands import Command, Support, find_command, main_name
 from condorlet.lang.submit.settings import KIB, MIB, Setting
@@ -49,10 +58,12 @@ _RULES: list[Rule] = [
     resources.request("gpus", "RequestGPUs"),
     resources.gpu_properties,
     growth.from_commands,
+    growth.own_transforms,
     growth.transform_names,
+    start_times.from_commands,
     requirements.rank,
 ]
-_LAST_RULES = (requirements.classify_requests, requirements.requirements)
+_LAST_RULES = (start_times.interval, requirements.classify_requests, requirements.requirements)
 
 _FIXED: dict[str, Item] = {
     "MyType": "Job",

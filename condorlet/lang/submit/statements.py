@@ -29,6 +29,7 @@ _FIXED = {
     **dict.fromkeys(("process", "procid", "step", "row", "itemindex"), "0"),
     **dict.fromkeys(("cluster", "clusterid"), "1"),
     "jobid": "$(ClusterId).$(ProcId)",
+    "joblistid": "$(ClusterId)",
     "islinux": "1",
     "iswindows": "0",
 }

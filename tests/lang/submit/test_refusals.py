@@ -38,15 +38,13 @@ def test_each_command_and_attribute_is_refused_unless_it_concerns_a_program_that
     "lines",
     [
         "output_directory = results",
-        "cron_minute = 0",
-        "cron_hour = */2",
         '+SingularityImage = "/images/a.sif"',
-        "MY.deferraltime = time() + 60",
-        "DeferralTime = 5",
+        "MY.lastmatchlistlength = time() + 60",
+        "LastMatchListLength = 5",
         "encrypt_execute_directory = yes",
         "want_job_networking = False",
         "want_job_networking = no",
-        "noop_job = $(Process) == 2",
+        "match_list_length = $(Process) == 2",
         "transfer_input_files = a, osdf:///b",
         '+TransferInput = "https://example.invalid/a"',
         'transfer_output_remaps = "a = s3://b/a"',
@@ -62,22 +60,21 @@ def test_as_people_write_it(submit, lines):
 
 
 def test_a_later_job_alone_may_be_the_one_that_asks(submit):
-    with pytest.raises(InputError, match=r"noop_job = true: .*\(in job 2, where skip = true\)"):
-        submit("noop_job = $(skip)\nqueue skip in (false, false, true)")
+    with pytest.raises(InputError, match=r"match_list_length = true: .*\(in job 2, where skip = true\)"):
+        submit("match_list_length = $(skip)\nqueue skip in (false, false, true)")
 
 
 @pytest.mark.parametrize(
     "lines",
     [
-        "noop_job = false",
+        "match_list_length = false",
         "log_xml = False",
         "want_job_networking = true",
         "want_graceful_removal = true",
         "encrypt_execute_directory = no",
         "coresize = 0",
-        "deferral_time =",
-        "deferral_window = 60",
-        "+DeferralTime = undefined",
+        "match_list_length =",
+        "+LastMatchListLength = undefined",
         '+SingularityImage = ""',
         "transfer_input_files = file:///etc/hostname",
     ],
@@ -93,25 +90,25 @@ def test_the_knob_lets_any_image_be_left_out(submit):
 
 
 def test_an_edit_may_clear_such_an_attribute_but_not_set_it():
-    refuse_attributes(ClassAd({"IsNoopJob": False, "Other": 1}))
-    with pytest.raises(InputError, match="DeferralTime cannot be set"):
-        refuse_attributes(ClassAd({"DeferralTime": 5}))
+    refuse_attributes(ClassAd({"WantParallelScheduling": False, "Other": 1}))
+    with pytest.raises(InputError, match="LastMatchListLength cannot be set"):
+        refuse_attributes(ClassAd({"LastMatchListLength": 5}))
 
 
 @pytest.mark.parametrize(
     "config",
     [
-        "SUBMIT_ATTRS = DeferralTime\nDeferralTime = 5",
-        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = SET DeferralTime 5",
-        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = EVALSET DeferralTime $(MY.QDate) + 5",
-        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = [ set_DeferralTime = 5 ]",
+        "SUBMIT_ATTRS = LastMatchListLength\nLastMatchListLength = 5",
+        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = SET LastMatchListLength 5",
+        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = EVALSET LastMatchListLength $(MY.QDate) + 5",
+        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = [ set_LastMatchListLength = 5 ]",
     ],
 )
 def test_a_sites_config_that_sets_one_is_named_once_and_stops_no_job(submit, config):
     named = [
         problem
         for problem in find_problems(from_text(config, "f"))
-        if "DeferralTime has no effect" in problem
+        if "LastMatchListLength has no effect" in problem
     ]
     assert [problem[:4] for problem in named] == ["f:2:"]
     assert len(submit("queue", config)[0]) == 1
