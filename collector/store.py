@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, ParseError, decode
@@ -41,15 +42,15 @@ class Sender(NamedTuple):
     """Empty once its ads are gone."""
 
 
+@dataclass
 class _Source:
     """One daemon's ads. The record outlives them, so that a late update cannot bring them back."""
 
-    def __init__(self) -> None:
-        self.stamp = (0, 0)
-        self.base = 0
-        self.expires = math.inf
-        self.heard = 0.0
-        self.entries: dict[str, Entry] = {}
+    stamp: tuple[int, int] = (0, 0)
+    base: int = 0
+    expires: float = math.inf
+    heard: float = 0.0
+    entries: dict[str, Entry] = field(default_factory=dict)
 
 
 class AdStore:

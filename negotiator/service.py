@@ -188,10 +188,8 @@ class NegotiatorService:
         snapshot = self._snapshot
         if self._observed != snapshot.demand_version:
             self._observed = snapshot.demand_version
-            claim_usages = snapshot.claim_usages.elements()
-            self._accountant.observe(
-                ((claim_usage.submitter, claim_usage.weight) for claim_usage in claim_usages), now
-            )
+            usages = snapshot.claim_usages.elements()
+            self._accountant.observe(((usage.submitter, usage.weight) for usage in usages), now)
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
         if not snapshot.autoclusters and not snapshot.claims:

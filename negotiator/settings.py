@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from condorlet.classad import Expr, Value, is_true, parse
+from condorlet.classad import Expr, is_true, parse
 from condorlet.classad.tree import Literal, unbracketed
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
@@ -80,8 +80,7 @@ class Settings:
 
 def _never(expr: Expr) -> bool:
     inner = unbracketed(expr)
-    value: Value = inner.value if isinstance(inner, Literal) else True
-    return not is_true(value)
+    return isinstance(inner, Literal) and not is_true(inner.value)
 
 
 def _at_least(config: Config, knob: str, least: float, default: float) -> float:
@@ -107,10 +106,8 @@ def _read_limits(config: Config) -> dict[str, float]:
 
 def _read_groups(config: Config) -> GroupTree:
     tree = GroupTree()
-    surplus, regroup = (
-        config.boolean("GROUP_ACCEPT_SURPLUS", False),
-        config.boolean("GROUP_AUTOREGROUP", False),
-    )
+    surplus = config.boolean("GROUP_ACCEPT_SURPLUS", False)
+    regroup = config.boolean("GROUP_AUTOREGROUP", False)
     for name in sorted(config.words("GROUP_NAMES"), key=str.lower):
         parent = tree.named(name.rpartition(".")[0]) if "." in name else tree.root
         if parent is None or tree.named(name):

@@ -101,7 +101,7 @@ class Snapshot:
         self.claims: dict[str, Claim] = {}
         self.claim_usages: Counter[ClaimUsage] = Counter()
         """How many claims have each usage."""
-        self.avoid: dict[int, frozenset[str]] = {}
+        self.avoid: dict[int, set[str]] = {}
         """The nodes to leave out, by autocluster id; 0 stands for every autocluster."""
         self.reservations = Reservations()
         self.cursor = self.epoch = ""
@@ -138,7 +138,9 @@ class Snapshot:
                 job.idle = row.idle
                 job.order = ([-each for each in row.priority], row.first.cluster, row.first.proc)
         self.autoclusters = autoclusters
-        avoid = _by_autocluster((avoid.autocluster, avoid.node) for page in pages for avoid in page.avoid)
+        avoid: dict[int, set[str]] = {}
+        for each in (each for page in pages for each in page.avoid):
+            avoid.setdefault(each.autocluster, set()).add(each.node)
         demand: list[object] = [avoid, [(job, job.idle, job.order) for job in autoclusters.values()]]
         if demand != self._last_demand:
             self._last_demand, self.avoid = demand, avoid
@@ -167,11 +169,4 @@ class Snapshot:
         return {claim_usage.submitter for claim_usage in self.claim_usages}
 
     def avoided_by(self, job: Autocluster) -> frozenset[str]:
-        return self.avoid.get(0, frozenset()) | self.avoid.get(job.id, frozenset())
-
-
-def _by_autocluster(pairs: Iterable[tuple[int, str]]) -> dict[int, frozenset[str]]:
-    nodes: dict[int, set[str]] = {}
-    for number, node in pairs:
-        nodes.setdefault(number, set()).add(node)
-    return {number: frozenset(names) for number, names in nodes.items()}
+        return frozenset([*self.avoid.get(0, ()), *self.avoid.get(job.id, ())])

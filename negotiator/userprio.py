@@ -32,10 +32,8 @@ def accounting_ads(accountant: Accountant, state: Placer, now: float, *, roll_up
             account = accountant.account(name, now)
             ad = _account_ad(accountant, account, now)
             ad.update({"IsAccountingGroup": False, "AccountingGroup": tree.of(name).name})
-            ad["Floor"], ad["Ceiling"] = (
-                int(account.floor),
-                -1 if account.ceiling is None else int(account.ceiling),
-            )
+            ad["Floor"] = int(account.floor)
+            ad["Ceiling"] = -1 if account.ceiling is None else int(account.ceiling)
             ad["SubmitterLimit"] = state.fair_shares.shares.get(name, 0.0)
             yield ad
 

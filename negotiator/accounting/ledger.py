@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from condorlet.negotiator.groups import Group, GroupTree
 from condorlet.negotiator.snapshot import ClaimUsage, Snapshot
@@ -18,8 +19,7 @@ class Ledger:
     """
 
     def __init__(self, tree: GroupTree, snapshot: Snapshot) -> None:
-        self._tree = tree
-        self._groups: dict[str, Group] = {}
+        self.group_of = cache(tree.of)
         self.usage: defaultdict[str, float] = defaultdict(float)
         self.group_usage = dict.fromkeys(tree.all, 0.0)
         """The usage of each group's own submitters, without its subgroups."""
@@ -38,12 +38,6 @@ class Ledger:
             victims = [snapshot.claims[other] for other in claim_usage.preempts if other in snapshot.claims]
             limits = [(name, count * amount) for name, amount in claim_usage.limits]
             self.add(claim_usage.submitter, count * claim_usage.weight, limits, victims)
-
-    def group_of(self, submitter: str) -> Group:
-        group = self._groups.get(submitter)
-        if group is None:
-            group = self._groups[submitter] = self._tree.of(submitter)
-        return group
 
     def add(
         self, submitter: str, weight: float, limits: Sequence[tuple[str, float]], victims: Sequence[Claim]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from condorlet.classad import Value
@@ -40,8 +40,7 @@ class FairShares:
         """`autoclusters` gives the slot weight that one job of each is expected to take."""
         self._settings = settings
         self._ledger = ledger
-        self._userprio_of = userprio_of
-        self._userprios: dict[str, UserPrio] = {}
+        self.userprio = cache(userprio_of)
         self._wanted = {name: usage for name, usage in ledger.usage.items() if usage > EPSILON}
         for job, each in autoclusters.items():
             self._wanted[job.submitter] = self._wanted.get(job.submitter, 0.0) + job.idle * each
@@ -61,12 +60,6 @@ class FairShares:
     def scaled_quotas(self) -> Quotas:
         return Quotas(self._settings.groups, self._pool_size(), oversubscribe=False)
 
-    def userprio(self, submitter: str) -> UserPrio:
-        userprio = self._userprios.get(submitter)
-        if userprio is None:
-            userprio = self._userprios[submitter] = self._userprio_of(submitter)
-        return userprio
-
     @cached_property
     def allocation(self) -> dict[Group, float]:
         """What each group's own submitters would get if all jobs could run anywhere."""
@@ -77,10 +70,8 @@ class FairShares:
         """Each submitter's part of its group's allocation. Preemption ends no job, so it changes none."""
         shares: dict[str, float] = {}
         for group, names in self.members.items():
-            wants, priorities = (
-                [self._wanted[name] for name in names],
-                [self.userprio(n).priority for n in names],
-            )
+            wants = [self._wanted[name] for name in names]
+            priorities = [self.userprio(name).priority for name in names]
             weights = [max(priorities) / priority for priority in priorities]
             shares.update(zip(names, divide(self.allocation[group], wants, weights), strict=True))
         return shares
@@ -120,9 +111,8 @@ class FairShares:
         for holder in {victim.submitter for victim in victims if victim.cause.rule == PRIORITY_RULE}:
             room = self.shares.get(submitter, 0.0) - usage[submitter]
             rounds_up = room > EPSILON and priority < self.userprio(holder).priority
-            if usage[holder] <= self.shares.get(holder, 0.0) + EPSILON or not (
-                weight <= room + EPSILON or rounds_up
-            ):
+            is_over_share = usage[holder] > self.shares.get(holder, 0.0) + EPSILON
+            if not (is_over_share and (weight <= room + EPSILON or rounds_up)):
                 return False
         return True
 

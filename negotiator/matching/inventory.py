@@ -9,6 +9,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,44 +20,31 @@ from condorlet.negotiator.snapshot import Autocluster, Slot, Snapshot
 from condorlet.proto.schedd_pb2 import Claim
 
 
+@dataclass(slots=True, eq=False)
 class SlotFamily:
     """A slot that claims are made on: a static one, or a partitionable one with its dynamic slots."""
 
-    __slots__ = (
-        "after_leaving",
-        "children",
-        "deducted",
-        "emptied",
-        "free_slot",
-        "leaving",
-        "promised",
-        "slot",
-    )
-
-    def __init__(self, slot: Slot) -> None:
-        self.slot = slot
-        self.free_slot: FreeSlot | None = None
-        # Tuples, since most stay empty, and four lists for each slot keep the garbage collector busy.
-        self.children: tuple[Slot, ...] = ()
-        """The claimed slots. A static slot is its own child."""
-        self.leaving: tuple[Slot, ...] = ()
-        """The children that have been released, or are being preempted."""
-        self.promised: tuple[Size, ...] = ()
-        """The sizes promised to claims that no ad shows yet, and to jobs that wait for children to leave."""
-        self.deducted: tuple[Size, ...] = ()
-        """The part of each such claim that must come out of what is free now."""
-        self.emptied: Shape | None = None
-        self.after_leaving: Shape | None = None
+    slot: Slot
+    free_slot: FreeSlot | None = None
+    # Tuples, since most stay empty, and four lists for each slot keep the garbage collector busy.
+    children: tuple[Slot, ...] = ()
+    """The claimed slots. A static slot is its own child."""
+    leaving: tuple[Slot, ...] = ()
+    """The children that have been released, or are being preempted."""
+    promised: tuple[Size, ...] = ()
+    """The sizes promised to claims that no ad shows yet, and to jobs that wait for children to leave."""
+    deducted: tuple[Size, ...] = ()
+    """The part of each such claim that must come out of what is free now."""
+    emptied: Shape | None = None
+    after_leaving: Shape | None = None
 
 
+@dataclass(slots=True, eq=False)
 class FreeSlot:
     """An idle static slot, or what is left of a partitionable one. Valid while its family points to it."""
 
-    __slots__ = ("family", "shapes")
-
-    def __init__(self, family: SlotFamily, shapes: Shapes) -> None:
-        self.family = family
-        self.shapes = shapes
+    family: SlotFamily
+    shapes: Shapes
 
 
 class ClaimedSlot(NamedTuple):
@@ -81,16 +69,14 @@ class RankedSlot(NamedTuple):
     free_slot: FreeSlot
 
 
+@dataclass(slots=True, eq=False)
 class Bucket:
     """The free slots of one shape, with a heap of them for each `Matcher.rank_key`."""
 
-    __slots__ = ("free_slots", "heaps", "shape")
-
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
-        self.free_slots: dict[FreeSlot, None] = {}
-        self.heaps: dict[Hashable, tuple[list[RankedSlot], list[FreeSlot]]] = {}
-        """Each heap, with the free slots that are still to be put in it."""
+    shape: Shape
+    free_slots: dict[FreeSlot, None] = field(default_factory=dict)
+    heaps: dict[Hashable, tuple[list[RankedSlot], list[FreeSlot]]] = field(default_factory=dict)
+    """Each heap, with the free slots that are still to be put in it."""
 
 
 class Inventory:

@@ -177,11 +177,9 @@ class Matcher:
         key = (self._caches[job].rank_key, rank_shape)
         ranks = self._rankings.get(key)
         if ranks is None:
-            pre, post = self.settings.pre_job_rank, self.settings.post_job_rank
-            ranks = (
-                rank_by(pre, rank_shape.ad, job.ad, self.now),
-                rank_by(post, rank_shape.ad, job.ad, self.now),
-            )
+            pre = rank_by(self.settings.pre_job_rank, rank_shape.ad, job.ad, self.now)
+            post = rank_by(self.settings.post_job_rank, rank_shape.ad, job.ad, self.now)
+            ranks = pre, post
             if self.has_fixed_ranks(job, rank_shape):
                 self._rankings[key] = ranks
         return ranks

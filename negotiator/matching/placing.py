@@ -143,9 +143,8 @@ class Placer:
         own = sum(victim.weight for victim in victims if victim.submitter == job.submitter) if victims else 0
         if self.fair_shares.over_ceiling(job.submitter, fit.weight - own):
             return Obstacle.CEILING
-        if not regrouped and self.fair_shares.full_group(
-            self.ledger.group_of(job.submitter), fit.weight, victims
-        ):
+        group = self.ledger.group_of(job.submitter)
+        if not regrouped and self.fair_shares.full_group(group, fit.weight, victims):
             return Obstacle.QUOTA
         return None
 
@@ -220,10 +219,8 @@ class Placer:
         if preempt_state is PreemptState.RANK:
             return None
         freed = sum(v.weight for v in victims if self.ledger.group_of(v.submitter) is group) if victims else 0
-        if (
-            weight > freed
-            and self.ledger.group_usage[group] + weight - freed > turn.group_allocation + EPSILON
-        ):
+        usage = self.ledger.group_usage[group] + weight - freed
+        if weight > freed and usage > turn.group_allocation + EPSILON:
             return Obstacle.ALLOCATION
         rounds_up = not turn.used and turn.allowance >= _LEAST_SHARE and turn.pie_left >= 0.99 * weight
         if turn.spent or (turn.used + weight > turn.allowance + EPSILON and not rounds_up):
@@ -248,11 +245,8 @@ class Placer:
         for key, until in reservations.open_until.items():
             family = self.inventory.families.get(key)
             if wanted and family and family.free_slot and family.slot.partitionable and key[0] not in avoided:
-                ending = [
-                    h.slot
-                    for h in self.inventory.claimed_slots_of(family)
-                    if reservations.ends_soon(h.claim.id)
-                ]
+                staying = self.inventory.claimed_slots_of(family)
+                ending = [claimed.slot for claimed in staying if reservations.ends_soon(claimed.claim.id)]
                 fit = self.matcher.fit(job, self.inventory.without(family, ending))
                 if not fit.rejection and not self.obstacle(job, fit, [], regrouped=turn.regrouped):
                     self.inventory.withdraw(family)

@@ -78,11 +78,8 @@ class Preemption:
         fit = self._fit_without(job, family, victims)
         if fit.rejection or (family.slot.partitionable and not family.slot.idle):
             return None
-        return (
-            fit
-            if all(isinstance(self.preempt_state(job, v, fit.machine_rank), PreemptState) for v in victims)
-            else None
-        )
+        states = (self.preempt_state(job, victim, fit.machine_rank) for victim in victims)
+        return fit if all(isinstance(state, PreemptState) for state in states) else None
 
     def pslot_candidate(self, job: Autocluster, family: SlotFamily, *, by_priority: bool) -> Candidate | None:
         """Under ALLOW_PSLOT_PREEMPTION: the dynamic slots that, with what is free, make room for the job."""

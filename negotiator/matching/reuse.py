@@ -38,10 +38,8 @@ class _Blocker(NamedTuple):
 
 def claims_to_retire(placer: Placer) -> Steps[list[str]]:
     """The ids of the claims to retire, less those that the schedd already knows must end."""
-    review, already_ending = (
-        _ClaimReview(placer),
-        placer.ledger.preempted.union(placer.snapshot.reservations.retired),
-    )
+    review = _ClaimReview(placer)
+    already_ending = placer.ledger.preempted.union(placer.snapshot.reservations.retired)
     in_the_way = yield from review.in_the_way()
     return sorted({*review.over_limits(), *in_the_way, *review.bypassing_larger_jobs()} - already_ending)
 
@@ -93,30 +91,23 @@ class _ClaimReview:
         }
         if not firsts:
             return
-        placer, inventory, reservations = (
-            self._placer,
-            self._placer.inventory,
-            self._placer.snapshot.reservations,
-        )
+        matcher, inventory = self._placer.matcher, self._placer.inventory
+        long_running = self._placer.snapshot.reservations.long_running
         for family in inventory.families.values():
             if not (family.slot.partitionable and family.children):
                 continue
             movable: dict[str, list[ClaimedSlot]] = {}
             for claimed in inventory.claimed_slots_of(family):
-                if claimed.claim.submitter in firsts and claimed.claim.id not in reservations.long_running:
+                if claimed.claim.submitter in firsts and claimed.claim.id not in long_running:
                     movable.setdefault(claimed.claim.submitter, []).append(claimed)
             for name, claimed_slots in movable.items():
                 job = firsts[name]
-                whole = placer.matcher.fit(job, inventory.emptied(family))
+                whole = matcher.fit(job, inventory.emptied(family))
                 small = [
                     h for h in claimed_slots if any(n > h.claim.resources.get(r, 0) for r, n in whole.size)
                 ]
-                if (
-                    small
-                    and not placer.matcher.fit(
-                        job, inventory.without(family, [h.slot for h in small])
-                    ).rejection
-                ):
+                slots = [claimed.slot for claimed in small]
+                if small and not matcher.fit(job, inventory.without(family, slots)).rejection:
                     yield from (claimed.claim.id for claimed in small)
 
     def _is_over_cap(self, submitter: str) -> bool:
@@ -144,10 +135,8 @@ class _ClaimReview:
         giver, taker = ledger.group_of(holder), ledger.group_of(waiter)
         giver_over = ledger.group_usage[giver] > fair_shares.allocation[giver] + EPSILON
         if giver is not taker:
-            if (
-                giver_over
-                and ledger.group_usage[taker] + min(weight, 1.0) <= fair_shares.allocation[taker] + EPSILON
-            ):
+            fits = ledger.group_usage[taker] + min(weight, 1.0) <= fair_shares.allocation[taker] + EPSILON
+            if giver_over and fits:
                 return True
             if not (giver.regroups and giver_over and (taker.regroups or taker.parent is None)):
                 return False

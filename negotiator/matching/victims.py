@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,15 +22,13 @@ from condorlet.negotiator.reads import KnobReads, Reads
 from condorlet.negotiator.snapshot import Autocluster, Slot
 
 
+@dataclass(slots=True, eq=False)
 class _VictimSet:
     """Claimed slots that the rules of preemption treat alike."""
 
-    __slots__ = ("claimed_slots", "policy_key")
-
-    def __init__(self, policy_key: int) -> None:
-        self.claimed_slots: list[ClaimedSlot] = []
-        self.policy_key = policy_key
-        """Equal for sets that differ only in the shape of their slots."""
+    policy_key: int
+    """Equal for sets that differ only in the shape of their slots."""
+    claimed_slots: list[ClaimedSlot] = field(default_factory=list)
 
 
 class _Victim(NamedTuple):
@@ -65,7 +64,7 @@ class Victims:
 
     @cached_property
     def victim_sets(self) -> dict[Shape, list[_VictimSet]]:
-        by_shape: dict[Shape, dict[int, _VictimSet]] = {}
+        members = []
         policy_keys: dict[Hashable, int] = {}
         by_priority = self._matcher.settings.priority_preemption
         for claimed in self.rules.inventory.claimed_slots:
@@ -74,9 +73,8 @@ class Victims:
                 seen = _read_by(slot.ad, self._matcher.policy.slot, self._matcher.policy)
                 key = (slot.current_rank, claim.submitter, claim.regrouped, claim.cause.rule, seen)
                 policy_key = policy_keys.setdefault(key, len(policy_keys))
-                victim_sets = by_shape.setdefault(self._matcher.shapes_of(slot).for_match, {})
-                victim_sets.setdefault(policy_key, _VictimSet(policy_key)).claimed_slots.append(claimed)
-        return {shape: list(victim_sets.values()) for shape, victim_sets in by_shape.items()}
+                members.append((self._matcher.shapes_of(slot).for_match, policy_key, claimed))
+        return _in_sets(members)
 
     def job_keys(self, job: Autocluster) -> _JobKeys:
         policy, ranking = self._matcher.policy, self._matcher.victim_ranking
@@ -111,29 +109,24 @@ class Victims:
         found = []
         for shape, victim_sets in self._sets_by_parent.items():
             fit = self._matcher.fit(job, shape)
+            if fit.rejection:
+                continue
             key = (shape, job_keys.policy, fit.machine_rank)
-            if not fit.rejection and key not in self._families:
-                allowed = (
-                    similar
-                    for similar in victim_sets
-                    if self._preempt_state(similar, job, job_keys, fit.machine_rank)
-                )
-                self._families[key] = list(
-                    dict.fromkeys(h.family for similar in allowed for h in similar.claimed_slots)
-                )
-            found += [] if fit.rejection else self._families[key]
+            if key not in self._families:
+                allowed = (s for s in victim_sets if self._preempt_state(s, job, job_keys, fit.machine_rank))
+                families = (claimed.family for similar in allowed for claimed in similar.claimed_slots)
+                self._families[key] = list(dict.fromkeys(families))
+            found += self._families[key]
         return found
 
     @cached_property
     def _sets_by_parent(self) -> dict[Shape, list[_VictimSet]]:
-        by_shape: dict[Shape, dict[int, _VictimSet]] = {}
-        for similar in itertools.chain.from_iterable(self.victim_sets.values()):
-            for claimed in (claimed for claimed in similar.claimed_slots if claimed.slot.dynamic):
-                victim_sets = by_shape.setdefault(self.rules.inventory.emptied(claimed.family), {})
-                victim_sets.setdefault(
-                    similar.policy_key, _VictimSet(similar.policy_key)
-                ).claimed_slots.append(claimed)
-        return {shape: list(victim_sets.values()) for shape, victim_sets in by_shape.items()}
+        return _in_sets(
+            (self.rules.inventory.emptied(claimed.family), similar.policy_key, claimed)
+            for similar in itertools.chain.from_iterable(self.victim_sets.values())
+            for claimed in similar.claimed_slots
+            if claimed.slot.dynamic
+        )
 
     def _preempt_state(
         self, similar: _VictimSet, job: Autocluster, job_keys: _JobKeys, machine_rank: float
@@ -160,6 +153,14 @@ class Victims:
         return _Victim(-pre, -post, state, -rank, slot.order, claimed, similar)
 
 
+def _in_sets(members: Iterable[tuple[Shape, int, ClaimedSlot]]) -> dict[Shape, list[_VictimSet]]:
+    """Claimed slots, each given with a shape and a policy key, in sets that agree on both."""
+    by_shape: dict[Shape, dict[int, _VictimSet]] = {}
+    for shape, key, claimed in members:
+        by_shape.setdefault(shape, {}).setdefault(key, _VictimSet(key)).claimed_slots.append(claimed)
+    return {shape: list(victim_sets.values()) for shape, victim_sets in by_shape.items()}
+
+
 def _read_by(ad: ClassAd, names: set[str], knob: KnobReads) -> Hashable:
     """A key that is equal for ads in which the knob reads the same values."""
     reads = Reads(ad, names)
@@ -169,15 +170,13 @@ def _read_by(ad: ClassAd, names: set[str], knob: KnobReads) -> Hashable:
     return order, signature(ad, order)
 
 
+@dataclass(slots=True)
 class _Cursor:
     """A place in a list of victims, going from its end."""
 
-    __slots__ = ("index", "job_rank", "victims")
-
-    def __init__(self, victims: list[_Victim], job_rank: float) -> None:
-        self.victims = victims
-        self.job_rank = job_rank
-        self.index = len(victims)
+    victims: list[_Victim]
+    index: int
+    job_rank: float
 
 
 class VictimSearch:
@@ -197,7 +196,7 @@ class VictimSearch:
         for shape in victims.victim_sets:
             if not (fit := rules.matcher.fit(job, shape)).rejection:
                 listed = victims.of_shape(shape, job, job_keys, fit.machine_rank)
-                self._advance(_Cursor(listed, rules.matcher.job_rank(job, shape)))
+                self._advance(_Cursor(listed, len(listed), rules.matcher.job_rank(job, shape)))
         if rules.matcher.settings.pslot_preemption:
             for family in victims.families(job, job_keys):
                 if family.slot.node not in avoided:
