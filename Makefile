@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # `condorlet env` puts the stand-ins there, in front of the real bindings that the tests compare with.
 unexport PYTHONPATH
 
-.PHONY: demo test test-lab test-clients test-conda test-sqlite bench lint stubs docs clean
+.PHONY: demo test test-acceptance test-lab test-clients test-conda test-sqlite bench lint stubs docs clean
 
 demo: $(VENV)/.product
 	$(BIN)/condorlet run examples/memory-retry/retry.sub --config examples/memory-retry/pool.conf
@@ -24,6 +24,10 @@ demo: $(VENV)/.product
 # Two workers, each with one Ray for all of its tests.
 test: $(VENV)/.tools
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Real pools beside HTCondor's recorded answers. They mostly wait, for jobs and timers, so four run at once.
+test-acceptance: $(VENV)/.tools
+	$(BIN)/pytest -n 4 tests/acceptance
 
 # Several hosts in network namespaces, and a browser. Needs root, and tests/lab/install.sh once.
 # Its files mostly wait, for leases and partitions, so four run at once.
