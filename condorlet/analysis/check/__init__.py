@@ -6,9 +6,9 @@ pool in each of the `scenarios`, which the report calls fates, and `growth`, `en
 what happened. `dags` does all that for each node of a DAG. A check runs no command and writes no file.
 """
 
-from condorlet.analysis.check.checking import PolicyResult, Result, check_file
+from condorlet.analysis.check.checking import Result, check_file
 from condorlet.analysis.check.dags import check_dag
 from condorlet.analysis.check.reading import Submitter
 from condorlet.analysis.check.site import SiteConfig
 
-__all__ = ["PolicyResult", "Result", "SiteConfig", "Submitter", "check_dag", "check_file"]
+__all__ = ["Result", "SiteConfig", "Submitter", "check_dag", "check_file"]

@@ -56,7 +56,6 @@ HISTORY = _by_key("""
 """)
 """The attributes that a job has only once it has been queued."""
 HISTORY |= COUNTERS | TALLIES | DURATIONS
-"""What only a job that has been queued has."""
 
 REASONS = _by_key(
     " ".join(reason.name for reason in Reason)

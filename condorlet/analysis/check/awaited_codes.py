@@ -47,9 +47,8 @@ def check(checked: CheckedJob) -> Iterator[Finding]:
     for rule in checked.rules:
         if not rule.is_assumed:
             yield from _visit(rule.expr, {}, rule, checked)
-            codes, subcodes = (
-                awaited(rule.expr, f"holdreason{key}", checked.ad) for key in ("code", "subcode")
-            )
+            codes = awaited(rule.expr, "holdreasoncode", checked.ad)
+            subcodes = awaited(rule.expr, "holdreasonsubcode", checked.ad)
             if (codes, subcodes) == ({Reason.JobOutOfResources}, {0}):
                 message = "Only older pools hold a job that is over memory with 34/0."
                 yield note(Code.IMPOSSIBLE_CODE, rule.place, message, _OVERUSE)
@@ -121,11 +120,8 @@ def _fault(
     if not any(value in codes for codes in _REASON_CODES):
         is_own = value in (_own_subcodes(checked) or ())
         return f"there is no code {value}", f"Write HoldReasonSubCode == {value}." if is_own else _OVERUSE
-    if (key, value, rule.command) == (
-        "holdreasoncode",
-        Reason.UserRequest,
-        "periodic_release",
-    ) and test.is_wanted:
+    is_released = test.is_wanted and rule.command == "periodic_release"
+    if is_released and key == "holdreasoncode" and value == Reason.UserRequest:
         return "policy never releases a hold that a user made", "A hold by the job's own rules has code 3."
     return None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,12 +75,9 @@ def check_file(
     set_user_maps(user_maps(site.config.scoped("SCHEDD")))  # the reading applies the schedd's transforms
     submit_file = SubmitFile(file, definitions, site, submitter, appended, text)
     found = [*submit_file.findings, *site.notes]
-    found += [
-        finding
-        for checked in submit_file.checked_jobs
-        for check in _STATIC_CHECKS
-        for finding in check(checked)
-    ]
+    for checked in submit_file.checked_jobs:
+        for check in _STATIC_CHECKS:
+            found += check(checked)
     policies: list[PolicyResult] = []
     for checked in submit_file.played:
         found += (_allowing_for_guesses(finding, checked) for finding in _play(checked, policies))
@@ -94,7 +92,7 @@ def _play(checked: CheckedJob, policies: list[PolicyResult]) -> Iterator[Finding
         config = config.followed_by(_HOLDS_BY_POLICY)
         message = "The pool is taken to hold a job that is over memory with code 21. By default it is 34."
         yield note(Code.ASSUMED, checked.place("periodic_release"), message, "Pass the pool's --config.")
-    with Player(checked, config) as player:
+    with closing(Player(checked, config)) as player:
         try:
             plays = {play.scenario.name: play for play in player.play_all(list(scenarios_for(checked)))}
         except Refused as refusal:

@@ -31,12 +31,11 @@ _AVOID = (
 def check(player: Player, plays: Mapping[ScenarioName, Play]) -> Iterator[Finding]:
     yield from _host_against_slot(player.checked)
     if plays[ScenarioName.SUCCESS].attempts:
-        yield from _hold_stops_retries(player, plays[ScenarioName.FAILURE])
+        failure, signal = plays[ScenarioName.FAILURE], plays[ScenarioName.SIGNAL]
+        yield from _hold_stops_retries(player, failure)
         yield from _removal_stops_release(player, plays)
-        yield from _signal_not_retried(
-            player.checked, plays[ScenarioName.FAILURE], plays[ScenarioName.SIGNAL]
-        )
-        yield from _wrapper(player, plays[ScenarioName.SIGNAL])
+        yield from _signal_not_retried(player.checked, failure, signal)
+        yield from _wrapper(player, signal)
         yield from _avoidance(player, plays)
 
 
@@ -99,9 +98,8 @@ def _signal_not_retried(checked: CheckedJob, failure: Play, signal: Play) -> Ite
     )
     for rule in filter(None, map(checked.rule, commands)):
         read = expressions.reads(rule.expr, signal.ad)
-        if "exitcode" not in read or (
-            rule.expr.evaluate(signal.ad) is not UNDEFINED and "exitbysignal" in read
-        ):
+        is_defined = rule.expr.evaluate(signal.ad) is not UNDEFINED
+        if "exitcode" not in read or (is_defined and "exitbysignal" in read):
             continue
         fix = "Write ExitCode =?= 0 for success, and ExitCode =!= 0 for failure."
         yield Finding(
@@ -110,9 +108,7 @@ def _signal_not_retried(checked: CheckedJob, failure: Play, signal: Play) -> Ite
             f"A job killed by a signal has no ExitCode, so {rule.name} lets it leave the queue as done, "
             f"though one that fails is {'tried again' if is_retried else 'kept'}.",
             "Compare ExitCode with =?=, or add && !ExitBySignal." if rule.command == "retry_until" else fix,
-            is_note=not is_retried
-            or rule.command == "retry_until"
-            or rule.expr.evaluate(signal.ad) is not UNDEFINED,
+            is_note=not is_retried or rule.command == "retry_until" or is_defined,
         )
 
 
@@ -133,9 +129,8 @@ def _wrapper(player: Player, killed: Play) -> Iterator[Finding]:
         for side, other in comparison.both_ways()
         if key_of(side) == "exitcode"
     )
-    named = {code for rule in acting for code in awaited(rule.expr, "exitcode", job)} | set(
-        filter(None, codes)
-    )
+    named = {code for rule in acting for code in awaited(rule.expr, "exitcode", job)}
+    named.update(filter(None, codes))
     if not rules or any(code >= _SHELLS_OFFSET - 1 for code in named):
         return
     if (hides := wrappers.hides_signals(job, checked.queue.source)) is False:
@@ -179,7 +174,6 @@ def _avoidance(player: Player, plays: Mapping[ScenarioName, Play]) -> Iterator[F
     evicted = Runs(seconds=1, then=Evicted())
     scenario = plays[ScenarioName.EVICTION].scenario
     trial = player.play(scenario._replace(outcomes=[evicted, evicted, *scenario.outcomes]), changes)
-    read = expressions.reads(all_of(clauses), job)
     if not trial.attempts:
         message = f"The job never starts: before its first run, {shown(clauses[0])} is undefined or false."
         yield Finding(
@@ -188,8 +182,6 @@ def _avoidance(player: Player, plays: Mapping[ScenarioName, Play]) -> Iterator[F
     elif len(trial.attempts) > len(scenario.outcomes) and trial.analysis is None:
         message = f"Despite {shown(clauses[0])}, the job goes back to the machine where it last ran."
         # The trial had no failure, so a clause that waits for one has not had its turn.
-        is_conditional = any(
-            name.startswith(("exit", "lasthold", "numholds", "numjobcompl")) for name in read
-        )
-        if not is_conditional:
+        read = expressions.reads(all_of(clauses), job)
+        if not any(name.startswith(("exit", "lasthold", "numholds", "numjobcompl")) for name in read):
             yield Finding(Code.AVOIDS_NOTHING, rule.place, message, _AVOID)

@@ -38,7 +38,7 @@ def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[F
             yield _unmatchable(checked, play, f"A job that {play.scenario.phrase} then matches no slot")
 
 
-def blamed(checked: CheckedJob, rule: str) -> tuple[str, Place]:
+def _blamed(checked: CheckedJob, rule: str) -> tuple[str, Place]:
     """The name and place of the command or knob behind an attribute or knob that fired."""
     if commands := _COMMANDS.get(rule):
         written = checked.rule(*commands)
@@ -47,10 +47,10 @@ def blamed(checked: CheckedJob, rule: str) -> tuple[str, Place]:
 
 
 def _never_runs(checked: CheckedJob, play: Play) -> Finding:
-    event = next((event for event in reversed(play.events) if event.kind in ("held", "removed")), None)
+    event = play.last_event("held", "removed")
     if play.analysis is not None or event is None:
         return _unmatchable(checked, play, "The job matches no slot")
-    name, place = blamed(checked, event.cause.rule if event.cause else "")
+    name, place = _blamed(checked, event.cause.rule if event.cause else "")
     values = event.cause.values if event.cause else {}
     read = ", ".join(f"{attribute} = {value}" for attribute, value in values.items())
     message = f"The job is {event.kind} before it ever runs: " + (
@@ -74,20 +74,15 @@ def _unmatchable(checked: CheckedJob, play: Play, headline: str) -> Finding:
             fix = "Make it a number whatever has happened to the job."
             if unset:
                 fix = f"{unset[0]} is undefined then: write ifThenElse(isUndefined({unset[0]}), 1024, ...)."
-            return Finding(
-                Code.UNMATCHABLE,
-                rule.place,
-                f"{headline}: {rule.name} is {expressions.shown(unparse(value))}.",
-                fix,
-            )
+            message = f"{headline}: {rule.name} is {expressions.shown(unparse(value))}."
+            return Finding(Code.UNMATCHABLE, rule.place, message, fix)
     analysis = play.analysis
+    why = " ".join(words(from_field(analysis.summary))) if analysis else ""
     if analysis is None or not analysis.hopeless:
-        why = " ".join(words(from_field(analysis.summary))) if analysis else ""
         return note(Code.UNMATCHABLE, checked.queue, f"{headline} in the simulated pool. {why}".strip())
     failing = next((condition for condition in analysis.conditions if not condition.matched_if_empty), None)
     origin = re.search(r"(?:^|\()([^()]+):(\d+)\)?$", failing.origin) if failing else None
     place = Place(from_field(origin[1]), int(origin[2])) if origin else checked.place("requirements")
-    why = " ".join(words(from_field(analysis.summary)))
     fix = "Ask for no more than a node has."
     if place == checked.place("requirements"):
         fix = (
@@ -97,16 +92,16 @@ def _unmatchable(checked: CheckedJob, play: Play, headline: str) -> Finding:
 
 
 def _loops(checked: CheckedJob, play: Play) -> Finding:
-    hold = next((event for event in reversed(play.events) if event.kind == "held"), None)
+    hold = play.last_event("held")
     if play.attempts and hold and hold.attempt is None and play.rule_behind("held") == "PeriodicHold":
         # HTCondor looks at its rules only now and then, so there a match may come in between.
         message = (
             f"Once released, a job that {play.scenario.phrase} is held again unless it is matched first."
         )
         return note(Code.LOOPS_FOR_EVER, checked.place("periodic_hold"), message, "Add: && JobStatus == 2")
-    is_released = any(event.kind == "released" for event in play.events)
+    is_released = play.last_event("released") is not None
     rule = play.rule_behind("released" if is_released else "evicted")
-    name, place = blamed(checked, rule)
+    name, place = _blamed(checked, rule)
     verb = "releases" if is_released else "restarts"
     message = f"{name or 'The pool'} {verb} a job that {play.scenario.phrase}, for ever."
     fix = "Add a limit, such as && NumHolds < 5, and: periodic_remove = JobStatus == 5 && NumHolds >= 5"
@@ -132,7 +127,7 @@ def _loops(checked: CheckedJob, play: Play) -> Finding:
 
 def _left_held(checked: CheckedJob, play: Play) -> Finding:
     rule = play.rule_behind("released")
-    name, place = blamed(checked, rule)
+    name, place = _blamed(checked, rule)
     holds = play.ad.integer("NumHolds")
     message = f"When {name} stops releasing it, a job that {play.scenario.phrase} is held for ever."
     fix = f"Give it an end, such as: periodic_remove = JobStatus == 5 && NumHolds >= {holds}"

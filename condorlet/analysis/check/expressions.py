@@ -18,6 +18,7 @@ from condorlet.classad.tree import (
     Select,
     Unary,
     is_choice,
+    is_name,
     unbracketed,
 )
 
@@ -54,9 +55,8 @@ class Comparison(NamedTuple):
 def as_comparison(node: Expr) -> Comparison | None:
     node = unbracketed(node)
     if isinstance(node, Chain) and len(node.operands) == 2 and node.operators[0] in EQUAL + UNEQUAL + ORDERED:
-        return Comparison(
-            unbracketed(node.operands[0]), node.operators[0], unbracketed(node.operands[1]), node
-        )
+        left, right = map(unbracketed, node.operands)
+        return Comparison(left, node.operators[0], right, node)
     return None
 
 
@@ -68,12 +68,16 @@ def is_chain(node: Expr, *operators: str) -> bool:
     return isinstance(node, Chain) and node.operators[0] in operators
 
 
+def is_call(node: Expr, *keys: str) -> bool:
+    return isinstance(node, Call) and node.key in keys
+
+
 def key_of(node: Expr) -> str:
     """The lower-case name if the node is just an attribute, with or without a side or a `?:` default."""
     node = unbracketed(node)
     if isinstance(node, Elvis):
         return key_of(node.preferred)
-    return node.key if isinstance(node, Reference) or (isinstance(node, Select) and node.side) else ""
+    return node.key if is_name(node) else ""
 
 
 def names_in(expr: Expr) -> Iterator[Reference | Select]:
@@ -81,9 +85,7 @@ def names_in(expr: Expr) -> Iterator[Reference | Select]:
     pending = [expr]
     while pending:
         node = pending.pop()
-        if (isinstance(node, Reference) and node.key not in SIDES) or (
-            isinstance(node, Select) and node.side
-        ):
+        if is_name(node) and (node.side or node.key not in SIDES):
             yield node
         elif not isinstance(node, Record):
             pending.extend(reversed(node.children))

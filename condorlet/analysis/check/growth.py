@@ -112,12 +112,8 @@ def _unused(checked: CheckedJob, plays: Mapping[ScenarioName, Play], resource: s
         message = (
             f"The rule waits for hold {min(wanted):g}, but in this pool outgrowing a slot is hold {code}."
         )
-        yield Finding(
-            Code.IMPOSSIBLE_CODE,
-            checked.place("periodic_release"),
-            message,
-            f"Write HoldReasonCode == {code}.",
-        )
+        fix = f"Write HoldReasonCode == {code}."
+        yield Finding(Code.IMPOSSIBLE_CODE, checked.place("periodic_release"), message, fix)
     elif not is_rerun and expressions.counts_tries(rule.expr, job):
         yield Finding(
             Code.UNUSED_GROWTH,
@@ -139,6 +135,7 @@ def _no_ceiling(checked: CheckedJob, play: Play) -> Iterator[Finding]:
     fix = f"Cap all of it, as in {command} = min({{LARGEST, ...}}), and end the tries: && NumHolds < 5"
     start = f"For a job that {play.scenario.phrase}, {command} grows"
     is_sized = checked.site.sets({"Cpus": "NUM_CPUS"}.get(resource, resource))
+    peak = max(play.requests(resource), default=0)
     if has_outgrown(play):
         if play.is_aged:
             how = "without limit, so sooner or later it is more than any slot has"
@@ -147,12 +144,7 @@ def _no_ceiling(checked: CheckedJob, play: Play) -> Iterator[Finding]:
         is_ended = play.ending is Ending.REMOVED
         then = "The job idles until it is removed." if is_ended else "The job then idles for ever."
         yield Finding(Code.NO_CEILING, place, f"{start} {how}. {then}", fix, is_note=is_ended)
-    elif (
-        resource == "Memory"
-        and grown
-        and not is_sized
-        and (peak := max(play.requests(resource))) > _RARE_MEMORY
-    ):
+    elif resource == "Memory" and grown and not is_sized and peak > _RARE_MEMORY:
         message = f"{start} to {size_text(resource, peak)}, which few machines have."
         yield note(Code.NO_CEILING, place, message, "Pass the pool's --config to see whether it fits.")
 

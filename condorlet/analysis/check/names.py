@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from condorlet.analysis.check import attributes, expressions, sampling
 from condorlet.analysis.check.attributes import OF_JOBS, OF_MACHINES, Kind, closest
 from condorlet.analysis.check.checked_job import ROLES, CheckedJob, Role, Rule
-from condorlet.analysis.check.expressions import EQUAL, UNEQUAL, key_of, kind_of, names_in
+from condorlet.analysis.check.expressions import is_call, is_chain, key_of, kind_of, names_in
 from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.classad import ClassAd, Expr
-from condorlet.classad.tree import Call, Chain, Elvis, Literal, Reference, Select, Subscript
+from condorlet.classad.tree import Elvis, Literal, Reference, Select, Subscript
 from condorlet.lang.submit.commands import COMMANDS, find_command, main_name
 
 _SEES_A_MACHINE = (Role.REQUIREMENTS, Role.RANK, Role.MEMORY, Role.DISK, Role.AMOUNT, Role.CUSTOM)
@@ -80,13 +80,12 @@ def _unquoted(rule: Rule) -> Finding:
 
 def _attributes(rule: Rule, checked: CheckedJob) -> Iterator[Finding]:
     for node in names_in(rule.expr):
-        side = node.side if isinstance(node, Select) else ""
-        sees_machine = side != "my" and rule.role in _SEES_A_MACHINE
-        if side != "target" and _is_known(node.key, checked):
+        sees_machine = node.side != "my" and rule.role in _SEES_A_MACHINE
+        if node.side != "target" and _is_known(node.key, checked):
             continue
         if sees_machine and _is_of_machines(node.key, checked):
             continue
-        may_be_the_sites = sees_machine and (rule.role in _MAY_NAME_ANYTHING or side == "target")
+        may_be_the_sites = sees_machine and (rule.role in _MAY_NAME_ANYTHING or node.side == "target")
         if finding := _unknown(node, rule, checked, may_be_the_sites):
             yield finding
 
@@ -99,12 +98,10 @@ def _unknown(
     def undefined(why: str, fix: str, code: Code = Code.UNKNOWN_NAME) -> Finding:
         return Finding(code, rule.place, f"In {rule.name}, {node} is always undefined: {why}.", fix)
 
-    if isinstance(node, Select) and node.side == "target" and _is_known(node.key, checked):
-        return (
-            None
-            if may_be_the_sites and node.key not in attributes.HISTORY
-            else undefined("it is the job's own", f"Write {name}.")
-        )
+    if node.side == "target" and _is_known(node.key, checked):
+        if may_be_the_sites and node.key not in attributes.HISTORY:
+            return None
+        return undefined("it is the job's own", f"Write {name}.")
     is_macro = node.key in checked.macros and main_name(name) not in COMMANDS and isinstance(node, Reference)
     if is_macro and not (may_be_the_sites and node.key in checked.used):
         return undefined("it is a macro, and no attribute", f"Write $({name}).")
@@ -141,10 +138,7 @@ def _stands_for_text(node: Expr, expr: Expr, job: ClassAd) -> bool:
 def _is_guarded(key: str, expr: Expr) -> bool:
     """Whether the expression expects the attribute to be undefined at times, as with condor_qedit."""
     for node in expr.walk():
-        is_test = isinstance(node, Chain) and node.operators[0] in (EQUAL[1], UNEQUAL[1])
-        is_guard = (
-            is_test or isinstance(node, Elvis) or (isinstance(node, Call) and node.key == "isundefined")
-        )
+        is_guard = is_chain(node, "=?=", "=!=") or isinstance(node, Elvis) or is_call(node, "isundefined")
         if is_guard and key in map(key_of, node.children):
             return True
     return False
@@ -174,9 +168,8 @@ def _machine_history(rule: Rule, checked: CheckedJob) -> Iterator[Finding]:
         if node.key in job or not (found := attributes.MACHINE_ATTR.fullmatch(node.name)):
             continue
         missing = [f"job_machine_attrs = {found[1]}"] if found[1].lower() not in kept else []
-        missing += (
-            [f"job_machine_attrs_history_length = {int(found[2]) + 1}"] if int(found[2]) >= length else []
-        )
+        if int(found[2]) >= length:
+            missing.append(f"job_machine_attrs_history_length = {int(found[2]) + 1}")
         if missing:
             code = Code.AVOIDS_NOTHING if rule.role is Role.REQUIREMENTS else Code.UNKNOWN_NAME
             message = f"In {rule.name}, {node.name} is always undefined: the job does not record it."
@@ -225,22 +218,18 @@ def _commands(checked: CheckedJob) -> Iterator[Finding]:
             name = macro.name[len("my.") :]
             if name.lower() in ROLES and "_" in name:
                 meant: str | None = name
+            elif name.lower() in OF_JOBS:
+                continue
             else:
-                close = (
-                    None
-                    if name.lower() in OF_JOBS
-                    else closest(name, [*_POLICY_ATTRIBUTES, "AccountingGroup"], 0.9)
-                )
+                close = closest(name, [*_POLICY_ATTRIBUTES, "AccountingGroup"], 0.9)
                 meant = close and f"+{close}"
             message = f"+{name} is a new attribute, which HTCondor does not act on."
         elif find_command(main_name(key)) or key.startswith("request_"):
             continue
         else:
             close = closest(key, (name for name in _SPELLINGS if name not in ("rank", "hold")))
-            meant, message = (
-                close and main_name(close),
-                f"{macro.name} is no command, so the line does nothing.",
-            )
+            meant = close and main_name(close)
+            message = f"{macro.name} is no command, so the line does nothing."
         if meant:
             yield Finding(Code.UNKNOWN_NAME, macro.place, message, f"Write {meant}.")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.attributes import Kind
 from condorlet.analysis.check.checked_job import ROLES, CheckedJob, Role, Rule
-from condorlet.analysis.check.expressions import ARITHMETIC, Comparison, is_chain, kind_of, shown
+from condorlet.analysis.check.expressions import ARITHMETIC, Comparison, is_call, is_chain, kind_of, shown
 from condorlet.analysis.check.findings import Code, Finding
 from condorlet.classad import UNDEFINED, ClassAd, Expr, functions
 from condorlet.classad.tree import Call, Conditional, Elvis, ListOf, Literal, unbracketed
@@ -24,9 +24,7 @@ def check(checked: CheckedJob) -> Iterator[Finding]:
         for node in rule.expr.walk():
             if isinstance(node, Call):
                 yield from _call(node, rule, job)
-            if is_chain(node, *ARITHMETIC, "&&", "||") or (
-                isinstance(node, Call) and node.key in _TAKE_NO_TEXT
-            ):
+            if is_chain(node, *ARITHMETIC, "&&", "||") or is_call(node, *_TAKE_NO_TEXT):
                 for operand in node.children:
                     if isinstance(text := unbracketed(operand), Literal) and isinstance(text.value, str):
                         yield _text_for_value(text.value, node, rule, job)

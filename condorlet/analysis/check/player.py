@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from types import TracebackType
 
 from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.checked_job import CheckedJob
-from condorlet.analysis.check.scenarios import Ending, Play, Scenario, ScenarioName
+from condorlet.analysis.check.expressions import is_call, is_chain
+from condorlet.analysis.check.scenarios import YEAR, Ending, Play, Scenario, ScenarioName
 from condorlet.analysis.check.site import MOST_DISK, MOST_MEMORY
 from condorlet.classad import ClassAd, Expr, Value, conjuncts, decode, literal
-from condorlet.classad.tree import Brackets, Call, Chain
+from condorlet.classad.tree import Brackets, Chain
 from condorlet.client.requests import ClusterAds
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
@@ -27,8 +27,7 @@ from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import Analysis
 from condorlet.proto.schedd_pb2 import ActRequest, JobEvent, JobStory, Selection
 
-_YEAR = 365 * 86400
-_HORIZON = 3 * _YEAR
+_HORIZON = 3 * YEAR
 """A job to which nothing happens for this long is taken to stay as it is."""
 _FIRST_ROUNDS = 3
 _GROWING_ROUNDS = 8
@@ -63,10 +62,7 @@ class Player:
         """The warnings that the schedd gave when the job was submitted."""
         self._engine = SimulatedEngine(config.followed_by(_NO_LOGS), checked.site.nodes)
 
-    def __enter__(self) -> Player:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+    def close(self) -> None:
         self._engine.close()
 
     def play_all(self, scenarios: list[Scenario]) -> list[Play]:
@@ -85,8 +81,8 @@ class Player:
         """Play one fate, with `changes` made to the job's ad."""
         return self._follow([self._start(scenario, changes or {})])[0]
 
-    def _start(self, scenario: Scenario, changes: Mapping[str, Value | Expr]) -> _Job:
-        job = _Job(self._engine, self._submit(scenario, changes), self.checked, scenario)
+    def _start(self, scenario: Scenario, changes: Mapping[str, Value | Expr]) -> _PlayedJob:
+        job = _PlayedJob(self._engine, self._submit(scenario, changes), self.checked, scenario)
         admitted = self.checked.admitted
         is_transformed = admitted.get("Requirements") != self.checked.ad.get("Requirements")
         if is_transformed and "Requirements" not in changes:
@@ -95,7 +91,7 @@ class Player:
             job.act(ActRequest.RELEASE)
         return job
 
-    def _follow(self, jobs: list[_Job]) -> list[Play]:
+    def _follow(self, jobs: list[_PlayedJob]) -> list[Play]:
         quiet, stride = 0, 0.0
 
         def poll() -> bool:
@@ -138,7 +134,7 @@ def all_of(clauses: list[Expr]) -> Expr:
     return Chain(terms, ("&&",) * (len(terms) - 1)) if len(terms) > 1 else terms[0]
 
 
-class _Job:
+class _PlayedJob:
     """A job in the simulated pool. `play` is set once its ending is known."""
 
     def __init__(
@@ -255,15 +251,12 @@ class _Job:
     def _age(self) -> None:
         ad = self._ad()
         values: dict[str, Value | Expr] = {}
-        values |= {name: ad.integer(name) - _YEAR for name in ("QDate", "JobStartDate") if name in ad}
+        values |= {name: ad.integer(name) - YEAR for name in ("QDate", "JobStartDate") if name in ad}
         sums = ("RemoteWallClockTime", "CumulativeSlotTime", "CumulativeRemoteUserCpu")
-        values |= {name: ad.number(name) + _YEAR for name in sums if ad.number(name)}
+        values |= {name: ad.number(name) + YEAR for name in sums if ad.number(name)}
         if self._is_growing():
             nodes = (node for _, item in ad.items() if isinstance(item, Expr) for node in item.walk())
-            has_power = any(
-                (isinstance(node, Call) and node.key == "pow") or expressions.is_chain(node, "<<")
-                for node in nodes
-            )
+            has_power = any(is_call(node, "pow") or is_chain(node, "<<") for node in nodes)
             count = max(_counts(ad).values(), default=0)
             values |= _raised(ad, max((_FAR_POWER if has_power else _FAR_COUNT) - count, 0))
             values |= self._enlarged(ad)
@@ -276,10 +269,8 @@ class _Job:
             ("Memory", "ResidentSetSize", MOST_MEMORY, 1024),
             ("Disk", "DiskUsage", MOST_DISK, 1),
         ):
-            if (
-                usage + "_RAW" in ad
-                and ad.integer(f"{usage}_RAW") * 16 > ad.integer(f"{resource}Provisioned") * kib
-            ):
+            raw = f"{usage}_RAW"
+            if raw in ad and ad.integer(raw) * 16 > ad.integer(f"{resource}Provisioned") * kib:
                 values |= {usage: size * kib, f"{resource}Provisioned": size}
                 if f"TransformBody_Request{resource}" in ad:
                     values[f"Request{resource}"] = ad.integer(f"MaxRequest{resource}", size)

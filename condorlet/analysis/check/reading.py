@@ -154,10 +154,8 @@ class SubmitFile:
             return
         text, read, _ = macros.trace(f"$({macro.name})", macro.place)
         sources = tuple(found for name in sorted(read - {key}) if (found := macros.definitions.get(name)))
-        name, is_assumed = (
-            re.sub(r"(?i)^my\.", "+", macro.name),
-            not read.isdisjoint(self._assumptions.guessed),
-        )
+        name = re.sub(r"(?i)^my\.", "+", macro.name)
+        is_assumed = not read.isdisjoint(self._assumptions.guessed)
         is_size = role in (Role.MEMORY, Role.DISK)
         for part in text.split(",") if is_size and "(" not in text else [text]:
             setting = Setting(name, part.strip(), macro.place)

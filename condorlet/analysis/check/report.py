@@ -11,7 +11,6 @@ from condorlet.analysis.check.scenarios import Ending, Play
 from condorlet.lang.durations import format_duration
 from condorlet.lang.text import counted
 from condorlet.model.columns import aligned
-from condorlet.model.story import Attempt
 
 _HEADINGS = ("FATE", "ATTEMPT", "WAITS", "CPUS", "MEMORY", "DISK", "THEN", "THE JOB ENDS")
 _RESOURCES = ("Cpus", "Memory", "Disk")
@@ -101,7 +100,8 @@ def _rows(play: Play) -> Iterator[list[str]]:
             yield [_GAP]
         last = attempt.number
         sizes = [size_text(name, attempt.requested.get(name, 0)) for name in _RESOURCES]
-        yield [str(last), format_duration(attempt.waited), *sizes, _sequel(attempt)]
+        codes = f" {attempt.code}/{attempt.subcode}" if attempt.ending == "held" else ""
+        yield [str(last), format_duration(attempt.waited), *sizes, attempt.summary + codes]
     if play.is_aged:
         yield [_GAP]
     elif play.ending is Ending.UNMATCHABLE or outgrown(play) or not play.attempts:
@@ -109,14 +109,5 @@ def _rows(play: Play) -> Iterator[list[str]]:
             size_text(name, size) if (size := play.ad.number(f"Request{name}")) else "?"
             for name in _RESOURCES
         ]
-        yield [
-            str(last + 1),
-            "for ever" if play.ending is Ending.UNMATCHABLE else "-",
-            *sizes,
-            "never starts",
-        ]
-
-
-def _sequel(attempt: Attempt) -> str:
-    codes = f" {attempt.code}/{attempt.subcode}" if attempt.ending == "held" else ""
-    return attempt.summary + codes
+        wait = "for ever" if play.ending is Ending.UNMATCHABLE else "-"
+        yield [str(last + 1), wait, *sizes, "never starts"]

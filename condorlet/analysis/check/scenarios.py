@@ -15,6 +15,7 @@ from condorlet.model.outcomes import Evicted, Exit, Held, Outcome, Overuses, Run
 from condorlet.model.story import Attempt, Event
 from condorlet.proto.negotiator_pb2 import Analysis
 
+YEAR = 365 * 86400
 _NO_SUCH_FILE = 2
 
 
@@ -68,13 +69,16 @@ class Play:
     def requests(self, resource: str) -> list[float]:
         return [attempt.requested.get(resource, 0) for attempt in self.attempts]
 
-    def rule_behind(self, *kinds: str) -> str:
-        """The attribute or knob that caused the last event of one of these kinds."""
-        event = next((event for event in reversed(self.events) if event.kind in kinds), None)
+    def last_event(self, *kinds: str) -> Event | None:
+        return next((event for event in reversed(self.events) if event.kind in kinds), None)
+
+    def rule_behind(self, kind: str) -> str:
+        """The attribute or knob that caused the last event of this kind."""
+        event = self.last_event(kind)
         return event.cause.rule if event and event.cause else ""
 
 
-def ending_in(checked: CheckedJob, outcome: Outcome) -> Outcome:
+def _ending_in(checked: CheckedJob, outcome: Outcome) -> Outcome:
     """The outcome, after a run that is short, but not so short that a rule takes it for a false start."""
     rules = map(checked.expr, ("OnExitHold", "OnExitRemove"))
     limits = (
@@ -84,42 +88,32 @@ def ending_in(checked: CheckedJob, outcome: Outcome) -> Outcome:
 
 
 def failing_with(checked: CheckedJob, code: int) -> Scenario:
-    return Scenario(
-        ScenarioName.FAILURE, f"exit {code}", f"keeps exiting with {code}", [ending_in(checked, Exit(code))]
-    )
+    outcome = _ending_in(checked, Exit(code))
+    return Scenario(ScenarioName.FAILURE, f"exit {code}", f"keeps exiting with {code}", [outcome])
 
 
 def dying_of(checked: CheckedJob, signal: int) -> Scenario:
-    return Scenario(
-        ScenarioName.SIGNAL,
-        f"signal {signal}",
-        "keeps dying of a signal",
-        [ending_in(checked, Signal(signal))],
-    )
+    outcome = _ending_in(checked, Signal(signal))
+    return Scenario(ScenarioName.SIGNAL, f"signal {signal}", "keeps dying of a signal", [outcome])
+
+
+def _running_out_of(name: ScenarioName, resource: str) -> Scenario:
+    outcome = Runs(seconds=1, then=Overuses(resource))
+    return Scenario(name, f"out of {resource}", f"keeps running out of {resource}", [outcome])
 
 
 def scenarios_for(checked: CheckedJob) -> Iterator[Scenario]:
     """The common scenarios, and those of disk and run time if the policy is written with them in mind."""
     job = checked.admitted
     code = job.integer("JobSuccessExitCode")
-    success = ending_in(checked, Exit(code if 0 <= code <= 255 else 0))
+    success = _ending_in(checked, Exit(code if 0 <= code <= 255 else 0))
     yield Scenario(ScenarioName.SUCCESS, "success", "would succeed", [success])
     yield failing_with(checked, min({1, 2, 3} - {code, job.integer("SuccessCheckpointExitCode")}))
     yield dying_of(checked, SIGKILL.value)
-    yield Scenario(
-        ScenarioName.MEMORY,
-        "out of memory",
-        "keeps running out of memory",
-        [Runs(seconds=1, then=Overuses())],
-    )
+    yield _running_out_of(ScenarioName.MEMORY, "memory")
     awaits_disk = Overuse.DISK in awaited(checked.expr("PeriodicRelease"), "holdreasonsubcode", job)
     if awaits_disk or grows(checked, "Disk") or "TransformBody_RequestDisk" in job:
-        yield Scenario(
-            ScenarioName.DISK,
-            "out of disk",
-            "keeps running out of disk",
-            [Runs(seconds=1, then=Overuses("disk"))],
-        )
+        yield _running_out_of(ScenarioName.DISK, "disk")
     failed = Held(Reason.TransferInputError.value, _NO_SUCH_FILE)
     yield Scenario(ScenarioName.TRANSFER, "failed input transfer", "cannot fetch its input", [failed])
     yield Scenario(
@@ -134,12 +128,11 @@ def scenarios_for(checked: CheckedJob) -> Iterator[Scenario]:
 
 def _catches_a_stall(watchdogs: list[Expr], job: ClassAd) -> bool:
     """Whether one of these rules is true of a job that has run for a year and used no CPU."""
-    year = 365 * 86400
-    stalled = ClassAd(dict.fromkeys(attributes.DURATIONS, year), expressions.with_count(job, 1))
+    stalled = ClassAd(dict.fromkeys(attributes.DURATIONS, YEAR), expressions.with_count(job, 1))
     stalled.update(dict.fromkeys(attributes.DATES, 0))
     stalled.update(dict.fromkeys(("RemoteUserCpu", "RemoteSysCpu", "CumulativeRemoteUserCpu"), 0))
     stalled["JobStatus"] = JobStatus.RUNNING
-    return any(is_true(rule.evaluate(stalled, None, year)) for rule in watchdogs)
+    return any(is_true(rule.evaluate(stalled, None, YEAR)) for rule in watchdogs)
 
 
 def grows(checked: CheckedJob, resource: str) -> bool:

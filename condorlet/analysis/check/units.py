@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.checked_job import CheckedJob, Role, Rule
-from condorlet.analysis.check.expressions import ORDERED, Comparison, constant, is_chain, key_of, shown
+from condorlet.analysis.check.expressions import Comparison, constant, is_call, is_chain, key_of, shown
 from condorlet.analysis.check.findings import Code, Finding
 from condorlet.classad import ClassAd, Expr, as_number
-from condorlet.classad.tree import Call, Chain, ListOf, Literal, unbracketed
+from condorlet.classad.tree import Chain, ListOf, Literal, unbracketed
 
 _LITTLE_MEMORY = 64
 """In MiB. No slot is this small, and it is a usual number of GiB."""
@@ -30,6 +30,7 @@ _OF_LIMIT = re.compile(
     r"|(longer|more) than|exceed)"
 )
 _OF_RUN_TIME = re.compile(r"(?i)\b(takes?|took|lasts?|runs?|ran|running|needs?)\b")
+_KEEP_THE_UNIT = ("max", "min", "int", "ceiling", "floor", "round")
 _LIMITS = ("periodic_hold", "periodic_remove", "periodic_vacate")
 
 
@@ -59,25 +60,19 @@ def _request(rule: Rule, job: ClassAd) -> Iterator[Finding]:
     for amount in _amounts(rule.expr, job):
         number = rule.text if is_plain else f"{amount:.10g}"
         if is_memory and 0 < amount <= _LITTLE_MEMORY:
-            fix = f"Write {number}GB, or {number}MB if that is what you mean."
-            fix = fix if is_plain else f"An expression has no units: for GiB, write {number} * 1024."
+            plain_fix = f"Write {number}GB, or {number}MB if that is what you mean."
+            fix = f"An expression has no units: for GiB, write {number} * 1024."
         elif is_memory and amount >= _MUCH_MEMORY:
-            fix = (
-                "Give the unit, as in 8GB." if is_plain else "Write the expression in MiB: 8 GiB is 8 * 1024."
-            )
+            plain_fix = "Give the unit, as in 8GB."
+            fix = "Write the expression in MiB: 8 GiB is 8 * 1024."
         elif not is_memory and 0 < amount < _LITTLE_DISK:
-            fix = f"Write {number}GB or {number}MB, or {number}KB if that is what you mean."
-            fix = (
-                fix
-                if is_plain
-                else "An expression has no units: multiply MiB by 1024, and GiB by 1024 * 1024."
-            )
+            plain_fix = f"Write {number}GB or {number}MB, or {number}KB if that is what you mean."
+            fix = "An expression has no units: multiply MiB by 1024, and GiB by 1024 * 1024."
         else:
             continue
         message = f"{rule.name} is in {unit}, so this asks for {number} {unit}."
-        yield Finding(
-            code, rule.place, message, fix, is_plain and not is_memory and amount >= _LEAST_CREDIBLE_DISK
-        )
+        is_credible = is_plain and not is_memory and amount >= _LEAST_CREDIBLE_DISK
+        yield Finding(code, rule.place, message, plain_fix if is_plain else fix, is_note=is_credible)
         return
 
 
@@ -110,11 +105,7 @@ def _sizes(node: Expr, job: ClassAd, factor: float = 1) -> Iterator[tuple[str, f
             yield key, factor
         elif isinstance(branch, Chain) and is_chain(branch, "*", "/"):
             yield from _scaled(branch, job, factor)
-        elif (
-            is_chain(branch, "+", "-")
-            or isinstance(branch, ListOf)
-            or (isinstance(branch, Call) and branch.key in ("max", "min", "int", "ceiling", "floor", "round"))
-        ):
+        elif is_chain(branch, "+", "-") or isinstance(branch, ListOf) or is_call(branch, *_KEEP_THE_UNIT):
             for child in branch.children:
                 yield from _sizes(child, job, factor)
 
@@ -133,7 +124,7 @@ def _scaled(product: Chain, job: ClassAd, factor: float) -> Iterator[tuple[str, 
 
 
 def _size_limit(rule: Rule, comparison: Comparison, job: ClassAd) -> Iterator[Finding]:
-    if comparison.operator not in ORDERED:
+    if comparison.operator not in expressions.ORDERED:
         return
     left, right = (list(_sizes(side, job)) for side in (comparison.left, comparison.right))
     for key, factor in left:
