@@ -18,7 +18,7 @@ from condorlet.commands import main as program
 from condorlet.lang.config import knobs
 from condorlet.lang.config.unsupported import UNSUPPORTED, MissingFeature
 from condorlet.lang.dag.reader import KEYWORDS
-from condorlet.lang.submit.commands import COMMANDS, Support
+from condorlet.lang.submit.commands import COMMANDS, UNUSED, Support
 
 DOCS = Path(__file__).parents[1] / "docs"
 _TARGET = DOCS / "compatibility.md"
@@ -78,6 +78,10 @@ A value that asks for what happens anyway, such as `noop_job = false`, is accept
 `<service>_oauth_permissions`, `_resource` and `_options`, and:
 
 {harmless_commands}
+
+As in HTCondor, a job of the universes that run here has no use for these, and submit warns of them:
+
+{unused_commands}
 
 ## DAG keywords
 
@@ -206,6 +210,7 @@ def _compatibility() -> str:
             (_lacking(feature), feature.concern.name.lower(), feature.cause) for feature in UNSUPPORTED
         ),
         harmless_commands=textwrap.fill(_commands(Support.HARMLESS), 118),
+        unused_commands=textwrap.fill(_knobs(" ".join(UNUSED.values())), 118),
         honoured_knobs=_rows(_knobs_of("honoured").items()),
         unhonoured_knobs=_rows(
             (names, re.sub(r"[A-Z]+_[\w*<>]+", r"`\g<0>`", why))

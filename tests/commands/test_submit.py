@@ -36,7 +36,7 @@ def schedd(monkeypatch):
 def run(tmp_path, monkeypatch, capsys):
     """The status, output and errors of condor_submit, in a folder where `text` is job.sub and the input."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "condor_config").write_text("")
+    (tmp_path / "condor_config").write_text("SUBMIT_PREVENT_MULTI_QUEUE = false")
     monkeypatch.setenv("CONDOR_CONFIG", str(tmp_path / "condor_config"))
 
     def run(*argv, text=TWO_CLUSTERS):
@@ -160,3 +160,22 @@ def test_with_no_pool_it_says_how_to_start_one(run):
     status, out, err = run("job.sub")
     assert (status, out) == (1, "")
     assert "condorlet up" in err
+
+
+def test_a_second_queue_statement_is_warned_of_unless_the_site_has_a_view(run, schedd, tmp_path):
+    (tmp_path / "condor_config").write_text("")
+    status, _, err = run("job.sub")
+    assert (status, len(schedd.jobs)) == (0, 3)
+    assert err.startswith("WARNING: job.sub:5: HTCondor refuses a second queue statement")
+    (tmp_path / "condor_config").write_text("SUBMIT_PREVENT_MULTI_QUEUE = true")
+    status, _, err = run("job.sub")
+    assert (status, len(schedd.jobs)) == (1, 3)
+    assert "job.sub:5: this is a second queue statement" in err
+
+
+def test_an_attribute_on_the_command_line_takes_my_and_not_a_plus(run, schedd):
+    status, _, err = run("+Try=2", "job.sub")
+    assert (status, schedd.jobs) == (1, [])
+    assert "Write MY.Try=2" in err
+    assert run("My.Try=2", "job.sub")[0] == 0
+    assert schedd.jobs[0]["Try"] == 2

@@ -11,7 +11,7 @@ from condorlet.classad import ClassAd, format_old, unparse
 from condorlet.client.environment import pool_config, pool_time, user_name
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, check_name, named_pool
-from condorlet.errors import CondorletError
+from condorlet.errors import CondorletError, InputError
 from condorlet.lang.macros import read_stream
 from condorlet.lang.submit import Description, read_submit
 
@@ -50,6 +50,7 @@ def main(argv: list[str]) -> int:
     file = _submit_file(arguments)
     description = _read(arguments, file)
     _check_limits(arguments, description)
+    _check_one_queue_statement(description)
     jobs: list[ClassAd] = []
     verbose = "verbose" in arguments or file == "-"
     style = "terse" if "terse" in arguments else "verbose" if verbose else "plain"
@@ -112,6 +113,9 @@ def _read(arguments: Arguments, file: str | None) -> Description:
         else:
             appended.append(line)
     definitions = [word for word in arguments.words if _DEFINITION.match(word)]
+    for word in definitions:
+        if word.startswith("+"):
+            raise USAGE.error(f'"{word}" is not a definition here. Write MY.{word[1:]}, or use -append')
     if "factory" in arguments:
         definitions.insert(0, f"max_materialize = {2**31 - 1}")
     source: Path | str
@@ -163,6 +167,19 @@ def _check_limits(arguments: Arguments, description: Description) -> None:
             f"condor_submit: the jobs need {len(counts)} clusters, and -single-cluster was given.\n"
             "  Each change of executable starts a new cluster."
         )
+
+
+def _check_one_queue_statement(description: Description) -> None:
+    """HTCondor refuses a second queue statement by default. Many files have one, so here that warns."""
+    knob, config = "SUBMIT_PREVENT_MULTI_QUEUE", description.submission.config
+    batches = description.statements.batches
+    if len(batches) < 2 or not config.boolean(knob, True):
+        return
+    place, fix = batches[1].queue.place, "Write one queue statement with items."
+    if config.get(knob):
+        raise InputError(place, f"this is a second queue statement, and {knob} is true", fix)
+    cause = f"HTCondor refuses a second queue statement unless {knob} is false."
+    description.submission.warn(knob, place, f"{cause} {fix}")
 
 
 def _dry_run(description: Description, flag: str, target: str, style: str, jobs: list[ClassAd]) -> None:

@@ -13,7 +13,7 @@ from condorlet.lang.config.config import Config
 from condorlet.lang.config.edits import split_command
 from condorlet.lang.config.knobs_not_honoured import usual_values
 from condorlet.lang.config.scope import is_subsystem
-from condorlet.lang.config.submit_attrs import submit_attrs
+from condorlet.lang.config.submit_attrs import EXTENDED_KNOB, extended_commands, submit_attrs
 from condorlet.lang.config.transforms import parse_transform, transform_names
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
 from condorlet.lang.config.values import to_boolean, to_expr, to_number, to_words
@@ -44,6 +44,7 @@ def find_problems(config: Config) -> list[str]:
             found.append(_sentence(error))
     found += _transform_problems(config.scoped("SCHEDD"))
     found += _site_attribute_problems(config.scoped("SUBMIT"))
+    found += _extended_command_problems(config.scoped("SCHEDD"))
     found += _unlisted_groups(config.scoped("NEGOTIATOR"))
     found += _misspellings(config)
     return sorted(dict.fromkeys(found), key=_by_place)
@@ -148,6 +149,15 @@ def _site_attribute_problems(config: Config) -> Iterator[str]:
         for name in submit_attrs(config):
             if name.lower() in BY_ATTRIBUTE and (expr := config.expr_if_sound(name)):
                 yield from _without_effect(config, name, expr, config.place(name))
+
+
+def _extended_command_problems(config: Config) -> Iterator[str]:
+    with contextlib.suppress(InputError):  # reported with the other knobs
+        if line := extended_commands(config.get(EXTENDED_KNOB) or "")[1]:
+            yield (
+                f'{config.place(EXTENDED_KNOB)}: {EXTENDED_KNOB} is ignored from "{line[:60]}" on. '
+                'Each line must be like LongJob = true or Project = "string".'
+            )
 
 
 def _without_effect(config: Config, attribute: str, expr: Expr | None, place: Place | None) -> Iterator[str]:

@@ -13,7 +13,13 @@ from condorlet.lang.text import words
 if TYPE_CHECKING:
     from condorlet.classad import Expr
 
-_TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_BY_FIRST_LETTER = (
+    "REQUIRE_LOCAL_CONFIG_FILE",
+    "SUBMIT_SKIP_FILECHECKS",
+    "WARN_ON_UNUSED_SUBMIT_FILE_MACROS",
+)
+"""The knobs for which HTCondor takes any word that starts with t or f."""
 
 
 def to_words(text: str) -> list[str]:
@@ -44,6 +50,8 @@ def to_integer(name: str, text: str, place: Place | None) -> int:
 
 
 def to_boolean(name: str, text: str, place: Place | None) -> bool:
+    if name.upper().endswith(_BY_FIRST_LETTER) and text[:1] in ("t", "T", "f", "F"):
+        return text[0] in "tT"
     truth = _TRUTH[text.lower()] if text.lower() in _TRUTH else _evaluated(text)
     if truth is None:
         raise InputError(place, f'{name} must be true or false, but is "{_short(text)}"', _hint(text))

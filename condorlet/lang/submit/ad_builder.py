@@ -59,6 +59,7 @@ class Submission(NamedTuple):
     scripted: bool  # the jobs play outcomes, so no program runs
     checked: bool  # the jobs are only examined, and their omissions reported
     spooled: bool = False  # the jobs' files go to the schedd with them
+    extended_commands: str = ""  # the schedd's EXTENDED_SUBMIT_COMMANDS
     asks_to_spool: bool = False  # as -spool does; a token's jobs are spooled unasked
 
     def warn(self, subject: str, place: Place | None, message: str) -> None:

@@ -81,8 +81,9 @@ _HONOURED_BY_RULE = """
     transfer_input|TransferIn transfer_output|TransferOut transfer_error|TransferErr
     stream_input|StreamIn stream_output|StreamOut stream_error|StreamErr skip_filechecks
     container_image|ContainerImage docker_image|DockerImage
-    submit_warn_empty_matches submit_fail_empty_matches submit_warn_duplicate_matches
-    submit_allow_duplicate_matches submit_match_directories
+    submit_warn_empty_matches|SubmitWarnEmptyMatches submit_fail_empty_matches|SubmitFailEmptyMatches
+    submit_warn_duplicate_matches|SubmitWarnDuplicateMatches submit_match_directories|SubmitMatchDirectories
+    submit_allow_duplicate_matches|SubmitAllowDuplicateMatches
 """
 _HONOURED: _Plain = {
     "priority|prio": ("JobPrio", _INTEGER),
@@ -128,6 +129,9 @@ _HONOURED: _Plain = {
 
 # Many of these only qualify a command that is refused.
 _HARMLESS_BY_NAME = """
+    interactive_executable interactive_args tool_daemon_arguments2 jar_files remote_universe
+    java_vm_args|java_vm_arguments|java_vm_arguments2 parallel_script_shadow parallel_script_starter
+    append_files compress_files fetch_files file_remaps local_files
     notification|JobNotification allow_arguments_v1 allow_environment_v1 load_profile jobset
     encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files
     buffer_size buffer_block_size buffer_files starter_debug starter_log
@@ -144,6 +148,39 @@ _HARMLESS: _Plain = {
     "run_as_owner": ("RunAsOwner", _BOOLEAN),
 }
 _OAUTH = re.compile(r"\w+_oauth_(permissions|resource|options)\w*")
+
+BOOLEANS = frozenset(
+    """allow_arguments_v1 allow_environment_v1 container_is_common docker_override_entrypoint
+    docker_send_credentials encrypt_execute_directory load_profile log_xml manifest skip_if_dataflow
+    stream_error stream_input stream_output suspend_job_at_exec transfer_container transfer_error
+    transfer_input transfer_output use_x509userproxy want_io_proxy want_job_networking""".split()  # noqa: SIM905
+)
+"""The commands that must be true or false even in a job to which they do not apply."""
+
+UNUSED = {
+    "It is for the grid universe.": """
+        grid_resource arc_application arc_data_staging arc_resources arc_rte azure_admin_key
+        azure_admin_username azure_auth_file azure_image azure_location azure_size batch_extra_submit_args
+        batch_project batch_queue batch_runtime cloud_label_* ec2_* gce_account gce_auth_file gce_image
+        gce_json_file gce_machine_type gce_metadata gce_metadata_file gce_preemptible wantnametag
+    """,
+    "It is for the vm universe.": """
+        vm_checkpoint vm_disk vm_macaddr vm_memory vm_networking vm_networking_type vm_no_output_vm vm_type
+        vm_vcpus vm_vnc xen_initrd xen_kernel xen_kernel_params xen_root
+    """,
+    "It is for the parallel universe.": "machine_count node_count nodecount",
+    "It is for a container's services.": "*_container_port *_hostport",
+    "HTCondor does not read it either.": """
+        exit_requirements memory_usage rendezvousdir rendezvousdirectory send_credential want_ads
+        tasks_per_job submitfailemptyfields submitwarnemptyfields
+    """,
+    "Is it a typo for request_cpus?": "request_cpu",
+    "Is it a typo for request_gpus?": "request_gpu",
+    "Did you mean gpus_minimum_memory?": "request_gpu_memory request_gpus_memory",
+}
+"""The commands that no job here has a use for, by what the warning of an unused line then says."""
+_UNUSED_NAMES = {name: why for why, names in UNUSED.items() for name in names.split()}
+_UNUSED_PATTERNS = [(name.partition("*"), why) for name, why in _UNUSED_NAMES.items() if "*" in name]
 
 
 def _table() -> dict[str, Command]:
@@ -186,3 +223,11 @@ def find_command(name: str) -> Command | None:
     if name not in COMMANDS and _OAUTH.fullmatch(name):
         return Command(Support.HARMLESS)
     return COMMANDS.get(name)
+
+
+def why_unused(name: str) -> str:
+    """What `UNUSED` says of a lower-case name; empty if it is not there."""
+    for (head, _, tail), why in _UNUSED_PATTERNS:
+        if name.startswith(head) and name.endswith(tail):
+            return why
+    return _UNUSED_NAMES.get(name, "")

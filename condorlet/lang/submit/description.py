@@ -6,10 +6,11 @@ from pathlib import Path
 from condorlet.classad import ClassAd, unparse
 from condorlet.errors import Place
 from condorlet.lang.config import Config
+from condorlet.lang.config.submit_attrs import EXTENDED_KNOB
 from condorlet.lang.macros import read_text
 from condorlet.lang.macros.sources import Sources
 from condorlet.lang.submit.ad_builder import Submission
-from condorlet.lang.submit.commands import COMMANDS, main_name
+from condorlet.lang.submit.commands import COMMANDS, main_name, why_unused
 from condorlet.lang.submit.jobs import Cluster, QueueExpander
 from condorlet.lang.submit.rules import site_attributes
 from condorlet.lang.submit.statements import Batch, Statements
@@ -35,6 +36,10 @@ class Description:
     def ask_to_spool(self) -> None:
         """As `spool`, when the user has asked for it. HTCondor then refuses `hold = true`."""
         self.submission = self.submission._replace(spooled=True, asks_to_spool=True)
+
+    def extend(self, commands: str) -> None:
+        """Take the schedd's own EXTENDED_SUBMIT_COMMANDS in place of the config's."""
+        self.submission = self.submission._replace(extended_commands=commands)
 
     def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
         """Make the clusters. An InputError, here or from their jobs, means that nothing may be queued."""
@@ -86,6 +91,8 @@ class Description:
 def _typo(name: str) -> str:
     import difflib
 
+    if why := why_unused(name):
+        return why
     if main_name(name) in COMMANDS:
         return "Another command overrides it, or it needs one that is missing."
     close = difflib.get_close_matches(name, COMMANDS, n=1, cutoff=0.8)
@@ -141,6 +148,7 @@ def read_submit(
         omissions={},
         scripted=scripted,
         checked=checked,
+        extended_commands=config.get(f"SCHEDD.{EXTENDED_KNOB}") or config.get(EXTENDED_KNOB) or "",
     )
     if batch_name is not None:
         appended = [*appended, f"MY.JobBatchName = {unparse(batch_name)}"]

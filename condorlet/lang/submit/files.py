@@ -137,7 +137,9 @@ def _positive_size(setting: Setting) -> int:
 
 def _checks_files(job: AdBuilder) -> bool:
     """Whether to check files at submit. By default HTCondor checks only the executable."""
-    return not job.flag("skip_filechecks", job.submission.skip_file_checks) and job.submission.check_files
+    if (asked := job.setting("skip_filechecks")) and asked.text.lower() == "warn":
+        return False
+    return not (asked.boolean() if asked else job.submission.skip_file_checks) and job.submission.check_files
 
 
 def _check_readable(job: AdBuilder, setting: Setting, name: str) -> None:

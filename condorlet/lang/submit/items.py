@@ -283,11 +283,14 @@ def _table(
 def _matches(patterns: list[str], kind: str, place: Place, macros: Macros) -> list[str]:
     import glob
 
+    def written(name: str) -> str:
+        return macros.value(f"submit{name.replace('_', '')}") or macros.value(f"submit_{name}") or ""
+
     def option(name: str, default: bool) -> bool:
-        text = macros.value(f"submit_{name}")
+        text = written(name)
         return Setting(f"submit_{name}", text, place).boolean() if text else default
 
-    directories = (macros.value("submit_match_directories") or "").lower()
+    directories = written("match_directories").lower()
     kind = kind or {"only": "dirs", "never": "files", "no": "files", "false": "files"}.get(directories, "any")
     keep_repeats = option("allow_duplicate_matches", False)
     items: list[str] = []

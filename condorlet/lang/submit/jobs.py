@@ -112,7 +112,8 @@ class QueueExpander:
         self.proc, self.inherited = proc, inherited
         self._enter_row(self._queue.rows[0])
         self._enter_step(0)
-        return AdBuilder(self._submission, self, rules_for(self._defined.values()))
+        rules = rules_for(self._defined.values(), self._submission.extended_commands)
+        return AdBuilder(self._submission, self, rules)
 
     def changes(self) -> Iterator[list[str]]:
         """For each job, the commands that read differently than for the job before it."""

@@ -78,7 +78,7 @@ def executable(job: AdBuilder) -> None:
         )
     # HTCondor finds the executable from where condor_submit runs, not from initialdir.
     path = os.path.join(job.submission.cwd, setting.text)
-    if job.flag("transfer_executable", True):
+    if _is_transferred(job):
         if (url := URL.match(setting.text)) and url[1].lower() != FILE_SCHEME:
             path = setting.text
         elif job.submission.check_files and "$$(" not in path:
@@ -89,6 +89,22 @@ def executable(job: AdBuilder) -> None:
         job.set("Cmd", setting.text, setting)
         job.set("TransferExecutable", False, job.setting("transfer_executable"))
     job.imply("ExecutableSize", file_size(job, path), setting)
+
+
+def _is_transferred(job: AdBuilder) -> bool:
+    """What transfer_executable says. HTCondor looks only at whether it starts with an F."""
+    setting = job.setting("transfer_executable")
+    if not setting or setting.text[0] in "fF":
+        return not setting
+    if setting.text.lower() in ("no", "n", "off") or setting.constant() == 0:
+        job.warn(setting, f"{setting.name} = {setting.text} counts as true, as in HTCondor. Write false.")
+    return True
+
+
+def check_transfer(job: AdBuilder) -> None:
+    asked = job.setting("transfer_executable") if job.get("ShouldTransferFiles") == "NO" else None
+    if asked and asked.boolean():
+        raise asked.error("should_transfer_files is NO", "Remove one of the two.")
 
 
 def _check_executable(job: AdBuilder, setting: Setting, path: str) -> None:

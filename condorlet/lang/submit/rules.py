@@ -21,12 +21,12 @@ from condorlet.lang.submit import (
     start_times,
 )
 from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
-from condorlet.lang.submit.commands import Command, Support, find_command, main_name
+from condorlet.lang.submit.commands import BOOLEANS, Command, Support, find_command, main_name, why_unused
+from condorlet.lang.submit.extended import extended_rules
 from condorlet.lang.submit.settings import KIB, MIB, Setting
 from condorlet.lang.submit.statements import CONDOR_VERSION
 
 _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_MISSPELT_REQUESTS = ("request_cpu", "request_gpu")
 
 _RULES: list[Rule] = [
     program.universe,
@@ -42,6 +42,7 @@ _RULES: list[Rule] = [
     files.input_files,
     files.output_files,
     files.transfer_mode,
+    program.check_transfer,
     files.url_schemes,
     files.sizes,
     policy.status,
@@ -87,21 +88,25 @@ _FIXED: dict[str, Item] = {
 }
 
 
-def rules_for(macros: Iterable[Macro]) -> list[Rule]:
+def rules_for(macros: Iterable[Macro], extended_commands: str = "") -> list[Rule]:
     """The rules for a description that defines these macros."""
     forced: list[Rule] = []
     plain: dict[str, Rule] = {}
+    of_the_site = extended_rules(extended_commands)
+    extended: list[Rule] = []
     for macro in macros:
+        if rule := of_the_site.get(macro.name.lower()):
+            extended.append(rule)
         name = main_name(macro.name)
         if name.startswith("my."):
             forced.append(_forced(macro))
         elif command := find_command(name):
             plain[name] = _from_table(name, command)
-        elif name in _MISSPELT_REQUESTS:
+        elif why_unused(name):
             continue
         elif name.startswith("request_") and requirements.is_resource_name(name.removeprefix("request_")):
             plain[name] = resources.custom_request(macro.name)
-    return [*forced, *plain.values(), *_RULES, _site_defaults, _defaults, *_LAST_RULES]
+    return [*forced, *extended, *plain.values(), *_RULES, _site_defaults, _defaults, *_LAST_RULES]
 
 
 def site_attributes(config: Config) -> dict[str, Setting]:
@@ -165,6 +170,8 @@ _GIVEN_BY_THE_QUEUE = {
 
 def _from_table(name: str, command: Command) -> Rule:
     def rule(job: AdBuilder) -> None:
+        if name in BOOLEANS:
+            job.flag(name, False)
         if command.support is Support.HONOURED and not command.attribute:
             return
         if not (setting := job.setting(name)):

@@ -13,6 +13,7 @@ from condorlet.lang.config.knobs_without_effect import WITHOUT_EFFECT
 
 ROOT = Path(__file__).parents[3]
 FOLDERS = (
+    "condorlet/commands/jobs",
     "condorlet/dagman",
     "condorlet/lang/dag",
     "condorlet/lang/submit",
@@ -65,7 +66,7 @@ def test_every_knob_that_the_code_reads_is_called_honoured():
         if node.func.attr in READERS
         and (node.func.attr == "knob" or ast.unparse(node.func.value).endswith(("config", "knobs")))
     }
-    whole = {name.replace("*", "INPUT") for name in read if name and not name.startswith("*")}
+    whole = {name.replace("*", "INPUT") for name in read if name and not name.startswith(("*", "SCHEDD."))}
     whole = {name.replace("TYPE_INPUT", "TYPE_1") for name in whole if name.lower() not in DETECTED}
     assert len(whole) > 50
     assert sorted(name for name in whole if not knobs.kind_of(name)) == ["OPSYS", "SUBSYSTEM"], "built in"
