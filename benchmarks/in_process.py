@@ -21,7 +21,7 @@ from condorlet.negotiator.accounting.shares import UserPrio
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.planner import MatchPlan, planning
 from condorlet.negotiator.service import MOST_MATCHES
-from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.settings import NegotiatorSettings
 from condorlet.negotiator.snapshot import Snapshot
 from condorlet.negotiator.steps import in_slices
 from condorlet.pool.control.controls import Controls
@@ -130,7 +130,7 @@ def negotiation(scale: float) -> Figures:
 
 def _cycles(slots: list[ClassAd], autoclusters: list[ClassAd], idle: int) -> Figures:
     """The steps of the negotiator's cycle, from the replies that it gets to the plan."""
-    snapshot, matcher = Snapshot(), Matcher(Settings(from_text("").scoped("NEGOTIATOR")))
+    snapshot, matcher = Snapshot(), Matcher(NegotiatorSettings(from_text("").scoped("NEGOTIATOR")))
     changes = ChangesPage()
     for ad in slots:
         changes.changes.add(node=ad["Machine"], key=ad["Name"]).ad.json = encode(ad)

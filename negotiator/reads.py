@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from condorlet.classad import ClassAd, Expr, ParseError, References, literal, parse, references
-from condorlet.classad.tree import SIDES, Call, Reference, Subscript
+from condorlet.classad.tree import SIDES, FunctionCall, Reference, Subscript
 
 _MOST_COMPUTED = 100
 """A bound on the texts followed, since text given to eval() may call eval() again without end."""
@@ -58,7 +58,7 @@ def _computed(written: Iterable[Expr], ad: ClassAd | None) -> Iterator[Reference
 
 def _meaning(node: Expr, ad: ClassAd | None) -> Expr | None:
     match node:
-        case Call(key="eval", arguments=(source,)) if isinstance(text := source.evaluate(ad), str):
+        case FunctionCall(key="eval", arguments=(source,)) if isinstance(text := source.evaluate(ad), str):
             try:
                 return parse(text)
             except ParseError:

@@ -20,7 +20,7 @@ from condorlet.negotiator.analysis.report import analyze, autocluster_of
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Match, Placer
 from condorlet.negotiator.matching.planner import MatchPlan, planning
-from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.settings import NegotiatorSettings
 from condorlet.negotiator.snapshot import Autocluster, Snapshot
 from condorlet.negotiator.steps import in_slices
 from condorlet.negotiator.userprio import accounting_ads, apply_edit
@@ -51,7 +51,7 @@ MOST_MATCHES = 5000
 class NegotiatorService:
     def __init__(self, context: Context, config: Config) -> None:
         self._context = context
-        self._settings = Settings(config)
+        self._settings = NegotiatorSettings(config)
         self._matcher = Matcher(self._settings)
         self._snapshot = Snapshot()
         self._accountant = Accountant(self._settings)
@@ -100,7 +100,7 @@ class NegotiatorService:
                 self._store = None
 
     def reconfigure(self, config: Config) -> None:
-        self._settings = Settings(config)
+        self._settings = NegotiatorSettings(config)
         self._matcher = Matcher(self._settings)
         self._accountant.reconfigure(self._settings, self._context.clock.now())
         self._rules_version += 1

@@ -14,7 +14,7 @@ _LIMIT_SUFFIX = "_limit"
 _SET_PREFIX = "concurrency_limit_default_"
 
 
-class Settings:
+class NegotiatorSettings:
     """The negotiator's knobs. Raises InputError, with the knob's place, for a value that cannot be used."""
 
     def __init__(self, config: Config) -> None:

@@ -13,7 +13,7 @@ from condorlet.bindings.errors import ClassAdException, Unpicklable, reported_as
 from condorlet.bindings.partial import flattened, names_read
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW, IndentedDialect
-from condorlet.classad.tree import Call, ListOf, Literal, Record, Reference, unbracketed
+from condorlet.classad.tree import FunctionCall, ListOf, Literal, Record, Reference, unbracketed
 from condorlet.classad.values import INT_MAX, INT_MIN, from_bytes
 from condorlet.proto.text import to_field
 
@@ -210,7 +210,7 @@ def to_python(item: own.Value | own.Expr) -> Any:
             return ClassAd._of(own.ClassAd(dict(item.items())) if isinstance(item, Record) else item)
         case own.AbsTime():
             return datetime.fromtimestamp(item.seconds, UTC)
-        case Call(key="abstime", arguments=[Literal(str())]) if isinstance(
+        case FunctionCall(key="abstime", arguments=[Literal(str())]) if isinstance(
             at := item.evaluate(), own.AbsTime
         ):
             return to_python(at)

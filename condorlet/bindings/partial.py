@@ -3,10 +3,10 @@
 from condorlet.classad import UNDEFINED, ClassAd, Expr, literal
 from condorlet.classad.tree import (
     Brackets,
-    Call,
     Chain,
     Conditional,
     Elvis,
+    FunctionCall,
     ListOf,
     Literal,
     Record,
@@ -61,8 +61,8 @@ def _chain(operands: tuple[Expr, ...], operators: tuple[str, ...], now: float) -
 
 def _rebuilt(node: Expr, parts: tuple[Expr, ...]) -> Expr:
     match node:
-        case Call():
-            return Call(node.name, parts)
+        case FunctionCall():
+            return FunctionCall(node.name, parts)
         case Unary():
             return Unary(node.operator, *parts)
         case ListOf():

@@ -25,11 +25,11 @@ from condorlet.classad.operators import UNARY
 from condorlet.classad.tree import (
     WHOLE_ADS,
     Brackets,
-    Call,
     Chain,
     Conditional,
     Elvis,
     Expr,
+    FunctionCall,
     ListOf,
     Literal,
     Record,
@@ -153,7 +153,7 @@ class _Generator:
                 fallback = self._branch(node.fallback, conversion)
                 converted = self._as(conversion, value)
                 return f"({fallback} if ({value} := {preferred}) is UNDEFINED else {converted})"
-            case Call(key="time", arguments=()):
+            case FunctionCall(key="time", arguments=()):
                 return self._as(conversion, "int(now)")
         if test := self._compiled_test(node, conversion):
             return test if conversion in (_TRUTH, _IS_TRUE, _VALUE) else self._as(conversion, test)
@@ -274,7 +274,7 @@ class _Generator:
                 truth = self._variable()
                 operand = f"({truth} := {self._write(node.operand, _TRUTH)})"
                 return f"(UNDEFINED if {operand} is UNDEFINED else not {truth})"
-            case Call(key="isundefined", arguments=(argument,)):
+            case FunctionCall(key="isundefined", arguments=(argument,)):
                 return f"({self._write(argument, _VALUE)} is UNDEFINED)"
         return None
 
@@ -392,7 +392,7 @@ def _inputs(subtree: Expr) -> list[tuple[str, str]] | None:
             names.append(name)
         elif isinstance(node, (Literal, Brackets, Chain, Unary, Conditional, Elvis, ListOf)):
             pending += node.children
-        elif isinstance(node, Call) and (is_choice(node) or functions.is_pure(node.key)):
+        elif isinstance(node, FunctionCall) and (is_choice(node) or functions.is_pure(node.key)):
             pending += node.children
             costly = True
         else:

@@ -9,7 +9,7 @@ from condorlet.classad.evaluator import NO_AD, RULES
 from condorlet.classad.limits import LIMIT_ERRORS
 from condorlet.classad.printer import unparse
 from condorlet.classad.state import EvalState
-from condorlet.classad.tree import SIDES, WHOLE_ADS, Call, Expr, Literal, Reference, Select, Subscript
+from condorlet.classad.tree import SIDES, WHOLE_ADS, Expr, FunctionCall, Literal, Reference, Select, Subscript
 from condorlet.classad.values import ERROR, Value, fold
 
 
@@ -65,7 +65,7 @@ def _direct_references(expr: Expr) -> _DirectReferences:
             continue
         if isinstance(node, Reference):
             names[""].add(node.key)
-        elif isinstance(node, Call):
+        elif isinstance(node, FunctionCall):
             volatile |= node.key in _VOLATILE or (node.key in _CLOCK_WHEN_BARE and not node.arguments)
             opaque |= node.key == "eval"
         elif isinstance(node, Select):

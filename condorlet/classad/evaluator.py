@@ -18,11 +18,11 @@ from condorlet.classad.state import EvalState, KnownValue
 from condorlet.classad.tree import (
     SIDES,
     Brackets,
-    Call,
     Chain,
     Conditional,
     Elvis,
     Expr,
+    FunctionCall,
     ListOf,
     Literal,
     Record,
@@ -247,7 +247,7 @@ def _elvis(node: Elvis, my: ClassAd, target: ClassAd | None, state: EvalState) -
     return RULES[type(node.fallback)](node.fallback, my, target, state) if value is UNDEFINED else value
 
 
-def _call(node: Call, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
+def _call(node: FunctionCall, my: ClassAd, target: ClassAd | None, state: EvalState) -> Value:
     if is_choice(node):
         return _choice(node, my, target, state)
     function = functions.find(node.key)
@@ -285,7 +285,7 @@ RULES: Final[dict[type, Callable[[Any, ClassAd, ClassAd | None, EvalState], Valu
     Conditional: _choice,
     Elvis: _elvis,
     Brackets: lambda node, my, target, state: RULES[type(node.inner)](node.inner, my, target, state),
-    Call: _call,
+    FunctionCall: _call,
     ListOf: _list,
     Record: _record,
 }

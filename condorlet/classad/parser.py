@@ -8,11 +8,11 @@ from condorlet.classad.tree import (
     PRECEDENCE,
     WORD_OPERATORS,
     Brackets,
-    Call,
     Chain,
     Conditional,
     Elvis,
     Expr,
+    FunctionCall,
     ListOf,
     Literal,
     Record,
@@ -222,9 +222,9 @@ class _Parser:
         name = self._name("a value")
         if not self._accept("("):
             return Reference(name)
-        return self._checked_call(self._index, Call(name, self._sequence(")")))
+        return self._checked_call(self._index, FunctionCall(name, self._sequence(")")))
 
-    def _checked_call(self, start: int, call: Call) -> Expr:
+    def _checked_call(self, start: int, call: FunctionCall) -> Expr:
         """The call whose arguments start at this token. As in HTCondor, a malformed time is refused."""
         if call.key in _TIME_EXAMPLES and not self._stored:
             match call.arguments:

@@ -11,11 +11,11 @@ from condorlet.classad.parser import RESERVED
 from condorlet.classad.tree import (
     PRECEDENCE,
     Brackets,
-    Call,
     Chain,
     Conditional,
     Elvis,
     Expr,
+    FunctionCall,
     ListOf,
     Literal,
     Record,
@@ -128,7 +128,7 @@ class NewDialect:
                 for operator, operand in zip(node.operators, node.operands[1:], strict=True):
                     parts += self._WORDS.get(operator, operator), text(operand, level + 1)
                 return " ".join(parts)
-            case Call():
+            case FunctionCall():
                 return f"{self.name(node.name)}({','.join(map(text, node.arguments))})"
             case Unary():
                 return f" {node.operator}{text(node.operand, _PREFIX)}"

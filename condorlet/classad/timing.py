@@ -20,10 +20,10 @@ from condorlet.classad.operators import BINARY, UNARY, truth
 from condorlet.classad.state import EvalState
 from condorlet.classad.tree import (
     Brackets,
-    Call,
     Chain,
     Elvis,
     Expr,
+    FunctionCall,
     ListOf,
     Reference,
     Select,
@@ -142,7 +142,7 @@ class _Interval:
             case Elvis():
                 result = self._term(node.preferred, my, target)
                 return self._term(node.fallback, my, target) if result is UNDEFINED else result
-            case Call():
+            case FunctionCall():
                 return self._call(node, my, target)
         return self._time_independent(lambda: value_of(node, "", my, target, self._state))
 
@@ -200,7 +200,7 @@ class _Interval:
             raise _Unpredictable
         return self._binary(operator, 0, term)
 
-    def _call(self, node: Call, my: ClassAd, target: ClassAd | None) -> Any:
+    def _call(self, node: FunctionCall, my: ClassAd, target: ClassAd | None) -> Any:
         function = functions.find(node.key)
         if function is None or not function.least <= len(node.arguments) <= function.most:
             return ERROR

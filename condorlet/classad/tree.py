@@ -236,7 +236,7 @@ class Brackets(Expr):
         self.inner = inner
 
 
-class Call(Expr):
+class FunctionCall(Expr):
     """A function call: `name(arguments)`. `key` is the name in lower case."""
 
     __slots__ = ("arguments", "key", "name")
@@ -291,7 +291,7 @@ def is_constant(expr: Expr) -> bool:
 
 def is_choice(node: Expr) -> bool:
     """Whether the node's three children are a condition and two branches."""
-    if isinstance(node, Call):
+    if isinstance(node, FunctionCall):
         return node.key == "ifthenelse" and len(node.arguments) == 3
     return isinstance(node, Conditional)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from condorlet.negotiator.accounting.shares import UserPrio
-from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.settings import NegotiatorSettings
 
 BEST_PRIORITY = 0.5
 
@@ -50,14 +50,14 @@ class Account(NamedTuple):
 class Accountant:
     """Every submitter's and group's account, in memory. `unsaved` gives what is to be stored."""
 
-    def __init__(self, settings: Settings, accounts: Iterable[Account] = ()) -> None:
+    def __init__(self, settings: NegotiatorSettings, accounts: Iterable[Account] = ()) -> None:
         self._settings = settings
         self._accounts = {account.name: account for account in accounts}
         self._active = {account.name for account in self._accounts.values() if account.claims}
         self._resuming = True
         self._unsaved: set[str] = set()
 
-    def reconfigure(self, settings: Settings, now: float) -> None:
+    def reconfigure(self, settings: NegotiatorSettings, now: float) -> None:
         for name in self._accounts:
             self.put(self.account(name, now))
         self._settings = settings

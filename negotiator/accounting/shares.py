@@ -10,7 +10,7 @@ from typing import NamedTuple
 from condorlet.classad import Value
 from condorlet.negotiator.accounting.ledger import Ledger
 from condorlet.negotiator.groups import EPSILON, NO_GROUP, Group, Quotas, divide
-from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.settings import NegotiatorSettings
 from condorlet.negotiator.snapshot import Autocluster
 from condorlet.proto.schedd_pb2 import Claim
 
@@ -31,7 +31,7 @@ class FairShares:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: NegotiatorSettings,
         ledger: Ledger,
         userprio_of: Callable[[str], UserPrio],
         autoclusters: Mapping[Autocluster, float],

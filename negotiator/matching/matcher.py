@@ -13,7 +13,7 @@ from condorlet.model.resources import request_of, resource_names, size_of
 from condorlet.negotiator.matching.requests import RequestCache
 from condorlet.negotiator.matching.shapes import Shape, ShapeTable, Size, signature
 from condorlet.negotiator.reads import KnobReads, Reads
-from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.settings import NegotiatorSettings
 from condorlet.negotiator.snapshot import Autocluster, Slot, Snapshot, weight_of
 
 _ALWAYS_READ = ("requirements", "rank", "slotweight", "partitionableslot", "machineresources", "cpus")
@@ -73,7 +73,7 @@ class _AutoclusterCache:
 class Matcher:
     """Evaluates jobs against slots, and keeps the results from plan to plan. Call `prepare` before each."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: NegotiatorSettings) -> None:
         self.settings = settings
         self.now = 0.0
         self.next_change = math.inf

@@ -28,7 +28,7 @@ from condorlet.classad import (
     unparse,
 )
 from condorlet.classad.parser import parse_new
-from condorlet.classad.tree import Call, Literal
+from condorlet.classad.tree import FunctionCall, Literal
 from condorlet.classad.wire import encode_plain
 from support.classad.expressions import generators
 
@@ -189,7 +189,7 @@ def test_the_quick_encoding_of_some_attributes_equals_the_general_one_or_decline
 @seeded
 @given(texts, st.floats(allow_nan=False), generators())
 def test_any_expression_survives_storage(text, real, generator):
-    expr = Call("f", (Literal(text), Literal(real), parse_new(generator.any(3))))
+    expr = FunctionCall("f", (Literal(text), Literal(real), parse_new(generator.any(3))))
     assert decode(encode(ClassAd({"E": expr})).encode().decode())["E"] == expr
 
 

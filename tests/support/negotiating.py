@@ -12,7 +12,7 @@ from condorlet.negotiator.analysis.analyzer import JobAnalyzer
 from condorlet.negotiator.analysis.report import analyze, autocluster_of
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.planner import planning
-from condorlet.negotiator.settings import Settings
+from condorlet.negotiator.settings import NegotiatorSettings
 from condorlet.negotiator.snapshot import Snapshot
 from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
@@ -27,7 +27,7 @@ def ad_of(**attributes):
 
 
 def settings_of(config=""):
-    return Settings(from_text("UID_DOMAIN = test\n" + textwrap.dedent(config)).scoped("NEGOTIATOR"))
+    return NegotiatorSettings(from_text("UID_DOMAIN = test\n" + textwrap.dedent(config)).scoped("NEGOTIATOR"))
 
 
 @dataclass(eq=False)

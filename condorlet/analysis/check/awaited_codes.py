@@ -16,7 +16,7 @@ from condorlet.analysis.check.expressions import (
 )
 from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.classad import ClassAd, Expr, conjuncts
-from condorlet.classad.tree import Call, ListOf, Unary, unbracketed
+from condorlet.classad.tree import FunctionCall, ListOf, Unary, unbracketed
 from condorlet.lang.codes import JobStatus, Overuse, Reason
 
 _PREFIXES = ("holdreason", "lastholdreason", "vacatereason")
@@ -67,7 +67,7 @@ def _as_test(node: Expr, job: ClassAd) -> _Test | None:
             if key_of(side) and (value := constant(other, job)) is not None:
                 return _Test(key_of(side), frozenset([value]), comparison.operator in EQUAL)
     match node:
-        case Call(_, (item, ListOf(items))) if node.key == "member" and key_of(item):
+        case FunctionCall(_, (item, ListOf(items))) if node.key == "member" and key_of(item):
             values = [constant(each, job) for each in items]
             return _Test(key_of(item), frozenset(v for v in values if v is not None), True)
     if is_chain(node, "||"):

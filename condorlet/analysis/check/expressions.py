@@ -8,9 +8,9 @@ from condorlet.analysis.check.attributes import Kind
 from condorlet.classad import ClassAd, Expr, Value, as_number, literal, references
 from condorlet.classad.tree import (
     SIDES,
-    Call,
     Chain,
     Elvis,
+    FunctionCall,
     ListOf,
     Literal,
     Record,
@@ -69,7 +69,7 @@ def is_chain(node: Expr, *operators: str) -> bool:
 
 
 def is_call(node: Expr, *keys: str) -> bool:
-    return isinstance(node, Call) and node.key in keys
+    return isinstance(node, FunctionCall) and node.key in keys
 
 
 def key_of(node: Expr) -> str:
@@ -142,7 +142,7 @@ def _plain_kind(node: Expr, job: ClassAd, depth: int) -> Kind | None:
             return Kind.STRING
         case ListOf():
             return Kind.LIST
-        case Call():
+        case FunctionCall():
             return _RESULTS.get(node.key)
         case Chain() if node.operators[0] in ("&&", "||", *EQUAL, *UNEQUAL, *ORDERED):
             return Kind.BOOLEAN

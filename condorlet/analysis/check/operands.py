@@ -8,7 +8,7 @@ from condorlet.analysis.check.checked_job import ROLES, CheckedJob, Role, Rule
 from condorlet.analysis.check.expressions import ARITHMETIC, Comparison, is_call, is_chain, kind_of, shown
 from condorlet.analysis.check.findings import Code, Finding
 from condorlet.classad import UNDEFINED, ClassAd, Expr, functions
-from condorlet.classad.tree import Call, Conditional, Elvis, ListOf, Literal, unbracketed
+from condorlet.classad.tree import Conditional, Elvis, FunctionCall, ListOf, Literal, unbracketed
 
 _LIST_AT = {"max": 0, "min": 0, "sum": 0, "avg": 0, "member": 1}
 _TAKE_NO_TEXT = ("isundefined", "iserror", "pow", "quantize")
@@ -22,7 +22,7 @@ def check(checked: CheckedJob) -> Iterator[Finding]:
     for rule in checked.rules:
         yield from _whole(rule, job)
         for node in rule.expr.walk():
-            if isinstance(node, Call):
+            if isinstance(node, FunctionCall):
                 yield from _call(node, rule, job)
             if is_chain(node, *ARITHMETIC, "&&", "||") or is_call(node, *_TAKE_NO_TEXT):
                 for operand in node.children:
@@ -52,8 +52,8 @@ def _whole(rule: Rule, job: ClassAd) -> Iterator[Finding]:
 
 
 def _quoted_arguments(node: Expr, rule: Rule) -> Iterator[Finding]:
-    if isinstance(node, ListOf | Elvis) or (isinstance(node, Call) and node.key not in _TAKE_NAMES):
-        is_pattern_first = isinstance(node, Call) and "regexp" in node.key
+    if isinstance(node, ListOf | Elvis) or (isinstance(node, FunctionCall) and node.key not in _TAKE_NAMES):
+        is_pattern_first = isinstance(node, FunctionCall) and "regexp" in node.key
         for operand in node.children[is_pattern_first:]:
             if isinstance(operand, Literal) and operand.value in attributes.HISTORY.values():
                 yield _quoted_name(str(operand.value), node, rule)
@@ -66,7 +66,7 @@ def _argument_counts(key: str) -> range | None:
     return range(function.least, function.most + 1) if function else None
 
 
-def _call(call: Call, rule: Rule, job: ClassAd) -> Iterator[Finding]:
+def _call(call: FunctionCall, rule: Rule, job: ClassAd) -> Iterator[Finding]:
     given, counts = len(call.arguments), _argument_counts(call.key)
     if counts is None:
         meant = {"now": "time", "if": "ifThenElse", "isdefined": "!isUndefined"}.get(call.key)

@@ -1,4 +1,8 @@
-"""The built-in functions. Each family is a module, loaded when a name is first looked for in it."""
+"""The built-in functions. Each family is a module, loaded when a name is first looked for in it.
+
+The families may use the evaluator and the modules below it. They read pool time from the EvalState, and
+charge their work to it. This table imports none of them, so the evaluator may import it.
+"""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from condorlet.classad.lexer import ParseError
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import IndentedDialect
 from condorlet.classad.state import EvalState
-from condorlet.classad.tree import Call, Expr, Reference, Select, is_name
+from condorlet.classad.tree import Expr, FunctionCall, Reference, Select, is_name
 from condorlet.classad.values import ERROR, UNDEFINED, Value, is_true
 
 _Binding = tuple["Value | Expr", ClassAd, ClassAd | None]
@@ -99,7 +99,7 @@ def _unresolved(
 def _in_each_context(my: ClassAd, target: ClassAd | None, state: EvalState, expr: Expr, ads: Expr) -> Value:
     # A name stands for its expression, so that `RequireGPUs` is asked of each GPU in turn.
     binding = _binding(expr, my, target, state) if is_name(expr) else None
-    if binding is None and is_name(expr) and isinstance(ads, (Reference, Select, Call)):
+    if binding is None and is_name(expr) and isinstance(ads, (Reference, Select, FunctionCall)):
         return UNDEFINED  # After looking for the name in vain, HTCondor cannot find the list either.
     item = expr if binding is None else binding[0]
     contexts = value_of(ads, "", my, target, state)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from condorlet.classad import Expr, ParseError, Value, as_number, functions, parse
-from condorlet.classad.tree import Call, Literal, is_choice
+from condorlet.classad.tree import FunctionCall, Literal, is_choice
 from condorlet.errors import InputError, Place
 from condorlet.lang.macros import hint_about
 from condorlet.lang.text import trim, words
@@ -47,7 +47,7 @@ class Setting(NamedTuple):
             raise InputError(self.place, refusal.cause, self._advice(fix)) from None
         if self.warn and isinstance(item, Expr) and "(" in self.text:
             for node in item.walk():
-                if isinstance(node, Call) and not (is_choice(node) or functions.find(node.key)):
+                if isinstance(node, FunctionCall) and not (is_choice(node) or functions.find(node.key)):
                     self.warn(f"{self.place} {node.key}()", self.place, self._no_function(node.name))
         return item
 

@@ -40,7 +40,7 @@ def _fatal(config: Config, nodes: int, problems: list[str]) -> InputError | None
 
 def _readers(config: Config, nodes: int) -> Iterator[Callable[[], object]]:
     from condorlet.classad import ClassAd
-    from condorlet.negotiator.settings import Settings as NegotiatorSettings
+    from condorlet.negotiator.settings import NegotiatorSettings
     from condorlet.schedd.service import Settings as ScheddSettings
 
     yield partial(NegotiatorSettings, config_for("negotiator", config))
