@@ -11,6 +11,8 @@ from condorlet.classad import ClassAd, decode
 from condorlet.client.client import Client
 from condorlet.client.requests import job_query
 from condorlet.lang.codes import JobStatus, Reason
+from condorlet.lang.cron import is_scheduled
+from condorlet.model import start_times
 from condorlet.model.job_terms import is_dag_manager, runs_beside_schedd
 from condorlet.model.story import Event, Story, tell
 from condorlet.proto.common_pb2 import JobId
@@ -108,9 +110,12 @@ def explanation(client: Client, job: JobId, record: JobStory, longest: int | Non
     """The job's story, and why it is idle, held or in a loop."""
     story, looping = tell(record), loop(record)
     parts = [story.text(_SHOWN_OF_A_LOOP if looping and longest else longest), looping]
-    if story.status == "idle" and runs_beside_schedd(decode(record.ad.json)):
+    if story.status == "idle" and runs_beside_schedd(ad := decode(record.ad.json)):
+        waiting = start_times.cooling(ad, record.now) or start_times.deferral(ad, record.now)
         parts.append(
-            "Why it is idle: it runs beside the schedd, as soon as its Requirements and the config's "
+            f"Why it is idle: {waiting}"
+            if waiting
+            else "Why it is idle: it runs beside the schedd, as soon as its Requirements and the config's "
             "START_SCHEDULER_UNIVERSE or START_LOCAL_UNIVERSE are true there."
         )
     elif story.status == "idle":
@@ -138,7 +143,7 @@ def unfired_releases(record: JobStory) -> Iterator[str]:
         if code == Reason.UserRequest:
             yield "No rule releases a job that a person has held."
         elif code != Reason.ShadowException and is_overruled:
-            yield "It has been held more often than SYSTEM_MAX_RELEASES allows."
+            yield "It has been held as often as SYSTEM_MAX_RELEASES allows."
 
 
 def loop(record: JobStory) -> str:
@@ -148,7 +153,13 @@ def loop(record: JobStory) -> str:
     is_over = story.status in ("completed", "removed") or (
         story.status == "held" and not record.policy_pending
     )
-    if is_over or len(rounds) < _ROUNDS_OF_A_LOOP or not (cause := rounds[0].cause) or not cause.expression:
+    if is_over or len(rounds) < _ROUNDS_OF_A_LOOP or is_scheduled(decode(record.ad.json)):
+        return ""
+    if (cause := rounds[0].cause) is None and (code := rounds[0].code) != Reason.SuccessfulCheckpoint:
+        times = len(list(itertools.takewhile(lambda event: event.code == code, rounds)))
+        failing = f"It is in a loop: {times:,} attempts in a row ended with code {code}: {rounds[0].reason}"
+        return failing if times >= _ROUNDS_OF_A_LOOP else ""
+    if not (cause and cause.expression):
         return ""
     where = f" ({cause.source})" if cause.source else ""
     verb = "released it" if rounds[0].kind == "released" else "had it run again"

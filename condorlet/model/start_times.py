@@ -22,19 +22,29 @@ def cooling(job: ClassAd, now: float) -> str:
 
 
 def deferral(job: ClassAd, now: float) -> str:
-    """A sentence if it is too early or too late to match a deferred job; or else empty."""
-    if "DeferralPrepTime" not in job or (start := job.integer("DeferralTime", -1, now=now)) < 0:
+    """A sentence if a deferred job's Requirements say that it is too early or too late; or else empty."""
+    if "ScheddInterval" not in job or "DeferralTime" not in job:
         return ""
-    window = job.integer("DeferralWindow", now=now)
+    start = job.integer("DeferralTime", now=now)
     lead = job.integer("DeferralPrepTime", now=now) + job.integer("ScheddInterval", now=now)
-    if now < start - lead:
+    if (never := never_in_time(job, now)) or now >= start - lead:
+        return never
+    return (
+        f"The job is to start at {moment(start)}, in {format_duration(start - int(now))}. "
+        f"It is matched {format_duration(lead)} before that."
+    )
+
+
+def never_in_time(job: ClassAd, now: float) -> str:
+    """A sentence if the clause that submit adds to a deferred job's Requirements will never be true."""
+    if missing := [f"+{name}" for name in ("DeferralWindow", "DeferralPrepTime") if name not in job]:
         return (
-            f"The job is to start at {moment(start)}, in {format_duration(start - int(now))}. "
-            f"It is matched {format_duration(lead)} before that."
+            "Its start time is set as an attribute, so as in HTCondor it needs "
+            f"{' and '.join(missing)} too. The commands deferral_time and cron_* give those their defaults."
         )
-    if now >= start + window and not cron.is_scheduled(job):
+    start, window = job.integer("DeferralTime", -1, now=now), job.integer("DeferralWindow", now=now)
+    if start >= 0 and now >= start + window and not cron.is_scheduled(job):
         return (
-            f"The job has missed its deferral_time, {moment(start)}, and its window of "
-            f"{format_duration(window)}. Give it a new DeferralTime with condor_qedit, or remove it."
+            f"It has missed its DeferralTime, {moment(start)}, and its window of {format_duration(window)}."
         )
     return ""

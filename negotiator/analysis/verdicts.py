@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from condorlet.classad import ClassAd, unparse
-from condorlet.lang.codes import JobStatus
+from condorlet.lang.codes import JobStatus, means_hold
+from condorlet.model import start_times
 from condorlet.model.causes import printable
 from condorlet.model.resources import consumption, resource_names
 from condorlet.negotiator.analysis.advice import smallest_suggestion
@@ -26,6 +27,7 @@ _UNITS = {"memory": "MB of memory", "disk": "KB of disk", "cpus": "cpus"}
 _MOST_LINES = 12
 _SHAPES_TRIED = 100
 _NODES_NAMED = 4
+_NO_DEMAND = "as at MAX_JOBS_RUNNING, or after a start with a next_job_start_delay or JOB_START_DELAY"
 
 
 def explain(analyzer: JobAnalyzer, result: Analysis) -> None:
@@ -57,6 +59,9 @@ def warnings(analyzer: JobAnalyzer) -> Iterator[str]:
 
 def _reasons(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     settings = analyzer.placer.matcher.settings
+    if cooling := start_times.cooling(analyzer.job.ad, analyzer.now):
+        result.verdict = Analysis.NOT_YET
+        return [cooling]
     if not is_considered(analyzer.job, analyzer.placer.matcher):
         result.verdict = Analysis.NOT_YET
         return [f"The job is left out by NEGOTIATOR_JOB_CONSTRAINT = {settings.job_constraint}."]
@@ -103,6 +108,9 @@ def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     result.hopeless = earliest == math.inf
     result.verdict = Analysis.NEVER if result.hopeless else Analysis.NOT_YET
     where = analyzer.where
+    deferral = start_times.deferral(analyzer.job.ad, analyzer.now)
+    if deferral and all(each.matched_if_empty or "Deferral" in each.text for each in result.conditions):
+        return [deferral]
     if result.hopeless:
         subject = f"No slot{where}" if where else "No node"
         lines = [f"{subject} could ever run this job, even with nothing else running."]
@@ -114,6 +122,7 @@ def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
         lines = [
             f"No slot{where} accepts the job now. That may change with time, or with the machines' state."
         ]
+    lines += filter(None, [deferral])
     lines += _draining(analyzer)
     shortfalls = dict(_shortfalls(analyzer))
     lines += shortfalls.values()
@@ -268,10 +277,10 @@ def _slots_busy(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
         avoided = {node for nodes in placer.snapshot.avoid.values() for node in nodes}
         if all(slot.node in avoided for slot in free):
             result.verdict = Analysis.NOT_YET
-            return [f"It fits {free[0].name}, but that node has lately refused a job or not answered."]
+            return [f"It fits {free[0].name}, but {_why_avoided(analyzer.job.ad)}"]
         if not placer.snapshot.autoclusters:
             result.verdict = Analysis.LIMIT
-            return [f"It fits {free[0].name}, but the schedd asks for no slots, as at MAX_JOBS_RUNNING."]
+            return [f"It fits {free[0].name}, but the schedd asks for no slots, {_NO_DEMAND}."]
         result.verdict = Analysis.MATCHED
         return [f"The job fits {free[0].name}, which is free."]
     share_lines = list(_fair_share(analyzer))
@@ -290,6 +299,13 @@ def _slots_busy(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     }
     _advise(analyzer, result, [(name, shape.ad) for shape, name in free_slots.items()], "would fit {} now")
     return lines + share_lines
+
+
+def _why_avoided(job: ClassAd) -> str:
+    code, subcode = job.integer("VacateReasonCode"), job.integer("VacateReasonSubCode")
+    if means_hold(code, subcode):
+        return "that node has lately refused a job or not answered."
+    return f"waits a little, since its last attempt failed ({code}/{subcode}): {job.string('VacateReason')}"
 
 
 def _busy_with(analyzer: JobAnalyzer) -> str:

@@ -1,15 +1,15 @@
 """What a startd's reports, or its silence, mean for a job."""
 
-from condorlet.classad import UNDEFINED, ClassAd, decode, unparse
-from condorlet.lang.codes import JobStatus, Reason, Universe, means_hold
+from condorlet.classad import UNDEFINED, ClassAd, decode
+from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.config import Config
-from condorlet.model.causes import printable
+from condorlet.lang.submit.skipping import is_up_to_date
 from condorlet.model.job_terms import is_skipped, is_spooled, runs_beside_schedd
 from condorlet.model.start_times import moment
-from condorlet.model.transfer.dataflow import is_up_to_date
-from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Report, Transfer, Usage
+from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Interruption, Report, Transfer, Usage
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.schedd.claims import requeueing
 from condorlet.schedd.job import Attempt, Job, copy_amounts
 from condorlet.schedd.queue import lifecycle
 from condorlet.schedd.queue.job_queue import JobQueue
@@ -18,9 +18,6 @@ from condorlet.schedd.queue.policy import Action
 _NOTABLE_GROWTH = 1.1
 _LONGEST_HISTORY = 100
 _NOT_AT_ONCE = frozenset({"deferraltime", "dataflowjobskipped"})
-_MOST_FAULTS = 5
-_FAULTS = (Reason.StarterError, Reason.StartdException)
-"""A job that keeps ending with one of these is held: a node's jobs share a starter, so it harms others."""
 
 
 class MachineAttrs:
@@ -102,7 +99,7 @@ class Attempts:
             cause = Cause(daemon="schedd")
             lost = attempt.ending(JobEvent.LOST, now, reason=reason, code=Reason.ReconnectFailed, cause=cause)
             self._leave_slot(job, lost)
-            self._cool_down(job, now)
+            requeueing.cool_down(self._queue, job, now)
         self._queue.end_attempt(job, attempt, now)
 
     def _placed(self, job: Job, attempt: Attempt, accepted: Accepted, slot: ClassAd, now: float) -> None:
@@ -155,13 +152,19 @@ class Attempts:
             self._measured(job, attempt, ended.usage, now, logged=bool(ended.usage.uncapped_resident_kib))
         if ended.HasField("process"):
             lifecycle.note_exit(job.ad, ended.process)
-        how = ended.WhichOneof("how")
+        how, cooling = ended.WhichOneof("how"), None
+        if job.ad.integer("JobUniverse") == Universe.SCHEDULER:
+            cooling = requeueing.cool_down_if_failed(self._queue, job, attempt, ended, now)
         if attempt.stop is not None and (attempt.deferred or how == "evicted"):
             self._stopped(job, attempt, attempt.stop, now)
         elif how == "exited":
             self._exited(job, attempt, ended.exited, now)
+        elif ended.failed.code == Reason.MissedDeferredExecutionTime:
+            self._missed_its_time(job, attempt, ended.failed, now)
         else:
             self._interrupted(job, attempt, ended, now)
+        if cooling and job.status == JobStatus.IDLE:
+            self._queue.record(job, cooling)
 
     def _stopped(self, job: Job, attempt: Attempt, why: JobEvent, now: float) -> None:
         if attempt.executing and not runs_beside_schedd(job.ad):
@@ -171,21 +174,20 @@ class Attempts:
         event.time = now
         # When a rule holds or removes a running job, HTCondor logs no eviction.
         self._leave_slot(job, event, logged=not (attempt.deferred and why.cause.expression))
+        is_vacated = not attempt.deferred
+        requeueing.transform_held(self._queue, job, attempt, now)
         self._queue.end_attempt(job, attempt, now)
-        if not attempt.deferred:
-            self._cool_down(job, now)
+        if is_vacated:
+            requeueing.cool_down(self._queue, job, now)
 
     def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
         lifecycle.note_exit(job.ad, exit)
-        if not runs_beside_schedd(job.ad):
+        if ran_on_a_node := attempt.executing and not runs_beside_schedd(job.ad):
             lifecycle.note_own_end(job.ad, exit, now)
-        cooling = None
-        if exit.code and job.ad.integer("JobUniverse") == Universe.SCHEDULER:
-            cool_down = self._queue.policy.starts.after_failure(job.ad)
-            cooling = cool_down.begin(job.ad, now) if cool_down else None
         # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
         if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
-            lifecycle.count(job.ad, "NumJobCompletions")
+            if ran_on_a_node:
+                lifecycle.count(job.ad, "NumJobCompletions")
             verdict = self._queue.policy.after_exit(job.ad, now)
         action, reason, code, subcode, cause = verdict
         self._queue.end_attempt(job, attempt, now)
@@ -196,11 +198,15 @@ class Attempts:
         evicted = attempt.ending(JobEvent.EVICTED, now, exit, **why)
         running = job.status
         self._leave_slot(job, evicted, logged=action is Action.REQUEUE)
-        if action is Action.REQUEUE and cooling:
-            self._queue.record(job, cooling)
-        elif action is Action.REQUEUE:
-            self._cool_down(job, now)
-        elif action is Action.REMOVE or runs_beside_schedd(job.ad) or not self._transform(job, attempt, now):
+        if action is Action.REQUEUE:
+            requeueing.cool_down(self._queue, job, now)
+        elif action is Action.HOLD and "TransformOnEvict" in job.ad:
+            # While the job has its attempt, a hold is not logged, so the transforms can have their say.
+            self._queue.begin_attempt(job, attempt)
+            self._hold_or_remove(job, attempt, evicted, JobEvent.HELD, running)
+            requeueing.transform_held(self._queue, job, attempt, now)
+            self._queue.end_attempt(job, attempt, now)
+        else:
             kind = JobEvent.HELD if action is Action.HOLD else JobEvent.REMOVED
             self._hold_or_remove(job, attempt, evicted, kind, running)
 
@@ -216,22 +222,18 @@ class Attempts:
         running = job.status
         # A job that cannot be given its $$() values never reaches HTCondor's starter.
         self._leave_slot(job, evicted, logged=not failed or why.code != Reason.Unspecified)
-        if why.code in _FAULTS and (faults := _vacates(job.ad, why.code)) >= _MOST_FAULTS:
-            evicted.reason = f"The job has ended in this way {faults} times. {why.reason}"
-        elif not (failed and (means_hold(why.code, why.subcode) or runs_beside_schedd(job.ad))):
-            self._cool_down(job, now)
-            return
-        elif self._transform(job, attempt, now) or (why.code and self._cool_down(job, now)):
-            return
-        self._hold_or_remove(job, attempt, evicted, JobEvent.HELD, running)
+        if requeueing.is_held(self._queue, job, attempt, evicted, failed=failed):
+            self._hold_or_remove(job, attempt, evicted, JobEvent.HELD, running)
 
-    def _cool_down(self, job: Job, now: float) -> bool:
-        """Apply SYSTEM_ON_VACATE_COOL_DOWN to a job that has left its slot. A cool-down replaces a hold."""
-        cool_down = self._queue.policy.starts.after_vacate(job.ad, now)
-        if cool_down is None or job.status != JobStatus.IDLE or runs_beside_schedd(job.ad):
-            return False
-        self._queue.record(job, cool_down.begin(job.ad, now))
-        return True
+    def _missed_its_time(self, job: Job, attempt: Attempt, why: Interruption, now: float) -> None:
+        """HTCondor counts a start on a node, and logs no eviction there."""
+        is_local, running = runs_beside_schedd(job.ad), job.status
+        if not is_local:
+            self._started(job, attempt, now)
+        self._queue.end_attempt(job, attempt, now)
+        self._leave_slot(job, attempt.ending(JobEvent.EVICTED, now, cause=Cause(daemon="schedd")), is_local)
+        held = JobEvent(time=now, reason=why.reason, code=why.code, cause=why.cause)
+        self._hold_or_remove(job, attempt, held, JobEvent.HELD, running)
 
     def _hold_or_remove(
         self, job: Job, attempt: Attempt, evicted: JobEvent, kind: JobEvent.Kind, before: int
@@ -244,19 +246,6 @@ class Attempts:
     def _leave_slot(self, job: Job, event: JobEvent, logged: bool = True) -> None:
         self._queue.record(job, event, logged=logged)
         self.machine_attrs.shift(job.ad)
-
-    def _transform(self, job: Job, attempt: Attempt, now: float) -> bool:
-        raised = self._queue.policy.after_eviction(job.ad, now)
-        for name, tag in raised.items():
-            reason = printable(f"{name} = {unparse(job.ad.get(name, UNDEFINED))}")
-            cause = Cause(daemon="schedd", rule=printable(f"TransformBody_{tag}"))
-            self._queue.record(job, attempt.event(JobEvent.EDITED, now, reason=reason, cause=cause))
-        return bool(raised)
-
-
-def _vacates(job: ClassAd, code: int) -> int:
-    tally = job.get("NumVacatesByReason")
-    return tally.integer(Reason(code).name) if isinstance(tally, ClassAd) else 0
 
 
 def requests(job: ClassAd, slot: ClassAd, resources: list[str], now: float) -> dict[str, float]:

@@ -4,10 +4,11 @@ Whoever hosts the schedd also answers as a startd at its address. That one is gi
 so that their attempts, policy, signals and logs are those of any job.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
 
-from condorlet.classad import ClassAd, is_true, parse, references
+from condorlet.classad import ClassAd, Expr, is_true, next_change, parse, references
 from condorlet.lang.codes import Universe
 from condorlet.lang.config import Config
 from condorlet.proto import services
@@ -19,8 +20,9 @@ from condorlet.schedd.claims.dispatch import OWN_NODE, Dispatcher
 from condorlet.schedd.queue.job_queue import JobQueue
 
 _ANY_AMOUNT = 2**62
+_REQUIREMENTS = parse("MY.Requirements")
 _LOOK_AGAIN = 60.0
-"""Seconds after which a job that may not start is looked at again, in case only the time was against it."""
+"""Seconds between looks at a rule that reads the time in a way that cannot be worked out."""
 
 
 class LocalRules:
@@ -75,25 +77,39 @@ class LocalJobs:
         def host() -> ClassAd:
             return ClassAd({_total(each): universes[each] for each in rules.start}, rules.host)
 
+        again = math.inf
+
+        def holds(rule: Expr, my: ClassAd, target: ClassAd | None) -> bool:
+            nonlocal again
+            if not (is_met := is_true(rule.evaluate(my, target, now))):
+                change = next_change(rule, my, target, now)
+                again = min(again, now + _LOOK_AGAIN if change is None else change)
+            return is_met
+
         def has_room(universe: int, owner: str, job: ClassAd | None = None) -> bool:
             """Whether the job may start or, with no job, whether any of that universe and owner might."""
             if universe == Universe.SCHEDULER and owners[universe, owner] >= rules.per_owner:
                 return False
+            if universe == Universe.LOCAL and dispatcher.throttle.is_paused:
+                return False
             if job is None and universe in rules.depends_on_job:
                 return True
-            return is_true(rules.start[universe].evaluate(host(), job, now))
+            return holds(rules.start[universe], host(), job)
 
         chosen = []
         for job in waiting.in_order(has_room):
             universe, owner = job.ad.integer("JobUniverse"), job.ad.string("Owner")
-            if has_room(universe, owner, job.ad) and is_true(job.ad.evaluate("Requirements", host(), now)):
+            if has_room(universe, owner, job.ad) and holds(_REQUIREMENTS, job.ad, host()):
                 chosen.append(job)
                 universes[universe] += 1
                 owners[universe, owner] += 1
+                if universe == Universe.LOCAL:
+                    dispatcher.throttle.started(queue.policy.starts, job.ad, None, now)
         for job in chosen:
             dispatcher.start_here(job, request)
-        if waiting and (self._timer is None or self._timer.callback is None):
-            self._timer = self._context.clock.call_at(now + _LOOK_AGAIN, self._waker.wake)
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = self._context.clock.call_at(again, self._waker.wake) if again < math.inf else None
 
     async def _wake(self) -> None:
         if self._is_open:

@@ -205,7 +205,8 @@ def _evicted(ad: ClassAd, event: JobEvent) -> None:
 
 def _terminated(ad: ClassAd, event: JobEvent) -> None:
     if not event.attempt:
-        return  # a noop job
+        ad["CompletionDate"] = int(event.time)  # a noop job
+        return
     seconds = _left_slot(ad, event)
     ad["CommittedTime"] = ad.integer("CommittedTime") + int(seconds)
     _add(ad, "CommittedSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))

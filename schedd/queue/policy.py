@@ -86,6 +86,7 @@ _ACTIONS: dict[int, tuple[Action, ...]] = {
 _AT_EXIT = (Action.EXPIRE, Action.HOLD, Action.REMOVE)
 _ATTRIBUTES = {action: f"Periodic{action.value}" for action in Action} | {Action.EXPIRE: "TimerRemove"}
 _TIMER_IS_UP = parse("TimerRemove >= 0 && time() > TimerRemove")
+_TIMER_IS_UNSOUND = parse("!isInteger(TimerRemove) && !isReal(TimerRemove) && !isBoolean(TimerRemove)")
 
 _JOB_TOO_LONG = parse("time() - JobCurrentStartDate >= AllowedJobDuration")
 _EXECUTION_TOO_LONG = parse(
@@ -207,9 +208,10 @@ class Policy:
             ):
                 continue
             if action is Action.EXPIRE:
-                if (timer := job.get("TimerRemove")) is not None:
-                    reason = f"The job attribute TimerRemove expression '{unparse(timer)}' evaluated to TRUE"
-                    yield _Rule(Action.REMOVE, "TimerRemove", _TIMER_IS_UP, Reason.JobPolicy, literal(reason))
+                if "TimerRemove" in job:
+                    yield from _timer_rule(job)
+                    if as_number(job.evaluate("TimerRemove")) is None:
+                        return  # as in HTCondor
                 continue
             yield from _job_rule(job, action, _ATTRIBUTES[action])
             yield from self._site[action]
@@ -221,6 +223,15 @@ def _job_rule(job: ClassAd, action: Action, name: str) -> tuple[_Rule, ...]:
         return ()
     code = Reason.JobPolicyVacate if action is Action.VACATE else Reason.JobPolicy
     return (_Rule(action, name, literal(when), code, parse(f"{name}Reason"), parse(f"{name}SubCode")),)
+
+
+def _timer_rule(job: ClassAd) -> Iterator[_Rule]:
+    """A TimerRemove that is no number holds a job that has a slot."""
+    reason = f"The job attribute TimerRemove expression '{unparse(job['TimerRemove'])}' evaluated to"
+    yield _Rule(Action.REMOVE, "TimerRemove", _TIMER_IS_UP, Reason.JobPolicy, literal(f"{reason} TRUE"))
+    if job.integer("JobStatus") in _ACTIVE:
+        code = Reason.JobPolicyUndefined
+        yield _Rule(Action.HOLD, "TimerRemove", _TIMER_IS_UNSOUND, code, literal(f"{reason} UNDEFINED"))
 
 
 def _duration_rules(job: ClassAd, executing: bool) -> Iterator[_Rule]:

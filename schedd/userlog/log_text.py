@@ -127,6 +127,8 @@ def _entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
                     f"    Can not reconnect to {event.slot}, rescheduling job\n"
                 ),
             )
+        case JobEvent.SKIPPED:
+            yield 46, "Dataflow job was skipped.\n"
         case JobEvent.TRANSFER:
             yield 40, f"{reason}\n"
 

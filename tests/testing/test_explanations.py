@@ -30,7 +30,7 @@ def test_a_held_job_shows_each_release_rule_that_did_not_fire(condor_pool):
 @pytest.mark.condor_pool(config="SYSTEM_MAX_RELEASES = 1")
 def test_a_true_release_rule_that_is_overruled_says_by_what(condor_pool):
     (job,) = condor_pool.submit(PLAIN | {"periodic_release": "true"}, outcomes=[Overuses()])
-    assert job.explain().endswith("than SYSTEM_MAX_RELEASES allows.")
+    assert job.explain().endswith("as often as SYSTEM_MAX_RELEASES allows.")
 
 
 def test_draining_and_cut_off_nodes_are_named(condor_pool):

@@ -23,7 +23,7 @@ def _by_key(names: str) -> dict[str, str]:
 COUNTERS = _by_key("""
     NumJobStarts NumJobCompletions NumJobMatches NumShadowStarts JobRunCount NumHolds NumSystemHolds
     NumVacates NumRestarts NumShadowExceptions NumInputTransferStarts NumOutputTransferStarts
-    NumVacatesPreExecution
+    NumVacatesPreExecution NumJobCoolDowns
 """)
 TALLIES = _by_key("NumHoldsByReason NumVacatesByReason NumVacatesByReasonPreExecution")
 DURATIONS = _by_key("""
@@ -42,6 +42,7 @@ DATES = _by_key("""
     LastRemoteStatusUpdate JobFinishedHookDone StageInStart StageInFinish StageOutStart StageOutFinish
     TransferInQueued TransferInStarted TransferInFinished TransferOutQueued TransferOutStarted
     TransferOutFinished JobMaterializeDate FirstJobMatchDate LastCkptTime x509UserProxyExpiration StdoutMtime
+    JobCoolDownExpiration TimerRemove
     StderrMtime GridResourceUnavailableTime GlobusResourceUnavailableTime DelegatedProxyExpiration
 """)
 MEBIBYTES = _by_key("RequestMemory MemoryUsage MemoryProvisioned Memory TotalMemory TransferInputSizeMB")
@@ -84,6 +85,7 @@ _JOB_NUMBERS = """
     DAGManJobId DAGManNodeRetry DAG_Status DeferralTime DeferralWindow DeferralPrepTime CurrentTime ServerTime
     InitialWaitDuration JobCurrentReconnectAttempt TotalJobReconnectAttempts JobStatusOnRelease JobPid
     GlobusStatus NumGlobusSubmits GPUsMinCapability GPUsMaxCapability GPUsMinMemory GPUsMinRuntime
+    ScheddInterval
     PreJobPrio1 PreJobPrio2 PostJobPrio1 PostJobPrio2 SubmitterUserPrio SubmitterUserResourcesInUse
     SubmitterGroupQuota SubmitterGroupResourcesInUse StatsLifetimeStarter RecentStatsLifetimeStarter
 """
@@ -97,11 +99,12 @@ _JOB_STRINGS = """
     MyType TargetType JobSubmitFile KillSig AssignedGPUs SubmitterGroup SubmitterNegotiatingGroup ProjectName
     x509userproxy x509userproxysubject x509UserProxyVOName x509UserProxyFirstFQAN x509UserProxyFQAN
     x509UserProxyEmail AuthTokenSubject AuthTokenIssuer AuthTokenGroups AuthTokenScopes AuthTokenId
-    CondorPlatform
+    CondorPlatform CronMinute CronHour CronDayOfMonth CronMonth CronDayOfWeek
 """
 _JOB_BOOLEANS = """
     ExitBySignal JobCoreDumped NiceUser TransferringInput TransferringOutput TransferQueued TransferExecutable
     TerminationPending WantDocker WantContainer WantCheckpoint WantFTOnCheckpoint WantGracefulRemoval
+    DataflowJobSkipped
     WantIOProxy StreamOut StreamErr InteractiveJob SuccessCheckpointExitBySignal ExecuteDirWasEncrypted
 """
 _JOB_OTHERS = """
@@ -125,7 +128,7 @@ _MACHINE_STRINGS = """
 _MACHINE_OTHERS = """
     HasFileTransfer HasSelfCheckpointTransfers HasDocker HasSingularity HasContainer HasSIF HasJava HasVM
     HasMPI HasDockerURL HasSandboxImage HasUserNamespaces PartitionableSlot DynamicSlot AvailableGPUs Offline
-    has_avx has_avx2 has_avx512f has_avx512dq has_avx512_vnni has_sse4_1 has_sse4_2 has_ssse3
+    has_avx has_avx2 has_avx512f has_avx512dq has_avx512_vnni has_sse4_1 has_sse4_2 has_ssse3 HasJobDeferral
 """
 
 _NUMBERS = _by_key(_JOB_NUMBERS) | COUNTERS | DURATIONS | ALLOWANCES | DATES

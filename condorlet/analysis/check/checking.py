@@ -28,7 +28,14 @@ from condorlet.lang.codes import Reason
 from condorlet.lang.config.user_maps import user_maps
 from condorlet.runtime.rpc.errors import Refused
 
-_STATIC_CHECKS = (precedence.check, units.check, names.check, operands.check, awaited_codes.check)
+_STATIC_CHECKS = (
+    precedence.check,
+    units.check,
+    names.check,
+    operands.check,
+    awaited_codes.check,
+    endings.check_start,
+)
 _HOLDS_BY_POLICY = "CGROUP_MEMORY_LIMIT_POLICY = none\nuse POLICY : Hold_If_Memory_Exceeded"
 
 

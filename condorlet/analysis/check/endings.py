@@ -1,4 +1,4 @@
-"""Finds the mistakes that show in how a job ends: it never runs, never stops, or is left on hold."""
+"""Finds the mistakes that show in how a job ends: it never starts, never stops, or is left on hold."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,10 @@ from condorlet.analysis.check.growth import has_outgrown
 from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
 from condorlet.classad import unparse
 from condorlet.errors import Place
+from condorlet.lang import cron
+from condorlet.lang.durations import format_duration
 from condorlet.lang.text import words
+from condorlet.model.start_times import moment, never_in_time
 from condorlet.proto.text import from_field
 
 _COMMANDS = {
@@ -18,6 +21,7 @@ _COMMANDS = {
     "PeriodicRelease": ("periodic_release",),
     "PeriodicRemove": ("periodic_remove",),
     "PeriodicVacate": ("periodic_vacate",),
+    "AllowedJobDuration": ("allowed_job_duration",),
     "OnExitRemove": ("on_exit_remove", "retry_until", "max_retries"),
 }
 
@@ -27,8 +31,12 @@ def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[F
     if not success.attempts and success.ending is not Ending.LOOPING:
         yield _never_runs(checked, success)
         return
+    if success.attempts and "DeferralTime" in success.ad and not success.ad.integer("NumJobStarts"):
+        yield _stopped_while_waiting(checked, success)
+        return
     for play in plays.values():
-        if has_outgrown(play):
+        is_due_again = cron.is_scheduled(checked.admitted) and play.rule_behind("evicted") == "OnExitRemove"
+        if has_outgrown(play) or (is_due_again and play.ending is Ending.LOOPING):
             continue
         if play.ending is Ending.LOOPING:
             yield _loops(checked, play)
@@ -36,6 +44,60 @@ def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[F
             yield _left_held(checked, play)
         elif play.ending is Ending.UNMATCHABLE:
             yield _unmatchable(checked, play, f"A job that {play.scenario.phrase} then matches no slot")
+
+
+def check_start(checked: CheckedJob) -> Iterator[Finding]:
+    """Say when the job starts, if that is not as soon as it has a slot, and whether it may be skipped."""
+    job = checked.admitted
+    now = job.integer("QDate")
+    if cron.is_scheduled(job) or "DeferralTime" in job:
+        yield _start_time(checked, now)
+    if (delay := job.integer("NextJobStartDelay")) > 0:
+        message = f"After each such job gets a new slot, no other job does for {format_duration(delay)}."
+        yield note(Code.START_TIME, checked.place("next_job_start_delay"), message)
+    if job.boolean("IsNoopJob", now=now):
+        message = "The job completes without running. The table shows what it would do if it ran."
+        yield note(Code.SKIPPED, checked.place("noop_job"), message)
+    if job.boolean("SkipIfDataflow"):
+        place = checked.place("skip_if_dataflow")
+        if outputs := job.string("TransferOutput"):
+            yield note(Code.SKIPPED, place, f"The job is skipped if its input is older than {outputs}.")
+        else:
+            fix = "Name the job's output in transfer_output_files."
+            yield Finding(
+                Code.SKIPPED, place, "The job is never skipped: it names no output to compare.", fix
+            )
+
+
+def _start_time(checked: CheckedJob, now: int) -> Finding:
+    job = checked.admitted.copy()
+    place = checked.place(*(field.command for field in cron.FIELDS), "deferral_time")
+    if cron.is_scheduled(job):
+        try:
+            schedule = cron.schedule_of(job)
+            job["DeferralTime"] = first = schedule.after(now)
+        except cron.BadSchedule as error:
+            fix = "Write each field as *, a number, a range such as 1-4 or */10, or a list of those."
+            return Finding(Code.START_TIME, place, f"The job is held with code 25: {error}.", fix)
+        message = f"The job is due once, at {moment(first)}. To repeat it, write: on_exit_remove = false"
+        if "OnExitRemove" in job:
+            second = schedule.after(first)
+            times = ", ".join(map(moment, (first, second, schedule.after(second))))
+            message = f"The job is due at {times}, and so on."
+    else:
+        message = f"The job is due at {moment(job.integer('DeferralTime', now=now))}."
+    if "ScheddInterval" in job and (reason := never_in_time(job, now)):
+        fix = "Give deferral_time a time to come, in seconds since 1970, such as QDate + 3600."
+        return Finding(Code.START_TIME, place, f"The job never starts. {reason}", fix)
+    return note(Code.START_TIME, place, message)
+
+
+def _stopped_while_waiting(checked: CheckedJob, play: Play) -> Finding:
+    attempt = play.attempts[0]
+    name, place = _blamed(checked, attempt.cause.rule if attempt.cause else "")
+    message = f"The job counts as running while it waits in its slot for its time, and {name} stops it there."
+    fix = "Count from JobCurrentStartExecutingDate, as allowed_execute_duration does, or allow for the wait."
+    return Finding(Code.FIRES_AT_ONCE, place, message, fix)
 
 
 def _blamed(checked: CheckedJob, rule: str) -> tuple[str, Place]:
@@ -140,7 +202,7 @@ def _left_held(checked: CheckedJob, play: Play) -> Finding:
         for resource in ("Memory", "Disk")
     )
     is_the_sites = (
-        rule != "PeriodicRelease" or 0 <= checked.site.config.integer("SYSTEM_MAX_RELEASES") < holds
+        rule != "PeriodicRelease" or 0 <= checked.site.config.integer("SYSTEM_MAX_RELEASES") <= holds
     )
     is_note = (
         is_the_sites

@@ -39,6 +39,8 @@ class Code(StrEnum):
     AVOIDS_NOTHING = "avoids-nothing"
     GROUP_WITHOUT_USER = "group-without-user"
     REFUSED_BY_SITE = "refused-by-site"
+    START_TIME = "start-time"
+    SKIPPED = "skipped"
     NOT_PLAYED = "not-played"
     ASSUMED = "assumed"
     WARNING = "warning"

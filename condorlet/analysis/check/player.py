@@ -15,9 +15,10 @@ from condorlet.analysis.check.checked_job import CheckedJob
 from condorlet.analysis.check.expressions import is_call, is_chain
 from condorlet.analysis.check.scenarios import YEAR, Ending, Play, Scenario, ScenarioName
 from condorlet.analysis.check.site import MOST_DISK, MOST_MEMORY
-from condorlet.classad import ClassAd, Expr, Value, conjuncts, decode, literal
+from condorlet.classad import ClassAd, Expr, Value, conjuncts, decode, literal, parse, references
 from condorlet.classad.tree import Brackets, Chain
 from condorlet.client.requests import ClusterAds
+from condorlet.lang import cron
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
 from condorlet.model.story import tell
@@ -48,7 +49,15 @@ JOB_TRANSFORM_NoLogs @=end
 @end
 """
 """A job transform that discards user logs. It comes last, as the site's own may name a log too."""
-_NOT_PLAYED = ("JobMaterializeLimit", "JobMaterializeMaxIdle", "RequireGPUs")
+_NOT_PLAYED = (
+    "JobMaterializeLimit",
+    "JobMaterializeMaxIdle",
+    "RequireGPUs",
+    "IsNoopJob",
+    "SkipIfDataflow",
+    "NextJobStartDelay",
+    *(field.attribute for field in cron.FIELDS),
+)
 _ENDINGS = {JobEvent.TERMINATED: Ending.DONE, JobEvent.REMOVED: Ending.REMOVED}
 _MOVES = (JobEvent.PLACED, JobEvent.EVICTED, JobEvent.HELD, JobEvent.RELEASED, *_ENDINGS)
 
@@ -111,6 +120,13 @@ class Player:
 
     def _submit(self, scenario: Scenario, changes: Mapping[str, Value | Expr]) -> int:
         ad, client = self.checked.ad.copy(), self._engine.client
+        if "DeferralTime" in ad or cron.is_scheduled(ad):
+            # Each try is played from its match, and then waits in its slot for as long as it may have to.
+            lead = ad.integer("DeferralPrepTime") + ad.integer("ScheddInterval")
+            if not cron.is_scheduled(ad):
+                now = ad.integer("QDate")
+                lead = min(lead, ad.integer("DeferralTime", now=now) - now)
+            ad["DeferralTime"] = parse(f"time() + {max(lead, 0)}")
         for name in (*_NOT_PLAYED, "ProcId"):
             ad.discard(name)
         for name, item in list(ad.items()):
@@ -126,6 +142,7 @@ class Player:
     def _decidable(self, job: ClassAd) -> Expr:
         """The job's Requirements, without the clauses that only the real machines could answer."""
         clauses = conjuncts(literal(job.get("Requirements", True)))
+        clauses = [clause for clause in clauses if "deferraltime" not in references(clause).my]
         return all_of([clause for clause in clauses if self.checked.site.decides(clause, job)])
 
 

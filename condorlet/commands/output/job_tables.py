@@ -25,14 +25,15 @@ def id_column(jobs: Sequence[ClassAd]) -> Column:
     )
 
 
-def _status(job: ClassAd, _now: float) -> str:
+def _status(job: ClassAd, now: float) -> str:
     status = job.integer("JobStatus")
     if status in ACTIVE:
         if job.boolean("TransferringOutput"):
             return " >"
         if job.boolean("TransferringInput"):
             return "<"
-    return _LETTERS.get(status, "?")
+    letter = _LETTERS.get(status, "?")
+    return f"{letter[0]}c" if job.integer("JobCoolDownExpiration") > now else letter
 
 
 def _size(job: ClassAd, now: float) -> str:
@@ -103,7 +104,9 @@ CUMULATIVE_TIME = _time(
 CPU_TIME = _time("CPU_TIME", "RemoteUserCpu", lambda job, _: job.number("RemoteUserCpu"))
 
 _SUBMITTED = _date("SUBMITTED", ">", "QDate")
-_STATUS = Column(Layout("ST", "<"), "JobStatus TransferringInput TransferringOutput", _status)
+_STATUS = Column(
+    Layout("ST", "<"), "JobStatus TransferringInput TransferringOutput JobCoolDownExpiration", _status
+)
 _COMMAND = Column(Layout("CMD", "<"), "Cmd Args Arguments JobDescription", _command)
 
 

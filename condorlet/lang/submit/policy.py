@@ -6,7 +6,7 @@ from collections import Counter
 
 from condorlet.classad import parse, references, unparse
 from condorlet.classad.tree import PRECEDENCE, Chain, Conditional
-from condorlet.lang.codes import JobStatus, Reason
+from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.submit.ad_builder import AdBuilder, Item
 from condorlet.lang.submit.settings import Setting
 
@@ -40,6 +40,12 @@ def on_exit(job: AdBuilder) -> None:
         if remove:
             job.set("OnExitRemove", remove.expression(), remove)
         return
+    if job.get("JobUniverse") in (Universe.SCHEDULER, Universe.LOCAL) and not remove:
+        job.warn(
+            retrying,
+            "as in HTCondor, this universe does not count completions, so a job that keeps failing is "
+            "retried for ever.\n  Add: on_exit_remove = NumJobStarts > JobMaxRetries",
+        )
     if limit := retries or job.knob("DEFAULT_JOB_MAX_RETRIES", "2"):
         job.set("JobMaxRetries", limit.integer(), limit)
     reasons = ["NumJobCompletions > JobMaxRetries", f"ExitCode =?= {'JobSuccessExitCode' if success else 0}"]

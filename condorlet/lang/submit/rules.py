@@ -18,6 +18,7 @@ from condorlet.lang.submit import (
     refusals,
     requirements,
     resources,
+    skipping,
     start_times,
 )
 from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
@@ -62,6 +63,8 @@ _RULES: list[Rule] = [
     growth.own_transforms,
     growth.transform_names,
     start_times.from_commands,
+    skipping.noop,
+    skipping.dataflow,
     requirements.rank,
 ]
 _LAST_RULES = (start_times.interval, requirements.classify_requests, requirements.requirements)

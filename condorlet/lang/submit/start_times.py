@@ -28,6 +28,11 @@ def from_commands(job: AdBuilder) -> None:
             cause = cause or setting
     if not cause:
         return
+    if job.get("JobUniverse") == Universe.SCHEDULER:
+        job.warn(
+            cause,
+            "as in HTCondor, a scheduler universe job with a schedule never starts. Write: universe = local",
+        )
     for name, attribute, default in (("window", "DeferralWindow", 0), ("prep_time", "DeferralPrepTime", 300)):
         if setting := job.setting(f"cron_{name}") or job.setting(f"deferral_{name}"):
             job.set(attribute, _seconds(setting), setting)
