@@ -35,6 +35,7 @@ from condorlet.classad.tree import (
     Record,
     Reference,
     Select,
+    Subscript,
     Unary,
     is_choice,
     unbracketed,
@@ -390,7 +391,7 @@ def _inputs(subtree: Expr) -> list[tuple[str, str]] | None:
         node = pending.pop()
         if name := _name(node):
             names.append(name)
-        elif isinstance(node, (Literal, Brackets, Chain, Unary, Conditional, Elvis, ListOf)):
+        elif isinstance(node, (Literal, Brackets, Chain, Unary, Conditional, Elvis, ListOf, Subscript)):
             pending += node.children
         elif isinstance(node, FunctionCall) and (is_choice(node) or functions.is_pure(node.key)):
             pending += node.children

@@ -146,8 +146,9 @@ class Slot:
     def configure(self, node: ClassAd, settings: Settings) -> None:
         """Give a static or partitionable slot its settings, which its dynamic slots share."""
         fixed = node.flattened()
-        requirements = "START && (WithinResourceLimits)" if self.partitionable else "START"
-        fixed["Requirements"] = parse("false" if node.boolean("Draining") else requirements)
+        fixed["Requirements"] = parse(
+            "false" if node.boolean("Draining") else "START && WithinResourceLimits"
+        )
         fixed["WithinResourceLimits"] = _within_limits(self.size)
         fixed.update(settings.attributes)
         fixed.update({"SlotID": self.plan.number, "SlotTypeID": self.plan.type})

@@ -21,6 +21,7 @@ SLOT = {
     "SlotID": 1,
     "DynamicSlot": True,
     "OpSys": "LINUX",
+    "CondorVersion": "$CondorVersion: 25.14.1 $",
     "Cpus": 1,
     "Memory": 2048,
     "Disk": 1 << 20,

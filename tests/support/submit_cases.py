@@ -18,7 +18,7 @@ CONFIG = "FILESYSTEM_DOMAIN = here\nUID_DOMAIN = here\nARCH = X86_64\n"
 ENVIRON = {"PATH": "/usr/bin:/bin", "FOO": "a b", "FOOD": "it's", "BAR": "x"}
 OWNER = "tester"
 # These differ from run to run, or are the schedd's to fill in.
-NOT_COMPARED = {"QDate", "EnteredCurrentStatus", "CondorVersion", "CondorPlatform", "Owner"}
+NOT_COMPARED = {"QDate", "EnteredCurrentStatus", "CondorVersion", "CondorPlatform", "SubmitVersion", "Owner"}
 
 FILES = {
     "job.sh": "#!/bin/sh\n",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from condorlet.testing import DeadEnd, Exit, Overuses, WaitTimeout
+from condorlet.testing import DeadEnd, Exit, Overuses, Pool, WaitTimeout
 
 pytestmark = pytest.mark.condor_pool(engine="simulated")
 
@@ -46,3 +46,11 @@ def test_an_endless_retry_is_called_a_loop_in_a_few_lines(condor_pool):
     with pytest.raises(WaitTimeout, match="It is in a loop: OnExitRemove = false") as caught:
         job.wait(timeout=1)
     assert len(str(caught.value).splitlines()) < 25
+
+
+@pytest.mark.parametrize("slots", ["", "NUM_SLOTS_TYPE_1 = 2"])
+def test_a_slot_of_any_kind_refuses_a_job_that_needs_more_disk(slots):
+    with Pool(engine="simulated", config=f"DISK = 1000000\n{slots}") as pool:
+        (job,) = pool.submit({"executable": "x", "request_disk": "100G"}, outcomes=[Exit(0)])
+        assert job.attempts == []
+        assert "It asks for 104857600 KB of disk" in pool.explain()

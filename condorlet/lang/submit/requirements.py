@@ -15,6 +15,8 @@ _OPSYS_NAMES = frozenset(
     ["opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"]
 )
 _SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
+_ENOUGH_DISK = "(TARGET.Disk >= RequestDisk)"
+_SLOT_CHECKS_DISK = 'versionGE(split(TARGET.CondorVersion)[1], "25.12.0")'
 _STANDARD_REQUESTS = ("requestcpus", "requestdisk", "requestmemory")
 _PATTERN = "a pattern"
 
@@ -92,10 +94,17 @@ def _above_one(amount: Item | None) -> bool:
 
 
 def _memory_disk_and_cores(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
-    if job.test("RequestDisk", _above_zero):
-        yield "(TARGET.Disk >= RequestDisk)", job.cause("RequestDisk")
-    elif not job.has("RequestDisk") and "disk" not in mentioned:
-        yield "(TARGET.Disk >= DiskUsage)", None
+    if not job.has("RequestDisk"):
+        if "disk" not in mentioned:
+            yield "(TARGET.Disk >= DiskUsage)", None
+    elif "disk" in mentioned:
+        yield _ENOUGH_DISK, job.cause("RequestDisk")
+    elif job.test("RequestDisk", _above_zero):
+        is_vanilla = job.get("JobUniverse") == Universe.VANILLA
+        yield (
+            f"({_SLOT_CHECKS_DISK} || {_ENOUGH_DISK})" if is_vanilla else _ENOUGH_DISK,
+            job.cause("RequestDisk"),
+        )
     if job.test("RequestMemory", _above_one):
         yield "(TARGET.Memory >= RequestMemory)", job.cause("RequestMemory")
     if job.test("RequestCpus", _above_one) and "cpus" not in mentioned:

@@ -52,3 +52,30 @@ def test_items_are_those_of_the_bindings(statement, work, submit):
     expected = list(htcondor2.Submit(f"executable = x\n{statement}").itemdata())
     jobs, _ = submit(f'+a = "$(a)"\n+b = "$(b)"\n+c = "$(c)"\n{statement}')
     assert [{name: job[name] for name in expected[0]} for job in jobs] == expected
+
+
+# 25.14 refuses a second queue statement. The values below are those of 25.7, which takes it.
+
+
+def test_a_new_executable_starts_a_cluster(work):
+    file = work / "case.sub"
+    file.write_text("executable = job.sh\nqueue 2\nexecutable = in.txt\nqueue\nexecutable = in.txt\nqueue")
+    jobs = jobs_in(describe(file.relative_to(work), work, submit_cases.CONFIG))
+    assert [(job["ClusterId"], job["ProcId"]) for job in jobs] == [(1, 0), (1, 1), (2, 0), (2, 1)]
+
+
+def test_an_emptied_command_goes_back_to_the_first_jobs_value(submit):
+    jobs, _ = submit("queue\nrequest_memory = 5\n+X = 1\nqueue\n+X =\nrequest_memory =\nqueue")
+    assert [job["RequestMemory"] for job in jobs] == [jobs[0]["RequestMemory"], 5, jobs[0]["RequestMemory"]]
+    assert unparse(jobs[2]["X"]) == "undefined"
+
+
+def test_only_some_emptied_commands_keep_the_first_jobs_value(submit, work):
+    given = {"output": "o", "request_memory": 5, "max_retries": 1, "priority": 2}
+    given |= {"initialdir": "sub", "rank": 1, "requirements": "X"}
+    lines = [f"{name} = {value}" for name, value in given.items()]
+    (first, second), _ = submit("\n".join([*lines, "queue", *(f"{name} =" for name in given), "queue"]))
+    kept = ("Out", "RequestMemory", "JobMaxRetries", "JobPrio")
+    assert [second[name] for name in kept] == [first[name] for name in kept] == ["o", 5, 1, 2]
+    assert (second["Iwd"], second["Rank"]) == (str(work), 0.0)
+    assert unparse(first["Requirements"]) == f"(X) && {unparse(second['Requirements'])}"

@@ -149,7 +149,10 @@ def test_each_attribute_and_clause_has_its_origin(work):
         ("Site", "added by submit because of APPEND_REQUIREMENTS (<config>:4)"),
         ('TARGET.Arch == "X86_64"', "added by submit"),
         ('TARGET.OpSys == "LINUX"', "added by submit"),
-        ("TARGET.Disk >= RequestDisk", "added by submit because of JOB_DEFAULT_REQUESTDISK"),
+        (
+            'versionGE(split(TARGET.CondorVersion)[1],"25.12.0") || (TARGET.Disk >= RequestDisk)',
+            "added by submit because of JOB_DEFAULT_REQUESTDISK",
+        ),
     ]
     memory = "added by submit because of request_memory (job.sub:2)"
     assert Origin("Requirements", "TARGET.Memory >= RequestMemory", memory) in cluster.origins
@@ -240,7 +243,9 @@ def test_the_job_matches_a_plain_node(submit, lines):
     node = ClassAd(
         {"Arch": "X86_64", "OpSys": "LINUX", "Disk": 1 << 30, "Memory": 1024, "Requirements": True}
     )
-    node.update({"FileSystemDomain": "here", "HasFileTransfer": True})
+    node.update(
+        {"FileSystemDomain": "here", "HasFileTransfer": True, "CondorVersion": "$CondorVersion: 25.14.1 $"}
+    )
     (job,), _ = submit(f"{lines}\nqueue", ON_HOST)
     assert symmetric_match(job, node)
     assert job["JobUniverse"] == 5
