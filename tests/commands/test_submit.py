@@ -8,6 +8,7 @@ from condorlet.commands.jobs import submit
 from condorlet.commands.main import main
 
 TWO_CLUSTERS = "executable = /bin/sh\narguments = $(Process)\nqueue 2\nexecutable = /bin/echo\nqueue\n"
+HINT = "To monitor your job(s), run: condor_watch_q -clusters {}\n"
 
 
 class Schedd:
@@ -50,7 +51,7 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("argv", [["job.sub"], ["-file", "job.sub"], []])
 def test_it_reports_each_cluster(run, schedd, argv):
     said = "Submitting job(s)...\n2 job(s) submitted to cluster 5.\n1 job(s) submitted to cluster 6.\n"
-    assert run(*argv) == (0, said, "")
+    assert run(*argv) == (0, said, HINT.format("5 6"))
 
 
 @pytest.mark.parametrize("argv", [["-terse", "job.sub"], ["job.sub", "--ter"], ["-terse", "-"]])
@@ -74,7 +75,7 @@ def test_verbose_prints_each_whole_ad(run, schedd, argv):
 def test_the_command_line_adds_to_the_file(run, schedd):
     text = "executable = /bin/sh\narguments = $(word) $(x)\npriority = 1\nbatch_name = file\n"
     argv = ["word=a=b", "-a", "priority = 2", "-append", "+Added = 1", "-batch-name", "my run", "job.sub"]
-    assert run(*argv, "-queue", "x", "in", "p", "q", text=text)[::2] == (0, "")
+    assert run(*argv, "-queue", "x", "in", "p", "q", text=text)[::2] == (0, HINT.format(5))
     assert [[job[name] for name in ("Args", "JobPrio", "Added", "JobBatchName")] for job in schedd.jobs] == [
         ["a=b p", 2, 1, "my run"],
         ["a=b q", 2, 1, "my run"],
@@ -94,8 +95,8 @@ def test_warnings_go_to_stderr_and_unused_switches_some_off(run, schedd):
     schedd.warnings = ["from the pool"]
     text = "executable = /bin/sh\nzzz = 1\nqueue"
     unused = "WARNING: job.sub:2: the line 'zzz = 1' was unused by condor_submit. Is it a typo?\n"
-    assert run("job.sub", text=text)[::2] == (0, unused + "WARNING: from the pool\n")
-    assert run("-unused", "job.sub", text=text)[::2] == (0, "WARNING: from the pool\n")
+    assert run("job.sub", text=text)[::2] == (0, HINT.format(5) + unused + "WARNING: from the pool\n")
+    assert run("-unused", "job.sub", text=text)[::2] == (0, HINT.format(5) + "WARNING: from the pool\n")
 
 
 def test_factory_lifts_the_limit_on_jobs(run, schedd, monkeypatch):
@@ -133,7 +134,7 @@ def test_a_refusal_says_why_and_queues_nothing(run, schedd, tmp_path, argv, said
 
 def test_a_dry_run_needs_no_pool_and_writes_what_differs(run, tmp_path):
     said = "Dry-Run job(s)...\n2 job(s) dry-run to cluster 1.\n1 job(s) dry-run to cluster 2.\n"
-    assert run("-dry-run", "ads", "job.sub") == (0, said, "")
+    assert run("-dry-run", "ads", "job.sub") == (0, said, HINT.format("5 6"))
     first, second, third = (
         record.split("\n") for record in (tmp_path / "ads").read_text().strip().split("\n\n")
     )
@@ -166,7 +167,7 @@ def test_a_second_queue_statement_is_warned_of_unless_the_site_has_a_view(run, s
     (tmp_path / "condor_config").write_text("")
     status, _, err = run("job.sub")
     assert (status, len(schedd.jobs)) == (0, 3)
-    assert err.startswith("WARNING: job.sub:5: HTCondor refuses a second queue statement")
+    assert "WARNING: job.sub:5: HTCondor 25.14 refuses a second queue statement" in err
     (tmp_path / "condor_config").write_text("SUBMIT_PREVENT_MULTI_QUEUE = true")
     status, _, err = run("job.sub")
     assert (status, len(schedd.jobs)) == (1, 3)

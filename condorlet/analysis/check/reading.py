@@ -75,6 +75,7 @@ class SubmitFile:
                 checked=True,
                 **submitter._asdict(),
             )
+            self._description.check_one_queue_statement()
             self._physical_lines = {name: text.split("\n") for name, text in self._sources.texts.items()}
             self._used = frozenset(name.lower() for text, _ in self._lines() for name in _USE.findall(text))
             self._choose_jobs()

@@ -11,7 +11,7 @@ from condorlet.classad import ClassAd, format_old, unparse
 from condorlet.client.environment import pool_config, pool_time, user_name
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, check_name, named_pool
-from condorlet.errors import CondorletError, InputError
+from condorlet.errors import CondorletError
 from condorlet.lang.macros import read_stream
 from condorlet.lang.submit import Description, read_submit
 
@@ -50,7 +50,7 @@ def main(argv: list[str]) -> int:
     file = _submit_file(arguments)
     description = _read(arguments, file)
     _check_limits(arguments, description)
-    _check_one_queue_statement(description)
+    description.check_one_queue_statement()
     jobs: list[ClassAd] = []
     verbose = "verbose" in arguments or file == "-"
     style = "terse" if "terse" in arguments else "verbose" if verbose else "plain"
@@ -64,6 +64,10 @@ def main(argv: list[str]) -> int:
     else:
         clusters, pool_warnings = _submit(arguments, description)
         print(_report(style, "Submitting job(s)", "submitted", clusters, jobs), end="")
+        if clusters and style == "plain":
+            ids = " ".join(str(id) for id, _ in clusters)
+            sys.stdout.flush()
+            print(f"To monitor your job(s), run: condor_watch_q -clusters {ids}", file=sys.stderr)
     for warning in (*description.warnings, *pool_warnings):
         print(f"WARNING: {warning}", file=sys.stderr)
     return 0
@@ -167,19 +171,6 @@ def _check_limits(arguments: Arguments, description: Description) -> None:
             f"condor_submit: the jobs need {len(counts)} clusters, and -single-cluster was given.\n"
             "  Each change of executable starts a new cluster."
         )
-
-
-def _check_one_queue_statement(description: Description) -> None:
-    """HTCondor refuses a second queue statement by default. Many files have one, so here that warns."""
-    knob, config = "SUBMIT_PREVENT_MULTI_QUEUE", description.submission.config
-    batches = description.statements.batches
-    if len(batches) < 2 or not config.boolean(knob, True):
-        return
-    place, fix = batches[1].queue.place, "Write one queue statement with items."
-    if config.get(knob):
-        raise InputError(place, f"this is a second queue statement, and {knob} is true", fix)
-    cause = f"HTCondor refuses a second queue statement unless {knob} is false."
-    description.submission.warn(knob, place, f"{cause} {fix}")
 
 
 def _dry_run(description: Description, flag: str, target: str, style: str, jobs: list[ClassAd]) -> None:

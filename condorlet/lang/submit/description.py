@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from condorlet.classad import ClassAd, unparse
-from condorlet.errors import Place
+from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
 from condorlet.lang.config.submit_attrs import EXTENDED_KNOB
 from condorlet.lang.macros import read_text
@@ -40,6 +40,18 @@ class Description:
     def extend(self, commands: str) -> None:
         """Take the schedd's own EXTENDED_SUBMIT_COMMANDS in place of the config's."""
         self.submission = self.submission._replace(extended_commands=commands)
+
+    def check_one_queue_statement(self) -> None:
+        """HTCondor refuses a second queue statement by default. Many files have one, so here that warns."""
+        knob, config = "SUBMIT_PREVENT_MULTI_QUEUE", self.submission.config
+        batches = self.statements.batches
+        if len(batches) < 2 or not config.boolean(knob, True):
+            return
+        place, fix = batches[1].queue.place, "Write one queue statement with items."
+        if config.get(knob):
+            raise InputError(place, f"this is a second queue statement, and {knob} is true", fix)
+        cause = f"HTCondor 25.14 refuses a second queue statement unless {knob} is false."
+        self.submission.warn(knob, place, f"{cause} {fix}")
 
     def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
         """Make the clusters. An InputError, here or from their jobs, means that nothing may be queued."""

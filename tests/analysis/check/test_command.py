@@ -167,3 +167,8 @@ def test_the_site_s_user_maps_count_and_a_missing_one_is_empty(tmp_path, has_map
         status,
         assumed,
     )
+
+
+def test_a_second_queue_statement_is_noted_with_the_release_that_refuses_it(capsys):
+    assert main(["check", written("executable = fit\nqueue\nqueue\n")]) == 0
+    assert "job.sub:3: note (warning): HTCondor 25.14 refuses a second queue" in capsys.readouterr().out
