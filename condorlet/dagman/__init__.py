@@ -1,9 +1,10 @@
 """DAGMan: runs a DAG's nodes as jobs of the schedd. See docs/dags.md.
 
-`submission` describes the manager's own job. `state` makes every decision, with `throttle` and `node_cluster`
-and no I/O, and the `manager` carries them out: it submits `node_jobs`, runs `scripts` or plays `scripted`
-ones, and writes the journal, `rescue` files and `reports`. `locking` keeps two managers off one DAG's files,
-and `recovery` takes up an earlier manager's run.
+`submission` describes the manager's own job. `state` makes every decision with no I/O, helped by
+`dependencies`, `node_cluster`, `script_queue` and `throttle`. The `manager` carries them out: it submits
+`node_jobs`, and runs `scripts` or plays `scripted` ones. It writes the journal, `rescue` files, the
+`nodes_log`, `reports`, `status_files` and `metrics`. `locking` keeps two managers off one DAG's files, and
+`recovery` takes up an earlier manager's run.
 
 The language is in `condorlet.lang.dag`, and the journal's format in `condorlet.model.dag`. The package
 reaches the schedd only through the RPCs in `schedd_calls`, and imports no other daemon.

@@ -17,25 +17,28 @@ from typing import NamedTuple
 from condorlet.classad import ClassAd
 from condorlet.dagman import reports
 from condorlet.dagman.locking import locked, own_run, still_queued, still_queued_error
+from condorlet.dagman.metrics import metrics
 from condorlet.dagman.node_cluster import NodeCluster
-from condorlet.dagman.node_jobs import NodeJobs, located, logged_endings
-from condorlet.dagman.recovery import recovered_state, remove_earlier_jobs
+from condorlet.dagman.node_jobs import NodeJobs, located
+from condorlet.dagman.nodes_log import NodesLog, logged_endings
+from condorlet.dagman.recovery import ended_jobs, recovered_state, remove_earlier_jobs
 from condorlet.dagman.rescue import Rescues
 from condorlet.dagman.schedd_calls import ScheddCalls
 from condorlet.dagman.scripted import NodeScripts
 from condorlet.dagman.scripts import PlayedScripts, RealScripts
 from condorlet.dagman.state import DagState
+from condorlet.dagman.status_files import StatusFiles
 from condorlet.errors import CondorletError, InputError
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Node
+from condorlet.lang.dag.loading import fatal_doubts, load_dag
 from condorlet.lang.dag.options import Options, read_arguments
-from condorlet.lang.dag.reader import read_dag
-from condorlet.lang.dag.settings import dag_config, read_settings, with_limits_of
+from condorlet.lang.dag.settings import with_limits_of, with_own_file
 from condorlet.lang.submit import Description
 from condorlet.lang.text import words
 from condorlet.model.dag.journal import DagJournal, End, Header, RunRecord, read_journal
-from condorlet.model.dag.progress import REMOVED, DagStatus, Progress, stage_words
+from condorlet.model.dag.progress import REMOVED, DagStatus, Halt, Progress, stage_words
 from condorlet.model.outcomes import NODES_ATTRIBUTE
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
@@ -64,9 +67,8 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
     If it cannot go on with a DAG that is under way, as when a disk is full, it has its job held.
     """
     options, cluster = read_arguments(arguments), job.integer("ClusterId")
-    schedd = ScheddCalls(
-        context.schedd, context.node_jobs, JobId(cluster=cluster, proc=job.integer("ProcId"))
-    )
+    own_id = JobId(cluster=cluster, proc=job.integer("ProcId"))
+    schedd = ScheddCalls(context.schedd, context.node_jobs, own_id, job.string("Owner"))
     now, cwd = (await schedd.follow((), {}, 0)).now, Path(job.string("Iwd"))
     is_under_way = job.integer("JobRunCount") > 1
     log, lock, journal = (cwd / options.file(suffix) for suffix in ("dagman.out", "lock", "journal"))
@@ -81,14 +83,14 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
             is_under_way = own is not None
             is_removed = False
             is_unfinished = record is not None and not (own or record.end)
-            if record and is_unfinished:
-                if await schedd.finds(still_queued(record.header)):
+            if record and not own:
+                if is_unfinished and await schedd.finds(still_queued(record.header)):
                     raise still_queued_error(record.header)
-                now, is_removed = await remove_earlier_jobs(
-                    schedd, job, cwd / options.file("nodes.log"), log, now
-                )
+                earlier_log = _nodes_log(record, options, cwd)
+                now, is_removed = await remove_earlier_jobs(schedd, job, earlier_log, log, now)
             # As in HTCondor, the lock file of a manager that never ended has the next one recover.
-            if was_left and is_unfinished and not options.do_rescue_from:
+            has_start = options.do_rescue_from or options.rescue_file or options.save_file
+            if was_left and is_unfinished and not has_start:
                 options = options._replace(do_recovery=True)
             if is_removed:
                 code = REMOVED.exit_code  # and the next manager finds the files as this one did
@@ -112,6 +114,10 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
         name = f"condor_scheduniv_exec.{cluster}.{job.integer('ProcId')} (condor_DAGMAN) pid {os.getpid()}"
         reports.add_to_log(log, now, [f"**** {name} EXITING WITH STATUS {code}"])
     return code
+
+
+def _nodes_log(record: RunRecord, options: Options, cwd: Path) -> Path:
+    return cwd / (record.header.nodes_log or options.file("nodes.log"))
 
 
 async def _report_error(schedd: ScheddCalls) -> int:
@@ -145,33 +151,43 @@ class _Manager:
         self._schedd = schedd
         self._cwd = cwd = Path(job.string("Iwd"))
         own, config = record if is_own else None, context.config()
-        graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
-        settings = read_settings(dag_config(config, options, graph, cwd), options)
+        graph, _, settings = load_dag(options, with_own_file(config, context.environ), cwd)
         self._settings = settings = with_limits_of(job, settings)
         self._rescues = Rescues(options, settings, cwd)
         rescue = own.header.rescue if own else self._rescues.to_run()
-        if rescue and not (own and own.end):
-            graph = self._rescues.applied(rescue, graph)
+        # This run may since have written over its save point file, and the journal has all that was in it.
+        if (source := self._rescues.source(rescue)) and not (own and (own.end or options.save_file)):
+            graph = self._rescues.applied(source, graph)
         parent, cluster = job.integer("DAGManJobId"), job.integer("ClusterId")
-        subdags = [name for name, node in graph.nodes.items() if node.kind == "SUBDAG"]
-        self._header = Header(job.string("GlobalJobId"), cluster, parent, rescue, subdags)
+        batch = {"JobBatchName": f"{os.path.basename(options.dags[0])}+{cluster}"}
+        batch["JobBatchId"] = f"{cluster}.{job.integer('ProcId')}"
+        self._batch = {name: value for name, value in batch.items() if name not in job}
+        job.update(self._batch)
         self._end = own.end if own else None
         self._next_rescue = own.rescue if own else 0
         self._has_rescued = False
         scripts = NodeScripts.of(job) if context.is_simulated or NODES_ATTRIBUTE in job else None
         self._jobs = NodeJobs(job, options, settings, config, context.environ, scripts)
+        subdags = [name for name, node in graph.nodes.items() if node.kind == "SUBDAG"]
+        self._header = Header(
+            job.string("GlobalJobId"), cluster, parent, rescue, subdags, str(self._jobs.log)
+        )
+        halt = next((Halt(DagStatus.ERROR, 1, doubt) for doubt in fatal_doubts(graph, settings)), None)
         if own:
             self._dag = DagState(graph, settings, own.latest(), own.halt)
+            self._dag.jobs[JobStatus.COMPLETED] += ended_jobs(own, graph)
         elif record:
-            log, is_recovery = self._jobs.log, options.do_recovery
-            self._dag = recovered_state(record, graph, settings, log, parent, is_recovery=is_recovery)
+            log, is_recovery = _nodes_log(record, options, cwd), options.do_recovery
+            self._dag = recovered_state(record, graph, settings, log, parent, halt, is_recovery=is_recovery)
         else:
-            self._dag = DagState(graph, settings, {})
+            self._dag = DagState(graph, settings, {}, halt)
         if scripts:
             self._dag.is_assumed = lambda node: node.kind != "SUBDAG" and not scripts.has_outcomes(node)
         self._scripts = PlayedScripts(scripts) if scripts else RealScripts(cwd, context.environ, cluster)
-        self._status_files = reports.StatusFiles(self._dag, options.dags, cwd)
+        self._status_files = StatusFiles(self._dag, options.dags, cwd)
         self._warned: set[str] = set()
+        self._node_table: list[str] = []
+        self._job_table_at = now + (settings.job_table_interval or math.inf)
         self._is_halted = own is not None and job.integer("DAG_Status") == DagStatus.HALTED
         self._journal = DagJournal(cwd / options.file("journal"), durable=not context.is_simulated)
         changes, self._dag.changes = self._dag.changes, []
@@ -179,11 +195,14 @@ class _Manager:
             self._journal.resume(own)
             self._journal.add(now, changes, self._dag.halt)
         else:
-            if options.do_rescue_from:
+            if options.do_rescue_from or options.rescue_file:
                 self._rescues.retire_after(rescue)
             self._journal.begin(self._header, now, [*self._dag.initial, *changes], self._dag.halt)
             self._jobs.log.write_bytes(b"")
-        origin = f"Running rescue DAG {rescue} of" if rescue else "Starting"
+        self._nodes_log = NodesLog(self._jobs.log)
+        origin = (
+            f"Running rescue DAG {rescue} of" if rescue else f"Loading {source} for" if source else "Starting"
+        )
         origin = "Recovering" if own or (record and options.do_recovery) else origin
         self._write_log(f"{origin} {' '.join(options.dags)}, as job {cluster}")
         self._warn(graph.extras.warnings)
@@ -204,7 +223,7 @@ class _Manager:
 
     async def _wait_for_events(self, wake_at: float) -> FollowReply:
         dag, has_ended = self._dag, self._scripts.has_ended
-        counts = reports.ad_counts(dag, self._settings)
+        counts = self._attributes()
         if wake_at > self.now and not has_ended.is_set():
             call = asyncio.create_task(self._schedd.follow(dag.in_queue, counts, wake_at))
             script = asyncio.create_task(has_ended.wait())
@@ -217,6 +236,9 @@ class _Manager:
                 script.cancel()
         return await self._schedd.follow(dag.in_queue, counts, 0)
 
+    def _attributes(self) -> dict[str, int | str]:
+        return {**reports.ad_counts(self._dag, self._settings), **self._batch}
+
     def _apply_events(self, reply: FollowReply) -> None:
         dag, self.now = self._dag, reply.now
         if reply.removed:
@@ -226,6 +248,8 @@ class _Manager:
                 dag.unsent(cluster, self.now)
         for job in reply.jobs:
             reason = from_field(job.reason)
+            if job.is_provisioned:
+                dag.provisioned(job.job.cluster)
             dag.job_changed(
                 job.job.cluster, job.job.proc, job.status, job.result, job.holds, job.runs, reason
             )
@@ -297,10 +321,13 @@ class _Manager:
             else:
                 dag.resized(cluster, made.cluster_sizes[0])
                 described.append((node, made))
-        while len(counted) + len(faults) < _NODES_PER_ROUND and (ready := dag.next_node()):
+        while len(counted) + len(faults) < _NODES_PER_ROUND and (ready := dag.next_node(self.now)):
             if isinstance(made := self._describe(ready), str):
                 faults.append((ready, made))
                 break  # it is dealt with last, since it may abort the DAG
+            if ready.kind == "PROVISIONER" and made.cluster_sizes[0] > 1:
+                dag.fail(f"the PROVISIONER {ready.name} has more than one job", is_abrupt=True)
+                break
             counted.append(dag.new_cluster(ready, made.cluster_sizes[0]))
             described.append((ready, made))
         for queued, cluster in zip(counted, await self._schedd.reserve(len(counted)), strict=True):
@@ -328,35 +355,63 @@ class _Manager:
 
     def _record(self) -> None:
         dag = self._dag
-        changes, dag.changes = dag.changes, []
+        events, saves, changes = dag.events, dag.saves, dag.changes
+        dag.events, dag.saves, dag.changes = [], [], []
+        # These come first, since a manager that dies before the journal is written does them again.
+        self._nodes_log.add(events, self.now)
+        for node, progress in saves:
+            try:
+                self._rescues.save(node, dag.graph, progress, self.now)
+            except OSError as error:
+                self._warn([f"cannot write {error.filename}: {error.strerror}."])
         self._journal.add(self.now, changes, dag.halt)
         self._log_changes(changes)
 
     def _log_changes(self, changes: Sequence[tuple[str, Progress]]) -> None:
+        lines = [f"Node {name} is {stage_words(now.stage)}: {now.why}" for name, now in changes]
+        if (table := reports.node_table(self._dag)) != self._node_table:
+            self._node_table = table
+            lines += table
+        if self._job_table_at <= self.now:
+            self._job_table_at = self.now + self._settings.job_table_interval
+            lines += reports.job_table(self._dag)
+        self._write_log(*lines)
         if changes:
-            self._write_log(*(f"Node {name} is {stage_words(now.stage)}: {now.why}" for name, now in changes))
             self._status_files.changed()
 
     async def _finish(self, code: int) -> int:
         """Write the DAG's last files. A restarted manager can repeat all of this, to the same effect."""
         dag = self._dag
         self._record()
-        self._write_rescue()
+        if code or not self._has_rescued:
+            self._write_rescue()
         if self._end is None:
             self._end = End(code, self._job.integer("NumJobCompletions"))
             self._journal.add(self.now, (), dag.halt, end=self._end)
         self._write_status_files()
-        header, began = self._header, self._job.number("JobStartDate", self.now)
-        metrics = reports.metrics(dag, header, began, self.now, self._settings.metrics_version)
-        (self._cwd / self._options.file("metrics")).write_text(metrics)
-        self._write_log(*reports.summary(dag), *["All jobs Completed!"] * (not code))
-        await self._schedd.follow((), reports.ad_counts(dag, self._settings), 0)
+        if not (dag.halt and dag.halt.is_abrupt):
+            began = self._job.number("JobStartDate", self.now)
+            text = metrics(dag, self._header, began, self.now, self._settings)
+            (self._cwd / self._options.file("metrics")).write_text(text)
+        if dag.halt and dag.halt.status == DagStatus.ERROR:
+            self._write_log(f"ERROR: {dag.halt.why}")
+        self._write_log(*["All jobs Completed!"] * (not code))
+        if any(state.left_at == "queued" for state in dag.progress.values()):
+            await self._remove_remaining_jobs(code)
+        await self._schedd.follow((), self._attributes(), 0)
         return self._end.exit_code
+
+    async def _remove_remaining_jobs(self, code: int) -> None:
+        """As in HTCondor, running jobs are left to the schedd, which removes them as the manager ends."""
+        jobs = f"DAGManJobId =?= {self._header.cluster}"
+        if code <= 2 and self._job.string("OtherJobRemoveRequirements") == jobs:
+            jobs += " && JobStatus != 2"
+        await self._schedd.remove_all(jobs, self._dag.removal_reason)
 
     def _write_rescue(self) -> None:
         """Write the run's one rescue file. Its number is journalled first, so it can be written again."""
         dag = self._dag
-        if not dag.has_failed:
+        if not dag.has_failed or (dag.halt and dag.halt.is_abrupt):
             return
         if not self._next_rescue:
             self._next_rescue = self._rescues.to_write()

@@ -1,33 +1,28 @@
 """Makes a node's jobs: its submit description, with its VARS and what DAGMan gives every node."""
 
-import contextlib
 import os
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from condorlet.classad import ClassAd
+from condorlet.classad import ClassAd, unparse
 from condorlet.client.requests import submit_parts
+from condorlet.dagman.nodes_log import EVENT_MASK, nodes_log_path
 from condorlet.dagman.scripted import NodeScripts
 from condorlet.dagman.state import DagState
 from condorlet.dagman.submission import attribute_line, literal_text, prepare_dag
-from condorlet.errors import CondorletError, InputError, Place
-from condorlet.lang.codes import JobStatus
+from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Graph, Inline, Node
 from condorlet.lang.dag.options import Options
-from condorlet.lang.dag.settings import Settings
+from condorlet.lang.dag.settings import Settings, with_own_file
 from condorlet.lang.submit import Description, read_submit
 from condorlet.lang.text import trim
-from condorlet.model.dag.progress import JOB_REMOVED, TRY_ATTRIBUTE, Progress
-from condorlet.model.userlog.event_ads import event_attributes
-from condorlet.model.userlog.event_types import JobEventType
-from condorlet.model.userlog.reader import Event, UserLog
+from condorlet.model.dag.progress import TRY_ATTRIBUTE, Progress
 from condorlet.proto.schedd_pb2 import SubmitPart
 
 _HAS_QUEUE = re.compile(r"(?aim)^[ \t]*queue(?:[ \t]+[^=\s]|[ \t]*$)")
-_STARTS_AND_ENDS = (JobEventType.SUBMIT, JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED)
 
 
 def node_macros(
@@ -49,6 +44,15 @@ def node_macros(
     }
     if priority := node.priority + settings.priority:
         given["priority"] = priority
+    if retry > node.retries:  # DAGMAN_PUT_FAILED_JOBS_ON_HOLD
+        given["hold"] = "true"
+    if graph.outgoing[node.name] and settings.hold_claim_time > 0:
+        given["keep_claim_idle"] = settings.hold_claim_time
+    if names := settings.machine_attributes:
+        given["job_machine_attrs"] = ",".join(names)
+        given["job_ad_information_attrs"] = ",".join(
+            [*(f"MachineAttr{name}0" for name in names), "DAGNodeName"]
+        )
     after: list[str] = []
     before = [f"{name} = {literal_text(str(value))}" for name, value in given.items()]
     for name, value, _, append in node.variables:
@@ -98,19 +102,25 @@ class NodeJobs:
         self._environ = environ
         self._scripts = scripts
         self._cwd = Path(manager.string("Iwd"))
-        self.log = self._cwd / options.file("nodes.log")
+        self.log = nodes_log_path(settings.nodes_log, options, manager)
 
     def describe(self, dag: DagState, node: Node, now: float) -> Description:
         """The submit description of the node's present try. Raises InputError."""
         state, folder = dag.progress[node.name], self._cwd / node.folder
-        dag_values = int(dag.status), dag.stages["failed"], self._manager.integer("ClusterId")
+        dag_values = int(dag.status), dag.shown["failed"], self._manager.integer("ClusterId")
         before, after = node_macros(dag.graph, node, self._settings, state.retry, *dag_values)
         source: Path | str
         if isinstance(node.source, Inline):
             source, name = inline_text(node.source), _inline_name(node.source)
+        elif node.kind == "SUBDAG" and not (self._settings.writes_subdag_submits or self._options.files_dir):
+            source = Path(f"{node.source}.condor.sub")
+            name = os.path.join(node.folder, source)
         elif node.kind == "SUBDAG":
             job = prepare_dag(
-                self._subdag_options(node, state), self._config, cwd=folder, environ=self._environ
+                self._subdag_options(node, state),
+                with_own_file(self._config, self._environ),
+                cwd=folder,
+                environ=self._environ,
             )
             source, name = job.text, job.file
             self.warnings |= dict.fromkeys(job.warnings)
@@ -124,8 +134,8 @@ class NodeJobs:
             owner=self._manager.string("Owner"),
             now=now,
             name=name,
-            definitions=[*self._defaults(), *before],
-            appended=[*after, *self._dagman_attributes(dag.graph, node, state)],
+            definitions=[*self._defaults(dag.graph, node, state), *before],
+            appended=[*self._dagman_attributes(node, state), *after],
             check_files=False,
             scripted=self._scripts is not None and node.kind != "SUBDAG",
         )
@@ -146,7 +156,7 @@ class NodeJobs:
         self.warnings |= dict.fromkeys(text for text in description.warnings if "was unused by" not in text)
         return parts
 
-    def _defaults(self) -> Iterator[str]:
+    def _defaults(self, graph: Graph, node: Node, state: Progress) -> Iterator[str]:
         """The lines that a node inherits from its manager, and that its own file may override."""
         for attribute, command in (
             ("AcctGroup", "accounting_group"),
@@ -156,26 +166,35 @@ class NodeJobs:
         ):
             if value := self._manager.string(attribute):
                 yield _definition(command, literal_text(value))
+        yield attribute_line("DAGParentNodeNames", graph.parent_list(node.name))
+        if self._settings.record_retry and state.retry:
+            yield attribute_line("DAGManNodeRetry", state.retry)
+        for name in self._settings.inherited:
+            prefixed = self._settings.inherited_prefix + name
+            # A sub-DAG's manager is a node, so it has them with the prefix.
+            if (own := prefixed if "DAGManJobId" in self._manager else name) in self._manager:
+                yield f"My.{prefixed} = {literal_text(unparse(self._manager[own]))}"
 
-    def _dagman_attributes(self, graph: Graph, node: Node, state: Progress) -> Iterator[str]:
-        manager, settings = self._manager, self._settings
+    def _dagman_attributes(self, node: Node, state: Progress) -> Iterator[str]:
         attributes: dict[str, str | int] = {
-            "DAGManJobId": manager.integer("ClusterId"),
+            "DAGManJobId": self._manager.integer("ClusterId"),
             "DAGNodeName": node.name,
-            "DAGParentNodeNames": graph.parent_list(node.name),
+            "DAGManNodesLog": str(self.log),
+            "DAGManNodesMask": EVENT_MASK,
             "SubmitEventNotes": f"DAG Node: {node.name}",
             "JobSubmitMethod": 1,
-            **({TRY_ATTRIBUTE: state.retry + 1} if state.retry else {}),
         }
-        if node.kind == "SUBDAG":  # whose description names a batch of its own
-            batch = ("JobBatchName", "JobBatchId")
-            attributes |= {name: manager.string(name) for name in batch if name in manager}
-        if settings.record_retry:
-            attributes["DAGManNodeRetry"] = state.retry
+        if state.retry and self._options.numbers_tries:
+            attributes[TRY_ATTRIBUTE] = state.retry + 1
+        if node.kind == "SERVICE":
+            attributes["DAGLifetimeJob"] = True
+        if node.kind == "PROVISIONER" and self._scripts and not self._scripts.has_outcomes(node):
+            attributes["ProvisionerState"] = 2  # which its program is assumed to set
         yield from (attribute_line(name, value) for name, value in attributes.items())
-        yield attribute_line("DAGManNodesLog", str(self.log))
-        if settings.suppress_job_logs and node.kind != "SUBDAG":
+        if self._settings.suppress_job_logs:
             yield "log ="
+        if self._settings.suppress_notification:
+            yield "notification = never"
 
     def _subdag_options(self, node: Node, state: Progress) -> Options:
         """The options of a sub-DAG's manager. A retry is never forced, so it uses the rescue file."""
@@ -187,14 +206,17 @@ class NodeJobs:
             (str(node.source),),
             priority=node.priority + self._settings.priority or None,
             auto_rescue=own.auto_rescue,
-            always_run_post=own.always_run_post,
+            suppress_notification=own.suppress_notification,
+            notification=own.notification,
+            numbers_tries=own.numbers_tries,
             use_dag_dir=own.use_dag_dir,
             outfile_dir=own.outfile_dir and str(self._cwd / own.outfile_dir),
             files_dir=files_dir,
             force=own.force and not state.retry,
             update_submit=True,
-            # By name, since a site may forbid `getenv = true`.
-            include_env=tuple(filter(str.isidentifier, self._environ)),
+            import_env=own.import_env,
+            include_env=own.include_env,
+            insert_env=own.insert_env,
             append=() if self._scripts is None else (self._scripts.within(node).line(),),
             dagman=self._manager.string("Cmd"),
         )
@@ -221,32 +243,3 @@ def located(error: InputError, node: Node, cwd: Path) -> InputError:
     if place and place.source == "the command line":
         return InputError(node.variables[0].place if node.variables else node.place, error.cause, error.fix)
     return InputError(place, error.cause, error.fix or misplaced(node, cwd))
-
-
-def logged_endings(log: Path, nodes: Mapping[int, str]) -> list[tuple[int, int, JobStatus, int]]:
-    """From the nodes' log, the cluster, proc, status and result of each job that has ended.
-
-    `nodes` has the clusters that are wanted, each with its node's name. After a restore from a backup, the
-    log may also tell of earlier jobs with the same numbers.
-    """
-    endings: dict[tuple[int, int], tuple[JobStatus, int]] = {}
-    of_other_nodes: set[tuple[int, int]] = set()
-    for event, ad in _starts_and_ends(log, nodes) if nodes else ():
-        job = event.cluster, event.proc
-        if event.kind == JobEventType.SUBMIT:
-            endings.pop(job, None)
-            name = ad.string("LogNotes").partition("DAG Node: ")[2]
-            (of_other_nodes.add if name not in ("", nodes[event.cluster]) else of_other_nodes.discard)(job)
-        elif event.kind == JobEventType.JOB_ABORTED:
-            endings.setdefault(job, (JobStatus.REMOVED, JOB_REMOVED))
-        elif "ReturnValue" in ad or "TerminatedBySignal" in ad:
-            endings[job] = JobStatus.COMPLETED, ad.integer("ReturnValue", -ad.integer("TerminatedBySignal"))
-    return [(*job, *ending) for job, ending in endings.items() if job not in of_other_nodes]
-
-
-def _starts_and_ends(log: Path, clusters: Container[int]) -> Iterator[tuple[Event, ClassAd]]:
-    """The clusters' submit, terminate and abort events, as far as the log can be read."""
-    with contextlib.suppress(CondorletError, OSError), UserLog(str(log)) as reader:
-        for event in reader.new_events():
-            if event.kind in _STARTS_AND_ENDS and event.cluster in clusters and event.proc >= 0:
-                yield event, event_attributes(event)

@@ -1,19 +1,20 @@
 """What a manager does about the run before its own: it ends that run's jobs, and may go on from it."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 from condorlet.classad import ClassAd, unparse
 from condorlet.dagman import reports
-from condorlet.dagman.node_jobs import logged_endings
+from condorlet.dagman.nodes_log import logged_endings
 from condorlet.dagman.schedd_calls import ScheddCalls, next_look
 from condorlet.dagman.state import DagState
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.graph import Graph
 from condorlet.lang.dag.settings import Settings
 from condorlet.model.dag.journal import RunRecord
-from condorlet.model.dag.progress import Progress
+from condorlet.model.dag.progress import Halt, Progress
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.proto.text import to_field
@@ -28,7 +29,7 @@ async def remove_earlier_jobs(
     """
     # A cluster's id would not tell them, since the journal may come from another pool.
     owner, named = unparse(job.string("Owner")), unparse(str(nodes_log))
-    is_live = "JobStatus != 3 && JobStatus != 4 || RemoteHost isnt undefined"
+    is_live = "JobStatus != 3 && JobStatus != 4 || ShadowBday isnt undefined"
     left_over = f"DAGManNodesLog =?= {named} && Owner =?= {owner} && ({is_live})"
     query, now = JobQuery(query=Query(constraint=to_field(left_over), projection=["ClusterId"])), began
     if await schedd.finds(query):
@@ -43,7 +44,14 @@ async def remove_earlier_jobs(
 
 
 def recovered_state(
-    earlier: RunRecord, graph: Graph, settings: Settings, nodes_log: Path, parent: int, *, is_recovery: bool
+    earlier: RunRecord,
+    graph: Graph,
+    settings: Settings,
+    nodes_log: Path,
+    parent: int,
+    halt: Halt | None,
+    *,
+    is_recovery: bool,
 ) -> DagState:
     """The state that carries over from an earlier manager, whose jobs have all ended.
 
@@ -54,6 +62,7 @@ def recovered_state(
         name: state
         for name, state in earlier.latest().items()
         if name in graph.nodes and (state.stage == "done" or not graph.nodes[name].done)
+        if graph.nodes[name].kind != "PROVISIONER"  # whose job went with its manager
     }
     # A SERVICE node has not failed if it went with its manager.
     names = {
@@ -62,9 +71,12 @@ def recovered_state(
         if state.stage == "queued" and graph.nodes[name].kind != "SERVICE"
     }
     sizes = {cluster: states[name].jobs for cluster, name in names.items()}
+    tolerant = {
+        cluster for cluster, name in names.items() if graph.nodes[name].tolerance or settings.tolerance
+    }
     endings = list(logged_endings(nodes_log, names))
-    saved = _carried_over(earlier, states, is_recovery, parent, _decided(endings, sizes))
-    dag = DagState(graph, settings, saved)
+    saved = _carried_over(earlier, states, is_recovery, parent, _decided(endings, sizes, tolerant))
+    dag = DagState(graph, settings, saved, halt)
     for cluster, proc, status, result in endings:
         reason = f"its manager, job {earlier.header.cluster}.0, is gone" * (status == JobStatus.REMOVED)
         dag.job_changed(cluster, proc, status, result, reason=reason)
@@ -74,12 +86,26 @@ def recovered_state(
     return dag
 
 
-def _decided(endings: Iterable[tuple[int, int, JobStatus, int]], sizes: Mapping[int, int]) -> set[int]:
-    """The clusters of which one job has failed, or all have ended."""
+def ended_jobs(record: RunRecord, graph: Graph) -> int:
+    """How many jobs the run has seen to their end. As in HTCondor, a NOOP counts as one."""
+    count = 0
+    for name, steps in record.steps.items():
+        for (_, before), (_, after) in itertools.pairwise(steps):
+            if before.stage == "queued" != after.stage and not after.was_refused:
+                count += before.jobs
+            elif before.stage == "ready" and after.stage != "futile" and name in graph.nodes:
+                count += graph.nodes[name].noop
+    return count
+
+
+def _decided(
+    endings: Iterable[tuple[int, int, JobStatus, int]], sizes: Mapping[int, int], tolerant: Set[int]
+) -> set[int]:
+    """The clusters of which all jobs have ended, or one has failed where none may."""
     failed, procs = set(), defaultdict(set)
     for cluster, proc, _, result in endings:
         procs[cluster].add(proc)
-        if result:
+        if result and cluster not in tolerant:
             failed.add(cluster)
     return failed | {cluster for cluster, ended in procs.items() if len(ended) >= sizes[cluster]}
 

@@ -25,12 +25,15 @@ _FROM_JOB_AD = re.compile(rb"(?m)^(ClusterId|ProcId|JobRunCount|JobStartDate) = 
 class ScheddCalls:
     """The calls that one DAG manager makes, with its place in the schedd's stream of job changes."""
 
-    def __init__(self, schedd: services.Schedd, node_jobs: services.NodeJobs, manager: JobId) -> None:
+    def __init__(
+        self, schedd: services.Schedd, node_jobs: services.NodeJobs, manager: JobId, owner: str
+    ) -> None:
         self._schedd = schedd
         self._node_jobs = node_jobs
         self._manager = manager
+        self._signature = f" (by user {owner})"
         self._epoch, self._sequence = "", 0
-        self._counts_sent: Mapping[str, int] = {}
+        self._counts_sent: Mapping[str, int | str] = {}
         self.missed: set[int] = set()
         """The clusters whose jobs may have ended while the manager was not following them."""
 
@@ -38,7 +41,9 @@ class ScheddCalls:
         """Have the next `follow` bring the whole state of its clusters."""
         self._epoch = ""
 
-    async def follow(self, clusters: Iterable[int], counts: Mapping[str, int], alarm: float) -> FollowReply:
+    async def follow(
+        self, clusters: Iterable[int], counts: Mapping[str, int | str], alarm: float
+    ) -> FollowReply:
         """Report the DAG's counts, and wait for its jobs to change or for the time `alarm`.
 
         The call may be cancelled: the changes then come with the next.
@@ -78,10 +83,13 @@ class ScheddCalls:
 
     async def remove(self, clusters: Sequence[int], reason: str) -> None:
         """Remove the clusters' jobs, except those that have completed and only stay in the queue."""
-        await self._act(ActRequest.REMOVE, Selection(clusters=clusters), "JobStatus != 4", reason)
+        await self._act(
+            ActRequest.REMOVE, Selection(clusters=clusters), "JobStatus != 4", reason + self._signature
+        )
 
     async def remove_all(self, constraint: str, reason: str) -> None:
-        await self._act(ActRequest.REMOVE, Selection(), f"({constraint}) && JobStatus != 4", reason)
+        constraint = f"({constraint}) && JobStatus != 4"
+        await self._act(ActRequest.REMOVE, Selection(), constraint, reason + self._signature)
 
     async def hold_manager(self, reason: str) -> None:
         await self._act(ActRequest.HOLD, Selection(jobs=[self._manager]), "", reason)

@@ -72,11 +72,13 @@ class NodeScripts:
         """How many seconds the node's script takes, and its result."""
         if script := self._find(node, f" {when}"):
             return _played(script[min(state.turns[0 if when == "PRE" else 2], len(script) - 1)])
-        result = state.job_return if when == "POST" else 0
-        return 0, 1 if result < 0 else result
+        return 0, max(state.job_return, 1) if when == "POST" and state.have_jobs_failed else 0
 
     def _find(self, node: Node, part: str) -> list[Outcome]:
-        text = self._texts.get(node.name + part) or self._texts.get(ALL_NODES + part)
+        has_no_default = node.kind == "PROVISIONER" and not part
+        text = self._texts.get(node.name + part) or (
+            "" if has_no_default else self._texts.get(ALL_NODES + part)
+        )
         return outcomes.script_of(ClassAd({outcomes.ATTRIBUTE: text})) if text else []
 
 

@@ -6,21 +6,23 @@ import heapq
 import itertools
 import math
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from condorlet.dagman.nodes_log import NOOP_ID
 from condorlet.dagman.scripted import NodeScripts
 from condorlet.dagman.state import DagState
 from condorlet.lang.dag.graph import Node, When
 from condorlet.model.dag.progress import JOB_REMOVED, ending
 
-_CANNOT_RUN = 127
-_NOOP_ID = "0.2147483647"
+_CANNOT_RUN = 1
 
 
 class Ended(NamedTuple):
@@ -33,35 +35,45 @@ class Ended(NamedTuple):
 
 def script_words(dag: DagState, node: Node, when: When, manager: int) -> list[str]:
     """A script's command line, with macros expanded. As in HTCondor, each is a whole word, in any case."""
-    state, stages = dag.progress[node.name], dag.stages
+    state, stages = dag.progress[node.name], dag.shown
     macros: dict[str, object] = {
         **dict.fromkeys(("$JOB", "$NODE"), node.name),
         # As in HTCondor, this tells a POST script that a submit which failed is not retried.
         "$RETRY": node.retries if state.was_refused else state.retry,
-        "$MAX_RETRIES": node.retries,
+        "$MAX_RETRIES": max(node.retries, state.retry),
         "$DAGID": manager,
         "$DAG_STATUS": int(dag.status),
         "$NODE_COUNT": stages.total(),
         **{f"${stage.upper()}_COUNT": stages[stage] for stage in ("queued", "done", "failed", "futile")},
     }
-    if when == "POST":
-        codes: Counter[int] = Counter({0: 1} if node.noop else {})
-        for result, count in state.exit_codes:
-            codes[max(result, -1)] += count * (result != JOB_REMOVED)
-        job = f"{state.cluster}.{state.jobs - 1}" if state.cluster else _NOOP_ID if node.noop else "-1.-1"
-        macros |= {
-            "$RETURN": state.job_return,
-            "$PRE_SCRIPT_RETURN": state.pre_return,
-            "$SUCCESS": state.job_return == 0,
-            "$JOBID": job,
-            "$CLUSTERID": job.partition(".")[0],
-            "$JOB_COUNT": state.jobs,
-            "$JOB_ABORT_COUNT": dict(state.exit_codes).get(JOB_REMOVED, 0),
-            "$EXIT_CODES": ",".join(map(str, sorted(+codes))),
-            "$EXIT_CODE_COUNTS": ",".join(f"{code}:{count}" for code, count in sorted((+codes).items())),
-        }
-    program, *arguments = node.scripts[when].words
-    return [program, *(str(macros.get(word.upper(), word)) for word in arguments)]
+    if when != "PRE":
+        macros |= _job_macros(dag, node, when)
+    return [str(macros.get(word.upper(), word)) for word in node.scripts[when].words]
+
+
+def _job_macros(dag: DagState, node: Node, when: When) -> dict[str, object]:
+    """The macros that tell of a node's jobs. A HOLD script gets them as they stand."""
+    state = dag.progress[node.name]
+    results = state.exit_list or tuple(result for result, count in state.exit_codes for _ in range(count))
+    job = f"{state.cluster}.{state.jobs - 1}" if state.cluster else "-1.-1"
+    if queued := dag.in_queue.get(state.cluster):
+        results = queued.results()
+    elif node.noop and not state.job_return:
+        results, job = (0,), NOOP_ID
+    listed = ["" if result == JOB_REMOVED else str(max(result, -1)) for result in results]
+    codes = sorted(Counter(map(int, filter(None, listed))).items())
+    return {
+        "$RETURN": state.job_return if when == "POST" else -1,
+        "$PRE_SCRIPT_RETURN": state.pre_return if when == "POST" else -1,
+        "$SUCCESS": state.was_refused or not state.have_jobs_failed,
+        "$JOBID": job,
+        "$CLUSTERID": job.partition(".")[0],
+        "$JOB_COUNT": state.jobs,
+        "$JOB_ABORT_COUNT": listed.count(""),
+        "$EXIT_CODES": ",".join(str(code) for code, _ in codes),
+        "$EXIT_CODE_COUNTS": ",".join(f"{code}:{count}" for code, count in codes),
+        "$EXIT_CODE_LIST": ",".join(listed).lstrip(","),
+    }
 
 
 class PlayedScripts:
@@ -110,32 +122,36 @@ class RealScripts:
         self._environ = environ
         self._manager = manager
         self._running: dict[subprocess.Popen[bytes], tuple[Node, When]] = {}
-        self._ended: list[Ended] = []
+        self._outputs: dict[subprocess.Popen[bytes], tuple[Path, str, IO[bytes]]] = {}
+        """For a script with DEBUG: the file to append to, its command line, and its output so far."""
+        self._ended: list[tuple[Ended, subprocess.Popen[bytes] | None]] = []
 
     def start(self, dag: DagState, node: Node, when: When, now: float) -> None:
         program, *arguments = script_words(dag, node, when, self._manager)
         folder = self._cwd / node.folder
-        file, streams = node.scripts[when].debug or (os.devnull, "ALL")
+        file, streams = node.scripts[when].debug or ("", "")
+        output = None
         try:
-            with open(folder / file, "ab", buffering=0) as output:
-                output.write(
-                    os.fsencode(f"*** Node={node.name} Type={when} Cmd='{' '.join([program, *arguments])}'\n")
-                )
-                process = subprocess.Popen(
-                    [str(folder / program), *arguments],
-                    cwd=folder,
-                    env=self._environ,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL if streams == "STDERR" else output,
-                    stderr=subprocess.DEVNULL if streams == "STDOUT" else output,
-                    process_group=0,
-                )
+            output = tempfile.TemporaryFile() if file else None  # noqa: SIM115
+            process = subprocess.Popen(
+                [str(folder / program), *arguments],
+                cwd=folder,
+                env=self._environ,
+                stdin=subprocess.DEVNULL,
+                stdout=output if streams in ("STDOUT", "ALL") else subprocess.DEVNULL,
+                stderr=output if streams in ("STDERR", "ALL") else subprocess.DEVNULL,
+                process_group=0,
+            )
         except OSError as error:
+            if output:
+                output.close()
             self._report(
                 Ended(node, when, _CANNOT_RUN, f"could not be run ({error.filename}: {error.strerror})")
             )
             return
         self._running[process] = node, when
+        if output:
+            self._outputs[process] = folder / file, " ".join([program, *arguments]), output
         loop = asyncio.get_running_loop()
 
         def wait() -> None:
@@ -148,7 +164,10 @@ class RealScripts:
     def ended(self, now: float) -> list[Ended]:
         ended, self._ended = self._ended, []
         self.has_ended.clear()
-        return ended
+        for end, process in ended:
+            if process in self._outputs:
+                _append_output(end, *self._outputs.pop(process), now)
+        return [end for end, _ in ended]
 
     def kill_unwanted(self, dag: DagState) -> None:
         for process, (node, when) in self._running.items():
@@ -157,8 +176,18 @@ class RealScripts:
                     os.killpg(process.pid, signal.SIGKILL)
 
     def _exited(self, process: "subprocess.Popen[bytes]") -> None:
-        self._report(Ended(*self._running.pop(process), process.returncode))
+        self._report(Ended(*self._running.pop(process), process.returncode), process)
 
-    def _report(self, ended: Ended) -> None:
-        self._ended.append(ended)
+    def _report(self, ended: Ended, process: "subprocess.Popen[bytes] | None" = None) -> None:
+        self._ended.append((ended, process))
         self.has_ended.set()
+
+
+def _append_output(end: Ended, file: Path, command: str, output: IO[bytes], now: float) -> None:
+    """Add a script's output to its DEBUG file. As in HTCondor, a failure to write it fails nothing."""
+    result = f"Signal={-end.result}" if end.result < 0 else f"ExitCode={end.result}"
+    head = f"*** Node={end.node.name} Type={end.when} {result} Completion={int(now)} Cmd='{command}'\n"
+    with output, contextlib.suppress(OSError), open(file, "ab") as debug:
+        debug.write(os.fsencode(head))
+        output.seek(0)
+        shutil.copyfileobj(output, debug)

@@ -1,21 +1,26 @@
 """The state of one run of a DAG, and every decision about it, with no I/O.
 
-The manager reports what has happened, asks what to start, and takes what has collected in `changes` and
-`removals`. The whole state follows from each node's Progress and the Halt, which is how a manager recovers.
-No step looks at more of the graph than the dependencies of the node concerned.
+The manager reports what has happened, asks what to start, and takes what has collected in `changes`,
+`events`, `saves` and `removals`. The whole state follows from each node's Progress and the Halt, which is how
+a manager recovers. No step looks at more of the graph than the dependencies of the node concerned.
 """
 
 import heapq
 import itertools
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from condorlet.dagman.dependencies import Dependencies, gave_up
 from condorlet.dagman.node_cluster import NodeCluster
+from condorlet.dagman.nodes_log import NodeEvent
+from condorlet.dagman.script_queue import ScriptQueue
 from condorlet.dagman.throttle import Throttle
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.graph import Graph, Node, When
+from condorlet.lang.dag.node_statements import ORDINARY
+from condorlet.lang.dag.script_macros import macro_mistake
 from condorlet.lang.dag.settings import Settings
 from condorlet.model.dag.progress import (
     HALTED,
@@ -27,6 +32,8 @@ from condorlet.model.dag.progress import (
     Progress,
     Stage,
     ending,
+    post_error,
+    pre_error,
 )
 
 _PARENTS_NAMED = 4
@@ -66,60 +73,61 @@ class DagState:
         """Whether a node's jobs are assumed to succeed: they neither run nor have scripted outcomes."""
         self._is_paused = False
         self.changes: list[tuple[str, Progress]] = []
+        self.events: list[NodeEvent] = []
+        self.saves: list[tuple[Node, dict[str, Progress]]] = []
+        """The nodes with a SAVE_POINT_FILE that have started, each with the DAG's progress at that moment."""
         self.removals: list[Removal] = []
         self.in_queue: dict[int, NodeCluster] = {}
         """The nodes' clusters that are in the queue, by cluster id."""
         self.jobs: Counter[int] = Counter()
         """How many of the DAG's jobs have each status."""
+        self.failed_jobs = 0
         counted = [node for node in graph.nodes.values() if node.kind != "SERVICE"]
         self.stages = Counter(self.progress[node.name].stage for node in counted)
+        self.shown = Counter(self.progress[node.name].shown for node in counted)
         self._settings = settings
         self._throttle = Throttle(graph.nodes, graph.limits, settings)
-        self._scripts: dict[When, deque[str]] = {"PRE": deque(), "POST": deque(), "HOLD": deque()}
-        self._free_script_slots: dict[When, float] = {"PRE": settings.max_pre, "POST": settings.max_post}
-        self._free_script_slots["HOLD"] = settings.max_hold
+        self._scripts = ScriptQueue(settings)
         self.hold_scripts = 0
         """How many HOLD scripts have yet to end."""
-        self._deferred: list[tuple[float, When, str]] = []
         self._unsent: list[tuple[float, int]] = []
         self._unfinished = sum(
             n.kind != "FINAL" and self.progress[n.name].stage not in _ENDED for n in counted
         )
         self._services = [node for node in graph.nodes.values() if node.kind == "SERVICE"]
-        self._futile_dependencies: set[int] = set()
         for node in graph.nodes.values():
             if node.done and self.progress[node.name].stage == "waiting":
                 self._move(node, "done", "it is marked DONE, in the DAG or its rescue file")
-        self._unfinished_parents = [
-            sum(self.progress[p].stage != "done" for p in dependency.parents)
-            for dependency in graph.dependencies
-        ]
-        """For each dependency, how many of its parents are not done."""
-        self._unmet_dependencies = {
-            name: sum(bool(self._unfinished_parents[n]) for n in dependencies)
-            for name, dependencies in graph.incoming.items()
-        }
-        """For each node, how many of its dependencies are unmet."""
+        self.dependencies = Dependencies(graph, self.progress)
         for node in graph.nodes.values():
             self._resume(node)
         if halt is not None:
-            self._stop_nodes((node for node in graph.nodes.values() if node.kind != "FINAL"), halt.why)
+            self._stop_for(halt, spares_final=True)
         self._finish_if_over()
 
     def _resume(self, node: Node) -> None:
         match (state := self.progress[node.name]).stage:
-            case "waiting" if node.kind != "FINAL" and not self._unmet_dependencies[node.name]:
+            case "waiting" if self._may_begin(node):
                 self._begin(
                     node, "its parents are done" if self.graph.incoming[node.name] else "it has no parents"
                 )
             case "pre" | "post":
-                self._scripts["PRE" if state.stage == "pre" else "POST"].append(node.name)
+                self._scripts.add(node.name, "PRE" if state.stage == "pre" else "POST")
             case "ready":
                 self._throttle.add(node)
             case "queued":
                 self.in_queue[state.cluster] = self.new_cluster(node, state.jobs)
             case "failed":
                 self._mark_futile_below(node)
+
+    def _may_begin(self, node: Node) -> bool:
+        if self.halt or node.kind == "FINAL" or self.progress[node.name].stage != "waiting":
+            return False
+        return node.kind not in ORDINARY or (self.dependencies.are_met(node.name) and self._is_provisioned)
+
+    @property
+    def _is_provisioned(self) -> bool:
+        return not self.graph.provisioner or self.progress[self.graph.provisioner.name].is_provisioned
 
     # The DAG's status
 
@@ -157,8 +165,9 @@ class DagState:
 
     @property
     def wake_at(self) -> float:
-        """When a deferred script or a repeated submit is next due."""
-        return min(heap[0][0] if heap else math.inf for heap in (self._deferred, self._unsent))
+        """When a deferred script, or a repeated or delayed submit, is next due."""
+        submit_at = math.inf if self._starts_nothing else self._throttle.wake_at
+        return min(self._scripts.wake_at, submit_at, self._unsent[0][0] if self._unsent else math.inf)
 
     # What to start
 
@@ -167,35 +176,33 @@ class DagState:
         return self._is_paused and not self.is_at_final
 
     def next_script(self, now: float) -> tuple[Node, When] | None:
-        while self._deferred and self._deferred[0][0] <= now:
-            _, when, name = heapq.heappop(self._deferred)
-            self._scripts[when].append(name)
-        for when, names in self._scripts.items():
-            while (
-                names and self._free_script_slots[when] > 0 and not (when == "PRE" and self._starts_nothing)
-            ):
-                node = self.graph.nodes[names.popleft()]
-                if not self.awaits(node, when):
-                    continue
-                self._free_script_slots[when] -= 1
-                if when in node.scripts:
-                    return node, when
+        while taken := self._scripts.take(now, no_pre=self._starts_nothing):
+            node, when = self.graph.nodes[taken[0]], taken[1]
+            if not (self.awaits(node, when) and (script := node.scripts.get(when))):
                 self.script_ended(node, when, 0, now, "is no longer in the DAG file")
+            elif self._settings.strictness and (mistake := macro_mistake(script, when)):
+                self._scripts.ended(when)
+                self.hold_scripts -= when == "HOLD"
+                self.fail(f"{script.place}: {mistake}, which DAGMAN_USE_STRICT makes fatal")
+            else:
+                return node, when
         return None
 
     def awaits(self, node: Node, when: When) -> bool:
         return when == "HOLD" or self.progress[node.name].stage == _STAGE_OF[when]
 
-    def next_node(self) -> Node | None:
+    def next_node(self, now: float) -> Node | None:
         """The next node to submit. Follow with `new_cluster` and `reserved`, or with `not_submitted`."""
         if self._starts_nothing:
             return None
-        while node := self._throttle.next(self.jobs[JobStatus.IDLE] + self.jobs[JobStatus.HELD]):
+        while node := self._throttle.next(self.jobs[JobStatus.IDLE] + self.jobs[JobStatus.HELD], now):
             if not node.noop and self.progress[node.name].stage == "ready":
                 return node
             self._throttle.enter(node)
             self._throttle.leave(node)
             if self.progress[node.name].stage == "ready":
+                self.events.append(NodeEvent("NOOP", node.name))
+                self.jobs[JobStatus.COMPLETED] += 1
                 self._job_ended(node, 0, "its job is a NOOP")
         return None
 
@@ -212,11 +219,11 @@ class DagState:
     def new_cluster(self, node: Node, jobs: int) -> NodeCluster:
         """Begin a node's cluster, whose jobs count against the limits from now on."""
         self._throttle.enter(node)
-        return NodeCluster(node, jobs, self.jobs)
+        return NodeCluster(node, jobs, self.jobs, self._settings)
 
     def reserved(self, queued: NodeCluster, cluster: int) -> None:
         if self.progress[queued.node.name].stage in _ENDED:  # a NOOP has aborted the DAG meanwhile
-            queued.remove_remaining("")
+            queued.withdraw()
             self._throttle.leave(queued.node)
             return
         self.in_queue[cluster] = queued
@@ -238,11 +245,12 @@ class DagState:
             self.cluster_gone(state.cluster)
             return
         if queued:
-            self.in_queue.pop(state.cluster).remove_remaining("")
+            self.in_queue.pop(state.cluster).withdraw()
         else:
             self._throttle.enter(node)
         self._throttle.leave(node)
-        self._job_ended(node, SUBMIT_FAILED, f"its job could not be submitted: {why}", cluster=0, jobs=0)
+        why = f"its job could not be submitted: {why}"
+        self._job_ended(node, SUBMIT_FAILED, why, cluster=0, jobs=0, error="Job submit failed")
 
     def unsent(self, cluster: int, now: float, refusal: str = "") -> None:
         """Note that the schedd has refused the cluster, or has never heard of it."""
@@ -268,23 +276,34 @@ class DagState:
     ) -> None:
         if (queued := self.in_queue.get(cluster)) is None:
             return
-        had_failed = bool(queued.result)
+        had_failed = queued.has_failed
         queued.record(proc, status, result, reason)
         queued.runs = max(queued.runs, runs)
         if queued.has_new_holds(proc, holds):
             if "HOLD" in queued.node.scripts and queued.holds > self.progress[queued.node.name].holds:
                 why = f"job {cluster}.{proc} has been held, so its HOLD script runs"
                 self._move(queued.node, "queued", why, holds=queued.holds)
-                self._scripts["HOLD"].append(queued.node.name)
+                self._scripts.add(queued.node.name, "HOLD")
                 self.hold_scripts += 1
-            if (held := queued.held_with(proc)) >= self._settings.max_job_holds:
-                why = f"DAG Limit: {held} of the node's jobs are held, which is DAGMAN_MAX_JOB_HOLDS."
-                self.removals.append(Removal(cluster, why))
-        if queued.is_over:
+            if queued.held_with(proc) >= self._settings.max_job_holds:
+                self.removals.append(Removal(cluster, "DAG Limit: Max number of held jobs was reached."))
+        if not queued.remaining:
             self._cluster_ended(cluster)
-        elif queued.result and not had_failed:
-            why = f"Node Error: DAG node {queued.node.name} has failed, with job {cluster}.{proc}."
-            self.removals.append(Removal(cluster, why))
+        elif queued.has_failed and queued.fails_fast and not had_failed:
+            self.removals.append(Removal(cluster, queued.removal_reason(cluster, proc)))
+
+    def provisioned(self, cluster: int) -> None:
+        """Note that a job has ProvisionerState 2. If it is the PROVISIONER's, the other nodes may start."""
+        if (
+            (queued := self.in_queue.get(cluster))
+            and queued.node.kind == "PROVISIONER"
+            and not self._is_provisioned
+        ):
+            self._move(
+                queued.node, "queued", "its job says that provisioning is complete", is_provisioned=True
+            )
+            for node in filter(self._may_begin, self.graph.nodes.values()):
+                self._begin(node, f"{queued.node.name} has completed provisioning")
 
     def cluster_gone(self, cluster: int) -> None:
         if queued := self.in_queue.get(cluster):
@@ -292,20 +311,22 @@ class DagState:
             self._cluster_ended(cluster)
 
     def script_ended(self, node: Node, when: When, result: int, now: float, note: str = "") -> None:
-        self._free_script_slots[when] += 1
+        self._scripts.ended(when)
         if not self.awaits(node, when):
             return
         script, why = node.scripts.get(when), f"its {when} script {note or ending(result)}"
-        pre, job, post = self.progress[node.name].turns
+        pre, job, post = (state := self.progress[node.name]).turns
         turns = (pre + (when == "PRE"), job, post + (when == "POST"))
         if script and script.defer and result == script.defer[0]:
-            heapq.heappush(self._deferred, (now + max(script.defer[1], 1), when, node.name))
+            self._scripts.defer(node.name, when, now + max(script.defer[1], 1))
             if when != "HOLD":
                 self._move(node, _STAGE_OF[when], f"{why}, so DEFER runs it again", turns=turns)
         elif when == "POST":
-            self._node_ended(node, result, why, turns=turns)
+            self.events.append(NodeEvent("POST", node.name, state.cluster, result))
+            error = post_error(state.job_return, result)
+            self._node_ended(node, result, why, turns=turns, error=error, is_tolerated=False)
         elif when == "PRE":
-            self._pre_ended(node, result, why, turns=turns, pre_return=result)
+            self._pre_ended(node, result, why, turns=turns, pre_return=result, error=pre_error(result))
         else:
             self.hold_scripts -= 1
 
@@ -314,12 +335,15 @@ class DagState:
         self._is_paused = True
         if self._unfinished and not (self.stages["queued"] or self.stages["post"]):
             self._halt(HALTED)
-            self._finish_if_over()
 
     def removed(self) -> None:
         if self.halt is None or self.halt.status != DagStatus.RM:
             self._halt(REMOVED)
-            self._finish_if_over()
+
+    def fail(self, why: str, *, is_abrupt: bool = False) -> None:
+        """End the DAG for an error that is no node's result."""
+        is_removed = self.status == DagStatus.RM
+        self._halt(REMOVED if is_removed else Halt(DagStatus.ERROR, 1, why, is_abrupt))
 
     # One node's transitions
 
@@ -330,13 +354,18 @@ class DagState:
         if node.kind != "SERVICE":
             self.stages[before.stage] -= 1
             self.stages[stage] += 1
-            self._unfinished -= stage in _ENDED and node.kind != "FINAL"
+            self.shown[before.shown] -= 1
+            self.shown[after.shown] += 1
+            self._unfinished -= stage in _ENDED and before.stage not in _ENDED and node.kind != "FINAL"
 
     def _begin(self, node: Node, why: str, **fields: Any) -> None:
         fields |= {"cluster": 0, "jobs": 0, "pre_return": -1, "job_return": 0, "exit_codes": (), "holds": 0}
+        fields |= {"exit_list": (), "is_tolerated": False, "error": ""}
+        if node.save_file and self.progress[node.name].stage == "waiting":
+            self.saves.append((node, dict(self.progress)))
         if "PRE" in node.scripts:
             self._move(node, "pre", why, **fields)
-            self._scripts["PRE"].append(node.name)
+            self._scripts.add(node.name, "PRE")
         else:
             self._ready(node, why, **fields)
 
@@ -346,7 +375,8 @@ class DagState:
 
     def _pre_ended(self, node: Node, result: int, why: str, **fields: Any) -> None:
         if result == node.pre_skip:
-            self._succeed(node, f"{why}, which is its PRE_SKIP", **fields)
+            self.events.append(NodeEvent("PRE_SKIP", node.name))
+            self._end(node, "done", f"{why}, which is its PRE_SKIP", **fields | {"error": ""})
             self._finish_if_over()
         elif result == node.abort_on:
             self._abort(node, "failed" if result else "futile", result, why, **fields)
@@ -360,117 +390,161 @@ class DagState:
     def _cluster_ended(self, cluster: int) -> None:
         queued = self.in_queue.pop(cluster)
         node, result = queued.node, queued.result
+        self.failed_jobs += queued.failures
         self._throttle.leave(node)
         pre, job, post = self.progress[node.name].turns
-        fields = {
-            "turns": (pre, job + queued.runs, post),
-            "exit_codes": tuple(sorted(queued.results.items())),
-        }
+        fields = {"turns": (pre, job + queued.runs, post), **queued.outcome(cluster)}
         subject = "its job" if queued.size == 1 else "one of its jobs" if result else "each of its jobs"
         why = f"{subject} {ending(result)}" + f": {queued.reason}" * bool(queued.reason)
         if queued.reason == _UNRECORDED:
             why = f"{subject} {_UNRECORDED}"
+        elif queued.failures and not (queued.has_failed and result):
+            side = "beyond" if queued.has_failed else "within"
+            why = f"{queued.failures} of its {queued.size} jobs failed, which is {side} its tolerance"
         elif not result and self.is_assumed(node):
             why = f"{subject} was not run, and is assumed to exit with 0"
         if not queued.is_stopping:
             self._job_ended(node, result, why, **fields)
             return
-        if result or "POST" in node.scripts:
-            self._move(node, "futile", self.halt.why if self.halt else "the other nodes have ended", **fields)
+        if queued.has_failed or "POST" in node.scripts:
+            self._move(node, "futile", self.halt.why if self.halt else why, left_at="queued", **fields)
         else:
             self._move(node, "done", why, **fields)
         self._finish_if_over()
 
     def _job_ended(self, node: Node, result: int, why: str, **fields: Any) -> None:
-        if "POST" in node.scripts:
+        if (
+            node.kind == "PROVISIONER"
+            and not self._is_provisioned
+            and result not in (SUBMIT_FAILED, JOB_SKIPPED)
+        ):
+            self._move(node, "failed", f"{why}, and had not set ProvisionerState to 2", **fields)
+            self.fail(f"the PROVISIONER {node.name} ended before provisioning was complete", is_abrupt=True)
+        elif "POST" in node.scripts:
             self._move(node, "post", why, job_return=result, **fields)
-            self._scripts["POST"].append(node.name)
+            self._scripts.add(node.name, "POST")
         else:
             self._node_ended(node, result, why, job_return=result, **fields)
 
     def _node_ended(self, node: Node, result: int, why: str, **fields: Any) -> None:
         """Finish or retry a node. Its result is that of the last script or job that ran."""
-        state = self.progress[node.name]
+        state = self.progress[node.name]._replace(**fields)
+        has_failed = bool(result or state.error) and not state.is_tolerated
+        # The knob is for a node that its jobs have failed, and no script.
+        is_held = self._settings.holds_failed and state.cluster and "POST" not in node.scripts
         if result == node.abort_on:
-            self._abort(node, "failed" if result else "done", result, why, **fields)
-        elif not result:
-            self._succeed(node, why, **fields)
-        elif state.retry >= node.retries:
+            self._abort(node, "failed" if has_failed else "done", result, why, **fields)
+        elif not has_failed:
+            self._end(node, "done", why, **fields)
+        elif state.retry >= node.retries and (
+            not is_held or node.kind == "FINAL" or result == node.unless_exit
+        ):
             spent = f", and its {node.retries} {'retry is' if node.retries == 1 else 'retries are'} spent"
-            self._fail(node, why + spent * bool(node.retries), **fields)
+            self._end(node, "failed", why + spent * bool(node.retries), **fields)
         elif result == node.unless_exit:
-            self._fail(node, f"{why}, which is its UNLESS-EXIT", **fields)
-        elif fields.get("job_return", state.job_return) == SUBMIT_FAILED:
-            self._fail(node, why, **fields)
+            self._end(node, "failed", f"{why}, which is its UNLESS-EXIT", **fields)
+        elif state.was_refused:
+            self._end(node, "failed", why, **fields)
         else:
-            why += f", so this is retry {state.retry + 1} of {node.retries}"
-            self._begin(node, why, retry=state.retry + 1, **fields)
+            then = f"this is retry {state.retry + 1} of {node.retries}"
+            then = then if state.retry < node.retries else "DAGMAN_PUT_FAILED_JOBS_ON_HOLD queues it on hold"
+            self._begin(node, f"{why}, so {then}", retry=state.retry + 1, **fields)
         self._finish_if_over()
 
-    def _succeed(self, node: Node, why: str, **fields: Any) -> None:
-        self._move(node, "done", why, **fields)
-        for position in self.graph.outgoing[node.name]:
-            self._unfinished_parents[position] -= 1
-            for child in (
-                () if self._unfinished_parents[position] else self.graph.dependencies[position].children
-            ):
-                self._unmet_dependencies[child] -= 1
-                if not self._unmet_dependencies[child] and self.progress[child].stage == "waiting":
-                    self._begin(self.graph.nodes[child], f"its last parent, {node.name}, is done")
+    def _end(self, node: Node, stage: Stage, why: str, **fields: Any) -> None:
+        """Mark a node done or failed, and go on to its children."""
+        self._move(node, stage, why, **fields)
+        if stage == "failed":
+            self._mark_futile_below(node)
+        if not gave_up(node, self.progress[node.name]):
+            why = (
+                f"its last parent, {node.name}, {'is done' if stage == 'done' else 'has failed, but is WEAK'}"
+            )
+            for child in self.dependencies.release(node.name, weak_only=stage == "failed"):
+                if self._may_begin(self.graph.nodes[child]):
+                    self._begin(self.graph.nodes[child], why)
+        if node.kind == "PROVISIONER" and not self._is_provisioned:
+            status = DagStatus.NODE_FAILED if stage == "failed" else DagStatus.ERROR
+            self._halt(Halt(status, 1, f"the PROVISIONER {node.name} never ran its job"))
 
-    def _fail(self, node: Node, why: str, **fields: Any) -> None:
-        self._move(node, "failed", why, **fields)
-        self._mark_futile_below(node)
+    def _mark_futile_below(self, failed: Node, *, is_abort: bool = False) -> None:
+        def is_waiting(name: str) -> bool:
+            return self.progress[name].shown == "waiting"
 
-    def _mark_futile_below(self, failed: Node) -> None:
-        names = [failed.name]
-        while names:
-            for position in self.graph.outgoing[names.pop()]:
-                if position in self._futile_dependencies:
-                    continue
-                self._futile_dependencies.add(position)
-                for child in self.graph.dependencies[position].children:
-                    if self.progress[child].stage == "waiting":
-                        self._move(
-                            self.graph.nodes[child], "futile", f"it depends on {failed.name}, which failed"
-                        )
-                        names.append(child)
+        # HTCondor goes on counting the nodes below an UNLESS-EXIT as unready.
+        is_unless = not is_abort and gave_up(failed, self.progress[failed.name])
+        why = f"it depends on {failed.name}, which failed"
+        for name in self.dependencies.below(failed.name, is_waiting, weak_too=is_unless):
+            if (state := self.progress[name]).stage == "waiting":
+                self._move(self.graph.nodes[name], "futile", why, left_at="waiting" if is_unless else None)
+            elif not is_unless:
+                self._move(self.graph.nodes[name], "futile", state.why, left_at=None)
 
     # The end of the DAG
 
     def _abort(self, node: Node, stage: Stage, result: int, why: str, **fields: Any) -> None:
         self._move(node, stage, f"{why}, which is its ABORT-DAG-ON", **fields)
+        if stage == "failed":
+            self._mark_futile_below(node, is_abort=True)
         code = result % 256 if node.abort_return is None else node.abort_return
         self._halt(Halt(DagStatus.ABORT if code else DagStatus.OK, code, f"{node.name} aborted the DAG"))
-        self._finish_if_over()
 
     def _halt(self, halt: Halt) -> None:
         self.halt = halt
         self._throttle.clear()
-        # A FINAL node that has yet to begin is spared: it runs whatever happens.
-        nodes = self.graph.nodes.values()
-        self._stop_nodes(
-            (n for n in nodes if n.kind != "FINAL" or self.progress[n.name].stage != "waiting"), halt.why
-        )
+        self._stop_for(halt, spares_final=self._awaits_final)
+        self._finish_if_over()
 
-    def _stop_nodes(self, nodes: Iterable[Node], why: str) -> None:
+    @property
+    def _awaits_final(self) -> bool:
+        return self.graph.final is not None and self.progress[self.graph.final.name].stage == "waiting"
+
+    def _stop_for(self, halt: Halt, *, spares_final: bool) -> None:
+        """Stop the nodes. A FINAL node that is spared waits for their jobs, and keeps the SERVICE nodes."""
+        spares_final &= self.graph.final is not None and not halt.is_abrupt
+        nodes = [
+            n for n in self.graph.nodes.values() if not (spares_final and n.kind in ("FINAL", "SERVICE"))
+        ]
+        self._stop_nodes(nodes, halt.why, waits=spares_final)
+
+    def _stop_nodes(self, nodes: Iterable[Node], why: str, *, waits: bool) -> None:
         unsent = []
         for node in nodes:
-            if (state := self.progress[node.name]).stage == "queued":
+            if (state := self.progress[node.name]).stage == "queued" and waits:
                 queued = self.in_queue[state.cluster]
                 queued.is_stopping = True
-                self.removals.append(Removal(state.cluster, f"DAG Abort: {why}."))
+                self.removals.append(Removal(state.cluster, self.removal_reason))
                 unsent += [state.cluster] * (not queued.is_sent)
             elif state.stage not in _ENDED:
-                self._move(node, "futile", why)
+                self.in_queue.pop(state.cluster, None)
+                left_at = "waiting" if waits and state.stage == "ready" else state.stage
+                self._move(node, "futile", why, left_at=left_at)
         for cluster in unsent:
             self.cluster_gone(cluster)
+
+    @property
+    def removal_reason(self) -> str:
+        if self.status == DagStatus.RM:
+            return "DAG Removed: User removed scheduler job from queue."
+        return (
+            "DAG Abort: DAG is exiting and writing rescue file."
+            if self.has_failed or self.halt
+            else "DAG has ended."
+        )
 
     def _finish_if_over(self) -> None:
         if self._unfinished:
             return
-        if (final := self.graph.final) and self.progress[final.name].stage == "waiting":
+        if (final := self.graph.final) and self._awaits_final:
             self._begin(final, "every other node has ended")
         elif not final or self.progress[final.name].stage in _ENDED:
+            self._count_removed_as_failed()
             services, self._services = self._services, []
-            self._stop_nodes(services, "the other nodes have ended")
+            self._stop_nodes(services, "the other nodes have ended", waits=False)
+
+    def _count_removed_as_failed(self) -> None:
+        """HTCondor hears of the jobs that a halt has removed only while its FINAL node runs."""
+        for name in self.graph.nodes if self.halt and self.graph.final else ():
+            if (state := self.progress[name]).left_at == "queued" and state.error:
+                self._move(self.graph.nodes[name], "futile", state.why, left_at="failed")
+                self._mark_futile_below(self.graph.nodes[name], is_abort=True)

@@ -1,27 +1,31 @@
 """The manager's own job: its submit description, and the files that must be in order before it is queued."""
 
 import contextlib
+import math
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.classad import unparse
 from condorlet.client.folder import PoolFolder
+from condorlet.client.version import version_text
 from condorlet.dagman.locking import locked, still_queued, still_queued_error
 from condorlet.dagman.rescue import Rescues
 from condorlet.errors import CondorletError, InputError
 from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Graph
+from condorlet.lang.dag.loading import fatal_warnings, load_dag
 from condorlet.lang.dag.options import Options
-from condorlet.lang.dag.reader import read_dag
-from condorlet.lang.dag.settings import dag_config, read_settings
+from condorlet.lang.dag.settings import CONFIG_VARIABLE, LIMIT_KNOBS, Settings
 from condorlet.lang.macros import read_text
 from condorlet.lang.submit.arguments import QuotingError, join_words, read_environment, write_environment
 from condorlet.model.dag.journal import Header, read_journal
 from condorlet.proto.schedd_pb2 import JobQuery
 
-_GETENV = "CONDOR_CONFIG,_CONDOR_*,PATH,PYTHONPATH,PERL*,PEGASUS_*,TZ,HOME,USER,LANG,LC_ALL"
+_GETENV = "CONDOR_CONFIG,_CONDOR_*,PATH,PYTHONPATH,PERL*,PEGASUS_*,TZ,HOME,USER,LANG,LC_ALL,"
+_GETENV += "ASAN_OPTIONS,LSAN_OPTIONS,BEARER_TOKEN,BEARER_TOKEN_FILE"
 _ON_EXIT_REMOVE = "(ExitSignal =?= 11 || (ExitCode =!= UNDEFINED && ExitCode >=0 && ExitCode <= 2))"
 _NOT_TO_OVERWRITE = ("condor.sub", "lib.out", "lib.err", "dagman.log")
 
@@ -50,17 +54,18 @@ def prepare_dag(
     Given the pool's `queue`, it refuses a DAG that is under way there. Otherwise the new manager does.
     `within` has the files of the DAGs of which this is a sub-DAG.
     """
-    graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
-    own = dag_config(config, options, graph, cwd)
-    rescues = Rescues(options, read_settings(own, options), cwd)
-    rescue = 0 if options.force and not options.do_rescue_from else rescues.to_run()
-    if rescue:
-        graph = rescues.applied(rescue, graph)
+    if options.auto_rescue is None:  # as in HTCondor, before the DAG's own config is read
+        options = options._replace(auto_rescue=config.boolean("DAGMAN_AUTO_RESCUE", True))
+    graph, own, settings = load_dag(options, config, cwd)
+    rescues = Rescues(options, settings, cwd)
+    rescue = 0 if options.force and not (options.do_rescue_from or options.rescue_file) else rescues.to_run()
+    if source := rescues.source(rescue):
+        graph = rescues.applied(source, graph)
     program = options.dagman or str(PoolFolder.locate(environ).bin / "condor_dagman")
-    if (chosen := environ.get("CONDOR_CONFIG")) and not os.path.isabs(chosen):
-        # A sub-DAG's manager may start in another folder.
-        graph.extras.environment.setdefault("CONDOR_CONFIG", str(cwd / chosen))
-    text = _description(options, graph, own, program, cwd)
+    options = options._replace(dagman=program)
+    if options.update_submit and not (options.force or options.files_dir):
+        options = _with_earlier_limits(options, cwd)
+    text = _description(options, graph, own, environ, cwd)
     if options.outfile_dir and not (cwd / options.outfile_dir).is_dir():
         raise InputError(None, f"-outfile_dir names {options.outfile_dir}, which is no folder.")
     for node in graph.nodes.values() if options.recurse and not options.files_dir else ():
@@ -74,7 +79,7 @@ def prepare_dag(
     try:
         other = _unfinished(options, cwd)
         displaced = other if other and queue and list(queue(still_queued(other))) else None
-        if not (options.force or rescue or options.update_submit or options.do_recovery):
+        if not (options.force or source or options.update_submit or options.do_recovery):
             _refuse_to_overwrite(
                 options, cwd, str(still_queued_error(displaced)) if displaced else _choices(other)
             )
@@ -87,13 +92,32 @@ def prepare_dag(
         (cwd / file).write_text(text, encoding="utf-8", errors="surrogateescape")
     except OSError as error:
         raise InputError(None, f"cannot write {error.filename or file}: {error.strerror}.") from None
-    warnings += [*graph.extras.warnings, *endless_aborts(graph, own)]
+    warnings += [*graph.extras.warnings, *endless_aborts(graph, own), *fatal_warnings(graph, settings)]
+    warnings += _limit_warnings(options, settings)
     if graph.extras.config or options.config:
         from condorlet.lang.config.problems import find_problems
 
         known = find_problems(config)
         warnings += [problem for problem in find_problems(own) if problem not in known]
     return ManagerJob(text, file, graph, rescue, warnings)
+
+
+def _with_earlier_limits(options: Options, cwd: Path) -> Options:
+    """For -update_submit. As in HTCondor, the limits in the last `.condor.sub` file stay in force."""
+    with contextlib.suppress(InputError):
+        line = re.search(r"(?im)^arguments\b.*", read_text(cwd / options.file("condor.sub")))
+        for flag, count in re.findall(r"(?i) -(max(?:idle|jobs|pre|post)) (\d+)", line[0] if line else ""):
+            options = options.with_option(flag, count)
+    return options
+
+
+def _limit_warnings(options: Options, settings: Settings) -> Iterator[str]:
+    for field, knob in LIMIT_KNOBS.items():
+        flag, given, site = f"-{field.replace('_', '')}", getattr(options, field), settings.site_limits
+        if given is not None and field == "max_hold":
+            yield f"As in HTCondor, {flag} never reaches the manager. Set {knob} in the DAG's CONFIG file."
+        elif given is not None and (given or math.inf) > site.get(field, math.inf):
+            yield f"{flag} {given} is capped at {site[field]}, the pool's {knob}."
 
 
 def endless_aborts(graph: Graph, config: Config) -> Iterator[str]:
@@ -151,51 +175,61 @@ def _refuse_to_overwrite(options: Options, cwd: Path, way_out: str) -> None:
         raise CondorletError("\n".join([*lines, f"  {way_out}"]))
 
 
-def _description(options: Options, graph: Graph, config: Config, program: str, cwd: Path) -> str:
-    if any("\n" in word for word in (*options.arguments(), options.batch_name)):
+def _description(
+    options: Options, graph: Graph, config: Config, environ: Mapping[str, str], cwd: Path
+) -> str:
+    # Through the arguments, the DAG's ENV lines reach its sub-DAGs.
+    if getenv := graph.extras.getenv:
+        options = options.with_option("include_env", ",".join(getenv))
+    if variables := graph.extras.environment:
+        options = options.with_option("insert_env", _in_quotes(write_environment(variables)))
+    has_port = not config.boolean("DAGMAN_DISABLE_PORT", False)
+    arguments = [*["-p", "0"] * (not has_port), *options.arguments(version_text().partition("\n")[0])]
+    if any("\n" in word for word in (*arguments, options.batch_name)):
         raise InputError(None, "A DAG's name and options cannot hold a line break.")
-    more = [*config.words("DAGMAN_MANAGER_JOB_APPEND_GETENV"), *options.include_env, *graph.extras.getenv]
-    everything = options.import_env or "true" in map(str.lower, more)
-    name = options.batch_name or f"{os.path.basename(options.dags[0])}+"
+    more = [*options.include_env, *config.words("DAGMAN_MANAGER_JOB_APPEND_GETENV")]
     commands = {
-        "universe": "scheduler",
-        "executable": literal_text(program),
-        "getenv": "true" if everything else ",".join([_GETENV, *more]),
-        "output": literal_text(options.file("lib.out")),
-        "error": literal_text(options.file("lib.err")),
-        "log": literal_text(options.file("dagman.log")),
-        "My.JobBatchName": literal_text(unparse(name))[:-1] + ('"' if options.batch_name else '$(cluster)"'),
-        "My.JobBatchId": '"$(cluster).$(process)"',
+        "universe   ": "scheduler",
+        "executable ": literal_text(options.dagman),
+        "getenv     ": "true" if "true" in map(str.lower, more) else ",".join([_GETENV, *more]),
+        "output     ": literal_text(options.file("lib.out")),
+        "error      ": literal_text(options.file("lib.err")),
+        "log        ": literal_text(options.file("dagman.log")),
+        "My.JobBatchName": options.batch_name and literal_text(unparse(options.batch_name.strip('"'))),
+        "My.JobBatchId": options.batch_id and literal_text(unparse(options.batch_id)),
         "remove_kill_sig": "SIGUSR1",
         "My.OtherJobRemoveRequirements": '"DAGManJobId =?= $(cluster)"',
+        "My.IsDaemonCore": "True" * has_port,
         "on_exit_remove": config.get("DAGMAN_ON_EXIT_REMOVE") or _ON_EXIT_REMOVE,
-        "arguments": _quoted(join_words(options.arguments())),
-        "environment": _quoted(write_environment(_environment(options, graph))),
+        "arguments": _quoted(join_words(arguments)),
+        "environment": _quoted(write_environment(_environment(options, graph, environ, cwd))),
+        "notification": options.notification,
     }
-    if options.batch_id:
-        commands["My.JobBatchId"] = literal_text(unparse(options.batch_id))
-    if options.notification:
-        commands["notification"] = options.notification
     inserted = options.insert_sub_file or config.get("DAGMAN_INSERT_SUB_FILE")
     lines = [
         f"# Filename: {options.file('condor.sub')}",
-        f"# Generated by condor_submit_dag {' '.join(options.dags)}",
-        *(f"{command} = {value}" for command, value in commands.items()),
-        *graph.extras.job_attributes,
+        f"# Generated by condor_submit_dag {' '.join(options.dags)} ",
+        *(f"{command} = {value}" for command, value in commands.items() if value),
         *([read_text(cwd / inserted, name=inserted)] if inserted else []),
+        *graph.extras.job_attributes,
         *options.append,
     ]
     return "\n".join([*lines, "queue", ""])
 
 
-def _environment(options: Options, graph: Graph) -> dict[str, str]:
-    variables = dict(graph.extras.environment)
+def _environment(options: Options, graph: Graph, environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
+    imported = environ.items() if options.import_env else ()
+    variables = {name: value for name, value in imported if name and not re.search("[;\r\n]", name + value)}
+    if (chosen := environ.get("CONDOR_CONFIG")) and not os.path.isabs(chosen):
+        variables["CONDOR_CONFIG"] = str(cwd / chosen)  # a sub-DAG's manager may start in another folder
     for text in options.insert_env:
         try:
             variables |= read_environment(text)
         except QuotingError as error:
             raise InputError(None, f"-insert_env {text}: {error}.") from None
-    return variables
+    if file := graph.extras.config[0] if graph.extras.config else options.config:
+        variables[CONFIG_VARIABLE] = os.path.normpath(cwd / file)
+    return variables | {"_CONDOR_DAGMAN_LOG": options.file("dagman.out"), "_CONDOR_MAX_DAGMAN_LOG": "0"}
 
 
 def attribute_line(name: str, value: str | int) -> str:
@@ -208,4 +242,9 @@ def literal_text(text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    return '"' + literal_text(text).replace('"', '""') + '"'
+    """The value of `arguments` or `environment`. A "$" that could start no macro is left as it is."""
+    return re.sub(r"\$(?=[\w$]*\()", "$(DOLLAR)", _in_quotes(text))
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'

@@ -25,6 +25,8 @@ class Throttle:
         """The ready nodes whose category was full. Each is tried again only when the category has room."""
         self._by_category: Counter[str] = Counter()
         self._queued = 0
+        self.wake_at = math.inf
+        """When the DAGMAN_SUBMIT_DELAY before the next node is over."""
 
     def add(self, node: Node, *, first: bool = False) -> None:
         turn = next(self._order) * (-1 if first or self._settings.depth_first else 1)
@@ -32,12 +34,17 @@ class Throttle:
             self._ready, (-math.inf if node.kind == "SERVICE" else -node.priority, turn, node.name)
         )
 
-    def next(self, idle_jobs: int) -> Node | None:
+    def next(self, idle_jobs: int, now: float) -> Node | None:
+        due, self.wake_at = min(self.wake_at, now + self._settings.submit_delay), math.inf
         while self._ready and self._queued < self._settings.max_jobs and idle_jobs < self._settings.max_idle:
             entry = heapq.heappop(self._ready)
             node = self._nodes[entry[2]]
             if self._by_category[node.category] < self._limits.get(node.category, math.inf):
-                return node
+                if due <= now:
+                    return node
+                heapq.heappush(self._ready, entry)
+                self.wake_at = due
+                break
             heapq.heappush(self._blocked[node.category], entry)
         return None
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'condorlet/proto/internal/nodejobs.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"\x9b\x01\n\rFollowRequest\x12$\n\x07manager\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x10\n\x08\x63lusters\x18\x04 \x03(\x03\x12\"\n\x08progress\x18\x05 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12\r\n\x05\x61larm\x18\x06 \x01(\x01\"\x94\x01\n\x0b\x46ollowReply\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12#\n\x04jobs\x18\x05 \x03(\x0b\x32\x15.condorlet.v1.NodeJob\x12\x0c\n\x04gone\x18\x06 \x03(\x03\x12\x13\n\x0bunsubmitted\x18\x07 \x03(\x03\"x\n\x07NodeJob\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0e\n\x06status\x18\x02 \x01(\x05\x12\x0e\n\x06result\x18\x03 \x01(\x03\x12\r\n\x05holds\x18\x04 \x01(\x03\x12\x0c\n\x04runs\x18\x05 \x01(\x03\x12\x0e\n\x06reason\x18\x06 \x01(\t2L\n\x08NodeJobs\x12@\n\x06\x46ollow\x12\x1b.condorlet.v1.FollowRequest\x1a\x19.condorlet.v1.FollowReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'condorlet/proto/internal/nodejobs.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"\x9b\x01\n\rFollowRequest\x12$\n\x07manager\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x10\n\x08\x63lusters\x18\x04 \x03(\x03\x12\"\n\x08progress\x18\x05 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12\r\n\x05\x61larm\x18\x06 \x01(\x01\"\x94\x01\n\x0b\x46ollowReply\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12#\n\x04jobs\x18\x05 \x03(\x0b\x32\x15.condorlet.v1.NodeJob\x12\x0c\n\x04gone\x18\x06 \x03(\x03\x12\x13\n\x0bunsubmitted\x18\x07 \x03(\x03\"\x90\x01\n\x07NodeJob\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0e\n\x06status\x18\x02 \x01(\x05\x12\x0e\n\x06result\x18\x03 \x01(\x03\x12\r\n\x05holds\x18\x04 \x01(\x03\x12\x0c\n\x04runs\x18\x05 \x01(\x03\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x16\n\x0eis_provisioned\x18\x07 \x01(\x08\x32L\n\x08NodeJobs\x12@\n\x06\x46ollow\x12\x1b.condorlet.v1.FollowRequest\x1a\x19.condorlet.v1.FollowReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,8 +36,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FOLLOWREQUEST']._serialized_end=243
   _globals['_FOLLOWREPLY']._serialized_start=246
   _globals['_FOLLOWREPLY']._serialized_end=394
-  _globals['_NODEJOB']._serialized_start=396
-  _globals['_NODEJOB']._serialized_end=516
-  _globals['_NODEJOBS']._serialized_start=518
-  _globals['_NODEJOBS']._serialized_end=594
+  _globals['_NODEJOB']._serialized_start=397
+  _globals['_NODEJOB']._serialized_end=541
+  _globals['_NODEJOBS']._serialized_start=543
+  _globals['_NODEJOBS']._serialized_end=619
 # @@protoc_insertion_point(module_scope)

@@ -42,17 +42,19 @@ class FollowReply(_message.Message):
     def __init__(self, now: _Optional[float] = ..., epoch: _Optional[str] = ..., sequence: _Optional[int] = ..., removed: _Optional[bool] = ..., jobs: _Optional[_Iterable[_Union[NodeJob, _Mapping]]] = ..., gone: _Optional[_Iterable[int]] = ..., unsubmitted: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class NodeJob(_message.Message):
-    __slots__ = ("job", "status", "result", "holds", "runs", "reason")
+    __slots__ = ("job", "status", "result", "holds", "runs", "reason", "is_provisioned")
     JOB_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     HOLDS_FIELD_NUMBER: _ClassVar[int]
     RUNS_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    IS_PROVISIONED_FIELD_NUMBER: _ClassVar[int]
     job: _common_pb2.JobId
     status: int
     result: int
     holds: int
     runs: int
     reason: str
-    def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., status: _Optional[int] = ..., result: _Optional[int] = ..., holds: _Optional[int] = ..., runs: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+    is_provisioned: bool
+    def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., status: _Optional[int] = ..., result: _Optional[int] = ..., holds: _Optional[int] = ..., runs: _Optional[int] = ..., reason: _Optional[str] = ..., is_provisioned: _Optional[bool] = ...) -> None: ...

@@ -5,10 +5,12 @@ import contextlib
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 
 from condorlet.classad import ClassAd, decode
 from condorlet.lang.codes import JobStatus
 from condorlet.model.causes import printable
+from condorlet.model.dag.progress import UNMADE
 from condorlet.model.job_terms import is_dag_manager, is_spooled
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.internal.nodejobs_pb2 import FollowReply, FollowRequest, NodeJob
@@ -26,6 +28,8 @@ _LONGEST_CALL = 15.0
 _TIMEOUT = 20.0
 """Seconds of silence after which a manager is no longer waited for."""
 _JOBS_PER_REPLY = 20_000
+_PROVISIONING_COMPLETE = 2
+_BATCH = ("JobBatchName", "JobBatchId")
 _REASONS: dict[int, str] = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}
 
 
@@ -38,8 +42,8 @@ class _Follower:
         """The last reply that had news."""
         self.news: dict[int, NodeJob] = {}
         self.gone: list[int] = []
-        self.told: dict[int, tuple[int, int]] = {}
-        """For each job in the queue, the status and the number of holds that it has been told of."""
+        self.told: dict[int, tuple[int, int, bool]] = {}
+        """For each job, the status, the number of holds and the provisioning that it has been told of."""
         self.is_leaving = self.is_removed = False
         self.busy_until = liveness_time() + _TIMEOUT
         self.stirred = asyncio.Event()
@@ -93,7 +97,7 @@ class Followers:
         state = self._journal.state
         if not self._followers and not ((node := state.dispatcher.nodes.get(OWN_NODE)) and node.claims):
             return
-        arrived = (job for cluster in changes.clusters for job in cluster.jobs.values())
+        arrived = (job for cluster in changes.clusters for job in _all_jobs(cluster))
         followed = {job.cluster.id: job.cluster for job in changes.dropped}
         for job in itertools.chain(changes.jobs.values(), arrived, changes.left):
             if job.cluster.id in self._followers or (job.attempt and is_dag_manager(job.ad)):
@@ -135,11 +139,13 @@ class Followers:
 
     def _tell(self, follower: _Follower, job: Job) -> None:
         if job.attempt is None or job.status != JobStatus.REMOVED:
-            standing = (job.status, job.ad.integer("NumHolds"))
-            if standing != follower.told.get(job.key, (JobStatus.IDLE, 0)):
-                follower.told[job.key], follower.news[job.key] = standing, _node_job(job.key, job.ad)
+            status = UNMADE if job.key in job.cluster.waiting else job.status
+            standing = (status, job.ad.integer("NumHolds"), _is_provisioned(job.ad))
+            if standing != follower.told.get(job.key, (JobStatus.IDLE, 0, False)):
+                news = _node_job(job.key, job.ad) if status else NodeJob(job=_id_of(job.key))
+                follower.told[job.key], follower.news[job.key] = standing, news
                 self._stir(follower)
-        if job.key not in job.cluster.jobs:
+        if job.key not in job.cluster.jobs and job.key not in job.cluster.waiting:
             follower.told.pop(job.key, None)
 
     def _begin(self, follower: _Follower, request: FollowRequest) -> FollowReply:
@@ -158,7 +164,7 @@ class Followers:
                 continue
             rows = filter(None, map(store.history_at, store.history_positions([], [id])))
             follower.news |= {row.key: _node_job(row.key, decode(row.ad, shared)) for row in rows}
-            for job in cluster.jobs.values() if cluster else ():
+            for job in _all_jobs(cluster) if cluster else ():
                 self._tell(follower, job)
             if cluster is None or _is_over(cluster):
                 follower.gone.append(id)
@@ -212,10 +218,24 @@ class Followers:
         return any(follower.busy_until > now for follower in self._followers.values())
 
 
-def _note(manager: JobId, progress: ClassAd, state: State, _now: float) -> None:
+def _note(manager: JobId, progress: ClassAd, state: State, now: float) -> None:
     if job := state.queue.jobs.get(job_key(manager.cluster, manager.proc)):
         own = {name: value for name, value in progress.items() if name.startswith(("DAG_", "DAGMan_"))}
-        state.queue.set_attributes(job, own)
+        batch = {name: progress[name] for name in _BATCH if name in progress and name not in job.ad}
+        state.queue.set_attributes(job, own | batch | {"DAG_AdUpdateTime": int(now)})
+
+
+def _all_jobs(cluster: Cluster) -> Iterator[Job]:
+    return itertools.chain(cluster.jobs.values(), cluster.waiting.values())
+
+
+def _is_provisioned(job: ClassAd) -> bool:
+    return job.integer("ProvisionerState") == _PROVISIONING_COMPLETE
+
+
+def _id_of(key: int) -> JobId:
+    cluster, proc = split_key(key)
+    return JobId(cluster=cluster, proc=proc)
 
 
 def _is_over(cluster: Cluster) -> bool:
@@ -227,13 +247,13 @@ def _is_over(cluster: Cluster) -> bool:
 
 
 def _node_job(key: int, ad: ClassAd) -> NodeJob:
-    cluster, proc = split_key(key)
     status = ad.integer("JobStatus")
     # Removing a job that has completed only takes it out of the queue.
     if status == JobStatus.REMOVED and ad.integer("LastJobStatus") == JobStatus.COMPLETED:
         status = JobStatus.COMPLETED
     return NodeJob(
-        job=JobId(cluster=cluster, proc=proc),
+        job=_id_of(key),
+        is_provisioned=_is_provisioned(ad),
         status=status,
         result=-ad.integer("ExitSignal") if ad.boolean("ExitBySignal") else ad.integer("ExitCode"),
         holds=ad.integer("NumHolds"),

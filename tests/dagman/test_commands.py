@@ -114,7 +114,7 @@ def test_the_metrics_and_the_rescue_file_have_htcondor_s_form(run, knob, counts)
     text = jobs(*"ABC") + "PARENT B CHILD C\nRETRY ALL_NODES 1\nSERVICE S step.sub\nCONFIG c"
     dag = run(text, {"B": [Exit(1)]}, {"c": knob})
     assert json.loads(file_of(dag, "metrics").read_text()).items() >= counts.items()
-    assert file_of(dag, "rescue001").read_text().endswith("DONE A\nRETRY A 1\nRETRY B 1\nRETRY C 1\n")
+    assert file_of(dag, "rescue001").read_text().endswith("<ENDLIST>\n\nDONE A\n")
 
 
 def test_a_real_dag_is_shown_by_condor_q_and_outlives_crashes(start_pool):
@@ -168,9 +168,7 @@ def test_a_real_script_ends_with_its_manager_and_a_removal_runs_the_final_node(s
     pool.write("held.sh", '#!/bin/sh\necho "held $1"\n')
     write(pool.work, {"step.sub": SUBMIT, "held.sub": "executable = step.sh\nhold = true\nqueue", "go.F": ""})
     lines = "JOB H held.sub\nSCRIPT DEBUG debug.txt STDOUT HOLD H held.sh $JOB\nSCRIPT PRE B step.sh pre\n"
-    pool.write(
-        "flow.dag", jobs("A", "B") + lines + "FINAL F step.sub\nSCRIPT PRE F missing.sh\nPRE_SKIP F 127"
-    )
+    pool.write("flow.dag", jobs("A", "B") + lines + "FINAL F step.sub\nSCRIPT PRE F missing.sh\nPRE_SKIP F 1")
     pool.run("condor_submit_dag", "flow.dag")
     pool.until(lambda: sorted(pool.read("ran.txt") or []) == ["A", "pre"])
     pool.until(lambda: "held H" in (pool.read("debug.txt") or []))

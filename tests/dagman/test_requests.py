@@ -29,7 +29,7 @@ def test_a_result_that_nobody_gave_is_told_as_an_assumption(run):
     }
 
 
-@pytest.mark.parametrize("line", ["DAGMAN_PUT_FAILED_JOBS_ON_HOLD = true", "DAGMAN_REMOVE_NODE_JOBS = false"])
+@pytest.mark.parametrize("line", ["DAGMAN_USE_OLD_FILE_PARSER = true", "DAGMAN_CONDOR_RM_EXE = /bin/true"])
 def test_a_knob_that_we_lack_is_refused_in_the_dags_config_and_not_in_the_sites(tmp_path, line):
     files = {"flow.dag": jobs("A") + "CONFIG own", "own": f"DAGMAN_MUNGE_NODE_NAMES = True\n{line}"}
     with pytest.raises(InputError, match=f"^own:2: condorlet does not have {line}"):

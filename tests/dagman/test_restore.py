@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from condorlet.dagman.node_jobs import logged_endings
+from condorlet.dagman.nodes_log import logged_endings
 from condorlet.lang.codes import JobStatus
 from condorlet.testing import Exit, Runs
 from support.dags import jobs, statuses

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from condorlet.dagman.reports import logged_warnings
-from condorlet.lang.dag.options import read_arguments
 from condorlet.testing import CondorletError, DeadEnd, Evicted, Exit, Held, Pool, PoolWarning, Runs, Signal
-from support.dags import chain, jobs, statuses
+from support.dags import chain, file_of, jobs, statuses
 
 DIAMOND = jobs(*"ABCD") + "PARENT A CHILD B C\nPARENT B C CHILD D\n"
 HOUR = [Runs(hours=1)]
@@ -246,7 +245,7 @@ def test_a_node_s_own_priority_and_batch_name_win_over_the_dag_s(run):
 def test_a_node_takes_only_its_first_queue_statement_and_says_so(run):
     dag = run(jobs("A"), {}, {"step.sub": "executable = x\nqueue 2\nexecutable = y\nqueue"})
     assert (dag.exit_code, len(dag.nodes["A"].jobs)) == (0, 2)
-    log = Path(read_arguments(dag.manager.ad["Arguments"].split()).file("dagman.out"))
+    log = file_of(dag, "dagman.out")
     assert "step.sub:4: as in HTCondor, a DAG's node takes only its first queue" in log.read_text()
 
 

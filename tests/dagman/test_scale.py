@@ -20,7 +20,7 @@ SHAPES = {
 def play(graph, result):
     dag, clusters = DagState(graph, Settings(), {}), iter(range(1, sys.maxsize))
     while dag.exit_code is None:
-        while node := dag.next_node():
+        while node := dag.next_node(0):
             node_macros(graph, node, Settings(), 0)
             dag.reserved(dag.new_cluster(node, 1), next(clusters))
         dag.job_changed(next(iter(dag.in_queue)), 0, JobStatus.COMPLETED, result)

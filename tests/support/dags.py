@@ -5,6 +5,7 @@ from pathlib import Path
 
 from condorlet.lang.dag.options import read_arguments
 from condorlet.lang.dag.reader import read_dag
+from condorlet.lang.submit.arguments import split_words
 
 SUBMIT = "executable = step.sh\narguments = $(JOB)\nqueue\n"
 
@@ -38,7 +39,7 @@ def layers(width):
 
 
 def file_of(dag, suffix):
-    return Path(read_arguments(dag.manager.ad["Arguments"].split()).file(suffix))
+    return Path(read_arguments(split_words(dag.manager.ad["Arguments"])).file(suffix))
 
 
 def statuses(dag):

@@ -20,9 +20,9 @@ from condorlet.dagman.node_jobs import first_queue_only, inline_text, misplaced,
 from condorlet.dagman.submission import endless_aborts
 from condorlet.errors import InputError, Place
 from condorlet.lang.dag.graph import Graph, Inline, Node
+from condorlet.lang.dag.loading import fatal_warnings, load_dag
 from condorlet.lang.dag.options import Options
-from condorlet.lang.dag.reader import read_dag
-from condorlet.lang.dag.settings import Settings, dag_config, read_settings
+from condorlet.lang.dag.settings import Settings
 from condorlet.lang.macros import read_text
 from condorlet.lang.submit import read_submit
 
@@ -73,13 +73,15 @@ class _DagChecker:
     def dag(self, file: str, folder: str, prefix: str, rounds: int) -> Iterator[NodeRuns]:
         """Check each node of a DAG file. `rounds` is how often the DAGs around it may run it."""
         cwd, options = self._submitter.cwd, Options((file,))
-        graph = read_dag([file], cwd, below=folder)
-        config = dag_config(self._site.config, options, graph, cwd)
-        settings = read_settings(config, options)
+        graph, config, settings = load_dag(options, self._site.config, cwd, folder)
         self.found += [from_warning(warning, Place(file)) for warning in graph.extras.warnings]
         for warning in endless_aborts(graph, config):
             self.found.append(
                 from_warning(warning, Place(file))._replace(code=Code.LOOPS_FOR_EVER, is_note=False)
+            )
+        for warning in fatal_warnings(graph, settings):
+            self.found.append(
+                from_warning(warning, Place(file))._replace(code=Code.UNREADABLE, is_note=False)
             )
         self._open.append((cwd / folder / file).resolve())
         for node in graph.nodes.values():
@@ -128,6 +130,8 @@ class _DagChecker:
             policy, size = self._policy(one)
             sizes.append(size)
             each.append(self._check_policy(one, policy))
+        if node.kind == "PROVISIONER" and max(sizes) > 1:
+            raise InputError(node.place, f"the PROVISIONER {name} queues {max(sizes)} jobs", "Queue one.")
         ever, before_ending = _worst(each)
         if max(sizes) >= settings.max_job_holds:
             before_ending = ever  # so many jobs are removed when all are held

@@ -14,46 +14,56 @@ from condorlet.lang.submit import read_submit
 
 _ACCEPTED = "Accepted; it changes nothing here"
 
+# HTCondor takes any start of a flag, for the first flag in this order that it fits.
 USAGE = Usage(
     "condor_submit_dag",
     "[options] <dag-file>...",
     [
-        Flag("f|orce", "", "Start afresh: write over the DAG's files, and set its rescue files aside"),
-        Flag("no_s|ubmit", "", "Only write the manager's submit file"),
-        Flag("up|date_submit", "", "Write the manager's submit file again, and keep the logs"),
-        Flag("maxj|obs", "<count>", "At most this many nodes in the queue at once"),
-        Flag("maxi|dle", "<count>", "Submit no node while this many jobs are idle or held; 1000 by default"),
-        Flag("maxpr|e", "<count>", "At most this many PRE scripts at once; 20 by default"),
-        Flag("maxpo|st", "<count>", "At most this many POST scripts at once; 20 by default"),
-        Flag("maxh|old", "<count>", "At most this many HOLD scripts at once; 20 by default"),
-        Flag("pri|ority", "<number>", "Add this to every node's priority"),
-        Flag("auto|rescue", "<0|1>", "Whether to start from the newest rescue file; 1 by default"),
-        Flag("doresc|uefrom", "<number>", "Start from this rescue file, and set later ones aside"),
-        Flag("dorecov|ery", "", "Go on from where a manager that left no rescue file had got to"),
-        Flag("alwaysrun|post", "", "Run a POST script even if the PRE script failed"),
-        Flag("dontalwaysrun|post", "", "Do not, whatever the config says"),
-        Flag("usedag|dir", "", "Run each DAG as if from its own folder"),
-        Flag("con|fig", "<file>", "Read DAGMAN_* knobs from this file"),
-        Flag("out|file_dir", "<folder>", "Put the .dagman.out file here"),
-        Flag("batch-n|ame batch_name", "<name>", "Name the batch"),
-        Flag("ap|pend a", "<line>", "Add this line to the manager's submit file"),
-        Flag("insert_s|ub_file", "<file>", "Add this file's lines to the manager's submit file"),
-        Flag("imp|ort_env", "", "Give the manager the whole environment"),
-        Flag("inc|lude_env", "<names>", "Give the manager these variables too"),
-        Flag("insert_e|nv", "<name=value;...>", "Set these variables for the manager"),
-        Flag("dag|man", "<program>", "Run this in place of condor_dagman"),
-        Flag("not|ification", "<when>", "For the manager's submit file; no mail is sent"),
-        Flag("v|erbose", "", _ACCEPTED),
+        Flag("al|lowversionmismatch", "", _ACCEPTED),
+        Flag("al|waysrunpost", "", "Run a POST script even if the PRE script failed"),
+        Flag("a|ppend", "<line>", "Add this line to the manager's submit file"),
+        Flag("au|torescue", "<0|1>", "Whether to start from the newest rescue file; 1 by default"),
+        Flag("b|atch-name", "<name>", "Name the batch"),
+        Flag("c|onfig", "<file>", "Read DAGMAN_* knobs from this file"),
+        Flag("cs|dversion", "<version>", _ACCEPTED),
+        Flag("dagm|an", "<program>", "Run this in place of condor_dagman"),
         Flag("de|bug", "<level>", _ACCEPTED),
-        Flag("submitm|ethod", "<0|1>", _ACCEPTED),
-        Flag("allowver|sionmismatch", "", _ACCEPTED),
-        Flag("do_rec|urse", "", "Also write the sub-DAGs' submit files now"),
-        Flag("no_rec|urse", "", "Write each when its sub-DAG starts; the default"),
-        Flag("supp|ress_notification dont_supp|ress_notification", "", _ACCEPTED),
+        Flag("do|_recurse", "", "Also write the sub-DAGs' submit files now"),
+        Flag("don|t_suppress_notification", "", "Leave the notification of nodes' jobs as it is"),
+        Flag("donta|lwaysrunpost", "", "Run no POST script if the PRE script failed"),
+        Flag("dor|ecovery", "", "Go on from where a manager that left no rescue file had got to"),
+        Flag("dores|cuefrom", "<number>", "Start from this rescue file, and set later ones aside"),
+        Flag("f|orce", "", "Start afresh: write over the DAG's files, and set its rescue files aside"),
+        Flag("i|mport_env", "", "Give the manager the whole environment"),
+        Flag("in|clude_env", "<names>", "Give the manager these variables too"),
+        Flag("ins|ert_env", "<name=value;...>", "Set these variables for the manager"),
+        Flag("insert_s|ub_file", "<file>", "Add this file's lines to the manager's submit file"),
+        Flag("l|oad_save", "<file>", "Start from this file of a SAVE_POINT_FILE"),
+        Flag("loc|kfile", "<file>", "Accepted; as in HTCondor, it changes nothing"),
+        Flag("m|axhold", "<count>", "Accepted; as in HTCondor, it never reaches the manager"),
+        Flag("maxi|dle", "<count>", "Submit no node while this many jobs are idle or held; 1000 by default"),
+        Flag("maxj|obs", "<count>", "At most this many nodes in the queue at once"),
+        Flag("maxp|ost", "<count>", "At most this many POST scripts at once; 20 by default"),
+        Flag("maxpr|e", "<count>", "At most this many PRE scripts at once; 20 by default"),
+        Flag("n|o_recurse", "", "Write each sub-DAG's submit file when it starts; the default"),
+        Flag("no_s|ubmit", "", "Only write the manager's submit file"),
+        Flag("not|ification", "<when>", "For the manager's submit file; no mail is sent"),
+        Flag("o|utfile_dir", "<folder>", "Put the .dagman.out file here"),
+        Flag("p|riority", "<number>", "Add this to every node's priority"),
+        Flag("res|cuefile", "<file>", "Start from this rescue file"),
+        Flag("su|bmitmethod", "<0|1>", _ACCEPTED),
+        Flag("sup|press_notification", "", "Give nodes' jobs notification = never"),
+        Flag("u|pdate_submit", "", "Write the manager's submit file again, and keep the logs and limits"),
+        Flag("us|edagdir", "", "Run each DAG as if from its own folder"),
+        Flag("v|erbose", "", _ACCEPTED),
         VERSION_FLAG._replace(spellings="vers|ion"),
     ],
-    lacking="r|emote load_save dumprescue valgrind schedd-address-file schedd-daemon-ad-file "
-    "lockfile rescuefile terse",
+    lacking="d|ag dot dr|yrun r|emote s|chedd-address-file schedd-d|aemon-ad-file se|tuponly va|lgrind",
+)
+_CONTRARY = (
+    ("alwaysrunpost", "dontalwaysrunpost"),
+    ("do_recurse", "no_recurse"),
+    ("suppress_notification", "dont_suppress_notification"),
 )
 
 _FILES = {
@@ -70,6 +80,11 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(_flags_in_lower_case(argv))
     if not arguments.words:
         raise USAGE.error("it takes a DAG file")
+    if late := next((use for use in arguments.given if use.position), None):
+        raise USAGE.error(f"-{late.name} must come before the DAG's files")
+    for one, other in _CONTRARY:
+        if one in arguments and other in arguments:
+            raise USAGE.error(f"-{one} cannot be given with -{other}")
     options = Options(tuple(arguments.words))
     for name, values, _, _ in arguments.given:
         try:

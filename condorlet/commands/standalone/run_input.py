@@ -60,7 +60,9 @@ def read_dag_job(file: Path, scripts: list[str], config: Config, pool: PoolFolde
 
     (files := pool.path / _DAG_FILES).mkdir()
     cwd = Path.cwd()
-    options = Options((str(file),), files_dir=str(files), dagman=str(pool.bin / "condor_dagman"))
+    options = Options(
+        (str(file),), files_dir=str(files), dagman=str(pool.bin / "condor_dagman"), numbers_tries=True
+    )
     if scripts:
         options = with_outcomes(options, dict(map(_script, scripts)), cwd)
     environ = {**os.environ, "CONDOR_CONFIG": str(pool.config)}

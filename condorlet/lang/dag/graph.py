@@ -7,6 +7,9 @@ from condorlet.errors import InputError, Place
 
 When = Literal["PRE", "POST", "HOLD"]
 
+JOIN_NODE = "_condor_join_node"
+"""With a number, the name of a NOOP node that stands between several parents and several children."""
+
 _LONGEST_CYCLE_SHOWN = 12
 _LONGEST_PARENT_LIST = 2000
 
@@ -36,9 +39,18 @@ class Inline(NamedTuple):
     place: Place
 
 
+class Tolerance(NamedTuple):
+    """How many of a node's jobs may fail without failing the node."""
+
+    amount: int
+    is_percent: bool = False
+    fails_fast: bool | None = None
+    """Whether the other jobs are removed once too many have failed. None leaves that to the config."""
+
+
 class Node(NamedTuple):
     name: str
-    kind: Literal["JOB", "SUBDAG", "FINAL", "SERVICE"]
+    kind: Literal["JOB", "SUBDAG", "FINAL", "SERVICE", "PROVISIONER"]
     source: str | Inline
     """The node's submit file, or for a SUBDAG its DAG file, relative to `folder`."""
     place: Place
@@ -56,6 +68,9 @@ class Node(NamedTuple):
     abort_place: Place | None = None
     priority: int = 0
     category: str = ""
+    tolerance: Tolerance | None = None
+    save_file: str = ""
+    """The file in which the DAG's progress is saved when the node starts."""
 
 
 class Dependency(NamedTuple):
@@ -64,6 +79,8 @@ class Dependency(NamedTuple):
     parents: tuple[str, ...]
     children: tuple[str, ...]
     place: Place
+    is_weak: bool = False
+    """Whether a parent that has failed lets the children run too."""
 
 
 class Dot(NamedTuple):
@@ -94,6 +111,11 @@ class Extras:
         self.dot: Dot | None = None
         self.status_file: StatusFile | None = None
         self.warnings: list[str] = []
+        self.doubts: dict[int, str] = {}
+        """By a level of DAGMAN_USE_STRICT, the first thing that is an error from that level up."""
+
+    def doubt(self, strictness: int, place: Place, text: str) -> None:
+        self.doubts.setdefault(strictness, f"{place}: {text}")
 
 
 class Graph:
@@ -113,6 +135,7 @@ class Graph:
         """MAXJOBS, by category."""
         self.extras = extras
         self.final = next((node for node in nodes.values() if node.kind == "FINAL"), None)
+        self.provisioner = next((node for node in nodes.values() if node.kind == "PROVISIONER"), None)
         self.incoming: dict[str, list[int]] = {name: [] for name in nodes}
         """For each node, the positions of the dependencies in which it is a child."""
         self.outgoing: dict[str, list[int]] = {name: [] for name in nodes}

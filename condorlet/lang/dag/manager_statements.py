@@ -11,7 +11,7 @@ from condorlet.lang.text import words
 
 
 def _config(statement: Statement, extras: Extras, folder: str) -> None:
-    file, earlier = os.path.join(folder, statement.word("a file")), extras.config
+    file, earlier = os.path.join(folder, statement.path("a file")), extras.config
     if earlier and os.path.normpath(earlier[0]) != os.path.normpath(file):
         raise statement.error(f"a DAG has one CONFIG file, and {earlier[1]} names another", "Keep one.")
     extras.config = file, statement.place
@@ -35,7 +35,7 @@ def _env(statement: Statement, extras: Extras, folder: str) -> None:
 
 
 def _dot(statement: Statement, extras: Extras, folder: str) -> None:
-    dot = Dot(os.path.join(folder, statement.word("a file")))
+    dot = Dot(os.path.join(folder, statement.path("a file")))
     while option := statement.option("UPDATE", "DONT_UPDATE", "OVERWRITE", "DONT_OVERWRITE", "INCLUDE"):
         if option == "INCLUDE":
             dot = dot._replace(header=os.path.join(folder, statement.word("a file after INCLUDE")))
@@ -47,7 +47,7 @@ def _dot(statement: Statement, extras: Extras, folder: str) -> None:
 
 
 def _status_file(statement: Statement, extras: Extras, folder: str) -> None:
-    status = StatusFile(os.path.join(folder, statement.word("a file")))
+    status = StatusFile(os.path.join(folder, statement.path("a file")))
     while statement:
         option = statement.option("ALWAYS_UPDATE", "COMPACT", "JSON", "CLASSAD")
         if option in ("COMPACT", "JSON"):
@@ -57,6 +57,8 @@ def _status_file(statement: Statement, extras: Extras, folder: str) -> None:
             status = status._replace(always_updates=True)
         elif not option:
             status = status._replace(seconds=statement.integer("the seconds between updates", 0))
+    if extras.status_file:
+        extras.doubt(3, statement.place, "there is already a NODE_STATUS_FILE")
     extras.status_file = extras.status_file or status
 
 

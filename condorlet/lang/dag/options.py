@@ -19,6 +19,8 @@ class Options(NamedTuple):
     priority: int | None = None
     auto_rescue: bool | None = None
     do_rescue_from: int = 0
+    rescue_file: str = ""
+    save_file: str = ""
     do_recovery: bool = False
     always_run_post: bool | None = None
     use_dag_dir: bool = False
@@ -26,8 +28,11 @@ class Options(NamedTuple):
     outfile_dir: str = ""
     files_dir: str = ""
     """An option that HTCondor lacks: the manager's files go in this folder, and none beside the DAG."""
+    numbers_tries: bool = False
+    """An option that HTCondor lacks, for `condorlet run`: the jobs of a retry say which try they are."""
     force: bool = False
-    # The rest concern only the submit.
+    suppress_notification: bool | None = None
+    # The rest concern only the submit, or change nothing here.
     update_submit: bool = False
     import_env: bool = False
     include_env: tuple[str, ...] = ()
@@ -40,15 +45,19 @@ class Options(NamedTuple):
     """Also write the submit files of the sub-DAGs."""
     notification: str = ""
     dagman: str = ""
+    debug: int | None = None
+    verbose: bool = False
+    allow_version_mismatch: bool = False
+    submit_method: int | None = None
 
     def with_option(self, name: str, value: object) -> Self:
         """These options with one more, named in any case or punctuation: `MaxJobs`, `batch-name`."""
         key = _key(name)
         if key in _HARMLESS:
             return self
-        if key == "dontalwaysrunpost":
-            return self._replace(always_run_post=not _truth(name, value))
-        if (field := _FIELDS.get(_ALIASES.get(key, key))) is None:
+        if key in _OPPOSITES:
+            return self.with_option(_OPPOSITES[key], not _truth(name, value))
+        if not (field := _field(key)):
             raise InputError(None, f'condorlet has no DAG option "{name}".')
         taken: Any
         if field in _SWITCHES:
@@ -59,7 +68,11 @@ class Options(NamedTuple):
             taken = (*present, *map(str, value if isinstance(value, list | tuple) else [value]))
         else:
             taken = str(value)
-        return self._replace(**{field: taken})
+        changed = self._replace(**{field: taken})
+        for one, other in _EXCLUSIVE:
+            if getattr(changed, _field(one)) and getattr(changed, _field(other)):
+                raise InputError(None, f"{one} cannot be given with -{other}.")
+        return changed
 
     def file(self, suffix: str) -> str:
         """One of the manager's files, such as `flow.dag.lock`, relative to the manager's folder."""
@@ -73,19 +86,36 @@ class Options(NamedTuple):
         """The halt file's path. A person makes it, so it is beside the DAG even under `files_dir`."""
         return f"{self.dags[0]}.halt"
 
-    def arguments(self) -> list[str]:
-        """condor_dagman's arguments. The first few are there only for programs that read the queue."""
-        words = ["-p", "0", "-f", "-l", ".", "-Lockfile", self.file("lock")]
-        words += [word for dag in self.dags for word in ("-Dag", dag)]
-        for flag in _CARRIED:
-            field = _FIELDS[_key(flag)]
-            if (value := getattr(self, field)) != self._field_defaults[field]:
-                words += [f"-{flag}", str(int(value) if isinstance(value, bool) else value)]
-        words += ["-DoRecovery"] * self.do_recovery + ["-UseDagDir"] * self.use_dag_dir
-        words += ["-Force"] * self.force
-        if self.always_run_post is not None:
-            words.append("-AlwaysRunPost" if self.always_run_post else "-DontAlwaysRunPost")
+    def arguments(self, version: str) -> list[str]:
+        """condor_dagman's arguments, as HTCondor's condor_submit_dag of that version writes them."""
+        words = ["-f", "-l", ".", *self._flags("Debug"), "-Lockfile", self.file("lock")]
+        words += self._flags("Dag MaxIdle MaxJobs MaxPre MaxPost AlwaysRunPost DontAlwaysRunPost DoRecov")
+        words += ["-CsdVersion", version]
+        words += self._flags(
+            "Priority load_save RescueFile verbose notification dagman UseDagDir outfile_dir"
+        )
+        words += ["-AutoRescue", str(int(self.auto_rescue))] if self.auto_rescue is not None else []
+        words += self._flags("DoRescueFrom AllowVersionMismatch import_env include_env insert_env do_recurse")
+        words += self._flags(
+            "suppress_notification dont_suppress_notification SubmitMethod force update_submit"
+        )
+        return words + self._flags("FilesDir NumbersTries")
+
+    def _flags(self, flags: str) -> list[str]:
+        """Those of the flags that are in force, each with its value."""
+        words = []
+        for flag in flags.split():
+            field = _field(_OPPOSITES.get(_key(flag), flag))
+            if field in _SWITCHES:
+                words += [f"-{flag}"] * (getattr(self, field) is (_key(flag) not in _OPPOSITES))
+            elif (value := getattr(self, field)) != self._field_defaults.get(field):
+                for each in value if isinstance(value, tuple) else [value]:
+                    words += [f"-{flag}", str(each)]
         return words
+
+
+def _field(name: str) -> str:
+    return _FIELDS.get(_ALIASES.get(_key(name), _key(name)), "")
 
 
 def _key(name: str) -> str:
@@ -104,7 +134,19 @@ _ALIASES = {
     "appendfile": "insertsubfile",
     "dagmanpath": "dagman",
     "postrun": "alwaysrunpost",
+    "loadsave": "savefile",
+    "debuglevel": "debug",
+    "dagfiles": "dags",
 }
+_OPPOSITES = {
+    "dontalwaysrunpost": "always_run_post",
+    "dontsuppressnotification": "suppress_notification",
+    "norecurse": "recurse",
+}
+_EXCLUSIVE = (
+    *(("load_save", other) for other in ("DoRecovery", "DoRescueFrom", "RescueFile")),
+    ("RescueFile", "DoRescueFrom"),
+)
 _SWITCHES = (
     "auto_rescue",
     "do_recovery",
@@ -114,18 +156,17 @@ _SWITCHES = (
     "update_submit",
     "import_env",
     "recurse",
+    "numbers_tries",
+    "suppress_notification",
+    "verbose",
+    "allow_version_mismatch",
 )
-_NUMBERS = ("max_jobs", "max_idle", "max_pre", "max_post", "max_hold", "priority", "do_rescue_from")
-_CARRIED = (
-    *("MaxIdle", "MaxJobs", "MaxPre", "MaxPost", "MaxHold", "Priority", "AutoRescue", "DoRescueFrom"),
-    *("Config", "Outfile_dir", "FilesDir"),
+_NUMBERS = (
+    *("max_jobs", "max_idle", "max_pre", "max_post", "max_hold"),
+    *("priority", "do_rescue_from", "debug", "submit_method"),
 )
 # Whether each takes a value. None of them could change what a DAG does here.
-_HARMLESS = {
-    **dict.fromkeys(("p", "l", "lockfile", "csdversion", "debug", "debuglevel", "submitmethod"), True),
-    **dict.fromkeys(("f", "t", "verbose", "allowversionmismatch", "norecurse"), False),
-    **dict.fromkeys(("suppressnotification", "dontsuppressnotification"), False),
-}
+_HARMLESS = {**dict.fromkeys(("p", "l", "lockfile", "csdversion"), True), "f": False, "t": False}
 
 
 def options_from(dags: Sequence[str], given: Mapping[str, object]) -> Options:
@@ -140,7 +181,7 @@ def read_arguments(words: Sequence[str]) -> Options:
     options, rest = Options(()), iter(words)
     for word in rest:
         key = _key(word)
-        is_switch = key == "dontalwaysrunpost" or _FIELDS.get(_ALIASES.get(key, key)) in _SWITCHES[1:]
+        is_switch = key in _OPPOSITES or _field(key) in _SWITCHES[1:]
         value = next(rest, None) if _HARMLESS.get(key, not is_switch) else True
         if value is None or not word.startswith("-"):
             raise InputError(None, f'condor_dagman cannot understand the argument "{word}".')

@@ -6,16 +6,18 @@ node that comes later. A splice is a scope of its own, whose nodes join the grap
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 from condorlet.errors import InputError, Place
 from condorlet.lang.dag.descriptions import Descriptions
-from condorlet.lang.dag.graph import Dependency, Extras, Graph, Node, Script, Variable, When
+from condorlet.lang.dag.graph import JOIN_NODE, Dependency, Extras, Graph, Node, Script, When
 from condorlet.lang.dag.manager_statements import MANAGER_KEYWORDS
+from condorlet.lang.dag.node_statements import ANY_KIND, NODE_KEYWORDS, ORDINARY, Spec, override
 from condorlet.lang.dag.statements import Statement, canonical, statements
 from condorlet.lang.macros import as_typed, logical_lines, read_text
 from condorlet.lang.text import words
@@ -28,19 +30,20 @@ _MOST_FILES = 200_000
 """A bound on the files read, since a few that each splice the next twice would take years."""
 _LACKING = {
     "JOBSTATE_LOG": "Delete the line. The .nodes.log file has every job's events.",
-    "SAVE_POINT_FILE": "Delete the line. A DAG that fails still leaves a rescue file to go on from.",
-    **dict.fromkeys(("PROVISIONER", "CONNECT", "PIN_IN", "PIN_OUT", "TOLERANCE", "WEAK"), ""),
+    **dict.fromkeys(("CONNECT", "PIN_IN", "PIN_OUT"), "Join the splices with PARENT and CHILD."),
 }
 """The keywords that are refused, each with the way out."""
-_MACRO_NAME = re.compile(r"\+?[\w.]+", re.ASCII)
 
 
-def read_dag(files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, below: str = "") -> Graph:
+def read_dag(
+    files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, below: str = "", joins: bool = True
+) -> Graph:
     """Read DAG files. With several, nodes are called `0.name`, `1.name` and so on, as in HTCondor.
 
-    `below` reads them as if from that folder, with all paths still given from `cwd`.
+    `below` reads them as if from that folder, with all paths still given from `cwd`. `joins` is
+    DAGMAN_USE_JOIN_NODES.
     """
-    builder = _GraphBuilder(cwd)
+    builder = _GraphBuilder(cwd, joins)
     scopes = []
     for number, file in enumerate(files):
         folder, name = os.path.split(file) if use_dag_dir else ("", file)
@@ -58,10 +61,14 @@ def read_dag(files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, belo
     nodes = {name: Node(**_frozen(spec)) for name, spec in builder.specs.items()}
     if not nodes:
         builder.extras.warnings.append(f"{files[0]}: this DAG has no nodes.")
-    used = {node.category for node in nodes.values()}
+    used = {node.category: node for node in nodes.values() if node.category}
     for category, (_, place) in builder.limits.items():
         if category not in used:
             builder.extras.warnings.append(f'{place}: no node is in the category "{category}".')
+            builder.extras.doubt(2, place, f'no node is in the category "{category}"')
+    for category, node in used.items():
+        if category not in builder.limits:
+            builder.extras.doubt(2, node.place, f'the category "{category}" of {node.name} has no MAXJOBS')
     builder.extras.warnings += _shared_files(nodes.values())
     return Graph(
         nodes,
@@ -93,23 +100,25 @@ def is_dag_file(path: Path) -> bool:
     return bool(found and canonical(found[1]) in KEYWORDS and not re.match(r"(?i)include.*:", found.string))
 
 
-def _frozen(spec: dict[str, Any]) -> dict[str, Any]:
+def _frozen(spec: Spec) -> Spec:
     return {**spec, "variables": tuple(spec["variables"].values())}
 
 
 class _GraphBuilder:
     """The graph so far, which every scope adds to."""
 
-    def __init__(self, cwd: Path) -> None:
+    def __init__(self, cwd: Path, joins: bool) -> None:
         self.cwd = cwd
-        self.specs: dict[str, dict[str, Any]] = {}
-        """The fields of each Node."""
+        self.join_numbers = itertools.count() if joins else None
+        self.specs: dict[str, Spec] = {}
         self.dependencies: list[Dependency] = []
         self.limits: dict[str, tuple[int, Place]] = {}
         self.extras = Extras()
-        self.final: Place | None = None
+        self.only_nodes: dict[str, Place] = {}
+        """The places of the FINAL and PROVISIONER nodes, by kind."""
         self.open_files: list[str] = []
         self.files_read = 0
+        self.warned: set[str] = set()
 
 
 class _Ends(NamedTuple):
@@ -126,7 +135,7 @@ class _Scope:
         self._prefix = prefix
         self._folder = folder
         self._is_splice = is_splice
-        self._own: list[dict[str, Any]] = []
+        self._own: list[Spec] = []
         self._splices: dict[str, _Ends] = {}
         self._declared: dict[str, Place] = {}
         self.descriptions = Descriptions(builder.extras.warnings)
@@ -141,8 +150,15 @@ class _Scope:
             inner.descriptions.merge(inner.spliced_descriptions)
             self.spliced_descriptions.merge(inner.descriptions)
         for statement in self._later:
-            KEYWORDS[statement.keyword].read(self, statement)
-            statement.end()
+            self._apply(statement)
+
+    def _apply(self, statement: Statement) -> None:
+        KEYWORDS[statement.keyword].read(self, statement)
+        statement.end()
+        # A file gets one such warning, since its other lines are likely to be alike.
+        if statement.warning and statement.place.source not in self._builder.warned:
+            self._builder.warned.add(statement.place.source)
+            self._extras.warnings.append(f"{statement.place}: {statement.warning}")
 
     def _read_file(self, file: str, place: Place | None) -> None:
         shown, chain = os.path.join(self._folder, file), self._builder.open_files
@@ -155,17 +171,12 @@ class _Scope:
         if self._builder.files_read > _MOST_FILES:
             raise InputError(place, f"this DAG includes and splices files more than {_MOST_FILES:,} times")
         chain.append(path)
-        has_warned = False
         for statement in statements(read_text(Path(path), place, shown), shown):
-            if statement.warning and not has_warned:
-                self._extras.warnings.append(f"{statement.place}: {statement.warning}")
-                has_warned = True
             if (keyword := KEYWORDS.get(statement.keyword)) is None:
                 raise _unknown_keyword(statement)
             statement.usage = keyword.usage
             if keyword.declares:
-                keyword.read(self, statement)
-                statement.end()
+                self._apply(statement)
             else:
                 self._later.append(statement)
         chain.pop()
@@ -194,26 +205,33 @@ class _Scope:
         kind = "JOB" if statement.keyword == "NODE" else statement.keyword
         if kind == "SUBDAG":
             statement.choice("EXTERNAL")
-        if kind == "FINAL":
-            self._allow_final(statement)
+        if kind in ("FINAL", "PROVISIONER"):
+            self._allow_one(kind, statement)
         name = self._prefix + self._new_name(statement)
-        source = statement.inline or statement.word("a DAG file" if kind == "SUBDAG" else "a submit file")
-        spec: dict[str, Any] = {"name": name, "kind": kind, "source": source, "place": statement.place}
-        spec |= {"folder": self._folder, "variables": {}, "scripts": {}}
-        while option := statement.option("DIR", "NOOP", *["DONE"] * (kind != "FINAL")):
+        source = statement.inline or statement.path("a DAG file" if kind == "SUBDAG" else "a submit file")
+        if kind not in ("SUBDAG", "FINAL") and isinstance(source, str) and source.endswith(".condor.sub"):
+            fix = f"Write: SUBDAG EXTERNAL {name} {source.removesuffix('.condor.sub')}"
+            raise statement.error(f"{statement.written} cannot name a DAG's .condor.sub file", fix)
+        spec = self._add(name, kind, source, statement.place)
+        while option := statement.option("DIR", "NOOP", *["DONE"] * (kind in ORDINARY)):
             if option == "DIR":
-                spec["folder"] = os.path.join(self._folder, statement.word("a folder after DIR"))
+                spec["folder"] = os.path.join(self._folder, statement.path("a folder after DIR"))
             else:
                 spec[option.lower()] = True
+
+    def _add(self, name: str, kind: str, source: object, place: Place) -> Spec:
+        spec: Spec = {"name": name, "kind": kind, "source": source, "place": place}
+        spec |= {"folder": self._folder, "variables": {}, "scripts": {}}
         self._builder.specs[name] = spec
         self._own.append(spec)
+        return spec
 
-    def _allow_final(self, statement: Statement) -> None:
+    def _allow_one(self, kind: str, statement: Statement) -> None:
         if self._is_splice:
-            raise statement.error("a splice cannot have a FINAL node", "Run the file as a SUBDAG EXTERNAL.")
-        if self._builder.final:
-            raise statement.error(f"there is already a FINAL node, at {self._builder.final}", "Keep one.")
-        self._builder.final = statement.place
+            raise statement.error(f"a splice cannot have a {kind} node", "Run the file as a SUBDAG EXTERNAL.")
+        if earlier := self._builder.only_nodes.get(kind):
+            raise statement.error(f"there is already a {kind} node, at {earlier}", "Keep one.")
+        self._builder.only_nodes[kind] = statement.place
 
     def description(self, statement: Statement) -> None:
         name = statement.word("a name")
@@ -222,12 +240,12 @@ class _Scope:
         self.descriptions.add(name, statement.inline, wins=True)
 
     def include(self, statement: Statement) -> None:
-        self._read_file(statement.word("a file"), statement.place)
+        self._read_file(statement.path("a file"), statement.place)
 
     def splice(self, statement: Statement) -> None:
-        name, file, folder = self._new_name(statement), statement.word("a DAG file"), self._folder
+        name, file, folder = self._new_name(statement), statement.path("a DAG file"), self._folder
         if statement.option("DIR"):
-            folder = os.path.join(folder, statement.word("a folder after DIR"))
+            folder = os.path.join(folder, statement.path("a folder after DIR"))
         builder, first = self._builder, len(self._builder.dependencies)
         self._inner[name] = inner = _Scope(builder, f"{self._prefix}{name}+", folder, is_splice=True)
         inner.read(file, statement.place)
@@ -249,7 +267,7 @@ class _Scope:
 
     # What is said of nodes
 
-    def _find(self, name: str, statement: Statement) -> dict[str, Any]:
+    def _find(self, name: str, statement: Statement) -> Spec:
         if spec := self._builder.specs.get(self._prefix + name):
             return spec
         if name in self._splices:
@@ -266,15 +284,25 @@ class _Scope:
             fix = "A comment needs a line of its own."
         raise statement.error(f'there is no node "{name}"', fix)
 
-    def _chosen(self, statement: Statement, not_final: bool = False) -> list[dict[str, Any]]:
+    def _chosen(self, statement: Statement, kinds: tuple[str, ...], takes_all: bool = True) -> list[Spec]:
         if statement.option(ALL_NODES):
-            return [spec for spec in self._own if spec["kind"] in ("JOB", "SUBDAG")]
-        spec = self._find(statement.word("a node's name"), statement)
-        if not_final and spec["kind"] == "FINAL":
-            raise statement.error(f"a FINAL node cannot have {statement.written}", "Delete the line.")
+            if not takes_all:
+                raise statement.error(f"{statement.written} cannot take ALL_NODES")
+            return [spec for spec in self._own if spec["kind"] in ORDINARY]
+        statement.node = statement.word("a node's name")
+        if (spec := self._find(statement.node, statement))["kind"] not in kinds:
+            raise statement.error(
+                f"a {spec['kind']} node cannot have {statement.written}", "Delete the line."
+            )
         return [spec]
 
+    def about_nodes(self, statement: Statement) -> None:
+        read, _, kinds, takes_all = NODE_KEYWORDS[statement.keyword]
+        read(statement, self._chosen(statement, kinds, takes_all), self._extras)
+
     def parent(self, statement: Statement) -> None:
+        if is_weak := statement.keyword == "WEAK":
+            statement.choice("PARENT")
         parents: list[str] = []
         children: list[str] = []
         while not statement.option("CHILD"):
@@ -283,37 +311,28 @@ class _Scope:
             children += self._dependency_ends(statement.word(""), statement).first
         if not (parents and children):
             raise statement.error(f"this line names no {'child' if parents else 'parent'} node")
-        dependency = Dependency(
-            tuple(dict.fromkeys(parents)), tuple(dict.fromkeys(children)), statement.place
+        line = Dependency(
+            tuple(dict.fromkeys(parents)), tuple(dict.fromkeys(children)), statement.place, is_weak
         )
-        self._builder.dependencies.append(dependency)
+        builder = self._builder
+        if builder.join_numbers and len(line.parents) > 1 and len(line.children) > 1:
+            if (join := f"{self._prefix}{JOIN_NODE}{next(builder.join_numbers)}") in builder.specs:
+                raise statement.error(f'this line needs the name "{join}"', "Give that node another.")
+            self._add(join, "JOB", "", statement.place)["noop"] = True
+            builder.dependencies.append(line._replace(children=(join,)))
+            line = line._replace(parents=(join,), is_weak=False)
+        builder.dependencies.append(line)
 
     def _dependency_ends(self, name: str, statement: Statement) -> _Ends:
         if name in self._splices:
             return self._splices[name]
         spec = self._find(name, statement)
-        if spec["kind"] in ("FINAL", "SERVICE"):
+        if spec["kind"] not in ORDINARY:
             raise statement.error(
                 f'"{name}" is a {spec["kind"]} node, which can have no parents or children',
                 "Take it out of this line.",
             )
         return _Ends((spec["name"],), (spec["name"],))
-
-    def variables(self, statement: Statement) -> None:
-        specs, where = self._chosen(statement), statement.option("PREPEND", "APPEND")
-        while True:
-            name, value = statement.assignment()
-            if not _MACRO_NAME.fullmatch(name) or name.lower().startswith("queue"):
-                raise statement.error(
-                    f'"{name}" cannot be the name of a macro',
-                    'Use letters, digits and underscores, and do not start with "queue".',
-                )
-            name = re.sub(r"^\+", "My.", name)
-            variable = Variable(name, value, statement.place, where == "APPEND" if where else None)
-            for spec in specs:
-                spec["variables"][name.lower()] = variable
-            if not statement:
-                return
 
     def script(self, statement: Statement) -> None:
         defer = debug = None
@@ -323,35 +342,15 @@ class _Scope:
             else:
                 debug = statement.word("a file after DEBUG"), statement.choice("STDOUT", "STDERR", "ALL")
         when = cast(When, statement.choice("PRE", "POST", "HOLD"))
-        specs, program = self._chosen(statement), statement.word("a program")
+        specs, program = self._chosen(statement, ANY_KIND), statement.word("a program")
         # As in HTCondor, quotes mean nothing in a script's arguments.
         command = (program, *(words(statement.rest("")) if statement else ()))
         for spec in specs:
             spec["scripts"][when] = Script(command, statement.place, defer, debug)
 
-    def retry(self, statement: Statement) -> None:
-        specs, retries = self._chosen(statement, True), statement.integer("the number of retries", 0)
-        _set(specs, retries=retries)
-        # As in HTCondor, a line without one leaves an earlier line's in force.
-        if statement.option("UNLESS_EXIT"):
-            _set(specs, unless_exit=statement.integer("UNLESS-EXIT's code"))
-
-    def abort(self, statement: Statement) -> None:
-        specs, code = self._chosen(statement, True), statement.integer("the node's exit code")
-        result = statement.integer("the DAG's exit code", 0, 255) if statement.option("RETURN") else None
-        _set(specs, abort_on=code, abort_return=result, abort_place=statement.place)
-
-    def pre_skip(self, statement: Statement) -> None:
-        _set(self._chosen(statement), pre_skip=statement.integer("the exit code", 1, 255))
-
-    def priority(self, statement: Statement) -> None:
-        _set(self._chosen(statement, True), priority=statement.integer("the priority"))
-
-    def done(self, statement: Statement) -> None:
-        _set(self._chosen(statement, True), done=True)
-
     def category(self, statement: Statement) -> None:
-        _set(self._chosen(statement, True), category=self._category(statement))
+        specs = self._chosen(statement, ORDINARY)
+        override(statement, specs, self._extras, "category", self._category(statement), 3)
 
     def max_jobs(self, statement: Statement) -> None:
         """Read MAXJOBS. An outer file is read after its splices, so its limit wins."""
@@ -378,11 +377,6 @@ class _Scope:
         raise statement.error(f"condorlet does not have {statement.keyword}", _LACKING[statement.keyword])
 
 
-def _set(specs: list[dict[str, Any]], **fields: object) -> None:
-    for spec in specs:
-        spec.update(fields)
-
-
 class _Keyword(NamedTuple):
     read: Callable[[_Scope, Statement], None]
     usage: str
@@ -392,28 +386,27 @@ class _Keyword(NamedTuple):
 def _nodes(keyword: str, rest: str) -> tuple[Callable[[_Scope, Statement], None], str, Literal[True]]:
     return (
         _Scope.node,
-        f"{keyword} <name> {rest} [DIR <folder>] [NOOP]{' [DONE]' * (keyword != 'FINAL')}",
+        f"{keyword} <name> {rest} [DIR <folder>] [NOOP]{' [DONE]' * (keyword not in ANY_KIND[2:])}",
         True,
     )
 
 
 KEYWORDS = {
-    **{word: _Keyword(*_nodes(word, "<submit file>")) for word in ("JOB", "NODE", "FINAL", "SERVICE")},
+    **{
+        word: _Keyword(*_nodes(word, "<submit file>"))
+        for word in ("JOB", "NODE", "FINAL", "SERVICE", "PROVISIONER")
+    },
     "SUBDAG": _Keyword(*_nodes("SUBDAG EXTERNAL", "<DAG file>")),
     "SUBMIT_DESCRIPTION": _Keyword(_Scope.description, "SUBMIT-DESCRIPTION <name> {", True),
     "INCLUDE": _Keyword(_Scope.include, "INCLUDE <file>", True),
     "SPLICE": _Keyword(_Scope.splice, "SPLICE <name> <DAG file> [DIR <folder>]", True),
     "PARENT": _Keyword(_Scope.parent, "PARENT <node>... CHILD <node>..."),
-    "VARS": _Keyword(_Scope.variables, 'VARS <node> [PREPEND | APPEND] <name>="<value>"...'),
+    "WEAK": _Keyword(_Scope.parent, "WEAK PARENT <node>... CHILD <node>..."),
     "SCRIPT": _Keyword(
         _Scope.script,
         "SCRIPT [DEFER <code> <seconds>] [DEBUG <file> <stream>] PRE|POST|HOLD <node> <program> [<word>...]",
     ),
-    "RETRY": _Keyword(_Scope.retry, "RETRY <node> <count> [UNLESS-EXIT <code>]"),
-    "ABORT_DAG_ON": _Keyword(_Scope.abort, "ABORT-DAG-ON <node> <code> [RETURN <code>]"),
-    "PRE_SKIP": _Keyword(_Scope.pre_skip, "PRE_SKIP <node> <code>"),
-    "PRIORITY": _Keyword(_Scope.priority, "PRIORITY <node> <number>"),
-    "DONE": _Keyword(_Scope.done, "DONE <node>"),
+    **{word: _Keyword(_Scope.about_nodes, each.usage) for word, each in NODE_KEYWORDS.items()},
     "CATEGORY": _Keyword(_Scope.category, "CATEGORY <node> <category>"),
     "MAXJOBS": _Keyword(_Scope.max_jobs, "MAXJOBS <category> <count>"),
     **{word: _Keyword(_Scope.about_manager, usage) for word, (_, usage) in MANAGER_KEYWORDS.items()},

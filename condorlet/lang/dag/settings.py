@@ -1,6 +1,10 @@
-"""How a manager behaves: its options, over the DAG's CONFIG file, over the pool's DAGMAN_* knobs."""
+"""How a manager behaves: its options, over the DAG's CONFIG file, over the pool's DAGMAN_* knobs.
+
+The limits are the exception: neither options nor the CONFIG file can raise the pool's.
+"""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,21 +18,23 @@ from condorlet.lang.macros import read_text
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 _LACKING: dict[str, tuple[str, ...]] = {
     "DAGMAN_ALLOW_ANY_NODE_NAME_CHARACTERS": _FALSE,
-    "DAGMAN_DEFAULT_NODE_LOG": ("@(DAG_DIR)/@(DAG_FILE).nodes.log",),
-    "DAGMAN_GENERATE_SUBDAG_SUBMITS": _TRUE,
-    "DAGMAN_INHERIT_ATTRS": ("",),
+    "DAGMAN_CONDOR_RM_EXE": ("",),
+    "DAGMAN_CONDOR_SUBMIT_EXE": ("",),
     "DAGMAN_MUNGE_NODE_NAMES": _TRUE,
-    "DAGMAN_NODE_JOB_FAILURE_TOLERANCE": ("0",),
-    "DAGMAN_PUT_FAILED_JOBS_ON_HOLD": _FALSE,
-    "DAGMAN_RECORD_MACHINE_ATTRS": ("",),
-    "DAGMAN_REMOVE_JOB_LIST_ON_FAILURE": _TRUE,
-    "DAGMAN_REMOVE_NODE_JOBS": _TRUE,
-    "DAGMAN_SUBMIT_DELAY": ("0",),
-    "DAGMAN_USE_STRICT": ("1", "0"),
-    "DAGMAN_WRITE_PARTIAL_RESCUE": _TRUE,
+    "DAGMAN_USE_OLD_FILE_PARSER": _FALSE,
 }
 """The knobs that would change what a DAG does, each with the values that ask for nothing that we lack."""
 
+CONFIG_VARIABLE = "_CONDOR_DAGMAN_CONFIG_FILE"
+NODES_LOG = "@(DAG_DIR)/@(DAG_FILE).nodes.log"
+
+LIMIT_KNOBS = {
+    "max_jobs": "DAGMAN_MAX_JOBS_SUBMITTED",
+    "max_idle": "DAGMAN_MAX_JOBS_IDLE",
+    "max_pre": "DAGMAN_MAX_PRE_SCRIPTS",
+    "max_post": "DAGMAN_MAX_POST_SCRIPTS",
+    "max_hold": "DAGMAN_MAX_HOLD_SCRIPTS",
+}
 LIMIT_ATTRIBUTES = {
     "max_jobs": "DAGMan_MaxJobs",
     "max_idle": "DAGMan_MaxIdle",
@@ -61,6 +67,22 @@ class Settings(NamedTuple):
     most_rescues: int = 100
     reset_retries: bool = True
     metrics_version: int = 2
+    graph_metrics: bool = False
+    strictness: int = 1
+    tolerance: int = 0
+    fails_fast: bool = True
+    holds_failed: bool = False
+    submit_delay: int = 0
+    hold_claim_time: int = 20
+    suppress_notification: bool = False
+    writes_subdag_submits: bool = True
+    inherited: tuple[str, ...] = ()
+    inherited_prefix: str = ""
+    machine_attributes: tuple[str, ...] = ()
+    nodes_log: str = NODES_LOG
+    job_table_interval: int = 900
+    site_limits: Mapping[str, float] = {}
+    """The most that each limit may be, by its field."""
 
 
 def dag_config(pool: Config, options: Options, graph: Graph, cwd: Path) -> Config:
@@ -73,6 +95,12 @@ def dag_config(pool: Config, options: Options, graph: Graph, cwd: Path) -> Confi
     return config
 
 
+def with_own_file(pool: Config, environ: Mapping[str, str]) -> Config:
+    """The pool's config with the config file that a manager's environment names. Sub-DAGs inherit it so."""
+    file = environ.get(CONFIG_VARIABLE)
+    return pool.with_values({"DAGMAN_CONFIG_FILE": file}) if file else pool
+
+
 def _refuse_lacking(config: Config, file: str) -> None:
     """Raise for a knob that we lack in a DAG's own config file. A site's file only gets a warning."""
     for knob, (usual, *alike) in _LACKING.items():
@@ -82,23 +110,24 @@ def _refuse_lacking(config: Config, file: str) -> None:
             raise InputError(place, f"condorlet does not have {knob} = {config.get(knob)}", f"{fix}.")
 
 
-def read_settings(config: Config, options: Options) -> Settings:
+def read_settings(config: Config, pool: Config, options: Options) -> Settings:
     usual = Settings()
 
-    def limit(given: int | None, knob: str, default: float) -> float:
+    def limit(given: int | None, knob: str, default: float, of: Config = config) -> float:
         """Zero is no limit."""
-        most = given if given is not None else config.integer(knob, 0) if config.get(knob) else default
+        most = given if given is not None else of.integer(knob, 0) if of.get(knob) else default
         return most if most > 0 else math.inf
 
     def switch(given: bool | None, knob: str, default: bool = False) -> bool:
         return config.boolean(knob, default) if given is None else given
 
-    return Settings(
-        max_jobs=limit(options.max_jobs, "DAGMAN_MAX_JOBS_SUBMITTED", usual.max_jobs),
-        max_idle=limit(options.max_idle, "DAGMAN_MAX_JOBS_IDLE", usual.max_idle),
-        max_pre=limit(options.max_pre, "DAGMAN_MAX_PRE_SCRIPTS", usual.max_pre),
-        max_post=limit(options.max_post, "DAGMAN_MAX_POST_SCRIPTS", usual.max_post),
-        max_hold=limit(options.max_hold, "DAGMAN_MAX_HOLD_SCRIPTS", usual.max_hold),
+    limits, site_limits = {}, {}
+    for field, knob in LIMIT_KNOBS.items():
+        limits[field] = limit(getattr(options, field), knob, getattr(usual, field))
+        if not pool.boolean("DAGMAN_DISABLE_ADMIN_THROTTLE_LIMITING", False):
+            site_limits[field] = limit(None, knob, getattr(usual, field), pool)
+    settings = Settings(
+        site_limits=site_limits,
         max_job_holds=limit(None, "DAGMAN_MAX_JOB_HOLDS", usual.max_job_holds),
         submit_attempts=min(max(config.integer("DAGMAN_MAX_SUBMIT_ATTEMPTS", usual.submit_attempts), 1), 16),
         priority=options.priority or config.integer("DAGMAN_DEFAULT_PRIORITY", 0),
@@ -113,11 +142,31 @@ def read_settings(config: Config, options: Options) -> Settings:
         most_rescues=min(max(config.integer("DAGMAN_MAX_RESCUE_NUM", usual.most_rescues), 0), 999),
         reset_retries=switch(None, "DAGMAN_RESET_RETRIES_UPON_RESCUE", True),
         metrics_version=config.integer("DAGMAN_METRICS_FILE_VERSION", usual.metrics_version),
+        graph_metrics=switch(None, "DAGMAN_REPORT_GRAPH_METRICS"),
+        strictness=max(config.integer("DAGMAN_USE_STRICT", usual.strictness), 0),
+        tolerance=max(config.integer("DAGMAN_NODE_JOB_FAILURE_TOLERANCE", 0), 0),
+        fails_fast=switch(None, "DAGMAN_REMOVE_JOB_LIST_ON_FAILURE", True),
+        holds_failed=switch(None, "DAGMAN_PUT_FAILED_JOBS_ON_HOLD"),
+        submit_delay=max(config.integer("DAGMAN_SUBMIT_DELAY", 0), 0),
+        hold_claim_time=config.integer("DAGMAN_HOLD_CLAIM_TIME", usual.hold_claim_time),
+        suppress_notification=switch(options.suppress_notification, "DAGMAN_SUPPRESS_NOTIFICATION"),
+        writes_subdag_submits=switch(None, "DAGMAN_GENERATE_SUBDAG_SUBMITS", True),
+        inherited=tuple(config.words("DAGMAN_INHERIT_ATTRS")),
+        inherited_prefix=config.get("DAGMAN_INHERIT_ATTRS_PREFIX") or "",
+        machine_attributes=tuple(config.words("DAGMAN_RECORD_MACHINE_ATTRS")),
+        nodes_log=config.get("DAGMAN_DEFAULT_NODE_LOG") or NODES_LOG,
+        job_table_interval=config.integer("DAGMAN_PRINT_JOB_TABLE_INTERVAL", usual.job_table_interval),
     )
+    return _with_limits(settings, limits)
+
+
+def _with_limits(settings: Settings, limits: Mapping[str, float]) -> Settings:
+    site = settings.site_limits
+    capped: dict[str, Any] = {field: min(most, site.get(field, most)) for field, most in limits.items()}
+    return settings._replace(**capped)
 
 
 def with_limits_of(manager: ClassAd, settings: Settings) -> Settings:
     """The settings, overridden by the limits in the manager's ad, so that `condor_qedit` can change them."""
     shown = {field: manager.integer(name, -1) for field, name in LIMIT_ATTRIBUTES.items()}
-    limits: dict[str, Any] = {field: most or math.inf for field, most in shown.items() if most >= 0}
-    return settings._replace(**limits)
+    return _with_limits(settings, {field: most or math.inf for field, most in shown.items() if most >= 0})

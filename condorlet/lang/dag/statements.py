@@ -9,8 +9,13 @@ from condorlet.lang.macros import Line, as_typed, hint_about, logical_lines
 from condorlet.lang.text import trim, words
 
 _WORD = re.compile(r'\s*(?:"([^"]*)"(?!\S)|(\S+))', re.ASCII)
-_ASSIGNMENT = re.compile(r'\s*([^\s="]+)\s*=\s*"((?:[^"\\]|\\.)*+)"', re.ASCII)
-_OPENS_BLOCK = re.compile(r"(?ai)((?:JOB|NODE|FINAL|SERVICE|SUBMIT[-_]DESCRIPTION)\s+\S+)\s+(?:\{|@=(\S+))")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+["]""")
+_TOKEN = re.compile(rf"""\s*((?:[^\s"']|{_QUOTED.pattern})++)(?!\S)""", re.ASCII)
+"""A word, of which any parts may be quoted."""
+_NAME_AND_EQUALS = re.compile(r"""\s*([^\s="']+)\s*=(?=\s*[^\s=])""", re.ASCII)
+_OPENS_BLOCK = re.compile(
+    r"(?ai)((?:JOB|NODE|FINAL|SERVICE|PROVISIONER|SUBMIT[-_]DESCRIPTION)\s+\S+)\s+(?:\{|@=(\S+))"
+)
 _LARGEST = 2**31 - 1
 
 
@@ -26,9 +31,11 @@ class Statement:
         self.place = line.place
         self.inline = inline
         self.warning = warning
-        """A warning about a pasted character, for which HTCondor would not read the line."""
+        """A warning about a pasted character, or about a backslash that is dropped."""
         self.usage = ""
         """How such a statement is written, for errors."""
+        self.node = ""
+        """The node that it is about, as it is written, once that has been read."""
         self._text = line.text
         self._at = 0
         self.written = self.word("a keyword")
@@ -48,6 +55,23 @@ class Statement:
             raise self.error(f"{self.written} needs {what}")
         self._at = found.end()
         return found[2] or found[1]
+
+    def path(self, what: str) -> str:
+        """A word, less its quotes."""
+        if not (path := _QUOTED.sub(lambda part: _unescaped(part)[1:-1], self._token(what))):
+            raise self.error(f"{self.written} needs {what}")
+        return path
+
+    def _token(self, what: str) -> str:
+        if not (found := _TOKEN.match(self._text, self._at)):
+            raise self.error(f"a quote is never closed, at: {self.rest(what)[:60]}")
+        self._at = found.end()
+        escaped = (each for part in _QUOTED.findall(found[1]) for each in re.findall(r"\\(.)", part))
+        if lost := next((each for each in escaped if each not in "\\'\""), None):
+            self.warning = (
+                f"as in HTCondor, the backslash of \\{lost} in quotes is dropped. To keep it, double it."
+            )
+        return found[1]
 
     def option(self, *keywords: str) -> str:
         """Consume and return the next word if it is one of these keywords."""
@@ -79,12 +103,16 @@ class Statement:
         return text
 
     def assignment(self) -> tuple[str, str]:
-        """name="value", in which a backslash escapes a double quote or another backslash."""
-        if not (found := _ASSIGNMENT.match(self._text, self._at)):
+        """name=value. A value with spaces is in quotes, within which a backslash escapes what follows it."""
+        if not (found := _NAME_AND_EQUALS.match(self._text, self._at)):
             text = self.rest('name="value"')
-            raise self.error(f'{self.written} needs name="value", with both double quotes, at: {text[:60]}')
+            fix = "A comment needs a line of its own." if text.startswith("#") else ""
+            raise self.error(f'{self.written} needs name="value", at: {text[:60]}', fix)
         self._at = found.end()
-        return found[1], re.sub(r'\\(["\\])', r"\1", found[2])
+        value = _QUOTED.sub(_unescaped, self._token("a value"))
+        if value[0] in "\u201c\u201e\u2018\udc93\udc91":
+            raise self.error(f"the value of {found[1]} starts with a curly quote, which quotes nothing")
+        return found[1], value[1:-1] if value[0] in "'\"" else value
 
     def end(self) -> None:
         if self:
@@ -93,9 +121,13 @@ class Statement:
             raise self.error(f'"{word}" does not belong in this {self.written} line', fix)
 
 
+def _unescaped(quoted: re.Match[str]) -> str:
+    return re.sub(r"\\(.)", r"\1", quoted[0])
+
+
 def statements(text: str, source: str) -> Iterator[Statement]:
     physical = text.split("\n")
-    lines = map(as_typed, logical_lines(text, source))
+    lines = map(as_typed, logical_lines(re.sub(r"(?m)^[ \t]*//", "#", text), source))
     for line, warning in lines:
         if not (opening := _OPENS_BLOCK.fullmatch(line.text)):
             yield Statement(line, None, warning)

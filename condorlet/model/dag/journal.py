@@ -29,6 +29,8 @@ class Header(NamedTuple):
     """The number of the rescue file that the run started from; 0 for none."""
     subdags: Sequence[str]
     """The nodes whose jobs are managers, with journals of their own."""
+    nodes_log: str = ""
+    """The path of the nodes' log. If there is none, the log is in its usual place."""
 
 
 class End(NamedTuple):
@@ -86,7 +88,7 @@ def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> RunRe
                 steps.setdefault(name, []).append((batch["time"], state := _progress(fields)))
                 if name in step_lines:
                     step_lines[name].append(number)
-                    if state.stage == "queued" and (name, state.cluster) in live:
+                    if state.shown == "queued" and (name, state.cluster) in live:
                         last_queued[name, state.cluster] = len(steps[name])
             halt = Halt(*batch["halt"]) if "halt" in batch else halt
             rescue = batch.get("rescue", rescue)
@@ -102,7 +104,8 @@ def _record(path: Path, lines: list[bytes], live: Set[tuple[str, int]]) -> RunRe
 def _progress(fields: dict[str, Any]) -> Progress:
     state = Progress(**fields)
     pre, job, post = state.turns
-    return state._replace(turns=(pre, job, post), exit_codes=tuple((a, b) for a, b in state.exit_codes))
+    codes = tuple((a, b) for a, b in state.exit_codes)
+    return state._replace(turns=(pre, job, post), exit_codes=codes, exit_list=tuple(state.exit_list))
 
 
 class DagJournal:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.codes import JobStatus
+from condorlet.lang.dag.graph import JOIN_NODE
 from condorlet.lang.dag.options import read_arguments
 from condorlet.lang.submit.arguments import job_arguments
 from condorlet.lang.text import words
@@ -83,6 +84,8 @@ def tell_dag(manager: ClassAd, ad_of: Callable[[int], ClassAd | None] = lambda _
         return None
     nodes, subdags = {}, set(record.header.subdags)
     for name, steps in record.steps.items():
+        if JOIN_NODE in name and not any(state.stage == "failed" for _, state in steps):
+            continue
         nodes[name] = node = NodeStory(name, steps)
         inner = ad_of(node.clusters[-1]) if name in subdags and node.clusters else None
         if story := inner and tell_dag(inner, ad_of):
@@ -94,5 +97,5 @@ def tell_dag(manager: ClassAd, ad_of: Callable[[int], ClassAd | None] = lambda _
         nodes,
         record.end and record.end.exit_code,
         manager.integer("JobStatus") not in (JobStatus.REMOVED, JobStatus.COMPLETED)
-        or "RemoteHost" in manager,
+        or "ShadowBday" in manager,
     )

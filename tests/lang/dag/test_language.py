@@ -46,10 +46,16 @@ def test_vars_are_unescaped_and_the_last_line_wins(tmp_path):
     lines = ['VARS ALL_NODES x="all"', r'VARS A X = "a \"b\" c\\d\e"  +Y="1"', "FINAL F step.sub"]
     nodes = read(tmp_path, jobs("A", "B") + "\n".join(lines)).nodes
     assert {name: [each[:2] for each in node.variables] for name, node in nodes.items()} == {
-        "A": [("X", r'a "b" c\d\e'), ("My.Y", "1")],
+        "A": [("X", r'a "b" c\de'), ("My.Y", "1")],
         "B": [("x", "all")],
         "F": [],
     }
+
+
+def test_vars_need_no_quotes_and_may_have_single_ones(tmp_path):
+    line = """// a comment\nVARS A x=1 y='two  words' z = a"b c"d e="" +Plus=3"""
+    values = [each.value for each in read(tmp_path, jobs("A") + line).nodes["A"].variables]
+    assert values == ["1", "two  words", 'a"b c"d', "", "3"]
 
 
 def test_descriptions_may_be_inline_or_shared(tmp_path):
@@ -121,7 +127,14 @@ def test_several_files_keep_their_nodes_apart(tmp_path):
         ("JOB C {", "never ends"),
         ("RETRY A many", "must be a whole number"),
         ("RETRY A -1", "at least 0"),
-        ("VARS A x=1", "with both double quotes"),
+        ('VARS A x="1', "a quote is never closed"),
+        ("VARS A x=1 2", 'needs name="value", at: 2'),
+        ("VARS A x=", 'needs name="value"'),
+        ("TOLERANCE A -1", "0 or more"),
+        ("TOLERANCE A 1 SOON", "does not belong"),
+        ("WEAK A CHILD B", "needs PARENT"),
+        ("RETRY S 1\nSERVICE S s.sub", "a SERVICE node cannot have RETRY"),
+        ("JOB S inner.dag.condor.sub", "SUBDAG EXTERNAL S inner.dag"),
         ("VARS A x=\u201c1\u201d", "LEFT DOUBLE QUOTATION MARK"),
         ('VARS A queue_size="1"', "cannot be the name of a macro"),
         ("SCRIPT BEFORE A x", 'needs PRE or POST or HOLD, not "BEFORE"'),
@@ -131,9 +144,9 @@ def test_several_files_keep_their_nodes_apart(tmp_path):
         ("SPLICE S missing.dag", "cannot read missing.dag"),
         ("RETYR A 1", "Did you mean RETRY?"),
         ("executable = x", "looks like a submit file"),
-        ("PROVISIONER P p.sub", "condorlet does not have PROVISIONER"),
+        ("PARENT P CHILD A\nPROVISIONER P p.sub", "no parents or children"),
         ("JOBSTATE_LOG j", "condorlet does not have JOBSTATE_LOG"),
-        ("SAVE_POINT_FILE A", "condorlet does not have SAVE_POINT_FILE"),
+        ("SAVE_POINT_FILE ALL_NODES", "cannot take ALL_NODES"),
         ("NODE_STATUS_FILE s JSON", "does not have NODE_STATUS_FILE's JSON"),
         ("REJECT", "must not run"),
     ],
@@ -160,7 +173,7 @@ def test_a_very_long_cycle_is_abridged(tmp_path):
         read(tmp_path, chain(3000) + "PARENT n2999 CHILD n0")
 
 
-@pytest.mark.parametrize("line", ["MAXJOBS typo 1", "RETRY\u00a0A 1"])
+@pytest.mark.parametrize("line", ["MAXJOBS typo 1", r'VARS A x="C:\data"', "RETRY\u00a0A 1"])
 def test_what_has_no_effect_is_warned_of(tmp_path, line):
     (warning,) = read(tmp_path, jobs("A") + line).extras.warnings
     assert warning.startswith("flow.dag:2: ")
@@ -186,7 +199,7 @@ def test_a_dag_is_known_by_its_first_statement(tmp_path, text, is_dag):
 def test_options_reach_the_manager_through_its_arguments():
     given = {"MaxJobs": "3", "priority": -2, "autorescue": False, "DontAlwaysRunPost": True, "use-dag-dir": 1}
     options = options_from(["a b.dag", "c.dag"], given | {"maxidle": 0, "force": True, "outfile_dir": "o"})
-    assert read_arguments(options.arguments()) == options
+    assert read_arguments(options.arguments("v")) == options
 
 
 def test_the_arguments_that_htcondor_writes_are_understood():
