@@ -241,10 +241,11 @@ class Claim:
             self.review()
 
     def may_restart(self) -> bool:
-        return not (self.slot.settings.checks_at_checkpoints and self._is_closing())
+        # HTCondor asks whether the claim's age, in whole seconds, is above CLAIM_WORKLIFE.
+        return not (self.slot.settings.checks_at_checkpoints and self._is_closing(self._claimed_at + 1))
 
-    def _is_closing(self) -> bool:
-        return bool(self._evictions) or self._check().worklife_is_over(self._claimed_at)
+    def _is_closing(self, since: float) -> bool:
+        return bool(self._evictions) or self._check().worklife_is_over(since)
 
     def job_ended(self, ended: pb.Ended) -> None:
         attempt, self.attempt = self.attempt, None
@@ -254,7 +255,7 @@ class Claim:
             assert self._leaving_for is not None
             (ended.failed if self._leaving_for.holds else ended.evicted).CopyFrom(self._leaving_for.why)
         self.slot.show_only(self._attributes)
-        ended.claim_closed = self._is_closing()
+        ended.claim_closed = self._is_closing(self._claimed_at)
         attempt.report(pb.Report(ended=ended))
         if ended.claim_closed:
             self._close()
