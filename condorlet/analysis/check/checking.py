@@ -88,8 +88,7 @@ def check_file(
     policies: list[PolicyResult] = []
     for checked in submit_file.played:
         found += (_allowing_for_guesses(finding, checked) for finding in _play(checked, policies))
-    kept = sorted(distinct(found), key=lambda finding: (finding.place.source != str(file), finding.place))
-    return Result([f for f in kept if not f.is_note], [f for f in kept if f.is_note], policies)
+    return Result(*sifted(found, file), policies)
 
 
 def _play(checked: CheckedJob, policies: list[PolicyResult]) -> Iterator[Finding]:
@@ -128,12 +127,16 @@ def _refused(checked: CheckedJob, refusal: str) -> Finding:
     return Finding(Code.REFUSED_BY_SITE, place, f"The site refuses the job: {refusal.splitlines()[0]}", fix)
 
 
-def distinct(findings: Iterable[Finding]) -> Iterable[Finding]:
-    """One finding for each mistake: the first of its jobs and scenarios, unless that is only a note."""
+def sifted(findings: Iterable[Finding], file: Path) -> tuple[list[Finding], list[Finding]]:
+    """The mistakes and the notes, by their places, with those in `file` first.
+
+    Each is given once: as the first of its jobs and scenarios has it, unless there it is only a note.
+    """
     kept: dict[tuple[Code, Place, str], Finding] = {}
     for finding in findings:
         is_one_of_many = finding.code in (Code.ASSUMED, Code.WARNING, Code.UNKNOWN_NAME, Code.NOT_PLAYED)
         key = (finding.code, finding.place, finding.message if is_one_of_many else "")
         if key not in kept or kept[key].is_note > finding.is_note:
             kept[key] = finding
-    return kept.values()
+    ordered = sorted(kept.values(), key=lambda finding: (finding.place.source != str(file), finding.place))
+    return [each for each in ordered if not each.is_note], [each for each in ordered if each.is_note]

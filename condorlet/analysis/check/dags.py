@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.analysis.check import sampling
-from condorlet.analysis.check.checking import NodeRuns, PolicyResult, Result, check_file, distinct
+from condorlet.analysis.check.checking import NodeRuns, PolicyResult, Result, check_file, sifted
 from condorlet.analysis.check.findings import Code, Finding, from_warning, note
 from condorlet.analysis.check.reading import Submitter
 from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
@@ -41,6 +41,7 @@ class _Try(NamedTuple):
     """One try of one node, ready to be read."""
 
     node: Node
+    submitter: Submitter
     label: str
     file: str
     text: str
@@ -52,10 +53,7 @@ def check_dag(file: Path, site: SiteConfig, submitter: Submitter) -> Result:
     """Raises InputError if the DAG or the site's config cannot be read."""
     checker = _DagChecker(site, submitter)
     nodes = list(checker.dag(str(file), "", "", 1))
-    kept = sorted(
-        distinct(checker.found), key=lambda finding: (finding.place.source != str(file), finding.place)
-    )
-    return Result([f for f in kept if not f.is_note], [f for f in kept if f.is_note], checker.policies, nodes)
+    return Result(*sifted(checker.found, file), checker.policies, nodes)
 
 
 class _DagChecker:
@@ -104,18 +102,13 @@ class _DagChecker:
         yield from self.dag(str(node.source), node.folder, f"{name}+", rounds * (node.retries + 1))
 
     def _unreadable(self, error: InputError, graph: Graph, node: Node) -> Finding:
-        is_missing = (
-            isinstance(node.source, str) and not (self._submitter.cwd / node.folder / node.source).exists()
-        )
+        folder = self._submitter.cwd / node.folder
+        is_missing = isinstance(node.source, str) and not (folder / node.source).exists()
         if is_missing and ("PRE" in node.scripts or graph.incoming[node.name]):
             message = f"{node.source} is not here, so {node.name} is not checked."
             return note(Code.ASSUMED, node.place, message, "A script or an earlier node must write it.")
-        return Finding(
-            Code.UNREADABLE,
-            _in_the_dag(error.place, node),
-            error.cause,
-            error.fix or misplaced(node, self._submitter.cwd),
-        )
+        fix = error.fix or misplaced(node, self._submitter.cwd)
+        return Finding(Code.UNREADABLE, _in_the_dag(error.place, node), error.cause, fix)
 
     def _node(self, graph: Graph, node: Node, settings: Settings, name: str, rounds: int) -> NodeRuns:
         if isinstance(node.source, Inline):
@@ -123,10 +116,11 @@ class _DagChecker:
         else:
             file = os.path.normpath(os.path.join(node.folder, node.source))
             text = read_text(self._submitter.cwd / file, node.place, file)
+        submitter = self._submitter._replace(cwd=self._submitter.cwd / node.folder)
         sizes, each = [], []
         for retry in sorted({0, node.retries}):
             label = f"node {name}" + f", retry {retry}" * bool(retry)
-            one = _Try(node, label, file, text, *node_macros(graph, node, settings, retry))
+            one = _Try(node, submitter, label, file, text, *node_macros(graph, node, settings, retry))
             policy, size = self._policy(one)
             sizes.append(size)
             each.append(self._check_policy(one, policy))
@@ -143,7 +137,6 @@ class _DagChecker:
 
     def _policy(self, one: _Try) -> tuple[object, int]:
         """A key that tells this try's policy from others, and its number of jobs."""
-        submitter = self._submitter._replace(cwd=self._submitter.cwd / one.node.folder)
         try:
             description = read_submit(
                 one.text,
@@ -154,7 +147,7 @@ class _DagChecker:
                 check_files=False,
                 scripted=True,
                 sources=self._sources,
-                **submitter._asdict(),
+                **one.submitter._asdict(),
             )
             if ignored := description.statements.batches[1:]:
                 self.found.append(_ignored_queue(ignored[0].queue.place, one.node))
@@ -181,10 +174,9 @@ class _DagChecker:
             self.found.append(note(Code.ASSUMED, Place(one.file), message))
             return self._worst_of[file]
         # The padding gives an inline description its lines in the DAG file.
-        padding = "\n" * one.node.source.place.line if isinstance(one.node.source, Inline) else ""
-        submitter = self._submitter._replace(cwd=self._submitter.cwd / one.node.folder)
+        text = "\n" * _lines_before(one.node) + one.text
         result = check_file(
-            Path(one.file), one.before, self._site, submitter, appended=one.after, text=padding + one.text
+            Path(one.file), one.before, self._site, one.submitter, appended=one.after, text=text
         )
         for finding in (*result.findings, *result.notes):
             # A file alone can only guess at a RETRY, and VARS are often meant for other files.
@@ -203,16 +195,11 @@ def _unrunnable_scripts(graph: Graph, node: Node, cwd: Path) -> Iterator[Finding
     """Notes on a node's scripts that cannot run. They are no findings: the DAG may run elsewhere."""
     for when, script in node.scripts.items():
         path = cwd / node.folder / (program := script.words[0])
-        if os.path.exists(path) and not os.access(path, os.X_OK):
-            yield note(
-                Code.WARNING, script.place, f"{program} is not executable.", f"Run: chmod +x {program}"
-            )
-        elif (
-            not os.path.exists(path)
-            and when == "PRE"
-            and node.kind != "FINAL"
-            and not graph.incoming[node.name]
-        ):
+        if os.path.exists(path):
+            if not os.access(path, os.X_OK):
+                fix = f"Run: chmod +x {program}"
+                yield note(Code.WARNING, script.place, f"{program} is not executable.", fix)
+        elif when == "PRE" and node.kind != "FINAL" and not graph.incoming[node.name]:
             fix = "A script is found from its node's folder, and not through PATH."
             yield note(Code.WARNING, script.place, f"{program} is not here.", fix)
 
@@ -232,11 +219,15 @@ def _tries_in(play: Play) -> _Tries:
     return _Tries(own, own if play.ending in (Ending.DONE, Ending.REMOVED) else 1)
 
 
+def _lines_before(node: Node) -> int:
+    """How far down its file the node's submit description starts."""
+    return node.source.place.line if isinstance(node.source, Inline) else 0
+
+
 def _ignored_queue(place: Place, node: Node) -> Finding:
-    offset = node.source.place.line if isinstance(node.source, Inline) else 0
     return Finding(
         Code.AFTER_QUEUE,
-        place._replace(line=place.line + offset),
+        place._replace(line=place.line + _lines_before(node)),
         "A DAG's node takes only its first queue statement, so this one queues nothing.",
         "Make it a node of its own, or write one statement: queue name from (...)",
     )
