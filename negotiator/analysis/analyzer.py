@@ -8,7 +8,7 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd
+from condorlet.classad import ClassAd, is_true
 from condorlet.negotiator.analysis.clauses import Clause, job_clauses, slot_clauses
 from condorlet.negotiator.matching.inventory import SlotFamily
 from condorlet.negotiator.matching.matcher import Fit, Rejection
@@ -74,6 +74,14 @@ class JobAnalyzer:
         for slot_result in self.slot_results:
             shapes.setdefault(slot_result.emptied, []).append(slot_result.family)
         return shapes
+
+    @cached_property
+    def hidden(self) -> list[Slot]:
+        """The static and partitionable slots that NEGOTIATOR_SLOT_CONSTRAINT leaves out."""
+        if (constraint := self.placer.matcher.settings.slot_constraint) is None:
+            return []
+        slots = (slot for slot in self.slots if not slot.dynamic)
+        return [slot for slot in slots if not is_true(constraint.evaluate(slot.ad, None, self.now))]
 
     def count(self, *availabilities: Availability) -> int:
         return sum(slot_result.availability in availabilities for slot_result in self.slot_results)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from condorlet.classad import ClassAd, unparse
+from condorlet.classad import ClassAd, next_change, unparse
 from condorlet.lang.codes import JobStatus, means_hold
 from condorlet.model import start_times
 from condorlet.model.causes import printable
@@ -64,10 +64,12 @@ def _reasons(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
         return [cooling]
     if not is_considered(analyzer.job, analyzer.placer.matcher):
         result.verdict = Analysis.NOT_YET
-        return [f"The job is left out by NEGOTIATOR_JOB_CONSTRAINT = {settings.job_constraint}."]
+        knob = "NEGOTIATOR_JOB_CONSTRAINT"
+        return [f"The job is left out by {knob} = {settings.job_constraint} ({settings.place(knob)})."]
     if not analyzer.slot_results:
         result.verdict = Analysis.NO_SLOTS
-        return ["There are no slots to match with."]
+        result.hopeless = bool(analyzer.hidden) and not _may_be_shown(analyzer)
+        return ["There are no slots to match with.", *_hidden(analyzer)]
     if analyzer.claim is not None:
         result.verdict = Analysis.MATCHED
         return list(_claim_pending(analyzer, analyzer.claim))
@@ -105,6 +107,8 @@ def _is_starting(analyzer: JobAnalyzer) -> bool:
 
 def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     earliest = analyzer.earliest_fit()
+    if _may_be_shown(analyzer):
+        earliest = analyzer.now
     result.hopeless = earliest == math.inf
     result.verdict = Analysis.NEVER if result.hopeless else Analysis.NOT_YET
     where = analyzer.where
@@ -123,6 +127,7 @@ def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
             f"No slot{where} accepts the job now. That may change with time, or with the machines' state."
         ]
     lines += filter(None, [deferral])
+    lines += _hidden(analyzer)
     lines += _draining(analyzer)
     shortfalls = dict(_shortfalls(analyzer))
     lines += shortfalls.values()
@@ -150,6 +155,24 @@ def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     slots = [(families[0].slot.name, shape.ad) for shape, families in analyzer.by_shape.items()]
     _advise(analyzer, result, slots, "would fit {}")
     return lines
+
+
+def _hidden(analyzer: JobAnalyzer) -> Iterator[str]:
+    if slots := analyzer.hidden:
+        knob, settings = "NEGOTIATOR_SLOT_CONSTRAINT", analyzer.placer.matcher.settings
+        names = ", ".join(slot.name for slot in slots[:_NODES_NAMED]) + ", ..." * (len(slots) > _NODES_NAMED)
+        which = "" if analyzer.slot_results else f"every slot{analyzer.where}: "
+        yield f"{knob} = {settings.slot_constraint} ({settings.place(knob)}) hides {which}{names}."
+
+
+def _may_be_shown(analyzer: JobAnalyzer) -> bool:
+    """Whether time, or the end of a job or a drain, could let a hidden slot meet the constraint."""
+    constraint = analyzer.placer.matcher.settings.slot_constraint
+    in_use = {slot.node for slot in analyzer.slots if slot.state != "Unclaimed"}
+    return constraint is not None and any(
+        slot.node in in_use or next_change(constraint, slot.ad, None, analyzer.now) != math.inf
+        for slot in analyzer.hidden
+    )
 
 
 def _draining(analyzer: JobAnalyzer) -> Iterator[str]:
@@ -286,6 +309,7 @@ def _slots_busy(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     share_lines = list(_fair_share(analyzer))
     result.verdict = Analysis.PRIORITY if share_lines else Analysis.BUSY
     lines = [f"Every slot{analyzer.where} that could run the job is busy now: {_busy_with(analyzer)}."]
+    lines += _hidden(analyzer)
     lines += _draining(analyzer)
     lines += _room_left(analyzer)
     for (_, name), large in placer.reserved.items():
