@@ -254,9 +254,9 @@ def _site_rules(config: Config, action: Action) -> Iterator[_Rule]:
     knob = f"SYSTEM_PERIODIC_{action.name}"
     code = Reason.SystemPolicyVacate if action is Action.VACATE else Reason.SystemPolicy
     for name in [*(f"{knob}_{tag}" for tag in config.words(f"{knob}_NAMES")), knob]:
-        when = config.expr(name)
+        when = config.expr_if_sound(name)
         if when is not None and when != literal(False):
-            reason, subcode = config.expr_if_sound(f"{name}_REASON"), config.expr(f"{name}_SUBCODE")
+            reason, subcode = config.expr_if_sound(f"{name}_REASON"), config.expr_if_sound(f"{name}_SUBCODE")
             yield _Rule(action, name, when, code, reason, subcode, "system macro")
 
 

@@ -63,7 +63,7 @@ class Admission:
                 config.boolean(f"{knob}_IS_WARNING", False),
             )
             for name in config.words("SUBMIT_REQUIREMENT_NAMES")
-            if (holds := config.expr(knob := f"SUBMIT_REQUIREMENT_{name}")) is not None
+            if (holds := config.expr_if_sound(knob := f"SUBMIT_REQUIREMENT_{name}")) is not None
         ]
         self.defaults = {
             f"MaxTransfer{way}MB": limit

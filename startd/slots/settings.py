@@ -33,6 +33,7 @@ _ADVERTISED = {
     "MaxJobRetirementTime": ("MaxJobRetirementTime", "0"),
     "MachineMaxVacateTime": ("MachineMaxVacateTime", "600"),
 }
+_NEEDED = ("START", "IS_OWNER", "MachineMaxVacateTime")
 _DISK_LIMITS = "STARTD_ENFORCE_DISK_LIMITS"
 _SLOT_SIZE = parse("MY.Memory")
 
@@ -98,16 +99,22 @@ class _SlotKnobs:
     def expr_if_sound(self, knob: str) -> Expr | None:
         return next((found for p in self._prefixes if (found := self._config.expr_if_sound(p + knob))), None)
 
+    def rule(self, knob: str, default: str) -> Expr:
+        """A knob of the policy. As in HTCondor, most are left out if they are malformed."""
+        try:
+            return self.expr(knob) or parse(default)
+        except InputError:
+            if knob in _NEEDED:
+                raise
+            return parse("false" if knob == "CONTINUE" else default)
+
     def all_words(self, *knobs: str) -> list[str]:
         return [word for knob in knobs for p in self._prefixes for word in self._config.words(p + knob)]
 
 
 def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) -> Settings:
     knobs = _SlotKnobs(config, plan)
-    rules = {
-        knob: (knobs.expr_if_sound(knob) if knob.endswith("_REASON") else knobs.expr(knob)) or parse(default)
-        for knob, default in _RULES.items()
-    }
+    rules = {knob: knobs.rule(knob, default) for knob, default in _RULES.items()}
     resources = list(resources)
     return Settings(
         rules=rules,
@@ -149,7 +156,7 @@ def _attributes(knobs: _SlotKnobs, carved: list[str]) -> ClassAd:
         if (value := knobs.expr_if_sound(name)) is not None:
             ad[name] = value
     for name, (knob, default) in _ADVERTISED.items():
-        ad[name] = knobs.expr(knob) or parse(default)
+        ad[name] = knobs.rule(knob, default)
     for name in carved:
         if (rule := knobs.expr(f"MODIFY_REQUEST_EXPR_REQUEST{name}")) is not None:
             ad[f"ModifyRequest{name}"] = rule

@@ -1,13 +1,16 @@
 """condor_reconfig: make daemons read the configuration again."""
 
+import sys
 from functools import partial
 
 from condorlet.client.client import Client
+from condorlet.client.environment import pool_config
 from condorlet.client.nodes import all_nodes, chosen_nodes
 from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
+from condorlet.lang.config.problems import find_problems
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.internal.relay_pb2 import NodeName
@@ -52,6 +55,10 @@ def main(argv: list[str]) -> int:
     if failures:
         lines = [f"{', '.join(names)} kept the old settings: {why}" for why, names in failures.items()]
         raise CondorletError("\n".join(lines))
+    if not client.is_remote:
+        # A daemon goes without a malformed rule, and says nothing.
+        for problem in find_problems(pool_config()):
+            print(f"WARNING: {problem}", file=sys.stderr)
     if not kinds and not (arguments.words or arguments.last("name", "constraint")):
         print('Sent "Reconfig" command to local master')
     else:

@@ -16,6 +16,7 @@ from condorlet.lang.config.scope import is_subsystem
 from condorlet.lang.config.submit_attrs import EXTENDED_KNOB, extended_commands, submit_attrs
 from condorlet.lang.config.transforms import parse_transform, transform_names
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
+from condorlet.lang.config.user_maps import user_maps
 from condorlet.lang.config.values import to_boolean, to_expr, to_number, to_words
 from condorlet.lang.macros import Macro
 
@@ -40,6 +41,9 @@ def find_problems(config: Config) -> list[str]:
         try:
             found += _knob_problems(view)
             found += view.reading().macros.warnings
+            unread: list[InputError] = []
+            user_maps(view, unread.append)
+            found += map(_sentence, unread)
         except InputError as error:
             found.append(_sentence(error))
     found += _transform_problems(config.scoped("SCHEDD"))
@@ -141,7 +145,7 @@ def _transform_problems(config: Config) -> Iterator[str]:
                 place = config.place("JOB_TRANSFORM_NAMES")
                 yield f"{place}: JOB_TRANSFORM_NAMES has {name}, but JOB_TRANSFORM_{name} is not defined."
         except InputError as error:
-            yield _sentence(error)
+            yield f"{_sentence(error)} Until it is mended, the schedd refuses the jobs that it is for."
 
 
 def _site_attribute_problems(config: Config) -> Iterator[str]:

@@ -25,6 +25,8 @@ class Transform:
         self.lines: list[Line] = []
         self.bracketed = False
         self.warnings: list[str] = []
+        self.fault: InputError | None = None
+        """What is malformed in it, so that the jobs which meet its requirements are refused."""
         self._config = config
 
     def apply(self, job: ClassAd, now: float) -> list[str]:
@@ -36,6 +38,8 @@ class Transform:
         target = job if self.bracketed else None
         if not all(is_true(test.evaluate(job, target, now)) for test in self.requirements):
             return []
+        if fault := self.fault:
+            raise InputError(fault.place, fault.cause, fault.fix)
         editor = Editor(job, now)
         for edit in self._edits_for(editor) if self.lines else self.edits:
             editor.apply(edit)
@@ -83,7 +87,19 @@ def _as_macro(text: str) -> str:
 def load_transforms(config: Config) -> list[Transform]:
     """The transforms in JOB_TRANSFORM_NAMES that are defined, in order."""
     named = ((name, config.raw(f"JOB_TRANSFORM_{name}")) for name in transform_names(config))
-    return [parse_transform(name, text, config) for name, text in named if text]
+    return [_even_if_malformed(name, text, config) for name, text in named if text]
+
+
+def _even_if_malformed(name: str, text: str, config: Config) -> Transform:
+    try:
+        return parse_transform(name, text, config)
+    except InputError as error:
+        tests = [
+            line.text for line in logical_lines(text, name) if split_command(line.text)[0] == "REQUIREMENTS"
+        ]
+        transform = parse_transform(name, "\n".join(tests), config)
+        transform.fault = error
+        return transform
 
 
 def transform_names(config: Config) -> list[str]:
