@@ -134,7 +134,7 @@ def test_a_refusal_says_why_and_queues_nothing(run, schedd, tmp_path, argv, said
 
 def test_a_dry_run_needs_no_pool_and_writes_what_differs(run, tmp_path):
     said = "Dry-Run job(s)...\n2 job(s) dry-run to cluster 1.\n1 job(s) dry-run to cluster 2.\n"
-    assert run("-dry-run", "ads", "job.sub") == (0, said, HINT.format("5 6"))
+    assert run("-dry-run", "ads", "job.sub") == (0, said, "")
     first, second, third = (
         record.split("\n") for record in (tmp_path / "ads").read_text().strip().split("\n\n")
     )
