@@ -6,9 +6,10 @@ from pathlib import Path
 
 from condorlet.model.transfer import disk
 from condorlet.model.transfer.delivery import Delivery, Trust
-from condorlet.model.transfer.plan import Plan
+from condorlet.model.transfer.plan import Destination, Plan
 from condorlet.model.transfer.unpacking import FolderUnpacker
 from condorlet.proto.internal.files_pb2 import FilePart
+from condorlet.schedd.files.directory_limit import DirectoryLimit
 from condorlet.schedd.files.places import SpooledPlaces
 from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.trees import remove_tree
@@ -57,9 +58,10 @@ class OutputDelivery(Delivery):
     It notes where its temporary files are, so that they are removed after a crash.
     """
 
-    def __init__(self, spool: Spool, token: str, plan: Plan, terms: Trust) -> None:
+    def __init__(self, spool: Spool, token: str, plan: Plan, terms: Trust, limit: DirectoryLimit) -> None:
         super().__init__(plan, terms, spool.temporary_prefix(token), self._work_folder)
         self._has_work_folder = False
+        self._limit = limit
         self._spool = spool
         self._token = token
 
@@ -69,6 +71,10 @@ class OutputDelivery(Delivery):
             self._spool.forget_folders(self._token)
         if self._has_work_folder:
             remove_tree(self._spool.work_folder(self._token))
+
+    def _resolve(self, destination: Destination) -> str | None:
+        self._limit.check(destination.path)
+        return super()._resolve(destination)
 
     def _work_folder(self) -> str:
         self._has_work_folder = True

@@ -35,6 +35,7 @@ from condorlet.schedd.claims.node_reports import check_speaks_for
 from condorlet.schedd.files.activity import Activity, Call
 from condorlet.schedd.files.allowance import Arrival
 from condorlet.schedd.files.deliveries import CheckpointDelivery, OutputDelivery, SpooledOutputDelivery
+from condorlet.schedd.files.directory_limit import DirectoryLimit
 from condorlet.schedd.files.places import Places, SpooledPlaces, places_of
 from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.schedd.files.spooled import SpooledClusters
@@ -57,6 +58,8 @@ class FileService:
     ) -> None:
         self.spool = Spool(spool)
         self.spooled = SpooledClusters(self.spool, self._lock)
+        self.allowed_folders: list[str] = []
+        """LIMIT_DIRECTORY_ACCESS."""
         self._job_of = job_of
         self._node_of = node_of
         self._activity = Activity()
@@ -119,8 +122,9 @@ class FileService:
         except Fault as fault:
             yield FilePart(last=True, failure=fault.message())
             return
+        allowed = self._limit(plan).allowing(str(checkpoint)) if checkpoint else self._limit(plan)
         with contextlib.closing(
-            pack(_inputs(plan.iwd, listed, checkpoint), limit, keep_going=False)
+            pack(_inputs(plan.iwd, listed, checkpoint), limit, keep_going=False, vet=allowed.check_open)
         ) as parts:
             while not (part := await in_thread(parts.__next__)).last:
                 yield part
@@ -171,7 +175,7 @@ class FileService:
             try:
                 if is_spooled(job):
                     self.spooled.allowance.check(job.string("Owner"), len(request.data))
-                reply = await in_thread(write_stream, plan, request)
+                reply = await in_thread(write_stream, plan, self._limit(plan), request)
             except Fault as fault:
                 reply = StreamReply(failure=fault.message())
             await self._recount(job)
@@ -186,7 +190,14 @@ class FileService:
     def _output(self, token: str, plan: Places, terms: Trust) -> OutputDelivery | SpooledOutputDelivery:
         if isinstance(plan, SpooledPlaces):
             return SpooledOutputDelivery(self.spool, token, plan)
-        return OutputDelivery(self.spool, token, plan, terms)
+        return OutputDelivery(self.spool, token, plan, terms, self._limit(plan))
+
+    def _limit(self, plan: Places) -> DirectoryLimit:
+        """The site's limit, or else the job's own. A spooled job's files never leave the spool."""
+        if isinstance(plan, SpooledPlaces):
+            return DirectoryLimit()
+        own = [folder for each in plan.directory_limit.split(",") if (folder := each.strip())]
+        return DirectoryLimit(self.allowed_folders or own)
 
     async def _recount(self, job: ClassAd) -> None:
         if is_spooled(job):
@@ -207,7 +218,7 @@ class FileService:
             begun, starts = self._stream_starts.get(key, (None, {}))
             if begun != attempt:
                 resuming = checkpoint is not None and plan.resumes_standard_output
-                starts = await in_thread(start_streams, plan, resuming)
+                starts = await in_thread(start_streams, plan, self._limit(plan), resuming)
                 await self._recount(job)
                 self._live(attempt)
                 self._stream_starts[key] = (attempt, starts)

@@ -8,22 +8,23 @@ from condorlet.lang.codes import Reason
 from condorlet.model.transfer import disk
 from condorlet.model.transfer.faults import FILE_ERRORS, fault_of
 from condorlet.proto.internal.files_pb2 import StreamChunk, StreamReply
+from condorlet.schedd.files.directory_limit import DirectoryLimit
 from condorlet.schedd.files.places import Places, SpooledPlaces
 
 
-def start_streams(plan: Places, resuming: bool) -> dict[str, int]:
+def start_streams(plan: Places, limit: DirectoryLimit, resuming: bool) -> dict[str, int]:
     """Empty each file, unless the job carries on from a checkpoint. Returns where the new text goes."""
     starts = {}
     for name in plan.streams:
         with _opened(
-            plan, name, 0 if resuming else os.O_TRUNC, Reason.UnableToOpenOutputStream
+            plan, limit, name, 0 if resuming else os.O_TRUNC, Reason.UnableToOpenOutputStream
         ) as descriptor:
             starts[name] = os.fstat(descriptor).st_size
     return starts
 
 
-def write_stream(plan: Places, chunk: StreamChunk) -> StreamReply:
-    with _opened(plan, chunk.name, 0, Reason.TransferOutputError) as descriptor:
+def write_stream(plan: Places, limit: DirectoryLimit, chunk: StreamChunk) -> StreamReply:
+    with _opened(plan, limit, chunk.name, 0, Reason.TransferOutputError) as descriptor:
         status = os.fstat(descriptor)
         if disk.is_null(status):
             return StreamReply(size=chunk.offset)
@@ -38,9 +39,10 @@ def write_stream(plan: Places, chunk: StreamChunk) -> StreamReply:
 
 
 @contextlib.contextmanager
-def _opened(plan: Places, name: str, flags: int, code: Reason) -> Iterator[int]:
+def _opened(plan: Places, limit: DirectoryLimit, name: str, flags: int, code: Reason) -> Iterator[int]:
     path = plan.destination(name).path
     try:
+        limit.check(path)
         if isinstance(plan, SpooledPlaces):
             plan.output.mkdir(exist_ok=True)
         descriptor = disk.open_plain(path, os.O_WRONLY | os.O_CREAT | flags)

@@ -87,7 +87,12 @@ class Sandbox:
     async def fetch_input(self) -> None:
         """Fill the scratch folder, which exists, with the job's input and then its checkpoint."""
         if self._plan.has_input or self._plan.streams or self._plan.may_resume:
-            await retry(Transfer.INPUT, StallDetector(self._files, self._caller), self._fetch)
+            try:
+                await retry(Transfer.INPUT, StallDetector(self._files, self._caller), self._fetch)
+            except TransferFailed:
+                with contextlib.suppress(TransferFailed):
+                    await self._store(Transfer.OUTPUT, self._failure_files, checkpoint=0)
+                raise
         self._fetched = True
 
     async def stream_output(self) -> None:
@@ -108,7 +113,9 @@ class Sandbox:
         """Send what WhenToTransferOutput asks for after this exit, or after an eviction if there is none."""
         if not self._fetched:  # Half a sandbox must not take the place of a good checkpoint.
             return
-        if exit is None and self._plan.saves_on_eviction:
+        if exit is None and self._plan.returns_on_eviction:
+            await self._store(Transfer.OUTPUT, self._output, checkpoint=0)
+        elif exit is None and self._plan.saves_on_eviction:
             await self._store(Transfer.OUTPUT, self._checkpoint, checkpoint=next(self._checkpoints))
         elif exit is None:
             # The job is to run again, and will stream afresh: no reason to hold it.
@@ -117,7 +124,7 @@ class Sandbox:
         elif self._plan.wants_output(None if exit.HasField("signal") else exit.code):
             await self._store(Transfer.OUTPUT, self._output, checkpoint=0)
         else:
-            await self._store(Transfer.OUTPUT, self._standard_output, checkpoint=0)
+            await self._store(Transfer.OUTPUT, self._failure_files, checkpoint=0)
 
     # Input
 
@@ -220,7 +227,7 @@ class Sandbox:
                     part = await next_part()
 
             theirs: Failure | None = None
-            if part.pieces or checkpoint:
+            if part.pieces or checkpoint or self._plan.output_directory:
                 reply = await self._files.store_output(messages())
                 theirs = reply.failure if reply.HasField("failure") else None
         self._bytes_stored += size
@@ -231,11 +238,16 @@ class Sandbox:
 
     def _standard_output(self) -> Iterator[Source]:
         """The job's standard output and error, unless it has deleted them, as it may."""
-        return (each for each in self._plan.standard_outputs(self._scratch) if os.path.lexists(each.path))
+        return _existing(self._plan.standard_outputs(self._scratch))
+
+    def _failure_files(self) -> Iterator[Source]:
+        yield from self._standard_output()
+        yield from self._chosen(list(_existing(self._plan.failure_files(self._scratch))))
 
     def _output(self) -> Iterator[Source]:
         yield from self._standard_output()
         yield from self._chosen(self._plan.outputs(self._scratch))
+        yield from self._chosen(list(_existing(self._plan.manifest_files(self._scratch))))
 
     def _checkpoint(self) -> Iterator[Source]:
         if self._plan.resumes_standard_output:
@@ -268,3 +280,7 @@ class Sandbox:
         except OSError:  # A link that leads nowhere.
             return False
         return stat.S_ISREG(status.st_mode) and self._inputs.get(source.name) != _Stamp.of(status)
+
+
+def _existing(sources: list[Source]) -> Iterator[Source]:
+    return (source for source in sources if os.path.lexists(source.path))

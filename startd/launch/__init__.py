@@ -5,6 +5,8 @@
     environment       a job's command line and environment
     processes         the launcher and the runtime for real processes on this host
     scratch           scratch folders, and the steps that make, fill and measure them
+    extras            the step for an X.509 proxy and a manifest
+    failures          the hold for a command that did not start
     starter_client    keeps a starter running, through `starter_process`
     shared_pool       what a shared pool's node adds: GPUs, and as root `accounts` and `execute_folder`
 

@@ -3,7 +3,9 @@
 import os
 
 from condorlet.classad import ClassAd
+from condorlet.lang.codes import Universe
 from condorlet.lang.submit.arguments import QuotingError, job_arguments, job_environment
+from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.startd.launch.launcher import Transfers
 from condorlet.startd.slots.settings import EnvironmentRules
 from condorlet.startd.starter.messages import Command
@@ -16,18 +18,34 @@ def command(
     job: ClassAd, slot: ClassAd, rules: EnvironmentRules, scratch: str, sandbox: Transfers | None
 ) -> Command:
     """The job's command. With a sandbox it runs in its scratch folder; without, in its Iwd."""
+    remote = remote_directory(job)
     if sandbox is None:
         cwd = job.string("Iwd", "/")
-        executable = os.path.join(cwd, job.string("Cmd"))
+        executable = job.string("Cmd")
         streams = [os.path.join(cwd, job.string(name) or os.devnull) for name in ("In", "Out", "Err")]
     else:
         cwd, executable = scratch, str(sandbox.executable)
         streams = [str(path or os.devnull) for path in (sandbox.stdin, sandbox.stdout, sandbox.stderr)]
+        if remote and not job.boolean("TransferExecutable", True):
+            executable = job.string("Cmd")
     stdin, stdout, stderr = streams
-    argv = [executable, *job_arguments(job, scratch)]
+    if remote:
+        cwd = os.path.normpath(os.path.join(scratch, remote))
+    argv = [os.path.join(cwd, executable), *job_arguments(job, scratch)]
     environment = variables(job, slot, rules, scratch, cwd)
     # A sandbox may have restored what the job wrote before its last checkpoint.
-    return Command(argv, environment, cwd, stdin, stdout, stderr, append=sandbox is not None)
+    return Command(argv, environment, cwd, stdin, stdout, stderr, sandbox is not None, stack=_stack(job))
+
+
+def remote_directory(job: ClassAd) -> str:
+    """The job's remote_initialdir, which counts only on a node."""
+    return "" if "RemoteIwd" not in job or runs_beside_schedd(job) else job.string("RemoteIwd")
+
+
+def _stack(job: ClassAd) -> int | None:
+    if job.integer("JobUniverse") == Universe.SCHEDULER:
+        return None
+    return min(max(job.integer("StackSize"), 0), 2**62)
 
 
 def variables(job: ClassAd, slot: ClassAd, rules: EnvironmentRules, scratch: str, cwd: str) -> dict[str, str]:
@@ -38,6 +56,9 @@ def variables(job: ClassAd, slot: ClassAd, rules: EnvironmentRules, scratch: str
     # `getenv` copies these from a shell in which Ray was set up, its token among them.
     found |= {k: v for k, v in _asked_for(job, scratch).items() if not k.startswith("RAY_")}
     found |= _assigned(slot, rules)
+    if proxy := job.string("x509userproxy"):
+        folder, name = (cwd, proxy) if runs_beside_schedd(job) else (scratch, os.path.basename(proxy))
+        found["X509_USER_PROXY"] = os.path.join(folder, name)
     return found | {
         "BATCH_SYSTEM": "HTCondor",
         "TMPDIR": scratch,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd
 from condorlet.proto.claims_pb2 import Exit
-from condorlet.startd.launch import scratch, steps
+from condorlet.startd.launch import extras, failures, scratch, steps
 from condorlet.startd.launch.launcher import Launch, LaunchPlan, Step
 from condorlet.startd.launch.starter_client import StarterClient
 from condorlet.startd.machine import detect
@@ -38,6 +38,7 @@ class ProcessLauncher:
             self._scratch_folders.provide,
             *steps.standard(scratch.make_sandbox, wrappers),
             scratch.AdWriter().write_ads,
+            extras.provide,
             self._disk.measure,
         ]
 
@@ -89,6 +90,8 @@ class HostRuntime:
         self._number, ended = self._starter.spawn(launch.command, launch.listener)
         try:
             return await ended
+        except failures.NotStarted as failure:
+            raise failures.hold_for(launch, failure) from None
         except asyncio.CancelledError:
             self.kill()
             raise

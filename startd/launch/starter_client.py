@@ -12,7 +12,8 @@ from condorlet.lang.codes import Reason
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.runtime.clock import liveness_time
 from condorlet.runtime.daemon.background import BackgroundTask
-from condorlet.startd.launch.launcher import CannotRun, LaunchListener, Lost
+from condorlet.startd.launch.failures import NotStarted
+from condorlet.startd.launch.launcher import LaunchListener, Lost
 from condorlet.startd.launch.starter_process import StarterProcess
 from condorlet.startd.starter import marks, messages
 from condorlet.startd.starter.messages import Command
@@ -30,7 +31,6 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0
 class _Run(NamedTuple):
     """A command that the starter has been handed."""
 
-    command: Command
     listener: LaunchListener
     ended: asyncio.Future[Exit]
 
@@ -97,9 +97,9 @@ class StarterClient:
             self.send(messages.Deadline(deadline + _DEADLINE_STEP))
 
     def spawn(self, command: Command, listener: LaunchListener) -> tuple[int, asyncio.Future[Exit]]:
-        """Start a command. Returns its number for later messages, and its end: an Exit, CannotRun or Lost."""
+        """Start a command. Returns its number for messages, and its end: an Exit, NotStarted or Lost."""
         number = next(n for n in self._numbers if n not in self._runs)
-        run = self._runs[number] = _Run(command, listener, asyncio.get_running_loop().create_future())
+        run = self._runs[number] = _Run(listener, asyncio.get_running_loop().create_future())
         self.send(messages.Spawn(number, command))
         return number, run.ended
 
@@ -119,7 +119,7 @@ class StarterClient:
         if isinstance(message, messages.Started):
             run.listener.started()
         elif isinstance(message, messages.Failed):
-            run.ended.set_exception(_failure(run.command, message.stage, message.errno))
+            run.ended.set_exception(NotStarted(message.stage, message.errno))
         else:
             run.listener.used(message.usage)
             if isinstance(message, messages.Exited):
@@ -177,20 +177,3 @@ def _exit(status: int) -> Exit:
     if os.WIFSIGNALED(status):
         return Exit(signal=os.WTERMSIG(status), core_dumped=os.WCOREDUMP(status))
     return Exit(code=os.WEXITSTATUS(status))
-
-
-def _failure(command: Command, stage: str, errno: int) -> CannotRun:
-    """The hold for a command that did not start, in HTCondor's words, which people's scripts match."""
-    cause = os.strerror(errno)
-    if stage == "cwd":
-        reason = f"Cannot access initial working directory {command.cwd}: {cause}"
-        return CannotRun(reason, Reason.IwdError, errno)
-    if stage == "exec":
-        reason = f"Failed to execute '{command.argv[0]}': (errno={errno}: '{cause}')"
-        return CannotRun(reason, Reason.FailedToCreateProcess, errno)
-    path, stream, code = {
-        "stdin": (command.stdin, "input", Reason.UnableToOpenInput),
-        "stdout": (command.stdout, "output", Reason.UnableToOpenOutput),
-        "stderr": (command.stderr, "error", Reason.UnableToOpenOutput),
-    }[stage]
-    return CannotRun(f"Failed to open '{path}' as standard {stream}: {cause} (errno {errno})", code, errno)

@@ -79,7 +79,7 @@ async def restart_at_checkpoints(launch: Launch, rest: Rest) -> Exit | None:
             break
         if not _is_checkpoint(launch.job, ending):
             return ending
-        if not launch.sandbox or await launch.transfer(launch.sandbox.store_checkpoint()):
+        if not launch.sandbox or await launch.transfer(launch.sandbox.store_checkpoint(), output=True):
             launch.listener.checkpointed()
         if not (launch.is_leaving or runs_beside_schedd(launch.job) or launch.listener.may_restart()):
             raise Lost(_RESCHEDULED, Reason.SuccessfulCheckpoint)

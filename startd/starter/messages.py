@@ -23,6 +23,8 @@ class Command(NamedTuple):
     """Add to the output files, as after a checkpoint."""
     account: Account | None = None
     """None to run as the startd does."""
+    stack: int | None = 0
+    """The limit on the stack, in bytes. 0 for none, and None for the one that the startd has."""
 
 
 class Measurement(NamedTuple):

@@ -33,6 +33,7 @@ _IDLE_REPORT_SHARE = 0.05
 """The part of an idle job's age that may pass between two reports of its usage."""
 _RETRY_EVERY = 0.02
 _EXIT_TIMEOUT = 5.0
+_OWN_STACK = resource.getrlimit(resource.RLIMIT_STACK)[0]
 
 
 class Job:
@@ -189,7 +190,7 @@ class Starter:
             os.set_blocking(descriptor, True)
         job.command.environment.update(self._marks.apply(job.number))
         try:
-            return _start_process(job.account, job.command.argv, job.command.environment, streams)
+            return _start_process(job.command, streams)
         finally:
             self._marks.apply(marks.STARTER)
 
@@ -294,13 +295,12 @@ class Starter:
         self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
 
 
-def _start_process(
-    account: identity.Account | None, argv: list[str], environment: dict[str, str], streams: tuple[int, ...]
-) -> int:
+def _start_process(command: messages.Command, streams: tuple[int, ...]) -> int:
     """Start a process in a session of its own, and return its pid."""
+    account, argv, environment = command.account, command.argv, command.environment
     if account:
         identity.forbid_new_privileges()
-    else:
+    elif command.stack == 0:
         # posix_spawn costs far less than Popen, but it cannot change the uid. Nor can it begin a session
         # in a Python that was built for an old glibc, as conda's is.
         with contextlib.suppress(NotImplementedError):
@@ -320,16 +320,24 @@ def _start_process(
         user=account.uid if account else None,
         group=account.gid if account else None,
         start_new_session=True,
+        # Only in the child, since a small stack would be the end of us.
+        preexec_fn=None if command.stack == 0 else lambda: _limit_stack(command.stack or _OWN_STACK),
     )
     process.returncode = 0  # so that the module never reaps it
     return process.pid
+
+
+def _limit_stack(size: int) -> None:
+    hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
+    fits = size != resource.RLIM_INFINITY and (hard == resource.RLIM_INFINITY or size < hard)
+    resource.setrlimit(resource.RLIMIT_STACK, (size if fits else hard, hard))
 
 
 def _check_spawning() -> None:
     """Raise now if no job could ever start. It gets as far as the exec, which a folder must fail."""
     with open(os.devnull, "r+b") as null:
         try:
-            _start_process(None, ["/"], {}, (null.fileno(),) * 3)
+            _start_process(messages.Command(["/"], {}, "/", "", "", ""), (null.fileno(),) * 3)
         except PermissionError as error:
             if error.errno != errno.EACCES:
                 raise
@@ -393,6 +401,7 @@ def main(token: int, open_files: int) -> None:
     os.umask(0o022)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(open_files, most_files), most_files))
+    _limit_stack(resource.RLIM_INFINITY)
     _check_spawning()
     os.set_blocking(_SOCKET, False)
     starter = Starter(node_marks)

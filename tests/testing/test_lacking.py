@@ -12,7 +12,7 @@ REAL_WORLD = """
 universe = container
 container_image = docker://debian
 transfer_input_files = osdf:///data/big.tar
-output_directory = results
+checkpoint_destination = results
 use_oauth_services = scitokens
 max_retries = 2
 queue

@@ -29,7 +29,7 @@ from condorlet.runtime.rpc.errors import RpcError
 if TYPE_CHECKING:
     from condorlet.model.outcomes import Outcome
 
-_INPUT_ATTRIBUTES = ("ClusterId", "Iwd", "Cmd", "TransferExecutable", "In", "TransferInput")
+_INPUT_ATTRIBUTES = ("ClusterId", "Iwd", "Cmd", "TransferExecutable", "In", "TransferInput", "x509userproxy")
 
 
 def submit(

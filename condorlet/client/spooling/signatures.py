@@ -16,6 +16,7 @@ ATTRIBUTE = "SpoolSeal"
 SIGNED = (
     *("ClusterId", "Iwd", "Out", "Err", "TransferOut", "TransferErr", "UserLog", "DAGManNodesLog"),
     *("OutputDestination", "TransferOutput", "TransferOutputRemaps", "PreserveRelativePaths"),
+    *("OutputDirectory", "FailureFiles", "ManifestDir", "ManifestDesired"),
 )
 """The attributes that decide where a job's output and events are written."""
 
@@ -25,7 +26,8 @@ _KEY_BYTES = 32
 
 def signed_values(job: ClassAd) -> dict[str, str | float]:
     """The signed attributes' present values, with no expression left that could change."""
-    return {name: value for name in SIGNED if isinstance(value := job.evaluate(name), _PLAIN)}
+    names = (*SIGNED, "ProcId") if "ManifestDesired" in job else SIGNED  # which is in the manifest's name
+    return {name: value for name in names if isinstance(value := job.evaluate(name), _PLAIN)}
 
 
 def sign(key: bytes, job: ClassAd) -> str:

@@ -86,12 +86,6 @@ UNSUPPORTED = (
     CONTAINERS,
     MissingFeature(
         _PROGRAM,
-        "condorlet returns output to the initial directory",
-        "Use initialdir or transfer_output_remaps.",
-        "output_directory:OutputDirectory",
-    ),
-    MissingFeature(
-        _PROGRAM,
         "condorlet sends only a job's own input, when the job starts",
         "List the files in transfer_input_files.",
         "public_input_files:PublicInputFiles transfer_common_input:CommonInputFiles",
@@ -109,22 +103,12 @@ UNSUPPORTED = (
         _REMOVE,
         "checkpoint_destination:CheckpointDestination",
     ),
-    MissingFeature(
-        _PROGRAM, "condorlet keeps an evicted job's files in the spool", _REMOVE, ":SpoolOnEvict", usual=True
-    ),
-    MissingFeature(
-        _PROGRAM,
-        "condorlet returns only the standard streams of a job that failed",
-        "Write: when_to_transfer_output = ON_EXIT",
-        ":FailureFiles",
-    ),
     URLS._replace(names="transfer_plugins:TransferPlugins"),
     MissingFeature(
         _PROGRAM,
-        "condorlet gives jobs no credentials",
+        "condorlet gives jobs no credentials but an X.509 proxy",
         "Remove the line. A job can be sent a credential's file with transfer_input_files.",
-        """x509userproxy:x509userproxy use_x509userproxy use_scitokens use_scitoken
-        scitokens_file:ScitokensFile use_oauth_services:OAuthServicesNeeded
+        """use_scitokens use_scitoken scitokens_file:ScitokensFile use_oauth_services:OAuthServicesNeeded
         useoauthservices :SendCredential""",
         usual=False,
     ),
@@ -140,14 +124,14 @@ UNSUPPORTED = (
         "condorlet runs a job in a plain scratch folder, with the host's file systems and the node's groups",
         _REMOVE,
         """encrypt_execute_directory:EncryptExecuteDirectory mount_under_scratch:MountUnderScratch
-        primary_unix_group:PrimaryUnixGroup remote_initialdir:RemoteIwd :RequestedChroot""",
+        primary_unix_group:PrimaryUnixGroup :RequestedChroot""",
         usual=False,
     ),
     MissingFeature(
         _PROGRAM,
-        "condorlet sets no limit on a job's stack, and returns no core file",
+        "condorlet returns no core file",
         "Remove the line. The job's script can call ulimit.",
-        "stack_size:StackSize core_size:CoreSize",
+        "core_size:CoreSize",
         usual=False,
     ),
     MissingFeature(
@@ -158,7 +142,7 @@ UNSUPPORTED = (
         "condorlet runs nothing beside a job's own program",
         "Remove the line, and do that work in the job's script.",
         """:PreCmd :PostCmd tool_daemon_cmd:ToolDaemonCmd suspend_job_at_exec:SuspendJobAtExec
-        manifest:ManifestDesired manifest_dir:ManifestDir :WantCheckpointSignal""",
+        :WantCheckpointSignal""",
         usual=False,
     ),
 )

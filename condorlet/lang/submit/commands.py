@@ -80,7 +80,7 @@ _HONOURED_BY_RULE = """
     transfer_input_files|TransferInputFiles transfer_output_files|TransferOutputFiles
     transfer_input|TransferIn transfer_output|TransferOut transfer_error|TransferErr
     stream_input|StreamIn stream_output|StreamOut stream_error|StreamErr skip_filechecks
-    container_image|ContainerImage docker_image|DockerImage
+    container_image|ContainerImage docker_image|DockerImage x509userproxy use_x509userproxy
     submit_warn_empty_matches|SubmitWarnEmptyMatches submit_fail_empty_matches|SubmitFailEmptyMatches
     submit_warn_duplicate_matches|SubmitWarnDuplicateMatches submit_match_directories|SubmitMatchDirectories
     submit_allow_duplicate_matches|SubmitAllowDuplicateMatches
@@ -116,6 +116,11 @@ _HONOURED: _Plain = {
     "max_transfer_input_mb": ("MaxTransferInputMB", _EXPRESSION),
     "max_transfer_output_mb": ("MaxTransferOutputMB", _EXPRESSION),
     "output_destination": ("OutputDestination", _text),
+    "output_directory": ("OutputDirectory", _text),
+    "remote_initialdir": ("RemoteIwd", _text),
+    "stack_size": ("StackSize", _EXPRESSION),
+    "manifest": ("ManifestDesired", _BOOLEAN),
+    "manifest_dir": ("ManifestDir", _text),
     "erase_output_and_error_on_restart": ("EraseOutputAndErrorOnRestart", _BOOLEAN),
     "batch_name": ("JobBatchName", Setting.unquoted),
     "batch_id": ("JobBatchId", Setting.unquoted),

@@ -14,9 +14,9 @@ from condorlet.lang.text import trim
 
 _NULL_FILE = "/dev/null"
 _LISTS_OF_URLS = ("TransferInput", "TransferOutputRemaps", "OutputDestination")
-_FOR_TEN_DAYS = (
-    "JobStatus == 4 && "
-    "(CompletionDate =?= undefined || CompletionDate == 0 || ((time() - CompletionDate) < 864000))"
+_UNTIL_FETCHED = (
+    "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000 && "
+    "(StageOutFinish ?: 0) < EnteredCurrentStatus"
 )
 
 
@@ -60,6 +60,8 @@ def input_files(job: AdBuilder) -> None:
 def output_files(job: AdBuilder) -> None:
     if setting := job.setting("transfer_output_files"):
         job.set("TransferOutput", ",".join(setting.paths()), setting)
+    if job.has("OutputDestination") and (directory := job.cause("OutputDirectory")):
+        raise directory.error("cannot go with output_destination", "Remove one of the two.")
 
 
 def transfer_mode(job: AdBuilder) -> None:
@@ -71,7 +73,7 @@ def transfer_mode(job: AdBuilder) -> None:
         if asked and mode == "NO":
             job.warn(asked, "a spooled job's files are transferred, though should_transfer_files is NO.")
         mode = "YES"
-        job.imply("LeaveJobInQueue", parse(_FOR_TEN_DAYS), None)
+        job.imply("LeaveJobInQueue", parse(_UNTIL_FETCHED), None)
     if when_asked and when == "ON_EXIT_OR_EVICT" and mode == "IF_NEEDED":
         if asked:
             raise when_asked.error(

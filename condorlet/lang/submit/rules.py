@@ -11,6 +11,7 @@ from condorlet.lang.config.submit_attrs import submit_attrs
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE
 from condorlet.lang.macros import Macro
 from condorlet.lang.submit import (
+    credentials,
     files,
     growth,
     policy,
@@ -42,6 +43,7 @@ _RULES: list[Rule] = [
     files.log("dagman_log", "DAGManNodesLog"),
     files.input_files,
     files.output_files,
+    credentials.proxy,
     files.transfer_mode,
     program.check_transfer,
     files.url_schemes,
@@ -168,6 +170,7 @@ _GIVEN_BY_THE_QUEUE = {
     "procid": _forced_id,
     "jobstatus": _forced_status,
     "owner": _forced_owner,
+    **dict.fromkeys(credentials.FROM_THE_PROXY, credentials.ignore_forced),
 }
 
 

@@ -51,6 +51,10 @@ class Delivery(Unpacker):
         """Folders to sync, each with a name that went into it."""
 
     def commit(self) -> None:
+        if self._plan.output_directory:  # It is made even if nothing goes into it.
+            with self._noting_faults(""):
+                if (folder := self._resolve(Destination(self._shown("")))) is not None:
+                    self._make_folder("", folder)
         for name, path, mode in self._new_folders:
             with self._noting_faults(name):
                 if self._make_folder(name, path):
@@ -107,7 +111,8 @@ class Delivery(Unpacker):
             self._new_folders.append((name, path, mode))
 
     def _shown(self, name: str) -> str:
-        return self._plan.destination(name).path
+        plan = self._plan
+        return plan.destination(name).path if name else os.path.join(plan.iwd, plan.output_directory)
 
     def _arrived(self, name: str, path: str) -> None:
         self._whole.append((name, path))

@@ -67,7 +67,12 @@ class _Packer:
 
     def add(self, source: Source, listed: bool) -> Generator[FilePart, None, list[Source]]:
         """Add a file or a folder, yielding the parts that fill up. Returns what the folder holds."""
-        status = os.stat(source.path)
+        try:
+            status = os.stat(source.path)
+        except FileNotFoundError:
+            if listed or not os.path.islink(source.path):
+                raise
+            return []  # HTCondor passes over a link in a folder that leads nowhere.
         if stat.S_ISDIR(status.st_mode):
             # With a trailing slash the path is not that of the link, so the contents are sent.
             if os.path.islink(source.path):

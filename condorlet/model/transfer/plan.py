@@ -26,11 +26,13 @@ POOL_FILES = frozenset(
 PATH_ATTRIBUTES = (
     *("Iwd", "Cmd", "In", "Out", "Err", "UserLog", "OutputDestination", "CheckpointDestination"),
     *("TransferInput", "TransferOutput", "TransferCheckpoint", "TransferOutputRemaps"),
+    *("OutputDirectory", "FailureFiles", "ManifestDir", "x509userproxy"),
 )
 _OTHER_ATTRIBUTES = (
     *("TransferExecutable", "TransferOut", "TransferErr", "StreamOut", "StreamErr", "PreserveRelativePaths"),
     *("WhenToTransferOutput", "JobSuccessExitCode", "MaxTransferInputMB", "MaxTransferOutputMB"),
     *("WantFTOnCheckpoint", "SuccessCheckpointExitCode", "EraseOutputAndErrorOnRestart"),
+    *("SpoolOnEvict", "LimitDirectoryAccess"),
 )
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
@@ -97,14 +99,25 @@ def local_path(location: str) -> str:
     return unquote(url[3], errors="surrogateescape")
 
 
+def manifest_folder(job: ClassAd) -> str:
+    """The folder of the sandbox in which the job's manifest is kept; empty if it wants none."""
+    if (named := job.string("ManifestDir")) or not job.boolean("ManifestDesired"):
+        return named
+    return f"{job.integer('ClusterId')}_{job.integer('ProcId')}_manifest"
+
+
 class Plan:
     """One job's transfers. Methods raise Fault for what the ad asks and cannot be done."""
 
     def __init__(self, job: ClassAd) -> None:
         # A copy of the values, since threads consult the plan while the ad may be edited.
         names = (name for name in (*PATH_ATTRIBUTES, *_OTHER_ATTRIBUTES) if name in job)
+        self.manifest = manifest_folder(job)
         self._job = job = ClassAd({name: job.evaluate(name) for name in names})
         self.iwd = job.string("Iwd", "/")
+        self.output_directory = job.string("OutputDirectory")
+        self.directory_limit = job.string("LimitDirectoryAccess")
+        self._proxy = job.string("x509userproxy")
         self._preserve = job.boolean("PreserveRelativePaths")
         self._when = job.string("WhenToTransferOutput").upper()
         self.stdout = self._standard("Out", STDOUT)
@@ -133,11 +146,13 @@ class Plan:
 
     @property
     def has_input(self) -> bool:
-        return bool(self.sends_executable or self.stdin or self._list("TransferInput"))
+        return bool(self.sends_executable or self.stdin or self._proxy or self._list("TransferInput"))
 
     def inputs(self) -> list[Source]:
         """The files to send to the job, in order. Of two with the same name, the later wins."""
         sources = [self._input(entry) for entry in self._list("TransferInput") or ()]
+        if self._proxy:
+            sources.append(self._input(self._proxy)._replace(name=_last_name(self._proxy)))
         if self.stdin:
             sources.append(self._input(self._job.string("In"))._replace(name=self.stdin))
         if self.sends_executable:
@@ -155,6 +170,13 @@ class Plan:
         entries = self._list("TransferOutput")
         return None if entries is None else [self._source(scratch, entry) for entry in entries]
 
+    def failure_files(self, scratch: str) -> list[Source]:
+        """What comes back from a job that has failed, beside its standard output and error."""
+        return [self._source(scratch, entry) for entry in self._list("FailureFiles") or ()]
+
+    def manifest_files(self, scratch: str) -> list[Source]:
+        return [self._source(scratch, self.manifest)] if self.manifest else []
+
     def standard_outputs(self, scratch: str) -> list[Source]:
         """Standard output and error, unless they are streamed or are ordinary files of the sandbox."""
         names = [name for name in (STDOUT, STDERR) if name in self.standards and name not in self.streams]
@@ -164,13 +186,18 @@ class Plan:
     def never_output(self) -> frozenset[str]:
         """Names that are not sent back just for being new or changed."""
         executable = self.executable if self.sends_executable else ""
-        return POOL_FILES | {executable, posixpath.basename(self._job.string("UserLog"))}
+        return POOL_FILES | {
+            executable,
+            _last_name(self._proxy),
+            posixpath.basename(self._job.string("UserLog")),
+        }
 
     def wants_output(self, exit_code: int | None) -> bool:
-        """Whether files come back after an exit with this code; None stands for a signal."""
-        if self._when != "ON_SUCCESS" or "JobSuccessExitCode" not in self._job:
-            return True
-        return exit_code == self._job.integer("JobSuccessExitCode")
+        """Whether the output comes back after this exit code, and not the failure files. None is a signal.
+
+        As in HTCondor, WhenToTransferOutput has no say in it.
+        """
+        return "JobSuccessExitCode" not in self._job or exit_code == self._job.integer("JobSuccessExitCode")
 
     @property
     def output_limit(self) -> Limit | None:
@@ -181,8 +208,10 @@ class Plan:
     def destination(self, name: str, folder: bool = False) -> Destination:
         """Where a name that the sandbox sends may go."""
         if name in (STDOUT, STDERR) and name in self.standards and not folder:
-            path, _ = remap(self._remaps, self.standards[name].path, 0)
-            return Destination(posixpath.join(self.iwd, local_path(path)))
+            path, base = self.standards[name].path, ""
+            if name not in self.streams:
+                path, base = remap(self._remaps, path, 0)[0], self.output_directory
+            return Destination(posixpath.join(self.iwd, base, local_path(path)))
         path, unnamed = remap(self._remaps, name, self._unnamed(name, folder))
         parts = path.split("/")
         cut = len(parts) - unnamed
@@ -195,6 +224,11 @@ class Plan:
     @property
     def saves_on_eviction(self) -> bool:
         return self._when == "ON_EXIT_OR_EVICT"
+
+    @property
+    def returns_on_eviction(self) -> bool:
+        """Whether what an eviction saves goes to the output's places, and not to the spool."""
+        return self.saves_on_eviction and not self._job.boolean("SpoolOnEvict", True)
 
     @property
     def may_resume(self) -> bool:
@@ -255,31 +289,30 @@ class Plan:
         return "" if name in (".", "..") else name
 
     def _output_folder(self) -> str:
-        return posixpath.join(self.iwd, local_path(self._job.string("OutputDestination")))
+        folder = local_path(self._job.string("OutputDestination")) or self.output_directory
+        return posixpath.join(self.iwd, folder)
 
     @cached_property
     def _remaps(self) -> dict[str, str]:
         return parse_remaps(self._job.string("TransferOutputRemaps"))
 
     @cached_property
-    def _output_names(self) -> frozenset[str] | None:
-        entries = self._list("TransferOutput")
-        return None if entries is None else frozenset(map(self._arrives_as, entries))
+    def _output_names(self) -> frozenset[str]:
+        listed = [*(self.outputs("") or ()), *self.failure_files(""), *self.manifest_files("")]
+        return frozenset(source.name for source in listed)
 
     @cached_property
     def _deepest_output(self) -> int:
-        return max((name.count("/") + 1 for name in self._output_names or ()), default=0)
+        return max((name.count("/") + 1 for name in self._output_names), default=0)
 
     def _unnamed(self, name: str, folder: bool) -> int:
         """How many of the name's last components the output list leaves open. Fault if it is not output."""
         parts = components(name)
-        if self._output_names is None:
-            if len(parts) == 1 and not folder:
-                return 1
-        else:
-            for length in range(min(len(parts), self._deepest_output), -1, -1):
-                if "/".join(parts[:length]) in self._output_names:
-                    return len(parts) - length
+        for length in range(min(len(parts), self._deepest_output), -1, -1):
+            if "/".join(parts[:length]) in self._output_names:
+                return len(parts) - length
+        if len(parts) == 1 and not folder and not isinstance(self._job.get("TransferOutput"), str):
+            return 1
         raise Fault(f"{name} is not among the job's output files", errno.EPERM)
 
 

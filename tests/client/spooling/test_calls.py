@@ -8,7 +8,7 @@ import pytest
 
 from condorlet.classad import ClassAd, encode, parse
 from condorlet.errors import CondorletError
-from condorlet.lang.submit.files import _FOR_TEN_DAYS
+from condorlet.lang.submit.files import _UNTIL_FETCHED
 from condorlet.model import outcomes
 from condorlet.model.transfer.spooled import input_name
 from condorlet.proto import services
@@ -245,8 +245,8 @@ async def test_a_reason_cannot_name_someone_else(schedd):
 
 
 @with_schedd("CONDORLET_MAX_HISTORY_JOBS = 1")
-async def test_a_job_stays_ten_days_though_fetched_and_its_log_lasts_as_long_as_its_history(schedd):
-    await spool(schedd, shared={"LeaveJobInQueue": parse(_FOR_TEN_DAYS), "UserLog": "log"})
+async def test_a_job_stays_ten_days_unfetched_and_its_log_lasts_as_long_as_its_history(schedd):
+    await spool(schedd, shared={"LeaveJobInQueue": parse(_UNTIL_FETCHED), "UserLog": "log"})
     service, ids = schedd.connect(services.Spool, "schedd"), SpooledJobs(jobs=[JobId(cluster=1)])
     await schedd.run()
     await service.fetched(ids)  # Too early to count.
@@ -254,7 +254,6 @@ async def test_a_job_stays_ten_days_though_fetched_and_its_log_lasts_as_long_as_
     with calling_as(BOB), pytest.raises(Refused, match="Permission denied"):
         await service.fetched(ids)
     assert await schedd.values("isUndefined(StageOutFinish)") == [True]
-    await service.fetched(ids)
     with calling_as(BOB), pytest.raises(Refused, match="Permission denied"):
         await anext(service.fetch(ids))
     await schedd.advance(863_999)

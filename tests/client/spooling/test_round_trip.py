@@ -51,9 +51,7 @@ def test_a_job_runs_from_the_spool_and_its_output_comes_back_to_where_the_file_s
         ["e1"], ["0"], ["1"], ["p"]
     ]  # fmt: skip
     assert sorted(ann.events().split()) == ["000", "000", "001", "001", "005", "005"]
-    assert ann.queue("JobStatus StageOutFinish>0") == ["4 true"] * 2
-    ann.run("condor_rm", cluster)
-    assert ann.finish(cluster, "ExitCode", jobs=2) == ["0", "0"]
+    assert ann.finish(cluster, "JobStatus StageOutFinish>0", jobs=2) == ["4 true"] * 2
     ann.until(lambda: not lab.spooled_files())
 
 

@@ -37,7 +37,7 @@ def test_each_command_and_attribute_is_refused_unless_it_concerns_a_program_that
 @pytest.mark.parametrize(
     "lines",
     [
-        "output_directory = results",
+        "checkpoint_destination = file:///results",
         '+SingularityImage = "/images/a.sif"',
         "MY.lastmatchlistlength = time() + 60",
         "LastMatchListLength = 5",
