@@ -9,7 +9,8 @@ from support.pools import COMPLETED, HELD
 def test_a_fetch_keeps_a_read_only_file_and_does_not_make_a_deleted_folder_again(ann):
     ann.write("run/a", "old\n")
     (ann.work / "run/a").chmod(0o444)
-    cluster = ann.submit("shell = echo new > a; echo new > b; chmod 444 b\ninitialdir = run\nqueue")
+    script = "echo new > a; echo new > b; chmod 444 b"
+    cluster = ann.submit(f"shell = {script}\ninitialdir = run\nleave_in_queue = true\nqueue")
     ann.reach(cluster, COMPLETED)
     done = ann.run("condor_transfer_data", cluster, check=False)
     assert (done.returncode, "run/a: (errno 13)" in done.stderr) == (1, True)

@@ -36,6 +36,5 @@ def test_a_submit_outlasts_a_schedd_that_dies_while_its_files_arrive(head, tmp_p
     ann.out("condor_wait", "log")
     ann.out("condor_transfer_data", "1")
     assert (ann.home / "out").read_text() == f"{40 << 20}\n"
-    ann.out("condor_rm", "1")
     assert head.finish(1, "Owner NumJobStarts") == ["ann 1"]
     head.until(lambda: not any(spool.glob("*/*")))
