@@ -206,6 +206,7 @@ class NodeJobs:
             (str(node.source),),
             priority=node.priority + self._settings.priority or None,
             auto_rescue=own.auto_rescue,
+            do_rescue_from=own.do_rescue_from,
             suppress_notification=own.suppress_notification,
             notification=own.notification,
             numbers_tries=own.numbers_tries,

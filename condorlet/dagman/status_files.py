@@ -106,6 +106,8 @@ class StatusFiles:
         )
         if dag.exit_code is None or is_cut_off:
             return "queued", notes.get(dag.status, "")
+        if dag.status == DagStatus.ABORT and not dag.graph.final:
+            return "failed", "aborted"
         return ("failed", notes.get(dag.status, "failed")) if dag.exit_code else ("done", "success")
 
     def _node_status(self, node: Node, is_over: bool) -> dict[str, object]:
@@ -117,6 +119,8 @@ class StatusFiles:
         elif stage == "failed":
             is_spent = node.retries and not (gave_up(node, state) or state.was_refused)
             details = (state.error or state.why) + f" (after {state.retry} node retries)" * bool(is_spent)
+        elif node.is_declared_done:
+            details = "User defined as DONE"
         elif stage == "futile":
             details = "Had an ancestor node fail"
         elif stage == "waiting" and node.kind != "FINAL" and dag.dependencies.are_met(node.name):

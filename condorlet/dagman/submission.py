@@ -181,8 +181,7 @@ def _description(
     # Through the arguments, the DAG's ENV lines reach its sub-DAGs.
     if getenv := graph.extras.getenv:
         options = options.with_option("include_env", ",".join(getenv))
-    if variables := graph.extras.environment:
-        options = options.with_option("insert_env", _in_quotes(write_environment(variables)))
+    options = options.with_option("insert_env", graph.extras.environment)
     has_port = not config.boolean("DAGMAN_DISABLE_PORT", False)
     arguments = [*["-p", "0"] * (not has_port), *options.arguments(version_text().partition("\n")[0])]
     if any("\n" in word for word in (*arguments, options.batch_name)):
@@ -243,8 +242,4 @@ def literal_text(text: str) -> str:
 
 def _quoted(text: str) -> str:
     """The value of `arguments` or `environment`. A "$" that could start no macro is left as it is."""
-    return re.sub(r"\$(?=[\w$]*\()", "$(DOLLAR)", _in_quotes(text))
-
-
-def _in_quotes(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
+    return '"' + re.sub(r"\$(?=[\w$]*\()", "$(DOLLAR)", text).replace('"', '""') + '"'

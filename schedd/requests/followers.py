@@ -251,12 +251,15 @@ def _node_job(key: int, ad: ClassAd) -> NodeJob:
     # Removing a job that has completed only takes it out of the queue.
     if status == JobStatus.REMOVED and ad.integer("LastJobStatus") == JobStatus.COMPLETED:
         status = JobStatus.COMPLETED
+    # A job that is submitted on hold has no hold event, so HTCondor's manager never hears of that one.
+    by_reason = ad.get("NumHoldsByReason")
     return NodeJob(
         job=_id_of(key),
         is_provisioned=_is_provisioned(ad),
         status=status,
         result=-ad.integer("ExitSignal") if ad.boolean("ExitBySignal") else ad.integer("ExitCode"),
-        holds=ad.integer("NumHolds"),
+        holds=ad.integer("NumHolds")
+        - (by_reason.integer("SubmittedOnHold") if isinstance(by_reason, ClassAd) else 0),
         runs=ad.integer("JobRunCount") + ad.integer("JobCheckpointNumber", -1) + 1,
         reason=printable(ad.string(_REASONS[status])) if status in _REASONS else "",
     )

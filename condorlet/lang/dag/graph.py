@@ -58,6 +58,8 @@ class Node(NamedTuple):
     """Where the node is submitted and its scripts run, relative to the manager's folder."""
     noop: bool = False
     done: bool = False
+    is_declared_done: bool = False
+    """Whether it is done by its own line, and not by a DONE line or a rescue file."""
     variables: tuple[Variable, ...] = ()
     scripts: Mapping[When, Script] = {}
     retries: int = 0
@@ -107,7 +109,8 @@ class Extras:
         self.config: tuple[str, Place] | None = None
         self.job_attributes: list[str] = []
         self.getenv: list[str] = []
-        self.environment: dict[str, str] = {}
+        self.environment: list[str] = []
+        """The text of each ENV SET."""
         self.dot: Dot | None = None
         self.status_file: StatusFile | None = None
         self.warnings: list[str] = []

@@ -28,8 +28,9 @@ def _env(statement: Statement, extras: Extras, folder: str) -> None:
     if statement.choice("GET", "SET") == "GET":
         extras.getenv += words(statement.rest("a variable's name").replace(",", " "))
         return
+    extras.environment.append(statement.rest("NAME=value"))
     try:
-        extras.environment |= read_environment(statement.rest("NAME=value"))
+        read_environment(extras.environment[-1])
     except QuotingError as error:
         raise statement.error(str(error)) from None
 

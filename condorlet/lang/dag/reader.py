@@ -43,7 +43,7 @@ def read_dag(
     `below` reads them as if from that folder, with all paths still given from `cwd`. `joins` is
     DAGMAN_USE_JOIN_NODES.
     """
-    builder = _GraphBuilder(cwd, joins)
+    builder = _GraphBuilder(cwd, joins, use_dag_dir)
     scopes = []
     for number, file in enumerate(files):
         folder, name = os.path.split(file) if use_dag_dir else ("", file)
@@ -107,8 +107,9 @@ def _frozen(spec: Spec) -> Spec:
 class _GraphBuilder:
     """The graph so far, which every scope adds to."""
 
-    def __init__(self, cwd: Path, joins: bool) -> None:
+    def __init__(self, cwd: Path, joins: bool, use_dag_dir: bool) -> None:
         self.cwd = cwd
+        self.use_dag_dir = use_dag_dir
         self.join_numbers = itertools.count() if joins else None
         self.specs: dict[str, Spec] = {}
         self.dependencies: list[Dependency] = []
@@ -214,10 +215,13 @@ class _Scope:
             raise statement.error(f"{statement.written} cannot name a DAG's .condor.sub file", fix)
         spec = self._add(name, kind, source, statement.place)
         while option := statement.option("DIR", "NOOP", *["DONE"] * (kind in ORDINARY)):
+            if option == "DIR" and self._builder.use_dag_dir:
+                raise statement.error("DIR cannot be used with -usedagdir", "Leave one of them out.")
             if option == "DIR":
                 spec["folder"] = os.path.join(self._folder, statement.path("a folder after DIR"))
             else:
                 spec[option.lower()] = True
+        spec["is_declared_done"] = "done" in spec
 
     def _add(self, name: str, kind: str, source: object, place: Place) -> Spec:
         spec: Spec = {"name": name, "kind": kind, "source": source, "place": place}
