@@ -127,3 +127,12 @@ def test_two_sub_dags_that_would_share_their_files_are_noted(checked, second, li
 def test_a_dag_that_cannot_be_read_exits_with_2(checked):
     status, result = checked("JOB A a.sub\nPARENT A CHILD A")
     assert (status, places(result["findings"])) == (2, [("flow.dag", 2, "unreadable")])
+
+
+def test_what_would_end_the_manager_is_found(checked):
+    text = "JOB A a.sub\nJOB B a.sub\nWEAK PARENT A CHILD B\nTOLERANCE A 10%\nSAVE_POINT_FILE B\n"
+    assert checked(text + "PROVISIONER P a.sub")[0] == 0
+    status, result = checked(
+        text + "SCRIPT PRE B x $RETURN\nPROVISIONER P p.sub", {"p.sub": SOUND + "queue 2"}
+    )
+    assert (status, places(result["findings"])) == (1, [("flow.dag", line, "unreadable") for line in (6, 7)])

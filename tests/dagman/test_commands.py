@@ -166,7 +166,10 @@ def test_a_real_script_ends_with_its_manager_and_a_removal_runs_the_final_node(s
     pool = start_pool()
     pool.write("step.sh", STEP)
     pool.write("held.sh", '#!/bin/sh\necho "held $1"\n')
-    write(pool.work, {"step.sub": SUBMIT, "held.sub": "executable = step.sh\nhold = true\nqueue", "go.F": ""})
+    write(
+        pool.work,
+        {"step.sub": SUBMIT, "held.sub": "executable = step.sh\nperiodic_hold = true\nqueue", "go.F": ""},
+    )
     lines = "JOB H held.sub\nSCRIPT DEBUG debug.txt STDOUT HOLD H held.sh $JOB\nSCRIPT PRE B step.sh pre\n"
     pool.write("flow.dag", jobs("A", "B") + lines + "FINAL F step.sub\nSCRIPT PRE F missing.sh\nPRE_SKIP F 1")
     pool.run("condor_submit_dag", "flow.dag")

@@ -44,3 +44,12 @@ def file_of(dag, suffix):
 
 def statuses(dag):
     return {name: node.status for name, node in dag.nodes.items()}
+
+
+def counts(dag):
+    """The manager's counts of nodes, less those that are zero."""
+    ad, words = (
+        dag.manager.ad,
+        ("Done", "Prerun", "Queued", "Postrun", "Ready", "Unready", "Failed", "Futile"),
+    )
+    return {word: ad[f"DAG_Nodes{word}"] for word in words if ad[f"DAG_Nodes{word}"]}
