@@ -139,7 +139,7 @@ class Refused(_message.Message):
     def __init__(self, reason: _Optional[str] = ...) -> None: ...
 
 class Accepted(_message.Message):
-    __slots__ = ("slot", "slot_ad", "provisioned", "recorded")
+    __slots__ = ("slot", "slot_ad", "provisioned", "recorded", "unfit")
     class ProvisionedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -151,18 +151,22 @@ class Accepted(_message.Message):
     SLOT_AD_FIELD_NUMBER: _ClassVar[int]
     PROVISIONED_FIELD_NUMBER: _ClassVar[int]
     RECORDED_FIELD_NUMBER: _ClassVar[int]
+    UNFIT_FIELD_NUMBER: _ClassVar[int]
     slot: str
     slot_ad: _common_pb2.Ad
     provisioned: _containers.ScalarMap[str, float]
     recorded: _common_pb2.Ad
-    def __init__(self, slot: _Optional[str] = ..., slot_ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., provisioned: _Optional[_Mapping[str, float]] = ..., recorded: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+    unfit: bool
+    def __init__(self, slot: _Optional[str] = ..., slot_ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., provisioned: _Optional[_Mapping[str, float]] = ..., recorded: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., unfit: _Optional[bool] = ...) -> None: ...
 
 class Started(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("scratch",)
+    SCRATCH_FIELD_NUMBER: _ClassVar[int]
+    scratch: str
+    def __init__(self, scratch: _Optional[str] = ...) -> None: ...
 
 class Usage(_message.Message):
-    __slots__ = ("resident_kib", "image_kib", "disk_kib", "user_cpu", "system_cpu", "bytes_in", "bytes_out", "uncapped_resident_kib", "uncapped_disk_kib", "cpus")
+    __slots__ = ("resident_kib", "image_kib", "disk_kib", "user_cpu", "system_cpu", "bytes_in", "bytes_out", "uncapped_resident_kib", "uncapped_disk_kib", "cpus", "scratch_files", "stdout_mtime", "stderr_mtime")
     RESIDENT_KIB_FIELD_NUMBER: _ClassVar[int]
     IMAGE_KIB_FIELD_NUMBER: _ClassVar[int]
     DISK_KIB_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +177,9 @@ class Usage(_message.Message):
     UNCAPPED_RESIDENT_KIB_FIELD_NUMBER: _ClassVar[int]
     UNCAPPED_DISK_KIB_FIELD_NUMBER: _ClassVar[int]
     CPUS_FIELD_NUMBER: _ClassVar[int]
+    SCRATCH_FILES_FIELD_NUMBER: _ClassVar[int]
+    STDOUT_MTIME_FIELD_NUMBER: _ClassVar[int]
+    STDERR_MTIME_FIELD_NUMBER: _ClassVar[int]
     resident_kib: int
     image_kib: int
     disk_kib: int
@@ -183,7 +190,10 @@ class Usage(_message.Message):
     uncapped_resident_kib: int
     uncapped_disk_kib: int
     cpus: float
-    def __init__(self, resident_kib: _Optional[int] = ..., image_kib: _Optional[int] = ..., disk_kib: _Optional[int] = ..., user_cpu: _Optional[float] = ..., system_cpu: _Optional[float] = ..., bytes_in: _Optional[int] = ..., bytes_out: _Optional[int] = ..., uncapped_resident_kib: _Optional[int] = ..., uncapped_disk_kib: _Optional[int] = ..., cpus: _Optional[float] = ...) -> None: ...
+    scratch_files: int
+    stdout_mtime: int
+    stderr_mtime: int
+    def __init__(self, resident_kib: _Optional[int] = ..., image_kib: _Optional[int] = ..., disk_kib: _Optional[int] = ..., user_cpu: _Optional[float] = ..., system_cpu: _Optional[float] = ..., bytes_in: _Optional[int] = ..., bytes_out: _Optional[int] = ..., uncapped_resident_kib: _Optional[int] = ..., uncapped_disk_kib: _Optional[int] = ..., cpus: _Optional[float] = ..., scratch_files: _Optional[int] = ..., stdout_mtime: _Optional[int] = ..., stderr_mtime: _Optional[int] = ...) -> None: ...
 
 class Suspended(_message.Message):
     __slots__ = ("cause",)
@@ -198,12 +208,16 @@ class Resumed(_message.Message):
     def __init__(self, cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ...) -> None: ...
 
 class Transfer(_message.Message):
-    __slots__ = ("output", "finished")
+    __slots__ = ("output", "finished", "files", "size")
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     FINISHED_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
     output: bool
     finished: bool
-    def __init__(self, output: _Optional[bool] = ..., finished: _Optional[bool] = ...) -> None: ...
+    files: int
+    size: int
+    def __init__(self, output: _Optional[bool] = ..., finished: _Optional[bool] = ..., files: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
 
 class Checkpointed(_message.Message):
     __slots__ = ()

@@ -46,18 +46,22 @@ class Selection(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[_common_pb2.JobId, _Mapping]]] = ..., clusters: _Optional[_Iterable[int]] = ..., owners: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class JobQuery(_message.Message):
-    __slots__ = ("selection", "query", "forwards", "until", "counts_only")
+    __slots__ = ("selection", "query", "forwards", "until", "counts_only", "epochs", "scan_limit")
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     QUERY_FIELD_NUMBER: _ClassVar[int]
     FORWARDS_FIELD_NUMBER: _ClassVar[int]
     UNTIL_FIELD_NUMBER: _ClassVar[int]
     COUNTS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    EPOCHS_FIELD_NUMBER: _ClassVar[int]
+    SCAN_LIMIT_FIELD_NUMBER: _ClassVar[int]
     selection: Selection
     query: _common_pb2.Query
     forwards: bool
     until: str
     counts_only: bool
-    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., query: _Optional[_Union[_common_pb2.Query, _Mapping]] = ..., forwards: _Optional[bool] = ..., until: _Optional[str] = ..., counts_only: _Optional[bool] = ...) -> None: ...
+    epochs: bool
+    scan_limit: int
+    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., query: _Optional[_Union[_common_pb2.Query, _Mapping]] = ..., forwards: _Optional[bool] = ..., until: _Optional[str] = ..., counts_only: _Optional[bool] = ..., epochs: _Optional[bool] = ..., scan_limit: _Optional[int] = ...) -> None: ...
 
 class JobPage(_message.Message):
     __slots__ = ("now", "clusters", "jobs", "statuses", "cluster_sizes")
@@ -131,7 +135,7 @@ class RuleState(_message.Message):
     def __init__(self, rule: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., value: _Optional[str] = ...) -> None: ...
 
 class JobEvent(_message.Message):
-    __slots__ = ("kind", "time", "attempt", "slot", "address", "reason", "code", "subcode", "cause", "exit", "usage", "requested", "provisioned")
+    __slots__ = ("kind", "time", "attempt", "slot", "address", "reason", "code", "subcode", "cause", "exit", "usage", "requested", "provisioned", "properties")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[JobEvent.Kind]
@@ -201,6 +205,7 @@ class JobEvent(_message.Message):
     USAGE_FIELD_NUMBER: _ClassVar[int]
     REQUESTED_FIELD_NUMBER: _ClassVar[int]
     PROVISIONED_FIELD_NUMBER: _ClassVar[int]
+    PROPERTIES_FIELD_NUMBER: _ClassVar[int]
     kind: JobEvent.Kind
     time: float
     attempt: int
@@ -214,7 +219,8 @@ class JobEvent(_message.Message):
     usage: _claims_pb2.Usage
     requested: _containers.ScalarMap[str, float]
     provisioned: _containers.ScalarMap[str, float]
-    def __init__(self, kind: _Optional[_Union[JobEvent.Kind, str]] = ..., time: _Optional[float] = ..., attempt: _Optional[int] = ..., slot: _Optional[str] = ..., address: _Optional[str] = ..., reason: _Optional[str] = ..., code: _Optional[int] = ..., subcode: _Optional[int] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., exit: _Optional[_Union[_claims_pb2.Exit, _Mapping]] = ..., usage: _Optional[_Union[_claims_pb2.Usage, _Mapping]] = ..., requested: _Optional[_Mapping[str, float]] = ..., provisioned: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    properties: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, kind: _Optional[_Union[JobEvent.Kind, str]] = ..., time: _Optional[float] = ..., attempt: _Optional[int] = ..., slot: _Optional[str] = ..., address: _Optional[str] = ..., reason: _Optional[str] = ..., code: _Optional[int] = ..., subcode: _Optional[int] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., exit: _Optional[_Union[_claims_pb2.Exit, _Mapping]] = ..., usage: _Optional[_Union[_claims_pb2.Usage, _Mapping]] = ..., requested: _Optional[_Mapping[str, float]] = ..., provisioned: _Optional[_Mapping[str, float]] = ..., properties: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ActRequest(_message.Message):
     __slots__ = ("action", "selection", "constraint", "reason", "subcode")

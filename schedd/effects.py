@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from condorlet.classad import ClassAd
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.job import Claim, Cluster, Job
 
@@ -16,6 +17,9 @@ class Changes:
     reserved: list[tuple[int, str]] = field(default_factory=list)
     """Cluster ids given out, each with the name of who asked."""
     clusters: list[Cluster] = field(default_factory=list)
+    matched: list[Cluster] = field(default_factory=list)
+    """Clusters that have had their first match, which their ad notes."""
+    epochs: list[tuple[int, ClassAd]] = field(default_factory=list)
     jobs: dict[int, Job] = field(default_factory=dict)
     staged: list[Job] = field(default_factory=list)
     """Jobs of a submit that may still be under way. They count only once their cluster is stored."""

@@ -38,11 +38,13 @@ from condorlet.schedd.requests.followers import Followers
 from condorlet.schedd.requests.intake import Intake
 from condorlet.schedd.requests.privacy import View
 from condorlet.schedd.requests.stories import story_of
+from condorlet.schedd.state import epochs
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
 from condorlet.schedd.state.validation import validate
 from condorlet.schedd.upkeep import Upkeep
+from condorlet.schedd.userlog.event_log import EventLog
 from condorlet.schedd.userlog.writer import UserLogs
 
 _TOTALS = {"Idle": JobStatus.IDLE, "Running": JobStatus.RUNNING, "Held": JobStatus.HELD}
@@ -59,6 +61,8 @@ class Settings:
         self.max_running = config.integer("MAX_JOBS_RUNNING", 10_000)
         self.spool_megabytes = config.integer(allowance.KNOB, allowance.DEFAULT_MEGABYTES)
         self.history_limit = max(config.integer("CONDORLET_MAX_HISTORY_JOBS"), 1)
+        self.epoch_limit = epochs.size_limit(config)
+        self.event_log = EventLog(config)
 
 
 class ScheddService:
@@ -87,6 +91,7 @@ class ScheddService:
     async def start(self) -> None:
         self._store = Store(self._context.folder / "queue.sqlite", self._context.connect_database)
         self._store.history_limit = self._settings.history_limit
+        self._store.epochs.limit = self._settings.epoch_limit
         self._journal = Journal(self._store, self._context.clock, self)
         self._intake = Intake(self._journal, self._store)
         self._files.recover(lambda cluster, proc: job_key(cluster, proc) in self._journal.state.queue.jobs)
@@ -113,6 +118,8 @@ class ScheddService:
         state.dispatcher.attempts.machine_attrs = settings.machine_attrs
         state.dispatcher.max_running = settings.max_running
         self._store.history_limit = settings.history_limit
+        self._store.epochs.limit = settings.epoch_limit
+        state.queue.log.event_log = state.logs.event_log = settings.event_log
         self._files.spooled.allowance.megabytes = settings.spool_megabytes
         self._upkeep.worker.wake()
 
@@ -143,8 +150,9 @@ class ScheddService:
     def queue(self, request: messages.JobQuery) -> AsyncIterator[messages.JobPage]:
         if request.counts_only:
             return pages.counts(self._journal.state.queue, request.selection, self._context.clock.now())
-        ads = pages.queued_ads(self._journal.state.queue, request, View(current_caller()))
-        return self._journal.ahead_of_backlog(pages.pages(ads, request.query, self._context.clock.now()))
+        now = self._context.clock.now()
+        ads = pages.queued_ads(self._journal.state.queue, request, now, View(current_caller()))
+        return self._journal.ahead_of_backlog(pages.pages(ads, request.query, now))
 
     def history(self, request: messages.JobQuery) -> AsyncIterator[messages.JobPage]:
         now = self._context.clock.now()
@@ -218,8 +226,9 @@ class ScheddService:
             self._context.address,
             store.last_cluster(),
             self._context.clock.next_tick,
+            settings.event_log,
         )
-        attempts = Attempts(queue, settings.machine_attrs, self._context.address)
+        attempts = Attempts(queue, settings.machine_attrs)
         clocks, nonce = self._context.node_clocks, self._context.nonce
         dispatcher = Dispatcher(
             transaction, queue, attempts, settings.max_running, clocks, nonce, self._attempt_ids
@@ -233,7 +242,8 @@ class ScheddService:
         for id, proc, early in store.unannounced():
             queue.log.restore(id, queue.clusters.get(id), proc, early)
         self._epoch = f"{self._context.incarnation}.{next(self._loads)}"
-        return State(transaction, queue, dispatcher, UserLogs(store.unlogged()))
+        logs = UserLogs(store.unlogged(), settings.event_log, self._context.clock.now)
+        return State(transaction, queue, dispatcher, logs)
 
     def failed(self) -> None:
         self._upkeep.worker.wake_within(0.1)

@@ -35,10 +35,15 @@ def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: floa
         job["JobLastStartDate"] = before
     if "JobStartDate" not in job:
         job["JobStartDate"] = int(now)
-    for name in ("JobRunCount", "NumShadowStarts", "NumJobMatches"):
-        job[name] = job.integer(name) + 1
-    job["JobCurrentStartDate"] = job["ShadowBday"] = job["LastMatchTime"] = int(now)
-    job["RemoteHost"], job["CurrentHosts"] = slot, 1
+    job["JobCurrentStartDate"] = job["ShadowBday"] = int(now)
+    job["JobRunCount"], job["CurrentHosts"], job["OrigMaxHosts"] = job.integer("JobRunCount") + 1, 1, 1
+    is_beside_schedd = runs_beside_schedd(job)
+    if not (is_beside_schedd and job.integer("JobUniverse") == Universe.SCHEDULER):
+        job["NumShadowStarts"] = job.integer("NumShadowStarts") + 1
+    if is_beside_schedd:
+        return
+    job["NumJobMatches"] = job.integer("NumJobMatches") + 1
+    job["RemoteHost"], job["LastMatchTime"] = slot, int(now)
     for name, amount in sorted(size.items()):
         job[f"{name}Provisioned"] = int(amount) if amount == int(amount) else amount
 

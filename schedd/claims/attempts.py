@@ -4,16 +4,17 @@ from condorlet.classad import UNDEFINED, ClassAd, decode
 from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.config import Config
 from condorlet.lang.submit.skipping import is_up_to_date
-from condorlet.model.job_terms import is_skipped, is_spooled, runs_beside_schedd
+from condorlet.model.job_terms import is_dag_manager, is_skipped, is_spooled, runs_beside_schedd
 from condorlet.model.start_times import moment
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Interruption, Report, Transfer, Usage
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.schedd.claims import requeueing
+from condorlet.schedd.claims import requeueing, shadow
 from condorlet.schedd.job import Attempt, Job, copy_amounts
 from condorlet.schedd.queue import lifecycle
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.queue.policy import Action
+from condorlet.schedd.userlog import log_text
 
 _NOTABLE_GROWTH = 1.1
 _LONGEST_HISTORY = 100
@@ -49,13 +50,14 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 class Attempts:
-    def __init__(self, queue: JobQueue, machine_attrs: MachineAttrs, schedd_address: str) -> None:
+    def __init__(self, queue: JobQueue, machine_attrs: MachineAttrs) -> None:
         self.machine_attrs = machine_attrs
         self._queue = queue
-        self._schedd_address = schedd_address
 
-    def prepare(self, job: Job) -> None:
+    def prepare(self, job: Job, now: float) -> None:
         """Before a job is sent to its slot: find out whether it is to be skipped there."""
+        if "FirstJobMatchDate" not in job.cluster.ad:
+            self._queue.note_first_match(job.cluster, now)
         if "SkipIfDataflow" in job.ad and job.ad.boolean("SkipIfDataflow") and not is_spooled(job.ad):
             job.ad["DataflowJobSkipped"] = is_up_to_date(job.ad)
 
@@ -66,10 +68,10 @@ class Attempts:
         match report.WhichOneof("what"):
             case "refused":
                 self._queue.end_attempt(job, attempt, now)
-            case "accepted":
+            case "accepted" if not report.accepted.unfit:
                 self._placed(job, attempt, report.accepted, slot, now)
             case "started":
-                self._started(job, attempt, now)
+                self._started(job, attempt, now, report.started.scratch, slot)
             case "usage":
                 self._measured(job, attempt, report.usage, now)
             case "suspended":
@@ -80,6 +82,8 @@ class Attempts:
                 self._transfer(job, attempt, report.transfer, now)
             case "checkpointed":
                 queue.record(job, attempt.event(JobEvent.CHECKPOINTED, now))
+            case "ended" if not attempt.number:
+                self._unfit(job, attempt, report.ended.failed, now)
             case "ended":
                 self._ended(job, attempt, report.ended, now)
 
@@ -98,7 +102,7 @@ class Attempts:
             self.disconnected(job, attempt, f"The connection to {attempt.node} was lost", now)
             cause = Cause(daemon="schedd")
             lost = attempt.ending(JobEvent.LOST, now, reason=reason, code=Reason.ReconnectFailed, cause=cause)
-            self._leave_slot(job, lost)
+            self._leave_slot(job, attempt, lost)
             requeueing.cool_down(self._queue, job, now)
         self._queue.end_attempt(job, attempt, now)
 
@@ -108,8 +112,10 @@ class Attempts:
         attempt.requested = requests(job.ad, slot, list(attempt.provisioned), now)
         if accepted.recorded.json:
             job.ad.update(decode(accepted.recorded.json))
-        job.ad.update({"PublicClaimId": attempt.claim, "RemoteSlotID": slot.get("SlotID", UNDEFINED)})
-        self.machine_attrs.note(job.ad, slot, now)
+        if not runs_beside_schedd(job.ad):
+            job.ad.update({"PublicClaimId": attempt.claim, "RemoteSlotID": slot.get("SlotID", UNDEFINED)})
+            self.machine_attrs.note(job.ad, slot, now)
+            shadow.note_start(job.ad, now)
         self._queue.record(job, attempt.sized(attempt.event(JobEvent.PLACED, now)))
         if job.ad.may_have(_NOT_AT_ONCE):
             self._note_no_start(job, attempt, now)
@@ -123,34 +129,56 @@ class Attempts:
             reason = f"it waits in its slot until {moment(start)}"
             self._queue.record(job, attempt.event(JobEvent.DEFERRED, now, reason=reason))
 
-    def _started(self, job: Job, attempt: Attempt, now: float) -> None:
+    def _unfit(self, job: Job, attempt: Attempt, why: Interruption, now: float) -> None:
+        """Hold a job that cannot be given its $$() values. In HTCondor it never reaches the slot."""
+        is_wanted = attempt.stop is None
+        self._queue.end_attempt(job, attempt, now)
+        if is_wanted:
+            held = JobEvent(time=now, reason=why.reason, code=why.code, cause=why.cause)
+            self._hold_or_remove(job, attempt, held, JobEvent.HELD, job.status)
+
+    def _started(
+        self, job: Job, attempt: Attempt, now: float, scratch: str = "", slot: ClassAd | None = None
+    ) -> None:
         attempt.executing = True
         event = attempt.event(JobEvent.EXECUTING, now)
         copy_amounts(attempt.provisioned, event.provisioned)
+        if not runs_beside_schedd(job.ad):
+            shadow.note_execution(job.ad, now)
+            if slot and self._queue.log.has_log(job.ad):
+                event.properties.extend(log_text.slot_properties(job.ad, slot, scratch))
         self._queue.record(job, event)
 
-    def _measured(self, job: Job, attempt: Attempt, usage: Usage, now: float, logged: bool = True) -> None:
+    def _measured(self, job: Job, attempt: Attempt, usage: Usage, now: float, is_last: bool = False) -> None:
         grew = usage.resident_kib > attempt.usage.resident_kib * _NOTABLE_GROWTH
-        lifecycle.note_usage(job.ad, attempt.usage, usage)
-        if usage.HasField("cpus"):
-            job.ad["CpusUsage"] = usage.cpus
+        if has_shadow := not runs_beside_schedd(job.ad):
+            shadow.note_usage(job.ad, attempt.usage, usage)
+        if has_shadow or job.ad.integer("JobUniverse") == Universe.LOCAL:
+            lifecycle.note_usage(job.ad, attempt.usage, usage)
         attempt.usage.CopyFrom(usage)
-        if logged and (grew or usage.uncapped_resident_kib):
+        if usage.uncapped_resident_kib or (grew and not is_last):
             self._queue.record(job, attempt.event(JobEvent.MEASURED, now, usage=usage))
+        elif grew:  # The story has these figures with the end.
+            self._queue.log.write(job, JobEvent(kind=JobEvent.MEASURED, time=now))
 
     def _transfer(self, job: Job, attempt: Attempt, transfer: Transfer, now: float) -> None:
-        way = "Output" if transfer.output else "Input"
-        job.ad[f"JobCurrent{'Finish' if transfer.finished else 'Start'}Transfer{way}Date"] = int(now)
-        job.ad[f"Transferring{way}"] = not transfer.finished
-        if not transfer.finished:
-            lifecycle.count(job.ad, f"Num{way}TransferStarts")
-        reason = f"{'Finished' if transfer.finished else 'Started'} transferring {way.lower()} files"
-        self._queue.record(job, attempt.event(JobEvent.TRANSFER, now, reason=reason))
+        shadow.note_transfer(job.ad, transfer, now)
+        stage, way = "Finished" if transfer.finished else "Started", "output" if transfer.output else "input"
+        self._queue.record(
+            job, attempt.event(JobEvent.TRANSFER, now, reason=f"{stage} transferring {way} files")
+        )
 
     def _ended(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
         if attempt.executing and ended.HasField("usage"):
-            self._measured(job, attempt, ended.usage, now, logged=bool(ended.usage.uncapped_resident_kib))
-        if ended.HasField("process"):
+            self._measured(job, attempt, ended.usage, now, is_last=True)
+        elif ended.usage.bytes_in:
+            shadow.note_usage(job.ad, attempt.usage, ended.usage)
+            attempt.usage.CopyFrom(ended.usage)
+        if not attempt.executing and ended.failed.code == Reason.FailedToCreateProcess and not attempt.stop:
+            self._started(job, attempt, now)  # HTCondor counts a failed exec as a start
+        if not runs_beside_schedd(job.ad):
+            shadow.note_end(job.ad, ended, attempt.executing, now)
+        if ended.HasField("process") and not runs_beside_schedd(job.ad):
             lifecycle.note_exit(job.ad, ended.process)
         how, cooling = ended.WhichOneof("how"), None
         if job.ad.integer("JobUniverse") == Universe.SCHEDULER:
@@ -167,13 +195,11 @@ class Attempts:
             self._queue.record(job, cooling)
 
     def _stopped(self, job: Job, attempt: Attempt, why: JobEvent, now: float) -> None:
-        if attempt.executing and not runs_beside_schedd(job.ad):
-            lifecycle.note_ordered_end(job.ad, self._schedd_address, now, hard=attempt.hard)
         event = attempt.ending(JobEvent.EVICTED, now)
         event.MergeFrom(why)
         event.time = now
         # When a rule holds or removes a running job, HTCondor logs no eviction.
-        self._leave_slot(job, event, logged=not (attempt.deferred and why.cause.expression))
+        self._leave_slot(job, attempt, event, logged=not (attempt.deferred and why.cause.expression))
         is_vacated = not attempt.deferred
         requeueing.transform_held(self._queue, job, attempt, now)
         self._queue.end_attempt(job, attempt, now)
@@ -182,22 +208,25 @@ class Attempts:
 
     def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
         lifecycle.note_exit(job.ad, exit)
-        if ran_on_a_node := attempt.executing and not runs_beside_schedd(job.ad):
-            lifecycle.note_own_end(job.ad, exit, now)
+        if exit.code and job.ad.integer("JobUniverse") == Universe.SCHEDULER:
+            job.ad["ExitStatus"] = exit.code
         # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
         if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
-            if ran_on_a_node:
+            # A DAG's manager tells its exits from its crashes by this count.
+            if attempt.executing and (not runs_beside_schedd(job.ad) or is_dag_manager(job.ad)):
                 lifecycle.count(job.ad, "NumJobCompletions")
             verdict = self._queue.policy.after_exit(job.ad, now)
         action, reason, code, subcode, cause = verdict
         self._queue.end_attempt(job, attempt, now)
         if action is Action.COMPLETE:
+            self._keep_epoch(job, now)
             self._queue.record(job, attempt.ending(JobEvent.TERMINATED, now, exit, cause=cause))
             return
         why = {"reason": reason, "code": code, "subcode": subcode, "cause": cause}
         evicted = attempt.ending(JobEvent.EVICTED, now, exit, **why)
         running = job.status
-        self._leave_slot(job, evicted, logged=action is Action.REQUEUE)
+        is_local = runs_beside_schedd(job.ad) and job.ad.integer("JobUniverse") == Universe.LOCAL
+        self._leave_slot(job, attempt, evicted, logged=action is Action.REQUEUE or is_local)
         if action is Action.REQUEUE:
             requeueing.cool_down(self._queue, job, now)
         elif action is Action.HOLD and "TransformOnEvict" in job.ad:
@@ -213,15 +242,13 @@ class Attempts:
     def _interrupted(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
         failed = ended.HasField("failed")
         why = ended.failed if failed else ended.evicted
-        if failed and why.code == Reason.FailedToCreateProcess and not attempt.executing:
-            self._started(job, attempt, now)  # HTCondor counts a failed exec as a start
         evicted = attempt.ending(JobEvent.EVICTED, now, reason=why.reason, code=why.code, subcode=why.subcode)
         evicted.cause.CopyFrom(why.cause)
         evicted.cause.daemon = why.cause.daemon or attempt.node
         self._queue.end_attempt(job, attempt, now)
         running = job.status
-        # A job that cannot be given its $$() values never reaches HTCondor's starter.
-        self._leave_slot(job, evicted, logged=not failed or why.code != Reason.Unspecified)
+        is_logged = not failed or why.code not in (Reason.Unspecified, Reason.IwdError)
+        self._leave_slot(job, attempt, evicted, logged=is_logged)
         if requeueing.is_held(self._queue, job, attempt, evicted, failed=failed):
             self._hold_or_remove(job, attempt, evicted, JobEvent.HELD, running)
 
@@ -231,7 +258,9 @@ class Attempts:
         if not is_local:
             self._started(job, attempt, now)
         self._queue.end_attempt(job, attempt, now)
-        self._leave_slot(job, attempt.ending(JobEvent.EVICTED, now, cause=Cause(daemon="schedd")), is_local)
+        self._leave_slot(
+            job, attempt, attempt.ending(JobEvent.EVICTED, now, cause=Cause(daemon="schedd")), is_local
+        )
         held = JobEvent(time=now, reason=why.reason, code=why.code, cause=why.cause)
         self._hold_or_remove(job, attempt, held, JobEvent.HELD, running)
 
@@ -243,9 +272,17 @@ class Attempts:
         event.code, event.subcode = evicted.code, evicted.subcode
         self._queue.record(job, event, last_status=before)
 
-    def _leave_slot(self, job: Job, event: JobEvent, logged: bool = True) -> None:
+    def _leave_slot(self, job: Job, attempt: Attempt, event: JobEvent, logged: bool = True) -> None:
+        is_vacate = lifecycle.is_vacate(event)
+        self._keep_epoch(job, event.time, event if is_vacate else None)
         self._queue.record(job, event, logged=logged)
+        if is_vacate and (not attempt.executing or runs_beside_schedd(job.ad)):
+            lifecycle.count_reason(job.ad, "NumVacates", job.ad.integer("VacateReasonCode"), "PreExecution")
         self.machine_attrs.shift(job.ad)
+
+    def _keep_epoch(self, job: Job, now: float, vacated: JobEvent | None = None) -> None:
+        if "RemoteHost" in job.ad:
+            self._queue.add_epoch(job, shadow.epoch_ad(job.ad, now, vacated))
 
 
 def requests(job: ClassAd, slot: ClassAd, resources: list[str], now: float) -> dict[str, float]:

@@ -285,7 +285,7 @@ class Dispatcher:
             where = (claim.terms.id, node.name, node.address, request.incarnation)
             attempt = Attempt(id, *where, job.autocluster.id, _lease(job.ad), reused=matched is None)
             self._queue.begin_attempt(job, attempt)
-            self.attempts.prepare(job)
+            self.attempts.prepare(job, now)
             claim.job = self.running[id] = job
             if matched is not None:
                 self.throttle.started(self._queue.policy.starts, job.ad, None, now)

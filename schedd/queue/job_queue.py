@@ -8,7 +8,7 @@ a slot, and whether it leaves the queue.
 import math
 from collections.abc import Callable, Iterable, Mapping
 
-from condorlet.classad import ClassAd, Expr, ParseError, Value, is_true, literal, next_change, parse
+from condorlet.classad import ClassAd, Expr, ParseError, Value, encode, is_true, literal, next_change, parse
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.cron import BadSchedule, is_scheduled
 from condorlet.model.causes import because, printable
@@ -33,6 +33,7 @@ from condorlet.schedd.queue.idle import IdleJobs
 from condorlet.schedd.queue.policy import Action, Policy, Verdict
 from condorlet.schedd.queue.policy_timers import PolicyTimers
 from condorlet.schedd.userlog.entries import LogEntries
+from condorlet.schedd.userlog.event_log import EventLog
 
 _OVER = (JobStatus.COMPLETED, JobStatus.REMOVED)
 _DEFERRED = (JobEvent.HELD, JobEvent.RELEASED, JobEvent.REMOVED)
@@ -48,6 +49,7 @@ class JobQueue:
         address: str,
         last_cluster: int,
         next_tick: Callable[[], float],
+        event_log: EventLog,
     ) -> None:
         self.policy = policy
         self.last_cluster = last_cluster
@@ -58,7 +60,7 @@ class JobQueue:
         self.counts = JobCounts()
         self.timers = PolicyTimers(self.jobs)
         self.backlog = Backlog()
-        self.log = LogEntries(transaction, address)
+        self.log = LogEntries(transaction, address, event_log)
         self._transaction = transaction
         self._next_tick = next_tick
         self._domain = domain
@@ -87,12 +89,21 @@ class JobQueue:
         self._transaction.effects.changes.clusters.append(cluster)
         if cluster.is_factory:
             self.log.factory_submitted(cluster, now)
-        elif logged:
+        elif logged or self.log.event_log.path:
             self.log.submitted(cluster)
 
     def restore(self, cluster: Cluster) -> None:
         """Take in a stored cluster with its jobs."""
         self._add_cluster(cluster, is_new=False)
+
+    def note_first_match(self, cluster: Cluster, now: float) -> None:
+        """This is the one change to a cluster's ad. It comes before any startd has a copy."""
+        is_read = "firstjobmatchdate" in cluster.text.lower() or self.policy.reads_first_match
+        cluster.ad["FirstJobMatchDate"] = int(now)
+        cluster.text = encode(cluster.ad)
+        self._transaction.effects.changes.matched.append(cluster)
+        if is_read:
+            self.backlog.add_batch(cluster.jobs.values())
 
     def _add_cluster(self, cluster: Cluster, *, is_new: bool) -> None:
         self.clusters[cluster.id] = cluster
@@ -172,6 +183,9 @@ class JobQueue:
         for event in attempt.deferred:
             event.time, event.attempt = now, attempt.number
             self.log.event(job, event)
+
+    def add_epoch(self, job: Job, ad: ClassAd) -> None:
+        self._transaction.effects.changes.epochs.append((job.key, ad))
 
     def leave(self, job: Job) -> None:
         """Move the job to the history."""
@@ -265,6 +279,9 @@ class JobQueue:
                 wants_a_slot, again = start_times.standing(job.ad, now)
         if attempt is None or attempt.stop is None:
             if status in _OVER and attempt is None:
+                if "JobFinishedHookDone" not in job.ad:
+                    job.ad["JobFinishedHookDone"] = int(now)
+                    self._transaction.effects.changes.jobs[job.key] = job
                 if not job.ad.boolean("LeaveJobInQueue", now=now):
                     self.leave(job)
                     return
@@ -328,7 +345,7 @@ class JobQueue:
     def _materialize(self, cluster: Cluster, now: float) -> None:
         """Let in some of the cluster's waiting jobs. Evaluating those brings the cluster here again."""
         for job in factories.take_next_jobs(cluster):
-            job.ad["EnteredCurrentStatus"] = int(now)
+            job.ad["EnteredCurrentStatus"] = job.ad["JobMaterializeDate"] = int(now)
             self.jobs[job.key] = cluster.jobs[job.key] = job
             self.counts.add(job)
             self.record(job, submitted_event(now, self._address))

@@ -11,11 +11,12 @@ attempt's events can also arrive when the job is held, removed or idle again, an
 """
 
 import math
+import signal
 from collections.abc import Callable
 
-from condorlet.classad import ClassAd
+from condorlet.classad import UNDEFINED, ClassAd
 from condorlet.lang.codes import JobStatus, Reason
-from condorlet.model.job_terms import MEMORY_USAGE, note_placement
+from condorlet.model.job_terms import MEMORY_USAGE, note_placement, runs_beside_schedd
 from condorlet.proto.claims_pb2 import Exit, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.proto.text import from_field
@@ -56,7 +57,10 @@ FIXED = frozenset(
 """The attributes, in lower case, that nothing a user writes may change once a job is queued."""
 
 _MEASURED = ("ImageSize", "ResidentSetSize", "DiskUsage")
-_REASON_NAMES = {int(reason): reason.name for reason in Reason}
+_REASON_NAMES = {int(reason): reason.name for reason in Reason} | {1000: "VacateBase"}
+_OF_A_VACATE = frozenset({"vacatereason", "vacatereasoncode", "vacatereasonsubcode"})
+_OF_A_RUN = ("ShadowBday", "StartdIpAddr", "RemoteSlotID", "UncommittedSuspensionTime")
+_OF_A_TRANSFER = ("TransferringInput", "TransferringOutput", "TransferQueued")
 
 
 def allows(status: int, kind: JobEvent.Kind) -> bool:
@@ -89,8 +93,6 @@ def note_usage(ad: ClassAd, before: Usage, usage: Usage) -> None:
     ad.update({"RemoteUserCpu": usage.user_cpu, "RemoteSysCpu": usage.system_cpu})
     _add(ad, "CumulativeRemoteUserCpu", usage.user_cpu - before.user_cpu)
     _add(ad, "CumulativeRemoteSysCpu", usage.system_cpu - before.system_cpu)
-    _add(ad, "BytesRecvd", usage.bytes_in - before.bytes_in)
-    _add(ad, "BytesSent", usage.bytes_out - before.bytes_out)
 
 
 def note_exit(ad: ClassAd, exit: Exit) -> None:
@@ -99,27 +101,28 @@ def note_exit(ad: ClassAd, exit: Exit) -> None:
     # As in HTCondor, the other of the two keeps what an earlier run left in it.
     ad["ExitSignal" if by_signal else "ExitCode"] = exit.signal if by_signal else exit.code
     if by_signal:
-        ad["ExitReason"] = f"died on signal {exit.signal}"
+        name = signal.strsignal(exit.signal) if 0 < exit.signal < signal.NSIG else None
+        ad["ExitReason"] = f"died on signal {exit.signal} ({name or 'Unknown signal'})"
     if exit.core_dumped or "JobCoreDumped" in ad:
         ad["JobCoreDumped"] = exit.core_dumped
 
 
-def note_own_end(ad: ClassAd, exit: Exit, now: float) -> None:
-    """ToE, the "ticket of execution", says who ended the job's last run and how."""
-    by_signal = exit.WhichOneof("status") == "signal"
-    ticket = _ticket("itself", "OF_ITS_OWN_ACCORD", 0, now)
-    ticket["ExitBySignal"] = by_signal
-    ticket["ExitSignal" if by_signal else "ExitCode"] = exit.signal if by_signal else exit.code
-    ad["ToE"] = ticket
+def note_vacate(ad: ClassAd, event: JobEvent) -> int:
+    """Write why a run was cut short. Returns the VacateReasonCode."""
+    reason, code, subcode = from_field(event.reason), event.code, event.subcode
+    is_ordered = code in (Reason.JobPolicyVacate, Reason.SystemPolicyVacate)
+    if not runs_beside_schedd(ad):
+        ad["LastVacateTime"] = int(event.time)
+        if event.cause.daemon == "schedd" and event.cause.expression and not is_ordered:
+            # A rule has held or removed the job, and the node was told only to let it go.
+            reason, code, subcode = "Claim deactivated", Reason.ClaimDeactivated, 0
+    ad.update({"VacateReason": reason, "VacateReasonCode": code, "VacateReasonSubCode": subcode})
+    return code
 
 
-def note_ordered_end(ad: ClassAd, schedd_address: str, now: float, *, hard: bool) -> None:
-    how, code = ("DEACTIVATE_CLAIM_FORCIBLY", 2) if hard else ("DEACTIVATE_CLAIM", 1)
-    ad["ToE"] = _ticket(sinful(schedd_address), how, code, now)
-
-
-def _ticket(who: str, how: str, code: int, now: float) -> ClassAd:
-    return ClassAd({"Who": who, "How": how, "HowCode": code, "When": int(now)})
+def is_vacate(event: JobEvent) -> bool:
+    """Whether the end of a run counts as a vacate. HTCondor finds a missing Iwd before it takes the slot."""
+    return not event.HasField("exit") and event.code != Reason.IwdError
 
 
 def round_sizes(ad: ClassAd) -> None:
@@ -141,13 +144,15 @@ def count(ad: ClassAd, name: str) -> None:
     ad[name] = ad.integer(name) + 1
 
 
-def count_reason(ad: ClassAd, name: str, code: int) -> None:
+def count_reason(ad: ClassAd, name: str, code: int, suffix: str = "") -> None:
     """Raise NumHolds or NumVacates, and its tally by reason."""
-    count(ad, name)
-    earlier = ad.get(f"{name}ByReason")
+    count(ad, name + suffix)
+    earlier = ad.get(f"{name}ByReason{suffix}")
     tally = earlier.copy() if isinstance(earlier, ClassAd) else ClassAd()
-    count(tally, _REASON_NAMES.get(code, Reason.Unspecified.name))
-    ad[f"{name}ByReason"] = tally
+    count(tally, reason := _REASON_NAMES.get(code, Reason.Unspecified.name))
+    if name == "NumVacates" and code in (Reason.TransferInputError, Reason.TransferOutputError):
+        count(tally, f"{reason}Cedar")  # the protocol that failed
+    ad[f"{name}ByReason{suffix}"] = tally
 
 
 def _add(ad: ClassAd, name: str, amount: float) -> None:
@@ -162,55 +167,65 @@ def _move(ad: ClassAd, name: str, to: str) -> None:
 
 def _placed(ad: ClassAd, event: JobEvent) -> None:
     note_placement(ad, event.slot, event.provisioned, event.time)
-    ad.update({"StartdIpAddr": sinful(event.address), "RemoteUserCpu": 0.0, "RemoteSysCpu": 0.0})
+    ad.update({"RemoteUserCpu": 0.0, "RemoteSysCpu": 0.0})
+    if "RemoteHost" in ad:
+        ad["StartdIpAddr"] = sinful(event.address)
+    if ad.may_have(_OF_A_VACATE):
+        for name in _OF_A_VACATE:
+            ad.discard(name)
 
 
 def _executing(ad: ClassAd, event: JobEvent) -> None:
     count(ad, "NumJobStarts")
-    ad["JobCurrentStartExecutingDate"] = int(event.time)
 
 
-def _left_slot(ad: ClassAd, event: JobEvent) -> float:
-    """What every end of an attempt records. Returns its wall time."""
+def _left_slot(ad: ClassAd, event: JobEvent) -> None:
+    """What every end of an attempt records."""
     _resumed(ad, event)
     seconds = float(max(int(event.time) - ad.integer("JobCurrentStartDate"), 0))
     ad["LastRemoteWallClockTime"] = seconds
-    if event.usage.HasField("cpus"):
-        ad["CpusUsage"] = event.usage.cpus
-    elif seconds:
+    if seconds and "RemoteHost" in ad and not event.usage.HasField("cpus"):
         ad["CpusUsage"] = (event.usage.user_cpu + event.usage.system_cpu) / seconds
     _add(ad, "RemoteWallClockTime", seconds)
     _add(ad, "CumulativeSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))
     _move(ad, "RemoteHost", "LastRemoteHost")
     _move(ad, "PublicClaimId", "LastPublicClaimId")
-    for name in ("ShadowBday", "StartdIpAddr", "RemoteSlotID", "TransferringInput", "TransferringOutput"):
+    for name in _OF_A_RUN + _OF_A_TRANSFER if "TransferQueued" in ad else _OF_A_RUN:
         ad.discard(name)
     ad["CurrentHosts"] = 0
     # In HTCondor, policy reads exact figures while a job runs, and rounded ones afterwards.
     for name in _MEASURED:
         if size := ad.integer(f"{name}_RAW"):
             ad[name] = _rounded(size)
-    return seconds
 
 
 def _evicted(ad: ClassAd, event: JobEvent) -> None:
     _left_slot(ad, event)
     if event.code == Reason.JobShouldRequeue:
         ad["RequeueReason"] = from_field(event.reason)
-    elif not event.HasField("exit"):
-        count_reason(ad, "NumVacates", event.code)
-        ad.update({"VacateReason": from_field(event.reason), "LastVacateTime": int(event.time)})
-        ad.update({"VacateReasonCode": event.code, "VacateReasonSubCode": event.subcode})
+    elif is_vacate(event):
+        count_reason(ad, "NumVacates", note_vacate(ad, event))
 
 
 def _terminated(ad: ClassAd, event: JobEvent) -> None:
-    if not event.attempt:
-        ad["CompletionDate"] = int(event.time)  # a noop job
-        return
-    seconds = _left_slot(ad, event)
-    ad["CommittedTime"] = ad.integer("CommittedTime") + int(seconds)
-    _add(ad, "CommittedSlotTime", seconds * ad.number("MachineAttrSlotWeight0", 1.0))
     ad["CompletionDate"] = int(event.time)
+    if not event.attempt:
+        return  # a noop job
+    if "RemoteHost" in ad:
+        _resumed(ad, event)
+        _add(ad, "CommittedSlotTime", _commit(ad, event.time) * ad.number("MachineAttrSlotWeight0", 1.0))
+        ad["TerminationPending"] = True
+    _left_slot(ad, event)
+
+
+def _commit(ad: ClassAd, now: float) -> int:
+    """Count the time since the run's start or its last checkpoint as well spent. Returns its seconds."""
+    seconds = max(int(now) - max(ad.integer("JobCurrentStartDate"), ad.integer("JobLastCheckpointTime")), 0)
+    ad["CommittedTime"] = ad.integer("CommittedTime") + seconds
+    if suspended := ad.integer("UncommittedSuspensionTime"):
+        ad["CommittedSuspensionTime"] = ad.integer("CommittedSuspensionTime") + suspended
+        ad["UncommittedSuspensionTime"] = 0
+    return seconds
 
 
 def _held(ad: ClassAd, event: JobEvent) -> None:
@@ -222,6 +237,8 @@ def _held(ad: ClassAd, event: JobEvent) -> None:
         }
     )
     count_reason(ad, "NumHolds", event.code)
+    if not event.attempt and event.code in (Reason.Unspecified, Reason.InvalidCronSettings):
+        count(ad, "NumSystemHolds")
     _move(ad, "ReleaseReason", "LastReleaseReason")
 
 
@@ -237,7 +254,7 @@ def _released(ad: ClassAd, event: JobEvent) -> None:
 
 def _removed(ad: ClassAd, event: JobEvent) -> None:
     _end_hold(ad)
-    ad["RemoveReason"] = from_field(event.reason)
+    ad.update({"RemoveReason": from_field(event.reason), "JobAbortEventLogged": 1})
 
 
 def _suspended(ad: ClassAd, event: JobEvent) -> None:
@@ -247,16 +264,20 @@ def _suspended(ad: ClassAd, event: JobEvent) -> None:
 
 def _resumed(ad: ClassAd, event: JobEvent) -> None:
     if since := ad.integer("LastSuspensionTime"):
-        ad["CumulativeSuspensionTime"] = ad.integer("CumulativeSuspensionTime") + int(event.time) - since
+        for name in ("CumulativeSuspensionTime", "UncommittedSuspensionTime"):
+            ad[name] = ad.integer(name) + int(event.time) - since
         ad["LastSuspensionTime"] = 0
 
 
 def _disconnected(ad: ClassAd, event: JobEvent) -> None:
-    ad["JobDisconnectedDate"] = int(event.time)
+    ad["JobDisconnectedDate"] = ad["LastJobLeaseRenewal"] = int(event.time)
+    ad["JobCurrentReconnectAttempt"] = 1
+    count(ad, "TotalJobReconnectAttempts")
 
 
 def _reconnected(ad: ClassAd, event: JobEvent) -> None:
     ad.discard("JobDisconnectedDate")
+    ad["JobCurrentReconnectAttempt"] = UNDEFINED
     count(ad, "NumJobReconnects")
 
 
@@ -266,6 +287,7 @@ def _lost(ad: ClassAd, event: JobEvent) -> None:
 
 
 def _checkpointed(ad: ClassAd, event: JobEvent) -> None:
+    _commit(ad, event.time)
     ad["JobCheckpointNumber"] = ad.integer("JobCheckpointNumber", -1) + 1
     ad["JobLastCheckpointTime"] = int(event.time)
 

@@ -36,6 +36,7 @@ from condorlet.schedd.queue.start_times import StartRules
 
 # HTCondor's shadow counts the present run into this while it evaluates policy, and recipes rely on it.
 _WALL_CLOCK = parse("EarlierWallClockTime + (time() - JobCurrentStartDate)")
+_NOW = parse("time()")
 
 
 class Action(enum.StrEnum):
@@ -101,6 +102,8 @@ class Policy:
         self._max_releases = config.integer("SYSTEM_MAX_RELEASES", -1)
         periodic = (Action.VACATE, Action.HOLD, Action.RELEASE, Action.REMOVE)
         self._site = {action: list(_site_rules(config, action)) for action in periodic}
+        rules = [str(rule.when).lower() for each in self._site.values() for rule in each]
+        self.reads_first_match = any("firstjobmatchdate" in rule for rule in rules)
         self._only_own = {
             status: frozenset(_ATTRIBUTES[action].lower() for action in actions)
             for status, actions in _ACTIONS.items()
@@ -262,7 +265,10 @@ def _site_rules(config: Config, action: Action) -> Iterator[_Rule]:
 
 def _with_present_run(job: ClassAd) -> ClassAd:
     earlier = job.number("RemoteWallClockTime")
-    return ClassAd({"EarlierWallClockTime": earlier, "RemoteWallClockTime": _WALL_CLOCK}, job)
+    view = ClassAd({"EarlierWallClockTime": earlier, "RemoteWallClockTime": _WALL_CLOCK}, job)
+    if "LastJobLeaseRenewal" in job and "JobDisconnectedDate" not in job:
+        view["LastJobLeaseRenewal"] = _NOW  # the node renews it every few seconds
+    return view
 
 
 def _on_evict_transform(config: Config, tag: str, body: str) -> Transform | None:

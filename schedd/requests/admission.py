@@ -35,7 +35,7 @@ _UNLIMITED = 2**31 - 1
 _VETTED = frozenset({"jobstatus", "clusterid", "userlog", "dagmannodeslog"})
 _ADDED_HERE = frozenset(
     {"qdate", "enteredcurrentstatus", "stageinstart", "stageinfinish", "totalsubmitprocs"}
-    | {"user", "maxtransferinputmb", "maxtransferoutputmb"}
+    | {"user", "firstjobmatchdate", "maxtransferinputmb", "maxtransferoutputmb"}
 )
 """What a cluster's ad gets from the schedd's clock and config, and so may differ in a repeat."""
 

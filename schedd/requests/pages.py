@@ -11,13 +11,14 @@ from condorlet.model.query import AdFilter, projected
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobPage, JobQuery, Selection
 from condorlet.runtime.daemon.background import SLICE_PAUSE, time_slice
-from condorlet.schedd.job import job_key, split_key
+from condorlet.schedd.job import MAX_ID, Job, job_key, split_key
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.requests.privacy import View
 from condorlet.schedd.state.store import Store
 
 _JOBS_PER_TURN = 2000
 _PAGE_BYTES = 1 << 20
+_NOBODY = ClassAd()
 
 
 class Selector:
@@ -62,7 +63,11 @@ class Selector:
         return found
 
 
-def queued_ads(queue: JobQueue, request: JobQuery, see: View) -> Iterator[tuple[int, ClassAd] | None]:
+def queued_ads(
+    queue: JobQueue, request: JobQuery, now: float, see: View
+) -> Iterator[tuple[int, ClassAd] | None]:
+    asked = " ".join([request.query.constraint, *request.query.projection]).lower()
+    shows_live = not request.query.projection or "autoclusterid" in asked or "lastjoblease" in asked
     cluster, is_factory = None, False
     for job in map(queue.jobs.get, Selector(request.selection).queued(queue)):
         if job is None:
@@ -70,11 +75,21 @@ def queued_ads(queue: JobQueue, request: JobQuery, see: View) -> Iterator[tuple[
             continue
         if job.cluster is not cluster:
             cluster, is_factory = job.cluster, job.cluster.is_factory
-        ad = job.ad
+        ad = _with_live_values(job, now) if shows_live else job.ad
         if is_factory:  # HTCondor keeps it in the cluster's ad, which here never changes.
             ad = ad.copy()
             ad["JobMaterializeNextProcId"] = job.cluster.next_proc
         yield job.key, see(ad)
+
+
+def _with_live_values(job: Job, now: float) -> ClassAd:
+    """The job's ad, with what changes too often to be stored."""
+    ad, attempt = job.ad.copy(), job.attempt
+    if autocluster := job.autocluster.id if job.autocluster else attempt.autocluster if attempt else 0:
+        ad["AutoClusterId"] = autocluster % MAX_ID
+    if attempt and not attempt.disconnected and "LastJobLeaseRenewal" in ad:
+        ad["LastJobLeaseRenewal"] = int(now)
+    return ad
 
 
 async def counts(queue: JobQueue, selection: Selection, now: float) -> AsyncIterator[JobPage]:
@@ -88,16 +103,29 @@ def history_ads(
     """The history's jobs that the request names. None stands for each other one, so the caller can pause."""
     selector = Selector(request.selection)
     until = AdFilter(Query(constraint=request.until)) if request.until else None
+    rows = store.epochs.rows(forwards=request.forwards) if request.epochs else _left(store, request, selector)
+    shared, scanned = functools.lru_cache(256)(store.cluster_ad), 0
+    for key, text in rows:
+        may_matter = until is not None or not selector.by_id_alone or selector.names(key, _NOBODY)
+        # An epoch can outlast its cluster's place in the history.
+        if not may_matter or (cluster := shared(split_key(key)[0])) is None:
+            yield None
+            continue
+        ad = see(decode(text, cluster))
+        if until is not None and until.matches(ad, now):
+            return
+        is_named = selector.names(key, ad)
+        yield (key, ad) if is_named else None
+        if is_named and (scanned := scanned + 1) == request.scan_limit:
+            return
+
+
+def _left(store: Store, request: JobQuery, selector: Selector) -> Iterator[tuple[int, str]]:
     positions: Sequence[int] = store.history_span()
-    if selector.by_id_alone and until is None:
+    if selector.by_id_alone and not request.until:
         positions = store.history_positions(selector.keys, selector.clusters)
-    shared = functools.lru_cache(256)(lambda cluster: store.cluster(cluster).ad)
-    for position in positions if request.forwards else reversed(positions):
-        if row := store.history_at(position):
-            ad = see(decode(row.ad, shared(split_key(row.key)[0])))
-            if until is not None and until.matches(ad, now):
-                return
-            yield (row.key, ad) if selector.names(row.key, ad) else None
+    rows = map(store.history_at, positions if request.forwards else reversed(positions))
+    return ((row.key, row.ad) for row in rows if row)
 
 
 async def pages(

@@ -15,6 +15,7 @@ from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.daemon.database import Connect, on_disk, open_database
 from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import MAX_ID, Attempt, Claim, Cluster, Job, JobFault, job_key, split_key
+from condorlet.schedd.state import epochs
 from condorlet.schedd.userlog.spooled_logs import Row
 from condorlet.schedd.userlog.writer import Pending
 
@@ -57,7 +58,8 @@ class Store:
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self.path = path
         self.history_limit = MAX_ID
-        self._db = open_database(path, FORMAT, _SCHEMA, connect=connect)
+        self._db = open_database(path, FORMAT, _SCHEMA, additions=epochs.SCHEMA, connect=connect)
+        self.epochs = epochs.Epochs(self._db)
 
     def close(self) -> None:
         self._db.close()
@@ -79,6 +81,7 @@ class Store:
                 )
                 for cluster in changes.clusters
             ],
+            "UPDATE clusters SET ad = ? WHERE id = ?": [(each.text, each.id) for each in changes.matched],
             "DELETE FROM jobs WHERE job BETWEEN ? AND ?": [_span(id) for id in changes.abandoned],
             "REPLACE INTO jobs VALUES (?, ?, NULL, ?)": [
                 (job.key, encode(job.ad), job.key not in job.cluster.jobs)
@@ -128,6 +131,8 @@ class Store:
             for statement, rows in statements.items():
                 if rows:
                     self._db.executemany(statement, rows)
+            if changes.epochs and self.epochs.limit:
+                self.epochs.add(changes.epochs)
             if changes.left:
                 self._prune_history()
             self._db.execute("COMMIT")

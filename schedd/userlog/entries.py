@@ -1,18 +1,24 @@
 """Adds each event to the transaction, for the job's story and for its user logs, in the right order."""
 
+import functools
+import re
 from collections.abc import Iterable
 
+from condorlet.classad import ClassAd
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.effects import Transaction
-from condorlet.schedd.job import Cluster, Job, submitted_event
-from condorlet.schedd.userlog import log_text
+from condorlet.schedd.job import Cluster, Job, split_key, submitted_event
+from condorlet.schedd.userlog import event_log, information, log_text
+from condorlet.schedd.userlog.event_log import EventLog
 from condorlet.schedd.userlog.submit_events import OwedSubmitEvents
 
 _SUBMIT_EVENTS_PER_COMMIT = 2000
+_CHOOSES_EVENTS = frozenset({"dagmannodesmask", "jobadinformationattrs"})
 
 
 class LogEntries:
-    def __init__(self, transaction: Transaction, address: str) -> None:
+    def __init__(self, transaction: Transaction, address: str, site: EventLog) -> None:
+        self.event_log = site
         self.owed = OwedSubmitEvents()
         self._transaction = transaction
         self._address = address
@@ -21,10 +27,18 @@ class LogEntries:
         """Add an event that has taken effect. Unless it is `logged`, it is only in the job's story."""
         if self.owed.take_out_of_turn(job):
             self._add_submit_events([job])
-        changes = self._transaction.effects.changes
-        changes.events.append((job.key, event))
+        self._transaction.effects.changes.events.append((job.key, event))
         if logged:
-            log_text.add_entries(changes.log_entries, job.key, job.ad, event)
+            self.write(job, event)
+
+    def has_log(self, job: ClassAd) -> bool:
+        return bool(self.event_log.path) or log_text.names_a_log(job)
+
+    def write(self, job: Job, event: JobEvent) -> None:
+        """Add an event to the logs alone."""
+        if self.has_log(job.ad):
+            for code, body in log_text.entries(job.ad, event):
+                self._add(job.ad, code, split_key(job.key), event.time, body)
 
     def submitted(self, cluster: Cluster) -> None:
         """Add the submit events of a new cluster's jobs, or as many as one commit takes."""
@@ -47,11 +61,17 @@ class LogEntries:
             self._take_turn(id)
 
     def factory_submitted(self, cluster: Cluster, now: float) -> None:
-        self._add_for_cluster(cluster, log_text.cluster_submitted_text(cluster.id, now, self._address))
+        self._add(
+            cluster.ad,
+            35,
+            (cluster.id, -1),
+            now,
+            log_text.submitted("Cluster", cluster.ad, self._address, now),
+        )
 
     def factory_removed(self, cluster: Cluster, now: float) -> None:
         made = cluster.ad.integer("TotalSubmitProcs") - cluster.dropped
-        self._add_for_cluster(cluster, log_text.cluster_removed_text(cluster.id, now, made))
+        self._add(cluster.ad, 36, (cluster.id, -1), now, log_text.cluster_removed(made))
 
     def _has_room(self) -> bool:
         return len(self._transaction.effects.changes.announced) < _SUBMIT_EVENTS_PER_COMMIT
@@ -63,12 +83,36 @@ class LogEntries:
     def _add_submit_events(self, jobs: list[Job]) -> None:
         """The jobs must all be of one cluster, since they share its submit time."""
         if jobs:
-            changes = self._transaction.effects.changes
             event = submitted_event(jobs[0].cluster.ad.number("QDate"), self._address)
             for job in jobs:
-                log_text.add_entries(changes.log_entries, job.key, job.ad, event)
-            changes.announced += jobs
+                self.write(job, event)
+            self._transaction.effects.changes.announced += jobs
 
-    def _add_for_cluster(self, cluster: Cluster, text: str) -> None:
-        for path in log_text.log_paths(cluster.ad):
-            self._transaction.effects.changes.log_entries[path].append(text)
+    def _add(self, job: ClassAd, code: int, id: tuple[int, int], now: float, body: str) -> None:
+        """Add one event's text to each log that takes it."""
+        logs, text = self._transaction.effects.changes.log_entries, log_text.entry(code, id, now, body)
+        paths = log_text.log_paths(job)
+        if not job.may_have(_CHOOSES_EVENTS):
+            for path in paths:
+                logs[path].append(text)
+        else:
+            nodes_log, mask = log_text.nodes_log(job), job.string("DAGManNodesMask")
+            for path in paths:
+                if path != nodes_log:
+                    logs[path].append(text)
+                    if names := job.string("JobAdInformationAttrs"):
+                        logs[path].append(
+                            log_text.entry(28, id, now, information.body(text, code, id, names, job, now))
+                        )
+                elif not mask or code in _codes_in(mask):
+                    logs[path].append(text)
+        if self.event_log.path:
+            logs[event_log.KEY].append(log_text.entry(code, id, now, body, event_log.stamp))
+            if names := self.event_log.attributes:
+                more = information.body(text, code, id, names, job, now)
+                logs[event_log.KEY].append(log_text.entry(28, id, now, more, event_log.stamp))
+
+
+@functools.lru_cache(16)
+def _codes_in(mask: str) -> frozenset[int]:
+    return frozenset(map(int, re.findall(r"\d{1,9}", mask)))

@@ -1,24 +1,31 @@
 """Events as HTCondor's user log spells them. Other programs parse this text."""
 
 import functools
+import math
 import re
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from condorlet.classad import ClassAd, unparse
+from condorlet.classad import ERROR, UNDEFINED, ClassAd, literal, references, unparse
 from condorlet.lang.codes import Reason
-from condorlet.model.job_terms import is_spooled
+from condorlet.model.job_terms import is_spooled, runs_beside_schedd
 from condorlet.model.transfer.spooled import user_logs
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.proto.text import from_field
+from condorlet.proto.text import from_field, to_field
 from condorlet.runtime.daemon.advertiser import sinful
-from condorlet.schedd.job import split_key
 from condorlet.schedd.userlog import spooled_logs
 
 _UNITS = {"Disk": "Disk (KB)", "Memory": "Memory (MB)"}
 _FIRST_VACATE_CODE = 1000
+_STARTERS_OWN = (Reason.ScratchDirError, Reason.SuccessfulCheckpoint)
+"""The vacate codes that HTCondor's starter reports as errors."""
+_TIMES = {"TimeExecute (s)": "ActivationExecutionDuration", "TimeSlotBusy (s)": "ActivationDuration"}
+_NOTES = frozenset(
+    {"submiteventnotes", "submiteventusernotes", "submiteventnotesattrs", "dagnodename", "jobbatchname"}
+)
+_MOST_FOR_SPOOLED = 1 << 16
+"""The characters of a spooled job's chosen values in one event, since its log takes up the head's disk."""
 _BREAKS = re.compile(r"\r\n|[\0\n\r]")
 _Entry = tuple[int, str]
 
@@ -35,27 +42,10 @@ def log_paths(job: ClassAd) -> list[str]:
     return [spooled_logs.key_of(job, path) for path in paths] if is_spooled(job) else paths
 
 
-def add_entries(logs: defaultdict[str, list[str]], key: int, job: ClassAd, event: JobEvent) -> None:
-    """Add, under each of the job's logs, the text for an event that has been applied to the job."""
-    if paths := log_paths(job):
-        for code, body in _entries(job, event):
-            text = _entry(code, *split_key(key), event.time, body)
-            for path in paths:
-                logs[path].append(text)
-
-
-def cluster_submitted_text(cluster: int, now: float, address: str) -> str:
-    return _entry(35, cluster, -1, now, f"Cluster submitted from host: {sinful(address)}\n")
-
-
-def cluster_removed_text(cluster: int, now: float, jobs: int) -> str:
-    return _entry(
-        36, cluster, -1, now, f"Cluster removed\n\tMaterialized {jobs} jobs from 0 items.\tComplete\n"
-    )
-
-
-def _entry(code: int, cluster: int, proc: int, when: float, body: str) -> str:
-    return f"{code:03} ({cluster:03}.{proc:03}.000) {_stamp(int(when))} {body}...\n"
+def nodes_log(job: ClassAd) -> str | None:
+    """Which of `log_paths` is only DAGMan's, if any is."""
+    own = log_paths(ClassAd({"DAGManNodesLog": ""}, job)) if "UserLog" in job else []
+    return next((path for path in log_paths(job) if path not in own), None)
 
 
 @functools.lru_cache(4)
@@ -63,27 +53,72 @@ def _stamp(second: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
 
 
-def _line(text: str) -> str:
+def entry(
+    code: int, id: tuple[int, int], when: float, body: str, stamp: Callable[[int], str] = _stamp
+) -> str:
+    return f"{code:03} ({id[0]:03}.{id[1]:03}.000) {stamp(int(when))} {body}...\n"
+
+
+def one_line(text: str) -> str:
     """A user's text on one line, so that it can neither end an entry nor forge another."""
     return _BREAKS.sub(" ", text.rstrip("\r\n"))
 
 
-def _entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
-    reason, address = _line(from_field(event.reason)), sinful(event.address)
+def submitted(what: str, job: ClassAd, address: str, now: float) -> str:
+    """The body of a Job's or a Cluster's submit event. Notes in the form of an ad displace the plain ones."""
+    head = f"{what} submitted from host: {sinful(address)}\n"
+    if not job.may_have(_NOTES):
+        return head
+    named = chosen_values(job, f"{job.string('SubmitEventNotesAttrs')} DAGNodeName JobBatchName", now)
+    notes = [
+        unparse(named) if len(named) else job.string("SubmitEventNotes"),
+        job.string("SubmitEventUserNotes"),
+    ]
+    return head + "".join(f"    {one_line(note)}\n" for note in notes if note)
+
+
+def cluster_removed(jobs: int) -> str:
+    return f"Cluster removed\n\tMaterialized {jobs} jobs from 0 items.\tComplete\n"
+
+
+def chosen_values(job: ClassAd, names: str, now: float) -> ClassAd:
+    """The values of those of the named attributes that have one."""
+    values, room = ClassAd(), _MOST_FOR_SPOOLED if is_spooled(job) else math.inf
+    for name in _attribute_names(names):
+        if (value := job.evaluate(name, None, now)) is not UNDEFINED and value is not ERROR:
+            if (room := room - len(name) - len(unparse(value))) < 0:
+                break
+            values[name] = value
+    return values
+
+
+def _attribute_names(text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"[A-Za-z_]\w*", text, re.ASCII)))
+
+
+def slot_properties(job: ClassAd, slot: ClassAd, scratch: str) -> list[str]:
+    """The execute event's lines beyond the slot's size: ulog_execute_attrs, and what those refer to."""
+    lines = [f"CondorScratchDir = {unparse(from_field(scratch))}"] if scratch else []
+    if asked := job.string("UserLogExecuteEventAttrs"):
+        names = {name.lower() for name in _attribute_names(asked) if name in slot}
+        names = names.union(*(references(literal(slot[name]), slot).my for name in names))
+        lines += [f"{name} = {unparse(value)}" for name, value in slot.items() if name.lower() in names]
+    return [to_field(one_line(line)) for line in lines]
+
+
+def entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
+    """The code and the body of each entry for an event that has been applied to the job."""
+    reason, address = one_line(from_field(event.reason)), sinful(event.address)
     match event.kind:
         case JobEvent.SUBMITTED:
-            notes = [job.string("SubmitEventNotes"), job.string("SubmitEventUserNotes")]
-            lines = "".join(f"    {_line(note)}\n" for note in notes if note)
-            yield 0, f"Job submitted from host: {address}\n{lines}"
+            yield 0, submitted("Job", job, event.address, event.time)
         case JobEvent.EXECUTING:
-            amounts = event.provisioned
-            sizes = "".join([f"\t{name} = {_amount(amounts[name])}\n" for name in sorted(amounts)])
-            yield 1, f"Job executing on host: {address}\n\tSlotName: {event.slot}\n{sizes}"
+            yield 1, f"Job executing on host: {address}\n{'' if runs_beside_schedd(job) else _slot(event)}"
         case JobEvent.EVICTED:
             yield from _evicted(job, event, reason)
         case JobEvent.TERMINATED:
             yield 5, _terminated(job, event)
-        case JobEvent.MEASURED:
+        case JobEvent.MEASURED if not runs_beside_schedd(job):
             resident = job.integer("ResidentSetSize")
             yield (
                 6,
@@ -130,33 +165,44 @@ def _entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
         case JobEvent.SKIPPED:
             yield 46, "Dataflow job was skipped.\n"
         case JobEvent.TRANSFER:
-            yield 40, f"{reason}\n"
+            host = f"\tTransferring to host: {address}\n" if job.get("TransferringInput") is True else ""
+            yield 40, f"{reason}\n{host}"
+
+
+def _slot(event: JobEvent) -> str:
+    lines = {name.lower(): f"{name} = {_amount(amount)}" for name, amount in event.provisioned.items()}
+    for line in event.properties:
+        lines.setdefault(line.partition(" ")[0].lower(), from_field(line))
+    return f"\tSlotName: {event.slot}\n" + "".join([f"\t{lines[name]}\n" for name in sorted(lines)])
 
 
 def _evicted(job: ClassAd, event: JobEvent, reason: str) -> Iterator[_Entry]:
-    codes = f"Code {event.code} Subcode {event.subcode}"
-    if event.code < _FIRST_VACATE_CODE and event.cause.daemon != "schedd":
-        yield 21, f"Error from starter on {event.slot}:\n\t{reason}\n\t{codes}\n"
-    usage = event.usage
+    usage, codes = event.usage, f"Code {event.code} Subcode {event.subcode}"
     spent = _cpu("Run", usage.user_cpu, usage.system_cpu) + _bytes("Run", usage.bytes_out, usage.bytes_in)
     if event.code == Reason.JobShouldRequeue:
-        head, tail = "\n\t(0) Job terminated and was requeued", f"{_exit(event.exit)}\t{reason}\n"
+        how = f"{_exit(event.exit)}\t{reason}\n"
+        yield 4, f"Job was evicted.\n\t(0) Job terminated and was requeued\n{spent}{how}"
+    elif runs_beside_schedd(job):
+        yield 4, f"Job was evicted.\n\t(0) CPU times\n{spent}"
     else:
-        head, tail = f" {codes}\n\t(0) CPU times", f"\tReason: {reason}\n"
-    yield 4, f"Job was evicted.{head}\n{spent}{tail}{_resources(job, event)}"
+        if (
+            event.code < _FIRST_VACATE_CODE or event.code in _STARTERS_OWN
+        ) and event.cause.daemon != "schedd":
+            error = reason.removeprefix(f"Error from {event.slot}: ")
+            yield 21, f"Error from starter on {event.slot}:\n\t{error}\n\t{codes}\n"
+        head = f"Job was evicted. {codes}" if event.code else "Job was evicted."
+        yield 4, f"{head}\n\t(0) CPU times\n{spent}\tReason: {reason}\n{_resources(job, event)}"
 
 
 def _terminated(job: ClassAd, event: JobEvent) -> str:
-    usage, exit = event.usage, event.exit
-    how = f"signal {exit.signal}" if exit.WhichOneof("status") == "signal" else f"exit-code {exit.code}"
-    when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event.time))
+    usage = event.usage
     return (
-        f"Job terminated.\n{_exit(exit)}"
+        f"Job terminated.\n{_exit(event.exit)}"
         + _cpu("Run", usage.user_cpu, usage.system_cpu)
         + _cpu("Total", job.number("CumulativeRemoteUserCpu"), job.number("CumulativeRemoteSysCpu"))
         + _bytes("Run", usage.bytes_out, usage.bytes_in)
         + _bytes("Total", job.integer("BytesSent"), job.integer("BytesRecvd"))
-        + f"{_resources(job, event)}\n\tJob terminated of its own accord at {when} with {how}.\n"
+        + (_resources(job, event) if event.attempt and not runs_beside_schedd(job) else "")
     )
 
 
@@ -183,30 +229,40 @@ def _bytes(span: str, sent: int, received: int) -> str:
 
 
 def _resources(job: ClassAd, event: JobEvent) -> str:
-    usage = event.usage
-    used: dict[str, object] = {"Disk": usage.disk_kib, "Memory": _mib(usage.resident_kib)}
-    if seconds := job.number("LastRemoteWallClockTime"):
-        used["Cpus"] = f"{(usage.user_cpu + usage.system_cpu) / seconds:.2f}"
+    """The table of what the run used, asked for and got. Sizes are peaks over all of the job's runs."""
+    used = {"Disk": str(job.integer("DiskUsage_RAW"))}
+    if "ResidentSetSize" in job:
+        used["Memory"] = str(_mib(job.integer("ResidentSetSize_RAW")))
+    if "CpusUsage" in job:
+        used["Cpus"] = f"{cpus:.2f}" if (cpus := job.number("CpusUsage")) % 1 else f"{cpus:.0f}"
     rows, requested, provisioned = [], event.requested, event.provisioned
-    for name in sorted(provisioned):
-        size = provisioned[name]
+    for name, size in provisioned.items():
         assigned = job.string(f"Assigned{name}") if size else ""
         request = _amount(requested[name]) if name in requested else ""
-        label = f"   {_UNITS.get(name, name)}"
-        rows.append(
-            (label, str(used.get(name, "")), request, _amount(size), assigned and _line(unparse(assigned)))
-        )
+        cells = (used.get(name, ""), request, _amount(size), assigned and one_line(unparse(assigned)))
+        rows.append((_UNITS.get(name, name), *cells))
+    rows += [(label, str(job.integer(name)), "", "", "") for label, name in _TIMES.items() if name in job]
     return _table(*rows)
 
 
 @functools.lru_cache(64)
-def _table(*resources: tuple[str, str, str, str, str]) -> str:
-    rows = [("Partitionable Resources", "Usage", "Request", "Allocated", "Assigned"), *resources]
-    if not any(row[4] for row in rows[1:]):
-        rows[0] = (*rows[0][:4], "")
-    # Readers find the columns by where the header's words end.
-    a, b, c, d = (max(8, *(len(row[column]) for row in rows)) for column in range(4))
-    return "".join(f"\t{r[0]:<{a}} : {r[1]:>{b}} {r[2]:>{c}} {r[3]:>{d}} {r[4]}\n" for r in rows)
+def _table(*resources: tuple[str, ...]) -> str:
+    """Readers find the columns by where the header's words end. Whole numbers align with fractions."""
+    if not resources:
+        return ""
+    labels, *numbers, assigned = zip(*sorted(resources, key=lambda row: row[0].lower()), strict=True)
+    width = max(20, *(len(label.partition(" ")[0]) + 8 for label in labels))
+    columns = [
+        ["Partitionable Resources", *(f"   {label:{width}}" for label in labels)],
+        [":"] * (len(labels) + 1),
+    ]
+    for heading, cells in zip(("Usage", "Request", "Allocated"), numbers, strict=True):
+        gap = "   " if any("." in cell for cell in cells) else ""
+        column = [heading, *(cell + gap if cell.isdecimal() else cell for cell in cells)]
+        columns.append([cell.rjust(max(8, *map(len, column))) for cell in column])
+    columns[0][0] = columns[0][0].ljust(width + 3)
+    columns.append(["Assigned" if any(assigned) else "", *assigned])
+    return "".join(f"\t{' '.join(row)}\n" for row in zip(*columns, strict=True))
 
 
 def _mib(kib: int) -> int:

@@ -7,10 +7,13 @@ and appended afterwards. If it is unknown whether an append went through, the fi
 import logging
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from condorlet.lang.text import as_bytes
+from condorlet.runtime.clock import wall_time
+from condorlet.schedd.userlog import event_log
+from condorlet.schedd.userlog.event_log import EventLog
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +38,14 @@ class _FailedLog(NamedTuple):
 class UserLogs:
     """The user logs that have text to be appended. `alive` is liveness time."""
 
-    def __init__(self, stored: Mapping[str, Pending]) -> None:
+    def __init__(
+        self,
+        stored: Mapping[str, Pending],
+        site: EventLog | None = None,
+        now: Callable[[], float] = wall_time,
+    ) -> None:
+        self._now = now
+        self.event_log = site
         self._pending = dict(stored)
         self._troubles = dict.fromkeys(stored, _FailedLog(math.inf, -math.inf))
         self._fresh: set[str] = set()
@@ -68,7 +78,10 @@ class UserLogs:
             if trouble and alive < trouble.retry_at and path not in self._fresh:
                 continue
             try:
-                _append(path, _unwritten(path, entry) if trouble else entry.text)
+                if path == event_log.KEY and self.event_log:
+                    self.event_log.append(entry.text, self._now(), may_repeat=trouble is not None)
+                else:
+                    _append(path, _unwritten(path, entry) if trouble else entry.text)
             except (OSError, ValueError) as error:
                 if path in self._fresh:
                     failures[path] = getattr(error, "strerror", None) or str(error)

@@ -15,6 +15,7 @@ from condorlet.model.causes import printable
 from condorlet.model.job_terms import is_skipped
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Cause
+from condorlet.proto.text import to_field
 from condorlet.runtime.daemon.context import Context
 from condorlet.startd.files import TransferFailed
 from condorlet.startd.launch.launcher import CannotRun, Launch, Launcher, Lost
@@ -102,7 +103,7 @@ class Attempt:
             failure = CannotRun(str(error), Reason.Unspecified)
         report = pb.Report()
         accepted = report.accepted
-        accepted.slot = slot.name
+        accepted.slot, accepted.unfit = slot.name, failure is not None
         for name, amount in slot.size.items():
             accepted.provisioned[name] = amount
         if slot_ad is not None:
@@ -152,7 +153,9 @@ class Attempt:
             self.launch.suspend()
         if not self.launch.has_started:
             self.launch.has_started = True
-            self.report(pb.Report(started=pb.Started()), _AFTER_START)
+            self.report(
+                pb.Report(started=pb.Started(scratch=to_field(str(self.launch.scratch)))), _AFTER_START
+            )
             self._claim.job_changed()
 
     def used(self, measured: Measurement, *, publish: bool = False) -> None:

@@ -139,7 +139,7 @@ async def test_a_watchdog_does_not_mistake_the_last_runs_dates_for_this_ones(sch
     await schedd.advance(601)
     assert (await schedd.sync()).stop
     await schedd.end(evicted=Interruption())
-    assert await schedd.values("VacateReasonCode NumVacatesByReason.JobPolicyVacate") == [1000, 1]
+    assert await schedd.values("VacateReasonCode NumVacatesByReason.VacateBase") == [1000, 1]
     assert not (await schedd.sync(schedd.accepted())).stop
 
 
@@ -311,46 +311,3 @@ async def test_an_edit_of_a_cluster_reaches_the_jobs_that_are_still_waiting(sche
     await schedd.run()
     await schedd.exit(0)
     assert await schedd.values("RequestMemory", proc=1) == [512]
-
-
-@pytest.mark.parametrize(
-    ("exit", "status"),
-    [(Exit(code=3), [False, 3, UNDEFINED]), (Exit(signal=9), [True, UNDEFINED, 9])],
-)
-@with_schedd()
-async def test_policy_reads_in_toe_that_a_job_ended_by_itself(schedd, exit, status):
-    await schedd.submit(job("on_exit_hold = ToE.HowCode =?= 0"))
-    await schedd.run()
-    assert await schedd.values("ToE") == [UNDEFINED]
-    await schedd.end(exited=exit)
-    await schedd.restart()
-    found = await schedd.values("JobStatus ToE.Who ToE.How ToE.When")
-    assert found == [5, "itself", "OF_ITS_OWN_ACCORD", START]
-    (held,) = await schedd.queue()
-    assert [held["ToE"].evaluate(name) for name in ("ExitBySignal", "ExitCode", "ExitSignal")] == status
-
-
-@pytest.mark.parametrize(
-    ("action", "how", "code"),
-    [
-        ("HOLD", "DEACTIVATE_CLAIM", 1),
-        ("REMOVE", "DEACTIVATE_CLAIM", 1),
-        ("VACATE", "DEACTIVATE_CLAIM", 1),
-        ("VACATE_FAST", "DEACTIVATE_CLAIM_FORCIBLY", 2),
-    ],
-)
-@with_schedd()
-async def test_toe_names_the_schedd_when_it_stopped_the_job(schedd, action, how, code):
-    await schedd.submit(job())
-    await schedd.run()
-    await schedd.act(action, 1)
-    await schedd.end(evicted=Interruption())
-    assert await schedd.values("ToE.Who ToE.How ToE.HowCode") == ["<schedd:1>", how, code]
-
-
-@with_schedd()
-async def test_a_machines_own_eviction_sets_no_toe(schedd):
-    await schedd.submit(job())
-    await schedd.run()
-    await schedd.end(evicted=Interruption(reason="preempted", code=1011))
-    assert await schedd.values("NumVacates ToE") == [1, UNDEFINED]

@@ -35,7 +35,7 @@ async def test_every_kind_of_event_is_read_back_with_its_values(schedd):
     assert " ".join(f"{event.type:03}" for event in events) == schedd.events()
     assert (
         schedd.events()
-        == "035 000 001 040 006 010 011 022 023 004 001 021 004 012 013 001 022 024 001 005 036"
+        == "035 000 001 040 006 010 011 022 023 004 001 021 004 012 013 001 022 024 001 006 005 036"
     )
     requeued, held, done = events[9], events[13], events[-2]
     assert (events[2]["SlotName"], events[4]["MemoryUsage"]) == ("slot1_1@node1", 4)

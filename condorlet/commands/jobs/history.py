@@ -1,5 +1,8 @@
-"""condor_history: the jobs that have left the queue, the latest first."""
+"""condor_history: the jobs that have left the queue, the latest first; or their single runs."""
 
+from collections.abc import Iterator
+
+from condorlet.classad import ClassAd
 from condorlet.client.requests import job_id, selection
 from condorlet.commands.options.constraints import all_of, any_of, expression
 from condorlet.commands.options.flags import Arguments, Flag, Usage
@@ -24,18 +27,33 @@ USAGE = Usage(
         Flag("lim|it m|atch", "<count>", "At most this many jobs"),
         Flag("si|nce", "<id|expression>", "Stop at this job, or at the first for which this is true"),
         Flag("com|pletedsince", "<time>", "Stop at the first job that completed at or before this time"),
+        Flag("scan|limit", "<count>", "Stop after looking at this many jobs"),
         Flag("b|ackwards", "", "The latest first (the default)"),
         Flag("forw|ards", "", "The earliest first"),
         WIDE_FLAG,
         *FORMAT_FLAGS,
-        Flag("sch|edd loc|al", "", "The schedd's history, which is the only one"),
+        Flag("sch|edd loc|al", "", "The schedd's history (the default)"),
+        Flag("ep|ochs", "", "Each run of each job, as the job was when the run ended"),
+        Flag("u|serlog", "<file>", "The jobs that this user log tells of"),
+        Flag("fi|le", "<file>", "Read this history or epoch file of an HTCondor pool"),
+        Flag("sea|rch", "<file>", "The same, and the files that it was rotated to"),
+        Flag("dir|ectory", "", "With -epochs: -search names a folder with a file for each job"),
+        Flag(
+            "tr|ansfer-history",
+            "",
+            "The transfers in an epoch file: input, output, checkpoint",
+            options="ioc",
+        ),
+        Flag("ty|pe", "<type,...>", "The records of these types in an epoch file, or ALL"),
         Flag("str|eam-results", "", "Accepted; results are always streamed"),
         NAME_FLAG,
         POOL_FLAG,
     ],
-    lacking="fi|le search start|d ep|ochs transfer-history daemon user|log dir|ectory scan|limit "
-    "pr|int-format extract deb|ug",
+    lacking="start|d daemon pr|int-format extract deb|ug",
 )
+
+_TRANSFERS = {"i": "INPUT", "o": "OUTPUT", "c": "CHECKPOINT"}
+_ALL_TRANSFERS = {*_TRANSFERS.values(), "COMMON"}
 
 
 def main(argv: list[str]) -> int:
@@ -52,17 +70,59 @@ def main(argv: list[str]) -> int:
         ),
         forwards=order is not None and order.name == "forwards",
         until=_until(arguments),
+        epochs="epochs" in arguments,
+        scan_limit=max(arguments.integer("scanlimit") or 0, 0),
     )
-    client = named_pool(arguments)
-    found, jobs = peek(client.history(request))
+    if "transfer-history" in arguments and not ad_format:
+        raise USAGE.error("-transfer-history has no table: give -long, -json or -af")
+    if "directory" in arguments and not ("search" in arguments and request.epochs):
+        raise USAGE.error("-directory goes with -epochs and -search")
+    if arguments.last("userlog", "file", "search"):
+        from condorlet.runtime.clock import wall_time
+
+        now = wall_time()
+        found, jobs = peek(_from_files(arguments, request, now))
+    elif only_in_files := arguments.last("transfer-history", "type"):
+        raise USAGE.error(f"condorlet keeps no such records, so -{only_in_files.name} needs -file or -search")
+    else:
+        client = named_pool(arguments)
+        found, jobs = peek(client.history(request))
+        now = client.now
     if not ad_format:
-        print_lines(streamed_table(HISTORY_COLUMNS, jobs, client.now), limit)
+        print_lines(streamed_table(HISTORY_COLUMNS, jobs, now), limit)
     elif not found and "json" in arguments:
         # Unlike condor_q, which prints nothing.
         print("[\n]")
     else:
-        ad_format.print(jobs, client.now)
+        ad_format.print(jobs, now)
     return 0
+
+
+def _from_files(arguments: Arguments, request: JobQuery, now: float) -> Iterator[ClassAd]:
+    from condorlet.commands.options import job_files
+    from condorlet.model import history_file
+
+    source, *others = (use for use in arguments.given if use.name in ("userlog", "file", "search"))
+    if others:
+        raise USAGE.error("give only one of -userlog, -file and -search, once")
+    paths = source.values
+    if source.name == "userlog":
+        return job_files.logged_jobs(paths[0], request, now)
+    if source.name == "search":
+        find = history_file.epoch_files if "directory" in arguments else history_file.with_rotations
+        paths = find(paths[0])
+    return job_files.recorded_jobs(paths, _record_types(arguments), request, now)
+
+
+def _record_types(arguments: Arguments) -> set[str]:
+    types = set(" ".join(arguments.values("type")).upper().replace(",", " ").split())
+    if transfers := arguments.last("transfer-history"):
+        if unknown := set(transfers.options.lower()) - set(_TRANSFERS):
+            raise USAGE.error(f'-transfer-history has no option "{min(unknown)}". It has: i, o, c')
+        types |= {_TRANSFERS[letter] for letter in transfers.options.lower()} or _ALL_TRANSFERS
+    if "TRANSFER" in types:
+        types |= _ALL_TRANSFERS
+    return types or {"EPOCH" if "epochs" in arguments else "JOB"}
 
 
 def _until(arguments: Arguments) -> str:

@@ -84,15 +84,15 @@ def _requests(job: JobId, arguments: Arguments) -> list[TailRequest]:
 
 
 def _look_up(client: Client, job: JobId) -> ClassAd | None:
-    query = job_query(["JobStatus", "RemoteHost", "NumJobStarts"], Selection(jobs=[job]))
+    query = job_query(["JobStatus", "RemoteHost", "ShadowBday", "NumJobStarts"], Selection(jobs=[job]))
     found = list(client.query(query))
     return found[0] if found else None
 
 
 def _run_of(ad: ClassAd | None) -> tuple[str, int] | None:
     """The slot and the number of the start, if the job is running."""
-    if ad and ad.integer("JobStatus") in ACTIVE and ad.string("RemoteHost"):
-        return ad.string("RemoteHost"), ad.integer("NumJobStarts")
+    if ad and ad.integer("JobStatus") in ACTIVE and "ShadowBday" in ad:
+        return ad.string("RemoteHost", "slot1@schedd"), ad.integer("NumJobStarts")
     return None
 
 

@@ -18,10 +18,17 @@ def on_disk(path: Path) -> sqlite3.Connection:
 
 
 def open_database(
-    path: Path, format: int, schema: str, *, durable: bool = True, connect: Connect = on_disk
+    path: Path,
+    format: int,
+    schema: str,
+    *,
+    additions: str = "",
+    durable: bool = True,
+    connect: Connect = on_disk,
 ) -> sqlite3.Connection:
     """Open a database of this `format`, or make one with the `schema`. A released schema never changes.
 
+    `additions` makes the tables, where they are missing, that an earlier release can do without and ignores.
     A `durable` commit is on disk when it returns. Any other survives the daemon's crash, not the host's.
     """
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
@@ -46,6 +53,7 @@ def open_database(
         database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         if not version:
             database.executescript(f"BEGIN; {schema}; PRAGMA user_version = {format}; COMMIT")
+        database.executescript(additions)
     except (sqlite3.Error, OSError) as error:
         raise CondorletError(f"Cannot open {path}: {error}.") from None
     return database

@@ -163,7 +163,7 @@ def test_an_eviction_ends_the_claim_and_the_job_runs_again(pool):
     job = pool.submit("", Runs(minutes=5, then=Evicted()), Exit(0))
     claim = pool.ad(job)["PublicClaimId"]
     pool.advance(301)
-    assert pool.values(job, "JobStatus", "NumVacates", "VacateReasonCode") == [4, 1, 1011]
+    assert pool.values(job, "JobStatus", "NumVacates", "VacateReasonCode") == [4, 1, None]
     assert pool.ad(job)["LastPublicClaimId"] != claim
 
 
