@@ -87,7 +87,8 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
                 if is_unfinished and await schedd.finds(still_queued(record.header)):
                     raise still_queued_error(record.header)
                 earlier_log = _nodes_log(record, options, cwd)
-                now, is_removed = await remove_earlier_jobs(schedd, job, earlier_log, log, now)
+                only_of = 0 if earlier_log == cwd / options.file("nodes.log") else record.header.cluster
+                now, is_removed = await remove_earlier_jobs(schedd, job, earlier_log, only_of, log, now)
             # As in HTCondor, the lock file of a manager that never ended has the next one recover.
             has_start = options.do_rescue_from or options.rescue_file or options.save_file
             if was_left and is_unfinished and not has_start:

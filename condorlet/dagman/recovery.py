@@ -21,16 +21,18 @@ from condorlet.proto.text import to_field
 
 
 async def remove_earlier_jobs(
-    schedd: ScheddCalls, job: ClassAd, nodes_log: Path, log: Path, began: float
+    schedd: ScheddCalls, job: ClassAd, nodes_log: Path, only_of: int, log: Path, began: float
 ) -> tuple[float, bool]:
     """Ends the jobs of earlier managers, so that no node runs twice at once.
 
+    `only_of` is a manager's cluster, for a log that other DAGs may share; or else 0.
     Returns the time, and whether this manager was removed as it waited.
     """
     # A cluster's id would not tell them, since the journal may come from another pool.
     owner, named = unparse(job.string("Owner")), unparse(str(nodes_log))
     is_live = "JobStatus != 3 && JobStatus != 4 || ShadowBday isnt undefined"
     left_over = f"DAGManNodesLog =?= {named} && Owner =?= {owner} && ({is_live})"
+    left_over += f" && DAGManJobId =?= {only_of}" * bool(only_of)
     query, now = JobQuery(query=Query(constraint=to_field(left_over), projection=["ClusterId"])), began
     if await schedd.finds(query):
         reports.add_to_log(log, now, ["Waiting for the jobs of this DAG's last manager to be removed"])

@@ -59,6 +59,13 @@ def test_nodes_have_htcondor_s_attributes_and_no_others(run):
     assert first["DAGManNodesLog"] == str(file_of(dag, "lock").with_name("undef.1.log"))
 
 
+def test_a_dag_that_runs_again_spares_the_jobs_of_one_that_shares_its_log(run, sim, tmp_path):
+    text = jobs("A") + "CONFIG own"
+    run(text, files={"own": "DAGMAN_DEFAULT_NODE_LOG = all.log", "other.dag": text})
+    other = sim.submit_dag(tmp_path / "other.dag", outcomes={"A": HOUR})
+    assert (run(text).exit_code, statuses(other)) == (0, {"A": "queued"})
+
+
 def test_a_failed_job_can_be_queued_again_on_hold(run):
     files = {"own": "DAGMAN_PUT_FAILED_JOBS_ON_HOLD = true"}
     dag = run(jobs("A") + "RETRY A 1\nCONFIG own", {"A": [Exit(1), Exit(1), Exit(0)]}, files)
