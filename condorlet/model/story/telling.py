@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from condorlet.classad import ClassAd, decode
-from condorlet.lang.codes import JobStatus
+from condorlet.lang.codes import JobStatus, Reason
 from condorlet.model.story.parts import Attempt, Cause, Ending, Event, Status, Usage, signal_name
 from condorlet.model.story.story import Story
 from condorlet.proto.schedd_pb2 import JobEvent, JobStory
@@ -54,7 +54,14 @@ def tell(story: JobStory) -> Story:
         in_queue=story.in_queue,
         failure=_failure(ad),
         attempts=attempts,
-        events=list(_events(story.events, {attempt.number: attempt for attempt in attempts}, sources)),
+        events=list(
+            _events(
+                story.events,
+                _first_status(story.events, ad),
+                {attempt.number: attempt for attempt in attempts},
+                sources,
+            )
+        ),
     )
 
 
@@ -116,10 +123,16 @@ def _ending(last: JobEvent) -> Ending | None:
     return _SEQUELS.get(last.kind)
 
 
+def _first_status(record: Sequence[JobEvent], job: ClassAd) -> Status:
+    """The status that the job was submitted in. No event says that it was submitted on hold."""
+    if first := next((event for event in record if event.kind in _LEADS_TO), None):
+        return "held" if first.kind == JobEvent.RELEASED else "idle"
+    return "held" if job.integer("HoldReasonCode") == Reason.SubmittedOnHold else "idle"
+
+
 def _events(
-    record: Sequence[JobEvent], attempts: Mapping[int, Attempt], sources: Mapping[str, str]
+    record: Sequence[JobEvent], status: Status, attempts: Mapping[int, Attempt], sources: Mapping[str, str]
 ) -> Iterator[Event]:
-    status: Status = "idle"
     for event in record:
         attempt, cause = attempts.get(event.attempt), _cause(event, sources)
         if event.kind == JobEvent.EVICTED and attempt and attempt.ending in _SEQUELS.values():
