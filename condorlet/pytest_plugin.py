@@ -27,9 +27,17 @@ condorlet has a stand-in for {}, which is there only when it is asked for.
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("condorlet").addoption(
         "--condor-engine",
-        choices=("ray", "simulated"),
+        choices=("ray", "simulated", "htcondor"),
         default="ray",
-        help="What runs the condor_pool fixture's pools, unless a marker says (default: ray).",
+        help="What runs the condor_pool fixture's pools, unless a marker says (default: ray). "
+        "htcondor is the pool that your condor_* commands reach.",
+    )
+    parser.getgroup("condorlet").addoption(
+        "--condor-patience",
+        type=float,
+        default=600,
+        metavar="SECONDS",
+        help="How much longer each wait may last on the htcondor engine (default: 600).",
     )
     parser.getgroup("condorlet").addoption(
         "--condor-logs",
@@ -91,9 +99,13 @@ def condor_pool(request: pytest.FixtureRequest, _condor_ray: None) -> Iterator[P
         if marker.args or set(marker.kwargs).difference(_SETTINGS):
             pytest.fail(f"The condor_pool marker takes only the keywords {', '.join(_SETTINGS)}.", False)
         settings |= marker.kwargs
-    wants_bindings = settings.pop("bindings", request.config.getini("condor_bindings"))
+    # The ini file speaks for tests that never use the bindings too, and those can run on any pool.
+    by_default = request.config.getini("condor_bindings") and settings["engine"] != "htcondor"
+    wants_bindings = settings.pop("bindings", by_default)
     try:
-        pool = FixturePool(request.path.parent, **settings)
+        pool = FixturePool(
+            request.path.parent, patience=request.config.getoption("condor_patience"), **settings
+        )
     except CondorletError as error:
         raise pytest.fail.Exception(f"The pool cannot start: {error}", pytrace=False) from None
     with pool, pool.bindings() if wants_bindings else contextlib.nullcontext():

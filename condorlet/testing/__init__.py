@@ -8,7 +8,7 @@ from condorlet.errors import CondorletError, InputError
 from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Overuses, Runs, Signal, Uses
 from condorlet.model.story import Attempt, Cause, Event, Status, Story, Usage
 from condorlet.testing.dag import Dag, DagNode
-from condorlet.testing.errors import DeadEnd, PoolWarning, WaitTimeout
+from condorlet.testing.errors import DeadEnd, NeedsOwnPool, PoolWarning, WaitTimeout
 from condorlet.testing.hosting import keep_ray
 from condorlet.testing.job import Job
 from condorlet.testing.pool import Pool
@@ -26,6 +26,7 @@ __all__ = [
     "Held",
     "InputError",
     "Job",
+    "NeedsOwnPool",
     "NodeLost",
     "Outcome",
     "Overuses",

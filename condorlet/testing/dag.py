@@ -52,12 +52,12 @@ class Dag:
     """A submitted DAG, made by `Pool.submit_dag`. Each property asks the pool afresh."""
 
     def __init__(
-        self, controls: Callable[[], Controls], manager: Job, job: Callable[[int, int], Job]
+        self, manager: Job, job: Callable[[int, int], Job], tell: Callable[[], DagStory | None]
     ) -> None:
         self.manager = manager
         """The DAG's condor_dagman job, to hold, release or remove."""
-        self._controls = controls
         self._job = job
+        self._tell = tell
         self._final: DagStory | None = None
 
     def __repr__(self) -> str:
@@ -110,11 +110,16 @@ class Dag:
         """The DAG's story. Once it has ended it is kept, since the file's next run replaces the journal."""
         if self._final is not None:
             return self._final
-        client = self._controls().engine.client
-        record = client.story(JobId(cluster=int(self.manager.id.partition(".")[0])))
-        story = dag_story(client, record)
-        self._final = None if record.in_queue else story
+        is_over = not self.manager.story.in_queue
+        story = self._tell()
+        self._final = story if is_over else None
         return story
+
+
+def own_story(controls: Callable[[], Controls], cluster: int) -> DagStory | None:
+    """The story of a DAG on a pool of the test's own."""
+    client = controls().engine.client
+    return dag_story(client, client.story(JobId(cluster=cluster)))
 
 
 class DagWorkspace:

@@ -1,4 +1,6 @@
-"""How a wait fails, and how a pool warns."""
+"""How a wait fails, how a pool warns, and how a test is skipped."""
+
+import unittest
 
 from condorlet.errors import CondorletError
 
@@ -13,3 +15,10 @@ class DeadEnd(CondorletError):
 
 class PoolWarning(UserWarning):
     """What `condorlet up` or `condor_submit` would have printed as a warning."""
+
+
+class NeedsOwnPool(unittest.SkipTest):
+    """The test asks for what the "htcondor" engine cannot give, such as a jump in time. pytest skips it."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f'The "htcondor" engine cannot {what}.')

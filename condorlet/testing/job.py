@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from condorlet.classad import ClassAd, Expr, ParseError, decode, encode, literal, parse
-from condorlet.client.diagnosis import dag_context, dead_end, explanation, loop
+from condorlet.client.diagnosis import loop
 from condorlet.errors import CondorletError, InputError
 from condorlet.model.outcomes import is_scripted
 from condorlet.model.story import Attempt, Status, Story, tell
-from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import Ad, JobId
-from condorlet.proto.schedd_pb2 import JobStory, Selection
+from condorlet.proto.schedd_pb2 import JobStory
 from condorlet.runtime.rpc.errors import Refused
+from condorlet.testing.access import LONGEST_STORY, Access
 from condorlet.testing.ads import PlainAd
 from condorlet.testing.descriptions import refuse_command
 from condorlet.testing.errors import DeadEnd, WaitTimeout
 
 _FINAL = ("completed", "removed")
-_LONGEST_STORY = 40
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
 _GRACE = 5.0
 
 
@@ -39,10 +36,8 @@ class _StatusPeriod:
 class Job:
     """A submitted job, made by `Pool.submit` and `Pool.jobs`. Each property asks the pool afresh."""
 
-    def __init__(
-        self, controls: Callable[[], Controls], cluster: int, proc: int, submitted: ClassAd | None
-    ) -> None:
-        self._controls = controls
+    def __init__(self, access: Access, cluster: int, proc: int, submitted: ClassAd | None) -> None:
+        self._access = access
         self._id = JobId(cluster=cluster, proc=proc)
         self._submitted = submitted
         self._final: JobStory | None = None
@@ -60,7 +55,7 @@ class Job:
     @property
     def ad(self) -> Mapping[str, Any]:
         """The attributes as they stand, evaluated at pool time. Names ignore case; undefined is None."""
-        record = self._record()
+        record = self._settled_record()
         return PlainAd(decode(record.ad.json), record.now)
 
     @property
@@ -74,26 +69,19 @@ class Job:
 
     @property
     def story(self) -> Story:
-        return tell(self._record())
+        return tell(self._settled_record())
 
     def explain(self) -> str:
         """For people: the job's story and, if it is idle or held, why."""
         record = self._record()
         if not record.events:
             return f"Job {self.id} has yet to enter the queue, because of max_materialize or max_idle."
-        if not record.in_queue:
-            told = tell(record).text(_LONGEST_STORY)
-            with contextlib.suppress(CondorletError):  # it can be read after its pool has closed
-                return "\n\n".join(
-                    filter(None, [told, dag_context(self._controls().engine.client, record, _LONGEST_STORY)])
-                )
-            return told
-        controls = self._controls()
-        story, cut = tell(record), sorted(controls.engine.conditions().cut_off)
-        if story.status != "idle":
-            cut = [each.node for each in story.attempts if not each.ending and each.node in cut]
-        notes = (f"{node} is cut off from the pool, until it is healed." for node in cut)
-        return "\n".join([explanation(controls.engine.client, self._id, record, _LONGEST_STORY), *notes])
+        try:
+            return self._access.explain(self._id, record)
+        except CondorletError:
+            if record.in_queue:
+                raise
+            return tell(record).text(LONGEST_STORY)  # it can be read after its pool has closed
 
     def wait(self, status: Status | None = None, *, timeout: float = 60) -> None:
         """Wait until the job has left the queue or, with `status`, has been in that status.
@@ -111,8 +99,8 @@ class Job:
             )
         if not (isinstance(timeout, int | float) and timeout >= 0):
             raise InputError(None, f"A timeout is a number of seconds, not {timeout!r}.")
-        has_waited = False
-        for _ in self._polls(timeout):
+        has_waited, timeout = False, self._access.limit(self._id, timeout)
+        for _ in self._access.polls(timeout):
             if self._has_reached(status, record := self._record()):
                 self._settle_after_wait(record, has_waited)
                 return
@@ -145,53 +133,46 @@ class Job:
         values = ClassAd({name: _expression(name, value) for name, value in attributes.items()})
         if not values:
             return
-        ad = decode(self._record().ad.json)
+        ad = decode(self._settled_record().ad.json)
         for name in attributes:
             refuse_command(name, ad)
-        controls = self._controls()
-        if not controls.engine.client.edit(values, Selection(jobs=[self._id])):
+        if not self._access.edit(self._id, values):
             raise CondorletError(f"Cannot edit job {self.id}: it is not in the queue.")
-        controls.settle()
+        self._access.settle()
 
     def _act(self, verb: str, aim: Status | None = None, reason: str = "") -> None:
         *earlier, present = _periods(self.story)
-        self._controls().act(verb, self._id, reason)
+        self._access.act(verb, self._id, reason)
         self._last_seen = present if present.status != aim else earlier[-1] if earlier else None
+
+    def _settled_record(self) -> JobStory:
+        if self._final is None:
+            self._access.catch_up()
+        return self._record()
 
     def _record(self) -> JobStory:
         if self._final is not None:
             return self._final
-        engine = self._controls().engine
         try:
-            record = engine.client.story(self._id)
+            record = self._access.record(self._id)
         except Refused:
             if self._submitted is None:
                 raise
             # max_materialize or max_idle keeps it out of the queue for now.
-            ad, now = Ad(json=encode(self._submitted.flattened())), engine.now()
+            ad, now = Ad(json=encode(self._submitted.flattened())), self._access.now()
             return JobStory(now=now, ad=ad, in_queue=True, policy_pending=True)
         self._submitted = None
         self._final = None if record.in_queue else record
         return record
 
-    def _polls(self, timeout: float) -> Iterator[None]:
-        """Yield at once, and then after each pause until the time is up. Jumps in pool time do not count."""
-        yield
-        engine = self._controls().engine
-        began, pause = engine.liveness_time(), _FIRST_PAUSE
-        while (left := timeout - (engine.liveness_time() - began)) > 0:
-            engine.pause(max(min(pause, left), _FIRST_PAUSE))
-            pause = min(2 * pause, _LONGEST_PAUSE)
-            yield
-
     def _settle_after_wait(self, record: JobStory, has_waited: bool) -> None:
         """Let the pool come to rest. A held or removed job's program gets a moment to end first."""
-        for _ in self._polls(_GRACE) if _is_leaving_slot(record) else ():
+        for _ in self._access.polls(_GRACE) if _is_leaving_slot(record) else ():
             has_waited = True
             if not _is_leaving_slot(self._record()):
                 break
         if has_waited:
-            self._controls().settle()
+            self._access.settle()
 
     def _has_reached(self, status: Status | None, record: JobStory) -> bool:
         if status is None:
@@ -206,14 +187,7 @@ class Job:
     def _dead_end(self, record: JobStory) -> str | None:
         if not record.in_queue:
             return f"{tell(record).failure or 'completed'}, and has left the queue"
-        controls = self._controls()
-        if not dead_end(controls.engine.client, self._id, record):
-            return None
-        # The verdict counts only if it stands once everything under way has arrived.
-        controls.settle()
-        reason = dead_end(controls.engine.client, self._id, record)
-        again = self._record()
-        return reason if (again.events, again.ad) == (record.events, record.ad) else None
+        return self._access.dead_end(self._id, record)
 
     def _failure_message(self, words: str, status: Status | None, record: JobStory) -> str:
         lines = [f"Job {self.id} {words}"]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from condorlet.bindings import are_in_front, in_front, using
 from condorlet.classad import ClassAd
@@ -16,18 +17,23 @@ from condorlet.client.bindings_path import with_bindings
 from condorlet.client.environment import user_name
 from condorlet.client.folder.manifest import MAX_NODES
 from condorlet.errors import CondorletError, InputError, Place
+from condorlet.lang.config import from_text
 from condorlet.lang.dag.reader import is_dag_file
-from condorlet.lang.submit import Description, read_submit
+from condorlet.lang.submit import read_submit
 from condorlet.model.outcomes import Outcome
 from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
 from condorlet.testing import hosting
+from condorlet.testing.access import OwnAccess
 from condorlet.testing.backend import PoolBackend
-from condorlet.testing.dag import Dag, DagWorkspace
+from condorlet.testing.dag import Dag, DagWorkspace, own_story
 from condorlet.testing.descriptions import Commands, refuse_file_name, submit_text
-from condorlet.testing.errors import PoolWarning
+from condorlet.testing.errors import NeedsOwnPool, PoolWarning
 from condorlet.testing.job import Job
+
+if TYPE_CHECKING:
+    from condorlet.testing.htcondor import Session
 
 _MOST_EXPLAINED = 20
 _MOST_SIMULATED_NODES = 5000
@@ -39,6 +45,8 @@ class Pool:
     Its nodes are node1, node2, ... Each has 8 CPUs, 32 GB of memory and 1 TB of disk unless `config`,
     the text or the Path of an HTCondor configuration, says otherwise. The "ray" engine runs the real daemons.
     The "simulated" one runs the same code in this process, on virtual time, the same way for the same `seed`.
+    The "htcondor" one starts nothing: it runs the jobs on the pool that the condor_* commands on PATH reach,
+    gives that pool `patience` more seconds for each wait, and raises NeedsOwnPool for what it cannot do.
 
     Every method returns once the daemons have done all that follows from it at the present time.
     """
@@ -48,11 +56,12 @@ class Pool:
         *,
         nodes: int = 1,
         config: str | os.PathLike[str] = "",
-        engine: Literal["ray", "simulated"] = "ray",
+        engine: Literal["ray", "simulated", "htcondor"] = "ray",
         seed: int = 0,
+        patience: float = 600,
     ) -> None:
-        if engine not in ("ray", "simulated"):
-            raise InputError(None, f'The engine is "ray" or "simulated", not {engine!r}.')
+        if engine not in ("ray", "simulated", "htcondor"):
+            raise InputError(None, f'The engine is "ray", "simulated" or "htcondor", not {engine!r}.')
         most = MAX_NODES if engine == "ray" else _MOST_SIMULATED_NODES
         if type(nodes) is not int or not 1 <= nodes <= most:
             raise InputError(None, f'A "{engine}" pool starts with 1 to {most:,} nodes, not {nodes!r}.')
@@ -60,17 +69,30 @@ class Pool:
             refuse_file_name(config, "configuration")
         elif not isinstance(config, os.PathLike):
             raise InputError(None, f"A configuration is a str or a Path, not {config!r}.")
+        if not (isinstance(patience, int | float) and patience >= 0):
+            raise InputError(None, f"patience is a number of seconds, not {patience!r}.")
+        self._session: Session | None = None
         self._jobs: dict[tuple[int, int], Job] = {}
         self._workspace: DagWorkspace | None = None
         with contextlib.ExitStack() as stack:
             # Entered first, so that the DAGs' files outlast their managers.
             self._afterwards = stack.enter_context(contextlib.ExitStack())
-            source = config if isinstance(config, str) else self._locate(config)
-            controls, self._config, self._folder = stack.enter_context(
-                hosting.started(engine, nodes, source, seed)
-            )
-            self._open: Controls | None = controls
-            self._backend = PoolBackend(self._controls, self._config)
+            self._open: Controls | None = None
+            if engine == "htcondor":
+                from condorlet.testing.htcondor import Session, SubmittedDags
+
+                if not isinstance(config, str) or config.strip():
+                    raise NeedsOwnPool("give a test its own config")
+                self._session = stack.enter_context(contextlib.closing(Session(nodes, patience)))
+                self._dags = SubmittedDags(self._session, self._job_by_id)
+                self._config, self._folder = from_text("", "<none>", {}), None
+            else:
+                source = config if isinstance(config, str) else self._locate(config)
+                self._open, self._config, self._folder = stack.enter_context(
+                    hosting.started(engine, nodes, source, seed)
+                )
+            self._access = self._session or OwnAccess(self._controls)
+            self._backend = PoolBackend(lambda: self._controls("serve the bindings"), self._config)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -100,16 +122,16 @@ class Pool:
         __tracebackhide__ = True
         if not isinstance(outcomes, Iterable):
             raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
-        controls, script = self._controls(), list(outcomes)
-        read, label = self._read(description, cwd, scripted=bool(script))
-        if not any(read.cluster_sizes):
+        script, (source, label, folder) = list(outcomes), self._source(description, cwd)
+        if self._session:
+            ads, remarks = self._session.submit(source, label, folder, script)
+        else:
+            ads, remarks = self._submit(source, label, folder, script)
+        if not ads:
             raise InputError(Place(label), "this description queues no job.")
-        ads: list[ClassAd] = []
-        read.on_job = ads.append
-        remarks = controls.engine.client.submit(read, script)[1]
         jobs = [self._job(ad, submitted=ad) for ad in ads]
-        controls.settle()
-        for remark in (*read.warnings, *remarks):
+        self._access.settle()
+        for remark in remarks:
             warnings.warn(remark, PoolWarning, stacklevel=2)
         return jobs
 
@@ -131,14 +153,17 @@ class Pool:
         __tracebackhide__ = True
         if not isinstance(dag, str | os.PathLike):
             raise InputError(None, f"A DAG is a Path or a str, not {dag!r}.")
+        source = dag if isinstance(dag, str) else self._locate(dag).absolute()
+        if self._session:
+            return self._dags.submit(source, outcomes, cwd, options)
         controls = self._controls()
         self._workspace = workspace = self._workspace or DagWorkspace(
             self._afterwards, self._config, self._folder
         )
-        source = dag if isinstance(dag, str) else self._locate(dag).absolute()
         description, remarks = workspace.describe(source, outcomes, cwd, options, self.now)
         (queued,), more = controls.engine.client.submit(description)
-        workspace.dags.append(Dag(self._controls, self._job_by_id(queued.cluster, 0), self._job_by_id))
+        tell = functools.partial(own_story, self._controls, queued.cluster)
+        workspace.dags.append(Dag(self._job_by_id(queued.cluster, 0), self._job_by_id, tell))
         controls.settle()
         for remark in (*remarks, *more):
             warnings.warn(remark, PoolWarning, stacklevel=2)
@@ -147,6 +172,8 @@ class Pool:
     @property
     def jobs(self) -> list[Job]:
         """Every job that the pool has had, by id, including those from condor_submit."""
+        if self._session:
+            return [self._job_by_id(*key) for key in self._session.jobs()]
         client = self._controls().engine.client
         query = JobQuery(query=Query(projection=["ClusterId", "ProcId"]))
         for ad in client.retry(lambda: [*client.query(query), *client.history(query)]):
@@ -155,17 +182,17 @@ class Pool:
 
     @property
     def nodes(self) -> list[str]:
-        return self._controls().nodes()
+        return (self._session or self._controls()).nodes()
 
     @property
     def now(self) -> float:
         """Pool time, in seconds since the epoch: what `time()` gives in a policy."""
-        return self._controls().engine.now()
+        return self._access.now()
 
     @property
     def environ(self) -> dict[str, str]:
         """An environment in which the condor_* commands are on PATH and use this pool. Not if simulated."""
-        self._controls()
+        self._controls("lend a test the commands, which would reach jobs that are not the test's")
         if self._folder is None:
             raise CondorletError('Commands cannot reach a simulated pool. Use engine="ray".')
         path = os.pathsep.join([str(self._folder.bin), *os.get_exec_path()])
@@ -181,6 +208,7 @@ class Pool:
         """
         if not isinstance(outcomes, Iterable):
             raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
+        self._controls("serve the bindings")
         with in_front(), using(self._backend, list(outcomes)):
             yield
 
@@ -190,7 +218,7 @@ class Pool:
 
     def _explanations(self) -> list[str]:
         jobs = self.jobs
-        if len(jobs) > _MOST_EXPLAINED:
+        if len(jobs) > _MOST_EXPLAINED and not self._session:
             client = self._controls().engine.client
             query = JobQuery(query=Query(constraint="ExitCode =?= 0", projection=["ClusterId", "ProcId"]))
             succeeded = {self._job(ad) for ad in client.history(query)}
@@ -205,38 +233,40 @@ class Pool:
         for amount in (days, hours, minutes, seconds):
             if not isinstance(amount, int | float):
                 raise InputError(None, f"advance takes numbers, as in advance(hours=1.5), not {amount!r}.")
-        self._controls().advance(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+        self._controls("move the clock").advance(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
 
     def kill(self, daemon: str) -> None:
         """Crash "collector", "negotiator", "schedd" or a node's startd. Returns once it is back."""
-        self._controls().kill(daemon)
+        self._controls("kill a daemon").kill(daemon)
 
     def add_node(self, config: str = "") -> str:
         """Start another node, with these lines of configuration on top of the pool's. Returns its name."""
         if not isinstance(config, str):
             raise InputError(None, f'config is text, such as "MEMORY = 4096", not {config!r}.')
-        return self._controls().add_node(config)
+        return self._controls("add a node").add_node(config)
 
     def lose_node(self, node: str) -> None:
         """End a node for good, with no warning. The pool knows at once, and its jobs run again elsewhere."""
-        self._controls().lose_node(node)
+        self._controls("end a node").lose_node(node)
 
     def drain(self, node: str) -> None:
         """As condor_drain does: the node takes no new job, and evicts its own after their retirement."""
-        self._controls().drain(node)
+        self._controls("drain a node").drain(node)
 
     def cancel_drain(self, node: str) -> None:
-        self._controls().cancel_drain(node)
+        self._controls("drain a node").cancel_drain(node)
 
     def cut_off(self, node: str) -> None:
         """Cut a node's network. Its jobs run on until their leases end, and `advance` ages those leases."""
-        self._controls().cut_off(node)
+        self._controls("cut off a node").cut_off(node)
 
     def heal(self, node: str) -> None:
         """Undo `cut_off`."""
-        self._controls().heal(node)
+        self._controls("cut off a node").heal(node)
 
-    def _controls(self) -> Controls:
+    def _controls(self, purpose: str = "do that") -> Controls:
+        if self._session:
+            raise NeedsOwnPool(purpose)
         if self._open is None:
             raise CondorletError("The pool has been closed.")
         return self._open
@@ -244,9 +274,10 @@ class Pool:
     def _locate(self, path: os.PathLike[str]) -> Path:
         return Path(path)
 
-    def _read(
-        self, given: os.PathLike[str] | str | Commands, cwd: os.PathLike[str] | str | None, scripted: bool
-    ) -> tuple[Description, str]:
+    def _source(
+        self, given: os.PathLike[str] | str | Commands, cwd: os.PathLike[str] | str | None
+    ) -> tuple[Path | str, str, Path]:
+        """A description's file or text, its name in messages, and the folder to submit it from."""
         source: Path | str
         if isinstance(given, os.PathLike):
             source, label = self._locate(given).absolute(), os.fsdecode(given)
@@ -257,6 +288,12 @@ class Pool:
             source = Path(source.name) if cwd is None else source
         else:
             source, label, folder = submit_text(given), "<submit>", Path(os.path.abspath(cwd or "."))
+        return source, label, folder
+
+    def _submit(
+        self, source: Path | str, label: str, folder: Path, script: list[Outcome]
+    ) -> tuple[list[ClassAd], list[str]]:
+        """Queue the jobs on the test's own pool. Returns their ads, and the warnings."""
         description = read_submit(
             source,
             self._config.scoped("SUBMIT"),
@@ -265,17 +302,21 @@ class Pool:
             owner=user_name(),
             now=self.now,
             name=label,
-            check_files=not scripted,
-            scripted=scripted,
+            check_files=not script,
+            scripted=bool(script),
         )
-        return description, label
+        ads: list[ClassAd] = []
+        description.on_job = ads.append
+        client = self._controls().engine.client
+        remarks = client.submit(description, script)[1] if any(description.cluster_sizes) else []
+        return ads, [*description.warnings, *remarks]
 
     def _job(self, ad: ClassAd, submitted: ClassAd | None = None) -> Job:
         return self._job_by_id(ad.integer("ClusterId"), ad.integer("ProcId"), submitted)
 
     def _job_by_id(self, cluster: int, proc: int, submitted: ClassAd | None = None) -> Job:
         if (key := (cluster, proc)) not in self._jobs:
-            self._jobs[key] = Job(self._controls, *key, submitted)
+            self._jobs[key] = Job(self._access, *key, submitted)
         return self._jobs[key]
 
 
@@ -298,6 +339,8 @@ class FixturePool(Pool):
             "dags" / name: file
             for name, file in (self._workspace.records() if self._workspace else {}).items()
         }
+        if self._session:
+            files = self._session.records()
         if self._folder is not None:
             files |= {Path("log", file.name): file for file in self._folder.logs.glob("*.log*")}
         for name, file in files.items():
