@@ -22,7 +22,9 @@ def submit(pool, universe, lines="", outcomes=HOUR, count=1):
 @pytest.mark.parametrize("universe", ["scheduler", "local"])
 def test_such_a_job_needs_no_slot_and_keeps_its_policy(universe):
     with Pool(engine="simulated", config="START = false") as pool:
-        (job,) = submit(pool, universe, "request_memory = 1T\nmax_retries = 2", [Exit(1), Exit(0)])
+        lines = "request_memory = 1T\non_exit_remove = ExitCode == 0"
+        (job,) = submit(pool, universe, lines, [Exit(1), Exit(0)])
+        job.wait(timeout=400)
         assert [(each.node, each.exit_code) for each in job.attempts] == [("schedd", 1), ("schedd", 0)]
         client = pool._controls().engine.client
         assert [slot.string("Machine") for slot in client.ads("Machine")] == ["node1"]

@@ -34,6 +34,7 @@ def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[F
     if success.attempts and "DeferralTime" in success.ad and not success.ad.integer("NumJobStarts"):
         yield _stopped_while_waiting(checked, success)
         return
+    yield from _holds_counted_over(checked, plays.get(ScenarioName.HANG))
     for play in plays.values():
         is_due_again = cron.is_scheduled(checked.admitted) and play.rule_behind("evicted") == "OnExitRemove"
         if has_outgrown(play) or (is_due_again and play.ending is Ending.LOOPING):
@@ -90,6 +91,23 @@ def _start_time(checked: CheckedJob, now: int) -> Finding:
         fix = "Give deferral_time a time to come, in seconds since 1970, such as QDate + 3600."
         return Finding(Code.START_TIME, place, f"The job never starts. {reason}", fix)
     return note(Code.START_TIME, place, message)
+
+
+def _holds_counted_over(checked: CheckedJob, play: Play | None) -> Iterator[Finding]:
+    if play and play.attempts and play.attempts[0].ending == "held" and play.rule_behind("released"):
+        cause = play.attempts[0].cause
+        if (
+            cause
+            and cause.daemon == "schedd"
+            and "numholds" in expressions.reads(checked.expr("PeriodicRelease"), play.ad)
+        ):
+            message = "HTCondor 25.14 adds 2 to 4 to NumHolds when a rule holds a running job."
+            yield note(
+                Code.WARNING,
+                checked.place("periodic_release"),
+                message,
+                "Count NumJobStarts for those holds.",
+            )
 
 
 def _stopped_while_waiting(checked: CheckedJob, play: Play) -> Finding:

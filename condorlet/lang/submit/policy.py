@@ -83,6 +83,8 @@ def signals(job: AdBuilder) -> None:
     ):
         if setting := job.setting(command):
             job.set(attribute, _signal_name(setting), setting)
+        elif command == "kill_sig" and job.get("JobUniverse") != Universe.VANILLA:
+            job.set(attribute, "SIGTERM", None)
 
 
 def _signal_name(setting: Setting) -> str:

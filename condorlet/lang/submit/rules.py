@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from condorlet.classad import UNDEFINED
 from condorlet.errors import InputError
-from condorlet.lang.codes import JobStatus
+from condorlet.lang.codes import JobStatus, Universe
 from condorlet.lang.config import Config
 from condorlet.lang.config.submit_attrs import submit_attrs
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE
@@ -204,7 +204,7 @@ def _defaults(job: AdBuilder) -> None:
     job.set("EnteredCurrentStatus", int(submission.now), None)
     if submission.file:
         job.set("JobSubmitFile", submission.file, None)
-    if lease := job.knob("JOB_DEFAULT_LEASE_DURATION"):
+    if job.get("JobUniverse") == Universe.VANILLA and (lease := job.knob("JOB_DEFAULT_LEASE_DURATION")):
         job.set("JobLeaseDuration", lease.expression(), lease)
     job.set("CondorVersion", CONDOR_VERSION, None)
     job.set("CondorPlatform", job.config.get("CondorPlatform") or "", None)

@@ -172,3 +172,21 @@ def test_the_site_s_user_maps_count_and_a_missing_one_is_empty(tmp_path, has_map
 def test_a_second_queue_statement_is_noted_with_the_release_that_refuses_it(capsys):
     assert main(["check", written("executable = fit\nqueue\nqueue\n")]) == 0
     assert "job.sub:3: note (warning): HTCondor 25.14 refuses a second queue" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("lines", "code", "said"),
+    [
+        ("cron_hour = 2\ncron_minute = 30\non_exit_remove = false", "start-time", " 02:30:00, and so on."),
+        ("cron_hour = 2", "start-time", "To repeat it, write: on_exit_remove = false"),
+        ("deferral_time = QDate + 9000", "start-time", "The job is due at "),
+        ("next_job_start_delay = 90", "start-time", "no other job does for 1m30s"),
+        ("noop_job = true", "skipped", "completes without running"),
+        ("skip_if_dataflow = true\ntransfer_output_files = a", "skipped", "older than a"),
+        ("allowed_execute_duration = 7200\nperiodic_release = NumHolds < 3", "warning", "2 to 4 to NumHolds"),
+    ],
+)
+def test_a_note_explains_what_the_table_does_not_show(lines, code, said):
+    _, result = check(written(f"executable = fit\n{lines}\nqueue"))
+    assert [note["code"] for note in result["notes"] if said in note["message"]] == [code]
+    assert fates(result)["out-of-memory"]["attempts"]

@@ -148,9 +148,9 @@ async def test_a_jobs_own_transforms_change_its_requests_and_nothing_guarded(sch
     await spool(schedd, shared={"TransformOnEvict": "a", "TransformBody_a": edits, "JobUniverse": 5})
     with calling_as(ANN):
         command = f"include command : touch {schedd.work}/ran"
-        await schedd.edit(1, TransformOnEvict='"a b"', TransformBody_b=f'"{command}"')
+        await schedd.edit(1, TransformOnEvict='"b a"', TransformBody_b=f'"{command}"')
     await schedd.run()
-    await schedd.end(evicted=Interruption())
+    await schedd.end(failed=Interruption(code=21))
     names = "RequestMemory Owner isUndefined(AccountingGroup) JobUniverse"
     assert await schedd.values(names) == [99, "ann", True, 5]
     assert not (schedd.work / "ran").exists()

@@ -80,7 +80,7 @@ async def test_nor_can_a_jobs_own_transform(schedd):
     body = "SET RequestMemory 99\x1eCOPY A B\x1eCOPY A C"
     await spool(schedd, shared={"A": MILLION, "TransformOnEvict": "a", "TransformBody_a": body})
     await schedd.run()
-    await schedd.end(evicted=Interruption())
+    await schedd.end(failed=Interruption(code=21))
     assert await schedd.values("isUndefined(RequestMemory) isUndefined(C)") == [True, True]
 
 
