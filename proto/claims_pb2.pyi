@@ -105,7 +105,7 @@ class Refresh(_message.Message):
     def __init__(self, attempt: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("attempt", "index", "time", "refused", "accepted", "started", "usage", "suspended", "resumed", "transfer", "checkpointed", "ended")
+    __slots__ = ("attempt", "index", "time", "refused", "accepted", "started", "usage", "suspended", "resumed", "transfer", "checkpointed", "ended", "chirp")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +118,7 @@ class Report(_message.Message):
     TRANSFER_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINTED_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
+    CHIRP_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     index: int
     time: float
@@ -130,7 +131,8 @@ class Report(_message.Message):
     transfer: Transfer
     checkpointed: Checkpointed
     ended: Ended
-    def __init__(self, attempt: _Optional[int] = ..., index: _Optional[int] = ..., time: _Optional[float] = ..., refused: _Optional[_Union[Refused, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., started: _Optional[_Union[Started, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., suspended: _Optional[_Union[Suspended, _Mapping]] = ..., resumed: _Optional[_Union[Resumed, _Mapping]] = ..., transfer: _Optional[_Union[Transfer, _Mapping]] = ..., checkpointed: _Optional[_Union[Checkpointed, _Mapping]] = ..., ended: _Optional[_Union[Ended, _Mapping]] = ...) -> None: ...
+    chirp: Chirp
+    def __init__(self, attempt: _Optional[int] = ..., index: _Optional[int] = ..., time: _Optional[float] = ..., refused: _Optional[_Union[Refused, _Mapping]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., started: _Optional[_Union[Started, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., suspended: _Optional[_Union[Suspended, _Mapping]] = ..., resumed: _Optional[_Union[Resumed, _Mapping]] = ..., transfer: _Optional[_Union[Transfer, _Mapping]] = ..., checkpointed: _Optional[_Union[Checkpointed, _Mapping]] = ..., ended: _Optional[_Union[Ended, _Mapping]] = ..., chirp: _Optional[_Union[Chirp, _Mapping]] = ...) -> None: ...
 
 class Refused(_message.Message):
     __slots__ = ("reason",)
@@ -222,6 +224,18 @@ class Transfer(_message.Message):
 class Checkpointed(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Chirp(_message.Message):
+    __slots__ = ("values", "logged", "note", "delayed")
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    LOGGED_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    DELAYED_FIELD_NUMBER: _ClassVar[int]
+    values: _common_pb2.Ad
+    logged: bool
+    note: bytes
+    delayed: bool
+    def __init__(self, values: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., logged: _Optional[bool] = ..., note: _Optional[bytes] = ..., delayed: _Optional[bool] = ...) -> None: ...
 
 class Ended(_message.Message):
     __slots__ = ("exited", "evicted", "failed", "usage", "claim_closed", "process")

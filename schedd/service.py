@@ -10,6 +10,7 @@ from condorlet.classad import ClassAd
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
 from condorlet.model.causes import printable
+from condorlet.model.chirp import ChirpRules
 from condorlet.proto import schedd_pb2 as messages
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
@@ -32,7 +33,7 @@ from condorlet.schedd.job import job_key, split_key
 from condorlet.schedd.metrics import EventCounts
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.queue.policy import Policy
-from condorlet.schedd.requests import pages, turns
+from condorlet.schedd.requests import chirps, pages, turns
 from condorlet.schedd.requests.admission import Admission, Submission
 from condorlet.schedd.requests.followers import Followers
 from condorlet.schedd.requests.intake import Intake
@@ -58,6 +59,8 @@ class Settings:
         self.admission = Admission(config, ad)
         self.machine_attrs = MachineAttrs(config)
         self.local = LocalRules(config, ad)
+        self.chirp = ChirpRules(config)
+        self.allowed_folders = config.words("LIMIT_DIRECTORY_ACCESS")
         self.max_running = config.integer("MAX_JOBS_RUNNING", 10_000)
         self.spool_megabytes = config.integer(allowance.KNOB, allowance.DEFAULT_MEGABYTES)
         self.history_limit = max(config.integer("CONDORLET_MAX_HISTORY_JOBS"), 1)
@@ -73,6 +76,7 @@ class ScheddService:
         self._settings = Settings(config, self._ad)
         self._files = FileService(context.folder / "spool", self._job_of, self._node_of)
         self._files.spooled.allowance.megabytes = self._settings.spool_megabytes
+        self._files.allowed_folders = self._settings.allowed_folders
         self._advertiser = Advertiser(context, self._ads)
         self._event_counts = EventCounts()
         self.local_jobs = LocalJobs(context, lambda: self._settings.local)
@@ -121,6 +125,7 @@ class ScheddService:
         self._store.epochs.limit = settings.epoch_limit
         state.queue.log.event_log = state.logs.event_log = settings.event_log
         self._files.spooled.allowance.megabytes = settings.spool_megabytes
+        self._files.allowed_folders = settings.allowed_folders
         self._upkeep.worker.wake()
 
     def metrics(self) -> list[Metric]:
@@ -196,7 +201,7 @@ class ScheddService:
         return Empty()
 
     async def sync(self, request: SyncRequest) -> SyncReply:
-        node_reports.vet(current_caller(), request)
+        node_reports.vet(caller := current_caller(), request)
 
         def carry_out(state: State, now: float) -> SyncReply | None:
             stamp = (request.incarnation, request.sequence)
@@ -204,7 +209,8 @@ class ScheddService:
                 return None
             self._latest_syncs[request.node] = stamp
             self.local_jobs.offer(state.queue, state.dispatcher, request, now)
-            return state.dispatcher.sync(request, now, liveness_time(), time_slice())
+            on_chirp = functools.partial(chirps.take, self._settings.chirp, state.queue, caller)
+            return state.dispatcher.sync(request, now, liveness_time(), time_slice(), on_chirp)
 
         if (reply := await self._journal.change(carry_out)) is None:
             # No refusal: it may be a copy of one that took effect. The startd just asks again.

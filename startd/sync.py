@@ -164,7 +164,7 @@ class ScheddSync:
             self._clusters[number] = _Cluster(ad, has_own_references(ad))
         self._node.carry_out(reply)
         self._answered = request.sequence
-        for attempt in [each for each in self._on_delivery if not self.has_undelivered(each)]:
+        for attempt in [each for each in self._on_delivery if not (reply.more or self.has_undelivered(each))]:
             self._on_delivery.pop(attempt)()
         if more or reply.release:
             self._task.wake()

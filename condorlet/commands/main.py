@@ -69,6 +69,7 @@ COMMANDS = (
     Subcommand("jobs", "vacate_job", "Evict running jobs, so that they start again"),
     Subcommand("jobs", "qedit", "Change jobs' attributes"),
     Subcommand("jobs", "prio", "Change jobs' priority"),
+    Subcommand("jobs", "chirp", "From a running job, set its attributes or write in its log"),
     Subcommand("daemons", "status", "Show the slots and daemons"),
     Subcommand("daemons", "userprio", "Show and set users' priorities"),
     Subcommand("daemons", "vacate", "Evict the jobs on a node or in a slot"),

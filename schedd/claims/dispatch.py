@@ -161,7 +161,12 @@ class Dispatcher:
         self._wake(attempt.node)
 
     def sync(
-        self, request: SyncRequest, now: float, alive: float, time_is_up: Callable[[], bool]
+        self,
+        request: SyncRequest,
+        now: float,
+        alive: float,
+        time_is_up: Callable[[], bool],
+        on_chirp: Callable[[Job, Report], None],
     ) -> SyncReply:
         """Take in a node's reports, and give it its orders. The request must be that node's latest."""
         node = self._node(request.node, request.address)
@@ -171,7 +176,7 @@ class Dispatcher:
         for report in request.reports:
             if (job := self.running.get(report.attempt)) is not None:
                 with JobFaultGuard(job):
-                    self._take(node, job, report, alive)
+                    self._take(node, job, report, alive, on_chirp)
         self._close_missing(node, request, now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
         self._queue.evaluate(now, time_is_up, fresh_only=True)
@@ -236,7 +241,9 @@ class Dispatcher:
             elif attempt.disconnected:
                 self.attempts.reconnected(job, attempt, now)
 
-    def _take(self, node: Node, job: Job, report: Report, alive: float) -> None:
+    def _take(
+        self, node: Node, job: Job, report: Report, alive: float, on_chirp: Callable[[Job, Report], None]
+    ) -> None:
         attempt = job.attempt
         if not attempt or attempt.node != node.name or report.index <= attempt.reports:
             return
@@ -250,6 +257,10 @@ class Dispatcher:
             claim.misfits.clear()
             self._transaction.effects.changes.claims[claim.terms.id] = claim
         self.attempts.reported(job, attempt, report, claim.slot or ClassAd())
+        if report.HasField("chirp"):
+            on_chirp(job, report)
+            if not report.chirp.delayed:
+                node.edited[attempt.id] = math.inf
         if job.attempt is None:
             del self.running[attempt.id]
             claim.job, claim.requested = None, attempt.requested

@@ -153,7 +153,8 @@ class JobQueue:
             return
         job.attempt.deferred.append(event)
         code = Reason.JobRemoved if event.kind == JobEvent.REMOVED else event.code
-        self.stop(job, JobEvent(reason=event.reason, code=code, subcode=event.subcode, cause=event.cause))
+        why = JobEvent(reason=event.reason, code=code, subcode=event.subcode, cause=event.cause)
+        self.stop(job, why, hard=not self.policy.is_graceful(job.ad, event.time))
 
     def set_attributes(self, job: Job, values: ClassAd | Mapping[str, Value | Expr]) -> None:
         job.ad.update(values)
@@ -331,7 +332,7 @@ class JobQueue:
         action, reason, code, subcode, cause = verdict
         event = JobEvent(time=now, reason=reason, code=code, subcode=subcode, cause=cause)
         if action is Action.VACATE:
-            self.stop(job, event)
+            self.stop(job, event, hard=not self.policy.is_graceful(job.ad, now))
             return now
         if (
             action is Action.RELEASE

@@ -27,7 +27,7 @@ from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.config import Config
 from condorlet.lang.config.transforms import Transform, parse_transform
 from condorlet.model.causes import because, printable
-from condorlet.model.job_terms import is_spooled
+from condorlet.model.job_terms import is_spooled, runs_beside_schedd
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import RuleState
 from condorlet.schedd.queue.eviction_transforms import GUARDED, eviction_transforms, plain_transform
@@ -99,6 +99,7 @@ class Policy:
     def __init__(self, config: Config) -> None:
         self.interval = max(config.number("PERIODIC_EXPR_INTERVAL", 60), 1.0)
         self.starts = StartRules(config)
+        self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS")
         self._max_releases = config.integer("SYSTEM_MAX_RELEASES", -1)
         periodic = (Action.VACATE, Action.HOLD, Action.RELEASE, Action.REMOVE)
         self._site = {action: list(_site_rules(config, action)) for action in periodic}
@@ -112,6 +113,10 @@ class Policy:
         """For each status in which only a job's own rules apply: their attributes."""
         self._transform = functools.lru_cache(256)(functools.partial(_on_evict_transform, config))
         self._plain_transform = functools.lru_cache(256)(functools.partial(plain_transform, config))
+
+    def is_graceful(self, job: ClassAd, now: float) -> bool:
+        """Whether the job gets its soft signal when it is held, removed, or vacated by a rule."""
+        return runs_beside_schedd(job) or job.boolean("WantGracefulRemoval", self._graceful, now=now)
 
     def may_release(self, job: ClassAd) -> bool:
         """Whether a person may release the job. As in HTCondor, a rule stops one release sooner."""

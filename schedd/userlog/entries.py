@@ -40,6 +40,11 @@ class LogEntries:
             for code, body in log_text.entries(job.ad, event):
                 self._add(job.ad, code, split_key(job.key), event.time, body)
 
+    def note(self, job: Job, code: int, text: str, now: float) -> None:
+        """Add a line of a running job's own to the logs alone, as the event of that number."""
+        if self.has_log(job.ad):
+            self._add(job.ad, code, split_key(job.key), now, f"{log_text.one_line(text)}\n")
+
     def submitted(self, cluster: Cluster) -> None:
         """Add the submit events of a new cluster's jobs, or as many as one commit takes."""
         self.owed.add(cluster)

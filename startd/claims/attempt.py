@@ -194,6 +194,9 @@ class Attempt:
         self.report(pb.Report(checkpointed=pb.Checkpointed()))
         self._earlier = Measurement(0, self.usage.user_cpu, self.usage.system_cpu, self._seconds)
 
+    def chirped(self, chirp: pb.Chirp) -> None:
+        self.report(pb.Report(chirp=chirp))
+
     def may_restart(self) -> bool:
         return self._claim.may_restart()
 

@@ -5,6 +5,7 @@
     environment       a job's command line and environment
     processes         the launcher and the runtime for real processes on this host
     scratch           scratch folders, and the steps that make, fill and measure them
+    chirp             each job's port for condor_chirp, which `chirp_requests` answers
     extras            the step for an X.509 proxy and a manifest
     failures          the hold for a command that did not start
     starter_client    keeps a starter running, through `starter_process`

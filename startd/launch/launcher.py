@@ -18,7 +18,7 @@ from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.proto import services
-from condorlet.proto.claims_pb2 import Exit
+from condorlet.proto.claims_pb2 import Chirp, Exit
 from condorlet.runtime.clock import Clock
 from condorlet.startd.files import STARTD_RIGHTS
 from condorlet.startd.machine.detect import Machine
@@ -118,6 +118,8 @@ class LaunchListener(Protocol):
     def used_disk(self, kib: int) -> None: ...
 
     def checkpointed(self) -> None: ...
+
+    def chirped(self, chirp: Chirp) -> None: ...
 
     def may_restart(self) -> bool:
         """Whether the claim would take another job, and so may go on with one that has checkpointed."""

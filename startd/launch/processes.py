@@ -9,6 +9,7 @@ from pathlib import Path
 from condorlet.classad import ClassAd
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.launch import extras, failures, scratch, steps
+from condorlet.startd.launch.chirp import ChirpPorts
 from condorlet.startd.launch.launcher import Launch, LaunchPlan, Step
 from condorlet.startd.launch.starter_client import StarterClient
 from condorlet.startd.machine import detect
@@ -34,9 +35,10 @@ class ProcessLauncher:
         self._scratch_folders = scratch_folders or scratch.ReusedFolders(self._execute)
         self._detect_machine = detect_machine
         self._disk = scratch.DiskMeter()
+        self._chirp = ChirpPorts()
         self._steps: list[Step] = [
             self._scratch_folders.provide,
-            *steps.standard(scratch.make_sandbox, wrappers),
+            *steps.standard(scratch.make_sandbox, [*wrappers, self._chirp.provide]),
             scratch.AdWriter().write_ads,
             extras.provide,
             self._disk.measure,
@@ -56,6 +58,8 @@ class ProcessLauncher:
         try:
             # Before the starter, which must inherit the groups that root's node is left with.
             await self._scratch_folders.start()
+            await scratch.remove(self._scratch_folders.chirp_folder)
+            self._chirp.start(self._scratch_folders.chirp_folder)
             await self.starter.start()
         except BaseException:
             await self.stop()
@@ -64,6 +68,7 @@ class ProcessLauncher:
     async def stop(self) -> None:
         await self._disk.stop()
         await self.starter.stop()
+        self._chirp.stop()
         await self._scratch_folders.stop()
 
     def trouble(self) -> str:

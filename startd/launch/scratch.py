@@ -39,6 +39,8 @@ class ScratchFolders(Protocol):
 
     path: Path
     """The folder that holds them, once `start` has returned."""
+    chirp_folder: Path
+    """A place for a folder that every job can reach, from then on too."""
 
     async def start(self) -> None: ...
 
@@ -53,6 +55,7 @@ class ReusedFolders:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.chirp_folder = path.parent / "chirp"
         self._spares = SpareFolders()
         self._remover = BackgroundTask("removing spare scratch folders", self._remove_spares)
 

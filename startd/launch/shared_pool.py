@@ -67,11 +67,12 @@ class AccountFolders:
         self._accounts = accounts.from_config(config)
         self.execute = ExecuteFolder(folder, config)
         self.path: Path
+        self.chirp_folder: Path
 
     async def start(self) -> None:
         await asyncio.to_thread(self._check_capabilities)
         await asyncio.to_thread(self.execute.open, self._accounts.first_and_last[0])
-        self.path = self.execute.path
+        self.path, self.chirp_folder = self.execute.path, self.execute.path / "chirp"
 
     async def stop(self) -> None:
         await asyncio.to_thread(self.execute.close)

@@ -88,6 +88,8 @@ async def restart_at_checkpoints(launch: Launch, rest: Rest) -> Exit | None:
 
 
 def _is_checkpoint(job: ClassAd, ending: Exit) -> bool:
+    if not job.boolean("WantFTOnCheckpoint"):
+        return False
     if job.boolean("SuccessCheckpointExitBySignal"):
         return ending.HasField("signal") and ending.signal == job.integer("SuccessCheckpointExitSignal", -1)
-    return ending.HasField("code") and ending.code == job.integer("SuccessCheckpointExitCode", -1)
+    return ending.HasField("code") and ending.code == job.integer("SuccessCheckpointExitCode")

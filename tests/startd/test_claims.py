@@ -167,7 +167,7 @@ async def test_a_reconfig_changes_policy_and_attributes_but_no_size(rig):
 
 @on_node()
 async def test_a_checkpoint_exit_restarts_the_job_in_place(rig):
-    run = await rig.start(SuccessCheckpointExitCode=85)
+    run = await rig.start(SuccessCheckpointExitCode=85, WantFTOnCheckpoint=True)
     run.process.exit(code=85)
     await run.hears("checkpointed")
     assert run.process.runs == 2

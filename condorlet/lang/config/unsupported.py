@@ -64,13 +64,6 @@ UNSUPPORTED = (
     ),
     MissingFeature(
         _JOB,
-        "condorlet always sends a removed job its soft signal first",
-        "To have it killed at once, write: remove_kill_sig = SIGKILL",
-        "want_graceful_removal:WantGracefulRemoval",
-        usual=True,
-    ),
-    MissingFeature(
-        _JOB,
         "in HTCondor an attribute of this name hides TARGET or MY, so that the job never matches",
         "Give it another name.",
         ":Target :My",
@@ -133,9 +126,6 @@ UNSUPPORTED = (
         "Remove the line. The job's script can call ulimit.",
         "core_size:CoreSize",
         usual=False,
-    ),
-    MissingFeature(
-        _PROGRAM, "condorlet has no condor_chirp", _REMOVE, "want_io_proxy:WantIOProxy", usual=False
     ),
     MissingFeature(
         _PROGRAM,

@@ -118,6 +118,8 @@ _HONOURED: _Plain = {
     "output_destination": ("OutputDestination", _text),
     "output_directory": ("OutputDirectory", _text),
     "remote_initialdir": ("RemoteIwd", _text),
+    "want_io_proxy": ("WantIOProxy", _BOOLEAN),
+    "want_graceful_removal": ("WantGracefulRemoval", _EXPRESSION),
     "stack_size": ("StackSize", _EXPRESSION),
     "manifest": ("ManifestDesired", _BOOLEAN),
     "manifest_dir": ("ManifestDir", _text),

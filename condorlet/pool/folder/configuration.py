@@ -22,6 +22,7 @@ _HEAD = """\
 {include}
 LOCAL_DIR = {folder}
 LOG = $(LOCAL_DIR)/log
+LIBEXEC = $(LOCAL_DIR)/bin
 """
 _ONE_MACHINE = """\
 UID_DOMAIN = localhost

@@ -12,7 +12,7 @@ from condorlet.lang.submit.files import _UNTIL_FETCHED
 from condorlet.model import outcomes
 from condorlet.model.transfer.spooled import input_name
 from condorlet.proto import services
-from condorlet.proto.claims_pb2 import Interruption
+from condorlet.proto.claims_pb2 import Chirp, Interruption
 from condorlet.proto.common_pb2 import Ad, Empty, JobId
 from condorlet.proto.internal.files_pb2 import Caller, FilePart, Piece, StorePart, StreamChunk
 from condorlet.proto.internal.spool_pb2 import SpooledJobs, SpoolPart
@@ -239,6 +239,34 @@ async def test_a_reason_cannot_name_someone_else(schedd):
     with calling_as(ANN):
         assert [page async for page in schedd.schedd.act(request)]
     assert await schedd.values("HoldReason") == ["why (by user ann)"]
+
+
+async def chirp(schedd, **values):
+    with calling_as(NODE1):
+        await schedd.sync(schedd.report(chirp=Chirp(values=Ad(json=encode(ClassAd(values))))))
+    return [name for name, value in values.items() if (await schedd.job()).get(name) == value]
+
+
+@with_schedd()
+async def test_chirp_sets_only_what_the_owner_could(schedd):
+    await spool(schedd, shared={"WantIOProxy": True})
+    await schedd.run()
+    guarded = {"Owner": "bob", "AccountingGroup": "g.bob", "JobIsSpooled": False, "JobUniverse": 7}
+    assert await chirp(schedd, Stage=1, Large="x" * (2 << 20), **guarded) == ["Stage"]
+
+
+@with_schedd()
+async def test_chirp_sets_only_delayed_names_unless_the_job_asked_for_more(schedd):
+    await spool(schedd)
+    await schedd.run()
+    assert await chirp(schedd, Stage=1, WantIOProxy=True, ChirpA=2) == ["ChirpA"]
+
+
+@with_schedd()
+async def test_a_worker_cannot_chirp_new_paths_for_a_job_that_uses_the_heads_files(schedd):
+    await schedd.submit(job("want_io_proxy = true"))
+    await schedd.run()
+    assert await chirp(schedd, TransferInput="secret", UserLog="elsewhere", ChirpA=2) == ["ChirpA"]
 
 
 # The way back

@@ -24,6 +24,7 @@ FOLDERS = (
     "startd",
 )
 FILES = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
+FILES += [ROOT / "condorlet/model/chirp.py"]
 FILES += [
     ROOT / f"condorlet/lang/config/{name}.py"
     for name in ("unsupported", "reading", "transforms", "user_maps", "submit_attrs")

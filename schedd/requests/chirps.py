@@ -1,0 +1,58 @@
+"""What a running job asks through condor_chirp. It can change nothing that its owner could not."""
+
+from condorlet.classad import ClassAd, ParseError, decode, unparse
+from condorlet.model.chirp import ChirpRules, is_attribute_name
+from condorlet.model.job_terms import is_spooled
+from condorlet.proto.claims_pb2 import Report
+from condorlet.runtime.ownership import TOKEN_SUBJECT
+from condorlet.runtime.rpc.callers import Caller, Level
+from condorlet.runtime.rpc.errors import Forbidden, Refused
+from condorlet.schedd.job import Job
+from condorlet.schedd.queue import lifecycle
+from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.requests import actions, permissions
+
+_GENERIC, _ATTRIBUTE_UPDATE = 8, 33
+_LONGEST_NOTE = 1023
+
+
+def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Report) -> None:
+    """Carry out what is allowed of a report. The startd tells what was refused from the job's ad."""
+    chirp, updates = report.chirp, job.ad.boolean("WantIOProxy") or job.ad.boolean("WantRemoteUpdates")
+    if chirp.HasField("note") and updates:
+        note = chirp.note[:_LONGEST_NOTE].decode(errors="surrogateescape")
+        queue.log.note(job, _GENERIC, note, report.time)
+    try:
+        values = decode(chirp.values.json or "{}")
+    except ParseError:
+        return
+    # A worker must not steer a job that uses the head's own files, and any ordinary attribute might.
+    may_set_any = updates and (node.has(Level.DAEMON) or _is_confined(job))
+    for name, item in values.items():
+        edit = ClassAd({name: item})
+        if not ((may_set_any or rules.may_be_delayed(name)) and _owner_could_set(job, edit)):
+            continue
+        if chirp.logged:
+            before = job.ad.get(name)
+            how = "Setting" if before is None else "Changing"
+            was = "" if before is None else f" from {unparse(before)}"
+            text = f"{how} job attribute {name}{was} to {unparse(item)}"
+            queue.log.note(job, _ATTRIBUTE_UPDATE, text, report.time)
+        lifecycle.round_sizes(edit)
+        queue.set_attributes(job, edit)
+
+
+def _is_confined(job: Job) -> bool:
+    return is_spooled(job.ad) and TOKEN_SUBJECT in job.cluster.ad
+
+
+def _owner_could_set(job: Job, edit: ClassAd) -> bool:
+    """As for condor_qedit by the owner, who is taken to be no administrator."""
+    owner = Caller(job.cluster.ad.string("Owner"), Level.WRITE)
+    try:
+        actions.check_editable(owner, edit)
+        if _is_confined(job):
+            permissions.check_room(owner, [job], edit)
+    except (Refused, Forbidden):
+        return False
+    return all(map(is_attribute_name, edit))
