@@ -65,7 +65,7 @@ REASONS = _by_key(
     FailedToAccessUserAccount NoCompatibleShadow InvalidCronSettings InvalidDockerImage EC2UserError
     EC2InternalError EC2AdminError EC2ConnectionProblem EC2ServerError EC2InstancePotentiallyLostError
     PreScriptFailed PostScriptFailed SingularityTestFailed HookShadowPrepareJobFailure VMError
-    SpoolingInput"""
+    SpoolingInput VacateBase TransferInputErrorCedar TransferOutputErrorCedar"""
 )
 """The keys of the tallies, such as NumHoldsByReason."""
 
@@ -76,7 +76,7 @@ _JOB_NUMBERS = """
     DiskProvisioned MemoryUsage CpusUsage GPUsUsage GPUsAverageUsage GPUsMemoryUsage DiskUsage DiskUsage_RAW
     ImageSize ImageSize_RAW ResidentSetSize ResidentSetSize_RAW ProportionalSetSizeKb
     ProportionalSetSizeKb_RAW ExecutableSize ExecutableSize_RAW TransferInputSizeMB JobMaxRetries
-    JobSuccessExitCode SuccessCheckpointExitCode SuccessCheckpointExitSignal JobCheckpointNumber NumCkpts
+    JobSuccessExitCode SuccessCheckpointExitCode SuccessCheckpointExitSignal CheckpointNumber NumCkpts
     NumJobReconnects NumPids TotalSuspensions TotalSubmitProcs BytesSent BytesRecvd BlockReads BlockWrites
     BlockReadKbytes BlockWriteKbytes RecentBlockReads RecentBlockWrites RecentBlockReadKbytes
     RecentBlockWriteKbytes NetworkIn NetworkOut IOWait LocalUserCpu LocalSysCpu CumulativeTransferTime
@@ -99,7 +99,7 @@ _JOB_STRINGS = """
     MyType TargetType JobSubmitFile KillSig AssignedGPUs SubmitterGroup SubmitterNegotiatingGroup ProjectName
     x509userproxy x509userproxysubject x509UserProxyVOName x509UserProxyFirstFQAN x509UserProxyFQAN
     x509UserProxyEmail AuthTokenSubject AuthTokenIssuer AuthTokenGroups AuthTokenScopes AuthTokenId
-    CondorPlatform CronMinute CronHour CronDayOfMonth CronMonth CronDayOfWeek
+    SubmitVersion CondorPlatform CronMinute CronHour CronDayOfMonth CronMonth CronDayOfWeek
 """
 _JOB_BOOLEANS = """
     ExitBySignal JobCoreDumped NiceUser TransferringInput TransferringOutput TransferQueued TransferExecutable
@@ -108,7 +108,8 @@ _JOB_BOOLEANS = """
     WantIOProxy StreamOut StreamErr InteractiveJob SuccessCheckpointExitBySignal ExecuteDirWasEncrypted
 """
 _JOB_OTHERS = """
-    Requirements Rank RequireGPUs OnExitHold OnExitRemove ToE TransferInputStats TransferOutputStats
+    Requirements Rank RequireGPUs OnExitHold OnExitRemove TransferInputStats TransferOutputStats
+    TransferInputFileCounts
     PeriodicRemoveReason PeriodicReleaseReason OnExitRemoveReason
 """
 _MACHINE_NUMBERS = """

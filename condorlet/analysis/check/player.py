@@ -41,6 +41,8 @@ _FIRST_STRIDE = 600
 _ABOUT_TO_RUN = (Analysis.MATCHED, Analysis.NOT_IDLE, Analysis.BUSY, Analysis.PRIORITY)
 _FAR_COUNT, _FAR_POWER = 10_000, 30
 _NO_LOGS = """
+EVENT_LOG =
+SCHEDD.EVENT_LOG =
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) NoLogs
 JOB_TRANSFORM_NoLogs @=end
     REQUIREMENTS UserLog isnt undefined || DAGManNodesLog isnt undefined
@@ -48,7 +50,7 @@ JOB_TRANSFORM_NoLogs @=end
     DELETE DAGManNodesLog
 @end
 """
-"""A job transform that discards user logs. It comes last, as the site's own may name a log too."""
+"""Config that discards all logs. The transform comes last, as the site's own may name a log too."""
 _NOT_PLAYED = (
     "JobMaterializeLimit",
     "JobMaterializeMaxIdle",

@@ -46,6 +46,7 @@ USAGE = Usage(
         Flag("cp|utime", "", "Show CPU time in place of run time"),
         Flag("cur|rentrun", "", "Show the present run's time (the default)"),
         Flag("cum|ulative-time", "", "Show the time of all runs together"),
+        Flag("u|serlog", "<file>", "In place of the queue, the jobs that this user log tells of"),
         WIDE_FLAG,
         *FORMAT_FLAGS,
         Flag("an|alyze", "", "Say why jobs do or do not run", options="reverse"),
@@ -58,7 +59,7 @@ USAGE = Usage(
         POOL_FLAG,
         VERSION_FLAG,
     ],
-    lacking="jobads userlog fac|tory jobset autocluster unmatch|able grid good|put io hold-codes "
+    lacking="jobads fac|tory jobset autocluster unmatch|able grid good|put io hold-codes "
     "pr|int-format schedd-constraint mconst|raint slotads userprios nouserprios verb|ose deb|ug direct "
     "addr|ess",
 )
@@ -71,6 +72,9 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     request = _request(arguments)
     ad_format = chosen_format(arguments, _IDENTITY)
+    if path := arguments.value("userlog"):
+        _print_logged(path, request, arguments, ad_format)
+        return 0
     client = named_pool(arguments)
     owner = None if arguments.words or arguments.last("allusers", "submitter") else only_own(client)
     if owner:
@@ -165,8 +169,7 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner:
         print("All queues are empty")
         return
 
-    stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(client.now))
-    print(f"{_banner(client)} @ {stamp}")
+    print(f"{_banner(client)} @ {_stamp(client.now)}")
     if "totals" not in arguments:
         if columns:
             lines = table([job_tables.id_column(jobs), *columns], jobs, client.now)
@@ -180,6 +183,28 @@ def _print_table(client: Client, request: JobQuery, arguments: Arguments, owner:
             counted.append((owner, _by_status(_jobs_of(client, owner)) if is_narrowed else shown))
         counted.append(("all users", everyone))
         print(" \n".join(job_tables.totals(*each) for each in counted), end="\n\n")
+
+
+def _print_logged(path: str, request: JobQuery, arguments: Arguments, ad_format: AdFormat | None) -> None:
+    from condorlet.commands.options.job_files import logged_jobs
+    from condorlet.runtime.clock import wall_time
+
+    if needs_a_pool := arguments.last("analyze", "better-analyze", "reverse", "machine"):
+        raise USAGE.error(f"-userlog and -{needs_a_pool.name} do not go together")
+    now, columns = wall_time(), _columns(arguments)
+    jobs = list(logged_jobs(path, request, now))
+    if ad_format:
+        ad_format.print(jobs, now)
+        return
+    print(f"\n\n-- Userlog: {path} @ {_stamp(now)}")
+    if "totals" not in arguments:
+        lines = table([job_tables.id_column(jobs), *columns], jobs, now) if columns else batch_table(jobs, {})
+        print_lines([*lines, ""], line_limit(arguments))
+    print(job_tables.totals("query", _by_status(jobs)), end="\n\n")
+
+
+def _stamp(now: float) -> str:
+    return time.strftime("%m/%d/%y %H:%M:%S", time.localtime(now))
 
 
 def _jobs_of(client: Client, owner: str) -> Iterator[ClassAd]:

@@ -70,10 +70,9 @@ UNSUPPORTED = (
     ),
     MissingFeature(
         _LOG,
-        "condorlet writes user logs in the classic form, with the usual events and lines",
+        "condorlet writes user logs only in the classic form",
         _REMOVE,
-        """log_xml:UserLogUseXML job_ad_information_attrs:JobAdInformationAttrs
-        ulog_execute_attrs:UserLogExecuteEventAttrs submit_event_notes_attrs:SubmitEventNotesAttrs""",
+        "log_xml:UserLogUseXML",
         usual=False,
     ),
     CONTAINERS,

@@ -131,6 +131,9 @@ _HONOURED: _Plain = {
     "dag_node_name": ("DAGNodeName", _text),
     "dagman_job_id": ("DAGManJobId", _EXPRESSION),
     "submit_event_notes": ("SubmitEventNotes", _text),
+    "submit_event_notes_attrs": ("SubmitEventNotesAttrs", _text),
+    "job_ad_information_attrs": ("JobAdInformationAttrs", _text),
+    "ulog_execute_attrs": ("UserLogExecuteEventAttrs", _text),
     "submit_event_user_notes": ("SubmitEventUserNotes", _text),
 }
 

@@ -207,4 +207,5 @@ def _defaults(job: AdBuilder) -> None:
     if job.get("JobUniverse") == Universe.VANILLA and (lease := job.knob("JOB_DEFAULT_LEASE_DURATION")):
         job.set("JobLeaseDuration", lease.expression(), lease)
     job.set("CondorVersion", CONDOR_VERSION, None)
+    job.set("SubmitVersion", CONDOR_VERSION, None)
     job.set("CondorPlatform", job.config.get("CondorPlatform") or "", None)

@@ -31,7 +31,7 @@ _COPIED: dict[int, str] = {
     Kind.JOB_EVICTED: "Reason:LastVacateReason",
     Kind.SHADOW_EXCEPTION: "Message:LastVacateReason",
     Kind.JOB_RECONNECT_FAILED: "Reason:LastVacateReason",
-    Kind.IMAGE_SIZE: "Size:ImageSize ResidentSetSize ProportionalSetSize",
+    Kind.IMAGE_SIZE: "Size:ImageSize ResidentSetSize",
 }
 """The event's attributes that the job takes, with the job's name for one after a colon."""
 _COUNTS = "LastJobStatus JobPrio ImageSize LastSuspensionTime CompletionDate NumJobStarts TotalSuspensions"
@@ -75,6 +75,8 @@ def _apply(job: ClassAd, kind: int, event: ClassAd, when: int) -> None:
     match kind:
         case Kind.EXECUTE:
             job.update({"JobCurrentStartDate": when, "NumJobStarts": job.integer("NumJobStarts") + 1})
+        case Kind.IMAGE_SIZE:
+            job["ProportionalSetSize"] = event.integer("ProportionalSetSize", -1)
         case Kind.JOB_SUSPENDED:
             job.update({"LastSuspensionTime": when, "TotalSuspensions": job.integer("TotalSuspensions") + 1})
         case Kind.JOB_EVICTED | Kind.JOB_RECONNECT_FAILED:
