@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 import os
+import signal
 import sys
 import warnings
 from collections import defaultdict
@@ -15,14 +16,14 @@ from differential import cases, comparing, playing  # noqa: E402
 
 from condorlet.testing import PoolWarning  # noqa: E402
 
-# The negotiator gives a partitionable slot to one submitter in each cycle, so there are many. A shadow
-# counts a hold again whenever it looks at its rules while the job is leaving, so it looks seldom.
+# The negotiator gives a partitionable slot to one submitter in each cycle, so there are many.
+# The longer intervals let so many jobs run at once on a small machine.
 _FOR_HTCONDOR = """
 SLOT_TYPE_1 = 1/16
 SLOT_TYPE_1_PARTITIONABLE = true
 NUM_SLOTS_TYPE_1 = 16
 UPDATE_INTERVAL = 5
-SHADOW.PERIODIC_EXPR_INTERVAL = 6
+SHADOW.PERIODIC_EXPR_INTERVAL = 3
 STARTER_UPDATE_INTERVAL = 4
 STARTER_INITIAL_UPDATE_INTERVAL = 2
 """
@@ -31,6 +32,7 @@ STARTER_INITIAL_UPDATE_INTERVAL = 2
 def record(sites, arguments):
     from pools import HTCondor
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the jobs ignore it too
     for site in [*sites] * arguments.takes:
         with (
             HTCondor(site[0].config + _FOR_HTCONDOR, nodes=1) as pool,

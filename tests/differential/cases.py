@@ -5,6 +5,7 @@ has run for some seconds. A rule for an idle job applies only once no slot would
 """
 
 import random
+import re
 from dataclasses import dataclass, field
 
 from condorlet.testing import Exit, Held, Outcome, Overuses, Runs, Signal, Uses
@@ -26,7 +27,9 @@ SCHEDULER_UNIVERSE_COOL_DOWN_DURATION = 3
 
 _LONG_RUN = Runs(seconds=45, cpus=0)
 _CHECKPOINT = 85
-_HAS_RUN = "JobStatus == 2 && time() - JobCurrentStartExecutingDate >= 4"
+# HTCondor counts a hold again each time that it finds the rule true while the job is leaving its slot.
+_NOT_LEAVING = "JobStatus == 2 && HoldReasonCode =?= undefined"
+_HAS_RUN = f"{_NOT_LEAVING} && time() - JobCurrentStartExecutingDate >= 4"
 _OWN_STOPS = ("periodic_hold", "periodic_remove", "periodic_vacate", "hold", "evict", "remove")
 _ON_NODE = "TARGET.Stop =?= {!r} && TARGET.StopAt =?= TARGET.NumShadowStarts && time() - JobStart >= 6"
 
@@ -88,7 +91,7 @@ def _site(dice):
     if memory == "schedd":
         lines += [
             "SYSTEM_PERIODIC_HOLD_NAMES = $(SYSTEM_PERIODIC_HOLD_NAMES) Memory",
-            "SYSTEM_PERIODIC_HOLD_Memory = JobStatus == 2 && NumJobStarts == 1 && NumShadowStarts == 1"
+            f"SYSTEM_PERIODIC_HOLD_Memory = {_NOT_LEAVING} && NumJobStarts == 1 && NumShadowStarts == 1"
             " && MemoryUsage > MemoryProvisioned",
             "SYSTEM_PERIODIC_HOLD_Memory_SUBCODE = 102",
         ]
@@ -221,7 +224,9 @@ def _exits(case, dice, site=None):
 
 def _stops(case, dice, site):
     """Long runs, each of which a rule, the node or the user ends."""
-    stops = [*_OWN_STOPS, "allowed_execute_duration", "allowed_job_duration", *site.stops * 2]
+    stops = [*_OWN_STOPS, *site.stops * 2]
+    if not re.search("NumHolds|MAX_RELEASES", site.config):  # see _NOT_LEAVING
+        stops += ["allowed_execute_duration", "allowed_job_duration"]
     if dice.chance(0.3):
         case.outcomes.append(Exit(1))
         case.submit["max_retries"] = "3"
@@ -232,6 +237,8 @@ def _stops(case, dice, site):
         case.outcomes.append(_LONG_RUN)
         if stop.startswith("allowed"):
             case.submit[stop] = "12"
+            case.submit["periodic_release"] = dice.pick("false", f"NumJobStarts == {start}")
+            case.submit["periodic_remove"] = "false"
             break
         if stop.isupper():
             case.submit |= {"MY.Stop": f'"{stop}"', "MY.StopAt": str(start), "MY.StopStart": str(start)}
@@ -285,7 +292,7 @@ def _memory(case, dice, site):
         },
         {"request_memory": "128 * pow(3, NumJobStarts)", "periodic_release": "NumHolds < 2"},
         {
-            "request_memory": "NumHolds > 0 ?: false ? 512 : 128",
+            "request_memory": "(NumHolds ?: 0) > 0 ? 512 : 128",
             "periodic_release": "HoldReasonSubCode == 102 && NumHolds < 2",
         },
         {"request_memory": "ifThenElse(MemoryUsage =?= undefined, 128, 512)"},
@@ -332,7 +339,7 @@ _LEAVING = (
     (0.1, "job_max_vacate_time", 30),
 )
 _ON_A_NODE = (
-    (0.4, "request_memory", 100, 300, "1G", "200 + 200 * NumJobStarts", "max({256, 256 * NumHolds ?: 0})"),
+    (0.4, "request_memory", 100, 300, "1G", "200 + 200 * NumJobStarts", "max({256, 256 * (NumHolds ?: 0)})"),
     (0.2, "request_cpus", 2, "1 + (NumJobStarts > 0 ? 1 : 0)"),
     (0.3, "request_disk", "10M", 5000, "2G"),
     (0.45, "should_transfer_files", "YES", "YES", "NO", "IF_NEEDED"),

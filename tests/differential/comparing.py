@@ -12,8 +12,8 @@ VALUE_NOT_COMPARED = {
         *("*Remote*Cpu", "CpusUsage", "DiskUsage*", "ImageSize*", "ResidentSetSize*", "*Block*"),
         "ScratchDirFileCount",
     ),
-    "It counts the bytes or files of a transfer, and a scripted job moves none.": (
-        *("BytesRecvd", "BytesSent", "Transfer*Stats", "TransferInputFileCounts"),
+    "It tells of the bytes or files of a transfer, and a scripted job moves none.": (
+        *("BytesRecvd", "BytesSent", "Transfer*Stats", "TransferInputFileCounts", "SpooledOutputFiles"),
     ),
     "It names the pool, the build or the job.": (
         *("ClusterId", "GlobalJobId", "*PublicClaimId", "CondorPlatform", "CondorVersion", "SubmitVersion"),

@@ -21,16 +21,9 @@ _MOST_DISK_KIB = 1 << 20
 _NOT_FATAL = ("SIGCHLD", "SIGURG", "SIGWINCH", "SIGCONT", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU")
 _OUTPUT = "condorlet-output"
 _OWN_FILES = (
-    *(
-        "shell",
-        "transfer_executable",
-        "input",
-        "output",
-        "error",
-        "transfer_input_files",
-        "transfer_output_files",
-    ),
+    *("shell", "transfer_executable", "input", "error", "transfer_input_files", "transfer_output_files"),
     *("transfer_output_remaps", "transfer_checkpoint_files", "output_destination", "checkpoint_destination"),
+    "output_directory",
 )
 
 _HEAD = """\
@@ -104,11 +97,12 @@ def install(folder: Path, script: Sequence[Outcome]) -> dict[str, str]:
     """Write the player into the folder. Returns the submit commands that run it in place of the program."""
     played = [outcome for outcome in script if outcome != NO_INPUT] or [Exit(0)]
     turns = [*map(str, range(len(played) - 1)), "*"]
-    lines = [f": >{_OUTPUT}"] * _loses_output(script) + ["case $((turn + restarts)) in"]
+    lines = [f": >{_OUTPUT}"] * _loses_output(script) + ["echo played", "case $((turn + restarts)) in"]
     lines += (f"{turn}) {'; '.join(_steps(each))} ;;" for turn, each in zip(turns, played, strict=True))
     (player := folder / "player.sh").write_text(_HEAD + "\n".join([*lines, "esac", ""]))
     player.chmod(0o755)
     commands = dict.fromkeys(_OWN_FILES, "") | {"executable": str(player)}
+    commands["output"] = f"{folder}/output.$(Cluster).$(Process)"
     if needs_transfer(script):
         commands["should_transfer_files"] = "YES"
     if _loses_output(script):
