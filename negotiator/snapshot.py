@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd, Expr, decode, literal
+from condorlet.classad import ClassAd, Expr, decode, literal, references
 from condorlet.model.resources import Resources, size_of
 from condorlet.negotiator.reads import Reads
 from condorlet.negotiator.reservations import Reservations
@@ -37,8 +37,8 @@ class Slot:
         self.claim_id = "" if self.partitionable else ad.string("PublicClaimId")
         self.weight = weight_of(ad)
         self.address = ad.string("MyAddress").strip("<>")
-        self.idle = not self.dynamic and not self.claim_id and self.state in ("Unclaimed", "Owner")
-        """Whether the slot may be matched without preemption. In the Owner state, its Requirements decide."""
+        self.idle = not self.dynamic and not self.claim_id and self.state in ("Unclaimed", "Owner", "Drained")
+        """Whether the slot may be matched without preemption. Unless Unclaimed, its Requirements decide."""
         self.family = (node, ad.integer("SlotID"))
         """A key that a partitionable slot shares with its dynamic slots."""
         self.order = (*self.family, len(self.name), self.name)
@@ -46,7 +46,9 @@ class Slot:
 
     @property
     def draining(self) -> bool:
-        return self.state == "Drained" or self.ad.boolean("Draining")
+        """Whether a drain keeps every job off the slot, as it does unless it has a START of its own."""
+        is_draining = self.state == "Drained" or self.ad.boolean("Draining")
+        return is_draining and not references(self.ad.get("Requirements", False)).my
 
     @cached_property
     def size(self) -> Resources:

@@ -32,7 +32,7 @@ class SyncRequest(_message.Message):
     def __init__(self, node: _Optional[str] = ..., address: _Optional[str] = ..., incarnation: _Optional[int] = ..., sequence: _Optional[int] = ..., claims: _Optional[_Iterable[str]] = ..., attempts: _Optional[_Iterable[int]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., known_clusters: _Optional[_Iterable[int]] = ..., schedd_nonce: _Optional[int] = ..., answered: _Optional[int] = ...) -> None: ...
 
 class SyncReply(_message.Message):
-    __slots__ = ("release", "refresh", "stop", "clusters", "start", "more", "schedd_nonce")
+    __slots__ = ("release", "refresh", "stop", "clusters", "start", "more", "schedd_nonce", "suspend")
     class ClustersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +47,7 @@ class SyncReply(_message.Message):
     START_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
     SCHEDD_NONCE_FIELD_NUMBER: _ClassVar[int]
+    SUSPEND_FIELD_NUMBER: _ClassVar[int]
     release: _containers.RepeatedScalarFieldContainer[str]
     refresh: _containers.RepeatedCompositeFieldContainer[Refresh]
     stop: _containers.RepeatedCompositeFieldContainer[Stop]
@@ -54,7 +55,8 @@ class SyncReply(_message.Message):
     start: _containers.RepeatedCompositeFieldContainer[Start]
     more: bool
     schedd_nonce: int
-    def __init__(self, release: _Optional[_Iterable[str]] = ..., refresh: _Optional[_Iterable[_Union[Refresh, _Mapping]]] = ..., stop: _Optional[_Iterable[_Union[Stop, _Mapping]]] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., start: _Optional[_Iterable[_Union[Start, _Mapping]]] = ..., more: _Optional[bool] = ..., schedd_nonce: _Optional[int] = ...) -> None: ...
+    suspend: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, release: _Optional[_Iterable[str]] = ..., refresh: _Optional[_Iterable[_Union[Refresh, _Mapping]]] = ..., stop: _Optional[_Iterable[_Union[Stop, _Mapping]]] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., start: _Optional[_Iterable[_Union[Start, _Mapping]]] = ..., more: _Optional[bool] = ..., schedd_nonce: _Optional[int] = ..., suspend: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("attempt", "job", "ad", "claim", "new_claim", "lease")

@@ -10,10 +10,12 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class NewClusterReply(_message.Message):
-    __slots__ = ("cluster",)
+    __slots__ = ("cluster", "extended_commands")
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    EXTENDED_COMMANDS_FIELD_NUMBER: _ClassVar[int]
     cluster: int
-    def __init__(self, cluster: _Optional[int] = ...) -> None: ...
+    extended_commands: str
+    def __init__(self, cluster: _Optional[int] = ..., extended_commands: _Optional[str] = ...) -> None: ...
 
 class SubmitPart(_message.Message):
     __slots__ = ("cluster", "shared", "origins", "jobs", "last")
@@ -233,6 +235,8 @@ class ActRequest(_message.Message):
         RELEASE: _ClassVar[ActRequest.Action]
         VACATE: _ClassVar[ActRequest.Action]
         VACATE_FAST: _ClassVar[ActRequest.Action]
+        SUSPEND: _ClassVar[ActRequest.Action]
+        CONTINUE: _ClassVar[ActRequest.Action]
     ACTION_UNSPECIFIED: ActRequest.Action
     REMOVE: ActRequest.Action
     FORCE_REMOVE: ActRequest.Action
@@ -240,6 +244,8 @@ class ActRequest(_message.Message):
     RELEASE: ActRequest.Action
     VACATE: ActRequest.Action
     VACATE_FAST: ActRequest.Action
+    SUSPEND: ActRequest.Action
+    CONTINUE: ActRequest.Action
     ACTION_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINT_FIELD_NUMBER: _ClassVar[int]

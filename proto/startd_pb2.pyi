@@ -16,7 +16,7 @@ class VacateRequest(_message.Message):
     def __init__(self, slot: _Optional[str] = ..., fast: _Optional[bool] = ...) -> None: ...
 
 class DrainRequest(_message.Message):
-    __slots__ = ("speed", "resume_on_completion", "reason")
+    __slots__ = ("speed", "resume_on_completion", "reason", "start")
     class Speed(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         GRACEFUL: _ClassVar[DrainRequest.Speed]
@@ -28,10 +28,12 @@ class DrainRequest(_message.Message):
     SPEED_FIELD_NUMBER: _ClassVar[int]
     RESUME_ON_COMPLETION_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
     speed: DrainRequest.Speed
     resume_on_completion: bool
     reason: str
-    def __init__(self, speed: _Optional[_Union[DrainRequest.Speed, str]] = ..., resume_on_completion: _Optional[bool] = ..., reason: _Optional[str] = ...) -> None: ...
+    start: str
+    def __init__(self, speed: _Optional[_Union[DrainRequest.Speed, str]] = ..., resume_on_completion: _Optional[bool] = ..., reason: _Optional[str] = ..., start: _Optional[str] = ...) -> None: ...
 
 class TailRequest(_message.Message):
     __slots__ = ("job", "stdout", "stderr", "file", "offset", "max_bytes")

@@ -89,6 +89,8 @@ class Attempt:
     stop: JobEvent | None = None
     """Why the schedd wants it ended: the EVICTED event to record when it has."""
     hard: bool = False
+    suspended: bool = False
+    """Whether condor_suspend has asked for it to be stopped."""
     deferred: list[JobEvent] = field(default_factory=list)
     """Holds, releases and removals that took effect meanwhile. The record has them after the eviction."""
 

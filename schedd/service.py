@@ -16,6 +16,7 @@ from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
 from condorlet.proto.common_pb2 import Empty, JobId
 from condorlet.proto.internal.metrics_pb2 import Metric
+from condorlet.proto.text import to_field
 from condorlet.runtime.clock import liveness_time
 from condorlet.runtime.daemon.advertiser import Advertiser, daemon_ad
 from condorlet.runtime.daemon.background import SLICE_PAUSE, time_slice
@@ -61,6 +62,7 @@ class Settings:
         self.local = LocalRules(config, ad)
         self.chirp = ChirpRules(config)
         self.allowed_folders = config.words("LIMIT_DIRECTORY_ACCESS")
+        self.extended_commands = to_field(config.get("EXTENDED_SUBMIT_COMMANDS") or "")
         self.max_running = config.integer("MAX_JOBS_RUNNING", 10_000)
         self.spool_megabytes = config.integer(allowance.KNOB, allowance.DEFAULT_MEGABYTES)
         self.history_limit = max(config.integer("CONDORLET_MAX_HISTORY_JOBS"), 1)
@@ -145,7 +147,8 @@ class ScheddService:
     # People's calls
 
     async def new_cluster(self, request: Empty) -> messages.NewClusterReply:
-        return messages.NewClusterReply(cluster=await self._intake.new_cluster(current_caller().name))
+        cluster = await self._intake.new_cluster(current_caller().name)
+        return messages.NewClusterReply(cluster=cluster, extended_commands=self._settings.extended_commands)
 
     async def submit(self, request: AsyncIterator[messages.SubmitPart]) -> messages.SubmitReply:
         submission = self._submission(current_caller(), spooled=False)
@@ -174,6 +177,10 @@ class ScheddService:
 
     async def edit(self, request: messages.EditRequest) -> messages.EditReply:
         return await turns.edit(self._journal, request, current_caller())
+
+    async def reschedule(self, request: Empty) -> Empty:
+        await self._journal.change(lambda state, _: state.dispatcher.ask_for_matches())
+        return Empty()
 
     # The other daemons' calls
 

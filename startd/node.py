@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import math
+from typing import NamedTuple
 
-from condorlet.classad import ClassAd, accepts, decode
+from condorlet.classad import ClassAd, Expr, accepts, decode
 from condorlet.lang.codes import Reason
 from condorlet.lang.config import Config
 from condorlet.model.causes import printable
@@ -30,11 +31,20 @@ log = logging.getLogger(__name__)
 
 _USAGE_AD_EVERY = 3.0
 _DRAIN = "drain"
+_LAST_OF_A_DRAIN = 20
+"""A draining node takes no job once the jobs that it waits for have fewer seconds of retirement left."""
 _BY_SCHEDD = Cause(daemon="schedd")
 
 
 class _Refusal(Exception):
     """Why a job cannot have the slot."""
+
+
+class _Backfill(NamedTuple):
+    """The terms on which a draining node still takes jobs, until those from before the drain have left."""
+
+    start: Expr
+    eviction: Eviction
 
 
 class Node:
@@ -57,6 +67,9 @@ class Node:
         self._drain_reason = ""
         """Why the node is draining or drained; empty if it is not."""
         self._resume_when_drained = False
+        self._backfill: _Backfill | None = None
+        self._suspended: set[int] = set()
+        """The attempts that the schedd last wanted suspended."""
         self._owner_timers: dict[str, Timer] = {}
         self._usage_timer: asyncio.TimerHandle | None = None
         self.configure(config)
@@ -70,6 +83,7 @@ class Node:
         for attribute, knob in (("UidDomain", "UID_DOMAIN"), ("FileSystemDomain", "FILESYSTEM_DOMAIN")):
             self._ad[attribute] = config.get(knob) or self._context.name
         self._ad["DaemonLastReconfigTime"] = int(self._context.clock.now())
+        self._default_draining_start = config.expr_if_sound("DEFAULT_DRAINING_START_EXPR")
         self._describe(read)
 
     def review(self) -> None:
@@ -84,7 +98,7 @@ class Node:
         if self._drain_reason:
             ad.update({"Draining": True, "DrainReason": self._drain_reason})
         for slot, slot_settings in zip(self.slots.values(), each, strict=True):
-            slot.configure(ad, slot_settings)
+            slot.configure(ad, slot_settings, self._backfill.start if self._backfill else None)
 
     def _ads(self) -> dict[str, ClassAd]:
         ads = {"": self._ad}
@@ -144,6 +158,12 @@ class Node:
             speed = Speed.KILL if stop.hard else Speed.SIGNAL
             eviction = make_eviction(speed, Reason.ScheddVacate, "The schedd stopped the job", _BY_SCHEDD)
             self._end_claims([self._claim_of(stop.attempt)], "schedd", eviction)
+        if reply.suspend or self._suspended:
+            self._suspended = set(reply.suspend)
+            for claim in list(self.claims.values()):
+                claim.order_suspension(
+                    suspended=bool(claim.attempt and claim.attempt.number in self._suspended)
+                )
         known = set(self.attempts()) if reply.start else ()
         for start in reply.start:
             if start.attempt not in known and not self.sync.has_undelivered(start.attempt):
@@ -197,7 +217,7 @@ class Node:
 
     def _admit(self, start: pb.Start, job: ClassAd, preempts: list[str]) -> None:
         try:
-            if self._drain_reason:
+            if self._drain_reason and not (self._has_time_for_backfill() and start.claim not in self.claims):
                 raise _Refusal("the node is draining")
             # A job that runs beside the schedd has nowhere else to go, and would be offered again at once.
             if (trouble := self._node_context.launcher.trouble()) and not runs_beside_schedd(job):
@@ -249,6 +269,8 @@ class Node:
             own = slot.carve(allocation, now) if slot.partitionable else slot
             self.claims[start.claim] = claim = Claim(self._node_context, self, start, job, own)
             claim.activate(start, job)
+            if self._backfill:
+                claim.note_draining(accepted_meanwhile=True)
             self._review_if_free(slot)
         self.advertiser.changed()
 
@@ -275,7 +297,7 @@ class Node:
             # Only the schedd's own startd is sent one. The schedd has judged it, and nothing is set aside.
             return Allocation({name: int(name != layout.SWAP) for name in slot.plan.allocation.amounts})
         if not slot.partitionable:
-            if slot.phase is not Phase.UNCLAIMED and not victims:
+            if slot.phase not in (Phase.UNCLAIMED, Phase.DRAINING) and not victims:
                 raise _Refusal("the slot is already claimed")
             self._check_match(job, slot.ad)
             return slot.plan.allocation
@@ -298,24 +320,46 @@ class Node:
     def cause(self, rule: str) -> Cause:
         return Cause(daemon=self._context.name, rule=rule)
 
-    def drain(self, eviction: Eviction, reason: str, *, resume: bool = False) -> None:
-        """Take no more jobs, and end every claim. Asked again, it can only go faster."""
+    def drain(
+        self, eviction: Eviction, reason: str, *, resume: bool = False, start: Expr | None = None
+    ) -> None:
+        """End every claim. Asked again, it can only go faster. `start` is START during a graceful drain."""
+        if eviction.speed is not Speed.RETIRE:
+            self._backfill = None
+        elif not self._drain_reason and (start := start or self._default_draining_start):
+            self._backfill = _Backfill(start, eviction)
         self._drain_reason, self._resume_when_drained = reason, resume
         self._describe([slot.settings for slot in self.slots.values()])
         self._end_claims(list(self.leases()), _DRAIN, eviction)
         self.review()
         self._notice_if_drained()
 
+    def _awaited(self) -> list[Claim]:
+        """The claims from before the drain."""
+        return [claim for claim in self.claims.values() if not claim.accepted_while_draining]
+
+    def _has_time_for_backfill(self) -> bool:
+        now = self._context.clock.now()
+        left = (claim.slot.ad.number("RetirementTimeRemaining", now=now) for claim in self._awaited())
+        return self._backfill is not None and max(left, default=0) >= _LAST_OF_A_DRAIN
+
     def _notice_if_drained(self) -> None:
+        if (backfill := self._backfill) and not self._awaited():
+            self.drain(
+                backfill.eviction._replace(speed=Speed.VACATE),
+                self._drain_reason,
+                resume=self._resume_when_drained,
+            )
         if self._drain_reason and not self.claims:
             if self._resume_when_drained:
                 self.cancel_drain()
             self._review_free_slots()
 
     def cancel_drain(self) -> None:
-        self._drain_reason = ""
+        self._drain_reason, self._backfill = "", None
         self._describe([slot.settings for slot in self.slots.values()])
         for claim in list(self.claims.values()):
+            claim.note_draining(accepted_meanwhile=False)
             claim.cancel_eviction(_DRAIN)
         self.review()
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.lang.config import Config
+from condorlet.lang.config.values import to_expr
 from condorlet.model.causes import printable
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
@@ -110,8 +111,9 @@ class StartdService:
         self._refuse_if_stopping()
         reason, cause = from_field(request.reason) or "by command", self._node.cause("condor_drain")
         speed = _DRAIN_SPEEDS.get(request.speed, Speed.RETIRE)
-        eviction = make_eviction(speed, Reason.StartdDraining, f"The node is draining: {reason}", cause)
-        self._node.drain(eviction, reason, resume=request.resume_on_completion)
+        eviction = make_eviction(speed, Reason.StartdDraining, "Startd was draining", cause)
+        start = to_expr("-start", from_field(request.start), None) if request.start else None
+        self._node.drain(eviction, reason, resume=request.resume_on_completion, start=start)
         await self._node.advertiser.wait_idle()
         return Empty()
 

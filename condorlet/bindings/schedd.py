@@ -42,6 +42,8 @@ _ACTIONS = {
     JobAction.RemoveX: ActRequest.FORCE_REMOVE,
     JobAction.Vacate: ActRequest.VACATE,
     JobAction.VacateFast: ActRequest.VACATE_FAST,
+    JobAction.Suspend: ActRequest.SUSPEND,
+    JobAction.Continue: ActRequest.CONTINUE,
 }
 
 
@@ -279,9 +281,9 @@ class Schedd:
         return count
 
     def reschedule(self) -> None:
-        """Each change of the queue wakes the negotiator, so this only checks that the pool is there."""
+        """Have the negotiator begin a cycle, as each change of the queue does anyway."""
         with reported_as(HTCondorException):
-            self._client()
+            self._client().reschedule()
             self._pool.settle()
 
 

@@ -182,7 +182,7 @@ class Client:
 
         With `outcomes`, every job plays them in place of its program.
         """
-        clusters = description.clusters(self.new_cluster)
+        clusters = self.clusters_of(description)
         return self.submit_clusters(
             clusters if outcomes or self._transport.runs_programs else map(_require_scripted, clusters),
             outcomes,
@@ -197,6 +197,19 @@ class Client:
             return [], []
         reply = self.retry(lambda: self.schedd.submit(iter(parts)))
         return requests.clusters_in(parts), list(map(from_field, reply.warnings))
+
+    def clusters_of(self, description: Description) -> Iterator[Cluster]:
+        """The description's clusters, with ids from the schedd and with the commands that it adds."""
+
+        def new_cluster() -> int:
+            reply = self.retry(lambda: self.schedd.new_cluster(Empty()))
+            description.extend(from_field(reply.extended_commands))
+            return reply.cluster
+
+        return description.clusters(new_cluster)
+
+    def reschedule(self) -> None:
+        self.retry(lambda: self.schedd.reschedule(Empty()))
 
     def new_cluster(self) -> int:
         return self.retry(lambda: self.schedd.new_cluster(Empty())).cluster

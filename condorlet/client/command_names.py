@@ -2,7 +2,8 @@
 
 _WITH_PREFIX = """
     submit submit_dag dagman q watch_q wait tail transfer_data history rm hold release vacate_job qedit prio
-    status userprio vacate drain reconfig token_create token_list config_val version chirp
+    suspend continue status userprio vacate drain reschedule reconfig
+    token_create token_list config_val version chirp
 """
 HTCONDOR_COMMANDS = {f"condor_{name}": name for name in _WITH_PREFIX.split()} | {"classad_eval": "eval"}
 """The subcommand of `condorlet` that each name runs. `condorlet.commands.main` has their table."""

@@ -13,7 +13,7 @@ from types import ModuleType
 _COMMANDS = frozenset(
     {
         *("submit", "q", "history", "rm", "hold", "release", "vacate_job", "qedit", "prio", "story"),
-        *("status", "userprio", "vacate", "drain"),
+        *("status", "userprio", "vacate", "drain", "suspend", "continue", "reschedule"),
     }
 )
 

@@ -26,7 +26,7 @@ from condorlet.proto import claims_pb2 as condorlet_dot_proto_dot_claims__pb2
 from condorlet.proto import schedd_pb2 as condorlet_dot_proto_dot_schedd__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%condorlet/proto/internal/stored.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/claims.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"\xd4\x04\n\rStoredAttempt\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05\x63laim\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\x12\x13\n\x0bincarnation\x18\x05 \x01(\x04\x12\x13\n\x0b\x61utocluster\x18\x06 \x01(\x04\x12\r\n\x05lease\x18\x07 \x01(\x01\x12\x0e\n\x06reused\x18\x08 \x01(\x08\x12\x0e\n\x06number\x18\t \x01(\x05\x12\x0c\n\x04slot\x18\n \x01(\t\x12=\n\trequested\x18\x0b \x03(\x0b\x32*.condorlet.v1.StoredAttempt.RequestedEntry\x12\x41\n\x0bprovisioned\x18\x0c \x03(\x0b\x32,.condorlet.v1.StoredAttempt.ProvisionedEntry\x12\x0f\n\x07reports\x18\r \x01(\r\x12\x11\n\texecuting\x18\x0e \x01(\x08\x12\x14\n\x0c\x64isconnected\x18\x0f \x01(\x08\x12\"\n\x05usage\x18\x10 \x01(\x0b\x32\x13.condorlet.v1.Usage\x12$\n\x04stop\x18\x11 \x01(\x0b\x32\x16.condorlet.v1.JobEvent\x12\x0c\n\x04hard\x18\x12 \x01(\x08\x12(\n\x08\x64\x65\x66\x65rred\x18\x13 \x03(\x0b\x32\x16.condorlet.v1.JobEvent\x1a\x30\n\x0eRequestedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x32\n\x10ProvisionedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%condorlet/proto/internal/stored.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/claims.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"\xe7\x04\n\rStoredAttempt\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05\x63laim\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\x12\x13\n\x0bincarnation\x18\x05 \x01(\x04\x12\x13\n\x0b\x61utocluster\x18\x06 \x01(\x04\x12\r\n\x05lease\x18\x07 \x01(\x01\x12\x0e\n\x06reused\x18\x08 \x01(\x08\x12\x0e\n\x06number\x18\t \x01(\x05\x12\x0c\n\x04slot\x18\n \x01(\t\x12=\n\trequested\x18\x0b \x03(\x0b\x32*.condorlet.v1.StoredAttempt.RequestedEntry\x12\x41\n\x0bprovisioned\x18\x0c \x03(\x0b\x32,.condorlet.v1.StoredAttempt.ProvisionedEntry\x12\x0f\n\x07reports\x18\r \x01(\r\x12\x11\n\texecuting\x18\x0e \x01(\x08\x12\x14\n\x0c\x64isconnected\x18\x0f \x01(\x08\x12\"\n\x05usage\x18\x10 \x01(\x0b\x32\x13.condorlet.v1.Usage\x12$\n\x04stop\x18\x11 \x01(\x0b\x32\x16.condorlet.v1.JobEvent\x12\x0c\n\x04hard\x18\x12 \x01(\x08\x12(\n\x08\x64\x65\x66\x65rred\x18\x13 \x03(\x0b\x32\x16.condorlet.v1.JobEvent\x12\x11\n\tsuspended\x18\x14 \x01(\x08\x1a\x30\n\x0eRequestedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x32\n\x10ProvisionedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,9 +38,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STOREDATTEMPT_PROVISIONEDENTRY']._loaded_options = None
   _globals['_STOREDATTEMPT_PROVISIONEDENTRY']._serialized_options = b'8\001'
   _globals['_STOREDATTEMPT']._serialized_start=116
-  _globals['_STOREDATTEMPT']._serialized_end=712
-  _globals['_STOREDATTEMPT_REQUESTEDENTRY']._serialized_start=612
-  _globals['_STOREDATTEMPT_REQUESTEDENTRY']._serialized_end=660
-  _globals['_STOREDATTEMPT_PROVISIONEDENTRY']._serialized_start=662
-  _globals['_STOREDATTEMPT_PROVISIONEDENTRY']._serialized_end=712
+  _globals['_STOREDATTEMPT']._serialized_end=731
+  _globals['_STOREDATTEMPT_REQUESTEDENTRY']._serialized_start=631
+  _globals['_STOREDATTEMPT_REQUESTEDENTRY']._serialized_end=679
+  _globals['_STOREDATTEMPT_PROVISIONEDENTRY']._serialized_start=681
+  _globals['_STOREDATTEMPT_PROVISIONEDENTRY']._serialized_end=731
 # @@protoc_insertion_point(module_scope)

@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class StoredAttempt(_message.Message):
-    __slots__ = ("id", "claim", "node", "address", "incarnation", "autocluster", "lease", "reused", "number", "slot", "requested", "provisioned", "reports", "executing", "disconnected", "usage", "stop", "hard", "deferred")
+    __slots__ = ("id", "claim", "node", "address", "incarnation", "autocluster", "lease", "reused", "number", "slot", "requested", "provisioned", "reports", "executing", "disconnected", "usage", "stop", "hard", "deferred", "suspended")
     class RequestedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -43,6 +43,7 @@ class StoredAttempt(_message.Message):
     STOP_FIELD_NUMBER: _ClassVar[int]
     HARD_FIELD_NUMBER: _ClassVar[int]
     DEFERRED_FIELD_NUMBER: _ClassVar[int]
+    SUSPENDED_FIELD_NUMBER: _ClassVar[int]
     id: int
     claim: str
     node: str
@@ -62,4 +63,5 @@ class StoredAttempt(_message.Message):
     stop: _schedd_pb2.JobEvent
     hard: bool
     deferred: _containers.RepeatedCompositeFieldContainer[_schedd_pb2.JobEvent]
-    def __init__(self, id: _Optional[int] = ..., claim: _Optional[str] = ..., node: _Optional[str] = ..., address: _Optional[str] = ..., incarnation: _Optional[int] = ..., autocluster: _Optional[int] = ..., lease: _Optional[float] = ..., reused: _Optional[bool] = ..., number: _Optional[int] = ..., slot: _Optional[str] = ..., requested: _Optional[_Mapping[str, float]] = ..., provisioned: _Optional[_Mapping[str, float]] = ..., reports: _Optional[int] = ..., executing: _Optional[bool] = ..., disconnected: _Optional[bool] = ..., usage: _Optional[_Union[_claims_pb2.Usage, _Mapping]] = ..., stop: _Optional[_Union[_schedd_pb2.JobEvent, _Mapping]] = ..., hard: _Optional[bool] = ..., deferred: _Optional[_Iterable[_Union[_schedd_pb2.JobEvent, _Mapping]]] = ...) -> None: ...
+    suspended: bool
+    def __init__(self, id: _Optional[int] = ..., claim: _Optional[str] = ..., node: _Optional[str] = ..., address: _Optional[str] = ..., incarnation: _Optional[int] = ..., autocluster: _Optional[int] = ..., lease: _Optional[float] = ..., reused: _Optional[bool] = ..., number: _Optional[int] = ..., slot: _Optional[str] = ..., requested: _Optional[_Mapping[str, float]] = ..., provisioned: _Optional[_Mapping[str, float]] = ..., reports: _Optional[int] = ..., executing: _Optional[bool] = ..., disconnected: _Optional[bool] = ..., usage: _Optional[_Union[_claims_pb2.Usage, _Mapping]] = ..., stop: _Optional[_Union[_schedd_pb2.JobEvent, _Mapping]] = ..., hard: _Optional[bool] = ..., deferred: _Optional[_Iterable[_Union[_schedd_pb2.JobEvent, _Mapping]]] = ..., suspended: _Optional[bool] = ...) -> None: ...

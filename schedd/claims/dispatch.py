@@ -335,6 +335,8 @@ class Dispatcher:
             if attempt.id in held:
                 if attempt.stop is not None:
                     reply.stop.add(attempt=attempt.id, hard=attempt.hard)
+                if attempt.suspended:
+                    reply.suspend.append(attempt.id)
                 if size > _REPLY_BYTES:
                     reply.more |= attempt.id in node.edited
                 elif attempt.id in node.edited or attempt.deferred:

@@ -30,8 +30,8 @@ class LocalRules:
 
     def __init__(self, config: Config, schedd: ClassAd) -> None:
         self.start = {
-            int(Universe.SCHEDULER): _start_rule(config, "START_SCHEDULER_UNIVERSE"),
-            int(Universe.LOCAL): _start_rule(config, "START_LOCAL_UNIVERSE"),
+            int(Universe.SCHEDULER): config.expr_if_sound("START_SCHEDULER_UNIVERSE") or parse("true"),
+            int(Universe.LOCAL): config.expr_if_sound("START_LOCAL_UNIVERSE") or parse("true"),
         }
         self.per_owner = config.integer("MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER")
         self.host = ClassAd({"Arch": config.get("ARCH") or "", "OpSys": config.get("OPSYS") or ""}, schedd)
@@ -114,8 +114,3 @@ class LocalJobs:
     async def _wake(self) -> None:
         if self._is_open:
             await self._context.network.connect(services.Startd, self._context.address).wake(Empty())
-
-
-def _start_rule(config: Config, knob: str) -> Expr:
-    """As in HTCondor, a malformed rule lets no job start."""
-    return config.expr_if_sound(knob) or parse("false" if config.get(knob) else "true")

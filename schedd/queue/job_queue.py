@@ -177,6 +177,11 @@ class JobQueue:
             self._transaction.effects.wake_nodes.add(attempt.node)
             self._changed(job)
 
+    def order_suspension(self, job: Job, attempt: Attempt, *, suspended: bool) -> None:
+        attempt.suspended = suspended
+        self._transaction.effects.wake_nodes.add(attempt.node)
+        self._changed(job)
+
     def end_attempt(self, job: Job, attempt: Attempt, now: float) -> None:
         """Part the job from its attempt, and log the holds, releases and removals that waited for that."""
         job.attempt = None

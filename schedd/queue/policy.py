@@ -31,6 +31,7 @@ from condorlet.model.job_terms import is_spooled, runs_beside_schedd
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import RuleState
 from condorlet.schedd.queue.eviction_transforms import GUARDED, eviction_transforms, plain_transform
+from condorlet.schedd.queue.frozen import FrozenAttributes
 from condorlet.schedd.queue.lifecycle import FIXED
 from condorlet.schedd.queue.start_times import StartRules
 
@@ -100,6 +101,8 @@ class Policy:
         self.interval = max(config.number("PERIODIC_EXPR_INTERVAL", 60), 1.0)
         self.starts = StartRules(config)
         self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS")
+        self.frozen = FrozenAttributes(config)
+        self._fixed = FIXED | self.frozen.all
         self._max_releases = config.integer("SYSTEM_MAX_RELEASES", -1)
         periodic = (Action.VACATE, Action.HOLD, Action.RELEASE, Action.REMOVE)
         self._site = {action: list(_site_rules(config, action)) for action in periodic}
@@ -185,7 +188,7 @@ class Policy:
         """
         raised = {}
         spooled = is_spooled(job)
-        fixed = FIXED | GUARDED if spooled else FIXED
+        fixed = self._fixed | GUARDED if spooled else self._fixed
         for tag, body in eviction_transforms(job):
             transform = self._plain_transform(tag, body) if spooled else self._transform(tag, body)
             if transform is None:

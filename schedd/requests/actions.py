@@ -1,10 +1,11 @@
-"""What people do to jobs: remove, hold, release, vacate and edit."""
+"""What people do to jobs: remove, hold, release, vacate, suspend, continue and edit."""
 
 from condorlet.classad import ClassAd, unparse
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.submit.refusals import refuse_attributes
 from condorlet.model.causes import printable
+from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
 from condorlet.proto.text import from_field
@@ -13,6 +14,7 @@ from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.claims.dispatch import Dispatcher
 from condorlet.schedd.job import Job
 from condorlet.schedd.queue import lifecycle
+from condorlet.schedd.queue.frozen import FrozenAttributes
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.requests import permissions
 
@@ -23,6 +25,8 @@ _COMMANDS = {
     ActRequest.RELEASE: "condor_release",
     ActRequest.VACATE: "condor_vacate_job",
     ActRequest.VACATE_FAST: "condor_vacate_job",
+    ActRequest.SUSPEND: "condor_suspend",
+    ActRequest.CONTINUE: "condor_continue",
 }
 _MOVES = {
     ActRequest.REMOVE: (JobEvent.REMOVED, JobStatus.REMOVED),
@@ -57,7 +61,9 @@ def act(
         if event.kind == JobEvent.HELD:
             event.code, event.subcode = Reason.UserRequest, request.subcode
         queue.record(job, event)
-    elif job.attempt is not None and not job.attempt.deferred:
+    elif request.action in (ActRequest.SUSPEND, ActRequest.CONTINUE):
+        return _suspend_or_continue(queue, job, request)
+    elif job.attempt is not None and not job.attempt.deferred and status != JobStatus.SUSPENDED:
         event.code = Reason.UserVacateJob
         queue.stop(job, event, hard=request.action == ActRequest.VACATE_FAST)
     else:
@@ -65,7 +71,19 @@ def act(
     return ActResult.DONE
 
 
-def check_editable(caller: Caller, values: ClassAd) -> None:
+def _suspend_or_continue(queue: JobQueue, job: Job, request: ActRequest) -> ActResult.Outcome:
+    """Order it of the startd. The job's status changes when the startd reports that it has done so."""
+    suspend = request.action == ActRequest.SUSPEND
+    if job.attempt is None or job.status != (JobStatus.RUNNING if suspend else JobStatus.SUSPENDED):
+        return ActResult.WRONG_STATUS
+    if runs_beside_schedd(job.ad):
+        # HTCondor does nothing to such a job, and says that it did if the job is named by its id.
+        return ActResult.DONE if request.selection.jobs else ActResult.WRONG_STATUS
+    queue.order_suspension(job, job.attempt, suspended=suspend)
+    return ActResult.DONE
+
+
+def check_editable(caller: Caller, values: ClassAd, frozen: FrozenAttributes) -> None:
     for name in values:
         if name.lower() in lifecycle.FIXED:
             raise Refused(f"{name} cannot be edited. No job was changed.")
@@ -74,6 +92,9 @@ def check_editable(caller: Caller, values: ClassAd) -> None:
     except CondorletError as error:
         raise Refused(f"{error} No job was changed.") from None
     permissions.check_values(caller, values)
+    for name in values:
+        if kind := frozen.kind_of(name, is_administrator=permissions.is_administrator(caller)):
+            raise Refused(f'Update of {kind} attribute "{name}" is not allowed.')
 
 
 def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: ClassAd, now: float) -> None:

@@ -27,12 +27,15 @@ from condorlet.runtime.rpc.callers import Caller
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.job import Cluster, Job, job_key
 from condorlet.schedd.queue import lifecycle
-from condorlet.schedd.queue.eviction_transforms import eviction_transforms, plain_transform
+from condorlet.schedd.queue.eviction_transforms import GIVEN, eviction_transforms, plain_transform
+from condorlet.schedd.queue.frozen import FrozenAttributes
 from condorlet.schedd.requests import permissions
 from condorlet.schedd.userlog import log_text
 
 _UNLIMITED = 2**31 - 1
 _VETTED = frozenset({"jobstatus", "clusterid", "userlog", "dagmannodeslog"})
+_FROM_THE_PROXY = frozenset({"x509userproxysubject", "x509userproxyemail"})
+"""Secure attributes that condor_submit reads from the proxy, where in HTCondor the schedd does."""
 _ADDED_HERE = frozenset(
     {"qdate", "enteredcurrentstatus", "stageinstart", "stageinfinish", "totalsubmitprocs"}
     | {"user", "firstjobmatchdate", "maxtransferinputmb", "maxtransferoutputmb"}
@@ -53,6 +56,11 @@ class Admission:
     def __init__(self, config: Config, schedd: ClassAd) -> None:
         self.schedd = schedd
         self.domain = config.get("UID_DOMAIN") or ""
+        frozen = FrozenAttributes(config)
+        self.secure = frozen.secure - GIVEN - lifecycle.FIXED - _FROM_THE_PROXY
+        self.ignores_secure = frozen.ignores_secure
+        self.vetted = _VETTED | self.secure
+        """A job that sets none of these fares like any other of its cluster."""
         self.transforms = load_transforms(config)
         self.plain_transform = lru_cache(256)(partial(plain_transform, config))
         self.requirements = [
@@ -112,7 +120,7 @@ class Submission:
             if ad.get("ProcId") != proc:
                 raise Refused(f"Job {cluster.id}.{proc} came with another ProcId. Nothing was queued.")
             ad["GlobalJobId"] = f"{prefix}{proc}{suffix}"
-            is_usual = not has_rules and _VETTED.isdisjoint(ad.own_keys())
+            is_usual = not has_rules and self.admission.vetted.isdisjoint(ad.own_keys())
             if not (is_usual and usual_is_vetted):
                 self._vet(cluster, ad, proc, is_guarded)
                 usual_is_vetted |= is_usual
@@ -150,6 +158,7 @@ class Submission:
 
     def _open(self, part: SubmitPart) -> None:
         ad = decode(part.shared.json or "{}")
+        self._drop_secure(ad)
         permissions.give(ad, self.caller, self._now, spooled=self._spooled)
         if self._spooled:
             permissions.check_job(self.caller, ad)
@@ -165,7 +174,7 @@ class Submission:
     def _vet(self, cluster: Cluster, ad: ClassAd, proc: int, is_guarded: bool) -> None:
         """Transform and check a job.
 
-        With no guard or site rules, jobs that set none of `_VETTED` fare alike.
+        With no guard or site rules, jobs that set none of `Admission.vetted` fare alike.
         """
         if ad.get("JobStatus") != cluster.ad.get("JobStatus"):
             _count_hold(ad)
@@ -175,9 +184,21 @@ class Submission:
             self._transform(cluster, ad, transform)
             if is_guarded:
                 permissions.restore_given(ad)
+        self._drop_secure(ad)
         self._check(cluster, ad)
         if log_text.names_a_log(ad):
             self.logged.add(cluster.id)
+
+    def _drop_secure(self, ad: ClassAd) -> None:
+        """Take out what only the schedd may set, whether the submit or a transform has set it."""
+        if not (keys := self.admission.secure.intersection(ad.own_keys())):
+            return
+        for name in [name for name in ad if name.lower() in keys]:
+            cause = f"{printable(name)} is a secure attribute, which only the schedd may set."
+            if not self.admission.ignores_secure:
+                raise Refused(f"{cause} Nothing was queued.")
+            self.warnings[f"{cause} It is left out."] = None
+            ad.discard(name)
 
     def _guard(self, ad: ClassAd, proc: int) -> None:
         ad["ProcId"] = proc

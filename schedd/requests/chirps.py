@@ -30,7 +30,7 @@ def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Rep
     may_set_any = updates and (node.has(Level.DAEMON) or _is_confined(job))
     for name, item in values.items():
         edit = ClassAd({name: item})
-        if not ((may_set_any or rules.may_be_delayed(name)) and _owner_could_set(job, edit)):
+        if not ((may_set_any or rules.may_be_delayed(name)) and _owner_could_set(queue, job, edit)):
             continue
         if chirp.logged:
             before = job.ad.get(name)
@@ -46,11 +46,11 @@ def _is_confined(job: Job) -> bool:
     return is_spooled(job.ad) and TOKEN_SUBJECT in job.cluster.ad
 
 
-def _owner_could_set(job: Job, edit: ClassAd) -> bool:
+def _owner_could_set(queue: JobQueue, job: Job, edit: ClassAd) -> bool:
     """As for condor_qedit by the owner, who is taken to be no administrator."""
     owner = Caller(job.cluster.ad.string("Owner"), Level.WRITE)
     try:
-        actions.check_editable(owner, edit)
+        actions.check_editable(owner, edit, queue.policy.frozen)
         if _is_confined(job):
             permissions.check_room(owner, [job], edit)
     except (Refused, Forbidden):

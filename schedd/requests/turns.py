@@ -58,7 +58,7 @@ async def act(journal: Journal, request: ActRequest, caller: Caller) -> AsyncIte
 async def edit(journal: Journal, request: EditRequest, caller: Caller) -> EditReply:
     selector, wanted = Selector(request.selection), AdFilter(Query(constraint=request.constraint))
     values = decode(request.values.json)
-    actions.check_editable(caller, values)
+    actions.check_editable(caller, values, journal.state.queue.policy.frozen)
 
     def begin(state: State, now: float) -> list[int]:
         barred = permissions.barred_from_edit(caller, state.queue.clusters, request, now)

@@ -68,6 +68,7 @@ class Claim:
         self.slot = slot
         self.lease = lease_of(start)
         self.attempt: Attempt | None = None
+        self.accepted_while_draining = False
         self._node = node
         self._clock = node.context.clock
         self._listener = listener
@@ -118,6 +119,21 @@ class Claim:
                 self._close()
             else:
                 self.review()
+
+    def order_suspension(self, *, suspended: bool) -> None:
+        """Carry out condor_suspend or condor_continue. The latter leaves alone what SUSPEND has stopped."""
+        activation, phase = self._activation, self.slot.phase
+        if self.attempt is None or activation.suspended_by_command == suspended:
+            return
+        activation.suspended_by_command = suspended
+        if phase not in PREEMPTING and suspended != (phase is Phase.SUSPENDED):
+            goal = Phase.SUSPENDED if suspended else Phase.RETIRING if self._evictions else Phase.BUSY
+            cause = Cause(daemon="schedd", rule="condor_suspend" if suspended else "condor_continue")
+            self._make(Transition(goal, cause), self.attempt, self._check())
+        self.review()
+
+    def note_draining(self, *, accepted_meanwhile: bool) -> None:
+        self.accepted_while_draining = self.slot.ad["AcceptedWhileDraining"] = accepted_meanwhile
 
     def cancel_eviction(self, source: str) -> None:
         """Cancel a source's eviction. A job that has been signalled leaves all the same."""
@@ -180,7 +196,9 @@ class Claim:
             )
             activation.job["JobState"] = "Suspended"
         else:
-            if transition.phase is not Phase.KILLING:
+            if transition.phase is Phase.VACATING and "schedd" in self._evictions:
+                attempt.launch.resume()  # only so that it can leave, which HTCondor does not log
+            elif transition.phase is not Phase.KILLING:
                 attempt.resume(transition.cause)
             activation.suspended_for += now - activation.toggled_at
             ad["TotalJobSuspendTime"] = round(activation.suspended_for)
@@ -245,7 +263,9 @@ class Claim:
         return not (self.slot.settings.checks_at_checkpoints and self._is_closing(self._claimed_at + 1))
 
     def _is_closing(self, since: float) -> bool:
-        return bool(self._evictions) or self._check().worklife_is_over(since)
+        if self._evictions or self.accepted_while_draining:
+            return True
+        return self._check().worklife_is_over(since)
 
     def job_ended(self, ended: pb.Ended) -> None:
         attempt, self.attempt = self.attempt, None
@@ -276,5 +296,5 @@ def _is_small(item: Value | Expr) -> bool:
 
 def _explained(cause: Cause | None, eviction: Eviction | None) -> str:
     if cause is not None:
-        return f"{cause.rule} = {cause.expression}"
+        return f"{cause.rule} = {cause.expression}".removesuffix(" = ")
     return eviction.why.reason if eviction else "nothing waits for the slot any more"

@@ -57,6 +57,8 @@ class Activation:
     signalled_at: float = math.inf
     preempted: bool = False
     """PREEMPT has been true. That cannot be undone."""
+    suspended_by_command: bool = False
+    """Then only condor_continue lets the job go on."""
 
 
 class Transition(NamedTuple):
@@ -148,6 +150,7 @@ class PolicyCheck:
         # SUSPEND and CONTINUE can both be true, and must not spin.
         if (
             (suspended or would_suspend)
+            and not activation.suspended_by_command
             and self._watch_and_test(rule, job)
             and self._has_come(activation.toggled_at + _PAUSE)
         ):

@@ -143,14 +143,14 @@ class Slot:
     def assigned(self) -> dict[str, str]:
         return {f"Assigned{name}": ",".join(ids) for name, ids in self.plan.allocation.ids.items() if ids}
 
-    def configure(self, node: ClassAd, settings: Settings) -> None:
+    def configure(self, node: ClassAd, settings: Settings, draining_start: Expr | None = None) -> None:
         """Give a static or partitionable slot its settings, which its dynamic slots share."""
-        fixed = node.flattened()
-        fixed["Requirements"] = parse(
-            "false" if node.boolean("Draining") else "START && WithinResourceLimits"
-        )
+        fixed, is_closed = node.flattened(), node.boolean("Draining") and draining_start is None
+        fixed["Requirements"] = parse("false" if is_closed else "START && WithinResourceLimits")
         fixed["WithinResourceLimits"] = _within_limits(self.size)
         fixed.update(settings.attributes)
+        if draining_start is not None:
+            fixed["Start"] = draining_start
         fixed.update({"SlotID": self.plan.number, "SlotTypeID": self.plan.type})
         for slot in (self, *self.children.values()):
             slot.settings, slot.base_ad.parent = settings, fixed

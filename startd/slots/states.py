@@ -39,7 +39,7 @@ PREEMPTING = (Phase.VACATING, Phase.KILLING)
 
 MOVES: dict[Phase, tuple[Phase, ...]] = {
     Phase.OWNER: FREE,
-    Phase.DRAINING: FREE,
+    Phase.DRAINING: (*FREE, Phase.IDLE),
     Phase.DRAINED: FREE,
     Phase.UNCLAIMED: (*FREE, Phase.IDLE),
     Phase.IDLE: (Phase.BUSY, Phase.UNCLAIMED),

@@ -206,8 +206,7 @@ def test_act_counts_its_outcomes(htcondor, schedd):
     assert set(column(schedd.history(), "RemoveReason")) == {
         f"Python-initiated action (by user {user_name()})"
     }
-    with pytest.raises(NotImplementedError, match=r"JobAction\.Suspend"):
-        schedd.act(action.Suspend, 1)
+    assert counts(action.Suspend, "1.0") == counts(action.Continue, "1.0") == {"NotFound": 1}
 
 
 def test_a_job_spec_that_names_nothing_changes_nothing(htcondor, schedd):

@@ -259,3 +259,40 @@ def test_watch_q_follows_the_logs_of_the_jobs_in_the_queue(pool):
     status, out, err = said(pool, "condor_watch_q", "-exit", "all,idle,3")
     assert (status, out.splitlines()[1].split()[:5]) == (3, ["sweep", "2", "-", "-", "2"])
     assert f"Cluster {unlogged} does not have a job event log file" in err
+
+
+def test_acting_on_many_jobs_in_an_empty_queue_is_no_failure(pool):
+    for argv in (["-all"], ["5"], [user_name()], ["-held", "5.0"], ["-constraint", "JobStatus == 5"]):
+        assert said(pool, "condor_rm", *argv) == (0, "", "condor_rm:0:There are no jobs in the queue")
+    assert said(pool, "condor_rm", "5.0") == (1, "", "Job 5.0 not found")
+
+
+def test_held_narrows_every_way_to_name_jobs(pool):
+    held, idle = pool.submit(STUCK + "hold = true\nqueue 2"), pool.submit(STUCK + "queue")
+    assert said(pool, "condor_rm", "-held", idle) == (
+        1,
+        "",
+        f"Couldn't find/remove all held jobs in cluster {idle}",
+    )
+    named = f"held jobs matching constraint ((ClusterId == {held} && ProcId == 0))"
+    assert said(pool, "condor_rm", "-held", f"{held}.0")[1] == f"All {named} have been marked for removal"
+    assert said(pool, "condor_rm", "-held") == (0, "All held jobs have been marked for removal", "")
+    assert pool.queue("ClusterId") == [str(idle)]
+
+
+def test_a_real_job_is_suspended_and_continued(pool):
+    c = start(pool)
+    assert said(pool, "condor_continue", f"{c}.0") == (1, "", f"Job {c}.0 not running to be continued")
+    assert said(pool, "condor_suspend", c) == (0, f"All jobs in cluster {c} have been suspended", "")
+    pool.reach(c, 7)
+    for name in ("go", "stop"):
+        pool.write(name, "")
+    assert said(pool, "condor_reschedule") == (0, 'Sent "Reschedule" command to local schedd', "")
+    assert said(pool, "condor_continue", f"{c}.0") == (0, f"Job {c}.0 continued", "")
+    assert pool.finish(c, "ExitCode TotalSuspensions") == ["0 1"]
+
+
+def test_a_malformed_start_drains_nothing(pool):
+    status, _, err = said(pool, "condor_drain", "-start", "1 +", "node2")
+    assert (status, "-start is not a valid expression" in err) == (1, True)
+    assert pool.status("Machine", "Draining") == []

@@ -2,10 +2,14 @@
 
 import pytest
 
+from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
 from condorlet.lang.config import from_text
 from condorlet.lang.config.problems import find_problems
-from condorlet.model.outcomes import Exit
+from condorlet.model.outcomes import Exit, Uses
+from condorlet.runtime.rpc.callers import Caller, Level
+from condorlet.schedd.queue.frozen import FrozenAttributes
+from condorlet.schedd.requests.actions import check_editable
 from support.simulated import Simulated
 
 
@@ -44,3 +48,60 @@ def test_a_malformed_transform_refuses_the_jobs_that_it_is_for():
         with pytest.raises(CondorletError, match='"FROB x" is not a transform command'):
             pool.submit("", Exit(0))
         assert pool.queue() == []
+
+
+FROZEN = "IMMUTABLE_JOB_ATTRS = Project, Absent\nPROTECTED_JOB_ATTRS = Tier\nSECURE_JOB_ATTRS = Vetted\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("project", "immutable"), ("Absent", "immutable"), ("JobUniverse", "immutable"), ("Vetted", "secure")],
+)
+def test_not_even_an_administrator_edits_an_immutable_or_a_secure_attribute(name, kind):
+    with Simulated(FROZEN) as pool:
+        job = pool.submit("hold = true\n+Project = 1\n+Tier = 1", Exit(0))
+        with pytest.raises(CondorletError, match=f'Update of {kind} attribute "{name}" is not allowed'):
+            pool.edit(job, Tier="2", **{name: "2"})
+        assert pool.values(job, "Project", "Tier") == [1, 1]
+        pool.edit(job, Tier="2")
+        assert pool.values(job, "Tier") == [2]
+
+
+def test_a_protected_attribute_is_for_administrators():
+    frozen = FrozenAttributes(from_text(FROZEN))
+    with pytest.raises(CondorletError, match='Update of protected attribute "Tier" is not allowed'):
+        check_editable(Caller("ann", Level.WRITE), ClassAd({"Tier": 2}), frozen)
+
+
+@pytest.mark.parametrize(
+    ("lines", "config"),
+    [
+        ("+Vetted = true", ""),
+        ("+Vetted = $(Process)", ""),
+        ("", "JOB_TRANSFORM_NAMES = T\nJOB_TRANSFORM_T = SET Vetted true"),
+    ],
+)
+def test_a_submit_goes_without_a_secure_attribute_or_is_refused(lines, config):
+    with Simulated(FROZEN + config) as pool:
+        _, warnings = pool.client.submit(pool.describe(f"hold = true\n{lines}", 3), [Exit(0)])
+        assert warnings == ["Vetted is a secure attribute, which only the schedd may set. It is left out."]
+        assert [(job.get("Vetted"), job["TotalSubmitProcs"]) for job in pool.queue()] == [(None, 3)] * 3
+    with Simulated(f"{FROZEN}{config}\nIGNORE_ATTEMPTS_TO_SET_SECURE_JOB_ATTRS = false") as pool:
+        with pytest.raises(CondorletError, match="Vetted is a secure attribute"):
+            pool.submit(lines, Exit(0))
+        assert pool.queue() == []
+
+
+def test_a_jobs_own_transform_cannot_raise_a_frozen_request():
+    lines = "request_memory = 100\nretry_request_memory = 1000"
+    with Simulated("PROTECTED_JOB_ATTRS = RequestMemory") as pool:
+        job = pool.submit(lines, Uses(memory=500))
+        assert pool.values(job, "JobStatus", "HoldReasonCode", "RequestMemory") == [5, 34, 100]
+
+
+def test_a_submit_has_the_commands_of_the_schedd_and_not_those_of_its_own_config():
+    with Simulated('SCHEDD.EXTENDED_SUBMIT_COMMANDS = Project = "string"') as pool:
+        description = pool.describe("project = optics")
+        description.extend("Project = error")
+        ((job, _),), _ = pool.client.submit(description, [Exit(0)])
+        assert pool.values(job, "Project") == ["optics"]

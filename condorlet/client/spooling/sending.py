@@ -48,7 +48,7 @@ def submit(
 
     description.on_job = take
     try:
-        if not (parts := list(submit_parts(description.clusters(client.new_cluster), outcomes))):
+        if not (parts := list(submit_parts(client.clusters_of(description), outcomes))):
             return [], []
         parts[-1].last = False
         spool = client.connect(services.BlockingSpool, "schedd")

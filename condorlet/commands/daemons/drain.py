@@ -1,5 +1,6 @@
 """condor_drain: keep new jobs off a node and end those that it has, or cancel that."""
 
+from condorlet.client.environment import user_name
 from condorlet.client.nodes import find_node
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
@@ -16,11 +17,11 @@ USAGE = Usage(
         Flag("f|ast", "", "Kill jobs at once"),
         Flag("rea|son", "<text>", "Advertise this as DrainReason"),
         Flag("res|ume-on-completion", "", "Take jobs again once the node is empty"),
+        Flag("s|tart", "<expression>", "Meanwhile, take the jobs for which this is true"),
         Flag("ca|ncel", "", "Stop draining"),
         POOL_FLAG,
     ],
-    lacking="e|xit-on-completion rest|art-on-completion rec|onfig-on-completion "
-    "req|uest-id ch|eck s|tart d|ebug",
+    lacking="e|xit-on-completion rest|art-on-completion rec|onfig-on-completion req|uest-id ch|eck d|ebug",
 )
 
 _SPEEDS = {"graceful": DrainRequest.GRACEFUL, "quick": DrainRequest.QUICK, "fast": DrainRequest.FAST}
@@ -33,7 +34,8 @@ def main(argv: list[str]) -> int:
     request = DrainRequest(
         speed=_SPEEDS[arguments.which(*_SPEEDS) or "graceful"],
         resume_on_completion="resume-on-completion" in arguments,
-        reason=to_field(arguments.value("reason") or ""),
+        reason=to_field(arguments.value("reason") or f"by {user_name()}"),
+        start=to_field(arguments.value("start") or ""),
     )
     client = named_pool(arguments)
     node = find_node(client, arguments.words[0])

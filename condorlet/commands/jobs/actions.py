@@ -1,4 +1,4 @@
-"""The work of condor_rm, condor_hold, condor_release and condor_vacate_job, which differ only in wording."""
+"""The work of condor_rm, condor_hold and the other actions on jobs, which differ only in wording."""
 
 import sys
 from collections import Counter
@@ -10,6 +10,7 @@ from condorlet.client.requests import selection
 from condorlet.commands.options.constraints import all_of, equals
 from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
+from condorlet.lang.codes import JobStatus
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 
 
@@ -27,6 +28,7 @@ def action_usage(command: str, *flags: Flag) -> Usage:
     common = [
         Flag("c|onstraint", "<expression>", "The jobs for which this is true"),
         Flag("a|ll", "", "Every job that you may change"),
+        Flag("hel|d hol|d", "", "Only the jobs that are held"),
         *flags,
         Flag("tot|als", "", "Also count the outcomes"),
         NAME_FLAG,
@@ -45,12 +47,12 @@ def act(action: Action, arguments: Arguments) -> int:
     """
     named = selection(arguments.words)
     terms = arguments.values("constraint")
-    everything = "all" in arguments
+    everything, only_held = "all" in arguments, "held" in arguments
     if everything and (arguments.words or terms):
         raise arguments.usage.error("-all does not go with other ways of naming jobs")
-    if not (everything or arguments.words or terms):
+    if not (everything or only_held or arguments.words or terms):
         raise arguments.usage.error("you did not specify any jobs")
-    constraint = all_of(terms)
+    constraint = all_of([*terms, f"JobStatus == {JobStatus.HELD:d}"] if only_held else terms)
     subcode = arguments.integer("subcode") or 0
     if abs(subcode) >= 1 << 31:
         raise arguments.usage.error(f"-subcode cannot be as large as {subcode}")
@@ -58,22 +60,26 @@ def act(action: Action, arguments: Arguments) -> int:
     client = named_pool(arguments)
 
     def apply(chosen: Selection, narrowed_by: str) -> list[ActResult]:
-        results = client.act(action.action, chosen, narrowed_by, reason=reason, subcode=subcode)
-        if "totals" in arguments:
-            print(_totals(results))
-        return results
+        return client.act(action.action, chosen, narrowed_by, reason=reason, subcode=subcode)
 
     succeeded = True
-    if named.jobs:
+    if named.jobs and not only_held:
         if terms:
             print("Warning, -constraint is ignored for fully qualified job ids", file=sys.stderr)
-        succeeded = _report_jobs(action, apply(Selection(jobs=named.jobs), ""))
-    if everything or terms or named.clusters or named.owners:
-        results = apply(Selection(clusters=named.clusters, owners=named.owners), constraint)
-        if everything and not results:
-            print(f"{arguments.usage.command}:0:There are no jobs in the queue", file=sys.stderr)
+        results = apply(Selection(jobs=named.jobs), "")
+        _print_totals(arguments, results)
+        succeeded = _report_jobs(action, results)
+        del named.jobs[:]
+    if everything or only_held or terms or named.clusters or named.owners:
+        # A job in another status is not among those that HTCondor's request names.
+        passed_over = (ActResult.WRONG_STATUS, ActResult.NOT_FOUND)
+        results = [result for result in apply(named, constraint) if result.outcome not in passed_over]
+        _print_totals(arguments, results)
+        if results or any(client.counts([]).statuses.values()):
+            jobs = f"{'held ' * only_held}jobs{_described(named, terms)}"
+            succeeded &= _report_group(action, jobs, results)
         else:
-            succeeded &= _report_group(action, _described(named, terms), results)
+            print(f"{arguments.usage.command}:0:There are no jobs in the queue", file=sys.stderr)
     return 0 if succeeded else 1
 
 
@@ -81,7 +87,8 @@ def _described(named: Selection, terms: list[str]) -> str:
     """What follows "All jobs" in HTCondor's report."""
     names = [f"ClusterId == {number}" for number in named.clusters]
     names += [equals("Owner", owner) for owner in named.owners]
-    if len(names) == 1 and not terms:
+    names += [f"(ClusterId == {job.cluster} && ProcId == {job.proc})" for job in named.jobs]
+    if len(names) == 1 and not (terms or named.jobs):
         return f" in cluster {named.clusters[0]}" if named.clusters else f' of user "{named.owners[0]}"'
     parts = [f"({part})" for part in [*terms, " || ".join(names)] if part]
     if not parts:
@@ -123,21 +130,23 @@ def _denied(results: Sequence[ActResult]) -> list[int]:
     return sorted({result.job.cluster for result in results if result.outcome == ActResult.DENIED})
 
 
-def _report_group(action: Action, described: str, results: Sequence[ActResult]) -> bool:
+def _report_group(action: Action, jobs: str, results: Sequence[ActResult]) -> bool:
     denied = _denied(results)
     for cluster in denied:
         print(f"Permission denied to {action.verb} the jobs of cluster {cluster}", file=sys.stderr)
     if _any_done(results) and not denied:
-        print(f"All jobs{described} have been {action.done}")
+        print(f"All {jobs} have been {action.done}")
         return True
-    print(f"\nCouldn't find/{action.verb} all jobs{described}", file=sys.stderr)
+    print(f"\nCouldn't find/{action.verb} all {jobs}", file=sys.stderr)
     return False
 
 
-def _totals(results: Sequence[ActResult]) -> str:
+def _print_totals(arguments: Arguments, results: Sequence[ActResult]) -> None:
+    if "totals" not in arguments:
+        return
     count = Counter(result.outcome for result in results)
     count[ActResult.WRONG_STATUS] += count[ActResult.TOO_MANY_RELEASES]
-    return (
+    print(
         f"{count[ActResult.DONE]} Succeeded, 0 Failed, {count[ActResult.NOT_FOUND]} Not Found, "
         f"{count[ActResult.WRONG_STATUS]} Bad Status, {count[ActResult.ALREADY_DONE]} Already Done, "
         f"{count[ActResult.DENIED]} Permission Denied"

@@ -141,6 +141,10 @@ SYSTEM_MAX_RELEASES = -1
 SYSTEM_JOB_MACHINE_ATTRS = Cpus,SlotWeight
 SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH = 1
 SYSTEM_IMMUTABLE_JOB_ATTRS = Owner ClusterId JobUniverse ProcId MyType TargetType User OsUser
+SYSTEM_SECURE_JOB_ATTRS = x509userProxySubject x509UserProxyEmail x509UserProxyVOName \
+x509UserProxyFirstFQAN x509UserProxyFQAN TotalSubmitProcs AuthTokenSubject AuthTokenIssuer AuthTokenGroups \
+AuthTokenId AuthTokenScopes AuthTokenProject OsUser
+IGNORE_ATTEMPTS_TO_SET_SECURE_JOB_ATTRS = true
 SCHEDD_ALLOW_LATE_MATERIALIZE = true
 SCHEDD_ROUND_ATTR_DiskUsage = 25%
 SCHEDD_ROUND_ATTR_ExecutableSize = 25%

@@ -20,6 +20,8 @@ _ACTIONS = {
     "release": (ActRequest.RELEASE, "it is not held"),
     "remove": (ActRequest.REMOVE, "it is already removed"),
     "evict": (ActRequest.VACATE, "it is not running"),
+    "suspend": (ActRequest.SUSPEND, "it is not running"),
+    "resume": (ActRequest.CONTINUE, "it is not suspended"),
 }
 
 
@@ -84,7 +86,7 @@ class Controls:
             self._await_ads()
 
     def act(self, verb: str, job: JobId, reason: str = "") -> None:
-        """Hold, release, remove or evict one job."""
+        """Do one of `_ACTIONS` to one job."""
         action, wrong_status = _ACTIONS[verb]
         results = self.engine.client.act(action, Selection(jobs=[job]), reason=reason)
         self.settle()

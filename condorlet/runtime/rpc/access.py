@@ -48,6 +48,7 @@ _BY_SERVICE = {
         "Story": _READER,
         "Act": Level.WRITE,
         "Edit": Level.WRITE,
+        "Reschedule": Level.WRITE,
         "Demand": Level.DAEMON,
         "Match": Level.DAEMON,
         "Sync": _NODE,

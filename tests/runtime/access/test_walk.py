@@ -72,6 +72,7 @@ LET_IN = {
     "Schedd/Story": READERS,
     "Schedd/Act": USERS,
     "Schedd/Edit": USERS,
+    "Schedd/Reschedule": USERS,
     "Schedd/Demand": THE_HEAD_ALONE,
     "Schedd/Match": THE_HEAD_ALONE,
     "Schedd/Sync": NODES,
