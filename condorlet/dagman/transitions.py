@@ -306,7 +306,10 @@ class Transitions:
     # The end of the DAG
 
     def _abort(self, node: Node, stage: Stage, result: int, why: str, **fields: Any) -> None:
-        self._move(node, stage, f"{why}, which is its ABORT-DAG-ON", **fields)
+        # As in HTCondor, the children of a node that has succeeded are ready by the time of the abort.
+        (self._end if stage == "done" else self._move)(
+            node, stage, f"{why}, which is its ABORT-DAG-ON", **fields
+        )
         if stage == "failed":
             self._mark_futile_below(node, is_abort=True)
         code = result % 256 if node.abort_return is None else node.abort_return

@@ -4,9 +4,13 @@ import re
 
 import pytest
 
+from condorlet.classad import ClassAd
+from condorlet.dagman.node_jobs import NodeJobs
+from condorlet.dagman.state import DagState
 from condorlet.dagman.submission import prepare_dag
 from condorlet.errors import InputError
 from condorlet.lang.config import from_text
+from condorlet.lang.dag.loading import load_dag
 from condorlet.lang.dag.options import options_from
 from condorlet.testing import Exit, Pool, PoolWarning, Runs
 from support.dags import chain, file_of, jobs, statuses, write
@@ -64,6 +68,28 @@ def test_a_dag_that_runs_again_spares_the_jobs_of_one_that_shares_its_log(run, s
     run(text, files={"own": "DAGMAN_DEFAULT_NODE_LOG = all.log", "other.dag": text})
     other = sim.submit_dag(tmp_path / "other.dag", outcomes={"A": HOUR})
     assert (run(text).exit_code, statuses(other)) == (0, {"A": "queued"})
+
+
+def test_machine_attributes_are_recorded_in_the_ad_and_not_in_the_nodes_log(run):
+    dag = run(jobs("A") + "CONFIG own", files={"own": "DAGMAN_RECORD_MACHINE_ATTRS = Machine"})
+    ad = dag.nodes["A"].jobs[0].ad
+    assert (ad["MachineAttrMachine0"], ad["JobAdInformationAttrs"]) == (
+        "node1",
+        "MachineAttrMachine0,DAGNodeName",
+    )
+    assert re.findall(r"(?m)^\d{3}", file_of(dag, "nodes.log").read_text()) == ["000", "001", "005"]
+
+
+def test_a_sub_dag_s_own_submit_file_is_used_if_none_is_to_be_written(tmp_path):
+    write(tmp_path, {"flow.dag": "SUBDAG EXTERNAL S in.dag\nCONFIG own", "in.dag": ""})
+    write(
+        tmp_path,
+        {"own": "DAGMAN_GENERATE_SUBDAG_SUBMITS = false", "in.dag.condor.sub": "executable = x\nqueue 2"},
+    )
+    options = options_from(["flow.dag"], {})
+    graph, config, settings = load_dag(options, from_text(""), tmp_path)
+    nodes = NodeJobs(ClassAd({"Iwd": str(tmp_path), "Owner": "me"}), options, settings, config, {}, None)
+    assert nodes.describe(DagState(graph, settings, {}), graph.nodes["S"], 0).cluster_sizes == [2]
 
 
 def test_a_failed_job_can_be_queued_again_on_hold(run):

@@ -88,6 +88,12 @@ def test_with_a_final_node_removed_jobs_count_as_failed_and_services_last(run, s
     assert [metrics[name] for name in names] == [3, 1, 5, 5, 4]
 
 
+def test_an_abort_on_success_is_an_abort_with_no_rescue_file(run):
+    dag = run(jobs("A", "B") + "PARENT A CHILD B\nABORT-DAG-ON A 0")
+    assert (dag.exit_code, dag.manager.ad["DAG_Status"], counts(dag)) == (0, 3, {"Done": 1, "Ready": 1})
+    assert not (file_of(dag, "rescue001").exists() or dag.nodes["B"].jobs)
+
+
 def test_a_failed_service_shows_in_the_status_but_not_in_the_exit_code(run, sim):
     dag = run(jobs("A") + "SERVICE S step.sub", {"A": HOUR, "S": [Exit(1)]})
     sim.advance(hours=2)
