@@ -323,14 +323,19 @@ class JobQueue:
     def _reschedule(self, job: Job, now: float) -> bool:
         """Keep an idle cron job's DeferralTime current. True if the job has changed."""
         try:
-            event = start_times.reschedule(job.ad, now) if is_scheduled(job.ad) else None
+            due = start_times.next_time(job.ad, now) if is_scheduled(job.ad) else None
         except BadSchedule as error:
             reason = printable(f"Invalid cron schedule parameters: {error}")
             event = JobEvent(kind=JobEvent.HELD, time=now, reason=reason, code=Reason.InvalidCronSettings)
             event.cause.daemon = "schedd"
-        if event is not None:
             self.record(job, event)
-        return event is not None
+            return True
+        if due is not None:
+            when, line = due
+            self.set_attributes(job, {"DeferralTime": when})
+            if line:
+                self.record(job, JobEvent(kind=JobEvent.DEFERRED, time=now, reason=printable(line)))
+        return due is not None
 
     def _carry_out(self, job: Job, verdict: Verdict, now: float) -> float:
         """Returns when the verdict takes effect: now, or a later time at which to evaluate the job again."""

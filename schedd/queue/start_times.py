@@ -6,7 +6,7 @@ from typing import NamedTuple
 from condorlet.classad import ClassAd, as_number
 from condorlet.lang import cron
 from condorlet.lang.config import Config
-from condorlet.model.causes import because, printable
+from condorlet.model.causes import because
 from condorlet.model.start_times import moment
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
@@ -86,19 +86,25 @@ class Throttle:
         return is_over
 
 
-def reschedule(job: ClassAd, now: float) -> JobEvent | None:
-    """Give an idle cron job its next DeferralTime, unless it has one that is neither used nor missed.
+def next_time(job: ClassAd, now: float) -> tuple[int, str] | None:
+    """An idle cron job's new DeferralTime; None while it has one that is neither used nor missed.
 
-    Returns the event for its story. Raises BadSchedule.
+    With it comes a line for its story, which tells only of the first time in a row that it misses.
+    Raises BadSchedule.
     """
     last_end = job.number("JobCurrentStartDate") + job.number("LastRemoteWallClockTime")
-    is_set = "deferraltime" in job.own_keys() and job.integer("DeferralTime", now=now) > last_end
-    if is_set and now < _window_end(job, now):
+    due = job.integer("DeferralTime", now=now) if "deferraltime" in job.own_keys() else 0
+    is_unused = due > min(last_end, now)
+    if is_unused and now < _window_end(job, now):
         return None
-    job["DeferralTime"] = when = cron.schedule_of(job).after(now)
+    schedule = cron.schedule_of(job)
+    when = schedule.after(now)
     fields = " ".join(job.string(field.attribute, "*") for field in cron.FIELDS)
-    reason = printable(f'its schedule "{fields}" is next due at {moment(when)}')
-    return JobEvent(kind=JobEvent.DEFERRED, time=now, reason=reason)
+    line = f'its schedule "{fields}" is next due at {moment(when)}'
+    if not is_unused:
+        return when, line
+    is_first = due <= schedule.after(min(max(job.number("EnteredCurrentStatus"), 0), now))
+    return when, f"it had no slot at {moment(due)}; {line}" if is_first else ""
 
 
 def standing(job: ClassAd, now: float) -> tuple[bool, float]:

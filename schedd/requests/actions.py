@@ -64,7 +64,7 @@ def act(
     elif request.action in (ActRequest.SUSPEND, ActRequest.CONTINUE):
         return _suspend_or_continue(queue, job, request)
     elif job.attempt is not None and not job.attempt.deferred and status != JobStatus.SUSPENDED:
-        event.code = Reason.UserVacateJob
+        event.code, event.reason = Reason.ScheddVacate, "Job vacated by schedd"
         queue.stop(job, event, hard=request.action == ActRequest.VACATE_FAST)
     else:
         return ActResult.WRONG_STATUS

@@ -91,6 +91,13 @@ def test_a_job_does_not_cool_down(condor_pool, lines, first, status):
     assert (job.status, "NumJobCoolDowns" in job.ad) == (status, False)
 
 
+@COOLING
+def test_condor_vacate_job_has_the_schedd_s_code(condor_pool):
+    job = submit(condor_pool, "+Cool = VacateReasonCode == 1022 ? 60 : 0", Runs(hours=1))
+    job.evict()
+    assert (job.status, job.ad["VacateReason"]) == ("idle", "Job vacated by schedd")
+
+
 def test_jobs_beside_the_schedd_count_no_completions(condor_pool):
     with pytest.warns(PoolWarning, match="does not count completions"):
         job = submit(condor_pool, "universe = local\nmax_retries = 1", *[Exit(1)] * 3, Exit(0))

@@ -113,6 +113,14 @@ def test_a_cron_job_passes_over_the_times_at_which_it_runs_or_has_no_slot(condor
     condor_pool.cancel_drain("node1")
     condor_pool.advance(minutes=15)
     assert starts(job) == [first, first + 1800, first + 6300]
+    assert job.explain().count("deferred: it had no slot at") == 1
+
+
+def test_dates_from_the_future_in_a_cron_job_s_ad_do_not_stall_the_schedd(condor_pool):
+    dates = {"+JobCurrentStartDate": 2**62, "+EnteredCurrentStatus": 2**62}
+    job = submit(condor_pool, cron_minute="*", requirements="false", **dates)
+    condor_pool.advance(minutes=5)
+    assert 0 < job.ad["DeferralTime"] + 1 - condor_pool.now <= 61
 
 
 @pytest.mark.parametrize(
