@@ -158,7 +158,7 @@ async def test_values_from_the_slot_reach_the_arguments_and_are_recorded(rig):
 async def test_a_reconfig_changes_policy_and_attributes_but_no_size(rig):
     run = await rig.start()
     with pytest.raises(InputError):
-        rig.startd.reconfigure(node_config("STARTD_ATTRS = A\nA = 1\nPREEMPT = ("))
+        rig.startd.reconfigure(node_config("STARTD_ATTRS = A\nA = 1\nSTART = ("))
     rig.startd.reconfigure(node_config("MEMORY = 999\nSTARTD_ATTRS = B\nB = 2\nPREEMPT = true"))
     await rig.shows("slot1_1", "B == 2 && A =?= undefined && TotalMemory == 4096")
     await rig.advance(1)
