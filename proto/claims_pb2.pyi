@@ -170,7 +170,7 @@ class Started(_message.Message):
     def __init__(self, scratch: _Optional[str] = ...) -> None: ...
 
 class Usage(_message.Message):
-    __slots__ = ("resident_kib", "image_kib", "disk_kib", "user_cpu", "system_cpu", "bytes_in", "bytes_out", "uncapped_resident_kib", "uncapped_disk_kib", "cpus", "scratch_files", "stdout_mtime", "stderr_mtime")
+    __slots__ = ("resident_kib", "image_kib", "disk_kib", "user_cpu", "system_cpu", "bytes_in", "bytes_out", "uncapped_resident_kib", "uncapped_disk_kib", "cpus", "scratch_files", "stdout_mtime", "stderr_mtime", "blocks_read", "blocks_written")
     RESIDENT_KIB_FIELD_NUMBER: _ClassVar[int]
     IMAGE_KIB_FIELD_NUMBER: _ClassVar[int]
     DISK_KIB_FIELD_NUMBER: _ClassVar[int]
@@ -184,6 +184,8 @@ class Usage(_message.Message):
     SCRATCH_FILES_FIELD_NUMBER: _ClassVar[int]
     STDOUT_MTIME_FIELD_NUMBER: _ClassVar[int]
     STDERR_MTIME_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_READ_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_WRITTEN_FIELD_NUMBER: _ClassVar[int]
     resident_kib: int
     image_kib: int
     disk_kib: int
@@ -197,7 +199,9 @@ class Usage(_message.Message):
     scratch_files: int
     stdout_mtime: int
     stderr_mtime: int
-    def __init__(self, resident_kib: _Optional[int] = ..., image_kib: _Optional[int] = ..., disk_kib: _Optional[int] = ..., user_cpu: _Optional[float] = ..., system_cpu: _Optional[float] = ..., bytes_in: _Optional[int] = ..., bytes_out: _Optional[int] = ..., uncapped_resident_kib: _Optional[int] = ..., uncapped_disk_kib: _Optional[int] = ..., cpus: _Optional[float] = ..., scratch_files: _Optional[int] = ..., stdout_mtime: _Optional[int] = ..., stderr_mtime: _Optional[int] = ...) -> None: ...
+    blocks_read: int
+    blocks_written: int
+    def __init__(self, resident_kib: _Optional[int] = ..., image_kib: _Optional[int] = ..., disk_kib: _Optional[int] = ..., user_cpu: _Optional[float] = ..., system_cpu: _Optional[float] = ..., bytes_in: _Optional[int] = ..., bytes_out: _Optional[int] = ..., uncapped_resident_kib: _Optional[int] = ..., uncapped_disk_kib: _Optional[int] = ..., cpus: _Optional[float] = ..., scratch_files: _Optional[int] = ..., stdout_mtime: _Optional[int] = ..., stderr_mtime: _Optional[int] = ..., blocks_read: _Optional[int] = ..., blocks_written: _Optional[int] = ...) -> None: ...
 
 class Suspended(_message.Message):
     __slots__ = ("cause",)

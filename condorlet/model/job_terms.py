@@ -1,7 +1,9 @@
 """Facts about a job that two daemons must read alike from its ad."""
 
+import functools
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 from condorlet.classad import ClassAd, parse
@@ -46,6 +48,18 @@ def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: floa
     job["RemoteHost"], job["LastMatchTime"] = slot, int(now)
     for name, amount in sorted(size.items()):
         job[f"{name}Provisioned"] = int(amount) if amount == int(amount) else amount
+
+
+def input_counts(job: ClassAd) -> ClassAd:
+    """TransferInputFileCounts: how many inputs the job names, by protocol. CEDAR is HTCondor's own."""
+    unlisted = (job.get("TransferExecutable") is not False) + (job.get("TransferIn") is not False)
+    return _input_counts(job.string("TransferInput"), unlisted)
+
+
+@functools.lru_cache(16)
+def _input_counts(listed: str, unlisted: int) -> ClassAd:
+    urls = (re.match(r"\s*(\w+)://", name) for name in listed.split(",") if name.strip())
+    return ClassAd(Counter(CEDAR=unlisted) + Counter(url[1].upper() if url else "CEDAR" for url in urls))
 
 
 def limits_of(job: ClassAd, slot: ClassAd, now: float) -> dict[str, float]:

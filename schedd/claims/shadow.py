@@ -1,11 +1,8 @@
 """The attributes that HTCondor's shadow keeps in a job's ad. A job that runs beside the schedd has none."""
 
-import functools
-import re
-from collections import Counter
-
 from condorlet.classad import UNDEFINED, ClassAd
 from condorlet.lang.codes import JobStatus, Reason
+from condorlet.model.job_terms import input_counts
 from condorlet.proto.claims_pb2 import Ended, Transfer, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.queue import lifecycle
@@ -26,14 +23,7 @@ def note_start(ad: ClassAd, now: float) -> None:
             ad.update(_FIRST_RUN)
     ad["JobCurrentReconnectAttempt"] = UNDEFINED
     ad["LastJobLeaseRenewal"] = int(now)
-    sent = (ad.get("TransferExecutable") is not False) + (ad.get("TransferIn") is not False)
-    ad["TransferInputFileCounts"] = _file_counts(ad.string("TransferInput"), sent)
-
-
-@functools.lru_cache(32)
-def _file_counts(listed: str, more: int) -> ClassAd:
-    schemes = (re.match(r"\s*(\w+)://", name) for name in listed.split(",") if name.strip())
-    return ClassAd(Counter(CEDAR=more) + Counter(url[1].upper() if url else "CEDAR" for url in schemes))
+    ad["TransferInputFileCounts"] = input_counts(ad)
 
 
 def note_execution(ad: ClassAd, now: float) -> None:
@@ -73,19 +63,24 @@ def note_transfer(ad: ClassAd, transfer: Transfer, now: float) -> None:
 def note_end(ad: ClassAd, ended: Ended, executed: bool, now: float) -> None:
     """The job's slot is free again, and its output has been delivered."""
     ad["LastJobLeaseRenewal"] = end = exited = int(now)
+    began = max(ad.integer("JobCurrentStartExecutingDate"), ad.integer("JobLastCheckpointTime"))
     if "TransferQueued" in ad:
         for short, way in (("In", "Input"), ("Out", "Output")):
             if (is_unfinished := ad.get(f"Transferring{way}")) is not None:
-                ad[f"JobCurrentStartTransfer{way}Date"] = ad.integer(f"Transfer{short}Started")
                 finish = -1 if is_unfinished else ad.integer(f"Transfer{short}Finished")
-                ad[f"JobCurrentFinishTransfer{way}Date"] = finish
+                start = ad.integer(f"Transfer{short}Started")
+                if short == "Out" and start < began:  # there was no file to send
+                    start = finish
+                ad[f"JobCurrentStartTransfer{way}Date"], ad[f"JobCurrentFinishTransfer{way}Date"] = (
+                    start,
+                    finish,
+                )
         if "TransferringOutput" in ad and (ended.HasField("exited") or ended.failed.code in _OUTPUT_FAILURES):
-            exited = ad.integer("TransferOutStarted")
+            exited = ad.integer("JobCurrentStartTransferOutputDate")
     if executed:
         ad["ActivationDuration"] = max(end - ad.integer("JobCurrentStartDate"), 0)
         ad["ActivationTeardownDuration"] = max(end - exited, 0)
         if ended.HasField("exited") or ended.HasField("process"):
-            began = max(ad.integer("JobCurrentStartExecutingDate"), ad.integer("JobLastCheckpointTime"))
             ad["ActivationExecutionDuration"] = max(exited - began, 0)
     if ended.failed.code in _OUTPUT_FAILURES and ended.process.HasField("code"):
         ad.update({"ExitReason": "Exited normally", "JobCoreDumped": False})

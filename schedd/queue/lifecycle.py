@@ -59,7 +59,13 @@ FIXED = frozenset(
 _MEASURED = ("ImageSize", "ResidentSetSize", "DiskUsage")
 _REASON_NAMES = {int(reason): reason.name for reason in Reason} | {1000: "VacateBase"}
 _OF_A_VACATE = frozenset({"vacatereason", "vacatereasoncode", "vacatereasonsubcode"})
-_OF_A_RUN = ("ShadowBday", "StartdIpAddr", "RemoteSlotID", "UncommittedSuspensionTime")
+_OF_A_RUN = (
+    "ShadowBday",
+    "StartdIpAddr",
+    "RemoteSlotID",
+    "UncommittedSuspensionTime",
+    "JobLastCheckpointTime",
+)
 _OF_A_TRANSFER = ("TransferringInput", "TransferringOutput", "TransferQueued")
 
 
@@ -91,6 +97,8 @@ def note_usage(ad: ClassAd, before: Usage, usage: Usage) -> None:
             ad[name] = ad[f"{name}_RAW"] = size
     ad.update({"ResidentSetSize": ad.integer("ResidentSetSize"), "MemoryUsage": MEMORY_USAGE})
     ad.update({"RemoteUserCpu": usage.user_cpu, "RemoteSysCpu": usage.system_cpu})
+    ad.update({"BlockReads": usage.blocks_read, "BlockReadKbytes": usage.blocks_read // 2})
+    ad.update({"BlockWrites": usage.blocks_written, "BlockWriteKbytes": usage.blocks_written // 2})
     _add(ad, "CumulativeRemoteUserCpu", usage.user_cpu - before.user_cpu)
     _add(ad, "CumulativeRemoteSysCpu", usage.system_cpu - before.system_cpu)
 
@@ -100,7 +108,7 @@ def note_exit(ad: ClassAd, exit: Exit) -> None:
     ad["ExitBySignal"] = by_signal
     # As in HTCondor, the other of the two keeps what an earlier run left in it.
     ad["ExitSignal" if by_signal else "ExitCode"] = exit.signal if by_signal else exit.code
-    if by_signal:
+    if by_signal and not runs_beside_schedd(ad):
         name = signal.strsignal(exit.signal) if 0 < exit.signal < signal.NSIG else None
         ad["ExitReason"] = f"died on signal {exit.signal} ({name or 'Unknown signal'})"
     if exit.core_dumped or "JobCoreDumped" in ad:
@@ -181,7 +189,8 @@ def _executing(ad: ClassAd, event: JobEvent) -> None:
 
 def _left_slot(ad: ClassAd, event: JobEvent) -> None:
     """What every end of an attempt records."""
-    _resumed(ad, event)
+    if ad.integer("LastSuspensionTime"):
+        ad["LastSuspensionTime"] = 0
     seconds = float(max(int(event.time) - ad.integer("JobCurrentStartDate"), 0))
     ad["LastRemoteWallClockTime"] = seconds
     if seconds and "RemoteHost" in ad and not event.usage.HasField("cpus"):
@@ -239,7 +248,8 @@ def _held(ad: ClassAd, event: JobEvent) -> None:
     count_reason(ad, "NumHolds", event.code)
     if not event.attempt and event.code in (Reason.Unspecified, Reason.InvalidCronSettings):
         count(ad, "NumSystemHolds")
-    _move(ad, "ReleaseReason", "LastReleaseReason")
+    if event.code == Reason.UserRequest:
+        _move(ad, "ReleaseReason", "LastReleaseReason")
 
 
 def _end_hold(ad: ClassAd) -> None:
@@ -288,7 +298,7 @@ def _lost(ad: ClassAd, event: JobEvent) -> None:
 
 def _checkpointed(ad: ClassAd, event: JobEvent) -> None:
     _commit(ad, event.time)
-    ad["JobCheckpointNumber"] = ad.integer("JobCheckpointNumber", -1) + 1
+    ad["CheckpointNumber"] = ad.integer("CheckpointNumber", -1) + 1
     ad["JobLastCheckpointTime"] = int(event.time)
 
 

@@ -260,6 +260,6 @@ def _node_job(key: int, ad: ClassAd) -> NodeJob:
         result=-ad.integer("ExitSignal") if ad.boolean("ExitBySignal") else ad.integer("ExitCode"),
         holds=ad.integer("NumHolds")
         - (by_reason.integer("SubmittedOnHold") if isinstance(by_reason, ClassAd) else 0),
-        runs=ad.integer("JobRunCount") + ad.integer("JobCheckpointNumber", -1) + 1,
+        runs=ad.integer("JobRunCount") + ad.integer("CheckpointNumber", -1) + 1,
         reason=printable(ad.string(_REASONS[status])) if status in _REASONS else "",
     )

@@ -105,7 +105,7 @@ class LogEntries:
             for path in paths:
                 if path != nodes_log:
                     logs[path].append(text)
-                    if names := job.string("JobAdInformationAttrs"):
+                    if (names := job.string("JobAdInformationAttrs")) and information.follows(job, code):
                         logs[path].append(
                             log_text.entry(28, id, now, information.body(text, code, id, names, job, now))
                         )

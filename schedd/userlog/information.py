@@ -13,6 +13,11 @@ _SCALARS = (bool, int, float, str)
 _BY_THE_SHADOW = (JobEventType.JOB_EVICTED, JobEventType.JOB_TERMINATED, JobEventType.REMOTE_ERROR)
 
 
+def follows(job: ClassAd, code: int) -> bool:
+    """Whether an event gets one. HTCondor's starter logs a local job's start without the job's ad."""
+    return code != JobEventType.EXECUTE or job.integer("JobUniverse") != Universe.LOCAL
+
+
 def body(text: str, code: int, id: tuple[int, int], names: str, job: ClassAd, now: float) -> str:
     """What follows the event with this text. Only attributes that have a plain value appear."""
     trigger = Event(code, *id, 0, text.removesuffix("...\n"))

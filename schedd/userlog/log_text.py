@@ -188,8 +188,13 @@ def _evicted(job: ClassAd, event: JobEvent, reason: str) -> Iterator[_Entry]:
         if (
             event.code < _FIRST_VACATE_CODE or event.code in _STARTERS_OWN
         ) and event.cause.daemon != "schedd":
+            # The starter has one code for a file that cannot be sent, whichever way.
+            code = Reason.TransferInputError if event.code == Reason.TransferOutputError else event.code
             error = reason.removeprefix(f"Error from {event.slot}: ")
-            yield 21, f"Error from starter on {event.slot}:\n\t{error}\n\t{codes}\n"
+            yield (
+                21,
+                f"Error from starter on {event.slot}:\n\t{error}\n\tCode {code:d} Subcode {event.subcode}\n",
+            )
         head = f"Job was evicted. {codes}" if event.code else "Job was evicted."
         yield 4, f"{head}\n\t(0) CPU times\n{spent}\tReason: {reason}\n{_resources(job, event)}"
 
@@ -241,7 +246,9 @@ def _resources(job: ClassAd, event: JobEvent) -> str:
         request = _amount(requested[name]) if name in requested else ""
         cells = (used.get(name, ""), request, _amount(size), assigned and one_line(unparse(assigned)))
         rows.append((_UNITS.get(name, name), *cells))
-    rows += [(label, str(job.integer(name)), "", "", "") for label, name in _TIMES.items() if name in job]
+    # A rule's vacate is logged as it is ordered, before the run's times are known.
+    if event.code not in (Reason.JobPolicyVacate, Reason.SystemPolicyVacate):
+        rows += [(label, str(job.integer(name)), "", "", "") for label, name in _TIMES.items() if name in job]
     return _table(*rows)
 
 

@@ -89,6 +89,8 @@ class Attempt:
         self._earlier = Measurement()
         """The CPU time and the length of runs that ended in a checkpoint."""
         self._seconds = 0.0
+        self._mtimes = (0, 0)
+        """Those of the job's standard output and error, on the machine's clock."""
         self._reported = pb.Usage()
         self._usage_timer: asyncio.TimerHandle | None = None
 
@@ -145,8 +147,9 @@ class Attempt:
 
     # What the launch tells us
 
-    def transferring(self, *, output: bool, finished: bool) -> None:
-        self.report(pb.Report(transfer=pb.Transfer(output=output, finished=finished)), _BEFORE_START)
+    def transferring(self, *, output: bool, finished: bool, moved: tuple[int, int] = (0, 0)) -> None:
+        transfer = pb.Transfer(output=output, finished=finished, files=moved[0], size=moved[1])
+        self.report(pb.Report(transfer=transfer), _BEFORE_START)
 
     def started(self) -> None:
         if self.launch.resumed:
@@ -167,6 +170,8 @@ class Attempt:
             usage.image_kib = usage.resident_kib
         usage.user_cpu = earlier.user_cpu + measured.user_cpu
         usage.system_cpu = earlier.system_cpu + measured.system_cpu
+        usage.blocks_read = earlier.blocks_read + measured.blocks_read
+        usage.blocks_written = earlier.blocks_written + measured.blocks_written
         self._seconds = earlier.seconds + measured.seconds
         if self._seconds >= _CPUS_USAGE_AFTER:
             usage.cpus = round((usage.user_cpu + usage.system_cpu) / self._seconds, 3)
@@ -184,6 +189,16 @@ class Attempt:
             usage.disk_kib, usage.uncapped_disk_kib = _capped(kib, self._limits().disk_kib)
             self._usage_changed()
 
+    def used_sandbox(self, files: int, stdout_mtime: int, stderr_mtime: int) -> None:
+        usage, before, offset = self.usage, self._mtimes, round(self._context.clock.offset)
+        if files > usage.scratch_files or (stdout_mtime, stderr_mtime) != before:
+            usage.scratch_files, self._mtimes = max(files, usage.scratch_files), (stdout_mtime, stderr_mtime)
+            if stdout_mtime and stdout_mtime != before[0]:
+                usage.stdout_mtime = stdout_mtime + offset
+            if stderr_mtime and stderr_mtime != before[1]:
+                usage.stderr_mtime = stderr_mtime + offset
+            self._usage_changed()
+
     def _limits(self) -> limits.Limits:
         if self._fixed_limits is None:
             now = self._context.clock.now()
@@ -192,7 +207,10 @@ class Attempt:
 
     def checkpointed(self) -> None:
         self.report(pb.Report(checkpointed=pb.Checkpointed()))
-        self._earlier = Measurement(0, self.usage.user_cpu, self.usage.system_cpu, self._seconds)
+        usage = self.usage
+        self._earlier = Measurement(
+            0, usage.user_cpu, usage.system_cpu, self._seconds, usage.blocks_read, usage.blocks_written
+        )
 
     def chirped(self, chirp: pb.Chirp) -> None:
         self.report(pb.Report(chirp=chirp))

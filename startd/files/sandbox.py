@@ -74,6 +74,8 @@ class Sandbox:
         self.stdout = scratch / plan.stdout.name if plan.stdout else None
         self.stderr = scratch / plan.stderr.name if plan.stderr else None
         self.bytes_in = 0
+        self.moved = (0, 0)
+        self.before_sending: Callable[[], object] = lambda: None
         self._bytes_stored = 0
         self._fetched = False
         self._checkpoints = itertools.count(1)
@@ -131,7 +133,7 @@ class Sandbox:
     async def _fetch(self, detector: StallDetector) -> None:
         unpacker = FolderUnpacker(self._scratch, durable=False)
         restored: set[str] = set()
-        self.bytes_in = 0
+        self.bytes_in = files = 0
         parts = self._files.fetch_input(self._caller)
         try:
             async for part in parts:
@@ -143,6 +145,8 @@ class Sandbox:
                 if unpacker.fault:
                     raise Transfer.INPUT.failed(unpacker.fault.message(), here=True)
                 self.bytes_in += size_of(part)
+                files += sum(bool(piece.name) and not piece.folder for piece in part.pieces)
+                self.moved = (files, self.bytes_in)
                 if part.last:
                     self._streams = [
                         Stream(
@@ -213,12 +217,15 @@ class Sandbox:
 
         with contextlib.closing(parts):
             part = await next_part()
-            size = 0
+            size = files = 0
+            if part.pieces or part.HasField("failure"):
+                self.before_sending()
 
             async def messages() -> AsyncIterator[StorePart]:
-                nonlocal part, size
+                nonlocal part, size, files
                 while True:
                     size += size_of(part)
+                    files += sum(bool(piece.name) for piece in part.pieces)
                     yield StorePart(
                         caller=self._caller, checkpoint=checkpoint, part=part, repeat=detector.tries > 1
                     )
@@ -231,6 +238,8 @@ class Sandbox:
                 reply = await self._files.store_output(messages())
                 theirs = reply.failure if reply.HasField("failure") else None
         self._bytes_stored += size
+        if self._fetched:
+            self.moved = (files, size)
         if part.HasField("failure"):
             raise transfer.failed(part.failure, here=True)
         if theirs:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from signal import SIGCONT, SIGSTOP
 from typing import Any, NamedTuple, Protocol
@@ -108,7 +108,8 @@ class LaunchPlan(NamedTuple):
 class LaunchListener(Protocol):
     """Hears from the steps and the runtime what happens to a job."""
 
-    def transferring(self, *, output: bool, finished: bool) -> None: ...
+    def transferring(self, *, output: bool, finished: bool, moved: tuple[int, int] = (0, 0)) -> None:
+        """A transfer has begun, or is over and has `moved` so many files and bytes."""
 
     def started(self) -> None: ...
 
@@ -116,6 +117,9 @@ class LaunchListener(Protocol):
         """Take up new figures. With `publish`, the slot's ad and the schedd get them at once."""
 
     def used_disk(self, kib: int) -> None: ...
+
+    def used_sandbox(self, files: int, stdout_mtime: int, stderr_mtime: int) -> None:
+        """Take up the state of a job's transferred files. A time is 0 if there is no such file."""
 
     def checkpointed(self) -> None: ...
 
@@ -139,6 +143,10 @@ class Transfers(Protocol):
     stdout: Path | None
     stderr: Path | None
     bytes_in: int
+    moved: tuple[int, int]
+    """The files and the bytes of the latest transfer."""
+    before_sending: Callable[[], object]
+    """What it calls when it has found something to send back."""
 
     @property
     def bytes_out(self) -> int: ...
@@ -234,17 +242,28 @@ class Launch:
         if self._is_killed:
             work.close()
             return False
-        if output is not None:
-            self.listener.transferring(output=output, finished=False)
+        sandbox = self.sandbox if output is not None else None
+        if sandbox and output:
+            # As in HTCondor, a transfer with no file to send ends without having started.
+            sandbox.moved = (0, 0)
+            sandbox.before_sending = cache(partial(self.listener.transferring, output=True, finished=False))
+        elif sandbox:
+            self.listener.transferring(output=False, finished=False)
         self._transfer = transfer = asyncio.create_task(work)
         try:
             await asyncio.wait([transfer])
         finally:
             self._transfer = None
             transfer.cancel()
+            if sandbox:
+                sandbox.before_sending = lambda: None
         if transfer.cancelled():
             return False
+        if sandbox:
+            self.listener.transferring(output=bool(output), finished=True, moved=sandbox.moved)
+            if not output and transfer.exception() and (sandbox.stdout or sandbox.stderr):
+                # The sandbox has gone on to return what a job that has failed returns.
+                self.listener.transferring(output=True, finished=False)
+                self.listener.transferring(output=True, finished=True)
         transfer.result()
-        if output is not None:
-            self.listener.transferring(output=output, finished=True)
         return True

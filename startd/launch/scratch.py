@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from condorlet.classad import ClassAd, Expr, Value, unparse
 from condorlet.errors import CondorletError
@@ -29,6 +29,7 @@ _SMALL = (int, float, Expr)
 _SHORT_TEXT = 100
 _AD_MODE = 0o644
 _SPARES_LAST = 1.0
+_LATEST_MTIME = 2**62
 _DISK_EVERY = 2.0
 _DISK_SHARE = 0.02
 """The part of the time that measuring may take. Large scratch folders are measured less often."""
@@ -126,18 +127,18 @@ class DiskMeter:
         finally:
             self._running.remove(launch)
         if not holds_only_ads(launch.scratch):
-            launch.listener.used_disk(await asyncio.to_thread(launch.rights.call, disk_used, launch.scratch))
+            _tell(launch, await asyncio.to_thread(launch.rights.call, _survey, launch))
+        elif launch.sandbox:
+            launch.listener.used_sandbox(len((JOB_AD, MACHINE_AD)), 0, 0)
         return ending
 
     async def _measure_all(self) -> None:
         launches, began = list(self._running), liveness_time()
-        sizes = await asyncio.to_thread(
-            lambda: [each.rights.call(disk_used, each.scratch) for each in launches]
-        )
+        surveys = await asyncio.to_thread(lambda: [each.rights.call(_survey, each) for each in launches])
         self._pause = min(max((liveness_time() - began) / _DISK_SHARE, _DISK_EVERY), 60)
-        for launch, kib in zip(launches, sizes, strict=True):
+        for launch, survey in zip(launches, surveys, strict=True):
             if launch in self._running:
-                launch.listener.used_disk(kib)
+                _tell(launch, survey)
         if self._running:
             self._worker.wake_within(self._pause)
 
@@ -231,10 +232,36 @@ def holds_only_ads(folder: Path) -> bool:
         return False
 
 
-def disk_used(folder: Path) -> int:
-    """The KiB in a folder's files, by their lengths as HTCondor counts them. Links are not followed."""
-    sizes = (status.st_size for name, status in files_below(folder) if name not in (JOB_AD, MACHINE_AD))
-    return -(-sum(sizes) // 1024)
+class _Survey(NamedTuple):
+    """What a scratch folder holds."""
+
+    kib: int
+    """By the files' lengths, as HTCondor counts them. Links are not followed."""
+    files: int
+    mtimes: list[int]
+    """Those of the job's standard output and error, where they are to be transferred."""
+
+
+def _survey(launch: Launch) -> _Survey:
+    size = files = 0
+    for name, status in files_below(launch.scratch):
+        size += status.st_size if name not in (JOB_AD, MACHINE_AD) else 0
+        files += 1
+    streams = (launch.sandbox.stdout, launch.sandbox.stderr) if launch.sandbox else ()
+    return _Survey(-(-size // 1024), files, [*map(_mtime, streams)])
+
+
+def _mtime(path: Path | None) -> int:
+    try:
+        return min(max(int(os.lstat(path).st_mtime), 0), _LATEST_MTIME) if path else 0
+    except OSError:
+        return 0
+
+
+def _tell(launch: Launch, survey: _Survey) -> None:
+    if survey.mtimes:
+        launch.listener.used_sandbox(survey.files, *survey.mtimes)
+    launch.listener.used_disk(survey.kib)
 
 
 class SpareFolders:

@@ -11,6 +11,7 @@ from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Overuse, Reason
 from condorlet.model import outcomes
+from condorlet.model.job_terms import input_counts
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.proto.common_pb2 import Cause
 from condorlet.runtime.clock import Clock, Timer
@@ -27,6 +28,7 @@ _SHORTEST_REPEAT = 1.0
 _INSTANT_REPEATS = 100
 """How often a script's last outcome may repeat in no time at all."""
 _AT_ONCE = 5.0
+_AD_FILES = 2
 
 _ON_INPUT = {Reason.TransferInputError, Reason.MaxTransferInputSizeExceeded}
 _ON_OUTPUT = {Reason.TransferOutputError, Reason.MaxTransferOutputSizeExceeded}
@@ -105,16 +107,25 @@ class _Sandbox:
     """A scripted job's file transfers. They move nothing, and fail where the script says so."""
 
     stdin: Path | None = None
-    stdout: Path | None = None
-    stderr: Path | None = None
     bytes_in = bytes_out = 0
 
-    def __init__(self, executable: Path, first: outcomes.Outcome) -> None:
-        self.executable = executable
+    def __init__(self, scratch: Path, job: ClassAd, first: outcomes.Outcome) -> None:
+        self.executable = scratch / os.path.basename(job.string("Cmd"))
+        paths = (job.string("Out", os.devnull), job.string("Err", os.devnull))
+        self.stdout, self.stderr = (None if path == os.devnull else scratch / path for path in paths)
+        self.inputs = input_counts(job).integer("CEDAR")
+        self.moved = (0, 0)
+        self.before_sending: Callable[[], object] = lambda: None
         self.output_failure: CannotRun | None = None
+        self._outputs = (
+            bool(self.stdout)
+            + bool(self.stderr)
+            + len(job.string("TransferOutput").replace(",", " ").split())
+        )
         self._first = first
 
     async def fetch_input(self) -> None:
+        self.moved = (self.inputs, 0)
         if isinstance(self._first, outcomes.Held) and self._first.code in _ON_INPUT:
             raise _failure(self._first)
 
@@ -122,11 +133,18 @@ class _Sandbox:
         pass
 
     async def store_checkpoint(self) -> None:
-        pass
+        self._send(max(self._outputs, 1))
 
     async def store_output(self, exit: Exit | None, /) -> None:
         if self.output_failure and exit is not None:
+            self._send(max(self._outputs, 1))
             raise self.output_failure
+        self._send(self._outputs)
+
+    def _send(self, files: int) -> None:
+        self.moved = (files, 0)
+        if files:
+            self.before_sending()
 
 
 class ScriptedRuntime:
@@ -140,7 +158,7 @@ class ScriptedRuntime:
         # Each restart from a checkpoint takes an outcome too, unless it was in another attempt.
         tally = job.get("NumVacatesByReason")
         moves = tally.integer(Reason.SuccessfulCheckpoint.name) if isinstance(tally, ClassAd) else 0
-        self._turn = max(job.integer("JobRunCount") + job.integer("JobCheckpointNumber", -1) + 1 - moves, 0)
+        self._turn = max(job.integer("JobRunCount") + job.integer("CheckpointNumber", -1) + 1 - moves, 0)
         self._script: list[outcomes.Outcome] = []
         self._program: _Program | None = None
         self._sandbox: _Sandbox | None = None
@@ -155,7 +173,7 @@ class ScriptedRuntime:
             raise CannotRun(str(error), Reason.FailedToCreateProcess) from None
 
     def make_sandbox(self, launch: Launch) -> Transfers:
-        self._sandbox = _Sandbox(launch.scratch / os.path.basename(launch.job.string("Cmd")), self._outcome())
+        self._sandbox = _Sandbox(launch.scratch, launch.job, self._outcome())
         return self._sandbox
 
     async def run(self, launch: Launch) -> Exit:
@@ -167,6 +185,10 @@ class ScriptedRuntime:
         self._program = program = _Program(self.context.clock)
         try:
             launch.listener.started()
+            if sandbox := self._sandbox:
+                opened = int(self.context.clock.now() - self.context.clock.offset)
+                mtimes = [opened if path else 0 for path in (sandbox.stdout, sandbox.stderr)]
+                launch.listener.used_sandbox(sandbox.inputs + _AD_FILES, *mtimes)
             seconds = 0.0
             while isinstance(outcome, outcomes.Runs):
                 await self._play(outcome, program, launch)

@@ -36,6 +36,9 @@ class Measurement(NamedTuple):
     system_cpu: float = 0.0
     seconds: float = 0.0
     """The time since the command started, on the clock that its CPU time follows."""
+    blocks_read: int = 0
+    blocks_written: int = 0
+    """Storage traffic, in blocks of 512 bytes."""
 
 
 class Spawn(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from condorlet.startd.starter import memory_maps
-from condorlet.startd.starter.procfs import stat_of
+from condorlet.startd.starter.procfs import blocks_of, stat_of
 from condorlet.startd.starter.spikes import HugePages, PageFaults, counted_part
 
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -59,6 +59,8 @@ class Meter:
         self.resident_kib = 0
         self._user = self._system = 0.0
         self._reaped_user = self._reaped_system = 0.0
+        self.blocks = self._reaped_blocks = (0, 0)
+        """How many it has read and written."""
         self._activity: object = None
         self._huge_pages = huge_pages
         self._faults = PageFaults(huge_pages.lately())
@@ -76,7 +78,12 @@ class Meter:
         self._reaped_user += usage.ru_utime
         self._reaped_system += usage.ru_stime
         self._reaped_faults += usage.ru_minflt + usage.ru_majflt
+        self._reaped_blocks = (
+            self._reaped_blocks[0] + usage.ru_inblock,
+            self._reaped_blocks[1] + usage.ru_oublock,
+        )
         self._count_cpu({})
+        self._count_blocks(())
         if peak_kib > self._judged_peak + _SLACK_KIB:
             self._judged_peak = peak_kib
             files = max([self._files_of_ended, *(seen.files_soon for seen in self._seen.values())])
@@ -84,8 +91,10 @@ class Meter:
             self._raise_peak(counted_part(peak_kib, files, at_most))
 
     def sample(self, pids: Iterable[int]) -> None:
-        stats = _stats(pids)
+        stats, before = _stats(pids), self.totals()
         self._count_cpu(stats)
+        if self.totals() != before:
+            self._count_blocks(stats)
         faults, huge_kib = self._fault_count(stats), self._huge_pages.lately()
         activity = faults, [(pid, stat[_RESIDENT]) for pid, stat in stats.items()]
         # Memory grows only by page faults, so a job that had none costs no more than this.
@@ -133,6 +142,10 @@ class Meter:
         system = sum(int(stat[_SYSTEM]) + int(stat[_CHILD_SYSTEM]) for stat in stats.values())
         self._user = max(self._user, self._reaped_user + user / _TICKS)
         self._system = max(self._system, self._reaped_system + system / _TICKS)
+
+    def _count_blocks(self, pids: Iterable[int]) -> None:
+        read, written = map(sum, zip(self._reaped_blocks, *map(blocks_of, pids), strict=True))
+        self.blocks = (max(self.blocks[0], read), max(self.blocks[1], written))
 
     def _noted(self, pid: int, now: memory_maps.Footprint, size: bytes) -> _Seen:
         before = self._seen.get(pid, _Seen())

@@ -26,6 +26,13 @@ def stat_of(pid: int) -> list[bytes]:
     return read_proc(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
+def blocks_of(pid: int) -> tuple[int, int]:
+    """The 512-byte blocks that a process and its reaped children have read from storage, and written."""
+    words = read_proc(f"/proc/{pid}/io").split()
+    counts = dict(zip(words[::2], words[1::2], strict=False))
+    return int(counts.get(b"read_bytes:", 0)) // 512, int(counts.get(b"write_bytes:", 0)) // 512
+
+
 def uid_of(pid: int) -> int:
     """The uid of a process; -1 if it is gone."""
     try:

@@ -54,7 +54,7 @@ class Job:
 
     def usage(self) -> messages.Measurement:
         return messages.Measurement(
-            *self.meter.totals(), time.monotonic() - self.started_at if self.pid else 0.0
+            *self.meter.totals(), time.monotonic() - self.started_at if self.pid else 0.0, *self.meter.blocks
         )
 
     def should_report(self, now: float) -> bool:

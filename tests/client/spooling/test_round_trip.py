@@ -137,7 +137,7 @@ def test_a_retry_gets_the_input_as_the_try_before_left_it(ann):
 def test_a_checkpoint_and_streamed_output_outlast_an_eviction_and_a_restart(lab, ann):
     script = "[ -e saved ] || { echo a; echo b > saved; exit 85; }; [ -e @WORK@/go ] || sleep 600; cat saved"
     cluster = ann.submit(shell(script, "checkpoint_exit_code = 85", "output = out", "stream_output = true"))
-    ann.until(lambda: ann.queue("JobCheckpointNumber", cluster) == ["0"])
+    ann.until(lambda: ann.queue("CheckpointNumber", cluster) == ["0"])
     assert "have not completed" in ann.run("condor_transfer_data", cluster).stderr
     assert (ann.read("out"), ann.queue("JobStatus", cluster)) == (["a"], [str(RUNNING)])
     ann.run("condor_hold", cluster)
