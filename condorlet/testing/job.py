@@ -128,6 +128,14 @@ class Job:
         """Push the job out of its slot, as condor_vacate_job does. It runs again."""
         self._act("evict")
 
+    def suspend(self) -> None:
+        """Stop the running job where it is, as condor_suspend does. It keeps its slot."""
+        self._act("suspend")
+
+    def resume(self) -> None:
+        """Let the job go on after `suspend`, as condor_continue does."""
+        self._act("resume")
+
     def edit(self, /, **attributes: str | float | bool) -> None:
         """Set attributes, as condor_qedit does. A str is an expression, so a string needs inner quotes."""
         values = ClassAd({name: _expression(name, value) for name, value in attributes.items()})

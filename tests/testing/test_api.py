@@ -100,6 +100,8 @@ def test_bad_calls_are_refused(condor_pool):
         (lambda: job.wait("done"), "not a status"),
         (lambda: job.edit(Note="two words"), "needs quotes"),
         (job.evict, "it is not running"),
+        (job.suspend, "it is not running"),
+        (job.resume, "it is not suspended"),
         (lambda: condor_pool.advance(hours=-1), "time goes forward"),
         (lambda: condor_pool.advance(hours="1"), "takes numbers"),
         (lambda: job.wait(timeout=None), "number of seconds"),
@@ -290,3 +292,14 @@ def test_a_job_with_no_outcomes_is_told_where_the_bindings_take_them(condor_pool
 
         with pytest.raises(htcondor2.HTCondorException, match=r"pool\.bindings outcomes="):
             htcondor2.Schedd().submit(htcondor2.Submit({"executable": "x"}))
+
+
+def test_a_suspended_job_takes_no_time_until_it_is_resumed(condor_pool):
+    (job,) = condor_pool.submit({"executable": "absent.sh"}, outcomes=[Runs(hours=1)])
+    job.suspend()
+    job.wait("suspended")
+    condor_pool.advance(hours=5)
+    job.resume()
+    assert job.status == "running"
+    condor_pool.advance(hours=1)
+    assert (job.status, job.ad["CumulativeSuspensionTime"]) == ("completed", 5 * 3600)

@@ -37,8 +37,11 @@ _ACTIONS = {
     "release": "condor_release",
     "remove": "condor_rm",
     "evict": "condor_vacate_job",
+    "suspend": "condor_suspend",
+    "resume": "condor_continue",
 }
 _QUEUED = re.compile(r"(?m)^(\d+)\.(\d+) - \d+\.(\d+)\s*$")
+_SUSPENSION_TAKES = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
 _QUERY_INTERVAL = 5.0
 """Seconds between a wait's queries of the schedd, while the log has no news."""
@@ -204,6 +207,17 @@ class Session:
             raise CondorletError(f"Cannot {verb} job {name}: {said(done)}")
         if verb == "evict":
             self._evicted[key] = seen
+        elif verb in ("suspend", "resume"):
+            self._await_suspension(key, suspended=verb == "suspend")
+
+    def _await_suspension(self, key: Key, *, suspended: bool) -> None:
+        """Give the node a moment to obey. It never does for a local job, or to end its own suspension."""
+        for _ in self.polls(_SUSPENSION_TAKES):
+            self._queried = None
+            self._look()
+            ad = self._queue.get(key)
+            if ad is None or (ad.integer("JobStatus") == JobStatus.SUSPENDED) == suspended:
+                return
 
     def edit(self, job: JobId, values: ClassAd) -> bool:
         self._look()
