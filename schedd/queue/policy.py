@@ -71,7 +71,8 @@ class _Rule(NamedTuple):
     def verdict(self, job: ClassAd, now: float, outcome: str = "TRUE") -> Verdict:
         reason = self.reason.evaluate(job, None, now) if self.reason else None
         if not (isinstance(reason, str) and reason):
-            reason = f"The {self.kind} {self.name} expression '{self.when}' evaluated to {outcome}"
+            name = "_".join(self.name.split("_")[:3])  # HTCondor leaves out the tag of a site's named rule
+            reason = f"The {self.kind} {name} expression '{self.when}' evaluated to {outcome}"
         subcode = as_number(self.subcode.evaluate(job, None, now)) if self.subcode else 0
         cause = because("schedd", self.name, self.when, job, None, now)
         small = int(subcode) if subcode and abs(subcode) < 2**31 else 0

@@ -41,6 +41,10 @@ def test_the_sound_rules_beside_a_malformed_one_apply():
     with Simulated(config) as pool:
         job = pool.submit("+Bad = true", Exit(0))
         assert pool.values(job, "JobStatus", "HoldReasonCode", "HoldReasonSubCode") == [5, 26, 0]
+        assert (
+            pool.ad(job)["HoldReason"]
+            == "The system macro SYSTEM_PERIODIC_HOLD expression 'Bad' evaluated to TRUE"
+        )
 
 
 def test_a_malformed_transform_refuses_the_jobs_that_it_is_for():

@@ -49,6 +49,7 @@ def find_problems(config: Config) -> list[str]:
     found += _transform_problems(config.scoped("SCHEDD"))
     found += _site_attribute_problems(config.scoped("SUBMIT"))
     found += _extended_command_problems(config.scoped("SCHEDD"))
+    found += _frozen_attribute_problems(config.scoped("SCHEDD"))
     found += _unlisted_groups(config.scoped("NEGOTIATOR"))
     found += _misspellings(config)
     return sorted(dict.fromkeys(found), key=_by_place)
@@ -162,6 +163,14 @@ def _extended_command_problems(config: Config) -> Iterator[str]:
                 f'{config.place(EXTENDED_KNOB)}: {EXTENDED_KNOB} is ignored from "{line[:60]}" on. '
                 'Each line must be like LongJob = true or Project = "string".'
             )
+
+
+def _frozen_attribute_problems(config: Config) -> Iterator[str]:
+    with contextlib.suppress(InputError):  # reported with the other knobs
+        for knob in ("IMMUTABLE_JOB_ATTRS", "PROTECTED_JOB_ATTRS", "SECURE_JOB_ATTRS"):
+            if odd := [word for word in config.words(knob) if not (word.isascii() and word.isidentifier())]:
+                hint = ' A "#" starts a comment only at the start of a line.' * odd[0].startswith("#")
+                yield f'{config.place(knob)}: {knob} has "{odd[0]}", which is no attribute\'s name.{hint}'
 
 
 def _without_effect(config: Config, attribute: str, expr: Expr | None, place: Place | None) -> Iterator[str]:

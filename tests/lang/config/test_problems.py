@@ -29,6 +29,7 @@ from condorlet.lang.config.problems import find_problems
         ("USER_JOB_WRAPPER = /bin/wrap", "f:1: USER_JOB_WRAPPER is ignored"),
         ("NEGOTIATOR_USE_WEIGHTED_DEMAND = false", "f:1: NEGOTIATOR_USE_WEIGHTED_DEMAND is ignored"),
         ("ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY = true", "f:1: ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY is ignored"),
+        ("IMMUTABLE_JOB_ATTRS = Project # ours", 'f:1: IMMUTABLE_JOB_ATTRS has "#", which is no attribute'),
         ("DENY_WRITE = bob@*", "f:1: DENY_WRITE is ignored"),
         ("CGROUP_LOW_MEMORY_LIMIT = 1000", "f:1: CGROUP_LOW_MEMORY_LIMIT is ignored"),
         ("SLOT_TYPE_2_STARTD_SLOT_ATTRS = State", "f:1: SLOT_TYPE_2_STARTD_SLOT_ATTRS is ignored"),
