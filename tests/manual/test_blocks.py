@@ -39,6 +39,7 @@ THEIR_FILES = {
 _A_POOL = ["condorlet up", 'eval "$(condorlet env)"']
 BEFOREHAND = {
     "docs/commands.md": [*_A_POOL, "condor_submit job.sub leave_in_queue=true"],
+    "docs/tutorial.md": _A_POOL,  # in place of the site's
     "docs/dags.md": ["cd examples/dag"],
     "docs/files.md": [*_A_POOL, *["condor_submit hold=true shell=true -queue 1"] * 11],  # its job is 12
 }
