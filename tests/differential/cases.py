@@ -157,6 +157,10 @@ def _case(name, site, dice):
     if dice.chance(0.1):
         case.submit["universe"] = dice.pick("local", "scheduler")
         _exits(case, dice)
+        if case.submit.keys() & {"max_retries", "retry_until", "success_exit_code", "on_exit_remove"}:
+            # HTCondor counts no completions in these universes, so max_retries alone would never end.
+            rule = case.submit.get("on_exit_remove", "false")
+            case.submit["on_exit_remove"] = f"NumJobStarts >= 4 || {rule}"
         if dice.chance(0.4):
             case.outcomes.insert(0, _LONG_RUN)
             case.actions[1] = dice.pick("hold", "remove")

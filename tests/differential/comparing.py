@@ -71,9 +71,11 @@ def differences(takes, ours):
 
 
 def _as_far_as_logged(ours, take):
-    """Our account, less the sizes and requests of attempts that HTCondor's log does not give."""
+    """Our account, less what HTCondor's log does not tell of an attempt."""
     for mine, real in zip(ours.get("attempts", ()), take.get("attempts", ()), strict=False):
         mine["requested"] = {name: n for name, n in mine["requested"].items() if name in real["requested"]}
+        if mine["ending"] == "removed":
+            mine["subcode"] = 0
         if not real["cpus"]:  # it ran beside the schedd
             mine.update(cpus=0, memory=0, disk=0)
     return ours

@@ -20,6 +20,7 @@ RECORDING = Path(__file__).with_name("recorded.jsonl.xz")
 _BEFORE_AN_ACTION = 4
 _THE_ENGINES_OWN = (TAG, "TimerRemove")
 _PLAYER_MIB = 4
+_MOST_STARTS = 12
 
 
 def on_htcondor(case):
@@ -78,7 +79,7 @@ _OF_AN_ATTEMPT = (
 def _see_through(job, case, pause):
     """Do what the case's user does, until the job has gone or is stuck. Returns the actions that failed."""
     starts, rescues, refusals = 0, list(case.rescues), []
-    while True:
+    while starts < _MOST_STARTS:
         try:
             job.wait("running", timeout=150)
             starts += 1
@@ -98,6 +99,7 @@ def _see_through(job, case, pause):
                 getattr(job, "release" if action == "edit" else action)()
         except CondorletError:
             refusals.append(action)
+    raise CondorletError("The job starts again without end.")
 
 
 def _scrubber(folder):

@@ -32,11 +32,12 @@ _HEAD = """\
 PATH=/usr/bin:/bin:$PATH
 ulimit -c 0
 trap 'trap - INT; kill -INT $$' INT # or else a shell waits for its child
-turn=0 restarts=0 memory=512 cpus=1 checkpoint= helpers=
+turn=0 restarts=0 memory=512 cpus=1 success=0 checkpoint= helpers=
 [ -r "$_CONDOR_JOB_AD" ] && while read -r name _ value; do
     case $name in
     NumJobStarts | CondorletFirstTurn) turn=$((turn + value)) ;;
     SuccessCheckpointExitCode) checkpoint=$value ;;
+    JobSuccessExitCode) success=$value ;;
     ClusterId) cluster=$value ;;
     ProcId) proc=$value ;;
     esac
@@ -148,7 +149,7 @@ def _steps(outcome: Outcome) -> Iterator[str]:
         case Overuses("memory") | Held(Reason.JobOutOfResources, Overuse.MEMORY, ""):
             yield "use $((1088 * memory + 16384)); finish 0"
         case _ if outcome == NO_OUTPUT:
-            yield f"rm -f {_OUTPUT}; finish 0"
+            yield f"rm -f {_OUTPUT}; finish $success"  # a job that fails is forgiven its missing output
         case _:
             raise NeedsOwnPool(f"play {outcome!r}: {_obstacle(outcome)}")
 
