@@ -225,6 +225,7 @@ class ScriptedRuntime:
                 return Exit(signal=number)
             case outcomes.Held(code) if code in _ON_OUTPUT and self._sandbox:
                 self._sandbox.output_failure = _failure(outcome)
+                return Exit(code=launch.job.integer("JobSuccessExitCode"))
             case outcomes.Held(Reason.JobOutOfResources, Overuse.MEMORY, reason):
                 listener.used(program.usage()._replace(resident_kib=machine.integer("Memory") * 1024))
                 raise CannotRun(reason or limits.memory_reason(machine), outcome.code, outcome.subcode)
