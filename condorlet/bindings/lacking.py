@@ -15,7 +15,7 @@ LACKING = {
     "htcondor2.Collector": "advertise",
     "htcondor2.Schedd": """
         addProjectRec addUserRec create_ocu daemonHistory disableProjectRec disableUserRec enableProjectRec
-        enableUserRec export_jobs get_claims import_exported_job_results jobEpochHistory queryProjectAds
+        enableUserRec export_jobs get_claims import_exported_job_results queryProjectAds
         queryUserAds query_ocu refreshGSIProxy removeProjectRec removeUserRec remove_ocu unexport_jobs
         updateProjectRec updateUserRec
     """,

@@ -218,10 +218,30 @@ class Schedd:
         since: str | int | ExprTree | None = None,
     ) -> list[ClassAd]:
         """At most `match` jobs that have left the queue, the latest first, back to just after `since`."""
+        return self._history(constraint, projection, match, since, epochs=False)
+
+    def jobEpochHistory(
+        self,
+        constraint: object = None,
+        projection: Sequence[str] = (),
+        match: int = -1,
+        since: str | int | ExprTree | None = None,
+    ) -> list[ClassAd]:
+        """As `history`, but with an ad for each run of each job, as the job was when the run ended."""
+        return self._history(constraint, projection, match, since, epochs=True)
+
+    def _history(
+        self,
+        constraint: object,
+        projection: Sequence[str],
+        match: int,
+        since: str | int | ExprTree | None,
+        epochs: bool,
+    ) -> list[ClassAd]:
         names = attribute_names(projection)
         text = constraint_text(constraint)
         query = Query(constraint=text and checked(text), projection=names, limit=max(int(match), 0))
-        request = JobQuery(query=query, until=stop_at(since))
+        request = JobQuery(query=query, until=stop_at(since), epochs=epochs)
         with reported_as(HTCondorException):
             return [ClassAd._of(ad) for ad in _narrowed(self._client().history(request), names)]
 

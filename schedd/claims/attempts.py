@@ -171,15 +171,13 @@ class Attempts:
     def _ended(self, job: Job, attempt: Attempt, ended: Ended, now: float) -> None:
         if attempt.executing and ended.HasField("usage"):
             self._measured(job, attempt, ended.usage, now, is_last=True)
-        elif ended.usage.bytes_in:
+        elif "TransferringInput" in job.ad:
             shadow.note_usage(job.ad, attempt.usage, ended.usage)
             attempt.usage.CopyFrom(ended.usage)
         if not attempt.executing and ended.failed.code == Reason.FailedToCreateProcess and not attempt.stop:
             self._started(job, attempt, now)  # HTCondor counts a failed exec as a start
         if not runs_beside_schedd(job.ad):
             shadow.note_end(job.ad, ended, attempt.executing, now)
-        if ended.HasField("process") and not runs_beside_schedd(job.ad):
-            lifecycle.note_exit(job.ad, ended.process)
         how, cooling = ended.WhichOneof("how"), None
         if job.ad.integer("JobUniverse") == Universe.SCHEDULER:
             cooling = requeueing.cool_down_if_failed(self._queue, job, attempt, ended, now)
@@ -208,8 +206,6 @@ class Attempts:
 
     def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
         lifecycle.note_exit(job.ad, exit)
-        if exit.code and job.ad.integer("JobUniverse") == Universe.SCHEDULER:
-            job.ad["ExitStatus"] = exit.code
         # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
         if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
             # A DAG's manager tells its exits from its crashes by this count.

@@ -67,7 +67,8 @@ def note_end(ad: ClassAd, ended: Ended, executed: bool, now: float) -> None:
     if "TransferQueued" in ad:
         for short, way in (("In", "Input"), ("Out", "Output")):
             if (is_unfinished := ad.get(f"Transferring{way}")) is not None:
-                finish = -1 if is_unfinished else ad.integer(f"Transfer{short}Finished")
+                has_failed = short == "In" and ended.failed.code == Reason.TransferInputError
+                finish = -1 if is_unfinished or has_failed else ad.integer(f"Transfer{short}Finished")
                 start = ad.integer(f"Transfer{short}Started")
                 if short == "Out" and start < began:  # there was no file to send
                     start = finish
@@ -77,10 +78,13 @@ def note_end(ad: ClassAd, ended: Ended, executed: bool, now: float) -> None:
                 )
         if "TransferringOutput" in ad and (ended.HasField("exited") or ended.failed.code in _OUTPUT_FAILURES):
             exited = ad.integer("JobCurrentStartTransferOutputDate")
+    # HTCondor does not wait to hear how the process of a job ends that its node has held.
+    if is_heard := ended.HasField("process") and ended.failed.code != Reason.StartdHeldJob:
+        lifecycle.note_exit(ad, ended.process)
     if executed:
         ad["ActivationDuration"] = max(end - ad.integer("JobCurrentStartDate"), 0)
         ad["ActivationTeardownDuration"] = max(end - exited, 0)
-        if ended.HasField("exited") or ended.HasField("process"):
+        if ended.HasField("exited") or is_heard:
             ad["ActivationExecutionDuration"] = max(exited - began, 0)
     if ended.failed.code in _OUTPUT_FAILURES and ended.process.HasField("code"):
         ad.update({"ExitReason": "Exited normally", "JobCoreDumped": False})

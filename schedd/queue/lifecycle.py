@@ -15,7 +15,7 @@ import signal
 from collections.abc import Callable
 
 from condorlet.classad import UNDEFINED, ClassAd
-from condorlet.lang.codes import JobStatus, Reason
+from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.model.job_terms import MEMORY_USAGE, note_placement, runs_beside_schedd
 from condorlet.proto.claims_pb2 import Exit, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
@@ -108,7 +108,10 @@ def note_exit(ad: ClassAd, exit: Exit) -> None:
     ad["ExitBySignal"] = by_signal
     # As in HTCondor, the other of the two keeps what an earlier run left in it.
     ad["ExitSignal" if by_signal else "ExitCode"] = exit.signal if by_signal else exit.code
-    if by_signal and not runs_beside_schedd(ad):
+    if _is_of_scheduler_universe(ad):
+        if not by_signal:
+            ad["ExitStatus"] = exit.code
+    elif by_signal:
         name = signal.strsignal(exit.signal) if 0 < exit.signal < signal.NSIG else None
         ad["ExitReason"] = f"died on signal {exit.signal} ({name or 'Unknown signal'})"
     if exit.core_dumped or "JobCoreDumped" in ad:
@@ -163,6 +166,10 @@ def count_reason(ad: ClassAd, name: str, code: int, suffix: str = "") -> None:
     ad[f"{name}ByReason{suffix}"] = tally
 
 
+def _is_of_scheduler_universe(ad: ClassAd) -> bool:
+    return ad.integer("JobUniverse") == Universe.SCHEDULER and runs_beside_schedd(ad)
+
+
 def _add(ad: ClassAd, name: str, amount: float) -> None:
     ad[name] = round(ad.number(name) + amount, 6)
 
@@ -211,7 +218,8 @@ def _left_slot(ad: ClassAd, event: JobEvent) -> None:
 def _evicted(ad: ClassAd, event: JobEvent) -> None:
     _left_slot(ad, event)
     if event.code == Reason.JobShouldRequeue:
-        ad["RequeueReason"] = from_field(event.reason)
+        if not _is_of_scheduler_universe(ad):
+            ad["RequeueReason"] = from_field(event.reason)
     elif is_vacate(event):
         count_reason(ad, "NumVacates", note_vacate(ad, event))
 
@@ -248,7 +256,10 @@ def _held(ad: ClassAd, event: JobEvent) -> None:
     count_reason(ad, "NumHolds", event.code)
     if not event.attempt and event.code in (Reason.Unspecified, Reason.InvalidCronSettings):
         count(ad, "NumSystemHolds")
-    if event.code == Reason.UserRequest:
+    by_the_shadow = event.attempt or (
+        ad.integer("JobStatus") in (RUNNING, SUSPENDED) and event.cause.expression
+    )
+    if not by_the_shadow or _is_of_scheduler_universe(ad):
         _move(ad, "ReleaseReason", "LastReleaseReason")
 
 

@@ -246,8 +246,11 @@ def _resources(job: ClassAd, event: JobEvent) -> str:
         request = _amount(requested[name]) if name in requested else ""
         cells = (used.get(name, ""), request, _amount(size), assigned and one_line(unparse(assigned)))
         rows.append((_UNITS.get(name, name), *cells))
-    # A rule's vacate is logged as it is ordered, before the run's times are known.
-    if event.code not in (Reason.JobPolicyVacate, Reason.SystemPolicyVacate):
+    # HTCondor logs a rule's vacate as it orders it, when it has times only from an earlier run.
+    if (
+        event.code not in (Reason.JobPolicyVacate, Reason.SystemPolicyVacate)
+        or job.integer("NumJobStarts") > 1
+    ):
         rows += [(label, str(job.integer(name)), "", "", "") for label, name in _TIMES.items() if name in job]
     return _table(*rows)
 
