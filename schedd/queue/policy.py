@@ -74,6 +74,8 @@ class _Rule(NamedTuple):
             name = "_".join(self.name.split("_")[:3])  # HTCondor leaves out the tag of a site's named rule
             reason = f"The {self.kind} {name} expression '{self.when}' evaluated to {outcome}"
         subcode = as_number(self.subcode.evaluate(job, None, now)) if self.subcode else 0
+        if self.action is Action.REMOVE:
+            subcode = 0  # HTCondor keeps none for a removal
         cause = because("schedd", self.name, self.when, job, None, now)
         small = int(subcode) if subcode and abs(subcode) < 2**31 else 0
         return Verdict(self.action, printable(reason), self.code, small, cause)
