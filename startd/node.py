@@ -94,7 +94,7 @@ class Node:
         self.advertiser.changed()
 
     def _describe(self, each: list[settings.Settings]) -> None:
-        ad = ClassAd({"MyType": "Machine", "TargetType": "Job"}, self._ad)
+        ad = ClassAd({"MyType": "Machine", "TargetType": "Job", "AcceptedWhileDraining": False}, self._ad)
         if self._drain_reason:
             ad.update({"Draining": True, "DrainReason": self._drain_reason})
         for slot, slot_settings in zip(self.slots.values(), each, strict=True):

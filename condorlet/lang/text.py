@@ -8,6 +8,7 @@ import re
 
 WHITE_SPACE = " \t\n\r\f\v"
 
+WHOLE_NUMBER = re.compile(r"[1-9][0-9]{0,17}|0")
 _WORD = re.compile(r"\S+", re.ASCII)
 
 

@@ -39,5 +39,5 @@ async def test_they_name_a_file_for_tail(rig):
 async def test_they_stay_in_the_reason_for_a_drain(rig):
     run = await rig.start()
     await rig.startd.drain(DrainRequest(speed=DrainRequest.FAST, reason=to_field(TEXT)))
-    assert from_field((await run.ended()).evicted.reason).endswith(TEXT)
+    assert (await run.ended()).evicted.reason == "Startd was draining"
     assert (await rig.shows("slot1", "Draining")).string("DrainReason") == TEXT

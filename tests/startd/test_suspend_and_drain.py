@@ -63,8 +63,10 @@ def test_a_job_that_is_held_while_suspended_leaves_and_its_next_run_is_not_suspe
     with Simulated() as pool:
         job = pool.submit("", Runs(seconds=100))
         pool.act(SUSPEND, job)
+        pool.advance(50)
         pool.act(ActRequest.HOLD, job)
         assert pool.kinds(job)[-3:] == ["SUSPENDED", "EVICTED", "HELD"]
+        assert pool.values(job, "CumulativeSuspensionTime", "LastSuspensionTime") == [0, 0]
         pool.act(ActRequest.RELEASE, job)
         pool.advance(200)
         assert pool.values(job, "JobStatus", "TotalSuspensions") == [4, 1]
@@ -97,7 +99,7 @@ def test_a_draining_node_takes_what_start_allows_until_its_own_jobs_have_left(si
         drain(pool, start="" if by_knob else start)
         short, other = pool.submit("+Short = true", Runs(hours=9)), pool.submit("", Runs(hours=9))
         found = slots(pool, "State", "Activity", "AcceptedWhileDraining")
-        assert {("Claimed", "Busy", True), ("Claimed", "Retiring", None)} <= set(found)
+        assert {("Claimed", "Busy", True), ("Claimed", "Retiring", False)} <= set(found)
         assert [pool.ad(job)["JobStatus"] for job in (first, short, other)] == [2, 2, 1]
         assert "Short" in pool.client.analyze(JobId(cluster=other)).summary
         pool.advance(600)

@@ -2,16 +2,19 @@
 
 import os
 import re
+from collections.abc import Callable
 
 from condorlet.classad import parse
+from condorlet.errors import InputError
 from condorlet.lang.config.unsupported import URLS
 from condorlet.lang.submit import refusals
-from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
+from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, Rule
 from condorlet.lang.submit.program import FILE_SCHEME, URL, file_size
 from condorlet.lang.submit.settings import KIB, Setting
 from condorlet.lang.submit.writable import is_writable
 from condorlet.lang.text import trim
 
+_SEVERITY = f"{NOTE}file checks"
 _NULL_FILE = "/dev/null"
 _LISTS_OF_URLS = ("TransferInput", "TransferOutputRemaps", "OutputDestination")
 _UNTIL_FETCHED = (
@@ -32,8 +35,7 @@ def stream(command: str, attribute: str) -> Rule:
             job.set(transfer_attribute, False, transferred)
             return
         job.set(stream_attribute, live.boolean() if live else False, live)
-        if _checks_files(job):
-            (_check_readable if command == "input" else _check_writable)(job, setting, setting.text)
+        _check(job, _check_readable if command == "input" else _check_writable, setting, [setting.text])
 
     return rule
 
@@ -42,8 +44,7 @@ def log(command: str, attribute: str) -> Rule:
     def rule(job: AdBuilder) -> None:
         if setting := job.setting(command):
             job.set(attribute, os.path.join(job.string("Iwd"), setting.text), setting)
-            if _checks_files(job):
-                _check_writable(job, setting, setting.text)
+            _check(job, _check_writable, setting, [setting.text])
 
     return rule
 
@@ -52,9 +53,7 @@ def input_files(job: AdBuilder) -> None:
     if setting := job.setting("transfer_input_files"):
         paths = setting.paths()
         job.set("TransferInput", ",".join(paths), setting)
-        if _checks_files(job):
-            for path in paths:
-                _check_readable(job, setting, path)
+        _check(job, _check_readable, setting, paths)
 
 
 def output_files(job: AdBuilder) -> None:
@@ -137,11 +136,28 @@ def _positive_size(setting: Setting) -> int:
     raise setting.error("must be a size above zero, such as 500M")
 
 
-def _checks_files(job: AdBuilder) -> bool:
-    """Whether to check files at submit. By default HTCondor checks only the executable."""
-    if (asked := job.setting("skip_filechecks")) and asked.text.lower() == "warn":
-        return False
-    return not (asked.boolean() if asked else job.submission.skip_file_checks) and job.submission.check_files
+def file_checks(job: AdBuilder) -> None:
+    """What a file that cannot be used means at submit. By default HTCondor checks only the executable."""
+    asked = job.setting("skip_filechecks")
+    if asked and asked.text.lower() == "warn":
+        severity = "warning"
+    else:
+        severity = "" if (asked.boolean() if asked else job.submission.skip_file_checks) else "error"
+    job.set(_SEVERITY, severity if job.submission.check_files else "", None)
+
+
+def _check(
+    job: AdBuilder, check: Callable[[AdBuilder, Setting, str], None], setting: Setting, names: list[str]
+) -> None:
+    if not (severity := job.get(_SEVERITY)):
+        return
+    try:
+        for name in names:
+            check(job, setting, name)
+    except InputError as error:
+        if severity == "error":
+            raise
+        job.warn(setting, f"{error.cause}.")
 
 
 def _check_readable(job: AdBuilder, setting: Setting, name: str) -> None:

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
 from condorlet.lang.macros import Macro, Macros
+from condorlet.lang.macros.compiled import CompiledMacro
 from condorlet.lang.macros.template import MacroCall, Reference, parse_template, rewrite
 from condorlet.lang.submit.ad_builder import AdBuilder, Item, Submission, same
 from condorlet.lang.submit.commands import COMMANDS
-from condorlet.lang.submit.compiled_macro import CompiledMacro
 from condorlet.lang.submit.items import Queue
 from condorlet.lang.submit.origins import Origins
 from condorlet.lang.submit.rules import rules_for

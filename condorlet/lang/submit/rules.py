@@ -36,6 +36,7 @@ _RULES: list[Rule] = [
     program.executable,
     program.command_line,
     program.environment,
+    files.file_checks,
     files.stream("input", "In"),
     files.stream("output", "Out"),
     files.stream("error", "Err"),

@@ -8,13 +8,12 @@ from condorlet.classad import Expr, ParseError, Value, as_number, functions, par
 from condorlet.classad.tree import FunctionCall, Literal, is_choice
 from condorlet.errors import InputError, Place
 from condorlet.lang.macros import hint_about
-from condorlet.lang.text import trim, words
+from condorlet.lang.text import WHOLE_NUMBER, trim, words
 
 KIB = 1024
 MIB = 1024 * KIB
 
 _QUANTITY = re.compile(r"\+?(?=\.?\d)(\d*)(?:\.(\d*))?\s*(?:([kmgt])b?)?", re.ASCII | re.IGNORECASE)
-WHOLE_NUMBER = re.compile(r"[1-9][0-9]{0,17}|0")
 _UNITS = {"k": KIB, "m": MIB, "g": 1024 * MIB, "t": 1024 * 1024 * MIB}
 _SHOWN = 200
 _SAFE_DIGITS = 19

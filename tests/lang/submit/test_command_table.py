@@ -48,3 +48,10 @@ def test_the_executable_cannot_be_transferred_without_file_transfer(submit):
 def test_any_other_truth_value_is_no_plain_word(submit, command):
     with pytest.raises(InputError, match=f"{command} = no: must be true or false"):
         submit(f"{command} = no\nqueue")
+
+
+def test_file_checks_can_be_warnings(submit):
+    _, (warning,) = submit("skip_filechecks = warn\ninput = absent\nqueue")
+    assert warning.startswith("job.sub:3: input = absent: cannot read ")
+    with pytest.raises(InputError, match="skip_filechecks = yes: must be true or false"):
+        submit("skip_filechecks = yes\nqueue")

@@ -2,7 +2,7 @@ import pytest
 
 from condorlet.errors import InputError
 from condorlet.lang.macros import Macros
-from condorlet.lang.submit.compiled_macro import CompiledMacro
+from condorlet.lang.macros.compiled import CompiledMacro
 
 ITEMS = ["7", "0", "007", "-3", "1.5", "1 + 1", "", "$(Process)", "a%sb", "9" * 19]
 QUICK = [

@@ -15,7 +15,7 @@ from condorlet.classad.tree import Brackets, Chain, Literal
 from condorlet.classad.tree import Reference as Attribute
 from condorlet.lang.macros import Macros
 from condorlet.lang.macros.template import MacroCall, Reference, parse_template
-from condorlet.lang.submit.settings import WHOLE_NUMBER
+from condorlet.lang.text import WHOLE_NUMBER
 
 _INT_ARGUMENTS = re.compile(r"\s*([\w.]+)\s*(?:,%(0?[1-9]?[0-9]?)d)?", re.ASCII)
 _FIELD = re.compile(r"%%|%\(([^)]*)\)s")
