@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from support.pools import COMPLETED, HELD, RUNNING
+from support.proxies import proxy_text
 
 IDLE_JOB = "executable = /bin/true\ntransfer_executable = false\nrequirements = false\nlog = job.log\n"
 
@@ -53,6 +54,28 @@ def test_a_job_runs_from_the_spool_and_its_output_comes_back_to_where_the_file_s
     assert sorted(ann.events().split()) == ["000", "000", "001", "001", "005", "005"]
     assert ann.finish(cluster, "JobStatus StageOutFinish>0", jobs=2) == ["4 true"] * 2
     ann.until(lambda: not lab.spooled_files())
+
+
+def test_a_proxy_is_spooled_and_manifests_and_failure_files_reach_the_output_directory(ann):
+    ann.write("proxy", proxy_text(4102444800))
+    lines = ("output_directory = run$(Process)", "manifest = true", "x509userproxy = proxy", "output = o")
+    failing = ('+FailureFiles = "d"', "success_exit_code = 0", "max_retries = 0")
+    script = "mkdir d; cp $X509_USER_PROXY d/seen; echo >r; exit $(Process)"
+    cluster = ann.submit(shell(script, *lines, *failing, count=2))
+    ann.run("condor_wait", "job.log")
+    ann.run("condor_transfer_data", cluster)
+    manifest = [f"run0/{cluster}_0_manifest/{name}" for name in ("environment", "in", "out")]
+    returned = [name for name in ann.files() if name.startswith("run")]
+    assert returned == [*manifest, "run0/o", "run0/r", "run1/d/seen", "run1/o"]
+    assert ann.read("run1/d/seen") == ann.read("proxy")
+
+
+@pytest.mark.parametrize("name", ["OutputDirectory", "FailureFiles", "ManifestDir"])
+def test_nothing_is_fetched_to_where_an_edit_says(ann, name):
+    cluster = ann.submit(shell("echo >r"))
+    ann.reach(cluster, COMPLETED)
+    ann.run("condor_qedit", cluster, name, '"elsewhere"')
+    assert "its paths have changed" in ann.run("condor_transfer_data", cluster, check=False).stderr
 
 
 def test_hold_cannot_go_with_the_spool_flag(ann):
