@@ -57,14 +57,16 @@ class Piece(_message.Message):
     def __init__(self, name: _Optional[bytes] = ..., folder: _Optional[bool] = ..., mode: _Optional[int] = ..., data: _Optional[bytes] = ..., more: _Optional[bool] = ..., restored: _Optional[bool] = ...) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("detail", "subcode", "code")
+    __slots__ = ("detail", "subcode", "code", "unread")
     DETAIL_FIELD_NUMBER: _ClassVar[int]
     SUBCODE_FIELD_NUMBER: _ClassVar[int]
     CODE_FIELD_NUMBER: _ClassVar[int]
+    UNREAD_FIELD_NUMBER: _ClassVar[int]
     detail: str
     subcode: int
     code: int
-    def __init__(self, detail: _Optional[str] = ..., subcode: _Optional[int] = ..., code: _Optional[int] = ...) -> None: ...
+    unread: int
+    def __init__(self, detail: _Optional[str] = ..., subcode: _Optional[int] = ..., code: _Optional[int] = ..., unread: _Optional[int] = ...) -> None: ...
 
 class StorePart(_message.Message):
     __slots__ = ("caller", "checkpoint", "part", "repeat")

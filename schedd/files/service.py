@@ -123,9 +123,9 @@ class FileService:
             yield FilePart(last=True, failure=fault.message())
             return
         allowed = self._limit(plan).allowing(str(checkpoint)) if checkpoint else self._limit(plan)
-        with contextlib.closing(
-            pack(_inputs(plan.iwd, listed, checkpoint), limit, keep_going=False, vet=allowed.check_open)
-        ) as parts:
+        # Once one file has failed, the others are of use only if they may come back.
+        sources, keep_going = _inputs(plan.iwd, listed, checkpoint), "FailureFiles" in job
+        with contextlib.closing(pack(sources, limit, keep_going=keep_going, vet=allowed.check_open)) as parts:
             while not (part := await in_thread(parts.__next__)).last:
                 yield part
                 self._live(request.attempt)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from condorlet.lang.codes import Reason
 from condorlet.model.transfer import disk
 from condorlet.model.transfer.faults import FILE_ERRORS, fault_of
+from condorlet.model.transfer.plan import STDOUT
 from condorlet.proto.internal.files_pb2 import StreamChunk, StreamReply
 from condorlet.schedd.files.directory_limit import DirectoryLimit
 from condorlet.schedd.files.places import Places, SpooledPlaces
@@ -51,4 +52,7 @@ def _opened(plan: Places, limit: DirectoryLimit, name: str, flags: int, code: Re
         finally:
             os.close(descriptor)
     except FILE_ERRORS as error:
-        raise fault_of("streaming to the access point's file", path, error, code) from None
+        doing = "streaming to the access point's file"
+        if code is Reason.UnableToOpenOutputStream:
+            doing = f"unable to establish standard {'output' if name == STDOUT else 'error'} stream to"
+        raise fault_of(doing, path, error, code) from None

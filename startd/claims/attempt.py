@@ -12,7 +12,7 @@ from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.lang.submit.match_time import ExpansionError, expand_for_match, has_own_references
 from condorlet.model.causes import printable
-from condorlet.model.job_terms import is_skipped
+from condorlet.model.job_terms import is_skipped, runs_beside_schedd
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Cause
 from condorlet.proto.text import to_field
@@ -265,7 +265,10 @@ class Attempt:
             if failure:
                 raise failure
             ended = pb.Ended(exited=pb.Exit(code=0) if is_skipped(self._job) else await self.launch.run())
-        except (CannotRun, TransferFailed) as error:
+        except TransferFailed as error:
+            reason = error.naming(self._job.string("GlobalJobId").partition("#")[0], self._slot.name)
+            ended = pb.Ended(failed=self._interruption(reason, error.code, error.subcode))
+        except CannotRun as error:
             ended = pb.Ended(failed=self._interruption(error.reason, error.code, error.subcode))
         except Lost as error:
             if not self.launch.is_leaving:
@@ -285,7 +288,7 @@ class Attempt:
 
     def _interruption(self, reason: str, code: int, subcode: int = 0) -> pb.Interruption:
         # In HTCondor the other reasons come from the shadow, which does not name the slot.
-        if code not in _FROM_THE_SHADOW and not reason.startswith("Transfer "):
+        if not (code in _FROM_THE_SHADOW or reason.startswith("Transfer ") or runs_beside_schedd(self._job)):
             reason = f"Error from {self._slot.name}: {reason}"
         cause = Cause(daemon=self._context.name)
         return pb.Interruption(reason=printable(reason), code=code, subcode=subcode, cause=cause)

@@ -25,6 +25,7 @@ STALL_TIMEOUT = 60.0
 _ANSWER_WITHIN = 20.0
 _FIRST_RETRY = 0.05
 _SLOWEST_RETRY = 1.0
+_DETAILS = ". Details: "
 
 
 class TransferFailed(CondorletError):
@@ -35,6 +36,15 @@ class TransferFailed(CondorletError):
         self.code = code
         self.subcode = subcode
         self.reason = reason
+
+    def naming(self, access_point: str, slot: str) -> str:
+        """The reason, with the two sides' names where HTCondor has them."""
+        head, _, details = self.reason.partition(_DETAILS)
+        if not (details and head.startswith("Transfer ")):
+            return self.reason
+        for side, name in (("access point", access_point), ("execution point", slot)):
+            head = head.replace(side, f"{side} {name}", 1)
+        return f"{head}{_DETAILS}{details}"
 
 
 class Transfer(Enum):
@@ -47,13 +57,14 @@ class Transfer(Enum):
     def failed(self, failure: Failure, *, here: bool) -> TransferFailed:
         detail = from_field(failure.detail)
         if failure.code == Reason.UnableToOpenOutputStream:
-            return TransferFailed(failure.code, 0, detail)  # HTCondor leaves the errno to the reason
+            return TransferFailed(failure.code, 0, detail)  # HTCondor gives no errno
         if failure.code == Reason.IwdError:
             return TransferFailed(failure.code, failure.subcode, detail)
         side, other = ("execution point", "access point") if here else ("access point", "execution point")
         doing = "receiving files from" if here == (self is Transfer.INPUT) else "sending files to"
         head = f"Transfer {self.name.lower()} files failure at {side} while {doing} {other}"
-        reason = f"{head}. Details: {detail}"
+        count = f"{failure.unread} total failures: first failure: " if failure.unread else ""
+        reason = f"{head}{_DETAILS}{count}{detail}"
         if self is Transfer.CHECKPOINT:
             return TransferFailed(int(self.value), -1, reason)
         return TransferFailed(failure.code or int(self.value), failure.subcode, reason)

@@ -138,6 +138,7 @@ class Sandbox:
         try:
             async for part in parts:
                 if part.HasField("failure"):
+                    await self._rights.in_thread(unpacker.write, part)  # It may hold failure files.
                     raise Transfer.INPUT.failed(part.failure, here=False)
                 restored.update(os.fsdecode(piece.name) for piece in part.pieces if piece.restored)
                 with detector.at_work():

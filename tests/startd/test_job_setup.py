@@ -161,5 +161,10 @@ def test_output_directory_cannot_go_with_output_destination(tmp_path):
 
 
 def test_the_directory_limit_comes_from_the_config(tmp_path):
-    _, job = run(tmp_path, "", MOVE, config="LIMIT_DIRECTORY_ACCESS = /usr, /opt")
+    pool, job = run(tmp_path, "", MOVE, config="LIMIT_DIRECTORY_ACCESS = /usr, /opt\nSCHEDD_NAME = ap")
     assert held(job)[:2] == (13, 13)
+    assert job["HoldReason"] == (
+        "Transfer input files failure at access point ap while sending files to execution point "
+        f"slot1_1@node1. Details: 1 total failures: first failure: reading from file {pool.work}/job.sh: "
+        "(errno 13) Permission denied"
+    )

@@ -32,6 +32,7 @@ def pack(
     """
     packer = _Packer(limit, vet)
     first: Fault | None = None
+    unread = 0
     try:
         for source in sources:
             pending = [(source, True)]
@@ -42,6 +43,7 @@ def pack(
                     pending += [(child, False) for child in reversed(children)]
                 except FILE_ERRORS as error:
                     first = first or fault_of("reading from file", item.path, error)
+                    unread += 1
                 except Fault as fault:
                     first = first or fault
     except Fault as fault:
@@ -49,6 +51,7 @@ def pack(
     packer.part.last = True
     if first:
         packer.part.failure.CopyFrom(first.message())
+        packer.part.failure.unread = 0 if first.code else unread
     yield packer.part
 
 

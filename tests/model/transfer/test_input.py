@@ -91,7 +91,8 @@ async def test_a_missing_input_holds_the_job_and_names_the_file_and_the_side(rig
     assert (held.code, held.subcode) == (13, 2)
     assert held.reason == (
         "Transfer input files failure at access point while sending files to execution point. "
-        f"Details: reading from file {rig.iwd}/gone: (errno 2) No such file or directory"
+        "Details: 1 total failures: first failure: "
+        f"reading from file {rig.iwd}/gone: (errno 2) No such file or directory"
     )
 
 

@@ -95,7 +95,8 @@ async def test_a_missing_output_holds_the_job_and_the_rest_comes_back(rig, exit)
     assert (held.code, held.subcode) == (12, 2)
     assert held.reason == (
         "Transfer output files failure at execution point while sending files to access point. "
-        f"Details: reading from file {rig.scratch}/no: (errno 2) No such file or directory"
+        "Details: 1 total failures: first failure: "
+        f"reading from file {rig.scratch}/no: (errno 2) No such file or directory"
     )
     assert contents(rig.iwd) == {"a": "1", "b": "2", "o": "out"}
 
