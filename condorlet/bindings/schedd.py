@@ -226,8 +226,11 @@ class Schedd:
         projection: Sequence[str] = (),
         match: int = -1,
         since: str | int | ExprTree | None = None,
+        **kwargs: object,
     ) -> list[ClassAd]:
         """As `history`, but with an ad for each run of each job, as the job was when the run ended."""
+        if kwargs.get("ad_type") not in (None, "EPOCH", ["EPOCH"]):
+            raise Unsupported("An ad_type other than EPOCH in htcondor2.Schedd.jobEpochHistory")
         return self._history(constraint, projection, match, since, epochs=True)
 
     def _history(

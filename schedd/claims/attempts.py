@@ -25,7 +25,7 @@ class MachineAttrs:
     """job_machine_attrs: MachineAttr<Name>0 is from the latest slot, and the rest from those before."""
 
     def __init__(self, config: Config) -> None:
-        self._names = _distinct(["Cpus", "SlotWeight", *config.words("SYSTEM_JOB_MACHINE_ATTRS")])
+        self._names = _distinct(config.words("SYSTEM_JOB_MACHINE_ATTRS"))
         self._length = config.integer("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH", 1)
 
     def note(self, job: ClassAd, slot: ClassAd, now: float) -> None:
@@ -274,7 +274,8 @@ class Attempts:
         self._queue.record(job, event, logged=logged)
         if is_vacate and (not attempt.executing or runs_beside_schedd(job.ad)):
             lifecycle.count_reason(job.ad, "NumVacates", job.ad.integer("VacateReasonCode"), "PreExecution")
-        self.machine_attrs.shift(job.ad)
+        if job.status != JobStatus.REMOVED:
+            self.machine_attrs.shift(job.ad)
 
     def _keep_epoch(self, job: Job, now: float, vacated: JobEvent | None = None) -> None:
         if "RemoteHost" in job.ad:

@@ -308,6 +308,10 @@ def _lost(ad: ClassAd, event: JobEvent) -> None:
 
 
 def _checkpointed(ad: ClassAd, event: JobEvent) -> None:
+    if ad.boolean("SuccessCheckpointExitBySignal"):
+        ad.update({"ExitBySignal": True, "ExitSignal": ad.integer("SuccessCheckpointExitSignal")})
+    else:
+        ad.update({"ExitBySignal": False, "ExitCode": ad.integer("SuccessCheckpointExitCode")})
     _commit(ad, event.time)
     ad["CheckpointNumber"] = ad.integer("CheckpointNumber", -1) + 1
     ad["JobLastCheckpointTime"] = int(event.time)
