@@ -127,7 +127,7 @@ def test_a_second_person_logs_in_with_a_token_that_expires(reader, begun):
     assert "Total for bob: 0 jobs" in printed
 
 
-def test_a_spooled_job_is_waited_for_fetched_and_removed(reader, begun):
+def test_a_spooled_job_is_waited_for_and_leaves_once_fetched(reader, begun):
     # The page's job is number 12, so the clusters before it are used up.
     wanted = int(re.search(r"condor_transfer_data (\d+)", text_of("spooling"))[1])
     reader.file("ann", "other.sub").write_text("executable = /bin/true\nhold = true\nqueue\n")
