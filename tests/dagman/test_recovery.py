@@ -48,8 +48,18 @@ def tries(pool):
     return Counter(name for job in pool.jobs if (name := job.ad.get("DAGNodeName")))
 
 
-def test_a_crash_of_the_schedd_at_any_message_runs_no_node_twice(run):
-    for moment in itertools.count():
+WEAK_THEN_ABORTED = (
+    jobs(*"ABCD") + "PROVISIONER P step.sub\nWEAK PARENT A B CHILD C D\nABORT-DAG-ON C 9 RETURN 1",
+    {"A": [Exit(1)], "C": [Runs(minutes=1, then=Exit(9))], "D": HOUR},
+)
+
+
+@pytest.mark.parametrize(
+    ("flow", "wanted", "step"),
+    [((FLOW, OUTCOMES), (0, TRIES, 2), 1), (WEAK_THEN_ABORTED, (1, dict.fromkeys("PABCD", 1), 0), 11)],
+)
+def test_a_crash_of_the_schedd_at_any_message_runs_no_node_twice(run, flow, wanted, step):
+    for moment in itertools.count(0, step):
         with Pool(engine="simulated") as pool:
             engine, sent = engine_of(pool), itertools.count()
             network, usual = engine.simulation.network, engine.simulation.network.delays
@@ -60,9 +70,10 @@ def test_a_crash_of_the_schedd_at_any_message_runs_no_node_twice(run):
                 return usual(message)
 
             network.delays = delays
-            dag = run(FLOW, OUTCOMES, pool=pool)
+            dag = run(*flow, pool=pool)
             dag.wait()
-            assert (dag.exit_code, tries(pool), dag.nodes["B"].retries) == (0, TRIES, 2), moment
+            assert (dag.exit_code, tries(pool), dag.nodes["B"].retries) == wanted, moment
+            assert not [job for job in pool.jobs if job.status in ("idle", "running")], moment
             if engine.hosts["schedd"].incarnation == 1:
                 break
     assert moment > 30
