@@ -44,13 +44,18 @@ def record(sites, arguments):
         print(f"Recorded {site[0].name} to {site[-1].name}.", file=sys.stderr)
 
 
+def _both_sides(sites, recording):
+    for site in sites:
+        if recorded := [case for case in site if recording[playing.describe(case)]]:
+            for case, ours in zip(recorded, playing.on_simulated(recorded), strict=True):
+                yield case, recording[playing.describe(case)], ours
+
+
 def compare(sites, arguments):
     recording, by_kind, compared = playing.load(arguments.recording), defaultdict(list), 0
-    for case in (case for site in sites for case in site):
-        if not (takes := recording[playing.describe(case)]):
-            continue
+    for case, takes, ours in _both_sides(sites, recording):
         compared += 1
-        found = comparing.differences(takes, playing.on_simulated(case))
+        found = comparing.differences(takes, ours)
         for kind, values in found.items():
             if fnmatch.fnmatch(kind, arguments.kind):
                 by_kind[kind].append((case.name, *values))
@@ -65,10 +70,8 @@ def compare(sites, arguments):
 
 
 def show(sites, arguments):
-    recording = playing.load(arguments.recording)
-    for case in (case for site in sites for case in site):
+    for case, takes, ours in _both_sides(sites, playing.load(arguments.recording)):
         print(f"# {case.name}\n{playing.describe(case).removeprefix(cases.BASE)}")
-        takes, ours = recording[playing.describe(case)], playing.on_simulated(case)
         for label, account in (("HTCondor", takes[0]), ("ours", ours)):
             print(f"\n# {label}\n{account.get('error') or account['log']}")
             for name, text in sorted(account.get("ad", {}).items()) if arguments.ads else ():

@@ -267,6 +267,8 @@ def _transfers(case, dice, site):
     case.submit |= {"should_transfer_files": "YES"}
     if dice.chance(0.7):
         _exits(case, dice)
+    elif "SYSTEM_ON_VACATE_COOL_DOWN" in site.config:  # it is not held there, and would be tried for ever
+        case.outcomes.append(Exit(0))
 
 
 def _checkpoints(case, dice, site):

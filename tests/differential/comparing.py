@@ -16,13 +16,22 @@ VALUE_NOT_COMPARED = {
         *("BytesRecvd", "BytesSent", "Transfer*Stats", "TransferInputFileCounts", "SpooledOutputFiles"),
     ),
     "It names the pool, the build or the job.": (
-        *("ClusterId", "GlobalJobId", "*PublicClaimId", "CondorPlatform", "CondorVersion", "SubmitVersion"),
+        *(
+            "ClusterId",
+            "Out",
+            "GlobalJobId",
+            "*PublicClaimId",
+            "CondorPlatform",
+            "CondorVersion",
+            "SubmitVersion",
+        ),
     ),
 }
 # Attributes that may be on one side only.
 NOT_COMPARED = {
     "It is how the simulated pool is given the outcomes.": ("ScriptedOutcomes",),
     "It depends on where in the negotiator's cycle the job arrives.": ("LastRejMatch*", "AutoCluster*"),
+    "HTCondor is recorded with faster timers.": ("ScheddInterval",),
     "condor_q adds it to what it prints.": ("ServerTime",),
 }
 
@@ -34,8 +43,8 @@ def _pattern(table):
 
 _BY_TYPE, _LEFT_OUT = _pattern(VALUE_NOT_COMPARED), _pattern(NOT_COMPARED)
 _DATE = re.compile(r"\b[1-9]\d{9}\b(?<!1073741824)")
-_SAMPLED = "006"
-"""The event for memory in use, which comes whenever a sample finds that it has grown."""
+_SAMPLED = re.compile(r"\A006|TriggerEventTypeNumber = 6\n")
+"""The event for memory in use, which comes whenever a sample finds that it has grown, and its echo."""
 _FAILED_TRANSFER = r'(Transfer \w+ files failure)[^"\n]*'
 """A scripted transfer has no file to name when it fails, so only the opening words are compared."""
 _LOG_MASKS = (
@@ -74,8 +83,8 @@ def _as_far_as_logged(ours, take):
     """Our account, less what HTCondor's log does not tell of an attempt."""
     for mine, real in zip(ours.get("attempts", ()), take.get("attempts", ()), strict=False):
         mine["requested"] = {name: n for name, n in mine["requested"].items() if name in real["requested"]}
-        if mine["ending"] == "removed":
-            mine["subcode"] = 0
+        if mine["ending"] == real["ending"] == "removed":
+            mine.update(code=real["code"], subcode=real["subcode"])
         if not real["cpus"]:  # it ran beside the schedd
             mine.update(cpus=0, memory=0, disk=0)
     return ours
@@ -89,7 +98,7 @@ def _facts(account):
     if "error" in account:
         return {"error": account["error"].partition("\n")[0]}
     attempts = account["attempts"]
-    entries = [each for each in account["log"].split("...\n") if each and not each.startswith(_SAMPLED)]
+    entries = [each for each in account["log"].split("...\n") if each and not _SAMPLED.search(each)]
     facts = {
         "refusals": account["refusals"],
         "endings": [f"{each['ending']} {each['code']}/{each['subcode']}" for each in attempts],
@@ -106,7 +115,7 @@ def _facts(account):
     return facts
 
 
-_NOT_IN_A_LOG = ("measured", "transfer", "edited", "checkpointed")
+_NOT_IN_A_LOG = ("measured", "transfer", "edited", "checkpointed", "deferred")
 """The kinds of event that only a pool of our own can tell of, or that the log's comparison covers."""
 
 

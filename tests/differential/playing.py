@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from condorlet.classad import decode, unparse
-from condorlet.testing import CondorletError, DeadEnd, Held, Pool, Runs
+from condorlet.testing import CondorletError, DeadEnd, Pool, Runs
 from condorlet.testing.htcondor import player
 from condorlet.testing.htcondor.workspace import TAG
 
@@ -28,15 +28,22 @@ def on_htcondor(case):
         return _play(pool, case, case.submit, case.outcomes, Path(folder), time.sleep)
 
 
-def on_simulated(case):
-    """The job gets the commands that the other engine adds, and uses memory as the player's shell does."""
-    outcomes = [
-        each if each == Held(13, 2) else Runs(memory=_PLAYER_MIB, cpus=0, then=each) for each in case.outcomes
-    ]
-    with tempfile.TemporaryDirectory() as name, Pool(engine="simulated", config=case.config) as pool:
-        folder = Path(name)
-        submit = case.submit | player.install(folder, case.outcomes) | {"dagman_log": folder / "events.log"}
-        return _play(pool, case, submit, outcomes, folder, lambda seconds: pool.advance(seconds=seconds))
+def on_simulated(site):
+    """Yields an account of each of the site's cases."""
+    with Pool(engine="simulated", config=site[0].config) as pool:
+        for case in site:
+            # The job gets the commands that the other engine adds, and the memory of the player's shell.
+            outcomes = [
+                each if each == player.NO_INPUT else Runs(memory=_PLAYER_MIB, cpus=0, then=each)
+                for each in case.outcomes
+            ]
+            with tempfile.TemporaryDirectory() as name:
+                added = player.install(folder := Path(name), case.outcomes) | {
+                    "dagman_log": folder / "events.log"
+                }
+                yield _play(
+                    pool, case, case.submit | added, outcomes, folder, lambda n: pool.advance(seconds=n)
+                )
 
 
 def _play(pool, case, submit, outcomes, folder, pause):

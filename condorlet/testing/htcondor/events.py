@@ -54,8 +54,7 @@ class JobEvents:
             return
         ad, when = event_ad(logged, time.localtime().tm_year)
         event, last = _event(kind, ad, when, logged), self.events[-1] if self.events else JobEvent()
-        begins = kind in (JobEvent.EXECUTING, JobEvent.EVICTED) or "input" in event.reason.split()[-2:]
-        if self._placed is None and begins and kind not in _STOPS:
+        if self._placed is None and _begins_attempt(event, last):
             self._attempts += 1
             self._placed = JobEvent(kind=JobEvent.PLACED, time=when, attempt=self._attempts)
             self.events.append(self._placed)
@@ -69,6 +68,8 @@ class JobEvents:
                 self._placed = None
         elif kind in _STOPS and last.kind == JobEvent.EVICTED and _leads_to(last, event):
             event.attempt = last.attempt
+        elif kind == JobEvent.EVICTED:
+            return
         self.events.append(event)
 
     def add_requests(self, job: ClassAd) -> None:
@@ -93,13 +94,22 @@ class JobEvents:
             if event.kind not in _ENDS or event.attempt not in self._unexplained:
                 exits += event.HasField("exit")
             elif (ad := after.get(starts)) is None:
-                exits = math.nan
+                exits = exits + 1 if event.HasField("exit") else math.nan
             else:
                 if ad.integer("NumJobCompletions") == exits + 1 and ad.boolean("ExitBySignal"):
                     event.exit.signal = ad.integer("ExitSignal")
                 elif ad.integer("NumJobCompletions") == exits + 1:
                     event.exit.code = ad.integer("ExitCode")
                 exits = ad.integer("NumJobCompletions")
+
+
+def _begins_attempt(event: JobEvent, last: JobEvent) -> bool:
+    """Whether the event shows that a job which had no slot has got one."""
+    if event.kind == JobEvent.TRANSFER:
+        return "input" in event.reason and not event.reason.startswith("Finished")
+    if event.kind == JobEvent.EVICTED:  # before its program could start, unless this is late news
+        return last.kind not in _STOPS
+    return event.kind == JobEvent.EXECUTING
 
 
 def _leads_to(evicted: JobEvent, stop: JobEvent) -> bool:

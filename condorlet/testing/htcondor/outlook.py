@@ -12,6 +12,7 @@ from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.model.outcomes import Exit, Outcome, Runs
 from condorlet.testing.htcondor import player
 from condorlet.testing.htcondor.commands import Commands
+from condorlet.testing.htcondor.workspace import LIFETIME
 
 _RULES: dict[int, tuple[str, ...]] = {
     JobStatus.IDLE: ("Hold", "Remove"),
@@ -80,6 +81,8 @@ class Outlook:
 
     def _rules(self, job: ClassAd) -> Iterator[Expr]:
         """The job's and the site's periodic rules that apply in the job's present status."""
+        if job.number("TimerRemove", math.inf) < job.number("QDate") + LIFETIME / 2:  # it is not the engine's
+            yield parse("time() > TimerRemove")
         for verb in _RULES.get(job.integer("JobStatus"), ()):
             if verb == "Release" and not self._may_be_released(job):
                 continue
@@ -94,12 +97,14 @@ class Outlook:
         if job.integer("HoldReasonCode") == Reason.UserRequest:
             return False
         most = self.number("SYSTEM_MAX_RELEASES", -1)
-        return most < 0 or job.integer("NumHolds") <= most
+        return most < 0 or job.integer("NumHolds") < most
 
     def _fits_nowhere(self, job: ClassAd, now: float) -> bool:
         """Whether the job's Requirements refuse every slot, even an empty one. False if that is not known."""
         reads = references(job.get("Requirements", True), job)
         if runs_beside_schedd(job) or reads.volatile or reads.opaque or self._commands.knob("FLOCK_TO"):
+            return False
+        if "availablegpus" in reads.target:  # a slot's ad lists only those that are free
             return False
         slots = self._slots(reads.target)
         return bool(slots) and not any(accepts(job, slot, now) for slot in slots)

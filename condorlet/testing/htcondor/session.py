@@ -96,12 +96,9 @@ class Session:
         ours |= player.install(folder, script) if script else {}
         argv = ["condor_submit", "-terse", *_lines(self.workspace.defaults())]
         argv += (word for line in _lines(ours) for word in ("-append", line))
-        file, text = (
-            (str(cwd / source) if str(source)[0] == "-" else str(source), "")
-            if isinstance(source, Path)
-            else ("-", source)
-        )
-        done = self.commands.run(*argv, file, cwd=cwd, text=text, keeps=self.workspace.lifeline())
+        argv += ["-file", str(source)] if isinstance(source, Path) else ["-"]
+        text = source if isinstance(source, str) else ""
+        done = self.commands.run(*argv, cwd=cwd, text=text, keeps=self.workspace.lifeline())
         if done.returncode:
             raise InputError(Place(label), f"condor_submit says: {said(done)}")
         keys = [(int(c), p) for c, a, b in _QUEUED.findall(done.stdout) for p in range(int(a), int(b) + 1)]
@@ -289,7 +286,7 @@ class Session:
         if told.lacks_exits(job):
             told.add_exits([job])
         if told.lacks_exits(job):
-            most = str(job.integer("NumShadowStarts", 1))
+            most = str(3 * job.integer("NumShadowStarts", 1))  # an attempt may write its ad more than once
             with contextlib.suppress(CondorletError):  # a pool need not keep its epochs
                 told.add_exits([job, *self.commands.ads("condor_history", "-epochs", name, "-limit", most)])
         whole = Ad(json=encode(job))

@@ -16,7 +16,7 @@ from condorlet.runtime.clock import wall_time
 TAG = "CondorletTest"
 """The attribute that tells a test's jobs from all others."""
 
-_LIFETIME = 86400
+LIFETIME = 86400
 """Seconds after which the schedd removes a job by itself, should the sweeper be killed with the test."""
 
 # It starts work when it reads a line, or when every process that could write one has died.
@@ -56,7 +56,7 @@ class Workspace:
 
     def defaults(self) -> dict[str, str]:
         """The submit commands that a job has unless it sets them itself."""
-        return {"MY.TimerRemove": str(int(wall_time()) + _LIFETIME)}
+        return {"MY.TimerRemove": str(int(wall_time()) + LIFETIME)}
 
     def new_folder(self) -> Path:
         """A folder for one submit. The first starts the sweeper."""

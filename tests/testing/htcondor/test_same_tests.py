@@ -62,13 +62,13 @@ def test_the_actions(pool):
     job.hold("for a while")
     assert (job.status, job.ad["HoldReasonCode"]) == ("held", 1)
     assert "for a while" in job.ad["HoldReason"]
-    job.edit(RequestMemory=640, Note='"two words"')
+    job.edit(RequestMemory=640, JobPrio=-3, Note='"two words"')
     job.release()
     job.wait("running")
     job.remove()
     job.wait()
     assert [attempt.ending for attempt in job.attempts] == ["evicted", "held", "removed"]
-    assert (job.attempts[-1].memory, job.ad["Note"]) == (640, "two words")
+    assert (job.attempts[-1].memory, job.ad["JobPrio"], job.ad["Note"]) == (640, -3, "two words")
 
 
 @pytest.mark.parametrize("transfer", ["YES", "NO"])
@@ -99,6 +99,13 @@ def test_a_job_that_is_submitted_on_hold_has_been_held(pool):
     job.wait("held")
     job.release()
     assert (job.story.events[0].status, job.status) == ("held", "completed")
+
+
+@pytest.mark.filterwarnings("ignore::condorlet.testing.PoolWarning")
+def test_the_jobs_of_each_queue_statement_are_scripted_also_when_they_enter_late(pool):
+    jobs = pool.submit("executable = x\nqueue\narguments = 2\nqueue\n", outcomes=[Exit(4)])
+    jobs += pool.submit({"executable": "x", "max_materialize": 1, "queue": 2}, outcomes=[Exit(5)])
+    assert [job.ad["ExitCode"] for job in jobs] == [4, 4, 5, 5]
 
 
 def test_a_job_that_fits_no_machine_is_a_dead_end(pool):
