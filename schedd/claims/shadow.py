@@ -98,4 +98,7 @@ def epoch_ad(ad: ClassAd, now: float, vacated: JobEvent | None = None) -> ClassA
     epoch["JobStatus"] = JobStatus.RUNNING.value
     if vacated is not None:
         lifecycle.note_vacate(epoch, vacated)
+        if not vacated.cause.expression:  # a person's hold or removal is known only to the queue
+            for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoveReason"):
+                epoch.discard(name)
     return epoch

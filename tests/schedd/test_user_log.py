@@ -1,6 +1,7 @@
 """HTCondor's own JobEventLog reads what we write."""
 
-from condorlet.proto.claims_pb2 import Exit, Interruption, Resumed, Suspended, Transfer, Usage
+from condorlet.classad import parse
+from condorlet.proto.claims_pb2 import Exit, Interruption, Resumed, Started, Suspended, Transfer, Usage
 from support.schedd import job, with_schedd
 from support.wheel import real
 
@@ -52,3 +53,66 @@ async def test_a_users_text_cannot_forge_an_event(schedd):
     await schedd.edit(1, Why='"a\n...\n005 (001.000.000) 2026-01-01 00:00:00 Job terminated."')
     await schedd.act("REMOVE", 1)
     assert [int(event.type) for event in read(schedd)] == [0, 12, 9]
+
+
+@with_schedd()
+async def test_the_table_of_resources_is_laid_out_as_htcondors(schedd):
+    await schedd.submit(job("request_memory = 128", "request_disk = 1024"))
+    await schedd.run()
+    await schedd.advance(7)
+    await schedd.end(exited=Exit(code=0), usage=Usage(resident_kib=3612, disk_kib=900, cpus=0.01))
+    assert schedd.read("job.log")[-7:] == [
+        "\tPartitionable Resources :    Usage  Request Allocated ",
+        "\t   Cpus                 :     0.01        1         1 ",
+        "\t   Disk (KB)            :   900        1024   1048576 ",
+        "\t   Memory (MB)          :     4         128      2048 ",
+        "\t   TimeExecute (s)      :     7                       ",
+        "\t   TimeSlotBusy (s)     :     7                       ",
+        "...",
+    ]
+
+
+@with_schedd()
+async def test_chosen_attributes_follow_each_event_as_the_shadow_sees_them(schedd):
+    names = "job_ad_information_attrs = Sample, Sum List,Absent, JobStatus, RemoteHost"
+    await schedd.submit(job(names, '+Sample = "b7"', "+Sum = 1 + 2", "+List = {1}"))
+    await schedd.edit(1, Sample='"a\n...\n005 (001.000.000) 2026-01-01 00:00:00 Job terminated."')
+    await schedd.run()
+    await schedd.exit(3)
+    events = read(schedd)
+    assert [int(event.type) for event in events] == [0, 28, 1, 28, 5, 28]
+    assert (events[1]["Sample"], events[1]["Sum"], "List" in events[1]) == ("b7", 3, False)
+    wanted = {"JobStatus": 2, "RemoteHost": "slot1_1@node1", "ReturnValue": 3, "TriggerEventTypeNumber": 5}
+    assert {name: events[-1][name] for name in wanted} == wanted
+
+
+@with_schedd()
+async def test_the_execute_event_has_the_chosen_attributes_of_the_slot_and_what_they_read(schedd):
+    schedd.slot["Free"] = parse("Memory - SlotID")
+    await schedd.submit(job("ulog_execute_attrs = free, Absent"))
+    await schedd.match()
+    await schedd.sync()
+    await schedd.sync(schedd.accepted(), schedd.report(started=Started(scratch="/scratch")))
+    assert schedd.read("job.log")[4:-1] == [
+        *('\tCondorScratchDir = "/scratch"', "\tCpus = 1", "\tDisk = 1048576"),
+        *("\tFree = Memory - SlotID", "\tMemory = 2048", "\tSlotID = 1"),
+    ]
+
+
+@with_schedd()
+async def test_notes_in_the_form_of_an_ad_displace_the_plain_ones(schedd):
+    notes = ["submit_event_notes = plain", "submit_event_user_notes = mine"]
+    await schedd.submit(job(*notes))
+    await schedd.submit(job(*notes, "batch_name = b1", "+X = 1 + 2", "submit_event_notes_attrs = X, Absent"))
+    lines = [line.strip() for line in schedd.read("job.log") if line.startswith(" ")]
+    assert lines == ["plain", "mine", '[ X = 3; JobBatchName = "b1" ]', "mine"]
+
+
+@with_schedd()
+async def test_a_dags_log_takes_only_the_events_in_its_mask(schedd):
+    await schedd.submit(
+        job('+DAGManNodesLog = "nodes.log"', '+DAGManNodesMask = "0,5"', "job_ad_information_attrs = Owner")
+    )
+    await schedd.run()
+    await schedd.exit(0)
+    assert (schedd.events("nodes.log"), schedd.events()) == ("000 005", "000 028 001 028 005 028")

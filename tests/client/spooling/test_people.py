@@ -70,6 +70,7 @@ def test_an_environment_is_seen_only_by_its_owner_and_administrators(ann, bob, b
         ("condor_q", "-allusers", "-long"),
         ("condor_q", "-allusers", "-af", "Environment"),
         ("condor_history", cluster, "-long"),
+        ("condor_history", "-epochs", cluster, "-long"),
         ("condorlet", "story", f"{cluster}.0"),
     ]
     for look in looks:

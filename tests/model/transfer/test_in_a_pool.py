@@ -41,3 +41,31 @@ def test_without_transfer_a_read_only_output_file_holds_the_job_even_under_root(
             assert pool.read("o") == ["old"]
 
     asyncio.run(main())
+
+
+def test_the_ad_counts_what_was_moved_and_an_empty_transfer_logs_no_start(tmp_path):
+    async def main():
+        async with LocalPool(tmp_path) as pool:
+            pool.write("d/in", "12345")
+            script = pool.write(
+                "job.sh", "#!/bin/sh\necho abc; touch -d @1000 _condor_stdout; echo de >d/b\n"
+            )
+            moved = "should_transfer_files = YES\nlog = $(Cluster).log\n"
+            files = "transfer_input_files = d\ntransfer_output_files = d/b\noutput = o\n"
+            await pool.finish(await pool.submit(f"executable = job.sh\n{moved}{files}queue"))
+            await pool.finish(await pool.submit(f"executable = /bin/true\n{moved}queue"))
+            busy, _ = await pool.history()
+            stats = [busy[f"Transfer{way}Stats"] for way in ("Input", "Output")]
+            assert [(each["CedarFilesCountTotal"], each["CedarSizeBytesTotal"]) for each in stats] == [
+                (2, script.stat().st_size + 5),
+                (2, 7),
+            ]
+            assert (busy["StdoutMtime"], "StderrMtime" in busy, busy["ScratchDirFileCount"]) == (
+                1000,
+                False,
+                6,
+            )
+            starts = [sum("Started transferring output" in x for x in pool.read(f"{n}.log")) for n in (1, 2)]
+            assert starts == [1, 0]
+
+    asyncio.run(main())
