@@ -42,5 +42,10 @@ class ChirpRules:
         )
 
 
+def wants_updates(job: ClassAd) -> bool:
+    """Whether the job has asked to set any of its attributes, and to write in its log."""
+    return job.boolean("WantIOProxy") or job.boolean("WantRemoteUpdates")
+
+
 def is_attribute_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name))

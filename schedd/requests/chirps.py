@@ -1,7 +1,7 @@
 """What a running job asks through condor_chirp. It can change nothing that its owner could not."""
 
-from condorlet.classad import ClassAd, ParseError, decode, unparse
-from condorlet.model.chirp import ChirpRules, is_attribute_name
+from condorlet.classad import ClassAd, ParseError, decode, excess_in, unparse
+from condorlet.model.chirp import ChirpRules, is_attribute_name, wants_updates
 from condorlet.model.job_terms import is_spooled
 from condorlet.proto.claims_pb2 import Report
 from condorlet.runtime.ownership import TOKEN_SUBJECT
@@ -10,7 +10,7 @@ from condorlet.runtime.rpc.errors import Forbidden, Refused
 from condorlet.schedd.job import Job
 from condorlet.schedd.queue import lifecycle
 from condorlet.schedd.queue.job_queue import JobQueue
-from condorlet.schedd.requests import actions, permissions
+from condorlet.schedd.requests import actions
 
 _GENERIC, _ATTRIBUTE_UPDATE = 8, 33
 _LONGEST_NOTE = 1023
@@ -18,13 +18,17 @@ _LONGEST_NOTE = 1023
 
 def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Report) -> None:
     """Carry out what is allowed of a report. The startd tells what was refused from the job's ad."""
-    chirp, updates = report.chirp, job.ad.boolean("WantIOProxy") or job.ad.boolean("WantRemoteUpdates")
+    chirp, updates = report.chirp, wants_updates(job.ad)
     if chirp.HasField("note") and updates:
         note = chirp.note[:_LONGEST_NOTE].decode(errors="surrogateescape")
         queue.log.note(job, _GENERIC, note, report.time)
     try:
         values = decode(chirp.values.json or "{}")
     except ParseError:
+        return
+    # Small edits may add up to an ad that is too large, which only the pool's own jobs may have.
+    is_bounded = _is_confined(job) or not node.has(Level.DAEMON)
+    if is_bounded and values and excess_in([*job.ad.own_items(), *values.own_items()]):
         return
     # A worker must not steer a job that uses the head's own files, and any ordinary attribute might.
     may_set_any = updates and (node.has(Level.DAEMON) or _is_confined(job))
@@ -51,8 +55,6 @@ def _owner_could_set(queue: JobQueue, job: Job, edit: ClassAd) -> bool:
     owner = Caller(job.cluster.ad.string("Owner"), Level.WRITE)
     try:
         actions.check_editable(owner, edit, queue.policy.frozen)
-        if _is_confined(job):
-            permissions.check_room(owner, [job], edit)
     except (Refused, Forbidden):
         return False
     return all(map(is_attribute_name, edit))

@@ -174,6 +174,8 @@ class Sandbox:
         try:
             if self._plan.sends_executable:
                 os.chmod(path, 0o755)
+            if self._plan.proxy:  # Its clients refuse one that others can read.
+                os.chmod(path := os.path.join(self._scratch, self._plan.proxy), 0o600)
             for name in unpacker.top_files - restored:
                 path = os.path.join(self._scratch, name)
                 # File times are coarse. Made older, a file differs even if the job rewrites it at once.

@@ -238,6 +238,16 @@ def test_a_restart_after_a_checkpoint_writes_through_no_link(run, secret):
     run(test)
 
 
+def test_a_job_reaches_its_own_chirp_port_and_cannot_read_anothers_cookie(run):
+    async def test(pool):
+        await pool.job(WAITS, owner="bob")
+        await pool.waiting()
+        script = "cat $_CONDOR_BIN/*.config | wc -l; $_CONDOR_BIN/condor_chirp get_job_attr_delayed Owner"
+        assert await pool.output(script) == ["1", '"ann"']
+
+    run(test)
+
+
 def test_clearing_up_removes_nothing_that_the_job_could_not(run, public):
     async def test(pool):
         (public / "open/roots").mkdir(parents=True)
@@ -245,7 +255,7 @@ def test_clearing_up_removes_nothing_that_the_job_could_not(run, public):
         (public / "open").chmod(0o777)
         public.chmod(0o777)
         await pool.output(f"mv {public}/open .; mkdir -p a/b; chmod 0 a/b a")
-        (left,) = pool.execute.iterdir()
+        (left,) = pool.execute.glob("dir_*")
         assert [str(path.relative_to(left)) for path in left.rglob("*")] == [
             "open",
             "open/roots",

@@ -14,6 +14,7 @@ container_image = docker://debian
 transfer_input_files = osdf:///data/big.tar
 checkpoint_destination = results
 use_oauth_services = scitokens
+x509userproxy = absent.pem
 max_retries = 2
 queue
 """

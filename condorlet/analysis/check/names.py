@@ -11,6 +11,7 @@ from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.classad import ClassAd, Expr
 from condorlet.classad.tree import Elvis, Literal, Reference, Select, Subscript
 from condorlet.lang.submit.commands import COMMANDS, find_command, main_name
+from condorlet.model.chirp import wants_updates
 
 _SEES_A_MACHINE = (Role.REQUIREMENTS, Role.RANK, Role.MEMORY, Role.DISK, Role.AMOUNT, Role.CUSTOM)
 _MAY_NAME_ANYTHING = (Role.REQUIREMENTS, Role.RANK, Role.CUSTOM)
@@ -121,6 +122,8 @@ def _unknown(
         return undefined("it is a machine's attribute, and here there is only the job", fix)
     if meant := closest(name.replace("_", ""), [*job, *OF_JOBS.values()]):
         return undefined("no job has such an attribute", f"Write {meant}.")
+    if wants_updates(job):
+        return None
     fix = f"Define it with +{name} = ..., or pass the --config whose transform sets it."
     finding = undefined("neither HTCondor nor this file sets it", fix)
     return finding._replace(is_note=_is_guarded(node.key, rule.expr))

@@ -41,14 +41,15 @@ def proxy(job: AdBuilder) -> None:
         return
     chain, cause = _read_chain(path), setting or job.cause("x509userproxy")
     expiry = min((int(each.not_valid_after_utc.timestamp()) for each in chain), default=0)
-    if setting and job.submission.check_files:
+    submission = job.submission
+    if setting and submission.check_files and not (submission.scripted or submission.checked):
         if not chain:
             raise setting.error(
                 f"unable to read proxy file {path}", "It must hold a certificate and its key."
             )
-        if expiry < job.submission.now:
+        if expiry < submission.now:
             raise setting.error(f"proxy has expired: {path}", _FIX)
-        if expiry < job.submission.now + job.config.integer("CRED_MIN_TIME_LEFT"):
+        if expiry < submission.now + job.config.integer("CRED_MIN_TIME_LEFT"):
             raise setting.error(f"proxy lifetime too short: {path}", _FIX)
     if chain:
         job.imply("x509UserProxyExpiration", expiry, cause)

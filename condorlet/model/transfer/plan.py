@@ -145,6 +145,11 @@ class Plan:
         return None if path in ("", NULL) else _last_name(path)
 
     @property
+    def proxy(self) -> str:
+        """The name of the job's X.509 proxy in the sandbox; empty if it has none."""
+        return _last_name(self._proxy)
+
+    @property
     def has_input(self) -> bool:
         return bool(self.sends_executable or self.stdin or self._proxy or self._list("TransferInput"))
 
@@ -152,7 +157,7 @@ class Plan:
         """The files to send to the job, in order. Of two with the same name, the later wins."""
         sources = [self._input(entry) for entry in self._list("TransferInput") or ()]
         if self._proxy:
-            sources.append(self._input(self._proxy)._replace(name=_last_name(self._proxy)))
+            sources.append(self._input(self._proxy)._replace(name=self.proxy))
         if self.stdin:
             sources.append(self._input(self._job.string("In"))._replace(name=self.stdin))
         if self.sends_executable:
@@ -188,7 +193,7 @@ class Plan:
         executable = self.executable if self.sends_executable else ""
         return POOL_FILES | {
             executable,
-            _last_name(self._proxy),
+            self.proxy,
             posixpath.basename(self._job.string("UserLog")),
         }
 

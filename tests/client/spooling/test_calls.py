@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from condorlet.classad import ClassAd, encode, parse
+from condorlet.classad.sizes import MAX_AD
 from condorlet.errors import CondorletError
 from condorlet.lang.submit.files import _UNTIL_FETCHED
 from condorlet.model import outcomes
@@ -252,7 +253,9 @@ async def test_chirp_sets_only_what_the_owner_could(schedd):
     await spool(schedd, shared={"WantIOProxy": True})
     await schedd.run()
     guarded = {"Owner": "bob", "AccountingGroup": "g.bob", "JobIsSpooled": False, "JobUniverse": 7}
-    assert await chirp(schedd, Stage=1, Large="x" * (2 << 20), **guarded) == ["Stage"]
+    assert await chirp(schedd, Stage=1, **guarded) == ["Stage"]
+    kept = [await chirp(schedd, **{name: "x" * (MAX_AD * 2 // 3)}) for name in "AB"]
+    assert kept == [["A"], []]
 
 
 @with_schedd()

@@ -87,6 +87,7 @@ async def test_a_proxy_goes_to_the_top_of_the_sandbox_and_never_comes_back(rig):
     write(rig.iwd, {"keys/proxy": "1"})
     sandbox = await rig.start(x509userproxy="keys/proxy", PreserveRelativePaths=True)
     assert contents(rig.scratch) == {"proxy": "1"}
+    assert (rig.scratch / "proxy").stat().st_mode & 0o777 == 0o600
     write(rig.scratch, {"proxy": "renewed"})
     await sandbox.store_output(Exit(code=0))
     assert contents(rig.iwd) == {"keys/proxy": "1"}
