@@ -31,7 +31,7 @@ def split_key(key: int) -> tuple[int, int]:
 class Cluster:
     id: int
     ad: ClassAd
-    """What its jobs share. It never changes once queued, so others may cache it."""
+    """What its jobs share. It never changes after the first match, so startds may cache it."""
     text: str
     """The ad, encoded."""
     origins: list[Origin]

@@ -9,6 +9,7 @@ from condorlet.model.start_times import moment
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Interruption, Report, Transfer, Usage
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.proto.text import from_field
 from condorlet.schedd.claims import requeueing, shadow
 from condorlet.schedd.job import Attempt, Job, copy_amounts
 from condorlet.schedd.queue import lifecycle
@@ -221,8 +222,16 @@ class Attempts:
         why = {"reason": reason, "code": code, "subcode": subcode, "cause": cause}
         evicted = attempt.ending(JobEvent.EVICTED, now, exit, **why)
         running = job.status
+        # HTCondor's shadow writes a second epoch as on_exit_hold holds the job.
+        is_held_on_a_node = cause and cause.rule == "OnExitHold" and "RemoteHost" in job.ad
+        held = shadow.epoch_ad(job.ad, now) if is_held_on_a_node else None
         is_local = runs_beside_schedd(job.ad) and job.ad.integer("JobUniverse") == Universe.LOCAL
         self._leave_slot(job, attempt, evicted, logged=action is Action.REQUEUE or is_local)
+        if held:
+            held.update(
+                {"HoldReason": from_field(reason), "HoldReasonCode": code, "HoldReasonSubCode": subcode}
+            )
+            self._queue.add_epoch(job, held)
         if action is Action.REQUEUE:
             requeueing.cool_down(self._queue, job, now)
         elif action is Action.HOLD and "TransformOnEvict" in job.ad:

@@ -36,6 +36,14 @@ async def test_every_run_is_kept_as_it_ended_and_outlives_the_schedd(schedd):
 
 
 @with_schedd()
+async def test_on_exit_hold_adds_an_epoch_with_its_reason(schedd):
+    await schedd.submit(job("on_exit_hold = true"))
+    await schedd.run()
+    await schedd.exit(1)
+    assert await epochs(schedd, "RunInstanceID HoldReasonCode") == [[0, 3], [0, None]]
+
+
+@with_schedd()
 async def test_epochs_are_selected_as_the_history_is(schedd):
     for _ in range(2):
         await schedd.submit(job(count=60))
