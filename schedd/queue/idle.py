@@ -80,8 +80,12 @@ class IdleJobs:
         if self._significant.issuperset(names):
             return
         self._significant = self._significant.union(names)
-        self._forget()
+        self.forget()
         self._to_sort_again = list(self._jobs.values()) if self.autoclusters else []
+
+    def is_significant(self, name: str) -> bool:
+        """Whether the slots or the negotiator read the attribute of this lower-case name."""
+        return name in self._significant
 
     def sort(self, time_is_up: Callable[[], bool]) -> bool:
         """Put jobs into their autoclusters, new arrivals first. True if more remain."""
@@ -154,7 +158,7 @@ class IdleJobs:
         """The cluster, and the plain values in which the job differs from it where that matters."""
         cluster = job.cluster
         if len(self._known) + len(self._differences) > _MOST_REMEMBERED:
-            self._forget()
+            self.forget()
         kind = (cluster.id, job.ad.own_keys())
         if kind not in self._differences:
             self._differences[kind] = self._keys_that_matter(job)
@@ -186,6 +190,7 @@ class IdleJobs:
                 names |= read.my
         return frozenset(names)
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
+        """Drop what is remembered of clusters' ads."""
         self._differences.clear()
         self._known.clear()

@@ -98,11 +98,15 @@ class JobQueue:
 
     def note_first_match(self, cluster: Cluster, now: float) -> None:
         """This is the one change to a cluster's ad. It comes before any startd has a copy."""
-        is_read = "firstjobmatchdate" in cluster.text.lower() or self.policy.reads_first_match
+        name = "firstjobmatchdate"
+        is_read = (
+            name in cluster.text.lower() or self.policy.reads_first_match or self.idle.is_significant(name)
+        )
         cluster.ad["FirstJobMatchDate"] = int(now)
         cluster.text = encode(cluster.ad)
         self._transaction.effects.changes.matched.append(cluster)
         if is_read:
+            self.idle.forget()
             self.backlog.add_batch(cluster.jobs.values())
 
     def _add_cluster(self, cluster: Cluster, *, is_new: bool) -> None:

@@ -113,7 +113,7 @@ class LogEntries:
                     logs[path].append(text)
         if self.event_log.path:
             logs[event_log.KEY].append(log_text.entry(code, id, now, body, event_log.stamp))
-            if names := self.event_log.attributes:
+            if (names := self.event_log.attributes) and information.follows(job, code):
                 more = information.body(text, code, id, names, job, now)
                 logs[event_log.KEY].append(log_text.entry(28, id, now, more, event_log.stamp))
 

@@ -10,12 +10,13 @@ from condorlet.model.userlog.reader import Event
 from condorlet.schedd.userlog.log_text import chosen_values, one_line
 
 _SCALARS = (bool, int, float, str)
-_BY_THE_SHADOW = (JobEventType.JOB_EVICTED, JobEventType.JOB_TERMINATED, JobEventType.REMOTE_ERROR)
+_BY_THE_SHADOW = (JobEventType.JOB_EVICTED, JobEventType.JOB_TERMINATED)
 
 
 def follows(job: ClassAd, code: int) -> bool:
-    """Whether an event gets one. HTCondor's starter logs a local job's start without the job's ad."""
-    return code != JobEventType.EXECUTE or job.integer("JobUniverse") != Universe.LOCAL
+    """Whether an event gets one. HTCondor logs a node's error or a local job's start without it."""
+    is_local_start = code == JobEventType.EXECUTE and job.integer("JobUniverse") == Universe.LOCAL
+    return not (is_local_start or code == JobEventType.REMOTE_ERROR)
 
 
 def body(text: str, code: int, id: tuple[int, int], names: str, job: ClassAd, now: float) -> str:

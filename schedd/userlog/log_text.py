@@ -24,8 +24,8 @@ _TIMES = {"TimeExecute (s)": "ActivationExecutionDuration", "TimeSlotBusy (s)": 
 _NOTES = frozenset(
     {"submiteventnotes", "submiteventusernotes", "submiteventnotesattrs", "dagnodename", "jobbatchname"}
 )
-_MOST_FOR_SPOOLED = 1 << 16
-"""The characters of a spooled job's chosen values in one event, since its log takes up the head's disk."""
+_SPOOLED_NAMES, _SPOOLED_CHARACTERS = 100, 1 << 16
+"""The most that a spooled job may choose for one event, since its log takes the head's time and disk."""
 _BREAKS = re.compile(r"\r\n|[\0\n\r]")
 _Entry = tuple[int, str]
 
@@ -83,8 +83,9 @@ def cluster_removed(jobs: int) -> str:
 
 def chosen_values(job: ClassAd, names: str, now: float) -> ClassAd:
     """The values of those of the named attributes that have one."""
-    values, room = ClassAd(), _MOST_FOR_SPOOLED if is_spooled(job) else math.inf
-    for name in _attribute_names(names):
+    most, room = (_SPOOLED_NAMES, _SPOOLED_CHARACTERS) if is_spooled(job) else (None, math.inf)
+    values = ClassAd()
+    for name in _attribute_names(names)[:most]:
         if (value := job.evaluate(name, None, now)) is not UNDEFINED and value is not ERROR:
             if (room := room - len(name) - len(unparse(value))) < 0:
                 break

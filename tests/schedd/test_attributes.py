@@ -2,7 +2,7 @@
 
 import pytest
 
-from condorlet.classad import UNDEFINED
+from condorlet.classad import UNDEFINED, decode
 from condorlet.proto.claims_pb2 import (
     Accepted,
     Checkpointed,
@@ -113,6 +113,15 @@ def test_the_first_match_is_known_to_the_clusters_idle_jobs(tmp_path, in_site_ru
         assert await schedd.values("FirstJobMatchDate", proc=1) == [START + 5]
 
     play(tmp_path)
+
+
+@with_schedd()
+async def test_slots_that_read_the_first_match_are_shown_it(schedd):
+    await schedd.submit(job(count=3))
+    await schedd.demand("firstjobmatchdate")
+    await schedd.run()
+    (waiting,) = (await schedd.demand("firstjobmatchdate")).autoclusters
+    assert (waiting.idle, decode(waiting.ad.json)["FirstJobMatchDate"]) == (2, START)
 
 
 @with_schedd()
