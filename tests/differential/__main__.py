@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path[:1] = [str(Path(__file__).parents[1]), str(Path(__file__).parents[2] / "benchmarks")]
 
-from differential import cases, comparing, playing  # noqa: E402
+from differential import cases, comparing, known, playing  # noqa: E402
 
 from condorlet.testing import PoolWarning  # noqa: E402
 
@@ -57,7 +57,8 @@ def compare(sites, arguments):
         compared += 1
         found = comparing.differences(takes, ours)
         for kind, values in found.items():
-            if fnmatch.fnmatch(kind, arguments.kind):
+            is_wanted = arguments.known or not known.account_for(kind, playing.describe(case))
+            if is_wanted and fnmatch.fnmatch(kind, arguments.kind):
                 by_kind[kind].append((case.name, *values))
     for kind, found in sorted(by_kind.items()):
         print(f"{kind} ({len(found)}): {' '.join(name for name, *_ in found[:8])}")
@@ -88,6 +89,7 @@ def main():
     parser.add_argument("--recording", type=Path, default=playing.RECORDING, help="what to compare with")
     parser.add_argument("--kind", default="*", help="compare: only these kinds, such as 'ad Num*'")
     parser.add_argument("--examples", type=int, default=1, help="compare: how many to print for each kind")
+    parser.add_argument("--known", action="store_true", help="compare: also those in known.py")
     parser.add_argument("--ads", action="store_true", help="show: print both ads too")
     parser.add_argument("--takes", type=int, default=2, help="record: how often to play each case")
     arguments = parser.parse_args()

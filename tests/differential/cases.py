@@ -175,6 +175,8 @@ def _case(name, site, dice):
         )
         if "Entered" not in case.submit["periodic_remove"] and case.actions:
             del case.submit["periodic_remove"]
+    if "SYSTEM_PERIODIC_RELEASE" in site.config and "time()" in case.submit.get("periodic_release", ""):
+        case.submit["periodic_release"] = "NumHolds < 3"  # or else either rule could be first
     case.rescues = [dice.pick("release", "release", "edit", "remove") for _ in range(dice.pick(0, 0, 1, 2))]
     return case
 

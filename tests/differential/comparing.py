@@ -9,11 +9,14 @@ VALUE_NOT_COMPARED = {
         *("*RemoteWallClockTime", "*StatsLifetimeStarter"),
     ),
     "It is measured on a real process.": (
-        *("*Remote*Cpu", "CpusUsage", "DiskUsage*", "ImageSize*", "ResidentSetSize*", "*Block*"),
+        *("*Remote*Cpu", "DiskUsage*", "ImageSize*", "ResidentSetSize*", "*Block*"),
         "ScratchDirFileCount",
     ),
     "It tells of the bytes or files of a transfer, and a scripted job moves none.": (
         *("BytesRecvd", "BytesSent", "Transfer*Stats", "TransferInputFileCounts", "SpooledOutputFiles"),
+    ),
+    "HTCondor leaves it at -1 if its shadow hears of the job's end first.": (
+        "JobCurrentFinishTransfer*Date",
     ),
     "It names the pool, the build or the job.": (
         *(
@@ -32,6 +35,7 @@ NOT_COMPARED = {
     "It is how the simulated pool is given the outcomes.": ("ScriptedOutcomes",),
     "It depends on where in the negotiator's cycle the job arrives.": ("LastRejMatch*", "AutoCluster*"),
     "HTCondor is recorded with faster timers.": ("ScheddInterval",),
+    "It is there only if the starter has sampled the job's processes twice.": ("CpusUsage",),
     "condor_q adds it to what it prints.": ("ServerTime",),
 }
 
@@ -54,7 +58,7 @@ _LOG_MASKS = (
     (r"(?m)^\t\d+(  -  .* Bytes)", r"\tN\1"),
     (r"(?m)^(\t   Time\w+ \(s\)) *:.*", r"\1"),
     (r"(?m)^(\t   \S.*?) *:.*?(\S+) +(\S+) *$", r"\1 \2 \3"),
-    (r"(?m)^(Cluster|Proc|Subproc|EventTime) = .*", r"\1"),
+    (r"(?m)^(Cluster|Proc|EventTime|\w+Bytes|\w+Usage|Time\w+) = .*", r"\1"),
     (r"\A(Error from starter.*\n\t).*(failed to send file|files failure).*", r"\1FAILED TRANSFER"),
     (_FAILED_TRANSFER, r"\1"),
     (r" +", " "),
@@ -65,7 +69,7 @@ ABSENT = "(absent)"
 def differences(takes, ours):
     """By kind, (HTCondor's value, ours) for each thing in which we match none of HTCondor's takes."""
     mine, theirs = _facts(_as_far_as_logged(ours, takes[0])), [_facts(take) for take in takes]
-    for name in ("error", "endings", "refusals"):  # whatever else differs follows from these
+    for name in ("error", "endings", "refusals", "status"):  # whatever else differs follows from these
         if all(each.get(name) != mine.get(name) for each in theirs):
             return {name: (theirs[0].get(name, ABSENT), mine.get(name, ABSENT))}
     found = {}
@@ -101,6 +105,7 @@ def _facts(account):
     entries = [each for each in account["log"].split("...\n") if each and not _SAMPLED.search(each)]
     facts = {
         "refusals": account["refusals"],
+        "status": account["ad"]["JobStatus"],
         "endings": [f"{each['ending']} {each['code']}/{each['subcode']}" for each in attempts],
         "events": [kind for kind in account["events"] if kind not in _NOT_IN_A_LOG],
         "log": " ".join(entry[:3] for entry in entries),

@@ -1,0 +1,50 @@
+"""The differences from HTCondor that the cases show and that are left, each with its reason."""
+
+import re
+from typing import NamedTuple
+
+
+class Known(NamedTuple):
+    reason: str
+    kinds: str
+    """A pattern for the kinds of difference that it accounts for."""
+    cases: str = ""
+    """A pattern that is found in the description of each case in which it does."""
+
+
+KNOWN = (
+    Known(
+        "HTCondor counts a hold again whenever it finds the rule still true while the job is leaving. "
+        "How often depends on timing, and we count one.",
+        r"ad Num(Holds|Vacates)(ByReason)?: differs",
+        r"allowed_\w+_duration",
+    ),
+    Known(
+        "HTCondor 25.14 does not act on noop_job at submit. We do what its manual says.",
+        r"status|events: differs|log: differs|ad (CompletionDate|LastJobStatus): .*",
+        r"noop_job = true",
+    ),
+    Known(
+        "HTCondor 25.14 never acts on SYSTEM_PERIODIC_VACATE. We do what its manual says.",
+        r"endings",
+        r'MY.Stop = "VACATE"',
+    ),
+    Known(
+        "We keep no statistics over a sliding window.",
+        r"ad (RecentBlock\w+|(Recent)?StatsLifetimeStarter): missing",
+    ),
+    Known(
+        "They are HTCondor's own bookkeeping, which its manual does not describe.",
+        r"ad (NumCkpts_RAW|InitialJobStatus|StartdPrincipal|SpooledOutputFiles): missing",
+    ),
+    Known(
+        "On releasing a job submitted on hold, HTCondor sets these to undefined. We delete them.",
+        r"ad HoldReason(Code)?: missing",
+        r"(?m)^hold = true",
+    ),
+)
+
+
+def account_for(kind, description):
+    """The known difference that a case's difference is one of, or None."""
+    return next((k for k in KNOWN if re.fullmatch(k.kinds, kind) and re.search(k.cases, description)), None)
