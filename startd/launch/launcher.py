@@ -95,6 +95,17 @@ class Runtime(Protocol):
         """Bytes of one of the job's files, and the offset after them. A negative offset reads the end."""
 
 
+class Confiner(Protocol):
+    """Gives a command the account and the confinement of an attempt's job."""
+
+    def __call__(self, command: Command, /, *, network: bool = False) -> Command:
+        """With `network`, the command keeps the network even if the job has none."""
+
+
+def unconfined(command: Command, /, *, network: bool = False) -> Command:
+    return command
+
+
 class LaunchPlan(NamedTuple):
     """How one attempt is launched: in which folder, through which steps, and by which runtime."""
 
@@ -187,6 +198,10 @@ class Launch:
         self.has_scratch = False
         """Whether the scratch folder exists, and `rights` are the job's."""
         self.rights = STARTD_RIGHTS
+        self.confine: Confiner = unconfined
+        """Every command that runs for the job goes through this last, once `has_scratch`."""
+        self.shown: dict[str, bool] = {}
+        """More paths that a confined command sees, and whether it may write them. No job may choose one."""
         self.sandbox: Transfers | None = None
         """None unless the job's files are transferred."""
         self.command: Command

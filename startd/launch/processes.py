@@ -92,7 +92,7 @@ class HostRuntime:
         """The command's number with the starter; 0 while none runs."""
 
     async def run(self, launch: Launch) -> Exit:
-        self._number, ended = self._starter.spawn(launch.command, launch.listener)
+        self._number, ended = self._starter.spawn(launch.confine(launch.command), launch.listener)
         try:
             return await ended
         except failures.NotStarted as failure:
