@@ -23,7 +23,7 @@ from condorlet.classad import (
     unparse,
 )
 from condorlet.errors import CondorletError
-from condorlet.lang.codes import JobStatus, Reason
+from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.config import Config
 from condorlet.lang.config.transforms import Transform, parse_transform
 from condorlet.model.causes import because, printable
@@ -144,7 +144,7 @@ class Policy:
             if rules and not executing and now < first_look:
                 rules, again = [], first_look
             if rules := [*_duration_rules(job, executing), *rules]:
-                job = _with_present_run(job)
+                job = _with_present_run(job, executing)
         for rule in rules:
             if is_true(rule.when.evaluate(job, None, now)):
                 return rule.verdict(job, now)
@@ -274,11 +274,14 @@ def _site_rules(config: Config, action: Action) -> Iterator[_Rule]:
             yield _Rule(action, name, when, code, reason, subcode, "system macro")
 
 
-def _with_present_run(job: ClassAd) -> ClassAd:
+def _with_present_run(job: ClassAd, executing: bool = True) -> ClassAd:
     earlier = job.number("RemoteWallClockTime")
     view = ClassAd({"EarlierWallClockTime": earlier, "RemoteWallClockTime": _WALL_CLOCK}, job)
     if "LastJobLeaseRenewal" in job and "JobDisconnectedDate" not in job:
         view["LastJobLeaseRenewal"] = _NOW  # the node renews it every few seconds
+    if executing and job.integer("JobUniverse") == Universe.LOCAL:
+        # HTCondor's starter applies these rules, to its own copy of the ad, which lacks this start.
+        view["NumJobStarts"] = job.integer("NumJobStarts") - 1
     return view
 
 

@@ -104,6 +104,12 @@ def test_jobs_beside_the_schedd_count_no_completions(condor_pool):
     assert (job.ad["NumJobStarts"], job.ad["NumJobCompletions"]) == (4, 0)
 
 
+@pytest.mark.parametrize(("universe", "starts"), [("vanilla", 2), ("scheduler", 2), ("local", 3)])
+def test_a_local_job_s_rules_do_not_see_its_present_start(condor_pool, universe, starts):
+    job = submit(condor_pool, f"universe = {universe}\non_exit_remove = NumJobStarts >= 2", Exit(0))
+    assert (job.status, job.ad["NumJobStarts"]) == ("completed", starts)
+
+
 def test_a_checkpoint_ends_the_attempt_once_the_claim_is_old(condor_pool):
     job = submit(condor_pool, "checkpoint_exit_code = 85", *CHECKPOINTS)
     condor_pool.advance(hours=1)
