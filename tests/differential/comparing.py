@@ -49,6 +49,10 @@ _BY_TYPE, _LEFT_OUT = _pattern(VALUE_NOT_COMPARED), _pattern(NOT_COMPARED)
 _DATE = re.compile(r"\b[1-9]\d{9}\b(?<!1073741824)")
 _SAMPLED = re.compile(r"\A006|TriggerEventTypeNumber = 6\n")
 """The event for memory in use, which comes whenever a sample finds that it has grown, and its echo."""
+_TRANSFER = re.compile(r"\A040|TriggerEventTypeNumber = 40\n")
+"""The events of transfers are compared only among themselves: the job's start may be logged before one."""
+_UNRELIABLE = re.compile(r"(?m)^040 .*Finished transferring output files\n\.\.\.\n(?=021)")
+"""After a transfer has failed, HTCondor logs this or not, as it happens."""
 _FAILED_TRANSFER = r'(Transfer \w+ files failure)[^"\n]*'
 """A scripted transfer has no file to name when it fails, so only the opening words are compared."""
 _LOG_MASKS = (
@@ -58,6 +62,7 @@ _LOG_MASKS = (
     (r"(?m)^\t\d+(  -  .* Bytes)", r"\tN\1"),
     (r"(?m)^(\t   Time\w+ \(s\)) *:.*", r"\1"),
     (r"(?m)^(\t   \S.*?) *:.*?(\S+) +(\S+) *$", r"\1 \2 \3"),
+    (r"(?m)^CpusUsage = .*\n", ""),
     (r"(?m)^(Cluster|Proc|EventTime|\w+Bytes|\w+Usage|Time\w+) = .*", r"\1"),
     (r"\A(Error from starter.*\n\t).*(failed to send file|files failure).*", r"\1FAILED TRANSFER"),
     (_FAILED_TRANSFER, r"\1"),
@@ -78,8 +83,7 @@ def differences(takes, ours):
         if all(each.get(name, ABSENT) != value for each in theirs):
             real = theirs[0].get(name, ABSENT)
             how = "missing" if value == ABSENT else "extra" if real == ABSENT else "differs"
-            if how == "differs" or not name.startswith("text of") or _has_event(name, mine, theirs[0]):
-                found[f"{name}: {how}"] = real, value
+            found[f"{name}: {how}"] = real, value
     return found
 
 
@@ -91,29 +95,29 @@ def _as_far_as_logged(ours, take):
             mine.update(code=real["code"], subcode=real["subcode"])
         if not real["cpus"]:  # it ran beside the schedd
             mine.update(cpus=0, memory=0, disk=0)
+            if real["ending"] == "held":
+                mine.update(exit_code=None, signal=None)
     return ours
-
-
-def _has_event(name, *accounts):
-    return all(name.split()[2] in account["log"] for account in accounts)
 
 
 def _facts(account):
     if "error" in account:
         return {"error": account["error"].partition("\n")[0]}
     attempts = account["attempts"]
-    entries = [each for each in account["log"].split("...\n") if each and not _SAMPLED.search(each)]
+    log = _UNRELIABLE.sub("", account["log"])
+    entries = [each for each in log.split("...\n") if each and not _SAMPLED.search(each)]
     facts = {
         "refusals": account["refusals"],
         "status": account["ad"]["JobStatus"],
         "endings": [f"{each['ending']} {each['code']}/{each['subcode']}" for each in attempts],
         "events": [kind for kind in account["events"] if kind not in _NOT_IN_A_LOG],
-        "log": " ".join(entry[:3] for entry in entries),
+        "log": " ".join(entry[:3] for entry in entries if not _TRANSFER.search(entry)),
     }
     for name in attempts[0] if attempts else ():
         facts[f"attempts' {name}"] = [each[name] for each in attempts]
     for code in {entry[:3] for entry in entries}:
-        facts[f"text of {code}"] = [_masked(entry) for entry in entries if entry.startswith(code)]
+        texts = [_masked(entry) for entry in entries if entry.startswith(code)]
+        facts[f"text of {code}"] = sorted(texts) if code == "028" else texts
     for name, text in account["ad"].items():
         if not _LEFT_OUT.fullmatch(name):
             facts[f"ad {name}"] = _type(text) if _BY_TYPE.fullmatch(name) else _value(text)

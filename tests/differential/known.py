@@ -30,6 +30,11 @@ KNOWN = (
         r'MY.Stop = "VACATE"',
     ),
     Known(
+        "After a failed transfer, these depend on which of the starter's last messages the shadow has read.",
+        r"ad (ScratchDirFileCount|StdoutMtime|TransferOutFinished): (missing|extra)",
+        r"Held\(code=1[23]",
+    ),
+    Known(
         "We keep no statistics over a sliding window.",
         r"ad (RecentBlock\w+|(Recent)?StatsLifetimeStarter): missing",
     ),

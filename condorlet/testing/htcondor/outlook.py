@@ -100,14 +100,16 @@ class Outlook:
         return most < 0 or job.integer("NumHolds") < most
 
     def _fits_nowhere(self, job: ClassAd, now: float) -> bool:
-        """Whether the job's Requirements refuse every slot, even an empty one. False if that is not known."""
-        reads = references(job.get("Requirements", True), job)
-        if runs_beside_schedd(job) or reads.volatile or reads.opaque or self._commands.knob("FLOCK_TO"):
+        """Whether the job's Requirements refuse every slot, even an empty one, for good. False if unknown."""
+        reads = references(needs := job.get("Requirements", True), job)
+        if runs_beside_schedd(job) or reads.opaque or self._commands.knob("FLOCK_TO"):
             return False
         if "availablegpus" in reads.target:  # a slot's ad lists only those that are free
             return False
         slots = self._slots(reads.target)
-        return bool(slots) and not any(accepts(job, slot, now) for slot in slots)
+        return bool(slots) and not any(
+            accepts(job, slot, now) or next_change(needs, job, slot, now) != math.inf for slot in slots
+        )
 
     def _whole_slots(self, names: frozenset[str]) -> list[ClassAd]:
         wanted = ",".join(["Name", *sorted(names), *(f"TotalSlot{name}" for name in sorted(names))])
