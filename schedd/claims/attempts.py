@@ -19,6 +19,7 @@ from condorlet.schedd.userlog import log_text
 
 _NOTABLE_GROWTH = 1.1
 _LONGEST_HISTORY = 100
+_OF_AN_EXIT = ("ExitCode", "ExitSignal", "ExitBySignal", "ExitReason")
 _NOT_AT_ONCE = frozenset({"deferraltime", "dataflowjobskipped"})
 
 
@@ -206,6 +207,8 @@ class Attempts:
             requeueing.cool_down(self._queue, job, now)
 
     def _exited(self, job: Job, attempt: Attempt, exit: Exit, now: float) -> None:
+        is_local = job.ad.integer("JobUniverse") == Universe.LOCAL and runs_beside_schedd(job.ad)
+        earlier_exit = {name: job.ad.get(name) for name in _OF_AN_EXIT} if is_local else {}
         lifecycle.note_exit(job.ad, exit)
         # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
         if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
@@ -225,7 +228,12 @@ class Attempts:
         # HTCondor's shadow writes a second epoch as on_exit_hold holds the job.
         is_held_on_a_node = cause and cause.rule == "OnExitHold" and "RemoteHost" in job.ad
         held = shadow.epoch_ad(job.ad, now) if is_held_on_a_node else None
-        is_local = runs_beside_schedd(job.ad) and job.ad.integer("JobUniverse") == Universe.LOCAL
+        # HTCondor's starter tells the queue how a local job exited only if the job is then complete.
+        for name, value in earlier_exit.items():
+            if value is None:
+                job.ad.discard(name)
+            else:
+                job.ad[name] = value
         self._leave_slot(job, attempt, evicted, logged=action is Action.REQUEUE or is_local)
         if held:
             held.update(

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from condorlet.classad import ClassAd, Expr, Value, decode, excess_in, parse
 from condorlet.lang.codes import JobStatus
-from condorlet.model.job_terms import MEMORY_USAGE, note_placement
+from condorlet.model.job_terms import MEMORY_USAGE, note_placement, runs_beside_schedd
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.runtime.clock import Timer
@@ -207,7 +207,12 @@ class Claim:
 
     def _soft_signal(self) -> int:
         job = self._activation.job
-        special = _SOFT_SIGNALS.get(job.integer("JobStatus"), "KillSig")
+        if runs_beside_schedd(job):
+            special = _SOFT_SIGNALS.get(job.integer("JobStatus"), "KillSig")
+        elif self._leaving_for and self._leaving_for.holds:
+            return policy.signal_number(job, "HoldKillSig") or signal.SIGTERM
+        else:
+            special = "RemoveKillSig"  # HTCondor's starter is not told why the job is to leave
         return policy.signal_number(job, special) or policy.signal_number(job, "KillSig") or signal.SIGTERM
 
     def _show_job(self, attempt: Attempt) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from condorlet import testing
 from condorlet.classad import UNDEFINED, decode
 from condorlet.proto.claims_pb2 import (
     Accepted,
@@ -166,9 +167,16 @@ async def test_the_sites_machine_attributes_replace_the_default_ones(schedd):
 
 @pytest.mark.parametrize(("universe", "shadows"), [("local", 1), ("scheduler", None)])
 def test_a_job_beside_the_schedd_has_nothing_of_a_slot(condor_pool, universe, shadows):
-    from condorlet.testing import Exit
-
-    (done,) = condor_pool.submit({"executable": "x", "universe": universe}, outcomes=[Exit(0)])
+    (done,) = condor_pool.submit({"executable": "x", "universe": universe}, outcomes=[testing.Exit(0)])
     done.wait()
     of_a_slot = {"LastRemoteHost", "NumJobMatches", "MemoryProvisioned", "ActivationDuration", "BytesSent"}
     assert (of_a_slot & set(done.ad), done.ad.get("NumShadowStarts")) == (set(), shadows)
+
+
+def test_a_local_job_that_is_held_for_its_exit_keeps_no_exit_code(condor_pool):
+    rules = {"on_exit_hold": "ExitCode == 3", "on_exit_hold_subcode": "ExitCode"}
+    (held,) = condor_pool.submit(
+        {"executable": "x", "universe": "local", **rules}, outcomes=[testing.Exit(3)]
+    )
+    condor_pool.advance(seconds=1)
+    assert (held.ad["HoldReasonSubCode"], "ExitCode" in held.ad) == (3, False)

@@ -219,6 +219,14 @@ async def test_a_stop_from_the_schedd_skips_retirement_and_can_be_hardened(rig):
     assert (await run.ended()).HasField("evicted")
 
 
+@on_node()
+async def test_a_job_that_the_schedd_holds_gets_its_remove_kill_sig_too(rig):
+    run = await rig.start()
+    held = Ad(json=encode(ClassAd({"JobStatus": 5, "HoldKillSig": "SIGHUP", "RemoveKillSig": "SIGUSR2"})))
+    await rig.order(stop=[pb.Stop(attempt=run.number)], refresh=[pb.Refresh(attempt=run.number, ad=held)])
+    assert run.process.signals == [signal.SIGUSR2]
+
+
 @on_node("IS_OWNER = time() - DaemonStartTime < 3600")
 async def test_a_slot_in_its_owners_use_takes_no_job(rig):
     await rig.shows("slot1", 'State == "Owner" && !Requirements')
