@@ -4,9 +4,9 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from condorlet.classad import ClassAd, parse
+from condorlet.classad import ClassAd, Expr, parse
 from condorlet.lang.codes import Universe
 
 SPOOLED = "JobIsSpooled"
@@ -48,6 +48,19 @@ def note_placement(job: ClassAd, slot: str, size: Mapping[str, float], now: floa
     job["RemoteHost"], job["LastMatchTime"] = slot, int(now)
     for name, amount in sorted(size.items()):
         job[f"{name}Provisioned"] = int(amount) if amount == int(amount) else amount
+
+
+def freeze_requests(job: ClassAd, requested: Mapping[str, float]) -> None:
+    """In a copy of a running job's ad, put in place of each request's expression its value at the match."""
+    for name, amount in requested.items():
+        if isinstance(job.get(f"Request{name}"), Expr) and not runs_beside_schedd(job):
+            job[f"Request{name}"] = int(amount) if amount.is_integer() else amount
+
+
+def requests(job: ClassAd, slot: ClassAd, resources: Iterable[str], now: float) -> dict[str, float]:
+    """What the job asks for as it stands, before any rounding."""
+    asked = ((name, job.number(f"Request{name}", -1.0, target=slot, now=now)) for name in resources)
+    return {name: amount for name, amount in asked if amount >= 0}
 
 
 def input_counts(job: ClassAd) -> ClassAd:

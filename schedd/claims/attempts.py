@@ -4,7 +4,7 @@ from condorlet.classad import UNDEFINED, ClassAd, decode
 from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.config import Config
 from condorlet.lang.submit.skipping import is_up_to_date
-from condorlet.model.job_terms import is_dag_manager, is_skipped, is_spooled, runs_beside_schedd
+from condorlet.model.job_terms import is_dag_manager, is_skipped, is_spooled, requests, runs_beside_schedd
 from condorlet.model.start_times import moment
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Interruption, Report, Transfer, Usage
 from condorlet.proto.common_pb2 import Cause
@@ -111,7 +111,7 @@ class Attempts:
     def _placed(self, job: Job, attempt: Attempt, accepted: Accepted, slot: ClassAd, now: float) -> None:
         attempt.number = job.ad.integer("JobRunCount") % 2**30 + 1
         attempt.slot, attempt.provisioned = accepted.slot, dict(accepted.provisioned)
-        attempt.requested = requests(job.ad, slot, list(attempt.provisioned), now)
+        attempt.requested = requests(job.ad, slot, attempt.provisioned, now)
         if accepted.recorded.json:
             job.ad.update(decode(accepted.recorded.json))
         if not runs_beside_schedd(job.ad):
@@ -211,15 +211,15 @@ class Attempts:
         earlier_exit = {name: job.ad.get(name) for name in _OF_AN_EXIT} if is_local else {}
         lifecycle.note_exit(job.ad, exit)
         # HTCondor looks at the periodic rules when it hears how the process ended, before it counts that.
-        if (verdict := self._queue.policy.before_completion(job.ad, now)) is None:
+        if (verdict := self._queue.policy.before_completion(job.ad, now, attempt.requested)) is None:
             # A DAG's manager tells its exits from its crashes by this count.
             if attempt.executing and (not runs_beside_schedd(job.ad) or is_dag_manager(job.ad)):
                 lifecycle.count(job.ad, "NumJobCompletions")
-            verdict = self._queue.policy.after_exit(job.ad, now)
+            verdict = self._queue.policy.after_exit(job.ad, now, attempt.requested)
         action, reason, code, subcode, cause = verdict
         self._queue.end_attempt(job, attempt, now)
         if action is Action.COMPLETE:
-            self._keep_epoch(job, now)
+            self._keep_epoch(job, attempt, now)
             self._queue.record(job, attempt.ending(JobEvent.TERMINATED, now, exit, cause=cause))
             return
         why = {"reason": reason, "code": code, "subcode": subcode, "cause": cause}
@@ -227,7 +227,7 @@ class Attempts:
         running = job.status
         # HTCondor's shadow writes a second epoch as on_exit_hold holds the job.
         is_held_on_a_node = cause and cause.rule == "OnExitHold" and "RemoteHost" in job.ad
-        held = shadow.epoch_ad(job.ad, now) if is_held_on_a_node else None
+        held = shadow.epoch_ad(job.ad, attempt.requested, now) if is_held_on_a_node else None
         # HTCondor's starter tells the queue how a local job exited only if the job is then complete.
         for name, value in earlier_exit.items():
             if value is None:
@@ -287,19 +287,13 @@ class Attempts:
 
     def _leave_slot(self, job: Job, attempt: Attempt, event: JobEvent, logged: bool = True) -> None:
         is_vacate = lifecycle.is_vacate(event)
-        self._keep_epoch(job, event.time, event if is_vacate else None)
+        self._keep_epoch(job, attempt, event.time, event if is_vacate else None)
         self._queue.record(job, event, logged=logged)
         if is_vacate and (not attempt.executing or runs_beside_schedd(job.ad)):
             lifecycle.count_reason(job.ad, "NumVacates", job.ad.integer("VacateReasonCode"), "PreExecution")
         if job.status != JobStatus.REMOVED:
             self.machine_attrs.shift(job.ad)
 
-    def _keep_epoch(self, job: Job, now: float, vacated: JobEvent | None = None) -> None:
+    def _keep_epoch(self, job: Job, attempt: Attempt, now: float, vacated: JobEvent | None = None) -> None:
         if "RemoteHost" in job.ad:
-            self._queue.add_epoch(job, shadow.epoch_ad(job.ad, now, vacated))
-
-
-def requests(job: ClassAd, slot: ClassAd, resources: list[str], now: float) -> dict[str, float]:
-    """What the job asks for as it stands, before any rounding."""
-    asked = ((name, job.number(f"Request{name}", -1.0, target=slot, now=now)) for name in resources)
-    return {name: amount for name, amount in asked if amount >= 0}
+            self._queue.add_epoch(job, shadow.epoch_ad(job.ad, attempt.requested, now, vacated))

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
 from condorlet.lang.codes import means_hold
-from condorlet.model.job_terms import is_spooled, limits_of
+from condorlet.model.job_terms import is_spooled, limits_of, requests
 from condorlet.model.resources import resource_names
 from condorlet.proto import claims_pb2, schedd_pb2
 from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
 from condorlet.runtime.clock import NodeClocks
-from condorlet.schedd.claims.attempts import Attempts, requests
+from condorlet.schedd.claims.attempts import Attempts
 from condorlet.schedd.claims.avoidance import Avoidance
 from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import Attempt, Claim, Job, JobFaultGuard

@@ -1,8 +1,10 @@
 """The attributes that HTCondor's shadow keeps in a job's ad. A job that runs beside the schedd has none."""
 
+from collections.abc import Mapping
+
 from condorlet.classad import UNDEFINED, ClassAd
 from condorlet.lang.codes import JobStatus, Reason
-from condorlet.model.job_terms import input_counts
+from condorlet.model.job_terms import freeze_requests, input_counts
 from condorlet.proto.claims_pb2 import Ended, Transfer, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.queue import lifecycle
@@ -90,9 +92,12 @@ def note_end(ad: ClassAd, ended: Ended, executed: bool, now: float) -> None:
         ad.update({"ExitReason": "Exited normally", "JobCoreDumped": False})
 
 
-def epoch_ad(ad: ClassAd, now: float, vacated: JobEvent | None = None) -> ClassAd:
+def epoch_ad(
+    ad: ClassAd, requested: Mapping[str, float], now: float, vacated: JobEvent | None = None
+) -> ClassAd:
     """The record of a run that has just ended. It shows the job before the queue has taken that in."""
     epoch = ad.copy()
+    freeze_requests(epoch, requested)
     epoch["EpochAdType"], epoch["EpochWriteDate"] = "EPOCH", int(now)
     epoch["RunInstanceID"] = ad.integer("NumShadowStarts") - 1
     epoch["JobStatus"] = JobStatus.RUNNING.value

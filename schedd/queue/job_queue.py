@@ -297,7 +297,8 @@ class JobQueue:
                     return
                 change = next_change(literal(job.ad["LeaveJobInQueue"]), job.ad, None, now)
                 again = tick if change is None else change
-            outcome = self.policy.periodic(job.ad, now, attempt is not None and attempt.executing, tick)
+            executing, requested = (attempt.executing, attempt.requested) if attempt else (False, {})
+            outcome = self.policy.periodic(job.ad, now, executing, tick, requested)
             if isinstance(outcome, Verdict):
                 outcome = self._carry_out(job, outcome, now)
                 if outcome <= now:

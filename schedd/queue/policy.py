@@ -8,7 +8,7 @@ rule comes before the site's.
 import enum
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from condorlet.classad import (
@@ -27,7 +27,7 @@ from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.config import Config
 from condorlet.lang.config.transforms import Transform, parse_transform
 from condorlet.model.causes import because, printable
-from condorlet.model.job_terms import is_spooled, runs_beside_schedd
+from condorlet.model.job_terms import freeze_requests, is_spooled, runs_beside_schedd
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import RuleState
 from condorlet.schedd.queue.eviction_transforms import GUARDED, eviction_transforms, plain_transform
@@ -128,7 +128,9 @@ class Policy:
         """Whether a person may release the job. As in HTCondor, a rule stops one release sooner."""
         return not 0 <= self._max_releases < job.integer("NumHolds")
 
-    def periodic(self, job: ClassAd, now: float, executing: bool, tick: float) -> Verdict | float:
+    def periodic(
+        self, job: ClassAd, now: float, executing: bool, tick: float, requested: Mapping[str, float]
+    ) -> Verdict | float:
         """The rule that fires now, or else when to ask again: infinity if never, `tick` if it cannot tell."""
         status = job.integer("JobStatus")
         if status in self._only_own and not job.may_have(self._only_own[status]):
@@ -144,7 +146,7 @@ class Policy:
             if rules and not executing and now < first_look:
                 rules, again = [], first_look
             if rules := [*_duration_rules(job, executing), *rules]:
-                job = _with_present_run(job, executing)
+                job = _with_present_run(job, requested, executing)
         for rule in rules:
             if is_true(rule.when.evaluate(job, None, now)):
                 return rule.verdict(job, now)
@@ -159,20 +161,20 @@ class Policy:
                 value = printable(unparse(rule.when.evaluate(job, None, now)))
                 yield RuleState(rule=because("schedd", rule.name, rule.when, job, None, now), value=value)
 
-    def before_completion(self, job: ClassAd, now: float) -> Verdict | None:
+    def before_completion(self, job: ClassAd, now: float, requested: Mapping[str, float]) -> Verdict | None:
         """The periodic rule that holds or removes a job whose process has just ended by itself, if any."""
         rules = [*_duration_rules(job, executing=True), *self._rules(job, _AT_EXIT)]
-        view = _with_present_run(job) if rules else job
+        view = _with_present_run(job, requested) if rules else job
         fired = (rule.verdict(view, now) for rule in rules if is_true(rule.when.evaluate(view, None, now)))
         return next(fired, None)
 
-    def after_exit(self, job: ClassAd, now: float) -> Verdict:
+    def after_exit(self, job: ClassAd, now: float, requested: Mapping[str, float]) -> Verdict:
         """What becomes of a job once its completion is counted: HOLD, REQUEUE or COMPLETE."""
         rules = [*self._rules(job, _AT_EXIT), *_job_rule(job, Action.HOLD, "OnExitHold")]
         leave = job.get("OnExitRemove", True)
         if not rules and leave is True:
             return Verdict(Action.COMPLETE, "", 0, 0, None)
-        job = _with_present_run(job)
+        job = _with_present_run(job, requested)
         for rule in rules:
             if is_true(rule.when.evaluate(job, None, now)):
                 verdict = rule.verdict(job, now)
@@ -274,9 +276,11 @@ def _site_rules(config: Config, action: Action) -> Iterator[_Rule]:
             yield _Rule(action, name, when, code, reason, subcode, "system macro")
 
 
-def _with_present_run(job: ClassAd, executing: bool = True) -> ClassAd:
+def _with_present_run(job: ClassAd, requested: Mapping[str, float], executing: bool = True) -> ClassAd:
+    """A running job as its rules see it. `requested` is what it asked for when it was matched."""
     earlier = job.number("RemoteWallClockTime")
     view = ClassAd({"EarlierWallClockTime": earlier, "RemoteWallClockTime": _WALL_CLOCK}, job)
+    freeze_requests(view, requested)
     if "LastJobLeaseRenewal" in job and "JobDisconnectedDate" not in job:
         view["LastJobLeaseRenewal"] = _NOW  # the node renews it every few seconds
     if executing and job.integer("JobUniverse") == Universe.LOCAL:

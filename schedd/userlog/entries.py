@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from condorlet.classad import ClassAd
+from condorlet.model.job_terms import freeze_requests
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import Cluster, Job, split_key, submitted_event
@@ -37,8 +38,11 @@ class LogEntries:
     def write(self, job: Job, event: JobEvent) -> None:
         """Add an event to the logs alone."""
         if self.has_log(job.ad):
-            for code, body in log_text.entries(job.ad, event):
-                self._add(job.ad, code, split_key(job.key), event.time, body)
+            ad = job.ad
+            if self.event_log.attributes or "JobAdInformationAttrs" in ad:
+                freeze_requests(ad := ad.copy(), job.attempt.requested if job.attempt else event.requested)
+            for code, body in log_text.entries(ad, event):
+                self._add(ad, code, split_key(job.key), event.time, body)
 
     def note(self, job: Job, code: int, text: str, now: float) -> None:
         """Add a line of a running job's own to the logs alone, as the event of that number."""

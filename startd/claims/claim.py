@@ -9,7 +9,13 @@ from typing import Protocol
 
 from condorlet.classad import ClassAd, Expr, Value, decode, excess_in, parse
 from condorlet.lang.codes import JobStatus
-from condorlet.model.job_terms import MEMORY_USAGE, note_placement, runs_beside_schedd
+from condorlet.model.job_terms import (
+    MEMORY_USAGE,
+    freeze_requests,
+    note_placement,
+    requests,
+    runs_beside_schedd,
+)
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.runtime.clock import Timer
@@ -77,6 +83,7 @@ class Claim:
         self._evictions: dict[str, Eviction] = {}
         """The evictions asked for, by their source, so that each can be cancelled."""
         self._leaving_for: Eviction | None = None
+        self._requested: dict[str, float] = {}
         """The eviction that the job is leaving for."""
         self._timer: Timer | None = None
         self._sent_config_ad: ClassAd | None = None
@@ -94,6 +101,8 @@ class Claim:
         self.attempt = attempt = Attempt(self._node, start, job, slot, self._activation, self)
         attempt.begin(None if self._sent_config_ad is slot.base_ad.parent else slot.ad)
         self._sent_config_ad = slot.base_ad.parent
+        self._requested = requests(job, slot.ad, slot.size, now)
+        freeze_requests(job, self._requested)
         note_placement(job, slot.name, slot.size, now)
         job.update({"JobStatus": JobStatus.RUNNING, "RemoteSlotID": slot.plan.number})
         slot.ad["CurrentRank"] = self._attributes["CurrentRank"] = slot.ad.number("Rank", target=job, now=now)
@@ -107,6 +116,7 @@ class Claim:
         view = self._activation.job
         assert view.parent is not None
         view.parent = decode(encoded, view.parent.parent)
+        freeze_requests(view.parent, self._requested)
         self._copy_job_attributes()
         self._listener.slot_changed()
         self.review()

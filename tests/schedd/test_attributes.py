@@ -180,3 +180,12 @@ def test_a_local_job_that_is_held_for_its_exit_keeps_no_exit_code(condor_pool):
     )
     condor_pool.advance(seconds=1)
     assert (held.ad["HoldReasonSubCode"], "ExitCode" in held.ad) == (3, False)
+
+
+@pytest.mark.parametrize("rule", ["periodic_hold", "on_exit_hold"])
+def test_a_running_jobs_rules_read_the_request_that_it_was_matched_with(condor_pool, rule):
+    commands = {"executable": "x", "request_memory": "200 * (NumJobStarts + 1)"}
+    commands |= {rule: "NumJobStarts == 1", f"{rule}_subcode": "RequestMemory"}
+    (held,) = condor_pool.submit(commands, outcomes=[testing.Runs(seconds=5)])
+    condor_pool.advance(seconds=10)
+    assert (held.ad["HoldReasonSubCode"], held.ad["RequestMemory"]) == (200, 400)

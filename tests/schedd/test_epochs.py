@@ -44,6 +44,18 @@ async def test_on_exit_hold_adds_an_epoch_with_its_reason(schedd):
 
 
 @with_schedd()
+async def test_an_epoch_and_event_028_have_what_their_own_run_asked_for(schedd):
+    growing = "request_memory = 200 * (NumJobStarts + 1)"
+    await schedd.submit(job(growing, "max_retries = 1", "job_ad_information_attrs = RequestMemory"))
+    for _ in range(2):
+        await schedd.run()
+        await schedd.exit(1)
+    assert await epochs(schedd, "RequestMemory") == [[400], [200]]
+    logged = [line.split()[-1] for line in schedd.read("job.log") if line.startswith("RequestMemory")]
+    assert logged == ["200", "200", "200", "400", "400"]
+
+
+@with_schedd()
 async def test_epochs_are_selected_as_the_history_is(schedd):
     for _ in range(2):
         await schedd.submit(job(count=60))
