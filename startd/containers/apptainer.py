@@ -1,0 +1,195 @@
+"""Runs a job through Apptainer, or Singularity: gets its image ready, and puts the engine before its command."""
+
+import asyncio
+import functools
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from condorlet.errors import CondorletError
+from condorlet.lang.codes import Reason
+from condorlet.lang.config import Config
+from condorlet.lang.submit.containers import PULLED
+from condorlet.proto.claims_pb2 import Exit
+from condorlet.startd.containers import cache, mounts
+from condorlet.startd.containers.engines import Engines
+from condorlet.startd.containers.helper import Helper
+from condorlet.startd.launch import scratch
+from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
+from condorlet.startd.launch.starter_client import StarterClient
+from condorlet.trees import remove_tree
+
+_CREDENTIALS = [f"{p}_DOCKER_{name}" for p in ("APPTAINER", "SINGULARITY") for name in ("USERNAME", "PASSWORD")]
+_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_NOT_PASSED = re.compile(r"(APPTAINER|SINGULARITY)_.*|HOME|PWD|E?UID|GID|IFS|OPTIND")
+"""The engine's own settings, and what it sets itself. It passes no variable at all if one has a bad name."""
+_FOR_THE_WRAPPER = ("_CONDOR_", "X509_USER_PROXY")
+_TEST_TIMEOUT = 120.0
+_TEST_AT_LEAST_KIB = 256 << 10
+_OPENCL = "/etc/OpenCL/vendors"
+
+
+class Apptainer:
+    """One attempt's use of Apptainer."""
+
+    def __init__(
+        self, launch: Launch, engines: Engines, starter: StarterClient, images: cache.ImageCache, config: Config
+    ) -> None:
+        self._launch = launch
+        self._engines = engines
+        self._images = images
+        self._config = config
+        self._helper = Helper(starter, launch)
+        self._program = engines.apptainer.program
+        self._prefix = "APPTAINER" if "apptainer" in engines.apptainer.version.lower() else "SINGULARITY"
+        self._image = ""
+        """The file or folder to run."""
+
+    async def run(self, name: str, rest: Rest) -> Exit | None:
+        """Run the rest of the launch in the image of this name."""
+        launch = self._launch
+        if (installation := Path(os.path.realpath(self._program)).parents[1]).name not in ("", "usr", "local"):
+            # Only what it needs, since the installation may be a whole home folder.
+            parts = (installation / part for part in ("bin", "sbin", "lib", "libexec", "etc", "ssl", "var"))
+            launch.shown |= {str(part): False for part in parts if part.exists()}
+        launch.shown[self._program] = False
+        work = Path(launch.rights.call(tempfile.mkdtemp, "", ".container.", launch.scratch))
+        try:
+            if not await launch.transfer(self._prepare(name, work)) or launch.is_leaving:
+                return None
+            return await rest()
+        finally:
+            await launch.rights.in_thread(remove_tree, work)
+
+    async def _prepare(self, name: str, work: Path) -> None:
+        launch, command = self._launch, self._launch.command
+        if name.startswith(PULLED):
+            await self._pull(name)
+        else:
+            folder = str(launch.scratch) if launch.sandbox else launch.job.string("Iwd")
+            await self._open(os.path.normpath(os.path.join(folder, name)))
+        seen = mounts.for_job(
+            launch.job,
+            command,
+            str(launch.scratch),
+            has_sandbox=bool(launch.sandbox),
+            target=self._config.get("SINGULARITY_TARGET_DIR") or "",
+        )
+        options, environment = self._options(seen, work), self._environment(seen, work)
+        if self._config.boolean("SINGULARITY_RUN_TEST_BEFORE_JOB"):
+            await self._test([self._program, "--silent", "test", *options, self._image], environment, work)
+        program, *arguments = command.argv
+        verb, words = ("exec", [seen.inside(program)]) if launch.job.string("Cmd") else ("run", [])
+        argv = [self._program, "--silent", verb, *options, self._image, *words, *arguments]
+        launch.command = command._replace(argv=argv, environment=environment)
+
+    async def _pull(self, name: str) -> None:
+        """Take the image from the cache. What one job's credentials have fetched is not for jobs without."""
+        launch = self._launch
+        credentials = {each: value for each in _CREDENTIALS if (value := launch.command.environment.get(each))}
+
+        async def fetch(work: Path) -> Path:
+            if cause := await self._unpack(name, work, credentials):
+                raise CannotRun(f"Cannot pull image {name}: {cause}", Reason.InvalidDockerImage)
+            if launch.rights.account:
+                await asyncio.to_thread(cache.take_over, work, work / "image")
+            return work / "image"
+
+        afresh = launch.job.string("DockerPullPolicy").lower() == "always"
+        entry = await self._images.take(repr((name, credentials)), fetch, afresh=afresh)
+        launch.cleanups.append(functools.partial(self._give_back, entry))
+        self._image, launch.shown[str(entry)] = str(entry), False
+        await asyncio.shield(self._images.trim())
+
+    async def _give_back(self, entry: Path) -> None:
+        self._images.give_back(entry)
+
+    async def _open(self, path: str) -> None:
+        """Use a job's own image. A file is unpacked where FUSE cannot mount it, and is never cached."""
+        launch, self._image = self._launch, path
+        if await launch.rights.in_thread(os.path.isdir, path):
+            return
+        try:
+            head, _ = await launch.rights.in_thread(scratch.read_part, Path(path), 0, 64, launch.rights)
+        except CondorletError as error:
+            raise _unusable(str(error)) from None
+        if b"SIF_MAGIC" not in head and not head.startswith(b"hsqs"):
+            raise _unusable(f"{path} is neither a SIF image nor a folder")
+        if not self._engines.is_confined and os.geteuid() and os.access("/dev/fuse", os.R_OK | os.W_OK):
+            return
+        work = self._images.make_folder()
+        launch.cleanups.append(functools.partial(self._discard, work))
+        if cause := await self._unpack(path, work, {}):
+            raise _unusable(cause)
+        self._image, launch.shown[str(work)] = str(work / "image"), False
+
+    async def _discard(self, work: Path) -> None:
+        if self._launch.rights.account:
+            await self._launch.rights.in_thread(remove_tree, work)
+        self._images.discard(work)
+
+    async def _unpack(self, source: str, work: Path, credentials: dict[str, str]) -> str:
+        """Make the folder `work`/image. Nothing of the job's is the engine's home, or in its environment."""
+        cache.lend(work, self._launch.rights.account)
+        folders = ("HOME", "TMPDIR", f"{self._prefix}_TMPDIR", f"{self._prefix}_CACHEDIR")
+        environment = self._engines.environment(self._engines.apptainer)
+        environment |= dict.fromkeys((*folders, f"{self._prefix}_CONFIGDIR"), str(work)) | credentials
+        argv = [self._program, "--silent", "build", "--sandbox", "--fix-perms", str(work / "image"), source]
+        with cache.shown(self._launch.shown, work):
+            cause = await self._helper.run(argv, environment, work, network=source.startswith(PULLED))
+        if not cause and not await self._launch.rights.in_thread(_is_real_folder, work / "image"):
+            return "the engine made no folder of it"
+        return cause
+
+    async def _test(self, argv: list[str], environment: dict[str, str], work: Path) -> None:
+        """An engine that fails exits as a job might. So it is tried first, which runs the image's own test."""
+        most = max(self._launch.slot.ad.integer("Memory") * 1024, _TEST_AT_LEAST_KIB)
+        try:
+            cause = await asyncio.wait_for(self._helper.run(argv, environment, work, most_kib=most), _TEST_TIMEOUT)
+        except TimeoutError:
+            cause = f"it did not end in {_TEST_TIMEOUT:g} s"
+        if cause:
+            raise _unusable(cause)
+
+    def _options(self, seen: mounts.Mounts, work: Path) -> list[str]:
+        launch, home = self._launch, seen.scratch
+        # The home's own mount is that of the scratch folder.
+        others = seen._replace(writable={path: there for path, there in seen.writable.items() if path != home})
+        options = ["--containall", "--no-eval", f"--workdir={work}", f"--home={home}:{seen.writable[home]}"]
+        options += [f"--pwd={seen.inside(launch.command.cwd)}", *others.options()]
+        if self._engines.is_confined or not os.geteuid():
+            options.append("--userns")
+        if self._engines.is_confined:
+            options.append("--bind=/dev/shm")  # the job's own, which counts against its memory
+        if launch.slot.ad.string("AssignedGPUs"):
+            options += ["--nv", *[f"--bind={_OPENCL}"] * os.path.isdir(_OPENCL)]
+        if expr := self._config.expr_if_sound("SINGULARITY_BIND_EXPR"):
+            binds = expr.evaluate(launch.slot.ad, launch.job)
+            binds = binds if isinstance(binds, str) else ""
+        else:
+            binds = self._config.get("SINGULARITY_BIND_EXPR") or ""
+        wanted = binds.replace(",", " ").split()
+        return options + [f"--bind={bind}" for bind in wanted if os.path.exists(bind.partition(":")[0])]
+
+    def _environment(self, seen: mounts.Mounts, work: Path) -> dict[str, str]:
+        """The engine's variables. The job's are among them under a prefix, and so cannot steer it."""
+        command, prefix = self._launch.command, f"{self._prefix}ENV_"
+        found = {name: value for name, value in command.environment.items() if name.startswith(_FOR_THE_WRAPPER)}
+        found["PATH"] = self._engines.environment(self._engines.apptainer)["PATH"]
+        found |= {f"{self._prefix}_{name}": str(work) for name in ("TMPDIR", "CACHEDIR", "CONFIGDIR")}
+        variables = seen.variables(command)
+        # A name that has the prefix already beats the plain one, as in HTCondor.
+        for name in sorted(variables, key=lambda name: name.startswith(("APPTAINERENV_", "SINGULARITYENV_"))):
+            plain = name.removeprefix("APPTAINERENV_").removeprefix("SINGULARITYENV_")
+            if _VARIABLE.fullmatch(plain) and not _NOT_PASSED.fullmatch(plain):
+                found[prefix + plain] = variables[name]
+        return found
+
+
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _unusable(cause: str) -> CannotRun:
+    return CannotRun(f"Singularity test failed: {cause}", Reason.SingularityTestFailed, -1000)
