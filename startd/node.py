@@ -53,6 +53,7 @@ class Node:
     def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
         self._context = context
         self._machine = launcher.machine()
+        self.has_probe = self._machine.probe is not None
         self._layout = layout.plan(config, self._machine)
         self.sync = ScheddSync(context, self, launcher.set_deadline)
         self.advertiser = Advertiser(context, self._ads, matched=True)
@@ -85,6 +86,12 @@ class Node:
         self._ad["DaemonLastReconfigTime"] = int(self._context.clock.now())
         self._default_draining_start = config.expr_if_sound("DEFAULT_DRAINING_START_EXPR")
         self._describe(read)
+
+    async def probe_machine(self) -> None:
+        if self._machine.probe:
+            self._ad.update(await self._machine.probe())
+            self._describe([slot.settings for slot in self.slots.values()])
+            self.review()
 
     def review(self) -> None:
         """Apply the machine policy to every slot afresh."""

@@ -13,6 +13,7 @@ from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, VacateRequest
 from condorlet.proto.text import from_field
+from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.context import Context
 from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.metrics import node_metrics
@@ -40,6 +41,7 @@ class StartdService:
         self._name = context.name
         self._launcher = launcher
         self._node = Node(context, config, launcher)
+        self._prober = BackgroundTask("probing the machine", self._node.probe_machine)
         self._stopping = False
         self._stage_timeout = self._last_reports_timeout = _STOP_TIMEOUT
 
@@ -50,6 +52,8 @@ class StartdService:
         await self._launcher.start()
         self._node.review()
         self._node.sync.wake()
+        if self._node.has_probe:
+            self._prober.wake()
 
     async def leave(self, seconds: float) -> None:
         """Before `stop`, for a node that leaves a pool that goes on: give its jobs that long to vacate."""
@@ -60,6 +64,7 @@ class StartdService:
         if not self._stopping:
             await self._empty(Speed.VACATE, self._stage_timeout)
         await self._empty(Speed.KILL, self._stage_timeout)
+        await self._prober.stop()
         await self._launcher.stop()
         timeout = self._last_reports_timeout if self._node.sync.has_reports() else self._stage_timeout
         await asyncio.gather(self._node.sync.stop(timeout), self._node.advertiser.stop(timeout))

@@ -69,7 +69,9 @@ class Reason(IntEnum):
     MaxTransferInputSizeExceeded = 32
     MaxTransferOutputSizeExceeded = 33
     JobOutOfResources = 34
+    InvalidDockerImage = 35
     FailedToCheckpoint = 36
+    SingularityTestFailed = 45
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
     JobPolicyVacate = 1000

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from condorlet.classad import ERROR, UNDEFINED, ClassAd, Expr, Value, literal, references
 from condorlet.classad.tree import Brackets, Chain, Literal
 from condorlet.model.resources import consumption, size_of
+from condorlet.negotiator.analysis import engines
 from condorlet.negotiator.analysis.clauses import Clause, job_clauses, slot_clauses
 from condorlet.negotiator.matching.matcher import Rejection, evaluate_fit
 
@@ -81,7 +82,7 @@ def _satisfy(clause: Clause, job: ClassAd, slot: ClassAd, now: float) -> tuple[s
             for value in _candidates(clause, name, job, slot, now):
                 if clause.holds(ClassAd({name: value}, job), slot, now):
                     return name, value
-    if not clause.of_job or _secures_request(clause, job):
+    if not clause.of_job or _secures_request(clause, job) or engines.is_needed_by(clause.expr, job):
         return None
     rest = [other.expr for other in job_clauses(job) if other.expr != clause.expr]
     parts = tuple(map(Brackets, rest))

@@ -10,6 +10,7 @@ from condorlet.lang.codes import JobStatus, means_hold
 from condorlet.model import start_times
 from condorlet.model.causes import printable
 from condorlet.model.resources import consumption, resource_names
+from condorlet.negotiator.analysis import engines
 from condorlet.negotiator.analysis.advice import smallest_suggestion
 from condorlet.negotiator.analysis.analyzer import Availability, JobAnalyzer, SlotResult
 from condorlet.negotiator.groups import EPSILON, Group
@@ -134,6 +135,8 @@ def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     for condition in result.conditions:
         if not condition.matched_if_empty and not _is_only_about(condition, list(shortfalls)):
             lines.append(f"No slot{where} meets {_condition_text(condition)}.")
+            slots = (found.emptied.ad for found in analyzer.slot_results)
+            lines += [line for line in engines.advice(condition.text, slots) if line not in lines]
         elif 0 < condition.matched_if_empty < len(analyzer.slot_results) and result.refusals:
             lines.append(
                 f"Only {condition.matched_if_empty} of {len(analyzer.slot_results)} slots{where} meet "

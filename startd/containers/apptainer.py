@@ -1,4 +1,4 @@
-"""Runs a job through Apptainer, or Singularity: gets its image ready, and puts the engine before its command."""
+"""Runs a job through Apptainer or Singularity: readies its image, and puts the engine before its command."""
 
 import asyncio
 import functools
@@ -20,7 +20,9 @@ from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
 from condorlet.startd.launch.starter_client import StarterClient
 from condorlet.trees import remove_tree
 
-_CREDENTIALS = [f"{p}_DOCKER_{name}" for p in ("APPTAINER", "SINGULARITY") for name in ("USERNAME", "PASSWORD")]
+_CREDENTIALS = [
+    f"{p}_DOCKER_{name}" for p in ("APPTAINER", "SINGULARITY") for name in ("USERNAME", "PASSWORD")
+]
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _NOT_PASSED = re.compile(r"(APPTAINER|SINGULARITY)_.*|HOME|PWD|E?UID|GID|IFS|OPTIND")
 """The engine's own settings, and what it sets itself. It passes no variable at all if one has a bad name."""
@@ -34,7 +36,12 @@ class Apptainer:
     """One attempt's use of Apptainer."""
 
     def __init__(
-        self, launch: Launch, engines: Engines, starter: StarterClient, images: cache.ImageCache, config: Config
+        self,
+        launch: Launch,
+        engines: Engines,
+        starter: StarterClient,
+        images: cache.ImageCache,
+        config: Config,
     ) -> None:
         self._launch = launch
         self._engines = engines
@@ -49,7 +56,11 @@ class Apptainer:
     async def run(self, name: str, rest: Rest) -> Exit | None:
         """Run the rest of the launch in the image of this name."""
         launch = self._launch
-        if (installation := Path(os.path.realpath(self._program)).parents[1]).name not in ("", "usr", "local"):
+        if (installation := Path(os.path.realpath(self._program)).parents[1]).name not in (
+            "",
+            "usr",
+            "local",
+        ):
             # Only what it needs, since the installation may be a whole home folder.
             parts = (installation / part for part in ("bin", "sbin", "lib", "libexec", "etc", "ssl", "var"))
             launch.shown |= {str(part): False for part in parts if part.exists()}
@@ -68,6 +79,9 @@ class Apptainer:
             await self._pull(name)
         else:
             folder = str(launch.scratch) if launch.sandbox else launch.job.string("Iwd")
+            full = launch.job.string("ContainerImageFullPath")
+            if not launch.sandbox and os.path.basename(full.removesuffix("/")) == name:
+                name = full  # It was to be transferred, and is in reach as it is.
             await self._open(os.path.normpath(os.path.join(folder, name)))
         seen = mounts.for_job(
             launch.job,
@@ -87,7 +101,9 @@ class Apptainer:
     async def _pull(self, name: str) -> None:
         """Take the image from the cache. What one job's credentials have fetched is not for jobs without."""
         launch = self._launch
-        credentials = {each: value for each in _CREDENTIALS if (value := launch.command.environment.get(each))}
+        credentials = {
+            each: value for each in _CREDENTIALS if (value := launch.command.environment.get(each))
+        }
 
         async def fetch(work: Path) -> Path:
             if cause := await self._unpack(name, work, credentials):
@@ -143,10 +159,12 @@ class Apptainer:
         return cause
 
     async def _test(self, argv: list[str], environment: dict[str, str], work: Path) -> None:
-        """An engine that fails exits as a job might. So it is tried first, which runs the image's own test."""
+        """An engine that fails exits as a job might, so try it first. That runs the image's own test."""
         most = max(self._launch.slot.ad.integer("Memory") * 1024, _TEST_AT_LEAST_KIB)
         try:
-            cause = await asyncio.wait_for(self._helper.run(argv, environment, work, most_kib=most), _TEST_TIMEOUT)
+            cause = await asyncio.wait_for(
+                self._helper.run(argv, environment, work, most_kib=most), _TEST_TIMEOUT
+            )
         except TimeoutError:
             cause = f"it did not end in {_TEST_TIMEOUT:g} s"
         if cause:
@@ -155,7 +173,9 @@ class Apptainer:
     def _options(self, seen: mounts.Mounts, work: Path) -> list[str]:
         launch, home = self._launch, seen.scratch
         # The home's own mount is that of the scratch folder.
-        others = seen._replace(writable={path: there for path, there in seen.writable.items() if path != home})
+        others = seen._replace(
+            writable={path: there for path, there in seen.writable.items() if path != home}
+        )
         options = ["--containall", "--no-eval", f"--workdir={work}", f"--home={home}:{seen.writable[home]}"]
         options += [f"--pwd={seen.inside(launch.command.cwd)}", *others.options()]
         if self._engines.is_confined or not os.geteuid():
@@ -175,7 +195,9 @@ class Apptainer:
     def _environment(self, seen: mounts.Mounts, work: Path) -> dict[str, str]:
         """The engine's variables. The job's are among them under a prefix, and so cannot steer it."""
         command, prefix = self._launch.command, f"{self._prefix}ENV_"
-        found = {name: value for name, value in command.environment.items() if name.startswith(_FOR_THE_WRAPPER)}
+        found = {
+            name: value for name, value in command.environment.items() if name.startswith(_FOR_THE_WRAPPER)
+        }
         found["PATH"] = self._engines.environment(self._engines.apptainer)["PATH"]
         found |= {f"{self._prefix}_{name}": str(work) for name in ("TMPDIR", "CACHEDIR", "CONFIGDIR")}
         variables = seen.variables(command)

@@ -40,7 +40,9 @@ class ImageCache:
         """By key, the least recently used first."""
         self._outdated = set(found) - set(self._entries.values())
 
-    async def take(self, name: str, fetch: Callable[[Path], Awaitable[Path]], *, afresh: bool = False) -> Path:
+    async def take(
+        self, name: str, fetch: Callable[[Path], Awaitable[Path]], *, afresh: bool = False
+    ) -> Path:
         """The entry for `name`, which stays until `give_back`.
 
         If there is none, `fetch` is given an empty folder, and returns the part of it that is to be kept.

@@ -76,12 +76,16 @@ class Docker:
 class DockerJob:
     """One attempt's use of podman or Docker."""
 
-    def __init__(self, launch: Launch, docker: Docker, starter: StarterClient, images: cache.ImageCache) -> None:
+    def __init__(
+        self, launch: Launch, docker: Docker, starter: StarterClient, images: cache.ImageCache
+    ) -> None:
         self._launch = launch
         self._docker = docker
         self._images = images
         self._helper = Helper(starter, launch)
-        self._name = f"HTCJob{launch.job.integer('ClusterId')}_{launch.job.integer('ProcId')}_{os.urandom(8).hex()}"
+        self._name = (
+            f"HTCJob{launch.job.integer('ClusterId')}_{launch.job.integer('ProcId')}_{os.urandom(8).hex()}"
+        )
         self._pausing: asyncio.Task[object] | None = None
         self._create: list[str] = []
         self._variables = b""
@@ -110,7 +114,9 @@ class DockerJob:
         launch = self._launch
         if not ending.code or launch.is_leaving:
             return
-        _, said = await self._docker.ask("inspect", "--format={{.State.Status}} {{.State.OOMKilled}}", self._name)
+        _, said = await self._docker.ask(
+            "inspect", "--format={{.State.Status}} {{.State.OOMKilled}}", self._name
+        )
         if said.startswith(("created", "configured", "initialized")):
             cause = await tail(launch, Path(launch.command.stderr)) or f"the engine exited with {ending.code}"
             launch.last_exit = None
@@ -167,7 +173,11 @@ class DockerJob:
         launch, job, command = self._launch, self._launch.job, self._launch.command
         seen = mounts.for_job(job, command, str(launch.scratch), has_sandbox=bool(launch.sandbox))
         options = [f"--name={self._name}", "--label=org.htcondorproject=True", "--pull=never"]
-        options += [f"--user={os.getuid()}:{os.getgid()}", "--cap-drop=all", "--security-opt=no-new-privileges"]
+        options += [
+            f"--user={os.getuid()}:{os.getgid()}",
+            "--cap-drop=all",
+            "--security-opt=no-new-privileges",
+        ]
         options += [f"--workdir={seen.inside(command.cwd)}", *seen.options(), "--log-driver=none"]
         options += ["--interactive"] * (command.stdin != os.devnull)
         options += [*self._of_the_engine(), *self._network(), *self._passing(seen.variables(command))]
@@ -188,12 +198,18 @@ class DockerJob:
             options += ["--userns=keep-id"] * bool(os.geteuid())
             return options + [f"--device=nvidia.com/gpu={gpu}" for gpu in gpus]
         options = ["--init", *[f'--gpus="device={",".join(gpus)}"'] * bool(gpus)]
-        return options + [f"--{name}={limit}m" for name in ("memory", "memory-swap") if (limit := self._limit())]
+        return options + [
+            f"--{name}={limit}m" for name in ("memory", "memory-swap") if (limit := self._limit())
+        ]
 
     def _limit(self) -> int:
         """The job's limit on memory in MiB; 0 if it has none."""
         slot = self._launch.slot
-        limit = slot.settings.memory_limit.evaluate(slot.ad, self._launch.job) if slot.settings.memory_limit else 0
+        limit = (
+            slot.settings.memory_limit.evaluate(slot.ad, self._launch.job)
+            if slot.settings.memory_limit
+            else 0
+        )
         return max(int(limit), 0) if isinstance(limit, int | float) else 0
 
     def _network(self) -> list[str]:

@@ -20,7 +20,7 @@ _TAIL = 4096
 
 
 class Helper:
-    """Runs commands as the starter's children, with the job's rights and confinement, so that none is left."""
+    """Runs commands as the starter's children, with the job's rights and confinement."""
 
     def __init__(self, starter: StarterClient, launch: Launch) -> None:
         self._starter = starter

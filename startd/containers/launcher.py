@@ -38,7 +38,9 @@ class ContainerLauncher:
         self._folder = folder.resolve()
         self._config = config
         self._machine = launcher.machine()
-        self._engines = Engines(config, environ, str(self._machine.attributes.get("CondorletConfinement", "")))
+        self._engines = Engines(
+            config, environ, str(self._machine.attributes.get("CondorletConfinement", ""))
+        )
         self._docker = Docker(self._engines, self._folder / "containers")
         self._on_host = config.boolean(CONTAINER_KNOB, False)
         self._caches: dict[str, ImageCache] = {}
@@ -52,7 +54,10 @@ class ContainerLauncher:
 
     async def _probe(self) -> Mapping[str, str | int | bool]:
         await self._engines.probe()
-        for name, engine in (("Apptainer", self._engines.apptainer), ("podman or Docker", self._engines.docker)):
+        for name, engine in (
+            ("Apptainer", self._engines.apptainer),
+            ("podman or Docker", self._engines.docker),
+        ):
             log.info("%s: %s", name, engine.version or f"not used; {engine.why_not}")
         return self._engines.attributes()
 
@@ -93,7 +98,8 @@ class ContainerLauncher:
             raise scratch.unusable(launch, error) from None
         finally:
             runtime.job = None
-        reason = f"Cannot run image {image} on {launch.slot.name}: {(docker if wants_docker else apptainer).why_not}"
+        why_not = (docker if wants_docker else apptainer).why_not or "only a registry has Docker's images"
+        reason = f"Cannot run image {image} on {launch.slot.name}: {why_not}"
         if not was_probed:  # It was matched with an engine that has only now been seen to fail.
             raise Lost(reason, Reason.JobNotStarted)
         raise CannotRun(reason, Reason.InvalidDockerImage if wants_docker else Reason.SingularityTestFailed)

@@ -20,7 +20,9 @@ class Mounts(NamedTuple):
 
     def inside(self, text: str) -> str:
         """The text, with each path below a moved folder as the container sees it."""
-        moved = sorted((path for path, there in self.writable.items() if path != there), key=len, reverse=True)
+        moved = sorted(
+            (path for path, there in self.writable.items() if path != there), key=len, reverse=True
+        )
         if not moved:
             return text
         pattern = rf"(?<![\w./-])({'|'.join(map(re.escape, moved))})(?![\w.-])"

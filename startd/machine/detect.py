@@ -6,7 +6,7 @@ import platform
 import pwd
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class Machine:
     attributes: Mapping[str, str | int | bool] = field(default_factory=dict)
     """What every slot's ad says of the machine: Arch, OpSys and the like."""
     gpus: Sequence[Device] = ()
+    probe: Callable[[], Awaitable[Mapping[str, str | int | bool]]] | None = None
+    """Finds the attributes that take too long for a node's start to wait for them."""
 
 
 def this_machine(folder: Path) -> Machine:

@@ -39,7 +39,7 @@ def cases():
     for block in CASES.read_text().split("\n== ")[1:]:
         name, *lines = block.splitlines()
         text = "".join(f"{line}\n" for line in lines if not line.startswith("%"))
-        if not re.search(r"(?m)^executable", text):
+        if not re.search(r"(?m)^(executable|# no executable)", text):
             text = "executable = job.sh\n" + text
         if not re.search(r"(?m)^(queue|iterate)", text):
             text += "queue\n"

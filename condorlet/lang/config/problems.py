@@ -15,7 +15,7 @@ from condorlet.lang.config.knobs_not_honoured import usual_values
 from condorlet.lang.config.scope import is_subsystem
 from condorlet.lang.config.submit_attrs import EXTENDED_KNOB, extended_commands, submit_attrs
 from condorlet.lang.config.transforms import parse_transform, transform_names
-from condorlet.lang.config.unsupported import BY_ATTRIBUTE, CONTAINER_KNOB, CONTAINERS
+from condorlet.lang.config.unsupported import BY_ATTRIBUTE
 from condorlet.lang.config.user_maps import user_maps
 from condorlet.lang.config.values import to_boolean, to_expr, to_number, to_words
 from condorlet.lang.macros import Macro
@@ -178,8 +178,7 @@ def _without_effect(config: Config, attribute: str, expr: Expr | None, place: Pl
     feature = BY_ATTRIBUTE.get(attribute.lower())
     if not feature or (isinstance(expr, Literal) and not feature.is_asked_by(expr.value)):
         return
-    if not (feature is CONTAINERS and config.boolean(CONTAINER_KNOB, False)):
-        yield f"{place}: the job attribute {attribute} has no effect: {feature.cause}."
+    yield f"{place}: the job attribute {attribute} has no effect: {feature.cause}."
 
 
 def _unlisted_groups(config: Config) -> Iterator[str]:

@@ -40,13 +40,8 @@ _JOB, _LOG, _PROGRAM = Concern
 _REMOVE = "Remove the line."
 
 CONTAINER_KNOB = "CONDORLET_RUN_CONTAINER_JOBS_ON_HOST"
-CONTAINERS = MissingFeature(
-    _PROGRAM,
-    "condorlet does not run containers",
-    f"To run the job on the host, without its image, set {CONTAINER_KNOB} = true in the pool's config.",
-    ":ContainerImage :DockerImage :SingularityImage :WantContainer :WantDocker",
-    usual=False,
-)
+CONTAINERS = MissingFeature(_PROGRAM, "a checked job runs no program, and so no container", "", "")
+"""Not lacking, but what `check` says of an image."""
 URLS = MissingFeature(
     _PROGRAM, "condorlet transfers only file:// URLs", "Let the job fetch or send the file itself.", ""
 )
@@ -75,7 +70,19 @@ UNSUPPORTED = (
         "log_xml:UserLogUseXML",
         usual=False,
     ),
-    CONTAINERS,
+    MissingFeature(
+        _PROGRAM,
+        "condorlet forwards no ports to a container",
+        "Remove the line. With docker_network_type = host, the container's ports are the node's.",
+        "container_service_names:ContainerServiceNames",
+    ),
+    MissingFeature(
+        _PROGRAM,
+        "condorlet does not send Docker's credentials with a job",
+        "Log the node's account in, or give the job APPTAINER_DOCKER_USERNAME and APPTAINER_DOCKER_PASSWORD.",
+        "docker_send_credentials:DockerSendCredentials",
+        usual=False,
+    ),
     MissingFeature(
         _PROGRAM,
         "condorlet sends only a job's own input, when the job starts",

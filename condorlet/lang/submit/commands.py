@@ -117,6 +117,11 @@ _HONOURED: _Plain = {
     "max_transfer_output_mb": ("MaxTransferOutputMB", _EXPRESSION),
     "output_destination": ("OutputDestination", _text),
     "output_directory": ("OutputDirectory", _text),
+    "transfer_container": ("TransferContainer", _BOOLEAN),
+    "container_target_dir": ("ContainerTargetDir", Setting.unquoted),
+    "docker_pull_policy": ("DockerPullPolicy", _text),
+    "docker_network_type": ("DockerNetworkType", _text),
+    "docker_override_entrypoint": ("DockerOverrideEntrypoint", _BOOLEAN),
     "remote_initialdir": ("RemoteIwd", _text),
     "want_io_proxy": ("WantIOProxy", _BOOLEAN),
     "want_graceful_removal": ("WantGracefulRemoval", _EXPRESSION),
@@ -145,8 +150,7 @@ _HARMLESS_BY_NAME = """
     notification|JobNotification allow_arguments_v1 allow_environment_v1 load_profile jobset
     encrypt_input_files encrypt_output_files dont_encrypt_input_files dont_encrypt_output_files
     buffer_size buffer_block_size buffer_files starter_debug starter_log
-    container_is_common transfer_container container_target_dir container_service_names
-    docker_pull_policy docker_send_credentials docker_network_type docker_override_entrypoint
+    container_is_common
     tool_daemon_args tool_daemon_arguments tool_daemon_input tool_daemon_output tool_daemon_error
     delegate_job_gsi_credentials_lifetime aws_access_key_id_file aws_secret_access_key_file aws_region
     s3_access_key_id_file s3_secret_access_key_file gs_access_key_id_file gs_secret_access_key_file

@@ -69,12 +69,26 @@ def _locate(job: AdBuilder, name: str, given: Setting) -> None:
         job.imply("ContainerImageFullPath", name, given)
         job.imply(_TRANSFERRED, name, given)
         name = os.path.basename(name.removesuffix("/"))
+    if origin != "local" and given.text.startswith('"'):
+        job.warn(given, "HTCondor would look for a file with the quotes in its name. Remove them.")
     job.set("ContainerImage", name, given)
     job.imply("ContainerImageSource", origin, given)
 
 
 def has_image(job: AdBuilder) -> bool:
     return job.has(_CLAUSE)
+
+
+def runs_on_host(job: AdBuilder) -> bool:
+    """Whether the pool leaves the image out of a job that runs a program."""
+    return job.config.boolean(CONTAINER_KNOB, False) and not job.submission.scripted
+
+
+def is_in_image(job: AdBuilder, executable: str) -> bool:
+    """Whether the site takes this executable to be the image's, though the job does not say so."""
+    if not (has_image(job) and executable.startswith("/")) or job.setting("transfer_executable"):
+        return False
+    return job.config.boolean("SUBMIT_CONTAINER_NEVER_XFER_ABSOLUTE_CMD", False)
 
 
 def transferred_image(job: AdBuilder) -> list[str]:

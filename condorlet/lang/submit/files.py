@@ -7,7 +7,7 @@ from collections.abc import Callable
 from condorlet.classad import parse
 from condorlet.errors import InputError
 from condorlet.lang.config.unsupported import URLS
-from condorlet.lang.submit import refusals
+from condorlet.lang.submit import containers, refusals
 from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, Rule
 from condorlet.lang.submit.program import FILE_SCHEME, URL, file_size
 from condorlet.lang.submit.settings import KIB, Setting
@@ -50,10 +50,13 @@ def log(command: str, attribute: str) -> Rule:
 
 
 def input_files(job: AdBuilder) -> None:
+    image = containers.transferred_image(job)
     if setting := job.setting("transfer_input_files"):
         paths = setting.paths()
-        job.set("TransferInput", ",".join(paths), setting)
+        job.set("TransferInput", ",".join(paths + image), setting)
         _check(job, _check_readable, setting, paths)
+    elif image:
+        job.imply("TransferInput", image[0], job.cause("ContainerImage"))
 
 
 def output_files(job: AdBuilder) -> None:
@@ -82,6 +85,8 @@ def transfer_mode(job: AdBuilder) -> None:
     job.set("ShouldTransferFiles", mode, setting)
     if mode == "NO":
         lists = job.setting("transfer_input_files") or job.setting("transfer_output_files")
+        if containers.transferred_image(job) and (image := job.cause("ContainerImage")):
+            raise image.error("should_transfer_files is NO", "Add: transfer_container = false")
         if contrary := lists or (when_asked if when != "NEVER" else None):
             raise contrary.error("should_transfer_files is NO", "Remove one of the two.")
     else:

@@ -6,9 +6,8 @@ import stat
 from collections.abc import Callable
 
 from condorlet.errors import InputError, Place
-from condorlet.lang.codes import CONTAINER_UNIVERSES, UNIVERSES, Universe
-from condorlet.lang.config.unsupported import CONTAINERS
-from condorlet.lang.submit import arguments, refusals
+from condorlet.lang.codes import UNIVERSES, Universe
+from condorlet.lang.submit import arguments, containers
 from condorlet.lang.submit.ad_builder import AdBuilder
 from condorlet.lang.submit.settings import Setting
 from condorlet.trees import files_below
@@ -25,19 +24,8 @@ _ENVIRONMENT_FIX = "Write it as: environment = \"NAME=value OTHER='two words'\""
 def universe(job: AdBuilder) -> None:
     setting = job.setting("my.jobuniverse") or job.setting("universe") or job.knob("DEFAULT_UNIVERSE")
     name = _universe_name(setting) if setting else "vanilla"
-    docker, container = job.setting("docker_image"), job.setting("container_image")
-    image = docker or container
-    if setting and name in CONTAINER_UNIVERSES and not image:
-        raise setting.error("needs a container_image or a docker_image")
-    if image:
-        refusals.refuse(job, image, CONTAINERS)
     job.set("JobUniverse", int(UNIVERSES[name]), setting)
-    if docker:
-        job.set("DockerImage", docker.unquoted(), docker)
-        job.imply("WantDocker", True, docker)
-    elif container:
-        job.set("ContainerImage", container.unquoted(), container)
-        job.imply("WantContainer", True, container)
+    containers.image(job, name, setting)
 
 
 def _universe_name(setting: Setting) -> str:
@@ -45,7 +33,7 @@ def _universe_name(setting: Setting) -> str:
     name = next((each.name.lower() for each in Universe if name == str(each.value)), name)
     if name in UNIVERSES and UNIVERSES[name].runs_here:
         return name
-    fix = "The universes that run here are vanilla, scheduler and local."
+    fix = "The universes that run here are vanilla, container, docker, scheduler and local."
     if name in UNIVERSES:
         raise setting.error(f"condorlet has no {name} universe", fix)
     raise setting.error("there is no such universe", fix)
@@ -66,9 +54,10 @@ def executable(job: AdBuilder) -> None:
         job.imply("ExecutableSize", file_size(job, "/bin/sh"), shell)
         return
     setting = job.setting("executable")
-    if not setting and job.submission.scripted and (job.has("DockerImage") or job.has("ContainerImage")):
+    if not setting and containers.has_image(job) and not containers.runs_on_host(job):
         job.imply("Cmd", "", None)  # the image's own entry point
         job.imply("TransferExecutable", False, None)
+        job.imply("ExecutableSize", 0, None)
         return
     if not setting:
         raise InputError(
@@ -78,7 +67,7 @@ def executable(job: AdBuilder) -> None:
         )
     # HTCondor finds the executable from where condor_submit runs, not from initialdir.
     path = os.path.join(job.submission.cwd, setting.text)
-    if _is_transferred(job):
+    if _is_transferred(job) and not containers.is_in_image(job, setting.text):
         if (url := URL.match(setting.text)) and url[1].lower() != FILE_SCHEME:
             path = setting.text
         elif job.submission.check_files and "$$(" not in path:

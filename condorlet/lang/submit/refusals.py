@@ -4,8 +4,6 @@ from condorlet.classad import ClassAd, ParseError
 from condorlet.errors import InputError
 from condorlet.lang.config.unsupported import (
     BY_ATTRIBUTE,
-    CONTAINER_KNOB,
-    CONTAINERS,
     Concern,
     MissingFeature,
 )
@@ -29,7 +27,7 @@ def refuse(job: AdBuilder, setting: Setting, feature: MissingFeature) -> None:
     submission = job.submission
     if submission.checked or (submission.scripted and feature.concern is Concern.PROGRAM):
         submission.omissions.setdefault((setting.place, feature), Omission(setting, feature))
-    elif not (feature is CONTAINERS and job.config.boolean(CONTAINER_KNOB, False)):
+    else:
         raise setting.error(feature.cause, feature.fix)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from condorlet.classad import ERROR, ParseError, parse, references, unparse
 from condorlet.lang.codes import Universe
-from condorlet.lang.submit import start_times
+from condorlet.lang.submit import containers, start_times
 from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, source
 from condorlet.lang.submit.program import FILE_SCHEME
 from condorlet.lang.submit.settings import Setting
@@ -63,7 +63,9 @@ def _bracketed(setting: Setting) -> str:
 def _platform(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     if "arch" not in mentioned:
         yield f"(TARGET.Arch == {unparse(job.config.get('ARCH') or '')})", None
-    if not _OPSYS_NAMES & mentioned:
+    if containers.has_image(job):
+        yield from containers.clauses(job)
+    elif not _OPSYS_NAMES & mentioned:
         yield f"(TARGET.OpSys == {unparse(job.config.get('OPSYS') or '')})", None
 
 

@@ -38,7 +38,7 @@ def test_each_command_and_attribute_is_refused_unless_it_concerns_a_program_that
     "lines",
     [
         "checkpoint_destination = file:///results",
-        '+SingularityImage = "/images/a.sif"',
+        '+ContainerServiceNames = "web"',
         "MY.lastmatchlistlength = time() + 60",
         "LastMatchListLength = 5",
         "encrypt_execute_directory = 1",
@@ -75,7 +75,7 @@ def test_a_later_job_alone_may_be_the_one_that_asks(submit):
         "coresize = 0",
         "match_list_length =",
         "+LastMatchListLength = undefined",
-        '+SingularityImage = ""',
+        '+ContainerServiceNames = ""',
         "transfer_input_files = file:///etc/hostname",
     ],
 )
