@@ -135,8 +135,8 @@ def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     for condition in result.conditions:
         if not condition.matched_if_empty and not _is_only_about(condition, list(shortfalls)):
             lines.append(f"No slot{where} meets {_condition_text(condition)}.")
-            slots = (found.emptied.ad for found in analyzer.slot_results)
-            lines += [line for line in engines.advice(condition.text, slots) if line not in lines]
+            ads = (found.emptied.ad for found in analyzer.slot_results)
+            lines += [line for line in engines.advice(condition.text, ads) if line not in lines]
         elif 0 < condition.matched_if_empty < len(analyzer.slot_results) and result.refusals:
             lines.append(
                 f"Only {condition.matched_if_empty} of {len(analyzer.slot_results)} slots{where} meet "

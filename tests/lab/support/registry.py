@@ -1,0 +1,93 @@
+"""A host with container engines, an unprivileged account, and a registry on its own loopback."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.account import Account
+from support.lab import PRIVATE, until
+
+UID = 4321
+IMAGE = "127.0.0.1:5000/lab/tiny"
+APPTAINER = shutil.which("apptainer") or shutil.which("/opt/apptainer/bin/apptainer")
+PODMAN = all(map(shutil.which, ("podman", "runc", "newuidmap"))) and shutil.which("podman")
+
+_TOOLS = ("busybox", "umoci", "skopeo", "docker-registry")
+_SET_UP = f"""
+cd {PRIVATE}
+chmod 755 .
+add() {{ {{ cat /etc/$1; echo "$2"; }} > $1; mount --bind $1 /etc/$1; }}
+add passwd "ann:x:{UID}:{UID}::{PRIVATE}/home:/bin/sh"
+add group "ann:x:{UID}:"
+[ ! -e /etc/subuid ] || {{ add subuid ann:3000000:65536; add subgid ann:3000000:65536; }}
+mkdir -p image/bin image/etc image/tmp
+cp "$(command -v busybox)" image/bin
+for library in $(ldd image/bin/busybox 2>/dev/null | grep -o '/[^ ]*'); do cp --parents "$library" image; done
+for name in $(busybox --list | grep -vx busybox); do ln -s busybox "image/bin/$name"; done
+echo tiny > image/etc/image
+tar -C image -cf image.tar .
+umoci init --layout oci
+umoci new --image oci:v1
+umoci raw add-layer --image oci:v1 image.tar
+umoci config --image oci:v1 --config.env PATH=/bin --config.cmd /bin/cat --config.cmd /etc/image
+echo '{{version: 0.1, storage: {{filesystem: {{rootdirectory: {PRIVATE}/registry}}}},
+       http: {{addr: "127.0.0.1:5000"}}}}' > registry.yml
+"""
+# Covers a closed folder, such as root's home, with one that shows only the parts that are named.
+_OPEN = """
+closed=$1; shift
+kept=$(mktemp -d -p /run)
+mount --rbind "$closed" "$kept"
+mount -t tmpfs -o mode=755 tmpfs "$closed"
+for part; do mkdir -p "$closed/$part"; mount --rbind "$kept/$part" "$closed/$part"; done
+"""
+
+
+class Unprivileged:
+    """A host, whose commands run under an account that is not root."""
+
+    def __init__(self, host):
+        self._host = host
+        self.folder, self.processes = host.folder, host.processes
+
+    def run(self, *command, **options):
+        return self._host.run(
+            "setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups", *command, **options
+        )
+
+
+def container_host(lab, *, as_root=False):
+    """An account on a new host. The registry there has IMAGE:v1, and /mnt/image has the same files."""
+    if lacking := [tool for tool in _TOOLS if not shutil.which(tool)]:
+        pytest.skip(f"needs {', '.join(lacking)}: run tests/lab/install-containers.sh")
+    host = lab.host("node")
+    host.run("sh", "-ec", _SET_UP)
+    host.spawn("docker-registry", "serve", f"{PRIVATE}/registry.yml")
+    until(lambda: ("tcp", "127.0.0.1", 5000) in host.listeners(), "the registry")
+    push(host, "v1")
+    if as_root:
+        return Account(host)
+    _open_python(host)
+    os.chown(host.folder / "home", UID, UID)
+    return Account(Unprivileged(host), {"PYTHONDONTWRITEBYTECODE": "1"})
+
+
+def push(host, tag):
+    host.run("skopeo", "copy", "--dest-tls-verify=false", f"oci:{PRIVATE}/oci:v1", f"docker://{IMAGE}:{tag}")
+
+
+def pulls(host, tag):
+    """How often an engine has asked the registry for a tag."""
+    return host.log.read_text().count(f'"GET /v2/lab/tiny/manifests/{tag} ')
+
+
+def _open_python(host):
+    closed = {}
+    for needed in {Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[3]}:
+        if top := next((each for each in reversed(needed.parents) if not each.stat().st_mode & 0o001), None):
+            closed.setdefault(top, []).append(needed.relative_to(top))
+    for top, parts in closed.items():
+        host.run("sh", "-ec", _OPEN, "sh", top, *sorted(parts))

@@ -1,0 +1,62 @@
+"""Container jobs on a shared pool's node, which is root's or an unprivileged account's."""
+
+import shutil
+
+import pytest
+
+from support import registry
+from support.account import FOLDER
+from support.lab import PRIVATE
+from support.registry import APPTAINER, IMAGE
+
+pytestmark = [
+    pytest.mark.timeout(600),
+    pytest.mark.skipif(not (APPTAINER and shutil.which("bwrap")), reason="needs Apptainer and bubblewrap"),
+]
+
+LOOK = f"""#!/bin/sh
+cat /etc/image
+echo changed > /etc/image || echo read-only
+ls {FOLDER}/secrets {PRIVATE}/home/job.sub || echo hidden
+echo mine > /tmp/file && cat /tmp/file
+"""
+FILL = "#!/bin/sh\nhead -c 300m /dev/zero > /dev/shm/big\nexec sleep 4321\n"
+
+
+@pytest.mark.parametrize("as_root", [False, True], ids=["unprivileged", "root"])
+def test_a_container_job_is_confined_and_cannot_change_the_cache(lab, as_root):
+    ann = registry.container_host(lab, as_root=as_root)
+    node = lab.hosts["node"]
+    ann.write("pool.conf", f"NUM_CPUS = 2\nMEMORY = 2048\nSINGULARITY = {APPTAINER}\n")
+    ann.condorlet("up", "--head", "--address", "node", "--nodes", "1", "--config", "pool.conf")
+    assert set(ann.rows("status", "CondorletConfinement HasSIF HasDocker")) == {"bubblewrap true false"}
+
+    def run(lines, script):
+        ann.write("job.sh", script)
+        files = "output = $(Cluster).out\nerror = $(Cluster).err\nshould_transfer_files = YES"
+        cluster = ann.submit(f"executable = job.sh\n{files}\n{lines}\nqueue")
+        ended = ("-constraint", f"ClusterId == {cluster} && JobStatus >= 4")
+        found = lambda command: ann.rows(command, "ExitCode HoldReasonCode HoldReason", *ended)  # noqa: E731
+        (row,) = ann.until(lambda: found("q") or found("history"), "the job to end")
+        if not row.startswith("0 "):
+            return row
+        ann.condorlet("transfer_data", cluster, check=False)
+        return (ann.home / f"{cluster}.out").read_text()
+
+    image, seen = f"container_image = docker://{IMAGE}:v1", "tiny\nread-only\nhidden\nmine\n"
+    assert run(image, LOOK) == seen
+    pulled = registry.pulls(node, "v1")
+    # A job outside any container does not even find the cache.
+    search = "#!/bin/sh\nls -d ../images/* ../../images/* 2>/dev/null; echo searched\n"
+    assert run("", search) == "searched\n"
+    assert run(image, LOOK) == seen
+    assert registry.pulls(node, "v1") == pulled
+
+    ann.host.run(APPTAINER, "build", "tiny.sif", f"{PRIVATE}/image")
+    assert run("container_image = tiny.sif", LOOK) == seen
+    assert run(f"{image}\nrequest_memory = 128", FILL).split()[1] == "34"
+    assert not [each for each in node.processes() if "4321" in each.info["cmdline"]]
+
+    waiting = ann.submit(f"universe = docker\ndocker_image = {IMAGE}:v1\nqueue")
+    assert "would not be confined" in " ".join(ann.condorlet("q", "-better-analyze", waiting).stdout.split())
+    assert node.strays() == []
