@@ -111,7 +111,10 @@ class PolicyCheck:
             return None
         reason = self.settings.rules["WANT_HOLD_REASON"].evaluate(self.slot, job, self.now)
         if not isinstance(reason, str) or not reason:
-            reason = f"The startd put this job on hold. (WANT_HOLD = {self.settings.rules['WANT_HOLD']})"
+            reason = (
+                "The startd put this job on hold.  (At preemption time, WANT_HOLD evaluated to true: "
+                f"WANT_HOLD = {self.settings.rules['WANT_HOLD']})"
+            )
         why = Interruption(
             reason=printable(f"Error from {slot_name}: {reason}"),
             code=Reason.StartdHeldJob,
@@ -143,7 +146,7 @@ class PolicyCheck:
         if not would_suspend and not activation.preempted and self._watch_and_test("PREEMPT", job):
             cause = self._cause("PREEMPT", job)
             eviction = make_eviction(
-                Speed.RETIRE, Reason.StartdPreemptExpression, "PREEMPT expression became True", cause
+                Speed.RETIRE, Reason.StartdPreemptExpression, "PREEMPT expression evaluated to True", cause
             )
             return Transition(phase, cause, eviction)
         rule = "CONTINUE" if suspended else "SUSPEND"
