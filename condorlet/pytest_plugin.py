@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from condorlet.testing.pool import FixturePool
 
 _POOL: pytest.StashKey[FixturePool] = pytest.StashKey()
-_SETTINGS = ("nodes", "config", "engine", "seed", "bindings")
+_SETTINGS = ("nodes", "config", "engine", "seed", "bindings", "fit")
 _NO_BINDINGS = re.compile(r"ModuleNotFoundError: No module named '(htcondor2|classad2)'")
 _STAND_INS = """\
 condorlet has a stand-in for {}, which is there only when it is asked for.
@@ -64,7 +64,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "condor_pool(nodes=1, config='', engine='ray', seed=0, bindings=False): "
+        "condor_pool(nodes=1, config='', engine='ray', seed=0, bindings=False, fit=False): "
         "the condor_pool fixture's settings.",
     )
 

@@ -12,6 +12,7 @@ from condorlet.proto.schedd_pb2 import JobStory, Selection
 
 LONGEST_STORY = 40
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
+_TRY_FIT = "If the nodes are too small or lack an attribute, a pool with fit=True makes them suit the jobs."
 
 
 class Access(Protocol):
@@ -46,8 +47,9 @@ class Access(Protocol):
 class OwnAccess:
     """Access to a pool that the kit hosts, which has settled whenever a call returns."""
 
-    def __init__(self, controls: Callable[[], Controls]) -> None:
+    def __init__(self, controls: Callable[[], Controls], *, is_fitted: bool) -> None:
         self._controls = controls
+        self._is_fitted = is_fitted
 
     def record(self, job: JobId) -> JobStory:
         return self._controls().engine.client.story(job)
@@ -86,6 +88,8 @@ class OwnAccess:
         # The verdict counts only if it stands once everything under way has arrived.
         self.settle()
         reason, again = dead_end(client, job, record), self.record(job)
+        if reason and "will never start" in reason and not self._is_fitted:
+            reason = reason.partition("\n")[0] + f" {_TRY_FIT}"
         return reason if (again.events, again.ad) == (record.events, record.ad) else None
 
     def explain(self, job: JobId, record: JobStory) -> str:

@@ -26,6 +26,7 @@ from condorlet.testing.descriptions import refuse_file_name
 from condorlet.testing.job import Job
 
 if TYPE_CHECKING:
+    from condorlet.lang.dag.options import Options
     from condorlet.model.dag.progress import Stage
     from condorlet.model.dag.story import DagStory, NodeStory
 
@@ -144,8 +145,12 @@ class DagWorkspace:
         cwd: os.PathLike[str] | str | None,
         given: Mapping[str, object],
         now: float,
+        before: Callable[[Options, Path], object] | None = None,
     ) -> tuple[Description, list[str]]:
-        """The manager's job, and the warnings. The same DAG finds the rescue files of its earlier runs."""
+        """The manager's job, and the warnings. The same DAG finds the rescue files of its earlier runs.
+
+        `before` is called with the DAG's options and folder, once the DAG has proved sound.
+        """
         from condorlet.dagman.scripted import with_outcomes
         from condorlet.dagman.submission import prepare_dag
         from condorlet.lang.dag.options import options_from
@@ -183,4 +188,6 @@ class DagWorkspace:
             name=job.file,
             check_files=False,
         )
+        if before:
+            before(options, folder)
         return description, job.warnings

@@ -9,7 +9,7 @@ import tempfile
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -36,6 +36,9 @@ DISK = 1073741824
 """The configuration under a test's own. Nodes have a fixed size, so results do not depend on the host."""
 
 _TEXT_FILE, _TEXT_LABEL = "config", "<config>"
+
+Fit = Callable[[Config, str], tuple[str, int]]
+"""Given the config and the name of its file of defaults, returns lines to add and the number of nodes."""
 
 
 class Started(NamedTuple):
@@ -106,8 +109,10 @@ def clean_environ() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def started(engine: str, nodes: int, config: str | Path, seed: int) -> Iterator[Started]:
-    if engine == "simulated" and not config:  # nothing needs a file
+def started(
+    engine: str, nodes: int, config: str | Path, seed: int, fit: Fit | None = None
+) -> Iterator[Started]:
+    if engine == "simulated" and not config and not fit:  # nothing needs a file
         with _simulated(nodes, from_text(_DEFAULTS, "<defaults>", clean_environ()), seed) as pool:
             yield pool
         return
@@ -118,6 +123,10 @@ def started(engine: str, nodes: int, config: str | Path, seed: int) -> Iterator[
             try:
                 # Read first, so that a mistake costs no start of Ray.
                 loaded = load(file, environ)
+                if fit:
+                    lines, nodes = fit(loaded, str(file))
+                    file.write_bytes(file.read_bytes() + lines.encode(errors="surrogateescape"))
+                    loaded = load(file, environ)
                 for problem in _problems(loaded, nodes) if config else ():
                     warnings.warn(problem.replace(text_file, _TEXT_LABEL), PoolWarning, stacklevel=5)
                 starting = _real(nodes, file, environ) if engine == "ray" else _simulated(nodes, loaded, seed)

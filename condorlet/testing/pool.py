@@ -33,6 +33,7 @@ from condorlet.testing.errors import NeedsOwnPool, PoolWarning
 from condorlet.testing.job import Job
 
 if TYPE_CHECKING:
+    from condorlet.testing.fitting import Fitted, Fitting
     from condorlet.testing.htcondor import Session
 
 _MOST_EXPLAINED = 20
@@ -48,20 +49,25 @@ class Pool:
     The "htcondor" one starts nothing: it runs the jobs on the pool that the condor_* commands on PATH reach,
     gives that pool `patience` more seconds for each wait, and raises NeedsOwnPool for what it cannot do.
 
+    `fit` sizes and describes the nodes to suit a submit description, a DAG's Path, or a list of those.
+    With True, they are fitted to whatever is submitted. `assumed` says what was made up.
+
     Every method returns once the daemons have done all that follows from it at the present time.
     """
 
     def __init__(
         self,
         *,
-        nodes: int = 1,
+        nodes: int | None = None,
         config: str | os.PathLike[str] = "",
         engine: Literal["ray", "simulated", "htcondor"] = "ray",
         seed: int = 0,
         patience: float = 600,
+        fit: bool | Fitted | Sequence[Fitted] = False,
     ) -> None:
         if engine not in ("ray", "simulated", "htcondor"):
             raise InputError(None, f'The engine is "ray", "simulated" or "htcondor", not {engine!r}.')
+        asked, nodes = nodes, 1 if nodes is None else nodes
         most = MAX_NODES if engine == "ray" else _MOST_SIMULATED_NODES
         if type(nodes) is not int or not 1 <= nodes <= most:
             raise InputError(None, f'A "{engine}" pool starts with 1 to {most:,} nodes, not {nodes!r}.')
@@ -74,6 +80,11 @@ class Pool:
         self._session: Session | None = None
         self._jobs: dict[tuple[int, int], Job] = {}
         self._workspace: DagWorkspace | None = None
+        self._fitting: Fitting | None = None
+        if fit is not False and fit is not None and engine != "htcondor":
+            from condorlet.testing import fitting
+
+            self._fitting = fitting.Fitting(fit, asked, self._locate)
         with contextlib.ExitStack() as stack:
             # Entered first, so that the DAGs' files outlast their managers.
             self._afterwards = stack.enter_context(contextlib.ExitStack())
@@ -89,9 +100,11 @@ class Pool:
             else:
                 source = config if isinstance(config, str) else self._locate(config)
                 self._open, self._config, self._folder = stack.enter_context(
-                    hosting.started(engine, nodes, source, seed)
+                    hosting.started(
+                        engine, nodes, source, seed, self._fitting.at_start if self._fitting else None
+                    )
                 )
-            self._access = self._session or OwnAccess(self._controls)
+            self._access = self._session or OwnAccess(self._controls, is_fitted=bool(self._fitting))
             self._backend = PoolBackend(lambda: self._controls("serve the bindings"), self._config)
             self._stack = stack.pop_all()
 
@@ -160,7 +173,8 @@ class Pool:
         self._workspace = workspace = self._workspace or DagWorkspace(
             self._afterwards, self._config, self._folder
         )
-        description, remarks = workspace.describe(source, outcomes, cwd, options, self.now)
+        fit = functools.partial(self._fitting.before_dag, controls=controls) if self._fitting else None
+        description, remarks = workspace.describe(source, outcomes, cwd, options, self.now, fit)
         (queued,), more = controls.engine.client.submit(description)
         tell = functools.partial(own_story, self._controls, queued.cluster)
         workspace.dags.append(Dag(self._job_by_id(queued.cluster, 0), self._job_by_id, tell))
@@ -183,6 +197,11 @@ class Pool:
     @property
     def nodes(self) -> list[str]:
         return (self._session or self._controls()).nodes()
+
+    @property
+    def assumed(self) -> list[str]:
+        """For people: what `fit` has assumed of the nodes, and what the config kept it from fitting."""
+        return [*self._fitting.assumed, *self._fitting.remarks] if self._fitting else []
 
     @property
     def now(self) -> float:
@@ -226,6 +245,8 @@ class Pool:
         parts = [job.explain() for job in jobs[:_MOST_EXPLAINED]]
         if rest := jobs[_MOST_EXPLAINED:]:
             parts.append(f"... and {len(rest):,} more.")
+        if parts and self.assumed:
+            parts.append("\n  ".join(["The pool was fitted to its jobs:", *self.assumed]))
         return parts
 
     def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
@@ -305,6 +326,8 @@ class Pool:
             check_files=not script,
             scripted=bool(script),
         )
+        if self._fitting:
+            self._fitting.before_jobs(description, self._controls())
         ads: list[ClassAd] = []
         description.on_job = ads.append
         client = self._controls().engine.client

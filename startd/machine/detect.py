@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from condorlet.classad import Expr
 from condorlet.lang.config import host_limits
 from condorlet.startd.machine.gpus import Device
 
@@ -33,7 +34,7 @@ class Machine:
     swap_kib: int = 0
     home: str = ""
     """The jobs' HOME."""
-    attributes: Mapping[str, str | int | bool] = field(default_factory=dict)
+    attributes: Mapping[str, str | int | bool | Expr] = field(default_factory=dict)
     """What every slot's ad says of the machine: Arch, OpSys and the like."""
     gpus: Sequence[Device] = ()
     probe: Callable[[], Awaitable[Mapping[str, str | int | bool]]] | None = None

@@ -1,10 +1,11 @@
 """The launcher that plays scripted outcomes in place of jobs' processes and files."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from condorlet.classad import ClassAd
+from condorlet.classad import UNDEFINED, ClassAd, Expr, Value, parse, unparse
 from condorlet.model import outcomes
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.runtime.daemon.context import Context
@@ -15,6 +16,12 @@ from condorlet.startd.scripted.runtime import ScriptedRuntime
 
 CPUS, MEMORY_MIB, DISK_KIB = 8, 32 << 10, 1 << 30
 """The size of a node that has no machine under it, where its config gives none."""
+
+CONTAINER_ABILITIES = (
+    *("HasContainer", "HasDocker", "HasSingularity", "HasDockerURL", "HasSIF", "HasSandboxImage"),
+    "DockerNetworks",
+)
+"""What a job asks of a container engine. A scripted job starts none, so for it every node has them all."""
 
 
 class ScriptedLauncher:
@@ -39,7 +46,10 @@ class ScriptedLauncher:
         context.clock.after_jump = self._publish_usage
 
     def machine(self) -> detect.Machine:
-        return self._real.machine() if self._real else _simulated_machine()
+        machine = self._real.machine() if self._real else _simulated_machine()
+        detected = {name: machine.attributes.get(name, UNDEFINED) for name in CONTAINER_ABILITIES}
+        lacking = {name: _stand_in(name, value) for name, value in detected.items() if value is not True}
+        return dataclasses.replace(machine, attributes={**machine.attributes, **lacking})
 
     async def start(self) -> None:
         if self._real:
@@ -82,6 +92,12 @@ class ScriptedLauncher:
     def _publish_usage(self) -> None:
         for runtime in list(self.playing.values()):
             runtime.publish_usage()
+
+
+def _stand_in(ability: str, detected: Value | Expr) -> Expr:
+    """An expression that gives a scripted job what it asks for, and any other what was detected."""
+    wanted = "TARGET.DockerNetworkType" if ability == "DockerNetworks" else "true"
+    return parse(f"TARGET.{outcomes.ATTRIBUTE} is undefined ? {unparse(detected)} : {wanted}")
 
 
 @functools.cache

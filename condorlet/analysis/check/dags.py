@@ -19,12 +19,13 @@ from condorlet.analysis.check.sources import InertSources
 from condorlet.dagman.node_jobs import first_queue_only, inline_text, misplaced, node_macros
 from condorlet.dagman.submission import endless_aborts
 from condorlet.errors import InputError, Place
+from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Graph, Inline, Node
 from condorlet.lang.dag.loading import fatal_warnings, load_dag
 from condorlet.lang.dag.options import Options
 from condorlet.lang.dag.settings import Settings
 from condorlet.lang.macros import read_text
-from condorlet.lang.submit import read_submit
+from condorlet.lang.submit import Description, read_submit
 
 _MOST_CHECKED = 24
 
@@ -47,6 +48,32 @@ class _Try(NamedTuple):
     text: str
     before: list[str]
     after: list[str]
+
+    def read(self, config: Config, sources: InertSources) -> Description:
+        return read_submit(
+            self.text,
+            config,
+            name=self.file,
+            definitions=self.before,
+            appended=self.after,
+            check_files=False,
+            scripted=True,
+            sources=sources,
+            **self.submitter._asdict(),
+        )
+
+
+def tries_of(graph: Graph, node: Node, settings: Settings, name: str, submitter: Submitter) -> Iterator[_Try]:
+    """A node's first try and, if it has RETRY, its last. Raises InputError if its file cannot be read."""
+    if isinstance(node.source, Inline):
+        file, text = node.source.place.source, inline_text(node.source)
+    else:
+        file = os.path.normpath(os.path.join(node.folder, node.source))
+        text = read_text(submitter.cwd / file, node.place, file)
+    submitter = submitter._replace(cwd=submitter.cwd / node.folder)
+    for retry in sorted({0, node.retries}):
+        label = f"node {name}" + f", retry {retry}" * bool(retry)
+        yield _Try(node, submitter, label, file, text, *node_macros(graph, node, settings, retry))
 
 
 def check_dag(file: Path, site: SiteConfig, submitter: Submitter) -> Result:
@@ -111,16 +138,8 @@ class _DagChecker:
         return Finding(Code.UNREADABLE, _in_the_dag(error.place, node), error.cause, fix)
 
     def _node(self, graph: Graph, node: Node, settings: Settings, name: str, rounds: int) -> NodeRuns:
-        if isinstance(node.source, Inline):
-            file, text = node.source.place.source, inline_text(node.source)
-        else:
-            file = os.path.normpath(os.path.join(node.folder, node.source))
-            text = read_text(self._submitter.cwd / file, node.place, file)
-        submitter = self._submitter._replace(cwd=self._submitter.cwd / node.folder)
         sizes, each = [], []
-        for retry in sorted({0, node.retries}):
-            label = f"node {name}" + f", retry {retry}" * bool(retry)
-            one = _Try(node, submitter, label, file, text, *node_macros(graph, node, settings, retry))
+        for one in tries_of(graph, node, settings, name, self._submitter):
             policy, size = self._policy(one)
             sizes.append(size)
             each.append(self._check_policy(one, policy))
@@ -138,17 +157,7 @@ class _DagChecker:
     def _policy(self, one: _Try) -> tuple[object, int]:
         """A key that tells this try's policy from others, and its number of jobs."""
         try:
-            description = read_submit(
-                one.text,
-                self._site.config,
-                name=one.file,
-                definitions=one.before,
-                appended=one.after,
-                check_files=False,
-                scripted=True,
-                sources=self._sources,
-                **one.submitter._asdict(),
-            )
+            description = one.read(self._site.config, self._sources)
             if ignored := description.statements.batches[1:]:
                 self.found.append(_ignored_queue(ignored[0].queue.place, one.node))
             description = first_queue_only(description)

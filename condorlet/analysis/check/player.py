@@ -40,7 +40,7 @@ _QUIET_STOPS = 4
 _FIRST_STRIDE = 600
 _ABOUT_TO_RUN = (Analysis.MATCHED, Analysis.NOT_IDLE, Analysis.BUSY, Analysis.PRIORITY)
 _FAR_COUNT, _FAR_POWER = 10_000, 30
-_NO_LOGS = """
+NO_LOGS = """
 EVENT_LOG =
 SCHEDD.EVENT_LOG =
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) NoLogs
@@ -71,7 +71,7 @@ class Player:
         self.checked = checked
         self.warnings: list[str] = []
         """The warnings that the schedd gave when the job was submitted."""
-        self._engine = SimulatedEngine(config.followed_by(_NO_LOGS), checked.site.nodes)
+        self._engine = SimulatedEngine(config.followed_by(NO_LOGS), checked.site.nodes)
 
     def close(self) -> None:
         self._engine.close()
@@ -121,20 +121,7 @@ class Player:
         return [job.play for job in jobs if job.play]
 
     def _submit(self, scenario: Scenario, changes: Mapping[str, Value | Expr]) -> int:
-        ad, client = self.checked.ad.copy(), self._engine.client
-        if "DeferralTime" in ad or cron.is_scheduled(ad):
-            # Each try is played from its match, and then waits in its slot for as long as it may have to.
-            lead = ad.integer("DeferralPrepTime") + ad.integer("ScheddInterval")
-            if not cron.is_scheduled(ad):
-                now = ad.integer("QDate")
-                lead = min(lead, ad.integer("DeferralTime", now=now) - now)
-            ad["DeferralTime"] = parse(f"time() + {max(lead, 0)}")
-        for name in (*_NOT_PLAYED, "ProcId"):
-            ad.discard(name)
-        for name, item in list(ad.items()):
-            if isinstance(item, str) and "$$(" in item:
-                ad[name] = item.replace("$$(", "(")  # only the real machines have what it stands for
-        ad["Owner"] = ad.string("Owner", "nobody")
+        ad, client = playable(self.checked.ad), self._engine.client
         ad.update({"Requirements": self._decidable(ad), **changes})
         origins = [origin for origin in self.checked.origins if origin.clause]
         cluster = ClusterAds(client.new_cluster(), ad, [ClassAd({"ProcId": 0})], origins)
@@ -146,6 +133,25 @@ class Player:
         clauses = conjuncts(literal(job.get("Requirements", True)))
         clauses = [clause for clause in clauses if "deferraltime" not in references(clause).my]
         return all_of([clause for clause in clauses if self.checked.site.decides(clause, job)])
+
+
+def playable(job: ClassAd) -> ClassAd:
+    """A copy of the job, without what would keep it from being played at once."""
+    ad = job.flattened()
+    if "DeferralTime" in ad or cron.is_scheduled(ad):
+        # Each try is played from its match, and then waits in its slot for as long as it may have to.
+        lead = ad.integer("DeferralPrepTime") + ad.integer("ScheddInterval")
+        if not cron.is_scheduled(ad):
+            now = ad.integer("QDate")
+            lead = min(lead, ad.integer("DeferralTime", now=now) - now)
+        ad["DeferralTime"] = parse(f"time() + {max(lead, 0)}")
+    for name in (*_NOT_PLAYED, "ProcId"):
+        ad.discard(name)
+    for name, item in list(ad.items()):
+        if isinstance(item, str) and "$$(" in item:
+            ad[name] = item.replace("$$(", "(")  # only the real machines have what it stands for
+    ad["Owner"] = ad.string("Owner", "nobody")
+    return ad
 
 
 def all_of(clauses: list[Expr]) -> Expr:

@@ -19,7 +19,7 @@ MOST_NODES = 16
 MOST_MEMORY, MOST_DISK = 16 << 20, 1 << 40
 """16 TiB of memory and 1 PiB of disk: more than any node has."""
 
-_BOUNDLESS = {"MEMORY": MOST_MEMORY, "NUM_CPUS": 1 << 20, "DISK": MOST_DISK}
+BOUNDLESS = {"MEMORY": MOST_MEMORY, "NUM_CPUS": 1 << 20, "DISK": MOST_DISK}
 _DESCRIBES_NODES = re.compile(
     r"memory|num_cpus|disk|start|startd_attrs|(num_)?slots?_type_\w+|machine_resource_\w+"
 )
@@ -29,33 +29,19 @@ _IDENTITY = frozenset(("machine", "name"))
 _GPUS = frozenset(("gpus", "totalgpus", "totalslotgpus"))
 
 
-class SiteConfig:
-    def __init__(self, file: Path | None, environ: Mapping[str, str], nodes: int | None) -> None:
-        sources = InertSources()
-        self.is_given = file is not None
-        text, environ = (read_text(file), environ) if file else ("", {})
-        written = Config(ConfigInputs(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
-        problems = find_problems(written) if file else []
-        self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
-        self._definitions = written.reading().macros.definitions
+class SiteKnobs:
+    """What a config itself says of its nodes. What is set in the file `defaults` does not count."""
+
+    def __init__(self, config: Config, defaults: str = "") -> None:
+        self._definitions = {
+            name: macro
+            for name, macro in config.reading().macros.definitions.items()
+            if not (macro.place and macro.place.source == defaults)
+        }
         self._places = {name.rpartition(".")[2]: macro.place for name, macro in self._definitions.items()}
         self.describes_nodes = any(map(_DESCRIBES_NODES.fullmatch, self._places))
-        named = [int(found[1]) for name in self._definitions if (found := re.match(r"node(\d{1,9})\.", name))]
-        self.counts_nodes = bool(nodes or named)
-        """Whether it is known how many nodes there are. If not, one stands for any number."""
-        self.nodes = nodes or min(max([1, *named]), MOST_NODES)
-        unsaid = {knob: str(size) for knob, size in _BOUNDLESS.items() if not self.sets(knob)}
-        if not self.is_given:
-            unsaid |= {"MAX_JOBS_PER_SUBMISSION": str(2**31 - 1), "STARTD_ENFORCE_DISK_LIMITS": "true"}
-        for knob, macro in self._definitions.items():
-            if "user_mapfile_" in knob and (path := written.get(knob)) and not os.access(path, os.R_OK):
-                unsaid[knob] = os.devnull
-                message = f"The map {path} cannot be read, and is taken to be empty."
-                self.notes.append(note(Code.ASSUMED, macro.place or Place(str(file)), message))
-        self.config = written.with_values(unsaid)
-        if not self.counts_nodes and self.sets("GROUP_NAMES"):
-            # A group's share of one node says nothing of its share of the pool.
-            self.config = self.config.followed_by("NEGOTIATOR.GROUP_NAMES =")
+        found = (re.match(r"node(\d{1,9})\.", name) for name in self._definitions)
+        self.named_nodes = [int(each[1]) for each in found if each]
 
     def sets(self, knob: str) -> bool:
         """Whether the config sets the knob, for any daemon or node."""
@@ -69,6 +55,32 @@ class SiteConfig:
         lists = (macro.value for name, macro in self._definitions.items() if name.endswith("startd_attrs"))
         resources = (name.removeprefix("machine_resource_") for name in self._places if "_resource_" in name)
         return {*re.findall(r"\w+", " ".join(lists).lower()), *resources}
+
+
+class SiteConfig(SiteKnobs):
+    def __init__(self, file: Path | None, environ: Mapping[str, str], nodes: int | None) -> None:
+        sources = InertSources()
+        self.is_given = file is not None
+        text, environ = (read_text(file), environ) if file else ("", {})
+        written = Config(ConfigInputs(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
+        problems = find_problems(written) if file else []
+        self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
+        super().__init__(written)
+        self.counts_nodes = bool(nodes or self.named_nodes)
+        """Whether it is known how many nodes there are. If not, one stands for any number."""
+        self.nodes = nodes or min(max([1, *self.named_nodes]), MOST_NODES)
+        unsaid = {knob: str(size) for knob, size in BOUNDLESS.items() if not self.sets(knob)}
+        if not self.is_given:
+            unsaid |= {"MAX_JOBS_PER_SUBMISSION": str(2**31 - 1), "STARTD_ENFORCE_DISK_LIMITS": "true"}
+        for knob, macro in self._definitions.items():
+            if "user_mapfile_" in knob and (path := written.get(knob)) and not os.access(path, os.R_OK):
+                unsaid[knob] = os.devnull
+                message = f"The map {path} cannot be read, and is taken to be empty."
+                self.notes.append(note(Code.ASSUMED, macro.place or Place(str(file)), message))
+        self.config = written.with_values(unsaid)
+        if not self.counts_nodes and self.sets("GROUP_NAMES"):
+            # A group's share of one node says nothing of its share of the pool.
+            self.config = self.config.followed_by("NEGOTIATOR.GROUP_NAMES =")
 
     def decides(self, clause: Expr, job: ClassAd) -> bool:
         """Whether the simulated nodes can answer this clause of Requirements as the real ones would."""
@@ -101,7 +113,11 @@ class SiteConfig:
 
 def is_avoidance(clause: Expr, job: ClassAd) -> bool:
     """Whether the clause sets a machine's name against the places where the job has run."""
-    read = references(clause, job)
-    earlier = {name for name in read.my if name.endswith("remotehost") or name.startswith("machineattr")}
-    asked = {name for name in read.target if not attributes.is_job_attribute(name)}
-    return bool(earlier and asked) and asked <= _IDENTITY
+    asked = {name for name in references(clause, job).target if not attributes.is_job_attribute(name)}
+    return bool(earlier_places(clause, job) and asked) and asked <= _IDENTITY
+
+
+def earlier_places(clause: Expr, job: ClassAd) -> set[str]:
+    """The attributes in the clause that say where the job has run."""
+    read = references(clause, job).my
+    return {name for name in read if name.endswith("remotehost") or name.startswith("machineattr")}

@@ -60,6 +60,7 @@ class DagWatch:
         story = dag_story(self._client, record)
         self._report.conclude_with(story.text(_NODES_SHOWN) if story else str(tell(record)))
         if stuck:
+            self._report.stuck("The DAG", stuck)
             print(f"The DAG {stuck}", file=sys.stderr)
         return not record.in_queue and tell(record).failure is None
 

@@ -8,7 +8,7 @@ import os
 import re
 import signal
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from condorlet.client.environment import user_name
 from condorlet.client.folder import PoolFolder
@@ -18,6 +18,9 @@ from condorlet.lang.submit import Description, read_submit
 from condorlet.lang.text import counted
 from condorlet.model.outcomes import Evicted, Exit, Outcome, Overuses, Signal
 from condorlet.runtime.clock import wall_time
+
+if TYPE_CHECKING:
+    from condorlet.lang.dag.options import Options
 
 _DAG_FILES = "dag"
 _NAMED: dict[str, Outcome] = {"evicted": Evicted(), "oom": Overuses("memory")}
@@ -33,6 +36,8 @@ class Work(NamedTuple):
     warnings: list[str]
     node_names: list[str] | None = None
     """The names of a DAG's nodes. None for a submit file."""
+    dag: "Options | None" = None
+    is_scripted: bool = False
 
 
 def read_jobs(file: Path, definitions: list[str], config: Config) -> Work:
@@ -77,7 +82,7 @@ def read_dag_job(file: Path, scripts: list[str], config: Config, pool: PoolFolde
         name=job.file,
     )
     size = sum(node.kind != "SERVICE" for node in job.graph.nodes.values())
-    return Work(description, str(file), size, job.warnings, list(job.graph.nodes))
+    return Work(description, str(file), size, job.warnings, list(job.graph.nodes), options, bool(scripts))
 
 
 def later_warnings(work: Work, pool: PoolFolder) -> list[str]:

@@ -89,6 +89,10 @@ class Report:
     def stuck(self, job: str, reason: str) -> None:
         self._stuck.setdefault(reason, []).append(job)
 
+    @property
+    def has_unmatchable(self) -> bool:
+        return any("will never start" in reason for reason in self._stuck)
+
     def conclude(self) -> bool:
         """Print the summary. Returns whether every job succeeded."""
         self._end_attempts()

@@ -33,6 +33,9 @@ class Engine(Protocol):
     def add_node(self, config: str = "") -> str:
         """Start another node, with these settings of its own. Returns its name once it is advertised."""
 
+    def amend(self, node: str, config: str) -> None:
+        """Add these lines, which start with the node's name, to what it reads when it next starts."""
+
     def lose_node(self, node: str) -> None:
         """End a node for good, with no warning. Returns once the schedd and the collector know of it."""
 

@@ -13,6 +13,7 @@ from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.conditions import Stored, read_conditions, write_conditions
 from condorlet.client.folder.manifest import LOCAL, read_manifest
 from condorlet.errors import CondorletError
+from condorlet.pool.folder.configuration import append_config
 from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.proto.common_pb2 import Conditions
 from condorlet.runtime.clock import wall_time
@@ -68,6 +69,9 @@ class RayEngine:
 
     def add_node(self, config: str = "") -> str:
         return call_supervisor(self._folder, control_channel.ADD_NODE, config)
+
+    def amend(self, node: str, config: str) -> None:
+        append_config(self._folder, config)
 
     def lose_node(self, node: str) -> None:
         call_supervisor(self._folder, control_channel.LOSE_NODE, node)

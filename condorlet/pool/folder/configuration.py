@@ -64,6 +64,11 @@ def write_config(folder: PoolFolder, manifest: Manifest) -> None:
         replace_file(folder.config, head + present.split(_END, 1)[-1])
 
 
+def append_config(folder: PoolFolder, lines: str) -> None:
+    with folder.config.open("ab") as file:
+        file.write(lines.encode(errors="surrogateescape"))
+
+
 def load_config(folder: PoolFolder, environ: Mapping[str, str]) -> Config:
     """The pool's configuration as its files stand now."""
     write_config(folder, read_manifest(folder))

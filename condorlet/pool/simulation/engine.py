@@ -102,6 +102,9 @@ class SimulatedEngine:
         self._wait_for(host.name)
         return host.name
 
+    def amend(self, node: str, config: str) -> None:
+        self.hosts[node].amend(config)
+
     def lose_node(self, node: str) -> None:
         host = self._host(node, [name for name in self.hosts if is_node(name)])
         self._forget(host)

@@ -84,6 +84,9 @@ class SimulatedHost:
             self.databases = {path: _committed(database) for path, database in self.databases.items()}
         self.process = self.launcher = None
 
+    def amend(self, lines: str) -> None:
+        self._config = self._config.followed_by(lines)
+
     def crash(self, downtime: float = _RESTART_AFTER) -> None:
         self.stop()
         self._restart = self._simulation.supervisor.call_later(downtime, self.start)

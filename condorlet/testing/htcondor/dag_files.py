@@ -4,6 +4,7 @@ DAGMan keeps its own files beside the copies. The nodes' paths are still relativ
 """
 
 import itertools
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -122,7 +123,10 @@ class DagCopy:
             keyword, folder = keyword.upper(), cwd / _after("DIR", words[2:])
             if keyword in _NODES and words:
                 manager.nodes.append(splices + words[0])
-                added.append(_variables(words[0], self._commands(manager.prefix + splices + words[0])))
+                commands = self._commands(manager.prefix + splices + words[0])
+                if self._outcomes is not None and words[1:] and os.path.isfile(file := folder / words[1]):
+                    commands |= player.without_needs(read_text(file))
+                added.append(_variables(words[0], commands))
             elif keyword == "INCLUDE" and words:
                 line = f"INCLUDE {self._copy(cwd / words[0], manager, cwd, splices, depth)}"
             elif keyword == "SPLICE" and len(words) > 1:

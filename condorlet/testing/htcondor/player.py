@@ -5,6 +5,7 @@ decides what follows. So an outcome that is the node's doing, such as an evictio
 """
 
 import math
+import re
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,10 @@ _OWN_FILES = (
     *("shell", "transfer_executable", "input", "error", "transfer_input_files", "transfer_output_files"),
     *("transfer_output_remaps", "transfer_checkpoint_files", "output_destination", "checkpoint_destination"),
     "output_directory",
+)
+_NEEDS = re.compile(
+    r"(?im)^[ \t]*(universe|(?:container|docker)_image|use_(?:oauth_services|scitokens?|x509userproxy)"
+    r"|x509userproxy|scitokens_file|transfer_plugins|(?:\+|my\.)SingularityImage)[ \t]*=[ \t]*(\S*)"
 )
 
 _HEAD = """\
@@ -92,6 +97,19 @@ finish() {
     exit "$1"
 }
 """
+
+
+def without_needs(description: str) -> dict[str, str]:
+    """The commands that spare a scripted job the image and the credentials that its description asks for."""
+    commands: dict[str, str] = {}
+    for name, value in _NEEDS.findall(description):
+        if name.lower() == "universe":
+            commands |= {"universe": "vanilla"} if value.lower() in ("docker", "container") else {}
+        elif name[0] == "+" or "." in name:
+            commands[f"MY.{name.lstrip('+').rpartition('.')[2]}"] = "undefined"
+        else:
+            commands[name] = ""
+    return commands
 
 
 def install(folder: Path, script: Sequence[Outcome]) -> dict[str, str]:

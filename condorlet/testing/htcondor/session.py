@@ -10,6 +10,7 @@ from pathlib import Path
 from condorlet.classad import ClassAd, decode, encode, unparse
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.codes import JobStatus, Universe
+from condorlet.lang.macros import read_text
 from condorlet.model import outcomes
 from condorlet.model.outcomes import Outcome
 from condorlet.model.story import tell
@@ -93,7 +94,9 @@ class Session:
         self.follow(log := folder / "events.log")
         # The second log that DAGMan gives its nodes leaves the job's own to the test.
         ours = {"dagman_log": str(log)} | self.workspace.marks()
-        ours |= player.install(folder, script) if script else {}
+        if script:
+            written = source if isinstance(source, str) else read_text(cwd / source, name=label)
+            ours |= player.without_needs(written) | player.install(folder, script)
         argv = ["condor_submit", "-terse", *_lines(self.workspace.defaults())]
         argv += (word for line in _lines(ours) for word in ("-append", line))
         argv += ["-file", str(source)] if isinstance(source, Path) else ["-"]
