@@ -6,10 +6,13 @@
     processes         the launcher and the runtime for real processes on this host
     scratch           scratch folders, and the steps that make, fill and measure them
     chirp             each job's port for condor_chirp, which `chirp_requests` answers
+    confining         the step that gives a shared pool's job its account and its confinement
+    affinity          the step that binds a job to cores
     extras            the step for an X.509 proxy and a manifest
     failures          the hold for a command that did not start
     starter_client    keeps a starter running, through `starter_process`
     shared_pool       what a shared pool's node adds: GPUs, and as root `accounts` and `execute_folder`
 
-It may import `slots`, `files`, `machine` and `starter`. It knows nothing of claims, or of scripted outcomes.
+It may import `confinement`, `slots`, `files`, `machine` and `starter`.
+It knows nothing of claims, or of scripted outcomes.
 """

@@ -70,6 +70,7 @@ class ChirpPorts:
             return await rest()
         rules, environment = launch.slot.settings.chirp, launch.command.environment
         environment["_CONDOR_BIN"] = self._folder
+        launch.shown[f"{self._folder}/condor_chirp"] = launch.shown[f"{self._folder}/chirp.py"] = False
         environment["_CHIRP_DELAYED_UPDATE_PREFIX"] = rules.delayed_names
         if not any(wanted := rules.granted(launch.job)) or runs_beside_schedd(launch.job) or not self._poller:
             return await rest()
@@ -78,6 +79,7 @@ class ChirpPorts:
         except OSError as error:
             raise scratch.unusable(launch, error) from None
         environment["_CONDOR_CHIRP_CONFIG"] = port.config
+        launch.shown[port.config] = False
         self._ports[number := port.listener.fileno()] = port
         try:
             self._poller.register(number, _ONCE)

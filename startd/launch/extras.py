@@ -12,6 +12,7 @@ from condorlet.model.transfer.faults import FILE_ERRORS
 from condorlet.model.transfer.plan import manifest_folder
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.launch.launcher import Launch, Rest
+from condorlet.startd.starter import view
 
 _ASKED_BY = frozenset({"x509userproxy", "manifestdesired", "manifestdir"})
 _LONGEST_PROXY = 1 << 20
@@ -25,7 +26,9 @@ async def provide(launch: Launch, rest: Rest) -> Exit | None:
         await launch.rights.in_thread(_copy_proxy, launch)
     if not (launch.sandbox and (name := manifest_folder(launch.job))):
         return None if launch.is_leaving else await rest()
-    top, folder = str(launch.scratch), str(launch.scratch / name)
+    top, folder = str(launch.scratch), os.path.normpath(launch.scratch / name)
+    if launch.rights.view and not view.is_below(folder, top):
+        return None if launch.is_leaving else await rest()
     if not launch.has_started:
         await launch.rights.in_thread(_record, folder, "in", _listing(top))
     variables = iter([write_environment(launch.command.environment)])
@@ -47,6 +50,8 @@ def _copy_proxy(launch: Launch) -> None:
 
 def _record(folder: str, name: str, lines: Iterator[str]) -> None:
     with contextlib.suppress(*FILE_ERRORS):
+        if os.path.realpath(folder) != folder:  # the job has left a link on the way
+            return
         with contextlib.suppress(FileExistsError):
             os.mkdir(folder, 0o700)
         with open(disk.create(f"{folder}/{name}"), "wb") as file:

@@ -16,7 +16,8 @@ _FIRST_LINE_BYTES = 1024
 class NotStarted(Exception):
     """The starter's word that a command failed, at a stage of `messages.Failed`."""
 
-    def __init__(self, stage: str, number: int) -> None:
+    def __init__(self, stage: str, number: int, text: str = "") -> None:
+        self.text = text
         self.stage = stage
         self.number = number
 
@@ -24,6 +25,8 @@ class NotStarted(Exception):
 def hold_for(launch: Launch, failure: NotStarted) -> CannotRun:
     command, number, cause = launch.command, failure.number, os.strerror(failure.number)
     remote = environment.remote_directory(launch.job)
+    if failure.stage == "confine":
+        return CannotRun(f"Failed to confine the job: {failure.text}", Reason.FailedToCreateProcess, number)
     if failure.stage == "cwd" and not remote:
         reason = f"Cannot access initial working directory {command.cwd}: {cause}"
         return CannotRun(reason, Reason.IwdError, number)

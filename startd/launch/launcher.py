@@ -202,6 +202,8 @@ class Launch:
         """Every command that runs for the job goes through this last, once `has_scratch`."""
         self.shown: dict[str, bool] = {}
         """More paths that a confined command sees, and whether it may write them. No job may choose one."""
+        self.temporary_uid = 0
+        """If not 0, the files of this uid in the host's /tmp are the job's."""
         self.sandbox: Transfers | None = None
         """None unless the job's files are transferred."""
         self.command: Command

@@ -9,6 +9,7 @@ from pathlib import Path
 from condorlet.classad import ClassAd
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.launch import extras, failures, scratch, steps
+from condorlet.startd.launch.affinity import Cores
 from condorlet.startd.launch.chirp import ChirpPorts
 from condorlet.startd.launch.launcher import Launch, LaunchPlan, Step
 from condorlet.startd.launch.starter_client import StarterClient
@@ -20,7 +21,7 @@ class ProcessLauncher:
     """The launcher of real processes. Only one at a time may use a `folder`.
 
     By default, jobs run as the startd does, in scratch folders under `folder`/execute. `wrappers` are steps
-    that change each job's command.
+    that change each job's command. `confining` are steps that come before anything runs for the job.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class ProcessLauncher:
         scratch_folders: scratch.ScratchFolders | None = None,
         wrappers: Sequence[Step] = (),
         detect_machine: Callable[[Path], detect.Machine] = detect.this_machine,
+        confining: Sequence[Step] = (),
     ) -> None:
         self.starter = StarterClient()
         self._execute = Path(os.path.realpath(folder)) / "execute"
@@ -38,7 +40,8 @@ class ProcessLauncher:
         self._chirp = ChirpPorts()
         self._steps: list[Step] = [
             self._scratch_folders.provide,
-            *steps.standard(scratch.make_sandbox, [*wrappers, self._chirp.provide]),
+            *confining,
+            *steps.standard(scratch.make_sandbox, [*wrappers, self._chirp.provide, Cores().assign]),
             scratch.AdWriter().write_ads,
             extras.provide,
             self._disk.measure,

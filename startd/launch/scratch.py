@@ -20,6 +20,7 @@ from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.startd.files import STARTD_RIGHTS, Rights, Sandbox
 from condorlet.startd.launch.environment import JOB_AD, MACHINE_AD
 from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
+from condorlet.startd.starter import temporary
 from condorlet.trees import files_below, remove_tree
 
 log = logging.getLogger(__name__)
@@ -126,7 +127,7 @@ class DiskMeter:
             ending = await rest()
         finally:
             self._running.remove(launch)
-        if not holds_only_ads(launch.scratch):
+        if launch.temporary_uid or not holds_only_ads(launch.scratch):
             _tell(launch, await asyncio.to_thread(launch.rights.call, _survey, launch))
         elif launch.sandbox:
             launch.listener.used_sandbox(len((JOB_AD, MACHINE_AD)), 0, 0)
@@ -247,6 +248,8 @@ def _survey(launch: Launch) -> _Survey:
     for name, status in files_below(launch.scratch):
         size += status.st_size if name not in (JOB_AD, MACHINE_AD) else 0
         files += 1
+    if launch.temporary_uid:
+        size += 1024 * temporary.kib_of(launch.temporary_uid, temporary.ON_DISK)
     streams = (launch.sandbox.stdout, launch.sandbox.stderr) if launch.sandbox else ()
     return _Survey(-(-size // 1024), files, [*map(_mtime, streams)])
 

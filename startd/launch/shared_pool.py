@@ -31,7 +31,9 @@ _SCRATCH_AS_HOME = "$_CONDOR_SCRATCH_DIR"
 """This stands for HOME until there is a scratch folder: a job's account has no home."""
 
 
-def shared_pool_launcher(folder: Path, config: Config, environ: Mapping[str, str]) -> ProcessLauncher:
+def shared_pool_launcher(
+    folder: Path, config: Config, environ: Mapping[str, str], pool: Path | None = None
+) -> ProcessLauncher:
     """Make the launcher, or raise InputError. `environ` is the node's own, before Ray changed it."""
 
     def detect_as_user(execute: Path) -> detect.Machine:

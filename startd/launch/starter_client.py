@@ -119,7 +119,7 @@ class StarterClient:
         if isinstance(message, messages.Started):
             run.listener.started()
         elif isinstance(message, messages.Failed):
-            run.ended.set_exception(NotStarted(message.stage, message.errno))
+            run.ended.set_exception(NotStarted(message.stage, message.errno, message.text))
         else:
             run.listener.used(message.usage)
             if isinstance(message, messages.Exited):

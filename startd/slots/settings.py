@@ -11,6 +11,7 @@ from condorlet.errors import CondorletError, InputError
 from condorlet.lang.config import Config
 from condorlet.lang.submit.arguments import job_environment
 from condorlet.model.chirp import ChirpRules
+from condorlet.startd.slots.confinement import ConfinementRules, read_confinement
 from condorlet.startd.slots.layout import SlotPlan
 
 # The policy's knobs, each with what it means when it is unset or empty.
@@ -80,6 +81,7 @@ class Settings:
     """The attributes to copy from a running job into its slot's ad."""
     environment: EnvironmentRules
     chirp: ChirpRules
+    confinement: ConfinementRules
     memory_limit: Expr | None
     """A job's limit in MiB, to evaluate with the slot's ad and the job's."""
     checks_at_checkpoints: bool
@@ -126,6 +128,7 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
         job_attributes=knobs.all_words("SYSTEM_STARTD_JOB_ATTRS", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
         environment=_environment(config, resources, home),
         chirp=ChirpRules(config),
+        confinement=read_confinement(config),
         memory_limit=_memory_limit(config),
         checks_at_checkpoints=config.boolean("CHECK_REACTIVATE_AFTER_CHECKPOINT", True),
         limits_disk=config.boolean(_DISK_LIMITS) or (None if config.place(_DISK_LIMITS) is None else False),

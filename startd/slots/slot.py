@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from condorlet.classad import ClassAd, Expr, Value, is_true, parse
 from condorlet.model.resources import STANDARD, Resources, consumption
 from condorlet.startd.machine.detect import Machine
+from condorlet.startd.slots import confinement
 from condorlet.startd.slots.layout import GPUS, SWAP, Allocation, SlotPlan
 from condorlet.startd.slots.settings import Settings
 from condorlet.startd.slots.states import MOVES, Phase
@@ -146,7 +147,8 @@ class Slot:
     def configure(self, node: ClassAd, settings: Settings, draining_start: Expr | None = None) -> None:
         """Give a static or partitionable slot its settings, which its dynamic slots share."""
         fixed, is_closed = node.flattened(), node.boolean("Draining") and draining_start is None
-        fixed["Requirements"] = parse("false" if is_closed else "START && WithinResourceLimits")
+        servable = settings.confinement.requirements(node.string(confinement.ATTRIBUTE))
+        fixed["Requirements"] = parse("false" if is_closed else f"START && WithinResourceLimits{servable}")
         fixed["WithinResourceLimits"] = _within_limits(self.size)
         fixed.update(settings.attributes)
         if draining_start is not None:

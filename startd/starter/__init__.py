@@ -1,7 +1,8 @@
 """The starter: the small process that spawns, measures and reaps all of a startd's jobs.
 
 `program` is its main loop, and `messages` is what it and the startd say to each other. `marks` tells which
-job a process belongs to, `meter` measures a job, and `identity` takes on a job's account.
+job a process belongs to, `meter` measures a job, and `identity` takes on a job's account. `spawning`
+makes a job's process, and confines it to its `view` with `bubblewrap` and `mounts`, or `landlock`.
 
 It imports only the standard library, and little of that, so that it stays small and starts quickly.
 """

@@ -11,9 +11,10 @@ CHOWN, KILL, SETGID, SETUID = (1 << bit for bit in (0, 5, 6, 7))
 
 _CAPABILITY_VERSION = 0x20080522
 _PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 4, 38, 47, 4
+_PR_SET_CHILD_SUBREAPER = 36
 _Sets = ctypes.c_uint32 * 6
 """The effective, permitted and inheritable capabilities; then the high halves of the same."""
-_libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Account(NamedTuple):
@@ -31,21 +32,25 @@ def capabilities() -> int:
 
 
 def _capability_sets() -> "ctypes.Array[ctypes.c_uint32]":
-    _call_with_sets(_libc.capget, sets := _Sets())
+    _call_with_sets(libc.capget, sets := _Sets())
     return sets
 
 
 def _call_with_sets(call: "ctypes._NamedFuncPointer", sets: "ctypes.Array[ctypes.c_uint32]") -> None:
-    _check(call((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), sets))
+    check(call((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), sets))
 
 
-def _check(result: int) -> None:
+def check(result: int) -> None:
     if result:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _prctl(option: int, value: int) -> None:
-    _check(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+    check(libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def adopt_orphans() -> None:
+    libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def forbid_new_privileges() -> None:
@@ -62,20 +67,44 @@ def acting_as(account: Account) -> Iterator[None]:
     """
     ours, bare = _capability_sets(), _capability_sets()
     bare[0] = bare[3] = 0
-    gid, uid = _libc.setfsgid(account.gid), _libc.setfsuid(account.uid)
+    gid, uid = libc.setfsgid(account.gid), libc.setfsuid(account.uid)
     try:
         # Neither call reports a failure, other than by what the next one returns.
-        now = (ctypes.c_uint32(call(-1)).value for call in (_libc.setfsuid, _libc.setfsgid))
+        now = (ctypes.c_uint32(call(-1)).value for call in (libc.setfsuid, libc.setfsgid))
         if tuple(now) != account[:2]:
             raise OSError(errno.EPERM, f"cannot act as uid {account.uid}")
-        _call_with_sets(_libc.capset, bare)
+        _call_with_sets(libc.capset, bare)
         yield
     finally:
-        _libc.setfsuid(uid)
-        _libc.setfsgid(gid)
-        _call_with_sets(_libc.capset, ours)
+        libc.setfsuid(uid)
+        libc.setfsgid(gid)
+        _call_with_sets(libc.capset, ours)
         # The change of ids has hidden our /proc entries from our supervisor, which may lack CAP_SYS_PTRACE.
         _prctl(_PR_SET_DUMPABLE, 1)
+
+
+@contextlib.contextmanager
+def as_effective_user(account: Account) -> Iterator[None]:
+    """Give this whole process the account's rights, and with them a look into its user namespaces.
+
+    The real and saved ids stay, so no job can signal it.
+    """
+    uid, gid = os.geteuid(), os.getegid()
+    try:
+        os.setegid(account.gid)
+        os.seteuid(account.uid)
+        yield
+    finally:
+        os.seteuid(uid)
+        os.setegid(gid)
+        _prctl(_PR_SET_DUMPABLE, 1)
+
+
+def become(account: Account) -> None:
+    """Take on the account for good. The process must have no supplementary groups."""
+    os.setresgid(account.gid, account.gid, account.gid)
+    os.setresuid(account.uid, account.uid, account.uid)
+    _prctl(_PR_SET_DUMPABLE, 1)  # or its own files in /proc would be root's
 
 
 def require_reachable(descriptor: int) -> None:

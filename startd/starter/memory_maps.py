@@ -40,6 +40,11 @@ def share(pid: int) -> int:
     return _sum_of_mappings(pid, b"\nPss:") or footprint(pid).counted
 
 
+def anonymous_share(pid: int) -> int:
+    """A process's `share`, less its shared memory; 0 where the kernel does not say."""
+    return _number(_read(f"/proc/{pid}/smaps_rollup"), b"\nPss_Anon:")
+
+
 def mapped_data(pid: int) -> tuple[int, int]:
     """The KiB of files other than libraries that a process maps for writing, and only for reading."""
     sizes = dict.fromkeys((b"rw-s", b"r--s", b"r--p"), 0)

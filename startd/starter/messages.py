@@ -8,6 +8,19 @@ import marshal
 from typing import Any, NamedTuple
 
 from condorlet.startd.starter.identity import Account
+from condorlet.startd.starter.view import View
+
+
+class Confinement(NamedTuple):
+    """What a confined command can reach. Landlock goes by the view alone."""
+
+    view: View
+    scratch: str
+    programs: list[str]
+    """bubblewrap and `cat`; none under Landlock."""
+    files: dict[str, str]
+    """Texts that the command finds in place of the host's files."""
+    network: bool = True
 
 
 class Command(NamedTuple):
@@ -25,6 +38,9 @@ class Command(NamedTuple):
     """None to run as the startd does."""
     stack: int | None = 0
     """The limit on the stack, in bytes. 0 for none, and None for the one that the startd has."""
+    confinement: Confinement | None = None
+    cpus: list[int] | None = None
+    """The only CPUs that it is to run on."""
 
 
 class Measurement(NamedTuple):
@@ -84,8 +100,9 @@ class Failed(NamedTuple):
 
     job: int
     stage: str
-    """One of "cwd", "stdin", "stdout", "stderr" and "exec"."""
+    """One of "cwd", "stdin", "stdout", "stderr", "confine" and "exec"."""
     errno: int
+    text: str = ""
 
 
 class Measured(NamedTuple):
@@ -107,7 +124,7 @@ class Exited(NamedTuple):
 ToStarter = Spawn | Signal | Kill | Deadline
 FromStarter = Ready | Started | Failed | Measured | Exited
 
-_KINDS: list[Any] = [*ToStarter.__args__, *FromStarter.__args__, Command, Measurement, Account]
+_KINDS: list[Any] = [*ToStarter.__args__, *FromStarter.__args__, Command, Confinement, Measurement, Account]
 _PLACES = {kind: place for place, kind in enumerate(_KINDS)}
 _HEADER = 4
 

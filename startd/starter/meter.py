@@ -103,6 +103,11 @@ class Meter:
             self._count_memory(stats)
         self._faults.sampled(faults, huge_kib)
 
+    def add_files(self, kib: int, pids: Iterable[int]) -> None:
+        """Count the job's files in /dev/shm. They may be mapped, so only anonymous memory is added."""
+        if kib:
+            self._raise_peak(kib + sum(map(memory_maps.anonymous_share, pids)))
+
     def _count_memory(self, stats: Stats) -> None:
         found = {pid: memory_maps.footprint(pid) for pid in stats if not _borrows_memory(stats[pid], stats)}
         living = {pid: footprint for pid, footprint in found.items() if footprint.counted}

@@ -21,9 +21,9 @@ def read_proc(path: str) -> bytes:
         return b""
 
 
-def stat_of(pid: int) -> list[bytes]:
+def stat_of(pid: int, proc: str = "/proc") -> list[bytes]:
     """The fields of /proc/PID/stat that follow the name, so the state is first; empty if it is gone."""
-    return read_proc(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return read_proc(f"{proc}/{pid}/stat").rpartition(b")")[2].split()
 
 
 def blocks_of(pid: int) -> tuple[int, int]:

@@ -5,7 +5,6 @@ A job's peak memory can be told only where it exceeds this process's own, so imp
 """
 
 import contextlib
-import ctypes
 import errno
 import math
 import os
@@ -16,60 +15,20 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 
-from condorlet.startd.starter import identity, marks, messages, procfs
+from condorlet.startd.starter import identity, marks, messages, mounts, procfs, spawning, view
+from condorlet.startd.starter.bubblewrap import Sandbox
+from condorlet.startd.starter.job import Job
 from condorlet.startd.starter.meter import Meter, SpawnFloor
 from condorlet.startd.starter.spikes import HugePages
 
 _SOCKET = 0
-_PR_SET_CHILD_SUBREAPER = 36
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 _SAMPLE_EVERY = 0.25
 _SAMPLE_AT_LEAST_EVERY = 5.0
 _SAMPLING_SHARE = 0.02
 """The part of one core that sampling may take. With many jobs, samples are spaced out."""
-_CPU_REPORT_EVERY = 2.0
-_IDLE_REPORT_SHARE = 0.05
-"""The part of an idle job's age that may pass between two reports of its usage."""
 _RETRY_EVERY = 0.02
 _EXIT_TIMEOUT = 5.0
-_OWN_STACK = resource.getrlimit(resource.RLIMIT_STACK)[0]
-
-
-class Job:
-    """One command, from when the starter is told to spawn it until its last process is reaped."""
-
-    def __init__(self, number: int, command: messages.Command, meter: Meter) -> None:
-        self.number = number
-        self.command = command
-        self.account = command.account
-        self.own_uid = self.account.uid if self.account and self.account.is_own else None
-        self.streams: list[int] = []
-        self.pid = 0
-        self.started_at = 0.0
-        self.status: int | None = None
-        self.meter = meter
-        self.reported = self.meter.totals()
-        self.reported_at = 0.0
-
-    def usage(self) -> messages.Measurement:
-        return messages.Measurement(
-            *self.meter.totals(), time.monotonic() - self.started_at if self.pid else 0.0, *self.meter.blocks
-        )
-
-    def should_report(self, now: float) -> bool:
-        """Whether to report the job's usage. An idle job's changes too: its average falls."""
-        totals, quiet = self.meter.totals(), now - self.reported_at
-        if totals == self.reported:
-            return quiet >= max(_CPU_REPORT_EVERY, (now - self.started_at) * _IDLE_REPORT_SHARE)
-        return totals[0] > self.reported[0] or quiet >= _CPU_REPORT_EVERY
-
-    def rights(self) -> contextlib.AbstractContextManager[None]:
-        return identity.acting_as(self.account) if self.account else contextlib.nullcontext()
-
-    def close_streams(self) -> None:
-        while self.streams:
-            os.close(self.streams.pop())
 
 
 class Starter:
@@ -77,6 +36,7 @@ class Starter:
 
     def __init__(self, node_marks: marks.Marks) -> None:
         self._marks = node_marks
+        self._cpus = os.sched_getaffinity(0)
         self._floor = SpawnFloor()
         self._huge_pages = HugePages()
         self._unpacker = messages.Unpacker()
@@ -88,6 +48,8 @@ class Starter:
         """The jobs whose first process is not yet reaped, by its pid, which is also their session."""
         self._by_uid: dict[int, Job] = {}
         """The jobs that have a uid of their own."""
+        self._sandboxes: dict[int, tuple[Sandbox, Job | None]] = {}
+        """By its session, each sandbox whose first process is not yet reaped, and the job that has it."""
         self._ending: list[Job] = []
         self._sample_at = math.inf
         self._deadline = math.inf
@@ -114,8 +76,10 @@ class Starter:
     def end_all(self) -> None:
         for job in list(self._jobs.values()):
             self._kill(job)
+        for box, _ in self._sandboxes.values():
+            box.end()
         deadline = time.monotonic() + _EXIT_TIMEOUT
-        while self._jobs and time.monotonic() < deadline:
+        while (self._jobs or self._sandboxes) and time.monotonic() < deadline:
             time.sleep(0.002)
             self._reap()
 
@@ -165,22 +129,47 @@ class Starter:
                 os.chdir(command.cwd)
                 paths = (("stdin", command.stdin), ("stdout", command.stdout), ("stderr", command.stderr))
                 for stage, path in paths[len(job.streams) :]:
-                    if (descriptor := _open_stream(path, stage != "stdin", command.append)) is None:
+                    if (descriptor := _open_stream(path, stage != "stdin", command)) is None:
                         return False
                     job.streams.append(descriptor)
                     if job.account:
                         identity.require_reachable(descriptor)
             if command.stdin != os.devnull and _lacks_writer(job.streams[0]):
                 return False
+            if command.confinement and job.in_namespaces:
+                stage = "confine"
+                with job.rights():
+                    mounts.make_private_folders(command.confinement, job.private_folders)
+                self._lend_sandbox(job, command.confinement.programs)
             stage = "exec"
             job.pid = self._spawn(job)
         except (OSError, ValueError) as error:
             del self._jobs[job.number]
-            self._send(messages.Failed(job.number, stage, getattr(error, "errno", errno.EINVAL)))
+            if job.sandbox:
+                job.sandbox.end()
+            job.clear_up()
+            stage = error.filename if isinstance(error, spawning.Failure) else stage
+            number, text = getattr(error, "errno", errno.EINVAL), getattr(error, "strerror", "")
+            self._send(messages.Failed(job.number, stage, number, text))
         else:
             self._adopt(job)
         job.close_streams()
         return True
+
+    def _lend_sandbox(self, job: Job, programs: list[str]) -> None:
+        spare = next(
+            (box for box, user in self._sandboxes.values() if not user and box.account == job.account), None
+        )
+        job.sandbox = box = spare or Sandbox(programs, job.account, self._marks.apply(marks.STARTER))
+        self._sandboxes[box.session] = box, job
+
+    def _take_back_sandbox(self, job: Job, box: Sandbox) -> None:
+        with job.rights_to_measure():
+            is_as_new = box.is_as_new()
+        if is_as_new:
+            self._sandboxes[box.session], job.sandbox = (box, None), None
+        elif box.session in self._sandboxes:
+            box.end()
 
     def _spawn(self, job: Job) -> int:
         stdin, stdout, stderr = job.streams
@@ -188,16 +177,27 @@ class Starter:
         streams = (stdin, stdout, stdout if os.path.sameopenfile(stdout, stderr) else stderr)
         for descriptor in streams:
             os.set_blocking(descriptor, True)
-        job.command.environment.update(self._marks.apply(job.number))
+        command = job.command
+        command.environment.update(self._marks.apply(job.number))
         try:
-            return _start_process(job.command, streams)
+            if command.cpus:
+                with contextlib.suppress(OSError):  # the node may have lost those CPUs since
+                    os.sched_setaffinity(0, command.cpus)
+            if command.confinement:
+                return spawning.start_confined(command, command.confinement, streams, job.sandbox)
+            return spawning.start_process(command, streams)
         finally:
+            if command.cpus:
+                os.sched_setaffinity(0, self._cpus)
             self._marks.apply(marks.STARTER)
 
     def _adopt(self, job: Job) -> None:
         # Whatever we keep adds to our size, below which no job's peak can be told.
         job.command.argv.clear()
         job.command.environment.clear()
+        job.command = job.command._replace(confinement=None)
+        if job.in_namespaces:
+            job.hold_shared_memory()
         if job.own_uid:
             self._by_uid[job.own_uid] = job
         job.started_at = time.monotonic()
@@ -219,7 +219,8 @@ class Starter:
     def _signal_all(self, job: Job, number: int) -> None:
         procfs.send_signal(-job.pid, number)
         for _, pid in self._members([job], self._leaders):
-            procfs.send_signal(pid, number)
+            if not (job.sandbox and procfs.session_of(pid) == job.sandbox.session):
+                procfs.send_signal(pid, number)
 
     def _members(self, jobs: list[Job], sessions: dict[int, Job]) -> Iterator[tuple[Job, int]]:
         oldest = min(jobs, key=lambda job: job.started_at)
@@ -232,6 +233,8 @@ class Starter:
                 yield job, pid
 
     def _owner(self, pid: int, sessions: dict[int, Job]) -> Job | None:
+        if self._sandboxes and (lent := self._sandboxes.get(procfs.session_of(pid))):
+            return lent[1]
         # No process can change its uid, as it can its mark. One in a container may bear the same by chance.
         if self._by_uid and (job := self._by_uid.get(procfs.uid_of(pid))):
             return job if procfs.is_descendant(pid) else None
@@ -245,6 +248,8 @@ class Starter:
         while pid := _ended_child():
             leader = self._leaders.pop(pid, None)
             job = leader or self._owner(pid, {})
+            if self._sandboxes:
+                self._sandboxes.pop(procfs.session_of(pid), None)
             _, status, usage = os.wait4(pid, 0)
             if job:
                 job.meter.add_reaped(usage, self._floor.own_peak(usage))
@@ -252,6 +257,8 @@ class Starter:
                 leader.status = status
                 just_ended[pid] = leader
                 self._ending.append(leader)
+                if leader.sandbox:
+                    self._take_back_sandbox(leader, leader.sandbox)
         if self._ending:
             self._end_leftovers(just_ended)
 
@@ -260,6 +267,10 @@ class Starter:
         members = self._members(self._ending, sessions)
         lingering = {
             job.number for job, pid in members if procfs.send_signal(pid, signal.SIGKILL) and _will_end(pid)
+        }
+        # A sandbox's first process is the last to go.
+        lingering |= {
+            job.number for job in self._ending if job.sandbox and job.sandbox.session in self._sandboxes
         }
         for job in self._ending:
             if job.number not in lingering:
@@ -270,6 +281,10 @@ class Starter:
         del self._jobs[job.number]
         self._by_uid.pop(job.own_uid or 0, None)
         assert job.status is not None
+        if job.shared_memory is not None or job.own_uid:
+            with job.rights():
+                job.meter.add_files(job.shared_memory_kib(), ())
+        job.clear_up()
         self._send(messages.Exited(job.number, job.status, job.usage()))
         if not self._jobs:
             self._sample_at = math.inf
@@ -286,61 +301,14 @@ class Starter:
         if due:
             self._huge_pages.read()
         for job, pids in due.items():
-            with job.rights():  # a container's root may not look into another user's process
+            with job.rights_to_measure():
                 job.meter.sample(pids)
+                job.meter.add_files(job.shared_memory_kib(), pids)
             if job.should_report(now):
                 job.reported, job.reported_at = job.meter.totals(), now
                 self._send(messages.Measured(job.number, job.usage()))
         pause = min((time.process_time() - began) / _SAMPLING_SHARE, _SAMPLE_AT_LEAST_EVERY)
         self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
-
-
-def _start_process(command: messages.Command, streams: tuple[int, ...]) -> int:
-    """Start a process in a session of its own, and return its pid."""
-    account, argv, environment = command.account, command.argv, command.environment
-    if account:
-        identity.forbid_new_privileges()
-    elif command.stack == 0:
-        # posix_spawn costs far less than Popen, but it cannot change the uid. Nor can it begin a session
-        # in a Python that was built for an old glibc, as conda's is.
-        with contextlib.suppress(NotImplementedError):
-            actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
-            return os.posix_spawn(
-                argv[0], argv, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
-            )
-    import subprocess
-
-    process = subprocess.Popen(
-        argv,
-        env=environment,
-        stdin=streams[0],
-        stdout=streams[1],
-        stderr=streams[2],
-        close_fds=False,  # all of ours close on exec
-        user=account.uid if account else None,
-        group=account.gid if account else None,
-        start_new_session=True,
-        # Only in the child, since a small stack would be the end of us.
-        preexec_fn=None if command.stack == 0 else lambda: _limit_stack(command.stack or _OWN_STACK),
-    )
-    process.returncode = 0  # so that the module never reaps it
-    return process.pid
-
-
-def _limit_stack(size: int) -> None:
-    hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
-    fits = size != resource.RLIM_INFINITY and (hard == resource.RLIM_INFINITY or size < hard)
-    resource.setrlimit(resource.RLIMIT_STACK, (size if fits else hard, hard))
-
-
-def _check_spawning() -> None:
-    """Raise now if no job could ever start. It gets as far as the exec, which a folder must fail."""
-    with open(os.devnull, "r+b") as null:
-        try:
-            _start_process(messages.Command(["/"], {}, "/", "", "", ""), (null.fileno(),) * 3)
-        except PermissionError as error:
-            if error.errno != errno.EACCES:
-                raise
 
 
 def _ended_child() -> int:
@@ -357,14 +325,18 @@ def _will_end(pid: int) -> bool:
     return procfs.is_alive(pid) or procfs.stat_of(pid)[1:2] == [b"%d" % os.getpid()]
 
 
-def _open_stream(path: str, output: bool, append: bool) -> int | None:
+def _open_stream(path: str, output: bool, command: messages.Command) -> int | None:
     """Open a standard stream without blocking. None for a FIFO that nobody reads yet."""
-    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if append else os.O_TRUNC) if output else os.O_RDONLY
+    flags = os.O_NONBLOCK | os.O_NOCTTY
+    if output:
+        flags |= os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if command.append else os.O_TRUNC)
     # HTCondor opens it as the job's owner, who cannot write to a read-only file as root could.
     if output and os.geteuid() == 0 and os.path.isfile(path) and not os.stat(path).st_mode & stat.S_IWUSR:
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     try:
-        return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+        if command.confinement and path != os.devnull:
+            return view.open_within(command.confinement.view, path, flags)
+        return os.open(path, flags, 0o666)
     except OSError as error:
         if error.errno == errno.ENXIO and stat.S_ISFIFO(os.stat(path).st_mode):
             return None
@@ -383,7 +355,7 @@ def _lacks_writer(descriptor: int) -> bool:
 def _reset_signals() -> int:
     """Undo what we inherited, so that jobs don't. Returns a pipe that is readable after a signal."""
     for number in signal.valid_signals():
-        if number not in _IGNORED_BY_PYTHON and signal.getsignal(number) == signal.SIG_IGN:
+        if number not in spawning.IGNORED_BY_PYTHON and signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -397,12 +369,12 @@ def _reset_signals() -> int:
 def main(token: int, open_files: int) -> None:
     node_marks = marks.Marks(token)
     node_marks.apply(marks.STARTER)
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    identity.adopt_orphans()
     os.umask(0o022)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(open_files, most_files), most_files))
-    _limit_stack(resource.RLIM_INFINITY)
-    _check_spawning()
+    spawning.limit_stack(resource.RLIM_INFINITY)
+    spawning.check_spawning()
     os.set_blocking(_SOCKET, False)
     starter = Starter(node_marks)
     try:

@@ -1,4 +1,7 @@
-"""A root startd of a shared pool, in this process: what its jobs, and their ads and links, cannot reach."""
+"""A root startd of a shared pool, in this process: what its jobs, and their ads and links, cannot reach.
+
+Confinement is off, so that the accounts alone must keep them out. A job's pids are then the machine's too.
+"""
 
 import asyncio
 import os
@@ -94,7 +97,7 @@ class Pool(local.LocalPool):
 def run(tmp_path, monkeypatch):
     def run(test, config=""):
         async def main():
-            pool = Pool(tmp_path, f"NUM_CPUS = 4\n{config}")
+            pool = Pool(tmp_path, f"NUM_CPUS = 4\nCONDORLET_CONFINEMENT = none\n{config}")
             monkeypatch.setattr(
                 local, "ProcessLauncher", lambda at: shared_pool_launcher(at, pool.config, {})
             )

@@ -112,6 +112,13 @@ class PoolFolder:
     def state_of(self, daemon: str) -> Path:
         return self.daemons / daemon
 
+    def confinement_of(self, node: str) -> str:
+        """What a shared pool's node said, when it last started, of how it confines jobs."""
+        try:
+            return (self.state_of(node) / "confinement").read_text().strip()
+        except OSError:
+            return ""
+
     def log_of(self, daemon: str) -> Path:
         return self.logs / f"{daemon}.log"
 

@@ -75,4 +75,6 @@ def _differences(options: JoinOptions, running: Manifest) -> Mapping[str, tuple[
 def _announce(folder: PoolFolder, already: bool) -> None:
     manifest, state = read_manifest(folder), "is already running" if already else "is up"
     print(f"The worker in {folder.path} {state}, as {manifest.name} in the pool at {manifest.head}.")
+    if confinement := folder.confinement_of(manifest.name):
+        print(confinement)
     print(f"To leave: condorlet down --dir {starting.quoted(folder.path)}")

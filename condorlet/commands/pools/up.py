@@ -106,6 +106,8 @@ def _announce(folder: PoolFolder, already: bool) -> None:
         page = address_of(manifest.address, manifest.port + len(HEAD_PARTS) - 1)
         size = "on the Ray cluster" if manifest.ray_address else f"with {nodes} of its own"
         print(f"The head in {folder.path} {state} at {address}, {size}.")
+        if manifest.nodes and not manifest.ray_address and (confinement := folder.confinement_of("node1")):
+            print(confinement)
         print(f"To add a worker, copy {folder.secrets / 'join.key'} to it, and run there:")
         print(f"  condorlet join {quoted(address)} --key join.key")
         print("To add a person, run the last line below, then: condor_token_create -identity NAME -file FILE")

@@ -88,7 +88,7 @@ def _launcher(spec: DaemonSpec, config: Config, context: Context) -> "Launcher":
     if spec.is_shared_node:
         from condorlet.startd.launch.shared_pool import shared_pool_launcher
 
-        return shared_pool_launcher(context.folder, config, spec.environ)
+        return shared_pool_launcher(context.folder, config, spec.environ, spec.folder)
     launcher = ProcessLauncher(context.folder)
     return launcher if spec.is_shared else ScriptedLauncher(context, launcher, _crash)
 

@@ -1,0 +1,91 @@
+"""Finds what jobs are to see of this machine: all of it, read-only, but for what is private."""
+
+import contextlib
+import os
+import pwd
+import stat
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import condorlet
+from condorlet.startd.starter.view import HIDDEN, READ, View, access, is_below
+
+_HIDDEN = ("/home", "/root", "/run", "/media", "/tmp", "/var/tmp", "/dev", "/proc")
+_NEEDED = (
+    *("/etc/resolv.conf", "/run/systemd/resolve", "/run/systemd/userdb", "/run/nscd"),
+    *("/run/nvidia", "/run/opengl-driver", "/run/current-system"),
+)
+"""What name services and drivers keep among hidden things."""
+_NOT_SEARCHED = ("/usr", "/sys", "/nix", "/snap", "/cvmfs", "/afs")
+_DEEPEST = 4
+_MOST_ENTRIES = 1000
+"""In one folder. A larger one is taken for data, and only so many are looked at."""
+_MOST_FOLDERS = 5000
+
+
+def host_view(pool: str, environ: Mapping[str, str]) -> View:
+    """The part of a view that all of a node's jobs share. `pool` is the real path of the pool's folder."""
+    homes = [environ.get("HOME", "")]
+    with contextlib.suppress(KeyError):
+        homes.append(pwd.getpwuid(os.geteuid()).pw_dir)
+    hidden = [*_HIDDEN, *filter(os.path.isabs, homes), pool]
+    if os.geteuid():
+        hidden += filter(os.path.isabs, (environ.get(name, "") for name in ("TMPDIR", "XDG_RUNTIME_DIR")))
+        if os.access(parent := os.path.dirname(pool), os.W_OK):
+            hidden.append(parent)  # another pool's folder may come to lie beside ours
+    view = dict.fromkeys(filter(os.path.exists, map(os.path.realpath, hidden)), HIDDEN) | {"/": READ}
+    if os.geteuid():  # Root's jobs have other accounts, so permissions keep them out.
+        view |= dict.fromkeys(list(_private_files(view)), HIDDEN)
+    for path in (*_NEEDED, *_python_folders(environ)):
+        if os.path.exists(path) and not any(home and is_below(home, path) for home in homes):
+            show(view, path, READ)
+    return view
+
+
+def show(view: View, path: str, level: int) -> None:
+    """Allow at least this much with a path. If a hidden link leads to it, it is shown in that place too."""
+    real, given = os.path.realpath(path), os.path.normpath(path)
+    if given != real and access(view, given) == HIDDEN:
+        view[given] = level
+    if access(view, real) < level:
+        view[real] = level
+
+
+def _python_folders(environ: Mapping[str, str]) -> list[str]:
+    package = Path(condorlet.__file__).parent
+    links = [str(part.resolve()) for part in package.iterdir() if part.is_symlink()]  # in a checkout
+    active = filter(os.path.isabs, (environ.get(name, "") for name in ("CONDA_PREFIX", "VIRTUAL_ENV")))
+    # A virtual environment may name its Python through a link, as uv's do.
+    named = os.readlink(sys.executable) if os.path.islink(sys.executable) else ""
+    linked = [str(Path(named).parent.parent)] if os.path.isabs(named) and "/bin/" in named else []
+    bases = [each for each in linked if os.path.realpath(each) == os.path.realpath(sys.base_prefix)]
+    return [sys.prefix, sys.base_prefix, *bases, *active, str(package), *links]
+
+
+def _private_files(view: View) -> Iterator[str]:
+    """Near the top of the file system: what this account has closed to others, and what all may write."""
+    pending, left = deque([("/", 1)]), _MOST_FOLDERS
+    while pending and (left := left - 1):
+        folder, depth = pending.popleft()
+        for path, status in _entries(folder):
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if path in view or path in _NOT_SEARCHED:
+                continue
+            is_closed = not status.st_mode & (stat.S_IXOTH if is_folder else stat.S_IROTH)
+            if (is_closed and status.st_uid == os.geteuid()) or (is_folder and _is_temporary(status)):
+                yield path
+            elif is_folder and depth < _DEEPEST:
+                pending.append((path, depth + 1))
+
+
+def _is_temporary(status: os.stat_result) -> bool:
+    return bool(status.st_mode & stat.S_ISVTX and status.st_mode & stat.S_IWOTH)
+
+
+def _entries(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry, _ in zip(entries, range(_MOST_ENTRIES), strict=False):
+            with contextlib.suppress(OSError):
+                yield entry.path, entry.stat(follow_symlinks=False)
