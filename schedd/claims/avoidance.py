@@ -4,12 +4,21 @@ All times are liveness time.
 """
 
 import math
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from condorlet.proto.schedd_pb2 import Avoid
+from condorlet.schedd.job import Job
 
 _FIRST, _LONGEST = 0.1, 30.0
-_EVERY_AUTOCLUSTER = 0
+
+
+class _Subject(NamedTuple):
+    """A node, and the autocluster or the key of the job to keep from it. With neither, it gets no job."""
+
+    node: str
+    autocluster: int = 0
+    job: int = 0
 
 
 class _Period(NamedTuple):
@@ -19,30 +28,41 @@ class _Period(NamedTuple):
 
 class Avoidance:
     def __init__(self) -> None:
-        self._current: dict[tuple[str, int], _Period] = {}
-        self._past: dict[tuple[str, int], _Period] = {}
+        self._current: dict[_Subject, _Period] = {}
+        self._past: dict[_Subject, _Period] = {}
         """Remembered for a while, so that the next period is longer."""
 
-    def listed(self) -> list[Avoid]:
-        return [Avoid(node=node, autocluster=autocluster) for node, autocluster in self._current]
+    def listed(self, jobs: Mapping[int, Job]) -> Iterator[Avoid]:
+        for node, autocluster, key in self._current:
+            if not key:
+                yield Avoid(node=node, autocluster=autocluster)
+            elif (job := jobs.get(key)) and job.autocluster:
+                yield Avoid(node=node, autocluster=job.autocluster.id)
 
     def refused(self, node: str, autocluster: int, alive: float) -> None:
         """Usually the slot's ad was only stale, so the first period is short."""
-        key = (node, autocluster)
+        self._begin(_Subject(node, autocluster), alive)
+
+    def failed(self, node: str, autocluster: int, job: Job, alive: float) -> None:
+        """The node has failed the job. A job whose matching reads its tries is now in another autocluster."""
+        self._begin(_Subject(node, autocluster), alive)
+        self._begin(_Subject(node, job=job.key), alive)
+
+    def _begin(self, key: _Subject, alive: float) -> None:
         if key not in self._current:
             last = self._past.pop(key, None)
             length = min(2 * last.length, _LONGEST) if last else _FIRST
             self._current[key] = _Period(alive + length, length)
 
     def unreachable(self, node: str, alive: float) -> None:
-        self._current.setdefault((node, _EVERY_AUTOCLUSTER), _Period(alive + _LONGEST, _LONGEST))
+        self._current.setdefault(_Subject(node), _Period(alive + _LONGEST, _LONGEST))
 
     def is_unreachable(self, node: str) -> bool:
-        return (node, _EVERY_AUTOCLUSTER) in self._current
+        return _Subject(node) in self._current
 
     def heard_from(self, node: str) -> bool:
         """True if that ends a period."""
-        return self._current.pop((node, _EVERY_AUTOCLUSTER), None) is not None
+        return self._current.pop(_Subject(node), None) is not None
 
     def expire(self, alive: float) -> bool:
         """True if any period has ended."""

@@ -15,7 +15,8 @@ def view(
     queue: JobQueue, dispatcher: Dispatcher, epoch: str, round: int, known: Container[int], *, update: bool
 ) -> list[DemandPage]:
     """The pages of one reply, without the ads of `known` autoclusters or, in an `update`, old claims."""
-    pages = [DemandPage(epoch=epoch, round=round, update=update, avoid=dispatcher.avoidance.listed())]
+    avoid = dispatcher.avoidance.listed(queue.jobs)
+    pages = [DemandPage(epoch=epoch, round=round, update=update, avoid=avoid)]
     size = 0
 
     def page_for(more: int) -> DemandPage:

@@ -265,8 +265,9 @@ class Dispatcher:
             del self.running[attempt.id]
             claim.job, claim.requested = None, attempt.requested
             is_refused, failure = report.HasField("refused"), report.ended.failed
-            is_faulty = not means_hold(failure.code, failure.subcode)
-            if is_faulty or (is_refused and not attempt.reused and attempt.stop is None):
+            if is_faulty := not means_hold(failure.code, failure.subcode):
+                self.avoidance.failed(node.name, attempt.autocluster, job, alive)
+            elif is_refused and not attempt.reused and attempt.stop is None:
                 self.avoidance.refused(node.name, attempt.autocluster, alive)
             if is_refused or is_faulty or report.ended.claim_closed:
                 self._end(node, claim)

@@ -34,8 +34,9 @@ def test_a_subcode_above_minus_1000_and_a_rule_s_own_subcode_hold(condor_pool):
     assert submit(condor_pool, "on_exit_hold = true\non_exit_hold_subcode = -1000", Exit(0)).status == "held"
 
 
-def test_a_job_whose_only_node_keeps_failing_slows_down_and_says_why(condor_pool):
-    job = submit(condor_pool, "", Held(1024, 28, "No space left on device"))
+@pytest.mark.parametrize("lines", ["", "request_memory = 100 + (NumVacates ?: 0)"])
+def test_a_job_whose_only_node_keeps_failing_slows_down_and_says_why(condor_pool, lines):
+    job = submit(condor_pool, lines, Held(1024, 28, "No space left on device"))
     with pytest.raises(TimeoutError, match=r"(?s)in a loop.*last attempt failed \(1024/28\).*No space left"):
         job.wait(timeout=600)
     assert 20 < len(job.attempts) < 30
