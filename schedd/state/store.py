@@ -43,6 +43,10 @@ _SCHEMA = """
 """
 
 KEPT_ATTEMPTS = 1000
+_PRUNE_EVENTS = """DELETE FROM events WHERE job = ?1
+    AND rowid <= (SELECT max(rowid) FROM events WHERE job = ?1 AND attempt BETWEEN 1 AND ?2)
+    AND (attempt > 0 OR rowid > (SELECT min(rowid) FROM events WHERE job = ?1))"""
+"""Drops a job's events up to the end of an attempt. The first may be its submit event, and then stays."""
 """A job that restarts for ever keeps the events of about this many of its latest attempts."""
 
 _ATTEMPT_FIELDS = list(StoredAttempt.DESCRIPTOR.fields_by_name)
@@ -98,7 +102,7 @@ class Store:
             "INSERT INTO events VALUES (?, ?, ?)": [
                 (key, event.attempt, event.SerializeToString()) for key, event in changes.events
             ],
-            "DELETE FROM events WHERE job = ? AND attempt BETWEEN 1 AND ?": [
+            _PRUNE_EVENTS: [
                 (key, event.attempt - KEPT_ATTEMPTS)
                 for key, event in changes.events
                 if event.attempt > KEPT_ATTEMPTS

@@ -116,6 +116,15 @@ def test_a_cron_job_passes_over_the_times_at_which_it_runs_or_has_no_slot(condor
     assert job.explain().count("deferred: it had no slot at") == 1
 
 
+def test_a_cron_job_s_story_loses_its_old_waits_with_its_old_attempts(condor_pool, monkeypatch):
+    monkeypatch.setattr("condorlet.schedd.state.store.KEPT_ATTEMPTS", 10)
+    job = submit(condor_pool, cron_minute="*", cron_window=30, on_exit_remove=False, max_idle=1)
+    condor_pool.advance(minutes=105)
+    kinds = [event.kind for event in job.story.events]
+    assert kinds[0] == "submitted"
+    assert kinds.count("deferred") == 2 * kinds.count("placed") < 40
+
+
 def test_dates_from_the_future_in_a_cron_job_s_ad_do_not_stall_the_schedd(condor_pool):
     dates = {"+JobCurrentStartDate": 2**62, "+EnteredCurrentStatus": 2**62}
     job = submit(condor_pool, cron_minute="*", requirements="false", **dates)
