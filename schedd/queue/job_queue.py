@@ -13,7 +13,6 @@ from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.cron import BadSchedule, is_scheduled
 from condorlet.model.causes import because, printable
 from condorlet.model.job_terms import is_spooled
-from condorlet.proto.claims_pb2 import Exit
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.effects import Transaction
@@ -319,9 +318,7 @@ class JobQueue:
         if (isinstance(rule, Expr) and "JobRunCount" in ad) or not ad.boolean("IsNoopJob", now=now):
             return False
         cause = because("schedd", "IsNoopJob", literal(rule), ad, None, now)
-        exit = Exit(code=ad.integer("NoopJobExitCode", now=now) % 256)
-        if "NoopJobExitCode" not in ad and (signal := ad.integer("NoopJobExitSignal", now=now) % 128):
-            exit.signal = signal
+        exit = lifecycle.noop_exit(ad, now)
         self.record(job, JobEvent(kind=JobEvent.TERMINATED, time=now, exit=exit, cause=cause))
         return True
 

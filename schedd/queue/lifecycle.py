@@ -118,6 +118,13 @@ def note_exit(ad: ClassAd, exit: Exit) -> None:
         ad["JobCoreDumped"] = exit.core_dumped
 
 
+def noop_exit(ad: ClassAd, now: float) -> Exit:
+    """How a noop job is said to have ended. As in HTCondor, its log tells that, and its ad does not."""
+    if "NoopJobExitCode" not in ad and (number := ad.integer("NoopJobExitSignal", now=now) % 128):
+        return Exit(signal=number)
+    return Exit(code=ad.integer("NoopJobExitCode", now=now) % 256)
+
+
 def note_vacate(ad: ClassAd, event: JobEvent) -> int:
     """Write why a run was cut short. Returns the VacateReasonCode."""
     reason, code, subcode = from_field(event.reason), event.code, event.subcode

@@ -20,6 +20,7 @@ from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.claims.dispatch import OWN_NODE
 from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
+from condorlet.schedd.queue import lifecycle
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
@@ -29,6 +30,7 @@ _TIMEOUT = 20.0
 """Seconds of silence after which a manager is no longer waited for."""
 _JOBS_PER_REPLY = 20_000
 _PROVISIONING_COMPLETE = 2
+_WAITING = (JobStatus.IDLE, JobStatus.HELD)
 _BATCH = ("JobBatchName", "JobBatchId")
 _REASONS: dict[int, str] = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "RemoveReason"}
 
@@ -246,6 +248,14 @@ def _is_over(cluster: Cluster) -> bool:
     return not any(job.attempt for job in cluster.jobs.values())
 
 
+def _result(job: ClassAd) -> int:
+    """The exit code that the job's log has for its end, or minus its signal."""
+    if "IsNoopJob" in job and ("JobRunCount" not in job or job.integer("LastJobStatus") in _WAITING):
+        exit = lifecycle.noop_exit(job, job.number("CompletionDate"))
+        return -exit.signal or exit.code
+    return -job.integer("ExitSignal") if job.boolean("ExitBySignal") else job.integer("ExitCode")
+
+
 def _node_job(key: int, ad: ClassAd) -> NodeJob:
     status = ad.integer("JobStatus")
     # Removing a job that has completed only takes it out of the queue.
@@ -257,7 +267,7 @@ def _node_job(key: int, ad: ClassAd) -> NodeJob:
         job=_id_of(key),
         is_provisioned=_is_provisioned(ad),
         status=status,
-        result=-ad.integer("ExitSignal") if ad.boolean("ExitBySignal") else ad.integer("ExitCode"),
+        result=_result(ad),
         holds=ad.integer("NumHolds")
         - (by_reason.integer("SubmittedOnHold") if isinstance(by_reason, ClassAd) else 0),
         runs=ad.integer("JobRunCount") + ad.integer("CheckpointNumber", -1) + 1,

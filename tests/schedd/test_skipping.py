@@ -45,6 +45,20 @@ def test_an_edit_makes_a_noop_job(condor_pool):
 
 
 @pytest.mark.parametrize(
+    ("lines", "why"),
+    [
+        ("noop_job = true", "exited with 0"),
+        ("noop_job = true\nnoop_job_exit_code = 3", "exited with 3"),
+        ("noop_job = true\nnoop_job_exit_signal = 9", "died of signal 9"),
+        ("noop_job = false\nnoop_job_exit_code = 3", "exited with 7"),
+    ],
+)
+def test_a_dag_takes_a_noop_job_s_result_to_be_that_in_its_log(condor_pool, lines, why):
+    dag = condor_pool.submit_dag(f"JOB A {{\nexecutable = x\n{lines}\n}}", outcomes={"A": [Exit(7)]})
+    assert why in dag.nodes["A"].why
+
+
+@pytest.mark.parametrize(
     ("oldest_first", "is_skipped"),
     [
         ("x in stdin a b", True),
