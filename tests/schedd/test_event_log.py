@@ -7,6 +7,7 @@ import pytest
 
 from condorlet.lang.config import from_text
 from condorlet.schedd.userlog.event_log import EventLog
+from condorlet.testing import Exit, Pool
 from support.schedd import START, LoneSchedd
 from support.wheel import real
 
@@ -87,3 +88,17 @@ def test_after_a_crash_only_the_missing_events_are_written(tmp_path, written, to
     assert [each for path in files for each in path.read_bytes().partition(b"...\n")[2].splitlines(True)] == (
         b"".join(EVENTS[:20]).splitlines(True)
     )
+
+
+@pytest.mark.parametrize(
+    ("config", "written"),
+    [
+        ("LOG = {0}\nEVENT_LOG = $(LOG)/all", []),
+        ("LOCAL_DIR = {0}\nSCHEDD.EVENT_LOG = $(LOCAL_DIR)/all", []),
+        ("LOCAL_DIR = /dev\ninclude : $(LOCAL_DIR)/null\nEVENT_LOG = {0}/all", ["all"]),
+    ],
+)
+def test_a_simulated_pool_keeps_out_of_the_folders_of_the_site_whose_config_it_has(tmp_path, config, written):
+    with Pool(engine="simulated", config=config.format(tmp_path)) as pool:
+        pool.submit("executable = x\nqueue", outcomes=[Exit(0)])
+    assert [path.name for path in tmp_path.iterdir()] == written

@@ -97,7 +97,7 @@ class SimulatedHost:
         return self.databases[path]
 
     async def _boot(self, process: Process) -> None:
-        simulation, name, config = self._simulation, self.name, self._config
+        simulation, name, config = self._simulation, self.name, _without_pool_folder(self._config)
         set_user_maps(user_maps(config), in_context=True)
         network = PartitionableNetwork(Peers(simulation.network, process), name)
         clock, folder = Clock(simulation.wall_time), FOLDER / name
@@ -167,3 +167,12 @@ class _Daemon(DaemonControl):
             quiet = asyncio.Event()
             asyncio.get_running_loop().call_later(0, quiet.set)
             await quiet.wait()
+
+
+def _without_pool_folder(config: Config) -> Config:
+    """The config with no EVENT_LOG in `$(LOG)` or `$(LOCAL_DIR)`. Here those could only be a real pool's."""
+    if not (path := config.get("EVENT_LOG")):
+        return config
+    if config.followed_by(f"LOCAL_DIR = {FOLDER}\nLOG = {FOLDER}").get("EVENT_LOG") == path:
+        return config
+    return config.followed_by("EVENT_LOG =\nSCHEDD.EVENT_LOG =")
