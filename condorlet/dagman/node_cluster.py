@@ -22,7 +22,7 @@ class NodeCluster:
         self.refusals = 0
         self.is_stopping = False
         self.result = 0
-        """That of the first job to fail. As in HTCondor, a success within the tolerance resets it to 0."""
+        """The first failure's result. As in HTCondor, a success within the tolerance resets it to 0."""
         self.reason = ""
         self.failures = 0
         self.has_failed = False

@@ -41,7 +41,7 @@ class Allowance:
         if more and 0 <= self.megabytes << 20 < self._used[owner] + more:
             raise Fault(
                 f"the files of {owner} would take more of the spool than {KNOB} = {self.megabytes} allows. "
-                "Fetch finished jobs with condor_transfer_data, then free their room with condor_rm",
+                "Fetch finished jobs with condor_transfer_data, or remove them with condor_rm",
                 errno.EDQUOT,
             )
 

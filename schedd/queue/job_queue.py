@@ -96,7 +96,7 @@ class JobQueue:
         self._add_cluster(cluster, is_new=False)
 
     def note_first_match(self, cluster: Cluster, now: float) -> None:
-        """This is the one change to a cluster's ad. It comes before any startd has a copy."""
+        """Set FirstJobMatchDate, the one change to a cluster's ad. No startd has a copy of that ad yet."""
         name = "firstjobmatchdate"
         is_read = (
             name in cluster.text.lower() or self.policy.reads_first_match or self.idle.is_significant(name)

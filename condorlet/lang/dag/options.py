@@ -102,7 +102,7 @@ class Options(NamedTuple):
         return words + self._flags("FilesDir NumbersTries")
 
     def _flags(self, flags: str) -> list[str]:
-        """Those of the flags that are in force, each with its value."""
+        """The named flags that are in force, each with its value."""
         words = []
         for flag in flags.split():
             field = _field(_OPPOSITES.get(_key(flag), flag))
