@@ -113,13 +113,6 @@ UNSUPPORTED = (
     ),
     MissingFeature(
         _PROGRAM,
-        "condorlet does not keep a job off the network",
-        _REMOVE,
-        "want_job_networking:WantJobNetworking",
-        usual=True,
-    ),
-    MissingFeature(
-        _PROGRAM,
         "condorlet runs a job in a plain scratch folder, with the host's file systems and the node's groups",
         _REMOVE,
         """encrypt_execute_directory:EncryptExecuteDirectory mount_under_scratch:MountUnderScratch

@@ -123,6 +123,7 @@ _HONOURED: _Plain = {
     "docker_network_type": ("DockerNetworkType", _text),
     "docker_override_entrypoint": ("DockerOverrideEntrypoint", _BOOLEAN),
     "remote_initialdir": ("RemoteIwd", _text),
+    "want_job_networking": ("WantJobNetworking", _BOOLEAN),
     "want_io_proxy": ("WantIOProxy", _BOOLEAN),
     "want_graceful_removal": ("WantGracefulRemoval", _EXPRESSION),
     "stack_size": ("StackSize", _EXPRESSION),
