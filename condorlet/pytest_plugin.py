@@ -118,6 +118,9 @@ def condor_pool(request: pytest.FixtureRequest, _condor_ray: None) -> Iterator[P
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     report: pytest.TestReport = (yield).get_result()
     _offer_stand_ins(report)
+    if report.skipped and isinstance(report.longrepr, tuple) and '"htcondor" engine' in report.longrepr[2]:
+        # pytest would give a place in its own code, as for any unittest.SkipTest.
+        report.longrepr = str(item.path), (item.location[1] or 0) + 1, report.longrepr[2]
     if report.failed and (pool := item.stash.get(_POOL, None)):
         parts = [_explanation(pool, str(call.excinfo.value) if call.excinfo else ""), _keep_logs(pool, item)]
         if text := "\n\n".join(filter(None, parts)):

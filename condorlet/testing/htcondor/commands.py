@@ -34,15 +34,15 @@ class Commands:
             raise CondorletError(f"No pool is reached: condor_q says: {said(done)}\n{_ADVICE}")
 
     def run(
-        self, *argv: str, cwd: Path | None = None, text: str = "", keeps: Sequence[int] = ()
+        self, *argv: str, cwd: Path | None = None, keeps: Sequence[int] = ()
     ) -> subprocess.CompletedProcess[str]:
-        """Run a command, with `text` as its input and the descriptors in `keeps` open."""
+        """Run a command, with the descriptors in `keeps` open."""
         try:
             return subprocess.run(
                 argv,
                 cwd=cwd or "/",
                 env=self.environ,
-                input=text,
+                stdin=subprocess.DEVNULL,
                 capture_output=True,
                 errors="surrogateescape",
                 pass_fds=keeps,

@@ -21,12 +21,13 @@ from condorlet.testing.dag import Dag, DagNode
 from condorlet.testing.descriptions import refuse_file_name
 from condorlet.testing.errors import NeedsOwnPool
 from condorlet.testing.htcondor.commands import said
-from condorlet.testing.htcondor.dag_files import FIRST_TURN, DagCopy, Manager
+from condorlet.testing.htcondor.dag_files import FIRST_TURN, DagCopy, Manager, for_dagman
 from condorlet.testing.htcondor.session import Key, Session
 from condorlet.testing.job import Job
 
 _STAGES: tuple[Stage, ...] = ("waiting", "ready", "pre", "queued", "post", "done", "failed", "futile")
 """By NodeStatus."""
+_MOST_ERRORS = 10
 _FLAGS = {
     flag.lower().replace("_", "").replace("-", ""): flag
     for flag in (
@@ -76,7 +77,7 @@ class SubmittedDags:
             [*_flags({"append": [f"{k}={v}" for k, v in marks.items()]}), *_flags(given)],
         )
         done = session.commands.run(
-            "condor_submit_dag", *flags, str(top), cwd=folder, keeps=session.workspace.lifeline()
+            "condor_submit_dag", *flags, for_dagman(top), cwd=folder, keeps=session.workspace.lifeline()
         )
         if done.returncode or not (cluster := re.search(r"submitted to cluster (\d+)", done.stdout)):
             raise InputError(Place(file.name), f"condor_submit_dag says: {said(done)}")
@@ -123,7 +124,13 @@ class _Dag(Dag):
 
     def explain(self) -> str:
         rows = [(node.name, node.status, node.why) for node in self._nodes().values()]
-        return "\n".join(aligned([("NODE", "STATUS", "WHY"), *rows]))
+        errors = []
+        with contextlib.suppress(OSError):
+            text = Path(f"{self._copy.managers[0].dag}.dagman.out").read_text(errors="replace")
+            errors = re.findall(r"(?m)^.*(?:ERROR|Warning: (?!failed to get attribute)).*", text)[
+                -_MOST_ERRORS:
+            ]
+        return "\n".join([*aligned([("NODE", "STATUS", "WHY"), *rows]), *errors])
 
     def _submitted(self, manager: Manager, key: Key, node: str) -> Sequence[Outcome]:
         self._keys[name := manager.prefix + node].append(key)

@@ -99,9 +99,10 @@ class Session:
             ours |= player.without_needs(written) | player.install(folder, script)
         argv = ["condor_submit", "-terse", *_lines(self.workspace.defaults())]
         argv += (word for line in _lines(ours) for word in ("-append", line))
-        argv += ["-file", str(source)] if isinstance(source, Path) else ["-"]
-        text = source if isinstance(source, str) else ""
-        done = self.commands.run(*argv, cwd=cwd, text=text, keeps=self.workspace.lifeline())
+        if isinstance(source, str):
+            (folder / "text.sub").write_text(source, errors="surrogateescape")
+            source = folder / "text.sub"
+        done = self.commands.run(*argv, "-file", str(source), cwd=cwd, keeps=self.workspace.lifeline())
         if done.returncode:
             raise InputError(Place(label), f"condor_submit says: {said(done)}")
         keys = [(int(c), p) for c, a, b in _QUEUED.findall(done.stdout) for p in range(int(a), int(b) + 1)]

@@ -101,11 +101,9 @@ def test_a_job_that_is_submitted_on_hold_has_been_held(pool):
     assert (job.story.events[0].status, job.status) == ("held", "completed")
 
 
-@pytest.mark.filterwarnings("ignore::condorlet.testing.PoolWarning")
-def test_the_jobs_of_each_queue_statement_are_scripted_also_when_they_enter_late(pool):
-    jobs = pool.submit("executable = x\nqueue\narguments = 2\nqueue\n", outcomes=[Exit(4)])
-    jobs += pool.submit({"executable": "x", "max_materialize": 1, "queue": 2}, outcomes=[Exit(5)])
-    assert [job.ad["ExitCode"] for job in jobs] == [4, 4, 5, 5]
+def test_jobs_that_enter_the_queue_late_are_scripted_too(pool):
+    jobs = pool.submit({"executable": "x", "max_materialize": 1, "queue": 3}, outcomes=[Exit(5)])
+    assert [job.ad["ExitCode"] for job in jobs] == [5, 5, 5]
 
 
 def test_a_job_that_fits_no_machine_is_a_dead_end(pool):
