@@ -68,7 +68,7 @@ def test_the_config_can_deny_a_node_its_stand_in_engine():
         ("!TARGET.IsGlidein", "IsGlidein = false"),
         ("!isUndefined(Revision)", "Revision = true"),
         ("CUDACapability > 7.5 && CUDACapability < 8", "CUDACapability = 7.6"),
-        ('Site != "a" && Site != "b"', 'Site = "a1"'),
+        ('Site != "a" && Site != "b"', 'Site = "other"'),
         ('Arch == "aarch64x"', 'Arch = "aarch64x"'),
         ('Machine == "gpu7.example.org"', 'Machine = "gpu7.example.org"'),
         ('regexp("^(gpu|big)[0-9]{2}\\.lab$", Machine)', 'Machine = "gpu11.lab"'),
@@ -121,8 +121,8 @@ def test_the_nodes_get_what_the_job_requests(fitted, lines, assumed):
     [
         ("request_memory = 16G\nretry_request_memory = 64G, 200G", [16, 64, 200]),
         (
-            "request_memory = 30G\nretry_request_memory_increase = 1G\nretry_request_memory_max = 50G",
-            range(30, 51),
+            "request_memory = 30G\nretry_request_memory_increase = 1G\nretry_request_memory_max = 45G",
+            range(30, 46),
         ),
         ("request_memory = 20480 * (1 + (NumHolds ?: 0))\nperiodic_release = NumHolds < 3", [20, 40, 60]),
     ],
@@ -160,6 +160,19 @@ def test_a_job_that_avoids_its_last_node_gets_another(fitted):
         assert len({attempt.node for attempt in played.attempts}) == 2
 
 
+def test_a_retry_that_asks_for_another_machine_gets_one(fitted):
+    description = job('requirements = Site == (NumJobStarts == 0 ? "a" : "b")', "max_retries = 1")
+    with fitted(description) as pool:
+        (played,) = play(pool, description, Exit(1))
+        assert [attempt.node for attempt in played.attempts] == ["node1", "node2"]
+
+
+def test_a_job_that_names_one_of_the_pools_nodes_changes_nothing(fitted):
+    description = job('requirements = Machine == "node2"')
+    with fitted(description, nodes=2) as pool:
+        assert (play(pool, description)[0].attempts[0].node, pool.assumed) == ("node2", [])
+
+
 def test_what_the_config_sets_wins(fitted):
     description = job("request_memory = 8G", "request_gpus = 1")
     with fitted(description, config="MEMORY = 4096") as pool:
@@ -167,7 +180,9 @@ def test_what_the_config_sets_wins(fitted):
         with pytest.raises(DeadEnd):
             idle.wait()
         assert pool.assumed[0].endswith("has 1 GPU.")
-        assert pool.assumed[1].startswith("The config sets MEMORY, so the nodes are not fitted to")
+        assert pool.assumed[1:] == [
+            "The config sets MEMORY, so the nodes are not fitted to TARGET.Memory >= 8192."
+        ]
         assert pool.assumed[1] in pool.explain()
 
 
@@ -185,7 +200,8 @@ def test_an_alternative_is_taken_where_the_config_rules_one_out(fitted):
             "Rack > 9 && Fast && Rack < 3",
             "<submit>:2: no node can be fitted to Rack < 3 together with Rack > 9",
         ),
-        ("1 > 2", "fitted to 1 > 2.\n.*reads nothing of the machine"),
+        ("1 > 2", "fitted to 1 > 2.\n.*depends on the job alone"),
+        ('FileSystemDomain == "lab"', 'FileSystemDomain is "localhost"'),
         ('Name == "slot1@far"', "Name cannot be assumed"),
         ("Machine != LastRemoteHost", "fitted to Machine != LastRemoteHost"),
     ],

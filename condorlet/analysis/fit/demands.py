@@ -28,6 +28,7 @@ _AMOUNTS = ("request", "transformbody_", "retryrequest", "maxrequest", "nextrequ
 _RULES = ("require", "periodicrelease", "onexit")
 _NEVER_MATTER = {"transferinputsizemb", "diskusage", "qdate", "enteredcurrentstatus"}
 """What differs from job to job, and counts only through a request."""
+_OFTEN = 1000
 _SPELLINGS = {name.lower(): name for name in (*SIZE_KNOBS, GPUS)}
 
 
@@ -134,6 +135,16 @@ def goals(demand: Demand, slot: ClassAd, now: float, config: Config) -> Iterator
             yield goal
     for name in _needed_at_match(job):
         yield whole._replace(expr=parse(f"isString(TARGET.{name}) || TARGET.{name} isnt undefined"))
+
+
+def later_tries(first: list[Goal]) -> Iterator[list[Goal]]:
+    """The goals of a job that has failed once, and of one that has failed often, if they are different."""
+    counters = {
+        key for goal in first for key in references(goal.expr, goal.job).my if key in attributes.COUNTERS
+    }
+    for count in (1, _OFTEN) if counters else ():
+        job = ClassAd(dict.fromkeys(counters, count), first[0].job)
+        yield [goal._replace(job=job) for goal in first]
 
 
 def _is_for_the_node(goal: Goal) -> bool:

@@ -11,10 +11,10 @@ from condorlet.analysis.check.player import NO_LOGS
 from condorlet.analysis.check.reading import Submitter
 from condorlet.analysis.check.site import MOST_NODES, SiteKnobs, earlier_places, is_avoidance
 from condorlet.analysis.check.sources import InertSources
-from condorlet.analysis.fit.demands import demands, goals
+from condorlet.analysis.fit.demands import demands, goals, later_tries
 from condorlet.analysis.fit.description import SIZE_KNOBS, Description, Variable, size_knob
 from condorlet.analysis.fit.search import Goal, Search
-from condorlet.classad import ClassAd, references, unparse
+from condorlet.classad import ClassAd, references, unparse, values_read
 from condorlet.dagman.node_jobs import first_queue_only
 from condorlet.errors import InputError, Place
 from condorlet.lang import submit
@@ -30,6 +30,7 @@ _THE_STARTDS = re.compile(
     re.ASCII,
 )
 """The attributes that a startd keeps for itself, and names that no knob can have."""
+_MOST_BLAMED = 3
 
 
 class NodeKind(NamedTuple):
@@ -86,7 +87,7 @@ class Fitter:
             # The free disk may have shrunk by the time that the nodes start.
             sizes = {"NUM_CPUS": host.cpus, "MEMORY": host.memory_mib, "DISK": host.disk_kib * 9 // 10}
             config = config.with_values({k: str(size) for k, size in sizes.items() if not self._site.sets(k)})
-        probed = min(nodes, max([1, *self._site.named_nodes]) + bool(self._site.named_nodes), MOST_NODES)
+        probed = min(nodes, MOST_NODES)
         with contextlib.closing(SimulatedEngine(config.followed_by(NO_LOGS), probed)) as engine:
             self._slots, self._now = list(engine.client.ads("Machine")), engine.now()
 
@@ -101,8 +102,9 @@ class Fitter:
             avoiding = (goal for goal in wanted if is_avoidance(goal.expr, goal.job))
             avoided = {name for goal in avoiding for name in earlier_places(goal.expr, goal.job)}
             least = 1 if self._counts_nodes else min(len(avoided) + 1, MOST_NODES)
-            choices = ([goal._replace(slot=slot) for goal in wanted] for slot in self._slots)
-            self._place(min(choices, key=lambda each: len(self._unmet(each, Description()))), least, place)
+            self._place(wanted, least, place)
+            for again in later_tries(wanted):
+                self._place(again, least, None)
             self._seen.add(demand.key)
 
     def add_dag(self, options: Options, submitter: Submitter, folder: str = "", depth: int = 0) -> None:
@@ -145,15 +147,25 @@ class Fitter:
     def _unmet(self, wanted: Sequence[Goal], description: Description) -> list[Goal]:
         return [goal for goal in wanted if not goal.is_met(description, self._now)]
 
-    def _place(self, wanted: Sequence[Goal], nodes: int, place: Place) -> None:
-        """Have some kind of node meet one job's goals, less those that the config stands in the way of."""
+    def _place(self, wanted: Sequence[Goal], nodes: int, place: Place | None) -> None:
+        """Have some kind of node meet one try's goals, less those that the config stands in the way of.
+
+        With no `place` to blame, the try may never be made, and any goal that cannot be met is left out.
+        """
+        choices = ([goal._replace(slot=slot) for goal in wanted] for slot in self._slots)
         alone = _Kind(Description(), [], nodes)
         possible: list[Goal] = []
-        for goal in wanted:
+        blocked: dict[str, Goal] = {}
+        for goal in min(choices, key=lambda each: len(self._unmet(each, Description()))):
             if grown := self._with(alone, goal):
                 alone, possible = grown, [*possible, goal]
-            else:
-                self._report(goal, alone, place)
+            elif knob := self._knob_against(goal):
+                blocked.setdefault(knob, goal)
+            elif place:
+                raise self._impossible(goal, alone, place)
+        for knob, goal in blocked.items():
+            remark = f"The config sets {knob}, so the nodes are not fitted to {goal.expr}."
+            self.remarks += [remark] * (remark not in self.remarks)
         if any(count >= nodes and not self._unmet(possible, each) for each, count in self._running):
             return
         for index, kind in enumerate(self._kinds):
@@ -203,25 +215,27 @@ class Fitter:
             knobs += ["NUM_SLOTS", f"NUM_SLOTS_TYPE_{slot.integer('SlotTypeID')}"]
         return next(filter(self._site.sets, knobs), "")
 
-    def _report(self, goal: Goal, alone: _Kind, place: Place) -> None:
-        """Remark on a goal that the config stands in the way of, and raise for any other."""
-        names, clause = goal.names(), unparse(goal.expr)
+    def _knob_against(self, goal: Goal) -> str:
+        """A knob by which the config has decided something that the goal reads, if there is one."""
+        names = goal.names()
         knobs = [self._knob_behind(variable, goal.slot) for variable in names]
-        knobs += [size_knob(each) for each in goal.resources.values() if f"Available{each}" in clause]
-        if knob := next(filter(self._site.sets, knobs), ""):
-            remark = f"The config sets {knob}, so the nodes are not fitted to {clause}."
-            self.remarks += [remark] * (remark not in self.remarks)
-            return
-        others = [unparse(each.expr) for each in _related(alone, frozenset(names))[0]]
-        cause = f"no node can be fitted to {clause}" + f" together with {' && '.join(others)}" * bool(others)
-        kept = [name for variable, name in names.items() if self._is_the_startds(variable, goal.slot)]
-        if kept:
+        knobs += (size_knob(name) for key, name in goal.resources.items() if ("", f"available{key}") in names)
+        return next(filter(self._site.sets, knobs), "")
+
+    def _impossible(self, goal: Goal, alone: _Kind, place: Place) -> InputError:
+        names = goal.names()
+        others = [str(each.expr) for each, read in alone.goals if not read.isdisjoint(names)][-_MOST_BLAMED:]
+        cause = f"no node can be fitted to {goal.expr}" + f" together with {' and '.join(others)}" * bool(
+            others
+        )
+        if kept := [name for variable, name in names.items() if self._is_the_startds(variable, goal.slot)]:
             fix = f"A slot's {kept[0]} cannot be assumed."
-        elif not names:
-            fix = "It reads nothing of the machine, and is not true of the job."
-        else:
+        elif names:
             fix = "If a machine can meet that, describe it in the config, with STARTD_ATTRS."
-        raise InputError(place, f"{cause}.", fix)
+        else:
+            values = values_read(goal.expr, goal.job).items()
+            fix = "That depends on the job alone" + "".join(f"; {k} is {unparse(v)}" for k, v in values) + "."
+        return InputError(place, f"{cause}.", fix)
 
 
 def _is_same(goal: Goal, other: Goal) -> bool:

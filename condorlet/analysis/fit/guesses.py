@@ -16,9 +16,13 @@ _MOST_TEXTS, _DEEPEST = 16, 20
 _OTHER = "other"
 
 
-def guesses(seen: Iterable[Value], present: Value, *, is_timed: bool) -> Iterator[Value]:
-    """The likeliest first. `seen` are the values in the test; it `is_timed` if it reads the clock."""
+def guesses(seen: Iterable[Value], present: Value, *, is_timed: bool, is_denial: bool) -> Iterator[Value]:
+    """The likeliest first. `seen` are the values in the test; it `is_timed` if it reads the clock.
+
+    It `is_denial` if it asks for anything but some value.
+    """
     values = [each for value in seen for each in (value if isinstance(value, list) else [value])]
+    yield from [_OTHER] * (is_denial and any(isinstance(value, str) for value in values))
     for value in values:
         if isinstance(value, str):
             yield from _texts(value, present)
@@ -31,7 +35,8 @@ def guesses(seen: Iterable[Value], present: Value, *, is_timed: bool) -> Iterato
             yield from (value, *(near[2:] + near[:2] if isinstance(value, float) else near))
     is_counted = any(type(value) in (int, float) for value in values)
     yield from () if is_counted else (True, False)
-    yield from (_OTHER, 0, *(1 << power for power in range(44)))
+    yield _OTHER
+    yield from (0, *(1 << power for power in range(44)))
     yield [*(present if isinstance(present, list) else []), *(v for v in values if isinstance(v, str))]
     yield []
     yield UNDEFINED

@@ -118,12 +118,16 @@ class Search:
         pairs.sort(key=lambda pair: bool(goal._replace(expr=pair[1]).names()))
         seen = [value for value, _ in pairs]
         is_timed = references(goal.expr, goal.job).volatile
+        is_denial = not goal.wanted or (isinstance(goal.expr, Chain) and "!" in goal.expr.operators[0])
         options = []
         for variable, name in goal.names().items():
             if self._is_free(variable, goal):
                 is_property = variable.resource and not goal.device
                 present = machine.evaluate(f"{variable.resource}_{name}" if is_property else name)
-                values = {repr(value): value for value in guesses(seen, present, is_timed=is_timed)}
+                values = {
+                    repr(value): value
+                    for value in guesses(seen, present, is_timed=is_timed, is_denial=is_denial)
+                }
                 suited = [each for each in values.values() if _suits(each, variable) and each != present]
                 options.append([(variable, name, value) for value in suited])
         singles = ([change] for each in options for change in each)
