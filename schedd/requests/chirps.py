@@ -14,6 +14,9 @@ from condorlet.schedd.requests import actions
 
 _GENERIC, _ATTRIBUTE_UPDATE = 8, 33
 _LONGEST_NOTE = 1023
+_MOST_SPOOLED = 1_000_000
+"""How much one attempt may chirp into a spooled log, which is kept in the queue's database."""
+_EVENT_OVERHEAD = 50
 
 
 def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Report) -> None:
@@ -21,7 +24,7 @@ def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Rep
     chirp, updates = report.chirp, wants_updates(job.ad)
     if chirp.HasField("note") and updates:
         note = chirp.note[:_LONGEST_NOTE].decode(errors="surrogateescape")
-        queue.log.note(job, _GENERIC, note, report.time)
+        _log(queue, job, _GENERIC, note, report.time)
     try:
         values = decode(chirp.values.json or "{}")
     except ParseError:
@@ -41,9 +44,19 @@ def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Rep
             how = "Setting" if before is None else "Changing"
             was = "" if before is None else f" from {unparse(before)}"
             text = f"{how} job attribute {name}{was} to {unparse(item)}"
-            queue.log.note(job, _ATTRIBUTE_UPDATE, text, report.time)
+            _log(queue, job, _ATTRIBUTE_UPDATE, text, report.time)
         lifecycle.round_sizes(edit)
         queue.set_attributes(job, edit)
+
+
+def _log(queue: JobQueue, job: Job, code: int, text: str, now: float) -> None:
+    if is_spooled(job.ad) and (attempt := job.attempt):
+        if attempt.chirp_logged > _MOST_SPOOLED:
+            return
+        attempt.chirp_logged += len(text) + _EVENT_OVERHEAD
+        if attempt.chirp_logged > _MOST_SPOOLED:
+            code, text = _GENERIC, "This attempt has logged too much by condor_chirp; the rest is left out."
+    queue.log.note(job, code, text, now)
 
 
 def _is_confined(job: Job) -> bool:

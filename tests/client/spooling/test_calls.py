@@ -259,6 +259,18 @@ async def test_chirp_sets_only_what_the_owner_could(schedd):
 
 
 @with_schedd()
+async def test_chirp_cannot_grow_a_spooled_log_without_end(schedd):
+    await spool(schedd, shared={"WantIOProxy": True, "UserLog": "log"})
+    await schedd.run()
+    with calling_as(NODE1):
+        await schedd.sync(*(schedd.report(chirp=Chirp(note=b"x" * 1000)) for _ in range(1100)))
+    with closing(sqlite3.connect(schedd.root / "daemons/schedd/queue.sqlite")) as database:
+        log = b"".join(text for (text,) in database.execute("SELECT text FROM spooled_logs"))
+    assert 900 < log.count(b"x" * 1000) < 1000
+    assert log.count(b"the rest is left out") == 1
+
+
+@with_schedd()
 async def test_chirp_sets_only_delayed_names_unless_the_job_asked_for_more(schedd):
     await spool(schedd)
     await schedd.run()
