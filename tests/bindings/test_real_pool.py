@@ -93,11 +93,13 @@ def test_a_named_head_is_reached_with_a_token_and_jobs_are_spooled_to_it(ours, h
         events = ours.JobEventLog("log").events(stop_after=60)
         assert ours.JobEventType.JOB_TERMINATED in (event.type for event in events)
         assert [job["Owner"] for job in schedd.query(opts=ours.QueryOpt.DefaultMyJobsOnly)] == ["ann"]
-        schedd.retrieve(result.cluster())
-    assert Path("out").read_text() == "far\n"
 
     bob = Person(tmp_path / "bob")
     bob.keep("lab", head.authority().issue("bob", USER).text)
     with mock.patch.dict(os.environ, bob.env, clear=True):
         counts = schedd.act(ours.JobAction.Remove, f"{result.cluster()}.0")
     assert (counts["TotalSuccess"], counts["TotalPermissionDenied"]) == (0, 1)
+
+    with mock.patch.dict(os.environ, ann.env, clear=True):
+        schedd.retrieve(result.cluster())
+    assert Path("out").read_text() == "far\n"

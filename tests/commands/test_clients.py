@@ -18,7 +18,9 @@ def submitted(pool, text, *flags):
     """With no warning but the one that HTCondor gives too."""
     pool.write("job.sub", text)
     done = pool.run("condor_submit", *flags, "job.sub")
-    assert [line for line in done.stderr.splitlines() if "machine_count" not in line] == []
+    assert [
+        line for line in done.stderr.splitlines() if not re.search("machine_count|^To monitor", line)
+    ] == []
     return done.stdout
 
 

@@ -61,7 +61,7 @@ def test_the_same_seed_gives_the_same_run():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"engine": "real"}, '"ray" or "simulated"'),
+        ({"engine": "real"}, '"ray", "simulated" or "htcondor"'),
         ({"nodes": 0}, "1 to 5,000 nodes"),
         ({"nodes": 257, "engine": "ray"}, "1 to 256 nodes"),
         ({"config": "site.conf"}, r"pass Path\('site.conf'\)"),

@@ -20,7 +20,7 @@ USAGE = Usage(
     "[options] <dag-file>...",
     [
         Flag("al|lowversionmismatch", "", _ACCEPTED),
-        Flag("al|waysrunpost", "", "Run a POST script even if the PRE script failed"),
+        Flag("alw|aysrunpost", "", "Run a POST script even if the PRE script failed"),
         Flag("a|ppend", "<line>", "Add this line to the manager's submit file"),
         Flag("au|torescue", "<0|1>", "Whether to start from the newest rescue file; 1 by default"),
         Flag("b|atch-name", "<name>", "Name the batch"),
