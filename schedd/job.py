@@ -91,8 +91,8 @@ class Attempt:
     hard: bool = False
     suspended: bool = False
     """Whether condor_suspend has asked for it to be stopped."""
-    chirp_logged: int = 0
-    """How many characters its job has asked condor_chirp to log."""
+    chirp_logged: int = field(default=0, compare=False)
+    """How many characters its job has asked condor_chirp to log since the schedd started. Not stored."""
     deferred: list[JobEvent] = field(default_factory=list)
     """Holds, releases and removals that took effect meanwhile. The record has them after the eviction."""
 

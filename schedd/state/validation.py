@@ -101,4 +101,4 @@ def _stored(state: State, store: Store) -> Iterator[str]:
 
 
 def _fields(attempt: Attempt | None) -> list[object]:
-    return [getattr(attempt, field.name) for field in dataclasses.fields(attempt)] if attempt else []
+    return [getattr(attempt, each.name) for each in dataclasses.fields(Attempt) if attempt and each.compare]
