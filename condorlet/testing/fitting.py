@@ -26,6 +26,7 @@ class Fitting:
         self,
         given: bool | Fitted | Sequence[Fitted],
         nodes: int | None,
+        engine: str,
         locate: Callable[[os.PathLike[str]], Path],
     ) -> None:
         self.assumed: list[str] = []
@@ -34,11 +35,18 @@ class Fitting:
         self._given = [] if isinstance(given, bool) else given if isinstance(given, list | tuple) else [given]
         self._nodes = nodes
         self._locate = locate
+        self._is_simulated = engine == "simulated"
         self._fitter: Fitter
 
     def at_start(self, config: Config, defaults: str) -> tuple[str, int]:
         """The lines to add to the pool's config, and how many nodes it needs."""
-        self._fitter = Fitter(config, self._nodes or 1, counts_nodes=bool(self._nodes), defaults=defaults)
+        self._fitter = Fitter(
+            config,
+            self._nodes or 1,
+            counts_nodes=bool(self._nodes),
+            is_simulated=self._is_simulated,
+            defaults=defaults,
+        )
         for given in self._given:
             self._add(given, config)
         kinds = self._fitter.take()

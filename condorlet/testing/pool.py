@@ -84,7 +84,7 @@ class Pool:
         if fit is not False and fit is not None and engine != "htcondor":
             from condorlet.testing import fitting
 
-            self._fitting = fitting.Fitting(fit, asked, self._locate)
+            self._fitting = fitting.Fitting(fit, asked, engine, self._locate)
         with contextlib.ExitStack() as stack:
             # Entered first, so that the DAGs' files outlast their managers.
             self._afterwards = stack.enter_context(contextlib.ExitStack())

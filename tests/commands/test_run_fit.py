@@ -53,6 +53,13 @@ def test_no_container_engine_is_assumed_for_a_real_program(pool):
     assert fit_pool(pool, work, counts_nodes=True)[1] == ["--fit has nothing to assume."]
 
 
+def test_a_resource_that_a_script_counts_is_left_to_the_script(pool):
+    Path("job.sub").write_text("shell = true\nrequest_Tapes = 2\nqueue\n")
+    pool = pool._replace(config=pool.config.followed_by("MACHINE_RESOURCE_INVENTORY_Tapes = /bin/true"))
+    (remark,) = fit_pool(pool, read_jobs(Path("job.sub"), [], pool.config), counts_nodes=True)[1]
+    assert remark.startswith("The config sets MACHINE_RESOURCE_INVENTORY_Tapes, so")
+
+
 def test_on_ray_a_job_that_is_too_large_runs_only_with_fit(tmp_path, ray_host):
     with contextlib.closing(Reader(tmp_path, lambda: ray_host)) as reader:
         reader.write("job.sub", f"{LARGE}requirements = OpSysMajorVer == 99\nqueue\n")

@@ -12,7 +12,7 @@ from condorlet.analysis.check.reading import Submitter
 from condorlet.analysis.check.site import MOST_NODES, SiteKnobs, earlier_places, is_avoidance
 from condorlet.analysis.check.sources import InertSources
 from condorlet.analysis.fit.demands import demands, goals, later_tries
-from condorlet.analysis.fit.description import SIZE_KNOBS, Description, Variable, size_knob
+from condorlet.analysis.fit.description import GPUS, SIZE_KNOBS, Description, Variable, size_knob
 from condorlet.analysis.fit.search import Goal, Search
 from condorlet.classad import ClassAd, references, unparse, values_read
 from condorlet.dagman.node_jobs import first_queue_only
@@ -70,12 +70,14 @@ class Fitter:
         nodes: int,
         *,
         counts_nodes: bool,
+        is_simulated: bool = False,
         defaults: str = "",
         host_folder: Path | None = None,
     ) -> None:
         self.remarks: list[str] = []
         """What could not be fitted, and why."""
         self._nodes = nodes
+        self._is_simulated = is_simulated
         self._counts_nodes = counts_nodes
         self._site = SiteKnobs(config, defaults)
         self._config = config
@@ -209,6 +211,9 @@ class Fitter:
         knobs = [f"{resource}_{key}" if resource else key] if key else [size_knob(resource)]
         if not key and resource not in SIZE_KNOBS:
             knobs.append("MACHINE_RESOURCE_NAMES")
+        # A simulated node runs no inventory script, and a site's GPUs are rarely on this machine.
+        if resource not in ("", GPUS) and not self._is_simulated:
+            knobs.append(f"MACHINE_RESOURCE_INVENTORY_{resource}")
         if variable == Variable("Cpus", ""):
             knobs.append("MAX_NUM_CPUS")
         if not key and slot.integer("TotalSlots", 1) > 1:
