@@ -10,7 +10,7 @@ from pathlib import Path
 Figures = Iterator[tuple[str, float]]
 """Each label ends with its unit."""
 
-_PATIENCE = 600
+PATIENCE = 600
 
 
 def scaled(count: int, scale: float, least: int = 1) -> int:
@@ -23,11 +23,11 @@ def timed(action: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
-def until(holds: Callable[[], object], what: str, every: float = 0.05) -> None:
-    deadline = time.monotonic() + _PATIENCE
+def until(holds: Callable[[], object], what: str, every: float = 0.05, patience: float = PATIENCE) -> None:
+    deadline = time.monotonic() + patience
     while not holds():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {_PATIENCE} s for {what}")
+            raise TimeoutError(f"waited {patience} s for {what}")
         time.sleep(every)
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Self
 
-from gauges import family, megabytes, until
+from gauges import PATIENCE, family, megabytes, until
 
 MACHINE = "NUM_CPUS = 4\nMEMORY = 16384\nJOB_DEFAULT_REQUESTDISK = 1024\n"
 # Polling every second slows HTCondor on bulk work, so that gets its stock intervals back.
@@ -52,9 +52,9 @@ class UserLog:
             self._counts[kind] += 1
         return self._counts[event]
 
-    def wait(self, event: str, jobs: int = 1) -> None:
+    def wait(self, event: str, jobs: int = 1, patience: float = PATIENCE) -> None:
         every = 0.005 if jobs == 1 else 0.02
-        until(lambda: self.count(event) >= jobs, f"event {event} of {jobs} jobs", every)
+        until(lambda: self.count(event) >= jobs, f"event {event} of {jobs} jobs", every, patience)
 
 
 class Pool:
@@ -120,10 +120,10 @@ class Pool:
             self.submit(f"log = {file.name}\n{description}\nqueue {jobs}")
             yield UserLog(file)
 
-    def run_jobs(self, description: str, jobs: int = 1) -> None:
+    def run_jobs(self, description: str, jobs: int = 1, patience: float = PATIENCE) -> None:
         """Submit that many, and wait until each has exited with 0."""
         with self.logged(description, jobs) as log:
-            log.wait(ENDED, jobs)
+            log.wait(ENDED, jobs, patience)
 
     def running(self) -> int:
         return self.run("condor_q", "-allusers", "-constraint", "JobStatus == 2", "-af", "ProcId").count("\n")

@@ -3,8 +3,11 @@
 import statistics
 import time
 
-from gauges import Figures, expect, scaled, timed
-from pools import BULK, NO_OP, SLEEPER, STARTED, UNLIMITED, Pool
+from gauges import PATIENCE, Figures, expect, scaled, timed
+from pools import BULK, NO_OP, SLEEPER, STARTED, UNLIMITED, Condorlet, Pool
+
+LONGEST_WAIT = 60
+"""For a job behind a long queue, which HTCondor 25.14 may not start for many minutes."""
 
 NEEDS_MEMORY = """\
 #!/bin/sh
@@ -14,12 +17,12 @@ echo "$memory" >>"$2"
 """
 
 
-def median_of(pool: Pool, runs: int, description: str) -> float:
+def median_of(pool: Pool, runs: int, description: str, patience: float = PATIENCE) -> float:
     """Seconds from submit to done."""
     times = []
     for run in range(runs):
         time.sleep(2 + run / runs)  # lets the last claim go, and keeps out of step with a 1 s timer
-        times.append(timed(pool.run_jobs, description))
+        times.append(timed(pool.run_jobs, description, 1, patience))
     return statistics.median(times)
 
 
@@ -81,4 +84,11 @@ def deep(kind: type[Pool], scale: float) -> Figures:
         rows = pool.run("condor_q", "-allusers", "-af", "ProcId", "JobStatus", "RequestMemory")
         yield f"`condor_q -af` over {jobs:,}, s", time.perf_counter() - began
         expect("rows", rows.count("\n"), jobs)
-        yield f"One job behind {jobs:,} idle ones, s", median_of(pool, scaled(3, scale), NO_OP)
+        try:
+            seconds = median_of(pool, scaled(3, scale), NO_OP, LONGEST_WAIT)
+        except TimeoutError:
+            if kind is Condorlet:
+                raise
+            yield f"One job behind {jobs:,} idle ones: not done after, s", LONGEST_WAIT
+        else:
+            yield f"One job behind {jobs:,} idle ones, s", seconds
