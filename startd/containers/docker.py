@@ -11,6 +11,7 @@ import functools
 import os
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
@@ -86,7 +87,7 @@ class DockerJob:
         self._name = (
             f"HTCJob{launch.job.integer('ClusterId')}_{launch.job.integer('ProcId')}_{os.urandom(8).hex()}"
         )
-        self._pausing: asyncio.Task[object] | None = None
+        self._signalling: asyncio.Task[None] | None = None
         self._create: list[str] = []
         self._variables = b""
         self._environment = docker.environment
@@ -125,19 +126,27 @@ class DockerJob:
             launch.listener.used(Measurement((self._limit() + 1) * 1024))
 
     async def remove(self) -> None:
+        if self._signalling:
+            await self._signalling
         await self._docker.remove(self._name)
 
-    def pause(self, number: int) -> bool:
-        """Have Docker stop or continue the container. False if the starter can signal it instead."""
-        if self._docker.is_podman or number not in (SIGSTOP, SIGCONT):
-            return False
+    def signal(self, number: int, *, to_all: bool, otherwise: Callable[[], object]) -> bool:
+        """Have the engine signal the container, since its client may pass nothing on.
 
-        async def after(earlier: asyncio.Task[object] | None) -> None:
+        False if that is for the starter. `otherwise` is called if the container has not started.
+        """
+        if to_all and self._docker.is_podman:
+            return False
+        verbs = {int(SIGSTOP): ["pause"], int(SIGCONT): ["unpause"]} if to_all else {}
+
+        async def send(earlier: asyncio.Task[None] | None) -> None:
             if earlier:
                 await earlier
-            await self._docker.ask("pause" if number == SIGSTOP else "unpause", self._name)
+            status, _ = await self._docker.ask(*verbs.get(number, ["kill", f"--signal={number}"]), self._name)
+            if status and not to_all:
+                otherwise()
 
-        self._pausing = asyncio.create_task(after(self._pausing))
+        self._signalling = asyncio.create_task(send(self._signalling))
         return True
 
     async def _pull(self, image: str) -> None:
@@ -252,7 +261,9 @@ class DockerRuntime(HostRuntime):
             await self.job.remove()
 
     def signal(self, number: int, *, to_all: bool = False) -> None:
-        if not (to_all and self.job and self.job.pause(number)):
+        if not (
+            self._number and self.job and self.job.signal(int(number), to_all=to_all, otherwise=self.kill)
+        ):
             super().signal(number, to_all=to_all)
 
 

@@ -23,6 +23,8 @@ _MICROARCHITECTURES = (
     {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"},
 )
 
+Attributes = Mapping[str, str | int | bool | Expr]
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -34,10 +36,10 @@ class Machine:
     swap_kib: int = 0
     home: str = ""
     """The jobs' HOME."""
-    attributes: Mapping[str, str | int | bool | Expr] = field(default_factory=dict)
+    attributes: Attributes = field(default_factory=dict)
     """What every slot's ad says of the machine: Arch, OpSys and the like."""
     gpus: Sequence[Device] = ()
-    probe: Callable[[], Awaitable[Mapping[str, str | int | bool]]] | None = None
+    probe: Callable[[], Awaitable[Attributes]] | None = None
     """Finds the attributes that take too long for a node's start to wait for them."""
 
 

@@ -47,9 +47,13 @@ class ScriptedLauncher:
 
     def machine(self) -> detect.Machine:
         machine = self._real.machine() if self._real else _simulated_machine()
-        detected = {name: machine.attributes.get(name, UNDEFINED) for name in CONTAINER_ABILITIES}
-        lacking = {name: _stand_in(name, value) for name, value in detected.items() if value is not True}
-        return dataclasses.replace(machine, attributes={**machine.attributes, **lacking})
+
+        async def probe() -> detect.Attributes:
+            assert machine.probe is not None
+            return _with_stand_ins(await machine.probe())
+
+        attributes = _with_stand_ins(machine.attributes)
+        return dataclasses.replace(machine, attributes=attributes, probe=probe if machine.probe else None)
 
     async def start(self) -> None:
         if self._real:
@@ -92,6 +96,12 @@ class ScriptedLauncher:
     def _publish_usage(self) -> None:
         for runtime in list(self.playing.values()):
             runtime.publish_usage()
+
+
+def _with_stand_ins(attributes: detect.Attributes) -> detect.Attributes:
+    detected = {name: attributes.get(name, UNDEFINED) for name in CONTAINER_ABILITIES}
+    lacking = {name: _stand_in(name, value) for name, value in detected.items() if value is not True}
+    return {**attributes, **lacking}
 
 
 def _stand_in(ability: str, detected: Value | Expr) -> Expr:

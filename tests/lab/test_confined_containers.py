@@ -20,7 +20,7 @@ echo changed > /etc/image || echo read-only
 ls {FOLDER}/secrets {PRIVATE}/home/job.sub || echo hidden
 echo mine > /tmp/file && cat /tmp/file
 """
-FILL = "#!/bin/sh\nhead -c 300m /dev/zero > /dev/shm/big\nexec sleep 4321\n"
+FILL = "#!/bin/sh\nhead -c 300m /dev/zero > /dev/shm/big\nexec /bin/sleep 4321\n"
 
 
 @pytest.mark.parametrize("as_root", [False, True], ids=["unprivileged", "root"])
@@ -52,10 +52,10 @@ def test_a_container_job_is_confined_and_cannot_change_the_cache(lab, as_root):
     assert run(image, LOOK) == seen
     assert registry.pulls(node, "v1") == pulled
 
-    ann.host.run(APPTAINER, "build", "tiny.sif", f"{PRIVATE}/image")
+    registry.build_sif(ann)
     assert run("container_image = tiny.sif", LOOK) == seen
     assert run(f"{image}\nrequest_memory = 128", FILL).split()[1] == "34"
-    assert not [each for each in node.processes() if "4321" in each.info["cmdline"]]
+    assert not registry.sleepers(node)
 
     waiting = ann.submit(f"universe = docker\ndocker_image = {IMAGE}:v1\nqueue")
     assert "would not be confined" in " ".join(ann.condorlet("q", "-better-analyze", waiting).stdout.split())

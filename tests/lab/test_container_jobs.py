@@ -48,7 +48,7 @@ def output(ann, cluster):
 
 
 def sleepers(ann):
-    return [each for each in ann.node.processes() if each.info["cmdline"][:2] == ["sleep", "4321"]]
+    return registry.sleepers(ann.node)
 
 
 @each_engine
@@ -66,7 +66,7 @@ def test_the_sandbox_the_ads_the_environment_and_the_exit_code(ann, image):
         grep -h -e '^ProcId =' -e '^Cpus =' "$_CONDOR_JOB_AD" "$_CONDOR_MACHINE_AD"
         ls -d /host /mnt/home/pool.conf 2>/dev/null
         echo made > result.txt; echo complaint >&2
-        setsid sleep 4321 &
+        /bin/setsid /bin/sleep 4321 &
         exit 3"""
     cluster = submit(ann, lines, script)
     assert ending(ann, cluster) == ["3"]
@@ -89,7 +89,10 @@ def test_a_job_without_transfer_or_executable_runs_the_images_own_command(ann, i
 
 @each_engine
 def test_the_soft_signal_arrives_and_no_process_is_left(ann, image):
-    script = "trap 'echo asked; exit 0' USR1\nsetsid sleep 4321 &\necho ready\nwhile :; do sleep 0.1; done"
+    script = """trap 'echo asked; exit 0' USR1
+        /bin/setsid /bin/sleep 4321 &
+        echo ready
+        while :; do sleep 0.1; done"""
     cluster = submit(ann, f"{image}:v1\nkill_sig = SIGUSR1\nstream_output = true", script)
     ann.until(lambda: output(ann, cluster) and sleepers(ann), "the job to run")
     ann.condorlet("hold", cluster)
@@ -130,8 +133,7 @@ def test_an_image_is_pulled_once(ann, image):
 
 @needs_apptainer
 def test_a_sif_file_a_folder_and_a_singularity_image(ann):
-    build = (APPTAINER, "build", "--mksquashfs-args", "-processors 1", "tiny.sif", f"{PRIVATE}/image")
-    ann.host.run(*build)
+    registry.build_sif(ann)
     ann.write("broken.sif", "not an image")
     forms = [
         "container_image = tiny.sif",

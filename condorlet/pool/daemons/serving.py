@@ -82,14 +82,17 @@ def leaving_time(config: Config) -> float:
 
 def _launcher(spec: DaemonSpec, config: Config, context: Context) -> "Launcher":
     """Only a shared pool's node may change to a job's own account, and only a local pool plays scripts."""
+    from condorlet.startd.containers.launcher import ContainerLauncher
     from condorlet.startd.launch.processes import ProcessLauncher
     from condorlet.startd.scripted.launcher import ScriptedLauncher
 
     if spec.is_shared_node:
         from condorlet.startd.launch.shared_pool import shared_pool_launcher
 
-        return shared_pool_launcher(context.folder, config, spec.environ, spec.folder)
-    launcher = ProcessLauncher(context.folder)
+        confining = shared_pool_launcher(context.folder, config, spec.environ, spec.folder)
+        return ContainerLauncher(confining, context.folder, config, spec.environ)
+    plain = ProcessLauncher(context.folder)
+    launcher = ContainerLauncher(plain, context.folder, config, spec.environ) if is_node(spec.name) else plain
     return launcher if spec.is_shared else ScriptedLauncher(context, launcher, _crash)
 
 

@@ -51,12 +51,17 @@ class Unprivileged:
 
     def __init__(self, host):
         self._host = host
-        self.folder, self.processes = host.folder, host.processes
+        self.folder = host.folder
 
     def run(self, *command, **options):
         return self._host.run(
             "setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups", *command, **options
         )
+
+
+class Impatient(Account):
+    def until(self, condition, what, patience=60):
+        return super().until(condition, what, patience)
 
 
 def container_host(lab, *, as_root=False):
@@ -69,10 +74,21 @@ def container_host(lab, *, as_root=False):
     until(lambda: ("tcp", "127.0.0.1", 5000) in host.listeners(), "the registry")
     push(host, "v1")
     if as_root:
-        return Account(host)
+        return Impatient(host)
     _open_python(host)
     os.chown(host.folder / "home", UID, UID)
-    return Account(Unprivileged(host), {"PYTHONDONTWRITEBYTECODE": "1"})
+    return Impatient(Unprivileged(host), {"PYTHONDONTWRITEBYTECODE": "1"})
+
+
+def sleepers(host):
+    """How many of the host's processes run `/bin/sleep 4321`, in its own PID namespace or one below."""
+    listing = host.run("sh", "-c", "cat /proc/[0-9]*/cmdline", check=False).stdout
+    return listing.count("/bin/sleep\0" + "4321\0")
+
+
+def build_sif(account):
+    path = f"{os.path.dirname(APPTAINER)}:/usr/sbin:/usr/bin:/sbin:/bin"
+    account.host.run(APPTAINER, "build", "tiny.sif", f"{PRIVATE}/image", env={"PATH": path})
 
 
 def push(host, tag):
