@@ -49,6 +49,7 @@ PARTS = {
     "negotiation": Part("in_process", "A negotiation cycle", 0.4),
     "matching": Part("in_process", "One match, warm, in the best round", 1),
     "dags": Part("dags", "DAGs that grow a hundredfold", 4),
+    "confinement": Part("confinement", "What confinement adds to a job", 0.3),
     "transfer": Part("transfer", "File transfer on loopback", 0.7),
 }
 

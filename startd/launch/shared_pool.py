@@ -1,6 +1,7 @@
-"""The launcher of a shared pool's node: it finds the GPUs, and as root it runs each job under an account."""
+"""The launcher of a shared pool's node: it finds the GPUs, confines jobs, and as root gives them accounts."""
 
 import asyncio
+import contextlib
 import dataclasses
 import errno
 import logging
@@ -11,12 +12,15 @@ from pathlib import Path
 from condorlet.errors import CondorletError, InputError
 from condorlet.lang.config import Config
 from condorlet.proto.claims_pb2 import Exit
+from condorlet.startd.confinement import host, means
 from condorlet.startd.files import Rights
 from condorlet.startd.launch import accounts, scratch
+from condorlet.startd.launch.confining import JobConfiner
 from condorlet.startd.launch.execute_folder import ExecuteFolder, make_scratch, remove_scratch
 from condorlet.startd.launch.launcher import Launch, Lost, Rest
 from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.machine import detect, gpus
+from condorlet.startd.slots.confinement import ATTRIBUTE, BUBBLEWRAP, LANDLOCK, NONE
 from condorlet.startd.starter import identity
 
 log = logging.getLogger(__name__)
@@ -34,30 +38,39 @@ _SCRATCH_AS_HOME = "$_CONDOR_SCRATCH_DIR"
 def shared_pool_launcher(
     folder: Path, config: Config, environ: Mapping[str, str], pool: Path | None = None
 ) -> ProcessLauncher:
-    """Make the launcher, or raise InputError. `environ` is the node's own, before Ray changed it."""
+    """Make the launcher, or raise InputError. It leaves a word on how it confines jobs in `folder`.
 
-    def detect_as_user(execute: Path) -> detect.Machine:
-        log.warning("this node is not root's, so its jobs can read its keys and each other's files")
-        return dataclasses.replace(detect.this_machine(execute), gpus=gpus.detect(environ))
+    `environ` is the node's own, before Ray changed it. `pool` is the pool's folder, if that holds `folder`.
+    """
+    folders = None if os.geteuid() else AccountFolders(folder, config)
+    chosen = means.choose(config, environ, folders.first_account if folders else None)
+    log.log(logging.INFO if chosen.programs else logging.WARNING, "%s", chosen.summary)
+    with contextlib.suppress(OSError):
+        (folder / "confinement").write_text(f"{chosen.summary}\n")
+    private = os.path.realpath(pool or folder)
+    view = host.host_view(private, environ) if chosen.name in (BUBBLEWRAP, LANDLOCK) else {}
 
-    def detect_as_root(_: Path) -> detect.Machine:
-        machine = detect.this_machine(folders.execute.parent)
-        return dataclasses.replace(machine, home=_SCRATCH_AS_HOME, gpus=gpus.detect(environ))
+    def describe(execute: Path) -> detect.Machine:
+        machine = detect.this_machine(folders.execute.parent if folders else execute)
+        return dataclasses.replace(
+            machine,
+            home=machine.home if chosen.name == NONE else _SCRATCH_AS_HOME,
+            attributes={**machine.attributes, ATTRIBUTE: chosen.name},
+            gpus=gpus.detect(environ),
+        )
 
-    if os.geteuid():
-        return ProcessLauncher(folder, detect_machine=detect_as_user)
-    folders = AccountFolders(folder, config)
-    return ProcessLauncher(folder, folders, [run_as_account], detect_as_root)
+    confining = [JobConfiner(chosen, private, view).provide]
+    return ProcessLauncher(folder, folders, [name_user_and_home], describe, confining=confining)
 
 
-async def run_as_account(launch: Launch, rest: Rest) -> Exit | None:
-    """The wrapper that makes the command run as the account that owns its scratch folder."""
-    assert launch.rights.account is not None
-    # Programs that find no name for their uid look here.
-    environment = dict.fromkeys(("USER", "LOGNAME"), launch.job.string("Owner")) | launch.command.environment
+async def name_user_and_home(launch: Launch, rest: Rest) -> Exit | None:
+    """The wrapper that tells the command whose it is, and where its home is."""
+    environment = launch.command.environment
+    if launch.rights.account:  # Programs that find no name for their uid look here.
+        environment = dict.fromkeys(("USER", "LOGNAME"), launch.job.string("Owner")) | environment
     if environment.get("HOME") == _SCRATCH_AS_HOME:
         environment["HOME"] = str(launch.scratch)
-    launch.command = launch.command._replace(environment=environment, account=launch.rights.account)
+    launch.command = launch.command._replace(environment=environment)
     return await rest()
 
 
@@ -67,13 +80,14 @@ class AccountFolders:
     def __init__(self, folder: Path, config: Config) -> None:
         self._config = config
         self._accounts = accounts.from_config(config)
+        self.first_account = self._accounts.first_and_last[0]
         self.execute = ExecuteFolder(folder, config)
         self.path: Path
         self.chirp_folder: Path
 
     async def start(self) -> None:
         await asyncio.to_thread(self._check_capabilities)
-        await asyncio.to_thread(self.execute.open, self._accounts.first_and_last[0])
+        await asyncio.to_thread(self.execute.open, self.first_account)
         self.path, self.chirp_folder = self.execute.path, self.execute.path / "chirp"
 
     async def stop(self) -> None:

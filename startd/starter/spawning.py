@@ -8,7 +8,7 @@ import resource
 import signal
 from typing import NoReturn
 
-from condorlet.startd.starter import identity, landlock, view
+from condorlet.startd.starter import identity, landlock, seccomp, view
 from condorlet.startd.starter.bubblewrap import Sandbox
 from condorlet.startd.starter.messages import Command, Confinement
 
@@ -113,6 +113,8 @@ def _confine_and_start(
             os.write(pipe, marshal.dumps(start_process(command._replace(account=None), streams)))
         else:
             landlock.restrict(confinement.view)
+            if not (command.account and command.account.is_own):
+                seccomp.guard_limits()
             stage = "exec"
             _execute(command, streams)
     except (OSError, ValueError) as error:

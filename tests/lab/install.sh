@@ -2,7 +2,7 @@
 # Installs what the tests in this folder need, on Debian 12 or later. Run it as root.
 set -eu
 
-packages="buildah chromium chromium-driver curl debootstrap iproute2 nftables podman systemd util-linux"
+packages="bubblewrap buildah chromium chromium-driver curl debootstrap iproute2 nftables podman systemd util-linux"
 if dpkg-query --show --showformat '${db:Status-Status}\n' $packages 2>&1 | grep -qvx installed; then
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages

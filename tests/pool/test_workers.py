@@ -19,7 +19,7 @@ SLEEPER = "executable = /bin/sleep\narguments = 600\nlog = job.log\nqueue"
 UNTIL_TOLD = """
 #!/bin/sh
 trap 'echo finished; exit 0' USR1
-echo $$
+echo $0
 while :; do sleep 0.1; done
 """
 
@@ -32,6 +32,15 @@ def runs_on(head, cluster, node):
 def first_line(head, cluster):
     head.until(lambda: head.queue("NumJobStarts", cluster) == ["1"])
     return head.until(lambda: head.run("condor_tail", f"{cluster}.0", check=False).stdout).split()[0]
+
+
+def process_of(script):
+    """The process that runs a job's script. The pid that a confined job sees is not the machine's."""
+    found = [
+        each for each in psutil.process_iter(["cmdline", "ppid"]) if script in (each.info["cmdline"] or ())
+    ]
+    (first,) = (each for each in found if each.info["ppid"] not in [other.pid for other in found])
+    return first
 
 
 def test_a_worker_joins_with_the_printed_command_and_runs_a_job_with_its_files(head):
@@ -89,18 +98,18 @@ def test_jobs_on_workers_outlive_the_head_and_a_worker_starts_while_it_is_down(h
     busy, late = head.join("busy"), head.join("late", "START = false")
     head.write("job.sh", UNTIL_TOLD)
     cluster = head.submit("executable = job.sh\noutput = out\nlog = job.log\nqueue")
-    pid = int(first_line(head, cluster))
+    job = process_of(script := first_line(head, cluster))
     late.stop()
     head.stop()
 
     assert "Cannot reach the head" in late.launch("join").stderr
     assert "out of touch" in late.run("condorlet", "health").stdout
     assert late.run("condorlet", "health", "--connected", check=False).returncode == 1
-    os.kill(pid, signal.SIGUSR1)
+    job.send_signal(signal.SIGUSR1)
 
     assert f"is up at {head.address}" in head.launch("up").stdout
     assert head.finish(cluster, "JobStatus NumJobStarts") == [f"{COMPLETED} 1"]
-    assert head.read("out") == [str(pid), "finished"]
+    assert head.read("out") == [script, "finished"]
     head.until(lambda: set(head.status("Machine")) == {"busy", "late"})
     for worker in (busy, late):
         worker.until(lambda: not worker.run("condorlet", "health", "--connected", check=False).returncode)  # noqa: B023
@@ -177,13 +186,13 @@ def test_a_worker_kills_its_job_and_stops_when_a_copy_takes_its_place_while_the_
     original = head.join("lab1")
     head.write("job.sh", UNTIL_TOLD)
     cluster = head.submit("executable = job.sh\noutput = out\nqueue")
-    pid = int(first_line(head, cluster))
+    job = process_of(first_line(head, cluster))
     head.stop()
     (copy := copy_of(head, original)).launch("join")
     head.launch("up")
 
     head.until(lambda: not original.folder.is_running())
     assert "must be a copy" in original.run("condorlet", "health", check=False).stderr
-    assert not psutil.pid_exists(pid)
+    assert not job.is_running()
     head.until(lambda: head.queue("NumJobStarts", cluster) == ["2"])
     assert copy.run("condorlet", "health").returncode == 0

@@ -2,15 +2,16 @@
 
 import json
 import re
+import signal
 
 from support.lab import PRIVATE, until
 
 FOLDER = f"{PRIVATE}/home/pool"
 
-# It says its process id, and ends well on SIGUSR1.
+# It says its own path, and ends well on SIGUSR1.
 WAITER = """#!/bin/sh
 trap 'echo finished; exit 0' USR1
-echo $$
+echo $0
 while :; do /bin/sleep 0.2; done
 """
 
@@ -52,7 +53,9 @@ class Account:
         return cluster
 
     def release_waiter(self, cluster, host):
-        host.run("kill", "-USR1", (self.home / f"{cluster}.out").read_text().split()[0])
+        script = (self.home / f"{cluster}.out").read_text().split()[0]
+        (waiter,) = (each for each in waiters(host) if script in each.info["cmdline"])
+        waiter.send_signal(signal.SIGUSR1)
 
     def rows(self, command, attributes, *which):
         return self.condorlet(command, *which, "-af", *attributes.split()).stdout.splitlines()

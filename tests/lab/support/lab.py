@@ -282,10 +282,13 @@ class Host:
 
     def processes(self):
         """All that run in it now, as psutil sees them from outside. Read their `info`: any may end."""
-        ours, found = os.readlink(f"/proc/{self._first.pid}/ns/pid"), []
+        ours, found = os.readlink(f"/proc/{self._first.pid}/ns/uts"), []
+        # Not by the host's PID namespace, since a confined job has another.
+        outside = [os.readlink(f"/proc/{pid}/ns/pid") for pid in (os.getpid(), self._lab._first)]
         for process in psutil.process_iter():
             with contextlib.suppress(OSError, psutil.NoSuchProcess):
-                if os.readlink(f"/proc/{process.pid}/ns/pid") == ours:
+                name, pids = (os.readlink(f"/proc/{process.pid}/ns/{kind}") for kind in ("uts", "pid"))
+                if name == ours and pids not in outside:
                     process.info = process.as_dict(["name", "cmdline", "uids", "ppid"], ad_value=())
                     found.append(process)
         return found

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from support.lab import until
 
-FOLDER = "/witness"
+FOLDER = "/var/tmp/witness"
+"""The image has no bubblewrap, so its jobs can write in the container's temporary folders."""
 
 SCRIPT = f"""#!/bin/bash
 # Arguments: the job's name, and for how many fifths of a second to run. A file NAME.stop ends it sooner,
