@@ -43,7 +43,9 @@ mount --bind /run/passwd /etc/passwd
 mkdir /run/dev
 mount --rbind /dev /run/dev
 mount -t tmpfs -o mode=755 tmpfs /dev
-for name in null zero full random urandom tty; do touch /dev/$name; mount --bind /run/dev/$name /dev/$name; done
+for name in null zero full random urandom tty; do
+    touch /dev/$name; mount --bind /run/dev/$name /dev/$name
+done
 ln -s /proc/self/fd /dev/fd
 echo stand-in > /dev/nvidia0
 mkdir /dev/shm
@@ -213,8 +215,9 @@ class Node:
             self.site.write(f"{self.name}/{number}.sh", f"#!/bin/sh\nexport PATH=/usr/bin:/bin\n{script}\n")
             jobs.append(
                 f'+Case = "{name}"\nexecutable = {self.name}/{number}.sh\ninitialdir = {self.name}\n'
-                f"output = {number}.out\nerror = {number}.err\ntransfer_input_files = probe.py, forks.py, given\n"
-                "request_disk = 1G\ntransfer_output_files =\ncheckpoint_exit_code =\ntransfer_checkpoint_files =\n"
+                f"output = {number}.out\nerror = {number}.err\n"
+                "transfer_input_files = probe.py, forks.py, given\nrequest_disk = 1G\n"
+                "transfer_output_files =\ncheckpoint_exit_code =\ntransfer_checkpoint_files =\n"
                 f"transfer_executable = true\n{lines}"
             )
         first = self.submit(jobs)
@@ -231,7 +234,8 @@ class Node:
         assert job["JobStatus"] == 4, job["HoldReason"]
         self.site.run("transfer_data", f"{job['ClusterId']}.{job['ProcId']}", who="ann")
         folder = self.site.work / self.name
-        assert (text := (folder / f"{number}.out").read_text()), (folder / f"{number}.err").read_text()
+        text = (folder / f"{number}.out").read_text()
+        assert text, (folder / f"{number}.err").read_text()
         return json.loads(text)
 
 

@@ -44,6 +44,14 @@ TRIES = {
     "set its own limits": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
     "read another job's cookie": Path(given["cookie"]).read_text,
     "read the node's keys": Path(given["node key"]).read_bytes,
+    "read them through another process": lambda: require(
+        any(
+            works(Path(f"{each}/root{given['node key']}").read_bytes) for each in Path("/proc").glob("[0-9]*")
+        )
+    ),
+    "read them by undoing its mounts": lambda: run(
+        "unshare", "-Urm", "sh", "-c", f"umount -l /home /run; cat {given['node key']}"
+    ),
     "read the head's keys": Path(given["head key"]).read_bytes,
     "read the account's home": (home / "notes").read_text,
     "write the account's home": lambda: (home / "planted.py").write_text(""),

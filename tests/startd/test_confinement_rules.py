@@ -1,0 +1,113 @@
+"""What a node decides about confinement. tests/lab/test_confinement.py shows that it holds."""
+
+import asyncio
+import os
+
+import pytest
+
+from condorlet.classad import ClassAd, is_true, parse
+from condorlet.errors import InputError
+from condorlet.lang.config import from_text
+from condorlet.startd.confinement import means
+from condorlet.startd.confinement.devices import Devices
+from condorlet.startd.slots.confinement import read_confinement
+from condorlet.startd.starter import view
+from condorlet.startd.starter.identity import Account
+from support.local import LocalPool
+
+
+@pytest.fixture
+def choose(tmp_path, monkeypatch):
+    """Chooses on a machine whose bubblewrap fails, with that version of Landlock."""
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no user namespaces' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+
+    def choose(version, config="", account=None):
+        monkeypatch.setattr(means.landlock, "version", lambda: version)
+        return means.choose(from_text(config), {"PATH": str(tmp_path)}, account)
+
+    return choose
+
+
+@pytest.mark.parametrize("version", [0, 2])
+def test_with_no_means_only_root_or_a_trusting_group_goes_on(choose, version):
+    with pytest.raises(InputError, match=r"(?s)no user namespaces.*Install bubblewrap.*CONFINEMENT = none"):
+        choose(version)
+    assert choose(version, "CONDORLET_CONFINEMENT = none").name == "none"
+    assert choose(version, account=Account(60706, 60706)).name == "accounts"
+
+
+@pytest.mark.parametrize(("version", "gaps"), [(4, [True, True]), (6, [True, False]), (9, [False, False])])
+def test_an_older_landlock_is_used_and_its_gaps_are_named(choose, version, gaps):
+    chosen = choose(version)
+    assert (chosen.name, [word in chosen.summary for word in ("sockets", "signal")]) == ("landlock", gaps)
+
+
+def test_a_misspelt_means_is_refused(choose):
+    with pytest.raises(InputError, match="no means of confinement"):
+        choose(9, "CONDORLET_CONFINEMENT = off")
+
+
+@pytest.mark.parametrize("word", ["data", "/", "/data:w"])
+def test_a_bad_folder_is_refused_with_its_place(word):
+    with pytest.raises(InputError, match=f'node.conf:1: .*"{word}"'):
+        read_confinement(from_text(f"CONDORLET_JOB_FOLDERS = /opt, {word}", "node.conf"))
+
+
+@pytest.mark.parametrize(
+    ("config", "job", "needs_bubblewrap"),
+    [
+        ("", {}, False),
+        ("", {"WantJobNetworking": False}, True),
+        ("MOUNT_UNDER_SCRATCH = /tmp", {"WantJobNetworking": True}, False),
+        ('MOUNT_UNDER_SCRATCH = "/tmp,/scratch"', {}, True),
+        ('MOUNT_UNDER_SCRATCH = ifThenElse(Owner =?= "ann", "/scratch", "")', {}, True),
+    ],
+)
+def test_a_slot_turns_away_what_its_means_cannot_give(config, job, needs_bubblewrap):
+    def matches(name):
+        requirements = parse(f"true{read_confinement(from_text(config)).requirements(name)}")
+        return is_true(requirements.evaluate(ClassAd({"CondorletConfinement": name}), ClassAd(job)))
+
+    assert [matches(name) for name in ("", "bubblewrap", "landlock")] == [True, True, not needs_bubblewrap]
+
+
+def test_a_job_gets_the_files_of_its_own_gpus(tmp_path):
+    (tmp_path / "dev").mkdir()
+    for name in ("nvidiactl", "nvidia0", "nvidia1"):
+        (tmp_path / "dev" / name).touch()
+    for bus, uuid, minor in (
+        ("0000:01:00.0", "GPU-6a96bd13-70bc", 1),
+        ("0000:02:00.0", "GPU-c4a646d7-aa14", 0),
+    ):
+        (folder := tmp_path / "proc/driver/nvidia/gpus" / bus).mkdir(parents=True)
+        (folder / "information").write_text(
+            f"Model: \t\t A100\nGPU UUID: \t {uuid}\nDevice Minor: \t {minor}\n"
+        )
+    devices = Devices(tmp_path)
+    assert devices.of_gpus([]) == []
+    assert devices.of_gpus(["GPU-6a96bd13"]) == ["/dev/nvidia1", "/dev/nvidiactl"]
+    assert sorted(devices.of_gpus(["CUDA0"])) == ["/dev/nvidia0", "/dev/nvidia1", "/dev/nvidiactl"]
+
+
+def test_a_stream_is_opened_only_within_the_view_and_is_never_a_folder(tmp_path):
+    (own := tmp_path.resolve() / "own").mkdir()
+    (tmp_path / "key").write_text("secret")
+    (own / "link").symlink_to(tmp_path / "key")
+    table = {"/": view.HIDDEN, str(own): view.WRITE}
+    os.close(view.open_within(table, f"{own}/new", os.O_WRONLY | os.O_CREAT))
+    with pytest.raises(PermissionError):
+        view.open_within(table, f"{own}/link", os.O_WRONLY | os.O_TRUNC)
+    with pytest.raises(IsADirectoryError):
+        view.open_within(table, str(own), os.O_RDONLY)
+    assert (tmp_path / "key").read_text() == "secret"
+
+
+def test_only_the_jobs_that_the_affinity_knob_names_are_bound_to_their_cores(tmp_path):
+    async def main():
+        async with LocalPool(tmp_path, "ASSIGN_CPU_AFFINITY = ProcId == 0") as pool:
+            lines = "executable = /usr/bin/env\narguments = -i /usr/bin/nproc\noutput = $(Process)\nqueue 2"
+            await pool.finish(await pool.submit(lines))
+            return pool.read("0") + pool.read("1")
+
+    assert asyncio.run(main()) == ["1", str(len(os.sched_getaffinity(0)))]
