@@ -9,6 +9,7 @@ From the bottom up:
     files      the execute side of file transfer
     slots      slots, their config, and the machine policy's decisions, with no I/O
     confinement  what a shared pool's jobs are confined with, and what they see
+    site       the site's programs: cron jobs, inventory scripts, and asking its plug-ins what they take
     launch     how an attempt is launched: steps around a runtime
     sync       reports to the schedd, its orders, and the leases
     claims     claims and attempts, which carry out the policy's decisions

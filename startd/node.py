@@ -20,8 +20,10 @@ from condorlet.startd.claims.attempt import NodeContext
 from condorlet.startd.claims.claim import Claim
 from condorlet.startd.claims.preempting_claim import PreemptingClaim
 from condorlet.startd.launch.launcher import Launcher
+from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots import layout, settings
 from condorlet.startd.slots.layout import Allocation
+from condorlet.startd.slots.plugins import PluginRules
 from condorlet.startd.slots.policy import Eviction, PolicyCheck, Speed, make_eviction
 from condorlet.startd.slots.slot import Slot, allocation_for, node_attributes
 from condorlet.startd.slots.states import FREE, Phase
@@ -50,9 +52,11 @@ class _Backfill(NamedTuple):
 class Node:
     """All the state of one startd."""
 
-    def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
+    def __init__(
+        self, context: Context, config: Config, launcher: Launcher, machine: Machine, plugins: PluginRules
+    ) -> None:
         self._context = context
-        self._machine = launcher.machine()
+        self._machine = machine
         self.has_probe = self._machine.probe is not None
         self._layout = layout.plan(config, self._machine)
         self.sync = ScheddSync(context, self, launcher.set_deadline)
@@ -73,13 +77,14 @@ class Node:
         """The attempts that the schedd last wanted suspended."""
         self._owner_timers: dict[str, Timer] = {}
         self._usage_timer: asyncio.TimerHandle | None = None
-        self.configure(config)
+        self.configure(config, plugins)
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: Config, plugins: PluginRules) -> None:
         """Take up a config, or raise and change nothing. Follow it with `review`."""
         resources = [name for name in self._layout.total.amounts if name != layout.SWAP]
         read = [
-            settings.read(config, slot.plan, resources, self._machine.home) for slot in self.slots.values()
+            settings.read(config, slot.plan, resources, self._machine.home, plugins)
+            for slot in self.slots.values()
         ]
         for attribute, knob in (("UidDomain", "UID_DOMAIN"), ("FileSystemDomain", "FILESYSTEM_DOMAIN")):
             self._ad[attribute] = config.get(knob) or self._context.name

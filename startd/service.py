@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
+from condorlet.classad import Expr, is_true
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.lang.config import Config
@@ -16,9 +17,14 @@ from condorlet.proto.text import from_field
 from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.context import Context
 from condorlet.startd.launch.launcher import Launcher
+from condorlet.startd.machine.detect import Machine
 from condorlet.startd.metrics import node_metrics
 from condorlet.startd.node import Node
+from condorlet.startd.site import plugins
+from condorlet.startd.site.cron import Cron
+from condorlet.startd.slots.plugins import Plugin
 from condorlet.startd.slots.policy import Speed, make_eviction
+from condorlet.startd.slots.published import Published
 
 _DRAIN_SPEEDS = {
     DrainRequest.GRACEFUL: Speed.RETIRE,
@@ -35,12 +41,25 @@ _LAST_REPORTS_TIMEOUT = 15.0
 
 
 class StartdService:
-    """One startd. It raises InputError for a config that gives no slots, and does nothing until `start`."""
+    """One startd. It raises InputError for a config that gives no slots, and does nothing until `start`.
 
-    def __init__(self, context: Context, config: Config, launcher: Launcher) -> None:
+    `machine` is the launcher's, with what inventory scripts have found.
+    """
+
+    def __init__(
+        self, context: Context, config: Config, launcher: Launcher, machine: Machine | None = None
+    ) -> None:
         self._name = context.name
         self._launcher = launcher
-        self._node = Node(context, config, launcher)
+        self._clock = context.clock
+        self._config = config
+        machine = machine or launcher.machine()
+        self._is_real = machine.is_real
+        self._plugins: dict[str, Plugin] | None = {} if self._asks_plugins(config) else None
+        """The site's plug-ins by method, as they last answered; None if there are none to ask."""
+        self._node = Node(context, config, launcher, machine, plugins.rules_from(config, self._plugins))
+        self._cron = Cron(context.clock, self._publish, self._holds)
+        self._asking = BackgroundTask("asking the file transfer plug-ins", self._ask_plugins)
         self._prober = BackgroundTask("probing the machine", self._node.probe_machine)
         self._stopping = False
         self._stage_timeout = self._last_reports_timeout = _STOP_TIMEOUT
@@ -52,6 +71,7 @@ class StartdService:
         await self._launcher.start()
         self._node.review()
         self._node.sync.wake()
+        self._start_programs()
         if self._node.has_probe:
             self._prober.wake()
 
@@ -65,6 +85,8 @@ class StartdService:
             await self._empty(Speed.VACATE, self._stage_timeout)
         await self._empty(Speed.KILL, self._stage_timeout)
         await self._prober.stop()
+        await self._cron.stop()
+        await self._asking.stop()
         await self._launcher.stop()
         timeout = self._last_reports_timeout if self._node.sync.has_reports() else self._stage_timeout
         await asyncio.gather(self._node.sync.stop(timeout), self._node.advertiser.stop(timeout))
@@ -78,8 +100,36 @@ class StartdService:
         await self._node.wait_until_empty(seconds)
 
     def reconfigure(self, config: Config) -> None:
-        self._node.configure(config)
+        found = self._plugins if self._asks_plugins(config) else None
+        self._node.configure(config, plugins.rules_from(config, found))
+        self._config, self._plugins = config, found
         self._node.review()
+        self._start_programs()
+
+    def _asks_plugins(self, config: Config) -> bool:
+        return self._is_real and bool(plugins.listed(config))
+
+    def _start_programs(self) -> None:
+        if self._is_real and not self._stopping:
+            self._cron.configure(self._config)
+            if self._asks_plugins(self._config):
+                self._asking.wake()
+
+    async def _ask_plugins(self) -> None:
+        found = await plugins.discover(config := self._config)
+        if config is self._config:
+            self._plugins = found
+            self._node.configure(config, plugins.rules_from(config, found))
+            self._node.review()
+
+    def _publish(self, published: list[Published]) -> None:
+        for slot in self._node.slots.values():
+            slot.publish(published)
+        self._node.review()
+
+    def _holds(self, condition: Expr) -> bool:
+        first = next(iter(self._node.slots.values()))
+        return is_true(condition.evaluate(first.base_ad.parent, None, self._clock.now()))
 
     def trouble(self) -> str:
         """Why this node cannot start jobs; empty if it can."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from condorlet.classad import ClassAd, next_change, unparse
@@ -27,6 +28,7 @@ from condorlet.proto.text import from_field
 _UNITS = {"memory": "MB of memory", "disk": "KB of disk", "cpus": "cpus"}
 _MOST_LINES = 12
 _SHAPES_TRIED = 100
+_PLUGIN_METHOD = re.compile(r'(?i)Member\("(\w+)", *(TARGET\.)?HasFileTransferPluginMethods\)')
 _NODES_NAMED = 4
 _NO_DEMAND = "as at MAX_JOBS_RUNNING, or after a start with a next_job_start_delay or JOB_START_DELAY"
 
@@ -135,6 +137,11 @@ def _fits_nowhere(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
     for condition in result.conditions:
         if not condition.matched_if_empty and not _is_only_about(condition, list(shortfalls)):
             lines.append(f"No slot{where} meets {_condition_text(condition)}.")
+            if found := _PLUGIN_METHOD.search(condition.text):
+                lines.append(
+                    f"Install a plug-in for {found[1]}:// URLs on a node and add it to FILETRANSFER_PLUGINS, "
+                    "or send one with the job in transfer_plugins."
+                )
             ads = (found.emptied.ad for found in analyzer.slot_results)
             lines += [line for line in engines.advice(condition.text, ads) if line not in lines]
         elif 0 < condition.matched_if_empty < len(analyzer.slot_results) and result.refusals:

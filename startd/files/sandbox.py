@@ -2,21 +2,23 @@
 
 import asyncio
 import contextlib
+import errno
 import itertools
 import os
 import stat
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.model.job_terms import is_spooled
-from condorlet.model.transfer.faults import FILE_ERRORS, fault_of
+from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_of
 from condorlet.model.transfer.match_time import filled_in
 from condorlet.model.transfer.packing import pack, size_of
 from condorlet.model.transfer.plan import POOL_FILES, Plan, Source
 from condorlet.model.transfer.unpacking import FolderUnpacker
+from condorlet.model.transfer.urls import UrlTransfer, without_secrets
 from condorlet.proto import claims_pb2, services
 from condorlet.proto.internal.files_pb2 import Caller, Failure, FilePart, StorePart
 from condorlet.runtime.rpc.errors import Unavailable
@@ -56,7 +58,7 @@ class _Stamp(NamedTuple):
 class Sandbox:
     """Moves one attempt's files between the schedd and its scratch folder.
 
-    Its methods wait for a schedd that is away, and raise only TransferFailed.
+    Its methods wait for a schedd that is away, and raise only TransferFailed or what `move_urls` does.
     Open `stdout` and `stderr` for appending: they may hold a checkpoint's text, or be the same file.
     """
 
@@ -76,6 +78,10 @@ class Sandbox:
         self.bytes_in = 0
         self.moved = (0, 0)
         self.before_sending: Callable[[], object] = lambda: None
+        self.move_urls: Callable[[Sequence[UrlTransfer], bool], Awaitable[None]] = _without_plugins
+        """What downloads files, or with True uploads them."""
+        self._uploads: dict[str, UrlTransfer] = {}
+        self._restored: set[str] = set()
         self._bytes_stored = 0
         self._fetched = False
         self._checkpoints = itertools.count(1)
@@ -91,6 +97,7 @@ class Sandbox:
         if self._plan.has_input or self._plan.streams or self._plan.may_resume:
             try:
                 await retry(Transfer.INPUT, StallDetector(self._files, self._caller), self._fetch)
+                await self._download()
             except TransferFailed:
                 with contextlib.suppress(TransferFailed):
                     await self._store(Transfer.OUTPUT, self._failure_files, checkpoint=0)
@@ -132,7 +139,7 @@ class Sandbox:
 
     async def _fetch(self, detector: StallDetector) -> None:
         unpacker = FolderUnpacker(self._scratch, durable=False)
-        restored: set[str] = set()
+        restored = self._restored = set()
         self.bytes_in = files = 0
         parts = self._files.fetch_input(self._caller)
         try:
@@ -174,6 +181,8 @@ class Sandbox:
         try:
             if self._plan.sends_executable:
                 os.chmod(path, 0o755)
+            for name in self._plan.plugin_names.values():
+                os.chmod(path := os.path.join(self._scratch, name), 0o755)
             if self._plan.proxy:  # Its clients refuse one that others can read.
                 os.chmod(path := os.path.join(self._scratch, self._plan.proxy), 0o600)
             for name in unpacker.top_files - restored:
@@ -185,6 +194,26 @@ class Sandbox:
         except FILE_ERRORS as error:
             unpacker.fault = fault_of("writing to file", path, error)
 
+    async def _download(self) -> None:
+        try:
+            downloads = self._plan.downloads(self._scratch)
+        except Fault as fault:
+            raise Transfer.INPUT.failed(fault.message(), here=True) from None
+        # What a checkpoint has brought back is newer than what the URL has.
+        if downloads := [each for each in downloads if os.path.basename(each.path) not in self._restored]:
+            await self.move_urls(downloads, False)
+            await self._rights.in_thread(self._note_downloads)
+
+    def _note_downloads(self) -> None:
+        """Count all that plug-ins have made as input. No link of theirs is followed."""
+        with contextlib.suppress(OSError):
+            for name in set(os.listdir(self._scratch)) - self._restored:
+                status = os.lstat(path := os.path.join(self._scratch, name))
+                if stat.S_ISREG(status.st_mode) and self._inputs.get(name) != _Stamp.of(status):
+                    times = (status.st_atime_ns, status.st_mtime_ns - _BACKDATE_NS)
+                    os.utime(path, ns=times, follow_symlinks=False)
+                    self._inputs[name] = _Stamp.of(os.lstat(path))
+
     # Output
 
     async def _store(
@@ -193,12 +222,25 @@ class Sandbox:
         self._plan = Plan(self._job)  # The schedd goes by the ad as it is now, edits included.
         send = partial(self._send, transfer, sources, checkpoint)
         detector = StallDetector(self._files, self._caller)
-        try:
-            await self._finish_streams()
-        except TransferFailed:
-            await retry(transfer, detector, send)  # What can come back still does.
-            raise
-        await retry(transfer, detector, send)
+        failures = []
+        for step in (self._finish_streams, partial(retry, transfer, detector, send), self._upload):
+            try:
+                await step()
+            except TransferFailed as failure:  # What can be saved still is.
+                failures.append(failure)
+        if failures:
+            raise failures[0]
+
+    def _divert(self, source: Source, folder: bool) -> bool:
+        if (url := self._plan.upload_url(source.name)) and not folder:
+            self._uploads[source.name] = UrlTransfer(url, source.path)
+        return bool(url)
+
+    async def _upload(self) -> None:
+        uploads, self._uploads = list(self._uploads.values()), {}
+        if uploads:
+            self.before_sending()
+            await self.move_urls(uploads, True)
 
     async def _finish_streams(self) -> None:
         for stream in self._streams:
@@ -212,7 +254,8 @@ class Sandbox:
         detector: StallDetector,
     ) -> None:
         limit = None if checkpoint else self._plan.output_limit
-        parts = pack(sources(), limit, keep_going=not checkpoint, vet=self._rights.vet)
+        divert = (lambda source, folder: False) if checkpoint else self._divert
+        parts = pack(sources(), limit, keep_going=not checkpoint, vet=self._rights.vet, divert=divert)
 
         async def next_part() -> FilePart:
             with detector.at_work():
@@ -292,6 +335,11 @@ class Sandbox:
         except OSError:  # A link that leads nowhere.
             return False
         return stat.S_ISREG(status.st_mode) and self._inputs.get(source.name) != _Stamp.of(status)
+
+
+async def _without_plugins(transfers: Sequence[UrlTransfer], upload: bool) -> None:
+    fault = Fault(f"no plug-in can be run for {without_secrets(transfers[0].url)}", errno.EPROTONOSUPPORT)
+    raise (Transfer.OUTPUT if upload else Transfer.INPUT).failed(fault.message(), here=True)
 
 
 def _existing(sources: list[Source]) -> Iterator[Source]:

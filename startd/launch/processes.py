@@ -3,12 +3,15 @@
 import asyncio
 import hashlib
 import os
+import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from condorlet.classad import ClassAd
 from condorlet.proto.claims_pb2 import Exit
-from condorlet.startd.launch import extras, failures, scratch, steps
+from condorlet.startd.files import Sandbox
+from condorlet.startd.launch import extras, failures, plugins, scratch, steps, wrapper
 from condorlet.startd.launch.affinity import Cores
 from condorlet.startd.launch.chirp import ChirpPorts
 from condorlet.startd.launch.launcher import Launch, LaunchPlan, Step
@@ -41,11 +44,18 @@ class ProcessLauncher:
         self._steps: list[Step] = [
             self._scratch_folders.provide,
             *confining,
-            *steps.standard(scratch.make_sandbox, [*wrappers, self._chirp.provide, Cores().assign]),
+            *steps.standard(
+                self._make_sandbox, [*wrappers, wrapper.wrap, self._chirp.provide, Cores().assign]
+            ),
             scratch.AdWriter().write_ads,
             extras.provide,
             self._disk.measure,
         ]
+
+    def _make_sandbox(self, launch: Launch) -> Sandbox:
+        sandbox, weakly = scratch.make_sandbox(launch), weakref.proxy(launch)  # The launch refers to it.
+        sandbox.move_urls = partial(plugins.move, self.starter, weakly)
+        return sandbox
 
     def machine(self) -> detect.Machine:
         return self._detect_machine(self._execute)

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from condorlet.classad import Expr
+from condorlet.classad import ClassAd, Expr
 from condorlet.lang.config import host_limits
 from condorlet.startd.machine.gpus import Device
 
@@ -39,6 +39,10 @@ class Machine:
     attributes: Attributes = field(default_factory=dict)
     """What every slot's ad says of the machine: Arch, OpSys and the like."""
     gpus: Sequence[Device] = ()
+    inventories: Mapping[str, ClassAd] = field(default_factory=dict)
+    """What the site's script printed, for each resource that has one."""
+    is_real: bool = False
+    """False for a simulated machine, on which none of the site's programs runs."""
     probe: Callable[[], Awaitable[Attributes]] | None = None
     """Finds the attributes that take too long for a node's start to wait for them."""
 
@@ -55,6 +59,7 @@ def this_machine(folder: Path) -> Machine:
         swap_kib=1024 * memory_mib + swap_kib,
         home=_home(),
         attributes=_system() | _processor(),
+        is_real=True,
     )
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
-from condorlet.classad import ParseError, as_number, parse
+from condorlet.classad import ClassAd, ParseError, as_number, parse
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
+from condorlet.lang.config.values import to_words
 from condorlet.model.resources import STANDARD, Resources
 from condorlet.startd.machine.detect import Machine
 
@@ -90,8 +91,11 @@ def _total(config: Config, machine: Machine) -> Allocation:
     total = Allocation(amounts)
     for name in _custom_names(config):
         _add_custom(config, name, total)
+    for name, ad in machine.inventories.items():
+        _add_inventory(name, ad, total)
     chosen = [name.lower() for name in config.words("MACHINE_RESOURCE_NAMES") or [GPUS]]
-    if machine.gpus and GPUS.lower() in chosen and config.get(f"MACHINE_RESOURCE_{GPUS}") is None:
+    is_listed = GPUS.lower() in map(str.lower, total.amounts)
+    if machine.gpus and GPUS.lower() in chosen and not is_listed:
         total.ids[GPUS] = [str(gpu["Id"]) for gpu in machine.gpus]
         total.amounts[GPUS] = len(machine.gpus)
     return total
@@ -122,6 +126,22 @@ def _add_custom(config: Config, name: str, total: Allocation) -> None:
     elif not 0 <= count < 2**62:
         raise InputError(config.place(knob), f"{knob} is {text}; it must be a count or a list of names.")
     total.amounts[name] = int(count)
+
+
+def _add_inventory(name: str, ad: ClassAd, total: Allocation) -> None:
+    """Add what a script found: a count or a list of names, less those that are offline."""
+    if name.capitalize() in (*_BUILT_IN, *_TAKEN_NAMES):
+        raise InputError(
+            None, f"MACHINE_RESOURCE_INVENTORY_{name} redefines an attribute that every slot has."
+        )
+    found, offline = (ad.evaluate(f"{start}{name}") for start in ("Detected", "Offline"))
+    if isinstance(found, str) and not re.fullmatch(rf"\s*{_NUMBER}\s*", found):
+        away = to_words(offline) if isinstance(offline, str) else []
+        total.ids[name] = [each for each in to_words(found) if each not in away]
+        total.amounts[name] = len(total.ids[name])
+    else:
+        count = float(found) if isinstance(found, str) else as_number(found) or 0
+        total.amounts[name] = int(count) if 0 <= count < 2**62 else 0
 
 
 def _slot_types(config: Config, total: Allocation) -> list[_SlotType]:

@@ -13,6 +13,7 @@ from condorlet.lang.submit.arguments import job_environment
 from condorlet.model.chirp import ChirpRules
 from condorlet.startd.slots.confinement import ConfinementRules, read_confinement
 from condorlet.startd.slots.layout import SlotPlan
+from condorlet.startd.slots.plugins import PluginRules
 
 # The policy's knobs, each with what it means when it is unset or empty.
 _RULES = {
@@ -81,6 +82,8 @@ class Settings:
     """The attributes to copy from a running job into its slot's ad."""
     environment: EnvironmentRules
     chirp: ChirpRules
+    wrapper: str
+    plugins: PluginRules
     confinement: ConfinementRules
     memory_limit: Expr | None
     """A job's limit in MiB, to evaluate with the slot's ad and the job's."""
@@ -116,7 +119,9 @@ class _SlotKnobs:
         return [word for knob in knobs for p in self._prefixes for word in self._config.words(p + knob)]
 
 
-def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) -> Settings:
+def read(
+    config: Config, plan: SlotPlan, resources: Iterable[str], home: str, plugins: PluginRules
+) -> Settings:
     knobs = _SlotKnobs(config, plan)
     rules = {knob: knobs.rule(knob, default) for knob, default in _RULES.items()}
     resources = list(resources)
@@ -128,6 +133,8 @@ def read(config: Config, plan: SlotPlan, resources: Iterable[str], home: str) ->
         job_attributes=knobs.all_words("SYSTEM_STARTD_JOB_ATTRS", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS"),
         environment=_environment(config, resources, home),
         chirp=ChirpRules(config),
+        wrapper=config.get("USER_JOB_WRAPPER") or "",
+        plugins=plugins,
         confinement=read_confinement(config),
         memory_limit=_memory_limit(config),
         checks_at_checkpoints=config.boolean("CHECK_REACTIVATE_AFTER_CHECKPOINT", True),

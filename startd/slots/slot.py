@@ -5,17 +5,17 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from condorlet.classad import ClassAd, Expr, Value, is_true, parse
 from condorlet.model.resources import STANDARD, Resources, consumption
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots import confinement
 from condorlet.startd.slots.layout import GPUS, SWAP, Allocation, SlotPlan
+from condorlet.startd.slots.published import IDENTITY, Published, taken_by
 from condorlet.startd.slots.settings import Settings
 from condorlet.startd.slots.states import MOVES, Phase
 
-# The files that a job moves go through the schedd; no URL scheme is understood.
 _CAPABILITIES = (
     "HasFileTransfer",
     "HasJobDeferral",
@@ -53,6 +53,23 @@ def node_attributes(total: Allocation, machine: Machine) -> ClassAd:
     for name, ids in total.ids.items():
         ad.update({_device(name, each): ClassAd({"Id": each}) for each in ids})
     ad.update(_gpu_attributes(total, machine))
+    for name, printed in machine.inventories.items():
+        ad.update(_inventory_attributes(name, total.ids.get(name, []), printed))
+    return ad
+
+
+def _inventory_attributes(resource: str, ids: list[str], printed: ClassAd) -> ClassAd:
+    """What a script printed. A nested ad that is named Common, or for a unit, holds units' properties."""
+    ad, units = printed.copy(), {each: ClassAd({"Id": each}) for each in ids}
+    for name in sorted(printed, key=lambda name: name.lower() != "common"):
+        if isinstance(nested := printed.evaluate(name), ClassAd):
+            meant = ids if name.lower() == "common" else [nested.string("Id", name)]
+            for each in units.keys() & meant:
+                units[each].update(nested)
+                ad.discard(name)
+    for name in (*IDENTITY, resource, f"Total{resource}"):
+        ad.discard(name)
+    ad.update({_device(resource, each): unit for each, unit in units.items()})
     return ad
 
 
@@ -124,8 +141,9 @@ class Slot:
         self.settings: Settings
         self.free = plan.allocation
         """For a partitionable slot: what is neither carved nor reserved for a preempting claim."""
-        fixed = parent.base_ad.parent if parent else None
-        self.base_ad: ClassAd = ClassAd({"Name": name, "CurrentRank": 0.0}, fixed)
+        self._fixed: ClassAd | None = parent._fixed if parent else None
+        self._published: Sequence[Published] = parent._published if parent else ()
+        self.base_ad: ClassAd = ClassAd({"Name": name, "CurrentRank": 0.0}, self._fixed)
         self.ad = ClassAd({"State": self.phase.state, "Activity": self.phase.activity}, self.base_ad)
         self.ad.update({"EnteredCurrentState": int(now), "EnteredCurrentActivity": int(now)})
         self._describe_kind()
@@ -150,12 +168,23 @@ class Slot:
         servable = settings.confinement.requirements(node.string(confinement.ATTRIBUTE))
         fixed["Requirements"] = parse("false" if is_closed else f"START && WithinResourceLimits{servable}")
         fixed["WithinResourceLimits"] = _within_limits(self.size)
+        fixed.update(settings.plugins.attributes())
         fixed.update(settings.attributes)
         if draining_start is not None:
             fixed["Start"] = draining_start
         fixed.update({"SlotID": self.plan.number, "SlotTypeID": self.plan.type})
         for slot in (self, *self.children.values()):
-            slot.settings, slot.base_ad.parent = settings, fixed
+            slot.settings, slot._fixed = settings, fixed
+        self.publish(self._published)
+
+    def publish(self, published: Sequence[Published]) -> None:
+        """Lay what cron jobs have printed over what the config fixes, here and in the dynamic slots."""
+        self._published, self.base_ad.parent = published, self._fixed
+        if published and self._fixed and len(taken := taken_by(self.ad, published)):
+            taken.parent = self._fixed
+            self.base_ad.parent = taken
+        for child in self.children.values():
+            child.publish(published)
 
     def move(self, phase: Phase, now: float) -> None:
         if phase is self.phase:
@@ -199,6 +228,8 @@ class Slot:
             name, self.plan._replace(partitionable=False, allocation=allocation), now, self
         )
         child.base_ad.update({"DynamicSlot": True, "DSlotId": number, "ParentSlotId": self.plan.number})
+        if self._published:
+            child.publish(self._published)
         self.take(allocation)
         return child
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from condorlet.analysis.check import attributes
 from condorlet.analysis.check.findings import Code, from_warning, note
 from condorlet.analysis.check.sources import InertSources
-from condorlet.classad import ClassAd, Expr, references
+from condorlet.classad import ClassAd, Expr, conjuncts, references
 from condorlet.errors import Place
 from condorlet.lang.config import Config
+from condorlet.lang.config.inventories import inventory_commands
 from condorlet.lang.config.problems import find_problems
 from condorlet.lang.config.reading import ConfigInputs
 from condorlet.lang.macros import read_text
@@ -77,10 +78,42 @@ class SiteConfig(SiteKnobs):
                 unsaid[knob] = os.devnull
                 message = f"The map {path} cannot be read, and is taken to be empty."
                 self.notes.append(note(Code.ASSUMED, macro.place or Place(str(file)), message))
+        self._inventories = {name.lower(): name for name in inventory_commands(written.scoped("STARTD"))}
+        self._has_cron = bool(written.scoped("STARTD").words("STARTD_CRON_JOBLIST"))
+        unsaid |= self._assume_for_programs(written.scoped("STARTD"), Place(str(file)))
         self.config = written.with_values(unsaid)
         if not self.counts_nodes and self.sets("GROUP_NAMES"):
             # A group's share of one node says nothing of its share of the pool.
             self.config = self.config.followed_by("NEGOTIATOR.GROUP_NAMES =")
+
+    def _assume_for_programs(self, config: Config, file: Place) -> dict[str, str]:
+        """The knobs that take the place of what the site's programs would print."""
+        assumed = {}
+        for name in self._inventories.values():
+            if name.lower() not in _GPUS:
+                assumed[f"MACHINE_RESOURCE_{name}"] = str(BOUNDLESS["NUM_CPUS"])
+                place = self.place(f"MACHINE_RESOURCE_INVENTORY_{name}") or file
+                self.notes.append(
+                    note(Code.ASSUMED, place, f"The script is not run, and is taken to find enough {name}.")
+                )
+        if self._has_cron and (start := config.expr_if_sound("START")):
+            clauses = conjuncts(start)
+            kept = [each for each in clauses if not any(map(self._may_be_printed, references(each).my))]
+            if len(kept) < len(clauses):
+                assumed["START"] = " && ".join(f"({each})" for each in kept) or "true"
+                message = "No cron job is run, so what START asks of their attributes is taken to hold."
+                self.notes.append(note(Code.ASSUMED, self.place("START") or file, message))
+        return assumed
+
+    def _may_be_printed(self, name: str) -> bool:
+        """Whether only a program of the site could give a slot this lower-case attribute."""
+        is_known = (
+            name in attributes.OF_MACHINES or attributes.is_job_attribute(name) or name in self.advertised()
+        )
+        return (self._has_cron or bool(self._inventories)) and not is_known
+
+    def advertised(self) -> set[str]:
+        return {*super().advertised(), *self._inventories}
 
     def decides(self, clause: Expr, job: ClassAd) -> bool:
         """Whether the simulated nodes can answer this clause of Requirements as the real ones would."""
@@ -88,6 +121,8 @@ class SiteConfig(SiteKnobs):
         asked = {
             name for name in read if name in attributes.OF_MACHINES or not attributes.is_job_attribute(name)
         }
+        if any(map(self._may_be_printed, asked)):
+            return False
         if asked & _IDENTITY:
             return self.counts_nodes and is_avoidance(clause, job)
         if not all(self.sets(knob) for name, knob in _TOTALS.items() if name in asked):

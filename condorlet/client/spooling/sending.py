@@ -29,7 +29,16 @@ from condorlet.runtime.rpc.errors import RpcError
 if TYPE_CHECKING:
     from condorlet.model.outcomes import Outcome
 
-_INPUT_ATTRIBUTES = ("ClusterId", "Iwd", "Cmd", "TransferExecutable", "In", "TransferInput", "x509userproxy")
+_INPUT_ATTRIBUTES = (
+    "ClusterId",
+    "Iwd",
+    "Cmd",
+    "TransferExecutable",
+    "In",
+    "TransferInput",
+    "x509userproxy",
+    "TransferPlugins",
+)
 
 
 def submit(

@@ -11,6 +11,7 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.config import knobs
 from condorlet.lang.config.config import Config
 from condorlet.lang.config.edits import split_command
+from condorlet.lang.config.inventories import is_gpu_discovery
 from condorlet.lang.config.knobs_not_honoured import usual_values
 from condorlet.lang.config.scope import is_subsystem
 from condorlet.lang.config.submit_attrs import EXTENDED_KNOB, extended_commands, submit_attrs
@@ -99,6 +100,8 @@ def _value_problems(config: Config, macro: Macro, knob: str, kind: str | None) -
             _CHECKS[kind](macro.name, text, macro.place)
         elif (reason := knobs.why_not_honoured(knob)) and _matters(config, knob):
             yield f"{macro.place}: {macro.name} is ignored: {reason}."
+        elif is_gpu_discovery(config, knob):
+            yield f"{macro.place}: {macro.name} is ignored: only a worker detects GPUs, and needs no script."
     except InputError as error:
         # Any macro's name may end in _LIMIT, so one that is no number need not be a concurrency limit.
         if not knob.upper().endswith("_LIMIT"):
@@ -110,8 +113,6 @@ def _matters(config: Config, knob: str) -> bool:
     macros = config.reading().macros
     if not (value := config.get(knob)):
         return False
-    if resource := re.fullmatch(r"(?i)MACHINE_RESOURCE_INVENTORY_(\w+)", knob):
-        return config.get(f"MACHINE_RESOURCE_{resource[1]}") is None
     plain = knobs.SLOT_PREFIX.sub("", knob)
     usual = usual_values(plain) + ([built_in.value] if (built_in := macros.built_in(plain)) else [])
     return _meaning(value) not in [_meaning(macros.expand(text)) for text in usual or ["false"]]

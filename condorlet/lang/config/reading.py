@@ -72,7 +72,7 @@ class Reading:
                 continue
             if name and _template(category, name) is not None:
                 self._handle_other_lines(self._reader.read(f"use {category} : {name}", macro.name, None))
-            elif name.lower() != "pelicanretrypolicy":  # it is for URLs that submit refuses
+            elif name.lower() != "pelicanretrypolicy":  # it is on by default; see docs/files.md
                 self.macros.warn(place, f"{macro.name} is ignored: condorlet has no such template.")
 
     def _read_local_sources(self) -> None:

@@ -43,8 +43,13 @@ CONTAINER_KNOB = "CONDORLET_RUN_CONTAINER_JOBS_ON_HOST"
 CONTAINERS = MissingFeature(_PROGRAM, "a checked job runs no program, and so no container", "", "")
 """Not lacking, but what `check` says of an image."""
 URLS = MissingFeature(
-    _PROGRAM, "condorlet transfers only file:// URLs", "Let the job fetch or send the file itself.", ""
+    _PROGRAM,
+    "condorlet takes no URL for the executable or the standard output and error, nor does HTCondor",
+    "Name a file here. URLs go in transfer_input_files, transfer_output_remaps or output_destination.",
+    "",
 )
+PLUGINS = MissingFeature(_PROGRAM, "no file is moved to or from a URL", "", "")
+"""Only a job that is scripted or checked goes without them."""
 
 UNSUPPORTED = (
     MissingFeature(
@@ -102,7 +107,6 @@ UNSUPPORTED = (
         _REMOVE,
         "checkpoint_destination:CheckpointDestination",
     ),
-    URLS._replace(names="transfer_plugins:TransferPlugins"),
     MissingFeature(
         _PROGRAM,
         "condorlet gives jobs no credentials but an X.509 proxy",

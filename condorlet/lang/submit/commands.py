@@ -116,6 +116,7 @@ _HONOURED: _Plain = {
     "max_transfer_input_mb": ("MaxTransferInputMB", _EXPRESSION),
     "max_transfer_output_mb": ("MaxTransferOutputMB", _EXPRESSION),
     "output_destination": ("OutputDestination", _text),
+    "transfer_plugins": ("TransferPlugins", _text),
     "output_directory": ("OutputDirectory", _text),
     "transfer_container": ("TransferContainer", _BOOLEAN),
     "container_target_dir": ("ContainerTargetDir", Setting.unquoted),

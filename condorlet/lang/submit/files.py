@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from condorlet.classad import parse
 from condorlet.errors import InputError
-from condorlet.lang.config.unsupported import URLS
+from condorlet.lang.config.unsupported import PLUGINS, URLS
 from condorlet.lang.submit import containers, refusals
 from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, Rule
+from condorlet.lang.submit.plugins import job_plugins
 from condorlet.lang.submit.program import FILE_SCHEME, URL, file_size
 from condorlet.lang.submit.settings import KIB, Setting
 from condorlet.lang.submit.writable import is_writable
@@ -103,21 +104,26 @@ def _mode(setting: Setting) -> str:
 
 def url_schemes(job: AdBuilder) -> None:
     schemes: set[str] = set()
+    own = job_plugins(job.string("TransferPlugins"))
     for attribute in (*_LISTS_OF_URLS, "Cmd", "In", "Out", "Err"):
         found, setting = job.test(attribute, _schemes_in), job.cause(attribute)
         if not (found and setting):
             continue
         if any(scheme.lower() != FILE_SCHEME for scheme in found):
-            refusals.refuse(job, setting, URLS)
-        if attribute in _LISTS_OF_URLS:
-            schemes |= found
+            if job.submission.checked or job.submission.scripted:
+                refusals.refuse(job, setting, PLUGINS)
+            elif attribute in ("Cmd", "Out", "Err"):
+                refusals.refuse(job, setting, URLS)
+        if attribute in _LISTS_OF_URLS and (wanted := {each for each in found if each.lower() not in own}):
+            schemes |= wanted
             job.imply("WantTransferPluginMethods", ",".join(sorted(schemes, key=str.lower)), setting)
 
 
 def _schemes_in(item: Item | None) -> set[str]:
     if not isinstance(item, str) or "://" not in item:
         return set()
-    return {url[1] for entry in re.split("[,;=]", item) if (url := URL.match(entry.strip()))}
+    urls = (URL.match(entry.strip()) for entry in re.split("[,;=]", item))
+    return {re.split("[+.-]", url[1])[-1] for url in urls if url}
 
 
 def sizes(job: AdBuilder) -> None:

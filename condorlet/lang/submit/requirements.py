@@ -140,13 +140,13 @@ def _file_access(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     if mode == "NO":
         if needs_domain:
             yield _SAME_DOMAIN, cause
-    elif "hasfiletransfer" not in mentioned:
+    elif mentioned.isdisjoint(("hasfiletransfer", "hasjobtransferplugins")):
         transfer = f"({' && '.join(_transfer_abilities(job))})"
         yield f"({_SAME_DOMAIN} || {transfer})" if needs_domain and mode != "YES" else transfer, cause
 
 
 def _transfer_abilities(job: AdBuilder) -> Iterator[str]:
-    yield "TARGET.HasFileTransfer"
+    yield "TARGET.HasJobTransferPlugins" if job.string("TransferPlugins") else "TARGET.HasFileTransfer"
     if (
         job.has("TransferCheckpoint")
         or job.get("PreserveRelativePaths") is True

@@ -24,13 +24,14 @@ def pack(
     *,
     keep_going: bool,
     vet: Callable[[int], None] = lambda descriptor: None,
+    divert: Callable[[Source, bool], bool] = lambda source, folder: False,
 ) -> Generator[FilePart, None, None]:
     """The parts of a transfer, each read when it is asked for. The last one tells of the first failure.
 
     With `keep_going`, what can be sent is sent in spite of a failure. `vet` sees each file and folder
-    once it is open, and may refuse it with an OSError.
+    once it is open, and may refuse it with an OSError. Then `divert` may say that it goes some other way.
     """
-    packer = _Packer(limit, vet)
+    packer = _Packer(limit, vet, divert)
     first: Fault | None = None
     unread = 0
     try:
@@ -60,9 +61,12 @@ def size_of(part: FilePart) -> int:
 
 
 class _Packer:
-    def __init__(self, limit: Limit | None, vet: Callable[[int], None]) -> None:
+    def __init__(
+        self, limit: Limit | None, vet: Callable[[int], None], divert: Callable[[Source, bool], bool]
+    ) -> None:
         self.part = FilePart()
         self._vet = vet
+        self._divert = divert
         self._room = PART_BYTES
         self._due = time.monotonic() + PART_SECONDS
         self._limit = limit
@@ -81,7 +85,7 @@ class _Packer:
             if os.path.islink(source.path):
                 raise os_error(errno.EISDIR, "symbolic links to folders cannot be transferred")
             names = self._names_in(source.path)
-            if source.name:
+            if source.name and not self._divert(source, True):
                 yield from self._make_room()
                 self.part.pieces.add(name=os.fsencode(source.name), folder=True, mode=status.st_mode & 0o777)
             return [
@@ -106,6 +110,8 @@ class _Packer:
         descriptor = open_plain(source.path, os.O_RDONLY)
         try:
             self._vet(descriptor)
+            if self._divert(source, False):
+                return
             status = os.fstat(descriptor)
             self._count(source, status.st_size)
             name, left = os.fsencode(source.name), status.st_size

@@ -9,9 +9,11 @@ from urllib.parse import unquote
 
 from condorlet.classad import ClassAd
 from condorlet.lang.codes import Reason
+from condorlet.lang.submit.plugins import job_plugins
 from condorlet.lang.text import trim
 from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.remaps import parse_remaps, remap
+from condorlet.model.transfer.urls import UrlTransfer, joined, method_of, name_of, without_secrets
 
 STDOUT = "_condor_stdout"
 STDERR = "_condor_stderr"
@@ -26,7 +28,7 @@ POOL_FILES = frozenset(
 PATH_ATTRIBUTES = (
     *("Iwd", "Cmd", "In", "Out", "Err", "UserLog", "OutputDestination", "CheckpointDestination"),
     *("TransferInput", "TransferOutput", "TransferCheckpoint", "TransferOutputRemaps"),
-    *("OutputDirectory", "FailureFiles", "ManifestDir", "x509userproxy"),
+    *("OutputDirectory", "FailureFiles", "ManifestDir", "x509userproxy", "TransferPlugins"),
 )
 _OTHER_ATTRIBUTES = (
     *("TransferExecutable", "TransferOut", "TransferErr", "StreamOut", "StreamErr", "PreserveRelativePaths"),
@@ -92,8 +94,7 @@ def local_path(location: str) -> str:
         return location
     if url[1].lower() != "file" or url[2] not in ("", "localhost") or not url[3]:
         raise Fault(
-            f"cannot transfer {location}: this pool does not use the network, "
-            "so the only URLs that it takes are file:///path",
+            f"cannot transfer {without_secrets(location)}: the only URL that can stand here is file:///path",
             errno.EPROTONOSUPPORT,
         )
     return unquote(url[3], errors="surrogateescape")
@@ -151,14 +152,53 @@ class Plan:
 
     @property
     def has_input(self) -> bool:
-        return bool(self.sends_executable or self.stdin or self._proxy or self._list("TransferInput"))
+        return bool(
+            self.sends_executable
+            or self.stdin
+            or self._proxy
+            or self._list("TransferInput")
+            or self.plugin_names
+        )
+
+    @property
+    def plugin_names(self) -> dict[str, str]:
+        """By method, the names in the sandbox of the plug-ins that the job brings."""
+        return {method: _last_name(path) for method, path in self._plugins.items()}
+
+    def downloads(self, scratch: str) -> list[UrlTransfer]:
+        """The input that the node fetches itself. Of two with the same name, the later wins."""
+        entries = (*(self._list("TransferInput") or ()), self._job.string("In"))
+        named = {name_of(entry): entry for entry in entries if "://" in entry and method_of(entry)}
+        for name, url in named.items():
+            if name in ("", ".", "..") or "\0" in url:
+                raise Fault(f"{without_secrets(url)} does not end in a file's name", errno.EINVAL)
+        return [UrlTransfer(url, posixpath.join(scratch, name)) for name, url in named.items()]
+
+    def upload_url(self, name: str) -> str:
+        """Where the node itself sends something of the sandbox; empty if it goes to the schedd."""
+        if not self.may_upload or (name in (STDOUT, STDERR) and name in self.standards):
+            return ""
+        path, unnamed = remap(self._remaps, name, name.count("/") + 1)
+        parts = path.split("/")
+        named, below = "/".join(parts[: len(parts) - unnamed]), parts[len(parts) - unnamed :]
+        if method_of(named):
+            return joined(named, below)
+        base = self._job.string("OutputDestination")
+        return (
+            joined(base, parts) if method_of(base) and not (path.startswith("/") or _URL.match(path)) else ""
+        )
+
+    @cached_property
+    def may_upload(self) -> bool:
+        return "://" in self._job.string("OutputDestination") + self._job.string("TransferOutputRemaps")
 
     def inputs(self) -> list[Source]:
         """The files to send to the job, in order. Of two with the same name, the later wins."""
-        sources = [self._input(entry) for entry in self._list("TransferInput") or ()]
+        sources = [self._input(path)._replace(name=_last_name(path)) for path in self._plugins.values()]
+        sources += [self._input(entry) for entry in self._list("TransferInput") or () if not method_of(entry)]
         if self._proxy:
             sources.append(self._input(self._proxy)._replace(name=self.proxy))
-        if self.stdin:
+        if self.stdin and not method_of(self._job.string("In")):
             sources.append(self._input(self._job.string("In"))._replace(name=self.stdin))
         if self.sends_executable:
             sources.append(self._input(self._job.string("Cmd"))._replace(name=self.executable))
@@ -297,6 +337,10 @@ class Plan:
         folder = local_path(self._job.string("OutputDestination")) or self.output_directory
         return posixpath.join(self.iwd, folder)
 
+    @property
+    def _plugins(self) -> dict[str, str]:
+        return job_plugins(self._job.string("TransferPlugins"))
+
     @cached_property
     def _remaps(self) -> dict[str, str]:
         return parse_remaps(self._job.string("TransferOutputRemaps"))
@@ -322,5 +366,7 @@ class Plan:
 
 
 def _last_name(location: str) -> str:
+    if method_of(location):
+        return name_of(location)
     name = posixpath.basename(location.rstrip("/"))
     return unquote(name, errors="surrogateescape") if _URL.fullmatch(location) else name

@@ -51,9 +51,14 @@ class AccessPoint:
         self._own = _OwnStartd(lambda: self._make_startd(context, launcher))
         network = _InProcessNetwork(context.network, {(services.Startd, context.address): self._own})
         self.schedd = ScheddService(dataclasses.replace(context, network=network), config)
-        self.reconfigure = self.schedd.reconfigure
+        self._config = config
         self.start = self.schedd.start
         self.metrics = self.schedd.metrics
+
+    def reconfigure(self, config: Config) -> None:
+        self.schedd.reconfigure(config)
+        self._config = config
+        self._own.reconfigure(lambda: _own_config(config))
 
     def trouble(self) -> str:
         """Why the queue takes no changes, or no job can start beside the schedd; empty if all is well."""
@@ -79,7 +84,13 @@ class AccessPoint:
             (services.Collector, context.addresses["collector"]): _NoCollector(),
         }
         own = dataclasses.replace(context, network=_InProcessNetwork(context.network, in_process))
-        return StartdService(own, from_text(_CONFIG).scoped("STARTD"), launcher(own))
+        return StartdService(own, _own_config(self._config), launcher(own))
+
+
+def _own_config(pools: Config) -> Config:
+    """As in HTCondor, the site's wrapper is for local universe jobs too."""
+    wrapper = {"USER_JOB_WRAPPER": pools.get("USER_JOB_WRAPPER") or ""}
+    return from_text(_CONFIG).with_values(wrapper).scoped("STARTD")
 
 
 class _InProcessNetwork:
@@ -119,6 +130,10 @@ class _OwnStartd:
         self._turn = asyncio.Lock()
         self._has_stopped = False
         self._failure = ""
+
+    def reconfigure(self, config: Callable[[], Config]) -> None:
+        if self._startd:
+            self._startd.reconfigure(config())
 
     def trouble(self) -> str:
         """Why no job can start beside the schedd; empty if one can, as far as is known."""

@@ -50,7 +50,9 @@ async def start_service(context: Context, config: Config, launcher: Callable[[Co
             service = AccessPoint(context, config, launcher)
         case _:
             from condorlet.startd.service import StartdService
+            from condorlet.startd.site.inventory import with_inventories
 
-            service = StartdService(context, config, launcher(context))
+            made = launcher(context)
+            service = StartdService(context, config, made, await with_inventories(config, made.machine()))
     await service.start()
     return service

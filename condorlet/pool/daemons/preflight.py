@@ -51,8 +51,10 @@ def _readers(config: Config, nodes: int) -> Iterator[Callable[[], object]]:
 
 def _read_node(config: Config) -> None:
     from condorlet.startd.machine.detect import Machine
+    from condorlet.startd.site import plugins
     from condorlet.startd.slots import layout, settings
 
     planned = layout.plan(config, Machine(cpus=1 << 10, memory_mib=1 << 30, disk_kib=1 << 40))
+    resources = [name for name in planned.total.amounts if name != layout.SWAP]
     for slot in planned.slots:
-        settings.read(config, slot, [name for name in planned.total.amounts if name != layout.SWAP], "/")
+        settings.read(config, slot, resources, "/", plugins.rules_from(config, None))

@@ -120,7 +120,6 @@ def test_a_file_larger_than_a_part_arrives_whole_both_ways(ann):
     [
         ("absent", "absent: (errno 2)"),
         ("folder", "pipes, sockets and devices"),
-        ("https://example.org/x", "transfers only file:// URLs"),
         ("$$(Flavour)", "could be any file"),
         ("x.$$(Flavour)", "no file here fits"),
     ],

@@ -56,7 +56,7 @@ def is_named(knob):
 
 def test_every_knob_that_is_called_honoured_is_named_by_the_code():
     assert [name for names in knobs.HONOURED.values() for name in names.split() if not is_named(name)] == []
-    assert not any(map(is_named, ["SUBMIT_MAX_PROCS_IN_CLUSTER", "SLOT_TYPE_#_BACKFILL", "STARTD_CRON_*"]))
+    assert not any(map(is_named, ["SUBMIT_MAX_PROCS_IN_CLUSTER", "SLOT_TYPE_#_BACKFILL", "SCHEDD_CRON_*"]))
 
 
 def test_every_knob_that_the_code_reads_is_called_honoured():

@@ -26,7 +26,7 @@ from condorlet.lang.config.problems import find_problems
         ("use POLICY : Nonesuch", 'f:1: "use POLICY : Nonesuch" is ignored'),
         ("use FEATURE : StartdCronOneShot(a, b)", "f:1: use FEATURE : StartdCronOneShot is ignored"),
         ("use FEATURE : GPUs", "f:1: MACHINE_RESOURCE_INVENTORY_GPUs is ignored"),
-        ("USER_JOB_WRAPPER = /bin/wrap", "f:1: USER_JOB_WRAPPER is ignored"),
+        ("SCHEDD_CRON_JOBLIST = a", "f:1: SCHEDD_CRON_JOBLIST is ignored"),
         ("NEGOTIATOR_USE_WEIGHTED_DEMAND = false", "f:1: NEGOTIATOR_USE_WEIGHTED_DEMAND is ignored"),
         ("ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY = true", "f:1: ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY is ignored"),
         ("IMMUTABLE_JOB_ATTRS = Project # ours", 'f:1: IMMUTABLE_JOB_ATTRS has "#", which is no attribute'),

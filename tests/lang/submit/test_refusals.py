@@ -44,12 +44,7 @@ def test_each_command_and_attribute_is_refused_unless_it_concerns_a_program_that
         "encrypt_execute_directory = 1",
         "log_xml = True",
         "match_list_length = $(Process) == 2",
-        "transfer_input_files = a, osdf:///b",
-        '+TransferInput = "https://example.invalid/a"',
-        'transfer_output_remaps = "a = s3://b/a"',
-        "output_destination = osdf:///b",
         "output = osdf:///b",
-        "input = http://example.invalid/a",
         "executable = https://example.invalid/a",
     ],
 )

@@ -108,13 +108,13 @@ async def test_what_is_no_file_holds_the_job_without_hanging(rig, entry):
     assert (held.code, held.subcode) == (13, errno.EINVAL)
 
 
-async def test_a_file_url_is_read_and_any_other_holds_the_job(rig):
+async def test_a_file_url_is_read_and_any_other_needs_a_plugin(rig):
     write(rig.root, {"a b": "1"})
     await rig.start(TransferInput=f"file://{rig.root}/a%20b, /dev/null")
     assert contents(rig.scratch) == {"a b": "1", "null": ""}
     held = await failure(rig, TransferInput="osdf:///data/a")
     assert held.code == 13
-    assert "osdf:///data/a: this pool does not use the network" in held.reason
+    assert "no plug-in can be run for osdf:///data/a" in held.reason
 
 
 async def test_input_may_reach_its_size_limit_but_not_pass_it(rig):

@@ -129,7 +129,7 @@ async def test_a_file_past_the_size_limit_stays_back_and_holds_the_job(rig):
         ("file/a", errno.ENOTDIR),
         ("pipe", errno.EINVAL),
         ("n" * 300, errno.ENAMETOOLONG),
-        ("s3://bucket/a", errno.EPROTONOSUPPORT),
+        ("file://elsewhere/a", errno.EPROTONOSUPPORT),
     ],
 )
 async def test_a_place_that_cannot_take_a_file_holds_the_job_and_the_rest_comes_back(rig, target, subcode):

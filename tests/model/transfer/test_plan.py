@@ -48,9 +48,9 @@ def test_a_file_named_twice_is_sent_once_and_the_executable_comes_last():
     assert [source.name for source in sources] == ["b", "a", "run"]
 
 
-@pytest.mark.parametrize("url", ["https://example.invalid/a", "osdf:///a", "file://elsewhere/a", "file://"])
+@pytest.mark.parametrize("url", ["file://elsewhere/a", "file://"])
 def test_only_local_file_urls_are_taken(url):
-    with pytest.raises(Fault, match="does not use the network") as caught:
+    with pytest.raises(Fault, match="the only URL that can stand here") as caught:
         plan(TransferInput=url).inputs()
     assert caught.value.subcode == errno.EPROTONOSUPPORT
 
