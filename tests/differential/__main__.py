@@ -91,7 +91,7 @@ def main():
     parser.add_argument("--examples", type=int, default=1, help="compare: how many to print for each kind")
     parser.add_argument("--known", action="store_true", help="compare: also those in known.py")
     parser.add_argument("--ads", action="store_true", help="show: print both ads too")
-    parser.add_argument("--takes", type=int, default=2, help="record: how often to play each case")
+    parser.add_argument("--takes", type=int, default=1, help="record: how often to play each case")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", PoolWarning)
     sites = (

@@ -305,6 +305,10 @@ def _memory(case, dice, site):
         },
         {"request_memory": "ifThenElse(MemoryUsage =?= undefined, 128, 512)"},
     )
+    if (
+        "SYSTEM_ON_VACATE_COOL_DOWN" in site.config
+    ):  # it is not held there, so its request must not wait for that
+        case.submit["request_memory"] = case.submit["request_memory"].replace("NumHolds", "NumJobStarts")
 
 
 def _late_start(case, dice, site):

@@ -21,7 +21,7 @@ KNOWN = (
     ),
     Known(
         "HTCondor 25.14 does not act on noop_job at submit. We do what its manual says.",
-        r"status|events: differs|log: differs|ad (CompletionDate|LastJobStatus): .*",
+        r"status|events: differs|log: differs|text of 005: extra|ad (CompletionDate|LastJobStatus): .*",
         r"noop_job = true",
     ),
     Known(
@@ -33,6 +33,17 @@ KNOWN = (
         "After a failed transfer, these depend on which of the starter's last messages the shadow has read.",
         r"ad (ScratchDirFileCount|StdoutMtime|TransferOutFinished): (missing|extra)",
         r"Held\(code=1[23]",
+    ),
+    Known(
+        "For a program that the node has killed outright, HTCondor records signal 9, exit code 0 or nothing, "
+        "as it happens. We record the signal.",
+        r"ad Exit(Code|Signal|Reason): (missing|extra)",
+        r'(?s)WANT_VACATE = false.*MY.Stop = "PREEMPT"',
+    ),
+    Known(
+        "HTCondor sets an attribute that a transform deletes to undefined. We delete it.",
+        r"ad Project: missing",
+        r"DELETE Project",
     ),
     Known(
         "We keep no statistics over a sliding window.",
