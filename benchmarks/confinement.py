@@ -17,6 +17,7 @@ from condorlet.runtime.clock import Clock
 from condorlet.startd.launch.launcher import Launch
 from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.launch.shared_pool import shared_pool_launcher
+from condorlet.startd.site import plugins
 from condorlet.startd.slots import layout, settings
 from condorlet.startd.slots.slot import Slot
 
@@ -64,7 +65,7 @@ async def _start(folder: Path, means: str) -> tuple[ProcessLauncher, Slot]:
     machine = launcher.machine()
     (plan,) = layout.plan(config, machine).slots
     slot = Slot("slot1@node", plan, 0)
-    slot.configure(ClassAd(), settings.read(config, plan, [], machine.home))
+    slot.configure(ClassAd(), settings.read(config, plan, [], machine.home, plugins.rules_from(config, None)))
     await launcher.start()
     return launcher, slot
 

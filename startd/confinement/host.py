@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import condorlet
 from condorlet.startd.starter.view import HIDDEN, READ, View, access, is_below
 
 _HIDDEN = ("/home", "/root", "/run", "/media", "/tmp", "/var/tmp", "/dev", "/proc")
@@ -54,14 +53,12 @@ def show(view: View, path: str, level: int) -> None:
 
 
 def _python_folders(environ: Mapping[str, str]) -> list[str]:
-    package = Path(condorlet.__file__).parent
-    links = [str(part.resolve()) for part in package.iterdir() if part.is_symlink()]  # in a checkout
     active = filter(os.path.isabs, (environ.get(name, "") for name in ("CONDA_PREFIX", "VIRTUAL_ENV")))
     # A virtual environment may name its Python through a link, as uv's do.
     named = os.readlink(sys.executable) if os.path.islink(sys.executable) else ""
     linked = [str(Path(named).parent.parent)] if os.path.isabs(named) and "/bin/" in named else []
     bases = [each for each in linked if os.path.realpath(each) == os.path.realpath(sys.base_prefix)]
-    return [sys.prefix, sys.base_prefix, *bases, *active, str(package), *links]
+    return [sys.prefix, sys.base_prefix, *bases, *active]
 
 
 def _private_files(view: View) -> Iterator[str]:

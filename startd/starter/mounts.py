@@ -67,10 +67,10 @@ def arrange(confinement: Confinement) -> None:
                 _make_writable(path, alone=level == PRIVATE or path == confinement.scratch)
             elif level == WRITE and os.path.isdir(path):
                 _make_writable(path, alone=True)
-        elif level == HIDDEN and above > HIDDEN:
-            if os.path.isfile(path):
+        elif level == HIDDEN and above > HIDDEN and os.path.exists(path):
+            if not stat.S_ISDIR((status := os.stat(path)).st_mode):
                 _mount(os.devnull, path, "", _BIND)
-            elif os.path.isdir(path) and os.access(path, os.X_OK):
+            elif status.st_uid == os.getuid() or status.st_mode & 0o077:
                 covers.append(_cover(path))
     for path in covers:
         _remount(path, _READ_ONLY)

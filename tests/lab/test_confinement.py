@@ -314,6 +314,16 @@ def test_a_job_is_suspended_resumed_and_given_its_soft_signal(node):
     until(lambda: not node.process.is_running(), "the job to leave", 60)
 
 
+def test_a_job_ends_with_its_starter(node):
+    node.submit(["executable = /bin/sleep\narguments = 603"])
+    (job,) = until(
+        lambda: [each for each in node.site.host.processes() if each.info["cmdline"][1:] == ["603"]]
+    )
+    starter = until(lambda: "condorlet.startd.starter" in " ".join((it := job.parent()).cmdline()) and it)
+    starter.kill()
+    until(lambda: not job.is_running(), "the job to be killed", 60)
+
+
 def test_the_heads_own_node_gives_its_account_the_initial_directory_and_mounts_under_scratch(site):
     assert "by bubblewrap" in site.announced
     site.write("pool.conf", f'{CONFIG}\nMOUNT_UNDER_SCRATCH = "/tmp,/srv/cache"')
