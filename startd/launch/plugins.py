@@ -241,9 +241,8 @@ class _Invocation:
         failure = next(
             (ad for ad in ads if not ad.boolean("TransferSuccess", self._plugin.protocol == 1)), None
         )
-        if not (subcode := ending.signal if by_signal else ending.code << 8) and not (
-            self._upload and failure
-        ):
+        subcode = ending.signal if by_signal else ending.code << 8 or int(bool(self._upload and failure))
+        if not subcode:
             return
         if failure and (error := failure.string("TransferError")):
             url = failure.string("TransferUrl") or self._transfers[0].url

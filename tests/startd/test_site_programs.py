@@ -1,6 +1,8 @@
 """Cron jobs, inventory scripts and the wrapper, as real processes."""
 
 import asyncio
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -11,6 +13,7 @@ from condorlet.runtime.roles import config_for
 from condorlet.startd.site.cron import read_job
 from condorlet.testing import Exit
 from support.local import BASE, LocalPool
+from support.startd import until
 
 
 def play(tmp_path, config, test, **scripts):
@@ -119,6 +122,16 @@ def test_programs_that_hang_flood_or_print_rubbish_stall_nothing_and_end_with_th
         assert caplog.text.count(text) == 1
     assert "slow has outlasted its period, and is killed" in caplog.text
     assert "vague is skipped: its PERIOD" in caplog.text
+
+
+def test_a_program_ends_when_its_startd_is_killed():
+    script = (
+        "import os; from condorlet.startd.site.programs import Program, Run; "
+        "print(Run(Program(['/bin/sleep', '600'], {}), print)._process.pid, flush=True); "
+        "os.kill(os.getpid(), 9)"
+    )
+    pid = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).stdout
+    asyncio.run(until(lambda: is_gone(pid)))
 
 
 def test_a_reconfig_reruns_signals_adds_and_removes_jobs(tmp_path):

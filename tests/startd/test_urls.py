@@ -18,6 +18,7 @@ from condorlet.lang.config import from_text
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import AnalyzeRequest
+from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from support.local import BASE, LocalPool
 
 JOB = "executable = job.sh\nshould_transfer_files = YES\noutput = out\n"
@@ -141,19 +142,39 @@ def test_inputs_arrive_under_htcondors_names_and_do_not_come_back(pool, web):
     assert sorted(os.listdir(pool.work)) == ["job.sh", "out", "up", "word_plugin.py"]
 
 
-def test_output_goes_to_its_destination_unless_it_is_remapped(pool, web):
-    lines = f"""output_destination = {web.url}/to/?k=1\ntransfer_output_files = a?, d, e, kept, empty
-        transfer_output_remaps = "e = {web.url}/folder; kept = {pool.work}/kept; d/one = {web.url}/1?k=2" """
-    script = "mkdir -p d/sub e; for f in 'a?' d/one d/sub/two e/f kept; do echo $f >$f; done; >empty; echo hi"
-    assert run(pool, lines, script)["ExitCode"] == 0
-    assert web.stored == {
-        "/to/a%3F?k=1": "a?\n",
-        "/1?k=2": "d/one\n",
-        "/to/d/sub/two?k=1": "d/sub/two\n",
-        "/folder/f": "e/f\n",
-        "/to/empty?k=1": "",
-    }
-    assert (pool.read("out"), pool.read("kept")) == (["hi"], ["kept"])
+MAKES = "mkdir -p d/sub; for f in 'a?' d/one d/sub/two; do echo $f >$f; done; >empty; echo hi"
+
+
+def test_output_goes_to_its_destination_whatever_the_remaps_say(pool, web):
+    lines = f"""output_destination = {web.url}/to/?k=1\ntransfer_output_files = a?, d/sub, empty
+        transfer_output_remaps = "empty = other" """
+    assert run(pool, lines, MAKES)["ExitCode"] == 0
+    assert web.stored == {"/to/a%3F?k=1": "a?\n", "/to/sub/two?k=1": "d/sub/two\n", "/to/empty?k=1": ""}
+    assert pool.read("out") == ["hi"]
+
+
+def test_a_file_a_folder_or_the_standard_output_is_remapped_to_a_url(pool, web):
+    remaps = f"d/sub = {web.url}/folder; empty = {web.url}/e?k=2; _condor_stdout = {web.url}/out"
+    run(pool, f'transfer_output_files = d, empty\ntransfer_output_remaps = "{remaps}"', MAKES)
+    assert web.stored == {"/folder/two": "d/sub/two\n", "/e?k=2": "", "/out": "hi\n"}
+    assert (os.listdir(pool.work / "d"), pool.read("out")) == (["one"], [])
+
+
+def test_the_standard_output_cannot_be_remapped_to_a_url_by_its_own_name(pool, web):
+    assert codes(run(pool, f'transfer_output_remaps = "out = {web.url}/out"')) == (12, 1)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root's node lends accounts")
+def test_on_a_shared_pool_plugins_run_as_the_job_does(pool, web):
+    pool.launcher = lambda context: shared_pool_launcher(context.folder, pool.config, os.environ, pool.root)
+    pool.write("who", '#!/bin/sh\nid -u >u; echo "[TransferSuccess = true]" >$4\n')
+    run(
+        pool,
+        f"transfer_plugins = a=who\ntransfer_input_files = {web.url}/x, a://h/u",
+        "stat -c %u x; cat u; id -u",
+    )
+    assert pool.read("out") == 3 * pool.read("out")[:1] != []
+    assert "0" not in pool.read("out")
 
 
 def test_a_missing_input_holds_the_job_and_no_secret_is_told(pool, web, caplog):
@@ -265,7 +286,7 @@ def test_a_plugin_for_single_files_gets_them_as_arguments(pool):
             "word. Details: boom ( URL file = word://h/bad",
         ),
         ("transfer_input_files = word://h/three", (13, 768), "failed unexpectedly with exit code 3"),
-        ('transfer_output_remaps = "a = word://h/bad"', (12, 0), "boom"),
+        ('transfer_output_remaps = "a = word://h/bad"', (12, 1), "boom"),
         ("transfer_input_files = word://h/..", (13, 22), "does not end in a file's name"),
     ],
 )

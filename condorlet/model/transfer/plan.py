@@ -176,17 +176,15 @@ class Plan:
 
     def upload_url(self, name: str) -> str:
         """Where the node itself sends something of the sandbox; empty if it goes to the schedd."""
-        if not self.may_upload or (name in (STDOUT, STDERR) and name in self.standards):
+        if not self.may_upload:
             return ""
+        base, is_standard = self._job.string("OutputDestination"), name in (STDOUT, STDERR)
+        if method_of(base) and not is_standard:  # As in HTCondor, it beats any remap.
+            return joined(base, name.split("/"))
         path, unnamed = remap(self._remaps, name, name.count("/") + 1)
         parts = path.split("/")
-        named, below = "/".join(parts[: len(parts) - unnamed]), parts[len(parts) - unnamed :]
-        if method_of(named):
-            return joined(named, below)
-        base = self._job.string("OutputDestination")
-        return (
-            joined(base, parts) if method_of(base) and not (path.startswith("/") or _URL.match(path)) else ""
-        )
+        cut = len(parts) - unnamed
+        return joined(named, parts[cut:]) if method_of(named := "/".join(parts[:cut])) else ""
 
     @cached_property
     def may_upload(self) -> bool:
@@ -256,6 +254,8 @@ class Plan:
             path, base = self.standards[name].path, ""
             if name not in self.streams:
                 path, base = remap(self._remaps, path, 0)[0], self.output_directory
+            if method_of(path):
+                raise Fault(f"Remap of output file resulted in a URL: {without_secrets(path)}", errno.EPERM)
             return Destination(posixpath.join(self.iwd, base, local_path(path)))
         path, unnamed = remap(self._remaps, name, self._unnamed(name, folder))
         parts = path.split("/")
