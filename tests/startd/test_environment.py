@@ -2,6 +2,7 @@
 
 from condorlet.classad import ClassAd
 from condorlet.startd.launch import environment
+from condorlet.startd.site.plugins import rules_from
 from condorlet.startd.slots import layout, settings
 from support.startd import MACHINE, node_config
 
@@ -9,7 +10,9 @@ from support.startd import MACHINE, node_config
 def command(job=(), slot=(), config=""):
     config = node_config(config)
     [plan] = layout.plan(config, MACHINE).slots
-    rules = settings.read(config, plan, plan.allocation.amounts, MACHINE.home).environment
+    rules = settings.read(
+        config, plan, plan.allocation.amounts, MACHINE.home, rules_from(config, None)
+    ).environment
     job = ClassAd({"Iwd": "/work", "Cmd": "fit"} | dict(job))
     return environment.command(job, ClassAd({"Name": "slot1_2@n", "Cpus": 3} | dict(slot)), rules, "/s", None)
 

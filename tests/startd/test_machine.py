@@ -15,6 +15,7 @@ from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from condorlet.startd.machine import detect, gpus
 from condorlet.startd.machine.detect import Machine
+from condorlet.startd.site.plugins import rules_from
 from condorlet.startd.slots import layout, settings
 from condorlet.startd.slots.slot import Slot, allocation_for, node_attributes
 
@@ -194,7 +195,10 @@ def slot_with_gpus(driver, text=""):
     found = Machine(4, 4096, 1 << 20, gpus=gpus.detect(driver()))
     planned = layout.plan(config, found)
     slot = Slot("slot1@node", planned.slots[0], 0)
-    slot.configure(node_attributes(planned.total, found), settings.read(config, slot.plan, slot.size, ""))
+    slot.configure(
+        node_attributes(planned.total, found),
+        settings.read(config, slot.plan, slot.size, "", rules_from(config, None)),
+    )
     return slot
 
 

@@ -11,6 +11,7 @@ from condorlet.lang.codes import Reason
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.startd_pb2 import DrainRequest, VacateRequest
+from condorlet.startd.site.plugins import rules_from
 from condorlet.startd.slots import layout, settings
 from condorlet.startd.slots.policy import Activation, PolicyCheck, signal_number
 from condorlet.startd.slots.states import MOVES, Phase
@@ -22,7 +23,7 @@ MIB = 1024
 
 def review(text, now):
     config = node_config(text)
-    read = settings.read(config, layout.plan(config, MACHINE).slots[0], [], "")
+    read = settings.read(config, layout.plan(config, MACHINE).slots[0], [], "", rules_from(config, None))
     return PolicyCheck("node1", read, ClassAd({"JobStart": 0}, read.attributes), now, tick=now + 1)
 
 
