@@ -214,4 +214,4 @@ def _is_real_folder(path: Path) -> bool:
 
 
 def _unusable(cause: str) -> CannotRun:
-    return CannotRun(f"Singularity test failed: {cause}", Reason.SingularityTestFailed, -1000)
+    return CannotRun(f"Singularity test failed: {cause}", Reason.SingularityTestFailed)

@@ -23,7 +23,7 @@ add() {{ {{ cat /etc/$1; echo "$2"; }} > $1; mount --bind $1 /etc/$1; }}
 add passwd "ann:x:{UID}:{UID}::{PRIVATE}/home:/bin/sh"
 add group "ann:x:{UID}:"
 [ ! -e /etc/subuid ] || {{ add subuid ann:3000000:65536; add subgid ann:3000000:65536; }}
-mkdir -p image/bin image/etc image/tmp
+mkdir -p image/bin image/dev image/etc image/proc image/sys image/tmp image/var/tmp
 cp "$(command -v busybox)" image/bin
 for library in $(ldd image/bin/busybox 2>/dev/null | grep -o '/[^ ]*'); do cp --parents "$library" image; done
 for name in $(busybox --list | grep -vx busybox); do ln -s busybox "image/bin/$name"; done
@@ -60,7 +60,7 @@ class Unprivileged:
 
 
 class Impatient(Account):
-    def until(self, condition, what, patience=60):
+    def until(self, condition, what, patience=20):
         return super().until(condition, what, patience)
 
 
