@@ -91,7 +91,9 @@ class Apptainer:
             target=self._config.get("SINGULARITY_TARGET_DIR") or "",
         )
         options, environment = self._options(seen, work), self._environment(seen, work)
-        if self._config.boolean("SINGULARITY_RUN_TEST_BEFORE_JOB"):
+        if self._config.boolean("SINGULARITY_RUN_TEST_BEFORE_JOB") and launch.rights.call(
+            _has_test, self._image
+        ):
             await self._test([self._program, "--silent", "test", *options, self._image], environment, work)
         program, *arguments = command.argv
         verb, words = ("exec", [seen.inside(program)]) if launch.job.string("Cmd") else ("run", [])
@@ -171,17 +173,15 @@ class Apptainer:
             raise _unusable(cause)
 
     def _options(self, seen: mounts.Mounts, work: Path) -> list[str]:
-        launch, home = self._launch, seen.scratch
-        # The home's own mount is that of the scratch folder.
-        others = seen._replace(
-            writable={path: there for path, there in seen.writable.items() if path != home}
-        )
-        options = ["--containall", "--no-eval", f"--workdir={work}", f"--home={home}:{seen.writable[home]}"]
-        options += [f"--pwd={seen.inside(launch.command.cwd)}", *others.options()]
-        if self._engines.is_confined or not os.geteuid():
-            options.append("--userns")
+        launch = self._launch
         if self._engines.is_confined:
-            options.append("--bind=/dev/shm")  # the job's own, which counts against its memory
+            # It gets the job's own /dev and /tmp, which count against the job's limits.
+            options = ["--userns", "--pid", "--ipc", "--cleanenv", "--no-mount=cwd"]
+        else:
+            options = ["--containall", f"--workdir={work}", *["--userns"] * (not os.geteuid())]
+        # Apptainer would mount the home before /tmp, which then covers a scratch folder that lies there.
+        options += ["--no-eval", "--no-mount=home", f"--home={seen.scratch}:{seen.writable[seen.scratch]}"]
+        options += [f"--pwd={seen.inside(launch.command.cwd)}", *seen.options()]
         if launch.slot.ad.string("AssignedGPUs"):
             options += ["--nv", *[f"--bind={_OPENCL}"] * os.path.isdir(_OPENCL)]
         if expr := self._config.expr_if_sound("SINGULARITY_BIND_EXPR"):
@@ -207,6 +207,11 @@ class Apptainer:
             if _VARIABLE.fullmatch(plain) and not _NOT_PASSED.fullmatch(plain):
                 found[prefix + plain] = variables[name]
         return found
+
+
+def _has_test(image: str) -> bool:
+    """False for a plain root file system, which Apptainer has not built."""
+    return not os.path.isdir(image) or os.path.isdir(f"{image}/.singularity.d")
 
 
 def _is_real_folder(path: Path) -> bool:

@@ -17,7 +17,7 @@ from condorlet.startd.containers.apptainer import Apptainer
 from condorlet.startd.containers.cache import ImageCache
 from condorlet.startd.containers.docker import Docker, DockerJob, DockerRuntime
 from condorlet.startd.containers.engines import Engines
-from condorlet.startd.launch import scratch, steps
+from condorlet.startd.launch import scratch, steps, wrapper
 from condorlet.startd.launch.launcher import CannotRun, Launch, LaunchPlan, Lost, Rest
 from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.machine.detect import Machine
@@ -74,8 +74,11 @@ class ContainerLauncher:
         plan = self._launcher.plan(attempt, job)
         if not job.may_have(_IMAGES) or self._on_host or runs_beside_schedd(job):
             return plan
-        runtime, planned = DockerRuntime(self._launcher.starter), list(plan.steps)
-        planned.insert(planned.index(steps.restart_at_checkpoints), functools.partial(self._contain, runtime))
+        runtime = DockerRuntime(self._launcher.starter)
+        # The site's wrapper runs on the host, around the engine.
+        planned = [step for step in plan.steps if step is not wrapper.wrap]
+        at = planned.index(steps.restart_at_checkpoints)
+        planned[at:at] = [functools.partial(self._contain, runtime), wrapper.wrap]
         return plan._replace(steps=planned, runtime=runtime)
 
     async def _contain(self, runtime: DockerRuntime, launch: Launch, rest: Rest) -> Exit | None:

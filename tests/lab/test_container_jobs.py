@@ -1,5 +1,7 @@
 """Jobs in real Apptainer and podman, on the local pool of an unprivileged account."""
 
+from pathlib import Path
+
 import pytest
 
 from support import registry
@@ -7,6 +9,8 @@ from support.lab import PRIVATE, Lab
 from support.registry import APPTAINER, IMAGE, PODMAN
 
 pytestmark = pytest.mark.timeout(600)
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "memory-retry"
 
 needs_apptainer = pytest.mark.skipif(not APPTAINER, reason="needs Apptainer: see install-containers.sh")
 needs_podman = pytest.mark.skipif(not PODMAN, reason="needs podman, runc and newuidmap")
@@ -21,6 +25,7 @@ each_engine = pytest.mark.parametrize("image", ENGINES)
 def ann(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("containers")) as lab:
         account = registry.container_host(lab)
+        (account.home / "example").mkdir()
         account.node = lab.hosts["node"]
         account.write("pool.conf", f"NUM_CPUS = 4\nMEMORY = 4096\nSINGULARITY = {APPTAINER or ''}\n")
         account.condorlet("up", "--config", "pool.conf")
@@ -146,6 +151,17 @@ def test_a_sif_file_a_folder_and_a_singularity_image(ann):
     (hold,) = ending(ann, submit(ann, "container_image = broken.sif", "true"))
     assert hold.startswith("45 ")
     assert "neither a SIF image nor a folder" in hold
+
+
+@each_engine
+def test_the_memory_retry_example_runs_in_a_pool_that_lies_in_a_temporary_folder(ann, image):
+    for name in ("job.sh", "pool.conf"):
+        ann.write(f"example/{name}", (EXAMPLE / name).read_text())
+    text = (EXAMPLE / "retry.sub").read_text().replace("\nqueue", f"\n{image}:v1\noutput = retry.out\nqueue")
+    ann.write("example/retry.sub", text)
+    environment = {"TMPDIR": "/var/tmp", "_CONDOR_SINGULARITY": APPTAINER or "", **ann.env}
+    ann.host.run("condorlet", "run", "example/retry.sub", "--config", "example/pool.conf", env=environment)
+    assert (ann.home / "retry.out").read_text() == "done, in a slot of 8192 MB\n"
 
 
 @needs_podman
