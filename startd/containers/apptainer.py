@@ -52,6 +52,8 @@ class Apptainer:
         self._prefix = "APPTAINER" if "apptainer" in engines.apptainer.version.lower() else "SINGULARITY"
         self._image = ""
         """The file or folder to run."""
+        self._work: Path
+        """The engine's own folder, in the scratch folder."""
 
     async def run(self, name: str, rest: Rest) -> Exit | None:
         """Run the rest of the launch in the image of this name."""
@@ -65,7 +67,7 @@ class Apptainer:
             parts = (installation / part for part in ("bin", "sbin", "lib", "libexec", "etc", "ssl", "var"))
             launch.shown |= {str(part): False for part in parts if part.exists()}
         launch.shown[self._program] = False
-        work = Path(launch.rights.call(tempfile.mkdtemp, "", ".container.", launch.scratch))
+        self._work = work = Path(launch.rights.call(tempfile.mkdtemp, "", ".container.", launch.scratch))
         try:
             if not await launch.transfer(self._prepare(name, work)) or launch.is_leaving:
                 return None
@@ -155,7 +157,8 @@ class Apptainer:
         environment |= dict.fromkeys((*folders, f"{self._prefix}_CONFIGDIR"), str(work)) | credentials
         argv = [self._program, "--silent", "build", "--sandbox", "--fix-perms", str(work / "image"), source]
         with cache.shown(self._launch.shown, work):
-            cause = await self._helper.run(argv, environment, work, network=source.startswith(PULLED))
+            pulls = source.startswith(PULLED)
+            cause = await self._helper.run(argv, environment, work, log_in=self._work, network=pulls)
         if not cause and not await self._launch.rights.in_thread(_is_real_folder, work / "image"):
             return "the engine made no folder of it"
         return cause

@@ -34,11 +34,15 @@ class Helper:
         environment: dict[str, str],
         folder: Path,
         *,
+        log_in: Path | None = None,
         network: bool = False,
         most_kib: float = math.inf,
     ) -> str:
-        """Run a command in a folder that it may write. Gives why it failed; empty if it did not."""
-        log = folder / _LOG
+        """Run a command in a folder that it may write. Gives why it failed; empty if it did not.
+
+        What a confined command says can be read only if `log_in` is in the scratch folder.
+        """
+        log = (log_in or folder) / _LOG
         command = Command(list(argv), dict(environment), str(folder), os.devnull, str(log), str(log))
         self._most_kib = most_kib
         confined = self._launch.confine(command, network=network)

@@ -21,6 +21,8 @@ ls {FOLDER}/secrets {PRIVATE}/home/job.sub || echo hidden
 echo mine > /tmp/file && cat /tmp/file
 """
 FILL = "#!/bin/sh\nhead -c 300m /dev/zero > /dev/shm/big\nexec /bin/sleep 4321\n"
+# Without its soft signal, it would leave only after ten minutes.
+TRAP = "#!/bin/sh\ntrap 'exit 0' TERM\n/bin/setsid /bin/sleep 4321 &\nwhile :; do sleep 0.1; done\n"
 
 
 @pytest.mark.parametrize("as_root", [False, True], ids=["unprivileged", "root"])
@@ -52,11 +54,25 @@ def test_a_container_job_is_confined_and_cannot_change_the_cache(lab, as_root):
     assert run(image, LOOK) == seen
     assert registry.pulls(node, "v1") == pulled
 
+    assert "manifest unknown" in run(f"container_image = docker://{IMAGE}:absent", LOOK)
+
     registry.build_sif(ann)
     assert run("container_image = tiny.sif", LOOK) == seen
     assert run(f"{image}\nrequest_memory = 128", FILL).split()[1] == "34"
     assert not registry.sleepers(node)
 
+    ann.write("job.sh", TRAP)
+    cluster = ann.submit(f"executable = job.sh\n{image}\nshould_transfer_files = YES\nqueue")
+    ann.until(lambda: registry.sleepers(node), "the job to run")
+    ann.condorlet("vacate_job", cluster)
+    ann.until(
+        lambda: ann.rows("q", "NumJobStarts", cluster) == ["2"], "the job to leave and start again", 120
+    )
+    ann.condorlet("rm", cluster)
+    ann.until(lambda: not registry.sleepers(node), "its processes to go", 120)
+
     waiting = ann.submit(f"universe = docker\ndocker_image = {IMAGE}:v1\nqueue")
     assert "would not be confined" in " ".join(ann.condorlet("q", "-better-analyze", waiting).stdout.split())
     assert node.strays() == []
+    ann.condorlet("down")
+    assert not list((node.folder / "var-tmp").iterdir())

@@ -59,11 +59,6 @@ class Unprivileged:
         )
 
 
-class Impatient(Account):
-    def until(self, condition, what, patience=20):
-        return super().until(condition, what, patience)
-
-
 def container_host(lab, *, as_root=False):
     """An account on a new host. The registry there has IMAGE:v1, and /mnt/image has the same files."""
     if lacking := [tool for tool in _TOOLS if not shutil.which(tool)]:
@@ -74,10 +69,10 @@ def container_host(lab, *, as_root=False):
     until(lambda: ("tcp", "127.0.0.1", 5000) in host.listeners(), "the registry")
     push(host, "v1")
     if as_root:
-        return Impatient(host)
+        return Account(host)
     _open_python(host)
     os.chown(host.folder / "home", UID, UID)
-    return Impatient(Unprivileged(host), {"PYTHONDONTWRITEBYTECODE": "1"})
+    return Account(Unprivileged(host), {"PYTHONDONTWRITEBYTECODE": "1"})
 
 
 def sleepers(host):
