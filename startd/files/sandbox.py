@@ -16,7 +16,7 @@ from condorlet.model.job_terms import is_spooled
 from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_of
 from condorlet.model.transfer.match_time import filled_in
 from condorlet.model.transfer.packing import pack, size_of
-from condorlet.model.transfer.plan import POOL_FILES, Plan, Source
+from condorlet.model.transfer.plan import POOL_FILES, Plan, Source, components
 from condorlet.model.transfer.unpacking import FolderUnpacker
 from condorlet.model.transfer.urls import UrlTransfer, without_secrets
 from condorlet.proto import claims_pb2, services
@@ -177,14 +177,16 @@ class Sandbox:
         unpacker.write(part)
         if not part.last or unpacker.fault:
             return
-        path = str(self.executable)
+        path = self._scratch
+        modes = dict.fromkeys(self._plan.plugin_names.values(), 0o755)
+        if self._plan.sends_executable:
+            modes[self._plan.executable] = 0o755
+        if self._plan.proxy:  # Its clients refuse one that others can read.
+            modes[self._plan.proxy] = 0o600
         try:
-            if self._plan.sends_executable:
-                os.chmod(path, 0o755)
-            for name in self._plan.plugin_names.values():
-                os.chmod(path := os.path.join(self._scratch, name), 0o755)
-            if self._plan.proxy:  # Its clients refuse one that others can read.
-                os.chmod(path := os.path.join(self._scratch, self._plan.proxy), 0o600)
+            for name, mode in modes.items():
+                # The job chose the name, and the schedd may have sent another.
+                os.chmod(path := os.path.join(self._scratch, *components(name)), mode)
             for name in unpacker.top_files - restored:
                 path = os.path.join(self._scratch, name)
                 # File times are coarse. Made older, a file differs even if the job rewrites it at once.
@@ -193,6 +195,8 @@ class Sandbox:
                 self._inputs[name] = _Stamp.of(os.stat(path))
         except FILE_ERRORS as error:
             unpacker.fault = fault_of("writing to file", path, error)
+        except Fault as fault:
+            unpacker.fault = fault
 
     async def _download(self) -> None:
         try:

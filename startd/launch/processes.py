@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from condorlet.classad import ClassAd
+from condorlet.model.transfer.urls import UrlTransfer
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.files import Sandbox
 from condorlet.startd.launch import extras, failures, plugins, scratch, steps, wrapper
@@ -53,9 +54,17 @@ class ProcessLauncher:
         ]
 
     def _make_sandbox(self, launch: Launch) -> Sandbox:
-        sandbox, weakly = scratch.make_sandbox(launch), weakref.proxy(launch)  # The launch refers to it.
-        sandbox.move_urls = partial(plugins.move, self.starter, weakly)
+        sandbox = scratch.make_sandbox(launch)
+        sandbox.move_urls = partial(self._move_urls, weakref.ref(launch))  # The launch refers to the sandbox.
         return sandbox
+
+    async def _move_urls(
+        self, weakly: weakref.ref[Launch], transfers: Sequence[UrlTransfer], upload: bool
+    ) -> None:
+        launch = weakly()
+        assert launch is not None
+        with self._disk.watching(launch):
+            await plugins.move(self.starter, launch, transfers, upload)
 
     def machine(self) -> detect.Machine:
         return self._detect_machine(self._execute)

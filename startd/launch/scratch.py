@@ -119,14 +119,20 @@ class DiskMeter:
     async def stop(self) -> None:
         await self._worker.stop()
 
-    async def measure(self, launch: Launch, rest: Rest) -> Exit | None:
-        """The step that has the job's folder measured."""
+    @contextlib.contextmanager
+    def watching(self, launch: Launch) -> Iterator[None]:
+        """Measure a launch's folder now and then, until the block ends."""
         self._running.add(launch)
         self._worker.wake_within(self._pause)
         try:
-            ending = await rest()
+            yield
         finally:
             self._running.remove(launch)
+
+    async def measure(self, launch: Launch, rest: Rest) -> Exit | None:
+        """The step that has the job's folder measured."""
+        with self.watching(launch):
+            ending = await rest()
         if launch.temporary_uid or not holds_only_ads(launch.scratch):
             _tell(launch, await asyncio.to_thread(launch.rights.call, _survey, launch))
         elif launch.sandbox:

@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from urllib.parse import quote
 
 import psutil
 import pytest
@@ -16,8 +17,10 @@ import pytest
 from condorlet.classad import ClassAd, parse_ads
 from condorlet.lang.config import from_text
 from condorlet.model.transfer.plan import Plan
+from condorlet.model.transfer.urls import without_secrets
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import AnalyzeRequest
+from condorlet.startd.launch import scratch
 from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from support.local import BASE, LocalPool
 
@@ -357,3 +360,28 @@ def test_the_schedd_is_asked_for_no_url():
         ClassAd({"Iwd": "/w", "TransferInput": "a,https://h/b", "In": "s3://h/c", "TransferPlugins": "s3=p"})
     )
     assert [each.path for each in plan.inputs()] == ["/w/p", "/w/a"]
+
+
+def test_secrets_are_taken_out_of_a_long_text_in_one_pass():
+    """A job chooses this text. A search that began again at each scheme would take hours."""
+    text = "://" * 600_000
+    assert without_secrets(f"{text} a://h/b?hush a://h/c?") == f"{text} a://h/b?... a://h/c?"
+
+
+@pytest.mark.parametrize("line", ["transfer_plugins = a={}", '+x509userproxy = "{}"'])
+def test_the_node_changes_the_mode_of_no_file_outside_the_sandbox(pool, line):
+    """The schedd does not take up a name with "..", so it sends the file that is called `$$([Where])`."""
+    (private := pool.write("private", "")).chmod(0o400)
+    pool.write("$$([Where])", "#!/bin/sh\n")
+    name = f"file:///../{quote(str(private), safe='')}"
+    job = run(pool, f'+Where = "{name}"\n{line.format("$$([Where])")}')
+    assert private.stat().st_mode & 0o777 == 0o400
+    assert "is not a path inside the sandbox" in job["HoldReason"]
+
+
+@pytest.mark.parametrize("pool", ["STARTD_ENFORCE_DISK_LIMITS = true"], indirect=True)
+def test_the_disk_limit_holds_during_a_download(pool, monkeypatch):
+    monkeypatch.setattr(scratch, "_DISK_EVERY", 0.01)
+    lines = "transfer_plugins = a=job.sh\ntransfer_input_files = a://h/a\nrequest_disk = 1MB"
+    job = run(pool, lines, "truncate -s 8M a; sleep 600")
+    assert (job["HoldReasonCode"], job["NumJobStarts"]) == (34, 0)

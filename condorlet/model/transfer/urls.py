@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 _SCHEME = re.compile(r"(?:[A-Za-z][A-Za-z0-9+.-]*[+.-])?([A-Za-z0-9]+)://")
 _LOGIN = re.compile(r"(?<=://)[^/?\s]*@")
-_QUERY = re.compile(r"(://[^?\s]*\?)\S+")
+_QUERY = re.compile(r"(://[^?\s]*)(\?\S+)?")
+"""It matches with no query too, or the search would begin again at each later scheme."""
 _WEB = ("dav", "davs", "http", "https")
 
 
@@ -43,4 +44,4 @@ def without_secrets(text: str, urls: Iterable[str] = ()) -> str:
     for url in urls:
         if len(query := url.partition("?")[2]) > 3:
             text = text.replace(query, "...")
-    return _QUERY.sub(r"\1...", _LOGIN.sub("...@", text))
+    return _QUERY.sub(lambda found: found[1] + "?..." * bool(found[2]), _LOGIN.sub("...@", text))
