@@ -29,6 +29,8 @@ _NOT_PASSED = re.compile(r"(APPTAINER|SINGULARITY)_.*|HOME|PWD|E?UID|GID|IFS|OPT
 _FOR_THE_WRAPPER = ("_CONDOR_", "X509_USER_PROXY")
 _TEST_TIMEOUT = 120.0
 _TEST_AT_LEAST_KIB = 256 << 10
+_UNPACK_AT_LEAST_KIB = 2 << 20
+_SIF_MAGIC_AT = 32
 _OPENCL = "/etc/OpenCL/vendors"
 
 
@@ -134,7 +136,8 @@ class Apptainer:
             head, _ = await launch.rights.in_thread(scratch.read_part, Path(path), 0, 64, launch.rights)
         except CondorletError as error:
             raise _unusable(str(error)) from None
-        if b"SIF_MAGIC" not in head and not head.startswith(b"hsqs"):
+        # `build` takes any other file for a recipe, and runs its scripts.
+        if not (head.startswith(b"SIF_MAGIC\0", _SIF_MAGIC_AT) or head.startswith(b"hsqs")):
             raise _unusable(f"{path} is neither a SIF image nor a folder")
         if not self._engines.is_confined and os.geteuid() and os.access("/dev/fuse", os.R_OK | os.W_OK):
             return
@@ -156,16 +159,18 @@ class Apptainer:
         environment = self._engines.environment(self._engines.apptainer)
         environment |= dict.fromkeys((*folders, f"{self._prefix}_CONFIGDIR"), str(work)) | credentials
         argv = [self._program, "--silent", "build", "--sandbox", "--fix-perms", str(work / "image"), source]
+        pulls, most = source.startswith(PULLED), self._memory_kib(_UNPACK_AT_LEAST_KIB)
         with cache.shown(self._launch.shown, work):
-            pulls = source.startswith(PULLED)
-            cause = await self._helper.run(argv, environment, work, log_in=self._work, network=pulls)
+            cause = await self._helper.run(
+                argv, environment, work, log_in=self._work, network=pulls, most_kib=most
+            )
         if not cause and not await self._launch.rights.in_thread(_is_real_folder, work / "image"):
             return "the engine made no folder of it"
         return cause
 
     async def _test(self, argv: list[str], environment: dict[str, str], work: Path) -> None:
         """An engine that fails exits as a job might, so try it first. That runs the image's own test."""
-        most = max(self._launch.slot.ad.integer("Memory") * 1024, _TEST_AT_LEAST_KIB)
+        most = self._memory_kib(_TEST_AT_LEAST_KIB)
         try:
             cause = await asyncio.wait_for(
                 self._helper.run(argv, environment, work, most_kib=most), _TEST_TIMEOUT
@@ -174,6 +179,9 @@ class Apptainer:
             cause = f"it did not end in {_TEST_TIMEOUT:g} s"
         if cause:
             raise _unusable(cause)
+
+    def _memory_kib(self, at_least: int) -> int:
+        return max(self._launch.slot.ad.integer("Memory") * 1024, at_least)
 
     def _options(self, seen: mounts.Mounts, work: Path) -> list[str]:
         launch = self._launch

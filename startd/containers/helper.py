@@ -27,6 +27,7 @@ class Helper:
         self._launch = launch
         self._number = 0
         self._most_kib = math.inf
+        self._has_outgrown = False
 
     async def run(
         self,
@@ -44,7 +45,7 @@ class Helper:
         """
         log = (log_in or folder) / _LOG
         command = Command(list(argv), dict(environment), str(folder), os.devnull, str(log), str(log))
-        self._most_kib = most_kib
+        self._most_kib, self._has_outgrown = most_kib, False
         confined = self._launch.confine(command, network=network)
         self._number, ended = self._starter.spawn(confined, cast(LaunchListener, self))
         try:
@@ -52,9 +53,10 @@ class Helper:
         except NotStarted as failure:
             return f"cannot run {argv[0]}: {os.strerror(failure.number)}"
         except asyncio.CancelledError:
-            self._starter.send(Kill(self._number))
-            await asyncio.gather(ended, return_exceptions=True)
+            await self._starter.kill_and_wait(self._number, ended)
             raise
+        if self._has_outgrown and ending.HasField("signal"):
+            return f"{argv[0]} used more than {most_kib / 1024:.0f} MiB of memory"
         if ending.HasField("signal"):
             return f"{argv[0]} was killed by signal {ending.signal}"
         return "" if ending.code == 0 else await tail(self._launch, log) or f"exit code {ending.code}"
@@ -64,6 +66,7 @@ class Helper:
 
     def used(self, measured: Measurement) -> None:
         if measured.resident_kib > self._most_kib:
+            self._has_outgrown = True
             self._starter.send(Kill(self._number))
 
 

@@ -207,8 +207,7 @@ class _Invocation:
             raise Fault(f"Failed to execute {self._plugin.path}: {cause}", EXEC_FAILED) from None
         finally:
             if not ended.done():
-                starter.send(messages.Kill(number))
-                await _outlast(ended)
+                await starter.kill_and_wait(number, ended)
         if self._outgrown.done():
             raise Fault(f"{self._label} used more memory than the job has.", errno.ENOMEM)
         raise Fault(f"{self._label} timed out after {lifetime:g} seconds.", errno.ETIME)
@@ -260,19 +259,6 @@ class _Invocation:
                 return os.fsdecode(file.read(most))
         except OSError:
             return ""
-
-
-async def _outlast(ended: asyncio.Future[Exit]) -> None:
-    """Wait for a killed plug-in, even if cancelled: its folder and its account are about to be given up."""
-    is_cancelled = False
-    while not ended.done():
-        try:
-            await asyncio.wait([ended])
-        except asyncio.CancelledError:
-            is_cancelled = True
-    ended.exception()
-    if is_cancelled:
-        raise asyncio.CancelledError
 
 
 def _python() -> str:

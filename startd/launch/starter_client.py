@@ -103,6 +103,19 @@ class StarterClient:
         self.send(messages.Spawn(number, command))
         return number, run.ended
 
+    async def kill_and_wait(self, number: int, ended: asyncio.Future[Exit]) -> None:
+        """Wait for a command's end even if cancelled: its folder and account are about to be given up."""
+        self.send(messages.Kill(number))
+        is_cancelled = False
+        while not ended.done():
+            try:
+                await asyncio.wait([ended])
+            except asyncio.CancelledError:
+                is_cancelled = True
+        ended.exception()
+        if is_cancelled:
+            raise asyncio.CancelledError
+
     def send(self, message: messages.ToStarter) -> None:
         if self._starter is not None and self._starter.is_connected:
             self._starter.send(message)

@@ -19,7 +19,7 @@ from condorlet.startd.machine import detect
 from support.local import LocalPool
 
 STAND_IN = """#!{python} -IS
-import json, os, sys
+import json, os, sys, time
 words = sys.argv[1:]
 with open(sys.argv[0] + ".calls", "a") as calls:
     print(json.dumps([words, dict(os.environ)]), file=calls)
@@ -27,6 +27,9 @@ if words == ["--version"]:
     print("{version}")
 elif "absent" in words[-1]:
     sys.exit("manifest unknown")
+elif "greedy" in words[-1]:
+    held = b"x" * (200 << 20)
+    time.sleep(600)
 elif "build" in words:
     os.mkdir(words[-2])
 elif "inspect" in words:
@@ -99,6 +102,20 @@ def test_apptainer_pulls_once_and_the_job_cannot_steer_it(tmp_path):
         assert held["HoldReasonCode"] == 35
         assert held["HoldReason"].endswith("docker://registry.invalid/absent: manifest unknown")
         assert await pool.slots('SingularityVersion == "apptainer version 1.4.5" && !HasDocker && HasSIF')
+
+    play(pool, scenario)
+
+
+def test_unpacking_an_image_runs_no_recipe_and_has_bounded_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("condorlet.startd.containers.apptainer._UNPACK_AT_LEAST_KIB", 0)
+    pool = Pool(tmp_path, apptainer="apptainer version 1.4.5")
+    pool.write("recipe.sif", "# SIF_MAGIC\nBootstrap: scratch\n%setup\necho ran\n")
+
+    async def scenario():
+        held = await pool.run("container_image = recipe.sif\nshould_transfer_files = YES")
+        assert held["HoldReason"].endswith("is neither a SIF image nor a folder")
+        held = await pool.run(f"{PULLED}greedy\nrequest_memory = 128")
+        assert held["HoldReason"].endswith("used more than 128 MiB of memory")
 
     play(pool, scenario)
 
