@@ -1,5 +1,6 @@
 """Jobs in real Apptainer and podman, on the local pool of an unprivileged account."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -170,3 +171,16 @@ def test_a_program_that_podman_cannot_start_is_a_hold(ann):
     (hold,) = ending(ann, ann.submit(f"{lines}\nerror = absent.err\nqueue"))
     assert hold.startswith("35 ")
     assert "not found" in hold
+
+
+@each_engine
+def test_a_container_does_not_outlive_its_startd(ann, image):
+    lines = f"{image}:v1\nperiodic_remove = JobStatus == 1 && NumJobStarts > 0"
+    cluster = submit(ann, lines, "/bin/setsid /bin/sleep 4321 &\nexec /bin/sleep 4321")
+    ann.until(lambda: sleepers(ann) == 2, "the job to run")
+    ann.until(lambda: ann.rows("q", "NumJobStarts", cluster) == ["1"], "its start to be recorded")
+    ann.node.run("kill", "-9", re.findall(r"as process (\d+)", ann.log("node1"))[-1])
+    assert ending(ann, cluster, "JobStatus") == ["3"]
+    assert not sleepers(ann)
+    if "universe = docker" in image:
+        ann.until(lambda: not ann.host.run("podman", "ps", "--all", "--quiet").stdout, "the container to go")
