@@ -19,6 +19,7 @@ _TOOLS = ("busybox", "umoci", "skopeo", "docker-registry")
 _SET_UP = f"""
 cd {PRIVATE}
 chmod 755 .
+install -d -m 700 -o {UID} -g {UID} /run/user/{UID}
 add() {{ {{ cat /etc/$1; echo "$2"; }} > $1; mount --bind $1 /etc/$1; }}
 add passwd "ann:x:{UID}:{UID}::{PRIVATE}/home:/bin/sh"
 add group "ann:x:{UID}:"
@@ -54,9 +55,9 @@ class Unprivileged:
         self.folder = host.folder
 
     def run(self, *command, **options):
-        return self._host.run(
-            "setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups", *command, **options
-        )
+        account = ("setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups")
+        # Without this folder, podman would keep its state in the machine's own /tmp.
+        return self._host.run(*account, "env", f"XDG_RUNTIME_DIR=/run/user/{UID}", *command, **options)
 
 
 def container_host(lab, *, as_root=False):
