@@ -97,14 +97,16 @@ class Engines:
             self.docker = await self._needs_namespaces(self.docker)
         elif self.docker.program and not self.docker.is_podman:
             # Only this asks Docker's daemon, which may be down or closed to our account.
-            status, said = await ask([self.docker.program, "version"], self.environment(self.docker))
+            status, said = await ask(
+                [self.docker.program, "version"], self.environment(self.docker, as_account=True)
+            )
             if status:
                 self.docker = Engine(why_not=f"{self.docker.program} does not work: {last_words(said)}")
 
     async def _with_version(self, engine: Engine) -> Engine:
         if not engine.program:
             return engine
-        status, said = await ask([engine.program, "--version"], self.environment(engine))
+        status, said = await ask([engine.program, "--version"], self.environment(engine, as_account=True))
         if status:
             return Engine(why_not=f"{engine.program} does not work: {last_words(said)}")
         return engine._replace(version=last_words(said, 1))
