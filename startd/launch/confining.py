@@ -17,7 +17,7 @@ from condorlet.startd.confinement.host import show
 from condorlet.startd.confinement.means import Means
 from condorlet.startd.files import Rights, uses_sandbox
 from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
-from condorlet.startd.slots.confinement import ALWAYS_PRIVATE, BUBBLEWRAP, LANDLOCK
+from condorlet.startd.slots.confinement import ALWAYS_PRIVATE, BUBBLEWRAP, LANDLOCK, SHARED_MEMORY
 from condorlet.startd.starter import temporary
 from condorlet.startd.starter.identity import Account
 from condorlet.startd.starter.messages import Command, Confinement
@@ -71,7 +71,8 @@ class JobConfiner:
         view = self._host | dict.fromkeys(self._devices.common, WRITE)
         view |= dict.fromkeys(map(os.path.realpath, ALWAYS_PRIVATE), PRIVATE)
         for path, level in folders:
-            if not is_below(real := os.path.realpath(path), self._pool):
+            real = os.path.realpath(path)
+            if not (is_below(real, self._pool) or (real == SHARED_MEMORY and self._means.programs)):
                 show(view, path, level)
                 view[real] = level
         return view

@@ -191,9 +191,8 @@ class _Invocation:
     async def _execute(self, starter: StarterClient, command: messages.Command) -> Exit:
         launch, lifetime = self._launch, self._launch.slot.settings.plugins.lifetime
         if not self._plugin.from_job:
-            trusted = [
-                command.environment.get(name) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "X509_CERT_DIR")
-            ]
+            given = launch.slot.settings.plugins.environment  # The command's has some of the job's too.
+            trusted = [given.get(name) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "X509_CERT_DIR")]
             shown = [path for path in (self._plugin.path, *trusted) if path and os.path.isabs(path)]
             launch.shown.update(dict.fromkeys(filter(os.path.exists, shown), False))
         command = launch.confine(command, network=not self._plugin.from_job)

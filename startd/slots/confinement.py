@@ -11,6 +11,8 @@ from condorlet.startd.starter.view import HIDDEN, READ, WRITE
 ATTRIBUTE = "CondorletConfinement"
 BUBBLEWRAP, LANDLOCK, ACCOUNTS, NONE = "bubblewrap", "landlock", "accounts", "none"
 ALWAYS_PRIVATE = ("/tmp", "/var/tmp")
+SHARED_MEMORY = "/dev/shm"
+"""Under bubblewrap, a job's is always its own: all of that file system counts as the job's memory."""
 
 _FOLDERS = "CONDORLET_JOB_FOLDERS"
 _MOUNTS = "MOUNT_UNDER_SCRATCH"
@@ -31,7 +33,7 @@ class ConfinementRules(NamedTuple):
         if not isinstance(text, str):
             return None
         paths = (os.path.normpath(word) for word in text.replace(",", " ").split() if word.startswith("/"))
-        return [path for path in paths if path not in ALWAYS_PRIVATE]
+        return [path for path in paths if path not in (*ALWAYS_PRIVATE, SHARED_MEMORY)]
 
     def requirements(self, means: str) -> str:
         """The clauses for a slot's Requirements that turn away what only bubblewrap can give."""

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from condorlet.errors import InputError
 from condorlet.lang.config import from_text
 from condorlet.startd.confinement import means
 from condorlet.startd.confinement.devices import Devices
+from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from condorlet.startd.slots.confinement import read_confinement
 from condorlet.startd.starter import view
 from condorlet.startd.starter.identity import Account
@@ -59,7 +62,7 @@ def test_a_bad_folder_is_refused_with_its_place(word):
     [
         ("", {}, False),
         ("", {"WantJobNetworking": False}, True),
-        ("MOUNT_UNDER_SCRATCH = /tmp", {"WantJobNetworking": True}, False),
+        ("MOUNT_UNDER_SCRATCH = /tmp,/dev/shm", {"WantJobNetworking": True}, False),
         ('MOUNT_UNDER_SCRATCH = "/tmp,/scratch"', {}, True),
         ('MOUNT_UNDER_SCRATCH = ifThenElse(Owner =?= "ann", "/scratch", "")', {}, True),
     ],
@@ -111,3 +114,43 @@ def test_only_the_jobs_that_the_affinity_knob_names_are_bound_to_their_cores(tmp
             return pool.read("0") + pool.read("1")
 
     assert asyncio.run(main()) == ["1", str(len(os.sched_getaffinity(0)))]
+
+
+def run_in_bubblewrap(root, config, lines, script):
+    """A job's output, on a shared pool's node."""
+    pool = LocalPool(root, config)
+    pool.launcher = lambda context: shared_pool_launcher(context.folder, pool.config, os.environ, pool.root)
+    pool.write("job.sh", f"#!/bin/sh\n{script}\n")
+
+    async def ended():
+        return await pool.queue("JobStatus == 5") or await pool.history()
+
+    async def main():
+        async with pool:
+            if not await pool.slots('CondorletConfinement == "bubblewrap"'):
+                pytest.skip("needs bubblewrap")
+            await pool.submit(
+                f"executable = job.sh\nshould_transfer_files = YES\noutput = out\n{lines}\nqueue"
+            )
+            assert (await pool.until(ended))[0].get("HoldReason") is None
+
+    asyncio.run(main())
+    return pool.read("out")
+
+
+@pytest.mark.parametrize("config", ["MOUNT_UNDER_SCRATCH = /dev/shm", "CONDORLET_JOB_FOLDERS = /dev/shm:rw"])
+def test_under_bubblewrap_a_job_keeps_its_own_shared_memory_whatever_the_knobs_say(tmp_path, config):
+    script = "touch /dev/shm/mine && stat -c %d /dev/shm; rm /dev/shm/mine"
+    (device,) = run_in_bubblewrap(tmp_path, config, "", script)
+    assert int(device) not in (os.stat("/dev/shm").st_dev, tmp_path.stat().st_dev)
+
+
+def test_a_job_cannot_have_a_hidden_file_shown_as_a_plugins_certificate(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.chmod(folder, 0o755)
+        (hidden := Path(folder, "hidden")).write_text("secret\n")
+        (plugin := Path(folder, "ssl_plugin")).write_text("""#!/bin/sh\necho 'SupportedMethods = "a"'\n""")
+        plugin.chmod(0o755)
+        lines = f"transfer_input_files = a://h/a\nenvironment = SSL_CERT_FILE={hidden}"
+        config = f"FILETRANSFER_PLUGINS = {plugin}"
+        assert run_in_bubblewrap(tmp_path, config, lines, f"cat {hidden} || echo hidden") == ["hidden"]
