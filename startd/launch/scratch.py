@@ -284,6 +284,9 @@ class SpareFolders:
         try:
             if os.lstat(folder).st_mode & ~stat.S_ISGID != stat.S_IFDIR | 0o700 or not holds_only_ads(folder):
                 return False
+            # A default ACL would decide the modes of the next job's files. SELinux labels every folder.
+            if not all(name.startswith("security.") for name in os.listxattr(folder)):
+                return False
             os.rename(folder, spare := f"{folder}.spare")
         except OSError:
             return False

@@ -1,6 +1,7 @@
 """A scratch folder passes to the next job with its two ad files, and with nothing else of the last job."""
 
 import os
+import struct
 import sys
 
 import pytest
@@ -42,6 +43,17 @@ def test_a_folder_with_something_else_under_an_ads_name_is_not_passed_on(tmp_pat
     spares = SpareFolders()
     spares.make(folder := tmp_path / "dir_1")
     make(folder / ".job.ad")
+    assert not spares.keep(folder)
+
+
+def test_a_folder_with_a_default_acl_is_not_passed_on(tmp_path):
+    spares = SpareFolders()
+    spares.make(folder := tmp_path / "dir_1")
+    no_rights = struct.pack("<I" + "HHi" * 3, 2, 1, 0, -1, 4, 0, -1, 32, 0, -1)
+    try:
+        os.setxattr(folder, "system.posix_acl_default", no_rights)
+    except OSError:
+        pytest.skip("this file system has no ACLs")
     assert not spares.keep(folder)
 
 
