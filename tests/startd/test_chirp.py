@@ -1,6 +1,7 @@
 """Jobs that call condor_chirp. The answers, events and attributes are those of HTCondor 25.14."""
 
 import asyncio
+import importlib.util
 import os
 import re
 import socket
@@ -109,6 +110,7 @@ def test_policy_sees_a_delayed_update_at_the_exit_and_while_the_job_runs(tmp_pat
     in_pool(tmp_path, test)
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("htcondor2"), reason="htchirp comes with the htcondor wheel")
 def test_htchirp_works(tmp_path):
     script = f"""#!{sys.executable}
 from htcondor2.htchirp import HTChirp
