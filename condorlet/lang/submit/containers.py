@@ -68,6 +68,10 @@ def _locate(job: AdBuilder, name: str, given: Setting) -> None:
         origin = name.partition(":")[0] if ":" in name else "cedar"
         job.imply("ContainerImageFullPath", name, given)
         job.imply(_TRANSFERRED, name, given)
+        if name.endswith("/"):
+            job.warn(
+                given, "the / at the end sends the image's contents, so the node finds no image. Remove it."
+            )
         name = os.path.basename(name.removesuffix("/"))
     if origin != "local" and given.text.startswith('"'):
         job.warn(given, "HTCondor would look for a file with the quotes in its name. Remove them.")

@@ -13,6 +13,9 @@ _IN_TIME = (
     "(((time() + ScheddInterval) >= (DeferralTime - DeferralPrepTime))"
     " && (time() < (DeferralTime + DeferralWindow)))"
 )
+_NO_DATES = (
+    "Write the seconds since 1970, as `date -d TIME +%s` prints them, or QDate + 3600 for an hour from now."
+)
 
 
 def from_commands(job: AdBuilder) -> None:
@@ -20,7 +23,7 @@ def from_commands(job: AdBuilder) -> None:
     if cause := job.setting("deferral_time"):
         if job.get("JobUniverse") == Universe.SCHEDULER:
             raise cause.error("a scheduler universe job cannot be deferred", "Write: universe = local")
-        job.set("DeferralTime", _seconds(cause), cause)
+        job.set("DeferralTime", _seconds(cause, _NO_DATES), cause)
     for field in cron.FIELDS:
         if setting := job.setting(field.command):
             job.set(field.attribute, setting.text, setting)
@@ -57,10 +60,10 @@ def _cause(job: AdBuilder) -> Setting | None:
     return next(filter(None, (job.cause(name) for name in _DEFERRING if job.has(name))), None)
 
 
-def _seconds(setting: Setting) -> Item:
-    item = setting.expression()
+def _seconds(setting: Setting, fix: str = "Write the seconds with no unit, such as 3600.") -> Item:
+    item = setting.expression(fix)
     if not isinstance(item, Expr) and (type(item) is not int or item < 0):
-        raise setting.error("must be a whole number of seconds from 0 up, or an expression")
+        raise setting.error("must be a whole number of seconds from 0 up, or an expression", fix)
     return item
 
 
