@@ -276,6 +276,8 @@ class Session:
             ads = self.commands.ads("condor_q", "-constraint", self.workspace.constraint)
             self._queue = {(ad.integer("ClusterId"), ad.integer("ProcId")): ad for ad in ads}
             self._queried = time.monotonic()
+            for key in self._queue.keys() & self._events.keys():
+                _count_present_start(self._queue[key], self._events[key].events)
 
     def _record(self, key: Key) -> JobStory | None:
         name = "{}.{}".format(*key)
@@ -342,6 +344,14 @@ class Session:
 
 def _lines(commands: Mapping[str, str]) -> list[str]:
     return [f"{name}={value}" for name, value in commands.items()]
+
+
+def _count_present_start(job: ClassAd, events: Sequence[JobEvent]) -> None:
+    """By default, HTCondor's queue learns of a start only with the shadow's next update, 15 minutes later."""
+    starts = sum(event.kind == JobEvent.EXECUTING for event in events)
+    has_slot = job.integer("JobStatus") in (JobStatus.RUNNING, JobStatus.SUSPENDED)
+    if has_slot and starts == job.integer("NumJobStarts") + 1:
+        job["NumJobStarts"] = starts
 
 
 def _is_coherent(record: JobStory) -> bool:

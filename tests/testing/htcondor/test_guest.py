@@ -21,6 +21,7 @@ from condorlet.testing import (
     Signal,
     WaitTimeout,
 )
+from condorlet.testing.htcondor.commands import Commands
 from support.pools import until
 
 pytestmark = pytest.mark.usefixtures("outside")
@@ -141,3 +142,21 @@ def test_with_no_pool_the_message_says_what_is_missing(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(CondorletError, match="No pool is reached: condor_submit is not on PATH"):
         Pool(engine="htcondor")
+
+
+def test_a_running_job_s_start_counts_though_the_queue_has_yet_to_learn_of_it(monkeypatch):
+    current = Commands.ads
+
+    def lagging(self, *argv):
+        ads = current(self, *argv)
+        for ad in ads:
+            if ad.integer("JobStatus") == 2:
+                ad["NumJobStarts"] = max(ad.integer("NumJobStarts") - 1, 0)
+        return ads
+
+    monkeypatch.setattr(Commands, "ads", lagging)
+    with Pool(engine="htcondor", patience=30) as pool:
+        (job,) = pool.submit({"executable": "x"}, outcomes=[Runs(hours=1, cpus=0)])
+        assert (job.status, job.ad["NumJobStarts"]) == ("running", 1)
+        job.evict()
+        assert (job.status, job.ad["NumJobStarts"]) == ("running", 2)
