@@ -202,6 +202,7 @@ def test_an_alternative_is_taken_where_the_config_rules_one_out(fitted):
         ),
         ("1 > 2", "fitted to 1 > 2.\n.*depends on the job alone"),
         ('FileSystemDomain == "lab"', 'FileSystemDomain is "localhost"'),
+        ('TARGET.USER_JOB_WRAPPER == "x"', "USER_JOB_WRAPPER cannot be assumed"),
         ('Name == "slot1@far"', "Name cannot be assumed"),
         ("Machine != LastRemoteHost", "fitted to Machine != LastRemoteHost"),
     ],

@@ -19,6 +19,7 @@ from condorlet.dagman.node_jobs import first_queue_only
 from condorlet.errors import InputError, Place
 from condorlet.lang import submit
 from condorlet.lang.config import Config
+from condorlet.lang.config.knobs import kind_of
 from condorlet.lang.dag.loading import load_dag
 from condorlet.lang.dag.options import Options
 from condorlet.pool.simulation import SimulatedEngine
@@ -203,7 +204,9 @@ class Fitter:
         key = variable.key
         if variable.resource:
             return False
-        return bool(_THE_STARTDS.fullmatch(key)) or (key not in slot and self._config.raw(key) is not None)
+        # An attribute is written as a knob, and must not set one that has an effect.
+        is_knob = self._config.raw(key) is not None or kind_of(key) is not None
+        return bool(_THE_STARTDS.fullmatch(key)) or (key not in slot and is_knob)
 
     def _knob_behind(self, variable: Variable, slot: ClassAd) -> str:
         """The knob by which the config has decided the variable, if it has."""
