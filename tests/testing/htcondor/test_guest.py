@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from condorlet.model.userlog.reader import UserLog
 from condorlet.testing import (
     CondorletError,
     Evicted,
@@ -21,6 +22,7 @@ from condorlet.testing import (
     Signal,
     WaitTimeout,
 )
+from condorlet.testing.htcondor import session
 from condorlet.testing.htcondor.commands import Commands
 from support.pools import until
 
@@ -160,3 +162,38 @@ def test_a_running_job_s_start_counts_though_the_queue_has_yet_to_learn_of_it(mo
         assert (job.status, job.ad["NumJobStarts"]) == ("running", 1)
         job.evict()
         assert (job.status, job.ad["NumJobStarts"]) == ("running", 2)
+
+
+def test_an_evicted_job_is_awaited_though_the_queue_shows_it_idle_before_the_log_does(monkeypatch):
+    with Pool(engine="htcondor", patience=30) as pool:
+        (job,) = pool.submit({"executable": "x"}, outcomes=[Runs(hours=1, cpus=0)])
+        job.evict()
+        ads, events, early_looks = Commands.ads, UserLog.new_events, [1, 2, 3]
+
+        def idle_at_first(self, *argv):
+            found = ads(self, *argv)
+            if argv[0] == "condor_q" and early_looks and early_looks.pop():
+                found[0]["JobStatus"] = 1
+            return found
+
+        monkeypatch.setattr(session, "_QUERY_INTERVAL", 0)
+        monkeypatch.setattr(Commands, "ads", idle_at_first)
+        monkeypatch.setattr(UserLog, "new_events", lambda log: [] if early_looks else events(log))
+        job.evict()
+        assert early_looks == []
+
+
+def test_a_job_that_stays_idle_after_an_eviction_has_its_priority_set_once(monkeypatch):
+    edits, current = [], Commands.run
+
+    def noting(self, *argv, **options):
+        edits.extend([argv[2:]] * (argv[0] == "condor_qedit"))
+        return current(self, *argv, **options)
+
+    monkeypatch.setattr(Commands, "run", noting)
+    monkeypatch.setattr(session, "_QUERY_INTERVAL", 0)
+    with Pool(engine="htcondor", patience=30) as pool:
+        once = {"executable": "x", "priority": 3, "requirements": "NumJobStarts == 0"}
+        (job,) = pool.submit(once, outcomes=[Runs(hours=1, cpus=0)])
+        job.evict()
+        assert (job.status, job.status, edits) == ("idle", "idle", [("JobPrio", "3")])
