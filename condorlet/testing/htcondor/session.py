@@ -75,7 +75,6 @@ class Session:
         self._evicted: dict[Key, int] = {}
         """For a job that has been told to leave its slot, how many events it had by then."""
         self._edited: set[Key] = set()
-        self._prompted: dict[Key, int] = {}
         self._is_settled, self._is_closed = True, False
         if nodes > 1 and (found := len(self.nodes())) < nodes:
             raise NeedsOwnPool(f"give a test {nodes} nodes, as the pool has {found}")
@@ -279,23 +278,6 @@ class Session:
             self._queried = time.monotonic()
             for key in self._queue.keys() & self._events.keys():
                 _count_present_start(self._queue[key], self._events[key].events)
-            self._prompt_requeued_jobs()
-
-    def _prompt_requeued_jobs(self) -> None:
-        """Have the schedd list again each job that has lost its slot and stays idle.
-
-        If HTCondor lists its runnable jobs just as one leaves its slot, it overlooks that job for minutes.
-        Setting a priority, even to the same value, makes it list them afresh.
-        """
-        if time.monotonic() - self._news < _QUERY_INTERVAL:
-            return
-        for key, job in self._queue.items():
-            starts = job.integer("NumShadowStarts")
-            if job.integer("JobStatus") == JobStatus.IDLE and self._prompted.get(key, 0) < starts:
-                self._prompted[key] = starts
-                self.commands.run(
-                    "condor_qedit", "{}.{}".format(*key), "JobPrio", unparse(job.get("JobPrio", 0))
-                )
 
     def _record(self, key: Key) -> JobStory | None:
         name = "{}.{}".format(*key)

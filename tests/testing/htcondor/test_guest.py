@@ -181,19 +181,3 @@ def test_an_evicted_job_is_awaited_though_the_queue_shows_it_idle_before_the_log
         monkeypatch.setattr(UserLog, "new_events", lambda log: [] if early_looks else events(log))
         job.evict()
         assert early_looks == []
-
-
-def test_a_job_that_stays_idle_after_an_eviction_has_its_priority_set_once(monkeypatch):
-    edits, current = [], Commands.run
-
-    def noting(self, *argv, **options):
-        edits.extend([argv[2:]] * (argv[0] == "condor_qedit"))
-        return current(self, *argv, **options)
-
-    monkeypatch.setattr(Commands, "run", noting)
-    monkeypatch.setattr(session, "_QUERY_INTERVAL", 0)
-    with Pool(engine="htcondor", patience=30) as pool:
-        once = {"executable": "x", "priority": 3, "requirements": "NumJobStarts == 0"}
-        (job,) = pool.submit(once, outcomes=[Runs(hours=1, cpus=0)])
-        job.evict()
-        assert (job.status, job.status, edits) == ("idle", "idle", [("JobPrio", "3")])
