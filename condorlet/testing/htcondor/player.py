@@ -81,8 +81,9 @@ pass() {
     helpers=
 }
 # use KIB: for long enough to be measured or, if the slot is too small, to be stopped.
+# Without cgroups, HTCondor may look at a job only once a minute.
 use() {
-    seconds=$(($1 > 1024 * memory ? 30 : 3 + $1 / 1048576))
+    seconds=$(($1 > 1024 * memory ? 150 : 3 + $1 / 1048576))
     hold "$1" $((seconds + 1))
     pass $seconds
 }

@@ -165,19 +165,27 @@ def test_a_running_job_s_start_counts_though_the_queue_has_yet_to_learn_of_it(mo
 
 
 def test_an_evicted_job_is_awaited_though_the_queue_shows_it_idle_before_the_log_does(monkeypatch):
+    ads, events, unread, looks = Commands.ads, UserLog.new_events, [], 0
+
+    def idle_at_first(self, *argv):
+        nonlocal looks
+        found = ads(self, *argv)
+        looks += argv[0] == "condor_q"
+        if argv[0] == "condor_q" and looks < 5:
+            found[0]["JobStatus"] = 1
+        return found
+
+    def behind(log):
+        """Nothing at the first look, then up to the eviction, and the rest once the job shows as running."""
+        unread.extend(events(log))
+        kinds = [event.kind for event in unread]
+        shown = len(kinds) if looks >= 5 else kinds.index(4) + 1 if looks and 4 in kinds else 0
+        return [unread.pop(0) for _ in range(shown)]
+
     with Pool(engine="htcondor", patience=30) as pool:
         (job,) = pool.submit({"executable": "x"}, outcomes=[Runs(hours=1, cpus=0)])
         job.evict()
-        ads, events, early_looks = Commands.ads, UserLog.new_events, [1, 2, 3]
-
-        def idle_at_first(self, *argv):
-            found = ads(self, *argv)
-            if argv[0] == "condor_q" and early_looks and early_looks.pop():
-                found[0]["JobStatus"] = 1
-            return found
-
         monkeypatch.setattr(session, "_QUERY_INTERVAL", 0)
         monkeypatch.setattr(Commands, "ads", idle_at_first)
-        monkeypatch.setattr(UserLog, "new_events", lambda log: [] if early_looks else events(log))
-        job.evict()
-        assert early_looks == []
+        monkeypatch.setattr(UserLog, "new_events", behind)
+        assert job.status == "running"
