@@ -101,7 +101,8 @@ def _value_problems(config: Config, macro: Macro, knob: str, kind: str | None) -
         elif (reason := knobs.why_not_honoured(knob)) and _matters(config, knob):
             yield f"{macro.place}: {macro.name} is ignored: {reason}."
         elif is_gpu_discovery(config, knob):
-            yield f"{macro.place}: {macro.name} is ignored: only a worker detects GPUs, and needs no script."
+            reason = "condorlet detects GPUs only on a worker, and needs no script"
+            yield f"{macro.place}: {macro.name} is ignored: {reason}."
     except InputError as error:
         # Any macro's name may end in _LIMIT, so one that is no number need not be a concurrency limit.
         if not knob.upper().endswith("_LIMIT"):
