@@ -3,7 +3,7 @@
 from condorlet.classad import UNDEFINED, ClassAd, decode
 from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.config import Config
-from condorlet.lang.submit.skipping import is_up_to_date
+from condorlet.lang.submit.rules.skipping import is_up_to_date
 from condorlet.model.job_terms import is_dag_manager, is_skipped, is_spooled, requests, runs_beside_schedd
 from condorlet.model.start_times import moment
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Interruption, Report, Transfer, Usage

@@ -3,7 +3,7 @@
 from condorlet.classad import ClassAd, unparse
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Reason
-from condorlet.lang.submit.refusals import refuse_attributes
+from condorlet.lang.submit.rules.refusals import refuse_attributes
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.proto.common_pb2 import Cause

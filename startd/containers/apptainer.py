@@ -10,7 +10,7 @@ from pathlib import Path
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.lang.config import Config
-from condorlet.lang.submit.containers import PULLED
+from condorlet.lang.submit.rules.containers import PULLED
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.containers import cache, mounts
 from condorlet.startd.containers.engines import Engines

@@ -16,7 +16,7 @@ from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
 from condorlet.lang.config.transforms import load_transforms
 from condorlet.lang.submit import Description
-from condorlet.lang.submit.requirements import is_resource_name
+from condorlet.lang.submit.rules.requirements import is_resource_name
 from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.model.resources import request_of
 from condorlet.startd.scripted.launcher import CONTAINER_ABILITIES

@@ -1,7 +1,7 @@
 """HTCondor's submit language: from a submit file to job ads. See docs/submit-files.md.
 
 `statements` reads the file and `items` its queue statements. `jobs` makes the ads with an `ad_builder`, which
-runs the functions that `rules` lists; `commands` is the table of submit commands. `arguments` and
+runs the functions in `rules`; `commands` is the table of submit commands. `arguments` and
 `match_time` serve the daemons when a job is about to run. Nothing here calls a pool.
 """
 

@@ -12,7 +12,7 @@ from condorlet.lang.macros.sources import Sources
 from condorlet.lang.submit.ad_builder import Submission
 from condorlet.lang.submit.commands import COMMANDS, main_name, why_unused
 from condorlet.lang.submit.jobs import Cluster, QueueExpander
-from condorlet.lang.submit.rules import site_attributes
+from condorlet.lang.submit.rules.order import site_attributes
 from condorlet.lang.submit.statements import Batch, Statements
 
 # DAGMan defines the first two for every node. The others matter only in some files.

@@ -13,7 +13,7 @@ from condorlet.lang.submit.ad_builder import AdBuilder, Item, Submission, same
 from condorlet.lang.submit.commands import COMMANDS
 from condorlet.lang.submit.items import Queue
 from condorlet.lang.submit.origins import Origins
-from condorlet.lang.submit.rules import rules_for
+from condorlet.lang.submit.rules.order import rules_for
 from condorlet.lang.submit.settings import Setting
 from condorlet.lang.text import WHITE_SPACE
 

@@ -9,7 +9,7 @@ import pytest
 from condorlet.classad import ClassAd, encode, parse
 from condorlet.classad.sizes import MAX_AD
 from condorlet.errors import CondorletError
-from condorlet.lang.submit.files import _UNTIL_FETCHED
+from condorlet.lang.submit.rules.files import _UNTIL_FETCHED
 from condorlet.model import outcomes
 from condorlet.model.transfer.spooled import input_name
 from condorlet.proto import services

@@ -6,9 +6,10 @@ import random
 import pytest
 
 from condorlet.classad import ClassAd, symmetric_match
-from condorlet.lang.submit import Origin, program
+from condorlet.lang.submit import Origin
 from condorlet.lang.submit.commands import COMMANDS, Support
 from condorlet.lang.submit.origins import MOST_ORIGINS
+from condorlet.lang.submit.rules import program
 from condorlet.trees import remove_tree
 from support.submitting import NOW, describe, jobs_in
 

@@ -7,7 +7,7 @@ from condorlet.errors import InputError
 from condorlet.lang.config import from_text
 from condorlet.lang.config.problems import find_problems
 from condorlet.lang.config.unsupported import UNSUPPORTED, Concern
-from condorlet.lang.submit.refusals import refuse_attributes
+from condorlet.lang.submit.rules.refusals import refuse_attributes
 
 SPELLINGS = [
     (name, feature)

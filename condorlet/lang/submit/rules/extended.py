@@ -8,8 +8,8 @@ from condorlet.classad import ERROR, UNDEFINED
 from condorlet.lang.config.submit_attrs import extended_commands
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE
 from condorlet.lang.config.values import to_words
-from condorlet.lang.submit import refusals
 from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
+from condorlet.lang.submit.rules import refusals
 from condorlet.lang.submit.settings import Setting, parse_item
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from condorlet.lang.codes import CONTAINER_UNIVERSES
 from condorlet.lang.config.unsupported import CONTAINER_KNOB, CONTAINERS
-from condorlet.lang.submit import refusals
 from condorlet.lang.submit.ad_builder import NOTE, AdBuilder
+from condorlet.lang.submit.rules import refusals
 from condorlet.lang.submit.settings import Setting
 
 PULLED = ("docker://", "oras://")

@@ -10,7 +10,9 @@ from condorlet.lang.config import Config
 from condorlet.lang.config.submit_attrs import submit_attrs
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE
 from condorlet.lang.macros import Macro
-from condorlet.lang.submit import (
+from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
+from condorlet.lang.submit.commands import BOOLEANS, Command, Support, find_command, main_name, why_unused
+from condorlet.lang.submit.rules import (
     credentials,
     files,
     growth,
@@ -22,9 +24,7 @@ from condorlet.lang.submit import (
     skipping,
     start_times,
 )
-from condorlet.lang.submit.ad_builder import AdBuilder, Item, Rule
-from condorlet.lang.submit.commands import BOOLEANS, Command, Support, find_command, main_name, why_unused
-from condorlet.lang.submit.extended import extended_rules
+from condorlet.lang.submit.rules.extended import extended_rules
 from condorlet.lang.submit.settings import KIB, MIB, Setting
 from condorlet.lang.submit.statements import CONDOR_VERSION
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from condorlet.classad import parse
 from condorlet.errors import InputError
 from condorlet.lang.config.unsupported import PLUGINS, URLS
-from condorlet.lang.submit import containers, refusals
 from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, Rule
 from condorlet.lang.submit.plugins import job_plugins
-from condorlet.lang.submit.program import FILE_SCHEME, URL, file_size
+from condorlet.lang.submit.rules import containers, refusals
+from condorlet.lang.submit.rules.program import FILE_SCHEME, URL, file_size
 from condorlet.lang.submit.settings import KIB, Setting
 from condorlet.lang.submit.writable import is_writable
 from condorlet.lang.text import trim

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from condorlet.errors import InputError, Place
 from condorlet.lang.codes import UNIVERSES, Universe
-from condorlet.lang.submit import arguments, containers
+from condorlet.lang.submit import arguments
 from condorlet.lang.submit.ad_builder import AdBuilder
+from condorlet.lang.submit.rules import containers
 from condorlet.lang.submit.settings import Setting
 from condorlet.trees import files_below
 

@@ -3,9 +3,9 @@
 import re
 
 from condorlet.classad import UNDEFINED, parse, references
-from condorlet.lang.submit import growth
 from condorlet.lang.submit.ad_builder import AdBuilder, Rule
-from condorlet.lang.submit.policy import operand
+from condorlet.lang.submit.rules import growth
+from condorlet.lang.submit.rules.policy import operand
 from condorlet.lang.submit.settings import MIB, Setting
 
 # The attribute that each command sets, and the test of a GPU's property that it stands for.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from condorlet.classad import ERROR, ParseError, parse, references, unparse
 from condorlet.lang.codes import Universe
-from condorlet.lang.submit import containers, start_times
 from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, source
-from condorlet.lang.submit.program import FILE_SCHEME
+from condorlet.lang.submit.rules import containers, start_times
+from condorlet.lang.submit.rules.program import FILE_SCHEME
 from condorlet.lang.submit.settings import Setting
 
 Clause = tuple[str, Setting | None]  # its text, and what it was added for
