@@ -48,7 +48,7 @@ class Selection(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[_common_pb2.JobId, _Mapping]]] = ..., clusters: _Optional[_Iterable[int]] = ..., owners: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class JobQuery(_message.Message):
-    __slots__ = ("selection", "query", "forwards", "until", "counts_only", "epochs", "scan_limit")
+    __slots__ = ("selection", "query", "forwards", "until", "counts_only", "epochs", "scan_limit", "after")
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     QUERY_FIELD_NUMBER: _ClassVar[int]
     FORWARDS_FIELD_NUMBER: _ClassVar[int]
@@ -56,6 +56,7 @@ class JobQuery(_message.Message):
     COUNTS_ONLY_FIELD_NUMBER: _ClassVar[int]
     EPOCHS_FIELD_NUMBER: _ClassVar[int]
     SCAN_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
     selection: Selection
     query: _common_pb2.Query
     forwards: bool
@@ -63,7 +64,8 @@ class JobQuery(_message.Message):
     counts_only: bool
     epochs: bool
     scan_limit: int
-    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., query: _Optional[_Union[_common_pb2.Query, _Mapping]] = ..., forwards: _Optional[bool] = ..., until: _Optional[str] = ..., counts_only: _Optional[bool] = ..., epochs: _Optional[bool] = ..., scan_limit: _Optional[int] = ...) -> None: ...
+    after: _common_pb2.JobId
+    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., query: _Optional[_Union[_common_pb2.Query, _Mapping]] = ..., forwards: _Optional[bool] = ..., until: _Optional[str] = ..., counts_only: _Optional[bool] = ..., epochs: _Optional[bool] = ..., scan_limit: _Optional[int] = ..., after: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ...) -> None: ...
 
 class JobPage(_message.Message):
     __slots__ = ("now", "clusters", "jobs", "statuses", "cluster_sizes")

@@ -69,6 +69,7 @@ class Metrics(Protocol):
 
 class NodeJobs(Protocol):
     async def follow(self, request: nodejobs_pb2.FollowRequest, /) -> nodejobs_pb2.FollowReply: ...
+    def report(self, request: nodejobs_pb2.DagQuery, /) -> AsyncIterator[nodejobs_pb2.DagReport]: ...
 
 
 class Startd(Protocol):
@@ -144,6 +145,11 @@ class BlockingKnobs(Protocol):
 class BlockingMembership(Protocol):
     def check_in(self, request: membership_pb2.CheckInRequest, /) -> membership_pb2.CheckInReply: ...
     def forget(self, request: membership_pb2.ForgetRequest, /) -> common_pb2.Empty: ...
+
+
+class BlockingNodeJobs(Protocol):
+    def follow(self, request: nodejobs_pb2.FollowRequest, /) -> nodejobs_pb2.FollowReply: ...
+    def report(self, request: nodejobs_pb2.DagQuery, /) -> Iterator[nodejobs_pb2.DagReport]: ...
 
 
 class BlockingStartd(Protocol):

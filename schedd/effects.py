@@ -38,6 +38,7 @@ class Changes:
     """The text to append, by the path of the user log or by the key of a spooled one."""
     claims: dict[str, Claim | None] = field(default_factory=dict)
     """The claims that have changed, by id. None stands for one that has ended."""
+    dag_reports: list[tuple[int, int, str, bytes]] = field(default_factory=list)
 
 
 @dataclass

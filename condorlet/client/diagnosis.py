@@ -13,8 +13,9 @@ from condorlet.client.requests import job_query
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.cron import is_scheduled
 from condorlet.model import start_times
-from condorlet.model.job_terms import is_dag_manager, runs_beside_schedd
+from condorlet.model.job_terms import is_dag_manager, is_spooled, runs_beside_schedd
 from condorlet.model.story import Event, Story, tell
+from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import Analysis
 from condorlet.proto.schedd_pb2 import JobStory
@@ -76,12 +77,36 @@ def _dag_dead_end(client: Client, manager: ClassAd) -> str | None:
 
 
 def dag_story(client: Client, record: JobStory) -> DagStory | None:
-    """For a DAG's manager whose files are here, the story of its nodes."""
-    if not is_dag_manager(ad := decode(record.ad.json)) or client.is_remote:
-        return None
+    """For a DAG's manager, the story of its nodes."""
+    return _dag_of(client, ad) if is_dag_manager(ad := decode(record.ad.json)) else None
+
+
+def _dag_of(client: Client, manager: ClassAd, node: str = "") -> DagStory | None:
+    """A DAG's story, or at least one node's: from its journal if that is here, or else from the schedd."""
     from condorlet.model.dag.story import tell_dag
 
-    return tell_dag(ad, partial(_ad_of, client))
+    if not (client.is_remote or is_spooled(manager)):
+        story = tell_dag(manager) if node else tell_dag(manager, partial(_ad_of, client))
+        if story:
+            return story
+    return _reported(client, manager, node)
+
+
+def _reported(client: Client, manager: ClassAd, node: str = "") -> DagStory | None:
+    from condorlet.model.dag.report import clipped, read_report
+    from condorlet.proto.internal.nodejobs_pb2 import DagQuery
+
+    schedd, cluster = client.connect(services.BlockingNodeJobs, "schedd"), manager.integer("ClusterId")
+    query = DagQuery(cluster=cluster, node=clipped(node))
+    if (dag := read_report(manager, client.retry(lambda: list(schedd.report(query))))) is None:
+        return None
+    inner = {}
+    for name, each in () if node else dag.story.nodes.items():
+        is_nested = dag.kinds[name] == "SUBDAG" and each.clusters and each.clusters[-1] > cluster
+        job = _ad_of(client, each.clusters[-1]) if is_nested else None
+        if job and job.integer("DAGManJobId") == cluster and (story := _reported(client, job)):
+            inner[name] = story
+    return dag.story.with_inner(inner)
 
 
 def _ad_of(client: Client, cluster: int) -> ClassAd | None:
@@ -96,12 +121,10 @@ def dag_context(client: Client, record: JobStory, longest: int | None) -> str:
     if dag := dag_story(client, record):
         return dag.text(longest)
     ad = decode(record.ad.json)
-    if not (name := ad.string("DAGNodeName")) or client.is_remote:
+    if not (name := ad.string("DAGNodeName")):
         return ""
-    from condorlet.model.dag.story import tell_dag
-
     manager = _ad_of(client, ad.integer("DAGManJobId"))
-    if not (manager and (dag := tell_dag(manager)) and name in dag.nodes):
+    if not (manager and (dag := _dag_of(client, manager, name)) and name in dag.nodes):
         return ""
     return "\n".join([f"It is node {name} of {dag.name}:", *list(dag.nodes[name].lines())[-(longest or 0) :]])
 
@@ -111,13 +134,7 @@ def explanation(client: Client, job: JobId, record: JobStory, longest: int | Non
     story, looping = tell(record), loop(record)
     parts = [story.text(_SHOWN_OF_A_LOOP if looping and longest else longest), looping]
     if story.status == "idle" and runs_beside_schedd(ad := decode(record.ad.json)):
-        waiting = start_times.cooling(ad, record.now) or start_times.deferral(ad, record.now)
-        parts.append(
-            f"Why it is idle: {waiting}"
-            if waiting
-            else "Why it is idle: it runs beside the schedd, as soon as its Requirements and the config's "
-            "START_SCHEDULER_UNIVERSE or START_LOCAL_UNIVERSE are true there."
-        )
+        parts.append(f"Why it is idle: {idle_beside_schedd(ad, record.now)}")
     elif story.status == "idle":
         analysis = match_analysis(client, job)
         edits = (f"  {edit.name} = {edit.text}" for edit in analysis.edits)
@@ -126,6 +143,16 @@ def explanation(client: Client, job: JobId, record: JobStory, longest: int | Non
     elif rules := "\n".join(unfired_releases(record)):
         parts.append(f"Why it is not released:\n{rules}")
     return "\n\n".join(filter(None, [*parts, dag_context(client, record, longest)]))
+
+
+def idle_beside_schedd(job: ClassAd, now: float) -> str:
+    """Why a job of the scheduler or the local universe is idle. No node has a say in it."""
+    return (
+        start_times.cooling(job, now)
+        or start_times.deferral(job, now)
+        or "it runs beside the schedd, as soon as its Requirements and the config's "
+        "START_SCHEDULER_UNIVERSE or START_LOCAL_UNIVERSE are true there."
+    )
 
 
 def unfired_releases(record: JobStory) -> Iterator[str]:

@@ -110,7 +110,9 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
         with contextlib.suppress(OSError):
             reports.add_to_log(log, now, [f"ERROR: {cause}"])
         is_held = is_under_way or not isinstance(error, CondorletError)
-        code = await (_hold_self(schedd, cluster, cause) if is_held else _report_error(schedd))
+        code = await (
+            _hold_self(schedd, cluster, cause) if is_held else _report_error(schedd, options, cause)
+        )
     with contextlib.suppress(OSError):
         name = f"condor_scheduniv_exec.{cluster}.{job.integer('ProcId')} (condor_DAGMAN) pid {os.getpid()}"
         reports.add_to_log(log, now, [f"**** {name} EXITING WITH STATUS {code}"])
@@ -121,8 +123,9 @@ def _nodes_log(record: RunRecord, options: Options, cwd: Path) -> Path:
     return cwd / (record.header.nodes_log or options.file("nodes.log"))
 
 
-async def _report_error(schedd: ScheddCalls) -> int:
-    await schedd.follow((), {"DAG_Status": int(DagStatus.ERROR)}, 0)
+async def _report_error(schedd: ScheddCalls, options: Options, cause: str) -> int:
+    schedd.publisher.could_not_start(options.dags, cause)
+    await schedd.report_end({"DAG_Status": int(DagStatus.ERROR)})
     return 1
 
 
@@ -200,6 +203,8 @@ class _Manager:
                 self._rescues.retire_after(rescue)
             self._journal.begin(self._header, now, [*self._dag.initial, *changes], self._dag.halt)
             self._jobs.log.write_bytes(b"")
+        steps = {name: [(now, state)] for name, state in self._dag.initial}
+        schedd.publisher.begin(options.dags, graph, steps | own.steps if own else steps)
         self._nodes_log = NodesLog(self._jobs.log)
         origin = (
             f"Running rescue DAG {rescue} of" if rescue else f"Loading {source} for" if source else "Starting"
@@ -369,6 +374,7 @@ class _Manager:
         self._log_changes(changes)
 
     def _log_changes(self, changes: Sequence[tuple[str, Progress]]) -> None:
+        self._schedd.publisher.changed(self.now, changes, self._dag.halt)
         lines = [f"Node {name} is {stage_words(now.stage)}: {now.why}" for name, now in changes]
         if (table := reports.node_table(self._dag)) != self._node_table:
             self._node_table = table
@@ -399,7 +405,8 @@ class _Manager:
         self._write_log(*["All jobs Completed!"] * (not code))
         if any(state.left_at == "queued" for state in dag.progress.values()):
             await self._remove_remaining_jobs(code)
-        await self._schedd.follow((), self._attributes(), 0)
+        self._schedd.publisher.ended(self._end.exit_code)
+        await self._schedd.report_end(self._attributes())
         return self._end.exit_code
 
     async def _remove_remaining_jobs(self, code: int) -> None:

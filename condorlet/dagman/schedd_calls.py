@@ -8,6 +8,7 @@ from functools import partial
 from condorlet.classad import ClassAd, decode, encode
 from condorlet.client.requests import act_request
 from condorlet.client.retry import retry_forever
+from condorlet.dagman.publishing import Publisher
 from condorlet.model.job_terms import SPOOLED
 from condorlet.model.query import jobs_in
 from condorlet.proto import services
@@ -34,6 +35,7 @@ class ScheddCalls:
         self._signature = f" (by user {owner})"
         self._epoch, self._sequence = "", 0
         self._counts_sent: Mapping[str, int | str] = {}
+        self.publisher = Publisher()
         self.missed: set[int] = set()
         """The clusters whose jobs may have ended while the manager was not following them."""
 
@@ -61,10 +63,23 @@ class ScheddCalls:
             self._counts_sent = {
                 name: count for name, count in self._counts_sent.items() if name not in changed
             }
+            if self._epoch:
+                self.publisher.fill(request.report)
+                request.alarm = 0 if self.publisher.has_more else alarm
             reply = await retry_forever(partial(self._node_jobs.follow, request), _PASSING)
+            if reply.epoch == self._epoch:
+                self.publisher.delivered()
+            else:
+                self.publisher.repeat()
             self._epoch, self._sequence, self._counts_sent = reply.epoch, reply.sequence, counts
             if reply.epoch:
                 return reply
+
+    async def report_end(self, counts: Mapping[str, int | str]) -> None:
+        """Report the DAG's last counts, and all that is left to tell of its nodes."""
+        await self.follow((), counts, 0)
+        while self.publisher.has_more:
+            await self.follow((), counts, 0)
 
     async def reserve(self, count: int) -> list[int]:
         calls = (retry_forever(lambda: self._schedd.new_cluster(Empty()), _PASSING) for _ in range(count))

@@ -15,6 +15,7 @@ from condorlet.lang.dag.graph import Node, When
 from condorlet.lang.dag.script_macros import macro_mistake
 from condorlet.model.dag.progress import (
     HALTED,
+    NOT_SUBMITTED,
     REMOVED,
     SUBMIT_FAILED,
     DagStatus,
@@ -109,7 +110,7 @@ class DagState(Transitions):
         else:
             self._throttle.enter(node)
         self._throttle.leave(node)
-        why = f"its job could not be submitted: {why}"
+        why = f"{NOT_SUBMITTED}: {why}"
         self._job_ended(node, SUBMIT_FAILED, why, cluster=0, jobs=0, error="Job submit failed")
 
     def unsent(self, cluster: int, now: float, refusal: str = "") -> None:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'condorlet/proto/internal/nodejobs.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"\x9b\x01\n\rFollowRequest\x12$\n\x07manager\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x10\n\x08\x63lusters\x18\x04 \x03(\x03\x12\"\n\x08progress\x18\x05 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12\r\n\x05\x61larm\x18\x06 \x01(\x01\"\x94\x01\n\x0b\x46ollowReply\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12#\n\x04jobs\x18\x05 \x03(\x0b\x32\x15.condorlet.v1.NodeJob\x12\x0c\n\x04gone\x18\x06 \x03(\x03\x12\x13\n\x0bunsubmitted\x18\x07 \x03(\x03\"\x90\x01\n\x07NodeJob\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0e\n\x06status\x18\x02 \x01(\x05\x12\x0e\n\x06result\x18\x03 \x01(\x03\x12\r\n\x05holds\x18\x04 \x01(\x03\x12\x0c\n\x04runs\x18\x05 \x01(\x03\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x16\n\x0eis_provisioned\x18\x07 \x01(\x08\x32L\n\x08NodeJobs\x12@\n\x06\x46ollow\x12\x1b.condorlet.v1.FollowRequest\x1a\x19.condorlet.v1.FollowReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'condorlet/proto/internal/nodejobs.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"\xc4\x01\n\rFollowRequest\x12$\n\x07manager\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x10\n\x08\x63lusters\x18\x04 \x03(\x03\x12\"\n\x08progress\x18\x05 \x01(\x0b\x32\x10.condorlet.v1.Ad\x12\r\n\x05\x61larm\x18\x06 \x01(\x01\x12\'\n\x06report\x18\x07 \x01(\x0b\x32\x17.condorlet.v1.DagReport\"\x94\x01\n\x0b\x46ollowReply\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x0f\n\x07removed\x18\x04 \x01(\x08\x12#\n\x04jobs\x18\x05 \x03(\x0b\x32\x15.condorlet.v1.NodeJob\x12\x0c\n\x04gone\x18\x06 \x03(\x03\x12\x13\n\x0bunsubmitted\x18\x07 \x03(\x03\"\x90\x01\n\x07NodeJob\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0e\n\x06status\x18\x02 \x01(\x05\x12\x0e\n\x06result\x18\x03 \x01(\x03\x12\r\n\x05holds\x18\x04 \x01(\x03\x12\x0c\n\x04runs\x18\x05 \x01(\x03\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x16\n\x0eis_provisioned\x18\x07 \x01(\x08\"\x93\x01\n\tDagReport\x12\x0e\n\x06serial\x18\x01 \x01(\x04\x12)\n\x07outline\x18\x02 \x01(\x0b\x32\x18.condorlet.v1.DagOutline\x12%\n\x05graph\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.DagGraph\x12$\n\x05nodes\x18\x04 \x03(\x0b\x32\x15.condorlet.v1.DagNode\"q\n\nDagOutline\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x01(\r\x12\x16\n\texit_code\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x0f\n\x07private\x18\x05 \x01(\tB\x0c\n\n_exit_code\"\x86\x01\n\x08\x44\x61gGraph\x12\x10\n\x08is_whole\x18\x01 \x01(\x08\x12\x37\n\x0c\x64\x65pendencies\x18\x02 \x03(\x0b\x32!.condorlet.v1.DagGraph.Dependency\x1a/\n\nDependency\x12\x0f\n\x07parents\x18\x01 \x03(\r\x12\x10\n\x08\x63hildren\x18\x02 \x03(\r\"]\n\x07\x44\x61gNode\x12\x10\n\x08position\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12$\n\x05steps\x18\x04 \x03(\x0b\x32\x15.condorlet.v1.DagStep\"\x86\x01\n\x07\x44\x61gStep\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\r\n\x05stage\x18\x02 \x01(\t\x12\x0b\n\x03why\x18\x03 \x01(\t\x12\x0f\n\x07private\x18\x04 \x01(\t\x12\r\n\x05retry\x18\x05 \x01(\x03\x12\x0f\n\x07\x63luster\x18\x06 \x01(\x03\x12\x0c\n\x04jobs\x18\x07 \x01(\x03\x12\x12\n\njob_return\x18\x08 \x01(\x03\")\n\x08\x44\x61gQuery\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0c\n\x04node\x18\x02 \x01(\t2\x89\x01\n\x08NodeJobs\x12@\n\x06\x46ollow\x12\x1b.condorlet.v1.FollowRequest\x1a\x19.condorlet.v1.FollowReply\x12;\n\x06Report\x12\x16.condorlet.v1.DagQuery\x1a\x17.condorlet.v1.DagReport0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,11 +33,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'condorlet.proto.internal.no
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FOLLOWREQUEST']._serialized_start=88
-  _globals['_FOLLOWREQUEST']._serialized_end=243
-  _globals['_FOLLOWREPLY']._serialized_start=246
-  _globals['_FOLLOWREPLY']._serialized_end=394
-  _globals['_NODEJOB']._serialized_start=397
-  _globals['_NODEJOB']._serialized_end=541
-  _globals['_NODEJOBS']._serialized_start=543
-  _globals['_NODEJOBS']._serialized_end=619
+  _globals['_FOLLOWREQUEST']._serialized_end=284
+  _globals['_FOLLOWREPLY']._serialized_start=287
+  _globals['_FOLLOWREPLY']._serialized_end=435
+  _globals['_NODEJOB']._serialized_start=438
+  _globals['_NODEJOB']._serialized_end=582
+  _globals['_DAGREPORT']._serialized_start=585
+  _globals['_DAGREPORT']._serialized_end=732
+  _globals['_DAGOUTLINE']._serialized_start=734
+  _globals['_DAGOUTLINE']._serialized_end=847
+  _globals['_DAGGRAPH']._serialized_start=850
+  _globals['_DAGGRAPH']._serialized_end=984
+  _globals['_DAGGRAPH_DEPENDENCY']._serialized_start=937
+  _globals['_DAGGRAPH_DEPENDENCY']._serialized_end=984
+  _globals['_DAGNODE']._serialized_start=986
+  _globals['_DAGNODE']._serialized_end=1079
+  _globals['_DAGSTEP']._serialized_start=1082
+  _globals['_DAGSTEP']._serialized_end=1216
+  _globals['_DAGQUERY']._serialized_start=1218
+  _globals['_DAGQUERY']._serialized_end=1259
+  _globals['_NODEJOBS']._serialized_start=1262
+  _globals['_NODEJOBS']._serialized_end=1399
 # @@protoc_insertion_point(module_scope)

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
 from condorlet.classad import ClassAd, decode
 from condorlet.lang.codes import JobStatus
@@ -13,14 +13,16 @@ from condorlet.model.causes import printable
 from condorlet.model.dag.progress import UNMADE
 from condorlet.model.job_terms import is_dag_manager, is_spooled
 from condorlet.proto.common_pb2 import JobId
-from condorlet.proto.internal.nodejobs_pb2 import FollowReply, FollowRequest, NodeJob
+from condorlet.proto.internal.nodejobs_pb2 import DagQuery, DagReport, FollowReply, FollowRequest, NodeJob
 from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.rpc.callers import current_caller
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.claims.dispatch import OWN_NODE
 from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
 from condorlet.schedd.queue import lifecycle
+from condorlet.schedd.requests import dag_reports
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
@@ -46,6 +48,7 @@ class _Follower:
         self.gone: list[int] = []
         self.told: dict[int, tuple[int, int, bool]] = {}
         """For each job, the status, the number of holds and the provisioning that it has been told of."""
+        self.report_serial = 0
         self.is_leaving = self.is_removed = False
         self.busy_until = liveness_time() + _TIMEOUT
         self.stirred = asyncio.Event()
@@ -74,10 +77,8 @@ class Followers:
         await self._watcher.stop()
 
     async def follow(self, request: FollowRequest) -> FollowReply:
-        if request.progress.json:
-            await self._journal.change(
-                functools.partial(_note, request.manager, decode(request.progress.json))
-            )
+        if request.progress.json or request.HasField("report"):
+            await self._take_progress(request)
         job = self._journal.state.queue.jobs.get(job_key(request.manager.cluster, request.manager.proc))
         if job is None or (follower := self._track(job)) is None:
             raise Refused(f"Job {request.manager.cluster} is not running in the scheduler universe.")
@@ -94,6 +95,26 @@ class Followers:
             return FollowReply(now=now, epoch=last.epoch, sequence=last.sequence, removed=last.removed)
         last.now = now
         return last
+
+    def report(self, request: DagQuery) -> AsyncIterator[DagReport]:
+        return dag_reports.read(self._store, request, current_caller())
+
+    async def _take_progress(self, request: FollowRequest) -> None:
+        """Store the manager's counts and its report, in one commit."""
+        cluster, serial = request.manager.cluster, request.report.serial
+        counts = decode(request.progress.json) if request.progress.json else None
+        rows = dag_reports.rows_of(cluster, request.report)
+
+        def take(state: State, now: float) -> None:
+            if counts is not None:
+                _note(request.manager, counts, state, now)
+            follower = self._followers.get(cluster)
+            is_current = follower and request.epoch and request.epoch == follower.last.epoch
+            if follower and is_current and serial >= follower.report_serial:
+                follower.report_serial = serial
+                state.transaction.effects.changes.dag_reports += rows
+
+        await self._journal.change(take)
 
     def after_commit(self, changes: Changes) -> None:
         state = self._journal.state
@@ -151,7 +172,7 @@ class Followers:
             follower.told.pop(job.key, None)
 
     def _begin(self, follower: _Follower, request: FollowRequest) -> FollowReply:
-        follower.news, follower.gone, follower.told = {}, [], {}
+        follower.news, follower.gone, follower.told, follower.report_serial = {}, [], {}, 0
         epoch = f"{self._context.incarnation}.{next(self._epochs)}"
         reply, store = FollowReply(now=self._context.clock.now(), epoch=epoch), self._store
         for id in request.clusters:

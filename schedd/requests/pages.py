@@ -1,6 +1,7 @@
 """Finds the jobs that a request names, and gives them out page by page so that nothing else waits."""
 
 import asyncio
+import bisect
 import functools
 import itertools
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
@@ -124,6 +125,10 @@ def _left(store: Store, request: JobQuery, selector: Selector) -> Iterator[tuple
     positions: Sequence[int] = store.history_span()
     if selector.by_id_alone and not request.until:
         positions = store.history_positions(selector.keys, selector.clusters)
+    if request.HasField("after"):
+        (mark,) = store.history_positions([job_key(request.after.cluster, request.after.proc)], []) or [0]
+        before, past = bisect.bisect_left(positions, mark), bisect.bisect_right(positions, mark)
+        positions = positions[past:] if request.forwards else positions[:before]
     rows = map(store.history_at, positions if request.forwards else reversed(positions))
     return ((row.key, row.ad) for row in rows if row)
 

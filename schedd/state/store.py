@@ -15,7 +15,7 @@ from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.daemon.database import Connect, on_disk, open_database
 from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import MAX_ID, Attempt, Claim, Cluster, Job, JobFault, job_key, split_key
-from condorlet.schedd.state import epochs
+from condorlet.schedd.state import dag_reports, epochs
 from condorlet.schedd.userlog.spooled_logs import Row
 from condorlet.schedd.userlog.writer import Pending
 
@@ -62,7 +62,9 @@ class Store:
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self.path = path
         self.history_limit = MAX_ID
-        self._db = open_database(path, FORMAT, _SCHEMA, additions=epochs.SCHEMA, connect=connect)
+        additions = f"{epochs.SCHEMA}; {dag_reports.SCHEMA}"
+        self._db = open_database(path, FORMAT, _SCHEMA, additions=additions, connect=connect)
+        self.dag_reports = dag_reports.DagReports(self._db)
         self.epochs = epochs.Epochs(self._db)
 
     def close(self) -> None:
@@ -109,6 +111,7 @@ class Store:
                 and event.attempt % 100 == 0
                 and event.kind == JobEvent.PLACED
             ],
+            dag_reports.WRITE: [*changes.dag_reports],
             "REPLACE INTO unannounced VALUES (?, ?)": [
                 (id, proc) for id, proc in changes.unannounced.items() if proc is not None
             ],

@@ -20,6 +20,8 @@ UNMADE = 0
 
 # What $RETURN is for a job that did not end by itself. A signal gives minus its number.
 SUBMIT_FAILED, JOB_REMOVED, JOB_SKIPPED = -1001, -1002, -1004
+NOT_SUBMITTED = "its job could not be submitted"
+"""The start of such a node's `why`. The rest may quote its submit file."""
 
 
 class DagStatus(IntEnum):

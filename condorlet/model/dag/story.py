@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from condorlet.model.columns import aligned
 from condorlet.model.dag.journal import read_journal
 from condorlet.model.dag.progress import Progress, Stage, stage_words
 
-_TELLING_FIRST: tuple[Stage, ...] = ("failed", "queued", "post", "pre", "ready", "futile", "waiting", "done")
+TELLING_FIRST: tuple[Stage, ...] = ("failed", "queued", "post", "pre", "ready", "futile", "waiting", "done")
 
 
 class NodeStory(NamedTuple):
@@ -48,29 +48,52 @@ class DagStory(NamedTuple):
     exit_code: int | None
     """The manager's exit code; None until the DAG has ended."""
     has_manager: bool
+    problem: str = ""
+    """Why the DAG was cut short."""
+    unreported: int = 0
+    """How many more nodes it has."""
 
     def text(self, longest: int | None = None) -> str:
         """A table for people. With more than `longest` nodes, those that failed or are at work come first."""
         nodes = list(self.nodes.values())
         if longest is not None and len(nodes) > longest:
-            nodes.sort(key=lambda node: (_TELLING_FIRST.index(node.latest.stage), -node.latest.retry))
+            nodes.sort(key=lambda node: (TELLING_FIRST.index(node.latest.stage), -node.latest.retry))
         rows = [("NODE", "STATUS", "RETRIES", "CLUSTERS", "WHY")]
         for node in nodes[:longest]:
             state, ids = node.latest, list(map(str, node.clusters))
             shown = " ".join(ids if len(ids) <= 4 else [*ids[:2], "...", ids[-1]]) or "-"
             rows.append((node.name, state.stage, str(state.retry), shown, " ".join(words(state.why))))
+        if not nodes:
+            return self.headline()
         lines = aligned(rows)
-        if more := len(nodes) + 1 - len(rows):
+        if more := len(nodes) + self.unreported + 1 - len(rows):
             lines.append(f"... and {more:,} more.")
         return "\n".join([self.headline(), "", *lines])
 
     def headline(self) -> str:
         stages = Counter(node.latest.stage for node in self.nodes.values())
-        counts = ", ".join(f"{stages[stage]:,} {stage}" for stage in _TELLING_FIRST[::-1] if stages[stage])
+        counts = ", ".join(f"{stages[stage]:,} {stage}" for stage in TELLING_FIRST[::-1] if stages[stage])
         if self.exit_code is None and not self.has_manager:
             return f"The DAG {self.name} broke off, since its manager is gone. Its nodes were then: {counts}."
         verdict = {None: "has not ended", 0: "succeeded"}.get(self.exit_code, "failed")
-        return f"The DAG {self.name} {verdict}. Its nodes: {counts or 'none'}."
+        if self.problem and not self.nodes:
+            return f"The DAG {self.name} {verdict}, since {self.problem}"
+        cause = f" It was cut short: {self.problem}." * bool(self.problem)
+        return f"The DAG {self.name} {verdict}. Its nodes: {counts or 'none'}.{cause}"
+
+    def with_inner(self, inner: Mapping[str, "DagStory"]) -> "DagStory":
+        """The story with the nodes of its sub-DAGs, which are given by the names of their own nodes."""
+        nodes = {}
+        for name, node in self.nodes.items():
+            nodes[name] = node
+            for each in inner[name].nodes.values() if name in inner else ():
+                nodes[f"{name}+{each.name}"] = each._replace(name=f"{name}+{each.name}")
+        return self._replace(nodes=nodes)
+
+
+def has_manager(manager: ClassAd) -> bool:
+    has_ended = manager.integer("JobStatus") in (JobStatus.REMOVED, JobStatus.COMPLETED)
+    return not has_ended or "ShadowBday" in manager
 
 
 def tell_dag(manager: ClassAd, ad_of: Callable[[int], ClassAd | None] = lambda _: None) -> DagStory | None:
@@ -82,20 +105,18 @@ def tell_dag(manager: ClassAd, ad_of: Callable[[int], ClassAd | None] = lambda _
         return None
     if record is None or record.header.manager != manager.string("GlobalJobId"):
         return None
-    nodes, subdags = {}, set(record.header.subdags)
+    nodes, inner, subdags = {}, {}, set(record.header.subdags)
     for name, steps in record.steps.items():
         if JOIN_NODE in name and not any(state.stage == "failed" for _, state in steps):
             continue
         nodes[name] = node = NodeStory(name, steps)
-        inner = ad_of(node.clusters[-1]) if name in subdags and node.clusters else None
-        if story := inner and tell_dag(inner, ad_of):
-            nodes |= {
-                f"{name}+{each}": NodeStory(f"{name}+{each}", own.steps) for each, own in story.nodes.items()
-            }
+        job = ad_of(node.clusters[-1]) if name in subdags and node.clusters else None
+        if job and (story := tell_dag(job, ad_of)):
+            inner[name] = story
     return DagStory(
         " ".join(map(str, (Path(dag).name for dag in options.dags))),
         nodes,
         record.end and record.end.exit_code,
-        manager.integer("JobStatus") not in (JobStatus.REMOVED, JobStatus.COMPLETED)
-        or "ShadowBday" in manager,
-    )
+        has_manager(manager),
+        record.halt.why if record.halt else "",
+    ).with_inner(inner)

@@ -39,7 +39,7 @@ _BY_SERVICE = {
         "Knobs": Level.ADMINISTRATOR,
         "Tail": Level.WRITE | Level.ADMINISTRATOR,
     },
-    "NodeJobs": {"Follow": Level.DAEMON},
+    "NodeJobs": {"Follow": Level.DAEMON, "Report": Level.READ},
     "Schedd": {
         "NewCluster": Level.WRITE,
         "Submit": Level.WRITE,

@@ -58,7 +58,7 @@ class _Authorizer(grpc.aio.ServerInterceptor):
         path = details.method
         needed = self._needed.get(path, ANYONE_KNOWN)
         shown = dict(details.invocation_metadata or ()).get(wire.AUTHORIZATION, "")
-        token = shown.removeprefix(wire.BEARER)
+        token = wire.bearer_token(shown)
         try:
             caller = self._security.caller(token)
             if not caller.has(needed):

@@ -100,6 +100,12 @@ def metadata(token: str) -> tuple[tuple[str, str], ...]:
     return ((AUTHORIZATION, BEARER + token),)
 
 
+def bearer_token(authorization: str) -> str:
+    """The token in an authorization header. As in all of HTTP, the scheme's case does not matter."""
+    has_scheme = authorization[: len(BEARER)].lower() == BEARER.lower()
+    return authorization[len(BEARER) * has_scheme :].strip()
+
+
 @contextlib.contextmanager
 def grpc_settings() -> Iterator[None]:
     """Make each channel and server inside this block. A value that the user has set stands."""

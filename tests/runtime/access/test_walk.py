@@ -59,6 +59,7 @@ LET_IN = {
     "Negotiator/Accounts": READERS,
     "Negotiator/EditAccount": ADMINISTRATORS,
     "NodeJobs/Follow": THE_HEAD_ALONE,
+    "NodeJobs/Report": READERS,
     "Relay/Vacate": ADMINISTRATORS,
     "Relay/Drain": ADMINISTRATORS,
     "Relay/CancelDrain": ADMINISTRATORS,
