@@ -4,7 +4,7 @@ import asyncio
 import functools
 import itertools
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from condorlet.classad import ClassAd
 from condorlet.lang.codes import JobStatus
@@ -51,6 +51,9 @@ from condorlet.schedd.userlog.writer import UserLogs
 
 _TOTALS = {"Idle": JobStatus.IDLE, "Running": JobStatus.RUNNING, "Held": JobStatus.HELD}
 
+EventWatcher = Callable[[list[tuple[int, messages.JobEvent]]], object]
+"""Is given the events of a commit, each with its job's key."""
+
 
 class Settings:
     """Everything that the schedd reads from the config, so that a bad knob is found before any is used."""
@@ -81,6 +84,7 @@ class ScheddService:
         self._files.allowed_folders = self._settings.allowed_folders
         self._advertiser = Advertiser(context, self._ads)
         self._event_counts = EventCounts()
+        self.watchers: list[EventWatcher] = []
         self.local_jobs = LocalJobs(context, lambda: self._settings.local)
         self._loads = itertools.count()
         self._attempt_ids = itertools.count(context.nonce + 1)
@@ -264,6 +268,8 @@ class ScheddService:
     def committed(self, effects: Effects, log_failures: dict[str, str]) -> None:
         changes = effects.changes
         self._event_counts.count(changes)
+        for watcher in self.watchers if changes.events else ():
+            watcher(changes.events)
         for job in changes.left:
             self._files.forget(*split_key(job.key))
         self._files.spooled.left(itertools.chain(changes.left, changes.dropped))

@@ -16,6 +16,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 log = logging.getLogger(__name__)
 
@@ -51,40 +52,51 @@ class Timer:
         self.callback = None
 
 
+@dataclass(slots=True)
+class Shift:
+    """How far a clock is ahead of its source. The clocks of a simulated pool share one."""
+
+    offset: float = 0.0
+    final_offset: float = 0.0
+    """During a jump, the offset at which it will end."""
+
+
 class Clock:
     """Pool time, and timers on it. A simulated pool passes a `source` of virtual time."""
 
-    def __init__(self, source: Callable[[], float] = wall_time) -> None:
+    def __init__(self, source: Callable[[], float] = wall_time, shift: Shift | None = None) -> None:
         self._source = source
-        self.offset = 0.0
+        self.shift = shift or Shift()
+        self.stride = 60.0
+        """PERIODIC_EXPR_INTERVAL: how far apart ticks are during a jump."""
         self.after_jump: Callable[[], object] = lambda: None
         """Called at a jump's end, for what should then be current but is not worth a stop within it."""
-        self._jump: tuple[float, float] | None = None
         self._landed_at = 0.0
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
         self._sweep_at = 64
-        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm: asyncio.TimerHandle | Timer | None = None
+
+    @property
+    def offset(self) -> float:
+        return self.shift.offset
 
     def now(self) -> float:
-        return self._source() + self.offset
+        return self._source() + self.shift.offset
 
     def is_jumping(self) -> bool:
         """Whether the present is only a stop on the way to a later time."""
-        return self._jump is not None
+        return self.shift.final_offset > self.shift.offset
 
     def next_tick(self) -> float:
         """When to look again at an expression whose next change cannot be worked out."""
-        now = self.now()
-        if self._jump is None:
-            return math.floor(now) + 1.0
-        final_offset, stride = self._jump
-        return now + max(min(final_offset - self.offset, stride), 1.0)
+        now, left = self.now(), self.shift.final_offset - self.shift.offset
+        return now + max(min(left, self.stride), 1.0) if left > 0 else math.floor(now) + 1.0
 
-    def expect_jump(self, final_offset: float, stride: float) -> None:
-        """Until the offset has got that far, ticks are `stride` seconds apart."""
-        self._jump = (final_offset, stride) if final_offset > self.offset else None
-        if self._jump is None and self._landed_at != self.offset:
+    def jump(self, offset: float, final_offset: float) -> None:
+        """Move on to that offset, firing nothing. Until the final one, ticks are `stride` seconds apart."""
+        self.shift.offset, self.shift.final_offset = max(offset, self.offset), final_offset
+        if not self.is_jumping() and self._landed_at != self.offset:
             self._landed_at = self.offset
             self.after_jump()
 
@@ -105,7 +117,7 @@ class Clock:
 
     def advance(self, seconds: float) -> None:
         """Jump ahead and fire what falls due. To give each timer its own moment, step by `next_timer`."""
-        self.offset += seconds
+        self.shift.offset += seconds
         self.fire()
 
     def _drop_cancelled(self) -> None:
@@ -116,10 +128,12 @@ class Clock:
     def _arm(self) -> None:
         if self._alarm is not None:
             self._alarm.cancel()
-        delay = self.next_timer() - self.now()
+        when = self.next_timer()
+        self._alarm = self._set_alarm(when) if when < math.inf else None
+
+    def _set_alarm(self, when: float) -> asyncio.TimerHandle | Timer:
         # The floor keeps rounding from re-arming for ever at the same instant of virtual time.
-        loop = asyncio.get_running_loop()
-        self._alarm = loop.call_later(max(delay, 1e-4), self.fire) if delay < math.inf else None
+        return asyncio.get_running_loop().call_later(max(when - self.now(), 1e-4), self.fire)
 
     def fire(self) -> None:
         """Fire the timers that are due. Call it after changing `offset`."""

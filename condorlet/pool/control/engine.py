@@ -1,14 +1,30 @@
 """What the testing kit needs of a running pool, whether its daemons are Ray actors or a simulation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from condorlet.client.client import Client
 from condorlet.proto.common_pb2 import Conditions
 
 
+class Pacer(Protocol):
+    """How an engine has its daemons keep up with pool time."""
+
+    def apply(self, conditions: Conditions) -> None:
+        """Give every daemon the conditions."""
+
+    def rounds(self) -> Iterator[None]:
+        """Have the daemons do all that is due, until they are at rest. Yields after each round of work."""
+
+    def next_offset(self) -> float:
+        """After `rounds`, the offset at which some daemon's next timer is due; infinity if there is none."""
+
+
 class Engine(Protocol):
     client: Client
+
+    @property
+    def pacer(self) -> Pacer: ...
 
     def daemons(self) -> Mapping[str, str]:
         """The address of each daemon that is meant to be running, by name."""

@@ -1,7 +1,5 @@
 """Moves a running pool's time and cuts its links, the same way whichever engine runs the daemons."""
 
-import functools
-import itertools
 import math
 from collections.abc import Callable
 
@@ -10,8 +8,7 @@ from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Universe
 from condorlet.model.outcomes import ATTRIBUTE, NODES_ATTRIBUTE
 from condorlet.pool.control.engine import Engine
-from condorlet.proto import services
-from condorlet.proto.common_pb2 import Conditions, Empty, Settled
+from condorlet.proto.common_pb2 import Conditions
 from condorlet.runtime.roles import is_node
 
 _ROUNDS_PER_CHECK = 100
@@ -23,42 +20,36 @@ _SCRIPTED_DAG = (
 )
 
 
-def settle(pool: Engine) -> list[Settled]:
-    """Return once no daemon has anything left to do at the present time, or the pool would never rest.
-
-    The pool is at rest when every daemon in turn, since the last that had news, has done no more.
-    """
-    daemons = _daemons(pool)
-    states: dict[int, Settled] = {}
-    quiet, backlog = 0, math.inf
+def settle(pool: Engine) -> None:
+    """Return once no daemon has anything left to do at the present time, or the pool would never rest."""
+    backlog = math.inf
     dags: list[tuple[int, ...]] = []
-    for asked, (index, daemon) in enumerate(itertools.cycle(enumerate(daemons)), 1):
-        state = pool.client.retry(functools.partial(daemon.settle, Empty()))
-        quiet = quiet + 1 if index in states and states[index].activity == state.activity else 0
-        states[index] = state
-        if quiet == len(daemons):
-            break
-        if asked % (_ROUNDS_PER_CHECK * len(daemons)) == 0:
+    for rounds, _ in enumerate(pool.pacer.rounds(), 1):
+        if rounds % _ROUNDS_PER_CHECK == 0:
             earlier_backlog, earlier_dags, backlog, dags = backlog, dags, _backlog(pool), _dags(pool)
             if earlier_backlog <= backlog and earlier_dags == dags:
                 break
-    return list(states.values())
 
 
-def advance(pool: Engine, seconds: float, until: Callable[[], bool] | None = None) -> None:
-    """Jump ahead, stopping at each timer for the daemons to act on it. Ends early once `until` holds."""
+def advance(
+    pool: Engine, seconds: float, until: Callable[[], bool] | None = None, *, onward: bool = False
+) -> None:
+    """Jump ahead, stopping at each timer for the daemons to act on it. Ends early once `until` holds.
+
+    With `onward` the end is only one more stop, so what only people read is not brought up to date there.
+    """
     if not 0 <= seconds <= _LONGEST_JUMP:
         raise CondorletError(f"Cannot advance by {seconds} seconds: time goes forward, by at most 100 years.")
     conditions = pool.conditions()
-    conditions.final_offset = conditions.offset + seconds
-    states = settle(pool)
-    while conditions.offset < conditions.final_offset:
+    end = conditions.offset + seconds
+    settle(pool)
+    while conditions.offset < end or (conditions.final_offset > end and not onward):
         if until is not None and until():
-            conditions.final_offset = conditions.offset
-        due = min((state.next_offset for state in states), default=math.inf)
+            end = conditions.offset
         # The least step keeps a timer that is always due from holding the jump up for ever.
-        conditions.offset = min(max(due, conditions.offset + 0.001), conditions.final_offset)
-        states = _apply(pool, conditions)
+        conditions.offset = min(max(pool.pacer.next_offset(), conditions.offset + 0.001), end)
+        conditions.final_offset = math.inf if onward else end
+        _apply(pool, conditions)
 
 
 def cut_off(pool: Engine, node: str) -> None:
@@ -83,18 +74,10 @@ def address_of(pool: Engine, node: str) -> str:
     return nodes[node]
 
 
-def _apply(pool: Engine, conditions: Conditions) -> list[Settled]:
+def _apply(pool: Engine, conditions: Conditions) -> None:
     pool.remember(conditions)
-    for daemon in _daemons(pool):
-        pool.client.retry(functools.partial(daemon.set_conditions, conditions))
-    return settle(pool)
-
-
-def _daemons(pool: Engine) -> list[services.BlockingDaemon]:
-    """The daemons, in the order in which news of a job travels, so that one round deals with most of it."""
-    addresses = pool.daemons()
-    names = ["schedd", "negotiator", *filter(is_node, addresses), "collector"]
-    return [pool.client.connect(services.BlockingDaemon, addresses[name]) for name in names]
+    pool.pacer.apply(conditions)
+    settle(pool)
 
 
 def _backlog(pool: Engine) -> int:

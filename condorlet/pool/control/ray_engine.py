@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -15,8 +17,10 @@ from condorlet.client.folder.manifest import LOCAL, read_manifest
 from condorlet.errors import CondorletError
 from condorlet.pool.folder.configuration import append_config
 from condorlet.pool.folder.control_socket import call_supervisor
-from condorlet.proto.common_pb2 import Conditions
+from condorlet.proto import services
+from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.clock import wall_time
+from condorlet.runtime.roles import is_node
 from condorlet.runtime.rpc import control_channel
 
 T = TypeVar("T")
@@ -36,6 +40,7 @@ class RayEngine:
         self._folder = folder
         self._client = _CachingClient(folder)
         self.client: Client = self._client
+        self.pacer = _Pacer(self)
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -79,6 +84,40 @@ class RayEngine:
     def close(self) -> None:
         """Drop the connections. The pool runs on."""
         self._client.proxies.clear()
+
+
+class _Pacer:
+    """Calls every daemon in turn."""
+
+    def __init__(self, engine: RayEngine) -> None:
+        self._engine = engine
+        self._states: dict[int, Settled] = {}
+
+    def apply(self, conditions: Conditions) -> None:
+        for daemon in self._daemons():
+            self._engine.client.retry(functools.partial(daemon.set_conditions, conditions))
+
+    def rounds(self) -> Iterator[None]:
+        """The pool is at rest when every daemon in turn, since the last that had news, has done no more."""
+        daemons, quiet = self._daemons(), 0
+        (states := self._states).clear()
+        for index, daemon in itertools.cycle(enumerate(daemons)):
+            state = self._engine.client.retry(functools.partial(daemon.settle, Empty()))
+            quiet = quiet + 1 if index in states and states[index].activity == state.activity else 0
+            states[index] = state
+            if quiet == len(daemons):
+                return
+            if daemon is daemons[-1]:
+                yield
+
+    def next_offset(self) -> float:
+        return min(state.next_offset for state in self._states.values())
+
+    def _daemons(self) -> list[services.BlockingDaemon]:
+        """The daemons, in the order in which news of a job travels, so one round deals with most of it."""
+        client, addresses = self._engine.client, self._engine.daemons()
+        names = ["schedd", "negotiator", *filter(is_node, addresses), "collector"]
+        return [client.connect(services.BlockingDaemon, addresses[name]) for name in names]
 
 
 class _CachingClient(Client):

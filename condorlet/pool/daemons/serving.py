@@ -124,7 +124,7 @@ async def serving(spec: DaemonSpec) -> AsyncIterator[None]:
     control = DaemonControl(context, links, Conditions(offset=stored.offset, cut_off=stored.cut_off))
 
     async def start(config: Config) -> Service:
-        control.stride = _stride(config)
+        control.clock.stride = _stride(config)
         _leaving_time(spec, config)  # a bad value must fail the start, not the stop
         return await start_service(context, config, partial(_launcher, spec, config))
 
@@ -206,7 +206,7 @@ class _DaemonService:
             config = await asyncio.to_thread(_read_config, self._spec)
             times = _stride(config), _leaving_time(self._spec, config)
             self._service.reconfigure(config)
-            self._control.stride, self.leaving_time = times
+            self._control.clock.stride, self.leaving_time = times
         except InputError as error:
             log.warning("the new configuration is refused: %s", error)
             raise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from random import Random
 
 from condorlet.classad.state import RANDOM_SOURCE
@@ -16,12 +16,14 @@ from condorlet.pool.control import operations
 from condorlet.pool.simulation.host import FOLDER, SimulatedHost, Simulation, address_of
 from condorlet.pool.simulation.loop import Scheduler
 from condorlet.pool.simulation.network import BlockingPeers, SimulatedNetwork
+from condorlet.pool.simulation.pacer import SimulatedPacer
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import UpdateRequest
 from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.roles import CENTRAL_DAEMONS, config_for, is_node
 from condorlet.runtime.rpc.callers import THE_POOL, call_always_as
+from condorlet.schedd.service import EventWatcher
 from condorlet.startd.scripted.launcher import CPUS, MEMORY_MIB
 
 _DEFAULTS = {
@@ -50,8 +52,10 @@ class SimulatedEngine:
         scheduler = Scheduler()
         scheduler.context.run(RANDOM_SOURCE.set, Random(f"expressions {seed}"))
         scheduler.context.run(call_always_as, THE_POOL)  # it has no tokens, and nobody else can reach it
-        network = SimulatedNetwork(scheduler, Random(f"network {seed}"))
-        self.simulation = Simulation(scheduler, network, scheduler.spawn("client", self.log))
+        supervisor = scheduler.spawn("client", self.log)
+        self.pacer = SimulatedPacer(scheduler, supervisor)
+        network = SimulatedNetwork(scheduler, Random(f"network {seed}"), self.pacer.clock.is_jumping)
+        self.simulation = Simulation(scheduler, network, supervisor, self.pacer)
         self._nodes_made = 0
         self._transport = _SimulatedTransport(self.simulation)
         self.client = Client(self._transport)
@@ -68,7 +72,16 @@ class SimulatedEngine:
             raise
 
     def now(self) -> float:
-        return self.simulation.wall_time() + self.simulation.conditions.offset
+        return self.pacer.clock.now()
+
+    def run_to(self, time: float, until: Callable[[], bool] | None = None) -> None:
+        """Jump to that pool time, or until `until` holds, as `operations.advance` does with `onward`."""
+        operations.settle(self)
+        operations.advance(self, max(time - self.now(), 0), until, onward=True)
+
+    def watch(self, watcher: EventWatcher) -> None:
+        """Have the schedd call this with the jobs' events of each commit. It must not call the pool."""
+        self.simulation.watchers.append(watcher)
 
     def liveness_time(self) -> float:
         return self._transport.time()
@@ -144,6 +157,7 @@ class SimulatedEngine:
 
     def _forget(self, host: SimulatedHost) -> None:
         host.stop()
+        self.pacer.down.discard(host.name)
         for database in host.databases.values():
             database.close()
         del self.hosts[host.name], self.client.addresses[host.name]

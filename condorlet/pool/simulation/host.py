@@ -7,7 +7,6 @@ import sqlite3
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from condorlet.classad import set_user_maps
 from condorlet.lang.config import Config
@@ -16,16 +15,15 @@ from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.simulation.loop import Process, Scheduler
 from condorlet.pool.simulation.managers import manager_launcher
 from condorlet.pool.simulation.network import Listener, Peers, SimulatedNetwork
+from condorlet.pool.simulation.pacer import SimulatedPacer
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Conditions, Empty, Settled
-from condorlet.runtime.clock import Clock
+from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.daemon.control import DaemonControl, PartitionableNetwork
 from condorlet.runtime.roles import CENTRAL_DAEMONS
+from condorlet.schedd.service import EventWatcher, ScheddService
 from condorlet.startd.scripted.launcher import ScriptedLauncher
 
-EPOCH = 1_767_571_200
-"""Pool time at the start: midnight UTC on Monday, 5 January 2026."""
 FOLDER = Path("/nonexistent/simulated-pool")
 """The pool's folder, which is never made: the databases are in memory, and jobs have no files."""
 
@@ -47,10 +45,9 @@ class Simulation:
     network: SimulatedNetwork
     supervisor: Process
     """The process that restarts daemons, and makes the client's calls."""
+    pacer: SimulatedPacer
     conditions: Conditions = field(default_factory=Conditions)
-
-    def wall_time(self) -> float:
-        return EPOCH + self.scheduler.time
+    watchers: list[EventWatcher] = field(default_factory=list)
 
 
 class SimulatedHost:
@@ -71,6 +68,7 @@ class SimulatedHost:
         """Start the daemon. The task ends once the daemon answers calls."""
         simulation = self._simulation
         self.incarnation += 1
+        simulation.pacer.down.add(self.name)
         self.process = simulation.scheduler.spawn(self.name, simulation.supervisor.records)
         return self.process.create_task(self._boot(self.process))
 
@@ -80,6 +78,8 @@ class SimulatedHost:
             self._restart.cancel()
         if self.process is not None:
             self.process.kill()
+            self._simulation.pacer.remove(self.process)
+            self._simulation.pacer.down.add(self.name)
             self._simulation.network.disconnect(self.name)
             self.databases = {path: _committed(database) for path, database in self.databases.items()}
         self.process = self.launcher = None
@@ -100,7 +100,8 @@ class SimulatedHost:
         simulation, name, config = self._simulation, self.name, _without_pool_folder(self._config)
         set_user_maps(user_maps(config), in_context=True)
         network = PartitionableNetwork(Peers(simulation.network, process), name)
-        clock, folder = Clock(simulation.wall_time), FOLDER / name
+        clock, folder = simulation.pacer.clock_for(process), FOLDER / name
+        clock.stride = config.number("PERIODIC_EXPR_INTERVAL")
         context = Context(
             name,
             address_of(name),
@@ -109,14 +110,18 @@ class SimulatedHost:
             clock,
             network,
             _ADDRESSES,
+            activity=simulation.pacer.activity,
             connect_database=self._connect,
             nonce=self.incarnation << 32,  # so that a seed gives the same run each time
         )
-        control = _Daemon(context, network, simulation)
-        control.stride = config.number("PERIODIC_EXPR_INTERVAL")
+        control = _Daemon(context, network, simulation.conditions)
+        simulation.pacer.add(process, control)
         service = await start_service(context, config, partial(self._launcher, network))
+        if isinstance(service, ScheddService):
+            service.watchers = simulation.watchers
         interfaces = {**service.interfaces(), services.Daemon: control}
-        simulation.network.listeners[name] = Listener(process, interfaces, control.answer_now)
+        simulation.network.listeners[name] = Listener(process, interfaces)
+        simulation.pacer.down.discard(name)
 
     def _launcher(self, network: PartitionableNetwork, context: Context) -> ScriptedLauncher:
         """`context` is a startd's. DAG managers run beside the schedd, and call it over the network."""
@@ -139,34 +144,9 @@ def _committed(database: sqlite3.Connection) -> sqlite3.Connection:
 
 
 class _Daemon(DaemonControl):
-    def __init__(self, context: Context, network: PartitionableNetwork, simulation: Simulation) -> None:
-        super().__init__(context, network, simulation.conditions)
-        self._scheduler = simulation.scheduler
-
     async def reconfig(self, request: Empty) -> Empty:
         """A simulated pool's config has no files, so it is as it was."""
         return Empty()
-
-    def answer_now(self, method: str, request: Any) -> Empty | Settled | None:
-        """Answer a Daemon call with no task, timer or message, if it has nothing to wait for, as most do."""
-        if method == "set_conditions":
-            self._apply(request)
-            return Empty()
-        if method != "settle" or any(map(self._is_behind, self._context.background_tasks)):
-            return None
-        clocks = self._clocks()
-        if any(clock.next_timer() <= clock.now() for clock in clocks):
-            return None
-        for clock in clocks:
-            clock.fire()  # nothing is due, but a jump has brought its alarm nearer
-        return self._state(clocks)
-
-    async def _let_callbacks_run(self) -> None:
-        """A timer fires only when nothing else is ready, even one that is due now."""
-        if self._scheduler.ready:
-            quiet = asyncio.Event()
-            asyncio.get_running_loop().call_later(0, quiet.set)
-            await quiet.wait()
 
 
 def _without_pool_folder(config: Config) -> Config:

@@ -53,6 +53,7 @@ class Scheduler:
         self.dying: list[Process] = []
         self._timers: list[tuple[float, int, _Handle]] = []
         self._order = itertools.count()
+        self._sweep_at = 64
         self._running = False
 
     def spawn(self, name: str, records: list[logging.LogRecord]) -> Process:
@@ -60,33 +61,37 @@ class Scheduler:
 
     def later(self, call: _Handle) -> _Handle:
         if call.process.alive and call.due < math.inf:
-            heapq.heappush(self._timers, (call.due, next(self._order), call))
+            timers = self._timers
+            if len(timers) >= self._sweep_at:
+                # A jump cancels timers far faster than liveness time reaches them.
+                timers[:] = [entry for entry in timers if entry[2].callback is not None]
+                heapq.heapify(timers)
+                self._sweep_at = 2 * len(timers) + 64
+            heapq.heappush(timers, (call.due, next(self._order), call))
         return call
 
-    def run(self, seconds: float = math.inf, until: Callable[[], object] = lambda: False) -> None:
-        """Let that much time pass, or stop as soon as `until` holds."""
+    def run(
+        self, seconds: float = math.inf, until: Callable[[], object] | None = None, *, eager: bool = True
+    ) -> None:
+        """Let that much time pass, or stop once `until` holds: at once, or else before time would move."""
         end, ready, current = self.time + seconds, self.ready, None
+        stop_now = until if eager else None
         with self._in_place_of_any_other_loop():
             while True:
                 if self.dying:
                     self._unwind(current := self.dying.pop(0))
-                elif until():
+                elif stop_now and stop_now():
                     return
                 elif ready:
                     call = ready.popleft()
                     if call.process is not current:
                         asyncio._set_running_loop(current := call.process)
                     self._run_call(call)
-                elif not self._move_on(end):
+                elif (until and until()) or not self._move_on(end):
                     return
 
-    def is_idle(self) -> bool:
-        """Whether nothing runs, and nothing will until time passes."""
-        timers = self._timers
-        return not (self._running or self.ready or self.dying or (timers and timers[0][0] <= self.time))
-
     def call_in(self, process: Process, function: Callable[..., T], *arguments: object) -> T:
-        """Call a function as that process, now. Only while the scheduler `is_idle`."""
+        """Call a function as that process, now. Only while the scheduler does not `run`."""
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(process)
         try:

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _LATENCY = (0.0004, 0.0006)
+_IN_A_JUMP = 0.1
+"""The part of its latency that a message has in a jump, where only latency makes heartbeats fall due."""
 _DEADLINE = 30.0
 
 _Parts = list[tuple[Any, bytes]]
@@ -49,18 +51,16 @@ class Listener:
 
     process: Process
     interfaces: Mapping[type, object]
-    answer_now: Callable[[str, Any], Any] = lambda _method, _request: None
-    """The reply to a call of the Daemon service; None, with nothing done, if it has to wait for one."""
     callers: dict[PendingCall, None] = field(default_factory=dict)
     """The calls that wait for it to answer."""
 
 
 class SimulatedNetwork:
-    def __init__(self, scheduler: Scheduler, chance: Random) -> None:
+    def __init__(self, scheduler: Scheduler, chance: Random, is_jumping: Callable[[], bool] = bool) -> None:
         self.scheduler = scheduler
         self.listeners: dict[str, Listener] = {}
         """The daemons that are listening, by name."""
-        self.delays: _Delays = lambda _: (chance.uniform(*_LATENCY),)
+        self.delays: _Delays = lambda _: (chance.uniform(*_LATENCY) * (_IN_A_JUMP if is_jumping() else 1),)
         """After how many seconds each copy of a message arrives. Replace it to lose, delay or repeat them.
 
         If it raises ConnectionResetError, the message is lost and the caller finds out at once.
@@ -98,9 +98,8 @@ class PendingCall:
         self._handlers: list[asyncio.Task[None]] = []
         self._deadline = self.fail_in(_DEADLINE, "the deadline has passed")
 
-    def send(self, *, at_once: bool = False) -> None:
-        """Send the request. With `at_once`, it and its reply take no time and cannot be lost."""
-        delays = (lambda _: (0.0,)) if at_once else self._network.delays
+    def send(self) -> None:
+        delays = self._network.delays
         if (listener := self._listener) is None:
             self.fail_in(_LATENCY[1], "the connection was refused")
         elif self._caller.alive:
@@ -241,14 +240,6 @@ class BlockingPeers(_End):
             raise NoPool("The simulated pool has been closed.")
 
     def ask(self, address: str, interface: type, method: str, request: Any) -> Any:
-        scheduler, listener = self._network.scheduler, self._network.listeners.get(address.partition(":")[0])
-        if interface is services.Daemon and listener is not None and scheduler.is_idle():
-            self.check_open()
-            reply = scheduler.call_in(listener.process, listener.answer_now, method, request)
-            if reply is not None:
-                if not scheduler.is_idle():
-                    scheduler.run(0)
-                return reply
         return next(self.download(address, interface, method, request))
 
     def download(self, address: str, interface: type, method: str, request: Any) -> Iterator[Any]:
@@ -257,8 +248,7 @@ class BlockingPeers(_End):
             request = list(request)
         call = PendingCall(self._network, self._process, address, interface, method, request)
         try:
-            # Settling asks every daemon in turn, which must not itself use up the pool's time.
-            call.send(at_once=interface is services.Daemon)
+            call.send()
             self._network.scheduler.run(until=call.outcome.done)
         finally:
             call.close()

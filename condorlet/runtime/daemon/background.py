@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 from condorlet.runtime.rpc.errors import Refused, Unavailable
 
@@ -15,13 +16,26 @@ _FIRST_RETRY = 0.05
 _SLOWEST_RETRY = 1.0
 
 
+@dataclass
+class Activity:
+    """What some background tasks have been doing, so that nobody need ask each of them."""
+
+    done: int = 0
+    """How many steps have dealt with news."""
+    woken: dict["BackgroundTask", asyncio.AbstractEventLoop] = field(default_factory=dict)
+    """The tasks that may not be at rest, with their loops. Whoever finds one at rest may take it out."""
+
+
 class BackgroundTask:
     """Runs `step` after each wake-up, never twice at once. Wake-ups coalesce.
 
     A step that raises is tried again, with back-off, until it succeeds. Delays are in liveness time.
     """
 
-    def __init__(self, name: str, step: Callable[[], Awaitable[object]]) -> None:
+    def __init__(
+        self, name: str, step: Callable[[], Awaitable[object]], activity: Activity | None = None
+    ) -> None:
+        self._activity = activity or Activity()
         self._name = name
         self._step = step
         self._wanted = False
@@ -33,8 +47,8 @@ class BackgroundTask:
         self._backoff: asyncio.Future[None] | None = None
         """Set while the task backs off after a failure."""
         self._stepped = asyncio.Event()
-        self.done = 0
-        """How many steps have dealt with news."""
+        self.steps = 0
+        """How many steps have ended, well or not."""
         self.is_informational = False
         """Whether only people read its results, so that what may wait does so until the end of a jump."""
 
@@ -45,32 +59,41 @@ class BackgroundTask:
     def wake_soon(self, seconds: float) -> None:
         """Run a step for news that may wait this many seconds for more."""
         self._has_news = True
+        self._activity.woken[self] = asyncio.get_running_loop()
         self.wake_within(seconds)
 
     def is_at_rest(self) -> bool:
-        """Whether `catch_up` has nothing to do."""
-        return self._task is None and not self._has_news
+        return self._task is None and (self._stopped or not self._has_news)
+
+    def is_behind(self, *, jumping: bool) -> bool:
+        """Whether `catch_up` is called for before pool time moves on."""
+        return self._task is not None if self.is_informational and jumping else not self.is_at_rest()
 
     def is_stepping(self) -> bool:
-        return self._task is not None
+        return self._task is not None and self._backoff is None
 
-    async def catch_up(self) -> None:
-        """Deal with all news now. A step that keeps failing gets one more try."""
+    def hurry(self) -> None:
+        """Begin now the step that waits for more news, or that backs off."""
         if self._backoff is not None and not self._backoff.done():
             self._backoff.set_result(None)
             self._backoff = None
         elif self._has_news and self._task is None:
             self._begin()
+
+    async def catch_up(self) -> None:
+        """Deal with all news now. A step that keeps failing gets one more try."""
+        self.hurry()
         # The step under way may have begun before the news. More would never end if news keeps coming.
         for _ in range(2):
-            if self._task is not None and self._backoff is None:
+            if self.is_stepping():
                 self._stepped.clear()
                 await self._stepped.wait()
 
     def _begin(self) -> None:
         self._wanted = True
         if self._task is None and not self._stopped:
-            self._task = asyncio.create_task(self._run(), name=self._name)
+            loop = self._activity.woken[self] = asyncio.get_running_loop()
+            self._task = loop.create_task(self._run(), name=self._name)
 
     def wake_within(self, seconds: float) -> None:
         """For routine, such as heartbeats: a step begins within that time. Any that begins sooner counts."""
@@ -106,9 +129,9 @@ class BackgroundTask:
                 self._cancel_later()
                 try:
                     await self._step()
-                    self.done += had_news
+                    self._activity.done += had_news
                     delay = 0.0
-                    self._stepped.set()
+                    self._end_step()
                 except Exception as error:
                     if not delay:
                         expected = isinstance(error, Unavailable | Refused | TimeoutError)
@@ -119,12 +142,16 @@ class BackgroundTask:
                     self._wanted = True
                     self._has_news |= had_news
                     self._backoff = asyncio.get_running_loop().create_future()
-                    self._stepped.set()
+                    self._end_step()
                     await asyncio.wait([self._backoff], timeout=delay)
                     self._backoff = None
         finally:
             self._task = None
             self._stepped.set()
+
+    def _end_step(self) -> None:
+        self.steps += 1
+        self._stepped.set()
 
 
 def time_slice(seconds: float = 0.02) -> Callable[[], bool]:

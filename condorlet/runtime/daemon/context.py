@@ -10,7 +10,7 @@ from condorlet.lang.config import Config
 from condorlet.proto import services
 from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.runtime.clock import Clock, NodeClocks
-from condorlet.runtime.daemon.background import BackgroundTask
+from condorlet.runtime.daemon.background import Activity, BackgroundTask
 from condorlet.runtime.daemon.database import Connect, on_disk
 
 T = TypeVar("T")
@@ -41,6 +41,7 @@ class Context:
     """The addresses of the collector, negotiator and schedd, which hold across their restarts."""
     node_clocks: NodeClocks = field(default_factory=NodeClocks)
     background_tasks: list[BackgroundTask] = field(default_factory=list)
+    activity: Activity = field(default_factory=Activity)
     connect_database: Connect = on_disk
     """Opens a database in `folder`. A simulated pool keeps them in memory."""
     nonce: int = field(default_factory=lambda: secrets.randbits(_NONCE_BITS))
@@ -48,7 +49,7 @@ class Context:
 
     def background_task(self, name: str, step: Callable[[], Awaitable[object]]) -> BackgroundTask:
         """A new task for work that other daemons may be waiting on. A jump in time waits for it too."""
-        self.background_tasks.append(BackgroundTask(name, step))
+        self.background_tasks.append(BackgroundTask(name, step, self.activity))
         return self.background_tasks[-1]
 
     @property

@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.clock import Clock
-from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.context import Context, Network
 from condorlet.runtime.rpc.errors import Unavailable
 
@@ -50,55 +49,43 @@ class DaemonControl:
     """The SetConditions and Settle calls of the Daemon service. Make it before the daemon's own service."""
 
     def __init__(self, context: Context, network: PartitionableNetwork, conditions: Conditions) -> None:
-        self.stride = 60.0
-        """PERIODIC_EXPR_INTERVAL: how far apart ticks are during a jump."""
+        self.clock = context.clock
         self._context = context
         self._network = network
-        self._apply(conditions)
+        self._offset = context.clock.offset
+        self.apply(conditions)
 
     async def set_conditions(self, request: Conditions) -> Empty:
-        self._apply(request)
+        self.apply(request)
         return Empty()
 
     async def settle(self, request: Empty) -> Settled:
-        clocks = self._clocks()
+        context, clocks = self._context, self.clocks()
         for clock in clocks:
             clock.fire()
-        await self._let_callbacks_run()
-        for task in list(self._context.background_tasks):
-            if self._is_behind(task):
+        for _ in range(_TURNS):
+            await asyncio.sleep(0)
+        for task in list(context.background_tasks):
+            if task.is_behind(jumping=context.clock.is_jumping()):
                 await task.catch_up()
-        return self._state(clocks)
-
-    def _clocks(self) -> list[Clock]:
-        context = self._context
-        return [context.clock, *(context.node_clocks[node] for node in sorted(self._network.cut_off))]
-
-    def _is_behind(self, task: BackgroundTask) -> bool:
-        if task.is_informational and self._context.clock.is_jumping():
-            return task.is_stepping()
-        return not task.is_at_rest()
-
-    def _state(self, clocks: list[Clock]) -> Settled:
-        context = self._context
         return Settled(
             now=context.clock.now(),
             # A restart counts as activity too. In a sum, the steps that it forgets could cancel it out.
-            activity=abs(hash((context.incarnation, sum(task.done for task in context.background_tasks)))),
+            activity=abs(hash((context.incarnation, context.activity.done))),
             next_offset=context.clock.offset + min(clock.next_timer() - clock.now() for clock in clocks),
         )
 
-    async def _let_callbacks_run(self) -> None:
-        for _ in range(_TURNS):
-            await asyncio.sleep(0)
+    def clocks(self) -> list[Clock]:
+        """The clocks that a jump moves."""
+        context = self._context
+        return [context.clock, *(context.node_clocks[node] for node in sorted(self._network.cut_off))]
 
-    def _apply(self, conditions: Conditions) -> None:
+    def apply(self, conditions: Conditions) -> None:
         clock = self._context.clock
-        jump = max(conditions.offset - clock.offset, 0.0)
-        clock.offset += jump
-        clock.expect_jump(conditions.final_offset, self.stride)
+        clock.jump(conditions.offset, conditions.final_offset)
+        jump, self._offset = clock.offset - self._offset, clock.offset
         for node in self._network.cut_off:
-            self._context.node_clocks[node].offset += jump
+            self._context.node_clocks[node].shift.offset += jump
         if self._network.cut_off.keys() - conditions.cut_off.keys():
             # A cut may have lasted no real time, so no heartbeat has failed and none is about to retry.
             for task in self._context.background_tasks:

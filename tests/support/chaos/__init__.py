@@ -224,6 +224,7 @@ class Chaos:
     def _delays(self, message):
         source, target, method, is_reply, parts = message
         if len(self.trace) > _LONGEST_TRACE:
+            self.pool.simulation.network.delays = lambda _: ()  # a second error would come as the pool closes
             raise _Endless("the pool never comes to rest")
         dice, fault = self._dice, ""
         if self._partitions.get((source, target), 0) > self.pool.simulation.scheduler.time:
