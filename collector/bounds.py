@@ -1,7 +1,7 @@
 """Checks that a node's update to the collector describes only that node."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from condorlet.classad import ClassAd, excess_in
 from condorlet.model.causes import printable
@@ -10,6 +10,9 @@ from condorlet.runtime.rpc.errors import Forbidden
 
 LONGEST_LIFETIME = 600.0
 """In seconds. Short, so that a node's ads expire soon after its token is revoked."""
+
+MOST_ADS, MOST_CHARACTERS = 10_000, 64_000_000
+"""For all of one node's ads. A full node with 1,000 cores needs about a tenth of each."""
 
 _LONGEST_NAME = 1000
 _ADDRESS = re.compile(r"<((?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5})>")
@@ -20,6 +23,19 @@ def check_update(node: str, request: UpdateRequest) -> None:
         raise Forbidden(f"Permission denied: {node} may not speak for {request.source!r}.")
     if not 0 <= request.lifetime <= LONGEST_LIFETIME:
         raise Forbidden(f"Permission denied: a node's ads last at most {LONGEST_LIFETIME:.0f} seconds.")
+
+
+def check_room(held: Mapping[str, str], request: UpdateRequest) -> None:
+    """Raise Forbidden if the node would have too much after the update. `held` has its ads' texts by key."""
+    sizes = {key: len(text) for key, text in held.items()} if request.base else {}
+    for key in request.removed:
+        sizes.pop(key, None)
+    sizes |= {key: len(ad.json) for key, ad in request.ads.items()}
+    if len(sizes) > MOST_ADS or sum(sizes.values()) + sum(map(len, sizes)) > MOST_CHARACTERS:
+        raise Forbidden(
+            f"Permission denied: a node may have at most {MOST_ADS:,} ads, of {MOST_CHARACTERS:,} characters "
+            f"in all, and {request.source} would have more.\n  Give it fewer slots, or fewer STARTD_ATTRS."
+        )
 
 
 def check_ad(node: str, ad: ClassAd, heads: Collection[str]) -> None:

@@ -78,6 +78,7 @@ class CollectorService:
         caller, check = current_caller(), None
         if not caller.has(Level.DAEMON):
             bounds.check_update(caller.name, request)
+            bounds.check_room(self._store.texts_of(caller.name), request)
             check = partial(bounds.check_ad, caller.name, heads=self._context.addresses.values())
         version, liveness = self._store.version, self._context.node_clocks[request.source].now()
         if not self._store.update(request, liveness, self._context.clock.now(), check):

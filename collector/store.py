@@ -98,6 +98,9 @@ class AdStore:
             self._put(request.source, key, entry)
         return True
 
+    def texts_of(self, name: str) -> dict[str, str]:
+        return {key: entry.text for key, entry in (self._sources.get(name) or _Source()).entries.items()}
+
     def sender(self, name: str) -> Sender:
         source = self._sources.get(name) or _Source()
         addresses = (entry.ad.string("MyAddress").strip("<>") for entry in source.entries.values())

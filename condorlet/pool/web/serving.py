@@ -11,9 +11,11 @@ from aiohttp.http import HttpProcessingError
 
 from condorlet.errors import CondorletError
 from condorlet.pool.web.site import Site
+from condorlet.runtime.rpc.connections import BoundedListener
 from condorlet.runtime.security.members import HeadSecurity
 
 _KEEP_ALIVE = 30.0
+_MOST_CONNECTIONS = 256
 
 
 @contextlib.asynccontextmanager
@@ -36,7 +38,8 @@ async def status_page(
     )
     await runner.setup()
     try:
-        await web.SockSite(runner, _listener(*listen), ssl_context=tls).start()
+        listener = BoundedListener(_listener(*listen), _MOST_CONNECTIONS)
+        await web.SockSite(runner, listener, ssl_context=tls).start()
         yield
     finally:
         await runner.cleanup()

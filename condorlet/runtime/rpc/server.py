@@ -14,6 +14,7 @@ from condorlet.proto.text import to_field
 from condorlet.runtime.rpc import wire
 from condorlet.runtime.rpc.access import ANYONE_KNOWN, NEEDED
 from condorlet.runtime.rpc.callers import THE_POOL, Caller, calling_as
+from condorlet.runtime.rpc.connections import Connections, Limits
 from condorlet.runtime.rpc.errors import Denied, Forbidden, Unavailable
 from condorlet.runtime.rpc.security import Security
 from condorlet.runtime.rpc.sockets import SocketFolder
@@ -43,7 +44,10 @@ _CODES = (
 class _Authorizer(grpc.aio.ServerInterceptor):
     """Checks the token before every method, so that no new RPC can be left open. It reads only headers."""
 
-    def __init__(self, security: Security, methods: Mapping[str, tuple[object, wire.Method]]) -> None:
+    def __init__(
+        self, security: Security, methods: Mapping[str, tuple[object, wire.Method]], port: Connections | None
+    ) -> None:
+        self._port = port
         self._security = security
         self._needed = {path: NEEDED[path] for path in methods}
         self._methods = methods
@@ -52,7 +56,7 @@ class _Authorizer(grpc.aio.ServerInterceptor):
     def _new_handler(self, path: str, caller: Caller, token: str) -> Any:
         # The pool's own secret cannot be revoked.
         recheck = (lambda: None) if caller is THE_POOL else functools.partial(self._security.caller, token)
-        return _handler(*self._methods[path], caller, recheck)
+        return _handler(*self._methods[path], caller, recheck, self._port)
 
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
         path = details.method
@@ -87,7 +91,13 @@ def _cut_to_fit(text: str) -> str:
     return text.encode()[:_MAX_DETAILS_BYTES].decode(errors="ignore")
 
 
-def _handler(service: object, method: wire.Method, caller: Caller, recheck: Callable[[], object]) -> Any:
+def _handler(
+    service: object,
+    method: wire.Method,
+    caller: Caller,
+    recheck: Callable[[], object],
+    port: Connections | None,
+) -> Any:
     """`recheck` raises once the caller's token has ended. No message of a stream passes after that."""
     call = getattr(service, method.python_name)
     takes_a_stream = method.shape.startswith("stream")
@@ -96,6 +106,8 @@ def _handler(service: object, method: wire.Method, caller: Caller, recheck: Call
         try:
             with calling_as(caller):
                 recheck()  # the request may have come long after its headers
+                if port:
+                    port.admit(context.peer(), caller)
                 return await call(_rechecked(request, recheck) if takes_a_stream else request)
         except Exception as error:
             await _fail(context, method.path, error)
@@ -104,6 +116,8 @@ def _handler(service: object, method: wire.Method, caller: Caller, recheck: Call
         try:
             with calling_as(caller):
                 recheck()
+                if port:
+                    port.admit(context.peer(), caller)
                 async for reply in call(request):
                     recheck()
                     yield reply
@@ -159,8 +173,12 @@ async def serve(
         ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
         *((*wire.KEEPALIVE_OPTIONS, *_UNTRUSTED_OPTIONS) if certified else ()),
     ]
+    port = Connections(int(address.rpartition(":")[2]), Limits.here()) if certified else None
+    if port:
+        options.append(("grpc.max_allowed_incoming_connections", port.limits.total))
+        port.watch()
     with wire.grpc_settings():
-        server = grpc.aio.server(interceptors=[_Authorizer(security, methods)], options=options)
+        server = grpc.aio.server(interceptors=[_Authorizer(security, methods, port)], options=options)
     checks = _Health(trouble)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [wire.descriptor(interface).full_name for interface in services]

@@ -144,3 +144,21 @@ def test_the_relay_blames_the_node_for_its_failures(with_collector, failure, kin
         assert caught.type is kind
 
     with_collector(test)
+
+
+@pytest.mark.parametrize(("bound", "value"), [("MOST_ADS", 2), ("MOST_CHARACTERS", 200)])
+def test_a_nodes_ads_are_bounded_however_many_updates_bring_them(with_collector, monkeypatch, bound, value):
+    monkeypatch.setattr(f"condorlet.collector.bounds.{bound}", value)
+
+    async def test(collector, _network):
+        await advertise(collector, "a", slot("a"), slot("a", Name="slot2@a"))
+        more = UpdateRequest(source="a", incarnation=1, sequence=2, base=1, lifetime=30)
+        more.ads["new"].json = encode(slot("a", Name="slot3@a"))
+        with calling_as(Caller("a", Level.NODE)):
+            with pytest.raises(Forbidden, match="a node may have at most"):
+                await collector.update(more)
+            more.removed.append("0")
+            await collector.update(more)
+        assert await names(collector) == ["slot2@a", "slot3@a"]
+
+    with_collector(test)
