@@ -1,6 +1,7 @@
 """The job attributes that a site keeps its users from changing."""
 
 from condorlet.lang.config import Config
+from condorlet.schedd.queue.group_rights import GroupRights
 
 
 class FrozenAttributes:
@@ -20,6 +21,8 @@ class FrozenAttributes:
         """What a job cannot change in its own ad."""
         self.ignores_secure = config.boolean("IGNORE_ATTEMPTS_TO_SET_SECURE_JOB_ATTRS")
         """Whether a submit that sets a secure attribute goes without it, or else is refused."""
+        self.groups = GroupRights(config)
+        """The values that each person may give AccountingGroup."""
 
     def kind_of(self, name: str, *, is_administrator: bool) -> str:
         """The word for an attribute that this caller may not edit; empty if they may."""

@@ -92,6 +92,7 @@ def check_editable(caller: Caller, values: ClassAd, frozen: FrozenAttributes) ->
     except CondorletError as error:
         raise Refused(f"{error} No job was changed.") from None
     permissions.check_values(caller, values)
+    permissions.check_group(frozen.groups, caller, values, "No job was changed.")
     for name in values:
         if kind := frozen.kind_of(name, is_administrator=permissions.is_administrator(caller)):
             raise Refused(f'Update of {kind} attribute "{name}" is not allowed.')

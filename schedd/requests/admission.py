@@ -59,6 +59,7 @@ class Admission:
         frozen = FrozenAttributes(config)
         self.secure = frozen.secure - GIVEN - lifecycle.FIXED - _FROM_THE_PROXY
         self.ignores_secure = frozen.ignores_secure
+        self.groups = frozen.groups
         self.vetted = _VETTED | self.secure
         """A job that sets none of these fares like any other of its cluster."""
         self.transforms = load_transforms(config)
@@ -180,11 +181,14 @@ class Submission:
             _count_hold(ad)
         if is_guarded:
             self._guard(ad, proc)
+        asked_group = ad.get("AccountingGroup")
         for transform in self.admission.transforms:
             self._transform(cluster, ad, transform)
             if is_guarded:
                 permissions.restore_given(ad)
         self._drop_secure(ad)
+        if is_guarded and ad.get("AccountingGroup") == asked_group:  # Otherwise the site has chosen it.
+            permissions.check_group(self.admission.groups, self.caller, ad)
         self._check(cluster, ad)
         if log_text.names_a_log(ad):
             self.logged.add(cluster.id)

@@ -21,6 +21,7 @@ from condorlet.runtime.rpc.callers import Caller, Level
 from condorlet.runtime.rpc.errors import Forbidden, Refused
 from condorlet.schedd.job import Cluster, Job
 from condorlet.schedd.queue.eviction_transforms import CHARGED_TO, GIVEN, GUARDED
+from condorlet.schedd.queue.group_rights import MAP, GroupRights
 
 _LONGEST_ACCOUNT = 200
 _SIGNATURE = re.compile(r" \(by user [^()]*\)$")
@@ -98,6 +99,21 @@ def _check_charged_to(caller: Caller, values: ClassAd, ending: str) -> None:
             )
         if len(name) > _LONGEST_ACCOUNT or not name.isprintable():
             raise Refused(f"{attribute} must be at most {_LONGEST_ACCOUNT} printable characters. {ending}")
+
+
+def check_group(rights: GroupRights, caller: Caller, values: ClassAd, ending: str = _NOTHING_QUEUED) -> None:
+    """Refuse an AccountingGroup that the configuration does not give the caller. It must be constant."""
+    name = values.get("AccountingGroup", caller.name)
+    if name == caller.name or is_administrator(caller):
+        return
+    group, allowed = str(name).removesuffix(f".{caller.name}"), rights.of(caller.name)
+    if group not in allowed:
+        where = f"the user map {MAP}" if rights.has_map else "GROUP_NAMES"
+        raise Forbidden(
+            f'Permission denied: {caller.name} may not use the accounting group "{printable(group, 100)}". '
+            f"{ending}\n  Leave it out, or use one of: {printable(', '.join(allowed), 500)}. "
+            f"The administrator adds groups in {where}."
+        )
 
 
 def _check_script(job: ClassAd) -> None:

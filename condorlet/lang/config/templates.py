@@ -28,7 +28,6 @@ def _prefixed(prefix: str, lines: str) -> str:
 
 _TOO_LONG = '(JobState == "Running") && ((time() - JobCurrentStartDate) > $(MAX_JOB_RUNTIME))'
 _NO_CRON = "condorlet runs no cron hooks"
-_NO_MAPS = "condorlet lacks this template. Set SCHEDD_CLASSAD_USER_MAP_NAMES and a JOB_TRANSFORM"
 
 _OWNED_DESKTOP = """
     KILL = False
@@ -247,10 +246,46 @@ _FEATURE = {
         f"UWCS_{knob} = {DEFAULTS[knob.lower()][1]}\n"
         for knob in ("PREEMPTION_RANK", "NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK")
     ),
-    **{
-        name: _lacking(f"FEATURE : {name}", _NO_MAPS)
-        for name in ("AssignAccountingGroup", "ScheddUsermapFile", "SetJobAttrFromUsermap")
-    },
+    "ScheddUsermapFile": _needs("FEATURE : ScheddUsermapFile", 2, "the map's name, and its file")
+    + """
+        SCHEDD_CLASSAD_USER_MAP_NAMES = $(SCHEDD_CLASSAD_USER_MAP_NAMES) $(1)
+        CLASSAD_USER_MAPFILE_$(1) = $(2)
+    """,
+    "SetJobAttrFromUsermap": _needs(
+        "FEATURE : SetJobAttrFromUsermap", 3, "the attribute to set, the one to look up, and the map's name"
+    )
+    + """
+        if $(4?)
+          use FEATURE : ScheddUsermapFile($(3), $(4))
+        endif
+        JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) Set$(1)
+        JOB_TRANSFORM_Set$(1) = EVALSET $(1) userMap("$(3)", $(2), $(1))
+        SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) Require$(1)
+        SUBMIT_REQUIREMENT_Require$(1) = $(1) isnt undefined
+        SUBMIT_REQUIREMENT_Require$(1)_REASON = strcat("The map $(3) has no $(1) for ", $(2) ?: "undefined")
+    """,
+    "AssignAccountingGroup": _needs("FEATURE : AssignAccountingGroup", 1, "the map's file")
+    + dedent("""
+        use FEATURE : ScheddUsermapFile(AssignAccountingGroup, $(1))
+        JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) AssignAccountingGroup
+        JOB_TRANSFORM_AssignAccountingGroup @=rules
+          COPY Owner AcctGroupUser
+          COPY AcctGroup RequestedAcctGroup
+          EVALSET AcctGroup userMap("AssignAccountingGroup", AcctGroupUser, AcctGroup)
+          EVALSET AccountingGroup join(".", AcctGroup, AcctGroupUser)
+        @rules
+        IMMUTABLE_JOB_ATTRS = $(IMMUTABLE_JOB_ATTRS) AcctGroup AcctGroupUser AccountingGroup
+        if $(2:True)
+          SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) CheckRequestedGroup
+          SUBMIT_REQUIREMENT_CheckRequestedGroup = RequestedAcctGroup is undefined \\
+            || RequestedAcctGroup == AcctGroup
+          SUBMIT_REQUIREMENT_CheckRequestedGroup_REASON = \\
+            strcat(Owner, " may not use the accounting group ", RequestedAcctGroup)
+        endif
+        SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) AssignAccountingGroup
+        SUBMIT_REQUIREMENT_AssignAccountingGroup = AcctGroup isnt undefined && AccountingGroup isnt undefined
+        SUBMIT_REQUIREMENT_AssignAccountingGroup_REASON = strcat(Owner, " is in no accounting group")
+    """),
     **{
         name: _lacking(f"FEATURE : {name}", _NO_CRON)
         for mode in ("OneShot", "Periodic", "Continuous")

@@ -167,8 +167,8 @@ def test_the_schedd_writes_no_file_of_the_head_for_a_person(ann, tmp_path):
 
 
 def test_a_job_is_charged_to_its_owner(ann, boss):
-    ann.submit(IDLE_JOB + "accounting_group = physics\nqueue")
-    assert ann.queue("AccountingGroup") == ["physics.ann"]
+    ann.submit(IDLE_JOB + "nice_user = true\nqueue")
+    assert ann.queue("AccountingGroup") == ["nice-user.ann"]
     for line in (
         "accounting_group_user = bob",
         '+AccountingGroup = "physics.bob"',
@@ -177,7 +177,8 @@ def test_a_job_is_charged_to_its_owner(ann, boss):
         ann.write("job.sub", IDLE_JOB + line + "\nqueue")
         assert "ends in your own name, ann" in ann.fails("condor_submit", "job.sub")
     assert "ends in your own name" in ann.fails("condor_qedit", "ann", "AccountingGroup", '"bob"')
-    ann.run("condor_qedit", "ann", "AccountingGroup", '"maths.ann"')
+    assert "may not use" in ann.fails("condor_qedit", "ann", "AccountingGroup", '"maths.ann"')
+    ann.run("condor_qedit", "ann", "AccountingGroup", '"ann"')
     assert boss.queue("AccountingGroup", boss.submit(IDLE_JOB + "accounting_group_user = bob\nqueue")) == [
         "bob"
     ]

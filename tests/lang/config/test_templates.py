@@ -93,5 +93,13 @@ def test_a_template_that_lacks_its_arguments_says_so():
 )
 def test_every_template_gives_well_formed_knobs(use):
     arguments = "(Rule, 7, a reason)" if use.endswith("_IF") else ""
+    if "Usermap" in use or "AccountingGroup" in use:
+        arguments = (
+            "(Name, Owner, map)"
+            if "SetJob" in use
+            else "(map, /dev/null)"
+            if "File" in use
+            else "(/dev/null)"
+        )
     problems = find_problems(from_text(f"Rule = Memory > 1\nuse {use}{arguments}"))
     assert [problem for problem in problems if " is ignored: condorlet " not in problem] == []
