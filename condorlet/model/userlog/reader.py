@@ -58,6 +58,11 @@ class UserLog:
             raise CondorletError(f"{self.path} was cut short while it was being read.")
 
 
+def events_in(log: bytes) -> Iterator[Event]:
+    """The finished events of a log that is at hand as a whole."""
+    return filter(None, map(_event, _END.split(log + b"\n")[:-1]))
+
+
 def _event(text: bytes) -> Event | None:
     # A writer that died leaves half an event, and the next one follows it with no dots between.
     heads = list(_HEAD.finditer(text))
