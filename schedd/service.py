@@ -39,6 +39,7 @@ from condorlet.schedd.requests.admission import Admission, Submission
 from condorlet.schedd.requests.followers import Followers
 from condorlet.schedd.requests.intake import Intake
 from condorlet.schedd.requests.privacy import View
+from condorlet.schedd.requests.quota import Quota
 from condorlet.schedd.requests.stories import story_of
 from condorlet.schedd.state import epochs
 from condorlet.schedd.state.journal import Journal
@@ -68,6 +69,7 @@ class Settings:
         self.extended_commands = to_field(config.get("EXTENDED_SUBMIT_COMMANDS") or "")
         self.max_running = config.integer("MAX_JOBS_RUNNING", 10_000)
         self.spool_megabytes = config.integer(allowance.KNOB, allowance.DEFAULT_MEGABYTES)
+        self.queue_megabytes = config.integer("CONDORLET_MAX_QUEUE_MB_PER_OWNER")
         self.history_limit = max(config.integer("CONDORLET_MAX_HISTORY_JOBS"), 1)
         self.epoch_limit = epochs.size_limit(config)
         self.event_log = EventLog(config)
@@ -103,14 +105,15 @@ class ScheddService:
         self._store.history_limit = self._settings.history_limit
         self._store.epochs.limit = self._settings.epoch_limit
         self._journal = Journal(self._store, self._context.clock, self)
-        self._intake = Intake(self._journal, self._store)
+        self._quota = Quota(self._store.usage, self._settings.queue_megabytes)
+        self._intake = Intake(self._journal, self._store, self._quota)
         self._files.recover(lambda cluster, proc: job_key(cluster, proc) in self._journal.state.queue.jobs)
         self._files.spooled.recover(self._journal.state.queue.clusters)
         begin = functools.partial(self._submission, spooled=True)
         self._spool = SpoolService(self._journal, self._store, self._intake, self._files, begin)
         self._advertiser.changed()
         self.followers = Followers(self._context, self._journal, self._store)
-        self._upkeep = Upkeep(self._context, self._journal)
+        self._upkeep = Upkeep(self._context, self._journal, self._quota)
         self._upkeep.worker.wake()
         await self._upkeep.worker.wait_idle(0.5)
 
@@ -128,6 +131,7 @@ class ScheddService:
         state.dispatcher.attempts.machine_attrs = settings.machine_attrs
         state.dispatcher.max_running = settings.max_running
         self._store.history_limit = settings.history_limit
+        self._quota.megabytes = settings.queue_megabytes
         self._store.epochs.limit = settings.epoch_limit
         state.queue.log.event_log = state.logs.event_log = settings.event_log
         self._files.spooled.allowance.megabytes = settings.spool_megabytes
@@ -180,7 +184,7 @@ class ScheddService:
             yield page
 
     async def edit(self, request: messages.EditRequest) -> messages.EditReply:
-        return await turns.edit(self._journal, request, current_caller())
+        return await turns.edit(self._journal, self._quota, request, current_caller())
 
     async def reschedule(self, request: Empty) -> Empty:
         await self._journal.change(lambda state, _: state.dispatcher.ask_for_matches())

@@ -17,6 +17,7 @@ from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.effects import Changes, Effects
 from condorlet.schedd.queue.job_queue import JobQueue
+from condorlet.schedd.requests.quota import Quota
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
 from condorlet.schedd.userlog import log_text
@@ -28,7 +29,9 @@ _LOG_CHECKS_PER_COMMIT = 2000
 
 
 class Upkeep:
-    def __init__(self, context: Context, journal: Journal) -> None:
+    def __init__(self, context: Context, journal: Journal, quota: Quota) -> None:
+        self._quota = quota
+        self._review_wanted = False
         self._context = context
         self._journal = journal
         self.worker = context.background_task("upkeep", self._keep_up)
@@ -65,6 +68,9 @@ class Upkeep:
             self._negotiator.wake()
         if log_failures or self._log_failures:
             self._note_log_failures(effects.changes, log_failures, logs)
+        if self._quota.wants_review(effects.changes):
+            self._review_wanted = True
+            self.worker.wake()
         if self._jobs_to_check or self._search_wanted or effects.has_backlog:
             self.worker.wake_soon(SLICE_PAUSE)
         if (due := min(effects.avoidance_ends, logs.next_attention(alive))) < math.inf:
@@ -81,6 +87,9 @@ class Upkeep:
             if self._restarted:
                 dispatcher.disconnect_all("The schedd restarted", now)
                 self._restarted = False
+            if self._review_wanted:
+                self._review_wanted = False
+                self._quota.review(state, now)
             dispatcher.stop_avoiding(alive)
             dispatcher.end_pause(now)
             for name, timer in self._silence_timers.items():

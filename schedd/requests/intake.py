@@ -15,16 +15,21 @@ from condorlet.runtime.daemon.background import SLICE_PAUSE, time_slice
 from condorlet.runtime.ownership import TOKEN_SUBJECT
 from condorlet.runtime.rpc.errors import Forbidden, Refused, Unavailable
 from condorlet.schedd.requests.admission import Submission
+from condorlet.schedd.requests.quota import Quota
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
+from condorlet.schedd.state.usage import PER_ROW
 
 _JOBS_PER_COMMIT = 2000
 _LOOK_EVERY = 0.01
 
 
 class Intake:
-    def __init__(self, journal: Journal, store: Store) -> None:
+    def __init__(self, journal: Journal, store: Store, quota: Quota) -> None:
+        self._quota = quota
+        self._sizes: dict[Submission, int] = {}
+        """The bytes of each submit with a token that is under way."""
         self._journal = journal
         self._store = store
         self._staging: dict[int, Submission] = {}
@@ -51,6 +56,8 @@ class Intake:
                         self._restaged.add(part.cluster)
                     self._staging[part.cluster] = submission
                     self._abandoned.discard(part.cluster)
+                if submission.caller.name:
+                    self._check_room(submission, part)
                 time_is_up = time_slice()
                 for _ in submission.add(part):
                     if time_is_up():
@@ -64,6 +71,7 @@ class Intake:
                     await self._journal.change(functools.partial(self._stage, submission))
             raise Refused("The submit ended before its last part. Nothing was queued.")
         finally:
+            self._sizes.pop(submission, None)
             for id, cluster in submission.clusters.items():
                 if self._journal.state.queue.clusters.get(id) is not cluster:
                     cluster.dissolve()
@@ -78,6 +86,13 @@ class Intake:
         for id in submission.clusters:
             while id in self._journal.state.queue.log.owed and not self._journal.trouble:
                 await asyncio.sleep(_LOOK_EVERY)
+
+    def _check_room(self, submission: Submission, part: SubmitPart) -> None:
+        owner = submission.caller.name
+        self._sizes[submission] = self._sizes.get(submission, 0) + part.ByteSize() + PER_ROW * len(part.jobs)
+        if self._store.is_reserved(part.cluster):  # A repeat of a submit that was queued takes no room.
+            arriving = sum(size for each, size in self._sizes.items() if each.caller.name == owner)
+            self._quota.check(self._journal.state.queue, owner, arriving, "Nothing was queued.")
 
     def _check_reserved_for(self, name: str, id: int) -> None:
         if not 0 < id <= self._journal.state.queue.last_cluster:
@@ -128,5 +143,6 @@ class Intake:
         for owner, count in arriving.items():
             submission.admission.check_limit("MAX_JOBS_PER_OWNER", count + queue.counts.by_owner[owner])
         self._store_jobs(submission, state)
+        self._quota.add(submission.caller.name, self._sizes.pop(submission, 0))
         for cluster in submission.close():
             queue.submit(cluster, now, logged=cluster.id in submission.logged)

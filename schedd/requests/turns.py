@@ -13,8 +13,10 @@ from condorlet.schedd.job import job_key, split_key
 from condorlet.schedd.requests import actions, permissions
 from condorlet.schedd.requests.pages import Selector
 from condorlet.schedd.requests.privacy import View
+from condorlet.schedd.requests.quota import Quota
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
+from condorlet.schedd.state.usage import PER_ROW
 
 _JOBS_PER_TURN = 2000
 _REACH_WAITING_JOBS = (ActRequest.REMOVE, ActRequest.RELEASE)
@@ -55,7 +57,7 @@ async def act(journal: Journal, request: ActRequest, caller: Caller) -> AsyncIte
         yield await journal.change(functools.partial(carry_out, turn))
 
 
-async def edit(journal: Journal, request: EditRequest, caller: Caller) -> EditReply:
+async def edit(journal: Journal, quota: Quota, request: EditRequest, caller: Caller) -> EditReply:
     selector, wanted = Selector(request.selection), AdFilter(Query(constraint=request.constraint))
     values = decode(request.values.json)
     actions.check_editable(caller, values, journal.state.queue.policy.frozen)
@@ -71,6 +73,10 @@ async def edit(journal: Journal, request: EditRequest, caller: Caller) -> EditRe
             for find in (state.queue.waiting, state.queue.jobs.get)
         )
         permissions.check_room(caller, (*waiting, *jobs), values)
+        if not permissions.is_administrator(caller):
+            size = (2 * len(request.values.json) + PER_ROW) * (len(waiting) + len(jobs))  # ad and event
+            quota.check(state.queue, caller.name, size, "The edit has stopped, perhaps part of the way.")
+            quota.add(caller.name, size)
         for job in waiting:
             state.queue.edit_waiting(job, values)
         actions.edit(state.queue, state.dispatcher, jobs, values, now)

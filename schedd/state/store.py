@@ -16,6 +16,7 @@ from condorlet.runtime.daemon.database import Connect, on_disk, open_database
 from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import MAX_ID, Attempt, Claim, Cluster, Job, JobFault, job_key, split_key
 from condorlet.schedd.state import dag_reports, epochs
+from condorlet.schedd.state.usage import Usage
 from condorlet.schedd.userlog.spooled_logs import Row
 from condorlet.schedd.userlog.writer import Pending
 
@@ -66,6 +67,7 @@ class Store:
         self._db = open_database(path, FORMAT, _SCHEMA, additions=additions, connect=connect)
         self.dag_reports = dag_reports.DagReports(self._db)
         self.epochs = epochs.Epochs(self._db)
+        self.usage = Usage(self._db)
 
     def close(self) -> None:
         self._db.close()

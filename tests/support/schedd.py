@@ -9,10 +9,13 @@ import re
 from condorlet.classad import ClassAd, encode, parse
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Report, Started, SyncRequest
-from condorlet.proto.common_pb2 import Ad
-from condorlet.proto.schedd_pb2 import Claim, DemandRequest, MatchRequest, SlotMatch
+from condorlet.proto.common_pb2 import Ad, Empty
+from condorlet.proto.internal.spool_pb2 import SpoolPart
+from condorlet.proto.schedd_pb2 import Claim, DemandRequest, MatchRequest, SlotMatch, SubmitPart
 from condorlet.runtime.clock import Clock
+from condorlet.runtime.rpc.callers import calling_as
 from support.local import LocalPool
+from support.transfer import each_of
 
 START = 1_800_000_000.0
 SLOT = {
@@ -63,6 +66,19 @@ class LoneSchedd(LocalPool):
         self.clock.advance(seconds)
         for _ in range(10):
             await asyncio.sleep(0)
+
+    async def spool(self, caller, shared=None, **attributes):
+        """Submit one job with no files, as someone with a token. Returns its cluster."""
+        with calling_as(caller):
+            cluster = (await self.schedd.new_cluster(Empty())).cluster
+            basics = {"JobStatus": 1, "Iwd": "/", "Requirements": True, **(shared or {})}
+            common, own = (Ad(json=encode(ClassAd(each))) for each in (basics, {"ProcId": 0, **attributes}))
+            parts = (
+                SubmitPart(cluster=cluster, shared=common, jobs=[own]),
+                SubmitPart(cluster=cluster, last=True),
+            )
+            await self.connect(services.Spool, "schedd").submit(each_of([SpoolPart(jobs=p) for p in parts]))
+        return cluster
 
     async def job(self, cluster=1, proc=0):
         which = f"ClusterId == {cluster} && ProcId == {proc}"

@@ -2,32 +2,18 @@
 
 import pytest
 
-from condorlet.classad import ClassAd, encode, set_user_maps
+from condorlet.classad import set_user_maps
 from condorlet.lang.config import from_text
 from condorlet.lang.config.user_maps import user_maps
-from condorlet.proto import services
-from condorlet.proto.common_pb2 import Ad, Empty
-from condorlet.proto.internal.spool_pb2 import SpoolPart
-from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.runtime.roles import config_for
 from condorlet.runtime.rpc.callers import calling_as
 from condorlet.runtime.rpc.errors import Refused
 from support.people import ANN, BOB, BOSS
 from support.schedd import job, with_schedd
-from support.transfer import each_of
 
 
 async def spool(schedd, caller, **attributes):
-    with calling_as(caller):
-        cluster = (await schedd.schedd.new_cluster(Empty())).cluster
-        shared = Ad(json=encode(ClassAd({"JobStatus": 1, "Iwd": "/", "Requirements": True})))
-        jobs = [Ad(json=encode(ClassAd({"ProcId": 0, **attributes})))]
-        parts = [
-            SubmitPart(cluster=cluster, shared=shared, jobs=jobs),
-            SubmitPart(cluster=cluster, last=True),
-        ]
-        await schedd.connect(services.Spool, "schedd").submit(each_of([SpoolPart(jobs=p) for p in parts]))
-    return (await schedd.job(cluster)).get("AccountingGroup")
+    return (await schedd.job(await schedd.spool(caller, **attributes))).get("AccountingGroup")
 
 
 @pytest.fixture
