@@ -16,14 +16,15 @@ from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import load
-from condorlet.runtime.security import token_files
+from condorlet.runtime.security import login_socket, token_files
 from condorlet.runtime.security.addresses import HeadAddress
 from condorlet.runtime.security.tokens import Token, level_names
 
 USAGE = Usage(
     "condorlet login",
-    "[<file> | -] [--pool <host>] [--dir <folder>]",
+    "[<file> | - | --local] [--pool <host>] [--dir <folder>]",
     [
+        Flag("l|ocal", "", "On the head: log in by your Unix account, with no token"),
         Flag("p|ool", "<host[:port]>", "Where the head is, if not at the address in the token"),
         Flag("d|ir", "<folder>", "Keep this login there, beside your default one"),
     ],
@@ -44,7 +45,14 @@ def main(argv: list[str]) -> int:
         raise USAGE.error("it takes one file")
     folder = LoginFolder.selected(os.environ, pool_flags.chosen_dir(arguments))
     folder.check_free()
-    token = _read(arguments.words[0] if arguments.words else "-")
+    if "local" not in arguments:
+        token = _read(arguments.words[0] if arguments.words else "-")
+    elif arguments.words:
+        raise USAGE.error("--local takes no file")
+    else:
+        pool = arguments.value("pool")
+        token, account = login_socket.ask_for_token(HeadAddress.parse(pool).port if pool else None)
+        print(f"The head on this machine is run by the account {account}.")
     head = _checked(token, arguments.value("pool"))
 
     earlier = folder.read()

@@ -12,7 +12,7 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse_flags(argv)
     client = chosen_pool(arguments)
     if session := client.session:
-        name, levels = session.caller
+        name, levels = session.caller.name, session.caller.levels
         print(f"{name} ({', '.join(level_names(levels))}) in {client.place}, with token {session.token_id}")
     else:
         print(f"The account that runs {client.place}")

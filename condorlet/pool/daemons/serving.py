@@ -140,6 +140,14 @@ async def serving(spec: DaemonSpec) -> AsyncIterator[None]:
         interfaces = {**service.interfaces(), services.Daemon: daemon}
         if spec.is_shared:
             interfaces |= _shared_interfaces(spec, context, service, network)
+        if spec.is_shared and spec.name == "collector":
+            from condorlet.pool.membership.group_login import GroupLogin
+
+            port = int(spec.address.rpartition(":")[2])
+            logins = GroupLogin(cast("HeadSecurity", spec.security).authority, port)
+            stack.callback(logins.close)
+            await logins.configure(config)
+            daemon.on_reconfig.append(logins.configure)
         trouble = service.trouble if isinstance(service, _StartsJobs) else str
         server = await serve(spec.listen or spec.address, spec.security, interfaces, trouble)
         # No grace: every call is safe to repeat, and none may reach a service that has stopped.
@@ -198,6 +206,7 @@ class _DaemonService:
         self.leaving_time = _leaving_time(self._spec, config)
         self._service = service
         self._control = control
+        self.on_reconfig: list[Callable[[Config], Awaitable[None]]] = []
         self.set_conditions, self.settle = control.set_conditions, control.settle
 
     async def reconfig(self, _request: Empty) -> Empty:
@@ -205,6 +214,8 @@ class _DaemonService:
             # An `include command` may take its time.
             config = await asyncio.to_thread(_read_config, self._spec)
             times = _stride(config), _leaving_time(self._spec, config)
+            for configure in self.on_reconfig:
+                await configure(config)
             self._service.reconfigure(config)
             self._control.clock.stride, self.leaving_time = times
         except InputError as error:

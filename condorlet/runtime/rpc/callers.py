@@ -26,6 +26,8 @@ class Caller(NamedTuple):
     name: str
     """A person's or a node's name. Empty for the pool itself."""
     levels: Level
+    domain: str = ""
+    """What follows the "@" in the name of a person's token, if anything does."""
 
     def has(self, level: Level) -> bool:
         """Whether the caller has any of these levels."""

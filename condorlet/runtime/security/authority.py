@@ -4,6 +4,7 @@ ca.key, ca.crt      the pool's own certificate authority, which also signs token
 head.key, head.crt  what the head's daemons show
 address             where tokens say that the head is
 tokens.json         see `token_records`
+login_groups        the Unix groups whose members may log in, one on a line
 join.key            a token that enrolls nodes
 """
 
@@ -32,12 +33,15 @@ from condorlet.runtime.rpc.security import HEAD_NAME, NODE_NAME, Certified
 from condorlet.runtime.security import certificates
 from condorlet.runtime.security.token_records import IssuedToken, TokenRecords
 from condorlet.runtime.security.tokens import Token, same_identity, scope_of
+from condorlet.runtime.security.unix_accounts import NoPerson, Person, person_named
 
 ALGORITHM = "ES256"
 JOIN_KEY = "join.key"
 
 _PERSON = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}(@[A-Za-z0-9_.-]{1,100})?")
 _NODE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_MEMBERSHIP_LASTS = 5
+"""For how many seconds a look-up of someone's groups is believed."""
 _LONGEST_LIFE = 100 * 365 * 86400
 
 
@@ -56,6 +60,7 @@ class Authority:
                 "Restore this folder, or delete it, give out new tokens and join the workers again.",
             ) from None
         self._id_in = functools.lru_cache(4096)(self._signed_id)
+        self._is_member = functools.lru_cache(4096)(self._look_up_member)
 
     @classmethod
     def create(cls, folder: Path, address: str) -> Self:
@@ -74,8 +79,7 @@ class Authority:
         return Certified((self._folder / "head.key").read_bytes(), (self._folder / "head.crt").read_bytes())
 
     def issue(self, name: str, levels: Level, lifetime: float | None = None) -> Token:
-        if not _PERSON.fullmatch(name):
-            raise CondorletError(f'{name!r} cannot be an identity: use letters, digits, "_", "." and "-".')
+        _check_identity(name)
         if lifetime is not None and not 0 < lifetime <= _LONGEST_LIFE:
             raise CondorletError("A token's lifetime must be more than 0 seconds, and at most 100 years.")
         now = wall_time()
@@ -84,6 +88,27 @@ class Authority:
         with self._records_file.changing() as records:
             _check_distinct(name, records.values())
             records[record.id] = record
+        return self._token(record)
+
+    def set_login_groups(self, groups: list[str]) -> None:
+        if groups != self._login_groups():
+            replace_file(self._folder / "login_groups", "\n".join(groups).encode(), durable=True)
+
+    def issue_to_member(self, person: Person, domain: str) -> Token:
+        """The token of someone who has logged in by their Unix account. `domain` is the head's UID_DOMAIN."""
+        if not person.is_in(groups := self._login_groups()):
+            raise CondorletError(
+                f"{person.name} is not in the Unix group {' or '.join(groups)}.\n"
+                "  Ask the pool's administrator to add you, or for a token."
+            )
+        _check_identity(person.name)
+        with self._records_file.changing() as records:
+            _check_distinct(f"{person.name}@{domain}", records.values())
+            own = (each for each in records.values() if (each.name, each.uid) == (person.name, person.uid))
+            if (record := next((each for each in own if not each.revoked), None)) is None:
+                levels, now = Level.READ | Level.WRITE, int(wall_time())
+                record = IssuedToken(secrets.token_hex(8), person.name, levels, now, None, uid=person.uid)
+                records[record.id] = record
         return self._token(record)
 
     def enroll(self, name: str, signing_request: bytes, *, exact: bool) -> tuple[Token, bytes]:
@@ -122,11 +147,27 @@ class Authority:
             raise Denied(f"the token of {record.name} has been revoked")
         if record.expires is not None and wall_time() >= record.expires:
             raise Denied(f"the token of {record.name} has expired")
-        return Caller(record.name.partition("@")[0], record.levels)
+        if record.uid and not self._is_member(record.name, record.uid, wall_time() // _MEMBERSHIP_LASTS):
+            raise Denied(f"{record.name} is no longer in a Unix group whose members may log in")
+        name, _, domain = record.name.partition("@")
+        return Caller(name, record.levels, domain)
 
     def token_for_node(self, address: str) -> str:
         """The token that the head shows to the node at an address. It is good nowhere else."""
         return jwt.encode({"aud": address}, self._signer, ALGORITHM)
+
+    def _login_groups(self) -> list[str]:
+        try:
+            return (self._folder / "login_groups").read_text().split()
+        except FileNotFoundError:
+            return []
+
+    def _look_up_member(self, name: str, uid: int, _period: float) -> bool:
+        try:
+            person = person_named(name)
+        except NoPerson:
+            return False
+        return person.uid == uid and person.is_in(self._login_groups())
 
     def _signed_id(self, text: str) -> str:
         """The id of a token that we signed. Its record, not the token, says what it allows and how long."""
@@ -174,6 +215,11 @@ class Authority:
                 present if present.head == address else self._token(self._records_file.records()[present.id])
             )
         replace_file(file, f"{token.text}\n".encode(), durable=True)
+
+
+def _check_identity(name: str) -> None:
+    if not _PERSON.fullmatch(name):
+        raise CondorletError(f'{name!r} cannot be an identity: use letters, digits, "_", "." and "-".')
 
 
 def _check_distinct(name: str, records: Iterable[IssuedToken]) -> None:

@@ -23,6 +23,8 @@ class IssuedToken(NamedTuple):
     revoked: bool = False
     key: str = ""
     """For a node: the fingerprint of the key that its name is bound to."""
+    uid: int = 0
+    """For a member of a login group: their uid. The token is good only while they are a member."""
 
 
 class TokenRecords:
@@ -49,6 +51,9 @@ class TokenRecords:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield (records := dict(self.records()))
             rows = [record._asdict() | {"levels": level_names(record.levels)} for record in records.values()]
+            for row in rows:
+                if not row["uid"]:
+                    del row["uid"]
             write_versioned(self._file, FORMAT, {"tokens": rows})
         finally:
             os.close(lock)
