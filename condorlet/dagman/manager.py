@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.dagman import reports
+from condorlet.dagman.beside_outcomes import ScriptsBesideOutcomes
 from condorlet.dagman.locking import locked, own_run, still_queued, still_queued_error
 from condorlet.dagman.metrics import metrics
 from condorlet.dagman.node_cluster import NodeCluster
@@ -188,6 +189,10 @@ class _Manager:
         if scripts:
             self._dag.is_assumed = lambda node: node.kind != "SUBDAG" and not scripts.has_outcomes(node)
         self._scripts = PlayedScripts(scripts) if scripts else RealScripts(cwd, context.environ, cluster)
+        if scripts and scripts.are_real:
+            self._scripts = ScriptsBesideOutcomes(
+                scripts, cwd, context.environ, cluster, context.is_simulated
+            )
         self._status_files = StatusFiles(self._dag, options.dags, cwd)
         self._warned: set[str] = set()
         self._node_table: list[str] = []

@@ -17,6 +17,9 @@ from condorlet.model import outcomes
 from condorlet.model.dag.progress import Progress
 from condorlet.model.outcomes import NODES_ATTRIBUTE, BadOutcome, Exit, Outcome, Runs, Signal
 
+_REAL = f"{ALL_NODES} REAL"
+"""The key that has the scripts with no outcomes really run."""
+
 
 class NodeScripts:
     """A DAG's scripted outcomes.
@@ -26,13 +29,17 @@ class NodeScripts:
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
+        self.are_real = _REAL in texts
+        """Whether a script that has no outcomes is run."""
 
     @classmethod
-    def given(cls, scripts: Mapping[str, Sequence[Outcome]], graph: Graph, cwd: Path) -> "NodeScripts":
+    def given(
+        cls, scripts: Mapping[str, Sequence[Outcome]], graph: Graph, cwd: Path, *, run_scripts: bool = False
+    ) -> "NodeScripts":
         """Raises BadOutcome for an entry that could never be played."""
         if not isinstance(scripts, Mapping):
             raise BadOutcome(f'A DAG takes outcomes by node, such as {{"fit": [Exit(1)]}}, not {scripts!r}.')
-        texts = {}
+        texts = {_REAL: ""} if run_scripts else {}
         for key, script in scripts.items():
             _check_key(key, graph, cwd)
             outcomes.script(holder := ClassAd(), script)
@@ -82,16 +89,24 @@ class NodeScripts:
         return outcomes.script_of(ClassAd({outcomes.ATTRIBUTE: text})) if text else []
 
 
-def with_outcomes(options: Options, scripts: Mapping[str, Sequence[Outcome]], cwd: Path) -> Options:
+def with_outcomes(
+    options: Options, scripts: Mapping[str, Sequence[Outcome]], cwd: Path, *, run_scripts: bool = False
+) -> Options:
     """The options of a manager that runs no program, and plays these outcomes instead."""
     graph = read_dag(options.dags, cwd, use_dag_dir=options.use_dag_dir)
-    return options.with_option("append", NodeScripts.given(scripts, graph, cwd).line())
+    return options.with_option(
+        "append", NodeScripts.given(scripts, graph, cwd, run_scripts=run_scripts).line()
+    )
 
 
 def _played(outcome: Outcome) -> tuple[float, int]:
     seconds = 0.0
     while isinstance(outcome, Runs):
+        if outcome.trap:
+            raise BadOutcome("A PRE or POST script is killed outright, so it takes no Trap.")
         seconds, outcome = seconds + outcome.duration, outcome.then
+    if isinstance(outcome, outcomes.Asks):
+        raise BadOutcome("A PRE or POST script takes a list, not a function. Or pass run_scripts=True.")
     if not isinstance(outcome, Exit | Signal):
         raise BadOutcome(
             f"A PRE or POST script has no slot, so it takes Exit, Signal and Runs, not {outcome!r}."

@@ -24,6 +24,9 @@ from condorlet.model.dag.progress import JOB_REMOVED, ending
 
 _CANNOT_RUN = 1
 
+_Output = tuple[Path, str, IO[bytes]]
+"""For a script with DEBUG: the file to append to, its command line, and its output so far."""
+
 
 class Ended(NamedTuple):
     node: Node
@@ -91,12 +94,16 @@ class PlayedScripts:
         return self._playing[0][0] if self._playing else math.inf
 
     def start(self, dag: DagState, node: Node, when: When, now: float) -> None:
+        seconds, ended = self._play(dag, node, when, now)
+        heapq.heappush(self._playing, (now + seconds, next(self._order), ended))
+
+    def _play(self, dag: DagState, node: Node, when: When, now: float) -> tuple[float, Ended]:
         seconds, result = self._scripts.for_script(node, when, dag.progress[node.name])
         note = ""
         if not self._scripts.has_outcomes(node, when):
             note = f"was not run, and is assumed to exit with {result}"
             note += f" since the job {ending(dag.progress[node.name].job_return)}" * bool(result)
-        heapq.heappush(self._playing, (now + seconds, next(self._order), Ended(node, when, result, note)))
+        return seconds, Ended(node, when, result, note)
 
     def ended(self, now: float) -> list[Ended]:
         ended = []
@@ -122,36 +129,19 @@ class RealScripts:
         self._environ = environ
         self._manager = manager
         self._running: dict[subprocess.Popen[bytes], tuple[Node, When]] = {}
-        self._outputs: dict[subprocess.Popen[bytes], tuple[Path, str, IO[bytes]]] = {}
-        """For a script with DEBUG: the file to append to, its command line, and its output so far."""
+        self._outputs: dict[subprocess.Popen[bytes], _Output] = {}
         self._ended: list[tuple[Ended, subprocess.Popen[bytes] | None]] = []
 
     def start(self, dag: DagState, node: Node, when: When, now: float) -> None:
-        program, *arguments = script_words(dag, node, when, self._manager)
-        folder = self._cwd / node.folder
-        file, streams = node.scripts[when].debug or ("", "")
-        output = None
+        words = script_words(dag, node, when, self._manager)
         try:
-            output = tempfile.TemporaryFile() if file else None  # noqa: SIM115
-            process = subprocess.Popen(
-                [str(folder / program), *arguments],
-                cwd=folder,
-                env=self._environ,
-                stdin=subprocess.DEVNULL,
-                stdout=output if streams in ("STDOUT", "ALL") else subprocess.DEVNULL,
-                stderr=output if streams in ("STDERR", "ALL") else subprocess.DEVNULL,
-                process_group=0,
-            )
+            process, output = spawn(words, self._cwd / node.folder, self._environ, node.scripts[when].debug)
         except OSError as error:
-            if output:
-                output.close()
-            self._report(
-                Ended(node, when, _CANNOT_RUN, f"could not be run ({error.filename}: {error.strerror})")
-            )
+            self._report(cannot_run(node, when, error))
             return
         self._running[process] = node, when
         if output:
-            self._outputs[process] = folder / file, " ".join([program, *arguments]), output
+            self._outputs[process] = output
         loop = asyncio.get_running_loop()
 
         def wait() -> None:
@@ -166,7 +156,7 @@ class RealScripts:
         self.has_ended.clear()
         for end, process in ended:
             if process in self._outputs:
-                _append_output(end, *self._outputs.pop(process), now)
+                append_output(end, *self._outputs.pop(process), now)
         return [end for end, _ in ended]
 
     def kill_unwanted(self, dag: DagState) -> None:
@@ -183,7 +173,34 @@ class RealScripts:
         self.has_ended.set()
 
 
-def _append_output(end: Ended, file: Path, command: str, output: IO[bytes], now: float) -> None:
+def spawn(
+    words: list[str], folder: Path, environ: Mapping[str, str], debug: tuple[str, str] | None
+) -> tuple["subprocess.Popen[bytes]", _Output | None]:
+    """Start a script, in a process group of its own. Raises OSError."""
+    file, streams = debug or ("", "")
+    output = tempfile.TemporaryFile() if file else None  # noqa: SIM115
+    try:
+        process = subprocess.Popen(
+            [str(folder / words[0]), *words[1:]],
+            cwd=folder,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=output if streams in ("STDOUT", "ALL") else subprocess.DEVNULL,
+            stderr=output if streams in ("STDERR", "ALL") else subprocess.DEVNULL,
+            process_group=0,
+        )
+    except OSError:
+        if output:
+            output.close()
+        raise
+    return process, (folder / file, " ".join(words), output) if output else None
+
+
+def cannot_run(node: Node, when: When, error: OSError) -> Ended:
+    return Ended(node, when, _CANNOT_RUN, f"could not be run ({error.filename}: {error.strerror})")
+
+
+def append_output(end: Ended, file: Path, command: str, output: IO[bytes], now: float) -> None:
     """Add a script's output to its DEBUG file. As in HTCondor, a failure to write it fails nothing."""
     result = f"Signal={-end.result}" if end.result < 0 else f"ExitCode={end.result}"
     head = f"*** Node={end.node.name} Type={end.when} {result} Completion={int(now)} Cmd='{command}'\n"

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 import json
 import math
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError, InputError
+from condorlet.lang.durations import parse_duration
 from condorlet.lang.submit.settings import KIB, MIB, Setting
 
 ATTRIBUTE = "ScriptedOutcomes"
@@ -21,6 +23,7 @@ NODES_ATTRIBUTE = "ScriptedNodes"
 _LARGEST_CODE = 2**31 - 1
 _LARGEST_SIZE = 2**50
 _MOST_CPUS = 100_000
+_CREDIBLE_CHECKPOINTS = 1000
 _LONGEST_RUN = 100 * 365 * 86400
 
 
@@ -133,42 +136,138 @@ def _kib(outcome: str, name: str, size: str | float | None, unit: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Runs:
-    """The program runs this long in pool time, not counting suspensions, and `then` happens.
-
-    Meanwhile it holds `memory`, a size as in `Uses`, and keeps `cpus` busy: a hung program has 0.
-    """
-
+class _Timed:
     days: float = 0
     hours: float = 0
     minutes: float = 0
     seconds: float = 0
-    memory: str | float | None = None
-    cpus: float = 1
-    then: Outcome = Exit(0)
 
     def __post_init__(self) -> None:
+        kind = type(self).__name__
         for name in ("days", "hours", "minutes", "seconds"):
             if not _is_amount(value := getattr(self, name)):
-                raise BadOutcome(f"Runs({name}={value!r}) is no length of time. Give a number, 0 or more.")
+                raise BadOutcome(f"{kind}({name}={value!r}) is no length of time. Give a number, 0 or more.")
         if self.duration > _LONGEST_RUN:
-            raise BadOutcome("Runs cannot last more than 100 years.")
-        if not _is_amount(self.cpus) or self.cpus > _MOST_CPUS:
-            raise BadOutcome(f"Runs(cpus={self.cpus!r}) must be a number from 0 to {_MOST_CPUS}.")
-        _ = self.memory_kib
-        _check_outcome(self.then)
-
-    @property
-    def memory_kib(self) -> int:
-        return _kib("Runs", "memory", self.memory, MIB)
+            raise BadOutcome(f"{kind} cannot last more than 100 years.")
 
     @property
     def duration(self) -> float:
-        """The run's length in seconds, without that of `then`."""
+        """The length in seconds, without that of `then`."""
         return ((self.days * 24 + self.hours) * 60 + self.minutes) * 60 + self.seconds
 
 
-Outcome = Exit | Signal | Evicted | NodeLost | Held | Uses | Overuses | Runs
+@dataclass(frozen=True, kw_only=True)
+class Trap(_Timed):
+    """The program catches the signal that tells it to leave, takes this long to save, and ends as `then`.
+
+    With `signal` it catches only that one, and dies of any other.
+    """
+
+    signal: int | None = None
+    then: Exit | Signal = Exit(0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.signal is not None:
+            _check_whole("A signal", self.signal, 1, signal.NSIG - 1)
+        if self.signal in (signal.SIGKILL, signal.SIGSTOP):
+            raise BadOutcome("No program can trap SIGKILL or SIGSTOP.")
+        if not isinstance(self.then, Exit | Signal):
+            raise BadOutcome(f"A Trap ends with an Exit or a Signal, not {self.then!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage(_Timed):
+    """An outcome that takes time, and is followed by another."""
+
+    memory: str | float | None = None
+    disk: str | float | None = None
+    cpus: float = 1
+    trap: Trap | None = None
+    then: Outcome = Exit(0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        kind = type(self).__name__
+        if not _is_amount(self.cpus) or self.cpus > _MOST_CPUS:
+            raise BadOutcome(f"{kind}(cpus={self.cpus!r}) must be a number from 0 to {_MOST_CPUS}.")
+        if not isinstance(self.trap, Trap | None):
+            raise BadOutcome(f"{kind}(trap={self.trap!r}) takes a Trap, such as Trap(minutes=2).")
+        _ = self.memory_kib, self.disk_kib
+        _check_outcome(self.then)
+        if isinstance(self.then, Asks):
+            raise BadOutcome("A function gives an attempt's whole outcome, so it cannot follow another.")
+
+    @property
+    def memory_kib(self) -> int:
+        return _kib(type(self).__name__, "memory", self.memory, MIB)
+
+    @property
+    def disk_kib(self) -> int:
+        return _kib(type(self).__name__, "disk", self.disk, KIB)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runs(Stage):
+    """The program runs this long in pool time, not counting suspensions, and `then` happens.
+
+    Meanwhile it holds `memory` and `disk`, sized as in `Uses`, and keeps `cpus` busy: a hung program has 0.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work(Stage):
+    """The program has this much to do over all its attempts, and keeps only what a checkpoint has saved.
+
+    It writes one after each `checkpoint_every`: text such as "4h", a timedelta, or seconds. If the job has a
+    checkpoint_exit_code, it then exits with that. The rest is as for `Runs`.
+    """
+
+    checkpoint_every: str | datetime.timedelta | float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.interval * _CREDIBLE_CHECKPOINTS < self.duration and _is_amount(self.checkpoint_every):
+            raise BadOutcome(
+                f"checkpoint_every={self.checkpoint_every!r} is in seconds, which makes thousands of "
+                'checkpoints. Give the unit, as in "4h" or "30s".'
+            )
+        if any(isinstance(stage, Work) for stage in stages(self.then)):
+            raise BadOutcome("Work is all that a job has to do, so no more Work can follow it.")
+
+    @property
+    def interval(self) -> float:
+        """The seconds of work between checkpoints; infinity if there are none."""
+        every = self.checkpoint_every
+        if every is None:
+            return math.inf
+        if isinstance(every, datetime.timedelta):
+            every = every.total_seconds()
+        try:
+            seconds = parse_duration(every) if isinstance(every, str) else every
+        except InputError:
+            seconds = 0
+        if not _is_amount(seconds) or seconds < 1:
+            raise BadOutcome(
+                f"checkpoint_every={self.checkpoint_every!r} must be a time of a second or more, "
+                'such as "4h" or "90m".'
+            )
+        return seconds
+
+
+@dataclass(frozen=True)
+class Asks:
+    """The node asks a test's function for the attempt's outcome, by its number, through a Unix socket."""
+
+    socket: str
+    function: int
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.socket, str) and isinstance(self.function, int)):
+            raise BadOutcome("Asks takes a path and a number.")
+
+
+Outcome = Exit | Signal | Evicted | NodeLost | Held | Uses | Overuses | Runs | Work | Asks
 
 _KINDS: dict[str, type[Outcome]] = {kind.__name__: kind for kind in get_args(Outcome)}
 
@@ -176,7 +275,23 @@ _KINDS: dict[str, type[Outcome]] = {kind.__name__: kind for kind in get_args(Out
 def _check_outcome(item: object) -> None:
     if type(item) not in _KINDS.values():
         hint = f" Add the brackets: {item.__name__}(...)." if isinstance(item, type) else ""
-        raise BadOutcome(f"{item!r} is no outcome. The outcomes are {', '.join(_KINDS)}.{hint}")
+        if isinstance(item, Trap):
+            hint = " Give it to Runs or Work, as trap=Trap(...)."
+        kinds = ", ".join(name for name, kind in _KINDS.items() if kind is not Asks)
+        raise BadOutcome(f"{item!r} is no outcome. The outcomes are {kinds}.{hint}")
+
+
+def stages(outcome: Outcome) -> Iterator[Runs | Work]:
+    while isinstance(outcome, Runs | Work):
+        yield outcome
+        outcome = outcome.then
+
+
+def ending(outcome: Outcome) -> Outcome:
+    """What the outcome comes to, once its time has passed."""
+    while isinstance(outcome, Runs | Work):
+        outcome = outcome.then
+    return outcome
 
 
 def script(job: ClassAd, outcomes: Sequence[Outcome]) -> None:
@@ -201,11 +316,21 @@ def script_of(job: ClassAd) -> list[Outcome]:
     return [first, *rest]
 
 
-def _plain(outcome: Outcome) -> list[Any]:
-    values = {field.name: getattr(outcome, field.name) for field in dataclasses.fields(outcome)}
-    if isinstance(outcome, Runs):
-        values = {"seconds": outcome.duration, "then": _plain(outcome.then)}
+def _plain(outcome: Outcome | Trap) -> list[Any]:
+    if not isinstance(outcome, _Timed):
+        values = {field.name: getattr(outcome, field.name) for field in dataclasses.fields(outcome)}
+        return [type(outcome).__name__, values]
+    values = {"seconds": outcome.duration, "then": _plain(outcome.then)}
+    if isinstance(outcome, Trap):
+        values["signal"] = outcome.signal
+    else:
         values |= {"memory": outcome.memory, "cpus": outcome.cpus}
+        if outcome.disk is not None:
+            values["disk"] = outcome.disk
+        if outcome.trap:
+            values["trap"] = _plain(outcome.trap)
+    if isinstance(outcome, Work) and outcome.checkpoint_every is not None:
+        values["checkpoint_every"] = f"{outcome.interval:f}s"
     return [type(outcome).__name__, values]
 
 
@@ -213,4 +338,7 @@ def _outcome(plain: list[Any]) -> Outcome:
     name, values = plain
     if "then" in values:
         values["then"] = _outcome(values["then"])
+    if "trap" in values:
+        _, trap = values["trap"]
+        values["trap"] = Trap(**{**trap, "then": _outcome(trap["then"])})
     return _KINDS[name](**values)

@@ -5,7 +5,19 @@ only the names in `condorlet.bindings` itself, and it imports nothing of the com
 """
 
 from condorlet.errors import CondorletError, InputError
-from condorlet.model.outcomes import Evicted, Exit, Held, NodeLost, Outcome, Overuses, Runs, Signal, Uses
+from condorlet.model.outcomes import (
+    Evicted,
+    Exit,
+    Held,
+    NodeLost,
+    Outcome,
+    Overuses,
+    Runs,
+    Signal,
+    Trap,
+    Uses,
+    Work,
+)
 from condorlet.model.story import Attempt, Cause, Event, Status, Story, Usage
 from condorlet.testing.dag import Dag, DagNode
 from condorlet.testing.errors import DeadEnd, NeedsOwnPool, PoolWarning, WaitTimeout
@@ -36,8 +48,10 @@ __all__ = [
     "Signal",
     "Status",
     "Story",
+    "Trap",
     "Usage",
     "Uses",
     "WaitTimeout",
+    "Work",
     "keep_ray",
 ]

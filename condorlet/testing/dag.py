@@ -146,6 +146,8 @@ class DagWorkspace:
         given: Mapping[str, object],
         now: float,
         before: Callable[[Options, Path], object] | None = None,
+        *,
+        run_scripts: bool = False,
     ) -> tuple[Description, list[str]]:
         """The manager's job, and the warnings. The same DAG finds the rescue files of its earlier runs.
 
@@ -174,7 +176,7 @@ class DagWorkspace:
             files_dir=str(files), dagman=str(program), update_submit=True
         )
         if outcomes is not None:
-            options = with_outcomes(options, outcomes, folder)
+            options = with_outcomes(options, outcomes, folder, run_scripts=run_scripts)
         environ = hosting.clean_environ() | ({"CONDOR_CONFIG": str(self._pool.config)} if self._pool else {})
         job = prepare_dag(options, self._config, cwd=folder, environ=environ)
         config = self._config.scoped("SUBMIT")

@@ -1,6 +1,7 @@
 """The text of a submit description that a test gave as a str or a dict."""
 
 import os
+import re
 import textwrap
 from collections.abc import Mapping
 
@@ -29,6 +30,22 @@ def submit_text(description: str | Commands) -> str:
         else:
             lines.append(f"{name} = {text}")
     return "\n".join([*lines, queue, ""])
+
+
+def definitions(macros: Commands | None) -> list[str]:
+    """The macros as condor_submit takes them on its command line."""
+    if not isinstance(macros, Mapping | None):
+        raise InputError(None, f'macros takes a dict, such as {{"size": 3}}, not {macros!r}.')
+    lines = []
+    for name, value in (macros or {}).items():
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w.]*", name, re.ASCII)):
+            raise InputError(
+                None, f"{name!r} is not the name of a macro.", "For an attribute, write MY.Name."
+            )
+        if "\n" in (text := _text(name, value)):
+            raise InputError(None, f"The value of {name} must be one line.")
+        lines.append(f"{name}={text}")
+    return lines
 
 
 def refuse_file_name(text: str, kind: str) -> None:

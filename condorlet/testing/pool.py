@@ -20,7 +20,7 @@ from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import from_text
 from condorlet.lang.dag.reader import is_dag_file
 from condorlet.lang.submit import read_submit
-from condorlet.model.outcomes import Outcome
+from condorlet.model.outcomes import BadOutcome, Outcome
 from condorlet.pool.control.controls import Controls
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import JobQuery
@@ -28,8 +28,9 @@ from condorlet.testing import hosting
 from condorlet.testing.access import OwnAccess
 from condorlet.testing.backend import PoolBackend
 from condorlet.testing.dag import Dag, DagWorkspace, own_story
-from condorlet.testing.descriptions import Commands, refuse_file_name, submit_text
+from condorlet.testing.descriptions import Commands, definitions, refuse_file_name, submit_text
 from condorlet.testing.errors import NeedsOwnPool, PoolWarning
+from condorlet.testing.functions import OutcomeFunctions, Outcomes, is_function
 from condorlet.testing.job import Job
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class Pool:
         self._jobs: dict[tuple[int, int], Job] = {}
         self._workspace: DagWorkspace | None = None
         self._fitting: Fitting | None = None
+        self._functions: OutcomeFunctions | None = None
         if fit is not False and fit is not None and engine != "htcondor":
             from condorlet.testing import fitting
 
@@ -118,32 +120,32 @@ class Pool:
         """Stop the pool and its jobs. A job that was seen to have left the queue can still be read."""
         self._open = None
         self._stack.close()
+        self._check_functions()
 
     def submit(
         self,
         description: os.PathLike[str] | str | Commands,
         *,
-        outcomes: Iterable[Outcome] = (),
+        outcomes: Outcomes = (),
+        macros: Commands | None = None,
         cwd: os.PathLike[str] | str | None = None,
     ) -> list[Job]:
         """Queue the jobs of a submit file, of its text, or of a dict of its commands.
 
         With `outcomes`, no program runs and no input need exist: each job's nth attempt plays the nth
-        outcome, and the last repeats. Paths in the description are as if condor_submit ran in `cwd`,
-        which by default is a file's own folder, or else the current one.
+        outcome, and the last repeats; or it plays what the function `outcomes(job, attempt, node)` returns.
+        `macros` are condor_submit's NAME=VALUE. Paths in the description are as if condor_submit ran in
+        `cwd`, which by default is a file's own folder, or else the current one.
         """
         __tracebackhide__ = True
-        if not isinstance(outcomes, Iterable):
-            raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
-        script, (source, label, folder) = list(outcomes), self._source(description, cwd)
-        if self._session:
-            ads, remarks = self._session.submit(source, label, folder, script)
-        else:
-            ads, remarks = self._submit(source, label, folder, script)
+        script, (source, label, folder) = self._script(outcomes), self._source(description, cwd)
+        submit = self._session.submit if self._session else self._submit
+        ads, remarks = submit(source, label, folder, script, definitions(macros))
         if not ads:
             raise InputError(Place(label), "this description queues no job.")
         jobs = [self._job(ad, submitted=ad) for ad in ads]
         self._access.settle()
+        self._check_functions()
         for remark in remarks:
             warnings.warn(remark, PoolWarning, stacklevel=2)
         return jobs
@@ -152,7 +154,8 @@ class Pool:
         self,
         dag: os.PathLike[str] | str,
         *,
-        outcomes: Mapping[str, Sequence[Outcome]] | None = None,
+        outcomes: Mapping[str, Outcomes] | None = None,
+        run_scripts: bool = False,
         cwd: os.PathLike[str] | str | None = None,
         **options: object,
     ) -> Dag:
@@ -160,25 +163,35 @@ class Pool:
 
         With `outcomes`, even empty, no job or script runs. Each plays the list under "node", "node PRE" or
         "node POST", going on across retries; one with no list succeeds, and a POST script fails if its job
-        did. `cwd` is as for `submit`. The manager's own files are kept with the pool, so a DAG that is
-        submitted again starts from its rescue file.
+        did. With `run_scripts`, a script that has no list really runs. `cwd` is as for `submit`. The
+        manager's own files are kept with the pool, so a DAG that is submitted again starts from its rescue.
         """
         __tracebackhide__ = True
         if not isinstance(dag, str | os.PathLike):
             raise InputError(None, f"A DAG is a Path or a str, not {dag!r}.")
         source = dag if isinstance(dag, str) else self._locate(dag).absolute()
+        if not isinstance(outcomes, Mapping | None):
+            raise BadOutcome(f'A DAG takes outcomes by node, such as {{"fit": [Exit(1)]}}, not {outcomes!r}.')
+        scripts: dict[str, Any] | None = None  # the DAG's reader checks each
+        if outcomes is not None:
+            scripts = {
+                key: self._script(each) if is_function(each) else each for key, each in outcomes.items()
+            }
         if self._session:
-            return self._dags.submit(source, outcomes, cwd, options)
+            return self._dags.submit(source, scripts, cwd, options, run_scripts=run_scripts)
         controls = self._controls()
         self._workspace = workspace = self._workspace or DagWorkspace(
             self._afterwards, self._config, self._folder
         )
         fit = functools.partial(self._fitting.before_dag, controls=controls) if self._fitting else None
-        description, remarks = workspace.describe(source, outcomes, cwd, options, self.now, fit)
+        description, remarks = workspace.describe(
+            source, scripts, cwd, options, self.now, fit, run_scripts=run_scripts
+        )
         (queued,), more = controls.engine.client.submit(description)
         tell = functools.partial(own_story, self._controls, queued.cluster)
         workspace.dags.append(Dag(self._job_by_id(queued.cluster, 0), self._job_by_id, tell))
         controls.settle()
+        self._check_functions()
         for remark in (*remarks, *more):
             warnings.warn(remark, PoolWarning, stacklevel=2)
         return workspace.dags[-1]
@@ -219,16 +232,14 @@ class Pool:
         return with_bindings(environ) if are_in_front() else environ
 
     @contextlib.contextmanager
-    def bindings(self, *, outcomes: Iterable[Outcome] = ()) -> Iterator[None]:
+    def bindings(self, *, outcomes: Outcomes = ()) -> Iterator[None]:
         """Within this block, `htcondor2` and `classad2` are our stand-ins, and speak to this pool.
 
         That holds for modules that have already imported the real ones, and for programs run with
         `environ`. With `outcomes`, each job that this process submits through them plays those.
         """
-        if not isinstance(outcomes, Iterable):
-            raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}].")
         self._controls("serve the bindings")
-        with in_front(), using(self._backend, list(outcomes)):
+        with in_front(), using(self._backend, self._script(outcomes)):
             yield
 
     def explain(self) -> str:
@@ -255,6 +266,7 @@ class Pool:
             if not isinstance(amount, int | float):
                 raise InputError(None, f"advance takes numbers, as in advance(hours=1.5), not {amount!r}.")
         self._controls("move the clock").advance(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+        self._check_functions()
 
     def kill(self, daemon: str) -> None:
         """Crash "collector", "negotiator", "schedd" or a node's startd. Returns once it is back."""
@@ -290,7 +302,23 @@ class Pool:
             raise NeedsOwnPool(purpose)
         if self._open is None:
             raise CondorletError("The pool has been closed.")
+        self._check_functions()
         return self._open
+
+    def _script(self, outcomes: Outcomes) -> list[Outcome]:
+        if isinstance(outcomes, Iterable):
+            return list(outcomes)
+        if not is_function(outcomes):
+            raise InputError(None, f"outcomes takes a list, such as [{outcomes!r}], or a function.")
+        self._controls("call a function for outcomes, since its nodes cannot reach the test")
+        if self._functions is None:
+            self._functions = self._afterwards.enter_context(contextlib.closing(OutcomeFunctions()))
+        return [self._functions.add(outcomes)]
+
+    def _check_functions(self) -> None:
+        __tracebackhide__ = True
+        if self._functions:
+            self._functions.check()
 
     def _locate(self, path: os.PathLike[str]) -> Path:
         return Path(path)
@@ -312,7 +340,7 @@ class Pool:
         return source, label, folder
 
     def _submit(
-        self, source: Path | str, label: str, folder: Path, script: list[Outcome]
+        self, source: Path | str, label: str, folder: Path, script: Sequence[Outcome], macros: Sequence[str]
     ) -> tuple[list[ClassAd], list[str]]:
         """Queue the jobs on the test's own pool. Returns their ads, and the warnings."""
         description = read_submit(
@@ -323,6 +351,7 @@ class Pool:
             owner=user_name(),
             now=self.now,
             name=label,
+            definitions=macros,
             check_files=not script,
             scripted=bool(script),
         )

@@ -1,6 +1,7 @@
 """What a running job asks through condor_chirp. It can change nothing that its owner could not."""
 
 from condorlet.classad import ClassAd, ParseError, decode, excess_in, unparse
+from condorlet.model import outcomes, script_turns
 from condorlet.model.chirp import ChirpRules, is_attribute_name, wants_updates
 from condorlet.model.job_terms import is_spooled
 from condorlet.proto.claims_pb2 import Report
@@ -37,7 +38,10 @@ def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Rep
     may_set_any = updates and (node.has(Level.DAEMON) or _is_confined(job))
     for name, item in values.items():
         edit = ClassAd({name: item})
-        if not ((may_set_any or rules.may_be_delayed(name)) and _owner_could_set(queue, job, edit)):
+        is_progress = name in script_turns.NOTED and outcomes.is_scripted(job.ad)
+        if not (
+            (may_set_any or is_progress or rules.may_be_delayed(name)) and _owner_could_set(queue, job, edit)
+        ):
             continue
         if chirp.logged:
             before = job.ad.get(name)

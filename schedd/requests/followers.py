@@ -12,6 +12,7 @@ from condorlet.lang.codes import JobStatus
 from condorlet.model.causes import printable
 from condorlet.model.dag.progress import UNMADE
 from condorlet.model.job_terms import is_dag_manager, is_spooled
+from condorlet.model.script_turns import turns_taken
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.internal.nodejobs_pb2 import DagQuery, DagReport, FollowReply, FollowRequest, NodeJob
 from condorlet.runtime.clock import Timer, liveness_time
@@ -291,6 +292,6 @@ def _node_job(key: int, ad: ClassAd) -> NodeJob:
         result=_result(ad),
         holds=ad.integer("NumHolds")
         - (by_reason.integer("SubmittedOnHold") if isinstance(by_reason, ClassAd) else 0),
-        runs=ad.integer("JobRunCount") + ad.integer("CheckpointNumber", -1) + 1,
+        runs=turns_taken(ad),
         reason=printable(ad.string(_REASONS[status])) if status in _REASONS else "",
     )

@@ -121,8 +121,10 @@ def _check_script(job: ClassAd) -> None:
     if not isinstance(text, str) or "$$(" in text:
         raise Refused(f"{outcomes.ATTRIBUTE} must be plain text. {_NOTHING_QUEUED}")
     for outcome in outcomes.script_of(job):
-        while isinstance(outcome, outcomes.Runs):
-            outcome = outcome.then
+        if isinstance(outcome := outcomes.ending(outcome), outcomes.Asks):
+            raise Forbidden(
+                f"Permission denied: only an administrator's job may call a function. {_NOTHING_QUEUED}"
+            )
         if isinstance(outcome, outcomes.NodeLost):
             raise Forbidden(
                 f"Permission denied: only an administrator's job may crash a node. {_NOTHING_QUEUED}"

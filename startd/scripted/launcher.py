@@ -86,7 +86,7 @@ class ScriptedLauncher:
 
     async def _load(self, runtime: ScriptedRuntime, launch: Launch, rest: Rest) -> Exit | None:
         """The step that takes the place of the scratch folder's: it reads the job's script."""
-        runtime.load_script(launch.job)
+        runtime.load_script(launch)
         self.playing[launch.attempt] = runtime
         try:
             return await rest()

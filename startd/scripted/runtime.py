@@ -1,25 +1,24 @@
 """The runtime that plays one attempt of a job's script, on pool time, with no process and no files."""
 
-import asyncio
 import math
 import os
 import signal
 from collections.abc import Callable
 from pathlib import Path
 
-from condorlet.classad import ClassAd
+from condorlet.classad import ClassAd, encode
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Overuse, Reason
-from condorlet.model import outcomes
-from condorlet.model.job_terms import input_counts
-from condorlet.proto.claims_pb2 import Exit
-from condorlet.proto.common_pb2 import Cause
-from condorlet.runtime.clock import Clock, Timer
+from condorlet.model import outcomes, script_turns
+from condorlet.model.job_terms import input_counts, runs_beside_schedd
+from condorlet.proto.claims_pb2 import Chirp, Exit
+from condorlet.proto.common_pb2 import Ad, Cause
 from condorlet.runtime.daemon.context import Context
 from condorlet.startd.launch.launcher import CannotRun, Launch, Transfers
+from condorlet.startd.scripted.asking import ask
 from condorlet.startd.scripted.cpu_updates import CpuUpdates
+from condorlet.startd.scripted.program import Program, Signalled, Trapped
 from condorlet.startd.slots import limits, policy
-from condorlet.startd.starter.messages import Measurement
 
 _LINGER = 2.0
 """Seconds that a job runs on once it has outgrown its slot: long enough for any policy to see it."""
@@ -44,63 +43,6 @@ _BEFORE_EXECUTION = _ON_INPUT | {
     Reason.UnableToInitUserLog,
     Reason.ScratchDirError,
 }
-_HARMLESS = {signal.SIGCHLD, signal.SIGURG, signal.SIGWINCH}
-_STOPPING = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
-
-
-class _Signalled(Exception):
-    """The simulated process has died of a signal that it was sent."""
-
-
-class _Program:
-    """An simulated process that handles no signal. Its time passes only while it is not stopped."""
-
-    def __init__(self, clock: Clock) -> None:
-        self.cpus = 1.0
-        """How many cores it keeps busy. Change it only between calls of `run_for`."""
-        self.fatal_signal = 0
-        self._clock = clock
-        self._started_at = clock.now()
-        self._cpu_time = 0.0
-        self._stretch: tuple[float, float] | None = None
-        """While the process runs: since when, and for how long at most."""
-        self._stopped = False
-        self._woken = asyncio.Event()
-
-    def signal(self, number: int) -> None:
-        if number in _STOPPING or number == signal.SIGCONT:
-            self._stopped = number != signal.SIGCONT
-        elif number == signal.SIGKILL:
-            self.fatal_signal, self._stopped = self.fatal_signal or number, False
-        elif number not in _HARMLESS:
-            self.fatal_signal = self.fatal_signal or number
-        self._woken.set()
-
-    def usage(self) -> Measurement:
-        cpu_time = self._cpu_time + self.cpus * self._in_stretch()
-        return Measurement(user_cpu=round(cpu_time, 3), seconds=self._clock.now() - self._started_at)
-
-    def _in_stretch(self) -> float:
-        return min(self._clock.now() - self._stretch[0], self._stretch[1]) if self._stretch else 0.0
-
-    async def run_for(self, seconds: float) -> None:
-        while self._stopped or not self.fatal_signal:
-            timer: Timer | None = None
-            if not self._stopped:
-                if seconds <= 0:
-                    return
-                self._stretch = (self._clock.now(), seconds)
-                timer = self._clock.call_at(sum(self._stretch), self._woken.set)
-            self._woken.clear()
-            try:
-                await self._woken.wait()
-            finally:
-                if timer is not None:
-                    ran = seconds if timer.callback is None else self._in_stretch()
-                    self._cpu_time += self.cpus * ran
-                    seconds, self._stretch = seconds - ran, None
-                    timer.cancel()
-        raise _Signalled
 
 
 class _Sandbox:
@@ -116,6 +58,7 @@ class _Sandbox:
         self.inputs = input_counts(job).integer("CEDAR")
         self.moved = (0, 0)
         self.before_sending: Callable[[], object] = lambda: None
+        self.on_eviction: Callable[[], object] | None = None
         self.output_failure: CannotRun | None = None
         self._outputs = (
             bool(self.stdout)
@@ -139,6 +82,8 @@ class _Sandbox:
         if self.output_failure and exit is not None:
             self._send(max(self._outputs, 1))
             raise self.output_failure
+        if exit is None and self.on_eviction:
+            self.on_eviction()
         self._send(self._outputs)
 
     def _send(self, files: int) -> None:
@@ -148,27 +93,32 @@ class _Sandbox:
 
 
 class ScriptedRuntime:
-    """Each run takes the script's next outcome, and the last one repeats. `crash` ends the startd."""
+    """Each run takes its turn in the script, whose last outcome repeats. `crash` ends the startd."""
 
     def __init__(self, context: Context, job: ClassAd, crash: Callable[[], object]) -> None:
         self.context = context
         self._crash = crash
         # The ad is read now, before the claim notes this placement in it.
         self._last_end = job.number("JobCurrentStartDate") + job.number("LastRemoteWallClockTime")
-        # Each restart from a checkpoint takes an outcome too, unless it was in another attempt.
-        tally = job.get("NumVacatesByReason")
-        moves = tally.integer(Reason.SuccessfulCheckpoint.name) if isinstance(tally, ClassAd) else 0
-        self._turn = max(job.integer("JobRunCount") + job.integer("CheckpointNumber", -1) + 1 - moves, 0)
+        self._starts = script_turns.starts(job)
+        self._attempt = job.integer("JobRunCount") + 1
+        self._turn = 0
+        self._written: float | None = None
+        """The seconds of `Work` that the program's checkpoint file holds, once it has looked."""
         self._script: list[outcomes.Outcome] = []
-        self._program: _Program | None = None
+        self._program: Program | None = None
         self._sandbox: _Sandbox | None = None
         self._updates: CpuUpdates | None = None
         """Set while the job's CPU time grows."""
         self._has_run = False
 
-    def load_script(self, job: ClassAd) -> None:
+    def load_script(self, launch: Launch) -> None:
         try:
-            self._script = outcomes.script_of(job)
+            self._script = outcomes.script_of(launch.job)
+            if self._starts:
+                self._turn = script_turns.next_turn(launch.job, self._script, self._starts)
+            if isinstance(asks := self._outcome(), outcomes.Asks):
+                self._script = [ask(asks, launch, self.context.name, self._attempt)]
         except outcomes.BadOutcome as error:
             raise CannotRun(str(error), Reason.FailedToCreateProcess) from None
 
@@ -181,8 +131,9 @@ class ScriptedRuntime:
         if isinstance(outcome, outcomes.Held) and outcome.code in _BEFORE_EXECUTION:
             raise _failure(outcome)
         repeats = self._has_run and self._turn >= len(self._script)
-        self._has_run, self._turn = True, self._turn + 1
-        self._program = program = _Program(self.context.clock)
+        whole, turn = outcome, self._turn
+        self._has_run, self._turn, self._starts = True, turn + 1, self._starts + 1
+        self._program = program = Program(self.context.clock)
         try:
             launch.listener.started()
             if sandbox := self._sandbox:
@@ -190,14 +141,19 @@ class ScriptedRuntime:
                 mtimes = [opened if path else 0 for path in (sandbox.stdout, sandbox.stderr)]
                 launch.listener.used_sandbox(sandbox.inputs + _AD_FILES, *mtimes)
             seconds = 0.0
-            while isinstance(outcome, outcomes.Runs):
-                await self._play(outcome, program, launch)
+            while isinstance(outcome, outcomes.Runs | outcomes.Work):
+                if early := await self._play(outcome, program, launch):
+                    self._turn = turn
+                    return await self._end(early, program, launch)
                 seconds, outcome = seconds + outcome.duration, outcome.then
+            program.trap = None
+            if self._turn < len(self._script) and script_turns.must_finish(whole, launch.job):
+                _note(launch, {script_turns.TURN: self._turn, script_turns.STARTS: self._starts})
             await program.run_for(
                 _SHORTEST_REPEAT - seconds if repeats else 0 if seconds else self._retry_delay()
             )
             return await self._end(outcome, program, launch)
-        except _Signalled:
+        except Signalled:
             return Exit(signal=program.fatal_signal)
         finally:
             if self._updates:
@@ -206,17 +162,63 @@ class ScriptedRuntime:
             if program.usage().user_cpu:
                 launch.listener.used(program.usage())
 
-    async def _play(self, runs: outcomes.Runs, program: _Program, launch: Launch) -> None:
-        program.cpus = runs.cpus
+    async def _play(
+        self, stage: outcomes.Runs | outcomes.Work, program: Program, launch: Launch
+    ) -> outcomes.Outcome | None:
+        """Play a stage. If the program ends before that is over, returns how."""
+        program.cpus, program.trap = stage.cpus, stage.trap
         self._updates = self._updates or CpuUpdates(self.context.clock, launch, program.usage)
         self._updates.start()
-        if runs.memory_kib:
-            launch.listener.used(program.usage()._replace(resident_kib=runs.memory_kib))
-        await program.run_for(runs.duration)
-        if isinstance(runs.then, outcomes.Runs):
+        if stage.memory_kib:
+            launch.listener.used(program.usage()._replace(resident_kib=stage.memory_kib))
+        if stage.disk_kib:
+            launch.listener.used_disk(stage.disk_kib)
+        if isinstance(stage, outcomes.Work):
+            if early := await self._work(stage, program, launch):
+                return early
+        else:
+            try:
+                await program.run_for(stage.duration)
+            except Trapped as caught:
+                await program.run_for(caught.trap.duration)
+                return caught.trap.then
+        if isinstance(stage.then, outcomes.Stage):
             self._updates.publish()
+        return None
 
-    async def _end(self, outcome: outcomes.Outcome, program: _Program, launch: Launch) -> Exit:
+    async def _work(self, work: outcomes.Work, program: Program, launch: Launch) -> outcomes.Outcome | None:
+        done = launch.job.number(script_turns.SAVED) if self._written is None else self._written
+        exit, interval = script_turns.checkpoint_exit(launch.job), work.interval
+        try:
+            while True:
+                began, left = program.seconds, work.duration - done
+                await program.run_for(min(left, interval))
+                if left <= interval:
+                    return None
+                done += interval
+                self._write(done, launch, is_sent=exit is not None)
+                if exit:
+                    return exit
+        except Trapped as caught:
+            done += program.seconds - began
+            await program.run_for(caught.trap.duration)
+            # As in HTCondor, even the checkpoint exit code sends nothing once the job is told to leave.
+            self._write(done, launch, is_sent=False)
+            return caught.trap.then
+
+    def _write(self, done: float, launch: Launch, *, is_sent: bool) -> None:
+        """The program writes its checkpoint file. The job's next attempt has that only if it is kept."""
+        self._written, job = done, launch.job
+
+        def keep() -> None:
+            _note(launch, {script_turns.SAVED: round(done, 3)})
+
+        if is_sent or runs_beside_schedd(job) or job.string("ShouldTransferFiles").upper() == "NO":
+            keep()
+        elif self._sandbox and _spools_on_eviction(job):
+            self._sandbox.on_eviction = keep
+
+    async def _end(self, outcome: outcomes.Outcome, program: Program, launch: Launch) -> Exit:
         machine, listener = launch.slot.ad, launch.listener
         match outcome:
             case outcomes.Exit(code):
@@ -276,6 +278,15 @@ class ScriptedRuntime:
 
     async def read(self, launch: Launch, path: Path, offset: int, limit: int) -> tuple[bytes, int]:
         raise CondorletError("The job is scripted, so it writes no files.")
+
+
+def _note(launch: Launch, values: dict[str, float]) -> None:
+    launch.listener.chirped(Chirp(values=Ad(json=encode(ClassAd(values))), delayed=True))
+
+
+def _spools_on_eviction(job: ClassAd) -> bool:
+    when = job.string("WhenToTransferOutput").upper()
+    return when == "ON_EXIT_OR_EVICT" and job.boolean("SpoolOnEvict", True)
 
 
 def _failure(held: outcomes.Held) -> CannotRun:

@@ -32,7 +32,11 @@ VALUE_NOT_COMPARED = {
 }
 # Attributes that may be on one side only.
 NOT_COMPARED = {
-    "It is how the simulated pool is given the outcomes.": ("ScriptedOutcomes",),
+    "It is how the simulated pool is given the outcomes, and keeps its place in them.": (
+        "ScriptedOutcomes",
+        "ScriptedTurn",
+        "ScriptedStarts",
+    ),
     "It depends on where in the negotiator's cycle the job arrives.": ("LastRejMatch*", "AutoCluster*"),
     "HTCondor is recorded with faster timers.": ("ScheddInterval",),
     "It is there only if the starter has sampled the job's processes twice.": ("CpusUsage",),

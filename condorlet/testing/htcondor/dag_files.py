@@ -26,7 +26,7 @@ _NODES = ("JOB", "NODE", "FINAL", "SERVICE", "PROVISIONER")
 _BLOCK = re.compile(
     r"(?i)\s*(?:JOB|NODE|FINAL|SERVICE|PROVISIONER|SUBMIT[-_]DESCRIPTION)\s+\S+\s+(?:\{|@=(\S+))\s*$"
 )
-_SCRIPT = re.compile(r"(?i)\s*SCRIPT(?:\s+DEFER\s+\S+\s+\S+|\s+DEBUG\s+\S+\s+\S+)*\s+(PRE|POST|HOLD)\s+\S+")
+_SCRIPT = re.compile(r"(?i)\s*SCRIPT(?:\s+DEFER\s+\S+\s+\S+|\s+DEBUG\s+\S+\s+\S+)*\s+(PRE|POST|HOLD)\s+(\S+)")
 _SCRIPT_PLAYER = """\
 #!/bin/sh
 # Written by condorlet.testing. Its arguments are PRE, POST or HOLD, the node and, for POST, the job's result.
@@ -65,7 +65,10 @@ class DagCopy:
         root: Path,
         outcomes: Mapping[str, Sequence[Outcome]] | None,
         marks: Mapping[str, str],
+        *,
+        run_scripts: bool = False,
     ) -> None:
+        self._run_scripts = run_scripts
         self.managers: list[Manager] = []
         self._root, self._outcomes, self._marks = root, outcomes, marks
         self._numbers = itertools.count(1)
@@ -144,7 +147,7 @@ class DagCopy:
                     raise NeedsOwnPool(f"script the nodes of {words[2]}, which does not exist yet")
             elif keyword == "NODE_STATUS_FILE" and words and not splices:
                 manager.status_file = manager.cwd / words[0]
-            elif self._outcomes is not None and (script := _SCRIPT.match(line)):
+            elif (script := _SCRIPT.match(line)) and self._is_played(script, manager.prefix + splices):
                 when = script[1].upper()
                 line = f"{script[0]} {manager.folder / 'script.sh'} {when} $JOB" + " $RETURN" * (
                     when == "POST"
@@ -156,6 +159,19 @@ class DagCopy:
                     if inner.split()[:1] == [f"@{block[1]}" if block[1] else "}"]:
                         break
         yield from added
+
+    def _is_played(self, line: re.Match[str], prefix: str) -> bool:
+        """Whether the player takes the place of this SCRIPT line's program."""
+        if self._outcomes is None or not self._run_scripts:
+            return self._outcomes is not None
+        when, node = f" {line[1].upper()}", line[2]
+        if node.upper() != "ALL_NODES":
+            return bool(self.script(prefix + node, when))
+        if is_played := bool(self.script("ALL_NODES", when)):
+            return is_played
+        if any(key.startswith(prefix) and key.endswith(when) for key in self._outcomes):
+            raise NeedsOwnPool(f"run the{when} script of ALL_NODES for some nodes, and script it for others")
+        return False
 
     def _commands(self, node: str) -> dict[str, str]:
         if not (script := self.script(node)):

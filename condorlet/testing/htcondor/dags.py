@@ -51,6 +51,8 @@ class SubmittedDags:
         outcomes: Mapping[str, Sequence[Outcome]] | None,
         cwd: os.PathLike[str] | str | None,
         given: Mapping[str, object],
+        *,
+        run_scripts: bool,
     ) -> Dag:
         session = self._session
         root, folder = (
@@ -67,7 +69,7 @@ class SubmittedDags:
         if outcomes is not None:
             with_outcomes(options, outcomes, folder)  # raises for an entry that could never be played
         marks = session.workspace.defaults() | session.workspace.marks()
-        copy = DagCopy(file, folder, root, outcomes, marks)
+        copy = DagCopy(file, folder, root, outcomes, marks, run_scripts=run_scripts)
         if earlier := self._earlier.get((dag, folder)):
             for rescue in earlier.glob("*/*.rescue[0-9]*"):
                 shutil.copy(rescue, root / rescue.relative_to(earlier))

@@ -9,7 +9,7 @@ from condorlet.classad import ClassAd, Expr, ParseError, accepts, literal, next_
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.model.job_terms import runs_beside_schedd
-from condorlet.model.outcomes import Exit, Outcome, Runs
+from condorlet.model.outcomes import Exit, Outcome, Stage, ending
 from condorlet.testing.htcondor import player
 from condorlet.testing.htcondor.commands import Commands
 from condorlet.testing.htcondor.workspace import LIFETIME
@@ -125,14 +125,14 @@ class Outlook:
 
 
 def is_playing_runs(job: ClassAd, script: Sequence[Outcome]) -> bool:
-    """Whether a running job's latest start plays a `Runs`, at once or after some checkpoints."""
+    """Whether a running job's latest start plays a `Runs` or `Work`, at once or after some checkpoints."""
     checkpoint = job.get("SuccessCheckpointExitCode")
     starts, takes_time = job.integer("NumJobStarts"), False
     for outcome in (each for each in script if each != player.NO_INPUT):
-        takes_time = isinstance(outcome, Runs)
-        if starts <= 1 and takes_time:
+        takes_time = isinstance(outcome, Stage)
+        end = ending(outcome)
+        if takes_time and (starts <= 1 or (isinstance(end, Exit) and end.code == checkpoint)):
             return True
-        end = player.ending(outcome)
         starts -= not (isinstance(end, Exit) and end.code == checkpoint)
         if starts <= 0:
             break

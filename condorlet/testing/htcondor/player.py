@@ -11,7 +11,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from condorlet.lang.codes import Overuse, Reason
-from condorlet.model.outcomes import Evicted, Exit, Held, Outcome, Overuses, Runs, Signal, Uses
+from condorlet.model.outcomes import (
+    Evicted,
+    Exit,
+    Held,
+    Outcome,
+    Overuses,
+    Runs,
+    Signal,
+    Trap,
+    Uses,
+    Work,
+    ending,
+    stages,
+)
 from condorlet.testing.errors import NeedsOwnPool
 
 NO_INPUT = Held(Reason.TransferInputError, 2)
@@ -20,6 +33,7 @@ NO_OUTPUT = Held(Reason.TransferOutputError, 2)
 
 _MOST_DISK_KIB = 1 << 20
 _NOT_FATAL = ("SIGCHLD", "SIGURG", "SIGWINCH", "SIGCONT", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU")
+_SOFT_SIGNALS = "HUP INT QUIT USR1 USR2 ALRM TERM TSTP XCPU"
 _OUTPUT = "condorlet-output"
 _OWN_FILES = (
     *("shell", "transfer_executable", "input", "error", "transfer_input_files", "transfer_output_files"),
@@ -36,11 +50,15 @@ _HEAD = """\
 # Written by condorlet.testing. It plays a test's scripted outcomes in place of the job's program.
 PATH=/usr/bin:/bin:$PATH
 ulimit -c 0
-trap 'trap - INT; kill -INT $$' INT # or else a shell waits for its child
-turn=0 restarts=0 memory=512 cpus=1 success=0 checkpoint= helpers=
+untrap() { trap 'trap - INT; kill -INT $$' INT; } # or else a shell waits for its child
+untrap
+turn=0 floor=0 restarts=0 saved=0 memory=512 cpus=1 success=0 checkpoint= signal= files= helpers=
 [ -r "$_CONDOR_JOB_AD" ] && while read -r name _ value; do
     case $name in
-    NumJobStarts | CondorletFirstTurn) turn=$((turn + value)) ;;
+    NumJobStarts) turn=$((turn + value)) ;;
+    CondorletFirstTurn) turn=$((turn + value)) floor=$value ;;
+    ShouldTransferFiles) files=$value ;;
+    SuccessCheckpointExitSignal) signal=$value ;;
     SuccessCheckpointExitCode) checkpoint=$value ;;
     JobSuccessExitCode) success=$value ;;
     ClusterId) cluster=$value ;;
@@ -55,9 +73,36 @@ done <"$_CONDOR_MACHINE_AD"
 # where it is part of the checkpoint, or else on the shared file system.
 case $0 in */*) count=${0%/*} ;; *) count=. ;; esac
 count=$count/condorlet-restarts.$cluster.$proc
-[ -r "$count" ] && read -r restarts <"$count"
+[ -r "$count" ] && read -r restarts floor saved <"$count"
+now=$((turn + restarts))
 filler=${_CONDOR_SCRATCH_DIR:-${count%/*}}/condorlet-filler.$cluster.$proc
 
+# record TURN: the next start plays that turn, if it has this file.
+record() { echo $(($1 - turn)) "$1" "$saved" >"$count"; }
+# again TURN CODE: a turn that ends in a checkpoint is played until it gets there.
+again() { [ "$2" != "$checkpoint" ] || [ "$1" -lt "$floor" ] || [ "$1" -ge "$now" ] || now=$1; }
+# save: write the work so far. A job that may or may not share a file system cannot count on one.
+save() {
+    saved=$worked
+    [ "$files" = '"IF_NEEDED"' ] || record "$now"
+}
+# work SECONDS EVERY
+work() {
+    worked=$saved since=0
+    while [ "$worked" -lt "$1" ]; do
+        if [ "$since" -ge "$2" ]; then
+            since=0
+            save
+            [ -z "$checkpoint$signal" ] || record "$now"
+            [ -z "$signal" ] || kill -"$signal" $$
+            [ -z "$checkpoint" ] || exit "$checkpoint"
+        fi
+        sleep 1 &
+        wait $!
+        worked=$((worked + 1)) since=$((since + 1))
+    done
+    pass 0
+}
 # hold KIB SECONDS: dd keeps its buffer for as long as nothing reads it. Never more than twice the slot.
 hold() {
     left=$(($1 < 2048 * memory ? $1 : 2048 * memory))
@@ -90,11 +135,11 @@ use() {
 fill() { dd if=/dev/zero of="$filler" bs=1024k count="$1" 2>/dev/null; }
 tidy() {
     [ ! -e "$filler" ] || rm -f "$filler"
-    [ "$restarts" = 0 ] || [ -e "${count%/*}/events.log" ] || rm -f "$count"
+    [ ! -e "$count" ] || [ -e "${count%/*}/events.log" ] || rm -f "$count"
 }
 finish() {
     tidy
-    [ "$1" != "$checkpoint" ] || echo $((restarts + 1)) >"$count"
+    [ "$1" != "$checkpoint" ] || record $((now + 1))
     exit "$1"
 }
 """
@@ -117,7 +162,13 @@ def install(folder: Path, script: Sequence[Outcome]) -> dict[str, str]:
     """Write the player into the folder. Returns the submit commands that run it in place of the program."""
     played = [outcome for outcome in script if outcome != NO_INPUT] or [Exit(0)]
     turns = [*map(str, range(len(played) - 1)), "*"]
-    lines = [f": >{_OUTPUT}"] * _loses_output(script) + ["echo played", "case $((turn + restarts)) in"]
+    lines = [f": >{_OUTPUT}"] * _loses_output(script) + ["echo played"]
+    for number, each in enumerate(played[:-1]):
+        if any(isinstance(stage, Work) for stage in stages(each)):
+            raise NeedsOwnPool("play Work, unless it is the last outcome")
+        if isinstance(each, Runs) and isinstance(end := ending(each), Exit):
+            lines.append(f"again {number} {end.code}")
+    lines.append("case $now in")
     lines += (f"{turn}) {'; '.join(_steps(each))} ;;" for turn, each in zip(turns, played, strict=True))
     (player := folder / "player.sh").write_text(_HEAD + "\n".join([*lines, "esac", ""]))
     player.chmod(0o755)
@@ -144,10 +195,6 @@ def needs_transfer(script: Sequence[Outcome]) -> bool:
     return NO_INPUT in script or _loses_output(script)
 
 
-def ending(outcome: Outcome) -> Outcome:
-    return ending(outcome.then) if isinstance(outcome, Runs) else outcome
-
-
 def _loses_output(script: Sequence[Outcome]) -> bool:
     return NO_OUTPUT in map(ending, script)
 
@@ -158,10 +205,10 @@ def _steps(outcome: Outcome) -> Iterator[str]:
             yield f"finish {code}"
         case Signal(number) if all(number != signal.Signals[name] for name in _NOT_FATAL):
             yield f"tidy; kill -{number} $$; exit {128 + number}"
-        case Runs(cpus=cpus) if cpus == int(cpus):
-            yield f"hold {outcome.memory_kib} {math.ceil(outcome.duration) + 1}; burn {int(cpus)}"
-            yield f"pass {outcome.duration:.3f}".rstrip("0").rstrip(".")
-            yield from _steps(outcome.then)
+        case Runs(disk_kib=disk) | Work(disk_kib=disk) if disk > _MOST_DISK_KIB:
+            raise NeedsOwnPool(f"play {outcome!r}: {_obstacle(Overuses('disk'))}")
+        case Runs(cpus=cpus) | Work(cpus=cpus) if cpus == int(cpus) and _has_whole_seconds(outcome):
+            yield from _stage(outcome)
         case Uses(memory_kib=memory, disk_kib=disk) if disk <= _MOST_DISK_KIB:
             yield from [f"fill {-(-disk // 1024)}"] * bool(disk)
             yield f"use {memory}; finish 0"
@@ -173,12 +220,42 @@ def _steps(outcome: Outcome) -> Iterator[str]:
             raise NeedsOwnPool(f"play {outcome!r}: {_obstacle(outcome)}")
 
 
+def _has_whole_seconds(stage: Runs | Work) -> bool:
+    return isinstance(stage, Runs) or not (stage.duration % 1 or min(stage.interval, stage.duration) % 1)
+
+
+def _stage(stage: Runs | Work) -> Iterator[str]:
+    seconds, trap = math.ceil(stage.duration), stage.trap
+    signals = str(int(trap.signal)) if trap and trap.signal else _SOFT_SIGNALS
+    if trap:
+        yield f"trap '{'; '.join(_handler(trap, signals, saves=isinstance(stage, Work)))}' {signals}"
+    yield from [f"fill {-(-stage.disk_kib // 1024)}"] * bool(stage.disk_kib)
+    yield f"hold {stage.memory_kib} {seconds + 1}; burn {int(stage.cpus)}"
+    if isinstance(stage, Work):
+        yield f"work {seconds} {min(stage.interval, seconds):.0f}"
+    else:
+        yield f"pass {stage.duration:.3f}".rstrip("0").rstrip(".")
+    if trap:
+        yield f"trap - {signals}; untrap"
+    yield from _steps(stage.then)
+
+
+def _handler(trap: Trap, signals: str, *, saves: bool) -> Iterator[str]:
+    yield f'trap "" {signals}; pass {trap.duration:.3f}' + "; save" * saves
+    if isinstance(trap.then, Exit):
+        yield f"exit {trap.then.code}"
+    else:
+        yield f"trap - {signals}; kill -{trap.then.number} $$; exit {128 + trap.then.number}"
+
+
 def _obstacle(outcome: Outcome) -> str:
     match outcome:
         case Signal():
             return "no program dies of that signal"
         case Runs():
             return "it keeps only whole CPUs busy"
+        case Work():
+            return "it keeps only whole CPUs busy, for whole seconds"
         case Uses() | Overuses():
             return "it writes at most 1 GB on a disk that other people's jobs share"
         case Evicted():

@@ -85,7 +85,7 @@ class Session:
             self.workspace.close()
 
     def submit(
-        self, source: Path | str, label: str, cwd: Path, script: Sequence[Outcome]
+        self, source: Path | str, label: str, cwd: Path, script: Sequence[Outcome], macros: Sequence[str] = ()
     ) -> tuple[list[ClassAd], list[str]]:
         """Queue the jobs. Returns an ad for each, which holds little but its id, and the warnings."""
         if script:
@@ -97,7 +97,7 @@ class Session:
         if script:
             written = source if isinstance(source, str) else read_text(cwd / source, name=label)
             ours |= player.without_needs(written) | player.install(folder, script)
-        argv = ["condor_submit", "-terse", *_lines(self.workspace.defaults())]
+        argv = ["condor_submit", "-terse", *_lines(self.workspace.defaults()), *macros]
         argv += (word for line in _lines(ours) for word in ("-append", line))
         if isinstance(source, str):
             (folder / "text.sub").write_text(source, errors="surrogateescape")

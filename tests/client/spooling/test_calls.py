@@ -119,8 +119,8 @@ async def test_what_was_checked_at_submit_cannot_be_edited(schedd, name):
         await schedd.edit(1, **{name: "7"})
 
 
-def crash_script():
-    outcomes.script(ad := ClassAd(), [outcomes.Exit(1), outcomes.Runs(seconds=1, then=outcomes.NodeLost())])
+def script_ending_in(last):
+    outcomes.script(ad := ClassAd(), [outcomes.Exit(1), last])
     return ad[outcomes.ATTRIBUTE]
 
 
@@ -130,7 +130,11 @@ def crash_script():
     [
         ({"JobUniverse": 7}, "vanilla universe"),
         ({"JobUniverse": parse("NumJobStarts ? 12 : 5")}, "vanilla universe"),
-        ({"ScriptedOutcomes": crash_script()}, "crash a node"),
+        (
+            {"ScriptedOutcomes": script_ending_in(outcomes.Work(seconds=1, then=outcomes.NodeLost()))},
+            "crash a node",
+        ),
+        ({"ScriptedOutcomes": script_ending_in(outcomes.Asks("absent", 0))}, "call a function"),
         ({"ScriptedOutcomes": parse("Later")}, "plain text"),
         ({"TransformOnEvict": "x", "TransformBody_x": "include : /etc/passwd"}, "plain edits"),
         ({"TransformOnEvict": "x", "TransformBody_x": "SET Seen $ENV(HOME)"}, "plain edits"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from condorlet.testing import DeadEnd, Exit, Held, InputError, Overuses, Pool, Runs, Signal
+from condorlet.testing import DeadEnd, Exit, Held, InputError, Overuses, Pool, Runs, Signal, Trap, Work
 
 LONG = Runs(minutes=5, cpus=0)
 
@@ -153,3 +153,28 @@ def test_a_dag_that_waits_for_a_held_job_is_a_dead_end(pool):
     dag = pool.submit_dag("JOB a {\nexecutable = x\non_exit_hold = true\n}\n", outcomes={})
     with pytest.raises(DeadEnd, match=r"waits for node a, whose job .* is held"):
         dag.wait()
+
+
+def test_work_goes_from_checkpoint_to_checkpoint_and_macros_are_defined(pool):
+    lines = {"executable": "x", "should_transfer_files": "YES", "checkpoint_exit_code": 85}
+    work = Work(seconds=3, checkpoint_every="1s", cpus=0, trap=Trap(seconds=1), then=Exit(4))
+    (job,) = pool.submit(lines | {"+Size": "$(size)"}, outcomes=[work], macros={"size": 7})
+    job.wait()
+    assert (job.ad["ExitCode"], job.ad["CheckpointNumber"], job.ad["Size"]) == (4, 1, 7)
+
+
+def test_an_interrupted_run_to_a_checkpoint_is_played_again(pool):
+    outcomes = [Exit(85), Runs(minutes=5, cpus=0, then=Exit(85)), Exit(0)]
+    (job,) = pool.submit({"executable": "x", "checkpoint_exit_code": 85}, outcomes=outcomes)
+    job.wait("running")
+    job.evict()
+    assert [attempt.ending for attempt in job.attempts] == ["evicted", None]
+
+
+def test_a_real_post_script_judges_a_scripted_job(pool):
+    Path("post.sh").write_text('#!/bin/sh\necho "$@" >> calls\n[ "$1" = 3 ]\n')
+    Path("post.sh").chmod(0o755)
+    text = "JOB A {\nexecutable = x\n}\nSCRIPT PRE A absent\nSCRIPT POST A post.sh $RETURN $RETRY\nRETRY A 2"
+    dag = pool.submit_dag(text, outcomes={"A": [Exit(0), Exit(3)], "A PRE": [Exit(0)]}, run_scripts=True)
+    dag.wait()
+    assert (dag.exit_code, Path("calls").read_text()) == (0, "0 0\n3 1\n")
