@@ -17,6 +17,7 @@ from condorlet.negotiator.accounting.accountant import Accountant
 from condorlet.negotiator.accounting.store import AccountStore
 from condorlet.negotiator.analysis.analyzer import JobAnalyzer
 from condorlet.negotiator.analysis.report import analyze, autocluster_of
+from condorlet.negotiator.matching.inventory import Inventory
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Match, Placer
 from condorlet.negotiator.matching.planner import MatchPlan, planning
@@ -54,6 +55,7 @@ class NegotiatorService:
         self._settings = NegotiatorSettings(config)
         self._matcher = Matcher(self._settings)
         self._snapshot = Snapshot()
+        self._inventory = Inventory(self._snapshot, self._matcher)
         self._accountant = Accountant(self._settings)
         self._store: AccountStore | None = None
         self._claim_numbers = itertools.count(1)
@@ -102,6 +104,7 @@ class NegotiatorService:
     def reconfigure(self, config: Config) -> None:
         self._settings = NegotiatorSettings(config)
         self._matcher = Matcher(self._settings)
+        self._inventory = Inventory(self._snapshot, self._matcher)
         self._accountant.reconfigure(self._settings, self._context.clock.now())
         self._rules_version += 1
         self._observed = -1
@@ -164,7 +167,7 @@ class NegotiatorService:
 
     async def _new_plan(self) -> MatchPlan:
         userprio_of = partial(self._accountant.userprio, now=self._matcher.now)
-        return await in_slices(planning(self._snapshot, self._matcher, userprio_of))
+        return await in_slices(planning(self._snapshot, self._matcher, userprio_of, self._inventory))
 
     def _versions(self) -> tuple[int, ...]:
         """The versions of everything that a plan depends on, except the time."""
@@ -188,8 +191,8 @@ class NegotiatorService:
         snapshot = self._snapshot
         if self._observed != snapshot.demand_version:
             self._observed = snapshot.demand_version
-            usages = snapshot.claim_usages.elements()
-            self._accountant.observe(((usage.submitter, usage.weight) for usage in usages), now)
+            usages = snapshot.claim_usages.items()
+            self._accountant.observe(((usage.submitter, usage.weight, count) for usage, count in usages), now)
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
         if not snapshot.autoclusters and not snapshot.claims:

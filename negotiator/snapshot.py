@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from condorlet.classad import ClassAd, Expr, decode, literal, references
 from condorlet.model.resources import Resources, size_of
@@ -16,6 +16,8 @@ from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
 
 _HEAVIEST = 1e12
+
+_T = TypeVar("_T")
 
 
 def weight_of(ad: ClassAd, name: str = "SlotWeight", now: float = 0) -> float:
@@ -94,13 +96,38 @@ class ClaimUsage(NamedTuple):
         return cls(claim.submitter, claim.weight, tuple(sorted(claim.limits.items())), tuple(claim.preempts))
 
 
+class ChangeLog(Generic[_T]):
+    """Which things have changed since a reader last looked. `version` grows with each change."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        self._changed_at: dict[_T, int] = {}
+
+    def note(self, thing: _T) -> None:
+        self.version += 1
+        self._changed_at.pop(thing, None)
+        self._changed_at[thing] = self.version
+
+    def since(self, version: int) -> list[_T]:
+        found = []
+        for thing, changed_at in reversed(self._changed_at.items()):
+            if changed_at <= version:
+                break
+            found.append(thing)
+        return found[::-1]
+
+
 class Snapshot:
     """The slots, autoclusters and claims. It is kept between cycles, and updated at the start of each."""
 
     def __init__(self) -> None:
-        self.slots: dict[tuple[str, str], Slot] = {}
+        self.slots_on: dict[str, dict[str, Slot]] = {}
+        """By node, and then by the key of the slot's ad."""
         self.autoclusters: dict[int, Autocluster] = {}
         self.claims: dict[str, Claim] = {}
+        self.claims_on: dict[str, dict[str, Claim]] = {}
+        self.changed_nodes = ChangeLog[str]()
+        """The nodes whose slots or claims have changed."""
         self.claim_usages: Counter[ClaimUsage] = Counter()
         """How many claims have each usage."""
         self.avoid: dict[int, set[str]] = {}
@@ -112,22 +139,31 @@ class Snapshot:
         """Counters that grow when the slots, or the jobs and claims, really change."""
         self._last_demand: list[object] = []
 
+    def slots(self) -> Iterator[Slot]:
+        return (slot for slots in self.slots_on.values() for slot in slots.values())
+
     def apply_changes(self, pages: Sequence[ChangesPage]) -> None:
         if pages[0].reset:
-            self.slots.clear()
+            for node in self.slots_on:
+                self.changed_nodes.note(node)
+            self.slots_on = {}
             self.slots_version += 1
         for page in pages:
             for change in page.changes:
                 self.slots_version += 1
+                self.changed_nodes.note(node := change.node)
+                slots = self.slots_on.setdefault(node, {})
                 if change.HasField("ad"):
-                    self.slots[change.node, change.key] = Slot(change.node, decode(change.ad.json))
+                    slots[change.key] = Slot(node, decode(change.ad.json))
                 else:
-                    self.slots.pop((change.node, change.key), None)
+                    slots.pop(change.key, None)
         self.cursor = pages[-1].cursor
 
     def apply_demand(self, pages: Sequence[DemandPage]) -> None:
         if pages[0].epoch != self.epoch:
             self.autoclusters, self.reservations, self._last_demand = {}, Reservations(), []
+            for node in self.claims_on:
+                self.changed_nodes.note(node)  # its retired claims are retired no longer
         known = self.autoclusters
         self.epoch, self.round = pages[0].epoch, pages[0].round
         self._apply_claims(pages)
@@ -156,13 +192,17 @@ class Snapshot:
         else:
             ended = [id for id, claim in self.claims.items() if sent.get(id) != claim]
         for id in ended:
-            claim_usage = ClaimUsage.of(self.claims.pop(id))
+            claim_usage = ClaimUsage.of(claim := self.claims.pop(id))
+            del self.claims_on[claim.node][id]
+            self.changed_nodes.note(claim.node)
             self.claim_usages[claim_usage] -= 1
             if not self.claim_usages[claim_usage]:
                 del self.claim_usages[claim_usage]
         begun = {id: claim for id, claim in sent.items() if id not in self.claims}
-        self.claims.update(begun)
-        self.claim_usages.update(map(ClaimUsage.of, begun.values()))
+        for id, claim in begun.items():
+            self.claims[id] = self.claims_on.setdefault(claim.node, {})[id] = claim
+            self.changed_nodes.note(claim.node)
+            self.claim_usages[ClaimUsage.of(claim)] += 1
         if begun or ended:
             self.demand_version += 1
 

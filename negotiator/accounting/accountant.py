@@ -77,9 +77,9 @@ class Accountant:
         ceiling = math.inf if account.ceiling is None else account.ceiling
         return UserPrio(account.priority * self.factor(account), account.floor, ceiling)
 
-    def observe(self, claim_weights: Iterable[tuple[str, float]], now: float) -> None:
-        """Record all the claims that exist from now on, each as a submitter and a weight."""
-        held = self._by_account(claim_weights)
+    def observe(self, claim_counts: Iterable[tuple[str, float, int]], now: float) -> None:
+        """Record all the claims that exist from now on, as a submitter, a weight and a count."""
+        held = self._by_account(claim_counts)
         if self._resuming:
             # Nobody saw the time since the last save. Charge it only for what was held before and after.
             self._resuming = False
@@ -114,10 +114,10 @@ class Accountant:
     def saved(self) -> None:
         self._unsaved.clear()
 
-    def _by_account(self, claim_weights: Iterable[tuple[str, float]]) -> Mapping[str, tuple[int, float]]:
-        weights: dict[str, list[float]] = {}
-        for submitter, weight in claim_weights:
-            weights.setdefault(submitter, []).append(weight)
-        for submitter in list(weights):
-            weights.setdefault(self._settings.groups.of(submitter).name, []).extend(weights[submitter])
-        return {name: (len(each), math.fsum(each)) for name, each in weights.items()}
+    def _by_account(self, claim_counts: Iterable[tuple[str, float, int]]) -> Mapping[str, tuple[int, float]]:
+        held: dict[str, list[tuple[int, float]]] = {}
+        for submitter, weight, count in claim_counts:
+            held.setdefault(submitter, []).append((count, count * weight))
+        for submitter in list(held):
+            held.setdefault(self._settings.groups.of(submitter).name, []).extend(held[submitter])
+        return {name: (sum(n for n, _ in each), math.fsum(w for _, w in each)) for name, each in held.items()}

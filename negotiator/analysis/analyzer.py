@@ -56,7 +56,7 @@ class JobAnalyzer:
         """Why claimed slots, on machines that the job would fit, cannot be preempted."""
         self.retirements: list[float] = []
         """The seconds left to each job that only its retirement time protects."""
-        everything = sorted(placer.snapshot.slots.values(), key=lambda slot: slot.order)
+        everything = sorted(placer.snapshot.slots(), key=lambda slot: slot.order)
         self.slots = [slot for slot in everything if not machine or _is_named(slot, machine)]
         chosen = {slot.family for slot in self.slots}
         families = sorted(placer.inventory.families.values(), key=lambda family: family.slot.order)

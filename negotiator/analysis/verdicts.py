@@ -86,7 +86,7 @@ def _reasons(analyzer: JobAnalyzer, result: Analysis) -> list[str]:
 
 def _claim_pending(analyzer: JobAnalyzer, claim: Claim) -> Iterator[str]:
     yield f"The job has been matched with {claim.slot}, and starts as soon as that slot is ready."
-    for slot in analyzer.placer.snapshot.slots.values():
+    for slot in analyzer.placer.snapshot.slots():
         if slot.claim_id in claim.preempts:
             victim = f"job {slot.ad.string('JobId')}" if "JobId" in slot.ad else "the job"
             left = slot.retirement_end(analyzer.now) - int(analyzer.now)
@@ -97,7 +97,7 @@ def _claim_pending(analyzer: JobAnalyzer, claim: Claim) -> Iterator[str]:
 def _is_starting(analyzer: JobAnalyzer) -> bool:
     """Whether the job has been matched: it then stays idle, but the schedd asks for no slot for it."""
     placer, job = analyzer.placer, analyzer.job
-    shown = {slot.claim_id for slot in placer.snapshot.slots.values()}
+    shown = {slot.claim_id for slot in placer.snapshot.slots()}
     pending = [claim.submitter for claim in placer.snapshot.claims.values() if claim.id not in shown]
     if job.submitter not in pending + [match.job.submitter for match in placer.matches]:
         return False

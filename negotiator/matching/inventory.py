@@ -1,4 +1,4 @@
-"""The pool's free and claimed slots, kept up to date as a plan grows.
+"""The pool's free and claimed slots, kept up to date as a plan grows, and from one plan to the next.
 
 The schedd's claims are the truth about who holds what. Slot ads lag behind them, so a claim that no ad
 shows yet is taken off its slot, and a slot whose claim the schedd has let go is about to be free.
@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.classad import is_true
 from condorlet.negotiator.matching.matcher import Matcher, Shapes
 from condorlet.negotiator.matching.shapes import Shape, Size
-from condorlet.negotiator.snapshot import Autocluster, Slot, Snapshot
+from condorlet.negotiator.snapshot import Autocluster, ChangeLog, Slot, Snapshot
 from condorlet.proto.schedd_pb2 import Claim
+
+_SPARE_ENTRIES = 16
+"""A heap is dropped once it has this many more entries than twice its bucket's free slots."""
 
 
 @dataclass(slots=True, eq=False)
@@ -35,8 +38,21 @@ class SlotFamily:
     """The sizes promised to claims that no ad shows yet, and to jobs that wait for children to leave."""
     deducted: tuple[Size, ...] = ()
     """The part of each such claim that must come out of what is free now."""
+    claims: tuple[Claim, ...] = ()
+    """The schedd's claims on the slot, whether or not an ad shows them."""
     emptied: Shape | None = None
+    holdings: list[tuple[Holding, str]] | None = None
     after_leaving: Shape | None = None
+
+
+class Holding(NamedTuple):
+    """What some claims have in common, such that they are all in a waiting job's way or none is."""
+
+    holder: str
+    weight: float
+    limits: frozenset[str]
+    shape: Shape
+    """The shape that their slot would have if it were empty."""
 
 
 @dataclass(slots=True, eq=False)
@@ -80,37 +96,69 @@ class Bucket:
 
 
 class Inventory:
-    """Every slot family, and the free slots in buckets by shape. It lasts for one plan."""
+    """Every slot family, and the free slots in buckets by shape. Call `refresh` before each plan uses it."""
 
-    def __init__(self, slots: Sequence[Slot], claims: Mapping[str, Claim], matcher: Matcher) -> None:
+    def __init__(self, snapshot: Snapshot, matcher: Matcher) -> None:
+        self._snapshot = snapshot
         self._matcher = matcher
-        self._claims = claims
         self._serial = itertools.count()
+        self._clear()
+
+    def _clear(self) -> None:
         self.buckets: dict[Shape, Bucket] = {}
         self.families: dict[tuple[str, str], SlotFamily] = {}
         self.freeing: dict[SlotFamily, None] = {}
         """The families that have children leaving."""
-        shown = self._build_families(slots)
-        preempted: set[str] = set()
-        for id, claim in claims.items():
-            if preempts := claim.preempts:
-                preempted.update(preempts)
-            if id not in shown and (family := self.families.get((claim.node, claim.slot))):
-                _deduct_claim(family, claim, [shown[victim] for victim in preempts if victim in shown])
-        for family in self.families.values():
-            for child in family.children:
-                if child.claim_id in preempted or child.claim_id not in self._claims:
-                    self._mark_leaving(family, child)
-            self._add_if_idle(family)
+        self.changed_nodes = ChangeLog[str]()
+        """The nodes whose families have been made afresh, or changed by a plan."""
+        self.reviews: dict[int, tuple[int, list[str]]] = {}
+        """By autocluster: the version of `changed_nodes` at its last review, and what bypassed it."""
+        self._families_on: dict[str, list[SlotFamily]] = {}
+        self._weights: dict[str, float] = {}
+        self._stale: dict[str, None] = {}
+        """The nodes to make afresh for the next plan, even if the snapshot has no news of them."""
+        self._passing_heaps: list[tuple[Bucket, Hashable]] = []
+        """The heaps that are good for this plan only."""
+        self._seen_version, self._generation = 0, self._matcher.generation
 
-    @cached_property
+    def refresh(self) -> None:
+        """Undo what the last plan did, and take in the snapshot's changes."""
+        if self._generation != self._matcher.generation or self._matcher.settings.slot_constraint is not None:
+            self._clear()
+        for bucket, key in self._passing_heaps:
+            bucket.heaps.pop(key, None)
+        changes = self._snapshot.changed_nodes
+        nodes = self._stale | dict.fromkeys(changes.since(self._seen_version))
+        self._stale, self._passing_heaps, self._seen_version = {}, [], changes.version
+        for node in nodes:
+            self._build_node(node)
+
+    def total_weight(self) -> float:
+        """The size of the pool, whether or not its slots are busy."""
+        return math.fsum(self._weights.values())
+
+    def families_changed_since(self, version: int) -> list[SlotFamily]:
+        return [family for node in self.changed_nodes.since(version) for family in self._families_on[node]]
+
     def claimed_slots(self) -> list[ClaimedSlot]:
-        """The claimed slots that were not leaving when this was first asked."""
+        """The claimed slots that are not leaving."""
         return [claimed for family in self.families.values() for claimed in self.claimed_slots_of(family)]
+
+    def holdings(self, family: SlotFamily) -> list[tuple[Holding, str]]:
+        """The id of each claim on the slot, with what it holds."""
+        if family.holdings is None:
+            family.holdings = [
+                (
+                    Holding(claim.submitter, claim.weight, frozenset(claim.limits), self.emptied(family)),
+                    claim.id,
+                )
+                for claim in family.claims
+            ]
+        return family.holdings
 
     def claimed_slots_of(self, family: SlotFamily) -> list[ClaimedSlot]:
         staying = (child for child in family.children if child not in family.leaving)
-        return [ClaimedSlot(child, self._claims[child.claim_id], family) for child in staying]
+        return [ClaimedSlot(child, self._snapshot.claims[child.claim_id], family) for child in staying]
 
     def shape_with(self, family: SlotFamily, back: Sequence[Slot], less: Sequence[Size]) -> Shape:
         """The slot's shape if those children were given back to it, and those amounts taken."""
@@ -141,17 +189,22 @@ class Inventory:
         """Promise room that is about to be free to a waiting job, so that it evicts nobody meanwhile."""
         family.promised += (size,)
         family.after_leaving = None
+        self._note_change(family)
 
     def best(self, bucket: Bucket, job: Autocluster, avoided: frozenset[str]) -> RankedSlot | None:
         """The bucket's free slot that NEGOTIATOR_PRE_JOB_RANK and POST_JOB_RANK prefer for the job."""
         key = (self._matcher.rank_key(job), avoided)
         heap, fresh = bucket.heaps.get(key) or bucket.heaps.setdefault(key, ([], list(bucket.free_slots)))
+        is_lasting = not avoided
         while fresh:
             free_slot = fresh.pop()
             slot = free_slot.family.slot
             if free_slot in bucket.free_slots and slot.node not in avoided:
+                is_lasting = is_lasting and self._matcher.has_fixed_ranks(job, free_slot.shapes.for_rank)
                 pre, post = self._matcher.pool_ranks(job, free_slot.shapes.for_rank)
                 heapq.heappush(heap, RankedSlot(-pre, -post, slot.order, next(self._serial), free_slot))
+        if not is_lasting:
+            self._passing_heaps.append((bucket, key))
         while heap and heap[0].free_slot not in bucket.free_slots:
             heapq.heappop(heap)
         return heap[0] if heap else None
@@ -180,6 +233,14 @@ class Inventory:
         return self._add_free_slot(family, left) if family.slot.partitionable else None
 
     def withdraw(self, family: SlotFamily) -> None:
+        self._note_change(family)
+        self._remove_free_slot(family)
+
+    def _note_change(self, family: SlotFamily) -> None:
+        self._stale[family.slot.node] = None
+        self.changed_nodes.note(family.slot.node)
+
+    def _remove_free_slot(self, family: SlotFamily) -> None:
         if (free_slot := family.free_slot) is not None:
             bucket = self.buckets[free_slot.shapes.for_match]
             del bucket.free_slots[free_slot]
@@ -187,17 +248,47 @@ class Inventory:
                 del self.buckets[bucket.shape]
             family.free_slot = None
 
-    def _build_families(self, slots: Sequence[Slot]) -> dict[str, Slot]:
-        """Sort the slots into families. Returns the claimed ones by claim id."""
-        parents: dict[tuple[str, int], SlotFamily] = {}
-        for slot in slots:
-            if slot.dynamic:
-                parents[slot.family].children += (slot,)
-                continue
-            family = parents[slot.family] = self.families[slot.node, slot.name] = SlotFamily(slot)
-            if slot.claim_id:
-                family.children = (slot,)
-        return {child.claim_id: child for family in self.families.values() for child in family.children}
+    def _build_node(self, node: str) -> None:
+        for family in self._families_on.get(node, ()):
+            self._remove_free_slot(family)
+            self.freeing.pop(family, None)
+            del self.families[node, family.slot.name]
+        claims, slots = self._snapshot.claims_on.get(node, {}), self._slots_in_play(node)
+        families = _families_of(slots)
+        self._families_on[node] = list(families.values())
+        self._weights[node] = _total_weight(slots, weighted=self._matcher.settings.weighted)
+        self.changed_nodes.note(node)
+        shown = {child.claim_id: child for family in families.values() for child in family.children}
+        preempted: set[str] = set()
+        for id, claim in claims.items():
+            if preempts := claim.preempts:
+                preempted.update(preempts)
+            if claimed := families.get(claim.slot):
+                claimed.claims += (claim,)
+                if id not in shown:
+                    _deduct_claim(claimed, claim, [shown[victim] for victim in preempts if victim in shown])
+        for name, family in families.items():
+            self.families[node, name] = family
+            for child in family.children:
+                if child.claim_id in preempted or child.claim_id not in claims:
+                    self._mark_leaving(family, child)
+            self._add_if_idle(family)
+
+    def _slots_in_play(self, node: str) -> list[Slot]:
+        """The node's slots that NEGOTIATOR_SLOT_CONSTRAINT allows, followed by their dynamic slots.
+
+        A slot that shows another node's claim is left out, or its node could have that claim preempted.
+        """
+        snapshot, matcher = self._snapshot, self._matcher
+        every, own = snapshot.slots_on.get(node, {}).values(), snapshot.claims_on.get(node, {})
+        valid = [slot for slot in every if slot.claim_id in own or slot.claim_id not in snapshot.claims]
+        if len(valid) < len(every):
+            self._stale[node] = None
+        slots = [slot for slot in valid if not slot.dynamic]
+        if (constraint := matcher.settings.slot_constraint) is not None:
+            slots = [slot for slot in slots if is_true(constraint.evaluate(slot.ad, None, matcher.now))]
+        parents = {slot.family for slot in slots}
+        return slots + [slot for slot in valid if slot.dynamic and slot.family in parents]
 
     def _mark_leaving(self, family: SlotFamily, child: Slot) -> None:
         family.leaving += (child,)
@@ -219,29 +310,27 @@ class Inventory:
             bucket = self.buckets[shapes.for_match] = Bucket(shapes.for_match)
         free_slot = family.free_slot = FreeSlot(family, shapes)
         bucket.free_slots[free_slot] = None
-        for _, fresh in bucket.heaps.values():
+        for key, (heap, fresh) in list(bucket.heaps.items()):
             fresh.append(free_slot)
+            if len(heap) + len(fresh) > 2 * len(bucket.free_slots) + _SPARE_ENTRIES:
+                del bucket.heaps[key]
         return bucket
 
 
-def slots_in_play(snapshot: Snapshot, matcher: Matcher) -> list[Slot]:
-    """The slots that NEGOTIATOR_SLOT_CONSTRAINT allows, followed by their dynamic slots.
-
-    A slot that shows another node's claim is left out, or its node could have that claim preempted.
-    """
-    claims = snapshot.claims
-    valid = [
-        s for s in snapshot.slots.values() if s.claim_id not in claims or claims[s.claim_id].node == s.node
-    ]
-    slots = [slot for slot in valid if not slot.dynamic]
-    if (constraint := matcher.settings.slot_constraint) is not None:
-        slots = [slot for slot in slots if is_true(constraint.evaluate(slot.ad, None, matcher.now))]
-    parents = {slot.family for slot in slots}
-    return slots + [slot for slot in valid if slot.dynamic and slot.family in parents]
+def _families_of(slots: Sequence[Slot]) -> dict[str, SlotFamily]:
+    """One node's families, by name."""
+    parents: dict[tuple[str, int], SlotFamily] = {}
+    families = {}
+    for slot in slots:
+        if slot.dynamic:
+            parents[slot.family].children += (slot,)
+        else:
+            children = (slot,) if slot.claim_id else ()
+            parents[slot.family] = families[slot.name] = SlotFamily(slot, children=children)
+    return families
 
 
-def total_weight(slots: Sequence[Slot], *, weighted: bool) -> float:
-    """The size of the pool that these slots make up, whether or not they are busy."""
+def _total_weight(slots: Sequence[Slot], *, weighted: bool) -> float:
     if weighted:
         return sum([slot.weight for slot in slots], 0.0)
     return sum([slot.size.get("Cpus", 0.0) if slot.partitionable else 1.0 for slot in slots], 0.0)

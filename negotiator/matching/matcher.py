@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from enum import Enum
 from typing import NamedTuple
 
@@ -104,11 +104,9 @@ class Matcher:
         if len(self._rankings) > _MOST_RANKINGS:
             self._rankings.clear()
         while True:
-            if self._seen_version != snapshot.slots_version:
-                self._seen_version = snapshot.slots_version
-                self._shapes = {
-                    slot: self._shapes.get(slot) or self._classify(slot) for slot in snapshot.slots.values()
-                }
+            for node in snapshot.changed_nodes.since(self._seen_version):
+                self._classify_node(node, snapshot.slots_on.get(node, {}).values())
+            self._seen_version = snapshot.changed_nodes.version
             if self._rank_names_seen != len(self._rank_table.job_names):
                 self._rank_names_seen, self._caches = len(self._rank_table.job_names), {}
             for job in autoclusters:
@@ -204,6 +202,7 @@ class Matcher:
         self._match_table, self._rank_table = match_table, rank_table
         self.generation += 1
         self._shapes, self._caches = {}, {}
+        self._slots_on: dict[str, set[Slot]] = {}
         self._rankings.clear()
         self._rank_keys: dict[Hashable, int] = {}
         self._resources: set[str] = set()
@@ -227,6 +226,15 @@ class Matcher:
             if not slot.claim_id:
                 key = (shapes, signature(slot.ad, added))
                 self._shapes[slot] = alike.get(key) or alike.setdefault(key, self._classify(slot))
+
+    def _classify_node(self, node: str, slots: Collection[Slot]) -> None:
+        before = self._slots_on.get(node, set())
+        self._slots_on[node] = present = set(slots)
+        for slot in before - present:
+            del self._shapes[slot]
+        for slot in slots:
+            if slot not in self._shapes:
+                self._shapes[slot] = self._classify(slot)
 
     def _classify(self, slot: Slot) -> Shapes:
         if (listed := slot.ad.string("MachineResources")) not in self._resources:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from condorlet.negotiator.accounting.ledger import Ledger
 from condorlet.negotiator.accounting.shares import FairShares, UserPrio
 from condorlet.negotiator.groups import EPSILON, Group
-from condorlet.negotiator.matching.inventory import Inventory, SlotFamily, slots_in_play, total_weight
+from condorlet.negotiator.matching.inventory import Inventory, SlotFamily
 from condorlet.negotiator.matching.matcher import Fit, Matcher
 from condorlet.negotiator.matching.preemption import Preemption
 from condorlet.negotiator.matching.search import Candidate, IdleSearch, PreemptState, Preference
@@ -79,12 +79,14 @@ class Placer:
         self,
         snapshot: Snapshot,
         matcher: Matcher,
+        inventory: Inventory,
         userprio_of: Callable[[str], UserPrio],
         autoclusters: Mapping[Autocluster, float],
     ) -> None:
         settings = matcher.settings
         self.snapshot = snapshot
         self.matcher = matcher
+        self._inventory = inventory
         self.ledger = Ledger(settings.groups, snapshot)
         self.fair_shares = FairShares(
             settings, self.ledger, userprio_of, autoclusters, lambda: self.pool_size
@@ -97,19 +99,15 @@ class Placer:
         """The slots whose free resources are reserved for a job that needs more of them."""
         self._unmatchable: set[Autocluster] = set()
 
-    # These look at every slot or claim, which a plan with no idle jobs can mostly do without.
-
     @cached_property
-    def _slots(self) -> list[Slot]:
-        return slots_in_play(self.snapshot, self.matcher)
+    def inventory(self) -> Inventory:
+        """Brought up to date only if asked for: a plan with no idle jobs can mostly do without."""
+        self._inventory.refresh()
+        return self._inventory
 
     @cached_property
     def pool_size(self) -> float:
-        return total_weight(self._slots, weighted=self.matcher.settings.weighted)
-
-    @cached_property
-    def inventory(self) -> Inventory:
-        return Inventory(self._slots, self.snapshot.claims, self.matcher)
+        return self.inventory.total_weight()
 
     @cached_property
     def preemption(self) -> Preemption:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from condorlet.classad import ClassAd, as_number, is_true
 from condorlet.negotiator.accounting.shares import UserPrio
 from condorlet.negotiator.groups import EPSILON, Group, Quotas
+from condorlet.negotiator.matching.inventory import Inventory
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Match, Obstacle, Placer, Turn
 from condorlet.negotiator.matching.reuse import claims_to_retire
@@ -32,9 +33,15 @@ class MatchPlan(NamedTuple):
 
 
 def planning(
-    snapshot: Snapshot, matcher: Matcher, userprio_of: Callable[[str], UserPrio]
+    snapshot: Snapshot,
+    matcher: Matcher,
+    userprio_of: Callable[[str], UserPrio],
+    inventory: Inventory | None = None,
 ) -> Steps[MatchPlan]:
-    """Make a plan. The matcher must be prepared with this snapshot, and neither may change meanwhile."""
+    """Make a plan. The matcher must be prepared with this snapshot, and neither may change meanwhile.
+
+    Given the last plan's `inventory`, only nodes that have changed are looked at. That plan is then spent.
+    """
     settings, now = matcher.settings, matcher.now
     snapshot.reservations.observe(snapshot.claims, now, settings.min_interval)
     autoclusters: dict[Autocluster, float] = {}
@@ -43,10 +50,10 @@ def planning(
             autoclusters[job] = max(weight_of(job.ad, "RequestCpus", now), 1.0) if settings.weighted else 1.0
         yield
     if settings.slot_constraint is not None:
-        for slot in snapshot.slots.values():
+        for slot in snapshot.slots():
             if not slot.dynamic:
                 matcher.watch(settings.slot_constraint, slot.ad, None)
-    placer = Placer(snapshot, matcher, userprio_of, autoclusters)
+    placer = Placer(snapshot, matcher, inventory or Inventory(snapshot, matcher), userprio_of, autoclusters)
     yield from _Negotiation(placer).run()
     retire = yield from claims_to_retire(placer)
     expires = min(matcher.next_change, now + settings.interval if _may_drift(placer) else math.inf)

@@ -6,27 +6,19 @@ slot again, so a claim is retired when it is over a limit, or in the way of some
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.negotiator.groups import EPSILON, Group
-from condorlet.negotiator.matching.inventory import ClaimedSlot
+from condorlet.negotiator.matching.inventory import Holding, SlotFamily
 from condorlet.negotiator.matching.placing import Placer
 from condorlet.negotiator.matching.shapes import Shape
 from condorlet.negotiator.snapshot import Autocluster
 from condorlet.negotiator.steps import Steps
-from condorlet.proto.schedd_pb2 import Claim
 
-
-class _ClaimSet(NamedTuple):
-    """What some claims have in common, such that either all of them are retired or none."""
-
-    holder: str
-    weight: float
-    limits: frozenset[str]
-    shape: Shape
-    """The shape that their slot would have if it were empty."""
+_MOST_REVIEWS = 1000
 
 
 class _Blocker(NamedTuple):
@@ -39,9 +31,8 @@ class _Blocker(NamedTuple):
 def claims_to_retire(placer: Placer) -> Steps[list[str]]:
     """The ids of the claims to retire, less those that the schedd already knows must end."""
     review = _ClaimReview(placer)
-    already_ending = placer.ledger.preempted.union(placer.snapshot.reservations.retired)
-    in_the_way = yield from review.in_the_way()
-    return sorted({*review.over_limits(), *in_the_way, *review.bypassing_larger_jobs()} - already_ending)
+    found = {*(yield from review.in_the_way()), *review.over_limits(), *review.bypassing_larger_jobs()}
+    return sorted(id for id in found if review.may_be_reused(id))
 
 
 class _ClaimReview:
@@ -54,6 +45,11 @@ class _ClaimReview:
         for job, count in placer.waiting.items():
             if count:
                 self._waiting.setdefault(job.submitter, []).append(job)
+
+    def may_be_reused(self, claim: str) -> bool:
+        snapshot = self._placer.snapshot
+        is_ending = claim in snapshot.reservations.retired or claim in self._ledger.preempted
+        return not is_ending and claim in snapshot.claims
 
     def over_limits(self) -> list[str]:
         """The claims that exceed a limit, ceiling or quota, as after it is lowered or the pool shrinks."""
@@ -69,62 +65,76 @@ class _ClaimReview:
     def in_the_way(self) -> Steps[list[str]]:
         """The claims that keep a job waiting whose submitter has a better right to the slot."""
         waiting = self._waiting
-        holders = self._placer.snapshot.holders()
-        if not any(self._should_yield(holder, waiter, 0.0) for holder in holders for waiter in waiting):
-            return []
+        holders = {
+            holder
+            for holder in self._placer.snapshot.holders()
+            if any(self._should_yield(holder, waiter, 0.0) for waiter in waiting)
+        }
         found: list[str] = []
-        for claim_set, claims in self._claim_sets().items():
+        for holding, claims in self._by_holding(holders).items() if holders else ():
             waiters = (
-                waiter for waiter in waiting if self._should_yield(claim_set.holder, waiter, claim_set.weight)
+                waiter for waiter in waiting if self._should_yield(holding.holder, waiter, holding.weight)
             )
             for job in (job for waiter in waiters for job in waiting[waiter]):
-                if self._blocks(claim_set, job):
-                    found += (claim.id for claim in claims)
+                if self._blocks(holding, job):
+                    found += claims
                     break
                 yield
         return found
 
     def bypassing_larger_jobs(self) -> Iterator[str]:
-        """Dynamic slots that would be reused for a submitter's small jobs while its first one needs more."""
-        firsts = {
-            name: min(jobs, key=lambda job: job.order) for name, jobs in self._waiting.items() if jobs[1:]
-        }
-        if not firsts:
-            return
+        """Dynamic slots that would be reused for a submitter's small jobs while its first one needs more.
+
+        Where a job's last review has been acted on, only the nodes that have changed since are looked at.
+        """
+        for jobs in self._waiting.values():
+            if len(jobs) > 1:
+                job, inventory = min(jobs, key=lambda job: job.order), self._placer.inventory
+                version, found = inventory.reviews.pop(job.id, (0, []))
+                changed = inventory.families_changed_since(
+                    0 if any(map(self.may_be_reused, found)) else version
+                )
+                results = [self._bypassing(job, family) for family in changed]
+                found = [id for ids, _ in results for id in ids]
+                if len(inventory.reviews) > _MOST_REVIEWS:
+                    inventory.reviews.clear()
+                if all(until == math.inf for _, until in results):
+                    inventory.reviews[job.id] = inventory.changed_nodes.version, found
+                yield from found
+
+    def _bypassing(self, job: Autocluster, family: SlotFamily) -> tuple[list[str], float]:
+        """The family's claims that are too small for the job and would make room for it, and until when."""
         matcher, inventory = self._placer.matcher, self._placer.inventory
-        long_running = self._placer.snapshot.reservations.long_running
-        for family in inventory.families.values():
-            if not (family.slot.partitionable and family.children):
-                continue
-            movable: dict[str, list[ClaimedSlot]] = {}
-            for claimed in inventory.claimed_slots_of(family):
-                if claimed.claim.submitter in firsts and claimed.claim.id not in long_running:
-                    movable.setdefault(claimed.claim.submitter, []).append(claimed)
-            for name, claimed_slots in movable.items():
-                job = firsts[name]
-                whole = matcher.fit(job, inventory.emptied(family))
-                small = [
-                    h for h in claimed_slots if any(n > h.claim.resources.get(r, 0) for r, n in whole.size)
-                ]
-                slots = [claimed.slot for claimed in small]
-                if small and not matcher.fit(job, inventory.without(family, slots)).rejection:
-                    yield from (claimed.claim.id for claimed in small)
+        reservations = self._placer.snapshot.reservations
+        if not family.slot.partitionable or all(c.claim_id in reservations.retired for c in family.children):
+            return [], math.inf
+        movable = [
+            claimed
+            for claimed in inventory.claimed_slots_of(family)
+            if claimed.claim.submitter == job.submitter
+            and claimed.slot.claim_id not in reservations.long_running
+        ]
+        if not movable:
+            return [], math.inf
+        whole = matcher.fit(job, inventory.emptied(family))
+        small = [h.slot for h in movable if any(n > h.claim.resources.get(r, 0) for r, n in whole.size)]
+        fit = matcher.fit(job, inventory.without(family, small)) if small else whole
+        return [] if fit.rejection else [slot.claim_id for slot in small], min(whole.until, fit.until)
 
     def _is_over_cap(self, submitter: str) -> bool:
         group = self._ledger.group_of(submitter)
         over_quota = not group.regroups and self._fair_shares.full_group(group, 0.0) is not None
         return over_quota or self._fair_shares.over_ceiling(submitter, 0.0)
 
-    def _claim_sets(self) -> dict[_ClaimSet, list[Claim]]:
-        inventory = self._placer.inventory
-        claim_sets: dict[_ClaimSet, list[Claim]] = {}
-        for claim in self._placer.snapshot.claims.values():
-            if family := inventory.families.get((claim.node, claim.slot)):
-                claim_set = _ClaimSet(
-                    claim.submitter, claim.weight, frozenset(claim.limits), inventory.emptied(family)
-                )
-                claim_sets.setdefault(claim_set, []).append(claim)
-        return claim_sets
+    def _by_holding(self, holders: set[str]) -> dict[Holding, list[str]]:
+        """These submitters' claims that have not been retired yet."""
+        inventory, retired = self._placer.inventory, self._placer.snapshot.reservations.retired
+        claims: dict[Holding, list[str]] = {}
+        for family in inventory.families.values():
+            for holding, id in inventory.holdings(family):
+                if id not in retired and holding.holder in holders:
+                    claims.setdefault(holding, []).append(id)
+        return claims
 
     def _should_yield(self, holder: str, waiter: str, weight: float) -> bool:
         """Whether shares would be fairer with that much weight moved from the holder to the waiter."""
@@ -146,17 +156,17 @@ class _ClaimReview:
             return True
         return (ledger.usage[waiter] + weight) * mine.priority <= ledger.usage[holder] * theirs.priority
 
-    def _blocks(self, claim_set: _ClaimSet, job: Autocluster) -> bool:
+    def _blocks(self, holding: Holding, job: Autocluster) -> bool:
         if job not in self._blockers:
             self._blockers[job] = self._blocker_of(job)
         blocker = self._blockers[job]
         if blocker is None:
             return False
         if blocker.limits:
-            return not blocker.limits.isdisjoint(claim_set.limits)
+            return not blocker.limits.isdisjoint(holding.limits)
         if blocker.group is not None:
-            return blocker.group in self._ledger.group_of(claim_set.holder).lineage
-        return not self._placer.matcher.fit(job, claim_set.shape).rejection
+            return blocker.group in self._ledger.group_of(holding.holder).lineage
+        return not self._placer.matcher.fit(job, holding.shape).rejection
 
     def _blocker_of(self, job: Autocluster) -> _Blocker | None:
         """What keeps the job waiting; None if it could not run even on an empty pool."""

@@ -67,7 +67,7 @@ class Victims:
         members = []
         policy_keys: dict[Hashable, int] = {}
         by_priority = self._matcher.settings.priority_preemption
-        for claimed in self.rules.inventory.claimed_slots:
+        for claimed in self.rules.inventory.claimed_slots():
             slot, claim = claimed.slot, claimed.claim
             if (by_priority or isinstance(slot.ad.get("Rank"), Expr)) and not self.rules.is_retiring(claimed):
                 seen = _read_by(slot.ad, self._matcher.policy.slot, self._matcher.policy)

@@ -20,7 +20,7 @@ ANN = "lab.ann@test"
 def test_priority_moves_halfway_to_weighted_usage_in_each_halflife():
     accountant = Accountant(SETTINGS)
     assert accountant.userprio(ANN, 1000).priority == 500
-    accountant.observe([(ANN, 4), (ANN, 4.5)], 1000)
+    accountant.observe([(ANN, 4, 1), (ANN, 4.5, 1)], 1000)
     assert accountant.userprio(ANN, 1100).priority == 4500
     accountant.observe([], 1100)
     assert accountant.userprio(ANN, 1200).priority == 2250
@@ -29,8 +29,8 @@ def test_priority_moves_halfway_to_weighted_usage_in_each_halflife():
 
 def test_usage_is_charged_to_the_submitter_and_its_group():
     accountant = Accountant(SETTINGS)
-    accountant.observe([(ANN, 2), ("lab.bob@test", 1), ("cat@test", 1)], 1000)
-    accountant.observe([("lab.bob@test", 1)], 1010)
+    accountant.observe([(ANN, 2, 1), ("lab.bob@test", 1, 1), ("cat@test", 1, 1)], 1000)
+    accountant.observe([("lab.bob@test", 1, 1)], 1010)
     usage = {name: accountant.account(name, 1030).usage for name in accountant.names()}
     assert usage == {ANN: 20, "lab.bob@test": 30, "lab": 50, "cat@test": 10, "<none>": 10}
     assert (accountant.account(ANN, 1030).first_used, accountant.account(ANN, 1030).last_used) == (1000, 1010)
@@ -38,15 +38,15 @@ def test_usage_is_charged_to_the_submitter_and_its_group():
 
 def test_a_new_halflife_applies_only_from_then_on():
     accountant = Accountant(SETTINGS)
-    accountant.observe([(ANN, 8.5)], 1000)
+    accountant.observe([(ANN, 8.5, 1)], 1000)
     accountant.reconfigure(settings_of("PRIORITY_HALFLIFE = 1e9"), 1100)
     assert accountant.userprio(ANN, 1100).priority == 4500
 
 
-@pytest.mark.parametrize(("held_after", "usage"), [([], 40), ([(ANN, 1)], 1040), ([(ANN, 9)], 4040)])
+@pytest.mark.parametrize(("held_after", "usage"), [([], 40), ([(ANN, 1, 1)], 1040), ([(ANN, 9, 1)], 4040)])
 def test_time_that_nobody_saw_is_charged_only_for_what_was_held_before_and_after(tmp_path, held_after, usage):
     accountant = Accountant(SETTINGS)
-    accountant.observe([(ANN, 4)], 1000)
+    accountant.observe([(ANN, 4, 1)], 1000)
     apply_edit(accountant, AccountEdit(name=ANN, factor=7), 1000)
     with contextlib.closing(AccountStore(tmp_path / "accounts")) as store:
         store.save(accountant.unsaved(1010), durably=False)
@@ -58,7 +58,7 @@ def test_time_that_nobody_saw_is_charged_only_for_what_was_held_before_and_after
 
 def test_a_deleted_record_starts_afresh_if_its_user_still_runs_jobs():
     accountant = Accountant(SETTINGS)
-    accountant.observe([(ANN, 2)], 1000)
+    accountant.observe([(ANN, 2, 1)], 1000)
     apply_edit(accountant, AccountEdit(name="bob@test", factor=3), 1000)
     for name in (ANN, "bob@test"):
         apply_edit(accountant, AccountEdit(name=name, delete={}), 1500)

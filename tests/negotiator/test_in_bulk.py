@@ -94,7 +94,7 @@ def test_with_no_idle_job_claims_are_still_held_to_their_limits_without_a_look_a
     pool.node("node1", 8)
     pool.submit(count=4)
     pool.settle()
-    monkeypatch.delattr(placing, "slots_in_play")
+    monkeypatch.delattr(placing.Inventory, "refresh")
     assert not pool.plan().retire
     pool.priority("ann", 500, ceiling=2)
     assert pool.plan().retire == sorted(pool.held)

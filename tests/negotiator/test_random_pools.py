@@ -150,6 +150,16 @@ def test_no_slot_quota_or_limit_is_exceeded_no_slot_is_wasted_and_preemption_com
         check_hopeless_means_that_an_empty_pool_would_not_do(pool, jobs)
 
 
+def test_a_plan_that_builds_on_the_last_inventory_is_the_one_made_from_scratch(pool):
+    for _ in range(12):
+        pool.stir()
+        pool.now += pool.dice.choice([0, 0, pool.settings.min_interval])
+        if pool.dice.random() < 0.3:
+            pool.plan()  # as for an analysis: nobody acts on it
+        expected, got = pool.plan_from_scratch(), pool.negotiate()
+        assert (got.matches, got.retire, got.expires) == (expected.matches, expected.retire, expected.expires)
+
+
 def check_hopeless_means_that_an_empty_pool_would_not_do(pool, jobs):
     empty = ModelPool()
     empty.settings, empty.matcher, empty.slots = pool.settings, Matcher(pool.settings), pool.slots

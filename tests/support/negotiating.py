@@ -10,6 +10,7 @@ from condorlet.lang.config import from_text
 from condorlet.negotiator.accounting.shares import UserPrio
 from condorlet.negotiator.analysis.analyzer import JobAnalyzer
 from condorlet.negotiator.analysis.report import analyze, autocluster_of
+from condorlet.negotiator.matching.inventory import Inventory
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.planner import planning
 from condorlet.negotiator.settings import NegotiatorSettings
@@ -54,6 +55,7 @@ class ModelPool:
         self.settings = settings_of(config)
         self.matcher = Matcher(self.settings)
         self.snapshot = Snapshot()
+        self._inventories = {}
         self.now = START
         self.slots = {}
         self.jobs = []
@@ -109,7 +111,16 @@ class ModelPool:
         self.snapshot.apply_changes([self._changes()])
         self.snapshot.apply_demand([self._demand()])
         self.matcher.prepare(self.snapshot, self.now, more)
-        return planning(self.snapshot, self.matcher, lambda name: self.userprio.get(name, UserPrio(500.0)))
+        inventory = self._inventories.setdefault(self.matcher, Inventory(self.snapshot, self.matcher))
+        return planning(
+            self.snapshot, self.matcher, lambda name: self.userprio.get(name, UserPrio(500.0)), inventory
+        )
+
+    def plan_from_scratch(self):
+        """A plan that uses nothing of the last one's inventory, and leaves that as it is."""
+        kept, self._inventories = self._inventories, {}
+        result, self._inventories = self.plan(), kept
+        return result
 
     def negotiate(self):
         result = self.plan()
