@@ -227,7 +227,7 @@ class JobEvent(_message.Message):
     def __init__(self, kind: _Optional[_Union[JobEvent.Kind, str]] = ..., time: _Optional[float] = ..., attempt: _Optional[int] = ..., slot: _Optional[str] = ..., address: _Optional[str] = ..., reason: _Optional[str] = ..., code: _Optional[int] = ..., subcode: _Optional[int] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., exit: _Optional[_Union[_claims_pb2.Exit, _Mapping]] = ..., usage: _Optional[_Union[_claims_pb2.Usage, _Mapping]] = ..., requested: _Optional[_Mapping[str, float]] = ..., provisioned: _Optional[_Mapping[str, float]] = ..., properties: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ActRequest(_message.Message):
-    __slots__ = ("action", "selection", "constraint", "reason", "subcode")
+    __slots__ = ("action", "selection", "constraint", "reason", "subcode", "without_reason")
     class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         ACTION_UNSPECIFIED: _ClassVar[ActRequest.Action]
@@ -253,12 +253,14 @@ class ActRequest(_message.Message):
     CONSTRAINT_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     SUBCODE_FIELD_NUMBER: _ClassVar[int]
+    WITHOUT_REASON_FIELD_NUMBER: _ClassVar[int]
     action: ActRequest.Action
     selection: Selection
     constraint: str
     reason: str
     subcode: int
-    def __init__(self, action: _Optional[_Union[ActRequest.Action, str]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., constraint: _Optional[str] = ..., reason: _Optional[str] = ..., subcode: _Optional[int] = ...) -> None: ...
+    without_reason: bool
+    def __init__(self, action: _Optional[_Union[ActRequest.Action, str]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., constraint: _Optional[str] = ..., reason: _Optional[str] = ..., subcode: _Optional[int] = ..., without_reason: _Optional[bool] = ...) -> None: ...
 
 class ActPage(_message.Message):
     __slots__ = ("results",)

@@ -1,8 +1,8 @@
 """Stand-ins for HTCondor's Python bindings, `htcondor2` and `classad2`. See docs/python.md.
 
 The real wheel installs those two names, so ours sit in `path/`, which is on no search path until
-`condorlet env` or `shadowing` puts it there. The two packages in it only gather names from the modules
-here. `backend` says which pool they call, and `lacking` lists what we leave out.
+`condorlet env` or `shadowing` puts it there. Its modules only take the names that `packages` lists.
+`backend` says which pool they call, `lacking` lists what we leave out, and `version1` is the older API.
 
 The bindings reach a pool through `condorlet.client`, and import neither the commands nor the testing kit.
 The kit and the pytest plugin may use the names below, and no module of this package.

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from condorlet import classad as own
 from condorlet.bindings import backend
-from condorlet.bindings.errors import ClassAdException, Unpicklable, reported_as, require
+from condorlet.bindings.errors import ClassAdException, Unpicklable, parsing, require
 from condorlet.bindings.partial import flattened, names_read
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW, IndentedDialect
@@ -32,7 +32,7 @@ class ExprTree(Unpicklable):
         if isinstance(expr, ExprTree):
             self._tree: own.Expr = expr._tree
         else:
-            with reported_as(ClassAdException):
+            with parsing(ClassAdException):
                 self._tree = parse_new("undefined" if expr is None else str(expr))
 
     @classmethod
@@ -138,8 +138,9 @@ class ClassAd(MutableMapping[str, Any]):
     def __str__(self) -> str:
         return IndentedDialect().text(self._ad)
 
-    def __reduce__(self) -> tuple[object, tuple[own.ClassAd]]:
-        return type(self)._of, (self._ad,)
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        """As text, so that a process with HTCondor's own `classad2` can load it too."""
+        return type(self), (repr(self),)
 
     def lookup(self, attr: str) -> ExprTree:
         """The attribute as an expression, even if it is a constant."""
@@ -191,7 +192,7 @@ def _in_order(ad: own.ClassAd) -> own.ClassAd:
 
 
 def _parse_ad(text: str) -> own.ClassAd:
-    with reported_as(ClassAdException):
+    with parsing(ClassAdException):
         record = parse_new(text)
     if not isinstance(record, Record):
         raise ClassAdException("A ClassAd's text is in square brackets. For other forms, use parseOne.")

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from condorlet.bindings.knobs import knob_text
 from condorlet.client.environment import (
     means_own_pool,
     own_folder,
@@ -20,11 +21,11 @@ from condorlet.client.environment import (
 from condorlet.client.folder import NoPool, PoolFolder
 from condorlet.client.own_environment import users_environ
 from condorlet.errors import CondorletError
+from condorlet.lang.config import Config, load
 
 if TYPE_CHECKING:
     from condorlet.client.client import Client
     from condorlet.client.routes import Route
-    from condorlet.lang.config import Config
     from condorlet.model.outcomes import Outcome
 
 _HOST_KNOBS = ("CONDOR_HOST", "COLLECTOR_HOST")
@@ -52,10 +53,11 @@ class Backend:
 
     def __init__(self) -> None:
         self.target_of: dict[str, Target] = {}
-        """Targets by the address of a schedd that was located, and by the path of a spooled job's log."""
+        """Targets by the address of a daemon that was located, and by the path of a spooled job's log."""
         self._config: Config | None = None
         self._read_from: str | None = None
         self._set: dict[str, str] = {}
+        self.subsystem = "TOOL"
 
     def target(self, collector: str | None = None) -> Target:
         """The pool that a command would use now, with `collector` as its -pool. Nothing is contacted."""
@@ -115,6 +117,15 @@ class Backend:
     def read_config(self) -> Config:
         return pool_config()
 
+    def daemons_config(self, client: Client) -> Config:
+        """The configuration of the client's pool, on this machine, without this process's changes."""
+        if client.folder is None or self.is_open_test_pool():
+            return self.read_config()
+        environ = {
+            name: value for name, value in self.environ().items() if not name.upper().startswith("_CONDOR_")
+        }
+        return load(client.folder.config, environ)
+
     def is_on_this_machine(self) -> bool:
         with contextlib.suppress(NoPool):
             return own_folder() is not None
@@ -124,7 +135,8 @@ class Backend:
         """The configuration as first read, with what `set_knob` has set since."""
         named = os.environ.get("CONDOR_CONFIG")
         if self._config is None or named != self._read_from:
-            self._config, self._read_from = self.read_config().with_values(self._set), named
+            self._config = self.read_config().scoped(self.subsystem).with_values(self._set)
+            self._read_from = named
         return self._config
 
     def knob(self, name: str) -> str | None:
@@ -134,7 +146,7 @@ class Backend:
         """
         if name.upper() in _HOST_KNOBS and name.upper() not in self._set and self.is_on_this_machine():
             return "localhost"
-        return self.config().get(name)
+        return knob_text(self.config(), name)
 
     def set_knob(self, name: str, value: str) -> None:
         self._set[name.upper()] = value

@@ -1,9 +1,21 @@
-"""The enums of `htcondor2`, with HTCondor's values. Code may name one that no call here takes.
-
-JobStatus is in `condorlet.lang.codes`, and the user log's enums are in `condorlet.model.userlog`.
-"""
+"""The enums of `htcondor2`, with HTCondor's values. Code may name one that no call here takes."""
 
 from enum import IntEnum, IntFlag
+from typing import TYPE_CHECKING
+
+from condorlet.lang import codes
+from condorlet.model.userlog import event_types
+
+if TYPE_CHECKING:
+    JobStatus = codes.JobStatus
+    JobEventType = event_types.JobEventType
+    FileTransferEventType = event_types.FileTransferEventType
+else:
+    # Copies, since these will name `htcondor2` as their module, and the daemons' own must not.
+    JobStatus, JobEventType, FileTransferEventType = (
+        IntEnum(kind.__name__, {member.name: member.value for member in kind}, module=__name__)
+        for kind in (codes.JobStatus, event_types.JobEventType, event_types.FileTransferEventType)
+    )
 
 
 class AdType(IntEnum):

@@ -46,6 +46,25 @@ def reported_as(kind: type[Exception]) -> Iterator[None]:
         raise kind(str(error)) from None
 
 
+_last_error = ""
+
+
+@contextlib.contextmanager
+def parsing(kind: type[Exception]) -> Iterator[None]:
+    """As `reported_as`, and `lastError` remembers the cause."""
+    global _last_error
+    try:
+        yield
+    except CondorletError as error:
+        _last_error = str(error)
+        raise kind(_last_error) from None
+
+
+def lastError() -> str:
+    """Why the last text that could not be parsed was refused. A later success does not clear it."""
+    return _last_error
+
+
 def require(value: object, kind: type | tuple[type, ...], name: str) -> None:
     if not isinstance(value, kind):
         wanted = " or ".join(each.__name__ for each in (kind if isinstance(kind, tuple) else (kind,)))

@@ -13,11 +13,11 @@ from typing import Any, Self
 
 from condorlet.bindings import backend
 from condorlet.bindings.ads import ClassAd
+from condorlet.bindings.enums import JobEventType
 from condorlet.bindings.errors import HTCondorException, reported_as, require
 from condorlet.client.client import Client
 from condorlet.client.followed_log import FollowedLog
 from condorlet.model.userlog.event_ads import event_ad
-from condorlet.model.userlog.event_types import JobEventType
 from condorlet.model.userlog.reader import Event
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25

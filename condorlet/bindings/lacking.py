@@ -1,6 +1,6 @@
 """The public names of HTCondor's bindings that the stand-ins lack, and the error for using one."""
 
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from condorlet.bindings.errors import UnsupportedName
 
@@ -8,25 +8,24 @@ _Class = TypeVar("_Class", bound=type)
 
 LACKING = {
     "htcondor2": """
-        CredCheck Credd DAGMan Negotiator Placementd RemoteParam SecurityContext Startd
-        load_a_config_usermap_file log ping reload_config_usermaps send_alive send_command set_ready_state
-        set_subsystem
+        CredCheck Credd DAGMan Placementd SecurityContext send_alive set_ready_state
     """,
-    "htcondor2.Collector": "advertise",
     "htcondor2.Schedd": """
         addProjectRec addUserRec create_ocu daemonHistory disableProjectRec disableUserRec enableProjectRec
         enableUserRec export_jobs get_claims import_exported_job_results queryProjectAds
         queryUserAds query_ocu refreshGSIProxy removeProjectRec removeUserRec remove_ocu unexport_jobs
         updateProjectRec updateUserRec
     """,
-    "htcondor2.Submit": "from_dag_options jobs procs",
+    "htcondor2.Startd": "history rehome",
+    "htcondor2.Submit": "jobs procs",
 }
 
 
-def absent(owner: str, name: str) -> AttributeError:
+def absent(owner: str, name: str) -> NoReturn:
+    """A package's `__getattr__`."""
     if name in LACKING.get(owner, "").split():
-        return UnsupportedName(f"{owner}.{name}")
-    return AttributeError(f"{owner} has no attribute {name!r}")
+        raise UnsupportedName(f"{owner}.{name}")
+    raise AttributeError(f"{owner} has no attribute {name!r}")
 
 
 class _Lacking:

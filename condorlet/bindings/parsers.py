@@ -10,7 +10,7 @@ from typing import IO
 from condorlet import HTCONDOR_VERSION
 from condorlet import classad as own
 from condorlet.bindings.ads import ClassAd
-from condorlet.bindings.errors import ClassAdException, Unsupported, reported_as, require
+from condorlet.bindings.errors import ClassAdException, Unsupported, parsing, require
 from condorlet.classad.lexer import token_pattern
 from condorlet.classad.parser import parse_new
 from condorlet.classad.printer import NEW
@@ -80,8 +80,19 @@ def _first_ad(text: str) -> slice | None:
 def _ads(text: str, parser: ParserType) -> list[ClassAd]:
     if parser == ParserType.XML or text.lstrip().startswith("<"):
         raise Unsupported("classad2.ParserType.XML")
-    with reported_as(ValueError):
-        return [ClassAd._of(ad) for ad in own.parse_ads(text)]
+    with parsing(ValueError):
+        return [ClassAd._of(ad) for ad in own.parse_ads(_without_comments(text))]
+
+
+def _without_comments(text: str) -> str:
+    """The text less the lines of comment that its form has no syntax for, which HTCondor passes over."""
+    lines = text.split("\n")
+    first = token_pattern(old=False).match(text)
+    if not (first and first[1] in ("[", "{")):
+        return "\n".join("#" if line.lstrip().startswith("//") else line for line in lines)
+    while lines and lines[-1].lstrip()[:1] in ("", "#"):
+        lines.pop()
+    return "\n".join(lines)
 
 
 def quote(input: str) -> str:
@@ -93,16 +104,11 @@ def quote(input: str) -> str:
 def unquote(input: str) -> str:
     """The string that an expression spells."""
     require(input, str, "input")
-    with reported_as(ValueError):
+    with parsing(ValueError):
         expr = parse_new(input)
     if not (isinstance(expr, Literal) and isinstance(expr.value, str)):
         raise ValueError(f"{input!r} is not a quoted string")
     return expr.value
-
-
-def lastError() -> str:
-    """Always empty, since each exception carries its own cause."""
-    return ""
 
 
 def version() -> str:

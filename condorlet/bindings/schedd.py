@@ -35,6 +35,7 @@ _OWN_ITEMS: Any = object()
 _SPOOLED_UNASKED = (
     "The pool cannot use your files where they are, so they were spooled. Schedd.retrieve fetches the output."
 )
+_USUAL_REASON = "Python-initiated action"
 _ACTIONS = {
     JobAction.Hold: ActRequest.HOLD,
     JobAction.Release: ActRequest.RELEASE,
@@ -229,7 +230,9 @@ class Schedd:
         **kwargs: object,
     ) -> list[ClassAd]:
         """As `history`, but with an ad for each run of each job, as the job was when the run ended."""
-        if kwargs.get("ad_type") not in (None, "EPOCH", ["EPOCH"]):
+        wanted = kwargs.get("ad_type") or "EPOCH"
+        require(wanted, (str, list), "ad_type")
+        if set(re.findall(r"\w+", str(wanted).upper())) != {"EPOCH"}:
             raise Unsupported("An ad_type other than EPOCH in htcondor2.Schedd.jobEpochHistory")
         return self._history(constraint, projection, match, since, epochs=True)
 
@@ -251,17 +254,21 @@ class Schedd:
     def act(
         self, action: JobAction, job_spec: JobSpec, reason: str | tuple[str, int] | None = None
     ) -> ClassAd:
-        """Hold, release, remove or vacate jobs, and count the outcomes. `reason` may have a subcode."""
+        """Act on jobs, and count the outcomes.
+
+        As in HTCondor, a reason counts only in a tuple with a subcode. Text alone leaves the jobs with none.
+        """
         require(action, JobAction, "action")
-        if action not in _ACTIONS:
-            raise Unsupported(f"htcondor2.JobAction.{action.name}")
-        text, subcode = reason if isinstance(reason, tuple) else (reason, 0)
+        text, subcode = (
+            reason if isinstance(reason, tuple) else (_USUAL_REASON if reason is None else None, 0)
+        )
+        digits = re.match(r"\s*-?\d+", str(subcode))
         selection, constraint = chosen(job_spec)
-        text = f"{text or 'Python-initiated action'} (by user {user_name()})"
+        text = None if text is None else f"{text} (by user {user_name()})"
         with reported_as(HTCondorException):
             client = self._client()
             results = client.act(
-                _ACTIONS[action], selection, constraint, reason=text, subcode=int(subcode or 0)
+                _ACTIONS[action], selection, constraint, reason=text, subcode=int(digits[0]) if digits else 0
             )
             count = Counter(result.outcome for result in results)
             self._pool.settle()

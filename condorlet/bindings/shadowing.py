@@ -11,6 +11,7 @@ from condorlet.client.bindings_path import FOLDER
 
 _NAMES = ("classad2", "htcondor2")
 _WHEELS_PACKAGES = (*_NAMES, "classad", "htcondor")
+_BUILT_ON_THEM = ("htcondor2.dags", "htcondor2.personal")
 
 
 def are_in_front() -> bool:
@@ -60,8 +61,8 @@ def _counterparts(hidden: dict[str, ModuleType]) -> dict[int, object]:
             ours = counterparts[id(real)] = importlib.import_module(package)
             members = vars(real)
             counterparts |= {id(members[name]): vars(ours)[name] for name in ours.__all__ if name in members}
-    if real_dags := hidden.get("htcondor2.dags"):
-        counterparts[id(real_dags)] = importlib.import_module("htcondor2.dags")
+    for name in hidden.keys() & _BUILT_ON_THEM:
+        counterparts[id(hidden[name])] = importlib.import_module(name)
     return counterparts
 
 

@@ -32,9 +32,40 @@ ItemData = Iterator[str] | Iterator[dict[str, str]]
 _LABEL = "<Submit>"
 _PLACE = Place(_LABEL)
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE | re.DOTALL | re.ASCII)
-_LOST_BY_HTCONDOR = re.compile(r"[ \t]*(?:[#)]|$)")
+_LOST_BY_HTCONDOR = re.compile(r"[ \t]*([#)])")
 _ITEMS_FILE = "itemdata"
 _UNIT_SEPARATOR = "\x1f"
+_DAG_OPTIONS = """
+AddToEnv string Variables to set for the manager, as NAME=VALUE
+AllowVersionMismatch bool No effect
+AppendFile string A file of lines to add to the manager's submit file
+AutoRescue integer 1 to run the latest rescue file, 0 to ignore it
+BatchName string The batch name of the manager and its jobs
+ConfigFile string The DAG's own configuration
+DagmanPath string The program that manages the DAG
+DebugLevel integer No effect
+DoRecovery bool Go on from where the last run broke off
+DoRescueFrom integer The number of the rescue file to run
+Force bool Start afresh, and write over an earlier run's files
+GetFromEnv string Variables to copy for the manager, with commas between them
+ImportEnv bool Copy the whole environment for the manager
+LockFile string No effect
+MaxHold integer The most HOLD scripts at once
+MaxIdle integer Submit no node while this many jobs are idle
+MaxJobs integer The most nodes in the queue at once
+MaxPost integer The most POST scripts at once
+MaxPre integer The most PRE scripts at once
+Notification string The manager's notification command
+OutfileDir string The folder for the .dagman.out file
+PostRun bool Run a POST script even if the PRE script fails
+Priority integer Added to the priority of each node
+RescueFile string The rescue file to run
+SaveFile string The save point file to start from
+SubmitMethod integer No effect
+SuppressNotification bool Give the nodes' jobs notification = never
+UpdateSubmit bool Write over the manager's submit file
+UseDagDir bool Run each DAG in its own file's folder
+"""
 
 
 @with_lacking
@@ -68,13 +99,19 @@ class Submit(Unpicklable, MutableMapping[str, str]):
             if line := next(lines := reader.read(text, _LABEL), None):
                 if not (statement := _QUEUE.fullmatch(line.text)):
                     raise InputError(line.place, f'"{line.text}" is neither a command nor a queue statement')
-                self._set_queue(statement[1] or "", iter(reader.next_line, None))
+                self._set_queue(statement[1] or "", iter(reader.next_line, None), text, line.place.line)
             del lines  # only now, since the reader forgets its text once nobody iterates over it
 
-    def _set_queue(self, arguments: str, following: Iterable[Line]) -> None:
+    def _set_queue(self, arguments: str, following: Iterable[Line], text: str, after: int) -> None:
+        """`following` are the lines of `text` after that one. Its blank lines count too."""
         self._queue_arguments, self._listed = trim(arguments), []
         if arguments.count("(") > arguments.count(")"):
+            physical = text.split("\n")
             for line in following:
+                self._listed += [
+                    each for each in map(trim, physical[after : line.place.line - 1]) if not each
+                ]
+                after = line.place.line
                 self._listed.append(line.text)
                 if line.text.startswith(")"):
                     break
@@ -124,15 +161,22 @@ class Submit(Unpicklable, MutableMapping[str, str]):
         if statement := _QUEUE.fullmatch(trim(args)):
             args = statement[1] or ""
         first, _, rest = args.partition("\n")
-        self._set_queue(first, logical_lines(rest, _LABEL))
+        self._set_queue(first, logical_lines(rest, _LABEL), rest, 0)
 
     def itemdata(self, qargs: str | None = None) -> Iterator[dict[str, str]] | None:
-        """The items of the queue statement, or of `qargs` in its place. None if it has only a count."""
+        """The items of the queue statement, or of `qargs` in its place. None if it has only a count.
+
+        As in HTCondor, a slice is left for the submit to apply.
+        """
+        holder = self if qargs is None else Submit(queue=qargs)
         with reported_as(ValueError):
-            queue = self._queue(self if qargs is None else Submit(queue=qargs))
-        if not queue.variables:
+            queue = self._queue(holder)
+        if not (queue.variables and queue.items):
             return None
-        return iter([dict(zip(queue.variables, queue.values(row), strict=True)) for row in queue.rows])
+        rows = range(len(queue.items))
+        if "" in holder._listed and re.search(r"(?i)\bfrom\b", holder._queue_arguments):
+            raise ValueError("a blank line is among the items")
+        return iter([dict(zip(queue.variables, queue.values(row), strict=True)) for row in rows])
 
     def setSubmitMethod(self, method_value: int = -1, allow_reserved_values: bool = False) -> None:
         """The jobs' JobSubmitMethod."""
@@ -161,6 +205,13 @@ class Submit(Unpicklable, MutableMapping[str, str]):
         submit = Submit(job.text)
         submit._dag = job.graph
         return submit
+
+    @staticmethod
+    def from_dag_options() -> None:
+        """Print the options that `from_dag` takes."""
+        for line in _DAG_OPTIONS.strip().splitlines():
+            name, kind, meaning = line.split(maxsplit=2)
+            print(f"{name:>23} : {f'({kind})':<12}| {meaning}")
 
     def issue_credentials(self) -> None:
         """There is never a page to visit: no pool here has a credential daemon."""
@@ -208,8 +259,7 @@ class _Items(Sources):
         self._lines = lines
 
     def items(self, path: Path, place: Place, name: str) -> Iterable[str]:
-        # A blank line would repeat the item before it, so an empty item is a macro that expands to nothing.
-        return (f"{trim(line) or '$()'}\n" for line in self._lines)
+        return (f"{line}\n" for line in self._lines)
 
 
 def describe(
@@ -245,6 +295,8 @@ def describe(
 def _statement(
     submit: Submit, count: int, itemdata: ItemData | None, holder: Submit | None
 ) -> tuple[str, Sources | None]:
+    if holder is submit and submit._queue_arguments.endswith("("):
+        submit.itemdata()  # HTCondor's bindings read the list so, and refuse a blank line in it
     names: Iterable[str] = ()
     lines: list[str] = []
     if itemdata is not None:
@@ -282,10 +334,22 @@ def _item_lines(itemdata: ItemData) -> tuple[list[str], list[str]]:
             if "\n" in value or _UNIT_SEPARATOR in value or value.rstrip().endswith("\\"):
                 raise ValueError(f"{value!r} in itemdata must be one line, and not end in a backslash")
         lines.append(_UNIT_SEPARATOR.join(values))
-    if (lost := next(filter(_LOST_BY_HTCONDOR.match, lines), None)) is not None:
-        item_text = lost.partition(_UNIT_SEPARATOR)[0]
-        warnings.warn(
-            f'HTCondor\'s own bindings lose the item {item_text!r}: it is blank, or begins with "#" or ")".',
-            stacklevel=5,
-        )
-    return names, lines
+    return names, _less_lost(lines)
+
+
+def _less_lost(lines: list[str]) -> list[str]:
+    """HTCondor's bindings write the items in brackets, where "#" begins a comment and ")" ends the list."""
+    kept: list[str] = []
+    lost: list[str] = []
+    for line in lines:
+        mark = _LOST_BY_HTCONDOR.match(line)
+        (lost if mark else kept).append(line)
+        if mark and mark[1] == ")":
+            break
+    why = 'an item that begins with "#" is lost, and one that begins with ")" ends the items.'
+    if not kept:
+        raise ValueError(f"itemdata has no item: as in HTCondor, {why}")
+    if lost:
+        first = lost[0].partition(_UNIT_SEPARATOR)[0]
+        warnings.warn(f"No job has the item {first!r}: as in HTCondor, {why}", stacklevel=6)
+    return kept

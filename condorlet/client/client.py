@@ -239,7 +239,7 @@ class Client:
         jobs: Selection,
         constraint: str = "",
         *,
-        reason: str = "",
+        reason: str | None = "",
         subcode: int = 0,
     ) -> list[ActResult]:
         """Hold, release, remove or vacate jobs. Returns the result for each."""

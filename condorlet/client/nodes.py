@@ -78,3 +78,12 @@ def chosen_nodes(client: Client, names: list[str], constraint: str) -> list[Loca
             f"Found no node that matches {constraint}" if constraint else "The pool has no node."
         )
     return named + matching
+
+
+def reconfigure(client: Client, name: str, address: str) -> None:
+    """Have a node or one of the head's daemons read its configuration again."""
+    if is_node(name) and client.is_shared:
+        relay = client.connect(services.BlockingRelay, "collector")
+        client.retry(lambda: relay.reconfig(NodeName(node=name)))
+    else:
+        client.retry(lambda: client.connect(services.BlockingDaemon, address).reconfig(Empty()))

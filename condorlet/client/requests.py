@@ -76,11 +76,17 @@ def job_query(projection: Iterable[str], jobs: Selection | None = None, constrai
 
 
 def act_request(
-    action: ActRequest.Action, jobs: Selection, constraint: str = "", *, reason: str = "", subcode: int = 0
+    action: ActRequest.Action,
+    jobs: Selection,
+    constraint: str = "",
+    *,
+    reason: str | None = "",
+    subcode: int = 0,
 ) -> ActRequest:
-    return ActRequest(
-        action=action, selection=jobs, constraint=constraint, reason=to_field(reason), subcode=subcode
-    )
+    """An empty `reason` gives HTCondor's usual one, and None gives none."""
+    request = ActRequest(action=action, selection=jobs, constraint=constraint, subcode=subcode)
+    request.reason, request.without_reason = to_field(reason or ""), reason is None
+    return request
 
 
 def edit_request(values: ClassAd, jobs: Selection, constraint: str = "") -> EditRequest:

@@ -277,12 +277,15 @@ def _end_hold(ad: ClassAd) -> None:
 
 def _released(ad: ClassAd, event: JobEvent) -> None:
     _end_hold(ad)
-    ad["ReleaseReason"] = from_field(event.reason)
+    if event.reason:
+        ad["ReleaseReason"] = from_field(event.reason)
 
 
 def _removed(ad: ClassAd, event: JobEvent) -> None:
     _end_hold(ad)
-    ad.update({"RemoveReason": from_field(event.reason), "JobAbortEventLogged": 1})
+    if event.reason:
+        ad["RemoveReason"] = from_field(event.reason)
+    ad["JobAbortEventLogged"] = 1
 
 
 def _suspended(ad: ClassAd, event: JobEvent) -> None:

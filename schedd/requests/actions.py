@@ -42,6 +42,8 @@ def act(
         raise Refused("The request names no action.")
     command, status = _COMMANDS[request.action], job.status
     reason = permissions.signed(from_field(request.reason), command, caller, job.cluster.ad)
+    if request.without_reason and not caller.name:
+        reason = ""
     event = JobEvent(time=now, reason=reason, cause=Cause(daemon="schedd", rule=command))
     if request.action == ActRequest.FORCE_REMOVE:
         if status != JobStatus.REMOVED:

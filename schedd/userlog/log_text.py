@@ -130,15 +130,16 @@ def entries(job: ClassAd, event: JobEvent) -> Iterator[_Entry]:
                 ),
             )
         case JobEvent.REMOVED:
-            yield 9, f"Job was aborted.\n\t{reason}\n"
+            yield 9, "Job was aborted.\n" + (reason and f"\t{reason}\n")
         case JobEvent.SUSPENDED:
             yield 10, "Job was suspended.\n\tNumber of processes actually suspended: 1\n"
         case JobEvent.RESUMED:
             yield 11, "Job was unsuspended.\n"
         case JobEvent.HELD:
+            reason = reason or "Reason unspecified"
             yield 12, f"Job was held.\n\t{reason}\n\tCode {event.code} Subcode {event.subcode}\n"
         case JobEvent.RELEASED:
-            yield 13, f"Job was released.\n\t{reason}\n"
+            yield 13, "Job was released.\n" + (reason and f"\t{reason}\n")
         case JobEvent.DISCONNECTED:
             yield (
                 22,

@@ -21,8 +21,12 @@ def ours():
 
 
 @pytest.fixture(params=["wheel", "stand-in"])
-def htcondor(request, ours):
-    return real("htcondor2") if request.param == "wheel" else ours
+def htcondor(request):
+    if request.param == "wheel":
+        yield real("htcondor2")
+    else:
+        with in_front():
+            yield importlib.import_module("htcondor2")
 
 
 @pytest.fixture

@@ -204,3 +204,20 @@ def test_what_an_ad_cannot_hold_or_read_is_refused_with_its_cause(ours):
         ours.classad.parseOne("a = 1 +")
     with pytest.raises(NotImplementedError, match=r"ParserType\.XML"):
         ours.classad.parseOne("<classads/>")
+
+
+@pytest.mark.parametrize(
+    "text", ["a = 1\n\n# c", "a = 1\n// c\n", "[a = 1]\n# c\n", "// c\n[a = 1]\n// d", "[a = 1] /* c */"]
+)
+def test_a_comment_may_follow_the_last_ad(classad, text):
+    assert [dict(ad) for ad in classad.parseAds(text)] == [dict(classad.parseOne(text))] == [{"a": 1}]
+
+
+def test_last_error_keeps_the_cause_of_the_last_failure_to_parse(classad):
+    causes = []
+    for text in ("[a = 1 b = 2]", "[a = {1, 2]"):
+        with pytest.raises(classad.ClassAdException):
+            classad.ClassAd(text)
+        classad.ExprTree("1")
+        causes.append(classad.lastError())
+    assert causes[0] != causes[1] and all("expected" in cause for cause in causes)

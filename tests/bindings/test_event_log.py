@@ -98,12 +98,13 @@ def test_a_missing_log_and_bad_arguments_raise(htcondor, tmp_path):
         htcondor.JobEventLog(str(SAMPLE)).events(0.5)
 
 
-def test_a_log_that_has_lost_events_says_so(ours, tmp_path):
+@pytest.mark.parametrize("htcondor", ["stand-in"], indirect=True)
+def test_a_log_that_has_lost_events_says_so(htcondor, tmp_path):
     (tmp_path / "log").write_text(held(1) + held(2))
-    list(log := ours.JobEventLog("log").events(0))
+    list(log := htcondor.JobEventLog("log").events(0))
     pickled = pickle.dumps(log)
     (tmp_path / "log").write_text(held(1))
-    with pytest.raises(ours.HTCondorException, match="cut short"):
+    with pytest.raises(htcondor.HTCondorException, match="cut short"):
         next(log)
-    with pytest.raises(ours.HTCondorException, match="has 1 events, and had 2"):
+    with pytest.raises(htcondor.HTCondorException, match="has 1 events, and had 2"):
         pickle.loads(pickled)

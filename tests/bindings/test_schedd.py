@@ -84,6 +84,7 @@ def test_a_submit_marks_its_method_and_reads_what_param_was_given(htcondor, sche
         ({}, {"itemdata": ["a"]}, TypeError, "an iterator"),
         ({}, {"queue": "2", "count": 2}, ValueError, "neither count nor itemdata"),
         ({}, {"itemdata": iter([])}, ValueError, "no item"),
+        ({}, {"itemdata": iter(["#x"])}, ValueError, "no item"),
         ({}, {"itemdata": iter(["a\nb"])}, ValueError, "one line"),
         ({}, {"itemdata": iter([{"a b": "1"}])}, ValueError, "name of a macro"),
         ({}, {"itemdata": iter([{"a": 1}])}, TypeError, "not int"),
@@ -106,12 +107,55 @@ def test_a_value_that_is_set_later_is_read_as_text_too(htcondor, schedd):
             schedd.submit(submit)
 
 
-@pytest.mark.parametrize("item", ["", "#b", ")"])
-def test_an_item_that_htcondor_would_lose_is_kept_with_a_warning(htcondor, schedd, item):
-    with pytest.warns(UserWarning) as caught:
-        schedd.submit(htcondor.Submit(HELD | {"+Seen": '"$(item)"'}), itemdata=iter(["a", item]))
-    assert (column(schedd.query(), "Seen"), caught[0].filename) == (["a", item], __file__)
-    assert "lose the item" in str(caught[0].message)
+@pytest.mark.parametrize(
+    ("item", "seen", "warning"),
+    [("", "aab", "repeats"), ("  ", "aab", "repeats"), ("#x", "ab", "'#x'"), (")x", "a", "ends the items")],
+)
+def test_an_item_is_repeated_or_lost_as_in_htcondor_with_a_warning(htcondor, schedd, item, seen, warning):
+    with pytest.warns(UserWarning, match=warning) as caught:
+        schedd.submit(htcondor.Submit(HELD | {"+Seen": '"$(item)"'}), itemdata=iter(["a", item, " b "]))
+    assert (column(schedd.query(), "Seen"), caught[0].filename) == (list(seen), __file__)
+
+
+def test_a_blank_line_in_a_descriptions_own_list_is_refused(htcondor, schedd):
+    with pytest.raises(ValueError, match="blank line"):
+        schedd.submit(htcondor.Submit("executable = x\nqueue a from (\n1\n\n2\n)"))
+
+
+def test_empty_values_of_a_dict_are_kept(htcondor, schedd):
+    items = iter([{"a": "", "b": ""}, {"a": "", "b": "2"}, {"a": " x ", "b": " y "}, {"a": "", "b": ""}])
+    schedd.submit(htcondor.Submit(HELD | {"+Seen": '"$(a)|$(b)"'}), itemdata=items)
+    assert column(schedd.query(), "Seen") == ["|", "|2", "x|y", "|"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "text", "subcode"),
+    [("why", None, 0), ((None, 3), None, 3), (("why", "x"), "why", 0), (None, "Python-initiated action", 0)],
+)
+def test_a_reason_counts_only_in_a_tuple(htcondor, schedd, reason, text, subcode):
+    schedd.submit(htcondor.Submit({"executable": "x", "requirements": "false"}))
+    text = text and f"{text} (by user {user_name()})"
+    schedd.act(htcondor.JobAction.Hold, 1, reason)
+    (job,) = schedd.query()
+    assert (job["HoldReason"], job["HoldReasonSubCode"]) == (text or "", subcode)
+    schedd.act(htcondor.JobAction.Release, 1, reason)
+    assert column(schedd.query(), "ReleaseReason") == [text]
+    schedd.act(htcondor.JobAction.Remove, 1, reason)
+    assert column(schedd.history(), "RemoveReason") == [text]
+
+
+def test_a_running_job_is_suspended_and_continued_and_its_runs_are_epochs(htcondor, schedd, pool):
+    with pool.bindings(outcomes=[Runs(seconds=60), Exit(0)]):
+        schedd.submit(htcondor.Submit({"executable": "x"}))
+    for action, status in (("Suspend", 7), ("Continue", 2)):
+        assert schedd.act(htcondor.JobAction[action], 1)["TotalSuccess"] == 1
+        assert column(schedd.query(), "JobStatus") == [status]
+    schedd.act(htcondor.JobAction.Vacate, 1)
+    pool.jobs[0].wait()
+    epochs = schedd.jobEpochHistory(ad_type=["epoch"])
+    assert [(ad["EpochAdType"], ad["NumShadowStarts"]) for ad in epochs] == [("EPOCH", 2), ("EPOCH", 1)]
+    with pytest.raises(NotImplementedError, match="ad_type"):
+        schedd.jobEpochHistory(ad_type="EPOCH,SPAWN")
 
 
 def test_a_doubtful_command_warns_and_an_unused_macro_does_not(htcondor, schedd):

@@ -1,8 +1,11 @@
 """How the stand-ins come to be in front of the wheel, and go away again."""
 
+import importlib
 import subprocess
 import sys
+from importlib.metadata import distribution
 
+from condorlet.bindings import in_front
 from condorlet.client.bindings_path import FOLDER
 from support.pools import run_in_process
 
@@ -93,3 +96,29 @@ def test_condorlet_env_puts_them_in_front_and_keeps_the_rest_of_the_path(condor_
     script = 'eval "$1"; "$2" -c "$3"; echo "${PYTHONPATH#*:}"'
     command = ["/bin/sh", "-c", script, "sh", lines, sys.executable, SUBMITTER + WAITER]
     assert subprocess.check_output(command, env={"PYTHONPATH": "/mine"}, text=True) == "0\n/mine\n"
+
+
+def test_a_python_with_the_wheel_and_no_condorlet_gets_the_wheel(tmp_path):
+    """Without `site`, the editable install of condorlet is not found."""
+    packages = tmp_path / "packages"
+    packages.mkdir()
+    for name in ("classad2", "htcondor2", "htcondor.libs"):
+        (packages / name).symlink_to(distribution("htcondor").locate_file(name))
+    program = "import classad2, htcondor2.dags as d; print(classad2.ExprTree('1 + 2').eval(), d.__file__)"
+
+    def run(*path):
+        environ = {"PYTHONPATH": ":".join(map(str, path)), "CONDOR_CONFIG": "/dev/null"}
+        return subprocess.run(
+            [sys.executable, "-S", "-c", program], env=environ, capture_output=True, text=True
+        )
+
+    assert run(FOLDER, packages).stdout == f"3 {packages}/htcondor2/dags/__init__.py\n"
+    assert "ModuleNotFoundError: No module named 'classad2'" in run(FOLDER).stderr
+
+
+def test_the_wheels_plain_python_parts_run_on_the_stand_ins():
+    with in_front():
+        personal, chirp = map(importlib.import_module, ("htcondor2.personal", "htcondor2.htchirp"))
+        assert "condorlet" in personal.htcondor.version() and chirp.HTChirp.__module__.startswith(
+            "htcondor2."
+        )

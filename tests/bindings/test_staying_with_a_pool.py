@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 
+from condorlet.bindings import in_front
 from condorlet.testing import Exit, Pool
 from support.access import USER, Person
 
@@ -24,11 +25,14 @@ def two_pools(start_pool, monkeypatch):
 def test_a_change_of_the_environment_moves_no_object(ours, two_pools, monkeypatch, ray_host):
     first, second = two_pools
     schedd, collector, by_name = ours.Schedd(), ours.Collector(), ours.Collector("localhost")
-    pickled = pickle.dumps(schedd)
+    with in_front():
+        pickled = pickle.dumps(schedd)
     monkeypatch.setenv("CONDOR_CONFIG", str(second.folder.config))
     ours.reload_config()
     located = ours.Schedd(collector.locate(ours.DaemonType.Schedd))
-    for each in (schedd, pickle.loads(pickled), located):
+    with in_front():
+        loaded = pickle.loads(pickled)
+    for each in (schedd, loaded, located):
         each.submit(ours.Submit(HELD))
     assert (first.queue("ClusterId"), ours.Schedd().query()) == (["1", "2", "3"], [])
     nodes = [len(each.locateAll(ours.DaemonType.Startd)) for each in (collector, by_name, ours.Collector())]

@@ -152,3 +152,10 @@ def test_the_versions_are_those_that_we_follow(htcondor):
     assert htcondor.version().startswith(f"$CondorVersion: {release}.")
     assert htcondor.classad.version().startswith(release)
     assert htcondor.platform().startswith("$CondorPlatform: ")
+
+
+def test_itemdata_ignores_a_slice_and_refuses_a_blank_item(htcondor):
+    assert list(htcondor.Submit("queue x in [1:] (a b)").itemdata()) == [{"x": "a"}, {"x": "b"}]
+    assert htcondor.Submit("queue x in ()").itemdata() is None
+    with pytest.raises(ValueError):
+        htcondor.Submit("queue x from (\na\n\nb\n)").itemdata()

@@ -13,7 +13,10 @@ from condorlet.client.bindings_path import FOLDER
 from support.wheel import real
 
 NOT_MEANT_FOR_USERS = {"Optional", "htcondor2_impl", "classad2_impl", "dags", "htchirp", "personal"}
-CLASSES = "Collector JobEvent JobEventLog Schedd Submit SubmitResult classad.ClassAd classad.ExprTree".split()  # noqa: SIM905
+CLASSES = """
+    Collector JobEvent JobEventLog Negotiator RemoteParam Schedd Startd Submit SubmitResult classad.ClassAd
+    classad.ExprTree
+""".split()  # noqa: SIM905
 
 
 def member(package, path):
@@ -65,14 +68,29 @@ def test_a_lacking_name_raises_an_error_that_names_it_and_probes_as_absent(ours)
             assert not hasattr(thing, name)
             with pytest.raises(NotImplementedError, match=rf"lack {owner}\.{name}\.$"):
                 getattr(thing, name)
-    with pytest.raises(NotImplementedError, match=r"Collector\.advertise"):
-        ours.Collector().advertise([])
+    with pytest.raises(NotImplementedError, match=r"Submit\.jobs"):
+        ours.Submit().jobs()
     with pytest.raises(AttributeError, match="has no attribute 'Shedd'"):
         _ = ours.Shedd
 
 
-def test_the_folder_holds_only_the_two_packages():
-    assert sorted(os.listdir(FOLDER)) == ["classad2", "htcondor2"]
+def test_the_folder_hides_no_other_module():
+    assert sorted(name for name in os.listdir(FOLDER) if name[0] != "_") == ["classad2", "htcondor2"]
+
+
+@pytest.mark.parametrize("path", ["", "classad"])
+def test_classes_and_functions_name_their_package_as_their_module(ours, path):
+    package = member(ours, path)
+    named = [each for each in map(vars(package).get, package.__all__) if callable(each)]
+    assert {each.__module__ for each in named} == {package.__name__}
+
+
+@pytest.mark.parametrize("path", ["", "classad"])
+def test_functions_take_the_same_keywords(ours, path):
+    for name, function in vars(member(real("htcondor2"), path)).items():
+        if inspect.isfunction(function) and name in member(ours, path).__all__:
+            theirs = list(inspect.signature(function).parameters)
+            assert list(inspect.signature(member(ours, f"{path}.{name}")).parameters) == theirs, name
 
 
 def test_the_wheels_dag_writer_works_with_our_submit(tmp_path):

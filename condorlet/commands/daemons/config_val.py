@@ -75,7 +75,7 @@ def main(argv: list[str]) -> int:
 
 
 def _ask_daemon(client: Client, arguments: Arguments) -> int:
-    from condorlet.commands.daemons.remote_knobs import RemoteKnobs
+    from condorlet.client.remote_knobs import RemoteKnobs
 
     if local := arguments.last("config", "summary", "macro", "default", "root-config"):
         raise USAGE.error(

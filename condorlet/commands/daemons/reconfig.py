@@ -1,19 +1,15 @@
 """condor_reconfig: make daemons read the configuration again."""
 
 import sys
-from functools import partial
 
 from condorlet.client.client import Client
 from condorlet.client.environment import pool_config
-from condorlet.client.nodes import all_nodes, chosen_nodes
+from condorlet.client.nodes import all_nodes, chosen_nodes, reconfigure
 from condorlet.commands.options.constraints import all_of
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
 from condorlet.lang.config.problems import find_problems
-from condorlet.proto import services
-from condorlet.proto.common_pb2 import Empty
-from condorlet.proto.internal.relay_pb2 import NodeName
 from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
 from condorlet.runtime.rpc.errors import RpcError
 
@@ -49,7 +45,7 @@ def main(argv: list[str]) -> int:
     failures: dict[str, list[str]] = {}
     for name, address in targets.items():
         try:
-            client.retry(partial(_reconfigure, client, name, address))
+            reconfigure(client, name, address)
         except RpcError as error:
             failures.setdefault(str(error), []).append(name)
     if failures:
@@ -65,13 +61,6 @@ def main(argv: list[str]) -> int:
         for name in targets:
             print(f'Sent "Reconfig" command to {"startd" if is_node(name) else "local"} {name}')
     return 0
-
-
-def _reconfigure(client: Client, name: str, address: str) -> None:
-    if is_node(name) and client.is_shared:
-        client.connect(services.BlockingRelay, "collector").reconfig(NodeName(node=name))
-    else:
-        client.connect(services.BlockingDaemon, address).reconfig(Empty())
 
 
 def _targets(client: Client, kinds: set[str], arguments: Arguments) -> dict[str, str]:

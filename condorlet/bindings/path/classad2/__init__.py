@@ -1,32 +1,5 @@
 """condorlet's stand-in for HTCondor's `classad2`."""
 
-from condorlet.bindings.ads import ClassAd, ExprTree, Value
-from condorlet.bindings.errors import ClassAdException
-from condorlet.bindings.parsers import (
-    ParserType,
-    lastError,
-    parseAds,
-    parseNext,
-    parseOne,
-    quote,
-    unquote,
-    version,
-)
+from _condorlet_stand_ins import stand_in
 
-Parser = ParserType
-
-__all__ = [
-    "ClassAd",
-    "ClassAdException",
-    "ExprTree",
-    "Parser",
-    "ParserType",
-    "Value",
-    "lastError",
-    "parseAds",
-    "parseNext",
-    "parseOne",
-    "quote",
-    "unquote",
-    "version",
-]
+stand_in(__name__)

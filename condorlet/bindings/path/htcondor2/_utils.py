@@ -1,0 +1,5 @@
+"""The wheel's terminal helpers, which the `htcondor` command imports."""
+
+from _condorlet_stand_ins import from_the_wheel
+
+from_the_wheel(__name__)
