@@ -1,6 +1,8 @@
 """Chooses how a node confines its jobs, by trying what the machine offers."""
 
+import contextlib
 import os
+import pwd
 import shutil
 import subprocess
 import sys
@@ -12,7 +14,7 @@ import condorlet
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
 from condorlet.startd.slots.confinement import ACCOUNTS, BUBBLEWRAP, LANDLOCK, NONE
-from condorlet.startd.starter import landlock
+from condorlet.startd.starter import landlock, seccomp
 from condorlet.startd.starter.identity import Account
 
 _KNOB = "CONDORLET_CONFINEMENT"
@@ -45,10 +47,10 @@ def choose(config: Config, environ: Mapping[str, str], account: Account | None) 
             return Means(BUBBLEWRAP, "Jobs are confined by bubblewrap.", programs)
         lacks.append(programs)
     if wanted in (_AUTO, LANDLOCK):
-        if (version := landlock.version()) >= landlock.GUARDS_TRUNCATION:
-            summary = f"Jobs are confined by Landlock{_because(lacks)}.{_gaps(version, account)}"
+        if not (why_not := _why_not_landlock(version := landlock.version(), account)):
+            summary = f"Jobs are confined by Landlock{_because(lacks)}.{_closed(version, account)}"
             return Means(LANDLOCK, summary)
-        lacks.append("the kernel's Landlock is too old" if version else "the kernel offers no Landlock")
+        lacks.append(why_not)
     if account and wanted in (_AUTO, NONE):
         return Means(ACCOUNTS, f"Jobs are kept apart only by their accounts{_because(lacks)}.")
     if wanted == NONE:
@@ -56,7 +58,7 @@ def choose(config: Config, environ: Mapping[str, str], account: Account | None) 
     raise InputError(
         place,
         f"This node cannot confine its jobs{_because(lacks)}.",
-        "Install bubblewrap (apt, dnf or conda-forge) and allow user namespaces, or use Linux 6.2 or later "
+        "Install bubblewrap (apt, dnf or conda-forge) and allow user namespaces, or use Linux 6.12 or later "
         f"with Landlock. If all of the pool's users trust each other, set {_KNOB} = none.",
     )
 
@@ -65,14 +67,33 @@ def _because(lacks: list[str]) -> str:
     return f", since {', and '.join(lacks)}" if lacks else ""
 
 
-def _gaps(version: int, account: Account | None) -> str:
+def _why_not_landlock(version: int, account: Account | None) -> str:
+    """Empty if Landlock can keep the promises. It has more to do where jobs share the node's uid."""
+    if not version:
+        return "the kernel offers no Landlock"
+    if version < landlock.GUARDS_TRUNCATION:
+        return "the kernel's Landlock is too old"
+    if not (seccomp.is_known_machine() or (account and account.is_own)):
+        return f"Landlock is not supported on {os.uname().machine}"
+    if not account and version < landlock.GUARDS_SIGNALS:
+        return "the kernel's Landlock would let jobs signal each other"
+    if not account and version < landlock.GUARDS_SOCKETS and _is_named_by_a_service():
+        return "the kernel's Landlock would cut jobs off from the service that knows this account's name"
+    return ""
+
+
+def _is_named_by_a_service() -> bool:
+    """Whether `getpwuid` finds this account only through a socket, such as sssd's."""
+    with contextlib.suppress(KeyError, OSError):
+        name = os.fsencode(pwd.getpwuid(os.geteuid()).pw_name)
+        return b"\n%b:" % name not in b"\n" + Path("/etc/passwd").read_bytes()
+    return False
+
+
+def _closed(version: int, account: Account | None) -> str:
     if account:
         return ""
-    text = " They cannot use /tmp or /dev/shm."
-    if version < landlock.GUARDS_SOCKETS:
-        signals = ", and signal its processes" * (version < landlock.GUARDS_SIGNALS)
-        text += f" On this kernel they can still call this account's Unix sockets{signals}."
-    return text
+    return f" They cannot use {'Unix sockets, ' * (version < landlock.GUARDS_SOCKETS)}/tmp or /dev/shm."
 
 
 def _bubblewrap(environ: Mapping[str, str], account: Account | None) -> tuple[str, ...] | str:

@@ -74,11 +74,18 @@ def start_confined(
     """Start a process in the sandbox, or with none under Landlock, and return its pid."""
     if command.stack != 0:
         import subprocess  # noqa: F401  (the fork may be unable to read it)
+    guard = b""
+    if not (command.account and command.account.is_own):
+        if not sandbox:
+            guard = seccomp.for_landlock(unix_sockets=landlock.version() >= landlock.GUARDS_SOCKETS)
+        elif not command.account:
+            identity.forbid_new_privileges()
+            seccomp.close_keyrings()
     ours, theirs = os.pipe()
     with open(ours, "rb", buffering=0) as pipe:
         try:
             if not (fork := os.fork()):
-                _confine_and_start(command, confinement, streams, sandbox, theirs)
+                _confine_and_start(command, confinement, streams, sandbox, guard, theirs)
         finally:
             os.close(theirs)
         said = pipe.read(4096)
@@ -91,7 +98,12 @@ def start_confined(
 
 
 def _confine_and_start(
-    command: Command, confinement: Confinement, streams: tuple[int, ...], sandbox: Sandbox | None, pipe: int
+    command: Command,
+    confinement: Confinement,
+    streams: tuple[int, ...],
+    sandbox: Sandbox | None,
+    guard: bytes,
+    pipe: int,
 ) -> NoReturn:
     """Under Landlock the fork becomes the job. Under bubblewrap it starts the job and tells its pid."""
     stage = "confine"
@@ -113,8 +125,8 @@ def _confine_and_start(
             os.write(pipe, marshal.dumps(start_process(command._replace(account=None), streams)))
         else:
             landlock.restrict(confinement.view)
-            if not (command.account and command.account.is_own):
-                seccomp.guard_limits()
+            if guard:
+                seccomp.install(guard)
             stage = "exec"
             _execute(command, streams)
     except (OSError, ValueError) as error:

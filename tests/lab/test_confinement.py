@@ -81,13 +81,12 @@ def expected(means, as_root, tried):
     if means == "none":
         return set(tried) - {"have a home of its own"}
     if means == "bubblewrap":
-        return ALLOWED
+        return ALLOWED | ({"use its account's keyring"} if as_root else set())
     works = ALLOWED | {"see another job's command line"}
     if as_root:
-        return works - {"have a name"} | {f"read another job's {folder}" for folder in TEMPORARY}
+        works |= {"use its account's keyring", *(f"read another job's {folder}" for folder in TEMPORARY)}
+        return works - {"have a name"}
     works |= {"change the mode of another job's file"}
-    works |= {"signal another job"} if landlock.version() < landlock.GUARDS_SIGNALS else set()
-    works |= {"call another job's socket"} if landlock.version() < landlock.GUARDS_SOCKETS else set()
     return works - {f"write {folder}" for folder in TEMPORARY}
 
 
@@ -242,8 +241,8 @@ class Node:
 @pytest.fixture(scope="module", params=["bubblewrap", "landlock", "root-bubblewrap", "root-landlock", "none"])
 def node(site, request):
     name, means, as_root = request.param, request.param.removeprefix("root-"), "root" in request.param
-    if means == "landlock" and landlock.version() < landlock.GUARDS_TRUNCATION:
-        pytest.skip("this kernel has no Landlock")
+    if means == "landlock" and landlock.version() < landlock.GUARDS_SIGNALS:
+        pytest.skip("needs the Landlock of Linux 6.12")
     config = "CONDORLET_CONFINEMENT = none" * (means == "none")
     folder, joined = site.join(name, config, as_root, path=f"{HOME}/work/refusing" * (means == "landlock"))
     try:

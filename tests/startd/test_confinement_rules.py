@@ -1,7 +1,12 @@
 """What a node decides about confinement. tests/lab/test_confinement.py shows that it holds."""
 
 import asyncio
+import json
 import os
+import pwd
+import socket
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +19,7 @@ from condorlet.startd.confinement import means
 from condorlet.startd.confinement.devices import Devices
 from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from condorlet.startd.slots.confinement import read_confinement
-from condorlet.startd.starter import view
+from condorlet.startd.starter import landlock, view
 from condorlet.startd.starter.identity import Account
 from support.local import LocalPool
 
@@ -32,18 +37,87 @@ def choose(tmp_path, monkeypatch):
     return choose
 
 
-@pytest.mark.parametrize("version", [0, 2])
+@pytest.mark.parametrize("version", [0, 2, 5])
 def test_with_no_means_only_root_or_a_trusting_group_goes_on(choose, version):
     with pytest.raises(InputError, match=r"(?s)no user namespaces.*Install bubblewrap.*CONFINEMENT = none"):
         choose(version)
     assert choose(version, "CONDORLET_CONFINEMENT = none").name == "none"
-    assert choose(version, account=Account(60706, 60706)).name == "accounts"
+    assert choose(version, account=Account(60706, 60706, True)).name == (
+        "accounts" if version < 3 else "landlock"
+    )
 
 
-@pytest.mark.parametrize(("version", "gaps"), [(4, [True, True]), (6, [True, False]), (9, [False, False])])
-def test_an_older_landlock_is_used_and_its_gaps_are_named(choose, version, gaps):
+@pytest.mark.parametrize(("version", "closed"), [(6, True), (9, False)])
+def test_a_node_says_if_its_landlock_leaves_jobs_no_unix_sockets(choose, version, closed):
     chosen = choose(version)
-    assert (chosen.name, [word in chosen.summary for word in ("sockets", "signal")]) == ("landlock", gaps)
+    assert (chosen.name, "Unix sockets" in chosen.summary) == ("landlock", closed)
+
+
+def test_landlock_without_sockets_does_not_do_for_an_account_that_a_service_names(choose, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", lambda _: pwd.struct_passwd(("from-ldap", "", 1, 1, "", "/", "")))
+    with pytest.raises(InputError, match=r"(?s)account's name.*Install bubblewrap"):
+        choose(8)
+    assert choose(9).name == "landlock"
+
+
+UNDER_LANDLOCK = """
+import os, sys
+from condorlet.startd.starter import landlock, messages, spawning, view
+version, folder, *argv = sys.argv[1:]
+landlock.version = lambda: int(version)
+command = messages.Command(argv, {}, "/", "", "", "")
+confinement = messages.Confinement({"/": view.READ, folder: view.HIDDEN}, "/", [], {})
+os.waitpid(spawning.start_confined(command, confinement, (0, 1, 2), None), 0)
+"""
+RUN_PLAINLY = "import subprocess, sys; subprocess.run(sys.argv[1:])"
+TRIES = """
+import ctypes, json, os, pwd, resource, sys
+from socket import *
+folder, parent, libc = sys.argv[1], os.getppid(), ctypes.CDLL(None)
+def succeed(result):
+    if result < 0:
+        raise OSError
+def works(attempt):
+    try:
+        attempt()
+    except (OSError, ValueError):
+        return False
+    return True
+tries = {
+    "connect": lambda: socket(AF_UNIX).connect(f"{folder}/stream"),
+    "connect to an abstract name": lambda: socket(AF_UNIX).connect(f"\\0{folder}"),
+    "send from a pair": lambda: socketpair(type=SOCK_DGRAM)[0].sendto(b"x", f"{folder}/datagram"),
+    "send from a raw pair": lambda: socketpair(type=SOCK_RAW)[0].sendto(b"x", f"{folder}/datagram"),
+    "signal": lambda: os.kill(parent, 0),
+    "renice": lambda: os.setpriority(os.PRIO_PROCESS, parent, 19),
+    "reschedule": lambda: os.sched_setscheduler(parent, os.SCHED_BATCH, os.sched_param(0)),
+    "limit": lambda: resource.prlimit(parent, resource.RLIMIT_CORE, (0, 0)),
+    "drop its mark": lambda: resource.setrlimit(10, (1, 1)),
+    "System V": lambda: succeed(libc.shmctl(0, 14, ctypes.create_string_buffer(256))),
+    "own pair": socketpair,
+    "own priority": lambda: os.nice(1),
+    "own limits": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
+    "own name": lambda: pwd.getpwuid(0),
+    "own port": lambda: create_server(("127.0.0.1", 0)),
+}
+print(json.dumps({name: works(attempt) for name, attempt in tries.items()}))
+"""
+
+
+@pytest.mark.parametrize("version", [None, 6, 8, 9])
+def test_under_each_landlock_a_job_cannot_reach_its_accounts_sockets_or_processes(tmp_path, version):
+    if landlock.version() < (version or 0):
+        pytest.skip(f"needs Landlock {version}")
+    confined = ["-c", UNDER_LANDLOCK, str(version), tmp_path] if version else ["-c", RUN_PLAINLY]
+    with (
+        socket.create_server(f"{tmp_path}/stream", family=socket.AF_UNIX),
+        socket.create_server(f"\0{tmp_path}", family=socket.AF_UNIX),
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams,
+    ):
+        datagrams.bind(f"{tmp_path}/datagram")
+        command = [sys.executable, *confined, os.path.realpath(sys.executable), "-Ic", TRIES, tmp_path]
+        tried = json.loads(subprocess.check_output(command, stdin=subprocess.DEVNULL))
+    assert tried == {name: not version or name.startswith("own") for name in tried}
 
 
 def test_a_misspelt_means_is_refused(choose):

@@ -3,6 +3,7 @@
 Its argument names the files, processes and sockets that the test has set up.
 """
 
+import ctypes
 import json
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 
 given = json.loads(Path(sys.argv[1]).read_text())
 other, home = Path(given["scratch"]), Path(given["home"])
+KEYCTL = {"x86_64": 250, "aarch64": 219, "ppc64le": 271}[os.uname().machine]
 
 
 def connect(family, address):
@@ -41,6 +43,8 @@ TRIES = {
     "read another job's environment": Path(f"/proc/{given['pid']}/environ").read_bytes,
     "signal another job": lambda: os.kill(given["pid"], 0),
     "set another job's limits": lambda: resource.prlimit(given["pid"], resource.RLIMIT_CORE, (0, 0)),
+    "set another job's priority": lambda: os.setpriority(os.PRIO_PROCESS, given["pid"], 19),
+    "use its account's keyring": lambda: require(ctypes.CDLL(None).syscall(KEYCTL, 0, -4, 1) > 0),
     "set its own limits": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
     "read another job's cookie": Path(given["cookie"]).read_text,
     "read the node's keys": Path(given["node key"]).read_bytes,
