@@ -60,7 +60,7 @@ def arrange(confinement: Confinement) -> None:
     for path in sorted(view.keys() - {"/", "/dev", "/proc"}):
         level, above = view[path], view[rule_for(view, os.path.dirname(path))]
         if path in sources:
-            if above == PRIVATE and (point := _point_in_private(view, path)) not in (path, *covers):
+            if (point := _point_in_private(view, path)) not in ("", path, *covers):
                 covers.append(_cover(point))  # so that the way down is not made in the scratch folder
             _bind(sources[path], path)
             if level in (WRITE, PRIVATE) and not path.startswith("/dev/"):
@@ -139,5 +139,7 @@ def _mount(source: str, target: str, kind: str, flags: int, options: str = "") -
 
 def _point_in_private(view: View, path: str) -> str:
     """The entry of a private folder that leads to a path which is mounted in it; empty if it is in none."""
-    above = rule_for(view, os.path.dirname(path))
+    above = rule_for(view, path.rpartition("/")[0] or "/")
+    while view[above] == HIDDEN and above != "/":  # what is hidden in a private folder is simply not there
+        above = rule_for(view, above.rpartition("/")[0] or "/")
     return f"{above}/{path[len(above) + 1 :].partition('/')[0]}" if view[above] == PRIVATE else ""
