@@ -16,12 +16,14 @@ import os
 import signal
 import struct
 
-from condorlet.startd.starter import identity, mounts, procfs
+from condorlet.startd.starter import identity, procfs
 from condorlet.startd.starter.identity import Account, check, libc
 from condorlet.startd.starter.messages import Confinement
+from condorlet.startd.starter.mounts import Mounts
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_SETNS, _UNSHARE = libc.setns, libc.unshare  # looked up once, and not in each fork
 _READY = b"\0"
 _ARGUMENTS = "--unshare-user --unshare-pid --ro-bind / / --dev-bind /dev /dev --proc /proc --chdir /"
 _STATE, _CHILD_FAULTS = 0, 8
@@ -70,21 +72,24 @@ class Sandbox:
         """Kill its first process, upon which the kernel kills all others in it."""
         procfs.send_signal(-self.session, signal.SIGKILL)
 
-    def enter(self, confinement: Confinement) -> None:
-        """Confine this process, and have its children start in the sandbox's PID namespace."""
+    def enter(self, confinement: Confinement, mounts: Mounts) -> str:
+        """Confine this process, and have its children start in the sandbox's PID namespace.
+
+        Returns the name of its mount namespace.
+        """
         own = os.open("/proc/self", os.O_PATH)
         for each in [os.open(f"/proc/{self.first_pid}/ns/{kind}", 0) for kind in ("user", "mnt", "pid")]:
-            check(libc.setns(each, 0))
-        check(libc.unshare(_NEW_MOUNTS | _NEW_IPC | (0 if confinement.network else _NEW_NETWORK)))
+            check(_SETNS(each, 0))
+        check(_UNSHARE(_NEW_MOUNTS | _NEW_IPC | (0 if confinement.network else _NEW_NETWORK)))
         if not confinement.network:
             fcntl.ioctl(
                 libc.socket(2, 2 | os.O_CLOEXEC, 0), _SET_INTERFACE_FLAGS, struct.pack("16sh22x", b"lo", _UP)
             )
         os.fchdir(own)
-        mounts.arrange(confinement)
+        mounts.arrange()
         # From an inner user namespace, the job has no say over its mounts or the sandbox's processes.
         uid, gid = os.getuid(), os.getgid()
-        check(libc.unshare(_NEW_USERS))
+        check(_UNSHARE(_NEW_USERS))
         for name, text in (
             ("setgroups", "deny"),
             ("uid_map", f"{uid} {uid} 1"),
@@ -92,6 +97,7 @@ class Sandbox:
         ):
             os.write(os.open(name, os.O_WRONLY), text.encode())
         os.chdir("/")
+        return os.readlink("ns/mnt", dir_fd=own)
 
 
 def _run(

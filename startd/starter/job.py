@@ -4,10 +4,12 @@ import contextlib
 import os
 import resource
 import time
+from collections.abc import Iterable, Sequence
 
-from condorlet.startd.starter import identity, messages, mounts, temporary
+from condorlet.startd.starter import identity, messages, shared_memory, temporary
 from condorlet.startd.starter.bubblewrap import Sandbox
 from condorlet.startd.starter.meter import Meter
+from condorlet.startd.starter.mounts import Mounts
 
 _CPU_REPORT_EVERY = 2.0
 _IDLE_REPORT_SHARE = 0.05
@@ -25,10 +27,12 @@ class Job:
         self.streams: list[int] = []
         self.pid = 0
         self.sandbox: Sandbox | None = None
-        self.in_namespaces = bool(command.confinement and command.confinement.programs)
-        self.private_folders: list[str] = []
-        self.shared_memory: int | None = None
-        """The job's own /dev/shm, held open so that it can be measured after the job's end too."""
+        confinement = command.confinement
+        self.mounts = Mounts(confinement) if confinement and confinement.programs else None
+        """Only a job in a sandbox has them."""
+        self._namespace = ""
+        self._shared_memory: Sequence[int] = ()
+        """Its /dev/shm and its table of segments, held open to be measured after its end too."""
         self.started_at = 0.0
         self.status: int | None = None
         self.meter = meter
@@ -52,34 +56,40 @@ class Job:
 
     def rights_to_measure(self) -> contextlib.AbstractContextManager[None]:
         """A container's root may not look into another user's process."""
-        return (
-            identity.as_effective_user(self.account) if self.account and self.in_namespaces else self.rights()
-        )
+        return identity.as_effective_user(self.account) if self.account and self.mounts else self.rights()
 
-    def hold_shared_memory(self) -> None:
-        with contextlib.suppress(OSError), self.rights_to_measure():  # the job may have ended already
-            self.shared_memory = os.open(f"/proc/{self.pid}/root/dev/shm", os.O_PATH)
-            if self.shared_memory > resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2:  # too dear
-                os.close(self.shared_memory)
-                self.shared_memory = None
+    def hold_shared_memory(self, namespace: str, descriptors: Sequence[int]) -> None:
+        self._namespace, self._shared_memory = namespace, descriptors
+        if descriptors and max(descriptors) > resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4:
+            self._let_go()  # the starter would run out of descriptors
 
-    def shared_memory_kib(self) -> int:
-        if not self.in_namespaces:
-            return temporary.kib_of(self.own_uid, temporary.IN_MEMORY) if self.own_uid else 0
-        if self.shared_memory is None and self.status is not None:
+    def shared_memory_kib(self, pids: Iterable[int]) -> int:
+        if not self.mounts:
+            uid = self.own_uid
+            return (
+                temporary.kib_of(uid, temporary.IN_MEMORY) + shared_memory.segments_kib_of(uid) if uid else 0
+            )
+        if not self._shared_memory:
+            with contextlib.suppress(OSError):
+                return shared_memory.files_kib(f"/proc/{self.pid}/root/dev/shm") if self.status is None else 0
             return 0
-        try:
-            status = os.statvfs(self.shared_memory or f"/proc/{self.pid}/root/dev/shm")
-        except OSError:
-            return 0
-        return (status.f_blocks - status.f_bfree) * status.f_frsize // 1024
+        files, *tables = self._shared_memory
+        mounted = shared_memory.mounted_kib(pids, self._namespace, files)
+        return shared_memory.files_kib(files) + mounted + sum(map(shared_memory.segments_kib, tables))
 
     def clear_up(self) -> None:
-        if self.shared_memory is not None:
-            os.close(self.shared_memory)
-        if self.private_folders:
+        if self.mounts:
+            self._let_go()
             with self.rights():
-                mounts.remove_if_empty(self.private_folders)
+                self.mounts.remove_unused_folders()
+        elif self.account and self.own_uid and (left := shared_memory.left_by(self.own_uid)):
+            with identity.as_effective_user(self.account):
+                shared_memory.remove(left)
+
+    def _let_go(self) -> None:
+        for descriptor in self._shared_memory:
+            os.close(descriptor)
+        self._shared_memory = ()
 
     def close_streams(self) -> None:
         while self.streams:

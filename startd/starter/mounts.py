@@ -4,8 +4,11 @@ import contextlib
 import ctypes
 import errno
 import os
-import stat
 import struct
+import sys
+from collections.abc import Iterator
+from stat import S_ISDIR, S_ISREG
+from typing import NamedTuple
 
 from condorlet.startd.starter.identity import libc
 from condorlet.startd.starter.messages import Confinement
@@ -13,112 +16,160 @@ from condorlet.startd.starter.view import HIDDEN, PRIVATE, WRITE, View, is_below
 
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _NO_EXEC, _REMOUNT, _BIND, _RECURSIVE = 1, 2, 4, 8, 32, 4096, 16384
 _MOUNT_SETATTR, _AT_RECURSIVE = 442, 0x8000
+_ALL_READ_ONLY = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
+_ATTRIBUTES_SIZE = ctypes.c_size_t(len(_ALL_READ_ONLY))
+_MOUNT = libc.mount
+_MOUNT.argtypes = (*[ctypes.c_char_p] * 3, ctypes.c_ulong, ctypes.c_char_p)
+_CODING = sys.getfilesystemencoding(), "surrogateescape"
 _LINKS = {"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
 
 
-def make_private_folders(confinement: Confinement, made: list[str]) -> None:
-    """Make the job's /tmp and the like in its scratch folder, and add the new folders to `made`.
+class _Place(NamedTuple):
+    """A path of the view that needs a mount."""
 
-    Mounting follows links, so none that the job's input or an earlier run has left may be on the way.
-    """
-    view = confinement.view
-    wanted = {path for path, level in view.items() if level == PRIVATE}
-    wanted |= {point for path in view if view[path] != HIDDEN and (point := _point_in_private(view, path))}
-    for path in sorted(wanted):
-        inside, outside = confinement.scratch, ""
-        for name in path.split("/")[1:]:
-            inside, outside = f"{inside}/{name}", f"{outside}/{name}"
+    path: str
+    level: int
+    point: str
+    """The entry of a private folder that leads to it; empty if it is in none."""
+
+
+class Mounts:
+    """One job's mounts. All that can be is worked out before the fork, in which every step costs more."""
+
+    def __init__(self, confinement: Confinement) -> None:
+        self._scratch = confinement.scratch
+        self._files = confinement.files
+        self._places = list(_places(confinement.view))
+        self._made: list[str] = []
+
+    def make_private_folders(self) -> None:
+        """Make the job's /tmp and the like in its scratch folder.
+
+        Mounting follows links, so none that the job's input or an earlier run has left may be on the way.
+        """
+        wanted = {each.path for each in self._places if each.level == PRIVATE}
+        wanted |= {each.point for each in self._places if each.point}
+        for outside in sorted({each for path in wanted for each in (*_way_to(path), path)}):
+            inside, is_file = self._scratch + outside, os.path.isfile(outside)
             try:
                 mode = os.lstat(inside).st_mode
             except FileNotFoundError:
-                if not os.path.isfile(outside):
+                if not is_file:
                     os.mkdir(inside, 0o700)
-                    made.append(inside)
+                    self._made.append(outside)
                 continue
-            if not (stat.S_ISREG(mode) if os.path.isfile(outside) else stat.S_ISDIR(mode)):
+            if not (S_ISREG if is_file else S_ISDIR)(mode):
                 raise OSError(errno.ENOTDIR, f"{inside} is to become {outside}, and is not a folder")
 
+    def remove_unused_folders(self) -> None:
+        """Once no process of the job is left, remove what it has not used of its private folders."""
+        for path in reversed(self._made):
+            with contextlib.suppress(OSError):
+                if not any(os.path.islink(self._scratch + each) for each in _way_to(path)):
+                    os.rmdir(self._scratch + path)
 
-def remove_if_empty(made: list[str]) -> None:
-    """Once no process of the job is left, remove what it has not used of its private folders."""
-    for path in reversed(made):
-        with contextlib.suppress(OSError):
-            if os.path.realpath(path) == path:
-                os.rmdir(path)
+    def arrange(self) -> None:
+        """Mount the view. The working folder must be this process's own in the host's /proc."""
+        # For what the host has mounted since the sandbox was made. Linux has had this call since 5.12.
+        libc.syscall(_MOUNT_SETATTR, -1, b"/", _AT_RECURSIVE, _ALL_READ_ONLY, _ATTRIBUTES_SIZE)
+        _remount("/proc", 0)
+        sources = self._open_sources()
+        covers = ["/dev"]
+        _make_dev(self._files)
+        for path, level, point in self._places:
+            if path in sources:
+                if point and point != path and point not in covers:
+                    covers.append(_cover(point))  # so that the way down is not made in the scratch folder
+                is_folder = _bind(sources[path], path)
+                is_device = path.startswith("/dev/")
+                if (level == WRITE and (is_folder or not is_device)) or (level == PRIVATE and not is_device):
+                    is_alone = level == PRIVATE or path == self._scratch or is_device or not is_folder
+                    _make_writable(path, alone=is_alone)
+            elif level == HIDDEN and os.access(path, os.F_OK):
+                if not S_ISDIR((status := os.stat(path)).st_mode):
+                    _mount(os.devnull, path, "", _BIND)
+                elif status.st_uid == os.getuid() or status.st_mode & 0o077:
+                    covers.append(_cover(path))
+        for path in covers:
+            _mount("", path, "", _REMOUNT | _BIND | _NO_SETUID | _NO_DEVICES | _READ_ONLY)
+        for path in self._files:
+            if os.access(path, os.F_OK):
+                _mount(f"/dev/.{path.rpartition('/')[2]}", path, "", _BIND)
+
+    def _open_sources(self) -> dict[str, int]:
+        """For each path that is shown, a descriptor of its source, which later mounts cannot hide."""
+        sources = {}
+        for path, level, _ in self._places:
+            if level == PRIVATE:
+                sources[path] = os.open(self._scratch + path, os.O_PATH)
+            elif level != HIDDEN:
+                try:  # noqa: SIM105  (it is faster)
+                    sources[path] = os.open(path, os.O_PATH)
+                except OSError:
+                    pass  # the job could not have reached it anyway
+        return sources
 
 
-def arrange(confinement: Confinement) -> None:
-    """Mount the view. The working folder must be this process's own in the host's /proc."""
-    view = confinement.view
-    # For what the host has mounted since the sandbox was made. Linux has had this call since 5.12.
-    attributes = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
-    libc.syscall(_MOUNT_SETATTR, -1, b"/", _AT_RECURSIVE, attributes, ctypes.c_size_t(len(attributes)))
-    _remount("/proc", 0)
-    sources = _open_sources(confinement)
-    covers = ["/dev"]
-    _make_dev(confinement.files)
+def _places(view: View) -> Iterator[_Place]:
     for path in sorted(view.keys() - {"/", "/dev", "/proc"}):
-        level, above = view[path], view[rule_for(view, os.path.dirname(path))]
-        if path in sources:
-            if (point := _point_in_private(view, path)) not in ("", path, *covers):
-                covers.append(_cover(point))  # so that the way down is not made in the scratch folder
-            _bind(sources[path], path)
-            if level in (WRITE, PRIVATE) and not path.startswith("/dev/"):
-                _make_writable(path, alone=level == PRIVATE or path == confinement.scratch)
-            elif level == WRITE and os.path.isdir(path):
-                _make_writable(path, alone=True)
-        elif level == HIDDEN and above > HIDDEN and os.path.exists(path):
-            if not stat.S_ISDIR((status := os.stat(path)).st_mode):
-                _mount(os.devnull, path, "", _BIND)
-            elif status.st_uid == os.getuid() or status.st_mode & 0o077:
-                covers.append(_cover(path))
-    for path in covers:
-        _remount(path, _READ_ONLY)
-    for path in filter(os.path.exists, confinement.files):
-        _mount(f"/dev/.{os.path.basename(path)}", path, "", _BIND)
+        level, above = view[path], _rule_above(view, path)
+        if level == HIDDEN:
+            if view[above] > HIDDEN:
+                yield _Place(path, level, "")
+        elif level == PRIVATE or level != view[above]:
+            while view[above] == HIDDEN and above != "/":  # in a private folder, that is simply not there
+                above = _rule_above(view, above)
+            name = path[len(above) + 1 :].partition("/")[0]
+            yield _Place(path, level, f"{above}/{name}" if view[above] == PRIVATE else "")
 
 
-def _open_sources(confinement: Confinement) -> dict[str, str]:
-    """For each path that needs a mount, a name for its source that later mounts cannot hide."""
-    view, sources = confinement.view, {}
-    for path, level in view.items():
-        if level == PRIVATE:
-            sources[path] = f"fd/{os.open(confinement.scratch + path, os.O_PATH)}"
-        elif level not in (HIDDEN, view[rule_for(view, os.path.dirname(path))]):
-            with contextlib.suppress(OSError):  # the job could not have reached it anyway
-                sources[path] = f"fd/{os.open(path, os.O_PATH)}"
-    return sources
+def _rule_above(view: View, path: str) -> str:
+    return rule_for(view, path.rpartition("/")[0] or "/")
+
+
+def _way_to(path: str) -> Iterator[str]:
+    """The folders between "/" and a path."""
+    at = 0
+    while (at := path.find("/", at + 1)) > 0:
+        yield path[:at]
 
 
 def _make_dev(files: dict[str, str]) -> None:
     _cover("/dev")
     os.mkdir("/dev/shm")
-    _mount("tmpfs", "/dev/shm", "tmpfs", _NO_SETUID | _NO_DEVICES, "mode=1777")
+    _mount("tmpfs", "/dev/shm", "tmpfs", _NO_SETUID | _NO_DEVICES, b"mode=1777")
     os.mkdir("/dev/pts")
-    _mount("devpts", "/dev/pts", "devpts", _NO_SETUID | _NO_EXEC, "newinstance,ptmxmode=0666,mode=620")
+    _mount("devpts", "/dev/pts", "devpts", _NO_SETUID | _NO_EXEC, b"newinstance,ptmxmode=0666,mode=620")
     for name, target in _LINKS.items():
         os.symlink(target, f"/dev/{name}")
     for path, text in files.items():
-        with open(f"/dev/.{os.path.basename(path)}", "wb") as file:
-            file.write(os.fsencode(text))
+        file = os.open(f"/dev/.{path.rpartition('/')[2]}", os.O_WRONLY | os.O_CREAT, 0o644)
+        os.write(file, text.encode(*_CODING))
+        os.close(file)
 
 
 def _cover(folder: str) -> str:
-    _mount("tmpfs", folder, "tmpfs", _NO_SETUID | _NO_DEVICES, "mode=755")
+    _mount("tmpfs", folder, "tmpfs", _NO_SETUID | _NO_DEVICES, b"mode=755")
     return folder
 
 
-def _bind(source: str, target: str) -> None:
-    if not os.path.lexists(target):
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        (os.mkdir if os.path.isdir(source) else os.mknod)(target)
-    _mount(source, target, "", _BIND | _RECURSIVE)
+def _bind(source: int, target: str) -> bool:
+    """Returns whether it is a folder."""
+    is_folder = S_ISDIR(os.fstat(source).st_mode)
+    if not os.access(target, os.F_OK, follow_symlinks=False):
+        if not os.access(target.rpartition("/")[0], os.F_OK):
+            for folder in _way_to(target):
+                if not os.access(folder, os.F_OK):
+                    os.mkdir(folder)
+        (os.mkdir if is_folder else os.mknod)(target)
+    _mount(f"fd/{source}", target, "", _BIND | _RECURSIVE)
+    return is_folder
 
 
 def _make_writable(path: str, *, alone: bool) -> None:
     """Unless `alone`, the mounts below it too. What the host has read-only stays so."""
     points = [path]
-    if not alone and os.path.isdir(path):
+    if not alone:
         with open("mountinfo", "rb") as table:
             listed = (os.fsdecode(line.split()[4].replace(b"\\040", b" ")) for line in table)
             points += [point for point in listed if is_below(point, path)]
@@ -132,14 +183,6 @@ def _remount(path: str, flags: int) -> None:
     _mount("", path, "", _REMOUNT | _BIND | kept | flags)
 
 
-def _mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:
-    if libc.mount(*map(os.fsencode, (source, target, kind)), ctypes.c_ulong(flags), options.encode()):
+def _mount(source: str, target: str, kind: str, flags: int, options: bytes = b"") -> None:
+    if _MOUNT(source.encode(*_CODING), target.encode(*_CODING), kind.encode(), flags, options):
         raise OSError(number := ctypes.get_errno(), f"cannot mount {target}: {os.strerror(number)}")
-
-
-def _point_in_private(view: View, path: str) -> str:
-    """The entry of a private folder that leads to a path which is mounted in it; empty if it is in none."""
-    above = rule_for(view, path.rpartition("/")[0] or "/")
-    while view[above] == HIDDEN and above != "/":  # what is hidden in a private folder is simply not there
-        above = rule_for(view, above.rpartition("/")[0] or "/")
-    return f"{above}/{path[len(above) + 1 :].partition('/')[0]}" if view[above] == PRIVATE else ""

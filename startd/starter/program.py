@@ -15,7 +15,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 
-from condorlet.startd.starter import identity, marks, messages, mounts, procfs, spawning, view
+from condorlet.startd.starter import identity, marks, messages, procfs, spawning, view
 from condorlet.startd.starter.bubblewrap import Sandbox
 from condorlet.startd.starter.job import Job
 from condorlet.startd.starter.meter import Meter, SpawnFloor
@@ -136,10 +136,10 @@ class Starter:
                         identity.require_reachable(descriptor)
             if command.stdin != os.devnull and _lacks_writer(job.streams[0]):
                 return False
-            if command.confinement and job.in_namespaces:
+            if command.confinement and job.mounts:
                 stage = "confine"
                 with job.rights():
-                    mounts.make_private_folders(command.confinement, job.private_folders)
+                    job.mounts.make_private_folders()
                 self._lend_sandbox(job, command.confinement.programs)
             stage = "exec"
             job.pid = self._spawn(job)
@@ -184,7 +184,10 @@ class Starter:
                 with contextlib.suppress(OSError):  # the node may have lost those CPUs since
                     os.sched_setaffinity(0, command.cpus)
             if command.confinement:
-                return spawning.start_confined(command, command.confinement, streams, job.sandbox)
+                inside = (job.sandbox, job.mounts) if job.sandbox and job.mounts else None
+                started = spawning.start_confined(command, command.confinement, streams, inside)
+                job.hold_shared_memory(started.namespace, started.descriptors)
+                return started.pid
             return spawning.start_process(command, streams)
         finally:
             if command.cpus:
@@ -196,8 +199,6 @@ class Starter:
         job.command.argv.clear()
         job.command.environment.clear()
         job.command = job.command._replace(confinement=None)
-        if job.in_namespaces:
-            job.hold_shared_memory()
         if job.own_uid:
             self._by_uid[job.own_uid] = job
         job.started_at = time.monotonic()
@@ -281,9 +282,9 @@ class Starter:
         del self._jobs[job.number]
         self._by_uid.pop(job.own_uid or 0, None)
         assert job.status is not None
-        if job.shared_memory is not None or job.own_uid:
+        if job.mounts or job.own_uid:
             with job.rights():
-                job.meter.add_files(job.shared_memory_kib(), ())
+                job.meter.add_files(job.shared_memory_kib(()), ())
         job.clear_up()
         self._send(messages.Exited(job.number, job.status, job.usage()))
         if not self._jobs:
@@ -303,7 +304,7 @@ class Starter:
         for job, pids in due.items():
             with job.rights_to_measure():
                 job.meter.sample(pids)
-                job.meter.add_files(job.shared_memory_kib(), pids)
+                job.meter.add_files(job.shared_memory_kib(pids), pids)
             if job.should_report(now):
                 job.reported, job.reported_at = job.meter.totals(), now
                 self._send(messages.Measured(job.number, job.usage()))

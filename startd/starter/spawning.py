@@ -1,16 +1,20 @@
 """Makes a job's first process, plain or confined. Either way it ends up as the starter's child."""
 
+import _socket  # far smaller than `socket`
 import contextlib
 import errno
 import marshal
 import os
 import resource
 import signal
-from typing import NoReturn
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
 
-from condorlet.startd.starter import identity, landlock, seccomp, view
+from condorlet.startd.starter import identity, landlock, seccomp, shared_memory, view
 from condorlet.startd.starter.bubblewrap import Sandbox
 from condorlet.startd.starter.messages import Command, Confinement
+from condorlet.startd.starter.mounts import Mounts
 
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _OWN_STACK = resource.getrlimit(resource.RLIMIT_STACK)[0]
@@ -68,42 +72,53 @@ def check_spawning() -> None:
                 raise
 
 
+class Started(NamedTuple):
+    """A confined process. Under bubblewrap it has a mount namespace, and `shared_memory.open_own`'s files."""
+
+    pid: int
+    namespace: str = ""
+    descriptors: Sequence[int] = ()
+
+
 def start_confined(
-    command: Command, confinement: Confinement, streams: tuple[int, ...], sandbox: Sandbox | None
-) -> int:
-    """Start a process in the sandbox, or with none under Landlock, and return its pid."""
+    command: Command,
+    confinement: Confinement,
+    streams: tuple[int, ...],
+    inside: tuple[Sandbox, Mounts] | None,
+) -> Started:
+    """Start a process in a sandbox with those mounts, or with none under Landlock."""
     if command.stack != 0:
         import subprocess  # noqa: F401  (the fork may be unable to read it)
     guard = b""
     if not (command.account and command.account.is_own):
-        if not sandbox:
+        if not inside:
             guard = seccomp.for_landlock(unix_sockets=landlock.version() >= landlock.GUARDS_SOCKETS)
         elif not command.account:
             identity.forbid_new_privileges()
             seccomp.close_keyrings()
-    ours, theirs = os.pipe()
-    with open(ours, "rb", buffering=0) as pipe:
-        try:
+    ours, theirs = _socket.socketpair()
+    with contextlib.closing(ours):
+        with contextlib.closing(theirs):
             if not (fork := os.fork()):
-                _confine_and_start(command, confinement, streams, sandbox, guard, theirs)
-        finally:
-            os.close(theirs)
-        said = pipe.read(4096)
-    if not (said or sandbox):
-        return fork
+                _confine_and_start(command, confinement, streams, inside, guard, theirs)
+        said, passed, *_ = ours.recvmsg(4096, _socket.CMSG_SPACE(8), _socket.MSG_CMSG_CLOEXEC)
+    if not (said or inside):
+        return Started(fork)
     os.waitpid(fork, 0)
-    if isinstance(result := marshal.loads(said) if said else (errno.EINTR, "it was killed", "confine"), int):
-        return result
-    raise Failure(*result)
+    match marshal.loads(said) if said else (errno.EINTR, "it was killed", "confine"):
+        case pid, namespace:
+            return Started(pid, namespace, memoryview(passed[0][2] if passed else b"").cast("i").tolist())
+        case failure:
+            raise Failure(*failure)
 
 
 def _confine_and_start(
     command: Command,
     confinement: Confinement,
     streams: tuple[int, ...],
-    sandbox: Sandbox | None,
+    inside: tuple[Sandbox, Mounts] | None,
     guard: bytes,
-    pipe: int,
+    starter: _socket.socket,
 ) -> NoReturn:
     """Under Landlock the fork becomes the job. Under bubblewrap it starts the job and tells its pid."""
     stage = "confine"
@@ -112,17 +127,19 @@ def _confine_and_start(
         identity.forbid_new_privileges()
         if command.account:
             identity.become(command.account)
-        if sandbox:
+        if inside:
             stdin = os.readlink(f"/proc/self/fd/{streams[0]}")
-            sandbox.enter(confinement)
+            namespace = inside[0].enter(confinement, inside[1])
             if view.access(confinement.view, stdin) == view.READ:
                 # Through /proc, the job could open it again for writing on the host's mount.
                 os.dup2(os.open(stdin, os.O_RDONLY | os.O_NONBLOCK), streams[0], inheritable=False)
                 os.set_blocking(streams[0], True)
+            passed = b"".join(struct.pack("i", each) for each in shared_memory.open_own())
             stage = "cwd"
             os.chdir(command.cwd)
             stage = "exec"
-            os.write(pipe, marshal.dumps(start_process(command._replace(account=None), streams)))
+            said = marshal.dumps((start_process(command._replace(account=None), streams), namespace))
+            starter.sendmsg([said], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, passed)])
         else:
             landlock.restrict(confinement.view)
             if guard:
@@ -131,7 +148,7 @@ def _confine_and_start(
             _execute(command, streams)
     except (OSError, ValueError) as error:
         number, text = getattr(error, "errno", errno.EINVAL), getattr(error, "strerror", "")
-        os.write(pipe, marshal.dumps((number, text[-500:], stage)))
+        starter.send(marshal.dumps((number, text[-500:], stage)))
     finally:
         os._exit(0)
 
@@ -155,7 +172,9 @@ def try_bubblewrap(programs: list[str], *ids: int) -> None:
     try:
         sandbox = Sandbox(programs, account, {})
         try:
-            start_confined(command, confinement, (os.open(os.devnull, os.O_RDWR),) * 3, sandbox)
+            start_confined(
+                command, confinement, (os.open(os.devnull, os.O_RDWR),) * 3, (sandbox, Mounts(confinement))
+            )
         finally:
             sandbox.end()
             os.waitpid(sandbox.first_pid, 0)

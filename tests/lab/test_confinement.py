@@ -68,6 +68,16 @@ shared = b"x" * (70 << 20)
 os.fork(), os.fork()
 time.sleep(1.5)
 """
+SEGMENTS = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc.shmat.restype = ctypes.c_void_p
+for _ in range(5):
+    assert (segment := libc.shmget(0, 40 << 20, 0o600)) >= 0
+    ctypes.memset(address := libc.shmat(segment, None, 0), 1, 40 << 20)
+    libc.shmdt(ctypes.c_void_p(address))
+"""
+MOUNTS = "mkdir m; unshare -Urm sh -ec 'mount -t tmpfs none m; head -c 200M /dev/zero > m/big; sleep 60'"
 TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 ALLOWED = {
     *("read shared data", "read a folder that the knob names", "write a folder that the knob opens"),
@@ -181,6 +191,7 @@ class Node:
             f"{name}/probe.py", Path(__file__).with_name("support").joinpath("confined_probe.py").read_text()
         )
         site.write(f"{name}/forks.py", FORKS)
+        site.write(f"{name}/segments.py", SEGMENTS)
         self.jobs = self._run_all()
 
     def submit(self, jobs, who="ann"):
@@ -209,13 +220,16 @@ class Node:
         }
         if self.means == "bubblewrap":
             scripts["offline"] = (probe, "want_job_networking = false")
+            scripts["mounts a tmpfs"] = (MOUNTS, "")
+        if self.means != "none":
+            scripts["detaches segments"] = ("exec python3 segments.py", "")
         jobs = []
         for number, (name, (script, lines)) in enumerate(scripts.items()):
             self.site.write(f"{self.name}/{number}.sh", f"#!/bin/sh\nexport PATH=/usr/bin:/bin\n{script}\n")
             jobs.append(
                 f'+Case = "{name}"\nexecutable = {self.name}/{number}.sh\ninitialdir = {self.name}\n'
                 f"output = {number}.out\nerror = {number}.err\n"
-                "transfer_input_files = probe.py, forks.py, given\nrequest_disk = 1G\n"
+                "transfer_input_files = probe.py, forks.py, segments.py, given\nrequest_disk = 1G\n"
                 "transfer_output_files =\ncheckpoint_exit_code =\ntransfer_checkpoint_files =\n"
                 f"transfer_executable = true\n{lines}"
             )
@@ -290,6 +304,19 @@ def test_temporary_files_count_against_the_limits_and_shared_pages_only_once(nod
         node.jobs[case].get("HoldReasonSubCode") for case in ("fills /dev/shm", "fills /tmp", "forks")
     ]
     assert subcodes == ([102, 104, None] if has_them else [None] * 3)
+
+
+def test_detached_segments_and_a_jobs_own_tmpfs_count_as_its_memory(node):
+    if node.means == "none":
+        pytest.skip("an unconfined job's are not counted")
+    detaching = node.jobs["detaches segments"]
+    if node.means == "bubblewrap" or node.as_root:
+        assert detaching["HoldReasonSubCode"] == 102
+    else:
+        assert detaching["ExitCode"] == 1
+    assert str(40 << 20) not in node.site.host.run("cat", "/proc/sysvipc/shm").stdout.split()
+    if node.means == "bubblewrap":
+        assert node.jobs["mounts a tmpfs"]["HoldReasonSubCode"] == 102
 
 
 def test_the_node_follows_no_link_out_of_a_jobs_view(node):

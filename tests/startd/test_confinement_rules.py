@@ -67,7 +67,7 @@ version, folder, *argv = sys.argv[1:]
 landlock.version = lambda: int(version)
 command = messages.Command(argv, {}, "/", "", "", "")
 confinement = messages.Confinement({"/": view.READ, folder: view.HIDDEN}, "/", [], {})
-os.waitpid(spawning.start_confined(command, confinement, (0, 1, 2), None), 0)
+os.waitpid(spawning.start_confined(command, confinement, (0, 1, 2), None).pid, 0)
 """
 RUN_PLAINLY = "import subprocess, sys; subprocess.run(sys.argv[1:])"
 TRIES = """
