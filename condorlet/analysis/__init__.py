@@ -1,4 +1,4 @@
-"""Questions that are answered on the simulated pool: those of `condorlet check`, and of `--fit`.
+"""Questions that are answered on the simulated pool: those of `check`, `--fit`, `replay` and `tune`.
 
-It may import `pool.simulation`, `pool.control` and the layers below `pool`. It starts no process.
+It may import `pool.simulation`, `pool.control` and the layers below `pool`. It runs no job's program.
 """

@@ -43,6 +43,8 @@ COMMANDS = (
     Subcommand("pools", "health", "Check that the daemons in a folder answer and can start jobs"),
     Subcommand("standalone", "run", "Run one submit file or DAG on a throwaway pool"),
     Subcommand("standalone", "check", "Find the mistakes in a submit file or DAG, with no pool"),
+    Subcommand("standalone", "replay", "Show what other policies would have cost on a history's jobs"),
+    Subcommand("standalone", "tune", "Find the memory and disk requests that suit a history's jobs best"),
     Subcommand("pools", "ps", "List a pool's daemons"),
     Subcommand("pools", "env", "Print the shell lines that put the condor_* commands on PATH"),
     Subcommand("access", "login", "Use a shared pool from this machine, with a token"),

@@ -4,6 +4,8 @@ It hosts pools through `condorlet.pool` and calls them through `condorlet.client
 only the names in `condorlet.bindings` itself, and it imports nothing of the commands.
 """
 
+from typing import TYPE_CHECKING
+
 from condorlet.errors import CondorletError, InputError
 from condorlet.model.outcomes import (
     Evicted,
@@ -25,10 +27,26 @@ from condorlet.testing.hosting import keep_ray
 from condorlet.testing.job import Job
 from condorlet.testing.pool import Pool
 
+_OF_REPLAY = ("Cost", "Ladder", "PolicyCost", "Replay", "Tuning", "replay", "tune")
+
+if TYPE_CHECKING:
+    from condorlet.analysis.replay import Cost, Ladder, PolicyCost, Replay, Tuning, replay, tune
+else:
+
+    def __getattr__(name):
+        """Few tests replay a history, so the others do not pay for its imports."""
+        if name not in _OF_REPLAY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from condorlet.analysis import replay
+
+        return getattr(replay, name)
+
+
 __all__ = [
     "Attempt",
     "Cause",
     "CondorletError",
+    "Cost",
     "Dag",
     "DagNode",
     "DeadEnd",
@@ -38,20 +56,26 @@ __all__ = [
     "Held",
     "InputError",
     "Job",
+    "Ladder",
     "NeedsOwnPool",
     "NodeLost",
     "Outcome",
     "Overuses",
+    "PolicyCost",
     "Pool",
     "PoolWarning",
+    "Replay",
     "Runs",
     "Signal",
     "Status",
     "Story",
     "Trap",
+    "Tuning",
     "Usage",
     "Uses",
     "WaitTimeout",
     "Work",
     "keep_ray",
+    "replay",
+    "tune",
 ]

@@ -11,6 +11,7 @@ from pathlib import Path
 from condorlet.classad import set_user_maps
 from condorlet.lang.config import Config
 from condorlet.lang.config.user_maps import user_maps
+from condorlet.pool.daemons.access_point import AccessPoint
 from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.simulation.loop import Process, Scheduler
 from condorlet.pool.simulation.managers import manager_launcher
@@ -21,7 +22,7 @@ from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.daemon.control import DaemonControl, PartitionableNetwork
 from condorlet.runtime.roles import CENTRAL_DAEMONS
-from condorlet.schedd.service import EventWatcher, ScheddService
+from condorlet.schedd.service import EventWatcher
 from condorlet.startd.scripted.launcher import ScriptedLauncher
 
 FOLDER = Path("/nonexistent/simulated-pool")
@@ -117,8 +118,8 @@ class SimulatedHost:
         control = _Daemon(context, network, simulation.conditions)
         simulation.pacer.add(process, control)
         service = await start_service(context, config, partial(self._launcher, network))
-        if isinstance(service, ScheddService):
-            service.watchers = simulation.watchers
+        if isinstance(service, AccessPoint):
+            service.schedd.watchers = simulation.watchers
         interfaces = {**service.interfaces(), services.Daemon: control}
         simulation.network.listeners[name] = Listener(process, interfaces)
         simulation.pacer.down.discard(name)
