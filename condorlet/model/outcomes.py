@@ -176,7 +176,7 @@ class Trap(_Timed):
             raise BadOutcome(f"A Trap ends with an Exit or a Signal, not {self.then!r}.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Stage(_Timed):
     """An outcome that takes time, and is followed by another."""
 
@@ -198,6 +198,11 @@ class Stage(_Timed):
         if isinstance(self.then, Asks):
             raise BadOutcome("A function gives an attempt's whole outcome, so it cannot follow another.")
 
+    def __repr__(self) -> str:
+        values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
+        shown = (f"{name}={value!r}" for name, value in values if value or name not in ("disk", "trap"))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
     @property
     def memory_kib(self) -> int:
         return _kib(type(self).__name__, "memory", self.memory, MIB)
@@ -207,7 +212,7 @@ class Stage(_Timed):
         return _kib(type(self).__name__, "disk", self.disk, KIB)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Runs(Stage):
     """The program runs this long in pool time, not counting suspensions, and `then` happens.
 
@@ -215,7 +220,7 @@ class Runs(Stage):
     """
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Work(Stage):
     """The program has this much to do over all its attempts, and keeps only what a checkpoint has saved.
 

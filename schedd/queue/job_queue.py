@@ -313,9 +313,9 @@ class JobQueue:
             self._factories[job.cluster.id] = job.cluster
 
     def _skip(self, job: Job, now: float) -> bool:
-        """Complete the job if it is a noop job. HTCondor evaluates IsNoopJob once, when it is set."""
+        """Complete the job if an edit has made it a noop job."""
         ad, rule = job.ad, job.ad.get("IsNoopJob", False)
-        if (isinstance(rule, Expr) and "JobRunCount" in ad) or not ad.boolean("IsNoopJob", now=now):
+        if not ad.boolean(lifecycle.NOOP):
             return False
         cause = because("schedd", "IsNoopJob", literal(rule), ad, None, now)
         exit = lifecycle.noop_exit(ad, now)

@@ -51,6 +51,9 @@ TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
     JobEvent.SKIPPED: _UNMOVED,
 }
 
+NOOP = "CondorletNoop"
+"""Whether IsNoopJob was true when it was last edited."""
+
 FIXED = frozenset(
     {"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype", "globaljobid"}
 )
@@ -116,6 +119,11 @@ def note_exit(ad: ClassAd, exit: Exit) -> None:
         ad["ExitReason"] = f"died on signal {exit.signal} ({name or 'Unknown signal'})"
     if exit.core_dumped or "JobCoreDumped" in ad:
         ad["JobCoreDumped"] = exit.core_dumped
+
+
+def note_noop(ad: ClassAd, now: float) -> None:
+    """IsNoopJob has been edited. HTCondor 25.14 evaluates it only then, and so never for a submit."""
+    ad[NOOP] = ad.boolean("IsNoopJob", now=now)
 
 
 def noop_exit(ad: ClassAd, now: float) -> Exit:

@@ -107,7 +107,8 @@ class Policy:
         self.frozen = FrozenAttributes(config)
         self._fixed = FIXED | self.frozen.all
         self._max_releases = config.integer("SYSTEM_MAX_RELEASES", -1)
-        periodic = (Action.VACATE, Action.HOLD, Action.RELEASE, Action.REMOVE)
+        # HTCondor 25.14 reads SYSTEM_PERIODIC_VACATE, but never looks at it again.
+        periodic = (Action.HOLD, Action.RELEASE, Action.REMOVE)
         self._site = {action: list(_site_rules(config, action)) for action in periodic}
         rules = [str(rule.when).lower() for each in self._site.values() for rule in each]
         self.reads_first_match = any("firstjobmatchdate" in rule for rule in rules)
@@ -230,7 +231,7 @@ class Policy:
                         return  # as in HTCondor
                 continue
             yield from _job_rule(job, action, _ATTRIBUTES[action])
-            yield from self._site[action]
+            yield from self._site.get(action, ())
 
 
 def _job_rule(job: ClassAd, action: Action, name: str) -> tuple[_Rule, ...]:
@@ -268,12 +269,11 @@ def _span(seconds: int) -> str:
 
 def _site_rules(config: Config, action: Action) -> Iterator[_Rule]:
     knob = f"SYSTEM_PERIODIC_{action.name}"
-    code = Reason.SystemPolicyVacate if action is Action.VACATE else Reason.SystemPolicy
     for name in [*(f"{knob}_{tag}" for tag in config.words(f"{knob}_NAMES")), knob]:
         when = config.expr_if_sound(name)
         if when is not None and when != literal(False):
             reason, subcode = config.expr_if_sound(f"{name}_REASON"), config.expr_if_sound(f"{name}_SUBCODE")
-            yield _Rule(action, name, when, code, reason, subcode, "system macro")
+            yield _Rule(action, name, when, Reason.SystemPolicy, reason, subcode, "system macro")
 
 
 def _with_present_run(job: ClassAd, requested: Mapping[str, float], executing: bool = True) -> ClassAd:

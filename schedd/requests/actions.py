@@ -108,6 +108,8 @@ def edit(queue: JobQueue, dispatcher: Dispatcher, jobs: list[Job], values: Class
     lifecycle.round_sizes(values := values.copy())
     for job in jobs:
         queue.set_attributes(job, values)
+        if "IsNoopJob" in values:
+            lifecycle.note_noop(job.ad, now)
         queue.record(job, event)
         if job.attempt is not None:
             dispatcher.edited(job.attempt)

@@ -272,7 +272,7 @@ def _is_over(cluster: Cluster) -> bool:
 
 def _result(job: ClassAd) -> int:
     """The exit code that the job's log has for its end, or minus its signal."""
-    if "IsNoopJob" in job and ("JobRunCount" not in job or job.integer("LastJobStatus") in _WAITING):
+    if job.boolean(lifecycle.NOOP) and ("JobRunCount" not in job or job.integer("LastJobStatus") in _WAITING):
         exit = lifecycle.noop_exit(job, job.number("CompletionDate"))
         return -exit.signal or exit.code
     return -job.integer("ExitSignal") if job.boolean("ExitBySignal") else job.integer("ExitCode")

@@ -153,7 +153,7 @@ def _memory_limit(config: Config) -> Expr | None:
 @functools.lru_cache(1)  # a node's slots share a config
 def _site_rules(config: Config) -> tuple[Expr, ...]:
     schedd, knobs = config.scoped("SCHEDD"), []
-    for knob in ("SYSTEM_PERIODIC_HOLD", "SYSTEM_PERIODIC_REMOVE", "SYSTEM_PERIODIC_VACATE"):
+    for knob in ("SYSTEM_PERIODIC_HOLD", "SYSTEM_PERIODIC_REMOVE"):
         knobs += [knob, *(f"{knob}_{tag}" for tag in schedd.words(f"{knob}_NAMES"))]
     return tuple(filter(None, map(schedd.expr_if_sound, knobs)))
 

@@ -12,6 +12,7 @@ VALUE_NOT_COMPARED = {
         *("*Remote*Cpu", "DiskUsage*", "ImageSize*", "ResidentSetSize*", "*Block*"),
         "ScratchDirFileCount",
     ),
+    "It is the size of the kit's script, which has grown since the recording.": ("ExecutableSize*",),
     "It tells of the bytes or files of a transfer, and a scripted job moves none.": (
         *("BytesRecvd", "BytesSent", "Transfer*Stats", "TransferInputFileCounts", "SpooledOutputFiles"),
     ),

@@ -20,16 +20,6 @@ KNOWN = (
         r"allowed_\w+_duration",
     ),
     Known(
-        "HTCondor 25.14 does not act on noop_job at submit. We do what its manual says.",
-        r"status|events: differs|log: differs|text of 005: extra|ad (CompletionDate|LastJobStatus): .*",
-        r"noop_job = true",
-    ),
-    Known(
-        "HTCondor 25.14 never acts on SYSTEM_PERIODIC_VACATE. We do what its manual says.",
-        r"endings",
-        r'MY.Stop = "VACATE"',
-    ),
-    Known(
         "After a failed transfer, these depend on which of the starter's last messages the shadow has read.",
         r"ad (ScratchDirFileCount|StdoutMtime|TransferOutFinished): (missing|extra)",
         r"Held\(code=1[23]",

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from condorlet.testing import Exit, Runs
+from condorlet.testing import Exit, Pool, PoolWarning, Runs
 
 pytestmark = [
     pytest.mark.condor_pool(engine="simulated"),
@@ -30,18 +30,43 @@ def codes(log):
         ("noop_job = true\nnoop_job_exit_signal = 9\nnoop_job_exit_code = 3", "return value 3"),
     ],
 )
-def test_a_noop_job_completes_without_a_slot(condor_pool, tmp_path, lines, logged):
-    job = submit(condor_pool, f"{lines}\nlog = log", tmp_path)
+@pytest.mark.filterwarnings("ignore:.*ignored, as in HTCondor")
+def test_an_edit_makes_a_noop_job_that_completes_without_a_slot(condor_pool, tmp_path, lines, logged):
+    job = submit(condor_pool, f"{lines}\nlog = log\nhold = true", tmp_path)
+    assert job.status == "held"
+    job.edit(IsNoopJob="ProcId == 0")
     assert (job.status, job.attempts, "ExitCode" in job.ad) == ("completed", [], False)
     assert job.ad["CompletionDate"] >= job.ad["QDate"]
     assert codes(tmp_path / "log") == ["000", "005"]
     assert f"({logged})" in (tmp_path / "log").read_text()
 
 
-def test_an_edit_makes_a_noop_job(condor_pool):
-    job = submit(condor_pool, "requirements = false\nnoop_job = false")
-    job.edit(IsNoopJob=True)
-    assert job.status == "completed"
+@pytest.mark.parametrize("line", ["noop_job = true", "+IsNoopJob = true"])
+def test_a_submit_makes_no_noop_job(condor_pool, line):
+    with pytest.warns(PoolWarning, match="ignored, as in HTCondor 25.14"):
+        (job,) = condor_pool.submit(f"executable = x\n{line}\nqueue", outcomes=[Runs(hours=1, then=Exit(7))])
+    condor_pool.kill("schedd")
+    condor_pool.advance(hours=2)
+    assert job.ad["ExitCode"] == 7
+
+
+def test_the_edit_is_evaluated_once(condor_pool):
+    job = submit(condor_pool, "requirements = false\n+Go = false")
+    job.edit(IsNoopJob="Go")
+    job.edit(Go=True)
+    assert job.status == "idle"
+
+
+def test_the_site_s_periodic_vacate_never_fires():
+    config = (
+        "SYSTEM_PERIODIC_VACATE = true\nSYSTEM_PERIODIC_VACATE_NAMES = A\nSYSTEM_PERIODIC_VACATE_A = true"
+    )
+    with pytest.warns(PoolWarning, match="HTCondor 25.14 never applies it"):
+        pool = Pool(engine="simulated", config=config)
+    with pool:
+        (job,) = pool.submit({"executable": "x"}, outcomes=[Runs(hours=1)])
+        pool.advance(hours=2)
+        assert [attempt.ending for attempt in job.attempts] == ["completed"]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +79,13 @@ def test_an_edit_makes_a_noop_job(condor_pool):
     ],
 )
 def test_a_dag_takes_a_noop_job_s_result_to_be_that_in_its_log(condor_pool, lines, why):
-    dag = condor_pool.submit_dag(f"JOB A {{\nexecutable = x\n{lines}\n}}", outcomes={"A": [Exit(7)]})
+    dag = condor_pool.submit_dag(
+        f"JOB A {{\nexecutable = x\n{lines}\nhold = true\n}}", outcomes={"A": [Exit(7)]}
+    )
+    (job,) = dag.nodes["A"].jobs
+    job.edit(IsNoopJob=job.ad["IsNoopJob"])
+    if job.status == "held":
+        job.release()
     assert why in dag.nodes["A"].why
 
 

@@ -56,9 +56,6 @@ def check_start(checked: CheckedJob) -> Iterator[Finding]:
     if (delay := job.integer("NextJobStartDelay")) > 0:
         message = f"After each such job gets a new slot, no other job does for {format_duration(delay)}."
         yield note(Code.START_TIME, checked.place("next_job_start_delay"), message)
-    if job.boolean("IsNoopJob", now=now):
-        message = "The job completes without running. The table shows what it would do if it ran."
-        yield note(Code.SKIPPED, checked.place("noop_job"), message)
     if job.boolean("SkipIfDataflow"):
         place = checked.place("skip_if_dataflow")
         if outputs := job.string("TransferOutput"):

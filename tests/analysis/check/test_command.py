@@ -181,7 +181,7 @@ def test_a_second_queue_statement_is_noted_with_the_release_that_refuses_it(caps
         ("cron_hour = 2", "start-time", "To repeat it, write: on_exit_remove = false"),
         ("deferral_time = QDate + 9000", "start-time", "The job is due at "),
         ("next_job_start_delay = 90", "start-time", "no other job does for 1m30s"),
-        ("noop_job = true", "skipped", "completes without running"),
+        ("noop_job = true", "warning", "ignored, as in HTCondor 25.14"),
         ("skip_if_dataflow = true\ntransfer_output_files = a", "skipped", "older than a"),
         ("allowed_execute_duration = 7200\nperiodic_release = NumHolds < 3", "warning", "2 to 4 to NumHolds"),
     ],

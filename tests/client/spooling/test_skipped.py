@@ -29,7 +29,8 @@ def test_a_skipped_job_leaves_its_output_as_it_is(lab, ann, age, result, events)
 
 
 def test_a_noop_job_has_nothing_to_fetch(lab, ann):
-    cluster = ann.submit("shell = echo ran\noutput = out\nnoop_job = true\nlog = job.log\nqueue")
+    cluster = ann.submit("shell = echo ran\noutput = out\nrequirements = false\nlog = job.log\nqueue")
+    ann.run("condor_qedit", cluster, "IsNoopJob", "true")
     ann.run("condor_wait", "job.log")
     ann.run("condor_transfer_data", cluster)
     assert (ann.read("out"), ann.events(), ann.finish(cluster)) == (None, "000 005", ["4"])

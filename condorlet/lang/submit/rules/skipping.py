@@ -11,7 +11,8 @@ _FILES = ("Iwd", "Cmd", "In", "TransferInput", "TransferOutput")
 def noop(job: AdBuilder) -> None:
     if job.has("IsNoopJob") and job.get("IsNoopJob") is not False and (setting := job.cause("IsNoopJob")):
         job.warn(
-            setting, f"{setting.name} is honoured as the manual says, but HTCondor 25.14 runs such a job."
+            setting,
+            f"{setting.name} is ignored, as in HTCondor 25.14, so the job runs.",
         )
 
 
