@@ -47,6 +47,7 @@ class CollectorService:
         self.sender = self._store.sender
         self._notifier = context.background_task("waking the negotiator", self._notify)
         self._expiries: dict[str, Timer] = {}
+        self._ignores_jobs = False
 
     def interfaces(self) -> Mapping[type, object]:
         return {services.Collector: self, services.Relay: RelayService(self._context, self._store)}
@@ -86,7 +87,7 @@ class CollectorService:
         self._watch(request.source)
         if self._store.version != version:
             self._notifier.wake()
-        return UpdateReply()
+        return UpdateReply(ignores_jobs=self._ignores_jobs)
 
     async def find(self, request: FindRequest, /) -> AsyncIterator[AdPage]:
         wanted = AdFilter(request.query)
@@ -109,6 +110,7 @@ class CollectorService:
         yield page
 
     async def changes(self, request: ChangesRequest, /) -> AsyncIterator[ChangesPage]:
+        self._ignores_jobs = request.ignores_jobs
         incarnation, _, version = request.cursor.partition(":")
         ours = incarnation == str(self._context.incarnation) and version.isdecimal()
         changes = self._store.slots_changed_since(int(version)) if ours else None

@@ -9,6 +9,7 @@ outlast that are known to be long-running, and nothing is reserved again that de
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import filterfalse
 
 from condorlet.proto.schedd_pb2 import Claim
 
@@ -29,7 +30,7 @@ class Reservations:
 
     def observe(self, claims: Mapping[str, Claim], now: float, min_interval: float) -> None:
         """Note which retired claims have ended and which reservations have lapsed. Call before each plan."""
-        for ended in [claim for claim in self.retired if claim not in claims]:
+        for ended in list(filterfalse(claims.__contains__, self.retired)):
             self.open_until[self.retired.pop(ended)] = now + min_interval
             self.long_running.discard(ended)
         lapsed = {slot for slot, until in self.open_until.items() if until <= now}

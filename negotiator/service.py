@@ -44,6 +44,8 @@ log = logging.getLogger(__name__)
 
 _FETCH_DEADLINE = 30.0
 _SAVE_DELAY = 1.0
+_WAIT_IN_A_JUMP = 0.5
+"""A jump does not go on before the cycle has run, so one cycle can wait for all the news of a moment."""
 _ACCOUNTS_PER_PAGE = 500
 MOST_MATCHES = 5000
 """The most matches sent in one message. The rest are planned again at once."""
@@ -73,6 +75,7 @@ class NegotiatorService:
         self._observed = -1
         self._timer: Timer | None = None
         self._cycles = context.background_task("negotiating", self._negotiate)
+        self._cycles.goes_last = True
         self._saver = BackgroundTask("saving the accountant's records", self._save)
         ad = daemon_ad(context, "Negotiator", self._settings.host, self._settings.host)
         self._advertiser = Advertiser(context, lambda: {"negotiator": ad})
@@ -120,7 +123,10 @@ class NegotiatorService:
         ]
 
     async def wake(self, request: Empty, /) -> Empty:
-        self._cycles.wake()
+        if self._context.clock.is_jumping():
+            self._cycles.wake_soon(_WAIT_IN_A_JUMP)
+        else:
+            self._cycles.wake()
         return Empty()
 
     async def analyze(self, request: AnalyzeRequest, /) -> Analysis:
@@ -217,9 +223,8 @@ class NegotiatorService:
         """
         snapshot, context = self._snapshot, self._context
         async with asyncio.timeout(_FETCH_DEADLINE):
-            changes = [
-                page async for page in context.collector.changes(ChangesRequest(cursor=snapshot.cursor))
-            ]
+            since = ChangesRequest(cursor=snapshot.cursor, ignores_jobs=self._matcher.ignores_jobs)
+            changes = [page async for page in context.collector.changes(since)]
             if changes[0].reset and snapshot.cursor:
                 self._slots_missing_until = liveness_time() + 2 * HEARTBEAT
             snapshot.apply_changes(changes)

@@ -33,10 +33,12 @@ class UpdateRequest(_message.Message):
     def __init__(self, source: _Optional[str] = ..., incarnation: _Optional[int] = ..., sequence: _Optional[int] = ..., base: _Optional[int] = ..., ads: _Optional[_Mapping[str, _common_pb2.Ad]] = ..., removed: _Optional[_Iterable[str]] = ..., lifetime: _Optional[float] = ...) -> None: ...
 
 class UpdateReply(_message.Message):
-    __slots__ = ("resend",)
+    __slots__ = ("resend", "ignores_jobs")
     RESEND_FIELD_NUMBER: _ClassVar[int]
+    IGNORES_JOBS_FIELD_NUMBER: _ClassVar[int]
     resend: bool
-    def __init__(self, resend: _Optional[bool] = ...) -> None: ...
+    ignores_jobs: bool
+    def __init__(self, resend: _Optional[bool] = ..., ignores_jobs: _Optional[bool] = ...) -> None: ...
 
 class FindRequest(_message.Message):
     __slots__ = ("type", "query")
@@ -55,10 +57,12 @@ class AdPage(_message.Message):
     def __init__(self, now: _Optional[float] = ..., ads: _Optional[_Iterable[_Union[_common_pb2.Ad, _Mapping]]] = ...) -> None: ...
 
 class ChangesRequest(_message.Message):
-    __slots__ = ("cursor",)
+    __slots__ = ("cursor", "ignores_jobs")
     CURSOR_FIELD_NUMBER: _ClassVar[int]
+    IGNORES_JOBS_FIELD_NUMBER: _ClassVar[int]
     cursor: str
-    def __init__(self, cursor: _Optional[str] = ...) -> None: ...
+    ignores_jobs: bool
+    def __init__(self, cursor: _Optional[str] = ..., ignores_jobs: _Optional[bool] = ...) -> None: ...
 
 class ChangesPage(_message.Message):
     __slots__ = ("cursor", "reset", "changes")

@@ -29,6 +29,7 @@ ENGINE.evaluate, ENGINE.unparse = evaluate, unparse
 _LOADED_ON_USE = {
     "decode": "wire",
     "encode": "wire",
+    "encode_flat": "wire",
     "excess_in": "sizes",
     "format_json": "formats",
     "format_new": "formats",
@@ -50,7 +51,7 @@ if TYPE_CHECKING:
     from condorlet.classad.sizes import excess_in
     from condorlet.classad.timing import next_change
     from condorlet.classad.values import Value
-    from condorlet.classad.wire import decode, encode
+    from condorlet.classad.wire import decode, encode, encode_flat
 else:
     # A real union, so that `Value | Expr` works in annotations that are evaluated.
     Value = bool | int | float | str | list | ClassAd | AbsTime | RelTime | type(UNDEFINED)
@@ -77,6 +78,7 @@ __all__ = [
     "conjuncts",
     "decode",
     "encode",
+    "encode_flat",
     "excess_in",
     "format_json",
     "format_new",

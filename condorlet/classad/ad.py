@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final, TypeVar, overload
@@ -171,6 +172,8 @@ class ClassAd:
         """
         if self._spellings != other._spellings or list(self._values) != list(other._values):
             return False
+        if all(map(operator.is_, self._values.values(), other._values.values())):
+            return True
         for mine, theirs in zip(self._values.values(), other._values.values(), strict=True):
             if mine is not theirs and not _is_same_plain(mine, theirs):
                 return False

@@ -1,5 +1,6 @@
 """The lossless form in which ads are sent and stored. docs/classads.md describes it."""
 
+import functools
 import json
 import math
 import re
@@ -43,14 +44,35 @@ _ENCODER: Final = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":"), default=_tagged
 )
 _DECODER: Final = json.JSONDecoder()
+_AFTER_ROOT: Final = ",\t"
+_LONGEST_ROOT: Final = 16_000
 
 
 def encode(ad: ClassAd) -> str:
     """The ad's own attributes, as one line of text that is always valid UTF-8."""
+    return _encoded(ad._own())
+
+
+def encode_flat(ad: ClassAd, root: str) -> str:
+    """For `decode`, the same as `encode(ad.flattened())`. `root` is its last ancestor, already encoded.
+
+    A node's slots share most of their attributes, and this way neither end works through those each time.
+    """
+    fields: dict[str, object] = {}
+    layer = ad
+    while layer.parent is not None:
+        fields, layer = layer._own() | fields, layer.parent
+    own = _encoded(fields)
+    if not fields or root == "{}" or '{"hidden":' in own or '{"hidden":' in root:
+        return encode(ad.flattened())
+    return f"{root[:-1]}{_AFTER_ROOT}{own[1:]}"
+
+
+def _encoded(fields: dict[str, Any]) -> str:
     try:
-        text = _ENCODER.encode(ad._own())
+        text = _ENCODER.encode(fields)
     except ValueError:
-        text = _ENCODER.encode(_finite(ad._own()))
+        text = _ENCODER.encode(_finite(fields))
     return text if text.isascii() else _without_surrogates(text)
 
 
@@ -72,12 +94,29 @@ def _without_surrogates(text: str) -> str:
 
 def decode(text: str, parent: ClassAd | None = None) -> ClassAd:
     """The ad that `encode` was given."""
+    if "\t" in text and (end := text.find(_AFTER_ROOT, 0, _LONGEST_ROOT)) > 0 and (root := _root(text[:end])):
+        ad = root.copy()
+        ad.parent = parent
+        return _decoded(f"{{{text[end + len(_AFTER_ROOT) :]}", ad)
+    return _decoded(text, ClassAd(None, parent))
+
+
+@functools.lru_cache(maxsize=1024)
+def _root(start: str) -> ClassAd | None:
+    """The attributes at the start of a text, if it breaks off between two."""
+    try:
+        return _decoded(f"{start}}}", ClassAd())
+    except ParseError:
+        return None
+
+
+def _decoded(text: str, ad: ClassAd) -> ClassAd:
     if "\\ud" in text:
         # JSON would join two neighbouring lone surrogates into one character.
         text = re.sub(r"\\\\|\\u(d[89a-f][0-9a-f]{2})", _unescape_surrogate, text)
     try:
         fields, end = _DECODER.raw_decode(text) if text[:1] == "{" else (None, -1)
-        return _ad(fields if end == len(text) else _DECODER.decode(text), parent)
+        return _ad(fields if end == len(text) else _DECODER.decode(text), ad)
     except json.JSONDecodeError as error:
         raise ParseError(f"not an encoded ad: {error.msg}", error.pos) from None
     except (ValueError, OverflowError, RecursionError):
@@ -88,10 +127,10 @@ def _unescape_surrogate(match: re.Match[str]) -> str:
     return chr(int(match[1], 16)) if match[1] else match[0]
 
 
-def _ad(fields: object, parent: ClassAd | None) -> ClassAd:
+def _ad(fields: object, ad: ClassAd) -> ClassAd:
+    """Put the fields in the ad."""
     if type(fields) is not dict:
         raise ParseError("not an encoded ad: expected a JSON object")
-    ad = ClassAd(None, parent)
     values, known = ad._values, KEYS.get
     for name, item in fields.items():
         values[known(name) or ad._spell(name)] = item if type(item) in PLAIN else _untagged(item, True)
@@ -108,7 +147,7 @@ def _untagged(item: Any, whole_attribute: bool = False) -> Any:
             return expr.value if isinstance(expr, Literal) else expr
         match tag, content:
             case "ad", _:
-                return _ad(content, None)
+                return _ad(content, ClassAd())
             case "hidden", True if whole_attribute:
                 return HIDDEN
             case "abstime", [int(seconds), int(offset)]:
@@ -122,5 +161,5 @@ def _untagged(item: Any, whole_attribute: bool = False) -> Any:
     if type(item) is dict:
         raise ParseError("not an encoded ad: an object stands for no kind of value")
     if type(item) is list:
-        return [_untagged(each) for each in item]
+        return item if PLAIN.issuperset(map(type, item)) else [_untagged(each) for each in item]
     return UNDEFINED if item is None else item

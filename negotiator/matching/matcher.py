@@ -117,6 +117,15 @@ class Matcher:
             self._refine()
         self._note_job_names(self._match_table.job_names | self._rank_table.job_names)
 
+    @property
+    def may_preempt(self) -> bool:
+        return self.settings.preemption and (self.settings.priority_preemption or self.machines_rank)
+
+    @property
+    def ignores_jobs(self) -> bool:
+        """Whether no match depends on what slots' ads say of the jobs that run in them."""
+        return not (self.may_preempt or self._reads_children or self.settings.slot_constraint)
+
     def shapes_of(self, slot: Slot) -> Shapes:
         return self._shapes[slot]
 
@@ -200,6 +209,10 @@ class Matcher:
 
     def _restart(self, match_table: ShapeTable, rank_table: ShapeTable) -> None:
         self._match_table, self._rank_table = match_table, rank_table
+        self._reads_children = any(
+            table.whole_ads or any(name.startswith("child") for name in table.names)
+            for table in (match_table, rank_table)
+        )
         self.generation += 1
         self._shapes, self._caches = {}, {}
         self._slots_on: dict[str, set[Slot]] = {}

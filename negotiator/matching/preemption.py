@@ -35,9 +35,9 @@ class Preemption:
     def __init__(self, inventory: Inventory, matcher: Matcher, fair_shares: FairShares) -> None:
         self.inventory = inventory
         self.matcher = matcher
-        self._settings = settings = matcher.settings
+        self._settings = matcher.settings
         self._fair_shares = fair_shares
-        self.possible = settings.preemption and (settings.priority_preemption or matcher.machines_rank)
+        self.possible = matcher.may_preempt
         self.regrouping = False
         """Whether submitters are now taking their turns outside their groups."""
 

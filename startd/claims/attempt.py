@@ -94,7 +94,7 @@ class Attempt:
         self._reported = pb.Usage()
         self._usage_timer: asyncio.TimerHandle | None = None
 
-    def begin(self, slot_ad: ClassAd | None) -> None:
+    def begin(self, *, with_slot_ad: bool) -> None:
         slot, job = self._slot, self._job
         failure: CannotRun | None = None
         filled_in: dict[str, Value | Expr] = {}
@@ -108,8 +108,8 @@ class Attempt:
         accepted.slot, accepted.unfit = slot.name, failure is not None
         for name, amount in slot.size.items():
             accepted.provisioned[name] = amount
-        if slot_ad is not None:
-            accepted.slot_ad.json = encode(slot_ad.flattened())
+        if with_slot_ad:
+            accepted.slot_ad.json = slot.encoded()
         if recorded := {k: v for k, v in filled_in.items() if k.startswith("MATCH_")} | slot.assigned:
             accepted.recorded.CopyFrom(Ad(json=encode(ClassAd(recorded))))
         self.report(report, _BEFORE_START)

@@ -99,7 +99,7 @@ class Claim:
         self.lease = lease_of(start)
         self._activation = Activation(ClassAd({"JobState": "Running"}, job), now)
         self.attempt = attempt = Attempt(self._node, start, job, slot, self._activation, self)
-        attempt.begin(None if self._sent_config_ad is slot.base_ad.parent else slot.ad)
+        attempt.begin(with_slot_ad=self._sent_config_ad is not slot.base_ad.parent)
         self._sent_config_ad = slot.base_ad.parent
         self._requested = requests(job, slot.ad, slot.size, now)
         freeze_requests(job, self._requested)

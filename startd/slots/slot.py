@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from condorlet.classad import ClassAd, Expr, Value, is_true, parse
+from condorlet.classad import ClassAd, Expr, Value, encode, encode_flat, is_true, parse
 from condorlet.model.resources import STANDARD, Resources, consumption
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots import confinement
@@ -142,6 +142,7 @@ class Slot:
         self.free = plan.allocation
         """For a partitionable slot: what is neither carved nor reserved for a preempting claim."""
         self._fixed: ClassAd | None = parent._fixed if parent else None
+        self._fixed_text: str = parent._fixed_text if parent else "{}"
         self._published: Sequence[Published] = parent._published if parent else ()
         self.base_ad: ClassAd = ClassAd({"Name": name, "CurrentRank": 0.0}, self._fixed)
         self.ad = ClassAd({"State": self.phase.state, "Activity": self.phase.activity}, self.base_ad)
@@ -173,8 +174,9 @@ class Slot:
         if draining_start is not None:
             fixed["Start"] = draining_start
         fixed.update({"SlotID": self.plan.number, "SlotTypeID": self.plan.type})
+        text = encode(fixed)
         for slot in (self, *self.children.values()):
-            slot.settings, slot._fixed = settings, fixed
+            slot.settings, slot._fixed, slot._fixed_text = settings, fixed, text
         self.publish(self._published)
 
     def publish(self, published: Sequence[Published]) -> None:
@@ -236,6 +238,9 @@ class Slot:
     def remove_child(self, child: Slot) -> None:
         del self.children[child.base_ad.integer("DSlotId")]
         self.give_back(child.plan.allocation)
+
+    def encoded(self) -> str:
+        return encode_flat(self.ad, self._fixed_text)
 
     def advertised(self) -> ClassAd:
         """The ad, for a partitionable slot with a summary of its dynamic slots."""

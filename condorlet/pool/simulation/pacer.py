@@ -72,6 +72,8 @@ class SimulatedPacer:
         self._scheduler = scheduler
         self._controls: dict[Process, DaemonControl] = {}
         self._has_cuts = False
+        self._put_off: dict[BackgroundTask, asyncio.AbstractEventLoop] = {}
+        """The tasks whose news can wait until the jump's end."""
 
     def clock_for(self, process: Process) -> Clock:
         return _DaemonClock(self.clock, process)
@@ -86,6 +88,9 @@ class SimulatedPacer:
     def apply(self, conditions: Conditions) -> None:
         self._await_daemons()
         self.clock.jump(conditions.offset, conditions.final_offset)
+        if not self.clock.is_jumping():
+            self.activity.woken |= self._put_off
+            self._put_off = {}
         if self._has_cuts or conditions.cut_off or not self.clock.is_jumping():
             for process, control in list(self._controls.items()):
                 self._scheduler.call_in(process, control.apply, conditions)
@@ -102,13 +107,14 @@ class SimulatedPacer:
                 scheduler.call_in(process, clock.fire)
             scheduler.run(0)
             for _ in range(_STEPS_PER_ROUND):
-                if not self._await_steps():
+                if not self._await_steps(behind := self._behind()):
+                    behind = [each for each in behind if not each[0].goes_last or quiet] or behind
                     break
-            if not (behind := self._behind()) and not self.down:
+            if not behind and not self.down:
                 return
             for task, process in behind:
                 scheduler.call_in(process, task.hurry)
-            self._await_steps()
+            self._await_steps(behind)
             quiet = quiet + 1 if done == self.activity.done and not self.down else 0
             yield
 
@@ -130,11 +136,13 @@ class SimulatedPacer:
                 del woken[task]
             elif task.is_behind(jumping=jumping):
                 behind.append((task, process))
+            else:
+                self._put_off[task] = woken.pop(task)
         return behind
 
-    def _await_steps(self) -> bool:
+    def _await_steps(self, tasks: list[tuple[BackgroundTask, Process]]) -> bool:
         """Wait for the steps that are under way. False if there are none."""
-        awaited = [(task, process, task.steps) for task, process in self._behind() if task.is_stepping()]
+        awaited = [(task, process, task.steps) for task, process in tasks if task.is_stepping()]
 
         def have_ended() -> bool:
             while awaited:

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 
 from condorlet import HTCONDOR_VERSION, __version__
-from condorlet.classad import ClassAd, decode, encode
+from condorlet.classad import ClassAd, decode, encode, encode_flat
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import FindRequest, UpdateRequest
 from condorlet.proto.common_pb2 import Query
@@ -57,11 +57,12 @@ class _EncodedAds:
     """Encodes only the ads that have changed. A parent that many of them share is looked at once."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[list[ClassAd], str]] = {}
-        """By key: copies of the ad and its parents, and the text that was made from them."""
+        self._known: dict[str, tuple[list[ClassAd], str, str]] = {}
+        """By key: copies of the ad and its parents, the text of the last of them, and the text of all."""
 
     def of(self, ads: Mapping[str, ClassAd]) -> dict[str, str]:
         copies: dict[int, ClassAd] = {}
+        roots = {id(layers[-1]): root for layers, root, _ in self._known.values()}
 
         def copy_of(layer: ClassAd, old: ClassAd | None) -> ClassAd:
             if id(layer) not in copies:
@@ -70,13 +71,15 @@ class _EncodedAds:
 
         known = {}
         for key, ad in ads.items():
-            before, text = self._known.get(key, ([], ""))
+            before, root, text = self._known.get(key, ([], "", ""))
             olds = iter(before)
             now = [copy_of(layer, next(olds, None)) for layer in _layers(ad)]
-            is_same = len(now) == len(before) and all(map(operator.is_, now, before))
-            known[key] = (now, text if is_same else encode(ad.flattened()))
+            if len(now) != len(before) or not all(map(operator.is_, now, before)):
+                root = roots[id(now[-1])] = roots.get(id(now[-1])) or encode(now[-1])
+                text = encode_flat(ad, root)
+            known[key] = (now, root, text)
         self._known = known
-        return {key: text for key, (_, text) in known.items()}
+        return {key: text for key, (_, _, text) in known.items()}
 
 
 def _layers(ad: ClassAd | None) -> Iterator[ClassAd]:
@@ -89,6 +92,7 @@ class Advertiser:
     """Sends a daemon's ads, which `ads` gives by key. After `changed`, those that differ are sent.
 
     Ads that are not `matched` against are only for people, who do not look in the middle of a jump.
+    So are the changes that are not urgent, while the negotiator ignores the jobs in slots.
     """
 
     def __init__(
@@ -102,6 +106,7 @@ class Advertiser:
         self._delivered: dict[str, str] = {}
         self._sequence = 0
         self._base = 0
+        self._matched = matched
         self._heartbeat = HEARTBEAT if matched else _INFORMATIONAL_HEARTBEAT
         self._renew_at = 0.0
         self._is_urgent = True
@@ -159,7 +164,9 @@ class Advertiser:
                 request.ads[key].json = text
         request.removed.extend(key for key in delivered if key not in self._current)
         self._base = 0  # if no answer comes, we cannot know what the collector has
-        if (await self._context.collector.update(request)).resend:
+        reply = await self._context.collector.update(request)
+        self._task.is_informational = reply.ignores_jobs or not self._matched
+        if reply.resend:
             self._task.wake()
         else:
             self._base, self._delivered = request.sequence, self._current

@@ -51,6 +51,8 @@ class BackgroundTask:
         """How many steps have ended, well or not."""
         self.is_informational = False
         """Whether only people read its results, so that what may wait does so until the end of a jump."""
+        self.goes_last = False
+        """Whether its step is best hurried once the other tasks are at rest, since they bring it news."""
 
     def wake(self) -> None:
         self._has_news = True

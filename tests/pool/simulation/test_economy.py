@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from condorlet.classad import ClassAd, encode, parse
+from condorlet.classad import ClassAd, encode_flat, parse
 from condorlet.model.outcomes import Exit, Held, Runs
 from condorlet.proto.schedd_pb2 import ActRequest, Selection
 from condorlet.runtime.daemon import advertiser
@@ -128,7 +128,9 @@ def test_a_new_job_on_a_full_node_has_only_its_slot_and_the_parent_encoded(monke
             pool.submit("", Runs(seconds=3600), count=10)
         pool.pause(4)
         encoded, compared, is_copy_of = set(), [], ClassAd.is_copy_of
-        monkeypatch.setattr(advertiser, "encode", lambda ad: encoded.add(ad["Name"]) or encode(ad))
+        monkeypatch.setattr(
+            advertiser, "encode_flat", lambda ad, root: encoded.add(ad["Name"]) or encode_flat(ad, root)
+        )
         monkeypatch.setattr(ClassAd, "is_copy_of", lambda ad, old: compared.append(ad) or is_copy_of(ad, old))
         sent = requests_in(pool)
         pool.submit("", Runs(seconds=3600))
