@@ -14,7 +14,7 @@ from condorlet.dagman.node_cluster import NodeCluster
 from condorlet.dagman.nodes_log import NodeEvent
 from condorlet.dagman.script_queue import ScriptQueue
 from condorlet.dagman.throttle import Throttle
-from condorlet.lang.dag.graph import Graph, Node
+from condorlet.lang.dag.graph import JOIN_NODE, Graph, Node
 from condorlet.lang.dag.node_statements import ORDINARY
 from condorlet.lang.dag.settings import Settings
 from condorlet.model.dag.progress import (
@@ -41,7 +41,8 @@ class Removal(NamedTuple):
 def _initial_progress(graph: Graph, node: Node, saved: Progress | None) -> Progress:
     if saved is not None and saved.why:
         return saved
-    named = list(itertools.islice(graph.parents(node.name), _PARENTS_NAMED + 1))
+    parents = (graph.parents(name) if JOIN_NODE in name else [name] for name in graph.parents(node.name))
+    named = list(itertools.islice(itertools.chain.from_iterable(parents), _PARENTS_NAMED + 1))
     more = " and others" * (len(named) > _PARENTS_NAMED)
     awaited = "every other node" if node.kind == "FINAL" else ", ".join(named[:_PARENTS_NAMED]) + more
     return (saved or Progress())._replace(
@@ -283,6 +284,7 @@ class Transitions:
             why = (
                 f"its last parent, {node.name}, {'is done' if stage == 'done' else 'has failed, but is WEAK'}"
             )
+            why = "its parents have ended" if JOIN_NODE in node.name else why
             for child in self.dependencies.release(node.name, weak_only=stage == "failed"):
                 if self._may_begin(self.graph.nodes[child]):
                     self._begin(self.graph.nodes[child], why)

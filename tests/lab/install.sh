@@ -8,6 +8,14 @@ if dpkg-query --show --showformat '${db:Status-Status}\n' $packages 2>&1 | grep 
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
 fi
 
+# Prometheus is only unpacked, since installing it would start a service that listens on every address.
+prometheus="${XDG_CACHE_HOME:-$HOME/.cache}/condorlet-lab/prometheus"
+if [ ! -x "$prometheus/usr/bin/prometheus" ]; then
+    mkdir -p "$prometheus"
+    apt-get update -qq
+    (cd "$prometheus" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb . && rm prometheus_*.deb)
+fi
+
 # Debian 12 has only the first version of Compose, which cannot read our file.
 compose="${XDG_CACHE_HOME:-$HOME/.cache}/condorlet-lab/compose"
 if [ -x "$compose/bin/docker-compose" ] || docker compose version >/dev/null 2>&1; then

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import exposition
 from prometheus_client.metrics_core import Metric as Family
@@ -24,12 +24,14 @@ _NODE_METRIC = re.compile(r"condorlet_(node|process)_[a-z_]+")
 _LABEL = re.compile(r"[a-z]+")
 
 
-async def scrape(network: Network, central: Mapping[str, str]) -> bytes:
+async def scrape(network: Network, central: Mapping[str, str], members: Sequence[str] = ()) -> bytes:
+    """`members` are the nodes that have joined. Those that send no ads count as down."""
     daemons = {**await _nodes(network.connect(services.Collector, central["collector"])), **central}
     readings = await asyncio.gather(
         *(_read(network, address, name not in central) for name, address in daemons.items())
     )
-    return exposition.generate_latest(_Families(dict(zip(daemons, readings, strict=True))))
+    silent = {name: [_up(False)] for name in members}
+    return exposition.generate_latest(_Families(silent | dict(zip(daemons, readings, strict=True))))
 
 
 async def _nodes(collector: services.Collector) -> dict[str, str]:
@@ -47,8 +49,11 @@ async def _read(network: Network, address: str, is_node: bool) -> list[Metric]:
             found = list((await network.connect(services.Metrics, address).read(Empty())).metrics)
     except (RpcError, TimeoutError):
         found = []
-    up = metric("up", "Whether the daemon answered.", bool(found))
-    return [up, *(filter(_is_node_metric, found) if is_node else found)]
+    return [_up(bool(found)), *(filter(_is_node_metric, found) if is_node else found)]
+
+
+def _up(has_answered: bool) -> Metric:
+    return metric("up", "Whether the daemon answered.", has_answered)
 
 
 def _is_node_metric(figure: Metric) -> bool:

@@ -2,12 +2,14 @@
 
 import functools
 import time
-from urllib.parse import quote
+from collections.abc import Mapping
+from urllib.parse import quote, urlencode
 
 import jinja2
 
 from condorlet import __version__
 from condorlet.lang.durations import format_duration
+from condorlet.proto.text import to_field
 
 _SIZES = {"Memory": 1 << 20, "Disk": 1 << 10}
 """Bytes in the unit of a resource."""
@@ -28,6 +30,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters.update(amount=_amount, duration=format_duration, moment=_moment, in_url=_in_url)
+    templates.filters.update(query=_query, count="{:,}".format, slug=lambda word: word.replace(" ", "-"))
     templates.globals["version"] = __version__
     return templates
 
@@ -48,3 +51,8 @@ def _moment(seconds: float) -> str:
 
 def _in_url(text: str) -> str:
     return quote(text, safe="", errors="replace")
+
+
+def _query(fields: Mapping[str, object], **more: object) -> str:
+    """The end of an address, from its question mark. Empty fields are left out."""
+    return "?" + urlencode({key: to_field(str(value)) for key, value in {**fields, **more}.items() if value})

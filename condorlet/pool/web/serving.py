@@ -28,8 +28,12 @@ async def status_page(
     faults = logging.Logger("status page", logging.WARNING)
     faults.parent = log
     faults.addFilter(_is_our_fault)
+
+    def members() -> list[str]:
+        return [each.name for each in security.authority.issued() if each.key and not each.revoked]
+
     runner = web.AppRunner(
-        Site(security, central).application(),
+        Site(security, central, members).application(),
         access_log=None,
         logger=faults,
         keepalive_timeout=_KEEP_ALIVE,

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from aiohttp import web
 
@@ -10,23 +10,26 @@ from condorlet.errors import CondorletError
 from condorlet.pool.web import exposition
 from condorlet.pool.web.rendering import render
 from condorlet.pool.web.sessions import Sessions
-from condorlet.pool.web.views import Viewer
+from condorlet.pool.web.views import dag, job, lists, pool
+from condorlet.pool.web.views.viewer import Silent, Verdicts, Viewer
 from condorlet.proto.common_pb2 import JobId
+from condorlet.proto.text import from_field
 from condorlet.runtime.rpc.callers import Caller, Level
 from condorlet.runtime.rpc.errors import Denied, Forbidden, Refused, RpcError
 from condorlet.runtime.rpc.peers import GrpcNetwork
 from condorlet.runtime.rpc.security import Security
-from condorlet.runtime.rpc.wire import BEARER
+from condorlet.runtime.rpc.wire import bearer_token
 
 _COOKIE = "__Host-condorlet"
-_PUBLIC = ("/login", "/logout", "/style.css")
+_FILES = {"/style.css": "text/css", "/live.js": "text/javascript"}
+_PUBLIC = ("/login", "/logout", *_FILES)
 _LARGEST_FORM = 16 << 10
 _TIMEOUT = 60.0
-_JOB = r"([0-9]{1,9})\.([0-9]{1,9})"
 _HEADERS = {
-    # The pages have no script, so none can run even if some text were to get through unescaped.
+    # No script but live.js can run, even if some text were to get through unescaped.
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'"
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; base-uri 'none'; "
+        "form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -34,30 +37,36 @@ _HEADERS = {
 }
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-View = Callable[[Viewer, web.Request], Awaitable[dict[str, object]]]
+Shown = tuple[str, dict[str, object]]
+"""A template, and its values."""
+View = Callable[[Viewer, web.Request], Awaitable[Shown]]
 
 
 class Site:
-    def __init__(self, security: Security, central: Mapping[str, str]) -> None:
+    def __init__(
+        self, security: Security, central: Mapping[str, str], members: Callable[[], Sequence[str]] = tuple
+    ) -> None:
         self._security = security
         self._central = central
+        self._members = members
         self._sessions = Sessions()
+        self._verdicts: Verdicts = {}
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[self._authorize], client_max_size=_LARGEST_FORM)
         application.on_response_prepare.append(_add_headers)
         application.add_routes(
             [
-                web.get("/", self._page("overview", lambda viewer, _: viewer.overview())),
-                web.get("/nodes/{name:.+}", self._page("node", _node)),
-                web.get("/queue", self._page("jobs", _jobs)),
-                web.get("/history", self._page("jobs", _jobs)),
-                web.get("/jobs/{id:.+}", self._page("job", _job)),
+                web.get("/", self._page(_overview)),
+                web.get("/nodes/{name:.+}", self._page(_node)),
+                web.get("/{place:queue|history}", self._page(_jobs)),
+                web.get("/jobs", self._page(_jobs)),
+                web.get("/jobs/{id:.+}", self._page(_job)),
                 web.get("/metrics", self._metrics),
                 web.get("/login", self._login_form),
                 web.post("/login", self._login),
                 web.post("/logout", self._logout),
-                web.get("/style.css", self._style),
+                *(web.get(path, self._file) for path in _FILES),
             ]
         )
         return application
@@ -81,12 +90,14 @@ class Site:
             return _html("problem", 404, caller, problem="There is no such page.")
         except (LookupError, Refused) as error:
             return _html("problem", 404, caller, problem=str(error))
+        except Silent as error:
+            return _html("problem", 503, caller, problem=f"{error}. Jobs that run go on meanwhile.")
         except (RpcError, TimeoutError) as error:
             return _html("problem", 503, caller, problem=f"A daemon does not answer; try again. {error}")
 
     def _token(self, request: web.Request) -> str:
         if shown := request.headers.get("Authorization"):
-            return shown.removeprefix(BEARER).strip()
+            return bearer_token(shown)
         return self._sessions.token(request.cookies.get(_COOKIE, ""))
 
     def _reader(self, token: str) -> Caller:
@@ -94,21 +105,22 @@ class Site:
             raise Forbidden(f"this needs READ, which {caller.name}'s token lacks")
         return caller
 
-    def _page(self, template: str, view: View) -> Handler:
+    def _page(self, view: View) -> Handler:
         async def show(request: web.Request) -> web.Response:
             token = self._token(request)
             network = GrpcNetwork(
                 lambda address: self._security.credentials_for(address)._replace(token=token)
             )
+            viewer = Viewer(self._reader(token).name, network, self._central, self._members, self._verdicts)
             async with network, asyncio.timeout(_TIMEOUT):
-                values = await view(Viewer(network, self._central), request)
+                template, values = await view(viewer, request)
             return _html(template, 200, self._reader(token), **values)
 
         return show
 
     async def _metrics(self, _request: web.Request) -> web.Response:
         async with GrpcNetwork(self._security.credentials_for) as network:
-            text = await exposition.scrape(network, self._central)
+            text = await exposition.scrape(network, self._central, self._members())
         return web.Response(body=text, headers={"Content-Type": exposition.CONTENT_TYPE})
 
     async def _login_form(self, request: web.Request) -> web.Response:
@@ -133,8 +145,8 @@ class Site:
         self._sessions.close(request.cookies.get(_COOKIE, ""))
         return web.Response(status=303, headers={"Location": "/login"})
 
-    async def _style(self, _request: web.Request) -> web.Response:
-        return web.Response(body=render("style.css"), content_type="text/css")
+    async def _file(self, request: web.Request) -> web.Response:
+        return web.Response(body=render(request.path[1:]), content_type=_FILES[request.path], charset="utf-8")
 
 
 def _refusal(request: web.Request, error: CondorletError, *, has_token: bool) -> web.Response:
@@ -147,32 +159,44 @@ def _refusal(request: web.Request, error: CondorletError, *, has_token: bool) ->
     return response
 
 
-async def _node(viewer: Viewer, request: web.Request) -> dict[str, object]:
-    return await viewer.node(request.match_info["name"])
+async def _overview(viewer: Viewer, _request: web.Request) -> Shown:
+    return "overview", await pool.overview(viewer)
 
 
-async def _job(viewer: Viewer, request: web.Request) -> dict[str, object]:
-    return await viewer.job(_job_id(request.match_info["id"]))
+async def _node(viewer: Viewer, request: web.Request) -> Shown:
+    return "node", await pool.node(viewer, request.match_info["name"])
 
 
-async def _jobs(viewer: Viewer, request: web.Request) -> dict[str, object]:
-    asked = request.query
-    return await viewer.jobs(
-        past=request.path == "/history",
-        owner=asked.get("owner", "").strip().encode(errors="replace").decode(),
-        status=asked.get("status", ""),
-        after=_job_id(asked["after"]) if "after" in asked else None,
-    )
+async def _job(viewer: Viewer, request: web.Request) -> Shown:
+    cluster, proc = lists.job_id(request.match_info["id"])
+    if proc is None:
+        only = await lists.only_job(viewer, cluster)
+        raise web.HTTPSeeOther(
+            request.rel_url.with_path(f"/jobs/{only}").with_query(request.query)
+            if only
+            else f"/jobs?q={cluster}"
+        )
+    id, asked = JobId(cluster=cluster, proc=proc), _asked(request)
+    if name := asked.get("node"):
+        return "dag_node", await dag.node(viewer, id, name)
+    return "job", await job.job(viewer, id, asked)
 
 
-def _job_id(text: str) -> JobId:
-    if not (found := re.fullmatch(_JOB, text)):
-        raise LookupError(f"{text} is not a job's id, such as 12.0.")
-    return JobId(cluster=int(found[1]), proc=int(found[2]))
+async def _jobs(viewer: Viewer, request: web.Request) -> Shown:
+    asked, after = _asked(request), None
+    if "after" in asked:
+        cluster, proc = lists.job_id(asked["after"])
+        after = JobId(cluster=cluster, proc=proc)
+    wanted = lists.Filter(*(asked.get(field, "").strip() for field in lists.Filter._fields))
+    return "jobs", await lists.jobs(viewer, request.match_info.get("place", ""), wanted, after)
+
+
+def _asked(request: web.Request) -> dict[str, str]:
+    return {key: from_field(text) for key, text in request.query.items()}
 
 
 def _html(template: str, code: int, caller: Caller | None, /, **values: object) -> web.Response:
-    body = render(f"{template}.html", caller=caller, **values)
+    body = render(f"{template}.html", caller=caller, code=code, **values)
     return web.Response(status=code, body=body, content_type="text/html", charset="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""The status page and the metrics of a real head, over HTTPS. tests/lab looks at it in a browser."""
+"""The status page and the metrics of a head, over HTTPS. tests/lab looks at it in a browser."""
 
 import html
 import http.client
@@ -11,33 +11,60 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from condorlet.pool.web.site import Site
-from condorlet.pool.web.views import ROWS
+from condorlet.pool.web.views.lists import ROWS
+from condorlet.runtime.rpc import wire
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.rpc.security import Private
+from support.access import USER, Person
 from support.pools import HELD, RUNNING
-from support.shared import Head
+from support.threaded import threaded_head
 
 MARKUP = "<img src=x onerror='alert(1)'>{{7*7}}&lt;"
 DOCS = Path(__file__).parents[3] / "docs/monitoring.md"
+DAG = """
+    JOB a ok.sub
+    JOB <b>&x bad.sub
+    RETRY <b>&x 1
+    JOB c ok.sub
+    JOB d wrong.sub
+    JOB e huge.sub
+    PARENT a CHILD <b>&x
+    PARENT <b>&x CHILD c
+"""
 
 
 @pytest.fixture(scope="module")
-def head(ray_host, tmp_path_factory):
-    """Cluster 1 is done, 2 runs, 3 is held and 4 fits nowhere."""
-    head = Head(ray_host, tmp_path_factory.mktemp("status"))
-    try:
-        head.up()
-        head.join("alpha", "MACHINE_RESOURCE_Licences = 2")
+def head(tmp_path_factory):
+    """Cluster 1 has failed, 2 runs, 3 is held, 4 fits nowhere, 5 is suspended, 6 waits for the schedd, 7 is
+    held by its policy, 8 has been removed, and 9 has succeeded. 10 is a DAG. node2 is silent."""
+    config = "MACHINE_RESOURCE_Licences = 2\nSTART_LOCAL_UNIVERSE = false\nNUM_CPUS = 5"
+    with threaded_head(tmp_path_factory.mktemp("status"), config, nodes=2) as head:
+        head.silence("node2")
         head.finish(head.submit("executable = /bin/false\nmax_retries = 1\nqueue"))
         head.reach(head.submit("executable = /bin/sleep\narguments = 600\nrequest_cpus = 3\nqueue"), RUNNING)
         head.submit(f"executable = /bin/true\nbatch_name = {MARKUP}\nrequest_cpus = 99\nqueue {ROWS + 1}")
         head.run("condor_hold", 3, "-reason", MARKUP)
         head.reach(3, HELD)
         head.submit("executable = /bin/true\nrequest_memory = 1T\nqueue")
-        head.until(lambda: head.status("JobId", "JobId isnt undefined"))
+        head.reach(head.submit("executable = /bin/sleep\narguments = 600\nqueue"), RUNNING, "NumJobStarts")
+        head.until(lambda: head.queue("NumJobStarts", 5) == ["1"])
+        head.run("condor_suspend", 5)
+        head.submit("universe = local\nexecutable = /bin/true\nqueue")
+        head.reach(
+            head.submit("executable = /bin/true\non_exit_hold = true\non_exit_hold_subcode = 7\nqueue"), HELD
+        )
+        head.run("condor_rm", head.submit(f"executable = /bin/true\nhold = true\nqueue {ROWS + 1}"))
+        head.finish(head.submit("executable = /bin/false\nsuccess_exit_code = 1\nbatch_name = Fit(1)\nqueue"))
+        for name, lines in (("ok", "true"), ("bad", "false"), ("huge", "true\nrequest_memory = 1T")):
+            head.write(f"{name}.sub", f"executable = /bin/{lines}\nqueue\n")
+        head.write("wrong.sub", "executable = /bin/true\nuniverse = secret.sh\nqueue\n")
+        head.write("flow.dag", DAG)
+        head.run("condor_submit_dag", "flow.dag")
+        head.until(lambda: head.queue("DAG_NodesFailed", 10) == ["2"])
+        head.until(lambda: len(head.status("JobId", 'SlotType == "Dynamic"')) == 2)
+        token = head.authority().issue("ann", Level.READ).text
+        head.until(lambda: "cannot run" in fetch(head, "/jobs/4.0", token).text)
         yield head
-    finally:
-        head.close()
 
 
 @pytest.fixture(scope="module")
@@ -65,34 +92,90 @@ def words(response):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
 
 
+def listed(head, path, token):
+    """The jobs in a list, over all of its pages."""
+    page = fetch(head, path, token).text
+    following = re.search(r'rel="next" href="(.*?)"', page)
+    here = re.findall(r'<tr id="\w+-([\d.]+)"', page)
+    return here + (listed(head, html.unescape(following[1]), token) if following else [])
+
+
 def test_every_route_but_the_sign_in_needs_a_token_that_may_read(head):
     routes = {route.resource.canonical for route in Site(Private("x"), {}).application().router.routes()}
-    paths = [path.format(name="alpha", id="1.0") for path in routes - {"/login", "/logout", "/style.css"}]
+    public = {"/login", "/logout", "/style.css", "/live.js"}
+    paths = [path.format(name="node1", id="1.0", place="queue") for path in routes - public]
     authority = head.authority()
     revoked = authority.issue("bob", Level.READ)
     authority.revoke(revoked.id)
     weak = authority.issue("bob", Level.WRITE).text
     for path in paths:
-        tokens = (None, "nonsense", revoked.text, weak, head.key.read_text().strip())
+        tokens = (
+            None,
+            "nonsense",
+            revoked.text,
+            weak,
+            (head.folder.secrets / "join.key").read_text().strip(),
+        )
         assert [fetch(head, path, token).status for token in tokens] == [401, 401, 401, 403, 403], path
     assert "/metrics" in paths
     assert "Authorization: Bearer" in fetch(head, "/metrics", None).text
 
 
 def test_the_overview_and_a_node_show_what_is_in_use(head, reader):
-    head.until(lambda: f"1 running 1 idle {ROWS + 1} held" in words(fetch(head, "/", reader)))
-    assert "alpha busy 1 3 of 4" in words(fetch(head, "/", reader))
-    node = fetch(head, "/nodes/alpha", reader)
+    overview = words(fetch(head, "/", reader))
+    assert f"1 node 1 silent node 2 running 3 idle {ROWS + 2} held 1 suspended" in overview
+    assert re.search(f"node1 busy 2 4 of 5 .* node2 silent .* 2 3 {ROWS + 2} 1 {ROWS + 8} ", overview)
+    assert "condorlet forget node2" in words(fetch(head, "/nodes/node2", reader))
+    node = fetch(head, "/nodes/node1", reader)
     assert ("Licences 0 of 2" in words(node), 'href="/jobs/2.0"' in node.text) == (True, True)
 
 
-def test_the_queue_comes_a_page_at_a_time(head, reader):
-    first = fetch(head, "/queue?status=held", reader).text
-    following = html.unescape(re.search(r'rel="next" href="(.*?)"', first)[1])
-    second = fetch(head, f"/queue{following}", reader).text
-    assert re.findall(r"/jobs/([\d.]+)", first + second) == [f"3.{proc}" for proc in range(ROWS + 1)]
-    assert 'rel="next"' not in second
-    assert re.findall(r"/jobs/([\d.]+)", fetch(head, "/history", reader).text) == ["1.0"]
+def test_the_queue_and_the_history_come_a_page_at_a_time(head, reader):
+    procs = range(ROWS + 1)
+    assert fetch(head, "/queue?status=held", reader).text.count('<tr id="') == ROWS
+    assert listed(head, "/queue?status=held", reader) == [*(f"3.{proc}" for proc in procs), "7.0"]
+    past = head.run("condor_history", "-af:j", "Owner").stdout.splitlines()
+    assert listed(head, "/history", reader) == [line.split()[0] for line in past]
+    assert sorted(listed(head, "/jobs?q=8", reader)) == sorted(f"8.{proc}" for proc in procs)
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("q=3.7", ["3.7"]),
+        ("q=fit(", ["9.0"]),
+        ("q=SLEEP", ["2.0", "5.0"]),
+        ("q=bin", []),
+        ("q=false&status=succeeded", ["9.0"]),
+        ("q=1&status=failed", ["1.0"]),
+        ("q=9&status=failed", []),
+        ("q=8.0&status=failed", []),
+        ("status=suspended", ["5.0"]),
+        ("owner=ann", []),
+        ("q=%5C%22%FF", []),
+    ],
+)
+def test_a_search_covers_the_queue_and_the_history(head, reader, query, found):
+    assert listed(head, f"/jobs?{query}", reader) == found
+
+
+def test_a_list_tells_how_each_job_stands(head, reader):
+    assert re.search(r"4.0 cannot run .* 6.0 idle", words(fetch(head, "/queue?status=idle", reader)))
+    assert re.search(r"9.0 succeeded .* 1.0 failed \w+ exit 1", words(fetch(head, "/jobs?q=false", reader)))
+    assert 'href="/jobs?owner=ann">My jobs' in fetch(head, "/", reader).text
+    assert len(listed(head, "/jobs?q=10", reader)) == 5
+
+
+def test_a_cluster_leads_to_its_one_job_or_to_a_list(head, reader):
+    places = [fetch(head, f"/jobs/{cluster}", reader).headers["Location"] for cluster in (1, 3)]
+    assert places == ["/jobs/1.0", "/jobs?q=3"]
+
+
+@pytest.mark.parametrize("scheme", ["bearer", "BEARER", "Bearer "])
+def test_the_case_of_the_scheme_does_not_matter(head, reader, scheme, monkeypatch):
+    assert fetch(head, "/metrics", Authorization=f"{scheme} {reader}").status == 200
+    monkeypatch.setattr(wire, "metadata", lambda token: ((wire.AUTHORIZATION, f"{scheme} {token}"),))
+    assert head.queue("ClusterId", 2) == ["2"]
 
 
 def test_a_jobs_page_has_its_attempts_and_its_reasons(head, reader):
@@ -100,12 +183,73 @@ def test_a_jobs_page_has_its_attempts_and_its_reasons(head, reader):
     assert done.text.count('<rect class="failed"') == 2
     assert "exit 1, to be retried" in words(done)
     assert "OnExitRemove = " in words(done)
-    assert re.search(r"Why it is idle .*Memory", words(fetch(head, "/jobs/4.0", reader)))
+    assert re.search(r"Why it cannot run.*Memory", words(fetch(head, "/jobs/4.0", reader)))
+    assert re.search(r"Why it is idle .*START_LOCAL_UNIVERSE", words(fetch(head, "/jobs/6.0", reader)))
+    assert re.search(r"Attempts .* exit 0, held \(3/7\).* Story", words(fetch(head, "/jobs/7.0", reader)))
+
+
+def test_a_dag_shows_why_each_node_failed_or_never_ran_and_links_to_its_jobs(head, reader):
+    page = fetch(head, "/jobs/10.0", reader)
+    assert "its job exited with 1, and its 1 retry is spent" in words(page)
+    assert "c futile never ran: it depends on <b>&x, which failed" in words(page)
+    assert re.search(r"e cannot run .* It asks for 1048576 MB", words(page))
+    assert 'aria-label="&lt;b&gt;&amp;x: failed"' in page.text
+    assert "<b>&x" not in page.text
+
+    links = {html.unescape(link) for link in re.findall(r'href="(/[^"#]*)"', page.text)} - {"/metrics"}
+    answers = {link: fetch(head, link, reader) for link in links}
+    assert {answer.status for answer in answers.values()} == {200, 303}
+    node = words(answers["/jobs/10.0?node=%3Cb%3E%26x"])
+    assert re.search(r"this is retry 1 of 1 .* Parents .* a done .* Children .* c futile", node)
+    job = fetch(head, answers[f"/jobs/{re.search(r'Jobs ([0-9]+)', node)[1]}"].headers["Location"], reader)
+    assert 'href="/jobs/10?node=%3Cb%3E%26x"' in job.text
+    assert fetch(head, "/jobs/10?node=c", reader).headers["Location"] == "/jobs/10.0?node=c"
+
+
+def test_a_dags_nodes_can_be_picked(head, reader):
+    def picked(query):
+        return re.findall(r'<tr id="node\?name=(\w+)"', fetch(head, f"/jobs/10.0?{query}", reader).text)
+
+    queries = ("status=futile", "name=A", "box=wide:e", "from=3", "from=x&name=c")
+    assert list(map(picked, queries)) == [["c"], ["a"], ["e"], ["d", "e"], ["c"]]
+
+
+def test_a_login_reads_a_dags_story_but_not_what_quotes_anothers_files(head, tmp_path):
+    ann, boss = Person(tmp_path / "ann"), head.authority().issue("boss", USER | Level.ADMINISTRATOR).text
+    ann.login(token := head.authority().issue("ann", USER).text)
+    story = ann.out("condorlet", "story", 10)
+    assert re.search(r"\nc +futile .* it depends on <b>&x, which failed\n", story)
+    assert re.search(r"\nd +failed .* its job could not be submitted\n", story)
+    assert ["secret.sh" in fetch(head, "/jobs/10.0", each).text for each in (token, boss)] == [False, True]
+
+
+def test_a_silent_daemon_is_named_and_nothing_is_called_empty(tmp_path):
+    with threaded_head(tmp_path) as head:
+        token = head.authority().issue("ann", Level.READ).text
+        assert "The queue is empty" in words(fetch(head, "/", token))
+        head.silence("node1")
+        head.silence("schedd")
+        overview = words(fetch(head, "/", token))
+        assert re.search(r"The schedd does not answer.* \? running", overview)
+        assert "empty" not in overview
+        for path in ("/queue", "/history", "/jobs/1", "/jobs/1.0"):
+            page = fetch(head, path, token)
+            assert (page.status, "The schedd does not answer" in page.text) == (503, True)
+        head.silence("negotiator")
+        head.silence("collector")
+        assert re.search("The collector does not .* The negotiator does not", words(fetch(head, "/", token)))
 
 
 def test_users_text_stays_text(head, reader):
     asked = quote(MARKUP + '" || true || "')
-    for path in ("/queue", "/jobs/3.0", f"/queue?owner={asked}", f"/nodes/{asked}", f"/jobs/{asked}"):
+    for path in (
+        "/queue",
+        "/jobs/3.0",
+        f"/queue?owner={asked}",
+        f"/jobs?q={asked}",
+        f"/nodes/{asked}",
+        f"/jobs/{asked}",
+    ):
         page = fetch(head, path, reader)
         assert ("<img" in page.text, MARKUP in html.unescape(page.text)) == (False, True), path
         assert "default-src 'none'" in page.headers["Content-Security-Policy"]
@@ -114,7 +258,18 @@ def test_users_text_stays_text(head, reader):
 
 
 @pytest.mark.parametrize(
-    "path", ["/jobs/99.0", "/jobs/" + "9" * 30 + ".0", "/nodes/beta", "/x", "/queue?after=x"]
+    "path",
+    [
+        "/jobs/99.0",
+        "/jobs/99",
+        "/jobs/10.0?node=z",
+        "/jobs/1.0?node=a",
+        "/queue?status=x",
+        "/jobs/" + "9" * 30 + ".0",
+        "/nodes/beta",
+        "/x",
+        "/queue?after=x",
+    ],
 )
 def test_what_does_not_exist_is_not_found(head, reader, path):
     assert fetch(head, path, reader).status == 404
@@ -154,10 +309,11 @@ def test_every_daemon_gives_the_metrics_that_the_manual_lists(head, reader):
         return {sample.labels[by]: sample.value for sample in wanted if sample.value}
 
     assert {s.name for s in samples} == set(re.findall(r"^\| `(condorlet_\w+)`", DOCS.read_text(), re.M))
-    assert values("up", "daemon") == {"collector": 1, "negotiator": 1, "schedd": 1, "alpha": 1}
-    assert values("jobs", "status") == {"idle": 1, "running": 1, "held": ROWS + 1}
-    assert values("job_events_total", "kind", kind="placed") == {"placed": 3}
-    assert values("node_resources", "daemon", resource="Memory") == {"alpha": 16 << 30}
-    assert values("node_resources_claimed", "daemon", resource="Cpus") == {"alpha": 3}
-    assert values("ads", "type", type="Machine") == {"Machine": 2}
+    assert values("up", "daemon") == {"collector": 1, "negotiator": 1, "schedd": 1, "node1": 1}
+    assert [s.value for s in samples if s.labels["daemon"] == "node2"] == [0]
+    assert values("jobs", "status") == {"idle": 3, "running": 2, "held": ROWS + 2, "suspended": 1}
+    assert values("job_events_total", "kind", kind="placed") == {"placed": 10}
+    assert values("node_resources", "daemon", resource="Memory") == {"node1": 16 << 30}
+    assert values("node_resources_claimed", "daemon", resource="Cpus") == {"node1": 4}
+    assert values("ads", "type", type="Machine") == {"Machine": 3}
     assert values("matches_total", "daemon")["negotiator"] >= 2
