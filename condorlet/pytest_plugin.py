@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _POOL: pytest.StashKey[FixturePool] = pytest.StashKey()
 _SETTINGS = ("nodes", "config", "engine", "seed", "bindings", "fit")
-_NO_BINDINGS = re.compile(r"ModuleNotFoundError: No module named '(htcondor2|classad2)'")
+_NO_BINDINGS = re.compile(r"ModuleNotFoundError: No module named '(htcondor2?|classad2?)'")
 _STAND_INS = """\
 condorlet has a stand-in for {}, which is there only when it is asked for.
   For the whole run, put this in pytest's ini file: condor_bindings = true

@@ -163,7 +163,9 @@ def _rows(rows: Iterable[tuple[str, ...]]) -> str:
 
 def _bindings() -> Iterator[tuple[str, str]]:
     with in_front():
-        packages = [importlib.import_module(name) for name in ("htcondor2", "classad2")]
+        packages = [
+            importlib.import_module(name) for name in ("htcondor2", "classad2", "htcondor", "classad")
+        ]
     for package in packages:
         parts = {package.__name__: package.__all__}
         for name in package.__all__:

@@ -18,6 +18,25 @@ LACKING = {
     """,
     "htcondor2.Startd": "history rehome",
     "htcondor2.Submit": "jobs procs",
+    "htcondor": """
+        BlockingMode BulkQueryIterator Claim CredCheck CredStatus Credd EditResult EntryType EventIterator
+        FileLock HistoryIterator LockType LogReader ProvisionerState QueryIterator QueueItemsIterator
+        ResourceRequestIterator ScheddNegotiate SubmitJobsIterator Token TokenRequest
+        enable_classad_extensions lock poll read_events send_alive set_ready_state
+    """,
+    "htcondor.Schedd": """
+        disable_users disable_users_matching edit_multiple enable_users enable_users_matching export_jobs
+        import_exported_job_results insert_jobs location negotiate query_users refreshGSIProxy submitMany
+        unexport_jobs
+    """,
+    "htcondor.SecMan": """
+        getCommandString invalidateAllSessions setConfig setGSICredential setPoolPassword setTag setToken
+    """,
+    "htcondor.Submit": "jobs oauth_services procs",
+    "classad": """
+        ClassAdFileIterator ClassAdStringIterator OldClassAdIterator parse parseOld parseOldAds register
+        registerLibrary
+    """,
 }
 
 
@@ -39,8 +58,8 @@ class _Lacking:
 
 
 def with_lacking(stand_in: _Class) -> _Class:
-    """Give a class of `htcondor2` the methods that it lacks, each of which raises an error naming it."""
-    owner = f"htcondor2.{stand_in.__name__}"
+    """Give a class the methods that it lacks, each of which raises an error naming it."""
+    owner = f"{'htcondor' if '.version1.' in stand_in.__module__ else 'htcondor2'}.{stand_in.__name__}"
     for name in LACKING[owner].split():
         setattr(stand_in, name, _Lacking(f"{owner}.{name}"))
     return stand_in

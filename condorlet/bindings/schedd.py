@@ -170,10 +170,10 @@ class Schedd:
 
         jobs.on_job = note
         if is_spooled:
-            (submitted,), remarks = sending.submit(client, jobs, outcomes)
+            (*_, submitted), remarks = sending.submit(client, jobs, outcomes)
             remarks += [_SPOOLED_UNASKED] * (not spool)
         else:
-            (submitted,), remarks = client.submit(jobs, outcomes)
+            (*_, submitted), remarks = client.submit(jobs, outcomes)
         return SubmitResult(submitted.cluster, submitted.jobs, ClassAd._of(shared), spool), remarks
 
     def spool(self, result: SubmitResult) -> None:

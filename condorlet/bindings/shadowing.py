@@ -9,8 +9,7 @@ from typing import Any
 
 from condorlet.client.bindings_path import FOLDER
 
-_NAMES = ("classad2", "htcondor2")
-_WHEELS_PACKAGES = (*_NAMES, "classad", "htcondor")
+_NAMES = ("classad2", "htcondor2", "classad", "htcondor")
 _BUILT_ON_THEM = ("htcondor2.dags", "htcondor2.personal")
 
 
@@ -57,7 +56,8 @@ def _counterparts(hidden: dict[str, ModuleType]) -> dict[int, object]:
     """Our counterpart of each of the hidden packages and their public members, by the original's id."""
     counterparts: dict[int, object] = {}
     for package in _NAMES:
-        if isinstance(real := hidden.get(package), ModuleType):
+        # A folder of tests may go by one of these names too.
+        if isinstance(real := hidden.get(package), ModuleType) and "version" in vars(real):
             ours = counterparts[id(real)] = importlib.import_module(package)
             members = vars(real)
             counterparts |= {id(members[name]): vars(ours)[name] for name in ours.__all__ if name in members}
@@ -68,6 +68,6 @@ def _counterparts(hidden: dict[str, ModuleType]) -> dict[int, object]:
 
 def _namespaces() -> Iterator[dict[str, Any]]:
     for name, module in list(sys.modules.items()):
-        if issubclass(type(module), ModuleType) and name.partition(".")[0] not in _WHEELS_PACKAGES:
+        if issubclass(type(module), ModuleType) and name.partition(".")[0] not in _NAMES:
             # Not vars(), which would make a lazily loaded module load.
             yield object.__getattribute__(module, "__dict__")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 FOLDER = str(Path(__file__).absolute().parents[1] / "bindings" / "path")
-"""The folder that holds those two packages and nothing else."""
+"""The folder that holds those packages, and their older namesakes."""
 
 
 def shell_lines(environ: Mapping[str, str]) -> list[str]:

@@ -63,7 +63,9 @@ def test_my_types_name_the_same_kinds_of_ad(ours):
 
 def test_a_lacking_name_raises_an_error_that_names_it_and_probes_as_absent(ours):
     for owner, names in LACKING.items():
-        thing = member(ours, owner.removeprefix("htcondor2"))
+        package, _, path = owner.partition(".")
+        with in_front():
+            thing = member(importlib.import_module(package), path)
         for name in names.split():
             assert not hasattr(thing, name)
             with pytest.raises(NotImplementedError, match=rf"lack {owner}\.{name}\.$"):
@@ -75,7 +77,12 @@ def test_a_lacking_name_raises_an_error_that_names_it_and_probes_as_absent(ours)
 
 
 def test_the_folder_hides_no_other_module():
-    assert sorted(name for name in os.listdir(FOLDER) if name[0] != "_") == ["classad2", "htcondor2"]
+    assert sorted(name for name in os.listdir(FOLDER) if name[0] != "_") == [
+        "classad",
+        "classad2",
+        "htcondor",
+        "htcondor2",
+    ]
 
 
 @pytest.mark.parametrize("path", ["", "classad"])
