@@ -10,12 +10,24 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class NewClusterReply(_message.Message):
-    __slots__ = ("cluster", "extended_commands")
+    __slots__ = ("cluster", "extended_commands", "shared_disk")
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     EXTENDED_COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    SHARED_DISK_FIELD_NUMBER: _ClassVar[int]
     cluster: int
     extended_commands: str
-    def __init__(self, cluster: _Optional[int] = ..., extended_commands: _Optional[str] = ...) -> None: ...
+    shared_disk: SharedDisk
+    def __init__(self, cluster: _Optional[int] = ..., extended_commands: _Optional[str] = ..., shared_disk: _Optional[_Union[SharedDisk, _Mapping]] = ...) -> None: ...
+
+class SharedDisk(_message.Message):
+    __slots__ = ("uid_domain", "filesystem_domain", "head")
+    UID_DOMAIN_FIELD_NUMBER: _ClassVar[int]
+    FILESYSTEM_DOMAIN_FIELD_NUMBER: _ClassVar[int]
+    HEAD_FIELD_NUMBER: _ClassVar[int]
+    uid_domain: str
+    filesystem_domain: str
+    head: str
+    def __init__(self, uid_domain: _Optional[str] = ..., filesystem_domain: _Optional[str] = ..., head: _Optional[str] = ...) -> None: ...
 
 class SubmitPart(_message.Message):
     __slots__ = ("cluster", "shared", "origins", "jobs", "last")

@@ -155,8 +155,9 @@ class ScheddService:
     # People's calls
 
     async def new_cluster(self, request: Empty) -> messages.NewClusterReply:
-        cluster = await self._intake.new_cluster(current_caller().name)
-        return messages.NewClusterReply(cluster=cluster, extended_commands=self._settings.extended_commands)
+        disk = self._settings.admission.os_users.disk_of(caller := current_caller())
+        cluster, commands = await self._intake.new_cluster(caller.name), self._settings.extended_commands
+        return messages.NewClusterReply(cluster=cluster, extended_commands=commands, shared_disk=disk)
 
     async def submit(self, request: AsyncIterator[messages.SubmitPart]) -> messages.SubmitReply:
         submission = self._submission(current_caller(), spooled=False)

@@ -10,6 +10,7 @@ from condorlet.lang.codes import Reason
 from condorlet.lang.config import Config
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import runs_beside_schedd
+from condorlet.model.owner_accounts import RUNS_AS_OWNER
 from condorlet.proto import claims_pb2 as pb
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.text import from_field
@@ -22,6 +23,7 @@ from condorlet.startd.claims.preempting_claim import PreemptingClaim
 from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots import layout, settings
+from condorlet.startd.slots.confinement import shares_accounts
 from condorlet.startd.slots.layout import Allocation
 from condorlet.startd.slots.plugins import PluginRules
 from condorlet.startd.slots.policy import Eviction, PolicyCheck, Speed, make_eviction
@@ -88,6 +90,8 @@ class Node:
         ]
         for attribute, knob in (("UidDomain", "UID_DOMAIN"), ("FileSystemDomain", "FILESYSTEM_DOMAIN")):
             self._ad[attribute] = config.get(knob) or self._context.name
+        if self._machine.changes_accounts:
+            self._ad[RUNS_AS_OWNER] = shares_accounts(config)
         self._ad["DaemonLastReconfigTime"] = int(self._context.clock.now())
         self._default_draining_start = config.expr_if_sound("DEFAULT_DRAINING_START_EXPR")
         self._describe(read)

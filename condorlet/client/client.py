@@ -204,6 +204,11 @@ class Client:
         def new_cluster() -> int:
             reply = self.retry(lambda: self.schedd.new_cluster(Empty()))
             description.extend(from_field(reply.extended_commands))
+            if reply.HasField("shared_disk") and (submission := description.submission).spooled:
+                from condorlet.client.shared_disk import in_place
+
+                if not (submission.asks_to_spool or submission.in_place):
+                    description.share_disk(in_place(self, reply.shared_disk, submission.config))
             return reply.cluster
 
         return description.clusters(new_cluster)

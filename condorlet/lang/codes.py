@@ -63,6 +63,7 @@ class Reason(IntEnum):
     MissedDeferredExecutionTime = 20
     StartdHeldJob = 21
     UnableToInitUserLog = 22
+    FailedToAccessUserAccount = 23
     InvalidCronSettings = 25
     SystemPolicy = 26
     SystemPolicyUndefined = 27

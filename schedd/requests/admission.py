@@ -21,6 +21,7 @@ from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.config import Config
 from condorlet.lang.config.transforms import Transform, load_transforms
 from condorlet.model.causes import printable
+from condorlet.model.owner_accounts import OS_USER
 from condorlet.proto.common_pb2 import Origin
 from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.runtime.rpc.callers import Caller
@@ -30,6 +31,7 @@ from condorlet.schedd.queue import lifecycle
 from condorlet.schedd.queue.eviction_transforms import GIVEN, eviction_transforms, plain_transform
 from condorlet.schedd.queue.frozen import FrozenAttributes
 from condorlet.schedd.requests import permissions
+from condorlet.schedd.requests.os_users import OsUsers
 from condorlet.schedd.userlog import log_text
 
 _UNLIMITED = 2**31 - 1
@@ -56,6 +58,7 @@ class Admission:
     def __init__(self, config: Config, schedd: ClassAd) -> None:
         self.schedd = schedd
         self.domain = config.get("UID_DOMAIN") or ""
+        self.os_users = OsUsers(config)
         frozen = FrozenAttributes(config)
         self.secure = frozen.secure - GIVEN - lifecycle.FIXED - _FROM_THE_PROXY
         self.ignores_secure = frozen.ignores_secure
@@ -163,6 +166,9 @@ class Submission:
         permissions.give(ad, self.caller, self._now, spooled=self._spooled)
         if self._spooled:
             permissions.check_job(self.caller, ad)
+            ad.discard(OS_USER)
+            if self.admission.os_users.has_account(self.caller):
+                ad[OS_USER] = self.caller.name
         if not (owner := ad.string("Owner")):
             raise Refused(f"Cluster {part.cluster} has no Owner. Nothing was queued.")
         ad.update({"ClusterId": part.cluster, "User": f"{owner}@{self.admission.domain}"})

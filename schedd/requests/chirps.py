@@ -4,6 +4,7 @@ from condorlet.classad import ClassAd, ParseError, decode, excess_in, unparse
 from condorlet.model import outcomes, script_turns
 from condorlet.model.chirp import ChirpRules, is_attribute_name, wants_updates
 from condorlet.model.job_terms import is_spooled
+from condorlet.model.owner_accounts import OS_USER
 from condorlet.proto.claims_pb2 import Report
 from condorlet.runtime.ownership import TOKEN_SUBJECT
 from condorlet.runtime.rpc.callers import Caller, Level
@@ -34,8 +35,10 @@ def take(rules: ChirpRules, queue: JobQueue, node: Caller, job: Job, report: Rep
     is_bounded = _is_confined(job) or not node.has(Level.DAEMON)
     if is_bounded and values and excess_in([*job.ad.own_items(), *values.own_items()]):
         return
-    # A worker must not steer a job that uses the head's own files, and any ordinary attribute might.
-    may_set_any = updates and (node.has(Level.DAEMON) or _is_confined(job))
+    # A worker must not steer a job that has the head's files or a person's account, as any attribute might.
+    may_set_any = updates and (
+        node.has(Level.DAEMON) or (_is_confined(job) and OS_USER not in job.cluster.ad)
+    )
     for name, item in values.items():
         edit = ClassAd({name: item})
         is_progress = name in script_turns.NOTED and outcomes.is_scripted(job.ad)

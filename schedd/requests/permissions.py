@@ -13,6 +13,7 @@ from condorlet.lang.codes import Universe
 from condorlet.model import outcomes
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import SPOOLED, is_spooled
+from condorlet.model.owner_accounts import OS_USER
 from condorlet.model.query import AdFilter
 from condorlet.proto.common_pb2 import Query
 from condorlet.proto.schedd_pb2 import EditRequest
@@ -170,6 +171,10 @@ def check_room(caller: Caller, jobs: Iterable[Job], values: ClassAd) -> None:
         _check_bulk(edited, f"The edit stopped before job {job}.")
 
 
+def _is_from_elsewhere(caller: Caller, job: ClassAd) -> bool:
+    return caller.domain.lower() not in ("", job.string("User").rpartition("@")[2].lower())
+
+
 def barred_from_edit(
     caller: Caller, clusters: Mapping[int, Cluster], request: EditRequest, now: float
 ) -> set[int]:
@@ -185,6 +190,11 @@ def barred_from_edit(
             if is_named:
                 raise Forbidden(f"Permission denied to edit the jobs of cluster {id}. No job was changed.")
             barred.add(id)
+        elif OS_USER in cluster.ad and _is_from_elsewhere(caller, cluster.ad):
+            raise Forbidden(
+                f"Permission denied: cluster {id} runs as the Unix account {caller.name}, and your token is "
+                f"for {caller.name}@{caller.domain}. No job was changed."
+            )
         elif not (is_spooled(cluster.ad) and TOKEN_SUBJECT in cluster.ad):
             # Whichever attribute it is, one of the job's paths may refer to it. If the head's own account
             # spooled it, that account fetches to those paths.

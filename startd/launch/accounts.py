@@ -13,14 +13,13 @@ from typing import Protocol
 
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
+from condorlet.runtime.security.unix_accounts import JOB_ACCOUNT_PREFIX
 from condorlet.startd.starter import procfs
 from condorlet.startd.starter.identity import Account
 
 USER_KNOB = "CONDORLET_JOB_USER"
 UIDS_KNOB = "CONDORLET_JOB_UIDS"
 
-_OUR_NAME_PREFIX = "condorlet-job"
-"""How an account's name starts if it was made only to give one of our uids a name."""
 _LOCK_FILE = "/run/condorlet-job-uids.lock"
 """Byte N is locked by the startd that has uid N: a machine may have several."""
 _LAST_UID = 2**31 - 1
@@ -157,4 +156,4 @@ def _is_free(uid: int) -> bool:
         names.append(pwd.getpwuid(uid).pw_name)
     with contextlib.suppress(KeyError):
         names.append(grp.getgrgid(uid).gr_name)
-    return all(name.startswith(_OUR_NAME_PREFIX) for name in names)
+    return all(name.startswith(JOB_ACCOUNT_PREFIX) for name in names)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import glob
 import grp
 import os
 import pwd
@@ -40,7 +41,7 @@ class JobConfiner:
 
     async def provide(self, launch: Launch, rest: Rest) -> Exit | None:
         """The step, which comes straight after the scratch folder's."""
-        if self._means.name in (BUBBLEWRAP, LANDLOCK):
+        if self._means.name in (BUBBLEWRAP, LANDLOCK) and not launch.home:
             launch.rights = Rights(launch.rights.account, self._view(launch))
         if (account := launch.rights.account) and account.is_own and not self._means.programs:
             iwd = os.path.normpath(launch.job.string("Iwd")) if self._works_in_place(launch) else ""
@@ -57,12 +58,16 @@ class JobConfiner:
 
     def _confine(self, launch: Launch, command: Command, /, *, network: bool = False) -> Command:
         account, scratch = launch.rights.account, str(launch.scratch)
-        if launch.rights.view is None:
+        if launch.rights.view is None and not launch.home:
             return command._replace(account=account)
+        network = network or launch.job.evaluate("WantJobNetworking") is not False
+        if launch.rights.view is None:  # It runs as its submitter, and sees what they may.
+            others = set(glob.glob("/dev/nvidia[0-9]*")).difference(self._devices.of_gpus(_gpus(launch)))
+            view = {"/": WRITE, **dict.fromkeys(others, HIDDEN)}
+            return command._replace(account=account, confinement=Confinement(view, scratch, [], {}, network))
         view = dict(launch.rights.view)
         for path, writable in launch.shown.items():
             show(view, path, WRITE if writable else READ)
-        network = network or launch.job.evaluate("WantJobNetworking") is not False
         files = self._name_files(account, scratch) if self._means.programs else {}
         confinement = Confinement(view, scratch, list(self._means.programs), files, network)
         return command._replace(account=account, confinement=confinement)
@@ -93,8 +98,7 @@ class JobConfiner:
                 _open_up(view, folder)
         if self._works_in_place(launch):
             self._add_own_paths(view, launch)
-        gpus = launch.slot.ad.string("AssignedGPUs").replace(",", " ").split()
-        view |= dict.fromkeys(self._devices.of_gpus(gpus), WRITE)
+        view |= dict.fromkeys(self._devices.of_gpus(_gpus(launch)), WRITE)
         return view | {str(launch.scratch): WRITE}
 
     def _works_in_place(self, launch: Launch) -> bool:
@@ -134,6 +138,10 @@ class JobConfiner:
         if not group:
             files["/etc/group"] = f"{name}:x:{gid}:\n{self._listed('/etc/group')}"
         return files
+
+
+def _gpus(launch: Launch) -> list[str]:
+    return launch.slot.ad.string("AssignedGPUs").replace(",", " ").split()
 
 
 def _open_up(view: View, folder: str) -> None:

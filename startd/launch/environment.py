@@ -33,8 +33,11 @@ def command(
         cwd = os.path.normpath(os.path.join(scratch, remote))
     argv = [os.path.join(cwd, executable), *job_arguments(job, scratch)]
     environment = variables(job, slot, rules, scratch, cwd)
+    umask = job.integer("SubmitUmask", 0o022) & 0o777
     # A sandbox may have restored what the job wrote before its last checkpoint.
-    return Command(argv, environment, cwd, stdin, stdout, stderr, sandbox is not None, stack=_stack(job))
+    return Command(
+        argv, environment, cwd, stdin, stdout, stderr, sandbox is not None, stack=_stack(job), umask=umask
+    )
 
 
 def remote_directory(job: ClassAd) -> str:

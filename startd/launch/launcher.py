@@ -198,6 +198,8 @@ class Launch:
         self.has_scratch = False
         """Whether the scratch folder exists, and `rights` are the job's."""
         self.rights = STARTD_RIGHTS
+        self.home = ""
+        """The home folder of a job that runs as its submitter."""
         self.confine: Confiner = unconfined
         """Every command that runs for the job goes through this last, once `has_scratch`."""
         self.shown: dict[str, bool] = {}

@@ -10,14 +10,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from condorlet.errors import CondorletError, InputError
+from condorlet.lang.codes import Reason
 from condorlet.lang.config import Config
+from condorlet.model.job_terms import as_submitted, is_spooled
+from condorlet.model.owner_accounts import runs_as_owner
 from condorlet.proto.claims_pb2 import Exit
+from condorlet.runtime.security.unix_accounts import NoPerson, person_named
 from condorlet.startd.confinement import host, means
 from condorlet.startd.files import Rights
 from condorlet.startd.launch import accounts, scratch
 from condorlet.startd.launch.confining import JobConfiner
 from condorlet.startd.launch.execute_folder import ExecuteFolder, make_scratch, remove_scratch
-from condorlet.startd.launch.launcher import Launch, Lost, Rest
+from condorlet.startd.launch.launcher import CannotRun, Launch, Lost, Rest
 from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.machine import detect, gpus
 from condorlet.startd.slots.confinement import ATTRIBUTE, BUBBLEWRAP, LANDLOCK, NONE
@@ -55,6 +59,7 @@ def shared_pool_launcher(
         return dataclasses.replace(
             machine,
             home=machine.home if chosen.name == NONE else _SCRATCH_AS_HOME,
+            changes_accounts=bool(folders),
             attributes={**machine.attributes, ATTRIBUTE: chosen.name},
             gpus=gpus.detect(environ),
         )
@@ -69,13 +74,27 @@ async def name_user_and_home(launch: Launch, rest: Rest) -> Exit | None:
     if launch.rights.account:  # Programs that find no name for their uid look here.
         environment = dict.fromkeys(("USER", "LOGNAME"), launch.job.string("Owner")) | environment
     if environment.get("HOME") == _SCRATCH_AS_HOME:
-        environment["HOME"] = str(launch.scratch)
+        environment["HOME"] = launch.home or str(launch.scratch)
     launch.command = launch.command._replace(environment=environment)
     return await rest()
 
 
+async def _owners_account(launch: Launch) -> identity.Account | None:
+    """None for an administrator's job whose owner is no person here, such as root. It is lent one."""
+    owner = as_submitted(launch.job).string("Owner")
+    try:
+        person = await asyncio.to_thread(person_named, owner)
+    except NoPerson as error:
+        if not is_spooled(launch.job):
+            return None
+        reason = f"Cannot run the job as its owner: on {launch.slot.ad.string('Machine')}, {error}"
+        raise CannotRun(reason, Reason.FailedToAccessUserAccount) from None
+    launch.home = person.home or "/"
+    return identity.Account(person.uid, person.gid, groups=person.groups)
+
+
 class AccountFolders:
-    """The scratch folders of root's node. Each job is lent an unprivileged account, which owns its folder."""
+    """The scratch folders of root's node. Each belongs to its job's account: a lent one, or its owner's."""
 
     def __init__(self, folder: Path, config: Config) -> None:
         self._config = config
@@ -102,10 +121,12 @@ class AccountFolders:
             launch.has_scratch = False
             if not await asyncio.to_thread(remove_scratch, launch.scratch):
                 log.warning("could not remove all of %s", launch.scratch)
-            self._accounts.give_back(account, is_clear=not may_have_processes)
+            if not account.groups:
+                self._accounts.give_back(account, is_clear=not may_have_processes)
 
+        account = await _owners_account(launch) if runs_as_owner(launch.job, launch.slot.ad) else None
         try:
-            if (account := self._accounts.take(launch.job.string("Owner"))) is None:
+            if (account := account or self._accounts.take(launch.job.string("Owner"))) is None:
                 raise OSError(errno.EUSERS, f"every uid of {self._accounts.knob} is in use")
             launch.cleanups.append(release)
             make_scratch(launch.scratch, account)

@@ -43,6 +43,8 @@ class Machine:
     """What the site's script printed, for each resource that has one."""
     is_real: bool = False
     """False for a simulated machine, on which none of the site's programs runs."""
+    changes_accounts: bool = False
+    """Whether the node can run jobs under other accounts than its own."""
     probe: Callable[[], Awaitable[Attributes]] | None = None
     """Finds the attributes that take too long for a node's start to wait for them."""
 

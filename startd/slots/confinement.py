@@ -59,3 +59,8 @@ def _folder(config: Config, word: str) -> tuple[str, int]:
         fix = "Write a full path other than /, and after it :rw to let jobs write there, or :hide."
         raise InputError(config.place(_FOLDERS), f'{_FOLDERS} has "{word}", which cannot be read.', fix)
     return path, _LEVELS[mode]
+
+
+def shares_accounts(config: Config) -> bool:
+    """Whether root's node is to run jobs as their submitters. A default domain may match only by chance."""
+    return all(config.place(knob) for knob in ("UID_DOMAIN", "FILESYSTEM_DOMAIN"))

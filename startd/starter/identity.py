@@ -12,6 +12,8 @@ CHOWN, KILL, SETGID, SETUID = (1 << bit for bit in (0, 5, 6, 7))
 _CAPABILITY_VERSION = 0x20080522
 _PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 4, 38, 47, 4
 _PR_SET_CHILD_SUBREAPER = 36
+_SETGROUPS = {"x86_64": 116, "aarch64": 159, "riscv64": 159, "ppc64le": 81, "s390x": 206}
+"""The system call's number. Unlike libc's function, the call itself changes only one thread."""
 _Sets = ctypes.c_uint32 * 6
 """The effective, permitted and inheritable capabilities; then the high halves of the same."""
 libc = ctypes.CDLL(None, use_errno=True)
@@ -24,6 +26,8 @@ class Account(NamedTuple):
     gid: int
     is_own: bool = False
     """Whether one job alone has the uid, so that every process of ours with this uid is the job's."""
+    groups: frozenset[int] = frozenset()
+    """All the groups of a person's account, for a job that runs as its submitter. Others have none."""
 
 
 def capabilities() -> int:
@@ -69,6 +73,8 @@ def acting_as(account: Account) -> Iterator[None]:
     bare[0] = bare[3] = 0
     gid, uid = libc.setfsgid(account.gid), libc.setfsuid(account.uid)
     try:
+        if account.groups:
+            _set_thread_groups(account.groups)
         # Neither call reports a failure, other than by what the next one returns.
         now = (ctypes.c_uint32(call(-1)).value for call in (libc.setfsuid, libc.setfsgid))
         if tuple(now) != account[:2]:
@@ -79,8 +85,15 @@ def acting_as(account: Account) -> Iterator[None]:
         libc.setfsuid(uid)
         libc.setfsgid(gid)
         _call_with_sets(libc.capset, ours)
+        if account.groups:
+            _set_thread_groups(frozenset())
         # The change of ids has hidden our /proc entries from our supervisor, which may lack CAP_SYS_PTRACE.
         _prctl(_PR_SET_DUMPABLE, 1)
+
+
+def _set_thread_groups(groups: frozenset[int]) -> None:
+    number = _SETGROUPS.get(os.uname().machine, -1)
+    check(libc.syscall(*map(ctypes.c_long, (number, len(groups))), (ctypes.c_uint32 * len(groups))(*groups)))
 
 
 @contextlib.contextmanager
@@ -102,6 +115,8 @@ def as_effective_user(account: Account) -> Iterator[None]:
 
 def become(account: Account) -> None:
     """Take on the account for good. The process must have no supplementary groups."""
+    if account.groups:
+        os.setgroups(sorted(account.groups))
     os.setresgid(account.gid, account.gid, account.gid)
     os.setresuid(account.uid, account.uid, account.uid)
     _prctl(_PR_SET_DUMPABLE, 1)  # or its own files in /proc would be root's

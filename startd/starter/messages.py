@@ -41,6 +41,7 @@ class Command(NamedTuple):
     confinement: Confinement | None = None
     cpus: list[int] | None = None
     """The only CPUs that it is to run on."""
+    umask: int = 0o022
 
 
 class Measurement(NamedTuple):

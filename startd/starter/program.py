@@ -122,6 +122,7 @@ class Starter:
     def _try_to_start(self, job: Job) -> bool:
         """Start the job, or report why that failed. False if it has to wait for a FIFO."""
         command, stage = job.command, "cwd"
+        os.umask(command.umask)
         try:
             if job.account:
                 os.chdir("/")  # or /proc/self/cwd would lead into another job's folder
@@ -371,7 +372,6 @@ def main(token: int, open_files: int) -> None:
     node_marks = marks.Marks(token)
     node_marks.apply(marks.STARTER)
     identity.adopt_orphans()
-    os.umask(0o022)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(open_files, most_files), most_files))
     spawning.limit_stack(resource.RLIM_INFINITY)

@@ -123,6 +123,13 @@ def for_landlock(*, unix_sockets: bool) -> bytes:
 
 
 @functools.cache
+def for_owner() -> bytes:
+    """The filter of a job that may do all that its account may, but shed its mark."""
+    prlimit = _if({2: 0, 2.5: 0}, _ALLOW) + _unless({1: _RLIMIT_LOCKS})
+    return _assemble({"setrlimit": _PROCESSES["setrlimit"], "prlimit64": prlimit})
+
+
+@functools.cache
 def close_keyrings() -> None:
     """Keep this process and all that it starts from the account's keyrings, which no namespace hides."""
     if is_known_machine():

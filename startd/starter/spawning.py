@@ -11,7 +11,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
-from condorlet.startd.starter import identity, landlock, seccomp, shared_memory, view
+from condorlet.startd.starter import identity, landlock, owner, seccomp, shared_memory, view
 from condorlet.startd.starter.bubblewrap import Sandbox
 from condorlet.startd.starter.messages import Command, Confinement
 from condorlet.startd.starter.mounts import Mounts
@@ -90,7 +90,9 @@ def start_confined(
     if command.stack != 0:
         import subprocess  # noqa: F401  (the fork may be unable to read it)
     guard = b""
-    if not (command.account and command.account.is_own):
+    if command.account and command.account.groups:
+        guard = seccomp.for_owner() if seccomp.is_known_machine() else b""
+    elif not (command.account and command.account.is_own):
         if not inside:
             guard = seccomp.for_landlock(unix_sockets=landlock.version() >= landlock.GUARDS_SOCKETS)
         elif not command.account:
@@ -125,6 +127,8 @@ def _confine_and_start(
     try:
         os.setsid()
         identity.forbid_new_privileges()
+        if is_owner := bool(command.account and command.account.groups):
+            owner.set_apart(confinement)
         if command.account:
             identity.become(command.account)
         if inside:
@@ -141,7 +145,8 @@ def _confine_and_start(
             said = marshal.dumps((start_process(command._replace(account=None), streams), namespace))
             starter.sendmsg([said], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, passed)])
         else:
-            landlock.restrict(confinement.view)
+            if not is_owner:
+                landlock.restrict(confinement.view)
             if guard:
                 seccomp.install(guard)
             stage = "exec"

@@ -15,6 +15,7 @@ from condorlet.client.spooling import signatures
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
 from condorlet.errors import CondorletError
 from condorlet.lang.submit import Description
+from condorlet.lang.submit.ad_builder import ONLY_IN_PLACE
 from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_in, fault_of
 from condorlet.model.transfer.match_time import as_pattern
 from condorlet.model.transfer.packing import pack
@@ -98,6 +99,8 @@ class _SpooledFiles:
         if self._key:
             job[signatures.ATTRIBUTE] = signatures.sign(self._key, job)
         self.logs.update((log, path) for path, log in logs_of(job).items())
+        if job.get(ONLY_IN_PLACE) is True:
+            return
         if (input_values := [job.evaluate(name) for name in _INPUT_ATTRIBUTES]) == self._last:
             return
         self._last = list(input_values)

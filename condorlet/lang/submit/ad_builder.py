@@ -38,6 +38,19 @@ class Omission(NamedTuple):
     feature: MissingFeature
 
 
+ONLY_IN_PLACE = "RunsOnlyInPlace"
+"""True of a spooled job whose input is not sent, since it asks for a node that has the submitter's disk."""
+
+
+class InPlace(NamedTuple):
+    """A disk that the submitter shares with nodes which run jobs under the submitter's account."""
+
+    uid_domain: str
+    filesystem_domain: str
+    on_every_node: bool
+    umask: int
+
+
 class Submission(NamedTuple):
     """What all the jobs of one submit have in common."""
 
@@ -61,6 +74,7 @@ class Submission(NamedTuple):
     spooled: bool = False  # the jobs' files go to the schedd with them
     extended_commands: str = ""  # the schedd's EXTENDED_SUBMIT_COMMANDS
     asks_to_spool: bool = False  # as -spool does; a token's jobs are spooled unasked
+    in_place: InPlace | None = None
 
     def warn(self, subject: str, place: Place | None, message: str) -> None:
         self.warnings.setdefault(subject.lower(), f"{place}: {message}" if place else message)

@@ -9,7 +9,7 @@ from condorlet.lang.config import Config
 from condorlet.lang.config.submit_attrs import EXTENDED_KNOB
 from condorlet.lang.macros import read_text
 from condorlet.lang.macros.sources import Sources
-from condorlet.lang.submit.ad_builder import Submission
+from condorlet.lang.submit.ad_builder import InPlace, Submission
 from condorlet.lang.submit.commands import COMMANDS, main_name, why_unused
 from condorlet.lang.submit.jobs import Cluster, QueueExpander
 from condorlet.lang.submit.rules.order import site_attributes
@@ -36,6 +36,10 @@ class Description:
     def ask_to_spool(self) -> None:
         """As `spool`, when the user has asked for it. HTCondor then refuses `hold = true`."""
         self.submission = self.submission._replace(spooled=True, asks_to_spool=True)
+
+    def share_disk(self, disk: InPlace | None) -> None:
+        """Let spooled jobs work in place, on the nodes that have this disk."""
+        self.submission = self.submission._replace(in_place=disk)
 
     def extend(self, commands: str) -> None:
         """Take the schedd's own EXTENDED_SUBMIT_COMMANDS in place of the config's."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from condorlet.classad import parse
 from condorlet.errors import InputError
 from condorlet.lang.config.unsupported import PLUGINS, URLS
-from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, Rule
+from condorlet.lang.submit.ad_builder import NOTE, ONLY_IN_PLACE, AdBuilder, Item, Rule
 from condorlet.lang.submit.plugins import job_plugins
 from condorlet.lang.submit.rules import containers, refusals
 from condorlet.lang.submit.rules.program import FILE_SCHEME, URL, file_size
@@ -72,10 +72,13 @@ def transfer_mode(job: AdBuilder) -> None:
     setting = asked or job.knob("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES")
     mode = _mode(setting) if setting else "IF_NEEDED"
     when = when_asked.choice("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER") if when_asked else "NEVER"
-    if job.submission.spooled:
+    if (disk := job.submission.in_place) and job.get("RunAsOwner") is False:
+        disk = None
+    if job.submission.spooled and not disk:
         if asked and mode == "NO":
             job.warn(asked, "a spooled job's files are transferred, though should_transfer_files is NO.")
         mode = "YES"
+    if job.submission.spooled:
         job.imply("LeaveJobInQueue", parse(_UNTIL_FETCHED), None)
     if when_asked and when == "ON_EXIT_OR_EVICT" and mode == "IF_NEEDED":
         if asked:
@@ -93,7 +96,12 @@ def transfer_mode(job: AdBuilder) -> None:
     else:
         job.set("WhenToTransferOutput", "ON_EXIT" if when == "NEVER" else when, when_asked)
     if mode != "YES":
-        job.imply("FileSystemDomain", job.config.get("FILESYSTEM_DOMAIN") or "", None)
+        domain = disk.filesystem_domain if disk else job.config.get("FILESYSTEM_DOMAIN") or ""
+        job.imply("FileSystemDomain", domain, None)
+    if disk:
+        job.imply("SubmitUmask", disk.umask, None)
+        if mode == "NO" or (mode == "IF_NEEDED" and disk.on_every_node):
+            job.imply(ONLY_IN_PLACE, True, None)
 
 
 def _mode(setting: Setting) -> str:

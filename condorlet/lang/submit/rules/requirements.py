@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from condorlet.classad import ERROR, ParseError, parse, references, unparse
 from condorlet.lang.codes import Universe
-from condorlet.lang.submit.ad_builder import NOTE, AdBuilder, Item, source
+from condorlet.lang.submit.ad_builder import NOTE, ONLY_IN_PLACE, AdBuilder, Item, source
 from condorlet.lang.submit.rules import containers, start_times
 from condorlet.lang.submit.rules.program import FILE_SCHEME
 from condorlet.lang.submit.settings import Setting
@@ -137,7 +137,10 @@ def is_resource_name(name: str) -> bool:
 def _file_access(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:
     mode, cause = job.string("ShouldTransferFiles").upper(), job.cause("ShouldTransferFiles")
     needs_domain = "filesystemdomain" not in mentioned
-    if mode == "NO":
+    if (disk := job.submission.in_place) and job.get(ONLY_IN_PLACE):
+        as_owner = f"TARGET.RunsJobsAsOwner && TARGET.UidDomain == {unparse(disk.uid_domain)}"
+        yield f"({_SAME_DOMAIN} && {as_owner})", cause
+    elif mode == "NO":
         if needs_domain:
             yield _SAME_DOMAIN, cause
     elif mentioned.isdisjoint(("hasfiletransfer", "hasjobtransferplugins")):
