@@ -13,7 +13,7 @@ from condorlet.lang.config import Config
 from condorlet.lang.submit.rules.containers import PULLED
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.containers import cache, mounts
-from condorlet.startd.containers.engines import Engines
+from condorlet.startd.containers.engines import Engines, installed_parts
 from condorlet.startd.containers.helper import Helper
 from condorlet.startd.launch import scratch
 from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
@@ -32,6 +32,15 @@ _TEST_AT_LEAST_KIB = 256 << 10
 _UNPACK_AT_LEAST_KIB = 2 << 20
 _SIF_MAGIC_AT = 32
 _OPENCL = "/etc/OpenCL/vendors"
+_MEASURE_EVERY = 2.0
+_LOOK_FOR = """
+[ "$1" = exec ] || while read -r line; do
+    case $line in "OCI_ENTRYPOINT=''") break;; OCI_ENTRYPOINT=*) exit 0;; esac
+done < /.singularity.d/runscript
+found=$(command -v "$0") && case $found in */*) [ -x "$found" ];; esac && exit 0
+echo "the image has no program $0"; exit 1
+"""
+"""Looks for the program $0, unless the verb $1 makes it a mere argument of an entry point."""
 
 
 class Apptainer:
@@ -52,6 +61,8 @@ class Apptainer:
         self._helper = Helper(starter, launch)
         self._program = engines.apptainer.program
         self._prefix = "APPTAINER" if "apptainer" in engines.apptainer.version.lower() else "SINGULARITY"
+        self._as_docker = engines.is_confined and launch.job.boolean("WantDocker")
+        """Whether it stands in for Docker, and so gives the job the docker universe's meaning."""
         self._image = ""
         """The file or folder to run."""
         self._work: Path
@@ -60,15 +71,7 @@ class Apptainer:
     async def run(self, name: str, rest: Rest) -> Exit | None:
         """Run the rest of the launch in the image of this name."""
         launch = self._launch
-        if (installation := Path(os.path.realpath(self._program)).parents[1]).name not in (
-            "",
-            "usr",
-            "local",
-        ):
-            # Only what it needs, since the installation may be a whole home folder.
-            parts = (installation / part for part in ("bin", "sbin", "lib", "libexec", "etc", "ssl", "var"))
-            launch.shown |= {str(part): False for part in parts if part.exists()}
-        launch.shown[self._program] = False
+        launch.shown |= dict.fromkeys(installed_parts(self._program), False)
         self._work = work = Path(launch.rights.call(tempfile.mkdtemp, "", ".container.", launch.scratch))
         try:
             if not await launch.transfer(self._prepare(name, work)) or launch.is_leaving:
@@ -92,17 +95,39 @@ class Apptainer:
             command,
             str(launch.scratch),
             has_sandbox=bool(launch.sandbox),
-            target=self._config.get("SINGULARITY_TARGET_DIR") or "",
+            target="" if self._as_docker else self._config.get("SINGULARITY_TARGET_DIR") or "",
         )
         options, environment = self._options(seen, work), self._environment(seen, work)
-        if self._config.boolean("SINGULARITY_RUN_TEST_BEFORE_JOB") and launch.rights.call(
-            _has_test, self._image
-        ):
-            await self._test([self._program, "--silent", "test", *options, self._image], environment, work)
         program, *arguments = command.argv
         verb, words = ("exec", [seen.inside(program)]) if launch.job.string("Cmd") else ("run", [])
+        if self._as_docker:
+            options += self._network()
+            # The program is an argument of the image's entry point. One that is not sent is in its PATH.
+            verb = verb if launch.job.boolean("DockerOverrideEntrypoint") else "run"
+            if words and not launch.job.boolean("TransferExecutable", True):
+                words = [launch.job.string("Cmd")]
+                await self._look_for(words[0], verb, options, environment)
+        elif self._config.boolean("SINGULARITY_RUN_TEST_BEFORE_JOB"):
+            # An engine that fails exits as a job might, so try it first. That runs the image's own test.
+            has_test = launch.rights.call(_has_test, self._image)
+            if has_test and (cause := await self._try(["test", *options, self._image], environment)):
+                raise _unusable(cause)
         argv = [self._program, "--silent", verb, *options, self._image, *words, *arguments]
         launch.command = command._replace(argv=argv, environment=environment)
+
+    def _network(self) -> list[str]:
+        if (asked := self._launch.job.string("DockerNetworkType")) not in ("", "host", "nat", "none"):
+            raise _not_launched(f"this node runs it in Apptainer, which has no network {asked}")
+        return ["--net", "--network=none"] * (asked == "none")
+
+    async def _look_for(
+        self, program: str, verb: str, options: list[str], environment: dict[str, str]
+    ) -> None:
+        """Docker holds a job whose program the image lacks, where Apptainer would only exit with 127."""
+        if self._launch.rights.call(os.path.lexists, f"{self._image}/bin/sh"):
+            words = ["exec", *options, self._image, "/bin/sh", "-c", _LOOK_FOR, program, verb]
+            if cause := await self._try(words, environment):
+                raise _not_launched(cause)
 
     async def _pull(self, name: str) -> None:
         """Take the image from the cache. What one job's credentials have fetched is not for jobs without."""
@@ -119,7 +144,12 @@ class Apptainer:
             return work / "image"
 
         afresh = launch.job.string("DockerPullPolicy").lower() == "always"
-        entry = await self._images.take(repr((name, credentials)), fetch, afresh=afresh)
+        # A person whose own account does the pull could change what it fetches.
+        key = (name, credentials, *[launch.job.string("Owner")] * bool(launch.home))
+        try:
+            entry = await self._images.take(repr(key), fetch, afresh=afresh)
+        except cache.BeyondLimits as error:
+            raise CannotRun(f"Cannot pull image {name}: {error}", Reason.InvalidDockerImage) from None
         launch.cleanups.append(functools.partial(self._give_back, entry))
         self._image, launch.shown[str(entry)] = str(entry), False
         await asyncio.shield(self._images.trim())
@@ -143,7 +173,11 @@ class Apptainer:
             return
         work = self._images.make_folder()
         launch.cleanups.append(functools.partial(self._discard, work))
-        if cause := await self._unpack(path, work, {}):
+        try:
+            cause = await asyncio.wait_for(self._unpack(path, work, {}), self._images.limits.seconds)
+        except TimeoutError:
+            cause = self._images.limits.too_slow
+        if cause:
             raise _unusable(cause)
         self._image, launch.shown[str(work)] = str(work / "image"), False
 
@@ -161,24 +195,32 @@ class Apptainer:
         argv = [self._program, "--silent", "build", "--sandbox", "--fix-perms", str(work / "image"), source]
         pulls, most = source.startswith(PULLED), self._memory_kib(_UNPACK_AT_LEAST_KIB)
         with cache.shown(self._launch.shown, work):
-            cause = await self._helper.run(
-                argv, environment, work, log_in=self._work, network=pulls, most_kib=most
-            )
+            watching = asyncio.create_task(self._watch_size(work))
+            try:
+                cause = await self._helper.run(
+                    argv, environment, work, log_in=self._work, network=pulls, most_kib=most
+                )
+            finally:
+                watching.cancel()
         if not cause and not await self._launch.rights.in_thread(_is_real_folder, work / "image"):
             return "the engine made no folder of it"
         return cause
 
-    async def _test(self, argv: list[str], environment: dict[str, str], work: Path) -> None:
-        """An engine that fails exits as a job might, so try it first. That runs the image's own test."""
-        most = self._memory_kib(_TEST_AT_LEAST_KIB)
+    async def _watch_size(self, work: Path) -> None:
+        """End an unpacking that would fill the disk. The folder has the layers as well as the files."""
+        limits = self._images.limits
+        while await self._launch.rights.in_thread(cache.kib_below, work) <= 2 * limits.kib:
+            await asyncio.sleep(_MEASURE_EVERY)
+        self._helper.stop(limits.too_large)
+
+    async def _try(self, words: list[str], environment: dict[str, str]) -> str:
+        """Run a short command of the engine's. Gives why it failed; empty if it did not."""
+        argv, most = [self._program, "--silent", *words], self._memory_kib(_TEST_AT_LEAST_KIB)
         try:
-            cause = await asyncio.wait_for(
-                self._helper.run(argv, environment, work, most_kib=most), _TEST_TIMEOUT
-            )
+            async with asyncio.timeout(_TEST_TIMEOUT):
+                return await self._helper.run(argv, environment, self._work, most_kib=most)
         except TimeoutError:
-            cause = f"it did not end in {_TEST_TIMEOUT:g} s"
-        if cause:
-            raise _unusable(cause)
+            return f"it did not end in {_TEST_TIMEOUT:g} s"
 
     def _memory_kib(self, at_least: int) -> int:
         return max(self._launch.slot.ad.integer("Memory") * 1024, at_least)
@@ -227,6 +269,10 @@ def _has_test(image: str) -> bool:
 
 def _is_real_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
+
+
+def _not_launched(cause: str) -> CannotRun:
+    return CannotRun(f"Unable to Launch Container: {cause}", Reason.InvalidDockerImage)
 
 
 def _unusable(cause: str) -> CannotRun:

@@ -1,36 +1,67 @@
-"""A node's pulled images: each is fetched once, and the least recently used go when there are too many."""
+"""A node's pulled images: each is fetched once, and the least recently used go when it is full."""
 
 import asyncio
 import collections
 import contextlib
 import hashlib
+import math
 import os
 import stat
 import tempfile
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
+from condorlet.errors import CondorletError
 from condorlet.lang.text import as_bytes
 from condorlet.startd.launch import scratch
 from condorlet.startd.starter.identity import Account
+from condorlet.trees import files_below
 
 _UNFINISHED = "tmp."
+
+
+class Limits(NamedTuple):
+    """The bounds of a cache, and of one pull."""
+
+    images: int
+    kib: float = math.inf
+    seconds: float = math.inf
+
+    @property
+    def too_large(self) -> str:
+        return f"it is larger than the {self.kib / 1024:g} MiB of CONDORLET_IMAGE_CACHE_MB"
+
+    @property
+    def too_slow(self) -> str:
+        return f"it took more than the {self.seconds:g} s of CONDORLET_IMAGE_PULL_TIMEOUT"
+
+
+class BeyondLimits(CondorletError):
+    """An image is too large, or its pull too slow."""
+
+
+class Store(Protocol):
+    """Where an engine keeps the images, if the entries only stand for them."""
+
+    async def kib_of(self, entry: Path) -> int: ...
+
+    async def forget(self, entry: Path) -> None:
+        """Remove the image of an entry that is about to go."""
 
 
 class ImageCache:
     """Each entry is a folder, which appears whole or not at all and never changes afterwards.
 
     An entry's name is its key, a dot and a random word, so that a fresh pull can stand beside one in use.
-    `forget` is called with each entry that is about to go.
     """
 
-    def __init__(
-        self, folder: Path, size: int, forget: Callable[[Path], Awaitable[None]] | None = None
-    ) -> None:
+    def __init__(self, folder: Path, limits: Limits, store: Store | None = None) -> None:
+        self.limits = limits
         self._folder = folder
-        self._size = size
-        self._forget = forget
+        self._store = store
+        self._sizes: dict[Path, int] = {}
         self._users: collections.Counter[Path] = collections.Counter()
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         folder.mkdir(exist_ok=True)
@@ -46,22 +77,37 @@ class ImageCache:
         """The entry for `name`, which stays until `give_back`.
 
         If there is none, `fetch` is given an empty folder, and returns the part of it that is to be kept.
+        Raises BeyondLimits. The time runs while another job's pull of the image is awaited too.
         """
         key = _key_for(name)
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            if afresh or key not in self._entries or not self._entries[key].exists():
-                work = self.make_folder()
-                try:
-                    entry = (await fetch(work)).rename(self._folder / f"{key}.{os.urandom(8).hex()}")
-                finally:
-                    self._outdated.add(work)
-                if key in self._entries:
-                    self._outdated.add(self._entries[key])
-                self._entries[key] = entry
-            self._entries[key] = entry = self._entries.pop(key)
-            os.utime(entry)
-            self._users[entry] += 1
+        try:
+            async with asyncio.timeout(self.limits.seconds), self._locks.setdefault(key, asyncio.Lock()):
+                if afresh or key not in self._entries or not self._entries[key].exists():
+                    entry = await self._fetch(key, fetch)
+                    if key in self._entries:
+                        self._outdated.add(self._entries[key])
+                    self._entries[key] = entry
+                self._entries[key] = entry = self._entries.pop(key)
+                os.utime(entry)
+                self._users[entry] += 1
+                return entry
+        except TimeoutError:
+            raise BeyondLimits(self.limits.too_slow) from None
+
+    async def _fetch(self, key: str, fetch: Callable[[Path], Awaitable[Path]]) -> Path:
+        work = self.make_folder()
+        try:
+            if (kib := await self._measure(kept := await fetch(work))) > self.limits.kib:
+                if self._store:
+                    await self._store.forget(kept)
+                raise BeyondLimits(self.limits.too_large)
+            self._sizes[entry := kept.rename(self._folder / f"{key}.{os.urandom(8).hex()}")] = kib
             return entry
+        finally:
+            self._outdated.add(work)
+
+    async def _measure(self, entry: Path) -> int:
+        return await (self._store.kib_of(entry) if self._store else asyncio.to_thread(kib_below, entry))
 
     def has(self, name: str) -> bool:
         return _key_for(name) in self._entries
@@ -77,15 +123,26 @@ class ImageCache:
         self._users -= collections.Counter([entry])
 
     async def trim(self) -> None:
-        """Remove what is outdated, and the entries beyond the size. Those in use stay."""
-        unused = [key for key, entry in self._entries.items() if entry not in self._users]
-        evicted = [self._entries.pop(key) for key in unused[: max(len(self._entries) - self._size, 0)]]
+        """Remove what is outdated, and the entries beyond the limits. Those in use stay."""
+        for entry in {*self._entries.values()} - self._sizes.keys():  # those of an earlier startd
+            self._sizes[entry] = await self._measure(entry)
+        kept = {*self._entries.values(), *self._users}
+        self._sizes = {entry: kib for entry, kib in self._sizes.items() if entry in kept}
+        evicted = []
+        for key in [key for key, entry in self._entries.items() if entry not in self._users]:
+            if len(self._entries) > self.limits.images or sum(self._sizes.values()) > self.limits.kib:
+                evicted.append(self._entries.pop(key))
+                self._sizes.pop(evicted[-1], None)
         doomed = [*evicted, *(self._outdated - self._users.keys())]
         self._outdated.difference_update(doomed)
         for entry in doomed:
-            if self._forget and entry in evicted:
-                await self._forget(entry)
+            if self._store and entry in evicted:
+                await self._store.forget(entry)
             await scratch.remove(entry)
+
+
+def kib_below(folder: Path) -> int:
+    return sum(status.st_blocks for _, status in files_below(folder)) // 2
 
 
 def _key_for(name: str) -> str:

@@ -68,6 +68,13 @@ class Docker:
         for name in names if self._engines.docker.program else ():
             await self.remove(name)
 
+    async def kib_of(self, entry: Path) -> int:
+        """The size of an image that this node has pulled, with the layers that others share."""
+        with contextlib.suppress(OSError, ValueError):
+            name = os.fsdecode((entry / _NAME).read_bytes())
+            return int((await self.ask("image", "inspect", "--format={{.Size}}", name))[1]) // 1024
+        return 0
+
     async def forget(self, entry: Path) -> None:
         """Remove an image that this node has pulled. The engine refuses while a container uses it."""
         with contextlib.suppress(OSError):
@@ -171,7 +178,10 @@ class DockerJob:
                 (kept / _NAME).write_bytes(as_bytes(image))
             return kept
 
-        entry = await self._images.take(image, fetch, afresh=is_missing or always)
+        try:
+            entry = await self._images.take(image, fetch, afresh=is_missing or always)
+        except cache.BeyondLimits as error:
+            raise CannotRun(f"Cannot pull image {image}: {error}", Reason.InvalidDockerImage) from None
         launch.cleanups.append(functools.partial(self._give_back, entry))
         await asyncio.shield(self._images.trim())
 

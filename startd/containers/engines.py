@@ -18,10 +18,6 @@ _WHY_NOT_APPTAINER = {
     "landlock": "Apptainer cannot run in a job that Landlock confines: install bubblewrap on the node",
     "accounts": "Apptainer cannot run under a job's nameless account: install bubblewrap on the node",
 }
-_WHY_NOT_DOCKER = (
-    "a job in podman or Docker would not be confined, so this node uses neither: "
-    "install Apptainer, and write universe = container"
-)
 
 
 class Engine(NamedTuple):
@@ -48,10 +44,18 @@ class Engines:
         self.docker = _find(config, "DOCKER", ("podman", "docker"), path, "podman or Docker")
         if confinement in _WHY_NOT_APPTAINER:
             self.apptainer = Engine(why_not=_WHY_NOT_APPTAINER[confinement])
-        if self.is_confined:
-            self.docker = Engine(why_not=_WHY_NOT_DOCKER)
+        self._stands_in = self.is_confined and (config.place("DOCKER") is None or bool(config.get("DOCKER")))
+        if self._stands_in:  # podman's and Docker's containers would be outside the confinement
+            self.docker = Engine(why_not="a node that confines its jobs uses neither")
         self._environ = environ
         self._probing: asyncio.Task[None] | None = None
+
+    @property
+    def for_docker_universe(self) -> Engine:
+        if not self._stands_in:
+            return self.docker
+        why_not = f"a node that confines its jobs runs Docker's images in Apptainer: {self.apptainer.why_not}"
+        return self.apptainer if self.apptainer.program else Engine(why_not=why_not)
 
     def environment(self, engine: Engine, *, as_account: bool = False) -> dict[str, str]:
         """The variables for an engine. `as_account` adds those that lead to the account's own settings."""
@@ -64,7 +68,7 @@ class Engines:
 
     def attributes(self) -> dict[str, str | bool]:
         found: dict[str, str | bool] = {}
-        for name, engine in (("Singularity", self.apptainer), ("Docker", self.docker)):
+        for name, engine in (("Singularity", self.apptainer), ("Docker", self.for_docker_universe)):
             found[f"Has{name}"] = bool(engine.program)
             if not engine.program:
                 found[f"{name}OfflineReason"] = engine.why_not
@@ -127,6 +131,17 @@ def _find(config: Config, knob: str, names: Sequence[str], path: str, title: str
         found = shutil.which(given := config.get(knob) or "", path=path)
         why_not = f"{knob} names {given}, which is no program" if given else f"the config has {knob} empty"
     return Engine(os.path.abspath(found)) if found else Engine(why_not=why_not)
+
+
+def installed_parts(program: str) -> list[str]:
+    """What Apptainer needs of the folder that it is installed in, which may be a whole home."""
+    prefix = Path(os.path.realpath(program)).parents[1]
+    parts = [f"{part}/{name}" for part in ("etc", "libexec", "var") for name in ("apptainer", "singularity")]
+    if (prefix / "conda-meta").is_dir():
+        parts += ["bin", "sbin", "lib", "libexec", "ssl"]
+    if (prefix / (machine := os.uname().machine) / "libexec/apptainer").is_dir():
+        parts.append(machine)  # as its script for installing without root lays it out
+    return [program, *(str(prefix / part) for part in parts if (prefix / part).exists())]
 
 
 def _is_setuid(program: str) -> bool:

@@ -27,7 +27,7 @@ class Helper:
         self._launch = launch
         self._number = 0
         self._most_kib = math.inf
-        self._has_outgrown = False
+        self._stopped_because = ""
 
     async def run(
         self,
@@ -45,7 +45,7 @@ class Helper:
         """
         log = (log_in or folder) / _LOG
         command = Command(list(argv), dict(environment), str(folder), os.devnull, str(log), str(log))
-        self._most_kib, self._has_outgrown = most_kib, False
+        self._most_kib, self._stopped_because = most_kib, ""
         confined = self._launch.confine(command, network=network)
         self._number, ended = self._starter.spawn(confined, cast(LaunchListener, self))
         try:
@@ -55,10 +55,8 @@ class Helper:
         except asyncio.CancelledError:
             await self._starter.kill_and_wait(self._number, ended)
             raise
-        if self._has_outgrown and ending.HasField("signal"):
-            return f"{argv[0]} used more than {most_kib / 1024:.0f} MiB of memory"
         if ending.HasField("signal"):
-            return f"{argv[0]} was killed by signal {ending.signal}"
+            return self._stopped_because or f"{argv[0]} was killed by signal {ending.signal}"
         return "" if ending.code == 0 else await tail(self._launch, log) or f"exit code {ending.code}"
 
     def started(self) -> None:
@@ -66,8 +64,11 @@ class Helper:
 
     def used(self, measured: Measurement) -> None:
         if measured.resident_kib > self._most_kib:
-            self._has_outgrown = True
-            self._starter.send(Kill(self._number))
+            self.stop(f"the engine used more than {self._most_kib / 1024:.0f} MiB of memory")
+
+    def stop(self, cause: str) -> None:
+        self._stopped_because = cause
+        self._starter.send(Kill(self._number))
 
 
 async def tail(launch: Launch, path: Path) -> str:

@@ -14,7 +14,7 @@ from condorlet.model.job_terms import runs_beside_schedd
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.startd.containers.apptainer import Apptainer
-from condorlet.startd.containers.cache import ImageCache
+from condorlet.startd.containers.cache import ImageCache, Limits
 from condorlet.startd.containers.docker import Docker, DockerJob, DockerRuntime
 from condorlet.startd.containers.engines import Engines
 from condorlet.startd.launch import scratch, steps, wrapper
@@ -90,8 +90,13 @@ class ContainerLauncher:
         launch.cleanups.append(self._trim_soon)
         apptainer, docker, starter = self._engines.apptainer, self._engines.docker, self._launcher.starter
         wants_docker = launch.job.boolean("WantDocker")
+        engine = self._engines.for_docker_universe if wants_docker else apptainer
         try:
-            if apptainer.program and not wants_docker:
+            if (
+                apptainer.program
+                and engine is apptainer
+                and (not wants_docker or image.startswith(_DOCKER_URL))
+            ):
                 images = self._cache("images", launch)
                 return await Apptainer(launch, self._engines, starter, images, self._config).run(image, rest)
             if docker.program and image.startswith(_DOCKER_URL):
@@ -101,7 +106,7 @@ class ContainerLauncher:
             raise scratch.unusable(launch, error) from None
         finally:
             runtime.job = None
-        why_not = (docker if wants_docker else apptainer).why_not or "only a registry has Docker's images"
+        why_not = engine.why_not or "only a registry has Docker's images"
         reason = f"Cannot run image {image} on {launch.slot.name}: {why_not}"
         if not was_probed:  # It was matched with an engine that has only now been seen to fail.
             raise Lost(reason, Reason.JobNotStarted)
@@ -111,8 +116,12 @@ class ContainerLauncher:
         if name not in self._caches:
             # A job's own account cannot enter the node's folder.
             folder = (launch.scratch.parent if launch.rights.account else self._folder) / name
-            forget = self._docker.forget if name == "pulled" else None
-            self._caches[name] = ImageCache(folder, self._config.integer("DOCKER_IMAGE_CACHE_SIZE"), forget)
+            limits = Limits(
+                self._config.integer("DOCKER_IMAGE_CACHE_SIZE"),
+                self._config.number("CONDORLET_IMAGE_CACHE_MB") * 1024,
+                self._config.number("CONDORLET_IMAGE_PULL_TIMEOUT"),
+            )
+            self._caches[name] = ImageCache(folder, limits, self._docker if name == "pulled" else None)
         return self._caches[name]
 
     async def _trim_soon(self) -> None:

@@ -25,13 +25,12 @@ FILL = "#!/bin/sh\nhead -c 300m /dev/zero > /dev/shm/big\nexec /bin/sleep 4321\n
 TRAP = "#!/bin/sh\ntrap 'exit 0' TERM\n/bin/setsid /bin/sleep 4321 &\nwhile :; do sleep 0.1; done\n"
 
 
-@pytest.mark.parametrize("as_root", [False, True], ids=["unprivileged", "root"])
-def test_a_container_job_is_confined_and_cannot_change_the_cache(lab, as_root):
+def start(lab, as_root):
     ann = registry.container_host(lab, as_root=as_root)
     node = lab.hosts["node"]
     ann.write("pool.conf", f"NUM_CPUS = 2\nMEMORY = 2048\nSINGULARITY = {APPTAINER}\n")
     ann.condorlet("up", "--head", "--address", "node", "--nodes", "1", "--config", "pool.conf")
-    assert set(ann.rows("status", "CondorletConfinement HasSIF HasDocker")) == {"bubblewrap true false"}
+    assert set(ann.rows("status", "CondorletConfinement HasSIF HasDocker")) == {"bubblewrap true true"}
 
     def run(lines, script):
         ann.write("job.sh", script)
@@ -45,6 +44,12 @@ def test_a_container_job_is_confined_and_cannot_change_the_cache(lab, as_root):
         ann.condorlet("transfer_data", cluster, check=False)
         return (ann.home / f"{cluster}.out").read_text()
 
+    return ann, node, run
+
+
+@pytest.mark.parametrize("as_root", [False, True], ids=["unprivileged", "root"])
+def test_a_container_job_is_confined_and_cannot_change_the_cache(lab, as_root):
+    ann, node, run = start(lab, as_root)
     image, seen = f"container_image = docker://{IMAGE}:v1", "tiny\nread-only\nhidden\nmine\n"
     assert run(image, LOOK) == seen
     pulled = registry.pulls(node, "v1")
@@ -71,8 +76,28 @@ def test_a_container_job_is_confined_and_cannot_change_the_cache(lab, as_root):
     ann.condorlet("rm", cluster)
     ann.until(lambda: not registry.sleepers(node), "its processes to go", 120)
 
-    waiting = ann.submit(f"universe = docker\ndocker_image = {IMAGE}:v1\nqueue")
-    assert "would not be confined" in " ".join(ann.condorlet("q", "-better-analyze", waiting).stdout.split())
     assert node.strays() == []
     ann.condorlet("down")
     assert not list((node.folder / "var-tmp").iterdir())
+
+
+@pytest.mark.parametrize("as_root", [False, True], ids=["unprivileged", "root"])
+def test_the_docker_universe_has_its_meaning_and_is_confined(lab, as_root):
+    ann, node, run = start(lab, as_root)
+    entry = ("--tag", "entry", "--config.entrypoint", "/bin/echo", "--config.entrypoint", "entered")
+    node.run("umoci", "config", "--image", f"{PRIVATE}/oci:v1", *entry)
+    registry.push(node, "entry", "entry")
+    plain, entered = (f"universe = docker\ndocker_image = {IMAGE}:{tag}" for tag in ("v1", "entry"))
+    own = "transfer_executable = false\nexecutable ="
+
+    assert run(plain, LOOK) == "tiny\nread-only\nhidden\nmine\n"
+    assert run(f"{plain}\nexecutable =", "") == "tiny\n"
+    assert run(f"{entered}\n{own} word\narguments = $(DOLLAR)HOME", "") == "entered word $HOME\n"
+    assert run(f"{entered}\n{own} echo\narguments = a\ndocker_override_entrypoint = true", "") == "a\n"
+    assert run(f"{plain}\n{own} nonesuch", "").startswith("undefined 35 ")
+    call = "#!/bin/sh\nwget -qO- http://127.0.0.1:5000/v2/ || echo offline\n"
+    assert run(plain, call).strip() == "{}"
+    assert run(f"{plain}\ndocker_network_type = none", call) == "offline\n"
+    assert run(f"{plain}\nrequest_memory = 128", FILL).split()[1] == "34"
+    assert not registry.sleepers(node)
+    ann.condorlet("down")

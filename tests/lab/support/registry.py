@@ -87,8 +87,10 @@ def build_sif(account):
     account.host.run(APPTAINER, "build", "tiny.sif", f"{PRIVATE}/image", env={"PATH": path})
 
 
-def push(host, tag):
-    host.run("skopeo", "copy", "--dest-tls-verify=false", f"oci:{PRIVATE}/oci:v1", f"docker://{IMAGE}:{tag}")
+def push(host, tag, source="v1"):
+    host.run(
+        "skopeo", "copy", "--dest-tls-verify=false", f"oci:{PRIVATE}/oci:{source}", f"docker://{IMAGE}:{tag}"
+    )
 
 
 def pulls(host, tag):

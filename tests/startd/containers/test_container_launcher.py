@@ -11,8 +11,8 @@ import pytest
 from condorlet.classad import ClassAd
 from condorlet.lang.config import from_text
 from condorlet.negotiator.analysis import engines as advice
-from condorlet.startd.containers.cache import ImageCache
-from condorlet.startd.containers.engines import Engines
+from condorlet.startd.containers.cache import ImageCache, Limits
+from condorlet.startd.containers.engines import Engines, installed_parts
 from condorlet.startd.containers.launcher import ContainerLauncher
 from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.machine import detect
@@ -30,8 +30,15 @@ elif "absent" in words[-1]:
 elif "greedy" in words[-1]:
     held = b"x" * (200 << 20)
     time.sleep(600)
+elif "slow" in words[-1]:
+    time.sleep(600)
 elif "build" in words:
     os.mkdir(words[-2])
+    with open(words[-2] + "/file", "wb") as file:
+        file.write(b"x" * ({{"large": 3, "endless": 5}}.get(words[-1].rpartition("/")[2], 0) << 20))
+    time.sleep(600 * ("endless" in words[-1]))
+elif "--format={{{{.Size}}}}" in words:
+    print(3 << 20)
 elif "inspect" in words:
     print("exited true")
 elif "start" in words:
@@ -121,6 +128,31 @@ def test_unpacking_an_image_runs_no_recipe_and_has_bounded_memory(tmp_path, monk
 
 
 @pytest.mark.parametrize(
+    ("engine", "image", "cause"),
+    [
+        ("apptainer", "slow", "took more than the 0.5 s of CONDORLET_IMAGE_PULL_TIMEOUT"),
+        ("apptainer", "large", "larger than the 2 MiB of CONDORLET_IMAGE_CACHE_MB"),
+        ("apptainer", "endless", "larger than the 2 MiB of CONDORLET_IMAGE_CACHE_MB"),
+        ("podman", "large", "larger than the 2 MiB of CONDORLET_IMAGE_CACHE_MB"),
+    ],
+)
+def test_a_pull_that_is_too_slow_or_too_large_is_a_hold(tmp_path, monkeypatch, engine, image, cause):
+    monkeypatch.setattr("condorlet.startd.containers.apptainer._MEASURE_EVERY", 0.02)
+    config = "CONDORLET_IMAGE_PULL_TIMEOUT = 0.5" if image == "slow" else "CONDORLET_IMAGE_CACHE_MB = 2"
+    pool = Pool(tmp_path, config, **{engine: f"{engine} version 1"})
+    if engine == "podman":  # It lacks the image until it has pulled it.
+        script = (pool.work / "bin/podman").read_text()
+        pool.write("bin/podman", script.replace('"absent" in words[-1]', '"--format={{.Id}}" in words'))
+
+    async def scenario():
+        held = await pool.run(f"{PULLED}{image}")
+        assert (held["HoldReasonCode"], held["HoldReason"].endswith(cause)) == (35, True)
+        assert bool(pool.calls(engine, "rmi")) == (engine == "podman")
+
+    play(pool, scenario)
+
+
+@pytest.mark.parametrize(
     ("engine", "version", "wanted"),
     [
         (
@@ -175,7 +207,7 @@ def test_a_job_with_an_image_never_runs_on_the_host_unless_the_pool_says_so(tmp_
 
 @pytest.mark.parametrize(
     ("confinement", "apptainer", "docker"),
-    [("", True, True), ("bubblewrap", True, False), ("landlock", False, False), ("accounts", False, False)],
+    [("", True, True), ("bubblewrap", True, True), ("landlock", False, False), ("accounts", False, False)],
 )
 def test_a_node_advertises_only_the_engines_that_it_can_confine(confinement, apptainer, docker):
     config = from_text("SINGULARITY = /bin/true\nDOCKER = /bin/true")
@@ -184,7 +216,7 @@ def test_a_node_advertises_only_the_engines_that_it_can_confine(confinement, app
     if not apptainer:
         assert "install bubblewrap" in advice.advice("TARGET.HasSIF", [ad])[0]
     if not docker:
-        assert "would not be confined" in advice.advice("TARGET.HasDocker", [ad])[0]
+        assert "install bubblewrap" in advice.advice("TARGET.HasDocker", [ad])[0]
 
 
 def test_an_engine_that_does_not_work_is_withdrawn():
@@ -195,26 +227,35 @@ def test_an_engine_that_does_not_work_is_withdrawn():
     assert engines.attributes()["SingularityOfflineReason"].startswith("/bin/false does not work")
 
 
-def test_the_cache_keeps_the_latest_images_and_those_in_use_across_a_restart(tmp_path):
+def test_apptainer_in_a_home_shows_jobs_only_its_own_folders_there(tmp_path):
+    for folder in ("bin", "lib", "etc/private", "etc/apptainer", "libexec/apptainer"):
+        (tmp_path / folder).mkdir(parents=True)
+    shown = installed_parts(str(tmp_path / "bin/apptainer"))
+    assert shown == [f"{tmp_path}/{each}" for each in ("bin/apptainer", "etc/apptainer", "libexec/apptainer")]
+
+
+@pytest.mark.parametrize("limits", [Limits(2), Limits(8, 250)], ids=["by number", "by bytes"])
+def test_the_cache_keeps_the_latest_images_and_those_in_use_across_a_restart(tmp_path, limits):
     fetched = []
 
     async def take(cache, name):
         async def fetch(work):
             fetched.append(name)
             (work / "image").mkdir()
+            (work / "image/file").write_bytes(os.urandom(100 << 10))
             return work / "image"
 
         return await cache.take(name, fetch)
 
     async def main():
-        cache = ImageCache(tmp_path, 2)
+        cache = ImageCache(tmp_path, limits)
         in_use = await take(cache, "a")
         for name in "bcd":
             cache.give_back(last := await take(cache, name))
             await cache.trim()
         assert set(tmp_path.iterdir()) == {in_use, last}
         cache.make_folder()  # as a startd that is killed during a pull leaves it
-        cache = ImageCache(tmp_path, 2)
+        cache = ImageCache(tmp_path, limits)
         assert await take(cache, "d") == last
         await cache.trim()
         assert len(os.listdir(tmp_path)) == 2
