@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ondorlet/proto/common.proto\x12\x0c\x63ondorlet.v1\"\x98\x01\n\nConditions\x12\x0e\n\x06offset\x18\x01 \x01(\x01\x12\x14\n\x0c\x66inal_offset\x18\x02 \x01(\x01\x12\x35\n\x07\x63ut_off\x18\x03 \x03(\x0b\x32$.condorlet.v1.Conditions.CutOffEntry\x1a-\n\x0b\x43utOffEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"=\n\x07Settled\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x10\n\x08\x61\x63tivity\x18\x02 \x01(\x04\x12\x13\n\x0bnext_offset\x18\x03 \x01(\x01\"\x07\n\x05\x45mpty\"\x12\n\x02\x41\x64\x12\x0c\n\x04json\x18\x01 \x01(\t\"&\n\x05JobId\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0c\n\x04proc\x18\x02 \x01(\x03\">\n\x05Query\x12\x12\n\nconstraint\x18\x01 \x01(\t\x12\x12\n\nprojection\x18\x02 \x03(\t\x12\r\n\x05limit\x18\x03 \x01(\x03\"\x99\x01\n\x05\x43\x61use\x12\x0e\n\x06\x64\x61\x65mon\x18\x01 \x01(\t\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x12\n\nexpression\x18\x03 \x01(\t\x12/\n\x06values\x18\x04 \x03(\x0b\x32\x1f.condorlet.v1.Cause.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"O\n\x06Origin\x12\x11\n\tattribute\x18\x01 \x01(\t\x12\x0e\n\x06\x63lause\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x12\n\nfirst_proc\x18\x04 \x01(\x03\x32\xb4\x01\n\x06\x44\x61\x65mon\x12\x34\n\x08Reconfig\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12>\n\rSetConditions\x12\x18.condorlet.v1.Conditions\x1a\x13.condorlet.v1.Empty\x12\x34\n\x06Settle\x12\x13.condorlet.v1.Empty\x1a\x15.condorlet.v1.Settledb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ondorlet/proto/common.proto\x12\x0c\x63ondorlet.v1\"\x98\x01\n\nConditions\x12\x0e\n\x06offset\x18\x01 \x01(\x01\x12\x14\n\x0c\x66inal_offset\x18\x02 \x01(\x01\x12\x35\n\x07\x63ut_off\x18\x03 \x03(\x0b\x32$.condorlet.v1.Conditions.CutOffEntry\x1a-\n\x0b\x43utOffEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"=\n\x07Settled\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x10\n\x08\x61\x63tivity\x18\x02 \x01(\x04\x12\x13\n\x0bnext_offset\x18\x03 \x01(\x01\"\x07\n\x05\x45mpty\"/\n\nRetirement\x12\x0c\n\x04jobs\x18\x01 \x01(\r\x12\x13\n\x0bhas_reports\x18\x02 \x01(\x08\"\x12\n\x02\x41\x64\x12\x0c\n\x04json\x18\x01 \x01(\t\"&\n\x05JobId\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0c\n\x04proc\x18\x02 \x01(\x03\">\n\x05Query\x12\x12\n\nconstraint\x18\x01 \x01(\t\x12\x12\n\nprojection\x18\x02 \x03(\t\x12\r\n\x05limit\x18\x03 \x01(\x03\"\x99\x01\n\x05\x43\x61use\x12\x0e\n\x06\x64\x61\x65mon\x18\x01 \x01(\t\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x12\n\nexpression\x18\x03 \x01(\t\x12/\n\x06values\x18\x04 \x03(\x0b\x32\x1f.condorlet.v1.Cause.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"O\n\x06Origin\x12\x11\n\tattribute\x18\x01 \x01(\t\x12\x0e\n\x06\x63lause\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x12\n\nfirst_proc\x18\x04 \x01(\x03\x32\xb4\x01\n\x06\x44\x61\x65mon\x12\x34\n\x08Reconfig\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12>\n\rSetConditions\x12\x18.condorlet.v1.Conditions\x1a\x13.condorlet.v1.Empty\x12\x34\n\x06Settle\x12\x13.condorlet.v1.Empty\x1a\x15.condorlet.v1.Settledb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,18 +43,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SETTLED']._serialized_end=262
   _globals['_EMPTY']._serialized_start=264
   _globals['_EMPTY']._serialized_end=271
-  _globals['_AD']._serialized_start=273
-  _globals['_AD']._serialized_end=291
-  _globals['_JOBID']._serialized_start=293
-  _globals['_JOBID']._serialized_end=331
-  _globals['_QUERY']._serialized_start=333
-  _globals['_QUERY']._serialized_end=395
-  _globals['_CAUSE']._serialized_start=398
-  _globals['_CAUSE']._serialized_end=551
-  _globals['_CAUSE_VALUESENTRY']._serialized_start=506
-  _globals['_CAUSE_VALUESENTRY']._serialized_end=551
-  _globals['_ORIGIN']._serialized_start=553
-  _globals['_ORIGIN']._serialized_end=632
-  _globals['_DAEMON']._serialized_start=635
-  _globals['_DAEMON']._serialized_end=815
+  _globals['_RETIREMENT']._serialized_start=273
+  _globals['_RETIREMENT']._serialized_end=320
+  _globals['_AD']._serialized_start=322
+  _globals['_AD']._serialized_end=340
+  _globals['_JOBID']._serialized_start=342
+  _globals['_JOBID']._serialized_end=380
+  _globals['_QUERY']._serialized_start=382
+  _globals['_QUERY']._serialized_end=444
+  _globals['_CAUSE']._serialized_start=447
+  _globals['_CAUSE']._serialized_end=600
+  _globals['_CAUSE_VALUESENTRY']._serialized_start=555
+  _globals['_CAUSE_VALUESENTRY']._serialized_end=600
+  _globals['_ORIGIN']._serialized_start=602
+  _globals['_ORIGIN']._serialized_end=681
+  _globals['_DAEMON']._serialized_start=684
+  _globals['_DAEMON']._serialized_end=864
 # @@protoc_insertion_point(module_scope)

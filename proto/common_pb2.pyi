@@ -37,6 +37,14 @@ class Empty(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class Retirement(_message.Message):
+    __slots__ = ("jobs", "has_reports")
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    HAS_REPORTS_FIELD_NUMBER: _ClassVar[int]
+    jobs: int
+    has_reports: bool
+    def __init__(self, jobs: _Optional[int] = ..., has_reports: _Optional[bool] = ...) -> None: ...
+
 class Ad(_message.Message):
     __slots__ = ("json",)
     JSON_FIELD_NUMBER: _ClassVar[int]

@@ -11,10 +11,11 @@ from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
 from condorlet.model.causes import printable
 from condorlet.model.chirp import ChirpRules
+from condorlet.model.job_terms import is_dag_manager
 from condorlet.proto import schedd_pb2 as messages
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
-from condorlet.proto.common_pb2 import Empty, JobId
+from condorlet.proto.common_pb2 import Empty, JobId, Retirement
 from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.proto.text import to_field
 from condorlet.runtime.clock import liveness_time
@@ -93,6 +94,7 @@ class ScheddService:
         self._advertised: Counter[tuple[str, int]] = Counter()
         self._epoch = ""
         self._round = 0
+        self._is_retiring = False
         self._last_view = ("", 0)
         """The epoch and round of the last reply to Demand."""
         self._latest_syncs: dict[str, tuple[int, int]] = {}
@@ -129,7 +131,7 @@ class ScheddService:
         state = self._journal.state
         state.queue.set_policy(settings.policy)
         state.dispatcher.attempts.machine_attrs = settings.machine_attrs
-        state.dispatcher.max_running = settings.max_running
+        state.dispatcher.max_running = self._max_running()
         self._store.history_limit = settings.history_limit
         self._quota.megabytes = settings.queue_megabytes
         self._store.epochs.limit = settings.epoch_limit
@@ -237,6 +239,18 @@ class ScheddService:
         await self._journal.change(lambda state, now: state.dispatcher.nodes_gone(request.nodes, now))
         return Empty()
 
+    async def retire(self, request: Empty) -> Retirement:
+        self._is_retiring = True
+        self.local_jobs.close()
+        dispatcher = self._journal.state.dispatcher
+        dispatcher.max_running = 0
+        dispatcher.retire(claims := dispatcher.pool_claims())
+        starting = sum(claim.job is None for claim in claims.values())
+        return Retirement(jobs=starting + sum(not is_dag_manager(j.ad) for j in dispatcher.running.values()))
+
+    def _max_running(self) -> int:
+        return 0 if self._is_retiring else self._settings.max_running
+
     # What the journal asks
 
     def load(self) -> State:
@@ -253,7 +267,7 @@ class ScheddService:
         attempts = Attempts(queue, settings.machine_attrs)
         clocks, nonce = self._context.node_clocks, self._context.nonce
         dispatcher = Dispatcher(
-            transaction, queue, attempts, settings.max_running, clocks, nonce, self._attempt_ids
+            transaction, queue, attempts, self._max_running(), clocks, nonce, self._attempt_ids
         )
         claims = store.claims()
         for cluster in store.queued_clusters():

@@ -350,6 +350,16 @@ class Node:
         self.review()
         self._notice_if_drained()
 
+    def retire(self, eviction: Eviction, reason: str) -> None:
+        """Take no new job, and leave the present ones alone. The eviction ends only claims with no job."""
+        self._drain_reason, self._resume_when_drained, self._backfill = reason, False, None
+        self._describe([slot.settings for slot in self.slots.values()])
+        for claim in self.claims.values():
+            claim.takes_no_more_jobs = True
+        vacant = [name for name, claim in self.claims.items() if not claim.attempt]
+        self._end_claims([*self._preempting, *vacant], _DRAIN, eviction)
+        self.review()
+
     def _awaited(self) -> list[Claim]:
         """The claims from before the drain."""
         return [claim for claim in self.claims.values() if not claim.accepted_while_draining]

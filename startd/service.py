@@ -10,7 +10,7 @@ from condorlet.lang.config import Config
 from condorlet.lang.config.values import to_expr
 from condorlet.model.causes import printable
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Empty
+from condorlet.proto.common_pb2 import Empty, Retirement
 from condorlet.proto.internal.metrics_pb2 import Metric
 from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, VacateRequest
 from condorlet.proto.text import from_field
@@ -23,7 +23,7 @@ from condorlet.startd.node import Node
 from condorlet.startd.site import plugins
 from condorlet.startd.site.cron import Cron
 from condorlet.startd.slots.plugins import Plugin
-from condorlet.startd.slots.policy import Speed, make_eviction
+from condorlet.startd.slots.policy import Eviction, Speed, make_eviction
 from condorlet.startd.slots.published import Published
 
 _DRAIN_SPEEDS = {
@@ -61,7 +61,7 @@ class StartdService:
         self._cron = Cron(context.clock, self._publish, self._holds)
         self._asking = BackgroundTask("asking the file transfer plug-ins", self._ask_plugins)
         self._prober = BackgroundTask("probing the machine", self._node.probe_machine)
-        self._stopping = False
+        self._stopping = self._retiring = False
         self._stage_timeout = self._last_reports_timeout = _STOP_TIMEOUT
 
     def interfaces(self) -> Mapping[type, object]:
@@ -93,11 +93,12 @@ class StartdService:
 
     async def _empty(self, speed: Speed, seconds: float) -> None:
         self._stopping = True
-        eviction = make_eviction(
-            speed, Reason.StartdShutdown, "The startd was shut down", self._node.cause("shutdown")
-        )
-        self._node.drain(eviction, "shutting down")
+        self._node.drain(self._shutdown(speed), "shutting down")
         await self._node.wait_until_empty(seconds)
+
+    def _shutdown(self, speed: Speed) -> Eviction:
+        cause = self._node.cause("shutdown")
+        return make_eviction(speed, Reason.StartdShutdown, "The startd was shut down", cause)
 
     def reconfigure(self, config: Config) -> None:
         found = self._plugins if self._asks_plugins(config) else None
@@ -178,6 +179,12 @@ class StartdService:
         await self._node.advertiser.wait_idle()
         return Empty()
 
+    async def retire(self, request: Empty) -> Retirement:
+        if not (self._retiring or self._stopping):
+            self._retiring = True
+            self._node.retire(self._shutdown(Speed.RETIRE), "shutting down once its jobs have finished")
+        return Retirement(jobs=len(self._node.attempts()), has_reports=self._node.sync.has_reports())
+
     async def tail(self, request: TailRequest) -> TailReply:
         job_id = (request.job.cluster, request.job.proc)
         for claim in self._node.claims.values():
@@ -191,5 +198,5 @@ class StartdService:
         raise CondorletError("Job {}.{} is not running on {}.".format(*job_id, self._name))
 
     def _refuse_if_stopping(self) -> None:
-        if self._stopping:
+        if self._stopping or self._retiring:
             raise CondorletError(f"{self._name} is shutting down.")

@@ -40,6 +40,8 @@ COMMANDS = (
     Subcommand("pools", "down", "Stop a pool, a head or a worker"),
     Subcommand("pools", "join", "Make this machine a worker of a shared pool"),
     Subcommand("pools", "forget", "Tell a shared pool that a node is gone for good"),
+    Subcommand("pools", "backup", "Write a pool's queue, spool, tokens and settings to one file"),
+    Subcommand("pools", "restore", "Put a backup into a pool's folder"),
     Subcommand("pools", "health", "Check that the daemons in a folder answer and can start jobs"),
     Subcommand("standalone", "run", "Run one submit file or DAG on a throwaway pool"),
     Subcommand("standalone", "check", "Find the mistakes in a submit file or DAG, with no pool"),

@@ -30,7 +30,10 @@ _MOST_LINES = 12
 _SHAPES_TRIED = 100
 _PLUGIN_METHOD = re.compile(r'(?i)Member\("(\w+)", *(TARGET\.)?HasFileTransferPluginMethods\)')
 _NODES_NAMED = 4
-_NO_DEMAND = "as at MAX_JOBS_RUNNING, or after a start with a next_job_start_delay or JOB_START_DELAY"
+_NO_DEMAND = (
+    "as at MAX_JOBS_RUNNING, in a peaceful shutdown, "
+    "or after a start with a next_job_start_delay or JOB_START_DELAY"
+)
 
 
 def explain(analyzer: JobAnalyzer, result: Analysis) -> None:

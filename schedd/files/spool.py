@@ -18,6 +18,7 @@ from pathlib import Path
 from condorlet.errors import CondorletError
 from condorlet.model.transfer import disk
 from condorlet.model.transfer.faults import fault_of
+from condorlet.runtime.daemon.snapshot import Snapshot
 from condorlet.trees import remove_tree
 
 JobKey = tuple[int, int]
@@ -34,6 +35,8 @@ class Spool:
         self._jobs = root / "jobs"
         self._version = root / "version"
         self._unfinished = root / "unfinished"
+        self._discard = Snapshot(root).discard
+        """Deletes a folder of checkpoints/ or jobs/, which a backup may still need."""
         # Two pools may deliver to one folder at once.
         self._pool = f"{zlib.crc32(os.fsencode(root.absolute())):08x}"
 
@@ -103,7 +106,7 @@ class Spool:
         self._prune(job)
 
     def drop(self, job: JobKey) -> None:
-        remove_tree(self.checkpoints_folder(job))
+        self._discard(self.checkpoints_folder(job))
 
     def checkpoints_folder(self, job: JobKey) -> Path:
         return self._checkpoints / f"{job[0]}.{job[1]}"
@@ -141,10 +144,10 @@ class Spool:
             raise fault_of("writing to", str(target), error) from None
 
     def drop_output(self, job: JobKey) -> None:
-        remove_tree(self.output_folder(job))
+        self._discard(self.output_folder(job))
 
     def drop_cluster(self, cluster: int) -> None:
-        remove_tree(self._jobs / str(cluster))
+        self._discard(self._jobs / str(cluster))
 
     def _numbers(self, job: JobKey) -> list[int]:
         try:
@@ -155,7 +158,7 @@ class Spool:
     def _prune(self, job: JobKey) -> None:
         with contextlib.suppress(OSError):
             for number in self._numbers(job)[:-1]:
-                remove_tree(self.checkpoints_folder(job) / str(number))
+                self._discard(self.checkpoints_folder(job) / str(number))
 
     def _sweep_output(self, token: str) -> None:
         prefix = self.temporary_prefix(token)

@@ -75,6 +75,7 @@ class Claim:
         self.lease = lease_of(start)
         self.attempt: Attempt | None = None
         self.accepted_while_draining = False
+        self.takes_no_more_jobs = False
         self._node = node
         self._clock = node.context.clock
         self._listener = listener
@@ -278,7 +279,7 @@ class Claim:
         return not (self.slot.settings.checks_at_checkpoints and self._is_closing(self._claimed_at + 1))
 
     def _is_closing(self, since: float) -> bool:
-        if self._evictions or self.accepted_while_draining:
+        if self._evictions or self.accepted_while_draining or self.takes_no_more_jobs:
             return True
         return self._check().worklife_is_over(since)
 

@@ -1,7 +1,5 @@
 """What the commands that make, list and revoke a pool's tokens share."""
 
-import time
-
 from condorlet.client.client import Client
 from condorlet.errors import CondorletError
 from condorlet.proto import services
@@ -22,7 +20,3 @@ def issued(client: Client) -> list[TokenRecord]:
     """The tokens that the pool has given out, the oldest first."""
     access = access_of(client)
     return list(client.stream(lambda: access.list_tokens(Empty())))
-
-
-def moment(stamp: int | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(stamp)) if stamp else "never"

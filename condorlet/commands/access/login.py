@@ -11,9 +11,9 @@ from condorlet.client.folder import PoolFolder
 from condorlet.client.logins import Login, LoginFolder
 from condorlet.client.remote import UnknownHead, Unreachable, reach
 from condorlet.client.routes import USER_LEVELS
-from condorlet.commands.access.administration import moment
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.output.tables import moment
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import load
 from condorlet.runtime.security import login_socket, token_files

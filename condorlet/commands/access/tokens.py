@@ -2,11 +2,11 @@
 
 import json
 
-from condorlet.commands.access.administration import issued, moment
+from condorlet.commands.access.administration import issued
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.commands.options.selection import POOL_FLAG, chosen_pool
-from condorlet.commands.output.tables import Layout, fitted, print_lines
+from condorlet.commands.output.tables import Layout, fitted, moment, print_lines
 from condorlet.proto.access_pb2 import TokenRecord
 from condorlet.runtime.clock import wall_time
 

@@ -111,10 +111,14 @@ def duration(seconds: float) -> str:
     return f"{days:3}+{hour:02}:{minute:02}:{second:02}"
 
 
+def moment(stamp: int | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(stamp)) if stamp else "never"
+
+
 def date(stamp: float) -> str:
     """Month, day and local time: " 4/12 07:13"."""
     try:
-        moment = time.localtime(stamp)
+        then = time.localtime(stamp)
     except (OverflowError, OSError, ValueError):
         return "???"
-    return f"{moment.tm_mon:2}/{moment.tm_mday:<2} {moment.tm_hour:02}:{moment.tm_min:02}"
+    return f"{then.tm_mon:2}/{then.tm_mday:<2} {then.tm_hour:02}:{then.tm_min:02}"

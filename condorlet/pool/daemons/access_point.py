@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config, from_text
@@ -162,9 +162,9 @@ class _OwnStartd:
             raise CondorletError("No job runs beside the schedd.")
         return await self._startd.tail(request)
 
-    async def _refuse(self, request: object) -> Empty:
+    async def _refuse(self, request: object) -> NoReturn:
         raise CondorletError(
             "The schedd is no node. To stop a job that runs beside it, use condor_vacate_job."
         )
 
-    vacate = drain = cancel_drain = _refuse
+    vacate = drain = cancel_drain = retire = _refuse

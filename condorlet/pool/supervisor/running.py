@@ -24,13 +24,14 @@ from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import folder_watch
 from condorlet.pool.supervisor.folder_watch import FolderWatch
 from condorlet.pool.supervisor.master import ManagedDaemon, Master
+from condorlet.pool.supervisor.peaceful import PeacefulStop
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Query
+from condorlet.proto.common_pb2 import Empty, Query, Retirement
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.daemon.advertiser import find_ads
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
-from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, STOP, StartRequest
+from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, RETIRE, STOP, StartRequest
 from condorlet.runtime.rpc.control_server import ControlServer, Handlers
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
 from condorlet.runtime.rpc.peers import GrpcNetwork
@@ -71,6 +72,8 @@ class RunningPool(ABC):
         """Lets the start, and then each call of the control channel, have the daemons to itself."""
         self._until_stop = contextlib.AsyncExitStack()
         """Whatever runs beside the daemons, and ends before they are stopped."""
+        self._peaceful = PeacefulStop(self._retire, self._network, self.must_stop.set, self.log)
+        self._until_stop.push_async_callback(self._peaceful.cancel)
         self._until_end = contextlib.ExitStack()
         self._until_end.callback(self.watch.close)
 
@@ -79,6 +82,7 @@ class RunningPool(ABC):
         self.log.info("the pool starts, under process %d", os.getpid())
         self._until_stop.callback(asyncio.create_task(self._stop_on_loss()).cancel)
         handlers = {verb: partial(self._in_turn, handler) for verb, handler in self._handlers().items()}
+        handlers |= {RETIRE: partial(self._in_turn, self._ask_to_retire)}
         server = control_socket.listen(self.folder, {**handlers, STOP: self._ask_to_stop})
         self._until_stop.push_async_callback(server.aclose)
         # A container that shares our network may have the same path, and so the name.
@@ -112,6 +116,9 @@ class RunningPool(ABC):
 
     async def _ask_to_stop(self, _argument: str) -> None:
         self.must_stop.set()
+
+    async def _ask_to_retire(self, _argument: str) -> str:
+        return self._peaceful.begin()
 
     async def _await_end(self, _argument: str) -> None:
         """Keeps the caller waiting until `close` if the folder is lost."""
@@ -166,7 +173,7 @@ class RunningPool(ABC):
         """The credentials for the supervisor's own calls."""
 
     def _handlers(self) -> Handlers:
-        """The calls of the control channel that this kind of pool takes, besides STOP."""
+        """The calls of the control channel that this kind of pool takes, besides STOP and RETIRE."""
         return {HEALTH: self._health}
 
     def _authority(self) -> bytes:
@@ -174,6 +181,10 @@ class RunningPool(ABC):
 
     async def _after_losing_folder(self) -> None:  # noqa: B027  (most kinds have nobody to tell)
         """Called once the daemons of a pool that lost its folder are gone, and their jobs too."""
+
+    async def _retire(self, network: GrpcNetwork) -> Retirement:
+        """Have no more jobs start, and return what still runs."""
+        return await network.connect(services.Schedd, self._central["schedd"]).retire(Empty())
 
     async def _stop_nodes(self) -> None:
         await self._master.stop(self._nodes)

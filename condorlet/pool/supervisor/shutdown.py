@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,13 +22,14 @@ from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.pool.folder.layout import AlreadyRunning, locked
 from condorlet.pool.ray.settings import is_temporary_folder
 from condorlet.runtime.files import is_locked, replace_file
-from condorlet.runtime.rpc.control_channel import STOP
+from condorlet.runtime.rpc.control_channel import RETIRE, STOP
 from condorlet.trees import remove_tree
 
 STOP_TIMEOUT = 60.0
 """Seconds that a supervisor gets to stop in good order before it is killed."""
 _KILL_TIMEOUT = 30.0
 _ANSWER_TIMEOUT = 1.0
+_PROGRESS_EVERY = 0.25
 
 
 class SupervisorRecord(NamedTuple):
@@ -104,6 +106,20 @@ def stop_pool(folder: PoolFolder) -> bool:
     with contextlib.suppress(AlreadyRunning, FileNotFoundError), locked(folder):
         sweep(folder)
     return was_running
+
+
+def let_jobs_finish(folder: PoolFolder) -> Iterator[str]:
+    """Have a pool stop once its running jobs have finished. Yields what it waits for, until it has."""
+    folder.refuse_if_running_elsewhere()
+    if folder.is_running() and folder.stop_pipe.exists():
+        raise CondorletError(
+            f"An earlier condorlet runs in {folder.path}, and cannot stop peacefully.\n"
+            "  CHANGELOG.md says how to let its jobs finish. Plain `condorlet down` evicts them."
+        )
+    while folder.is_running():
+        with contextlib.suppress(NoPool):  # it is still starting, or stopping already
+            yield call_supervisor(folder, RETIRE)
+        time.sleep(_PROGRESS_EVERY)
 
 
 def _extra_time(folder: PoolFolder) -> float:

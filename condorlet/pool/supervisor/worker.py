@@ -24,6 +24,7 @@ from condorlet.pool.supervisor.master import ManagedDaemon, cancel_all
 from condorlet.pool.supervisor.shared import SharedPool
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncRequest
+from condorlet.proto.common_pb2 import Empty, Retirement
 from condorlet.runtime.daemon.advertiser import withdrawal
 from condorlet.runtime.rpc.control_channel import StartRequest
 from condorlet.runtime.rpc.errors import Denied, RpcError
@@ -66,6 +67,9 @@ class WorkerPool(SharedPool):
             raise CondorletError(revoked(self.folder, self._name, error)) from None
         checking_in = asyncio.create_task(self._keep_checking_in())
         self._until_stop.push_async_callback(cancel_all, [checking_in])
+
+    async def _retire(self, network: GrpcNetwork) -> Retirement:
+        return await network.connect(services.Startd, self._nearest()[self._name]).retire(Empty())
 
     async def _stop_nodes(self) -> None:
         if self._is_barred:

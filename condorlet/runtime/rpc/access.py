@@ -53,10 +53,12 @@ _BY_SERVICE = {
         "Match": Level.DAEMON,
         "Sync": _NODE,
         "NodesGone": Level.DAEMON,
+        "Retire": Level.DAEMON,
     },
     "Spool": dict.fromkeys(("Submit", "Fetch", "Fetched", "ReadLogs"), Level.WRITE),
     "Startd": {
         "Wake": Level.DAEMON,
+        "Retire": Level.DAEMON,
         "Vacate": Level.ADMINISTRATOR,
         "Drain": Level.ADMINISTRATOR,
         "CancelDrain": Level.ADMINISTRATOR,

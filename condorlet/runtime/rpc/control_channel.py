@@ -7,7 +7,7 @@ A call is one connection on a Unix socket. `[verb, argument]` goes one way, and 
 A caller gets its connection in one of three ways, by what there is to find the supervisor by:
 
 - The process that launched it has its standard input: START and DETACH.
-- A running pool has a socket in its folder: STOP, HEALTH, and a test's KILL, ADD_NODE and LOSE_NODE.
+- A running pool has a socket in its folder: STOP, RETIRE, HEALTH, and a test's KILL, ADD_NODE and LOSE_NODE.
 - A pool whose folder has gone still has an abstract socket that is named after the path: AWAIT_END.
 """
 
@@ -21,6 +21,8 @@ from condorlet.errors import CondorletError
 START, DETACH = "start", "detach"
 STOP, HEALTH, KILL, ADD_NODE, LOSE_NODE = "stop", "health", "kill", "add", "lose"
 AWAIT_END = "await_end"
+RETIRE = "retire"
+"""Stop once the running jobs have finished. The result says what the pool still waits for."""
 
 
 class StartRequest(NamedTuple):
