@@ -107,7 +107,7 @@ def check(seen):
     assert (typing["focus"], following["focus"]) == ("q", "3.0")
     assert typing["typed"] == following["typed"] == "half a wo"
     assert typing["rows"] == following["rows"] == rows
-    assert typing["scroll"] > 0
+    assert typing["scroll"] == following["scroll"] == 200
 
     assert text["held"].count(MARKUP) == 4
     assert [

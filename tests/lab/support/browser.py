@@ -39,7 +39,7 @@ ARRIVED = 'return !window.isLeft && document.readyState == "complete"'
 # The page is made to differ from the pool, so that a refresh has something to mend.
 AGE = """
 document.querySelector("h1").textContent = "old";
-document.querySelector("tr[id]").remove();
+document.querySelector("tr:last-child").remove();
 window.scrollTo(0, 200);
 """
 STANDING = """return {
@@ -70,8 +70,8 @@ def chromium(certificate, host="head"):
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
-def resize(browser, width):
-    screen = {"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": width < 600}
+def resize(browser, width, height=844):
+    screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
 
 
@@ -119,7 +119,7 @@ def main(url, certificate, folder):
                 follow(By.LINK_TEXT, link)
             look(name)
         follow(By.LINK_TEXT, "Queue")
-        resize(browser, 390)
+        resize(browser, 390, 400)
         browser.find_element(By.CSS_SELECTOR, "main [name=q]").send_keys("half a wo")
         refreshes = [standing_after_a_refresh()]
         browser.execute_script("arguments[0].focus()", browser.find_element(By.LINK_TEXT, "3.0"))
