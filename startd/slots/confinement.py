@@ -63,4 +63,5 @@ def _folder(config: Config, word: str) -> tuple[str, int]:
 
 def shares_accounts(config: Config) -> bool:
     """Whether root's node is to run jobs as their submitters. A default domain may match only by chance."""
-    return all(config.place(knob) for knob in ("UID_DOMAIN", "FILESYSTEM_DOMAIN"))
+    is_allowed = config.boolean("STARTER_ALLOW_RUNAS_OWNER")
+    return is_allowed and all(config.place(knob) for knob in ("UID_DOMAIN", "FILESYSTEM_DOMAIN"))
