@@ -8,7 +8,7 @@ _Class = TypeVar("_Class", bound=type)
 
 LACKING = {
     "htcondor2": """
-        CredCheck Credd DAGMan Placementd SecurityContext send_alive set_ready_state
+        CredCheck Credd Placementd SecurityContext send_alive set_ready_state
     """,
     "htcondor2.Schedd": """
         addProjectRec addUserRec create_ocu daemonHistory disableProjectRec disableUserRec enableProjectRec

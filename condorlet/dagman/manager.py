@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from condorlet.classad import ClassAd
+from condorlet.classad import ClassAd, decode
 from condorlet.dagman import reports
 from condorlet.dagman.beside_outcomes import ScriptsBesideOutcomes
 from condorlet.dagman.locking import locked, own_run, still_queued, still_queued_error
@@ -38,6 +38,7 @@ from condorlet.lang.dag.options import Options, read_arguments
 from condorlet.lang.dag.settings import with_limits_of, with_own_file
 from condorlet.lang.submit import Description
 from condorlet.lang.text import words
+from condorlet.model.dag.commands import ANSWERED, Command
 from condorlet.model.dag.journal import DagJournal, End, Header, RunRecord, read_journal
 from condorlet.model.dag.progress import REMOVED, DagStatus, Halt, Progress, stage_words
 from condorlet.model.outcomes import NODES_ATTRIBUTE
@@ -198,6 +199,8 @@ class _Manager:
         self._node_table: list[str] = []
         self._job_table_at = now + (settings.job_table_interval or math.inf)
         self._is_halted = own is not None and job.integer("DAG_Status") == DagStatus.HALTED
+        self._is_paused = False
+        self._answer: dict[str, str] = {}
         self._journal = DagJournal(cwd / options.file("journal"), durable=not context.is_simulated)
         changes, self._dag.changes = self._dag.changes, []
         if own:
@@ -223,7 +226,8 @@ class _Manager:
         dag, wake_at = self._dag, 0.0
         self._schedd.forget()
         while dag.exit_code is None:
-            self._apply_events(await self._wait_for_events(wake_at))
+            for reply in await self._wait_while_paused(await self._wait_for_events(wake_at)):
+                self._apply_events(reply)
             self._check_halt_file()
             has_more = await self._act()
             if self._status_files.wake_at <= self.now:
@@ -247,8 +251,42 @@ class _Manager:
                 script.cancel()
         return await self._schedd.follow(dag.in_queue, counts, 0)
 
+    async def _wait_while_paused(self, reply: FollowReply) -> list[FollowReply]:
+        """Obey the reply's command. Returns the reply, and any more that come before a pause is over."""
+        replies = [reply]
+        self._obey(reply)
+        while self._is_paused and not reply.removed:
+            reply = await self._schedd.follow(self._dag.in_queue, self._attributes(), math.inf)
+            self._obey(reply)
+            if reply.jobs or reply.gone or reply.unsubmitted or reply.removed or not self._is_paused:
+                replies.append(reply)
+        return replies
+
+    def _obey(self, reply: FollowReply) -> None:
+        if (
+            not reply.command.json
+            or (command := decode(reply.command.json)).string("Id") in self._answer.values()
+        ):
+            return
+        self.now, self._answer = reply.now, {ANSWERED: command.string("Id")}
+        match command.integer("DagCommand"):
+            case Command.HALT:
+                is_pause = command.boolean("IsPause")
+                self._is_paused |= is_pause
+                self._is_halted |= not is_pause
+                why = (reason := command.string("HaltReason")) and f": {' '.join(words(reason))}"
+                self._write_log(f"DAG is {'paused' if is_pause else 'halted'} by a command{why}")
+            case Command.RESUME:
+                self._is_paused = self._is_halted = False
+                self._dag.resume()
+                self._write_log("DAG is resumed")
+            case Command.SET_THROTTLES:
+                self._settings = with_limits_of(command, self._settings)
+                self._dag.set_limits(self._settings)
+                self._write_log("DAG has new limits")
+
     def _attributes(self) -> dict[str, int | str]:
-        return {**reports.ad_counts(self._dag, self._settings), **self._batch}
+        return {**reports.ad_counts(self._dag, self._settings), **self._batch, **self._answer}
 
     def _apply_events(self, reply: FollowReply) -> None:
         dag, self.now = self._dag, reply.now

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import deque
+from collections import Counter, deque
 
 from condorlet.lang.dag.graph import When
 from condorlet.lang.dag.settings import Settings
@@ -12,13 +12,17 @@ class ScriptQueue:
     """Scripts by their nodes' names, first come first served within each kind."""
 
     def __init__(self, settings: Settings) -> None:
-        self._room: dict[When, float] = {
+        self.set_limits(settings)
+        self._running: Counter[When] = Counter()
+        self._due: dict[When, deque[str]] = {when: deque() for when in self._limits}
+        self._deferred: list[tuple[float, When, str]] = []
+
+    def set_limits(self, settings: Settings) -> None:
+        self._limits: dict[When, float] = {
             "PRE": settings.max_pre,
             "POST": settings.max_post,
             "HOLD": settings.max_hold,
         }
-        self._due: dict[When, deque[str]] = {when: deque() for when in self._room}
-        self._deferred: list[tuple[float, When, str]] = []
 
     @property
     def wake_at(self) -> float:
@@ -36,10 +40,10 @@ class ScriptQueue:
             _, when, name = heapq.heappop(self._deferred)
             self.add(name, when)
         for when, names in self._due.items():
-            if names and self._room[when] > 0 and not (when == "PRE" and no_pre):
-                self._room[when] -= 1
+            if names and self._running[when] < self._limits[when] and not (when == "PRE" and no_pre):
+                self._running[when] += 1
                 return names.popleft(), when
         return None
 
     def ended(self, when: When) -> None:
-        self._room[when] += 1
+        self._running[when] -= 1

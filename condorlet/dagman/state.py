@@ -13,6 +13,7 @@ from condorlet.dagman.transitions import ENDED, Removal, Transitions
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.dag.graph import Node, When
 from condorlet.lang.dag.script_macros import macro_mistake
+from condorlet.lang.dag.settings import Settings
 from condorlet.model.dag.progress import (
     HALTED,
     NOT_SUBMITTED,
@@ -187,10 +188,18 @@ class DagState(Transitions):
             self.hold_scripts -= 1
 
     def pause(self) -> None:
-        """Obey the halt file. A paused DAG ends once no job and no POST script is left to wait for."""
+        """Obey a halt. A paused DAG ends once no job and no POST script is left to wait for."""
         self._is_paused = True
         if self._unfinished and not (self.stages["queued"] or self.stages["post"]):
             self._halt(HALTED)
+
+    def resume(self) -> None:
+        self._is_paused = False
+
+    def set_limits(self, settings: Settings) -> None:
+        """Change the limits on jobs and scripts. What is already under way goes on."""
+        self._settings = self._throttle.settings = settings
+        self._scripts.set_limits(settings)
 
     def removed(self) -> None:
         if self.halt is None or self.halt.status != DagStatus.RM:

@@ -18,7 +18,7 @@ class Throttle:
     def __init__(self, nodes: Mapping[str, Node], limits: Mapping[str, int], settings: Settings) -> None:
         self._nodes = nodes
         self._limits = limits
-        self._settings = settings
+        self.settings = settings
         self._order = itertools.count(1)
         self._ready: list[_Entry] = []
         self._blocked: defaultdict[str, list[_Entry]] = defaultdict(list)
@@ -29,14 +29,14 @@ class Throttle:
         """When the DAGMAN_SUBMIT_DELAY before the next node is over."""
 
     def add(self, node: Node, *, first: bool = False) -> None:
-        turn = next(self._order) * (-1 if first or self._settings.depth_first else 1)
+        turn = next(self._order) * (-1 if first or self.settings.depth_first else 1)
         heapq.heappush(
             self._ready, (-math.inf if node.kind == "SERVICE" else -node.priority, turn, node.name)
         )
 
     def next(self, idle_jobs: int, now: float) -> Node | None:
-        due, self.wake_at = min(self.wake_at, now + self._settings.submit_delay), math.inf
-        while self._ready and self._queued < self._settings.max_jobs and idle_jobs < self._settings.max_idle:
+        due, self.wake_at = min(self.wake_at, now + self.settings.submit_delay), math.inf
+        while self._ready and self._queued < self.settings.max_jobs and idle_jobs < self.settings.max_idle:
             entry = heapq.heappop(self._ready)
             node = self._nodes[entry[2]]
             if self._by_category[node.category] < self._limits.get(node.category, math.inf):

@@ -26,7 +26,7 @@ class FollowRequest(_message.Message):
     def __init__(self, manager: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., epoch: _Optional[str] = ..., sequence: _Optional[int] = ..., clusters: _Optional[_Iterable[int]] = ..., progress: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., alarm: _Optional[float] = ..., report: _Optional[_Union[DagReport, _Mapping]] = ...) -> None: ...
 
 class FollowReply(_message.Message):
-    __slots__ = ("now", "epoch", "sequence", "removed", "jobs", "gone", "unsubmitted")
+    __slots__ = ("now", "epoch", "sequence", "removed", "jobs", "gone", "unsubmitted", "command")
     NOW_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
@@ -34,6 +34,7 @@ class FollowReply(_message.Message):
     JOBS_FIELD_NUMBER: _ClassVar[int]
     GONE_FIELD_NUMBER: _ClassVar[int]
     UNSUBMITTED_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
     now: float
     epoch: str
     sequence: int
@@ -41,7 +42,8 @@ class FollowReply(_message.Message):
     jobs: _containers.RepeatedCompositeFieldContainer[NodeJob]
     gone: _containers.RepeatedScalarFieldContainer[int]
     unsubmitted: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, now: _Optional[float] = ..., epoch: _Optional[str] = ..., sequence: _Optional[int] = ..., removed: _Optional[bool] = ..., jobs: _Optional[_Iterable[_Union[NodeJob, _Mapping]]] = ..., gone: _Optional[_Iterable[int]] = ..., unsubmitted: _Optional[_Iterable[int]] = ...) -> None: ...
+    command: _common_pb2.Ad
+    def __init__(self, now: _Optional[float] = ..., epoch: _Optional[str] = ..., sequence: _Optional[int] = ..., removed: _Optional[bool] = ..., jobs: _Optional[_Iterable[_Union[NodeJob, _Mapping]]] = ..., gone: _Optional[_Iterable[int]] = ..., unsubmitted: _Optional[_Iterable[int]] = ..., command: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class NodeJob(_message.Message):
     __slots__ = ("job", "status", "result", "holds", "runs", "reason", "is_provisioned")

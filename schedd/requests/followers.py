@@ -7,9 +7,10 @@ import itertools
 import math
 from collections.abc import AsyncIterator, Iterator
 
-from condorlet.classad import ClassAd, decode
+from condorlet.classad import ClassAd, decode, encode
 from condorlet.lang.codes import JobStatus
 from condorlet.model.causes import printable
+from condorlet.model.dag.commands import pending_command
 from condorlet.model.dag.progress import UNMADE
 from condorlet.model.job_terms import is_dag_manager, is_spooled
 from condorlet.model.script_turns import turns_taken
@@ -50,6 +51,8 @@ class _Follower:
         self.told: dict[int, tuple[int, int, bool]] = {}
         """For each job, the status, the number of holds and the provisioning that it has been told of."""
         self.report_serial = 0
+        self.command = ""
+        """The command that it has yet to answer, as JSON."""
         self.is_leaving = self.is_removed = False
         self.busy_until = liveness_time() + _TIMEOUT
         self.stirred = asyncio.Event()
@@ -60,7 +63,8 @@ class _Follower:
         self.stirred.set()
 
     def has_news(self) -> bool:
-        return bool(self.news or self.gone) or self.is_removed != self.last.removed
+        has_command = self.command not in ("", self.last.command.json)
+        return bool(self.news or self.gone) or has_command or self.is_removed != self.last.removed
 
 
 class Followers:
@@ -159,6 +163,10 @@ class Followers:
         if standing != (follower.is_leaving, follower.is_removed):
             follower.is_leaving, follower.is_removed = standing
             self._stir(follower)
+        command = "" if (pending := pending_command(job.ad)) is None else encode(pending)
+        if command != follower.command:
+            follower.command = command
+            self._stir(follower)
         return follower
 
     def _tell(self, follower: _Follower, job: Job) -> None:
@@ -201,6 +209,8 @@ class Followers:
             reply.gone.extend(follower.gone)
             follower.gone = []
         reply.removed = follower.is_removed
+        if follower.command:
+            reply.command.json = follower.command
         follower.last = reply
         self._stir(follower)
 

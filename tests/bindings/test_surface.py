@@ -14,8 +14,8 @@ from support.wheel import real
 
 NOT_MEANT_FOR_USERS = {"Optional", "htcondor2_impl", "classad2_impl", "dags", "htchirp", "personal"}
 CLASSES = """
-    Collector JobEvent JobEventLog Negotiator RemoteParam Schedd Startd Submit SubmitResult classad.ClassAd
-    classad.ExprTree
+    Collector DAGMan JobEvent JobEventLog Negotiator RemoteParam Schedd Startd Submit SubmitResult
+    classad.ClassAd classad.ExprTree
 """.split()  # noqa: SIM905
 
 

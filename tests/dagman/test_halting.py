@@ -25,7 +25,7 @@ def test_a_halted_dag_finishes_its_jobs_and_post_scripts_and_leaves_a_rescue_fil
     assert (statuses(dag)["A"], dag.manager.ad["DAG_Status"]) == ("post", 6)
     sim.advance(hours=1)
     assert (dag.exit_code, statuses(dag)) == (1, {"A": "done", "B": "futile", "C": "futile"})
-    assert dag.nodes["C"].why == "the DAG was halted by its .halt file"
+    assert dag.nodes["C"].why == "the DAG was halted"
     assert rescue_of(dag).read_text().endswith("\n\nDONE A\n")
 
     again = run(FLOW)

@@ -2,6 +2,7 @@
 
 from condorlet.bindings.collector import Collector
 from condorlet.bindings.daemons import RemoteParam, ping, send_command
+from condorlet.bindings.dagman import DAGMan
 from condorlet.bindings.enums import (
     AdType,
     CommonFilesEventType,
@@ -58,6 +59,7 @@ __all__ = [
     "CompletionType",
     "CredType",
     "CredTypes",
+    "DAGMan",
     "DaemonCommand",
     "DaemonCommands",
     "DaemonType",

@@ -90,7 +90,7 @@ class Halt(NamedTuple):
 
 
 REMOVED = Halt(DagStatus.RM, 2, "the DAG was removed")
-HALTED = Halt(DagStatus.HALTED, 1, "the DAG was halted by its .halt file")
+HALTED = Halt(DagStatus.HALTED, 1, "the DAG was halted")
 
 
 def stage_words(stage: Stage) -> str:
