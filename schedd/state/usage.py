@@ -13,6 +13,7 @@ PER_ROW = 100
 
 _OF_A_CLUSTER = f"""SELECT (SELECT total(length(ad) + length(origins)) FROM clusters WHERE id = ?1)
     + (SELECT total(length(text)) FROM spooled_logs WHERE cluster = ?1)
+    + (SELECT total(length(report) + length(node)) FROM dag_reports WHERE cluster = ?1)
     + (SELECT total(length(ad) + {PER_ROW}) FROM jobs WHERE job BETWEEN ?2 AND ?3)
     + (SELECT total(length(ad) + {PER_ROW}) FROM history WHERE job BETWEEN ?2 AND ?3)
     + (SELECT total(length(event) + {PER_ROW}) FROM events WHERE job BETWEEN ?2 AND ?3)"""

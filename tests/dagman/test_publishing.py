@@ -99,6 +99,7 @@ def test_a_report_goes_with_its_managers_cluster_and_only_its_owner_reads_all_of
     rows = dag_reports.rows_of(1, DagReport(outline={"nodes": 1}, nodes=[node]))
     store.commit(Changes(clusters=[Cluster(1, ClassAd(), text, [])], dag_reports=rows), [], {})
     assert [asyncio.run(read(name)) for name in ("ann", "bob")] == ["it failed: a.sub:1: secret", "it failed"]
+    assert store.usage.of_clusters([1]) > len(text) + node.ByteSize()
     store._db.execute("DELETE FROM clusters")
     assert not list(store.dag_reports.pages(1, ""))
     store.close()

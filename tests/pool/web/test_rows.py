@@ -1,9 +1,10 @@
-"""How a job is summed up in a list, and that the filters agree with it."""
+"""How a job or a node is summed up in a list, and that the filters agree."""
 
 import pytest
 
 from condorlet.classad import ClassAd, is_true, parse
 from condorlet.pool.web.views.lists import STATUS_FILTERS
+from condorlet.pool.web.views.pool import _node
 from condorlet.pool.web.views.rows import row_of
 
 
@@ -26,3 +27,8 @@ def test_a_job_has_one_status_and_only_that_filter_finds_it(attributes, status, 
     assert (row.status, row.remark, bool(row.delivery)) == (status, remark, status == "delivering")
     found = {word for word, text in STATUS_FILTERS.items() if is_true(parse(text).evaluate(job, None, 0))}
     assert found - {"completed"} == {status}
+
+
+def test_a_node_is_silent_before_its_ads_expire():
+    slot = ClassAd({"State": "Claimed", "LastHeardFrom": 100})
+    assert [_node("alpha", [slot], now).state for now in (104, 120)] == ["busy", "silent"]
