@@ -33,6 +33,7 @@ NOT_RUN = {
     ("docs/deploy.md", "--now condorlet-head"): "needs systemd; test_systemd.py runs the unit's commands",
     ("docs/deploy.md", "--now condorlet-worker"): "needs systemd; test_systemd.py runs the unit's commands",
     ("docs/deploy.md", "kubectl apply"): "needs Kubernetes; test_kuberay.py runs the pods' commands",
+    ("docs/upkeep.md", "condorlet backup"): "test_upkeep.py runs it, and restores the backup",
     ("docs/deploy.md", "make test-lab"): "it is what runs this test",
 }
 

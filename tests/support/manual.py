@@ -11,7 +11,13 @@ PAGES = [
     "benchmarks/README.md",
 ]
 # tests/lab/test_manual.py answers for the blocks of these, and tests/manual for all others.
-SHARED_POOL_PAGES = ["docs/deploy.md", "docs/lab.md", "docs/monitoring.md", "docs/security.md"]
+SHARED_POOL_PAGES = [
+    "docs/deploy.md",
+    "docs/lab.md",
+    "docs/monitoring.md",
+    "docs/security.md",
+    "docs/upkeep.md",
+]
 
 _FENCED = re.compile(r"(?:^(Add to )?`(\S+)`:\n\n)?^( *)```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 

@@ -23,9 +23,8 @@ def main(argv: list[str]) -> int:
     with pool_flags.unwinding_on_signals():
         restored = restore(Path(arguments.words[0]), folder)
     jobs = f"{restored.jobs:,} job{'s' * (restored.jobs != 1)}"
-    print(
-        f"The pool in {folder.path} is as it was at {moment(int(restored.label.made))}, with {jobs} queued."
-    )
+    then = moment(int(restored.label.made))
+    print(f"The pool in {folder.path} is as it was at {then}, with {jobs} queued.")
     print("  Jobs that have finished since will run again, and those submitted since are not in the queue.")
     print(f"  The next cluster is {restored.next_cluster}, so that no number is given out twice.")
     if restored.set_aside:
