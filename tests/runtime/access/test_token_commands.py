@@ -32,7 +32,7 @@ def states(person, *flags):
     ("flags", "caller"),
     [
         ("-identity ann", Caller("ann", USER)),
-        ("-identity ann@lab.example.org", Caller("ann", USER)),
+        ("-identity ann@lab.example.org", Caller("ann", USER, "lab.example.org")),
         ("-identity ann -authz read", Caller("ann", Level.READ)),
         ("-identity ann -authz WRITE", Caller("ann", USER)),
         ("-identity ann -authz ADMINISTRATOR", Caller("ann", ADMINISTRATOR)),
