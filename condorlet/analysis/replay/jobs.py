@@ -8,7 +8,7 @@ from condorlet.classad import ClassAd
 from condorlet.model.outcomes import Exit, Signal
 
 MEMORY_STEPS = "RecordedMemorySteps"
-"""The attribute that lists the later requests of a job whose user log shows them, as "512, 2048"."""
+"""The attribute that lists the later requests of a job whose user log shows them, as "512MB, 2048MB"."""
 
 
 class RecordedJob(NamedTuple):

@@ -12,20 +12,21 @@ from condorlet.analysis.check.attributes import is_job_attribute
 from condorlet.analysis.check.player import all_of, playable
 from condorlet.analysis.check.sources import InertSources
 from condorlet.analysis.replay.jobs import MEMORY_STEPS
-from condorlet.classad import ClassAd, Expr, conjuncts, literal, references, unparse
+from condorlet.classad import ClassAd, Expr, Value, conjuncts, literal, references, unparse
 from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
 from condorlet.lang.macros import read_text
 from condorlet.lang.submit import Description, read_submit
 from condorlet.model.job_terms import runs_beside_schedd
 
-_QUEUE = re.compile(r"(?im)^\s*queue\b(?!\s*=)")
+_QUEUE = re.compile(r"(?im)^[ \t]*queue\b(?!\s*=).*")
 _COMMANDS = {
     "RequestCpus": "request_cpus",
     "RequestMemory": "request_memory",
     "RequestDisk": "request_disk",
     "RequestGPUs": "request_gpus",
 }
+_UNITS = {"RequestMemory": "MB", "RequestDisk": "KB"}
 _LOGS = ("UserLog", "DAGManNodesLog")
 
 
@@ -52,8 +53,8 @@ class Policy(NamedTuple):
     def read(
         self, config: Config, sources: InertSources, owner: str, now: float, lines: list[str]
     ) -> Description:
-        """The policy as a description, after these `lines`."""
-        return read_submit(
+        """The policy as a description, after these `lines`. It has at least one job."""
+        description = read_submit(
             self.text,
             config,
             cwd=Path.cwd(),
@@ -67,6 +68,9 @@ class Policy(NamedTuple):
             sources=sources,
             scripted=True,
         )
+        if description.cluster_sizes:
+            return description
+        return self._replace(text=_QUEUE.sub("", self.text)).read(config, sources, owner, now, lines)
 
 
 RECORDED = Policy("recorded")
@@ -88,12 +92,12 @@ class Overlay:
         macros = description.statements.macros
         self._program = [] if "executable" in macros or "shell" in macros else ["executable = job"]
         self._own = {name.lower().removeprefix("my.").replace("_", "") for name in macros.definitions}
-        self._has_warned = False
+        self._is_read_through = False
 
     def ad_for(self, recorded: ClassAd) -> ClassAd:
         """The ad to submit. A request that the policy replaces takes with it the means by which it grew."""
         kept = [name for name in _COMMANDS if name in recorded and name.lower() not in self._own]
-        lines = [f"{_COMMANDS[name]} = {unparse(recorded[name]).replace('$', '$(DOLLAR)')}" for name in kept]
+        lines = [_request_line(name, recorded[name]) for name in kept]
         grows = [
             name for name in kept if not any(own.startswith(f"retry{name.lower()}") for own in self._own)
         ]
@@ -118,12 +122,12 @@ class Overlay:
     def _make(self, owner: str, lines: list[str]) -> tuple[ClassAd, set[str]]:
         """The ad, and the lower-case names of the attributes that the policy's own lines have set."""
         description, place = self._read(owner, [*self._program, *lines]), Place(self._policy.name)
-        if (cluster := next(description.clusters(lambda: 1), None)) is None:
-            raise InputError(place, "its queue statement makes no job", "Take the statement out.")
+        cluster = next(description.clusters(lambda: 1))
         if runs_beside_schedd(cluster.ad):
             raise InputError(place, "a job of the local or scheduler universe takes no slot, and has no cost")
-        if not self._has_warned:
-            self._warn(description, cluster.jobs)
+        if not self._is_read_through:
+            self._read_through(cluster.jobs)
+        self.notes |= dict.fromkeys(description.warnings)
         ad = playable(cluster.ad)
         for name in _LOGS:
             ad.discard(name)
@@ -140,12 +144,11 @@ class Overlay:
     def _read(self, owner: str, definitions: list[str]) -> Description:
         return self._policy.read(self._config, self._sources, owner, self._now, definitions)
 
-    def _warn(self, description: Description, jobs: Iterator[ClassAd]) -> None:
-        """Note the file's warnings, which are whole only once its jobs have been made."""
-        self._has_warned = True
-        if any(key.startswith("request") for job in jobs for key in job.own_keys()):
+    def _read_through(self, jobs: Iterator[ClassAd]) -> None:
+        """Make all of the file's own jobs, since only then does it warn of the lines that nothing reads."""
+        self._is_read_through = True
+        if {key for job in jobs for key in job.own_keys() if key.startswith("request")}:
             self.notes[f"{self._policy.name}: its jobs' requests differ. The first job's are used."] = None
-        self.notes |= dict.fromkeys(description.warnings)
 
     def _can_answer(self, clause: Expr, job: ClassAd) -> bool:
         reads = references(clause, job)
@@ -154,3 +157,8 @@ class Overlay:
             self.notes[f"Every node is taken to meet the requirement {unparse(clause)}."] = None
             return False
         return True
+
+
+def _request_line(name: str, request: Value | Expr) -> str:
+    unit = _UNITS.get(name, "") if type(request) is int else ""
+    return f"{_COMMANDS[name]} = {unparse(request).replace('$', '$(DOLLAR)')}{unit}"

@@ -15,11 +15,12 @@ from condorlet.analysis.replay.costs import PolicyCost
 from condorlet.analysis.replay.history import read_history
 from condorlet.analysis.replay.jobs import History
 from condorlet.analysis.replay.playing import Trial
-from condorlet.analysis.replay.policies import RECORDED, Policy
+from condorlet.analysis.replay.policies import RECORDED, Overlay, Policy
 from condorlet.analysis.replay.sites import Site, SiteConfig
 from condorlet.analysis.replay.workers import Progress, play_all
 from condorlet.errors import CondorletError
 from condorlet.lang.config.problems import find_problems
+from condorlet.runtime.clock import wall_time
 
 Source = Path | str
 """A file, or the text itself: a str is text if it has a line break or an equals sign and names no file."""
@@ -68,6 +69,8 @@ def replay(
     jobs = read_history(history, words)
     places = sites_for(jobs, configs, nodes, machines, words)
     pool = size_of(places[0])
+    for policy in laid:  # so that a fault is found before the rows above it are played
+        Overlay(policy, configs[0].read(), None, wall_time()).ad_for(jobs.jobs[0].ad)
     if len(laid) == len(places) == 1 and configs[0].name:
         places.insert(0, _with_default_rules(places[0]))
     trials = [
@@ -136,7 +139,7 @@ def _policy(source: Source, number: int) -> Policy:
 
 
 def _is_text(source: Source) -> bool:
-    return isinstance(source, str) and bool(re.search("[=\n]", source)) and not os.path.exists(source)
+    return isinstance(source, str) and bool(re.search("[=\n]|^$", source)) and not os.path.exists(source)
 
 
 def _name(policy: Policy, site: Site, policies: int, configs: int) -> str:

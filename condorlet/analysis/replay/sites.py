@@ -99,13 +99,12 @@ def node_size(jobs: Sequence[RecordedJob]) -> dict[str, int]:
 
 def node_count(jobs: Sequence[RecordedJob], size: dict[str, int]) -> int:
     """Enough nodes for the history's busiest moment, if it tells when its jobs ran."""
+    if not any(job.started or job.arrival for job in jobs):
+        return _USUAL_NODES
     changes = []
     for job in jobs:
-        if began := job.started or job.arrival:
-            memory = max(job.ad.integer("RequestMemory"), job.memory)
-            share = max(job.ad.integer("RequestCpus", 1) / size["NUM_CPUS"], memory / size["MEMORY"])
-            changes += [(began, share), (began + job.seconds, -share)]
-    if not changes:
-        return _USUAL_NODES
+        began, memory = job.started or job.arrival, max(job.ad.integer("RequestMemory"), job.memory)
+        share = max(job.ad.integer("RequestCpus", 1) / size["NUM_CPUS"], memory / size["MEMORY"])
+        changes += [(began, share), (began + job.seconds, -share)]
     peak = max(itertools.accumulate(share for _, share in sorted(changes)))
     return min(max(math.ceil(round(peak, 6)), 1), _MOST_GUESSED_NODES)

@@ -20,7 +20,7 @@ from condorlet.analysis.replay.replaying import Source
 from condorlet.analysis.replay.workers import Progress, play_all
 from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
-from condorlet.lang.codes import Reason
+from condorlet.lang.codes import Overuse, Reason
 from condorlet.model.resources import request_of
 
 Resource = Literal["memory", "disk"]
@@ -50,7 +50,11 @@ class Ladder:
         *earlier, choice = (str(size * _UNITS_IN_A_MB[self.resource]) for size in self.steps)
         for starts, size in reversed(list(enumerate(earlier))):
             choice = f"ifThenElse(NumJobStarts == {starts}, {size}, {choice})"
-        release = f"HoldReasonCode == {Reason.JobOutOfResources:d} && NumJobStarts < {len(self.steps)}"
+        # A cgroup's limit gives the first code, and a node's own WANT_HOLD the second.
+        subcode = Overuse[self.resource.upper()]
+        by_the_node = f"HoldReasonCode == {Reason.StartdHeldJob:d} && HoldReasonSubCode == {subcode:d}"
+        overuse = f"HoldReasonCode == {Reason.JobOutOfResources:d} || ({by_the_node})"
+        release = f"NumJobStarts < {len(self.steps)} && ({overuse})"
         return f"request_{self.resource} = {choice}\nperiodic_release = {release}"
 
 

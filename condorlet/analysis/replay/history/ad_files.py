@@ -22,7 +22,7 @@ from condorlet.errors import InputError, Place
 
 _JSON = re.compile(r'\s*(\[\s*)*(\{\s*["}]|\]\s*\Z)')
 _NEW = re.compile(r"\s*(\{\s*)?\[\s*\w+\s*=")
-_LONG = re.compile(r"(?:\s*(?:#|--|\*\*\*).*\n)*\s*\w+[ \t]*=")
+_LONG = re.compile(r"(?:\s*(?:#|--|\*\*\*).*\n)*\s*(?!sep=.\n)\w+[ \t]*=")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
 _BETWEEN_ADS = ("--", "***")
 

@@ -104,7 +104,7 @@ class _LoggedJob:
         """The ad, with the sizes that the job went through as its first request and its later ones."""
         first, *later = sorted({*self._outgrown, self.ad.integer("RequestMemory")})
         if first and later and self.ad.integer("RequestMemory") == later[-1]:
-            self.ad.update({"RequestMemory": first, MEMORY_STEPS: ", ".join(map(str, later))})
+            self.ad.update({"RequestMemory": first, MEMORY_STEPS: ", ".join(f"{size}MB" for size in later)})
         return self.ad
 
 

@@ -50,6 +50,14 @@ READ = _ALWAYS_KEPT | _keys("""
 _ON_NO_NODE = (Universe.SCHEDULER, Universe.LOCAL, Universe.GRID)
 _DEFAULTS = {"periodichold": False, "periodicrelease": False, "periodicremove": False, "onexithold": False}
 _DEFAULTS |= {"onexitremove": True, "niceuser": False}
+_BEYOND_A_SUM = (
+    "LastRemoteWallClockTime",
+    "JobCurrentStartDate",
+    "CommittedTime",
+    "NumJobStarts",
+    "JobRunCount",
+)
+_UNKNOWN = -1
 _LARGEST_SIZE, _LONGEST_RUN, _LATEST_DATE = 2**36, 10 * 365 * 86400, 2**33
 
 
@@ -63,6 +71,7 @@ def history_of(ads: Iterable[ClassAd], source: str, kept: frozenset[str], by: st
     shared: dict[str, ClassAd] = {}
     found: list[tuple[RecordedJob, tuple[int, int], list[str]]] = []
     seen: set[str] = set()
+    sums = 0
     for ad in ads:
         try:
             if (id := ad.string("GlobalJobId")) and id in seen:
@@ -72,6 +81,7 @@ def history_of(ads: Iterable[ClassAd], source: str, kept: frozenset[str], by: st
             history.left_out[str(reason)] += 1
             continue
         seen.add(id)
+        sums += not any(name in ad for name in _BEYOND_A_SUM)
         history.at_limit += is_at_limit
         category = (
             "" if by is None else value if isinstance(value := ad.evaluate(by), str) else unparse(value)
@@ -79,14 +89,19 @@ def history_of(ads: Iterable[ClassAd], source: str, kept: frozenset[str], by: st
         job = job._replace(ad=shared.setdefault(encode(job.ad), job.ad), category=category)
         found.append((job, (ad.integer("ClusterId"), ad.integer("ProcId")), _raised(ad)))
     jobs = _with_first_requests(found, history)
-    earliest = min((job.arrival for job in jobs if job.arrival), default=0)
-    jobs = [job if job.arrival else job._replace(arrival=earliest) for job in jobs]
+    earliest = min((job.arrival for job in jobs if job.arrival != _UNKNOWN), default=None)
+    jobs = [job._replace(arrival=earliest or 0) if job.arrival == _UNKNOWN else job for job in jobs]
     order = sorted(range(len(jobs)), key=lambda index: (jobs[index].arrival, found[index][1]))
     history.requested = frozenset(
         name for name in ("memory", "disk") if any(f"Request{name}" in ad for ad in shared.values())
     )
     history.jobs = _with_requests([jobs[index] for index in order], history)
-    if jobs and not earliest:
+    if sums:
+        history.notes.append(
+            f"For {sums:,} of its jobs it has only RemoteWallClockTime, which is the sum of all attempts. "
+            "Add LastRemoteWallClockTime if any job ran twice."
+        )
+    if earliest is None:
         history.notes.append("It has no submit times, so all its jobs arrive at once, in their order.")
     return history
 
@@ -112,8 +127,8 @@ def _recorded(ad: ClassAd, kept: frozenset[str]) -> tuple[RecordedJob, bool]:
     if (memory := needs["Memory"]) is None:
         raise _LeftOut("no memory use recorded")
     seconds, disk = _last_run(ad, status), needs["Disk"] or 0
-    arrival = _amount(ad, "JobMaterializeDate") or _amount(ad, "QDate") or 0
-    if max(memory, disk / 1024) > _LARGEST_SIZE or seconds > _LONGEST_RUN or arrival > _LATEST_DATE:
+    arrival = _amount(ad, "JobMaterializeDate") or _amount(ad, "QDate")
+    if max(memory, disk / 1024) > _LARGEST_SIZE or seconds > _LONGEST_RUN or (arrival or 0) > _LATEST_DATE:
         raise _LeftOut("an impossible size, time or date")
     cpu = _amount(ad, "RemoteUserCpu")
     job = RecordedJob(
@@ -122,7 +137,7 @@ def _recorded(ad: ClassAd, kept: frozenset[str]) -> tuple[RecordedJob, bool]:
         math.ceil(memory),
         math.ceil(disk),
         None if cpu is None else cpu + (_amount(ad, "RemoteSysCpu") or 0),
-        arrival,
+        _UNKNOWN if arrival is None else arrival,
         _amount(ad, "JobCurrentStartDate") or 0,
         ending,
     )
@@ -151,7 +166,7 @@ def _last_run(ad: ClassAd, status: int) -> float:
             seconds = ended - began
         elif max(ad.integer("NumJobStarts"), ad.integer("JobRunCount")) <= 1 and "RemoteWallClockTime" in ad:
             seconds = _amount(ad, "RemoteWallClockTime")
-        elif not (seconds := _amount(ad, "CommittedTime") or None) and "RemoteWallClockTime" in ad:
+        elif not (seconds := _amount(ad, "CommittedTime")) and "RemoteWallClockTime" in ad:
             raise _LeftOut("only the sum of several runs' times recorded")
     if seconds is None:
         raise _LeftOut("no run time recorded")

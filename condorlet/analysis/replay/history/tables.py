@@ -49,8 +49,8 @@ _KINDS = (
     _Kind(
         "LastRemoteWallClockTime", "time", "walltime runtime wallclock wallclocktime wall duration elapsed"
     ),
-    _Kind("RemoteWallClockTime", "time", "time seconds"),
-    _Kind("CommittedTime", "time"),
+    _Kind("RemoteWallClockTime", "time"),
+    _Kind("CommittedTime", "time", "time seconds"),
     _Kind("RemoteUserCpu", "time", "cputime"),
     _Kind("RequestCpus", "count", "cores cpus ncpus ncores"),
     _Kind("RequestGPUs", "count", "gpus"),
@@ -68,6 +68,11 @@ _TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|average|mean):?")
 _HEADER_WITHIN = 50
 _NUMBER = re.compile(r"\+?((?:\d[\d.,' ]*|[.,]\d+)(?:[eE][-+]?\d{1,3})?) ?([A-Za-z]*)", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d+)[-+])?(\d+):(\d\d):(\d\d(?:\.\d+)?)", re.ASCII)
+_SECONDS = re.compile(r"\d{1,11}(\.\d*)?", re.ASCII)
+_LOCAL_DATE = re.compile(r"(\d\d?)([./])(\d\d?)\2(\d{4})(?:,? (\d\d?)((?::\d\d){1,2}) ?([AP]M)?)?", re.ASCII)
+_SPREADSHEET_DAYS = range(36526, 73051)
+"""The years 2000 to 2099, as a spreadsheet counts them."""
+_DATE_FIX = "Write it as 2026-01-31 14:30:00, or in seconds since 1970."
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 
 
@@ -78,12 +83,22 @@ class _Column(NamedTuple):
     """The bytes or seconds that a bare 1 stands for."""
 
 
+class _Style(NamedTuple):
+    """How a table writes what can be read in two ways."""
+
+    decimal: str
+    is_day_first: bool
+
+
 def ads_in(text: str, name: str) -> Iterator[ClassAd]:
     delimiter, columns, rows = _table(text, name)
     numeric = [index for index, column in enumerate(columns) if column.kind.form in ("size", "time")]
     cells = ((line, row[index]) for line, row in rows for index in numeric if index < len(row))
     decimal = _decimal_mark(cells, delimiter, name)
     headings = [column.heading for column in columns]
+    dated = [index for index, column in enumerate(columns) if column.kind.form == "date"]
+    dates = [(line, row[i]) for line, row in rows for i in dated if i < len(row)]
+    style = _Style(decimal, _is_day_first(dates, name))
     for line, row in rows:
         if row[: len(headings)] == headings:
             continue  # two tables have been joined
@@ -96,7 +111,7 @@ def ads_in(text: str, name: str) -> Iterator[ClassAd]:
         ad = ClassAd()
         for column, cell in zip(columns, row, strict=False):
             if cell.lower() not in _MISSING and column.kind.attribute:
-                ad[column.kind.attribute] = _value(cell, column, decimal, Place(name, line))
+                ad[column.kind.attribute] = _value(cell, column, style, Place(name, line))
         if "AcctGroup" in ad and "AccountingGroup" not in ad:
             ad["AccountingGroup"] = f"{ad.string('AcctGroup')}.{ad.string('Owner', 'nobody')}"
         yield ad
@@ -133,7 +148,7 @@ def _rows(text: str, delimiter: str, name: str) -> Iterator[tuple[int, list[str]
     try:
         for row in reader:
             cells = [" ".join(cell.split()) for cell in row]
-            if any(cell.strip("-:") for cell in cells) and not cells[0].startswith("#"):
+            if any(cell.strip("-:") for cell in cells) and not cells[0].startswith(("#", "```")):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(Place(name, reader.line_num), f"this is no table: {error}") from None
@@ -177,15 +192,15 @@ def _decimal_mark(cells: Iterator[tuple[int, str]], delimiter: str, name: str) -
     return next(iter(shown), ".")
 
 
-def _value(cell: str, column: _Column, decimal: str, place: Place) -> Value | Expr:
+def _value(cell: str, column: _Column, style: _Style, place: Place) -> Value | Expr:
     kind, amount = column.kind, None
     if kind.form == "text":
         return cell
     if kind.form == "date":
-        return _date(cell, column, place)
+        return _date(cell, column, style, place)
     units = _UNITS.get(kind.form, {})
     if (number := _NUMBER.fullmatch(cell)) and (not number[2] or number[2].lower() in units):
-        amount = _number(number[1], decimal)
+        amount = _number(number[1], style.decimal)
         amount = amount and amount * units.get(number[2].lower(), column.scale) / kind.unit
     elif kind.form == "time":
         amount = _duration(cell)
@@ -225,13 +240,32 @@ def _duration(cell: str) -> float | None:
         return None
 
 
-def _date(cell: str, column: _Column, place: Place) -> float:
+def _is_day_first(dates: list[tuple[int, str]], name: str) -> bool:
+    """How to read 05/01/2026, as the table's other dates show. Raises InputError if they leave a doubt."""
+    counts = [(float(cell), line, cell) for line, cell in dates if _SECONDS.fullmatch(cell)]
+    if counts and int(min(counts)[0]) in _SPREADSHEET_DAYS and int(max(counts)[0]) in _SPREADSHEET_DAYS:
+        _, line, cell = counts[0]
+        raise InputError(Place(name, line), f'"{cell}" looks like a spreadsheet\'s count of days', _DATE_FIX)
+    local = [(line, found) for line, cell in dates if (found := _LOCAL_DATE.fullmatch(cell))]
+    if any(int(found[1]) > 12 or found[2] == "." for _, found in local):
+        return True
+    if local and not any(int(found[3]) > 12 for _, found in local):
+        line, found = local[0]
+        raise InputError(Place(name, line), f'"{found[0]}" may have the day or the month first', _DATE_FIX)
+    return False
+
+
+def _date(cell: str, column: _Column, style: _Style, place: Place) -> float:
     """Seconds since 1970. A date with no zone is in UTC, so that a replay is the same anywhere."""
-    if re.fullmatch(r"\d{1,11}(\.\d*)?", cell, re.ASCII):
+    if _SECONDS.fullmatch(cell):
         return float(cell)
+    text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", cell)
+    if local := _LOCAL_DATE.fullmatch(cell):
+        day, month = local.group(1, 3) if style.is_day_first else local.group(3, 1)
+        hour = int(local[5]) % 12 + 12 * (local[7] == "PM") if local[7] else int(local[5] or 0)
+        text = f"{local[4]}-{month:0>2}-{day:0>2} {hour:02}{local[6] or ''}"
     try:
-        moment = datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", cell))
+        moment = datetime.fromisoformat(text)
     except ValueError:
-        cause = f'{column.heading} is "{cell[:60]}", which is no date that can be read in one way only'
-        raise InputError(place, cause, "Write it as 2026-01-31 14:30:00, or in seconds since 1970.") from None
+        raise InputError(place, f'{column.heading} is "{cell[:60]}", which is no date', _DATE_FIX) from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
