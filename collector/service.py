@@ -26,9 +26,10 @@ from condorlet.proto.collector_pb2 import (
 )
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.internal.metrics_pb2 import Metric
-from condorlet.runtime.clock import Timer
+from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.advertiser import daemon_ad
 from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.daemon.duty_cycle import DutyCycle
 from condorlet.runtime.daemon.metrics import labelled
 from condorlet.runtime.rpc.callers import THE_POOL, Level, calling_as, current_caller
 
@@ -46,6 +47,7 @@ class CollectorService:
         self._store = AdStore()
         self.sender = self._store.sender
         self._notifier = context.background_task("waking the negotiator", self._notify)
+        self._duty = DutyCycle(context.busy_time)
         self._expiries: dict[str, Timer] = {}
         self._ignores_jobs = False
 
@@ -77,6 +79,7 @@ class CollectorService:
 
     async def update(self, request: UpdateRequest, /) -> UpdateReply:
         caller, check = current_caller(), None
+        self._duty.measure(liveness_time())
         if not caller.has(Level.DAEMON):
             bounds.check_update(caller.name, request)
             bounds.check_room(self._store.texts_of(caller.name), request)
@@ -95,6 +98,8 @@ class CollectorService:
         page, size, found = AdPage(now=now), 0, 0
         for seen, (entry, heard) in enumerate(self._store.of_type(request.type), start=1):
             ad = ClassAd({"LastHeardFrom": int(heard)}, entry.ad)
+            if entry.my_type == "collector":
+                ad.update(self._duty.attributes)
             if wanted.matches(ad, now):
                 text = encode(projected(ad.flattened(), wanted.names_for(ad)))
                 page.ads.add(json=text)

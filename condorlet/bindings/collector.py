@@ -104,7 +104,7 @@ class Collector(Unpicklable):
         constraint = name and f"{'Machine' if is_host else 'Name'} == {own.unparse(name)}"
         ads = self.query(_ad_type(daemon_type), constraint, projection)
         if not ads and name is None:
-            raise HTCondorException(f"The pool has no {daemon_type.name}.")
+            raise HTCondorException(f"Unable to locate the daemon. The pool has no {daemon_type.name}.")
         return ads[0] if ads else None
 
 

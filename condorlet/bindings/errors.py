@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import NoReturn, Self
 
+from condorlet.client.folder import NoPool
 from condorlet.errors import CondorletError
 
 
@@ -42,6 +43,8 @@ class Unpicklable:
 def reported_as(kind: type[Exception]) -> Iterator[None]:
     try:
         yield
+    except NoPool as error:  # Programs look for HTCondor's words.
+        raise kind(f"Unable to locate the daemon. {error}") from None
     except CondorletError as error:
         raise kind(str(error)) from None
 

@@ -34,6 +34,11 @@ def liveness_time() -> float:
     return asyncio.get_running_loop().time()
 
 
+def busy_time() -> float:
+    """For how long this thread has computed."""
+    return time.thread_time()
+
+
 def time_asleep() -> float:
     """For how long this machine has been suspended since it booted. Linux only."""
     return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()

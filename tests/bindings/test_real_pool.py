@@ -2,12 +2,16 @@
 
 import importlib
 import os
+import subprocess
+import warnings
 from pathlib import Path
 from unittest import mock
 
 import psutil
 import pytest
 
+from condorlet.bindings import in_front
+from condorlet.client.bindings_path import with_bindings
 from support.access import USER, Person
 from support.threaded import threaded_pool
 
@@ -103,3 +107,68 @@ def test_a_named_head_is_reached_with_a_token_and_jobs_are_spooled_to_it(ours, h
     with mock.patch.dict(os.environ, ann.env, clear=True):
         schedd.retrieve(result.cluster())
     assert Path("out").read_text() == "far\n"
+
+
+CHIRPER = """
+    #!@PYTHON@
+    import htcondor2
+    from htcondor2.htchirp import HTChirp
+
+    with HTChirp() as chirp:
+        chirp.set_job_attr_delayed("ChirpOurs", str("condorlet" in htcondor2.version()))
+"""
+
+
+def test_the_htcondor_command_and_the_calls_to_each_daemon_go_over_grpc(ours, tmp_path, monkeypatch):
+    with threaded_pool(tmp_path, "SCHEDD.SITE = here") as pool:
+        monkeypatch.setenv("CONDOR_CONFIG", str(pool.folder.config))
+
+        def htcondor(line):
+            command = [pool.folder.bin / "htcondor", *line.split()]
+            return subprocess.check_output(
+                command, cwd=pool.work, env={}, stderr=subprocess.STDOUT, text=True
+            )
+
+        pool.write("job.py", CHIRPER)
+        path = with_bindings({})["PYTHONPATH"]
+        pool.write("job.sub", f"executable = job.py\nlog = job.log\nenvironment = PYTHONPATH={path}\nqueue")
+        assert htcondor("job submit job.sub") == "Job 1 was submitted.\n"
+        assert pool.finish(1, "ChirpOurs") == ["true"]
+        assert "slot1_1@node1" in htcondor("eventlog read job.log")
+        assert "DutyCycle" in htcondor("ap status") and "Health" in htcondor("cm status")
+        collector = ours.Collector()
+        for kind in ("Collector", "Negotiator", "Startd", "Schedd"):
+            location = collector.locate(ours.DaemonType[kind])
+            assert ours.ping(location, "WRITE")["AuthorizationSucceeded"]
+            ours.send_command(location, ours.DaemonCommand.Reconfig)
+        assert ours.RemoteParam(location)["SITE"] == "here"
+        collector.advertise([ours.classad.ClassAd({"MyType": "Generic", "Name": "mine"})])
+        assert [ad["Name"] for ad in collector.query(ours.AdType.Generic)] == ["mine"]
+
+
+def test_a_token_pings_at_its_own_levels_and_queues_a_transaction(head, tmp_path):
+    ann = Person(tmp_path / "ann")
+    ann.run("condorlet", "login", "-", stdin=head.authority().issue("ann", USER).text)
+    with (
+        mock.patch.dict(os.environ, ann.env, clear=True),
+        in_front(),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        new, old = map(importlib.import_module, ("htcondor2", "htcondor"))
+        schedd = new.Collector().locate(new.DaemonType.Schedd)
+        assert new.ping(schedd, "WRITE")["User"].startswith("ann@")
+        assert [ad["Name"] for ad in new.Negotiator().getPriorities()][:1] == ["<none>"]
+        generic = [new.classad.ClassAd({"MyType": "Generic", "Name": "mine"})]
+        for refused in (
+            lambda: new.ping(schedd, "ADMINISTRATOR"),
+            lambda: new.RemoteParam(schedd),
+            lambda: new.Collector().advertise(generic),
+        ):
+            with pytest.raises(new.HTCondorException, match=r"(?i)ann|token|denied"):
+                refused()
+        with old.Schedd().transaction() as txn:
+            submit = old.Submit({"executable": "/bin/true", "requirements": "false"})
+            clusters = [submit.queue(txn), submit.queue(txn)]
+        assert [(job["ClusterId"], job["Owner"]) for job in old.Schedd().xquery()] == [
+            (n, "ann") for n in clusters
+        ]

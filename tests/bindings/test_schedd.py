@@ -363,5 +363,5 @@ def test_a_daemon_that_outlives_its_test_does_not_turn_to_the_users_pool(ours):
 
 
 def test_with_no_pool_the_error_says_how_to_start_one(ours):
-    with pytest.raises(ours.HTCondorException, match="condorlet up"):
+    with pytest.raises(ours.HTCondorException, match=r"(?s)^Unable to locate.*condorlet up"):
         ours.Schedd()

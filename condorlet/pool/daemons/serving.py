@@ -22,7 +22,7 @@ from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.folder.configuration import load_config, refresh_copy
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty
-from condorlet.runtime.clock import Clock, keep_up_after_sleep
+from condorlet.runtime.clock import Clock, busy_time, keep_up_after_sleep
 from condorlet.runtime.daemon import open_files
 from condorlet.runtime.daemon.context import Context, Service
 from condorlet.runtime.daemon.control import DaemonControl, PartitionableNetwork
@@ -119,6 +119,7 @@ async def serving(spec: DaemonSpec) -> AsyncIterator[None]:
         Clock(),
         links,
         spec.addresses,
+        busy_time=busy_time,
     )
     stored = read_conditions(folder)
     control = DaemonControl(context, links, Conditions(offset=stored.offset, cut_off=stored.cut_off))

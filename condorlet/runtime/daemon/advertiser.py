@@ -10,6 +10,7 @@ from condorlet.proto.collector_pb2 import FindRequest, UpdateRequest
 from condorlet.proto.common_pb2 import Query
 from condorlet.runtime.clock import liveness_time
 from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.daemon.duty_cycle import DutyCycle
 
 HEARTBEAT = 3.0
 """Seconds between renewals, and so the longest that a restarted collector goes without a node's ads."""
@@ -101,6 +102,7 @@ class Advertiser:
         self._context = context
         self._ads = ads
         self._stale = False
+        self._duty = None if matched else DutyCycle(context.busy_time)
         self._encoded = _EncodedAds()
         self._current: dict[str, str] = {}
         self._delivered: dict[str, str] = {}
@@ -141,8 +143,11 @@ class Advertiser:
         await self._task.stop()
 
     async def _send(self) -> None:
-        if self._stale:
-            self._current = self._encoded.of(self._ads())
+        if (self._duty and self._duty.measure(liveness_time())) or self._stale:
+            ads = dict(self._ads())
+            if self._duty and (own := ads.get(self._context.name)) is not None:
+                ads[self._context.name] = ClassAd(self._duty.attributes, own)
+            self._current = self._encoded.of(ads)
             if not self._is_urgent and self._current != self._delivered:
                 self._backlog_until = max(self._backlog_until, liveness_time()) + _CHURN_EVERY
                 self._backlog_until = min(self._backlog_until, liveness_time() + _CHURN_AFTER * _CHURN_EVERY)
