@@ -67,7 +67,8 @@ class _Player:
         # The first job arrives on its own day of the week and at its own hour, which a site's rules may read.
         first = trial.jobs[0].arrival
         shift = engine.now() + ((first - engine.now()) % _WEEK if first else 0) - first
-        for jobs in _clusters(trial.jobs):
+        most = engine.config.scoped("SCHEDD").integer("MAX_JOBS_PER_SUBMISSION", _LARGEST_CLUSTER)
+        for jobs in _clusters(trial.jobs, max(min(most, _LARGEST_CLUSTER), 1)):
             self._run_to(jobs[0].arrival + shift)
             self._submit(jobs)
         patience = _PATIENCE + max(job.seconds for job in trial.jobs)
@@ -138,10 +139,10 @@ class _Player:
                 self._notes[f"The first job left idle asks for {asked}."] = None
 
 
-def _clusters(jobs: Sequence[RecordedJob]) -> Iterator[list[RecordedJob]]:
+def _clusters(jobs: Sequence[RecordedJob], largest: int) -> Iterator[list[RecordedJob]]:
     """The jobs, in runs that arrive together and are alike."""
     for _, alike in itertools.groupby(jobs, lambda job: (job.arrival, id(job.ad), job.category)):
-        while cluster := list(itertools.islice(alike, _LARGEST_CLUSTER)):
+        while cluster := list(itertools.islice(alike, largest)):
             yield cluster
 
 

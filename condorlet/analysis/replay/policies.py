@@ -129,6 +129,10 @@ class Overlay:
             self._read_through(cluster.jobs)
         self.notes |= dict.fromkeys(description.warnings)
         ad = playable(cluster.ad)
+        if "DeferralTime" in cluster.ad:
+            ad["DeferralTime"] = cluster.ad["DeferralTime"]
+        if unplayed := [name for name in cluster.ad if name not in ad and name != "ProcId"]:
+            self.notes[f"A replay goes without {', '.join(unplayed)}."] = None
         for name in _LOGS:
             ad.discard(name)
         clauses = conjuncts(literal(ad["Requirements"]))

@@ -1,4 +1,4 @@
-"""Plays trials side by side, one to a process. Run as a program, it is such a process.
+"""Plays trials side by side, one to a process.
 
 These are new interpreters: a fork is unsafe beside gRPC's threads, and multiprocessing would import the
 caller's main module again.
@@ -73,7 +73,7 @@ def _start() -> subprocess.Popen[bytes]:
     environ = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     # In a session of its own, Ctrl-C reaches only the caller. If that is killed, the next report ends it.
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
+        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=environ,
@@ -97,7 +97,9 @@ def _converse(process: subprocess.Popen[bytes], trial: Trial, report: Callable[[
     return answer
 
 
-def _serve() -> None:
+def serve() -> None:
+    """A worker's whole life: a trial comes in, and its progress and its cost or its error go out."""
+
     def say(message: object) -> None:
         pickle.dump(message, sys.stdout.buffer)
         sys.stdout.flush()
@@ -107,7 +109,3 @@ def _serve() -> None:
         say(play(pickle.load(sys.stdin.buffer), say))
     except CondorletError as error:
         say(error)
-
-
-if __name__ == "__main__":
-    _serve()

@@ -129,11 +129,11 @@ def test_a_line_that_nothing_reads_is_noted(history):
     assert note.startswith("policy 1:1:") and "typo for retry_request_memory" in note
 
 
-def test_rows_played_side_by_side_are_those_played_in_turn(history):
+def test_rows_played_side_by_side_are_those_played_in_turn(history, capfd):
     jobs, told = history({}, {"MemoryUsage": 900}), []
     together = replay(jobs, "request_memory = 512, 1024", workers=2, progress=lambda *now: told.append(now))
     assert together.policies == replay(jobs, "request_memory = 512, 1024", workers=1).policies
-    assert told[-1] == (4, 4)
+    assert (told[-1], capfd.readouterr().err) == ((4, 4), "")
 
 
 def test_one_config_is_compared_with_the_default_rules_on_the_same_machines(history):
@@ -208,3 +208,21 @@ def test_a_file_with_no_machines_is_refused(history, write):
         replay(history({}), machines=write("m.txt", 'Machine = "a"\nCpus = 4\n'))
     with pytest.raises(CondorletError, match="not both"):
         replay(history({}), machines="m.txt", nodes=2)
+
+
+def test_an_old_pool_s_default_requests_are_played_and_its_lack_of_limits_is_noted(history):
+    memory = expr("ifthenelse(MemoryUsage =!= undefined,MemoryUsage,(ImageSize + 1023) / 1024)")
+    old = {"RequestMemory": memory, "RequestDisk": expr("DiskUsage"), "ImageSize": 750_000, "DiskUsage": 9000}
+    result = replay(history({**old, "MemoryProvisioned": 128}), config="CGROUP_MEMORY_LIMIT_POLICY = none")
+    assert [(cost.completed, cost.memory_slots) for cost in result.policies] == [(0, {128: 1}), (1, {128: 1})]
+    assert "let 1 of its jobs use more memory than the slot had" in result.history.notes[0]
+
+
+def test_jobs_that_arrive_together_are_not_refused_as_one_large_submit(history):
+    assert replay(history({}, {}, {}), config="MAX_JOBS_PER_SUBMISSION = 2").policies[1].completed == 3
+
+
+def test_what_a_replay_goes_without_is_noted(history):
+    assert replay(history({}), "max_idle = 5").policies[1].notes == [
+        "A replay goes without JobMaterializeMaxIdle."
+    ]

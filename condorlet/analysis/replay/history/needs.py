@@ -58,6 +58,8 @@ _BEYOND_A_SUM = (
     "JobRunCount",
 )
 _UNKNOWN = -1
+_QUANTUM = 128
+"""The megabytes to which HTCondor rounds a slot up, by default."""
 _LARGEST_SIZE, _LONGEST_RUN, _LATEST_DATE = 2**36, 10 * 365 * 86400, 2**33
 
 
@@ -71,7 +73,7 @@ def history_of(ads: Iterable[ClassAd], source: str, kept: frozenset[str], by: st
     shared: dict[str, ClassAd] = {}
     found: list[tuple[RecordedJob, tuple[int, int], list[str]]] = []
     seen: set[str] = set()
-    sums = 0
+    sums = unstopped = 0
     for ad in ads:
         try:
             if (id := ad.string("GlobalJobId")) and id in seen:
@@ -81,6 +83,9 @@ def history_of(ads: Iterable[ClassAd], source: str, kept: frozenset[str], by: st
             history.left_out[str(reason)] += 1
             continue
         seen.add(id)
+        unstopped += (
+            not is_at_limit and 0 < math.ceil(_limit(ad, "Memory") / _QUANTUM) * _QUANTUM < job.memory
+        )
         sums += not any(name in ad for name in _BEYOND_A_SUM)
         history.at_limit += is_at_limit
         category = (
@@ -96,6 +101,11 @@ def history_of(ads: Iterable[ClassAd], source: str, kept: frozenset[str], by: st
         name for name in ("memory", "disk") if any(f"Request{name}" in ad for ad in shared.values())
     )
     history.jobs = _with_requests([jobs[index] for index in order], history)
+    if unstopped:
+        history.notes.append(
+            f"Its pool let {unstopped:,} of its jobs use more memory than the slot had. Here they are "
+            "stopped, unless the config has CGROUP_MEMORY_LIMIT_POLICY = none."
+        )
     if sums:
         history.notes.append(
             f"For {sums:,} of its jobs it has only RemoteWallClockTime, which is the sum of all attempts. "
