@@ -2,11 +2,14 @@
 "use strict";
 
 const SECONDS = 10;
+// A page that took long, such as a search of a long history, rests this many times as long.
+const REST = 20;
 const main = document.querySelector("main");
 const stale = document.getElementById("stale");
 const control = document.getElementById("live");
 let shownAt = new Date();
-let isBusy = false;
+const [load] = performance.getEntriesByType("navigation");
+let restsUntil = REST * (load.responseStart - load.requestStart);
 
 // An element with an id is known by it, wherever it has moved.
 const keyOf = (node) => `${node.nodeName}#${node.id ?? ""}`;
@@ -36,8 +39,10 @@ function update(old, fresh) {
 }
 
 async function refresh() {
-  if (isBusy || document.hidden || !main.hasAttribute("data-live") || !control.firstElementChild.checked) return;
-  isBusy = true;
+  const isWanted = !document.hidden && main.hasAttribute("data-live") && control.firstElementChild.checked;
+  const began = performance.now();
+  if (!isWanted || began < restsUntil) return;
+  restsUntil = Infinity;
   let problem = "The head does not answer.";
   try {
     const options = { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(70_000) };
@@ -59,7 +64,7 @@ async function refresh() {
   }
   const notice = problem && `${problem} This is how things stood at ${shownAt.toLocaleTimeString()}.`;
   if (stale.textContent != notice) stale.textContent = notice;
-  isBusy = false;
+  restsUntil = problem ? 0 : began + Math.min(REST * (performance.now() - began), 300_000);
 }
 
 if (main.hasAttribute("data-live")) {
