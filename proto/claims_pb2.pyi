@@ -216,16 +216,25 @@ class Resumed(_message.Message):
     def __init__(self, cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ...) -> None: ...
 
 class Transfer(_message.Message):
-    __slots__ = ("output", "finished", "files", "size")
+    __slots__ = ("output", "finished", "files", "size", "by_protocol")
+    class ByProtocolEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Transfer
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Transfer, _Mapping]] = ...) -> None: ...
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    BY_PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     output: bool
     finished: bool
     files: int
     size: int
-    def __init__(self, output: _Optional[bool] = ..., finished: _Optional[bool] = ..., files: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
+    by_protocol: _containers.MessageMap[str, Transfer]
+    def __init__(self, output: _Optional[bool] = ..., finished: _Optional[bool] = ..., files: _Optional[int] = ..., size: _Optional[int] = ..., by_protocol: _Optional[_Mapping[str, Transfer]] = ...) -> None: ...
 
 class Checkpointed(_message.Message):
     __slots__ = ()

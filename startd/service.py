@@ -54,7 +54,7 @@ class StartdService:
         self._clock = context.clock
         self._config = config
         machine = machine or launcher.machine()
-        self._is_real = machine.is_real
+        self._is_real, self._is_roots_worker = machine.is_real, machine.changes_accounts
         self._plugins: dict[str, Plugin] | None = {} if self._asks_plugins(config) else None
         """The site's plug-ins by method, as they last answered; None if there are none to ask."""
         self._node = Node(context, config, launcher, machine, plugins.rules_from(config, self._plugins))
@@ -112,12 +112,12 @@ class StartdService:
 
     def _start_programs(self) -> None:
         if self._is_real and not self._stopping:
-            self._cron.configure(self._config)
+            self._cron.configure(self._config, as_root=self._is_roots_worker)
             if self._asks_plugins(self._config):
                 self._asking.wake()
 
     async def _ask_plugins(self) -> None:
-        found = await plugins.discover(config := self._config)
+        found = await plugins.discover(config := self._config, as_root=self._is_roots_worker)
         if config is self._config:
             self._plugins = found
             self._node.configure(config, plugins.rules_from(config, found))

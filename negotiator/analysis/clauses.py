@@ -107,10 +107,15 @@ def describe(clause: Clause, job: ClassAd, slots: Iterable[ClassAd], now: float)
         for found, values in zip((job_values, slot_values), clause.values(job, slot, now), strict=True):
             for name, value in values.items():
                 found.setdefault(name, []).append(value)
+    texts = {name: _values_text(values) for name, values in job_values.items()}
+    for name in texts:
+        # RequireGPUs and its like are asked of each unit, so by themselves they have no value.
+        if name.lower().startswith("require") and texts[name] == "undefined" and name in job:
+            texts[name] = printable(unparse(job[name]), 200)
     return Condition(
         text=printable(str(clause.expr)),
         origin=printable(clause.within),
-        job_values=[Definition(name=printable(name), text=_values_text(v)) for name, v in job_values.items()],
+        job_values=[Definition(name=printable(name), text=text) for name, text in texts.items()],
         slot_values=[
             Definition(name=printable(name), text=_values_text(v)) for name, v in slot_values.items()
         ],

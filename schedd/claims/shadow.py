@@ -10,6 +10,7 @@ from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.queue import lifecycle
 
 _NO_STATS = ClassAd()
+_MOST_PROTOCOLS = 16
 _FIRST_RUN = ClassAd(
     {"BytesSent": 0.0, "BytesRecvd": 0.0, "TransferInputStats": _NO_STATS, "TransferOutputStats": _NO_STATS}
 )
@@ -54,12 +55,22 @@ def note_transfer(ad: ClassAd, transfer: Transfer, now: float) -> None:
     ad.update({f"Transferring{way}": not transfer.finished, "TransferQueued": False})
     if not transfer.finished:
         lifecycle.count(ad, f"Num{way}TransferStarts")
-    elif transfer.files:
+    elif amounts := _amounts(transfer):
         earlier, stats = ad.get(f"Transfer{way}Stats"), ClassAd()
-        for name, amount in (("CedarFilesCount", transfer.files), ("CedarSizeBytes", transfer.size)):
+        for name, amount in amounts.items():
             total = earlier.integer(f"{name}Total") if isinstance(earlier, ClassAd) else 0
-            stats.update({f"{name}LastRun": amount, f"{name}Total": min(total + amount, 2**63 - 1)})
+            stats.update(
+                {f"{name}LastRun": min(amount, 2**63 - 1), f"{name}Total": min(total + amount, 2**63 - 1)}
+            )
         ad[f"Transfer{way}Stats"] = stats
+
+
+def _amounts(transfer: Transfer) -> dict[str, int]:
+    amounts: dict[str, int] = {}
+    for name, moved in [("Cedar", transfer), *sorted(transfer.by_protocol.items())[:_MOST_PROTOCOLS]]:
+        if moved.files and name.isascii() and name.isidentifier() and len(name) <= 32:
+            amounts |= {f"{name}FilesCount": moved.files, f"{name}SizeBytes": moved.size}
+    return amounts
 
 
 def note_end(ad: ClassAd, ended: Ended, executed: bool, now: float) -> None:

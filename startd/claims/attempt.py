@@ -149,6 +149,10 @@ class Attempt:
 
     def transferring(self, *, output: bool, finished: bool, moved: tuple[int, int] = (0, 0)) -> None:
         transfer = pb.Transfer(output=output, finished=finished, files=moved[0], size=moved[1])
+        while finished and self.launch.by_plugins:
+            protocol, size = self.launch.by_plugins.pop()
+            transfer.by_protocol[protocol].files += 1
+            transfer.by_protocol[protocol].size += size
         self.report(pb.Report(transfer=transfer), _BEFORE_START)
 
     def started(self) -> None:

@@ -28,13 +28,21 @@ class Devices:
         """The files for a slot's GPUs. If one's name tells nothing of its file, those of all GPUs."""
         if not ids:
             return []
-        names = [self._file_of(each) for each in ids]
+        names = [self._file_of(each) for each in self.by_uuid(ids)]
         if not all(names):
             names = [*(path.name for path in self._dev.glob("nvidia[0-9]*")), *_OTHER_GPUS]
         return self._present((*names, *_WITH_ANY_NVIDIA))
 
+    def by_uuid(self, ids: list[str]) -> list[str]:
+        """The names, with a UUID for each that is a place on the bus, such as CUDA1.
+
+        To a job, a place would be one among the GPUs that it sees.
+        """
+        places = {f"{word}{n}": uuid for n, uuid in enumerate(self._cards) for word in ("", "CUDA")}
+        uuids = [places.get(each, each) for each in ids]
+        return uuids if all(map(self._file_of, uuids)) else ids
+
     def _file_of(self, gpu: str) -> str:
-        # A name such as CUDA1 is a place among the GPUs that the job sees, so hiding any would change it.
         found = [
             name for uuid, name in self._cards.items() if gpu.startswith("GPU-") and uuid.startswith(gpu)
         ]

@@ -163,25 +163,27 @@ def _opener() -> urllib.request.OpenerDirector:
 
 
 def main(infile: str, outfile: str, upload: str = "") -> int:
-    """Stop at the first failure, unless it is an upload that was refused. The report has the first."""
+    """Stop at the first failure, unless it is an upload that was refused. Each file tried has a report."""
     with open(infile, encoding="ascii") as file:
         requests = json.load(file)
-    opener, report = _opener(), {"TransferSuccess": True, "TransferUrl": "", "TransferError": ""}
+    opener, reports = _opener(), []
     for asked in requests:
+        report = {"TransferSuccess": True, "TransferProtocol": asked["Url"].partition(":")[0]}
+        reports.append(report)
         try:
             if not upload and os.path.lexists(asked["LocalFileName"]):
                 os.unlink(asked["LocalFileName"])
             Transfer(asked, opener).run(bool(upload))
+            report["TransferTotalBytes"] = os.path.getsize(asked["LocalFileName"])
         except (Refused, OSError, ValueError, http.client.HTTPException) as error:
-            if report["TransferSuccess"]:
-                report.update(
-                    TransferSuccess=False, TransferUrl=asked["Url"], TransferError=str(_cause(error))
-                )
+            if all(each["TransferSuccess"] for each in reports):
+                report.update(TransferUrl=asked["Url"], TransferError=str(_cause(error)))
+            report["TransferSuccess"] = False
             if not (upload and isinstance(error, Refused)):
                 break
     with open(outfile, "w", encoding="ascii") as file:
-        json.dump([report], file)
-    return 0 if report["TransferSuccess"] else 1
+        json.dump(reports, file)
+    return 0 if all(each["TransferSuccess"] for each in reports) else 1
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from condorlet.startd.starter.messages import Command, Confinement
 from condorlet.startd.starter.view import HIDDEN, PRIVATE, READ, WRITE, View, is_below
 
 _NEVER_GIVEN = ("/proc", "/sys", "/dev")
+_VISIBLE_GPUS = [f"{prefix}CUDA_VISIBLE_DEVICES" for prefix in ("", "APPTAINERENV_", "SINGULARITYENV_")]
 
 
 class JobConfiner:
@@ -61,6 +62,8 @@ class JobConfiner:
         if launch.rights.view is None and not launch.home:
             return command._replace(account=account)
         network = network or launch.job.evaluate("WantJobNetworking") is not False
+        if launch.slot.ad.string("AssignedGPUs"):
+            command = command._replace(environment=self._with_gpus_by_uuid(command.environment))
         if launch.rights.view is None:  # It runs as its submitter, and sees what they may.
             others = set(glob.glob("/dev/nvidia[0-9]*")).difference(self._devices.of_gpus(_gpus(launch)))
             view = {"/": WRITE, **dict.fromkeys(others, HIDDEN)}
@@ -71,6 +74,13 @@ class JobConfiner:
         files = self._name_files(account, scratch) if self._means.programs else {}
         confinement = Confinement(view, scratch, list(self._means.programs), files, network)
         return command._replace(account=account, confinement=confinement)
+
+    def _with_gpus_by_uuid(self, environment: dict[str, str]) -> dict[str, str]:
+        return environment | {
+            name: ",".join(self._devices.by_uuid(value.split(",")))
+            for name, value in environment.items()
+            if name in _VISIBLE_GPUS
+        }
 
     def _with_folders(self, folders: tuple[tuple[str, int], ...]) -> View:
         view = self._host | dict.fromkeys(self._devices.common, WRITE)

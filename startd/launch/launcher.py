@@ -208,6 +208,8 @@ class Launch:
         """If not 0, the files of this uid in the host's /tmp are the job's."""
         self.sandbox: Transfers | None = None
         """None unless the job's files are transferred."""
+        self.by_plugins: list[tuple[str, int]] = []
+        """The protocol and the bytes of each file that a plug-in has moved in the latest transfer."""
         self.command: Command
         self.last_exit: Exit | None = None
         self.has_started = self.is_leaving = False

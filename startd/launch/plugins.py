@@ -10,6 +10,7 @@ import errno
 import json
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -43,6 +44,7 @@ NOT_FOUND, NOT_OPERATIONAL, EXEC_FAILED, NO_RESULT = -1001, -1002, -1003, -1004
 _IGNORES_JOBS_OWN = 2
 _REPORT_BYTES, _REPORT_BYTES_EACH = 1 << 18, 1 << 13
 _LONGEST_ERROR = 2000
+_MOST_BYTES = 1 << 44
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -230,6 +232,10 @@ class _Invocation:
         with contextlib.suppress(ParseError):
             most = _REPORT_BYTES + _REPORT_BYTES_EACH * len(self._transfers)
             ads = parse_ads(self._read("log" if self._plugin.protocol == 1 else "out", most))
+        for ad in ads[: len(self._transfers)]:
+            if re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,31}", protocol := ad.string("TransferProtocol")):
+                size = min(max(ad.integer("TransferTotalBytes"), 0), _MOST_BYTES)
+                self._launch.by_plugins.append((protocol.upper(), size))
         by_signal = ending.HasField("signal")
         how = f"signal {ending.signal}" if by_signal else f"exit code {ending.code}"
         if not ads and self._plugin.protocol > 1:

@@ -24,7 +24,7 @@ from condorlet.startd.launch.execute_folder import ExecuteFolder, make_scratch, 
 from condorlet.startd.launch.launcher import CannotRun, Launch, Lost, Rest
 from condorlet.startd.launch.processes import ProcessLauncher
 from condorlet.startd.machine import detect, gpus
-from condorlet.startd.slots.confinement import ATTRIBUTE, BUBBLEWRAP, LANDLOCK, NONE
+from condorlet.startd.slots.confinement import ATTRIBUTE, BUBBLEWRAP, LANDLOCK, NONE, read_confinement
 from condorlet.startd.starter import identity
 
 log = logging.getLogger(__name__)
@@ -48,11 +48,17 @@ def shared_pool_launcher(
     """
     folders = None if os.geteuid() else AccountFolders(folder, config)
     chosen = means.choose(config, environ, folders.first_account if folders else None)
-    log.log(logging.INFO if chosen.programs else logging.WARNING, "%s", chosen.summary)
-    with contextlib.suppress(OSError):
-        (folder / "confinement").write_text(f"{chosen.summary}\n")
     private = os.path.realpath(pool or folder)
-    view = host.host_view(private, environ) if chosen.name in (BUBBLEWRAP, LANDLOCK) else {}
+    view, whole = host.host_view(private, environ) if chosen.name in (BUBBLEWRAP, LANDLOCK) else ({}, [])
+    summary, named = chosen.summary, {os.path.realpath(path) for path, _ in read_confinement(config).folders}
+    if unseen := ", ".join(sorted(set(whole) - named)):
+        summary += (
+            f" They do not see {unseen}, where this account has too many files to pick out the private ones."
+            " Name what they need in CONDORLET_JOB_FOLDERS."
+        )
+    log.log(logging.INFO if chosen.programs and not unseen else logging.WARNING, "%s", summary)
+    with contextlib.suppress(OSError):
+        (folder / "confinement").write_text(f"{summary}\n")
 
     def describe(execute: Path) -> detect.Machine:
         machine = detect.this_machine(folders.execute.parent if folders else execute)

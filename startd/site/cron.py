@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import math
-import re
 import signal
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from typing import NamedTuple
 from condorlet.classad import ClassAd, Expr
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
+from condorlet.lang.config.site_programs import ON_DEMAND, PERIODIC, WAIT_FOR_EXIT, cron_schedule
 from condorlet.lang.submit.arguments import read_environment
 from condorlet.runtime.clock import Clock, liveness_time
 from condorlet.startd.site.programs import (
@@ -20,6 +20,7 @@ from condorlet.startd.site.programs import (
     Program,
     Run,
     ending,
+    site_account,
     site_environment,
     words_of,
 )
@@ -27,8 +28,6 @@ from condorlet.startd.slots.published import Published
 
 log = logging.getLogger(__name__)
 
-_MODES = _PERIODIC, _WAIT_FOR_EXIT, _ONE_SHOT, _ON_DEMAND = ("periodic", "waitforexit", "oneshot", "ondemand")
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _TERM_TO_KILL = 1.0
 _MOST_ADS = 1000
 _PUBLISH_EVERY = 0.25
@@ -48,30 +47,21 @@ class CronJob(NamedTuple):
     reruns: bool
 
 
-def read_job(config: Config, name: str) -> CronJob:
+def read_job(config: Config, name: str, *, as_root: bool = False) -> CronJob:
     """Raises CondorletError for a job that cannot be run as it is described."""
-    if not (executable := config.get(f"STARTD_CRON_{name}_EXECUTABLE")):
-        raise CondorletError(f"STARTD_CRON_{name}_EXECUTABLE is not set")
-    if (mode := (config.get(f"STARTD_CRON_{name}_MODE") or _PERIODIC).lower()) not in _MODES:
-        raise CondorletError("its MODE must be Periodic, WaitForExit, OneShot or OnDemand")
-    found = re.match(r"(?ia)(\d{1,9})([smh]|$)", config.get(f"STARTD_CRON_{name}_PERIOD") or "")
-    period = int(found[1]) * _UNITS[found[2].lower()] if found else 0
-    if (mode == _PERIODIC and not period) or (mode == _WAIT_FOR_EXIT and not found):
-        raise CondorletError("its PERIOD must be a time such as 30s, 5m or 1h")
-    slots = config.words(f"STARTD_CRON_{name}_SLOTS")
-    if not all(re.fullmatch(r"[0-9]{1,9}", word) for word in slots):
-        raise CondorletError("its SLOTS must be slots' numbers")
+    executable, mode, period, slots = cron_schedule(config, name)
     program = Program(
         [executable, *words_of(config.get(f"STARTD_CRON_{name}_ARGS") or "")],
         site_environment(config) | read_environment(config.get(f"STARTD_CRON_{name}_ENV") or ""),
         config.get(f"STARTD_CRON_{name}_CWD") or "/",
+        site_account(config, as_root=as_root),
     )
     return CronJob(
         program=program,
         mode=mode,
-        period=max(period, 1),
+        period=period,
         prefix=config.get(f"STARTD_CRON_{name}_PREFIX") or "",
-        slots=frozenset(map(int, slots)),
+        slots=slots,
         condition=config.expr(f"STARTD_CRON_{name}_CONDITION"),
         kills=config.boolean(f"STARTD_CRON_{name}_KILL", False),
         hears_reconfig=config.boolean(f"STARTD_CRON_{name}_RECONFIG", False),
@@ -93,14 +83,14 @@ class Cron:
         self._timer: asyncio.TimerHandle | None = None
         self._published_at = -math.inf
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: Config, *, as_root: bool = False) -> None:
         """Start, change and end jobs to fit a config. One that it describes badly is logged and left out."""
         before, self._runners = self._runners, {}
         for key, name in {name.lower(): name for name in config.words("STARTD_CRON_JOBLIST")}.items():
             try:
-                job = read_job(config, name)
+                job = read_job(config, name, as_root=as_root)
             except CondorletError as error:
-                log.warning("the cron job %s is skipped: %s", name, error)
+                log.warning("the cron job %s is skipped: %s", name, getattr(error, "fix", "") or error)
                 continue
             if key in before and before[key].job.mode == job.mode:
                 self._runners[key] = before.pop(key)
@@ -143,7 +133,7 @@ class _Runner:
         self._name = name
         self._reader = AdReader()
         self._run: Run | None = None
-        self._is_wanted = job.mode != _ON_DEMAND
+        self._is_wanted = job.mode != ON_DEMAND
         self._reconfigured = asyncio.Event()
         self._quiet_until: dict[str, float] = {}
         self.task = asyncio.create_task(self._repeat())
@@ -152,7 +142,7 @@ class _Runner:
         if job.slots != self.job.slots:
             self._cron.changed()
         self.job = job
-        if job.reruns and job.mode != _ON_DEMAND:
+        if job.reruns and job.mode != ON_DEMAND:
             self._is_wanted = True
         elif job.hears_reconfig and self._run:
             self._run.signal(signal.SIGHUP)
@@ -169,7 +159,7 @@ class _Runner:
             self._is_wanted, began = False, liveness_time()
             if self.job.condition is None or self._cron.holds(self.job.condition):
                 await self._run_once()
-            since = {_PERIODIC: began, _WAIT_FOR_EXIT: liveness_time()}.get(self.job.mode, math.inf)
+            since = {PERIODIC: began, WAIT_FOR_EXIT: liveness_time()}.get(self.job.mode, math.inf)
 
     async def _run_once(self) -> None:
         try:
@@ -188,7 +178,7 @@ class _Runner:
 
     async def _watch(self, run: Run) -> None:
         """Deal with a periodic job that is still running when it is due again."""
-        while self.job.mode == _PERIODIC:
+        while self.job.mode == PERIODIC:
             await asyncio.sleep(self.job.period)
             self._complain(f"has outlasted its period{', and is killed' if self.job.kills else ''}")
             if self.job.kills:

@@ -6,7 +6,7 @@ import os
 import re
 
 from condorlet.lang.config import Config
-from condorlet.startd.site.programs import Program, ask, site_environment
+from condorlet.startd.site.programs import Program, ask, site_account, site_environment
 from condorlet.startd.slots.plugins import BUILT_IN, BUILT_IN_METHODS, Plugin, PluginRules
 
 log = logging.getLogger(__name__)
@@ -38,9 +38,9 @@ def rules_from(config: Config, found: dict[str, Plugin] | None) -> PluginRules:
     )
 
 
-async def discover(config: Config) -> dict[str, Plugin]:
+async def discover(config: Config, *, as_root: bool = False) -> dict[str, Plugin]:
     """The plug-in for each method. Of two that take one, the later in the list wins."""
-    answers = await asyncio.gather(*(_methods_of(config, path) for path in _paths(config)))
+    answers = await asyncio.gather(*(_methods_of(config, path, as_root) for path in _paths(config)))
     return {method: plugin for answer in answers for method, plugin in answer.items()}
 
 
@@ -54,11 +54,13 @@ def _is_absent_curl(path: str) -> bool:
     return os.path.basename(path) == BUILT_IN.path and not os.path.exists(path)
 
 
-async def _methods_of(config: Config, path: str) -> dict[str, Plugin]:
+async def _methods_of(config: Config, path: str, as_root: bool) -> dict[str, Plugin]:
     if path == BUILT_IN.path:
         return dict.fromkeys(BUILT_IN_METHODS, BUILT_IN)
     label, path = f"the plug-in {path}", os.path.join("/", path)
-    program = Program([path, "-classad"], site_environment(config))
+    program = Program(
+        [path, "-classad"], site_environment(config), "/", site_account(config, as_root=as_root)
+    )
     ad = await ask(label, program, config.number("FILETRANSFER_PLUGIN_CLASSAD_TIMEOUT"))
     if not (methods := re.findall(r"[a-z0-9]+", ad.string("SupportedMethods").lower())):
         log.warning("%s names no SupportedMethods, and is left out", label)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import pwd
 import re
 import signal
 import subprocess
@@ -11,7 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import IO, NamedTuple
 
 from condorlet.classad import ClassAd, ParseError, excess_in, parse
+from condorlet.errors import InputError
 from condorlet.lang.config import Config
+from condorlet.lang.config.site_programs import condor_ids
 from condorlet.lang.submit.arguments import arguments_attribute, split_words
 
 log = logging.getLogger(__name__)
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 MOST_TEXT = 256 << 10
 """The most characters in a line, and in all the attributes of one program."""
 
+_NOBODY = 65534
 _CHUNK = 4096
 _PAUSE = 0.02
 """The seconds to wait after each full chunk, so that a flood blocks its writer and not the startd."""
@@ -33,6 +37,21 @@ class Program(NamedTuple):
     argv: Sequence[str]
     environment: Mapping[str, str]
     cwd: str = "/"
+    account: tuple[int, int] | None = None
+    """Its uid and gid; None to run as the node does."""
+
+
+def site_account(config: Config, *, as_root: bool) -> tuple[int, int] | None:
+    """Whom root's worker runs the site's programs as: like HTCondor, CONDOR_IDS or else `condor`."""
+    if not as_root:
+        return None
+    with contextlib.suppress(InputError):  # The node warns of it, and root is no fallback.
+        if given := condor_ids(config):
+            return given
+    for name in ("condor", "nobody"):
+        with contextlib.suppress(KeyError):
+            return pwd.getpwnam(name)[2:4]
+    return _NOBODY, _NOBODY
 
 
 def site_environment(config: Config) -> dict[str, str]:
@@ -66,6 +85,9 @@ class Run:
                 stdout=pipe,
                 stderr=pipe,
                 process_group=self._guard.pid,
+                user=program.account[0] if program.account else None,
+                group=program.account[1] if program.account else None,
+                extra_groups=[] if program.account else None,
             )
         except BaseException:
             self._guard.kill()

@@ -120,6 +120,13 @@ def test_conditions_that_never_hold_together_are_named():
     assert analysis.hopeless
 
 
+def test_what_a_job_asks_of_each_gpu_is_shown_as_it_was_written():
+    pool = one_node(AvailableGPUs="{[Capability = 7.5]}")
+    needs = f"{FITS} && countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= 1"
+    analysis = pool.analyze(pool.submit(Requirements=needs, RequireGPUs="Capability >= 9"))
+    assert "the job has RequireGPUs = Capability >= 9" in analysis.summary
+
+
 def test_the_failing_clause_of_a_machines_start_is_shown():
     pool = one_node(Start='Memory > 0 && TARGET.Project =?= "vip"')
     analysis = pool.analyze(pool.submit(Project='"mine"'), reverse=True)

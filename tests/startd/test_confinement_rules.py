@@ -15,7 +15,7 @@ import pytest
 from condorlet.classad import ClassAd, is_true, parse
 from condorlet.errors import InputError
 from condorlet.lang.config import from_text
-from condorlet.startd.confinement import means
+from condorlet.startd.confinement import host, means
 from condorlet.startd.confinement.devices import Devices
 from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from condorlet.startd.slots.confinement import read_confinement
@@ -164,7 +164,25 @@ def test_a_job_gets_the_files_of_its_own_gpus(tmp_path):
     devices = Devices(tmp_path)
     assert devices.of_gpus([]) == []
     assert devices.of_gpus(["GPU-6a96bd13"]) == ["/dev/nvidia1", "/dev/nvidiactl"]
-    assert sorted(devices.of_gpus(["CUDA0"])) == ["/dev/nvidia0", "/dev/nvidia1", "/dev/nvidiactl"]
+    assert devices.of_gpus(["CUDA0"]) == ["/dev/nvidia1", "/dev/nvidiactl"]
+    assert devices.by_uuid(["1"]) == ["GPU-c4a646d7-aa14"]
+    assert sorted(devices.of_gpus(["MIG-1"])) == ["/dev/nvidia0", "/dev/nvidia1", "/dev/nvidiactl"]
+
+
+def test_an_accounts_folder_is_shown_only_as_far_as_its_private_files_are_known(tmp_path, monkeypatch):
+    monkeypatch.setattr(host, "_MOST_OWN_ENTRIES", 20)
+    monkeypatch.setattr(host, "_MOST_HIDDEN", 3)
+    files = {"deep/a/b/c/d/e/key": 0o600, "deep/data": 0o644}
+    files |= {f"large/{n}": 0o644 for n in range(21)} | {f"mixed/keys/{n}": 0o600 for n in range(5)}
+    for name, mode in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+        (tmp_path / name).chmod(mode)
+    for folder in filter(Path.is_dir, tmp_path.rglob("*")):
+        folder.chmod(0o755)
+    private, whole = host.private_files(str(tmp_path), ())
+    assert private == {f"{tmp_path}/deep/a/b/c/d/e/key", f"{tmp_path}/mixed/keys"}
+    assert whole == [f"{tmp_path}/large", f"{tmp_path}/mixed/keys"]
 
 
 def test_a_stream_is_opened_only_within_the_view_and_is_never_a_folder(tmp_path):

@@ -1,6 +1,7 @@
 """Cron jobs, inventory scripts and the wrapper, as real processes."""
 
 import asyncio
+import os
 import subprocess
 import sys
 
@@ -9,8 +10,10 @@ import pytest
 
 from condorlet.errors import CondorletError
 from condorlet.lang.config import from_text
+from condorlet.lang.config.problems import find_problems
 from condorlet.runtime.roles import config_for
 from condorlet.startd.site.cron import read_job
+from condorlet.startd.site.programs import ask
 from condorlet.testing import Exit
 from support.local import BASE, LocalPool
 from support.startd import until
@@ -121,7 +124,7 @@ def test_programs_that_hang_flood_or_print_rubbish_stall_nothing_and_end_with_th
     ):
         assert caplog.text.count(text) == 1
     assert "slow has outlasted its period, and is killed" in caplog.text
-    assert "vague is skipped: its PERIOD" in caplog.text
+    assert "vague is skipped: STARTD_CRON_vague_PERIOD" in caplog.text
 
 
 def test_a_program_ends_when_its_startd_is_killed():
@@ -247,3 +250,32 @@ def test_a_job_whose_wrapper_fails_is_idle_again_and_has_no_exit_code(tmp_path, 
         test,
         wrap="echo no licence >$_CONDOR_WRAPPER_ERROR_FILE; exit 1",
     )
+
+
+@pytest.mark.parametrize(
+    ("lines", "warning"),
+    [
+        (
+            "STARTD_CRON_a_EXECUTABLE = /bin/true",
+            "site.conf:1: the cron job a is skipped. STARTD_CRON_a_PERIOD",
+        ),
+        (
+            "STARTD_CRON_a_MODE = OneShot\nSTARTD_CRON_a_EXECUTABLE = /none",
+            "site.conf:3: the cron job a cannot",
+        ),
+    ],
+)
+def test_a_cron_job_that_cannot_run_is_among_a_configs_warnings(lines, warning):
+    (found,) = find_problems(from_text(f"STARTD_CRON_JOBLIST = a\n{lines}", "site.conf"))
+    assert found.startswith(warning)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_roots_worker_runs_the_sites_programs_without_root():
+    def uid(lines):
+        script = """STARTD_CRON_a_ARGS = "-c 'echo Uid = `id -u`'"\nSTARTD_CRON_a_MODE = OneShot"""
+        config = from_text(f"STARTD_CRON_a_EXECUTABLE = /bin/sh\n{script}\n{lines}")
+        return asyncio.run(ask("a", read_job(config, "a", as_root=True).program, 60))["Uid"]
+
+    assert uid("") == uid("CONDOR_IDS = root") != 0
+    assert (uid("CONDOR_IDS = 4321.4321"), uid("CONDOR_IDS = 0.0")) == (4321, 0)

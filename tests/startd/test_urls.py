@@ -385,3 +385,20 @@ def test_the_disk_limit_holds_during_a_download(pool, monkeypatch):
     lines = "transfer_plugins = a=job.sh\ntransfer_input_files = a://h/a\nrequest_disk = 1MB"
     job = run(pool, lines, "truncate -s 8M a; sleep 600")
     assert (job["HoldReasonCode"], job["NumJobStarts"]) == (34, 0)
+
+
+def test_the_transfer_statistics_count_each_protocol(pool, web):
+    pool.write("job.sh", "#!/bin/sh\n")
+
+    async def main():
+        async with pool:
+            await pool.finish(
+                await pool.submit(f"{JOB}transfer_input_files = {web.url}/a, {web.url}/b\nqueue")
+            )
+            return (await pool.history())[0]["TransferInputStats"]
+
+    stats = asyncio.run(main())
+    counted = [
+        stats[name] for name in ("HTTPFilesCountLastRun", "HTTPSizeBytesTotal", "CedarFilesCountTotal")
+    ]
+    assert counted == [2, 2 * len(TEXT), 1]

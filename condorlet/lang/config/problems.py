@@ -2,7 +2,9 @@
 
 import contextlib
 import difflib
+import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 
 from condorlet.classad import Expr
@@ -14,6 +16,7 @@ from condorlet.lang.config.edits import split_command
 from condorlet.lang.config.inventories import is_gpu_discovery
 from condorlet.lang.config.knobs_not_honoured import usual_values
 from condorlet.lang.config.scope import is_subsystem
+from condorlet.lang.config.site_programs import condor_ids, cron_schedule
 from condorlet.lang.config.submit_attrs import EXTENDED_KNOB, extended_commands, submit_attrs
 from condorlet.lang.config.transforms import parse_transform, transform_names
 from condorlet.lang.config.unsupported import BY_ATTRIBUTE
@@ -47,6 +50,8 @@ def find_problems(config: Config) -> list[str]:
             found += map(_sentence, unread)
         except InputError as error:
             found.append(_sentence(error))
+    for view in (config.scoped("STARTD"), *(config.scoped("STARTD", node) for node in nodes)):
+        found += _site_program_problems(view)
     found += _transform_problems(config.scoped("SCHEDD"))
     found += _site_attribute_problems(config.scoped("SUBMIT"))
     found += _extended_command_problems(config.scoped("SCHEDD"))
@@ -54,6 +59,23 @@ def find_problems(config: Config) -> list[str]:
     found += _unlisted_groups(config.scoped("NEGOTIATOR"))
     found += _misspellings(config)
     return sorted(dict.fromkeys(found), key=_by_place)
+
+
+def _site_program_problems(config: Config) -> Iterator[str]:
+    try:
+        condor_ids(config)
+    except InputError as error:
+        yield _sentence(error)
+    with contextlib.suppress(InputError):  # reported with the other knobs
+        for name in config.words("STARTD_CRON_JOBLIST"):
+            try:
+                path = cron_schedule(config, name).executable
+            except InputError as error:
+                yield _sentence(error)
+                continue
+            if os.path.isabs(path) and not shutil.which(path):
+                place = config.place(f"STARTD_CRON_{name}_EXECUTABLE")
+                yield f"{place}: the cron job {name} cannot run on this machine: {path} is no program."
 
 
 def _by_place(problem: str) -> tuple[str, int]:

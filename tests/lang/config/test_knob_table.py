@@ -27,7 +27,7 @@ FILES = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
 FILES += [ROOT / "condorlet/model/chirp.py"]
 FILES += [
     ROOT / f"condorlet/lang/config/{name}.py"
-    for name in ("unsupported", "reading", "transforms", "user_maps", "submit_attrs")
+    for name in ("unsupported", "reading", "transforms", "user_maps", "submit_attrs", "site_programs")
 ]
 NODES = [node for path in FILES for node in ast.walk(ast.parse(path.read_text()))]
 READERS = {"get", "raw", "integer", "number", "boolean", "words", "expr", "expr_if_sound", "knob"}
