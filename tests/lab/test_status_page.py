@@ -85,7 +85,7 @@ def check(seen):
     assert "node2 busy 2 2 of 4 8 GB of 16 GB" in text["overview"]
     assert text["node"].count("Claimed/Busy") == 2
     assert "Why it cannot run" in text["idle"]
-    assert ("3.0" in text["filtered"], "2.0" in text["filtered"]) == (True, False)
+    assert {"2.0", "3.0"} & set(text["filtered"].split()) == {"3.0"}
     assert "PeriodicRelease = " in text["retried"]
 
     bars = [bar for bar in pages["retried"]["bars"] if bar["kind"] != "idle"]

@@ -71,7 +71,7 @@ def row_of(job: ClassAd) -> JobRow:
         done, failed, total = (job.integer(f"DAG_Nodes{word}") for word in ("Done", "Failed", "Total"))
         progress = f"{done:,} of {counted(total, 'node')} done" + f", {failed:,} failed" * bool(failed)
         remark = "; ".join(filter(None, (remark, progress)))
-    is_waiting = job.boolean("ResultsWaiting") or job.boolean("OutputWaiting")
+    is_waiting = job.boolean("ResultsWaiting") or "OutputWaiting" in job
     delivery = job.string("DeliveryError") or "it waits on the head for the submitter's machine"
     return JobRow(
         id=f"{job.integer('ClusterId')}.{job.integer('ProcId')}",
