@@ -8,8 +8,7 @@ outlast that are known to be long-running, and nothing is reserved again that de
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from itertools import filterfalse
+from collections.abc import Iterable
 
 from condorlet.proto.schedd_pb2 import Claim
 
@@ -27,10 +26,16 @@ class Reservations:
         self.open_until: dict[SlotKey, float] = {}
         """The slots where a retired claim has just ended, and until when each may be reserved."""
         self._reserved: set[SlotKey] = set()
+        self._ended: list[str] = []
 
-    def observe(self, claims: Mapping[str, Claim], now: float, min_interval: float) -> None:
+    def claim_ended(self, claim: str) -> None:
+        if claim in self.retired:
+            self._ended.append(claim)
+
+    def observe(self, now: float, min_interval: float) -> None:
         """Note which retired claims have ended and which reservations have lapsed. Call before each plan."""
-        for ended in list(filterfalse(claims.__contains__, self.retired)):
+        while self._ended:
+            ended = self._ended.pop(0)
             self.open_until[self.retired.pop(ended)] = now + min_interval
             self.long_running.discard(ended)
         lapsed = {slot for slot, until in self.open_until.items() if until <= now}

@@ -203,7 +203,7 @@ class NegotiatorService:
             self._saver.wake_within(_SAVE_DELAY)
         if not snapshot.autoclusters and not snapshot.claims:
             # There is nothing to place or retire. Whoever asks for the state has a plan made then.
-            snapshot.reservations.observe(snapshot.claims, now, self._settings.min_interval)
+            snapshot.reservations.observe(now, self._settings.min_interval)
             snapshot.reservations.record((), {})
             self._plan, self._plan_expires = None, math.inf
         elif self._plan is None or self._planned_for != self._versions() or now >= self._plan_expires:

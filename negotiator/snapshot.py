@@ -194,6 +194,8 @@ class Snapshot:
         for id in ended:
             claim_usage = ClaimUsage.of(claim := self.claims.pop(id))
             del self.claims_on[claim.node][id]
+            if id not in sent:
+                self.reservations.claim_ended(id)
             self.changed_nodes.note(claim.node)
             self.claim_usages[claim_usage] -= 1
             if not self.claim_usages[claim_usage]:

@@ -43,7 +43,7 @@ def planning(
     Given the last plan's `inventory`, only nodes that have changed are looked at. That plan is then spent.
     """
     settings, now = matcher.settings, matcher.now
-    snapshot.reservations.observe(snapshot.claims, now, settings.min_interval)
+    snapshot.reservations.observe(now, settings.min_interval)
     autoclusters: dict[Autocluster, float] = {}
     for job in snapshot.autoclusters.values():
         if job.idle and is_considered(job, matcher):

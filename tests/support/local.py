@@ -42,6 +42,9 @@ class _Process:
     def __init__(self, name):
         self.name = name
 
+    def time(self):
+        return asyncio.get_running_loop().time()
+
     def create_future(self):
         return asyncio.get_running_loop().create_future()
 

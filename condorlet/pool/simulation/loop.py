@@ -7,7 +7,6 @@ One scheduler runs them all, a callback at a time, and moves time on only when n
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import contextvars
 import heapq
 import itertools
@@ -15,13 +14,14 @@ import logging
 import math
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+_Condition = Callable[[], object]
 
 _MOST_CANCELS = 20
 """A dead process's task that outlasts this many cancels is left to the garbage collector."""
@@ -70,25 +70,40 @@ class Scheduler:
             heapq.heappush(timers, (call.due, next(self._order), call))
         return call
 
-    def run(
-        self, seconds: float = math.inf, until: Callable[[], object] | None = None, *, eager: bool = True
-    ) -> None:
+    def run(self, seconds: float = math.inf, until: _Condition | None = None, *, eager: bool = True) -> None:
         """Let that much time pass, or stop once `until` holds: at once, or else before time would move."""
-        end, ready, current = self.time + seconds, self.ready, None
-        stop_now = until if eager else None
-        with self._in_place_of_any_other_loop():
-            while True:
-                if self.dying:
-                    self._unwind(current := self.dying.pop(0))
-                elif stop_now and stop_now():
-                    return
-                elif ready:
-                    call = ready.popleft()
-                    if call.process is not current:
-                        asyncio._set_running_loop(current := call.process)
-                    self._run_call(call)
-                elif (until and until()) or not self._move_on(end):
-                    return
+        if self._running:
+            raise RuntimeError("A simulated pool can be driven by only one caller at a time.")
+        # The processes take the place of any other event loop.
+        outer, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
+        task = asyncio.current_task(outer) if outer else None
+        if outer and task:
+            asyncio._leave_task(outer, task)
+        sys.set_asyncgen_hooks(None, None)
+        self._running = True
+        try:
+            self._run(self.time + seconds, until, until if eager else None)
+        finally:
+            self._running = False
+            sys.set_asyncgen_hooks(*hooks)
+            asyncio._set_running_loop(outer)
+            if outer and task:
+                asyncio._enter_task(outer, task)
+
+    def _run(self, end: float, until: _Condition | None, stop_now: _Condition | None) -> None:
+        ready, dying, current = self.ready, self.dying, None
+        while True:
+            if dying:
+                self._unwind(current := dying.pop(0))
+            elif stop_now and stop_now():
+                return
+            elif ready:
+                call = ready.popleft()
+                if call.process is not current:
+                    asyncio._set_running_loop(current := call.process)
+                self._run_call(call)
+            elif (until and until()) or not self._move_on(end):
+                return
 
     def call_in(self, process: Process, function: Callable[..., T], *arguments: object) -> T:
         """Call a function as that process, now. Only while the scheduler does not `run`."""
@@ -139,25 +154,6 @@ class Scheduler:
                     self._run_call(call)
             if not process.tasks:
                 return
-
-    @contextlib.contextmanager
-    def _in_place_of_any_other_loop(self) -> Iterator[None]:
-        if self._running:
-            raise RuntimeError("A simulated pool can be driven by only one caller at a time.")
-        outer, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
-        task = asyncio.current_task(outer) if outer else None
-        if outer and task:
-            asyncio._leave_task(outer, task)
-        sys.set_asyncgen_hooks(None, None)
-        self._running = True
-        try:
-            yield
-        finally:
-            self._running = False
-            sys.set_asyncgen_hooks(*hooks)
-            asyncio._set_running_loop(outer)
-            if outer and task:
-                asyncio._enter_task(outer, task)
 
 
 class Process(asyncio.AbstractEventLoop):

@@ -57,10 +57,12 @@ class Listener:
 
 class SimulatedNetwork:
     def __init__(self, scheduler: Scheduler, chance: Random, is_jumping: Callable[[], bool] = bool) -> None:
-        self.scheduler = scheduler
+        self.scheduler, spread = scheduler, _LATENCY[1] - _LATENCY[0]
         self.listeners: dict[str, Listener] = {}
         """The daemons that are listening, by name."""
-        self.delays: _Delays = lambda _: (chance.uniform(*_LATENCY) * (_IN_A_JUMP if is_jumping() else 1),)
+        self.delays: _Delays = lambda _: (
+            (_LATENCY[0] + spread * chance.random()) * (_IN_A_JUMP if is_jumping() else 1),
+        )
         """After how many seconds each copy of a message arrives. Replace it to lose, delay or repeat them.
 
         If it raises ConnectionResetError, the message is lost and the caller finds out at once.
@@ -96,7 +98,6 @@ class PendingCall:
         self._request = Message(caller.name, address.partition(":")[0], method, False, parts)
         self._listener = network.listeners.get(self._request.target)
         self._handlers: list[asyncio.Task[None]] = []
-        self._deadline = self.fail_in(_DEADLINE, "the deadline has passed")
 
     def send(self) -> None:
         delays = self._network.delays
@@ -108,12 +109,11 @@ class PendingCall:
                 listener.process.call_later(delay, self._arrive, listener, delays)
 
     def fail_in(self, seconds: float, why: str) -> asyncio.TimerHandle:
-        timer: asyncio.TimerHandle = self._caller.call_later(seconds, self._fail, why)
+        timer: asyncio.TimerHandle = self._caller.call_later(seconds, self.fail, why)
         return timer
 
     def close(self) -> None:
         """If the caller has given up or died, the daemon's work on the call is cancelled, as gRPC's is."""
-        self._deadline.cancel()
         if (listener := self._listener) is not None:
             listener.callers.pop(self, None)
             for handler in self._handlers:
@@ -132,7 +132,7 @@ class PendingCall:
             self.fail_in(_LATENCY[1], "the connection was reset")
             return ()
 
-    def _fail(self, why: str) -> None:
+    def fail(self, why: str) -> None:
         self._finish(Unavailable(f"no answer from {self._address}: {why}"))
 
     def _finish(self, outcome: _Parts | RpcError) -> None:
@@ -193,6 +193,9 @@ class _End(ABC):
         self._network = network
         self._process = process
         self._proxies: dict[tuple[object, str], SimpleNamespace] = {}
+        self._calls: dict[PendingCall, float] = {}
+        """The calls under way, with their deadlines. One timer watches them all."""
+        self._is_watching = False
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         if (key := (interface, address)) not in self._proxies:
@@ -202,6 +205,26 @@ class _End(ABC):
                 call = self.ask if _has_one_reply(served, method) else self.download
                 setattr(proxy, method, functools.partial(call, address, served, method))
         return cast(T, self._proxies[key])
+
+    def _begin(self, address: str, interface: type, method: str, request: Any) -> PendingCall:
+        call = PendingCall(self._network, self._process, address, interface, method, request)
+        self._calls[call] = self._process.time() + _DEADLINE
+        if not self._is_watching:
+            self._watch()
+        return call
+
+    def _end(self, call: PendingCall) -> None:
+        self._calls.pop(call, None)
+        call.close()
+
+    def _watch(self) -> None:
+        now = self._process.time()
+        for call in [call for call, deadline in self._calls.items() if deadline <= now + 1e-6]:
+            del self._calls[call]
+            call.fail("the deadline has passed")
+        self._is_watching = bool(self._calls)
+        if self._calls:
+            self._process.call_later(min(self._calls.values()) - now, self._watch)
 
     @abstractmethod
     def ask(self, address: str, interface: type, method: str, request: Any) -> Any: ...
@@ -221,14 +244,14 @@ class Peers(_End):
             yield page
 
     async def _replies(self, address: str, interface: type, method: str, request: Any) -> list[Any]:
-        if isinstance(request, AsyncIterator):
+        if hasattr(request, "__anext__"):
             request = [part async for part in request]
-        call = PendingCall(self._network, self._process, address, interface, method, request)
+        call = self._begin(address, interface, method, request)
         try:
             call.send()
             await call.outcome
         finally:
-            call.close()
+            self._end(call)
         return call.replies()
 
 
@@ -246,10 +269,10 @@ class BlockingPeers(_End):
         self.check_open()
         if isinstance(request, Iterator):
             request = list(request)
-        call = PendingCall(self._network, self._process, address, interface, method, request)
+        call = self._begin(address, interface, method, request)
         try:
             call.send()
             self._network.scheduler.run(until=call.outcome.done)
         finally:
-            call.close()
+            self._end(call)
         yield from call.replies()
