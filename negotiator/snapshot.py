@@ -81,6 +81,13 @@ class Autocluster:
         self.idle = 0
         self.order: tuple[list[int], int, int] = ([], 0, 0)
         """The sort key in which a submitter's autoclusters are served, lowest first."""
+        self._cpus: float | None = None
+
+    def cpus(self, now: float) -> float:
+        """How many one job is expected to take."""
+        cpus = self._cpus or max(weight_of(self.ad, "RequestCpus", now), 1.0)
+        self._cpus = None if self.reads.volatile else cpus
+        return cpus
 
 
 class ClaimUsage(NamedTuple):
@@ -137,7 +144,6 @@ class Snapshot:
         self.round = 0
         self.slots_version = self.demand_version = 0
         """Counters that grow when the slots, or the jobs and claims, really change."""
-        self._last_demand: list[object] = []
 
     def slots(self) -> Iterator[Slot]:
         return (slot for slots in self.slots_on.values() for slot in slots.values())
@@ -161,28 +167,39 @@ class Snapshot:
 
     def apply_demand(self, pages: Sequence[DemandPage]) -> None:
         if pages[0].epoch != self.epoch:
-            self.autoclusters, self.reservations, self._last_demand = {}, Reservations(), []
+            self.autoclusters, self.reservations = {}, Reservations()
+            self.demand_version += 1
             for node in self.claims_on:
                 self.changed_nodes.note(node)  # its retired claims are retired no longer
-        known = self.autoclusters
         self.epoch, self.round = pages[0].epoch, pages[0].round
         self._apply_claims(pages)
-        autoclusters = {}
-        for page in pages:
-            for row in page.autoclusters:
-                if row.HasField("ad"):
-                    known[row.id] = Autocluster(row.id, row.submitter, decode(row.ad.json))
-                job = autoclusters[row.id] = known[row.id]
-                job.idle = row.idle
-                job.order = ([-each for each in row.priority], row.first.cluster, row.first.proc)
-        self.autoclusters = autoclusters
+        self._apply_autoclusters(pages)
         avoid: dict[int, set[str]] = {}
         for each in (each for page in pages for each in page.avoid):
             avoid.setdefault(each.autocluster, set()).add(each.node)
-        demand: list[object] = [avoid, [(job, job.idle, job.order) for job in autoclusters.values()]]
-        if demand != self._last_demand:
-            self._last_demand, self.avoid = demand, avoid
+        if avoid != self.avoid:
+            self.avoid = avoid
             self.demand_version += 1
+
+    def _apply_autoclusters(self, pages: Sequence[DemandPage]) -> None:
+        known, rows = self.autoclusters, {row.id: row for page in pages for row in page.autoclusters}
+        gone = (
+            [id for id, row in rows.items() if not row.idle]
+            if pages[0].update
+            else known.keys() - rows.keys()
+        )
+        for id in gone:
+            del known[id]
+            self.demand_version += 1
+        for id, row in rows.items():
+            if not row.idle:
+                continue
+            if row.HasField("ad"):
+                known[id] = Autocluster(id, row.submitter, decode(row.ad.json))
+            job, order = known[id], ([-each for each in row.priority], row.first.cluster, row.first.proc)
+            if (job.idle, job.order) != (row.idle, order):
+                job.idle, job.order = row.idle, order
+                self.demand_version += 1
 
     def _apply_claims(self, pages: Sequence[DemandPage]) -> None:
         # Copied, since a part of a message keeps the whole message alive.

@@ -16,6 +16,8 @@ _Default = TypeVar("_Default")
 HIDDEN: Final = Special("HIDDEN")
 """The marker stored in place of a value to hide the parent's attribute."""
 PLAIN: Final = frozenset({bool, int, float, str})
+_PLAIN_OR_SPECIAL: Final = PLAIN | {Special}
+_NONE: Final = type(None)
 
 # An ad holds one dict, keyed by lower-case name. The first spelling of each name that the process sees is
 # kept here for all ads, so only an ad that spells a name differently pays for spellings of its own.
@@ -190,10 +192,19 @@ class ClassAd:
         """The stored item for each of these lower-case names, as `get` gives it but quicker."""
         if self.parent is None:
             found = tuple(map(self._values.get, keys))
-            if Special not in map(type, found):
-                return found
-            return tuple(None if item is HIDDEN else item for item in found)
-        return tuple(map(self._find, keys))
+        else:
+            found, ad = tuple(map(self._values.get, keys := tuple(keys))), self
+            while ad.parent is not None and _NONE in map(type, found):
+                ad = ad.parent
+                found = tuple(
+                    [
+                        above if own is None else own
+                        for own, above in zip(found, map(ad._values.get, keys), strict=True)
+                    ]
+                )
+        if Special not in map(type, found):
+            return found
+        return tuple([None if item is HIDDEN else item for item in found])
 
     def may_have(self, keys: frozenset[str]) -> bool:
         """A quick test for rare attributes: False if the ad has none of these lower-case names."""
@@ -262,11 +273,13 @@ class ClassAd:
 def _is_same_plain(one: object, other: object) -> bool:
     if type(one) is list and type(other) is list:
         return len(one) == len(other) and all(map(_is_same_plain, one, other))
-    return type(one) in PLAIN and repr(one) == repr(other)
+    return one is other or (type(one) in PLAIN and repr(one) == repr(other))
 
 
 def _storable(item: object) -> Value | Expr:
     """The form in which an ad holds something: a constant as a plain value of an exact type."""
+    if type(item) is list and _PLAIN_OR_SPECIAL.issuperset(map(type, item)):
+        return item.copy()
     if isinstance(item, Expr):
         if isinstance(item, Literal):
             return item.value

@@ -138,6 +138,10 @@ def _ad(fields: object, ad: ClassAd) -> ClassAd:
 
 
 def _untagged(item: Any, whole_attribute: bool = False) -> Any:
+    if type(item) is list:
+        if PLAIN.issuperset(map(type, item)):
+            return item
+        return [UNDEFINED if each is None else _untagged(each) for each in item]
     if type(item) is dict and len(item) == 1:
         [(tag, content)] = item.items()
         if tag == "expr" and content == "error":
@@ -160,6 +164,4 @@ def _untagged(item: Any, whole_attribute: bool = False) -> Any:
                 return RelTime(seconds)
     if type(item) is dict:
         raise ParseError("not an encoded ad: an object stands for no kind of value")
-    if type(item) is list:
-        return item if PLAIN.issuperset(map(type, item)) else [_untagged(each) for each in item]
     return UNDEFINED if item is None else item

@@ -3,12 +3,29 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from condorlet.negotiator.groups import Group, GroupTree
 from condorlet.negotiator.snapshot import ClaimUsage, Snapshot
 from condorlet.proto.schedd_pb2 import Claim
+
+_T = TypeVar("_T")
+
+
+class _Answers(dict[str, _T]):
+    work_out: Callable[[str], _T]
+
+    def __missing__(self, name: str) -> _T:
+        answer = self[name] = self.work_out(name)
+        return answer
+
+
+def remembered(function: Callable[[str], _T]) -> Callable[[str], _T]:
+    """As `functools.cache`, which takes longer to set up than a small plan does to use it."""
+    answers: _Answers[_T] = _Answers()
+    answers.work_out = function
+    return answers.__getitem__
 
 
 class Ledger:
@@ -19,7 +36,7 @@ class Ledger:
     """
 
     def __init__(self, tree: GroupTree, snapshot: Snapshot) -> None:
-        self.group_of = cache(tree.of)
+        self.group_of = remembered(tree.of)
         self.usage: defaultdict[str, float] = defaultdict(float)
         self.group_usage = dict.fromkeys(tree.all, 0.0)
         """The usage of each group's own submitters, without its subgroups."""

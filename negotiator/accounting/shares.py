@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 from condorlet.classad import Value
-from condorlet.negotiator.accounting.ledger import Ledger
+from condorlet.negotiator.accounting.ledger import Ledger, remembered
 from condorlet.negotiator.groups import EPSILON, NO_GROUP, Group, Quotas, divide
 from condorlet.negotiator.settings import NegotiatorSettings
 from condorlet.negotiator.snapshot import Autocluster
@@ -40,7 +40,7 @@ class FairShares:
         """`autoclusters` gives the slot weight that one job of each is expected to take."""
         self._settings = settings
         self._ledger = ledger
-        self.userprio = cache(userprio_of)
+        self.userprio = remembered(userprio_of)
         self._wanted = {name: usage for name, usage in ledger.usage.items() if usage > EPSILON}
         for job, each in autoclusters.items():
             self._wanted[job.submitter] = self._wanted.get(job.submitter, 0.0) + job.idle * each

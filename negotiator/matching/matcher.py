@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Set
 from enum import Enum
+from itertools import filterfalse
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Expr, Value, accepts, as_number, next_change, references
@@ -65,6 +66,8 @@ class _AutoclusterCache:
         self.rank_key = rank_key
         self.requests = RequestCache(job.ad)
         self.fits: dict[Shape, Fit] = {}
+        self.never: set[Shape] = set()
+        """The shapes whose rejection time cannot change."""
         self.ranks: dict[Shape, float] = {}
         self.plain_rank = None if isinstance(rank := job.ad.get("Rank", 0), Expr) else _number(rank, 0.0)
         """The job's Rank if that is a constant; None if it is an expression."""
@@ -98,7 +101,8 @@ class Matcher:
     def prepare(self, snapshot: Snapshot, now: float, more: Iterable[Autocluster] = ()) -> None:
         self.now, self.next_change, self.drifting = now, math.inf, set()
         autoclusters = [*snapshot.autoclusters.values(), *more]
-        self._caches = {job: self._caches[job] for job in autoclusters if job in self._caches}
+        for job in self._caches.keys() - autoclusters:
+            del self._caches[job]
         if self._cache_too_large(len(autoclusters)):
             self._restart(ShapeTable(_ALWAYS_READ), ShapeTable(self._ranking.slot))
         if len(self._rankings) > _MOST_RANKINGS:
@@ -109,9 +113,8 @@ class Matcher:
             self._seen_version = snapshot.changed_nodes.version
             if self._rank_names_seen != len(self._rank_table.job_names):
                 self._rank_names_seen, self._caches = len(self._rank_table.job_names), {}
-            for job in autoclusters:
-                if job not in self._caches:
-                    self._caches[job] = self._new_cache(job)
+            for job in filterfalse(self._caches.__contains__, autoclusters):
+                self._caches[job] = self._new_cache(job)
             if self._match_table.complete and self._rank_table.complete:
                 break
             self._refine()
@@ -157,14 +160,15 @@ class Matcher:
                 fit = known[shape] = fit._replace(until=self._lasts_until(fit, job.ad, shape.ad))
                 if not fit.rejection and _changes_with_time(job.ad, shape.ad):
                     self.drifting.add(job)
+            if fit.rejection and fit.until == math.inf:
+                self._caches[job].never.add(shape)
         if fit.rejection and fit.until < self.next_change:
             self.next_change = fit.until
         return fit
 
-    def known_to_reject(self, job: Autocluster, shape: Shape) -> bool:
-        """Whether the cache already says that the job never fits this shape."""
-        fit = self._caches[job].fits.get(shape)
-        return fit is not None and fit.rejection is not None and fit.until == math.inf
+    def known_to_reject(self, job: Autocluster) -> Set[Shape]:
+        """The shapes that the cache already says the job never fits."""
+        return self._caches[job].never
 
     def job_rank(self, job: Autocluster, shape: Shape) -> float:
         cache = self._caches[job]

@@ -120,10 +120,17 @@ class Placer:
     def serve(self, autoclusters: list[Autocluster], turn: Turn) -> Steps[set[Obstacle]]:
         """Place jobs of one submitter, in order. Returns what kept the rest from slots they could use."""
         obstacles: set[Obstacle] = set()
+        buckets, preempts = self.inventory.buckets, turn.preempts and self.preemption.possible
         for job in autoclusters:
-            if self.waiting[job] and job not in self._unmatchable:
+            if not buckets and not preempts:
+                break
+            if not self.waiting[job] or job in self._unmatchable:
+                continue
+            if not preempts and buckets.keys() <= self.matcher.known_to_reject(job):
+                self._give_up(job, turn)
+            else:
                 obstacles |= yield from self._serve_autocluster(job, turn)
-            if turn.spent and Obstacle.SHARE in obstacles and not self.matcher.machines_rank:
+            if obstacles and turn.spent and Obstacle.SHARE in obstacles and not self.matcher.machines_rank:
                 break
         return obstacles
 
@@ -149,8 +156,6 @@ class Placer:
     def _serve_autocluster(self, job: Autocluster, turn: Turn) -> Steps[set[Obstacle]]:
         obstacles: set[Obstacle] = set()
         preempts = turn.preempts and self.preemption.possible
-        if not self.inventory.buckets and not preempts:
-            return obstacles
         avoided = self.snapshot.avoided_by(job)
         idle: IdleSearch | None = IdleSearch(self.inventory, self.matcher, job, avoided)
         victims = VictimSearch(self._victims, job, avoided) if preempts else None
@@ -162,10 +167,8 @@ class Placer:
             if victims and (better := victims.peek(candidate)):
                 candidate, search = better, victims
             if candidate is None or search is None:
-                if not obstacles and turn.preempts:
-                    self._unmatchable.add(job)
-                    if not turn.spent:
-                        self._reserve_room(job, avoided, turn)
+                if not obstacles:
+                    self._give_up(job, turn)
                 return obstacles
             if obstacle := self._check(job, candidate, turn):
                 obstacles.add(obstacle)
@@ -238,13 +241,22 @@ class Placer:
             freeing.pop()
         return False
 
-    def _reserve_room(self, job: Autocluster, avoided: frozenset[str], turn: Turn) -> None:
+    def _give_up(self, job: Autocluster, turn: Turn) -> None:
+        """No slot is left that the job could have."""
+        if turn.preempts:
+            self._unmatchable.add(job)
+            if self.snapshot.reservations.open_until and not turn.spent:
+                self._reserve_room(job, turn)
+
+    def _reserve_room(self, job: Autocluster, turn: Turn) -> None:
         reservations, wanted = self.snapshot.reservations, self.waiting[job]
         for key, until in reservations.open_until.items():
             family = self.inventory.families.get(key)
-            if wanted and family and family.free_slot and family.slot.partitionable and key[0] not in avoided:
-                staying = self.inventory.claimed_slots_of(family)
-                ending = [claimed.slot for claimed in staying if reservations.ends_soon(claimed.claim.id)]
+            if not (wanted and family and family.free_slot and family.slot.partitionable):
+                continue
+            if key[0] not in self.snapshot.avoided_by(job):
+                staying = (child for child in family.children if child not in family.leaving)
+                ending = [child for child in staying if reservations.ends_soon(child.claim_id)]
                 fit = self.matcher.fit(job, self.inventory.without(family, ending))
                 if not fit.rejection and not self.obstacle(job, fit, [], regrouped=turn.regrouped):
                     self.inventory.withdraw(family)

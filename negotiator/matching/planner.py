@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd, as_number, is_true
@@ -18,8 +19,10 @@ from condorlet.negotiator.matching.inventory import Inventory
 from condorlet.negotiator.matching.matcher import Matcher
 from condorlet.negotiator.matching.placing import Match, Obstacle, Placer, Turn
 from condorlet.negotiator.matching.reuse import claims_to_retire
-from condorlet.negotiator.snapshot import Autocluster, Snapshot, weight_of
+from condorlet.negotiator.snapshot import Autocluster, Snapshot
 from condorlet.negotiator.steps import Steps
+
+_AUTOCLUSTERS_PER_STEP = 100
 
 
 class MatchPlan(NamedTuple):
@@ -45,10 +48,11 @@ def planning(
     settings, now = matcher.settings, matcher.now
     snapshot.reservations.observe(now, settings.min_interval)
     autoclusters: dict[Autocluster, float] = {}
-    for job in snapshot.autoclusters.values():
-        if job.idle and is_considered(job, matcher):
-            autoclusters[job] = max(weight_of(job.ad, "RequestCpus", now), 1.0) if settings.weighted else 1.0
-        yield
+    for number, job in enumerate(snapshot.autoclusters.values()):
+        if settings.job_constraint is None or is_considered(job, matcher):
+            autoclusters[job] = job.cpus(now) if settings.weighted else 1.0
+        if settings.job_constraint or not number % _AUTOCLUSTERS_PER_STEP:
+            yield
     if settings.slot_constraint is not None:
         for slot in snapshot.slots():
             if not slot.dynamic:
@@ -85,7 +89,7 @@ class _Negotiation:
         self._ledger = placer.ledger
         self._fair_shares = placer.fair_shares
         self._autoclusters: dict[str, list[Autocluster]] = {}
-        for job in sorted(placer.waiting, key=lambda job: job.order):
+        for job in sorted(placer.waiting, key=attrgetter("order")):
             self._autoclusters.setdefault(job.submitter, []).append(job)
 
     def run(self) -> Steps[None]:

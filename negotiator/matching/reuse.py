@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from condorlet.negotiator.groups import EPSILON, Group
@@ -89,7 +90,7 @@ class _ClaimReview:
         """
         for jobs in self._waiting.values():
             if len(jobs) > 1:
-                job, inventory = min(jobs, key=lambda job: job.order), self._placer.inventory
+                job, inventory = min(jobs, key=attrgetter("order")), self._placer.inventory
                 version, found = inventory.reviews.pop(job.id, (0, []))
                 changed = inventory.families_changed_since(
                     0 if any(map(self.may_be_reused, found)) else version

@@ -59,12 +59,13 @@ class IdleSearch:
         self._serial = itertools.count()
         self._heap: list[tuple[Preference, int, Bucket, SlotFamily]] = []
         self._run_lengths: dict[Shapes, tuple[int, Shapes]] = {}
-        for bucket in inventory.buckets.values():
-            self.consider(bucket)
+        self._rejecting = matcher.known_to_reject(job)
+        for shape in itertools.filterfalse(self._rejecting.__contains__, inventory.buckets):
+            self.consider(inventory.buckets[shape])
 
     def consider(self, bucket: Bucket) -> None:
         """Add a bucket's best free slot to the search. Call it again when the bucket gains one."""
-        if self._matcher.known_to_reject(self._job, bucket.shape):
+        if bucket.shape in self._rejecting:
             return
         if (best := self._inventory.best(bucket, self._job, self._avoided)) is not None:
             preference = _preference(best, -self._matcher.job_rank(self._job, bucket.shape))

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from condorlet.proto.schedd_pb2 import DemandPage
 from condorlet.schedd.claims.dispatch import Dispatcher
+from condorlet.schedd.job import split_key
 from condorlet.schedd.queue.job_queue import JobQueue
 
 _PAGE_BYTES = 1 << 20
@@ -14,7 +15,7 @@ _ID_BYTES = 4
 def view(
     queue: JobQueue, dispatcher: Dispatcher, epoch: str, round: int, known: Container[int], *, update: bool
 ) -> list[DemandPage]:
-    """The pages of one reply, without the ads of `known` autoclusters or, in an `update`, old claims."""
+    """The pages of one reply, without the ads of `known` autoclusters or, in an `update`, what is old."""
     avoid = dispatcher.avoidance.listed(queue.jobs)
     pages = [DemandPage(epoch=epoch, round=round, update=update, avoid=avoid)]
     size = 0
@@ -32,15 +33,13 @@ def view(
             page_for(len(id) + _ID_BYTES).ended.append(id)
         else:
             page_for(claim.terms.ByteSize()).claims.append(claim.terms)
-    for autocluster in queue.idle.autoclusters.values() if dispatcher.room() else ():
-        idle, first = autocluster.size - autocluster.promised, autocluster.first(queue.jobs)
-        if idle <= 0 or first is None:
-            continue
-        row = page_for(0).autoclusters.add(
-            id=autocluster.id, submitter=autocluster.submitter, idle=idle, priority=autocluster.priority
-        )
-        row.first.CopyFrom(first.id)
-        if autocluster.id not in known:
-            row.ad.json = autocluster.ad
+    for number, idle, first in queue.idle.report(update=update, offered=bool(dispatcher.room())):
+        row = page_for(0).autoclusters.add(id=number, idle=idle)
+        if idle:
+            autocluster = queue.idle.autoclusters[number]
+            row.submitter, (row.first.cluster, row.first.proc) = autocluster.submitter, split_key(first)
+            row.priority.extend(autocluster.priority)
+            if number not in known:
+                row.ad.json = autocluster.ad
         size += row.ByteSize()
     return pages

@@ -2,6 +2,7 @@
 
 import bisect
 import hashlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from condorlet.classad import ClassAd, Expr, encode, references
@@ -35,6 +36,7 @@ class IdleJobs:
         self.autoclusters: dict[int, Autocluster] = {}
         self.local = IdleLocalJobs()
         """The idle jobs that run beside the schedd. They are in no autocluster."""
+        self._reported: dict[int, tuple[int, int]] = {}
         self._transaction = transaction
         self._jobs = jobs
         self._domain = domain
@@ -114,6 +116,20 @@ class IdleJobs:
         for _, key, id in self._orders.get(submitter, ()):
             if id not in skip and (autocluster := self.autoclusters[id]).size > autocluster.promised:
                 yield autocluster, self._jobs[key]
+
+    def report(self, *, update: bool, offered: bool) -> Iterator[tuple[int, int, int]]:
+        """After `sort`: each autocluster's id, how many of its jobs want a match, and its first job's key.
+
+        An `update` has only what differs from the last report. Unless jobs are `offered`, none wants a match.
+        """
+        before = self._reported if update else {}
+        self._reported = now = {
+            id: (each.size - each.promised, each.place[1])
+            for id, each in (self.autoclusters.items() if offered else ())
+            if each.size > each.promised and each.place
+        }
+        yield from ((id, 0, 0) for id in itertools.filterfalse(now.__contains__, before))
+        yield from ((id, *row) for id, row in itertools.filterfalse(before.items().__contains__, now.items()))
 
     def _put(self, job: Job, autocluster: Autocluster) -> None:
         autocluster.add(job, self._jobs)

@@ -256,9 +256,9 @@ class Claim:
         self._copy_job_attributes()
 
     def _copy_job_attributes(self) -> None:
-        job, ad = self._activation.job, self.slot.ad
-        for name in self.slot.settings.job_attributes:
-            if (item := job.get(name)) is not None and _is_small(item):
+        names, ad = self.slot.settings.job_attributes, self.slot.ad
+        for name, item in zip(names, self._activation.job.stored(map(str.lower, names)), strict=True):
+            if item is not None and _is_small(item):
                 ad[name] = item
 
     def job_changed(self, *, publish: bool = False) -> None:
@@ -307,7 +307,9 @@ class Claim:
 
 def _is_small(item: Value | Expr) -> bool:
     """Whether a job's value may go in its slot's ad. All of a node's ads travel in one message."""
-    return (type(item) is int and abs(item) < 2**62) or not excess_in([("", item)], _LONGEST_SHOWN)
+    if type(item) is float or item is MEMORY_USAGE or (type(item) is int and abs(item) < 2**62):
+        return True
+    return not excess_in([("", item)], _LONGEST_SHOWN)
 
 
 def _explained(cause: Cause | None, eviction: Eviction | None) -> str:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 
 from condorlet.classad import ClassAd, references
+from condorlet.classad.ad import PLAIN
 from condorlet.classad.tree import Literal
 from condorlet.runtime.clock import Clock, Timer
 from condorlet.startd.launch.launcher import Launch
@@ -12,7 +13,7 @@ from condorlet.startd.slots.slot import Slot
 from condorlet.startd.starter.messages import Measurement
 
 _CPU_TIME = frozenset({"remoteusercpu", "cumulativeremoteusercpu", "cpususage"})
-_WHILE_RUNNING = ("PeriodicHold", "PeriodicRemove", "PeriodicVacate")
+_WHILE_RUNNING = ("periodichold", "periodicremove", "periodicvacate")
 
 _INTERVAL = 300.0
 """Seconds between the updates of HTCondor's starter."""
@@ -61,12 +62,13 @@ class CpuUpdates:
 def _is_read(job: ClassAd, slot: Slot) -> bool:
     """Whether a rule of the job's, the site's or the machine's may act on the running job's CPU time."""
     settings = slot.settings
-    machine = [references(rule, slot.ad) for rule in settings.rules.values() if not isinstance(rule, Literal)]
+    machine = [references(rule, slot.ad) for rule in settings.rules.values() if type(rule) is not Literal]
     # What a slot advertises, the negotiator may read. But every slot advertises CPUsUsage.
-    shown = (name for name in settings.job_attributes if name.lower() != "cpususage")
-    names = {*_WHILE_RUNNING, *shown, *(name for each in machine for name in each.target)}
-    read = [references(item, job) for item in (*settings.site_rules, *(job.get(n, False) for n in names))]
-    return not _CPU_TIME.isdisjoint(map(str.lower, names)) or any(
+    names = set(map(str.lower, settings.job_attributes)) - {"cpususage"}
+    names.update(_WHILE_RUNNING, *[each.target for each in machine])
+    rules = [item for item in job.stored(names) if item is not None and type(item) not in PLAIN]
+    read = [references(item, job) for item in (*settings.site_rules, *rules) if type(item) is not Literal]
+    return not _CPU_TIME.isdisjoint(names) or any(
         each.opaque or not _CPU_TIME.isdisjoint(each.my) for each in (*machine, *read)
     )
 

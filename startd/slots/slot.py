@@ -7,7 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from condorlet.classad import ClassAd, Expr, Value, encode, encode_flat, is_true, parse
+from condorlet.classad import UNDEFINED, ClassAd, Expr, Value, encode, encode_flat, is_true, parse
+from condorlet.classad.ad import PLAIN
 from condorlet.model.resources import STANDARD, Resources, consumption
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots import confinement
@@ -247,9 +248,11 @@ class Slot:
         if not self.partitionable:
             return self.ad
         ad = ClassAd({"NumDynamicSlots": len(self.children)}, self.ad)
-        children = [child.ad for _, child in sorted(self.children.items())]
-        for name in (*_CHILD_ATTRIBUTES, *self.size):
-            ad[f"Child{name}"] = [child.evaluate(name) for child in children]
+        names = (*_CHILD_ATTRIBUTES, *self.size)
+        keys = tuple(map(str.lower, names))
+        rows = [_values(child.ad, keys) for _, child in sorted(self.children.items())]
+        columns = zip(*rows, strict=True) if rows else itertools.repeat((), len(names))
+        ad.update({f"Child{name}": list(column) for name, column in zip(names, columns, strict=True)})
         return ad
 
     def _ordered(self, allocation: Allocation) -> Allocation:
@@ -266,6 +269,14 @@ class Slot:
         self.base_ad.update({f"TotalSlot{name}": amount for name, amount in self.size.items()})
         self.base_ad.update(self.assigned)
         _describe_free(self.base_ad, self.plan.allocation)
+
+
+def _values(ad: ClassAd, keys: tuple[str, ...]) -> list[Value]:
+    """The values of the attributes with these lower-case names."""
+    return [
+        item if type(item) in PLAIN else UNDEFINED if item is None else ad.evaluate(key)  # type: ignore[misc]
+        for key, item in zip(keys, ad.stored(keys), strict=True)
+    ]
 
 
 def _describe_free(ad: ClassAd, allocation: Allocation) -> ClassAd:

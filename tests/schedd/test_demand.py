@@ -47,6 +47,22 @@ async def test_a_claim_is_sent_when_it_begins_and_when_it_ends_and_never_between
 
 
 @with_schedd()
+async def test_an_autocluster_is_sent_only_when_it_changes(schedd):
+    async def sent():
+        snapshot.apply_demand(pages := await ask(schedd, snapshot))
+        return [row.idle for page in pages for row in page.autoclusters]
+
+    snapshot = await watching(schedd, 2)
+    assert await sent() == []
+    await match(schedd, snapshot, "a")
+    assert await sent() == [1]
+    await match(schedd, snapshot, "b")
+    assert (await sent(), snapshot.autoclusters) == ([0], {})
+    await lose_the_node(schedd)
+    assert await sent() == [each.idle for each in snapshot.autoclusters.values()] == [2]
+
+
+@with_schedd()
 async def test_a_claim_that_came_and_went_between_cycles_is_not_sent(schedd):
     snapshot = await watching(schedd)
     await match(schedd, snapshot, "a")

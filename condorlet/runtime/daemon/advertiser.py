@@ -1,7 +1,8 @@
 """Keeps the collector's copy of one daemon's ads current, and reads what it holds of others'."""
 
+import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from condorlet import HTCONDOR_VERSION, __version__
 from condorlet.classad import ClassAd, decode, encode, encode_flat
@@ -65,28 +66,24 @@ class _EncodedAds:
         copies: dict[int, ClassAd] = {}
         roots = {id(layers[-1]): root for layers, root, _ in self._known.values()}
 
-        def copy_of(layer: ClassAd, old: ClassAd | None) -> ClassAd:
-            if id(layer) not in copies:
-                copies[id(layer)] = old if old is not None and layer.is_copy_of(old) else layer.copy()
-            return copies[id(layer)]
-
         known = {}
         for key, ad in ads.items():
             before, root, text = self._known.get(key, ([], "", ""))
-            olds = iter(before)
-            now = [copy_of(layer, next(olds, None)) for layer in _layers(ad)]
+            now: list[ClassAd] = []
+            layer: ClassAd | None = ad
+            for old in itertools.chain(before, itertools.repeat(None)):
+                if layer is None:
+                    break
+                if (number := id(layer)) not in copies:
+                    copies[number] = old if old is not None and layer.is_copy_of(old) else layer.copy()
+                now.append(copies[number])
+                layer = layer.parent
             if len(now) != len(before) or not all(map(operator.is_, now, before)):
                 root = roots[id(now[-1])] = roots.get(id(now[-1])) or encode(now[-1])
                 text = encode_flat(ad, root)
             known[key] = (now, root, text)
         self._known = known
         return {key: text for key, (_, _, text) in known.items()}
-
-
-def _layers(ad: ClassAd | None) -> Iterator[ClassAd]:
-    while ad is not None:
-        yield ad
-        ad = ad.parent
 
 
 class Advertiser:
