@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from condorlet.errors import InputError
-from condorlet.testing import Exit
+from condorlet.testing import Exit, Pool
 from support.checking import check
 
 REAL_WORLD = """
@@ -57,3 +57,19 @@ def test_check_lists_what_it_did_not_play(tmp_path, monkeypatch):
     Path("job.sub").write_text("match_list_length = 5" + REAL_WORLD)
     status, result = check("job.sub")
     assert (status, result["policies"], result["findings"][0]["code"]) == (1, [], "not-played")
+
+
+@pytest.mark.parametrize(
+    ("config", "status"),
+    [
+        ("", "completed"),
+        ("ENABLE_URL_TRANSFERS = false", "idle"),
+        ('STARTD_ATTRS = HasFileTransferPluginMethods\nHasFileTransferPluginMethods = "s3"', "idle"),
+        ('STARTD_ATTRS = HasFileTransferPluginMethods\nHasFileTransferPluginMethods = "osdf"', "completed"),
+    ],
+)
+def test_a_scripted_job_needs_its_plug_in_where_the_config_says_which_there_are(config, status):
+    lines = {"executable": "x", "should_transfer_files": "YES", "transfer_input_files": "osdf:///a"}
+    with Pool(engine="simulated", config=config) as pool:
+        (job,) = pool.submit(lines, outcomes=[Exit(0)])
+        assert job.status == status

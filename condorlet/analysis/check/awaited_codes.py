@@ -14,7 +14,7 @@ from condorlet.analysis.check.expressions import (
     key_of,
     shown,
 )
-from condorlet.analysis.check.findings import Code, Finding, note
+from condorlet.analysis.check.findings import Code, Finding
 from condorlet.classad import ClassAd, Expr, conjuncts
 from condorlet.classad.tree import FunctionCall, ListOf, Unary, unbracketed
 from condorlet.lang.codes import JobStatus, Overuse, Reason
@@ -47,11 +47,6 @@ def check(checked: CheckedJob) -> Iterator[Finding]:
     for rule in checked.rules:
         if not rule.is_assumed:
             yield from _visit(rule.expr, {}, rule, checked)
-            codes = awaited(rule.expr, "holdreasoncode", checked.ad)
-            subcodes = awaited(rule.expr, "holdreasonsubcode", checked.ad)
-            if (codes, subcodes) == ({Reason.JobOutOfResources}, {0}):
-                message = "Only older pools hold a job that is over memory with 34/0."
-                yield note(Code.IMPOSSIBLE_CODE, rule.place, message, _OVERUSE)
 
 
 def awaited(expr: Expr, key: str, job: ClassAd) -> set[float]:
@@ -114,7 +109,7 @@ def _fault(
     if prefix not in _PREFIXES or prefix == key:
         return None
     if key.endswith("subcode"):
-        return _subcode_fault(value, given.get(f"{prefix}code"), checked)
+        return _subcode_fault(test, value, given.get(f"{prefix}code"), rule, checked)
     if value in (Overuse.MEMORY, Overuse.DISK):
         return f"{value} is a subcode, and no code", _OVERUSE
     if not any(value in codes for codes in _REASON_CODES):
@@ -127,9 +122,22 @@ def _fault(
 
 
 def _subcode_fault(
-    value: float, codes: frozenset[float] | None, checked: CheckedJob
+    test: _Test, value: float, codes: frozenset[float] | None, rule: Rule, checked: CheckedJob
 ) -> tuple[str, str] | None:
-    own = _own_subcodes(checked)
+    job = checked.admitted
+    is_old_memory_hold = test.is_wanted and value == 0 and Reason.JobOutOfResources in (codes or ())
+    if is_old_memory_hold and Overuse.MEMORY not in awaited(rule.expr, test.key, job):
+        fix = "Accept subcode 102 as well, or test only the code, which also covers disk (34/104)."
+        return (
+            "a current pool holds a job that is over memory with 34/102, and only older ones with 34/0",
+            fix,
+        )
+    # A site's rule is for other jobs too. And one for memory often allows for the holds of other pools.
+    codes_awaited = awaited(rule.expr, test.key.replace("subcode", "code"), job)
+    is_general = rule.is_the_sites or (
+        value == Reason.JobOutOfResources and codes is not None and Reason.JobOutOfResources in codes_awaited
+    )
+    own = None if is_general else _own_subcodes(checked)
     if codes == frozenset([Reason.JobOutOfResources.value]) and value not in _OVERUSE_SUBCODES:
         return f"code 34 never has subcode {value}", _OVERUSE
     if codes == frozenset([Reason.JobPolicy.value]) and own is not None and value not in own:

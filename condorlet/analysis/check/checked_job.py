@@ -64,6 +64,7 @@ class Rule(NamedTuple):
     """The file's own macros that went into the expression."""
     is_assumed: bool
     """Whether the expression reads a macro whose value is a guess."""
+    is_the_sites: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,13 @@ class CheckedJob:
 
     def policy(self) -> Iterator[Expr]:
         """Every expression of the job's or the site's that may act on the job."""
-        for name in ("Hold", "Release", "Remove", "Vacate"):
-            yield self.expr(f"Periodic{name}")
-            knob, config = f"SYSTEM_PERIODIC_{name}", self.site.config.scoped("SCHEDD")
-            tags = config.words(f"{knob}_NAMES")
-            yield from filter(None, map(config.expr, [knob, *(f"{knob}_{tag}" for tag in tags)]))
-        yield from map(self.expr, ("OnExitHold", "OnExitRemove", "Requirements"))
+        for name in ("Hold", "Release", "Remove"):
+            yield from self.periodic(name)
+        yield from map(self.expr, ("PeriodicVacate", "OnExitHold", "OnExitRemove", "Requirements"))
+
+    def periodic(self, action: str) -> list[Expr]:
+        """The job's rule for "Hold", "Release" or "Remove", and then the site's."""
+        return [self.expr(f"Periodic{action}"), *self.site.periodic(action).values()]
 
     def comments_above(self, place: Place | None) -> str:
         found: list[str] = []

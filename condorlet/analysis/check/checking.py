@@ -8,24 +8,25 @@ from typing import NamedTuple
 
 from condorlet.analysis.check import (
     awaited_codes,
-    conflicts,
-    endings,
-    growth,
     names,
     operands,
+    portability,
     precedence,
+    site_rules,
     units,
 )
 from condorlet.analysis.check.checked_job import CheckedJob, command_of
 from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.analysis.check.player import Player
+from condorlet.analysis.check.plays import conflicts, endings, growth, health
 from condorlet.analysis.check.reading import SubmitFile, Submitter
-from condorlet.analysis.check.scenarios import Play, scenarios_for
+from condorlet.analysis.check.scenarios import Play, scenarios_for, success_of
 from condorlet.analysis.check.site import SiteConfig
 from condorlet.classad import set_user_maps
 from condorlet.errors import Place
 from condorlet.lang.codes import Reason
 from condorlet.lang.config.user_maps import user_maps
+from condorlet.model.script_turns import checkpoint_exit
 from condorlet.runtime.rpc.errors import Refused
 
 _STATIC_CHECKS = (
@@ -35,7 +36,14 @@ _STATIC_CHECKS = (
     operands.check,
     awaited_codes.check,
     endings.check_start,
+    site_rules.check,
+    portability.check,
 )
+_CAUSES = (
+    *(Code.TERNARY_PRECEDENCE, Code.ONE_SIDED_LIMIT, Code.FIRES_AT_ONCE, Code.WRONG_TYPE, Code.QUOTED_NAME),
+    *(Code.MEMORY_UNITS, Code.DISK_UNITS, Code.TIME_UNITS, Code.UNKNOWN_NAME),
+)
+"""The findings that say better why their rule stops a healthy job."""
 _HOLDS_BY_POLICY = "CGROUP_MEMORY_LIMIT_POLICY = none\nuse POLICY : Hold_If_Memory_Exceeded"
 
 
@@ -92,6 +100,13 @@ def check_file(
 
 
 def _play(checked: CheckedJob, policies: list[PolicyResult]) -> Iterator[Finding]:
+    if checkpoint_exit(checked.admitted) == success_of(checked.admitted):
+        message = (
+            "Success has the checkpoint's exit code, so the job is restarted for ever. No fate is played."
+        )
+        fix = "Have the program exit with another code for a checkpoint, such as 85."
+        yield Finding(Code.LOOPS_FOR_EVER, checked.place("checkpoint_exit_code"), message, fix)
+        return
     config = checked.site.config
     codes = awaited_codes.awaited(checked.expr("PeriodicRelease"), "holdreasoncode", checked.admitted)
     if Reason.StartdHeldJob in codes and Reason.JobOutOfResources not in codes and not checked.site.is_given:
@@ -104,11 +119,15 @@ def _play(checked: CheckedJob, policies: list[PolicyResult]) -> Iterator[Finding
         except Refused as refusal:
             yield _refused(checked, str(refusal))
             return
-        policies.append(PolicyResult(checked.queue, checked.jobs, list(plays.values())))
+        stopped = health.play_healthy(player, plays)
+        shown = plays | ({stopped.scenario.name: stopped} if stopped else {})
+        policies.append(PolicyResult(checked.queue, checked.jobs, list(shown.values())))
         yield from (note(Code.WARNING, checked.queue, warning) for warning in player.warnings)
+        yield from [health.stopped(player, stopped)] if stopped else ()
         yield from growth.check(checked, plays)
         yield from endings.check(checked, plays)
         yield from conflicts.check(player, plays)
+        yield from health.unplayed_holds(player, plays)
 
 
 def _allowing_for_guesses(finding: Finding, checked: CheckedJob) -> Finding:
@@ -138,5 +157,9 @@ def sifted(findings: Iterable[Finding], file: Path) -> tuple[list[Finding], list
         key = (finding.code, finding.place, finding.message if is_one_of_many else "")
         if key not in kept or kept[key].is_note > finding.is_note:
             kept[key] = finding
+    for place in [
+        finding.place for finding in kept.values() if finding.code in _CAUSES and not finding.is_note
+    ]:
+        kept.pop((Code.STOPS_HEALTHY_JOB, place, ""), None)
     ordered = sorted(kept.values(), key=lambda finding: (finding.place.source != str(file), finding.place))
     return [each for each in ordered if not each.is_note], [each for each in ordered if each.is_note]

@@ -21,6 +21,7 @@ from condorlet.client.requests import ClusterAds
 from condorlet.lang import cron
 from condorlet.lang.codes import JobStatus
 from condorlet.lang.config import Config
+from condorlet.model.outcomes import stages
 from condorlet.model.story import tell
 from condorlet.pool.control import operations
 from condorlet.pool.simulation import SimulatedEngine
@@ -108,7 +109,8 @@ class Player:
         def poll() -> bool:
             nonlocal quiet, stride
             changes = [job.poll() for job in jobs if job.play is None]
-            quiet, stride = (0, 0.0) if any(changes) else (quiet + 1, stride)
+            is_busy = any(changes) or any(job.is_working() for job in jobs)
+            quiet, stride = (0, 0.0) if is_busy else (quiet + 1, stride)
             return all(job.play for job in jobs) or quiet >= _QUIET_STOPS
 
         while not all(job.play for job in jobs):
@@ -199,6 +201,14 @@ class _PlayedJob:
                 self._aged_after, self._goal = self._goal, rounds + 2
                 self._age()
         return has_changed
+
+    def is_working(self) -> bool:
+        """Whether it is the healthy job, and runs. A stride would leave its CPU time behind the clock."""
+        if self.play or self._scenario.name is not ScenarioName.HEALTHY:
+            return False
+        move = next((event for event in reversed(self._story.events) if event.kind in _MOVES), JobEvent())
+        seconds = sum(stage.duration for stage in stages(self._scenario.outcomes[0]))
+        return move.kind == JobEvent.PLACED and self._story.now - move.time <= seconds
 
     def _ending(self, has_changed: bool) -> Ending | None:
         story = self._story

@@ -92,7 +92,7 @@ def _defaults(rule: Rule) -> Iterator[Finding]:
 def _limits(rule: Rule, job: ClassAd) -> Iterator[Finding]:
     # Among the reasons to leave the queue, success is rightly the one with no limit.
     exempt = unbracketed(rule.expr) if rule.command in ("on_exit_remove", "retry_until") else None
-    for node in rule.expr.walk():
+    for node in _unlimited(rule.expr, job):
         if not is_chain(node, "||") or node is exempt:
             continue
         *before, last = node.children
@@ -111,6 +111,19 @@ def _limits(rule: Rule, job: ClassAd) -> Iterator[Finding]:
                     f"to {shown(bare)}.",
                     f"Write ({either}) && {limit}. If one side is meant, put brackets round that side.",
                 )
+
+
+def _unlimited(node: Expr, job: ClassAd) -> Iterator[Expr]:
+    """The parts of a rule, less those in brackets that are joined to a limit on the tries or the age."""
+    yield node
+    for child in node.children:
+        limits = (
+            term
+            for term in (node.children if is_chain(node, "&&") else ())
+            if term is not child and as_comparison(term)
+        )
+        if not any(expressions.counts_tries(t, job) or "qdate" in expressions.reads(t, job) for t in limits):
+            yield from _unlimited(child, job)
 
 
 def _left_out(

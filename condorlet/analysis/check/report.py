@@ -6,7 +6,7 @@ from typing import Any
 
 from condorlet.analysis.check.checking import NodeRuns, PolicyResult, Result
 from condorlet.analysis.check.findings import Finding
-from condorlet.analysis.check.growth import outgrown, size_text
+from condorlet.analysis.check.plays.growth import outgrown, size_text
 from condorlet.analysis.check.scenarios import Ending, Play
 from condorlet.lang.durations import format_duration
 from condorlet.lang.text import counted

@@ -1,5 +1,7 @@
 """The scenarios that a job is played through, such as running out of memory, and the record of one."""
 
+import bisect
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +11,7 @@ from typing import NamedTuple
 from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.awaited_codes import awaited
 from condorlet.analysis.check.checked_job import CheckedJob
-from condorlet.classad import ClassAd, Expr, is_true
+from condorlet.classad import ClassAd, Expr, conjuncts, is_true
 from condorlet.lang.codes import JobStatus, Overuse, Reason
 from condorlet.model.outcomes import Evicted, Exit, Held, Outcome, Overuses, Runs, Signal
 from condorlet.model.story import Attempt, Event
@@ -17,6 +19,16 @@ from condorlet.proto.negotiator_pb2 import Analysis
 
 YEAR = 365 * 86400
 _NO_SUCH_FILE = 2
+_DAY = 86400
+_A_WHILE, _LONGEST_GRACE = 600, 6 * 3600
+_MOST_CPUS = 4096
+_START_UP = 10
+"""The seconds for which a healthy job reads its input, and uses no CPU."""
+_HEALTHY_SHARE = 0.6
+"""Of the memory that a healthy job asks for."""
+_USAGE = frozenset(
+    ("remoteusercpu", "cumulativeremoteusercpu", "cpususage", "memoryusage", "residentsetsize")
+)
 
 
 class ScenarioName(StrEnum):
@@ -30,6 +42,7 @@ class ScenarioName(StrEnum):
     TRANSFER = "failed-transfer"
     EVICTION = "eviction"
     HANG = "hang"
+    HEALTHY = "healthy"
 
 
 class Ending(StrEnum):
@@ -80,11 +93,73 @@ class Play:
 
 def _ending_in(checked: CheckedJob, outcome: Outcome) -> Outcome:
     """The outcome, after a run that is short, but not so short that a rule takes it for a false start."""
+    return Runs(seconds=_shortest_run(checked) + 1, then=outcome)
+
+
+def _shortest_run(checked: CheckedJob) -> float:
     rules = map(checked.expr, ("OnExitHold", "OnExitRemove"))
-    limits = (
-        expressions.time_limit(c, checked.admitted) for rule in rules for c in expressions.comparisons(rule)
+    found = (expressions.time_limit(c, checked.admitted) for r in rules for c in expressions.comparisons(r))
+    if not (limits := [min(limit, _DAY) for limit in found if limit]):
+        return 0
+    longest = longest_run(checked)
+    return max([0, *(limit for limit in limits if limit + 1 < longest)])
+
+
+def stopping_rules(checked: CheckedJob) -> list[Expr]:
+    """The rules that may stop a running job."""
+    rules = [*checked.periodic("Hold"), *checked.periodic("Remove"), checked.expr("PeriodicVacate")]
+    return [rule for rule in rules if str(rule) != "false"]
+
+
+def longest_run(checked: CheckedJob) -> float:
+    """For how many seconds the policy means to let a busy job run; infinity if for a day or more."""
+    job = checked.admitted
+    cpus = max(job.number("RequestCpus", 1), 1)
+
+    def is_stopped(rule: Expr, seconds: int) -> bool:
+        running = ClassAd(dict.fromkeys(attributes.DATES | attributes.ALLOWANCES, 0), job)
+        running.update(dict.fromkeys(attributes.DURATIONS, seconds))
+        running.update(dict.fromkeys(("RemoteUserCpu", "CumulativeRemoteUserCpu"), seconds * cpus))
+        running.update({"JobStatus": JobStatus.RUNNING, "NumJobStarts": 1, "JobRunCount": 1})
+        return is_true(rule.evaluate(running, None, seconds))
+
+    limits = [job.number(f"Allowed{which}Duration") or math.inf for which in ("Job", "Execute")]
+    for rule in stopping_rules(checked):
+        # A rule that is true from the start is no time limit.
+        if is_stopped(rule, _DAY) and not is_stopped(rule, 1):
+            limits.append(bisect.bisect(range(_DAY), False, 1, key=lambda t: is_stopped(rule, t)))
+    return min(limits)
+
+
+def healthy(checked: CheckedJob, memory: float, cpus: float) -> Scenario:
+    """A job that works for a while within these requests, and succeeds.
+
+    It stays within the policy's time limits, but outlasts any grace before a rule judges what it uses.
+    """
+    job = checked.admitted
+    graces = (
+        expressions.time_limit(comparison, job) or 0
+        for rule in stopping_rules(checked)
+        for node in rule.walk()
+        if expressions.is_chain(node, "&&") and not _USAGE.isdisjoint(expressions.reads(node, job))
+        for comparison in filter(None, map(expressions.as_comparison, conjuncts(node)))
     )
-    return Runs(seconds=min(max([0, *filter(None, limits)]), 86400) + 1, then=outcome)
+    wanted = max([_A_WHILE, *(grace + _A_WHILE for grace in graces if grace <= _LONGEST_GRACE)])
+    seconds = max(min(wanted, longest_run(checked) * 0.8), _shortest_run(checked) + 1)
+    start_up = min(_START_UP, seconds / 10)
+    work = Runs(
+        seconds=seconds - start_up,
+        memory=memory * _HEALTHY_SHARE,
+        cpus=min(cpus, _MOST_CPUS),
+        then=success_of(job),
+    )
+    phrase = "works within its request"
+    return Scenario(ScenarioName.HEALTHY, "healthy", phrase, [Runs(seconds=start_up, cpus=0, then=work)])
+
+
+def success_of(job: ClassAd) -> Exit:
+    code = job.integer("JobSuccessExitCode")
+    return Exit(code if 0 <= code <= 255 else 0)
 
 
 def failing_with(checked: CheckedJob, code: int) -> Scenario:
@@ -106,7 +181,7 @@ def scenarios_for(checked: CheckedJob) -> Iterator[Scenario]:
     """The common scenarios, and those of disk and run time if the policy is written with them in mind."""
     job = checked.admitted
     code = job.integer("JobSuccessExitCode")
-    success = _ending_in(checked, Exit(code if 0 <= code <= 255 else 0))
+    success = _ending_in(checked, success_of(job))
     yield Scenario(ScenarioName.SUCCESS, "success", "would succeed", [success])
     yield failing_with(checked, min({1, 2, 3} - {code, job.integer("SuccessCheckpointExitCode")}))
     yield dying_of(checked, SIGKILL.value)
@@ -119,7 +194,7 @@ def scenarios_for(checked: CheckedJob) -> Iterator[Scenario]:
     yield Scenario(
         ScenarioName.EVICTION, "evicted once", "is evicted", [Runs(seconds=1, then=Evicted()), success]
     )
-    watchdogs = [checked.expr("PeriodicHold"), checked.expr("PeriodicVacate")]
+    watchdogs = [*checked.periodic("Hold"), checked.expr("PeriodicVacate")]
     is_timed = "AllowedJobDuration" in job or "AllowedExecuteDuration" in job
     if is_timed or any(expressions.measures_time(rule, job) for rule in watchdogs):
         run = Runs(days=365, cpus=0 if _catches_a_stall(watchdogs, job) else 1, then=success)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from condorlet.analysis.check import attributes
-from condorlet.analysis.check.findings import Code, from_warning, note
+from condorlet.analysis.check.findings import Code, Finding, from_warning, note
 from condorlet.analysis.check.sources import InertSources
 from condorlet.classad import ClassAd, Expr, conjuncts, references
 from condorlet.errors import Place
@@ -65,7 +65,7 @@ class SiteConfig(SiteKnobs):
         text, environ = (read_text(file), environ) if file else ("", {})
         written = Config(ConfigInputs(text, str(file or "<config>"), file, environ, sources), "TOOL", "", {})
         problems = find_problems(written) if file else []
-        self.notes = [*sources.notes.values(), *(from_warning(each, Place(str(file))) for each in problems)]
+        self.notes = [*sources.notes.values(), *(_noted(each, Place(str(file))) for each in problems)]
         super().__init__(written)
         self.counts_nodes = bool(nodes or self.named_nodes)
         """Whether it is known how many nodes there are. If not, one stands for any number."""
@@ -115,6 +115,12 @@ class SiteConfig(SiteKnobs):
     def advertised(self) -> set[str]:
         return {*super().advertised(), *self._inventories}
 
+    def periodic(self, action: str) -> dict[str, Expr]:
+        """The site's rules for "Hold", "Release" or "Remove", by their knobs."""
+        knob, config = f"SYSTEM_PERIODIC_{action.upper()}", self.config.scoped("SCHEDD")
+        knobs = [*(f"{knob}_{tag}" for tag in config.words(f"{knob}_NAMES")), knob]
+        return {name: rule for name in knobs if (rule := config.expr_if_sound(name))}
+
     def decides(self, clause: Expr, job: ClassAd) -> bool:
         """Whether the simulated nodes can answer this clause of Requirements as the real ones would."""
         read = references(clause, job).target
@@ -144,6 +150,13 @@ class SiteConfig(SiteKnobs):
             name in attributes.OF_MACHINES or name.startswith("gpus_") for name in asked - self.advertised()
         )
         return not any(detected)
+
+
+def _noted(problem: str, file: Place) -> Finding:
+    found = from_warning(problem, file)
+    if "not of the form NAME = value" in problem:
+        return found._replace(fix="HTCondor 25.14 refuses a config that has such a line.")
+    return found
 
 
 def is_avoidance(clause: Expr, job: ClassAd) -> bool:

@@ -12,6 +12,9 @@ from condorlet.classad.tree import Chain, ListOf, Literal, unbracketed
 
 _LITTLE_MEMORY = 64
 """In MiB. No slot is this small, and it is a usual number of GiB."""
+_LEAST_CREDIBLE_MEMORY = 10
+_USUAL_GIB = (12, 16, 24, 32, 48, 64)
+"""Other plain numbers from the least credible up may be a small script's honest request."""
 _MUCH_MEMORY = 2_000_000
 """In MiB. Hardly a machine has this much, and it is a usual number of KiB."""
 _LITTLE_DISK = 65_536
@@ -71,7 +74,8 @@ def _request(rule: Rule, job: ClassAd) -> Iterator[Finding]:
         else:
             continue
         message = f"{rule.name} is in {unit}, so this asks for {number} {unit}."
-        is_credible = is_plain and not is_memory and amount >= _LEAST_CREDIBLE_DISK
+        is_small_script = _LEAST_CREDIBLE_MEMORY <= amount <= _LITTLE_MEMORY and amount not in _USUAL_GIB
+        is_credible = is_plain and (is_small_script if is_memory else amount >= _LEAST_CREDIBLE_DISK)
         yield Finding(code, rule.place, message, plain_fix if is_plain else fix, is_note=is_credible)
         return
 

@@ -1,7 +1,7 @@
 """JOB_TRANSFORM: a site's edits to each job as it is submitted, in the native or the bracketed syntax."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from condorlet.classad import ClassAd, Expr, as_number, is_true, literal, tree, unparse
 from condorlet.errors import InputError, Place
@@ -29,11 +29,12 @@ class Transform:
         """What is malformed in it, so that the jobs which meet its requirements are refused."""
         self._config = config
 
-    def apply(self, job: ClassAd, now: float) -> list[str]:
+    def apply(self, job: ClassAd, now: float, before: Callable[[Edit], object] | None = None) -> list[str]:
         """Edit the job, if it meets the requirements, and return the names that changed.
 
         The job's parent ad is left alone. Raises InputError where HTCondor would refuse the job:
         when an `if` has no answer for it, or a macro makes nonsense of a command.
+        `before` is shown each edit that is about to be made.
         """
         target = job if self.bracketed else None
         if not all(is_true(test.evaluate(job, target, now)) for test in self.requirements):
@@ -42,6 +43,8 @@ class Transform:
             raise InputError(fault.place, fault.cause, fault.fix)
         editor = Editor(job, now)
         for edit in self._edits_for(editor) if self.lines else self.edits:
+            if before:
+                before(edit)
             editor.apply(edit)
         return editor.changed()
 

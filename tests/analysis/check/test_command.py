@@ -182,6 +182,12 @@ def test_a_second_queue_statement_is_noted_with_the_release_that_refuses_it(caps
         ("deferral_time = QDate + 9000", "start-time", "The job is due at "),
         ("next_job_start_delay = 90", "start-time", "no other job does for 1m30s"),
         ("noop_job = true", "warning", "ignored, as in HTCondor 25.14"),
+        ("request_memory = 50", "memory-units", "asks for 50 MiB"),
+        ("transfer_input_files = osdf:///a/b", "not-transferred", "ignores each URL"),
+        ("hold = true\nmax_idle = 5", "warning", "queues no job of a held cluster"),
+        ("cron_day_of_week = 1", "warning", "on the wrong day"),
+        ("disk_usage = 100000", "warning", "default request_disk"),
+        ("should_transfer_files = YES\ntransfer_input_files = file:///a", "warning", "on the node"),
         ("skip_if_dataflow = true\ntransfer_output_files = a", "skipped", "older than a"),
         ("allowed_execute_duration = 7200\nperiodic_release = NumHolds < 3", "warning", "2 to 4 to NumHolds"),
     ],
@@ -190,3 +196,23 @@ def test_a_note_explains_what_the_table_does_not_show(lines, code, said):
     _, result = check(written(f"executable = fit\n{lines}\nqueue"))
     assert [note["code"] for note in result["notes"] if said in note["message"]] == [code]
     assert fates(result)["out-of-memory"]["attempts"]
+
+
+@pytest.mark.parametrize(
+    ("config", "codes"),
+    [
+        ("SYSTEM_PERIODIC_VACATE = JobStatus == 2", ["warning"]),
+        ("SYSTEM_PERIODIC_HOLD = BytesSent > 1e12", ["held-for-ever"]),
+        ("SYSTEM_PERIODIC_HOLD = BytesSent > 1e12\nSYSTEM_PERIODIC_REMOVE = HoldReasonCode == 26", []),
+    ],
+)
+def test_a_site_s_rule_that_no_fate_meets_gets_a_note(config, codes):
+    Path("site.conf").write_text(config)
+    status, result = check(written("executable = fit\nqueue"), "--config", "site.conf")
+    assert (status, [note["code"] for note in result["notes"]]) == (0, codes)
+
+
+def test_a_healthy_job_is_in_the_table_only_if_it_is_stopped():
+    lines = "executable = fit\nrequest_memory = 1000\nperiodic_remove = MemoryUsage > {}\nqueue"
+    assert fates(check(written(lines.format(400)))[1])["healthy"]["ending"] == "removed"
+    assert "healthy" not in fates(check(written(lines.format(900)))[1])

@@ -14,6 +14,8 @@ Clause = tuple[str, Setting | None]  # its text, and what it was added for
 _OPSYS_NAMES = frozenset(
     ["opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"]
 )
+_NAMES_NO_PLUGINS = 'TARGET.HasFileTransferPluginMethods =?= "dav,davs,file,http,https"'
+"""A node whose config leaves its plug-ins open has any that a scripted job needs."""
 _SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 _ENOUGH_DISK = "(TARGET.Disk >= RequestDisk)"
 _SLOT_CHECKS_DISK = 'versionGE(split(TARGET.CondorVersion)[1], "25.12.0")'
@@ -157,9 +159,9 @@ def _transfer_abilities(job: AdBuilder) -> Iterator[str]:
     ):
         yield 'versioncmp(split(TARGET.CondorVersion)[1], "8.9.7") >= 0'
     for scheme in job.string("WantTransferPluginMethods").split(","):
-        # The schedd opens file:// URLs itself, and a scripted job moves no files.
-        if scheme.lower() not in ("", FILE_SCHEME) and not job.submission.scripted:
-            yield f"stringListIMember({unparse(scheme)}, TARGET.HasFileTransferPluginMethods)"
+        if scheme.lower() not in ("", FILE_SCHEME):  # the schedd opens file:// URLs itself
+            clause = f"stringListIMember({unparse(scheme)}, TARGET.HasFileTransferPluginMethods)"
+            yield f"({clause} || {_NAMES_NO_PLUGINS})" if job.submission.scripted else clause
 
 
 def _features(job: AdBuilder, mentioned: set[str]) -> Iterator[Clause]:

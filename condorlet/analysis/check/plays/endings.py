@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.checked_job import CheckedJob
 from condorlet.analysis.check.findings import Code, Finding, note
-from condorlet.analysis.check.growth import has_outgrown
+from condorlet.analysis.check.plays.growth import has_outgrown
 from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
 from condorlet.classad import unparse
 from condorlet.errors import Place
@@ -22,6 +22,8 @@ _COMMANDS = {
     "PeriodicRemove": ("periodic_remove",),
     "PeriodicVacate": ("periodic_vacate",),
     "AllowedJobDuration": ("allowed_job_duration",),
+    "AllowedExecuteDuration": ("allowed_execute_duration",),
+    "OnExitHold": ("on_exit_hold",),
     "OnExitRemove": ("on_exit_remove", "retry_until", "max_retries"),
 }
 
@@ -43,6 +45,8 @@ def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[F
             yield _loops(checked, play)
         elif play.ending is Ending.HELD and play.rule_behind("released").startswith(("Periodic", "SYSTEM")):
             yield _left_held(checked, play)
+        elif play.ending is Ending.HELD and play.rule_behind("held").startswith("SYSTEM"):
+            yield held_by_the_site(checked, play.rule_behind("held"), f"a job that {play.scenario.phrase}")
         elif play.ending is Ending.UNMATCHABLE:
             yield _unmatchable(checked, play, f"A job that {play.scenario.phrase} then matches no slot")
 
@@ -109,13 +113,13 @@ def _holds_counted_over(checked: CheckedJob, play: Play | None) -> Iterator[Find
 
 def _stopped_while_waiting(checked: CheckedJob, play: Play) -> Finding:
     attempt = play.attempts[0]
-    name, place = _blamed(checked, attempt.cause.rule if attempt.cause else "")
+    name, place = blamed(checked, attempt.cause.rule if attempt.cause else "")
     message = f"The job counts as running while it waits in its slot for its time, and {name} stops it there."
     fix = "Count from JobCurrentStartExecutingDate, as allowed_execute_duration does, or allow for the wait."
     return Finding(Code.FIRES_AT_ONCE, place, message, fix)
 
 
-def _blamed(checked: CheckedJob, rule: str) -> tuple[str, Place]:
+def blamed(checked: CheckedJob, rule: str) -> tuple[str, Place]:
     """The name and place of the command or knob behind an attribute or knob that fired."""
     if commands := _COMMANDS.get(rule):
         written = checked.rule(*commands)
@@ -127,7 +131,7 @@ def _never_runs(checked: CheckedJob, play: Play) -> Finding:
     event = play.last_event("held", "removed")
     if play.analysis is not None or event is None:
         return _unmatchable(checked, play, "The job matches no slot")
-    name, place = _blamed(checked, event.cause.rule if event.cause else "")
+    name, place = blamed(checked, event.cause.rule if event.cause else "")
     values = event.cause.values if event.cause else {}
     read = ", ".join(f"{attribute} = {value}" for attribute, value in values.items())
     message = f"The job is {event.kind} before it ever runs: " + (
@@ -178,7 +182,7 @@ def _loops(checked: CheckedJob, play: Play) -> Finding:
         return note(Code.LOOPS_FOR_EVER, checked.place("periodic_hold"), message, "Add: && JobStatus == 2")
     is_released = play.last_event("released") is not None
     rule = play.rule_behind("released" if is_released else "evicted")
-    name, place = _blamed(checked, rule)
+    name, place = blamed(checked, rule)
     verb = "releases" if is_released else "restarts"
     message = f"{name or 'The pool'} {verb} a job that {play.scenario.phrase}, for ever."
     fix = "Add a limit, such as && NumHolds < 5, and: periodic_remove = JobStatus == 5 && NumHolds >= 5"
@@ -202,9 +206,16 @@ def _loops(checked: CheckedJob, play: Play) -> Finding:
     return Finding(Code.LOOPS_FOR_EVER, place, message, fix, is_note)
 
 
+def held_by_the_site(checked: CheckedJob, knob: str, whom: str) -> Finding:
+    message = f"{knob} holds {whom}, and no rule releases or removes it."
+    fix = "Give it an end, such as: SYSTEM_PERIODIC_REMOVE = JobStatus == 5 && "
+    fix += "time() - EnteredCurrentStatus > 7 * 86400"
+    return Finding(Code.HELD_FOR_EVER, checked.site.place(knob) or checked.queue, message, fix)
+
+
 def _left_held(checked: CheckedJob, play: Play) -> Finding:
     rule = play.rule_behind("released")
-    name, place = _blamed(checked, rule)
+    name, place = blamed(checked, rule)
     holds = play.ad.integer("NumHolds")
     message = f"When {name} stops releasing it, a job that {play.scenario.phrase} is held for ever."
     fix = f"Give it an end, such as: periodic_remove = JobStatus == 5 && NumHolds >= {holds}"

@@ -8,12 +8,13 @@ import re
 from collections.abc import Iterator, Mapping
 from signal import NSIG
 
-from condorlet.analysis.check import expressions, scenarios, wrappers
+from condorlet.analysis.check import expressions, scenarios
 from condorlet.analysis.check.awaited_codes import awaited
 from condorlet.analysis.check.checked_job import CheckedJob
 from condorlet.analysis.check.expressions import constant, key_of, shown
 from condorlet.analysis.check.findings import Code, Finding
 from condorlet.analysis.check.player import Player, all_of
+from condorlet.analysis.check.plays import wrappers
 from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
 from condorlet.analysis.check.site import is_avoidance
 from condorlet.classad import UNDEFINED, conjuncts, parse

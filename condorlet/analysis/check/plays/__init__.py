@@ -1,0 +1,1 @@
+"""The checks that read what happened to a job when it was played."""
