@@ -6,7 +6,6 @@ import subprocess
 import sysconfig
 import tarfile
 import venv
-from pathlib import Path
 
 import pytest
 
@@ -21,24 +20,21 @@ ONE_CPU = "NUM_CPUS = 1\nMEMORY = 4096\n"
 
 
 @pytest.fixture
-def released(lab):
+def released(tmp_path):
     """The environment in which `condorlet` is the released commit's, with the libraries that are here."""
     done = subprocess.run(["git", "-C", ROOT, "archive", RELEASED], capture_output=True)
     if done.returncode:
         pytest.skip(f"this checkout's history lacks {RELEASED}")
-    home = Path(f"/var/tmp/condorlet-released-{lab.folder.stat().st_ino}")
+    home = tmp_path / "released"
     venv.create(home, symlinks=True)
-    try:
-        with tarfile.open(fileobj=io.BytesIO(done.stdout)) as tar:
-            tar.extractall(home / "source")
-        (packages,) = home.glob("lib/*/site-packages")
-        (packages / "released.pth").write_text(f"{home}/source\n{sysconfig.get_path('purelib')}\n")
-        script = "import sys\nfrom condorlet.commands.main import main\nsys.exit(main())\n"
-        (home / "bin/condorlet").write_text(f"#!{home}/bin/python\n{script}")
-        (home / "bin/condorlet").chmod(0o755)
-        yield {"PATH": f"{home}/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-    finally:
-        shutil.rmtree(home)
+    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as tar:
+        tar.extractall(home / "source")
+    (packages,) = home.glob("lib/*/site-packages")
+    (packages / "released.pth").write_text(f"{home}/source\n{sysconfig.get_path('purelib')}\n")
+    script = "import sys\nfrom condorlet.commands.main import main\nsys.exit(main())\n"
+    (home / "bin/condorlet").write_text(f"#!{home}/bin/python\n{script}")
+    (home / "bin/condorlet").chmod(0o755)
+    return {"PATH": f"{home}/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 
 
 def start(lab, names, env=None):
@@ -67,8 +63,10 @@ def test_an_upgrade_from_the_release_costs_no_work(lab, released):
     refused = one.host.run("condorlet", "down", "--peaceful", "--dir", FOLDER, check=False)
     assert "An earlier condorlet" in refused.stderr
 
+    on_workers, on_the_head = block("CHANGELOG.md", "condorlet reconfig").text.split("\n\n")
+    assert [typed(worker, on_workers).wait() for worker in running] == [0, 0]
+    assert typed(head, on_the_head).wait() == 0
     for worker, cluster in running.items():
-        assert typed(worker, block("CHANGELOG.md", "START = false").text).wait() == 0
         head.release_waiter(cluster, worker.host)
         assert head.finish(cluster) == ["4 1"]
     for member in (one, head):
