@@ -8,7 +8,7 @@ from condorlet.testing import Exit, Pool, PoolWarning, Runs
 
 pytestmark = [
     pytest.mark.condor_pool(engine="simulated"),
-    pytest.mark.filterwarnings("ignore:.*runs such a job"),
+    pytest.mark.filterwarnings("ignore:.*so the job runs"),
 ]
 
 
@@ -30,7 +30,6 @@ def codes(log):
         ("noop_job = true\nnoop_job_exit_signal = 9\nnoop_job_exit_code = 3", "return value 3"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*ignored, as in HTCondor")
 def test_an_edit_makes_a_noop_job_that_completes_without_a_slot(condor_pool, tmp_path, lines, logged):
     job = submit(condor_pool, f"{lines}\nlog = log\nhold = true", tmp_path)
     assert job.status == "held"
