@@ -174,6 +174,7 @@ class JobEvent(_message.Message):
         CHECKPOINTED: _ClassVar[JobEvent.Kind]
         DEFERRED: _ClassVar[JobEvent.Kind]
         SKIPPED: _ClassVar[JobEvent.Kind]
+        DELIVERED: _ClassVar[JobEvent.Kind]
     KIND_UNSPECIFIED: JobEvent.Kind
     SUBMITTED: JobEvent.Kind
     PLACED: JobEvent.Kind
@@ -194,6 +195,7 @@ class JobEvent(_message.Message):
     CHECKPOINTED: JobEvent.Kind
     DEFERRED: JobEvent.Kind
     SKIPPED: JobEvent.Kind
+    DELIVERED: JobEvent.Kind
     class RequestedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -291,6 +293,7 @@ class ActResult(_message.Message):
         WRONG_STATUS: _ClassVar[ActResult.Outcome]
         TOO_MANY_RELEASES: _ClassVar[ActResult.Outcome]
         DENIED: _ClassVar[ActResult.Outcome]
+        RESULTS_WAITING: _ClassVar[ActResult.Outcome]
     OUTCOME_UNSPECIFIED: ActResult.Outcome
     DONE: ActResult.Outcome
     NOT_FOUND: ActResult.Outcome
@@ -298,6 +301,7 @@ class ActResult(_message.Message):
     WRONG_STATUS: ActResult.Outcome
     TOO_MANY_RELEASES: ActResult.Outcome
     DENIED: ActResult.Outcome
+    RESULTS_WAITING: ActResult.Outcome
     JOB_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     job: _common_pb2.JobId

@@ -3,10 +3,19 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from condorlet.classad import ClassAd
+from condorlet.proto.internal.spool_pb2 import OutboxItem
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.job import Claim, Cluster, Job
+
+
+class OutboxRow(NamedTuple):
+    shadow: str
+    job: int | None
+    """The job whose output it tells of, if any."""
+    item: OutboxItem
 
 
 @dataclass
@@ -36,6 +45,14 @@ class Changes:
     """For a cluster, the first proc whose submit event is still to be logged; None if none is left."""
     log_entries: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The text to append, by the path of the user log or by the key of a spooled one."""
+    shadow_logs: list[OutboxRow] = field(default_factory=list)
+    outputs: dict[int, OutboxRow] = field(default_factory=dict)
+    """For the shadows' outboxes: by job, word of its latest output."""
+    delivered: list[int] = field(default_factory=list)
+    undelivered: list[int] = field(default_factory=list)
+    """The positions of the items that shadows have delivered, and of those that they have failed to."""
+    offered_again: dict[int, bool] = field(default_factory=dict)
+    """By job: True to offer its failed items again, and False to delete all of its items."""
     claims: dict[str, Claim | None] = field(default_factory=dict)
     """The claims that have changed, by id. None stands for one that has ended."""
     dag_reports: list[tuple[int, int, str, bytes]] = field(default_factory=list)

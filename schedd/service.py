@@ -30,6 +30,7 @@ from condorlet.schedd.claims.dispatch import Dispatcher
 from condorlet.schedd.claims.local_jobs import LocalJobs, LocalRules
 from condorlet.schedd.effects import Effects, Transaction
 from condorlet.schedd.files import FileService, allowance
+from condorlet.schedd.files.shadows import ShadowService
 from condorlet.schedd.files.spooling import SpoolService
 from condorlet.schedd.job import job_key, split_key
 from condorlet.schedd.metrics import EventCounts
@@ -100,12 +101,18 @@ class ScheddService:
         self._latest_syncs: dict[str, tuple[int, int]] = {}
 
     def interfaces(self) -> Mapping[type, object]:
-        return {services.Schedd: self, services.Files: self._files, services.Spool: self._spool}
+        return {
+            services.Schedd: self,
+            services.Files: self._files,
+            services.Spool: self._spool,
+            services.Shadows: self._shadows,
+        }
 
     async def start(self) -> None:
         self._store = Store(self._context.folder / "queue.sqlite", self._context.connect_database)
         self._store.history_limit = self._settings.history_limit
         self._store.epochs.limit = self._settings.epoch_limit
+        self._store.outbox.nonce = self._context.nonce
         self._journal = Journal(self._store, self._context.clock, self)
         self._quota = Quota(self._store.usage, self._settings.queue_megabytes)
         self._intake = Intake(self._journal, self._store, self._quota)
@@ -113,6 +120,11 @@ class ScheddService:
         self._files.spooled.recover(self._journal.state.queue.clusters)
         begin = functools.partial(self._submission, spooled=True)
         self._spool = SpoolService(self._journal, self._store, self._intake, self._files, begin)
+        self._shadows = ShadowService(self._context, self._journal, self._store, self._files, self._sync)
+        self.local_jobs.wake_shadows = self._shadows.wake
+        self._shares = self._context.background_task("noting full shares of the spool", self._note_shares)
+        self._files.spooled.allowance.on_change = self._shares.wake
+        self._journal.state.queue.set_full_shares(self._files.spooled.allowance.full_shares())
         self._advertiser.changed()
         self.followers = Followers(self._context, self._journal, self._store)
         self._upkeep = Upkeep(self._context, self._journal, self._quota)
@@ -120,6 +132,8 @@ class ScheddService:
         await self._upkeep.worker.wait_idle(0.5)
 
     async def stop(self) -> None:
+        self._shadows.close()
+        await self._shares.stop()
         await self._upkeep.stop()
         await self.local_jobs.stop()
         await self.followers.stop()
@@ -137,6 +151,7 @@ class ScheddService:
         self._store.epochs.limit = settings.epoch_limit
         state.queue.log.event_log = state.logs.event_log = settings.event_log
         self._files.spooled.allowance.megabytes = settings.spool_megabytes
+        state.queue.set_full_shares(self._files.spooled.allowance.full_shares())
         self._files.allowed_folders = settings.allowed_folders
         self._upkeep.worker.wake()
 
@@ -220,13 +235,15 @@ class ScheddService:
 
     async def sync(self, request: SyncRequest) -> SyncReply:
         node_reports.vet(caller := current_caller(), request)
+        return await self._sync(request, caller)
 
+    async def _sync(self, request: SyncRequest, caller: Caller, machine: ClassAd | None = None) -> SyncReply:
         def carry_out(state: State, now: float) -> SyncReply | None:
             stamp = (request.incarnation, request.sequence)
             if stamp <= self._latest_syncs.get(request.node, (0, 0)):
                 return None
             self._latest_syncs[request.node] = stamp
-            self.local_jobs.offer(state.queue, state.dispatcher, request, now)
+            self.local_jobs.offer(state.queue, state.dispatcher, request, machine, now)
             on_chirp = functools.partial(chirps.take, self._settings.chirp, state.queue, caller)
             return state.dispatcher.sync(request, now, liveness_time(), time_slice(), on_chirp)
 
@@ -275,6 +292,7 @@ class ScheddService:
             for job in cluster.jobs.values():
                 if job.attempt is not None:
                     dispatcher.restore(job, job.attempt, claims[job.attempt.claim], self._context.address)
+        queue.full_shares = self._files.spooled.allowance.full_shares()
         for id, proc, early in store.unannounced():
             queue.log.restore(id, queue.clusters.get(id), proc, early)
         self._epoch = f"{self._context.incarnation}.{next(self._loads)}"
@@ -294,10 +312,15 @@ class ScheddService:
         self._files.spooled.left(itertools.chain(changes.left, changes.dropped))
         if self._journal.state.queue.counts.by_submitter != self._advertised:
             self._advertiser.changed(urgent=False)
-        if effects.wake_own_startd:
+        if effects.wake_own_startd and "" in self._journal.state.queue.idle.local.nodes():
             self.local_jobs.wake()
+        self._shadows.after_commit(effects)
         self.followers.after_commit(changes)
         self._upkeep.carry_out(effects, log_failures)
+
+    async def _note_shares(self) -> None:
+        allowance = self._files.spooled.allowance
+        await self._journal.change(lambda state, _: state.queue.set_full_shares(allowance.full_shares()))
 
     def _submission(self, caller: Caller, *, spooled: bool) -> Submission:
         return Submission(self._settings.admission, self._context.clock.now(), caller, spooled=spooled)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.model.causes import printable
+from condorlet.model.job_terms import SHADOW_NODE
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Cause, Empty
 from condorlet.proto.schedd_pb2 import JobEvent
@@ -60,6 +61,8 @@ class Upkeep:
         """Wake the daemons and move the timers, for a transaction that has been committed."""
         logs, alive = self._journal.state.logs, liveness_time()
         for name in sorted(effects.wake_nodes):
+            if name.startswith(SHADOW_NODE):
+                continue  # Nobody can call it. It hears by its own call.
             if name not in self._wakers:
                 wake = functools.partial(self._wake_node, name)
                 self._wakers[name] = self._context.background_task(f"waking {name}", wake)

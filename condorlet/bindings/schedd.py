@@ -20,7 +20,7 @@ from condorlet.bindings.lacking import with_lacking
 from condorlet.bindings.submit import ItemData, Submit, describe
 from condorlet.client.client import Client
 from condorlet.client.environment import user_name
-from condorlet.client.spooling import fetching, sending
+from condorlet.client.spooling import fetching, sending, shadowed
 from condorlet.client.spooling.logs import logs_of
 from condorlet.errors import InputError
 from condorlet.lang.submit import Description
@@ -32,9 +32,7 @@ from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobQuery, Selectio
 _OWN_ITEMS: Any = object()
 """The default of `itemdata`, which differs from None: that leaves out the description's own items."""
 
-_SPOOLED_UNASKED = (
-    "The pool cannot use your files where they are, so they were spooled. Schedd.retrieve fetches the output."
-)
+_BAD_STATUS = (ActResult.WRONG_STATUS, ActResult.TOO_MANY_RELEASES, ActResult.RESULTS_WAITING)
 _USUAL_REASON = "Python-initiated action"
 _ACTIONS = {
     JobAction.Hold: ActRequest.HOLD,
@@ -164,14 +162,13 @@ class Schedd:
             # The one path that HTCondor's bindings look at. A job that plays outcomes needs no files.
             if not (outcomes or os.path.isdir(folder := job.string("Iwd"))):
                 raise InputError(None, f"initialdir: no such directory: {folder}")
-            if is_spooled:
+            if spool:
                 paths = map(os.path.abspath, logs_of(job))
                 self._pool.target_of.update(dict.fromkeys(paths, self._target))
 
         jobs.on_job = note
         if is_spooled:
             (*_, submitted), remarks = sending.submit(client, jobs, outcomes)
-            remarks += [_SPOOLED_UNASKED] * (not spool)
         else:
             (*_, submitted), remarks = client.submit(jobs, outcomes)
         return SubmitResult(submitted.cluster, submitted.jobs, ClassAd._of(shared), spool), remarks
@@ -280,7 +277,7 @@ class Schedd:
                 "TotalSuccess": count[ActResult.DONE],
                 "TotalNotFound": count[ActResult.NOT_FOUND],
                 "TotalAlreadyDone": count[ActResult.ALREADY_DONE],
-                "TotalBadStatus": count[ActResult.WRONG_STATUS] + count[ActResult.TOO_MANY_RELEASES],
+                "TotalBadStatus": sum(count[each] for each in _BAD_STATUS),
                 "TotalError": 0,
                 "TotalPermissionDenied": count[ActResult.DENIED],
                 "TotalChangedAds": int(count[ActResult.DONE] > 0),  # a flag in HTCondor, despite its name
@@ -304,7 +301,7 @@ class Schedd:
             client = self._client()
             if is_by_id(selection) and (missing := _not_queued(client, selection)):
                 raise HTCondorException(f"Cannot set {attr}: no job {missing[0]} is in the queue.")
-            count = client.edit(own.ClassAd({attr: item}), selection, constraint)
+            count = shadowed.edit(client, own.ClassAd({attr: item}), selection, constraint)
             self._pool.settle()
         if not count:
             raise HTCondorException(f"Cannot set {attr}: no job in the queue matches {job_spec!r}.")

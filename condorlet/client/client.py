@@ -28,6 +28,7 @@ from condorlet.proto.schedd_pb2 import (
     JobPage,
     JobQuery,
     JobStory,
+    NewClusterReply,
     Selection,
     SubmitPart,
 )
@@ -37,6 +38,8 @@ from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.runtime.rpc.security import HEAD_NAME, Credentials
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from condorlet.client.requests import ClusterAds, Submitted
     from condorlet.lang.submit import Description
     from condorlet.lang.submit.jobs import Cluster
@@ -58,6 +61,13 @@ class Session(NamedTuple):
     head: HeadAddress
     token_id: str
     caller: Caller
+    credentials: Credentials
+    token_file: Path
+
+    @property
+    def pool(self) -> str:
+        """What tells the pool from any other, wherever its head is: its certificate authority."""
+        return (self.credentials.authority or b"").decode()
 
 
 class Transport(Protocol):
@@ -203,15 +213,19 @@ class Client:
 
         def new_cluster() -> int:
             reply = self.retry(lambda: self.schedd.new_cluster(Empty()))
-            description.extend(from_field(reply.extended_commands))
-            if reply.HasField("shared_disk") and (submission := description.submission).spooled:
-                from condorlet.client.shared_disk import in_place
-
-                if not (submission.asks_to_spool or submission.in_place):
-                    description.share_disk(in_place(self, reply.shared_disk, submission.config))
+            self.apply_terms(description, reply)
             return reply.cluster
 
         return description.clusters(new_cluster)
+
+    def apply_terms(self, description: Description, reply: NewClusterReply) -> None:
+        """Give a description what the schedd says of every submit."""
+        description.extend(from_field(reply.extended_commands))
+        if reply.HasField("shared_disk") and (submission := description.submission).spooled:
+            from condorlet.client.shared_disk import in_place
+
+            if not (submission.asks_to_spool or submission.in_place):
+                description.share_disk(in_place(self, reply.shared_disk, submission.config))
 
     def reschedule(self) -> None:
         self.retry(lambda: self.schedd.reschedule(Empty()))

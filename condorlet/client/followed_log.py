@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from condorlet.client.spooling.logs import LogCopy, LogPoller
 
 _SPOOLED_MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
+_REVIVE_EVERY = 0.5
+"""Seconds between looks for a shadow that has died, and that may be the one to write the log."""
 _BEGINNINGS = (JobEventType.SUBMIT, JobEventType.CLUSTER_SUBMIT)
 _ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLUSTER_REMOVE)
 
@@ -33,9 +36,15 @@ class FollowedLog(UserLog):
         self._names: dict[int, str] = {}
         self._unended: defaultdict[int, set[int]] = defaultdict(set)
         self._source: tuple[LogPoller, LogCopy] | None = None
+        self._revive_at = time.monotonic() + _REVIVE_EVERY
 
     def new_events(self) -> Iterator[Event]:
         yield from self._read_and_track()
+        if time.monotonic() >= self._revive_at:
+            from condorlet.client.shadow_folder import revive_shadows
+
+            revive_shadows()
+            self._revive_at = time.monotonic() + _REVIVE_EVERY
         if clusters := [cluster for cluster, procs in self._unended.items() if procs]:
             try:
                 self._copy_new_events(clusters)

@@ -15,6 +15,7 @@ from condorlet.client.environment import pool_config, require_schedd, selected_c
 from condorlet.client.folder import NoPool, PoolFolder
 from condorlet.client.logins import Login, LoginFolder, was_used
 from condorlet.client.remote import UnknownHead, reach
+from condorlet.client.shadow_folder import ShadowFolder, revive_shadows
 from condorlet.errors import CondorletError
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.security.addresses import HeadAddress
@@ -59,6 +60,7 @@ def with_present_tokens(route: Route) -> Route:
 
 def client_at(route: Route) -> Client:
     head, is_configured, login, folder, own = route
+    revive_shadows()
     held = _held(login, folder)
     known = [each for each in _addresses(login, held) if each.host == head.host]
     if own and (client := _own_pool_at(head, PoolFolder(own), could_be_another=bool(known))):
@@ -71,7 +73,20 @@ def client_at(route: Route) -> Client:
             f"You have no token for the pool at {head}: {folder} holds none.\n  {_GET_ONE}"
             + why * (is_configured and login is None)
         )
-    return _open_session(head, _in_order(head, held, _of_login(login)), folder, expected=head in known)
+    client = _open_session(head, held, _of_login(login), folder, expected=head in known)
+    assert client.session
+    _keep_shadow_current(client.session)
+    return client
+
+
+def _keep_shadow_current(session: Session) -> None:
+    """Give a shadow that has jobs the token and the address that have just worked."""
+    shadow = ShadowFolder.of(session.pool, session.caller.name)
+    with contextlib.suppress(OSError, CondorletError):
+        login = Login(str(session.head), session.token_file)
+        if shadow.is_busy() and (own := LoginFolder(shadow.path)).read() != login:
+            own.write(login)
+            shadow.start()
 
 
 def client_of_login(path: Path) -> Client:
@@ -80,9 +95,7 @@ def client_of_login(path: Path) -> Client:
     if not (login and (held := _held(login, login.token_file.parent))):
         raise NoPool(f"The login in {path} has no token.\n  Give one to `condorlet login --dir`.")
     head = HeadAddress.parse(login.head)
-    return _open_session(
-        head, _in_order(head, held, _of_login(login)), login.token_file.parent, expected=True
-    )
+    return _open_session(head, held, _of_login(login), login.token_file.parent, expected=True)
 
 
 def _held(login: Login | None, folder: Path) -> list[StoredToken]:
@@ -131,7 +144,10 @@ def _in_order(head: HeadAddress, held: list[StoredToken], own: list[StoredToken]
     return sorted(dict.fromkeys(tokens), key=lambda token: token.authority not in likely)
 
 
-def _open_session(head: HeadAddress, tokens: list[Token], folder: Path, expected: bool) -> Client:
+def _open_session(
+    head: HeadAddress, held: list[StoredToken], own: list[StoredToken], folder: Path, expected: bool
+) -> Client:
+    tokens = _in_order(head, held, own)
     try:
         remote = reach(head, tokens, expected=expected)
     except UnknownHead as error:
@@ -141,7 +157,8 @@ def _open_session(head: HeadAddress, tokens: list[Token], folder: Path, expected
             others = ", ".join(dict.fromkeys(shlex.quote(token.head) for token in tokens))
             fix = f"The tokens in {folder} are for {others}. {_GET_ONE}"
         raise NoPool(f"{error}\n  {fix}") from None
-    return Client(remote, Session(head, remote.token.id, remote.caller))
+    file = next(each.file for each in held if each.token == remote.token)
+    return Client(remote, Session(head, remote.token.id, remote.caller, remote.token.to_head(), file))
 
 
 def _own_pool_at(head: HeadAddress, folder: PoolFolder, could_be_another: bool) -> Client | None:

@@ -7,12 +7,13 @@ the next one finds out what became of each submit, and makes none twice.
 
 import asyncio
 import contextlib
+import functools
 import logging
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from condorlet.classad import ClassAd, decode
 from condorlet.dagman import reports
@@ -49,6 +50,9 @@ from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.proto.text import from_field
 from condorlet.runtime.rpc.errors import Refused
 
+if TYPE_CHECKING:
+    from condorlet.dagman.spooler import NodeSpooler
+
 _log = logging.getLogger(__name__)
 
 _NODES_PER_ROUND = 50
@@ -61,6 +65,8 @@ class ManagerContext(NamedTuple):
     """Reads the pool's config."""
     environ: Mapping[str, str]
     is_simulated: bool = False
+    spooler: "NodeSpooler | None" = None
+    """For a manager that runs in a shadow: what sends its nodes' files."""
 
 
 async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext) -> int:
@@ -70,7 +76,7 @@ async def manage(job: ClassAd, arguments: Sequence[str], context: ManagerContext
     """
     options, cluster = read_arguments(arguments), job.integer("ClusterId")
     own_id = JobId(cluster=cluster, proc=job.integer("ProcId"))
-    schedd = ScheddCalls(context.schedd, context.node_jobs, own_id, job.string("Owner"))
+    schedd = ScheddCalls(context.schedd, context.node_jobs, own_id, job.string("Owner"), context.spooler)
     now, cwd = (await schedd.follow((), {}, 0)).now, Path(job.string("Iwd"))
     is_under_way = job.integer("JobRunCount") > 1
     log, lock, journal = (cwd / options.file(suffix) for suffix in ("dagman.out", "lock", "journal"))
@@ -386,7 +392,9 @@ class _Manager:
             if dag.progress[node.name].stage != "queued":
                 continue
             try:
-                submits.append(self._jobs.parts(description, node, dag.progress[node.name]))
+                make = functools.partial(self._jobs.parts, description, node, dag.progress[node.name])
+                spooler = self._schedd.spooler
+                submits.append(spooler.parts(description, make) if spooler else make())
             except InputError as error:
                 faults.append((node, str(located(error, node, self._cwd))))
         for node, fault in faults:

@@ -4,8 +4,9 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from condorlet.classad import ClassAd, decode, encode
+from condorlet.classad import ClassAd, decode, encode, unparse
 from condorlet.client.requests import act_request
 from condorlet.client.retry import retry_forever
 from condorlet.dagman.publishing import Publisher
@@ -18,6 +19,9 @@ from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection, SubmitPa
 from condorlet.proto.text import to_field
 from condorlet.runtime.rpc.errors import Refused, Unavailable
 
+if TYPE_CHECKING:
+    from condorlet.dagman.spooler import NodeSpooler
+
 _PASSING = (Unavailable, Refused)
 """A schedd that cannot write its queue refuses, so most calls wait a refusal out too."""
 _FROM_JOB_AD = re.compile(rb"(?m)^(ClusterId|ProcId|JobRunCount|JobStartDate) = (\d+)$")
@@ -27,11 +31,18 @@ class ScheddCalls:
     """The calls that one DAG manager makes, with its place in the schedd's stream of job changes."""
 
     def __init__(
-        self, schedd: services.Schedd, node_jobs: services.NodeJobs, manager: JobId, owner: str
+        self,
+        schedd: services.Schedd,
+        node_jobs: services.NodeJobs,
+        manager: JobId,
+        owner: str,
+        spooler: "NodeSpooler | None" = None,
     ) -> None:
+        self.spooler = spooler
         self._schedd = schedd
         self._node_jobs = node_jobs
         self._manager = manager
+        self._owner = owner
         self._signature = f" (by user {owner})"
         self._epoch, self._sequence = "", 0
         self._counts_sent: Mapping[str, int | str] = {}
@@ -83,7 +94,10 @@ class ScheddCalls:
 
     async def reserve(self, count: int) -> list[int]:
         calls = (retry_forever(lambda: self._schedd.new_cluster(Empty()), _PASSING) for _ in range(count))
-        return sorted(reply.cluster for reply in await asyncio.gather(*calls))
+        replies = await asyncio.gather(*calls)
+        if self.spooler and replies:
+            self.spooler.terms = replies[-1]
+        return sorted(reply.cluster for reply in replies)
 
     async def submit(self, parts: Sequence[SubmitPart]) -> SubmitReply | Refused:
 
@@ -92,6 +106,8 @@ class ScheddCalls:
                 yield part
 
         try:
+            if self.spooler:
+                return await retry_forever(partial(self.spooler.submit, parts), Unavailable)
             return await retry_forever(lambda: self._schedd.submit(each()), Unavailable)
         except Refused as refusal:
             return refusal
@@ -121,7 +137,9 @@ class ScheddCalls:
     async def live_nodes(self) -> set[tuple[str, int]]:
         """The node and the cluster of each of the manager's jobs that has not ended."""
         live = f"DAGManJobId =?= {self._manager.cluster} && JobStatus != 3 && JobStatus != 4"
-        query = Query(constraint=f"{live} && {SPOOLED} =!= true", projection=["ClusterId", "DAGNodeName"])
+        # Anyone's spooled job can name a manager.
+        own = f"Owner =?= {unparse(self._owner)}" if self.spooler else f"{SPOOLED} =!= true"
+        query = Query(constraint=to_field(f"{live} && {own}"), projection=["ClusterId", "DAGNodeName"])
 
         async def call() -> set[tuple[str, int]]:
             clusters: dict[int, ClassAd] = {}

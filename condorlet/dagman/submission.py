@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.classad import unparse
-from condorlet.client.folder import PoolFolder
+from condorlet.client.environment import selected_config
+from condorlet.client.folder import LOGIN_FILE, PoolFolder
 from condorlet.client.version import version_text
 from condorlet.dagman.locking import locked, still_queued, still_queued_error
 from condorlet.dagman.rescue import Rescues
@@ -61,7 +62,7 @@ def prepare_dag(
     rescue = 0 if options.force and not (options.do_rescue_from or options.rescue_file) else rescues.to_run()
     if source := rescues.source(rescue):
         graph = rescues.applied(source, graph)
-    program = options.dagman or str(PoolFolder.locate(environ).bin / "condor_dagman")
+    program = options.dagman or _manager_program(environ)
     options = options._replace(dagman=program)
     if options.update_submit and not (options.force or options.files_dir):
         options = _with_earlier_limits(options, cwd)
@@ -100,6 +101,15 @@ def prepare_dag(
         known = find_problems(config)
         warnings += [problem for problem in find_problems(own) if problem not in known]
     return ManagerJob(text, file, graph, rescue, warnings)
+
+
+def _manager_program(environ: Mapping[str, str]) -> str:
+    """The condor_dagman of the selected pool or login."""
+    config = environ.get("CONDOR_CONFIG") or (selected_config() if environ is os.environ else None)
+    folder = PoolFolder(Path(os.path.realpath(config)).parent) if config else None
+    if folder and (folder.path / LOGIN_FILE).exists():
+        return str(folder.trusted().bin / "condor_dagman")
+    return str(PoolFolder.locate(environ).bin / "condor_dagman")
 
 
 def _with_earlier_limits(options: Options, cwd: Path) -> Options:

@@ -11,6 +11,15 @@ from condorlet.lang.codes import Universe
 
 SPOOLED = "JobIsSpooled"
 """The attribute that marks a cluster whose files are in the spool. The schedd opens none of its paths."""
+SHADOW, SHADOW_SUBMIT = "ShadowId", "ShadowSubmitId"
+"""Which of its owner's shadows delivers a cluster's results, and that shadow's name for the submit."""
+RESULTS_WAITING = "ResultsWaiting"
+"""True for a job that has finished, and that completes when its shadow has delivered its results."""
+OUTPUT_WAITING = "OutputWaiting"
+"""The attempt whose output is still to be delivered. Until then the job does not leave the queue."""
+DELIVERY_ERROR = "DeliveryError"
+SHADOW_NODE = "shadow:"
+"""What a shadow's name starts with. No node's name can."""
 
 _LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
 
@@ -18,7 +27,12 @@ MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 
 
 def runs_beside_schedd(job: ClassAd) -> bool:
-    return job.integer("JobUniverse") in (Universe.SCHEDULER, Universe.LOCAL) and not is_spooled(job)
+    """Whether the job runs with no slot: beside the schedd or, if it has one, beside its shadow."""
+    return is_of_local_universe(job) and (not is_spooled(job) or bool(shadow_of(job)))
+
+
+def is_of_local_universe(job: ClassAd) -> bool:
+    return job.integer("JobUniverse") in (Universe.SCHEDULER, Universe.LOCAL)
 
 
 def is_dag_manager(job: ClassAd) -> bool:
@@ -100,3 +114,13 @@ def as_submitted(job: ClassAd) -> ClassAd:
 
 def is_spooled(job: ClassAd) -> bool:
     return as_submitted(job).get(SPOOLED) is True
+
+
+def shadow_of(job: ClassAd) -> str:
+    """The name of the shadow that delivers the job's results; empty if none does."""
+    id = (shared := as_submitted(job)).get(SHADOW)
+    return shadow_name(shared.string("Owner"), id) if isinstance(id, str) and is_spooled(shared) else ""
+
+
+def shadow_name(owner: str, id: str) -> str:
+    return f"{SHADOW_NODE}{id}:{owner}"

@@ -22,30 +22,65 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from condorlet.proto import claims_pb2 as condorlet_dot_proto_dot_claims__pb2
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 from condorlet.proto.internal import files_pb2 as condorlet_dot_proto_dot_internal_dot_files__pb2
 from condorlet.proto import schedd_pb2 as condorlet_dot_proto_dot_schedd__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/spool.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\x1a$condorlet/proto/internal/files.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"f\n\tSpoolPart\x12(\n\x04jobs\x18\x01 \x01(\x0b\x32\x18.condorlet.v1.SubmitPartH\x00\x12\'\n\x05\x66iles\x18\x02 \x01(\x0b\x32\x16.condorlet.v1.FilePartH\x00\x42\x06\n\x04what\"0\n\x0bSpooledJobs\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\"z\n\nOutputPart\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\x12%\n\x05\x66iles\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\x12\x11\n\tsubmitted\x18\x04 \x01(\x03\"^\n\x08LogPlace\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\x15\n\x08\x63hecksum\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\x0b\n\t_checksum\"2\n\nLogRequest\x12$\n\x04logs\x18\x01 \x03(\x0b\x32\x16.condorlet.v1.LogPlace\"]\n\x07LogPage\x12%\n\x05place\x18\x01 \x01(\x0b\x32\x16.condorlet.v1.LogPlace\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0c\n\x04gone\x18\x03 \x01(\x08\x12\x0f\n\x07rewound\x18\x04 \x01(\x08\x32\x81\x02\n\x05Spool\x12>\n\x06Submit\x12\x17.condorlet.v1.SpoolPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12>\n\x05\x46\x65tch\x12\x19.condorlet.v1.SpooledJobs\x1a\x18.condorlet.v1.OutputPart0\x01\x12\x39\n\x07\x46\x65tched\x12\x19.condorlet.v1.SpooledJobs\x1a\x13.condorlet.v1.Empty\x12=\n\x08ReadLogs\x12\x18.condorlet.v1.LogRequest\x1a\x15.condorlet.v1.LogPage0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/spool.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/claims.proto\x1a\x1c\x63ondorlet/proto/common.proto\x1a$condorlet/proto/internal/files.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"\x92\x01\n\tSpoolPart\x12(\n\x04jobs\x18\x01 \x01(\x0b\x32\x18.condorlet.v1.SubmitPartH\x00\x12\'\n\x05\x66iles\x18\x02 \x01(\x0b\x32\x16.condorlet.v1.FilePartH\x00\x12*\n\x06shadow\x18\x03 \x01(\x0b\x32\x1a.condorlet.v1.ShadowSubmitB\x06\n\x04what\"F\n\x0bSpooledJobs\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\x12\x14\n\x0coldest_first\x18\x02 \x01(\x08\"\xa8\x01\n\nOutputPart\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\x12%\n\x05\x66iles\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\x12\x11\n\tsubmitted\x18\x04 \x01(\x03\x12\x0e\n\x06submit\x18\x05 \x01(\t\x12\x0f\n\x07written\x18\x06 \x01(\x01\x12\x0b\n\x03now\x18\x07 \x01(\x01\"^\n\x08LogPlace\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\x15\n\x08\x63hecksum\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\x0b\n\t_checksum\"2\n\nLogRequest\x12$\n\x04logs\x18\x01 \x03(\x0b\x32\x16.condorlet.v1.LogPlace\"]\n\x07LogPage\x12%\n\x05place\x18\x01 \x01(\x0b\x32\x16.condorlet.v1.LogPlace\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0c\n\x04gone\x18\x03 \x01(\x08\x12\x0f\n\x07rewound\x18\x04 \x01(\x08\".\n\x0cShadowSubmit\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12\x0e\n\x06submit\x18\x02 \x01(\t\"\xc0\x01\n\x0bPollRequest\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12\x0c\n\x04news\x18\x02 \x01(\x04\x12\'\n\x08receipts\x18\x03 \x03(\x0b\x32\x15.condorlet.v1.Receipt\x12\x39\n\x08unlogged\x18\x04 \x03(\x0b\x32\'.condorlet.v1.PollRequest.UnloggedEntry\x1a/\n\rUnloggedEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb0\x01\n\tPollReply\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x0c\n\x04news\x18\x02 \x01(\x04\x12\'\n\x05items\x18\x03 \x03(\x0b\x32\x18.condorlet.v1.OutboxItem\x12%\n\x07streams\x18\x04 \x03(\x0b\x32\x14.condorlet.v1.Stream\x12\x10\n\x08has_jobs\x18\x05 \x01(\x08\x12\x16\n\x0ehas_local_jobs\x18\x06 \x01(\x08\x12\x0e\n\x06orders\x18\x07 \x01(\x04\"\x9f\x02\n\nOutboxItem\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x03\x12\x0f\n\x07written\x18\x03 \x01(\x01\x12\x0e\n\x06submit\x18\x04 \x01(\t\x12 \n\x03job\x18\x05 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\x04\x12\x0f\n\x07is_last\x18\x07 \x01(\x08\x12#\n\x04logs\x18\x08 \x03(\x0b\x32\x15.condorlet.v1.LogText\x12\x36\n\x07matched\x18\t \x03(\x0b\x32%.condorlet.v1.OutboxItem.MatchedEntry\x1a.\n\x0cMatchedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"$\n\x07LogText\x12\x0b\n\x03log\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\x0c\"R\n\x07Receipt\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x03\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.condorlet.v1.Failure\"\xcb\x01\n\x06Stream\x12\x0e\n\x06submit\x18\x01 \x01(\t\x12 \n\x03job\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\x32\n\x07matched\x18\x06 \x03(\x0b\x32!.condorlet.v1.Stream.MatchedEntry\x1a.\n\x0cMatchedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"p\n\rStreamRequest\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12 \n\x03job\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0e\n\x06offset\x18\x05 \x01(\x03\"\x1a\n\nStreamText\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"e\n\nShadowSync\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12*\n\x07request\x18\x02 \x01(\x0b\x32\x19.condorlet.v1.SyncRequest\x12\x0c\n\x04\x61rch\x18\x03 \x01(\t\x12\r\n\x05opsys\x18\x04 \x01(\t2\x81\x02\n\x05Spool\x12>\n\x06Submit\x12\x17.condorlet.v1.SpoolPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12>\n\x05\x46\x65tch\x12\x19.condorlet.v1.SpooledJobs\x1a\x18.condorlet.v1.OutputPart0\x01\x12\x39\n\x07\x46\x65tched\x12\x19.condorlet.v1.SpooledJobs\x1a\x13.condorlet.v1.Empty\x12=\n\x08ReadLogs\x12\x18.condorlet.v1.LogRequest\x1a\x15.condorlet.v1.LogPage0\x01\x32\x8d\x02\n\x07Shadows\x12:\n\x04Poll\x12\x19.condorlet.v1.PollRequest\x1a\x17.condorlet.v1.PollReply\x12\x46\n\x0cSubmitEvents\x12\x1a.condorlet.v1.ShadowSubmit\x1a\x18.condorlet.v1.OutboxItem0\x01\x12\x43\n\nReadStream\x12\x1b.condorlet.v1.StreamRequest\x1a\x18.condorlet.v1.StreamText\x12\x39\n\x04Sync\x12\x18.condorlet.v1.ShadowSync\x1a\x17.condorlet.v1.SyncReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'condorlet.proto.internal.spool_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SPOOLPART']._serialized_start=152
-  _globals['_SPOOLPART']._serialized_end=254
-  _globals['_SPOOLEDJOBS']._serialized_start=256
-  _globals['_SPOOLEDJOBS']._serialized_end=304
-  _globals['_OUTPUTPART']._serialized_start=306
-  _globals['_OUTPUTPART']._serialized_end=428
-  _globals['_LOGPLACE']._serialized_start=430
-  _globals['_LOGPLACE']._serialized_end=524
-  _globals['_LOGREQUEST']._serialized_start=526
-  _globals['_LOGREQUEST']._serialized_end=576
-  _globals['_LOGPAGE']._serialized_start=578
-  _globals['_LOGPAGE']._serialized_end=671
-  _globals['_SPOOL']._serialized_start=674
-  _globals['_SPOOL']._serialized_end=931
+  _globals['_POLLREQUEST_UNLOGGEDENTRY']._loaded_options = None
+  _globals['_POLLREQUEST_UNLOGGEDENTRY']._serialized_options = b'8\001'
+  _globals['_OUTBOXITEM_MATCHEDENTRY']._loaded_options = None
+  _globals['_OUTBOXITEM_MATCHEDENTRY']._serialized_options = b'8\001'
+  _globals['_STREAM_MATCHEDENTRY']._loaded_options = None
+  _globals['_STREAM_MATCHEDENTRY']._serialized_options = b'8\001'
+  _globals['_SPOOLPART']._serialized_start=183
+  _globals['_SPOOLPART']._serialized_end=329
+  _globals['_SPOOLEDJOBS']._serialized_start=331
+  _globals['_SPOOLEDJOBS']._serialized_end=401
+  _globals['_OUTPUTPART']._serialized_start=404
+  _globals['_OUTPUTPART']._serialized_end=572
+  _globals['_LOGPLACE']._serialized_start=574
+  _globals['_LOGPLACE']._serialized_end=668
+  _globals['_LOGREQUEST']._serialized_start=670
+  _globals['_LOGREQUEST']._serialized_end=720
+  _globals['_LOGPAGE']._serialized_start=722
+  _globals['_LOGPAGE']._serialized_end=815
+  _globals['_SHADOWSUBMIT']._serialized_start=817
+  _globals['_SHADOWSUBMIT']._serialized_end=863
+  _globals['_POLLREQUEST']._serialized_start=866
+  _globals['_POLLREQUEST']._serialized_end=1058
+  _globals['_POLLREQUEST_UNLOGGEDENTRY']._serialized_start=1011
+  _globals['_POLLREQUEST_UNLOGGEDENTRY']._serialized_end=1058
+  _globals['_POLLREPLY']._serialized_start=1061
+  _globals['_POLLREPLY']._serialized_end=1237
+  _globals['_OUTBOXITEM']._serialized_start=1240
+  _globals['_OUTBOXITEM']._serialized_end=1527
+  _globals['_OUTBOXITEM_MATCHEDENTRY']._serialized_start=1481
+  _globals['_OUTBOXITEM_MATCHEDENTRY']._serialized_end=1527
+  _globals['_LOGTEXT']._serialized_start=1529
+  _globals['_LOGTEXT']._serialized_end=1565
+  _globals['_RECEIPT']._serialized_start=1567
+  _globals['_RECEIPT']._serialized_end=1649
+  _globals['_STREAM']._serialized_start=1652
+  _globals['_STREAM']._serialized_end=1855
+  _globals['_STREAM_MATCHEDENTRY']._serialized_start=1481
+  _globals['_STREAM_MATCHEDENTRY']._serialized_end=1527
+  _globals['_STREAMREQUEST']._serialized_start=1857
+  _globals['_STREAMREQUEST']._serialized_end=1969
+  _globals['_STREAMTEXT']._serialized_start=1971
+  _globals['_STREAMTEXT']._serialized_end=1997
+  _globals['_SHADOWSYNC']._serialized_start=1999
+  _globals['_SHADOWSYNC']._serialized_end=2100
+  _globals['_SPOOL']._serialized_start=2103
+  _globals['_SPOOL']._serialized_end=2360
+  _globals['_SHADOWS']._serialized_start=2363
+  _globals['_SHADOWS']._serialized_end=2632
 # @@protoc_insertion_point(module_scope)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
 from condorlet.lang.codes import means_hold
-from condorlet.model.job_terms import is_spooled, limits_of, requests
+from condorlet.model.job_terms import SHADOW_NODE, is_spooled, limits_of, requests
 from condorlet.model.resources import resource_names
 from condorlet.proto import claims_pb2, schedd_pb2
 from condorlet.proto.claims_pb2 import Report, SyncReply, SyncRequest
@@ -36,6 +36,11 @@ _SHORTEST_SPOOLED_LEASE = 20.0
 _SORT_FOR_REUSE = 200
 """How many idle jobs, the newest first, to put into autoclusters before claims are reused."""
 _REPLY_BYTES = 4 << 20
+
+
+def is_local_node(name: str) -> bool:
+    """Whether it is the startd beside the schedd, or a shadow's. Neither is one of the pool's nodes."""
+    return name == OWN_NODE or name.startswith(SHADOW_NODE)
 
 
 @dataclass(slots=True, eq=False)
@@ -94,7 +99,7 @@ class Dispatcher:
         node = self._node(attempt.node, own_address if attempt.node == OWN_NODE else attempt.address)
         claim.job = self.running[attempt.id] = job
         node.claims[attempt.claim] = claim
-        if node.name != OWN_NODE:
+        if not is_local_node(node.name):
             self._claims[attempt.claim] = claim
         node.edited[attempt.id] = math.inf
         self._wake(node.name)
@@ -146,10 +151,10 @@ class Dispatcher:
             self._wake(node.name)
 
     def start_here(self, job: Job, request: SyncRequest) -> None:
-        """Give the job to the schedd's own startd, whose request is about to be answered."""
-        node, id = self._node(OWN_NODE, request.address), self._new_attempt_id()
-        terms = schedd_pb2.Claim(id=f"own.{id}", node=OWN_NODE, slot=f"slot1@{OWN_NODE}")
-        where = (terms.id, OWN_NODE, node.address, request.incarnation)
+        """Give the job to the schedd's own startd or a shadow's, whose request is about to be answered."""
+        node, id = self._node(request.node, request.address), self._new_attempt_id()
+        terms = schedd_pb2.Claim(id=f"own.{id}", node=node.name, slot=f"slot1@{OWN_NODE}")
+        where = (terms.id, node.name, node.address, request.incarnation)
         self._queue.begin_attempt(job, Attempt(id, *where, 0, _lease(job.ad), reused=False))
         node.claims[terms.id] = self._transaction.effects.changes.claims[terms.id] = Claim(
             terms, job=job, retiring=True

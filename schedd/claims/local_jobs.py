@@ -1,12 +1,14 @@
 """Scheduler and local universe jobs, which run beside the schedd, with no negotiator and no accounting.
 
 Whoever hosts the schedd also answers as a startd at its address. That one is given these jobs directly,
-so that their attempts, policy, signals and logs are those of any job.
+so that their attempts, policy, signals and logs are those of any job. A job that has a shadow is given
+to the startd in that shadow instead.
 """
 
 import math
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from condorlet.classad import ClassAd, Expr, is_true, next_change, parse, references
 from condorlet.lang.codes import Universe
@@ -16,7 +18,7 @@ from condorlet.proto.claims_pb2 import SyncRequest
 from condorlet.proto.common_pb2 import Empty
 from condorlet.runtime.clock import Timer
 from condorlet.runtime.daemon.context import Context
-from condorlet.schedd.claims.dispatch import OWN_NODE, Dispatcher
+from condorlet.schedd.claims.dispatch import OWN_NODE, Dispatcher, is_local_node
 from condorlet.schedd.queue.job_queue import JobQueue
 
 _ANY_AMOUNT = 2**62
@@ -53,7 +55,8 @@ class LocalJobs:
         self._rules = rules
         self._is_open = True
         self._waker = context.background_task("waking the schedd's own startd", self._wake)
-        self._timer: Timer | None = None
+        self._timers: dict[str, Timer] = {}
+        self.wake_shadows: Callable[[list[str]], None] = lambda names: None
 
     def close(self) -> None:
         """Start no more jobs."""
@@ -65,17 +68,30 @@ class LocalJobs:
     def wake(self) -> None:
         self._waker.wake()
 
-    def offer(self, queue: JobQueue, dispatcher: Dispatcher, request: SyncRequest, now: float) -> None:
-        """Give the schedd's own startd every job that may start. The reply to its request orders them."""
-        waiting, node = queue.idle.local, dispatcher.nodes.get(OWN_NODE)
-        if request.node != OWN_NODE or not waiting or not self._is_open:
+    def offer(
+        self,
+        queue: JobQueue,
+        dispatcher: Dispatcher,
+        request: SyncRequest,
+        machine: ClassAd | None,
+        now: float,
+    ) -> None:
+        """Give the schedd's own startd, or a shadow's on that `machine`, every job that may start there.
+
+        The reply to its request orders them.
+        """
+        waiting, node = queue.idle.local, dispatcher.nodes.get(request.node)
+        if not (waiting and self._is_open and is_local_node(request.node)):
             return
+        shadow = "" if request.node == OWN_NODE else request.node
         rules, running = self._rules(), [job.ad for _, job, _ in node.attempts()] if node else []
         universes = Counter(ad.integer("JobUniverse") for ad in running)
         owners = Counter((ad.integer("JobUniverse"), ad.string("Owner")) for ad in running)
 
         def host() -> ClassAd:
-            return ClassAd({_total(each): universes[each] for each in rules.start}, rules.host)
+            ad = ClassAd({_total(each): universes[each] for each in rules.start}, rules.host)
+            ad.update(machine or {})
+            return ad
 
         again = math.inf
 
@@ -97,7 +113,7 @@ class LocalJobs:
             return holds(rules.start[universe], host(), job)
 
         chosen = []
-        for job in waiting.in_order(has_room):
+        for job in waiting.in_order(shadow, has_room):
             universe, owner = job.ad.integer("JobUniverse"), job.ad.string("Owner")
             if has_room(universe, owner, job.ad) and holds(_REQUIREMENTS, job.ad, host()):
                 chosen.append(job)
@@ -107,9 +123,11 @@ class LocalJobs:
                     dispatcher.throttle.started(queue.policy.starts, job.ad, None, now)
         for job in chosen:
             dispatcher.start_here(job, request)
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer = self._context.clock.call_at(again, self._waker.wake) if again < math.inf else None
+        if timer := self._timers.pop(shadow, None):
+            timer.cancel()
+        if again < math.inf:
+            wake = partial(self.wake_shadows, [shadow]) if shadow else self._waker.wake
+            self._timers[shadow] = self._context.clock.call_at(again, wake)
 
     async def _wake(self) -> None:
         if self._is_open:

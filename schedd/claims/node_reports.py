@@ -25,6 +25,10 @@ def vet(caller: Caller, request: SyncRequest) -> None:
     if caller.has(Level.DAEMON):
         return
     check_speaks_for(caller, request.node)
+    vet_contents(request)
+
+
+def vet_contents(request: SyncRequest) -> None:
     if not request.address.isprintable():
         raise Refused("The node's address is malformed.")
     for report in request.reports:

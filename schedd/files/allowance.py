@@ -1,9 +1,13 @@
-"""How much of the spool each person uses, and whether more may arrive."""
+"""How much of the spool each person uses.
+
+Their share bounds their input and checkpoints, which are refused beyond it. It also bounds their output that
+has not been fetched. That is never refused: while it fills the share, their new jobs wait.
+"""
 
 import errno
 import os
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from condorlet.model.transfer.faults import Fault
@@ -21,27 +25,47 @@ class Allowance:
     def __init__(self) -> None:
         self.megabytes = -1
         """How much of the spool each owner may use. Below zero there is no bound."""
+        self.on_change: Callable[[], object] = lambda: None
+        """Called when a share has become full, or has room again."""
         self._used: Counter[str] = Counter()
-        self._held: dict[Hashable, tuple[str, int]] = {}
+        self._output: Counter[str] = Counter()
+        self._held: dict[Hashable, tuple[str, int, int]] = {}
 
     def holds(self, what: Hashable) -> bool:
         return what in self._held
 
-    def note(self, what: Hashable, owner: str, size: int) -> None:
-        """Record how many bytes a job or a cluster now takes."""
+    def note(self, what: Hashable, owner: str, size: int, output: int = 0) -> None:
+        """Record how many bytes a job or a cluster now takes, and how many more its waiting output does."""
         self.release(what)
-        self._held[what] = (owner, size)
-        self._used[owner] += size
+        self._held[what] = (owner, size, output)
+        self._add(owner, size, output)
 
     def release(self, what: Hashable) -> None:
-        owner, size = self._held.pop(what, ("", 0))
-        self._used[owner] -= size
+        owner, size, output = self._held.pop(what, ("", 0, 0))
+        self._add(owner, -size, -output)
+
+    def release_output(self, what: Hashable) -> None:
+        if held := self._held.get(what):
+            self.note(what, *held[:2])
+
+    def is_full(self, owner: str, more: int = 0) -> bool:
+        return 0 <= self.megabytes << 20 < self._output[owner] + more
+
+    def full_shares(self) -> frozenset[str]:
+        return frozenset(filter(self.is_full, self._output))
+
+    def _add(self, owner: str, size: int, output: int) -> None:
+        was_full = self.is_full(owner)
+        self._used[owner] += size
+        self._output[owner] += output
+        if self.is_full(owner) != was_full:
+            self.on_change()
 
     def check(self, owner: str, more: int) -> None:
         if more and 0 <= self.megabytes << 20 < self._used[owner] + more:
             raise Fault(
                 f"the files of {owner} would take more of the spool than {KNOB} = {self.megabytes} allows. "
-                "Fetch finished jobs with condor_transfer_data, or remove them with condor_rm",
+                "Wait until some of their jobs have left the queue",
                 errno.EDQUOT,
             )
 

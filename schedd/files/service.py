@@ -45,6 +45,8 @@ T = TypeVar("T")
 
 SILENCE = 300.0
 """Seconds after which a sender that has gone quiet is given up, and its temporary files removed."""
+_RESERVED_BYTES = 256 << 20
+"""What output beyond its owner's share must leave free on the spool's disk."""
 
 
 class FileService:
@@ -60,6 +62,8 @@ class FileService:
         self.spooled = SpooledClusters(self.spool, self._lock)
         self.allowed_folders: list[str] = []
         """LIMIT_DIRECTORY_ACCESS."""
+        self.on_stream: Callable[[int], object] = lambda attempt: None
+        """Called when an attempt's streamed files have changed."""
         self._job_of = job_of
         self._node_of = node_of
         self._activity = Activity()
@@ -142,10 +146,13 @@ class FileService:
             CheckpointDelivery(self.spool, token, key) if checkpoint else self._output(token, plan, terms)
         )
         arrival = Arrival(self.spooled.allowance, job.string("Owner")) if is_spooled(job) else None
+        size = 0
         try:
             while True:
-                if arrival:
+                if arrival and checkpoint:
                     arrival.admit(message.part)
+                elif arrival:
+                    self._require_room(job, size := size + message.part.ByteSize())
                 await in_thread(delivery.write, message.part)
                 if message.part.last:
                     break
@@ -174,12 +181,21 @@ class FileService:
                 raise Refused(f"the job does not stream {request.name!r}")
             try:
                 if is_spooled(job):
-                    self.spooled.allowance.check(job.string("Owner"), len(request.data))
+                    self._require_room(job, len(request.data))
                 reply = await in_thread(write_stream, plan, self._limit(plan), request)
             except Fault as fault:
                 reply = StreamReply(failure=fault.message())
             await self._recount(job)
+            self.on_stream(request.caller.attempt)
             return reply
+
+    def _require_room(self, job: ClassAd, size: int) -> None:
+        """Have the node keep output, and offer it again, while it would fill the queue's disk."""
+        if (
+            self.spooled.allowance.is_full(job.string("Owner"), size)
+            and self.spool.free_bytes() < _RESERVED_BYTES
+        ):
+            raise Unavailable("the spool's disk is nearly full, and so is the owner's share of it")
 
     def _admit(self, request: Caller) -> tuple[ClassAd, Places]:
         """The job of a live attempt of the calling node, and where its files are."""
@@ -222,6 +238,7 @@ class FileService:
                 await self._recount(job)
                 self._live(attempt)
                 self._stream_starts[key] = (attempt, starts)
+                self.on_stream(attempt)
             return checkpoint, starts
 
     def _note_checkpoint(self, key: JobKey, attempt: int, number: int) -> bool:

@@ -9,8 +9,10 @@ unfinished/<token>.folders          where output that is arriving has temporary 
 """
 
 import contextlib
+import math
 import os
 import re
+import shutil
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -50,6 +52,11 @@ class Spool:
                 f"{self._root} has layout {version}, and this condorlet reads up to {VERSION}.\n"
                 "  It was written by a newer condorlet: upgrade to open it."
             )
+
+    def free_bytes(self) -> float:
+        with contextlib.suppress(OSError):
+            return shutil.disk_usage(self._root.parent).free
+        return math.inf
 
     def work_folder(self, token: str) -> Path:
         return self._unfinished / token

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from condorlet.model.job_terms import is_spooled
+from condorlet.model.job_terms import OUTPUT_WAITING, is_spooled, shadow_of
 from condorlet.model.transfer.disk import in_thread
 from condorlet.schedd.files.allowance import Allowance, size_of
 from condorlet.schedd.files.spool import JobKey, Spool
@@ -36,7 +36,10 @@ class SpooledClusters:
                 self._spool.drop_cluster(id)
         for key in {*self._spool.outputs(), *self._spool.jobs()}:
             if key[0] in self._remaining and job_key(*key) in clusters[key[0]].jobs:
-                self.allowance.note(key, clusters[key[0]].ad.string("Owner"), self._size_of(key))
+                job = clusters[key[0]].jobs[job_key(*key)].ad
+                self.allowance.note(key, job.string("Owner"), *self._sizes_of(key))
+                if OUTPUT_WAITING not in job if shadow_of(job) else "StageOutFinish" in job:
+                    self.allowance.release_output(key)
             else:
                 self._spool.drop_output(key)
 
@@ -55,7 +58,15 @@ class SpooledClusters:
 
     async def recount(self, key: JobKey, owner: str) -> None:
         """Count a job's files again after its output or checkpoint has changed. The caller holds its lock."""
-        self.allowance.note(key, owner, await in_thread(self._size_of, key))
+        self.allowance.note(key, owner, *await in_thread(self._sizes_of, key))
+
+    async def delivered(self, job: Job, *, drop: bool) -> None:
+        """The job's output no longer counts. Unless it is to `drop`, a next attempt may need it as input."""
+        if self.allowance.holds(key := split_key(job.key)):
+            self.allowance.release_output(key)
+            if drop:
+                async with self._lock_of(key):
+                    await in_thread(self._spool.drop_output, key)
 
     def left(self, jobs: Iterable[Job]) -> None:
         """Delete, in the background, the files of jobs that have left the queue for good."""
@@ -78,8 +89,8 @@ class SpooledClusters:
         self._remaining[cluster.id] = len(cluster.jobs) + len(cluster.waiting)
         self.allowance.note(cluster.id, cluster.ad.string("Owner"), size)
 
-    def _size_of(self, key: JobKey) -> int:
-        return size_of(self._spool.output_folder(key), self._spool.checkpoints_folder(key))
+    def _sizes_of(self, key: JobKey) -> tuple[int, int]:
+        return size_of(self._spool.checkpoints_folder(key)), size_of(self._spool.output_folder(key))
 
     async def _drop(self, keys: list[JobKey], clusters: list[int]) -> None:
         # In turn, so that a cluster's folder goes only after the last write of each of its jobs.

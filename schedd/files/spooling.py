@@ -9,7 +9,7 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd
 from condorlet.lang.codes import JobStatus
-from condorlet.model.job_terms import is_spooled
+from condorlet.model.job_terms import OUTPUT_WAITING, RESULTS_WAITING, SHADOW_SUBMIT, is_spooled, shadow_of
 from condorlet.model.transfer.disk import in_thread
 from condorlet.model.transfer.faults import Fault, fault_in
 from condorlet.model.transfer.packing import pack
@@ -25,11 +25,12 @@ from condorlet.proto.internal.spool_pb2 import (
     SpoolPart,
 )
 from condorlet.proto.schedd_pb2 import SubmitPart, SubmitReply
+from condorlet.runtime.clock import wall_time
 from condorlet.runtime.ownership import owns
 from condorlet.runtime.rpc.callers import Caller, current_caller
 from condorlet.runtime.rpc.errors import Forbidden, Refused
 from condorlet.schedd.files import FileService
-from condorlet.schedd.files.allowance import Arrival
+from condorlet.schedd.files.allowance import KNOB, Arrival
 from condorlet.schedd.files.deliveries import InputDelivery
 from condorlet.schedd.files.service import next_message
 from condorlet.schedd.job import Job, job_key, split_key
@@ -41,6 +42,7 @@ from condorlet.schedd.state.store import Store
 
 _ROWS_PER_READ = 200
 _PAGE_BYTES = 1 << 20
+_FULL = f"Your output fills your share of the spool ({KNOB}). New jobs wait until some has been fetched."
 
 
 class SpoolService:
@@ -72,27 +74,43 @@ class SpoolService:
                 await self._intake.submit(submission, self._parts(request, submission, delivery, afterwards))
         except Fault as fault:
             raise Refused(f"Failed to spool job files: {fault}. Nothing was queued.") from None
+        if self._files.spooled.allowance.is_full(submission.caller.name):
+            submission.warnings[_FULL] = None
         return SubmitReply(warnings=submission.warnings)
 
     async def fetch(self, request: SpooledJobs, /) -> AsyncIterator[OutputPart]:
-        for job in self._own_jobs(current_caller(), request, self._journal.state):
-            finished, submitted = job.status == JobStatus.COMPLETED, job.ad.integer("QDate")
-            folder = self._files.spool.output_folder(split_key(job.key))
-            with contextlib.closing(pack(_contents(folder), None, keep_going=True)) as parts:
+        jobs = self._own_jobs(current_caller(), request, self._journal.state)
+        folders = {job: self._files.spool.output_folder(split_key(job.key)) for job in jobs}
+        finished = set(filter(_has_finished, jobs))
+        written: dict[Job, float] = {}
+        if request.oldest_first:
+            written = await in_thread(lambda: {job: _last_written(each) for job, each in folders.items()})
+            jobs.sort(key=written.__getitem__)
+        for job in jobs:
+            head = OutputPart(job=job.id, finished=job in finished, submitted=job.ad.integer("QDate"))
+            head.submit, head.written = job.ad.string(SHADOW_SUBMIT), written.get(job, 0.0)
+            with contextlib.closing(pack(_contents(folders[job]), None, keep_going=True)) as parts:
                 part = FilePart()
                 while not part.last:
                     part = await in_thread(parts.__next__)
-                    yield OutputPart(job=job.id, finished=finished, files=part, submitted=submitted)
+                    message = OutputPart(files=part, now=wall_time())
+                    message.MergeFrom(head)
+                    yield message
 
     async def fetched(self, request: SpooledJobs, /) -> Empty:
         caller = current_caller()
 
-        def note(state: State, now: float) -> None:
-            for job in self._own_jobs(caller, request, state):
-                if job.status == JobStatus.COMPLETED:
+        def note(state: State, now: float) -> list[Job]:
+            jobs = list(filter(_has_finished, self._own_jobs(caller, request, state)))
+            for job in jobs:
+                if shadow_of(job.ad):
+                    state.queue.note_delivery(job, now)
+                else:
                     state.queue.set_attributes(job, {"StageOutStart": int(now), "StageOutFinish": int(now)})
+            return jobs
 
-        await self._journal.change(note)
+        for job in await self._journal.change(note):
+            await self._files.spooled.delivered(job, drop=False)
         return Empty()
 
     async def read_logs(self, request: LogRequest, /) -> AsyncIterator[LogPage]:
@@ -124,6 +142,8 @@ class SpoolService:
         """The jobs, for the intake. It is given the last part only once the files are on disk."""
         messages, arrival = aiter(request), None
         while not (message := await next_message(messages)).jobs.last:
+            if message.HasField("shadow") and not submission.clusters:
+                submission.shadow = message.shadow
             if message.HasField("jobs"):
                 yield message.jobs
             elif not submission.clusters:
@@ -193,6 +213,18 @@ class SpoolService:
             reached = LogPlace(cluster=place.cluster, log=place.log, position=position)
             reached.checksum = zlib.crc32(texts[-1])
             yield LogPage(place=reached, text=b"".join(texts))
+
+
+def _has_finished(job: Job) -> bool:
+    """Whether the job will have no more output than it has."""
+    is_removed = job.status == JobStatus.REMOVED and job.attempt is None and OUTPUT_WAITING in job.ad
+    return job.status == JobStatus.COMPLETED or RESULTS_WAITING in job.ad or is_removed
+
+
+def _last_written(folder: Path) -> float:
+    with contextlib.suppress(OSError):
+        return max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
+    return wall_time()
 
 
 def _contents(folder: Path) -> Iterator[Source]:

@@ -8,12 +8,21 @@ from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
 from condorlet.lang.config.transforms import Transform, parse_transform
 from condorlet.model import outcomes
-from condorlet.model.job_terms import SPOOLED, is_spooled
+from condorlet.model.job_terms import (
+    DELIVERY_ERROR,
+    OUTPUT_WAITING,
+    RESULTS_WAITING,
+    SHADOW,
+    SHADOW_SUBMIT,
+    SPOOLED,
+    is_spooled,
+)
 from condorlet.runtime.ownership import TOKEN_SUBJECT
 
+SCHEDDS_OWN = (SPOOLED, TOKEN_SUBJECT, SHADOW, SHADOW_SUBMIT, RESULTS_WAITING, OUTPUT_WAITING, DELIVERY_ERROR)
+"""The attributes that nobody may set, not even an administrator."""
 GIVEN = frozenset(
-    name.lower()
-    for name in ("Owner", "User", "ClusterId", "QDate", "MyType", "TargetType", SPOOLED, TOKEN_SUBJECT)
+    name.lower() for name in ("Owner", "User", "ClusterId", "QDate", "MyType", "TargetType", *SCHEDDS_OWN)
 )
 CHARGED_TO = ("AccountingGroup", "AcctGroupUser")
 GUARDED = GIVEN.union(name.lower() for name in (*CHARGED_TO, "JobUniverse", outcomes.ATTRIBUTE))

@@ -5,10 +5,11 @@ import heapq
 import itertools
 from collections.abc import Callable, Iterator
 
+from condorlet.model.job_terms import shadow_of
 from condorlet.schedd.job import Job
 
-_Group = tuple[int, str]
-"""A universe and an owner."""
+_Group = tuple[int, str, str]
+"""A universe, an owner, and the owner's shadow if the jobs are to run there."""
 _Place = tuple[int, int]
 
 
@@ -24,7 +25,7 @@ class IdleLocalJobs:
         return job.key in self._jobs
 
     def add(self, job: Job) -> None:
-        group = job.ad.integer("JobUniverse"), job.ad.string("Owner")
+        group = job.ad.integer("JobUniverse"), job.ad.string("Owner"), shadow_of(job.ad)
         place = -job.ad.integer("JobPrio"), job.key
         bisect.insort(self._groups.setdefault(group, []), place)
         self._jobs[job.key] = (job, group, place)
@@ -37,10 +38,15 @@ class IdleLocalJobs:
             if not places:
                 del self._groups[group]
 
-    def in_order(self, has_room: Callable[[int, str], bool]) -> Iterator[Job]:
+    def nodes(self) -> set[str]:
+        """The shadows on which jobs wait to run, and "" if any waits for the schedd's own startd."""
+        return {shadow for _, _, shadow in self._groups}
+
+    def in_order(self, shadow: str, has_room: Callable[[int, str], bool]) -> Iterator[Job]:
         """An owner's jobs of a universe are no longer looked at once there is no room for them."""
 
         def while_room(group: _Group) -> Iterator[_Place]:
-            return itertools.takewhile(lambda _: has_room(*group), self._groups[group])
+            return itertools.takewhile(lambda _: has_room(*group[:2]), self._groups[group])
 
-        return (self._jobs[key][0] for _, key in heapq.merge(*map(while_room, self._groups)))
+        groups = [group for group in self._groups if group[2] == shadow]
+        return (self._jobs[key][0] for _, key in heapq.merge(*map(while_room, groups)))

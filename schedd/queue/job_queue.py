@@ -12,9 +12,17 @@ from condorlet.classad import ClassAd, Expr, ParseError, Value, encode, is_true,
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.cron import BadSchedule, is_scheduled
 from condorlet.model.causes import because, printable
-from condorlet.model.job_terms import is_spooled
+from condorlet.model.job_terms import (
+    DELIVERY_ERROR,
+    OUTPUT_WAITING,
+    RESULTS_WAITING,
+    is_spooled,
+    runs_beside_schedd,
+    shadow_of,
+)
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.proto.text import from_field
 from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import (
     Attempt,
@@ -31,6 +39,7 @@ from condorlet.schedd.queue.counts import JobCounts
 from condorlet.schedd.queue.idle import IdleJobs
 from condorlet.schedd.queue.policy import Action, Policy, Verdict
 from condorlet.schedd.queue.policy_timers import PolicyTimers
+from condorlet.schedd.userlog import outbox
 from condorlet.schedd.userlog.entries import LogEntries
 from condorlet.schedd.userlog.event_log import EventLog
 
@@ -60,6 +69,8 @@ class JobQueue:
         self.timers = PolicyTimers(self.jobs)
         self.backlog = Backlog()
         self.log = LogEntries(transaction, address, event_log)
+        self.full_shares: frozenset[str] = frozenset()
+        """The owners whose share of the spool is full."""
         self._transaction = transaction
         self._next_tick = next_tick
         self._domain = domain
@@ -141,6 +152,8 @@ class JobQueue:
 
     def record(self, job: Job, event: JobEvent, *, logged: bool = True, last_status: int = 0) -> None:
         """Move the job by an event. `last_status` is as for `lifecycle.apply`."""
+        if awaits_shadow := event.kind == JobEvent.TERMINATED and OUTPUT_WAITING in job.ad and event.attempt:
+            job.ad[RESULTS_WAITING] = True
         before, after = lifecycle.apply(job.ad, event, last_status)
         if after != before:
             self.counts.move(job, before, after)
@@ -148,9 +161,12 @@ class JobQueue:
         if (
             event.kind in (JobEvent.REMOVED, JobEvent.TERMINATED)
             and "OtherJobRemoveRequirements" in job.ad
-            and not is_spooled(job.ad)
+            and (not is_spooled(job.ad) or runs_beside_schedd(job.ad))
         ):
             self._remove_others(job, event.time)
+        if awaits_shadow:
+            self._offer_output(job, self.log.last_event(job, event))
+            return
         if job.attempt is None or event.kind not in _DEFERRED:
             self.log.event(job, event, logged=logged)
             return
@@ -189,6 +205,9 @@ class JobQueue:
         """Part the job from its attempt, and log the holds, releases and removals that waited for that."""
         job.attempt = None
         self._changed(job)
+        if attempt.number and shadow_of(job.cluster.ad):
+            job.ad[OUTPUT_WAITING] = attempt.id
+            self._offer_output(job)
         for event in attempt.deferred:
             event.time, event.attempt = now, attempt.number
             self.log.event(job, event)
@@ -224,14 +243,20 @@ class JobQueue:
 
         As in HTCondor, this is done when the job completes too, and the reason is worded alike.
         """
-        rule, owner = "OtherJobRemoveRequirements", job.ad.string("Owner")
+        rule, owner, shadow = "OtherJobRemoveRequirements", job.ad.string("Owner"), shadow_of(job.ad)
         try:
             wanted = parse(text) if (text := job.ad.string(rule)) else literal(job.ad[rule])
         except ParseError:
             return
 
         def is_named(other: Job) -> bool:
-            return other.status not in _OVER and is_true(wanted.evaluate(other.ad, None, now))
+            if (
+                other.status in _OVER
+                or RESULTS_WAITING in other.ad
+                or (shadow and shadow_of(other.ad) != shadow)
+            ):
+                return False
+            return is_true(wanted.evaluate(other.ad, None, now))
 
         reason = f"removed because <{rule} = {wanted}> fired when job ({job}) was removed"
         reason, cause = printable(reason), Cause(daemon="schedd", rule=rule)
@@ -240,6 +265,59 @@ class JobQueue:
                 self.drop_waiting(other)
             for other in filter(is_named, cluster.jobs.values()):
                 self.record(other, JobEvent(kind=JobEvent.REMOVED, time=now, reason=reason, cause=cause))
+
+    # Output that a shadow is to deliver
+
+    def _offer_output(self, job: Job, last_entries: dict[str, list[str]] | None = None) -> None:
+        row = outbox.output_row(job, job.ad.integer(OUTPUT_WAITING), last_entries)
+        self._transaction.effects.changes.outputs[job.key] = row
+
+    def offer_again(self, job: Job) -> None:
+        """Have the shadow try again with what it has failed to deliver."""
+        self._transaction.effects.changes.offered_again[job.key] = True
+
+    def note_delivery(self, job: Job, now: float) -> None:
+        """The job's output so far is on its owner's machine. If it has finished, it now completes."""
+        if DELIVERY_ERROR in job.ad:
+            self.offer_again(job)  # for the log's sake, and so that no item is left
+        for name in (OUTPUT_WAITING, DELIVERY_ERROR):
+            job.ad.discard(name)
+        self._changed(job)
+        if RESULTS_WAITING in job.ad:
+            self.record(job, JobEvent(kind=JobEvent.DELIVERED, time=now))
+
+    def note_failed_delivery(self, job: Job, detail: str, subcode: int, now: float) -> None:
+        self.set_attributes(job, {DELIVERY_ERROR: from_field(detail)})
+        if RESULTS_WAITING in job.ad:
+            job.ad["TransferringOutput"] = False
+            reason = (
+                f"Transfer output files failure at the submit machine: {detail}. "
+                "The output is kept, and condor_release delivers it again."
+            )
+            event = JobEvent(kind=JobEvent.HELD, time=now, reason=reason, cause=Cause(daemon="shadow"))
+            event.code, event.subcode = Reason.TransferOutputError, subcode
+            self.record(job, event)
+
+    def discard_output(self, job: Job) -> None:
+        """Give up delivering the job's output, because a person has said so."""
+        if OUTPUT_WAITING in job.ad:
+            self._transaction.effects.changes.offered_again[job.key] = False
+            for name in (OUTPUT_WAITING, RESULTS_WAITING, "TransferringOutput"):
+                job.ad.discard(name)
+
+    def set_full_shares(self, owners: frozenset[str]) -> None:
+        if changed := owners ^ self.full_shares:
+            self.full_shares = owners
+            for cluster in self.clusters.values():
+                if cluster.ad.string("Owner") in changed:
+                    self.backlog.add_batch(cluster.jobs.values())
+
+    def waits_for_room(self, job: Job) -> bool:
+        """Whether the job is new work that must wait until its owner's share of the spool has room."""
+        is_full = job.cluster.ad.string("Owner") in self.full_shares
+        return (
+            is_full and is_spooled(job.ad) and "JobRunCount" not in job.ad and not runs_beside_schedd(job.ad)
+        )
 
     # Policy
 
@@ -281,12 +359,24 @@ class JobQueue:
     def _evaluate(self, job: Job, now: float, tick: float) -> None:
         attempt, status = job.attempt, job.status
         again, wants_a_slot = math.inf, status == JobStatus.IDLE and attempt is None
-        if attempt is None and status not in _OVER and job.ad.may_have(start_times.ATTRIBUTES):
+        # No rule may touch a job whose results are all that is left of it.
+        is_kept = (
+            attempt is None
+            and status != JobStatus.IDLE
+            and OUTPUT_WAITING in job.ad
+            and (status in _OVER or RESULTS_WAITING in job.ad)
+        )
+        if (
+            attempt is None
+            and status not in _OVER
+            and not is_kept
+            and job.ad.may_have(start_times.ATTRIBUTES)
+        ):
             if self._skip(job, now) or (wants_a_slot and self._reschedule(job, now)):
                 return  # the job has changed, so it is in the backlog again
             if wants_a_slot:
                 wants_a_slot, again = start_times.standing(job.ad, now)
-        if attempt is None or attempt.stop is None:
+        if not is_kept and (attempt is None or attempt.stop is None):
             if status in _OVER and attempt is None:
                 if "JobFinishedHookDone" not in job.ad:
                     job.ad["JobFinishedHookDone"] = int(now)
@@ -305,7 +395,7 @@ class JobQueue:
             again = min(again, outcome)
         self.timers.set(job, again)
         self.counts.set_submitter(job, (submitter_of(job.ad, self._domain), status))
-        if wants_a_slot:
+        if wants_a_slot and not (self.full_shares and self.waits_for_room(job)):
             self.idle.add(job)
         else:
             self.idle.discard(job)

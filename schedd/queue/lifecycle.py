@@ -8,6 +8,9 @@
 
 A hold or a removal takes effect at once, while the job's attempt may take a while to end. So an
 attempt's events can also arrive when the job is held, removed or idle again, and then leave its status alone.
+
+A job that has a shadow stays RUNNING when it terminates, with no attempt, until its results are delivered.
+If that fails it is held, and a release makes it RUNNING again.
 """
 
 import math
@@ -16,7 +19,7 @@ from collections.abc import Callable
 
 from condorlet.classad import UNDEFINED, ClassAd
 from condorlet.lang.codes import JobStatus, Reason, Universe
-from condorlet.model.job_terms import MEMORY_USAGE, note_placement, runs_beside_schedd
+from condorlet.model.job_terms import MEMORY_USAGE, RESULTS_WAITING, note_placement, runs_beside_schedd
 from condorlet.proto.claims_pb2 import Exit, Usage
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.proto.text import from_field
@@ -49,6 +52,7 @@ TRANSITIONS: dict[JobEvent.Kind, dict[int, int]] = {
     JobEvent.EDITED: _UNMOVED,
     JobEvent.DEFERRED: _UNMOVED,
     JobEvent.SKIPPED: _UNMOVED,
+    JobEvent.DELIVERED: dict.fromkeys((RUNNING, HELD), COMPLETED),
 }
 
 NOOP = "CondorletNoop"
@@ -59,6 +63,7 @@ FIXED = frozenset(
 )
 """The attributes, in lower case, that nothing a user writes may change once a job is queued."""
 
+_BEFORE_DELIVERY = (JobEvent.TERMINATED, JobEvent.RELEASED)
 _MEASURED = ("ImageSize", "ResidentSetSize", "DiskUsage")
 _REASON_NAMES = {int(reason): reason.name for reason in Reason} | {1000: "VacateBase"}
 _OF_A_VACATE = frozenset({"vacatereason", "vacatereasoncode", "vacatereasonsubcode"})
@@ -86,6 +91,8 @@ def apply(ad: ClassAd, event: JobEvent, last_status: int = 0) -> tuple[int, int]
     after = TRANSITIONS[event.kind][before]
     if effect := _EFFECTS.get(event.kind):
         effect(ad, event)
+    if event.kind in _BEFORE_DELIVERY and RESULTS_WAITING in ad:
+        after, ad["TransferringOutput"] = RUNNING, True
     if after != before:
         last = last_status or before
         ad.update({"JobStatus": after, "LastJobStatus": last, "EnteredCurrentStatus": int(event.time)})
@@ -296,6 +303,12 @@ def _removed(ad: ClassAd, event: JobEvent) -> None:
     ad["JobAbortEventLogged"] = 1
 
 
+def _delivered(ad: ClassAd, event: JobEvent) -> None:
+    _end_hold(ad)
+    for name in (RESULTS_WAITING, "TransferringOutput"):
+        ad.discard(name)
+
+
 def _suspended(ad: ClassAd, event: JobEvent) -> None:
     count(ad, "TotalSuspensions")
     ad["LastSuspensionTime"] = int(event.time)
@@ -349,4 +362,5 @@ _EFFECTS: dict[JobEvent.Kind, Callable[[ClassAd, JobEvent], None]] = {
     JobEvent.DISCONNECTED: _disconnected,
     JobEvent.RECONNECTED: _reconnected,
     JobEvent.CHECKPOINTED: _checkpointed,
+    JobEvent.DELIVERED: _delivered,
 }

@@ -5,7 +5,7 @@ from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.submit.rules.refusals import refuse_attributes
 from condorlet.model.causes import printable
-from condorlet.model.job_terms import runs_beside_schedd
+from condorlet.model.job_terms import DELIVERY_ERROR, RESULTS_WAITING, runs_beside_schedd
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
 from condorlet.proto.text import from_field
@@ -45,12 +45,19 @@ def act(
     if request.without_reason and not caller.name:
         reason = ""
     event = JobEvent(time=now, reason=reason, cause=Cause(daemon="schedd", rule=command))
+    has_finished = RESULTS_WAITING in job.ad
     if request.action == ActRequest.FORCE_REMOVE:
-        if status != JobStatus.REMOVED:
+        if status != JobStatus.REMOVED and not has_finished:
             return ActResult.WRONG_STATUS
         if job.attempt is not None:
             dispatcher.give_up(job.attempt, reason, now)
+        queue.discard_output(job)
+        if has_finished:
+            event.kind = JobEvent.REMOVED
+            queue.record(job, event)
         queue.leave(job)
+    elif has_finished and request.action in (ActRequest.REMOVE, ActRequest.HOLD):
+        return ActResult.RESULTS_WAITING
     elif request.action in _MOVES:
         event.kind, goal = _MOVES[request.action]
         if not lifecycle.allows(status, event.kind):
@@ -58,11 +65,13 @@ def act(
         # A person's hold takes over any other, so that policy no longer releases the job.
         if status == goal and job.ad.integer("HoldReasonCode") == Reason.UserRequest:
             return ActResult.ALREADY_DONE
-        if event.kind == JobEvent.RELEASED and not queue.policy.may_release(job.ad):
+        if event.kind == JobEvent.RELEASED and not (has_finished or queue.policy.may_release(job.ad)):
             return ActResult.TOO_MANY_RELEASES
         if event.kind == JobEvent.HELD:
             event.code, event.subcode = Reason.UserRequest, request.subcode
         queue.record(job, event)
+        if event.kind == JobEvent.RELEASED and DELIVERY_ERROR in job.ad:
+            queue.offer_again(job)
     elif request.action in (ActRequest.SUSPEND, ActRequest.CONTINUE):
         return _suspend_or_continue(queue, job, request)
     elif job.attempt is not None and not job.attempt.deferred and status != JobStatus.SUSPENDED:

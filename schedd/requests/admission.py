@@ -23,19 +23,25 @@ from condorlet.lang.config.transforms import Transform, load_transforms
 from condorlet.model.causes import printable
 from condorlet.model.owner_accounts import OS_USER
 from condorlet.proto.common_pb2 import Origin
+from condorlet.proto.internal.spool_pb2 import ShadowSubmit
 from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.runtime.rpc.callers import Caller
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.job import Cluster, Job, job_key
 from condorlet.schedd.queue import lifecycle
-from condorlet.schedd.queue.eviction_transforms import GIVEN, eviction_transforms, plain_transform
+from condorlet.schedd.queue.eviction_transforms import (
+    GIVEN,
+    SCHEDDS_OWN,
+    eviction_transforms,
+    plain_transform,
+)
 from condorlet.schedd.queue.frozen import FrozenAttributes
 from condorlet.schedd.requests import permissions
 from condorlet.schedd.requests.os_users import OsUsers
 from condorlet.schedd.userlog import log_text
 
 _UNLIMITED = 2**31 - 1
-_VETTED = frozenset({"jobstatus", "clusterid", "userlog", "dagmannodeslog"})
+_VETTED = frozenset({"jobstatus", "clusterid", "userlog", "dagmannodeslog", *map(str.lower, SCHEDDS_OWN)})
 _FROM_THE_PROXY = frozenset({"x509userproxysubject", "x509userproxyemail"})
 """Secure attributes that condor_submit reads from the proxy, where in HTCondor the schedd does."""
 _ADDED_HERE = frozenset(
@@ -101,6 +107,8 @@ class Submission:
         self.admission = admission
         self.caller = caller
         self._spooled = spooled
+        self.shadow: ShadowSubmit | None = None
+        """Who is to deliver the results of a spooled submit. Set it before the first part is added."""
         self.clusters: dict[int, Cluster] = {}
         self.unstored: list[Job] = []
         self.logged: set[int] = set()
@@ -163,7 +171,7 @@ class Submission:
     def _open(self, part: SubmitPart) -> None:
         ad = decode(part.shared.json or "{}")
         self._drop_secure(ad)
-        permissions.give(ad, self.caller, self._now, spooled=self._spooled)
+        permissions.give(ad, self.caller, self._now, spooled=self._spooled, shadow=self.shadow)
         if self._spooled:
             permissions.check_job(self.caller, ad)
             ad.discard(OS_USER)
@@ -192,6 +200,9 @@ class Submission:
             self._transform(cluster, ad, transform)
             if is_guarded:
                 permissions.restore_given(ad)
+        for name in () if is_guarded else SCHEDDS_OWN:
+            if name.lower() in ad.own_keys():
+                ad.discard(name)
         self._drop_secure(ad)
         if is_guarded and ad.get("AccountingGroup") == asked_group:  # Otherwise the site has chosen it.
             permissions.check_group(self.admission.groups, self.caller, ad)

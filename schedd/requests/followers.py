@@ -12,15 +12,16 @@ from condorlet.lang.codes import JobStatus
 from condorlet.model.causes import printable
 from condorlet.model.dag.commands import pending_command
 from condorlet.model.dag.progress import UNMADE
-from condorlet.model.job_terms import is_dag_manager, is_spooled
+from condorlet.model.job_terms import is_dag_manager, is_spooled, shadow_of
 from condorlet.model.script_turns import turns_taken
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.internal.nodejobs_pb2 import DagQuery, DagReport, FollowReply, FollowRequest, NodeJob
 from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.context import Context
-from condorlet.runtime.rpc.callers import current_caller
-from condorlet.runtime.rpc.errors import Refused
-from condorlet.schedd.claims.dispatch import OWN_NODE
+from condorlet.runtime.ownership import owns
+from condorlet.runtime.rpc.callers import Level, current_caller
+from condorlet.runtime.rpc.errors import Forbidden, Refused
+from condorlet.schedd.claims.dispatch import OWN_NODE, is_local_node
 from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
 from condorlet.schedd.queue import lifecycle
@@ -42,8 +43,10 @@ _REASONS: dict[int, str] = {JobStatus.HELD: "HoldReason", JobStatus.REMOVED: "Re
 class _Follower:
     """One run of one manager."""
 
-    def __init__(self, attempt: int) -> None:
+    def __init__(self, attempt: int, shadow: str) -> None:
         self.attempt = attempt
+        self.shadow = shadow
+        """The shadow in which it runs, if any."""
         self.last = FollowReply()
         """The last reply that had news."""
         self.news: dict[int, NodeJob] = {}
@@ -82,6 +85,9 @@ class Followers:
         await self._watcher.stop()
 
     async def follow(self, request: FollowRequest) -> FollowReply:
+        caller, cluster = current_caller(), self._journal.state.queue.clusters.get(request.manager.cluster)
+        if not (caller.has(Level.DAEMON) or (cluster and shadow_of(cluster.ad) and owns(caller, cluster.ad))):
+            raise Forbidden(f"Permission denied to follow the nodes of job {request.manager.cluster}.")
         if request.progress.json or request.HasField("report"):
             await self._take_progress(request)
         job = self._journal.state.queue.jobs.get(job_key(request.manager.cluster, request.manager.proc))
@@ -141,10 +147,12 @@ class Followers:
     def _follower_of(self, job: ClassAd) -> _Follower | None:
         """The job's manager.
 
-        A spooled job has none: a manager spools nothing, and anyone's job can name one.
+        Anyone's job can name one. So a spooled job's manager must run in that job's own shadow.
         """
         follower = self._followers.get(job.integer("DAGManJobId"))
-        return follower if follower and not is_spooled(job) else None
+        if follower is None or follower.shadow != shadow_of(job):
+            return None
+        return follower if follower.shadow or not is_spooled(job) else None
 
     def _track(self, job: Job) -> _Follower | None:
         """Keep up with the manager's own job."""
@@ -154,10 +162,10 @@ class Followers:
             self._set_alarm(follower, math.inf)
             self._calmed.set()
             follower = None
-        if attempt is None or attempt.node != OWN_NODE:
+        if attempt is None or not is_local_node(attempt.node):
             return None
         if follower is None:
-            follower = self._followers[job.cluster.id] = _Follower(attempt.id)
+            follower = self._followers[job.cluster.id] = _Follower(attempt.id, shadow_of(job.ad))
             self._stir(follower)
         standing = (attempt.stop is not None, job.status == JobStatus.REMOVED)
         if standing != (follower.is_leaving, follower.is_removed):

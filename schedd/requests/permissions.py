@@ -12,20 +12,22 @@ from condorlet.classad import ClassAd, excess_in
 from condorlet.lang.codes import Universe
 from condorlet.model import outcomes
 from condorlet.model.causes import printable
-from condorlet.model.job_terms import SPOOLED, is_spooled
+from condorlet.model.job_terms import SHADOW, SHADOW_SUBMIT, SPOOLED, is_spooled, shadow_of
 from condorlet.model.owner_accounts import OS_USER
 from condorlet.model.query import AdFilter
 from condorlet.proto.common_pb2 import Query
+from condorlet.proto.internal.spool_pb2 import ShadowSubmit
 from condorlet.proto.schedd_pb2 import EditRequest
 from condorlet.runtime.ownership import TOKEN_SUBJECT, owns
 from condorlet.runtime.rpc.callers import Caller, Level
 from condorlet.runtime.rpc.errors import Forbidden, Refused
 from condorlet.schedd.job import Cluster, Job
-from condorlet.schedd.queue.eviction_transforms import CHARGED_TO, GIVEN, GUARDED
+from condorlet.schedd.queue.eviction_transforms import CHARGED_TO, GIVEN, GUARDED, SCHEDDS_OWN
 from condorlet.schedd.queue.group_rights import MAP, GroupRights
 
 _LONGEST_ACCOUNT = 200
 _SIGNATURE = re.compile(r" \(by user [^()]*\)$")
+_SHADOW_ID = re.compile(r"[0-9a-f]{1,32}")
 _NOTHING_QUEUED = "Nothing was queued."
 
 
@@ -44,10 +46,19 @@ def check_may_name_paths(caller: Caller) -> None:
         )
 
 
-def give(shared: ClassAd, caller: Caller, now: float, *, spooled: bool) -> None:
+def check_shadow_id(caller: Caller, id: str) -> None:
+    if not (caller.name and _SHADOW_ID.fullmatch(id)):
+        raise Refused("A shadow needs a person's token, and its ids are hexadecimal numbers.")
+
+
+def give(shared: ClassAd, caller: Caller, now: float, *, spooled: bool, shadow: ShadowSubmit | None) -> None:
     """Write into a new cluster's ad what only the schedd may say."""
-    shared.discard(SPOOLED)
-    shared.discard(TOKEN_SUBJECT)
+    for name in SCHEDDS_OWN:
+        shared.discard(name)
+    if shadow is not None:
+        check_shadow_id(caller, shadow.shadow)
+        check_shadow_id(caller, shadow.submit)
+        shared.update({SHADOW: shadow.shadow, SHADOW_SUBMIT: shadow.submit})
     if caller.name:
         shared.update({"Owner": caller.name, TOKEN_SUBJECT: caller.name})
         shared.update({"MyType": "Job", "TargetType": "Machine"})
@@ -67,11 +78,13 @@ def restore_given(job: ClassAd) -> None:
 def check_job(caller: Caller, job: ClassAd) -> None:
     """Refuse what a spooled job may not say. Each value must be a constant, so that it stays as checked."""
     universe = job.get("JobUniverse", int(Universe.VANILLA))
-    if universe != Universe.VANILLA or type(universe) is not int:
-        way_out = "" if is_administrator(caller) else "Only an administrator may run jobs there. "
+    allowed = (
+        (Universe.VANILLA, Universe.SCHEDULER, Universe.LOCAL) if shadow_of(job) else (Universe.VANILLA,)
+    )
+    if universe not in allowed or type(universe) is not int:
         raise Forbidden(
-            "Permission denied: a spooled job must be in the vanilla universe, since the others run on "
-            f"the head. {_NOTHING_QUEUED}\n  {way_out}Submit it on the head, without -spool."
+            "Permission denied: a spooled job must be in the vanilla universe, since the others run where "
+            f"they are submitted. {_NOTHING_QUEUED}\n  Submit it without -spool."
         )
     if is_administrator(caller):
         return
@@ -155,7 +168,7 @@ def _account() -> str:
 def check_values(caller: Caller, values: ClassAd) -> None:
     """Refuse an edit of attributes that the caller may not change."""
     names = {name.lower(): name for name in values}
-    locked = {SPOOLED.lower(), TOKEN_SUBJECT.lower()}
+    locked = set(map(str.lower, SCHEDDS_OWN))
     if not is_administrator(caller):
         locked |= GUARDED.difference(map(str.lower, CHARGED_TO))
         _check_bulk(values, "No job was changed.")

@@ -24,7 +24,7 @@ from condorlet.schedd.job import JobFault
 from condorlet.schedd.queue import lifecycle
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
-from condorlet.schedd.userlog import spooled_logs
+from condorlet.schedd.userlog import outbox, spooled_logs
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +97,7 @@ class Journal:
             self.state.queue.log.add_owed()
             self.state.queue.evaluate(self._clock.now(), self.backlog_slice())
             effects = self.state.finish()
+            effects.changes.shadow_logs += outbox.take_log_rows(effects.changes)
             spooled = list(spooled_logs.take_rows(effects.changes.log_entries))
             self._store.commit(effects.changes, spooled, self.state.logs.prepare(effects.changes.log_entries))
             self._sound, self._repairs = True, []

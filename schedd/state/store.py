@@ -15,7 +15,7 @@ from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.daemon.database import Connect, on_disk, open_database
 from condorlet.schedd.effects import Changes
 from condorlet.schedd.job import MAX_ID, Attempt, Claim, Cluster, Job, JobFault, job_key, split_key
-from condorlet.schedd.state import dag_reports, epochs
+from condorlet.schedd.state import dag_reports, epochs, outbox
 from condorlet.schedd.state.usage import Usage
 from condorlet.schedd.userlog.spooled_logs import Row
 from condorlet.schedd.userlog.writer import Pending
@@ -63,9 +63,10 @@ class Store:
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self.path = path
         self.history_limit = MAX_ID
-        additions = f"{epochs.SCHEMA}; {dag_reports.SCHEMA}"
+        additions = f"{epochs.SCHEMA}; {dag_reports.SCHEMA}; {outbox.SCHEMA}"
         self._db = open_database(path, FORMAT, _SCHEMA, additions=additions, connect=connect)
         self.dag_reports = dag_reports.DagReports(self._db)
+        self.outbox = outbox.Outbox(self._db)
         self.epochs = epochs.Epochs(self._db)
         self.usage = Usage(self._db)
 
@@ -140,6 +141,7 @@ class Store:
             for statement, rows in statements.items():
                 if rows:
                     self._db.executemany(statement, rows)
+            self.outbox.write(changes)
             if changes.epochs and self.epochs.limit:
                 self.epochs.add(changes.epochs)
             if changes.left:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from condorlet.classad import encode
 from condorlet.lang.codes import JobStatus
-from condorlet.schedd.claims.dispatch import OWN_NODE
+from condorlet.model.job_terms import RESULTS_WAITING
+from condorlet.schedd.claims.dispatch import is_local_node
 from condorlet.schedd.job import Attempt
 from condorlet.schedd.queue.counts import is_counted
 from condorlet.schedd.state.state import State
@@ -48,6 +49,8 @@ def _evaluated(state: State) -> Iterator[str]:
     for key, job in queue.jobs.items():
         wants_a_slot = job.status == JobStatus.IDLE and job.attempt is None
         may_wait = key in backlog or (job.check_at is not None and "JobCoolDownExpiration" in job.ad)
+        if queue.waits_for_room(job) and key not in backlog:
+            wants_a_slot = False
         if (job in queue.idle) != wants_a_slot and not (wants_a_slot and may_wait):
             yield f"job {job} has status {job.status}, and is {'not ' * wants_a_slot}among the idle jobs"
         if key not in backlog and (job.counted is None or job.counted[1] != job.status):
@@ -66,7 +69,9 @@ def _claims(state: State) -> Iterator[str]:
     claims = {
         (node.name, id): claim for node in dispatcher.nodes.values() for id, claim in node.claims.items()
     }
-    if dispatcher.pool_claims() != {id: claim for (node, id), claim in claims.items() if node != OWN_NODE}:
+    if dispatcher.pool_claims() != {
+        id: claim for (node, id), claim in claims.items() if not is_local_node(node)
+    }:
         yield "the pool's claims are not those of its nodes"
     attempts = {(job.attempt.node, job.attempt.claim): job for job in queue.jobs.values() if job.attempt}
     if len(attempts) != len(dispatcher.running) or attempts != {
@@ -74,7 +79,9 @@ def _claims(state: State) -> Iterator[str]:
     }:
         yield "the claims' jobs are not those whose attempts name them"
     for job in queue.jobs.values():
-        if job.status in (JobStatus.RUNNING, JobStatus.SUSPENDED) and job.attempt is None:
+        if job.status in (JobStatus.RUNNING, JobStatus.SUSPENDED) and not (
+            job.attempt or RESULTS_WAITING in job.ad
+        ):
             yield f"job {job} has status {job.status} and no attempt"
     promised = Counter(claim.autocluster for claim in claims.values())
     for each in queue.idle.autoclusters.values():

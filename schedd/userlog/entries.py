@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 from condorlet.classad import ClassAd
@@ -9,7 +10,7 @@ from condorlet.model.job_terms import freeze_requests
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import Cluster, Job, split_key, submitted_event
-from condorlet.schedd.userlog import event_log, information, log_text
+from condorlet.schedd.userlog import event_log, information, log_text, outbox
 from condorlet.schedd.userlog.event_log import EventLog
 from condorlet.schedd.userlog.submit_events import OwedSubmitEvents
 
@@ -31,6 +32,18 @@ class LogEntries:
         self._transaction.effects.changes.events.append((job.key, event))
         if logged:
             self.write(job, event)
+
+    def last_event(self, job: Job, event: JobEvent) -> dict[str, list[str]]:
+        """As `event`, but returns the entries for the shadow's logs, which must wait for the job's output."""
+        if self.owed.take_out_of_turn(job):
+            self._add_submit_events([job])
+        changes = self._transaction.effects.changes
+        earlier, changes.log_entries = changes.log_entries, defaultdict(list)
+        self.event(job, event)
+        new, changes.log_entries = changes.log_entries, earlier
+        for key in [key for key in new if not outbox.is_key(key)]:
+            earlier[key] += new.pop(key)
+        return new
 
     def has_log(self, job: ClassAd) -> bool:
         return bool(self.event_log.path) or log_text.names_a_log(job)

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 
 from condorlet.classad import ERROR, UNDEFINED, ClassAd, literal, references, unparse
 from condorlet.lang.codes import Reason
-from condorlet.model.job_terms import is_spooled, runs_beside_schedd
+from condorlet.model.job_terms import is_spooled, runs_beside_schedd, shadow_of
 from condorlet.model.transfer.spooled import user_logs
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.proto.text import from_field, to_field
 from condorlet.runtime.daemon.advertiser import sinful
-from condorlet.schedd.userlog import spooled_logs
+from condorlet.schedd.userlog import outbox, spooled_logs
 
 _UNITS = {"Disk": "Disk (KB)", "Memory": "Memory (MB)"}
 _FIRST_VACATE_CODE = 1000
@@ -39,7 +39,10 @@ def log_paths(job: ClassAd) -> list[str]:
     if not names_a_log(job):
         return []
     paths = user_logs(job)
-    return [spooled_logs.key_of(job, path) for path in paths] if is_spooled(job) else paths
+    if not is_spooled(job):
+        return paths
+    key_of = outbox.key_of if shadow_of(job) else spooled_logs.key_of
+    return [key_of(job, path) for path in paths]
 
 
 def nodes_log(job: ClassAd) -> str | None:

@@ -86,17 +86,18 @@ def test_outside_a_test_the_environment_or_a_name_selects_the_pool(ours, tmp_pat
         assert psutil.Process().num_fds() < before + 25
 
 
-def test_a_named_head_is_reached_with_a_token_and_jobs_are_spooled_to_it(ours, head, tmp_path):
+def test_a_named_head_is_reached_with_a_token_and_results_come_back(ours, head, tmp_path):
     head.join("alpha")
     ann = Person(tmp_path / "ann")
     ann.keep("lab", head.authority().issue("ann", USER).text)
     with mock.patch.dict(os.environ, ann.env, clear=True):
         schedd = ours.Schedd(ours.Collector(head.address).locate(ours.DaemonType.Schedd))
-        with pytest.warns(UserWarning, match="were spooled"):
-            result = schedd.submit(ours.Submit({"shell": "echo far > out", "log": "log"}))
+        result = schedd.submit(ours.Submit({"shell": "echo far > out", "log": "log"}))
         events = ours.JobEventLog("log").events(stop_after=60)
         assert ours.JobEventType.JOB_TERMINATED in (event.type for event in events)
-        assert [job["Owner"] for job in schedd.query(opts=ours.QueryOpt.DefaultMyJobsOnly)] == ["ann"]
+        assert Path("out").read_text() == "far\n"
+        result = schedd.submit(ours.Submit({"shell": "true", "hold": True}))
+        assert {job["Owner"] for job in schedd.query(opts=ours.QueryOpt.DefaultMyJobsOnly)} == {"ann"}
 
     bob = Person(tmp_path / "bob")
     bob.keep("lab", head.authority().issue("bob", USER).text)
@@ -105,8 +106,8 @@ def test_a_named_head_is_reached_with_a_token_and_jobs_are_spooled_to_it(ours, h
     assert (counts["TotalSuccess"], counts["TotalPermissionDenied"]) == (0, 1)
 
     with mock.patch.dict(os.environ, ann.env, clear=True):
-        schedd.retrieve(result.cluster())
-    assert Path("out").read_text() == "far\n"
+        assert schedd.act(ours.JobAction.Remove, result.cluster())["TotalSuccess"] == 1
+    ann.tokens.joinpath("lab").unlink()  # which ends her shadow
 
 
 CHIRPER = """

@@ -8,11 +8,13 @@ import contextlib
 import json
 import os
 import textwrap
+import threading
 import time
 from pathlib import Path
 from unittest import mock
 
 from condorlet.client.client import Client, Session
+from condorlet.client.shadow_folder import ShadowFolder, revive_shadows
 from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.daemons.serving import DaemonSpec, serving
 from condorlet.runtime.roles import CENTRAL_DAEMONS
@@ -20,6 +22,7 @@ from condorlet.runtime.rpc import blocking
 from condorlet.runtime.rpc.callers import THE_POOL, Caller, Level
 from condorlet.runtime.rpc.security import Credentials, Private
 from condorlet.runtime.security.addresses import HeadAddress
+from condorlet.shadow import rounds
 from support.pools import MACHINE, Pool, clean_environment
 from support.threaded import ThreadHost
 
@@ -95,15 +98,48 @@ class Person(Pool):
         self.caller, self._addresses = caller, addresses
         (config := root / "condor_config").write_text(MACHINE)
         self.env = {**clean_environment(), "CONDOR_CONFIG": str(config), "_CONDOR_CONDOR_HOST": "head"}
+        (token := root / "token").touch()
+        self._session = Session(HeadAddress("head", 9618), "id", caller, Credentials(caller.name), token)
+        self.is_asleep = False
+        """While it is, this person's shadow does not start."""
+        self._shadows = []
         self.env |= {"HOME": str(self.home), "XDG_STATE_HOME": str(self.home / "state")}
 
     def client(self):
-        session = Session(HeadAddress("head", 9618), "id", self.caller)
-        return Client(_Transport(self._addresses, self.caller.name), session)
+        return Client(_Transport(self._addresses, self.caller.name), self._session)
 
     def run(self, *argv, **options):
-        with mock.patch("condorlet.client.routes.client_at", lambda _: self.client()):
+        def client_at(_):
+            revive_shadows()
+            return self.client()
+
+        with (
+            mock.patch("condorlet.client.routes.client_at", client_at),
+            mock.patch.object(ShadowFolder, "spawn", lambda folder, lock: self._spawn(folder, lock)),
+        ):
             return super().run(*argv, **options)
+
+    def _spawn(self, folder, lock):
+        """The shadow is a thread here. It can run no DAG's manager, which needs a real token."""
+
+        def shadow(lock):
+            with open(lock), contextlib.suppress(rounds.TokenChanged):
+                rounds.serve(folder, lock, self.client)
+
+        if not self.is_asleep:
+            self._shadows.append(threading.Thread(target=shadow, args=[os.dup(lock)], daemon=True))
+            self._shadows[-1].start()
+
+    def wake(self):
+        self.is_asleep = False
+        self.run("condor_q")
+
+    def log_out(self):
+        """Its shadow ends after its present call."""
+        self._session.token_file.unlink()
+
+    def has_shadow(self):
+        return any(each.is_alive() for each in self._shadows)
 
     def fails(self, *argv):
         """What the command says on stderr as it exits with 1."""
@@ -120,9 +156,11 @@ class Lab:
         self.head, self.restart = head, host.restart
         self.spool = head.folder.state_of("schedd") / "spool"
         self._host = host
+        self.people = []
 
     def person(self, root, caller):
-        return Person(root, caller, self._host.addresses)
+        self.people.append(Person(root, caller, self._host.addresses))
+        return self.people[-1]
 
     def spooled_files(self):
         # Not `glob`, which raises if the schedd deletes a folder meanwhile.
@@ -136,4 +174,6 @@ def lab(root, config=""):
     with _Host() as host:
         head.start(host, 1)
         head.until(lambda: head.status("Machine"))
-        yield Lab(head, host)
+        yield (made := Lab(head, host))
+        for person in made.people:
+            person.log_out()

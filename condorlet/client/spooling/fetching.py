@@ -1,10 +1,8 @@
 """Brings spooled jobs' output and user logs to this machine."""
 
-import contextlib
-import functools
+import math
 import os
 import secrets
-import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,26 +10,36 @@ from condorlet.classad import ClassAd
 from condorlet.client.client import Client
 from condorlet.client.requests import job_query
 from condorlet.client.spooling import signatures
+from condorlet.client.spooling.late_delivery import HeadClock, LateDelivery, plan_of
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
-from condorlet.lang.text import as_bytes
-from condorlet.model.job_terms import SPOOLED, is_spooled
+from condorlet.lang.codes import JobStatus
+from condorlet.model.job_terms import SHADOW, SPOOLED, is_of_local_universe, is_spooled, shadow_of
 from condorlet.model.query import id_of
-from condorlet.model.transfer.delivery import Delivery, Trust
-from condorlet.model.transfer.match_time import with_filled_in
+from condorlet.model.transfer.match_time import recorded_paths
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
-from condorlet.proto.internal.spool_pb2 import OutputPart, SpooledJobs
+from condorlet.proto.internal.spool_pb2 import SpooledJobs
 from condorlet.proto.schedd_pb2 import Selection
-from condorlet.proto.text import from_field
+from condorlet.runtime.clock import wall_time
 from condorlet.runtime.ownership import TOKEN_SUBJECT, owns
-from condorlet.runtime.rpc.errors import RpcError, Unavailable
+from condorlet.runtime.rpc.errors import RpcError
 
 _Key = tuple[int, int]
 
 _JOBS_PER_CALL = 500
 _MATCHED = [f"MATCH_EXP_{name}" for name in signatures.SIGNED]
-_PROJECTION = ["Owner", "QDate", SPOOLED, TOKEN_SUBJECT, signatures.ATTRIBUTE, *signatures.SIGNED, *_MATCHED]
+_STANDING = ("JobStatus", "JobUniverse", "CompletionDate", SHADOW)
+_PROJECTION = [
+    *_STANDING,
+    "Owner",
+    "QDate",
+    SPOOLED,
+    TOKEN_SUBJECT,
+    signatures.ATTRIBUTE,
+    *signatures.SIGNED,
+    *_MATCHED,
+]
 
 
 class Fetched(NamedTuple):
@@ -42,6 +50,9 @@ class Fetched(NamedTuple):
     unfinished: list[_Key]
     """Jobs that have not completed, whose output so far is now here."""
     failures: list[str]
+    remarks: list[str]
+    delivered: list[_Key]
+    """Jobs that were asked for, and whose shadows have already put their output in place."""
 
 
 def fetch(client: Client, selection: Selection, constraint: str = "", into: str | None = None) -> Fetched:
@@ -51,25 +62,39 @@ def fetch(client: Client, selection: Selection, constraint: str = "", into: str 
     With `into`, a job's output goes to `into/<cluster>.<proc>/` and not where its submit file says.
     """
     jobs = {id_of(job): job for job in client.query_all(job_query(_PROJECTION, selection, constraint))}
-    result = Fetched([], [], [])
-    result.failures.extend(_missing(selection, jobs))
+    result = Fetched([], [], [], [], [])
+    if client.is_remote and (selection.jobs or selection.clusters):
+        left = client.history(
+            job_query(
+                ["ClusterId", "ProcId", SHADOW], Selection(jobs=selection.jobs, clusters=selection.clusters)
+            )
+        )
+        result.delivered.extend(id_of(job) for job in left if SHADOW in job)
+    result.failures.extend(_missing(selection, {*jobs, *result.delivered}))
     destinations = _Destinations(client, into)
     refusals: dict[str, None] = {}
     plans: dict[_Key, Plan] = {}
     logs: dict[SpooledLog, str] = {}
     for key, job in jobs.items():
-        if refusal := destinations.refusal(job, is_named=bool(selection.ListFields())):
+        if (
+            shadow_of(job)
+            and (is_of_local_universe(job) or _is_delivered(job))
+            and owns(client.whoami(), job)
+        ):
+            result.delivered.append(key)
+        elif refusal := destinations.refusal(job, is_named=bool(selection.ListFields())):
             refusals[refusal] = None
         elif is_spooled(job) and owns(client.whoami(), job):
             plans[key] = destinations.plan(job)
-            logs.update(destinations.logs(job))
+            logs.update({} if shadow_of(job) else destinations.logs(job))
     result.failures.extend(refusals)
     if into is not None and plans:
         os.makedirs(into, exist_ok=True)
-    keys = list(plans)
+    keys = sorted(plans, key=lambda key: jobs[key].number("CompletionDate") or math.inf)
+    clock = HeadClock()
     for start in range(0, len(keys), _JOBS_PER_CALL):
         wanted = {key: plans[key] for key in keys[start : start + _JOBS_PER_CALL]}
-        batch = _Batch(client, jobs, wanted, result)
+        batch = _Batch(client, jobs, wanted, result, clock)
         # An administrator's look at someone's output is not their fetch.
         batch.confirm([key for key in batch.fetch() if destinations.is_ours(jobs[key])])
     # After the files, so that the log tells of every end whose output has come.
@@ -77,11 +102,15 @@ def fetch(client: Client, selection: Selection, constraint: str = "", into: str 
     return result
 
 
+def _is_delivered(job: ClassAd) -> bool:
+    return job.integer("JobStatus") == JobStatus.COMPLETED
+
+
 def _ids(keys: list[_Key]) -> SpooledJobs:
-    return SpooledJobs(jobs=[JobId(cluster=cluster, proc=proc) for cluster, proc in keys])
+    return SpooledJobs(jobs=[JobId(cluster=cluster, proc=proc) for cluster, proc in keys], oldest_first=True)
 
 
-def _missing(selection: Selection, jobs: dict[_Key, ClassAd]) -> Iterator[str]:
+def _missing(selection: Selection, jobs: set[_Key]) -> Iterator[str]:
     for id in selection.jobs:
         if (id.cluster, id.proc) not in jobs:
             yield f"Job {id.cluster}.{id.proc} is not in the queue."
@@ -118,11 +147,8 @@ class _Destinations:
             # Whatever the sandbox sent, under the name that it had there.
             folder = "{}.{}".format(*id_of(job))
             return Plan(ClassAd({"Iwd": self._into, "OutputDestination": folder, "TransferOutput": "."}))
-        matched = {
-            name: as_bytes(text) for name in signatures.SIGNED if (text := job.string(f"MATCH_EXP_{name}"))
-        }
         paths = ClassAd(signatures.signed_values(job))
-        return Plan(with_filled_in(paths, matched, words_only=self._client.is_shared))
+        return plan_of(paths, recorded_paths(job), is_shared=self._client.is_shared)
 
     def logs(self, job: ClassAd) -> dict[SpooledLog, str]:
         logs = logs_of(ClassAd(signatures.signed_values(job)))
@@ -139,8 +165,14 @@ class _Batch:
     """Fetches the output of as many jobs as go in one call."""
 
     def __init__(
-        self, client: Client, jobs: dict[_Key, ClassAd], plans: dict[_Key, Plan], result: Fetched
+        self,
+        client: Client,
+        jobs: dict[_Key, ClassAd],
+        plans: dict[_Key, Plan],
+        result: Fetched,
+        clock: HeadClock,
     ) -> None:
+        self._clock = clock
         self._jobs = jobs
         self._client = client
         self._spool = client.connect(services.BlockingSpool, "schedd")
@@ -164,29 +196,20 @@ class _Batch:
             self._client.retry(lambda: self._spool.fetched(_ids(keys)))
 
     def _fetch_the_rest(self) -> None:
+        asked = wall_time()
         parts = self._spool.fetch(_ids(list(self._wanted)))
         for first in parts:
             if (key := (first.job.cluster, first.job.proc)) not in self._wanted:
                 raise RpcError("The schedd sent the files of a job that was not asked for.")
             if first.submitted != self._jobs[key].integer("QDate"):
                 raise RpcError("Job {}.{} is another by now, as after a restore. Fetch again.".format(*key))
-            if failure := self._deliver(self._wanted[key], first, parts):
+            self._clock.note(asked, first.now, wall_time())
+            written, prefix = self._clock.ours(first.written), f".condorlet-{secrets.token_hex(6)}-"
+            delivery = LateDelivery(self._wanted[key], written, prefix, is_shared=self._client.is_shared)
+            failure = delivery.receive(first, parts)
+            self._result.remarks.extend("Job {}.{}: {}".format(*key, each) for each in delivery.remarks())
+            if failure:
                 self._result.failures.append("Job {}.{}: {}".format(*key, failure))
             else:
                 (self._finished if first.finished else self._result.unfinished).append(key)
             del self._wanted[key]
-
-    def _deliver(self, plan: Plan, part: OutputPart, rest: Iterator[OutputPart]) -> str:
-        """Write one job's files to disk. Returns what went wrong, if anything."""
-        terms = Trust(follows_links=not self._client.is_shared, may_be_repeat=True)
-        with contextlib.ExitStack() as stack:
-            spare_folder = functools.cache(lambda: stack.enter_context(tempfile.TemporaryDirectory()))
-            delivery = Delivery(plan, terms, f".condorlet-{secrets.token_hex(6)}-", spare_folder)
-            stack.callback(delivery.discard)
-            delivery.write(part.files)
-            while not part.files.last:
-                if (following := next(rest, None)) is None:
-                    raise Unavailable("the transfer was cut off before its last part")
-                delivery.write((part := following).files)
-            delivery.commit()
-        return str(delivery.fault or "") or from_field(part.files.failure.detail)

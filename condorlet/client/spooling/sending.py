@@ -5,27 +5,31 @@ import errno
 import glob
 import os
 import posixpath
+import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
 from condorlet.client.requests import Submitted, clusters_in, submit_parts
-from condorlet.client.spooling import signatures
+from condorlet.client.shadow_folder import ShadowFolder
+from condorlet.client.spooling import shadowed, signatures
 from condorlet.client.spooling.logs import SpooledLog, copy_logs, logs_of
+from condorlet.client.spooling.records import Records, Submit
 from condorlet.errors import CondorletError
 from condorlet.lang.submit import Description
 from condorlet.lang.submit.ad_builder import ONLY_IN_PLACE
+from condorlet.model.job_terms import is_of_local_universe
 from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_in, fault_of
 from condorlet.model.transfer.match_time import as_pattern
 from condorlet.model.transfer.packing import pack
 from condorlet.model.transfer.plan import Plan, Source
 from condorlet.model.transfer.spooled import input_name
 from condorlet.proto import services
-from condorlet.proto.internal.spool_pb2 import SpoolPart
+from condorlet.proto.internal.spool_pb2 import ShadowSubmit, SpoolPart
 from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.proto.text import from_field
-from condorlet.runtime.rpc.errors import RpcError
+from condorlet.runtime.rpc.errors import Refused, RpcError
 
 if TYPE_CHECKING:
     from condorlet.model.outcomes import Outcome
@@ -45,33 +49,22 @@ _INPUT_ATTRIBUTES = (
 def submit(
     client: Client, description: Description, outcomes: "Sequence[Outcome]" = ()
 ) -> tuple[list[Submitted], list[str]]:
-    """As `Client.submit`, but the jobs' files go to the schedd with them, and their output waits there."""
-    description.spool(owner=client.whoami().name)
-    warnings: list[str] = []
-    files = _SpooledFiles(_signing_key(warnings) if client.is_remote else None)
-    shown = description.on_job
+    """As `Client.submit`, but the jobs' files go to the schedd with them.
 
-    def take(job: ClassAd) -> None:
-        files.add(job)
-        if shown:
-            shown(job)
-
-    description.on_job = take
+    Their output waits there: to be fetched if the description asks to spool, and otherwise for the shadow.
+    """
     try:
-        if not (parts := list(submit_parts(client.clusters_of(description), outcomes))):
+        with (parcel := Parcel(client, description)).gathering():
+            parts = list(submit_parts(client.clusters_of(description), outcomes))
+        if not parts:
             return [], []
-        parts[-1].last = False
-        spool = client.connect(services.BlockingSpool, "schedd")
-        reply = client.retry_transfer(lambda: spool.submit(_messages(parts, files.sources)))
-        warnings += map(from_field, reply.warnings)
+        warnings = parcel.send(client, parts)
     except Fault as fault:
         raise CondorletError(f"ERROR: Failed to spool job files: {fault}. Nothing was queued.") from None
-    finally:
-        description.on_job = shown
     try:
-        warnings += copy_logs(client, files.logs)
+        warnings += parcel.begin_logs(client)
     except RpcError as error:  # The jobs are queued, so this must not look like a failed submit.
-        warnings.append(f"The user log could not be begun: {error}. condor_transfer_data will bring it.")
+        warnings.append(f"The user log could not be begun yet: {error}.")
     return clusters_in(parts), warnings
 
 
@@ -86,19 +79,75 @@ def _signing_key(warnings: list[str]) -> bytes | None:
         return None
 
 
-class _SpooledFiles:
-    """The input files and user logs of a submit: each once for its cluster, however many jobs name it."""
+class Parcel:
+    """What goes with a submit's jobs: their input, each file once for its cluster, and a shadow's record."""
 
-    def __init__(self, key: bytes | None) -> None:
-        self.sources: dict[str, Source] = {}
-        self.logs: dict[SpooledLog, str] = {}
-        self._key = key
+    def __init__(self, client: Client, description: Description) -> None:
+        description.spool(owner=client.whoami().name)
+        self._description = description
+        self._warnings: list[str] = []
+        self._key = _signing_key(self._warnings) if client.is_remote else None
+        self._sources: dict[str, Source] = {}
+        self._logs: dict[SpooledLog, str] = {}
         self._last: list[object] = []
+        self._record = Submit() if client.session and not description.submission.asks_to_spool else None
+        self._shadow: tuple[ShadowFolder, ShadowSubmit] | None = None
 
-    def add(self, job: ClassAd) -> None:
+    @contextlib.contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Take note of each job that the description makes meanwhile. That may raise Fault."""
+        shown = self._description.on_job
+
+        def take(job: ClassAd) -> None:
+            self._add(job)
+            if shown:
+                shown(job)
+
+        self._description.on_job = take
+        try:
+            yield
+        finally:
+            self._description.on_job = shown
+
+    def send(self, client: Client, parts: Sequence[SubmitPart]) -> list[str]:
+        """Queue the jobs, and return the warnings. It is safe to repeat. Raises Fault or RpcError."""
+        parts[-1].last = False
+        spool = client.connect(services.BlockingSpool, "schedd")
+        with contextlib.ExitStack() as stack:
+            shadow = self._tell_shadow(client, stack)
+            reply = client.retry_transfer(lambda: spool.submit(_messages(parts, self._sources, shadow)))
+        return [*self._warnings, *map(from_field, reply.warnings)]
+
+    def begin_logs(self, client: Client) -> list[str]:
+        """Write the submit events to the user logs. Returns what went wrong."""
+        if self._shadow and self._record:
+            return shadowed.log_submit(client, *self._shadow, self._record)
+        return copy_logs(client, self._logs)
+
+    def _tell_shadow(self, client: Client, stack: contextlib.ExitStack) -> ShadowSubmit | None:
+        """Store the record, and have the shadow run. Both come first, in case this process is killed."""
+        if not (self._record and client.session):
+            return None
+        try:
+            with Records(folder := shadowed.made_folder(client.session)) as records:
+                stack.enter_context(folder.submitting())
+                records.add(self._record)
+        except (OSError, sqlite3.Error, CondorletError) as error:
+            raise Refused(
+                f"Cannot keep a record of the submit, so its results could not be delivered: {error}\n"
+                "  Nothing was queued. Set XDG_STATE_HOME to a folder that you can write, or use -spool."
+            ) from None
+        self._shadow = folder, ShadowSubmit(shadow=records.shadow, submit=self._record.id)
+        return self._shadow[1]
+
+    def _add(self, job: ClassAd) -> None:
+        if self._record:
+            self._record.add(job)
+            if is_of_local_universe(job):
+                return
         if self._key:
             job[signatures.ATTRIBUTE] = signatures.sign(self._key, job)
-        self.logs.update((log, path) for path, log in logs_of(job).items())
+        self._logs.update((log, path) for path, log in logs_of(job).items())
         if job.get(ONLY_IN_PLACE) is True:
             return
         if (input_values := [job.evaluate(name) for name in _INPUT_ATTRIBUTES]) == self._last:
@@ -107,9 +156,9 @@ class _SpooledFiles:
         for source in Plan(job).inputs():
             for path in _candidates(source.path):
                 name = f"{job.integer('ClusterId')}/{input_name(path)}"
-                if name not in self.sources:
+                if name not in self._sources:
                     _check_exists(path)
-                    self.sources[name] = Source(path, name)
+                    self._sources[name] = Source(path, name)
 
 
 def _candidates(path: str) -> list[str]:
@@ -132,10 +181,12 @@ def _check_exists(path: str) -> None:
         raise fault_of("reading from file", path, error) from None
 
 
-def _messages(parts: list[SubmitPart], sources: dict[str, Source]) -> Iterator[SpoolPart]:
+def _messages(
+    parts: Sequence[SubmitPart], sources: dict[str, Source], shadow: ShadowSubmit | None
+) -> Iterator[SpoolPart]:
     """The messages of one try. The files are read afresh each time, so that none is held in memory."""
     for part in parts:
-        yield SpoolPart(jobs=part)
+        yield SpoolPart(jobs=part, shadow=shadow)
     with contextlib.closing(pack(sources.values(), None, keep_going=False)) as packed:
         for files in packed:
             if files.HasField("failure"):

@@ -13,6 +13,8 @@ from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_poo
 from condorlet.lang.codes import JobStatus
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 
+_WAITING = "stays until its results are delivered. condor_rm -forcex would delete them."
+
 
 class Action(NamedTuple):
     """An action and HTCondor's words for it. All but `verb` finish the sentence "Job 1.0 ..."."""
@@ -112,6 +114,7 @@ def _report_jobs(action: Action, results: Sequence[ActResult]) -> bool:
         ActResult.ALREADY_DONE: action.already_done,
         ActResult.WRONG_STATUS: action.wrong_status,
         ActResult.TOO_MANY_RELEASES: "has been released as often as SYSTEM_MAX_RELEASES allows",
+        ActResult.RESULTS_WAITING: f"has finished, and {_WAITING}",
     }
     if not _any_done(results):
         print(file=sys.stderr)
@@ -134,6 +137,9 @@ def _report_group(action: Action, jobs: str, results: Sequence[ActResult]) -> bo
     denied = _denied(results)
     for cluster in denied:
         print(f"Permission denied to {action.verb} the jobs of cluster {cluster}", file=sys.stderr)
+    if waiting := [result.job for result in results if result.outcome == ActResult.RESULTS_WAITING]:
+        first = f"{waiting[0].cluster}.{waiting[0].proc}"
+        print(f"{len(waiting)} job(s) have finished, such as {first}. Each {_WAITING}", file=sys.stderr)
     if _any_done(results) and not denied:
         print(f"All {jobs} have been {action.done}")
         return True
@@ -145,7 +151,7 @@ def _print_totals(arguments: Arguments, results: Sequence[ActResult]) -> None:
     if "totals" not in arguments:
         return
     count = Counter(result.outcome for result in results)
-    count[ActResult.WRONG_STATUS] += count[ActResult.TOO_MANY_RELEASES]
+    count[ActResult.WRONG_STATUS] += count[ActResult.TOO_MANY_RELEASES] + count[ActResult.RESULTS_WAITING]
     print(
         f"{count[ActResult.DONE]} Succeeded, 0 Failed, {count[ActResult.NOT_FOUND]} Not Found, "
         f"{count[ActResult.WRONG_STATUS]} Bad Status, {count[ActResult.ALREADY_DONE]} Already Done, "

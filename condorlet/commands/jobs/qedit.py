@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from condorlet.classad import ClassAd, ParseError, parse
+from condorlet.client.client import Client
 from condorlet.client.requests import job_id, job_query, selection
 from condorlet.commands.options.ad_file import read_ad
 from condorlet.commands.options.constraints import all_of, any_of, equals
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.errors import CondorletError, InputError
+from condorlet.proto.schedd_pb2 import Selection
 from condorlet.runtime.rpc.errors import Refused
 
 USAGE = Usage(
@@ -46,7 +48,7 @@ def main(argv: list[str]) -> int:
         count = sum(1 for _ in client.query(job_query(["ProcId"], chosen, constraint)))
     else:
         try:
-            count = client.edit(values, chosen, constraint)
+            count = _edit(client, values, chosen, constraint)
         except Refused as refusal:
             raise CondorletError(f"{refusal}\nTransaction failed.  {_NOTHING_SET}") from None
     if not count:
@@ -107,3 +109,11 @@ def _values(words: Sequence[str], files: Sequence[str]) -> ClassAd:
     if not len(values):
         raise USAGE.error("name an attribute and its value")
     return values
+
+
+def _edit(client: Client, values: ClassAd, jobs: Selection, constraint: str) -> int:
+    if not client.is_remote:
+        return client.edit(values, jobs, constraint)
+    from condorlet.client.spooling import shadowed
+
+    return shadowed.edit(client, values, jobs, constraint)

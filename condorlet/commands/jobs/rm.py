@@ -7,7 +7,7 @@ from condorlet.proto.schedd_pb2 import ActRequest
 USAGE = action_usage(
     "condor_rm",
     Flag("r|eason", "<text>", "The RemoveReason"),
-    Flag("f|orcex", "", "Drop jobs that are already removed but still in the queue"),
+    Flag("f|orcex", "", "Drop removed jobs that are still in the queue, and undelivered results"),
 )
 
 _REMOVE = Action(

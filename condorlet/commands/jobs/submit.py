@@ -77,20 +77,11 @@ def _submit(arguments: Arguments, description: Description) -> tuple[Sequence[tu
     client = named_pool(arguments)
     for name in arguments.values("remote"):
         check_name(client, "schedd", name)
-    asked = arguments.last("spool", "remote")
-    if not (asked or client.is_remote):
+    if not (arguments.last("spool", "remote") or client.is_remote):
         return client.submit(description)
     from condorlet.client.spooling import sending
 
-    clusters, warnings = sending.submit(client, description)
-    if clusters and not asked:
-        ids = " ".join(str(id) for id, _ in clusters)
-        print(
-            "The pool cannot use your files where they are, so they were spooled (-spool). When the jobs "
-            f"have finished, fetch their output: condor_transfer_data {ids}",
-            file=sys.stderr,
-        )
-    return clusters, warnings
+    return sending.submit(client, description)
 
 
 def _submit_file(arguments: Arguments) -> str | None:

@@ -8,7 +8,7 @@ from condorlet.client.connect import pool_client
 from condorlet.client.environment import pool_config, pool_time, user_name
 from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage
 from condorlet.dagman.submission import prepare_dag
-from condorlet.errors import CondorletError, InputError
+from condorlet.errors import InputError
 from condorlet.lang.dag.options import Options
 from condorlet.lang.submit import read_submit
 
@@ -95,11 +95,10 @@ def main(argv: list[str]) -> int:
             raise USAGE.error(f"-{error.cause.rstrip('.')}") from None
     # Asked first: with no pool, files left behind would stand in the way of the next try.
     client = None if "no_submit" in arguments else pool_client()
-    if client is not None and client.is_remote:
-        raise CondorletError(
-            "condor_submit_dag: a DAG's manager runs on the pool's head, and reads the DAG's files there.\n"
-            "  Submit it on the head, from the account that runs the pool."
-        )
+    if client and client.session and not options.dagman:
+        from condorlet.client.spooling import shadowed
+
+        options = options._replace(dagman=shadowed.manager_program(client.session))
     config, cwd = pool_config(), Path.cwd()
     job = prepare_dag(options, config, cwd=cwd, environ=os.environ, queue=client.query if client else None)
     warnings = job.warnings
@@ -117,7 +116,12 @@ def main(argv: list[str]) -> int:
             owner=user_name(),
             now=pool_time(),
         )
-        clusters, remarks = client.submit(description)
+        if client.is_remote:
+            from condorlet.client.spooling import sending
+
+            clusters, remarks = sending.submit(client, description)
+        else:
+            clusters, remarks = client.submit(description)
         warnings += [*description.warnings, *remarks]
         lines += [
             "",

@@ -35,9 +35,9 @@ def main(argv: list[str]) -> int:
     chosen, constraint = selection(arguments.words), all_of(terms)
     client = named_pool(arguments)
     print("Fetching data files...", flush=True)
-    finished, unfinished, failures = fetch(client, chosen, constraint, into)
-    for failure in failures:
-        print(failure, file=sys.stderr)
+    finished, unfinished, failures, remarks, delivered = fetch(client, chosen, constraint, into)
+    for line in (*failures, *(f"WARNING: {remark}" for remark in remarks)):
+        print(line, file=sys.stderr)
     if unfinished:
         cluster, proc = unfinished[0]
         print(
@@ -45,6 +45,6 @@ def main(argv: list[str]) -> int:
             "Fetch them again when they have.",
             file=sys.stderr,
         )
-    elif not (finished or failures):
+    elif not (finished or failures or delivered):
         print("WARNING: No spooled job in the queue matches.", file=sys.stderr)
     return 1 if failures else 0

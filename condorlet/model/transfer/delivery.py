@@ -33,6 +33,8 @@ class Delivery(Unpacker):
         self, plan: Plan, trust: Trust, temporary_prefix: str, spare_folder: Callable[[], str]
     ) -> None:
         super().__init__(durable=True)
+        self.kept: dict[str, None] = {}
+        """The dot files and folders that were left as they are."""
         self._prefix = temporary_prefix
         self._plan = plan
         self._trust = trust
@@ -81,7 +83,7 @@ class Delivery(Unpacker):
         destination = self._plan.destination(name)
         if destination.named.endswith("/") and not destination.below:
             raise os_error(errno.EISDIR)
-        if (path := self._resolve(destination)) is None:
+        if self._is_kept(name, destination) or (path := self._resolve(destination)) is None:
             return None
         if os.path.islink(destination.path):
             # As for HTCondor, the kernel fails one that leads nowhere, or that a stranger has put in /tmp.
@@ -107,8 +109,18 @@ class Delivery(Unpacker):
         return temporary
 
     def _place_folder(self, name: str, mode: int) -> None:
-        if (path := self._resolve(self._plan.destination(name, folder=True))) is not None:
+        destination = self._plan.destination(name, folder=True)
+        if not self._is_kept(name, destination) and (path := self._resolve(destination)) is not None:
             self._new_folders.append((name, path, mode))
+
+    def _is_kept(self, name: str, destination: Destination) -> bool:
+        """Whether the name would replace a dot file, or enter a dot folder, that only the sandbox chose."""
+        named, below = destination
+        if not name.startswith(".") or len(below) <= name.count("/"):
+            return False
+        if is_there := os.path.lexists(top := os.path.join(named, below[0])):
+            self.kept[top] = None
+        return is_there
 
     def _shown(self, name: str) -> str:
         plan = self._plan

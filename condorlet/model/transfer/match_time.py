@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from condorlet.classad import ClassAd
+from condorlet.lang.text import as_bytes
 from condorlet.model.transfer.plan import PATH_ATTRIBUTES
 
 _REFERENCE = re.compile(r"\$\$\((?:\[.*?\]|[^)]*)\)")
@@ -16,6 +17,11 @@ _SEPARATOR = re.compile(r"[/,;=:%\\\s]", re.ASCII)
 def filled_in(job: ClassAd) -> dict[str, bytes]:
     """The paths in a matched job's ad that had a `$$()`, as they are now."""
     return {name: os.fsencode(job.string(name)) for name in PATH_ATTRIBUTES if f"MATCH_EXP_{name}" in job}
+
+
+def recorded_paths(job: ClassAd) -> dict[str, bytes]:
+    """As `filled_in`, from the queue's ad."""
+    return {name: as_bytes(text) for name in PATH_ATTRIBUTES if (text := job.string(f"MATCH_EXP_{name}"))}
 
 
 def with_filled_in(job: ClassAd, claimed: Mapping[str, bytes], *, words_only: bool = False) -> ClassAd:

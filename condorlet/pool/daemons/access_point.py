@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 from condorlet.errors import CondorletError
-from condorlet.lang.config import Config, from_text
+from condorlet.lang.config import Config
 from condorlet.model.causes import printable
 from condorlet.proto import services
 from condorlet.proto.collector_pb2 import UpdateReply, UpdateRequest
@@ -27,21 +27,6 @@ if TYPE_CHECKING:
     from condorlet.startd.service import StartdService
 
 T = TypeVar("T")
-
-# The pool's machine policy is for its nodes. Here every job fits, and nothing limits or preempts one.
-# As in HTCondor, a scheduler universe job is not killed for being slow to leave: it may be a DAG's manager
-# that runs its FINAL node.
-_CONFIG = """
-NUM_CPUS = 100000
-MEMORY = 100000
-DISK = 100000
-CGROUP_MEMORY_LIMIT_POLICY = none
-STARTD_ENFORCE_DISK_LIMITS = false
-STARTER_NUM_THREADS_ENV_VARS =
-STARTER_SETS_HOME_ENV = false
-CLAIM_WORKLIFE = 0
-MachineMaxVacateTime = TARGET.JobUniverse == 7 ? 2000000000 : 600
-"""
 
 
 class AccessPoint:
@@ -89,8 +74,9 @@ class AccessPoint:
 
 def _own_config(pools: Config) -> Config:
     """As in HTCondor, the site's wrapper is for local universe jobs too."""
-    wrapper = {"USER_JOB_WRAPPER": pools.get("USER_JOB_WRAPPER") or ""}
-    return from_text(_CONFIG).with_values(wrapper).scoped("STARTD")
+    from condorlet.startd.local_config import local_config
+
+    return local_config(pools.get("USER_JOB_WRAPPER") or "")
 
 
 class _InProcessNetwork:

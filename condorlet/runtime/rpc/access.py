@@ -39,7 +39,7 @@ _BY_SERVICE = {
         "Knobs": Level.ADMINISTRATOR,
         "Tail": Level.WRITE | Level.ADMINISTRATOR,
     },
-    "NodeJobs": {"Follow": Level.DAEMON, "Report": Level.READ},
+    "NodeJobs": {"Follow": Level.DAEMON | Level.WRITE, "Report": Level.READ},
     "Schedd": {
         "NewCluster": Level.WRITE,
         "Submit": Level.WRITE,
@@ -55,6 +55,7 @@ _BY_SERVICE = {
         "NodesGone": Level.DAEMON,
         "Retire": Level.DAEMON,
     },
+    "Shadows": dict.fromkeys(("Poll", "SubmitEvents", "ReadStream", "Sync"), Level.WRITE),
     "Spool": dict.fromkeys(("Submit", "Fetch", "Fetched", "ReadLogs"), Level.WRITE),
     "Startd": {
         "Wake": Level.DAEMON,

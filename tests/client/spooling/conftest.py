@@ -22,7 +22,11 @@ def lab(_lab):
 
 @pytest.fixture
 def ann(lab, tmp_path):
-    return lab.person(tmp_path / "ann", people.ANN)
+    """Ann asks for -spool, except with `hold = true`, which cannot go with it."""
+    person = lab.person(tmp_path / "ann", people.ANN)
+    submit = person.submit
+    person.submit = lambda text: submit(text, *["-spool"] * ("hold = true" not in text))
+    return person
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def test_bytes_that_are_not_utf8_reach_the_files_the_hold_reason_and_the_log(ann
         b"shell = cp in\xfc out\xfc\ninitialdir = d\xe9\ntransfer_input_files = in\xfc\nlog = l\xe9\n"
         b'transfer_output_files = out\xfc, no\xfc\n+SubmitEventNotes = "n\xe9 \\udce9"\nqueue\n'
     )
-    cluster = int(ann.run("condor_submit", "-terse", "job.sub").stdout.split(".")[0])
+    cluster = int(ann.run("condor_submit", "-spool", "-terse", "job.sub").stdout.split(".")[0])
     ann.reach(cluster, HELD)
     assert ann.queue("ProcId", "-constraint", 'regexp("/no\udcfc: ", HoldReason)') == ["0"]
     ann.run("condor_transfer_data", cluster)

@@ -132,7 +132,7 @@ async def test_a_node_reports_no_time_or_number_that_the_schedd_cannot_hold(sche
 @with_schedd()
 async def test_a_dags_manager_is_not_told_of_a_spooled_job_that_names_it(schedd):
     followers = schedd.services["schedd"].schedd.followers
-    followers._followers[7] = follower = _Follower(1)
+    followers._followers[7] = follower = _Follower(1, "")
     await spool(schedd, shared={"DAGManJobId": 7, "JobStatus": HELD})
     await schedd.submit(job("+DAGManJobId = 7", "hold = true"))
     assert [news.job.cluster for news in follower.news.values()] == [2]

@@ -116,9 +116,10 @@ def test_only_the_owner_and_administrators_read_a_jobs_files(ann, bob, boss):
 )
 def test_whoever_changes_the_ad_on_the_head_cannot_choose_where_a_fetch_writes(lab, ann, tmp_path, edit):
     (elsewhere := tmp_path / "elsewhere").mkdir()
-    cluster = ann.submit("shell = echo hi; echo r > r\noutput = out\nlog = job.log\nhold = true\nqueue")
-    lab.head.run("condor_qedit", cluster, edit.format(elsewhere))
-    ann.run("condor_release", cluster)
+    cluster = ann.submit(
+        "shell = echo hi; echo r > r\noutput = out\nlog = job.log\nrequirements = false\nqueue"
+    )
+    lab.head.run("condor_qedit", cluster, edit.format(elsewhere), "Requirements=true")
     ann.reach(cluster, COMPLETED)
     assert "its paths have changed" in ann.fails("condor_transfer_data", cluster)
     assert "-into <folder>" in lab.head.run("condor_transfer_data", cluster, check=False).stderr
@@ -150,13 +151,12 @@ def test_the_schedd_reads_no_file_of_the_head_for_a_person(ann, tmp_path, edits)
 def test_the_schedd_writes_no_file_of_the_head_for_a_person(ann, tmp_path):
     (head := tmp_path / "of-the-head").mkdir()
     cluster = ann.submit(
-        "shell = echo o; echo e >&2; echo r > r; echo s > s; ln -s r link\nhold = true\nqueue"
+        "shell = echo o; echo e >&2; echo r > r; echo s > s; ln -s r link\nrequirements = false\nqueue"
     )
     paths = {"Iwd": "", "Out": "/o", "Err": "/e", "UserLog": "/l", "DAGManNodesLog": "/d"}
     edits = [f'{name}="{head}{last}"' for name, last in paths.items()]
     edits += [f'TransferOutputRemaps="r={head}/r"', "StreamErr=true", "TransferOut=true", "TransferErr=true"]
-    ann.run("condor_qedit", cluster, *edits)
-    ann.run("condor_release", cluster)
+    ann.run("condor_qedit", cluster, *edits, "Requirements=true")
     ann.reach(cluster, COMPLETED)
     assert list(head.iterdir()) == []
     ann.run("condor_transfer_data", "-into", "here", cluster)

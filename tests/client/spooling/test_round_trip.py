@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.pools import COMPLETED, HELD, RUNNING
+from support.pools import COMPLETED, RUNNING
 from support.proxies import proxy_text
 
 IDLE_JOB = "executable = /bin/true\ntransfer_executable = false\nrequirements = false\nlog = job.log\n"
@@ -37,9 +37,8 @@ def test_a_job_runs_from_the_spool_and_its_output_comes_back_to_where_the_file_s
         queue 2
         """,
     )
-    done = ann.run("condor_submit", "-terse", "job.sub")
+    done = ann.run("condor_submit", "-spool", "-terse", "job.sub")
     cluster = int(done.stdout.split(".")[0])
-    assert done.stderr.count("\n") == 1 and f"condor_transfer_data {cluster}" in done.stderr
     shutil.rmtree(ann.work / "in")
     assert ann.run("condor_wait", "job.log").stdout == "All jobs done.\n"
     assert ann.queue("JobStatus Owner", cluster) == ["4 ann"] * 2
@@ -172,10 +171,9 @@ def test_a_checkpoint_and_streamed_output_outlast_an_eviction_and_a_restart(lab,
 
 
 def test_a_job_uses_a_sandbox_even_if_its_file_says_no_transfer(ann):
-    ann.write("job.sub", shell("echo hi > made", "should_transfer_files = NO", "hold = true"))
-    assert "though should_transfer_files is NO" in ann.run("condor_submit", "job.sub").stderr
-    ann.run("condor_qedit", "ann", "ShouldTransferFiles", '"NO"')
-    ann.run("condor_release", "-all")
+    ann.write("job.sub", shell("echo hi > made", "should_transfer_files = NO", "requirements = false"))
+    assert "though should_transfer_files is NO" in ann.run("condor_submit", "-spool", "job.sub").stderr
+    ann.run("condor_qedit", "ann", "ShouldTransferFiles", '"NO"', "Requirements", "true")
     ann.run("condor_wait", "job.log")
     assert ann.read("made") is None
     ann.run("condor_transfer_data", "-all")
@@ -238,12 +236,11 @@ def test_each_person_has_a_share_of_the_spool_which_a_restart_remembers(lab, ann
     lab.restart("schedd")
     assert "CONDORLET_MAX_SPOOL_MB_PER_OWNER = 4" in ann.fails("condor_submit", "big.sub")
     cluster = ann.submit(shell("head -c 2000000 /dev/zero > more"))
-    assert ann.reach(cluster, HELD, "HoldReasonCode HoldReasonSubCode") == ["12 122"]
+    ann.reach(cluster, COMPLETED)  # Output is never refused.
 
     ann.run("condor_rm", cluster - 3)
-    ann.until(lambda: len(lab.spooled_files()) == 1)
-    ann.run("condor_release", cluster)
-    ann.reach(cluster, COMPLETED)
+    ann.until(lambda: len(lab.spooled_files()) == 2)
+    ann.run("condor_submit", "big.sub")
 
 
 def test_a_schedd_that_starts_deletes_what_no_queued_job_owns(lab, ann):

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from support import people
+
 JOB = """
     executable = job.sh
     skip_if_dataflow = true
@@ -15,7 +17,8 @@ JOB = """
 
 
 @pytest.mark.parametrize(("age", "result", "events"), [(3, "old", "000 046 005"), (1, "new", "000 001 005")])
-def test_a_skipped_job_leaves_its_output_as_it_is(lab, ann, age, result, events):
+def test_a_skipped_job_leaves_its_output_as_it_is(lab, age, result, events, tmp_path):
+    ann = lab.person(tmp_path / "ann", people.ANN)
     ann.write("job.sh", "#!/bin/sh\necho new | tee result\n")
     ann.write("result", "old\n")
     ann.write("out", "old\n")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from condorlet.classad import parse
 from condorlet.errors import InputError
+from condorlet.lang.codes import Universe
 from condorlet.lang.config.unsupported import PLUGINS, URLS
 from condorlet.lang.submit.ad_builder import NOTE, ONLY_IN_PLACE, AdBuilder, Item, Rule
 from condorlet.lang.submit.plugins import job_plugins
@@ -74,11 +75,13 @@ def transfer_mode(job: AdBuilder) -> None:
     when = when_asked.choice("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER") if when_asked else "NEVER"
     if (disk := job.submission.in_place) and job.get("RunAsOwner") is False:
         disk = None
-    if job.submission.spooled and not disk:
+    if job.get("JobUniverse") in (Universe.SCHEDULER, Universe.LOCAL):
+        disk = None  # It runs where it is submitted, beside its shadow.
+    elif job.submission.spooled and not disk:
         if asked and mode == "NO":
             job.warn(asked, "a spooled job's files are transferred, though should_transfer_files is NO.")
         mode = "YES"
-    if job.submission.spooled:
+    if job.submission.asks_to_spool:
         job.imply("LeaveJobInQueue", parse(_UNTIL_FETCHED), None)
     if when_asked and when == "ON_EXIT_OR_EVICT" and mode == "IF_NEEDED":
         if asked:

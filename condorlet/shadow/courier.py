@@ -1,0 +1,136 @@
+"""Delivers the items of the schedd's outbox, so that no crash on either side loses or repeats one.
+
+Files are put in place first, which can be repeated. One commit then marks the items as done and stores their
+log text, which is appended next. Only after that does the schedd get the receipts.
+"""
+
+import contextlib
+import errno
+import glob
+import logging
+import math
+import os
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from condorlet.client.shadow_folder import ShadowFolder
+from condorlet.client.spooling import shadowed
+from condorlet.client.spooling.late_delivery import HeadClock, LateDelivery, plan_of
+from condorlet.client.spooling.records import Log, Records
+from condorlet.model.causes import printable
+from condorlet.model.job_terms import is_of_local_universe
+from condorlet.model.transfer import disk
+from condorlet.model.transfer.faults import Fault
+from condorlet.model.transfer.plan import Plan
+from condorlet.proto import services
+from condorlet.proto.internal.spool_pb2 import OutboxItem, PollRequest, Receipt, SpooledJobs
+from condorlet.runtime.rpc.errors import Unavailable
+from condorlet.schedd.userlog.writer import Pending, UserLogs
+
+log = logging.getLogger(__name__)
+
+_Key = tuple[int, int]
+
+
+class Courier:
+    def __init__(
+        self, folder: ShadowFolder, records: Records, spool: services.BlockingSpool, clock: HeadClock
+    ) -> None:
+        self._folder = folder
+        self._records = records
+        self._spool = spool
+        self._clock = clock
+        self._logs = UserLogs({path: Pending(*entry) for path, entry in records.unlogged().items()})
+        self._prefix = f".condorlet-{records.shadow}-"
+        self._folders = folder.path / "unfinished.folders"
+        """Lists the folders in which arriving output has temporary files."""
+        self._sweep()
+
+    def has_unlogged(self) -> bool:
+        return self._logs.next_attention(0) < math.inf
+
+    def deliver(self, items: Sequence[OutboxItem]) -> PollRequest:
+        """Deal with the items. Returns what to tell the schedd."""
+        known = [self._records.receipt(item) for item in items]
+        new = [item for item, receipt in zip(items, known, strict=True) if receipt is None]
+        faults = self._put_output_in_place([item for item in new if item.attempt])
+        receipts, to_log = [], []
+        for item in new:
+            fault = faults.get(_key(item)) if item.attempt else None
+            receipts.append(
+                Receipt(nonce=item.nonce, position=item.position, failure=fault.message() if fault else None)
+            )
+            to_log += [] if fault else [item]
+        request = PollRequest(receipts=[*filter(None, known), *receipts])
+        if receipts or self.has_unlogged():
+            request.unlogged.update(self._append(to_log, receipts))
+        return request
+
+    def _put_output_in_place(self, items: list[OutboxItem]) -> dict[_Key, Fault]:
+        """Returns what went wrong, by job. A job's files come once, in the place of its latest item."""
+        faults: dict[_Key, Fault] = {}
+        wanted: dict[_Key, tuple[OutboxItem, Plan]] = {}
+        for item in items:
+            wanted.pop(key := _key(item), None)
+            if (paths := self._records.job(item.submit, *key)) is None:
+                faults[key] = Fault("this machine has no record of the job's submit", errno.EPERM)
+            elif not is_of_local_universe(paths):
+                wanted[key] = item, plan_of(paths, item.matched, is_shared=True)
+        jobs = SpooledJobs(jobs=[item.job for item, _ in wanted.values()])
+        for first in (parts := self._spool.fetch(jobs) if wanted else iter(())):
+            key = first.job.cluster, first.job.proc
+            if key not in wanted or first.submit != wanted[key][0].submit:
+                raise Unavailable("The schedd sent the files of another job, as it may after a restore.")
+            item, plan = wanted.pop(key)
+            written = self._clock.ours(item.written)
+            delivery = LateDelivery(plan, written, self._prefix, is_shared=True, on_folder=self._note_folder)
+            if fault := delivery.receive(first, parts):
+                faults[key] = fault
+            for remark in (*([str(fault)] if fault else ()), *delivery.remarks()):
+                log.warning("Job %d.%d: %s", *key, remark)
+        self._folders.unlink(missing_ok=True)
+        return faults
+
+    def _append(self, items: list[OutboxItem], receipts: list[Receipt]) -> dict[int, str]:
+        """Commit the receipts, and append the items' events. Returns the clusters whose logs have failed."""
+        events: defaultdict[str, list[tuple[Log, bytes]]] = defaultdict(list)
+        clusters: defaultdict[str, set[int]] = defaultdict(set)
+        for item in items:
+            for text in item.logs:
+                if named := self._records.log(item.submit, text.log):
+                    events[named.path] += [(named, event) for event in shadowed.events_in(text.text)]
+                    clusters[named.path].add(item.job.cluster)
+        with self._folder.turn():
+            entries = {path: _not_yet_logged(path, each) for path, each in events.items()}
+            self._records.commit(receipts, self._logs.prepare(entries))
+            failures = self._logs.append(time.monotonic())
+        # At once: if its owner deleted the log and the shadow then crashed, the text would be written again.
+        self._records.commit((), self._logs.prepare({}))
+        return {
+            cluster: printable(f"Failed to write the user log {path}: {cause}")
+            for path, cause in failures.items()
+            for cluster in clusters[path]
+        }
+
+    def _note_folder(self, folder: str) -> None:
+        with contextlib.suppress(OSError), self._folders.open("ab") as file:
+            file.write(os.fsencode(folder) + b"\0")
+
+    def _sweep(self) -> None:
+        """Remove the temporary files that a crash has left."""
+        with contextlib.suppress(FileNotFoundError):
+            for folder in set(self._folders.read_bytes().split(b"\0")[:-1]):
+                for path in glob.glob(f"{glob.escape(os.fsdecode(folder))}/{self._prefix}*"):
+                    disk.remove(path)
+
+
+def _key(item: OutboxItem) -> _Key:
+    return item.job.cluster, item.job.proc
+
+
+def _not_yet_logged(path: str, events: list[tuple[Log, bytes]]) -> list[str]:
+    """The events, without the submit events that condor_submit has written itself."""
+    starts = [named.start for named, event in events if shadowed.is_announcement(named, event)]
+    present = shadowed.announced(path, min(starts)) if starts else set()
+    return [event.decode(errors="surrogateescape") for _, event in events if event not in present]

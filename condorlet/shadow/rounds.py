@@ -1,0 +1,104 @@
+"""The shadow's loop: poll the schedd, do what it says, and give the receipts with the next poll."""
+
+from __future__ import annotations
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from condorlet.client.client import Client
+from condorlet.client.remote import Unreachable
+from condorlet.client.shadow_folder import ShadowFolder
+from condorlet.client.spooling.late_delivery import HeadClock
+from condorlet.client.spooling.records import Records
+from condorlet.proto import services
+from condorlet.proto.internal.spool_pb2 import PollRequest
+from condorlet.runtime.clock import wall_time
+from condorlet.runtime.rpc.errors import Denied, Forbidden, RpcError
+from condorlet.shadow.courier import Courier
+from condorlet.shadow.streams import Streams
+
+if TYPE_CHECKING:
+    from condorlet.shadow.local_jobs import LocalJobs
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+
+
+class TokenChanged(Exception):
+    """The token in use has been refused or deleted. A shadow that starts afresh may find another."""
+
+
+def serve(folder: ShadowFolder, lock: int, connect: Callable[[], Client]) -> None:
+    """Run until no job needs the shadow, or its folder is gone. Raises CondorletError if it is not let in."""
+    with Records(folder) as records:
+        rounds, pause, trouble = _Rounds(folder, lock, records), _FIRST_PAUSE, ""
+        try:
+            while folder.database.exists():
+                polls = rounds.polls
+                try:
+                    return rounds.run(connect())
+                except (Denied, Forbidden):
+                    raise
+                except (Unreachable, RpcError, sqlite3.Error, OSError) as error:
+                    if trouble != (trouble := str(error)):
+                        log.warning("Trying again: %s", error)
+                pause = min(2 * pause, _LONGEST_PAUSE) if rounds.polls <= polls + 1 else _FIRST_PAUSE
+                time.sleep(pause)
+        finally:
+            rounds.stop_local_jobs()
+
+
+class _Rounds:
+    def __init__(self, folder: ShadowFolder, lock: int, records: Records) -> None:
+        self.polls = 0
+        self._folder = folder
+        self._lock = lock
+        self._records = records
+        self._clock = HeadClock()
+        self._streams = Streams(records, self._clock)
+        self._local_jobs: LocalJobs | None = None
+
+    def run(self, client: Client) -> None:
+        try:
+            self._run(client)
+        except Denied:
+            raise TokenChanged from None
+
+    def stop_local_jobs(self) -> None:
+        if self._local_jobs:
+            self._local_jobs.stop()
+        self._local_jobs = None
+
+    def _run(self, client: Client) -> None:
+        assert client.session
+        shadows = client.connect(services.BlockingShadows, "schedd")
+        spool = client.connect(services.BlockingSpool, "schedd")
+        courier = Courier(self._folder, self._records, spool, self._clock)
+        request, orders = PollRequest(shadow=self._records.shadow), 0
+        while self._folder.database.exists():
+            if not client.session.token_file.exists():
+                raise TokenChanged
+            last_submit, asked = self._folder.last_submit(), wall_time()
+            reply = shadows.poll(request)
+            self._clock.note(asked, reply.now, wall_time())
+            self.polls += 1
+            if reply.has_local_jobs and not self._local_jobs:
+                from condorlet.shadow.local_jobs import LocalJobs
+
+                self._local_jobs = LocalJobs(self._folder, client.session, self._records.next_incarnation())
+            elif self._local_jobs and reply.orders != orders:
+                self._local_jobs.wake()
+            is_quiet = reply.news == request.news and not reply.has_jobs
+            request, orders = courier.deliver(reply.items), reply.orders
+            has_more = self._streams.copy(shadows, reply)
+            request.shadow, request.news = self._records.shadow, 0 if has_more else reply.news
+            if is_quiet and last_submit is not None and not courier.has_unlogged():
+                self.stop_local_jobs()
+                if self._folder.last_submit() == last_submit:
+                    self._records.prune()
+                if self._folder.retire(last_submit, self._lock):
+                    return

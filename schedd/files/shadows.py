@@ -1,0 +1,237 @@
+"""The Shadows service, which proto/internal/spool.proto describes."""
+
+import asyncio
+import contextlib
+import functools
+import os
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+
+from condorlet.classad import ClassAd
+from condorlet.lang.codes import JobStatus, Reason
+from condorlet.model.causes import printable
+from condorlet.model.job_terms import (
+    OUTPUT_WAITING,
+    SHADOW_SUBMIT,
+    runs_beside_schedd,
+    shadow_name,
+    shadow_of,
+)
+from condorlet.model.transfer.disk import in_thread
+from condorlet.model.transfer.faults import Fault
+from condorlet.model.transfer.match_time import recorded_paths
+from condorlet.model.transfer.plan import STDERR, STDOUT, Plan
+from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
+from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.internal.spool_pb2 import (
+    OutboxItem,
+    PollReply,
+    PollRequest,
+    ShadowSubmit,
+    ShadowSync,
+    StreamRequest,
+    StreamText,
+)
+from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.proto.text import from_field
+from condorlet.runtime.clock import wall_time
+from condorlet.runtime.daemon.context import Context
+from condorlet.runtime.rpc.callers import Caller, current_caller
+from condorlet.schedd.claims import node_reports
+from condorlet.schedd.effects import Effects
+from condorlet.schedd.files.service import FileService
+from condorlet.schedd.job import Cluster, Job, job_key, split_key
+from condorlet.schedd.requests.permissions import check_shadow_id
+from condorlet.schedd.state.journal import Journal
+from condorlet.schedd.state.state import State
+from condorlet.schedd.state.store import Store
+
+_LONGEST_CALL, _LONGEST_IDLE_CALL = 15.0, 3.0
+_ITEMS_PER_REPLY = 200
+_REPLY_BYTES = 1 << 20
+
+Sync = Callable[[SyncRequest, Caller, ClassAd], Awaitable[SyncReply]]
+
+
+class _Mailbox:
+    """What the schedd holds in memory for one shadow. Its counters start from the schedd's nonce."""
+
+    def __init__(self, nonce: int) -> None:
+        self.news = self.orders = nonce
+        self.streaming: dict[int, int] = {}
+        """By job, the attempt whose text is in its streamed files."""
+        self.stirred = asyncio.Event()
+
+    def stir(self) -> None:
+        self.news += 1
+        self.stirred.set()
+        self.stirred = asyncio.Event()
+
+
+class ShadowService:
+    """The Shadows service. `sync` serves a vetted Schedd.Sync, given the ad of the calling machine."""
+
+    def __init__(
+        self, context: Context, journal: Journal, store: Store, files: FileService, sync: Sync
+    ) -> None:
+        self._context = context
+        self._journal = journal
+        self._outbox = store.outbox
+        self._files = files
+        self._sync = sync
+        self._boxes: defaultdict[str, _Mailbox] = defaultdict(lambda: _Mailbox(context.nonce))
+        self._is_open = True
+        files.on_stream = self._note_stream
+        for id, job in journal.state.dispatcher.running.items():
+            if job.attempt and job.attempt.executing and shadow_of(job.ad) and _streams(job):
+                self._note_stream(id)
+
+    def close(self) -> None:
+        """Answer the calls that are waiting."""
+        self._is_open = False
+        for box in self._boxes.values():
+            box.stir()
+
+    async def poll(self, request: PollRequest, /) -> PollReply:
+        shadow = _name(current_caller(), request.shadow)
+        if request.receipts or request.unlogged:
+            for job, is_last in await self._journal.change(functools.partial(self._take, shadow, request)):
+                await self._files.spooled.delivered(job, drop=is_last)
+        reply = self._reply(shadow)
+        if not reply.items and reply.news == request.news and self._is_open:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LONGEST_CALL if reply.has_jobs else _LONGEST_IDLE_CALL):
+                    await self._boxes[shadow].stirred.wait()
+            reply = self._reply(shadow)
+        return reply
+
+    async def submit_events(self, request: ShadowSubmit, /) -> AsyncIterator[OutboxItem]:
+        items = self._outbox.items(_name(current_caller(), request.shadow))
+        for item in [each for each in items if each.submit == request.submit and not each.attempt]:
+            yield item
+
+    async def read_stream(self, request: StreamRequest, /) -> StreamText:
+        box = self._boxes[_name(current_caller(), request.shadow)]
+        key = job_key(request.job.cluster, request.job.proc)
+        if request.name not in (STDOUT, STDERR) or box.streaming.get(key) != request.attempt:
+            return StreamText()
+        data = await in_thread(_read, self._stream_file(key, request.name), max(request.offset, 0))
+        is_live = request.attempt in self._journal.state.dispatcher.running
+        return StreamText(data=data if is_live else b"")
+
+    async def sync(self, request: ShadowSync, /) -> SyncReply:
+        caller, inner = current_caller(), request.request
+        inner.node, inner.address = _name(caller, request.shadow), self._context.address
+        node_reports.vet_contents(inner)
+        return await self._sync(inner, caller, ClassAd({"Arch": request.arch, "OpSys": request.opsys}))
+
+    def after_commit(self, effects: Effects) -> None:
+        if not self._boxes:
+            return
+        changes = effects.changes
+        concerned = {row.shadow for row in (*changes.outputs.values(), *changes.shadow_logs)}
+        concerned.update(shadow_of(job.ad) for job in changes.left)
+        concerned.update(shadow_of(changes.jobs[k].ad) for k in changes.offered_again if k in changes.jobs)
+        for shadow in concerned.intersection(self._boxes):
+            self._boxes[shadow].stir()
+        self.wake(effects.wake_nodes)
+        if effects.wake_own_startd:
+            self.wake(self._journal.state.queue.idle.local.nodes())
+
+    def wake(self, nodes: Iterable[str]) -> None:
+        """Have the startds of those nodes that are shadows call Sync."""
+        for box in filter(None, map(self._boxes.get, nodes)):
+            box.orders += 1
+            box.stir()
+
+    def _reply(self, shadow: str) -> PollReply:
+        box, state, size = self._boxes[shadow], self._journal.state, 0
+        reply = PollReply(news=box.news, orders=box.orders)
+        reply.has_local_jobs = shadow in state.queue.idle.local.nodes() or bool(
+            (node := state.dispatcher.nodes.get(shadow)) and node.claims
+        )
+        for item in self._outbox.items(shadow):
+            reply.items.append(item)
+            if (size := size + item.ByteSize()) > _REPLY_BYTES or len(reply.items) == _ITEMS_PER_REPLY:
+                break
+        else:
+            self._add_streams(reply, box)
+        clusters = reversed(state.queue.clusters.values())
+        reply.has_jobs = bool(reply.items) or any(
+            _is_active(c) for c in clusters if shadow_of(c.ad) == shadow
+        )
+        reply.now = wall_time()
+        return reply
+
+    def _add_streams(self, reply: PollReply, box: _Mailbox) -> None:
+        running = self._journal.state.dispatcher.running
+        box.streaming = {key: attempt for key, attempt in box.streaming.items() if attempt in running}
+        for key, attempt in box.streaming.items():
+            job = running[attempt]
+            submit = job.cluster.ad.string(SHADOW_SUBMIT)
+            for name in _streams(job):
+                with contextlib.suppress(OSError):
+                    size = os.stat(self._stream_file(key, name)).st_size
+                    stream = reply.streams.add(
+                        submit=submit, job=job.id, attempt=attempt, name=name, size=size
+                    )
+                    stream.matched.update(recorded_paths(job.ad))
+
+    def _stream_file(self, key: int, name: str) -> str:
+        return str(self._files.spool.output_folder(split_key(key)) / name)
+
+    def _note_stream(self, attempt: int) -> None:
+        if (job := self._journal.state.dispatcher.running.get(attempt)) and (shadow := shadow_of(job.ad)):
+            self._boxes[shadow].streaming[job.key] = attempt
+            self._boxes[shadow].stir()
+
+    def _take(self, shadow: str, request: PollRequest, state: State, now: float) -> list[tuple[Job, bool]]:
+        """Take in the receipts. Returns the jobs whose output has arrived, and whether it was their last."""
+        queue, changes, arrived = state.queue, state.transaction.effects.changes, []
+        for receipt in request.receipts:
+            if (item := self._outbox.item(shadow, receipt)) is None:
+                continue
+            job = queue.jobs.get(job_key(item.job.cluster, item.job.proc))
+            # If a later attempt has ended since, its item stands for this one's output too.
+            if job is None or not item.attempt or job.ad.get(OUTPUT_WAITING) != item.attempt:
+                changes.delivered.append(item.position)
+            elif receipt.HasField("failure"):
+                changes.undelivered.append(item.position)
+                detail = printable(from_field(receipt.failure.detail), 2000)
+                queue.note_failed_delivery(job, detail, receipt.failure.subcode, now)
+            else:
+                changes.delivered.append(item.position)
+                queue.note_delivery(job, now)
+                arrived.append((job, item.is_last))
+        for id, cause in request.unlogged.items():
+            if (cluster := queue.clusters.get(id)) and shadow_of(cluster.ad) == shadow:
+                for job in [job for job in cluster.jobs.values() if job.status == JobStatus.IDLE]:
+                    event = JobEvent(kind=JobEvent.HELD, time=now, reason=printable(from_field(cause), 2000))
+                    event.MergeFrom(JobEvent(code=Reason.UnableToInitUserLog, cause=Cause(daemon="shadow")))
+                    queue.record(job, event)
+        return arrived
+
+
+def _name(caller: Caller, id: str) -> str:
+    check_shadow_id(caller, id)
+    return shadow_name(caller.name, id)
+
+
+def _is_active(cluster: Cluster) -> bool:
+    """Whether anything more can come of the cluster. Jobs that only leave_in_queue keeps do not count."""
+    over = cluster.statuses[JobStatus.COMPLETED] + cluster.statuses[JobStatus.REMOVED]
+    return over < len(cluster.jobs) + len(cluster.waiting) or any(
+        job.attempt for job in cluster.jobs.values()
+    )
+
+
+def _streams(job: Job) -> list[str]:
+    with contextlib.suppress(Fault):
+        return [] if runs_beside_schedd(job.ad) else Plan(job.ad).streams
+    return []
+
+
+def _read(path: str, offset: int) -> bytes:
+    with contextlib.suppress(OSError, OverflowError), open(path, "rb") as file:
+        return os.pread(file.fileno(), _REPLY_BYTES, offset)
+    return b""
