@@ -61,6 +61,17 @@ def show(view: View, path: str, level: int) -> None:
         view[real] = level
 
 
+def behind_closed_folders(view: View) -> list[str]:
+    """What a `host_view` shows below a folder that is closed to others, as a Python in /root is."""
+    return [
+        path
+        for path, level in view.items()
+        # ~/.local has more than software, and may rely on the home's mode to keep it private.
+        if level == READ and Path(path).name != ".local"
+        if not all(folder.stat().st_mode & stat.S_IXOTH for folder in Path(path).parents)
+    ]
+
+
 def _python_folders(environ: Mapping[str, str]) -> list[str]:
     active = filter(os.path.isabs, (environ.get(name, "") for name in ("CONDA_PREFIX", "VIRTUAL_ENV")))
     # A virtual environment may name its Python through a link, as uv's do.

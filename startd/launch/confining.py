@@ -14,7 +14,7 @@ from condorlet.lang.codes import Reason
 from condorlet.model.job_terms import is_spooled
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.confinement.devices import Devices
-from condorlet.startd.confinement.host import show
+from condorlet.startd.confinement.host import behind_closed_folders, show
 from condorlet.startd.confinement.means import Means
 from condorlet.startd.files import Rights, uses_sandbox
 from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
@@ -35,6 +35,7 @@ class JobConfiner:
         self._means = means
         self._pool = pool
         self._host = host
+        self._behind_root = [] if os.geteuid() else behind_closed_folders(host)
         self._devices = Devices()
         self._site_view = lru_cache(1)(self._with_folders)
         self._listed = cache(_read_text)
@@ -72,7 +73,9 @@ class JobConfiner:
         for path, writable in launch.shown.items():
             show(view, path, WRITE if writable else READ)
         files = self._name_files(account, scratch) if self._means.programs else {}
-        confinement = Confinement(view, scratch, list(self._means.programs), files, network)
+        confinement = Confinement(
+            view, scratch, list(self._means.programs), files, network, self._behind_root
+        )
         return command._replace(account=account, confinement=confinement)
 
     def _with_gpus_by_uuid(self, environment: dict[str, str]) -> dict[str, str]:

@@ -78,13 +78,20 @@ class Sandbox:
         Returns the name of its mount namespace.
         """
         own = os.open("/proc/self", os.O_PATH)
-        for each in [os.open(f"/proc/{self.first_pid}/ns/{kind}", 0) for kind in ("user", "mnt", "pid")]:
+        namespaces = [os.open(f"/proc/{self.first_pid}/ns/{kind}", 0) for kind in ("user", "mnt", "pid")]
+        if confinement.behind_root:
+            libc.setfsuid(0)  # our saved uid, which has no number in the sandbox
+        for each in namespaces:
             check(_SETNS(each, 0))
         check(_UNSHARE(_NEW_MOUNTS | _NEW_IPC | (0 if confinement.network else _NEW_NETWORK)))
         if not confinement.network:
             fcntl.ioctl(
                 libc.socket(2, 2 | os.O_CLOEXEC, 0), _SET_INTERFACE_FLAGS, struct.pack("16sh22x", b"lo", _UP)
             )
+        if confinement.behind_root:
+            for path in confinement.behind_root:
+                mounts.open_source(path)
+            identity.give_up_saved_uid()
         os.fchdir(own)
         mounts.arrange()
         # From an inner user namespace, the job has no say over its mounts or the sandbox's processes.

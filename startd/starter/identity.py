@@ -113,13 +113,18 @@ def as_effective_user(account: Account) -> Iterator[None]:
         _prctl(_PR_SET_DUMPABLE, 1)
 
 
-def become(account: Account) -> None:
-    """Take on the account for good. The process must have no supplementary groups."""
+def become(account: Account, *, saved_uid: int | None = None) -> None:
+    """Take on the account; for good, without a `saved_uid`. The process must have no supplementary groups."""
     if account.groups:
         os.setgroups(sorted(account.groups))
     os.setresgid(account.gid, account.gid, account.gid)
-    os.setresuid(account.uid, account.uid, account.uid)
+    os.setresuid(account.uid, account.uid, account.uid if saved_uid is None else saved_uid)
     _prctl(_PR_SET_DUMPABLE, 1)  # or its own files in /proc would be root's
+
+
+def give_up_saved_uid() -> None:
+    os.setresuid(*[os.getuid()] * 3)
+    _prctl(_PR_SET_DUMPABLE, 1)
 
 
 def require_reachable(descriptor: int) -> None:

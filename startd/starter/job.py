@@ -10,6 +10,7 @@ from condorlet.startd.starter import identity, messages, shared_memory, temporar
 from condorlet.startd.starter.bubblewrap import Sandbox
 from condorlet.startd.starter.meter import Meter
 from condorlet.startd.starter.mounts import Mounts
+from condorlet.startd.starter.spares import Spares
 
 _CPU_REPORT_EVERY = 2.0
 _IDLE_REPORT_SHARE = 0.05
@@ -77,11 +78,11 @@ class Job:
         mounted = shared_memory.mounted_kib(pids, self._namespace, files)
         return shared_memory.files_kib(files) + mounted + sum(map(shared_memory.segments_kib, tables))
 
-    def clear_up(self) -> None:
+    def clear_up(self, spares: Spares | None = None) -> None:
         if self.mounts:
             self._let_go()
             with self.rights():
-                self.mounts.remove_unused_folders()
+                self.mounts.remove_unused_folders(spares)
         elif self.account and self.own_uid and (left := shared_memory.left_by(self.own_uid)):
             with identity.as_effective_user(self.account):
                 shared_memory.remove(left)

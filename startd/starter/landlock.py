@@ -18,6 +18,7 @@ _ALL = (1 << 15) - 1 | _CONNECT
 _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _CONNECT
 _RIGHTS = {READ: _EXECUTE | _READ_FILE | _READ_FOLDER | _CONNECT, WRITE: _ALL}
 _ABSTRACT_SOCKETS_AND_SIGNALS = 3
+_ONLY_ABSTRACT_SOCKETS = struct.pack("QQQ", 0, 0, 1)
 
 
 def version() -> int:
@@ -41,6 +42,12 @@ def restrict(view: View) -> None:
         _call(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
         os.close(descriptor)
     check(_call(_RESTRICT_SELF, ruleset, 0))
+
+
+def close_abstract_sockets() -> None:
+    """Keep to the abstract sockets of this process's descendants, if the kernel can. No mount hides one."""
+    if (ruleset := _call(_CREATE_RULESET, _ONLY_ABSTRACT_SOCKETS, len(_ONLY_ABSTRACT_SOCKETS), 0)) >= 0:
+        check(_call(_RESTRICT_SELF, ruleset, 0))
 
 
 def _grants(view: View) -> Iterator[tuple[str, int]]:

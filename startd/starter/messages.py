@@ -21,6 +21,8 @@ class Confinement(NamedTuple):
     files: dict[str, str]
     """Texts that the command finds in place of the host's files."""
     network: bool = True
+    behind_root: list[str] | None = None
+    """Paths of the view below a folder that only root can enter. bubblewrap shows them all the same."""
 
 
 class Command(NamedTuple):

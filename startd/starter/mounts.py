@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import itertools
 import os
 import struct
 import sys
@@ -12,7 +13,8 @@ from typing import NamedTuple
 
 from condorlet.startd.starter.identity import libc
 from condorlet.startd.starter.messages import Confinement
-from condorlet.startd.starter.view import HIDDEN, PRIVATE, WRITE, View, is_below, rule_for
+from condorlet.startd.starter.spares import Spares
+from condorlet.startd.starter.view import HIDDEN, PRIVATE, READ, WRITE, View, is_below, rule_for
 
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _NO_EXEC, _REMOUNT, _BIND, _RECURSIVE = 1, 2, 4, 8, 32, 4096, 16384
 _MOUNT_SETATTR, _AT_RECURSIVE = 442, 0x8000
@@ -37,20 +39,27 @@ class Mounts:
     """One job's mounts. All that can be is worked out before the fork, in which every step costs more."""
 
     def __init__(self, confinement: Confinement) -> None:
-        self._scratch = confinement.scratch
+        self.scratch = confinement.scratch
+        self._opened: dict[str, int] = {}
         self._files = confinement.files
         self._places = list(_places(confinement.view))
         self._made: list[str] = []
 
-    def make_private_folders(self) -> None:
+    def make_private_folders(self, spares: Spares | None) -> None:
         """Make the job's /tmp and the like in its scratch folder.
 
         Mounting follows links, so none that the job's input or an earlier run has left may be on the way.
         """
         wanted = {each.path for each in self._places if each.level == PRIVATE}
         wanted |= {each.point for each in self._places if each.point}
-        for outside in sorted({each for path in wanted for each in (*_way_to(path), path)}):
-            inside, is_file = self._scratch + outside, os.path.isfile(outside)
+        paths = sorted({each for path in wanted for each in (*_way_to(path), path)})
+        if spares and spares.move_into(
+            self.scratch, folders := [*itertools.filterfalse(os.path.isfile, paths)]
+        ):
+            self._made = folders
+            return
+        for outside in paths:
+            inside, is_file = self.scratch + outside, os.path.isfile(outside)
             try:
                 mode = os.lstat(inside).st_mode
             except FileNotFoundError:
@@ -61,12 +70,19 @@ class Mounts:
             if not (S_ISREG if is_file else S_ISDIR)(mode):
                 raise OSError(errno.ENOTDIR, f"{inside} is to become {outside}, and is not a folder")
 
-    def remove_unused_folders(self) -> None:
+    def remove_unused_folders(self, spares: Spares | None) -> None:
         """Once no process of the job is left, remove what it has not used of its private folders."""
+        if spares and self._made and spares.keep(self.scratch, self._made):
+            return
         for path in reversed(self._made):
             with contextlib.suppress(OSError):
-                if not any(os.path.islink(self._scratch + each) for each in _way_to(path)):
-                    os.rmdir(self._scratch + path)
+                if not any(os.path.islink(self.scratch + each) for each in _way_to(path)):
+                    os.rmdir(self.scratch + path)
+
+    def open_source(self, path: str) -> None:
+        """Open a path of the view now, with rights that `arrange` will no longer have."""
+        with contextlib.suppress(OSError):
+            self._opened[path] = os.open(path, os.O_PATH)
 
     def arrange(self) -> None:
         """Mount the view. The working folder must be this process's own in the host's /proc."""
@@ -83,12 +99,16 @@ class Mounts:
                 is_folder = _bind(sources[path], path)
                 is_device = path.startswith("/dev/")
                 if (level == WRITE and (is_folder or not is_device)) or (level == PRIVATE and not is_device):
-                    is_alone = level == PRIVATE or path == self._scratch or is_device or not is_folder
+                    is_alone = level == PRIVATE or path == self.scratch or is_device or not is_folder
                     _make_writable(path, alone=is_alone)
             elif level == HIDDEN and os.access(path, os.F_OK):
                 if not S_ISDIR((status := os.stat(path)).st_mode):
                     _mount(os.devnull, path, "", _BIND)
-                elif status.st_uid == os.getuid() or status.st_mode & 0o077:
+                elif (
+                    status.st_uid == os.getuid()
+                    or status.st_mode & 0o077
+                    or any(is_below(each, path) for each in sources)
+                ):
                     covers.append(_cover(path))
         for path in covers:
             _mount("", path, "", _REMOUNT | _BIND | _NO_SETUID | _NO_DEVICES | _READ_ONLY)
@@ -101,7 +121,9 @@ class Mounts:
         sources = {}
         for path, level, _ in self._places:
             if level == PRIVATE:
-                sources[path] = os.open(self._scratch + path, os.O_PATH)
+                sources[path] = os.open(self.scratch + path, os.O_PATH)
+            elif path in self._opened and level == READ:
+                sources[path] = self._opened[path]
             elif level != HIDDEN:
                 try:  # noqa: SIM105  (it is faster)
                     sources[path] = os.open(path, os.O_PATH)

@@ -19,6 +19,7 @@ from condorlet.startd.starter import identity, marks, messages, procfs, spawning
 from condorlet.startd.starter.bubblewrap import Sandbox
 from condorlet.startd.starter.job import Job
 from condorlet.startd.starter.meter import Meter, SpawnFloor
+from condorlet.startd.starter.spares import Spares
 from condorlet.startd.starter.spikes import HugePages
 
 _SOCKET = 0
@@ -29,6 +30,7 @@ _SAMPLING_SHARE = 0.02
 """The part of one core that sampling may take. With many jobs, samples are spaced out."""
 _RETRY_EVERY = 0.02
 _EXIT_TIMEOUT = 5.0
+_MOST_SPARES = 16
 
 
 class Starter:
@@ -50,6 +52,7 @@ class Starter:
         """The jobs that have a uid of their own."""
         self._sandboxes: dict[int, tuple[Sandbox, Job | None]] = {}
         """By its session, each sandbox whose first process is not yet reaped, and the job that has it."""
+        self._spares = Spares()
         self._ending: list[Job] = []
         self._sample_at = math.inf
         self._deadline = math.inf
@@ -82,6 +85,7 @@ class Starter:
         while (self._jobs or self._sandboxes) and time.monotonic() < deadline:
             time.sleep(0.002)
             self._reap()
+        self._spares.trim(0)
 
     def _milliseconds_to_sleep(self) -> float | None:
         wait = min(self._sample_at, self._deadline if self._jobs else math.inf) - time.monotonic()
@@ -140,7 +144,7 @@ class Starter:
             if command.confinement and job.mounts:
                 stage = "confine"
                 with job.rights():
-                    job.mounts.make_private_folders()
+                    job.mounts.make_private_folders(None if job.account else self._spares)
                 self._lend_sandbox(job, command.confinement.programs)
             stage = "exec"
             job.pid = self._spawn(job)
@@ -286,11 +290,18 @@ class Starter:
         if job.mounts or job.own_uid:
             with job.rights():
                 job.meter.add_files(job.shared_memory_kib(()), ())
-        job.clear_up()
+        job.clear_up(self._spares if self._may_hand_on_folders(job) else None)
+        self._spares.trim(_MOST_SPARES)
         self._send(messages.Exited(job.number, job.status, job.usage()))
         if not self._jobs:
             self._sample_at = math.inf
             os.chdir("/")
+
+    def _may_hand_on_folders(self, job: Job) -> bool:
+        """Not while another command of the same attempt may have them mounted."""
+        if job.account or not (ours := job.mounts):
+            return False
+        return not any(each.mounts and each.mounts.scratch == ours.scratch for each in self._jobs.values())
 
     def _sample(self) -> None:
         now, began = time.monotonic(), time.process_time()

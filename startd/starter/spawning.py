@@ -130,7 +130,7 @@ def _confine_and_start(
         if is_owner := bool(command.account and command.account.groups):
             owner.set_apart(confinement)
         if command.account:
-            identity.become(command.account)
+            identity.become(command.account, saved_uid=0 if inside and confinement.behind_root else None)
         if inside:
             stdin = os.readlink(f"/proc/self/fd/{streams[0]}")
             namespace = inside[0].enter(confinement, inside[1])
@@ -138,6 +138,7 @@ def _confine_and_start(
                 # Through /proc, the job could open it again for writing on the host's mount.
                 os.dup2(os.open(stdin, os.O_RDONLY | os.O_NONBLOCK), streams[0], inheritable=False)
                 os.set_blocking(streams[0], True)
+            landlock.close_abstract_sockets()
             passed = b"".join(struct.pack("i", each) for each in shared_memory.open_own())
             stage = "cwd"
             os.chdir(command.cwd)

@@ -21,6 +21,7 @@ from condorlet.startd.launch.shared_pool import shared_pool_launcher
 from condorlet.startd.slots.confinement import read_confinement
 from condorlet.startd.starter import landlock, view
 from condorlet.startd.starter.identity import Account
+from condorlet.startd.starter.spares import Spares
 from support.local import LocalPool
 
 
@@ -246,3 +247,32 @@ def test_a_job_cannot_have_a_hidden_file_shown_as_a_plugins_certificate(tmp_path
         lines = f"transfer_input_files = a://h/a\nenvironment = SSL_CERT_FILE={hidden}"
         config = f"FILETRANSFER_PLUGINS = {plugin}"
         assert run_in_bubblewrap(tmp_path, config, lines, f"cat {hidden} || echo hidden") == ["hidden"]
+
+
+def test_a_job_has_the_nodes_python_wherever_that_is_and_no_rights_of_roots(tmp_path):
+    script = f"{sys.executable} -c 'import os, psutil; print(*os.getresuid())'\n"
+    script += "awk '/^Uid/ {print $5}' /proc/self/status"
+    uids = run_in_bubblewrap(tmp_path, "", "", script)
+    assert len(words := " ".join(uids).split()) == 4 and len(set(words)) == 1 and words[0] != "0"
+
+
+@pytest.mark.parametrize(
+    "trace", ["", "touch var/tmp/a", "chmod 777 tmp", "rmdir var/tmp; ln -s ../tmp var/tmp"]
+)
+def test_only_untouched_temporary_folders_go_to_the_next_job(tmp_path, trace):
+    first, second, spares, paths = tmp_path / "1", tmp_path / "2", Spares(), ["/tmp", "/var", "/var/tmp"]
+    for folder in (second, first, *(Path(f"{first}{path}") for path in paths)):
+        folder.mkdir(0o700)
+    subprocess.run(trace, shell=True, cwd=first, check=True)
+    assert spares.keep(str(first), paths) == spares.move_into(str(second), paths) == (not trace)
+    assert ((second / "var/tmp").is_dir(), (first / "var").is_dir()) == (not trace, bool(trace))
+
+
+@pytest.mark.skipif(landlock.version() < landlock.GUARDS_SIGNALS, reason="needs the Landlock of Linux 6.12")
+def test_under_bubblewrap_a_job_calls_only_its_own_abstract_sockets(tmp_path):
+    code = (
+        f"from socket import *; own = create_server(chr(0) + '{tmp_path}/own', family=AF_UNIX)\n"
+        f"for name in '/own', '': print(socket(AF_UNIX).connect_ex(chr(0) + '{tmp_path}' + name))"
+    )
+    with socket.create_server(f"\0{tmp_path}", family=socket.AF_UNIX):
+        assert run_in_bubblewrap(tmp_path, "", "", f'{sys.executable} -c "{code}"') == ["0", "1"]
