@@ -139,8 +139,10 @@ class Transaction:
             jobs = submit.describe(commands, count, items, holder, self._schedd._pool)
             if not jobs.cluster_sizes:
                 raise ValueError("the queue statement asks for no job")
+            if (client := self._schedd._client()).is_remote:
+                jobs.spool(owner=client.whoami().name)  # now, since the id comes with word of any shared disk
             # This takes the id, and finds any mistake now. The jobs are made again when they are sent.
-            cluster = next(self._schedd._client().clusters_of(jobs))
+            cluster = next(client.clusters_of(jobs))
             made = list(cluster.jobs)
         if results is not None:
             results += map(ClassAd._of, made)
