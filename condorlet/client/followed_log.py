@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from condorlet.client.spooling.logs import LogCopy, LogPoller
 
 _SPOOLED_MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
-_REVIVE_EVERY = 0.5
-"""Seconds between looks for a shadow that has died, and that may be the one to write the log."""
+_REVIVE_AFTER, _REVIVE_EVERY = 0.5, 3.0
+"""Seconds until and between looks for a shadow that has died, and that may be the one to write the log."""
 _BEGINNINGS = (JobEventType.SUBMIT, JobEventType.CLUSTER_SUBMIT)
 _ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLUSTER_REMOVE)
 
@@ -36,7 +36,7 @@ class FollowedLog(UserLog):
         self._names: dict[int, str] = {}
         self._unended: defaultdict[int, set[int]] = defaultdict(set)
         self._source: tuple[LogPoller, LogCopy] | None = None
-        self._revive_at = time.monotonic() + _REVIVE_EVERY
+        self._revive_at = time.monotonic() + _REVIVE_AFTER
 
     def new_events(self) -> Iterator[Event]:
         yield from self._read_and_track()

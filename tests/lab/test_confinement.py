@@ -8,15 +8,14 @@ import contextlib
 import json
 import os
 import shutil
-import stat
 import sys
 from pathlib import Path
 
 import pytest
 
-import condorlet
 from condorlet.startd.starter import landlock
 from support.lab import Lab, until
+from support.unprivileged import open_python
 
 UID, HOME, PORT = 61500, "/home/lab", 9618
 HEAD = f"{HOME}/head"
@@ -106,7 +105,7 @@ class Site:
     def __init__(self, host):
         self.host = host
         self.work = host.path(f"{HOME}/work")
-        self._open_python()
+        open_python(host)
         host.run("sh", "-c", SET_UP, folder="/")
         self.write("pool.conf", CONFIG)
         flags = ("--head", "--nodes", "1", "--address", "127.0.0.1", "--port", PORT, "--config", "pool.conf")
@@ -114,20 +113,6 @@ class Site:
         for name in ("ann", "bob"):
             self.run("token_create", "-identity", name, "-file", f"{name}.token")
             self.run("login", f"{name}.token", "--dir", f"{HOME}/{name}", who=name)
-
-    def _open_python(self):
-        """Give the host a /tmp of its own, and let all accounts reach the Python that runs these tests."""
-        needed = sorted({sys.base_prefix, sys.prefix, str(Path(condorlet.__file__).parent.parent)})
-        closed = {"/tmp"} | {
-            str(folder)
-            for path in needed
-            for folder in Path(path).parents
-            if not folder.stat().st_mode & stat.S_IXOTH
-        }
-        steps = [f"mkdir /run/{n}; mount --rbind {path} /run/{n}" for n, path in enumerate(needed)]
-        steps += [f"mkdir -p {each}; mount -t tmpfs -o mode=755 tmpfs {each}" for each in sorted(closed)]
-        steps += [f"mkdir -p {path}; mount --rbind /run/{n} {path}" for n, path in enumerate(needed)]
-        self.host.run("sh", "-ec", "\n".join([*steps, "chmod 1777 /tmp"]), folder="/")
 
     def run(self, *words, who="head", as_root=False, check=True, path=""):
         environ = {"HOME": HOME, "TMPDIR": "/tmp", "CONDOR_CONFIG": f"{HOME}/{who}/condor_config"}
@@ -237,7 +222,8 @@ class Node:
 
         def settled():
             queued = self.site.ads("q", "-allusers", "-constraint", f"ClusterId >= {first}")
-            return all(ad["JobStatus"] in (4, 5) for ad in queued) and [queued]
+            left = self.site.ads("history", "-constraint", f"ClusterId >= {first}")
+            return all(ad["JobStatus"] == 5 for ad in queued) and [queued + left]
 
         (queued,) = until(settled, "ann's jobs to end", 120)
         return {ad["Case"]: ad for ad in queued}
@@ -245,7 +231,6 @@ class Node:
     def worked(self, case):
         job, number = self.jobs[case], Path(self.jobs[case]["Cmd"]).stem
         assert job["JobStatus"] == 4, job["HoldReason"]
-        self.site.run("transfer_data", f"{job['ClusterId']}.{job['ProcId']}", who="ann")
         folder = self.site.work / self.name
         text = (folder / f"{number}.out").read_text()
         assert text, (folder / f"{number}.err").read_text()

@@ -39,13 +39,11 @@ class Person:
         return {ad["Machine"]: ad for ad in self.ads("condor_status", "-constraint", "PartitionableSlot")}
 
     def fetch(self, cluster, jobs=1):
-        """Wait until the cluster has completed, and bring back its output. Returns its jobs' ads."""
+        """Wait until the cluster has completed, and so its output is here. Returns its jobs' ads."""
 
         def completed():
-            ads = self.ads("condor_q", cluster)
-            assert not [ad["HoldReason"] for ad in ads if ad["JobStatus"] == 5]
+            assert not [ad["HoldReason"] for ad in self.ads("condor_q", cluster) if ad["JobStatus"] == 5]
+            ads = self.ads("condor_history", cluster)
             return ads if [ad["JobStatus"] for ad in ads] == [4] * jobs else None
 
-        ads = until(completed, f"cluster {cluster} to complete", every=1)
-        self.run("condor_transfer_data", cluster)
-        return ads
+        return until(completed, f"cluster {cluster} to complete", every=1)
