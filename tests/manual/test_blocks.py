@@ -18,6 +18,9 @@ OWN_PAGES = [page for page in PAGES if page not in SHARED_POOL_PAGES]
 
 # By a command's opening words.
 RUN_ELSEWHERE = {
+    "condor_history -json": (
+        "tests/analysis/replay/test_histories.py::test_a_pool_s_folder_and_its_history_give_the_same_jobs"
+    ),
     "condorlet up --head": (
         "tests/lab/test_manual.py::"
         "test_the_readmes_head_prints_the_command_that_joins_a_worker_and_forgets_it_when_gone"
