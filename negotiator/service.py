@@ -138,6 +138,8 @@ class NegotiatorService:
             job = autocluster_of(ad if owns(caller, ad) else without_private(ad), self._matcher)
             analyzer = JobAnalyzer(await self._state(job), job, request.machine, story.claim)
             result = analyze(analyzer, story.origins, reverse=request.reverse)
+        if story.waits_for and not result.hopeless:
+            result.summary = story.waits_for
         if request.machine or liveness_time() < self._slots_missing_until:
             result.hopeless = False
         return result

@@ -123,7 +123,7 @@ class JobAd(_message.Message):
     def __init__(self, cluster: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class JobStory(_message.Message):
-    __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending", "releases", "claim")
+    __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending", "releases", "claim", "waits_for")
     NOW_FIELD_NUMBER: _ClassVar[int]
     AD_FIELD_NUMBER: _ClassVar[int]
     ORIGINS_FIELD_NUMBER: _ClassVar[int]
@@ -132,6 +132,7 @@ class JobStory(_message.Message):
     POLICY_PENDING_FIELD_NUMBER: _ClassVar[int]
     RELEASES_FIELD_NUMBER: _ClassVar[int]
     CLAIM_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FOR_FIELD_NUMBER: _ClassVar[int]
     now: float
     ad: _common_pb2.Ad
     origins: _containers.RepeatedCompositeFieldContainer[_common_pb2.Origin]
@@ -140,7 +141,8 @@ class JobStory(_message.Message):
     policy_pending: bool
     releases: _containers.RepeatedCompositeFieldContainer[RuleState]
     claim: str
-    def __init__(self, now: _Optional[float] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ..., in_queue: _Optional[bool] = ..., policy_pending: _Optional[bool] = ..., releases: _Optional[_Iterable[_Union[RuleState, _Mapping]]] = ..., claim: _Optional[str] = ...) -> None: ...
+    waits_for: str
+    def __init__(self, now: _Optional[float] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., origins: _Optional[_Iterable[_Union[_common_pb2.Origin, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ..., in_queue: _Optional[bool] = ..., policy_pending: _Optional[bool] = ..., releases: _Optional[_Iterable[_Union[RuleState, _Mapping]]] = ..., claim: _Optional[str] = ..., waits_for: _Optional[str] = ...) -> None: ...
 
 class RuleState(_message.Message):
     __slots__ = ("rule", "value")

@@ -13,7 +13,14 @@ from condorlet.client.requests import job_query
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.cron import is_scheduled
 from condorlet.model import start_times
-from condorlet.model.job_terms import is_dag_manager, is_spooled, runs_beside_schedd
+from condorlet.model.job_terms import (
+    DELIVERY_ERROR,
+    OUTPUT_WAITING,
+    is_dag_manager,
+    is_spooled,
+    runs_beside_schedd,
+    shadow_of,
+)
 from condorlet.model.story import Event, Story, tell
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import JobId
@@ -140,17 +147,25 @@ def explanation(client: Client, job: JobId, record: JobStory, longest: int | Non
         edits = (f"  {edit.name} = {edit.text}" for edit in analysis.edits)
         reasons = "\n".join(filter(None, (analysis.summary, analysis.advice, *edits)))
         parts.append(f"Why it is idle: {from_field(reasons)}")
-    elif rules := "\n".join(unfired_releases(record)):
+    elif OUTPUT_WAITING in (ad := decode(record.ad.json)):
+        why = ad.string(DELIVERY_ERROR) or "the shadow on the machine that submitted it has yet to take it"
+        parts.append(f"Its output waits on the head: {why}.")
+    if rules := "\n".join(unfired_releases(record)):
         parts.append(f"Why it is not released:\n{rules}")
     return "\n\n".join(filter(None, [*parts, dag_context(client, record, longest)]))
 
 
 def idle_beside_schedd(job: ClassAd, now: float) -> str:
     """Why a job of the scheduler or the local universe is idle. No node has a say in it."""
+    place = (
+        "on the machine that submitted it, while its shadow is there,"
+        if shadow_of(job)
+        else "beside the schedd,"
+    )
     return (
         start_times.cooling(job, now)
         or start_times.deferral(job, now)
-        or "it runs beside the schedd, as soon as its Requirements and the config's "
+        or f"it runs {place} as soon as its Requirements and the config's "
         "START_SCHEDULER_UNIVERSE or START_LOCAL_UNIVERSE are true there."
     )
 

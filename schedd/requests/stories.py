@@ -1,6 +1,7 @@
 """Gathers all that the schedd knows of one job, in the queue or the history, for `Schedd.Story`."""
 
 from condorlet.classad import decode, encode
+from condorlet.lang.codes import JobStatus
 from condorlet.proto.common_pb2 import Ad, JobId
 from condorlet.proto.schedd_pb2 import JobStory
 from condorlet.runtime.ownership import hide_private, owns
@@ -9,6 +10,11 @@ from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.job import Job, job_key, split_key, submitted_event
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.state.store import Store
+
+_FULL_SHARE = (
+    "Its owner's output fills their share of the spool (CONDORLET_MAX_SPOOL_MB_PER_OWNER). "
+    "It can start once some of that has been delivered or fetched."
+)
 
 
 def story_of(id: JobId, queue: JobQueue, store: Store, caller: Caller, address: str, now: float) -> JobStory:
@@ -30,6 +36,8 @@ def story_of(id: JobId, queue: JobQueue, store: Store, caller: Caller, address: 
         releases=queue.policy.releases(job.ad, now),
         policy_pending=job.check_at is not None or queue.is_behind or bool(job.attempt and job.attempt.stop),
     )
+    if job.status == JobStatus.IDLE and queue.waits_for_room(job):
+        story.waits_for = _FULL_SHARE
     if not owns(caller, job.ad):
         hide_private(story, job.ad)
     return story

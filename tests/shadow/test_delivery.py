@@ -160,6 +160,8 @@ def test_a_full_share_makes_new_jobs_wait_and_discards_nothing(lab, away, tmp_pa
     bob = lab.person(tmp_path / "bob", people.BOB)
     bob.finish(bob.submit("shell = true\nqueue"))
     assert away.queue("JobStatus JobRunCount", big + 1) == ["1 undefined"]
+    assert "share of the spool" in away.run("condor_q", "-better-analyze", f"{big + 1}.0").stdout
+    assert "waits on the head" in away.run("condorlet", "story", f"{big}.0").stdout
     away.wake()
     assert (away.finish(big + 1), (away.work / "big").stat().st_size) == (["4"], 3000000)
 

@@ -69,9 +69,10 @@ class _Host(ThreadHost):
         self._running[name] = contextlib.AsyncExitStack()
         await self._running[name].enter_async_context(serving(assignment))
 
-    def restart(self, name):
+    def restart(self, name, meanwhile=lambda: None):
         async def again():
             await self._running[name].aclose()
+            meanwhile()
             await self._start(name)
 
         asyncio.run_coroutine_threadsafe(again(), self._loop).result()

@@ -29,6 +29,7 @@ _LEADS_TO: dict[int, Status] = {
     JobEvent.RELEASED: "idle",
     JobEvent.HELD: "held",
     JobEvent.TERMINATED: "completed",
+    JobEvent.DELIVERED: "completed",
     JobEvent.REMOVED: "removed",
 }
 _LEAVES_SLOT = (JobEvent.TERMINATED, JobEvent.EVICTED, JobEvent.LOST)
