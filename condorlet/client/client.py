@@ -225,7 +225,7 @@ class Client:
             from condorlet.client.shared_disk import in_place
 
             if not (submission.asks_to_spool or submission.in_place):
-                description.share_disk(in_place(self, reply.shared_disk, submission.config))
+                description.share_disk(in_place(self.ads, reply.shared_disk, submission.config))
 
     def reschedule(self) -> None:
         self.retry(lambda: self.schedd.reschedule(Empty()))

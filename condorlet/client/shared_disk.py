@@ -9,13 +9,20 @@ from condorlet.model.owner_accounts import RUNS_AS_OWNER
 from condorlet.proto.text import from_field
 
 if TYPE_CHECKING:
-    from condorlet.client.client import Client
+    from collections.abc import Callable, Iterable
+
+    from condorlet.classad import ClassAd
     from condorlet.lang.config import Config
     from condorlet.proto.schedd_pb2 import SharedDisk
 
 
-def in_place(client: Client, disk: SharedDisk, config: Config) -> InPlace | None:
-    """None unless this machine has the disk: it is the head, or its configuration names the head's domain."""
+def in_place(
+    ads: Callable[[str, str, list[str]], Iterable[ClassAd]], disk: SharedDisk, config: Config
+) -> InPlace | None:
+    """None unless this machine has the disk: it is the head, or its configuration names the head's domain.
+
+    `ads` is `Client.ads`.
+    """
     domains = from_field(disk.uid_domain), from_field(disk.filesystem_domain)
     ours = (config.get("FILESYSTEM_DOMAIN") or "").lower()
     if ours not in (domains[1].lower(), from_field(disk.head).lower()):
@@ -24,9 +31,7 @@ def in_place(client: Client, disk: SharedDisk, config: Config) -> InPlace | None
     inside = [
         [node.get(RUNS_AS_OWNER), node.string("UidDomain").lower(), node.string("FileSystemDomain").lower()]
         == wanted
-        for node in client.ads(
-            "Machine", "DynamicSlot =!= true", [RUNS_AS_OWNER, "UidDomain", "FileSystemDomain"]
-        )
+        for node in ads("Machine", "DynamicSlot =!= true", [RUNS_AS_OWNER, "UidDomain", "FileSystemDomain"])
     ]
     return InPlace(*domains, on_every_node=bool(inside) and all(inside), umask=_umask())
 

@@ -42,11 +42,11 @@ class Quota:
         if not (owner and (limit := self.megabytes << 20) > 0):
             return
         if self._used.get(owner, limit) + more > limit:
-            self._used[owner] = self._usage.of_clusters(_clusters_of(queue, owner))
+            self._used[owner] = self._count(owner, _clusters_of(queue, owner))
         if self._used[owner] + more > limit:
             raise Refused(
                 f"{owner}'s ads and events in the queue would take more than {self.megabytes} MB, which is "
-                f"{KNOB}. {ending}\n  Let some jobs finish, or remove them. Put data in input files."
+                f"{KNOB}. {ending}\n  Let jobs finish and be delivered, or remove them. Put data in files."
             )
 
     def add(self, owner: str, size: int) -> None:
@@ -68,7 +68,7 @@ class Quota:
         queued = {cluster.ad.string(TOKEN_SUBJECT) for cluster in queue.clusters.values()}
         for owner in sorted({*self._used, *queued} - {""}):
             ids = _clusters_of(queue, owner)
-            self._used[owner] = self._usage.of_clusters(ids)
+            self._used[owner] = self._count(owner, ids)
             if dropped := self._usage.trim_history(owner, _HISTORY * limit):
                 log.warning("dropped %s's %d oldest clusters from the history, by %s", owner, dropped, KNOB)
             if self._used[owner] > _HOLD_AT * limit:
@@ -76,6 +76,9 @@ class Quota:
                 hold = ActRequest(action=ActRequest.HOLD, reason=to_field(reason))
                 for job in [job for id in ids for job in queue.clusters[id].jobs.values()]:
                     actions.act(queue, state.dispatcher, job, hold, THE_POOL, now)
+
+    def _count(self, owner: str, clusters: list[int]) -> int:
+        return self._usage.of_clusters(clusters) + self._usage.of_outbox(owner)
 
 
 def _clusters_of(queue: JobQueue, owner: str) -> list[int]:

@@ -43,6 +43,11 @@ class Usage:
         spans = ((id, job_key(id, 0), job_key(id, MAX_ID)) for id in ids)
         return int(sum(self._db.execute(_OF_A_CLUSTER, span).fetchone()[0] for span in spans))
 
+    def of_outbox(self, owner: str) -> int:
+        """The events that wait for the owner's shadows, whose names end in the owner's."""
+        query = f"SELECT total(length(item) + {PER_ROW}) FROM outbox WHERE substr(shadow, -length(?1)) = ?1"
+        return int(self._db.execute(query, (f":{owner}",)).fetchone()[0])
+
     def trim_history(self, owner: str, room: int) -> int:
         """Drop the owner's oldest clusters that have left the queue, until the rest fit. Returns how many."""
         mark = encode(ClassAd({TOKEN_SUBJECT: owner}))[1:-1]

@@ -67,7 +67,7 @@ class LoneSchedd(LocalPool):
         for _ in range(10):
             await asyncio.sleep(0)
 
-    async def spool(self, caller, shared=None, **attributes):
+    async def spool(self, caller, shared=None, shadow=None, **attributes):
         """Submit one job with no files, as someone with a token. Returns its cluster."""
         with calling_as(caller):
             cluster = (await self.schedd.new_cluster(Empty())).cluster
@@ -77,7 +77,9 @@ class LoneSchedd(LocalPool):
                 SubmitPart(cluster=cluster, shared=common, jobs=[own]),
                 SubmitPart(cluster=cluster, last=True),
             )
-            await self.connect(services.Spool, "schedd").submit(each_of([SpoolPart(jobs=p) for p in parts]))
+            await self.connect(services.Spool, "schedd").submit(
+                each_of([SpoolPart(jobs=p, shadow=shadow) for p in parts])
+            )
         return cluster
 
     async def job(self, cluster=1, proc=0):

@@ -1,7 +1,6 @@
 """Which jobs run as their submitter's account and in place. tests/lab has the real accounts."""
 
 import os
-from types import SimpleNamespace
 
 import pytest
 
@@ -116,8 +115,7 @@ def test_a_node_shares_accounts_only_if_it_is_given_both_domains():
     ],
 )
 def test_a_submit_finds_whether_its_machine_and_the_nodes_have_the_disk(machine, nodes, on_every_node):
-    client = SimpleNamespace(ads=lambda *_: map(ClassAd, nodes))
     disk = SharedDisk(uid_domain="lab", filesystem_domain="lab", head="head")
     os.umask(umask := os.umask(0o022))
     wanted = None if on_every_node is None else InPlace("lab", "lab", on_every_node, umask)
-    assert in_place(client, disk, from_text(machine)) == wanted
+    assert in_place(lambda *_: map(ClassAd, nodes), disk, from_text(machine)) == wanted

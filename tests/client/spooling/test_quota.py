@@ -2,6 +2,7 @@
 
 import pytest
 
+from condorlet.proto.internal.spool_pb2 import ShadowSubmit
 from condorlet.proto.schedd_pb2 import ActRequest, Selection
 from condorlet.runtime.rpc.callers import calling_as
 from condorlet.runtime.rpc.errors import Refused
@@ -56,3 +57,17 @@ async def test_jobs_are_held_when_their_events_grow_far_past_the_limit(schedd):
             break
     assert "over twice CONDORLET_MAX_QUEUE_MB_PER_OWNER" in (await schedd.values("HoldReason", quiet))[0]
     assert await schedd.values("JobStatus", others) == [1]
+
+
+@with_schedd(ONE_MB)
+async def test_events_that_wait_for_a_shadow_count_after_their_jobs_have_left(schedd):
+    shadow, notes = ShadowSubmit(shadow="a", submit="1"), {"UserLog": "log"}
+    cluster = await schedd.spool(ANN, notes, shadow)
+    for action in (ActRequest.HOLD, ActRequest.RELEASE) * 30 + (ActRequest.REMOVE,):
+        request = ActRequest(action=action, selection=Selection(clusters=[cluster]), reason="x" * 2000)
+        assert [page async for page in schedd.schedd.act(request)]
+    await schedd.restart()
+    assert await schedd.queue() == []
+    with pytest.raises(Refused, match=FULL):
+        await schedd.spool(ANN, Bulk="x" * 1_000_000)
+    await schedd.spool(BOB, Bulk="x" * 1_000_000)

@@ -101,10 +101,10 @@ def transfer_mode(job: AdBuilder) -> None:
     if mode != "YES":
         domain = disk.filesystem_domain if disk else job.config.get("FILESYSTEM_DOMAIN") or ""
         job.imply("FileSystemDomain", domain, None)
-    if disk:
-        job.imply("SubmitUmask", disk.umask, None)
-        if mode == "NO" or (mode == "IF_NEEDED" and disk.on_every_node):
-            job.imply(ONLY_IN_PLACE, True, None)
+    if job.submission.in_place:  # A DAG's manager needs it too, to pass on to its nodes.
+        job.imply("SubmitUmask", job.submission.in_place.umask, None)
+    if disk and (mode == "NO" or (mode == "IF_NEEDED" and disk.on_every_node)):
+        job.imply(ONLY_IN_PLACE, True, None)
 
 
 def _mode(setting: Setting) -> str:
