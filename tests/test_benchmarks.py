@@ -7,6 +7,11 @@ from pathlib import Path
 RUN = Path(__file__).parent.parent / "benchmarks" / "run.py"
 
 
+def test_the_simulated_month_completes_its_jobs():
+    program = "import month; [month.play(30, singly=singly, nodes=2) for singly in (False, True)]"
+    subprocess.run([sys.executable, "-c", program], cwd=RUN.parent, check=True)
+
+
 def test_parts_run_by_name_at_a_small_scale_and_print_tables():
     command = [sys.executable, RUN, "negotiation", "simulated", "--scale", "0.004"]
     lines = subprocess.check_output(command, text=True).splitlines()

@@ -74,8 +74,11 @@ class Clock:
         self.shift = shift or Shift()
         self.stride = 60.0
         """PERIODIC_EXPR_INTERVAL: how far apart ticks are during a jump."""
-        self.after_jump: Callable[[], object] = lambda: None
-        """Called at a jump's end, for what should then be current but is not worth a stop within it."""
+        self.after_jump: Callable[[bool], object] = lambda _for_people: None
+        """Called at a jump's end, for what should then be current but is not worth a stop within it.
+
+        If it is given False, what only people read may wait: it is called again before they do.
+        """
         self._landed_at = 0.0
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
@@ -103,7 +106,10 @@ class Clock:
         self.shift.offset, self.shift.final_offset = max(offset, self.offset), final_offset
         if not self.is_jumping() and self._landed_at != self.offset:
             self._landed_at = self.offset
-            self.after_jump()
+            self._land()
+
+    def _land(self) -> None:
+        self.after_jump(True)
 
     def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
         timer = Timer(when, callback)

@@ -30,6 +30,10 @@ class CpuUpdates:
         """In liveness time, so that no jump of the pool's clock stops for it."""
         self._for_policy: Timer | None = None
 
+    @property
+    def are_for_policy(self) -> bool:
+        return self._for_policy is not None
+
     def start(self) -> None:
         if self._routine:
             self._routine.cancel()

@@ -93,9 +93,9 @@ class ScriptedLauncher:
         finally:
             del self.playing[launch.attempt]
 
-    def _publish_usage(self) -> None:
+    def _publish_usage(self, for_people: bool) -> None:
         for runtime in list(self.playing.values()):
-            runtime.publish_usage()
+            runtime.publish_usage(for_people=for_people)
 
 
 def _with_stand_ins(attributes: detect.Attributes) -> detect.Attributes:

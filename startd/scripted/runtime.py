@@ -272,8 +272,8 @@ class ScriptedRuntime:
         if self._updates:
             self._updates.schedule()
 
-    def publish_usage(self) -> None:
-        if self._updates:
+    def publish_usage(self, *, for_people: bool) -> None:
+        if self._updates and (for_people or self._updates.are_for_policy):
             self._updates.publish()
 
     async def read(self, launch: Launch, path: Path, offset: int, limit: int) -> tuple[bytes, int]:

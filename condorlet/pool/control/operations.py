@@ -22,10 +22,11 @@ _SCRIPTED_DAG = (
 
 def settle(pool: Engine) -> None:
     """Return once no daemon has anything left to do at the present time, or the pool would never rest."""
-    backlog = math.inf
+    backlog, next_check = math.inf, _ROUNDS_PER_CHECK
     dags: list[tuple[int, ...]] = []
     for rounds, _ in enumerate(pool.pacer.rounds(), 1):
-        if rounds % _ROUNDS_PER_CHECK == 0:
+        if rounds == next_check:
+            next_check *= 2  # a check reads the whole queue
             earlier_backlog, earlier_dags, backlog, dags = backlog, dags, _backlog(pool), _dags(pool)
             if earlier_backlog <= backlog and earlier_dags == dags:
                 break

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from random import Random
+from typing import Any
 
 from condorlet.classad.state import RANDOM_SOURCE
 from condorlet.client.client import Client
@@ -57,7 +58,7 @@ class SimulatedEngine:
         network = SimulatedNetwork(scheduler, Random(f"network {seed}"), self.pacer.clock.is_jumping)
         self.simulation = Simulation(scheduler, network, supervisor, self.pacer)
         self._nodes_made = 0
-        self._transport = _SimulatedTransport(self.simulation)
+        self._transport = _SimulatedTransport(self.simulation, self._publish)
         self.client = Client(self._transport)
         try:
             central = [
@@ -93,6 +94,8 @@ class SimulatedEngine:
         return Conditions.FromString(self.simulation.conditions.SerializeToString())
 
     def remember(self, conditions: Conditions) -> None:
+        if conditions.cut_off != self.simulation.conditions.cut_off:
+            self._publish()
         self.simulation.conditions.CopyFrom(conditions)
 
     def pause(self, seconds: float) -> None:
@@ -101,6 +104,7 @@ class SimulatedEngine:
         self._transport.wait(seconds)
 
     def kill(self, daemon: str) -> None:
+        self._publish()
         self._host(daemon, self.hosts).crash()
         self._wait_for(daemon)
 
@@ -120,6 +124,7 @@ class SimulatedEngine:
 
     def lose_node(self, node: str) -> None:
         host = self._host(node, [name for name in self.hosts if is_node(name)])
+        self._publish()
         self._forget(host)
         client = self.client
         collector = client.connect(services.BlockingCollector, "collector")
@@ -132,6 +137,11 @@ class SimulatedEngine:
             self._forget(host)
         self.simulation.supervisor.kill()
         self.simulation.scheduler.run(0)
+
+    def _publish(self) -> None:
+        """Every running job has news after a jump. It waits until the pool is looked at or disturbed."""
+        if self.pacer.publish():
+            operations.settle(self)
 
     def _node(self, config: Config) -> SimulatedHost:
         self._nodes_made += 1
@@ -172,14 +182,22 @@ class SimulatedEngine:
 class _SimulatedTransport(BlockingPeers):
     runs_programs = False
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, publish: Callable[[], None]) -> None:
         super().__init__(simulation.network, simulation.supervisor)
+        self._publish = publish
         self.folder = PoolFolder(FOLDER)
         self.addresses = {name: address_of(name) for name in CENTRAL_DAEMONS}
 
     def time(self) -> float:
         return self._network.scheduler.time
 
+    def download(self, address: str, interface: type, method: str, request: Any) -> Iterator[Any]:
+        self.check_open()
+        if method not in ("new_cluster", "submit"):
+            self._publish()
+        return super().download(address, interface, method, request)
+
     def wait(self, seconds: float) -> None:
         self.check_open()
+        self._publish()
         self._network.scheduler.run(seconds)

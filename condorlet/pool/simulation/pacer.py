@@ -56,6 +56,9 @@ class _DaemonClock(Clock):
         if self._alarm is not None:
             self._alarm.cancel()
 
+    def _land(self) -> None:
+        self.after_jump(False)
+
     def _set_alarm(self, when: float) -> Timer:
         return self._pool.call_at(when, self) if self._process.alive else Timer(when, self)
 
@@ -71,7 +74,7 @@ class SimulatedPacer:
         """The daemons that are meant to be running, and do not answer yet."""
         self._scheduler = scheduler
         self._controls: dict[Process, DaemonControl] = {}
-        self._has_cuts = False
+        self._has_cuts = self._is_unpublished = False
         self._put_off: dict[BackgroundTask, asyncio.AbstractEventLoop] = {}
         """The tasks whose news can wait until the jump's end."""
 
@@ -91,10 +94,18 @@ class SimulatedPacer:
         if not self.clock.is_jumping():
             self.activity.woken |= self._put_off
             self._put_off = {}
+        self._is_unpublished = not self.clock.is_jumping()
         if self._has_cuts or conditions.cut_off or not self.clock.is_jumping():
             for process, control in list(self._controls.items()):
                 self._scheduler.call_in(process, control.apply, conditions)
         self._has_cuts = bool(conditions.cut_off)
+
+    def publish(self) -> bool:
+        """Have the daemons report what the last jump left for people to read. True if that takes work."""
+        is_due, self._is_unpublished = self._is_unpublished, False
+        for process, control in self._controls.items() if is_due else ():
+            self._scheduler.call_in(process, control.clock.after_jump, True)
+        return is_due and bool(self._scheduler.ready or self._behind())
 
     def rounds(self) -> Iterator[None]:
         """The pool is at rest when no task is behind, or two rounds see only routine and failures."""

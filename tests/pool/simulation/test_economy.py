@@ -2,7 +2,9 @@
 
 from collections import Counter
 
-from condorlet.classad import ClassAd, encode_flat, parse
+import pytest
+
+from condorlet.classad import ClassAd, decode, encode, encode_flat, parse
 from condorlet.model.outcomes import Exit, Held, Runs
 from condorlet.proto.schedd_pb2 import ActRequest, Selection
 from condorlet.runtime.daemon import advertiser
@@ -137,3 +139,38 @@ def test_a_new_job_on_a_full_node_has_only_its_slot_and_the_parent_encoded(monke
         assert {name for name in encoded if name.startswith("slot")} == {"slot1@node1", "slot1_21@node1"}
         shared = [ad for ad in compared if "start" in ad.own_keys()]
         assert 0 < len(shared) <= sent.count(("node1", "update")) + 1
+
+
+def test_running_jobs_report_after_a_jump_only_once_someone_looks():
+    with Simulated() as pool:
+        job = pool.submit("", Runs(days=1))
+        sent = requests_in(pool)
+        for _ in range(5):
+            pool.advance(600)
+        assert not sent
+        assert pool.values(job, "RemoteUserCpu") == [pytest.approx(3000, abs=1)]
+
+
+@pytest.mark.parametrize(
+    ("config", "updates"), [("", 0), ("PREEMPTION_REQUIREMENTS = true", 5), ("RANK = Foo", 5)]
+)
+def test_in_a_jump_a_claims_next_job_is_advertised_only_if_it_could_be_preempted(config, updates):
+    with Simulated(f"NUM_CPUS = 1\n{config}") as pool:
+        cluster = pool.submit("", Runs(seconds=100), count=9)
+        sent = requests_in(pool)
+        pool.run_to(pool.now() + 550)
+        assert sent.count(("node1", "update")) == updates
+        pool.advance(0)
+        assert [ad["JobId"] for ad in pool.client.ads("Machine", "DynamicSlot")] == [f"{cluster}.5"]
+
+
+def test_a_slots_ad_reads_the_same_whether_or_not_its_shared_part_is_known():
+    root = ClassAd({"A": 1, "Rule": parse("A + B"), "Text": "a,\tb"})
+    middle = ClassAd({"a": 2, "B": [1, "x"]}, root)
+    hiding = ClassAd({"C": 3}, middle)
+    hiding.discard("Rule")
+    for ad in (root, middle, ClassAd({"B": 4.0}, middle), hiding, ClassAd({"D": 1}, root)):
+        text = encode_flat(ad, encode(root))
+        decode(text)["A"] = "changed by an earlier reader"
+        assert encode(decode(text)) == encode(ad.flattened())
+    assert decode('{"A": [1,\t2],\t"B": 3}') == ClassAd({"A": [1, 2], "B": 3})
