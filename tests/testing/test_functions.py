@@ -143,5 +143,7 @@ def test_a_script_that_the_simulated_pool_cannot_serve_stops_the_dag(condor_pool
 def test_the_example_s_tests_pass():
     example = Path(__file__).parents[2] / "examples/tests"
     shutil.copytree(example, "example")
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q", "example"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "example/train_tests.py"], capture_output=True, text=True
+    )
     assert "4 passed" in done.stdout, done.stdout

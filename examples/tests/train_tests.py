@@ -1,4 +1,4 @@
-"""Tests of a checkpointing job's policy and of its DAG's POST script. Run them with `pytest`."""
+"""Tests of a checkpointing job and of a POST script. Run them with `pytest train_tests.py`."""
 
 from pathlib import Path
 
