@@ -160,8 +160,8 @@ class ScheddSync:
         if reply.schedd_nonce != self._schedd_nonce:
             self._schedd_nonce, self._clusters = reply.schedd_nonce, {}
         for number in sorted(reply.clusters):
-            ad = decode(reply.clusters[number].json)
-            self._clusters[number] = _Cluster(ad, has_own_references(ad))
+            ad = decode(text := reply.clusters[number].json)
+            self._clusters[number] = _Cluster(ad, "$$(" in text and has_own_references(ad))
         self._node.carry_out(reply)
         self._answered = request.sequence
         for attempt in [each for each in self._on_delivery if not (reply.more or self.has_undelivered(each))]:

@@ -155,7 +155,7 @@ class IdleJobs:
             del self._orders[autocluster.submitter]
 
     def _autocluster_of(self, job: Job) -> Autocluster:
-        cache_key = self._cache_key(job)
+        cache_key = self._cache_key(job) if len(job.cluster.jobs) > 1 else None
         if cache_key and (known := self.autoclusters.get(self._known.get(cache_key, 0))):
             return known
         names = self._names_read(job.ad)
