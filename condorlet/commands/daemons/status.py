@@ -7,9 +7,15 @@ from collections.abc import Sequence
 from condorlet.classad import ClassAd, Expr, as_number
 from condorlet.client.requests import require_utf8
 from condorlet.commands.options.constraints import all_of, any_of, equals, expression
-from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
-from condorlet.commands.output.formats import FORMAT_FLAGS, chosen_format, projection_for
+from condorlet.commands.output.formats import (
+    FORMAT_FLAGS,
+    PRINT_FORMAT_FLAG,
+    AdFormat,
+    chosen_format,
+    projection_for,
+)
 from condorlet.commands.output.slot_tables import VIEWS, View
 from condorlet.commands.output.tables import WIDE_FLAG, line_limit, print_lines
 
@@ -38,12 +44,15 @@ USAGE = Usage(
         Flag("t|otals", "", "Only the summary"),
         WIDE_FLAG,
         *FORMAT_FLAGS,
+        PRINT_FORMAT_FLAG,
+        Flag("nat|ural", "", "Accepted; slot2 always comes before slot10"),
         Flag("e|xpert", "", "Accepted; messages are always short"),
         POOL_FLAG,
         VERSION_FLAG,
+        debug_flag("deb|ug"),
     ],
     lacking="abs|ent annex-name annex-slots ckptsrvr cod data defrag dir|ect java vm lic|ense m|aster "
-    "ads grid broken generic stor|age stati|stics targ|et nat|ural merge pr|int-format diag|nose deb|ug",
+    "ads grid broken generic stor|age stati|stics targ|et merge diag|nose",
 )
 
 _IDENTITY = ["Name", "Machine", "MyType"]
@@ -57,7 +66,17 @@ def main(argv: list[str]) -> int:
     order = [expression(text, "-sort") for text in arguments.values("sort")]
     count = max(arguments.integer("limit") or 0, 0) or None
     limit = line_limit(arguments)
-    constraint = _constraint(arguments, whole_ads=ad_format is not None)
+    terms = arguments.values("constraint")
+    if (path := arguments.value("print-format")) is not None:
+        from condorlet.commands.print_format.language import read_print_format
+        from condorlet.commands.print_format.printing import records
+
+        form = read_print_format(path, width_truncates=False)
+        terms += filter(None, [form.constraint])
+        ad_format = ad_format or AdFormat(
+            form.projection(_IDENTITY), lambda ads, now: records(form, ads, now, limit) if ads else ()
+        )
+    constraint = _constraint(arguments, terms, whole_ads=ad_format is not None)
     shown, sorted_by = (
         ad_format.projection if ad_format else view.projection,
         projection_for(order, _IDENTITY),
@@ -90,9 +109,8 @@ def _view(arguments: Arguments) -> View:
     return VIEWS["compact" if "compact" in names else shaping[-1] if shaping else "slot"]
 
 
-def _constraint(arguments: Arguments, whole_ads: bool) -> str:
-    terms = arguments.values("constraint")
-    terms += [view.constraint for name, view in VIEWS.items() if view.constraint and name in arguments]
+def _constraint(arguments: Arguments, given: list[str], whole_ads: bool) -> str:
+    terms = given + [view.constraint for name, view in VIEWS.items() if view.constraint and name in arguments]
     if arguments.words:
         terms.append(any_of(equals(key, name) for name in arguments.words for key in ("Name", "Machine")))
     if whole_ads and "compact" in arguments:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from condorlet.classad import ClassAd
 from condorlet.client.requests import job_id, selection
 from condorlet.commands.options.constraints import all_of, any_of, expression
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
-from condorlet.commands.output.formats import FORMAT_FLAGS, chosen_format, peek
+from condorlet.commands.output.formats import FORMAT_FLAGS, PRINT_FORMAT_FLAG, AdFormat, chosen_format, peek
 from condorlet.commands.output.job_tables import HISTORY_COLUMNS
 from condorlet.commands.output.tables import (
     WIDE_FLAG,
@@ -32,6 +32,7 @@ USAGE = Usage(
         Flag("forw|ards", "", "The earliest first"),
         WIDE_FLAG,
         *FORMAT_FLAGS,
+        PRINT_FORMAT_FLAG,
         Flag("sch|edd loc|al", "", "The schedd's history (the default)"),
         Flag("ep|ochs", "", "Each run of each job, as the job was when the run ended"),
         Flag("u|serlog", "<file>", "The jobs that this user log tells of"),
@@ -48,8 +49,9 @@ USAGE = Usage(
         Flag("str|eam-results", "", "Accepted; results are always streamed"),
         NAME_FLAG,
         POOL_FLAG,
+        debug_flag("deb|ug"),
     ],
-    lacking="start|d daemon pr|int-format extract deb|ug",
+    lacking="start|d daemon extract",
 )
 
 _TRANSFERS = {"i": "INPUT", "o": "OUTPUT", "c": "CHECKPOINT"}
@@ -60,11 +62,22 @@ def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     ad_format = chosen_format(arguments, ["ClusterId", "ProcId"])
     limit = line_limit(arguments)
+    terms = arguments.values("constraint")
+    if (path := arguments.value("print-format")) is not None:
+        from condorlet.commands.print_format.language import read_print_format
+        from condorlet.commands.print_format.printing import records
+
+        form = read_print_format(path)
+        terms += filter(None, [form.constraint])
+        ad_format = ad_format or AdFormat(
+            form.projection(["ClusterId", "ProcId"]),
+            lambda ads, now: records(form, ads, now, limit, streams=True),
+        )
     order = arguments.last("forwards", "backwards")
     request = JobQuery(
         selection=selection(arguments.words),
         query=Query(
-            constraint=all_of(arguments.values("constraint")),
+            constraint=all_of(terms),
             projection=ad_format.projection if ad_format else attributes_read(HISTORY_COLUMNS),
             limit=max(arguments.integer("limit") or 0, 0),
         ),

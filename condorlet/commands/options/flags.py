@@ -110,6 +110,11 @@ _HELP = Flag("h|elp", "", "Show this and exit")
 VERSION_FLAG = Flag("v|ersion", "", "Show the version and exit")
 
 
+def debug_flag(spelling: str = "d|ebug") -> Flag:
+    """HTCondor's -debug, which only adds to standard error. Put it last, so that it takes no abbreviation."""
+    return Flag(spelling, "", "Accepted; there is no debugging output", options="<levels>")
+
+
 class Usage:
     """A command's flags. Where an abbreviation fits several, the first in the table has it."""
 

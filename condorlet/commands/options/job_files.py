@@ -1,4 +1,4 @@
-"""Answers a query for jobs from files, with no pool: a user log, or a real pool's history."""
+"""Answers a query for jobs from files, with no pool: a user log, a file of ads, or a real pool's history."""
 
 import itertools
 import os
@@ -22,6 +22,15 @@ def logged_jobs(path: str, request: JobQuery, now: float) -> Iterator[ClassAd]:
     except KeyError:
         reader = "???"
     return _matching(jobs_in_log(path, reader, now), request, now)
+
+
+def listed_jobs(path: str, request: JobQuery, now: float) -> tuple[list[ClassAd], float]:
+    """The jobs in a file that `condor_q -long` wrote, by id, and the time at which it did."""
+    from condorlet.commands.options.ad_file import read_ads
+
+    jobs = sorted(read_ads(path), key=id_of)
+    then = jobs[0].number("ServerTime") if jobs else 0
+    return list(_matching(jobs, request, then or now)), then or now
 
 
 def recorded_jobs(

@@ -1,4 +1,4 @@
-"""Prints the negotiator's analysis of jobs, for `condor_q -analyze`, `-better-analyze` and `-reverse`."""
+"""Prints the negotiator's analysis of jobs, for `condor_q -analyze` and its variants."""
 
 import shlex
 import textwrap
@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
-from condorlet.commands.output.tables import Layout, fitted
+from condorlet.commands.options.constraints import all_of, any_of, equals
+from condorlet.commands.output.job_tables import ACTIVE
+from condorlet.commands.output.tables import Layout, fitted, printable
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import JobStatus
 from condorlet.model.query import id_of
 from condorlet.proto.common_pb2 import JobId
 from condorlet.proto.negotiator_pb2 import Analysis, Condition, Definition, SlotAnalysis
@@ -18,6 +21,10 @@ _UNITS = {"requestmemory": " (mb)", "requestdisk": " (kb)"}
 _SLOT_TYPES = {"Static": "Stat", "Partitionable": "Part", "Dynamic": "Dyn"}
 _HEADING = ("Step   Matched  Condition", "----- --------- ---------")
 _UNDER_CONDITION = " " * 19
+_SUMMARY_HEADING = """\
+               Autocluster    Matches     Machine     Running     Serving
+ JobId        Members/Idle Requirements Rejects Job  Users Job  Other User Available Owner
+------------- ------------ ------------ ----------- ----------- ---------- --------- -----"""
 
 
 class _Analyzed(NamedTuple):
@@ -48,6 +55,30 @@ def print_analysis(
         lines = (line for result in results for line in _job_side(result, better))
     for line in lines:
         print(from_field(line))
+    return 0
+
+
+def print_summary(client: Client, jobs: Iterable[ClassAd], machine: str | None) -> int:
+    """Print a line for each autocluster, and one for each job that is in none."""
+    groups: dict[tuple[int, ...], list[ClassAd]] = {}
+    for job in jobs:
+        key = (job.integer("AutoClusterId"),) if "AutoClusterId" in job else (-1, *id_of(job))
+        groups.setdefault(key, []).append(job)
+    named = [any_of(equals(key, machine) for key in ("Name", "Machine"))] if machine else []
+    slots = sum(1 for _ in client.ads("Machine", all_of(["DynamicSlot =!= true", *named]), ["Name"]))
+    print(f"{machine}: " * bool(machine) + f"Analyzing matches for {slots} slots", _SUMMARY_HEADING, sep="\n")
+    for key, members in sorted(groups.items()):
+        cluster, proc = id_of(members[0])
+        analysis = client.analyze(JobId(cluster=cluster, proc=proc), machine=machine or "")
+        tally, statuses = analysis.tally, [job.integer("JobStatus") for job in members]
+        size = f"{len(members)}/{statuses.count(JobStatus.IDLE)}" if key[0] >= 0 else ""
+        active = sum(status in ACTIVE for status in statuses)
+        running = f"{active}/" * bool(active) + str(tally.running_own)
+        print(
+            f"{f'{cluster}.{proc}':<13} {size:<12} {_slots_counted(analysis) - tally.rejected_by_job:12}",
+            f"{tally.reject_job:11} {running:>11} {tally.serving_others:10} {tally.available:9}",
+            printable(members[0].string("Owner")),
+        )
     return 0
 
 

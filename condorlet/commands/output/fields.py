@@ -52,7 +52,7 @@ def autoformat_fields(texts: Sequence[str], options: str) -> list[Field]:
     for text in texts:
         expr = expression(text, "-af")
         if "r" in options or "o" in options:
-            cell = _raw(expr)
+            cell = raw(expr)
         else:
             cell = _quoted(expr) if "V" in options else _plain(expr)
         fields.append(Field(text, (expr,), cell))
@@ -109,7 +109,7 @@ def _quoted(expr: Expr) -> Cell:
     return lambda ad, now: unparse(expr.evaluate(ad, None, now))
 
 
-def _raw(expr: Expr) -> Cell:
+def raw(expr: Expr) -> Cell:
     name = _attribute_name(expr)
     return lambda ad, _: unparse(ad.get(name, UNDEFINED) if name else expr)
 
@@ -117,18 +117,29 @@ def _raw(expr: Expr) -> Cell:
 def format_field(template: str, text: str) -> Field:
     """The field of one -format. It prints nothing for a value that does not suit its conversion."""
     expr = expression(text, "-format")
-    template = re.sub(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", _unescaped, template)
-    found = next((match for match in re.finditer(_CONVERSION, template) if match[4]), None)
-    if found is None:
-        return Field(text, (), lambda _ad, _now: template.replace("%%", "%"))
-    head, tail = (part.replace("%%", "%") for part in (template[: found.start()], template[found.end() :]))
-    convert = _conversion(expr, f"%{found[1]}{found[2]}{found[3] or ''}", found[4])
+    head, spec, letter, tail = template_parts(unescaped(template))
+    if not letter:
+        return Field(text, (), lambda _ad, _now: head)
+    convert = _conversion(expr, spec, letter)
 
     def cell(ad: ClassAd, now: float) -> str:
         converted = convert(ad, now)
         return "" if converted is None else head + converted + tail
 
     return Field(text, (expr,), cell)
+
+
+def template_parts(template: str) -> tuple[str, str, str, str]:
+    """A printf format's text before its conversion, that up to its letter, the letter, and the text after."""
+    found = next((match for match in re.finditer(_CONVERSION, template) if match[4]), None)
+    if found is None:
+        return template.replace("%%", "%"), "", "", ""
+    head, tail = (part.replace("%%", "%") for part in (template[: found.start()], template[found.end() :]))
+    return head, f"%{found[1]}{found[2]}{found[3] or ''}", found[4], tail
+
+
+def unescaped(text: str) -> str:
+    return re.sub(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", _unescaped, text)
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -146,14 +157,14 @@ def _byte(number: int) -> str:
 
 def _conversion(expr: Expr, spec: str, letter: str) -> Callable[[ClassAd, float], str | None]:
     if letter in "vVrR":
-        cell = {"v": _plain, "V": _quoted}.get(letter, _raw)(expr)
+        cell = {"v": _plain, "V": _quoted}.get(letter, raw)(expr)
         return lambda ad, now: f"{spec}s" % cell(ad, now)
     if letter == "s":
-        return lambda ad, now: None if (text := _string(expr, ad, now)) is None else f"{spec}s" % text
-    return lambda ad, now: _number(expr.evaluate(ad, None, now), spec, letter)
+        return lambda ad, now: None if (text := string_for(expr, ad, now)) is None else f"{spec}s" % text
+    return lambda ad, now: number_text(expr.evaluate(ad, None, now), spec, letter)
 
 
-def _string(expr: Expr, ad: ClassAd, now: float) -> str | None:
+def string_for(expr: Expr, ad: ClassAd, now: float) -> str | None:
     """The value for %s. An attribute that is no string shows as written, as Requirements does."""
     if isinstance(value := expr.evaluate(ad, None, now), str):
         return value
@@ -161,7 +172,7 @@ def _string(expr: Expr, ad: ClassAd, now: float) -> str | None:
     return unparse(ad[name]) if name and name in ad else None
 
 
-def _number(value: Value, spec: str, letter: str) -> str | None:
+def number_text(value: Value, spec: str, letter: str) -> str | None:
     if not isinstance(value, int | float):
         return None
     if letter in "fFeEgG":

@@ -26,6 +26,9 @@ FORMAT_FLAGS = (
     ),
     Flag("f|ormat", "<format> <expression>", "This value through a printf format"),
 )
+PRINT_FORMAT_FLAG = Flag(
+    "pr|int-format", "<file>", "The table that this file describes; - for standard input"
+)
 
 _XML_HEAD = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
 

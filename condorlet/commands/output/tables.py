@@ -58,15 +58,15 @@ def streamed_table(columns: Sequence[Column], ads: Iterable[ClassAd], now: float
     template = _template([column.layout for column in columns], [])
     yield template.format(*(column.layout.heading for column in columns)).rstrip()
     for ad in ads:
-        yield _printable(template.format(*[column.cell(ad, now) for column in columns]).rstrip())
+        yield printable(template.format(*[column.cell(ad, now) for column in columns]).rstrip())
 
 
 def fitted(layouts: Sequence[Layout], rows: Sequence[Sequence[str]]) -> list[str]:
     template = _template(layouts, rows)
-    return [_printable(template.format(*row).rstrip()) for row in [[each.heading for each in layouts], *rows]]
+    return [printable(template.format(*row).rstrip()) for row in [[each.heading for each in layouts], *rows]]
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """The line with "?" for control characters, so that no job's text steers the terminal or fakes a row."""
     return line if line.isprintable() else re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", "?", line)
 
