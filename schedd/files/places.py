@@ -56,6 +56,14 @@ class SpooledPlaces:
                     below = posixpath.join(source.name, place.removeprefix(folder))
                     yield source._replace(path=str(self.output / name), name=below)
 
+    def needs_output(self) -> bool:
+        """Whether a next attempt would go on from the output so far. It blocks."""
+        if self.streams and self._asked.may_resume:
+            return True
+        with contextlib.suppress(Fault):
+            return any(source.path.startswith(f"{self.output}/") for source in self.inputs())
+        return True
+
     def destination(self, name: str, folder: bool = False) -> Destination:
         if not self.keeps(name, folder):
             return Destination(NULL)

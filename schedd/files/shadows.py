@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -20,7 +21,7 @@ from condorlet.model.job_terms import (
 from condorlet.model.transfer.disk import in_thread
 from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.match_time import recorded_paths
-from condorlet.model.transfer.plan import STDERR, STDOUT, Plan
+from condorlet.model.transfer.plan import Plan
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.internal.spool_pb2 import (
@@ -29,6 +30,7 @@ from condorlet.proto.internal.spool_pb2 import (
     PollRequest,
     ShadowSubmit,
     ShadowSync,
+    Stream,
     StreamRequest,
     StreamText,
 )
@@ -41,6 +43,7 @@ from condorlet.schedd.claims import node_reports
 from condorlet.schedd.effects import Effects
 from condorlet.schedd.files.service import FileService
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
+from condorlet.schedd.queue import deliveries
 from condorlet.schedd.requests.permissions import check_shadow_id
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
@@ -58,8 +61,8 @@ class _Mailbox:
 
     def __init__(self, nonce: int) -> None:
         self.news = self.orders = nonce
-        self.streaming: dict[int, int] = {}
-        """By job, the attempt whose text is in its streamed files."""
+        self.streams: dict[int, list[Stream]] = {}
+        """By attempt, the streamed files that hold its text."""
         self.stirred = asyncio.Event()
 
     def stir(self) -> None:
@@ -95,8 +98,8 @@ class ShadowService:
     async def poll(self, request: PollRequest, /) -> PollReply:
         shadow = _name(current_caller(), request.shadow)
         if request.receipts or request.unlogged:
-            for job, is_last in await self._journal.change(functools.partial(self._take, shadow, request)):
-                await self._files.spooled.delivered(job, drop=is_last)
+            for key in await self._journal.change(functools.partial(self._take, shadow, request)):
+                await self._files.spooled.delivered(split_key(key), functools.partial(self._at_rest, key))
         reply = self._reply(shadow)
         if not reply.items and reply.news == request.news and self._is_open:
             with contextlib.suppress(TimeoutError):
@@ -112,9 +115,11 @@ class ShadowService:
 
     async def read_stream(self, request: StreamRequest, /) -> StreamText:
         box = self._boxes[_name(current_caller(), request.shadow)]
-        key = job_key(request.job.cluster, request.job.proc)
-        if request.name not in (STDOUT, STDERR) or box.streaming.get(key) != request.attempt:
+        if not (
+            found := [each for each in box.streams.get(request.attempt, ()) if each.name == request.name]
+        ):
             return StreamText()
+        key = job_key(found[0].job.cluster, found[0].job.proc)
         data = await in_thread(_read, self._stream_file(key, request.name), max(request.offset, 0))
         is_live = request.attempt in self._journal.state.dispatcher.running
         return StreamText(data=data if is_live else b"")
@@ -155,7 +160,8 @@ class ShadowService:
             if (size := size + item.ByteSize()) > _REPLY_BYTES or len(reply.items) == _ITEMS_PER_REPLY:
                 break
         else:
-            self._add_streams(reply, box)
+            box.streams = {id: each for id, each in box.streams.items() if id in state.dispatcher.running}
+            reply.streams.extend(itertools.chain.from_iterable(box.streams.values()))
         clusters = reversed(state.queue.clusters.values())
         reply.has_jobs = bool(reply.items) or any(
             _is_active(c) for c in clusters if shadow_of(c.ad) == shadow
@@ -163,30 +169,31 @@ class ShadowService:
         reply.now = wall_time()
         return reply
 
-    def _add_streams(self, reply: PollReply, box: _Mailbox) -> None:
-        running = self._journal.state.dispatcher.running
-        box.streaming = {key: attempt for key, attempt in box.streaming.items() if attempt in running}
-        for key, attempt in box.streaming.items():
-            job = running[attempt]
-            submit = job.cluster.ad.string(SHADOW_SUBMIT)
-            for name in _streams(job):
-                with contextlib.suppress(OSError):
-                    size = os.stat(self._stream_file(key, name)).st_size
-                    stream = reply.streams.add(
-                        submit=submit, job=job.id, attempt=attempt, name=name, size=size
-                    )
-                    stream.matched.update(recorded_paths(job.ad))
+    def _at_rest(self, key: int) -> ClassAd | None:
+        job = self._journal.state.queue.jobs.get(key)
+        return job.ad if job and job.attempt is None and OUTPUT_WAITING not in job.ad else None
 
     def _stream_file(self, key: int, name: str) -> str:
         return str(self._files.spool.output_folder(split_key(key)) / name)
 
     def _note_stream(self, attempt: int) -> None:
-        if (job := self._journal.state.dispatcher.running.get(attempt)) and (shadow := shadow_of(job.ad)):
-            self._boxes[shadow].streaming[job.key] = attempt
-            self._boxes[shadow].stir()
+        if not (
+            (job := self._journal.state.dispatcher.running.get(attempt)) and (shadow := shadow_of(job.ad))
+        ):
+            return
+        box, submit = self._boxes[shadow], job.cluster.ad.string(SHADOW_SUBMIT)
+        if attempt not in box.streams:
+            box.streams[attempt] = [
+                Stream(submit=submit, job=job.id, attempt=attempt, name=name, matched=recorded_paths(job.ad))
+                for name in _streams(job)
+            ]
+        for stream in box.streams[attempt]:
+            with contextlib.suppress(OSError):
+                stream.size = os.stat(self._stream_file(job.key, stream.name)).st_size
+        box.stir()
 
-    def _take(self, shadow: str, request: PollRequest, state: State, now: float) -> list[tuple[Job, bool]]:
-        """Take in the receipts. Returns the jobs whose output has arrived, and whether it was their last."""
+    def _take(self, shadow: str, request: PollRequest, state: State, now: float) -> list[int]:
+        """Take in the receipts. Returns the jobs whose output has arrived."""
         queue, changes, arrived = state.queue, state.transaction.effects.changes, []
         for receipt in request.receipts:
             if (item := self._outbox.item(shadow, receipt)) is None:
@@ -198,11 +205,11 @@ class ShadowService:
             elif receipt.HasField("failure"):
                 changes.undelivered.append(item.position)
                 detail = printable(from_field(receipt.failure.detail), 2000)
-                queue.note_failed_delivery(job, detail, receipt.failure.subcode, now)
+                deliveries.failed(queue, job, detail, receipt.failure.subcode, now)
             else:
                 changes.delivered.append(item.position)
-                queue.note_delivery(job, now)
-                arrived.append((job, item.is_last))
+                deliveries.delivered(queue, job, now)
+                arrived.append(job.key)
         for id, cause in request.unlogged.items():
             if (cluster := queue.clusters.get(id)) and shadow_of(cluster.ad) == shadow:
                 for job in [job for job in cluster.jobs.values() if job.status == JobStatus.IDLE]:

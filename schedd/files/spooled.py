@@ -4,9 +4,13 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from condorlet.classad import ClassAd
+from condorlet.lang.codes import JobStatus
 from condorlet.model.job_terms import OUTPUT_WAITING, is_spooled, shadow_of
 from condorlet.model.transfer.disk import in_thread
+from condorlet.model.transfer.plan import Plan
 from condorlet.schedd.files.allowance import Allowance, size_of
+from condorlet.schedd.files.places import SpooledPlaces
 from condorlet.schedd.files.spool import JobKey, Spool
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
 
@@ -60,13 +64,21 @@ class SpooledClusters:
         """Count a job's files again after its output or checkpoint has changed. The caller holds its lock."""
         self.allowance.note(key, owner, *await in_thread(self._sizes_of, key))
 
-    async def delivered(self, job: Job, *, drop: bool) -> None:
-        """The job's output no longer counts. Unless it is to `drop`, a next attempt may need it as input."""
-        if self.allowance.holds(key := split_key(job.key)):
+    async def delivered(self, key: JobKey, at_rest: Callable[[], ClassAd | None]) -> None:
+        """The job's output is on its owner's machine, so it no longer counts.
+
+        It is deleted too, so that it cannot come again with a later attempt's, unless that attempt needs it.
+        `at_rest` gives the job's ad, or None if there may be newer output.
+        """
+        if not self.allowance.holds(key):
+            return
+        async with self._lock_of(key):
+            if (job := at_rest()) is None:
+                return
             self.allowance.release_output(key)
-            if drop:
-                async with self._lock_of(key):
-                    await in_thread(self._spool.drop_output, key)
+            is_over = job.integer("JobStatus") in (JobStatus.COMPLETED, JobStatus.REMOVED)
+            if is_over or not await in_thread(SpooledPlaces(Plan(job), self._spool, *key).needs_output):
+                await in_thread(self._spool.drop_output, key)
 
     def left(self, jobs: Iterable[Job]) -> None:
         """Delete, in the background, the files of jobs that have left the queue for good."""

@@ -34,6 +34,7 @@ from condorlet.schedd.files.allowance import KNOB, Arrival
 from condorlet.schedd.files.deliveries import InputDelivery
 from condorlet.schedd.files.service import next_message
 from condorlet.schedd.job import Job, job_key, split_key
+from condorlet.schedd.queue import deliveries
 from condorlet.schedd.requests.admission import Submission
 from condorlet.schedd.requests.intake import Intake
 from condorlet.schedd.state.journal import Journal
@@ -104,13 +105,13 @@ class SpoolService:
             jobs = list(filter(_has_finished, self._own_jobs(caller, request, state)))
             for job in jobs:
                 if shadow_of(job.ad):
-                    state.queue.note_delivery(job, now)
+                    deliveries.delivered(state.queue, job, now)
                 else:
                     state.queue.set_attributes(job, {"StageOutStart": int(now), "StageOutFinish": int(now)})
             return jobs
 
         for job in await self._journal.change(note):
-            await self._files.spooled.delivered(job, drop=False)
+            self._files.spooled.allowance.release_output(split_key(job.key))
         return Empty()
 
     async def read_logs(self, request: LogRequest, /) -> AsyncIterator[LogPage]:

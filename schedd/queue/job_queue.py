@@ -13,7 +13,6 @@ from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.cron import BadSchedule, is_scheduled
 from condorlet.model.causes import because, printable
 from condorlet.model.job_terms import (
-    DELIVERY_ERROR,
     OUTPUT_WAITING,
     RESULTS_WAITING,
     is_spooled,
@@ -22,7 +21,6 @@ from condorlet.model.job_terms import (
 )
 from condorlet.proto.common_pb2 import Cause
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.proto.text import from_field
 from condorlet.schedd.effects import Transaction
 from condorlet.schedd.job import (
     Attempt,
@@ -179,6 +177,11 @@ class JobQueue:
         job.ad.update(values)
         self._changed(job)
 
+    def discard_attributes(self, job: Job, *names: str) -> None:
+        for name in names:
+            job.ad.discard(name)
+        self._changed(job)
+
     def begin_attempt(self, job: Job, attempt: Attempt) -> None:
         job.attempt = attempt
         self._changed(job)
@@ -276,34 +279,8 @@ class JobQueue:
         """Have the shadow try again with what it has failed to deliver."""
         self._transaction.effects.changes.offered_again[job.key] = True
 
-    def note_delivery(self, job: Job, now: float) -> None:
-        """The job's output so far is on its owner's machine. If it has finished, it now completes."""
-        if DELIVERY_ERROR in job.ad:
-            self.offer_again(job)  # for the log's sake, and so that no item is left
-        for name in (OUTPUT_WAITING, DELIVERY_ERROR):
-            job.ad.discard(name)
-        self._changed(job)
-        if RESULTS_WAITING in job.ad:
-            self.record(job, JobEvent(kind=JobEvent.DELIVERED, time=now))
-
-    def note_failed_delivery(self, job: Job, detail: str, subcode: int, now: float) -> None:
-        self.set_attributes(job, {DELIVERY_ERROR: from_field(detail)})
-        if RESULTS_WAITING in job.ad:
-            job.ad["TransferringOutput"] = False
-            reason = (
-                f"Transfer output files failure at the submit machine: {detail}. "
-                "The output is kept, and condor_release delivers it again."
-            )
-            event = JobEvent(kind=JobEvent.HELD, time=now, reason=reason, cause=Cause(daemon="shadow"))
-            event.code, event.subcode = Reason.TransferOutputError, subcode
-            self.record(job, event)
-
-    def discard_output(self, job: Job) -> None:
-        """Give up delivering the job's output, because a person has said so."""
-        if OUTPUT_WAITING in job.ad:
-            self._transaction.effects.changes.offered_again[job.key] = False
-            for name in (OUTPUT_WAITING, RESULTS_WAITING, "TransferringOutput"):
-                job.ad.discard(name)
+    def withdraw_output(self, job: Job) -> None:
+        self._transaction.effects.changes.offered_again[job.key] = False
 
     def set_full_shares(self, owners: frozenset[str]) -> None:
         if changed := owners ^ self.full_shares:

@@ -13,7 +13,7 @@ from condorlet.runtime.rpc.callers import Caller
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.schedd.claims.dispatch import Dispatcher
 from condorlet.schedd.job import Job
-from condorlet.schedd.queue import lifecycle
+from condorlet.schedd.queue import deliveries, lifecycle
 from condorlet.schedd.queue.frozen import FrozenAttributes
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.requests import permissions
@@ -51,7 +51,7 @@ def act(
             return ActResult.WRONG_STATUS
         if job.attempt is not None:
             dispatcher.give_up(job.attempt, reason, now)
-        queue.discard_output(job)
+        deliveries.give_up(queue, job)
         if has_finished:
             event.kind = JobEvent.REMOVED
             queue.record(job, event)

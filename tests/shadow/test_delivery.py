@@ -83,6 +83,22 @@ def test_a_held_jobs_output_is_there_when_the_log_tells_of_the_hold(ann):
     assert ann.read("err") == ["why"]
 
 
+def test_an_earlier_attempts_output_does_not_come_again_but_is_the_next_ones_input(ann):
+    script = "echo x >> tries; [ `wc -l < tries` = 2 ]"
+    ann.write("tries", "")
+    going_on = ann.submit(
+        f"shell = {script}\ntransfer_input_files = tries\non_exit_hold = ExitCode > 0\nqueue"
+    )
+    script = "[ -e @WORK@/go ] || { echo old > r; exit 1; }"
+    afresh = ann.submit(f"shell = {script}\nshould_transfer_files = YES\non_exit_hold = ExitCode > 0\nqueue")
+    ann.until(lambda: ann.queue("JobStatus OutputWaiting") == ["5 undefined"] * 2)
+    for name in ("r", "go"):
+        ann.write(name, "mine")
+    ann.run("condor_release", "-all")
+    assert ann.finish(going_on) == ann.finish(afresh) == ["4"]
+    assert (ann.read("r"), ann.read("tries")) == (["mine"], ["x", "x"])
+
+
 def test_retries_go_on_while_the_machine_sleeps(away):
     finished(away, cluster := away.submit(f"shell = echo try; exit 1\n{FILES}max_retries = 2\nqueue"))
     away.wake()
