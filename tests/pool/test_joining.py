@@ -81,23 +81,19 @@ def test_a_name_that_cannot_be_looked_up_is_not_blamed_on_a_firewall(head, monke
 
 
 @pytest.mark.parametrize(
-    ("address", "nodes", "uid", "words"),
+    ("address", "nodes", "words"),
     [
-        (None, None, 1000, None),
-        ("Lab1.example.org", None, 1000, None),
-        ("10.0.0.5", 1, 0, None),
-        ("127.0.0.1", 1, 1000, None),
-        ("labl", None, 1000, "knows itself as lab1, 10.0.0.5, and not as labl"),
-        ("10.0.0.6", None, 1000, "and not as 10.0.0.6"),
-        ("lab1", 1, 1000, "can read the pool's keys"),
-        (None, 1, 1000, "can read the pool's keys"),
+        (None, None, None),
+        ("Lab1.example.org", None, None),
+        ("10.0.0.5", 1, None),
+        ("127.0.0.1", 1, None),
+        ("labl", None, "knows itself as lab1, 10.0.0.5, and not as labl"),
+        ("10.0.0.6", None, "and not as 10.0.0.6"),
     ],
 )
-def test_a_head_doubts_a_strange_address_and_unguarded_nodes_once(
-    tmp_path, monkeypatch, address, nodes, uid, words
-):
+def test_a_head_doubts_a_strange_address_once(tmp_path, monkeypatch, address, nodes, words):
     monkeypatch.setattr(head_setup, "own_hosts", lambda: ["10.0.0.5"])
-    machine = SimpleNamespace(uname=lambda: SimpleNamespace(nodename="lab1"), geteuid=lambda: uid)
+    machine = SimpleNamespace(uname=lambda: SimpleNamespace(nodename="lab1"))
     monkeypatch.setattr(head_setup, "os", machine)
     options, said = head_setup.UpOptions(True, nodes, address, None, None, None, None), []
     manifest = Manifest()

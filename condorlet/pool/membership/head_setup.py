@@ -68,11 +68,6 @@ def _warnings(manifest: Manifest, earlier: Manifest) -> Iterator[str]:
                 f"This machine knows itself as {known}, and not as {manifest.address}.\n"
                 "  Every token will name that address. Unless it leads here, stop the head and correct it."
             )
-    if manifest.nodes and os.geteuid() != 0 and (earlier.role != HEAD or not earlier.nodes):
-        yield (
-            "Jobs on the head's own nodes run as this account, so whoever submits can read the pool's keys.\n"
-            "  To prevent that, use --nodes 0, and join a worker on this machine as root."
-        )
 
 
 def _first_label(host: str) -> str:
