@@ -12,6 +12,7 @@ import pytest
 
 from support.lab import PRIVATE, until
 from support.manual import ROOT, SHARED_POOL_PAGES, block, blocks
+from support.members import DISK, Member, furnish
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -21,6 +22,7 @@ RUN = {
     "forget": ("docs/lab.md", "condorlet forget"),
     "tokens": ("docs/security.md", "-lifetime"),
     "spooling": ("docs/files.md", "condor_transfer_data"),
+    "shared disk": ("docs/shared-disk.md", "condorlet up --head"),
     "metrics": ("docs/monitoring.md", "curl"),
     "readme": ("README.md", "condorlet up --head"),
 }
@@ -40,6 +42,7 @@ NOT_RUN = {
 HEAD = "lab1.example.org"
 PLACES = {"the head": [HEAD], "each worker": ["lab2", "lab3"], "ann's": ["ann"], "bob's": ["bob"]}
 ENV = 'eval "$(condorlet env)"\n'
+SHELL = ("bash", "-e", "-o", "pipefail", "-c")
 
 
 class Reader:
@@ -63,7 +66,7 @@ class Reader:
         script = ENV * (host in self._has_commands) + lines
         if ENV in lines:
             self._has_commands.add(host)
-        return self.host(host).run("bash", "-e", "-o", "pipefail", "-c", script, timeout=300).stdout
+        return self.host(host).run(*SHELL, script, timeout=300).stdout
 
     def follow(self, name, places=PLACES):
         """What each host printed."""
@@ -138,6 +141,25 @@ def test_a_spooled_job_is_waited_for_and_leaves_once_fetched(reader, begun):
     reader.type("ann", text_of("spooling"))
     assert reader.file("ann", "job.out").read_text() in ("lab2\n", "lab3\n")
     until(lambda: not reader.type("ann", f"condor_q {wanted} -af ProcId"), "the job to leave the queue")
+
+
+def test_with_accounts_and_a_shared_disk_a_job_runs_in_place_as_its_submitter(reader, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    head, worker = reader.host(HEAD), reader.host("lab2")
+    for host in (head, worker):
+        furnish(host, disk)
+    pool, ann = Member(head, disk, "pool"), Member(head, disk, "ann")
+    (disk / "lab.conf").write_text(block("docs/shared-disk.md", "CONDORLET_LOGIN_GROUPS =").text)
+    (ann.home / "job.sub").write_text("shell = echo `id -un` `uname -n` $PWD\noutput = out\nlog = log\nqueue")
+    # These hosts have this machine's /etc.
+    lines = text_of("shared disk").replace("/etc/condorlet", DISK)
+    on_the_head, on_a_worker, as_a_member = lines.split("\n\n")
+
+    pool.run(*SHELL, on_the_head, timeout=300)
+    shutil.copy(pool.home / ".local/state/condorlet/pool/secrets/join.key", reader.file("lab2", "join.key"))
+    reader.type("lab2", on_a_worker)
+    ann.run(*SHELL, f"{as_a_member}condor_wait log", timeout=300)
+    assert (ann.home / "out").read_text() == f"ann lab2 {DISK}/ann\n"
 
 
 def test_curl_gets_every_daemons_metrics_with_the_files_that_prometheus_is_given(reader, begun):

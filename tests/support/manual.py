@@ -16,6 +16,7 @@ SHARED_POOL_PAGES = [
     "docs/lab.md",
     "docs/monitoring.md",
     "docs/security.md",
+    "docs/shared-disk.md",
     "docs/upkeep.md",
 ]
 
