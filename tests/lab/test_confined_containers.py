@@ -41,7 +41,6 @@ def start(lab, as_root):
         (row,) = ann.until(lambda: found("q") or found("history"), "the job to end")
         if not row.startswith("0 "):
             return row
-        ann.condorlet("transfer_data", cluster, check=False)
         return (ann.home / f"{cluster}.out").read_text()
 
     return ann, node, run

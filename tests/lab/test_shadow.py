@@ -57,8 +57,9 @@ def test_every_result_arrives_once_through_a_partition_a_killed_shadow_and_a_res
 
     began = time.monotonic()
     for person in (ann, bob):
-        person.run("condorlet", "submit", "sweep.sub")
-        person.run("condorlet", "submit_dag", "flow.dag")
+        person.run(
+            "sh", "-ec", 'eval "$(condorlet env)"; condor_submit sweep.sub; condor_submit_dag flow.dag'
+        )
 
     def ends(person, log="sweep.log"):
         return re.findall(r"(?m)^005 \(\d+\.(\d+)", person.read(log))

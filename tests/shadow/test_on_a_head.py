@@ -105,3 +105,26 @@ def test_the_head_cannot_choose_what_runs_here_and_removing_a_dag_removes_its_no
     ann.run("condor_rm", manager)
     assert ann.finish(manager) == ann.finish(manager + 1) == ["3"]
     assert ann.read("flow.dag.rescue001")
+
+
+def test_waiting_on_a_log_brings_the_shadow_back_as_after_a_reboot(head, ann):
+    cluster = ann.submit("shell = echo hi\noutput = out\nlog = job.log\nhold = true\nqueue")
+    for process in ann.until(lambda: len(both := ann.shadow()) == 2 and both):
+        process.kill()
+    ann.until(lambda: not ann.shadow())
+    head.run("condor_release", cluster)
+    head.until(lambda: head.queue("ResultsWaiting", cluster) == ["true"])
+    ann.run("condor_wait", "job.log")
+    assert ann.read("out") == ["hi"]
+
+
+def test_removing_a_dag_keeps_a_nodes_result_that_could_not_be_written(ann):
+    ann.write("a.sub", "shell = echo A > a\nqueue")
+    (ann.work / "a").mkdir()
+    manager = ann.submit_dag("JOB a a.sub\n")
+    ann.until(lambda: ann.queue("JobStatus", manager + 1) == ["5"])
+    ann.run("condor_rm", manager)
+    assert ann.finish(manager) == ["3"]
+    (ann.work / "a").rmdir()
+    ann.run("condor_release", manager + 1)
+    assert (ann.finish(manager + 1), ann.read("a")) == (["4"], ["A"])
