@@ -149,7 +149,9 @@ def explanation(client: Client, job: JobId, record: JobStory, longest: int | Non
         parts.append(f"Why it is idle: {from_field(reasons)}")
     elif OUTPUT_WAITING in (ad := decode(record.ad.json)):
         why = ad.string(DELIVERY_ERROR) or "the shadow on the machine that submitted it has yet to take it"
-        parts.append(f"Its output waits on the head: {why}.")
+        advice = f" Mend that, and run: condor_transfer_data {job.cluster}.{job.proc}"
+        is_stuck = DELIVERY_ERROR in ad and story.status == "removed"
+        parts.append(f"Its output waits on the head: {why}.{advice * is_stuck}")
     if rules := "\n".join(unfired_releases(record)):
         parts.append(f"Why it is not released:\n{rules}")
     return "\n\n".join(filter(None, [*parts, dag_context(client, record, longest)]))

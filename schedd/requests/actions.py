@@ -5,9 +5,9 @@ from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.submit.rules.refusals import refuse_attributes
 from condorlet.model.causes import printable
-from condorlet.model.job_terms import DELIVERY_ERROR, RESULTS_WAITING, runs_beside_schedd
+from condorlet.model.job_terms import DELIVERY_ERROR, OUTPUT_WAITING, RESULTS_WAITING, runs_beside_schedd
 from condorlet.proto.common_pb2 import Cause
-from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent
+from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobEvent, Selection
 from condorlet.proto.text import from_field
 from condorlet.runtime.rpc.callers import Caller
 from condorlet.runtime.rpc.errors import Refused
@@ -49,6 +49,8 @@ def act(
     if request.action == ActRequest.FORCE_REMOVE:
         if status != JobStatus.REMOVED and not has_finished:
             return ActResult.WRONG_STATUS
+        if OUTPUT_WAITING in job.ad and not _is_by_number(request.selection):
+            return ActResult.RESULTS_WAITING
         if job.attempt is not None:
             dispatcher.give_up(job.attempt, reason, now)
         deliveries.give_up(queue, job)
@@ -80,6 +82,11 @@ def act(
     else:
         return ActResult.WRONG_STATUS
     return ActResult.DONE
+
+
+def _is_by_number(selection: Selection) -> bool:
+    """Whether the caller has named the jobs. `condor_rm -forcex -all` is a habit that tidies a queue."""
+    return bool(selection.jobs or selection.clusters) and not selection.owners
 
 
 def _suspend_or_continue(queue: JobQueue, job: Job, request: ActRequest) -> ActResult.Outcome:

@@ -2,7 +2,12 @@ import pytest
 
 from support import people
 
-CONFIG = 'CONDORLET_MAX_SPOOL_MB_PER_OWNER = 1\nnode1.Flavour = "mint"\nSTARTD_ATTRS = Flavour\n'
+CONFIG = """
+    CONDORLET_MAX_SPOOL_MB_PER_OWNER = 1
+    SYSTEM_PERIODIC_REMOVE = Unwanted && ResultsWaiting
+    node1.Flavour = "mint"
+    STARTD_ATTRS = Flavour
+"""
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +21,7 @@ def lab(_lab):
     """Every test also shows that the spool is empty once its jobs are gone."""
     yield _lab
     _lab.head.run("condor_rm", "-all", check=False)
-    _lab.head.run("condor_rm", "-forcex", "-all", check=False)
+    _lab.head.run("condor_rm", "-forcex", *_lab.head.queue("ClusterId"), check=False)
     _lab.head.until(lambda: not _lab.head.queue("ProcId") and not list(_lab.spool.glob("*/*")))
 
 

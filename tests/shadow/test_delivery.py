@@ -48,13 +48,14 @@ def test_a_job_is_not_completed_while_its_results_wait(lab, away):
 
 
 @pytest.mark.parametrize(
-    "line", ["periodic_remove = JobStatus == 4 || CompletionDate > 0", "leave_in_queue = false", ""]
+    "line",
+    ["periodic_remove = JobStatus == 4 || CompletionDate > 0", "leave_in_queue = false", "+Unwanted = true"],
 )
 def test_no_rule_and_no_plain_removal_deletes_results_that_wait(away, line):
     cluster = away.submit(f"shell = echo hi\n{FILES}{line}\nqueue")
     finished(away, cluster)
     for which in (f"{cluster}.0", cluster, "-all"):
-        assert "-forcex would delete them" in away.fails("condor_rm", which)
+        assert "-forcex with its number would delete them" in away.fails("condor_rm", which)
     away.fails("condor_hold", cluster)
     away.run("condor_qedit", cluster, "PeriodicRemove", "ResultsWaiting")
     assert "cannot be edited" in away.fails("condor_qedit", cluster, "ResultsWaiting", "false")
@@ -70,11 +71,47 @@ def test_forcex_deletes_results_that_wait_and_the_log_says_aborted(away):
     assert (away.finish(cluster), away.read("out"), away.events()) == (["3"], None, "000 001 009")
 
 
+def test_tidying_the_queue_with_forcex_deletes_no_results(lab, away):
+    finished(away, done := away.submit("shell = echo done\noutput = done\nqueue"))
+    removed = away.submit("shell = echo why; exit 3\noutput = why\nperiodic_remove = ExitCode == 3\nqueue")
+    away.reach(removed, REMOVED)
+    for person in (away, lab.head):
+        for which in (["-all"], ["ann"], ["-constraint", "JobStatus >= 2"]):
+            refused = person.run("condor_rm", "-forcex", *which, check=False)
+            assert (refused.returncode, "2 job(s) have finished" in refused.stderr) == (1, True)
+    away.wake()
+    assert (away.finish(done), away.finish(removed)) == (["4"], ["3"])
+    assert (away.read("done"), away.read("why")) == (["done"], ["why"])
+
+
 def test_the_output_of_a_job_that_a_rule_removes_as_it_exits_still_arrives(away):
     cluster = away.submit(f"shell = echo why >&2; exit 3\n{FILES}periodic_remove = ExitCode == 3\nqueue")
     away.reach(cluster, REMOVED)
     away.wake()
     assert (away.finish(cluster), away.read("err")) == (["3"], ["why"])
+
+
+def test_removing_a_held_job_keeps_the_output_that_it_has_sent(lab, away):
+    cluster = away.submit(f"shell = echo why >&2; exit 3\n{FILES}on_exit_hold = true\nqueue")
+    away.reach(cluster, HELD)
+    lab.head.run("condor_rm", cluster)
+    lab.restart("schedd")
+    away.wake()
+    assert (away.finish(cluster), away.read("err"), away.events()[-7:]) == (["3"], ["why"], "012 009")
+
+
+def test_a_removed_jobs_output_that_cannot_be_written_waits_to_be_fetched(away):
+    cluster = away.submit(f"shell = echo why; exit 3\n{FILES}periodic_remove = ExitCode == 3\nqueue")
+    away.reach(cluster, REMOVED)
+    (away.work / "out").mkdir()
+    away.wake()
+    away.until(lambda: "Is a directory" in away.queue("DeliveryError", cluster)[0])
+    assert "condor_transfer_data" in away.run("condorlet", "story", f"{cluster}.0").stdout
+    away.until(lambda: not away.has_shadow())
+    (away.work / "out").rmdir()
+    away.run("condor_transfer_data", cluster)
+    assert (away.finish(cluster), away.read("out")) == (["3"], ["why"])
+    away.until(lambda: away.events().endswith("009"))
 
 
 def test_a_held_jobs_output_is_there_when_the_log_tells_of_the_hold(ann):
@@ -121,6 +158,26 @@ def test_a_late_result_does_not_replace_a_newer_file(away):
     away.wake()
     away.finish(cluster)
     assert (away.read("out"), away.read(f"out.{cluster}.0")) == (["mine"], ["old"])
+
+
+def test_a_result_that_is_released_late_does_not_replace_a_newer_runs(away):
+    finished(away, old := away.submit("shell = echo old\noutput = out\nqueue"))
+    (away.work / "out").mkdir()
+    away.wake()
+    away.reach(old, HELD)
+    (away.work / "out").rmdir()
+    away.finish(away.submit("shell = echo new\noutput = out\nqueue"))
+    away.run("condor_release", old)
+    assert (away.finish(old), away.read("out"), away.read(f"out.{old}.0")) == (["4"], ["new"], ["old"])
+
+
+def test_results_that_are_fetched_by_hand_are_still_logged_once(away):
+    finished(away, cluster := away.submit(f"shell = echo hi\n{FILES}queue"))
+    away.run("condor_transfer_data", cluster)
+    assert (away.finish(cluster), away.read("out")) == (["4"], ["hi"])
+    away.wake()
+    away.until(lambda: not away.has_shadow())
+    assert (away.events(), away.files()) == ("000 001 005", ["err", "job.log", "job.sub", "out"])
 
 
 def test_fetching_by_hand_goes_oldest_first_and_never_over_a_newer_run(ann):

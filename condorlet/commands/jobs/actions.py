@@ -13,7 +13,7 @@ from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_poo
 from condorlet.lang.codes import JobStatus
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
 
-_WAITING = "stays until its results are delivered. condor_rm -forcex would delete them."
+_WAITING = "stays until its results are delivered. condor_rm -forcex with its number would delete them."
 
 
 class Action(NamedTuple):
