@@ -55,24 +55,25 @@ class Courier:
         known = [self._records.receipt(item) for item in items]
         new = [item for item, receipt in zip(items, known, strict=True) if receipt is None]
         faults = self._put_output_in_place([item for item in new if item.attempt])
-        receipts, to_log = [], []
+        done = []
         for item in new:
-            fault = faults.get(_key(item)) if item.attempt else None
-            receipts.append(
-                Receipt(nonce=item.nonce, position=item.position, failure=fault.message() if fault else None)
-            )
-            to_log += [] if fault else [item]
-        request = PollRequest(receipts=[*filter(None, known), *receipts])
-        if receipts or self.has_unlogged():
-            request.unlogged.update(self._append(to_log, receipts))
+            failure = fault.message() if item.attempt and (fault := faults.get(_key(item))) else None
+            done.append((item, Receipt(nonce=item.nonce, position=item.position, failure=failure)))
+        request = PollRequest(receipts=[*filter(None, known), *(receipt for _, receipt in done)])
+        if done or self.has_unlogged():
+            request.unlogged.update(self._append(done))
         return request
 
     def _put_output_in_place(self, items: list[OutboxItem]) -> dict[_Key, Fault]:
         """Returns what went wrong, by job. A job's files come once, in the place of its latest item."""
         faults: dict[_Key, Fault] = {}
         wanted: dict[_Key, tuple[OutboxItem, Plan]] = {}
+        previous_ends: dict[_Key, float] = {}
         for item in items:
-            wanted.pop(key := _key(item), None)
+            previous = wanted.pop(key := _key(item), None)
+            previous_ends[key] = (
+                previous[0].written if previous else self._records.attempt_ended(item.submit, *key)
+            )
             if (paths := self._records.job(item.submit, *key)) is None:
                 faults[key] = Fault("this machine has no record of the job's submit", errno.EPERM)
             elif not is_of_local_universe(paths):
@@ -83,8 +84,7 @@ class Courier:
             if key not in wanted or first.submit != wanted[key][0].submit:
                 raise Unavailable("The schedd sent the files of another job, as it may after a restore.")
             item, plan = wanted.pop(key)
-            written = self._clock.ours(item.written)
-            delivery = LateDelivery(plan, written, self._prefix, is_shared=True, on_folder=self._note_folder)
+            delivery = self._delivery(plan, item.written, previous_ends[key])
             if fault := delivery.receive(first, parts):
                 faults[key] = fault
             for remark in (*([str(fault)] if fault else ()), *delivery.remarks()):
@@ -92,18 +92,29 @@ class Courier:
         self._folders.unlink(missing_ok=True)
         return faults
 
-    def _append(self, items: list[OutboxItem], receipts: list[Receipt]) -> dict[int, str]:
+    def _delivery(self, plan: Plan, end: float, previous_end: float) -> LateDelivery:
+        """The spool may still have files of the job's earlier attempts. They must not pass for new ones."""
+        return LateDelivery(
+            plan,
+            self._clock.ours(end),
+            self._prefix,
+            is_shared=True,
+            on_folder=self._note_folder,
+            earlier=lambda modified: self._clock.ours(modified) if 0 < modified <= previous_end else None,
+        )
+
+    def _append(self, done: list[tuple[OutboxItem, Receipt]]) -> dict[int, str]:
         """Commit the receipts, and append the items' events. Returns the clusters whose logs have failed."""
         events: defaultdict[str, list[tuple[Log, bytes]]] = defaultdict(list)
         clusters: defaultdict[str, set[int]] = defaultdict(set)
-        for item in items:
-            for text in item.logs:
+        for item, receipt in done:
+            for text in () if receipt.HasField("failure") else item.logs:
                 if named := self._records.log(item.submit, text.log):
                     events[named.path] += [(named, event) for event in shadowed.events_in(text.text)]
                     clusters[named.path].add(item.job.cluster)
         with self._folder.turn():
             entries = {path: _not_yet_logged(path, each) for path, each in events.items()}
-            self._records.commit(receipts, self._logs.prepare(entries))
+            self._records.commit(done, self._logs.prepare(entries))
             failures = self._logs.append(time.monotonic())
         # At once: if its owner deleted the log and the shadow then crashed, the text would be written again.
         self._records.commit((), self._logs.prepare({}))

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/files.proto\x12\x0c\x63ondorlet.v1\"\x81\x01\n\x06\x43\x61ller\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x35\n\tfilled_in\x18\x02 \x03(\x0b\x32\".condorlet.v1.Caller.FilledInEntry\x1a/\n\rFilledInEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xdb\x01\n\x08\x46ilePart\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.Piece\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.condorlet.v1.Failure\x12?\n\rstream_starts\x18\x04 \x03(\x0b\x32(.condorlet.v1.FilePart.StreamStartsEntry\x1a\x33\n\x11StreamStartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"a\n\x05Piece\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x0e\n\x06\x66older\x18\x02 \x01(\x08\x12\x0c\n\x04mode\x18\x03 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04more\x18\x05 \x01(\x08\x12\x10\n\x08restored\x18\x06 \x01(\x08\"H\n\x07\x46\x61ilure\x12\x0e\n\x06\x64\x65tail\x18\x01 \x01(\t\x12\x0f\n\x07subcode\x18\x02 \x01(\x05\x12\x0c\n\x04\x63ode\x18\x03 \x01(\x05\x12\x0e\n\x06unread\x18\x04 \x01(\r\"{\n\tStorePart\x12$\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x14.condorlet.v1.Caller\x12\x12\n\ncheckpoint\x18\x02 \x01(\r\x12$\n\x04part\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\x12\x0e\n\x06repeat\x18\x04 \x01(\x08\"4\n\nStoreReply\x12&\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x15.condorlet.v1.Failure\"m\n\x0bStreamChunk\x12$\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x14.condorlet.v1.Caller\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04sync\x18\x05 \x01(\x08\"C\n\x0bStreamReply\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12&\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x15.condorlet.v1.Failure\"%\n\rProgressReply\x12\x14\n\x0cidle_seconds\x18\x01 \x01(\x01\x32\x8d\x02\n\x05\x46iles\x12<\n\nFetchInput\x12\x14.condorlet.v1.Caller\x1a\x16.condorlet.v1.FilePart0\x01\x12\x42\n\x0bStoreOutput\x12\x17.condorlet.v1.StorePart\x1a\x18.condorlet.v1.StoreReply(\x01\x12\x43\n\x0bWriteStream\x12\x19.condorlet.v1.StreamChunk\x1a\x19.condorlet.v1.StreamReply\x12=\n\x08Progress\x12\x14.condorlet.v1.Caller\x1a\x1b.condorlet.v1.ProgressReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/files.proto\x12\x0c\x63ondorlet.v1\"\x81\x01\n\x06\x43\x61ller\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x04\x12\x35\n\tfilled_in\x18\x02 \x03(\x0b\x32\".condorlet.v1.Caller.FilledInEntry\x1a/\n\rFilledInEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xdb\x01\n\x08\x46ilePart\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.Piece\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.condorlet.v1.Failure\x12?\n\rstream_starts\x18\x04 \x03(\x0b\x32(.condorlet.v1.FilePart.StreamStartsEntry\x1a\x33\n\x11StreamStartsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"s\n\x05Piece\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x0e\n\x06\x66older\x18\x02 \x01(\x08\x12\x0c\n\x04mode\x18\x03 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04more\x18\x05 \x01(\x08\x12\x10\n\x08restored\x18\x06 \x01(\x08\x12\x10\n\x08modified\x18\x07 \x01(\x01\"H\n\x07\x46\x61ilure\x12\x0e\n\x06\x64\x65tail\x18\x01 \x01(\t\x12\x0f\n\x07subcode\x18\x02 \x01(\x05\x12\x0c\n\x04\x63ode\x18\x03 \x01(\x05\x12\x0e\n\x06unread\x18\x04 \x01(\r\"{\n\tStorePart\x12$\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x14.condorlet.v1.Caller\x12\x12\n\ncheckpoint\x18\x02 \x01(\r\x12$\n\x04part\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\x12\x0e\n\x06repeat\x18\x04 \x01(\x08\"4\n\nStoreReply\x12&\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x15.condorlet.v1.Failure\"m\n\x0bStreamChunk\x12$\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x14.condorlet.v1.Caller\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04sync\x18\x05 \x01(\x08\"C\n\x0bStreamReply\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12&\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x15.condorlet.v1.Failure\"%\n\rProgressReply\x12\x14\n\x0cidle_seconds\x18\x01 \x01(\x01\x32\x8d\x02\n\x05\x46iles\x12<\n\nFetchInput\x12\x14.condorlet.v1.Caller\x1a\x16.condorlet.v1.FilePart0\x01\x12\x42\n\x0bStoreOutput\x12\x17.condorlet.v1.StorePart\x1a\x18.condorlet.v1.StoreReply(\x01\x12\x43\n\x0bWriteStream\x12\x19.condorlet.v1.StreamChunk\x1a\x19.condorlet.v1.StreamReply\x12=\n\x08Progress\x12\x14.condorlet.v1.Caller\x1a\x1b.condorlet.v1.ProgressReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,19 +44,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FILEPART_STREAMSTARTSENTRY']._serialized_start=355
   _globals['_FILEPART_STREAMSTARTSENTRY']._serialized_end=406
   _globals['_PIECE']._serialized_start=408
-  _globals['_PIECE']._serialized_end=505
-  _globals['_FAILURE']._serialized_start=507
-  _globals['_FAILURE']._serialized_end=579
-  _globals['_STOREPART']._serialized_start=581
-  _globals['_STOREPART']._serialized_end=704
-  _globals['_STOREREPLY']._serialized_start=706
-  _globals['_STOREREPLY']._serialized_end=758
-  _globals['_STREAMCHUNK']._serialized_start=760
-  _globals['_STREAMCHUNK']._serialized_end=869
-  _globals['_STREAMREPLY']._serialized_start=871
-  _globals['_STREAMREPLY']._serialized_end=938
-  _globals['_PROGRESSREPLY']._serialized_start=940
-  _globals['_PROGRESSREPLY']._serialized_end=977
-  _globals['_FILES']._serialized_start=980
-  _globals['_FILES']._serialized_end=1249
+  _globals['_PIECE']._serialized_end=523
+  _globals['_FAILURE']._serialized_start=525
+  _globals['_FAILURE']._serialized_end=597
+  _globals['_STOREPART']._serialized_start=599
+  _globals['_STOREPART']._serialized_end=722
+  _globals['_STOREREPLY']._serialized_start=724
+  _globals['_STOREREPLY']._serialized_end=776
+  _globals['_STREAMCHUNK']._serialized_start=778
+  _globals['_STREAMCHUNK']._serialized_end=887
+  _globals['_STREAMREPLY']._serialized_start=889
+  _globals['_STREAMREPLY']._serialized_end=956
+  _globals['_PROGRESSREPLY']._serialized_start=958
+  _globals['_PROGRESSREPLY']._serialized_end=995
+  _globals['_FILES']._serialized_start=998
+  _globals['_FILES']._serialized_end=1267
 # @@protoc_insertion_point(module_scope)

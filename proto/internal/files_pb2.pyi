@@ -41,20 +41,22 @@ class FilePart(_message.Message):
     def __init__(self, pieces: _Optional[_Iterable[_Union[Piece, _Mapping]]] = ..., last: _Optional[bool] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., stream_starts: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Piece(_message.Message):
-    __slots__ = ("name", "folder", "mode", "data", "more", "restored")
+    __slots__ = ("name", "folder", "mode", "data", "more", "restored", "modified")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FOLDER_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
     RESTORED_FIELD_NUMBER: _ClassVar[int]
+    MODIFIED_FIELD_NUMBER: _ClassVar[int]
     name: bytes
     folder: bool
     mode: int
     data: bytes
     more: bool
     restored: bool
-    def __init__(self, name: _Optional[bytes] = ..., folder: _Optional[bool] = ..., mode: _Optional[int] = ..., data: _Optional[bytes] = ..., more: _Optional[bool] = ..., restored: _Optional[bool] = ...) -> None: ...
+    modified: float
+    def __init__(self, name: _Optional[bytes] = ..., folder: _Optional[bool] = ..., mode: _Optional[int] = ..., data: _Optional[bytes] = ..., more: _Optional[bool] = ..., restored: _Optional[bool] = ..., modified: _Optional[float] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("detail", "subcode", "code", "unread")

@@ -15,6 +15,7 @@ from condorlet.model.transfer.delivery import Delivery, Trust
 from condorlet.model.transfer.faults import Fault, fault_in
 from condorlet.model.transfer.match_time import with_filled_in
 from condorlet.model.transfer.plan import Plan
+from condorlet.proto.internal.files_pb2 import FilePart
 from condorlet.proto.internal.spool_pb2 import OutputPart
 from condorlet.runtime.clock import wall_time
 from condorlet.runtime.rpc.errors import Unavailable
@@ -46,7 +47,8 @@ def plan_of(paths: ClassAd, matched: Mapping[str, bytes], *, is_shared: bool) ->
 class LateDelivery(Delivery):
     """The delivery of one job's output, which it sent at the time `written`.
 
-    `on_folder` is called before the first temporary file is made in a folder.
+    `on_folder` is called before the first temporary file is made in a folder. `earlier` is given the time
+    at which a file reached the head. If an earlier attempt sent that file, it returns that time as ours.
     """
 
     def __init__(
@@ -57,6 +59,7 @@ class LateDelivery(Delivery):
         *,
         is_shared: bool,
         on_folder: Callable[[str], object] = lambda folder: None,
+        earlier: Callable[[float], float | None] = lambda modified: None,
     ) -> None:
         trust = Trust(follows_links=not is_shared, may_be_repeat=True)
         super().__init__(plan, trust, temporary_prefix, self._make_spare)
@@ -64,7 +67,15 @@ class LateDelivery(Delivery):
         """For each file that is newer than the job's, where the job's went."""
         self._written = written
         self._on_folder = on_folder
+        self._earlier = earlier
+        self._sent_earlier: dict[str, float] = {}
         self._spare: tempfile.TemporaryDirectory[str] | None = None
+
+    def write(self, part: FilePart) -> None:
+        for piece in part.pieces:
+            if piece.name and (when := self._earlier(piece.modified)) is not None:
+                self._sent_earlier[os.fsdecode(piece.name)] = when
+        super().write(part)
 
     def receive(self, part: OutputPart, rest: Iterator[OutputPart]) -> Fault | None:
         """Write the job's files, from its first part to its last. Returns the first thing that went wrong."""
@@ -95,12 +106,13 @@ class LateDelivery(Delivery):
         return aside + [f"{path} is kept, since the submit file does not name it." for path in self.kept]
 
     def _choose_place(self, name: str, temporary: str, job: str) -> None:
-        path, written = self._finals[temporary], self._written + _drift(temporary)
+        path = self._finals[temporary]
+        written = self._sent_earlier.get(name, self._written) + _drift(temporary)
         if os.path.isfile(path):
             if name in self._plan.streams and _continue_stream(path, temporary):
                 set_time(path, written)
                 return
-            if os.stat(path).st_mtime > written:
+            if _last_written(path) > written:
                 if filecmp.cmp(path, temporary, shallow=False):
                     return
                 self._finals[temporary] = self._set_aside[path] = _free_name(f"{path}.{job}", temporary)
@@ -118,6 +130,12 @@ class LateDelivery(Delivery):
 def set_time(file: str | int, when: float) -> None:
     with contextlib.suppress(OSError, OverflowError, ValueError):  # It may be someone else's.
         os.utime(file, (when, when))
+
+
+def _last_written(path: str) -> float:
+    """A file that was copied with its date, as from an archive, may have one that is yet to come."""
+    status = os.stat(path)
+    return min(status.st_mtime, status.st_ctime)
 
 
 def _drift(temporary: str) -> float:

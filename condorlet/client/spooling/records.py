@@ -27,7 +27,8 @@ _SCHEMA = """
     CREATE TABLE shadow (id TEXT NOT NULL, incarnation INTEGER NOT NULL);
     CREATE TABLE submits (id TEXT PRIMARY KEY, made REAL NOT NULL) WITHOUT ROWID;
     CREATE TABLE jobs (
-        submit TEXT, cluster INTEGER, proc INTEGER, ad TEXT, PRIMARY KEY (submit, cluster, proc)
+        submit TEXT, cluster INTEGER, proc INTEGER, ad TEXT, attempt_ended REAL,
+        PRIMARY KEY (submit, cluster, proc)
     );
     CREATE TABLE logs (
         submit TEXT, name TEXT, path BLOB, start INTEGER, is_factory INTEGER, PRIMARY KEY (submit, name)
@@ -107,7 +108,9 @@ class Records:
         with self._transaction() as db:
             db.execute("INSERT OR IGNORE INTO submits VALUES (?, ?)", (submit.id, wall_time()))
             db.executemany(
-                "REPLACE INTO jobs VALUES (?, ?, ?, ?)", [(submit.id, *job) for job in submit.jobs]
+                "INSERT INTO jobs VALUES (?, ?, ?, ?, NULL)"
+                " ON CONFLICT (submit, cluster, proc) DO UPDATE SET ad = excluded.ad",
+                [(submit.id, *job) for job in submit.jobs],
             )
             logs = [(submit.id, name, os.fsencode(log.path), *log[1:]) for name, log in submit.logs.items()]
             db.executemany("INSERT OR IGNORE INTO logs VALUES (?, ?, ?, ?, ?)", logs)
@@ -128,6 +131,12 @@ class Records:
         query = "SELECT ad FROM jobs WHERE submit = ? AND cluster = ? AND proc = ?"
         row = self._db.execute(query, (submit, cluster, proc)).fetchone()
         return decode(row[0]) if row else None
+
+    def attempt_ended(self, submit: str, cluster: int, proc: int) -> float:
+        """When the latest of the job's attempts that have been dealt with ended, on the head's clock."""
+        query = "SELECT attempt_ended FROM jobs WHERE submit = ? AND cluster = ? AND proc = ?"
+        row = self._db.execute(query, (submit, cluster, proc)).fetchone()
+        return float(row[0]) if row and row[0] else 0.0
 
     def local_job(self, queued: ClassAd) -> ClassAd | None:
         """The ad of a job that is to run here: as it was submitted, with the queue's counts."""
@@ -160,10 +169,17 @@ class Records:
         ).fetchone()
         return Receipt(nonce=key[0], position=key[1], failure=Failure.FromString(row[0]) if row else None)
 
-    def commit(self, receipts: Iterable[Receipt], unlogged: Mapping[str, tuple[int, bytes] | None]) -> None:
+    def commit(
+        self, done: Iterable[tuple[OutboxItem, Receipt]], unlogged: Mapping[str, tuple[int, bytes] | None]
+    ) -> None:
         """Note that these items are done, together with the text that is still to be appended for them."""
         with self._transaction() as db:
-            for receipt in receipts:
+            for item, receipt in done:
+                if item.attempt and not item.is_last:
+                    db.execute(
+                        "UPDATE jobs SET attempt_ended = ? WHERE submit = ? AND cluster = ? AND proc = ?",
+                        (item.written, item.submit, item.job.cluster, item.job.proc),
+                    )
                 db.execute("REPLACE INTO done VALUES (?, ?)", key := (receipt.nonce, receipt.position))
                 if receipt.HasField("failure"):
                     failure = receipt.failure.SerializeToString()

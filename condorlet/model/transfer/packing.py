@@ -122,10 +122,11 @@ class _Packer:
                     raise os_error(errno.EIO, "the file shrank while it was being sent")
                 left -= len(data)
                 self._room -= len(data)
-                self.part.pieces.add(
+                piece = self.part.pieces.add(
                     name=name, mode=status.st_mode & 0o777, data=data, more=left > 0, restored=source.restored
                 )
-                name = b""
+                if name:
+                    piece.modified, name = status.st_mtime, b""
         finally:
             os.close(descriptor)
 
