@@ -103,7 +103,8 @@ class Authority:
             )
         _check_identity(person.name)
         with self._records_file.changing() as records:
-            _check_distinct(f"{person.name}@{domain}", records.values())
+            issued = (each for each in records.values() if not (each.uid and each.name == person.name))
+            _check_distinct(f"{person.name}@{domain}", issued)
             own = (each for each in records.values() if (each.name, each.uid) == (person.name, person.uid))
             if (record := next((each for each in own if not each.revoked), None)) is None:
                 levels, now = Level.READ | Level.WRITE, int(wall_time())
@@ -227,7 +228,8 @@ def _check_distinct(name: str, records: Iterable[IssuedToken]) -> None:
     user = name.partition("@")[0].lower()
     for each in records:
         is_alike = not (each.revoked or each.key) and each.name.partition("@")[0].lower() == user
-        if is_alike and not same_identity(name, each.name):
+        # Nobody chose a member's name, so it does not stand for that name in every domain.
+        if is_alike and not (name == each.name if each.uid else same_identity(name, each.name)):
             raise CondorletError(
                 f"{name} could not be told from {each.name}, who has a token: a job's Owner has no domain, "
                 "and names are compared without case.\n"

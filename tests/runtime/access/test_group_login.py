@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from condorlet.errors import InputError
+from condorlet.errors import CondorletError, InputError
 from condorlet.lang.config import from_text
 from condorlet.pool.membership.group_login import GroupLogin
 from condorlet.runtime.security import login_socket
@@ -96,6 +96,16 @@ def test_a_member_cannot_take_the_name_of_someone_from_elsewhere(head, door, ann
 
     def test(_configure):
         assert "could not be told from ann@elsewhere.org" in ann.refused("condorlet", "login", "--local")
+
+    head(test)
+
+
+def test_someone_from_elsewhere_cannot_be_given_a_members_name(head, door, ann):
+    def test(_configure):
+        ann.out("condorlet", "login", "--local")
+        with pytest.raises(CondorletError, match="could not be told from ann,"):
+            door.token("ann@elsewhere.org")
+        door.token("ann")
 
     head(test)
 
