@@ -321,10 +321,22 @@ class EditRequest(_message.Message):
     def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., constraint: _Optional[str] = ..., values: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class EditReply(_message.Message):
-    __slots__ = ("jobs",)
+    __slots__ = ("jobs", "shadowed")
     JOBS_FIELD_NUMBER: _ClassVar[int]
+    SHADOWED_FIELD_NUMBER: _ClassVar[int]
     jobs: int
-    def __init__(self, jobs: _Optional[int] = ...) -> None: ...
+    shadowed: _containers.RepeatedCompositeFieldContainer[ShadowedJobs]
+    def __init__(self, jobs: _Optional[int] = ..., shadowed: _Optional[_Iterable[_Union[ShadowedJobs, _Mapping]]] = ...) -> None: ...
+
+class ShadowedJobs(_message.Message):
+    __slots__ = ("submit", "cluster", "procs")
+    SUBMIT_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    PROCS_FIELD_NUMBER: _ClassVar[int]
+    submit: str
+    cluster: int
+    procs: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, submit: _Optional[str] = ..., cluster: _Optional[int] = ..., procs: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class DemandRequest(_message.Message):
     __slots__ = ("significant", "epoch", "known", "round")

@@ -1,15 +1,17 @@
 """Carries out a person's action or edit on however many jobs, a turn of them to each commit."""
 
 import functools
+import itertools
 from collections.abc import AsyncIterator, Iterator
 
 from condorlet.classad import decode
+from condorlet.model.job_terms import SHADOW_SUBMIT
 from condorlet.model.query import AdFilter
 from condorlet.proto.common_pb2 import Query
-from condorlet.proto.schedd_pb2 import ActPage, ActRequest, ActResult, EditReply, EditRequest
+from condorlet.proto.schedd_pb2 import ActPage, ActRequest, ActResult, EditReply, EditRequest, ShadowedJobs
 from condorlet.runtime.ownership import owns
 from condorlet.runtime.rpc.callers import Caller
-from condorlet.schedd.job import job_key, split_key
+from condorlet.schedd.job import Job, job_key, split_key
 from condorlet.schedd.requests import actions, permissions
 from condorlet.schedd.requests.pages import Selector
 from condorlet.schedd.requests.privacy import View
@@ -67,7 +69,7 @@ async def edit(journal: Journal, quota: Quota, request: EditRequest, caller: Cal
         keys = selector.waiting(state.queue) + selector.queued(state.queue)
         return [key for key in keys if split_key(key)[0] not in barred] if barred else keys
 
-    def carry_out(keys: list[int], state: State, now: float) -> int:
+    def carry_out(keys: list[int], state: State, now: float) -> EditReply:
         waiting, jobs = (
             [job for job in filter(None, map(find, keys)) if wanted.matches(job.ad, now)]
             for find in (state.queue.waiting, state.queue.jobs.get)
@@ -80,11 +82,18 @@ async def edit(journal: Journal, quota: Quota, request: EditRequest, caller: Cal
         for job in waiting:
             state.queue.edit_waiting(job, values)
         actions.edit(state.queue, state.dispatcher, jobs, values, now)
-        return len(jobs)
+        return EditReply(jobs=len(jobs), shadowed=_shadowed([*waiting, *jobs]))
 
     turns = _turns(await journal.change(begin))
-    counts = [await journal.change(functools.partial(carry_out, keys)) for keys in turns]
-    return EditReply(jobs=sum(counts))
+    replies = [await journal.change(functools.partial(carry_out, keys)) for keys in turns]
+    shadowed = [each for reply in replies for each in reply.shadowed]
+    return EditReply(jobs=sum(reply.jobs for reply in replies), shadowed=shadowed)
+
+
+def _shadowed(jobs: list[Job]) -> Iterator[ShadowedJobs]:
+    for cluster, own in itertools.groupby(jobs, lambda job: job.cluster):
+        if submit := cluster.ad.string(SHADOW_SUBMIT):
+            yield ShadowedJobs(submit=submit, cluster=cluster.id, procs=[job.id.proc for job in own])
 
 
 def _turns(keys: list[int]) -> Iterator[list[int]]:

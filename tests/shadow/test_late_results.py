@@ -1,4 +1,4 @@
-"""What arrives late is weighed against what is there by when each was really written."""
+"""Results that arrive after something has changed: a newer file, or an edit of the job."""
 
 import os
 import time
@@ -37,3 +37,12 @@ def test_a_file_that_is_dated_in_the_future_is_not_newer(ann):
     os.utime(ann.work / "out", (tomorrow := time.time() + 86400, tomorrow))
     ann.finish(ann.submit("shell = echo result\noutput = out\nqueue"))
     assert (ann.read("out"), ann.files()) == (["result"], ["job.sub", "out"])
+
+
+def test_an_edit_reaches_the_jobs_that_a_factory_has_yet_to_make(ann):
+    job = "shell = echo $(Process) > r$(Process)\nrequirements = MY.Go\nmax_materialize = 1\nqueue 2"
+    cluster = ann.submit(job)
+    (ann.work / "moved").mkdir()
+    ann.run("condor_qedit", cluster, f'Iwd="{ann.work}/moved"', "Go=true")
+    ann.finish(cluster, jobs=2)
+    assert ann.files() == ["job.sub", "moved/r0", "moved/r1"]

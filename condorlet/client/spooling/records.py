@@ -19,6 +19,7 @@ from condorlet.model.query import id_of
 from condorlet.model.transfer.spooled import log_name, user_logs
 from condorlet.proto.internal.files_pb2 import Failure
 from condorlet.proto.internal.spool_pb2 import OutboxItem, Receipt
+from condorlet.proto.schedd_pb2 import ShadowedJobs
 from condorlet.runtime.clock import wall_time
 from condorlet.runtime.daemon.database import open_database
 
@@ -115,14 +116,15 @@ class Records:
             logs = [(submit.id, name, os.fsencode(log.path), *log[1:]) for name, log in submit.logs.items()]
             db.executemany("INSERT OR IGNORE INTO logs VALUES (?, ?, ?, ?, ?)", logs)
 
-    def edit(self, jobs: Iterable[ClassAd], values: ClassAd) -> None:
+    def edit(self, edited: Iterable[ShadowedJobs], values: ClassAd) -> None:
         """Take in an edit that was made on this machine."""
         submits: dict[str, Submit] = {}
-        for job in jobs:
-            if (kept := self.job(id := job.string(SHADOW_SUBMIT), *id_of(job))) is not None:
-                kept.update(values)
-                kept["ProcId"] = id_of(job)[1]
-                submits.setdefault(id, Submit(id)).add(kept)
+        for jobs in edited:
+            for proc in jobs.procs:
+                if (kept := self.job(jobs.submit, jobs.cluster, proc)) is not None:
+                    kept.update(values)
+                    kept["ProcId"] = proc
+                    submits.setdefault(jobs.submit, Submit(jobs.submit)).add(kept)
         for submit in submits.values():
             self.add(submit)
 

@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client, Session
 from condorlet.client.logins import Login, LoginFolder
-from condorlet.client.requests import job_query
+from condorlet.client.requests import edit_request
 from condorlet.client.shadow_folder import ShadowFolder
 from condorlet.client.spooling.records import Log, Records, Submit
 from condorlet.errors import CondorletError
-from condorlet.model.job_terms import SHADOW_SUBMIT
 from condorlet.model.transfer.disk import open_plain
 from condorlet.model.transfer.faults import FILE_ERRORS
 from condorlet.proto import services
@@ -43,11 +42,10 @@ def edit(client: Client, values: ClassAd, jobs: Selection, constraint: str = "")
     folder = client.session and ShadowFolder.of(client.session.pool, client.session.caller.name)
     if not (folder and folder.database.exists()):
         return client.edit(values, jobs, constraint)
-    edited = client.query_all(job_query(["ClusterId", "ProcId", SHADOW_SUBMIT], jobs, constraint))
-    count = client.edit(values, jobs, constraint)
+    reply = client.retry(lambda: client.schedd.edit(edit_request(values, jobs, constraint)))
     with Records(folder) as records:
-        records.edit(edited, values)
-    return count
+        records.edit(reply.shadowed, values)
+    return reply.jobs
 
 
 def log_submit(client: Client, folder: ShadowFolder, name: ShadowSubmit, submit: Submit) -> list[str]:
