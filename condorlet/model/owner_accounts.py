@@ -1,4 +1,4 @@
-"""When a shared pool's job runs as its submitter's Unix account. The schedd and the node must both agree."""
+"""When a job runs as its submitter's Unix account, and when in place. The schedd and the node must agree."""
 
 from condorlet.classad import ClassAd
 from condorlet.model.job_terms import as_submitted, is_spooled
@@ -18,3 +18,14 @@ def runs_as_owner(job: ClassAd, slot: ClassAd) -> bool:
     if is_spooled(job) and cluster.get(OS_USER) != owner:
         return False
     return domain.lower() == slot.string("UidDomain").lower()
+
+
+def uses_sandbox(job: ClassAd, machine: ClassAd) -> bool:
+    """Whether the job's files are transferred, or else used where they are."""
+    if is_spooled(job) and not runs_as_owner(job, machine):  # whatever its ad says, it cannot use its paths
+        return True
+    should = job.string("ShouldTransferFiles", "NO").upper()
+    if should == "IF_NEEDED":
+        domain = job.string("FileSystemDomain").lower()
+        return not domain or domain != machine.string("FileSystemDomain").lower()
+    return should == "YES"

@@ -18,6 +18,7 @@ from condorlet.model.job_terms import (
     shadow_name,
     shadow_of,
 )
+from condorlet.model.owner_accounts import uses_sandbox
 from condorlet.model.transfer.disk import in_thread
 from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.match_time import recorded_paths
@@ -85,9 +86,11 @@ class ShadowService:
         self._boxes: defaultdict[str, _Mailbox] = defaultdict(lambda: _Mailbox(context.nonce))
         self._is_open = True
         files.on_stream = self._note_stream
-        for id, job in journal.state.dispatcher.running.items():
-            if job.attempt and job.attempt.executing and shadow_of(job.ad) and _streams(job):
-                self._note_stream(id)
+        for node in journal.state.dispatcher.nodes.values():
+            for claim, job, attempt in node.attempts():
+                # A job that runs in place writes those files itself, and a copy would empty them.
+                if attempt.executing and shadow_of(job.ad) and uses_sandbox(job.ad, claim.slot or ClassAd()):
+                    self._note_stream(attempt.id)
 
     def close(self) -> None:
         """Answer the calls that are waiting."""

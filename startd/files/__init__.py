@@ -5,6 +5,6 @@ It calls the schedd's Files service. Of the startd it may import only `starter.i
 
 from condorlet.startd.files.calls import TransferFailed
 from condorlet.startd.files.rights import STARTD_RIGHTS, Rights
-from condorlet.startd.files.sandbox import Sandbox, uses_sandbox
+from condorlet.startd.files.sandbox import Sandbox
 
-__all__ = ["STARTD_RIGHTS", "Rights", "Sandbox", "TransferFailed", "uses_sandbox"]
+__all__ = ["STARTD_RIGHTS", "Rights", "Sandbox", "TransferFailed"]

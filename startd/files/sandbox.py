@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.classad import ClassAd
-from condorlet.model.job_terms import is_spooled
-from condorlet.model.owner_accounts import runs_as_owner
 from condorlet.model.transfer.faults import FILE_ERRORS, Fault, fault_of
 from condorlet.model.transfer.match_time import filled_in
 from condorlet.model.transfer.packing import pack, size_of
@@ -32,16 +30,6 @@ _FASTEST_POLL = 0.05
 _SLOWEST_POLL = 1.0
 
 _BACKDATE_NS = 1_000_000_000
-
-
-def uses_sandbox(job: ClassAd, machine: ClassAd) -> bool:
-    if is_spooled(job) and not runs_as_owner(job, machine):  # whatever its ad says, it cannot use its paths
-        return True
-    should = job.string("ShouldTransferFiles", "NO").upper()
-    if should == "IF_NEEDED":
-        domain = job.string("FileSystemDomain").lower()
-        return not domain or domain != machine.string("FileSystemDomain").lower()
-    return should == "YES"
 
 
 class _Stamp(NamedTuple):

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from condorlet.lang.codes import Reason
 from condorlet.model.job_terms import is_spooled
+from condorlet.model.owner_accounts import uses_sandbox
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.confinement.devices import Devices
 from condorlet.startd.confinement.host import behind_closed_folders, show
 from condorlet.startd.confinement.means import Means
-from condorlet.startd.files import Rights, uses_sandbox
+from condorlet.startd.files import Rights
 from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
 from condorlet.startd.slots.confinement import ALWAYS_PRIVATE, BUBBLEWRAP, LANDLOCK, SHARED_MEMORY
 from condorlet.startd.starter import temporary

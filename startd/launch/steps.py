@@ -9,8 +9,8 @@ from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.model.job_terms import runs_beside_schedd
+from condorlet.model.owner_accounts import uses_sandbox
 from condorlet.proto.claims_pb2 import Exit
-from condorlet.startd.files import uses_sandbox
 from condorlet.startd.launch import deferral, environment
 from condorlet.startd.launch.launcher import CannotRun, Launch, Lost, Rest, Step, Transfers
 

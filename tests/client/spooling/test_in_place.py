@@ -8,14 +8,15 @@ from condorlet.classad import ClassAd, encode, parse
 from condorlet.client.shared_disk import in_place
 from condorlet.lang.config import from_text
 from condorlet.lang.submit.ad_builder import InPlace
-from condorlet.model.owner_accounts import runs_as_owner
+from condorlet.model.owner_accounts import runs_as_owner, uses_sandbox
+from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Chirp
 from condorlet.proto.common_pb2 import Ad, Empty
+from condorlet.proto.internal.spool_pb2 import PollRequest, ShadowSubmit
 from condorlet.proto.schedd_pb2 import SharedDisk
 from condorlet.runtime.rpc.callers import calling_as
 from condorlet.runtime.rpc.errors import Refused
 from condorlet.runtime.security.unix_accounts import NoPerson, Person
-from condorlet.startd.files import uses_sandbox
 from condorlet.startd.slots.confinement import shares_accounts
 from support.people import ANN, BOB, NODE1
 from support.schedd import with_schedd
@@ -75,6 +76,19 @@ async def test_neither_a_namesake_nor_a_worker_can_steer_a_job_that_has_an_accou
     with calling_as(NODE1):
         await schedd.sync(schedd.report(chirp=Chirp(values=values)))
     assert await schedd.values("Cmd ChirpStage") == ["/bin/own", 2]
+
+
+@pytest.mark.parametrize(("transfer", "streams"), [("NO", []), ("YES", ["_condor_stdout"])])
+@with_schedd()
+async def test_after_a_restart_the_shadow_leaves_alone_what_a_job_streams_in_place(schedd, transfer, streams):
+    schedd.slot.update(INSIDE | {"UidDomain": "test"})
+    job = {"Out": "out", "StreamOut": True, "ShouldTransferFiles": transfer}
+    await schedd.spool(ANN, job, ShadowSubmit(shadow="a", submit="1"))
+    await schedd.run()
+    await schedd.restart()
+    with calling_as(ANN):
+        reply = await schedd.connect(services.Shadows, "schedd").poll(PollRequest(shadow="a"))
+    assert [stream.name for stream in reply.streams] == streams
 
 
 @pytest.mark.parametrize(

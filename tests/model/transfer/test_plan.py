@@ -5,11 +5,11 @@ import errno
 import pytest
 
 from condorlet.classad import ClassAd, parse
+from condorlet.model.owner_accounts import uses_sandbox
 from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.match_time import with_filled_in
 from condorlet.model.transfer.plan import STDERR, STDOUT, Destination, Plan
 from condorlet.model.transfer.remaps import parse_remaps
-from condorlet.startd.files import uses_sandbox
 
 
 def plan(**attributes):
