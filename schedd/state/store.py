@@ -22,7 +22,8 @@ from condorlet.schedd.userlog.writer import Pending
 
 _LONGEST_AD = 8_000_000
 
-FORMAT = 3
+FORMAT = 4
+"""3 has no shadows. A release that knows only that would delete the results that wait for one."""
 _SCHEMA = """
     CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE reserved (cluster INTEGER PRIMARY KEY, owner TEXT NOT NULL DEFAULT '');
@@ -64,7 +65,7 @@ class Store:
         self.path = path
         self.history_limit = MAX_ID
         additions = f"{epochs.SCHEMA}; {dag_reports.SCHEMA}; {outbox.SCHEMA}"
-        self._db = open_database(path, FORMAT, _SCHEMA, additions=additions, connect=connect)
+        self._db = open_database(path, FORMAT, _SCHEMA, additions=additions, oldest=3, connect=connect)
         self.dag_reports = dag_reports.DagReports(self._db)
         self.outbox = outbox.Outbox(self._db)
         self.epochs = epochs.Epochs(self._db)

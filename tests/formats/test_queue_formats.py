@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from condorlet.errors import CondorletError
 from condorlet.proto.claims_pb2 import Interruption
 from condorlet.proto.schedd_pb2 import JobEvent
-from condorlet.schedd.state.store import FORMAT
+from condorlet.runtime.daemon.database import open_database
+from condorlet.schedd.state.store import FORMAT, Store
 from support.schedd import LoneSchedd, job
 
 FIRST_RELEASED = 3
@@ -69,3 +71,10 @@ def test_submit_events_that_were_still_owed_are_logged_once(tmp_path, version):
 
     asyncio.run(main())
     assert re.findall(r"^000 \(004\.(\d+)", log.read_text(), re.MULTILINE) == ["001", "003"]
+
+
+def test_a_queue_that_this_release_has_opened_is_refused_by_the_first(tmp_path):
+    restore(tmp_path, FIRST_RELEASED)
+    Store(path := tmp_path / "daemons/schedd/queue.sqlite").close()
+    with pytest.raises(CondorletError, match="newer condorlet"):
+        open_database(path, FIRST_RELEASED, "")
