@@ -52,7 +52,8 @@ class CollectorService:
         self._ignores_jobs = False
 
     def interfaces(self) -> Mapping[type, object]:
-        return {services.Collector: self, services.Relay: RelayService(self._context, self._store)}
+        relay = RelayService(self._context, self._store, lambda: self._config)
+        return {services.Collector: self, services.Relay: relay}
 
     def metrics(self) -> list[Metric]:
         counts: Counter[tuple[str, ...]] = Counter(

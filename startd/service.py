@@ -16,10 +16,12 @@ from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, Vac
 from condorlet.proto.text import from_field
 from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.context import Context
+from condorlet.startd.claims.attempt import Attempt
 from condorlet.startd.launch.launcher import Launcher
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.metrics import node_metrics
 from condorlet.startd.node import Node
+from condorlet.startd.sessions import SessionsService
 from condorlet.startd.site import plugins
 from condorlet.startd.site.cron import Cron
 from condorlet.startd.slots.plugins import Plugin
@@ -61,11 +63,12 @@ class StartdService:
         self._cron = Cron(context.clock, self._publish, self._holds)
         self._asking = BackgroundTask("asking the file transfer plug-ins", self._ask_plugins)
         self._prober = BackgroundTask("probing the machine", self._node.probe_machine)
+        self.sessions = SessionsService(self._attempts, lambda: self._config)
         self._stopping = self._retiring = False
         self._stage_timeout = self._last_reports_timeout = _STOP_TIMEOUT
 
     def interfaces(self) -> Mapping[type, object]:
-        return {services.Startd: self}
+        return {services.Startd: self, services.Sessions: self.sessions}
 
     async def start(self) -> None:
         await self._launcher.start()
@@ -187,15 +190,16 @@ class StartdService:
 
     async def tail(self, request: TailRequest) -> TailReply:
         job_id = (request.job.cluster, request.job.proc)
-        for claim in self._node.claims.values():
-            if claim.attempt and claim.attempt.job_id == job_id:
+        for attempt in self._attempts():
+            if attempt.job_id == job_id:
                 source = request.WhichOneof("source") or "stdout"
                 limit = min(max(request.max_bytes, 0), _MAX_TAIL_BYTES)
-                data, offset = await claim.attempt.read(
-                    source, from_field(request.file), request.offset, limit
-                )
+                data, offset = await attempt.read(source, from_field(request.file), request.offset, limit)
                 return TailReply(data=data, next_offset=offset)
         raise CondorletError("Job {}.{} is not running on {}.".format(*job_id, self._name))
+
+    def _attempts(self) -> list[Attempt]:
+        return [claim.attempt for claim in self._node.claims.values() if claim.attempt]
 
     def _refuse_if_stopping(self) -> None:
         if self._stopping or self._retiring:

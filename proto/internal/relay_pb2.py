@@ -27,7 +27,7 @@ from condorlet.proto.internal import knobs_pb2 as condorlet_dot_proto_dot_intern
 from condorlet.proto import startd_pb2 as condorlet_dot_proto_dot_startd__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/relay.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\x1a$condorlet/proto/internal/knobs.proto\x1a\x1c\x63ondorlet/proto/startd.proto\"\x18\n\x08NodeName\x12\x0c\n\x04node\x18\x01 \x01(\t\"K\n\rRelayedVacate\x12\x0c\n\x04node\x18\x01 \x01(\t\x12,\n\x07request\x18\x02 \x01(\x0b\x32\x1b.condorlet.v1.VacateRequest\"I\n\x0cRelayedDrain\x12\x0c\n\x04node\x18\x01 \x01(\t\x12+\n\x07request\x18\x02 \x01(\x0b\x32\x1a.condorlet.v1.DrainRequest\"F\n\x0cRelayedKnobs\x12\x0c\n\x04node\x18\x01 \x01(\t\x12(\n\x07request\x18\x02 \x01(\x0b\x32\x17.condorlet.v1.KnobQuery\"G\n\x0bRelayedTail\x12\x0c\n\x04node\x18\x01 \x01(\t\x12*\n\x07request\x18\x02 \x01(\x0b\x32\x19.condorlet.v1.TailRequest2\xeb\x02\n\x05Relay\x12:\n\x06Vacate\x12\x1b.condorlet.v1.RelayedVacate\x1a\x13.condorlet.v1.Empty\x12\x38\n\x05\x44rain\x12\x1a.condorlet.v1.RelayedDrain\x1a\x13.condorlet.v1.Empty\x12:\n\x0b\x43\x61ncelDrain\x12\x16.condorlet.v1.NodeName\x1a\x13.condorlet.v1.Empty\x12\x37\n\x08Reconfig\x12\x16.condorlet.v1.NodeName\x1a\x13.condorlet.v1.Empty\x12;\n\x05Knobs\x12\x1a.condorlet.v1.RelayedKnobs\x1a\x16.condorlet.v1.KnobList\x12:\n\x04Tail\x12\x19.condorlet.v1.RelayedTail\x1a\x17.condorlet.v1.TailReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/relay.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\x1a$condorlet/proto/internal/knobs.proto\x1a\x1c\x63ondorlet/proto/startd.proto\"\x18\n\x08NodeName\x12\x0c\n\x04node\x18\x01 \x01(\t\"K\n\rRelayedVacate\x12\x0c\n\x04node\x18\x01 \x01(\t\x12,\n\x07request\x18\x02 \x01(\x0b\x32\x1b.condorlet.v1.VacateRequest\"I\n\x0cRelayedDrain\x12\x0c\n\x04node\x18\x01 \x01(\t\x12+\n\x07request\x18\x02 \x01(\x0b\x32\x1a.condorlet.v1.DrainRequest\"F\n\x0cRelayedKnobs\x12\x0c\n\x04node\x18\x01 \x01(\t\x12(\n\x07request\x18\x02 \x01(\x0b\x32\x17.condorlet.v1.KnobQuery\"G\n\x0bRelayedTail\x12\x0c\n\x04node\x18\x01 \x01(\t\x12*\n\x07request\x18\x02 \x01(\x0b\x32\x19.condorlet.v1.TailRequest\"\'\n\x06Window\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\r\"\xa6\x01\n\x0eSessionRequest\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x0e\n\x06shells\x18\x03 \x03(\t\x12$\n\x06window\x18\x04 \x01(\x0b\x32\x14.condorlet.v1.Window\x12\x0c\n\x04term\x18\x05 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x06 \x01(\t\x12\r\n\x05owner\x18\x07 \x01(\t\"\x85\x01\n\rSessionOutput\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0f\n\x07not_yet\x18\x03 \x01(\t\x12\x0e\n\x06stdout\x18\x04 \x01(\x0c\x12\x0e\n\x06stderr\x18\x05 \x01(\x0c\x12\x16\n\texit_code\x18\x06 \x01(\x05H\x00\x88\x01\x01\x42\x0c\n\n_exit_code\"\x92\x01\n\x0cSessionInput\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\x12\x0f\n\x07is_last\x18\x06 \x01(\x08\x12$\n\x06window\x18\x07 \x01(\x0b\x32\x14.condorlet.v1.Window\"\x1c\n\nInputTaken\x12\x0e\n\x06offset\x18\x01 \x01(\x04\x32\xfd\x03\n\x05Relay\x12:\n\x06Vacate\x12\x1b.condorlet.v1.RelayedVacate\x1a\x13.condorlet.v1.Empty\x12\x38\n\x05\x44rain\x12\x1a.condorlet.v1.RelayedDrain\x1a\x13.condorlet.v1.Empty\x12:\n\x0b\x43\x61ncelDrain\x12\x16.condorlet.v1.NodeName\x1a\x13.condorlet.v1.Empty\x12\x37\n\x08Reconfig\x12\x16.condorlet.v1.NodeName\x1a\x13.condorlet.v1.Empty\x12;\n\x05Knobs\x12\x1a.condorlet.v1.RelayedKnobs\x1a\x16.condorlet.v1.KnobList\x12:\n\x04Tail\x12\x19.condorlet.v1.RelayedTail\x1a\x17.condorlet.v1.TailReply\x12J\n\x0bOpenSession\x12\x1c.condorlet.v1.SessionRequest\x1a\x1b.condorlet.v1.SessionOutput0\x01\x12\x44\n\x0cWriteSession\x12\x1a.condorlet.v1.SessionInput\x1a\x18.condorlet.v1.InputTaken2\x8e\x01\n\x08Sessions\x12\x43\n\x04Open\x12\x1c.condorlet.v1.SessionRequest\x1a\x1b.condorlet.v1.SessionOutput0\x01\x12=\n\x05Write\x12\x1a.condorlet.v1.SessionInput\x1a\x18.condorlet.v1.InputTakenb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,6 +44,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RELAYEDKNOBS']._serialized_end=400
   _globals['_RELAYEDTAIL']._serialized_start=402
   _globals['_RELAYEDTAIL']._serialized_end=473
-  _globals['_RELAY']._serialized_start=476
-  _globals['_RELAY']._serialized_end=839
+  _globals['_WINDOW']._serialized_start=475
+  _globals['_WINDOW']._serialized_end=514
+  _globals['_SESSIONREQUEST']._serialized_start=517
+  _globals['_SESSIONREQUEST']._serialized_end=683
+  _globals['_SESSIONOUTPUT']._serialized_start=686
+  _globals['_SESSIONOUTPUT']._serialized_end=819
+  _globals['_SESSIONINPUT']._serialized_start=822
+  _globals['_SESSIONINPUT']._serialized_end=968
+  _globals['_INPUTTAKEN']._serialized_start=970
+  _globals['_INPUTTAKEN']._serialized_end=998
+  _globals['_RELAY']._serialized_start=1001
+  _globals['_RELAY']._serialized_end=1510
+  _globals['_SESSIONS']._serialized_start=1513
+  _globals['_SESSIONS']._serialized_end=1655
 # @@protoc_insertion_point(module_scope)

@@ -16,6 +16,7 @@ from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 from condorlet.classad import ClassAd
+from condorlet.errors import CondorletError
 from condorlet.lang.codes import Reason
 from condorlet.lang.text import as_bytes
 from condorlet.proto.claims_pb2 import Exit
@@ -24,8 +25,9 @@ from condorlet.startd.containers.engines import Engines, ask, last_words
 from condorlet.startd.containers.helper import Helper, tail
 from condorlet.startd.launch.launcher import CannotRun, Launch, Rest
 from condorlet.startd.launch.processes import HostRuntime
+from condorlet.startd.launch.sessions import NotYet, Wish
 from condorlet.startd.launch.starter_client import StarterClient
-from condorlet.startd.starter.messages import Measurement
+from condorlet.startd.starter.messages import Command, Measurement
 
 _ON_LOOPBACK = re.compile(r"(localhost|127\.\d+\.\d+\.\d+)(:\d+)?/")
 _IN_A_FILE = re.compile(r"[^\s#=*]+=[^\r\n]{0,60000}")
@@ -131,6 +133,21 @@ class DockerJob:
             raise CannotRun(f"Unable to Launch Container: {cause}", Reason.InvalidDockerImage)
         if said.split()[1:] == ["true"]:
             launch.listener.used(Measurement((self._limit() + 1) * 1024))
+
+    async def session_argv(self, wish: Wish) -> list[str]:
+        """The command that runs a session in the container."""
+        launch = self._launch
+        if not self._docker.is_podman:
+            raise CondorletError(
+                "A job in a Docker container cannot be entered: Docker would let the session's processes "
+                "outlive the connection.\n  A node with podman or Apptainer has no such limit."
+            )
+        status, pid = await self._docker.ask("inspect", "--format={{.State.Pid}}", self._name)
+        if status or not pid.strip().isdigit() or not int(pid):
+            raise NotYet("The job's container is not running.")
+        argv = wish.argv(launch.slot.name, "none" if launch.job.boolean("InteractiveJob") else pid.strip())
+        options = ["--interactive", "--detach-keys=", *["--tty"] * bool(wish.window)]
+        return self._docker.argv("exec", *options, self._name, *argv)
 
     async def remove(self) -> None:
         if self._signalling:
@@ -269,6 +286,11 @@ class DockerRuntime(HostRuntime):
             return ending
         finally:
             await self.job.remove()
+
+    async def _session_command(self, launch: Launch, wish: Wish) -> Command:
+        if self.job is None:
+            return await super()._session_command(launch, wish)
+        return self._command._replace(argv=await self.job.session_argv(wish))
 
     def signal(self, number: int, *, to_all: bool = False) -> None:
         if not (

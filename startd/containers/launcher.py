@@ -97,7 +97,7 @@ class ContainerLauncher:
                 and engine is apptainer
                 and (not wants_docker or image.startswith(_DOCKER_URL))
             ):
-                images = self._cache("images", launch)
+                images, runtime.in_container = self._cache("images", launch), True
                 return await Apptainer(launch, self._engines, starter, images, self._config).run(image, rest)
             if docker.program and image.startswith(_DOCKER_URL):
                 runtime.job = DockerJob(launch, self._docker, starter, self._cache("pulled", launch))

@@ -21,6 +21,7 @@ from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Chirp, Exit
 from condorlet.runtime.clock import Clock
 from condorlet.startd.files import STARTD_RIGHTS
+from condorlet.startd.launch.sessions import Entered, Wish
 from condorlet.startd.machine.detect import Machine
 from condorlet.startd.slots.policy import Activation, Eviction
 from condorlet.startd.slots.slot import Slot
@@ -93,6 +94,9 @@ class Runtime(Protocol):
 
     async def read(self, launch: Launch, path: Path, offset: int, limit: int) -> tuple[bytes, int]:
         """Bytes of one of the job's files, and the offset after them. A negative offset reads the end."""
+
+    async def enter(self, launch: Launch, wish: Wish) -> Entered:
+        """Start a session among the job's processes. Raises NotYet, or why there can be none."""
 
 
 class Confiner(Protocol):

@@ -1,6 +1,7 @@
 """Launches jobs as real processes on this host, through a starter, in real scratch folders."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
 import weakref
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from condorlet.classad import ClassAd
+from condorlet.errors import CondorletError
 from condorlet.model.transfer.urls import UrlTransfer
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.startd.files import Sandbox
@@ -16,9 +18,13 @@ from condorlet.startd.launch import extras, failures, plugins, scratch, steps, w
 from condorlet.startd.launch.affinity import Cores
 from condorlet.startd.launch.chirp import ChirpPorts
 from condorlet.startd.launch.launcher import Launch, LaunchPlan, Step
+from condorlet.startd.launch.sessions import Entered, NotYet, Wish
 from condorlet.startd.launch.starter_client import StarterClient
 from condorlet.startd.machine import detect
 from condorlet.startd.starter import messages
+
+_SESSION_FOLDER = ".condor_ssh_to_job_1"
+"""The placeholder that an interactive job runs goes on while its scratch folder has this."""
 
 
 class ProcessLauncher:
@@ -108,15 +114,22 @@ class ProcessLauncher:
 class HostRuntime:
     """Runs one attempt's command directly on this host, as a child of the starter."""
 
+    in_container = False
+    """Whether the command makes a container, whose namespaces a session is to join."""
+    _sessions = 0
+    _is_logged_out = False
+
     def __init__(self, starter: StarterClient) -> None:
         self._starter = starter
         self._number = 0
         """The command's number with the starter; 0 while none runs."""
 
     async def run(self, launch: Launch) -> Exit:
-        self._number, ended = self._starter.spawn(launch.confine(launch.command), launch.listener)
+        self._command = launch.confine(launch.command)
+        self._number, ended = self._starter.spawn(self._command, launch.listener)
         try:
-            return await ended
+            ending = await ended
+            return Exit(code=0) if self._is_logged_out else ending
         except failures.NotStarted as failure:
             raise failures.hold_for(launch, failure) from None
         except asyncio.CancelledError:
@@ -124,6 +137,42 @@ class HostRuntime:
             raise
         finally:
             self._number = 0
+            if self._sessions:
+                _mark_in_use(launch, False)
+
+    async def enter(self, launch: Launch, wish: Wish) -> Entered:
+        if not (self._number and launch.has_started) or self._is_logged_out:
+            if launch.last_exit and not launch.job.boolean("WantFTOnCheckpoint"):
+                raise CondorletError("The job has finished.")
+            raise NotYet("The job has its slot, but has not started yet.")
+        job, command = self._number, await self._session_command(launch, wish)
+        # A session must not hold up the restart after a checkpoint.
+        keeps_job = not launch.job.boolean("WantFTOnCheckpoint")
+        entered = await self._starter.enter(
+            lambda number: messages.Enter(number, job, command, wish.window, self.in_container, keeps_job)
+        )
+        if not launch.job.boolean("InteractiveJob"):
+            return entered
+        self._sessions += 1
+        if self._number:
+            _mark_in_use(launch, True)
+        return entered._replace(close=partial(self._log_out, launch, entered))
+
+    async def _session_command(self, launch: Launch, wish: Wish) -> messages.Command:
+        argv = wish.argv(launch.slot.name, "none" * launch.job.boolean("InteractiveJob"))
+        if self.in_container:
+            return self._command._replace(argv=argv, environment={})
+        site_wrapper = launch.slot.settings.wrapper
+        return self._command._replace(argv=[site_wrapper] * (self._command.argv[0] == site_wrapper) + argv)
+
+    def _log_out(self, launch: Launch, entered: Entered) -> None:
+        """An interactive job ends with its last session."""
+        self._sessions -= 1
+        if self._number and not self._sessions:
+            _mark_in_use(launch, False)
+            self._is_logged_out = True
+            self.kill()
+        entered.close()
 
     def signal(self, number: int, *, to_all: bool = False) -> None:
         if self._number:
@@ -141,3 +190,8 @@ class HostRuntime:
             return b"", max(offset, 0)
         rights = launch.rights
         return await asyncio.to_thread(rights.call, scratch.read_part, path, offset, limit, rights)
+
+
+def _mark_in_use(launch: Launch, in_use: bool) -> None:
+    with contextlib.suppress(OSError):
+        launch.rights.call(os.mkdir if in_use else os.rmdir, launch.scratch / _SESSION_FOLDER)

@@ -1,10 +1,13 @@
 """Keeps a starter running for a node, hands it commands, and passes on what it reports."""
 
 import asyncio
+import errno
 import itertools
 import logging
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from condorlet.errors import CondorletError
@@ -14,6 +17,7 @@ from condorlet.runtime.clock import liveness_time
 from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.startd.launch.failures import NotStarted
 from condorlet.startd.launch.launcher import LaunchListener, Lost
+from condorlet.startd.launch.sessions import Entered, NotYet
 from condorlet.startd.launch.starter_process import StarterProcess
 from condorlet.startd.starter import marks, messages
 from condorlet.startd.starter.messages import Command
@@ -21,6 +25,7 @@ from condorlet.startd.starter.messages import Command
 log = logging.getLogger(__name__)
 
 _KILL_TIMEOUT = 10.0
+_ENTER_TIMEOUT = 20.0
 _DEADLINE_STEP = 1.0
 _SHORT_LIFE = 60.0
 _EARLY_DEATHS = 3
@@ -31,7 +36,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0
 class _Run(NamedTuple):
     """A command that the starter has been handed."""
 
-    listener: LaunchListener
+    listener: LaunchListener | None
+    """None for a session."""
     ended: asyncio.Future[Exit]
 
 
@@ -45,6 +51,8 @@ class StarterClient:
         """Why there is no starter; empty if there is one, or soon will be."""
         self._numbers = (n for _ in itertools.count() for n in marks.JOB_NUMBERS)
         self._runs: dict[int, _Run] = {}
+        self._sessions: dict[int, asyncio.Future[list[int]]] = {}
+        """For each session that is not closed, its descriptors."""
         self._unsent: list[messages.ToStarter] = []
         self._starter: StarterProcess | None = None
         self._started_at = 0.0
@@ -60,7 +68,7 @@ class StarterClient:
 
     async def start(self) -> None:
         try:
-            self._starter = StarterProcess(self.token, self._receive, self._starter_lost)
+            self._starter = StarterProcess(self.token, self._receive, self._starter_lost, self._take_streams)
             await self._starter.connect()
         except (OSError, CondorletError) as error:
             how = f"cannot be started: {error}" if isinstance(error, OSError) else str(error)
@@ -98,10 +106,52 @@ class StarterClient:
 
     def spawn(self, command: Command, listener: LaunchListener) -> tuple[int, asyncio.Future[Exit]]:
         """Start a command. Returns its number for messages, and its end: an Exit, NotStarted or Lost."""
-        number = next(n for n in self._numbers if n not in self._runs)
+        number = self._free_number()
         run = self._runs[number] = _Run(listener, asyncio.get_running_loop().create_future())
         self.send(messages.Spawn(number, command))
         return number, run.ended
+
+    def _free_number(self) -> int:
+        return next(n for n in self._numbers if n not in self._runs and n not in self._sessions)
+
+    async def enter(self, order: Callable[[int], messages.Enter]) -> Entered:
+        """Start a session. `order` is given its number. Raises NotYet, or why the job cannot be entered."""
+        number, loop = self._free_number(), asyncio.get_running_loop()
+        ended, streams = loop.create_future(), loop.create_future()
+        self._runs[number], self._sessions[number] = _Run(None, ended), streams
+        ended.add_done_callback(lambda _: ended.exception())  # nobody may be left to ask
+        self.send(order(number))
+        try:
+            await asyncio.wait([ended, streams], timeout=_ENTER_TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
+            if self._starter:
+                self._starter.take_streams()
+            if streams.done():
+                return Entered(streams.result(), ended, partial(self._close_session, number))
+            failure = ended.exception() if ended.done() else None
+            if isinstance(failure, NotStarted) and failure.number != errno.ESRCH:
+                raise CondorletError(f"Cannot enter the job: {os.strerror(failure.number)}.")
+            raise NotYet("The job has no process to join just now.")
+        except BaseException:
+            for descriptor in streams.result() if streams.done() and not streams.exception() else ():
+                os.close(descriptor)
+            self._close_session(number)
+            raise
+
+    def _take_streams(self, number: int, failure: str, descriptors: list[int]) -> None:
+        if not (streams := self._sessions.get(number)) or streams.done():
+            for descriptor in descriptors:
+                os.close(descriptor)
+        elif len(descriptors) in (1, 3):
+            streams.set_result(descriptors)
+        else:
+            for descriptor in descriptors:
+                os.close(descriptor)
+            cause = failure or "the node has too many open files"
+            streams.set_exception(CondorletError(f"Cannot enter the job: {cause}."))
+
+    def _close_session(self, number: int) -> None:
+        del self._sessions[number]
+        self.send(messages.Kill(number))
 
     async def kill_and_wait(self, number: int, ended: asyncio.Future[Exit]) -> None:
         """Wait for a command's end even if cancelled: its folder and account are about to be given up."""
@@ -130,11 +180,13 @@ class StarterClient:
         if run.ended.done():
             return
         if isinstance(message, messages.Started):
+            assert run.listener is not None
             run.listener.started()
         elif isinstance(message, messages.Failed):
             run.ended.set_exception(NotStarted(message.stage, message.errno, message.text))
         else:
-            run.listener.used(message.usage)
+            if run.listener:
+                run.listener.used(message.usage)
             if isinstance(message, messages.Exited):
                 run.ended.set_result(_exit(message.status))
 

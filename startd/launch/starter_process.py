@@ -1,6 +1,7 @@
 """The startd's handle on one starter: starts the process, carries its messages, and says why it ended."""
 
 import asyncio
+import marshal
 import os
 import signal
 import socket
@@ -23,25 +24,37 @@ _READY_TIMEOUT = 60.0
 
 
 class StarterProcess(asyncio.Protocol):
-    """One starter. `on_lost` is called if it goes away between `connect` and `disconnect`."""
+    """One starter. `on_lost` is called if it goes away between `connect` and `disconnect`.
 
-    def __init__(self, token: int, on_message: Callable[[Any], None], on_lost: Callable[[], None]) -> None:
+    `on_streams` is given a session's number, why it failed if it did, and its descriptors.
+    """
+
+    def __init__(
+        self,
+        token: int,
+        on_message: Callable[[Any], None],
+        on_lost: Callable[[], None],
+        on_streams: Callable[[int, str, list[int]], None],
+    ) -> None:
         self.is_connected = False
         self.stderr = ""
         """What the starter wrote to its standard error, once it has ended."""
         self._on_message = on_message
         self._on_lost = on_lost
+        self._on_streams = on_streams
         self._unpacker = messages.Unpacker()
         self._ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._transport: asyncio.Transport | None = None
         self._socket, theirs = socket.socketpair()
+        self._streams, for_streams = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._streams.setblocking(False)
         arguments = [str(Path(condorlet.__file__).parent.parent), str(token), str(limits_for_jobs()[0])]
         try:
-            with theirs:
+            with theirs, for_streams:
                 self._process = subprocess.Popen(
                     [sys.executable, "-I", "-S", "-X", "utf8", "-c", _PROGRAM, *arguments],
                     stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
+                    stdout=for_streams.fileno(),
                     stderr=subprocess.PIPE,
                     cwd="/",
                     env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
@@ -49,6 +62,7 @@ class StarterProcess(asyncio.Protocol):
                 )
         except OSError:
             self._socket.close()
+            self._streams.close()
             raise
         self.pid = self._process.pid
 
@@ -56,6 +70,7 @@ class StarterProcess(asyncio.Protocol):
         """Wait until the starter is ready for jobs. If it never is, end it and raise with the cause."""
         loop = asyncio.get_running_loop()
         self._transport, _ = await loop.create_unix_connection(lambda: self, sock=self._socket)
+        loop.add_reader(self._streams, self.take_streams)
         try:
             await asyncio.wait([self._ready], timeout=_READY_TIMEOUT)
         except BaseException:
@@ -70,6 +85,19 @@ class StarterProcess(asyncio.Protocol):
     def send(self, message: messages.ToStarter) -> None:
         assert self._transport is not None
         self._transport.write(messages.pack(message))
+
+    def take_streams(self) -> None:
+        """Pass on what new sessions have sent."""
+        while self._streams.fileno() >= 0:
+            try:
+                said, passed, *_ = self._streams.recvmsg(4096, socket.CMSG_SPACE(12), socket.MSG_CMSG_CLOEXEC)
+            except BlockingIOError:
+                return
+            if not said:
+                asyncio.get_running_loop().remove_reader(self._streams)
+                return
+            number, failure = marshal.loads(said)
+            self._on_streams(number, failure, memoryview(passed[0][2] if passed else b"").cast("i").tolist())
 
     def disconnect(self) -> None:
         self.is_connected = False
@@ -108,6 +136,8 @@ class StarterProcess(asyncio.Protocol):
                 self._ready.set_result(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        asyncio.get_running_loop().remove_reader(self._streams)
+        self._streams.close()
         if not self._ready.done():
             self._ready.set_result(None)
         if self.is_connected:

@@ -15,6 +15,7 @@ from condorlet.proto.claims_pb2 import Chirp, Exit
 from condorlet.proto.common_pb2 import Ad, Cause
 from condorlet.runtime.daemon.context import Context
 from condorlet.startd.launch.launcher import CannotRun, Launch, Transfers
+from condorlet.startd.launch.sessions import Entered, Wish
 from condorlet.startd.scripted.asking import ask
 from condorlet.startd.scripted.cpu_updates import CpuUpdates
 from condorlet.startd.scripted.program import Program, Signalled, Trapped
@@ -267,6 +268,9 @@ class ScriptedRuntime:
 
     def kill(self) -> None:
         self.signal(signal.SIGKILL)
+
+    async def enter(self, launch: Launch, wish: Wish) -> Entered:
+        raise CondorletError("The job plays a scripted outcome, and has no process to enter.")
 
     def policy_reviewed(self) -> None:
         if self._updates:

@@ -113,13 +113,18 @@ def as_effective_user(account: Account) -> Iterator[None]:
         _prctl(_PR_SET_DUMPABLE, 1)
 
 
-def become(account: Account, *, saved_uid: int | None = None) -> None:
+def hide_memory() -> None:
+    """Until its next exec, no process of the same uid can trace this one or look into it."""
+    _prctl(_PR_SET_DUMPABLE, 0)
+
+
+def become(account: Account, *, saved_uid: int | None = None, hidden: bool = False) -> None:
     """Take on the account; for good, without a `saved_uid`. The process must have no supplementary groups."""
     if account.groups:
         os.setgroups(sorted(account.groups))
     os.setresgid(account.gid, account.gid, account.gid)
     os.setresuid(account.uid, account.uid, account.uid if saved_uid is None else saved_uid)
-    _prctl(_PR_SET_DUMPABLE, 1)  # or its own files in /proc would be root's
+    _prctl(_PR_SET_DUMPABLE, not hidden)  # or its own files in /proc would be root's
 
 
 def give_up_saved_uid() -> None:

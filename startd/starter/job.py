@@ -36,6 +36,7 @@ class Job:
         """Its /dev/shm and its table of segments, held open to be measured after its end too."""
         self.started_at = 0.0
         self.status: int | None = None
+        self.is_leaving = self.was_entered = False
         self.meter = meter
         self.reported = self.meter.totals()
         self.reported_at = 0.0

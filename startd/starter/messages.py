@@ -67,6 +67,23 @@ class Spawn(NamedTuple):
     command: Command
 
 
+class Enter(NamedTuple):
+    """Start a session in the job `into`. It lasts until a Kill for its own number, or that job's end.
+
+    Exited tells of its command's end. Its streams, or why it has none, come on the starter's standard output.
+    """
+
+    job: int
+    into: int
+    command: Command
+    window: list[int]
+    """The rows and columns of its terminal; empty for pipes."""
+    in_container: bool
+    """Whether to join the container that the job's command has made, and take its variables."""
+    keeps_job: bool
+    """Whether the job lasts as long as the session, unless it is told to leave."""
+
+
 class Signal(NamedTuple):
     """Send a signal to a job."""
 
@@ -103,7 +120,7 @@ class Failed(NamedTuple):
 
     job: int
     stage: str
-    """One of "cwd", "stdin", "stdout", "stderr", "confine" and "exec"."""
+    """One of "cwd", "stdin", "stdout", "stderr", "confine" and "exec"; for a session, "enter"."""
     errno: int
     text: str = ""
 
@@ -124,7 +141,7 @@ class Exited(NamedTuple):
     usage: Measurement
 
 
-ToStarter = Spawn | Signal | Kill | Deadline
+ToStarter = Spawn | Enter | Signal | Kill | Deadline
 FromStarter = Ready | Started | Failed | Measured | Exited
 
 _KINDS: list[Any] = [*ToStarter.__args__, *FromStarter.__args__, Command, Confinement, Measurement, Account]

@@ -14,6 +14,7 @@ import signal
 import stat
 import time
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from condorlet.startd.starter import identity, marks, messages, procfs, spawning, view
 from condorlet.startd.starter.bubblewrap import Sandbox
@@ -21,6 +22,9 @@ from condorlet.startd.starter.job import Job
 from condorlet.startd.starter.meter import Meter, SpawnFloor
 from condorlet.startd.starter.spares import Spares
 from condorlet.startd.starter.spikes import HugePages
+
+if TYPE_CHECKING:
+    from condorlet.startd.starter.sessions import Session
 
 _SOCKET = 0
 
@@ -54,6 +58,10 @@ class Starter:
         """By its session, each sandbox whose first process is not yet reaped, and the job that has it."""
         self._spares = Spares()
         self._ending: list[Job] = []
+        self._entered: dict[int, Session] = {}
+        """condor_ssh_to_job's sessions, by number."""
+        self._kept: list[Job] = []
+        """The jobs whose first process is reaped, and that end with their last such session."""
         self._sample_at = math.inf
         self._deadline = math.inf
 
@@ -89,7 +97,7 @@ class Starter:
 
     def _milliseconds_to_sleep(self) -> float | None:
         wait = min(self._sample_at, self._deadline if self._jobs else math.inf) - time.monotonic()
-        if self._waiting or self._ending:
+        if self._waiting or self._ending or any(each.is_closed for each in self._entered.values()):
             wait = min(wait, _RETRY_EVERY)
         return min(max(wait, 0), _SAMPLE_AT_LEAST_EVERY) * 1000 if wait < math.inf else None
 
@@ -110,18 +118,51 @@ class Starter:
                     self._waiting.append(new)
             elif isinstance(message, messages.Deadline):
                 self._deadline = message.time
+            elif isinstance(message, messages.Enter):
+                self._enter(message)
             elif job := self._jobs.get(message.job):
                 self._signal_or_kill(job, message)
+            elif message.job in self._entered:
+                self._entered[message.job].is_closed = True
         return bool(data)
 
     def _signal_or_kill(self, job: Job, message: messages.Signal | messages.Kill) -> None:
         if isinstance(message, messages.Kill) or not (message.to_all or job.pid):
             self._kill(job)
-        elif job.pid and job.status is None:
-            if message.to_all:
-                self._signal_all(job, message.number)
-            else:
+        elif not message.to_all:
+            job.is_leaving = True
+            if job.status is None:
                 procfs.send_signal(job.pid, message.number)
+        elif job.pid and job not in self._ending:
+            self._signal_all(job, message.number)
+
+    def _enter(self, order: messages.Enter) -> None:
+        from condorlet.startd.starter import sessions
+
+        job, model = self._jobs.get(order.into), 0
+        if job and job.pid and job.status is None and order.in_container:
+            model = sessions.in_container(job, [pid for _, pid in self._members([job], self._leaders)])
+        elif job and job.status is None:
+            model = job.pid
+        elif job in self._kept and not order.in_container:
+            model = max((each.pid for each in self._entered.values() if each.job is job), default=0)
+        try:
+            if not (job and model):
+                raise OSError(errno.ESRCH, "it has no process")
+            job.was_entered = True
+            self._entered[order.job] = sessions.Session(order, job, model, self._marks)
+        except OSError as error:
+            self._send(messages.Failed(order.job, "enter", error.errno or 0, error.strerror or ""))
+
+    def _end_sessions(self) -> None:
+        """Kill the sessions that are over, and let each job end that has lost its last."""
+        for each in list(self._entered.values()):
+            each.is_closed |= each.job.status is not None and (each.job.is_leaving or not each.keeps_job)
+            if each.is_closed and not any(map(_will_end, each.kill())) and not each.pid:
+                del self._entered[each.number]
+        for job in [job for job in self._kept if all(each.job is not job for each in self._entered.values())]:
+            self._kept.remove(job)
+            self._begin_ending(job)
 
     def _try_to_start(self, job: Job) -> bool:
         """Start the job, or report why that failed. False if it has to wait for a FIFO."""
@@ -170,7 +211,7 @@ class Starter:
 
     def _take_back_sandbox(self, job: Job, box: Sandbox) -> None:
         with job.rights_to_measure():
-            is_as_new = box.is_as_new()
+            is_as_new = not job.was_entered and box.is_as_new()
         if is_as_new:
             self._sandboxes[box.session], job.sandbox = (box, None), None
         elif box.session in self._sandboxes:
@@ -214,6 +255,7 @@ class Starter:
 
     def _kill(self, job: Job) -> None:
         """Kill the job's process group. Its other processes are killed once the first is reaped."""
+        job.is_leaving = True
         if not job.pid:
             self._waiting = [other for other in self._waiting if other is not job]
             job.close_streams()
@@ -223,7 +265,8 @@ class Starter:
             procfs.send_signal(-job.pid, signal.SIGKILL)
 
     def _signal_all(self, job: Job, number: int) -> None:
-        procfs.send_signal(-job.pid, number)
+        if job.status is None:
+            procfs.send_signal(-job.pid, number)
         for _, pid in self._members([job], self._leaders):
             if not (job.sandbox and procfs.session_of(pid) == job.sandbox.session):
                 procfs.send_signal(pid, number)
@@ -245,7 +288,7 @@ class Starter:
         if self._by_uid and (job := self._by_uid.get(procfs.uid_of(pid))):
             return job if procfs.is_descendant(pid) else None
         if (number := self._marks.number_of(pid)) is not None:
-            return self._jobs.get(number)
+            return self._entered[number].job if number in self._entered else self._jobs.get(number)
         # A process that has changed its mark may still be in the job's session.
         return sessions.get(procfs.session_of(pid))
 
@@ -262,11 +305,22 @@ class Starter:
             if leader:
                 leader.status = status
                 just_ended[pid] = leader
-                self._ending.append(leader)
-                if leader.sandbox:
-                    self._take_back_sandbox(leader, leader.sandbox)
+                if leader.was_entered:
+                    self._kept.append(leader)
+                else:
+                    self._begin_ending(leader)
+            for each in self._entered.values():
+                if each.pid == pid and each.child_reaped():
+                    self._send(messages.Exited(each.number, status, messages.Measurement()))
+        if self._entered or self._kept:
+            self._end_sessions()
         if self._ending:
             self._end_leftovers(just_ended)
+
+    def _begin_ending(self, job: Job) -> None:
+        self._ending.append(job)
+        if job.sandbox:
+            self._take_back_sandbox(job, job.sandbox)
 
     def _end_leftovers(self, sessions: dict[int, Job]) -> None:
         """Kill what ended jobs left running. We adopt orphans, so each is reaped and counted."""
@@ -306,7 +360,7 @@ class Starter:
     def _sample(self) -> None:
         now, began = time.monotonic(), time.process_time()
         due: dict[Job, list[int]] = {
-            j: [] for j in self._leaders.values() if now - j.started_at >= _SAMPLE_EVERY
+            j: [] for j in (*self._leaders.values(), *self._kept) if now - j.started_at >= _SAMPLE_EVERY
         }
         for job, pid in self._owners(procfs.all_pids() if due else (), self._leaders):
             if job in due:
@@ -321,7 +375,7 @@ class Starter:
                 job.reported, job.reported_at = job.meter.totals(), now
                 self._send(messages.Measured(job.number, job.usage()))
         pause = min((time.process_time() - began) / _SAMPLING_SHARE, _SAMPLE_AT_LEAST_EVERY)
-        self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders else math.inf
+        self._sample_at = now + max(pause, _SAMPLE_EVERY) if self._leaders or self._kept else math.inf
 
 
 def _ended_child() -> int:

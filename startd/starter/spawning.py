@@ -89,15 +89,10 @@ def start_confined(
     """Start a process in a sandbox with those mounts, or with none under Landlock."""
     if command.stack != 0:
         import subprocess  # noqa: F401  (the fork may be unable to read it)
-    guard = b""
-    if command.account and command.account.groups:
-        guard = seccomp.for_owner() if seccomp.is_known_machine() else b""
-    elif not (command.account and command.account.is_own):
-        if not inside:
-            guard = seccomp.for_landlock(unix_sockets=landlock.version() >= landlock.GUARDS_SOCKETS)
-        elif not command.account:
-            identity.forbid_new_privileges()
-            seccomp.close_keyrings()
+    guard = guard_for(command, in_sandbox=bool(inside))
+    if inside and not command.account:
+        identity.forbid_new_privileges()
+        seccomp.close_keyrings()
     ours, theirs = _socket.socketpair()
     with contextlib.closing(ours):
         with contextlib.closing(theirs):
@@ -112,6 +107,15 @@ def start_confined(
             return Started(pid, namespace, memoryview(passed[0][2] if passed else b"").cast("i").tolist())
         case failure:
             raise Failure(*failure)
+
+
+def guard_for(command: Command, *, in_sandbox: bool) -> bytes:
+    """The seccomp filter of a confined command; empty if it needs none."""
+    if command.account and command.account.groups:
+        return seccomp.for_owner() if seccomp.is_known_machine() else b""
+    if in_sandbox or (command.account and command.account.is_own):
+        return b""
+    return seccomp.for_landlock(unix_sockets=landlock.version() >= landlock.GUARDS_SOCKETS)
 
 
 def _confine_and_start(
@@ -151,7 +155,7 @@ def _confine_and_start(
             if guard:
                 seccomp.install(guard)
             stage = "exec"
-            _execute(command, streams)
+            execute(command, streams)
     except (OSError, ValueError) as error:
         number, text = getattr(error, "errno", errno.EINVAL), getattr(error, "strerror", "")
         starter.send(marshal.dumps((number, text[-500:], stage)))
@@ -159,7 +163,7 @@ def _confine_and_start(
         os._exit(0)
 
 
-def _execute(command: Command, streams: tuple[int, ...]) -> None:
+def execute(command: Command, streams: tuple[int, ...]) -> None:
     for target, source in enumerate(streams):
         os.dup2(source, target)
     for number in IGNORED_BY_PYTHON:

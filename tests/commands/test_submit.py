@@ -120,7 +120,8 @@ def test_disable_skips_the_file_checks(run, schedd):
         (["job.sub", "-a", "nonsense"], 'the command line: cannot understand "nonsense"'),
         (["absent.sub"], "cannot read absent.sub: No such file or directory"),
         (["job.sub", "other.sub"], "it takes one submit file"),
-        (["-i", "job.sub"], "does not have HTCondor's -interactive"),
+        (["-addr", "job.sub"], "does not have HTCondor's -addr"),
+        (["-i", "-factory", "job.sub"], "leave out -factory"),
         (["-dry-run", "job.sub"], "name the submit file too"),
         (["-dump", "./job.sub", "job.sub"], "would write over the submit file"),
     ],
@@ -180,3 +181,29 @@ def test_an_attribute_on_the_command_line_takes_my_and_not_a_plus(run, schedd):
     assert "Write MY.Try=2" in err
     assert run("My.Try=2", "job.sub")[0] == 0
     assert schedd.jobs[0]["Try"] == 2
+
+
+WAITS = (
+    "-c sleep' '180' '&&' 'while' 'test' '-d' '${_CONDOR_SCRATCH_DIR}/.condor_ssh_to_job_1;' 'do' "
+    "'/bin/sleep' '3;' 'done"
+)
+
+
+# What HTCondor 25.14 writes for each. It also queues the further jobs, which its manual says it does not.
+@pytest.mark.parametrize(
+    ("text", "own"),
+    [
+        ("executable = /bin/ls\narguments = 1 2\nqueue 3", {'OrigCmd="/bin/ls"', 'Args="1 2"'}),
+        ('executable = ls\ntransfer_executable = false\narguments = "a b"\nqueue', {'OrigArguments="a b"'}),
+        ("shell = echo hi\nqueue", {'OrigArguments=""'}),
+        ("request_cpus = 1\nqueue\nqueue", {'OrigArguments=""'}),
+        (None, {"JobPrio=1000", 'Environment="TMOUT=7200"', "RequestMemory=512"}),
+    ],
+)
+def test_an_interactive_job_is_one_job_that_runs_a_placeholder(run, text, own):
+    status, out, err = run("-i", "-dump", "-", *["job.sub"] * bool(text), text=text or "")
+    lines = out.splitlines()
+    common = {'Cmd="/bin/sh"', f'Arguments="{WAITS}"', "TransferExecutable=false", "InteractiveJob=true"}
+    assert (status, err) == (0, "")
+    assert set(lines) >= {*common, 'JobDescription="interactive job"', *own}
+    assert {line for line in lines if line.startswith(("Orig", "ProcId"))} <= {*own, "ProcId=0"}

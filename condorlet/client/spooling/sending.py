@@ -38,6 +38,7 @@ _INPUT_ATTRIBUTES = (
     "ClusterId",
     "Iwd",
     "Cmd",
+    "OrigCmd",
     "TransferExecutable",
     "In",
     "TransferInput",

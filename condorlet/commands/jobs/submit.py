@@ -14,6 +14,7 @@ from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, check_nam
 from condorlet.errors import CondorletError
 from condorlet.lang.macros import read_stream
 from condorlet.lang.submit import Description, read_submit
+from condorlet.lang.submit.rules import interactive
 
 USAGE = Usage(
     "condor_submit",
@@ -35,10 +36,11 @@ USAGE = Usage(
         Flag("fa|ctory", "", "Let the jobs enter the queue bit by bit, as max_materialize does"),
         Flag("s|pool", "", "Send the jobs' files to the schedd; condor_transfer_data fetches their output"),
         Flag("r|emote", "<schedd>", "The same as -name with -spool"),
+        Flag("i|nteractive", "", "Queue one job that runs no program, and open a shell in it"),
         NAME_FLAG,
         POOL_FLAG,
     ],
-    lacking="ad|dr i|nteractive de|bug cap|abilities pa|ssword",
+    lacking="ad|dr de|bug cap|abilities pa|ssword",
 )
 
 _DEFINITION = re.compile(r"\+?[\w.]+\s*=")
@@ -56,6 +58,7 @@ def main(argv: list[str]) -> int:
     style = "terse" if "terse" in arguments else "verbose" if verbose else "plain"
     if style == "verbose":
         description.on_job = jobs.append
+    clusters: Sequence[tuple[int, int]] = []
     pool_warnings: list[str] = []
     if arguments.last("spool", "remote"):
         description.ask_to_spool()
@@ -64,12 +67,17 @@ def main(argv: list[str]) -> int:
     else:
         clusters, pool_warnings = _submit(arguments, description)
         print(_report(style, "Submitting job(s)", "submitted", clusters, jobs), end="")
-        if clusters and style == "plain":
+        if clusters and style == "plain" and "interactive" not in arguments:
             ids = " ".join(str(id) for id, _ in clusters)
             sys.stdout.flush()
             print(f"To monitor your job(s), run: condor_watch_q -clusters {ids}", file=sys.stderr)
     for warning in (*description.warnings, *pool_warnings):
         print(f"WARNING: {warning}", file=sys.stderr)
+    if clusters and "interactive" in arguments:
+        from condorlet.commands.jobs.ssh_to_job import enter_interactive_job
+
+        sys.stdout.flush()
+        return enter_interactive_job(named_pool(arguments), clusters[0][0])
     return 0
 
 
@@ -92,7 +100,7 @@ def _submit_file(arguments: Arguments) -> str | None:
     if dry_run := arguments.last("dry-run", "dump"):
         # `condor_submit -dry-run job.sub` is an easy slip, and would write over job.sub.
         target = dry_run.values[0]
-        if file is None and (target != "-" or "queue" not in arguments):
+        if file is None and (target != "-" or not arguments.last("queue", "interactive")):
             raise USAGE.error(f"-{dry_run.name} takes the file to write; name the submit file too, or -")
         if file and os.path.exists(file) and os.path.exists(target) and os.path.samefile(file, target):
             raise USAGE.error(f"-{dry_run.name} would write over the submit file {file}")
@@ -111,16 +119,24 @@ def _read(arguments: Arguments, file: str | None) -> Description:
     for word in definitions:
         if word.startswith("+"):
             raise USAGE.error(f'"{word}" is not a definition here. Write MY.{word[1:]}, or use -append')
+    is_interactive = "interactive" in arguments
     if "factory" in arguments:
+        if is_interactive:
+            raise USAGE.error("an interactive job cannot enter the queue late, so leave out -factory")
         definitions.insert(0, f"max_materialize = {2**31 - 1}")
+    config = pool_config().scoped("SUBMIT")
     source: Path | str
-    if file is None and queue is not None and _names_a_program(definitions + appended):
+    name = "standard input"
+    if is_interactive and file is None:
+        source, name = interactive.default_source(config), "the default interactive job"
+    elif file is None and queue is not None and _names_a_program(definitions + appended):
         source = ""
     elif file in (None, "-"):
         source = read_stream(sys.stdin.buffer, "standard input")
     else:
         source = Path(str(file))
-    config = pool_config().scoped("SUBMIT")
+    if is_interactive and file is not None:
+        definitions += interactive.placeholder(config)
     if len([use for use in arguments.given if use.name == "unused"]) % 2:
         knob = "WARN_ON_UNUSED_SUBMIT_FILE_MACROS"
         config = config.with_values({knob: str(not config.boolean(knob, True))})
@@ -131,13 +147,14 @@ def _read(arguments: Arguments, file: str | None) -> Description:
         environ=os.environ,
         owner=user_name(),
         now=pool_time(),
-        name="" if isinstance(source, Path) else "standard input",
+        name="" if isinstance(source, Path) else name,
         definitions=definitions,
         appended=appended,
         queue=queue,
         batch_name=arguments.value("batch-name"),
         check_files="disable" not in arguments,
         allow_crlf_script="allow-crlf-script" in arguments,
+        interactive=is_interactive,
     )
 
 

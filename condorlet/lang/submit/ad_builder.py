@@ -75,6 +75,7 @@ class Submission(NamedTuple):
     extended_commands: str = ""  # the schedd's EXTENDED_SUBMIT_COMMANDS
     asks_to_spool: bool = False  # as -spool does; a token's jobs are spooled unasked
     in_place: InPlace | None = None
+    interactive: bool = False  # condor_submit -interactive
 
     def warn(self, subject: str, place: Place | None, message: str) -> None:
         self.warnings.setdefault(subject.lower(), f"{place}: {message}" if place else message)

@@ -60,6 +60,7 @@ _Plain = dict[str, tuple[str, Callable[[Setting], Value | Expr]]]
 
 # Each key is a command and its aliases. A plain command's attribute is an alias too.
 _HONOURED_BY_RULE = """
+    interactive_executable interactive_args
     universe|JobUniverse executable shell arguments|args|arguments2 environment|environment2 env
     getenv|get_env initialdir|initial_dir|Iwd|job_iwd input|stdin output|stdout error|stderr
     log|UserLog dagman_log|DAGManNodesLog hold requirements rank|preferences image_size|ImageSize
@@ -146,7 +147,7 @@ _HONOURED: _Plain = {
 
 # Many of these only qualify a command that is refused.
 _HARMLESS_BY_NAME = """
-    interactive_executable interactive_args tool_daemon_arguments2 jar_files remote_universe
+    tool_daemon_arguments2 jar_files remote_universe
     java_vm_args|java_vm_arguments|java_vm_arguments2 parallel_script_shadow parallel_script_starter
     append_files compress_files fetch_files file_remaps local_files
     notification|JobNotification allow_arguments_v1 allow_environment_v1 load_profile jobset

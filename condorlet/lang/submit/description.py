@@ -133,12 +133,14 @@ def read_submit(
     sources: Sources | None = None,
     scripted: bool = False,
     checked: bool = False,
+    interactive: bool = False,
 ) -> Description:
     """Read a submit file, or its text if `source` is a str; `name` is what messages call it.
 
     `definitions` are lines read before it, and `appended` lines read before each queue statement.
     `queue` is the rest of a queue statement, for a file that has none.
     `sources` reads the files and runs the commands that it names.
+    An `interactive` description has only its first job.
 
     A job that asks for what condorlet lacks is refused. If it is `scripted`, what concerns only its program
     is let through; if it is only `checked`, everything is, and is listed in `submission.omissions`.
@@ -164,6 +166,7 @@ def read_submit(
         omissions={},
         scripted=scripted,
         checked=checked,
+        interactive=interactive,
         extended_commands=config.get(f"SCHEDD.{EXTENDED_KNOB}") or config.get(EXTENDED_KNOB) or "",
     )
     if batch_name is not None:

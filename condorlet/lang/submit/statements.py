@@ -123,6 +123,8 @@ class Statements:
             queue = read_queue(text, place, self.macros, following, self._sources or Sources(), room)
         except TooManyItems:
             raise self._too_many(place, "the items' jobs") from None
+        if self._submission.interactive and queue.size:
+            queue = queue._replace(repeats=0 if self._jobs else 1, rows=queue.rows[:1])
         batch = Batch(queue, dict(self.macros.definitions))
         self.batches.append(batch)
         self._jobs += queue.size

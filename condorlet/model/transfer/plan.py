@@ -26,7 +26,7 @@ POOL_FILES = frozenset(
 """What the pool puts in a sandbox, which is not the job's output."""
 
 PATH_ATTRIBUTES = (
-    *("Iwd", "Cmd", "In", "Out", "Err", "UserLog", "OutputDestination", "CheckpointDestination"),
+    *("Iwd", "Cmd", "OrigCmd", "In", "Out", "Err", "UserLog", "OutputDestination", "CheckpointDestination"),
     *("TransferInput", "TransferOutput", "TransferCheckpoint", "TransferOutputRemaps"),
     *("OutputDirectory", "FailureFiles", "ManifestDir", "x509userproxy", "TransferPlugins"),
 )
@@ -154,6 +154,7 @@ class Plan:
     def has_input(self) -> bool:
         return bool(
             self.sends_executable
+            or self._job.string("OrigCmd")
             or self.stdin
             or self._proxy
             or self._list("TransferInput")
@@ -198,6 +199,8 @@ class Plan:
             sources.append(self._input(self._proxy)._replace(name=self.proxy))
         if self.stdin and not method_of(self._job.string("In")):
             sources.append(self._input(self._job.string("In"))._replace(name=self.stdin))
+        if replaced := self._job.string("OrigCmd"):  # an interactive job's own program
+            sources.append(self._input(replaced)._replace(name=_last_name(replaced)))
         if self.sends_executable:
             sources.append(self._input(self._job.string("Cmd"))._replace(name=self.executable))
         return list(dict.fromkeys(reversed(sources)))[::-1]

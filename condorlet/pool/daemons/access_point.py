@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 from condorlet.errors import CondorletError
@@ -22,6 +22,7 @@ from condorlet.schedd.service import ScheddService
 
 if TYPE_CHECKING:
     from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
+    from condorlet.proto.internal.relay_pb2 import InputTaken, SessionInput, SessionOutput, SessionRequest
     from condorlet.proto.startd_pb2 import TailReply, TailRequest
     from condorlet.startd.launch.launcher import Launcher
     from condorlet.startd.service import StartdService
@@ -53,6 +54,7 @@ class AccessPoint:
         return {
             **self.schedd.interfaces(),
             services.Startd: self._own,
+            services.Sessions: self._own,
             services.NodeJobs: self.schedd.followers,
         }
 
@@ -73,10 +75,11 @@ class AccessPoint:
 
 
 def _own_config(pools: Config) -> Config:
-    """As in HTCondor, the site's wrapper is for local universe jobs too."""
+    """As in HTCondor, the site's wrapper and ENABLE_SSH_TO_JOB are for local universe jobs too."""
     from condorlet.startd.local_config import local_config
 
-    return local_config(pools.get("USER_JOB_WRAPPER") or "")
+    own = local_config(pools.get("USER_JOB_WRAPPER") or "")
+    return own.with_values({"ENABLE_SSH_TO_JOB": pools.get("ENABLE_SSH_TO_JOB") or ""})
 
 
 class _InProcessNetwork:
@@ -144,9 +147,20 @@ class _OwnStartd:
             await self._startd.stop()
 
     async def tail(self, request: TailRequest) -> TailReply:
+        return await self._running().tail(request)
+
+    async def write(self, request: SessionInput) -> InputTaken:
+        return await self._running().sessions.write(request)
+
+    async def open(self, request: SessionRequest) -> AsyncIterator[SessionOutput]:
+        await self.wake(Empty())  # it may be starting for this very job
+        async for output in self._running().sessions.open(request):
+            yield output
+
+    def _running(self) -> StartdService:
         if self._startd is None:
             raise CondorletError("No job runs beside the schedd.")
-        return await self._startd.tail(request)
+        return self._startd
 
     async def _refuse(self, request: object) -> NoReturn:
         raise CondorletError(

@@ -16,6 +16,7 @@ from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.runtime.daemon.context import Context, Network
 from condorlet.startd.launch.launcher import CannotRun, Launch
+from condorlet.startd.launch.sessions import Entered, Wish
 from condorlet.startd.scripted.launcher import ScriptedLauncher
 
 
@@ -72,3 +73,6 @@ class ManagerRuntime:
 
     async def read(self, launch: Launch, path: Path, offset: int, limit: int) -> tuple[bytes, int]:
         raise CondorletError("A simulated manager prints nothing. Its log is the DAG's .dagman.out file.")
+
+    async def enter(self, launch: Launch, wish: Wish) -> Entered:
+        raise CondorletError("A simulated manager has no process to enter.")

@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from condorlet.runtime.rpc.errors import Refused, Unavailable
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 SLICE_PAUSE = 0.002
 """The pause between slices of long work. A call takes many turns of the event loop, so one is not enough."""
@@ -161,3 +164,19 @@ def time_slice(seconds: float = 0.02) -> Callable[[], bool]:
     now = asyncio.get_running_loop().time
     end = now() + seconds
     return lambda: now() > end
+
+
+_closing: set[asyncio.Task[None]] = set()
+
+
+def closed_with_the_call(replies: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+    """Have a stream's replies closed when the present task ends. gRPC leaves that to garbage collection."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+
+    def close(_: object) -> None:
+        _closing.add(closer := loop.create_task(replies.aclose()))
+        closer.add_done_callback(_closing.discard)
+
+    task.add_done_callback(close)
+    return replies

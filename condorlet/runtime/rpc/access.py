@@ -38,6 +38,8 @@ _BY_SERVICE = {
         "Reconfig": Level.ADMINISTRATOR,
         "Knobs": Level.ADMINISTRATOR,
         "Tail": Level.WRITE | Level.ADMINISTRATOR,
+        "OpenSession": Level.WRITE,
+        "WriteSession": Level.WRITE,
     },
     "NodeJobs": {"Follow": Level.DAEMON | Level.WRITE, "Report": Level.READ},
     "Schedd": {
@@ -55,6 +57,7 @@ _BY_SERVICE = {
         "NodesGone": Level.DAEMON,
         "Retire": Level.DAEMON,
     },
+    "Sessions": dict.fromkeys(("Open", "Write"), Level.DAEMON),
     "Shadows": dict.fromkeys(("Poll", "SubmitEvents", "ReadStream", "Sync"), Level.WRITE),
     "Spool": dict.fromkeys(("Submit", "Fetch", "Fetched", "ReadLogs"), Level.WRITE),
     "Startd": {

@@ -16,6 +16,7 @@ from condorlet.lang.submit.rules import (
     credentials,
     files,
     growth,
+    interactive,
     policy,
     program,
     refusals,
@@ -33,6 +34,7 @@ _ATTRIBUTE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _RULES: list[Rule] = [
     program.universe,
     program.initial_directory,
+    interactive.mark,
     program.executable,
     program.command_line,
     program.environment,

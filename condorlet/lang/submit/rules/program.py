@@ -9,7 +9,7 @@ from condorlet.errors import InputError, Place
 from condorlet.lang.codes import UNIVERSES, Universe
 from condorlet.lang.submit import arguments
 from condorlet.lang.submit.ad_builder import AdBuilder
-from condorlet.lang.submit.rules import containers
+from condorlet.lang.submit.rules import containers, interactive
 from condorlet.lang.submit.settings import Setting
 from condorlet.trees import files_below
 
@@ -49,6 +49,9 @@ def initial_directory(job: AdBuilder) -> None:
 
 
 def executable(job: AdBuilder) -> None:
+    if placeholder := interactive.override(job, "interactive_executable"):
+        _replace_executable(job, placeholder)
+        return
     if shell := job.setting("shell"):
         job.imply("Cmd", "/bin/sh", shell)
         job.imply("TransferExecutable", False, shell)
@@ -66,19 +69,36 @@ def executable(job: AdBuilder) -> None:
             "no executable is given before the queue statement",
             "Add a line such as: executable = job.sh",
         )
-    # HTCondor finds the executable from where condor_submit runs, not from initialdir.
-    path = os.path.join(job.submission.cwd, setting.text)
-    if _is_transferred(job) and not containers.is_in_image(job, setting.text):
-        if (url := URL.match(setting.text)) and url[1].lower() != FILE_SCHEME:
-            path = setting.text
-        elif job.submission.check_files and "$$(" not in path:
-            _check_executable(job, setting, path)
+    if path := _path_to_send(job, setting):
         job.set("Cmd", path, setting)
     else:
         path = os.path.join(job.string("Iwd"), setting.text)
         job.set("Cmd", setting.text, setting)
         job.set("TransferExecutable", False, job.setting("transfer_executable"))
     job.imply("ExecutableSize", file_size(job, path), setting)
+
+
+def _replace_executable(job: AdBuilder, placeholder: Setting) -> None:
+    """An interactive job's own program is not run, but is sent, so that its owner can try it."""
+    job.setting("shell")  # or it would be reported as unused
+    if (own := job.setting("executable")) and (path := _path_to_send(job, own)):
+        job.set("OrigCmd", path, own)
+    job.imply("Cmd", placeholder.text, placeholder)
+    job.imply("TransferExecutable", False, placeholder)
+    job.imply("ExecutableSize", file_size(job, placeholder.text), placeholder)
+
+
+def _path_to_send(job: AdBuilder, setting: Setting) -> str:
+    """Where the executable is; empty if it is not transferred."""
+    if not _is_transferred(job) or containers.is_in_image(job, setting.text):
+        return ""
+    if (url := URL.match(setting.text)) and url[1].lower() != FILE_SCHEME:
+        return setting.text
+    # HTCondor finds the executable from where condor_submit runs, not from initialdir.
+    path = os.path.join(job.submission.cwd, setting.text)
+    if job.submission.check_files and "$$(" not in path:
+        _check_executable(job, setting, path)
+    return path
 
 
 def _is_transferred(job: AdBuilder) -> bool:
@@ -146,16 +166,23 @@ def command_line(job: AdBuilder) -> None:
     setting = job.setting("arguments")
     if job.has("Args") or job.has("Arguments"):
         return
-    if shell := job.setting("shell"):
+    placeholder = interactive.override(job, "interactive_args")
+    if (shell := job.setting("shell")) and not placeholder:
         job.set("Arguments", arguments.join_words(["-c", shell.text]), shell)
-    elif setting:
-        try:
-            attribute, value = arguments.arguments_attribute(setting.text)
-        except arguments.QuotingError as error:
-            raise setting.error(str(error), _ARGUMENTS_FIX) from None
-        job.set(attribute, value, setting)
-    else:
-        job.set("Arguments", "", None)
+        return
+    attribute, value = _read_arguments(setting) if setting else ("Arguments", "")
+    if placeholder:
+        replaced, words = _read_arguments(placeholder)
+        job.imply(replaced, words, placeholder)
+        attribute = f"Orig{attribute}" if attribute in (replaced, "Arguments") else attribute
+    job.set(attribute, value, setting)
+
+
+def _read_arguments(setting: Setting) -> tuple[str, str]:
+    try:
+        return arguments.arguments_attribute(setting.text)
+    except arguments.QuotingError as error:
+        raise setting.error(str(error), _ARGUMENTS_FIX) from None
 
 
 def environment(job: AdBuilder) -> None:
