@@ -11,11 +11,11 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, cast
 
 from condorlet.classad import ClassAd, decode
 from condorlet.client import requests
-from condorlet.client.folder import Endpoints, PoolFolder
+from condorlet.client.folder import Endpoints, NoPool, PoolFolder
 from condorlet.client.retry import retry, within
 from condorlet.errors import CondorletError
 from condorlet.model.query import jobs_in
@@ -110,11 +110,13 @@ class _Grpc:
         endpoints = folder.endpoints()
         self.addresses, self.is_shared = endpoints.addresses, bool(endpoints.authority)
         self._credentials = owner_credentials(folder, endpoints)
+        self._off = {self.addresses[name]: name for name in endpoints.off}
 
     def connect(self, interface: Callable[..., T], address: str) -> T:
         from condorlet.runtime.rpc import blocking  # a simulated pool does without gRPC
 
-        return blocking.connect(interface, address, self._credentials)
+        proxy = blocking.connect(interface, address, self._credentials)
+        return cast(T, _TurnedOff(self.folder, self._off[address], proxy)) if address in self._off else proxy
 
     def time(self) -> float:
         return time.monotonic()
@@ -122,6 +124,21 @@ class _Grpc:
     def wait(self, seconds: float) -> None:
         self.folder.endpoints()
         time.sleep(seconds)
+
+
+class _TurnedOff:
+    """The proxy of a daemon that was off. While it is, a call fails at once, as no restart is under way."""
+
+    def __init__(self, folder: PoolFolder, daemon: str, proxy: object) -> None:
+        self._folder, self._daemon, self._proxy = folder, daemon, proxy
+
+    def __getattr__(self, method: str) -> object:
+        if self._daemon in self._folder.endpoints().off:
+            raise NoPool(
+                f"Can't find address for local {self._daemon}\n"
+                f"  It is off. Start it with: condor_on -daemon {self._daemon}"
+            )
+        return getattr(self._proxy, method)
 
 
 class _Replayable:

@@ -31,9 +31,23 @@ def means_own_pool(pool: str | None) -> bool:
 def selected_folder() -> PoolFolder | None:
     """The selected pool's folder, running or not. None if the pool is reached with a token."""
     named = selected_config()
-    if named and not os.path.exists(PoolFolder(Path(os.path.realpath(named)).parent).manifest):
+    if not named or os.path.exists(_beside(named).manifest):
+        return PoolFolder.locate(os.environ)
+    if not is_users_file(named):
         return None
-    return PoolFolder.locate(os.environ)
+    from condorlet.client.folder import local_dir
+
+    return local_dir.pool_of(named, users_environ())
+
+
+def is_users_file(named: str) -> bool:
+    """Whether this value of CONDOR_CONFIG is neither a pool's condor_config nor a login's."""
+    beside = _beside(named)
+    return not (os.path.exists(beside.manifest) or os.path.exists(beside.path / LOGIN_FILE))
+
+
+def _beside(named: str) -> PoolFolder:
+    return PoolFolder(Path(os.path.realpath(named)).parent)
 
 
 def own_folder() -> PoolFolder | None:
@@ -96,11 +110,13 @@ def pool_config() -> Config:
     from condorlet.lang.config import load
 
     named, environ = selected_config(), users_environ()
-    if named == "ONLY_ENV":
-        return load(None, environ)
     file = Path(named) if named else PoolFolder.locate(os.environ).config
+    if named == "ONLY_ENV" or (is_users_file(named) if named else not file.exists()):
+        from condorlet.client.folder import local_dir, path_knobs
+
+        return path_knobs.with_true_paths(local_dir.load_named(named or "ONLY_ENV", environ))
     try:
-        return load(file if named or file.exists() else None, environ)
+        return load(file, environ)
     except InputError:
         from condorlet.client.folder.config_copy import load_from_copy
 

@@ -72,11 +72,13 @@ class LoginFolder:
 
     def write(self, login: Login) -> None:
         from condorlet.client.folder.launchers import write_launchers
+        from condorlet.client.folder.path_knobs import default_knobs, lines
 
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path.chmod(0o700)
         tokens = str(login.token_file.parent).replace("$", "$(DOLLAR)")
-        self._write_config(f"CONDOR_HOST = {login.head}\nSEC_TOKEN_DIRECTORY = {tokens}\n")
+        settings = {"CONDOR_HOST": login.head, "SEC_TOKEN_DIRECTORY": tokens}
+        self._write_config(lines(settings | default_knobs(self.bin)))
         self.bin.mkdir(exist_ok=True)
         write_launchers(self._layout)
         write_versioned(self._record, FORMAT, {"head": login.head, "token_file": str(login.token_file)})

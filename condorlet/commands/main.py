@@ -82,6 +82,11 @@ COMMANDS = (
     Subcommand("daemons", "drain", "Empty a node and keep new jobs off it"),
     Subcommand("daemons", "reschedule", "Have the negotiator begin a cycle"),
     Subcommand("daemons", "reconfig", "Make the daemons read their configuration again"),
+    Subcommand("master", "master", "Start the pool that CONDOR_CONFIG describes"),
+    Subcommand("master", "off", "Stop daemons, or with -master the pool"),
+    Subcommand("master", "on", "Start the daemons that are off"),
+    Subcommand("master", "restart", "Stop daemons and start them again"),
+    Subcommand("master", "who", "Show the state of this machine's daemons"),
     Subcommand("access", "token_create", "Make a token for a shared pool"),
     Subcommand("access", "token_list", "Show the tokens that you hold"),
     Subcommand("daemons", "config_val", "Show configuration values"),
@@ -91,8 +96,8 @@ COMMANDS = (
 
 
 _OTHER_WORDS = {
-    **dict.fromkeys(("start", "on", "master"), "up"),
-    **dict.fromkeys(("stop", "off", "shutdown"), "down"),
+    "start": "up",
+    **dict.fromkeys(("stop", "shutdown"), "down"),
     **dict.fromkeys(("queue", "jobs"), "q"),
     **dict.fromkeys(("remove", "cancel"), "rm"),
     **dict.fromkeys(("lint", "validate", "check_dag"), "check"),

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from condorlet.classad import unparse
 from condorlet.client.environment import selected_config
-from condorlet.client.folder import LOGIN_FILE, PoolFolder
+from condorlet.client.folder import LOGIN_FILE, NoPool, PoolFolder
+from condorlet.client.folder.launchers import write_common_launchers
 from condorlet.client.version import version_text
 from condorlet.dagman.locking import locked, still_queued, still_queued_error
 from condorlet.dagman.rescue import Rescues
@@ -104,12 +105,15 @@ def prepare_dag(
 
 
 def _manager_program(environ: Mapping[str, str]) -> str:
-    """The condor_dagman of the selected pool or login."""
+    """The condor_dagman of the selected pool or login, or with neither the one that serves any pool."""
     config = environ.get("CONDOR_CONFIG") or (selected_config() if environ is os.environ else None)
     folder = PoolFolder(Path(os.path.realpath(config)).parent) if config else None
     if folder and (folder.path / LOGIN_FILE).exists():
         return str(folder.trusted().bin / "condor_dagman")
-    return str(PoolFolder.locate(environ).bin / "condor_dagman")
+    with contextlib.suppress(NoPool):
+        if (program := PoolFolder.locate(environ).bin / "condor_dagman").exists():
+            return str(program)
+    return str(write_common_launchers() / "condor_dagman")
 
 
 def _with_earlier_limits(options: Options, cwd: Path) -> Options:

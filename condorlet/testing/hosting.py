@@ -141,7 +141,7 @@ def started(
 def _problems(config: Config, nodes: int) -> list[str]:
     """The configuration's warnings. A fault that would keep a daemon from starting is raised."""
     problems: list[str] = []
-    check_config(config, nodes, problems.append)
+    check_config(config, [f"node{number + 1}" for number in range(nodes)], problems.append)
     for macro in config.reading().macros:
         if (found := re.match(r"(?i)node(\d{1,9})\.", macro.name)) and not 1 <= int(found[1]) <= nodes:
             problems.append(

@@ -38,6 +38,8 @@ class Endpoints(NamedTuple):
     secret: str
     authority: str = ""
     """A shared pool's CA certificate, in PEM."""
+    off: tuple[str, ...] = ()
+    """The daemons that condor_off has stopped, or that DAEMON_LIST leaves out."""
 
 
 class PoolFolder:
@@ -53,6 +55,7 @@ class PoolFolder:
         self.bin = self.path / "bin"
         self.logs = self.path / "log"
         self.daemons = self.path / "daemons"
+        self.spool = self.state_of("schedd") / "spool"
         self.secrets = self.path / "secrets"
         self.run = self.path / "run"
         self.lock = self.run / "lock"
@@ -68,7 +71,7 @@ class PoolFolder:
 
     @classmethod
     def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:
-        """The chosen folder, or else the one that CONDOR_CONFIG points into, or the user's default."""
+        """The chosen folder, or else the one that CONDOR_CONFIG selects, or the user's default."""
         if chosen:
             return cls(Path(chosen)).trusted()
         if config := environ.get("CONDOR_CONFIG"):
@@ -81,9 +84,13 @@ class PoolFolder:
                     "  For the head's, run it on the head. For this machine's, add "
                     f"--dir {_quoted(_default_path())}"
                 )
+            from condorlet.client.folder import local_dir
+
+            if found := local_dir.pool_of(config, environ):
+                return found
             raise NoPool(
                 f"CONDOR_CONFIG is {config}, which is not the condor_config of a condorlet pool.\n"
-                "  Unset it, or start a pool with `condorlet up --dir DIR` and set it to DIR/condor_config."
+                "  Start the pool that it describes with `condor_master`, or unset it."
             )
         return cls(_default_path()).trusted()
 
@@ -192,7 +199,8 @@ class PoolFolder:
                     f"The pool in {self.path} was started by an earlier condorlet.\n"
                     "  Stop it with `condorlet down`, and start it again. Its queue stays."
                 )
-            return Endpoints(found["addresses"], found["secret"], found.get("authority", ""))
+            off = tuple(found.get("off", ()))
+            return Endpoints(found["addresses"], found["secret"], found.get("authority", ""), off)
         raise self.not_running()
 
     def not_running(self) -> NoPool:

@@ -1,25 +1,54 @@
-"""The shell scripts in the bin/ of a pool folder or a login folder, one for each of HTCondor's commands."""
+"""The shell scripts for HTCondor's commands: in the bin/ of a pool or a login, or in one that has neither."""
 
 import os
 import shlex
 import sys
+import zlib
+from pathlib import Path
 
 from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.folder import PoolFolder
+from condorlet.errors import CondorletError
 from condorlet.runtime.files import replace_file
 
 _LAUNCHER = """\
 #!/bin/sh
-[ -n "$CONDOR_CONFIG" ] || export CONDOR_CONFIG={config}
-exec {python} -P {program} "$@"
+{selection}exec {python} -P {program} "$@"
 """
+_SELECTION = '[ -n "$CONDOR_CONFIG" ] || export CONDOR_CONFIG={config}\n'
 _MAIN = "-c 'from condorlet.commands.main import main; raise SystemExit(main())'"
 
 
 def write_launchers(folder: PoolFolder) -> None:
+    """Write the commands that go to the folder's pool, unless CONDOR_CONFIG selects another."""
+    _write(folder.bin, _SELECTION.format(config=shlex.quote(str(folder.config))))
+
+
+def common_folder() -> Path:
+    """Where the commands are that select no pool of their own. Each Python environment has its folder."""
+    import platformdirs
+
+    name = f"{zlib.crc32(os.fsencode(sys.executable)):08x}"
+    return platformdirs.user_state_path("condorlet") / "commands" / name / "bin"
+
+
+def write_common_launchers() -> Path:
+    folder = PoolFolder(common_folder().parent)
+    folder.refuse_unless_fit_for_path("command")
+    try:
+        folder.path.mkdir(0o700, parents=True, exist_ok=True)
+        folder.trusted().bin.mkdir(exist_ok=True)
+    except OSError as error:
+        raise CondorletError(
+            f"Cannot keep HTCondor's commands in {folder.bin}: {error.strerror}.\n"
+            "  Set XDG_STATE_HOME to a folder that you can write in."
+        ) from None
+    _write(folder.bin, "")
+    return folder.bin
+
+
+def _write(commands: Path, selection: str) -> None:
     programs = {name: f"{_MAIN} {command}" for name, command in HTCONDOR_COMMANDS.items()}
     for name, program in (programs | {"htcondor": "-m condorlet.bindings.cli"}).items():
-        text = _LAUNCHER.format(
-            config=shlex.quote(str(folder.config)), python=shlex.quote(sys.executable), program=program
-        )
-        replace_file(folder.bin / name, os.fsencode(text), mode=0o700)
+        text = _LAUNCHER.format(selection=selection, python=shlex.quote(sys.executable), program=program)
+        replace_file(commands / name, os.fsencode(text), mode=0o700)

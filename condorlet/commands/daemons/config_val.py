@@ -29,6 +29,7 @@ USAGE = Usage(
         Flag("d|ump", "", "Every knob, or those whose names match the regular expressions"),
         Flag("def|ault", "", "The built-in value"),
         Flag("sum|mary", "", "What the files change, file by file", options="detected"),
+        Flag("wri|teconfig", "<file>", "Write what the files set, as one configuration file", options="*"),
         Flag("co|nfig", "", "The files that are read"),
         Flag("sub|system", "<name>", "As this kind of daemon sees it, such as STARTD"),
         Flag("lo|cal-name", "<name>", "As this daemon sees it, such as node2"),
@@ -43,7 +44,7 @@ USAGE = Usage(
         Flag("p|ool", "<host[:port]>", "Ask a daemon of the pool whose head is there"),
         Flag("vers|ion", "", "Show the version and exit"),
     ],
-    lacking="set unset rset runset addr|ess used unused write|config deb|ug mix|edcase",
+    lacking="set unset rset runset addr|ess used unused deb|ug mix|edcase",
 )
 
 _AD_TYPES = {"schedd": "Scheduler", "startd": "Machine", "collector": "Collector", "negotiator": "Negotiator"}
@@ -57,6 +58,10 @@ def main(argv: list[str]) -> int:
     if arguments.last("master", "name", "pool", *_AD_TYPES) and is_shared_pool(arguments.value("pool")):
         return _ask_daemon(pool_client(arguments.value("pool")), arguments)
     config, daemon = _view(arguments)
+    if writing := arguments.last("writeconfig"):
+        if daemon:
+            raise USAGE.error("-writeconfig reads this machine's files, so it cannot ask a daemon")
+        knob_text.write_config(config, writing.values[0], writing.options, arguments)
     if "config" in arguments:
         knob_text.print_sources(config)
     if "summary" in arguments:
@@ -69,7 +74,7 @@ def main(argv: list[str]) -> int:
     elif words:
         defined = [_show_knob(config, daemon, name, arguments) for name in words]
         return 0 if all(defined) else 1
-    elif "config" not in arguments:
+    elif not ("config" in arguments or writing):
         raise USAGE.error("name a knob, or give -dump")
     return 0
 
@@ -77,7 +82,7 @@ def main(argv: list[str]) -> int:
 def _ask_daemon(client: Client, arguments: Arguments) -> int:
     from condorlet.client.remote_knobs import RemoteKnobs
 
-    if local := arguments.last("config", "summary", "macro", "default", "root-config"):
+    if local := arguments.last("config", "summary", "macro", "default", "root-config", "writeconfig"):
         raise USAGE.error(
             f"-{local.name} reads this machine's files, so it cannot ask a shared pool's daemon"
         )

@@ -73,6 +73,8 @@ def _targets(client: Client, kinds: set[str], arguments: Arguments) -> dict[str,
     nodes = {name: address for name, address in client.addresses.items() if is_node(name)}
     if client.is_shared:
         nodes |= {node.name: node.address for node in all_nodes(client)}
+    off = client.folder.endpoints().off if client.folder else ()
+    nodes = {name: address for name, address in nodes.items() if name not in off}
     if not kinds:
-        return client.addresses | nodes
+        return {name: address for name, address in client.addresses.items() if name not in off} | nodes
     return central | nodes if "startd" in kinds else central

@@ -4,13 +4,18 @@ import re
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
+from condorlet.client.folder.path_knobs import SOURCE
 from condorlet.client.version import version_text
 from condorlet.commands.options.flags import Arguments
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
 from condorlet.lang.config.defaults import DEFAULTS
 from condorlet.lang.macros import Macro
+from condorlet.lang.text import as_bytes
+
+_FILTERS = ("upgrade", "file", "environment")
 
 
 def print_knob(name: str, macro: Macro | None, value: str | None, arguments: Arguments) -> bool:
@@ -70,6 +75,34 @@ def print_summary(config: Config) -> None:
             print(f"\n#\n# from {source}\n#")
         for macro in sorted(changed, key=lambda macro: macro.place or ()):
             print(_assignment(macro.name, macro.value))
+
+
+def write_config(config: Config, file: str, filters: str, arguments: Arguments) -> None:
+    """Write the knobs that files and variables set, unexpanded, to a file or for "-" to standard output.
+
+    A knob that is set to its default becomes a comment, and with any filter is left out.
+    """
+    for word in filter(None, re.split("[,:]", filters.lower())):
+        if not any(name.startswith(word) for name in _FILTERS):
+            raise arguments.usage.error(f'-writeconfig takes the filters {", ".join(_FILTERS)}; not "{word}"')
+    macros, lines, source = config.reading().macros, [], ""
+    files = [*config.reading().files]
+    written = [(macro.place, macro) for macro in macros if macro.place and macro.place.source != SOURCE]
+    files += dict.fromkeys(place.source for place, _ in written)
+    for place, macro in sorted(written, key=lambda each: (files.index(each[0].source), each[0].line or 0)):
+        built_in = macros.built_in(macro.name)
+        is_default = built_in is not None and built_in.value == macro.value
+        if is_default and filters:
+            continue
+        if place.source != source:
+            lines.append(f"\n#\n# from {(source := place.source)}\n#")
+        text = _assignment(macro.name, macro.value)
+        lines.append("#" + text.replace("\n", "\n#") if is_default else text)
+    text = "".join(f"{line}\n" for line in lines)
+    if file == "-":
+        sys.stdout.write(text)
+    else:
+        Path(file).write_bytes(as_bytes(text))
 
 
 def print_config(config: Config, arguments: Arguments) -> None:

@@ -1,13 +1,17 @@
-"""condorlet env: the shell lines that select a pool and put its condor_* commands on PATH."""
+"""condorlet env: the shell lines that put the condor_* commands on PATH, and select any pool there is."""
 
 import os
 import shlex
+import sys
+from pathlib import Path
 
 from condorlet.client import bindings_path
+from condorlet.client.environment import is_users_file
 from condorlet.client.folder import PoolFolder
-from condorlet.client.logins import LoginFolder, selected_login
+from condorlet.client.folder.launchers import write_common_launchers
+from condorlet.client.logins import selected_login, was_used
 from condorlet.commands.options import pool_flags
-from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.options.flags import Arguments, Flag, Usage
 
 USAGE = Usage(
     "condorlet env",
@@ -17,15 +21,34 @@ USAGE = Usage(
 
 
 def main(argv: list[str]) -> int:
-    arguments = USAGE.parse_flags(argv)
-    folder: LoginFolder | PoolFolder | None
-    if (folder := selected_login(pool_flags.chosen_dir(arguments), required="login" in arguments)) is None:
-        folder = pool_flags.chosen_folder(arguments)
-        if not folder.manifest.exists():
-            raise folder.not_running()
-    print(f"export CONDOR_CONFIG={shlex.quote(str(folder.config))};")
-    if os.get_exec_path()[:1] != [str(folder.bin)]:
-        print(f'export PATH={shlex.quote(str(folder.bin))}"${{PATH:+:$PATH}}";')
+    config, commands = _selection(USAGE.parse_flags(argv))
+    if config:
+        print(f"export CONDOR_CONFIG={shlex.quote(str(config))};")
+    if os.get_exec_path()[:1] != [str(commands)]:
+        print(f'export PATH={shlex.quote(str(commands))}"${{PATH:+:$PATH}}";')
     for line in bindings_path.shell_lines(os.environ):
         print(line)
     return 0
+
+
+def _selection(arguments: Arguments) -> tuple[Path | None, Path]:
+    """The value for CONDOR_CONFIG, or None to leave it alone, and the folder of the commands."""
+    chosen, named = pool_flags.chosen_dir(arguments), os.environ.get("CONDOR_CONFIG")
+    wants_login = "login" in arguments
+    if named and not (chosen or wants_login) and is_users_file(named) and not was_used(Path(named)):
+        return None, write_common_launchers()
+    if login := selected_login(chosen, required=wants_login):
+        return login.config, login.bin
+    folder = pool_flags.chosen_folder(arguments)
+    if not folder.manifest.exists():
+        if not chosen:
+            return None, write_common_launchers()
+        _make_empty_pool(folder)
+    return folder.config, folder.bin
+
+
+def _make_empty_pool(folder: PoolFolder) -> None:
+    from condorlet.pool.folder.layout import lay_out_empty
+
+    lay_out_empty(folder)
+    print(f"{folder.path} is a new pool's folder. Start the pool with: condorlet up", file=sys.stderr)

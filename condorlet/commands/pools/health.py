@@ -1,9 +1,9 @@
 """condorlet health: whether the daemons in a folder answer and can start jobs. It is cheap to run often."""
 
+from condorlet.client.folder.control_socket import call_supervisor
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
 from condorlet.errors import CondorletError
-from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.runtime.rpc import control_channel
 
 USAGE = Usage(

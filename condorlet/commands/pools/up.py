@@ -74,6 +74,11 @@ def _check_role(folder: PoolFolder, options: head_setup.UpOptions, earlier: Mani
             f"{folder.path} is the folder of the worker {earlier.name}.\n"
             f"  Start it with `condorlet join --dir {quoted(folder.path)}`, or choose another --dir."
         )
+    if earlier.is_of_master and (options.head or options.nodes):
+        raise CondorletError(
+            f"The pool in {folder.path} is condor_master's, and DAEMON_LIST says which daemons it has.\n"
+            "  Change that knob, or choose another --dir."
+        )
     if not options.head and earlier.role != HEAD:
         if options.address or options.port:
             raise USAGE.error("--address and --port go with --head: a local pool stays on loopback")

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 from condorlet.client.client import Client
 from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.conditions import Stored, read_conditions, write_conditions
+from condorlet.client.folder.control_socket import call_supervisor
 from condorlet.client.folder.manifest import LOCAL, read_manifest
 from condorlet.errors import CondorletError
 from condorlet.pool.folder.configuration import append_config
-from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty, Settled
 from condorlet.runtime.clock import wall_time

@@ -8,7 +8,7 @@ from condorlet.lang.config import Config
 from condorlet.runtime.roles import config_for
 
 
-def check_config(config: Config, nodes: int, warn: Callable[[str], object]) -> None:
+def check_config(config: Config, nodes: list[str], warn: Callable[[str], object]) -> None:
     """Each problem is said once: raised if a daemon needs that knob, else given to `warn`."""
     from condorlet.lang.config.problems import find_problems  # slow to import, and few commands need it
 
@@ -27,7 +27,7 @@ def _is_at(problem: str, fault: InputError) -> bool:
     return problem.startswith(f"{fault.place}: ") and fault.cause.lower() in problem.lower()
 
 
-def _fatal(config: Config, nodes: int, problems: list[str]) -> InputError | None:
+def _fatal(config: Config, nodes: list[str], problems: list[str]) -> InputError | None:
     for read in _readers(config, nodes):
         try:
             read()
@@ -38,15 +38,15 @@ def _fatal(config: Config, nodes: int, problems: list[str]) -> InputError | None
     return None
 
 
-def _readers(config: Config, nodes: int) -> Iterator[Callable[[], object]]:
+def _readers(config: Config, nodes: list[str]) -> Iterator[Callable[[], object]]:
     from condorlet.classad import ClassAd
     from condorlet.negotiator.settings import NegotiatorSettings
     from condorlet.schedd.service import Settings as ScheddSettings
 
     yield partial(NegotiatorSettings, config_for("negotiator", config))
     yield partial(ScheddSettings, config_for("schedd", config), ClassAd())
-    for number in range(1, nodes + 1):
-        yield partial(_read_node, config_for(f"node{number}", config))
+    for node in nodes:
+        yield partial(_read_node, config_for(node, config))
 
 
 def _read_node(config: Config) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import LOCAL, Manifest, read_manifest
+from condorlet.client.folder.path_knobs import as_value, default_knobs, escaped, fixed_knobs, lines
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import Config, load
 from condorlet.runtime.files import replace_file
@@ -19,14 +20,11 @@ _END = b"# condorlet rewrites the lines above. Lines added below are kept; condo
 _HEAD = """\
 # Set CONDOR_CONFIG to this file to select this pool.
 {domains}
-{include}
-LOCAL_DIR = {folder}
-LOG = $(LOCAL_DIR)/log
-LIBEXEC = $(LOCAL_DIR)/bin
-"""
+{defaults}{include}
+{fixed}"""
 _ONE_MACHINE = """\
-UID_DOMAIN = localhost
-FILESYSTEM_DOMAIN = localhost"""
+UID_DOMAIN = {domain}
+FILESYSTEM_DOMAIN = {domain}"""
 # A node's domains are its name. That has no dot, so not even a namesake seems to share our files.
 _MANY_MACHINES = """\
 if ! $(IsStartd)
@@ -53,20 +51,25 @@ def write_config(folder: PoolFolder, manifest: Manifest) -> None:
     include = ""
     if (source := manifest.config) is not None:
         file = source if os.path.exists(source) else str(folder.config_copy)
-        include = f"CONFIG_ROOT = {_folder_value(os.path.dirname(source))}\ninclude : {_escaped(file)}"
-    domains = _ONE_MACHINE if manifest.role == LOCAL else _MANY_MACHINES.format_map(manifest._asdict())
-    head = (
-        os.fsencode(_HEAD.format(domains=domains, include=include, folder=_folder_value(str(folder.path))))
-        + _END
+        include = f"CONFIG_ROOT = {as_value(os.path.dirname(source))}\ninclude : {escaped(file)}"
+    # The commands of a pool of condor_master read only the user's file, and so have HTCondor's default.
+    domain = os.uname().nodename if manifest.is_of_master else "localhost"
+    domains = _ONE_MACHINE if manifest.role == LOCAL else _MANY_MACHINES
+    text = _HEAD.format(
+        domains=domains.format(domain=domain, **manifest._asdict()),
+        defaults=lines(default_knobs(folder.bin, manifest)),
+        include=include,
+        fixed=lines(fixed_knobs(folder, manifest)),
     )
+    head = os.fsencode(text) + _END
     present = folder.config.read_bytes() if folder.config.exists() else b""
     if not present.startswith(head):
         replace_file(folder.config, head + present.split(_END, 1)[-1])
 
 
-def append_config(folder: PoolFolder, lines: str) -> None:
+def append_config(folder: PoolFolder, text: str) -> None:
     with folder.config.open("ab") as file:
-        file.write(lines.encode(errors="surrogateescape"))
+        file.write(text.encode(errors="surrogateescape"))
 
 
 def load_config(folder: PoolFolder, environ: Mapping[str, str]) -> Config:
@@ -89,12 +92,3 @@ def refuse_unless_includable(file: Path) -> None:
             f"No configuration can include {path!r}: it has a line break, or ends in a space, \\ or |.\n"
             "  Rename the file, or give a link to it."
         )
-
-
-def _folder_value(path: str) -> str:
-    """A folder as a knob's value, in which a last space would be lost and a last backslash join lines."""
-    return _escaped(path) + "/." * path.endswith((" ", "\t", "\\"))
-
-
-def _escaped(path: str) -> str:
-    return path.replace("$", "$(DOLLAR)")

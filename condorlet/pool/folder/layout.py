@@ -5,12 +5,16 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import shutil
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.launchers import write_launchers
 from condorlet.client.folder.manifest import Manifest, read_manifest, write_manifest
 from condorlet.errors import CondorletError
+from condorlet.pool.folder.configuration import write_config
 
 
 class AlreadyRunning(CondorletError):
@@ -29,9 +33,37 @@ def claimed(folder: PoolFolder) -> Iterator[int]:
         if not folder.manifest.exists():
             write_manifest(folder, Manifest())
         folder.record_host()
-        for part in (folder.bin, folder.logs):
-            part.mkdir(exist_ok=True)
+        folder.bin.mkdir(exist_ok=True)
+        if not folder.logs.exists():
+            folder.logs.unlink(missing_ok=True)  # a link to a LOG that is gone
+            folder.logs.mkdir()
         yield lock
+
+
+def lay_out_empty(folder: PoolFolder) -> None:
+    """Give a new folder its configuration and its commands, and start nothing."""
+    with contextlib.suppress(AlreadyRunning), claimed(folder):
+        write_config(folder, read_manifest(folder))
+        write_launchers(folder)
+
+
+def link_logs(folder: PoolFolder, chosen: Path) -> None:
+    """Have the daemons of a pool of `condor_master` log in the folder that its LOG names."""
+    try:
+        chosen.mkdir(parents=True, exist_ok=True)
+        if chosen.samefile(folder.logs):
+            return
+        if folder.logs.is_symlink():
+            folder.logs.unlink()
+        else:
+            for log in folder.logs.iterdir():
+                shutil.move(log, chosen / log.name)
+            folder.logs.rmdir()
+        folder.logs.symlink_to(chosen.absolute())
+    except OSError as error:
+        raise CondorletError(
+            f"Cannot keep the logs in {chosen}, which LOG names: {error.strerror}."
+        ) from None
 
 
 @contextlib.contextmanager

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from condorlet.client.folder import PoolFolder
+from condorlet.client.folder import PoolFolder, control_socket
 from condorlet.client.folder.manifest import WORKER, Manifest, write_manifest
 from condorlet.errors import CondorletError, InputError, Place
-from condorlet.pool.folder import control_socket
 from condorlet.pool.membership import enrolment
 from condorlet.pool.membership.head_client import HeadClient, HeadUnreachable, NotTheHead, handshake
 from condorlet.pool.membership.names import name_from

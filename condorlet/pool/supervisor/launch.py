@@ -72,7 +72,9 @@ def prepare(
             write_manifest(folder, manifest)
             write_launchers(folder)
             loaded = load_config(folder, environ)
-            check_config(loaded, manifest.nodes, warn)
+            check_config(loaded, manifest.node_names, warn)
+            if manifest.is_of_master:
+                layout.link_logs(folder, Path(loaded.get("LOG") or folder.logs))
             yield Prepared(folder, lock, manifest, loaded, environ)
 
 

@@ -3,18 +3,21 @@
 import asyncio
 import itertools
 from functools import partial
+from typing import Any
 
 from condorlet.client.folder.conditions import read_conditions, write_conditions
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.serving import leaving_time
+from condorlet.pool.folder.address_files import write_address_files
 from condorlet.pool.ray.actor import ActorSource
-from condorlet.pool.supervisor import abandoned
+from condorlet.pool.supervisor import abandoned, switching
 from condorlet.pool.supervisor.master import ManagedDaemon
 from condorlet.pool.supervisor.running import POLL_INTERVAL, RunningPool, until_answered
 from condorlet.proto import services
 from condorlet.runtime.daemon.advertiser import withdrawal
 from condorlet.runtime.roles import CENTRAL_DAEMONS
-from condorlet.runtime.rpc.control_channel import ADD_NODE, KILL, LOSE_NODE, StartRequest
+from condorlet.runtime.rpc.control_channel import ADD_NODE, KILL, LOSE_NODE, SWITCH, StartRequest, Switch
 from condorlet.runtime.rpc.control_server import Handlers
 from condorlet.runtime.rpc.security import Credentials, Private
 
@@ -28,11 +31,15 @@ class LocalPool(RunningPool):
 
     async def _start(self) -> None:
         self.folder.sockets.mkdir(0o700)
+        listed = self._manifest.daemons.values()
         for name in (*CENTRAL_DAEMONS, *self._manifest.node_names):
-            self._add(name)
+            self._add(name, is_off=name not in listed)
         self._central = {name: at for name, at in self._nearest().items() if name in CENTRAL_DAEMONS}
         await self._start_daemons()
-        await self._report_gone(self._former_nodes())
+        if "schedd" in listed:
+            await self._report_gone(self._former_nodes())
+        if self._manifest.is_of_master:
+            write_address_files(self._config, self._manifest, self._nearest(), self._until_end)
 
     def _credentials_for(self, address: str) -> Credentials:
         return self._security.credentials_for(address)
@@ -41,12 +48,40 @@ class LocalPool(RunningPool):
         faults = {KILL: self._kill, ADD_NODE: self._add_node, LOSE_NODE: self._lose_node}
         return {**super()._handlers(), **faults}
 
-    def _add(self, name: str, extra_config: str = "") -> None:
+    def _urgent_handlers(self) -> Handlers:
+        return {**super()._urgent_handlers(), SWITCH: self._switch}
+
+    async def _switch(self, argument: list[Any]) -> None:
+        """Carry out an order. While it waits for jobs to leave, a later order may overtake it."""
+        action, names, manner = Switch(*argument)
+        async with self._turn:
+            daemons = [self._daemon(name) for name in names or self._master.daemons]
+            self.log.info("ordered %s, %s: %s", action, manner, ", ".join(each.name for each in daemons))
+            for daemon in daemons if action in ("on", "off") else ():
+                daemon.is_off = action == "off"
+        if action != "on":
+            patience = None if manner == "peaceful" else leaving_time(self._config)
+            daemons = await switching.await_jobs(daemons, manner, self._network, patience)
+        if action == "exit":
+            self.must_stop.set()
+            return
+        async with self._turn, self._deadline("The daemons did not start"):
+            try:
+                if action != "on":
+                    await switching.turn_off(self._master, [daemon.name for daemon in daemons])
+                    self._publish()
+                await self._start_daemons()
+            finally:
+                if not self.must_stop.is_set():
+                    self._publish()
+
+    def _add(self, name: str, extra_config: str = "", *, is_off: bool = False) -> None:
         make_spec = partial(self._spec, self._security, extra_config=extra_config)
-        self._master.add(ManagedDaemon(name, self._actors, HeldPort(), make_spec))
+        self._master.add(ManagedDaemon(name, self._actors, HeldPort(), make_spec, is_off=is_off))
 
     async def _kill(self, name: str) -> str:
-        daemon = self._daemon(name)
+        if (daemon := self._daemon(name)).is_off:
+            raise CondorletError(f"{name} is off.\n  Start it with: condor_on -daemon {name}")
         async with self._deadline(f"{name} did not come back"):
             while not (daemon.serving and daemon.actor):
                 await asyncio.sleep(POLL_INTERVAL)

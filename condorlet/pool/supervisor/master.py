@@ -37,6 +37,8 @@ class ManagedDaemon:
         actors: ActorSource,
         port: HeldPort | None,
         make_spec: Callable[["ManagedDaemon"], Awaitable[DaemonSpec]],
+        *,
+        is_off: bool = False,
     ) -> None:
         self.name = name
         self.actors = actors
@@ -44,13 +46,23 @@ class ManagedDaemon:
         self.make_spec = make_spec
         self.address = port.address if port else None
         self.kind = "startd" if is_node(name) else name
+        self.is_off = is_off
+        """Whether it has been told to be off. It may still serve, until its jobs have left."""
         # Taken now, so that all the workers load their code at once.
-        self.actor: Actor | None = actors.take(self.kind)
+        self.actor: Actor | None = None if is_off else actors.take(self.kind)
         self.serving = False
         self.starts = 0
         self.scratch: Path | None = None
         """Where root's startd has its jobs' folders. Only a link in the pool's folder records that."""
         self.monitor: asyncio.Task[None] | None = None
+
+    @property
+    def is_kept_alive(self) -> bool:
+        return self.monitor is not None and not self.monitor.done()
+
+    def take_actor(self) -> Actor:
+        self.actor = self.actor or self.actors.take(self.kind)
+        return self.actor
 
     async def discard_actor(self) -> None:
         self.serving = False
@@ -69,7 +81,7 @@ class ManagedDaemon:
         actor = self.actor if self.serving else None
         return {
             "name": self.name,
-            "state": "running" if actor else "restarting",
+            "state": "running" if actor else "off" if self.is_off else "restarting",
             "pid": actor.pid if actor else None,
             "address": self.address,
             "actor_id": actor.id if actor else None,
@@ -119,6 +131,13 @@ class Master:
         names = [name for name in names if name in self.daemons]
         await self.stop_monitoring(names)
         await asyncio.gather(*(self._stop(self.daemons[name], timeout) for name in names))
+
+    async def turn_off(self, names: Iterable[str]) -> None:
+        """Stop these daemons together, and end their processes. They keep their ports, for a later start."""
+        daemons = [self.daemons[name] for name in names]
+        await self.stop_monitoring(daemon.name for daemon in daemons)
+        await asyncio.gather(*(self._ask_to_stop(daemon, STOP_TIMEOUT) for daemon in daemons))
+        await asyncio.gather(*(daemon.discard_actor() for daemon in daemons))
 
     async def replace(self, name: str) -> None:
         """Kill a daemon with no warning, and start it again."""
@@ -172,7 +191,7 @@ class Master:
         daemon.monitor = asyncio.create_task(self._monitor(daemon))
 
     async def _start(self, daemon: ManagedDaemon) -> None:
-        daemon.actor = actor = daemon.actor or daemon.actors.take(daemon.kind)
+        actor = daemon.take_actor()
         daemon.starts += 1
         spec = await daemon.make_spec(daemon)
         await actor.start(spec)
@@ -210,17 +229,23 @@ class Master:
                 return
 
     async def _stop(self, daemon: ManagedDaemon, timeout: float) -> None:
-        if daemon.serving and daemon.actor is not None:
-            with contextlib.suppress(RayError, TimeoutError):
-                async with asyncio.timeout(timeout):
-                    if await daemon.actor.stop():
-                        await daemon.actors.release(daemon.actor)
-                        daemon.actor = None
-            if daemon.actor is not None:
-                self._log.warning("%s did not stop in good order, and is killed", daemon.name)
+        if await self._ask_to_stop(daemon, timeout) and daemon.actor is not None:
+            await daemon.actors.release(daemon.actor)
+            daemon.actor = None
         await daemon.discard_actor()
         if daemon.port is not None:
             daemon.port.close()
+
+    async def _ask_to_stop(self, daemon: ManagedDaemon, timeout: float) -> bool:
+        """Whether the daemon was serving, and has stopped in good order."""
+        if not daemon.serving or daemon.actor is None:
+            return False
+        with contextlib.suppress(RayError, TimeoutError):
+            async with asyncio.timeout(timeout):
+                if await daemon.actor.stop():
+                    return True
+        self._log.warning("%s did not stop in good order, and is killed", daemon.name)
+        return False
 
 
 async def cancel_all(tasks: Collection[asyncio.Task[None]]) -> None:

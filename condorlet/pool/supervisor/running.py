@@ -12,13 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from condorlet.client.folder import PoolFolder, lost
+from condorlet.client.folder import PoolFolder, control_socket, lost
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
 from condorlet.lang.text import as_bytes
 from condorlet.pool.daemons.logfiles import LogFile
 from condorlet.pool.daemons.serving import DaemonSpec
-from condorlet.pool.folder import control_socket
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.ray.actor import ActorSource
 from condorlet.pool.supervisor import folder_watch
@@ -30,7 +29,7 @@ from condorlet.proto.common_pb2 import Empty, Query, Retirement
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.daemon.advertiser import find_ads
 from condorlet.runtime.files import replace_file
-from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
+from condorlet.runtime.roles import is_node
 from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, RETIRE, STOP, StartRequest
 from condorlet.runtime.rpc.control_server import ControlServer, Handlers
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
@@ -83,7 +82,7 @@ class RunningPool(ABC):
         self._until_stop.callback(asyncio.create_task(self._stop_on_loss()).cancel)
         handlers = {verb: partial(self._in_turn, handler) for verb, handler in self._handlers().items()}
         handlers |= {RETIRE: partial(self._in_turn, self._ask_to_retire)}
-        server = control_socket.listen(self.folder, {**handlers, STOP: self._ask_to_stop})
+        server = control_socket.listen(self.folder, {**handlers, **self._urgent_handlers()})
         self._until_stop.push_async_callback(server.aclose)
         # A container that shares our network may have the same path, and so the name.
         with contextlib.suppress(OSError):
@@ -176,6 +175,10 @@ class RunningPool(ABC):
         """The calls of the control channel that this kind of pool takes, besides STOP and RETIRE."""
         return {HEALTH: self._health}
 
+    def _urgent_handlers(self) -> Handlers:
+        """The calls that do not wait for their turn."""
+        return {STOP: self._ask_to_stop}
+
     def _authority(self) -> bytes:
         return b""
 
@@ -243,11 +246,16 @@ class RunningPool(ABC):
         return GrpcNetwork(self._credentials_for)
 
     async def _start_daemons(self) -> None:
-        """Start the central daemons, then the nodes, and wait until those are advertised."""
+        """Start the central daemons that are due, then the nodes, and wait until those are advertised."""
+        daemons = self._master.daemons
+        due = [name for name, daemon in daemons.items() if not (daemon.is_off or daemon.is_kept_alive)]
+        for name in due:
+            daemons[name].take_actor()
         await self._master.loaded()
-        await self._master.start(CENTRAL_DAEMONS)
-        await self._master.start(self._nodes)
-        await self._await_ads(self._nodes)
+        await self._master.start(name for name in due if not is_node(name))
+        await self._master.start(filter(is_node, due))
+        if not daemons["collector"].is_off:
+            await self._await_ads(list(filter(is_node, due)))
 
     async def _await_ads(self, nodes: Collection[str]) -> None:
         async with self._network() as network:
@@ -275,6 +283,8 @@ class RunningPool(ABC):
         endpoints: dict[str, object] = {"addresses": self._nearest(), "secret": self._secret}
         if authority := self._authority():
             endpoints["authority"] = authority.decode()
+        if off := [name for name, each in self._master.daemons.items() if each.is_off and not each.serving]:
+            endpoints["off"] = off
         replace_file(self.folder.endpoints_file, json.dumps(endpoints).encode())
 
 

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import psutil
 
 from condorlet.client.folder import NoPool, PoolFolder, lost
+from condorlet.client.folder.control_socket import call_supervisor
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
 from condorlet.pool.daemons.processes import kill_all
-from condorlet.pool.folder.control_socket import call_supervisor
 from condorlet.pool.folder.layout import AlreadyRunning, locked
 from condorlet.pool.ray.settings import is_temporary_folder
 from condorlet.runtime.files import is_locked, replace_file

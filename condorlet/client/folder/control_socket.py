@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from condorlet.runtime.rpc.control_server import ControlServer, Handlers
 
 
-def call_supervisor(folder: PoolFolder, verb: str, argument: str = "", timeout: float | None = None) -> str:
+def call_supervisor(
+    folder: PoolFolder, verb: str, argument: object = "", timeout: float | None = None
+) -> str:
     """Returns once the supervisor has done it. Raises NoPool, or TimeoutError after `timeout` seconds."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:

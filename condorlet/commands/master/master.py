@@ -1,0 +1,144 @@
+"""condor_master: start the pool that CONDOR_CONFIG describes, with its state under LOCAL_DIR."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from condorlet.client import master
+from condorlet.client.environment import is_users_file
+from condorlet.client.folder import NoPool, PoolFolder, local_dir
+from condorlet.client.folder.manifest import MAX_NODES, Manifest
+from condorlet.commands.options import pool_flags
+from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.errors import CondorletError, InputError, Place
+from condorlet.lang.config import Config
+from condorlet.pool.folder.layout import AlreadyRunning
+from condorlet.pool.supervisor import foreground
+from condorlet.pool.supervisor.launch import SupervisorProcess, prepare
+from condorlet.pool.supervisor.shutdown import stop_pool
+from condorlet.runtime.rpc.control_channel import Switch
+
+USAGE = Usage(
+    "condor_master",
+    "[-f] [-t] [-pidfile <file>]",
+    [
+        Flag("f|oreground", "", "Stay until the pool stops"),
+        Flag("b|ackground", "", "Return once the pool is up (the default)"),
+        Flag("t|erminal", "", "Stay, and copy the daemons' logs to standard error"),
+        Flag("pi|dfile", "<file>", "Write the id of the process that SIGTERM stops the pool through"),
+        Flag("c|onfig", "<file>", "Use this file in place of CONDOR_CONFIG"),
+    ],
+    lacking="a|ppend d|ynamic k|ill l|og local-n|ame n|ame p|ort r|unfor s|ock q|uiet",
+)
+
+_THIS_MACHINE = ("", "localhost", "127.0.0.1", "::1")
+
+_warn = partial(print, file=sys.stderr, flush=True)
+
+
+def main(argv: list[str]) -> int:
+    arguments = USAGE.parse_flags(argv)
+    if file := arguments.value("config"):
+        os.environ["CONDOR_CONFIG"] = os.path.abspath(file)
+    stays = arguments.which("foreground", "terminal", "background") in ("foreground", "terminal")
+    folder, config, update_manifest = _chosen_pool()
+    with pool_flags.unwinding_on_signals():
+        while not _is_up(folder):
+            with contextlib.suppress(AlreadyRunning):  # another command is starting or stopping it
+                return _start(folder, config, update_manifest, arguments, stays=stays)
+            time.sleep(0.05)
+    _warn(f"The pool in {folder.path} is already running.")
+    return 1 if stays else 0
+
+
+def _chosen_pool() -> tuple[PoolFolder, Path | None, Callable[[Manifest], Manifest]]:
+    """A pool's own condor_config, or none, selects that pool, as it does for `condorlet up`."""
+    named = os.environ.get("CONDOR_CONFIG")
+    if not (named and is_users_file(named)):
+        return PoolFolder.locate(os.environ), None, lambda earlier: earlier
+    config = local_dir.load_named(named, os.environ)
+    if (folder := local_dir.folder_under(config)) is None or not os.path.isabs(config.get("LOCAL_DIR") or ""):
+        raise InputError(
+            config.place("LOCAL_DIR") or Place(named),
+            "LOCAL_DIR must be the absolute path of the folder for the pool's state.",
+        )
+    daemons, lacking = local_dir.listed_daemons(config)
+    _check_daemons(config, daemons, Place(named))
+    for word in lacking:
+        _warn(f"WARNING: DAEMON_LIST names {word}, which condorlet lacks. The pool starts without it.")
+    return (
+        folder.trusted(),
+        None if named == "ONLY_ENV" else Path(named),
+        lambda earlier: local_dir.manifest_for(daemons, earlier.generation),
+    )
+
+
+def _check_daemons(config: Config, daemons: dict[str, str], file: Place) -> None:
+    place = config.place("DAEMON_LIST") or file
+    if not daemons:
+        raise InputError(place, "DAEMON_LIST names no daemon to start.", "Add this line: use ROLE : Personal")
+    if len(set(daemons.values())) < len(daemons) or len(daemons) > MAX_NODES:
+        raise InputError(place, f"DAEMON_LIST must name at most {MAX_NODES} daemons, and none twice.")
+    collector = (config.get("COLLECTOR_HOST") or "").partition(":")[0].lower()
+    names = (*_THIS_MACHINE, *((config.get(knob) or "").lower() for knob in ("HOSTNAME", "FULL_HOSTNAME")))
+    if "COLLECTOR" not in daemons and collector not in names:
+        raise InputError(
+            place,
+            f"these daemons are to join the pool at {collector}, and condor_master starts only a local pool.",
+            "To add this machine to a condorlet head, use `condorlet join`.",
+        )
+
+
+def _is_up(folder: PoolFolder) -> bool:
+    try:
+        return bool(folder.endpoints())
+    except NoPool:
+        return False
+
+
+def _start(
+    folder: PoolFolder,
+    config: Path | None,
+    update_manifest: Callable[[Manifest], Manifest],
+    arguments: Arguments,
+    *,
+    stays: bool,
+) -> int:
+    with contextlib.ExitStack() as stack:
+        with prepare(
+            folder, nodes=None, config=config, environ=os.environ, warn=_warn, update_manifest=update_manifest
+        ) as pool:
+            if "terminal" in arguments:
+                stack.enter_context(foreground.echoing_logs(folder))
+            host = stack.enter_context(SupervisorProcess.for_manifest(pool.manifest))
+            if file := arguments.value("pidfile"):
+                Path(file).write_text(f"{os.getpid() if stays else host.record.pid}\n")
+            for warning in host.start(pool):
+                _warn(warning)
+        if not stays:
+            host.detach()
+            return 0
+        _pass_signals_on(folder)
+        foreground.wait_until_stopped(folder, host.record)
+    return 0
+
+
+def _pass_signals_on(folder: PoolFolder) -> None:
+    """As in HTCondor: SIGTERM stops the pool gracefully, SIGQUIT fast, and SIGHUP reconfigures it."""
+
+    def stop(number: int, _frame: object) -> None:
+        try:
+            master.order(folder, Switch("exit", [], "graceful" if number == signal.SIGTERM else "fast"))
+        except CondorletError:
+            stop_pool(folder)
+
+    for number in (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT):
+        signal.signal(number, stop)
+    reconfig = [folder.bin / "condor_reconfig"]
+    signal.signal(signal.SIGHUP, lambda *_: subprocess.run(reconfig, stdout=subprocess.DEVNULL))

@@ -1,0 +1,82 @@
+"""What works before any pool has started, and the configurations that condor_master refuses."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+def test_the_commands_are_on_path_and_the_config_is_left_alone(personal):
+    assert personal.env["CONDOR_CONFIG"] == str(personal.config)
+    done = subprocess.run(["condor_config_val", "NUM_CPUS"], env=personal.env, capture_output=True, text=True)
+    assert (done.stdout, personal.local.exists()) == ("4\n", False)
+    assert Path(personal.knob("BIN"), "condor_master").exists()
+
+
+def test_with_no_config_the_default_pool_is_not_made(personal):
+    del personal.env["CONDOR_CONFIG"]
+    assert "CONDOR_CONFIG" not in personal.run("condorlet", "env").stdout
+    assert os.listdir(Path(personal.env["XDG_STATE_HOME"], "condorlet")) == ["commands"]
+    assert Path(personal.knob("LIBEXEC"), "condor_chirp").exists()
+
+
+def test_a_new_folder_is_laid_out_for_up(personal):
+    done = personal.run("condorlet", "env", "--dir", "new")
+    assert f"CONDOR_CONFIG={personal.work}/new/condor_config" in done.stdout
+    assert "condorlet up" in done.stderr and (personal.work / "new/bin/condor_q").exists()
+
+
+@pytest.mark.parametrize("has_config", [True, False])
+def test_no_submit_writes_a_file_that_names_a_real_manager(personal, has_config):
+    if not has_config:
+        del personal.env["CONDOR_CONFIG"]
+    personal.write("a.sub", "shell = true\nqueue")
+    personal.write("flow.dag", "JOB a a.sub")
+    personal.run("condor_submit_dag", "-no_submit", "flow.dag")
+    (line,) = (line for line in personal.read("flow.dag.condor.sub") if line.startswith("executable"))
+    assert os.access(line.partition("=")[2].strip(), os.X_OK)
+
+
+def test_the_commands_say_that_no_master_runs(personal):
+    assert personal.who() == {} == personal.who("-wait:0", "IsReady")
+    for command in ("condor_off", "condor_on", "condor_restart"):
+        done = personal.run(command, check=False)
+        assert (done.returncode, done.stderr.splitlines()[0]) == (1, "Can't find address for local master")
+    assert "condor_master" in personal.run("condor_q", check=False).stderr
+
+
+def test_the_knobs_are_true_before_the_start(personal):
+    """A harness reads them while its condor_master is still starting."""
+    personal.configure("DAEMON_LIST = master, schedd SHARED_PORT\nMASTER_LOG = /nowhere")
+    assert personal.knob("DAEMON_LIST") == "MASTER SCHEDD"
+    assert personal.knob("MASTER_LOG") == f"{personal.local}/log/supervisor.log"
+
+
+@pytest.mark.parametrize(
+    ("lines", "complaint"),
+    [
+        ("LOCAL_DIR = here", "LOCAL_DIR must be the absolute path"),
+        ("DAEMON_LIST = MASTER CREDD", "names no daemon to start"),
+        ("DAEMON_LIST = MASTER STARTD\nCOLLECTOR_HOST = cm.example.org", "starts only a local pool"),
+        ("NUM_CPUS = many", "NUM_CPUS"),
+    ],
+)
+def test_a_configuration_that_cannot_start_is_refused_with_its_place(personal, lines, complaint):
+    personal.configure(lines)
+    done = personal.run("condor_master", check=False)
+    assert done.returncode == 1 and complaint in done.stderr and str(personal.config) in done.stderr
+    assert personal.machine.leftovers() == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "default"), [("-writeconfig", ["#COLLECTOR_PORT = 9618"]), ("-write:up", [])]
+)
+def test_writeconfig_writes_what_files_and_variables_set(personal, flag, default):
+    personal.config.write_text("A = 1\nB = $(A) x\nCOLLECTOR_PORT = 9618\nM @=end\na\nb\n@end\n")
+    personal.env["_CONDOR_Z"] = "1"
+    assert personal.run("condor_config_val", flag, "out").stdout == ""
+    assert personal.read("out") == [
+        *("", "#", f"# from {personal.config}", "#", "A = 1", "B = $(A) x", *default),
+        *("M @=end", "   a", "   b", "@end", "", "#", "# from <Environment>", "#", "Z = 1"),
+    ]
