@@ -124,7 +124,7 @@ def test_commands_import_only_what_they_need(command, unwanted):
     ("word", "meant"),
     [
         ("stop", "down"),
-        ("condor_off", "down"),
+        ("shutdown", "down"),
         ("start", "up"),
         ("queue", "q"),
         ("condor_histroy", "history"),

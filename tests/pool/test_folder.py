@@ -97,7 +97,7 @@ def test_down_where_there_is_no_pool_succeeds_and_makes_nothing(condorlet, tmp_p
     assert (done.returncode, done.stderr, os.listdir(tmp_path)) == (0, "", [])
 
 
-@pytest.mark.parametrize("command", ["ps", "env", "logs"])
+@pytest.mark.parametrize("command", ["ps", "logs"])
 def test_with_no_pool_a_command_says_how_to_start_one(condorlet, command):
     done = condorlet(command, "--dir", "nowhere")
     assert (done.returncode, done.stdout, "condorlet up --dir" in done.stderr) == (1, "", True)

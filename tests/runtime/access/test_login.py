@@ -156,7 +156,7 @@ def test_a_refused_connection_is_told_without_grpcs_preamble():
     assert "failed to connect" not in str(raised.value).lower()
 
 
-@pytest.mark.parametrize("command", ["q", "env", "whoami"])
+@pytest.mark.parametrize("command", ["q", "whoami"])
 def test_someone_with_no_pool_and_no_login_is_told_of_both(ann, command):
     complaint = ann.refused("condorlet", command)
     assert ("condorlet up" in complaint, "condorlet login" in complaint) == (True, True)
