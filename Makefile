@@ -4,11 +4,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCH_VENV ?= .venv-bench
 CLIENTS_VENV ?= .venv-clients
+LSST_ENV ?= .venv-lsst
 CONDA_ENV ?= .venv-conda
 SQLITE_ENV ?= .venv-sqlite
 # The newest Python that Ray has wheels for, and the oldest SQLite that the docs name.
 CONDA_PYTHON := 3.14
 OLDEST_SQLITE := 3.26.0
+LSST_PYTHON := 3.12
 CONDA_CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
 
 # The tests start hundreds of interpreters, and each would compile the package anew.
@@ -34,9 +36,12 @@ test-acceptance: $(VENV)/.tools
 test-lab: $(VENV)/.tools
 	$(BIN)/pytest -rs -n 4 --dist loadfile tests/lab
 
-# Dask, Parsl, Snakemake and pycondor, from PyPI.
-test-clients: $(CLIENTS_VENV)/.clients
-	$(CLIENTS_VENV)/bin/pytest tests/clients
+# HTCondor's clients, from PyPI. LSST and the htcondor command need a newer Python and a newer htcondor wheel than
+# the others allow, so they have an environment of their own. Needs micromamba.
+LSST_TESTS := tests/clients/test_lsst.py tests/clients/test_htcondor_command.py
+test-clients: $(CLIENTS_VENV)/.clients $(LSST_ENV)/.clients
+	$(CLIENTS_VENV)/bin/pytest tests/clients $(LSST_TESTS:%=--ignore=%)
+	$(LSST_ENV)/bin/pytest $(LSST_TESTS)
 
 # The demo, and the tests that lean most on the interpreter, on conda-forge's Python. It is built for an old
 # glibc, and lacks calls that other builds have. Needs micromamba.
@@ -72,7 +77,7 @@ docs: $(VENV)/.tools
 	$(BIN)/python scripts/generate_compatibility.py
 
 clean:
-	rm -rf $(VENV) $(BENCH_VENV) $(CLIENTS_VENV) $(CONDA_ENV) $(SQLITE_ENV) build dist condorlet.egg-info
+	rm -rf $(VENV) $(BENCH_VENV) $(CLIENTS_VENV) $(LSST_ENV) $(CONDA_ENV) $(SQLITE_ENV) build dist condorlet.egg-info
 
 $(BIN)/pip $(BENCH_VENV)/bin/pip $(CLIENTS_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("condorlet needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -80,6 +85,9 @@ $(BIN)/pip $(BENCH_VENV)/bin/pip $(CLIENTS_VENV)/bin/pip:
 
 $(CONDA_ENV)/python/bin/python:
 	$(CONDA_CREATE) --prefix $(abspath $(CONDA_ENV))/python python=$(CONDA_PYTHON)
+
+$(LSST_ENV)/bin/pip:
+	$(CONDA_CREATE) --prefix $(abspath $(LSST_ENV)) python=$(LSST_PYTHON) pip
 
 $(SQLITE_ENV)/lib:
 	$(CONDA_CREATE) --prefix $(abspath $(SQLITE_ENV)) --no-deps sqlite=$(OLDEST_SQLITE)
@@ -94,7 +102,14 @@ $(VENV)/.tools: pyproject.toml | $(BIN)/pip
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ $(VENV)/.product
 
+# joblib-htcondor pins htcondor 23, and Snakemake's executor 24. The stand-ins shadow either.
 $(CLIENTS_VENV)/.clients: pyproject.toml | $(CLIENTS_VENV)/bin/pip
-	@echo "Installing condorlet and four of HTCondor's clients in $(CLIENTS_VENV) ..."
-	@$(CLIENTS_VENV)/bin/pip install --quiet --disable-pip-version-check --editable '.[clients]'
+	@echo "Installing condorlet and HTCondor's clients in $(CLIENTS_VENV) ..."
+	@$(CLIENTS_VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile --editable '.[clients]'
+	@$(CLIENTS_VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps 'joblib-htcondor>=0.2.3,<0.3'
+	@touch $@
+
+$(LSST_ENV)/.clients: pyproject.toml | $(LSST_ENV)/bin/pip
+	@echo "Installing condorlet, LSST's bps and the htcondor command in $(LSST_ENV) ..."
+	@$(LSST_ENV)/bin/pip install --quiet --disable-pip-version-check --no-compile --editable '.[clients-lsst]'
 	@touch $@
