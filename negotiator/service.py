@@ -85,7 +85,7 @@ class NegotiatorService:
 
     async def start(self) -> None:
         store = AccountStore(self._context.folder / "accountant.sqlite", self._context.connect_database)
-        self._accountant = Accountant(self._settings, store.load())
+        self._accountant = Accountant(self._settings, store.load(), store.load_leases())
         self._store = store
         self._log_problems()
         self._advertiser.changed()
@@ -197,6 +197,8 @@ class NegotiatorService:
     async def _fetch_and_plan(self) -> None:
         now = await self._fetch()
         snapshot = self._snapshot
+        if self._accountant.end_leases(now):
+            self._rules_version += 1
         if self._observed != snapshot.demand_version:
             self._observed = snapshot.demand_version
             usages = snapshot.claim_usages.items()
@@ -267,18 +269,21 @@ class NegotiatorService:
     def _set_timer(self, now: float) -> None:
         """Schedule the next cycle.
 
-        Only the expiry of a plan is on pool time, so a jump in time need not stop for routine cycles.
+        Only the end of a plan or a lease is on pool time, so a jump need not stop for routine cycles.
         """
         clock = self._context.clock
         self._cycles.wake_within(self._settings.interval)
         if self._timer is not None:
             self._timer.cancel()
         when = self._plan_expires if self._plan_expires > now else clock.next_tick()
+        when = min(when, self._accountant.next_lease_end())
         self._timer = clock.call_at(when, self._cycles.wake) if when < math.inf else None
 
     async def _save(self, *, durably: bool = False) -> None:
         if self._store is not None:
-            self._store.save(self._accountant.unsaved(self._context.clock.now()), durably=durably)
+            # Only an edit, which is saved durably, adds or cancels a lease.
+            leases = self._accountant.leases.values() if durably else None
+            self._store.save(self._accountant.unsaved(self._context.clock.now()), leases, durably=durably)
             self._accountant.saved()
 
     def _log_problems(self) -> None:

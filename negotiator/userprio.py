@@ -8,7 +8,7 @@ from typing import Any
 
 from condorlet.classad import ClassAd
 from condorlet.errors import CondorletError
-from condorlet.negotiator.accounting.accountant import BEST_PRIORITY, Account, Accountant
+from condorlet.negotiator.accounting.accountant import BEST_PRIORITY, LEASABLE, Account, Accountant, Lease
 from condorlet.negotiator.groups import Group
 from condorlet.negotiator.matching.placing import Placer
 from condorlet.negotiator.matching.planner import sort_key
@@ -29,7 +29,7 @@ def accounting_ads(accountant: Accountant, state: Placer, now: float, *, roll_up
     waiting = (name for members in state.fair_shares.members.values() for name in members)
     for name in sorted({*accountant.names(), *waiting}):
         if "@" in name:
-            account = accountant.account(name, now)
+            account = accountant.in_force(name, now)
             ad = _account_ad(accountant, account, now)
             ad.update({"IsAccountingGroup": False, "AccountingGroup": tree.of(name).name})
             ad["Floor"] = int(account.floor)
@@ -42,6 +42,8 @@ def apply_edit(accountant: Accountant, edit: AccountEdit, now: float) -> None:
     change = edit.WhichOneof("change")
     if change is None:
         raise CondorletError("the edit changes nothing")
+    if edit.lease_seconds and (change not in LEASABLE or edit.lease_seconds < 0):
+        raise CondorletError("a lease is of a factor, a floor or a ceiling, and lasts a second or more")
     if change == "reset_all_usage":
         for name in accountant.names():
             accountant.put(_without_usage(accountant.account(name, now)))
@@ -53,6 +55,10 @@ def apply_edit(accountant: Accountant, edit: AccountEdit, now: float) -> None:
         accountant.delete(edit.name, now)
     elif change == "reset_usage":
         accountant.put(_without_usage(account))
+    elif change == "cancel_lease":
+        if not _lease(accountant, edit.name, edit.cancel_lease, now):
+            raise CondorletError(f"no {_worded(edit.cancel_lease)} lease in effect for {edit.name}")
+        del accountant.leases[edit.name, edit.cancel_lease]
     else:
         value, least = getattr(edit, change), _LEAST.get(change, 0.0)
         if not least <= value <= _MOST:
@@ -61,8 +67,32 @@ def apply_edit(accountant: Accountant, edit: AccountEdit, now: float) -> None:
             )
         if change == "priority":
             value = max(value, BEST_PRIORITY)
-        changes: dict[str, Any] = {change: None if value < 0 else value}
+        _set(accountant, account, change, None if value < 0 else value, edit.lease_seconds)
+
+
+def _set(accountant: Accountant, account: Account, field: str, value: float | None, seconds: int) -> None:
+    """Set or lease a value. As in HTCondor, one that is set during a lease ends with the lease."""
+    name, now = account.name, account.updated
+    lease = _lease(accountant, name, field, now)
+    if lease and seconds:
+        raise CondorletError(
+            f"{_worded(field)} lease for {name} is already in effect (expires at {int(lease.until)})"
+        )
+    if lease or seconds:
+        accountant.leases[name, field] = Lease(name, field, value, lease.until if lease else now + seconds)
+        accountant.put(account)
+    else:
+        changes: dict[str, Any] = {field: value}
         accountant.put(account._replace(**changes))
+
+
+def _lease(accountant: Accountant, name: str, field: str, now: float) -> Lease | None:
+    lease = accountant.leases.get((name, field))
+    return lease if lease and now < lease.until else None
+
+
+def _worded(field: str) -> str:
+    return "priority-factor" if field == "factor" else field
 
 
 def _without_usage(account: Account) -> Account:

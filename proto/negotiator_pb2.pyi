@@ -151,7 +151,7 @@ class AccountPage(_message.Message):
     def __init__(self, now: _Optional[float] = ..., ads: _Optional[_Iterable[_Union[_common_pb2.Ad, _Mapping]]] = ...) -> None: ...
 
 class AccountEdit(_message.Message):
-    __slots__ = ("name", "priority", "factor", "floor", "ceiling", "usage", "first_used", "last_used", "reset_usage", "reset_all_usage", "delete")
+    __slots__ = ("name", "priority", "factor", "floor", "ceiling", "usage", "first_used", "last_used", "reset_usage", "reset_all_usage", "delete", "cancel_lease", "lease_seconds")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     FACTOR_FIELD_NUMBER: _ClassVar[int]
@@ -163,6 +163,8 @@ class AccountEdit(_message.Message):
     RESET_USAGE_FIELD_NUMBER: _ClassVar[int]
     RESET_ALL_USAGE_FIELD_NUMBER: _ClassVar[int]
     DELETE_FIELD_NUMBER: _ClassVar[int]
+    CANCEL_LEASE_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     name: str
     priority: float
     factor: float
@@ -174,4 +176,6 @@ class AccountEdit(_message.Message):
     reset_usage: _common_pb2.Empty
     reset_all_usage: _common_pb2.Empty
     delete: _common_pb2.Empty
-    def __init__(self, name: _Optional[str] = ..., priority: _Optional[float] = ..., factor: _Optional[float] = ..., floor: _Optional[float] = ..., ceiling: _Optional[float] = ..., usage: _Optional[float] = ..., first_used: _Optional[float] = ..., last_used: _Optional[float] = ..., reset_usage: _Optional[_Union[_common_pb2.Empty, _Mapping]] = ..., reset_all_usage: _Optional[_Union[_common_pb2.Empty, _Mapping]] = ..., delete: _Optional[_Union[_common_pb2.Empty, _Mapping]] = ...) -> None: ...
+    cancel_lease: str
+    lease_seconds: int
+    def __init__(self, name: _Optional[str] = ..., priority: _Optional[float] = ..., factor: _Optional[float] = ..., floor: _Optional[float] = ..., ceiling: _Optional[float] = ..., usage: _Optional[float] = ..., first_used: _Optional[float] = ..., last_used: _Optional[float] = ..., reset_usage: _Optional[_Union[_common_pb2.Empty, _Mapping]] = ..., reset_all_usage: _Optional[_Union[_common_pb2.Empty, _Mapping]] = ..., delete: _Optional[_Union[_common_pb2.Empty, _Mapping]] = ..., cancel_lease: _Optional[str] = ..., lease_seconds: _Optional[int] = ...) -> None: ...

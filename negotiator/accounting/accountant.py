@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from condorlet.negotiator.accounting.shares import UserPrio
 from condorlet.negotiator.settings import NegotiatorSettings
 
 BEST_PRIORITY = 0.5
+LEASABLE = ("factor", "floor", "ceiling")
 
 
 class Account(NamedTuple):
@@ -47,10 +48,23 @@ class Account(NamedTuple):
         )
 
 
+class Lease(NamedTuple):
+    """A value that stands in for an account's factor, floor or ceiling until a time."""
+
+    name: str
+    field: str
+    value: float | None
+    until: float
+
+
 class Accountant:
     """Every submitter's and group's account, in memory. `unsaved` gives what is to be stored."""
 
-    def __init__(self, settings: NegotiatorSettings, accounts: Iterable[Account] = ()) -> None:
+    def __init__(
+        self, settings: NegotiatorSettings, accounts: Iterable[Account] = (), leases: Iterable[Lease] = ()
+    ) -> None:
+        self.leases = {(lease.name, lease.field): lease for lease in leases}
+        """The leases, by account and field. An account keeps the value that returns when one ends."""
         self._settings = settings
         self._accounts = {account.name: account for account in accounts}
         self._active = {account.name for account in self._accounts.values() if account.claims}
@@ -69,11 +83,30 @@ class Accountant:
         known = self._accounts.get(name)
         return Account(name, now) if known is None else known.at(now, self._settings.halflife)
 
+    def in_force(self, name: str, now: float) -> Account:
+        """The account with its leased values. It is for reading, and not to be put back."""
+        account = self.account(name, now)
+        for field in LEASABLE if self.leases else ():
+            if (lease := self.leases.get((name, field))) and now < lease.until:
+                leased: dict[str, Any] = {field: lease.value}
+                account = account._replace(**leased)
+        return account
+
+    def end_leases(self, now: float) -> bool:
+        """Drop the leases that have run out. Returns whether there were any."""
+        if now < self.next_lease_end():
+            return False
+        self.leases = {key: lease for key, lease in self.leases.items() if now < lease.until}
+        return True
+
+    def next_lease_end(self) -> float:
+        return min((lease.until for lease in self.leases.values()), default=math.inf)
+
     def factor(self, account: Account) -> float:
         return account.factor or self._settings.default_factor(account.name)
 
     def userprio(self, name: str, now: float) -> UserPrio:
-        account = self.account(name, now)
+        account = self.in_force(name, now)
         ceiling = math.inf if account.ceiling is None else account.ceiling
         return UserPrio(account.priority * self.factor(account), account.floor, ceiling)
 
@@ -103,6 +136,7 @@ class Accountant:
         """Delete an account. A submitter that still has claims begins a new one."""
         old = self._accounts.pop(name, None)
         self._unsaved.add(name)
+        self.leases = {key: lease for key, lease in self.leases.items() if lease.name != name}
         if old is not None and name in self._active:
             self.put(Account(name, now, claims=old.claims, weight=old.weight, first_used=now, last_used=now))
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from condorlet.errors import CondorletError
-from condorlet.negotiator.accounting.accountant import Account
+from condorlet.negotiator.accounting.accountant import Account, Lease
 from condorlet.runtime.daemon.database import Connect, on_disk, open_database
 
 _FORMAT = 1
@@ -15,6 +15,7 @@ _SCHEMA = """CREATE TABLE accounts (
         name TEXT PRIMARY KEY, updated REAL, priority REAL, factor REAL, floor REAL, ceiling REAL,
         claims INTEGER, weight REAL, usage REAL, unweighted_usage REAL, first_used REAL, last_used REAL
     )"""
+_LEASES = "CREATE TABLE IF NOT EXISTS leases (name TEXT, field TEXT, value REAL, until REAL)"
 _COLUMNS = ", ".join(Account._fields)
 _INSERT = f"INSERT OR REPLACE INTO accounts ({_COLUMNS}) VALUES ({', '.join('?' * len(Account._fields))})"
 
@@ -24,7 +25,7 @@ class AccountStore:
 
     def __init__(self, path: Path, connect: Connect = on_disk) -> None:
         self._path = path
-        self._db = open_database(path, _FORMAT, _SCHEMA, durable=False, connect=connect)
+        self._db = open_database(path, _FORMAT, _SCHEMA, additions=_LEASES, durable=False, connect=connect)
 
     def load(self) -> list[Account]:
         try:
@@ -32,8 +33,16 @@ class AccountStore:
         except sqlite3.Error as error:
             raise CondorletError(f"Cannot read {self._path}: {error}.") from None
 
-    def save(self, accounts: Mapping[str, Account | None], *, durably: bool) -> None:
-        """Write the accounts, and delete those that are None.
+    def load_leases(self) -> list[Lease]:
+        try:
+            return [Lease(*row) for row in self._db.execute("SELECT name, field, value, until FROM leases")]
+        except sqlite3.Error as error:
+            raise CondorletError(f"Cannot read {self._path}: {error}.") from None
+
+    def save(
+        self, accounts: Mapping[str, Account | None], leases: Iterable[Lease] | None = None, *, durably: bool
+    ) -> None:
+        """Write the accounts, and delete those that are None. Any `leases` replace all the stored ones.
 
         Any save outlives this process. A durable one waits for the disk, and outlives a power cut.
         """
@@ -46,6 +55,9 @@ class AccountStore:
                         self._db.execute("DELETE FROM accounts WHERE name = ?", (name,))
                     else:
                         self._db.execute(_INSERT, account)
+                if leases is not None:
+                    self._db.execute("DELETE FROM leases")
+                    self._db.executemany("INSERT INTO leases VALUES (?, ?, ?, ?)", leases)
         except sqlite3.Error as error:
             raise CondorletError(f"Cannot write {self._path}: {error}.") from None
 

@@ -7,11 +7,14 @@ import sqlite3
 import pytest
 
 from condorlet.errors import CondorletError
+from condorlet.model.outcomes import Runs
 from condorlet.negotiator.accounting.accountant import Accountant
 from condorlet.negotiator.accounting.store import AccountStore
 from condorlet.negotiator.userprio import apply_edit
+from condorlet.proto import services
 from condorlet.proto.negotiator_pb2 import AccountEdit
 from support.negotiating import settings_of
+from support.simulated import Simulated
 
 SETTINGS = settings_of("PRIORITY_HALFLIFE = 100\nGROUP_NAMES = lab")
 ANN = "lab.ann@test"
@@ -98,3 +101,44 @@ def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "accounts").write_text("not a database, but long enough to be taken for one")
     with pytest.raises(CondorletError, match="/accounts"):
         AccountStore(tmp_path / "accounts")
+
+
+def edit(accountant, now, **change):
+    apply_edit(accountant, AccountEdit(name=ANN, **change), now)
+
+
+def test_a_lease_gives_way_to_the_earlier_value_even_if_it_is_set_again_meanwhile():
+    accountant = Accountant(SETTINGS)
+    edit(accountant, 0, ceiling=8)
+    edit(accountant, 0, ceiling=-1, lease_seconds=60)
+    edit(accountant, 0, factor=2, lease_seconds=90)
+    assert accountant.userprio(ANN, 10) == (1, 0, math.inf)
+    edit(accountant, 20, ceiling=3)
+    assert accountant.userprio(ANN, 59) == (1, 0, 3)
+    assert accountant.userprio(ANN, 60) == (1, 0, 8)
+    assert accountant.userprio(ANN, 90) == (500, 0, 8)
+
+
+def test_a_second_lease_waits_for_the_first_to_end_or_be_cancelled():
+    accountant = Accountant(SETTINGS)
+    edit(accountant, 0, floor=4, lease_seconds=60)
+    with pytest.raises(CondorletError, match=r"already in effect \(expires at 60\)"):
+        edit(accountant, 59, floor=5, lease_seconds=60)
+    edit(accountant, 60, floor=5, lease_seconds=60)
+    assert accountant.userprio(ANN, 61).floor == 5
+    edit(accountant, 61, cancel_lease="floor")
+    assert accountant.userprio(ANN, 61).floor == 0
+    with pytest.raises(CondorletError, match="no floor lease in effect"):
+        edit(accountant, 62, cancel_lease="floor")
+
+
+def test_a_lease_outlives_the_negotiator_and_its_end_lets_waiting_jobs_start():
+    with Simulated("UID_DOMAIN = test\nNEGOTIATOR_INTERVAL = 100000") as pool:
+        negotiator = pool.client.connect(services.BlockingNegotiator, "negotiator")
+        negotiator.edit_account(AccountEdit(name="ann@test", ceiling=1, lease_seconds=600))
+        pool.kill("negotiator")
+        cluster = pool.submit("", Runs(hours=2), count=2)
+        pool.advance(590)
+        assert [pool.ad(cluster, proc)["JobStatus"] for proc in (0, 1)] == [2, 1]
+        pool.advance(15)
+        assert [pool.ad(cluster, proc)["JobStatus"] for proc in (0, 1)] == [2, 2]

@@ -80,6 +80,22 @@ def test_a_record_can_be_edited_shown_and_deleted(pool):
     assert not userprio(pool, "x", "-af", "Name")
 
 
+def test_a_lease_is_shown_until_it_is_cancelled(pool):
+    assert userprio(pool, "-setceiling", "y@test", "3", "-duration", "600") == [
+        "Set ceiling lease on y@test to 3 for 600 seconds"
+    ]
+    assert userprio(pool, "-duration", "600", "-setfactor", "y@test", "5") == [
+        "Set priority-factor lease on y@test to 5.000000 for 600 seconds"
+    ]
+    assert userprio(pool, "y", "-af", "Ceiling", "PriorityFactor") == ["3 5.0"]
+    assert userprio(pool, "-cancelfactorlease", "y@test") == ["Cancelled priority-factor lease for y@test"]
+    assert userprio(pool, "y", "-af", "Ceiling", "PriorityFactor") == ["3 1000.0"]
+    userprio(pool, "-delete", "y@test")
+    assert (
+        "no ceiling lease" in pool.run("condor_userprio", "-cancelceilinglease", "y@test", check=False).stderr
+    )
+
+
 def test_the_slots_of_one_submitter_are_listed(pool):
     assert userprio(pool, "-getreslist", "chemistry.bob@test")[-1] == "Number of Resources Used: 2"
 
@@ -91,6 +107,8 @@ def test_the_slots_of_one_submitter_are_listed(pool):
         ("-setfactor x@test 0.5", "at least 1"),
         ("-setprio x@test high", "needs a number"),
         ("-setprio x@test 1e300", "out of range"),
+        ("-setprio x@test 5 -duration 60", "-duration goes with"),
+        ("-setfloor x@test 5 -duration 0", "at least 1"),
         ("-resetall -delete x@test", "one edit"),
         ("-activefrom 13 1 2024", "needs a date"),
     ],

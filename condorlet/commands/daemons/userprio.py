@@ -8,13 +8,16 @@ from condorlet.classad import ClassAd, decode, is_true, unparse
 from condorlet.client.client import Client
 from condorlet.client.requests import require_utf8
 from condorlet.commands.options.constraints import expression
-from condorlet.commands.options.flags import Arguments, Flag, FlagUse, Usage
+from condorlet.commands.options.flags import Arguments, Flag, FlagUse, Usage, debug_flag
 from condorlet.commands.options.selection import POOL_FLAG, check_name, named_pool
 from condorlet.commands.output.formats import FORMAT_FLAGS, chosen_format
 from condorlet.commands.output.tables import date, duration, print_lines
 from condorlet.commands.output.userprio_table import DETAILS, Arrangement, account_table
 from condorlet.proto import services
 from condorlet.proto.negotiator_pb2 import AccountEdit, AccountsRequest
+
+_LEASES = {"factor": "priority-factor", "floor": "floor", "ceiling": "ceiling"}
+_CANCELLERS = {f"cancel{field}lease": (field, lease) for field, lease in _LEASES.items()}
 
 USAGE = Usage(
     "condor_userprio",
@@ -27,6 +30,8 @@ USAGE = Usage(
         Flag("setf|actor", "<user> <value>", "Set the priority factor"),
         Flag("setfl|oor", "<user> <value>", "Serve this user first, up to this much"),
         Flag("setc|eiling", "<user> <value>", "Let this user hold no more than this; -1 for no limit"),
+        Flag("duration", "<seconds>", "Make the new factor, floor or ceiling a lease, which ends by itself"),
+        *(Flag(flag, "<user>", f"End the {lease} lease now") for flag, (_, lease) in _CANCELLERS.items()),
         Flag("seta|ccum", "<user> <value>", "Set the accumulated usage, in weighted seconds"),
         Flag("setb|egin", "<user> <value>", "Set the time of first use"),
         Flag("setl|ast", "<user> <value>", "Set the time of last use"),
@@ -48,8 +53,9 @@ USAGE = Usage(
         *FORMAT_FLAGS,
         Flag("n|ame", "<negotiator>", "Accepted if it names the pool's negotiator"),
         POOL_FLAG._replace(spellings="po|ol"),
+        debug_flag("deb|ug"),
     ],
-    lacking="in|putfile deb|ug leg|acy",
+    lacking="in|putfile leg|acy groupid order sortkey surplus",
 )
 
 _SETTERS = {
@@ -71,9 +77,11 @@ _DAY = 86400
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    edits = [use for use in arguments.given if use.name in _SETTERS or use.name in _CLEARERS]
+    edits = [use for use in arguments.given if use.name in _SETTERS | _CLEARERS | _CANCELLERS]
     if edits and (len(edits) > 1 or arguments.words):
         raise USAGE.error("it makes one edit at a time")
+    if "duration" in arguments and not (edits and edits[0].name.removeprefix("set") in _LEASES):
+        raise USAGE.error("-duration goes with -setfactor, -setfloor or -setceiling")
     if edits:
         edit, done = _edit(edits[0], arguments)
         client = _pool(arguments)
@@ -102,11 +110,17 @@ def _edit(use: FlagUse, arguments: Arguments) -> tuple[AccountEdit, str]:
     name = require_utf8(use.values[0]) if use.values else ""
     if use.values and "@" not in name:
         raise USAGE.error(f'it needs the full name of the submitter, such as "{name}@<UID_DOMAIN>"')
+    if use.name in _CANCELLERS:
+        field, lease = _CANCELLERS[use.name]
+        return AccountEdit(name=name, cancel_lease=field), f"Cancelled {lease} lease for {name}"
     value: Any = {}
     if use.name in _SETTERS:
         value = arguments.number(use.name, minimum={"setfactor": 1, "setceiling": -1}.get(use.name, 0))
     field, done = (_SETTERS | _CLEARERS)[use.name]
-    return AccountEdit(name=name, **{field: value}), done.format(name, value)
+    if seconds := arguments.integer("duration", minimum=1):
+        number = "{:f}" if field == "factor" else "{:.0f}"
+        done = f"Set {_LEASES[field]} lease on {{}} to {number} for {seconds} seconds"
+    return AccountEdit(name=name, lease_seconds=seconds, **{field: value}), done.format(name, value)
 
 
 def _show(arguments: Arguments) -> None:
