@@ -43,6 +43,12 @@ def test_the_manual_has_every_flag(command):
     assert [flag.name for flag in flags if flag.name.removeprefix("no-") not in documented] == []
 
 
+def test_no_command_refuses_debug_which_cannot_change_a_result():
+    usages = [importlib.import_module(command.module).USAGE for command in COMMANDS]
+    assert [each.command for each in usages if "debug" in (flag.name for flag in each.lacking)] == []
+    assert main(["classad_eval", "-debug", "1"]) == 0
+
+
 def test_versions(capsys):
     assert main(["--version"]) == main(["condor_version"]) == 0
     ours, version, platform = capsys.readouterr().out.splitlines()

@@ -1,8 +1,8 @@
 """What people are shown of a cluster whose jobs enter the queue bit by bit."""
 
-from condorlet.commands.jobs.watch_remote import QueueWatch
-from condorlet.commands.jobs.watch_state import ExitCondition, Jobs
-from condorlet.commands.jobs.watch_view import summary
+from condorlet.commands.jobs.watching.remote import QueueWatch
+from condorlet.commands.jobs.watching.state import ExitCondition, Jobs
+from condorlet.commands.jobs.watching.view import summary
 from condorlet.commands.output.batches import batch_table
 from condorlet.model.outcomes import Exit
 from support.schedd import job, with_schedd

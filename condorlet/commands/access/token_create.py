@@ -7,7 +7,7 @@ from pathlib import Path
 from condorlet.client.environment import pool_config
 from condorlet.client.requests import require_utf8
 from condorlet.commands.access.administration import access_of
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
 from condorlet.lang.durations import parse_duration
@@ -25,8 +25,9 @@ USAGE = Usage(
         Flag("t|oken", "<name>", "Write it to this file in your tokens.d, and not to standard output"),
         Flag("f|ile", "<file>", "Write it to this file"),
         POOL_FLAG,
+        debug_flag(),
     ],
-    lacking="k|ey d|ebug",
+    lacking="k|ey",
 )
 
 _LEVELS = ("READ", "WRITE", "ADMINISTRATOR", "JOIN")

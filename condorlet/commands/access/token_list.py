@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from condorlet.client.environment import pool_config
-from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.options.flags import Flag, Usage, debug_flag
 from condorlet.runtime.security import token_files
 
 USAGE = Usage(
@@ -13,8 +13,9 @@ USAGE = Usage(
     [
         Flag("di|r", "<folder>", "Look there, and not in SEC_TOKEN_DIRECTORY"),
         Flag("f|ile", "<file>", "Look in this file alone"),
+        debug_flag("de|bug"),
     ],
-    lacking="de|bug",
+    lacking="capability pool name type",
 )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from condorlet.client.connect import is_shared_pool, pool_client
 from condorlet.client.environment import pool_config
 from condorlet.client.folder import PoolFolder
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import Arguments, Flag, Usage, debug_flag
 from condorlet.commands.output import knob_text
 from condorlet.errors import CondorletError, Place
 from condorlet.lang.config import Config, load
@@ -43,8 +43,10 @@ USAGE = Usage(
         Flag("n|ame", "<node>", "Which node; the first by default"),
         Flag("p|ool", "<host[:port]>", "Ask a daemon of the pool whose head is there"),
         Flag("vers|ion", "", "Show the version and exit"),
+        Flag("mix|edcase", "", "Accepted; it concerns only -set and its like"),
+        debug_flag("deb|ug"),
     ],
-    lacking="set unset rset runset addr|ess used unused deb|ug mix|edcase",
+    lacking="set unset rset runset addr|ess used unused trace",
 )
 
 _AD_TYPES = {"schedd": "Scheduler", "startd": "Machine", "collector": "Collector", "negotiator": "Negotiator"}

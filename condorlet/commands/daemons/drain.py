@@ -2,7 +2,7 @@
 
 from condorlet.client.environment import user_name
 from condorlet.client.nodes import find_node
-from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.options.flags import Flag, Usage, debug_flag
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.startd_pb2 import DrainRequest
@@ -20,8 +20,9 @@ USAGE = Usage(
         Flag("s|tart", "<expression>", "Meanwhile, take the jobs for which this is true"),
         Flag("ca|ncel", "", "Stop draining"),
         POOL_FLAG,
+        debug_flag(),
     ],
-    lacking="e|xit-on-completion rest|art-on-completion rec|onfig-on-completion req|uest-id ch|eck d|ebug",
+    lacking="e|xit-on-completion rest|art-on-completion rec|onfig-on-completion req|uest-id ch|eck",
 )
 
 _SPEEDS = {"graceful": DrainRequest.GRACEFUL, "quick": DrainRequest.QUICK, "fast": DrainRequest.FAST}

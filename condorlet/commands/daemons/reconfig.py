@@ -6,7 +6,7 @@ from condorlet.client.client import Client
 from condorlet.client.environment import pool_config
 from condorlet.client.nodes import all_nodes, chosen_nodes, reconfigure
 from condorlet.commands.options.constraints import all_of
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.errors import CondorletError
 from condorlet.lang.config.problems import find_problems
@@ -27,8 +27,10 @@ USAGE = Usage(
         Flag("con|straint", "<expression>", "The nodes that have a slot for which this is true"),
         Flag("f|ull", "", "Accepted; everything is always read again"),
         POOL_FLAG,
+        VERSION_FLAG,
+        debug_flag("deb|ug"),
     ],
-    lacking="addr deb|ug",
+    lacking="addr drain reason request-id check deadline annex-name annex-slots kbdd",
 )
 
 _KINDS = (*CENTRAL_DAEMONS, "startd")

@@ -1,13 +1,13 @@
 """condor_reschedule: have the negotiator begin a cycle."""
 
-from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, check_name, named_pool
 
 USAGE = Usage(
     "condor_reschedule",
     "[options] [<schedd>]",
-    [Flag("a|ll", "", "Every schedd: a pool has one"), NAME_FLAG, POOL_FLAG, VERSION_FLAG],
-    lacking="addr c|onstraint d|ebug",
+    [Flag("a|ll", "", "Every schedd: a pool has one"), NAME_FLAG, POOL_FLAG, VERSION_FLAG, debug_flag()],
+    lacking="addr c|onstraint annex-name annex-slots",
 )
 
 

@@ -52,7 +52,7 @@ USAGE = Usage(
         debug_flag("deb|ug"),
     ],
     lacking="abs|ent annex-name annex-slots ckptsrvr cod data defrag dir|ect java vm lic|ense m|aster "
-    "ads grid broken generic stor|age stati|stics targ|et merge diag|nose",
+    "ads grid broken generic stor|age stati|stics targ|et merge diag|nose healthy aaf",
 )
 
 _IDENTITY = ["Name", "Machine", "MyType"]

@@ -5,7 +5,7 @@ from functools import partial
 from condorlet.client.nodes import all_nodes, chosen_nodes
 from condorlet.client.requests import require_utf8
 from condorlet.commands.options.constraints import all_of
-from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import POOL_FLAG, named_pool
 from condorlet.proto.startd_pb2 import VacateRequest
 
@@ -19,8 +19,10 @@ USAGE = Usage(
         Flag("c|onstraint", "<expression>", "The nodes that have a slot for which this is true"),
         Flag("a|ll", "", "Every node"),
         POOL_FLAG,
+        VERSION_FLAG,
+        debug_flag(),
     ],
-    lacking="addr d|ebug",
+    lacking="addr annex-name annex-slots",
 )
 
 

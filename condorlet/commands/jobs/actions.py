@@ -8,7 +8,7 @@ from typing import NamedTuple
 from condorlet.client.environment import user_name
 from condorlet.client.requests import selection
 from condorlet.commands.options.constraints import all_of, equals
-from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.lang.codes import JobStatus
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, Selection
@@ -36,9 +36,13 @@ def action_usage(command: str, *flags: Flag) -> Usage:
         NAME_FLAG,
         POOL_FLAG,
         VERSION_FLAG,
+        debug_flag(),
     ]
     return Usage(
-        command, "[options] [<cluster> | <cluster>.<proc> | <owner>]...", common, "l|ong addr d|ebug"
+        command,
+        "[options] [<cluster> | <cluster>.<proc> | <owner>]...",
+        common,
+        "l|ong addr" + " transfer" * (command == "condor_rm"),
     )
 
 

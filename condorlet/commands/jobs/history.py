@@ -50,6 +50,7 @@ USAGE = Usage(
         NAME_FLAG,
         POOL_FLAG,
         debug_flag("deb|ug"),
+        Flag("no-librarian", "", "Accepted; there is no librarian"),
     ],
     lacking="start|d daemon extract",
 )

@@ -79,7 +79,7 @@ USAGE = Usage(
         debug_flag("deb|ug"),
     ],
     lacking="jobset autocluster unmatch|able grid good|put schedd-constraint mconst|raint slotads userprios "
-    "addr|ess",
+    "addr|ess aaf",
 )
 
 _STATES = {"hold": (JobStatus.HELD,), "run": job_tables.ACTIVE, "idle": (JobStatus.IDLE,)}

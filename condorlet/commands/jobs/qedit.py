@@ -8,7 +8,7 @@ from condorlet.client.client import Client
 from condorlet.client.requests import job_id, job_query, selection
 from condorlet.commands.options.ad_file import read_ad
 from condorlet.commands.options.constraints import all_of, any_of, equals
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 from condorlet.errors import CondorletError, InputError
 from condorlet.proto.schedd_pb2 import Selection
@@ -25,8 +25,9 @@ USAGE = Usage(
         Flag("dry|-run", "", "Only count the jobs"),
         NAME_FLAG,
         POOL_FLAG,
+        Flag("f|orward", "", "Accepted; an edit always reaches a running job's policy"),
+        debug_flag(),
     ],
-    lacking="f|orward d|ebug",
 )
 
 _NOTHING_SET = "No attributes were set."

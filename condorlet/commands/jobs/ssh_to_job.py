@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from condorlet.client.client import Client
 from condorlet.client.sessions import Session, window
-from condorlet.commands.options.flags import Arguments, Flag, Usage, UsageError
+from condorlet.commands.options.flags import Arguments, Flag, Usage, UsageError, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, one_job
 from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import JobId
@@ -27,8 +27,9 @@ USAGE = Usage(
         Flag("x", "", "Accepted: X11 is never forwarded"),
         NAME_FLAG,
         POOL_FLAG,
+        debug_flag(),
     ],
-    lacking="d|ebug ss|h k|eygen-options X",
+    lacking="ss|h k|eygen-options X",
 )
 
 _BAD_USAGE, _CONNECTION_LOST = 2, 255

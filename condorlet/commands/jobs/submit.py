@@ -9,7 +9,7 @@ from pathlib import Path
 
 from condorlet.classad import ClassAd, format_old, unparse
 from condorlet.client.environment import pool_config, pool_time, user_name
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, check_name, named_pool
 from condorlet.errors import CondorletError
 from condorlet.lang.macros import read_stream
@@ -39,8 +39,9 @@ USAGE = Usage(
         Flag("i|nteractive", "", "Queue one job that runs no program, and open a shell in it"),
         NAME_FLAG,
         POOL_FLAG,
+        debug_flag("de|bug"),
     ],
-    lacking="ad|dr de|bug cap|abilities pa|ssword",
+    lacking="ad|dr cap|abilities pa|ssword",
 )
 
 _DEFINITION = re.compile(r"\+?[\w.]+\s*=")

@@ -9,7 +9,7 @@ from condorlet.classad import ClassAd
 from condorlet.client.client import Client
 from condorlet.client.nodes import find_node
 from condorlet.client.requests import job_query
-from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool, one_job
 from condorlet.commands.output.job_tables import ACTIVE
 from condorlet.errors import CondorletError
@@ -32,8 +32,8 @@ USAGE = Usage(
         NAME_FLAG,
         POOL_FLAG,
         VERSION_FLAG,
+        debug_flag(),
     ],
-    lacking="d|ebug",
 )
 
 _PAUSE = 0.2

@@ -5,7 +5,7 @@ import sys
 from condorlet.client.requests import selection
 from condorlet.client.spooling.fetching import fetch
 from condorlet.commands.options.constraints import all_of
-from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Flag, Usage, debug_flag
 from condorlet.commands.options.selection import NAME_FLAG, POOL_FLAG, named_pool
 
 USAGE = Usage(
@@ -18,8 +18,9 @@ USAGE = Usage(
         NAME_FLAG,
         POOL_FLAG,
         VERSION_FLAG,
+        debug_flag(),
     ],
-    lacking="ad|dr d|ebug",
+    lacking="ad|dr",
 )
 
 

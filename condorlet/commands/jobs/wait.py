@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from condorlet.client.followed_log import FollowedLog
-from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage, debug_flag
 from condorlet.model.userlog.event_types import JobEventType
 from condorlet.model.userlog.reader import Event
 
@@ -25,8 +25,8 @@ USAGE = Usage(
         Flag("a|llevents", "", "Read to the log's end, or for as long as -wait says, whatever the jobs do"),
         Flag("p|ool", "<host[:port]>", "The pool to ask about the log's spooled jobs"),
         VERSION_FLAG,
+        debug_flag(),
     ],
-    lacking="d|ebug",
 )
 
 _PAUSE = 0.005

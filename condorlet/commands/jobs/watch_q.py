@@ -17,14 +17,14 @@ from rich.text import Text
 from condorlet.client.connect import pool_client
 from condorlet.client.environment import pool_time
 from condorlet.client.followed_log import FollowedLog
-from condorlet.commands.jobs.watch_state import ExitCondition, Jobs, WatchedJob
-from condorlet.commands.jobs.watch_view import group_table, progress_bar, summary
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.jobs.watching.state import ExitCondition, Jobs, WatchedJob
+from condorlet.commands.jobs.watching.view import group_table, progress_bar, summary
+from condorlet.commands.options.flags import Arguments, Flag, Usage, debug_flag
 from condorlet.model.userlog.reader import UserLog
 
 if TYPE_CHECKING:
     from condorlet.client.client import Client
-    from condorlet.commands.jobs.watch_remote import QueueWatch
+    from condorlet.commands.jobs.watching.remote import QueueWatch
 
 _PARTS = {
     "table": "the table",
@@ -55,8 +55,11 @@ USAGE = Usage(
         Flag("no-abbreviate no-exit-on-key-press", "", "Accepted; these are always so"),
         Flag("col|lector pool", "<host[:port]>", "The pool whose head is there"),
         Flag("sc|hedd", "<schedd>", "Accepted if it names the pool's schedd"),
+        Flag("int|erval", "<seconds>", "The time between updates; 2 by default"),
+        debug_flag(),
     ],
-    lacking="a|bbreviate exit-on-key-press d|ebug",
+    lacking="a|bbreviate exit-on-key-press display-exited no-display-exited exited-row-decay "
+    "decay-start-at-read no-decay-start-at-read",
 )
 
 _PAUSE = 0.05
@@ -80,6 +83,7 @@ def main(argv: list[str]) -> int:
     conditions = [ExitCondition.parse(text) for text in arguments.values("exit")]
     grouping = _choice(arguments, "groupby", ("batch", "log", "cluster"))
     percentages = _choice(arguments, "summary-type", ("totals", "percentages")) == "percentages"
+    interval = arguments.number("interval", minimum=0)
     watched = _watched(arguments)
     jobs = Jobs()
     jobs.sizes.update(watched.sizes)
@@ -101,7 +105,7 @@ def main(argv: list[str]) -> int:
             if met or time.monotonic() >= due:
                 groups = _groups(jobs.in_order(), grouping, watched.batch_names)
                 show(_frame(arguments, grouping.upper(), groups, percentages, width()))
-                due = time.monotonic() + _REDRAW
+                due = time.monotonic() + (_REDRAW if interval is None else interval)
             if met:
                 break
             changed = False
@@ -146,7 +150,7 @@ def _in_queue(arguments: Arguments) -> _Watched:
         check_name(client, "schedd", name)
     if not client.is_shared:
         return _logs_of(client, any_of(terms), arguments)
-    from condorlet.commands.jobs.watch_remote import QueueWatch
+    from condorlet.commands.jobs.watching.remote import QueueWatch
 
     if not terms and (owner := only_own(client)):
         terms.append(equals("Owner", owner))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from condorlet.client import master
 from condorlet.client.environment import selected_folder
 from condorlet.client.folder import NoPool, PoolFolder
-from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage, debug_flag
 from condorlet.errors import CondorletError
 from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
 
@@ -31,7 +31,8 @@ def usage(command: str, manners: list[Flag]) -> Usage:
             Flag("col|lector", "", "The collector"),
             Flag("n|ame", "<node>", "Only this node; the same as naming it"),
             Flag("al|l", "", "Every machine of the pool, which is this one"),
-            Flag("de|bug", "", "Accepted; it adds nothing"),
+            VERSION_FLAG,
+            debug_flag("de|bug"),
         ],
         lacking="ad|dr an|nex-name con|straint dr|ain ex|ec force|-graceful k|bdd po|ol",
     )

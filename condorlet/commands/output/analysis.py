@@ -61,6 +61,7 @@ def print_analysis(
 def print_summary(client: Client, jobs: Iterable[ClassAd], machine: str | None) -> int:
     """Print a line for each autocluster, and one for each job that is in none."""
     groups: dict[tuple[int, ...], list[ClassAd]] = {}
+    key: tuple[int, ...]
     for job in jobs:
         key = (job.integer("AutoClusterId"),) if "AutoClusterId" in job else (-1, *id_of(job))
         groups.setdefault(key, []).append(job)

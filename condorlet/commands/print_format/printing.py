@@ -84,8 +84,8 @@ class _Printer:
         return number and (self._head + number + self._tail).rjust(self.width)
 
     def _filler(self) -> str:
-        mark, *again = self.column.filler[:2] or " "
-        if again != [mark]:
+        mark = self.column.filler[:1] or " "
+        if self.column.filler[1:2] != mark:
             return mark.strip()
         if self.width < 3:
             return mark[: self.width]

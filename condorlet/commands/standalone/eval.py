@@ -6,7 +6,7 @@ from condorlet.classad.printer import NEW
 from condorlet.classad.tree import Record
 from condorlet.client.environment import pool_time
 from condorlet.commands.options.ad_file import read_ad
-from condorlet.commands.options.flags import Flag, Usage
+from condorlet.commands.options.flags import Flag, Usage, debug_flag
 from condorlet.errors import InputError
 
 USAGE = Usage(
@@ -16,8 +16,8 @@ USAGE = Usage(
         Flag("file my-file", "<file>", "Start from the ad in this file"),
         Flag("target-file", "<file>", "The ad that TARGET refers to"),
         Flag("quiet", "", "From here on, do not print the ad"),
+        debug_flag("debug"),
     ],
-    lacking="debug",
 )
 
 

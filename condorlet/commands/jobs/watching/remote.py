@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from condorlet.classad import ClassAd
 from condorlet.client.client import Client
 from condorlet.client.requests import job_query
-from condorlet.commands.jobs.watch_state import Jobs, State, WatchedJob
+from condorlet.commands.jobs.watching.state import Jobs, State, WatchedJob
 from condorlet.lang.codes import JobStatus
 from condorlet.model.query import id_of
 from condorlet.proto.schedd_pb2 import Selection

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from condorlet.commands.jobs.watch_state import ACTIVE, State, WatchedJob
+from condorlet.commands.jobs.watching.state import ACTIVE, State, WatchedJob
 from condorlet.commands.output.batches import id_range
 
 _COLOURS = {
