@@ -1,11 +1,13 @@
 """The commands. Each is a module with `main(argv) -> int`, listed in the table in main.py.
 
+    shell                                      completion, which reads the other commands' flags
     jobs, daemons, pools, access, standalone   the commands, in groups that do not import each other
+    print_format                               reads and prints -print-format files
     output                                     prints ads, as tables or in other formats
     options                                    reads command lines
     lazy_imports                               shortens the start of the commands that make a few calls
 
 They reach a running pool through `condorlet.client`; `pools` and `standalone` also start one, through
-`condorlet.pool`. They import neither Ray, the bindings nor the testing kit, and only `check` loads the
-daemons' services.
+`condorlet.pool`. They import neither Ray, the bindings nor the testing kit, and only those that use
+`condorlet.analysis` load the daemons' services.
 """

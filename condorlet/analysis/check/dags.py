@@ -3,6 +3,7 @@
 Nodes whose policies come out alike share one check. One with RETRY is checked on its first and last try.
 """
 
+import itertools
 import math
 import os
 from collections.abc import Iterator
@@ -74,6 +75,22 @@ def tries_of(graph: Graph, node: Node, settings: Settings, name: str, submitter:
     for retry in sorted({0, node.retries}):
         label = f"node {name}" + f", retry {retry}" * bool(retry)
         yield _Try(node, submitter, label, file, text, *node_macros(graph, node, settings, retry))
+
+
+def make_jobs(
+    graph: Graph, node: Node, settings: Settings, config: Config, submitter: Submitter, *, every: bool
+) -> None:
+    """Make the first job of a node's first try, or `every` job. Raises InputError as submit would."""
+    first = next(tries_of(graph, node, settings, node.name, submitter))
+    try:
+        description = first_queue_only(first.read(config.scoped("SUBMIT"), InertSources()))
+        jobs = (job for cluster in description.clusters(lambda: 1) for job in cluster.jobs)
+        for _ in itertools.islice(jobs, None if every else 1):
+            pass
+    except InputError as error:
+        if (place := _in_the_dag(error.place, node)) is error.place and place.source == first.file:
+            place = place._replace(line=place.line + _lines_before(node))
+        raise InputError(place, error.cause, error.fix) from None
 
 
 def check_dag(file: Path, site: SiteConfig, submitter: Submitter) -> Result:

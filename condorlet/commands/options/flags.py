@@ -162,6 +162,13 @@ class Usage:
         """Whether the word is one of the flags, spelt in full."""
         return any(_spells(word.removeprefix("-").removeprefix("-"), f) for f in self.flags + self.lacking)
 
+    def flag_for(self, word: str) -> Flag | None:
+        """The flag that a word of a command line stands for, if any."""
+        try:
+            return self._find(word.removeprefix("-").removeprefix("-")) if _is_flag(word) else None
+        except UsageError:
+            return None
+
     def help(self) -> str:
         import textwrap
 

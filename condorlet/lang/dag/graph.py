@@ -113,6 +113,7 @@ class Extras:
         """The text of each ENV SET."""
         self.dot: Dot | None = None
         self.status_file: StatusFile | None = None
+        self.splices = 0
         self.warnings: list[str] = []
         self.doubts: dict[int, str] = {}
         """By a level of DAGMAN_USE_STRICT, the first thing that is an error from that level up."""
@@ -122,7 +123,7 @@ class Extras:
 
 
 class Graph:
-    """A DAG's nodes and dependencies. Raises InputError if they form a cycle."""
+    """A DAG's nodes and dependencies. Raises InputError if they form a cycle, unless it `may_have_cycle`."""
 
     def __init__(
         self,
@@ -130,6 +131,8 @@ class Graph:
         dependencies: Sequence[Dependency],
         limits: Mapping[str, int],
         extras: Extras,
+        *,
+        may_have_cycle: bool = False,
     ) -> None:
         self.nodes = nodes
         """The nodes by name, in the order of the files."""
@@ -148,7 +151,8 @@ class Graph:
             for name in dependency.children:
                 self.incoming[name].append(position)
         self._parent_lists: dict[tuple[int, ...], str] = {}
-        self._refuse_cycle()
+        if not may_have_cycle:
+            self._refuse_cycle()
 
     def parents(self, name: str) -> Iterator[str]:
         """A node's parents. A parent that two lines name comes twice."""

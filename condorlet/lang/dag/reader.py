@@ -28,6 +28,7 @@ _RESERVED = ("PARENT", "CHILD", ALL_NODES)
 _DEEPEST = 100
 _MOST_FILES = 200_000
 """A bound on the files read, since a few that each splice the next twice would take years."""
+MOST_FAULTS = 100
 _LACKING = {
     "JOBSTATE_LOG": "Delete the line. The .nodes.log file has every job's events.",
     **dict.fromkeys(("CONNECT", "PIN_IN", "PIN_OUT"), "Join the splices with PARENT and CHILD."),
@@ -35,15 +36,29 @@ _LACKING = {
 """The keywords that are refused, each with the way out."""
 
 
+class Fault(NamedTuple):
+    """A mistake in a DAG's files, and the keyword of its statement if that is known."""
+
+    error: InputError
+    keyword: str = ""
+
+
 def read_dag(
-    files: Sequence[str], cwd: Path, *, use_dag_dir: bool = False, below: str = "", joins: bool = True
+    files: Sequence[str],
+    cwd: Path,
+    *,
+    use_dag_dir: bool = False,
+    below: str = "",
+    joins: bool = True,
+    faults: list[Fault] | None = None,
 ) -> Graph:
     """Read DAG files. With several, nodes are called `0.name`, `1.name` and so on, as in HTCondor.
 
     `below` reads them as if from that folder, with all paths still given from `cwd`. `joins` is
-    DAGMAN_USE_JOIN_NODES.
+    DAGMAN_USE_JOIN_NODES. With `faults`, the first MOST_FAULTS bad statements are listed there and skipped,
+    and the graph may have a cycle.
     """
-    builder = _GraphBuilder(cwd, joins, use_dag_dir)
+    builder = _GraphBuilder(cwd, joins, use_dag_dir, faults)
     scopes = []
     for number, file in enumerate(files):
         folder, name = os.path.split(file) if use_dag_dir else ("", file)
@@ -75,6 +90,7 @@ def read_dag(
         builder.dependencies,
         {name: most for name, (most, _) in builder.limits.items()},
         builder.extras,
+        may_have_cycle=faults is not None,
     )
 
 
@@ -107,8 +123,9 @@ def _frozen(spec: Spec) -> Spec:
 class _GraphBuilder:
     """The graph so far, which every scope adds to."""
 
-    def __init__(self, cwd: Path, joins: bool, use_dag_dir: bool) -> None:
+    def __init__(self, cwd: Path, joins: bool, use_dag_dir: bool, faults: list[Fault] | None) -> None:
         self.cwd = cwd
+        self._faults = faults
         self.use_dag_dir = use_dag_dir
         self.join_numbers = itertools.count() if joins else None
         self.specs: dict[str, Spec] = {}
@@ -120,6 +137,12 @@ class _GraphBuilder:
         self.open_files: list[str] = []
         self.files_read = 0
         self.warned: set[str] = set()
+
+    def report(self, error: InputError, keyword: str = "") -> None:
+        """List the error if faults are being listed, or else raise it."""
+        if self._faults is None or len(self._faults) >= MOST_FAULTS:
+            raise error
+        self._faults.append(Fault(error, keyword))
 
 
 class _Ends(NamedTuple):
@@ -154,8 +177,11 @@ class _Scope:
             self._apply(statement)
 
     def _apply(self, statement: Statement) -> None:
-        KEYWORDS[statement.keyword].read(self, statement)
-        statement.end()
+        try:
+            KEYWORDS[statement.keyword].read(self, statement)
+            statement.end()
+        except InputError as error:
+            self._builder.report(error, statement.keyword)
         # A file gets one such warning, since its other lines are likely to be alike.
         if statement.warning and statement.place.source not in self._builder.warned:
             self._builder.warned.add(statement.place.source)
@@ -172,15 +198,18 @@ class _Scope:
         if self._builder.files_read > _MOST_FILES:
             raise InputError(place, f"this DAG includes and splices files more than {_MOST_FILES:,} times")
         chain.append(path)
-        for statement in statements(read_text(Path(path), place, shown), shown):
-            if (keyword := KEYWORDS.get(statement.keyword)) is None:
-                raise _unknown_keyword(statement)
-            statement.usage = keyword.usage
-            if keyword.declares:
-                self._apply(statement)
-            else:
-                self._later.append(statement)
-        chain.pop()
+        try:
+            for statement in statements(read_text(Path(path), place, shown), shown):
+                if (keyword := KEYWORDS.get(statement.keyword)) is None:
+                    self._builder.report(_unknown_keyword(statement))
+                    continue
+                statement.usage = keyword.usage
+                if keyword.declares:
+                    self._apply(statement)
+                else:
+                    self._later.append(statement)
+        finally:
+            chain.pop()
 
     # Declarations
 
@@ -252,6 +281,7 @@ class _Scope:
             folder = os.path.join(folder, statement.path("a folder after DIR"))
         builder, first = self._builder, len(self._builder.dependencies)
         self._inner[name] = inner = _Scope(builder, f"{self._prefix}{name}+", folder, is_splice=True)
+        builder.extras.splices += 1
         inner.read(file, statement.place)
         children = {child for dependency in builder.dependencies[first:] for child in dependency.children}
         parents = {parent for dependency in builder.dependencies[first:] for parent in dependency.parents}
@@ -279,6 +309,8 @@ class _Scope:
                 f'"{name}" is a splice, and {statement.written} takes a node',
                 "Put the line in the spliced file, or make it a SUBDAG EXTERNAL.",
             )
+        if name in self._declared:
+            raise statement.error(f'there is no node "{name}"', f"Correct {self._declared[name]} first.")
         import difflib
 
         alike = [known for known in self._declared if known.lower() == name.lower()]

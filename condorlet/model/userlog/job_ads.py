@@ -48,7 +48,7 @@ def jobs_in_log(path: str, reader: str, now: float) -> list[ClassAd]:
     previous: dict[tuple[int, int], tuple[str, ...]] = {}
     year = time.localtime(now).tm_year
     with UserLog(path) as log:
-        for entry in log.new_events():
+        for entry in log.all_events():
             id, (event, when) = (entry.cluster, entry.proc), event_ad(entry, year)
             if entry.kind == Kind.SUBMIT:
                 jobs[id] = ClassAd({"ClusterId": id[0], "ProcId": id[1], "QDate": when}, shared)

@@ -1,5 +1,6 @@
 """Follows a user log as it grows, and hands out each event once all of it is written."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -56,6 +57,18 @@ class UserLog:
                 raise CondorletError(f"{self.path} is not a user log.")
         if self._file.seekable() and os.fstat(self._file.fileno()).st_size < self._offset:
             raise CondorletError(f"{self.path} was cut short while it was being read.")
+
+    def all_events(self) -> Iterator[Event]:
+        """The events of a log that is read only once. The last may lack its newline, as in a pasted copy."""
+        is_empty = True
+        for event in itertools.chain(self.new_events(), self._last_event()):
+            is_empty = False
+            yield event
+        if is_empty and self._offset:
+            raise CondorletError(f'{self.path} is not a user log: it has no event that a line of "..." ends.')
+
+    def _last_event(self) -> Iterator[Event]:
+        yield from events_in(self._unfinished)
 
 
 def events_in(log: bytes) -> Iterator[Event]:

@@ -1,0 +1,1 @@
+"""The commands about the commands themselves, which read their table in main.py."""
