@@ -88,6 +88,7 @@ class RelayService:
             yield SessionOutput(not_yet=f"Job {id} is not running.")
             return
         call.caller, call.owner = caller.name, to_field(as_submitted(job).string("Owner"))
+        call.node_secret = self._store.secret_of(node)
         outputs = self._context.network.connect(services.Sessions, self._address_of_sessions(node)).open(call)
         async with contextlib.aclosing(cast(AsyncGenerator[SessionOutput, None], outputs)):
             with _blaming(node):

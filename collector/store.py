@@ -50,6 +50,7 @@ class _Source:
     base: int = 0
     expires: float = math.inf
     heard: float = 0.0
+    secret: str = field(default="", repr=False)
     entries: dict[str, Entry] = field(default_factory=dict)
 
 
@@ -90,7 +91,7 @@ class AdStore:
             list(request.removed) if request.base else [key for key in source.entries if key not in entries]
         )
         self._sources[request.source] = source
-        source.stamp, source.base = stamp, request.sequence
+        source.stamp, source.base, source.secret = stamp, request.sequence, request.secret
         source.expires, source.heard = liveness + request.lifetime, now
         for key in removed:
             self._put(request.source, key, None)
@@ -105,6 +106,9 @@ class AdStore:
         source = self._sources.get(name) or _Source()
         addresses = (entry.ad.string("MyAddress").strip("<>") for entry in source.entries.values())
         return Sender(source.stamp[0], next(filter(None, addresses), ""))
+
+    def secret_of(self, name: str) -> str:
+        return (self._sources.get(name) or _Source()).secret
 
     def expiry_of(self, name: str) -> float:
         return self._sources[name].expires

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63ondorlet/proto/collector.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"\xe8\x01\n\rUpdateRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x04\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\x04\x12\x31\n\x03\x61\x64s\x18\x05 \x03(\x0b\x32$.condorlet.v1.UpdateRequest.AdsEntry\x12\x0f\n\x07removed\x18\x06 \x03(\t\x12\x10\n\x08lifetime\x18\x07 \x01(\x01\x1a<\n\x08\x41\x64sEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad:\x02\x38\x01\"3\n\x0bUpdateReply\x12\x0e\n\x06resend\x18\x01 \x01(\x08\x12\x14\n\x0cignores_jobs\x18\x02 \x01(\x08\"?\n\x0b\x46indRequest\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\"\n\x05query\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.Query\"4\n\x06\x41\x64Page\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x1d\n\x03\x61\x64s\x18\x02 \x03(\x0b\x32\x10.condorlet.v1.Ad\"6\n\x0e\x43hangesRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x14\n\x0cignores_jobs\x18\x02 \x01(\x08\"W\n\x0b\x43hangesPage\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\r\n\x05reset\x18\x02 \x01(\x08\x12)\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x18.condorlet.v1.SlotChange\"E\n\nSlotChange\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x1c\n\x02\x61\x64\x18\x03 \x01(\x0b\x32\x10.condorlet.v1.Ad2\xce\x01\n\tCollector\x12@\n\x06Update\x12\x1b.condorlet.v1.UpdateRequest\x1a\x19.condorlet.v1.UpdateReply\x12\x39\n\x04\x46ind\x12\x19.condorlet.v1.FindRequest\x1a\x14.condorlet.v1.AdPage0\x01\x12\x44\n\x07\x43hanges\x12\x1c.condorlet.v1.ChangesRequest\x1a\x19.condorlet.v1.ChangesPage0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63ondorlet/proto/collector.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"\xf8\x01\n\rUpdateRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x04\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\x04\x12\x31\n\x03\x61\x64s\x18\x05 \x03(\x0b\x32$.condorlet.v1.UpdateRequest.AdsEntry\x12\x0f\n\x07removed\x18\x06 \x03(\t\x12\x10\n\x08lifetime\x18\x07 \x01(\x01\x12\x0e\n\x06secret\x18\x08 \x01(\t\x1a<\n\x08\x41\x64sEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.condorlet.v1.Ad:\x02\x38\x01\"3\n\x0bUpdateReply\x12\x0e\n\x06resend\x18\x01 \x01(\x08\x12\x14\n\x0cignores_jobs\x18\x02 \x01(\x08\"?\n\x0b\x46indRequest\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\"\n\x05query\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.Query\"4\n\x06\x41\x64Page\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x1d\n\x03\x61\x64s\x18\x02 \x03(\x0b\x32\x10.condorlet.v1.Ad\"6\n\x0e\x43hangesRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x14\n\x0cignores_jobs\x18\x02 \x01(\x08\"W\n\x0b\x43hangesPage\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\r\n\x05reset\x18\x02 \x01(\x08\x12)\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x18.condorlet.v1.SlotChange\"E\n\nSlotChange\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x1c\n\x02\x61\x64\x18\x03 \x01(\x0b\x32\x10.condorlet.v1.Ad2\xce\x01\n\tCollector\x12@\n\x06Update\x12\x1b.condorlet.v1.UpdateRequest\x1a\x19.condorlet.v1.UpdateReply\x12\x39\n\x04\x46ind\x12\x19.condorlet.v1.FindRequest\x1a\x14.condorlet.v1.AdPage0\x01\x12\x44\n\x07\x43hanges\x12\x1c.condorlet.v1.ChangesRequest\x1a\x19.condorlet.v1.ChangesPage0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,21 +35,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPDATEREQUEST_ADSENTRY']._loaded_options = None
   _globals['_UPDATEREQUEST_ADSENTRY']._serialized_options = b'8\001'
   _globals['_UPDATEREQUEST']._serialized_start=80
-  _globals['_UPDATEREQUEST']._serialized_end=312
-  _globals['_UPDATEREQUEST_ADSENTRY']._serialized_start=252
-  _globals['_UPDATEREQUEST_ADSENTRY']._serialized_end=312
-  _globals['_UPDATEREPLY']._serialized_start=314
-  _globals['_UPDATEREPLY']._serialized_end=365
-  _globals['_FINDREQUEST']._serialized_start=367
-  _globals['_FINDREQUEST']._serialized_end=430
-  _globals['_ADPAGE']._serialized_start=432
-  _globals['_ADPAGE']._serialized_end=484
-  _globals['_CHANGESREQUEST']._serialized_start=486
-  _globals['_CHANGESREQUEST']._serialized_end=540
-  _globals['_CHANGESPAGE']._serialized_start=542
-  _globals['_CHANGESPAGE']._serialized_end=629
-  _globals['_SLOTCHANGE']._serialized_start=631
-  _globals['_SLOTCHANGE']._serialized_end=700
-  _globals['_COLLECTOR']._serialized_start=703
-  _globals['_COLLECTOR']._serialized_end=909
+  _globals['_UPDATEREQUEST']._serialized_end=328
+  _globals['_UPDATEREQUEST_ADSENTRY']._serialized_start=268
+  _globals['_UPDATEREQUEST_ADSENTRY']._serialized_end=328
+  _globals['_UPDATEREPLY']._serialized_start=330
+  _globals['_UPDATEREPLY']._serialized_end=381
+  _globals['_FINDREQUEST']._serialized_start=383
+  _globals['_FINDREQUEST']._serialized_end=446
+  _globals['_ADPAGE']._serialized_start=448
+  _globals['_ADPAGE']._serialized_end=500
+  _globals['_CHANGESREQUEST']._serialized_start=502
+  _globals['_CHANGESREQUEST']._serialized_end=556
+  _globals['_CHANGESPAGE']._serialized_start=558
+  _globals['_CHANGESPAGE']._serialized_end=645
+  _globals['_SLOTCHANGE']._serialized_start=647
+  _globals['_SLOTCHANGE']._serialized_end=716
+  _globals['_COLLECTOR']._serialized_start=719
+  _globals['_COLLECTOR']._serialized_end=925
 # @@protoc_insertion_point(module_scope)

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("source", "incarnation", "sequence", "base", "ads", "removed", "lifetime")
+    __slots__ = ("source", "incarnation", "sequence", "base", "ads", "removed", "lifetime", "secret")
     class AdsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -23,6 +23,7 @@ class UpdateRequest(_message.Message):
     ADS_FIELD_NUMBER: _ClassVar[int]
     REMOVED_FIELD_NUMBER: _ClassVar[int]
     LIFETIME_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
     source: str
     incarnation: int
     sequence: int
@@ -30,7 +31,8 @@ class UpdateRequest(_message.Message):
     ads: _containers.MessageMap[str, _common_pb2.Ad]
     removed: _containers.RepeatedScalarFieldContainer[str]
     lifetime: float
-    def __init__(self, source: _Optional[str] = ..., incarnation: _Optional[int] = ..., sequence: _Optional[int] = ..., base: _Optional[int] = ..., ads: _Optional[_Mapping[str, _common_pb2.Ad]] = ..., removed: _Optional[_Iterable[str]] = ..., lifetime: _Optional[float] = ...) -> None: ...
+    secret: str
+    def __init__(self, source: _Optional[str] = ..., incarnation: _Optional[int] = ..., sequence: _Optional[int] = ..., base: _Optional[int] = ..., ads: _Optional[_Mapping[str, _common_pb2.Ad]] = ..., removed: _Optional[_Iterable[str]] = ..., lifetime: _Optional[float] = ..., secret: _Optional[str] = ...) -> None: ...
 
 class UpdateReply(_message.Message):
     __slots__ = ("resend", "ignores_jobs")

@@ -63,7 +63,7 @@ class StartdService:
         self._cron = Cron(context.clock, self._publish, self._holds)
         self._asking = BackgroundTask("asking the file transfer plug-ins", self._ask_plugins)
         self._prober = BackgroundTask("probing the machine", self._node.probe_machine)
-        self.sessions = SessionsService(self._attempts, lambda: self._config)
+        self.sessions = SessionsService(self._attempts, lambda: self._config, self._node.advertiser.secret)
         self._stopping = self._retiring = False
         self._stage_timeout = self._last_reports_timeout = _STOP_TIMEOUT
 

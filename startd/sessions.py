@@ -16,6 +16,7 @@ from condorlet.model.job_terms import as_submitted
 from condorlet.proto.internal.relay_pb2 import InputTaken, SessionInput, SessionOutput, SessionRequest, Window
 from condorlet.proto.text import from_field
 from condorlet.runtime.daemon.background import closed_with_the_call
+from condorlet.runtime.rpc.security import is_secret
 from condorlet.startd.claims.attempt import Attempt
 from condorlet.startd.launch.sessions import Entered, NotYet, Wish
 
@@ -46,7 +47,10 @@ class _Session:
 class SessionsService:
     """Only the head calls it, once it has checked that the caller owns the job."""
 
-    def __init__(self, attempts: Callable[[], Iterable[Attempt]], config: Callable[[], Config]) -> None:
+    def __init__(
+        self, attempts: Callable[[], Iterable[Attempt]], config: Callable[[], Config], secret: str
+    ) -> None:
+        self.secret = secret
         self._attempts = attempts
         self._config = config
         self._sessions: dict[str, _Session] = {}
@@ -76,6 +80,8 @@ class SessionsService:
                 yield output
 
     def _admit(self, request: SessionRequest) -> Attempt:
+        if not is_secret(request.node_secret, self.secret):
+            raise NotYet("The job's node has started again since the head last heard from it.")
         job_id = (request.job.cluster, request.job.proc)
         for attempt in self._attempts():
             launch = attempt.launch

@@ -56,7 +56,7 @@ class Window(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., columns: _Optional[int] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("job", "command", "shells", "window", "term", "caller", "owner")
+    __slots__ = ("job", "command", "shells", "window", "term", "caller", "owner", "node_secret")
     JOB_FIELD_NUMBER: _ClassVar[int]
     COMMAND_FIELD_NUMBER: _ClassVar[int]
     SHELLS_FIELD_NUMBER: _ClassVar[int]
@@ -64,6 +64,7 @@ class SessionRequest(_message.Message):
     TERM_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    NODE_SECRET_FIELD_NUMBER: _ClassVar[int]
     job: _common_pb2.JobId
     command: str
     shells: _containers.RepeatedScalarFieldContainer[str]
@@ -71,7 +72,8 @@ class SessionRequest(_message.Message):
     term: str
     caller: str
     owner: str
-    def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., command: _Optional[str] = ..., shells: _Optional[_Iterable[str]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., term: _Optional[str] = ..., caller: _Optional[str] = ..., owner: _Optional[str] = ...) -> None: ...
+    node_secret: str
+    def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., command: _Optional[str] = ..., shells: _Optional[_Iterable[str]] = ..., window: _Optional[_Union[Window, _Mapping]] = ..., term: _Optional[str] = ..., caller: _Optional[str] = ..., owner: _Optional[str] = ..., node_secret: _Optional[str] = ...) -> None: ...
 
 class SessionOutput(_message.Message):
     __slots__ = ("session", "node", "not_yet", "stdout", "stderr", "exit_code")

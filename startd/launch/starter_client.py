@@ -130,6 +130,8 @@ class StarterClient:
             failure = ended.exception() if ended.done() else None
             if isinstance(failure, NotStarted) and failure.number != errno.ESRCH:
                 raise CondorletError(f"Cannot enter the job: {os.strerror(failure.number)}.")
+            if ended.done() and not failure and ended.result().HasField("code"):
+                raise CondorletError("Cannot enter the job: the session failed to start, and gave no cause.")
             raise NotYet("The job has no process to join just now.")
         except BaseException:
             for descriptor in streams.result() if streams.done() and not streams.exception() else ():

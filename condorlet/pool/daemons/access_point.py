@@ -154,7 +154,9 @@ class _OwnStartd:
 
     async def open(self, request: SessionRequest) -> AsyncIterator[SessionOutput]:
         await self.wake(Empty())  # it may be starting for this very job
-        async for output in self._running().sessions.open(request):
+        sessions = self._running().sessions
+        request.node_secret = sessions.secret  # The head's own secret has let this call in.
+        async for output in sessions.open(request):
             yield output
 
     def _running(self) -> StartdService:

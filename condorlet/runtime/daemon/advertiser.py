@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import secrets
 from collections.abc import Callable, Mapping
 
 from condorlet import HTCONDOR_VERSION, __version__
@@ -98,6 +99,8 @@ class Advertiser:
     ) -> None:
         self._context = context
         self._ads = ads
+        self.secret = secrets.token_hex(16)
+        """Only the collector learns it, so a caller that has it is the head."""
         self._stale = False
         self._duty = None if matched else DutyCycle(context.busy_time)
         self._encoded = _EncodedAds()
@@ -159,6 +162,7 @@ class Advertiser:
             sequence=self._sequence,
             base=self._base,
             lifetime=LIFETIME,
+            secret=self.secret,
         )
         delivered = self._delivered if self._base else {}
         for key, text in self._current.items():
