@@ -5,7 +5,6 @@
     print_format                               reads and prints -print-format files
     output                                     prints ads, as tables or in other formats
     options                                    reads command lines
-    lazy_imports                               shortens the start of the commands that make a few calls
 
 They reach a running pool through `condorlet.client`; `pools` and `standalone` also start one, through
 `condorlet.pool`. They import neither Ray, the bindings nor the testing kit, and only those that use

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from condorlet import __version__
 from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.own_environment import undo_coercion
-from condorlet.commands import lazy_imports
 from condorlet.errors import CondorletError
 
 
@@ -116,13 +115,11 @@ _SIGNALLED = 128
 def main(argv: list[str] | None = None) -> int:
     if argv is None:
         undo_coercion()
-        _read_bytes_as_utf8()
+        read_bytes_as_utf8()
         _collect_garbage_rarely()
     _pass_any_bytes_through()
     try:
         try:
-            if argv is None and len(sys.argv) > 1:
-                lazy_imports.prepare(HTCONDOR_COMMANDS.get(sys.argv[1], sys.argv[1]))
             return _dispatch(sys.argv[1:] if argv is None else argv)
         finally:
             sys.stdout.flush()
@@ -194,7 +191,7 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def _read_bytes_as_utf8() -> None:
+def read_bytes_as_utf8() -> None:
     """Start again in UTF-8 mode if need be, so that a name means the same bytes here as in every daemon."""
     if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
