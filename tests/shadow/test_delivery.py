@@ -316,3 +316,13 @@ def test_every_job_of_a_factory_is_logged_once(ann):
     ann.run("condor_wait", "job.log")
     assert sorted(ann.events().split()) == [*["000"] * 5, *["001"] * 5, *["005"] * 5, "035", "036"]
     assert ann.files() == ["err", "job.log", "job.sub", "out"]
+
+
+def test_condor_run_prints_the_output_and_brings_back_the_files(ann):
+    ann.write("data", "b\na\n")
+    done = ann.run(
+        "condor_run", "-a", "transfer_input_files = data", "sort data | tee sorted; exit 3", check=False
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (3, "a\nb\n", "")
+    assert ann.read("sorted") == ["a", "b"]
+    assert list(ann.work.glob(".condor_*")) == []
