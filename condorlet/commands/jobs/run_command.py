@@ -17,7 +17,7 @@ from condorlet.client.client import Client
 from condorlet.client.connect import pool_client
 from condorlet.client.environment import pool_config, pool_time, user_name
 from condorlet.client.followed_log import FollowedLog
-from condorlet.client.spooling import fetching, sending
+from condorlet.client.spooling import sending
 from condorlet.commands.options.flags import Arguments, Flag, Usage
 from condorlet.errors import CondorletError
 from condorlet.lang.submit import read_submit
@@ -60,10 +60,6 @@ def main(argv: list[str]) -> int:
             return _SIGNALLED + received[0]
         if end.kind == JobEventType.JOB_ABORTED:
             raise CondorletError("The job was aborted")
-        if client.is_remote and not files["out"].exists():
-            _, _, failures, _, _ = fetching.fetch(client, Selection(clusters=[end.cluster]), "", None)
-            if failures:
-                raise CondorletError("\n".join(failures))
         for path, stream in ((files["out"], sys.stdout), (files["error"], sys.stderr)):
             with contextlib.suppress(FileNotFoundError), path.open("rb") as output:
                 stream.flush()
