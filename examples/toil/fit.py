@@ -29,6 +29,8 @@ def main():
     options.batchSystem = "htcondor"
     options.logLevel = "WARNING"
     options.publish_workflow_metrics = "no"
+    # Otherwise Toil listens on every interface, and finds its address by opening a socket towards 203.0.113.1.
+    options.realTimeLogging = False
     # Toil raises a failed job's memory to the default. Its doubleMem does nothing on HTCondor.
     options.retryCount = 1
     options.defaultMemory = 512 << 20
