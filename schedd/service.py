@@ -310,7 +310,7 @@ class ScheddService:
         for job in changes.left:
             self._files.forget(*split_key(job.key))
         self._files.spooled.left(itertools.chain(changes.left, changes.dropped))
-        if self._journal.state.queue.counts.by_submitter != self._advertised:
+        if self._journal.state.queue.counts.by_submitter.items() != self._advertised.items():
             self._advertiser.changed(urgent=False)
         if effects.wake_own_startd and "" in self._journal.state.queue.idle.local.nodes():
             self.local_jobs.wake()

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +53,9 @@ _PRUNE_EVENTS = """DELETE FROM events WHERE job = ?1
 
 _ATTEMPT_FIELDS = list(StoredAttempt.DESCRIPTOR.fields_by_name)
 
+_Statement = tuple[str, Collection[tuple[object, ...]]]
+"""Some SQL, and the rows to run it with. Most commits have few kinds, so only those are worked out."""
+
 
 class HistoryRow(NamedTuple):
     position: int
@@ -78,68 +81,10 @@ class Store:
         """Store all of it, or raise sqlite3.Error and store none. None stands for an entry that is gone."""
         if not (spooled or unlogged or any(vars(changes).values())):
             return
-        statements: dict[str, list[tuple[object, ...]]] = {
-            "REPLACE INTO counters VALUES (?, ?)": [*changes.counters.items()],
-            "INSERT INTO reserved VALUES (?, ?)": [*changes.reserved],
-            "INSERT INTO spooled_logs (cluster, log, text) VALUES (?, ?, ?)": [*spooled],
-            "DELETE FROM reserved WHERE cluster = ?": [(cluster.id,) for cluster in changes.clusters],
-            "INSERT INTO clusters VALUES (?, ?, ?)": [
-                (
-                    cluster.id,
-                    cluster.text,
-                    json.dumps([[o.attribute, o.clause, o.source, o.first_proc] for o in cluster.origins]),
-                )
-                for cluster in changes.clusters
-            ],
-            "UPDATE clusters SET ad = ? WHERE id = ?": [(each.text, each.id) for each in changes.matched],
-            "DELETE FROM jobs WHERE job BETWEEN ? AND ?": [_span(id) for id in changes.abandoned],
-            "REPLACE INTO jobs VALUES (?, ?, NULL, ?)": [
-                (job.key, encode(job.ad), job.key not in job.cluster.jobs)
-                for job in (*changes.staged, *changes.waiting)
-            ],
-            "REPLACE INTO jobs VALUES (?, ?, ?, 0)": [
-                (key, _sendable(job), job.attempt and _stored(job.attempt))
-                for key, job in changes.jobs.items()
-            ],
-            "DELETE FROM jobs WHERE job = ?": [(job.key,) for job in (*changes.left, *changes.dropped)],
-            "INSERT INTO history (job, ad) VALUES (?, ?)": [
-                (job.key, encode(job.ad)) for job in changes.left
-            ],
-            "INSERT INTO events VALUES (?, ?, ?)": [
-                (key, event.attempt, event.SerializeToString()) for key, event in changes.events
-            ],
-            _PRUNE_EVENTS: [
-                (key, event.attempt - KEPT_ATTEMPTS)
-                for key, event in changes.events
-                if event.attempt > KEPT_ATTEMPTS
-                and event.attempt % 100 == 0
-                and event.kind == JobEvent.PLACED
-            ],
-            dag_reports.WRITE: [*changes.dag_reports],
-            "REPLACE INTO unannounced VALUES (?, ?)": [
-                (id, proc) for id, proc in changes.unannounced.items() if proc is not None
-            ],
-            "DELETE FROM unannounced WHERE cluster = ?": [
-                (id,) for id, proc in changes.unannounced.items() if proc is None
-            ],
-            "REPLACE INTO claims VALUES (?, ?, ?)": [
-                (id, claim.terms.SerializeToString(), claim.slot_text)
-                for id, claim in changes.claims.items()
-                if claim
-            ],
-            "DELETE FROM claims WHERE id = ?": [
-                (id,) for id, claim in changes.claims.items() if claim is None
-            ],
-            "REPLACE INTO unlogged VALUES (?, ?, ?)": [
-                (os.fsencode(path), *entry) for path, entry in unlogged.items() if entry
-            ],
-            "DELETE FROM unlogged WHERE path = ?": [
-                (os.fsencode(path),) for path, entry in unlogged.items() if entry is None
-            ],
-        }
+        statements = [*_of_submits(changes), *_of_jobs(changes), *_of_logs(changes, spooled, unlogged)]
         try:
             self._db.execute("BEGIN IMMEDIATE")
-            for statement, rows in statements.items():
+            for statement, rows in statements:
                 if rows:
                     self._db.executemany(statement, rows)
             self.outbox.write(changes)
@@ -289,6 +234,64 @@ class Store:
     def history_at(self, position: int) -> HistoryRow | None:
         row = self._db.execute("SELECT * FROM history WHERE position = ?", (position,)).fetchone()
         return HistoryRow(*row) if row else None
+
+
+def _of_submits(changes: Changes) -> Iterator[_Statement]:
+    yield "REPLACE INTO counters VALUES (?, ?)", changes.counters.items()
+    yield "INSERT INTO reserved VALUES (?, ?)", changes.reserved
+    for cluster in changes.clusters:
+        origins = json.dumps([[o.attribute, o.clause, o.source, o.first_proc] for o in cluster.origins])
+        yield "DELETE FROM reserved WHERE cluster = ?", [(cluster.id,)]
+        yield "INSERT INTO clusters VALUES (?, ?, ?)", [(cluster.id, cluster.text, origins)]
+    for cluster in changes.matched:
+        yield "UPDATE clusters SET ad = ? WHERE id = ?", [(cluster.text, cluster.id)]
+    for id in changes.abandoned:
+        yield "DELETE FROM jobs WHERE job BETWEEN ? AND ?", [_span(id)]
+    if new := (*changes.staged, *changes.waiting):
+        rows = [(job.key, encode(job.ad), job.key not in job.cluster.jobs) for job in new]
+        yield "REPLACE INTO jobs VALUES (?, ?, NULL, ?)", rows
+
+
+def _of_jobs(changes: Changes) -> Iterator[_Statement]:
+    if jobs := changes.jobs.items():
+        rows = [(key, _sendable(job), job.attempt and _stored(job.attempt)) for key, job in jobs]
+        yield "REPLACE INTO jobs VALUES (?, ?, ?, 0)", rows
+    if gone := (*changes.left, *changes.dropped):
+        yield "DELETE FROM jobs WHERE job = ?", [(job.key,) for job in gone]
+        yield "INSERT INTO history (job, ad) VALUES (?, ?)", [(j.key, encode(j.ad)) for j in changes.left]
+    if events := changes.events:
+        yield (
+            "INSERT INTO events VALUES (?, ?, ?)",
+            [(k, e.attempt, e.SerializeToString()) for k, e in events],
+        )
+    for key, event in events:
+        if event.attempt > KEPT_ATTEMPTS and event.attempt % 100 == 0 and event.kind == JobEvent.PLACED:
+            yield _PRUNE_EVENTS, [(key, event.attempt - KEPT_ATTEMPTS)]
+    yield dag_reports.WRITE, changes.dag_reports
+    for id, claim in changes.claims.items():
+        if claim:
+            yield (
+                "REPLACE INTO claims VALUES (?, ?, ?)",
+                [(id, claim.terms.SerializeToString(), claim.slot_text)],
+            )
+        else:
+            yield "DELETE FROM claims WHERE id = ?", [(id,)]
+
+
+def _of_logs(
+    changes: Changes, spooled: list[Row], unlogged: Mapping[str, Pending | None]
+) -> Iterator[_Statement]:
+    yield "INSERT INTO spooled_logs (cluster, log, text) VALUES (?, ?, ?)", spooled
+    for id, proc in changes.unannounced.items():
+        if proc is None:
+            yield "DELETE FROM unannounced WHERE cluster = ?", [(id,)]
+        else:
+            yield "REPLACE INTO unannounced VALUES (?, ?)", [(id, proc)]
+    for path, entry in unlogged.items():
+        if entry is None:
+            yield "DELETE FROM unlogged WHERE path = ?", [(os.fsencode(path),)]
+        else:
+            yield "REPLACE INTO unlogged VALUES (?, ?, ?)", [(os.fsencode(path), *entry)]
 
 
 def _span(cluster: int) -> tuple[int, int]:

@@ -148,6 +148,8 @@ class Slot:
         self.base_ad: ClassAd = ClassAd({"Name": name, "CurrentRank": 0.0}, self._fixed)
         self.ad = ClassAd({"State": self.phase.state, "Activity": self.phase.activity}, self.base_ad)
         self.ad.update({"EnteredCurrentState": int(now), "EnteredCurrentActivity": int(now)})
+        self._summary: list[Value] | None = None
+        """What the parent's ad says of this slot, until its phase or its claim changes."""
         self._describe_kind()
         if parent:
             self.settings = parent.settings
@@ -182,7 +184,7 @@ class Slot:
 
     def publish(self, published: Sequence[Published]) -> None:
         """Lay what cron jobs have printed over what the config fixes, here and in the dynamic slots."""
-        self._published, self.base_ad.parent = published, self._fixed
+        self._published, self.base_ad.parent, self._summary = published, self._fixed, None
         if published and self._fixed and len(taken := taken_by(self.ad, published)):
             taken.parent = self._fixed
             self.base_ad.parent = taken
@@ -197,7 +199,7 @@ class Slot:
         if phase.state != self.phase.state:
             self.ad["State"], self.ad["EnteredCurrentState"] = phase.state, int(now)
         self.ad["Activity"], self.ad["EnteredCurrentActivity"] = phase.activity, int(now)
-        left, self.phase = self.phase, phase
+        left, self.phase, self._summary = self.phase, phase, None
         if Phase.OWNER in (left, phase):
             self.show_only({"Requirements": False} if phase is Phase.OWNER else {})
 
@@ -205,7 +207,7 @@ class Slot:
         """Replace all that the ad says of a claim and its job."""
         ad = ClassAd({name: self.ad[name] for name in _STATE_ATTRIBUTES}, self.base_ad)
         ad.update(attributes)
-        self.ad = ad
+        self.ad, self._summary = ad, None
 
     def with_room(self, freed: Iterable[Allocation]) -> tuple[ClassAd, Allocation]:
         """This partitionable slot's ad and free resources, as they would be if these were given back."""
@@ -250,10 +252,23 @@ class Slot:
         ad = ClassAd({"NumDynamicSlots": len(self.children)}, self.ad)
         names = (*_CHILD_ATTRIBUTES, *self.size)
         keys = tuple(map(str.lower, names))
-        rows = [_values(child.ad, keys) for _, child in sorted(self.children.items())]
+        rows = [child._summarised(keys) for _, child in sorted(self.children.items())]
         columns = zip(*rows, strict=True) if rows else itertools.repeat((), len(names))
         ad.update({f"Child{name}": list(column) for name, column in zip(names, columns, strict=True)})
         return ad
+
+    def _summarised(self, keys: tuple[str, ...]) -> list[Value]:
+        """The values of the attributes with these lower-case names."""
+        if self._summary is not None:
+            return self._summary
+        items = self.ad.stored(keys)
+        row: list[Value] = [
+            item if type(item) in PLAIN else UNDEFINED if item is None else self.ad.evaluate(key)  # type: ignore[misc]
+            for key, item in zip(keys, items, strict=True)
+        ]
+        if not any(isinstance(item, Expr) for item in items):
+            self._summary = row
+        return row
 
     def _ordered(self, allocation: Allocation) -> Allocation:
         order = self.plan.allocation.ids
@@ -269,14 +284,6 @@ class Slot:
         self.base_ad.update({f"TotalSlot{name}": amount for name, amount in self.size.items()})
         self.base_ad.update(self.assigned)
         _describe_free(self.base_ad, self.plan.allocation)
-
-
-def _values(ad: ClassAd, keys: tuple[str, ...]) -> list[Value]:
-    """The values of the attributes with these lower-case names."""
-    return [
-        item if type(item) in PLAIN else UNDEFINED if item is None else ad.evaluate(key)  # type: ignore[misc]
-        for key, item in zip(keys, ad.stored(keys), strict=True)
-    ]
 
 
 def _describe_free(ad: ClassAd, allocation: Allocation) -> ClassAd:

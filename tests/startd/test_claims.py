@@ -37,6 +37,17 @@ async def test_a_dynamic_slot_is_carved_and_given_back(rig):
     assert not rig.requests[-1].claims
 
 
+@on_node("RANK = TARGET.Worth")
+async def test_a_partitionable_slot_follows_its_children_from_job_to_job(rig):
+    run = await rig.start(Worth=3)
+    await rig.shows("slot1", 'ChildActivity[0] == "Busy" && ChildCurrentRank[0] == 3')
+    run.process.exit()
+    await run.ended()
+    await rig.shows("slot1", 'ChildActivity[0] == "Idle" && ChildRemoteUser[0] == "ann@test"')
+    await rig.start(reuse=run, Worth=5)
+    await rig.shows("slot1", 'ChildActivity[0] == "Busy" && ChildCurrentRank[0] == 5')
+
+
 @on_node("MEMORY = 1000\nMODIFY_REQUEST_EXPR_REQUESTCPUS = quantize(RequestCpus, {3})")
 async def test_requests_are_all_rounded_or_none_is(rig):
     slot = await rig.shows("slot1")

@@ -6,6 +6,7 @@ caller's main module again.
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import signal
@@ -104,6 +105,7 @@ def serve() -> None:
         pickle.dump(message, sys.stdout.buffer)
         sys.stdout.flush()
 
+    gc.set_threshold(100_000)  # as in a command
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         say(play(pickle.load(sys.stdin.buffer), say))

@@ -244,7 +244,7 @@ class Peers(_End):
             yield page
 
     async def _replies(self, address: str, interface: type, method: str, request: Any) -> list[Any]:
-        if hasattr(request, "__anext__"):
+        if hasattr(type(request), "__anext__"):
             request = [part async for part in request]
         call = self._begin(address, interface, method, request)
         try:
