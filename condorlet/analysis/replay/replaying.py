@@ -80,6 +80,7 @@ def replay(
     ]
     costs = play_all(trials, progress, workers)
     notes = [problem for each in configs if each.name for problem in find_problems(each.read())]
+    notes += [f"{each.name} is empty, so it changes nothing." for each in laid[1:] if not each.text.strip()]
     return Replay(jobs, pool, costs, notes)
 
 

@@ -226,3 +226,14 @@ def test_what_a_replay_goes_without_is_noted(history):
     assert replay(history({}), "max_idle = 5").policies[1].notes == [
         "A replay goes without JobMaterializeMaxIdle."
     ]
+
+
+@pytest.mark.parametrize("owner", ["", " ", 7, None])
+def test_a_job_whose_owner_is_blanked_out_is_still_played(history, owner):
+    recorded = replay(history({"Owner": owner})).recorded
+    assert (recorded.completed, list(recorded.users)) == (1, ["nobody"])
+
+
+def test_an_empty_policy_is_pointed_out(history, write):
+    result = replay(history({}), policy := write("empty.sub", "\n"))
+    assert result.notes == [f"{policy} is empty, so it changes nothing."]

@@ -223,6 +223,8 @@ def _as_submitted(ad: ClassAd, kept: frozenset[str]) -> ClassAd:
             chosen.add(key)
         if isinstance(item, Expr):
             pending += references(item).my
+    if not ad.string("Owner").strip():  # as when names have been blanked out before a history is shared
+        chosen.discard("owner")
     return ClassAd({name: ad[name] for name in sorted(ad) if name.lower() in chosen})
 
 
