@@ -1,6 +1,8 @@
 """What a job costs on the simulated pool, over a month on 100 nodes, beside a no-op job on a real pool."""
 
 import contextlib
+import gc
+import math
 import time
 from collections import Counter
 from pathlib import Path
@@ -21,6 +23,8 @@ NODES, SIZES = 100, range(1024, 8193, 1024)
 NO_RECORDS = "CONDORLET_MAX_HISTORY_JOBS = 1\nJOB_EPOCH_HISTORY =\n"
 RUNNING = 6
 """How many jobs a node runs on average. Its 8 cpus and 32 GB have room for about 7."""
+MOST_PLAYED = 10_000
+"""How many of a month's jobs are played to their end. All of 300,000 would take half an hour."""
 
 
 def month(scale: float) -> Figures:
@@ -31,33 +35,49 @@ def month(scale: float) -> Figures:
 
 
 def simulated_month(scale: float) -> Figures:
+    gc.set_threshold(100_000)  # as in `condorlet replay`
+    most = scaled(MOST_PLAYED, scale)
     for singly, how in ((False, "queued at once"), (True, "submitted one at a time")):
         for jobs in (scaled(size, scale) for size in (3000, 30_000, 300_000)):
-            yield f"{jobs:,} jobs {how}, ms a job", 1000 * play(jobs, singly=singly) / jobs
+            part = f", the first {most:,} to end" if most < jobs else ""
+            yield f"{jobs:,} jobs {how}{part}, ms a job", 1000 * play(jobs, singly=singly, most=most)
 
 
-def play(jobs: int, *, singly: bool, nodes: int = NODES) -> float:
-    """Returns the seconds from the first submit until the last job has left the queue."""
-    chance, config = Random(0), from_text(f"{NO_RECORDS}MAX_JOBS_PER_OWNER = {jobs}")
+def play(jobs: int, *, singly: bool, nodes: int = NODES, most: float = math.inf) -> float:
+    """Returns the seconds that a job costs, from its submit to its end. Stops once the `most` have ended."""
+    limits = f"MAX_JOBS_PER_OWNER = {jobs}\nMAX_JOBS_PER_SUBMISSION = {jobs}"
+    chance, config = Random(0), from_text(NO_RECORDS + limits)
     kinds: Counter[int] = Counter()
     mean = MONTH * RUNNING * nodes / max(jobs, RUNNING * nodes)
+    submitted, submitting = 0, 0.0
+
+    def is_over() -> bool:
+        return kinds[JobEvent.TERMINATED] >= most
+
     with contextlib.closing(SimulatedEngine(config, nodes)) as engine:
         client, shared = engine.client, _shared_ad(engine)
         engine.watch(lambda events: kinds.update(event.kind for _, event in events))
         began = time.perf_counter()
         for count in [1] * jobs if singly else [jobs]:
             engine.run_to(engine.now() + chance.expovariate(jobs / MONTH))
-            ad = shared.copy()
+            if is_over():
+                break
+            before, ad = time.perf_counter(), shared.copy()
             ad["ClusterId"] = cluster = client.new_cluster()
             ad["QDate"] = ad["EnteredCurrentStatus"] = int(engine.now())
             own = [_job(proc, chance, mean) for proc in range(count)]
             client.submit_clusters([ClusterAds(cluster, ad, own, ())])
-        engine.run_to(engine.now() + 12 * MONTH)
-        seconds = time.perf_counter() - began
+            engine.run_to(engine.now())  # so that what the schedd does once for each new job counts here
+            submitted, submitting = submitted + count, submitting + time.perf_counter() - before
+        engine.run_to(engine.now() + 12 * MONTH, is_over)
+        playing = time.perf_counter() - began - submitting
+    if most >= jobs:
         expect(
             "attempts, and jobs completed", (kinds[JobEvent.PLACED], kinds[JobEvent.TERMINATED]), (jobs, jobs)
         )
-    return seconds
+    else:
+        expect("enough jobs completed", is_over(), True)
+    return submitting / submitted + playing / kinds[JobEvent.TERMINATED]
 
 
 def _shared_ad(engine: SimulatedEngine) -> ClassAd:

@@ -46,7 +46,7 @@ PARTS = {
     "nodes": Part("growth", "Many real nodes", 0.8),
     "churn": Part("growth", "Before and after many jobs", 5),
     "simulated": Part("in_process", "Many simulated nodes", 1),
-    "month": Part("month", "A job in a simulated month on 100 nodes", 50),
+    "month": Part("month", "A job in a simulated month on 100 nodes", 6),
     "negotiation": Part("in_process", "A negotiation cycle", 0.4),
     "matching": Part("in_process", "One match, warm, in the best round", 1),
     "dags": Part("dags", "DAGs that grow a hundredfold", 4),

@@ -8,7 +8,8 @@ RUN = Path(__file__).parent.parent / "benchmarks" / "run.py"
 
 
 def test_the_simulated_month_completes_its_jobs():
-    program = "import month; [month.play(30, singly=singly, nodes=2) for singly in (False, True)]"
+    plays = "month.play(30, singly=singly, nodes=2, most=most) for singly in (0, 1) for most in (5, 30)"
+    program = f"import month; assert min({plays}) > 0"
     subprocess.run([sys.executable, "-c", program], cwd=RUN.parent, check=True)
 
 
