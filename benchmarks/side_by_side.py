@@ -2,9 +2,10 @@
 
 import statistics
 import time
+from collections.abc import Callable
 
 from gauges import PATIENCE, Figures, expect, scaled, timed
-from pools import BULK, NO_OP, SLEEPER, STARTED, UNLIMITED, Condorlet, Pool
+from pools import BULK, ENDED, NO_OP, SLEEPER, STARTED, UNLIMITED, Condorlet, Pool, UserLog
 
 LONGEST_WAIT = 60
 """For a job behind a long queue, which HTCondor 25.14 may not start for many minutes."""
@@ -14,6 +15,14 @@ NEEDS_MEMORY = """\
 memory=$(sed -n 's/^Memory = //p' "$_CONDOR_MACHINE_AD")
 echo "$memory" >>"$2"
 [ "$memory" -ge "$1" ]
+"""
+COPY = """\
+executable = /bin/cp
+transfer_executable = false
+arguments = in.txt out$(Process).txt
+should_transfer_files = YES
+transfer_input_files = in.txt
+output = $(Process).out
 """
 
 
@@ -92,3 +101,41 @@ def deep(kind: type[Pool], scale: float) -> Figures:
             yield f"One job behind {jobs:,} idle ones: not done after, s", LONGEST_WAIT
         else:
             yield f"One job behind {jobs:,} idle ones, s", seconds
+
+
+def workflow(kind: type[Pool], scale: float) -> Figures:
+    """As workflow tools drive a pool: a command for each job, and files with each job."""
+    submits, jobs = scaled(200, scale), scaled(500, scale)
+    with kind(BULK) as pool:
+        (pool.work / "one.sub").write_text(f"{NO_OP}log = one.log\nqueue")
+        yield (
+            f"{submits:,} separate submits, s",
+            timed(_repeat, submits, pool.run, "condor_submit", "one.sub"),
+        )
+        with (pool.work / "one.log").open("rb") as file:
+            UserLog(file).wait(ENDED, submits)
+        (pool.work / "in.txt").write_text(content := "x" * 1000)
+        yield f"{jobs:,} jobs with files, s", timed(pool.run_jobs, COPY, jobs)
+        expect("the copies", [file.read_text() for file in pool.work.glob("out*.txt")], [content] * jobs)
+
+
+def _repeat(times: int, action: Callable[..., object], *arguments: object) -> None:
+    for _ in range(times):
+        action(*arguments)
+
+
+def dag(kind: type[Pool], scale: float) -> Figures:
+    width, depth = scaled(20, scale), 10
+    nodes = width * depth
+    with kind() as pool:
+        (pool.work / "one.sub").write_text(f"{NO_OP}queue")
+        lines = [f"JOB n{n} one.sub" for n in range(nodes)]
+        lines += [f"PARENT n{n - width} CHILD n{n}" for n in range(width, nodes)]
+        (pool.work / "flow.dag").write_text("\n".join(lines) + "\n")
+        began = time.perf_counter()
+        pool.run("condor_submit_dag", "flow.dag")
+        with (pool.work / "flow.dag.dagman.log").open("rb") as file:
+            UserLog(file).wait(ENDED)
+        yield f"DAG of {nodes:,} nodes, {depth} deep, s", time.perf_counter() - began
+        with (pool.work / "flow.dag.nodes.log").open("rb") as file:
+            expect("nodes that ran", UserLog(file).count(ENDED), nodes)
