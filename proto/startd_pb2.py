@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from condorlet.proto import common_pb2 as condorlet_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ondorlet/proto/startd.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"+\n\rVacateRequest\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x61st\x18\x02 \x01(\x08\"\xa8\x01\n\x0c\x44rainRequest\x12/\n\x05speed\x18\x01 \x01(\x0e\x32 .condorlet.v1.DrainRequest.Speed\x12\x1c\n\x14resume_on_completion\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\r\n\x05start\x18\x04 \x01(\t\"*\n\x05Speed\x12\x0c\n\x08GRACEFUL\x10\x00\x12\t\n\x05QUICK\x10\x01\x12\x08\n\x04\x46\x41ST\x10\x02\"\xba\x01\n\x0bTailRequest\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12%\n\x06stdout\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.EmptyH\x00\x12%\n\x06stderr\x18\x03 \x01(\x0b\x32\x13.condorlet.v1.EmptyH\x00\x12\x0e\n\x04\x66ile\x18\x04 \x01(\tH\x00\x12\x0e\n\x06offset\x18\x05 \x01(\x03\x12\x11\n\tmax_bytes\x18\x06 \x01(\x03\x42\x08\n\x06source\".\n\tTailReply\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0bnext_offset\x18\x02 \x01(\x03\x32\xde\x02\n\x06Startd\x12\x30\n\x04Wake\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12:\n\x06Vacate\x12\x1b.condorlet.v1.VacateRequest\x1a\x13.condorlet.v1.Empty\x12\x38\n\x05\x44rain\x12\x1a.condorlet.v1.DrainRequest\x1a\x13.condorlet.v1.Empty\x12\x37\n\x0b\x43\x61ncelDrain\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12\x37\n\x06Retire\x12\x13.condorlet.v1.Empty\x1a\x18.condorlet.v1.Retirement\x12:\n\x04Tail\x12\x19.condorlet.v1.TailRequest\x1a\x17.condorlet.v1.TailReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63ondorlet/proto/startd.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/common.proto\"+\n\rVacateRequest\x12\x0c\n\x04slot\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x61st\x18\x02 \x01(\x08\"s\n\rRetireRequest\x12\x32\n\x06manner\x18\x01 \x01(\x0e\x32\".condorlet.v1.RetireRequest.Manner\".\n\x06Manner\x12\x0c\n\x08PEACEFUL\x10\x00\x12\x0c\n\x08GRACEFUL\x10\x01\x12\x08\n\x04\x46\x41ST\x10\x02\"\xa8\x01\n\x0c\x44rainRequest\x12/\n\x05speed\x18\x01 \x01(\x0e\x32 .condorlet.v1.DrainRequest.Speed\x12\x1c\n\x14resume_on_completion\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\r\n\x05start\x18\x04 \x01(\t\"*\n\x05Speed\x12\x0c\n\x08GRACEFUL\x10\x00\x12\t\n\x05QUICK\x10\x01\x12\x08\n\x04\x46\x41ST\x10\x02\"\xba\x01\n\x0bTailRequest\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12%\n\x06stdout\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.EmptyH\x00\x12%\n\x06stderr\x18\x03 \x01(\x0b\x32\x13.condorlet.v1.EmptyH\x00\x12\x0e\n\x04\x66ile\x18\x04 \x01(\tH\x00\x12\x0e\n\x06offset\x18\x05 \x01(\x03\x12\x11\n\tmax_bytes\x18\x06 \x01(\x03\x42\x08\n\x06source\".\n\tTailReply\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0bnext_offset\x18\x02 \x01(\x03\x32\xe6\x02\n\x06Startd\x12\x30\n\x04Wake\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12:\n\x06Vacate\x12\x1b.condorlet.v1.VacateRequest\x1a\x13.condorlet.v1.Empty\x12\x38\n\x05\x44rain\x12\x1a.condorlet.v1.DrainRequest\x1a\x13.condorlet.v1.Empty\x12\x37\n\x0b\x43\x61ncelDrain\x12\x13.condorlet.v1.Empty\x1a\x13.condorlet.v1.Empty\x12?\n\x06Retire\x12\x1b.condorlet.v1.RetireRequest\x1a\x18.condorlet.v1.Retirement\x12:\n\x04Tail\x12\x19.condorlet.v1.TailRequest\x1a\x17.condorlet.v1.TailReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,14 +34,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_VACATEREQUEST']._serialized_start=76
   _globals['_VACATEREQUEST']._serialized_end=119
-  _globals['_DRAINREQUEST']._serialized_start=122
-  _globals['_DRAINREQUEST']._serialized_end=290
-  _globals['_DRAINREQUEST_SPEED']._serialized_start=248
-  _globals['_DRAINREQUEST_SPEED']._serialized_end=290
-  _globals['_TAILREQUEST']._serialized_start=293
-  _globals['_TAILREQUEST']._serialized_end=479
-  _globals['_TAILREPLY']._serialized_start=481
-  _globals['_TAILREPLY']._serialized_end=527
-  _globals['_STARTD']._serialized_start=530
-  _globals['_STARTD']._serialized_end=880
+  _globals['_RETIREREQUEST']._serialized_start=121
+  _globals['_RETIREREQUEST']._serialized_end=236
+  _globals['_RETIREREQUEST_MANNER']._serialized_start=190
+  _globals['_RETIREREQUEST_MANNER']._serialized_end=236
+  _globals['_DRAINREQUEST']._serialized_start=239
+  _globals['_DRAINREQUEST']._serialized_end=407
+  _globals['_DRAINREQUEST_SPEED']._serialized_start=365
+  _globals['_DRAINREQUEST_SPEED']._serialized_end=407
+  _globals['_TAILREQUEST']._serialized_start=410
+  _globals['_TAILREQUEST']._serialized_end=596
+  _globals['_TAILREPLY']._serialized_start=598
+  _globals['_TAILREPLY']._serialized_end=644
+  _globals['_STARTD']._serialized_start=647
+  _globals['_STARTD']._serialized_end=1005
 # @@protoc_insertion_point(module_scope)

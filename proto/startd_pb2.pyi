@@ -15,6 +15,20 @@ class VacateRequest(_message.Message):
     fast: bool
     def __init__(self, slot: _Optional[str] = ..., fast: _Optional[bool] = ...) -> None: ...
 
+class RetireRequest(_message.Message):
+    __slots__ = ("manner",)
+    class Manner(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        PEACEFUL: _ClassVar[RetireRequest.Manner]
+        GRACEFUL: _ClassVar[RetireRequest.Manner]
+        FAST: _ClassVar[RetireRequest.Manner]
+    PEACEFUL: RetireRequest.Manner
+    GRACEFUL: RetireRequest.Manner
+    FAST: RetireRequest.Manner
+    MANNER_FIELD_NUMBER: _ClassVar[int]
+    manner: RetireRequest.Manner
+    def __init__(self, manner: _Optional[_Union[RetireRequest.Manner, str]] = ...) -> None: ...
+
 class DrainRequest(_message.Message):
     __slots__ = ("speed", "resume_on_completion", "reason", "start")
     class Speed(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):

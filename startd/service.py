@@ -12,7 +12,7 @@ from condorlet.model.causes import printable
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, Retirement
 from condorlet.proto.internal.metrics_pb2 import Metric
-from condorlet.proto.startd_pb2 import DrainRequest, TailReply, TailRequest, VacateRequest
+from condorlet.proto.startd_pb2 import DrainRequest, RetireRequest, TailReply, TailRequest, VacateRequest
 from condorlet.proto.text import from_field
 from condorlet.runtime.daemon.background import BackgroundTask
 from condorlet.runtime.daemon.context import Context
@@ -182,8 +182,12 @@ class StartdService:
         await self._node.advertiser.wait_idle()
         return Empty()
 
-    async def retire(self, request: Empty) -> Retirement:
-        if not (self._retiring or self._stopping):
+    async def retire(self, request: RetireRequest) -> Retirement:
+        if request.manner != RetireRequest.PEACEFUL:
+            self._retiring = True
+            speed = Speed.KILL if request.manner == RetireRequest.FAST else Speed.RETIRE
+            self._node.drain(self._shutdown(speed), "shutting down")
+        elif not (self._retiring or self._stopping):
             self._retiring = True
             self._node.retire(self._shutdown(Speed.RETIRE), "shutting down once its jobs have finished")
         return Retirement(jobs=len(self._node.attempts()), has_reports=self._node.sync.has_reports())

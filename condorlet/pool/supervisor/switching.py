@@ -7,6 +7,7 @@ from collections.abc import Callable
 from condorlet.pool.supervisor.master import ManagedDaemon, Master
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty
+from condorlet.proto.startd_pb2 import RetireRequest
 from condorlet.runtime.roles import is_node
 from condorlet.runtime.rpc.errors import RpcError
 from condorlet.runtime.rpc.peers import GrpcNetwork
@@ -37,8 +38,8 @@ async def _has_jobs(daemon: ManagedDaemon, manner: str, network: GrpcNetwork) ->
         return False
     try:
         async with asyncio.timeout(_CALL_TIMEOUT):
-            if is_node(daemon.name) and manner == "peaceful":
-                request = Empty()
+            if is_node(daemon.name):
+                request = RetireRequest(manner=manner.upper())
                 return bool(
                     (await network.connect(services.Startd, daemon.port.nearest).retire(request)).jobs
                 )

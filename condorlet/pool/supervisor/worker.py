@@ -24,7 +24,8 @@ from condorlet.pool.supervisor.master import ManagedDaemon, cancel_all
 from condorlet.pool.supervisor.shared import SharedPool
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import SyncRequest
-from condorlet.proto.common_pb2 import Empty, Retirement
+from condorlet.proto.common_pb2 import Retirement
+from condorlet.proto.startd_pb2 import RetireRequest
 from condorlet.runtime.daemon.advertiser import withdrawal
 from condorlet.runtime.rpc.control_channel import StartRequest
 from condorlet.runtime.rpc.errors import Denied, RpcError
@@ -69,7 +70,7 @@ class WorkerPool(SharedPool):
         self._until_stop.push_async_callback(cancel_all, [checking_in])
 
     async def _retire(self, network: GrpcNetwork) -> Retirement:
-        return await network.connect(services.Startd, self._nearest()[self._name]).retire(Empty())
+        return await network.connect(services.Startd, self._nearest()[self._name]).retire(RetireRequest())
 
     async def _stop_nodes(self) -> None:
         if self._is_barred:

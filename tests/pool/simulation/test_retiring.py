@@ -7,12 +7,14 @@ from condorlet.model.outcomes import Runs
 from condorlet.pool.control.controls import Controls
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Empty, Retirement
+from condorlet.proto.startd_pb2 import RetireRequest
 from support.simulated import Simulated
 
 
 def retire(pool, daemon):
     interface = services.BlockingSchedd if daemon == "schedd" else services.BlockingStartd
-    left = pool.client.retry(lambda: pool.client.connect(interface, daemon).retire(Empty()))
+    request = Empty() if daemon == "schedd" else RetireRequest()
+    left = pool.client.retry(lambda: pool.client.connect(interface, daemon).retire(request))
     pool.advance(0)
     return left
 
