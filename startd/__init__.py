@@ -14,6 +14,7 @@ From the bottom up:
     sync       reports to the schedd, its orders, and the leases
     claims     claims and attempts, which carry out the policy's decisions
     node       admits jobs, drains, and advertises
+    sessions   condor_ssh_to_job's shells and commands
     service    the RPCs
     scripted   scripted outcomes in place of processes; nothing else here imports it
 

@@ -67,6 +67,7 @@ COMMANDS = (
     Subcommand("jobs", "watch_q", "Follow jobs' progress"),
     Subcommand("jobs", "wait", "Wait for the jobs in a user log to end"),
     Subcommand("jobs", "tail", "Show a running job's output"),
+    Subcommand("jobs", "ssh_to_job", "Open a shell, or run one command, inside a running job"),
     Subcommand("jobs", "transfer_data", "Fetch the output of spooled jobs"),
     Subcommand("jobs", "history", "Show the jobs that have left the queue"),
     Subcommand("standalone", "userlog", "Sum up the time used and lost by the runs in user logs"),

@@ -100,3 +100,12 @@ def test_the_docker_universe_has_its_meaning_and_is_confined(lab, as_root):
     assert run(f"{plain}\nrequest_memory = 128", FILL).split()[1] == "34"
     assert not registry.sleepers(node)
     ann.condorlet("down")
+
+
+@pytest.mark.parametrize("as_root", [False, True], ids=["unprivileged", "root"])
+def test_a_session_is_inside_the_jobs_container(lab, as_root):
+    ann, node, _ = start(lab, as_root)
+    registry.enter_container(
+        ann, node, f"container_image = docker://{IMAGE}:v1", LOOK, "read-only\nhidden\nmine\n"
+    )
+    ann.condorlet("down")

@@ -47,7 +47,9 @@ for name in null zero full random urandom tty; do
 done
 ln -s /proc/self/fd /dev/fd
 echo stand-in > /dev/nvidia0
-mkdir /dev/shm
+mkdir /dev/shm /dev/pts
+mount -t devpts -o newinstance,ptmxmode=666 devpts /dev/pts
+mknod -m 666 /dev/ptmx c 5 2
 mount -t tmpfs tmpfs /dev/shm
 """
 NEIGHBOUR = """#!/usr/bin/python3
@@ -114,7 +116,7 @@ class Site:
             self.run("token_create", "-identity", name, "-file", f"{name}.token")
             self.run("login", f"{name}.token", "--dir", f"{HOME}/{name}", who=name)
 
-    def run(self, *words, who="head", as_root=False, check=True, path=""):
+    def run(self, *words, who="head", as_root=False, check=True, path="", input=None):
         environ = {"HOME": HOME, "TMPDIR": "/tmp", "CONDOR_CONFIG": f"{HOME}/{who}/condor_config"}
         environ |= {} if who == "head" else {"_CONDOR_SEC_TOKEN_DIRECTORY": f"{HOME}/{who}-tokens"}
         environ |= {"PATH": f"{path or '/nowhere'}:{Path(sys.executable).parent}:/usr/bin:/bin"}
@@ -124,7 +126,9 @@ class Site:
         if as_root:  # as the image and the systemd unit run a worker
             rights, environ["HOME"] = ("--bounding-set=-all,+chown,+kill,+setgid,+setuid",), "/run"
         command = ("/usr/bin/setpriv", *rights, "condorlet", *words)
-        return self.host.run(*command, env=environ, folder=f"{HOME}/work", check=check, timeout=300)
+        return self.host.run(
+            *command, env=environ, folder=f"{HOME}/work", check=check, timeout=300, input=input
+        )
 
     def write(self, name, text):
         (path := self.work / name).parent.mkdir(exist_ok=True)
@@ -315,6 +319,47 @@ def test_a_job_that_wants_no_network_has_none_or_is_told_why_it_waits(node):
     else:
         cluster = node.submit(["executable = /bin/true\nwant_job_networking = false"])
         assert "CondorletConfinement" in node.site.run("q", "-better-analyze", f"{cluster}.0").stdout
+
+
+def test_a_session_is_its_owners_alone_is_confined_as_its_job_is_and_ends_with_it(node):
+    site, files = node.site, f"initialdir = {node.name}\ntransfer_input_files = probe.py, given"
+    job = node.submit([f"executable = /bin/sleep\narguments = 604\n{files}"])
+
+    def enter(*words, who="ann", check=True):
+        return site.run("ssh_to_job", "-auto-retry", job, *words, who=who, check=check)
+
+    def sleepers():
+        lines = (each.info["cmdline"] for each in site.host.processes() if each.info["name"] == "sleep")
+        return {line[1] for line in lines if line} & {"604", "605", "606"}
+
+    tried = json.loads(enter("PATH=/usr/bin:/bin python3 probe.py given").stdout)
+    assert {name for name in tried if tried[name]} == expected(node.means, node.as_root, tried)
+    assert enter("-tt", "stty size < /dev/tty; cat /proc/$_CONDOR_JOB_PIDS/comm").stdout.split() == [
+        *("24", "80", "sleep")
+    ]
+    for other in ("bob", "head"):
+        refused = enter("true", who=other, check=False)
+        assert refused.returncode == 1 and "only its owner may enter it" in refused.stderr
+
+    enter("setsid sleep 605 <&- >&- 2>&- &")
+    until(lambda: sleepers() == {"604"}, "what the session left to end", 60)
+    fill = "setsid sleep 606 & python3 -c 'import time; kept = b\"x\" * (200 << 20); time.sleep(200)'"
+    assert enter(f"export PATH=/usr/bin:/bin; {fill}", check=False).returncode == 255
+    until(lambda: site.ads("q", job)[0].get("HoldReasonCode") == 34, "the job to be held", 60)
+    assert not sleepers()
+
+
+def test_an_interactive_job_from_a_login_sends_back_what_was_done_in_it(node):
+    site = node.site
+    site.write(f"{node.name}/own.sh", "#!/bin/sh\necho tried > by-hand\n")
+    lines = (
+        f'executable = {node.name}/own.sh\ninitialdir = {node.name}\nrequirements = Machine == "{node.name}"'
+    )
+    site.write("own.sub", f"{lines}\nqueue")
+    done = site.run("submit", "-i", "own.sub", who="ann", input="./own.sh; exit 4\n", check=False)
+    assert done.returncode == 4, done
+    (ad,) = until(lambda: site.ads("history", done.stdout.partition("cluster ")[2].partition(".")[0]))
+    assert (ad["JobStatus"], (site.work / node.name / "by-hand").read_text()) == (4, "tried\n")
 
 
 def test_a_job_is_suspended_resumed_and_given_its_soft_signal(node):

@@ -184,3 +184,8 @@ def test_a_container_does_not_outlive_its_startd(ann, image):
     assert not sleepers(ann)
     if "universe = docker" in image:
         ann.until(lambda: not ann.host.run("podman", "ps", "--all", "--quiet").stdout, "the container to go")
+
+
+@each_engine
+def test_a_session_is_inside_the_jobs_container(ann, image):
+    registry.enter_container(ann, ann.node, f"{image}:v1")

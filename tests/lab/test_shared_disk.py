@@ -75,6 +75,16 @@ def test_a_dag_and_its_logs_go_through_the_shadow_while_its_jobs_stay_in_place(s
     assert log.stat().st_uid == ann.uid and log.read_text().count("Job terminated") == 2
 
 
+def test_a_session_has_its_jobs_account_folder_and_network(site):
+    ann, bob = site[2]["ann"], site[2]["bob"]
+    job = str(ann.submit("sleep 600", "+WantJobNetworking = false"))
+    enter = ("condorlet", "ssh_to_job", "-auto-retry", job)
+    seen = ann.run(*enter, "-tt", "id -Gn; pwd; grep -c : /proc/net/dev").stdout
+    assert seen.splitlines() == ["ann lab project", f"{DISK}/ann", "1"]
+    assert "only its owner may enter it" in bob.run(*enter, "true", check=False).stderr
+    ann.run("condorlet", "rm", job)
+
+
 def test_the_limits_hold(site):
     ann = site[2]["ann"]
     assert ann.output("cat /proc/net/dev | grep -c :", "+WantJobNetworking = false") == ["1"]

@@ -105,3 +105,30 @@ def _open_python(host):
             closed.setdefault(top, []).append(needed.relative_to(top))
     for top, parts in closed.items():
         host.run("sh", "-ec", _OPEN, "sh", top, *sorted(parts))
+
+
+def enter_container(account, host, image, script="", said=""):
+    """Sessions in a job with that image see the image and the job, and leave no process behind."""
+    account.write("wait.sh", "#!/bin/sh\nexec /bin/sleep 600\n")
+    lines = f'{image}\nshould_transfer_files = YES\nenvironment = "COLOUR=red"\nqueue'
+    job = account.submit(f"executable = wait.sh\n{lines}")
+
+    def enter(*words, **options):
+        return account.condorlet("ssh_to_job", "-auto-retry", job, *words, **options)
+
+    look = "cat /etc/image - && ls wait.sh && echo $COLOUR; exit 3"
+    done = enter(look, input="typed\n", check=False)
+    assert (done.returncode, done.stdout) == (3, "tiny\ntyped\nwait.sh\nred\n"), done
+    assert enter("-tt", "[ -t 0 ] && cat /etc/image", input="").stdout.split() == ["tiny"]
+    assert not script or enter(script).stdout == f"tiny\n{said}"
+    enter("setsid /bin/sleep 4321 <&- >&- 2>&- & sleep 1")
+    account.until(lambda: not sleepers(host), "what the session left to end", 60)
+    account.condorlet("rm", job)
+
+    account.write("shell.sub", lines)
+    done = account.condorlet(
+        "submit", "-i", "shell.sub", input="cat /etc/image > seen; exit 4\n", check=False
+    )
+    assert done.returncode == 4, done
+    assert account.finish(int(job) + 1, "JobStatus ExitCode") == ["4 0"]
+    assert (account.home / "seen").read_text() == "tiny\n"
