@@ -8,7 +8,7 @@ import pytest
 
 from condorlet.errors import CondorletError
 from condorlet.model.outcomes import Runs
-from condorlet.negotiator.accounting.accountant import Accountant
+from condorlet.negotiator.accounting.accountant import Account, Accountant
 from condorlet.negotiator.accounting.store import AccountStore
 from condorlet.negotiator.userprio import apply_edit
 from condorlet.proto import services
@@ -142,3 +142,12 @@ def test_a_lease_outlives_the_negotiator_and_its_end_lets_waiting_jobs_start():
         assert [pool.ad(cluster, proc)["JobStatus"] for proc in (0, 1)] == [2, 1]
         pool.advance(15)
         assert [pool.ad(cluster, proc)["JobStatus"] for proc in (0, 1)] == [2, 2]
+
+
+def test_a_file_from_before_there_were_leases_opens_whole(tmp_path):
+    with contextlib.closing(AccountStore(tmp_path / "accounts")) as store:
+        store.save({ANN: Account(ANN, 5, ceiling=3)}, durably=True)
+    with contextlib.closing(sqlite3.connect(tmp_path / "accounts")) as db:
+        db.execute("DROP TABLE leases")
+    with contextlib.closing(AccountStore(tmp_path / "accounts")) as store:
+        assert (store.load(), store.load_leases()) == ([Account(ANN, 5, ceiling=3)], [])
