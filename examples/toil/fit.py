@@ -29,13 +29,14 @@ def main():
     options.batchSystem = "htcondor"
     options.logLevel = "WARNING"
     options.publish_workflow_metrics = "no"
-    # Otherwise Toil listens on every interface, and finds its address by opening a socket towards 203.0.113.1.
-    options.realTimeLogging = False
     # Toil raises a failed job's memory to the default. Its doubleMem does nothing on HTCondor.
     options.retryCount = 1
     options.defaultMemory = 512 << 20
     options.defaultDisk = 64 << 20
     with Toil(options) as toil:
+        # Even with realTimeLogging off, Toil's log server listens on every interface and opens a socket
+        # towards 203.0.113.1. Only an empty level stops it, and Toil has by now set up its other logging.
+        options.realTimeLogging, options.logLevel = True, None
         print("megabytes:", toil.start(Job.wrapFn(fit, 300, memory="256Mi")))
 
 
