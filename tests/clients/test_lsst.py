@@ -50,11 +50,12 @@ def opened_by_a_job(fifo, manager):
         time.sleep(0.2)
 
 
-def test_prepare_writes_jobs_that_get_more_memory_after_a_signal(condor_pool, bps, tmp_path):
+def test_prepare_writes_jobs_that_get_more_memory_after_a_signal(condor_pool, bps, tmp_path, monkeypatch):
     assert "Ping successful" in bps("ping")
     bps("prepare", "bps.yaml")
     assert condor_pool.jobs == []
     [measure] = tmp_path.glob("submit/**/jobs/measure/*.sub")
+    monkeypatch.chdir(measure.parent)
 
     def attempts(*outcomes, config=""):
         with Pool(engine="simulated", config=config) as pool:
