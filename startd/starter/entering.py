@@ -107,7 +107,11 @@ def _open_streams(window: list[int]) -> tuple[list[int], list[int]]:
         (stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
         return [stdin, stdout, stderr], [to_stdin, from_stdout, from_stderr]
     # Not openpty, with which an old glibc loads NSS modules.
-    master = os.open("/dev/ptmx", os.O_RDWR | os.O_NOCTTY)
+    try:
+        master = os.open("/dev/ptmx", os.O_RDWR | os.O_NOCTTY)
+    except OSError as error:
+        cause = f"it can have no terminal (/dev/ptmx: {error.strerror}). Add -T after the job's id"
+        raise OSError(error.errno, cause) from None
     check(libc.unlockpt(master))
     slave = os.open(libc.ptsname(master) or b"", os.O_RDWR | os.O_NOCTTY)
     fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", *window, 0, 0))
