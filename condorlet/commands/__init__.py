@@ -1,6 +1,7 @@
 """The commands. Each is a module with `main(argv) -> int`, listed in the table in main.py.
 
     shell                                      completion, which reads the other commands' flags
+    resident                                   runs the short commands in a process that has them imported
     jobs, daemons, pools, access, standalone   the commands, in groups that do not import each other
     print_format                               reads and prints -print-format files
     output                                     prints ads, as tables or in other formats

@@ -65,6 +65,7 @@ class PoolFolder:
         self.stop_pipe = self.run / "stop"  # only in a pool that the first release has started
         self.control_socket = self.run / "orders"
         self.sockets = self.run / "sockets"
+        self.residents = self.run / "residents"
         self.controls_lock = self.run / "steering"
         self.failure_file = self.run / "failure"
         self.stop_timeout_file = self.run / "patience"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from condorlet.client.environment import default_login_folder, selected_config
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.launchers import allow_residents
 from condorlet.client.logins import Login, LoginFolder
 from condorlet.client.remote import UnknownHead, Unreachable, reach
 from condorlet.client.routes import USER_LEVELS
@@ -60,6 +61,7 @@ def main(argv: list[str]) -> int:
     token_files.make_folder(tokens)
     token_files.store(token, file := tokens / f"condorlet-{token.id}")
     folder.write(Login(str(head), file))
+    allow_residents(PoolFolder(folder.path))
     ends = f", until {moment(token.expires)}" if token.expires else ""
     print(f"Logged in to {head} as {token.name} ({', '.join(level_names(token.levels))}){ends}.")
     if earlier and earlier.token_file != file:

@@ -2,6 +2,7 @@
 
 import os
 
+from condorlet.client.folder import PoolFolder, residents
 from condorlet.client.logins import LoginFolder
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
@@ -21,5 +22,6 @@ def main(argv: list[str]) -> int:
         return 0
     login.token_file.unlink(missing_ok=True)
     folder.clear()
+    residents.stop(PoolFolder(folder.path))
     print(f"Logged out of {login.head}. Any other copy of the token works until it expires or is revoked.")
     return 0

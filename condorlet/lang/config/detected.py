@@ -99,3 +99,8 @@ _DETECTORS: dict[str, Callable[[], object]] = {
     "UTSNAME_VERSION": lambda: os.uname().version,
 }
 DETECTED = {name.lower(): (name, detect) for name, detect in _DETECTORS.items()}
+
+
+def describe_process(pid: int, parent: int) -> None:
+    """Have PID and PPID be those of another process, for which this one runs a command."""
+    DETECTED.update(pid=("PID", lambda: pid), ppid=("PPID", lambda: parent))

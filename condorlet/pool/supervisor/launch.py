@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple, Self
 
 from condorlet.client.folder import PoolFolder, lost
 from condorlet.client.folder.conditions import read_conditions, write_conditions
-from condorlet.client.folder.launchers import write_launchers
+from condorlet.client.folder.launchers import allow_residents, write_launchers
 from condorlet.client.folder.manifest import WORKER, Manifest, read_manifest, write_manifest
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
@@ -75,6 +75,7 @@ def prepare(
             check_config(loaded, manifest.node_names, warn)
             if manifest.is_of_master:
                 layout.link_logs(folder, Path(loaded.get("LOG") or folder.logs))
+            allow_residents(folder)
             yield Prepared(folder, lock, manifest, loaded, environ)
 
 

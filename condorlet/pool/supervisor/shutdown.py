@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-from condorlet.client.folder import NoPool, PoolFolder, lost
+from condorlet.client.folder import NoPool, PoolFolder, lost, residents
 from condorlet.client.folder.control_socket import call_supervisor
 from condorlet.client.folder.manifest import read_manifest
 from condorlet.errors import CondorletError
@@ -72,6 +72,7 @@ def sweep(folder: PoolFolder) -> None:
     """Remove what the last run left, with the lock held. A supervisor that still lives is left alone."""
     # These first: with the lock held, they would pass for those of a pool that is up.
     folder.clear_signs_of_life()
+    residents.stop(folder)
     record = read_record(folder)
     if record and not record.is_alive():
         record.clean_up()
