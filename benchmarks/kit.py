@@ -1,7 +1,4 @@
-"""Times the testing kit: a clean real pool, a simulated week of retries, and `condorlet check`.
-
-Run it on an idle machine: python benchmarks/kit.py
-"""
+"""Times the testing kit: a clean real pool, a simulated week of retries, and `condorlet check`."""
 
 import statistics
 import subprocess
@@ -12,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from condorlet.testing import Exit, Pool, Uses, keep_ray
+from gauges import Figures, scaled
 
 POLICY = """\
 executable = /bin/true
@@ -55,28 +53,22 @@ def check(file: Path) -> None:
     subprocess.run([sys.executable, "-m", "condorlet", "check", file], check=True, capture_output=True)
 
 
-def report(what: str, run: Callable[[], float | None], repeats: int, goal: float | None = None) -> None:
-    """The first run pays for imports, or for Ray's start, so it is shown apart. A run may time itself."""
+def median_ms(run: Callable[[], float | None], repeats: int) -> float:
+    """The first run pays for imports, or for Ray's start, and is left out. A run may time itself."""
     times = []
     for _ in range(repeats + 1):
         began = time.perf_counter()
         times.append(1000 * (run() or time.perf_counter() - began))
-    first, *rest = times
-    figures = (first, statistics.median(rest), max(rest))
-    print(f"{what:<52}" + "".join(f"{figure:8.0f}" for figure in figures) + f"{goal or '':>8}", flush=True)
+    return statistics.median(times[1:])
 
 
-def main() -> None:
-    print(f"{'Milliseconds':<52}{'first':>8}{'median':>8}{'worst':>8}{'goal':>8}")
-    report("Simulated: five attempts over a week", simulated_week, 100, 50)
-    report("The same, with the pool's start and stop", simulated_week_in_a_new_pool, 100)
+def kit(scale: float) -> Figures:
+    many, some, few = (scaled(repeats, scale) for repeats in (100, 20, 10))
+    yield "A simulated policy of five attempts over a week, ms", median_ms(simulated_week, many)
+    yield "The same, with the pool's start and stop, ms", median_ms(simulated_week_in_a_new_pool, many)
     with keep_ray():
-        report("Ray: start and stop a clean pool of two nodes", clean_pool, 20, 500)
-        report("Ray: the same, with one scripted job", clean_pool_and_job, 20)
+        yield "A clean pool of two nodes once Ray is up, start and stop, ms", median_ms(clean_pool, some)
+        yield "The same, with one scripted job, ms", median_ms(clean_pool_and_job, some)
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "policy.sub")).write_text(POLICY)
-        report("condorlet check, as a new process", lambda: check(file), 10, 1000)
-
-
-if __name__ == "__main__":
-    main()
+        yield "`condorlet check`, as a new process, ms", median_ms(lambda: check(file), few)

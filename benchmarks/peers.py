@@ -42,7 +42,7 @@ def _time_hyperqueue(jobs: int) -> float:
     socket.sethostname("localhost")
     with (
         tempfile.TemporaryDirectory() as folder,
-        LocalCluster(Path(folder), WorkerConfig(cores=CPUS)) as cluster,
+        LocalCluster(folder, WorkerConfig(cores=CPUS)) as cluster,
     ):
         client = cluster.client()
 

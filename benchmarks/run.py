@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import signal
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,10 @@ PARTS = {
     "throughput": Part("side_by_side", "Many short jobs", 1.7),
     "wide": Part("side_by_side", "Many running jobs", 0.8),
     "deep": Part("side_by_side", "A long queue", 3),
+    "workflow": Part("side_by_side", "A command for each job, and jobs with files", 1.7),
+    "dag": Part("side_by_side", "A DAG", 0.9),
+    "peers": Part("peers", "Short jobs beside xargs and HyperQueue", 0.3),
+    "kit": Part("kit", "The testing kit", 0.5),
     "floors": Part("floors", "What Python, Ray and the kernel cost", 0.6),
     "idle": Part("floors", "CPU of an idle pool of two nodes", 0.6),
     "queue": Part("growth", "A queue that grows tenfold", 1.5),
@@ -118,9 +123,15 @@ def machine() -> str:
     )
 
 
-def report(names: list[str], only: str | None, scale: float) -> bool:
+def medians(takes: list[dict[str, float]]) -> dict[str, float]:
+    labels = dict.fromkeys(label for take in takes for label in take)
+    return {label: statistics.median(take[label] for take in takes if label in take) for label in labels}
+
+
+def report(names: list[str], only: str | None, scale: float, runs: int) -> bool:
     """Whether every part came to an end. One that fails does not cost the others."""
-    print(machine(), *[f"Scale: {scale:g}."] * (scale != 1), flush=True)
+    terms = [f"Scale: {scale:g}."] * (scale != 1) + [f"Medians of {runs} runs."] * (runs > 1)
+    print(machine(), *terms, flush=True)
     sides = {} if only == HTCONDOR else {CONDORLET: "condorlet"}
     complete = True
     if only != CONDORLET and any(PARTS[name].side_by_side for name in names):
@@ -135,21 +146,21 @@ def report(names: list[str], only: str | None, scale: float) -> bool:
         part = PARTS[name]
         if wanted := [side for side in sides if part.side_by_side or side == CONDORLET]:
             print(f"\n### {part.title}\n", flush=True)
-        columns = {}
-        for side in wanted:
+        columns: dict[str, list[dict[str, float]]] = {}
+        for side in wanted * runs:  # in turns, so that both meet the same machine
             try:
                 figures, ended = measure(name, side, scale)
             except (OSError, ValueError, Skipped) as error:
                 print(error, file=sys.stderr)
                 figures, ended = {}, False
             if figures:
-                columns[sides[side] if part.side_by_side else "Measured"] = figures
+                columns.setdefault(sides[side] if part.side_by_side else "Measured", []).append(figures)
             if not ended:
                 caveat = " Its figures up to then follow, and may be unchecked." * bool(figures)
                 print(f"**This failed on {sides[side]}**; the cause is on stderr.{caveat}\n", flush=True)
                 complete = False
         if columns:
-            print(table(columns), flush=True)
+            print(table({head: medians(takes) for head, takes in columns.items()}), flush=True)
     return complete
 
 
@@ -173,6 +184,7 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="*", metavar="PART", help="by default, all")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies sizes and repeats, as in 0.01")
+    parser.add_argument("--runs", type=int, default=1, help="run each part this often, and give the medians")
     parser.add_argument("--only", choices=[CONDORLET, HTCONDOR], help="measure one side")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -180,9 +192,11 @@ def main() -> None:
         parser.error(f"there is no part {unknown[0]!r}; the parts are {', '.join(PARTS)}")
     if not 0 < options.scale <= 100:
         parser.error("the scale must be above 0, and 100 at most")
+    if options.runs < 1:
+        parser.error("--runs must be at least 1")
     if options.child:
         child(options.names[0], options.child, options.scale)
-    elif not report(options.names or list(PARTS), options.only, options.scale):
+    elif not report(options.names or list(PARTS), options.only, options.scale, options.runs):
         sys.exit(1)
 
 

@@ -161,7 +161,7 @@ def test_a_dry_run_that_fails_leaves_its_output_file_alone(run, tmp_path):
 def test_with_no_pool_it_says_how_to_start_one(run):
     status, out, err = run("job.sub")
     assert (status, out) == (1, "")
-    assert "condorlet up" in err
+    assert "condor_master" in err
 
 
 def test_a_second_queue_statement_is_warned_of_unless_the_site_has_a_view(run, schedd, tmp_path):
