@@ -9,6 +9,7 @@ import threading
 
 from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.daemons.serving import DaemonSpec, serving
+from condorlet.pool.folder.configuration import append_config
 from condorlet.pool.membership.enrolment import enrol_own, key_in
 from condorlet.pool.web.serving import status_page
 from condorlet.runtime.roles import CENTRAL_DAEMONS
@@ -72,6 +73,10 @@ class _HeadHost(ThreadHost):
 
     async def _serve(self, prepared):
         folder, central = prepared.folder, HeadAddress(self._host, self._port).daemons()
+        # The folder was prepared as a local pool's, whose nodes keep their scratch folders in it.
+        append_config(
+            folder, "".join(f"{node}.EXECUTE = /var/tmp\n" for node in prepared.manifest.node_names)
+        )
         authority = Authority.create(folder.secrets, central["collector"])
         head = HeadSecurity(folder.secrets, _SECRET, frozenset(central.values()))
         parts = {name: (central[name], head) for name in CENTRAL_DAEMONS}

@@ -1,5 +1,6 @@
 """The lines that make SPOOL, SCHEDD_LOG, BIN and their kin name the places that a pool really uses."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,7 +26,14 @@ def default_knobs(commands: Path, manifest: Manifest | None = None) -> dict[str,
     knobs |= dict.fromkeys(("BIN", "SBIN", "LIBEXEC"), as_value(commands))
     if manifest and manifest.is_of_master:
         knobs |= {f"{word}_ADDRESS_FILE": value for word, value in ADDRESS_FILES.items()}
+    if manifest and _honours_execute(manifest):
+        knobs["EXECUTE"] = "/var/tmp"
     return knobs
+
+
+def _honours_execute(manifest: Manifest) -> bool:
+    """Root's nodes in a shared pool do, since their jobs' accounts cannot enter the pool's folder."""
+    return manifest.role != LOCAL and os.geteuid() == 0
 
 
 def fixed_knobs(folder: PoolFolder, manifest: Manifest) -> dict[str, str]:
@@ -46,8 +54,7 @@ def fixed_knobs(folder: PoolFolder, manifest: Manifest) -> dict[str, str]:
     for node in manifest.node_names[:1]:
         knobs["STARTER_LOG"] = f"$(LOG)/{node}.log"
     knobs |= {f"{node}.STARTD_LOG": f"$(LOG)/{node}.log" for node in manifest.node_names[1:]}
-    # A shared pool's node honours EXECUTE if it is root's.
-    if manifest.role == LOCAL:
+    if not (_honours_execute(manifest) or manifest.ray_address):
         for number, node in enumerate(manifest.node_names):
             knobs[f"{node}.EXECUTE" if number else "EXECUTE"] = as_value(folder.state_of(node) / "execute")
     return knobs
