@@ -13,7 +13,7 @@ from condorlet.commands.resident import launcher, server
 from support.access import Person
 from support.pools import until
 from support.residents import ALONE, JOB, READS_STDIN, Scripts, has_ended
-from support.threaded import threaded_head, threaded_pool
+from support.threaded import threaded_pool
 
 
 def test_the_second_command_starts_one(fresh):
@@ -150,22 +150,23 @@ def test_down_leaves_none_and_lets_none_start(start_pool):
     assert not scripts.processes() and not pool.folder.residents.exists()
 
 
-def test_a_logins_commands_work_through_one_until_logout(tmp_path):
-    with threaded_head(tmp_path) as head:
-        ann = Person(tmp_path / "ann")
-        ann.login(head.run("condor_token_create", "-identity", "ann").stdout)
-        folder = PoolFolder(ann.login_folder)
-        scripts = Scripts(folder, ann.home, HOME=str(ann.home), XDG_STATE_HOME="")
-        try:
-            scripts.warm()
-            job = b"executable = /bin/true\nhold = true\nqueue\n"
-            assert scripts.run("condor_submit", "-terse", "-spool", input=job).stdout == b"1.0 - 1.0\n"
-            assert scripts.run("condor_q", "-af", "Owner").stdout == b"ann\n"
-            ann.out("condorlet", "logout")
-            assert not scripts.processes()
-            assert b"logged out" in scripts.run("condor_q").stderr
-        finally:
-            residents.stop(folder)
+def test_a_logins_commands_work_through_one_until_logout(head, tmp_path):
+    ann = Person(tmp_path / "ann")
+    ann.login(head.run("condor_token_create", "-identity", "ann").stdout)
+    folder = PoolFolder(ann.login_folder)
+    scripts = Scripts(folder, ann.home, HOME=str(ann.home), XDG_STATE_HOME="")
+    try:
+        scripts.warm()
+        job = b"executable = /bin/true\nlog = job.log\nqueue\n"
+        assert scripts.run("condor_submit", "-terse", input=job).stdout == b"1.0 - 1.0\n"
+        assert scripts.run("condor_q", "-af", "Owner").stdout == b"ann\n"
+        assert scripts.run("condor_rm", "1").returncode == 0
+        until(lambda: "009 (001.000.000)" in (ann.home / "job.log").read_text())  # by the shadow
+        ann.out("condorlet", "logout")
+        assert not scripts.processes()
+        assert b"logged out" in scripts.run("condor_q").stderr
+    finally:
+        residents.stop(folder)
 
 
 def test_the_launcher_imports_next_to_nothing(fresh):
