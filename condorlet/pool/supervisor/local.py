@@ -57,18 +57,20 @@ class LocalPool(RunningPool):
         async with self._turn:
             daemons = [self._daemon(name) for name in names or self._master.daemons]
             self.log.info("ordered %s, %s: %s", action, manner, ", ".join(each.name for each in daemons))
-            for daemon in daemons if action in ("on", "off") else ():
+            for daemon in daemons if action != "exit" else ():
                 daemon.is_off = action == "off"
+            shutdown = switching.Shutdown(self._master, action, daemons)
         if action != "on":
             patience = None if manner == "peaceful" else leaving_time(self._config)
-            daemons = await switching.await_jobs(daemons, manner, self._network, patience)
+            async with self._network() as network:
+                await shutdown.await_jobs(manner, network, patience)
         if action == "exit":
             self.must_stop.set()
             return
         async with self._turn, self._deadline("The daemons did not start"):
             try:
                 if action != "on":
-                    await switching.turn_off(self._master, [daemon.name for daemon in daemons])
+                    await shutdown.turn_off()
                     self._publish()
                 await self._start_daemons()
             finally:
