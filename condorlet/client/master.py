@@ -27,9 +27,29 @@ def daemon_table(folder: PoolFolder) -> dict[str, Any] | None:
     return table
 
 
+def await_start(folder: PoolFolder) -> None:
+    """Give a pool that is starting, or stopping, some time to finish that."""
+    deadline = time.monotonic() + _PATIENCE
+    while folder.is_running() and not folder.endpoints_file.exists() and time.monotonic() < deadline:
+        time.sleep(_POLL_INTERVAL)
+
+
+def all_daemons(folder: PoolFolder) -> list[str]:
+    """Those that an order for no daemon concerns. One that DAEMON_LIST leaves out counts while it is on."""
+    endpoints, listed = folder.endpoints(), read_manifest(folder).daemons.values()
+    return [
+        name for name in endpoints.addresses if name in listed or is_node(name) or name not in endpoints.off
+    ]
+
+
 def daemons_called(folder: PoolFolder, word: str) -> list[str]:
-    """The daemons that a word of DAEMON_LIST, or a node's name, stands for. STARTD is every node."""
-    names = list(folder.endpoints().addresses)
+    """The daemons that a word of DAEMON_LIST, or a node's name, stands for.
+
+    STARTD is every node, unless the user's DAEMON_LIST gives that word to one.
+    """
+    names, listed = list(folder.endpoints().addresses), dict(read_manifest(folder).daemon_list)
+    if name := listed.get(word.upper()):
+        return [name]
     if word.lower() == "startd" and (nodes := list(filter(is_node, names))):
         return nodes
     if word.lower() not in names:

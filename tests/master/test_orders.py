@@ -110,3 +110,11 @@ def test_a_daemon_that_is_off_is_named_at_once(running):
     assert done.returncode == 1 and "condor_on -daemon schedd" in done.stderr
     assert running.run("condor_on").stdout == 'Sent "Spawn-All-Daemons" command to local master\n'
     assert running.finish(running.submit("shell = true\nqueue"), "ExitCode") == ["0"]
+
+
+def test_a_restart_of_the_master_starts_the_daemons_that_are_off(running):
+    running.run("condor_off", "-negotiator")
+    running.who("-wait:60", 'NEGOTIATOR == "Hold"')
+    running.run("condor_restart")
+    assert running.who("-wait:60", "NumAlive == 5")["NEGOTIATOR"] == '"Alive"'
+    assert running.finish(running.submit("shell = true\nqueue"), "ExitCode") == ["0"]

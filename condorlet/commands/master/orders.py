@@ -26,7 +26,7 @@ def usage(command: str, manners: list[Flag]) -> Usage:
             Flag("da|emon su|bsystem", "<name>", "Only this daemon, as DAEMON_LIST names it"),
             Flag("m|aster", "", "The master, which is the pool's supervisor"),
             Flag("sc|hedd", "", "The schedd"),
-            Flag("st|artd", "", "The nodes"),
+            Flag("st|artd", "", "The nodes; under condor_master, the one that is STARTD"),
             Flag("ne|gotiator", "", "The negotiator"),
             Flag("col|lector", "", "The collector"),
             Flag("n|ame", "<node>", "Only this node; the same as naming it"),
@@ -50,7 +50,8 @@ def target(arguments: Arguments) -> Target:
     try:
         if (folder := selected_folder()) is None:
             raise NoPool("No pool that CONDOR_CONFIG describes runs on this machine.")
-        everyone = list(folder.endpoints().addresses)
+        master.await_start(folder)
+        everyone = master.all_daemons(folder)
     except NoPool as error:
         raise NoPool(f"Can't find address for local master\n{error}") from None
     word = (arguments.value("daemon") or arguments.which(*_KINDS) or "").lower()
@@ -58,8 +59,8 @@ def target(arguments: Arguments) -> Target:
     if names := [name.rpartition("@")[2].lower() for name in arguments.words + arguments.values("name")]:
         if stray := [name for name in names if not (name in everyone and is_node(name))]:
             raise CondorletError(f"Can't find address for master {stray[0]}")
-        # The only node's machine is the one that has the other daemons too.
-        if sum(map(is_node, everyone)) > 1:
+        # A node stands for its startd, unless it is the only one or a flag asks for another daemon.
+        if sum(map(is_node, everyone)) > 1 and word in ("", "master", "startd"):
             return Target(folder, "startd", names)
     return Target(folder, word, daemons)
 

@@ -11,10 +11,13 @@ USAGE = orders.usage("condor_restart", orders.MANNERS)
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
     (folder, word, daemons), manner = orders.target(arguments), orders.manner(arguments)
-    if word not in ("", "master") and set(daemons) <= set(folder.endpoints().off):
-        raise NoPool(
-            f"Can't find address for local {word}\n  It is off. Start it with: condor_on -daemon {word}"
-        )
+    # As in HTCondor, a master that restarts also starts the daemons that were off.
+    if word not in ("", "master"):
+        off = folder.endpoints().off
+        if not (daemons := [name for name in daemons if name not in off]):
+            raise NoPool(
+                f"Can't find address for local {word}\n  It is off. Start it with: condor_on -daemon {word}"
+            )
     master.order(folder, Switch("restart", daemons, manner))
     print(f'Sent "Restart{orders.suffix(manner)}" command to local {word or "master"}')
     return 0
