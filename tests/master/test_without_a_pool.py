@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from condorlet.client.folder.manifest import HEAD, WORKER, Manifest, read_manifest, write_manifest
+
 
 def test_the_commands_are_on_path_and_the_config_is_left_alone(personal):
     assert personal.env["CONDOR_CONFIG"] == str(personal.config)
@@ -25,6 +27,24 @@ def test_a_new_folder_is_laid_out_for_up(personal):
     done = personal.run("condorlet", "env", "--dir", "new")
     assert f"CONDOR_CONFIG={personal.work}/new/condor_config" in done.stdout
     assert "condorlet up" in done.stderr and (personal.work / "new/bin/condor_q").exists()
+
+
+def test_the_folder_of_an_earlier_release_gets_the_commands_that_it_lacks(personal):
+    personal.run("condorlet", "env", "--dir", "old")
+    (personal.work / "old/bin/condor_master").unlink()
+    personal.run("condorlet", "env", "--dir", "old")
+    assert os.access(personal.work / "old/bin/condor_master", os.X_OK)
+
+
+@pytest.mark.parametrize(("role", "by_local_dir"), [(HEAD, True), (WORKER, True), (WORKER, False)])
+def test_condor_master_leaves_a_shared_pools_folder_as_it_is(personal, role, by_local_dir):
+    personal.run("condorlet", "env", "--dir", personal.folder.path)
+    write_manifest(personal.folder, manifest := Manifest(role=role, name="old", port=9618))
+    if not by_local_dir:
+        personal.env["CONDOR_CONFIG"] = str(personal.folder.config)
+    done = personal.run("condor_master", check=False)
+    assert done.returncode == 1 and f"is a {role}'s folder" in done.stderr
+    assert read_manifest(personal.folder) == manifest
 
 
 @pytest.mark.parametrize("has_config", [True, False])

@@ -4,21 +4,19 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from condorlet.client import master
 from condorlet.client.environment import is_users_file
-from condorlet.client.folder import NoPool, PoolFolder, local_dir
-from condorlet.client.folder.manifest import MAX_NODES, Manifest
-from condorlet.commands.options import pool_flags
+from condorlet.client.folder import PoolFolder, local_dir
+from condorlet.client.folder.manifest import LOCAL, MAX_NODES, WORKER, Manifest, read_manifest
 from condorlet.commands.options.flags import Arguments, Flag, Usage
+from condorlet.commands.pools.starting import quoted, start_unless_running, warn
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import Config
-from condorlet.pool.folder.layout import AlreadyRunning
+from condorlet.pool.membership import head_setup
 from condorlet.pool.supervisor import foreground
 from condorlet.pool.supervisor.launch import SupervisorProcess, prepare
 from condorlet.pool.supervisor.shutdown import stop_pool
@@ -39,8 +37,6 @@ USAGE = Usage(
 
 _THIS_MACHINE = ("", "localhost", "127.0.0.1", "::1")
 
-_warn = partial(print, file=sys.stderr, flush=True)
-
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse_flags(argv)
@@ -48,12 +44,9 @@ def main(argv: list[str]) -> int:
         os.environ["CONDOR_CONFIG"] = os.path.abspath(file)
     stays = arguments.which("foreground", "terminal", "background") in ("foreground", "terminal")
     folder, config, update_manifest = _chosen_pool()
-    with pool_flags.unwinding_on_signals():
-        while not _is_up(folder):
-            with contextlib.suppress(AlreadyRunning):  # another command is starting or stopping it
-                return _start(folder, config, update_manifest, arguments, stays=stays)
-            time.sleep(0.05)
-    _warn(f"The pool in {folder.path} is already running.")
+    if start_unless_running(folder, partial(_start, folder, config, update_manifest, arguments, stays=stays)):
+        return 0
+    warn(f"The pool in {folder.path} is already running.")
     return 1 if stays else 0
 
 
@@ -61,22 +54,37 @@ def _chosen_pool() -> tuple[PoolFolder, Path | None, Callable[[Manifest], Manife
     """A pool's own condor_config, or none, selects that pool, as it does for `condorlet up`."""
     named = os.environ.get("CONDOR_CONFIG")
     if not (named and is_users_file(named)):
-        return PoolFolder.locate(os.environ), None, lambda earlier: earlier
+        own = PoolFolder.locate(os.environ)
+        if _role(own) == WORKER:
+            raise CondorletError(
+                f"{own.path} is a worker's folder.\n  Start it with: condorlet join --dir {quoted(own.path)}"
+            )
+        return own, None, partial(head_setup.update_manifest, own, head_setup.UpOptions(), warn)
     config = local_dir.load_named(named, os.environ)
     if (folder := local_dir.folder_under(config)) is None or not os.path.isabs(config.get("LOCAL_DIR") or ""):
         raise InputError(
             config.place("LOCAL_DIR") or Place(named),
             "LOCAL_DIR must be the absolute path of the folder for the pool's state.",
         )
+    if (role := _role(folder.trusted())) != LOCAL:
+        raise InputError(
+            config.place("LOCAL_DIR") or Place(named),
+            f"the pool's state would go in {folder.path}, which is a {role}'s folder.",
+            "Choose another LOCAL_DIR.",
+        )
     daemons, lacking = local_dir.listed_daemons(config)
     _check_daemons(config, daemons, Place(named))
     for word in lacking:
-        _warn(f"WARNING: DAEMON_LIST names {word}, which condorlet lacks. The pool starts without it.")
+        warn(f"WARNING: DAEMON_LIST names {word}, which condorlet lacks. The pool starts without it.")
     return (
-        folder.trusted(),
+        folder,
         None if named == "ONLY_ENV" else Path(named),
         lambda earlier: local_dir.manifest_for(daemons, earlier.generation),
     )
+
+
+def _role(folder: PoolFolder) -> str:
+    return read_manifest(folder).role if folder.manifest.exists() else LOCAL
 
 
 def _check_daemons(config: Config, daemons: dict[str, str], file: Place) -> None:
@@ -95,13 +103,6 @@ def _check_daemons(config: Config, daemons: dict[str, str], file: Place) -> None
         )
 
 
-def _is_up(folder: PoolFolder) -> bool:
-    try:
-        return bool(folder.endpoints())
-    except NoPool:
-        return False
-
-
 def _start(
     folder: PoolFolder,
     config: Path | None,
@@ -109,10 +110,10 @@ def _start(
     arguments: Arguments,
     *,
     stays: bool,
-) -> int:
+) -> None:
     with contextlib.ExitStack() as stack:
         with prepare(
-            folder, nodes=None, config=config, environ=os.environ, warn=_warn, update_manifest=update_manifest
+            folder, nodes=None, config=config, environ=os.environ, warn=warn, update_manifest=update_manifest
         ) as pool:
             if "terminal" in arguments:
                 stack.enter_context(foreground.echoing_logs(folder))
@@ -120,13 +121,12 @@ def _start(
             if file := arguments.value("pidfile"):
                 Path(file).write_text(f"{os.getpid() if stays else host.record.pid}\n")
             for warning in host.start(pool):
-                _warn(warning)
+                warn(warning)
         if not stays:
             host.detach()
-            return 0
+            return
         _pass_signals_on(folder)
         foreground.wait_until_stopped(folder, host.record)
-    return 0
 
 
 def _pass_signals_on(folder: PoolFolder) -> None:

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 from condorlet.client import bindings_path
+from condorlet.client.command_names import HTCONDOR_COMMANDS
 from condorlet.client.environment import is_users_file
 from condorlet.client.folder import PoolFolder
-from condorlet.client.folder.launchers import write_common_launchers
+from condorlet.client.folder.launchers import write_common_launchers, write_launchers
 from condorlet.client.logins import selected_login, was_used
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag, Usage
@@ -38,13 +39,20 @@ def _selection(arguments: Arguments) -> tuple[Path | None, Path]:
     if named and not (chosen or wants_login) and is_users_file(named) and not was_used(Path(named)):
         return None, write_common_launchers()
     if login := selected_login(chosen, required=wants_login):
-        return login.config, login.bin
+        return login.config, _complete_commands(PoolFolder(login.path))
     folder = pool_flags.chosen_folder(arguments)
     if not folder.manifest.exists():
         if not chosen:
             return None, write_common_launchers()
         _make_empty_pool(folder)
-    return folder.config, folder.bin
+    return folder.config, _complete_commands(folder)
+
+
+def _complete_commands(folder: PoolFolder) -> Path:
+    """The folder's commands, with those that are newer than the condorlet which wrote them."""
+    if folder.bin.is_dir() and not HTCONDOR_COMMANDS.keys() <= set(os.listdir(folder.bin)):
+        write_launchers(folder)
+    return folder.bin
 
 
 def _make_empty_pool(folder: PoolFolder) -> None:

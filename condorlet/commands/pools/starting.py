@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from condorlet.client.folder import NoPool
+from condorlet.client.folder import NoPool, PoolFolder
 from condorlet.client.folder.manifest import Manifest, read_manifest
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag
@@ -53,6 +53,26 @@ def chosen_port(arguments: Arguments, *, least: int, count: int = 1) -> int | No
     return port
 
 
+def start_unless_running(folder: PoolFolder, start: Callable[[], None]) -> bool:
+    """Whether `start` was needed. A signal raises SystemExit in it."""
+    with pool_flags.unwinding_on_signals():
+        while not _is_up(folder):
+            # Another command may be starting or stopping this pool; then see how that ends.
+            with contextlib.suppress(AlreadyRunning):
+                start()
+                return True
+            time.sleep(0.05)
+    return False
+
+
+def _is_up(folder: PoolFolder) -> bool:
+    try:
+        folder.endpoints()
+    except NoPool:
+        return False
+    return True
+
+
 class Start:
     """One run of `up` or `join`.
 
@@ -78,13 +98,8 @@ class Start:
         if remark := self._folder.why_a_new_default():
             warn(remark)
         try:
-            with pool_flags.unwinding_on_signals():
-                while not self._is_up():
-                    # Another command may be starting or stopping this pool; then see how that ends.
-                    with contextlib.suppress(AlreadyRunning):
-                        self._start()
-                        return 0
-                    time.sleep(0.05)
+            if start_unless_running(self._folder, self._start):
+                return 0
         except SystemExit:
             if self._foreground:  # a signal is the proper way to end it
                 return 0
@@ -93,13 +108,6 @@ class Start:
         self._check_same(manifest, differences(manifest))
         self._announce(True)
         return 0
-
-    def _is_up(self) -> bool:
-        try:
-            self._folder.endpoints()
-        except NoPool:
-            return False
-        return True
 
     def _start(self) -> None:
         with contextlib.ExitStack() as stack:

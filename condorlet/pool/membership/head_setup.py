@@ -16,13 +16,13 @@ from condorlet.runtime.security.addresses import DEFAULT_PORT
 class UpOptions(NamedTuple):
     """The options of `condorlet up`. What is None stays as it was."""
 
-    head: bool
-    nodes: int | None
-    address: str | None
-    port: int | None
-    ray_address: str | None
-    ray_labels: tuple[str, ...] | None
-    ray_resources: tuple[str, ...] | None
+    head: bool = False
+    nodes: int | None = None
+    address: str | None = None
+    port: int | None = None
+    ray_address: str | None = None
+    ray_labels: tuple[str, ...] | None = None
+    ray_resources: tuple[str, ...] | None = None
 
 
 def update_manifest(
