@@ -20,6 +20,19 @@ def runs_as_owner(job: ClassAd, slot: ClassAd) -> bool:
     return domain.lower() == slot.string("UidDomain").lower()
 
 
+def forfeits_account(job: ClassAd, slot: ClassAd) -> bool:
+    """Whether no later attempt may have the Owner's account, which this slot does not give the job.
+
+    Its node can return a checkpoint or changed input, and so choose what the next attempt runs.
+    """
+    if is_spooled(job):
+        could_have_it = OS_USER in as_submitted(job)
+    else:
+        is_of_shared_pool = "CondorletConfinement" in slot
+        could_have_it = is_of_shared_pool and job.string("ShouldTransferFiles").upper() == "YES"
+    return could_have_it and not runs_as_owner(job, slot)
+
+
 def uses_sandbox(job: ClassAd, machine: ClassAd) -> bool:
     """Whether the job's files are transferred, or else used where they are."""
     if is_spooled(job) and not runs_as_owner(job, machine):  # whatever its ad says, it cannot use its paths

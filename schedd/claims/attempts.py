@@ -5,6 +5,7 @@ from condorlet.lang.codes import JobStatus, Reason, Universe
 from condorlet.lang.config import Config
 from condorlet.lang.submit.rules.skipping import is_up_to_date
 from condorlet.model.job_terms import is_dag_manager, is_skipped, is_spooled, requests, runs_beside_schedd
+from condorlet.model.owner_accounts import forfeits_account
 from condorlet.model.start_times import moment
 from condorlet.proto.claims_pb2 import Accepted, Ended, Exit, Interruption, Report, Transfer, Usage
 from condorlet.proto.common_pb2 import Cause
@@ -118,6 +119,8 @@ class Attempts:
             job.ad.update({"PublicClaimId": attempt.claim, "RemoteSlotID": slot.get("SlotID", UNDEFINED)})
             self.machine_attrs.note(job.ad, slot, now)
             shadow.note_start(job.ad, now)
+            if forfeits_account(job.ad, slot):
+                job.ad["RunAsOwner"] = False
         self._queue.record(job, attempt.sized(attempt.event(JobEvent.PLACED, now)))
         if job.ad.may_have(_NOT_AT_ONCE):
             self._note_no_start(job, attempt, now)

@@ -228,7 +228,7 @@ class Plan:
         names = [name for name in (STDOUT, STDERR) if name in self.standards and name not in self.streams]
         return [Source(posixpath.join(scratch, name), name) for name in names]
 
-    @property
+    @cached_property
     def never_output(self) -> frozenset[str]:
         """Names that are not sent back just for being new or changed."""
         executable = self.executable if self.sends_executable else ""
@@ -363,7 +363,8 @@ class Plan:
         for length in range(min(len(parts), self._deepest_output), -1, -1):
             if "/".join(parts[:length]) in self._output_names:
                 return len(parts) - length
-        if len(parts) == 1 and not folder and not isinstance(self._job.get("TransferOutput"), str):
+        has_list = isinstance(self._job.get("TransferOutput"), str)
+        if len(parts) == 1 and not (folder or has_list or name in self.never_output):
             return 1
         raise Fault(f"{name} is not among the job's output files", errno.EPERM)
 

@@ -9,6 +9,8 @@ from condorlet.client.shared_disk import in_place
 from condorlet.lang.config import from_text
 from condorlet.lang.submit.ad_builder import InPlace
 from condorlet.model.owner_accounts import runs_as_owner, uses_sandbox
+from condorlet.model.transfer.faults import Fault
+from condorlet.model.transfer.plan import Plan
 from condorlet.proto import services
 from condorlet.proto.claims_pb2 import Chirp
 from condorlet.proto.common_pb2 import Ad, Empty
@@ -76,6 +78,30 @@ async def test_neither_a_namesake_nor_a_worker_can_steer_a_job_that_has_an_accou
     with calling_as(NODE1):
         await schedd.sync(schedd.report(chirp=Chirp(values=values)))
     assert await schedd.values("Cmd ChirpStage") == ["/bin/own", 2]
+
+
+@pytest.mark.parametrize(
+    ("first", "keeps_account"),
+    [({}, True), ({"UidDomain": "other"}, False), ({"RunsJobsAsOwner": False}, False)],
+)
+@with_schedd()
+async def test_a_job_that_has_run_outside_the_domain_never_gets_the_account(schedd, first, keeps_account):
+    inside = INSIDE | {"UidDomain": "test"}
+    schedd.slot.update(inside | first)
+    await schedd.spool(ANN, {"OnExitRemove": False, "ShouldTransferFiles": "YES"})
+    await schedd.run()
+    await schedd.exit(0)
+    await schedd.restart()
+    job = await schedd.job()
+    assert runs_as_owner(ClassAd({}, job.flattened()), ClassAd(inside)) == keeps_account
+
+
+@pytest.mark.parametrize("name", ["fit.sh", "job.log", ".job.ad"])
+def test_a_worker_cannot_return_the_executable_or_the_log_unless_they_are_listed(name):
+    job = {"Iwd": "/home/ann", "Cmd": "/home/ann/fit.sh", "UserLog": "/home/ann/job.log"}
+    with pytest.raises(Fault, match="not among the job's output"):
+        Plan(ClassAd(job)).destination(name)
+    assert Plan(ClassAd(job | {"TransferOutput": name})).destination(name).path == f"/home/ann/{name}"
 
 
 @pytest.mark.parametrize(("transfer", "streams"), [("NO", []), ("YES", ["_condor_stdout"])])
