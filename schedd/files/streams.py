@@ -17,6 +17,10 @@ def start_streams(plan: Places, limit: DirectoryLimit, resuming: bool) -> dict[s
     """Empty each file, unless the job carries on from a checkpoint. Returns where the new text goes."""
     starts = {}
     for name in plan.streams:
+        if isinstance(plan, SpooledPlaces) and not resuming:
+            disk.remove(
+                str(plan.output / name)
+            )  # A backup may be reading it by a link, so it must not shrink.
         with _opened(
             plan, limit, name, 0 if resuming else os.O_TRUNC, Reason.UnableToOpenOutputStream
         ) as descriptor:
