@@ -5,6 +5,7 @@ has not been fetched. That is never refused: while it fills the share, their new
 """
 
 import errno
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -101,18 +102,18 @@ class Arrival:
         self._allowance.release(self)
 
 
-def size_of(*folders: Path) -> int:
-    """What the folders' contents count for. Blocks."""
+def size_of(*folders: Path, since: float = -math.inf) -> int:
+    """What the folders' contents count for, without what was last written before that time. Blocks."""
     total, pending = 0, [str(folder) for folder in folders]
     while pending:
         try:
             with os.scandir(pending.pop()) as entries:
                 for entry in entries:
-                    if entry.is_dir(follow_symlinks=False):
+                    status = entry.stat(follow_symlinks=False)
+                    if is_folder := entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)
-                        total += _ENTRY_BYTES
-                    else:
-                        total += _ENTRY_BYTES + entry.stat(follow_symlinks=False).st_size
+                    if status.st_mtime >= since:
+                        total += _ENTRY_BYTES + (0 if is_folder else status.st_size)
         except OSError:
             continue
     return total

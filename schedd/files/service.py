@@ -163,7 +163,7 @@ class FileService:
                 self._live(attempt)
                 overtaken = checkpoint and not self._note_checkpoint(key, attempt, checkpoint)
                 await in_thread(delivery.discard if overtaken else delivery.commit)
-                await self._recount(job)
+                await self._recount(job, attempt)
         except (Exception, asyncio.CancelledError) as error:
             await in_thread(delivery.discard)
             if isinstance(error, Fault):
@@ -185,7 +185,7 @@ class FileService:
                 reply = await in_thread(write_stream, plan, self._limit(plan), request)
             except Fault as fault:
                 reply = StreamReply(failure=fault.message())
-            await self._recount(job)
+            await self._recount(job, request.caller.attempt)
             self.on_stream(request.caller.attempt)
             return reply
 
@@ -215,9 +215,9 @@ class FileService:
         own = [folder for each in plan.directory_limit.split(",") if (folder := each.strip())]
         return DirectoryLimit(self.allowed_folders or own)
 
-    async def _recount(self, job: ClassAd) -> None:
+    async def _recount(self, job: ClassAd, attempt: int) -> None:
         if is_spooled(job):
-            await self.spooled.recount(id_of(job), job.string("Owner"))
+            await self.spooled.recount(id_of(job), job.string("Owner"), attempt)
 
     async def _begin(self, attempt: int, job: ClassAd, plan: Places) -> tuple[Path | None, dict[str, int]]:
         """Find the job's checkpoint, and get its streamed files ready."""
@@ -235,7 +235,7 @@ class FileService:
             if begun != attempt:
                 resuming = checkpoint is not None and plan.resumes_standard_output
                 starts = await in_thread(start_streams, plan, self._limit(plan), resuming)
-                await self._recount(job)
+                await self._recount(job, attempt)
                 self._live(attempt)
                 self._stream_starts[key] = (attempt, starts)
                 self.on_stream(attempt)

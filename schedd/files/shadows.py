@@ -101,8 +101,8 @@ class ShadowService:
     async def poll(self, request: PollRequest, /) -> PollReply:
         shadow = _name(current_caller(), request.shadow)
         if request.receipts or request.unlogged:
-            for key in await self._journal.change(functools.partial(self._take, shadow, request)):
-                await self._files.spooled.delivered(split_key(key), functools.partial(self._at_rest, key))
+            for item in await self._journal.change(functools.partial(self._take, shadow, request)):
+                await self._files.spooled.delivered(item, lambda key: self._journal.state.queue.jobs.get(key))
         reply = self._reply(shadow)
         if not reply.items and reply.news == request.news and self._is_open:
             with contextlib.suppress(TimeoutError):
@@ -172,10 +172,6 @@ class ShadowService:
         reply.now = wall_time()
         return reply
 
-    def _at_rest(self, key: int) -> ClassAd | None:
-        job = self._journal.state.queue.jobs.get(key)
-        return job.ad if job and job.attempt is None and OUTPUT_WAITING not in job.ad else None
-
     def _stream_file(self, key: int, name: str) -> str:
         return str(self._files.spool.output_folder(split_key(key)) / name)
 
@@ -195,8 +191,8 @@ class ShadowService:
                 stream.size = os.stat(self._stream_file(job.key, stream.name)).st_size
         box.stir()
 
-    def _take(self, shadow: str, request: PollRequest, state: State, now: float) -> list[int]:
-        """Take in the receipts. Returns the jobs whose output has arrived."""
+    def _take(self, shadow: str, request: PollRequest, state: State, now: float) -> list[OutboxItem]:
+        """Take in the receipts. Returns the items whose output has arrived."""
         queue, changes, arrived = state.queue, state.transaction.effects.changes, []
         for receipt in request.receipts:
             if (item := self._outbox.item(shadow, receipt)) is None:
@@ -212,7 +208,7 @@ class ShadowService:
             else:
                 changes.delivered.append(item.position)
                 deliveries.delivered(queue, job, now)
-                arrived.append(job.key)
+                arrived.append(item)
         for id, cause in request.unlogged.items():
             if (cluster := queue.clusters.get(id)) and shadow_of(cluster.ad) == shadow:
                 for job in [job for job in cluster.jobs.values() if job.status == JobStatus.IDLE]:
