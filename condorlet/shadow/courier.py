@@ -6,6 +6,7 @@ log text, which is appended next. Only after that does the schedd get the receip
 
 import contextlib
 import errno
+import functools
 import glob
 import logging
 import math
@@ -20,13 +21,14 @@ from condorlet.client.spooling.late_delivery import HeadClock, LateDelivery, pla
 from condorlet.client.spooling.records import Log, Records
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import is_of_local_universe
-from condorlet.model.transfer import disk
 from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto import services
 from condorlet.proto.internal.spool_pb2 import OutboxItem, PollRequest, Receipt, SpooledJobs
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.userlog.writer import Pending, UserLogs
+from condorlet.shadow.streams import Streams
+from condorlet.trees import remove_tree
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +37,18 @@ _Key = tuple[int, int]
 
 class Courier:
     def __init__(
-        self, folder: ShadowFolder, records: Records, spool: services.BlockingSpool, clock: HeadClock
+        self,
+        folder: ShadowFolder,
+        records: Records,
+        spool: services.BlockingSpool,
+        clock: HeadClock,
+        streams: Streams,
     ) -> None:
         self._folder = folder
         self._records = records
         self._spool = spool
         self._clock = clock
+        self._streams = streams
         self._logs = UserLogs({path: Pending(*entry) for path, entry in records.unlogged().items()})
         self._prefix = f".condorlet-{records.shadow}-"
         self._folders = folder.path / "unfinished.folders"
@@ -84,7 +92,7 @@ class Courier:
             if key not in wanted or first.submit != wanted[key][0].submit:
                 raise Unavailable("The schedd sent the files of another job, as it may after a restore.")
             item, plan = wanted.pop(key)
-            delivery = self._delivery(plan, item.written, previous_ends[key])
+            delivery = self._delivery(key, plan, item.written, previous_ends[key])
             if fault := delivery.receive(first, parts):
                 faults[key] = fault
             for remark in (*([str(fault)] if fault else ()), *delivery.remarks()):
@@ -92,7 +100,7 @@ class Courier:
         self._folders.unlink(missing_ok=True)
         return faults
 
-    def _delivery(self, plan: Plan, end: float, previous_end: float) -> LateDelivery:
+    def _delivery(self, job: _Key, plan: Plan, end: float, previous_end: float) -> LateDelivery:
         """The spool may still have files of the job's earlier attempts. They must not pass for new ones."""
         return LateDelivery(
             plan,
@@ -101,6 +109,7 @@ class Courier:
             is_shared=True,
             on_folder=self._note_folder,
             earlier=lambda modified: self._clock.ours(modified) if 0 < modified <= previous_end else None,
+            is_copy=functools.partial(self._streams.is_copy, job),
         )
 
     def _append(self, done: list[tuple[OutboxItem, Receipt]]) -> dict[int, str]:
@@ -133,7 +142,7 @@ class Courier:
         with contextlib.suppress(FileNotFoundError):
             for folder in set(self._folders.read_bytes().split(b"\0")[:-1]):
                 for path in glob.glob(f"{glob.escape(os.fsdecode(folder))}/{self._prefix}*"):
-                    disk.remove(path)
+                    remove_tree(path)
 
 
 def _key(item: OutboxItem) -> _Key:

@@ -77,7 +77,7 @@ class _Rounds:
         assert client.session
         shadows = client.connect(services.BlockingShadows, "schedd")
         spool = client.connect(services.BlockingSpool, "schedd")
-        courier = Courier(self._folder, self._records, spool, self._clock)
+        courier = Courier(self._folder, self._records, spool, self._clock, self._streams)
         request, orders = PollRequest(shadow=self._records.shadow), 0
         while self._folder.database.exists():
             if not client.session.token_file.exists():

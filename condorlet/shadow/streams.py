@@ -13,6 +13,8 @@ from condorlet.model.transfer.faults import FILE_ERRORS, Fault
 from condorlet.proto import services
 from condorlet.proto.internal.spool_pb2 import PollReply, Stream, StreamRequest
 
+_Stamp = tuple[int, int, int, int]
+
 
 class Streams:
     def __init__(self, records: Records, clock: HeadClock) -> None:
@@ -20,6 +22,12 @@ class Streams:
         self._clock = clock
         self._copied: dict[tuple[int, str], int] = {}
         """By attempt and name, how many bytes are here."""
+        self._left: dict[tuple[int, int], dict[str, _Stamp]] = {}
+        """By job, each of its files as the latest copy left it."""
+
+    def is_copy(self, job: tuple[int, int], path: str) -> bool:
+        """Whether nothing has written to the file since a part of that job's stream was copied to it."""
+        return _stamp(path) in self._left.get(job, {}).values()
 
     def copy(self, shadows: services.BlockingShadows, reply: PollReply) -> bool:
         """Copy a part of each stream that has grown. Returns whether more is to be had at once."""
@@ -36,8 +44,11 @@ class Streams:
                     self._write(stream, offset, data, self._clock.ours(reply.now))
                     self._copied[key] = offset + len(data)
                     has_more |= self._copied[key] < stream.size
-        if not reply.has_jobs:
-            self._copied.clear()
+        if not reply.items:  # Only then are all the streams listed.
+            live = {stream.attempt for stream in reply.streams}
+            self._copied = {key: size for key, size in self._copied.items() if key[0] in live}
+            jobs = {(stream.job.cluster, stream.job.proc) for stream in reply.streams}
+            self._left = {job: stamps for job, stamps in self._left.items() if job in jobs}
         return has_more
 
     def _write(self, stream: Stream, offset: int, data: bytes, now: float) -> None:
@@ -52,5 +63,11 @@ class Streams:
         try:
             disk.write_all(descriptor, data, offset)
             set_time(descriptor, now)
+            self._left.setdefault((stream.job.cluster, stream.job.proc), {})[stream.name] = _stamp(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _stamp(file: str | int) -> _Stamp:
+    status = os.stat(file)
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns

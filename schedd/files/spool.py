@@ -174,7 +174,7 @@ class Spool:
             for folder in map(os.fsdecode, folders):
                 for name in _names(Path(folder)):
                     if name.startswith(prefix):
-                        disk.remove(os.path.join(folder, name))
+                        remove_tree(os.path.join(folder, name))
         self.forget_folders(token)
 
 

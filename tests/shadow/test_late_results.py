@@ -1,7 +1,12 @@
 """Results that arrive after something has changed: a newer file, or an edit of the job."""
 
+import errno
 import os
+import pkgutil
 import time
+from unittest import mock
+
+import pytest
 
 from support.pools import HELD
 
@@ -46,3 +51,63 @@ def test_an_edit_reaches_the_jobs_that_a_factory_has_yet_to_make(ann):
     ann.run("condor_qedit", cluster, f'Iwd="{ann.work}/moved"', "Go=true")
     ann.finish(cluster, jobs=2)
     assert ann.files() == ["job.sub", "moved/r0", "moved/r1"]
+
+
+@pytest.mark.parametrize("newer", ["", "begun\n"])
+def test_a_streamed_result_that_is_released_late_is_not_added_to_a_newer_file(away, newer):
+    cluster = away.submit("shell = echo begun; echo old\noutput = out\nstream_output = true\nqueue")
+    away.until(lambda: away.queue("ResultsWaiting", cluster) == ["true"])
+    (away.work / "out").mkdir()
+    away.wake()
+    away.reach(cluster, HELD)
+    (away.work / "out").rmdir()
+    (away.work / "out").write_text(newer)
+    away.run("condor_release", cluster)
+    away.finish(cluster)
+    assert ((away.work / "out").read_text(), away.read(f"out.{cluster}.0")) == (newer, ["begun", "old"])
+
+
+@pytest.mark.parametrize("step", ["condorlet.model.transfer.disk.write_all", "os.rename"])
+def test_a_new_dot_folder_whose_delivery_fails_half_way_arrives_whole_in_the_end(away, step):
+    script = "mkdir -p d/.new/e; echo one > d/.new/a; echo lost > d/.new/e/b; echo two > d/plain"
+    cluster = away.submit(f"shell = {script}\ntransfer_output_files = d/\nqueue")
+    away.until(lambda: away.queue("ResultsWaiting", cluster) == ["true"])
+    working = pkgutil.resolve_name(step)
+
+    def full_disk(first, second, *rest):
+        if second == b"lost\n" or str(second).endswith("/e/b"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return working(first, second, *rest)
+
+    with mock.patch(step, full_disk):
+        away.wake()
+        away.reach(cluster, HELD)
+    assert sorted(os.listdir(away.work)) == ["job.sub", "plain"]
+    away.run("condor_release", cluster)
+    assert (away.finish(cluster), away.files()) == (["4"], [".new/a", ".new/e/b", "job.sub", "plain"])
+
+
+@pytest.mark.parametrize("kept", ["", "stream_output = true"])
+def test_delivered_output_does_not_count_while_the_next_attempt_runs(away, kept):
+    first = "touch @WORK@/once; head -c 3000000 /dev/zero > big; exit 1"
+    second = "until [ -e @WORK@/go ]; do sleep 0.02; done; echo later"
+    rest = f"output = out\n{kept}\nmax_retries = 1\nqueue"
+    cluster = away.submit(f"shell = [ -e @WORK@/once ] || {{ {first}; }}; {second}\n{rest}")
+    away.until(lambda: away.queue("NumJobStarts", cluster) == ["2"])
+    away.wake()
+    away.until(lambda: away.queue("OutputWaiting", cluster) == ["undefined"])
+    assert away.finish(away.submit("shell = true\nqueue")) == ["4"]
+    away.write("go", "")
+    assert (away.finish(cluster), away.read("out")) == (["4"], ["later"])
+    assert (away.work / "big").stat().st_size == 3000000
+
+
+def test_a_backups_link_to_a_streamed_file_keeps_its_text_when_the_job_starts_again(lab, away, tmp_path):
+    script = "[ -e @WORK@/go ] || { echo first attempt; exit 1; }"
+    lines = "output = out\nstream_output = true\non_exit_hold = ExitCode > 0"
+    away.reach(cluster := away.submit(f"shell = {script}\n{lines}\nqueue"), HELD)
+    os.link(lab.spool / f"jobs/{cluster}/0/_condor_stdout", saved := tmp_path / "saved")
+    away.write("go", "")
+    away.run("condor_release", cluster)
+    away.wake()
+    assert (away.finish(cluster), away.read("out"), saved.read_text()) == (["4"], [], "first attempt\n")

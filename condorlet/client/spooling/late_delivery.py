@@ -49,6 +49,7 @@ class LateDelivery(Delivery):
 
     `on_folder` is called before the first temporary file is made in a folder. `earlier` is given the time
     at which a file reached the head. If an earlier attempt sent that file, it returns that time as ours.
+    `is_copy` says whether a path is known to hold just what was copied of this job's stream.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class LateDelivery(Delivery):
         is_shared: bool,
         on_folder: Callable[[str], object] = lambda folder: None,
         earlier: Callable[[float], float | None] = lambda modified: None,
+        is_copy: Callable[[str], bool] = lambda path: False,
     ) -> None:
         trust = Trust(follows_links=not is_shared, may_be_repeat=True)
         super().__init__(plan, trust, temporary_prefix, self._make_spare)
@@ -68,6 +70,7 @@ class LateDelivery(Delivery):
         self._written = written
         self._on_folder = on_folder
         self._earlier = earlier
+        self._is_copy = is_copy
         self._sent_earlier: dict[str, float] = {}
         self._spare: tempfile.TemporaryDirectory[str] | None = None
 
@@ -86,6 +89,8 @@ class LateDelivery(Delivery):
                 if (following := next(rest, None)) is None:
                     raise Unavailable("the transfer was cut off before its last part")
                 self.write((part := following).files)
+            if part.files.HasField("failure"):  # The head could not read a file, perhaps of a dot folder.
+                self._failed.update(self._drafts)
             arrived, self._whole = self._whole, []
             for name, temporary in arrived:
                 with self._noting_faults(name):
@@ -109,10 +114,11 @@ class LateDelivery(Delivery):
         path = self._finals[temporary]
         written = self._sent_earlier.get(name, self._written) + _drift(temporary)
         if os.path.isfile(path):
-            if name in self._plan.streams and _continue_stream(path, temporary):
+            is_newer, is_stream = _last_written(path) > written, name in self._plan.streams
+            if is_stream and (not is_newer or self._is_copy(path)) and _continue_stream(path, temporary):
                 set_time(path, written)
                 return
-            if _last_written(path) > written:
+            if is_newer:
                 if filecmp.cmp(path, temporary, shallow=False):
                     return
                 self._finals[temporary] = self._set_aside[path] = _free_name(f"{path}.{job}", temporary)

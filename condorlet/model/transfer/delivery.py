@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from condorlet.lang.submit.writable import is_writable
@@ -12,6 +12,7 @@ from condorlet.model.transfer.faults import os_error
 from condorlet.model.transfer.plan import NULL, Destination, Plan
 from condorlet.model.transfer.replacing import put_in_place
 from condorlet.model.transfer.unpacking import Unpacker
+from condorlet.trees import remove_tree
 
 
 class Trust(NamedTuple):
@@ -51,6 +52,13 @@ class Delivery(Unpacker):
         self._whole: list[tuple[str, str]] = []
         self._changed: dict[str, str] = {}
         """Folders to sync, each with a name that went into it."""
+        self._drafts: dict[str, tuple[str, str]] = {}
+        """By name, the temporary and the final path of each new dot folder that only the sandbox chose.
+
+        One arrives whole or not at all, since a later delivery would not enter it to add the rest.
+        """
+        self._failed: set[str] = set()
+        """The first components of the names that could not be written."""
 
     def commit(self) -> None:
         if self._plan.output_directory:  # It is made even if nothing goes into it.
@@ -59,25 +67,66 @@ class Delivery(Unpacker):
                     self._make_folder("", folder)
         for name, path, mode in self._new_folders:
             with self._noting_faults(name):
-                if self._make_folder(name, path):
-                    os.chmod(path, mode)
+                if self._make_folder(name, draft := self._in_draft(name, path)):
+                    os.chmod(draft, mode)
         for name, temporary in self._whole:
             with self._noting_faults(name):
-                folder = os.path.dirname(self._finals[temporary])
-                self._make_folder(name, folder)
-                if put_in_place(temporary, self._finals[temporary], may_be_repeat=self._trust.may_be_repeat):
+                path = self._in_draft(name, self._finals[temporary])
+                self._make_folder(name, folder := os.path.dirname(path))
+                if put_in_place(temporary, path, may_be_repeat=self._trust.may_be_repeat):
                     del self._finals[temporary]
                     self._changed.setdefault(folder, name)
-        for folder, name in self._changed.items():
-            # A drop box may be written to but not opened.
-            with self._noting_faults(name), contextlib.suppress(PermissionError):
-                disk.sync(folder)
+        self._sync_changed()
+        for name, (draft, path) in self._drafts.items():
+            with self._noting_faults(name):
+                if os.path.lexists(path):  # Another job's delivery has just made it.
+                    self.kept[path] = None
+                elif name not in self._failed and os.path.isdir(draft):
+                    self._make_folder(name, os.path.dirname(path))
+                    os.rename(draft, path)
+                    self._changed.setdefault(os.path.dirname(path), name)
+        self._sync_changed()
         self.discard()
 
     def discard(self) -> None:
         self.close()
         for temporary in self._finals:
             disk.remove(temporary)
+        for draft, _ in self._drafts.values():
+            remove_tree(draft)
+
+    @contextlib.contextmanager
+    def _noting_faults(self, name: str) -> Iterator[None]:
+        with super()._noting_faults(name):
+            try:
+                yield
+            except Exception:
+                self._failed.add(name.partition("/")[0])
+                raise
+
+    def _sync_changed(self) -> None:
+        changed, self._changed = self._changed, {}
+        for folder, name in changed.items():
+            # A drop box may be written to but not opened.
+            with self._noting_faults(name), contextlib.suppress(PermissionError):
+                disk.sync(folder)
+
+    def _plan_draft(self, name: str, destination: Destination) -> None:
+        """Choose a temporary path for the name's top folder, if that is a new dot folder."""
+        top = name.partition("/")[0]
+        if top in self._drafts or not _is_unasked_dot_name(name, destination):
+            return
+        if (path := self._resolve(destination._replace(below=destination.below[:1]))) is not None:
+            if (folder := self._nearest_to(os.path.dirname(path))) not in self._noted:
+                if not is_writable(folder):
+                    raise disk.why_not_writable(folder)
+                self._noted.add(folder)
+                self._note(folder)
+            self._drafts[top] = os.path.join(folder, f"{self._prefix}d{len(self._drafts)}"), path
+
+    def _in_draft(self, name: str, path: str) -> str:
+        draft, final = self._drafts.get(name.partition("/")[0], ("", ""))
+        return draft + path.removeprefix(final) if draft and f"{path}/".startswith(f"{final}/") else path
 
     def _place_file(self, name: str) -> str | None:
         destination = self._plan.destination(name)
@@ -85,6 +134,8 @@ class Delivery(Unpacker):
             raise os_error(errno.EISDIR)
         if self._is_kept(name, destination) or (path := self._resolve(destination)) is None:
             return None
+        if "/" in name:
+            self._plan_draft(name, destination)
         if os.path.islink(destination.path):
             # As for HTCondor, the kernel fails one that leads nowhere, or that a stranger has put in /tmp.
             os.stat(destination.path)
@@ -111,12 +162,13 @@ class Delivery(Unpacker):
     def _place_folder(self, name: str, mode: int) -> None:
         destination = self._plan.destination(name, folder=True)
         if not self._is_kept(name, destination) and (path := self._resolve(destination)) is not None:
+            self._plan_draft(name, destination)
             self._new_folders.append((name, path, mode))
 
     def _is_kept(self, name: str, destination: Destination) -> bool:
         """Whether the name would replace a dot file, or enter a dot folder, that only the sandbox chose."""
         named, below = destination
-        if not name.startswith(".") or len(below) <= name.count("/"):
+        if not _is_unasked_dot_name(name, destination):
             return False
         if is_there := os.path.lexists(top := os.path.join(named, below[0])):
             self.kept[top] = None
@@ -185,3 +237,7 @@ class Delivery(Unpacker):
         """Raise if the missing folder holds the job's Iwd: whoever deleted it does not want it back."""
         if f"{os.path.realpath(self._plan.iwd)}/".startswith(f"{missing}/"):
             raise os_error(errno.ENOENT, f"the job's initial directory {self._plan.iwd} is gone")
+
+
+def _is_unasked_dot_name(name: str, destination: Destination) -> bool:
+    return name.startswith(".") and len(destination.below) > name.count("/")
