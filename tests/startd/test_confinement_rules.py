@@ -121,6 +121,44 @@ def test_under_each_landlock_a_job_cannot_reach_its_accounts_sockets_or_processe
     assert tried == {name: not version or name.startswith("own") for name in tried}
 
 
+WEAKER = """
+import json, os, sys
+folder, worked = sys.argv[1], []
+file = f"{folder}/secret"
+tries = {
+    "mode": lambda: os.chmod(file, 0o666),
+    "group": lambda: os.chown(file, -1, os.getgid()),
+    "times": lambda: os.utime(file, (1, 1)),
+    "size": lambda: os.stat(file),
+    "link's target": lambda: os.readlink(f"{folder}/link"),
+    "CPUs": lambda: os.sched_setaffinity(os.getppid(), os.sched_getaffinity(os.getppid())),
+    "read": lambda: open(file),
+    "write": lambda: open(file, "a"),
+    "truncate": lambda: os.truncate(file, 0),
+    "list": lambda: os.listdir(folder),
+    "delete": lambda: os.unlink(file),
+}
+for name, attempt in tries.items():
+    try:
+        attempt()
+        worked.append(name)
+    except OSError:
+        pass
+print(json.dumps(worked))
+"""
+
+
+def test_under_landlock_a_job_can_do_only_what_the_manual_admits_with_a_hidden_file(tmp_path):
+    if landlock.version() < 6:
+        pytest.skip("needs Landlock 6")
+    (tmp_path / "secret").touch(0o600)
+    (tmp_path / "link").symlink_to("secret")
+    job = [os.path.realpath(sys.executable), "-Ic", WEAKER, tmp_path]
+    command = [sys.executable, "-c", UNDER_LANDLOCK, "6", tmp_path, *job]
+    worked = json.loads(subprocess.check_output(command, stdin=subprocess.DEVNULL))
+    assert worked == ["mode", "group", "times", "size", "link's target", "CPUs"]
+
+
 def test_a_misspelt_means_is_refused(choose):
     with pytest.raises(InputError, match="no means of confinement"):
         choose(9, "CONDORLET_CONFINEMENT = off")
