@@ -311,14 +311,16 @@ class ActResult(_message.Message):
     def __init__(self, job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., outcome: _Optional[_Union[ActResult.Outcome, str]] = ...) -> None: ...
 
 class EditRequest(_message.Message):
-    __slots__ = ("selection", "constraint", "values")
+    __slots__ = ("selection", "constraint", "values", "shadow_edit")
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINT_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_EDIT_FIELD_NUMBER: _ClassVar[int]
     selection: Selection
     constraint: str
     values: _common_pb2.Ad
-    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., constraint: _Optional[str] = ..., values: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+    shadow_edit: str
+    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., constraint: _Optional[str] = ..., values: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., shadow_edit: _Optional[str] = ...) -> None: ...
 
 class EditReply(_message.Message):
     __slots__ = ("jobs", "shadowed")

@@ -84,7 +84,8 @@ def _keep_shadow_current(session: Session) -> None:
     shadow = ShadowFolder.of(session.pool, session.caller.name)
     with contextlib.suppress(OSError, CondorletError):
         login = Login(str(session.head), session.token_file)
-        if shadow.is_busy() and (own := LoginFolder(shadow.path)).read() != login:
+        own = LoginFolder(shadow.path)
+        if shadow.stop_resting() or (shadow.is_busy() and own.read() != login):
             own.write(login)
             shadow.start()
 

@@ -3,7 +3,9 @@
 shadow.sqlite   what was submitted from here, and what has been delivered
 shadow.log      what the shadow could not do
 login.json      the head and the token's file, as in any login
-busy            exists while jobs may need the shadow; each submit rewrites it
+busy            exists while jobs may need the shadow; each submit rewrites it, and it is dated when the
+                head last answered
+resting         takes the place of busy when the head has not answered for long
 *.lock          see the methods that take them
 """
 
@@ -57,10 +59,31 @@ class ShadowFolder:
             return self._busy.read_text() if self._busy.exists() else ""
         return None
 
-    def retire(self, last_submit: str, lock: int) -> bool:
+    def last_answer(self) -> float:
+        """About when the head last answered, by the system's clock."""
+        with contextlib.suppress(OSError):
+            return self._busy.stat().st_mtime
+        return 0.0
+
+    def note_answer(self) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self._busy)
+
+    def stop_resting(self) -> bool:
+        """The head answers again. Returns whether the shadow had given it up."""
+        try:
+            os.rename(self.path / "resting", self._busy)
+        except FileNotFoundError:
+            return False
+        self.note_answer()
+        return True
+
+    def retire(self, last_submit: str, lock: int, *, has_jobs: bool = False) -> bool:
         """Give up the shadow's `lock`, unless there has been a later submit. That one would start another."""
         with contextlib.suppress(BlockingIOError), self._locked("submit", fcntl.LOCK_EX | fcntl.LOCK_NB):
             if not self._busy.exists() or self._busy.read_text() == last_submit:
+                if has_jobs:
+                    (self.path / "resting").touch()
                 self._busy.unlink(missing_ok=True)
                 fcntl.flock(lock, fcntl.LOCK_UN)
                 return True

@@ -56,6 +56,7 @@ COMMANDS = (
     Subcommand("access", "revoke", "End tokens that a shared pool has given out"),
     Subcommand("pools", "logs", "Show the daemons' logs"),
     Subcommand("jobs", "story", "Show a job's attempts, and the rule behind each event"),
+    Subcommand("jobs", "outbox", "List what waits on a head for people's machines, or discard it"),
     Subcommand("pools", "advance", "Move a pool's clock ahead"),
     Subcommand("pools", "fault", "Kill a daemon, evict a job, or add, drain, lose or cut off a node"),
     Subcommand("jobs", "submit", "Queue the jobs of a submit file"),

@@ -62,6 +62,9 @@ class Courier:
         """Deal with the items. Returns what to tell the schedd."""
         known = [self._records.receipt(item) for item in items]
         new = [item for item, receipt in zip(items, known, strict=True) if receipt is None]
+        for item in new:
+            if item.edit:
+                self._records.edit(item.edit, [item.edited])
         faults = self._put_output_in_place([item for item in new if item.attempt])
         done = []
         for item in new:

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_LONGEST_SILENCE, _LEAST_TRYING = 30 * 86400, 3600
+"""A head is given up when it has not answered for the first, and this process has tried for the second."""
+_UPKEEP_INTERVAL = 3600
 
 
 class TokenChanged(Exception):
@@ -33,9 +36,10 @@ class TokenChanged(Exception):
 
 
 def serve(folder: ShadowFolder, lock: int, connect: Callable[[], Client]) -> None:
-    """Run until no job needs the shadow, or its folder is gone. Raises CondorletError if it is not let in."""
+    """Run until no job needs the shadow, or its folder or pool is gone. Raises CondorletError if refused."""
     with Records(folder) as records:
         rounds, pause, trouble = _Rounds(folder, lock, records), _FIRST_PAUSE, ""
+        failing_since = time.monotonic()
         try:
             while folder.database.exists():
                 polls = rounds.polls
@@ -46,6 +50,10 @@ def serve(folder: ShadowFolder, lock: int, connect: Callable[[], Client]) -> Non
                 except (Unreachable, RpcError, sqlite3.Error, OSError) as error:
                     if trouble != (trouble := str(error)):
                         log.warning("Trying again: %s", error)
+                if rounds.polls > polls:
+                    failing_since = time.monotonic()
+                elif time.monotonic() - failing_since >= _LEAST_TRYING and rounds.give_up():
+                    break
                 pause = min(2 * pause, _LONGEST_PAUSE) if rounds.polls <= polls + 1 else _FIRST_PAUSE
                 time.sleep(pause)
         finally:
@@ -61,12 +69,22 @@ class _Rounds:
         self._clock = HeadClock()
         self._streams = Streams(records, self._clock)
         self._local_jobs: LocalJobs | None = None
+        self._next_upkeep = 0.0
 
     def run(self, client: Client) -> None:
         try:
             self._run(client)
         except Denied:
             raise TokenChanged from None
+
+    def give_up(self) -> bool:
+        """Retire if the head has long been silent. A command that reaches it starts the shadow again."""
+        last_submit = self._folder.last_submit()
+        if last_submit is None or wall_time() - self._folder.last_answer() < _LONGEST_SILENCE:
+            return False
+        log.warning("The head has not answered for %d days, so the shadow ends.", _LONGEST_SILENCE // 86400)
+        self.stop_local_jobs()
+        return self._folder.retire(last_submit, self._lock, has_jobs=True)
 
     def stop_local_jobs(self) -> None:
         if self._local_jobs:
@@ -83,9 +101,15 @@ class _Rounds:
             if not client.session.token_file.exists():
                 raise TokenChanged
             last_submit, asked = self._folder.last_submit(), wall_time()
+            request.wants_queued = asked >= self._next_upkeep
             reply = shadows.poll(request)
             self._clock.note(asked, reply.now, wall_time())
             self.polls += 1
+            if request.wants_queued:
+                self._folder.note_answer()
+            if reply.HasField("queued"):
+                self._records.prune(set(reply.queued.ids))
+                self._next_upkeep = asked + _UPKEEP_INTERVAL
             if reply.has_local_jobs and not self._local_jobs:
                 from condorlet.shadow.local_jobs import LocalJobs
 
@@ -98,7 +122,5 @@ class _Rounds:
             request.shadow, request.news = self._records.shadow, 0 if has_more else reply.news
             if is_quiet and last_submit is not None and not courier.has_unlogged():
                 self.stop_local_jobs()
-                if self._folder.last_submit() == last_submit:
-                    self._records.prune()
                 if self._folder.retire(last_submit, self._lock):
                     return

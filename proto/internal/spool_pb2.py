@@ -28,7 +28,7 @@ from condorlet.proto.internal import files_pb2 as condorlet_dot_proto_dot_intern
 from condorlet.proto import schedd_pb2 as condorlet_dot_proto_dot_schedd__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/spool.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/claims.proto\x1a\x1c\x63ondorlet/proto/common.proto\x1a$condorlet/proto/internal/files.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"\x92\x01\n\tSpoolPart\x12(\n\x04jobs\x18\x01 \x01(\x0b\x32\x18.condorlet.v1.SubmitPartH\x00\x12\'\n\x05\x66iles\x18\x02 \x01(\x0b\x32\x16.condorlet.v1.FilePartH\x00\x12*\n\x06shadow\x18\x03 \x01(\x0b\x32\x1a.condorlet.v1.ShadowSubmitB\x06\n\x04what\"F\n\x0bSpooledJobs\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\x12\x14\n\x0coldest_first\x18\x02 \x01(\x08\"\xa8\x01\n\nOutputPart\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\x12%\n\x05\x66iles\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\x12\x11\n\tsubmitted\x18\x04 \x01(\x03\x12\x0e\n\x06submit\x18\x05 \x01(\t\x12\x0f\n\x07written\x18\x06 \x01(\x01\x12\x0b\n\x03now\x18\x07 \x01(\x01\"^\n\x08LogPlace\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\x15\n\x08\x63hecksum\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\x0b\n\t_checksum\"2\n\nLogRequest\x12$\n\x04logs\x18\x01 \x03(\x0b\x32\x16.condorlet.v1.LogPlace\"]\n\x07LogPage\x12%\n\x05place\x18\x01 \x01(\x0b\x32\x16.condorlet.v1.LogPlace\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0c\n\x04gone\x18\x03 \x01(\x08\x12\x0f\n\x07rewound\x18\x04 \x01(\x08\".\n\x0cShadowSubmit\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12\x0e\n\x06submit\x18\x02 \x01(\t\"\xc0\x01\n\x0bPollRequest\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12\x0c\n\x04news\x18\x02 \x01(\x04\x12\'\n\x08receipts\x18\x03 \x03(\x0b\x32\x15.condorlet.v1.Receipt\x12\x39\n\x08unlogged\x18\x04 \x03(\x0b\x32\'.condorlet.v1.PollRequest.UnloggedEntry\x1a/\n\rUnloggedEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb0\x01\n\tPollReply\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x0c\n\x04news\x18\x02 \x01(\x04\x12\'\n\x05items\x18\x03 \x03(\x0b\x32\x18.condorlet.v1.OutboxItem\x12%\n\x07streams\x18\x04 \x03(\x0b\x32\x14.condorlet.v1.Stream\x12\x10\n\x08has_jobs\x18\x05 \x01(\x08\x12\x16\n\x0ehas_local_jobs\x18\x06 \x01(\x08\x12\x0e\n\x06orders\x18\x07 \x01(\x04\"\x9f\x02\n\nOutboxItem\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x03\x12\x0f\n\x07written\x18\x03 \x01(\x01\x12\x0e\n\x06submit\x18\x04 \x01(\t\x12 \n\x03job\x18\x05 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\x04\x12\x0f\n\x07is_last\x18\x07 \x01(\x08\x12#\n\x04logs\x18\x08 \x03(\x0b\x32\x15.condorlet.v1.LogText\x12\x36\n\x07matched\x18\t \x03(\x0b\x32%.condorlet.v1.OutboxItem.MatchedEntry\x1a.\n\x0cMatchedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"$\n\x07LogText\x12\x0b\n\x03log\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\x0c\"R\n\x07Receipt\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x03\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.condorlet.v1.Failure\"\xcb\x01\n\x06Stream\x12\x0e\n\x06submit\x18\x01 \x01(\t\x12 \n\x03job\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\x32\n\x07matched\x18\x06 \x03(\x0b\x32!.condorlet.v1.Stream.MatchedEntry\x1a.\n\x0cMatchedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"p\n\rStreamRequest\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12 \n\x03job\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0e\n\x06offset\x18\x05 \x01(\x03\"\x1a\n\nStreamText\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"e\n\nShadowSync\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12*\n\x07request\x18\x02 \x01(\x0b\x32\x19.condorlet.v1.SyncRequest\x12\x0c\n\x04\x61rch\x18\x03 \x01(\t\x12\r\n\x05opsys\x18\x04 \x01(\t2\x81\x02\n\x05Spool\x12>\n\x06Submit\x12\x17.condorlet.v1.SpoolPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12>\n\x05\x46\x65tch\x12\x19.condorlet.v1.SpooledJobs\x1a\x18.condorlet.v1.OutputPart0\x01\x12\x39\n\x07\x46\x65tched\x12\x19.condorlet.v1.SpooledJobs\x1a\x13.condorlet.v1.Empty\x12=\n\x08ReadLogs\x12\x18.condorlet.v1.LogRequest\x1a\x15.condorlet.v1.LogPage0\x01\x32\x8d\x02\n\x07Shadows\x12:\n\x04Poll\x12\x19.condorlet.v1.PollRequest\x1a\x17.condorlet.v1.PollReply\x12\x46\n\x0cSubmitEvents\x12\x1a.condorlet.v1.ShadowSubmit\x1a\x18.condorlet.v1.OutboxItem0\x01\x12\x43\n\nReadStream\x12\x1b.condorlet.v1.StreamRequest\x1a\x18.condorlet.v1.StreamText\x12\x39\n\x04Sync\x12\x18.condorlet.v1.ShadowSync\x1a\x17.condorlet.v1.SyncReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$condorlet/proto/internal/spool.proto\x12\x0c\x63ondorlet.v1\x1a\x1c\x63ondorlet/proto/claims.proto\x1a\x1c\x63ondorlet/proto/common.proto\x1a$condorlet/proto/internal/files.proto\x1a\x1c\x63ondorlet/proto/schedd.proto\"\x92\x01\n\tSpoolPart\x12(\n\x04jobs\x18\x01 \x01(\x0b\x32\x18.condorlet.v1.SubmitPartH\x00\x12\'\n\x05\x66iles\x18\x02 \x01(\x0b\x32\x16.condorlet.v1.FilePartH\x00\x12*\n\x06shadow\x18\x03 \x01(\x0b\x32\x1a.condorlet.v1.ShadowSubmitB\x06\n\x04what\"F\n\x0bSpooledJobs\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.condorlet.v1.JobId\x12\x14\n\x0coldest_first\x18\x02 \x01(\x08\"\xa8\x01\n\nOutputPart\x12 \n\x03job\x18\x01 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x10\n\x08\x66inished\x18\x02 \x01(\x08\x12%\n\x05\x66iles\x18\x03 \x01(\x0b\x32\x16.condorlet.v1.FilePart\x12\x11\n\tsubmitted\x18\x04 \x01(\x03\x12\x0e\n\x06submit\x18\x05 \x01(\t\x12\x0f\n\x07written\x18\x06 \x01(\x01\x12\x0b\n\x03now\x18\x07 \x01(\x01\"^\n\x08LogPlace\x12\x0f\n\x07\x63luster\x18\x01 \x01(\x03\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x03\x12\x15\n\x08\x63hecksum\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\x0b\n\t_checksum\"2\n\nLogRequest\x12$\n\x04logs\x18\x01 \x03(\x0b\x32\x16.condorlet.v1.LogPlace\"]\n\x07LogPage\x12%\n\x05place\x18\x01 \x01(\x0b\x32\x16.condorlet.v1.LogPlace\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0c\n\x04gone\x18\x03 \x01(\x08\x12\x0f\n\x07rewound\x18\x04 \x01(\x08\".\n\x0cShadowSubmit\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12\x0e\n\x06submit\x18\x02 \x01(\t\"\xd6\x01\n\x0bPollRequest\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12\x0c\n\x04news\x18\x02 \x01(\x04\x12\'\n\x08receipts\x18\x03 \x03(\x0b\x32\x15.condorlet.v1.Receipt\x12\x39\n\x08unlogged\x18\x04 \x03(\x0b\x32\'.condorlet.v1.PollRequest.UnloggedEntry\x12\x14\n\x0cwants_queued\x18\x05 \x01(\x08\x1a/\n\rUnloggedEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xdd\x01\n\tPollReply\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x0c\n\x04news\x18\x02 \x01(\x04\x12\'\n\x05items\x18\x03 \x03(\x0b\x32\x18.condorlet.v1.OutboxItem\x12%\n\x07streams\x18\x04 \x03(\x0b\x32\x14.condorlet.v1.Stream\x12\x10\n\x08has_jobs\x18\x05 \x01(\x08\x12\x16\n\x0ehas_local_jobs\x18\x06 \x01(\x08\x12\x0e\n\x06orders\x18\x07 \x01(\x04\x12+\n\x06queued\x18\x08 \x01(\x0b\x32\x1b.condorlet.v1.QueuedSubmits\"\x1c\n\rQueuedSubmits\x12\x0b\n\x03ids\x18\x01 \x03(\t\"\xd9\x02\n\nOutboxItem\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x03\x12\x0f\n\x07written\x18\x03 \x01(\x01\x12\x0e\n\x06submit\x18\x04 \x01(\t\x12 \n\x03job\x18\x05 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\x04\x12\x0f\n\x07is_last\x18\x07 \x01(\x08\x12#\n\x04logs\x18\x08 \x03(\x0b\x32\x15.condorlet.v1.LogText\x12\x36\n\x07matched\x18\t \x03(\x0b\x32%.condorlet.v1.OutboxItem.MatchedEntry\x12\x0c\n\x04\x65\x64it\x18\n \x01(\t\x12*\n\x06\x65\x64ited\x18\x0b \x01(\x0b\x32\x1a.condorlet.v1.ShadowedJobs\x1a.\n\x0cMatchedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"+\n\nOutboxName\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x0e\n\x06shadow\x18\x02 \x01(\t\"u\n\rOutboxSummary\x12&\n\x04name\x18\x01 \x01(\x0b\x32\x18.condorlet.v1.OutboxName\x12\x0f\n\x07\x65ntries\x18\x02 \x01(\x03\x12\x0c\n\x04jobs\x18\x03 \x01(\x03\x12\r\n\x05\x62ytes\x18\x04 \x01(\x03\x12\x0e\n\x06oldest\x18\x05 \x01(\x01\"$\n\x07LogText\x12\x0b\n\x03log\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\x0c\"R\n\x07Receipt\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x03\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.condorlet.v1.Failure\"\xcb\x01\n\x06Stream\x12\x0e\n\x06submit\x18\x01 \x01(\t\x12 \n\x03job\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\x32\n\x07matched\x18\x06 \x03(\x0b\x32!.condorlet.v1.Stream.MatchedEntry\x1a.\n\x0cMatchedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"p\n\rStreamRequest\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12 \n\x03job\x18\x02 \x01(\x0b\x32\x13.condorlet.v1.JobId\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0e\n\x06offset\x18\x05 \x01(\x03\"\x1a\n\nStreamText\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"e\n\nShadowSync\x12\x0e\n\x06shadow\x18\x01 \x01(\t\x12*\n\x07request\x18\x02 \x01(\x0b\x32\x19.condorlet.v1.SyncRequest\x12\x0c\n\x04\x61rch\x18\x03 \x01(\t\x12\r\n\x05opsys\x18\x04 \x01(\t2\x81\x02\n\x05Spool\x12>\n\x06Submit\x12\x17.condorlet.v1.SpoolPart\x1a\x19.condorlet.v1.SubmitReply(\x01\x12>\n\x05\x46\x65tch\x12\x19.condorlet.v1.SpooledJobs\x1a\x18.condorlet.v1.OutputPart0\x01\x12\x39\n\x07\x46\x65tched\x12\x19.condorlet.v1.SpooledJobs\x1a\x13.condorlet.v1.Empty\x12=\n\x08ReadLogs\x12\x18.condorlet.v1.LogRequest\x1a\x15.condorlet.v1.LogPage0\x01\x32\x8f\x03\n\x07Shadows\x12:\n\x04Poll\x12\x19.condorlet.v1.PollRequest\x1a\x17.condorlet.v1.PollReply\x12\x46\n\x0cSubmitEvents\x12\x1a.condorlet.v1.ShadowSubmit\x1a\x18.condorlet.v1.OutboxItem0\x01\x12\x43\n\nReadStream\x12\x1b.condorlet.v1.StreamRequest\x1a\x18.condorlet.v1.StreamText\x12\x39\n\x04Sync\x12\x18.condorlet.v1.ShadowSync\x1a\x17.condorlet.v1.SyncReply\x12>\n\x08Outboxes\x12\x13.condorlet.v1.Empty\x1a\x1b.condorlet.v1.OutboxSummary0\x01\x12@\n\x07\x44iscard\x12\x18.condorlet.v1.OutboxName\x1a\x1b.condorlet.v1.OutboxSummaryb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -56,31 +56,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SHADOWSUBMIT']._serialized_start=817
   _globals['_SHADOWSUBMIT']._serialized_end=863
   _globals['_POLLREQUEST']._serialized_start=866
-  _globals['_POLLREQUEST']._serialized_end=1058
-  _globals['_POLLREQUEST_UNLOGGEDENTRY']._serialized_start=1011
-  _globals['_POLLREQUEST_UNLOGGEDENTRY']._serialized_end=1058
-  _globals['_POLLREPLY']._serialized_start=1061
-  _globals['_POLLREPLY']._serialized_end=1237
-  _globals['_OUTBOXITEM']._serialized_start=1240
-  _globals['_OUTBOXITEM']._serialized_end=1527
-  _globals['_OUTBOXITEM_MATCHEDENTRY']._serialized_start=1481
-  _globals['_OUTBOXITEM_MATCHEDENTRY']._serialized_end=1527
-  _globals['_LOGTEXT']._serialized_start=1529
-  _globals['_LOGTEXT']._serialized_end=1565
-  _globals['_RECEIPT']._serialized_start=1567
-  _globals['_RECEIPT']._serialized_end=1649
-  _globals['_STREAM']._serialized_start=1652
-  _globals['_STREAM']._serialized_end=1855
-  _globals['_STREAM_MATCHEDENTRY']._serialized_start=1481
-  _globals['_STREAM_MATCHEDENTRY']._serialized_end=1527
-  _globals['_STREAMREQUEST']._serialized_start=1857
-  _globals['_STREAMREQUEST']._serialized_end=1969
-  _globals['_STREAMTEXT']._serialized_start=1971
-  _globals['_STREAMTEXT']._serialized_end=1997
-  _globals['_SHADOWSYNC']._serialized_start=1999
-  _globals['_SHADOWSYNC']._serialized_end=2100
-  _globals['_SPOOL']._serialized_start=2103
-  _globals['_SPOOL']._serialized_end=2360
-  _globals['_SHADOWS']._serialized_start=2363
-  _globals['_SHADOWS']._serialized_end=2632
+  _globals['_POLLREQUEST']._serialized_end=1080
+  _globals['_POLLREQUEST_UNLOGGEDENTRY']._serialized_start=1033
+  _globals['_POLLREQUEST_UNLOGGEDENTRY']._serialized_end=1080
+  _globals['_POLLREPLY']._serialized_start=1083
+  _globals['_POLLREPLY']._serialized_end=1304
+  _globals['_QUEUEDSUBMITS']._serialized_start=1306
+  _globals['_QUEUEDSUBMITS']._serialized_end=1334
+  _globals['_OUTBOXITEM']._serialized_start=1337
+  _globals['_OUTBOXITEM']._serialized_end=1682
+  _globals['_OUTBOXITEM_MATCHEDENTRY']._serialized_start=1636
+  _globals['_OUTBOXITEM_MATCHEDENTRY']._serialized_end=1682
+  _globals['_OUTBOXNAME']._serialized_start=1684
+  _globals['_OUTBOXNAME']._serialized_end=1727
+  _globals['_OUTBOXSUMMARY']._serialized_start=1729
+  _globals['_OUTBOXSUMMARY']._serialized_end=1846
+  _globals['_LOGTEXT']._serialized_start=1848
+  _globals['_LOGTEXT']._serialized_end=1884
+  _globals['_RECEIPT']._serialized_start=1886
+  _globals['_RECEIPT']._serialized_end=1968
+  _globals['_STREAM']._serialized_start=1971
+  _globals['_STREAM']._serialized_end=2174
+  _globals['_STREAM_MATCHEDENTRY']._serialized_start=1636
+  _globals['_STREAM_MATCHEDENTRY']._serialized_end=1682
+  _globals['_STREAMREQUEST']._serialized_start=2176
+  _globals['_STREAMREQUEST']._serialized_end=2288
+  _globals['_STREAMTEXT']._serialized_start=2290
+  _globals['_STREAMTEXT']._serialized_end=2316
+  _globals['_SHADOWSYNC']._serialized_start=2318
+  _globals['_SHADOWSYNC']._serialized_end=2419
+  _globals['_SPOOL']._serialized_start=2422
+  _globals['_SPOOL']._serialized_end=2679
+  _globals['_SHADOWS']._serialized_start=2682
+  _globals['_SHADOWS']._serialized_end=3081
 # @@protoc_insertion_point(module_scope)

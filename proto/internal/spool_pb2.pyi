@@ -85,7 +85,7 @@ class ShadowSubmit(_message.Message):
     def __init__(self, shadow: _Optional[str] = ..., submit: _Optional[str] = ...) -> None: ...
 
 class PollRequest(_message.Message):
-    __slots__ = ("shadow", "news", "receipts", "unlogged")
+    __slots__ = ("shadow", "news", "receipts", "unlogged", "wants_queued")
     class UnloggedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -97,14 +97,16 @@ class PollRequest(_message.Message):
     NEWS_FIELD_NUMBER: _ClassVar[int]
     RECEIPTS_FIELD_NUMBER: _ClassVar[int]
     UNLOGGED_FIELD_NUMBER: _ClassVar[int]
+    WANTS_QUEUED_FIELD_NUMBER: _ClassVar[int]
     shadow: str
     news: int
     receipts: _containers.RepeatedCompositeFieldContainer[Receipt]
     unlogged: _containers.ScalarMap[int, str]
-    def __init__(self, shadow: _Optional[str] = ..., news: _Optional[int] = ..., receipts: _Optional[_Iterable[_Union[Receipt, _Mapping]]] = ..., unlogged: _Optional[_Mapping[int, str]] = ...) -> None: ...
+    wants_queued: bool
+    def __init__(self, shadow: _Optional[str] = ..., news: _Optional[int] = ..., receipts: _Optional[_Iterable[_Union[Receipt, _Mapping]]] = ..., unlogged: _Optional[_Mapping[int, str]] = ..., wants_queued: _Optional[bool] = ...) -> None: ...
 
 class PollReply(_message.Message):
-    __slots__ = ("now", "news", "items", "streams", "has_jobs", "has_local_jobs", "orders")
+    __slots__ = ("now", "news", "items", "streams", "has_jobs", "has_local_jobs", "orders", "queued")
     NOW_FIELD_NUMBER: _ClassVar[int]
     NEWS_FIELD_NUMBER: _ClassVar[int]
     ITEMS_FIELD_NUMBER: _ClassVar[int]
@@ -112,6 +114,7 @@ class PollReply(_message.Message):
     HAS_JOBS_FIELD_NUMBER: _ClassVar[int]
     HAS_LOCAL_JOBS_FIELD_NUMBER: _ClassVar[int]
     ORDERS_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
     now: float
     news: int
     items: _containers.RepeatedCompositeFieldContainer[OutboxItem]
@@ -119,10 +122,17 @@ class PollReply(_message.Message):
     has_jobs: bool
     has_local_jobs: bool
     orders: int
-    def __init__(self, now: _Optional[float] = ..., news: _Optional[int] = ..., items: _Optional[_Iterable[_Union[OutboxItem, _Mapping]]] = ..., streams: _Optional[_Iterable[_Union[Stream, _Mapping]]] = ..., has_jobs: _Optional[bool] = ..., has_local_jobs: _Optional[bool] = ..., orders: _Optional[int] = ...) -> None: ...
+    queued: QueuedSubmits
+    def __init__(self, now: _Optional[float] = ..., news: _Optional[int] = ..., items: _Optional[_Iterable[_Union[OutboxItem, _Mapping]]] = ..., streams: _Optional[_Iterable[_Union[Stream, _Mapping]]] = ..., has_jobs: _Optional[bool] = ..., has_local_jobs: _Optional[bool] = ..., orders: _Optional[int] = ..., queued: _Optional[_Union[QueuedSubmits, _Mapping]] = ...) -> None: ...
+
+class QueuedSubmits(_message.Message):
+    __slots__ = ("ids",)
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class OutboxItem(_message.Message):
-    __slots__ = ("nonce", "position", "written", "submit", "job", "attempt", "is_last", "logs", "matched")
+    __slots__ = ("nonce", "position", "written", "submit", "job", "attempt", "is_last", "logs", "matched", "edit", "edited")
     class MatchedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -139,6 +149,8 @@ class OutboxItem(_message.Message):
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
     LOGS_FIELD_NUMBER: _ClassVar[int]
     MATCHED_FIELD_NUMBER: _ClassVar[int]
+    EDIT_FIELD_NUMBER: _ClassVar[int]
+    EDITED_FIELD_NUMBER: _ClassVar[int]
     nonce: int
     position: int
     written: float
@@ -148,7 +160,31 @@ class OutboxItem(_message.Message):
     is_last: bool
     logs: _containers.RepeatedCompositeFieldContainer[LogText]
     matched: _containers.ScalarMap[str, bytes]
-    def __init__(self, nonce: _Optional[int] = ..., position: _Optional[int] = ..., written: _Optional[float] = ..., submit: _Optional[str] = ..., job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., attempt: _Optional[int] = ..., is_last: _Optional[bool] = ..., logs: _Optional[_Iterable[_Union[LogText, _Mapping]]] = ..., matched: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    edit: str
+    edited: _schedd_pb2.ShadowedJobs
+    def __init__(self, nonce: _Optional[int] = ..., position: _Optional[int] = ..., written: _Optional[float] = ..., submit: _Optional[str] = ..., job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., attempt: _Optional[int] = ..., is_last: _Optional[bool] = ..., logs: _Optional[_Iterable[_Union[LogText, _Mapping]]] = ..., matched: _Optional[_Mapping[str, bytes]] = ..., edit: _Optional[str] = ..., edited: _Optional[_Union[_schedd_pb2.ShadowedJobs, _Mapping]] = ...) -> None: ...
+
+class OutboxName(_message.Message):
+    __slots__ = ("owner", "shadow")
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FIELD_NUMBER: _ClassVar[int]
+    owner: str
+    shadow: str
+    def __init__(self, owner: _Optional[str] = ..., shadow: _Optional[str] = ...) -> None: ...
+
+class OutboxSummary(_message.Message):
+    __slots__ = ("name", "entries", "jobs", "bytes", "oldest")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_FIELD_NUMBER: _ClassVar[int]
+    name: OutboxName
+    entries: int
+    jobs: int
+    bytes: int
+    oldest: float
+    def __init__(self, name: _Optional[_Union[OutboxName, _Mapping]] = ..., entries: _Optional[int] = ..., jobs: _Optional[int] = ..., bytes: _Optional[int] = ..., oldest: _Optional[float] = ...) -> None: ...
 
 class LogText(_message.Message):
     __slots__ = ("log", "text")

@@ -5,14 +5,14 @@ import contextlib
 import functools
 import itertools
 import os
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 
 from condorlet.classad import ClassAd
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import (
     OUTPUT_WAITING,
+    SHADOW_NODE,
     SHADOW_SUBMIT,
     runs_beside_schedd,
     shadow_name,
@@ -24,9 +24,11 @@ from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.match_time import recorded_paths
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto.claims_pb2 import SyncReply, SyncRequest
-from condorlet.proto.common_pb2 import Cause
+from condorlet.proto.common_pb2 import Cause, Empty
 from condorlet.proto.internal.spool_pb2 import (
     OutboxItem,
+    OutboxName,
+    OutboxSummary,
     PollReply,
     PollRequest,
     ShadowSubmit,
@@ -40,12 +42,13 @@ from condorlet.proto.text import from_field
 from condorlet.runtime.clock import wall_time
 from condorlet.runtime.daemon.context import Context
 from condorlet.runtime.rpc.callers import Caller, current_caller
+from condorlet.runtime.rpc.errors import Forbidden, Refused
 from condorlet.schedd.claims import node_reports
 from condorlet.schedd.effects import Effects
 from condorlet.schedd.files.service import FileService
 from condorlet.schedd.job import Cluster, Job, job_key, split_key
 from condorlet.schedd.queue import deliveries
-from condorlet.schedd.requests.permissions import check_shadow_id
+from condorlet.schedd.requests.permissions import check_shadow_id, is_administrator
 from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
@@ -53,21 +56,26 @@ from condorlet.schedd.state.store import Store
 _LONGEST_CALL, _LONGEST_IDLE_CALL = 15.0, 3.0
 _ITEMS_PER_REPLY = 200
 _REPLY_BYTES = 1 << 20
+_DISCARDS_PER_COMMIT = 2000
+_MAILBOX_SECONDS = 3600
+"""How long a mailbox is kept with no use, unless one of its jobs streams."""
 
 Sync = Callable[[SyncRequest, Caller, ClassAd], Awaitable[SyncReply]]
 
 
 class _Mailbox:
-    """What the schedd holds in memory for one shadow. Its counters start from the schedd's nonce."""
+    """What the schedd holds in memory for one shadow. All mailboxes share `numbers`, so none repeats."""
 
-    def __init__(self, nonce: int) -> None:
-        self.news = self.orders = nonce
+    def __init__(self, numbers: Iterator[int]) -> None:
+        self._numbers = numbers
+        self.news = self.orders = next(numbers)
+        self.used = 0.0
         self.streams: dict[int, list[Stream]] = {}
         """By attempt, the streamed files that hold its text."""
         self.stirred = asyncio.Event()
 
     def stir(self) -> None:
-        self.news += 1
+        self.news = next(self._numbers)
         self.stirred.set()
         self.stirred = asyncio.Event()
 
@@ -83,7 +91,8 @@ class ShadowService:
         self._outbox = store.outbox
         self._files = files
         self._sync = sync
-        self._boxes: defaultdict[str, _Mailbox] = defaultdict(lambda: _Mailbox(context.nonce))
+        self._boxes: dict[str, _Mailbox] = {}
+        self._numbers = itertools.count(context.nonce)
         self._is_open = True
         files.on_stream = self._note_stream
         for node in journal.state.dispatcher.nodes.values():
@@ -103,12 +112,12 @@ class ShadowService:
         if request.receipts or request.unlogged:
             for item in await self._journal.change(functools.partial(self._take, shadow, request)):
                 await self._files.spooled.delivered(item, lambda key: self._journal.state.queue.jobs.get(key))
-        reply = self._reply(shadow)
+        reply = self._reply(shadow, request)
         if not reply.items and reply.news == request.news and self._is_open:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_LONGEST_CALL if reply.has_jobs else _LONGEST_IDLE_CALL):
-                    await self._boxes[shadow].stirred.wait()
-            reply = self._reply(shadow)
+                    await self._box(shadow).stirred.wait()
+            reply = self._reply(shadow, request)
         return reply
 
     async def submit_events(self, request: ShadowSubmit, /) -> AsyncIterator[OutboxItem]:
@@ -117,10 +126,9 @@ class ShadowService:
             yield item
 
     async def read_stream(self, request: StreamRequest, /) -> StreamText:
-        box = self._boxes[_name(current_caller(), request.shadow)]
-        if not (
-            found := [each for each in box.streams.get(request.attempt, ()) if each.name == request.name]
-        ):
+        box = self._boxes.get(_name(current_caller(), request.shadow))
+        streams = box.streams.get(request.attempt, []) if box else []
+        if not (found := [each for each in streams if each.name == request.name]):
             return StreamText()
         key = job_key(found[0].job.cluster, found[0].job.proc)
         data = await in_thread(_read, self._stream_file(key, request.name), max(request.offset, 0))
@@ -132,6 +140,27 @@ class ShadowService:
         inner.node, inner.address = _name(caller, request.shadow), self._context.address
         node_reports.vet_contents(inner)
         return await self._sync(inner, caller, ClassAd({"Arch": request.arch, "OpSys": request.opsys}))
+
+    async def outboxes(self, request: Empty, /) -> AsyncIterator[OutboxSummary]:
+        caller = current_caller()
+        for shadow in self._outbox.shadows():
+            id, _, owner = shadow.removeprefix(SHADOW_NODE).partition(":")
+            if owner == caller.name or is_administrator(caller):
+                yield self._survey(OutboxName(owner=owner, shadow=id))[0]
+
+    async def discard(self, request: OutboxName, /) -> OutboxSummary:
+        if not (request.owner and request.shadow):
+            raise Refused("An outbox is named by its owner and its shadow's id.")
+        if request.owner != (caller := current_caller()).name and not is_administrator(caller):
+            raise Forbidden("Permission denied: only its owner or an administrator may empty an outbox.")
+        summary, positions = self._survey(request)
+
+        def delete(start: int, state: State, now: float) -> None:
+            state.transaction.effects.changes.delivered += positions[start : start + _DISCARDS_PER_COMMIT]
+
+        for start in range(0, len(positions), _DISCARDS_PER_COMMIT):
+            await self._journal.change(functools.partial(delete, start))
+        return summary
 
     def after_commit(self, effects: Effects) -> None:
         if not self._boxes:
@@ -149,11 +178,38 @@ class ShadowService:
     def wake(self, nodes: Iterable[str]) -> None:
         """Have the startds of those nodes that are shadows call Sync."""
         for box in filter(None, map(self._boxes.get, nodes)):
-            box.orders += 1
             box.stir()
+            box.orders = box.news
 
-    def _reply(self, shadow: str) -> PollReply:
-        box, state, size = self._boxes[shadow], self._journal.state, 0
+    def _box(self, shadow: str) -> _Mailbox:
+        now = self._context.clock.now()
+        if shadow not in self._boxes:
+            running = self._journal.state.dispatcher.running
+            self._boxes = {
+                name: box
+                for name, box in self._boxes.items()
+                if now - box.used < _MAILBOX_SECONDS or any(attempt in running for attempt in box.streams)
+            }
+            self._boxes[shadow] = _Mailbox(self._numbers)
+        self._boxes[shadow].used = now
+        return self._boxes[shadow]
+
+    def _survey(self, name: OutboxName) -> tuple[OutboxSummary, list[int]]:
+        """What an outbox holds, and the positions of the items on which no job's output depends."""
+        jobs, items = (
+            self._journal.state.queue.jobs,
+            self._outbox.listing(shadow_name(name.owner, name.shadow)),
+        )
+        keys = {item.job for item in items}
+        waiting = {key for key in keys if key is not None and key in jobs and OUTPUT_WAITING in jobs[key].ad}
+        entries = [item.position for item in items if item.job not in waiting]
+        summary = OutboxSummary(name=name, entries=len(entries), jobs=len(waiting))
+        summary.bytes = sum(item.size for item in items)
+        summary.oldest = min((item.written for item in items), default=0)
+        return summary, entries
+
+    def _reply(self, shadow: str, request: PollRequest) -> PollReply:
+        box, state, size = self._box(shadow), self._journal.state, 0
         reply = PollReply(news=box.news, orders=box.orders)
         reply.has_local_jobs = shadow in state.queue.idle.local.nodes() or bool(
             (node := state.dispatcher.nodes.get(shadow)) and node.claims
@@ -169,6 +225,10 @@ class ShadowService:
         reply.has_jobs = bool(reply.items) or any(
             _is_active(c) for c in clusters if shadow_of(c.ad) == shadow
         )
+        if request.wants_queued and not reply.items:
+            own = (cluster.ad for cluster in state.queue.clusters.values() if shadow_of(cluster.ad) == shadow)
+            reply.queued.SetInParent()
+            reply.queued.ids.extend({ad.string(SHADOW_SUBMIT) for ad in own})
         reply.now = wall_time()
         return reply
 
@@ -180,7 +240,7 @@ class ShadowService:
             (job := self._journal.state.dispatcher.running.get(attempt)) and (shadow := shadow_of(job.ad))
         ):
             return
-        box, submit = self._boxes[shadow], job.cluster.ad.string(SHADOW_SUBMIT)
+        box, submit = self._box(shadow), job.cluster.ad.string(SHADOW_SUBMIT)
         if attempt not in box.streams:
             box.streams[attempt] = [
                 Stream(submit=submit, job=job.id, attempt=attempt, name=name, matched=recorded_paths(job.ad))

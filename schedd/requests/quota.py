@@ -46,7 +46,8 @@ class Quota:
         if self._used[owner] + more > limit:
             raise Refused(
                 f"{owner}'s ads and events in the queue would take more than {self.megabytes} MB, which is "
-                f"{KNOB}. {ending}\n  Let jobs finish and be delivered, or remove them. Put data in files."
+                f"{KNOB}. {ending}\n  Let jobs finish and be delivered, or remove them. Put data in files. "
+                "`condorlet outbox` shows what waits for a machine that is away."
             )
 
     def add(self, owner: str, size: int) -> None:

@@ -5,12 +5,14 @@ import itertools
 from collections.abc import AsyncIterator, Iterator
 
 from condorlet.classad import decode
-from condorlet.model.job_terms import SHADOW_SUBMIT
+from condorlet.model.job_terms import SHADOW_SUBMIT, shadow_of
 from condorlet.model.query import AdFilter
 from condorlet.proto.common_pb2 import Query
+from condorlet.proto.internal.spool_pb2 import OutboxItem
 from condorlet.proto.schedd_pb2 import ActPage, ActRequest, ActResult, EditReply, EditRequest, ShadowedJobs
 from condorlet.runtime.ownership import owns
 from condorlet.runtime.rpc.callers import Caller
+from condorlet.schedd.effects import OutboxRow
 from condorlet.schedd.job import Job, job_key, split_key
 from condorlet.schedd.requests import actions, permissions
 from condorlet.schedd.requests.pages import Selector
@@ -63,6 +65,8 @@ async def edit(journal: Journal, quota: Quota, request: EditRequest, caller: Cal
     selector, wanted = Selector(request.selection), AdFilter(Query(constraint=request.constraint))
     values = decode(request.values.json)
     actions.check_editable(caller, values, journal.state.queue.policy.frozen)
+    if request.shadow_edit:
+        permissions.check_shadow_id(caller, request.shadow_edit)
 
     def begin(state: State, now: float) -> list[int]:
         barred = permissions.barred_from_edit(caller, state.queue.clusters, request, now)
@@ -82,7 +86,13 @@ async def edit(journal: Journal, quota: Quota, request: EditRequest, caller: Cal
         for job in waiting:
             state.queue.edit_waiting(job, values)
         actions.edit(state.queue, state.dispatcher, jobs, values, now)
-        return EditReply(jobs=len(jobs), shadowed=_shadowed([*waiting, *jobs]))
+        shadowed = list(_shadowed([*waiting, *jobs]))
+        if request.shadow_edit:
+            state.transaction.effects.changes.shadow_logs += [
+                OutboxRow(shadow, None, OutboxItem(edit=request.shadow_edit, edited=edited))
+                for shadow, edited in shadowed
+            ]
+        return EditReply(jobs=len(jobs), shadowed=[edited for _, edited in shadowed])
 
     turns = _turns(await journal.change(begin))
     replies = [await journal.change(functools.partial(carry_out, keys)) for keys in turns]
@@ -90,10 +100,11 @@ async def edit(journal: Journal, quota: Quota, request: EditRequest, caller: Cal
     return EditReply(jobs=sum(reply.jobs for reply in replies), shadowed=shadowed)
 
 
-def _shadowed(jobs: list[Job]) -> Iterator[ShadowedJobs]:
+def _shadowed(jobs: list[Job]) -> Iterator[tuple[str, ShadowedJobs]]:
     for cluster, own in itertools.groupby(jobs, lambda job: job.cluster):
         if submit := cluster.ad.string(SHADOW_SUBMIT):
-            yield ShadowedJobs(submit=submit, cluster=cluster.id, procs=[job.id.proc for job in own])
+            procs = [job.id.proc for job in own]
+            yield shadow_of(cluster.ad), ShadowedJobs(submit=submit, cluster=cluster.id, procs=procs)
 
 
 def _turns(keys: list[int]) -> Iterator[list[int]]:

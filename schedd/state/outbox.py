@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from condorlet.proto.internal.spool_pb2 import OutboxItem, Receipt
 from condorlet.runtime.clock import wall_time
@@ -17,6 +18,15 @@ SCHEMA = """
 """
 _COLUMNS = "INSERT INTO outbox (nonce, shadow, job, failed, written, item)"
 _SELECT = "SELECT position, nonce, written, item FROM outbox WHERE shadow = ? AND failed = 0"
+
+
+class Listed(NamedTuple):
+    """An item, without its contents."""
+
+    position: int
+    job: int | None
+    size: int
+    written: float
 
 
 class Outbox:
@@ -61,6 +71,14 @@ class Outbox:
         query = f"{_SELECT} AND position = ? AND nonce = ?"
         row = self._db.execute(query, (shadow, receipt.position, receipt.nonce)).fetchone()
         return _item(*row) if row else None
+
+    def shadows(self) -> list[str]:
+        """The shadows that have items."""
+        return [name for (name,) in self._db.execute("SELECT DISTINCT shadow FROM outbox ORDER BY shadow")]
+
+    def listing(self, shadow: str) -> list[Listed]:
+        query = "SELECT position, job, length(item), written FROM outbox WHERE shadow = ?"
+        return list(map(Listed._make, self._db.execute(query, (shadow,))))
 
     def _add(self, rows: list[OutboxRow]) -> None:
         now = wall_time()

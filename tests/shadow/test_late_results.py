@@ -8,6 +8,8 @@ from unittest import mock
 
 import pytest
 
+from condorlet.runtime.rpc.errors import Refused
+from condorlet.schedd.requests import turns
 from support.pools import HELD
 
 
@@ -111,3 +113,15 @@ def test_a_backups_link_to_a_streamed_file_keeps_its_text_when_the_job_starts_ag
     away.run("condor_release", cluster)
     away.wake()
     assert (away.finish(cluster), away.read("out"), saved.read_text()) == (["4"], [], "first attempt\n")
+
+
+def test_an_edit_that_stops_part_way_moves_the_output_of_just_the_jobs_that_it_changed(ann, monkeypatch):
+    cluster = ann.submit("shell = echo $(Process)\noutput = out$(Process)\nhold = true\nqueue 2")
+    monkeypatch.setattr(turns, "_JOBS_PER_TURN", 1)
+    with mock.patch.object(turns.permissions, "check_room", side_effect=[None, Refused("It is too large.")]):
+        ann.fails("condor_qedit", cluster, "Out", '"moved"')
+    assert ann.queue("Out", cluster) == ["moved", "out1"]
+    ann.run("condor_qedit", f"{cluster}.1", "Out", '"later"')
+    ann.run("condor_release", cluster)
+    ann.finish(cluster, jobs=2)
+    assert (ann.files(), ann.read("moved")) == (["job.sub", "later", "moved"], ["0"])

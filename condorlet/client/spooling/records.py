@@ -8,7 +8,7 @@ import contextlib
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple, Self
 
 from condorlet.classad import ClassAd, decode, encode
@@ -34,13 +34,14 @@ _SCHEMA = """
     CREATE TABLE logs (
         submit TEXT, name TEXT, path BLOB, start INTEGER, is_factory INTEGER, PRIMARY KEY (submit, name)
     );
-    CREATE TABLE done (nonce INTEGER PRIMARY KEY, position INTEGER NOT NULL);
+    CREATE TABLE edits (id TEXT PRIMARY KEY, made REAL NOT NULL, ad TEXT NOT NULL);
+    CREATE TABLE done (nonce INTEGER PRIMARY KEY, position INTEGER NOT NULL, made REAL NOT NULL);
     CREATE TABLE failures (nonce INTEGER, position INTEGER, failure BLOB, PRIMARY KEY (nonce, position));
     CREATE TABLE unlogged (path BLOB PRIMARY KEY, start INTEGER NOT NULL, text BLOB NOT NULL)
 """
 _STREAMS = ("StreamOut", "StreamErr")
 _KEPT_SECONDS = 30 * 86400
-"""How long a record outlasts its submit once no job is left, in case a restored queue runs one again."""
+"""How long a record is kept at least, in case a restored queue runs a job or offers an item again."""
 _FROM_THE_QUEUE = (
     "jobstatus",
     "jobprio",
@@ -116,17 +117,34 @@ class Records:
             logs = [(submit.id, name, os.fsencode(log.path), *log[1:]) for name, log in submit.logs.items()]
             db.executemany("INSERT OR IGNORE INTO logs VALUES (?, ?, ?, ?, ?)", logs)
 
-    def edit(self, edited: Iterable[ShadowedJobs], values: ClassAd) -> None:
-        """Take in an edit that was made on this machine."""
-        submits: dict[str, Submit] = {}
-        for jobs in edited:
-            for proc in jobs.procs:
-                if (kept := self.job(jobs.submit, jobs.cluster, proc)) is not None:
-                    kept.update(values)
-                    kept["ProcId"] = proc
-                    submits.setdefault(jobs.submit, Submit(jobs.submit)).add(kept)
-        for submit in submits.values():
-            self.add(submit)
+    def begin_edit(self, values: ClassAd) -> str:
+        """Keep the values of an edit that this machine is about to ask for. Returns its id."""
+        id = secrets.token_hex(12)
+        with self._transaction() as db:
+            db.execute("INSERT INTO edits VALUES (?, ?, ?)", (id, wall_time(), encode(values)))
+        return id
+
+    def edit(self, id: str, edited: Iterable[ShadowedJobs], *, is_whole: bool = False) -> None:
+        """Give these jobs the values of an edit, if it was made on this machine.
+
+        If they are all that it changed, the outbox's word of it is not needed, unless that must follow
+        the word of an earlier edit.
+        """
+        with self._transaction() as db:
+            if not (row := db.execute("SELECT ad FROM edits WHERE id = ?", (id,)).fetchone()):
+                return
+            values = decode(row[0])
+            submits: dict[str, Submit] = {}
+            for jobs in edited:
+                for proc in jobs.procs:
+                    if (kept := self.job(jobs.submit, jobs.cluster, proc)) is not None:
+                        kept.update(values)
+                        kept["ProcId"] = proc
+                        submits.setdefault(jobs.submit, Submit(jobs.submit)).add(kept)
+            for submit in submits.values():
+                self.add(submit)
+            if is_whole:
+                db.execute("DELETE FROM edits WHERE (SELECT count(*) FROM edits) = 1")
 
     def job(self, submit: str, cluster: int, proc: int) -> ClassAd | None:
         """Where the job's output goes or, for one that runs here, its whole ad."""
@@ -182,7 +200,8 @@ class Records:
                         "UPDATE jobs SET attempt_ended = ? WHERE submit = ? AND cluster = ? AND proc = ?",
                         (item.written, item.submit, item.job.cluster, item.job.proc),
                     )
-                db.execute("REPLACE INTO done VALUES (?, ?)", key := (receipt.nonce, receipt.position))
+                key = receipt.nonce, receipt.position
+                db.execute("REPLACE INTO done VALUES (?, ?, ?)", (*key, wall_time()))
                 if receipt.HasField("failure"):
                     failure = receipt.failure.SerializeToString()
                     db.execute("REPLACE INTO failures VALUES (?, ?, ?)", (*key, failure))
@@ -201,15 +220,27 @@ class Records:
             db.execute("UPDATE shadow SET incarnation = max(incarnation + 1, ?)", (int(wall_time() * 1e6),))
             return int(db.execute("SELECT incarnation FROM shadow").fetchone()[0])
 
-    def prune(self) -> None:
-        """Forget old submits. Call it only when the queue has none of this shadow's jobs."""
-        old = ("(SELECT id FROM submits WHERE made < ?)", (wall_time() - _KEPT_SECONDS,))
+    def prune(self, queued: Container[str]) -> None:
+        """Forget what is old, but for the `queued` submits. Call it only when the outbox is empty."""
+        before = (wall_time() - _KEPT_SECONDS,)
         with self._transaction() as db:
+            old = [
+                row
+                for row in db.execute("SELECT id FROM submits WHERE made < ?", before)
+                if row[0] not in queued
+            ]
             for table, column in (("jobs", "submit"), ("logs", "submit"), ("submits", "id")):
-                db.execute(f"DELETE FROM {table} WHERE {column} IN {old[0]}", old[1])
+                db.executemany(f"DELETE FROM {table} WHERE {column} = ?", old)
+            db.execute("DELETE FROM edits WHERE made < ?", before)
+            db.execute("DELETE FROM done WHERE made < ?", before)
+            # No sooner: an item that is done and has no failure counts as delivered.
+            db.execute("DELETE FROM failures WHERE nonce NOT IN (SELECT nonce FROM done)")
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
+        if self._db.in_transaction:
+            yield self._db
+            return
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield self._db

@@ -1,6 +1,7 @@
 """What a command does for the shadow: it sets up its folder, tells it of edits, and logs a submit at once."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable
 
@@ -42,9 +43,12 @@ def edit(client: Client, values: ClassAd, jobs: Selection, constraint: str = "")
     folder = client.session and ShadowFolder.of(client.session.pool, client.session.caller.name)
     if not (folder and folder.database.exists()):
         return client.edit(values, jobs, constraint)
-    reply = client.retry(lambda: client.schedd.edit(edit_request(values, jobs, constraint)))
+    request, calls = edit_request(values, jobs, constraint), itertools.count(1)
     with Records(folder) as records:
-        records.edit(reply.shadowed, values)
+        request.shadow_edit = records.begin_edit(values)
+        # A call whose reply was lost may have changed jobs that the constraint no longer matches.
+        call, reply = client.retry(lambda: (next(calls), client.schedd.edit(request)))
+        records.edit(request.shadow_edit, reply.shadowed, is_whole=call == 1)
     return reply.jobs
 
 

@@ -58,7 +58,9 @@ _BY_SERVICE = {
         "Retire": Level.DAEMON,
     },
     "Sessions": dict.fromkeys(("Open", "Write"), Level.DAEMON),
-    "Shadows": dict.fromkeys(("Poll", "SubmitEvents", "ReadStream", "Sync"), Level.WRITE),
+    "Shadows": dict.fromkeys(
+        ("Poll", "SubmitEvents", "ReadStream", "Sync", "Outboxes", "Discard"), Level.WRITE
+    ),
     "Spool": dict.fromkeys(("Submit", "Fetch", "Fetched", "ReadLogs"), Level.WRITE),
     "Startd": {
         "Wake": Level.DAEMON,

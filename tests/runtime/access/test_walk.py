@@ -88,6 +88,8 @@ LET_IN = {
     "Shadows/SubmitEvents": USERS,
     "Shadows/ReadStream": USERS,
     "Shadows/Sync": USERS,
+    "Shadows/Outboxes": USERS,
+    "Shadows/Discard": USERS,
     "Spool/Submit": USERS,
     "Spool/Fetch": USERS,
     "Spool/Fetched": USERS,
