@@ -73,6 +73,16 @@ def test_a_transaction_queues_all_of_its_clusters_as_it_ends_or_none(htcondor):
     assert len(ids(schedd)) == 5
 
 
+def test_a_transaction_queues_the_very_jobs_that_it_has_shown(htcondor):
+    schedd, made = htcondor.Schedd(), []
+    submit = htcondor.Submit(HELD | {"+Seed": "$RANDOM_INTEGER(1, 1000000000)"})
+    with schedd.transaction() as txn:
+        submit.queue(txn, 3, made)
+        shown = [(job["Cmd"], job["Seed"]) for job in made]
+        made[1]["Seed"] = 0
+    assert [(job["Cmd"], job["Seed"]) for job in schedd.query()] == shown
+
+
 def test_submit_takes_its_count_and_items_only_from_the_call(htcondor):
     schedd, submit = htcondor.Schedd(), htcondor.Submit("executable = x\nhold = true\nqueue x in (a b)")
     assert (

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from condorlet import classad as own
 from condorlet.bindings import ads, schedd, submit
 from condorlet.bindings.enums import JobAction, QueryOpt, TransactionFlag
 from condorlet.bindings.errors import HTCondorException, Unsupported, reported_as, require
@@ -84,23 +85,27 @@ class Submit(submit.Submit):
         return txn._add(self, count, _itemdata(itemdata), None, None)
 
 
-class _Reserved(Description):
-    """Descriptions of one cluster each, whose ids are known, as one description."""
+class _Made(NamedTuple):
+    """A cluster that has its id and its jobs, and is not yet queued."""
 
-    def __init__(self, parts: dict[int, Description]) -> None:
-        first = next(iter(parts.values()))
+    description: Description
+    cluster: Cluster
+    jobs: list[own.ClassAd]
+
+
+class _Reserved(Description):
+    """Clusters that are made already, as one description. Made again, `$RANDOM_INTEGER` would differ."""
+
+    def __init__(self, parts: list[_Made]) -> None:
+        first = parts[0].description
         super().__init__(first.statements, first.submission)
         self._parts = parts
-        self.cluster_sizes = [part.cluster_sizes[0] for part in parts.values()]
-
-    def spool(self, *arguments: Any, **keywords: Any) -> None:
-        for part in self._parts.values():
-            part.spool(*arguments, **keywords)
+        self.cluster_sizes = [len(part.jobs) for part in parts]
 
     def clusters(self, new_cluster_id: Callable[[], int]) -> Iterator[Cluster]:
-        for number, part in self._parts.items():
-            part.on_job = self.on_job
-            yield from part.clusters(iter([number]).__next__)
+        for _, cluster, jobs in self._parts:
+            cluster.jobs = self._watched(iter(jobs))
+            yield cluster
 
 
 class Transaction:
@@ -111,14 +116,14 @@ class Transaction:
 
     def __init__(self, owner: Schedd) -> None:
         self._schedd = owner
-        self._parts: dict[int, Description] = {}
+        self._parts: list[_Made] = []
         self._has_dag = self._is_over = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        parts, self._parts, self._is_over = self._parts, {}, True
+        parts, self._parts, self._is_over = self._parts, [], True
         if failure or not parts:
             return
         pool = self._schedd._pool
@@ -127,7 +132,7 @@ class Transaction:
                 _Reserved(parts), False, () if self._has_dag else pool.outcomes
             )
             pool.settle()
-        for remark in (*(each for part in parts.values() for each in part.warnings), *remarks):
+        for remark in (*(each for part in parts for each in part.description.warnings), *remarks):
             warnings.warn(remark, stacklevel=2)
 
     def _add(
@@ -141,14 +146,13 @@ class Transaction:
                 raise ValueError("the queue statement asks for no job")
             if (client := self._schedd._client()).is_remote:
                 jobs.spool(owner=client.whoami().name)  # now, since the id comes with word of any shared disk
-            # This takes the id, and finds any mistake now. The jobs are made again when they are sent.
             cluster = next(client.clusters_of(jobs))
             made = list(cluster.jobs)
         if results is not None:
-            results += map(ClassAd._of, made)
-        self._parts[cluster.id] = jobs
+            results += (ClassAd._of(job.flattened()) for job in made)
+        self._parts.append(_Made(jobs, cluster, made))
         self._has_dag |= commands._dag is not None
-        return schedd.SubmitResult(cluster.id, len(made), ClassAd._of(cluster.ad), False)
+        return schedd.SubmitResult(cluster.id, len(made), ClassAd._of(cluster.ad.copy()), False)
 
 
 @with_lacking
