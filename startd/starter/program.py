@@ -145,7 +145,7 @@ class Starter:
         elif job and job.status is None:
             model = job.pid
         elif job in self._kept and not order.in_container:
-            model = max((each.pid for each in self._entered.values() if each.job is job), default=0)
+            model = max((each.pid_inside for each in self._entered.values() if each.job is job), default=0)
         try:
             if not (job and model):
                 raise OSError(errno.ESRCH, "it has no process")

@@ -34,6 +34,11 @@ class Session:
             node_marks.apply(marks.STARTER)
             os.close(theirs)
 
+    @property
+    def pid_inside(self) -> int:
+        """Its command's process, or 0. The fork that comes first is never in the job's PID namespace."""
+        return self.pid if self._pid_pipe < 0 else 0
+
     def child_reaped(self) -> bool:
         """Note that `pid` is gone. Returns whether that was the end of the session's command."""
         self.pid = 0
