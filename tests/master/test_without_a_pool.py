@@ -100,3 +100,11 @@ def test_writeconfig_writes_what_files_and_variables_set(personal, flag, default
         *("", "#", f"# from {personal.config}", "#", "A = 1", "B = $(A) x", *default),
         *("M @=end", "   a", "   b", "@end", "", "#", "# from <Environment>", "#", "Z = 1"),
     ]
+
+
+def test_a_written_copy_of_a_pools_config_with_another_local_dir_has_a_true_libexec(personal):
+    """That is how a harness makes the configuration of its own pool."""
+    personal.run("condorlet", "env", "--dir", "first")
+    personal.run("condor_config_val", "-root", "first/condor_config", "-write:up", personal.config)
+    personal.configure(f"LOCAL_DIR = {personal.local}")
+    assert Path(personal.knob("LIBEXEC"), "condor_chirp").exists()

@@ -44,7 +44,7 @@ def fixed_knobs(folder: PoolFolder, manifest: Manifest) -> dict[str, str]:
         knobs |= {
             "LOCAL_DIR": as_value(folder.path),
             "LOG": "$(LOCAL_DIR)/log",
-            "LIBEXEC": "$(LOCAL_DIR)/bin",
+            "LIBEXEC": as_value(folder.bin),
         }
     if manifest.role != WORKER:
         queue = as_value(folder.state_of("schedd") / "queue.sqlite")
