@@ -31,7 +31,7 @@ def means_own_pool(pool: str | None) -> bool:
 def selected_folder() -> PoolFolder | None:
     """The selected pool's folder, running or not. None if the pool is reached with a token."""
     named = selected_config()
-    if not named or os.path.exists(_beside(named).manifest):
+    if not named or os.path.exists(PoolFolder.beside(named).manifest):
         return PoolFolder.locate(os.environ)
     if not is_users_file(named):
         return None
@@ -42,12 +42,8 @@ def selected_folder() -> PoolFolder | None:
 
 def is_users_file(named: str) -> bool:
     """Whether this value of CONDOR_CONFIG is neither a pool's condor_config nor a login's."""
-    beside = _beside(named)
+    beside = PoolFolder.beside(named)
     return not (os.path.exists(beside.manifest) or os.path.exists(beside.path / LOGIN_FILE))
-
-
-def _beside(named: str) -> PoolFolder:
-    return PoolFolder(Path(os.path.realpath(named)).parent)
 
 
 def own_folder() -> PoolFolder | None:

@@ -43,7 +43,7 @@ class LoginFolder:
     def selected(cls, environ: Mapping[str, str], chosen: str | None = None) -> LoginFolder:
         """The chosen folder, or else the one that CONDOR_CONFIG points into, or the user's default."""
         if not chosen and (config := environ.get("CONDOR_CONFIG")):
-            beside = Path(os.path.realpath(config)).parent
+            beside = PoolFolder.beside(config).path
             if os.path.exists(beside / LOGIN_FILE) or was_used(Path(config)):
                 return cls(beside)
         return cls(chosen)
@@ -102,7 +102,7 @@ def selected_login(chosen: str | None, *, required: bool) -> LoginFolder | None:
         folder = LoginFolder.selected(os.environ, chosen)
     else:
         config = None if chosen else selected_config()
-        path = chosen or (config and os.path.dirname(os.path.realpath(config)))
+        path = chosen or (config and PoolFolder.beside(config).path)
         if not (path and was_used(PoolFolder(Path(path)).config)):
             return None
         folder = LoginFolder(path)

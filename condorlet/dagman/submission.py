@@ -107,7 +107,7 @@ def prepare_dag(
 def _manager_program(environ: Mapping[str, str]) -> str:
     """The condor_dagman of the selected pool or login, or with neither the one that serves any pool."""
     config = environ.get("CONDOR_CONFIG") or (selected_config() if environ is os.environ else None)
-    folder = PoolFolder(Path(os.path.realpath(config)).parent) if config else None
+    folder = PoolFolder.beside(config) if config else None
     if folder and (folder.path / LOGIN_FILE).exists():
         return str(folder.trusted().bin / "condor_dagman")
     with contextlib.suppress(NoPool):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from condorlet.client import master
-from condorlet.client.folder import PoolFolder, local_dir
+from condorlet.client.folder import NoPool, PoolFolder, local_dir
 from condorlet.client.folder.manifest import Manifest, write_manifest
 from condorlet.commands.master import off, on, restart
 from condorlet.pool.folder import layout
@@ -68,3 +68,13 @@ def test_an_order_goes_to_the_daemons_that_it_names(supervisor, manifest, are_of
 def test_an_order_waits_for_a_pool_that_is_starting(supervisor, monkeypatch):
     monkeypatch.setattr(master.time, "sleep", lambda _: supervisor.publish(TWO_NODES))
     assert supervisor.daemons_of(off, "-schedd") == "schedd"
+
+
+def test_only_env_does_not_select_the_pool_in_the_current_folder(supervisor, monkeypatch):
+    supervisor.publish(TWO_NODES)
+    monkeypatch.chdir(supervisor.folder.path)
+    monkeypatch.setenv("CONDOR_CONFIG", "ONLY_ENV")
+    with pytest.raises(NoPool, match="Can't find address for local master"):
+        off.main([])
+    with pytest.raises(NoPool, match="CONDOR_CONFIG is ONLY_ENV"):
+        PoolFolder.locate({"CONDOR_CONFIG": "ONLY_ENV"})

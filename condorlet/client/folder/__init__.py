@@ -76,7 +76,7 @@ class PoolFolder:
         if chosen:
             return cls(Path(chosen)).trusted()
         if config := environ.get("CONDOR_CONFIG"):
-            folder = cls(Path(os.path.realpath(config)).parent)
+            folder = cls.beside(config)
             if folder.manifest.exists() or folder.loss():
                 return folder.trusted()
             if os.path.exists(folder.path / LOGIN_FILE):
@@ -91,9 +91,14 @@ class PoolFolder:
                 return found
             raise NoPool(
                 f"CONDOR_CONFIG is {config}, which is not the condor_config of a condorlet pool.\n"
-                "  Start the pool that it describes with `condor_master`, or unset it."
+                "  Start the pool that it describes with `condor_master`, or unset it and run `condorlet up`."
             )
         return cls(_default_path()).trusted()
+
+    @classmethod
+    def beside(cls, config: str) -> PoolFolder:
+        """The folder of the file that this value of CONDOR_CONFIG names. For ONLY_ENV, an empty place."""
+        return cls(Path(os.devnull) if config == "ONLY_ENV" else Path(os.path.realpath(config)).parent)
 
     def trusted(self) -> PoolFolder:
         """Return the folder, unless another user may have planted its queue, commands or addresses."""
