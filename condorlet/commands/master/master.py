@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,13 +14,13 @@ from condorlet.client import master
 from condorlet.client.environment import is_users_file
 from condorlet.client.folder import PoolFolder, local_dir
 from condorlet.client.folder.manifest import LOCAL, MAX_NODES, WORKER, Manifest, read_manifest
+from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag, Usage
-from condorlet.commands.pools.starting import quoted, start_unless_running, warn
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import Config
 from condorlet.pool.membership import head_setup
 from condorlet.pool.supervisor import foreground
-from condorlet.pool.supervisor.launch import SupervisorProcess, prepare
+from condorlet.pool.supervisor.launch import SupervisorProcess, prepare, start_unless_running
 from condorlet.pool.supervisor.shutdown import stop_pool
 from condorlet.runtime.rpc.control_channel import Switch
 
@@ -37,6 +39,8 @@ USAGE = Usage(
 
 _THIS_MACHINE = ("", "localhost", "127.0.0.1", "::1")
 
+_warn = partial(print, file=sys.stderr, flush=True)
+
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse_flags(argv)
@@ -44,9 +48,11 @@ def main(argv: list[str]) -> int:
         os.environ["CONDOR_CONFIG"] = os.path.abspath(file)
     stays = arguments.which("foreground", "terminal", "background") in ("foreground", "terminal")
     folder, config, update_manifest = _chosen_pool()
-    if start_unless_running(folder, partial(_start, folder, config, update_manifest, arguments, stays=stays)):
-        return 0
-    warn(f"The pool in {folder.path} is already running.")
+    start = partial(_start, folder, config, update_manifest, arguments, stays=stays)
+    with pool_flags.unwinding_on_signals():
+        if start_unless_running(folder, start):
+            return 0
+    _warn(f"The pool in {folder.path} is already running.")
     return 1 if stays else 0
 
 
@@ -57,9 +63,10 @@ def _chosen_pool() -> tuple[PoolFolder, Path | None, Callable[[Manifest], Manife
         own = PoolFolder.locate(os.environ)
         if _role(own) == WORKER:
             raise CondorletError(
-                f"{own.path} is a worker's folder.\n  Start it with: condorlet join --dir {quoted(own.path)}"
+                f"{own.path} is a worker's folder.\n"
+                f"  Start it with: condorlet join --dir {shlex.quote(str(own.path))}"
             )
-        return own, None, partial(head_setup.update_manifest, own, head_setup.UpOptions(), warn)
+        return own, None, partial(head_setup.update_manifest, own, head_setup.UpOptions(), _warn)
     config = local_dir.load_named(named, os.environ)
     if (folder := local_dir.folder_under(config)) is None or not os.path.isabs(config.get("LOCAL_DIR") or ""):
         raise InputError(
@@ -75,7 +82,7 @@ def _chosen_pool() -> tuple[PoolFolder, Path | None, Callable[[Manifest], Manife
     daemons, lacking = local_dir.listed_daemons(config)
     _check_daemons(config, daemons, Place(named))
     for word in lacking:
-        warn(f"WARNING: DAEMON_LIST names {word}, which condorlet lacks. The pool starts without it.")
+        _warn(f"WARNING: DAEMON_LIST names {word}, which condorlet lacks. The pool starts without it.")
     return (
         folder,
         None if named == "ONLY_ENV" else Path(named),
@@ -113,7 +120,7 @@ def _start(
 ) -> None:
     with contextlib.ExitStack() as stack:
         with prepare(
-            folder, nodes=None, config=config, environ=os.environ, warn=warn, update_manifest=update_manifest
+            folder, nodes=None, config=config, environ=os.environ, warn=_warn, update_manifest=update_manifest
         ) as pool:
             if "terminal" in arguments:
                 stack.enter_context(foreground.echoing_logs(folder))
@@ -121,7 +128,7 @@ def _start(
             if file := arguments.value("pidfile"):
                 Path(file).write_text(f"{os.getpid() if stays else host.record.pid}\n")
             for warning in host.start(pool):
-                warn(warning)
+                _warn(warning)
         if not stays:
             host.detach()
             return

@@ -4,18 +4,15 @@ import contextlib
 import os
 import shlex
 import sys
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from condorlet.client.folder import NoPool, PoolFolder
 from condorlet.client.folder.manifest import Manifest, read_manifest
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Arguments, Flag
 from condorlet.errors import CondorletError
-from condorlet.pool.folder.layout import AlreadyRunning
 from condorlet.pool.folder.machine import require_linux
-from condorlet.pool.supervisor.launch import SupervisorProcess, prepare
+from condorlet.pool.supervisor.launch import SupervisorProcess, prepare, start_unless_running
 from condorlet.pool.supervisor.shutdown import stop_pool
 from condorlet.runtime.security.addresses import split_address
 
@@ -53,26 +50,6 @@ def chosen_port(arguments: Arguments, *, least: int, count: int = 1) -> int | No
     return port
 
 
-def start_unless_running(folder: PoolFolder, start: Callable[[], None]) -> bool:
-    """Whether `start` was needed. A signal raises SystemExit in it."""
-    with pool_flags.unwinding_on_signals():
-        while not _is_up(folder):
-            # Another command may be starting or stopping this pool; then see how that ends.
-            with contextlib.suppress(AlreadyRunning):
-                start()
-                return True
-            time.sleep(0.05)
-    return False
-
-
-def _is_up(folder: PoolFolder) -> bool:
-    try:
-        folder.endpoints()
-    except NoPool:
-        return False
-    return True
-
-
 class Start:
     """One run of `up` or `join`.
 
@@ -98,8 +75,9 @@ class Start:
         if remark := self._folder.why_a_new_default():
             warn(remark)
         try:
-            if start_unless_running(self._folder, self._start):
-                return 0
+            with pool_flags.unwinding_on_signals():
+                if start_unless_running(self._folder, self._start):
+                    return 0
         except SystemExit:
             if self._foreground:  # a signal is the proper way to end it
                 return 0

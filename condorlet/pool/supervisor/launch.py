@@ -8,11 +8,12 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
-from condorlet.client.folder import PoolFolder, lost
+from condorlet.client.folder import NoPool, PoolFolder, lost
 from condorlet.client.folder.conditions import read_conditions, write_conditions
 from condorlet.client.folder.launchers import allow_residents, write_launchers
 from condorlet.client.folder.manifest import WORKER, Manifest, read_manifest, write_manifest
@@ -39,6 +40,24 @@ class Prepared(NamedTuple):
     manifest: Manifest
     config: Config
     environ: Mapping[str, str]
+
+
+def start_unless_running(folder: PoolFolder, start: Callable[[], None]) -> bool:
+    """Whether `start` was needed. Another command may be starting or stopping the pool; that is awaited."""
+    while not _is_up(folder):
+        with contextlib.suppress(layout.AlreadyRunning):
+            start()
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def _is_up(folder: PoolFolder) -> bool:
+    try:
+        folder.endpoints()
+    except NoPool:
+        return False
+    return True
 
 
 @contextlib.contextmanager
