@@ -95,6 +95,13 @@ def test_usedagdir_finds_files_beside_the_dag(checker, tmp_path):
     assert checker("-usedagdir -checkjdl -strict in/x.dag").returncode == 0
 
 
+def test_no_command_in_a_dags_files_is_run(checker, tmp_path):
+    (tmp_path / "x.conf").write_text(f"include command : touch {tmp_path}/ran\n")
+    (tmp_path / "x.sub").write_text(f"executable = /bin/true\nqueue x from touch {tmp_path}/ran |\n")
+    assert checker("-checkjdl x.dag", x="JOB A x.sub\nCONFIG x.conf\n").returncode == 0
+    assert not (tmp_path / "ran").exists()
+
+
 def test_no_file_makes_the_check_run_away(checker):
     assert "sub-DAG of itself" in checker("-checksubdags x.dag", x="SUBDAG EXTERNAL A x.dag\n").stdout
     assert "ends here, after 100 mistakes" in checker("x.dag", x="RETRY A 1\n" * 5000).stdout

@@ -5,6 +5,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from condorlet.analysis.check import Submitter
+from condorlet.analysis.check.dags import make_jobs
+from condorlet.analysis.check.sources import InertSources
 from condorlet.classad import ClassAd, format_json, format_old
 from condorlet.client.environment import pool_config, user_name
 from condorlet.commands.options.flags import Arguments, Flag, Usage
@@ -15,6 +18,7 @@ from condorlet.lang.dag.options import Options
 from condorlet.lang.dag.reader import MOST_FAULTS, Fault, read_dag
 from condorlet.lang.dag.settings import Settings, dag_config, read_settings
 from condorlet.lang.dag.statistics import statistics
+from condorlet.runtime.clock import wall_time
 
 USAGE = Usage(
     "condor_dag_checker",
@@ -51,7 +55,7 @@ def _check(arguments: Arguments) -> int:
         raise USAGE.error("name a DAG file")
     if "json" in arguments and "statistics" in arguments:
         raise USAGE.error("-json and -statistics do not go together")
-    config, results, status = pool_config(), [], _CLEAN
+    config, results, status = pool_config().with_sources(InertSources()), [], _CLEAN
     for file in arguments.words:
         folder, name = os.path.split(file) if "usedagdir" in arguments else ("", file)
         ad, faults = _Checker(arguments, config).check(name, folder, None)
@@ -133,10 +137,6 @@ class _Checker:
             yield from (_under(node, fault.error) for fault in faults + _cycle(ad, shown))
 
     def _description(self, graph: Graph, node: Node, settings: Settings) -> Iterator[Fault]:
-        from condorlet.analysis.check import Submitter
-        from condorlet.analysis.check.dags import make_jobs
-        from condorlet.runtime.clock import wall_time
-
         if not self._is_excused(node):
             submitter = Submitter(self._cwd, os.environ, user_name(), wall_time())
             try:

@@ -58,6 +58,11 @@ class Config:
         """This config with these values in force from the first line on, whatever the files say."""
         return Config(self._source, self._subsystem, self._local_name, {**self._overrides, **values})
 
+    def with_sources(self, sources: Sources) -> Config:
+        """This config with another reader of the files and commands that it includes."""
+        given = self._source._replace(sources=sources)
+        return Config(given, self._subsystem, self._local_name, self._overrides)
+
     def followed_by(self, text: str, source: str = "<added config>") -> Config:
         """This config with these lines after the last file's."""
         given = self._source._replace(last=(*self._source.last, (text, source)))
