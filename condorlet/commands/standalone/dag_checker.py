@@ -5,9 +5,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from condorlet.analysis.check import Submitter
-from condorlet.analysis.check.dags import make_jobs
-from condorlet.analysis.check.sources import InertSources
 from condorlet.classad import ClassAd, format_json, format_old
 from condorlet.client.environment import pool_config, user_name
 from condorlet.commands.options.flags import Arguments, Flag, Usage
@@ -18,7 +15,6 @@ from condorlet.lang.dag.options import Options
 from condorlet.lang.dag.reader import MOST_FAULTS, Fault, read_dag
 from condorlet.lang.dag.settings import Settings, dag_config, read_settings
 from condorlet.lang.dag.statistics import statistics
-from condorlet.runtime.clock import wall_time
 
 USAGE = Usage(
     "condor_dag_checker",
@@ -55,7 +51,7 @@ def _check(arguments: Arguments) -> int:
         raise USAGE.error("name a DAG file")
     if "json" in arguments and "statistics" in arguments:
         raise USAGE.error("-json and -statistics do not go together")
-    config, results, status = pool_config().with_sources(InertSources()), [], _CLEAN
+    config, results, status = pool_config(), [], _CLEAN
     for file in arguments.words:
         folder, name = os.path.split(file) if "usedagdir" in arguments else ("", file)
         ad, faults = _Checker(arguments, config).check(name, folder, None)
@@ -94,7 +90,7 @@ class _Checker:
             faults.append(Fault(InputError(error.place or place, error.cause, error.fix)))
             return ClassAd({"TotalNodes": 0}), faults
         try:
-            config = dag_config(self._pool, Options((file,)), graph, self._cwd)
+            config = dag_config(self._without_commands(graph), Options((file,)), graph, self._cwd)
         except InputError as error:
             faults.append(Fault(error, "CONFIG"))
             config = self._pool
@@ -108,6 +104,14 @@ class _Checker:
                 faults += self._description(graph, node, settings)
         self._open.pop()
         return statistics(graph), list({str(fault.error): fault for fault in faults}.values())
+
+    def _without_commands(self, graph: Graph) -> Config:
+        """The pool's config, such that the DAG's own CONFIG file runs no command."""
+        if not graph.extras.config:
+            return self._pool
+        from condorlet.analysis.check.sources import InertSources
+
+        return self._pool.with_sources(InertSources())
 
     def _checks(self, flag: str) -> bool:
         return bool(self._arguments.last(flag, "checkexternalfiles"))
@@ -137,6 +141,10 @@ class _Checker:
             yield from (_under(node, fault.error) for fault in faults + _cycle(ad, shown))
 
     def _description(self, graph: Graph, node: Node, settings: Settings) -> Iterator[Fault]:
+        from condorlet.analysis.check import Submitter
+        from condorlet.analysis.check.dags import make_jobs
+        from condorlet.runtime.clock import wall_time
+
         if not self._is_excused(node):
             submitter = Submitter(self._cwd, os.environ, user_name(), wall_time())
             try:
