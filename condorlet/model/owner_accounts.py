@@ -28,7 +28,7 @@ def forfeits_account(job: ClassAd, slot: ClassAd) -> bool:
     if is_spooled(job):
         could_have_it = OS_USER in as_submitted(job)
     else:
-        is_of_shared_pool = "CondorletConfinement" in slot
+        is_of_shared_pool = bool(slot.string("CondorletConfinement"))
         could_have_it = is_of_shared_pool and job.string("ShouldTransferFiles").upper() == "YES"
     return could_have_it and not runs_as_owner(job, slot)
 

@@ -8,7 +8,7 @@ from condorlet.classad import ClassAd, encode, parse
 from condorlet.client.shared_disk import in_place
 from condorlet.lang.config import from_text
 from condorlet.lang.submit.ad_builder import InPlace
-from condorlet.model.owner_accounts import runs_as_owner, uses_sandbox
+from condorlet.model.owner_accounts import forfeits_account, runs_as_owner, uses_sandbox
 from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto import services
@@ -94,6 +94,16 @@ async def test_a_job_that_has_run_outside_the_domain_never_gets_the_account(sche
     await schedd.restart()
     job = await schedd.job()
     assert runs_as_owner(ClassAd({}, job.flattened()), ClassAd(inside)) == keeps_account
+
+
+def test_a_job_of_the_heads_own_account_forfeits_it_only_on_a_shared_pools_outside_worker():
+    job = ClassAd({}, ClassAd({"Owner": "ann", "User": "ann@lab", "ShouldTransferFiles": "YES"}))
+    shared = {"CondorletConfinement": "landlock"}
+    assert [forfeits_account(job, ClassAd(slot)) for slot in ({}, shared, shared | INSIDE)] == [
+        False,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("name", ["fit.sh", "job.log", ".job.ad"])
