@@ -60,7 +60,7 @@ class Selection(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[_common_pb2.JobId, _Mapping]]] = ..., clusters: _Optional[_Iterable[int]] = ..., owners: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class JobQuery(_message.Message):
-    __slots__ = ("selection", "query", "forwards", "until", "counts_only", "epochs", "scan_limit", "after")
+    __slots__ = ("selection", "query", "forwards", "until", "counts_only", "epochs", "scan_limit", "after", "takes_tables")
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     QUERY_FIELD_NUMBER: _ClassVar[int]
     FORWARDS_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +69,7 @@ class JobQuery(_message.Message):
     EPOCHS_FIELD_NUMBER: _ClassVar[int]
     SCAN_LIMIT_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
+    TAKES_TABLES_FIELD_NUMBER: _ClassVar[int]
     selection: Selection
     query: _common_pb2.Query
     forwards: bool
@@ -77,7 +78,8 @@ class JobQuery(_message.Message):
     epochs: bool
     scan_limit: int
     after: _common_pb2.JobId
-    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., query: _Optional[_Union[_common_pb2.Query, _Mapping]] = ..., forwards: _Optional[bool] = ..., until: _Optional[str] = ..., counts_only: _Optional[bool] = ..., epochs: _Optional[bool] = ..., scan_limit: _Optional[int] = ..., after: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ...) -> None: ...
+    takes_tables: bool
+    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., query: _Optional[_Union[_common_pb2.Query, _Mapping]] = ..., forwards: _Optional[bool] = ..., until: _Optional[str] = ..., counts_only: _Optional[bool] = ..., epochs: _Optional[bool] = ..., scan_limit: _Optional[int] = ..., after: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., takes_tables: _Optional[bool] = ...) -> None: ...
 
 class JobPage(_message.Message):
     __slots__ = ("now", "clusters", "jobs", "statuses", "cluster_sizes")
@@ -115,12 +117,14 @@ class JobPage(_message.Message):
     def __init__(self, now: _Optional[float] = ..., clusters: _Optional[_Mapping[int, _common_pb2.Ad]] = ..., jobs: _Optional[_Iterable[_Union[JobAd, _Mapping]]] = ..., statuses: _Optional[_Mapping[int, int]] = ..., cluster_sizes: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class JobAd(_message.Message):
-    __slots__ = ("cluster", "ad")
+    __slots__ = ("cluster", "ad", "table")
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     AD_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
     cluster: int
     ad: _common_pb2.Ad
-    def __init__(self, cluster: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
+    table: str
+    def __init__(self, cluster: _Optional[int] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., table: _Optional[str] = ...) -> None: ...
 
 class JobStory(_message.Message):
     __slots__ = ("now", "ad", "origins", "events", "in_queue", "policy_pending", "releases", "claim", "waits_for")

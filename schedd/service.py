@@ -186,7 +186,7 @@ class ScheddService:
             return pages.counts(self._journal.state.queue, request.selection, self._context.clock.now())
         now = self._context.clock.now()
         ads = pages.queued_ads(self._journal.state.queue, request, now, View(current_caller()))
-        return self._journal.ahead_of_backlog(pages.pages(ads, request.query, now))
+        return self._journal.ahead_of_backlog(pages.pages(ads, request.query, now, request.takes_tables))
 
     def history(self, request: messages.JobQuery) -> AsyncIterator[messages.JobPage]:
         now = self._context.clock.now()

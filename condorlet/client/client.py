@@ -252,10 +252,12 @@ class Client:
 
     def query(self, query: JobQuery) -> Iterator[ClassAd]:
         """Jobs in the queue, as they arrive. The call is repeated only until the first has come."""
+        query.takes_tables = True
         return self._jobs(self.stream(lambda: self.schedd.queue(query)))
 
     def query_all(self, query: JobQuery) -> list[ClassAd]:
         """Jobs in the queue. A reply that breaks off is asked for again from its start."""
+        query.takes_tables = True
         return self.retry(lambda: list(self._jobs(self.schedd.queue(query))))
 
     def counts(self, clusters: Iterable[int]) -> JobPage:

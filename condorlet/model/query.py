@@ -1,12 +1,14 @@
 """Constraints and projections, as the collector and the schedd apply them to their ads."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 
 from condorlet import classad
 from condorlet.classad import ClassAd, Expr, ParseError, decode, is_true, parse
+from condorlet.classad.table import decode_table
 from condorlet.errors import CondorletError
 from condorlet.proto.common_pb2 import Query
-from condorlet.proto.schedd_pb2 import JobPage
+from condorlet.proto.schedd_pb2 import JobAd, JobPage
 from condorlet.proto.text import from_field
 
 _MOST_REMEMBERED = 4096
@@ -71,7 +73,11 @@ def _parse_constraint(text: str) -> Expr | None:
 def jobs_in(page: JobPage, clusters: dict[int, ClassAd]) -> Iterator[ClassAd]:
     """The job ads in one page of a reply. `clusters` gathers the reply's shared ads, page by page."""
     clusters.update((number, decode(ad.json)) for number, ad in page.clusters.items())
-    return (decode(job.ad.json, clusters[job.cluster]) for job in page.jobs)
+    return itertools.chain.from_iterable(_ads_in(job, clusters[job.cluster]) for job in page.jobs)
+
+
+def _ads_in(job: JobAd, cluster: ClassAd) -> Iterable[ClassAd]:
+    return decode_table(job.table, cluster) if job.table else (decode(job.ad.json, cluster),)
 
 
 def id_of(job: ClassAd) -> tuple[int, int]:

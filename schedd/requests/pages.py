@@ -7,6 +7,7 @@ import itertools
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
 from condorlet.classad import ClassAd, decode, encode
+from condorlet.classad.table import Table
 from condorlet.classad.wire import encode_plain
 from condorlet.model.query import AdFilter, projected
 from condorlet.proto.common_pb2 import Query
@@ -19,6 +20,8 @@ from condorlet.schedd.state.store import Store
 
 _JOBS_PER_TURN = 2000
 _PAGE_BYTES = 1 << 20
+_SINGLES = 16
+"""A short table costs more than it saves. So after a change of shape, this many jobs go by themselves."""
 _NOBODY = ClassAd()
 
 
@@ -134,13 +137,14 @@ def _left(store: Store, request: JobQuery, selector: Selector) -> Iterator[tuple
 
 
 async def pages(
-    ads: Iterable[tuple[int, ClassAd] | None], query: Query, now: float
+    ads: Iterable[tuple[int, ClassAd] | None], query: Query, now: float, in_tables: bool = False
 ) -> AsyncIterator[JobPage]:
     if query.projection:
         query.projection.append("ProcId")
     wanted = AdFilter(query)
     cluster_names: dict[int, frozenset[str] | None] = {}
     page, size, found = JobPage(now=now), 0, 0
+    tables = _Tables()
     time_is_up, limit, is_constrained = time_slice(), query.limit, bool(query.constraint)
     for seen, entry in enumerate(ads, 1):
         if entry is not None and (not is_constrained or wanted.matches(entry[1], now)):
@@ -151,20 +155,53 @@ async def pages(
                 page.clusters[cluster].json = text = encode(projected(shared, cluster_names[cluster]))
                 size += len(text)
             names = cluster_names[cluster]
-            text = (names and encode_plain(ad, names)) or encode(_own_part(ad, names, wanted))
-            sent = page.jobs.add()
-            sent.cluster, sent.ad.json = cluster, text
-            size += len(text)
+            if in_tables and names and (added := tables.add(page, cluster, ad, names)):
+                size += added
+            else:
+                tables.close(page)
+                text = (names and encode_plain(ad, names)) or encode(_own_part(ad, names, wanted))
+                sent = page.jobs.add()
+                sent.cluster, sent.ad.json = cluster, text
+                size += len(text)
             found += 1
             if found == limit:
                 break
         if size > _PAGE_BYTES or seen % _JOBS_PER_TURN == 0 or time_is_up():
             if size:
+                tables.close(page)
                 yield page
                 page, size = JobPage(now=now), 0
             await asyncio.sleep(SLICE_PAUSE if time_is_up() else 0)
             time_is_up = time_slice()
+    tables.close(page)
     yield page
+
+
+class _Tables:
+    """Puts jobs of one cluster that follow each other, and have the same plain attributes, in one JobAd."""
+
+    def __init__(self) -> None:
+        self._cluster, self._singles = -1, 0
+        self._table: Table | None = None
+
+    def add(self, page: JobPage, cluster: int, ad: ClassAd, names: frozenset[str]) -> int:
+        """About how many bytes the job has added. 0 if it is to be sent by itself, after `close`."""
+        if cluster == self._cluster:
+            if self._singles:
+                self._singles -= 1
+                return 0
+            if self._table is None:
+                self._table = Table(ad, names)
+            if size := self._table.add(ad):
+                return size
+        self.close(page)
+        self._cluster, self._singles = cluster, _SINGLES
+        return 0
+
+    def close(self, page: JobPage) -> None:
+        if self._table and self._table.rows:
+            page.jobs.add(cluster=self._cluster, table=self._table.encode())
+        self._table = None
 
 
 def _own_part(ad: ClassAd, names: frozenset[str] | None, wanted: AdFilter) -> ClassAd:

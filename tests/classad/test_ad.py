@@ -28,6 +28,7 @@ from condorlet.classad import (
     unparse,
 )
 from condorlet.classad.parser import parse_new
+from condorlet.classad.table import Table, decode_table
 from condorlet.classad.tree import FunctionCall, Literal
 from condorlet.classad.wire import encode_plain
 from support.classad.expressions import generators
@@ -234,3 +235,26 @@ def test_reals_that_json_lacks_are_still_stored_as_strict_json():
     ad = ClassAd({"Far": float("inf"), "Nested": [ClassAd({"Back": float("-inf")})]})
     json.loads(encode(ad), parse_constant=pytest.fail)
     assert decode(encode(ad)) == ad
+
+
+@seeded
+@given(
+    st.lists(
+        st.dictionaries(st.sampled_from(["Size", "SIZE", "Cmd", "X"]), texts | st.integers(0, 9) | values)
+    )
+)
+def test_a_table_gives_back_the_ads_that_it_took_and_is_no_longer_than_it_said(rows):
+    ads, keys = [ClassAd(row) for row in [*rows, {"Cmd": '"', "Size": -(2**63)}]], frozenset({"size", "cmd"})
+    table = Table(ads[0], keys)
+    sizes = [table.add(ad) for ad in ads]
+    taken = [ad.only(keys) for ad, size in zip(ads, sizes, strict=True) if size]
+    assert list(decode_table(table.encode())) == taken
+    assert len(table.encode()) <= sum(sizes) + len('[["Size","Cmd"]]')
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", "{}", '[["A"],[1,2]]', '[["A"],[1.5]]', '[["A","a"],[1,2]]', "[[1],2]"]
+)
+def test_a_damaged_table_is_refused(text):
+    with pytest.raises(ParseError):
+        list(decode_table(text))

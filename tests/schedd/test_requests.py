@@ -2,7 +2,8 @@
 
 import pytest
 
-from condorlet.classad import decode
+from condorlet.classad import decode, encode
+from condorlet.model.query import jobs_in
 from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.schedd_pb2 import ActRequest, ActResult, JobQuery, Selection
 from condorlet.runtime.rpc.errors import Refused
@@ -48,6 +49,32 @@ async def test_a_long_queue_comes_in_pages_with_its_clusters_ad_once(schedd):
     assert len(pages) > 2
     assert [len(page.clusters) for page in pages] == [1] + [0] * (len(pages) - 1)
     assert [decode(j.ad.json)["ProcId"] for page in pages for j in page.jobs] == list(range(4500))
+
+
+@with_schedd()
+async def test_tables_give_the_same_jobs_as_single_ads(schedd):
+    values = (
+        ["1"] * 40
+        + ['"a \\"b"'] * 40
+        + ["Base + 1", '"é"', "2.5", "true", "undefined"]
+        + ["$(Process)"] * 2100
+    )
+    varied = "+Base = 7\n+Size = $(v)\nqueue v from (\n" + "\n".join(values) + "\n)"
+    await schedd.submit("executable = /bin/true\n" + varied)
+    await schedd.submit(job(count=50))
+
+    async def ask(takes_tables, **query):
+        request = JobQuery(query=Query(**query), takes_tables=takes_tables)
+        pages, clusters = [page async for page in schedd.schedd.queue(request)], {}
+        ads = [encode(ad.flattened()) for page in pages for ad in jobs_in(page, clusters)]
+        return ads, sum(bool(each.table) for page in pages for each in page.jobs)
+
+    for query in ({}, {"limit": 30}, {"constraint": "ProcId % 2 == 0"}):
+        for projection in (["Size", "ClusterId"], ["ProcId"]):
+            singly, none = await ask(False, projection=projection, **query)
+            in_tables, tables = await ask(True, projection=projection, **query)
+            assert (in_tables, none) == (singly, 0)
+            assert tables
 
 
 @with_schedd()

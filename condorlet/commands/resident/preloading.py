@@ -10,7 +10,7 @@ import site
 import sys
 from pathlib import Path
 
-from condorlet.client.folder import residents
+from condorlet.client.folder import PoolFolder, residents
 from condorlet.commands.main import COMMANDS
 
 _IMPORTED_ON_USE = """
@@ -69,7 +69,7 @@ def preload() -> Sources:
             importlib.import_module(command.module)
     for name in _IMPORTED_ON_USE.split():
         importlib.import_module(f"condorlet.{name}")
-    for name in ("hashlib", "platformdirs", "subprocess"):
+    for name in ("array", "hashlib", "platformdirs", "subprocess"):
         importlib.import_module(name)
     with contextlib.suppress(ImportError):
         importlib.import_module("grpc._channel")  # gRPC imports it for the first channel
@@ -83,6 +83,8 @@ def preload() -> Sources:
 
 def _rehearse() -> None:
     """Run what most commands do, only so that its patterns are compiled and its tables filled."""
+    import psutil
+
     from condorlet.client import requests
     from condorlet.lang.config import from_text
     from condorlet.lang.submit import read_submit
@@ -97,6 +99,8 @@ def _rehearse() -> None:
         part.SerializeToString()
     for interface in (services.BlockingSchedd, services.BlockingCollector):
         list(wire.methods(interface))
+    psutil.Process(os.getpid()).ionice()
+    PoolFolder(Path("/")).log_of("schedd")
     wire.is_named(wire.on_loopback("127.0.0.1:1"))
 
 
