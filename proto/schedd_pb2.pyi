@@ -49,6 +49,37 @@ class SubmitReply(_message.Message):
     warnings: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class NewClustersRequest(_message.Message):
+    __slots__ = ("count",)
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    def __init__(self, count: _Optional[int] = ...) -> None: ...
+
+class NewClustersReply(_message.Message):
+    __slots__ = ("clusters",)
+    CLUSTERS_FIELD_NUMBER: _ClassVar[int]
+    clusters: _containers.RepeatedCompositeFieldContainer[NewClusterReply]
+    def __init__(self, clusters: _Optional[_Iterable[_Union[NewClusterReply, _Mapping]]] = ...) -> None: ...
+
+class SubmitEachRequest(_message.Message):
+    __slots__ = ("submits",)
+    SUBMITS_FIELD_NUMBER: _ClassVar[int]
+    submits: _containers.RepeatedCompositeFieldContainer[SubmitPart]
+    def __init__(self, submits: _Optional[_Iterable[_Union[SubmitPart, _Mapping]]] = ...) -> None: ...
+
+class SubmitEachReply(_message.Message):
+    __slots__ = ("outcomes",)
+    class Outcome(_message.Message):
+        __slots__ = ("queued", "refusal")
+        QUEUED_FIELD_NUMBER: _ClassVar[int]
+        REFUSAL_FIELD_NUMBER: _ClassVar[int]
+        queued: SubmitReply
+        refusal: str
+        def __init__(self, queued: _Optional[_Union[SubmitReply, _Mapping]] = ..., refusal: _Optional[str] = ...) -> None: ...
+    OUTCOMES_FIELD_NUMBER: _ClassVar[int]
+    outcomes: _containers.RepeatedCompositeFieldContainer[SubmitEachReply.Outcome]
+    def __init__(self, outcomes: _Optional[_Iterable[_Union[SubmitEachReply.Outcome, _Mapping]]] = ...) -> None: ...
+
 class Selection(_message.Message):
     __slots__ = ("jobs", "clusters", "owners")
     JOBS_FIELD_NUMBER: _ClassVar[int]

@@ -36,7 +36,7 @@ from condorlet.schedd.job import job_key, split_key
 from condorlet.schedd.metrics import EventCounts
 from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.schedd.queue.policy import Policy
-from condorlet.schedd.requests import chirps, pages, turns
+from condorlet.schedd.requests import batches, chirps, pages, turns
 from condorlet.schedd.requests.admission import Admission, Submission
 from condorlet.schedd.requests.followers import Followers
 from condorlet.schedd.requests.intake import Intake
@@ -180,6 +180,13 @@ class ScheddService:
         submission = self._submission(current_caller(), spooled=False)
         await self._intake.submit(submission, request)
         return messages.SubmitReply(warnings=submission.warnings)
+
+    async def new_clusters(self, request: messages.NewClustersRequest) -> messages.NewClustersReply:
+        calls = (self.new_cluster(Empty()) for _ in range(batches.check_count(request.count)))
+        return messages.NewClustersReply(clusters=await asyncio.gather(*calls))
+
+    async def submit_each(self, request: messages.SubmitEachRequest) -> messages.SubmitEachReply:
+        return await batches.submit_each(self.submit, request.submits)
 
     def queue(self, request: messages.JobQuery) -> AsyncIterator[messages.JobPage]:
         if request.counts_only:

@@ -22,6 +22,8 @@ _MAX_REPORT_BYTES = 2 << 20
 _KEPT_CLUSTERS = 64
 _SHORT_ATTEMPT = 0.03
 """An attempt that ends within this many seconds waits for others as young, to share a request."""
+_SHORT_WITH_FILES = 0.2
+"""The most that this grows to, while programs are that short and it is their files that take the time."""
 
 
 def lease_of(start: Start) -> float:
@@ -69,6 +71,7 @@ class ScheddSync:
         """The nonce of the schedd that sent those ads."""
         self._begun: dict[int, float] = {}
         """When each unfinished attempt began, the youngest last."""
+        self._young = _SHORT_ATTEMPT
         self._ends_wait = False
         """Whether the outbox has a young attempt's end that no request has carried yet."""
         self._is_syncing = False
@@ -80,26 +83,34 @@ class ScheddSync:
     def wake(self) -> None:
         self._task.wake()
 
-    def post(self, report: Report, within: float = 0) -> None:
-        """Send a report: at once, or `within` so many seconds so that others can share its request."""
+    def post(self, report: Report, within: float = 0, ran_for: float = 0) -> None:
+        """Send a report: at once, or `within` so many seconds so that others can share its request.
+
+        `ran_for` is the seconds for which the job's program has run.
+        """
         report.time = self._context.clock.now()
         self._outbox.append(report)
         self._newest[report.attempt] = report.index
         if (what := report.WhichOneof("what")) == "accepted":
             self._begun[report.attempt] = liveness_time()
-        if what == "ended" and liveness_time() - self._begun.pop(report.attempt) < _SHORT_ATTEMPT:
+        if what == "ended" and self._ended_young(liveness_time() - self._begun.pop(report.attempt), ran_for):
             self._ends_wait = True
             self._send_ends()
         elif within:
-            self._task.wake_soon(within)
+            self._task.wake_soon(max(within, self._young))
         else:
             self._task.wake()
+
+    def _ended_young(self, age: float, ran_for: float) -> bool:
+        is_short = ran_for < _SHORT_ATTEMPT and age < _SHORT_WITH_FILES
+        self._young = min(max(2 * age * is_short, _SHORT_ATTEMPT), _SHORT_WITH_FILES)
+        return age < self._young
 
     def _send_ends(self) -> None:
         """Send the ends of short jobs together: a request and its commit cost more than such a job does."""
         if self._is_syncing:
             return  # its reply may begin more
-        wait = next(reversed(self._begun.values()), -math.inf) + _SHORT_ATTEMPT - liveness_time()
+        wait = next(reversed(self._begun.values()), -math.inf) + self._young - liveness_time()
         if wait > 0:
             self._task.wake_soon(wait)
         else:

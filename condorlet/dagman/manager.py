@@ -344,7 +344,7 @@ class _Manager:
         self._scripts.kill_unwanted(dag)
         for node, when in scripts:
             self._scripts.start(dag, node, when, self.now)
-        answers = await asyncio.gather(*map(self._schedd.submit, submits))
+        answers = await self._schedd.submit(submits)
         for parts, answer in zip(submits, answers, strict=True):
             if isinstance(answer, Refused):
                 self._write_log(

@@ -13,10 +13,18 @@ from condorlet.dagman.publishing import Publisher
 from condorlet.model.job_terms import SPOOLED
 from condorlet.model.query import jobs_in
 from condorlet.proto import services
-from condorlet.proto.common_pb2 import Empty, JobId, Query
+from condorlet.proto.common_pb2 import JobId, Query
 from condorlet.proto.internal.nodejobs_pb2 import FollowReply, FollowRequest
-from condorlet.proto.schedd_pb2 import ActRequest, JobQuery, Selection, SubmitPart, SubmitReply
-from condorlet.proto.text import to_field
+from condorlet.proto.schedd_pb2 import (
+    ActRequest,
+    JobQuery,
+    NewClustersRequest,
+    Selection,
+    SubmitEachRequest,
+    SubmitPart,
+    SubmitReply,
+)
+from condorlet.proto.text import from_field, to_field
 from condorlet.runtime.rpc.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
@@ -24,6 +32,8 @@ if TYPE_CHECKING:
 
 _PASSING = (Unavailable, Refused)
 """A schedd that cannot write its queue refuses, so most calls wait a refusal out too."""
+_SMALL_SUBMIT = 64 << 10
+_SUBMITS_PER_CALL = 50
 _FROM_JOB_AD = re.compile(rb"(?m)^(ClusterId|ProcId|JobRunCount|JobStartDate) = (\d+)$")
 
 
@@ -93,14 +103,30 @@ class ScheddCalls:
             await self.follow((), counts, 0)
 
     async def reserve(self, count: int) -> list[int]:
-        calls = (retry_forever(lambda: self._schedd.new_cluster(Empty()), _PASSING) for _ in range(count))
-        replies = await asyncio.gather(*calls)
-        if self.spooler and replies:
+        if not count:
+            return []
+        call = partial(self._schedd.new_clusters, NewClustersRequest(count=count))
+        replies = (await retry_forever(call, _PASSING)).clusters
+        if self.spooler:
             self.spooler.terms = replies[-1]
         return sorted(reply.cluster for reply in replies)
 
-    async def submit(self, parts: Sequence[SubmitPart]) -> SubmitReply | Refused:
+    async def submit(self, submits: Sequence[Sequence[SubmitPart]]) -> list[SubmitReply | Refused]:
+        """Make these submits, each all or nothing. Small ones share a call."""
+        is_small = all(len(parts) == 1 and parts[0].ByteSize() <= _SMALL_SUBMIT for parts in submits)
+        if self.spooler or not is_small:
+            return await asyncio.gather(*map(self._submit_one, submits))
+        answers: list[SubmitReply | Refused] = []
+        for first in range(0, len(submits), _SUBMITS_PER_CALL):
+            request = SubmitEachRequest(submits=[part for (part,) in submits[first:][:_SUBMITS_PER_CALL]])
+            reply = await retry_forever(partial(self._schedd.submit_each, request), Unavailable)
+            answers += (
+                each.queued if each.HasField("queued") else Refused(from_field(each.refusal))
+                for each in reply.outcomes
+            )
+        return answers
 
+    async def _submit_one(self, parts: Sequence[SubmitPart]) -> SubmitReply | Refused:
         async def each() -> AsyncIterator[SubmitPart]:
             for part in parts:
                 yield part

@@ -118,7 +118,7 @@ class Attempt:
 
     def report(self, report: pb.Report, within: float = 0) -> None:
         report.attempt, report.index = self.number, next(self._indices)
-        self._sync.post(report, within)
+        self._sync.post(report, within, self._seconds)
 
     # What the claim asks of us
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import logging
 import os
 import stat
@@ -30,6 +31,7 @@ _SMALL = (int, float, Expr)
 _SHORT_TEXT = 100
 _AD_MODE = 0o644
 _SPARES_LAST = 1.0
+_FEW_FILES, _FEW_BYTES = 16, 256 << 10
 _LATEST_MTIME = 2**62
 _DISK_EVERY = 2.0
 _DISK_SHARE = 0.02
@@ -89,7 +91,7 @@ class ReusedFolders:
 
 
 async def remove(folder: Path) -> None:
-    if not await asyncio.to_thread(remove_tree, folder):
+    if not (remove_tree(folder) if _is_small(folder) else await asyncio.to_thread(remove_tree, folder)):
         log.warning("could not remove all of %s", folder)
 
 
@@ -134,7 +136,9 @@ class DiskMeter:
         with self.watching(launch):
             ending = await rest()
         if launch.temporary_uid or not holds_only_ads(launch.scratch):
-            _tell(launch, await asyncio.to_thread(launch.rights.call, _survey, launch))
+            survey = functools.partial(launch.rights.call, _survey, launch)
+            is_quick = not launch.temporary_uid and _is_small(launch.scratch)
+            _tell(launch, survey() if is_quick else await asyncio.to_thread(survey))
         elif launch.sandbox:
             launch.listener.used_sandbox(len((JOB_AD, MACHINE_AD)), 0, 0)
         return ending
@@ -226,6 +230,18 @@ _remembered_line = functools.lru_cache(maxsize=4096, typed=True)(_line)
 def _discard_ads(folder: Path) -> None:
     for name in (JOB_AD, MACHINE_AD):
         (folder / name).unlink(missing_ok=True)
+
+
+def _is_small(folder: Path) -> bool:
+    """Whether it has only a few small files, so that handing it to a thread would cost more than the work."""
+    try:
+        with os.scandir(folder) as entries:
+            few = list(itertools.islice(entries, _FEW_FILES + 1))
+            sizes = (entry.stat(follow_symlinks=False).st_size for entry in few)
+            is_flat = len(few) <= _FEW_FILES and all(entry.is_file(follow_symlinks=False) for entry in few)
+            return is_flat and sum(sizes) <= _FEW_BYTES
+    except OSError:
+        return False
 
 
 def holds_only_ads(folder: Path) -> bool:

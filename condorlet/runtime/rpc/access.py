@@ -44,6 +44,8 @@ _BY_SERVICE = {
     "NodeJobs": {"Follow": Level.DAEMON | Level.WRITE, "Report": Level.READ},
     "Schedd": {
         "NewCluster": Level.WRITE,
+        "NewClusters": Level.WRITE,
+        "SubmitEach": Level.WRITE,
         "Submit": Level.WRITE,
         "Queue": _READER,
         "History": Level.READ,

@@ -69,6 +69,8 @@ LET_IN = {
     "Relay/OpenSession": USERS,
     "Relay/WriteSession": USERS,
     "Schedd/NewCluster": USERS,
+    "Schedd/NewClusters": USERS,
+    "Schedd/SubmitEach": USERS,
     "Schedd/Submit": USERS,
     "Schedd/Queue": READERS,
     "Schedd/History": READERS,
