@@ -118,3 +118,10 @@ def test_a_restart_of_the_master_starts_the_daemons_that_are_off(running):
     running.run("condor_restart")
     assert running.who("-wait:60", "NumAlive == 5")["NEGOTIATOR"] == '"Alive"'
     assert running.finish(running.submit("shell = true\nqueue"), "ExitCode") == ["0"]
+
+
+def test_another_config_with_the_same_local_dir_is_refused(running):
+    (other := running.work / "other.conf").write_text(running.config.read_text())
+    assert "already running." in running.run("condor_master").stderr
+    done = running.run("condor_master", "-config", other, check=False)
+    assert done.returncode == 1 and f"from {running.config}" in done.stderr

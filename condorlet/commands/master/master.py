@@ -52,6 +52,11 @@ def main(argv: list[str]) -> int:
     with pool_flags.unwinding_on_signals():
         if start_unless_running(folder, start):
             return 0
+    if config and (running := read_manifest(folder).config) != os.path.abspath(config):
+        raise CondorletError(
+            f"A pool is already running in {folder.path}, from {running or 'variables alone'}.\n"
+            "  Stop it with `condor_off -master`, or choose another LOCAL_DIR."
+        )
     _warn(f"The pool in {folder.path} is already running.")
     return 1 if stays else 0
 
@@ -127,6 +132,8 @@ def _start(
             host = stack.enter_context(SupervisorProcess.for_manifest(pool.manifest))
             if file := arguments.value("pidfile"):
                 Path(file).write_text(f"{os.getpid() if stays else host.record.pid}\n")
+                if stays:
+                    stack.callback(Path(file).unlink, missing_ok=True)
             for warning in host.start(pool):
                 _warn(warning)
         if not stays:

@@ -54,6 +54,8 @@ def target(arguments: Arguments) -> Target:
         everyone = master.all_daemons(folder)
     except NoPool as error:
         raise NoPool(f"Can't find address for local master\n{error}") from None
+    if "all" in arguments and folder.endpoints().authority:
+        raise CondorletError("An order reaches only this machine of a shared pool.\n  Leave out -all.")
     word = (arguments.value("daemon") or arguments.which(*_KINDS) or "").lower()
     daemons = everyone if word in ("", "master") else master.daemons_called(folder, word)
     if names := [name.rpartition("@")[2].lower() for name in arguments.words + arguments.values("name")]:
