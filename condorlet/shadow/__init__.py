@@ -5,6 +5,7 @@ It is one process for each login. It runs as that person, on their machine, and 
 __main__     the process: it connects, and connects again
 rounds       one poll of the schedd after another, until no job is left
 courier      puts output in place, and then appends to the user logs, each item once
+lost_jobs    ends the user logs of jobs that the pool has lost
 streams      streamed output
 local_jobs   a startd for the person's DAG managers and other jobs of the scheduler and local universes
 

@@ -13,7 +13,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from condorlet.client.shadow_folder import ShadowFolder
 from condorlet.client.spooling import shadowed
@@ -25,8 +25,10 @@ from condorlet.model.transfer.faults import Fault
 from condorlet.model.transfer.plan import Plan
 from condorlet.proto import services
 from condorlet.proto.internal.spool_pb2 import OutboxItem, PollRequest, Receipt, SpooledJobs
+from condorlet.runtime.clock import wall_time
 from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.userlog.writer import Pending, UserLogs
+from condorlet.shadow.lost_jobs import missing_ends
 from condorlet.shadow.streams import Streams
 from condorlet.trees import remove_tree
 
@@ -74,6 +76,20 @@ class Courier:
         if done or self.has_unlogged():
             request.unlogged.update(self._append(done))
         return request
+
+    def end_logs(self, gone: Collection[str], queued: Collection[str]) -> None:
+        """End the jobs that the logs of the `gone` submits leave open. The outbox must be empty."""
+        if not gone:
+            return
+        # A head that was started from a copy gives a lost cluster's number to another.
+        in_use = {cluster for id in queued for cluster in self._records.logged(id).clusters}
+        logged = {id: self._records.logged(id) for id in gone}
+        lost = {id: each for id, each in logged.items() if each.clusters.isdisjoint(in_use)}
+        ends = missing_ends(lost, wall_time())
+        with self._folder.turn():
+            self._records.note_left(gone, self._logs.prepare(ends))
+            self._logs.append(time.monotonic())
+        self._records.commit((), self._logs.prepare({}))
 
     def _put_output_in_place(self, items: list[OutboxItem]) -> dict[_Key, Fault]:
         """Returns what went wrong, by job. A job's files come once, in the place of its latest item."""

@@ -69,7 +69,6 @@ class _Rounds:
         self._clock = HeadClock()
         self._streams = Streams(records, self._clock)
         self._local_jobs: LocalJobs | None = None
-        self._next_upkeep = 0.0
 
     def run(self, client: Client) -> None:
         try:
@@ -97,19 +96,26 @@ class _Rounds:
         spool = client.connect(services.BlockingSpool, "schedd")
         courier = Courier(self._folder, self._records, spool, self._clock, self._streams)
         request, orders = PollRequest(shadow=self._records.shadow), 0
+        next_upkeep = 0.0
         while self._folder.database.exists():
             if not client.session.token_file.exists():
                 raise TokenChanged
+            request.wants_queued = wall_time() >= next_upkeep
+            # Read first: if no submit is under way afterwards, the reply covers all of these.
+            sent = self._records.open_submits() if request.wants_queued else set()
             last_submit, asked = self._folder.last_submit(), wall_time()
-            request.wants_queued = asked >= self._next_upkeep
             reply = shadows.poll(request)
             self._clock.note(asked, reply.now, wall_time())
             self.polls += 1
             if request.wants_queued:
                 self._folder.note_answer()
-            if reply.HasField("queued"):
-                self._records.prune(set(reply.queued.ids))
-                self._next_upkeep = asked + _UPKEEP_INTERVAL
+            if reply.HasField("queued") and last_submit is not None and not courier.has_unlogged():
+                queued = set(reply.queued.ids)
+                courier.end_logs(sent - queued, queued)
+                self._records.prune(queued)
+                next_upkeep = asked + _UPKEEP_INTERVAL
+            if not reply.has_jobs:  # So the last poll before the shadow ends has an upkeep too.
+                next_upkeep = 0.0
             if reply.has_local_jobs and not self._local_jobs:
                 from condorlet.shadow.local_jobs import LocalJobs
 

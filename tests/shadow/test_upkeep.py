@@ -46,7 +46,9 @@ def test_only_the_owner_or_an_administrator_discards_the_events_for_a_lost_machi
     lab.restart("schedd")
     assert waiting(desktop) == [["0", "1"]]
     away.wake()
-    assert (away.finish(kept), away.read("out"), away.events()) == (["4"], ["hi"], "000")
+    assert (away.finish(kept), away.read("out")) == (["4"], ["hi"])
+    away.run("condor_wait", "job.log")
+    assert (away.events(), "via condor_rm" in "".join(away.read("job.log"))) == ("000 009", False)
 
 
 def test_a_shadow_that_is_never_idle_forgets_what_is_old_and_has_left_the_queue(lab, away):

@@ -26,7 +26,7 @@ from condorlet.runtime.daemon.database import open_database
 FORMAT = 1
 _SCHEMA = """
     CREATE TABLE shadow (id TEXT NOT NULL, incarnation INTEGER NOT NULL);
-    CREATE TABLE submits (id TEXT PRIMARY KEY, made REAL NOT NULL) WITHOUT ROWID;
+    CREATE TABLE submits (id TEXT PRIMARY KEY, made REAL NOT NULL, has_left INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE jobs (
         submit TEXT, cluster INTEGER, proc INTEGER, ad TEXT, attempt_ended REAL,
         PRIMARY KEY (submit, cluster, proc)
@@ -63,6 +63,12 @@ class Log(NamedTuple):
     start: int
     """Its size at the submit."""
     is_factory: bool
+
+
+class LoggedSubmit(NamedTuple):
+    clusters: set[int]
+    logs: dict[str, int]
+    """By path, each log's size at the submit."""
 
 
 class Submit:
@@ -108,7 +114,7 @@ class Records:
 
     def add(self, submit: Submit) -> None:
         with self._transaction() as db:
-            db.execute("INSERT OR IGNORE INTO submits VALUES (?, ?)", (submit.id, wall_time()))
+            db.execute("INSERT OR IGNORE INTO submits VALUES (?, ?, 0)", (submit.id, wall_time()))
             db.executemany(
                 "INSERT INTO jobs VALUES (?, ?, ?, ?, NULL)"
                 " ON CONFLICT (submit, cluster, proc) DO UPDATE SET ad = excluded.ad",
@@ -219,6 +225,21 @@ class Records:
         with self._transaction() as db:
             db.execute("UPDATE shadow SET incarnation = max(incarnation + 1, ?)", (int(wall_time() * 1e6),))
             return int(db.execute("SELECT incarnation FROM shadow").fetchone()[0])
+
+    def open_submits(self) -> set[str]:
+        """The submits that are not known to have left the queue."""
+        return {id for (id,) in self._db.execute("SELECT id FROM submits WHERE NOT has_left")}
+
+    def logged(self, submit: str) -> LoggedSubmit:
+        clusters = self._db.execute("SELECT DISTINCT cluster FROM jobs WHERE submit = ?", (submit,))
+        logs = self._db.execute("SELECT path, start FROM logs WHERE submit = ?", (submit,))
+        return LoggedSubmit({id for (id,) in clusters}, {os.fsdecode(path): start for path, start in logs})
+
+    def note_left(self, submits: Iterable[str], unlogged: Mapping[str, tuple[int, bytes] | None]) -> None:
+        """Note that these submits have left the queue, together with the last text for their logs."""
+        with self._transaction() as db:
+            db.executemany("UPDATE submits SET has_left = 1 WHERE id = ?", [(id,) for id in submits])
+            self.commit((), unlogged)
 
     def prune(self, queued: Container[str]) -> None:
         """Forget what is old, but for the `queued` submits. Call it only when the outbox is empty."""
