@@ -42,33 +42,44 @@ class Endpoints(NamedTuple):
     """The daemons that condor_off has stopped, or that DAEMON_LIST leaves out."""
 
 
+class _Place:
+    """A path in a `PoolFolder`. It is made on use: a command makes several folders, and needs few paths."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: PoolFolder, _kind: object = None) -> Path:
+        return folder.path / self._name
+
+
 class PoolFolder:
     """The paths in a pool's folder, and what they say of whether the pool runs."""
 
+    config = _Place("condor_config")
+    config_copy = _Place("user_config.copy")
+    manifest = _Place("pool.json")
+    host_file = _Place("host.json")
+    conditions_file = _Place("conditions.json")
+    bin = _Place("bin")
+    logs = _Place("log")
+    daemons = _Place("daemons")
+    spool = _Place("daemons/schedd/spool")
+    secrets = _Place("secrets")
+    run = _Place("run")
+    lock = _Place("run/lock")
+    endpoints_file = _Place("run/endpoints.json")
+    daemons_file = _Place("run/daemons.json")
+    supervisor_file = _Place("run/supervisor.json")
+    stop_pipe = _Place("run/stop")  # only in a pool that the first release has started
+    control_socket = _Place("run/orders")
+    sockets = _Place("run/sockets")
+    residents = _Place("run/residents")
+    controls_lock = _Place("run/steering")
+    failure_file = _Place("run/failure")
+    stop_timeout_file = _Place("run/patience")
+
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))
-        self.config = self.path / "condor_config"
-        self.config_copy = self.path / "user_config.copy"
-        self.manifest = self.path / "pool.json"
-        self.host_file = self.path / "host.json"
-        self.conditions_file = self.path / "conditions.json"
-        self.bin = self.path / "bin"
-        self.logs = self.path / "log"
-        self.daemons = self.path / "daemons"
-        self.spool = self.state_of("schedd") / "spool"
-        self.secrets = self.path / "secrets"
-        self.run = self.path / "run"
-        self.lock = self.run / "lock"
-        self.endpoints_file = self.run / "endpoints.json"
-        self.daemons_file = self.run / "daemons.json"
-        self.supervisor_file = self.run / "supervisor.json"
-        self.stop_pipe = self.run / "stop"  # only in a pool that the first release has started
-        self.control_socket = self.run / "orders"
-        self.sockets = self.run / "sockets"
-        self.residents = self.run / "residents"
-        self.controls_lock = self.run / "steering"
-        self.failure_file = self.run / "failure"
-        self.stop_timeout_file = self.run / "patience"
 
     @classmethod
     def locate(cls, environ: Mapping[str, str], chosen: str | Path | None = None) -> PoolFolder:
