@@ -44,7 +44,7 @@ _STATUS = (
     b"Cpus_allowed:",
     b"Mems_allowed:",
 )
-_FILES = ("cgroup", "limits", "oom_score_adj", "personality", "sessionid", "attr/current")
+_FILES = ("cgroup", "limits", "oom_score_adj", "sessionid", "attr/current")
 _NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid", "pid_for_children", "time", "user", "uts")
 _READ_AT_START = (
     *(b"PYTHON", b"HOME", b"LANG", b"LC_", b"LOCPATH", b"GCONV_", b"LD_", b"GLIBC_", b"MALLOC_"),
@@ -95,7 +95,8 @@ def context(pid: int | str) -> list[object]:
 def socket_name(environ: dict[bytes, bytes]) -> str:
     """The name of the resident for this process. It only finds the resident, which checks for itself."""
     boot = read("/proc/sys/kernel/random/boot_id")  # hosts may share the folder
-    facts = ascii([context("self"), read_at_start(environ), boot, sys.executable, __file__])
+    personality = read("/proc/self/personality")  # with Yama, only a debugger may read another's
+    facts = ascii([context("self"), read_at_start(environ), boot, personality, sys.executable, __file__])
     return f"{int.from_bytes(facts.encode()) % 0xFFFFFFFFFFFFFFC5:016x}"
 
 
@@ -201,9 +202,9 @@ def _run(connection: _socket.socket, worker: int, request: bytes, descriptors: l
     except (OSError, ValueError):  # the worker was killed, and there is no resident to say how
         status = -signal.SIGKILL
     if status < 0:
-        if status != -signal.SIGKILL:
+        if signal.getsignal(-status) not in (None, signal.SIG_DFL):
             signal.signal(-status, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
         posix.kill(posix.getpid(), -status)
     posix._exit(status if status >= 0 else 128 - status)
 

@@ -70,7 +70,8 @@ def test_a_client_with_the_same_rights_is_served(scripts):
 @pytest.mark.parametrize("difference", OTHERS)
 def test_a_caller_that_differs_runs_its_command_itself(scripts, difference):
     wrapper = OTHERS[difference]
-    if not shutil.which(wrapper[0]) or scripts.run(*wrapper, "true").returncode:
+    is_ignored = difference == "capabilities" and os.geteuid() != 0  # setpriv does not say so
+    if is_ignored or not shutil.which(wrapper[0]) or scripts.run(*wrapper, "true").returncode:
         pytest.skip(f"this account cannot make such a caller with {wrapper[0]}")
     assert not is_run_for_a_client(scripts, name_of(scripts), *wrapper)
     assert not scripts.is_served(*wrapper)
