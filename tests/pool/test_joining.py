@@ -13,12 +13,14 @@ import pytest
 
 from condorlet import __version__
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.control_socket import call_supervisor
 from condorlet.client.folder.manifest import HEAD, WORKER, Manifest, read_manifest, write_manifest
 from condorlet.pool.folder import layout
 from condorlet.pool.folder.configuration import load_config
 from condorlet.pool.membership import head_client, head_setup
 from condorlet.runtime.roles import config_for
 from condorlet.runtime.rpc.callers import Level
+from condorlet.runtime.rpc.control_channel import RETIRE
 from condorlet.runtime.security.authority import Authority
 from support.pools import CONDORLET, clean_environment, run_in_process
 from support.shared import Head, free_ports
@@ -118,6 +120,22 @@ def test_a_server_that_is_no_head_is_called_so(head):
         said = refusal(head.worker(), "join", f"127.0.0.1:{server.getsockname()[1]}", "--key", head.key)
         thread.join()
     assert "is no condorlet head" in said
+
+
+def test_a_worker_that_is_stopping_peacefully_does_not_pass_for_one_that_is_up(head):
+    worker = head.join("leaving")
+    job = head.submit("executable = /bin/sleep\narguments = 600\ntransfer_executable = false\nqueue")
+    head.until(lambda: head.queue("NumJobStarts", job) == ["1"])
+
+    def health():
+        return worker.run("condorlet", "health", "--dir", worker.folder.path).stdout
+
+    assert health() == "Healthy.\n"
+    call_supervisor(worker.folder, RETIRE)
+    worker.until(lambda: "It is stopping, takes no new job, and waits for 1 running job." in health())
+    assert "is stopping, and waits for 1 running job" in refusal(worker, "join")
+    head.run("condor_rm", job)
+    worker.until(lambda: not worker.folder.is_running())
 
 
 def test_a_worker_keeps_its_name_its_pool_and_its_version(head, tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """condorlet health: whether the daemons in a folder answer and can start jobs. It is cheap to run often."""
 
+import contextlib
+
 from condorlet.client.folder.control_socket import call_supervisor
 from condorlet.commands.options import pool_flags
 from condorlet.commands.options.flags import Flag, Usage
@@ -27,4 +29,7 @@ def main(argv: list[str]) -> int:
     if trouble and "connected" in arguments:
         raise CondorletError(trouble)
     print(f"Running, but out of touch. {trouble}" if trouble else "Healthy.")
+    with contextlib.suppress(CondorletError, TimeoutError):
+        if awaited := call_supervisor(folder, control_channel.RETIRING, "", _TIMEOUT):
+            print(f"It is stopping, takes no new job, and waits for {awaited}.")
     return 0

@@ -13,7 +13,7 @@ from condorlet.commands.options.flags import Arguments, Flag
 from condorlet.errors import CondorletError
 from condorlet.pool.folder.machine import require_linux
 from condorlet.pool.supervisor.launch import SupervisorProcess, prepare, start_unless_running
-from condorlet.pool.supervisor.shutdown import stop_pool
+from condorlet.pool.supervisor.shutdown import awaited_before_stop, stop_pool
 from condorlet.runtime.security.addresses import split_address
 
 FOREGROUND = Flag(
@@ -82,6 +82,11 @@ class Start:
             if self._foreground:  # a signal is the proper way to end it
                 return 0
             raise
+        if awaited := awaited_before_stop(self._folder):
+            raise CondorletError(
+                f"What runs in {self._folder.path} is stopping, and waits for {awaited}.\n"
+                "  Run this again once it has stopped. `condorlet down --peaceful` waits for that."
+            )
         manifest = read_manifest(self._folder)
         self._check_same(manifest, differences(manifest))
         self._announce(True)

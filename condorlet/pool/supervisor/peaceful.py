@@ -37,6 +37,11 @@ class PeacefulStop:
             self._tasks.append(asyncio.create_task(self._wait()))
         return self._awaited
 
+    @property
+    def awaited(self) -> str:
+        """What the stop waits for; empty unless it has begun."""
+        return (self._awaited or "its running jobs") if self._tasks else ""
+
     async def cancel(self) -> None:
         await cancel_all(self._tasks)
 

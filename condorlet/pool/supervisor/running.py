@@ -30,7 +30,7 @@ from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.daemon.advertiser import find_ads
 from condorlet.runtime.files import replace_file
 from condorlet.runtime.roles import is_node
-from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, RETIRE, STOP, StartRequest
+from condorlet.runtime.rpc.control_channel import AWAIT_END, HEALTH, RETIRE, RETIRING, STOP, StartRequest
 from condorlet.runtime.rpc.control_server import ControlServer, Handlers
 from condorlet.runtime.rpc.errors import RpcError, Unavailable
 from condorlet.runtime.rpc.peers import GrpcNetwork
@@ -119,6 +119,9 @@ class RunningPool(ABC):
     async def _ask_to_retire(self, _argument: str) -> str:
         return self._peaceful.begin()
 
+    async def _retiring(self, _argument: str) -> str:
+        return self._peaceful.awaited
+
     async def _await_end(self, _argument: str) -> None:
         """Keeps the caller waiting until `close` if the folder is lost."""
         if self.watch.loss():
@@ -177,7 +180,7 @@ class RunningPool(ABC):
 
     def _urgent_handlers(self) -> Handlers:
         """The calls that do not wait for their turn."""
-        return {STOP: self._ask_to_stop}
+        return {STOP: self._ask_to_stop, RETIRING: self._retiring}
 
     def _authority(self) -> bytes:
         return b""

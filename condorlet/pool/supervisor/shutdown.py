@@ -22,13 +22,14 @@ from condorlet.pool.daemons.processes import kill_all
 from condorlet.pool.folder.layout import AlreadyRunning, locked
 from condorlet.pool.ray.settings import is_temporary_folder
 from condorlet.runtime.files import is_locked, replace_file
-from condorlet.runtime.rpc.control_channel import RETIRE, STOP
+from condorlet.runtime.rpc.control_channel import RETIRE, RETIRING, STOP
 from condorlet.trees import remove_tree
 
 STOP_TIMEOUT = 60.0
 """Seconds that a supervisor gets to stop in good order before it is killed."""
 _KILL_TIMEOUT = 30.0
 _ANSWER_TIMEOUT = 1.0
+_RETIRING_TIMEOUT = 10.0
 _PROGRESS_EVERY = 0.25
 
 
@@ -107,6 +108,13 @@ def stop_pool(folder: PoolFolder) -> bool:
     with contextlib.suppress(AlreadyRunning, FileNotFoundError), locked(folder):
         sweep(folder)
     return was_running
+
+
+def awaited_before_stop(folder: PoolFolder) -> str:
+    """What a pool that is stopping peacefully waits for. Empty for any other, and if it does not say."""
+    with contextlib.suppress(CondorletError, TimeoutError):
+        return call_supervisor(folder, RETIRING, timeout=_RETIRING_TIMEOUT)
+    return ""
 
 
 def let_jobs_finish(folder: PoolFolder) -> Iterator[str]:

@@ -7,8 +7,8 @@ A call is one connection on a Unix socket. `[verb, argument]` goes one way, and 
 A caller gets its connection in one of three ways, by what there is to find the supervisor by:
 
 - The process that launched it has its standard input: START and DETACH.
-- A running pool has a socket in its folder: STOP, RETIRE, HEALTH, a local pool's SWITCH, and a test's KILL,
-  ADD_NODE and LOSE_NODE.
+- A running pool has a socket in its folder: STOP, RETIRE, RETIRING, HEALTH, a local pool's SWITCH, and a
+  test's KILL, ADD_NODE and LOSE_NODE.
 - A pool whose folder has gone still has an abstract socket that is named after the path: AWAIT_END.
 """
 
@@ -24,6 +24,8 @@ STOP, HEALTH, KILL, ADD_NODE, LOSE_NODE = "stop", "health", "kill", "add", "lose
 AWAIT_END = "await_end"
 RETIRE = "retire"
 """Stop once the running jobs have finished. The result says what the pool still waits for."""
+RETIRING = "retiring"
+"""Only asks. The result says what the pool waits for after a RETIRE, and is empty before one."""
 SWITCH = "switch"
 
 
