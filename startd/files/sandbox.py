@@ -175,6 +175,8 @@ class Sandbox:
         modes = dict.fromkeys(self._plan.plugin_names.values(), 0o755)
         if self._plan.sends_executable:
             modes[self._plan.executable] = 0o755
+        if self._plan.replaced_executable:
+            modes[self._plan.replaced_executable] = 0o755
         if self._plan.proxy:  # Its clients refuse one that others can read.
             modes[self._plan.proxy] = 0o600
         try:

@@ -181,6 +181,7 @@ def test_an_interruption_removes_the_job_only_if_asked(pool, removes):
 
 def test_an_interactive_job_has_its_program_at_hand_and_completes_at_logout(pool):
     pool.write("own.sh", '#!/bin/sh\necho "tried $1" > result\n')
+    (pool.work / "own.sh").chmod(0o644)  # which the job itself would run all the same
     pool.write("own.sub", "executable = own.sh\narguments = one\nshould_transfer_files = YES\nqueue 3")
     with terminal(pool, "submit", "-i", "own.sub") as shell:
         shell.expect("1 job(s) submitted")

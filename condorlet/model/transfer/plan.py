@@ -135,6 +135,11 @@ class Plan:
         return self._job.boolean("TransferExecutable", True) and bool(self._job.string("Cmd"))
 
     @property
+    def replaced_executable(self) -> str:
+        """The name in the sandbox of an interactive job's own program; empty if it has none."""
+        return _last_name(self._job.string("OrigCmd"))
+
+    @property
     def executable(self) -> str:
         """The executable's path on the node: relative to the sandbox, unless it is absolute."""
         command = self._job.string("Cmd")
@@ -199,8 +204,8 @@ class Plan:
             sources.append(self._input(self._proxy)._replace(name=self.proxy))
         if self.stdin and not method_of(self._job.string("In")):
             sources.append(self._input(self._job.string("In"))._replace(name=self.stdin))
-        if replaced := self._job.string("OrigCmd"):  # an interactive job's own program
-            sources.append(self._input(replaced)._replace(name=_last_name(replaced)))
+        if self.replaced_executable:
+            sources.append(self._input(self._job.string("OrigCmd"))._replace(name=self.replaced_executable))
         if self.sends_executable:
             sources.append(self._input(self._job.string("Cmd"))._replace(name=self.executable))
         return list(dict.fromkeys(reversed(sources)))[::-1]
