@@ -55,6 +55,11 @@ def batches(jobs):
     return batch_table(jobs, Counter(job["ClusterId"] for job in JOBS))
 
 
+def test_the_run_time_of_a_finished_job_does_not_grow_while_its_results_wait():
+    ad = job(1, 0, 2, ResultsWaiting=True, JobCurrentStartDate=NOW - 86400, LastRemoteWallClockTime=4.0)
+    assert queue_table([job_tables.RUN_TIME], [ad])[1].split()[-1] == "0+00:00:04"
+
+
 def test_a_line_for_each_job():
     assert queue_table(job_tables.standard_columns(job_tables.RUN_TIME), JOBS) == [
         " ID        OWNER            SUBMITTED     RUN_TIME ST PRI      SIZE CMD",

@@ -48,8 +48,14 @@ def _command(job: ClassAd, _now: float) -> str:
 
 
 def _present_run(job: ClassAd, now: float) -> float:
+    if job.boolean("ResultsWaiting"):
+        return 0
     began = job.number("ShadowBday") or job.number("JobCurrentStartDate")
     return max(now - began, 0) if began and job.integer("JobStatus") in ACTIVE else 0
+
+
+def _run_time(job: ClassAd, now: float) -> float:
+    return job.number("LastRemoteWallClockTime") if job.boolean("ResultsWaiting") else _present_run(job, now)
 
 
 def _hold_codes(job: ClassAd, _now: float) -> str:
@@ -91,11 +97,11 @@ def _time(heading: str, reads: str, seconds: Callable[[ClassAd, float], float]) 
     return Column(Layout(heading, ">", 12), reads, lambda job, now: duration(seconds(job, now)))
 
 
-_RUN_READS = "JobStatus ShadowBday JobCurrentStartDate"
+_RUN_READS = "JobStatus ShadowBday JobCurrentStartDate ResultsWaiting LastRemoteWallClockTime"
 
 OWNER = Column(Layout("OWNER", "<", 14), "Owner", lambda job, _: job.string("Owner")[:14])
 NODE_OR_OWNER = Column(Layout("OWNER/NODENAME", "<", 17), "Owner DAGNodeName DAGManJobId", _node_or_owner)
-RUN_TIME = _time("RUN_TIME", _RUN_READS, _present_run)
+RUN_TIME = _time("RUN_TIME", _RUN_READS, _run_time)
 CUMULATIVE_TIME = _time(
     "RUN_TIME",
     f"{_RUN_READS} RemoteWallClockTime",

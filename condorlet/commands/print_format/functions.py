@@ -266,6 +266,8 @@ def queue_functions(time_flag: str, shows_nodes: bool) -> dict[str, Function]:
             return cpu
         job, status = call.ad, call.ad.integer("JobStatus")
         earlier = job.number("RemoteWallClockTime") if time_flag == "cumulative-time" else 0.0
+        if job.boolean("ResultsWaiting"):
+            return earlier or job.number("LastRemoteWallClockTime")
         if status in (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED):
             began = job.number("ShadowBday") or job.number("JobCurrentStartDate")
             return earlier + (max(call.now - began, 0) if began else 0)
@@ -280,6 +282,7 @@ def queue_functions(time_flag: str, shows_nodes: bool) -> dict[str, Function]:
 
     times = (
         "RemoteUserCpu JobStatus ShadowBday JobCurrentStartDate RemoteWallClockTime LastRemoteWallClockTime"
+        " ResultsWaiting"
     )
     return {
         "CPU_TIME": Function(cpu_time, times, "%T"),
