@@ -1,5 +1,6 @@
 """The commands that change jobs and nodes. The expected reports are HTCondor's."""
 
+import socket
 import subprocess
 
 import pytest
@@ -226,6 +227,20 @@ def test_tail_reads_a_running_jobs_files(pool):
     assert said(pool, "condor_tail", "-maxbytes", 3, job)[1] == "st"
     pool.run("condor_hold", job)
     assert said(pool, "condor_tail", job) == (1, "", f"Job {job} is not running.")
+
+
+def test_tail_says_why_it_waits_for_a_job_that_is_getting_its_input(pool):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/data"
+        job = pool.submit(f"shell = true\nshould_transfer_files = YES\ntransfer_input_files = {url}\nqueue")
+        pool.reach(job, RUNNING)
+        argv = [*CONDORLET, "tail", f"{job}.0"]
+        with subprocess.Popen(argv, env=pool.env, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert process.stderr.readline() == f"Waiting: job {job}.0 is still getting its input.\n"
+            finally:
+                pool.run("condor_rm", job)
+            assert process.wait() == 1
 
 
 def test_tail_follows_until_the_job_ends(pool):

@@ -37,6 +37,8 @@ USAGE = Usage(
 )
 
 _PAUSE = 0.2
+_SILENT_PAUSES = 10
+"""How long to wait for a job that has its slot before saying so."""
 _FOLLOW_BYTES = 1 << 20
 
 
@@ -97,11 +99,14 @@ def _run_of(ad: ClassAd | None) -> tuple[str, int] | None:
 
 
 def _await_run(client: Client, job: JobId, wait_if_idle: bool) -> tuple[str, int]:
+    pauses = 0
     while ad := _look_up(client, job):
         if (run := _run_of(ad)) and run[1]:
             return run
         # A job that has its slot is only fetching its input, so it is always worth waiting for.
         if not run and not (wait_if_idle and ad.integer("JobStatus") in (JobStatus.IDLE, JobStatus.RUNNING)):
             raise CondorletError(f"Job {job.cluster}.{job.proc} is not running.")
+        if run and (pauses := pauses + 1) == _SILENT_PAUSES:
+            print(f"Waiting: job {job.cluster}.{job.proc} is still getting its input.", file=sys.stderr)
         time.sleep(_PAUSE)
     raise CondorletError(f"No such job: {job.cluster}.{job.proc}")
