@@ -129,8 +129,14 @@ def _groups(
             if len(alike) + len(alone) <= most:
                 break
         groups += [_Group(row, name, [name]) for name in alone]
-        groups += [_Group(row, label if own[1:] else own[0], own) for label, own in alike.items()]
+        groups += [_Group(row, _label(label, own), own) for label, own in alike.items()]
     return groups
+
+
+def _label(pattern: str, names: Sequence[str]) -> str:
+    if len(names) == 1:
+        return names[0]
+    return f"{len(names):,} nodes" if pattern == "*" else pattern
 
 
 def _edges(dag: ReportedDag, met: Sequence[int], groups: Sequence[_Group]) -> set[tuple[int, int]]:

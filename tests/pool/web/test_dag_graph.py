@@ -51,6 +51,10 @@ def test_a_crowded_row_shares_boxes_and_a_failure_stands_alone(tmp_path):
     assert [box.shares for box in drawing.boxes] == [[("failed", 1)], [("done", 599)], [("done", 600)]]
 
 
+def test_a_box_of_unlike_names_says_how_many_it_has(tmp_path):
+    assert rows(drawn(reported(tmp_path, jobs(*"abcdefghi")))) == [["9 nodes"]]
+
+
 @pytest.mark.parametrize(
     "text", [chain(1200), jobs(*map("".join, itertools.permutations("abcdef")))], ids=len
 )

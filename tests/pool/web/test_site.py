@@ -159,6 +159,11 @@ def test_a_search_covers_the_queue_and_the_history(head, reader, query, found):
     assert listed(head, f"/jobs?{query}", reader) == found
 
 
+def test_a_search_for_a_persons_name_finds_their_jobs(head, reader):
+    (owner,) = head.queue("Owner", 5)
+    assert listed(head, f"/jobs?q={owner.upper()}&status=suspended", reader) == ["5.0"]
+
+
 def test_a_list_tells_how_each_job_stands(head, reader):
     assert re.search(r"4.0 cannot run .* 6.0 idle", words(fetch(head, "/queue?status=idle", reader)))
     assert re.search(r"9.0 succeeded .* 1.0 failed \w+ exit 1", words(fetch(head, "/jobs?q=false", reader)))
@@ -204,6 +209,12 @@ def test_a_dag_shows_why_each_node_failed_or_never_ran_and_links_to_its_jobs(hea
     job = fetch(head, answers[f"/jobs/{re.search(r'Jobs ([0-9]+)', node)[1]}"].headers["Location"], reader)
     assert 'href="/jobs/10?node=%3Cb%3E%26x"' in job.text
     assert fetch(head, "/jobs/10?node=c", reader).headers["Location"] == "/jobs/10.0?node=c"
+
+
+def test_a_dags_summary_counts_the_troubles_that_it_leaves_out(head, reader, monkeypatch):
+    assert "And 0 more" not in fetch(head, "/jobs/10.0", reader).text
+    monkeypatch.setattr("condorlet.pool.web.views.dag._MOST_TROUBLES", 1)
+    head.until(lambda: "And 2 more" in fetch(head, "/jobs/10.0", reader).text)
 
 
 def test_a_dags_nodes_can_be_picked(head, reader):

@@ -44,6 +44,7 @@ class DagView(NamedTuple):
     counts: dict[str, int]
     troubles: list[NodeRow]
     """The first nodes that have failed or are stuck."""
+    more_troubles: int
     drawings: dict[str, Drawing]
     kinds: dict[str, str]
     rows: list[NodeRow]
@@ -129,6 +130,7 @@ def _view(dag: ReportedDag, jobs: Mapping[int, JobRow], asked: Mapping[str, str]
         dag.story.headline(),
         {status: counts[status] for status in STATUSES if counts[status]},
         [row for row in telling[:_MOST_TROUBLES] if row.status in STATUSES[:3]],
+        sum(row.status in STATUSES[:3] for row in telling[_MOST_TROUBLES:]),
         drawings,
         dag.kinds,
         selected[first : first + ROWS],

@@ -35,7 +35,7 @@ class Filter(NamedTuple):
     """The fields are named as in a page's address."""
 
     q: str = ""
-    """A job's id, a cluster, or part of the name of a batch, a DAG's node or a program."""
+    """A job's id, a cluster, an owner, or part of the name of a batch, a DAG's node or a program."""
     owner: str = ""
     status: str = ""
 
@@ -52,7 +52,8 @@ class Filter(NamedTuple):
         elif self.q:
             program = unparse(re.escape(self.q) + "[^/]*$")
             names = ((part, "JobBatchName"), (part, "DAGNodeName"), (program, "Cmd"))
-            terms.append(" || ".join(f'regexp({pattern}, {name}, "i") =?= true' for pattern, name in names))
+            found = (f'regexp({pattern}, {name}, "i") =?= true' for pattern, name in names)
+            terms.append(" || ".join((*found, f"(Owner == {unparse(self.q)}) =?= true")))
         return terms
 
 
