@@ -18,15 +18,18 @@ with PersonalPool(local_dir=pathlib.Path(sys.argv[1]), config={"NUM_CPUS": "3"})
     for event in htcondor2.JobEventLog("log").events(stop_after=None):
         if event.type == htcondor2.JobEventType.JOB_TERMINATED:
             break
-print(pool.state.value, pool.condor_master.returncode, open("out").read().strip())
+    pool.detach()
+attached = PersonalPool.attach(pathlib.Path(sys.argv[1]))
+print(len(attached.collector.query(htcondor2.AdType.Schedd)))
+print(attached.stop().state.value, pool.condor_master.wait(), open("out").read().strip())
 """
 
 
-def test_a_personal_pool_runs_a_job_and_leaves_nothing(personal):
+def test_a_personal_pool_runs_a_job_and_is_stopped_through_attach(personal):
     del personal.env["CONDOR_CONFIG"]
     argv = [sys.executable, "-c", PERSONAL_POOL, personal.local]
     done = subprocess.run(argv, env=personal.env, cwd=personal.work, capture_output=True, text=True)
-    assert done.stdout.split() == ["3.0", "STOPPED", "0", "ran"], done.stderr
+    assert done.stdout.split() == ["3.0", "1", "STOPPED", "0", "ran"], done.stderr
     assert personal.machine.leftovers() == []
 
 
