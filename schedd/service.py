@@ -77,11 +77,19 @@ class Settings:
         self.event_log = EventLog(config)
 
 
+def _schedd_name(config: Config, host: str) -> str:
+    """As in HTCondor, `@host` is added to a SCHEDD_NAME that has no `@` and is not the host's own name."""
+    name = config.get("SCHEDD_NAME") or host
+    if name.lower() in (host.lower(), host.lower().partition(".")[0]):
+        return host
+    return name if "@" in name else f"{name}@{host}"
+
+
 class ScheddService:
     def __init__(self, context: Context, config: Config) -> None:
         self._context = context
         host = config.get("FULL_HOSTNAME") or context.name
-        self._ad = daemon_ad(context, "Scheduler", config.get("SCHEDD_NAME") or host, host)
+        self._ad = daemon_ad(context, "Scheduler", _schedd_name(config, host), host)
         self._settings = Settings(config, self._ad)
         self._files = FileService(context.folder / "spool", self._job_of, self._node_of)
         self._files.spooled.allowance.megabytes = self._settings.spool_megabytes

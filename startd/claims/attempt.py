@@ -270,7 +270,8 @@ class Attempt:
                 raise failure
             ended = pb.Ended(exited=pb.Exit(code=0) if is_skipped(self._job) else await self.launch.run())
         except TransferFailed as error:
-            reason = error.naming(self._job.string("GlobalJobId").partition("#")[0], self._slot.name)
+            schedd = self._job.string("GlobalJobId").partition("#")[0]
+            reason = error.naming(schedd.rpartition("@")[2] or schedd, self._slot.name)
             ended = pb.Ended(failed=self._interruption(reason, error.code, error.subcode))
         except CannotRun as error:
             ended = pb.Ended(failed=self._interruption(error.reason, error.code, error.subcode))

@@ -109,3 +109,13 @@ def test_a_submit_has_the_commands_of_the_schedd_and_not_those_of_its_own_config
         description.extend("Project = error")
         ((job, _),), _ = pool.client.submit(description, [Exit(0)])
         assert pool.values(job, "Project") == ["optics"]
+
+
+@pytest.mark.parametrize(
+    ("knob", "name"),
+    [("", "localhost"), ("LocalHost", "localhost"), ("ci", "ci@localhost"), ("ci@there", "ci@there")],
+)
+def test_the_schedds_name_gets_the_host_unless_it_has_an_at_sign(knob, name):
+    with Simulated(f"SCHEDD_NAME = {knob}") as pool:
+        (job,) = pool.values(pool.submit("", Exit(0)), "GlobalJobId")
+    assert job.partition("#")[0] == name

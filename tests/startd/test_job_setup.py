@@ -161,7 +161,7 @@ def test_output_directory_cannot_go_with_output_destination(tmp_path):
 
 
 def test_the_directory_limit_comes_from_the_config(tmp_path):
-    pool, job = run(tmp_path, "", MOVE, config="LIMIT_DIRECTORY_ACCESS = /usr, /opt\nSCHEDD_NAME = ap")
+    pool, job = run(tmp_path, "", MOVE, config="LIMIT_DIRECTORY_ACCESS = /usr, /opt\nSCHEDD_NAME = ci@ap")
     assert held(job)[:2] == (13, 13)
     assert job["HoldReason"] == (
         "Transfer input files failure at access point ap while sending files to execution point "
