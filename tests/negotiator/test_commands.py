@@ -70,10 +70,12 @@ def test_a_record_can_be_edited_shown_and_deleted(pool):
     assert userprio(pool, "-setfactor", "x@test", "5") == [
         "The priority factor of x@test was set to 5.000000"
     ]
-    for flag, value in (("-setprio", 7), ("-setaccum", 7200), ("-setceiling", 3)):
+    for flag, value in (("-setprio", 7), ("-setaccum", 7200), ("-setfloor", 1), ("-setceiling", 3)):
         userprio(pool, flag, "x@test", value)
     assert not any("x@test" in line for line in userprio(pool))
-    assert userprio(pool, "-flat", "x")[4].split() == ["x@test", "35.00", "5.00", "0", "2.00", "3.00"]
+    _, _, headings, _, row, *_ = userprio(pool, "-flat", "x")
+    assert headings.split()[-2:] == ["Floor", "Ceiling"]
+    assert row.split() == ["x@test", "35.00", "5.00", "0", "2.00", "1.00", "3.00"]
     userprio(pool, "-resetusage", "x@test")
     assert userprio(pool, "x", "-af", "WeightedAccumulatedUsage") == ["0.0"]
     userprio(pool, "-delete", "x@test")

@@ -72,6 +72,10 @@ def _since_use(ad: ClassAd, now: float) -> str:
     return "<now>" if now - last < 1 else duration(now - last)[:-3]
 
 
+def _floor(ad: ClassAd, _: float) -> str:
+    return f"{ad.number('Floor'):.2f}" if ad.number("Floor") > 0 else ""
+
+
 def _ceiling(ad: ClassAd, _: float) -> str:
     return f"{ad.number('Ceiling'):.2f}" if ad.number("Ceiling", -1) >= 0 else ""
 
@@ -90,6 +94,7 @@ _COLUMNS = (
     _Column("      Last      ", "   Usage Time   ", "usage", "both", _moment("LastUsageTime"), True),
     _Column("Time Since", "Last Usage", "most", "both", _since_use, True),
     _Column(" Weighted ", "Requested ", "quotas most", "groups", _number("Requested", 0)),
+    _Column("Submitter", "  Floor  ", "most", "users", _floor),
     _Column("Submitter", " Ceiling ", "most", "users", _ceiling),
 )
 
