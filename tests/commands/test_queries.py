@@ -129,6 +129,7 @@ def test_json_has_only_the_attributes_asked_for(pool):
         (["status", "-pool", "else where"], '"else where" is not the address of a pool'),
         (["q", "-constraint", "true) || (true"], "cannot parse"),
         (["q", "-hold", "-run"], "do not go together"),
+        (["status", "-direct", "node9"], "Failed to locate node9"),
         (["status", "-schedd", "-avail"], "different types of ad"),
     ],
 )
@@ -192,6 +193,15 @@ def test_each_view_asks_for_all_that_it_shows(pool, name, monkeypatch):
     monkeypatch.setattr(type(VIEWS[name]), "projection", [])
     assert len(projected) > 2
     assert projected == shown()
+
+
+def test_status_direct_shows_one_daemons_ads(pool):
+    (address,) = set(lines(pool, "status", "node2", "-af", "MyAddress"))
+    for daemon in ("node2", "slot1@node2", address):
+        assert lines(pool, "status", "-direct", daemon, "-af", "Name") == sorted(
+            lines(pool, "status", "node2", "-af", "Name"), key=len
+        )
+    assert lines(pool, "status", "-direct", "node2", "-constraint", "false", "-af", "Name") == []
 
 
 def test_status_totals_leave_out_the_table(pool):

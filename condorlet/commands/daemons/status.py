@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from condorlet.classad import ClassAd, Expr, as_number
+from condorlet.client.client import Client
 from condorlet.client.requests import require_utf8
 from condorlet.commands.options.constraints import all_of, any_of, equals, expression
 from condorlet.commands.options.flags import VERSION_FLAG, Arguments, Flag, Usage, debug_flag
@@ -18,6 +19,7 @@ from condorlet.commands.output.formats import (
 )
 from condorlet.commands.output.slot_tables import VIEWS, View
 from condorlet.commands.output.tables import WIDE_FLAG, line_limit, print_lines
+from condorlet.errors import CondorletError
 
 USAGE = Usage(
     "condor_status",
@@ -39,6 +41,7 @@ USAGE = Usage(
         Flag("col|lector", "", "The collector"),
         Flag("an|y", "", "Ads of every type"),
         Flag("subs|ystem", "<type>", "The ads that have this MyType"),
+        Flag("dir|ect", "<daemon>", "Only the ads of the daemon with this name or address"),
         Flag("so|rt", "<expression>", "Order by this value; give it again for ties"),
         Flag("li|mit", "<count>", "At most this many ads"),
         Flag("t|otals", "", "Only the summary"),
@@ -51,7 +54,7 @@ USAGE = Usage(
         VERSION_FLAG,
         debug_flag("deb|ug"),
     ],
-    lacking="abs|ent annex-name annex-slots ckptsrvr cod data defrag dir|ect java vm lic|ense m|aster "
+    lacking="abs|ent annex-name annex-slots ckptsrvr cod data defrag java vm lic|ense m|aster "
     "ads grid broken generic stor|age stati|stics targ|et merge diag|nose healthy aaf",
 )
 
@@ -84,6 +87,8 @@ def main(argv: list[str]) -> int:
     projection = [*shown, *sorted_by, *_IDENTITY] if shown and sorted_by else []
 
     client = named_pool(arguments)
+    if (daemon := arguments.value("direct")) is not None:
+        constraint = all_of(filter(None, [constraint, _of_daemon(client, view.my_type, daemon)]))
     found = list(client.ads(view.my_type, constraint, list(dict.fromkeys(projection))))
     ads = in_order(found, order, client.now)[:count]
     if ad_format:
@@ -116,6 +121,15 @@ def _constraint(arguments: Arguments, given: list[str], whole_ads: bool) -> str:
     if whole_ads and "compact" in arguments:
         terms.append("DynamicSlot =!= true")
     return all_of(terms)
+
+
+def _of_daemon(client: Client, my_type: str, daemon: str) -> str:
+    """The constraint for one daemon's ads. It sends each change at once, so the collector's copies serve."""
+    named = any_of(equals(key, require_utf8(daemon)) for key in ("Name", "Machine", "MyAddress"))
+    addresses = {ad.string("MyAddress") for ad in client.ads(my_type, named, ["MyAddress"])}
+    if not addresses:
+        raise CondorletError(f"Failed to locate {daemon}.\n  `condor_status -any` lists the names.")
+    return any_of(equals("MyAddress", address) for address in sorted(addresses))
 
 
 def in_order(ads: Sequence[ClassAd], order: Sequence[Expr], now: float) -> list[ClassAd]:
