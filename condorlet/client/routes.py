@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from condorlet.client.client import Client, Session
 from condorlet.client.environment import pool_config, require_schedd, selected_config, selected_folder
-from condorlet.client.folder import NoPool, PoolFolder
+from condorlet.client.folder import NoPool, PoolFolder, local_dir
 from condorlet.client.logins import Login, LoginFolder, was_used
 from condorlet.client.remote import UnknownHead, reach
 from condorlet.client.shadow_folder import ShadowFolder, revive_shadows
@@ -68,6 +68,12 @@ def client_at(route: Route) -> Client:
     if head.port is None and known:
         head = known[0]
     if not held:
+        if is_configured and (named := _unstarted_config()):
+            raise NoPool(
+                f"No pool is running for CONDOR_CONFIG, which is {named}.\n"
+                "  Start the pool that it describes with `condor_master`.\n"
+                f"  If it means a shared pool at {head}, give your token to `condorlet login`."
+            )
         why = "\n  CONDOR_HOST or COLLECTOR_HOST names it, in your environment or in CONDOR_CONFIG."
         raise NoPool(
             f"You have no token for the pool at {head}: {folder} holds none.\n  {_GET_ONE}"
@@ -77,6 +83,14 @@ def client_at(route: Route) -> Client:
     assert client.session
     _keep_shadow_current(client.session)
     return client
+
+
+def _unstarted_config() -> str | None:
+    """CONDOR_CONFIG, if it lists a collector of its own and `condor_master` has never started it."""
+    named = selected_config()
+    if named and selected_folder() is None and "COLLECTOR" in local_dir.listed_daemons(pool_config())[0]:
+        return named
+    return None
 
 
 def _keep_shadow_current(session: Session) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from condorlet.client.folder import local_dir
 from condorlet.client.folder.manifest import HEAD, WORKER, Manifest, read_manifest, write_manifest
 
 
@@ -66,6 +67,26 @@ def test_the_commands_say_that_no_master_runs(personal):
     assert "condor_master" in personal.run("condor_q", check=False).stderr
 
 
+@pytest.mark.parametrize(("role", "advice"), [("CentralManager", "condor_master"), ("Submit", "no token")])
+def test_a_config_with_a_collector_of_its_own_is_told_to_start_it(personal, role, advice):
+    personal.config.write_text(f"LOCAL_DIR = {personal.local}\nuse ROLE : {role}\nCONDOR_HOST = 127.0.0.1\n")
+    done = personal.run("condor_status", check=False)
+    assert done.returncode == 1 and advice in done.stderr
+    assert ("condor_master" in done.stderr) != ("no token" in done.stderr)
+
+
+def test_a_stopped_pool_is_told_to_start_as_it_did_before(personal):
+    personal.run("condorlet", "env", "--dir", personal.folder.path)
+    write_manifest(personal.folder, local_dir.manifest_for({"SCHEDD": "schedd"}))
+    assert personal.run("condor_q", check=False).stderr.endswith("Start it again with: condor_master\n")
+
+
+def test_no_file_is_offered_as_the_job_queue_log(personal):
+    personal.configure("JOB_QUEUE_LOG = $(SPOOL)/job_queue.log")
+    done = personal.run("condor_config_val", "JOB_QUEUE_LOG", check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+
+
 def test_the_knobs_are_true_before_the_start(personal):
     """A harness reads them while its condor_master is still starting."""
     personal.configure("DAEMON_LIST = master, schedd SHARED_PORT\nMASTER_LOG = /nowhere")
@@ -108,3 +129,10 @@ def test_a_written_copy_of_a_pools_config_with_another_local_dir_has_a_true_libe
     personal.run("condor_config_val", "-root", "first/condor_config", "-write:up", personal.config)
     personal.configure(f"LOCAL_DIR = {personal.local}")
     assert Path(personal.knob("LIBEXEC"), "condor_chirp").exists()
+
+
+def test_a_written_copy_keeps_the_knobs_that_the_pool_overrides(personal):
+    lines = ["DAEMON_LIST = MASTER SCHEDD CREDD", "SPOOL = /mine", "SCHEDD_LOG = $(LOG)/mine"]
+    personal.configure("\n".join(lines))
+    personal.run("condor_config_val", "-write:up", "copy")
+    assert personal.read("copy")[-3:] == lines

@@ -224,6 +224,8 @@ class PoolFolder:
         noun, command = ("worker", "join") if self.belongs_to_a_worker() else ("pool", "up")
         if failure := self.last_failure():
             return NoPool(f"The {noun} in {self.path} has stopped. {failure}")
+        if self._is_of_master():
+            return NoPool(f"No pool is running in {self.path}.\n  Start it again with: condor_master")
         return NoPool(
             f"No {noun} is running in {self.path}.\n"
             f"  Start one with: condorlet {command} --dir {_quoted(self.path)}"
@@ -231,6 +233,14 @@ class PoolFolder:
             * self._is_unused_default()
             + (f"\n  {remark}" if (remark := self.why_a_new_default()) else "")
         )
+
+    def _is_of_master(self) -> bool:
+        from condorlet.client.folder.manifest import read_manifest
+
+        try:
+            return self.manifest.exists() and read_manifest(self).is_of_master
+        except (OSError, CondorletError):
+            return False
 
     def why_a_new_default(self) -> str:
         """A remark for a host that has no pool yet, whose user may expect another host's; or empty."""

@@ -48,7 +48,8 @@ def fixed_knobs(folder: PoolFolder, manifest: Manifest) -> dict[str, str]:
         }
     if manifest.role != WORKER:
         queue = as_value(folder.state_of("schedd") / "queue.sqlite")
-        knobs |= {"SPOOL": as_value(folder.spool), "HISTORY": queue, "JOB_QUEUE_LOG": queue}
+        # No file has the queue as text. A program that read lines from the database would wait for ever.
+        knobs |= {"SPOOL": as_value(folder.spool), "HISTORY": queue, "JOB_QUEUE_LOG": ""}
         knobs["SHADOW_LOG"] = "$(LOG)/schedd.log"
     knobs |= {f"{word}_LOG": f"$(LOG)/{name}.log" for word, name in daemons.items()}
     for node in manifest.node_names[:1]:

@@ -85,9 +85,9 @@ def write_config(config: Config, file: str, filters: str, arguments: Arguments) 
     for word in filter(None, re.split("[,:]", filters.lower())):
         if not any(name.startswith(word) for name in _FILTERS):
             raise arguments.usage.error(f'-writeconfig takes the filters {", ".join(_FILTERS)}; not "{word}"')
-    macros, lines, source = config.reading().macros, [], ""
-    files = [*config.reading().files]
-    written = [(macro.place, macro) for macro in macros if macro.place and macro.place.source != SOURCE]
+    reading = config.without(SOURCE).reading()
+    macros, files, lines, source = reading.macros, [*reading.files], [], ""
+    written = [(macro.place, macro) for macro in macros if macro.place]
     files += dict.fromkeys(place.source for place, _ in written)
     for place, macro in sorted(written, key=lambda each: (files.index(each[0].source), each[0].line or 0)):
         built_in = macros.built_in(macro.name)

@@ -68,6 +68,11 @@ class Config:
         given = self._source._replace(last=(*self._source.last, (text, source)))
         return Config(given, self._subsystem, self._local_name, self._overrides)
 
+    def without(self, source: str) -> Config:
+        """This config less the lines that `followed_by` added under that name."""
+        given = self._source._replace(last=tuple(each for each in self._source.last if each[1] != source))
+        return Config(given, self._subsystem, self._local_name, self._overrides)
+
     def get(self, name: str) -> str | None:
         """The expanded value; None if it is undefined or empty."""
         key = name.lower()
