@@ -12,6 +12,7 @@ from condorlet.proto.schedd_pb2 import JobStory, Selection
 
 LONGEST_STORY = 40
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
+_LONGEST_QUIET = 30.0
 _TRY_FIT = "If the nodes are too small or lack an attribute, a pool with fit=True makes them suit the jobs."
 
 
@@ -71,7 +72,9 @@ class OwnAccess:
         engine = self._controls().engine
         began, pause = engine.liveness_time(), _FIRST_PAUSE
         while (left := seconds - (engine.liveness_time() - began)) > 0:
-            engine.pause(max(min(pause, left), _FIRST_PAUSE))
+            # A look at a job costs more than a virtual second does, and little changes without an event.
+            if_quiet = min((seconds - left) / 10, _LONGEST_QUIET, left)
+            engine.pause(max(min(pause, left), _FIRST_PAUSE), if_quiet=if_quiet)
             pause = min(2 * pause, _LONGEST_PAUSE)
             yield
 

@@ -7,6 +7,7 @@ import pytest
 
 from condorlet.model.outcomes import BadOutcome
 from condorlet.testing import Evicted, Exit, NodeLost, Runs, Trap, Work
+from condorlet.testing.access import OwnAccess
 
 pytestmark = pytest.mark.condor_pool(engine="simulated")
 
@@ -150,3 +151,12 @@ def test_a_run_of_no_length_is_stopped_at_its_limit(condor_pool, size, subcode):
 def test_a_malformed_one_is_refused(make, said):
     with pytest.raises(BadOutcome, match=said):
         make()
+
+
+def test_a_long_wait_looks_seldom_and_still_returns_as_the_job_ends(condor_pool, monkeypatch):
+    looks, record = [], OwnAccess.record
+    monkeypatch.setattr(OwnAccess, "record", lambda self, job: looks.append(job) or record(self, job))
+    (job,) = condor_pool.submit({"executable": "x"}, outcomes=[Work(seconds=1000)])
+    job.wait(timeout=HOUR)
+    assert len(looks) < 150
+    assert condor_pool.now - job.attempts[0].ended <= 1

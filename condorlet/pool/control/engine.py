@@ -40,8 +40,11 @@ class Engine(Protocol):
     def liveness_time(self) -> float:
         """Seconds on a clock that no jump moves."""
 
-    def pause(self, seconds: float) -> None:
-        """Let time pass at its own pace, on both clocks. The call may return sooner if a job has changed."""
+    def pause(self, seconds: float, *, if_quiet: float = 0) -> None:
+        """Let time pass at its own pace, on both clocks. The call may return sooner if a job has changed.
+
+        While no job has an event, it may go on for up to `if_quiet` seconds in all.
+        """
 
     def kill(self, daemon: str) -> None:
         """End a daemon with no warning. Returns once the daemon is back."""

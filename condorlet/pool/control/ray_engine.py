@@ -66,7 +66,7 @@ class RayEngine:
     def remember(self, conditions: Conditions) -> None:
         write_conditions(self._folder, Stored(conditions.offset, dict(conditions.cut_off)))
 
-    def pause(self, seconds: float) -> None:
+    def pause(self, seconds: float, *, if_quiet: float = 0) -> None:
         time.sleep(min(seconds, _LONGEST_PAUSE))
 
     def kill(self, daemon: str) -> None:

@@ -98,10 +98,17 @@ class SimulatedEngine:
             self._publish()
         self.simulation.conditions.CopyFrom(conditions)
 
-    def pause(self, seconds: float) -> None:
+    def pause(self, seconds: float, *, if_quiet: float = 0) -> None:
         if not 0 <= seconds < math.inf:
             raise CondorletError(f"Cannot pause for {seconds} seconds.")
-        self._transport.wait(seconds)
+        events: list[object] = []
+        self.watch(watcher := events.extend)
+        try:
+            self._transport.wait(seconds)
+            if not events and if_quiet > seconds:
+                self.simulation.network.scheduler.run(if_quiet - seconds, lambda: bool(events), eager=False)
+        finally:
+            self.simulation.watchers.remove(watcher)
 
     def kill(self, daemon: str) -> None:
         self._publish()
