@@ -20,7 +20,7 @@ _NODES_SHOWN = 20
 
 def as_text(file: str, result: Result) -> str:
     parts = ["\n".join(_table(policy)) for policy in result.policies]
-    parts += ["\n".join(_worst_case(result.nodes))] if result.nodes is not None else []
+    parts += ["\n".join(_worst_case(result.nodes))] if result.nodes else []
     parts += ["\n".join(map(_finding_text, each)) for each in (result.findings, result.notes) if each]
     verdict = counted(len(result.findings), "finding") if result.findings else "clean"
     notes = f", {counted(len(result.notes), 'note')}" if result.notes else ""

@@ -216,3 +216,10 @@ def test_a_healthy_job_is_in_the_table_only_if_it_is_stopped():
     lines = "executable = fit\nrequest_memory = 1000\nperiodic_remove = MemoryUsage > {}\nqueue"
     assert fates(check(written(lines.format(400)))[1])["healthy"]["ending"] == "removed"
     assert "healthy" not in fates(check(written(lines.format(900)))[1])
+
+
+def test_a_dag_with_no_node_to_check_has_no_worst_case(capsys):
+    Path("flow.dag").write_text("JOB a absent.sub\n")
+    main(["check", "flow.dag"])
+    printed = capsys.readouterr().out
+    assert "absent.sub" in printed and "At worst" not in printed
