@@ -75,6 +75,8 @@ class PolicyCost(Cost):
     groups: dict[str, Cost] = field(repr=False)
     memory_slots: dict[int, int] = field(repr=False)
     """How many attempts had a slot of each size, in MB."""
+    sizes_disk: bool = field(repr=False)
+    """Whether the policy sets the request for disk."""
     use: list[Use] = field(repr=False)
     notes: list[str]
 
@@ -93,6 +95,7 @@ class Account:
     placements: int = 0
     holds: int = 0
     """This and `placements` are counted since the job's slot last grew."""
+    hold_reason: str = ""
     is_endless: bool = False
     largest: tuple[float, float] = (0, 0)
     placed: float | None = None
@@ -113,6 +116,8 @@ class Tally:
         """The accounts of the jobs that have not left, by the schedd's key."""
         self.endless: list[int] = []
         """The keys of jobs that the caller is to remove."""
+        self.first_removal = ""
+        """The reason for the first removal that was not the caller's."""
         self.last_move = 0.0
         self.memory_slots: Counter[int] = Counter()
         self._spans: list[tuple[float, float, float, float, float]] = []
@@ -136,9 +141,12 @@ class Tally:
                     self._left_slot(account, event)
                     self.close(key, "completed")
                 case JobEvent.REMOVED:
+                    if not (account.is_endless or self.first_removal):
+                        after = f" Its last hold: {account.hold_reason}" if account.fate == "held" else ""
+                        self.first_removal = f"{event.reason.rstrip('.')}.{after}"
                     self.close(key, "endless" if account.is_endless else "removed")
                 case JobEvent.HELD:
-                    account.fate = "held"
+                    account.fate, account.hold_reason = "held", event.reason
                     account.holds += 1
                     self._check_rounds(key, account)
                 case JobEvent.RELEASED:

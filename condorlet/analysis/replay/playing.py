@@ -84,6 +84,7 @@ class _Player:
             users=tally.by("user"),
             groups=tally.by("group"),
             memory_slots=dict(sorted(tally.memory_slots.items())),
+            sizes_disk=trial.policy.sizes_disk(trial.site.config.read()),
             use=tally.use(),
             notes=[*self._overlay(trial.policy).notes, *self._notes],
         )
@@ -122,8 +123,10 @@ class _Player:
                 tally.close(job_key(cluster, number), "refused")
 
     def _explain_leftovers(self) -> None:
-        """Note why the first job that was left held, and the first left idle, got no further."""
+        """Note why the first job that was left held, the first left idle and the first removed ended so."""
         client = self._engine.client
+        if removal := self._tally.first_removal:
+            self._notes[f"The first job removed: {_plain(removal)}"] = None
         for fate in ("held", "unmatchable"):
             key = next((key for key, account in self._tally.queued.items() if account.fate == fate), None)
             if key is None:
@@ -131,12 +134,18 @@ class _Player:
             cluster, proc = split_key(key)
             job = decode(client.story(JobId(cluster=cluster, proc=proc)).ad.json)
             if fate == "held":
-                reason = re.sub(r"^Error from \S+ |  Consider.*", "", job.string("HoldReason"))
-                self._notes[f"The first job left held: {reason}"] = None
+                self._notes[f"The first job left held: {_plain(job.string('HoldReason'))}"] = None
             else:
                 cpus, memory, disk = (job.integer(f"Request{name}") for name in STANDARD)
-                asked = f"{cpus} CPUs, {memory:,} MB of memory and {disk // 1024:,} MB of disk"
+                asked = (
+                    f"{cpus} CPU{'s' * (cpus != 1)}, {memory:,} MB of memory and {disk // 1024:,} MB of disk"
+                )
                 self._notes[f"The first job left idle asks for {asked}."] = None
+
+
+def _plain(reason: str) -> str:
+    """The reason without its slot's name, which means nothing here, and without its advice."""
+    return re.sub(r"Error from \S+ |  Consider.*", "", reason)
 
 
 def _clusters(jobs: Sequence[RecordedJob], largest: int) -> Iterator[list[RecordedJob]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from condorlet.analysis.check.assumptions import Assumptions
 from condorlet.analysis.check.attributes import is_job_attribute
 from condorlet.analysis.check.player import all_of, playable
 from condorlet.analysis.check.sources import InertSources
@@ -36,6 +37,8 @@ class Policy(NamedTuple):
     name: str
     text: str = ""
     file: str | None = None
+    macros: tuple[str, ...] = ()
+    """Lines of NAME=VALUE, as on condor_submit's command line."""
 
     @classmethod
     def from_file(cls, file: Path | str) -> Policy:
@@ -62,7 +65,7 @@ class Policy(NamedTuple):
             owner=owner,
             now=now,
             name=self.name,
-            definitions=lines,
+            definitions=[*self.macros, *lines],
             queue=None if _QUEUE.search(self.text) else "1",
             check_files=False,
             sources=sources,
@@ -93,6 +96,12 @@ class Overlay:
         self._program = [] if "executable" in macros or "shell" in macros else ["executable = job"]
         self._own = {name.lower().removeprefix("my.").replace("_", "") for name in macros.definitions}
         self._is_read_through = False
+        assumptions = Assumptions(description.statements, may_guess=False)
+        assumptions.completed(description.statements.batches[0])
+        self._undefined = [
+            f"{each.place}: {each.message} {each.fix}" for each in assumptions.notes if each.fix
+        ]
+        self.notes |= dict.fromkeys(self._undefined)
 
     def ad_for(self, recorded: ClassAd) -> ClassAd:
         """The ad to submit. A request that the policy replaces takes with it the means by which it grew."""
@@ -122,7 +131,10 @@ class Overlay:
     def _make(self, owner: str, lines: list[str]) -> tuple[ClassAd, set[str]]:
         """The ad, and the lower-case names of the attributes that the policy's own lines have set."""
         description, place = self._read(owner, [*self._program, *lines]), Place(self._policy.name)
-        cluster = next(description.clusters(lambda: 1))
+        try:
+            cluster = next(description.clusters(lambda: 1))
+        except InputError as error:
+            raise InputError(error.place, error.cause, "\n  ".join(self._undefined) or error.fix) from None
         if runs_beside_schedd(cluster.ad):
             raise InputError(place, "a job of the local or scheduler universe takes no slot, and has no cost")
         if not self._is_read_through:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from condorlet.analysis.replay.playing import Trial
 from condorlet.analysis.replay.policies import RECORDED, Overlay, Policy
 from condorlet.analysis.replay.sites import Site, SiteConfig
 from condorlet.analysis.replay.workers import Progress, play_all
-from condorlet.errors import CondorletError
+from condorlet.errors import CondorletError, InputError
 from condorlet.lang.config.problems import find_problems
+from condorlet.lang.submit.commands import COMMANDS
 from condorlet.runtime.clock import wall_time
 
 Source = Path | str
@@ -50,6 +51,7 @@ class Replay:
 def replay(
     history: Path | str,
     *policies: Source,
+    macros: Mapping[str, object] | None = None,
     config: Source | Sequence[Source] = (),
     nodes: int | None = None,
     machines: Path | str | None = None,
@@ -60,12 +62,16 @@ def replay(
     """Play a history with its recorded requests, and then with each policy laid over its jobs.
 
     Each is played under each `config`. One config with no policy is compared with HTCondor's defaults.
-    An attempt that is too small fails after the part `fail_at` of its run time.
+    The policies may read the `macros`. An attempt that is too small fails after the part `fail_at` of its
+    run time.
     """
     check_fail_at(fail_at)
-    laid = [RECORDED, *(_policy(policy, number) for number, policy in enumerate(policies, 1))]
+    given = _definitions(macros or {})
+    if given and not policies:
+        raise InputError(None, f"There is no policy to read {given[0]}.", "Put its lines in a policy's file.")
+    laid = [RECORDED, *(_policy(each, n)._replace(macros=given) for n, each in enumerate(policies, 1))]
     configs = site_configs(config)
-    words = words_in([policy.whole_text(configs[0].read()) for policy in laid], configs)
+    words = words_in([*given, *(policy.whole_text(configs[0].read()) for policy in laid)], configs)
     jobs = read_history(history, words)
     places = sites_for(jobs, configs, nodes, machines, words)
     pool = size_of(places[0])
@@ -90,7 +96,7 @@ def check_fail_at(fail_at: float) -> None:
 
 
 def site_configs(config: Source | Sequence[Source]) -> list[SiteConfig]:
-    given = [config] if isinstance(config, str | Path) else config
+    given = [config] if isinstance(config, str) or not isinstance(config, Sequence) else config
     return [
         SiteConfig(f"config {number}", str(each)) if _is_text(each) else SiteConfig.from_file(each)
         for number, each in enumerate(given, 1)
@@ -139,7 +145,23 @@ def _policy(source: Source, number: int) -> Policy:
     return Policy(f"policy {number}", str(source)) if _is_text(source) else Policy.from_file(source)
 
 
-def _is_text(source: Source) -> bool:
+def _definitions(macros: Mapping[str, object]) -> tuple[str, ...]:
+    for name, value in macros.items():
+        key = str(name).lower()
+        if not re.fullmatch(r"\w+", key, re.ASCII) or key in COMMANDS or key.startswith("request_"):
+            raise InputError(None, f"{name} is not the name of a macro.", "Put that line in a policy's file.")
+        if "\n" in str(value):
+            raise InputError(None, f"The value of {name} must be one line.")
+    return tuple(f"{name}={value}" for name, value in macros.items())
+
+
+def _is_text(source: object) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            None,
+            f"A policy or a config is a path or its text, not {source!r}.",
+            'Give each policy as an argument of its own: replay(history, "a.sub", "request_memory = 4GB").',
+        )
     return isinstance(source, str) and bool(re.search("[=\n]|^$", source)) and not os.path.exists(source)
 
 

@@ -85,6 +85,8 @@ class Fit:
     check: Check | None
     too_large: int
     """How many jobs no slot can hold. They have no part in the fit."""
+    too_large_gb_hours: float
+    """What those jobs take as they fail on each step."""
     proof: PolicyCost | None = None
     """The replay of the ladders."""
 
@@ -164,10 +166,11 @@ class _Fitter:
         )
         self._largest = max(slot.integer(self._name) for slot in slots) // self._unit
         self._requests = self._requests_for(sorted({getattr(job, resource) for job in jobs}))
+        self._sizes = {request: size for size, request in self._requests.items()}
         sizes = sorted(self._requests)
         places = ((job, bisect.bisect_left(sizes, getattr(job, resource))) for job in jobs)
         self._needs = [(job.category, (sizes[at], job.seconds)) for job, at in places if at < len(sizes)]
-        self._too_large = len(jobs) - len(self._needs)
+        self._too_large = [job for job in jobs if getattr(job, resource) > max(sizes, default=-1)]
         if not self._needs:
             raise CondorletError(f"No slot has enough {resource} for any of the jobs.")
 
@@ -178,7 +181,12 @@ class _Fitter:
             sum(g.attempts for g in groups.values()),
             sum(g.gb_hours for g in groups.values()),
         )
-        return Fit(whole, groups if is_grouped else {}, attempts, gb_hours, self._check(), self._too_large)
+        lost = 0.0
+        for job in self._too_large:
+            sizes = [self._sizes[step] for step in groups.get(job.category, whole).steps]
+            lost += self._cost([(sizes[-1] + 1, job.seconds)], sizes)[0]
+        shown = groups if is_grouped else {}
+        return Fit(whole, shown, attempts, gb_hours, self._check(), len(self._too_large), lost)
 
     def _slot_size(self, megabytes: int) -> int:
         """The slot that the pool carves for a request. One that fits only unrounded is not rounded."""

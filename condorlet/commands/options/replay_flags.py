@@ -21,11 +21,15 @@ _LINE_EVERY = 15.0
 """Seconds between the lines of progress where there is no terminal to draw on."""
 
 
-def history_of(arguments: Arguments) -> str:
-    if len(arguments.words) != 1:
-        cause = "name one history, and put --policy before each policy" if arguments.words else ""
-        raise arguments.usage.error(cause or "name a history, such as the output of condor_history -json")
-    return arguments.words[0]
+def history_of(arguments: Arguments, *, takes_policies: bool = False) -> str:
+    """The first word. Where there are policies, their macros may follow it."""
+    if not arguments.words:
+        raise arguments.usage.error("name a history, such as the output of condor_history -json")
+    history, *others = arguments.words
+    if any("=" not in word or not takes_policies for word in others):
+        policies = ", and put --policy before each policy" if takes_policies else ""
+        raise arguments.usage.error(f"name one history (join several with cat){policies}")
+    return history
 
 
 def fail_at(arguments: Arguments) -> float:

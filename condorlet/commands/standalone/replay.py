@@ -12,7 +12,7 @@ from condorlet.errors import CondorletError
 
 USAGE = Usage(
     "condorlet replay",
-    "<history> [--policy <file>]... [--config <file>]... [options]",
+    "<history> [NAME=VALUE]... [--policy <file>]... [--config <file>]... [options]",
     [
         Flag("p|olicy", "<file>", "A submit file, or some of its lines, to lay over each job"),
         Flag("c|onfig", "<file>", "The site's configuration; give several to compare them"),
@@ -26,12 +26,13 @@ USAGE = Usage(
 
 def main(argv: list[str]) -> int:
     arguments = USAGE.parse(argv)
-    history = replay_flags.history_of(arguments)
+    history = replay_flags.history_of(arguments, takes_policies=True)
     csv_file, html_file = _output(arguments, "csv"), _output(arguments, "html")
     with pool_flags.unwinding_on_signals(), replay_flags.progress() as progress:
         result = replay(
             history,
             *map(Path, arguments.values("policy")),
+            macros=dict(word.split("=", 1) for word in arguments.words[1:]),
             config=list(map(Path, arguments.values("config"))),
             nodes=arguments.integer("nodes", minimum=1),
             machines=arguments.value("machines"),
@@ -52,9 +53,15 @@ def _output(arguments: Arguments, flag: str) -> Path | None:
     """The file that a flag names, checked before a replay that may take minutes."""
     if (name := arguments.value(flag)) is None:
         return None
+    if name in ("", "-"):
+        raise USAGE.error(f"--{flag} takes the name of a file")
     path = Path(name)
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise CondorletError(f"Cannot write {name or 'a file with no name'}.")
+    if path.is_dir():
+        raise CondorletError(f"Cannot write {name}: it is a folder.")
+    if not path.parent.is_dir():
+        raise CondorletError(f"Cannot write {name}: there is no folder {path.parent}.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise CondorletError(f"Cannot write {name}: permission denied.")
     inputs = [
         *arguments.words,
         *(file for each in ("policy", "config", "machines") for file in arguments.values(each)),

@@ -62,6 +62,30 @@ def test_tune_prints_lines_to_paste_and_their_proof(condorlet):
     assert "A replay agrees: 8.0 GB hours, with 4 of 4 jobs completed in 5 attempts." in printed
 
 
+def test_a_policy_reads_the_macros_of_the_command_line_and_names_those_that_it_lacks(condorlet, write):
+    write("whole.sub", "request_memory = $(size)\n")
+    write("part.sub", "request_memory = 1024 * $(size)\n")
+    done = condorlet("replay", "jobs.csv", "size=4", "--policy", "part.sub", "--json")
+    row = json.loads(done.stdout)["policies"][1]
+    assert (row["completed"], row["memory_gb_hours"], row["notes"]) == (4, pytest.approx(16), [])
+    hint = "sub:1: $(size) is not defined, so it is taken to be empty. To give it a value, add size=VALUE"
+    assert hint in condorlet("replay", "jobs.csv", "--policy", "whole.sub").stdout
+    assert hint in condorlet("replay", "jobs.csv", "--policy", "part.sub").stderr
+
+
+def test_the_table_shows_disk_when_a_policy_sizes_it(condorlet, write):
+    write("disk.sub", "request_disk = 2GB\n")
+    words = " ".join(condorlet("replay", "jobs.csv", "--policy", "disk.sub").stdout.split())
+    assert "disk disk" in words and "disk.sub 4 0 0 0 4 16.0 9.2 4.0 0.00 8.0 7.5 0s" in words
+    assert "disk" not in condorlet("replay", "jobs.csv", "--policy", "flat.sub").stdout
+
+
+def test_tune_s_proof_allows_for_the_jobs_that_no_slot_holds(condorlet, write):
+    write("small.conf", "MEMORY = 2048\n")
+    printed = condorlet("tune", "jobs.csv", "--config", "small.conf").stdout
+    assert "Failing on each step adds 1.0 GB hours.\nA replay agrees: 4.0 GB hours, with 3 of 4" in printed
+
+
 def test_tune_s_json_has_the_steps_in_megabytes(condorlet):
     result = json.loads(condorlet("tune", "jobs.csv", "--by", "kind", "--json", "--no-replay").stdout)
     assert (result["memory_steps"], result["disk_steps"]) == ([1024, 4096], [10, 500])
@@ -91,7 +115,14 @@ def test_a_long_run_shows_its_progress_beside_its_results(condorlet, monkeypatch
         ("replay jobs.csv --fail-at 50", "from 0 to 1, not 50"),
         ("replay jobs.csv --nodes 100000", "from 1 to 5,000 nodes"),
         ("replay jobs.csv --csv jobs.csv", "--csv would write over jobs.csv"),
-        ("replay jobs.csv --html absent/page.html", "Cannot write absent/page.html"),
+        (
+            "replay jobs.csv --html absent/page.html",
+            "Cannot write absent/page.html: there is no folder absent",
+        ),
+        ("replay jobs.csv --csv -", "--csv takes the name of a file"),
+        ("replay jobs.csv size=3", "no policy to read size=3"),
+        ("replay jobs.csv request_memory=3GB --policy flat.sub", "Put that line in a policy's file"),
+        ("tune jobs.csv jobs.csv", "name one history (join several with cat)."),
         ("replay jobs.csv --config bad.conf", "bad.conf:1: NUM_CPUS"),
         ("tune jobs.csv --steps 0", "--steps must be at least 1"),
         ("tune jobs.csv --steps 99", "from 1 to 20 steps"),

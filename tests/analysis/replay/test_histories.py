@@ -42,7 +42,7 @@ def test_the_recorded_requests_climb_as_they_did_on_htcondor(write, form, slots)
 def test_a_table_of_summed_times_says_so(write):
     history = read_history(write("history", HTCONDOR["table"]))
     assert sorted(job.seconds for job in history.jobs) == [2, 8, 11, 12]
-    assert "the sum of all attempts" in history.notes[0]
+    assert any("the sum of all attempts" in note for note in history.notes)
 
 
 def test_a_pool_s_folder_and_its_history_give_the_same_jobs(tmp_path, write):

@@ -237,3 +237,19 @@ def test_a_job_whose_owner_is_blanked_out_is_still_played(history, owner):
 def test_an_empty_policy_is_pointed_out(history, write):
     result = replay(history({}), policy := write("empty.sub", "\n"))
     assert result.notes == [f"{policy} is empty, so it changes nothing."]
+
+
+def test_a_note_says_why_the_first_job_was_removed_and_what_had_held_it(history):
+    jobs = history({"PeriodicRemove": expr("JobStatus == 5")})
+    recorded, small = replay(jobs, "request_memory = $(size)", macros={"size": 256}).policies
+    (note,) = small.notes
+    assert recorded.notes == [] and note.startswith("The first job removed: ")
+    assert (
+        "'JobStatus == 5'" in note and "Its last hold: Job has gone over cgroup memory limit of 256" in note
+    )
+
+
+@pytest.mark.parametrize("policy", [{"request_memory": 1}, ["a.sub", "b.sub"], None])
+def test_a_policy_of_the_wrong_type_is_refused(history, policy):
+    with pytest.raises(InputError, match="a path or its text"):
+        replay(history({}), policy)

@@ -37,5 +37,9 @@ def read_history(path: Path | str, attributes: Collection[str] = (), by: str | N
             Place(name), "it has no job that can be replayed", reasons and f"Left out: {reasons}."
         )
     if by is not None and all(job.category == "undefined" for job in history.jobs):
-        raise InputError(Place(name), f"none of its jobs has an attribute or a column called {by}")
+        raise InputError(
+            Place(name),
+            f"none of its jobs has an attribute or a column called {by}",
+            "Name a table's heading, or an attribute that condor_history -long shows. A user log has none.",
+        )
     return history

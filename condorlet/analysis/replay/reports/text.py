@@ -49,21 +49,26 @@ _COLUMNS: dict[str, Callable[[Cost], str]] = {
     "memory\nwasted": lambda cost: amount(cost.memory_gb_hours_wasted),
     "CPU\nhours": lambda cost: amount(cost.cpu_hours),
     "CPU\nwasted": lambda cost: amount(cost.cpu_hours_wasted),
+    "disk\nGB h": lambda cost: amount(cost.disk_gb_hours),
+    "disk\nwasted": lambda cost: amount(cost.disk_gb_hours_wasted),
     "mean\nwait": lambda cost: duration(cost.wait_mean_seconds),
     "95%\nwait": lambda cost: duration(cost.wait_p95_seconds),
     "makespan": lambda cost: duration(cost.makespan_seconds),
 }
 
 
-def _table(labels: list[str], rows: Sequence[tuple[list[str], Cost]]) -> Table:
+def _table(
+    labels: list[str], rows: Sequence[tuple[list[str], Cost]], policies: Sequence[PolicyCost]
+) -> Table:
     is_shown = {name: any(getattr(cost, name) for _, cost in rows) for name in ("refused", "endless")}
+    is_shown |= dict.fromkeys(("disk\nGB h", "disk\nwasted"), any(each.sizes_disk for each in policies))
     columns = {name: cell for name, cell in _COLUMNS.items() if is_shown.get(name, True)}
     cells = [[*names, *(cell(cost) for cell in columns.values())] for names, cost in rows]
     return Table([*labels, *columns], cells, len(labels))
 
 
 def policy_table(policies: Sequence[PolicyCost]) -> Table:
-    return _table(["policy"], [([policy.name], policy) for policy in policies])
+    return _table(["policy"], [([policy.name], policy) for policy in policies], policies)
 
 
 def share_tables(replay: Replay) -> dict[str, Table]:
@@ -76,7 +81,7 @@ def share_tables(replay: Replay) -> dict[str, Table]:
             rows = [
                 ([name, policy], costs[name]) for name in names for policy, costs in shares if name in costs
             ]
-            tables[label] = _table([label, "policy"], rows)
+            tables[label] = _table([label, "policy"], rows, replay.policies)
     return tables
 
 
@@ -88,7 +93,7 @@ def about_history(history: History) -> list[str]:
     if history.at_limit:
         lines.append(
             f"{history.at_limit:,} stopped at the limit of the slot, so the true need is unknown. "
-            "It is taken to be just over that limit."
+            "It is taken to be just over that limit, or the peak if that is more."
         )
     return [*lines, *history.notes]
 
@@ -169,14 +174,22 @@ def _savings(tuning: Tuning, fit: Fit) -> Table:
 
 def _findings(tuning: Tuning, fit: Fit, resource: str) -> Iterator[str]:
     if fit.too_large:
-        yield f"No slot has enough {resource} for {_count(fit.too_large)}, which the fit leaves out."
+        yield (
+            f"No slot has enough {resource} for {_count(fit.too_large)}, which the fit leaves out. "
+            f"Failing on each step adds {amount(fit.too_large_gb_hours)} GB hours."
+        )
     if proof := fit.proof:
         gb_hours = proof.memory_gb_hours if fit is tuning.memory else proof.disk_gb_hours
-        verb = "agrees" if abs(gb_hours - fit.gb_hours) <= 0.001 * max(fit.gb_hours, 1) else "differs"
+        expected = fit.gb_hours + fit.too_large_gb_hours
+        verb = "agrees" if abs(gb_hours - expected) <= 0.001 * max(expected, 1) else "differs"
         yield (
             f"A replay {verb}: {amount(gb_hours)} GB hours, with {proof.completed:,} of "
             f"{_count(proof.jobs)} completed in {_count(proof.attempts, 'attempt')}."
         )
+        if verb == "differs":
+            yield "Unlike the replay, the fit ignores static slots, preemption and the jobs' other rules."
+        if fit is tuning.disk:
+            yield "To try the disk ladder by itself, its replay gives each job enough memory."
     recorded = tuning.recorded
     if recorded and fit is tuning.memory and (unfinished := recorded.jobs - recorded.completed):
         yield f"The recorded requests leave {_count(unfinished)} unfinished, which makes them look cheap."
