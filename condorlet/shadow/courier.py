@@ -19,6 +19,7 @@ from condorlet.client.shadow_folder import ShadowFolder
 from condorlet.client.spooling import shadowed
 from condorlet.client.spooling.late_delivery import HeadClock, LateDelivery, plan_of
 from condorlet.client.spooling.records import Log, Records
+from condorlet.lang.text import as_bytes
 from condorlet.model.causes import printable
 from condorlet.model.job_terms import is_of_local_universe
 from condorlet.model.transfer.faults import Fault
@@ -27,6 +28,7 @@ from condorlet.proto import services
 from condorlet.proto.internal.spool_pb2 import OutboxItem, PollRequest, Receipt, SpooledJobs
 from condorlet.runtime.clock import wall_time
 from condorlet.runtime.rpc.errors import Unavailable
+from condorlet.schedd.userlog import log_text
 from condorlet.schedd.userlog.writer import Pending, UserLogs
 from condorlet.shadow.lost_jobs import missing_ends
 from condorlet.shadow.streams import Streams
@@ -35,6 +37,9 @@ from condorlet.trees import remove_tree
 log = logging.getLogger(__name__)
 
 _Key = tuple[int, int]
+_Remarks = dict[tuple[int, int], list[str]]
+"""By an item's nonce and position, what was not put where the submit file says."""
+_MOST_REMARKS, _LONGEST_REMARK = 10, 1000
 
 
 class Courier:
@@ -67,14 +72,14 @@ class Courier:
         for item in new:
             if item.edit:
                 self._records.edit(item.edit, [item.edited])
-        faults = self._put_output_in_place([item for item in new if item.attempt])
+        faults, remarks = self._put_output_in_place([item for item in new if item.attempt])
         done = []
         for item in new:
             failure = fault.message() if item.attempt and (fault := faults.get(_key(item))) else None
             done.append((item, Receipt(nonce=item.nonce, position=item.position, failure=failure)))
         request = PollRequest(receipts=[*filter(None, known), *(receipt for _, receipt in done)])
         if done or self.has_unlogged():
-            request.unlogged.update(self._append(done))
+            request.unlogged.update(self._append(done, remarks))
         return request
 
     def end_logs(self, gone: Collection[str], queued: Collection[str]) -> None:
@@ -91,9 +96,10 @@ class Courier:
             self._logs.append(time.monotonic())
         self._records.commit((), self._logs.prepare({}))
 
-    def _put_output_in_place(self, items: list[OutboxItem]) -> dict[_Key, Fault]:
-        """Returns what went wrong, by job. A job's files come once, in the place of its latest item."""
+    def _put_output_in_place(self, items: list[OutboxItem]) -> tuple[dict[_Key, Fault], _Remarks]:
+        """Returns the faults and the remarks. A job's files come once, in the place of its latest item."""
         faults: dict[_Key, Fault] = {}
+        remarks: _Remarks = {}
         wanted: dict[_Key, tuple[OutboxItem, Plan]] = {}
         previous_ends: dict[_Key, float] = {}
         for item in items:
@@ -114,10 +120,11 @@ class Courier:
             delivery = self._delivery(key, plan, item.written, previous_ends[key])
             if fault := delivery.receive(first, parts):
                 faults[key] = fault
+            remarks[item.nonce, item.position] = delivery.remarks()
             for remark in (*([str(fault)] if fault else ()), *delivery.remarks()):
                 log.warning("Job %d.%d: %s", *key, remark)
         self._folders.unlink(missing_ok=True)
-        return faults
+        return faults, remarks
 
     def _delivery(self, job: _Key, plan: Plan, end: float, previous_end: float) -> LateDelivery:
         """The spool may still have files of the job's earlier attempts. They must not pass for new ones."""
@@ -131,14 +138,15 @@ class Courier:
             is_copy=functools.partial(self._streams.is_copy, job),
         )
 
-    def _append(self, done: list[tuple[OutboxItem, Receipt]]) -> dict[int, str]:
+    def _append(self, done: list[tuple[OutboxItem, Receipt]], remarks: _Remarks) -> dict[int, str]:
         """Commit the receipts, and append the items' events. Returns the clusters whose logs have failed."""
         events: defaultdict[str, list[tuple[Log, bytes]]] = defaultdict(list)
         clusters: defaultdict[str, set[int]] = defaultdict(set)
         for item, receipt in done:
+            notes = _as_events(item, remarks.get((item.nonce, item.position), []))
             for text in () if receipt.HasField("failure") else item.logs:
                 if named := self._records.log(item.submit, text.log):
-                    events[named.path] += [(named, event) for event in shadowed.events_in(text.text)]
+                    events[named.path] += [(named, event) for event in shadowed.events_in(notes + text.text)]
                     clusters[named.path].add(item.job.cluster)
         with self._folder.turn():
             entries = {path: _not_yet_logged(path, each) for path, each in events.items()}
@@ -166,6 +174,15 @@ class Courier:
 
 def _key(item: OutboxItem) -> _Key:
     return item.job.cluster, item.job.proc
+
+
+def _as_events(item: OutboxItem, remarks: list[str]) -> bytes:
+    """The remarks as generic events, since a person looks in the user log and not in the shadow's."""
+    lines = remarks[:_MOST_REMARKS]
+    if more := len(remarks) - len(lines):
+        lines.append(f"{more:,} more files were set aside or dropped. shadow.log names them.")
+    texts = (log_text.one_line(line[:_LONGEST_REMARK]) for line in lines)
+    return as_bytes("".join(log_text.entry(8, _key(item), item.written, f"{text}\n") for text in texts))
 
 
 def _not_yet_logged(path: str, events: list[tuple[Log, bytes]]) -> list[str]:

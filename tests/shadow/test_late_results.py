@@ -27,6 +27,18 @@ def test_an_earlier_attempts_file_does_not_replace_a_newer_runs(away):
     assert (away.read("r"), away.read(f"r.{old}.0")) == (["new"], ["old"])
 
 
+def test_the_user_log_says_where_a_result_was_set_aside_before_it_ends_the_job(away):
+    cluster = away.submit("shell = echo job\noutput = out\nlog = job.log\nqueue")
+    away.until(lambda: away.queue("ResultsWaiting", cluster) == ["true"])
+    away.write("out", "mine")
+    os.utime(away.work / "out", (later := time.time() + 60, later))
+    away.wake()
+    away.run("condor_wait", "job.log")
+    (note,) = [line for line in away.read("job.log") if line.startswith("008")]
+    assert note.endswith(f"out is newer, so the job's file is {away.work}/out.{cluster}.0.")
+    assert (away.events(), away.read("out")) == ("000 001 008 005", ["mine"])
+
+
 def test_output_that_is_kept_for_the_next_attempt_does_not_replace_an_edit(ann):
     ann.write("tries", "")
     script = "echo x >> tries; [ `wc -l < tries` = 2 ] || { echo old > r; exit 1; }"
