@@ -17,7 +17,7 @@ _LOCK = 3
 
 def main(sockets: str, name: str) -> int:
     read_bytes_as_utf8()
-    folder = PoolFolder(Path(sockets).resolve().parents[1])
+    folder = PoolFolder(Path(sockets).parents[1])
     launched_at = os.fstat(_LOCK).st_mtime_ns
     # Another name means that PYTHONPATH or an upgrade has given us another condorlet than the launcher's.
     if name != launcher.socket_name(launcher.given_environ()) or not residents.are_wanted(folder):

@@ -131,6 +131,9 @@ def _hand_over(folder: str, arguments: list[str], environ: dict[bytes, bytes]) -
     opened = posix.open(folder, posix.O_PATH | posix.O_DIRECTORY)
     if (found := posix.fstat(opened)).st_uid != posix.geteuid() or found.st_mode & 0o077:
         return
+    # It may be a link into a pool's folder that has gone, and whose place another user has taken.
+    if not (folder := posix.readlink(f"/proc/self/fd/{opened}")).endswith("/run/residents"):
+        return
     name = socket_name(environ)
     path = f"/proc/self/fd/{opened}/{name}"  # a socket's path has to be short
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
@@ -152,7 +155,9 @@ def _hand_over(folder: str, arguments: list[str], environ: dict[bytes, bytes]) -
     if greeting[:1] == [READY]:
         worker, pipe = map(int, greeting[1:])
         posix.write(posix.open(f"/proc/{worker}/fd/{pipe}", posix.O_WRONLY), b"\0")
-        request = marshal.dumps((arguments, environ, descriptors))
+        # As bytes: this process reads them by the locale, and a worker as UTF-8.
+        words = [word.encode(sys.getfilesystemencoding(), "surrogateescape") for word in arguments]
+        request = marshal.dumps((words, environ, descriptors))
         _run(connection, worker, request, [posix.open(".", posix.O_PATH), *descriptors])
 
 

@@ -35,6 +35,7 @@ class Server:
         self._folder, self._lock = folder, lock
         self._socket_file = folder.residents / name
         self._lock_file = self._socket_file.with_suffix(launcher.LOCK)
+        self._misses = os.fstat(lock).st_size
         self._context = launcher.context("self")
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._workers: dict[int, _Worker] = {}
@@ -101,6 +102,7 @@ class Server:
         status = os.waitstatus_to_exitcode(os.waitpid(worker.pid, 0)[1])
         if worker.caller is None:  # what has ended one spare may end the next
             self._is_over = True
+            os.ftruncate(self._lock, self._misses)  # this start has failed, so the next is due later
             return
         with worker.caller, contextlib.suppress(OSError):
             worker.caller.send(b"%b %d" % (launcher.ENDED, status), socket.MSG_DONTWAIT)

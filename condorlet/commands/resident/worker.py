@@ -71,7 +71,8 @@ class Command:
                 pid = _checked_caller(connection, link.context)
                 status = launcher.status_of(pid)
                 request, received = _receive(connection)
-            arguments, environ, self._descriptors = marshal.loads(request)
+            words, environ, self._descriptors = marshal.loads(request)
+            arguments = list(map(os.fsdecode, words))
             same_start = launcher.read_at_start(environ) == launcher.read_at_start(launcher.given_environ())
             if not (same_start and preloading.can_run(arguments)):
                 raise _Declined

@@ -114,6 +114,17 @@ def test_another_locale_has_another_resident(fresh, variables):
     assert "é".encode() in ad and b"UTF" not in ad
 
 
+def test_arguments_keep_their_bytes_in_a_locale_that_is_not_utf8(fresh):
+    made = "localedef -f ISO-8859-1 -i C ./latin; test -e latin/LC_CTYPE"
+    if fresh.run("sh", "-c", made).returncode:
+        pytest.skip("localedef cannot make a Latin-1 locale here")
+    variables = {"LOCPATH": str(fresh.work), "LC_ALL": "latin"}
+    fresh.warm(env=variables)
+    word = "é".encode() + b"\xe9"
+    ad = both_ways(fresh, *READS_STDIN, b"arguments = " + word, input=JOB, env=variables)[1]
+    assert b'Args="%b"' % word in ad
+
+
 @pytest.mark.parametrize("path", ["/dev/stdin", "<(cat)", "/dev/fd/3", "/dev/fd/130", "/dev/fd/250"])
 def test_a_file_that_is_named_by_its_descriptor(scripts, path):
     line = f"condor_submit -dry-run - {path} 3<&0 250<&0" + " 130<&0" * ("130" in path)

@@ -108,6 +108,15 @@ def test_a_request_is_not_taken_from_a_caller_that_has_not_opened_the_pipe(scrip
     assert (done.returncode, done.stdout) == (0, b"")
 
 
+def test_a_link_that_has_come_to_lead_to_another_private_folder_is_not_followed(fresh):
+    (private := fresh.work / "private").mkdir(0o700)
+    fresh.folder.residents.rmdir()
+    fresh.folder.residents.symlink_to(private)
+    assert not fresh.is_served()
+    assert not list(private.iterdir())
+    fresh.folder.residents.unlink()
+
+
 def test_a_jobs_commands_stay_in_the_job(scripts):
     assert not scripts.is_served(env={"_CONDOR_JOB_AD": "/nowhere/.job.ad"})
 

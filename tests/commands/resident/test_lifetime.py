@@ -12,7 +12,7 @@ from condorlet.client.folder import LOGIN_FILE, PoolFolder, launchers, residents
 from condorlet.commands.resident import launcher, server
 from support.access import Person
 from support.pools import until
-from support.residents import ALONE, JOB, READS_STDIN, Scripts, has_ended
+from support.residents import ALONE, JOB, READS_STDIN, Scripts, before_exec, has_ended
 from support.threaded import threaded_pool
 
 
@@ -77,6 +77,15 @@ def test_another_install_gets_its_own_and_an_edit_counts_at_once(fresh, tmp_path
 
     shutil.rmtree(copy)
     assert condorlet.__version__.encode() in fresh.run("condor_version").stdout
+
+
+def test_one_that_cannot_keep_a_worker_is_not_started_for_every_command(fresh):
+    few_files = before_exec("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))")
+    for _ in range(3):
+        assert not fresh.is_served(*few_files)
+        until(lambda: not fresh.processes())
+    (lock,) = fresh.folder.residents.glob("*.lock")
+    assert lock.stat().st_size == 3
 
 
 def test_a_search_path_that_depends_on_the_current_folder_is_left_to_python(fresh):
