@@ -24,8 +24,8 @@ from condorlet.proto.collector_pb2 import (
     UpdateReply,
     UpdateRequest,
 )
-from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.internal.metrics_pb2 import Metric
+from condorlet.proto.negotiator_pb2 import WakeRequest
 from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.advertiser import daemon_ad
 from condorlet.runtime.daemon.context import Context
@@ -50,6 +50,8 @@ class CollectorService:
         self._duty = DutyCycle(context.busy_time)
         self._expiries: dict[str, Timer] = {}
         self._ignores_jobs = False
+        self._fetched_version: int | None = None
+        """The store's version when the negotiator last asked for changes; None if it never has."""
 
     def interfaces(self) -> Mapping[type, object]:
         relay = RelayService(self._context, self._store, lambda: self._config)
@@ -89,8 +91,7 @@ class CollectorService:
         if not self._store.update(request, liveness, self._context.clock.now(), check):
             return UpdateReply(resend=True)
         self._watch(request.source)
-        if self._store.version != version:
-            self._notifier.wake()
+        self._note_changes_since(version)
         return UpdateReply(ignores_jobs=self._ignores_jobs)
 
     async def find(self, request: FindRequest, /) -> AsyncIterator[AdPage]:
@@ -116,7 +117,7 @@ class CollectorService:
         yield page
 
     async def changes(self, request: ChangesRequest, /) -> AsyncIterator[ChangesPage]:
-        self._ignores_jobs = request.ignores_jobs
+        self._ignores_jobs, self._fetched_version = request.ignores_jobs, self._store.version
         incarnation, _, version = request.cursor.partition(":")
         ours = incarnation == str(self._context.incarnation) and version.isdecimal()
         changes = self._store.slots_changed_since(int(version)) if ours else None
@@ -132,8 +133,13 @@ class CollectorService:
             size += len(node) + len(key) + len(text or "")
         yield page
 
+    def _note_changes_since(self, version: int) -> None:
+        """Wake the negotiator for the first change that it lacks. It fetches the later ones with that."""
+        if self._store.version != version and self._fetched_version in (version, None):
+            self._notifier.wake()
+
     async def _notify(self) -> None:
-        await self._context.negotiator.wake(Empty())
+        await self._context.negotiator.wake(WakeRequest(needs_slots=self._fetched_version is None))
 
     def _watch(self, source: str) -> None:
         """Set the timer that expires a daemon's ads. An earlier timer is kept: it costs only a check."""
@@ -149,6 +155,5 @@ class CollectorService:
         version = self._store.version
         if self._store.expire(source, liveness):
             log.warning("%s has gone quiet, and its ads have expired", source)
-        if self._store.version != version:
-            self._notifier.wake()
+        self._note_changes_since(version)
         self._watch(source)

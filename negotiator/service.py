@@ -29,7 +29,14 @@ from condorlet.proto import services
 from condorlet.proto.collector_pb2 import ChangesRequest
 from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.internal.metrics_pb2 import Metric
-from condorlet.proto.negotiator_pb2 import AccountEdit, AccountPage, AccountsRequest, Analysis, AnalyzeRequest
+from condorlet.proto.negotiator_pb2 import (
+    AccountEdit,
+    AccountPage,
+    AccountsRequest,
+    Analysis,
+    AnalyzeRequest,
+    WakeRequest,
+)
 from condorlet.proto.schedd_pb2 import DemandRequest, MatchRequest, SlotMatch
 from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.advertiser import HEARTBEAT, Advertiser, daemon_ad
@@ -67,6 +74,10 @@ class NegotiatorService:
         self._planned_for: tuple[int, ...] = ()
         self._rules_version = 0
         """Grows with each new configuration and each edit of an account."""
+        self._needs_slots = True
+        """Whether the next cycle is likely to read the slots. If not, it begins without their changes."""
+        self._ignored_jobs = False
+        """What the collector was last told of `Matcher.ignores_jobs`."""
         self._slots_missing_until = -math.inf
         """The liveness time by which a restarted collector will have heard from every node."""
         self._plan_expires = 0.0
@@ -122,7 +133,8 @@ class NegotiatorService:
             metric("preemptions_total", "Claims that those matches preempt.", self._preemptions_sent),
         ]
 
-    async def wake(self, request: Empty, /) -> Empty:
+    async def wake(self, request: WakeRequest, /) -> Empty:
+        self._needs_slots |= request.needs_slots
         if self._context.clock.is_jumping():
             self._cycles.wake_soon(_WAIT_IN_A_JUMP)
         else:
@@ -132,7 +144,7 @@ class NegotiatorService:
     async def analyze(self, request: AnalyzeRequest, /) -> Analysis:
         caller = current_caller()
         async with self._cycling:
-            await self._cycle()
+            await self._cycle(with_slots=True)
             story = await self._context.schedd.story(request.job)
             ad = decode(story.ad.json)
             job = autocluster_of(ad if owns(caller, ad) else without_private(ad), self._matcher)
@@ -148,7 +160,7 @@ class NegotiatorService:
         async with self._cycling:
             # The records are worth showing even while another daemon is down.
             with contextlib.suppress(Unavailable, TimeoutError):
-                await self._cycle()
+                await self._cycle(with_slots=True)
             state, now = await self._state(), self._context.clock.now()
             ads = list(accounting_ads(self._accountant, state, now, roll_up=request.roll_up))
         for start in range(0, len(ads), _ACCOUNTS_PER_PAGE):
@@ -184,19 +196,28 @@ class NegotiatorService:
 
     async def _negotiate(self) -> None:
         async with self._cycling:
-            await self._cycle()
+            await self._cycle(with_slots=False)
 
-    async def _cycle(self) -> None:
+    async def _cycle(self, *, with_slots: bool) -> None:
+        """`with_slots` fetches the slots' changes even if the plan will not read them."""
         began = liveness_time()
         self._cycles_run += 1
+        with_slots, self._needs_slots = with_slots or self._needs_slots, False
         try:
-            await self._fetch_and_plan()
+            await self._fetch_and_plan(with_slots)
+        except BaseException:
+            self._needs_slots = True
+            raise
         finally:
             self._cycle_seconds += liveness_time() - began
 
-    async def _fetch_and_plan(self) -> None:
-        now = await self._fetch()
+    async def _fetch_and_plan(self, with_slots: bool) -> None:
         snapshot = self._snapshot
+        now = await self._fetch(with_slots)
+        if not with_slots and self._plan_reads_slots():
+            now = await self._fetch(with_slots=True)
+        if self._ignored_jobs != self._matcher.ignores_jobs:
+            now = await self._fetch(with_slots=True)  # so that the nodes hear of it with their next jobs
         if self._accountant.end_leases(now):
             self._rules_version += 1
         if self._observed != snapshot.demand_version:
@@ -205,6 +226,7 @@ class NegotiatorService:
             self._accountant.observe(((usage.submitter, usage.weight, count) for usage, count in usages), now)
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
+        matched = 0
         if not snapshot.autoclusters and not snapshot.claims:
             # There is nothing to place or retire. Whoever asks for the state has a plan made then.
             snapshot.reservations.observe(now, self._settings.min_interval)
@@ -216,23 +238,27 @@ class NegotiatorService:
             if self._planned_for != self._versions():
                 return  # the rules changed meanwhile, which has woken another cycle
             self._plan = None if current.matches or current.retire else current
-            self._plan_expires = current.expires
+            self._plan_expires, matched = current.expires, len(current.matches)
             await self._send(current)
+        # The jobs that were just matched stay in the snapshot until the next cycle, but wait no more.
+        has_placed_all = 0 < matched == sum(job.idle for job in snapshot.autoclusters.values())
+        self._needs_slots |= self._plan_reads_slots() and not has_placed_all
         self._set_timer(now)
 
-    async def _fetch(self) -> float:
+    def _plan_reads_slots(self) -> bool:
+        """With no idle jobs, a plan reads them only for the pool's size, which sets the groups' quotas."""
+        snapshot = self._snapshot
+        return bool(snapshot.autoclusters or (snapshot.claims and len(self._settings.groups.all) > 1))
+
+    async def _fetch(self, with_slots: bool) -> float:
         """Bring the snapshot and the matcher up to date, and return the time that they stand at.
 
         Slots come first, so that the schedd's claims, which overrule them, are the newer.
         """
         snapshot, context = self._snapshot, self._context
         async with asyncio.timeout(_FETCH_DEADLINE):
-            since = ChangesRequest(cursor=snapshot.cursor, ignores_jobs=self._matcher.ignores_jobs)
-            changes = [page async for page in context.collector.changes(since)]
-            if changes[0].reset and snapshot.cursor:
-                self._slots_missing_until = liveness_time() + 2 * HEARTBEAT
-            snapshot.apply_changes(changes)
-            self._matcher.prepare(snapshot, context.clock.now())
+            if with_slots:
+                await self._fetch_slots()
             while True:
                 significant = self._matcher.significant
                 request = DemandRequest(
@@ -245,6 +271,16 @@ class NegotiatorService:
                 self._matcher.prepare(snapshot, now := context.clock.now())
                 if self._matcher.significant == significant:
                     return now
+
+    async def _fetch_slots(self) -> None:
+        snapshot, context = self._snapshot, self._context
+        since = ChangesRequest(cursor=snapshot.cursor, ignores_jobs=self._matcher.ignores_jobs)
+        changes = [page async for page in context.collector.changes(since)]
+        if changes[0].reset and snapshot.cursor:
+            self._slots_missing_until = liveness_time() + 2 * HEARTBEAT
+        snapshot.apply_changes(changes)
+        self._ignored_jobs = since.ignores_jobs
+        self._matcher.prepare(snapshot, context.clock.now())
 
     async def _send(self, current: MatchPlan) -> None:
         snapshot = self._snapshot

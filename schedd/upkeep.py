@@ -11,6 +11,7 @@ from condorlet.model.causes import printable
 from condorlet.model.job_terms import SHADOW_NODE
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Cause, Empty
+from condorlet.proto.negotiator_pb2 import WakeRequest
 from condorlet.proto.schedd_pb2 import JobEvent
 from condorlet.runtime.clock import Timer, liveness_time
 from condorlet.runtime.daemon.background import SLICE_PAUSE, BackgroundTask
@@ -36,9 +37,7 @@ class Upkeep:
         self._context = context
         self._journal = journal
         self.worker = context.background_task("upkeep", self._keep_up)
-        self._negotiator = context.background_task(
-            "waking the negotiator", lambda: context.negotiator.wake(Empty())
-        )
+        self._negotiator = context.background_task("waking the negotiator", self._wake_negotiator)
         self._wakers: dict[str, BackgroundTask] = {}
         self._policy_timer: Timer | None = None
         self._silence_timers: dict[str, Timer] = {}
@@ -119,6 +118,10 @@ class Upkeep:
             self._jobs_to_check.extendleft(
                 [*(key for key, _ in changes.events), *(job.key for job in changes.announced)][::-1]
             )
+
+    async def _wake_negotiator(self) -> None:
+        has_idle_jobs = self._journal.state.queue.idle.want_slots()
+        await self._context.negotiator.wake(WakeRequest(needs_slots=has_idle_jobs))
 
     async def _wake_node(self, name: str) -> None:
         """Wake a node. This is tried again until the node answers, or nothing waits for it any more."""

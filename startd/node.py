@@ -215,7 +215,8 @@ class Node:
         self._review_if_free(claim.slot.parent or claim.slot)
         self._notice_if_drained()
         self.advertiser.changed()
-        self.sync.wake()
+        if self.sync.has_reports():  # otherwise the schedd has ended the claim, and need not be told
+            self.sync.wake()
 
     # Admitting jobs
 

@@ -177,7 +177,7 @@ class ScheddSync:
         self._answered = request.sequence
         for attempt in [each for each in self._on_delivery if not (reply.more or self.has_undelivered(each))]:
             self._on_delivery.pop(attempt)()
-        if more or reply.release:
+        if more:
             self._task.wake()
         if (shortest := self._watch_leases(0)) < math.inf:
             self._task.wake_within(max(min(HEARTBEAT, shortest / 4), 0.05))

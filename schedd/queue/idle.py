@@ -54,6 +54,10 @@ class IdleJobs:
     def __contains__(self, job: Job) -> bool:
         return job.autocluster is not None or job.key in self._unsorted or job in self.local
 
+    def want_slots(self) -> bool:
+        """Whether some job has no match yet."""
+        return bool(self._unsorted) or any(each.size > each.promised for each in self.autoclusters.values())
+
     def add(self, job: Job) -> None:
         """Add a job at little cost: it is put into its autocluster only when `sort` is called."""
         self.discard(job)

@@ -82,8 +82,8 @@ def test_short_jobs_that_began_together_report_their_ends_in_one_request():
         list(pool.client.schedd.act(release))
         pool.pause(0.1)
         assert [pool.values(job, "JobStatus") for job in jobs] == [[4]] * 4
-        # One takes the orders, one tells of the ends, and one confirms that the claims are gone.
-        assert sent.count(("node1", "sync")) == 3
+        # One takes the orders, and one tells of the ends.
+        assert sent.count(("node1", "sync")) == 2
 
 
 def test_a_job_that_runs_on_does_not_hold_back_the_end_of_another():
@@ -162,6 +162,37 @@ def test_in_a_jump_a_claims_next_job_is_advertised_only_if_it_could_be_preempted
         assert sent.count(("node1", "update")) == updates
         pool.advance(0)
         assert [ad["JobId"] for ad in pool.client.ads("Machine", "DynamicSlot")] == [f"{cluster}.5"]
+
+
+def test_while_no_job_waits_the_negotiator_leaves_the_slots_changes_at_the_collector():
+    with Simulated() as pool:
+        sent = requests_in(pool)
+        for _ in range(3):
+            pool.submit("", Runs(seconds=1))
+            pool.pause(2)
+        assert sent.count(("negotiator", "match")) == 3
+        assert sent.count(("negotiator", "changes")) == sent.count(("collector", "wake")) == 3
+
+
+def test_a_job_gets_a_node_that_came_while_none_waited_and_one_that_comes_while_it_does():
+    with Simulated("NUM_CPUS = 1") as pool:
+        pool.submit("", Runs(days=1))
+        pool.add_node()
+        pool.add_node()
+        jobs = [pool.submit("", Runs(days=1)) for _ in range(3)]
+        assert [pool.values(job, "JobStatus") for job in jobs] == [[2], [2], [1]]
+        pool.add_node()
+        pool.pause(0.1)
+        assert pool.values(jobs[2], "JobStatus") == [2]
+
+
+def test_a_node_learns_that_its_jobs_may_be_preempted_even_if_the_first_cycle_places_all():
+    with Simulated("START = false") as pool:
+        node = pool.add_node("START = true\nRANK = Foo")
+        pool.submit("on_exit_remove = false", Runs(seconds=100))
+        sent = requests_in(pool)
+        pool.run_to(pool.now() + 550)
+        assert sent.count((node, "update")) == 5
 
 
 def test_a_slots_ad_reads_the_same_whether_or_not_its_shared_part_is_known():
