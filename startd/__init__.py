@@ -16,6 +16,7 @@ From the bottom up:
     node       admits jobs, drains, and advertises
     sessions   condor_ssh_to_job's shells and commands
     service    the RPCs
+    containers runs jobs in their images
     scripted   scripted outcomes in place of processes; nothing else here imports it
 
 It may import `runtime` and the packages below that, and no other daemon.

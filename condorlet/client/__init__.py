@@ -6,6 +6,9 @@
     diagnosis, nodes              why a job stands as it does; calls to a node's startd
     sessions                      a terminal or a command in a running job
     spooling, followed_log        jobs' files and user logs, where the pool cannot reach them
+    shadow_folder, shared_disk    starting a login's shadow; whether its jobs can use their files in place
+    master, remote_knobs          turning a pool's daemons off and on; a remote daemon's configuration
+    chirp                         a running job's calls to its node
 
 It may import `runtime` and the packages below that. It imports no daemon, nothing of `pool` and no Ray, and
 this file imports nothing, so that a command loads only what it uses.

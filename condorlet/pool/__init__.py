@@ -2,6 +2,7 @@
 
 Each subfolder imports only those below it:
 
+- `backup`: saving a pool to one file, and restoring it.
 - `supervisor`: the process that keeps a pool's daemons alive, and how commands start and stop it.
 - `ray`, `simulation` and `web`: the two hosts of daemons, and a head's status page.
 - `daemons` and `control`: how a daemon is put together and served, and how tests move time and inject faults.

@@ -9,6 +9,10 @@
     confining         the step that gives a shared pool's job its account and its confinement
     affinity          the step that binds a job to cores
     extras            the step for an X.509 proxy and a manifest
+    plugins           the steps' transfers to and from URLs
+    deferral          waits for a job's start time
+    wrapper           the step for the site's USER_JOB_WRAPPER
+    sessions          condor_ssh_to_job's commands in a job, with their `session_streams`
     failures          the hold for a command that did not start
     starter_client    keeps a starter running, through `starter_process`
     shared_pool       what a shared pool's node adds: GPUs, and as root `accounts` and `execute_folder`

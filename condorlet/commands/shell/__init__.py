@@ -1,1 +1,1 @@
-"""The commands about the commands themselves, which read their table in main.py."""
+"""Tab completion, which reads the table of commands in main.py, and each command's flags."""

@@ -1,4 +1,5 @@
-"""The commands that need no running pool: `run`, `check`, `eval` and the readers of logs and DAGs.
+"""The commands that need no running pool.
 
-`run` starts a pool of its own, and `check` simulates one through `condorlet.analysis`.
+`run` starts a pool of its own. `check`, `replay` and `tune` simulate one through `condorlet.analysis`.
+`eval`, `userlog` and `dag_checker` read expressions, user logs and DAGs.
 """

@@ -27,7 +27,7 @@ def _prefixed(prefix: str, lines: str) -> str:
 
 
 _TOO_LONG = '(JobState == "Running") && ((time() - JobCurrentStartDate) > $(MAX_JOB_RUNTIME))'
-_NO_CRON = "condorlet runs no cron hooks"
+_NO_CRON = "condorlet runs only the cron jobs that STARTD_CRON_JOBLIST names"
 
 _OWNED_DESKTOP = """
     KILL = False
