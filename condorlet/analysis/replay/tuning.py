@@ -164,7 +164,8 @@ class _Fitter:
         self._slot = max(
             slots, key=lambda slot: (slot.boolean("PartitionableSlot"), slot.integer(self._name))
         )
-        self._largest = max(slot.integer(self._name) for slot in slots) // self._unit
+        self._whole_sizes = sorted({slot.integer(self._name) for slot in slots})
+        self._largest = self._whole_sizes[-1] // self._unit
         self._requests = self._requests_for(sorted({getattr(job, resource) for job in jobs}))
         self._sizes = {request: size for size, request in self._requests.items()}
         sizes = sorted(self._requests)
@@ -189,7 +190,13 @@ class _Fitter:
         return Fit(whole, shown, attempts, gb_hours, self._check(), len(self._too_large), lost)
 
     def _slot_size(self, megabytes: int) -> int:
-        """The slot that the pool carves for a request. One that fits only unrounded is not rounded."""
+        """The slot that the pool carves for a request. One that fits only unrounded is not rounded.
+
+        Where all slots are static, it is the smallest that holds the request.
+        """
+        if not self._slot.boolean("PartitionableSlot"):
+            asked = megabytes * self._unit
+            return next((size for size in self._whole_sizes if size >= asked), asked)
         job = ClassAd({"RequestCpus": 1, "RequestMemory": 1, f"Request{self._name}": megabytes * self._unit})
         request = request_of(job, self._slot, 0)
         size = request and (request.size_in(self._slot) or request.asked)

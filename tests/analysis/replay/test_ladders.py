@@ -68,6 +68,17 @@ def test_the_steps_follow_the_site_s_rounding_and_a_replay_agrees(history, rule,
     )
 
 
+def test_on_static_slots_the_steps_are_their_sizes(history):
+    jobs = history(*[{"MemoryUsage": 100}] * 3, *[{"MemoryUsage": 900}] * 3, {"MemoryUsage": 3000})
+    config = "NUM_CPUS = 16\nMEMORY = 40000\n" + "".join(
+        f"SLOT_TYPE_{n} = cpus=1, memory={size}\nNUM_SLOTS_TYPE_{n} = 7\n"
+        for n, size in ((1, 1000), (2, 4000))
+    )
+    tuning = tune(jobs, steps=3, config=config)
+    assert (tuning.memory_steps, tuning.memory.gb_hours) == ([1000, 4000], pytest.approx(11000 / 1024))
+    assert tuning.memory.proof.memory_gb_hours == pytest.approx(11000 / 1024)
+
+
 def test_a_job_that_no_node_can_hold_has_no_part_in_the_fit(history):
     jobs = history({"MemoryUsage": 990}, {"MemoryUsage": 5000})
     tuning = tune(jobs, config="MEMORY = 1000")
