@@ -11,7 +11,7 @@ import pytest
 from condorlet.errors import CondorletError
 from condorlet.proto.claims_pb2 import Ended, Exit, Interruption
 from condorlet.proto.common_pb2 import Ad, Empty
-from condorlet.proto.schedd_pb2 import SubmitPart
+from condorlet.proto.schedd_pb2 import NewClustersRequest, SubmitEachRequest, SubmitPart
 from condorlet.runtime.rpc.callers import THE_POOL, calling_as
 from condorlet.runtime.rpc.errors import Refused, Unavailable
 from condorlet.schedd.queue.policy import Policy
@@ -90,6 +90,23 @@ async def test_a_limit_refuses_the_whole_submit_by_name(schedd):
         await schedd.submit(job(count=2))
     await schedd.submit(job(count=2), owner="bob")
     assert len(await schedd.queue()) == 4
+
+
+@with_schedd("MAX_JOBS_PER_OWNER = 3")
+async def test_submits_that_share_a_call_are_refused_one_by_one_and_never_queued_twice(schedd):
+    reserved = (await schedd.schedd.new_clusters(NewClustersRequest(count=3))).clusters
+    request = SubmitEachRequest()
+    for reply, count in zip(reserved, (2, 2, 1), strict=True):
+        jobs = [f'{{"ProcId": {proc}}}' for proc in range(count)]
+        request.submits.append(await anext(parts(reply.cluster, jobs)))
+    for _ in range(2):  # as when the first answer is lost
+        outcomes = (await schedd.schedd.submit_each(request)).outcomes
+        assert [each.WhichOneof("what") for each in outcomes] == ["queued", "refusal", "queued"]
+        assert "MAX_JOBS_PER_OWNER" in outcomes[1].refusal
+        assert [ad["ClusterId"] for ad in await schedd.queue()] == [1, 1, 3]
+        await schedd.restart()
+    with pytest.raises(Refused, match="at most 100"):
+        await schedd.schedd.new_clusters(NewClustersRequest(count=101))
 
 
 @with_schedd()
