@@ -237,7 +237,8 @@ def _is_small(folder: Path) -> bool:
     try:
         with os.scandir(folder) as entries:
             few = list(itertools.islice(entries, _FEW_FILES + 1))
-            sizes = (entry.stat(follow_symlinks=False).st_size for entry in few)
+            statuses = (entry.stat(follow_symlinks=False) for entry in few)
+            sizes = (max(status.st_size, 512 * status.st_blocks) for status in statuses)
             is_flat = len(few) <= _FEW_FILES and all(entry.is_file(follow_symlinks=False) for entry in few)
             return is_flat and sum(sizes) <= _FEW_BYTES
     except OSError:

@@ -2,11 +2,13 @@
 
 import os
 import struct
+import subprocess
 import sys
 
 import pytest
 
 from condorlet.classad import ClassAd
+from condorlet.startd.launch import scratch
 from condorlet.startd.launch.scratch import AdWriter, SpareFolders
 from support.startd import on_node
 
@@ -55,6 +57,14 @@ def test_a_folder_with_a_default_acl_is_not_passed_on(tmp_path):
     except OSError:
         pytest.skip("this file system has no ACLs")
     assert not spares.keep(folder)
+
+
+def test_space_that_a_file_holds_past_its_end_is_not_freed_on_the_event_loop(tmp_path):
+    (file := tmp_path / "reserved").touch()
+    assert scratch._is_small(tmp_path)
+    if subprocess.run(["fallocate", "--keep-size", "--length", "1M", file]).returncode:
+        pytest.skip("this file system cannot reserve space")
+    assert not scratch._is_small(tmp_path)
 
 
 def test_an_attribute_that_the_job_hides_is_left_out(tmp_path):
