@@ -83,6 +83,14 @@ def test_a_program_that_the_submit_file_runs_inherits_the_same(scripts):
     assert b'Umask="0027"' in ad and b'Args="x"' in ad and f'Folder="{folder}"'.encode() in ad
 
 
+def test_an_edit_of_the_configuration_counts_at_once(scripts):
+    config = scripts.work / "edited.conf"
+    for value in (b"1", b"2"):
+        config.write_bytes(b"KNOB = %b\n" % value)
+        printed = both_ways(scripts, "condor_config_val", "KNOB", env={"CONDOR_CONFIG": str(config)})[1]
+        assert printed == value + b"\n"
+
+
 def test_the_process_and_its_parent_are_the_callers(scripts):
     with scripts.start("condor_config_val", "PID", "PPID", env={"CONDOR_CONFIG": "ONLY_ENV"}) as command:
         assert command.communicate()[0].split() == [b"%d" % command.pid, b"%d" % os.getpid()]
