@@ -23,6 +23,7 @@ def check(checked: CheckedJob, plays: Mapping[ScenarioName, Play]) -> Iterator[F
     for resource, scenario in _RESOURCES.items():
         if scenario in plays:
             yield from _no_growth(checked, plays[scenario], resource)
+            yield from _step_down(checked, plays[scenario], resource)
             yield from _unused(checked, plays, resource)
     for play in plays.values():
         yield from _no_ceiling(checked, play)
@@ -85,6 +86,23 @@ def _no_growth(checked: CheckedJob, play: Play, resource: str) -> Iterator[Findi
     yield Finding(
         Code.NO_GROWTH, place, message, fix, is_incidental and not (is_aimed or grows(checked, resource))
     )
+
+
+def _step_down(checked: CheckedJob, play: Play, resource: str) -> Iterator[Finding]:
+    """Submit sees that the retry sizes rise, but does not compare the first of them with the request."""
+    sizes, command = play.requests(resource), f"request_{resource.lower()}"
+    steps = checked.admitted.evaluate(f"RetryRequest{resource}")
+    step = as_number(steps[0]) if isinstance(steps, list | tuple) and steps else None
+    if len(sizes) > 1 and play.attempts[0].ending == "evicted":  # a single step is in no list
+        step = sizes[1]
+    if f"retry_{command}" in checked.macros and sizes and step is not None and step <= sizes[0]:
+        yield Finding(
+            Code.NO_GROWTH,
+            checked.place(f"retry_{command}"),
+            f"retry_{command} starts at {size_text(resource, step)}, which does not help a job that has "
+            f"outgrown {size_text(resource, sizes[0])}.",
+            f"Give it only sizes that are larger than {command}.",
+        )
 
 
 def _unused(checked: CheckedJob, plays: Mapping[ScenarioName, Play], resource: str) -> Iterator[Finding]:
