@@ -53,7 +53,10 @@ class Ladder:
         # A cgroup's limit gives the first code, and a node's own WANT_HOLD the second.
         subcode = Overuse[self.resource.upper()]
         by_the_node = f"HoldReasonCode == {Reason.StartdHeldJob:d} && HoldReasonSubCode == {subcode:d}"
-        overuse = f"HoldReasonCode == {Reason.JobOutOfResources:d} || ({by_the_node})"
+        by_a_limit = f"HoldReasonCode == {Reason.JobOutOfResources:d}"
+        if self.resource == "disk":  # more of it would not help a job that is over its memory
+            by_a_limit = f"({by_a_limit} && HoldReasonSubCode != {Overuse.MEMORY:d})"
+        overuse = f"{by_a_limit} || ({by_the_node})"
         release = f"NumJobStarts < {len(self.steps)} && ({overuse})"
         return f"request_{self.resource} = {choice}\nperiodic_release = {release}"
 

@@ -86,6 +86,15 @@ def test_tune_s_proof_allows_for_the_jobs_that_no_slot_holds(condorlet, write):
     assert "Failing on each step adds 1.0 GB hours.\nA replay agrees: 4.0 GB hours, with 3 of 4" in printed
 
 
+@pytest.mark.parametrize("resource", ["memory", "disk"])
+@pytest.mark.parametrize("form", ["lines", "lines_for_older_pools"])
+def test_check_finds_no_mistake_in_the_lines_that_tune_gives(condorlet, write, resource, form):
+    write("large.csv", "memory,disk,wall_time\n" + "1000,1000,3600\n" * 3 + "4000,5000,3600\n")
+    lines = json.loads(condorlet("tune", "large.csv", "--json", "--no-replay").stdout)[f"{resource}_{form}"]
+    write("job.sub", f"executable = fit\n{lines}\nqueue\n")
+    assert json.loads(condorlet("check", "job.sub", "--json").stdout)["findings"] == []
+
+
 def test_tune_s_json_has_the_steps_in_megabytes(condorlet):
     result = json.loads(condorlet("tune", "jobs.csv", "--by", "kind", "--json", "--no-replay").stdout)
     assert (result["memory_steps"], result["disk_steps"]) == ([1024, 4096], [10, 500])

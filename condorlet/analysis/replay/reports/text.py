@@ -187,7 +187,7 @@ def _findings(tuning: Tuning, fit: Fit, resource: str) -> Iterator[str]:
             f"{_count(proof.jobs)} completed in {_count(proof.attempts, 'attempt')}."
         )
         if verb == "differs":
-            yield "Unlike the replay, the fit ignores static slots, preemption and the jobs' other rules."
+            yield "Unlike the replay, the fit ignores which slots are free, preemption and the jobs' rules."
         if fit is tuning.disk:
             yield "To try the disk ladder by itself, its replay gives each job enough memory."
     recorded = tuning.recorded
