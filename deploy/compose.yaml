@@ -1,4 +1,4 @@
-# A pool on one machine. See docs/deploy.md.
+# A pool on one machine. See docs/lab/deploy.md.
 #
 #   docker compose up --build --detach --scale worker=4
 #   docker compose exec submit bash

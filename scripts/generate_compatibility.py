@@ -42,12 +42,12 @@ Each of these pages lists what condorlet does otherwise than HTCondor.
 {differences}
 
 Also see how [memory limits](nodes.md#memory-and-disk-limits) differ from a cgroup's. A shared pool has
-[tokens of its own](security.md), and cannot join or talk to an HTCondor pool.
+[tokens of its own](lab/security.md), and cannot join or talk to an HTCondor pool.
 
 ## Commands
 
-HTCondor's other commands are absent. [commands.md](commands.md) has the flags that are honoured; these others
-are refused by name.
+HTCondor's other commands are absent. [The commands' pages](commands/README.md) have the flags that are
+honoured; these others are refused by name.
 
 | Command | What it does | Refused flags |
 |---|---|---|
@@ -177,10 +177,10 @@ def _bindings() -> Iterator[tuple[str, str]]:
 
 
 def _differences() -> Iterator[str]:
-    for page in sorted(DOCS.glob("*.md")):
+    for page in sorted(DOCS.glob("**/*.md")):
         if page != _TARGET and _DIFFERENCES in (text := page.read_text()):
             title = text.partition("\n")[0].removeprefix("# ")
-            yield f"- [{title}]({page.name}#differences-from-htcondor)"
+            yield f"- [{title}]({page.relative_to(DOCS)}#differences-from-htcondor)"
 
 
 def _programs() -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
-"""The shadow: the user's side of the jobs that a person submits with a token. docs/files.md has the rules.
+"""The shadow: the user's side of the jobs that a person submits with a token.
 
 It is one process for each login. It runs as that person, on their machine, and only ever calls outwards.
+docs/lab/results.md has the rules.
 
 __main__     the process: it connects, and connects again
 rounds       one poll of the schedd after another, until no job is left

@@ -1,7 +1,8 @@
-"""The testing kit: a pool for one test, with a clock that jumps and faults on demand. See docs/testing.md.
+"""The testing kit: a pool for one test, with a clock that jumps and faults on demand.
 
 It hosts pools through `condorlet.pool` and calls them through `condorlet.client`. Of the bindings it uses
 only the names in `condorlet.bindings` itself, and it imports nothing of the commands.
+See docs/testing/README.md.
 """
 
 from typing import TYPE_CHECKING

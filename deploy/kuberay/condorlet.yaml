@@ -1,4 +1,4 @@
-# A pool on a Ray cluster that KubeRay 1.5.1 or later runs. See docs/deploy.md.
+# A pool on a Ray cluster that KubeRay 1.5.1 or later runs. See docs/lab/deploy.md.
 # Push the image of deploy/Dockerfile to your registry, and name it in the two `image` lines.
 apiVersion: ray.io/v1
 kind: RayCluster

@@ -33,8 +33,11 @@ def test_every_command_has_help_and_is_in_the_overview(command, capsys):
 
 @pytest.mark.parametrize("command", [c for c in COMMANDS if c.htcondor_name], ids=lambda c: c.name)
 def test_the_manual_has_every_flag(command):
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    shared, *sections = manual.split("\n## `")
+    pages = Path(__file__).parents[2] / "docs/commands"
+    shared = (pages / "README.md").read_text().partition("\n## Differences")[0]
+    sections = [
+        text for page in ("jobs.md", "pool.md") for text in (pages / page).read_text().split("\n## `")[1:]
+    ]
     (section,) = (
         text for text in sections if command.htcondor_name in re.findall(r"\w+", text.split("\n")[0])
     )

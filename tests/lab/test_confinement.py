@@ -88,7 +88,7 @@ ALLOWED = {
 
 
 def expected(means, as_root, tried):
-    """What must work. docs/security.md lists the same differences."""
+    """What must work. docs/lab/confinement.md lists the same differences."""
     if means == "none":
         return set(tried) - {"have a home of its own"}
     if means == "bubblewrap":

@@ -17,26 +17,26 @@ from support.members import DISK, Member, furnish
 pytestmark = pytest.mark.timeout(600)
 
 RUN = {
-    "five minutes": ("docs/lab.md", "condorlet up --head"),
-    "lost token": ("docs/lab.md", "condorlet revoke"),
-    "forget": ("docs/lab.md", "condorlet forget"),
-    "tokens": ("docs/security.md", "-lifetime"),
+    "five minutes": ("docs/lab/README.md", "condorlet up --head"),
+    "lost token": ("docs/lab/README.md", "condorlet revoke"),
+    "forget": ("docs/lab/README.md", "condorlet forget"),
+    "tokens": ("docs/lab/security.md", "-lifetime"),
     "spooling": ("docs/files.md", "condor_transfer_data"),
-    "shared disk": ("docs/shared-disk.md", "condorlet up --head"),
-    "metrics": ("docs/monitoring.md", "curl"),
+    "shared disk": ("docs/lab/shared-disk.md", "condorlet up --head"),
+    "metrics": ("docs/lab/monitoring.md", "curl"),
     "readme": ("README.md", "condorlet up --head"),
 }
 NOT_RUN = {
-    ("docs/lab.md", "--ray-address auto"): "test_existing_ray.py runs it on a Ray cluster",
-    ("docs/lab.md", "RAY_health_check"): "test_existing_ray.py starts its cluster with these settings",
-    ("docs/deploy.md", "docker compose up"): "needs Docker; test_compose.py runs the services' commands",
-    ("docs/deploy.md", "docker build"): "needs Docker; test_compose.py builds the image with podman",
-    ("docs/deploy.md", "python3 -m venv"): "needs a package index, and these hosts have no route out",
-    ("docs/deploy.md", "--now condorlet-head"): "needs systemd; test_systemd.py runs the unit's commands",
-    ("docs/deploy.md", "--now condorlet-worker"): "needs systemd; test_systemd.py runs the unit's commands",
-    ("docs/deploy.md", "kubectl apply"): "needs Kubernetes; test_kuberay.py runs the pods' commands",
-    ("docs/upkeep.md", "condorlet backup"): "test_upkeep.py runs it, and restores the backup",
-    ("docs/deploy.md", "make test-lab"): "it is what runs this test",
+    ("docs/lab/ray-cluster.md", "--ray-address auto"): "test_existing_ray.py runs it on a Ray cluster",
+    ("docs/lab/ray-cluster.md", "RAY_health_check"): "test_existing_ray.py starts its cluster with these",
+    ("docs/lab/deploy.md", "docker compose up"): "needs Docker; test_compose.py runs the services' commands",
+    ("docs/lab/deploy.md", "docker build"): "needs Docker; test_compose.py builds the image with podman",
+    ("docs/lab/deploy.md", "python3 -m venv"): "needs a package index, and these hosts have no route out",
+    ("docs/lab/deploy.md", "--now condorlet-head"): "needs systemd; test_systemd.py runs its commands",
+    ("docs/lab/deploy.md", "--now condorlet-worker"): "needs systemd; test_systemd.py runs its commands",
+    ("docs/lab/deploy.md", "kubectl apply"): "needs Kubernetes; test_kuberay.py runs the pods' commands",
+    ("docs/lab/upkeep.md", "condorlet backup"): "test_upkeep.py runs it, and restores the backup",
+    ("docs/lab/deploy.md", "make test-lab"): "it is what runs this test",
 }
 
 HEAD = "lab1.example.org"
@@ -149,7 +149,7 @@ def test_with_accounts_and_a_shared_disk_a_job_runs_in_place_as_its_submitter(re
     for host in (head, worker):
         furnish(host, disk)
     pool, ann = Member(head, disk, "pool"), Member(head, disk, "ann")
-    (disk / "lab.conf").write_text(block("docs/shared-disk.md", "CONDORLET_LOGIN_GROUPS =").text)
+    (disk / "lab.conf").write_text(block("docs/lab/shared-disk.md", "CONDORLET_LOGIN_GROUPS =").text)
     (ann.home / "job.sub").write_text("shell = echo `id -un` `uname -n` $PWD\noutput = out\nlog = log\nqueue")
     # These hosts have this machine's /etc.
     lines = text_of("shared disk").replace("/etc/condorlet", DISK)
@@ -171,7 +171,7 @@ def test_curl_gets_every_daemons_metrics_with_the_files_that_prometheus_is_given
 
     assert "condorlet_up{" in reader.follow("metrics")[HEAD]
     until(all_are_up, "every daemon's metrics", every=1)
-    scraping = block("docs/monitoring.md", "scrape_configs").text
+    scraping = block("docs/lab/monitoring.md", "scrape_configs").text
     assert [reader.file(HEAD, name).exists() for name in re.findall(r"_file: ([\w.]+)", scraping)] == [
         True
     ] * 2

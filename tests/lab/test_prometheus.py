@@ -17,7 +17,7 @@ from support.threaded import threaded_head
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 PROMETHEUS = shutil.which("prometheus", path=CACHE / "condorlet-lab/prometheus/usr/bin")
-MANUAL = Path(__file__).parents[2] / "docs/monitoring.md"
+MANUAL = Path(__file__).parents[2] / "docs/lab/monitoring.md"
 
 
 def values(address, query):

@@ -1,4 +1,4 @@
-"""An administrator's procedures in docs/upkeep.md: an upgrade from the release, and a backup and restore."""
+"""The procedures in docs/lab/upkeep.md: an upgrade from the release, and a backup and restore."""
 
 import io
 import shutil
@@ -15,7 +15,7 @@ from support.manual import ROOT, block
 pytestmark = pytest.mark.timeout(900)
 
 RELEASED = "cb733cf"
-PAGE = "docs/upkeep.md"
+PAGE = "docs/lab/upkeep.md"
 ONE_CPU = "NUM_CPUS = 1\nMEMORY = 4096\n"
 
 

@@ -21,6 +21,10 @@ RUN_ELSEWHERE = {
     "condor_history -json": (
         "tests/analysis/replay/test_histories.py::test_a_pool_s_folder_and_its_history_give_the_same_jobs"
     ),
+    "condor_ssh_to_job": (
+        "tests/commands/test_ssh_to_job.py::"
+        "test_a_command_has_the_jobs_folder_and_environment_and_its_own_streams_and_status"
+    ),
     "condorlet up --head": (
         "tests/lab/test_manual.py::"
         "test_the_readmes_head_prints_the_command_that_joins_a_worker_and_forgets_it_when_gone"
@@ -41,7 +45,9 @@ THEIR_FILES = {
 # What a page says that the reader has done.
 _A_POOL = ["condorlet up", 'eval "$(condorlet env)"']
 BEFOREHAND = {
-    "docs/commands.md": [*_A_POOL, "condor_submit job.sub leave_in_queue=true"],
+    "docs/commands/README.md": [*_A_POOL, "condor_submit job.sub leave_in_queue=true"],
+    "docs/commands/jobs.md": [*_A_POOL, "condor_submit job.sub leave_in_queue=true"],
+    "docs/commands/pool.md": _A_POOL,
     "docs/tutorial.md": _A_POOL,  # in place of the site's
     "docs/dags.md": ["cd examples/dag"],
     "docs/files.md": [*_A_POOL, *["condor_submit hold=true shell=true -queue 1"] * 11],  # its job is 12
@@ -113,10 +119,12 @@ def test_every_fence_is_one_that_the_reader_of_blocks_finds(page):
 
 
 def test_the_workflow_s_commands_are_those_that_its_page_runs():
-    (workflow,) = (yaml.safe_load(block.text) for block in blocks("docs/ci.md") if block.language == "yaml")
+    (workflow,) = (
+        yaml.safe_load(block.text) for block in blocks("docs/testing/ci.md") if block.language == "yaml"
+    )
     commands = {step["run"] for step in workflow["jobs"]["test"]["steps"] if "run" in step}
     assert commands
-    assert commands <= set(commands_of("docs/ci.md"))
+    assert commands <= set(commands_of("docs/testing/ci.md"))
 
 
 @pytest.mark.parametrize("words", [*RUN_ELSEWHERE, *NOT_RUN])

@@ -7,17 +7,18 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[2]
 PAGES = [
     "README.md",
-    *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md")),
+    *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")),
     "benchmarks/README.md",
 ]
 # tests/lab/test_manual.py answers for the blocks of these, and tests/manual for all others.
 SHARED_POOL_PAGES = [
-    "docs/deploy.md",
-    "docs/lab.md",
-    "docs/monitoring.md",
-    "docs/security.md",
-    "docs/shared-disk.md",
-    "docs/upkeep.md",
+    "docs/lab/deploy.md",
+    "docs/lab/README.md",
+    "docs/lab/monitoring.md",
+    "docs/lab/ray-cluster.md",
+    "docs/lab/security.md",
+    "docs/lab/shared-disk.md",
+    "docs/lab/upkeep.md",
 ]
 
 _FENCED = re.compile(r"(?:^(Add to )?`(\S+)`:\n\n)?^( *)```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)

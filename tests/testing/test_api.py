@@ -206,7 +206,7 @@ def test_the_keys_of_a_story_s_json_stay(condor_pool):
 
 
 def test_every_kind_of_event_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/testing.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/testing/README.md").read_text()
     kinds = [name.lower() for name, number in JobEvent.Kind.items() if number]
     assert [kind for kind in kinds if f'`"{kind}"`' not in manual] == []
 

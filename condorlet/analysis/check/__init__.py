@@ -1,4 +1,4 @@
-"""Checks a submit file's policy with no pool. See docs/check.md.
+"""Checks a submit file's policy with no pool. See docs/testing/check.md.
 
 `reading` and `sampling` turn the file into a few checked jobs, one for each policy. `precedence`, `units`,
 `names`, `operands` and `awaited_codes` read such a job's expressions, `site_rules` has them read the site's,

@@ -28,7 +28,7 @@ def as_text(file: str, result: Result) -> str:
 
 
 def as_json(result: Result) -> dict[str, Any]:
-    """The result as JSON values. Programs depend on this format: see docs/check.md."""
+    """The result as JSON values. Programs depend on this format: see docs/testing/check.md."""
     shape: dict[str, Any] = {
         "findings": [_finding_json(finding) for finding in result.findings],
         "notes": [_finding_json(finding) for finding in result.notes],

@@ -1,4 +1,4 @@
-"""A command's side of spooling. docs/files.md has the rules.
+"""A command's side of spooling. docs/files.md and docs/lab/results.md have the rules.
 
 sending         a submit with its jobs' input
 records         the shadow's own record of that submit

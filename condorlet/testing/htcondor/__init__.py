@@ -1,4 +1,4 @@
-"""The "htcondor" engine: a test's jobs on whichever pool the condor_* commands reach. See docs/testing.md.
+"""The "htcondor" engine: a test's jobs on whichever pool the condor_* commands reach.
 
     session     one test's use of the pool: it submits, looks and acts
     commands    runs the condor_* commands, and reads what they print
@@ -9,7 +9,7 @@
     dags        submits a DAG, and reads how its nodes stand
     dag_files   the copy of a DAG that is submitted
 
-It knows the pool only through those commands and the user log.
+It knows the pool only through those commands and the user log. See docs/testing/real-pool.md.
 """
 
 from condorlet.testing.htcondor.dags import SubmittedDags

@@ -39,7 +39,7 @@ def test_the_examples_are_clean(example):
 
 
 def test_every_code_is_documented_and_has_a_case():
-    page = (ROOT / "docs/check.md").read_text()
+    page = (ROOT / "docs/testing/check.md").read_text()
     assert [code for code in Code if f"| `{code}` |" not in page] == []
     cased = {code for case in FAULTY for _, _, code in case.expected}
     assert set(Code) - cased == {Code.UNREADABLE, Code.ASSUMED, Code.WARNING}

@@ -20,7 +20,7 @@ from support.pools import HELD, RUNNING
 from support.threaded import threaded_head
 
 MARKUP = "<img src=x onerror='alert(1)'>{{7*7}}&lt;"
-DOCS = Path(__file__).parents[3] / "docs/monitoring.md"
+DOCS = Path(__file__).parents[3] / "docs/lab/monitoring.md"
 DAG = """
     JOB a ok.sub
     JOB <b>&x bad.sub

@@ -1,4 +1,4 @@
-"""Runs a simulated pool under seeded faults, and checks it after each step. See docs/simulation.md."""
+"""Runs a simulated pool under seeded faults, with checks after each step. See docs/testing/simulation.md."""
 
 import asyncio
 import contextlib
