@@ -47,7 +47,7 @@ _A_POOL = ["condorlet up", 'eval "$(condorlet env)"']
 BEFOREHAND = {
     "docs/commands/README.md": [*_A_POOL, "condor_submit job.sub leave_in_queue=true"],
     "docs/commands/jobs.md": [*_A_POOL, "condor_submit job.sub leave_in_queue=true"],
-    "docs/commands/pool.md": _A_POOL,
+    "docs/commands/pool.md": ['eval "$(condorlet env)"'],
     "docs/tutorial.md": _A_POOL,  # in place of the site's
     "docs/dags.md": ["cd examples/dag"],
     "docs/files.md": [*_A_POOL, *["condor_submit hold=true shell=true -queue 1"] * 11],  # its job is 12
