@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,6 +25,7 @@ from condorlet.proto.common_pb2 import Conditions, Empty
 from condorlet.proto.schedd_pb2 import NodesGoneRequest
 from condorlet.runtime.roles import CENTRAL_DAEMONS, config_for, is_node
 from condorlet.runtime.rpc.callers import THE_POOL, call_always_as
+from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.service import EventWatcher
 from condorlet.startd.scripted.launcher import CPUS, MEMORY_MIB
 
@@ -148,7 +150,8 @@ class SimulatedEngine:
     def _publish(self) -> None:
         """Every running job has news after a jump. It waits until the pool is looked at or disturbed."""
         if self.pacer.publish():
-            operations.settle(self)
+            with contextlib.suppress(Unavailable):  # a daemon that is down must not fail a call to another
+                operations.settle(self)
 
     def _node(self, config: Config) -> SimulatedHost:
         self._nodes_made += 1

@@ -205,3 +205,11 @@ def test_a_slots_ad_reads_the_same_whether_or_not_its_shared_part_is_known():
         decode(text)["A"] = "changed by an earlier reader"
         assert encode(decode(text)) == encode(ad.flattened())
     assert decode('{"A": [1,\t2],\t"B": 3}') == ClassAd({"A": [1, 2], "B": 3})
+
+
+def test_a_daemon_that_is_down_after_a_jump_fails_no_call_to_another():
+    with Simulated() as pool:
+        job = pool.submit("", Runs(hours=9))
+        pool.advance(3600)
+        pool.hosts["collector"].crash(downtime=10_000)
+        assert pool.values(job, "JobStatus") == [2]
