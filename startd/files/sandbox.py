@@ -30,8 +30,6 @@ _FASTEST_POLL = 0.05
 _SLOWEST_POLL = 1.0
 
 _BACKDATE_NS = 1_000_000_000
-_FEW, _SMALL = 8, 64 << 10
-"""Input of so few files and bytes is written on the event loop, as the ads are: a thread would cost more."""
 
 
 class _Stamp(NamedTuple):
@@ -140,10 +138,7 @@ class Sandbox:
                     raise Transfer.INPUT.failed(part.failure, here=False)
                 restored.update(os.fsdecode(piece.name) for piece in part.pieces if piece.restored)
                 with detector.at_work():
-                    if part.last and not files and len(part.pieces) <= _FEW and size_of(part) <= _SMALL:
-                        self._rights.call(self._unpack, unpacker, part, restored)
-                    else:
-                        await self._rights.in_thread(self._unpack, unpacker, part, restored)
+                    await self._rights.in_thread(self._unpack, unpacker, part, restored)
                 if unpacker.fault:
                     raise Transfer.INPUT.failed(unpacker.fault.message(), here=True)
                 self.bytes_in += size_of(part)
