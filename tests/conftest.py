@@ -2,8 +2,17 @@
 
 import contextlib
 import itertools
+import signal
 
 import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def signals_are_heeded():
+    """Under nohup, or in a script's background, the programs that tests signal would inherit SIG_IGN."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

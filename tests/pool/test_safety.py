@@ -47,7 +47,7 @@ def channel_to(address):
 
 
 def test_every_rpc_is_refused_without_the_secret(pool):
-    addresses, secret, _ = pool.folder.endpoints()
+    addresses, secret, *_ = pool.folder.endpoints()
     standard = [module.DESCRIPTOR.services_by_name.values()[0] for module in (health_pb2, reflection_pb2)]
     paths = [f"/{s.full_name}/{method.name}" for s in our_services() + standard for method in s.methods]
     assert "/condorlet.v1.Schedd/Submit" in paths
@@ -63,7 +63,7 @@ def test_every_rpc_is_refused_without_the_secret(pool):
 
 
 def test_health_and_reflection_answer_with_the_secret_and_show_every_service(pool):
-    addresses, secret, _ = pool.folder.endpoints()
+    addresses, secret, *_ = pool.folder.endpoints()
     metadata = wire.metadata(secret)
     served = set()
     for address in addresses.values():

@@ -175,7 +175,7 @@ def test_only_a_program_that_calls_the_public_rpcs_uses_a_port(pool):
         ends = psutil.net_connections("tcp")
         return {end.pid for end in ends if end.pid and end.raddr and end.raddr.port in ports}
 
-    addresses, secret, _ = pool.folder.endpoints()
+    addresses, secret, *_ = pool.folder.endpoints()
     ports = {int(address.rpartition(":")[2]) for address in addresses.values()}
     pool.write("node.sub", "executable = /bin/sleep\narguments = 600\nqueue")
     pool.write("flow.dag", "JOB a node.sub")

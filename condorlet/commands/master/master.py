@@ -39,7 +39,9 @@ USAGE = Usage(
 
 _THIS_MACHINE = ("", "localhost", "127.0.0.1", "::1")
 
-_warn = partial(print, file=sys.stderr, flush=True)
+
+def _warn(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def main(argv: list[str]) -> int:
