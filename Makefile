@@ -18,14 +18,22 @@ unexport PYTHONDONTWRITEBYTECODE
 # `condorlet env` puts the stand-ins there, in front of the real bindings that the tests compare with.
 unexport PYTHONPATH
 
-.PHONY: demo test test-acceptance test-lab test-clients test-conda test-sqlite bench lint stubs docs clean
+.PHONY: demo test test-pools test-acceptance test-lab test-clients test-conda test-sqlite bench lint stubs docs clean
 
 demo: $(VENV)/.product
 	$(BIN)/condorlet run examples/memory-retry/retry.sub --config examples/memory-retry/pool.conf
 
+# These start a Ray of their own, or kill and restart a pool's processes, and so take seconds each.
+POOL_TESTS := tests/master tests/manual/test_blocks.py tests/shadow/test_crashes.py \
+	tests/commands/resident/test_lifetime.py \
+	$(patsubst %,tests/pool/test_%.py,lifecycle lost_folder odd_names run safety workers)
+
 # Two workers, each with one Ray for all of its tests.
 test: $(VENV)/.tools
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile $(POOL_TESTS:%=--ignore=%)
+
+test-pools: $(VENV)/.tools
+	$(BIN)/pytest -n 2 --dist loadfile $(POOL_TESTS)
 
 # Real pools beside HTCondor's recorded answers. They mostly wait, for jobs and timers, so four run at once.
 test-acceptance: $(VENV)/.tools
