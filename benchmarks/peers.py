@@ -31,7 +31,8 @@ def _xargs(jobs: int) -> None:
 def _hyperqueue(jobs: int) -> float:
     """It listens on every address and calls its host by name, so it gets a network and a name of its own."""
     alone = ["unshare", "--map-root-user", "--net", "--uts"]
-    return float(subprocess.check_output([*alone, sys.executable, Path(__file__).resolve(), str(jobs)]))
+    said = subprocess.check_output([*alone, sys.executable, Path(__file__).resolve(), str(jobs)])
+    return float(said.split()[-1])  # after its server's own report
 
 
 def _time_hyperqueue(jobs: int) -> float:
