@@ -38,6 +38,8 @@ def root():
 
 def unpack(root, port=PORT):
     changes = {f"{before}{PORT}": f"{before}{port}" for before in ("127.0.0.1:", '"port": ')}
+    # A spooled job's results are kept for ten days, as in HTCondor. This one has a day left.
+    changes['"CompletionDate":1798722025'] = f'"CompletionDate":{int(time.time()) - 9 * 86400}'
     for name, entry in json.loads(Path(__file__).with_name("released.json").read_text()).items():
         path, text = root / name, "\n".join(entry.get("sql") or entry.get("lines", ()))
         for old, new in changes.items():
