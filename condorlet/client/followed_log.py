@@ -1,4 +1,4 @@
-"""User logs of spooled jobs, whose events are with the schedd until someone asks for them."""
+"""User logs that do not end by themselves: a spooled job's must be fetched, and a lost job's never will."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _SPOOLED_MARK = re.compile(r"[^\n]*[?&]spooled=([0-9a-f]+)>")
 _REVIVE_AFTER, _REVIVE_EVERY = 0.5, 3.0
-"""Seconds until and between looks for a shadow that has died, and that may be the one to write the log."""
+"""Seconds until and between looks for why a log stands still: a shadow has died, or its jobs are lost."""
 _BEGINNINGS = (JobEventType.SUBMIT, JobEventType.CLUSTER_SUBMIT)
 _ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLUSTER_REMOVE)
 
@@ -26,7 +26,8 @@ _ENDS = (JobEventType.JOB_TERMINATED, JobEventType.JOB_ABORTED, JobEventType.CLU
 class FollowedLog(UserLog):
     """A user log that is kept up to date from the schedd while it has spooled jobs that have not ended.
 
-    Only the clusters that it `follows` are asked about, and only then is a pool needed.
+    Only the clusters that it `follows` are asked about, and only then is a pool needed. Reading raises
+    CondorletError once all that is left to wait for is jobs that a restore has lost.
     """
 
     def __init__(self, path: str, connect: Callable[[], Client], follows: Callable[[int], bool]) -> None:
@@ -35,17 +36,23 @@ class FollowedLog(UserLog):
         self._follows = follows
         self._names: dict[int, str] = {}
         self._unended: defaultdict[int, set[int]] = defaultdict(set)
+        self._submits: dict[int, Event] = {}
+        """For each cluster that has jobs still to end, the event with which it began."""
         self._source: tuple[LogPoller, LogCopy] | None = None
         self._revive_at = time.monotonic() + _REVIVE_AFTER
 
     def new_events(self) -> Iterator[Event]:
-        yield from self._read_and_track()
-        if time.monotonic() >= self._revive_at:
+        is_quiet = True
+        for event in self._read_and_track():
+            is_quiet = False
+            yield event
+        if is_quiet and time.monotonic() >= self._revive_at:
             from condorlet.client.shadow_folder import revive_shadows
 
             revive_shadows()
             self._revive_at = time.monotonic() + _REVIVE_EVERY
-        if clusters := [cluster for cluster, procs in self._unended.items() if procs]:
+            self._refuse_if_all_are_lost()
+        if clusters := list(self._names):
             try:
                 self._copy_new_events(clusters)
             except CondorletError as error:
@@ -56,13 +63,42 @@ class FollowedLog(UserLog):
 
     def _read_and_track(self) -> Iterator[Event]:
         for event in super().new_events():
-            if event.kind in _BEGINNINGS and (mark := _SPOOLED_MARK.match(event.text)):
-                if self._follows(event.cluster):
+            if event.kind in _BEGINNINGS and self._follows(event.cluster):
+                self._unended[event.cluster].add(event.proc)
+                self._submits.setdefault(event.cluster, event)
+                if mark := _SPOOLED_MARK.match(event.text):
                     self._names[event.cluster] = mark[1]
-                    self._unended[event.cluster].add(event.proc)
-            elif event.kind in _ENDS and event.cluster in self._unended:
-                self._unended[event.cluster].discard(event.proc)
+            elif event.kind in _ENDS and (procs := self._unended.get(event.cluster)):
+                procs.discard(event.proc)
+                if not procs:
+                    del self._unended[event.cluster], self._submits[event.cluster]
+                    self._names.pop(event.cluster, None)
             yield event
+
+    def _refuse_if_all_are_lost(self) -> None:
+        """The schedd writes such jobs' logs, and a restored one does not know that there are any."""
+        if not self._submits:
+            return
+        from condorlet.client.environment import selected_folder
+        from condorlet.client.folder.restores import read_restores
+        from condorlet.model.userlog.event_ads import event_ad
+
+        try:
+            if not (folder := selected_folder()):
+                return
+            restores, year = read_restores(folder), time.localtime().tm_year
+            are_lost = all(
+                any(each.has_lost(cluster, event_ad(submit, year)[1]) for each in restores)
+                for cluster, submit in self._submits.items()
+            )
+        except (OSError, CondorletError):  # a log can be followed with no pool at all, and with any dates
+            return
+        if are_lost:
+            raise CondorletError(
+                f"Cluster {min(self._submits)} in {self.path} will never end. It was submitted after the "
+                f"backup from which the pool in {folder.path} has been restored.\n"
+                "  Submit it again with a new log, or name the cluster that you mean."
+            )
 
     def _copy_new_events(self, clusters: list[int]) -> None:
         from condorlet.client.spooling.logs import LogCopy, LogPoller, SpooledLog
@@ -74,5 +110,6 @@ class FollowedLog(UserLog):
         if poller.gone:
             raise CondorletError(
                 f"This pool has no spooled cluster {min(poller.gone).cluster}. "
-                "Name its pool with -pool, or name the cluster that you mean."
+                "Name its pool with -pool, or name the cluster that you mean. "
+                "If the pool has been restored from an earlier backup, submit it again."
             )

@@ -12,8 +12,12 @@ from unittest import mock
 
 import pytest
 
+from condorlet.classad import ClassAd
+from condorlet.client import followed_log
 from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import HEAD, WORKER, Manifest, write_manifest
+from condorlet.commands.jobs.watching.remote import QueueWatch
+from condorlet.commands.jobs.watching.state import Jobs, State
 from condorlet.pool.backup import archive, restoring, saving
 from condorlet.pool.folder.layout import locked
 from condorlet.runtime.daemon.snapshot import Snapshot
@@ -23,7 +27,7 @@ from condorlet.runtime.security.authority import Authority
 from condorlet.schedd.files.spool import Spool
 from condorlet.schedd.state.store import Store
 from condorlet.trees import remove_tree
-from support.pools import COMPLETED, HELD, Pool, clean_environment, run_in_process
+from support.pools import COMPLETED, HELD, Pool, clean_environment, run_in_process, until
 from support.threaded import ThreadHost
 
 ODD_NAME = os.fsdecode(b".caf\xe9 \n")
@@ -104,6 +108,51 @@ def test_a_running_pool_comes_back_with_its_jobs_files_and_history_and_new_numbe
         fresh = pool.submit("executable = /bin/true\nqueue")
         assert int(fresh) > int(later)
         assert f"The next cluster is {fresh}," in said
+
+
+def test_whatever_waits_for_a_job_that_a_restore_lost_ends_and_says_why(tmp_path):
+    def waits(*argv):
+        return pool.run(*argv, check=False)
+
+    pool, held = Pool(tmp_path), "executable = /bin/true\nhold = true\nlog = job.log\nqueue"
+    with ThreadHost() as host:
+        pool.start(host, 1)
+        kept = pool.submit(held)
+        pool.run("condorlet", "backup", "pool.tar.gz")
+        lost = pool.submit(f"{held} 2")
+        spooled = pool.submit("shell = true\nrequirements = false\nlog = spooled.log\nqueue", "-spool")
+    remove_tree(pool.folder.path)
+    pool.run("condorlet", "restore", "pool.tar.gz", "--dir", pool.folder.path)
+    pool.run("condorlet", "backup", "again.tar.gz")
+    pool.run("condorlet", "restore", "again.tar.gz", "--dir", pool.folder.path)
+    pool.write("others.log", f"000 ({lost:03}.000.000) 2020-01-01 00:00:00 Job submitted from host: \n...\n")
+    with ThreadHost() as host, mock.patch.object(followed_log, "_REVIVE_AFTER", 0):
+        pool.start(host, resume=True)
+        for log in ("job.log", "others.log"):
+            assert waits("condor_wait", "-wait", "0.1", log).stdout == "Time expired.\n"
+        assert f"Cluster {lost} in job.log will never end" in waits("condor_wait", "job.log", lost).stderr
+        pool.run("condor_release", kept)
+        pool.run("condor_wait", "job.log", kept)
+        for argv in (["condor_wait"], ["condor_watch_q", "-exit", "all,done", "-files"]):
+            done = waits(*argv, "job.log")
+            assert (done.returncode, "has been restored" in done.stderr) == (1, True)
+        assert f"no spooled cluster {spooled}" in waits("condor_wait", "spooled.log").stderr
+
+
+def test_watching_a_queue_counts_the_jobs_that_it_has_lost_as_removed(capsys):
+    def job(cluster, name):
+        return ClassAd({"ClusterId": cluster, "ProcId": 0, "JobStatus": HELD, "JobBatchName": name})
+
+    def query(request):
+        return [each for each in queue if not request.query.constraint or each["JobBatchName"] == "a"]
+
+    queue, jobs = [job(1, "a"), job(2, "a")], Jobs()
+    watch = QueueWatch(mock.Mock(query=query, history=lambda _: []), 'JobBatchName == "a"')
+    assert watch.catch_up(jobs)
+    queue = [job(1, "renamed")]
+    until(lambda: watch.catch_up(jobs))
+    assert [each.state for each in jobs.in_order()] == [State.HELD, State.REMOVED]
+    assert "cluster 2 are in neither the queue nor the history" in capsys.readouterr().err
 
 
 def test_files_keep_their_names_modes_and_times_and_the_backup_is_private(pool):

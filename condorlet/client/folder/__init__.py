@@ -60,6 +60,7 @@ class PoolFolder:
     manifest = _Place("pool.json")
     host_file = _Place("host.json")
     conditions_file = _Place("conditions.json")
+    restores_file = _Place("restores.json")
     bin = _Place("bin")
     logs = _Place("log")
     daemons = _Place("daemons")

@@ -20,7 +20,7 @@ FORMAT = 1
 SCHEDD, NEGOTIATOR = "daemons/schedd", "daemons/negotiator"
 QUEUE, SPOOL = f"{SCHEDD}/queue.sqlite", f"{SCHEDD}/spool"
 DATABASES = (QUEUE, f"{NEGOTIATOR}/accountant.sqlite")
-SETTINGS = ("pool.json", "condor_config", "user_config.copy", "conditions.json", "secrets")
+SETTINGS = ("pool.json", "condor_config", "user_config.copy", "conditions.json", "restores.json", "secrets")
 
 _LABEL = "backup.json"
 _LONGEST_LABEL = 1 << 16

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from condorlet.client.folder import PoolFolder
+from condorlet.client.folder.conditions import read_conditions
 from condorlet.client.folder.manifest import read_manifest
+from condorlet.client.folder.restores import Restore, add_restore
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.pool.backup import archive
 from condorlet.pool.folder.layout import AlreadyRunning, locked
@@ -47,7 +49,7 @@ def restore(file: Path, folder: PoolFolder) -> Restored:
         if not (new.manifest.exists() and (new.path / archive.QUEUE).exists()):
             raise InputError(Place(str(file)), "this backup has no queue.")
         read_manifest(new)
-        jobs, last_cluster = _skip_numbers(new, folder, wall_time() - label.made)
+        jobs, last_cluster = _skip_numbers(new, folder, label.made)
         tokens_are_current = _adopt_tokens(new, folder)
         tokens = TokenRecords(new.secrets / "tokens.json").records().values()
         good = [each for each in tokens if not each.revoked and (each.expires or 2**63) > wall_time()]
@@ -90,21 +92,34 @@ def _unpacking_in(folder: PoolFolder) -> Iterator[PoolFolder]:
         remove_tree(path)
 
 
-def _skip_numbers(new: PoolFolder, old: PoolFolder, age: float) -> tuple[int, int]:
-    """Move the backup's counter of clusters ahead. Returns how many jobs it has queued, and that counter."""
-    since = _SKIPPED_AT_LEAST + int(max(age, 0) * _SKIPPED_PER_SECOND)
+def _skip_numbers(new: PoolFolder, old: PoolFolder, backed_up: float) -> tuple[int, int]:
+    """Move the backup's counter of clusters ahead, and record the numbers that it skips.
+
+    Returns how many jobs the backup has queued, and that counter.
+    """
+    since = _SKIPPED_AT_LEAST + int(max(wall_time() - backed_up, 0) * _SKIPPED_PER_SECOND)
     known = 0
     if (old.path / archive.QUEUE).exists():
         with contextlib.suppress(sqlite3.Error), _queue_of(old) as queue:
             known = _last_cluster(queue)
     try:
         with _queue_of(new) as queue, queue:
-            last = _last_cluster(queue)
-            last = max(last, known, min(last + since, _HIGHEST_SKIPPED))
+            before = _last_cluster(queue)
+            last = max(before, known, min(before + since, _HIGHEST_SKIPPED))
             queue.execute("REPLACE INTO counters VALUES ('cluster', ?)", (last,))
+            reserved = [id for (id,) in queue.execute("SELECT cluster FROM reserved")]
+            now = wall_time() + max(map(_clock_offset, (new, old)))
+            add_restore(new, Restore(backed_up, now, before + 1, last, reserved))
             return queue.execute("SELECT count(*) FROM jobs").fetchone()[0], last
     except sqlite3.Error as error:
         raise CondorletError(f"Cannot restore the backup's queue: {error}.") from None
+
+
+def _clock_offset(folder: PoolFolder) -> float:
+    try:
+        return read_conditions(folder).offset
+    except (OSError, CondorletError):  # the pool that is being replaced may be damaged
+        return 0
 
 
 def _queue_of(folder: PoolFolder) -> contextlib.closing[sqlite3.Connection]:
