@@ -4,6 +4,7 @@
     __main__    starts a resident
     server      the resident: keeps a spare worker, and reports how each worker has ended
     worker      a fork of the resident that checks one caller, takes on its state and runs its command
+    keyring     whether the caller has the same session keyring
     preloading  what the resident imports, and whether those files have changed since
 
 `condorlet.client.folder.residents` has the folder of their sockets, and stops them.

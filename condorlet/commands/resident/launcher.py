@@ -6,7 +6,7 @@ command as arguments. Even `os` and `socket` would add half to its time, so it u
 A resident serves only callers with its own `context`. The messages on its socket, in order:
 
     worker     ready PID FD    the launcher opens that pipe of the worker's, and writes a byte to it
-    launcher   the request, with its descriptors
+    launcher   the request, with its folder, its descriptors and its view of KEYS
     worker     started         until this, nothing has been done, and the command can still run alone
     either     ended STATUS    from the worker, or from the resident if a signal has killed the worker
 
@@ -29,6 +29,8 @@ else:
 READY, STARTED, ENDED = b"ready", b"started", b"ended"
 LOCK = ".lock"
 """The suffix of the file that a resident keeps locked. Its size counts the commands that found none."""
+KEYS = "/proc/keys"
+"""What its opener possesses of the kernel's keys. A worker tells the caller's session keyring by it."""
 
 _ALONE = "from condorlet.commands.main import main; raise SystemExit(main())"
 _TIMEOUT = 5.0
@@ -158,7 +160,8 @@ def _hand_over(folder: str, arguments: list[str], environ: dict[bytes, bytes]) -
         # As bytes: this process reads them by the locale, and a worker as UTF-8.
         words = [word.encode(sys.getfilesystemencoding(), "surrogateescape") for word in arguments]
         request = marshal.dumps((words, environ, descriptors))
-        _run(connection, worker, request, [posix.open(".", posix.O_PATH), *descriptors])
+        keys = [posix.open(KEYS, posix.O_RDONLY)] if posix.access(KEYS, posix.R_OK) else []
+        _run(connection, worker, request, [posix.open(".", posix.O_PATH), *descriptors, *keys])
 
 
 def is_open(descriptor: int) -> bool:

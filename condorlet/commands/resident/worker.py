@@ -19,7 +19,7 @@ from typing import NamedTuple, TextIO
 import psutil
 
 from condorlet.commands.main import main
-from condorlet.commands.resident import launcher, preloading
+from condorlet.commands.resident import keyring, launcher, preloading
 from condorlet.lang.config import detected
 
 ACCEPTED, FINISHED, OUTDATED = b"accepted", b"finished", b"outdated"
@@ -76,6 +76,11 @@ class Command:
             same_start = launcher.read_at_start(environ) == launcher.read_at_start(launcher.given_environ())
             if not (same_start and preloading.can_run(arguments)):
                 raise _Declined
+            keys = received.pop() if len(received) > 1 + len(self._descriptors) else None
+            if not keyring.is_shared_with(keys):
+                raise _Declined
+            if keys is not None:
+                os.close(keys)
             _take_files(received, self._descriptors, int(status[b"Umask"], 8))
             _take_environment(environ, pid, int(status[b"PPid"]))
             _take_signals(pid, status)

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from condorlet.commands.resident import launcher
+from condorlet.commands.resident import keyring, launcher
 from condorlet.startd.starter import landlock
 from support.residents import before_exec
 
@@ -19,7 +19,10 @@ LANDLOCK = (
 SECCOMP = (
     NO_NEW_PRIVILEGES + "from condorlet.startd.starter import seccomp; seccomp.install(seccomp.for_owner())"
 )
+KEYRING = "from condorlet.commands.resident import keyring as k; k._call(k._KEYCTL, 1, 0)\n"
+"""Joins a new session keyring, as `keyctl session` and AFS's `pagsh` do."""
 OTHERS = {
+    "session keyring": before_exec(KEYRING),
     "mount namespace": ["unshare", "--mount"],
     "network namespace": ["unshare", "--net"],
     "user namespace": ["unshare", "--map-root-user"],
@@ -46,7 +49,8 @@ if greeting[:1] == [b"ready"]:
     except PermissionError:
         pass
     request = marshal.dumps((["version"], launcher.given_environ(), [0, 1, 2]))
-    socket.send_fds(call, [request], [os.open(".", os.O_PATH), 0, 1, 2])
+    keys = [os.open(launcher.KEYS, os.O_RDONLY)] if os.path.exists(launcher.KEYS) else []
+    socket.send_fds(call, [request], [os.open(".", os.O_PATH), 0, 1, 2, *keys])
     call.recv(64), call.recv(64)
 sys.exit()
 """
@@ -71,10 +75,24 @@ def test_a_client_with_the_same_rights_is_served(scripts):
 def test_a_caller_that_differs_runs_its_command_itself(scripts, difference):
     wrapper = OTHERS[difference]
     is_ignored = difference == "capabilities" and os.geteuid() != 0  # setpriv does not say so
+    is_ignored |= difference == "session keyring" and not keyring._own_keys()  # a container hides them
     if is_ignored or not shutil.which(wrapper[0]) or scripts.run(*wrapper, "true").returncode:
         pytest.skip(f"this account cannot make such a caller with {wrapper[0]}")
     assert not is_run_for_a_client(scripts, name_of(scripts), *wrapper)
     assert not scripts.is_served(*wrapper)
+
+
+@pytest.mark.parametrize("then", ["", "k._call(k._KEYCTL, 3, -3)"], ids=["live", "revoked"])
+def test_a_resident_with_a_keyring_of_its_own_serves_no_caller_with_other_keys(fresh, then):
+    ticket = before_exec(KEYRING + "k._call(k._ADD_KEY, b'user', b'a\\nticket', b'.', 1, -3)")
+    if fresh.run(*ticket, "grep", "-q", "ticket", launcher.KEYS).returncode:
+        pytest.skip("this machine hides the kernel's keys")
+    script = 'while set -- $(exec condor_config_val PID READER); [ "$1" = "$2" ]; do :; done'
+    probing = {"CONDOR_CONFIG": str(fresh.probe)}
+    if then:  # whether it serves its own session depends on the keys of others
+        script = f'until ls "{fresh.folder.residents}" | grep -qv lock; do condor_version; done'
+    assert not fresh.run(*before_exec(KEYRING + then), "sh", "-c", script, env=probing).returncode
+    assert not fresh.is_served(*ticket)
 
 
 @pytest.mark.parametrize("fact", ["cgroup", "root", "attr/current", "sessionid"])
