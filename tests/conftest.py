@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import signal
+import sys
 
 import pytest
 
@@ -23,6 +24,14 @@ def consistent_schedd():
     with validating() as faults:
         yield faults
     assert faults[:5] == []
+
+
+@pytest.fixture(autouse=True)
+def no_shadow_is_left():
+    """A shadow that still has jobs would wait for its head for a month."""
+    yield
+    while (access := sys.modules.get("support.access")) and access.PEOPLE:
+        access.PEOPLE.pop().end_shadows()
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,14 @@
 """A real token, a real shadow, and the DAG managers that it runs."""
 
-import contextlib
 import re
+import shutil
 import textwrap
 
-import psutil
 import pytest
 
 from support.access import USER, Person
 from support.pools import Pool
+from support.residents import has_ended
 
 
 class Login(Pool):
@@ -18,17 +18,8 @@ class Login(Pool):
         person = Person(home)
         person.login(head.authority().issue("ann", USER).text)
         self.home, self.work, self.env = home, home / "work", person.env
+        self.shadow = person.shadow
         self.work.mkdir()
-
-    def shadow(self):
-        """The shadow's keeper and its process, as far as they run."""
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                words = process.cmdline()
-                if "condorlet.shadow" in words and words[-2].startswith(f"{self.home}/"):
-                    found.append(process)
-        return sorted(found, key=lambda process: process.name() != "sh")
 
     def submit_dag(self, text):
         self.write("flow.dag", textwrap.dedent(text))
@@ -39,8 +30,6 @@ class Login(Pool):
 def ann(head, tmp_path):
     head.join("alpha", "FILESYSTEM_DOMAIN = elsewhere")
     yield (person := Login(head, tmp_path / "ann"))
-    for process in person.shadow():
-        process.kill()
     print(*(log.read_text()[:3000] for log in person.home.rglob("shadow.log")))
 
 
@@ -128,3 +117,14 @@ def test_removing_a_dag_keeps_a_nodes_result_that_could_not_be_written(ann):
     (ann.work / "a").rmdir()
     ann.run("condor_release", manager + 1)
     assert (ann.finish(manager + 1), ann.read("a")) == (["4"], ["A"])
+
+
+@pytest.mark.parametrize("deleted", [".local/state/condorlet", ".condor"], ids=["folder", "token"])
+def test_a_shadow_that_waits_for_its_head_ends_when_its_folder_or_token_is_deleted(head, tmp_path, deleted):
+    ann = Login(head, tmp_path / "ann")
+    ann.submit("shell = true\nhold = true\nqueue")
+    processes = ann.until(lambda: len(found := ann.shadow()) == 2 and found)
+    head.stop()
+    ann.until(lambda: "Trying again" in next(ann.home.rglob("shadow.log")).read_text())
+    shutil.rmtree(ann.home / deleted)
+    ann.until(lambda: all(map(has_ended, processes)))

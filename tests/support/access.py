@@ -5,7 +5,10 @@ import contextlib
 import os
 import threading
 
+import psutil
+
 from condorlet.pool.daemons.ports import HeldPort
+from condorlet.pool.daemons.processes import kill_all
 from condorlet.proto import services
 from condorlet.runtime.rpc.callers import Level
 from condorlet.runtime.rpc.server import serve
@@ -16,12 +19,15 @@ from support.pools import run_in_process
 
 USER = Level.READ | Level.WRITE
 ADMINISTRATOR = USER | Level.ADMINISTRATOR
+PEOPLE = []
+"""Those whose shadows have yet to be ended, which a fixture does after each test."""
 
 
 class Person:
     """Someone on a machine that has no pool."""
 
     def __init__(self, home):
+        PEOPLE.append(self)
         home.mkdir(parents=True)
         self.home = home
         self.tokens = home / ".condor/tokens.d"
@@ -43,6 +49,19 @@ class Person:
 
     def login(self, token, *flags):
         return self.out("condorlet", "login", *flags, stdin=token)
+
+    def shadow(self):
+        """The keepers of this person's shadows and then their processes, as far as they run."""
+        found = []
+        for process in psutil.process_iter() if any(self.home.rglob("shadow.lock")) else ():
+            with contextlib.suppress(psutil.Error):
+                words = process.cmdline()
+                if "condorlet.shadow" in words and words[-2].startswith(f"{self.home}/"):
+                    found.append((process.name() != "sh", process.pid, process))
+        return [process for *_, process in sorted(found)]
+
+    def end_shadows(self):
+        kill_all(self.shadow)
 
     def keep(self, name, *lines):
         self.tokens.mkdir(parents=True, exist_ok=True)
