@@ -58,3 +58,11 @@ def test_daemon_list_chooses_the_daemons_and_sigterm_stops_them(personal):
     assert (master.returncode, personal.machine.leftovers()) == (0, [])
     assert (personal.local / "run").read_text() == "the caller's"
     assert not (personal.local / "log/.schedd_address").exists()
+
+
+def test_the_pid_file_of_a_pool_in_the_background_goes_with_it(personal):
+    personal.configure("DAEMON_LIST = MASTER COLLECTOR SCHEDD")
+    subprocess.run(["condor_master", "-pidfile", "pid"], env=personal.env, cwd=personal.work, check=True)
+    os.kill(int((file := personal.work / "pid").read_text()), signal.SIGTERM)
+    personal.until(lambda: not personal.folder.is_running())
+    assert not file.exists()

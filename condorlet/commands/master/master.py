@@ -132,14 +132,15 @@ def _start(
             if "terminal" in arguments:
                 stack.enter_context(foreground.echoing_logs(folder))
             host = stack.enter_context(SupervisorProcess.for_manifest(pool.manifest))
-            if file := arguments.value("pidfile"):
-                Path(file).write_text(f"{os.getpid() if stays else host.record.pid}\n")
-                if stays:
-                    stack.callback(Path(file).unlink, missing_ok=True)
+            removal = stack.enter_context(contextlib.ExitStack())
+            if pid_file := arguments.value("pidfile") or "":
+                Path(pid_file).write_text(f"{os.getpid() if stays else host.record.pid}\n")
+                removal.callback(Path(pid_file).unlink, missing_ok=True)
             for warning in host.start(pool):
                 _warn(warning)
         if not stays:
-            host.detach()
+            host.detach(pid_file)
+            removal.pop_all()
             return
         _pass_signals_on(folder)
         foreground.wait_until_stopped(folder, host.record)

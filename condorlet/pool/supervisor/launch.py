@@ -180,9 +180,9 @@ class SupervisorProcess:
         """Whether the supervisor runs and has its temporary folder, without which it is about to end."""
         return self._process.poll() is None and os.path.exists(self.record.temporary)
 
-    def detach(self) -> None:
-        """Let the supervisor outlive this process. It ends with its last pool."""
-        self._call(DETACH)
+    def detach(self, pid_file: str = "") -> None:
+        """Let the supervisor outlive this process. It ends with its last pool, and then removes that file."""
+        self._call(DETACH, pid_file and _in_utf8(Path(pid_file).absolute()))
         self._detached = True
 
     def close(self) -> None:

@@ -49,6 +49,7 @@ class Supervisor:
         self._pools: set[RunningPool] = set()
         self._disposable: set[str] = set()
         self._detached = False
+        self._pid_file = ""
         self._closing = False
 
     async def run(self, ray: RayNode | None) -> None:
@@ -88,6 +89,9 @@ class Supervisor:
         _dead_children()
         for folder in (str(self._temporary), *self._disposable):
             remove_tree(Path(folder))
+        if self._pid_file:
+            with contextlib.suppress(OSError):
+                os.unlink(self._pid_file)
         sys.stderr.flush()
         os._exit(status)
 
@@ -125,8 +129,8 @@ class Supervisor:
         self._spawn(self._host(request, held, started), held)
         return await started
 
-    async def _detach(self, _argument: str) -> None:
-        self._detached = True
+    async def _detach(self, pid_file: str) -> None:
+        self._detached, self._pid_file = True, pid_file
 
     def _close(self) -> None:
         self._closing = True
