@@ -223,3 +223,26 @@ def test_a_dag_with_no_node_to_check_has_no_worst_case(capsys):
     main(["check", "flow.dag"])
     printed = capsys.readouterr().out
     assert "absent.sub" in printed and "At worst" not in printed
+
+
+@pytest.mark.parametrize(
+    ("limit", "config", "end"),
+    [
+        ("NumJobStarts < 3", "", "NumJobStarts >= 3"),
+        ("NumHolds < 3", "", "NumHolds >= 3"),
+        ("NumHolds < 9 && NumJobStarts <= 2", "", "NumJobStarts >= 3"),
+        ("NumJobStarts < 9", "SYSTEM_MAX_RELEASES = 2", "NumHolds >= "),
+        ("RemoteWallClockTime < 150", "", "time() - EnteredCurrentStatus > 7 * 86400"),
+    ],
+)
+def test_the_end_that_is_suggested_for_a_held_job_follows_what_stopped_its_releases(limit, config, end):
+    def held_for_ever(more=""):
+        rules = f"on_exit_hold = ExitCode =!= 0\nperiodic_release = HoldReasonCode == 3 && {limit}\n{more}"
+        _, result = check(written(f"executable = fit\n{rules}\nqueue"), "--config", written(config, "site"))
+        return [
+            each["fix"] for each in result["findings"] + result["notes"] if each["code"] == "held-for-ever"
+        ]
+
+    remedy = held_for_ever()[0].partition("such as: ")[2]
+    assert remedy.startswith(f"periodic_remove = JobStatus == 5 && {end}")
+    assert held_for_ever(remedy) == []

@@ -7,8 +7,8 @@ from condorlet.analysis.check import attributes, expressions
 from condorlet.analysis.check.checked_job import CheckedJob
 from condorlet.analysis.check.findings import Code, Finding, note
 from condorlet.analysis.check.plays.growth import has_outgrown
-from condorlet.analysis.check.scenarios import Ending, Play, ScenarioName
-from condorlet.classad import unparse
+from condorlet.analysis.check.scenarios import YEAR, Ending, Play, ScenarioName
+from condorlet.classad import ClassAd, Expr, is_true, unparse
 from condorlet.errors import Place
 from condorlet.lang import cron
 from condorlet.lang.durations import format_duration
@@ -16,6 +16,7 @@ from condorlet.lang.text import words
 from condorlet.model.start_times import moment, never_in_time
 from condorlet.proto.text import from_field
 
+_HELD_FOR_A_WEEK = "time() - EnteredCurrentStatus > 7 * 86400"
 _COMMANDS = {
     "PeriodicHold": ("periodic_hold",),
     "PeriodicRelease": ("periodic_release",),
@@ -208,8 +209,7 @@ def _loops(checked: CheckedJob, play: Play) -> Finding:
 
 def held_by_the_site(checked: CheckedJob, knob: str, whom: str) -> Finding:
     message = f"{knob} holds {whom}, and no rule releases or removes it."
-    fix = "Give it an end, such as: SYSTEM_PERIODIC_REMOVE = JobStatus == 5 && "
-    fix += "time() - EnteredCurrentStatus > 7 * 86400"
+    fix = f"Give it an end, such as: SYSTEM_PERIODIC_REMOVE = JobStatus == 5 && {_HELD_FOR_A_WEEK}"
     return Finding(Code.HELD_FOR_EVER, checked.site.place(knob) or checked.queue, message, fix)
 
 
@@ -218,7 +218,10 @@ def _left_held(checked: CheckedJob, play: Play) -> Finding:
     name, place = blamed(checked, rule)
     holds = play.ad.integer("NumHolds")
     message = f"When {name} stops releasing it, a job that {play.scenario.phrase} is held for ever."
-    fix = f"Give it an end, such as: periodic_remove = JobStatus == 5 && NumHolds >= {holds}"
+    is_capped = 0 <= checked.site.config.integer("SYSTEM_MAX_RELEASES") <= holds
+    counter = _exhausted_counter(checked, play) or ("NumHolds" if is_capped else None)
+    end = f"{counter} >= {play.ad.integer(counter)}" if counter else _HELD_FOR_A_WEEK
+    fix = f"Give it an end, such as: periodic_remove = JobStatus == 5 && {end}"
     if expressions.counts_tries(checked.expr("PeriodicRemove"), play.ad) and rule == "PeriodicRelease":
         message += " periodic_remove counts tries too, but does not take over."
         return Finding(Code.HELD_FOR_EVER, place, message, fix)
@@ -227,12 +230,26 @@ def _left_held(checked: CheckedJob, play: Play) -> Finding:
         max(sizes := play.requests(resource), default=0) > min(sizes, default=0)
         for resource in ("Memory", "Disk")
     )
-    is_the_sites = (
-        rule != "PeriodicRelease" or 0 <= checked.site.config.integer("SYSTEM_MAX_RELEASES") <= holds
-    )
     is_note = (
-        is_the_sites
+        rule != "PeriodicRelease"
+        or is_capped
         or play.scenario.name is ScenarioName.HANG
         or (has_grown and play.scenario.name in (ScenarioName.MEMORY, ScenarioName.DISK))
     )
     return Finding(Code.HELD_FOR_EVER, place, message, fix, is_note)
+
+
+def _exhausted_counter(checked: CheckedJob, play: Play) -> str | None:
+    """The counter that has ended the releases: with one less, a rule would release the job in time."""
+    held_at = play.ad.integer("EnteredCurrentStatus")
+
+    def releases(rule: Expr, job: ClassAd) -> bool:
+        return any(is_true(rule.evaluate(job, None, now)) for now in (held_at, held_at + YEAR))
+
+    for rule in checked.periodic("Release"):
+        if releases(rule, play.ad):  # so something else stops it
+            continue
+        for key in sorted(expressions.reads(rule, play.ad) & attributes.COUNTERS.keys()):
+            if (count := play.ad.integer(key)) and releases(rule, ClassAd({key: count - 1}, play.ad)):
+                return attributes.COUNTERS[key]
+    return None
