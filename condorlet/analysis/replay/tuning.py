@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,13 +17,16 @@ from condorlet.analysis.replay.history import read_history
 from condorlet.analysis.replay.jobs import History, RecordedJob
 from condorlet.analysis.replay.ladders import LadderCost, Need, best_ladder, ladder_cost
 from condorlet.analysis.replay.playing import Trial
-from condorlet.analysis.replay.policies import RECORDED, Policy
+from condorlet.analysis.replay.policies import RECORDED, Overlay, Policy
 from condorlet.analysis.replay.replaying import Source
 from condorlet.analysis.replay.workers import Progress, play_all
 from condorlet.classad import ClassAd
-from condorlet.errors import CondorletError
+from condorlet.errors import CondorletError, InputError
 from condorlet.lang.codes import Overuse, Reason
+from condorlet.lang.config import Config
+from condorlet.lang.config.transforms import load_transforms
 from condorlet.model.resources import request_of
+from condorlet.runtime.clock import wall_time
 
 Resource = Literal["memory", "disk"]
 DEFAULT_STEPS, MOST_STEPS = 2, 20
@@ -53,10 +58,10 @@ class Ladder:
         # A cgroup's limit gives the first code, and a node's own WANT_HOLD the second.
         subcode = Overuse[self.resource.upper()]
         by_the_node = f"HoldReasonCode == {Reason.StartdHeldJob:d} && HoldReasonSubCode == {subcode:d}"
-        by_a_limit = f"HoldReasonCode == {Reason.JobOutOfResources:d}"
-        if self.resource == "disk":  # more of it would not help a job that is over its memory
-            by_a_limit = f"({by_a_limit} && HoldReasonSubCode != {Overuse.MEMORY:d})"
-        overuse = f"{by_a_limit} || ({by_the_node})"
+        # More of one does not help a job that is over the other. Older pools give memory the subcode 0.
+        test = f"== {Overuse.DISK:d}" if self.resource == "disk" else f"!= {Overuse.DISK:d}"
+        by_a_limit = f"HoldReasonCode == {Reason.JobOutOfResources:d} && HoldReasonSubCode {test}"
+        overuse = f"({by_a_limit}) || ({by_the_node})"
         release = f"NumJobStarts < {len(self.steps)} && ({overuse})"
         return f"request_{self.resource} = {choice}\nperiodic_release = {release}"
 
@@ -90,6 +95,8 @@ class Fit:
     """How many jobs no slot can hold. They have no part in the fit."""
     too_large_gb_hours: float
     """What those jobs take as they fail on each step."""
+    transforms: Sequence[str] = ()
+    """The site's job transforms that change what the ladders ask for. The fit does not allow for them."""
     proof: PolicyCost | None = None
     """The replay of the ladders."""
 
@@ -133,6 +140,8 @@ def tune(
     slots, jobs = site.slots(), read.jobs
     resources: list[Resource] = ["memory", "disk"] if any(job.disk for job in jobs) else ["memory"]
     fits = {name: _Fitter(name, jobs, slots, steps, fail_at).fit(is_grouped=bool(by)) for name in resources}
+    config_of_site = site.config.read()
+    fits = {name: replace(fit, transforms=_changing(fit, jobs, config_of_site)) for name, fit in fits.items()}
     recorded = None
     if prove:
         trials = [Trial(RECORDED.name, jobs, RECORDED, site, fail_at)]
@@ -145,6 +154,23 @@ def tune(
         recorded, *proofs = play_all(trials, progress, workers)
         fits = {name: replace(fits[name], proof=proof) for name, proof in zip(fits, proofs, strict=True)}
     return Tuning(read, by, fits["memory"], fits.get("disk"), recorded)
+
+
+def _changing(fit: Fit, jobs: Sequence[RecordedJob], config: Config) -> list[str]:
+    """The names of the transforms that change any job's request, once that has its ladder."""
+    if not (transforms := load_transforms(config.scoped("SCHEDD"))):
+        return []
+    request, now = f"Request{fit.ladder.resource.capitalize()}", wall_time()
+    overlay = functools.cache(lambda lines: Overlay(Policy("ladder", lines), config, None, now))
+    found = set()
+    for job in {(id(job.ad), job.category): job for job in jobs}.values():
+        ad = overlay(fit.groups.get(job.category, fit.ladder).lines()).ad_for(job.ad)
+        with contextlib.suppress(InputError):  # the job is refused, which the replay reports
+            for transform in transforms:
+                before = ad.number(request, now=now)
+                if transform.apply(ad, now) and ad.number(request, now=now) != before:
+                    found.add(transform.name)
+    return [transform.name for transform in transforms if transform.name in found]
 
 
 def _lines(resource: Resource, steps: Sequence[int]) -> str:

@@ -1,11 +1,13 @@
 """What `condorlet replay` and `condorlet tune` print and write."""
 
 import csv
+import itertools
 import json
 import re
 
 import pytest
 
+from condorlet.classad import ClassAd, parse
 from condorlet.commands.options import replay_flags
 
 JOBS = "kind,memory,disk,wall_time\n" + "a,1000,10,3600\n" * 3 + "b,4000,500,3600\nb,,,\n"
@@ -93,6 +95,39 @@ def test_check_finds_no_mistake_in_the_lines_that_tune_gives(condorlet, write, r
     lines = json.loads(condorlet("tune", "large.csv", "--json", "--no-replay").stdout)[f"{resource}_{form}"]
     write("job.sub", f"executable = fit\n{lines}\nqueue\n")
     assert json.loads(condorlet("check", "job.sub", "--json").stdout)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("resource", "released"), [("memory", [(34, 0), (34, 102), (21, 102)]), ("disk", [(34, 104), (21, 104)])]
+)
+def test_the_lines_for_older_pools_release_only_their_own_resource_s_holds(condorlet, resource, released):
+    result = json.loads(condorlet("tune", "jobs.csv", "--json", "--no-replay").stdout)
+    rule = parse(result[f"{resource}_lines_for_older_pools"].partition("periodic_release = ")[2])
+
+    def releases(hold):
+        return rule.evaluate(
+            ClassAd({"NumJobStarts": 1, "HoldReasonCode": hold[0], "HoldReasonSubCode": hold[1]})
+        )
+
+    assert list(filter(releases, itertools.product((34, 21), (0, 102, 104)))) == released
+
+
+def test_tune_by_an_attribute_points_once_to_the_lines_for_older_pools(condorlet, write):
+    write("two.csv", "kind,memory,wall_time\n" + "".join(f"{k},{m},60\n" for k in "ab" for m in (9, 9, 4000)))
+    printed = condorlet("tune", "two.csv", "--by", "kind", "--no-replay").stdout
+    assert [printed.count(each) for each in ("\nretry_request_memory", "too old", "ifThenElse")] == [2, 1, 0]
+
+
+def test_tune_names_the_site_s_transforms_that_change_a_request(condorlet, write):
+    floors = "".join(
+        f"JOB_TRANSFORM_{name} = EVALSET RequestMemory max({{RequestMemory, {least}}})\n"
+        for name, least in (("Low", 512), ("High", 2048))
+    )
+    write("site.conf", f"JOB_TRANSFORM_NAMES = Low High\n{floors}")
+    result = json.loads(condorlet("tune", "jobs.csv", "--config", "site.conf", "--json", "--no-r").stdout)
+    assert (result["memory_transforms"], result["disk_transforms"]) == (["High"], [])
+    words = " ".join(condorlet("tune", "jobs.csv", "--config", "site.conf").stdout.split())
+    assert "JOB_TRANSFORM_High changes the memory" in words and "A replay differs: 12.0 GB hours" in words
 
 
 def test_tune_s_json_has_the_steps_in_megabytes(condorlet):

@@ -53,6 +53,7 @@ def tuning_json(tuning: Tuning) -> dict[str, Any]:
         totals = {
             "recorded_gb_hours": recorded_gb_hours(tuning, fit),
             "too_large": fit.too_large,
+            "transforms": fit.transforms,
             "check": fit.check and asdict(fit.check),
             "replay": fit.proof and _policy(fit.proof),
         }

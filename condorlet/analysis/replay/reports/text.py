@@ -151,7 +151,7 @@ def recorded_gb_hours(tuning: Tuning, fit: Fit) -> float | None:
 def _to_paste(ladder: Ladder, group: str) -> Iterator[str]:
     whose = f"the {_count(ladder.jobs)} with {printable(group)}" if group else "the submit file"
     yield f"# {ladder.resource.capitalize()}, for {whose}:\n{ladder.lines()}"
-    if len(ladder.steps) > 1:
+    if len(ladder.steps) > 1 and not group:
         older = ladder.lines_for_older_pools()
         yield f"# Or, for a pool too old for retry_request_{ladder.resource}:\n{older}"
 
@@ -173,6 +173,13 @@ def _savings(tuning: Tuning, fit: Fit) -> Table:
 
 
 def _findings(tuning: Tuning, fit: Fit, resource: str) -> Iterator[str]:
+    if any(len(ladder.steps) > 1 for ladder in fit.groups.values()):
+        yield f"For a pool too old for retry_request_{resource}, --json has each ladder's lines."
+    for name in fit.transforms:
+        yield (
+            f"The site's JOB_TRANSFORM_{name} changes the {resource} that these lines ask for. "
+            "The fit does not allow for that, so only a replay gives their cost on that site."
+        )
     if fit.too_large:
         yield (
             f"No slot has enough {resource} for {_count(fit.too_large)}, which the fit leaves out. "
@@ -186,7 +193,7 @@ def _findings(tuning: Tuning, fit: Fit, resource: str) -> Iterator[str]:
             f"A replay {verb}: {amount(gb_hours)} GB hours, with {proof.completed:,} of "
             f"{_count(proof.jobs)} completed in {_count(proof.attempts, 'attempt')}."
         )
-        if verb == "differs":
+        if verb == "differs" and not fit.transforms:
             yield "Unlike the replay, the fit ignores which slots are free, preemption and the jobs' rules."
         if fit is tuning.disk:
             yield "To try the disk ladder by itself, its replay gives each job enough memory."
