@@ -73,10 +73,11 @@ class LoginFolder:
     def write(self, login: Login) -> None:
         from condorlet.client.folder.launchers import write_launchers
         from condorlet.client.folder.path_knobs import default_knobs, lines
+        from condorlet.lang.macros import escaped
 
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path.chmod(0o700)
-        tokens = str(login.token_file.parent).replace("$", "$(DOLLAR)")
+        tokens = escaped(str(login.token_file.parent))
         settings = {"CONDOR_HOST": login.head, "SEC_TOKEN_DIRECTORY": tokens}
         self._write_config(lines(settings | default_knobs(self.bin)))
         self.bin.mkdir(exist_ok=True)

@@ -11,12 +11,13 @@ from condorlet.client.requests import submit_parts
 from condorlet.dagman.nodes_log import EVENT_MASK, nodes_log_path
 from condorlet.dagman.scripted import NodeScripts
 from condorlet.dagman.state import DagState
-from condorlet.dagman.submission import attribute_line, literal_text, prepare_dag
+from condorlet.dagman.submission import attribute_line, prepare_dag
 from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
 from condorlet.lang.dag.graph import Graph, Inline, Node
 from condorlet.lang.dag.options import Options
 from condorlet.lang.dag.settings import Settings, with_own_file
+from condorlet.lang.macros import escaped
 from condorlet.lang.submit import Description, read_submit
 from condorlet.lang.text import trim
 from condorlet.model.dag.progress import TRY_ATTRIBUTE, Progress
@@ -54,7 +55,7 @@ def node_macros(
             [*(f"MachineAttr{name}0" for name in names), "DAGNodeName"]
         )
     after: list[str] = []
-    before = [f"{name} = {literal_text(str(value))}" for name, value in given.items()]
+    before = [f"{name} = {escaped(str(value))}" for name, value in given.items()]
     for name, value, _, append in node.variables:
         is_appended = settings.append_vars if append is None else append
         (after if is_appended else before).append(_definition(name, value))
@@ -165,7 +166,7 @@ class NodeJobs:
             ("JobBatchId", "batch_id"),
         ):
             if value := self._manager.string(attribute):
-                yield _definition(command, literal_text(value))
+                yield _definition(command, escaped(value))
         yield attribute_line("DAGParentNodeNames", graph.parent_list(node.name))
         if self._settings.record_retry and state.retry:
             yield attribute_line("DAGManNodeRetry", state.retry)
@@ -173,7 +174,7 @@ class NodeJobs:
             prefixed = self._settings.inherited_prefix + name
             # A sub-DAG's manager is a node, so it has them with the prefix.
             if (own := prefixed if "DAGManJobId" in self._manager else name) in self._manager:
-                yield f"My.{prefixed} = {literal_text(unparse(self._manager[own]))}"
+                yield f"My.{prefixed} = {escaped(unparse(self._manager[own]))}"
 
     def _dagman_attributes(self, node: Node, state: Progress) -> Iterator[str]:
         attributes: dict[str, str | int] = {

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,7 @@ from condorlet.proto.schedd_pb2 import (
 )
 from condorlet.proto.text import from_field, to_field
 from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.runtime.rpc.streams import each_of
 
 if TYPE_CHECKING:
     from condorlet.dagman.spooler import NodeSpooler
@@ -127,14 +128,10 @@ class ScheddCalls:
         return answers
 
     async def _submit_one(self, parts: Sequence[SubmitPart]) -> SubmitReply | Refused:
-        async def each() -> AsyncIterator[SubmitPart]:
-            for part in parts:
-                yield part
-
         try:
             if self.spooler:
                 return await retry_forever(partial(self.spooler.submit, parts), Unavailable)
-            return await retry_forever(lambda: self._schedd.submit(each()), Unavailable)
+            return await retry_forever(lambda: self._schedd.submit(each_of(parts)), Unavailable)
         except Refused as refusal:
             return refusal
 

@@ -21,7 +21,7 @@ from condorlet.lang.dag.graph import Graph
 from condorlet.lang.dag.loading import fatal_warnings, load_dag
 from condorlet.lang.dag.options import Options
 from condorlet.lang.dag.settings import CONFIG_VARIABLE, LIMIT_KNOBS, Settings
-from condorlet.lang.macros import read_text
+from condorlet.lang.macros import escaped, read_text
 from condorlet.lang.submit.arguments import QuotingError, join_words, read_environment, write_environment
 from condorlet.model.dag.journal import Header, read_journal
 from condorlet.proto.schedd_pb2 import JobQuery
@@ -203,13 +203,13 @@ def _description(
     more = [*options.include_env, *config.words("DAGMAN_MANAGER_JOB_APPEND_GETENV")]
     commands = {
         "universe   ": "scheduler",
-        "executable ": literal_text(options.dagman),
+        "executable ": escaped(options.dagman),
         "getenv     ": "true" if "true" in map(str.lower, more) else ",".join([_GETENV, *more]),
-        "output     ": literal_text(options.file("lib.out")),
-        "error      ": literal_text(options.file("lib.err")),
-        "log        ": literal_text(options.file("dagman.log")),
-        "My.JobBatchName": options.batch_name and literal_text(unparse(options.batch_name.strip('"'))),
-        "My.JobBatchId": options.batch_id and literal_text(unparse(options.batch_id)),
+        "output     ": escaped(options.file("lib.out")),
+        "error      ": escaped(options.file("lib.err")),
+        "log        ": escaped(options.file("dagman.log")),
+        "My.JobBatchName": options.batch_name and escaped(unparse(options.batch_name.strip('"'))),
+        "My.JobBatchId": options.batch_id and escaped(unparse(options.batch_id)),
         "remove_kill_sig": "SIGUSR1",
         "My.OtherJobRemoveRequirements": '"DAGManJobId =?= $(cluster)"',
         "My.IsDaemonCore": "True" * has_port,
@@ -246,12 +246,7 @@ def _environment(options: Options, graph: Graph, environ: Mapping[str, str], cwd
 
 
 def attribute_line(name: str, value: str | int) -> str:
-    return f"My.{name} = {literal_text(unparse(value))}"
-
-
-def literal_text(text: str) -> str:
-    """The text, escaped so that it expands to itself in a submit description."""
-    return text.replace("$", "$(DOLLAR)")
+    return f"My.{name} = {escaped(unparse(value))}"
 
 
 def _quoted(text: str) -> str:

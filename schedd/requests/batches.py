@@ -7,6 +7,7 @@ from condorlet.errors import CondorletError
 from condorlet.proto.schedd_pb2 import SubmitEachReply, SubmitPart, SubmitReply
 from condorlet.proto.text import to_field
 from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.runtime.rpc.streams import each_of
 
 _MOST = 100
 
@@ -22,7 +23,7 @@ def check_count(count: int) -> int:
 async def submit_each(submit: Submit, parts: Sequence[SubmitPart]) -> SubmitEachReply:
     check_count(len(parts))
     reply = SubmitEachReply()
-    for outcome in await asyncio.gather(*(submit(_only(part)) for part in parts), return_exceptions=True):
+    for outcome in await asyncio.gather(*(submit(each_of([part])) for part in parts), return_exceptions=True):
         if isinstance(outcome, SubmitReply):
             reply.outcomes.add(queued=outcome)
         elif isinstance(outcome, CondorletError) and not isinstance(outcome, Unavailable):
@@ -30,7 +31,3 @@ async def submit_each(submit: Submit, parts: Sequence[SubmitPart]) -> SubmitEach
         else:
             raise outcome
     return reply
-
-
-async def _only(part: SubmitPart) -> AsyncIterator[SubmitPart]:
-    yield part

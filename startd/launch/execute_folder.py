@@ -7,13 +7,13 @@ import stat
 import tempfile
 from pathlib import Path
 
+from condorlet.client.folder.path_knobs import ROOTS_EXECUTE
 from condorlet.errors import InputError
 from condorlet.lang.config import Config
 from condorlet.startd.starter.identity import Account, acting_as
 from condorlet.trees import remove_tree
 
 _KNOB = "EXECUTE"
-_USUAL_PARENT = "/var/tmp"
 _PREFIX = "condorlet-execute-"
 
 
@@ -26,7 +26,7 @@ class ExecuteFolder:
     def __init__(self, state: Path, config: Config) -> None:
         self._place = config.place(_KNOB)
         chosen = config.get(_KNOB) if self._place else None
-        self.parent = Path(os.path.realpath(chosen or _USUAL_PARENT))
+        self.parent = Path(os.path.realpath(chosen or ROOTS_EXECUTE))
         self.path: Path
         self._link = state / "scratch"
         self._lock: int | None = None

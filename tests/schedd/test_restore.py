@@ -15,9 +15,9 @@ from condorlet.proto.common_pb2 import Ad, Empty
 from condorlet.proto.internal.spool_pb2 import LogPlace, LogRequest, SpoolPart
 from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.runtime.rpc.errors import Refused
+from condorlet.runtime.rpc.streams import each_of
 from support.local import CENTRAL, LocalPool
 from support.schedd import job, with_schedd
-from support.transfer import each_of
 
 WAITS = "until [ -e go ]; do /bin/sleep 0.05; done"
 

@@ -14,8 +14,8 @@ from condorlet.proto.internal.spool_pb2 import SpoolPart
 from condorlet.proto.schedd_pb2 import Claim, DemandRequest, MatchRequest, SlotMatch, SubmitPart
 from condorlet.runtime.clock import Clock
 from condorlet.runtime.rpc.callers import calling_as
+from condorlet.runtime.rpc.streams import each_of
 from support.local import LocalPool
-from support.transfer import each_of
 
 START = 1_800_000_000.0
 SLOT = {

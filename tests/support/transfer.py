@@ -146,8 +146,3 @@ class Watched:
 
         self.calls.append("store")
         return await self._files.store_output(passed_on())
-
-
-async def each_of(messages):
-    for message in messages:
-        yield message

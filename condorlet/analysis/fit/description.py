@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from condorlet.classad import ClassAd, Value, unparse
 from condorlet.lang.config import Config
+from condorlet.lang.macros import escaped
 from condorlet.lang.text import counted
 
 SIZE_KNOBS = {"Cpus": "NUM_CPUS", "Memory": "MEMORY", "Disk": "DISK"}
@@ -75,7 +76,7 @@ class Description:
             else:
                 yield knob, str(amount + reserved.get(resource, 0))
         for name, value in attributes.items():
-            yield name, unparse(value).replace("$", "$(DOLLAR)")
+            yield name, escaped(unparse(value))
         if attributes:
             yield "STARTD_ATTRS", " ".join(["$(STARTD_ATTRS)", *attributes])
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from condorlet.analysis.replay.history import ad_files
 from condorlet.classad import ERROR, UNDEFINED, ClassAd, unparse
 from condorlet.errors import InputError, Place
+from condorlet.lang.macros import escaped
 from condorlet.startd.scripted.launcher import DISK_KIB
 
 _SIZES = ("Cpus", "Memory", "Disk", "GPUs")
@@ -93,7 +94,7 @@ def _config(machine: str, slots: list[ClassAd], attributes: frozenset[str], sour
         key, value = name.lower(), whole[0].evaluate(name)
         is_lasting = not (key in _READ or key in _THE_NODES_OWN or key.startswith(_OF_THE_MOMENT))
         if key in attributes and is_lasting and value is not UNDEFINED and value is not ERROR:
-            advertised[name] = unparse(value).replace("$", "$(DOLLAR)")
+            advertised[name] = escaped(unparse(value))
     knobs |= advertised | {"STARTD_ATTRS": " ".join(["$(STARTD_ATTRS)", *advertised])}
     return "\n".join(f"{knob} = {value}" for knob, value in knobs.items())
 

@@ -16,7 +16,7 @@ from condorlet.analysis.replay.jobs import MEMORY_STEPS
 from condorlet.classad import ClassAd, Expr, Value, conjuncts, literal, references, unparse
 from condorlet.errors import InputError, Place
 from condorlet.lang.config import Config
-from condorlet.lang.macros import read_text
+from condorlet.lang.macros import escaped, read_text
 from condorlet.lang.submit import Description, read_submit
 from condorlet.model.job_terms import runs_beside_schedd
 
@@ -177,4 +177,4 @@ class Overlay:
 
 def _request_line(name: str, request: Value | Expr) -> str:
     unit = _UNITS.get(name, "") if type(request) is int else ""
-    return f"{_COMMANDS[name]} = {unparse(request).replace('$', '$(DOLLAR)')}{unit}"
+    return f"{_COMMANDS[name]} = {escaped(unparse(request))}{unit}"

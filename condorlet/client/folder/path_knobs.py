@@ -8,9 +8,12 @@ from condorlet.client.folder import PoolFolder, local_dir
 from condorlet.client.folder.launchers import common_folder
 from condorlet.client.folder.manifest import LOCAL, WORKER, Manifest
 from condorlet.lang.config import Config
+from condorlet.lang.macros import escaped
 
 SOURCE = "<condorlet>"
 """Where `condor_config_val -verbose` says that they are set, if no file has them."""
+ROOTS_EXECUTE = "/var/tmp"
+"""The default of EXECUTE for root's nodes in a shared pool."""
 
 ADDRESS_FILES = {
     "COLLECTOR": "$(LOG)/.collector_address",
@@ -27,7 +30,7 @@ def default_knobs(commands: Path, manifest: Manifest | None = None) -> dict[str,
     if manifest and manifest.is_of_master:
         knobs |= {f"{word}_ADDRESS_FILE": value for word, value in ADDRESS_FILES.items()}
     if manifest and _honours_execute(manifest):
-        knobs["EXECUTE"] = "/var/tmp"
+        knobs["EXECUTE"] = ROOTS_EXECUTE
     return knobs
 
 
@@ -38,8 +41,12 @@ def _honours_execute(manifest: Manifest) -> bool:
 
 def fixed_knobs(folder: PoolFolder, manifest: Manifest) -> dict[str, str]:
     """Those that hold whatever a configuration says."""
+
+    def log_of(daemon: str) -> str:
+        return f"$(LOG)/{folder.log_of(daemon).name}"
+
     daemons = manifest.daemons
-    knobs = {"DAEMON_LIST": " ".join(["MASTER", *daemons]), "MASTER_LOG": "$(LOG)/supervisor.log"}
+    knobs = {"DAEMON_LIST": " ".join(["MASTER", *daemons]), "MASTER_LOG": log_of("supervisor")}
     if not manifest.is_of_master:
         knobs |= {
             "LOCAL_DIR": as_value(folder.path),
@@ -50,11 +57,11 @@ def fixed_knobs(folder: PoolFolder, manifest: Manifest) -> dict[str, str]:
         queue = as_value(folder.state_of("schedd") / "queue.sqlite")
         # No file has the queue as text. A program that read lines from the database would wait for ever.
         knobs |= {"SPOOL": as_value(folder.spool), "HISTORY": queue, "JOB_QUEUE_LOG": ""}
-        knobs["SHADOW_LOG"] = "$(LOG)/schedd.log"
-    knobs |= {f"{word}_LOG": f"$(LOG)/{name}.log" for word, name in daemons.items()}
+        knobs["SHADOW_LOG"] = log_of("schedd")
+    knobs |= {f"{word}_LOG": log_of(name) for word, name in daemons.items()}
     for node in manifest.node_names[:1]:
-        knobs["STARTER_LOG"] = f"$(LOG)/{node}.log"
-    knobs |= {f"{node}.STARTD_LOG": f"$(LOG)/{node}.log" for node in manifest.node_names[1:]}
+        knobs["STARTER_LOG"] = log_of(node)
+    knobs |= {f"{node}.STARTD_LOG": log_of(node) for node in manifest.node_names[1:]}
     if not (_honours_execute(manifest) or manifest.ray_address):
         for number, node in enumerate(manifest.node_names):
             knobs[f"{node}.EXECUTE" if number else "EXECUTE"] = as_value(folder.state_of(node) / "execute")
@@ -84,7 +91,3 @@ def lines(knobs: Mapping[str, str]) -> str:
 def as_value(path: str | Path) -> str:
     """A path as a knob's value, in which a last space would be lost and a last backslash join lines."""
     return escaped(str(path)) + "/." * str(path).endswith((" ", "\t", "\\"))
-
-
-def escaped(path: str) -> str:
-    return path.replace("$", "$(DOLLAR)")

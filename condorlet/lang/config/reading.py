@@ -9,7 +9,7 @@ from typing import NamedTuple
 from condorlet.errors import InputError, Place
 from condorlet.lang.config.scope import ScopedMacros
 from condorlet.lang.config.values import to_boolean, to_words
-from condorlet.lang.macros import Line, Reader, hint_about
+from condorlet.lang.macros import Line, Reader, escaped, hint_about
 from condorlet.lang.macros.conditionals import simple_condition
 from condorlet.lang.macros.sources import Sources
 from condorlet.lang.text import trim
@@ -37,7 +37,7 @@ class Reading:
         self._sources = given.sources
         self._reader = Reader(macros, templates=_template, beside=True, sources=given.sources)
         if given.path:
-            macros.build_in("CONFIG_ROOT", str(given.path.parent).replace("$", "$(DOLLAR)"))
+            macros.build_in("CONFIG_ROOT", escaped(str(given.path.parent)))
         self._handle_other_lines(self._reader.read(given.text, given.source, given.path))
         self._read_local_sources()
         for text, source in given.last:

@@ -9,7 +9,7 @@ from condorlet.lang.codes import UNIVERSES
 from condorlet.lang.config.config import Config
 from condorlet.lang.config.edits import COMMANDS, BadExpression, Edit, Editor, parse_edit, split_command
 from condorlet.lang.config.values import to_expr
-from condorlet.lang.macros import ComplexCondition, Line, Macros, Reader, as_typed, logical_lines
+from condorlet.lang.macros import ComplexCondition, Line, Macros, Reader, as_typed, escaped, logical_lines
 from condorlet.lang.macros.reader import check_nesting, is_own_statement
 
 _BRACKETED_ORDER = (("copy_", "COPY"), ("delete_", "DELETE"), ("set_", "SET"), ("eval_set_", "EVALSET"))
@@ -55,7 +55,7 @@ class Transform:
             if name[:3].lower() != "my.":
                 return self._config.raw(name)
             item = job.get(name[3:])
-            return None if item is None else _as_macro(item if isinstance(item, str) else unparse(item))
+            return None if item is None else escaped(item if isinstance(item, str) else unparse(item))
 
         def decide(condition: ComplexCondition) -> bool:
             expr = to_expr("the condition", condition.text, condition.place)
@@ -77,14 +77,9 @@ class Transform:
                 continue
             if edit.command == "EVALMACRO":
                 value = editor.evaluate(edit)
-                macros.set(edit.name, _as_macro(value if isinstance(value, str) else unparse(value)))
+                macros.set(edit.name, escaped(value if isinstance(value, str) else unparse(value)))
             else:
                 yield edit
-
-
-def _as_macro(text: str) -> str:
-    """A job's own text, escaped so that it is never read as macros."""
-    return text.replace("$", "$(DOLLAR)")
 
 
 def load_transforms(config: Config) -> list[Transform]:

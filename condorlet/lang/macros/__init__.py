@@ -26,7 +26,7 @@ from condorlet.lang.macros.lines import logical_lines
 from condorlet.lang.macros.pasted import as_typed, doubt_about, hint_about
 from condorlet.lang.macros.reader import Reader
 from condorlet.lang.macros.table import Macros
-from condorlet.lang.macros.template import Macro
+from condorlet.lang.macros.template import Macro, escaped
 
 __all__ = [
     "TRUTH_WORDS",
@@ -37,6 +37,7 @@ __all__ = [
     "Reader",
     "as_typed",
     "doubt_about",
+    "escaped",
     "hint_about",
     "logical_lines",
     "read_stream",

@@ -141,3 +141,8 @@ def rewrite(template: Template, replace: Callable[[Reference | MacroCall], str |
             default = "" if part.default is None else ":" + rewrite(part.default, replace)
             pieces.append(f"$({rewrite(part.name, replace)}{default})")
     return "".join(pieces)
+
+
+def escaped(text: str) -> str:
+    """The text, written so that it expands to itself."""
+    return text.replace("$", "$(DOLLAR)")

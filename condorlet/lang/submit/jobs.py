@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from condorlet.classad import ClassAd
 from condorlet.errors import InputError
-from condorlet.lang.macros import Macro, Macros
+from condorlet.lang.macros import Macro, Macros, escaped
 from condorlet.lang.macros.compiled import CompiledMacro
 from condorlet.lang.macros.template import MacroCall, Reference, parse_template, rewrite
 from condorlet.lang.submit.ad_builder import AdBuilder, Item, Submission, same
@@ -196,7 +196,7 @@ class QueueExpander:
             known = self._macros.find(name)
             if (known and known.value) or part.source.startswith(("$ENV(", "$RANDOM_INTEGER(")):
                 return None
-            return part.source.replace("$", "$(DOLLAR)")
+            return escaped(part.source)
 
         stand_in = Macro(f"{body.name}/", rewrite(parse_template(body.value), spared), body.place)
         self._macros.definitions = self._macros.definitions | {stand_in.name.lower(): stand_in}

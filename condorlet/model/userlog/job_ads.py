@@ -9,10 +9,7 @@ from condorlet.model.userlog.event_ads import event_ad
 from condorlet.model.userlog.event_types import JobEventType as Kind
 from condorlet.model.userlog.reader import UserLog
 
-_STATUS_AFTER: dict[int, JobStatus] = {
-    Kind.EXECUTE: JobStatus.RUNNING,
-    Kind.JOB_UNSUSPENDED: JobStatus.RUNNING,
-    Kind.JOB_SUSPENDED: JobStatus.SUSPENDED,
+ENDS_OF_A_RUN: dict[int, JobStatus] = {
     Kind.JOB_TERMINATED: JobStatus.COMPLETED,
     Kind.JOB_ABORTED: JobStatus.REMOVED,
     Kind.JOB_HELD: JobStatus.HELD,
@@ -20,6 +17,13 @@ _STATUS_AFTER: dict[int, JobStatus] = {
     Kind.JOB_EVICTED: JobStatus.IDLE,
     Kind.SHADOW_EXCEPTION: JobStatus.IDLE,
     Kind.JOB_RECONNECT_FAILED: JobStatus.IDLE,
+}
+"""The events after which a job does not run, each with the status that it then has."""
+_STATUS_AFTER: dict[int, JobStatus] = {
+    Kind.EXECUTE: JobStatus.RUNNING,
+    Kind.JOB_UNSUSPENDED: JobStatus.RUNNING,
+    Kind.JOB_SUSPENDED: JobStatus.SUSPENDED,
+    **ENDS_OF_A_RUN,
 }
 _COPIED: dict[int, str] = {
     Kind.SUBMIT: "SubmitHost",

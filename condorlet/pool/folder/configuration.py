@@ -10,9 +10,10 @@ from pathlib import Path
 
 from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import LOCAL, Manifest, read_manifest
-from condorlet.client.folder.path_knobs import as_value, default_knobs, escaped, fixed_knobs, lines
+from condorlet.client.folder.path_knobs import as_value, default_knobs, fixed_knobs, lines
 from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.config import Config, load
+from condorlet.lang.macros import escaped
 from condorlet.runtime.files import replace_file
 
 _END = b"# condorlet rewrites the lines above. Lines added below are kept; condor_reconfig applies them.\n"

@@ -20,9 +20,10 @@ from condorlet.proto.internal.spool_pb2 import SpooledJobs, SpoolPart
 from condorlet.proto.schedd_pb2 import ActRequest, Selection, SubmitPart
 from condorlet.runtime.rpc.callers import calling_as
 from condorlet.runtime.rpc.errors import Forbidden, Refused, Unavailable
+from condorlet.runtime.rpc.streams import each_of
 from support.people import ANN, BOB, BOSS, NODE1, NODE2
 from support.schedd import job, with_schedd
-from support.transfer import contents, each_of
+from support.transfer import contents
 
 BASICS = {"JobStatus": 1, "Owner": "ann", "Iwd": "/home/ann", "Requirements": True}
 

@@ -10,11 +10,11 @@ from condorlet.proto.internal.spool_pb2 import SpoolPart
 from condorlet.proto.schedd_pb2 import SubmitPart
 from condorlet.runtime.rpc.callers import THE_POOL, calling_as
 from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.runtime.rpc.streams import each_of
 from condorlet.schedd.requests.followers import _Follower
 from support.people import ANN, BOB, NODE1
 from support.pools import COMPLETED, HELD
 from support.schedd import job, with_schedd
-from support.transfer import each_of
 
 MILLION = "x" * 1_000_000
 BASICS = {"JobStatus": 1, "Owner": "ann", "Iwd": "/home/ann", "Requirements": True}

@@ -9,8 +9,9 @@ import pytest
 from condorlet.classad import ClassAd
 from condorlet.lang.submit.match_time import expand_for_match
 from condorlet.proto.internal.files_pb2 import FilePart, Piece
+from condorlet.runtime.rpc.streams import each_of
 from condorlet.startd.files import Sandbox, TransferFailed
-from support.transfer import SUCCESS, Watched, contents, each_of, write
+from support.transfer import SUCCESS, Watched, contents, write
 
 
 async def failure(rig, **attributes):

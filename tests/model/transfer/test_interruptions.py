@@ -16,9 +16,10 @@ from condorlet.model.transfer import disk
 from condorlet.proto.internal.files_pb2 import FilePart, Piece, StorePart
 from condorlet.runtime.rpc.callers import THE_POOL, calling_as
 from condorlet.runtime.rpc.errors import Refused, Unavailable
+from condorlet.runtime.rpc.streams import each_of
 from condorlet.schedd.files import service
 from condorlet.startd.files import TransferFailed, calls
-from support.transfer import SUCCESS, Watched, contents, each_of, until, write
+from support.transfer import SUCCESS, Watched, contents, until, write
 
 THREE_PARTS = {"a": "new", "b": "x" * (5 << 19)}
 

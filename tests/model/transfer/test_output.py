@@ -7,8 +7,9 @@ import pytest
 
 from condorlet.proto.claims_pb2 import Exit
 from condorlet.proto.internal.files_pb2 import Caller, FilePart, Piece, StorePart
+from condorlet.runtime.rpc.streams import each_of
 from condorlet.startd.files import TransferFailed
-from support.transfer import SUCCESS, Watched, contents, each_of, write
+from support.transfer import SUCCESS, Watched, contents, write
 
 STANDARD = {"_condor_stdout": "out", "_condor_stderr": "err"}
 

@@ -7,8 +7,9 @@ import os
 import pytest
 
 from condorlet.proto.internal.files_pb2 import Caller
+from condorlet.runtime.rpc.streams import each_of
 from condorlet.startd.files import TransferFailed
-from support.transfer import SUCCESS, Watched, contents, each_of, until, write
+from support.transfer import SUCCESS, Watched, contents, until, write
 
 CHECKPOINTING = {"SuccessCheckpointExitCode": 85, "WantFTOnCheckpoint": True, "Out": "o"}
 EVICTING = {"WhenToTransferOutput": "ON_EXIT_OR_EVICT", "Out": "o"}

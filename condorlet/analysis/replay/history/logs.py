@@ -13,17 +13,9 @@ from condorlet.errors import CondorletError, InputError, Place
 from condorlet.lang.codes import JobStatus, Overuse, Reason
 from condorlet.model.userlog.event_ads import event_ad
 from condorlet.model.userlog.event_types import JobEventType as Kind
+from condorlet.model.userlog.job_ads import ENDS_OF_A_RUN
 from condorlet.model.userlog.reader import events_in
 
-_ENDS_OF_A_RUN: dict[int, JobStatus] = {
-    Kind.JOB_TERMINATED: JobStatus.COMPLETED,
-    Kind.JOB_ABORTED: JobStatus.REMOVED,
-    Kind.JOB_HELD: JobStatus.HELD,
-    Kind.JOB_RELEASED: JobStatus.IDLE,
-    Kind.JOB_EVICTED: JobStatus.IDLE,
-    Kind.SHADOW_EXCEPTION: JobStatus.IDLE,
-    Kind.JOB_RECONNECT_FAILED: JobStatus.IDLE,
-}
 _RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _HALF_A_YEAR = 183 * 86400
 
@@ -60,8 +52,8 @@ class _LoggedJob:
                 self._stopped(event.integer("HoldReasonCode"), event.integer("HoldReasonSubCode"))
             case Kind.JOB_TERMINATED:
                 self._terminated(event)
-        if kind in _ENDS_OF_A_RUN:
-            ad.update({"LastJobStatus": ad["JobStatus"], "JobStatus": _ENDS_OF_A_RUN[kind]})
+        if kind in ENDS_OF_A_RUN:
+            ad.update({"LastJobStatus": ad["JobStatus"], "JobStatus": ENDS_OF_A_RUN[kind]})
             if self._began is not None:
                 ad["LastRemoteWallClockTime"], self._began = max(when - self._began, 0), None
 
