@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from condorlet import __version__
 from condorlet.client.command_names import HTCONDOR_COMMANDS
+from condorlet.client.folder import one_reading
 from condorlet.client.own_environment import undo_coercion
 from condorlet.errors import CondorletError
 
@@ -122,7 +123,8 @@ def main(argv: list[str] | None = None) -> int:
     _pass_any_bytes_through()
     try:
         try:
-            return _dispatch(sys.argv[1:] if argv is None else argv)
+            with one_reading.for_a_command():
+                return _dispatch(sys.argv[1:] if argv is None else argv)
         finally:
             sys.stdout.flush()
     except SystemExit as stop:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -125,3 +126,14 @@ def test_another_config_with_the_same_local_dir_is_refused(running):
     assert "already running." in running.run("condor_master").stderr
     done = running.run("condor_master", "-config", other, check=False)
     assert done.returncode == 1 and f"from {running.config}" in done.stderr
+
+
+def test_a_command_reads_the_users_configuration_once(running):
+    running.write(
+        "counted", f"include : {running.config}\ninclude command : /bin/sh -c 'echo >> @WORK@/reads'"
+    )
+    running.write("job.sub", "executable = /bin/true\nqueue 0")
+    with mock.patch.dict(running.env, CONDOR_CONFIG=str(running.work / "counted")):
+        running.run("condor_submit", "-dry-run", "-", "job.sub")
+        running.run("condor_who")
+    assert len(running.read("reads")) == 2

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from condorlet.client.folder import PoolFolder
+from condorlet.client.folder import PoolFolder, one_reading
 from condorlet.client.folder.manifest import Manifest
 from condorlet.lang.config import Config, load
 from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
@@ -20,7 +20,8 @@ _NODE_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,99}")
 
 def load_named(named: str, environ: Mapping[str, str]) -> Config:
     """The configuration that this value of CONDOR_CONFIG stands for."""
-    return load(None if named == "ONLY_ENV" else Path(named), environ)
+    file = None if named == "ONLY_ENV" else Path(named)
+    return one_reading.remembered((named, frozenset(environ.items())), lambda: load(file, environ))
 
 
 def pool_of(named: str, environ: Mapping[str, str]) -> PoolFolder | None:
