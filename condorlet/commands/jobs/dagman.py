@@ -47,7 +47,8 @@ def _own_pool(job_ad: Path) -> PoolFolder:
 
 async def _run(folder: PoolFolder, job_ad: bytes, argv: list[str]) -> int:
     from condorlet.client.client import owner_credentials
-    from condorlet.dagman.manager import ManagerContext, manage
+    from condorlet.dagman.manager import ManagerContext
+    from condorlet.dagman.program import manage
     from condorlet.dagman.schedd_calls import own_job
     from condorlet.runtime.rpc.peers import GrpcNetwork
 
@@ -68,7 +69,8 @@ async def _run_in_shadow(shadow: ShadowFolder, job_ad: bytes, argv: list[str]) -
     from condorlet.client.remote import Unreachable
     from condorlet.client.routes import client_of_login
     from condorlet.client.spooling.records import Records
-    from condorlet.dagman.manager import ManagerContext, manage
+    from condorlet.dagman.manager import ManagerContext
+    from condorlet.dagman.program import manage
     from condorlet.dagman.schedd_calls import own_job
     from condorlet.dagman.spooler import NodeSpooler
     from condorlet.runtime.rpc.peers import GrpcNetwork

@@ -42,7 +42,8 @@ class ManagerRuntime:
         self._fatal_signal = 0
 
     async def run(self, launch: Launch) -> Exit:
-        from condorlet.dagman.manager import ManagerContext, manage
+        from condorlet.dagman.manager import ManagerContext
+        from condorlet.dagman.program import manage
 
         network, address = self._network, self._address
         job, command = launch.job, launch.command
