@@ -18,8 +18,7 @@ from condorlet.pool.supervisor import shutdown
 from condorlet.pool.supervisor.launch import SupervisorProcess
 from condorlet.proto.common_pb2 import Empty
 from condorlet.proto.schedd_pb2 import NewClusterReply
-from support.borrowed import BorrowedHost
-from support.pools import clean_environment, run_in_process
+from support.pools import BorrowedHost, clean_environment, run_in_process
 from support.threaded import threaded_pool
 
 HELD_JOB = "executable = /bin/true\nhold = true\nqueue"

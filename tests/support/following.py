@@ -13,9 +13,8 @@ from pathlib import Path
 from unittest import mock
 
 from condorlet.pool.supervisor.shutdown import stop_pool
-from support.borrowed import BorrowedHost
 from support.manual import ROOT
-from support.pools import clean_environment, run_in_process
+from support.pools import BorrowedHost, clean_environment, run_in_process
 
 _OURS = re.compile(r"condorlet|condor_\w+|classad_eval")
 _FOR_A_SHELL = re.compile(r"[$`|&;<>*]")

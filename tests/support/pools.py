@@ -178,3 +178,28 @@ class Pool:
         attrs = ["ClusterId", "ProcId", "JobStatus", "NumJobStarts", "HoldReason"]
         queue = self.run("condor_q", "-allusers", "-af:h", *attrs, check=False)
         return queue.stdout[:2000] + queue.stderr + self.run("condorlet", "logs", check=False).stdout[-6000:]
+
+
+class BorrowedHost(contextlib.AbstractContextManager):
+    """The tests' supervisor, as a command that would start its own sees it.
+
+    `on_start` is told each pool's folder. A pool that has not been detached is stopped on exit.
+    """
+
+    def __init__(self, host, on_start=lambda _folder: None):
+        self._host = host
+        self._on_start = on_start
+        self._attached = None
+
+    def start(self, pool, **options):
+        self._on_start(pool.folder)
+        remarks = self._host.start(pool, **options)
+        self._attached = pool.folder
+        return remarks
+
+    def detach(self):
+        self._attached = None
+
+    def __exit__(self, *_):
+        if self._attached:
+            stop_pool(self._attached)

@@ -18,8 +18,7 @@ from condorlet.pool.daemons.ports import HeldPort
 from condorlet.pool.supervisor.launch import SupervisorProcess
 from condorlet.runtime.security.addresses import HEAD_PARTS, address_of
 from condorlet.runtime.security.authority import Authority
-from support.borrowed import BorrowedHost
-from support.pools import Pool
+from support.pools import BorrowedHost, Pool
 
 
 def free_ports(host="127.0.0.1"):
