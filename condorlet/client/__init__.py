@@ -9,6 +9,7 @@
     shadow_folder, shared_disk    starting a login's shadow; whether its jobs can use their files in place
     master, remote_knobs          turning a pool's daemons off and on; a remote daemon's configuration
     chirp                         a running job's calls to its node
+    one_reading                   has a command read the user's own configuration once
 
 It may import `runtime` and the packages below that. It imports no daemon, nothing of `pool` and no Ray, and
 this file imports nothing, so that a command loads only what it uses.

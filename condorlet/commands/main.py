@@ -11,8 +11,8 @@ import sys
 from typing import NamedTuple
 
 from condorlet import __version__
+from condorlet.client import one_reading
 from condorlet.client.command_names import HTCONDOR_COMMANDS
-from condorlet.client.folder import one_reading
 from condorlet.client.own_environment import undo_coercion
 from condorlet.errors import CondorletError
 

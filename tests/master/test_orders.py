@@ -135,5 +135,5 @@ def test_a_command_reads_the_users_configuration_once(running):
     running.write("job.sub", "executable = /bin/true\nqueue 0")
     with mock.patch.dict(running.env, CONDOR_CONFIG=str(running.work / "counted")):
         running.run("condor_submit", "-dry-run", "-", "job.sub")
-        running.run("condor_who")
+        running.run("condor_who", "-daemons")
     assert len(running.read("reads")) == 2

@@ -1,7 +1,7 @@
 """The pool folder: where things are in it, and how a command finds the pool that runs there.
 
 Every command loads this package, so it imports no gRPC and no protobuf, and nothing else of `client`
-but `command_names`.
+but `command_names` and `one_reading`.
 """
 
 from __future__ import annotations

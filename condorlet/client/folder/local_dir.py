@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from condorlet.client.folder import PoolFolder, one_reading
+from condorlet.client import one_reading
+from condorlet.client.folder import PoolFolder
 from condorlet.client.folder.manifest import Manifest
 from condorlet.lang.config import Config, load
 from condorlet.runtime.roles import CENTRAL_DAEMONS, is_node
