@@ -54,7 +54,7 @@ def play(jobs: int, *, singly: bool, nodes: int = NODES, most: float = math.inf)
     def is_over() -> bool:
         return kinds[JobEvent.TERMINATED] >= most
 
-    with contextlib.closing(SimulatedEngine(config, nodes)) as engine:
+    with contextlib.closing(SimulatedEngine(config, nodes, faultless=True)) as engine:
         client, shared = engine.client, _shared_ad(engine)
         engine.watch(lambda events: kinds.update(event.kind for _, event in events))
         began = time.perf_counter()

@@ -139,7 +139,8 @@ class CollectorService:
             self._notifier.wake()
 
     async def _notify(self) -> None:
-        await self._context.negotiator.wake(WakeRequest(needs_slots=self._fetched_version is None))
+        request = WakeRequest(needs_slots=self._fetched_version is None, slots_changed=True)
+        await self._context.negotiator.wake(request)
 
     def _watch(self, source: str) -> None:
         """Set the timer that expires a daemon's ads. An earlier timer is kept: it costs only a check."""

@@ -51,6 +51,8 @@ log = logging.getLogger(__name__)
 
 _FETCH_DEADLINE = 30.0
 _SAVE_DELAY = 1.0
+_FOLLOW_UP = 0.02
+"""Seconds until the cycle that charges for new claims and reviews them. By then they have their jobs."""
 _WAIT_IN_A_JUMP = 0.5
 """A jump does not go on before the cycle has run, so one cycle can wait for all the news of a moment."""
 _ACCOUNTS_PER_PAGE = 500
@@ -76,6 +78,8 @@ class NegotiatorService:
         """Grows with each new configuration and each edit of an account."""
         self._needs_slots = True
         """Whether the next cycle is likely to read the slots. If not, it begins without their changes."""
+        self._slots_are_fresh_until = -math.inf
+        """The liveness time until which the collector need not be asked, unless it tells of a change."""
         self._ignored_jobs = False
         """What the collector was last told of `Matcher.ignores_jobs`."""
         self._slots_missing_until = -math.inf
@@ -135,6 +139,8 @@ class NegotiatorService:
 
     async def wake(self, request: WakeRequest, /) -> Empty:
         self._needs_slots |= request.needs_slots
+        if request.slots_changed:
+            self._slots_are_fresh_until = -math.inf
         if self._context.clock.is_jumping():
             self._cycles.wake_soon(_WAIT_IN_A_JUMP)
         else:
@@ -202,11 +208,13 @@ class NegotiatorService:
         """`with_slots` fetches the slots' changes even if the plan will not read them."""
         began = liveness_time()
         self._cycles_run += 1
+        if with_slots:
+            self._slots_are_fresh_until = -math.inf
         with_slots, self._needs_slots = with_slots or self._needs_slots, False
         try:
             await self._fetch_and_plan(with_slots)
         except BaseException:
-            self._needs_slots = True
+            self._needs_slots, self._slots_are_fresh_until = True, -math.inf
             raise
         finally:
             self._cycle_seconds += liveness_time() - began
@@ -214,9 +222,10 @@ class NegotiatorService:
     async def _fetch_and_plan(self, with_slots: bool) -> None:
         snapshot = self._snapshot
         now = await self._fetch(with_slots)
-        if not with_slots and self._plan_reads_slots():
+        if not with_slots and self._plan_reads_slots() and self._may_lack_slots():
             now = await self._fetch(with_slots=True)
         if self._ignored_jobs != self._matcher.ignores_jobs:
+            self._slots_are_fresh_until = -math.inf
             now = await self._fetch(with_slots=True)  # so that the nodes hear of it with their next jobs
         if self._accountant.end_leases(now):
             self._rules_version += 1
@@ -226,7 +235,7 @@ class NegotiatorService:
             self._accountant.observe(((usage.submitter, usage.weight, count) for usage, count in usages), now)
         if snapshot.claims or self._accountant.unsaved(now):
             self._saver.wake_within(_SAVE_DELAY)
-        matched = 0
+        matched, has_retired = 0, False
         if not snapshot.autoclusters and not snapshot.claims:
             # There is nothing to place or retire. Whoever asks for the state has a plan made then.
             snapshot.reservations.observe(now, self._settings.min_interval)
@@ -239,16 +248,22 @@ class NegotiatorService:
                 return  # the rules changed meanwhile, which has woken another cycle
             self._plan = None if current.matches or current.retire else current
             self._plan_expires, matched = current.expires, len(current.matches)
+            has_retired = bool(current.retire)
             await self._send(current)
         # The jobs that were just matched stay in the snapshot until the next cycle, but wait no more.
         has_placed_all = 0 < matched == sum(job.idle for job in snapshot.autoclusters.values())
         self._needs_slots |= self._plan_reads_slots() and not has_placed_all
+        if matched or (has_retired and snapshot.reservations.open_until):
+            self._cycles.wake_soon(_FOLLOW_UP)
         self._set_timer(now)
 
     def _plan_reads_slots(self) -> bool:
         """With no idle jobs, a plan reads them only for the pool's size, which sets the groups' quotas."""
         snapshot = self._snapshot
         return bool(snapshot.autoclusters or (snapshot.claims and len(self._settings.groups.all) > 1))
+
+    def _may_lack_slots(self) -> bool:
+        return liveness_time() >= self._slots_are_fresh_until
 
     async def _fetch(self, with_slots: bool) -> float:
         """Bring the snapshot and the matcher up to date, and return the time that they stand at.
@@ -257,7 +272,7 @@ class NegotiatorService:
         """
         snapshot, context = self._snapshot, self._context
         async with asyncio.timeout(_FETCH_DEADLINE):
-            if with_slots:
+            if with_slots and self._may_lack_slots():
                 await self._fetch_slots()
             while True:
                 significant = self._matcher.significant
@@ -274,6 +289,7 @@ class NegotiatorService:
 
     async def _fetch_slots(self) -> None:
         snapshot, context = self._snapshot, self._context
+        self._slots_are_fresh_until = liveness_time() + self._settings.interval
         since = ChangesRequest(cursor=snapshot.cursor, ignores_jobs=self._matcher.ignores_jobs)
         changes = [page async for page in context.collector.changes(since)]
         if changes[0].reset and snapshot.cursor:
@@ -287,7 +303,7 @@ class NegotiatorService:
         if current.matches or current.retire:
             request = MatchRequest(epoch=snapshot.epoch, round=snapshot.round, retire=current.retire)
             for match, alike in itertools.groupby(current.matches[:MOST_MATCHES]):
-                message = _message(match)
+                message = _message(match, ignores_jobs=self._matcher.ignores_jobs)
                 for _ in alike:
                     message.claim.id = f"{self._context.nonce:x}.{next(self._claim_numbers)}"
                     request.matches.append(message)
@@ -327,7 +343,7 @@ class NegotiatorService:
             log.warning("%s", problem)
 
 
-def _message(match: Match) -> SlotMatch:
+def _message(match: Match, *, ignores_jobs: bool) -> SlotMatch:
     """The message for a match, complete but for the claim's id."""
     message = SlotMatch(autocluster=match.job.id, address=match.slot.address)
     claim = message.claim
@@ -335,6 +351,7 @@ def _message(match: Match) -> SlotMatch:
     claim.submitter, claim.weight = match.job.submitter, match.fit.weight
     claim.group = match.group.name if match.group.parent else ""
     claim.regrouped = match.regrouped
+    claim.foreseen = ignores_jobs and match.fit.until == math.inf and match.slot.divides_plainly
     for name, amount in match.fit.size:
         claim.resources[name] = amount
     for name, amount in match.fit.limits:

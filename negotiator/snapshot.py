@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
@@ -16,6 +16,8 @@ from condorlet.proto.collector_pb2 import ChangesPage
 from condorlet.proto.schedd_pb2 import Claim, DemandPage
 
 _HEAVIEST = 1e12
+KEPT_AUTOCLUSTERS = 64
+"""How many autoclusters are kept after their last job, since a workflow's next job is usually alike."""
 
 _T = TypeVar("_T")
 
@@ -55,6 +57,12 @@ class Slot:
     @cached_property
     def size(self) -> Resources:
         return size_of(self.ad)
+
+    @cached_property
+    def divides_plainly(self) -> bool:
+        """Whether a claim's amounts alone tell what is left of the slot, and the weights of its parts."""
+        has_devices = any(f"Available{name}" in self.ad for name in self.size)
+        return self.partitionable and not has_devices and str(self.ad.get("SlotWeight")).lower() == "cpus"
 
     @cached_property
     def current_rank(self) -> float:
@@ -100,7 +108,12 @@ class ClaimUsage(NamedTuple):
 
     @classmethod
     def of(cls, claim: Claim) -> ClaimUsage:
-        return cls(claim.submitter, claim.weight, tuple(sorted(claim.limits.items())), tuple(claim.preempts))
+        return cls(claim.submitter, claim.weight, _sorted(claim.limits), tuple(claim.preempts))
+
+
+def _sorted(amounts: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    """Several times faster than sorting the `items` of a message's field."""
+    return tuple([(name, amounts[name]) for name in sorted(amounts)])
 
 
 class ChangeLog(Generic[_T]):
@@ -131,7 +144,10 @@ class Snapshot:
         self.slots_on: dict[str, dict[str, Slot]] = {}
         """By node, and then by the key of the slot's ad."""
         self.autoclusters: dict[int, Autocluster] = {}
+        self._emptied: dict[int, Autocluster] = {}
         self.claims: dict[str, Claim] = {}
+        self.sizes: dict[str, tuple[tuple[str, float], ...]] = {}
+        """Each claim's resources, sorted by name."""
         self.claims_on: dict[str, dict[str, Claim]] = {}
         self.changed_nodes = ChangeLog[str]()
         """The nodes whose slots or claims have changed."""
@@ -167,7 +183,7 @@ class Snapshot:
 
     def apply_demand(self, pages: Sequence[DemandPage]) -> None:
         if pages[0].epoch != self.epoch:
-            self.autoclusters, self.reservations = {}, Reservations()
+            self.autoclusters, self._emptied, self.reservations = {}, {}, Reservations()
             self.demand_version += 1
             for node in self.claims_on:
                 self.changed_nodes.note(node)  # its retired claims are retired no longer
@@ -189,13 +205,16 @@ class Snapshot:
             else known.keys() - rows.keys()
         )
         for id in gone:
-            del known[id]
+            self._emptied[id] = known.pop(id)
             self.demand_version += 1
+        while len(self._emptied) > KEPT_AUTOCLUSTERS:
+            del self._emptied[next(iter(self._emptied))]
         for id, row in rows.items():
             if not row.idle:
                 continue
             if row.HasField("ad"):
-                known[id] = Autocluster(id, row.submitter, decode(row.ad.json))
+                known[id] = self._emptied.pop(id, None) or Autocluster(id, row.submitter, decode(row.ad.json))
+                known[id].idle = 0
             job, order = known[id], ([-each for each in row.priority], row.first.cluster, row.first.proc)
             if (job.idle, job.order) != (row.idle, order):
                 job.idle, job.order = row.idle, order
@@ -210,7 +229,7 @@ class Snapshot:
             ended = [id for id, claim in self.claims.items() if sent.get(id) != claim]
         for id in ended:
             claim_usage = ClaimUsage.of(claim := self.claims.pop(id))
-            del self.claims_on[claim.node][id]
+            del self.claims_on[claim.node][id], self.sizes[id]
             if id not in sent:
                 self.reservations.claim_ended(id)
             self.changed_nodes.note(claim.node)
@@ -220,6 +239,7 @@ class Snapshot:
         begun = {id: claim for id, claim in sent.items() if id not in self.claims}
         for id, claim in begun.items():
             self.claims[id] = self.claims_on.setdefault(claim.node, {})[id] = claim
+            self.sizes[id] = _sorted(claim.resources)
             self.changed_nodes.note(claim.node)
             self.claim_usages[ClaimUsage.of(claim)] += 1
         if begun or ended:

@@ -75,20 +75,22 @@ class Start(_message.Message):
     def __init__(self, attempt: _Optional[int] = ..., job: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ..., claim: _Optional[str] = ..., new_claim: _Optional[_Union[NewClaim, _Mapping]] = ..., lease: _Optional[float] = ...) -> None: ...
 
 class NewClaim(_message.Message):
-    __slots__ = ("slot", "submitter", "group", "preempts", "cause", "regrouped")
+    __slots__ = ("slot", "submitter", "group", "preempts", "cause", "regrouped", "foreseen")
     SLOT_FIELD_NUMBER: _ClassVar[int]
     SUBMITTER_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
     PREEMPTS_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     REGROUPED_FIELD_NUMBER: _ClassVar[int]
+    FORESEEN_FIELD_NUMBER: _ClassVar[int]
     slot: str
     submitter: str
     group: str
     preempts: _containers.RepeatedScalarFieldContainer[str]
     cause: _common_pb2.Cause
     regrouped: bool
-    def __init__(self, slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., regrouped: _Optional[bool] = ...) -> None: ...
+    foreseen: bool
+    def __init__(self, slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., regrouped: _Optional[bool] = ..., foreseen: _Optional[bool] = ...) -> None: ...
 
 class Stop(_message.Message):
     __slots__ = ("attempt", "hard")

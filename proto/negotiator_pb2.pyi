@@ -9,10 +9,12 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class WakeRequest(_message.Message):
-    __slots__ = ("needs_slots",)
+    __slots__ = ("needs_slots", "slots_changed")
     NEEDS_SLOTS_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_CHANGED_FIELD_NUMBER: _ClassVar[int]
     needs_slots: bool
-    def __init__(self, needs_slots: _Optional[bool] = ...) -> None: ...
+    slots_changed: bool
+    def __init__(self, needs_slots: _Optional[bool] = ..., slots_changed: _Optional[bool] = ...) -> None: ...
 
 class AnalyzeRequest(_message.Message):
     __slots__ = ("job", "reverse", "machine")

@@ -422,7 +422,7 @@ class Autocluster(_message.Message):
     def __init__(self, id: _Optional[int] = ..., submitter: _Optional[str] = ..., idle: _Optional[int] = ..., first: _Optional[_Union[_common_pb2.JobId, _Mapping]] = ..., priority: _Optional[_Iterable[int]] = ..., ad: _Optional[_Union[_common_pb2.Ad, _Mapping]] = ...) -> None: ...
 
 class Claim(_message.Message):
-    __slots__ = ("id", "node", "slot", "submitter", "group", "resources", "weight", "limits", "preempts", "cause", "regrouped")
+    __slots__ = ("id", "node", "slot", "submitter", "group", "resources", "weight", "limits", "preempts", "cause", "regrouped", "foreseen")
     class ResourcesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -448,6 +448,7 @@ class Claim(_message.Message):
     PREEMPTS_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     REGROUPED_FIELD_NUMBER: _ClassVar[int]
+    FORESEEN_FIELD_NUMBER: _ClassVar[int]
     id: str
     node: str
     slot: str
@@ -459,7 +460,8 @@ class Claim(_message.Message):
     preempts: _containers.RepeatedScalarFieldContainer[str]
     cause: _common_pb2.Cause
     regrouped: bool
-    def __init__(self, id: _Optional[str] = ..., node: _Optional[str] = ..., slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., resources: _Optional[_Mapping[str, float]] = ..., weight: _Optional[float] = ..., limits: _Optional[_Mapping[str, float]] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., regrouped: _Optional[bool] = ...) -> None: ...
+    foreseen: bool
+    def __init__(self, id: _Optional[str] = ..., node: _Optional[str] = ..., slot: _Optional[str] = ..., submitter: _Optional[str] = ..., group: _Optional[str] = ..., resources: _Optional[_Mapping[str, float]] = ..., weight: _Optional[float] = ..., limits: _Optional[_Mapping[str, float]] = ..., preempts: _Optional[_Iterable[str]] = ..., cause: _Optional[_Union[_common_pb2.Cause, _Mapping]] = ..., regrouped: _Optional[bool] = ..., foreseen: _Optional[bool] = ...) -> None: ...
 
 class Avoid(_message.Message):
     __slots__ = ("node", "autocluster")

@@ -48,6 +48,7 @@ from condorlet.schedd.state.journal import Journal
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
 from condorlet.schedd.state.validation import validate
+from condorlet.schedd.state.volatile import VolatileStore
 from condorlet.schedd.upkeep import Upkeep
 from condorlet.schedd.userlog.event_log import EventLog
 from condorlet.schedd.userlog.writer import UserLogs
@@ -117,7 +118,8 @@ class ScheddService:
         }
 
     async def start(self) -> None:
-        self._store = Store(self._context.folder / "queue.sqlite", self._context.connect_database)
+        kind = Store if self._context.may_restart else VolatileStore
+        self._store = kind(self._context.folder / "queue.sqlite", self._context.connect_database)
         self._store.history_limit = self._settings.history_limit
         self._store.epochs.limit = self._settings.epoch_limit
         self._store.outbox.nonce = self._context.nonce

@@ -65,6 +65,8 @@ class Node:
         self.advertiser = Advertiser(context, self._ads, matched=True)
         self.claims: dict[str, Claim] = {}
         self._preempting: dict[str, PreemptingClaim] = {}
+        self._unshown: set[str] = set()
+        """The foreseen claims that no ad has shown. The negotiator needs no ad to learn of their end."""
         self._node_context = NodeContext(context, launcher, self.sync)
         slots = (Slot(f"slot{p.number}@{context.name}", p, context.clock.now()) for p in self._layout.slots)
         self.slots = {slot.name: slot for slot in slots}
@@ -117,6 +119,7 @@ class Node:
             slot.configure(ad, slot_settings, self._backfill.start if self._backfill else None)
 
     def _ads(self) -> dict[str, ClassAd]:
+        self._unshown.clear()
         ads = {"": self._ad}
         for slot in self.slots.values():
             ads[slot.name] = slot.advertised()
@@ -148,11 +151,15 @@ class Node:
 
     def leases(self) -> dict[str, float]:
         held = {name: claim.lease for name, claim in self.claims.items()}
-        return held | {name: preempting.lease for name, preempting in self._preempting.items()}
+        for name, preempting in self._preempting.items():
+            held[name] = preempting.lease
+        return held
 
     def attempts(self) -> list[int]:
         running = [claim.attempt.number for claim in self.claims.values() if claim.attempt]
-        return running + [preempting.start.attempt for preempting in self._preempting.values()]
+        for preempting in self._preempting.values():
+            running.append(preempting.start.attempt)
+        return running
 
     def expire(self, silence: float) -> None:
         reason = "The job's lease expired: the node could not reach the schedd"
@@ -214,7 +221,11 @@ class Node:
                 self._admit(preempting.start, preempting.job, [])
         self._review_if_free(claim.slot.parent or claim.slot)
         self._notice_if_drained()
-        self.advertiser.changed()
+        if claim.id in self._unshown:
+            self._unshown.remove(claim.id)
+            self.advertiser.changed_as_foreseen()
+        else:
+            self.advertiser.changed()
         if self.sync.has_reports():  # otherwise the schedd has ended the claim, and need not be told
             self.sync.wake()
 
@@ -289,7 +300,11 @@ class Node:
             if self._backfill:
                 claim.note_draining(accepted_meanwhile=True)
             self._review_if_free(slot)
-        self.advertiser.changed()
+        if start.new_claim.foreseen:
+            self._unshown.add(start.claim)
+            self.advertiser.changed_as_foreseen()
+        else:
+            self.advertiser.changed()
 
     def _victims(self, slot: Slot, job: ClassAd, preempts: list[str]) -> list[Claim]:
         """The claims that a job must preempt, without those that have already ended."""

@@ -163,14 +163,14 @@ class ScheddSync:
         sent_at = self._lease_clock.now()
         # A lost message must leave time to try again within the lease.
         least, most = _REPLY_TIMEOUT
-        async with asyncio.timeout(max(min([most, *(lease / 3 for lease in leases.values())]), least)):
+        async with asyncio.timeout(max(min(min(leases.values(), default=math.inf) / 3, most), least)):
             reply = await self._context.schedd.sync(request)
         self._renewed_at = sent_at
         self._drop_delivered(len(request.reports))
         more = reply.more or bool(self._outbox and request.ByteSize() >= _MAX_REPORT_BYTES)
         if reply.schedd_nonce != self._schedd_nonce:
             self._schedd_nonce, self._clusters = reply.schedd_nonce, {}
-        for number in sorted(reply.clusters):
+        for number in sorted(reply.clusters) if reply.start else ():
             ad = decode(text := reply.clusters[number].json)
             self._clusters[number] = _Cluster(ad, "$$(" in text and has_own_references(ad))
         self._node.carry_out(reply)
@@ -191,7 +191,10 @@ class ScheddSync:
                 break
             reports.append(report)
             size += report.ByteSize()
-        left_over = (report.attempt for report in itertools.islice(self._outbox, len(reports), None))
+        attempts = self._node.attempts()
+        if len(reports) < len(self._outbox):
+            left_over = (report.attempt for report in itertools.islice(self._outbox, len(reports), None))
+            attempts = list(dict.fromkeys([*attempts, *left_over]))
         self._sequence += 1
         return SyncRequest(
             node=self._context.name,
@@ -199,7 +202,7 @@ class ScheddSync:
             incarnation=self._context.incarnation,
             sequence=self._sequence,
             claims=claims,
-            attempts=list(dict.fromkeys([*self._node.attempts(), *left_over])),
+            attempts=attempts,
             reports=reports,
             known_clusters=list(self._clusters),
             schedd_nonce=self._schedd_nonce,
@@ -216,7 +219,7 @@ class ScheddSync:
         """Set the timer for the shortest lease that is longer than `expired`, and return that lease."""
         if self._expiry:
             self._expiry.cancel()
-        shortest = min((each for each in self._node.leases().values() if each > expired), default=math.inf)
+        shortest = min([each for each in self._node.leases().values() if each > expired], default=math.inf)
         end = self._renewed_at + shortest
         if end < math.inf:
             self._expiry = self._lease_clock.call_at(end, lambda: self._expire(shortest))

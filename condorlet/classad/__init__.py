@@ -29,6 +29,7 @@ ENGINE.evaluate, ENGINE.unparse = evaluate, unparse
 _LOADED_ON_USE = {
     "decode": "wire",
     "encode": "wire",
+    "encode_added": "wire",
     "encode_flat": "wire",
     "excess_in": "sizes",
     "format_json": "formats",
@@ -51,7 +52,7 @@ if TYPE_CHECKING:
     from condorlet.classad.sizes import excess_in
     from condorlet.classad.timing import next_change
     from condorlet.classad.values import Value
-    from condorlet.classad.wire import decode, encode, encode_flat
+    from condorlet.classad.wire import decode, encode, encode_added, encode_flat
 else:
     # A real union, so that `Value | Expr` works in annotations that are evaluated.
     Value = bool | int | float | str | list | ClassAd | AbsTime | RelTime | type(UNDEFINED)
@@ -78,6 +79,7 @@ __all__ = [
     "conjuncts",
     "decode",
     "encode",
+    "encode_added",
     "encode_flat",
     "excess_in",
     "format_json",

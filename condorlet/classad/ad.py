@@ -17,7 +17,6 @@ HIDDEN: Final = Special("HIDDEN")
 """The marker stored in place of a value to hide the parent's attribute."""
 PLAIN: Final = frozenset({bool, int, float, str})
 _PLAIN_OR_SPECIAL: Final = PLAIN | {Special}
-_NONE: Final = type(None)
 
 # An ad holds one dict, keyed by lower-case name. The first spelling of each name that the process sees is
 # kept here for all ads, so only an ad that spells a name differently pays for spellings of its own.
@@ -85,12 +84,13 @@ class ClassAd:
 
     def _find(self, key: str) -> Any:
         """The item stored under a lower-case name, here or in a parent; None if nothing."""
-        item = self._values.get(key)
-        ad = self.parent
-        while item is None and ad is not None:
-            item = ad._values.get(key)
+        ad: ClassAd | None = self
+        while ad is not None:
+            if key in ad._values:
+                item = ad._values[key]
+                return None if item is HIDDEN else item
             ad = ad.parent
-        return None if item is HIDDEN else item
+        return None
 
     def _own(self) -> dict[str, Any]:
         """Own attributes by their spelling, the hidden ones included."""
@@ -190,21 +190,15 @@ class ClassAd:
 
     def stored(self, keys: Iterable[str]) -> tuple[Value | Expr | None, ...]:
         """The stored item for each of these lower-case names, as `get` gives it but quicker."""
-        if self.parent is None:
-            found = tuple(map(self._values.get, keys))
-        else:
-            found, ad = tuple(map(self._values.get, keys := tuple(keys))), self
-            while ad.parent is not None and _NONE in map(type, found):
-                ad = ad.parent
-                found = tuple(
-                    [
-                        above if own is None else own
-                        for own, above in zip(found, map(ad._values.get, keys), strict=True)
-                    ]
-                )
+        found = tuple(map(self._values.get, keys) if self.parent is None else self._in_layers(tuple(keys)))
         if Special not in map(type, found):
             return found
         return tuple([None if item is HIDDEN else item for item in found])
+
+    def _in_layers(self, keys: tuple[str, ...]) -> Iterator[Any]:
+        if self.parent is None:
+            return map(self._values.get, keys)
+        return map(self._values.get, keys, self.parent._in_layers(keys))
 
     def may_have(self, keys: frozenset[str]) -> bool:
         """A quick test for rare attributes: False if the ad has none of these lower-case names."""

@@ -68,6 +68,12 @@ def encode_flat(ad: ClassAd, root: str) -> str:
     return f"{root[:-1]}{_AFTER_ROOT}{own[1:]}"
 
 
+def encode_added(text: str, ad: ClassAd, key: str) -> str:
+    """As `encode(ad)`, given its text from before it gained the attribute of this lower-case name."""
+    added = _encoded({ad._name(key): ad._values[key]})
+    return added if text == "{}" else f"{text[:-1]},{added[1:]}"
+
+
 def _encoded(fields: dict[str, Any]) -> str:
     try:
         text = _ENCODER.encode(fields)

@@ -96,6 +96,10 @@ class Clock:
         """Whether the present is only a stop on the way to a later time."""
         return self.shift.final_offset > self.shift.offset
 
+    def is_jumping_onward(self) -> bool:
+        """Whether the jump has no end, as in a replay. Then nobody will look at what only people read."""
+        return self.shift.final_offset == math.inf
+
     def next_tick(self) -> float:
         """When to look again at an expression whose next change cannot be worked out."""
         now, left = self.now(), self.shift.final_offset - self.shift.offset

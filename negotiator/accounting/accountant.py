@@ -37,7 +37,7 @@ class Account(NamedTuple):
         """The account as of a later time, if its claims have not changed meanwhile."""
         elapsed = now - self.updated
         if elapsed <= 0:
-            return self._replace(updated=now)
+            return self._replace(updated=now) if elapsed else self
         kept = 0.5 ** (elapsed / halflife)
         return self._replace(
             updated=now,
@@ -100,7 +100,7 @@ class Accountant:
         return True
 
     def next_lease_end(self) -> float:
-        return min((lease.until for lease in self.leases.values()), default=math.inf)
+        return min(lease.until for lease in self.leases.values()) if self.leases else math.inf
 
     def factor(self, account: Account) -> float:
         return account.factor or self._settings.default_factor(account.name)

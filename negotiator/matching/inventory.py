@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,6 +40,8 @@ class SlotFamily:
     """The part of each such claim that must come out of what is free now."""
     claims: tuple[Claim, ...] = ()
     """The schedd's claims on the slot, whether or not an ad shows them."""
+    foreseen: tuple[tuple[Claim, Size], ...] = ()
+    """Those of them that no ad need show, and none does. Their sizes are among the `promised`."""
     emptied: Shape | None = None
     holdings: list[tuple[Holding, str]] | None = None
     after_leaving: Shape | None = None
@@ -160,6 +162,21 @@ class Inventory:
         staying = (child for child in family.children if child not in family.leaving)
         return [ClaimedSlot(child, self._snapshot.claims[child.claim_id], family) for child in staying]
 
+    def staying_claims(self, family: SlotFamily) -> list[Claim]:
+        """The claims that hold a part of the slot, and are not leaving."""
+        return [each.claim for each in self.claimed_slots_of(family)] + [
+            claim for claim, _ in family.foreseen
+        ]
+
+    def without(self, family: SlotFamily, ids: Container[str]) -> Shape:
+        """The slot's shape if these of its `staying_claims` ended, and the children that are leaving left."""
+        promised = list(family.promised)
+        for claim, size in family.foreseen:
+            if claim.id in ids:
+                promised.remove(size)
+        ending = (child for child in family.children if child.claim_id in ids and child not in family.leaving)
+        return self.shape_with(family, [*family.leaving, *ending], promised)
+
     def shape_with(self, family: SlotFamily, back: Sequence[Slot], less: Sequence[Size]) -> Shape:
         """The slot's shape if those children were given back to it, and those amounts taken."""
         if family.slot.partitionable:
@@ -180,10 +197,6 @@ class Inventory:
             self.freeing.pop(family, None)
             return None
         return family.after_leaving
-
-    def without(self, family: SlotFamily, children: Sequence[Slot]) -> Shape:
-        """The slot's shape if these children left, as well as those that are leaving."""
-        return self.shape_with(family, [*family.leaving, *children], family.promised)
 
     def await_room(self, family: SlotFamily, size: Size) -> None:
         """Promise room that is about to be free to a waiting job, so that it evicts nobody meanwhile."""
@@ -266,7 +279,8 @@ class Inventory:
             if claimed := families.get(claim.slot):
                 claimed.claims += (claim,)
                 if id not in shown:
-                    _deduct_claim(claimed, claim, [shown[victim] for victim in preempts if victim in shown])
+                    victims = [shown[each] for each in preempts if each in shown] if preempts else ()
+                    _deduct_claim(claimed, claim, self._snapshot.sizes[id], victims)
         for name, family in families.items():
             self.families[node, name] = family
             for child in family.children:
@@ -336,8 +350,7 @@ def _total_weight(slots: Sequence[Slot], *, weighted: bool) -> float:
     return sum([slot.size.get("Cpus", 0.0) if slot.partitionable else 1.0 for slot in slots], 0.0)
 
 
-def _deduct_claim(family: SlotFamily, claim: Claim, victims: Sequence[Slot]) -> None:
-    size = tuple(sorted(claim.resources.items()))
+def _deduct_claim(family: SlotFamily, claim: Claim, size: Size, victims: Sequence[Slot]) -> None:
     needed = _not_covered(size, victims) if victims else size
     if victims and any("PreemptingRank" in victim.ad for victim in victims):
         # The startd knows of the claim, and already keeps what it needs out of the ad.
@@ -346,6 +359,8 @@ def _deduct_claim(family: SlotFamily, claim: Claim, victims: Sequence[Slot]) -> 
     else:
         family.promised += (size,)
         family.deducted += (needed,)
+        if claim.foreseen:
+            family.foreseen += ((claim, size),)
 
 
 def _not_covered(size: Size, victims: Sequence[Slot]) -> Size:

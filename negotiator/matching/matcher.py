@@ -15,9 +15,10 @@ from condorlet.negotiator.matching.requests import RequestCache
 from condorlet.negotiator.matching.shapes import Shape, ShapeTable, Size, signature
 from condorlet.negotiator.reads import KnobReads, Reads
 from condorlet.negotiator.settings import NegotiatorSettings
-from condorlet.negotiator.snapshot import Autocluster, Slot, Snapshot, weight_of
+from condorlet.negotiator.snapshot import KEPT_AUTOCLUSTERS, Autocluster, Slot, Snapshot, weight_of
 
 _ALWAYS_READ = ("requirements", "rank", "slotweight", "partitionableslot", "machineresources", "cpus")
+_OF_CHILDREN = ("child", "numdynamicslots")
 _SPARE_SHAPES = 2000
 _MOST_RANKINGS = 200_000
 WORST_RANK = -math.inf
@@ -101,8 +102,8 @@ class Matcher:
     def prepare(self, snapshot: Snapshot, now: float, more: Iterable[Autocluster] = ()) -> None:
         self.now, self.next_change, self.drifting = now, math.inf, set()
         autoclusters = [*snapshot.autoclusters.values(), *more]
-        for job in self._caches.keys() - autoclusters:
-            del self._caches[job]
+        if len(self._caches) > len(autoclusters) + 2 * KEPT_AUTOCLUSTERS:
+            self._caches = {job: self._caches[job] for job in autoclusters if job in self._caches}
         if self._cache_too_large(len(autoclusters)):
             self._restart(ShapeTable(_ALWAYS_READ), ShapeTable(self._ranking.slot))
         if len(self._rankings) > _MOST_RANKINGS:
@@ -214,7 +215,7 @@ class Matcher:
     def _restart(self, match_table: ShapeTable, rank_table: ShapeTable) -> None:
         self._match_table, self._rank_table = match_table, rank_table
         self._reads_children = any(
-            table.whole_ads or any(name.startswith("child") for name in table.names)
+            table.whole_ads or any(name.startswith(_OF_CHILDREN) for name in table.names)
             for table in (match_table, rank_table)
         )
         self.generation += 1

@@ -255,8 +255,7 @@ class Placer:
             if not (wanted and family and family.free_slot and family.slot.partitionable):
                 continue
             if key[0] not in self.snapshot.avoided_by(job):
-                staying = (child for child in family.children if child not in family.leaving)
-                ending = [child for child in staying if reservations.ends_soon(child.claim_id)]
+                ending = [claim.id for claim in family.claims if reservations.ends_soon(claim.id)]
                 fit = self.matcher.fit(job, self.inventory.without(family, ending))
                 if not fit.rejection and not self.obstacle(job, fit, [], regrouped=turn.regrouped):
                     self.inventory.withdraw(family)

@@ -107,20 +107,19 @@ class _ClaimReview:
         """The family's claims that are too small for the job and would make room for it, and until when."""
         matcher, inventory = self._placer.matcher, self._placer.inventory
         reservations = self._placer.snapshot.reservations
-        if not family.slot.partitionable or all(c.claim_id in reservations.retired for c in family.children):
+        if not family.slot.partitionable or all(claim.id in reservations.retired for claim in family.claims):
             return [], math.inf
         movable = [
-            claimed
-            for claimed in inventory.claimed_slots_of(family)
-            if claimed.claim.submitter == job.submitter
-            and claimed.slot.claim_id not in reservations.long_running
+            claim
+            for claim in inventory.staying_claims(family)
+            if claim.submitter == job.submitter and claim.id not in reservations.long_running
         ]
         if not movable:
             return [], math.inf
         whole = matcher.fit(job, inventory.emptied(family))
-        small = [h.slot for h in movable if any(n > h.claim.resources.get(r, 0) for r, n in whole.size)]
+        small = [claim.id for claim in movable if any(n > claim.resources.get(r, 0) for r, n in whole.size)]
         fit = matcher.fit(job, inventory.without(family, small)) if small else whole
-        return [] if fit.rejection else [slot.claim_id for slot in small], min(whole.until, fit.until)
+        return [] if fit.rejection else small, min(whole.until, fit.until)
 
     def _is_over_cap(self, submitter: str) -> bool:
         group = self._ledger.group_of(submitter)

@@ -72,4 +72,4 @@ class Avoidance:
         return bool(over)
 
     def next_expiry(self) -> float:
-        return min((period.until for period in self._current.values()), default=math.inf)
+        return min(period.until for period in self._current.values()) if self._current else math.inf

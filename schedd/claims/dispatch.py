@@ -57,12 +57,16 @@ class Node:
 
     def next_deadline(self) -> float:
         """When, on the node's clock, its silence would next mean something."""
-        deadlines = [claim.matched + ANSWER_WITHIN for claim in self.claims.values() if claim.job is None]
-        for _, _, attempt in self.attempts():
-            deadlines.append(self.heard + attempt.lease + LEASE_MARGIN)
-            if attempt.number and not attempt.disconnected:
-                deadlines.append(self.heard + SILENCE)
-        return min(deadlines, default=math.inf)
+        deadlines, patience = [], math.inf
+        for claim in self.claims.values():
+            if claim.job is None:
+                deadlines.append(claim.matched + ANSWER_WITHIN)
+            elif attempt := claim.job.attempt:
+                if attempt.lease + LEASE_MARGIN < patience:
+                    patience = attempt.lease + LEASE_MARGIN
+                if patience > SILENCE and attempt.number and not attempt.disconnected:
+                    patience = SILENCE
+        return min([self.heard + patience, *deadlines])
 
 
 class Dispatcher:
@@ -182,13 +186,14 @@ class Dispatcher:
             if (job := self.running.get(report.attempt)) is not None:
                 with JobFaultGuard(job):
                     self._take(node, job, report, alive, on_chirp)
-        self._close_missing(node, request, now)
+        held = request.attempts[:]
+        self._close_missing(node, set(held), now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
         self._queue.evaluate(now, time_is_up, fresh_only=True)
         sorted_so_far = itertools.count()
         self._queue.idle.sort(lambda: next(sorted_so_far) > _SORT_FOR_REUSE or time_is_up())
         self._fill(node, request, now)
-        return self._orders(node, request)
+        return self._orders(node, request, held)
 
     def disconnect_all(self, reason: str, now: float) -> None:
         for node in self.nodes.values():
@@ -277,9 +282,8 @@ class Dispatcher:
             if is_refused or is_faulty or report.ended.claim_closed:
                 self._end(node, claim)
 
-    def _close_missing(self, node: Node, request: SyncRequest, now: float) -> None:
+    def _close_missing(self, node: Node, held: set[int], now: float) -> None:
         """Close the attempts that the startd lacks. One that is wanted and never began is ordered again."""
-        held = set(request.attempts)
         for claim, _, attempt in node.attempts():
             if attempt.id not in held and (attempt.reports or attempt.stop is not None):
                 self._lose(node, claim, f"{node.name} no longer has the job", now)
@@ -325,18 +329,17 @@ class Dispatcher:
             claim.misfits.add(autocluster.id)
         return None
 
-    def _orders(self, node: Node, request: SyncRequest) -> SyncReply:
-        reply = SyncReply(release=[id for id in request.claims if id not in node.claims])
-        reply.schedd_nonce = self._nonce
-        held = set(request.attempts)
-        for id in request.attempts:
-            if id not in self.running:
-                reply.stop.add(attempt=id, hard=True)
-        node.edited = {
-            id: at for id, at in node.edited.items() if id in self.running and at > request.answered
-        }
-        clusters = set(request.known_clusters if request.schedd_nonce == self._nonce else ())
-        size = 0
+    def _orders(self, node: Node, request: SyncRequest, attempts: list[int]) -> SyncReply:
+        reply, held, size = SyncReply(schedd_nonce=self._nonce), set(attempts), 0
+        for name in itertools.filterfalse(node.claims.__contains__, request.claims[:]):
+            reply.release.append(name)
+        for id in itertools.filterfalse(self.running.__contains__, attempts):
+            reply.stop.add(attempt=id, hard=True)
+        if node.edited:
+            node.edited = {
+                id: at for id, at in node.edited.items() if id in self.running and at > request.answered
+            }
+        clusters: set[int] | None = None
         for claim, job, attempt in node.attempts():
             if attempt.id in held:
                 if attempt.stop is not None:
@@ -359,6 +362,8 @@ class Dispatcher:
                 size += len(text)
                 if not attempt.reused:
                     start.new_claim.CopyFrom(_new_claim(claim.terms))
+                if clusters is None:
+                    clusters = set(request.known_clusters[:] if request.schedd_nonce == self._nonce else ())
                 if job.cluster.id not in clusters:
                     clusters.add(job.cluster.id)
                     reply.clusters[job.cluster.id].json = job.cluster.text
@@ -409,6 +414,7 @@ def _new_claim(terms: schedd_pb2.Claim) -> claims_pb2.NewClaim:
         submitter=terms.submitter,
         group=terms.group,
         regrouped=terms.regrouped,
+        foreseen=terms.foreseen,
         preempts=terms.preempts,
         cause=terms.cause,
     )

@@ -8,7 +8,17 @@ a slot, and whether it leaves the queue.
 import math
 from collections.abc import Callable, Iterable, Mapping
 
-from condorlet.classad import ClassAd, Expr, ParseError, Value, encode, is_true, literal, next_change, parse
+from condorlet.classad import (
+    ClassAd,
+    Expr,
+    ParseError,
+    Value,
+    encode_added,
+    is_true,
+    literal,
+    next_change,
+    parse,
+)
 from condorlet.lang.codes import JobStatus, Reason
 from condorlet.lang.cron import BadSchedule, is_scheduled
 from condorlet.model.causes import because, printable
@@ -111,7 +121,7 @@ class JobQueue:
             name in cluster.text.lower() or self.policy.reads_first_match or self.idle.is_significant(name)
         )
         cluster.ad["FirstJobMatchDate"] = int(now)
-        cluster.text = encode(cluster.ad)
+        cluster.text = encode_added(cluster.text, cluster.ad, name)
         self._transaction.effects.changes.matched.append(cluster)
         if is_read:
             self.idle.forget()
@@ -313,6 +323,8 @@ class JobQueue:
         A job wants no slot until then, so stopping early only makes it wait. `fresh_only` leaves alone the
         batches that are in the backlog already.
         """
+        if not (self.backlog or self._factories) and self.timers.earliest() > now:
+            return
         older = self.backlog.batches() if fresh_only else 0
         while (due := self.timers.pop_due(now)) is not None:
             self._evaluate_again(due)

@@ -55,7 +55,8 @@ class Quota:
             self._used[owner] += size
 
     def wants_review(self, committed: Changes) -> bool:
-        self._events += len(committed.events) + len(committed.clusters) * _EVENTS_PER_LOOK
+        submits = [cluster for cluster in committed.clusters if TOKEN_SUBJECT in cluster.ad]
+        self._events += len(committed.events) + len(submits) * _EVENTS_PER_LOOK
         if self._events < _EVENTS_PER_LOOK or self.megabytes <= 0:
             return False
         self._events, size = 0, self._usage.of_file()

@@ -12,11 +12,13 @@ from condorlet.schedd.job import Attempt
 from condorlet.schedd.queue.counts import is_counted
 from condorlet.schedd.state.state import State
 from condorlet.schedd.state.store import Store
+from condorlet.schedd.state.volatile import VolatileStore
 
 
 def validate(state: State, store: Store) -> list[str]:
     """What is inconsistent in a state that has just been committed. It reads the whole queue."""
-    return [*_clusters(state), *_counts(state), *_evaluated(state), *_claims(state), *_stored(state, store)]
+    stored = () if isinstance(store, VolatileStore) else _stored(state, store)
+    return [*_clusters(state), *_counts(state), *_evaluated(state), *_claims(state), *stored]
 
 
 def _clusters(state: State) -> Iterator[str]:

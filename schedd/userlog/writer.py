@@ -54,8 +54,10 @@ class UserLogs:
 
     def next_attention(self, alive: float) -> float:
         """When another commit is wanted, even an empty one."""
-        retries = (trouble.retry_at for trouble in self._troubles.values())
-        return min(alive + _TIDY_WITHIN if self._written else math.inf, *retries, math.inf)
+        tidying = alive + _TIDY_WITHIN if self._written else math.inf
+        return (
+            min(tidying, *(each.retry_at for each in self._troubles.values())) if self._troubles else tidying
+        )
 
     def is_failing(self, path: str) -> bool:
         return path in self._troubles

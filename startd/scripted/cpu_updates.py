@@ -29,6 +29,7 @@ class CpuUpdates:
         self._routine: asyncio.TimerHandle | None = None
         """In liveness time, so that no jump of the pool's clock stops for it."""
         self._for_policy: Timer | None = None
+        self._is_read = _is_read(launch.activation.job, launch.slot)
 
     @property
     def are_for_policy(self) -> bool:
@@ -38,24 +39,28 @@ class CpuUpdates:
         if self._routine:
             self._routine.cancel()
         self._routine = asyncio.get_running_loop().call_later(_INTERVAL, self._publish_routinely)
-        self.schedule()
+        self._schedule()
 
     def stop(self) -> None:
         for timer in (self._routine, self._for_policy):
             if timer:
                 timer.cancel()
 
-    def schedule(self) -> None:
+    def policy_reviewed(self) -> None:
+        self._is_read = _is_read(self._launch.activation.job, self._launch.slot)
+        self._schedule()
+
+    def _schedule(self) -> None:
         """Set a timer in pool time for the next update, if there is none and the policy needs one."""
         activation = self._launch.activation
         is_set = self._for_policy is not None and self._for_policy.callback is not None
-        if not is_set and _is_read(activation.job, self._launch.slot):
+        if self._is_read and not is_set:
             self._for_policy = self._clock.call_at(
                 _next_update(activation.began, self._clock.now()), self.publish
             )
 
     def publish(self) -> None:
-        self.schedule()
+        self._schedule()
         self._launch.listener.used(self._measure(), publish=True)
 
     def _publish_routinely(self) -> None:

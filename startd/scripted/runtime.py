@@ -274,7 +274,7 @@ class ScriptedRuntime:
 
     def policy_reviewed(self) -> None:
         if self._updates:
-            self._updates.schedule()
+            self._updates.policy_reviewed()
 
     def publish_usage(self, *, for_people: bool) -> None:
         if self._updates and (for_people or self._updates.are_for_policy):

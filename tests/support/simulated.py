@@ -15,8 +15,8 @@ from condorlet.proto.schedd_pb2 import ActRequest, EditRequest, JobEvent, JobQue
 class Simulated(SimulatedEngine):
     """`with Simulated(config, nodes) as pool`. A job is named by its cluster and, if not 0, its proc."""
 
-    def __init__(self, config="", nodes=1, seed=0):
-        super().__init__(from_text(textwrap.dedent(config)), nodes, seed=seed)
+    def __init__(self, config="", nodes=1, seed=0, faultless=False):
+        super().__init__(from_text(textwrap.dedent(config)), nodes, seed=seed, faultless=faultless)
 
     def __enter__(self):
         return self

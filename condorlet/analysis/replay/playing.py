@@ -14,6 +14,7 @@ from condorlet.analysis.replay.policies import Overlay, Policy
 from condorlet.analysis.replay.sites import Site, slots_of
 from condorlet.classad import ClassAd, decode
 from condorlet.client.requests import ClusterAds
+from condorlet.errors import CondorletError
 from condorlet.lang.codes import JobStatus
 from condorlet.model.outcomes import Runs, script
 from condorlet.model.resources import STANDARD
@@ -64,6 +65,7 @@ class _Player:
 
     def play(self) -> PolicyCost:
         trial, tally, engine = self._trial, self._tally, self._engine
+        engine.run_to(engine.now())  # From here on, no time is spent on ads that only people would read.
         # The first job arrives on its own day of the week and at its own hour, which a site's rules may read.
         first = trial.jobs[0].arrival
         shift = engine.now() + ((first - engine.now()) % _WEEK if first else 0) - first
@@ -74,6 +76,8 @@ class _Player:
         patience = _PATIENCE + max(job.seconds for job in trial.jobs)
         while tally.queued and engine.now() < tally.last_move + patience - 1:
             self._run_to(tally.last_move + patience, lambda: not tally.queued)
+        if faults := [record for record in engine.log if record.exc_info]:
+            raise CondorletError(f"The replay of {trial.name} failed: {faults[0].getMessage()}")
         self._explain_leftovers()
         self._progress(len(trial.jobs))
         return PolicyCost(

@@ -61,7 +61,7 @@ class Site(NamedTuple):
         config = config.followed_by("\n".join([*lines, _NO_RECORDS]))
         if config.words("JOB_TRANSFORM_NAMES"):
             config = config.followed_by(NO_LOGS)
-        engine = SimulatedEngine(config, 0 if self.machines else self.nodes)
+        engine = SimulatedEngine(config, 0 if self.machines else self.nodes, faultless=True)
         try:
             for machine in self.machines:
                 engine.add_node(machine)

@@ -44,7 +44,9 @@ def advance(
     conditions = pool.conditions()
     end = conditions.offset + seconds
     settle(pool)
-    while conditions.offset < end or (conditions.final_offset > end and not onward):
+    while conditions.offset < end or (
+        conditions.final_offset < math.inf if onward else conditions.final_offset > end
+    ):
         if until is not None and until():
             end = conditions.offset
         # The least step keeps a timer that is always due from holding the jump up for ever.

@@ -14,6 +14,7 @@ from condorlet.client.client import Client
 from condorlet.client.folder import PoolFolder
 from condorlet.errors import CondorletError
 from condorlet.lang.config import Config
+from condorlet.lang.config.user_maps import user_maps
 from condorlet.pool.control import operations
 from condorlet.pool.simulation.host import FOLDER, SimulatedHost, Simulation, address_of
 from condorlet.pool.simulation.loop import Scheduler
@@ -29,6 +30,7 @@ from condorlet.runtime.rpc.errors import Unavailable
 from condorlet.schedd.service import EventWatcher
 from condorlet.startd.scripted.launcher import CPUS, MEMORY_MIB
 
+_EACH_KIND = (*CENTRAL_DAEMONS, "node1")
 _DEFAULTS = {
     "UID_DOMAIN": "localhost",
     "FILESYSTEM_DOMAIN": "localhost",
@@ -44,9 +46,13 @@ _DEFAULTS = {
 
 
 class SimulatedEngine:
-    """A simulated pool's `Engine`, made with every node advertised. A seed fixes the run."""
+    """A simulated pool's `Engine`, made with every node advertised. A seed fixes the run.
 
-    def __init__(self, config: Config, nodes: int, *, seed: int = 0) -> None:
+    A `faultless` pool makes the same decisions sooner. None of its daemons can be killed, and it keeps no
+    history or stories: `watch` it instead.
+    """
+
+    def __init__(self, config: Config, nodes: int, *, seed: int = 0, faultless: bool = False) -> None:
         self.config = config.with_values({k: v for k, v in _DEFAULTS.items() if config.place(k) is None})
         """The pool's whole config, for read_submit."""
         self.log: list[logging.LogRecord] = []
@@ -56,9 +62,11 @@ class SimulatedEngine:
         scheduler.context.run(RANDOM_SOURCE.set, Random(f"expressions {seed}"))
         scheduler.context.run(call_always_as, THE_POOL)  # it has no tokens, and nobody else can reach it
         supervisor = scheduler.spawn("client", self.log)
-        self.pacer = SimulatedPacer(scheduler, supervisor)
+        # Each kind of daemon has maps of its own, which one process could not keep apart.
+        faultless = faultless and not any(user_maps(config_for(name, self.config)) for name in _EACH_KIND)
+        self.pacer = SimulatedPacer(scheduler, supervisor, has_latency=not faultless)
         network = SimulatedNetwork(scheduler, Random(f"network {seed}"), self.pacer.clock.is_jumping)
-        self.simulation = Simulation(scheduler, network, supervisor, self.pacer)
+        self.simulation = Simulation(scheduler, network, supervisor, self.pacer, faultless)
         self._nodes_made = 0
         self._transport = _SimulatedTransport(self.simulation, self._publish)
         self.client = Client(self._transport)
@@ -184,6 +192,8 @@ class SimulatedEngine:
         self.simulation.conditions.cut_off.pop(host.name, None)
 
     def _host(self, name: str, among: Iterable[str]) -> SimulatedHost:
+        if self.simulation.is_faultless:
+            raise CondorletError("A faultless pool cannot lose a daemon.")
         if name not in among:
             raise CondorletError(f"The pool has no {name!r} among: {', '.join(among) or 'none'}.")
         return self.hosts[name]

@@ -15,7 +15,7 @@ from condorlet.pool.daemons.access_point import AccessPoint
 from condorlet.pool.daemons.assembly import start_service
 from condorlet.pool.simulation.loop import Process, Scheduler
 from condorlet.pool.simulation.managers import manager_launcher
-from condorlet.pool.simulation.network import Listener, Peers, SimulatedNetwork
+from condorlet.pool.simulation.network import DirectPeers, Listener, Peers, SimulatedNetwork
 from condorlet.pool.simulation.pacer import SimulatedPacer
 from condorlet.proto import services
 from condorlet.proto.common_pb2 import Conditions, Empty
@@ -47,6 +47,8 @@ class Simulation:
     supervisor: Process
     """The process that restarts daemons, and makes the client's calls."""
     pacer: SimulatedPacer
+    is_faultless: bool
+    """Whether all daemons run in the supervisor's process, call one another directly, and keep no records."""
     conditions: Conditions = field(default_factory=Conditions)
     watchers: list[EventWatcher] = field(default_factory=list)
 
@@ -70,7 +72,9 @@ class SimulatedHost:
         simulation = self._simulation
         self.incarnation += 1
         simulation.pacer.down.add(self.name)
-        self.process = simulation.scheduler.spawn(self.name, simulation.supervisor.records)
+        self.process = simulation.supervisor
+        if not simulation.is_faultless:
+            self.process = simulation.scheduler.spawn(self.name, simulation.supervisor.records)
         return self.process.create_task(self._boot(self.process))
 
     def stop(self) -> None:
@@ -79,7 +83,7 @@ class SimulatedHost:
             self._restart.cancel()
         if self.process is not None:
             self.process.kill()
-            self._simulation.pacer.remove(self.process)
+            self._simulation.pacer.remove(self.name)
             self._simulation.pacer.down.add(self.name)
             self._simulation.network.disconnect(self.name)
             self.databases = {path: _committed(database) for path, database in self.databases.items()}
@@ -100,7 +104,8 @@ class SimulatedHost:
     async def _boot(self, process: Process) -> None:
         simulation, name, config = self._simulation, self.name, _without_pool_folder(self._config)
         set_user_maps(user_maps(config), in_context=True)
-        network = PartitionableNetwork(Peers(simulation.network, process), name)
+        peers = (DirectPeers if simulation.is_faultless else Peers)(simulation.network, process)
+        network = PartitionableNetwork(peers, name)
         clock, folder = simulation.pacer.clock_for(process), FOLDER / name
         clock.stride = config.number("PERIODIC_EXPR_INTERVAL")
         context = Context(
@@ -113,10 +118,11 @@ class SimulatedHost:
             _ADDRESSES,
             activity=simulation.pacer.activity,
             connect_database=self._connect,
+            may_restart=not simulation.is_faultless,
             nonce=self.incarnation << 32,  # so that a seed gives the same run each time
         )
         control = _Daemon(context, network, simulation.conditions)
-        simulation.pacer.add(process, control)
+        simulation.pacer.add(name, process, control)
         service = await start_service(context, config, partial(self._launcher, network))
         if isinstance(service, AccessPoint):
             service.schedd.watchers = simulation.watchers

@@ -18,6 +18,7 @@ from condorlet.errors import CondorletError
 from condorlet.pool.simulation.loop import Process, Scheduler
 from condorlet.proto import services
 from condorlet.runtime.rpc.errors import Refused, RpcError, Unavailable
+from condorlet.runtime.rpc.streams import each_of
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +162,7 @@ class PendingCall:
         if (service := listener.interfaces.get(self._interface)) is None:
             raise Refused(f"{self._request.target} is no {self._interface.__name__}.")
         requests = _unpacked(self._request.parts)
-        answer = getattr(service, self._request.method)(_each(requests) if self._is_upload else requests[0])
+        answer = getattr(service, self._request.method)(each_of(requests) if self._is_upload else requests[0])
         if _has_one_reply(self._interface, self._request.method):
             reply = await answer
             return [(type(reply), reply.SerializeToString())]
@@ -174,11 +175,6 @@ def _packed(messages: list[Any]) -> _Parts:
 
 def _unpacked(parts: _Parts) -> list[Any]:
     return [kind.FromString(data) for kind, data in parts]
-
-
-async def _each(items: list[T]) -> AsyncIterator[T]:
-    for item in items:
-        yield item
 
 
 @functools.cache
@@ -253,6 +249,15 @@ class Peers(_End):
         finally:
             self._end(call)
         return call.replies()
+
+
+class DirectPeers(Peers):
+    """The end of a network that never fails, for daemons that share a process: a call is a method's call."""
+
+    def connect(self, interface: Callable[..., T], address: str) -> T:
+        if (listener := self._network.listeners.get(address.partition(":")[0])) is None:
+            return super().connect(interface, address)
+        return cast(T, listener.interfaces[cast(type, interface)])
 
 
 class BlockingPeers(_End):

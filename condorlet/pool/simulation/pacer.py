@@ -20,6 +20,8 @@ EPOCH = 1_767_571_200
 _STEPS_PER_ROUND = 8
 """How many steps in a row a round waits for, before it hurries the tasks that wait for company."""
 _RESTART_POLL, _RESTART_PATIENCE = 0.1, 30.0
+_STOP_WITH_NO_LATENCY = 0.0002
+"""The liveness time that a stop in a jump takes where calls take none, so that back-offs still end."""
 
 
 class _PoolClock(Clock):
@@ -66,14 +68,15 @@ class _DaemonClock(Clock):
 class SimulatedPacer:
     """A simulated pool's `Pacer`. It does what the Daemon service does, with no calls."""
 
-    def __init__(self, scheduler: Scheduler, supervisor: Process) -> None:
+    def __init__(self, scheduler: Scheduler, supervisor: Process, *, has_latency: bool) -> None:
         self.clock = _PoolClock(scheduler, supervisor)
+        self._stop_lasts = 0 if has_latency else _STOP_WITH_NO_LATENCY
         self.activity = Activity()
         """That of all the daemons' background tasks."""
         self.down: set[str] = set()
         """The daemons that are meant to be running, and do not answer yet."""
         self._scheduler = scheduler
-        self._controls: dict[Process, DaemonControl] = {}
+        self._controls: dict[str, tuple[Process, DaemonControl]] = {}
         self._has_cuts = self._is_unpublished = False
         self._put_off: dict[BackgroundTask, asyncio.AbstractEventLoop] = {}
         """The tasks whose news can wait until the jump's end."""
@@ -81,29 +84,31 @@ class SimulatedPacer:
     def clock_for(self, process: Process) -> Clock:
         return _DaemonClock(self.clock, process)
 
-    def add(self, process: Process, control: DaemonControl) -> None:
-        self._controls[process] = control
+    def add(self, name: str, process: Process, control: DaemonControl) -> None:
+        self._controls[name] = process, control
 
-    def remove(self, process: Process) -> None:
-        if control := self._controls.pop(process, None):
-            cast(_DaemonClock, control.clock).stop()
+    def remove(self, name: str) -> None:
+        if name in self._controls:
+            cast(_DaemonClock, self._controls.pop(name)[1].clock).stop()
 
     def apply(self, conditions: Conditions) -> None:
         self._await_daemons()
+        if self._stop_lasts:
+            self._scheduler.run(self._stop_lasts)
         self.clock.jump(conditions.offset, conditions.final_offset)
         if not self.clock.is_jumping():
             self.activity.woken |= self._put_off
             self._put_off = {}
         self._is_unpublished = not self.clock.is_jumping()
         if self._has_cuts or conditions.cut_off or not self.clock.is_jumping():
-            for process, control in list(self._controls.items()):
+            for process, control in list(self._controls.values()):
                 self._scheduler.call_in(process, control.apply, conditions)
         self._has_cuts = bool(conditions.cut_off)
 
     def publish(self) -> bool:
         """Have the daemons report what the last jump left for people to read. True if that takes work."""
         is_due, self._is_unpublished = self._is_unpublished, False
-        for process, control in self._controls.items() if is_due else ():
+        for process, control in self._controls.values() if is_due else ():
             self._scheduler.call_in(process, control.clock.after_jump, True)
         return is_due and bool(self._scheduler.ready or self._behind())
 
@@ -136,7 +141,7 @@ class SimulatedPacer:
         return self.clock.offset + min([self.clock.next_needed() - self.clock.now(), *waits])
 
     def _cut_clocks(self) -> list[tuple[Process, Clock]]:
-        controls = self._controls.items() if self._has_cuts else ()
+        controls = self._controls.values() if self._has_cuts else ()
         return [(process, clock) for process, control in controls for clock in control.clocks()[1:]]
 
     def _behind(self) -> list[tuple[BackgroundTask, Process]]:

@@ -1,6 +1,7 @@
 """Keeps the collector's copy of one daemon's ads current, and reads what it holds of others'."""
 
 import itertools
+import math
 import operator
 import secrets
 from collections.abc import Callable, Mapping
@@ -20,6 +21,8 @@ _INFORMATIONAL_HEARTBEAT = 9.0
 """The heartbeat of ads that no match waits for. Renewals are most of what an idle daemon does."""
 LIFETIME = 30.0
 _ROUTINE_DELAY = 0.2
+_FORESEEN_DELAY = 0.02
+"""Less than a startd waits to report a job's start, so whoever hears of that finds the job in its slot."""
 _CHURN_EVERY = 2.0
 _CHURN_AFTER = 4
 """After this many routine updates in quick succession, one is sent only every `_CHURN_EVERY` seconds."""
@@ -128,8 +131,20 @@ class Advertiser:
             self._task.wake()
         elif not self._stale:
             ahead = self._backlog_until - liveness_time() - (_CHURN_AFTER - 1) * _CHURN_EVERY
-            self._task.wake_soon(max(ahead, _ROUTINE_DELAY))
+            self._send_within(max(ahead, _ROUTINE_DELAY))
         self._stale = True
+
+    def changed_as_foreseen(self) -> None:
+        """Send a change that the negotiator knows of already, unless it is undone within a moment."""
+        self._stale = self._task.is_informational = True
+        self._send_within(_FORESEEN_DELAY)
+
+    def _send_within(self, seconds: float) -> None:
+        self._task.wake_soon(math.inf if self._is_unread() else seconds)
+
+    def _is_unread(self) -> bool:
+        """Whether nobody would read a change that is not urgent."""
+        return self._task.is_informational and self._context.clock.is_jumping_onward()
 
     async def wait_idle(self, seconds: float = 1.0) -> None:
         """Wait briefly for the collector to have every urgent change."""
@@ -143,7 +158,9 @@ class Advertiser:
         await self._task.stop()
 
     async def _send(self) -> None:
-        if (self._duty and self._duty.measure(liveness_time())) or self._stale:
+        if self._stale and not self._is_urgent and self._is_unread():
+            self._task.wake_soon(math.inf)  # This is a mere renewal, and the change still waits.
+        elif (self._duty and self._duty.measure(liveness_time())) or self._stale:
             ads = dict(self._ads())
             if self._duty and (own := ads.get(self._context.name)) is not None:
                 ads[self._context.name] = ClassAd(self._duty.attributes, own)

@@ -44,6 +44,8 @@ class Context:
     activity: Activity = field(default_factory=Activity)
     connect_database: Connect = on_disk
     """Opens a database in `folder`. A simulated pool keeps them in memory."""
+    may_restart: bool = True
+    """If not, the daemon need keep no records."""
     busy_time: Callable[[], float] = float
     """For how long the daemon has computed. On a simulated pool that takes no time."""
     nonce: int = field(default_factory=lambda: secrets.randbits(_NONCE_BITS))

@@ -171,7 +171,44 @@ def test_while_no_job_waits_the_negotiator_leaves_the_slots_changes_at_the_colle
             pool.submit("", Runs(seconds=1))
             pool.pause(2)
         assert sent.count(("negotiator", "match")) == 3
-        assert sent.count(("negotiator", "changes")) == sent.count(("collector", "wake")) == 3
+        assert sent.count(("collector", "wake")) == 3
+        assert sent.count(("negotiator", "changes")) == 2  # nothing had changed before the first job
+
+
+def test_a_claim_that_ends_within_a_moment_is_never_advertised_and_any_other_before_its_start_is_told():
+    with Simulated() as pool:
+        pool.pause(0.5)
+        sent = requests_in(pool)
+        pool.client.submit(pool.describe(), [Exit(0)])
+        pool.pause(1)
+        assert len(pool.history()) == 1
+        assert ("node1", "update") not in sent
+        sent.clear()
+        pool.client.submit(pool.describe(), [Runs(hours=1)])
+        pool.pause(0.1)
+        assert [method for source, method in sent if source == "node1"] == ["sync", "update", "sync"]
+
+
+@pytest.mark.parametrize(
+    ("config", "lines", "is_foreseen"),
+    [
+        ("", "", True),
+        ("SLOT_WEIGHT = max({Cpus, Memory / 2000})", "", False),
+        ("MACHINE_RESOURCE_GPUs = a, b", "", False),
+        ("SLOT_TYPE_1 = cpus=1\nNUM_SLOTS_TYPE_1 = 2\nSLOT_TYPE_1_PARTITIONABLE = false", "", False),
+        ("NEGOTIATOR_PRE_JOB_RANK = NumDynamicSlots", "", False),
+        ("", "rank = size(TARGET.ChildCpus)", False),
+        ("", "request_memory = 100 + random(900)", False),
+    ],
+)
+def test_a_claim_is_advertised_in_a_replay_if_its_terms_do_not_tell_all(config, lines, is_foreseen):
+    with Simulated(config) as pool:
+        pool.run_to(pool.now())
+        sent = requests_in(pool)
+        pool.client.submit(pool.describe(lines), [Runs(hours=1)])
+        pool.run_to(pool.now() + 4000)
+        assert len(pool.history()) == 1
+        assert sent.count(("node1", "update")) == (0 if is_foreseen else 2)
 
 
 def test_a_job_gets_a_node_that_came_while_none_waited_and_one_that_comes_while_it_does():
