@@ -213,7 +213,8 @@ class Snapshot:
             if not row.idle:
                 continue
             if row.HasField("ad"):
-                known[id] = self._emptied.pop(id, None) or Autocluster(id, row.submitter, decode(row.ad.json))
+                kept = self._emptied.pop(id, None)
+                known[id] = kept or Autocluster(id, row.submitter, decode(row.ad.json))
                 known[id].idle = 0
             job, order = known[id], ([-each for each in row.priority], row.first.cluster, row.first.proc)
             if (job.idle, job.order) != (row.idle, order):
