@@ -103,6 +103,13 @@ def waits_for_input(pid):
         return "pipe" in place.read()
 
 
+def holds_the_lock(worker):
+    try:
+        return any(file.path.endswith(".lock") for file in worker.open_files())
+    except psutil.Error:
+        return False
+
+
 def has_ended(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE

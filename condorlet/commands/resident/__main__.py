@@ -28,8 +28,8 @@ def main(sockets: str, name: str) -> int:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     os.umask(0o077)
-    command = worker.Command()
-    atexit.register(command.report)  # before the imports, so that it runs after their handlers
+    fork = worker.Worker()
+    atexit.register(fork.report)  # before the imports, so that it runs after their handlers
     with tempfile.TemporaryFile(dir=folder.residents) as printed:
         os.dup2(printed.fileno(), 2)
         sources = preloading.preload()
@@ -39,7 +39,7 @@ def main(sockets: str, name: str) -> int:
     if launched_at < sources.last_change() <= time.time_ns():  # what was loaded may be the earlier text
         return 0
     link = server.Server(folder, name, _LOCK).serve()
-    return command.run(link, sources) if link else 0
+    return fork.run(link, sources) if link else 0
 
 
 sys.exit(main(*sys.argv[1:]))

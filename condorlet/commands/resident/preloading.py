@@ -8,6 +8,7 @@ import os
 import signal
 import site
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from condorlet.client.folder import PoolFolder, residents
@@ -30,6 +31,8 @@ queue
 """
 _REHEARSALS = 10
 """Python specializes a function's code once that has run some eight times."""
+_COARSEST_TIME = 2_000_000_000
+"""Nanoseconds by which a file's time may lag behind its change."""
 
 _channels: list[object] = []
 
@@ -40,27 +43,41 @@ class Sources:
     def __init__(self) -> None:
         paths = {sys.executable, "/etc/os-release", *site.getsitepackages(), site.getusersitepackages()}
         paths |= {os.path.join(entry, "condorlet") for entry in sys.path}
-        for name, module in list(sys.modules.items()):
-            if name.startswith("condorlet.") or ("." not in name and name not in sys.stdlib_module_names):
-                paths.add(getattr(module, "__file__", None) or sys.executable)
-        self._paths = [os.fsencode(path) for path in paths]
-        self._changed_at = self._look()
+        self._modules = set(sys.modules)
+        self._paths = [os.fsencode(path) for path in paths | _files_of(self._modules)]
+        self._changed_at = _changed_at(self._paths)
+
+    def add_imported(self, since: int) -> bool:
+        """Watch what has been imported after that time, in nanoseconds. False if it has changed meanwhile."""
+        new, self._modules = sys.modules.keys() - self._modules, set(sys.modules)
+        times = _changed_at(paths := list(map(os.fsencode, _files_of(new))))
+        self._paths, self._changed_at = self._paths + paths, self._changed_at + times
+        return max(times, default=0) < since - _COARSEST_TIME
 
     def last_change(self) -> int:
         """When the latest of them had been changed, in nanoseconds."""
         return max(self._changed_at)
 
     def have_changed(self) -> bool:
-        return self._look() != self._changed_at
+        return _changed_at(self._paths) != self._changed_at
 
-    def _look(self) -> list[int]:
-        times = []
-        for path in self._paths:
-            try:
-                times.append(os.stat(path).st_ctime_ns)
-            except OSError:
-                times.append(0)
-        return times
+
+def _files_of(modules: Iterable[str]) -> set[str]:
+    return {
+        getattr(sys.modules[name], "__file__", None) or sys.executable
+        for name in modules
+        if name.startswith("condorlet.") or ("." not in name and name not in sys.stdlib_module_names)
+    }
+
+
+def _changed_at(paths: list[bytes]) -> list[int]:
+    times = []
+    for path in paths:
+        try:
+            times.append(os.stat(path).st_ctime_ns)
+        except OSError:
+            times.append(0)
+    return times
 
 
 def preload() -> Sources:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from condorlet.client.folder import PoolFolder, residents
 from condorlet.commands.resident import launcher
-from condorlet.commands.resident.worker import ACCEPTED, FINISHED, OUTDATED, Link
+from condorlet.commands.resident.worker import ACCEPTED, IDLE, OUTDATED, Link
 from condorlet.runtime.rpc.sockets import SocketFolder
 
 IDLE_TIMEOUT = 300.0
@@ -73,7 +73,7 @@ class Server:
         return Link(self._listener, theirs, self._lock, self._context)
 
     def _wait(self) -> None:
-        """A new spare is made once a command has finished or another waits, so that it delays neither."""
+        """A new spare is made once a worker has ended or a command waits, so that it delays no other."""
         poll = select.poll()
         for descriptor in [*self._workers, *([] if self._has_spare else [self._listener.fileno()])]:
             poll.register(descriptor, select.POLLIN)
@@ -89,12 +89,21 @@ class Server:
         if message == ACCEPTED:
             worker.caller = socket.socket(fileno=descriptors[0])
             self._has_spare = self._needs_spare = False
-        elif message == FINISHED:
-            self._needs_spare = True
+        elif message == IDLE:
+            self._keep_or_dismiss(worker)
         elif message == OUTDATED:
             self._is_over = True
         else:
             self._reap(worker)
+
+    def _keep_or_dismiss(self, worker: _Worker) -> None:
+        """A worker that has finished its command becomes the spare, if there is none."""
+        given = [] if self._has_spare else [self._listener.fileno(), self._lock]
+        with contextlib.suppress(OSError):
+            socket.send_fds(worker.channel, [IDLE], given)
+            if given and worker.caller:
+                worker.caller.close()
+                worker.caller, self._has_spare = None, True
 
     def _reap(self, worker: _Worker) -> None:
         del self._workers[worker.channel.fileno()]
@@ -104,6 +113,7 @@ class Server:
             self._is_over = True
             os.ftruncate(self._lock, self._misses)  # this start has failed, so the next is due later
             return
+        self._needs_spare = True
         with worker.caller, contextlib.suppress(OSError):
             worker.caller.send(b"%b %d" % (launcher.ENDED, status), socket.MSG_DONTWAIT)
 

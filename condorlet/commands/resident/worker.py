@@ -1,42 +1,43 @@
-"""A fork of the resident. It checks one caller, takes on its state, runs its command and exits."""
+"""A fork of the resident. It runs one caller's command at a time, for as long as none leaves a trace."""
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
-import io
-import marshal
-import math
+import gc
+import itertools
 import os
+import resource
 import select
 import signal
 import socket
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import psutil
 
 from condorlet.commands.main import main
-from condorlet.commands.resident import keyring, launcher, preloading
-from condorlet.lang.config import detected
+from condorlet.commands.resident import preloading
+from condorlet.commands.resident.caller import Caller, Declined, interrupt_once_for_each_signal
 
-ACCEPTED, FINISHED, OUTDATED = b"accepted", b"finished", b"outdated"
-"""What a worker tells the resident. The first comes with the launcher's connection."""
+ACCEPTED, IDLE, OUTDATED = b"accepted", b"idle", b"outdated"
+"""What a worker tells the resident. The first comes with the launcher's connection.
 
-_TIMEOUT = 10.0
-"""Seconds that a launcher has to send its request."""
-_LONGEST_REQUEST = 1 << 18
-_MOST_DESCRIPTORS = 253
+The answer to IDLE has the listener and the lock if the worker is to be the spare, and nothing otherwise.
+"""
+
 _FIRST_OWN = 128
 """A worker's own descriptors begin here, well above those that shells give out."""
-_SAME_INTERRUPT = 0.1
-"""Seconds. A signal for a process group comes twice: directly, and from the launcher."""
+_MOST_COMMANDS = 1000
+_MOST_GROWTH_KIB = 32 << 10
+_SETTLING = (0.001, 0.002, 0.005, 0.01)
+"""Seconds between looks at whether gRPC's threads have let go of a command's connections."""
 
 
 class Link(NamedTuple):
-    """What a new worker has from the resident."""
+    """What a spare worker has from the resident."""
 
     listener: socket.socket
     channel: socket.socket
@@ -44,82 +45,98 @@ class Link(NamedTuple):
     context: list[object]
 
 
-class _Declined(Exception):
-    """The command is left to its launcher, which runs it alone."""
-
-
-class Command:
-    """The one command that this process runs, if it is a worker."""
+class Worker:
+    """The commands that this process runs, if it is a worker."""
 
     def __init__(self) -> None:
-        self._caller: socket.socket | None = None
-        self._descriptors: list[int] = []
+        self._caller: Caller | None = None
         self._status = 1  # Python's, after an exception that nothing has caught
 
     def run(self, link: Link, sources: preloading.Sources) -> int:
-        """Wait for a caller, and run its command. The interpreter then exits as it would alone."""
-        try:
-            with _own_descriptors_out_of_the_way():
-                link = _moved(link)
-                self._channel = link.channel
-                if not select.select([link.listener], [], [], 0)[0]:
-                    preloading.warm_up()
-                connection = _accept(link)
-                if sources.have_changed():
-                    link.channel.send(OUTDATED)
-                    raise _Declined
-                pid = _checked_caller(connection, link.context)
-                status = launcher.status_of(pid)
-                request, received = _receive(connection)
-            words, environ, self._descriptors = marshal.loads(request)
-            arguments = list(map(os.fsdecode, words))
-            same_start = launcher.read_at_start(environ) == launcher.read_at_start(launcher.given_environ())
-            if not (same_start and preloading.can_run(arguments)):
-                raise _Declined
-            keys = received.pop() if len(received) > 1 + len(self._descriptors) else None
-            if not keyring.is_shared_with(keys):
-                raise _Declined
-            if keys is not None:
-                os.close(keys)
-            _take_files(received, self._descriptors, int(status[b"Umask"], 8))
-            _take_environment(environ, pid, int(status[b"PPid"]))
-            _take_signals(pid, status)
-            connection.send(launcher.STARTED)
-        except (_Declined, OSError, psutil.Error):
-            os._exit(0)
-        self._caller = connection
-        sys.argv = ["-c", *arguments]
+        """Run commands until one is to be the last. The interpreter then exits as it would alone."""
+        with _own_descriptors_out_of_the_way():
+            link = _moved(link)
+            preloading.warm_up()
+        most_kib = _peak_kib() + _MOST_GROWTH_KIB
+        for count in itertools.count(1):
+            caller = self._caller = _next_caller(link, sources)
+            began = time.time_ns()
+            if not self._run_command(caller.arguments) or count == _MOST_COMMANDS:
+                break
+            self._caller = None
+            try:
+                is_flushed = caller.end(self._status) == self._status
+                caller.forget()
+                if not (
+                    is_flushed and _peak_kib() < most_kib and _is_clean() and sources.add_imported(began)
+                ):
+                    break
+                link = _as_spare(link)
+            except (Declined, OSError):
+                break
+        return self._status
+
+    def report(self) -> None:
+        """As the last exit handler: give the launcher the status, without the wait for Python's own end."""
+        if self._caller is not None:
+            os._exit(self._caller.end(self._status))
+
+    def _run_command(self, arguments: list[str]) -> bool:
+        """False if it was interrupted, and so may have left anything half done."""
+        sys.argv, self._status = ["-c", *arguments], 1
         try:
             if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
-                _interrupt_once_for_each_signal()
+                interrupt_once_for_each_signal()
             self._status = main()
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
         except KeyboardInterrupt:
             self._status = 128 + signal.SIGINT
         except SystemExit as stop:
             self._status = int(stop.code is not None)
             raise
-        return self._status
+        return 0 <= self._status < 128
 
-    def report(self) -> None:
-        """As the last exit handler: give the launcher the status, without the wait for Python's own end."""
-        if self._caller is None:
-            return
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        for stream in (sys.stdout, sys.stderr):
-            try:
-                stream.flush()
-            except OSError:
-                self._status = 120  # as Python has it
-        for descriptor in self._descriptors:
-            with contextlib.suppress(OSError):
-                os.close(descriptor)
-        for listener, message in (
-            (self._channel, FINISHED),
-            (self._caller, b"%b %d" % (launcher.ENDED, self._status & 0xFF)),
+
+def _next_caller(link: Link, sources: preloading.Sources) -> Caller:
+    """Wait for a command that can run here. At any other, exit."""
+    try:
+        with _own_descriptors_out_of_the_way():
+            connection = _accept(link)
+            if sources.have_changed():
+                link.channel.send(OUTDATED)
+                raise Declined
+            caller = Caller(connection, link.context)
+        caller.begin()
+    except (Declined, OSError, psutil.Error):
+        os._exit(0)
+    return caller
+
+
+def _as_spare(link: Link) -> Link:
+    link.channel.send(IDLE)
+    with _own_descriptors_out_of_the_way():
+        _, descriptors, _, _ = socket.recv_fds(link.channel, 64, 2)
+    if not descriptors:
+        raise Declined
+    return link._replace(listener=socket.socket(fileno=descriptors[0]), lock=descriptors[1])
+
+
+def _is_clean() -> bool:
+    """Whether the last command has left no thread or open file, and has used up no limit of the next's."""
+    gc.collect()  # It closes the connections.
+    for pause in _SETTLING:
+        # One of the four is the listing's own.
+        if (
+            threading.active_count() == 1
+            and sum(int(n) < _FIRST_OWN for n in os.listdir("/proc/self/fd")) == 4
         ):
-            with contextlib.suppress(OSError):
-                listener.send(message)
-        os._exit(self._status & 0xFF)
+            return resource.getrlimit(resource.RLIMIT_CPU)[0] == resource.RLIM_INFINITY
+        time.sleep(pause)
+    return False
+
+
+def _peak_kib() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 @contextlib.contextmanager
@@ -145,103 +162,9 @@ def _accept(link: Link) -> socket.socket:
     for each in (link.listener, link.channel):
         poll.register(each, select.POLLIN)
     if link.channel.fileno() in dict(poll.poll()):  # the resident has ended
-        raise _Declined
+        raise Declined
     connection, _ = link.listener.accept()
     link.listener.close()
     socket.send_fds(link.channel, [ACCEPTED], [connection.fileno()])
     os.close(link.lock)
     return connection
-
-
-def _checked_caller(connection: socket.socket, context: list[object]) -> int:
-    """The caller's process, if a command that runs here has just what it would have there."""
-    pid, uid = launcher.peer_of(connection)
-    if uid != os.geteuid() or launcher.context(pid) != context or launcher.is_traced_or_filtered(pid):
-        raise _Declined
-    if psutil.Process(pid).ionice() != psutil.Process().ionice():
-        raise _Declined
-    return pid
-
-
-def _receive(connection: socket.socket) -> tuple[bytes, list[int]]:
-    """The request and its descriptors, from a caller that has opened our pipe. We die when it closes that."""
-    reading, writing = os.pipe()
-    connection.send(b"%b %d %d" % (launcher.READY, os.getpid(), writing))
-    poll = select.poll()
-    poll.register(connection, select.POLLIN)
-    if not poll.poll(_TIMEOUT * 1000):
-        raise _Declined
-    request, descriptors, flags, _ = socket.recv_fds(connection, _LONGEST_REQUEST, _MOST_DESCRIPTORS)
-    os.set_blocking(reading, False)
-    os.read(reading, 1)
-    if not request or flags & (socket.MSG_TRUNC | socket.MSG_CTRUNC):
-        raise _Declined
-    fcntl.fcntl(reading, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(reading, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(reading, fcntl.F_SETFL, os.O_ASYNC)
-    os.close(writing)
-    return request, descriptors
-
-
-def _take_files(received: list[int], numbers: list[int], umask: int) -> None:
-    os.fchdir(received[0])
-    os.umask(umask)
-    files = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, numbers[-1] + 1) for descriptor in received[1:]]
-    for descriptor in received:
-        os.close(descriptor)
-    if any(map(launcher.is_open, numbers[3:])):
-        raise _Declined
-    for descriptor, number in zip(files, numbers, strict=True):
-        os.dup2(descriptor, number)
-        os.close(descriptor)
-    for name in ("stdin", "stdout", "stderr"):
-        stream = _reopened(getattr(sys, name))
-        setattr(sys, name, stream)
-        setattr(sys, f"__{name}__", stream)
-
-
-def _reopened(earlier: io.TextIOWrapper) -> TextIO:
-    """A standard stream as Python would have made it, for the file that now has its descriptor."""
-    number = earlier.fileno()
-    is_buffered = not earlier.write_through
-    raw = io.FileIO(number, "w" if number else "r", closefd=False)
-    raw.name = earlier.name
-    buffer: io.BufferedReader | io.BufferedWriter | io.FileIO = raw
-    if not number:
-        buffer = io.BufferedReader(raw)
-    elif is_buffered:
-        buffer = io.BufferedWriter(raw)
-    by_line = is_buffered and (number == 2 or raw.isatty())
-    return io.TextIOWrapper(buffer, earlier.encoding, earlier.errors, "\n", by_line, not is_buffered)
-
-
-def _take_environment(environ: dict[bytes, bytes], pid: int, parent: int) -> None:
-    os.environb.clear()
-    os.environb.update(environ)
-    time.tzset()
-    detected.describe_process(pid, parent)
-
-
-def _take_signals(pid: int, status: dict[bytes, bytes]) -> None:
-    def numbers(name: bytes) -> list[int]:
-        bits = int(status[name], 16)
-        return [number for number in range(1, bits.bit_length() + 1) if bits >> (number - 1) & 1]
-
-    for number in numbers(b"SigIgn"):
-        with contextlib.suppress(OSError):  # the C library keeps a few for itself
-            signal.signal(number, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_SETMASK, numbers(b"SigBlk"))
-    if os.getsid(pid) == os.getsid(0):  # at a terminal, whose job control then covers this process too
-        os.setpgid(0, os.getpgid(pid))
-
-
-def _interrupt_once_for_each_signal() -> None:
-    last = -math.inf
-
-    def interrupt(_number: int, _frame: object) -> None:
-        nonlocal last
-        if (now := time.monotonic()) - last > _SAME_INTERRUPT:
-            last = now
-            raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)

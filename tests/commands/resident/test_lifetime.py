@@ -12,7 +12,7 @@ from condorlet.client.folder import LOGIN_FILE, PoolFolder, launchers, residents
 from condorlet.commands.resident import launcher, server
 from support.access import Person
 from support.pools import until
-from support.residents import ALONE, JOB, READS_STDIN, Scripts, before_exec, has_ended
+from support.residents import ALONE, JOB, READS_STDIN, Scripts, before_exec, has_ended, holds_the_lock
 from support.threaded import threaded_pool
 
 
@@ -146,6 +146,10 @@ def test_a_pools_commands_work_through_one_until_the_pool_has_ended(tmp_path, mo
         assert (served.returncode, served.stderr) == (alone.returncode, alone.stderr) != (0, b"")
         assert scripts.run("condor_release", "1").returncode == 0
         assert pool.finish(1, "ExitCode", jobs=2) == ["0", "0"]
+        with scripts.start("condor_submit", "-terse") as command:
+            worker = scripts.worker_of(command)
+            assert command.communicate(job)[0] == b"2.0 - 2.1\n"
+        until(lambda: holds_the_lock(worker))  # Its connections have closed, so it is the spare again.
     until(lambda: not scripts.processes())  # as when the supervisor is killed
 
 
