@@ -55,7 +55,7 @@ def play(jobs: int, *, singly: bool, nodes: int = NODES, most: float = math.inf)
         return kinds[JobEvent.TERMINATED] >= most
 
     with contextlib.closing(SimulatedEngine(config, nodes, faultless=True)) as engine:
-        client, shared = engine.client, _shared_ad(engine)
+        client, shared, clusters = engine.client, _shared_ad(engine), engine.client.cluster_ids()
         engine.watch(lambda events: kinds.update(event.kind for _, event in events))
         began = time.perf_counter()
         for count in [1] * jobs if singly else [jobs]:
@@ -63,7 +63,7 @@ def play(jobs: int, *, singly: bool, nodes: int = NODES, most: float = math.inf)
             if is_over():
                 break
             before, ad = time.perf_counter(), shared.copy()
-            ad["ClusterId"] = cluster = client.new_cluster()
+            ad["ClusterId"] = cluster = next(clusters)
             ad["QDate"] = ad["EnteredCurrentStatus"] = int(engine.now())
             own = [_job(proc, chance, mean) for proc in range(count)]
             client.submit_clusters([ClusterAds(cluster, ad, own, ())])

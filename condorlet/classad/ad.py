@@ -96,7 +96,7 @@ class ClassAd:
         """Own attributes by their spelling, the hidden ones included."""
         values, spellings = self._values, self._spellings
         if spellings is None:
-            return {SPELLINGS[key]: item for key, item in values.items()}
+            return dict(zip(map(SPELLINGS.__getitem__, values), values.values()))  # noqa: B905  (quicker)
         return {spellings[key] if key in spellings else SPELLINGS[key]: item for key, item in values.items()}
 
     def __getitem__(self, name: str) -> Value | Expr:

@@ -1,5 +1,6 @@
 """The form in which many ads with the same few attributes are sent: a JSON array of names, then of rows."""
 
+import itertools
 import json
 import operator
 from collections.abc import Iterator
@@ -52,8 +53,8 @@ def decode_table(text: str, parent: ClassAd | None = None) -> Iterator[ClassAd]:
         names, *rows = json.loads(text)
         first = decode(json.dumps(dict.fromkeys(names, 0)), parent)
         keys, spellings = list(first._values), first._spellings
-        is_plain = {type(item) for row in rows for item in row} <= {int, str}
-        is_whole = {(type(row), len(row)) for row in rows} <= {(list, len(keys))}
+        is_plain = set(map(type, itertools.chain.from_iterable(rows))) <= {int, str}
+        is_whole = set(map(type, rows)) <= {list} and set(map(len, rows)) <= {len(keys)}
     except (ValueError, TypeError, RecursionError):
         is_plain = is_whole = False
     if not (is_plain and is_whole):

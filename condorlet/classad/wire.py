@@ -40,8 +40,10 @@ def _finite(item: Any) -> object:
     return [_finite(each) for each in item] if type(item) is list else item
 
 
-_ENCODER: Final = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":"), default=_tagged
+# What JSONEncoder makes afresh for each text, which takes longer than a small ad's encoding. It is compact,
+# unsorted, keeps non-ASCII characters, and refuses NaN.
+_ENCODE: Final = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _tagged, json.encoder.encode_basestring, None, ":", ",", False, False, False
 )
 _DECODER: Final = json.JSONDecoder()
 _AFTER_ROOT: Final = ",\t"
@@ -76,9 +78,9 @@ def encode_added(text: str, ad: ClassAd, key: str) -> str:
 
 def _encoded(fields: dict[str, Any]) -> str:
     try:
-        text = _ENCODER.encode(fields)
+        text = "".join(_ENCODE(fields, 0))
     except ValueError:
-        text = _ENCODER.encode(_finite(fields))
+        text = "".join(_ENCODE(_finite(fields), 0))
     return text if text.isascii() else _without_surrogates(text)
 
 
@@ -90,8 +92,7 @@ def encode_plain(ad: ClassAd, keys: frozenset[str]) -> str | None:
             if (type(item) is not int and type(item) is not str) or ad._spellings:
                 return None
             fields[SPELLINGS[key]] = item
-    text = _ENCODER.encode(fields)
-    return text if text.isascii() else _without_surrogates(text)
+    return _encoded(fields)
 
 
 def _without_surrogates(text: str) -> str:

@@ -29,6 +29,7 @@ from condorlet.proto.schedd_pb2 import (
     JobQuery,
     JobStory,
     NewClusterReply,
+    NewClustersRequest,
     Selection,
     SubmitPart,
 )
@@ -52,6 +53,7 @@ T = TypeVar("T")
 _RETRY_TIMEOUT = 30.0
 """Seconds to wait for a daemon that is being restarted."""
 _RETRY_PAUSE = 0.1
+_IDS_PER_CALL = 50
 _AD_TYPES = {"schedd": "Scheduler", "collector": "Collector", "negotiator": "Negotiator"}
 
 
@@ -249,6 +251,14 @@ class Client:
 
     def new_cluster(self) -> int:
         return self.retry(lambda: self.schedd.new_cluster(Empty())).cluster
+
+    def cluster_ids(self) -> Iterator[int]:
+        """Ids without end, for one who makes many clusters. They are asked for in batches."""
+        request = NewClustersRequest(count=_IDS_PER_CALL)
+        while True:
+            yield from (
+                each.cluster for each in self.retry(lambda: self.schedd.new_clusters(request)).clusters
+            )
 
     def query(self, query: JobQuery) -> Iterator[ClassAd]:
         """Jobs in the queue, as they arrive. The call is repeated only until the first has come."""

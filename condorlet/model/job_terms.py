@@ -21,6 +21,7 @@ DELIVERY_ERROR = "DeliveryError"
 SHADOW_NODE = "shadow:"
 """What a shadow's name starts with. No node's name can."""
 
+_LOCAL_UNIVERSES = (Universe.SCHEDULER, Universe.LOCAL)
 _LIMIT = re.compile(r"([^\s,:]+)(?::([^\s,]*))?")
 
 MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
@@ -28,11 +29,11 @@ MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 
 def runs_beside_schedd(job: ClassAd) -> bool:
     """Whether the job runs with no slot: beside the schedd or, if it has one, beside its shadow."""
-    return is_of_local_universe(job) and (not is_spooled(job) or bool(shadow_of(job)))
+    return job.integer("JobUniverse") in _LOCAL_UNIVERSES and (not is_spooled(job) or bool(shadow_of(job)))
 
 
 def is_of_local_universe(job: ClassAd) -> bool:
-    return job.integer("JobUniverse") in (Universe.SCHEDULER, Universe.LOCAL)
+    return job.integer("JobUniverse") in _LOCAL_UNIVERSES
 
 
 def is_dag_manager(job: ClassAd) -> bool:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 
 from condorlet.classad import ClassAd, Expr
 from condorlet.model.resources import Request, request_of, resource_names
 from condorlet.negotiator.matching.shapes import signature
 from condorlet.negotiator.reads import KnobReads, Reads
+
+_rounding_reads = functools.lru_cache(16)(KnobReads)
 
 
 class RequestCache:
@@ -38,7 +41,7 @@ def _read_in_slot(job: ClassAd, slot: ClassAd) -> tuple[str, ...]:
     resources = [name.lower() for name in resource_names(slot)]
     rules = [f"modifyrequest{name}" for name in resources]
     # The rules stand in the slot but are evaluated in the job, so a knob's two sides change places.
-    rounding = KnobReads(*(rule for rule in slot.stored(rules) if isinstance(rule, Expr)))
+    rounding = _rounding_reads(*(rule for rule in slot.stored(rules) if isinstance(rule, Expr)))
     in_job, in_slot = rounding.slot.union(f"request{name}" for name in resources), rounding.job
     while True:
         jobs = Reads(job, in_job)

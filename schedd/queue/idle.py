@@ -1,6 +1,7 @@
 """The jobs that want a slot, in autoclusters: two jobs of one autocluster match exactly the same slots."""
 
 import bisect
+import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -29,6 +30,11 @@ _PLAIN = frozenset({bool, int, float, str})
 
 _Place = tuple[list[int], int, int]
 """An autocluster's place in its submitter's order: minus its priority, its first job's key, and its id."""
+
+
+@functools.lru_cache(64)
+def _requests_among(keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if key.startswith("request")]
 
 
 class IdleJobs:
@@ -163,8 +169,9 @@ class IdleJobs:
         if cache_key and (known := self.autoclusters.get(self._known.get(cache_key, 0))):
             return known
         names = self._names_read(job.ad)
-        items = job.ad.items() if names is None else [(n, job.ad[n]) for n in sorted(names) if n in job.ad]
-        text = encode(ClassAd(dict(items)))
+        keys = sorted(names or ())
+        items = job.ad.items() if names is None else zip(keys, job.ad.stored(keys), strict=True)
+        text = encode(ClassAd({name: item for name, item in items if item is not None}))
         # An id made from the content outlives the autocluster, which comes and goes with its last job.
         id = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) or 1
         if id not in self.autoclusters:
@@ -200,10 +207,10 @@ class IdleJobs:
 
     def _names_read(self, ad: ClassAd) -> frozenset[str] | None:
         """The significant attributes and all that they refer to; None if that could be anything."""
-        roots = self._significant.union(name for name in map(str.lower, ad) if name.startswith("request"))
-        names = set(roots)
-        for root in roots:
-            if isinstance(value := ad.get(root), Expr):
+        keys = ad.own_keys() + (ad.parent.own_keys() if ad.parent else ())
+        names = {*self._significant, *(key for key in _requests_among(keys) if key in ad)}
+        for value in ad.stored(names):
+            if isinstance(value, Expr):
                 read = references(value, ad)
                 if read.opaque:
                     return None

@@ -94,12 +94,14 @@ class Attempt:
         self._reported = pb.Usage()
         self._usage_timer: asyncio.TimerHandle | None = None
 
-    def begin(self, *, with_slot_ad: bool) -> None:
+    def begin(self, start: pb.Start, *, with_slot_ad: bool) -> None:
         slot, job = self._slot, self._job
         failure: CannotRun | None = None
         filled_in: dict[str, Value | Expr] = {}
         try:
-            if self._sync.may_have_references(self.job_id[0]) or has_own_references(job):
+            # An ad that was edited while the job waited for its victims is no longer the order's.
+            may_have_own = "$$(" in start.ad.json or start.new_claim.preempts
+            if self._sync.may_have_references(self.job_id[0]) or (may_have_own and has_own_references(job)):
                 filled_in = expand_for_match(job, slot.ad, self._context.clock.now())
         except ExpansionError as error:
             failure = CannotRun(str(error), Reason.Unspecified)

@@ -100,7 +100,7 @@ class Claim:
         self.lease = lease_of(start)
         self._activation = Activation(ClassAd({"JobState": "Running"}, job), now)
         self.attempt = attempt = Attempt(self._node, start, job, slot, self._activation, self)
-        attempt.begin(with_slot_ad=self._sent_config_ad is not slot.base_ad.parent)
+        attempt.begin(start, with_slot_ad=self._sent_config_ad is not slot.base_ad.parent)
         self._sent_config_ad = slot.base_ad.parent
         self._requested = requests(job, slot.ad, slot.size, now)
         freeze_requests(job, self._requested)

@@ -22,6 +22,7 @@ from condorlet.classad import (
     RelTime,
     decode,
     encode,
+    encode_added,
     format_old,
     literal,
     parse,
@@ -258,3 +259,10 @@ def test_a_table_gives_back_the_ads_that_it_took_and_is_no_longer_than_it_said(r
 def test_a_damaged_table_is_refused(text):
     with pytest.raises(ParseError):
         list(decode_table(text))
+
+
+@pytest.mark.parametrize("before", [{}, {"A": 1, "Text": "é}\udcff", "Inner": ClassAd({"B": [1.5]})}])
+def test_an_attribute_is_added_to_a_text_as_if_all_were_encoded_again(before):
+    text = encode(ad := ClassAd(before))
+    ad["FirstJobMatchDate"] = 7
+    assert encode_added(text, ad, "firstjobmatchdate") == encode(ad)

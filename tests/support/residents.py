@@ -61,14 +61,18 @@ class Scripts:
         return all(lock.with_suffix("").exists() or not residents.is_locked(lock) for lock in locks)
 
     def processes(self):
-        """The residents and their workers."""
+        """The residents and their workers, and the forks of launchers that are to become residents."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 words = process.cmdline()
-                if "condorlet.commands.resident" in words and os.path.realpath(words[-2]) == os.path.realpath(
-                    self.folder.residents
-                ):
+                if "condorlet.commands.resident" in words:
+                    folder = words[-2]
+                elif "launcher.main()" in "".join(words[:5]) and process.cwd() == "/":
+                    folder = words[6]
+                else:
+                    continue
+                if os.path.realpath(folder) == os.path.realpath(self.folder.residents):
                     found.append(process)
         return found
 

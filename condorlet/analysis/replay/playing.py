@@ -61,6 +61,7 @@ class _Player:
         self._tally = Tally()
         self._notes: dict[str, None] = {}
         self._reported = 0
+        self._clusters = engine.client.cluster_ids()
         engine.watch(self._tally.take)
 
     def play(self) -> PolicyCost:
@@ -112,7 +113,7 @@ class _Player:
         client, tally, trial = self._engine.client, self._tally, self._trial
         ad = self._overlay(trial.by_category.get(jobs[0].category, trial.policy)).ad_for(jobs[0].ad)
         user, group = _user_and_group(ad)
-        cluster, now = client.new_cluster(), self._engine.now()
+        cluster, now = next(self._clusters), self._engine.now()
         procs = [ClassAd({"ProcId": proc}) for proc in range(len(jobs))]
         for number, (proc, job) in enumerate(zip(procs, jobs, strict=True)):
             script(proc, [_outcome(job, trial.fail_at)])

@@ -16,7 +16,7 @@ from condorlet.runtime.rpc.sockets import SocketFolder
 from condorlet.trees import remove_tree
 
 _SERVED = """
-    submit q history rm hold release vacate_job qedit prio suspend continue
+    submit submit_dag q history rm hold release vacate_job qedit prio suspend continue
     status userprio vacate drain reschedule config_val version
 """
 SERVED = frozenset(_SERVED.split())

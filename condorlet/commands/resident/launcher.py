@@ -253,6 +253,7 @@ def _start_if_due(folder: str, name: str, environ: dict[bytes, bytes], descripto
     needs_tidying = misses == 1 and len(posix.listdir(folder)) > _MOST_FILES
     if not (needs_tidying or (misses > 1 and misses.bit_count() == 1)):
         return
+    caller = posix.getpid()
     if child := posix.fork():
         posix.waitpid(child, 0)
         return
@@ -269,7 +270,18 @@ def _start_if_due(folder: str, name: str, environ: dict[bytes, bytes], descripto
         for number, source in enumerate((nothing, nothing, nothing, lock)):
             posix.dup2(source, number)
         if not posix.fork():
+            _await_end_of(caller)
             program = [sys.executable, "-P", "-m", "condorlet.commands.resident", folder, name]
             posix.execve(sys.executable, program, read_at_start(environ))
     finally:
         posix._exit(0)
+
+
+def _await_end_of(command: int) -> None:
+    """Wait for a second at most, so that a resident's imports do not slow the command that starts it."""
+    import time
+
+    for _ in range(100):
+        if not posix.access(f"/proc/{command}/cwd", posix.F_OK):
+            return
+        time.sleep(0.01)

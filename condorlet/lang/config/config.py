@@ -109,7 +109,7 @@ class Config:
 
     def place(self, name: str) -> Place | None:
         """Where the value in force was set; None if it is built in."""
-        macro = self.reading().macros.find(name)
+        macro = self.reading().macros.given(name)
         return macro.place if macro else None
 
     def names(self) -> list[str]:

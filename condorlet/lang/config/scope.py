@@ -47,13 +47,17 @@ class ScopedMacros(Macros):
         self._particulars[name.lower()] = Macro(name, value)
 
     def find(self, name: str) -> Macro | None:
+        return self.given(name) or self.built_in(name)
+
+    def given(self, name: str) -> Macro | None:
+        """The definition in force, unless that is built in. This detects nothing of the machine."""
         key = name.lower()
         if key in self._overrides:
             return self._overrides[key]
         for prefix in self._prefixes:
             if prefix + key in self.definitions:
                 return self.definitions[prefix + key]
-        return self.definitions.get(key) or self.built_in(key)
+        return self.definitions.get(key)
 
     def built_in(self, name: str) -> Macro | None:
         key = name.lower()

@@ -184,10 +184,8 @@ class SimulatedEngine:
         self.client.retry(lambda: daemon.settle(Empty()))
 
     def _forget(self, host: SimulatedHost) -> None:
-        host.stop()
+        host.stop(for_good=True)
         self.pacer.down.discard(host.name)
-        for database in host.databases.values():
-            database.close()
         del self.hosts[host.name], self.client.addresses[host.name]
         self.simulation.conditions.cut_off.pop(host.name, None)
 

@@ -77,8 +77,8 @@ class SimulatedHost:
             self.process = simulation.scheduler.spawn(self.name, simulation.supervisor.records)
         return self.process.create_task(self._boot(self.process))
 
-    def stop(self) -> None:
-        """End the daemon with no warning. Only what it has committed is left."""
+    def stop(self, *, for_good: bool = False) -> None:
+        """End the daemon with no warning. Only what it has committed is left, or `for_good` nothing."""
         if self._restart is not None:
             self._restart.cancel()
         if self.process is not None:
@@ -86,7 +86,10 @@ class SimulatedHost:
             self._simulation.pacer.remove(self.name)
             self._simulation.pacer.down.add(self.name)
             self._simulation.network.disconnect(self.name)
-            self.databases = {path: _committed(database) for path, database in self.databases.items()}
+            if not for_good:
+                self.databases = {path: _committed(database) for path, database in self.databases.items()}
+        while for_good and self.databases:
+            self.databases.popitem()[1].close()
         self.process = self.launcher = None
 
     def amend(self, lines: str) -> None:

@@ -1,13 +1,15 @@
 """Work that the daemons leave out, and that nobody may miss."""
 
+import asyncio
 from collections import Counter
 
 import pytest
 
 from condorlet.classad import ClassAd, decode, encode, encode_flat, parse
 from condorlet.model.outcomes import Exit, Held, Runs
-from condorlet.proto.schedd_pb2 import ActRequest, Selection
+from condorlet.proto.schedd_pb2 import ActRequest, JobEvent, Selection
 from condorlet.runtime.daemon import advertiser
+from condorlet.startd.scripted import runtime
 from support.simulated import Simulated
 
 HOURLY = "periodic_release = NumJobStarts < 5 && time() - EnteredCurrentStatus >= 3600"
@@ -250,3 +252,21 @@ def test_a_daemon_that_is_down_after_a_jump_fails_no_call_to_another():
         pool.advance(3600)
         pool.hosts["collector"].crash(downtime=10_000)
         assert pool.values(job, "JobStatus") == [2]
+
+
+@pytest.mark.parametrize(("program", "syncs"), [(0, 1), (0.05, 3)])
+def test_short_programs_share_a_request_for_their_ends_though_their_files_take_longer(
+    program, syncs, monkeypatch
+):
+    delays = iter((0.032, 0.036, 0.04))
+
+    async def fetch_input(_):
+        await asyncio.sleep(next(delays))
+
+    monkeypatch.setattr(runtime._Sandbox, "fetch_input", fetch_input)
+    with Simulated("NUM_CPUS = 3") as pool:
+        ends = []
+        pool.watch(lambda events: ends.append(sum(e.kind == JobEvent.TERMINATED for _, e in events)))
+        pool.client.submit(pool.describe("should_transfer_files = yes", 3), [Runs(seconds=program)])
+        pool.pause(1)
+        assert [count for count in ends if count] == [3 // syncs] * syncs
