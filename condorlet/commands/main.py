@@ -120,6 +120,7 @@ def main(argv: list[str] | None = None) -> int:
         undo_coercion()
         read_bytes_as_utf8()
         _collect_garbage_rarely()
+    _replace_closed_streams()
     _pass_any_bytes_through()
     try:
         try:
@@ -201,10 +202,15 @@ def read_bytes_as_utf8() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
+def _replace_closed_streams() -> None:
+    """A standard stream that the caller has closed, as with `<&-`, acts as /dev/null."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115  (it lives as long as the process)
+
+
 def _pass_any_bytes_through() -> None:
     """Ads and arguments may hold bytes that are not UTF-8. They come out as they went in, in any locale."""
-    if sys.stdout is None:
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115  (it lives as long as the process)
     codecs.register_error("condorlet", _as_bytes)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

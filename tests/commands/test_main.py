@@ -97,6 +97,22 @@ def test_a_closed_pipe_ends_a_command_quietly():
     assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
 
 
+def redirected(redirection, *arguments):
+    done = subprocess.run(
+        ["sh", "-c", f'"$@" {redirection}', "sh", *CONDORLET, *arguments], capture_output=True
+    )
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("command", ["submit -dry-run - -", "replay -", "q -jobads - -af ClusterId"])
+def test_a_closed_input_is_an_empty_one(command):
+    assert redirected("<&-", *command.split()) == redirected("</dev/null", *command.split())
+
+
+def test_an_error_stays_out_of_the_output_when_stderr_is_closed():
+    assert redirected("2>&-", "q", "-bogus") == (1, b"", b"")
+
+
 def test_a_full_disk_is_reported():
     with open("/dev/full", "w") as full:
         done = subprocess.run([*CONDORLET, "version"], stdout=full, stderr=subprocess.PIPE, text=True)

@@ -73,7 +73,7 @@ def main(argv: list[str]) -> int:
 def _read(source: str) -> Token:
     if source != "-":
         content = _content_of(source)
-    elif sys.stdin is not None and not sys.stdin.isatty():
+    elif not sys.stdin.isatty():
         source, content = "standard input", sys.stdin.buffer.read(token_files.MAX_FILE_BYTES)
     else:
         source, content = "what you typed", _asked()
