@@ -45,6 +45,12 @@ def test_a_table_of_summed_times_says_so(write):
     assert any("the sum of all attempts" in note for note in history.notes)
 
 
+@pytest.mark.parametrize(("seconds", "is_noted"), [(0, True), (1, False)])
+def test_a_history_that_took_no_time_says_so(write, seconds, is_noted):
+    history = read_history(write("history", f"memory,wall_time\n277,0\n5,{seconds}\n"))
+    assert any("All its run times are 0" in note for note in history.notes) == is_noted
+
+
 def test_a_pool_s_folder_and_its_history_give_the_same_jobs(tmp_path, write):
     script = json.dumps('[["Uses",{"memory":300}]]')
     with threaded_pool(tmp_path / "pool") as pool:

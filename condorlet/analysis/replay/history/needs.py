@@ -111,6 +111,8 @@ def history_of(ads: Iterable[ClassAd], source: str, kept: frozenset[str], by: st
             f"For {sums:,} of its jobs it has only RemoteWallClockTime, which is the sum of all attempts. "
             "Add LastRemoteWallClockTime if any job ran twice."
         )
+    if jobs and not any(job.seconds for job in jobs):
+        history.notes.append("All its run times are 0, so no policy or ladder costs more than another.")
     if earliest is None:
         history.notes.append("It has no submit times, so all its jobs arrive at once, in their order.")
     return history
