@@ -72,7 +72,7 @@ class Effects:
     node_deadlines: dict[str, float] = field(default_factory=dict)
     """For each node that was dealt with, when its silence would next mean something, on that node's clock."""
     next_policy_check: float = math.inf
-    """In pool time: when the policy of some job must next be evaluated."""
+    """In pool time: when the policy of some job must next be evaluated, or a wait for matches ends."""
     avoidance_ends: float = math.inf
     """In liveness time: when the negotiator may next try a node that it has been told to avoid."""
     has_backlog: bool = False

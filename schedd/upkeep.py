@@ -92,7 +92,7 @@ class Upkeep:
             if self._review_wanted:
                 self._review_wanted = False
                 self._quota.review(state, now)
-            dispatcher.stop_avoiding(alive)
+            dispatcher.stop_avoiding(alive, now)
             dispatcher.end_pause(now)
             for name, timer in self._silence_timers.items():
                 if timer.callback is None and name in dispatcher.nodes:

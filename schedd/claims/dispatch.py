@@ -118,9 +118,9 @@ class Dispatcher:
     def ask_for_matches(self) -> None:
         self._transaction.effects.wake_negotiator = True
 
-    def stop_avoiding(self, alive: float) -> None:
+    def stop_avoiding(self, alive: float, now: float) -> None:
         """Let the negotiator try again wherever the time to avoid a node is over."""
-        self._transaction.effects.wake_negotiator |= self.avoidance.expire(alive)
+        self._transaction.effects.wake_negotiator |= self.avoidance.expire(alive, now)
 
     def end_pause(self, now: float) -> None:
         """Start jobs again, if the pause since the last start is over."""
@@ -185,7 +185,7 @@ class Dispatcher:
         for report in request.reports:
             if (job := self.running.get(report.attempt)) is not None:
                 with JobFaultGuard(job):
-                    self._take(node, job, report, alive, on_chirp)
+                    self._take(node, job, report, now, alive, on_chirp)
         held = request.attempts[:]
         self._close_missing(node, set(held), now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
@@ -252,7 +252,13 @@ class Dispatcher:
                 self.attempts.reconnected(job, attempt, now)
 
     def _take(
-        self, node: Node, job: Job, report: Report, alive: float, on_chirp: Callable[[Job, Report], None]
+        self,
+        node: Node,
+        job: Job,
+        report: Report,
+        now: float,
+        alive: float,
+        on_chirp: Callable[[Job, Report], None],
     ) -> None:
         attempt = job.attempt
         if not attempt or attempt.node != node.name or report.index <= attempt.reports:
@@ -278,7 +284,7 @@ class Dispatcher:
             if is_faulty := not means_hold(failure.code, failure.subcode):
                 self.avoidance.failed(node.name, attempt.autocluster, job, alive)
             elif is_refused and not attempt.reused and attempt.stop is None:
-                self.avoidance.refused(node.name, attempt.autocluster, alive)
+                self.avoidance.refused(node.name, attempt.autocluster, alive, now)
             if is_refused or is_faulty or report.ended.claim_closed:
                 self._end(node, claim)
 

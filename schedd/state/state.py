@@ -21,7 +21,10 @@ class State:
         for name in effects.node_deadlines:
             effects.node_deadlines[name] = self.dispatcher.nodes[name].next_deadline()
         effects.wake_own_startd &= bool(self.queue.idle.local)
-        effects.next_policy_check = min(self.queue.timers.earliest(), self.dispatcher.throttle.until)
-        effects.avoidance_ends = self.dispatcher.avoidance.next_expiry()
+        avoidance = self.dispatcher.avoidance
+        effects.next_policy_check = min(
+            self.queue.timers.earliest(), self.dispatcher.throttle.until, avoidance.next_pool_expiry()
+        )
+        effects.avoidance_ends = avoidance.next_expiry()
         effects.has_backlog = self.queue.is_behind
         return effects

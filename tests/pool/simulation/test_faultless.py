@@ -6,11 +6,13 @@ import pytest
 
 from condorlet.classad import decode
 from condorlet.errors import CondorletError
+from condorlet.lang.codes import JobStatus
 from condorlet.model.outcomes import Runs
 from condorlet.negotiator.snapshot import Slot
 from condorlet.proto import services
 from condorlet.proto.negotiator_pb2 import AccountsRequest
 from condorlet.proto.schedd_pb2 import JobEvent
+from condorlet.startd.node import Node
 from support.simulated import Simulated
 
 GROUPS = "GROUP_NAMES = a, b\nGROUP_QUOTA_a = 10\nGROUP_QUOTA_b = 6\nGROUP_ACCEPT_SURPLUS = true\n"
@@ -81,3 +83,24 @@ def test_each_daemon_keeps_its_own_user_maps():
 def test_no_daemon_can_be_killed():
     with Simulated(faultless=True) as pool, pytest.raises(CondorletError, match="faultless"):
         pool.kill("schedd")
+
+
+@pytest.mark.parametrize("faultless", [True, False])
+def test_a_job_that_a_node_has_refused_is_offered_again_within_a_jump(faultless):
+    """The negotiator fills all eight cpus at once, and the startd closes the slot after the sixth job."""
+    with Simulated("IS_OWNER = Cpus < 3\nCLAIM_WORKLIFE = 0", faultless=faultless) as pool:
+        began = pool.now()
+        pool.client.submit(pool.describe(count=8), [Runs(hours=1)])
+        pool.run_to(began + 3000)
+        assert [job["JobStatus"] for job in pool.queue()].count(JobStatus.IDLE) == 2
+        pool.run_to(began + 7210)
+        assert not pool.queue()
+
+
+def test_a_match_that_is_always_refused_is_tried_ever_more_rarely_in_a_jump(monkeypatch):
+    refusals = []
+    monkeypatch.setattr(Node, "_start", lambda node, start: refusals.append(node._refuse(start, "no")))
+    with Simulated(faultless=True) as pool:
+        pool.submit("", Runs(hours=1))
+        pool.run_to(pool.now() + 30 * 86400)
+    assert 20 < len(refusals) < 60
