@@ -136,6 +136,8 @@ class Journal:
         try:
             self._restore()
         except Exception as unreadable:
+            if not (self.trouble or isinstance(error, sqlite3.Error)):
+                log.error("%s", error, exc_info=error)  # the first cause, which the refusal does not name
             self._is_writable = False
             return self._refusal(f"cannot read {self._store.path} back: {unreadable!r}", unreadable)
         if isinstance(error, sqlite3.Error):

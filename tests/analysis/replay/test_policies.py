@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from condorlet.schedd.queue.job_queue import JobQueue
 from condorlet.testing import CondorletError, InputError, replay
 
 MONDAY, HOUR = 1_767_571_200, 3600
@@ -253,3 +254,16 @@ def test_a_note_says_why_the_first_job_was_removed_and_what_had_held_it(history)
 def test_a_policy_of_the_wrong_type_is_refused(history, policy):
     with pytest.raises(InputError, match="a path or its text"):
         replay(history({}), policy)
+
+
+def test_a_fault_in_the_schedd_fails_the_replay_and_is_named(history, monkeypatch):
+    evaluate = JobQueue._evaluate
+
+    def trips(queue, job, *times):
+        if job.ad.integer("NumJobStarts"):
+            raise ValueError("planted")
+        evaluate(queue, job, *times)
+
+    monkeypatch.setattr(JobQueue, "_evaluate", trips)
+    with pytest.raises(CondorletError, match=r"The replay of recorded failed: .* job 1\.0: .*planted"):
+        replay(history({}))
