@@ -40,10 +40,8 @@ def _finite(item: Any) -> object:
     return [_finite(each) for each in item] if type(item) is list else item
 
 
-# What JSONEncoder makes afresh for each text, which takes longer than a small ad's encoding. It is compact,
-# unsorted, keeps non-ASCII characters, and refuses NaN.
-_ENCODE: Final = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    None, _tagged, json.encoder.encode_basestring, None, ":", ",", False, False, False
+_ENCODER: Final = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":"), default=_tagged
 )
 _DECODER: Final = json.JSONDecoder()
 _AFTER_ROOT: Final = ",\t"
@@ -78,9 +76,9 @@ def encode_added(text: str, ad: ClassAd, key: str) -> str:
 
 def _encoded(fields: dict[str, Any]) -> str:
     try:
-        text = "".join(_ENCODE(fields, 0))
+        text = _ENCODER.encode(fields)
     except ValueError:
-        text = "".join(_ENCODE(_finite(fields), 0))
+        text = _ENCODER.encode(_finite(fields))
     return text if text.isascii() else _without_surrogates(text)
 
 
