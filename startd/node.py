@@ -287,7 +287,7 @@ class Node:
         victims = self._victims(slot, job, preempts)
         if slot.phase is Phase.OWNER:
             raise _Refusal("the slot is in its owner's use")
-        allocation = self._allocation(slot, job, victims)
+        allocation = self._allocation(slot, job, victims, is_foreseen=start.new_claim.foreseen)
         if victims:
             self._preempting[start.claim] = preempting = PreemptingClaim(
                 start, job, slot, allocation, victims
@@ -324,7 +324,7 @@ class Node:
                 raise _Refusal(f"{victim.slot.name} ranks its present job higher")
         return victims
 
-    def _allocation(self, slot: Slot, job: ClassAd, victims: list[Claim]) -> Allocation:
+    def _allocation(self, slot: Slot, job: ClassAd, victims: list[Claim], *, is_foreseen: bool) -> Allocation:
         if runs_beside_schedd(job):
             # Only the schedd's own startd is sent one. The schedd has judged it, and nothing is set aside.
             return Allocation({name: int(name != layout.SWAP) for name in slot.plan.allocation.amounts})
@@ -333,7 +333,9 @@ class Node:
                 raise _Refusal("the slot is already claimed")
             self._check_match(job, slot.ad)
             return slot.plan.allocation
-        ad, room = slot.with_room(victim.slot.plan.allocation for victim in victims)
+        # A claim is foreseen only if nothing reads the summary of the dynamic slots.
+        freed = (victim.slot.plan.allocation for victim in victims)
+        ad, room = slot.with_room(slot.ad if is_foreseen else slot.advertised(), freed)
         allocation = allocation_for(job, ad, room, self._context.clock.now())
         if isinstance(allocation, str):
             raise _Refusal(allocation)

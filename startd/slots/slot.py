@@ -209,14 +209,14 @@ class Slot:
         ad.update(attributes)
         self.ad, self._summary = ad, None
 
-    def with_room(self, freed: Iterable[Allocation]) -> tuple[ClassAd, Allocation]:
+    def with_room(self, ad: ClassAd, freed: Iterable[Allocation]) -> tuple[ClassAd, Allocation]:
         """This partitionable slot's ad and free resources, as they would be if these were given back."""
         room = self.free
         for allocation in freed:
             room = combined(room, allocation)
         if room is self.free:
-            return self.ad, room
-        return _describe_free(ClassAd(None, self.ad), self._ordered(room)), self._ordered(room)
+            return ad, room
+        return _describe_free(ClassAd(None, ad), self._ordered(room)), self._ordered(room)
 
     def take(self, allocation: Allocation) -> None:
         self.free = combined(self.free, allocation, -1)

@@ -266,3 +266,12 @@ def test_fifty_nodes_each_take_a_job():
         assert len({job["RemoteHost"] for job in pool.queue()}) == 50
         pool.advance(3601)
         assert pool.queue() == []
+
+
+@pytest.mark.parametrize("wish", ["TARGET.NumDynamicSlots == 0", "size(TARGET.ChildCpus) == 0"])
+def test_a_job_may_ask_for_a_node_that_has_no_dynamic_slot(wish):
+    with Simulated() as pool:
+        jobs = [pool.submit(f"requirements = {wish}", Runs(hours=1)) for _ in range(2)]
+        assert [pool.values(job, "JobStatus") for job in jobs] == [[2], [1]]
+        pool.advance(3700)
+        assert [pool.values(job, "JobStatus") for job in jobs] == [[4], [2]]
