@@ -28,5 +28,6 @@ def dags(scale: float) -> Figures:
                 pool.run("condor_submit_dag", "-force", "flow.dag")
                 pool.run("condor_wait", "flow.dag.dagman.log")
                 metrics = json.loads((pool.work / "flow.dag.metrics").read_text())
-                expect("nodes that succeeded", metrics["jobs_succeeded"], size)
+                join_nodes = links is _layers and size > 2
+                expect("nodes that succeeded", metrics["jobs_succeeded"], size + join_nodes)
                 yield f"{shape}, {size:,} nodes: ms a node", 1000 * metrics["duration"] / size

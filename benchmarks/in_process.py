@@ -170,10 +170,10 @@ def _cycles(slots: list[ClassAd], autoclusters: list[ClassAd], idle: int) -> Fig
         claim = demand.claims.add(id=str(number), node=match.slot.node, slot=match.slot.name)
         claim.submitter, claim.weight = match.job.submitter, match.fit.weight
         claim.resources.update(dict(match.fit.size))
-    fetch(ChangesPage(), demand.SerializeToString())
-    message = DemandPage(
-        epoch=demand.epoch, autoclusters=demand.autoclusters, update=True
-    ).SerializeToString()
+    waiting = [row for row in demand.autoclusters if row.idle]
+    held = DemandPage(epoch=demand.epoch, autoclusters=waiting, claims=demand.claims)
+    fetch(ChangesPage(), held.SerializeToString())
+    message = DemandPage(epoch=demand.epoch, update=True).SerializeToString()
     before = snapshot.slots_version, snapshot.demand_version, matcher.generation
     seconds = timed(fetch, ChangesPage(), message)
     yield "those claims held and nothing changed, the negotiator's part, s", seconds

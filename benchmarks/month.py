@@ -24,7 +24,7 @@ NO_RECORDS = "CONDORLET_MAX_HISTORY_JOBS = 1\nJOB_EPOCH_HISTORY =\n"
 RUNNING = 6
 """How many jobs a node runs on average. Its 8 cpus and 32 GB have room for about 7."""
 MOST_PLAYED = 10_000
-"""How many of a month's jobs are played to their end. All of 300,000 would take half an hour."""
+"""How many of a month's jobs are played to their end. All of 300,000 would take over twenty minutes."""
 
 
 def month(scale: float) -> Figures:

@@ -53,7 +53,10 @@ class _Cluster(NamedTuple):
 
 
 class ScheddSync:
-    """Calls Schedd.Sync, one call at a time, and keeps each report until a call with it is answered."""
+    """Calls Schedd.Sync, one call at a time, and keeps each report until a call with it is answered.
+
+    The call is no stream: about three short jobs share one, so that would save only some 3% of their cost.
+    """
 
     def __init__(self, context: Context, node: SyncedNode, set_deadline: Callable[[float], None]) -> None:
         self._set_deadline = set_deadline

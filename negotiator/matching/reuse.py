@@ -88,8 +88,9 @@ class _ClaimReview:
 
         Where a job's last review has been acted on, only the nodes that have changed since are looked at.
         """
-        for jobs in self._waiting.values():
-            if len(jobs) > 1:
+        holders = self._placer.snapshot.holders()
+        for submitter, jobs in self._waiting.items():
+            if len(jobs) > 1 and submitter in holders:
                 job, inventory = min(jobs, key=attrgetter("order")), self._placer.inventory
                 version, found = inventory.reviews.pop(job.id, (0, []))
                 changed = inventory.families_changed_since(
