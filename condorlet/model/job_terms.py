@@ -29,7 +29,7 @@ MEMORY_USAGE = parse("((ResidentSetSize + 1023) / 1024)")
 
 def runs_beside_schedd(job: ClassAd) -> bool:
     """Whether the job runs with no slot: beside the schedd or, if it has one, beside its shadow."""
-    return job.integer("JobUniverse") in _LOCAL_UNIVERSES and (not is_spooled(job) or bool(shadow_of(job)))
+    return is_of_local_universe(job) and (not is_spooled(job) or bool(shadow_of(job)))
 
 
 def is_of_local_universe(job: ClassAd) -> bool:

@@ -5,7 +5,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from condorlet.classad import ClassAd, decode, encode, symmetric_match
@@ -186,8 +186,8 @@ class Dispatcher:
             if (job := self.running.get(report.attempt)) is not None:
                 with JobFaultGuard(job):
                     self._take(node, job, report, now, alive, on_chirp)
-        held = request.attempts[:]
-        self._close_missing(node, set(held), now)
+        held = dict.fromkeys(request.attempts[:])
+        self._close_missing(node, held, now)
         # Policy has its say on the jobs that just came back before any of them can be started again.
         self._queue.evaluate(now, time_is_up, fresh_only=True)
         sorted_so_far = itertools.count()
@@ -288,7 +288,7 @@ class Dispatcher:
             if is_refused or is_faulty or report.ended.claim_closed:
                 self._end(node, claim)
 
-    def _close_missing(self, node: Node, held: set[int], now: float) -> None:
+    def _close_missing(self, node: Node, held: Collection[int], now: float) -> None:
         """Close the attempts that the startd lacks. One that is wanted and never began is ordered again."""
         for claim, _, attempt in node.attempts():
             if attempt.id not in held and (attempt.reports or attempt.stop is not None):
@@ -335,12 +335,14 @@ class Dispatcher:
             claim.misfits.add(autocluster.id)
         return None
 
-    def _orders(self, node: Node, request: SyncRequest, attempts: list[int]) -> SyncReply:
-        reply, held, size = SyncReply(schedd_nonce=self._nonce), set(attempts), 0
-        for name in itertools.filterfalse(node.claims.__contains__, request.claims[:]):
-            reply.release.append(name)
-        for id in itertools.filterfalse(self.running.__contains__, attempts):
-            reply.stop.add(attempt=id, hard=True)
+    def _orders(self, node: Node, request: SyncRequest, held: Collection[int]) -> SyncReply:
+        reply, size = SyncReply(schedd_nonce=self._nonce), 0
+        for name in request.claims[:]:
+            if name not in node.claims:
+                reply.release.append(name)
+        for id in held:
+            if id not in self.running:
+                reply.stop.add(attempt=id, hard=True)
         if node.edited:
             node.edited = {
                 id: at for id, at in node.edited.items() if id in self.running and at > request.answered

@@ -3,7 +3,8 @@
     launcher    what a condor_* script runs: hands the command to a resident, or else runs it alone
     __main__    starts a resident
     server      the resident: keeps a spare worker, and reports how each worker has ended
-    worker      a fork of the resident that checks one caller, takes on its state and runs its command
+    worker      a fork of the resident that runs one command after another
+    caller      checks one launcher, takes on its state, and gives that up again
     keyring     whether the caller has the same session keyring
     preloading  what the resident imports, and whether those files have changed since
 
